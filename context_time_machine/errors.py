@@ -1,0 +1,17 @@
+"""Errors that the user can act on. Each message is one line: the cause, then the fix."""
+
+
+class TimeMachineError(Exception):
+    """The base of every error that this package raises on purpose."""
+
+
+class BadInput(TimeMachineError, ValueError):
+    """An argument is out of range or malformed."""
+
+
+class RecordNotFound(TimeMachineError, FileNotFoundError):
+    """A reference names no record."""
+
+
+class DamagedRecord(TimeMachineError, ValueError):
+    """A record's files cannot be read as this format."""
