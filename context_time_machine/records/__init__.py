@@ -1,0 +1,1 @@
+"""The record format: see docs/record-format.md."""

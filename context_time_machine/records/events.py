@@ -1,0 +1,79 @@
+"""events.jsonl, as plain data."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import damaged, reading
+from context_time_machine.records.payloads import MARKER, PayloadReader
+
+# Tool values can be large, so they stay as references until someone looks at them.
+_VALUE_FIELDS = frozenset({"arguments", "result", "value"})
+
+_FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("type", "api", "method", "url", "key_env", "agent", "name", "kind", "text"), str),
+    **dict.fromkeys(("outcome", "reply_id"), str),
+    **dict.fromkeys(("call", "step", "attempt", "parent", "polls", "snapshot"), int),
+    **dict.fromkeys(("status", "body", "stream_bytes"), int),
+    **dict.fromkeys(("time", "duration", "first_token"), (int, float)),
+    **dict.fromkeys(("headers", "usage", "error", "arguments"), dict),
+}
+_REQUIRED = {
+    "request": {"call", "method", "url"},
+    "response": {"call", "outcome", "duration"},
+    "tool_start": {"call", "name"},
+    "tool_yield": {"call", "value"},
+    "tool_end": {"call", "outcome", "duration"},
+    "note": {"kind", "text"},
+}
+_LATEST_TIME = 2**37
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """`number` is the line number. docs/record-format.md lists the fields of each type."""
+
+    number: int
+    type: str
+    time: float
+    fields: Json
+
+
+@dataclass(slots=True)
+class Call:
+    """One HTTP exchange or one tool run. `end` is None while it runs, or if the process died."""
+
+    start: Event
+    end: Event | None = None
+    yields: list[Event] = field(default_factory=list)
+
+
+def read_events(path: Path, payloads: PayloadReader) -> list[Event]:
+    events = []
+    with reading(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                fields = jsonio.loads_fast(line)
+            except ValueError:
+                if not line.endswith(b"\n"):
+                    break  # The writer died, or is still writing, in the middle of this line.
+                raise damaged(path, f"line {number} is not JSON") from None
+            if not _is_event(fields):
+                raise damaged(path, f"line {number} is not an event")
+            if MARKER in line:
+                for name in fields.keys() - _VALUE_FIELDS:
+                    fields[name] = payloads.resolve(fields[name])
+            events.append(Event(number, fields["type"], fields["time"], fields))
+    return events
+
+
+def _is_event(fields: object) -> bool:
+    return (
+        isinstance(fields, dict)
+        and all(isinstance(value, _FIELD_TYPES.get(name, object)) for name, value in fields.items())
+        and "type" in fields
+        and 0 <= fields.get("time", -1) < _LATEST_TIME
+        and _REQUIRED.get(fields["type"], set()) <= fields.keys()
+        and all(isinstance(count, int) for count in fields.get("usage", {}).values())
+    )

@@ -1,0 +1,50 @@
+"""Where records and their files are."""
+
+import os
+from itertools import count
+from pathlib import Path
+
+from context_time_machine.records.lines import OWNER_ONLY
+
+Directory = str | os.PathLike[str] | None
+
+EVENTS_FILE = "events.jsonl"
+MESSAGES_FILE = "messages.jsonl"
+PAYLOADS_FILE = "payloads.jsonl"
+STREAMS_FILE = "streams.jsonl"
+CONTEXTS_FOLDER = "contexts"
+
+_OWNER_ONLY_FOLDER = 0o700
+
+
+def store_root(directory: Directory = None) -> Path:
+    chosen = directory or os.environ.get("TIMEMACHINE_DIR") or ".timemachine"
+    return Path(os.path.abspath(os.path.expanduser(chosen)))
+
+
+def records_folder(root: Path) -> Path:
+    return root / "records"
+
+
+def snapshot_name(step: int) -> str:
+    return f"{CONTEXTS_FOLDER}/step-{step:03d}.json"
+
+
+def create_record_folder(root: Path, stem: str) -> Path:
+    records = records_folder(root)
+    if not records.is_dir():
+        root.mkdir(_OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
+        # In a folder that the user also keeps other files in, hide only the records from git.
+        ignore = (records if any(root.iterdir()) else root) / ".gitignore"
+        records.mkdir(_OWNER_ONLY_FOLDER, exist_ok=True)
+        ignore.touch(OWNER_ONLY)
+        ignore.write_text("*\n")
+    for number in count(1):
+        folder = records / (stem if number == 1 else f"{stem}-{number}")
+        try:
+            folder.mkdir(_OWNER_ONLY_FOLDER)
+        except FileExistsError:
+            continue
+        break
+    (folder / CONTEXTS_FOLDER).mkdir(_OWNER_ONLY_FOLDER)
+    return folder

@@ -1,0 +1,133 @@
+"""metadata.json: what a record is, and how its run ended."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, datetime
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, get_args, get_origin
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, damaged, parsing, reading, write_all
+
+FORMAT_VERSION = 1
+METADATA_FILE = "metadata.json"
+
+Status = Literal["recording", "completed", "failed", "incomplete"]
+
+
+@dataclass(slots=True)
+class Totals:
+    steps: int = 0
+    events: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Metadata:
+    format_version: int = FORMAT_VERSION
+    id: str
+    name: str
+    intent: str | None = None
+    command: list[str] = field(default_factory=list)
+    cwd: str = ""
+    started_at: str
+    ended_at: str | None = None
+    status: Status = "recording"
+    error: Json | None = None
+    exit_code: int | None = None
+    totals: Totals = field(default_factory=Totals)
+    events_bytes: int = 0
+    gaps: int = 0
+    parent: str | None = None
+    spawned_by: str | None = None
+    python: str = ""
+    recorder: str = ""
+    mask_key: str = ""
+
+    @property
+    def started(self) -> datetime:
+        return parse_time(self.started_at)
+
+    @property
+    def duration(self) -> float | None:
+        return (parse_time(self.ended_at) - self.started).total_seconds() if self.ended_at else None
+
+
+def format_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
+
+
+def parse_time(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
+def write_metadata(folder: Path, metadata: Metadata) -> None:
+    data = json.dumps(asdict(metadata), indent=1).encode() + b"\n"
+    path, draft = folder / METADATA_FILE, folder / f"{METADATA_FILE}.new"
+    try:
+        _overwrite(draft, data)
+        os.replace(draft, path)
+    except OSError:
+        with suppress(OSError):
+            draft.unlink()
+        # A full disk has no room for a new file, but the old one's block usually has.
+        old = path.read_bytes()
+        try:
+            _overwrite(path, data)
+        except OSError:
+            _overwrite(path, old)
+            raise
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    descriptor = os.open(path, CREATE_FLAGS, OWNER_ONLY)
+    try:
+        write_all(descriptor, data)
+        os.ftruncate(descriptor, len(data))
+    finally:
+        os.close(descriptor)
+
+
+def read_metadata(folder: Path) -> Metadata:
+    path = folder / METADATA_FILE
+    with reading(path) as file, parsing(path, "is not a JSON object with a format_version"):
+        data = jsonio.loads(file.read())
+        is_newer = data["format_version"] > FORMAT_VERSION
+    if is_newer:
+        raise DamagedRecord(
+            f"record {folder.name} has format version {data['format_version']}, newer than the "
+            f"{FORMAT_VERSION} that this release reads; upgrade context-time-machine"
+        )
+    with parsing(path, "lacks a field or has a malformed one"):
+        data["totals"] = Totals(**_known_fields(path, Totals, data.get("totals", {})))
+        metadata = Metadata(**_known_fields(path, Metadata, data))
+        for time in (metadata.started_at, metadata.ended_at or metadata.started_at):
+            parse_time(time)
+    # The folder's name is the id, so that a copied or renamed record answers to its new name.
+    metadata.id = folder.name
+    return metadata
+
+
+def _known_fields(path: Path, kind: type[Metadata | Totals], data: Json) -> Json:
+    """Fields that a later release added are left out."""
+    for known in fields(kind):
+        if known.name in data and not _conforms(data[known.name], known.type):
+            raise damaged(path, f"has a malformed {known.name!r}")
+    return {known.name: data[known.name] for known in fields(kind) if known.name in data}
+
+
+def _conforms(value: Any, annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is UnionType:
+        return any(_conforms(value, option) for option in arguments)
+    if origin is Literal:
+        return value in arguments
+    if origin is list:
+        return isinstance(value, list) and all(_conforms(item, arguments[0]) for item in value)
+    return value is None if annotation is NoneType else isinstance(value, origin or annotation)

@@ -1,0 +1,180 @@
+"""payloads.jsonl: every long string and every body, once.
+
+A stored JSON document holds "@payload:N" in place of a long string. The swap is made on the
+document's bytes, so nothing is parsed and nothing else about it changes.
+"""
+
+import base64
+import re
+from collections.abc import Callable
+from hashlib import blake2b
+from operator import index
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.records import jsonio
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.lines import LineWriter, NumberedLines
+
+LONG = 256
+MARKER = b"@payload:"
+
+_REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
+# A string this long may be stored as a change to an earlier one that starts or ends the same way.
+_EDIT_MIN, _EDIT_MAX = 1024, 4 << 20
+_EDGE = 48
+_VALUE = b'"value":'
+
+
+def digest(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
+
+
+def longest_match(matches: Callable[[int, int], bool], limit: int) -> int:
+    """The largest n up to `limit` for which units 0 to n match. `matches(a, b)` tests units a to b."""
+    low, high = 0, limit
+    while low < high:
+        middle = (low + high + 1) // 2
+        if matches(low, middle):
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+class PayloadWriter:
+    """Everything given to this class has been masked already."""
+
+    def __init__(self, lines: LineWriter) -> None:
+        self._lines = lines
+        self._numbers: BoundedDict[bytes, int] = BoundedDict(20_000)
+        self._by_edge: BoundedDict[bytes, tuple[int, bytes]] = BoundedDict(32)
+
+    def shorten(self, document: bytes) -> bytes:
+        """Swap the long strings of a JSON document for references."""
+        if len(document) < LONG and MARKER not in document:
+            return document
+        pieces: list[bytes] = []
+        position = 0
+        # Data that holds the marker is swapped too, so that every marker left is a reference.
+        has_marker = MARKER in document
+        for match in jsonio.STRING_LITERAL.finditer(document):
+            start, end = match.span()
+            if end - start >= LONG or (has_marker and MARKER in match[0]):
+                pieces += (document[position:start], self.reference(match[0]))
+                position = end
+        return b"".join([*pieces, document[position:]]) if pieces else document
+
+    def reference(self, value: bytes) -> bytes:
+        return b'"@payload:%d"' % self.add_value(value)
+
+    def add_value(self, value: bytes) -> int:
+        """Store one line of JSON."""
+        key = digest(value)
+        if number := self._numbers.get(key):
+            return number
+        if not _EDIT_MIN <= len(value) <= _EDIT_MAX:
+            return self._numbers.put(key, self._lines.append_numbered(_VALUE + value))
+        edges = (value[:_EDGE], value[-_EDGE:])
+        base = self._by_edge.get(edges[0]) or self._by_edge.get(edges[1])
+        number = self._lines.append_numbered((base and _as_edit(value, *base)) or _VALUE + value)
+        for edge in edges:
+            self._by_edge.put(edge, (number, value))
+        return self._numbers.put(key, number)
+
+    def add_body(self, body: bytes, *, is_json: bool) -> int:
+        """Store an HTTP body so that it comes back byte for byte."""
+        if is_json:
+            return self._lines.append_numbered(b'"json":' + jsonio.dumps(self.shorten(body).decode()))
+        try:
+            fields = b'"text":' + jsonio.dumps(body.decode())
+        except UnicodeDecodeError:
+            fields = b'"base64":"%b"' % base64.b64encode(body)
+        key = digest(fields)
+        return self._numbers.get(key) or self._numbers.put(key, self._lines.append_numbered(fields))
+
+
+def _as_edit(value: bytes, base_number: int, base: bytes) -> bytes | None:
+    """`value` as the head and tail of `base` around a new middle, if that saves half or more."""
+    limit = min(len(value), len(base))
+    new, old = len(value), len(base)
+    enough = new // 4
+    # A saving of half needs a quarter at one end; most strings fail this one comparison.
+    if value[:enough] != base[:enough] and value[-enough:] != base[-enough:]:
+        return None
+    head = longest_match(lambda a, b: value[a:b] == base[a:b], limit)
+    tail = longest_match(lambda a, b: value[new - b : new - a] == base[old - b : old - a], limit - head)
+    while head < new and _continues_a_character(value[head]):
+        head -= 1
+    while tail and _continues_a_character(value[new - tail]):
+        tail -= 1
+    if head + tail < new // 2:
+        return None
+    edit = {"base": base_number, "head": head, "middle": value[head : new - tail].decode(), "tail": tail}
+    return jsonio.dumps(edit | {"base_size": old})[1:-1]
+
+
+def _continues_a_character(byte: int) -> bool:
+    return byte & 0xC0 == 0x80
+
+
+class PayloadReader:
+    def __init__(self, path: Path) -> None:
+        self._lines = NumberedLines(path)
+        self._edits: dict[int, tuple[int, int, bytes, int, int]] = {}
+
+    def expand(self, document: bytes) -> bytes:
+        return _REFERENCE.sub(lambda match: self.value(int(match[1])), document)
+
+    def resolve(self, value: Any) -> Any:
+        """`expand`, for a value that has been parsed."""
+        document = jsonio.dumps(value)
+        return jsonio.loads(self.expand(document)) if MARKER in document else value
+
+    def value(self, number: int) -> bytes:
+        pieces: list[bytes] = []
+        # Slices still to emit, the next one last. Following slices, rather than rebuilding each
+        # base whole, keeps a long chain of edits linear.
+        todo: list[bytes | tuple[int, int, int]] = [(number, 0, 1 << 62)]
+        whole: dict[int, bytes] = {}
+        while todo:
+            item = todo.pop()
+            if isinstance(item, bytes):
+                pieces.append(item)
+                continue
+            line, start, end = item
+            if line not in self._edits and line not in whole:
+                self._load(line, whole)
+            if line in whole:
+                pieces.append(whole[line][start:end])
+                continue
+            base, head, middle, tail, base_size = self._edits[line]
+            tail_start = head + len(middle)
+            if end > tail_start and tail:
+                shift = base_size - tail - tail_start
+                todo.append((base, max(start, tail_start) + shift, min(end + shift, base_size)))
+            todo.append(middle[max(0, start - head) : max(0, end - head)])
+            if start < head:
+                todo.append((base, start, min(end, head)))
+        return b"".join(pieces)
+
+    def body(self, number: int) -> bytes:
+        fields = self._lines.fields(number)
+        with self._lines.parsing(number):
+            line = jsonio.loads(b"{%b}" % fields)
+            if "base64" in line:
+                return base64.b64decode(line["base64"], validate=True)
+            text: bytes = line["json" if "json" in line else "text"].encode()
+        return self.expand(text) if "json" in line else text
+
+    def _load(self, number: int, whole: dict[int, bytes]) -> None:
+        fields = self._lines.fields(number)
+        with self._lines.parsing(number):
+            line = jsonio.loads_fast(b"{%b}" % fields)
+            if fields.startswith(_VALUE):
+                whole[number] = fields[len(_VALUE) :]
+                return
+            base, head, tail, size = (index(line[name]) for name in ("base", "head", "tail", "base_size"))
+            if base >= number or min(head, tail, size - head - tail) < 0:
+                raise ValueError
+            self._edits[number] = (base, head, line["middle"].encode(), tail, size)

@@ -1,0 +1,132 @@
+"""Read one record. Nothing that a record names is imported, constructed or run."""
+
+from operator import index
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.records import jsonio, layout, liveness
+from context_time_machine.records.events import Call, Event, read_events
+from context_time_machine.records.lines import parsing, reading
+from context_time_machine.records.message_pool import MessageReader
+from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata
+from context_time_machine.records.payloads import PayloadReader
+from context_time_machine.records.snapshots import Snapshot
+from context_time_machine.records.streams import StreamReader
+
+
+def current_metadata(folder: Path) -> Metadata:
+    """The metadata as it stands now. Events are read only if the run has not ended cleanly."""
+    metadata = _with_true_status(folder)
+    return metadata if metadata.status in ("completed", "failed") else Record(folder).metadata
+
+
+def _with_true_status(folder: Path) -> Metadata:
+    events = folder / layout.EVENTS_FILE
+    metadata = read_metadata(folder)
+    if metadata.status == "recording" and not liveness.is_held(events):
+        # The writer may have finished between the two looks.
+        metadata = read_metadata(folder)
+        if metadata.status == "recording":
+            metadata.status = "incomplete"
+    elif metadata.status != "recording":
+        with reading(events) as file:
+            if file.seek(0, 2) < metadata.events_bytes:
+                metadata.status = "incomplete"
+    return metadata
+
+
+class Record:
+    """The events are read at once; requests and replies when they are asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.metadata = _with_true_status(folder)
+        self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
+        self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
+        self._streams = StreamReader(folder / layout.STREAMS_FILE)
+        self.events = read_events(folder / layout.EVENTS_FILE, self._payloads)
+        self.calls: dict[int, Call] = {}
+        # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
+        self.attempts: dict[int, list[Call]] = {}
+        self.polls: dict[int, list[Call]] = {}
+        for event in self.events:
+            self._index(event)
+        if self.metadata.status in ("recording", "incomplete"):
+            self._count_totals()
+
+    def snapshot(self, call: Call) -> Snapshot:
+        fields = call.start.fields
+        if "step" in fields:
+            path = self.folder / layout.snapshot_name(fields["step"])
+            with reading(path) as file:
+                stored = file.read()
+        elif "snapshot" in fields:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["snapshot"])
+        else:
+            return Snapshot(None, {})
+        with parsing(path, "is not a whole snapshot"):
+            data = jsonio.loads(self._payloads.expand(stored))
+            if "body" in data:
+                return Snapshot(parse_body(self._payloads.body(index(data["body"]))), {})
+            if not data["ranges"].keys() <= data["request"].keys():
+                raise ValueError
+            lists = {name: self._messages.members(ranges) for name, ranges in data["ranges"].items()}
+            return Snapshot(data["request"], lists)
+
+    def message(self, line: int) -> Any:
+        return self._messages.message(line)
+
+    def request(self, call: Call) -> Any:
+        """The request's body as it was sent, apart from masks."""
+        snapshot = self.snapshot(call)
+        for name, lines in snapshot.lists.items():
+            snapshot.request[name] = [self.message(line) for line in lines]
+        return snapshot.request
+
+    def response_body(self, call: Call) -> bytes:
+        """The decoded bytes of the response, as far as they came."""
+        end = call.end.fields if call.end else {}
+        if "body" in end:
+            return self._payloads.body(end["body"])
+        if call.end is None or "stream_bytes" in end:
+            return self._streams.body(call.start.fields["call"], end.get("stream_bytes", 0))
+        return b""
+
+    def value(self, event: Event, name: str) -> Any:
+        """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
+        return self._payloads.resolve(event.fields.get(name))
+
+    def _index(self, event: Event) -> None:
+        fields = event.fields
+        if event.type in ("request", "tool_start"):
+            call = self.calls[fields["call"]] = Call(event)
+            if event.type == "request" and "step" in fields:
+                self.attempts.setdefault(fields["step"], []).append(call)
+            elif "polls" in fields:
+                self.polls.setdefault(fields["polls"], []).append(call)
+        elif event.type in ("response", "tool_end") and fields["call"] in self.calls:
+            self.calls[fields["call"]].end = event
+        elif event.type == "tool_yield" and fields["call"] in self.calls:
+            self.calls[fields["call"]].yields.append(event)
+
+    def _count_totals(self) -> None:
+        usages = [event.fields["usage"] for event in self.events if "usage" in event.fields]
+        self.metadata.totals = Totals(
+            steps=len(self.attempts),
+            events=len(self.events),
+            input_tokens=sum(usage.get("input_tokens", 0) for usage in usages),
+            output_tokens=sum(usage.get("output_tokens", 0) for usage in usages),
+        )
+        self.metadata.gaps = max(
+            self.metadata.gaps, sum(event.fields.get("kind") == "gap" for event in self.events)
+        )
+        if self.metadata.status == "incomplete" and self.events:
+            self.metadata.ended_at = format_time(self.events[-1].time)
+
+
+def parse_body(body: bytes) -> Any:
+    """A body as JSON if it is JSON, as text if not, and None if it is empty."""
+    try:
+        return jsonio.loads(body)
+    except ValueError:
+        return body.decode(errors="replace") or None

@@ -1,0 +1,144 @@
+"""The folder of records: list them, find one, remove them."""
+
+import os
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound
+from context_time_machine.records import layout, liveness
+from context_time_machine.records.layout import Directory
+from context_time_machine.records.metadata import METADATA_FILE, read_metadata
+from context_time_machine.records.reader import current_metadata
+
+Reference = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordSummary:
+    """One row of `timemachine sessions`. A record that cannot be read has a `problem`."""
+
+    id: str
+    name: str = ""
+    status: str
+    steps: int = 0
+    parent: str | None = None
+    spawned_by: str | None = None
+    intent: str | None = None
+    started_at: datetime
+    duration: float | None = None
+    tokens: int = 0
+    path: Path
+    problem: str | None = None
+
+
+def sessions(*, dir: Directory = None) -> list[RecordSummary]:
+    """Every record in the store, newest first."""
+    return [summarise(folder) for folder, _ in _newest_first(dir)]
+
+
+def delete(record: Reference, *, dir: Directory = None) -> str:
+    """Remove a record and return its id. One that is still being written is refused."""
+    folder = find(record, dir)
+    if folder.parent != layout.records_folder(layout.store_root(dir)):
+        # Outside the store, only a folder that is provably a record may go.
+        read_metadata(folder)
+    if liveness.is_held(folder / layout.EVENTS_FILE):
+        raise BadInput(f"record {folder.name} is still being written; stop its process first")
+    if folder.is_symlink():
+        folder.unlink()
+    else:
+        shutil.rmtree(folder)
+    return folder.name
+
+
+def find(record: Reference, directory: Directory = None) -> Path:
+    """The folder of an id, `last`, a name (its newest record), a path or a unique id prefix."""
+    text = os.fspath(record)
+    root = layout.store_root(directory)
+    if not text:
+        raise BadInput("the record's name is empty; give an id, a name or `last`")
+    if isinstance(record, str) and os.sep not in text:
+        if text in _folder_names(root):
+            return layout.records_folder(root) / text
+    elif folder := _at_path(text):
+        return folder
+    known = _newest_first(directory)
+    if named := [folder for folder, name in known if text in (name, "last")]:
+        return named[0]
+    if folder := _at_path(text):
+        return folder
+    matches = [folder for folder, _ in known if folder.name.startswith(text)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        examples = ", ".join(folder.name for folder in matches[:3])
+        raise BadInput(f"{len(matches)} records start with {text!r} ({examples}); give more of the id")
+    if text != "last" and os.path.exists(text):
+        raise BadInput(f"{text} is not a record; give a folder that holds {METADATA_FILE}")
+    if not known:
+        raise RecordNotFound(
+            f"no record {text!r}: {root} holds none; make one with `timemachine record -- python agent.py`"
+        )
+    raise RecordNotFound(f"no record {text!r} in {root}; `timemachine sessions` lists them")
+
+
+def summarise(folder: Path) -> RecordSummary:
+    try:
+        metadata = current_metadata(folder)
+    except DamagedRecord as error:
+        return RecordSummary(
+            id=folder.name, status="unreadable", started_at=_modified(folder), path=folder, problem=str(error)
+        )
+    return RecordSummary(
+        id=metadata.id,
+        name=metadata.name,
+        status=metadata.status,
+        steps=metadata.totals.steps,
+        parent=metadata.parent,
+        spawned_by=metadata.spawned_by,
+        intent=metadata.intent,
+        started_at=metadata.started,
+        duration=metadata.duration,
+        tokens=metadata.totals.input_tokens + metadata.totals.output_tokens,
+        path=folder,
+    )
+
+
+def _at_path(text: str) -> Path | None:
+    folder = Path(os.path.abspath(os.path.expanduser(text)))
+    return folder if _holds_a_record(folder) else None
+
+
+def _holds_a_record(folder: Path) -> bool:
+    return os.path.exists(folder / METADATA_FILE) or os.path.exists(folder / layout.EVENTS_FILE)
+
+
+def _folder_names(root: Path) -> list[str]:
+    try:
+        return os.listdir(layout.records_folder(root))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise BadInput(f"cannot list the records in {root}: {error.strerror}; check --dir") from None
+
+
+def _newest_first(directory: Directory) -> list[tuple[Path, str | None]]:
+    """Each record's folder and name."""
+    root = layout.store_root(directory)
+    found: list[tuple[datetime, Path, str | None]] = []
+    for folder in filter(_holds_a_record, map(layout.records_folder(root).joinpath, _folder_names(root))):
+        try:
+            metadata = read_metadata(folder)
+            found.append((metadata.started, folder, metadata.name))
+        except DamagedRecord:
+            found.append((_modified(folder), folder, None))
+    return [(folder, name) for _, folder, name in sorted(found, key=lambda row: row[:2], reverse=True)]
+
+
+def _modified(folder: Path) -> datetime:
+    with suppress(OSError):
+        return datetime.fromtimestamp(folder.stat().st_mtime, UTC)
+    return datetime.fromtimestamp(0, UTC)

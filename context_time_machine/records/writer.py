@@ -1,0 +1,108 @@
+"""Write one record. Not thread-safe: the recorder serialises its calls."""
+
+import os
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from context_time_machine.records import jsonio, layout, liveness
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, LineWriter, write_all
+from context_time_machine.records.message_pool import MessageWriter
+from context_time_machine.records.metadata import Metadata, format_time, write_metadata
+from context_time_machine.records.payloads import LONG, MARKER, PayloadWriter
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.snapshots import SnapshotWriter
+from context_time_machine.records.streams import append_piece
+
+
+class RecordWriter:
+    """Whatever an event refers to is written before it, so a record is whole at every moment."""
+
+    def __init__(self, folder: Path, metadata: Metadata, redactor: Redactor) -> None:
+        self.folder = folder
+        self.metadata = metadata
+        self._redactor = redactor
+        with ExitStack() as opened:
+
+            def open_lines(name: str) -> LineWriter:
+                lines = LineWriter(folder / name)
+                opened.callback(lines.close)
+                return lines
+
+            self._events = open_lines(layout.EVENTS_FILE)
+            liveness.hold(self._events.descriptor)
+            self._streams = open_lines(layout.STREAMS_FILE)
+            self._payloads = PayloadWriter(open_lines(layout.PAYLOADS_FILE))
+            pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_message)
+            self._snapshots = SnapshotWriter(pool, self._pack_parameter)
+            self.save_metadata()
+            self._files = opened.pop_all()
+
+    def append(self, event: Json, content: Json | None = None) -> None:
+        """Write an event. Anything that came from the agent goes in `content`, which is masked."""
+        line = jsonio.dumps(event)
+        for name, value in (content or {}).items():
+            masked = self._redactor.mask_json(jsonio.dumps(value), keep_signed=False)
+            line = b'%b,"%b":%b}' % (line[:-1], name.encode(), masked)
+        self._events.append(self._payloads.shorten(line) + b"\n")
+        if usage := event.get("usage"):
+            self.metadata.totals.input_tokens += usage["input_tokens"]
+            self.metadata.totals.output_tokens += usage["output_tokens"]
+
+    def append_step(self, event: Json, content: Json, body: bytes) -> None:
+        """Write a step's request event, after its snapshot unless an earlier attempt wrote that."""
+        path = f"{self.folder}/{layout.snapshot_name(event['step'])}"
+        if "attempt" in event and os.path.exists(path):
+            self.append(event, content)
+            return
+        snapshot = self._split(body) + b"\n"
+        descriptor = os.open(path, CREATE_FLAGS, OWNER_ONLY)
+        try:
+            write_all(descriptor, snapshot)
+            self.append(event, content)
+        except OSError:
+            os.unlink(path)
+            raise
+        finally:
+            os.close(descriptor)
+        self.metadata.totals.steps += 1
+
+    def add_snapshot(self, body: bytes) -> int:
+        """Store the request of a call that is not a step."""
+        return self._payloads.add_value(self._split(body))
+
+    def add_body(self, body: bytes, *, is_json: bool) -> int:
+        mask = self._redactor.mask_json if is_json else self._redactor.mask_bytes
+        return self._payloads.add_body(mask(body), is_json=is_json)
+
+    def append_stream(self, call: int, masked_piece: bytes) -> None:
+        append_piece(self._streams, call, masked_piece)
+
+    def save_metadata(self) -> None:
+        write_metadata(self.folder, self.metadata)
+
+    def close(self) -> None:
+        self.metadata.ended_at = format_time(time.time())
+        self.metadata.totals.events = self._events.count
+        self.metadata.events_bytes = self._events.size
+        with self._files:
+            self.save_metadata()
+
+    def abandon(self) -> None:
+        """Let go of the files without a write, as a forked child must."""
+        self._files.close()
+
+    def _split(self, body: bytes) -> bytes:
+        try:
+            return self._snapshots.split(body)
+        except (ValueError, RecursionError):
+            return b'{"body":%d}' % self.add_body(body, is_json=False)
+
+    def _pack_message(self, message: bytes) -> bytes:
+        return self._payloads.shorten(self._redactor.mask_json(jsonio.on_one_line(message)))
+
+    def _pack_parameter(self, value: bytes) -> bytes:
+        value = self._redactor.mask_json(jsonio.on_one_line(value))
+        # Whole, since a schema of short strings would otherwise be repeated in every snapshot.
+        return self._payloads.reference(value) if len(value) >= LONG or MARKER in value else value
