@@ -1,0 +1,55 @@
+"""Anthropic message events, assembled."""
+
+from typing import Any
+
+from context_time_machine.providers.assembly import Assembler, settle
+from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+
+_CONTINUED = ("text", "thinking", "partial_json", "content")
+
+
+class AnthropicAssembler(Assembler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: Json = {}
+        self._blocks: dict[Any, Json] = {}
+
+    def _add(self, event: Json) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._add_delta(self._blocks.setdefault(event.get("index"), {"type": "text"}), event["delta"])
+        elif kind == "content_block_start":
+            self._blocks[event.get("index")] = dict(as_dict(event.get("content_block")))
+        elif kind == "message_start":
+            self._message = dict(as_dict(event.get("message")))
+        elif kind == "message_delta":
+            counts = {name: value for name, value in as_dict(event.get("usage")).items() if value is not None}
+            usage = as_dict(self._message.get("usage")) | counts
+            extras = {name: value for name, value in event.items() if name not in ("type", "delta")}
+            self._message |= extras | as_dict(event.get("delta")) | {"usage": usage}
+            self.answered = self.answered or bool(self._message.get("stop_reason"))
+        elif kind == "message_stop":
+            self.answered = self.done = True
+
+    def _add_delta(self, block: Json, delta: Json) -> None:
+        for name, value in delta.items():
+            if name in _CONTINUED:
+                self._append(block, name, delta, name)
+            elif name == "citation":
+                block["citations"] = [*as_list(block.get("citations")), value]
+            elif name == "signature":
+                block[name] = (block.get(name) or "") + value
+            elif name != "type":
+                block[name] = value
+
+    def _result(self) -> Json:
+        blocks = settle(list(self._blocks.values()))
+        for block in blocks:
+            if arguments := block.pop("partial_json", None):
+                try:
+                    block["input"] = jsonio.loads(arguments.encode(errors="surrogatepass"))
+                except ValueError:
+                    block["input"] = arguments  # The stream ended inside them.
+        return self._message | {"content": as_list(self._message.get("content")) + blocks}

@@ -1,0 +1,90 @@
+"""The common part of turning a stream of events back into the body of an unstreamed reply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from context_time_machine.providers.sse import DONE, ServerEvent
+from context_time_machine.records.jsonio import Json
+
+
+class Text:
+    """A string that arrives in fragments."""
+
+    __slots__ = ("fragments",)
+
+    def __init__(self, start: str = "") -> None:
+        self.fragments = [start]
+
+    def __str__(self) -> str:
+        # Through UTF-16, so that an emoji split between two events becomes whole.
+        joined = "".join(self.fragments)
+        return joined.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+class Fragment(NamedTuple):
+    """`holder[key]`, inside an event, continues `text`."""
+
+    text: Text
+    holder: Json
+    key: str
+
+
+class Assembler(ABC):
+    """Never changes the events that it is given."""
+
+    def __init__(self) -> None:
+        # The model has said all it will, or has failed; and the stream's last event has come.
+        self.answered = False
+        self.done = False
+        self._error: Any = None
+        self._fragments: list[Fragment] = []
+
+    def add(self, event: ServerEvent) -> list[Fragment]:
+        """Take in an event, and return the generated text that it carries."""
+        self._fragments = []
+        data = event.data
+        if data == DONE:
+            self.answered = self.done = True
+        elif isinstance(data, dict):
+            if data.get("error") or data.get("type") == "error":
+                self._error = data.get("error") or data
+                self.answered = True
+            # One malformed event must not cost the rest of the reply.
+            with suppress(TypeError, AttributeError, LookupError, RecursionError):
+                self._add(data)
+        return self._fragments
+
+    def add_all(self, events: Iterable[ServerEvent]) -> Json:
+        for event in events:
+            self.add(event)
+        return self.result()
+
+    def result(self) -> Json:
+        body = self._result()
+        return body | {"error": self._error} if self._error else body
+
+    @abstractmethod
+    def _add(self, event: Json) -> None: ...
+
+    @abstractmethod
+    def _result(self) -> Json: ...
+
+    def _append(self, target: Json, name: str, holder: Json, key: str) -> None:
+        """Continue `target[name]` with the string `holder[key]`."""
+        text = target.get(name)
+        if not isinstance(text, Text):
+            text = target[name] = Text(text if isinstance(text, str) else "")
+        if holder[key] and isinstance(holder[key], str):
+            text.fragments.append(holder[key])
+            self._fragments.append(Fragment(text, holder, key))
+
+
+def settle(value: Any) -> Any:
+    """A copy with every `Text` joined."""
+    if isinstance(value, dict):
+        return {name: settle(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [settle(item) for item in value]
+    return str(value) if isinstance(value, Text) else value

@@ -1,0 +1,79 @@
+"""Which HTTP requests are calls to a model provider. The host never decides: any base URL can be one."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import unquote
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    api: str | None
+    # Whether the call generates a reply, and so is a step.
+    generates: bool = False
+    # Unless a provider's SDK sent the request, its body must hold one of these. Other services have
+    # paths such as /messages too.
+    evidence: tuple[bytes, ...] = ()
+    # The id of the background reply that this call fetches.
+    fetches: str | None = None
+    # The name of an API that generates replies in a format that we cannot read.
+    unsupported: str | None = None
+
+
+_MODEL = (b'"model"',)
+_GENERATING = (
+    (r"/chat/completions$", Endpoint("chat", True)),
+    (r"/completions$", Endpoint("chat", True, (b'"prompt"',))),
+    (r"/responses$", Endpoint("responses", True, (b'"model"', b'"input"'))),
+    (r"/messages$", Endpoint("anthropic", True, (b'"max_tokens"', *_MODEL))),
+    (r"/model/.+/invoke(-with-response-stream)?$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
+    (r"(?<!count-tokens):(streamR|r)awPredict$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
+    (r":(streamG|g)enerateContent$", Endpoint(None, unsupported="Gemini's own API")),
+    (r"/model/.+/converse(-stream)?$", Endpoint(None, unsupported="Bedrock's Converse API")),
+    (r"/api/(chat|generate)$", Endpoint(None, evidence=_MODEL, unsupported="Ollama's own API")),
+)
+_FETCH = re.compile(r"/responses/(resp_[^/]+)$")
+_SUPPORTING = re.compile(
+    r"/(embeddings|moderations|messages/count_tokens|responses/(compact|input_tokens|resp_.+)"
+    r"|v1/conversations(/conv_.+)?)$"
+)
+# These carry credentials or telemetry, not the agent's work.
+_NEVER = re.compile(r"/(oauth2?|token|\w*api_keys|client_secrets|realtime/\w*sessions|traces/ingest)(/|$)")
+_MODEL_IN_PATH = re.compile(r"/deployments/([^/]+)/|/model/(.+)/invoke|/models/([^/:]+):")
+
+
+@lru_cache(maxsize=256)
+def classify(method: str, path: str, from_sdk: bool) -> Endpoint | None:
+    path = path.rstrip("/")
+    if method == "POST":
+        for pattern, endpoint in _GENERATING:
+            if re.search(pattern, path):
+                return endpoint
+    if method == "GET" and (fetch := _FETCH.search(path)):
+        return Endpoint("responses", fetches=fetch[1])
+    if _SUPPORTING.search(path) or (from_sdk and not _NEVER.search(path)):
+        return Endpoint(None)
+    return None
+
+
+def confirm(endpoint: Endpoint, body: bytes, from_sdk: bool) -> Endpoint | None:
+    """Check a path's verdict against the body."""
+    if endpoint.api == "anthropic" and b'"messages"' not in body:
+        return Endpoint(None) if from_sdk else None
+    return (
+        endpoint
+        if from_sdk or not endpoint.evidence or any(map(body.__contains__, endpoint.evidence))
+        else None
+    )
+
+
+def is_sdk_request(headers: dict[bytes, bytes]) -> bool:
+    """`headers` has lower-case names."""
+    agent = headers.get(b"user-agent", b"")
+    return b"OpenAI" in agent or b"Anthropic" in agent or b"anthropic-version" in headers
+
+
+def model_in_url(url: str) -> str | None:
+    """Azure, Bedrock and Vertex name the model in the path."""
+    match = _MODEL_IN_PATH.search(url)
+    return unquote(match[match.lastindex or 0]) if match else None

@@ -1,0 +1,94 @@
+"""OpenAI Responses."""
+
+from typing import Any
+
+from context_time_machine.providers import content
+from context_time_machine.providers.family import Family, ServerHistory
+from context_time_machine.providers.neutral import Part, Reply, Role, Usage, Utterance, utterance
+from context_time_machine.providers.responses_stream import ResponsesAssembler
+from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
+from context_time_machine.records.jsonio import Json
+
+_ITEM_LABELS = frozenset({"type", "id", "call_id", "status", "role"})
+
+
+class OpenAIResponses(Family):
+    name = "responses"
+    history_field = "input"
+    system_field = "instructions"
+
+    def read_item(self, item: Any) -> list[Utterance]:
+        if not isinstance(item, dict):
+            return [utterance("user", content.read_content(item))]
+        kind = as_text(item.get("type"))
+        if kind == "message" or (not kind and "role" in item):
+            return [utterance(item.get("role"), content.read_content(item.get("content")))]
+        if kind == "reasoning":
+            text = content.flatten(as_list(item.get("summary")) + as_list(item.get("content")))
+            return [utterance("assistant", [Part("thinking", text or content.ENCRYPTED)])]
+        if kind.endswith("_call"):
+            return [utterance("assistant", _call(kind, item))]
+        if kind.endswith("_output"):
+            output = item["output"] if "output" in item else as_text(_details(item))
+            return [utterance("tool", [content.tool_result(output, item.get("call_id"))])]
+        default_role = "user" if kind.endswith("_response") else "assistant"
+        parts = content.read_content(item if kind == "compaction" else _without_role(item))
+        return [utterance(item.get("role") or default_role, parts)]
+
+    def joins(self, earlier: Utterance, later: Utterance) -> bool:
+        """A reply's reasoning, text and calls are separate items. New text after text is a new reply."""
+        if not earlier.role == later.role == Role.ASSISTANT:
+            return False
+        spoke = any(part.kind == "text" for part in earlier.parts)
+        return not spoke or all(part.kind in ("tool_call", "tool_result") for part in later.parts)
+
+    def read_reply(self, body: Json) -> Reply:
+        said = [each for item in as_list(body.get("output")) for each in self.read_item(item)]
+        reason = as_dict(body.get("incomplete_details")).get("reason") or body.get("status")
+        return Reply(said, as_text(reason) or None)
+
+    def read_usage(self, body: Json) -> Usage | None:
+        usage = as_dict(body.get("usage"))
+        if usage.get("input_tokens") is None:
+            return None
+        details = as_dict(usage.get("input_tokens_details"))
+        return Usage(
+            as_count(usage["input_tokens"]),
+            as_count(usage.get("output_tokens")),
+            as_count(details.get("cached_tokens")),
+            as_count(details.get("cache_write_tokens")),
+            as_count(as_dict(usage.get("output_tokens_details")).get("reasoning_tokens")),
+        )
+
+    def assembler(self) -> ResponsesAssembler:
+        return ResponsesAssembler()
+
+    def server_history(self, request: Json) -> ServerHistory | None:
+        if previous := request.get("previous_response_id"):
+            return ServerHistory(after_reply=as_text(previous))
+        if conversation := request.get("conversation"):
+            return ServerHistory(conversation=as_text(as_dict(conversation).get("id") or conversation))
+        return None
+
+
+def _call(kind: str, item: Json) -> list[Part]:
+    """A call of the agent's own tool, or of a hosted one, which carries its result with it."""
+    details = _details(item)
+    name = details.pop("name", None) or kind.removesuffix("_call")
+    results = [details.pop(key, None) for key in ("output", "outputs", "results", "result", "error")]
+    arguments = next((details[key] for key in ("arguments", "input") if key in details), details)
+    call_id = item.get("call_id") or item.get("id")
+    parts = [content.tool_call(name, arguments, call_id)]
+    for result in filter(None, results):
+        is_image = kind == "image_generation_call" and result is item.get("result")
+        shown = {"type": "image", "data": result} if is_image else result
+        parts.append(content.tool_result(shown, call_id, is_error=result is item.get("error")))
+    return parts
+
+
+def _details(item: Json) -> Json:
+    return {name: value for name, value in item.items() if name not in _ITEM_LABELS}
+
+
+def _without_role(item: Json) -> Json:
+    return {name: value for name, value in item.items() if name != "role"}
