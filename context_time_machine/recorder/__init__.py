@@ -1,0 +1,1 @@
+"""The hooks, and the live recording behind them."""

@@ -1,0 +1,158 @@
+"""`tm.record` and `tm.agent`: each is a `with` block, an `async with` block and a decorator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, overload
+
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.recorder.scope import Scope, get_scope, recording_scope
+from context_time_machine.recorder.spans import Span, wrap
+from context_time_machine.recorder.steps import caller
+from context_time_machine.records.layout import Directory, store_root
+from context_time_machine.records.redaction import Patterns, compile_patterns
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """The record that a `tm.record` block writes to."""
+
+    id: str
+    path: Path
+
+
+class _Block(ABC, Generic[T]):
+    _decorator: ClassVar[str]
+
+    def __init__(self) -> None:
+        self._entered: list[tuple[int, Span]] = []
+
+    @abstractmethod
+    def _begin(self, default_name: str | None) -> tuple[Span, T]: ...
+
+    def __call__(self, function: F) -> F:
+        name = getattr(function, "__name__", None)
+        return wrap(function, lambda args, kwargs: self._begin(name)[0], self._decorator)
+
+    def __enter__(self) -> T:
+        span, value = self._begin(None)
+        self._entered.append((caller(), span))
+        span.__enter__()
+        return value
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> None:
+        # One block object may be in use by several threads or tasks at once.
+        entered = self._entered.copy()
+        entry = next((each for each in reversed(entered) if each[0] == caller()), entered[-1])
+        self._entered.remove(entry)
+        span = entry[1]
+        span.__exit__(kind, error, traceback)
+        if error is None:
+            span.returned(None)
+        else:
+            span.raised(error)
+
+    async def __aenter__(self) -> T:
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
+    ) -> None:
+        self.__exit__(kind, error, traceback)
+
+
+class AgentBlock(_Block[None]):
+    _decorator = "@agent"
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._name = name
+
+    def _begin(self, default_name: str | None) -> tuple[Span, None]:
+        return Span(get_scope()._replace(agent=self._name)), None
+
+
+def agent(name: str) -> AgentBlock:
+    """Name the line of conversation that the enclosed model and tool calls belong to."""
+    if not isinstance(name, str) or not name:
+        raise TypeError('agent() needs a name, as in `with tm.agent("planner"):`')
+    return AgentBlock(name)
+
+
+class RecordBlock(_Block[Run]):
+    _decorator = "@record"
+
+    def __init__(self, name: str | None, intent: str | None, directory: Directory, redact: Patterns) -> None:
+        super().__init__()
+        self._name = name
+        self._intent = intent
+        self._directory = directory
+        self._patterns = compile_patterns(redact)
+
+    def _begin(self, default_name: str | None) -> tuple[Span, Run]:
+        scope = recording_scope()
+        name = self._name or default_name
+        if scope.recording is not None:
+            recording, span = scope.recording, Span(scope)
+            recording.join(name, self._intent, self._patterns)
+        else:
+            options = Options(
+                root=store_root(self._directory), name=name, intent=self._intent, redact=self._patterns
+            )
+            recording = Recording(options)
+            recording.open()
+            hooks.install()
+            span = _RecordSpan(recording, scope.agent)
+        return span, Run(recording.path.name, recording.path)
+
+
+class _RecordSpan(Span):
+    def __init__(self, recording: Recording, agent: str | None) -> None:
+        super().__init__(Scope(recording, agent))
+        self._recording = recording
+
+    def returned(self, value: Any) -> None:
+        self._close(None)
+
+    def raised(self, error: BaseException) -> None:
+        is_clean = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+        self._close(None if is_clean else error)
+
+    def _close(self, error: BaseException | None) -> None:
+        recording = self._recording
+        if recording.is_open and not recording.steps.count:
+            reason = recording.explain_empty(failed=error is not None)
+            notify(f"{recording.path.name} captured no model call: {reason}")
+        try:
+            recording.close(error)
+        finally:
+            hooks.uninstall()
+
+
+@overload
+def record(name: F, /) -> F: ...
+@overload
+def record(
+    name: str | None = None, *, intent: str | None = None, dir: Directory = None, redact: Patterns = ()
+) -> RecordBlock: ...
+def record(
+    name: F | str | None = None, *, intent: str | None = None, dir: Directory = None, redact: Patterns = ()
+) -> F | RecordBlock:
+    """Record every model and tool call made inside a block or a decorated function.
+
+    `intent` says what the run was for. `dir` replaces `.timemachine`. `redact` adds regular
+    expressions whose matches are masked. Inside another recording, the block joins that one.
+    """
+    if intent is not None and not isinstance(intent, str):
+        raise TypeError(f"record()'s intent must be a string, not {type(intent).__name__}")
+    if name is None or isinstance(name, str):
+        return RecordBlock(name, intent, dir, redact)
+    if not callable(name):
+        raise TypeError(f"record()'s name must be a string, not {type(name).__name__}")
+    return RecordBlock(None, intent, dir, redact)(name)

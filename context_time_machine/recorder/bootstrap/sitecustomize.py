@@ -1,0 +1,74 @@
+"""Starts recording in each Python process under `timemachine record`, which puts this folder on PYTHONPATH.
+
+Any Python 3 may load this file, with or without this package installed.
+"""
+
+import json
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+    from typing import Any
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+
+
+class _Lender:
+    """Finds the recorder and its two libraries, last of all finders, and nothing else of ours."""
+
+    def __init__(self, folders: "dict[str, str]") -> None:
+        self._folders = folders
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
+        from importlib.machinery import PathFinder
+
+        return PathFinder.find_spec(name, [self._folders[name]]) if name in self._folders else None
+
+
+def _run_shadowed_sitecustomize() -> None:
+    sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    ours = sys.modules.pop("sitecustomize")
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        sys.modules.setdefault("sitecustomize", ours)
+
+
+def _start(launch: "dict[str, Any]") -> None:
+    version = "%d.%d" % sys.version_info[:2]
+    if (
+        sys.version_info >= (3, 11)
+        and sys.implementation.cache_tag + getattr(sys, "abiflags", "") == launch["abi"]
+    ):
+        sys.meta_path.append(_Lender(launch["packages"]))
+    try:
+        from context_time_machine.recorder.process import record_this_process
+    except (ImportError, SyntaxError) as error:
+        problem = {"pid": os.getpid(), "python": sys.executable, "version": version, "problem": str(error)}
+        # Running the program that the user named, unrecorded, would waste its model calls. One that
+        # it starts may be any helper, and must not be stopped.
+        problem["refused"] = os.getppid() == launch["pid"]
+        with open(launch["reports"], "a") as reports:
+            reports.write(json.dumps(problem) + "\n")
+        if problem["refused"]:
+            os._exit(2)
+    else:
+        record_this_process(launch)
+
+
+def _main() -> None:
+    try:
+        _run_shadowed_sitecustomize()
+    finally:
+        launch = json.loads(os.environ.get("TIMEMACHINE_LAUNCH", "null"))
+        # The file goes when `timemachine record` ends, and a daemon's later children are on their own.
+        if launch and os.path.exists(launch["reports"]):
+            _start(launch)
+
+
+_main()

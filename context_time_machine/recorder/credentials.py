@@ -1,0 +1,104 @@
+"""Keep credentials out of a record, and learn them so that they are masked wherever else they turn up."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from urllib.parse import unquote_plus, urlsplit, urlunsplit
+
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.secret_shapes import names_a_credential
+
+Headers = Sequence[tuple[bytes, bytes]]
+
+# Any other request header could be somebody's credential, whatever its name.
+_KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "openai-beta", "user-agent"})
+# Bodies are stored decoded, so these would describe bytes that are no longer there.
+_FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+# Narrower than `names_a_credential`: a tool's `key` or `page_token` is ordinary data.
+_CREDENTIAL_ARGUMENT = re.compile(r"(api_?key|password|secret(_key)?|(access|auth|api)_token)$", re.I)
+
+
+def is_credential_argument(name: str) -> bool:
+    return bool(_CREDENTIAL_ARGUMENT.search(name))
+
+
+class CredentialFilter:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._described: BoundedDict[tuple[str, Headers], Json] = BoundedDict(64)
+        self._response_names: BoundedDict[bytes, str] = BoundedDict(256)
+        self._variables: dict[str, str] = {}
+        self._learn_environment()
+
+    def request(self, url: str, headers: tuple[tuple[bytes, bytes], ...]) -> Json:
+        """The fields that say where a request went. `headers` has lower-case names."""
+        key = (url, headers)
+        return self._described.get(key) or self._described.put(key, self._describe(url, headers))
+
+    def response_headers(self, headers: Headers) -> dict[str, str]:
+        kept: dict[str, str] = {}
+        for raw_name, raw_value in headers:
+            name = self._response_names.get(raw_name)
+            if name is None:
+                name = raw_name.decode("latin-1").lower()
+                dropped = name in _FRAMING_HEADERS or names_a_credential(name)
+                name = self._response_names.put(raw_name, "" if dropped else name)
+            if name:
+                value = raw_value.decode("latin-1")
+                kept[name] = f"{kept[name]}, {value}" if name in kept else value
+        return kept
+
+    def url(self, url: str) -> str:
+        parts = urlsplit(url)
+        if secret := parts.password or parts.username:
+            self._redactor.learn(unquote_plus(secret))
+        query = []
+        for parameter in parts.query.split("&"):
+            name, _, value = parameter.partition("=")
+            if value and names_a_credential(name):
+                self._redactor.learn(unquote_plus(value))
+                parameter = f"{name}={self._redactor.mask_for(unquote_plus(value))}"
+            query.append(parameter)
+        return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "&".join(query), ""))
+
+    def command(self, words: Iterable[str]) -> list[str]:
+        """A command line without the values of flags and assignments such as `--api-key`."""
+        masked = []
+        previous = ""
+        for word in words:
+            name, equals, value = word.partition("=")
+            if equals and names_a_credential(name):
+                self._redactor.learn(value)
+            elif previous.startswith("-") and "=" not in previous and names_a_credential(previous):
+                self._redactor.learn(word)
+            masked.append(self._redactor.mask(word))
+            previous = word
+        return masked
+
+    def _describe(self, url: str, headers: Headers) -> Json:
+        # The agent may have loaded a .env file since the last look.
+        self._learn_environment()
+        described: Json = {"url": self.url(url), "headers": {}}
+        for raw_name, raw_value in headers:
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+            if name in _KEPT_REQUEST_HEADERS:
+                described["headers"][name] = value
+            elif names_a_credential(name):
+                scheme, _, token = value.partition(" ")
+                credential = token if scheme.lower() in ("bearer", "basic", "token") else value
+                # A signed header is new with every request, and useless once sent.
+                if " " not in credential:
+                    self._redactor.learn(credential)
+                if name in _KEY_HEADERS and credential in self._variables:
+                    described["key_env"] = self._variables[credential]
+        return described
+
+    def _learn_environment(self) -> None:
+        for name in filter(names_a_credential, list(os.environ)):
+            value = os.environ.get(name, "")
+            if value and value not in self._variables and not value.startswith(("/", "~", "./")):
+                self._variables[value] = name
+                self._redactor.learn(value)

@@ -1,0 +1,217 @@
+"""One HTTP exchange with a provider, from its request to the last byte that the agent read."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from context_time_machine.providers import FAMILIES, aws_events
+from context_time_machine.providers.responses_stream import ResponsesAssembler
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.sse import looks_like_events
+from context_time_machine.recorder.credentials import Headers
+from context_time_machine.recorder.recording import Recording, outcome_of
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.recorder.steps import Attempt, caller
+from context_time_machine.recorder.stream_log import StreamLog
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.records.writer import RecordWriter
+
+_CHECKPOINT_SECONDS = 1.0
+# Beyond this a body is a download, not a reply, and holding it would cost the agent its memory.
+MAX_BODY_BYTES = 64 << 20
+
+
+class Exchange:
+    """Its state changes only inside `Recording.write`, so any thread or finaliser may call it."""
+
+    def __init__(self, recording: Recording, attempt: Attempt, polls: int | None) -> None:
+        self.recording = recording
+        self._attempt = attempt
+        self._polls = polls
+        self._family = FAMILIES.get(attempt.api or "")
+        self._call = recording.next_call()
+        self._caller = caller()
+        self._request_body = b""
+        self._response: Json = {}
+        self._headers: dict[str, str] = {}
+        self._decode: Callable[[bytes], bytes] = bytes
+        self._chunks: list[bytes] = []
+        self._size = 0
+        self._log: StreamLog | None = None
+        self._stream_bytes = 0
+        self._ended = False
+        self._started = self._last_saved = 0.0
+
+    def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
+        """`body` is None for an upload, which is not kept."""
+        attempt = self._attempt
+        event = {"type": "request", "time": time.time(), "call": self._call, "method": method}
+        optional = {"step": attempt.step, "api": attempt.api, "polls": self._polls}
+        event |= {name: value for name, value in optional.items() if value} | scope.labels()
+        if attempt.number > 1:
+            event["attempt"] = attempt.number
+        self._request_body = body or b""
+
+        def write(writer: RecordWriter) -> None:
+            if attempt.step is not None:
+                writer.append_step(event, target, body or b"")
+            else:
+                if body is None:
+                    event["body_omitted"] = True
+                elif body:
+                    event["snapshot"] = writer.add_snapshot(body)
+                writer.append(event, target)
+            self.recording.open_calls[self._call] = self
+
+        self.recording.write(write)
+        self._started = self._last_saved = time.perf_counter()
+
+    def responded(self, status: int, headers: Headers, decode: Callable[[bytes], bytes]) -> None:
+        self._response["status"] = status
+        self._headers = self.recording.credentials.response_headers(headers)
+        self._decode = decode
+        content_type = self._headers.get("content-type", "")
+        if content_type.startswith(aws_events.CONTENT_TYPE):
+            frames = aws_events.FrameDecoder()
+            self._decode = lambda chunk: frames.decode(decode(chunk))
+        if content_type.startswith(("text/event-stream", aws_events.CONTENT_TYPE)) and status < 300:
+            self._log = self._new_log()
+        if status >= 300:
+            self._expect_retry()
+
+    def redirected(self, url: str) -> None:
+        self.recording.steps.was_redirected(self._attempt, self._caller, url)
+        if "location" in self._headers:
+            self._headers["location"] = self.recording.credentials.url(self._headers["location"])
+
+    def received(self, chunk: bytes) -> None:
+        """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
+        self._write(lambda writer: self._receive(writer, chunk))
+
+    def finished(self) -> None:
+        self._write(lambda writer: self._end(writer, "complete"))
+
+    def failed(self, error: BaseException) -> None:
+        self._expect_retry()
+        self._write(lambda writer: self._end(writer, outcome_of(error), error))
+
+    def close(self) -> None:
+        self._write(lambda writer: self._end(writer, "partial"))
+
+    def checkpoint(self) -> None:
+        # Another task's stream is still being read, and checkpoints itself.
+        if self._log is not None and self._caller == caller():
+            self._write(self._save_stream)
+
+    def _write(self, action: Callable[[RecordWriter], None]) -> None:
+        def if_open(writer: RecordWriter) -> None:
+            if self._call in open_calls:
+                action(writer)
+
+        # Not open: it has ended, its request could not be written, or this is a forked child.
+        open_calls = self.recording.open_calls
+        if self._call in open_calls:
+            self.recording.write(if_open)
+
+    def _expect_retry(self) -> None:
+        self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)
+
+    def _new_log(self) -> StreamLog:
+        assembler = self._family.assembler() if self._family else ResponsesAssembler()
+        return StreamLog(assembler, self.recording.redactor)
+
+    def _receive(self, writer: RecordWriter, raw: bytes) -> None:
+        try:
+            chunk = self._decode(raw)
+        except Exception as error:
+            # The agent's own client is about to fail on the same bytes.
+            self._expect_retry()
+            self._end(writer, "error", error)
+            return
+        if self._log is None and not self._size and self._family and looks_like_events(chunk):
+            self._log = self._new_log()
+        self._size += len(chunk)
+        log = self._log
+        if log is None:
+            self._chunks.append(chunk)
+            if self._size > MAX_BODY_BYTES:
+                self._chunks.clear()
+            return
+        log.feed(chunk)
+        now = time.perf_counter()
+        if log.has_text and "first_token" not in self._response:
+            self._response["first_token"] = round(now - self._started, 6)
+        if log.assembler.done and not self._ended:
+            self._write_response(writer, "complete")
+        elif log.assembler.answered or now - self._last_saved > _CHECKPOINT_SECONDS:
+            self._save_stream(writer)
+
+    def _save_stream(self, writer: RecordWriter, *, everything: bool = False) -> None:
+        assert self._log is not None
+        self._last_saved = time.perf_counter()
+        if piece := self._log.take(everything=everything or self._log.assembler.answered):
+            writer.append_stream(self._call, piece)
+            self._stream_bytes += len(piece)
+
+    def _end(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
+        del self.recording.open_calls[self._call]
+        self._request_body = b""
+        if self._log is not None:
+            self._log.end()
+            if outcome == "partial":
+                self._response["closed_early"] = True
+            if error is None:
+                # Clients close a stream at its last event, and servers can hang up before it.
+                outcome = "complete" if self._log.assembler.answered or not self._family else "partial"
+        if not self._ended:
+            self._write_response(writer, outcome, error)
+        elif self._log is not None:
+            self._save_stream(writer, everything=True)
+        self._log = None
+
+    def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
+        self._ended = True
+        duration = round(time.perf_counter() - self._started, 6)
+        event = {"type": "response", "time": time.time(), "call": self._call, "outcome": outcome}
+        event |= {"duration": duration, **self._response}
+        reply = self._store_body(writer, event)
+        content: Json = {"headers": self._headers} if self._headers else {}
+        if error is not None:
+            content["error"] = describe_error(error, with_traceback=False)
+        if self._family is not None:
+            self._read_reply(as_dict(reply), event, content)
+        writer.append(event, content)
+
+    def _store_body(self, writer: RecordWriter, event: Json) -> Any:
+        if self._log is not None:
+            self._save_stream(writer, everything=True)
+            event["stream_bytes"] = self._stream_bytes
+            return self._log.assembler.result()
+        body, self._chunks = b"".join(self._chunks), []
+        if self._size > MAX_BODY_BYTES:
+            event["body_omitted"] = True
+        elif body:
+            try:
+                reply = jsonio.loads_fast(body)
+                event["body"] = writer.add_body(body, is_json=True)
+                return reply
+            except ValueError:
+                event["body"] = writer.add_body(body, is_json=False)
+        return None
+
+    def _read_reply(self, reply: Json, event: Json, content: Json) -> None:
+        assert self._family is not None
+        step, background = self._attempt.step, self.recording.steps.background
+        reply_id = reply.get("id") if isinstance(reply.get("id"), str) else None
+        pending = reply.get("status") in ("queued", "in_progress")
+        if reply_id and step:
+            content["reply_id"] = reply_id
+            if pending:
+                background.put(reply_id, step)
+        # A background reply counts once, however often it is fetched.
+        if step or (reply_id and not pending and background.pop(reply_id, None)):
+            usage = self._family.read_usage(reply)
+            if usage is not None:
+                event["usage"] = usage.as_dict()

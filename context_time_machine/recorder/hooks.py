@@ -1,0 +1,123 @@
+"""Put the hooks in place while anything records, and take them out afterwards.
+
+A library is patched when the agent imports it, never imported in order to be patched.
+"""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from functools import partial
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import wrapt
+
+from context_time_machine.recorder import threads
+from context_time_machine.recorder.scope import live_recordings, recording_scope
+from context_time_machine.recorder.transport import transport_hook
+
+Hook = Callable[..., Any]
+
+_MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
+
+
+class _Seam(NamedTuple):
+    module: str
+    owner: str
+    method: str
+    make_hook: Callable[[ModuleType], Hook]
+
+
+def _websocket_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:
+    address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
+    recording = recording_scope().recording
+    if recording and _MODEL_SOCKET.search(getattr(address, "path", "")):
+        recording.report_missed(
+            "unsupported", "model calls over a WebSocket are not recorded; use the HTTP API to record them"
+        )
+    return wrapped(*args, **kwargs)
+
+
+_SEAMS = (
+    *(
+        _Seam(library, client, "_transport_for_url", transport_hook)
+        for library in ("httpx", "httpx2")
+        for client in ("Client", "AsyncClient")
+    ),
+    _Seam("threading", "Thread", "start", lambda _: threads.start_hook),
+    _Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
+    _Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
+)
+
+_lock = threading.RLock()
+_watched: set[str] = set()
+# Keyed by class, since `httpx2.alias_httpx()` gives one class two names. Holds (original, ours).
+_patched: dict[tuple[type, str], tuple[Any, Any]] = {}
+
+
+def install() -> None:
+    """Call after a recording has started."""
+    for name in dict.fromkeys(seam.module for seam in _SEAMS):
+        if module := sys.modules.get(name):
+            _patch_module(name, module)
+        elif name not in _watched:
+            _watched.add(name)
+            wrapt.register_post_import_hook(partial(_patch_module, name), name)
+
+
+def uninstall() -> None:
+    """Call after a recording has ended. Does nothing while another goes on."""
+    with _lock:
+        if live_recordings:
+            return
+        for (owner, method), (original, ours) in list(_patched.items()):
+            # If another library has wrapped ours since, ours stays, and passes calls through.
+            if vars(owner).get(method) is ours:
+                setattr(owner, method, original)
+                del _patched[owner, method]
+
+
+def _patch_module(name: str, module: ModuleType) -> None:
+    with _lock:
+        for seam in _SEAMS if live_recordings else ():
+            if seam.module == name:
+                _patch(seam, module)
+
+
+def _patch(seam: _Seam, module: ModuleType) -> None:
+    owner = getattr(module, seam.owner, None)
+    current = vars(owner).get(seam.method) if isinstance(owner, type) else None
+    if owner is None or current is None:
+        if seam.make_hook is transport_hook:
+            for recording in live_recordings.copy():
+                recording.report_missed(
+                    "unsupported",
+                    f"this version of {seam.module} has no {seam.owner}.{seam.method}, so its calls are "
+                    "not recorded; upgrade context-time-machine",
+                )
+        return
+    earlier = _patched.get((owner, seam.method))
+    # Another library may have put the original back over ours. Hooking twice is harmless.
+    if earlier is None or not _wraps(current, earlier[1]):
+        ours = wrapt.FunctionWrapper(current, seam.make_hook(module))
+        setattr(owner, seam.method, ours)
+        _patched[owner, seam.method] = (current, ours)
+
+
+def _wraps(function: Any, inner: Any) -> bool:
+    while function is not None and function is not inner:
+        function = getattr(function, "__wrapped__", None)
+    return function is inner
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.RLock()
+    for recording in live_recordings:
+        recording.restart_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

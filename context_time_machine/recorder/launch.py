@@ -1,0 +1,168 @@
+"""Run a command so that every Python process in it records itself."""
+
+import importlib.metadata
+import importlib.util
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from context_time_machine.errors import BadInput, DamagedRecord
+from context_time_machine.recorder.process import LAUNCH_VARIABLE
+from context_time_machine.records import layout
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import read_metadata, write_metadata
+from context_time_machine.records.redaction import compile_patterns
+
+_BOOTSTRAP = Path(__file__).with_name("bootstrap")
+_LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
+_NEVER_STARTED = (
+    "no Python process started under it, or Python ran with -I, -E or -S, or PYTHONPATH was replaced "
+    "(as in a container); run the Python program directly, or use `with tm.record():` in its code"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Launched:
+    """`records` has the first process's first. `why_empty` holds if none of them has a step."""
+
+    exit_code: int
+    records: list[Path]
+    why_empty: str
+    problems: list[str]
+
+
+def record_command(
+    command: list[str], *, root: Path, name: str | None, intent: str | None, redact: list[str]
+) -> Launched:
+    compile_patterns(redact)
+    if command[0].endswith(".py") and os.path.isfile(command[0]) and not shutil.which(command[0]):
+        command = [sys.executable, *command]
+    with tempfile.NamedTemporaryFile("r", prefix="timemachine-", suffix=".jsonl") as file:
+        launch = {
+            "root": str(root),
+            "name": name,
+            "intent": intent,
+            "redact": redact,
+            "command": command,
+            "pid": os.getpid(),
+            "reports": file.name,
+            "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
+            "packages": {package: _import_folder(package) for package in _LENT_PACKAGES},
+        }
+        path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), os.environ.get("PYTHONPATH")]))
+        pid, code = _run(command, {**os.environ, "PYTHONPATH": path, LAUNCH_VARIABLE: json.dumps(launch)})
+        reports = [json.loads(line) for line in file if line.endswith("}\n")]
+    return _conclude(reports, pid, code)
+
+
+def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
+    try:
+        # Inherited descriptors, such as a shell's <(...), must still reach the program.
+        process = subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        raise BadInput(
+            f"cannot run {command[0]!r}: {error.strerror}; try `timemachine record -- python agent.py`"
+        ) from None
+
+    def forward(number: int, frame: object) -> None:
+        # A terminal sends Ctrl-C to the program itself, and a second one would cut its clean-up short.
+        if number != signal.SIGINT or not _in_foreground():
+            process.send_signal(number)
+
+    names = ("SIGINT", "SIGTERM", "SIGHUP")
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
+    previous = {number: signal.signal(number, forward) for number in numbers}
+    try:
+        return process.pid, process.wait()
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _in_foreground() -> bool:
+    if sys.platform == "win32":
+        return True
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def _conclude(reports: list[Json], pid: int, code: int) -> Launched:
+    problems = list(dict.fromkeys(_install_advice(report) for report in reports if "problem" in report))
+    if any(report.get("refused") for report in reports):
+        raise BadInput(problems[-1])
+    exit_code = code if code >= 0 else 128 - code
+    own = [Path(report["record"]) for report in reports if "record" in report and report["pid"] == pid]
+    for replaced in own[:-1]:
+        _remove_if_empty(replaced)
+    if own:
+        _note_exit_code(own[-1], exit_code)
+    records = [Path(report["record"]) for report in reports if "record" in report]
+    reasons = [report["reason"] for report in reports if "reason" in report]
+    if reasons:
+        why_empty = reasons[-1]
+    elif any("started" in report for report in reports):
+        why_empty = "the process ended abruptly, or its record could not be written"
+    else:
+        why_empty = "its Python cannot load the recorder" if problems else _NEVER_STARTED
+    return Launched(exit_code, [folder for folder in records if folder.is_dir()], why_empty, problems)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    """The record of a launcher that replaced itself with the real program."""
+    with suppress(OSError):
+        if not (folder / layout.EVENTS_FILE).stat().st_size:
+            shutil.rmtree(folder)
+
+
+def _note_exit_code(folder: Path, exit_code: int) -> None:
+    """A process cannot see its own exit status, so it is added once the process has gone."""
+    with suppress(OSError, DamagedRecord):
+        metadata = read_metadata(folder)
+        metadata.exit_code = exit_code
+        if metadata.status != "recording":
+            metadata.status = "failed" if exit_code else "completed"
+            metadata.error = metadata.error if exit_code else None
+        write_metadata(folder, metadata)
+
+
+def _install_advice(report: Json) -> str:
+    python, version = report["python"], report["version"]
+    if tuple(map(int, version.split("."))) < (3, 11):
+        return (
+            f"{python} is Python {version}, and recording needs 3.11 or later; "
+            f"move the agent to one, then run: python -m pip install {shlex.quote(_install_source())}"
+        )
+    install = shlex.join([python, "-m", "pip", "install", _install_source()])
+    return f"{python} (Python {version}) cannot load the recorder ({report['problem']}); run: {install}"
+
+
+def _install_source() -> str:
+    """Where this copy was installed from."""
+    try:
+        origin = json.loads(
+            importlib.metadata.distribution("context-time-machine").read_text("direct_url.json") or ""
+        )
+    except (importlib.metadata.PackageNotFoundError, ValueError):
+        return "context-time-machine"
+    url: str = origin["url"]
+    if "vcs_info" in origin:
+        return f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
+    return unquote(urlsplit(url).path) if url.startswith("file:") else url
+
+
+def _import_folder(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    assert spec is not None and spec.origin is not None
+    return str(Path(spec.origin).parent.parent)

@@ -1,0 +1,263 @@
+"""One live recording: its writer, its counters, and the promise that it never harms the agent."""
+
+import os
+import re
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from types import TracebackType
+from typing import Protocol
+
+from context_time_machine._version import __version__
+from context_time_machine.recorder.credentials import CredentialFilter
+from context_time_machine.recorder.notices import notify, why_no_model_call
+from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.steps import StepCounter
+from context_time_machine.records import layout
+from context_time_machine.records.metadata import Metadata, format_time
+from context_time_machine.records.redaction import Patterns, Redactor
+from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.records.writer import RecordWriter
+from context_time_machine.user_files import user_key
+
+Write = Callable[[RecordWriter], None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    root: Path
+    name: str | None = None
+    intent: str | None = None
+    redact: Patterns = ()
+    command: list[str] = field(default_factory=lambda: list(sys.orig_argv))
+    spawned_by: str | None = None
+
+
+class OpenCall(Protocol):
+    def checkpoint(self) -> None:
+        """Write what has arrived so far."""
+
+    def close(self) -> None:
+        """Write the call's end, since nobody will read more of it."""
+
+
+def outcome_of(error: BaseException) -> str:
+    if isinstance(error, GeneratorExit):
+        return "partial"
+    return "error" if isinstance(error, Exception | SystemExit) else "cancelled"
+
+
+class _Guard:
+    """`with recording.guard:` turns a failure of our own bookkeeping into a gap in the record."""
+
+    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
+        self._on_failure = on_failure
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> bool | None:
+        if not isinstance(error, Exception):
+            return None
+        self._on_failure(error)
+        return True
+
+
+class Recording:
+    """The record is made by `open`, or else by the first write."""
+
+    def __init__(self, options: Options, *, whole_process: bool = False) -> None:
+        self.options = options
+        self.whole_process = whole_process
+        self.redactor = Redactor(user_key(), options.redact)
+        self.credentials = CredentialFilter(self.redactor)
+        self.guard = _Guard(self._mark_gap)
+        self.next_call = count(1).__next__
+        self.closed = False
+        self._is_forked = False
+        self.on_open: Callable[[Path], None] = lambda folder: None
+        self._start()
+        live_recordings.append(self)
+
+    def _start(self) -> None:
+        self._started = time.time()
+        stamp = time.strftime("%Y%m%dT%H%M%S", time.localtime(self._started))
+        self.path = layout.records_folder(self.options.root) / f"{os.getpid()}-{stamp}"
+        self.steps = StepCounter()
+        self.open_calls: dict[int, OpenCall] = {}
+        self.made_other_calls = False
+        self.last_ignored_host: str | None = None
+        self._writer: RecordWriter | None = None
+        self._has_folder = False
+        self._lock = threading.RLock()
+        self._queue: deque[Write] = deque()
+        self._writing = False
+        self._missed: dict[str, None] = {}
+        self._gaps = 0
+        self._unwritten_gap: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._writer is not None
+
+    def open(self) -> None:
+        self.write(lambda writer: None)
+
+    def join(self, name: str | None, intent: str | None, patterns: list[re.Pattern[str]]) -> None:
+        """Take in a `tm.record` block that began inside this recording. It fills in what was not given."""
+        self.redactor.patterns = list(dict.fromkeys([*self.redactor.patterns, *patterns]))
+        self.options = replace(
+            self.options, name=self.options.name or name, intent=self.options.intent or intent
+        )
+
+        def relabel(writer: RecordWriter) -> None:
+            before = (writer.metadata.name, writer.metadata.intent)
+            self._label(writer.metadata)
+            if before != (writer.metadata.name, writer.metadata.intent):
+                writer.save_metadata()
+
+        self.write(relabel)
+
+    def write(self, action: Write) -> None:
+        """Run `action` on the writer, alone, and without letting its failure reach the agent."""
+        with self._lock:
+            if self.closed:
+                return
+            self._queue.append(action)
+            # A finaliser or a signal handler can get here from inside another write.
+            if self._writing:
+                return
+            self._writing = True
+            try:
+                while self._queue:
+                    with self.guard:
+                        self._run(self._queue.popleft())
+            finally:
+                self._writing = False
+
+    def checkpoint_open_calls(self) -> None:
+        for call in list(self.open_calls.values()):
+            call.checkpoint()
+
+    def report_missed(self, kind: str, text: str) -> None:
+        """Say, once, that something could not be captured."""
+        if text not in self._missed:
+            self._missed[text] = None
+            notify(text)
+            self.write(lambda writer: _note(writer, kind, text))
+
+    def explain_empty(self, *, failed: bool) -> str:
+        return why_no_model_call(
+            failed=failed,
+            missed=next(iter(self._missed), None),
+            other_calls=self.made_other_calls,
+            host=self.last_ignored_host,
+        )
+
+    def close(self, error: BaseException | None = None) -> None:
+        for call in list(self.open_calls.values()):
+            call.close()
+        if self._writer is not None or self._gaps:
+            self.write(lambda writer: None)
+        with self._lock:
+            if self.closed:
+                return
+            self.closed = True
+            live_recordings.remove(self)
+            writer, self._writer = self._writer, None
+        if writer is not None:
+            with self.guard:
+                self._finish(writer, error)
+
+    def restart_in_child(self) -> None:
+        """After a fork: leave the parent's record alone, and start another when there is need."""
+        if self._writer is not None:
+            with suppress(OSError):
+                self._writer.abandon()
+            self.options = replace(self.options, spawned_by=self.path.name)
+        self._is_forked = True
+        self._start()
+
+    def _run(self, action: Write) -> None:
+        writer = self._writer or self._open_writer()
+        if self._unwritten_gap is not None:
+            _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
+            self._unwritten_gap = None
+        action(writer)
+
+    def _open_writer(self) -> RecordWriter:
+        if not self._has_folder:
+            self.path = layout.create_record_folder(self.options.root, self.path.name)
+            self._has_folder = True
+        metadata = Metadata(
+            id=self.path.name,
+            name="",
+            command=self.credentials.command(self.options.command),
+            cwd=self.redactor.mask(_working_folder()),
+            started_at=format_time(self._started),
+            spawned_by=self.options.spawned_by,
+            python=sys.version.split()[0],
+            recorder=__version__,
+            mask_key=self.redactor.fingerprint(""),
+        )
+        self._label(metadata)
+        self._writer = RecordWriter(self.path, metadata, self.redactor)
+        self.on_open(self.path)
+        if self._is_forked and (multiprocessing := sys.modules.get("multiprocessing.util")):
+            # A forked worker leaves by os._exit, without unwinding the block or running atexit.
+            multiprocessing.Finalize(None, self.close, exitpriority=0)
+        return self._writer
+
+    def _label(self, metadata: Metadata) -> None:
+        metadata.name = self.redactor.mask(self.options.name or _program_name(self.options.command))
+        metadata.intent = self.options.intent and self.redactor.mask(self.options.intent)
+
+    def _finish(self, writer: RecordWriter, error: BaseException | None) -> None:
+        metadata = writer.metadata
+        metadata.status = "failed" if error else "completed"
+        metadata.gaps = self._gaps
+        try:
+            self._label(metadata)
+            metadata.command = self.credentials.command(self.options.command)
+            if error:
+                metadata.error = {
+                    name: self.redactor.mask(text) for name, text in describe_error(error).items()
+                }
+        finally:
+            writer.close()
+
+    def _mark_gap(self, error: Exception) -> None:
+        cause = (error.strerror if isinstance(error, OSError) else None) or repr(error)[:200]
+        self._unwritten_gap = cause = self.redactor.mask(cause)
+        self._gaps += 1
+        if self._gaps == 1:
+            notify(
+                f"could not write to {self.path} ({cause}); the agent goes on, and the record will have a gap"
+            )
+
+
+def _note(writer: RecordWriter, kind: str, text: str) -> None:
+    writer.append({"type": "note", "time": time.time(), "kind": kind}, {"text": text})
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError:
+        return ""
+
+
+def _program_name(command: list[str]) -> str:
+    """The script or module that a Python command runs, else the command's own name."""
+    words = [Path(word).name for word in command] or ["run"]
+    if words[0].startswith("python") and "-c" not in words:
+        return next((word.removesuffix(".py") for word in words[1:] if not word.startswith("-")), words[0])
+    return words[0].removesuffix(".py")

@@ -1,0 +1,181 @@
+"""Wrap any kind of function so that its run has its own scope and can be watched.
+
+The wrapper is a plain function of the same kind as the original (sync, async, or either sort of
+generator), so that it pickles, and frameworks that inspect it see no difference.
+"""
+
+import functools
+import inspect
+import sys
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from types import CoroutineType, GeneratorType, TracebackType
+from typing import Any, TypeVar, cast
+
+from context_time_machine.recorder.scope import Scope, get_scope, set_scope
+
+F = TypeVar("F")
+
+
+class Span:
+    """One run of a wrapped function. Inside `with span:` its scope is the current one."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
+    def yielded(self, value: Any) -> None:
+        pass
+
+    def returned(self, value: Any) -> None:
+        pass
+
+    def raised(self, error: BaseException) -> None:
+        pass
+
+    def __enter__(self) -> None:
+        self._outer = get_scope()
+        set_scope(self._scope)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # A generator keeps whatever scope it was in when it paused. When the collector closes a
+        # forgotten coroutine, the current context is somebody else's and must be left alone.
+        if not isinstance(error, GeneratorExit) or get_scope() is self._scope:
+            self._scope = get_scope()
+            set_scope(self._outer)
+
+
+# Returns None when there is nothing to watch.
+Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span | None]
+
+
+def wrap(target: F, begin: Begin, decorator: str) -> F:
+    if isinstance(target, staticmethod | classmethod):
+        return cast(F, type(target)(wrap(target.__func__, begin, decorator)))
+    if isinstance(target, type) or not callable(target):
+        raise TypeError(f"{decorator} goes directly on a function, not on {type(target).__name__} objects")
+    kinds = (target, type(target).__call__)
+    if any(map(inspect.iscoroutinefunction, kinds)):
+        wrapper = _wrap_coroutine(target, begin)
+    elif any(map(inspect.isasyncgenfunction, kinds)):
+        wrapper = _wrap_async_generator(target, begin)
+    elif any(map(inspect.isgeneratorfunction, kinds)):
+        wrapper = _wrap_generator(target, begin)
+    else:
+        wrapper = _wrap_function(target, begin)
+    return cast(F, functools.update_wrapper(wrapper, target))
+
+
+def _wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        span = begin(args, kwargs)
+        if span is None:
+            return function(*args, **kwargs)
+        try:
+            with span:
+                result = function(*args, **kwargs)
+        except BaseException as error:
+            span.raised(error)
+            raise
+        # Another decorator may hide that the function is async or a generator.
+        if type(result) is CoroutineType:
+            return _await(span, lambda: result)
+        if type(result) is GeneratorType and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
+            return _iterate(span, lambda: result)
+        span.returned(result)
+        return result
+
+    return wrapper
+
+
+def _wrap_coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> Any:
+        span = begin(args, kwargs)
+        if span is None:
+            return await function(*args, **kwargs)
+        return await _await(span, lambda: function(*args, **kwargs))
+
+    return wrapper
+
+
+def _wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        span = begin(args, kwargs)
+        if span is None:
+            return (yield from function(*args, **kwargs))
+        return (yield from _iterate(span, lambda: function(*args, **kwargs)))
+
+    return wrapper
+
+
+async def _await(span: Span, start: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        with span:
+            result = await start()
+    except BaseException as error:
+        span.raised(error)
+        raise
+    span.returned(result)
+    return result
+
+
+def _iterate(span: Span, start: Callable[[], Generator[Any, Any, Any]]) -> Generator[Any, Any, Any]:
+    try:
+        generator = start()
+        resume: Callable[[Any], Any] = generator.send
+        sent = None
+        while True:
+            with span:
+                value = resume(sent)
+            span.yielded(value)
+            try:
+                resume, sent = generator.send, (yield value)
+            except GeneratorExit:
+                with span:
+                    generator.close()
+                raise
+            except BaseException as thrown:
+                resume, sent = generator.throw, thrown
+    except StopIteration as stop:
+        span.returned(stop.value)
+        return stop.value
+    except BaseException as error:
+        span.raised(error)
+        raise
+
+
+def _wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+    async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+        span = begin(args, kwargs) or Span(get_scope())
+        try:
+            generator = function(*args, **kwargs)
+            step = _first_step(generator)
+            while True:
+                with span:
+                    value = await step
+                span.yielded(value)
+                try:
+                    step = generator.asend((yield value))
+                except GeneratorExit:
+                    with span:
+                        await generator.aclose()
+                    raise
+                except BaseException as thrown:
+                    step = generator.athrow(thrown)
+        except StopAsyncIteration:
+            span.returned(None)
+        except BaseException as error:
+            span.raised(error)
+            raise
+
+    return wrapper
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Start a generator unknown to the event loop, which would close it while its wrapper does too."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -1,0 +1,51 @@
+"""Step numbers. The SDK's retries and redirects are further attempts at one step, not new steps."""
+
+import sys
+import threading
+from dataclasses import dataclass
+
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.payloads import digest
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    step: int | None
+    number: int
+    api: str | None
+
+
+def caller() -> int:
+    """The task or thread that is making a call. An SDK retries from the same one."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio and asyncio._get_running_loop():
+        return id(asyncio.current_task())
+    return threading.get_ident()
+
+
+class StepCounter:
+    def __init__(self) -> None:
+        self.count = 0
+        self._lock = threading.RLock()
+        self._failed: BoundedDict[tuple[int, bytes], Attempt] = BoundedDict(4096)
+        self._redirected: BoundedDict[tuple[int, str], Attempt] = BoundedDict(4096)
+        # Replies still being generated in the background, by id.
+        self.background: BoundedDict[str, int] = BoundedDict(4096)
+
+    def begin(self, api: str | None, generates: bool, body: bytes, is_retry: bool) -> Attempt:
+        with self._lock:
+            if is_retry and (failed := self._failed.pop((caller(), digest(body)), None)):
+                return Attempt(failed.step, failed.number + 1, failed.api)
+            if generates:
+                self.count += 1
+            return Attempt(self.count if generates else None, 1, api)
+
+    def follow_redirect(self, url: str) -> Attempt | None:
+        earlier = self._redirected.pop((caller(), url), None) if self._redirected else None
+        return earlier and Attempt(earlier.step, earlier.number + 1, earlier.api)
+
+    def may_be_retried(self, attempt: Attempt, by: int, body: bytes) -> None:
+        self._failed.put((by, digest(body)), attempt)
+
+    def was_redirected(self, attempt: Attempt, by: int, url: str) -> None:
+        self._redirected.put((by, url), attempt)

@@ -1,0 +1,92 @@
+"""Pass a response's bytes to the agent as it asks for them, showing each chunk to the exchange first."""
+
+from collections.abc import AsyncGenerator, Awaitable, Iterator
+from functools import cache
+from typing import Any
+
+from context_time_machine.recorder.exchange import Exchange
+
+
+def tee(stream_base: type, stream: Any, exchange: Exchange) -> Any:
+    """`stream_base` is the library's sync or async stream class, which its clients check for."""
+    return _tee_class(stream_base)(stream, exchange)
+
+
+@cache
+def _tee_class(stream_base: type) -> type:
+    behaviour = _AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee
+    return type("RecordedStream", (behaviour, stream_base), {})
+
+
+class _Tee:
+    def __init__(self, stream: Any, exchange: Exchange) -> None:
+        self._stream = stream
+        self._exchange = exchange
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_stream"), name)
+
+    def __del__(self) -> None:
+        # Older SDKs never close a stream that the agent walked away from.
+        if exchange := vars(self).get("_exchange"):
+            exchange.close()
+
+
+class _SyncTee(_Tee):
+    def __iter__(self) -> Iterator[bytes]:
+        exchange = self._exchange
+        try:
+            for chunk in self._stream:
+                exchange.received(chunk)
+                yield chunk
+        except GeneratorExit:
+            exchange.close()
+            raise
+        except BaseException as error:
+            exchange.failed(error)
+            raise
+        exchange.finished()
+
+    def close(self) -> None:
+        self._exchange.close()
+        self._stream.close()
+
+
+class _AsyncTee(_Tee):
+    def __aiter__(self) -> AsyncGenerator[bytes, None]:
+        return _AsyncChunks(self._stream.__aiter__(), self._exchange)
+
+    async def aclose(self) -> None:
+        self._exchange.close()
+        await self._stream.aclose()
+
+
+class _AsyncChunks(AsyncGenerator[bytes, None]):
+    """Not a real generator: the event loop would close one at the same time as the one inside it."""
+
+    def __init__(self, chunks: Any, exchange: Exchange) -> None:
+        self._chunks = chunks
+        self._exchange = exchange
+
+    def asend(self, value: None, /) -> Any:
+        return self._watch(self._chunks.__anext__())
+
+    def athrow(self, *error: Any) -> Any:
+        return self._watch(self._chunks.athrow(*error))
+
+    async def aclose(self) -> None:
+        self._exchange.close()
+        if isinstance(self._chunks, AsyncGenerator):
+            await self._chunks.aclose()
+
+    async def _watch(self, step: Awaitable[bytes]) -> bytes:
+        try:
+            chunk = await step
+        except StopAsyncIteration:
+            self._exchange.finished()
+            raise
+        except BaseException as error:
+            self._exchange.failed(error)
+            raise
+        self._exchange.received(chunk)
+        return chunk

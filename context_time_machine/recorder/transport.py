@@ -1,0 +1,122 @@
+"""The HTTP hook: a proxy around whichever transport an httpx or httpx2 client picks.
+
+It sits below auth, redirects and cookies, and above every transport, and a client looks it up on
+each attempt, so clients made before recording began are covered too.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+from context_time_machine.recorder.capture import Candidate, consider, start_exchange
+from context_time_machine.recorder.exchange import Exchange
+from context_time_machine.recorder.scope import live_recordings, recording_scope
+from context_time_machine.recorder.tee import tee
+
+# Set while a recorded request is with its transport, which may forward it through another client.
+_forwarding = ContextVar("timemachine_forwarding", default=False)
+
+
+def transport_hook(library: ModuleType) -> Callable[..., Any]:
+    def hook(wrapped: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+        transport = wrapped(*args, **kwargs)
+        return _Proxy(transport, library) if live_recordings else transport
+
+    return hook
+
+
+class _Proxy:
+    def __init__(self, transport: Any, library: ModuleType) -> None:
+        self._transport = transport
+        self._library = library
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def handle_request(self, request: Any) -> Any:
+        candidate = self._consider(request)
+        if candidate and self._must_read(candidate, request):
+            request.read()
+        exchange = candidate and self._start(candidate, request)
+        if not exchange:
+            return self._transport.handle_request(request)
+        with _Sending(exchange):
+            response = self._transport.handle_request(request)
+        return self._observe(exchange, request, response, self._library.SyncByteStream)
+
+    async def handle_async_request(self, request: Any) -> Any:
+        candidate = self._consider(request)
+        if candidate and self._must_read(candidate, request):
+            await request.aread()
+        exchange = candidate and self._start(candidate, request)
+        if not exchange:
+            return await self._transport.handle_async_request(request)
+        with _Sending(exchange):
+            response = await self._transport.handle_async_request(request)
+        return self._observe(exchange, request, response, self._library.AsyncByteStream)
+
+    def _consider(self, request: Any) -> Candidate | None:
+        with _guard():
+            return None if _forwarding.get() else consider(request)
+
+    def _must_read(self, candidate: Candidate, request: Any) -> bool:
+        """An upload stays a stream. A model call's body, or a redirect's, is in memory anyway."""
+        endpoint = candidate.endpoint
+        is_model_call = endpoint.generates and (candidate.from_sdk or not endpoint.evidence)
+        return is_model_call or isinstance(request.stream, self._library.ByteStream)
+
+    def _start(self, candidate: Candidate, request: Any) -> Exchange | None:
+        with _guard():
+            try:
+                body = request.content
+            except self._library.RequestNotRead:
+                body = None
+            return start_exchange(candidate, request.method, body)
+
+    def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> Any:
+        with exchange.recording.guard:
+            # A response that arrives already read, as from a mock transport, never streams.
+            is_read = hasattr(response, "_content")
+            encoding = None if is_read else response.headers.get("content-encoding")
+            exchange.responded(response.status_code, response.headers.raw, self._decoder(encoding))
+            if response.has_redirect_location:
+                exchange.redirected(str(request.url.join(response.headers["location"])))
+            if is_read:
+                exchange.received(response.content)
+                exchange.finished()
+            else:
+                response.stream = tee(stream_base, response.stream, exchange)
+        return response
+
+    def _decoder(self, encoding: str | None) -> Callable[[bytes], bytes]:
+        """The library's own decoder, so that we can read whatever it offered to accept."""
+        if not encoding:
+            return bytes
+        decoder = self._library.Response(200, headers={"content-encoding": encoding}, stream=())
+        decode = decoder._get_content_decoder().decode
+
+        def decode_chunk(chunk: bytes) -> bytes:
+            decoded = decode(chunk)
+            return decoded if isinstance(decoded, bytes) else b"".join(decoded)
+
+        return decode_chunk
+
+
+class _Sending:
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+
+    def __enter__(self) -> None:
+        _forwarding.set(True)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _forwarding.set(False)
+        if error is not None:
+            self._exchange.failed(error)
+
+
+def _guard() -> AbstractContextManager[None, bool | None]:
+    recording = recording_scope().recording
+    return recording.guard if recording else suppress(Exception)
