@@ -1,0 +1,1 @@
+"""Read sessions and compare their contexts. No terminal, and no model calls."""

@@ -1,0 +1,42 @@
+"""What is worked out about a record as a whole, once, and only when something needs it."""
+
+from functools import cached_property
+
+from context_time_machine.analysis.agents import infer_agents
+from context_time_machine.analysis.context import ContextReader
+from context_time_machine.analysis.tool_runs import ToolRun, steps_of_events
+from context_time_machine.records.reader import Record
+
+
+class RecordIndex:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.contexts = ContextReader(record)
+
+    def named_agent(self, step: int) -> str | None:
+        return self.record.attempts[step][0].start.fields.get("agent")
+
+    @cached_property
+    def inferred_agents(self) -> dict[int, str]:
+        unnamed = [step for step in sorted(self.record.attempts) if self.named_agent(step) is None]
+        return infer_agents((step, self.contexts.context(step).messages) for step in unnamed)
+
+    @cached_property
+    def event_steps(self) -> list[int | None]:
+        return steps_of_events(self.record.events)
+
+    @cached_property
+    def tool_runs(self) -> dict[int, ToolRun]:
+        """By call number."""
+        return {
+            number: ToolRun(self.record, call, self.event_steps[call.start.number - 1])
+            for number, call in self.record.calls.items()
+            if call.start.type == "tool_start"
+        }
+
+    @cached_property
+    def tool_runs_by_step(self) -> dict[int | None, list[ToolRun]]:
+        by_step: dict[int | None, list[ToolRun]] = {}
+        for run in self.tool_runs.values():
+            by_step.setdefault(run.step, []).append(run)
+        return by_step

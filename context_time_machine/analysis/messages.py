@@ -1,0 +1,78 @@
+"""Messages and tool definitions as a person reads them."""
+
+from functools import cached_property
+from typing import Any
+
+from context_time_machine.analysis.tokens import TokenCounter
+from context_time_machine.providers.family import tool_name
+from context_time_machine.providers.neutral import Utterance
+from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.jsonio import Json
+
+
+class Message:
+    """One message. Steps that sent the same message share one object, so it is counted once."""
+
+    def __init__(self, utterance: Utterance, counter: TokenCounter) -> None:
+        self.role = utterance.role
+        self.parts = utterance.parts
+        self.utterance = utterance
+        # Equal for messages that say the same, whatever their API family or cache markers.
+        self.key = hash((utterance.role, utterance.parts, utterance.name))
+        self._counter = counter
+
+    @cached_property
+    def content(self) -> str:
+        return "\n".join(part.render() for part in self.parts)
+
+    @cached_property
+    def token_count(self) -> int:
+        """Tokens of text. Media is left out: only the provider knows what it costs."""
+        return self._counter.count("\n".join(part.render() for part in self.parts if part.kind != "media"))
+
+    @property
+    def metadata(self) -> Json:
+        labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
+        return {name: value for name, value in labels.items() if value}
+
+    @cached_property
+    def call_ids(self) -> frozenset[str]:
+        return frozenset(part.call_id for part in self.parts if part.call_id)
+
+    def to_dict(self) -> Json:
+        parts = [
+            {
+                name: value
+                for name in part.__match_args__
+                if (value := getattr(part, name)) not in (None, False)
+            }
+            for part in self.parts
+        ]
+        return {
+            "role": self.role.value,
+            "content": self.content,
+            "token_count": self.token_count,
+            "parts": parts,
+            "metadata": self.metadata,
+        }
+
+    def __repr__(self) -> str:
+        return f"Message({self.role.value}, {self.content[:60]!r})"
+
+
+class ToolDefinition:
+    def __init__(self, definition: Any, counter: TokenCounter) -> None:
+        self.name = tool_name(definition)
+        self.definition = definition
+        self._counter = counter
+
+    @cached_property
+    def text(self) -> str:
+        return as_text(self.definition)
+
+    @cached_property
+    def token_count(self) -> int:
+        return self._counter.count(self.text)
+
+    def to_dict(self) -> Json:
+        return {"name": self.name, "definition": self.definition, "token_count": self.token_count}

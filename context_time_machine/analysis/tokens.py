@@ -1,0 +1,81 @@
+"""Count tokens, and say how good the count is."""
+
+import math
+import os
+import re
+from functools import cache, cached_property
+from typing import Literal
+
+import tiktoken
+
+from context_time_machine.analysis.vocabulary import VOCABULARIES, Unavailable, find_or_download
+
+_STAND_IN_ENCODING = "o200k_base"
+# tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
+_LONG_RUN = re.compile(r"(?<!\S)\S{2000,}|(?<!\s)\s{2000,}")
+_RUN_PIECE = 1000
+
+
+class TokenCounter:
+    """The vocabulary loads at the first count. Without one, four bytes count as a token."""
+
+    def __init__(self, models_encoding: str | None) -> None:
+        self._name = models_encoding or _STAND_IN_ENCODING
+        self._is_models_own = models_encoding is not None
+
+    @property
+    def quality(self) -> Literal["counted", "estimated"]:
+        return "counted" if self._is_models_own and not isinstance(self._encoding, str) else "estimated"
+
+    @property
+    def method(self) -> str:
+        if isinstance(self._encoding, str):
+            return f"estimated from length (no tiktoken vocabulary: {self._encoding})"
+        return f"{self.quality} with {self._name}"
+
+    def count(self, text: str) -> int:
+        encoding = self._encoding
+        if isinstance(encoding, str):
+            return math.ceil(len(text.encode(errors="replace")) / 4)
+        cuts = [cut for run in _LONG_RUN.finditer(text) for cut in range(*run.span(), _RUN_PIECE)[1:]]
+        pieces = (text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))
+        return sum(len(encoding.encode_ordinary(piece)) for piece in pieces)
+
+    @cached_property
+    def _encoding(self) -> tiktoken.Encoding | str:
+        """The encoding, or the reason that there is none."""
+        try:
+            folder = find_or_download(VOCABULARIES[self._name])
+        except Unavailable as reason:
+            return str(reason)
+        # The variable is the only way to tell tiktoken where to look.
+        before = os.environ.get("TIKTOKEN_CACHE_DIR")
+        os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+        try:
+            return tiktoken.get_encoding(self._name)
+        finally:
+            if before is None:
+                del os.environ["TIKTOKEN_CACHE_DIR"]
+            else:
+                os.environ["TIKTOKEN_CACHE_DIR"] = before
+
+
+class TokenCounters:
+    """One counter for each encoding that a session's models need."""
+
+    def __init__(self) -> None:
+        self._counters = {own: TokenCounter(own) for own in (*VOCABULARIES, None)}
+
+    def for_model(self, model: str | None) -> TokenCounter:
+        return self._counters[_encoding_of(model or "")]
+
+
+@cache
+def _encoding_of(model: str) -> str | None:
+    # Gateways put the vendor first, as in openai/gpt-4o; tiktoken does not know point releases.
+    name = re.sub(r"^gpt-5\.\d+", "gpt-5", model.rpartition("/")[2].removeprefix("openai."))
+    try:
+        encoding = tiktoken.encoding_name_for_model(name)
+    except KeyError:
+        return None
+    return encoding if encoding in VOCABULARIES else None
