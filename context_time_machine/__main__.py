@@ -1,0 +1,4 @@
+from context_time_machine.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The `timemachine` command. Commands import what they need when they run, so `--help` is quick."""
+
+import io
+import os
+import sys
+
+import click
+
+from context_time_machine._version import __version__
+from context_time_machine.cli import inspect, manage, record
+from context_time_machine.cli.common import directory_option
+from context_time_machine.errors import TimeMachineError
+
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+@click.group(
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="REC is a record's id, a unique prefix of it, its name (the newest), `last`, or its path.",
+)
+@directory_option
+@click.version_option(__version__, prog_name="timemachine")
+@click.pass_context
+def timemachine(context: click.Context) -> None:
+    """Record an LLM agent, travel to any step, and see exactly what the model saw."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+for _command in (
+    record.demo,
+    record.record,
+    inspect.replay,
+    inspect.show,
+    inspect.diff,
+    manage.sessions,
+    manage.delete,
+    manage.clear,
+):
+    timemachine.add_command(_command)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = timemachine.main(prog_name="timemachine", standalone_mode=False)
+        sys.stdout.flush()
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "timemachine"
+        status = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`")
+    except TimeMachineError as error:
+        status = _fail(str(error))
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = _BROKEN_PIPE
+    except OSError as error:
+        status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}")
+    except (click.Abort, KeyboardInterrupt):
+        status = _INTERRUPTED
+    sys.exit(status)
+
+
+def _fail(message: str) -> int:
+    from context_time_machine.replay.views.text import safe
+
+    click.echo(f"error: {safe(' '.join(message.splitlines()))}", err=True)
+    return _BAD_INPUT

@@ -1,0 +1,35 @@
+"""Options and output that the commands share."""
+
+import json
+from typing import Any
+
+import click
+
+_DIRECTORY = "timemachine.directory"
+
+
+def _remember_directory(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    if value:
+        context.meta[_DIRECTORY] = value
+
+
+# Accepted before the command's name and after it.
+directory_option = click.option(
+    "--dir",
+    metavar="DIR",
+    expose_value=False,
+    callback=_remember_directory,
+    help="Where records are kept.  [default: $TIMEMACHINE_DIR, else .timemachine]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+record_argument = click.argument("reference", metavar="REC")
+
+
+def directory() -> str | None:
+    chosen: str | None = click.get_current_context().meta.get(_DIRECTORY)
+    return chosen
+
+
+def print_json(document: Any) -> None:
+    # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
+    click.echo(json.dumps(document, indent=2).replace("\x7f", "\\u007f"))

@@ -1,0 +1,90 @@
+"""Commands that list and remove records."""
+
+import sys
+
+import click
+
+from context_time_machine.cli.common import (
+    directory,
+    directory_option,
+    json_option,
+    print_json,
+    record_argument,
+)
+from context_time_machine.errors import BadInput
+
+
+@click.command()
+@json_option
+@directory_option
+def sessions(as_json: bool) -> None:
+    """List records, newest first."""
+    from dataclasses import asdict
+
+    from context_time_machine.records import layout, store
+
+    records = store.sessions(dir=directory())
+    if as_json:
+        print_json(
+            [
+                asdict(each) | {"started_at": each.started_at.isoformat(), "path": str(each.path)}
+                for each in records
+            ]
+        )
+    elif records:
+        from context_time_machine.replay.terminal import Terminal
+        from context_time_machine.replay.views.records import sessions_view
+
+        terminal = Terminal()
+        terminal.show(sessions_view(records, terminal.width))
+    else:
+        click.echo(f"No records in {layout.store_root(directory())}.")
+        click.echo("Make one with `timemachine record -- python agent.py`, or try `timemachine demo`.")
+
+
+@click.command()
+@record_argument
+@json_option
+@directory_option
+def delete(reference: str, as_json: bool) -> None:
+    """Remove a record."""
+    from context_time_machine.records import store
+
+    deleted = store.delete(reference, dir=directory())
+    if as_json:
+        print_json({"deleted": [deleted]})
+    else:
+        click.echo(f"Deleted {deleted}.")
+
+
+@click.command()
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@json_option
+@directory_option
+def clear(yes: bool, as_json: bool) -> None:
+    """Remove every record, except those still being written."""
+    from context_time_machine.records import layout, store
+    from context_time_machine.replay.views.text import plural
+
+    records = store.sessions(dir=directory())
+    kept = [each.id for each in records if each.status == "recording"]
+    doomed = [each.path for each in records if each.status != "recording"]
+    if doomed and not yes:
+        click.echo(
+            f"Delete {plural(len(doomed), 'record')} in {layout.store_root(directory())}? [y/N] ",
+            nl=False,
+            err=True,
+        )
+        answer = sys.stdin.readline()
+        if not answer:
+            raise BadInput("nobody answered, so nothing was deleted; pass --yes to delete without asking")
+        if answer.strip().lower() not in ("y", "yes"):
+            doomed = []
+    deleted = [store.delete(path, dir=directory()) for path in doomed]
+    if as_json:
+        print_json({"deleted": deleted, "recording": kept})
+    else:
+        click.echo(
+            f"Deleted {plural(len(deleted), 'record')}."
+            + (f" Kept {len(kept)} still recording." if kept else "")
+        )

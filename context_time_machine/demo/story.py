@@ -1,0 +1,69 @@
+"""Record the demo agent's good run and bad run, and say what happened in them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from openai import DefaultHttpxClient, OpenAI
+from rich.text import Text
+
+from context_time_machine.analysis.session import load
+from context_time_machine.demo import stand_in
+from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
+from context_time_machine.demo.desk import ORDERS, RefundDesk
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.blocks import Run, record
+from context_time_machine.records.layout import Directory
+from context_time_machine.replay.views.text import ADDED, BOLD, DIM, REMOVED, line
+
+KEEP_MESSAGES = 58
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    desk: RefundDesk
+
+
+def record_both_runs(directory: Directory) -> tuple[Outcome, Outcome]:
+    def run_agent(name: str, intent: str, keep_messages: int | None) -> Outcome:
+        with record(name, intent=intent, dir=directory) as run:
+            desk = work_tickets(client, stand_in.MODEL, keep_messages=keep_messages)
+        if not run.path.is_dir():
+            raise BadInput(f"cannot write records to {run.path.parent}; choose another folder with --dir")
+        return Outcome(run, desk)
+
+    # No proxy from the environment: the stand-in is on this machine.
+    http_client = DefaultHttpxClient(trust_env=False)
+    with stand_in.serving() as url, OpenAI(base_url=url, api_key="none", http_client=http_client) as client:
+        return (
+            run_agent("demo-good", "Settle the tickets with the whole history", None),
+            run_agent(
+                "demo-bad", f"Settle the tickets with the last {KEEP_MESSAGES} messages", KEEP_MESSAGES
+            ),
+        )
+
+
+def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
+    yield line((f"A refund agent worked {len(ORDERS)} tickets, twice. It was first told:", BOLD))
+    yield line(f'  "{DECISION}"')
+    yield line(("Its tools and the openai SDK are real; its model is a scripted stand-in.", DIM))
+    yield Text()
+    order = ORDERS[-1]
+    for name, outcome in (("demo-good", good), ("demo-bad ", bad)):
+        if outcome.desk.refunded.get(order.id, 0) > APPROVAL_LIMIT:
+            yield line(
+                f"  {name}  ", (f"paid out ${order.amount:,} for a {order.item}, with no approval", REMOVED)
+            )
+        else:
+            yield line(f"  {name}  ", (f"sent the ${order.amount:,} {order.item} to a manager", ADDED))
+    step = load(bad.run.path).tool_runs[-1].step
+    yield Text()
+    yield line(("Why did demo-bad forget? Try:", BOLD))
+    for command, purpose in (
+        ("timeline", "see where messages left the context"),
+        ("search need approval", "find the steps that held the rule"),
+        (f"diff 1 {step}", "compare the first context with the one that went wrong"),
+        (f"context {step}", "read what the model saw there"),
+    ):
+        yield line(f"  {command:<22}", (purpose, DIM))
+    yield Text()

@@ -1,0 +1,1 @@
+"""Travel through a session: the cursor, the views that the CLI and the shell share, and the shell."""

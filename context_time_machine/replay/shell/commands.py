@@ -1,0 +1,184 @@
+"""The shell's commands. Each docstring is its line in `help`."""
+
+from collections.abc import Callable, Iterable, Iterator
+
+from rich.text import Text
+
+from context_time_machine.analysis.diff import diff, previous_turn
+from context_time_machine.analysis.search import search
+from context_time_machine.analysis.session import load
+from context_time_machine.errors import BadInput
+from context_time_machine.replay.cursor import Cursor
+from context_time_machine.replay.shell.registry import (
+    Registry,
+    State,
+    UsageError,
+    numbers,
+    take_word,
+    unquote,
+)
+from context_time_machine.replay.views.diff import diff_view
+from context_time_machine.replay.views.events import event_line, event_view
+from context_time_machine.replay.views.records import banner, info_view
+from context_time_machine.replay.views.search import search_view
+from context_time_machine.replay.views.steps import message_view, step_view
+from context_time_machine.replay.views.text import BOLD, DIM, line
+from context_time_machine.replay.views.timeline import timeline_view
+
+REPLAY = Registry()
+
+_LIST_REACH = 10
+
+
+@REPLAY.command("next [N]", "n")
+def _next(state: State, arguments: str) -> Iterable[Text]:
+    """Go forward one event, or N"""
+    return _move(state, state.cursor.move, _distance(arguments), "event")
+
+
+@REPLAY.command("prev [N]", "p")
+def _prev(state: State, arguments: str) -> Iterable[Text]:
+    """Go back one event, or N"""
+    return _move(state, state.cursor.move, -_distance(arguments), "event")
+
+
+@REPLAY.command("goto N")
+def _goto(state: State, arguments: str) -> Iterable[Text]:
+    """Go to event N"""
+    state.cursor.goto(*numbers(arguments, least=1))
+    return _here(state)
+
+
+@REPLAY.command("step-next [N]", "sn")
+def _step_next(state: State, arguments: str) -> Iterable[Text]:
+    """Go forward one step, or N"""
+    return _move(state, state.cursor.move_steps, _distance(arguments), "step")
+
+
+@REPLAY.command("step-prev [N]", "sp")
+def _step_prev(state: State, arguments: str) -> Iterable[Text]:
+    """Go back one step, or N"""
+    return _move(state, state.cursor.move_steps, -_distance(arguments), "step")
+
+
+@REPLAY.command("step N")
+def _step(state: State, arguments: str) -> Iterable[Text]:
+    """Go to step N"""
+    state.cursor.goto_step(*numbers(arguments, least=1))
+    return _here(state)
+
+
+@REPLAY.command("list [all]", "l", words=("all",))
+def _list(state: State, arguments: str) -> Iterator[Text]:
+    """The events around this one, or all of them"""
+    everything, rest = take_word(arguments, "all")
+    numbers(rest, most=0)
+    cursor = state.cursor
+    first = max(0, min(cursor.event.number - _LIST_REACH, len(cursor.events) - 2 * _LIST_REACH))
+    events = cursor.events if everything else cursor.events[first : first + 2 * _LIST_REACH]
+    for event in events:
+        yield event_line(
+            cursor.session, event, state.width, "> " if event.number == cursor.position else "  "
+        )
+    if len(events) < len(cursor.events):
+        yield line((f"{len(events)} of {len(cursor.events):,} events; `list all` shows the rest", DIM))
+
+
+@REPLAY.command("timeline", "t")
+def _timeline(state: State, arguments: str) -> Iterable[Text]:
+    """Every step: its size, what left the context, the reply"""
+    numbers(arguments, most=0)
+    return timeline_view(state.cursor.session, state.width, state.cursor.step)
+
+
+@REPLAY.command("context [N] [full]", "c", words=("full",))
+def _context(state: State, arguments: str) -> Iterable[Text]:
+    """What the model saw at this step, or at step N"""
+    full, rest = take_word(arguments, "full", "all")
+    turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
+    return step_view(turn, state.width, full=full)
+
+
+@REPLAY.command("show [I]")
+def _show(state: State, arguments: str) -> Iterable[Text]:
+    """Message I of this step in full, or else this event"""
+    if arguments:
+        return message_view(state.cursor.turn, *numbers(arguments))
+    return event_view(state.cursor.session, state.cursor.event, state.width)
+
+
+@REPLAY.command("diff [A] [B] [full]", "d", words=("full",))
+def _diff(state: State, arguments: str) -> Iterable[Text]:
+    """From step A (the previous) to step B (this one)"""
+    full, rest = take_word(arguments, "full", "all")
+    steps = numbers(rest, most=2)
+    session = state.cursor.session
+    if len(steps) < 2:
+        steps.append(state.cursor.turn.turn_number)
+    if len(steps) < 2:
+        previous = previous_turn(session, state.cursor.turn)
+        if previous is None:
+            raise BadInput(f"step {steps[0]} is its agent's first; go to a later one, or use `diff A B`")
+        steps.insert(0, previous.turn_number)
+    unfold = f"`diff {steps[0]} {steps[1]} full`"
+    return diff_view(diff(session, *steps), state.width, full=full, how_to_unfold=unfold)
+
+
+@REPLAY.command("search TEXT")
+def _search(state: State, arguments: str) -> Iterable[Text]:
+    """Where a text appears, and at which steps"""
+    query = unquote(arguments)
+    if not query.strip():
+        raise UsageError("the text is missing")
+    return search_view(query, search(state.cursor.session, query), state.width)
+
+
+@REPLAY.command("open REC")
+def _open(state: State, arguments: str) -> Iterable[Text]:
+    """Switch to another record"""
+    if not arguments:
+        raise UsageError("the record is missing")
+    state.cursor = Cursor(load(unquote(arguments), dir=state.directory))
+    return banner(state.cursor.session)
+
+
+@REPLAY.command("info")
+def _info(state: State, arguments: str) -> Iterable[Text]:
+    """The record's command, status, models and totals"""
+    numbers(arguments, most=0)
+    return info_view(state.cursor.session)
+
+
+@REPLAY.command("help [COMMAND]", "?")
+def _help(state: State, arguments: str) -> Iterator[Text]:
+    """This list"""
+    for command in [REPLAY.find(arguments)] if arguments else REPLAY.commands:
+        yield line(
+            (f"{command.usage:<20}", BOLD),
+            (f"{command.aliases[0] if command.aliases else '':<4}", DIM),
+            command.summary,
+        )
+
+
+@REPLAY.command("quit", "q", "exit")
+def _quit(state: State, arguments: str) -> Iterable[Text]:
+    """Leave (also Ctrl-D)"""
+    state.finished = True
+    return []
+
+
+def _distance(arguments: str) -> int:
+    distance = next(iter(numbers(arguments)), 1)
+    if distance < 1:
+        raise UsageError("N must be 1 or more")
+    return distance
+
+
+def _move(state: State, move: Callable[[int], bool], distance: int, unit: str) -> list[Text]:
+    if move(distance):
+        return _here(state)
+    return [line((f"There is no {'later' if distance > 0 else 'earlier'} {unit}.", DIM))]
+
+
+def _here(state: State) -> list[Text]:
+    return [event_line(state.cursor.session, state.cursor.event, state.width)]

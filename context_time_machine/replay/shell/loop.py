@@ -1,0 +1,51 @@
+"""Read commands, from a person or from a pipe, and show what they give."""
+
+import sys
+from collections.abc import Iterable, Iterator
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import TimeMachineError
+from context_time_machine.records.layout import Directory
+from context_time_machine.replay.cursor import Cursor
+from context_time_machine.replay.shell.commands import REPLAY
+from context_time_machine.replay.shell.registry import State
+from context_time_machine.replay.terminal import Terminal
+from context_time_machine.replay.views.records import banner
+from context_time_machine.replay.views.text import DIM, REMOVED, line
+
+PROMPT = "(replay) "
+
+
+def run_shell(session: Session, directory: Directory) -> None:
+    state = State(Cursor(session), directory)
+    terminal = Terminal()
+    terminal.show(banner(session))
+    is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
+    commands: Iterable[str]
+    if is_interactive:
+        from context_time_machine.replay.shell.prompt import ask
+
+        commands = ask(PROMPT, state, REPLAY)
+    else:
+        commands = _from_pipe(terminal)
+    for entered in commands:
+        state.width = terminal.width
+        try:
+            terminal.show(REPLAY.dispatch(state, entered))
+        except TimeMachineError as error:
+            terminal.show([line((f"error: {error}", REMOVED))])
+        except KeyboardInterrupt:
+            if not is_interactive:
+                raise
+            terminal.show([line(("Cancelled.", DIM))])
+        if state.finished:
+            return
+
+
+def _from_pipe(terminal: Terminal) -> Iterator[str]:
+    for raw in sys.stdin.buffer:
+        entered = raw.decode("utf-8-sig", errors="replace").strip()
+        if entered and not entered.startswith("#"):
+            # Echoed, so that the output reads like a session at the prompt.
+            terminal.show([line((PROMPT, DIM), entered)])
+            yield entered

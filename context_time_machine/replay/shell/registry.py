@@ -1,0 +1,95 @@
+"""One table of commands, which drives dispatch, aliases, help and completion."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from context_time_machine.errors import BadInput
+from context_time_machine.records.layout import Directory
+from context_time_machine.replay.cursor import Cursor
+
+
+@dataclass(slots=True)
+class State:
+    cursor: Cursor
+    directory: Directory
+    width: int = 80
+    finished: bool = False
+
+
+Handler = Callable[[State, str], Iterable[Text]]
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """`usage` is the name, then the arguments. `words` are completions for those."""
+
+    usage: str
+    aliases: tuple[str, ...]
+    words: tuple[str, ...]
+    run: Handler
+
+    @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    @property
+    def summary(self) -> str:
+        return self.run.__doc__ or ""
+
+
+class UsageError(BadInput):
+    """The dispatcher adds the command's usage to the message."""
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.commands: list[Command] = []
+
+    def command(self, usage: str, *aliases: str, words: tuple[str, ...] = ()) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            self.commands.append(Command(usage, aliases, words, handler))
+            return handler
+
+        return register
+
+    def find(self, name: str) -> Command:
+        for command in self.commands:
+            if name.lower() in (command.name, *command.aliases):
+                return command
+        close = difflib.get_close_matches(name.lower(), [command.name for command in self.commands], 1)
+        hint = f"did you mean `{close[0]}`?" if close else "`help` lists the commands"
+        raise BadInput(f"unknown command {name!r}; {hint}")
+
+    def dispatch(self, state: State, entered: str) -> list[Text]:
+        name, *rest = entered.split(None, 1)
+        command = self.find(name)
+        try:
+            return list(command.run(state, "".join(rest).strip()))
+        except UsageError as error:
+            raise BadInput(f"{error}; usage: {command.usage}") from None
+
+
+def numbers(arguments: str, *, least: int = 0, most: int = 1) -> list[int]:
+    words = arguments.split()
+    if not least <= len(words) <= most:
+        raise UsageError("a number is missing" if len(words) < least else "too many arguments")
+    try:
+        return [int(word) for word in words]
+    except ValueError:
+        raise UsageError(
+            f"expected {'a number' if len(words) == 1 else 'numbers'}, not {arguments!r}"
+        ) from None
+
+
+def take_word(arguments: str, *spellings: str) -> tuple[bool, str]:
+    """Whether a keyword such as `full` is among the arguments, and the rest of them."""
+    words = arguments.split()
+    rest = [word for word in words if word.lstrip("-") not in spellings]
+    return len(rest) < len(words), " ".join(rest)
+
+
+def unquote(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text

@@ -1,0 +1,120 @@
+"""Events: one line each, or one in full."""
+
+import json
+from collections.abc import Iterator
+from urllib.parse import urlsplit
+
+from rich.text import Text
+
+from context_time_machine.analysis.context import read_response
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.tool_runs import show_arguments, show_value
+from context_time_machine.analysis.turn import call_error
+from context_time_machine.records.events import Call, Event
+from context_time_machine.records.value_decoder import decode_value
+from context_time_machine.replay.views.steps import reply_view, step_view, tokens_of, tool_run_view
+from context_time_machine.replay.views.text import (
+    BOLD,
+    CHANGED,
+    DIM,
+    REMOVED,
+    Piece,
+    block,
+    line,
+    plural,
+    seconds,
+    squeeze,
+)
+
+
+def event_line(session: Session, event: Event, width: int, marker: str = "") -> Text:
+    step = session.index.event_steps[event.number - 1]
+    call = _call_of(session, event)
+    agent = call.start.fields.get("agent") if call else None
+    place = " · ".join(filter(None, [f"event {event.number}", f"step {step}" if step else None, agent]))
+    return line(marker, (f"[{place}] ", DIM), *_summary(session, event, call), width=width)
+
+
+def event_view(session: Session, event: Event, width: int) -> Iterator[Text]:
+    yield event_line(session, event, width)
+    call, record = _call_of(session, event), session.index.record
+    if call is None:
+        yield from block(str(event.fields.get("text", "")))
+    elif call.start.type == "tool_start":
+        yield from tool_run_view(session.index.tool_runs[event.fields["call"]])
+    elif event.type == "request" and "step" in event.fields:
+        yield from step_view(session.turn(event.fields["step"]), width, full=True)
+    elif step := _answered_step(session, call):
+        yield from reply_view(session.turn(step), width, full=True)
+    else:
+        body = record.request(call) if event.type == "request" else read_response(record, call)
+        if event.fields.get("body_omitted"):
+            yield line(("The body was a file or too large, and was not kept.", DIM))
+        elif body is not None:
+            yield from block(
+                body if isinstance(body, str) else json.dumps(body, indent=2, ensure_ascii=False)
+            )
+
+
+def _call_of(session: Session, event: Event) -> Call | None:
+    return session.index.record.calls.get(event.fields.get("call", 0))
+
+
+def _answered_step(session: Session, call: Call) -> int | None:
+    step = call.start.fields.get("step") or call.start.fields.get("polls")
+    is_final = step in session.index.record.attempts and session.index.contexts.final_call(step) is call
+    return step if is_final else None
+
+
+def _summary(session: Session, event: Event, call: Call | None) -> list[Piece]:
+    if call is None:
+        return [(f"{event.type} ", BOLD), (str(event.fields.get("text", "")), CHANGED)]
+    if call.start.type == "tool_start":
+        return _tool_summary(session, event)
+    if event.type == "request":
+        return _request_summary(session, event)
+    return _response_summary(session, event, call)
+
+
+def _request_summary(session: Session, event: Event) -> list[Piece]:
+    fields = event.fields
+    if "step" not in fields:
+        return [("request ", BOLD), f"{fields['method']} {urlsplit(fields['url']).path}"]
+    turn = session.turn(fields["step"])
+    facts = [
+        turn.model_id or "unknown model",
+        plural(len(turn.messages), "message"),
+        f"{tokens_of(turn)} tokens",
+    ]
+    if "attempt" in fields:
+        facts.append(f"attempt {fields['attempt']}")
+    return [("request ", BOLD), " · ".join(facts)]
+
+
+def _response_summary(session: Session, event: Event, call: Call) -> list[Piece]:
+    fields = event.fields
+    pieces: list[Piece] = [("response ", BOLD), seconds(fields.get("duration", 0))]
+    if fields.get("outcome") in ("partial", "cancelled"):
+        pieces.append((f" · {fields['outcome']}", CHANGED))
+    if error := call_error(call, read_response(session.index.record, call)):
+        return [*pieces, (f" · {squeeze(error)}", REMOVED)]
+    if step := _answered_step(session, call):
+        said = " ".join(message.content for message in session.turn(step).reply)
+        return [*pieces, f" · {squeeze(said) or '(empty)'}"]
+    return [*pieces, f" · HTTP {fields.get('status')}"]
+
+
+def _tool_summary(session: Session, event: Event) -> list[Piece]:
+    run = session.index.tool_runs[event.fields["call"]]
+    if event.type == "tool_start":
+        return [("tool ", BOLD), squeeze(f"{run.name}({show_arguments(run.arguments)})")]
+    if event.type == "tool_yield":
+        value = decode_value(session.index.record.value(event, "value"))
+        return [("yield ", BOLD), f"{run.name} → {squeeze(show_value(value))}"]
+    head: list[Piece] = [("result ", BOLD), f"{run.name} {seconds(run.duration or 0)} "]
+    if run.error:
+        return [*head, (f"raised {squeeze(run.error)}", REMOVED)]
+    return [
+        *head,
+        ("closed early", CHANGED) if run.status == "partial" else f"→ {squeeze(show_value(run.result))}",
+    ]

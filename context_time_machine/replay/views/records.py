@@ -1,0 +1,109 @@
+"""Whole records: the list of them, and the facts about one."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.records.store import RecordSummary
+from context_time_machine.records.value_decoder import describe_exception
+from context_time_machine.replay.views.text import (
+    ADDED,
+    BOLD,
+    CHANGED,
+    DIM,
+    REMOVED,
+    block,
+    line,
+    plural,
+    safe,
+    seconds,
+    squeeze,
+)
+
+_STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
+
+
+def sessions_view(records: list[RecordSummary], width: int) -> Iterator[Text]:
+    rows = [["id", "name", "status", "steps", "tokens", "time"]]
+    for record in records:
+        duration = "" if record.duration is None else seconds(record.duration)
+        counts = ["", ""] if record.problem else [f"{record.steps:,}", f"{record.tokens:,}"]
+        rows.append([record.id, record.name, record.status, *counts, duration])
+    name_room = max(12, width - max(len(row[0]) for row in rows) - 38)
+    rows = [[safe(row[0]), safe(squeeze(row[1], name_room)), *row[2:]] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        gaps = [" " * (size - cell_len(cell)) for cell, size in zip(row, widths, strict=True)]
+        cells = [
+            cell + gap if i < 3 else gap + cell for i, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        ]
+        styles = ["", "", _STATUS_STYLES.get(row[2], REMOVED), "", "", DIM] if number else [BOLD] * len(row)
+        text = Text("  ").join(line(piece) for piece in zip(cells, styles, strict=True))
+        text.rstrip()
+        yield text
+    yield from (line((record.problem, DIM)) for record in records if record.problem)
+
+
+def banner(session: Session) -> Iterator[Text]:
+    metadata = session.index.record.metadata
+    tokens = metadata.totals.input_tokens + metadata.totals.output_tokens
+    facts = [
+        plural(session.turn_count, "step"),
+        metadata.duration is not None and seconds(metadata.duration),
+        tokens and plural(tokens, "token"),
+    ]
+    summary = ", ".join(fact for fact in facts if isinstance(fact, str))
+    yield line(("[replay] ", DIM), (session.session_id, BOLD), f" {squeeze(session.name)} ({summary})")
+    yield from cautions(session)
+
+
+def cautions(session: Session) -> Iterator[Text]:
+    """What a reader should know before trusting the record to be the whole run."""
+    metadata = session.index.record.metadata
+    if metadata.status == "failed":
+        cause = describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"
+        yield line((f"The run failed: {squeeze(cause)}", REMOVED))
+    elif metadata.status == "incomplete":
+        yield line(("The record is incomplete: its process died, or its end was cut off.", CHANGED))
+    elif metadata.status == "recording":
+        yield line(("The run is still being recorded; open it again to see more.", CHANGED))
+    if metadata.gaps:
+        yield line((f"The record has gaps: {plural(metadata.gaps, 'write')} failed.", CHANGED))
+    notes = (event.fields for event in session.index.record.events if event.type == "note")
+    yield from (line((f"Note: {note['text']}", CHANGED)) for note in notes if note["kind"] != "gap")
+
+
+def info_view(session: Session) -> Iterator[Text]:
+    metadata = session.index.record.metadata
+    totals = metadata.totals
+
+    def tally(names: Counter[str]) -> str:
+        return ", ".join(f"{name} ({count:,})" for name, count in names.most_common())
+
+    facts = {
+        "id": session.session_id,
+        "name": session.name,
+        "intent": metadata.intent,
+        "status": metadata.status,
+        "command": shlex.join(metadata.command),
+        "cwd": metadata.cwd,
+        "started": f"{metadata.started.astimezone():%Y-%m-%d %H:%M:%S %Z}",
+        "duration": metadata.duration is not None and seconds(metadata.duration),
+        "steps": f"{session.turn_count:,} ({plural(totals.events, 'event')})",
+        "tokens": f"{totals.input_tokens:,} in, {totals.output_tokens:,} out, as reported",
+        "models": tally(Counter(turn.model_id or "unknown" for turn in session.turns)),
+        "agents": tally(Counter(turn.agent_name for turn in session.turns)),
+        "tools": tally(Counter(run.name for run in session.tool_runs)),
+        "child of": metadata.spawned_by,
+        "path": str(session.path),
+    }
+    yield from (
+        line((f"{name:<9}", BOLD), value) for name, value in facts.items() if isinstance(value, str) and value
+    )
+    yield from cautions(session)
+    if metadata.error and metadata.error.get("traceback"):
+        yield from block(str(metadata.error["traceback"]).rstrip("\n"), DIM)

@@ -1,0 +1,135 @@
+"""One step: its context and its reply."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tool_runs import ToolRun, show_arguments, show_value
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.shapes import as_text
+from context_time_machine.replay.views.text import (
+    BOLD,
+    CHANGED,
+    DIM,
+    REMOVED,
+    ROLE_STYLES,
+    block,
+    heading,
+    line,
+    plural,
+    seconds,
+    squeeze,
+)
+
+_STATUS_NOTES = {
+    "partial": "partial: the stream ended before the reply did",
+    "cancelled": "cancelled",
+    "unfinished": "unfinished: the record has no end for this call",
+}
+
+
+def tokens_of(turn: Turn) -> str:
+    return f"{'~' if turn.token_source == 'estimated' else ''}{turn.total_tokens:,}"
+
+
+def step_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
+    """Every message whole, or one line each."""
+    messages = turn.messages
+    yield heading(f"Step {turn.turn_number} · {turn.model_id or 'unknown model'} · {turn.provenance}")
+    cached = f", {turn.usage.cached_tokens:,} cached" if turn.usage and turn.usage.cached_tokens else ""
+    yield line(
+        f"{plural(len(messages), 'message')} · {turn.total_tokens:,} tokens ({turn.token_source}{cached})"
+    )
+    yield line((f"Tokens per message are {turn.message_token_method}.", DIM))
+    if turn.has_unknown_history:
+        yield line(("The server held earlier history that is not in this record: unknown.", CHANGED))
+    parameters = [
+        f"{name}={as_text(value) or 'null'}" for name, value in turn.parameters.items() if name != "model"
+    ]
+    if parameters:
+        yield line(("Parameters: ", BOLD), ", ".join(parameters), width=None if full else width)
+    if turn.tools:
+        label = f"Tools ({plural(sum(tool.token_count for tool in turn.tools), 'token')}): "
+        yield line((label, BOLD), ", ".join(tool.name for tool in turn.tools), width=None if full else width)
+        if full:
+            yield from (line((f"  {tool.text}", DIM)) for tool in turn.tools)
+    for position, message in enumerate(messages):
+        if full:
+            yield Text()
+            yield from _whole_message(message, f"[{position}] ")
+        else:
+            yield _message_row(str(position), message, width)
+    if full:
+        yield Text()
+    yield from reply_view(turn, width, full=full)
+
+
+def message_view(turn: Turn, position: int) -> Iterator[Text]:
+    messages = turn.messages
+    if not 0 <= position < len(messages):
+        extent = f"messages 0 to {len(messages) - 1}" if messages else "no messages"
+        raise BadInput(f"message {position} is out of range: step {turn.turn_number} has {extent}")
+    yield from _whole_message(messages[position], f"[{position}] ")
+
+
+def reply_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
+    facts = [
+        turn.finish_reason,
+        turn.usage and plural(turn.usage.output_tokens, "token"),
+        turn.duration is not None and seconds(turn.duration),
+        turn.time_to_first_token is not None and f"first token {seconds(turn.time_to_first_token)}",
+        turn.attempts > 1 and f"{turn.attempts} attempts",
+    ]
+    yield line(("─── Reply", BOLD), *((f" · {fact}", DIM) for fact in facts if fact))
+    for message in turn.reply:
+        yield from _parts(message) if full else [_message_row("→", message, width)]
+    if turn.status in _STATUS_NOTES:
+        yield line((_STATUS_NOTES[turn.status], CHANGED))
+    elif turn.error:
+        yield line((turn.error, REMOVED))
+    if full:
+        for run in turn.tool_runs:
+            yield from tool_run_view(run)
+
+
+def tool_run_view(run: ToolRun) -> Iterator[Text]:
+    timing = run.status if run.duration is None else seconds(run.duration)
+    yield line((f"─── Tool {run.name}", BOLD), (f" · {timing}", DIM))
+    yield line(f"{run.name}({show_arguments(run.arguments)})")
+    for value in run.yielded:
+        yield line(("yielded ", DIM), show_value(value))
+    if run.error:
+        yield from block(run.traceback.rstrip("\n"), DIM)
+        yield line((run.error, REMOVED))
+    elif run.status == "complete":
+        result = run.result
+        yield from block(f"→ {result if isinstance(result, str) else show_value(result)}")
+
+
+def _message_row(label: str, message: Message, width: int) -> Text:
+    return line(
+        (f"{label:>4} ", DIM),
+        (f"{message.role:<9}", ROLE_STYLES[message.role]),
+        (f" {message.token_count:>6,} ", DIM),
+        squeeze(message.content),
+        width=width,
+    )
+
+
+def _whole_message(message: Message, label: str) -> Iterator[Text]:
+    facts = [*message.metadata.values(), plural(message.token_count, "token"), *sorted(message.call_ids)]
+    if any(part.is_error for part in message.parts):
+        facts.append("error")
+    yield line(
+        (f"{label}{message.role}", f"bold {ROLE_STYLES[message.role]}"),
+        *((f" · {fact}", DIM) for fact in facts),
+    )
+    yield from _parts(message)
+
+
+def _parts(message: Message) -> Iterator[Text]:
+    styles = {"thinking": "italic dim", "tool_call": BOLD, "media": DIM}
+    for part in message.parts:
+        yield from block(part.render(), styles.get(part.kind, ""))

@@ -1,0 +1,76 @@
+"""Building blocks for views. Recorded text goes through `safe`, so it can do nothing to a terminal."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from rich.text import Text
+
+Piece = str | tuple[str, str]
+
+DIM, BOLD, ADDED, REMOVED, CHANGED = "dim", "bold", "green", "red", "yellow"
+ROLE_STYLES = {"system": "magenta", "user": "cyan", "assistant": "green", "tool": "yellow"}
+
+# Control characters, direction overrides, line separators and halves of an emoji.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe(text: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def line(*pieces: Piece, width: int | None = None) -> Text:
+    """Join styled pieces. With a width, the result is one line no wider than that."""
+    text = Text()
+    for piece in pieces:
+        content, style = (piece, "") if isinstance(piece, str) else piece
+        text.append(safe(content if width is None else re.sub("[\n\t]", " ", content)), style)
+    if width is not None:
+        text.truncate(width, overflow="ellipsis")
+    return text
+
+
+def squeeze(text: str, limit: int = 400) -> str:
+    """The start of a text, on one line."""
+    squeezed = " ".join(text[: 20 * limit].split())
+    return squeezed if len(squeezed) <= limit else f"{squeezed[: limit - 1]}…"
+
+
+def between(head: Text, middle: str, tail: Text, width: int, *, quoted: bool = False) -> Text:
+    """One line in which only the middle gives way."""
+    quote = '"' if quoted else ""
+    room = max(10, width - head.cell_len - tail.cell_len - 2 * len(quote))
+    return head + quote + line(squeeze(middle), width=room) + quote + tail
+
+
+def block(text: str, style: str = "") -> Iterator[Text]:
+    for each in text.split("\n"):
+        yield line((each.removesuffix("\r"), style))
+
+
+def heading(title: str) -> Text:
+    return line((f"═══ {title} ═══", BOLD))
+
+
+def role_tag(role: str) -> Piece:
+    return f"[{role}]", ROLE_STYLES.get(role, DIM)
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def seconds(duration: float) -> str:
+    if duration < 1:
+        return f"{duration * 1000:.0f}ms" if duration >= 0.001 else "<1ms"
+    return f"{duration:.1f}s" if duration < 120 else f"{int(duration // 60)}m{int(duration % 60):02d}s"
+
+
+def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
+    """As in "steps 2–7, 9"."""
+    numbers = sorted(set(steps))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    spelled = [str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs]
+    if len(spelled) > limit:
+        spelled[limit - 1 : -1] = ["…"]
+    return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"

@@ -1,0 +1,67 @@
+"""The whole run, one line a step."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from context_time_machine.analysis.alignment import align
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.replay.views.steps import tokens_of
+from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, line, seconds, squeeze
+
+_BAR_WIDTH = 8
+_EIGHTHS = " ▏▎▍▌▋▊▉█"
+
+
+def timeline_view(session: Session, width: int, current: int | None) -> Iterator[Text]:
+    if not session.turns:
+        yield line("This record has no steps.")
+        return
+    peak = max(turn.total_tokens for turn in session.turns)
+    agents = Counter(turn.agent_name for turn in session.turns)
+    agent_width = min(12, max(5, *map(len, agents))) if len(agents) > 1 else 0
+
+    def agent_cell(name: str) -> str:
+        return f"{squeeze(name, agent_width):<{agent_width}} " if agent_width else ""
+
+    yield line((f"  step {agent_cell('agent')}{'tokens':>7} {'':{_BAR_WIDTH}} msgs left   time reply", BOLD))
+    previous: dict[str, Turn] = {}
+    for turn in session.turns:
+        left = _left_since(previous.get(turn.agent_name), turn)
+        previous[turn.agent_name] = turn
+        yield line(
+            (f"{'>' if turn.turn_number == current else ' '}{turn.turn_number:>5} ", BOLD),
+            agent_cell(turn.agent_name),
+            f"{tokens_of(turn):>7} ",
+            (_bar(turn.total_tokens / peak), "blue"),
+            f" {len(turn.messages):>4}",
+            (f" {left:>4}", REMOVED),
+            (f" {'' if turn.duration is None else seconds(turn.duration):>6} ", DIM),
+            *_outcome(turn),
+            width=width,
+        )
+
+
+def _left_since(earlier: Turn | None, turn: Turn) -> str:
+    lost = earlier and len(earlier.messages) - len(align(earlier.messages, turn.messages))
+    return "" if not lost else "?" if turn.has_unknown_history else f"-{lost}"
+
+
+def _bar(share: float) -> str:
+    whole, eighths = divmod(max(1, round(share * _BAR_WIDTH * 8)), 8)
+    return ("█" * whole + _EIGHTHS[eighths]).ljust(_BAR_WIDTH)[:_BAR_WIDTH]
+
+
+def _outcome(turn: Turn) -> list[Piece]:
+    if turn.status == "error":
+        return [(squeeze(turn.error or "error"), REMOVED)]
+    parts = [part for message in turn.reply for part in message.parts]
+    # What the model did says more than what it said or thought.
+    shown = [part for part in parts if part.kind == "tool_call"] or [
+        part for part in parts if part.kind == "text"
+    ]
+    pieces: list[Piece] = [] if turn.status == "complete" else [(f"({turn.status}) ", CHANGED)]
+    pieces += [(f"({run.name} raised) ", REMOVED) for run in turn.tool_runs if run.status == "error"]
+    return [*pieces, squeeze(" ".join(part.render() for part in shown or parts))]
