@@ -86,7 +86,7 @@ class Turn:
     @cached_property
     def usage(self) -> Usage | None:
         if counts := self._ending.get("usage"):
-            return Usage(*(counts.get(name, 0) for name in Usage.__match_args__))
+            return Usage(*(counts.get(name, 0) for name in Usage._fields))
         return self._index.contexts.family(self.turn_number).read_usage(as_dict(self.response))
 
     @cached_property
@@ -156,7 +156,7 @@ class Turn:
             "total_tokens": self.total_tokens,
             "token_source": self.token_source,
             "message_token_method": self.message_token_method,
-            "usage": self.usage and self.usage.as_dict(),
+            "usage": self.usage and self.usage._asdict(),
             "messages": [message.to_dict() for message in self.messages],
             "tools": [tool.to_dict() for tool in self.tools],
             "parameters": self.parameters,

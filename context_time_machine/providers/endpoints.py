@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +43,8 @@ _MODEL_IN_PATH = re.compile(r"/deployments/([^/]+)/|/model/(.+)/invoke|/models/(
 
 
 @lru_cache(maxsize=256)
-def classify(method: str, path: str, from_sdk: bool) -> Endpoint | None:
-    path = path.rstrip("/")
+def classify(method: str, url: str, from_sdk: bool) -> Endpoint | None:
+    path = unquote(urlsplit(url).path).rstrip("/")
     if method == "POST":
         for pattern, endpoint in _GENERATING:
             if re.search(pattern, path):

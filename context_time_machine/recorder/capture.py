@@ -4,6 +4,7 @@ import zlib
 from typing import Any, NamedTuple
 
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
+from context_time_machine.recorder.credentials import Headers, lower_case
 from context_time_machine.recorder.exchange import MAX_BODY_BYTES, Exchange
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.steps import Attempt
@@ -20,7 +21,7 @@ class Candidate(NamedTuple):
 
     scope: Scope
     url: str
-    headers: dict[bytes, bytes]
+    headers: Headers
     from_sdk: bool
     endpoint: Endpoint
     redirect_of: Attempt | None
@@ -29,10 +30,10 @@ class Candidate(NamedTuple):
 def consider(request: Any) -> Candidate | None:
     """`request` is an httpx or httpx2 request. Its body is not touched."""
     scope = recording_scope()
-    headers = {name.lower(): value for name, value in request.headers.raw}
+    headers = lower_case(request.headers.raw)
     from_sdk = is_sdk_request(headers)
     url = str(request.url)
-    endpoint = classify(request.method, request.url.path, from_sdk)
+    endpoint = classify(request.method, url, from_sdk)
     redirect_of = scope.recording.steps.follow_redirect(url) if scope.recording else None
     if redirect_of is not None:
         endpoint = Endpoint(redirect_of.api, generates=redirect_of.step is not None)
@@ -71,5 +72,5 @@ def start_exchange(candidate: Candidate, method: str, body: bytes | None) -> Exc
             body = None
     exchange = Exchange(recording, attempt, recording.steps.background.get(confirmed.fetches or ""))
     headers.pop(b"content-length", None)
-    exchange.begin(scope, method, recording.credentials.request(url, tuple(headers.items())), body)
+    exchange.begin(scope, method, recording.credentials.request(url, headers), body)
     return exchange

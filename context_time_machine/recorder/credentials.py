@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from urllib.parse import unquote_plus, urlsplit, urlunsplit
 
 from context_time_machine.records.bounded import BoundedDict
@@ -10,7 +10,8 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.secret_shapes import names_a_credential
 
-Headers = Sequence[tuple[bytes, bytes]]
+# With lower-case names.
+Headers = dict[bytes, bytes]
 
 # Any other request header could be somebody's credential, whatever its name.
 _KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "openai-beta", "user-agent"})
@@ -21,6 +22,14 @@ _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _CREDENTIAL_ARGUMENT = re.compile(r"(api_?key|password|secret(_key)?|(access|auth|api)_token)$", re.I)
 
 
+def lower_case(raw: list[tuple[bytes, bytes]]) -> Headers:
+    headers: Headers = {}
+    for name, value in raw:
+        name = name.lower()
+        headers[name] = b"%b, %b" % (headers[name], value) if name in headers else value
+    return headers
+
+
 def is_credential_argument(name: str) -> bool:
     return bool(_CREDENTIAL_ARGUMENT.search(name))
 
@@ -28,27 +37,26 @@ def is_credential_argument(name: str) -> bool:
 class CredentialFilter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._described: BoundedDict[tuple[str, Headers], Json] = BoundedDict(64)
+        self._described: BoundedDict[tuple[object, ...], Json] = BoundedDict(64)
         self._response_names: BoundedDict[bytes, str] = BoundedDict(256)
         self._variables: dict[str, str] = {}
         self._learn_environment()
 
-    def request(self, url: str, headers: tuple[tuple[bytes, bytes], ...]) -> Json:
-        """The fields that say where a request went. `headers` has lower-case names."""
-        key = (url, headers)
+    def request(self, url: str, headers: Headers) -> Json:
+        """The fields that say where a request went."""
+        key = (url, *headers, *headers.values())
         return self._described.get(key) or self._described.put(key, self._describe(url, headers))
 
     def response_headers(self, headers: Headers) -> dict[str, str]:
         kept: dict[str, str] = {}
-        for raw_name, raw_value in headers:
+        for raw_name, raw_value in headers.items():
             name = self._response_names.get(raw_name)
             if name is None:
-                name = raw_name.decode("latin-1").lower()
+                name = raw_name.decode("latin-1")
                 dropped = name in _FRAMING_HEADERS or names_a_credential(name)
                 name = self._response_names.put(raw_name, "" if dropped else name)
             if name:
-                value = raw_value.decode("latin-1")
-                kept[name] = f"{kept[name]}, {value}" if name in kept else value
+                kept[name] = raw_value.decode("latin-1")
         return kept
 
     def url(self, url: str) -> str:
@@ -82,7 +90,7 @@ class CredentialFilter:
         # The agent may have loaded a .env file since the last look.
         self._learn_environment()
         described: Json = {"url": self.url(url), "headers": {}}
-        for raw_name, raw_value in headers:
+        for raw_name, raw_value in headers.items():
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             if name in _KEPT_REQUEST_HEADERS:
                 described["headers"][name] = value

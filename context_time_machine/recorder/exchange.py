@@ -9,7 +9,7 @@ from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.sse import looks_like_events
 from context_time_machine.recorder.credentials import Headers
-from context_time_machine.recorder.recording import Recording, outcome_of
+from context_time_machine.recorder.recording import Recording, Write, outcome_of
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.steps import Attempt, caller
 from context_time_machine.recorder.stream_log import StreamLog
@@ -24,7 +24,7 @@ MAX_BODY_BYTES = 64 << 20
 
 
 class Exchange:
-    """Its state changes only inside `Recording.write`, so any thread or finaliser may call it."""
+    """It ends only inside `Recording.write`, so any thread or finaliser may end it."""
 
     def __init__(self, recording: Recording, attempt: Attempt, polls: int | None) -> None:
         self.recording = recording
@@ -34,6 +34,7 @@ class Exchange:
         self._call = recording.next_call()
         self._caller = caller()
         self._request_body = b""
+        self._write_request: Write | None = None
         self._response: Json = {}
         self._headers: dict[str, str] = {}
         self._decode: Callable[[bytes], bytes] = bytes
@@ -45,28 +46,46 @@ class Exchange:
         self._started = self._last_saved = 0.0
 
     def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
-        """`body` is None for an upload, which is not kept."""
+        """Prepare the request's event, for `sent` to write. `body` is None for an upload."""
         attempt = self._attempt
         event = {"type": "request", "time": time.time(), "call": self._call, "method": method}
-        optional = {"step": attempt.step, "api": attempt.api, "polls": self._polls}
-        event |= {name: value for name, value in optional.items() if value} | scope.labels()
+        event |= scope.labels()
+        if attempt.step:
+            event["step"] = attempt.step
+        if attempt.api:
+            event["api"] = attempt.api
+        if self._polls:
+            event["polls"] = self._polls
         if attempt.number > 1:
             event["attempt"] = attempt.number
         self._request_body = body or b""
 
         def write(writer: RecordWriter) -> None:
+            # If the request cannot be written, nothing else about this call may be.
+            if open_calls.pop(self._call, None) is None:
+                return
             if attempt.step is not None:
-                writer.append_step(event, target, body or b"")
+                writer.append_step(event, writer.pack(target), body or b"")
             else:
                 if body is None:
                     event["body_omitted"] = True
                 elif body:
                     event["snapshot"] = writer.add_snapshot(body)
-                writer.append(event, target)
-            self.recording.open_calls[self._call] = self
+                writer.append(event, writer.pack(target))
+            open_calls[self._call] = self
 
-        self.recording.write(write)
+        self._write_request = write
+        open_calls = self.recording.open_calls
+        open_calls[self._call] = self
         self._started = self._last_saved = time.perf_counter()
+
+    def sent(self) -> None:
+        """Write the request, unless that has been done."""
+        write, self._write_request = self._write_request, None
+        if write is not None:
+            self.recording.write(write)
+            if not self.recording.is_open:
+                self.recording.open_calls.pop(self._call, None)
 
     def responded(self, status: int, headers: Headers, decode: Callable[[bytes], bytes]) -> None:
         self._response["status"] = status
@@ -88,7 +107,11 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
-        self._write(lambda writer: self._receive(writer, chunk))
+        if self._decode is bytes and self._log is None and not self._size and chunk.startswith(b"{"):
+            # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
+            self._chunks, self._size = [chunk], len(chunk)
+        else:
+            self._write(lambda writer: self._receive(writer, chunk))
 
     def finished(self) -> None:
         self._write(lambda writer: self._end(writer, "complete"))
@@ -105,11 +128,12 @@ class Exchange:
         if self._log is not None and self._caller == caller():
             self._write(self._save_stream)
 
-    def _write(self, action: Callable[[RecordWriter], None]) -> None:
+    def _write(self, action: Write) -> None:
         def if_open(writer: RecordWriter) -> None:
             if self._call in open_calls:
                 action(writer)
 
+        self.sent()
         # Not open: it has ended, its request could not be written, or this is a forked child.
         open_calls = self.recording.open_calls
         if self._call in open_calls:
@@ -182,7 +206,7 @@ class Exchange:
             content["error"] = describe_error(error, with_traceback=False)
         if self._family is not None:
             self._read_reply(as_dict(reply), event, content)
-        writer.append(event, content)
+        writer.append(event, writer.pack(content))
 
     def _store_body(self, writer: RecordWriter, event: Json) -> Any:
         if self._log is not None:
@@ -214,4 +238,4 @@ class Exchange:
         if step or (reply_id and not pending and background.pop(reply_id, None)):
             usage = self._family.read_usage(reply)
             if usage is not None:
-                event["usage"] = usage.as_dict()
+                event["usage"] = usage._asdict()

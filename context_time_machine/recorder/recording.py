@@ -79,7 +79,7 @@ class Recording:
         self.whole_process = whole_process
         self.redactor = Redactor(user_key(), options.redact)
         self.credentials = CredentialFilter(self.redactor)
-        self.guard = _Guard(self._mark_gap)
+        self.guard = _Guard(self.mark_gap)
         self.next_call = count(1).__next__
         self.closed = False
         self._is_forked = False
@@ -138,8 +138,15 @@ class Recording:
             self._writing = True
             try:
                 while self._queue:
-                    with self.guard:
-                        self._run(self._queue.popleft())
+                    try:
+                        writer = self._writer or self._open_writer()
+                        if self._unwritten_gap is not None:
+                            self._note_gap(writer)
+                        self._queue[0](writer)
+                    except Exception as error:
+                        self.mark_gap(error)
+                    finally:
+                        self._queue.popleft()
             finally:
                 self._writing = False
 
@@ -186,12 +193,9 @@ class Recording:
         self._is_forked = True
         self._start()
 
-    def _run(self, action: Write) -> None:
-        writer = self._writer or self._open_writer()
-        if self._unwritten_gap is not None:
-            _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
-            self._unwritten_gap = None
-        action(writer)
+    def _note_gap(self, writer: RecordWriter) -> None:
+        _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
+        self._unwritten_gap = None
 
     def _open_writer(self) -> RecordWriter:
         if not self._has_folder:
@@ -234,7 +238,7 @@ class Recording:
         finally:
             writer.close()
 
-    def _mark_gap(self, error: Exception) -> None:
+    def mark_gap(self, error: Exception) -> None:
         cause = (error.strerror if isinstance(error, OSError) else None) or repr(error)[:200]
         self._unwritten_gap = cause = self.redactor.mask(cause)
         self._gaps += 1
@@ -245,7 +249,7 @@ class Recording:
 
 
 def _note(writer: RecordWriter, kind: str, text: str) -> None:
-    writer.append({"type": "note", "time": time.time(), "kind": kind}, {"text": text})
+    writer.append({"type": "note", "time": time.time(), "kind": kind}, writer.pack({"text": text}))
 
 
 def _working_folder() -> str:

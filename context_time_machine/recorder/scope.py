@@ -16,8 +16,10 @@ class Scope(NamedTuple):
     parent: int | None = None
 
     def labels(self) -> dict[str, str | int]:
-        labels = {"agent": self.agent, "parent": self.parent}
-        return {name: value for name, value in labels.items() if value is not None}
+        labels: dict[str, str | int] = {"agent": self.agent} if self.agent else {}
+        if self.parent:
+            labels["parent"] = self.parent
+        return labels
 
 
 NOWHERE = Scope()
@@ -42,5 +44,7 @@ def recording_scope() -> Scope:
     scope = _current.get()
     if scope.recording is not None and not scope.recording.closed:
         return scope
-    whole_process = next((each for each in live_recordings.copy() if each.whole_process), None)
-    return Scope(whole_process, scope.agent)
+    for recording in live_recordings.copy():
+        if recording.whole_process:
+            return Scope(recording, scope.agent)
+    return Scope(None, scope.agent)

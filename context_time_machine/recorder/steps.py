@@ -2,14 +2,13 @@
 
 import sys
 import threading
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.payloads import digest
 
 
-@dataclass(frozen=True, slots=True)
-class Attempt:
+class Attempt(NamedTuple):
     step: int | None
     number: int
     api: str | None

@@ -1,6 +1,6 @@
-"""Pass a response's bytes to the agent as it asks for them, showing each chunk to the exchange first."""
+"""Byte streams that pass every chunk on as it is asked for, and keep an exchange informed."""
 
-from collections.abc import AsyncGenerator, Awaitable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
 from functools import cache
 from typing import Any
 
@@ -9,13 +9,33 @@ from context_time_machine.recorder.exchange import Exchange
 
 def tee(stream_base: type, stream: Any, exchange: Exchange) -> Any:
     """`stream_base` is the library's sync or async stream class, which its clients check for."""
-    return _tee_class(stream_base)(stream, exchange)
+    return _subclass(_AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee, stream_base)(
+        stream, exchange
+    )
+
+
+def notify_when_sent(stream_base: type, body: Any, exchange: Exchange) -> Any:
+    """A request's in-memory body that tells the exchange once the transport has taken all of it."""
+    return _subclass(_NotifyingBody, stream_base)(body, exchange)
 
 
 @cache
-def _tee_class(stream_base: type) -> type:
-    behaviour = _AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee
+def _subclass(behaviour: type, stream_base: type) -> type:
     return type("RecordedStream", (behaviour, stream_base), {})
+
+
+class _NotifyingBody:
+    def __init__(self, body: Any, exchange: Exchange) -> None:
+        self._body = body
+        self._exchange = exchange
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield from self._body
+        self._exchange.sent()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        for chunk in self:
+            yield chunk
 
 
 class _Tee:

@@ -90,4 +90,4 @@ class _ToolRun(Span):
 
     def _write(self, kind: str, fields: Json, content: Json) -> None:
         event = {"type": kind, "time": time.time(), "call": self._call, **fields}
-        self._recording.write(lambda writer: writer.append(event, content))
+        self._recording.write(lambda writer: writer.append(event, writer.pack_values(content)))

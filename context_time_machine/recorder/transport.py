@@ -5,15 +5,15 @@ each attempt, so clients made before recording began are covered too.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
 from context_time_machine.recorder.capture import Candidate, consider, start_exchange
+from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.recorder.exchange import Exchange
 from context_time_machine.recorder.scope import live_recordings, recording_scope
-from context_time_machine.recorder.tee import tee
+from context_time_machine.recorder.tee import notify_when_sent, tee
 
 # Set while a recorded request is with its transport, which may forward it through another client.
 _forwarding = ContextVar("timemachine_forwarding", default=False)
@@ -36,52 +36,49 @@ class _Proxy:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
-        candidate = self._consider(request)
+        candidate = _consider(request)
         if candidate and self._must_read(candidate, request):
             request.read()
-        exchange = candidate and self._start(candidate, request)
+        exchange = candidate and _start(candidate, request)
         if not exchange:
             return self._transport.handle_request(request)
-        with _Sending(exchange):
+        with self._sending(exchange, request, self._library.HTTPTransport):
             response = self._transport.handle_request(request)
         return self._observe(exchange, request, response, self._library.SyncByteStream)
 
     async def handle_async_request(self, request: Any) -> Any:
-        candidate = self._consider(request)
+        candidate = _consider(request)
         if candidate and self._must_read(candidate, request):
             await request.aread()
-        exchange = candidate and self._start(candidate, request)
+        exchange = candidate and _start(candidate, request)
         if not exchange:
             return await self._transport.handle_async_request(request)
-        with _Sending(exchange):
+        with self._sending(exchange, request, self._library.AsyncHTTPTransport):
             response = await self._transport.handle_async_request(request)
         return self._observe(exchange, request, response, self._library.AsyncByteStream)
 
-    def _consider(self, request: Any) -> Candidate | None:
-        with _guard():
-            return None if _forwarding.get() else consider(request)
-
     def _must_read(self, candidate: Candidate, request: Any) -> bool:
         """An upload stays a stream. A model call's body, or a redirect's, is in memory anyway."""
+        if hasattr(request, "_content"):
+            return False
         endpoint = candidate.endpoint
         is_model_call = endpoint.generates and (candidate.from_sdk or not endpoint.evidence)
         return is_model_call or isinstance(request.stream, self._library.ByteStream)
 
-    def _start(self, candidate: Candidate, request: Any) -> Exchange | None:
-        with _guard():
-            try:
-                body = request.content
-            except self._library.RequestNotRead:
-                body = None
-            return start_exchange(candidate, request.method, body)
+    def _sending(self, exchange: Exchange, request: Any, own_transport: type) -> "_Sending":
+        in_memory = self._library.ByteStream
+        can_wait = type(self._transport) is own_transport and type(request.stream) is in_memory
+        return _Sending(exchange, request, in_memory if can_wait else None)
 
     def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> Any:
         with exchange.recording.guard:
+            status, headers = response.status_code, lower_case(response.headers.raw)
             # A response that arrives already read, as from a mock transport, never streams.
             is_read = hasattr(response, "_content")
-            encoding = None if is_read else response.headers.get("content-encoding")
-            exchange.responded(response.status_code, response.headers.raw, self._decoder(encoding))
-            if response.has_redirect_location:
+            exchange.responded(
+                status, headers, self._decoder(None if is_read else headers.get(b"content-encoding"))
+            )
+            if status >= 300 and response.has_redirect_location:
                 exchange.redirected(str(request.url.join(response.headers["location"])))
             if is_read:
                 exchange.received(response.content)
@@ -90,11 +87,11 @@ class _Proxy:
                 response.stream = tee(stream_base, response.stream, exchange)
         return response
 
-    def _decoder(self, encoding: str | None) -> Callable[[bytes], bytes]:
+    def _decoder(self, encoding: bytes | None) -> Callable[[bytes], bytes]:
         """The library's own decoder, so that we can read whatever it offered to accept."""
         if not encoding:
             return bytes
-        decoder = self._library.Response(200, headers={"content-encoding": encoding}, stream=())
+        decoder = self._library.Response(200, headers={b"content-encoding": encoding}, stream=())
         decode = decoder._get_content_decoder().decode
 
         def decode_chunk(chunk: bytes) -> bytes:
@@ -105,18 +102,48 @@ class _Proxy:
 
 
 class _Sending:
-    def __init__(self, exchange: Exchange) -> None:
+    """Surrounds the transport's own work.
+
+    Writing the request is most of what recording costs. The library's own transport reads the body
+    as it sends it, so there the write waits until the body has gone, and runs while the server thinks.
+    """
+
+    def __init__(self, exchange: Exchange, request: Any, notifying_base: type | None) -> None:
         self._exchange = exchange
+        self._request = request
+        self._body = request.stream
+        if notifying_base is None:
+            exchange.sent()
+        else:
+            request.stream = notify_when_sent(notifying_base, self._body, exchange)
 
     def __enter__(self) -> None:
         _forwarding.set(True)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         _forwarding.set(False)
+        self._request.stream = self._body
+        self._exchange.sent()
         if error is not None:
             self._exchange.failed(error)
 
 
-def _guard() -> AbstractContextManager[None, bool | None]:
-    recording = recording_scope().recording
-    return recording.guard if recording else suppress(Exception)
+def _consider(request: Any) -> Candidate | None:
+    try:
+        return None if _forwarding.get() else consider(request)
+    except Exception as error:
+        _mark_gap(error)
+        return None
+
+
+def _start(candidate: Candidate, request: Any) -> Exchange | None:
+    try:
+        return start_exchange(candidate, request.method, getattr(request, "_content", None))
+    except Exception as error:
+        _mark_gap(error)
+        return None
+
+
+def _mark_gap(error: Exception) -> None:
+    if recording := recording_scope().recording:
+        recording.mark_gap(error)

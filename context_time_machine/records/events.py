@@ -6,10 +6,7 @@ from pathlib import Path
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import damaged, reading
-from context_time_machine.records.payloads import MARKER, PayloadReader
-
-# Tool values can be large, so they stay as references until someone looks at them.
-_VALUE_FIELDS = frozenset({"arguments", "result", "value"})
+from context_time_machine.records.payloads import PayloadReader
 
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("type", "api", "method", "url", "key_env", "agent", "name", "kind", "text"), str),
@@ -61,9 +58,9 @@ def read_events(path: Path, payloads: PayloadReader) -> list[Event]:
                 raise damaged(path, f"line {number} is not JSON") from None
             if not _is_event(fields):
                 raise damaged(path, f"line {number} is not an event")
-            if MARKER in line:
-                for name in fields.keys() - _VALUE_FIELDS:
-                    fields[name] = payloads.resolve(fields[name])
+            # A tool's other values can be large, and stay as references until someone looks.
+            if fields["type"] == "tool_end" and "error" in fields:
+                fields["error"] = payloads.resolve(fields["error"])
             events.append(Event(number, fields["type"], fields["time"], fields))
     return events
 

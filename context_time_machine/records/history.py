@@ -17,7 +17,9 @@ _RECENT_BYTES = 64 << 20
 
 @dataclass(slots=True, eq=False)
 class _SentList:
-    body: memoryview
+    # The request up to the list's end. A copy that grows in place: holding on to the agent's own
+    # bytes makes the allocator fetch fresh pages for every request.
+    body: bytearray = field(default_factory=bytearray)
     # One entry an item: where it lies in the body, its content's line, and the line that places it.
     starts: list[int] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
@@ -38,7 +40,7 @@ class _SentList:
 
         def matches(a: int, b: int) -> bool:
             start = self.ends[first + a - 1] if a else self.starts[first]
-            return body.startswith(self.body[start : self.ends[first + b - 1]], start + shift)
+            return body.startswith(memoryview(self.body)[start : self.ends[first + b - 1]], start + shift)
 
         rest = len(self.ends) - first
         return rest if matches(0, rest) else longest_match(matches, rest - 1)
@@ -53,17 +55,22 @@ class History:
 
     def store(self, body: bytes, position: int) -> tuple[list[Range], int]:
         """Store the list whose first item is at `position`. Returns its ranges and where it ends."""
-        new = _SentList(memoryview(body))
-        for old in self._recent:
-            if body.startswith(old.body[old.starts[0] : old.ends[-1]], position):
-                self._copy(new, position, old, 0, len(old.ends))
-                break
-        else:
+        new = self._continued(body, position)
+        if not new.ends:
             self._take_next(new, body, position)
         while not (separator := expect(ITEM_END, body, new.ends[-1]))[1]:
             self._take_next(new, body, separator.end())
+        new.body += memoryview(body)[len(new.body) : new.ends[-1]]
         self._remember(new)
         return new.ranges(), separator.end()
+
+    def _continued(self, body: bytes, position: int) -> _SentList:
+        """The usual case: a recent list is the start of this one, in the same place, and is taken over."""
+        for old in self._recent:
+            if old.starts[0] == position and body.startswith(memoryview(old.body)[position:], position):
+                self._recent.remove(old)
+                return old
+        return _SentList()
 
     def _take_next(self, new: _SentList, body: bytes, position: int) -> None:
         item = value_at(body, position)

@@ -60,7 +60,9 @@ class LineWriter:
 
     def append(self, line: bytes) -> None:
         try:
-            write_all(self.descriptor, line)
+            written = os.write(self.descriptor, line)
+            if written < len(line):
+                write_all(self.descriptor, line[written:])
             self.size, self.count = self.size + len(line), self.count + 1
         except BaseException:
             # Half a line left by a full disk would spoil the next one.

@@ -19,9 +19,12 @@ from context_time_machine.records.lines import LineWriter, NumberedLines
 LONG = 256
 MARKER = b"@payload:"
 
+# Looking for one byte is many times quicker than looking for several.
+_AT_SIGN = MARKER[0]
+_ESCAPED_QUOTE = re.compile(rb'\\[\\"]')
 _REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
 # A string this long may be stored as a change to an earlier one that starts or ends the same way.
-_EDIT_MIN, _EDIT_MAX = 1024, 4 << 20
+_EDIT_MIN, _EDIT_MAX = 4096, 4 << 20
 _EDGE = 48
 _VALUE = b'"value":'
 
@@ -52,18 +55,25 @@ class PayloadWriter:
 
     def shorten(self, document: bytes) -> bytes:
         """Swap the long strings of a JSON document for references."""
-        if len(document) < LONG and MARKER not in document:
+        # Data that holds the marker is swapped too, so that every marker left is a reference.
+        has_marker = _AT_SIGN in document and MARKER in document
+        if len(document) < LONG and not has_marker:
+            return document
+        # With escaped quotes blanked out, every other piece between quotes is a string.
+        blanked = _ESCAPED_QUOTE.sub(b"..", document)
+        between_quotes = blanked.split(b'"')
+        if not has_marker and max(map(len, between_quotes)) < LONG:
             return document
         pieces: list[bytes] = []
-        position = 0
-        # Data that holds the marker is swapped too, so that every marker left is a reference.
-        has_marker = MARKER in document
-        for match in jsonio.STRING_LITERAL.finditer(document):
-            start, end = match.span()
-            if end - start >= LONG or (has_marker and MARKER in match[0]):
-                pieces += (document[position:start], self.reference(match[0]))
-                position = end
-        return b"".join([*pieces, document[position:]]) if pieces else document
+        copied = start = 0
+        for outside, string in zip(between_quotes[::2], between_quotes[1::2], strict=False):
+            start += len(outside)
+            end = start + len(string) + 2
+            if len(string) >= LONG or (has_marker and MARKER in string):
+                pieces += (document[copied:start], self.reference(document[start:end]))
+                copied = end
+            start = end
+        return b"".join([*pieces, document[copied:]])
 
     def reference(self, value: bytes) -> bytes:
         return b'"@payload:%d"' % self.add_value(value)
@@ -85,7 +95,9 @@ class PayloadWriter:
     def add_body(self, body: bytes, *, is_json: bool) -> int:
         """Store an HTTP body so that it comes back byte for byte."""
         if is_json:
-            return self._lines.append_numbered(b'"json":' + jsonio.dumps(self.shorten(body).decode()))
+            # A short body is nearly all envelope, with nothing worth sharing.
+            stored = body if len(body) < 4 * LONG and _AT_SIGN not in body else self.shorten(body)
+            return self._lines.append_numbered(b'"json":' + jsonio.dumps(stored.decode()))
         try:
             fields = b'"text":' + jsonio.dumps(body.decode())
         except UnicodeDecodeError:

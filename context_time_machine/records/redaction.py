@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from context_time_machine.errors import BadInput
 from context_time_machine.records import jsonio
+from context_time_machine.records.needles import needle_finder
 from context_time_machine.records.secret_shapes import OPEN_ENDING, SHAPES, is_distinctive
 
 Span = tuple[int, int]
@@ -15,7 +16,7 @@ Patterns = Iterable[str | re.Pattern[str]]
 
 MASK = re.compile(r"\[masked:[0-9a-f]{12}\]")
 
-_SHAPE_NEEDLES = tuple(needle.encode() for needle, _ in SHAPES)
+_SHAPE_FINDER = needle_finder(needle.encode() for needle, _ in SHAPES)
 _MAX_CREDENTIALS = 256
 # How far back a user's pattern may have begun in text that is still arriving.
 _PATTERN_REACH = 256
@@ -44,7 +45,7 @@ class Redactor:
         self._key = key
         self.patterns = compile_patterns(patterns)
         self._credentials: dict[str, bytes] = {}
-        self._needles = _SHAPE_NEEDLES
+        self._needles: frozenset[bytes] = frozenset()
 
     def learn(self, credential: str) -> None:
         """Mask this value from now on, wherever it appears."""
@@ -54,9 +55,9 @@ class Redactor:
         needle = max(re.findall(r"[A-Za-z0-9]*", credential), key=len).encode()
         spellings = (credential, json.dumps(credential)[1:-1], quote(credential, "", errors="replace"))
         # Replaced, never changed in place: other threads may be reading.
-        known = dict(list(self._credentials.items())[-_MAX_CREDENTIALS:]) | dict.fromkeys(spellings, needle)
-        self._credentials = known
-        self._needles = (*_SHAPE_NEEDLES, *set(known.values()))
+        latest = list(self._credentials.items())[-_MAX_CREDENTIALS:]
+        self._credentials = dict(latest) | dict.fromkeys(spellings, needle)
+        self._needles = frozenset(self._credentials.values())
 
     def fingerprint(self, secret: str) -> str:
         return hmac.digest(self._key, secret.encode(errors="surrogatepass"), "sha256").hex()[:12]
@@ -97,7 +98,7 @@ class Redactor:
 
     def may_match(self, data: bytes) -> bool:
         """A quick test with no false negatives."""
-        return bool(self.patterns) or any(map(data.__contains__, self._needles))
+        return bool(self.patterns or _SHAPE_FINDER.search(data)) or any(map(data.__contains__, self._needles))
 
     def spans(self, text: str) -> list[Span]:
         """Where the secrets are: sorted, merged, and never inside an existing mask."""

@@ -32,10 +32,10 @@ SHAPES: tuple[tuple[str, re.Pattern[str]], ...] = (
     *(_key(f"gh{kind}_", r"[A-Za-z0-9]{30,}") for kind in "pos"),
     _key("github_pat_", r"\w{30,}"),
     _key("glpat-", r"[\w-]{20,}"),
-    _key("xox", r"[abprs]-[A-Za-z0-9-]{16,}"),
+    *(_key(f"xox{kind}-", r"[A-Za-z0-9-]{16,}") for kind in "bp"),
     _key("eyJ", r"[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),
     _after("Bearer ", r"Bearer " + _HAS_DIGIT + r"(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
-    _after("://", r"://[\w.%+-]{0,100}:(?P<secret>[\w.~%!$&*+=-]{4,200})@"),
+    _after("@", r"://[\w.%+-]{0,100}:(?P<secret>[\w.~%!$&*+=-]{4,200})@"),
     _after("key=", r"[?&](?:api[_-]?)?key=" + _HAS_DIGIT + r"(?P<secret>[\w.~%-]{16,})"),
     _after("_token=", r"[?&](?:access|auth)_token=" + _HAS_DIGIT + r"(?P<secret>[\w.~%-]{16,})"),
     _after(

@@ -17,7 +17,8 @@ from context_time_machine.records.json_scanner import (
 )
 from context_time_machine.records.message_pool import MessageWriter
 
-_POOLED_FIELDS = (b'"messages"', b'"input"', b'"tools"', b'"functions"')
+_HISTORY_FIELDS = (b'"messages"', b'"input"')
+_TOOL_FIELDS = (b'"tools"', b'"functions"')
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,30 +29,59 @@ class Snapshot:
     lists: dict[str, list[int]]
 
 
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    """What surrounds a request's history, as sent and as stored. It seldom changes between steps."""
+
+    history: History
+    # Up to and including the first message's opening brace.
+    sent_before: bytes
+    sent_after: bytes
+    stored_before: bytes
+    stored_after: bytes
+
+
 class SnapshotWriter:
     def __init__(self, pool: MessageWriter, pack_parameter: Callable[[bytes], bytes]) -> None:
-        self._histories = {name: History(pool) for name in _POOLED_FIELDS}
+        self._histories = {name: History(pool) for name in (*_HISTORY_FIELDS, *_TOOL_FIELDS)}
         self._pack_parameter = pack_parameter
         self._parameters: BoundedDict[bytes, tuple[bytes, bytes]] = BoundedDict(256)
+        self._frame: _Frame | None = None
 
     def split(self, body: bytes) -> bytes:
         """Raises ValueError or RecursionError unless `body` is a JSON object with some field."""
+        frame = self._frame
+        if frame and body.startswith(frame.sent_before) and body.endswith(frame.sent_after):
+            ranges, end = frame.history.store(body, len(frame.sent_before) - 1)
+            if end + len(frame.sent_after) == len(body):
+                return frame.stored_before + jsonio.dumps(ranges) + frame.stored_after
+        return self._split_each_field(body)
+
+    def _split_each_field(self, body: bytes) -> bytes:
         fields: list[bytes] = []
-        ranges = []
+        lists: dict[bytes, tuple[int, int, bytes]] = {}
         position = expect(OBJECT_START, body, 0).end()
         while not fields or position < len(body):
             field = expect(FIELD_NAME, body, position)
             name, position = field[1], field.end()
             history = self._histories.get(name)
             if history and (opening := LIST_OF_OBJECTS.match(body, position)):
-                found, position = history.store(body, opening.end())
-                ranges.append(b"%b:%b" % (name, jsonio.dumps(found)))
-                fields.append(name + b":null")
-                position = expect(FIELD_END, body, position).end()
+                ranges, end = history.store(body, opening.end())
+                lists[name] = opening.end(), end, jsonio.dumps(ranges)
+                stored, position = name + b":null", expect(FIELD_END, body, end).end()
             else:
+                lists.pop(name, None)
                 stored, position = self._parameter(name, body, position)
-                fields.append(stored)
-        return b'{"request":{%b},"ranges":{%b}}' % (b",".join(fields), b",".join(ranges))
+            fields.append(stored)
+        head = b'{"request":{%b},"ranges":{' % b",".join(fields)
+        main = next((name for name in _HISTORY_FIELDS if name in lists), None)
+        others = [b"%b:%b" % (name, found[2]) for name, found in lists.items() if name != main]
+        if main is None:
+            return head + b",".join(others) + b"}}"
+        start, end, stored = lists[main]
+        before, after = b"%b%b:" % (head, main), b",".join([b"", *others]) + b"}}"
+        self._frame = _Frame(self._histories[main], body[: start + 1], body[end:], before, after)
+        return before + stored + after
 
     def _parameter(self, name: bytes, body: bytes, position: int) -> tuple[bytes, int]:
         sent, stored = self._parameters.get(name, (b"", b""))

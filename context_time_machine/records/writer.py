@@ -3,6 +3,7 @@
 import os
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from context_time_machine.records import jsonio, layout, liveness
@@ -21,6 +22,7 @@ class RecordWriter:
 
     def __init__(self, folder: Path, metadata: Metadata, redactor: Redactor) -> None:
         self.folder = folder
+        self._prefix = f"{folder}{os.sep}"
         self.metadata = metadata
         self._redactor = redactor
         with ExitStack() as opened:
@@ -39,28 +41,40 @@ class RecordWriter:
             self.save_metadata()
             self._files = opened.pop_all()
 
-    def append(self, event: Json, content: Json | None = None) -> None:
-        """Write an event. Anything that came from the agent goes in `content`, which is masked."""
+    def pack(self, content: Json) -> bytes:
+        """Event fields that came from the agent or the network, masked and ready for `append`."""
+        packed = jsonio.dumps(content)
+        if self._redactor.may_match(packed):
+            # One field at a time, so that no pattern of the user's can mask a field's name.
+            mask = partial(self._redactor.mask_json, keep_signed=False)
+            fields = (
+                b'"%b":%b' % (name.encode(), mask(jsonio.dumps(value))) for name, value in content.items()
+            )
+            packed = b"{%b}" % b",".join(fields)
+        return packed
+
+    def pack_values(self, content: Json) -> bytes:
+        """`pack`, for a tool's values, whose long strings go to the payloads."""
+        return self._payloads.shorten(self.pack(content))
+
+    def append(self, event: Json, packed: bytes) -> None:
         line = jsonio.dumps(event)
-        for name, value in (content or {}).items():
-            masked = self._redactor.mask_json(jsonio.dumps(value), keep_signed=False)
-            line = b'%b,"%b":%b}' % (line[:-1], name.encode(), masked)
-        self._events.append(self._payloads.shorten(line) + b"\n")
+        self._events.append(line + b"\n" if packed == b"{}" else b"%b,%b\n" % (line[:-1], packed[1:]))
         if usage := event.get("usage"):
             self.metadata.totals.input_tokens += usage["input_tokens"]
             self.metadata.totals.output_tokens += usage["output_tokens"]
 
-    def append_step(self, event: Json, content: Json, body: bytes) -> None:
+    def append_step(self, event: Json, packed: bytes, body: bytes) -> None:
         """Write a step's request event, after its snapshot unless an earlier attempt wrote that."""
-        path = f"{self.folder}/{layout.snapshot_name(event['step'])}"
+        path = self._prefix + layout.snapshot_name(event["step"])
         if "attempt" in event and os.path.exists(path):
-            self.append(event, content)
+            self.append(event, packed)
             return
         snapshot = self._split(body) + b"\n"
         descriptor = os.open(path, CREATE_FLAGS, OWNER_ONLY)
         try:
             write_all(descriptor, snapshot)
-            self.append(event, content)
+            self.append(event, packed)
         except OSError:
             os.unlink(path)
             raise
