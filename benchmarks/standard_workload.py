@@ -134,13 +134,11 @@ def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float]:
     size, blocks = sum(file.st_size for file in files), sum(file.st_blocks * 512 for file in files)
     print(f"{'streamed' if stream else 'not streamed'} (median of {rounds} rounds)")
     print(f"  unrecorded step  {step * 1000:.1f} ms")
-    print(
-        f"  recording adds   {share * step * 1000:.2f} ms = {share:.1%} ({min(shares):.1%} to {max(shares):.1%})"
-    )
+    spread = f"{min(shares):.1%} to {max(shares):.1%}"
+    print(f"  recording adds   {share * step * 1000:.2f} ms = {share:.1%} ({spread})")
     print(f"  last request     {last_request / 1000:.0f} KB")
-    print(
-        f"  record's files   {size / 1000:.0f} KB = {size / last_request:.2f}x ({blocks / 1000:.0f} KB in blocks)"
-    )
+    print(f"  record's files   {size / 1000:.0f} KB = {size / last_request:.2f}x")
+    print(f"  in disk blocks   {blocks / 1000:.0f} KB")
     return share, size / last_request
 
 
@@ -152,9 +150,8 @@ def main() -> int:
         share, disk_ratio = measure(url, rounds, stream=False)
         measure(url, rounds, stream=True)
     met = share <= MAX_ADDED_SHARE and disk_ratio <= MAX_DISK_RATIO
-    print(
-        f"targets, not streamed: at most {MAX_ADDED_SHARE:.0%} and {MAX_DISK_RATIO}x: {'met' if met else 'MISSED'}"
-    )
+    verdict = "met" if met else "MISSED"
+    print(f"targets, not streamed: at most {MAX_ADDED_SHARE:.0%} and {MAX_DISK_RATIO}x: {verdict}")
     return 0 if met else 1
 
 

@@ -1,5 +1,7 @@
 """Errors that the user can act on. Each message is one line: the cause, then the fix."""
 
+TOO_DEEP = "this part of the record is nested too deeply to show; try another step"
+
 
 class TimeMachineError(Exception):
     """The base of every error that this package raises on purpose."""

@@ -24,8 +24,8 @@ class _Thread:
         self.steps += later.steps
         self.system, self.latest, self.tail = later.system, later.latest, later.tail
 
-    def shared_with(self, later: "_Thread") -> int:
-        return len(self.latest & later.first)
+    def shared_with(self, later: "_Thread") -> float:
+        return len(self.latest & later.first) / max(1, len(self.latest | later.first))
 
 
 def infer_agents(contexts: Iterable[tuple[int, list[Message]]]) -> dict[int, str]:

@@ -26,8 +26,12 @@ def align(before: list[Message], after: list[Message]) -> dict[int, int]:
     """Positions in `before` to positions in `after`, in order, for messages kept or edited."""
     old, new = [message.key for message in before], [message.key for message in after]
     shared = Prefix.similarity(old, new)
+    # In a sliding window a repeated "ok" must stay with its own neighbours, so it is left to the
+    # matcher, which takes the longest runs first.
+    later = set(old[shared:])
+    while shared and old[shared - 1] in later:
+        shared -= 1
     pairs = {position: position for position in range(shared)}
-    # Longest runs first: in a sliding window, that keeps a repeated "ok" with its own neighbours.
     matcher = SequenceMatcher(None, old[shared:], new[shared:], autojunk=False)
     old_keys, new_keys = set(old), set(new)
     for change, *bounds in matcher.get_opcodes():

@@ -9,7 +9,7 @@ import click
 from context_time_machine._version import __version__
 from context_time_machine.cli import inspect, manage, record
 from context_time_machine.cli.common import directory_option
-from context_time_machine.errors import TimeMachineError
+from context_time_machine.errors import TOO_DEEP, TimeMachineError
 
 _BAD_INPUT = 2
 _INTERRUPTED = 130
@@ -54,6 +54,8 @@ def main() -> None:
         status = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`")
     except TimeMachineError as error:
         status = _fail(str(error))
+    except RecursionError:
+        status = _fail(TOO_DEEP)
     except BrokenPipeError:
         # Python flushes stdout once more as it exits, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

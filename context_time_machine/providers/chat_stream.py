@@ -70,12 +70,19 @@ class ChatAssembler(Assembler):
                 known.append(change)
 
 
+def _begins_another_call(entry: Json, change: Json) -> bool:
+    """With neither index nor id, only a name that follows arguments shows it."""
+    if change.get("index") is not None or change.get("id") or not as_dict(change.get("function")).get("name"):
+        return False
+    return bool(str(as_dict(entry.get("function")).get("arguments") or ""))
+
+
 def _entry_for(entries: list[Any], change: Json) -> Json:
     """The entry that a change continues, or a new one."""
     indexed = change.get("index") is not None
     for entry in reversed(dicts(entries) if indexed else dicts(entries[-1:])):
         # Some servers number every tool call 0, or not at all, so a new id also starts a new one.
-        if not any(
+        if not _begins_another_call(entry, change) and not any(
             change.get(label) not in (None, "") and entry.get(label) not in (None, "", change[label])
             for label in ("index", "id", "type")
         ):

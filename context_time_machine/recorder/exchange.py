@@ -130,8 +130,13 @@ class Exchange:
 
     def _write(self, action: Write) -> None:
         def if_open(writer: RecordWriter) -> None:
-            if self._call in open_calls:
-                action(writer)
+            try:
+                if self._call in open_calls:
+                    action(writer)
+            except Exception:
+                # Better an unfinished reply than one that looks whole and has a piece missing.
+                open_calls.pop(self._call, None)
+                raise
 
         self.sent()
         # Not open: it has ended, its request could not be written, or this is a forked child.

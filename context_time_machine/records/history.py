@@ -52,9 +52,12 @@ class History:
     def __init__(self, pool: MessageWriter) -> None:
         self._pool = pool
         self._recent: list[_SentList] = []
+        # How many items the list being stored has taken from each recent one.
+        self._reused: dict[_SentList, int] = {}
 
     def store(self, body: bytes, position: int) -> tuple[list[Range], int]:
         """Store the list whose first item is at `position`. Returns its ranges and where it ends."""
+        self._reused.clear()
         new = self._continued(body, position)
         if not new.ends:
             self._take_next(new, body, position)
@@ -114,11 +117,13 @@ class History:
             else:
                 for message in old.messages[a:b]:
                     new.lines.append(self._pool.place(message, new.lines[-1]))
-        if 2 * (stop - first) > len(old.ends):
-            # The new list continues this one, so it takes its place.
-            self._recent.remove(old)
+        self._reused[old] = self._reused.get(old, 0) + stop - first
 
     def _remember(self, new: _SentList) -> None:
+        for old, items in self._reused.items():
+            # A list that gave most of its items is an earlier state of this conversation.
+            if 2 * items > len(old.ends):
+                self._recent.remove(old)
         self._recent.insert(0, new)
         del self._recent[_RECENT_LISTS:]
         while len(self._recent) > 1 and sum(len(old.body) for old in self._recent) > _RECENT_BYTES:

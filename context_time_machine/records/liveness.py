@@ -18,7 +18,7 @@ else:
     def hold(descriptor: int) -> None:
         # Some network file systems have no locks; the record then reads as incomplete until it ends.
         with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
 
     def is_held(path: Path) -> bool:
         try:

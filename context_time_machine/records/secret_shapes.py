@@ -23,7 +23,7 @@ def _after(needle: str, pattern: str) -> tuple[str, re.Pattern[str]]:
 # named "secret", only that group is masked. None can match a quote, so JSON text stays valid.
 SHAPES: tuple[tuple[str, re.Pattern[str]], ...] = (
     _key("sk-", _NOT_PLAIN_WORDS + r"[\w-]{16,}"),
-    _after("sk_", r"(?<![A-Za-z0-9])(?:sk_(?:live|test)_|gsk_)[A-Za-z0-9]{16,}"),
+    *(_key(prefix, r"[A-Za-z0-9]{16,}") for prefix in ("sk_live_", "sk_test_", "gsk_")),
     _key("xai-", r"[A-Za-z0-9]{32,}"),
     _key("hf_", r"[A-Za-z0-9]{30,}"),
     _key("AIza", r"[\w-]{35}(?![\w-])"),

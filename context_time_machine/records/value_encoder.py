@@ -87,6 +87,8 @@ class _Encoder:
         self._redactor = redactor
         self._ancestors: set[int] = set()
         self._budget = MAX_ITEMS
+        # The value is held so that its id cannot be reused.
+        self._walked: dict[tuple[int, int], tuple[Any, Any, int]] = {}
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
@@ -105,6 +107,19 @@ class _Encoder:
             return self._lost(value, "cycle")
         if len(self._ancestors) >= MAX_DEPTH:
             return self._lost(value, "too deep")
+        # Shared parts are walked once, or a few dozen lists could stand for billions of items.
+        place = (id(value), len(self._ancestors))
+        if place not in self._walked:
+            budget = self._budget
+            encoded = self._walk(value, kind)
+            self._walked[place] = (value, encoded, budget - self._budget)
+            return encoded
+        _, encoded, cost = self._walked[place]
+        self._require_budget(cost)
+        self._budget -= cost
+        return encoded
+
+    def _walk(self, value: Any, kind: type) -> Any:
         self._ancestors.add(id(value))
         try:
             return self._builtin(value, kind)
@@ -178,7 +193,7 @@ class _Encoder:
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return self._object("namedtuple", name, dict(zip(kind._fields, value, strict=True)))
         if _is_a(kind, "numpy", "ndarray") or _is_a(kind, "numpy", "generic"):
-            self._spend(value.size)
+            self._require_budget(value.size)
             content = self.encode(value.tolist())
             return self._tag("numpy", type=name, dtype=str(value.dtype), shape=[*value.shape], value=content)
         for base, plain in _SUBCLASSABLE.items():
@@ -208,17 +223,17 @@ class _Encoder:
     def _items(self, items: Iterable[Any]) -> list[Any]:
         # Copied first, since another thread may be changing it.
         copied = list(items)
-        self._spend(len(copied))
+        self._require_budget(len(copied))
         return [self.encode(item) for item in copied]
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> Json:
         pairs = list(mapping.items())
-        self._spend(len(pairs))
+        self._require_budget(len(pairs))
         if all(type(key) is str and key != TAG and (key.isascii() or key.isprintable()) for key, _ in pairs):
             return {key: self.encode(value) for key, value in pairs}
         return self._tag("dict", items=[[self.encode(key), self.encode(value)] for key, value in pairs])
 
-    def _spend(self, items: int) -> None:
+    def _require_budget(self, items: int) -> None:
         if items > self._budget:
             raise _TooLarge
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import TOO_DEEP, BadInput
 from context_time_machine.records.layout import Directory
 from context_time_machine.replay.cursor import Cursor
 
@@ -68,6 +68,8 @@ class Registry:
         command = self.find(name)
         try:
             return list(command.run(state, "".join(rest).strip()))
+        except RecursionError:
+            raise BadInput(TOO_DEEP) from None
         except UsageError as error:
             raise BadInput(f"{error}; usage: {command.usage}") from None
 
