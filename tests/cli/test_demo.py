@@ -1,0 +1,30 @@
+import re
+
+import context_time_machine as tm
+from context_time_machine.demo.agent import DECISION
+from context_time_machine.demo.stand_in import answer
+from tests.support.records import said, timemachine
+
+
+def test_the_demo_loses_the_decision_and_its_hints_find_it(monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "http://127.0.0.1:1")
+    story = timemachine("demo")
+    assert (
+        story.returncode == 0 and "scripted stand-in" in story.stdout and "demo-bad (40 steps" in story.stdout
+    )
+    good, bad = tm.load("demo-good"), tm.load("demo-bad")
+    assert (good.tool_runs[-1].name, bad.tool_runs[-1].name) == ("request_approval", "issue_refund")
+    hints = re.findall(r"^  ((?:timeline|search|diff|context).*?)  ", story.stdout, re.MULTILINE)
+    followed = timemachine("replay", input="\n".join(hints)).stdout
+    assert len(hints) == 4 and "error" not in followed
+    assert f'- [user] "{DECISION}" (left at step 30)' in followed
+
+
+def test_the_stand_in_answers_from_the_request():
+    order = said("tool", '{"order_id": "B-7", "amount": 300}')
+
+    def action(*earlier):
+        return answer([*earlier, order])["tool_calls"][0]["function"]["name"]
+
+    assert action() == action(said("user", DECISION)) == "issue_refund"
+    assert action(said("user", "Refunds over $200 need approval.")) == "request_approval"

@@ -1,0 +1,92 @@
+"""The shell in a real pseudo-terminal, 80 columns wide."""
+
+import os
+import re
+import time
+
+import pexpect
+import pyte
+import pytest
+
+from tests.support.records import TIMEMACHINE, record_requests, said
+
+ROWS, COLUMNS = 24, 80
+UP, CTRL_C, CTRL_D = "\x1b[A", "\x03", "\x04"
+
+
+class Screen:
+    def __init__(self, *arguments, **environment):
+        self._screen = pyte.Screen(COLUMNS, ROWS)
+        self._stream = pyte.Stream(self._screen)
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES", "NO_COLOR")
+        }
+        self.process = pexpect.spawn(
+            TIMEMACHINE[0],
+            [*TIMEMACHINE[1:], *arguments],
+            dimensions=(ROWS, COLUMNS),
+            encoding="utf-8",
+            env=inherited | {"TERM": "xterm-256color", **environment},
+        )
+        # A terminal answers when it is asked where the cursor is.
+        self._screen.write_process_input = self.process.send
+
+    @property
+    def text(self):
+        return "\n".join(row.rstrip() for row in self._screen.display)
+
+    def wait_for(self, pattern):
+        deadline = time.monotonic() + 30
+        while not re.search(pattern, self.text):
+            assert time.monotonic() < deadline, self.text
+            try:
+                self._stream.feed(self.process.read_nonblocking(65536, 0.05))
+            except pexpect.TIMEOUT:
+                continue
+
+    def type(self, keys, then):
+        self.process.send(keys)
+        self.wait_for(then)
+
+    def leave(self):
+        self.wait_for(r"\(replay\)\n")
+        self.process.send(CTRL_D)
+        self.process.expect(pexpect.EOF, timeout=30)
+        self.process.close()
+        assert self.process.exitstatus == 0
+
+
+@pytest.fixture(autouse=True)
+def run():
+    history = [said("user", f"Ticket {number}: " + "語 word " * 40) for number in range(40)]
+    return record_requests([[said("user", "A rule"), history[0]], history[:3], history], name="refunds")
+
+
+def test_a_person_walks_and_diffs_a_record():
+    screen = Screen("replay", "last")
+    screen.wait_for("refunds · step 0/3 · event 0/6")
+    screen.type("step-n\t", then=r"\(replay\) step-next")
+    screen.type("\r", then="refunds · step 1/3")
+    screen.type(UP, then=r"(?s)step-next.*\(replay\) step-next")
+    screen.type("\r", then="refunds · step 2/3")
+    screen.type("half a command", then="half a command")
+    screen.type(CTRL_C, then=r"half a command\n\(replay\)")
+    screen.type("diff\r", then=r"Tokens: 120 → 120 \(\+0\)")
+    assert '- [user] "A rule" (left at step 2)' in screen.text
+    assert len(re.findall(r'^\+ \[user\] "Ticket \d.*…" \(step 2\)$', screen.text, re.MULTILINE)) == 2
+    assert "unknown command" not in screen.text
+    screen.leave()
+
+    again = Screen("replay", "last")
+    again.wait_for("event 0/6")
+    again.type(UP, then=r"\(replay\) diff")
+    again.type(CTRL_C, then=r"diff\n\(replay\)")
+    again.leave()
+
+
+def test_only_long_output_goes_to_the_pager():
+    screen = Screen("replay", "last", PAGER="wc -l")
+    screen.wait_for("event 0/6")
+    screen.type("context 1\r", then=r"(?s)A rule.*\(replay\)\n")
+    screen.type("context 3\r", then=r"context 3\n\s*45\n")
+    screen.leave()

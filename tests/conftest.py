@@ -1,0 +1,91 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import sdks
+from tests.support.provider import Provider
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_SKIPS_FAIL = bool(os.environ.get("TIMEMACHINE_TEST_NO_SKIPS"))
+_DATA = os.environ.get("TIMEMACHINE_TEST_DATA") and Path(os.environ["TIMEMACHINE_TEST_DATA"]).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and _SKIPS_FAIL:
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Its own folder, no real key, no proxy and no download, for every test and its subprocesses."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_")) or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("TIMEMACHINE_DIR", raising=False)
+    monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME", "TIKTOKEN_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "home" / name.lower()))
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    server = Provider()
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", sdks.KEY)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", sdks.KEY)
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=sdks.APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def client(api, provider):
+    with sdks.client(api, provider) as opened:
+        yield opened
+
+
+@pytest.fixture
+def chat(provider):
+    with sdks.client("chat", provider) as opened:
+        yield lambda messages="Hi", **more: sdks.ask("chat", opened, messages, **more)
+
+
+@pytest.fixture
+def public_data():
+    if not _DATA:
+        pytest.skip("needs the public data: set TIMEMACHINE_TEST_DATA (see docs/development.md)")
+    return _DATA
+
+
+@pytest.fixture
+def vocabulary(public_data):
+    shutil.copytree(public_data / "tiktoken", os.environ["TIKTOKEN_CACHE_DIR"])
+
+
+@pytest.fixture
+def model_url():
+    return os.environ.get("TIMEMACHINE_TEST_MODEL_URL") or pytest.skip(
+        "needs a model server: set TIMEMACHINE_TEST_MODEL_URL (see docs/development.md)"
+    )

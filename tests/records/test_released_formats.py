@@ -1,0 +1,34 @@
+"""A record of every format version must open, whole, for good. Never regenerate a fixture."""
+
+import datetime as dt
+
+import context_time_machine as tm
+from tests.support.records import ROOT, reply_text
+
+
+def test_format_1_opens_whole():
+    session = tm.load(ROOT / "tests" / "fixtures" / "format-1")
+    assert (session.name, session.status, session.metadata["intent"]) == ("fixture", "completed", "format 1")
+    assert [(turn.api, turn.agent_name, turn.attempts, turn.status) for turn in session.turns] == [
+        ("chat", "main", 2, "complete"),
+        ("chat", "main", 1, "complete"),
+        ("responses", "researcher", 1, "complete"),
+        ("anthropic", "writer", 1, "complete"),
+        ("anthropic", "writer", 1, "error"),
+    ]
+    first, second, third, fourth, fifth = session.turns
+    assert [tool.name for tool in first.tools] == ["forecast"]
+    assert reply_text(first) == 'forecast({"city": "Porto"})'
+    assert [message.role for message in second.messages] == ["system", "user", "assistant", "tool"]
+    assert second.request["messages"][3]["content"] == "Sunny. " * 50
+    assert (reply_text(second), second.usage.cached_tokens) == ("It will be sunny.", 100)
+    assert third.messages[0].content.startswith("My key is [masked:")
+    assert (fourth.request["system"], fifth.request["system"]) == (
+        "Rule. " * 700,
+        "Rule. " * 700 + "One more.",
+    )
+    assert fifth.error == "HTTP 400: prompt is too long"
+    assert [(run.name, run.arguments, run.result, run.yielded, run.error) for run in session.tool_runs] == [
+        ("forecast", {"city": "Porto"}, "Sunny. " * 50, [], None),
+        ("days", {}, None, [(dt.date(2026, 3, 14), {1: 2**70})], "KeyError: 'monday'"),
+    ]

@@ -1,0 +1,78 @@
+"""Make records, run programs, and look at what they left."""
+
+import json
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import httpx
+
+import context_time_machine as tm
+from tests.support import replies
+
+ROOT = Path(__file__).parents[2]
+TIMEMACHINE = [sys.executable, "-m", "context_time_machine"]
+_PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
+
+
+def whole_session(run):
+    """The run's session. The recorder hides its own faults as gaps, so every test rules those out."""
+    session = tm.load(run.path)
+    assert session.metadata["gaps"] == 0
+    return session
+
+
+def only_turn(run):
+    (turn,) = whole_session(run).turns
+    return turn
+
+
+def reply_text(turn):
+    return "".join(message.content for message in turn.reply)
+
+
+def events_of(run):
+    return [json.loads(line) for line in (run.path / "events.jsonl").read_text().splitlines()]
+
+
+def size_of(run):
+    return sum(path.stat().st_size for path in run.path.rglob("*") if path.is_file())
+
+
+def record_requests(requests, api="chat", name="test", responses=()):
+    """Record request bodies (bytes, JSON, or lists of messages), with no server and no SDK."""
+    queued = list(responses)
+
+    def respond(request):
+        return httpx.Response(200, json=queued.pop(0) if queued else replies.body(api))
+
+    with tm.record(name) as run, httpx.Client(transport=httpx.MockTransport(respond)) as http:
+        for request in requests:
+            body = {"model": "gpt-4o", "messages": request} if isinstance(request, list) else request
+            http.post(
+                f"http://model.test{_PATHS[api]}",
+                content=body if isinstance(body, bytes) else json.dumps(body),
+            )
+    return run
+
+
+def said(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
+def timemachine(*arguments, input="", **options):
+    command = [*TIMEMACHINE, *map(str, arguments)]
+    return subprocess.run(command, input=input, capture_output=True, text=True, timeout=120, **options)
+
+
+def as_json(*arguments):
+    result = timemachine(*arguments, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def write_script(path, source):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(textwrap.dedent(source))
+    return path
