@@ -23,7 +23,7 @@ from context_time_machine.records import layout
 from context_time_machine.records.metadata import Metadata, format_time
 from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.value_encoder import describe_error
-from context_time_machine.records.writer import RecordWriter
+from context_time_machine.records.writer import RecordWriter, create_record
 from context_time_machine.user_files import user_key
 
 Write = Callable[[RecordWriter], None]
@@ -96,13 +96,13 @@ class Recording:
         self.made_other_calls = False
         self.last_ignored_host: str | None = None
         self._writer: RecordWriter | None = None
-        self._has_folder = False
         self._lock = threading.RLock()
         self._queue: deque[Write] = deque()
         self._writing = False
         self._missed: dict[str, None] = {}
         self._gaps = 0
         self._unwritten_gap: str | None = None
+        self._last_gap_note: int | None = None
 
     @property
     def is_open(self) -> bool:
@@ -194,13 +194,13 @@ class Recording:
         self._start()
 
     def _note_gap(self, writer: RecordWriter) -> None:
-        _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
+        # One note stands for a whole run of failed writes.
+        if writer.event_count != self._last_gap_note:
+            _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
+            self._last_gap_note = writer.event_count
         self._unwritten_gap = None
 
     def _open_writer(self) -> RecordWriter:
-        if not self._has_folder:
-            self.path = layout.create_record_folder(self.options.root, self.path.name)
-            self._has_folder = True
         metadata = Metadata(
             id=self.path.name,
             name="",
@@ -213,7 +213,8 @@ class Recording:
             mask_key=self.redactor.fingerprint(""),
         )
         self._label(metadata)
-        self._writer = RecordWriter(self.path, metadata, self.redactor)
+        self._writer = create_record(self.options.root, metadata, self.redactor)
+        self.path = self._writer.folder
         self.on_open(self.path)
         if self._is_forked and (multiprocessing := sys.modules.get("multiprocessing.util")):
             # A forked worker leaves by os._exit, without unwinding the block or running atexit.

@@ -14,7 +14,7 @@ PAYLOADS_FILE = "payloads.jsonl"
 STREAMS_FILE = "streams.jsonl"
 CONTEXTS_FOLDER = "contexts"
 
-_OWNER_ONLY_FOLDER = 0o700
+OWNER_ONLY_FOLDER = 0o700
 
 
 def store_root(directory: Directory = None) -> Path:
@@ -33,18 +33,16 @@ def snapshot_name(step: int) -> str:
 def create_record_folder(root: Path, stem: str) -> Path:
     records = records_folder(root)
     if not records.is_dir():
-        root.mkdir(_OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
+        root.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
         # In a folder that the user also keeps other files in, hide only the records from git.
         ignore = (records if any(root.iterdir()) else root) / ".gitignore"
-        records.mkdir(_OWNER_ONLY_FOLDER, exist_ok=True)
+        records.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
         ignore.touch(OWNER_ONLY)
         ignore.write_text("*\n")
-    for number in count(1):
-        folder = records / (stem if number == 1 else f"{stem}-{number}")
+    folder, suffixes = records / stem, count(2)
+    while True:
         try:
-            folder.mkdir(_OWNER_ONLY_FOLDER)
+            folder.mkdir(OWNER_ONLY_FOLDER)
+            return folder
         except FileExistsError:
-            continue
-        break
-    (folder / CONTEXTS_FOLDER).mkdir(_OWNER_ONLY_FOLDER)
-    return folder
+            folder = records / f"{stem}-{next(suffixes)}"

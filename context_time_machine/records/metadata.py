@@ -76,6 +76,8 @@ def write_metadata(folder: Path, metadata: Metadata) -> None:
     except OSError:
         with suppress(OSError):
             draft.unlink()
+        if not path.exists():
+            raise
         # A full disk has no room for a new file, but the old one's block usually has.
         old = path.read_bytes()
         try:

@@ -1,6 +1,7 @@
 """Write one record. Not thread-safe: the recorder serialises its calls."""
 
 import os
+import shutil
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -17,6 +18,17 @@ from context_time_machine.records.snapshots import SnapshotWriter
 from context_time_machine.records.streams import append_piece
 
 
+def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
+    """Start a record, whose id gets a suffix if it is taken. A failure leaves nothing behind."""
+    folder = layout.create_record_folder(root, metadata.id)
+    metadata.id = folder.name
+    try:
+        return RecordWriter(folder, metadata, redactor)
+    except OSError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
 class RecordWriter:
     """Whatever an event refers to is written before it, so a record is whole at every moment."""
 
@@ -25,6 +37,7 @@ class RecordWriter:
         self._prefix = f"{folder}{os.sep}"
         self.metadata = metadata
         self._redactor = redactor
+        (folder / layout.CONTEXTS_FOLDER).mkdir(layout.OWNER_ONLY_FOLDER)
         with ExitStack() as opened:
 
             def open_lines(name: str) -> LineWriter:
@@ -40,6 +53,10 @@ class RecordWriter:
             self._snapshots = SnapshotWriter(pool, self._pack_parameter)
             self.save_metadata()
             self._files = opened.pop_all()
+
+    @property
+    def event_count(self) -> int:
+        return self._events.count
 
     def pack(self, content: Json) -> bytes:
         """Event fields that came from the agent or the network, masked and ready for `append`."""

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.text import Text
 
 _WIDTH_OFF_TERMINAL = 160
+# -X leaves the page on the screen afterwards, and -P says how to leave it.
+_LESS_OPTIONS = "-FRX -PSpace for more, / to search, q to go back"
 
 
 class Terminal:
@@ -41,7 +43,7 @@ class Terminal:
 
 
 def _has_pager() -> bool:
-    # Without -R less shows colour codes as text; -X leaves the page on the screen afterwards.
-    options = os.environ.get("LESS")
-    os.environ["LESS"] = "-FRX" if options is None else options if "R" in options else f"{options} -R"
+    options = os.environ.get("LESS", _LESS_OPTIONS)
+    # Without -R, less shows colour codes as text.
+    os.environ["LESS"] = options if "R" in options else f"-R {options}"
     return sys.stdin.isatty() and bool(os.environ.get("PAGER") or shutil.which("less"))

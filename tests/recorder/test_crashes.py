@@ -1,3 +1,4 @@
+import errno
 import os
 import signal
 import subprocess
@@ -109,6 +110,19 @@ def test_a_disk_that_stays_full_leaves_the_record_readable(provider, tmp_path):
     assert len(agent.communicate(timeout=60)[1].splitlines()) == 1
     session = tm.load("last")
     assert (agent.returncode, session.status, session.turn_count) == (0, "incomplete", 1)
+
+
+def test_a_disk_that_is_full_from_the_start_leaves_no_half_record(provider, tmp_path):
+    source = """
+        with tm.record("before"):
+            ask("before")
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        with tm.record():
+            ask("lost")
+    """
+    (warning,) = start(tmp_path, source).communicate(timeout=60)[1].splitlines()
+    assert os.strerror(errno.EFBIG) in warning
+    assert [each.name for each in tm.sessions()] == ["before"]
 
 
 def test_a_record_cut_at_any_byte_of_its_last_step_opens_as_incomplete(chat):

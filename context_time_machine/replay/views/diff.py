@@ -47,8 +47,12 @@ def diff_view(diff: ContextDiff, width: int, *, full: bool, how_to_unfold: str) 
             for item in items[-_TAIL:]:
                 yield from view(item)
 
+    # What was lost is what a reader came for, so a few such messages may take two lines each.
+    lost_width = 2 * width - 10 if len(diff.removed) <= _TAIL else width
     yield heading(f"Context diff: step {diff.step_before} → step {diff.step_after}")
-    yield from fold(diff.removed, lambda each: _placed(("- ", REMOVED), each, f"{left} {each.step}", width))
+    yield from fold(
+        diff.removed, lambda each: _placed(("- ", REMOVED), each, f"{left} {each.step}", lost_width)
+    )
     yield from fold(
         diff.unknown, lambda each: _placed(("? ", CHANGED), each, "not sent; the server may hold it", width)
     )
