@@ -1,7 +1,9 @@
 """Tell apart the conversations that interleave in a record, where `tm.agent` did not name them."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.providers.neutral import Role
@@ -14,15 +16,18 @@ _CANDIDATES = 64
 @dataclass(slots=True, eq=False)
 class _Thread:
     steps: list[int]
-    system: int | None
+    first_prompt: str
+    prompt: str
     # The conversation at its first and latest steps, and the latest step's last message.
     first: frozenset[int]
     latest: frozenset[int]
     tail: int | None
+    longest: int
 
     def absorb(self, later: "_Thread") -> None:
         self.steps += later.steps
-        self.system, self.latest, self.tail = later.system, later.latest, later.tail
+        self.prompt, self.latest, self.tail = later.prompt, later.latest, later.tail
+        self.longest = max(self.longest, later.longest)
 
     def shared_with(self, later: "_Thread") -> float:
         return len(self.latest & later.first) / max(1, len(self.latest | later.first))
@@ -30,26 +35,47 @@ class _Thread:
 
 def infer_agents(contexts: Iterable[tuple[int, list[Message]]]) -> dict[int, str]:
     """A name for each step, given in order with its messages."""
-    steps = (_thread_of(step, messages) for step, messages in contexts)
-    # Surest first, so that a side call cannot claim the thread that it interrupts. A step extends
-    # a conversation; or starts afresh under the same prompt, as after a compaction; or keeps the
-    # conversation under a new prompt.
-    threads = _merge(
-        steps, lambda earlier, later: earlier.system == later.system and earlier.tail in later.first
-    )
-    threads = _merge(threads, lambda earlier, later: earlier.system == later.system)
-    threads = _merge(threads, lambda earlier, later: earlier.shared_with(later) > 0)
-    main = max(threads, key=lambda thread: len(thread.steps), default=None)
+    threads = _merge((_thread_of(step, messages) for step, messages in contexts), _extends)
+    # Surest first, so that a side call cannot claim the thread that it interrupts.
+    for continues in (_starts_afresh, _changes_prompt):
+        threads = _merge(threads, continues)
+    main = max(threads, key=lambda thread: (thread.longest, len(thread.steps)), default=None)
     others = (thread for thread in threads if thread is not main)
     names = {thread: f"side-{number}" for number, thread in enumerate(others, 1)}
     return {step: names.get(thread, MAIN) for thread in threads for step in thread.steps}
 
 
+def _extends(earlier: _Thread, later: _Thread) -> bool:
+    return earlier.tail in later.first and _alike(earlier.prompt, later.first_prompt)
+
+
+def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
+    """As after a compaction. Having no prompt in common is weak evidence, so a lone call fails it."""
+    is_substantial = len(later.steps) > 1 or len(later.first) == len(earlier.latest)
+    return _alike(earlier.prompt, later.first_prompt) and (
+        bool(earlier.prompt) or is_substantial or _changes_prompt(earlier, later)
+    )
+
+
+def _changes_prompt(earlier: _Thread, later: _Thread) -> bool:
+    return earlier.shared_with(later) >= 1 / 3
+
+
+def _alike(prompt: str, other: str) -> bool:
+    """A prompt may hold the time, or a counter."""
+    return prompt == other or _without_digits(prompt) == _without_digits(other)
+
+
+@lru_cache(maxsize=2 * _CANDIDATES)
+def _without_digits(prompt: str) -> str:
+    return re.sub(r"\d+", "0", prompt)
+
+
 def _thread_of(step: int, messages: list[Message]) -> _Thread:
-    system = messages[0].key if messages and messages[0].role is Role.SYSTEM else None
+    prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
     conversation = [message.key for message in messages if message.role is not Role.SYSTEM]
     keys = frozenset(conversation)
-    return _Thread([step], system, keys, keys, conversation[-1] if conversation else None)
+    return _Thread([step], prompt, prompt, keys, keys, conversation[-1] if conversation else None, len(keys))
 
 
 def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], bool]) -> list[_Thread]:
@@ -60,7 +86,9 @@ def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], b
         options = [each for each in recent if each.steps[-1] < thread.steps[0] and continues(each, thread)]
         if options:
             earlier = (
-                options[0] if len(options) == 1 else max(options, key=lambda each: each.shared_with(thread))
+                options[0]
+                if len(options) == 1
+                else max(options, key=lambda each: (each.shared_with(thread), each.longest))
             )
             earlier.absorb(thread)
             recent.remove(earlier)

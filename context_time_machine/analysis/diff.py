@@ -84,6 +84,8 @@ class ContextDiff:
     parameters: list[Setting]
     tokens_before: int
     tokens_after: int
+    token_source_before: str
+    token_source_after: str
     # Messages not in the later request, which the server may still have given to the model.
     unknown: list[Placed]
 
@@ -135,6 +137,8 @@ def diff(session: Session, before: int, after: int) -> ContextDiff:
         parameters=list(_settings(path, lambda turn: turn.parameters)),
         tokens_before=first.total_tokens,
         tokens_after=last.total_tokens,
+        token_source_before=first.token_source,
+        token_source_after=last.token_source,
     )
 
 
@@ -213,4 +217,6 @@ def _reversed(forward: ContextDiff) -> ContextDiff:
         parameters=settings(forward.parameters),
         tokens_before=forward.tokens_after,
         tokens_after=forward.tokens_before,
+        token_source_before=forward.token_source_after,
+        token_source_after=forward.token_source_before,
     )

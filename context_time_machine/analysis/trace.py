@@ -1,11 +1,14 @@
 """Follow messages from step to step."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from itertools import pairwise
 
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.turn import Turn
+
+# Characters from which a message is unlikely to be said twice by chance.
+_DISTINCTIVE = 20
 
 
 class Trace:
@@ -42,11 +45,24 @@ class Trace:
 
     def _reunite(self, old: list[Message], new: list[Message]) -> None:
         """A message that left and came back, or moved, is in both contexts after all."""
-        newcomers: defaultdict[int, deque[int]] = defaultdict(deque)
+        newcomers: defaultdict[int, list[int]] = defaultdict(list)
         for position in sorted(self.came):
             newcomers[new[position].key].append(position)
         for origin in sorted(self.left):
-            if newcomers[old[origin].key]:
-                position = self.pairs[origin] = newcomers[old[origin].key].popleft()
-                self.changed_at[position] = self.came.pop(position)
-                del self.left[origin]
+            for position in newcomers[old[origin].key]:
+                # A "yes" that leaves, and another that comes later, answer different questions.
+                same_place = _key_before(old, origin) == _key_before(new, position)
+                if (
+                    same_place
+                    or self.left[origin] == self.came[position]
+                    or len(old[origin].content) >= _DISTINCTIVE
+                ):
+                    newcomers[old[origin].key].remove(position)
+                    self.pairs[origin] = position
+                    self.changed_at[position] = self.came.pop(position)
+                    del self.left[origin]
+                    break
+
+
+def _key_before(messages: list[Message], position: int) -> int | None:
+    return messages[position - 1].key if position else None

@@ -31,5 +31,10 @@ def directory() -> str | None:
 
 
 def print_json(document: Any) -> None:
+    try:
+        text = json.dumps(document, indent=2, allow_nan=False)
+    except ValueError:
+        # NaN and Infinity are not JSON, though a request may hold them, so they become strings.
+        text = json.dumps(json.loads(json.dumps(document), parse_constant=str), indent=2)
     # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
-    click.echo(json.dumps(document, indent=2).replace("\x7f", "\\u007f"))
+    click.echo(text.replace("\x7f", "\\u007f"))

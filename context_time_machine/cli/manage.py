@@ -75,7 +75,7 @@ def clear(yes: bool, as_json: bool) -> None:
             nl=False,
             err=True,
         )
-        answer = sys.stdin.readline()
+        answer = sys.stdin.readline() if sys.stdin else ""
         if not answer:
             raise BadInput("nobody answered, so nothing was deleted; pass --yes to delete without asking")
         if answer.strip().lower() not in ("y", "yes"):

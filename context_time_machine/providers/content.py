@@ -63,6 +63,8 @@ def media(kind: str, block: Json) -> Part:
     if location:
         checksum = zlib.crc32(location.encode(errors="replace"))
         details += [f"{max(1, round(len(location) * 3 / 4 / 1024)):,} KB", f"#{checksum:08x}"]
+    if source.get("detail") not in (None, "auto"):
+        details.append(f"{as_text(source['detail'])} detail")
     return Part("media", f"[{kind}: {', '.join(as_text(detail) for detail in details if detail)}]")
 
 

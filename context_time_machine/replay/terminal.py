@@ -46,4 +46,4 @@ def _has_pager() -> bool:
     options = os.environ.get("LESS", _LESS_OPTIONS)
     # Without -R, less shows colour codes as text.
     os.environ["LESS"] = options if "R" in options else f"-R {options}"
-    return sys.stdin.isatty() and bool(os.environ.get("PAGER") or shutil.which("less"))
+    return os.isatty(0) and bool(os.environ.get("PAGER") or shutil.which("less"))

@@ -149,3 +149,47 @@ def test_a_word_diff_holds_both_texts(before, after):
     words = diff_words(before, after)
     assert "".join(piece.text for piece in words if piece.change != "added") == before
     assert "".join(piece.text for piece in words if piece.change != "removed") == after
+
+
+def test_a_short_message_that_recurs_does_not_hide_the_loss_of_the_first():
+    questions = ("Delete the staging database?", "What is your name?", "Shall I email the customer?")
+    history = [
+        m
+        for q, a in zip(questions, ("yes", "Ana", "yes"), strict=True)
+        for m in (said("assistant", q), said("user", a))
+    ]
+    changes = tm.diff(session_of(*([SYSTEM, *history[:end][-3:]] for end in (2, 3, 4, 5, 6))), 1, 5)
+    assert ("yes", 4) in listed(changes.removed) and ("yes", 5) in listed(changes.added)
+
+
+def test_a_message_that_left_and_came_back_is_unchanged():
+    changes = tm.diff(session_of([SYSTEM, RULE], [SYSTEM, *ticket(1)], [SYSTEM, RULE, *ticket(1)]), 1, 3)
+    assert (changes.removed, changes.unchanged) == ([], 2)
+
+
+def test_guardrails_and_a_title_call_are_not_the_main_agent():
+    history, requests = [], []
+    for number in range(3):
+        history.append(said("user", f"Question {number}"))
+        requests += [
+            [said("system", "Is this safe?"), history[-1]],
+            [said("system", f"It is 12:0{number}."), *history],
+        ]
+        history.append(said("assistant", f"Answer {number}"))
+        requests.append([said("system", "Is this safe?"), history[-1]])
+    session = session_of(*requests, [said("system", "Give this a title."), history[0]])
+    assert [turn.turn_number for turn in session.turns if turn.agent_name == "main"] == [2, 5, 8]
+
+
+def test_a_summariser_is_a_side_call_where_nothing_has_a_system_prompt():
+    summary = [said("user", "Summary: one ticket is done.")]
+    session = session_of(
+        [RULE], [RULE, *ticket(1)], [said("user", "Summarise: ...")], summary, summary + ticket(2)
+    )
+    assert [turn.agent_name for turn in session.turns] == ["main", "main", "side-1", "main", "main"]
+
+
+def test_the_token_delta_says_when_it_mixes_sources():
+    run = record_requests([[RULE], [RULE, RULE]], responses=[{"error": {"message": "too long"}}])
+    changes = tm.diff(whole_session(run), 1, 2)
+    assert (changes.token_source_before, changes.token_source_after) == ("estimated", "reported")

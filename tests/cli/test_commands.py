@@ -134,3 +134,8 @@ def test_help_and_import_load_no_heavy_library():
 
 def test_every_public_name_loads():
     assert all(getattr(tm, name) for name in tm.__all__)
+
+
+def test_json_output_is_json_even_if_the_request_was_not():
+    record_requests([b'{"messages": [], "temperature": NaN}'])
+    assert as_json("show", "last")["request"]["temperature"] == "NaN"

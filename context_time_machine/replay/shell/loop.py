@@ -20,6 +20,8 @@ def run_shell(session: Session, directory: Directory) -> None:
     state = State(Cursor(session), directory)
     terminal = Terminal()
     terminal.show(banner(session))
+    if sys.stdin is None:
+        return
     is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
     commands: Iterable[str]
     if is_interactive:

@@ -78,7 +78,11 @@ def _totals(diff: ContextDiff) -> Iterator[Text]:
     if diff.passed_through:
         yield line((f"{plural(diff.passed_through, 'other message')} came and left in between.", DIM))
     delta = diff.tokens_after - diff.tokens_before
-    yield line(("Tokens: ", BOLD), f"{diff.tokens_before:,} → {diff.tokens_after:,} ({delta:+,})")
+    sources = " → ".join(dict.fromkeys([diff.token_source_before, diff.token_source_after]))
+    caveat = "" if sources == "reported" else f" · {sources}"
+    yield line(
+        ("Tokens: ", BOLD), f"{diff.tokens_before:,} → {diff.tokens_after:,} ({delta:+,})", (caveat, DIM)
+    )
 
 
 def _placed(sign: Piece, placed: Placed, when: str, width: int) -> Iterator[Text]:
