@@ -1,22 +1,34 @@
 """`tm.record` and `tm.agent`: each is a `with` block, an `async with` block and a decorator."""
 
+import inspect
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.recording import Options, Recording
-from context_time_machine.recorder.scope import Scope, get_scope, recording_scope
+from context_time_machine.recorder.scope import (
+    Scope,
+    caller,
+    get_scope,
+    recording_scope,
+    tie_to_generator,
+    untie,
+)
 from context_time_machine.recorder.spans import Span, wrap
-from context_time_machine.recorder.steps import caller
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.redaction import Patterns, compile_patterns
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+
+# Modules that run a generator as set-up and tear-down: context managers and fixtures.
+_SET_UP_DRIVERS = ("contextlib", "_pytest", "pytest", "anyio.pytest_plugin")
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +43,7 @@ class _Block(ABC, Generic[T]):
     _decorator: ClassVar[str]
 
     def __init__(self) -> None:
-        self._entered: list[tuple[int, Span]] = []
+        self._entered: list[tuple[FrameType | int, Span]] = []
 
     @abstractmethod
     def _begin(self, default_name: str | None) -> tuple[Span, T]: ...
@@ -42,17 +54,24 @@ class _Block(ABC, Generic[T]):
 
     def __enter__(self) -> T:
         span, value = self._begin(None)
-        self._entered.append((caller(), span))
-        span.__enter__()
+        generator = _generator_frame(sys._getframe())
+        self._entered.append((generator or caller(), span))
+        if generator:
+            tie_to_generator(generator, span.scope)
+        else:
+            span.__enter__()
         return value
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> None:
-        # One block object may be in use by several threads or tasks at once.
-        entered = self._entered.copy()
-        entry = next((each for each in reversed(entered) if each[0] == caller()), entered[-1])
+        # One block object may be in use by several generators, threads or tasks at once.
+        entered, users = self._entered.copy(), (_calling_frame(sys._getframe()), caller())
+        entry = next((each for user in users for each in reversed(entered) if each[0] == user), entered[-1])
         self._entered.remove(entry)
-        span = entry[1]
-        span.__exit__(kind, error, traceback)
+        user, span = entry
+        if isinstance(user, FrameType):
+            untie(user)
+        else:
+            span.__exit__(kind, error, traceback)
         if error is None:
             span.returned(None)
         else:
@@ -65,6 +84,21 @@ class _Block(ABC, Generic[T]):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
     ) -> None:
         self.__exit__(kind, error, traceback)
+
+
+def _calling_frame(frame: FrameType) -> FrameType:
+    while frame.f_back and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame
+
+
+def _generator_frame(frame: FrameType) -> FrameType | None:
+    """The generator that holds the `with` statement, unless its `yield` is meant to be inside the block."""
+    frame = _calling_frame(frame)
+    if not frame.f_code.co_flags & (inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR):
+        return None
+    driver = str(frame.f_back.f_globals.get("__name__")) if frame.f_back else ""
+    return None if driver.startswith(_SET_UP_DRIVERS) else frame
 
 
 class AgentBlock(_Block[None]):
@@ -108,13 +142,13 @@ class RecordBlock(_Block[Run]):
             recording = Recording(options)
             recording.open()
             hooks.install()
-            span = _RecordSpan(recording, scope.agent)
+            span = _RecordSpan(recording, scope)
         return span, Run(recording.path.name, recording.path)
 
 
 class _RecordSpan(Span):
-    def __init__(self, recording: Recording, agent: str | None) -> None:
-        super().__init__(Scope(recording, agent))
+    def __init__(self, recording: Recording, outer: Scope) -> None:
+        super().__init__(outer._replace(recording=recording))
         self._recording = recording
 
     def returned(self, value: Any) -> None:

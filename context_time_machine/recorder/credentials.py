@@ -7,8 +7,8 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.records.redaction import MASK, Redactor
+from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential
 
 # With lower-case names.
 Headers = dict[bytes, bytes]
@@ -18,8 +18,12 @@ _KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "opena
 # Bodies are stored decoded, so these would describe bytes that are no longer there.
 _FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-# Narrower than `names_a_credential`: a tool's `key` or `page_token` is ordinary data.
-_CREDENTIAL_ARGUMENT = re.compile(r"(api_?key|password|secret(_key)?|(access|auth|api)_token)$", re.I)
+# The same goes for a URL's parameters.
+_KEPT_PARAMETERS = frozenset(
+    {"api-version", "beta", "alt", "stream", "include", "limit", "order", "after", "before", "starting_after"}
+)
+# What a variable such as PARTITION_KEY or EOS_TOKEN holds.
+_PLAIN_WORDS = re.compile(r"[a-z_.:<>|/\[\] -]+")
 
 
 def lower_case(raw: list[tuple[bytes, bytes]]) -> Headers:
@@ -30,10 +34,6 @@ def lower_case(raw: list[tuple[bytes, bytes]]) -> Headers:
     return headers
 
 
-def is_credential_argument(name: str) -> bool:
-    return bool(_CREDENTIAL_ARGUMENT.search(name))
-
-
 class CredentialFilter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -42,8 +42,14 @@ class CredentialFilter:
         self._variables: dict[str, str] = {}
         self._learn_environment()
 
+    def notice_new_variables(self) -> None:
+        """The agent may have loaded a .env file since the last look."""
+        if len(os.environ) != self._variable_count:
+            self._learn_environment()
+
     def request(self, url: str, headers: Headers) -> Json:
         """The fields that say where a request went."""
+        self.notice_new_variables()
         key = (url, *headers, *headers.values())
         return self._described.get(key) or self._described.put(key, self._describe(url, headers))
 
@@ -68,6 +74,11 @@ class CredentialFilter:
             name, _, value = parameter.partition("=")
             if value and names_a_credential(name):
                 self._redactor.learn(unquote_plus(value))
+            if (
+                value
+                and unquote_plus(name).removesuffix("[]") not in _KEPT_PARAMETERS
+                and not MASK.fullmatch(value)
+            ):
                 parameter = f"{name}={self._redactor.mask_for(unquote_plus(value))}"
             query.append(parameter)
         return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "&".join(query), ""))
@@ -87,7 +98,7 @@ class CredentialFilter:
         return masked
 
     def _describe(self, url: str, headers: Headers) -> Json:
-        # The agent may have loaded a .env file since the last look.
+        # A new header may carry a variable's new value.
         self._learn_environment()
         described: Json = {"url": self.url(url), "headers": {}}
         for raw_name, raw_value in headers.items():
@@ -105,8 +116,10 @@ class CredentialFilter:
         return described
 
     def _learn_environment(self) -> None:
+        self._variable_count = len(os.environ)
         for name in filter(names_a_credential, list(os.environ)):
             value = os.environ.get(name, "")
             if value and value not in self._variables and not value.startswith(("/", "~", "./")):
                 self._variables[value] = name
-                self._redactor.learn(value)
+                if is_credential_field(name) or "secret" in name.lower() or not _PLAIN_WORDS.fullmatch(value):
+                    self._redactor.learn(value)

@@ -9,9 +9,10 @@ from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.sse import looks_like_events
 from context_time_machine.recorder.credentials import Headers
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.recording import Recording, Write, outcome_of
-from context_time_machine.recorder.scope import Scope
-from context_time_machine.recorder.steps import Attempt, caller
+from context_time_machine.recorder.scope import Scope, caller
+from context_time_machine.recorder.steps import Attempt
 from context_time_machine.recorder.stream_log import StreamLog
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
@@ -42,7 +43,7 @@ class Exchange:
         self._size = 0
         self._log: StreamLog | None = None
         self._stream_bytes = 0
-        self._ended = False
+        self._ended = self._needs_no_notice = False
         self._started = self._last_saved = 0.0
 
     def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
@@ -107,6 +108,11 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
+        if self.recording.closed and not self._needs_no_notice:
+            self._needs_no_notice = True
+            notify(
+                f"a reply is being read after {self.recording.path.name} ended, so its rest is not recorded"
+            )
         if self._decode is bytes and self._log is None and not self._size and chunk.startswith(b"{"):
             # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
             self._chunks, self._size = [chunk], len(chunk)
@@ -201,7 +207,7 @@ class Exchange:
         self._log = None
 
     def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
-        self._ended = True
+        self._ended, self._needs_no_notice = True, outcome == "complete"
         duration = round(time.perf_counter() - self._started, 6)
         event = {"type": "response", "time": time.time(), "call": self._call, "outcome": outcome}
         event |= {"duration": duration, **self._response}

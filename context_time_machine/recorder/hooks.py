@@ -48,6 +48,18 @@ _SEAMS = (
     ),
     _Seam("threading", "Thread", "start", lambda _: threads.start_hook),
     _Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
+    *(
+        _Seam("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
+        for method in (
+            "apply_async",
+            "map",
+            "map_async",
+            "starmap",
+            "starmap_async",
+            "imap",
+            "imap_unordered",
+        )
+    ),
     _Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
 )
 

@@ -191,6 +191,8 @@ class Recording:
                 self._writer.abandon()
             self.options = replace(self.options, spawned_by=self.path.name)
         self._is_forked = True
+        # A thread that held it did not come through the fork.
+        self.redactor.learning = threading.RLock()
         self._start()
 
     def _note_gap(self, writer: RecordWriter) -> None:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import sys
+import threading
 from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
@@ -14,6 +18,7 @@ class Scope(NamedTuple):
     agent: str | None = None
     # The call number of the enclosing tool.
     parent: int | None = None
+    tie: _Tie | None = None
 
     def labels(self) -> dict[str, str | int]:
         labels: dict[str, str | int] = {"agent": self.agent} if self.agent else {}
@@ -22,29 +27,73 @@ class Scope(NamedTuple):
         return labels
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _Tie:
+    """Marks the scope of a `with` block in a generator, which holds only while that generator runs.
+
+    A context variable alone would leak to the consumer at a `yield`, and be lost when the generator
+    is resumed in another context, as web servers do.
+    """
+
+    outer: Scope
+    consumer: int
+
+
 NOWHERE = Scope()
 
 # Callers restore a scope by setting it again. A token can only be reset in the context that made
 # it, and a generator may be resumed in another.
 _current = ContextVar("timemachine_scope", default=NOWHERE)
+_tied: dict[FrameType, list[Scope]] = {}
 
 live_recordings: list[Recording] = []
 
 
+def caller() -> int:
+    """The running task, or else the running thread."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio and asyncio._get_running_loop():
+        return id(asyncio.current_task())
+    return threading.get_ident()
+
+
 def get_scope() -> Scope:
-    return _current.get()
+    scope = _current.get()
+    frame = sys._getframe() if _tied else None
+    while frame is not None:
+        if scopes := _tied.get(frame):
+            return scope if scope.tie is scopes[-1].tie else scopes[-1]
+        frame = frame.f_back
+    # Tasks and threads that the generator started keep its scope. Its consumer does not.
+    while scope.tie is not None and scope.tie.consumer == caller():
+        scope = scope.tie.outer
+    return scope
 
 
 def set_scope(scope: Scope) -> None:
     _current.set(scope)
 
 
+def tie_to_generator(frame: FrameType, scope: Scope) -> None:
+    scope = scope._replace(tie=_Tie(get_scope(), caller()))
+    _tied.setdefault(frame, []).append(scope)
+    _current.set(scope)
+
+
+def untie(frame: FrameType) -> None:
+    tie = _tied[frame].pop().tie
+    if not _tied[frame]:
+        del _tied[frame]
+    if tie is not None and _current.get().tie is tie:
+        _current.set(tie.outer)
+
+
 def recording_scope() -> Scope:
     """The current scope, with the recording that its calls go to, if there is one."""
-    scope = _current.get()
+    scope = get_scope()
     if scope.recording is not None and not scope.recording.closed:
         return scope
     for recording in live_recordings.copy():
         if recording.whole_process:
-            return Scope(recording, scope.agent)
-    return Scope(None, scope.agent)
+            return Scope(recording, scope.agent, None, scope.tie)
+    return Scope(None, scope.agent, None, scope.tie)

@@ -20,7 +20,7 @@ class Span:
     """One run of a wrapped function. Inside `with span:` its scope is the current one."""
 
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+        self.scope = scope
 
     def yielded(self, value: Any) -> None:
         pass
@@ -33,15 +33,15 @@ class Span:
 
     def __enter__(self) -> None:
         self._outer = get_scope()
-        set_scope(self._scope)
+        set_scope(self.scope)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         # A generator keeps whatever scope it was in when it paused. When the collector closes a
         # forgotten coroutine, the current context is somebody else's and must be left alone.
-        if not isinstance(error, GeneratorExit) or get_scope() is self._scope:
-            self._scope = get_scope()
+        if not isinstance(error, GeneratorExit) or get_scope() is self.scope:
+            self.scope = get_scope()
             set_scope(self._outer)
 
 
@@ -63,7 +63,11 @@ def wrap(target: F, begin: Begin, decorator: str) -> F:
         wrapper = _wrap_generator(target, begin)
     else:
         wrapper = _wrap_function(target, begin)
-    return cast(F, functools.update_wrapper(wrapper, target))
+    functools.update_wrapper(wrapper, target)
+    for name in ("cache_clear", "cache_info", "cache_parameters"):
+        if hasattr(target, name):
+            setattr(wrapper, name, getattr(target, name))
+    return cast(F, wrapper)
 
 
 def _wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:

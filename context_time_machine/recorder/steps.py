@@ -1,9 +1,9 @@
 """Step numbers. The SDK's retries and redirects are further attempts at one step, not new steps."""
 
-import sys
 import threading
 from typing import NamedTuple
 
+from context_time_machine.recorder.scope import caller
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.payloads import digest
 
@@ -12,14 +12,6 @@ class Attempt(NamedTuple):
     step: int | None
     number: int
     api: str | None
-
-
-def caller() -> int:
-    """The task or thread that is making a call. An SDK retries from the same one."""
-    asyncio = sys.modules.get("asyncio")
-    if asyncio and asyncio._get_running_loop():
-        return id(asyncio.current_task())
-    return threading.get_ident()
 
 
 class StepCounter:

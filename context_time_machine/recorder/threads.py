@@ -1,5 +1,6 @@
 """Carry the scope into threads, which unlike tasks inherit no context. Only our own variable is carried."""
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -31,6 +32,15 @@ def submit_hook(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) 
         return wrapped(*args, **kwargs)
     # Submitting may start a worker. That belongs to the pool, not to whoever used it first.
     return _call_in(NOWHERE, wrapped, partial(_call_in, get_scope(), args[0]), *args[1:], **kwargs)
+
+
+def thread_pool_hook(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
+    """`multiprocessing.pool.ThreadPool` inherits its methods from the pool of processes."""
+    if not isinstance(pool, sys.modules["multiprocessing.pool"].ThreadPool):
+        return wrapped(*args, **kwargs)
+    if "func" in kwargs:
+        return wrapped(*args, **kwargs | {"func": partial(_call_in, get_scope(), kwargs["func"])})
+    return submit_hook(wrapped, pool, args, kwargs)
 
 
 def _call_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

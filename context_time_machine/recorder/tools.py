@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from context_time_machine.recorder.credentials import is_credential_argument
 from context_time_machine.recorder.recording import Recording, outcome_of
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Span, wrap
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.value_encoder import encode_error, encode_value
+from context_time_machine.records.value_encoder import encode_arguments, encode_error, encode_value
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,7 +38,6 @@ class _Tool:
         self._positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self._rest = next((each.name for each in parameters if each.kind == each.VAR_POSITIONAL), "args")
         self._skipped = 1 if self._positional[:1] in (["self"], ["cls"]) else 0
-        self.credential_arguments = [each.name for each in parameters if is_credential_argument(each.name)]
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
         if not live_recordings:
@@ -59,13 +57,10 @@ class _ToolRun(Span):
     def __init__(self, tool: _Tool, arguments: Json, recording: Recording, scope: Scope) -> None:
         self._recording = recording
         self._call = recording.next_call()
-        super().__init__(Scope(recording, scope.agent, self._call))
+        super().__init__(Scope(recording, scope.agent, self._call, scope.tie))
         with recording.guard:
             recording.checkpoint_open_calls()
-            for name in tool.credential_arguments:
-                if isinstance(arguments.get(name), str):
-                    recording.redactor.learn(arguments[name])
-            encoded = {name: encode_value(value, recording.redactor) for name, value in arguments.items()}
+            encoded = encode_arguments(arguments, recording.redactor)
             self._write("tool_start", {"name": tool.name, **scope.labels()}, {"arguments": encoded})
         self._started = time.perf_counter()
 
@@ -89,5 +84,6 @@ class _ToolRun(Span):
         return {"outcome": outcome, "duration": round(time.perf_counter() - self._started, 6)}
 
     def _write(self, kind: str, fields: Json, content: Json) -> None:
+        self._recording.credentials.notice_new_variables()
         event = {"type": kind, "time": time.time(), "call": self._call, **fields}
         self._recording.write(lambda writer: writer.append(event, writer.pack_values(content)))

@@ -15,8 +15,8 @@ from context_time_machine.recorder.exchange import Exchange
 from context_time_machine.recorder.scope import live_recordings, recording_scope
 from context_time_machine.recorder.tee import notify_when_sent, tee
 
-# Set while a recorded request is with its transport, which may forward it through another client.
-_forwarding = ContextVar("timemachine_forwarding", default=False)
+# The recorded request that is with its transport, which may forward it through another client.
+_in_transport: ContextVar[Any] = ContextVar("timemachine_in_transport", default=None)
 
 
 def transport_hook(library: ModuleType) -> Callable[..., Any]:
@@ -118,10 +118,11 @@ class _Sending:
             request.stream = notify_when_sent(notifying_base, self._body, exchange)
 
     def __enter__(self) -> None:
-        _forwarding.set(True)
+        self._outer = _in_transport.get()
+        _in_transport.set(self._request)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _forwarding.set(False)
+        _in_transport.set(self._outer)
         self._request.stream = self._body
         self._exchange.sent()
         if error is not None:
@@ -130,10 +131,22 @@ class _Sending:
 
 def _consider(request: Any) -> Candidate | None:
     try:
-        return None if _forwarding.get() else consider(request)
+        return None if _is_forwarded(request) else consider(request)
     except Exception as error:
         _mark_gap(error)
         return None
+
+
+def _is_forwarded(request: Any) -> bool:
+    """The same call again. A transport that runs an app in this process makes other calls, which count."""
+    outer = _in_transport.get()
+    if outer is None:
+        return False
+    # A forwarded request may have been rebuilt around the same unread stream.
+    if request.stream is outer.stream:
+        return True
+    body = getattr(request, "_content", None)
+    return body == getattr(outer, "_content", None) and bool(body or request.url == outer.url)
 
 
 def _start(candidate: Candidate, request: Any) -> Exchange | None:

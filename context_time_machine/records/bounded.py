@@ -8,13 +8,14 @@ V = TypeVar("V")
 
 
 class BoundedDict(dict[K, V]):
-    """`put` forgets the oldest quarter of the entries once there are `limit` of them."""
+    """`put` forgets the quarter of the entries put longest ago once there are `limit` of them."""
 
     def __init__(self, limit: int) -> None:
         super().__init__()
         self._limit = limit
 
     def put(self, key: K, value: V) -> V:
+        self.pop(key, None)
         if len(self) >= self._limit:
             for oldest in list(islice(self, max(1, self._limit // 4))):
                 self.pop(oldest, None)

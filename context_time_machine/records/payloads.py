@@ -5,6 +5,7 @@ document's bytes, so nothing is parsed and nothing else about it changes.
 """
 
 import base64
+import math
 import re
 from collections.abc import Callable
 from hashlib import blake2b
@@ -14,7 +15,7 @@ from typing import Any
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.lines import LineWriter, NumberedLines
+from context_time_machine.records.lines import LineWriter, NumberedLines, damaged
 
 LONG = 256
 MARKER = b"@payload:"
@@ -22,6 +23,7 @@ MARKER = b"@payload:"
 # Looking for one byte is many times quicker than looking for several.
 _AT_SIGN = MARKER[0]
 _ESCAPED_QUOTE = re.compile(rb'\\[\\"]')
+_UP_TO_BRACKET = re.compile(rb'((?:[^][{}"]++|%b)*+)([][{}])' % jsonio.STRING_LITERAL.pattern)
 _REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
 # A string this long may be stored as a change to an earlier one that starts or ends the same way.
 _EDIT_MIN, _EDIT_MAX = 4096, 4 << 20
@@ -74,6 +76,27 @@ class PayloadWriter:
                 copied = end
             start = end
         return b"".join([*pieces, document[copied:]])
+
+    def share(self, document: bytes, *, keep_levels: int) -> bytes:
+        """`shorten`, and also swap the large lists and objects below the top `keep_levels`.
+
+        An agent's whole state, passed to every tool, is then stored as a change to each part that grew.
+        """
+        document = self.shorten(document)
+        if len(document) < _EDIT_MIN:
+            return document
+        levels: list[list[bytes]] = [[]]
+        position = 0
+        while match := _UP_TO_BRACKET.match(document, position):
+            position = match.end()
+            if match[2] in b"[{":
+                levels[-1].append(match[1])
+                levels.append([match[2]])
+            else:
+                closed = b"".join([*levels.pop(), match[0]])
+                is_shared = len(closed) >= 4 * LONG and len(levels) > keep_levels
+                levels[-1].append(self.reference(closed) if is_shared else closed)
+        return b"".join([*levels[0], document[position:]])
 
     def reference(self, value: bytes) -> bytes:
         return b'"@payload:%d"' % self.add_value(value)
@@ -135,8 +158,16 @@ class PayloadReader:
         self._lines = NumberedLines(path)
         self._edits: dict[int, tuple[int, int, bytes, int, int]] = {}
 
-    def expand(self, document: bytes) -> bytes:
-        return _REFERENCE.sub(lambda match: self.value(int(match[1])), document)
+    def expand(self, document: bytes, before: float = math.inf) -> bytes:
+        def referent(reference: re.Match[bytes]) -> bytes:
+            number = int(reference[1])
+            if number >= before:
+                raise damaged(self._lines.path, f"line {before} refers to a later line")
+            value = self.value(number)
+            # A string is data to its last byte. A list or object may hold references of its own.
+            return value if value.startswith(b'"') else self.expand(value, number)
+
+        return _REFERENCE.sub(referent, document)
 
     def resolve(self, value: Any) -> Any:
         """`expand`, for a value that has been parsed."""

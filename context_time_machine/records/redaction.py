@@ -3,11 +3,13 @@
 import hmac
 import json
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
 from context_time_machine.errors import BadInput
 from context_time_machine.records import jsonio
+from context_time_machine.records.escapes import Unescaped
 from context_time_machine.records.needles import needle_finder
 from context_time_machine.records.secret_shapes import OPEN_ENDING, SHAPES, is_distinctive
 
@@ -17,7 +19,8 @@ Patterns = Iterable[str | re.Pattern[str]]
 MASK = re.compile(r"\[masked:[0-9a-f]{12}\]")
 
 _SHAPE_FINDER = needle_finder(needle.encode() for needle, _ in SHAPES)
-_MAX_CREDENTIALS = 256
+_SCHEME = re.compile(r"^(?:bearer|basic|token) ", re.IGNORECASE)
+_MAX_CREDENTIALS = 1024
 # How far back a user's pattern may have begun in text that is still arriving.
 _PATTERN_REACH = 256
 
@@ -33,7 +36,7 @@ def compile_patterns(patterns: Patterns | str | re.Pattern[str]) -> list[re.Patt
     for pattern in [patterns] if isinstance(patterns, str | re.Pattern) else patterns:
         try:
             compiled.append(re.compile(pattern))
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise BadInput(f"redaction pattern {pattern!r} is not a regular expression: {error}") from None
     return compiled
 
@@ -46,6 +49,7 @@ class Redactor:
         self.patterns = compile_patterns(patterns)
         self._credentials: dict[str, bytes] = {}
         self._needles: frozenset[bytes] = frozenset()
+        self.learning = threading.RLock()
 
     def learn(self, credential: str) -> None:
         """Mask this value from now on, wherever it appears."""
@@ -55,9 +59,18 @@ class Redactor:
         needle = max(re.findall(r"[A-Za-z0-9]*", credential), key=len).encode()
         spellings = (credential, json.dumps(credential)[1:-1], quote(credential, "", errors="replace"))
         # Replaced, never changed in place: other threads may be reading.
-        latest = list(self._credentials.items())[-_MAX_CREDENTIALS:]
-        self._credentials = dict(latest) | dict.fromkeys(spellings, needle)
-        self._needles = frozenset(self._credentials.values())
+        with self.learning:
+            latest = list(self._credentials.items())[-_MAX_CREDENTIALS:]
+            self._credentials = dict(latest) | dict.fromkeys(spellings, needle)
+            self._needles = frozenset(self._credentials.values())
+
+    def mask_credential(self, value: str) -> str:
+        """Mask a value whose place shows it to be a credential, however short. A sentence is left."""
+        credential = _SCHEME.sub("", value)
+        if len(credential) < 4 or " " in credential or MASK.fullmatch(credential):
+            return value
+        self.learn(credential)
+        return value.removesuffix(credential) + self.mask_for(credential)
 
     def fingerprint(self, secret: str) -> str:
         return hmac.digest(self._key, secret.encode(errors="surrogatepass"), "sha256").hex()[:12]
@@ -73,7 +86,7 @@ class Redactor:
             return data
         return self.mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
-    def mask_json(self, document: bytes, *, keep_signed: bool = True) -> bytes:
+    def mask_json(self, document: bytes, *, keep_signed: bool = True, use_patterns: bool = True) -> bytes:
         """Mask inside the strings of a JSON document. Every other byte stays as it is."""
         if not self.may_match(document):
             return document
@@ -91,7 +104,7 @@ class Redactor:
                 # A field that only shares the name, and holds a key, must still lose it.
                 spans = [span for span in self._builtin_spans(text) if span == (0, len(text))]
             else:
-                spans = self.spans(text)
+                spans = self.spans(text, use_patterns=use_patterns)
             return jsonio.dumps(self._replace(text, spans)) if spans else match[0]
 
         return jsonio.STRING_LITERAL.sub(mask_literal, document)
@@ -100,11 +113,14 @@ class Redactor:
         """A quick test with no false negatives."""
         return bool(self.patterns or _SHAPE_FINDER.search(data)) or any(map(data.__contains__, self._needles))
 
-    def spans(self, text: str) -> list[Span]:
+    def spans(self, text: str, *, use_patterns: bool = True) -> list[Span]:
         """Where the secrets are: sorted, merged, and never inside an existing mask."""
-        found = list(self._builtin_spans(text))
-        for pattern in self.patterns:
-            found += (match.span() for match in pattern.finditer(text) if match[0])
+        patterns = self.patterns if use_patterns else []
+        found = [*self._builtin_spans(text), *_pattern_spans(patterns, text)]
+        if "\\" in text:
+            view = Unescaped(text)
+            seen = [*self._builtin_spans(view.text), *_pattern_spans(patterns, view.text)]
+            found += ((view.source_offset(start), view.source_offset(end)) for start, end in seen)
         merged: list[Span] = []
         for start, end in sorted(found):
             if merged and start < merged[-1][1]:
@@ -139,6 +155,10 @@ class Redactor:
             pieces += (text[position:start], self.mask_for(text[start:end]))
             position = end
         return "".join([*pieces, text[position:]])
+
+
+def _pattern_spans(patterns: list[re.Pattern[str]], text: str) -> Iterator[Span]:
+    return (match.span() for pattern in patterns for match in pattern.finditer(text) if match[0])
 
 
 def _outside_masks(text: str, spans: list[Span]) -> Iterator[Span]:

@@ -1,11 +1,13 @@
 """What a credential looks like when nobody has told us that it is one."""
 
 import re
+from functools import lru_cache
 
-# A key starts a word, also after an escape such as \n or %20 that is still spelled out.
-_BOUNDARIES = (r"(?<![A-Za-z0-9]{0})", r"(?<=\\[nrt]{0})", r"(?<=%[0-9A-F][0-9A-F]{0})")
+# A key starts a word, also after an escape such as %20 or a colour code.
+_BOUNDARIES = (r"(?<![A-Za-z0-9]{0})", r"(?<=%[0-9A-F][0-9A-F]{0})", r"(?<=[\d\[]m{0})")
 _HAS_DIGIT = r"(?=[\w.~+/%-]{0,200}\d)"
-_NOT_PLAIN_WORDS = r"(?![a-z]{1,14}(?:[-_][a-z]{1,14})+(?![\w-]))"
+_WORD = r"(?:[a-z]{1,14}+|[a-z\d]{1,4}+)"
+_NOT_PLAIN_WORDS = rf"(?!{_WORD}(?:[-_]+{_WORD})+(?![\w-]))"
 
 
 def _key(prefix: str, rest: str) -> tuple[str, re.Pattern[str]]:
@@ -40,19 +42,30 @@ SHAPES: tuple[tuple[str, re.Pattern[str]], ...] = (
     _after("_token=", r"[?&](?:access|auth)_token=" + _HAS_DIGIT + r"(?P<secret>[\w.~%-]{16,})"),
     _after(
         "PRIVATE KEY-----",
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]++|\\+[nr])*+"
-        r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s+[\w-]+: [\w,-]+)*+(?:\s*[A-Za-z0-9+/=]{20,}+)++"
+        r"(?:\s*[A-Za-z0-9+/=]*+\s*-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
     ),
 )
 
 # The end of a text that more text could turn into one of the shapes.
-OPEN_ENDING = re.compile(r"(?:Bearer |-----BEGIN [A-Z ]{0,40})?(?<![!-~])[!-~]*+\Z")
+OPEN_ENDING = re.compile(r"-----BEGIN(?!.*-----END[A-Z ]*-----)|(?:Bearer )?(?<![!-~])[!-~]*+\Z", re.DOTALL)
 
 _CREDENTIAL_NAME = re.compile(
-    r"(?:^|[-_])(?:(?:api|access|secret)?key|(?:api|access|auth)?token|secret|passw(?:or)?d|credentials?"
-    r"|auth|authorization|cookie|signature|sig)$",
+    r"(?:passw(?:or)?d|(?:^|[-_])(?:(?:api|access|secret)?key|(?:api|access|auth)?token|secret|pass|pwd"
+    r"|credentials?|auth|authorization|cookie|signature|sig))(?:[-_]?\d+)?$",
     re.IGNORECASE,
 )
+# Narrower: in a tool's data, `key`, `secret` and `page_token` are as likely to be the subject matter.
+_CREDENTIAL_FIELD = re.compile(
+    r"(?:(?:api|secret|private)[-_]?key|passw(?:or)?d|client[-_]?secret|authorization"
+    r"|(?:access|auth|api|refresh|bearer)[-_]?token)$",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=4096)
+def is_credential_field(name: str) -> bool:
+    return bool(_CREDENTIAL_FIELD.search(name))
 
 
 def names_a_credential(name: str) -> bool:

@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.value_encoder import TAG
+from context_time_machine.records.value_masks import TAG
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +125,8 @@ _DECODERS: dict[str, Callable[[Json], Any]] = {
     "fraction": lambda tagged: Fraction(*map(int, tagged["text"].split("/"))),
     "uuid": lambda tagged: UUID(tagged["text"]),
     "path": _path,
-    "lost": lambda tagged: Lost(tagged["type"], tagged["reason"], tagged.get("repr", "")),
+    "lost": lambda tagged: Lost(tagged["type"], tagged["reason"]),
     **dict.fromkeys(
-        ("enum", "exception", "pydantic", "dataclass", "namedtuple", "numpy", "subclass"), _instance
+        ("enum", "exception", "pydantic", "dataclass", "namedtuple", "numpy", "subclass", "object"), _instance
     ),
 }

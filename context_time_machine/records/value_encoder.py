@@ -20,14 +20,18 @@ from types import SimpleNamespace
 from typing import Any
 
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.own_objects import attributes_of, is_agents_own
 from context_time_machine.records.payloads import LONG
 from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.secret_shapes import is_credential_field
+from context_time_machine.records.value_masks import TAG, mask_encoded
 
-TAG = "$"
 MAX_DEPTH = 100
 MAX_ITEMS = 1_000_000
 
-_MAX_REPR = 500
+# Plain objects tend to reach everything else in a program, and to be clients that hold a token.
+_MAX_OBJECT_DEPTH = 3
+_CLIENT_FIELDS = {"token", "_token", "secret", "_secret"}
 # JSON would read two halves side by side as one character.
 _BETWEEN_HALVES = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 # Named, not imported: a value of one of these types means that its module is loaded.
@@ -47,24 +51,37 @@ _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {
 
 
 def encode_value(value: Any, redactor: Redactor) -> Any:
+    """The user's patterns are applied here. The writer masks the rest."""
     encoder = _Encoder(redactor)
     encoded = encoder.encode(value)
+    if redactor.patterns:
+        return mask_encoded(encoded, redactor)
     # Agents mostly send such a result back as json.dumps(result). Holding it as that same text
-    # lets the two share one payload. The user's patterns must see the strings unescaped, though.
-    if not encoder.tagged and isinstance(encoded, dict | list) and not redactor.patterns:
-        text = json.dumps(encoded)
-        if len(text) >= LONG:
-            return {TAG: "json", "text": text}
+    # lets the two share one payload.
+    if not encoder.tagged and isinstance(encoded, dict | list) and len(text := json.dumps(encoded)) >= LONG:
+        return {TAG: "json", "text": text}
     return encoded
+
+
+def encode_arguments(arguments: Json, redactor: Redactor) -> Json:
+    return {
+        name: encode_value(_screened(name, value, redactor), redactor) for name, value in arguments.items()
+    }
 
 
 def encode_error(error: BaseException, redactor: Redactor) -> Json:
     """An exception as text to show, and as a value from which it can be rebuilt."""
-    return describe_error(error) | {"value": _Encoder(redactor).encode(error)}
+    value = encode_value(error, redactor)
+    return {name: redactor.mask(text) for name, text in describe_error(error).items()} | {"value": value}
+
+
+def _screened(name: Any, value: Any, redactor: Redactor) -> Any:
+    is_credential = type(value) is str and type(name) is str and is_credential_field(name[-40:])
+    return redactor.mask_credential(value) if is_credential else value
 
 
 def describe_error(error: BaseException, *, with_traceback: bool = True) -> Json:
-    described = {"type": type_name(type(error)), "message": _safely(str, error)}
+    described = {"type": type_name(type(error)), "message": _message(error)}
     if with_traceback:
         described["traceback"] = "".join(traceback.format_tb(error.__traceback__, limit=-20))
     return described
@@ -74,11 +91,11 @@ def type_name(kind: type) -> str:
     return f"{kind.__module__}:{kind.__qualname__}"
 
 
-def _safely(show: Callable[[Any], str], value: Any) -> str:
+def _message(error: BaseException) -> str:
     try:
-        return str.__str__(show(value))
-    except Exception as error:
-        return f"<{show.__name__}() raised {type(error).__name__}>"
+        return str.__str__(str(error))
+    except Exception as failure:
+        return f"<str() raised {type(failure).__name__}>"
 
 
 class _Encoder:
@@ -87,6 +104,7 @@ class _Encoder:
         self._redactor = redactor
         self._ancestors: set[int] = set()
         self._budget = MAX_ITEMS
+        self._open_objects = 0
         # The value is held so that its id cannot be reused.
         self._walked: dict[tuple[int, int], tuple[Any, Any, int]] = {}
 
@@ -202,10 +220,17 @@ class _Encoder:
                 return self._object("subclass", name, fields, value=self.encode(plain(value)))
         if name.startswith(("pydantic.networks:", "pydantic_core._pydantic_core:Url")):
             return self._object("subclass", name, {}, value=str(value))
-        # Walking an unknown object could be endless, and a client's attributes hold its key.
-        # It is masked before it is cut, since half a key would no longer be recognised.
-        shown = self._redactor.mask(_safely(repr, value)[: 20 * _MAX_REPR])[:_MAX_REPR]
-        return self._lost(value, "unsupported type") | {"repr": shown}
+        # Not even its repr() is taken: that can wait for a lock, or run a query.
+        if not is_agents_own(kind) or self._open_objects >= _MAX_OBJECT_DEPTH:
+            return self._lost(value, "unsupported type")
+        fields = attributes_of(value)
+        for field in fields.keys() & _CLIENT_FIELDS:
+            fields[field] = _screened("api_key", fields[field], self._redactor)
+        self._open_objects += 1
+        try:
+            return self._object("object", name, fields)
+        finally:
+            self._open_objects -= 1
 
     def _pydantic(self, model: Any, name: str) -> Json:
         """Attributes, not `model_dump()`, which flattens nested types and runs the user's serialisers."""
@@ -227,7 +252,7 @@ class _Encoder:
         return [self.encode(item) for item in copied]
 
     def _mapping(self, mapping: Mapping[Any, Any]) -> Json:
-        pairs = list(mapping.items())
+        pairs = [(key, _screened(key, value, self._redactor)) for key, value in list(mapping.items())]
         self._require_budget(len(pairs))
         if all(type(key) is str and key != TAG and (key.isascii() or key.isprintable()) for key, _ in pairs):
             return {key: self.encode(value) for key, value in pairs}

@@ -12,7 +12,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, LineWriter, write_all
 from context_time_machine.records.message_pool import MessageWriter
 from context_time_machine.records.metadata import Metadata, format_time, write_metadata
-from context_time_machine.records.payloads import LONG, MARKER, PayloadWriter
+from context_time_machine.records.payloads import LONG, PayloadWriter
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.snapshots import SnapshotWriter
 from context_time_machine.records.streams import append_piece
@@ -49,7 +49,7 @@ class RecordWriter:
             liveness.hold(self._events.descriptor)
             self._streams = open_lines(layout.STREAMS_FILE)
             self._payloads = PayloadWriter(open_lines(layout.PAYLOADS_FILE))
-            pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_message)
+            pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_json)
             self._snapshots = SnapshotWriter(pool, self._pack_parameter)
             self.save_metadata()
             self._files = opened.pop_all()
@@ -58,12 +58,12 @@ class RecordWriter:
     def event_count(self) -> int:
         return self._events.count
 
-    def pack(self, content: Json) -> bytes:
+    def pack(self, content: Json, *, use_patterns: bool = True) -> bytes:
         """Event fields that came from the agent or the network, masked and ready for `append`."""
         packed = jsonio.dumps(content)
         if self._redactor.may_match(packed):
             # One field at a time, so that no pattern of the user's can mask a field's name.
-            mask = partial(self._redactor.mask_json, keep_signed=False)
+            mask = partial(self._redactor.mask_json, keep_signed=False, use_patterns=use_patterns)
             fields = (
                 b'"%b":%b' % (name.encode(), mask(jsonio.dumps(value))) for name, value in content.items()
             )
@@ -71,8 +71,8 @@ class RecordWriter:
         return packed
 
     def pack_values(self, content: Json) -> bytes:
-        """`pack`, for a tool's values, whose long strings go to the payloads."""
-        return self._payloads.shorten(self.pack(content))
+        """`pack`, for what the value codec gave, whose large parts go to the payloads."""
+        return self._payloads.share(self.pack(content, use_patterns=False), keep_levels=2)
 
     def append(self, event: Json, packed: bytes) -> None:
         line = jsonio.dumps(event)
@@ -130,10 +130,10 @@ class RecordWriter:
         except (ValueError, RecursionError):
             return b'{"body":%d}' % self.add_body(body, is_json=False)
 
-    def _pack_message(self, message: bytes) -> bytes:
-        return self._payloads.shorten(self._redactor.mask_json(jsonio.on_one_line(message)))
+    def _pack_json(self, document: bytes) -> bytes:
+        return self._payloads.share(self._redactor.mask_json(jsonio.on_one_line(document)), keep_levels=1)
 
     def _pack_parameter(self, value: bytes) -> bytes:
-        value = self._redactor.mask_json(jsonio.on_one_line(value))
+        value = self._pack_json(value)
         # Whole, since a schema of short strings would otherwise be repeated in every snapshot.
-        return self._payloads.reference(value) if len(value) >= LONG or MARKER in value else value
+        return self._payloads.reference(value) if len(value) >= LONG else value

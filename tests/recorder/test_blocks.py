@@ -1,4 +1,6 @@
 import asyncio
+import contextlib
+import contextvars
 import inspect
 import re
 import stat
@@ -129,3 +131,60 @@ def test_changing_folder_does_not_move_the_record(chat, tmp_path, monkeypatch):
 def test_bad_arguments_are_refused_before_anything_runs(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+def conversation(name):
+    return [(turn.agent_name, turn.messages[0].content) for turn in tm.load(name).turns]
+
+
+def test_a_block_in_a_generator_covers_the_generator_and_not_its_consumer(chat):
+    def research():
+        with tm.agent("researcher"):
+            yield chat("sub")
+            yield tm.tool(chat)("sub")
+
+    async def research_async():
+        with tm.agent("researcher"):
+            yield await asyncio.to_thread(chat, "sub")
+
+    async def consume():
+        async for _ in research_async():
+            break
+        chat("own")
+
+    with tm.record(), tm.agent("lead"):
+        for _ in research():
+            chat("own")
+        asyncio.run(consume())
+    assert conversation("last") == [("researcher", "sub"), ("lead", "own")] * 3
+
+
+@pytest.mark.parametrize("resume", [next, lambda steps: contextvars.copy_context().run(next, steps)])
+def test_interleaved_generators_keep_their_own_records(chat, resume):
+    def serve(name):
+        with tm.record(name):
+            yield chat(name)
+            yield chat(name)
+        yield
+
+    generators = [serve("a"), serve("b")]
+    for generator in generators * 3:
+        resume(generator)
+    assert [conversation(name) for name in "ab"] == [[("main", name)] * 2 for name in "ab"]
+
+
+@pytest.fixture
+def recording_fixture():
+    with tm.record() as run:
+        yield run
+
+
+def test_a_block_in_a_fixture_or_context_manager_covers_what_it_yields_to(chat, recording_fixture):
+    @contextlib.contextmanager
+    def as_planner():
+        with tm.agent("planner"):
+            yield
+
+    with as_planner():
+        chat()
+    assert conversation(recording_fixture.id) == [("planner", "Hi")]

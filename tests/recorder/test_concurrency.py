@@ -1,7 +1,8 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
+from multiprocessing.pool import ThreadPool
 
 import context_time_machine as tm
 from tests.support import replies, sdks
@@ -100,3 +101,18 @@ def test_concurrent_tasks_keep_their_agent_names(provider):
     assert all(
         turn.agent_name == turn.messages[0].content and reply_text(turn) == sdks.GREETING for turn in turns
     )
+
+
+def test_a_multiprocessing_thread_pool_serves_each_run_that_uses_it(chat):
+    with tm.record() as first:
+        pool = ThreadPool(1)
+        pool.map(chat, ["first"])
+
+        def elsewhere():
+            with tm.record("second"):
+                pool.apply(chat, ["second"])
+                list(pool.imap(func=chat, iterable=["second again"]))
+
+        Context().run(elsewhere)
+        pool.terminate()
+    assert (prompts(first), prompts(tm.load("second"))) == (["first"], ["second", "second again"])

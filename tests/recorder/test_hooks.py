@@ -153,3 +153,16 @@ def test_forked_workers_write_their_own_records(provider, tmp_path):
         *(([str(n)], parent, "completed") for n in range(4)),
         (["before", "after"], None, "completed"),
     ]
+
+
+def test_an_app_served_in_process_has_its_own_calls_recorded(chat):
+    def app(environ, start_response):
+        chat("inner")
+        start_response("200 OK", [])
+        return [b"{}"]
+
+    with tm.record() as run, httpx.Client(transport=httpx.WSGITransport(app)) as http:
+        http.post(
+            "http://app.test/v1/chat/completions", json={"messages": [{"role": "user", "content": "outer"}]}
+        )
+    assert [turn.messages[0].content for turn in whole_session(run).turns] == ["outer", "inner"]

@@ -1,4 +1,5 @@
 import base64
+import dataclasses
 import json
 import os
 import re
@@ -144,3 +145,51 @@ def test_a_stand_in_key_is_not_masked_out_of_the_conversation(provider):
     with tm.record() as run:
         sdks.ask("chat", sdks.client("chat", provider, api_key="ollama"), "I run ollama")
     assert only_turn(run).messages[0].content == "I run ollama"
+
+
+@pytest.mark.parametrize("before", ["\u201c", "密钥\uff1a", "\xa0", "\x1b[32m", "\n"])
+@pytest.mark.parametrize("spell", [json.dumps, repr, lambda value: json.dumps(json.dumps(value))])
+def test_a_secret_is_found_through_the_escapes_of_nested_json(chat, before, spell):
+    result = {"text": f"{before}{SHAPED} {before}123-45-6789 José"}
+    with tm.record(redact=[r"(?<![a-l\d])\d{3}-\d\d-\d{4}", "José"]) as run:
+        chat(spell(tm.tool(lambda: result)()))
+    with tm.record() as shapes_only:
+        tm.tool(lambda: result | {"padding": "x" * 300})()
+    assert not re.search(f"{SHAPED}|45-6789|Jos", everything_written(run))
+    assert SHAPED not in everything_written(shapes_only)
+
+
+def test_the_users_patterns_mask_a_tools_data_and_not_its_encoding():
+    with tm.record(redact=["text|tuple|bytes", r"\d{16}"]) as run:
+        tm.tool(lambda: (b"abc", 4111111111111111, 7))()
+    kept, card, number = whole_session(run).tool_runs[0].result
+    assert (kept, number) == (b"abc", 7) and re.fullmatch(MASK, card)
+
+
+def test_credentials_are_known_by_their_field_however_deep(monkeypatch):
+    @dataclasses.dataclass
+    class Settings:
+        api_key: str
+
+    class Client:
+        def __init__(self):
+            self.token = "attributePlant3d"
+
+    @tm.tool
+    def call(settings, client, headers, password, **options):
+        return os.environ["PGPASSWORD"]
+
+    with tm.record() as run:
+        monkeypatch.setenv("PGPASSWORD", "latePlant3dHere")
+        headers = {"Authorization": "Basic headerPlant3d", "next_page_token": "page-2-of-the-results"}
+        call(Settings("fieldPlant3d"), Client(), headers, "Plant!", api_key="keywordPlant3d")
+    assert "Plant" not in everything_written(run) and "page-2-of-the-results" in everything_written(run)
+
+
+def test_unknown_url_parameters_and_plain_variables(provider, monkeypatch):
+    monkeypatch.setenv("PARTITION_KEY", "customer_email")
+    client = sdks.client("chat", provider, default_query={"code": "Plant3d", "api-version": "2024-10-21"})
+    with tm.record() as run:
+        sdks.ask("chat", client, "SELECT customer_email")
+    assert re.search(rf"\?code={MASK}&api-version=2024-10-21$", events_of(run)[0]["url"])
+    assert only_turn(run).messages[0].content == "SELECT customer_email"

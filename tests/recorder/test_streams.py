@@ -75,11 +75,12 @@ def test_an_async_stream_ended_early_is_partial_and_logs_nothing(api, provider, 
     assert "context_time_machine" not in caplog.text
 
 
-def test_a_stream_outlives_its_recording(api, provider, client):
+def test_a_stream_outlives_its_recording(api, provider, client, capsys):
     with tm.record() as run:
         stream = sdks.ask(api, client, stream=True)
     assert "".join(map(sdks.text_of, stream)) == sdks.GREETING
     assert only_turn(run).status == "partial"
+    assert capsys.readouterr().err.count("its rest is not recorded") == 1
 
 
 def test_a_disconnect_raises_as_it_would_unrecorded_and_keeps_the_prefix(api, provider, client):

@@ -248,7 +248,15 @@ def test_hostile_values_cost_the_agent_nothing(provider):
         assert all(identity(value) is value for value in values)
     assert list(unread) == [1, 2]
     shown = [repr(each.result) for each in whole_session(run).tool_runs]
-    reasons = ["cycle", "too deep", "OpenAI not kept", "repr() raised", "list_iterator", "sleep", "too large"]
+    reasons = [
+        "cycle",
+        "too deep",
+        "OpenAI not kept",
+        "Rude()",
+        "list_iterator",
+        "builtin_function",
+        "too large",
+    ]
     assert all(reason in text for reason, text in zip(reasons, shown, strict=True))
 
 
@@ -256,3 +264,27 @@ def test_hostile_values_cost_the_agent_nothing(provider):
 def test_decorating_something_else_says_what_is_wrong(target):
     with pytest.raises(TypeError, match="directly on a function"):
         tm.tool(target)
+
+
+def test_a_plain_object_is_kept_without_running_its_code():
+    ran = []
+
+    class Document:
+        __slots__ = ("__dict__", "title")
+
+        def __repr__(self):
+            ran.append("repr")
+
+        def __getattr__(self, name):
+            ran.append(name)
+
+    document = Document()
+    document.title, document.pages = "Policy", (1, 2)
+    with tm.record() as run:
+        tm.tool(lambda: document)()
+    assert (whole_session(run).tool_runs[0].result.fields, ran) == ({"title": "Policy", "pages": (1, 2)}, [])
+
+
+def test_a_cached_tool_keeps_its_cache_methods():
+    cached = tm.tool(functools.cache(len))
+    assert (cached("ab"), cached("ab"), cached.cache_info().hits) == (2, 2, 1)

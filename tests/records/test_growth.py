@@ -114,3 +114,26 @@ def test_many_runs_leave_no_files_or_threads_open():
     for _ in range(50):
         record_requests([conversation(1)])
     assert all(now <= then for now, then in zip(open_now(), before, strict=True))
+
+
+def test_state_that_is_passed_to_every_tool_is_not_stored_again_each_time():
+    def run_of(steps):
+        state = {"messages": [], "usage": []}
+        with tm.record() as run:
+            for step in range(steps):
+                state["messages"].append((step, page(step, 200), "@payload:1 [{"))
+                state["usage"].append({"step": step, "note": page(-step, 100)})
+                tm.tool(lambda state: None)(state)
+        assert whole_session(run).tool_runs[-1].arguments == {"state": state}
+        return run
+
+    assert size_of(run_of(200)) < 2.2 * size_of(run_of(100))
+
+
+def test_one_message_that_gains_blocks_is_not_stored_again_each_time():
+    def messages_at(step):
+        return [said("user", [{"type": "text", "text": page(number, 200)} for number in range(step)])]
+
+    short, long = (record_requests(map(messages_at, range(1, steps + 1))) for steps in (80, 160))
+    assert size_of(long) < 2.2 * size_of(short)
+    assert whole_session(long).turn(160).request["messages"] == messages_at(160)

@@ -14,6 +14,7 @@ SECRETS = [
         for prefix in ("sk-", "sk-proj-", "sk_live_", "gsk_", "xai-", "hf_", "AIza", "ghp_", "glpat-")
     ),
     *(prefix + FILL for prefix in ("github_pat_", "xoxb-", f"eyJ{FILL}.eyJ{FILL}.")),
+    f"-----BEGIN PRIVATE {'KEY'}-----\nProc-Type: 4,ENCRYPTED\n\n{FILL}\nAb==\n-----END PRIVATE KEY-----",
     "AKIA" + FILL.upper()[:16],
     f"-----BEGIN RSA PRIVATE {'KEY'}-----\n{FILL}\n-----END RSA PRIVATE KEY-----",
 ]
@@ -39,6 +40,8 @@ def test_a_secret_known_by_its_place_is_masked(template):
     [
         "a task-management-system-2000-edition",
         "use sk-learn-compatible-estimators here",
+        "git checkout sk-1234-fix-login-redirect, or see /sk-hynix-q3-profit and .sk-toggleable__label",
+        "It starts with -----BEGIN RSA PRIVATE KEY----- and then\n\nsome prose follows",
         "Bearer authentication-is-described-below",
         "http://localhost:8000/@me?key=name",
         "ASIAPACIFIC sales, call_9dfA81bC7e6F5a4B3c2D1e0F",
