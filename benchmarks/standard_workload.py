@@ -144,7 +144,7 @@ def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=10, help="pairs of runs (default: 10)")
+    parser.add_argument("--rounds", type=int, default=15, help="pairs of runs (default: 15)")
     rounds = max(1, parser.parse_args().rounds)
     with instant_server() as url:
         share, disk_ratio = measure(url, rounds, stream=False)

@@ -66,13 +66,13 @@ class Exchange:
             if open_calls.pop(self._call, None) is None:
                 return
             if attempt.step is not None:
-                writer.append_step(event, writer.pack(target), body or b"")
+                writer.append_step(event, writer.pack_target(target), body or b"")
             else:
                 if body is None:
                     event["body_omitted"] = True
                 elif body:
                     event["snapshot"] = writer.add_snapshot(body)
-                writer.append(event, writer.pack(target))
+                writer.append(event, writer.pack_target(target))
             open_calls[self._call] = self
 
         self._write_request = write
@@ -127,7 +127,8 @@ class Exchange:
         self._write(lambda writer: self._end(writer, outcome_of(error), error))
 
     def close(self) -> None:
-        self._write(lambda writer: self._end(writer, "partial"))
+        if self._call in self.recording.open_calls:
+            self._write(lambda writer: self._end(writer, "partial"))
 
     def checkpoint(self) -> None:
         # Another task's stream is still being read, and checkpoints itself.

@@ -52,6 +52,8 @@ _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {
 
 def encode_value(value: Any, redactor: Redactor) -> Any:
     """The user's patterns are applied here. The writer masks the rest."""
+    if type(value) is str and value.isascii() and not redactor.patterns:
+        return value
     encoder = _Encoder(redactor)
     encoded = encoder.encode(value)
     if redactor.patterns:

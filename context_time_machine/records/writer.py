@@ -37,6 +37,7 @@ class RecordWriter:
         self._prefix = f"{folder}{os.sep}"
         self.metadata = metadata
         self._redactor = redactor
+        self._target: tuple[Json, bytes] = ({}, b"{}")
         (folder / layout.CONTEXTS_FOLDER).mkdir(layout.OWNER_ONLY_FOLDER)
         with ExitStack() as opened:
 
@@ -70,9 +71,19 @@ class RecordWriter:
             packed = b"{%b}" % b",".join(fields)
         return packed
 
+    def pack_target(self, target: Json) -> bytes:
+        """`pack`, for where a request goes, which is seldom another object than last time."""
+        if target is not self._target[0]:
+            self._target = (target, self.pack(target))
+        return self._target[1]
+
     def pack_values(self, content: Json) -> bytes:
         """`pack`, for what the value codec gave, whose large parts go to the payloads."""
-        return self._payloads.share(self.pack(content, use_patterns=False), keep_levels=2)
+        packed = self.pack(content, use_patterns=False)
+        if len(packed) > 2 * LONG and isinstance(content.get("result"), str):
+            # The usual large value needs no search for its long strings.
+            return b'{"result":%b}' % self._payloads.reference(packed[len(b'{"result":') : -1])
+        return self._payloads.share(packed, keep_levels=2)
 
     def append(self, event: Json, packed: bytes) -> None:
         line = jsonio.dumps(event)
