@@ -56,7 +56,9 @@ class Session:
         if number in self._turns:
             return self._turns[number]
         if not self.turns:
-            raise BadInput(f"record {self.session_id} has no steps: it captured no model call")
+            raise BadInput(
+                f"record {self.session_id} ({self.status}) holds no model call, so it has no steps"
+            )
         first, last = self.turns[0].turn_number, self.turns[-1].turn_number
         if 1 <= number < last:
             raise BadInput(f"step {number} is missing: it could not be written; try a neighbouring step")

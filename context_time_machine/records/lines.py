@@ -104,5 +104,5 @@ class NumberedLines:
 
     def _scan(self, file: BinaryIO, number: int) -> None:
         file.seek(self._ends[-1])
-        while len(self._ends) <= number and (line := file.readline()).endswith(b"\n"):
+        while len(self._ends) <= number and (line := file.readline()):
             self._ends.append(self._ends[-1] + len(line))

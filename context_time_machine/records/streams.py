@@ -40,6 +40,6 @@ class StreamReader:
         found: dict[int, list[int]] = {}
         with reading(self._lines.path) as file:
             for number, line in enumerate(file, 1):
-                if line.endswith(b"\n") and (head := _HEAD.match(line)):
+                if line.endswith((b"\n", b"}")) and (head := _HEAD.match(line)):
                     found.setdefault(int(head[1]), []).append(number)
         return found

@@ -63,9 +63,9 @@ def test_a_lost_line_does_not_shift_messages_silently(copy):
         assert tm.load(copy).turn(1).messages
 
 
-def test_line_endings_changed_by_a_checkout_change_nothing(copy):
+def test_line_endings_changed_by_a_checkout_or_an_editor_change_nothing(copy):
     for name in FILES:
-        (copy / name).write_bytes((copy / name).read_bytes().replace(b"\n", b"\r\n"))
+        (copy / name).write_bytes((copy / name).read_bytes().replace(b"\n", b"\r\n").rstrip())
     assert read_everything(copy) == read_everything(FIXTURE)
 
 
