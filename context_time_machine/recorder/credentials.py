@@ -8,7 +8,7 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential
+from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential, without_scheme
 
 # With lower-case names.
 Headers = dict[bytes, bytes]
@@ -18,7 +18,7 @@ _KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "opena
 # Bodies are stored decoded, so these would describe bytes that are no longer there.
 _FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
-# The same goes for a URL's parameters.
+# Any other parameter of a URL could be a credential too.
 _KEPT_PARAMETERS = frozenset(
     {"api-version", "beta", "alt", "stream", "include", "limit", "order", "after", "before", "starting_after"}
 )
@@ -38,7 +38,6 @@ class CredentialFilter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._described: BoundedDict[tuple[object, ...], Json] = BoundedDict(64)
-        self._response_names: BoundedDict[bytes, str] = BoundedDict(256)
         self._variables: dict[str, str] = {}
         self._learn_environment()
 
@@ -56,12 +55,8 @@ class CredentialFilter:
     def response_headers(self, headers: Headers) -> dict[str, str]:
         kept: dict[str, str] = {}
         for raw_name, raw_value in headers.items():
-            name = self._response_names.get(raw_name)
-            if name is None:
-                name = raw_name.decode("latin-1")
-                dropped = name in _FRAMING_HEADERS or names_a_credential(name)
-                name = self._response_names.put(raw_name, "" if dropped else name)
-            if name:
+            name = raw_name.decode("latin-1")
+            if name not in _FRAMING_HEADERS and not names_a_credential(name):
                 kept[name] = raw_value.decode("latin-1")
         return kept
 
@@ -106,8 +101,7 @@ class CredentialFilter:
             if name in _KEPT_REQUEST_HEADERS:
                 described["headers"][name] = value
             elif names_a_credential(name):
-                scheme, _, token = value.partition(" ")
-                credential = token if scheme.lower() in ("bearer", "basic", "token") else value
+                credential = without_scheme(value)
                 # A signed header is new with every request, and useless once sent.
                 if " " not in credential:
                     self._redactor.learn(credential)

@@ -22,7 +22,7 @@ from context_time_machine.recorder.steps import StepCounter
 from context_time_machine.records import layout
 from context_time_machine.records.metadata import Metadata, format_time
 from context_time_machine.records.redaction import Patterns, Redactor
-from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.records.value_encoder import masked_error
 from context_time_machine.records.writer import RecordWriter, create_record
 from context_time_machine.user_files import user_key
 
@@ -235,9 +235,7 @@ class Recording:
             self._label(metadata)
             metadata.command = self.credentials.command(self.options.command)
             if error:
-                metadata.error = {
-                    name: self.redactor.mask(text) for name, text in describe_error(error).items()
-                }
+                metadata.error = masked_error(error, self.redactor)
         finally:
             writer.close()
 

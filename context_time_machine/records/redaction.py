@@ -11,7 +11,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.records import jsonio
 from context_time_machine.records.escapes import Unescaped
 from context_time_machine.records.needles import needle_finder
-from context_time_machine.records.secret_shapes import OPEN_ENDING, SHAPES, is_distinctive
+from context_time_machine.records.secret_shapes import OPEN_ENDING, SHAPES, is_distinctive, without_scheme
 
 Span = tuple[int, int]
 Patterns = Iterable[str | re.Pattern[str]]
@@ -19,7 +19,6 @@ Patterns = Iterable[str | re.Pattern[str]]
 MASK = re.compile(r"\[masked:[0-9a-f]{12}\]")
 
 _SHAPE_FINDER = needle_finder(needle.encode() for needle, _ in SHAPES)
-_SCHEME = re.compile(r"^(?:bearer|basic|token) ", re.IGNORECASE)
 _MAX_CREDENTIALS = 1024
 # How far back a user's pattern may have begun in text that is still arriving.
 _PATTERN_REACH = 256
@@ -66,7 +65,7 @@ class Redactor:
 
     def mask_credential(self, value: str) -> str:
         """Mask a value whose place shows it to be a credential, however short. A sentence is left."""
-        credential = _SCHEME.sub("", value)
+        credential = without_scheme(value)
         if len(credential) < 4 or " " in credential or MASK.fullmatch(credential):
             return value
         self.learn(credential)

@@ -50,6 +50,7 @@ SHAPES: tuple[tuple[str, re.Pattern[str]], ...] = (
 # The end of a text that more text could turn into one of the shapes.
 OPEN_ENDING = re.compile(r"-----BEGIN(?!.*-----END[A-Z ]*-----)|(?:Bearer )?(?<![!-~])[!-~]*+\Z", re.DOTALL)
 
+_SCHEME = re.compile(r"^(?:bearer|basic|token) ", re.IGNORECASE)
 _CREDENTIAL_NAME = re.compile(
     r"(?:passw(?:or)?d|(?:^|[-_])(?:(?:api|access|secret)?key|(?:api|access|auth)?token|secret|pass|pwd"
     r"|credentials?|auth|authorization|cookie|signature|sig))(?:[-_]?\d+)?$",
@@ -68,9 +69,15 @@ def is_credential_field(name: str) -> bool:
     return bool(_CREDENTIAL_FIELD.search(name))
 
 
+@lru_cache(maxsize=4096)
 def names_a_credential(name: str) -> bool:
     """Whether a header, URL parameter, flag or environment variable is named like a credential."""
     return bool(_CREDENTIAL_NAME.search(name)) and "idempotency" not in name.lower()
+
+
+def without_scheme(value: str) -> str:
+    """The credential in a value such as "Bearer abc"."""
+    return _SCHEME.sub("", value)
 
 
 def is_distinctive(value: str) -> bool:

@@ -74,7 +74,11 @@ def encode_arguments(arguments: Json, redactor: Redactor) -> Json:
 def encode_error(error: BaseException, redactor: Redactor) -> Json:
     """An exception as text to show, and as a value from which it can be rebuilt."""
     value = encode_value(error, redactor)
-    return {name: redactor.mask(text) for name, text in describe_error(error).items()} | {"value": value}
+    return masked_error(error, redactor) | {"value": value}
+
+
+def masked_error(error: BaseException, redactor: Redactor) -> Json:
+    return {name: redactor.mask(text) for name, text in describe_error(error).items()}
 
 
 def _screened(name: Any, value: Any, redactor: Redactor) -> Any:
