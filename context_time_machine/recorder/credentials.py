@@ -85,12 +85,17 @@ class CredentialFilter:
         for word in words:
             name, equals, value = word.partition("=")
             if equals and names_a_credential(name):
-                self._redactor.learn(value)
+                word = f"{name}={self._option_value(name, value)}"
             elif previous.startswith("-") and "=" not in previous and names_a_credential(previous):
-                self._redactor.learn(word)
+                word = self._option_value(previous, word)
             masked.append(self._redactor.mask(word))
             previous = word
         return masked
+
+    def _option_value(self, name: str, value: str) -> str:
+        self._redactor.learn(value)
+        # A short password is not masked elsewhere, but here its place gives it away.
+        return self._redactor.mask_credential(value) if is_credential_field(name) else value
 
     def _describe(self, url: str, headers: Headers) -> Json:
         # A new header may carry a variable's new value.

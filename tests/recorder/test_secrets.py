@@ -193,3 +193,12 @@ def test_unknown_url_parameters_and_plain_variables(provider, monkeypatch):
         sdks.ask("chat", client, "SELECT customer_email")
     assert re.search(rf"\?code={MASK}&api-version=2024-10-21$", events_of(run)[0]["url"])
     assert only_turn(run).messages[0].content == "SELECT customer_email"
+
+
+def test_a_short_password_on_the_command_line_is_masked(monkeypatch):
+    command = ["python", "agent.py", "--password", "Plant!", "--api-key=Plant?", "--sort-key", "name"]
+    monkeypatch.setattr("sys.orig_argv", command)
+    with tm.record() as run:
+        pass
+    stored = " ".join(whole_session(run).metadata["command"])
+    assert re.fullmatch(rf"python agent\.py --password {MASK} --api-key={MASK} --sort-key name", stored)
