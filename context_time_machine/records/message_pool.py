@@ -49,20 +49,33 @@ class MessageReader:
         self._lines = NumberedLines(path)
         self._payloads = payloads
         self._links: dict[int, tuple[int, int]] = {}
+        self._ranges: BoundedDict[int, list[int]] = BoundedDict(64)
 
     def members(self, ranges: list[Range]) -> list[int]:
         """The messages in the ranges, each as the line that holds its content."""
-        members = []
-        for line, length in reversed(ranges):
-            for _ in range(length):
-                line, message = self._links.get(line) or self._link(line)
-                members.append(message)
-        return members[::-1]
+        members: list[int] = []
+        for last, length in ranges:
+            members += self._range(last, length)
+        return members
 
     def message(self, line: int) -> Any:
         fields = self._payloads.expand(self._lines.fields(line))
         with self._lines.parsing(line):
             return jsonio.loads(b"{%b}" % fields)["message"]
+
+    def message_bytes(self, line: int) -> bytes:
+        return self._payloads.expand(self._lines.fields(line)).partition(b'"message":')[2]
+
+    def _range(self, last: int, length: int) -> list[int]:
+        """A step's range is mostly one that an earlier step had, so only its new end is walked."""
+        newest_first: list[int] = []
+        line, known = last, []
+        while missing := max(0, length - len(newest_first)):
+            if len(known := self._ranges.get(line, [])) >= missing:
+                break
+            line, message = self._links.get(line) or self._link(line)
+            newest_first.append(message)
+        return self._ranges.put(last, known[len(known) - missing :] + newest_first[::-1])
 
     def _link(self, line: int) -> tuple[int, int]:
         fields = self._lines.fields(line)
