@@ -17,6 +17,12 @@ from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_masks import TAG
 
+FACTORIES = {f"builtins:{kind.__name__}": kind for kind in (list, dict, set, int, float, str)}
+
+_INSTANCE_TAGS = frozenset(
+    {"enum", "exception", "pydantic", "dataclass", "namedtuple", "numpy", "subclass", "object", "codec"}
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Instance:
@@ -52,22 +58,51 @@ def describe_exception(error: Json) -> str:
     return f"{short_type(error.get('type', 'Error'))}{message and ': '}{message}"
 
 
-def decode_value(encoded: Any) -> Any:
-    if isinstance(encoded, list):
-        return [decode_value(item) for item in encoded]
-    if not isinstance(encoded, dict):
-        return encoded
-    if TAG not in encoded:
-        return {key: decode_value(value) for key, value in encoded.items()}
-    try:
-        return _DECODERS[encoded[TAG]](encoded)
-    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
-        # A mask in the middle of a date, or a tag from a later release.
-        return Lost(str(encoded.get("type", encoded[TAG])), "unreadable", str(encoded.get("text", "")))
+class Decoder:
+    """Gives stand-ins for whatever is not a built-in or standard type. A subclass may do better."""
+
+    def decode(self, encoded: Any) -> Any:
+        if isinstance(encoded, list):
+            return [self.decode(item) for item in encoded]
+        if not isinstance(encoded, dict):
+            return encoded
+        if TAG not in encoded:
+            return {key: self.decode(value) for key, value in encoded.items()}
+        try:
+            return self._tagged(encoded[TAG], encoded)
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
+            # A mask in the middle of a date, or a tag from a later release.
+            kind = str(encoded.get("type", encoded[TAG]))
+            return self.lost(Lost(kind, "unreadable", str(encoded.get("text", ""))))
+
+    def instance(self, tagged: Json) -> Any:
+        args = tagged.get("args", [tagged["value"]] if "value" in tagged else [])
+        return Instance(tagged["type"], self.decode(list(args)), dict(self.decode(tagged.get("fields", {}))))
+
+    def lost(self, lost: Lost) -> Any:
+        return lost
+
+    def factory(self, name: str) -> Callable[[], Any] | None:
+        return FACTORIES.get(name)
+
+    def _tagged(self, tag: str, tagged: Json) -> Any:
+        if tag in _INSTANCE_TAGS:
+            return self.instance(tagged)
+        if tag in _FROM_ITEMS:
+            return _FROM_ITEMS[tag](self.decode(tagged["items"]))
+        if tag in _FROM_MAPPING:
+            return _FROM_MAPPING[tag](self.decode(tagged["value"]))
+        if tag == "deque":
+            return deque(self.decode(tagged["items"]), tagged["maxlen"])
+        if tag == "defaultdict":
+            factory = self.factory(tagged["factory"]) if tagged["factory"] else None
+            return defaultdict(factory, self.decode(tagged["value"]))
+        if tag == "lost":
+            return self.lost(Lost(tagged["type"], tagged["reason"]))
+        return _FROM_TEXT[tag](tagged)
 
 
-def _items(tagged: Json) -> list[Any]:
-    return [decode_value(item) for item in tagged["items"]]
+decode_value = Decoder().decode
 
 
 def _bytes(tagged: Json) -> bytes:
@@ -89,44 +124,29 @@ def _path(tagged: Json) -> pathlib.PurePath:
     return (pathlib.PureWindowsPath if "Windows" in tagged["type"] else pathlib.PurePosixPath)(tagged["text"])
 
 
-def _instance(tagged: Json) -> Instance:
-    args = tagged.get("args", [tagged["value"]] if "value" in tagged else [])
-    fields = dict(decode_value(tagged.get("fields", {})))
-    return Instance(tagged["type"], [decode_value(item) for item in args], fields)
-
-
-_FACTORIES = {f"builtins:{kind.__name__}": kind for kind in (list, dict, set, int, float, str)}
-
-_DECODERS: dict[str, Callable[[Json], Any]] = {
+_FROM_ITEMS: dict[str, Callable[[Any], Any]] = {
+    **{kind.__name__: kind for kind in (tuple, set, frozenset, dict)},
+    "complex": lambda items: complex(*items),
+    "range": lambda items: range(*items),
+    "timedelta": lambda items: dt.timedelta(*items),
+}
+_FROM_MAPPING: dict[str, Callable[[Any], Any]] = {
+    "OrderedDict": OrderedDict,
+    "Counter": Counter,
+    "namespace": lambda mapping: SimpleNamespace(**mapping),
+}
+_FROM_TEXT: dict[str, Callable[[Json], Any]] = {
     "json": lambda tagged: jsonio.loads(tagged["text"].encode()),
     "str": lambda tagged: "".join(tagged["parts"]),
     "int": lambda tagged: int(tagged["text"], 16),
     "float": lambda tagged: float(tagged["text"]),
-    "complex": lambda tagged: complex(*_items(tagged)),
-    "range": lambda tagged: range(*_items(tagged)),
     "bytes": _bytes,
     "bytearray": lambda tagged: bytearray(_bytes(tagged)),
-    "tuple": lambda tagged: tuple(_items(tagged)),
-    "set": lambda tagged: set(_items(tagged)),
-    "frozenset": lambda tagged: frozenset(_items(tagged)),
-    "dict": lambda tagged: dict(_items(tagged)),
-    "deque": lambda tagged: deque(_items(tagged), tagged["maxlen"]),
-    "OrderedDict": lambda tagged: OrderedDict(decode_value(tagged["value"])),
-    "Counter": lambda tagged: Counter(decode_value(tagged["value"])),
-    "defaultdict": lambda tagged: defaultdict(
-        _FACTORIES.get(tagged["factory"]), decode_value(tagged["value"])
-    ),
-    "namespace": lambda tagged: SimpleNamespace(**decode_value(tagged["value"])),
     "datetime": _moment,
     "time": _moment,
     "date": lambda tagged: dt.date.fromisoformat(tagged["text"]),
-    "timedelta": lambda tagged: dt.timedelta(*tagged["items"]),
     "decimal": lambda tagged: Decimal(tagged["text"]),
     "fraction": lambda tagged: Fraction(*map(int, tagged["text"].split("/"))),
     "uuid": lambda tagged: UUID(tagged["text"]),
     "path": _path,
-    "lost": lambda tagged: Lost(tagged["type"], tagged["reason"]),
-    **dict.fromkeys(
-        ("enum", "exception", "pydantic", "dataclass", "namedtuple", "numpy", "subclass", "object"), _instance
-    ),
 }

@@ -19,6 +19,7 @@ from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Any
 
+from context_time_machine.records.codecs import codec_for
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.own_objects import attributes_of, is_agents_own
 from context_time_machine.records.payloads import LONG
@@ -203,6 +204,8 @@ class _Encoder:
 
     def _instance(self, value: Any, kind: Any) -> Json:
         name = type_name(kind)
+        if codec := codec_for(kind):
+            return self._tag("codec", type=type_name(codec.kind), value=self.encode(codec.encode(value)))
         if issubclass(kind, Enum):
             return self._tag("enum", type=name, name=value.name, value=self.encode(value.value))
         if issubclass(kind, BaseException):
