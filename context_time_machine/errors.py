@@ -15,5 +15,12 @@ class RecordNotFound(TimeMachineError, FileNotFoundError):
     """A reference names no record."""
 
 
+class RerunMismatch(TimeMachineError):
+    """The agent did not do what the record shows. The message has a paragraph for each difference."""
+
+    # The whole verdict, on the exception that ends a `tm.rerun` block.
+    report: object = None
+
+
 class DamagedRecord(TimeMachineError, ValueError):
     """A record's files cannot be read as this format."""

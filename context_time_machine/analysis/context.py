@@ -6,17 +6,16 @@ from typing import Any, Literal
 
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.tokens import TokenCounter, TokenCounters
-from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import read_content
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.family import TOOL_FIELDS, Family, ServerHistory
 from context_time_machine.providers.neutral import Role, Utterance, utterance
+from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.providers.sse import looks_like_events, split_events
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.reader import Record, parse_body
+from context_time_machine.records.reader import Record
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,19 +37,6 @@ class Context:
         return self.preamble + self.history
 
 
-def read_response(record: Record, call: Call) -> Any:
-    """A response's body. A model's stream is assembled into the body that it stands for."""
-    body = record.response_body(call)
-    if "api" in call.start.fields and looks_like_events(body):
-        return _family_of(call).assembler().add_all(split_events(body))
-    return parse_body(body)
-
-
-def _family_of(call: Call) -> Family:
-    # A family from a later release reads best as the one that most servers imitate.
-    return FAMILIES.get(call.start.fields.get("api", ""), FAMILIES["chat"])
-
-
 class ContextReader:
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -61,7 +47,7 @@ class ContextReader:
         self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
 
     def family(self, step: int) -> Family:
-        return _family_of(self._record.attempts[step][0])
+        return family_of(self._record.attempts[step][0])
 
     def context(self, step: int) -> Context:
         """The request, after any history that it left with the server."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +71,22 @@ def is_sdk_request(headers: dict[bytes, bytes]) -> bool:
     """`headers` has lower-case names."""
     agent = headers.get(b"user-agent", b"")
     return b"OpenAI" in agent or b"Anthropic" in agent or b"anthropic-version" in headers
+
+
+def is_telemetry(url: str) -> bool:
+    return "/traces/ingest" in url
+
+
+def is_bedrock(url: str) -> bool:
+    return bool(re.search(r"/model/.+/invoke", url))
+
+
+def with_model_in_url(url: str, model: str) -> str | None:
+    match = _MODEL_IN_PATH.search(url)
+    if match is None:
+        return None
+    start, end = match.span(match.lastindex or 0)
+    return url[:start] + quote(model, safe=":@") + url[end:]
 
 
 def model_in_url(url: str) -> str | None:

@@ -1,16 +1,20 @@
 """`tm.record` and `tm.agent`: each is a `with` block, an `async with` block and a decorator."""
 
 import inspect
+import os
 import sys
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 from types import FrameType
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import (
     Scope,
@@ -21,6 +25,9 @@ from context_time_machine.recorder.scope import (
     untie,
 )
 from context_time_machine.recorder.spans import Span, wrap
+from context_time_machine.recorder.surroundings import is_hosted
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.redaction import Patterns, compile_patterns
 
@@ -39,7 +46,24 @@ class Run:
     path: Path
 
 
-class _Block(ABC, Generic[T]):
+class BlockCounter:
+    """Numbers a process's outermost `tm.record` blocks, so that a rerun can tell which made a record."""
+
+    def __init__(self) -> None:
+        self._process = f"{os.getpid()}-{time.time_ns()}"
+        self._all = count(1)
+        self._by_name: BoundedDict[str, Iterator[int]] = BoundedDict(4096)
+
+    def next(self, name: str | None) -> Json:
+        name = name or ""
+        ordinals = self._by_name.get(name) or self._by_name.put(name, count(1))
+        return {"name": name, "ordinal": next(ordinals), "index": next(self._all), "process": self._process}
+
+
+_blocks = BlockCounter()
+
+
+class Block(ABC, Generic[T]):
     _decorator: ClassVar[str]
 
     def __init__(self) -> None:
@@ -101,7 +125,7 @@ def _generator_frame(frame: FrameType) -> FrameType | None:
     return None if driver.startswith(_SET_UP_DRIVERS) else frame
 
 
-class AgentBlock(_Block[None]):
+class AgentBlock(Block[None]):
     _decorator = "@agent"
 
     def __init__(self, name: str) -> None:
@@ -119,26 +143,45 @@ def agent(name: str) -> AgentBlock:
     return AgentBlock(name)
 
 
-class RecordBlock(_Block[Run]):
+class RecordBlock(Block[Run]):
     _decorator = "@record"
 
-    def __init__(self, name: str | None, intent: str | None, directory: Directory, redact: Patterns) -> None:
+    def __init__(
+        self,
+        name: str | None,
+        intent: str | None,
+        directory: Directory,
+        redact: Patterns,
+        command: list[str] | None = None,
+    ) -> None:
+        """`command` is a program that makes this block's calls and no others."""
         super().__init__()
+        self._command = command
         self._name = name
         self._intent = intent
         self._directory = directory
         self._patterns = compile_patterns(redact)
 
     def _begin(self, default_name: str | None) -> tuple[Span, Run]:
-        scope = recording_scope()
         name = self._name or default_name
+        playing = playback_scope()
+        if playing and playing[0] is playing[1].player and not playing[0].closed:
+            return playing[0].begin_block(name, self._patterns, playing[1])
+        scope = recording_scope()
         if scope.recording is not None:
             recording, span = scope.recording, Span(scope)
             recording.join(name, self._intent, self._patterns)
         else:
             options = Options(
-                root=store_root(self._directory), name=name, intent=self._intent, redact=self._patterns
+                root=store_root(self._directory),
+                name=name,
+                intent=self._intent,
+                redact=self._patterns,
+                made_by="host" if is_hosted() else "block",
+                block=_blocks.next(name),
             )
+            if self._command is not None:
+                options = replace(options, command=self._command, made_by="command", block=None)
             recording = Recording(options)
             recording.open()
             hooks.install()
@@ -146,17 +189,20 @@ class RecordBlock(_Block[Run]):
         return span, Run(recording.path.name, recording.path)
 
 
+def is_clean_exit(error: BaseException) -> bool:
+    return isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
+
+
 class _RecordSpan(Span):
     def __init__(self, recording: Recording, outer: Scope) -> None:
-        super().__init__(outer._replace(recording=recording))
+        super().__init__(outer._replace(recording=recording, player=None))
         self._recording = recording
 
     def returned(self, value: Any) -> None:
         self._close(None)
 
     def raised(self, error: BaseException) -> None:
-        is_clean = isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code)
-        self._close(None if is_clean else error)
+        self._close(None if is_clean_exit(error) else error)
 
     def _close(self, error: BaseException | None) -> None:
         recording = self._recording

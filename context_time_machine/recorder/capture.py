@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
 from context_time_machine.recorder.credentials import Headers, lower_case
-from context_time_machine.recorder.exchange import MAX_BODY_BYTES, Exchange
-from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
+from context_time_machine.recorder.exchange import MAX_BODY_BYTES, UNFORKED, Exchange, Forked
+from context_time_machine.recorder.scope import Scope, live_recordings
 from context_time_machine.recorder.steps import Attempt
 
-_RETRY_COUNT = b"x-stainless-retry-count"
+RETRY_COUNT = b"x-stainless-retry-count"
 _UNATTRIBUTED = (
     "a model call from a thread or task that began outside `tm.record` was not recorded (unattributed); "
     "start it inside the block, or record the whole program with `timemachine record`"
@@ -27,9 +27,8 @@ class Candidate(NamedTuple):
     redirect_of: Attempt | None
 
 
-def consider(request: Any) -> Candidate | None:
+def consider(request: Any, scope: Scope) -> Candidate | None:
     """`request` is an httpx or httpx2 request. Its body is not touched."""
-    scope = recording_scope()
     headers = lower_case(request.headers.raw)
     from_sdk = is_sdk_request(headers)
     url = str(request.url)
@@ -44,10 +43,16 @@ def consider(request: Any) -> Candidate | None:
     return None
 
 
-def start_exchange(candidate: Candidate, method: str, body: bytes | None) -> Exchange | None:
+def decompressed(body: bytes, headers: Headers) -> bytes:
+    is_compressed = headers.get(b"content-encoding") in (b"gzip", b"deflate")
+    return zlib.decompress(body, zlib.MAX_WBITS | 32) if is_compressed else body
+
+
+def start_exchange(
+    candidate: Candidate, method: str, body: bytes | None, forked: Forked = UNFORKED
+) -> Exchange | None:
     scope, url, headers, from_sdk, endpoint, redirect_of = candidate
-    if body and headers.get(b"content-encoding") in (b"gzip", b"deflate"):
-        body = zlib.decompress(body, zlib.MAX_WBITS | 32)
+    body = body and decompressed(body, headers)
     confirmed = endpoint if redirect_of else confirm(endpoint, body or b"", from_sdk)
     recording = scope.recording
     if confirmed is None:
@@ -64,13 +69,15 @@ def start_exchange(candidate: Candidate, method: str, body: bytes | None) -> Exc
         return None
     # The agent has moved on, perhaps from a stream that it will never close.
     recording.checkpoint_open_calls()
-    is_retry = headers.pop(_RETRY_COUNT, b"0") != b"0"
-    attempt = redirect_of or recording.steps.begin(confirmed.api, confirmed.generates, body or b"", is_retry)
+    is_retry = headers.pop(RETRY_COUNT, b"0") != b"0"
+    attempt = redirect_of or recording.steps.begin(
+        confirmed.api, confirmed.generates, body or b"", is_retry, forked.number
+    )
     if attempt.step is None:
         recording.made_other_calls = True
         if body and len(body) > MAX_BODY_BYTES:
             body = None
-    exchange = Exchange(recording, attempt, recording.steps.background.get(confirmed.fetches or ""))
+    exchange = Exchange(recording, attempt, recording.steps.background.get(confirmed.fetches or ""), forked)
     headers.pop(b"content-length", None)
     exchange.begin(scope, method, recording.credentials.request(url, headers), body)
     return exchange

@@ -7,6 +7,7 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.origin import target_signature
 from context_time_machine.records.redaction import MASK, Redactor
 from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential, without_scheme
 
@@ -38,6 +39,7 @@ class CredentialFilter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._described: BoundedDict[tuple[object, ...], Json] = BoundedDict(64)
+        self._signatures: BoundedDict[tuple[str, str | None], str] = BoundedDict(64)
         self._variables: dict[str, str] = {}
         self._learn_environment()
 
@@ -111,8 +113,18 @@ class CredentialFilter:
                 if " " not in credential:
                     self._redactor.learn(credential)
                 if name in _KEY_HEADERS and credential in self._variables:
-                    described["key_env"] = self._variables[credential]
-        return described
+                    # Two variables may hold one value, and only the SDK's own is sure to go on holding it.
+                    usual = "ANTHROPIC_API_KEY" if b"anthropic-version" in headers else "OPENAI_API_KEY"
+                    is_usual = os.environ.get(usual) == credential
+                    described["key_env"] = usual if is_usual else self._variables[credential]
+        return described | {"signature": self._signature(described)}
+
+    def _signature(self, target: Json) -> str:
+        # Of the URL as it will be written.
+        signed = (self._redactor.mask(target["url"]), target.get("key_env"))
+        return self._signatures.get(signed) or self._signatures.put(
+            signed, target_signature(target | {"url": signed[0]})
+        )
 
     def _learn_environment(self) -> None:
         self._variable_count = len(os.environ)

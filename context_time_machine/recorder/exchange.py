@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.providers import FAMILIES, aws_events
 from context_time_machine.providers.responses_stream import ResponsesAssembler
@@ -24,11 +24,25 @@ _CHECKPOINT_SECONDS = 1.0
 MAX_BODY_BYTES = 64 << 20
 
 
+class Forked(NamedTuple):
+    """What a fork adds to the recording of a live request."""
+
+    number: Callable[[], int] | None = None
+    # The body that the agent made, if another was sent, and the edits that led from one to the other.
+    original: bytes | None = None
+    edits: Json | None = None
+    on_reply: Callable[[Json], None] | None = None
+
+
+UNFORKED = Forked()
+
+
 class Exchange:
     """It ends only inside `Recording.write`, so any thread or finaliser may end it."""
 
-    def __init__(self, recording: Recording, attempt: Attempt, polls: int | None) -> None:
+    def __init__(self, recording: Recording, attempt: Attempt, polls: int | None, forked: Forked) -> None:
         self.recording = recording
+        self._forked = forked
         self._attempt = attempt
         self._polls = polls
         self._family = FAMILIES.get(attempt.api or "")
@@ -51,6 +65,8 @@ class Exchange:
         attempt = self._attempt
         event = {"type": "request", "time": time.time(), "call": self._call, "method": method}
         event |= scope.labels()
+        if lane := self.recording.lane(self._caller):
+            event["lane"] = lane
         if attempt.step:
             event["step"] = attempt.step
         if attempt.api:
@@ -65,6 +81,8 @@ class Exchange:
             # If the request cannot be written, nothing else about this call may be.
             if open_calls.pop(self._call, None) is None:
                 return
+            if self._forked.original is not None:
+                event.update(writer.add_original(self._forked.original, self._forked.edits))
             if attempt.step is not None:
                 writer.append_step(event, writer.pack_target(target), body or b"")
             else:
@@ -218,6 +236,8 @@ class Exchange:
             content["error"] = describe_error(error, with_traceback=False)
         if self._family is not None:
             self._read_reply(as_dict(reply), event, content)
+        if self._forked.on_reply is not None and outcome != "error" and event.get("status") == 200:
+            self._forked.on_reply(as_dict(reply))
         writer.append(event, writer.pack(content))
 
     def _store_body(self, writer: RecordWriter, event: Json) -> Any:

@@ -1,4 +1,4 @@
-"""Put the hooks in place while anything records, and take them out afterwards.
+"""Put the hooks in place while anything records or reruns, and take them out afterwards.
 
 A library is patched when the agent imports it, never imported in order to be patched.
 """
@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import wrapt
 
-from context_time_machine.recorder import threads
+from context_time_machine.recorder import guards, threads
+from context_time_machine.recorder.players import live_players, playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
 from context_time_machine.recorder.transport import transport_hook
 
@@ -33,7 +34,11 @@ class _Seam(NamedTuple):
 def _websocket_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:
     address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
     recording = recording_scope().recording
-    if recording and _MODEL_SOCKET.search(getattr(address, "path", "")):
+    is_model_socket = _MODEL_SOCKET.search(getattr(address, "path", ""))
+    if is_model_socket and (playing := playback_scope()):
+        playing[0].cannot_intercept("model calls over a WebSocket cannot be served; use the HTTP API")
+    guards.check_connection(f"{getattr(address, 'host', '')}:{getattr(address, 'port', '')}")
+    if recording and is_model_socket:
         recording.report_missed(
             "unsupported", "model calls over a WebSocket are not recorded; use the HTTP API to record them"
         )
@@ -62,6 +67,16 @@ _SEAMS = (
     ),
     _Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
 )
+_PLAYBACK_SEAMS = (
+    _Seam("http.client", "HTTPConnection", "putrequest", lambda _: guards.http_client_hook),
+    _Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: guards.urllib3_hook),
+    _Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: guards.aiohttp_hook),
+    *(
+        _Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.retry_wait_hook)
+        for sdk in ("openai", "anthropic")
+        for client in ("SyncAPIClient", "AsyncAPIClient")
+    ),
+)
 
 _lock = threading.RLock()
 _watched: set[str] = set()
@@ -70,8 +85,8 @@ _patched: dict[tuple[type, str], tuple[Any, Any]] = {}
 
 
 def install() -> None:
-    """Call after a recording has started."""
-    for name in dict.fromkeys(seam.module for seam in _SEAMS):
+    """Call after a recording or a player has started."""
+    for name in dict.fromkeys(seam.module for seam in _needed_seams()):
         if module := sys.modules.get(name):
             _patch_module(name, module)
         elif name not in _watched:
@@ -80,9 +95,9 @@ def install() -> None:
 
 
 def uninstall() -> None:
-    """Call after a recording has ended. Does nothing while another goes on."""
+    """Call after one has ended. Does nothing while another goes on."""
     with _lock:
-        if live_recordings:
+        if _needed_seams():
             return
         for (owner, method), (original, ours) in list(_patched.items()):
             # If another library has wrapped ours since, ours stays, and passes calls through.
@@ -91,9 +106,15 @@ def uninstall() -> None:
                 del _patched[owner, method]
 
 
+def _needed_seams() -> tuple[_Seam, ...]:
+    if any(True for _ in remembered_players):
+        return _SEAMS + _PLAYBACK_SEAMS
+    return _SEAMS if live_recordings else ()
+
+
 def _patch_module(name: str, module: ModuleType) -> None:
     with _lock:
-        for seam in _SEAMS if live_recordings else ():
+        for seam in _needed_seams():
             if seam.module == name:
                 _patch(seam, module)
 
@@ -103,11 +124,12 @@ def _patch(seam: _Seam, module: ModuleType) -> None:
     current = vars(owner).get(seam.method) if isinstance(owner, type) else None
     if owner is None or current is None:
         if seam.make_hook is transport_hook:
+            lack = f"this version of {seam.module} has no {seam.owner}.{seam.method}, so its calls"
+            for player in live_players.copy():
+                player.cannot_intercept(f"{lack} would go live; upgrade context-time-machine")
             for recording in live_recordings.copy():
                 recording.report_missed(
-                    "unsupported",
-                    f"this version of {seam.module} has no {seam.owner}.{seam.method}, so its calls are "
-                    "not recorded; upgrade context-time-machine",
+                    "unsupported", f"{lack} are not recorded; upgrade context-time-machine"
                 )
         return
     earlier = _patched.get((owner, seam.method))

@@ -1,4 +1,4 @@
-"""Run a command so that every Python process in it records itself."""
+"""Run a command so that every Python process in it starts with the hooks in place."""
 
 import importlib.metadata
 import importlib.util
@@ -10,13 +10,15 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from context_time_machine.errors import BadInput, DamagedRecord
-from context_time_machine.recorder.process import LAUNCH_VARIABLE
+from context_time_machine.recorder.process import LAUNCH_VARIABLE, RECORDING_ENTRY
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata, write_metadata
@@ -24,7 +26,7 @@ from context_time_machine.records.redaction import compile_patterns
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap")
 _LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
-_NEVER_STARTED = (
+NEVER_STARTED = (
     "no Python process started under it, or Python ran with -I, -E or -S, or PYTHONPATH was replaced "
     "(as in a container); run the Python program directly, or use `with tm.record():` in its code"
 )
@@ -40,37 +42,55 @@ class Launched:
     problems: list[str]
 
 
+class Finished(NamedTuple):
+    """`reports` are what the command's Python processes told the launcher."""
+
+    pid: int
+    exit_code: int
+    reports: list[Json]
+    problems: list[str]
+
+
 def record_command(
     command: list[str], *, root: Path, name: str | None, intent: str | None, redact: list[str]
 ) -> Launched:
     compile_patterns(redact)
-    if command[0].endswith(".py") and os.path.isfile(command[0]) and not shutil.which(command[0]):
-        command = [sys.executable, *command]
+    command = runnable(command)
+    launch = {"root": str(root), "name": name, "intent": intent, "redact": redact, "command": command}
+    return _conclude(run_hooked(command, launch | {"entry": RECORDING_ENTRY}, dict(os.environ)))
+
+
+def runnable(command: list[str]) -> list[str]:
+    is_script = command[0].endswith(".py") and os.path.isfile(command[0]) and not shutil.which(command[0])
+    return [sys.executable, *command] if is_script else command
+
+
+def run_hooked(command: list[str], launch: Json, environment: dict[str, str], **options: Any) -> Finished:
+    """Each Python process first calls the function that `launch["entry"]` names. `options` go to Popen."""
+    if json.loads(environment.get(LAUNCH_VARIABLE, "{}")).get("is_offline"):
+        raise BadInput("this is inside a rerun, where nothing may go live; give the agent's own command")
     with tempfile.NamedTemporaryFile("r", prefix="timemachine-", suffix=".jsonl") as file:
-        launch = {
-            "root": str(root),
-            "name": name,
-            "intent": intent,
-            "redact": redact,
-            "command": command,
+        launch = launch | {
             "pid": os.getpid(),
             "reports": file.name,
             "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
             "packages": {package: _import_folder(package) for package in _LENT_PACKAGES},
         }
-        path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), os.environ.get("PYTHONPATH")]))
-        pid, code = _run(command, {**os.environ, "PYTHONPATH": path, LAUNCH_VARIABLE: json.dumps(launch)})
+        path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), environment.get("PYTHONPATH")]))
+        hooked = environment | {"PYTHONPATH": path, LAUNCH_VARIABLE: json.dumps(launch)}
+        pid, code = _run(command, env=hooked, **options)
         reports = [json.loads(line) for line in file if line.endswith("}\n")]
-    return _conclude(reports, pid, code)
+    problems = list(dict.fromkeys(_install_advice(report) for report in reports if "problem" in report))
+    return Finished(pid, code if code >= 0 else 128 - code, reports, problems)
 
 
-def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
+def _run(command: list[str], **options: Any) -> tuple[int, int]:
     try:
         # Inherited descriptors, such as a shell's <(...), must still reach the program.
-        process = subprocess.Popen(command, env=environment, close_fds=False)
+        process = subprocess.Popen(command, close_fds=False, **options)
     except OSError as error:
         raise BadInput(
-            f"cannot run {command[0]!r}: {error.strerror}; try `timemachine record -- python agent.py`"
+            f"cannot run {command[0]!r}: {error.strerror}; give a command such as `-- python agent.py`"
         ) from None
 
     def forward(number: int, frame: object) -> None:
@@ -78,7 +98,7 @@ def _run(command: list[str], environment: dict[str, str]) -> tuple[int, int]:
         if number != signal.SIGINT or not _in_foreground():
             process.send_signal(number)
 
-    names = ("SIGINT", "SIGTERM", "SIGHUP")
+    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     previous = {number: signal.signal(number, forward) for number in numbers}
     try:
@@ -98,16 +118,15 @@ def _in_foreground() -> bool:
         return False
 
 
-def _conclude(reports: list[Json], pid: int, code: int) -> Launched:
-    problems = list(dict.fromkeys(_install_advice(report) for report in reports if "problem" in report))
+def _conclude(finished: Finished) -> Launched:
+    pid, exit_code, reports, problems = finished
     if any(report.get("refused") for report in reports):
         raise BadInput(problems[-1])
-    exit_code = code if code >= 0 else 128 - code
     own = [Path(report["record"]) for report in reports if "record" in report and report["pid"] == pid]
     for replaced in own[:-1]:
         _remove_if_empty(replaced)
     if own:
-        _note_exit_code(own[-1], exit_code)
+        note_exit_code(own[-1], exit_code)
     records = [Path(report["record"]) for report in reports if "record" in report]
     reasons = [report["reason"] for report in reports if "reason" in report]
     if reasons:
@@ -115,7 +134,7 @@ def _conclude(reports: list[Json], pid: int, code: int) -> Launched:
     elif any("started" in report for report in reports):
         why_empty = "the process ended abruptly, or its record could not be written"
     else:
-        why_empty = "its Python cannot load the recorder" if problems else _NEVER_STARTED
+        why_empty = "its Python cannot load the recorder" if problems else NEVER_STARTED
     return Launched(exit_code, [folder for folder in records if folder.is_dir()], why_empty, problems)
 
 
@@ -126,7 +145,7 @@ def _remove_if_empty(folder: Path) -> None:
             shutil.rmtree(folder)
 
 
-def _note_exit_code(folder: Path, exit_code: int) -> None:
+def note_exit_code(folder: Path, exit_code: int) -> None:
     """A process cannot see its own exit status, so it is added once the process has gone."""
     with suppress(OSError, DamagedRecord):
         metadata = read_metadata(folder)

@@ -5,13 +5,25 @@ import json
 import os
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import write_all
 
 LAUNCH_VARIABLE = "TIMEMACHINE_LAUNCH"
+RECORDING_ENTRY = f"{__name__}:record_this_process"
+
+
+def report_to_launcher(launch: Json, **fields: object) -> None:
+    with suppress(OSError):
+        descriptor = os.open(launch["reports"], os.O_WRONLY | os.O_APPEND)
+        try:
+            write_all(descriptor, json.dumps({"pid": os.getpid(), **fields}).encode() + b"\n")
+        finally:
+            os.close(descriptor)
 
 
 def record_this_process(launch: Json) -> None:
@@ -23,15 +35,12 @@ def record_this_process(launch: Json) -> None:
         intent=launch["intent"],
         redact=launch["redact"],
         command=launch["command"] if is_first else list(sys.orig_argv),
+        made_by="host" if "--multiprocessing-fork" in sys.orig_argv else "command",
         spawned_by=None if is_first else launch["record"],
     )
     recording = Recording(options, whole_process=True)
 
-    def report(**fields: object) -> None:
-        with suppress(OSError):
-            descriptor = os.open(launch["reports"], os.O_WRONLY | os.O_APPEND)
-            with open(descriptor, "w") as reports:
-                reports.write(json.dumps({"pid": os.getpid(), **fields}) + "\n")
+    report = partial(report_to_launcher, launch)
 
     def on_open(folder: Path) -> None:
         report(record=str(folder))

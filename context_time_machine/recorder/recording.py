@@ -19,8 +19,12 @@ from context_time_machine.recorder.credentials import CredentialFilter
 from context_time_machine.recorder.notices import notify, why_no_model_call
 from context_time_machine.recorder.scope import live_recordings
 from context_time_machine.recorder.steps import StepCounter
-from context_time_machine.records import layout
+from context_time_machine.recorder.surroundings import git_commit
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import Metadata, format_time
+from context_time_machine.records.origin import command_signature, remember_patterns
 from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.value_encoder import masked_error
 from context_time_machine.records.writer import RecordWriter, create_record
@@ -36,7 +40,14 @@ class Options:
     intent: str | None = None
     redact: Patterns = ()
     command: list[str] = field(default_factory=lambda: list(sys.orig_argv))
+    # The folder that the command was run in, if not the current one.
+    cwd: str | None = None
+    made_by: str = "command"
+    block: Json | None = None
     spawned_by: str | None = None
+    parent: str | None = None
+    fork_step: int | None = None
+    edits: list[Json] = field(default_factory=list)
 
 
 class OpenCall(Protocol):
@@ -74,10 +85,12 @@ class _Guard:
 class Recording:
     """The record is made by `open`, or else by the first write."""
 
-    def __init__(self, options: Options, *, whole_process: bool = False) -> None:
+    def __init__(
+        self, options: Options, *, whole_process: bool = False, redactor: Redactor | None = None
+    ) -> None:
         self.options = options
         self.whole_process = whole_process
-        self.redactor = Redactor(user_key(), options.redact)
+        self.redactor = redactor or Redactor(user_key(), options.redact)
         self.credentials = CredentialFilter(self.redactor)
         self.guard = _Guard(self.mark_gap)
         self.next_call = count(1).__next__
@@ -93,6 +106,8 @@ class Recording:
         self.path = layout.records_folder(self.options.root) / f"{os.getpid()}-{stamp}"
         self.steps = StepCounter()
         self.open_calls: dict[int, OpenCall] = {}
+        self._lanes: BoundedDict[int, int] = BoundedDict(4096)
+        self._next_lane = count().__next__
         self.made_other_calls = False
         self.last_ignored_host: str | None = None
         self._writer: RecordWriter | None = None
@@ -111,6 +126,11 @@ class Recording:
     def open(self) -> None:
         self.write(lambda writer: None)
 
+    def lane(self, caller: int) -> int:
+        """A small number for a thread or task. Calls in one lane never raced each other."""
+        lane = self._lanes.get(caller)
+        return self._lanes.put(caller, self._next_lane()) if lane is None else lane
+
     def join(self, name: str | None, intent: str | None, patterns: list[re.Pattern[str]]) -> None:
         """Take in a `tm.record` block that began inside this recording. It fills in what was not given."""
         self.redactor.patterns = list(dict.fromkeys([*self.redactor.patterns, *patterns]))
@@ -119,9 +139,9 @@ class Recording:
         )
 
         def relabel(writer: RecordWriter) -> None:
-            before = (writer.metadata.name, writer.metadata.intent)
+            before = replace(writer.metadata)
             self._label(writer.metadata)
-            if before != (writer.metadata.name, writer.metadata.intent):
+            if before != writer.metadata:
                 writer.save_metadata()
 
         self.write(relabel)
@@ -159,7 +179,10 @@ class Recording:
         if text not in self._missed:
             self._missed[text] = None
             notify(text)
-            self.write(lambda writer: _note(writer, kind, text))
+            self.note(kind, text)
+
+    def note(self, kind: str, text: str) -> None:
+        self.write(lambda writer: _note(writer, kind, text))
 
     def explain_empty(self, *, failed: bool) -> str:
         return why_no_model_call(
@@ -190,6 +213,9 @@ class Recording:
             with suppress(OSError):
                 self._writer.abandon()
             self.options = replace(self.options, spawned_by=self.path.name)
+        self.options = replace(
+            self.options, made_by="host", block=None, parent=None, fork_step=None, edits=[]
+        )
         self._is_forked = True
         # A thread that held it did not come through the fork.
         self.redactor.learning = threading.RLock()
@@ -203,13 +229,21 @@ class Recording:
         self._unwritten_gap = None
 
     def _open_writer(self) -> RecordWriter:
+        options = self.options
+        cwd = _working_folder() if options.cwd is None else options.cwd
         metadata = Metadata(
             id=self.path.name,
             name="",
-            command=self.credentials.command(self.options.command),
-            cwd=self.redactor.mask(_working_folder()),
+            cwd=self.redactor.mask(cwd),
+            executable=self.redactor.mask(sys.executable or "") if options.command else "",
+            made_by=options.made_by,
+            block=options.block and options.block | {"name": self.redactor.mask(options.block["name"])},
+            git_commit=git_commit(cwd),
             started_at=format_time(self._started),
-            spawned_by=self.options.spawned_by,
+            parent=options.parent,
+            fork_step=options.fork_step,
+            edits=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.edits))),
+            spawned_by=options.spawned_by,
             python=sys.version.split()[0],
             recorder=__version__,
             mask_key=self.redactor.fingerprint(""),
@@ -226,6 +260,10 @@ class Recording:
     def _label(self, metadata: Metadata) -> None:
         metadata.name = self.redactor.mask(self.options.name or _program_name(self.options.command))
         metadata.intent = self.options.intent and self.redactor.mask(self.options.intent)
+        metadata.command = self.credentials.command(self.options.command)
+        metadata.signature = command_signature(metadata)
+        if self.redactor.patterns:
+            metadata.patterns = remember_patterns(self.redactor.patterns)
 
     def _finish(self, writer: RecordWriter, error: BaseException | None) -> None:
         metadata = writer.metadata
@@ -233,7 +271,6 @@ class Recording:
         metadata.gaps = self._gaps
         try:
             self._label(metadata)
-            metadata.command = self.credentials.command(self.options.command)
             if error:
                 metadata.error = masked_error(error, self.redactor)
         finally:

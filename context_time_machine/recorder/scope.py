@@ -10,6 +10,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from context_time_machine.recorder.players import Player
     from context_time_machine.recorder.recording import Recording
 
 
@@ -19,6 +20,7 @@ class Scope(NamedTuple):
     # The call number of the enclosing tool.
     parent: int | None = None
     tie: _Tie | None = None
+    player: Player | None = None
 
     def labels(self) -> dict[str, str | int]:
         labels: dict[str, str | int] = {"agent": self.agent} if self.agent else {}

@@ -9,11 +9,13 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import CoroutineType, GeneratorType, TracebackType
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 from context_time_machine.recorder.scope import Scope, get_scope, set_scope
 
 F = TypeVar("F")
+
+Kind = Literal["function", "coroutine", "generator", "async generator"]
 
 
 class Span:
@@ -21,6 +23,13 @@ class Span:
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+
+    def body(self, function: Callable[..., Any], kind: Kind) -> Callable[..., Any]:
+        """What to run. On a rerun it is a stand-in of the same kind."""
+        return function
+
+    def deferred(self, kind: Kind) -> None:
+        """A plain function has returned a coroutine or a generator, which does the work."""
 
     def yielded(self, value: Any) -> None:
         pass
@@ -77,14 +86,16 @@ def _wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., 
             return function(*args, **kwargs)
         try:
             with span:
-                result = function(*args, **kwargs)
+                result = span.body(function, "function")(*args, **kwargs)
         except BaseException as error:
             span.raised(error)
             raise
         # Another decorator may hide that the function is async or a generator.
         if type(result) is CoroutineType:
+            span.deferred("coroutine")
             return _await(span, lambda: result)
         if type(result) is GeneratorType and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
+            span.deferred("generator")
             return _iterate(span, lambda: result)
         span.returned(result)
         return result
@@ -97,7 +108,7 @@ def _wrap_coroutine(function: Callable[..., Any], begin: Begin) -> Callable[...,
         span = begin(args, kwargs)
         if span is None:
             return await function(*args, **kwargs)
-        return await _await(span, lambda: function(*args, **kwargs))
+        return await _await(span, lambda: span.body(function, "coroutine")(*args, **kwargs))
 
     return wrapper
 
@@ -107,7 +118,7 @@ def _wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[...,
         span = begin(args, kwargs)
         if span is None:
             return (yield from function(*args, **kwargs))
-        return (yield from _iterate(span, lambda: function(*args, **kwargs)))
+        return (yield from _iterate(span, lambda: span.body(function, "generator")(*args, **kwargs)))
 
     return wrapper
 
@@ -152,7 +163,7 @@ def _wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callabl
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         span = begin(args, kwargs) or Span(get_scope())
         try:
-            generator = function(*args, **kwargs)
+            generator = span.body(function, "async generator")(*args, **kwargs)
             step = _first_step(generator)
             while True:
                 with span:

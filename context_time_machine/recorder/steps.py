@@ -1,6 +1,7 @@
 """Step numbers. The SDK's retries and redirects are further attempts at one step, not new steps."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 from context_time_machine.recorder.scope import caller
@@ -23,13 +24,17 @@ class StepCounter:
         # Replies still being generated in the background, by id.
         self.background: BoundedDict[str, int] = BoundedDict(4096)
 
-    def begin(self, api: str | None, generates: bool, body: bytes, is_retry: bool) -> Attempt:
+    def begin(
+        self, api: str | None, generates: bool, body: bytes, is_retry: bool, number: Callable[[], int] | None
+    ) -> Attempt:
+        """`number` gives a new step its number, where that is not simply the next."""
         with self._lock:
             if is_retry and (failed := self._failed.pop((caller(), digest(body)), None)):
                 return Attempt(failed.step, failed.number + 1, failed.api)
-            if generates:
-                self.count += 1
-            return Attempt(self.count if generates else None, 1, api)
+            if not generates:
+                return Attempt(None, 1, api)
+            self.count += 1
+            return Attempt(number() if number else self.count, 1, api)
 
     def follow_redirect(self, url: str) -> Attempt | None:
         earlier = self._redirected.pop((caller(), url), None) if self._redirected else None

@@ -9,10 +9,12 @@ from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
+from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.capture import Candidate, consider, start_exchange
 from context_time_machine.recorder.credentials import lower_case
-from context_time_machine.recorder.exchange import Exchange
-from context_time_machine.recorder.scope import live_recordings, recording_scope
+from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
+from context_time_machine.recorder.players import playback_scope, remembered_players
+from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.tee import notify_when_sent, tee
 
 # The recorded request that is with its transport, which may forward it through another client.
@@ -21,25 +23,31 @@ _in_transport: ContextVar[Any] = ContextVar("timemachine_in_transport", default=
 
 def transport_hook(library: ModuleType) -> Callable[..., Any]:
     def hook(wrapped: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
+        if remembered_players and (playing := playback_scope()):
+            return playing[0].transport(wrapped, library, playing[1])
         transport = wrapped(*args, **kwargs)
-        return _Proxy(transport, library) if live_recordings else transport
+        return RecordingTransport(transport, library) if live_recordings else transport
 
     return hook
 
 
-class _Proxy:
-    def __init__(self, transport: Any, library: ModuleType) -> None:
+class RecordingTransport:
+    def __init__(
+        self, transport: Any, library: ModuleType, scope: Scope | None = None, forked: Forked = UNFORKED
+    ) -> None:
         self._transport = transport
         self._library = library
+        self._scope = scope or recording_scope()
+        self._forked = forked
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
-        candidate = _consider(request)
-        if candidate and self._must_read(candidate, request):
+        candidate = self._consider(request)
+        if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
             request.read()
-        exchange = candidate and _start(candidate, request)
+        exchange = candidate and self._start(candidate, request)
         if not exchange:
             return self._transport.handle_request(request)
         with self._sending(exchange, request, self._library.HTTPTransport):
@@ -47,23 +55,33 @@ class _Proxy:
         return self._observe(exchange, request, response, self._library.SyncByteStream)
 
     async def handle_async_request(self, request: Any) -> Any:
-        candidate = _consider(request)
-        if candidate and self._must_read(candidate, request):
+        candidate = self._consider(request)
+        if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
             await request.aread()
-        exchange = candidate and _start(candidate, request)
+        exchange = candidate and self._start(candidate, request)
         if not exchange:
             return await self._transport.handle_async_request(request)
         with self._sending(exchange, request, self._library.AsyncHTTPTransport):
             response = await self._transport.handle_async_request(request)
         return self._observe(exchange, request, response, self._library.AsyncByteStream)
 
-    def _must_read(self, candidate: Candidate, request: Any) -> bool:
-        """An upload stays a stream. A model call's body, or a redirect's, is in memory anyway."""
-        if hasattr(request, "_content"):
-            return False
-        endpoint = candidate.endpoint
-        is_model_call = endpoint.generates and (candidate.from_sdk or not endpoint.evidence)
-        return is_model_call or isinstance(request.stream, self._library.ByteStream)
+    def _consider(self, request: Any) -> Candidate | None:
+        try:
+            return None if is_forwarded(request) else consider(request, self._scope)
+        except Exception as error:
+            self._mark_gap(error)
+            return None
+
+    def _start(self, candidate: Candidate, request: Any) -> Exchange | None:
+        try:
+            return start_exchange(candidate, request.method, getattr(request, "_content", None), self._forked)
+        except Exception as error:
+            self._mark_gap(error)
+            return None
+
+    def _mark_gap(self, error: Exception) -> None:
+        if self._scope.recording is not None:
+            self._scope.recording.mark_gap(error)
 
     def _sending(self, exchange: Exchange, request: Any, own_transport: type) -> "_Sending":
         in_memory = self._library.ByteStream
@@ -129,15 +147,15 @@ class _Sending:
             self._exchange.failed(error)
 
 
-def _consider(request: Any) -> Candidate | None:
-    try:
-        return None if _is_forwarded(request) else consider(request)
-    except Exception as error:
-        _mark_gap(error)
-        return None
+def must_read(endpoint: Endpoint, from_sdk: bool, request: Any, library: ModuleType) -> bool:
+    """An upload stays a stream. A model call's body, or a redirect's, is in memory anyway."""
+    if hasattr(request, "_content"):
+        return False
+    is_model_call = endpoint.generates and (from_sdk or not endpoint.evidence)
+    return is_model_call or isinstance(request.stream, library.ByteStream)
 
 
-def _is_forwarded(request: Any) -> bool:
+def is_forwarded(request: Any) -> bool:
     """The same call again. A transport that runs an app in this process makes other calls, which count."""
     outer = _in_transport.get()
     if outer is None:
@@ -147,16 +165,3 @@ def _is_forwarded(request: Any) -> bool:
         return True
     body = getattr(request, "_content", None)
     return body == getattr(outer, "_content", None) and bool(body or request.url == outer.url)
-
-
-def _start(candidate: Candidate, request: Any) -> Exchange | None:
-    try:
-        return start_exchange(candidate, request.method, getattr(request, "_content", None))
-    except Exception as error:
-        _mark_gap(error)
-        return None
-
-
-def _mark_gap(error: Exception) -> None:
-    if recording := recording_scope().recording:
-        recording.mark_gap(error)

@@ -36,6 +36,11 @@ class Metadata:
     intent: str | None = None
     command: list[str] = field(default_factory=list)
     cwd: str = ""
+    executable: str = ""
+    signature: str = ""
+    made_by: str = ""
+    block: Json | None = None
+    git_commit: str | None = None
     started_at: str
     ended_at: str | None = None
     status: Status = "recording"
@@ -45,10 +50,13 @@ class Metadata:
     events_bytes: int = 0
     gaps: int = 0
     parent: str | None = None
+    fork_step: int | None = None
+    edits: list[Json] = field(default_factory=list)
     spawned_by: str | None = None
     python: str = ""
     recorder: str = ""
     mask_key: str = ""
+    patterns: str | None = None
 
     @property
     def started(self) -> datetime:

@@ -9,7 +9,7 @@ from context_time_machine.records.events import Call, Event, read_events
 from context_time_machine.records.lines import parsing, reading
 from context_time_machine.records.message_pool import MessageReader
 from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata
-from context_time_machine.records.payloads import PayloadReader
+from context_time_machine.records.payloads import MARKER, PayloadReader
 from context_time_machine.records.snapshots import Snapshot
 from context_time_machine.records.streams import StreamReader
 
@@ -54,9 +54,12 @@ class Record:
         if self.metadata.status in ("recording", "incomplete"):
             self._count_totals()
 
-    def snapshot(self, call: Call) -> Snapshot:
+    def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
+        """With `original`, the request as the agent made it, before any edits of a fork."""
         fields = call.start.fields
-        if "step" in fields:
+        if original and "original" in fields:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["original"])
+        elif "step" in fields:
             path = self.folder / layout.snapshot_name(fields["step"])
             with reading(path) as file:
                 stored = file.read()
@@ -76,9 +79,12 @@ class Record:
     def message(self, line: int) -> Any:
         return self._messages.message(line)
 
-    def request(self, call: Call) -> Any:
+    def message_bytes(self, line: int) -> bytes:
+        return self._messages.message_bytes(line)
+
+    def request(self, call: Call, *, original: bool = False) -> Any:
         """The request's body as it was sent, apart from masks."""
-        snapshot = self.snapshot(call)
+        snapshot = self.snapshot(call, original=original)
         for name, lines in snapshot.lists.items():
             snapshot.request[name] = [self.message(line) for line in lines]
         return snapshot.request
@@ -91,6 +97,11 @@ class Record:
         if call.end is None or "stream_bytes" in end:
             return self._streams.body(call.start.fields["call"], end.get("stream_bytes", 0))
         return b""
+
+    def edits(self, call: Call) -> Any:
+        """The edits that a fork had in force for a request, if any."""
+        number = call.start.fields.get("edits")
+        return number and self._payloads.resolve(f"{MARKER.decode()}{number}")
 
     def value(self, event: Event, name: str) -> Any:
         """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""

@@ -114,6 +114,13 @@ class RecordWriter:
         """Store the request of a call that is not a step."""
         return self._payloads.add_value(self._split(body))
 
+    def add_original(self, body: bytes, edits: Json | None) -> Json:
+        """Store a request as the agent made it, before a fork changed it. Returns its event's fields."""
+        fields = {"original": self.add_snapshot(body)}
+        if edits is not None:
+            fields["edits"] = self._payloads.add_value(self._pack_json(jsonio.dumps(edits)))
+        return fields
+
     def add_body(self, body: bytes, *, is_json: bool) -> int:
         mask = self._redactor.mask_json if is_json else self._redactor.mask_bytes
         return self._payloads.add_body(mask(body), is_json=is_json)

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 import threading
@@ -18,6 +19,8 @@ LIBRARY = sdks.http_library("chat")
 
 
 def hooked():
+    # The hooks stay for as long as anything could still belong to an earlier test's rerun.
+    gc.collect()
     seams = [(each, "_transport_for_url") for each in (LIBRARY.Client, LIBRARY.AsyncClient, httpx.Client)]
     return [
         vars(owner)[name]

@@ -21,11 +21,12 @@ def send(clients, exchange):
     path = url.path + (url.query and f"?{url.query}")
     body = {"body": exchange["request_body"]} if exchange["method"] == "POST" else {}
     try:
-        getattr(clients[api], exchange["method"].lower())(
+        return getattr(clients[api], exchange["method"].lower())(
             path, cast_to=sdks.http_library(api).Response, **body
         )
     except sdks.sdk_of(api).APIStatusError as error:
         assert error.status_code == exchange["status"]
+        return error.response
 
 
 def providers_usage(exchange):

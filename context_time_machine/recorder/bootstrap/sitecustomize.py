@@ -1,4 +1,4 @@
-"""Starts recording in each Python process under `timemachine record`, which puts this folder on PYTHONPATH.
+"""Hooks each Python process under `timemachine record`, `rerun` or `fork`, which put this on PYTHONPATH.
 
 Any Python 3 may load this file, with or without this package installed.
 """
@@ -47,18 +47,17 @@ def _start(launch: "dict[str, Any]") -> None:
     ):
         sys.meta_path.append(_Lender(launch["packages"]))
     try:
-        from context_time_machine.recorder.process import record_this_process
-    except (ImportError, SyntaxError) as error:
+        module, _, function = launch["entry"].partition(":")
+        getattr(__import__(module, fromlist=[function]), function)(launch)
+    except Exception as error:
         problem = {"pid": os.getpid(), "python": sys.executable, "version": version, "problem": str(error)}
         # Running the program that the user named, unrecorded, would waste its model calls. One that
-        # it starts may be any helper, and must not be stopped.
-        problem["refused"] = os.getppid() == launch["pid"]
+        # it starts may be any helper, and is stopped only if nothing may go live.
+        problem["refused"] = launch.get("is_offline") or os.getppid() == launch["pid"]
         with open(launch["reports"], "a") as reports:
             reports.write(json.dumps(problem) + "\n")
         if problem["refused"]:
             os._exit(2)
-    else:
-        record_this_process(launch)
 
 
 def _main() -> None:

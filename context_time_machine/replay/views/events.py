@@ -6,10 +6,10 @@ from urllib.parse import urlsplit
 
 from rich.text import Text
 
-from context_time_machine.analysis.context import read_response
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.tool_runs import show_arguments, show_value
 from context_time_machine.analysis.turn import call_error
+from context_time_machine.providers.replies import read_response
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.value_decoder import decode_value
 from context_time_machine.replay.views.steps import reply_view, step_view, tokens_of, tool_run_view
@@ -21,10 +21,10 @@ from context_time_machine.replay.views.text import (
     Piece,
     block,
     line,
-    plural,
     seconds,
     squeeze,
 )
+from context_time_machine.replay.wording import plural
 
 
 def event_line(session: Session, event: Event, width: int, marker: str = "") -> Text:

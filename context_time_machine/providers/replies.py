@@ -1,0 +1,24 @@
+"""A recorded response, read as its API family would have given it whole."""
+
+from typing import Any
+
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.sse import looks_like_events, split_events
+from context_time_machine.records.events import Call
+from context_time_machine.records.reader import Record, parse_body
+
+
+def family_of(call: Call) -> Family:
+    # A family from a later release reads best as the one that most servers imitate.
+    return FAMILIES.get(call.start.fields.get("api", ""), FAMILIES["chat"])
+
+
+def read_body(family: Family, body: bytes) -> Any:
+    """A stream is assembled into the body that it stands for."""
+    return family.assembler().add_all(split_events(body)) if looks_like_events(body) else parse_body(body)
+
+
+def read_response(record: Record, call: Call) -> Any:
+    body = record.response_body(call)
+    return read_body(family_of(call), body) if "api" in call.start.fields else parse_body(body)

@@ -1,0 +1,59 @@
+"""What a run was started from, which decides how it can be started again."""
+
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from types import FrameType
+
+# Packages that call the user's code when somebody else asks: servers, workers and test runners.
+HOSTS = frozenset(
+    {"uvicorn", "hypercorn", "granian", "daphne", "gunicorn", "waitress", "socketserver", "wsgiref"}
+    | {"flask", "werkzeug", "fastapi", "starlette", "tornado", "sanic", "streamlit", "gradio", "chainlit"}
+    | {"celery", "rq", "dramatiq", "marimo", "ipykernel", "ipykernel_launcher", "IPython", "jupyter"}
+)
+_HOST_MODULES = ("aiohttp.web", "django.core.handlers", "_pytest.", "unittest.")
+
+
+def is_hosted() -> bool:
+    """Whether running this process's command again would not, by itself, lead back to the calling code."""
+    if hasattr(sys, "ps1") or getattr(sys, "argv", [""])[0] in ("", "-"):
+        return True
+    if "--multiprocessing-fork" in sys.orig_argv:
+        return True
+    # A server may run its handlers in worker threads, while the main one is inside the server.
+    frames = (sys._getframe(), sys._current_frames().get(threading.main_thread().ident or 0))
+    return any(map(_is_inside_a_host, frames))
+
+
+def _is_inside_a_host(frame: FrameType | None) -> bool:
+    while frame is not None:
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] in HOSTS or module.startswith(_HOST_MODULES):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def git_commit(folder: str) -> str | None:
+    """Read from git's files, since starting git would delay the agent."""
+    with suppress(OSError, ValueError):
+        for each in (Path(folder), *Path(folder).parents) if folder else ():
+            if (each / ".git").exists():
+                return _head(each / ".git")
+    return None
+
+
+def _head(git: Path) -> str | None:
+    if git.is_file():
+        git = git.parent / git.read_text().removeprefix("gitdir:").strip()
+    head = (git / "HEAD").read_text().strip()
+    if not head.startswith("ref:"):
+        return head
+    branch = head.removeprefix("ref:").strip()
+    if (git / "commondir").exists():
+        git = git / (git / "commondir").read_text().strip()
+    if (git / branch).exists():
+        return (git / branch).read_text().strip()
+    packed = (line.partition(" ") for line in (git / "packed-refs").read_text().splitlines())
+    return next((commit for commit, _, name in packed if name == branch), None)
