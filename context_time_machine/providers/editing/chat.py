@@ -1,0 +1,66 @@
+"""Editing OpenAI Chat Completions."""
+
+from typing import Any
+
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, retexted, without
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.records.jsonio import Json
+
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details")
+# The older `function_call` has no id, so its name stands in.
+_BY_NAME = "function:"
+
+
+class ChatDialect(Dialect):
+    family = FAMILIES["chat"]
+    path = "/chat/completions"
+
+    def calls_in(self, item: Json) -> list[ToolRequest]:
+        calls = []
+        for call in dicts(item.get("tool_calls")):
+            target = as_dict(call.get("function") or call.get("custom"))
+            arguments = as_text(target.get("arguments", target.get("input")))
+            calls.append(ToolRequest(as_text(call.get("id")), as_text(target.get("name")), arguments, call))
+        if name := as_text((older := as_dict(item.get("function_call"))).get("name")):
+            calls.append(ToolRequest(_BY_NAME + name, name, as_text(older.get("arguments")), older))
+        return calls
+
+    def answered_by(self, item: Json) -> str | None:
+        if item.get("role") == "function":
+            return _BY_NAME + as_text(item.get("name"))
+        return as_text(item.get("tool_call_id")) if item.get("role") == "tool" else None
+
+    def with_text(self, entry: Entry, text: str) -> Entry:
+        item = without(_unreasoned(as_dict(entry.items[0])), "refusal", "audio")
+        content = text if entry.answers is not None else retexted(item.get("content"), text, "text")
+        return self.entry([{"role": "user"} | item | {"content": content}])
+
+    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+        item = without(entry.items[0], "tool_calls", "function_call")
+        if kept := [call.item for call in entry.calls if call.id not in ids]:
+            return self.entry([item | {"tool_calls": kept}])
+        return self.entry([item]) if _unreasoned(item).get("content") else None
+
+    def without_reasoning(self, entry: Entry) -> Entry | None:
+        bare = self.entry([_unreasoned(entry.items[0])]) if entry.has_reasoning else entry
+        return bare if bare.said.parts else None
+
+    def reply_items(self, reply: Json) -> list[Any]:
+        message = as_dict(next(iter(dicts(reply.get("choices"))), {}).get("message"))
+        item = {name: value for name, value in message.items() if value and name != "annotations"}
+        if "tool_calls" in item:
+            item["tool_calls"] = [without(call, "index") for call in dicts(item["tool_calls"])]
+        return [{"role": "assistant", "content": None} | item] if message else []
+
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry:
+        if call.id.startswith(_BY_NAME):
+            return self.entry([{"role": "function", "name": call.name, "content": text}])
+        return self.entry([{"role": "tool", "tool_call_id": call.id, "content": text}])
+
+
+def _unreasoned(item: Json) -> Json:
+    bare = without(item, *_REASONING)
+    if isinstance(bare.get("content"), list):
+        bare["content"] = [block for block in bare["content"] if as_dict(block).get("type") != "thinking"]
+    return bare

@@ -1,0 +1,184 @@
+"""What editing needs of an API family. Nothing here changes the JSON that it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+from context_time_machine.providers.content import read_content
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.neutral import Role, Utterance, utterance
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.jsonio import Json
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
+_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
+
+
+class ToolRequest(NamedTuple):
+    """A call that the agent must answer. `item` is how the model wrote it."""
+
+    id: str
+    name: str
+    arguments: str
+    item: Json
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One message, with the items that stand for it on the wire."""
+
+    items: tuple[Any, ...]
+    said: Utterance
+    calls: tuple[ToolRequest, ...] = ()
+    # The id of the call that it answers.
+    answers: str | None = None
+    # Whether it was cut from the same wire message as the entry before it.
+    continues: bool = False
+
+    @cached_property
+    def key(self) -> int:
+        return key_of(self.said)
+
+    @property
+    def role(self) -> Role:
+        return self.said.role
+
+    @property
+    def has_reasoning(self) -> bool:
+        return any(part.kind == "thinking" for part in self.said.parts)
+
+    @property
+    def is_compaction(self) -> bool:
+        return any(part.kind == "other" and part.text.startswith("[compaction]") for part in self.said.parts)
+
+
+def key_of(said: Utterance) -> int:
+    """Without reasoning, which agents strip from a message as it ages."""
+    return hash((said.role, tuple(part for part in said.parts if part.kind != "thinking"), said.name))
+
+
+class Dialect(ABC):
+    family: ClassVar[Family]
+    path: ClassVar[str]
+
+    def system(self, request: Json) -> Utterance | None:
+        """The system prompt: the request's field for it, or else a first message with that role."""
+        if parts := read_content(request.get(self.family.system_field or "")):
+            return utterance(Role.SYSTEM, parts)
+        return next((self.family.read_item(item)[0] for item in self._leading(request)), None)
+
+    def history(self, request: Json) -> list[Entry]:
+        """The messages after the system prompt."""
+        return self.entries(self.items(request)[len(self._leading(request)) :])
+
+    def with_history(self, request: Json, entries: list[Entry]) -> Json:
+        return request | {self.family.history_field: self._leading(request) + self.wire(entries)}
+
+    def with_system(self, request: Json, text: str) -> Json:
+        """An empty text removes the prompt."""
+        field, leading = self.family.system_field, self._leading(request)
+        if field and not leading:
+            rest = {name: value for name, value in request.items() if name != field}
+            return request | {field: retexted(request.get(field), text, "text")} if text else rest
+        old = self.entry(leading) if leading else self.message(Role.SYSTEM, text)
+        new = list(self.with_text(old, text).items) if text else []
+        return request | {self.family.history_field: new + self.items(request)[len(leading) :]}
+
+    def items(self, request: Json) -> list[Any]:
+        found = request.get(self.family.history_field)
+        if isinstance(found, str):
+            return [{"role": "user", "content": found}]
+        return found if isinstance(found, list) else []
+
+    def entries(self, items: Iterable[Any]) -> list[Entry]:
+        return [self.entry([item]) for item in items]
+
+    def wire(self, entries: list[Entry]) -> list[Any]:
+        return [item for entry in entries for item in entry.items]
+
+    def entry(self, items: Iterable[Any]) -> Entry:
+        kept = tuple(items)
+        read = [said for item in kept for said in self.family.read_item(item)]
+        said = replace(read[0], parts=tuple(part for each in read for part in each.parts))
+        calls = tuple(call for item in kept for call in self.calls_in(as_dict(item)))
+        return Entry(kept, said, calls, self.answered_by(as_dict(kept[0])))
+
+    def message(self, role: Role, text: str) -> Entry:
+        return self.entry([{"role": role.value, "content": text}])
+
+    def portable(self, entry: Entry) -> Entry | None:
+        """Without what is only valid where it stood: reasoning and cache markers. None if that is all."""
+        bare = self.without_reasoning(entry)
+        return bare and self.entry(map(without_cache_markers, bare.items))
+
+    def with_result_of(self, entry: Entry, other: Entry) -> Entry:
+        """A result with another's content."""
+        item, source = entry.items[0], without_cache_markers(other.items[0])
+        return self.entry([item | {name: source[name] for name in ("content", "output") if name in source}])
+
+    def _leading(self, request: Json) -> list[Any]:
+        if read_content(request.get(self.family.system_field or "")):
+            return []
+        first = self.items(request)[:1]
+        return first if first and self.family.read_item(first[0])[0].role is Role.SYSTEM else []
+
+    @abstractmethod
+    def calls_in(self, item: Json) -> list[ToolRequest]: ...
+
+    @abstractmethod
+    def answered_by(self, item: Json) -> str | None: ...
+
+    @abstractmethod
+    def with_text(self, entry: Entry, text: str) -> Entry:
+        """New words for a message, or for a tool's result. Tool calls and media stay; reasoning goes."""
+
+    @abstractmethod
+    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+        """None if nothing but reasoning would be left."""
+
+    @abstractmethod
+    def without_reasoning(self, entry: Entry) -> Entry | None: ...
+
+    @abstractmethod
+    def reply_items(self, reply: Json) -> list[Any]:
+        """A reply, as the next request must repeat it."""
+
+    @abstractmethod
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry: ...
+
+
+def retexted(content: Any, text: str, block_type: str) -> Any:
+    """Content with `text` in place of all its text, and its other blocks as they were."""
+    if not isinstance(content, list):
+        return text
+    old = [block for block in content if as_dict(block).get("type") in _TEXT_BLOCKS]
+    markers = {name: block[name] for block in old for name in _CACHE_MARKERS if name in block}
+    place = content.index(old[0]) if old else 0
+    rest = [block for block in content[place:] if block not in old]
+    return [*content[:place], {"type": block_type, "text": text, **markers}, *rest]
+
+
+def without(item: Json, *names: str) -> Json:
+    return {name: value for name, value in item.items() if name not in names}
+
+
+def pair_up(entries: list[Entry]) -> dict[int, int]:
+    """Each result's position to its call's. An id may recur, so the call is the latest with it."""
+    pairs: dict[int, int] = {}
+    asked: dict[str | None, int] = {}
+    for position, entry in enumerate(entries):
+        asked.update((call.id, position) for call in entry.calls)
+        if entry.answers in asked:
+            pairs[position] = asked[entry.answers]
+    return pairs
+
+
+def without_cache_markers(item: Any) -> Any:
+    if not isinstance(item, dict):
+        return item
+    bare = without(item, *_CACHE_MARKERS)
+    if isinstance(bare.get("content"), list):
+        bare["content"] = [without_cache_markers(block) for block in bare["content"]]
+    return bare
