@@ -64,7 +64,7 @@ def delete(reference: str, as_json: bool) -> None:
 def clear(yes: bool, as_json: bool) -> None:
     """Remove every record, except those still being written."""
     from context_time_machine.records import layout, store
-    from context_time_machine.replay.views.text import plural
+    from context_time_machine.replay.wording import plural
 
     records = store.sessions(dir=directory())
     kept = [each.id for each in records if each.status == "recording"]

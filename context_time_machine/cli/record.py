@@ -24,7 +24,7 @@ def record(name: str | None, intent: str | None, redact: tuple[str, ...], comman
     from context_time_machine.recorder.notices import notify
     from context_time_machine.records.layout import store_root
     from context_time_machine.records.store import summarise
-    from context_time_machine.replay.views.text import plural
+    from context_time_machine.replay.wording import plural
 
     root = store_root(directory())
     launched = record_command(list(command), root=root, name=name, intent=intent, redact=list(redact))

@@ -19,10 +19,9 @@ from context_time_machine.replay.views.text import (
     between,
     heading,
     line,
-    plural,
     role_tag,
-    step_ranges,
 )
+from context_time_machine.replay.wording import plural, step_ranges
 
 T = TypeVar("T", Placed, Edited, Setting)
 

@@ -10,6 +10,7 @@ from rich.text import Text
 from context_time_machine.analysis.session import Session
 from context_time_machine.records.store import RecordSummary
 from context_time_machine.records.value_decoder import describe_exception
+from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.text import (
     ADDED,
     BOLD,
@@ -18,11 +19,11 @@ from context_time_machine.replay.views.text import (
     REMOVED,
     block,
     line,
-    plural,
     safe,
     seconds,
     squeeze,
 )
+from context_time_machine.replay.wording import plural
 
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
 
@@ -58,6 +59,10 @@ def banner(session: Session) -> Iterator[Text]:
     ]
     summary = ", ".join(fact for fact in facts if isinstance(fact, str))
     yield line(("[replay] ", DIM), (session.session_id, BOLD), f" {squeeze(session.name)} ({summary})")
+    if metadata.parent:
+        yield line(
+            (f"A fork of {metadata.parent} at step {metadata.fork_step}; `info` lists its edits.", DIM)
+        )
     yield from cautions(session)
 
 
@@ -98,6 +103,9 @@ def info_view(session: Session) -> Iterator[Text]:
         "models": tally(Counter(turn.model_id or "unknown" for turn in session.turns)),
         "agents": tally(Counter(turn.agent_name for turn in session.turns)),
         "tools": tally(Counter(run.name for run in session.tool_runs)),
+        "fork of": metadata.parent and f"{metadata.parent}, at step {metadata.fork_step}",
+        "edits": "; ".join(squeeze(describe(edit), 100) for edit in metadata.edits),
+        "commit": metadata.git_commit,
         "child of": metadata.spawned_by,
         "path": str(session.path),
     }

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from context_time_machine.analysis.search import Hit
-from context_time_machine.replay.views.text import BOLD, DIM, line, role_tag, step_ranges
+from context_time_machine.replay.views.text import BOLD, DIM, line, role_tag
+from context_time_machine.replay.wording import step_ranges
 
 _LEAD_CHARACTERS = 24
 

@@ -18,10 +18,10 @@ from context_time_machine.replay.views.text import (
     block,
     heading,
     line,
-    plural,
     seconds,
     squeeze,
 )
+from context_time_machine.replay.wording import plural
 
 _STATUS_NOTES = {
     "partial": "partial: the stream ended before the reply did",

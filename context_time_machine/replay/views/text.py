@@ -1,8 +1,7 @@
 """Building blocks for views. Recorded text goes through `safe`, so it can do nothing to a terminal."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterator
 
 from rich.text import Text
 
@@ -56,21 +55,7 @@ def role_tag(role: str) -> Piece:
     return f"[{role}]", ROLE_STYLES.get(role, DIM)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def seconds(duration: float) -> str:
     if duration < 1:
         return f"{duration * 1000:.0f}ms" if duration >= 0.001 else "<1ms"
     return f"{duration:.1f}s" if duration < 120 else f"{int(duration // 60)}m{int(duration % 60):02d}s"
-
-
-def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
-    """As in "steps 2–7, 9"."""
-    numbers = sorted(set(steps))
-    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    spelled = [str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs]
-    if len(spelled) > limit:
-        spelled[limit - 1 : -1] = ["…"]
-    return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"

@@ -1,0 +1,1 @@
+"""Forks: plan the edits, serve the steps before the fork point, and go live from it."""

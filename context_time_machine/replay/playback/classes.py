@@ -1,0 +1,72 @@
+"""Find a class that a record names, among those already loaded. Nothing is imported."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, get_args
+
+
+class ClassFinder:
+    def __init__(self, tool: Callable[..., Any]) -> None:
+        self._decorated = tool
+
+    def find(self, name: str) -> Any:
+        module, _, qualname = name.partition(":")
+        homes = [module]
+        # The same file is __main__ when it is run, and has its own name when it is imported.
+        own_module = getattr(self._tool, "__module__", None)
+        if own_module and "__main__" in (module, own_module):
+            homes.append(own_module)
+        for home in homes:
+            found: Any = sys.modules.get(home)
+            for part in qualname.split("."):
+                found = getattr(found, "__dict__", {}).get(part)
+            if callable(found):
+                return found
+        # A class defined in a function may exist several times over, and the tool's own is the right one.
+        for kinds in (self._nearby, reversed(_all_classes())):
+            for kind in kinds:
+                if _qualname(kind) == qualname and vars(kind).get("__module__") in homes:
+                    return kind
+        return next((kind for kind in self._nearby if _qualname(kind) == qualname), None)
+
+    @cached_property
+    def _tool(self) -> Any:
+        return inspect.unwrap(self._decorated)
+
+    @cached_property
+    def _nearby(self) -> list[type]:
+        """The classes in the tool's annotations and closure."""
+        values: list[Any] = []
+        with suppress(Exception):
+            values += inspect.get_annotations(self._tool, eval_str=True).values()
+        for cell in getattr(self._tool, "__closure__", None) or ():
+            with suppress(ValueError):
+                values.append(cell.cell_contents)
+        return list(_classes_in(values))
+
+
+def _qualname(kind: type) -> str:
+    name: str = type.__dict__["__qualname__"].__get__(kind)
+    return name
+
+
+def _classes_in(values: Any) -> Iterator[type]:
+    for value in values:
+        if issubclass(type(value), type):
+            yield value
+        else:
+            yield from _classes_in(get_args(value))
+
+
+def _all_classes() -> list[type]:
+    found: dict[int, type] = {}
+    todo: list[type] = [object]
+    for kind in todo:
+        subclasses: list[type] = type.__subclasses__(kind)
+        fresh = [each for each in subclasses if id(each) not in found]
+        found.update((id(each), each) for each in fresh)
+        todo += fresh
+    return todo

@@ -1,0 +1,40 @@
+"""What happened during a rerun or a fork, as plain data that can be passed on to another process."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Literal
+
+Kind = Literal[
+    # The number of a recorded call that the agent asked for, or that was nested in a frozen tool.
+    "used",
+    "skipped",
+    # Each of these is a JSON object that docs/rerun.md describes.
+    "mismatches",
+    "ignored",
+    "changed",
+    "unverified_masks",
+    # How the recorded code ended: the type of its exception, or None.
+    "ended",
+    # For a fork: its folder, that something ran for real, remarks for the user, and why it stopped early.
+    "record",
+    "live",
+    "notes",
+    "stopped",
+]
+
+
+class Findings:
+    def __init__(self, pass_on: Callable[[Kind, Any], None] | None = None) -> None:
+        self._pass_on = pass_on
+        self._found: defaultdict[Kind, list[Any]] = defaultdict(list)
+
+    def __getitem__(self, kind: Kind) -> list[Any]:
+        return self._found[kind]
+
+    def add(self, kind: Kind, finding: Any) -> None:
+        # An SDK retries a refused request, and a loop repeats a remark.
+        if kind in ("mismatches", "notes") and finding in self._found[kind]:
+            return
+        self._found[kind].append(finding)
+        if self._pass_on is not None:
+            self._pass_on(kind, finding)

@@ -1,0 +1,245 @@
+"""The player of a rerun: it answers from the record, or refuses."""
+
+import os
+import re
+import threading
+import weakref
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from types import ModuleType
+from typing import Any
+
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.endpoints import Endpoint, is_telemetry
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.credentials import CredentialFilter
+from context_time_machine.recorder.guards import address_of
+from context_time_machine.recorder.players import Player, live_players, remembered_players
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.recorder.tools import ToolCall
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.origin import recall_patterns
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.playback.asks import Outgoing, comparable_arguments, comparable_value
+from context_time_machine.replay.playback.clock import Clock
+from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.delivery import Delivery, Stage
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.ignore import IgnoreRules, Rules
+from context_time_machine.replay.playback.masks import MaskMatcher
+from context_time_machine.replay.playback.mismatch import excerpts, mismatch, problem
+from context_time_machine.replay.playback.order import Order
+from context_time_machine.replay.playback.paths import spell_path
+from context_time_machine.replay.playback.refusals import Refusals, refusal
+from context_time_machine.replay.playback.responses import ServedTransport
+from context_time_machine.replay.playback.script import Script
+from context_time_machine.replay.playback.tool_runs import FrozenRun, LiveRun
+from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route, is_offline
+from context_time_machine.replay.playback.vault import Vault, explain_masks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    ignore: Sequence[str] = ()
+    live_tools: bool = False
+    allow_hosts: Sequence[str] = ()
+    allow_masks: bool = False
+
+    @classmethod
+    def checked(
+        cls,
+        ignore: Rules = (),
+        live_tools: bool = False,
+        allow_hosts: Iterable[str] | str = (),
+        allow_masks: bool = False,
+    ) -> "Settings":
+        """From what a user gives, in which a host may be a URL."""
+        hosts = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
+        return cls(
+            ignore=IgnoreRules(ignore).spelled(),
+            live_tools=live_tools,
+            allow_hosts=[address_of(host) if "://" in host else host.lower() for host in hosts],
+            allow_masks=allow_masks,
+        )
+
+
+class BasePlayer(Player):
+    """The part that does not depend on having a record."""
+
+    def __init__(self, settings: Settings, findings: Findings) -> None:
+        self.settings = settings
+        self.findings = findings
+        self.refuse = Refusals(findings)
+        self.redirected: dict[str, Endpoint] = {}
+
+    def start(self) -> None:
+        live_players.append(self)
+        remembered_players.add(self)
+        weakref.finalize(self, hooks.uninstall).atexit = False
+        try:
+            hooks.install()
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self, error: BaseException | None = None) -> None:
+        self.closed = True
+        if self in live_players:
+            live_players.remove(self)
+
+    def transport(self, pick: Pick, library: ModuleType, scope: Scope) -> PlaybackTransport:
+        return PlaybackTransport(partial(self.route, pick=pick, scope=scope), pick, library, self.redirected)
+
+    def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        if outgoing.endpoint is not None:
+            return self.route_to_provider(outgoing, pick, scope)
+        transport = pick(outgoing.request.url)
+        if not is_offline(transport):
+            self.check_connection(address_of(outgoing.url), scope, is_telemetry=is_telemetry(outgoing.url))
+        return Route(transport, outgoing.request)
+
+    @abstractmethod
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route: ...
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        host = address.rpartition(":")[0]
+        # Inside a tool that is running for real, or in code that is not the agent's.
+        if scope.parent or scope.player is not self or self.closed:
+            return
+        if any(allowed in (host, address, "*") for allowed in self.settings.allow_hosts):
+            return
+        text = (
+            f"A request to {address} was refused: it is not in a recorded tool. "
+            f"Put @tm.tool on the function that makes it and record again, or pass --allow-host {host}."
+        )
+        raise refusal(text) if is_telemetry else self.refuse(problem("host", text))
+
+    def cannot_intercept(self, problem_text: str) -> None:
+        self.findings.add(
+            "mismatches", problem("unsupported", f"{problem_text[0].upper()}{problem_text[1:]}.")
+        )
+        raise BadInput(problem_text)
+
+
+class Rerunner(BasePlayer):
+    def __init__(self, record: Record, settings: Settings, findings: Findings) -> None:
+        super().__init__(settings, findings)
+        self.record = record
+        # Called before the first thing that runs for real.
+        self.on_live: Callable[[], None] = lambda: None
+        self._pid = os.getpid()
+        self.vault = Vault(recall_patterns(record.metadata) or ())
+        self._credentials = CredentialFilter(self.vault)
+        self.masks = MaskMatcher(self.vault, record.metadata)
+        self.script = Script(record, IgnoreRules(settings.ignore), self.masks, findings)
+        order = Order(self.script.cues)
+        self.refuse = Refusals(findings, order.abandon)
+        self.stage = Stage(record, self.vault, order, Clock(), threading.Event(), self.refuse)
+
+    @property
+    def run(self) -> Run:
+        return Run(self.record.metadata.id, self.record.folder)
+
+    def close(self, error: BaseException | None = None) -> None:
+        super().close()
+        if os.getpid() == self._pid:
+            self.stage.ended.set()
+            self.stage.order.abandon()
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        self.vault.patterns = list(dict.fromkeys([*self.vault.patterns, *patterns]))
+        return Span(scope), self.run
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        self._require_open(outgoing.label)
+        cue = self.script.claim_request(outgoing, scope)
+        if cue is None:
+            raise self._refuse_request(outgoing)
+        return self._serve_request(cue, outgoing)
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        self._require_open(f"The tool {call.name}")
+        arguments = comparable_arguments(call.arguments)
+        if cue := self.script.claim_tool(call.name, arguments, scope):
+            return self._serve_tool(cue, call, scope)
+        # Code outside the block was not recorded, and a tool that runs for real may use any other.
+        if scope.player is not self or (scope.parent and (call.is_always_live or self.settings.live_tools)):
+            return None
+        raise self._refuse_tool(call, arguments)
+
+    def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
+        return self.script.claim_request(outgoing, scope) is not None
+
+    def recognises_tool(self, call: ToolCall, scope: Scope) -> bool:
+        return self.script.claim_tool(call.name, comparable_arguments(call.arguments), scope) is not None
+
+    def _require_open(self, label: str) -> None:
+        if self.closed:
+            raise refusal(f"{label} was refused: its thread or task began in a rerun or fork that has ended.")
+        if os.getpid() != self._pid:
+            text = f"{label} was refused: it is in a child process, whose calls cannot be served."
+            self.findings.add("mismatches", problem("outside", text))
+            raise refusal(text)
+
+    def _deliver(self, cue: Cue) -> Delivery:
+        self.findings.add("used", cue.number)
+        self.stage.order.started()
+        return Delivery(self.stage, cue)
+
+    def _serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:
+        return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
+
+    def _serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
+        scope = scope._replace(parent=cue.number, player=self)
+        if call.is_always_live or self.settings.live_tools:
+            self._run_for_real()
+            return LiveRun(
+                scope, self._deliver(cue), self._unmasking(call), partial(self._report_change, cue)
+            )
+        nested = self.script.skip_nested(cue)
+        for each in nested:
+            self.findings.add("skipped", each.number)
+        self.stage.order.finished(*nested)
+        return FrozenRun(scope, self._deliver(cue), call.function)
+
+    def _run_for_real(self) -> None:
+        if self.stage.clock.may_skip:
+            self.stage.clock.may_skip = False
+            self.on_live()
+
+    def _unmasking(self, call: ToolCall) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        """Wraps a tool that is about to run for real. Raises if it would be given a mask."""
+        vault = self.vault
+        if not vault.has_handed_on_masks:
+            return lambda function: function
+        masks = vault.masks_in(jsonio.dumps(comparable_value(vault.reveal_value(call.arguments))))
+        if masks and not self.settings.allow_masks:
+            raise self.refuse(problem("mask", explain_masks(masks, f"the tool {call.name}")))
+        return lambda function: (
+            lambda *args, **kwargs: function(*vault.reveal_value(args), **vault.reveal_value(kwargs))
+        )
+
+    def _report_change(self, cue: Cue, recorded: Json, actual: Json) -> None:
+        for path, *values in list(self.script.compare(recorded, actual).differences())[::-1][:5]:
+            before, after = excerpts(*values, vault=self.vault)
+            change = {"tool": cue.start["name"], "step": cue.near_step, "path": spell_path(path)}
+            self.findings.add("changed", change | {"recorded": before, "actual": after})
+
+    def _refuse_request(self, outgoing: Outgoing) -> BaseException:
+        self._credentials.request(outgoing.url, outgoing.headers)
+        if outgoing.endpoint and outgoing.endpoint.unsupported:
+            text = f"Calls to {outgoing.endpoint.unsupported} are not recorded, so they cannot be served."
+            return self.refuse(problem("unsupported", text))
+        what = self.vault.mask(f"a request to {outgoing.request.url.path}")
+        return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
+
+    def _refuse_tool(self, call: ToolCall, arguments: Json) -> BaseException:
+        nearest = self.script.nearest_tool(call.name, arguments)
+        return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.vault))

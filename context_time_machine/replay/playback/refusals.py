@@ -1,0 +1,47 @@
+"""The exceptions that the agent sees when a call is refused."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+
+from context_time_machine.errors import RerunMismatch
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.playback.findings import Findings
+
+_SDK_ERRORS = (("openai", "OpenAIError"), ("anthropic", "AnthropicError"))
+_REFUSALS_BEFORE_STOPPING = 25
+
+
+class Stopped(SystemExit):
+    """Ends the agent, whatever it catches, and ends a program or a thread without a traceback."""
+
+
+class Refusals:
+    """Call it with a problem, to note that and get the exception to raise. The note outlives any `except`."""
+
+    def __init__(self, findings: Findings, on_refusal: Callable[[], None] = lambda: None) -> None:
+        self._findings = findings
+        self._on_refusal = on_refusal
+        self._count = 0
+
+    def __call__(self, problem: Json) -> BaseException:
+        self._findings.add("mismatches", problem)
+        self._on_refusal()
+        self._count += 1
+        # An agent that tries again on any error would never end.
+        return Stopped(1) if self._count > _REFUSALS_BEFORE_STOPPING else refusal(problem["message"])
+
+
+def refusal(message: str) -> RerunMismatch:
+    """An SDK retries a stranger's exception and calls it a connection error, but lets its own through."""
+    bases = (getattr(sys.modules.get(sdk), name, None) for sdk, name in _SDK_ERRORS)
+    return _mismatch_class(tuple(filter(None, bases)))(message)
+
+
+@cache
+def _mismatch_class(sdk_errors: tuple[type, ...]) -> type[RerunMismatch]:
+    attributes = {
+        "__module__": RerunMismatch.__module__,
+        "__reduce__": lambda self: (RerunMismatch, self.args),
+    }
+    return type(RerunMismatch.__name__, (RerunMismatch, *sdk_errors), attributes)

@@ -1,0 +1,116 @@
+"""The verdict on a rerun."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.playback.cues import cues_of
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.wording import plural, step_ranges
+
+_LISTED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunReport:
+    id: str
+    matched: bool
+    # Served to the agent. Steps nested in a frozen tool are `skipped_steps`.
+    steps: int
+    tools: int
+    skipped_steps: list[int]
+    mismatches: list[Json]
+    unused_steps: list[int]
+    unused_tools: list[str]
+    unused_requests: list[str]
+    ignored: list[Json]
+    changed: list[Json]
+    unverified_masks: int
+    exit_code: int | None = None
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        verdict = "matched" if self.matched else "did not match"
+        served = f"{plural(self.steps, 'step')} and {plural(self.tools, 'tool call')} came from the record"
+        return "\n".join([f"The rerun of {self.id} {verdict}: {served}.", *self._details()])
+
+    def _details(self) -> Iterator[str]:
+        yield from _some([each["message"] for each in self.mismatches], 3)
+        if self.unused_steps:
+            yield f"Unused: {step_ranges(self.unused_steps)}."
+        if unused := self.unused_tools + self.unused_requests:
+            yield f"Unused: {', '.join(_some(unused, 3))}."
+        yield from describe_ignored(self.ignored)
+        yield from describe_changed(self.changed)
+        if self.unverified_masks:
+            yield (
+                f"{plural(self.unverified_masks, 'masked value')} could not be checked: "
+                "the record was made under another user's key."
+            )
+
+
+def report_on(
+    record: Record, findings: Findings, exit_code: int | None = None, excused: Iterable[int] = ()
+) -> RerunReport:
+    """`excused` are the numbers of calls that do not count as unused."""
+    used, skipped = set(findings["used"]), set(findings["skipped"])
+    cues = cues_of(record)
+    accounted = {*used, *skipped, *excused}
+    unused = [cue for cue in cues if cue.number not in accounted]
+    # A step's last attempt has the answer that the run went on with.
+    last_attempts = {cue.step: cue for cue in cues if cue.step}
+    unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
+    unused_tools = [cue.label for cue in unused if cue.is_tool]
+    return RerunReport(
+        id=record.metadata.id,
+        matched=not (findings["mismatches"] or unused_steps or unused_tools),
+        steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
+        tools=sum(cue.is_tool and cue.number in used for cue in cues),
+        skipped_steps=sorted({cue.step for cue in cues if cue.step and cue.number in skipped}),
+        mismatches=list(findings["mismatches"]),
+        unused_steps=unused_steps,
+        unused_tools=unused_tools,
+        unused_requests=[cue.label for cue in unused if not cue.is_tool and not cue.step],
+        ignored=group_ignored(findings),
+        changed=list(findings["changed"]),
+        unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
+        exit_code=exit_code,
+    )
+
+
+def group_ignored(findings: Findings) -> list[Json]:
+    """Once each, though every later request repeats it."""
+    groups: dict[tuple[str, str, str], Json] = {}
+    for each in findings["ignored"]:
+        first: Json = {name: each[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
+        steps = groups.setdefault((each["rule"], each["recorded"], each["actual"]), first)["steps"]
+        if each["step"] and each["step"] not in steps[-1:]:
+            steps.append(each["step"])
+    return list(groups.values())
+
+
+def describe_ignored(ignored: list[Json]) -> list[str]:
+    return _some(
+        [
+            f"Ignored {each['recorded']} → {each['actual']} at {each['path']}"
+            f"{' in ' + step_ranges(each['steps']) if each['steps'] else ''}, by the rule {each['rule']}"
+            for each in ignored
+        ]
+    )
+
+
+def describe_changed(changed: list[Json]) -> list[str]:
+    return _some(
+        [
+            f"Changed: the tool {each['tool']}{' after step ' + str(each['step']) if each['step'] else ''} "
+            f"gave {each['actual']} at {each['path']}, where the record has {each['recorded']}"
+            for each in changed
+        ]
+    )
+
+
+def _some(lines: list[str], limit: int = _LISTED) -> list[str]:
+    return lines if len(lines) <= limit else [*lines[:limit], f"and {len(lines) - limit:,} more"]

@@ -1,0 +1,157 @@
+"""Find the recorded call that the agent is asking for, by its content."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.playback.asks import Outgoing, comparable, route_of
+from context_time_machine.replay.playback.bodies import RequestBodies
+from context_time_machine.replay.playback.comparison import Comparison, Difference
+from context_time_machine.replay.playback.cues import Cue, cues_of
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.ignore import IgnoreRules
+from context_time_machine.replay.playback.masks import MaskMatcher
+from context_time_machine.replay.playback.mismatch import distance, excerpts
+
+# Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
+_LOOK_AHEAD = 8
+_READ_AHEAD = 32
+_NEAREST_AMONG = 32
+_REQUESTS = ""
+
+Compare = Callable[[Cue], Comparison]
+
+
+class Script:
+    def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
+        self.cues = cues_of(record)
+        self.bodies = RequestBodies(record)
+        self._record = record
+        self._rules = rules
+        self._masks = masks
+        self._findings = findings
+        self._lock = threading.RLock()
+        self._arguments: dict[Cue, Json] = {}
+        # By tool name, in recorded order.
+        self._unclaimed: defaultdict[str, dict[Cue, None]] = defaultdict(dict)
+        for cue in self.cues:
+            self._unclaimed[_group(cue)][cue] = None
+
+    def claim_request(self, outgoing: Outgoing, scope: Scope) -> Cue | None:
+        with self._lock:
+            for cue in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
+                if not self.bodies.is_ready(cue.call):
+                    self.bodies.read_ahead(
+                        each.call for each in islice(self._unclaimed[_REQUESTS], _READ_AHEAD)
+                    )
+                if cue.place == (scope.agent, scope.parent) and self._is_verbatim(cue, outgoing):
+                    return self._claim(cue)
+            method = outgoing.request.method
+            candidates = (cue for cue in self._candidates(_REQUESTS, scope) if cue.start["method"] == method)
+            return self._claim_first(candidates, self._request_comparer(outgoing))
+
+    def claim_tool(self, name: str, arguments: Json, scope: Scope) -> Cue | None:
+        with self._lock:
+            return self._claim_first(self._candidates(name, scope), self._tool_comparer(arguments))
+
+    def skip_nested(self, tool: Cue) -> list[Cue]:
+        with self._lock:
+            return [self._claim(cue) for cue in tool.descendants() if not cue.is_claimed]
+
+    def nearest_request(self, outgoing: Outgoing) -> tuple[Cue | None, list[Difference]]:
+        generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
+        alike = [cue for cue in self.cues if not cue.is_tool and bool(cue.step) == generates]
+        return self._nearest(alike, self._request_comparer(outgoing))
+
+    def nearest_tool(self, name: str, arguments: Json) -> tuple[Cue | None, list[Difference]]:
+        alike = [cue for cue in self.cues if _group(cue) == name]
+        return self._nearest(alike, self._tool_comparer(arguments))
+
+    def compare(self, recorded: Any, actual: Any) -> Comparison:
+        return Comparison(recorded, actual, self._rules, self._masks)
+
+    def _candidates(self, group: str, scope: Scope) -> Iterator[Cue]:
+        """Two agents may ask the same thing, and each should get its own answer."""
+        place, unclaimed = (scope.agent, scope.parent), self._unclaimed[group]
+        return chain(
+            (cue for cue in unclaimed if cue.place == place), (cue for cue in unclaimed if cue.place != place)
+        )
+
+    def _is_verbatim(self, cue: Cue, outgoing: Outgoing) -> bool:
+        return (
+            cue.start["method"] == outgoing.request.method
+            and route_of(cue.start["url"]) == route_of(outgoing.url)
+            and outgoing.body is not None
+            and self.bodies.is_verbatim(cue.call, outgoing.body)
+        )
+
+    def _request_comparer(self, outgoing: Outgoing) -> Compare:
+        path, parameters = route_of(outgoing.url)
+
+        def compare(cue: Cue) -> Comparison:
+            recorded_path, recorded_parameters = route_of(cue.start["url"])
+            is_same_path = path.endswith(recorded_path) or recorded_path.endswith(path)
+            recorded: Json = {
+                "(url)": path if is_same_path else recorded_path,
+                "(query)": recorded_parameters,
+            }
+            actual: Json = {"(url)": path, "(query)": parameters}
+            if not cue.start.get("body_omitted"):
+                recorded |= _as_fields(self.bodies.parsed(cue.call))
+                actual |= _as_fields(outgoing.parsed)
+            return self.compare(recorded, actual)
+
+        return compare
+
+    def _tool_comparer(self, arguments: Json) -> Compare:
+        def compare(cue: Cue) -> Comparison:
+            if cue not in self._arguments:
+                recorded = as_dict(self._record.value(cue.call.start, "arguments"))
+                self._arguments[cue] = {name: comparable(value) for name, value in recorded.items()}
+            return self.compare({"arguments": self._arguments[cue]}, {"arguments": arguments})
+
+        return compare
+
+    def _claim_first(self, candidates: Iterable[Cue], compare: Compare) -> Cue | None:
+        for cue in candidates:
+            comparison = compare(cue)
+            if comparison.matches():
+                self._masks.keep(comparison.secrets)
+                if comparison.secrets and not self._masks.can_verify:
+                    self._findings.add("unverified_masks", sorted(comparison.secrets))
+                for rule, path, *values in comparison.excused:
+                    recorded, actual = excerpts(*values, vault=self._masks.vault)
+                    excused = {"rule": rule, "path": path, "recorded": recorded, "actual": actual}
+                    self._findings.add("ignored", excused | {"step": cue.near_step})
+                return self._claim(cue)
+        return None
+
+    def _claim(self, cue: Cue) -> Cue:
+        cue.is_claimed = True
+        del self._unclaimed[_group(cue)][cue]
+        self._arguments.pop(cue, None)
+        return cue
+
+    def _nearest(self, alike: list[Cue], compare: Compare) -> tuple[Cue | None, list[Difference]]:
+        """One that has had its answer is the nearest only if it is this very call, or no other is left."""
+        with self._lock:
+            waiting = [cue for cue in alike if not cue.is_claimed][:_NEAREST_AMONG]
+            answered = [cue for cue in reversed(alike) if cue.is_claimed][:_NEAREST_AMONG]
+            found = {cue: list(compare(cue).differences())[::-1] for cue in waiting + answered}
+        options = [cue for cue in answered if not found[cue]] or waiting or answered
+        nearest = min(options, key=lambda cue: distance(found[cue]), default=None)
+        return nearest, found[nearest] if nearest else []
+
+
+def _group(cue: Cue) -> str:
+    return cue.start["name"] if cue.is_tool else _REQUESTS
+
+
+def _as_fields(body: Any) -> Json:
+    return body if isinstance(body, dict) else {"(body)": body}

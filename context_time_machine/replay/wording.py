@@ -1,0 +1,18 @@
+"""Small pieces of English. The agent's process uses them too, so this loads no terminal library."""
+
+from collections.abc import Iterable
+from itertools import groupby
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
+    """As in "steps 2–7, 9"."""
+    numbers = sorted(set(steps))
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
+    spelled = [str(run[0]) if len(run) == 1 else f"{run[0]}–{run[-1]}" for run in runs]
+    if len(spelled) > limit:
+        spelled[limit - 1 : -1] = ["…"]
+    return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"
