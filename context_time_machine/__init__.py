@@ -11,32 +11,45 @@ from context_time_machine._version import __version__
 if TYPE_CHECKING:
     from context_time_machine.analysis.diff import diff
     from context_time_machine.analysis.session import Session, load
-    from context_time_machine.errors import TimeMachineError
+    from context_time_machine.errors import RerunMismatch, TimeMachineError
     from context_time_machine.recorder.blocks import agent, record
-    from context_time_machine.recorder.tools import tool
+    from context_time_machine.recorder.tools import now, tool
+    from context_time_machine.records.codecs import register_codec
     from context_time_machine.records.store import delete, sessions
+    from context_time_machine.replay.fork import fork
+    from context_time_machine.replay.rerun import rerun
 
 __all__ = [
+    "RerunMismatch",
     "Session",
     "TimeMachineError",
     "__version__",
     "agent",
     "delete",
     "diff",
+    "fork",
     "load",
+    "now",
     "record",
+    "register_codec",
+    "rerun",
     "sessions",
     "tool",
 ]
 
 _MODULES = {
+    "RerunMismatch": "errors",
     "Session": "analysis.session",
     "TimeMachineError": "errors",
     "agent": "recorder.blocks",
     "delete": "records.store",
     "diff": "analysis.diff",
+    "fork": "replay.fork",
     "load": "analysis.session",
+    "now": "recorder.tools",
     "record": "recorder.blocks",
+    "register_codec": "records.codecs",
+    "rerun": "replay.rerun",
     "sessions": "records.store",
     "tool": "recorder.tools",
 }

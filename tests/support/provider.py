@@ -50,7 +50,7 @@ def failure(status, message="no", **headers):
 
 
 class Provider(ThreadingHTTPServer):
-    """Answers with what was queued, in order, and otherwise with a greeting."""
+    """Answers with what was queued, in order, and otherwise by `model`, which by default greets."""
 
     request_queue_size = 128
 
@@ -58,6 +58,7 @@ class Provider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.model = _reply
         self._queued = deque()
         self._gates = []
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
@@ -83,7 +84,7 @@ class Provider(ThreadingHTTPServer):
     def respond_to(self, request):
         self.requests.append(request)
         if not self._queued:
-            return _reply(request)
+            return self.model(request)
         response = self._queued.popleft()
         return response(request) if callable(response) else response
 

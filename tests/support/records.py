@@ -7,6 +7,7 @@ import textwrap
 from pathlib import Path
 
 import httpx
+import pytest
 
 import context_time_machine as tm
 from tests.support import replies
@@ -21,6 +22,30 @@ def whole_session(run):
     session = tm.load(run.path)
     assert session.metadata["gaps"] == 0
     return session
+
+
+def recorded(agent, **options):
+    """The run of an agent, with what it returned."""
+    with tm.record(**options) as run:
+        result = agent()
+    whole_session(run)
+    return run, result
+
+
+def reruns_alike(provider, agent, **options):
+    """Record an agent and rerun it: it must return the same, with no request reaching the server."""
+    run, result = recorded(agent)
+    sent = len(provider.requests)
+    with tm.rerun(run.id, **options):
+        assert agent() == result
+    assert len(provider.requests) == sent
+    return result
+
+
+def mismatch_of(run, agent, **options):
+    with pytest.raises(tm.RerunMismatch) as raised, tm.rerun(run.id, **options):
+        agent()
+    return raised.value.report
 
 
 def only_turn(run):

@@ -1,0 +1,225 @@
+"""`tm.fork`: serve a record up to a step, then go live with edits."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.analysis.session import load
+from context_time_machine.errors import BadInput, RerunMismatch
+from context_time_machine.providers.endpoints import is_bedrock
+from context_time_machine.recorder.blocks import Block
+from context_time_machine.recorder.launch import note_exit_code
+from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.scope import get_scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.records.layout import Directory, store_root
+from context_time_machine.records.origin import recall_patterns
+from context_time_machine.records.redaction import Patterns, compile_patterns
+from context_time_machine.records.store import Reference
+from context_time_machine.replay.forking import edits
+from context_time_machine.replay.forking.answers import Ask, Tools
+from context_time_machine.replay.forking.cautions import about_running_again
+from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.direct import Direct, DirectFork
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
+from context_time_machine.replay.forking.player import Forker
+from context_time_machine.replay.forking.report import ForkReport, report_on
+from context_time_machine.replay.playback.block import PlayerSpan
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.ignore import Rules, spell_pattern
+from context_time_machine.replay.playback.player import Settings
+from context_time_machine.replay.playback.refusals import Stopped
+from context_time_machine.replay.restart import Command, Restart, restart
+from context_time_machine.replay.views.text import safe
+
+_INTERRUPTED = 130
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkOptions:
+    name: str | None = None
+    intent: str | None = None
+    max_steps: int = DEFAULT_MAX_STEPS
+    destination: Destination = field(default_factory=Destination)
+    ignore: Rules = ()
+    allow_masks: bool = False
+    redact: Patterns = ()
+    directory: Directory = None
+
+
+def fork(
+    record: Reference,
+    step: int,
+    *,
+    system: str | None = None,
+    model: str | None = None,
+    set: Mapping[str, Any] | None = None,
+    edit: Mapping[int, str] | None = None,
+    drop: Iterable[int] | int = (),
+    insert: Iterable[tuple[int, str, str]] = (),
+    restore: Iterable[str | tuple[int, int]] | str = (),
+    tool_result: Mapping[str, str] | None = None,
+    name: str | None = None,
+    intent: str | None = None,
+    max_steps: int = DEFAULT_MAX_STEPS,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    ignore: Rules = (),
+    allow_masks: bool = False,
+    redact: Patterns = (),
+    dir: Directory = None,
+) -> "Fork":
+    """Prepare a fork at `step`. Call the agent inside it as a `with` block, or use `run` or `run_direct`.
+
+    The arguments are the flags of `timemachine fork`. An edit that cannot be made raises here.
+    """
+    draft = Draft(load(record, dir=dir), step)
+    changes: dict[str, Any] = {"edit": edit, "drop": drop, "insert": insert, "restore": restore}
+    draft.add(*edits.collect(system=system, model=model, set=set, tool_result=tool_result, **changes))
+    options = ForkOptions(
+        name=name,
+        intent=intent,
+        max_steps=max_steps,
+        destination=Destination(base_url, api_key_env, dict(headers or {})),
+        ignore=ignore,
+        allow_masks=allow_masks,
+        redact=redact,
+        directory=dir,
+    )
+    return Fork(draft, options)
+
+
+class Fork(Block["Fork"]):
+    """`id` and `path` are the new record's, from when it starts. `report` is there once it has ended."""
+
+    _decorator = "@fork"
+
+    def __init__(self, draft: Draft, options: ForkOptions) -> None:
+        super().__init__()
+        if type(options.max_steps) is not int or options.max_steps < 1:
+            raise BadInput(f"--max-steps must be 1 or more, not {options.max_steps!r}")
+        options.destination.check()
+        self.parent = draft.session.session_id
+        self.id: str | None = None
+        self.path: Path | None = None
+        self.report: ForkReport | None = None
+        self._draft = draft
+        self._record = draft.session.index.record
+        self._settings = Settings.checked(options.ignore, allow_masks=options.allow_masks)
+        self._plan = Plan(
+            step=draft.point.step,
+            root=str(store_root(options.directory)),
+            name=options.name,
+            intent=options.intent,
+            redact=list(map(spell_pattern, compile_patterns(options.redact))),
+            edits=[each.to_dict() for each in draft.edits],
+            overlay=draft.overlay(),
+            max_steps=options.max_steps,
+            destination=options.destination,
+        )
+        self._cautions = draft.check()
+        if recall_patterns(self._record.metadata) is None and not self._plan.redact:
+            self._cautions.append(
+                "The parent was masked with patterns that this user lacks; --redact gives them."
+            )
+
+    def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> ForkReport:
+        """Start the recorded command, or another, as `timemachine fork` does."""
+        return self.restart(
+            Restart(command=command, setup=setup, confirm=(lambda _: True) if trust else None)
+        )
+
+    def run_direct(
+        self, *, provider: str | None = None, tools: Tools = None, ask: Ask | None = None, trust: bool = False
+    ) -> ForkReport:
+        """Go on from the step's request with no agent code, as `timemachine fork --direct` does."""
+        return self.go_direct(
+            Direct(provider=provider, tools=tools, ask=ask, confirm=(lambda _: True) if trust else None)
+        )
+
+    def restart(self, how: Restart) -> ForkReport:
+        cautions = self._before_agent_code()
+        findings, exit_code = restart(self._record, how, self._settings, self._plan)
+        for folder in map(Path, findings["record"]):
+            if not findings["live"]:
+                shutil.rmtree(folder, ignore_errors=True)
+            elif not findings["ended"] and not findings["stopped"]:
+                note_exit_code(folder, exit_code)
+        if exit_code == _INTERRUPTED and not findings["live"]:
+            raise KeyboardInterrupt
+        return self._conclude(findings, cautions, f"the program ended with exit status {exit_code}")
+
+    def go_direct(self, how: Direct) -> ForkReport:
+        direct = DirectFork(self._draft, self._plan, how, self._settings.allow_masks)
+        cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
+        try:
+            direct.run(findings)
+        finally:
+            if findings["live"]:
+                self._keep(findings, cautions)
+        return self._conclude(findings, cautions, "it was stopped")
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
+        super().__exit__(kind, error, traceback)
+        return _is_our_stop(error)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
+    ) -> Any:
+        return self.__exit__(kind, error, traceback)
+
+    def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
+        cautions, findings = self._before_agent_code(), Findings()
+        player = Forker(self._record, self._settings, findings, self._plan, {"made_by": "host"})
+        self.id, self.path = player.run.id, player.run.path
+        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, cautions)), self
+
+    def _end_block(self, findings: Findings, cautions: list[str], error: BaseException | None) -> None:
+        is_agents_own = error is not None and not findings["mismatches"]
+        if findings["live"] or not is_agents_own:
+            self._conclude(findings, cautions, "the block ended")
+
+    def _before_agent_code(self) -> list[str]:
+        request = self._draft.point.cue.start
+        if self._plan.edits and is_bedrock(request["url"]) and "key_env" not in request:
+            raise BadInput(
+                "AWS signs a request before a fork can edit it; pass --direct with --provider and --model"
+            )
+        return self._said([*self._cautions, *about_running_again(self._draft.session, self._draft.point)])
+
+    def _said(self, cautions: list[str]) -> list[str]:
+        for caution in cautions:
+            notify(f"warning: {safe(caution)}")
+        return cautions
+
+    def _keep(self, findings: Findings, cautions: list[str]) -> ForkReport:
+        self.report = report = report_on(self._draft.session, self._plan.step, findings, cautions)
+        self.id, self.path = report.id, report.path
+        return report
+
+    def _conclude(self, findings: Findings, cautions: list[str], ending: str) -> ForkReport:
+        self.id = self.path = self.report = None
+        report = self._keep(findings, cautions) if findings["live"] else None
+        if refused := [each for each in findings["mismatches"] if each["kind"] in ("refused", "mask")]:
+            kept = f" (the fork so far is {report.id})" if report else ""
+            raise BadInput(refused[0]["message"] + kept)
+        inside = [
+            each["message"] for each in findings["mismatches"] if each["kind"] != "outside" or not report
+        ]
+        if report is not None and (report.live_steps or not inside):
+            return report
+        headline = f"The fork did not reach step {self._plan.step}, and no model was called"
+        raise RerunMismatch(
+            "\n".join([f"{headline}.", *inside[:3]]) if inside else f"{headline}: {ending} first."
+        )
+
+
+def _is_our_stop(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_our_stop, error.exceptions))
+    return isinstance(error, Stopped)

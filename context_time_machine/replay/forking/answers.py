@@ -1,0 +1,165 @@
+"""Answer the tool calls of a direct fork, which has none of the agent's code."""
+
+import asyncio
+import importlib
+import inspect
+import json
+import os
+import sys
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import asdict, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, pair_up
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder.tools import is_tool, tool
+from context_time_machine.records.value_decoder import Instance, describe_exception
+from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.playback.vault import Vault, explain_masks
+
+# A module's name, a file, or anything that has the functions by name.
+Tools = Any
+# Given a call's name and arguments, gives its result, or None to stop.
+Ask = Callable[[str, str], str | None]
+
+_Key = tuple[str, str]
+
+
+def load_tools(tools: Tools) -> Tools:
+    if not isinstance(tools, str | os.PathLike):
+        return tools
+    name = os.fspath(tools)
+    is_file = name.endswith(".py") or os.sep in name
+    if is_file and not os.path.isfile(name):
+        raise BadInput(f"there is no file {name} to take the tools from")
+    sys.path.insert(0, str(Path(name).resolve().parent) if is_file else os.getcwd())
+    try:
+        return importlib.import_module(Path(name).stem if is_file else name)
+    except (Exception, SystemExit) as error:
+        cause = describe_exception(describe_error(error, with_traceback=False))
+        raise BadInput(f"cannot import the tools from {name}: {cause}") from None
+
+
+class Answers:
+    def __init__(
+        self,
+        session: Session,
+        point: ForkPoint,
+        tools: Tools,
+        ask: Ask | None,
+        vault: Vault,
+        allow_masks: bool,
+    ) -> None:
+        self._session = session
+        self._point = point
+        self._tools = tools
+        self._ask = ask
+        self._vault = vault
+        self._allow_masks = allow_masks
+
+    def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Entry | None:
+        """`offered` are the tools in the request. None if nobody has an answer."""
+        if recorded := self._recorded.get(_key(call.name, call.arguments)):
+            return _rewritten(*(recorded.popleft() if len(recorded) > 1 else recorded[0]), call, dialect)
+        tools = self._tools
+        function = tools.get(call.name) if isinstance(tools, Mapping) else getattr(tools, call.name, None)
+        # A model may name anything, and a module has more in it than its tools.
+        if call.name in offered and callable(function):
+            text, is_error = self._run(function, call)
+            return dialect.result(call, text, is_error=is_error)
+        typed = self._ask(call.name, call.arguments) if self._ask else None
+        return None if typed is None else dialect.result(call, typed)
+
+    def _run(self, function: Callable[..., Any], call: ToolRequest) -> tuple[str, bool]:
+        spelled = self._vault.reveal_json(call.arguments.encode(errors="replace"))
+        if (masks := self._vault.masks_in(spelled)) and not self._allow_masks:
+            raise BadInput(explain_masks(masks, f"the tool {call.name}"))
+        recorded = function if is_tool(function) else tool(function, name=call.name)
+        try:
+            is_freeform = "custom" in str(call.item.get("type"))
+            result = recorded(spelled.decode()) if is_freeform else recorded(**json.loads(spelled or b"{}"))
+            if inspect.iscoroutine(result):
+                # The caller may have an event loop running, as a notebook does.
+                with ThreadPoolExecutor(1) as pool:
+                    result = pool.submit(asyncio.run, result).result()
+            return _as_result(list(result) if inspect.isgenerator(result) else result), False
+        except Exception as error:
+            return describe_exception(describe_error(error, with_traceback=False)), True
+
+    @cached_property
+    def _recorded(self) -> dict[_Key, deque[tuple[Entry | str, Dialect | None]]]:
+        """For each call, its results from the fork point on in order, or else the latest from before it."""
+        later: defaultdict[_Key, deque[tuple[Entry | str, Dialect | None]]] = defaultdict(deque)
+        earlier: dict[_Key, deque[tuple[Entry | str, Dialect | None]]] = {}
+        for run in self._session.tool_runs:
+            with suppress(TypeError, ValueError):
+                if run.status == "complete" and not run.yielded:
+                    earlier[_key(run.name, json.dumps(run.arguments))] = deque(
+                        [(_as_result(run.result), None)]
+                    )
+        # What the model was told comes before what the function returned, which the agent may have reworded.
+        for step, call, result, dialect in self._results_in_messages():
+            if step > self._point.step:
+                later[_key(call.name, call.arguments)].append((result, dialect))
+            else:
+                earlier[_key(call.name, call.arguments)] = deque([(result, dialect)])
+        return earlier | later
+
+    def _results_in_messages(self) -> Iterator[tuple[int, ToolRequest, Entry, Dialect]]:
+        """Each result once, with the step that first sent it."""
+        seen: set[tuple[str, _Key]] = set()
+        asked: dict[str | None, ToolRequest] = {}
+        for turn in self._session.turns:
+            dialect = DIALECTS[turn.api]
+            sent = self._point.bodies.parsed(
+                self._session.index.record.attempts[turn.turn_number][0], as_sent=True
+            )
+            entries = dialect.history(as_dict(sent))
+            pairs = pair_up(entries)
+            for index, entry in enumerate(entries):
+                own = {call.id: call for call in entries[pairs[index]].calls} if index in pairs else asked
+                if entry.answers is not None and (call := own.get(entry.answers)):
+                    identity = (call.id, _key(call.name, call.arguments))
+                    if identity not in seen:
+                        seen.add(identity)
+                        yield turn.turn_number, call, entry, dialect
+            # With history on the server, a result is sent without its call.
+            replied = dialect.entries(dialect.reply_items(as_dict(turn.response)))
+            asked |= {call.id: call for entry in replied for call in entry.calls}
+
+
+def _key(name: str, arguments: str) -> _Key:
+    with suppress(ValueError, RecursionError):
+        return name, json.dumps(json.loads(arguments or "{}"), sort_keys=True)
+    return name, arguments
+
+
+def _rewritten(result: Entry | str, source: Dialect | None, call: ToolRequest, dialect: Dialect) -> Entry:
+    """The recorded result, as the answer to another call. Within one family it keeps its images."""
+    if isinstance(result, str):
+        return dialect.result(call, result)
+    part = result.said.parts[0]
+    answer = dialect.result(call, part.text, is_error=part.is_error)
+    return dialect.with_result_of(answer, result) if source is dialect else answer
+
+
+def _as_result(value: Any) -> str:
+    def plain(each: Any) -> Any:
+        if isinstance(each, Instance):
+            return each.fields or (each.args[0] if len(each.args) == 1 else each.args)
+        if is_dataclass(each) and not isinstance(each, type):
+            return asdict(each)
+        if isinstance(each, set | frozenset):
+            return list(each)
+        return each.model_dump(mode="json") if hasattr(each, "model_dump") else str(each)
+
+    return value if isinstance(value, str) else json.dumps(value, default=plain)

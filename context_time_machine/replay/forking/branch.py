@@ -1,0 +1,64 @@
+"""The record that a fork writes."""
+
+import shutil
+from itertools import count
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.records.redaction import compile_patterns
+from context_time_machine.records.writer import RecordWriter
+from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.forking.prefix import PrefixCopier
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.wording import plural
+
+
+class BranchRecord:
+    def __init__(
+        self, plan: Plan, point: ForkPoint, options: Options, vault: Vault, findings: Findings
+    ) -> None:
+        vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
+        self.recording = recording = Recording(options, redactor=vault)
+        self._findings = findings
+        self._max_steps = plan.max_steps
+        recording.next_call = count(max(cue.number for cue in point.cues) + 1).__next__
+        recording.open()
+        if not recording.is_open:
+            recording.close()
+            raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
+        if point.bodies.record.metadata.mask_key != vault.fingerprint(""):
+            recording.write(_mark_mixed_masks)
+        self.prefix = PrefixCopier(point, recording)
+        findings.add("record", str(recording.path))
+
+    @property
+    def has_spent(self) -> bool:
+        return bool(self._findings["live"])
+
+    def begin_spending(self) -> None:
+        if not self.has_spent:
+            self._findings.add("live", True)
+
+    def note_limit(self) -> None:
+        limit = plural(self._max_steps, "live step")
+        self.note_stop(f"The fork stopped at its limit of {limit}; --max-steps raises it.")
+
+    def note_stop(self, reason: str) -> None:
+        if not self._findings["stopped"]:
+            self._findings.add("stopped", self.recording.redactor.mask(reason))
+            self.recording.note("stopped", reason)
+
+    def close(self, error: BaseException | None) -> None:
+        """A fork in which nothing ran for real holds nothing that its parent does not, and is removed."""
+        if self.has_spent:
+            self.prefix.copy_up_to()
+        self.recording.close(error)
+        if not self.has_spent:
+            shutil.rmtree(self.recording.path, ignore_errors=True)
+
+
+def _mark_mixed_masks(writer: RecordWriter) -> None:
+    writer.metadata.mask_key = ""
+    writer.save_metadata()

@@ -1,0 +1,76 @@
+"""What a person should know before a fork starts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.replay.forking.editor import Editor
+from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.wording import plural
+
+
+def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterator[str]:
+    """`before` are the keys of the step's messages before the edits."""
+    slots = editor.slots()
+    for slot in slots:
+        index = editor.index_of(slot)
+        if index is None:
+            continue
+        label, old = f"Message {editor.positions.position(index)}", editor.shown[index].entry
+        if slot.is_dropped and not slot.change.dropped:
+            yield f"{label} is dropped too, since a tool call and its result go together."
+        elif not slot.is_dropped and len(slot.entry.calls) < len(old.calls):
+            yield f"{label} loses the tool call whose result is dropped."
+        if not slot.is_dropped and old.has_reasoning and not slot.entry.has_reasoning:
+            yield f"{label} loses its signed thinking, which cannot be edited."
+    kept = [slot.entry for slot in slots if not slot.is_dropped]
+    if editor.overlay.needs_opening([slot.entry for slot in editor.shown], kept):
+        yield "A short user message now opens the history, which must not begin with the assistant."
+    changed = next((i for i, entry in enumerate(kept) if before[i : i + 1] != [entry.key]), len(kept))
+    is_all_changed = (
+        is_new_model
+        or editor.overlay.system is not None
+        or bool(editor.overlay.settings and editor.overlay.rewrites_prompt)
+    )
+    if count := sum(entry.has_reasoning for entry in kept[0 if is_all_changed else changed :]):
+        yield (
+            f"The signed thinking in {plural(count, 'message')} is bound to the model and to what came "
+            "before it, so the provider may drop it."
+        )
+
+
+def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
+    if unrecorded := _unrecorded_tools(session, point):
+        listed = ", ".join(f"{name} ({plural(count, 'call')})" for name, count in unrecorded.items())
+        yield (
+            f"These tools were not recorded, and will run again before step {point.step}: {listed}. "
+            "Record with @tm.tool to freeze them, or pass --direct."
+        )
+    for cue in point.under_way:
+        if point.cue in cue.descendants():
+            yield f"Step {point.step} is inside {cue.label}, which runs again with its earlier calls served."
+        elif cue.is_tool or (cue.step and cue.step < point.step):
+            yield f"When step {point.step} began, {cue.label} had not ended, so it runs again."
+    if session.index.record.metadata.gaps:
+        yield "The record has gaps, so the agent may ask for a call that cannot be served."
+
+
+def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
+    """Calls in the served replies with no recorded run of that name, and no other run to stand for them."""
+    frozen = {inner for cue in point.served if cue.is_tool for inner in cue.descendants()}
+    recorded = {run.name for run in session.tool_runs}
+    unrecorded: Counter[str] = Counter()
+    for step in sorted({cue.step for cue in point.served - frozen if cue.step}):
+        turn = session.turn(step)
+        dialect = DIALECTS.get(turn.api, DIALECTS["chat"])
+        calls = [
+            call.name
+            for entry in dialect.entries(dialect.reply_items(as_dict(turn.response)))
+            for call in entry.calls
+        ]
+        missing = [name for name in calls if name not in recorded]
+        if len(missing) > sum(run.name not in (*calls, "tm.now") for run in turn.tool_runs):
+            unrecorded.update(missing)
+    return unrecorded

@@ -1,0 +1,130 @@
+"""A direct fork's way to its model, through the openai or anthropic SDK."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from context_time_machine.errors import BadInput
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing.anthropic import with_binding_beta
+from context_time_machine.providers.endpoints import model_in_url, with_model_in_url
+from context_time_machine.providers.replies import read_body
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder.guards import address_of
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.origin import trusts_target
+from context_time_machine.replay.forking.destination import (
+    NO_KEY,
+    Destination,
+    base_url_of,
+    is_official,
+    usual_base_url,
+    vendor_of,
+)
+from context_time_machine.replay.restart import Confirm, require_trust
+
+_KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@dataclass(frozen=True)
+class Target:
+    api: str
+    base_url: str
+    query: dict[str, str]
+    headers: dict[str, str]
+    key_variable: str | None
+
+
+def choose_target(
+    recorded: Json, api: str, model: str | None, own: Destination, confirm: Confirm | None
+) -> Target:
+    """`recorded` is the step's request event. `model` is given only if it has been edited."""
+    url = (model and with_model_in_url(recorded["url"], model)) or recorded["url"]
+    # None for Bedrock and Vertex, whose requests only their own clients can sign.
+    recorded_base = base_url_of(url) if vendor_of(api) == vendor_of(recorded["api"]) else None
+    base_url = own.base_url or recorded_base or usual_base_url(api)
+    if api == "anthropic":
+        base_url = base_url.rstrip("/").removesuffix("/v1")
+    is_recorded_server = recorded_base is not None and address_of(base_url) == address_of(url)
+    usual = own.key_variable(api, base_url)
+    variable = own.api_key_env or (recorded.get("key_env") if is_recorded_server else None) or usual
+    if is_recorded_server and not trusts_target(recorded):
+        if own.base_url or base_url.rstrip("/") == usual_base_url(api).rstrip("/"):
+            variable = usual
+        else:
+            key = f"the key in {variable}" if variable else "no key"
+            require_trust(f"send the conversation and {key} to {base_url}", confirm, "your own --base-url")
+    headers = {name: value for name, value in recorded.get("headers", {}).items() if name in _KEPT_HEADERS}
+    return Target(
+        api,
+        base_url,
+        dict(parse_qsl(urlsplit(url).query)) if base_url == recorded_base and api == recorded["api"] else {},
+        (headers if api == recorded["api"] and recorded_base else {}) | own.headers,
+        _available(variable, base_url),
+    )
+
+
+def _available(variable: str | None, base_url: str) -> str | None:
+    if (
+        variable == "ANTHROPIC_API_KEY"
+        and not os.environ.get(variable)
+        and os.environ.get("ANTHROPIC_AUTH_TOKEN")
+    ):
+        return "ANTHROPIC_AUTH_TOKEN"
+    if variable and os.environ.get(variable):
+        return variable
+    if (variable and urlsplit(base_url).hostname not in _LOOPBACK) or is_official(base_url):
+        wanted = f"set {variable}, or " if variable else ""
+        raise BadInput(f"there is no key for {base_url}; {wanted}name its variable with --api-key-env")
+    return None
+
+
+class Connection:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        key = os.environ[target.key_variable] if target.key_variable else NO_KEY
+        options: Json = {"base_url": target.base_url, "default_query": target.query}
+        with _without_vendor_settings(target):
+            if target.api == "anthropic":
+                import anthropic
+
+                kind = "auth_token" if target.key_variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"
+                options[kind] = key
+                self._client: Any = anthropic.Anthropic(**options)
+            else:
+                import openai
+
+                is_azure = "api-version" in target.query or model_in_url(f"{target.base_url}/")
+                headers = {"api-key": key} if is_azure else {}
+                self._client = openai.OpenAI(api_key=key, default_headers=headers, **options)
+
+    def send(self, request: Json, path: str | None = None) -> Json:
+        api, headers = self._target.api, self._target.headers
+        if betas := with_binding_beta(request, headers.get("anthropic-beta", "")):
+            headers = headers | {"anthropic-beta": betas}
+        body = self._client.post(
+            path or DIALECTS[api].path, body=request, cast_to=bytes, options={"headers": headers}
+        )
+        return as_dict(read_body(FAMILIES[api], body))
+
+    def close(self) -> None:
+        self._client.close()
+
+
+@contextmanager
+def _without_vendor_settings(target: Target) -> Iterator[None]:
+    """An SDK adds tokens and headers from the environment, which are meant for the usual server alone."""
+    is_usual = address_of(target.base_url) == address_of(usual_base_url(target.api))
+    prefix = f"{vendor_of(target.api)}_"
+    hidden = {
+        name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefix) and not is_usual
+    }
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

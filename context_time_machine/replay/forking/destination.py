@@ -1,0 +1,75 @@
+"""Where a fork's live calls go, and with which key. One server's key never goes to another."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.guards import address_of
+
+NO_KEY = "none"
+
+_ENDPOINT = re.compile(r"(?:/chat/completions|/completions|/responses|(?:/v1)?/messages)/?$")
+_OFFICIAL = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
+
+
+def vendor_of(api: str) -> str:
+    return "ANTHROPIC" if api == "anthropic" else "OPENAI"
+
+
+def usual_base_url(api: str) -> str:
+    """Where the SDK would send a request now."""
+    return os.environ.get(f"{vendor_of(api)}_BASE_URL") or _OFFICIAL[vendor_of(api)]
+
+
+def is_official(url: str) -> bool:
+    return address_of(url) in map(address_of, _OFFICIAL.values())
+
+
+def base_url_of(url: str) -> str | None:
+    """None for a cloud whose URLs do not end as its API family's do."""
+    bare = url.partition("?")[0]
+    return _ENDPOINT.sub("", bare) if _ENDPOINT.search(bare) else None
+
+
+def rebased(url: str, base_url: str) -> str:
+    """A provider's URL at another server."""
+    bare = url.partition("?")[0]
+    endpoint = _ENDPOINT.search(bare)
+    tail = endpoint[0] if endpoint else re.sub(r"^.*/v1(?=/)", "", urlsplit(bare).path)
+    base = base_url.rstrip("/")
+    # Anthropic's base URL leaves out the version that OpenAI's has.
+    if "/messages" in tail:
+        base, tail = base.removesuffix("/v1"), "/v1" + tail.removeprefix("/v1")
+    return base + tail + url[len(bare) :]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """What the user gave in place of the record's, or of the agent's, own."""
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def check(self) -> None:
+        try:
+            parts = urlsplit(self.base_url or "http://host")
+            is_url = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+        except ValueError:
+            is_url = False
+        if not is_url:
+            raise BadInput(f"{self.base_url!r} is not a base URL; write one such as http://localhost:8080/v1")
+        if self.api_key_env is not None and not os.environ.get(self.api_key_env):
+            # The value is not repeated, in case it is the key itself.
+            raise BadInput("the variable that --api-key-env names is not set; give its name, not its value")
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
+                raise BadInput(f"the header {name!r} has a character that HTTP does not allow")
+
+    def key_variable(self, api: str, url: str) -> str | None:
+        """The variable whose key the user has meant for this server, if any."""
+        if self.api_key_env:
+            return self.api_key_env
+        return f"{vendor_of(api)}_API_KEY" if address_of(url) == address_of(usual_base_url(api)) else None

@@ -1,0 +1,106 @@
+"""A fork being prepared: a step, the edits so far, and the request that they give. Nothing is sent."""
+
+import os
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing.dialect import Dialect, Entry
+from context_time_machine.providers.neutral import Utterance
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.forking.cautions import about_edits
+from context_time_machine.replay.forking.editor import Editor
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.forking.following import marks_of
+from context_time_machine.replay.forking.identity import Identity, setup_of
+from context_time_machine.replay.forking.overlay import Overlay
+from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.forking.positions import Positions
+from context_time_machine.replay.forking.track import Track
+from context_time_machine.replay.forking.validity import faults
+from context_time_machine.replay.playback.bodies import RequestBodies
+from context_time_machine.replay.playback.cues import cues_of
+
+
+class Draft:
+    def __init__(self, session: Session, step: int) -> None:
+        if type(step) is not int:
+            raise BadInput(f"the step to fork at must be a number, not {step!r}")
+        self.session = session
+        self.turn = session.turn(step)
+        self.edits: list[Edit] = []
+        record = session.index.record
+        self.point = ForkPoint(RequestBodies(record), cues_of(record), step)
+        if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
+            raise BadInput(f"step {step} is not a request that a fork can read; try another step")
+        self._request = self.point.request_of(self.point.cue)
+        self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
+        self.editor = self._made([])
+        self.request_before = self.editor.request()
+
+    def add(self, *edits: Edit) -> None:
+        """Raises BadInput, and changes nothing, if one of them cannot be made."""
+        self.editor = self._made([*self.edits, *edits])
+        self.edits += edits
+
+    def undo(self) -> Edit:
+        if not self.edits:
+            raise BadInput("there is no edit to undo")
+        self.editor = self._made(self.edits[:-1])
+        return self.edits.pop()
+
+    def overlay(self) -> Json:
+        return self.editor.overlay.to_dict(self.editor.overlay.tracks[0])
+
+    def notes(self) -> list[str]:
+        """What the edits bring with them."""
+        before = [slot.entry.key for slot in self.editor.shown]
+        is_new_model = self.editor.overlay.model != self._inherited.model
+        return list(
+            dict.fromkeys(
+                [*self.editor.notes, *about_edits(self.editor, before, is_new_model)] if self.edits else []
+            )
+        )
+
+    def check(self) -> list[str]:
+        """Raises BadInput if the edits make the request invalid. Returns all that should be said first."""
+        dialect, headers = self._inherited.dialect, self.point.cue.start.get("headers", {})
+        known = faults(dialect, self.request_before, headers)
+        found = faults(dialect, self.editor.request(), headers)
+        if new := [fault for fault in found if fault not in known]:
+            raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
+        notes = self.notes() + [
+            f"As in the parent, the request {fault}." for fault in found if "tool call" in fault
+        ]
+        if self.point.memory.assumed_empty:
+            notes.append("The conversation began before the record did. Whatever it held then is missing.")
+        return notes
+
+    def _made(self, edits: list[Edit]) -> Editor:
+        editor = Editor(self.turn, self._request, self._inherited, self._messages_of)
+        # Restored messages keep their old order, however they were listed.
+        restores = iter(
+            sorted((each for each in edits if each.kind == "restore"), key=lambda e: (e.step, e.position))
+        )
+        for edit in edits:
+            editor.make(next(restores) if edit.kind == "restore" else edit)
+        return editor
+
+    def _messages_of(self, step: int) -> tuple[Dialect, Utterance | None, list[Entry], Positions]:
+        turn = self.session.turn(step)
+        point = ForkPoint(self.point.bodies, self.point.cues, step)
+        dialect = DIALECTS[turn.api]
+        request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
+        system, entries = dialect.system(request), dialect.history(request)
+        return dialect, system, entries, Positions(turn, system is not None, entries)
+
+    def _new_overlay(self) -> Overlay:
+        api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)
+        setups: tuple[set[str], set[str]] = (set(), set())
+        for turn in self.session.turns if name is None else ():
+            if turn.api == api and self.session.index.named_agent(turn.turn_number) is None:
+                request = self.point.bodies.parsed(self.session.index.record.attempts[turn.turn_number][0])
+                setups[turn.agent_name != self.turn.agent_name].add(setup_of(DIALECTS[api], as_dict(request)))
+        track = Track(marks_of(DIALECTS[api].history(self._request)))
+        return Overlay(os.urandom(4).hex(), api, Identity(name, *map(sorted, setups)), tracks=[track])

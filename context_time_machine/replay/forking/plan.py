@@ -1,0 +1,48 @@
+"""A fork, ready to run, as plain data that can be handed to the agent's process."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.recorder.recording import Options
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import Metadata
+from context_time_machine.replay.forking.destination import Destination
+
+DEFAULT_MAX_STEPS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    step: int
+    # The store that the new record goes to, and its labels.
+    root: str
+    name: str | None = None
+    intent: str | None = None
+    redact: list[str] = field(default_factory=list)
+    # The edits as they were asked for, and as they hold for the step's agent, with any that it inherits.
+    edits: list[Json] = field(default_factory=list)
+    overlay: Json
+    max_steps: int = DEFAULT_MAX_STEPS
+    destination: Destination = field(default_factory=Destination)
+
+    def options(self, parent: Metadata, **start: Any) -> Options:
+        """`start` says how the fork can be started again."""
+        return Options(
+            root=Path(self.root),
+            # Not the parent's own name, which would then mean the fork.
+            name=self.name or f"{parent.name}@{self.step}",
+            intent=self.intent or parent.intent,
+            parent=parent.id,
+            fork_step=self.step,
+            edits=self.edits,
+            **start,
+        )
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Plan":
+        fields: Json = data | {"destination": Destination(**data["destination"])}
+        return cls(**fields)

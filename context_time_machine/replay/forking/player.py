@@ -1,0 +1,249 @@
+"""The player of a fork: it serves the calls before the fork point, and sends and records the rest."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from itertools import count
+from typing import Any, TypeVar
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.exchange import Forked
+from context_time_machine.recorder.guards import was_served
+from context_time_machine.recorder.scope import Scope, caller
+from context_time_machine.recorder.spans import Kind, Span
+from context_time_machine.recorder.tools import RecordedRun, ToolCall
+from context_time_machine.recorder.transport import RecordingTransport
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.forking.branch import BranchRecord
+from context_time_machine.replay.forking.live import LiveRequests
+from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.playback.asks import Outgoing, comparable_arguments
+from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.player import Rerunner, Settings
+from context_time_machine.replay.playback.refusals import Stopped
+from context_time_machine.replay.playback.transport import Pick, Route
+
+T = TypeVar("T")
+
+
+class Forker(Rerunner):
+    def __init__(
+        self, record: Record, settings: Settings, findings: Findings, plan: Plan, start: Json
+    ) -> None:
+        """`start` holds the fields of `Options` that say how the fork itself can be started again."""
+        super().__init__(record, settings, findings)
+        self._plan = plan
+        self._point = ForkPoint(self.script.bodies, self.script.cues, plan.step)
+        self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks)
+        self.stage.order.finished(*(cue for cue in self.script.cues if cue not in self._point.served))
+        self._lock = threading.RLock()
+        # Once anything live has answered, the agent may rightly ask what the parent never did.
+        self._has_diverged = False
+        self._live_steps = 0
+        self._own_step_is_taken = False
+        self._later_steps = count(plan.step + 1)
+        self._latest_step: BoundedDict[int, int] = BoundedDict(4096)
+        self.on_spending: Callable[[], None] = lambda: None
+        self._branch = BranchRecord(
+            plan, self._point, plan.options(record.metadata, **start), self.vault, findings
+        )
+
+    @property
+    def run(self) -> Run:
+        return Run(self._branch.recording.path.name, self._branch.recording.path)
+
+    def close(self, error: BaseException | None = None) -> None:
+        if not self.closed:
+            super().close()
+            is_on_purpose = isinstance(error, Stopped) and not self.findings["mismatches"]
+            if os.getpid() == self._pid:
+                self._branch.close(None if is_on_purpose else error)
+            else:
+                self._branch.recording.close(error)
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        self._branch.recording.join(None, None, patterns)
+        return Span(scope), self.run
+
+    def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        route = super().route(outgoing, pick, scope)
+        if outgoing.endpoint is None and self.vault.has_handed_on_masks and not self.closed:
+            return route._replace(request=self._or_refuse(lambda: self._live.check_masks(outgoing)))
+        return route
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        """A fork runs unrecorded tools for real, and has warned of that."""
+
+    def cannot_intercept(self, problem_text: str) -> None:
+        if not self._has_diverged:
+            super().cannot_intercept(problem_text)
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        if self._is_live_child():
+            transport = RecordingTransport(
+                pick(outgoing.request.url), outgoing.library, self._recorded(scope)
+            )
+            return Route(transport, self._or_refuse(lambda: self._live.check_masks(outgoing)))
+        self._require_open(outgoing.label)
+        with self._lock:
+            cue = self.script.claim_request(outgoing, scope) if self._expects_more() else None
+            if cue is not None:
+                self._or_refuse(lambda: self._live.saw(cue, outgoing))
+                if cue in self._point.served:
+                    return self._serve_request(cue, outgoing)
+            if not self._may_go_live(cue):
+                raise self._refuse_request(outgoing)
+            return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        if self._is_live_child():
+            return RecordedRun(call.name, call.arguments, self._branch.recording, self._recorded(scope))
+        self._require_open(f"The tool {call.name}")
+        with self._lock:
+            cue = arguments = None
+            if self._expects_more():
+                arguments = comparable_arguments(call.arguments)
+                cue = self.script.claim_tool(call.name, arguments, scope)
+            if cue is not None and cue in self._point.served:
+                return self._serve_tool(cue, call, scope)
+            if cue is None and (scope.player is not self or self._is_in_a_served_tool(scope)):
+                return None
+            if not self._may_go_live(cue):
+                raise self._refuse_tool(call, arguments or {})
+            return self._run(call, scope, cue)
+
+    def _require_open(self, label: str) -> None:
+        super()._require_open(label)
+        if self.findings["stopped"]:
+            raise Stopped
+
+    def _expects_more(self) -> bool:
+        return not self._own_step_is_taken or not self._is_all_served()
+
+    def _is_all_served(self) -> bool:
+        return all(cue.is_claimed for cue in self._point.served)
+
+    def _is_in_a_served_tool(self, scope: Scope) -> bool:
+        return any(cue.number == scope.parent for cue in self._point.served)
+
+    def _may_go_live(self, cue: Cue | None) -> bool:
+        if self.findings["mismatches"] and not self._has_diverged:
+            return False
+        if self._has_diverged or self._is_all_served():
+            return True
+        # Another thread or task may get ahead of those that are still being served.
+        waiting = {each.lane for each in self._point.served if not each.is_claimed}
+        return cue is not None and (cue.start_at <= self._point.cue.start_at or cue.lane not in waiting)
+
+    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: Cue | None) -> Route:
+        generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
+        is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
+        step = None
+        if generates:
+            step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
+        local_answer = self._live.local_answer(outgoing)
+        request, original, edits, on_reply = self._live.rewrite(outgoing, scope.agent, step)
+        if step is not None and not is_attempt:
+            self._latest_step.put(caller(), step)
+            self._live_steps += 1
+        self._begin_spending()
+        self._branch.prefix.copy_up_to()
+        self._has_diverged = True
+        was_served.set(False)
+        library, transport = outgoing.library, pick(request.url)
+        if local_answer is not None:
+            transport = library.MockTransport(lambda _: library.Response(200, json=local_answer))
+        forked = Forked(
+            (lambda: step or 0) if generates else None,
+            original,
+            edits,
+            on_reply or self._live.watch_creation(outgoing),
+        )
+        return Route(RecordingTransport(transport, library, self._recorded(scope), forked), request)
+
+    def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
+        """A step keeps its parent's number up to the fork's own, whichever order they come in now."""
+        if self._live_steps >= self._plan.max_steps:
+            self._branch.note_limit()
+            raise Stopped
+        own = self._plan.step
+        if cue is not None and cue.step and cue.step < own:
+            return cue.step
+        is_own = cue is not None and cue.step == own
+        is_in_its_place = cue is None or cue.lane == self._point.cue.lane
+        is_changed_own = not is_own and is_in_its_place and self._is_all_served() and not self._live_steps
+        if self._own_step_is_taken or not (is_own or is_changed_own):
+            return next(self._later_steps)
+        self._own_step_is_taken = True
+        if is_changed_own:
+            self._live.saw(self._point.cue, outgoing)
+            self.findings.add(
+                "notes", f"The agent's own request at step {own} is not what it was in the parent."
+            )
+        return own
+
+    def _run(self, call: ToolCall, scope: Scope, cue: Cue | None) -> Span:
+        prepare = self._unmasking(call)
+        was_under_way = cue is not None and cue in self._point.under_way
+        self._begin_spending()
+        self._branch.prefix.copy_up_to(*([cue.start_at] if cue and was_under_way else []))
+        scope = self._recorded(scope)
+        number = cue.number if cue and was_under_way else None
+        return _ForkedRun(call, scope, number, prepare, self._note_divergence)
+
+    def _recorded(self, scope: Scope) -> Scope:
+        return scope._replace(recording=self._branch.recording, player=self)
+
+    def _begin_spending(self) -> None:
+        self._run_for_real()
+        if not self._branch.has_spent:
+            self._branch.begin_spending()
+            self.on_spending()
+
+    def _is_live_child(self) -> bool:
+        """A process that the live part started. It gets a record of its own, as in any recording."""
+        return os.getpid() != self._pid and self._branch.has_spent
+
+    def _note_divergence(self) -> None:
+        self._has_diverged = True
+
+    def _or_refuse(self, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except BadInput as error:
+            raise self.refuse(problem("refused", str(error))) from None
+
+
+class _ForkedRun(RecordedRun):
+    def __init__(
+        self,
+        call: ToolCall,
+        scope: Scope,
+        number: int | None,
+        prepare: Callable[[Callable[..., Any]], Callable[..., Any]],
+        on_end: Callable[[], None],
+    ) -> None:
+        assert scope.recording is not None
+        super().__init__(call.name, call.arguments, scope.recording, scope, number)
+        self._prepare = prepare
+        self._on_end = on_end
+
+    def body(self, function: Callable[..., Any], kind: Kind) -> Callable[..., Any]:
+        return self._prepare(function)
+
+    def returned(self, value: Any) -> None:
+        super().returned(value)
+        self._on_end()
+
+    def raised(self, error: BaseException) -> None:
+        super().raised(error)
+        self._on_end()

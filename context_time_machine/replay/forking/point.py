@@ -1,0 +1,56 @@
+"""Where a fork begins: all that had finished when its step started is served, and the rest is live."""
+
+from functools import cached_property
+
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records import layout
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import parsing
+from context_time_machine.replay.forking.overlay import Overlay
+from context_time_machine.replay.forking.server_history import ServerMemory
+from context_time_machine.replay.playback.bodies import RequestBodies
+from context_time_machine.replay.playback.cues import Cue
+
+
+class ForkPoint:
+    def __init__(self, bodies: RequestBodies, cues: list[Cue], step: int) -> None:
+        self.bodies = bodies
+        self.cues = cues
+        self.step = step
+        self.cue = next(cue for cue in cues if cue.step == step)
+        self.served = {cue for cue in cues if self._is_served(cue)}
+        self.memory = self.memory_at(self.cue)
+
+    @cached_property
+    def under_way(self) -> list[Cue]:
+        """Calls that had begun and not ended. They are made again, for real."""
+        return [cue for cue in self.cues if cue.start_at < self.cue.start_at and cue not in self.served]
+
+    def memory_at(self, cue: Cue) -> ServerMemory:
+        ended = [each for each in self.cues if each.start_at < cue.start_at and each in self.served]
+        return ServerMemory(self.bodies, [each.call for each in ended if not each.is_tool])
+
+    def request_of(self, cue: Cue) -> Json:
+        """As the agent made it, after any history that the server held for it."""
+        memory = self.memory if cue is self.cue else self.memory_at(cue)
+        return memory.expanded(cue.start["api"], as_dict(self.bodies.parsed(cue.call)))
+
+    def inherited(self) -> dict[Cue, Overlay]:
+        """The edits in force here if the parent is itself a fork, by the latest request to have each."""
+        record = self.bodies.record
+        edited = [
+            cue for cue in self.cues if "edits" in cue.start and (cue in self.served or cue is self.cue)
+        ]
+        with parsing(record.folder / layout.PAYLOADS_FILE, "holds edits that cannot be read"):
+            latest = {record.edits(cue.call)["id"]: cue for cue in edited}
+            return {
+                cue: Overlay.from_dict(record.edits(cue.call), self.request_of(cue))
+                for cue in latest.values()
+            }
+
+    def _is_served(self, cue: Cue) -> bool:
+        if cue.step and cue.step >= self.step:
+            return False
+        if cue.was_abandoned:
+            return max([cue.start_at, *(event.number for event in cue.call.yields)]) < self.cue.start_at
+        return cue.end_at < self.cue.start_at

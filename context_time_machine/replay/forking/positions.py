@@ -1,0 +1,34 @@
+"""A step's messages, by the positions that `show` prints."""
+
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.editing.dialect import Entry, key_of
+from context_time_machine.replay.forking.following import Mark, follow
+
+
+class Positions:
+    """`show` numbers the system prompt too, and may join or lack a message that the request has."""
+
+    def __init__(self, turn: Turn, has_system: bool, entries: list[Entry]) -> None:
+        self._step = turn.turn_number
+        self.messages = turn.messages
+        self.first = int(has_system)
+        shown = [Mark(key_of(message.utterance), ()) for message in self.messages[self.first :]]
+        if len(shown) == len(entries):
+            self._indexes = dict(enumerate(range(len(entries))))
+        else:
+            self._indexes = follow(shown, [Mark(entry.key, ()) for entry in entries])
+
+    def index(self, position: int) -> int | None:
+        """The index among the entries, or None for the system prompt."""
+        if not 0 <= position < len(self.messages):
+            extent = f"messages 0 to {len(self.messages) - 1}" if self.messages else "no messages"
+            raise BadInput(f"message {position} is out of range: step {self._step} has {extent}")
+        if position < self.first:
+            return None
+        if position - self.first not in self._indexes:
+            raise BadInput(f"message {position} of step {self._step} is not one that a fork can change")
+        return self._indexes[position - self.first]
+
+    def position(self, index: int) -> int | None:
+        return next((shown + self.first for shown, each in self._indexes.items() if each == index), None)

@@ -1,0 +1,169 @@
+"""What a fork changed, against its parent."""
+
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+from context_time_machine.analysis.alignment import align
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import Record
+from context_time_machine.records.value_decoder import describe_exception
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
+from context_time_machine.replay.wording import plural, step_ranges
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkReport:
+    id: str
+    parent: str
+    step: int
+    path: Path
+    status: str
+    error: str | None
+    stopped: str | None
+    edits: list[Json]
+    # What was said before the fork started, and what was noticed as it ran.
+    warnings: list[str]
+    notes: list[str]
+    served_steps: int
+    live_steps: int
+    tokens_spent: int
+    tokens_saved: int
+    # How the context at `step` differs, and the agent's replies from there on beside the parent's.
+    context: list[Json]
+    replies: list[Json]
+    first_changed_step: int | None
+
+    def to_dict(self) -> Json:
+        return asdict(self) | {"path": str(self.path)}
+
+
+def report_on(parent: Session, step: int, findings: Findings, cautions: list[str]) -> ForkReport:
+    fork = Session(Record(Path(findings["record"][-1])))
+    record = fork.index.record
+    live = [
+        turn for turn in fork.turns if not record.attempts[turn.turn_number][0].start.fields.get("served")
+    ]
+    own = next((turn for turn in live if turn.turn_number == step), None)
+    replies = _replies(parent, parent.turn(step), fork, own)
+    tokens = {True: 0, False: 0}
+    for event in record.events:
+        usage = event.fields.get("usage", {})
+        tokens[bool(event.fields.get("served"))] += usage.get("input_tokens", 0) + usage.get(
+            "output_tokens", 0
+        )
+    notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
+    notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
+    if own is None:
+        notes.append(f"The agent did not make the request of step {step} this time.")
+    notes += _after_the_fact(live, record, findings)
+    return ForkReport(
+        id=fork.session_id,
+        parent=parent.session_id,
+        step=step,
+        path=fork.path,
+        status=fork.status,
+        error=_error_of(record),
+        stopped=next(iter(findings["stopped"]), None),
+        edits=record.metadata.edits,
+        warnings=cautions,
+        notes=list(dict.fromkeys(notes)),
+        served_steps=fork.turn_count - len(live),
+        live_steps=len(live),
+        tokens_spent=tokens[False],
+        tokens_saved=tokens[True],
+        context=_context_changes(parent.turn(step), own) if own else [],
+        replies=replies,
+        first_changed_step=next(
+            (each["step"] or each["parent_step"] for each in replies if each["changed"]), None
+        ),
+    )
+
+
+def _error_of(record: Record) -> str | None:
+    metadata = record.metadata
+    if metadata.status == "failed":
+        return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"
+    return "the process died" if metadata.status == "incomplete" else None
+
+
+def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> list[str]:
+    notes = []
+    if lossy := [turn.turn_number for turn in live if _dropped_thinking(turn)]:
+        notes.append(f"The provider dropped earlier thinking at {step_ranges(lossy)}.")
+    if uncounted := [turn for turn in live if turn.usage is None and turn.status == "complete"]:
+        notes.append(
+            f"The tokens of {plural(len(uncounted), 'live step')} were not reported, and are not counted."
+        )
+    asked = {*findings["used"], *findings["skipped"]}
+    served = {
+        call.start.fields.get("step")
+        for number, call in record.calls.items()
+        if call.start.fields.get("served") and number not in asked
+    }
+    if record.metadata.made_by != "direct" and (unused := [step for step in served if step]):
+        notes.append(f"The agent did not ask for {step_ranges(unused)}, which the fork's record still holds.")
+    return notes
+
+
+def _dropped_thinking(turn: Turn) -> bool:
+    changes = as_list(as_dict(turn.response).get("input_transformations"))
+    return any("allowed" not in str(as_dict(change).get("type")) for change in changes)
+
+
+def _context_changes(before: Turn, after: Turn) -> list[Json]:
+    old, new = before.messages, after.messages
+    pairs = align(old, new)
+
+    def change(a: int | None, b: int | None) -> Json:
+        message = old[a] if a is not None else new[b or 0]
+        return {
+            "change": "added" if a is None else "removed" if b is None else "changed",
+            "role": message.role.value,
+            "before": None if a is None else old[a].content,
+            "after": None if b is None else new[b].content,
+        }
+
+    kept = set(pairs.values())
+    return [
+        *(
+            change(a, pairs.get(a))
+            for a in range(len(old))
+            if a not in pairs or old[a].content != new[pairs[a]].content
+        ),
+        *(change(None, b) for b in range(len(new)) if b not in kept),
+    ]
+
+
+def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> list[Json]:
+    def from_here(session: Session, start: Turn | None) -> list[Turn]:
+        later = session.turns[session.turns.index(start) :] if start else []
+        return [turn for turn in later if start and turn.agent_name == start.agent_name]
+
+    def said(turn: Turn | None) -> str | None:
+        if turn is None:
+            return None
+        spoken = (
+            part.render() for message in turn.reply for part in message.parts if part.kind != "thinking"
+        )
+        return "\n".join(spoken) or (turn.error and f"({turn.error})") or ""
+
+    return [
+        {
+            "step": after and after.turn_number,
+            "parent_step": before and before.turn_number,
+            "before": said(before),
+            "after": said(after),
+            "changed": _squeezed(said(before)) != _squeezed(said(after)),
+        }
+        for before, after in zip_longest(from_here(parent, first), from_here(fork, own))
+    ]
+
+
+def _squeezed(text: str | None) -> str | None:
+    """Servers space a tool call's JSON differently."""
+    return text and "".join(text.split())

@@ -1,0 +1,198 @@
+"""Rerun or fork a whole process. `bootstrap/sitecustomize.py` calls this before the program's first line."""
+
+import atexit
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.errors import DamagedRecord, TimeMachineError
+from context_time_machine.recorder.blocks import BlockCounter, Run
+from context_time_machine.recorder.process import LAUNCH_VARIABLE, RECORDING_ENTRY, report_to_launcher
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.recorder.tools import ToolCall
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.reader import Record
+from context_time_machine.records.value_encoder import type_name
+from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.forking.player import Forker
+from context_time_machine.replay.playback.asks import Outgoing
+from context_time_machine.replay.playback.block import PlayerSpan
+from context_time_machine.replay.playback.findings import Findings, Kind
+from context_time_machine.replay.playback.ignore import spell_pattern
+from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.player import BasePlayer, Rerunner, Settings
+from context_time_machine.replay.playback.transport import Pick, Route
+
+PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
+
+
+def play_in_this_process(launch: Json) -> None:
+    report_to_launcher(launch, started=True)
+    _Gate(launch, json.loads(Path(launch["job"]).read_text())).start()
+
+
+class _Gate(BasePlayer):
+    """Stands in front of the whole process, until the code that made the record is reached."""
+
+    whole_process = True
+
+    def __init__(self, launch: Json, job: Json) -> None:
+        findings = Findings(lambda kind, found: report_to_launcher(launch, kind=kind, found=found))
+        super().__init__(Settings(**job["settings"]), findings)
+        self._launch = launch
+        self._job = job
+        self._folder = Path(job["record"])
+        self._block: Json | None = job["block"]
+        self._blocks = BlockCounter()
+        self._has_seen_a_block = False
+        self._lock = threading.RLock()
+        self._whole: Rerunner | None = None
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        if self._job["plan"] is None and self._launch["is_offline"]:
+            super().check_connection(address, scope, is_telemetry=is_telemetry)
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        player = self._whole_process_player(lambda each: each.recognises_request(outgoing, scope))
+        if player is None:
+            raise self._refuse_outsider(outgoing.label)
+        return player.route_to_provider(outgoing, pick, scope._replace(player=player))
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
+            return player.begin_tool(call, scope._replace(player=player))
+        # Outside the block a tool was ordinary code.
+        if self._block is not None and not scope.parent:
+            return None
+        raise self._refuse_outsider(f"The tool {call.name}")
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        if player := self._whole_process_player(lambda each: False):
+            return player.begin_block(name, patterns, scope._replace(player=player))
+        if scope.parent:
+            return Span(scope), Run(self._folder.name, self._folder)
+        self._has_seen_a_block = True
+        folder = self._record_of(self._blocks.next(name))
+        if folder == self._folder and self._claim():
+            player = self._new_player()
+            span = PlayerSpan(player, scope, self._note_ending)
+        elif folder is not None and folder != self._folder:
+            # The program must get through its other blocks, offline, to reach this one.
+            player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
+            span = PlayerSpan(player, scope, lambda error: None)
+        else:
+            # A parent that no call has marks the code as inside a block with no record.
+            return Span(scope._replace(parent=-1)), Run(self._folder.name, self._folder)
+        return span, player.begin_block(name, patterns, span.scope)[1]
+
+    def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
+        with self._lock:
+            if self._whole is None and self._may_take_process(recognises) and self._claim():
+                self._whole = player = self._new_player()
+                player.whole_process, player.redirected = True, self.redirected
+                player.start()
+                atexit.register(lambda: player.close(getattr(sys, "last_value", None)))
+            return self._whole
+
+    def _may_take_process(self, recognises: Callable[[Rerunner], bool]) -> bool:
+        """A command of the user's own may make a block's calls with no block around them."""
+        if self._block is None:
+            return True
+        if self._has_seen_a_block or not self._job["is_another_command"]:
+            return False
+        return recognises(Rerunner(Record(self._folder), self.settings, Findings()))
+
+    def _claim(self) -> bool:
+        """One process made the record, so one replays it: the first that asks."""
+        try:
+            os.mkdir(f"{self._launch['job']}.claimed")
+        except OSError:
+            return False
+        return True
+
+    def _new_player(self) -> Rerunner:
+        try:
+            if self._job["plan"] is None:
+                player = Rerunner(Record(self._folder), self.settings, self.findings)
+            else:
+                plan, start = Plan.from_dict(self._job["plan"]), self._job["start"]
+                if self._block is not None and not self._has_seen_a_block:
+                    start = start | {"made_by": "command", "block": None}
+                player = forker = Forker(Record(self._folder), self.settings, self.findings, plan, start)
+                forker.on_spending = lambda: self._let_children_record(forker, plan)
+        except TimeMachineError as error:
+            raise self.refuse(problem("refused", str(error))) from None
+        player.on_live = lambda: self._pass_to_children(is_offline=False)
+        return player
+
+    def _let_children_record(self, forker: Forker, plan: Plan) -> None:
+        if self._block is not None:
+            os.environ.pop(LAUNCH_VARIABLE, None)
+            return
+        self._pass_to_children(
+            entry=RECORDING_ENTRY,
+            is_offline=False,
+            first_pid=os.getpid(),
+            record=forker.run.id,
+            root=plan.root,
+            name=None,
+            intent=None,
+            redact=list(map(spell_pattern, forker.vault.patterns)),
+        )
+
+    def _pass_to_children(self, **changes: Any) -> None:
+        if LAUNCH_VARIABLE in os.environ:
+            os.environ[LAUNCH_VARIABLE] = json.dumps(json.loads(os.environ[LAUNCH_VARIABLE]) | changes)
+
+    def _record_of(self, block: Json) -> Path | None:
+        """The record that this block made in the recorded run."""
+        known = self._blocks_of_the_run()
+        for fields in (("name", "ordinal"), ("shape", "index")):
+            for folder, recorded in known.items():
+                if all(_described(recorded).get(name) == _described(block)[name] for name in fields):
+                    return folder
+        return None
+
+    def _blocks_of_the_run(self) -> dict[Path, Json]:
+        if self._block is None:
+            return {}
+        known, process = {self._folder: self._block}, str(self._block.get("process"))
+        for folder in self._folder.parent.iterdir():
+            with suppress(DamagedRecord):
+                if folder.name.partition("-")[0] == process.partition("-")[0]:
+                    metadata = read_metadata(folder)
+                    if metadata.block and metadata.block.get("process") == process and not metadata.parent:
+                        known.setdefault(folder, metadata.block)
+        return known
+
+    def _note_ending(self, error: BaseException | None) -> None:
+        self.findings.add("ended", error and type_name(type(error)))
+
+    def _note_other_blocks(self, kind: Kind, found: Any) -> None:
+        if kind == "mismatches":
+            self.findings.add(kind, problem("outside", f"In another `tm.record` block: {found['message']}"))
+
+    def _refuse_outsider(self, label: str) -> BaseException:
+        if self._block is None:
+            reason = "it is in another process than the recorded one, and cannot be served"
+        else:
+            reason = (
+                "it is outside the `tm.record` block that made the record; "
+                "`timemachine record` would record the whole program"
+            )
+        return self.refuse(problem("outside", f"{label} was refused: {reason}."))
+
+
+def _described(block: Json) -> Json:
+    """A name may hold the time or an id, and is then known by its shape."""
+    return block | {"shape": re.sub(r"[0-9a-f-]*\d[0-9a-f-]*", "0", str(block.get("name")))}

@@ -1,0 +1,102 @@
+"""`tm.rerun`: run the agent's code again, with every answer taken from a record."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import partial
+
+from context_time_machine.errors import RerunMismatch
+from context_time_machine.recorder.blocks import Block
+from context_time_machine.recorder.scope import get_scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.records.layout import Directory
+from context_time_machine.records.reader import Record
+from context_time_machine.records.store import Reference, find
+from context_time_machine.records.value_decoder import short_type
+from context_time_machine.replay.playback.block import PlayerSpan
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.ignore import Rules
+from context_time_machine.replay.playback.keys import key_variables, placeholder_keys
+from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.player import Rerunner, Settings
+from context_time_machine.replay.playback.report import RerunReport, report_on
+from context_time_machine.replay.restart import Command, Restart, restart
+
+
+def rerun(
+    record: Reference,
+    *,
+    ignore: Rules = (),
+    live_tools: bool = False,
+    allow_hosts: Iterable[str] | str = (),
+    allow_masks: bool = False,
+    dir: Directory = None,
+) -> "Rerun":
+    """Answer the calls inside a `with` block from a record, or `run` the recorded program that way.
+
+    `ignore` takes regular expressions, and JSON paths that start with `$.`, whose differences do not count.
+    """
+    return Rerun(Record(find(record, dir)), Settings.checked(ignore, live_tools, allow_hosts, allow_masks))
+
+
+class Rerun(Block["Rerun"]):
+    """A block ends in `RerunMismatch` if the agent left the record, even if it caught the refusal."""
+
+    _decorator = "@rerun"
+
+    def __init__(self, record: Record, settings: Settings) -> None:
+        super().__init__()
+        self.report: RerunReport | None = None
+        self._record = record
+        self._settings = settings
+
+    def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> RerunReport:
+        """Start the recorded command, or another, as `timemachine rerun` does."""
+        return self.restart(
+            Restart(command=command, setup=setup, confirm=(lambda _: True) if trust else None)
+        )
+
+    def restart(self, how: Restart) -> RerunReport:
+        findings, exit_code = restart(self._record, how, self._settings, None)
+        if not findings["mismatches"] and (difference := self._ended_differently(findings, exit_code)):
+            findings.add("mismatches", problem("ending", difference))
+        self.report = report_on(self._record, findings, exit_code)
+        return self.report
+
+    def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
+        findings, keys = Findings(), ExitStack()
+        player = Rerunner(self._record, self._settings, findings)
+        span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys))
+        keys.enter_context(placeholder_keys(key_variables(self._record)))
+        return span, self
+
+    def _conclude(self, findings: Findings, keys: ExitStack, error: BaseException | None) -> None:
+        keys.close()
+        self.report = report = report_on(self._record, findings)
+        if report.matched or isinstance(error, KeyboardInterrupt):
+            return
+        # The agent's own failure is why the rest went unused.
+        if error is not None and not report.mismatches:
+            error.add_note(str(report))
+            return
+        mismatch = RerunMismatch(str(report))
+        mismatch.report = report
+        raise mismatch from error
+
+    def _ended_differently(self, findings: Findings, exit_code: int) -> str | None:
+        metadata = self._record.metadata
+        if metadata.status not in ("completed", "failed"):
+            return None
+        if findings["ended"]:
+            before, now = (metadata.error or {}).get("type"), findings["ended"][-1]
+            endings = [f"raised {short_type(each)}" if each else "completed" for each in (now, before)]
+            return None if endings[0] == endings[1] else "The block {}; in the record it {}.".format(*endings)
+        if metadata.exit_code is None:
+            is_same = bool(exit_code) == (metadata.status == "failed")
+            return (
+                None
+                if is_same
+                else f"The program's exit status is {exit_code}; the run had {metadata.status}."
+            )
+        if exit_code != metadata.exit_code:
+            return f"The program's exit status is {exit_code}; in the record it is {metadata.exit_code}."
+        return None

@@ -1,0 +1,151 @@
+"""Run the recorded program again, in a process of its own, with a player behind its hooks."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
+from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.surroundings import HOSTS
+from context_time_machine.records.metadata import Metadata
+from context_time_machine.records.origin import trusts_command
+from context_time_machine.records.reader import Record
+from context_time_machine.records.redaction import MASK
+from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.keys import PLACEHOLDER, key_variables
+from context_time_machine.replay.playback.player import Settings
+from context_time_machine.replay.playback.vault import Vault, explain_masks
+from context_time_machine.replay.process import PLAYBACK_ENTRY
+from context_time_machine.replay.workspace import workspace_warning
+
+Command = Sequence[str] | str | None
+# Shown what a record from somebody else would do, and says whether to go on.
+Confirm = Callable[[str], bool]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Restart:
+    command: Command = None
+    setup: str | None = None
+    confirm: Confirm | None = None
+    # Whether the program is kept from this process's input, and from its output.
+    without_stdin: bool = False
+    stdout_to_stderr: bool = False
+
+
+def has_command(metadata: Metadata) -> bool:
+    """Whether the record's command leads back to its calls, with nobody at a notebook or a browser."""
+    words = [Path(word).name for word in metadata.command[:3]]
+    program = words[2:] if words[1:2] == ["-m"] else words[:1]
+    return bool(words) and metadata.made_by not in ("host", "direct") and not HOSTS.intersection(program)
+
+
+def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
+    if confirm is None:
+        raise BadInput(f"this user did not make the record, which would {what}; pass --trust, or give {own}")
+    if not confirm(f"This user did not make the record. It would {what}"):
+        raise BadInput("the record was not trusted, so nothing was run")
+
+
+def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
+    """What the player found, and the program's exit status."""
+    metadata = record.metadata
+    command, folder = _command_and_folder(metadata, how, may_hold_masks=plan is None or settings.allow_masks)
+    _refuse_isolated_python(command)
+    stdout = sys.__stderr__ if how.stdout_to_stderr else None
+    stdin = subprocess.DEVNULL if how.without_stdin else None
+    if how.setup and (
+        status := subprocess.call(how.setup, shell=True, cwd=folder, stdin=stdin, stdout=stdout)
+    ):
+        raise BadInput(f"the --setup command failed with exit status {status}, so nothing was run")
+    if warning := workspace_warning(metadata, folder):
+        notify(warning)
+    block = metadata.block if metadata.made_by in ("block", "host") else None
+    job = {
+        "record": str(record.folder),
+        "block": block,
+        "is_another_command": command[1:] != metadata.command[1:],
+        "settings": asdict(settings),
+        "plan": plan and plan.to_dict(),
+        "start": {
+            "command": command,
+            "cwd": folder,
+            "made_by": "block" if block else "command",
+            "block": block,
+        },
+    }
+    with tempfile.TemporaryDirectory(prefix="timemachine-") as private:
+        launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
+        Path(private, "job.json").write_text(json.dumps(job))
+        environment = _environment(record, settings, plan)
+        sys.stdout.flush()
+        finished = run_hooked(command, launch, environment, cwd=folder, stdin=stdin, stdout=stdout)
+    if any(report.get("refused") for report in finished.reports):
+        raise BadInput(finished.problems[-1])
+    if not finished.reports:
+        raise BadInput(f"nothing could be served: {NEVER_STARTED.partition(';')[0]}; give the Python command")
+    findings = Findings()
+    for report in finished.reports:
+        if "kind" in report:
+            findings.add(report["kind"], report["found"])
+    return findings, finished.exit_code
+
+
+def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: bool) -> tuple[list[str], str]:
+    if how.command:
+        words = (
+            shlex.split(how.command) if isinstance(how.command, str) else list(map(os.fspath, how.command))
+        )
+        return runnable(words), os.getcwd()
+    if not has_command(metadata):
+        raise BadInput(
+            f"record {metadata.id} has no command that leads back to its calls (it is from a notebook, a "
+            "server, a test or a direct fork); give one after `--`, or call the agent inside `tm.rerun`"
+        )
+    vault = Vault()
+    command, folder = list(map(vault.reveal, metadata.command)), vault.reveal(metadata.cwd)
+    # "python" may be another one in this shell.
+    if re.fullmatch(r"python[\d.]*", command[0]) and os.path.isfile(metadata.executable):
+        command[0] = metadata.executable
+    if not trusts_command(metadata):
+        shown = shlex.join(
+            [command[0] if command[0] == metadata.executable else metadata.command[0], *metadata.command[1:]]
+        )
+        require_trust(f"run `{shown}` in {metadata.cwd}", how.confirm, "your own command after `--`")
+    if (masks := MASK.findall(" ".join(command))) and not may_hold_masks:
+        raise BadInput(explain_masks(masks, "the recorded command"))
+    if not os.path.isdir(folder):
+        raise BadInput(
+            f"the record was made in {metadata.cwd}, which is not here; give the command after `--`"
+        )
+    return command, folder
+
+
+def _refuse_isolated_python(command: list[str]) -> None:
+    for flag in command[1:] if Path(command[0]).name.startswith("python") else ():
+        if not flag.startswith("-") or flag in ("-m", "-c"):
+            return
+        if re.fullmatch(r"-[bBdiOPqRsuvx]*[IES]\w*", flag):
+            raise BadInput(f"with {flag} Python would start without the hooks, and go live; leave it out")
+
+
+def _environment(record: Record, settings: Settings, plan: Plan | None) -> dict[str, str]:
+    environment = dict(os.environ)
+    # A key that is not there cannot be spent, even by a process that gets past the hooks.
+    for name in key_variables(record) if plan is None else ():
+        if not (environment.get(name) and (settings.live_tools or name.startswith("AWS_"))):
+            environment[name] = PLACEHOLDER
+    for name in (
+        key_variables(record) if plan and (plan.destination.api_key_env or plan.destination.base_url) else ()
+    ):
+        environment.setdefault(name, PLACEHOLDER)
+    return environment

@@ -1,0 +1,170 @@
+"""Direct forks, which need none of the agent's code."""
+
+import json
+
+import pytest
+
+import context_time_machine as tm
+from context_time_machine.providers.conversion import convert
+from tests.recorder.test_clouds import azure, bedrock
+from tests.support import sdks
+from tests.support.agents import SYSTEM, CountingModel
+from tests.support.provider import Provider, failure
+from tests.support.records import recorded, reply_text, said, whole_session, write_script
+
+PIXEL = "data:image/png;base64,iVBORw0KGgo="
+
+
+@pytest.fixture
+def other_server():
+    server = Provider()
+    yield server
+    server.stop()
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_tool_calls_are_answered_from_the_record(api, provider, client, counting, stream):
+    run, _ = counting(api, client, steps=5, stream=stream and api == "anthropic")
+    report = tm.fork(run.id, step=3, system="You are a pirate.", set={}).run_direct()
+    session = whole_session(report)
+    assert (report.live_steps, report.served_steps, report.stopped, session.status) == (
+        3,
+        2,
+        None,
+        "completed",
+    )
+    assert [message.content for message in session.turn(5).messages[1:]] == [
+        message.content for message in tm.load(run.id).turn(5).messages[1:]
+    ]
+    assert reply_text(session.turn(5)) == "Aye, done." and sdks.KEY in str(provider.requests[0].headers)
+    assert tm.fork(report.id, step=5, system=SYSTEM).run_direct().replies[0]["after"] == "Done."
+
+
+def test_a_new_call_goes_to_the_tools_then_to_the_person_and_else_stops(
+    api, provider, client, counting, tmp_path
+):
+    run, _ = counting(api, client, steps=3)
+    provider.model = CountingModel(5)
+    prepared = tm.fork(run.id, step=2)
+    assert 'stopped at the tool call count({"shelf": 3})' in prepared.run_direct().stopped
+
+    source = "async def count(shelf):\n    return {'boxes': 12 // (4 - shelf)}"
+    module = write_script(tmp_path / f"tools_for_{api}.py", source)
+    session = whole_session(prepared.run_direct(tools=module))
+    results = [message.content for message in session.turn(5).messages if message.role == "tool"]
+    assert results[1:] == [
+        "Shelf 2 holds 22 boxes.",
+        '{"boxes": 12}',
+        "ZeroDivisionError: integer division or modulo by zero",
+    ]
+    assert [each.arguments for each in session.tool_runs[1:]] == [{"shelf": 3}, {"shelf": 4}]
+
+    report = prepared.run_direct(
+        tools={}, ask=lambda name, arguments: f"Typed for {json.loads(arguments)['shelf']}"
+    )
+    assert whole_session(report).turn(5).messages[-1].content == "Typed for 4"
+
+
+def test_a_function_that_the_request_does_not_offer_is_not_run(provider, chat):
+    run, _ = recorded(chat)
+    provider.say(calls=[("c", "remove", {})])
+    assert "remove" in tm.fork(run.id, step=1).run_direct(tools={"remove": pytest.fail}).stopped
+
+
+@pytest.mark.parametrize("target", sdks.APIS)
+def test_the_provider_can_be_switched(api, provider, client, counting, monkeypatch, target):
+    run, _ = counting(api, client, steps=4)
+    monkeypatch.setenv(
+        "ANTHROPIC_API_KEY" if api != "anthropic" else "OPENAI_API_KEY", "the-other-vendors-key"
+    )
+    report = tm.fork(run.id, step=3, model="other").run_direct(provider=target)
+    turn = whole_session(report).turn(4)
+    assert (turn.api, turn.model_id, [tool.name for tool in turn.tools], turn.error) == (
+        target,
+        "other",
+        ["count"],
+        None,
+    )
+    assert [(each.role, each.content) for each in turn.messages] == [
+        (each.role, each.content) for each in tm.load(run.id).turn(4).messages
+    ]
+    is_same_vendor = (api == "anthropic") == (target == "anthropic")
+    assert (sdks.KEY in str(provider.requests[0].headers)) == is_same_vendor
+
+
+def test_conversion_keeps_images_and_names_what_it_loses():
+    content = [{"type": "text", "text": "Look."}, {"type": "image_url", "image_url": {"url": PIXEL}}]
+    request = {
+        "model": "m",
+        "messages": [said("user", content)],
+        "temperature": 0,
+        "seed": 1,
+        "max_tokens": 9,
+    }
+    converted, lost = convert(request, "chat", "anthropic")
+    assert converted["messages"][0]["content"][1]["source"]["data"] == "iVBORw0KGgo="
+    assert (converted["max_tokens"], lost) == (9, ["the parameter seed", "the parameter temperature"])
+    back = convert(convert(converted, "anthropic", "responses")[0], "responses", "chat")[0]
+    assert back == {"model": "m", "messages": request["messages"], "max_completion_tokens": 9}
+
+
+def test_another_server_gets_no_key_that_was_not_named_for_it(
+    api, provider, client, counting, other_server, monkeypatch
+):
+    run, _ = counting(api, client, steps=2)
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", sdks.KEY)
+    monkeypatch.setenv("OTHER_KEY", "its-own-key")
+    for variable in (None, "OTHER_KEY"):
+        tm.fork(run.id, step=2, base_url=f"{other_server.url}/v1", api_key_env=variable).run_direct()
+    unnamed, named = (str(sent.headers) for sent in other_server.requests)
+    assert sdks.KEY not in unnamed + named and "its-own-key" in named and not provider.requests
+
+
+def test_a_url_from_somebody_elses_record_needs_trust(provider, chat, other_server):
+    run, _ = recorded(chat)
+    events = run.path / "events.jsonl"
+    events.write_text(events.read_text().replace(provider.url, other_server.url))
+    prepared = tm.fork(run.id, step=1)
+    with pytest.raises(tm.TimeMachineError, match=f"did not make the record.*_API_KEY to {other_server.url}"):
+        prepared.run_direct()
+    assert not other_server.requests
+    assert tm.fork(run.id, step=1, base_url=f"{provider.url}/v1").run_direct().live_steps == 1
+    assert prepared.run_direct(trust=True).live_steps == len(other_server.requests) == 1
+
+
+def test_a_mask_needs_its_real_value(provider, chat, monkeypatch):
+    secret = "sk-live-4f9a8b7c6d5e4f3a2b1c"
+    run, _ = recorded(lambda: chat(f"Use {secret}"))
+    with pytest.raises(tm.TimeMachineError, match="--allow-masks"):
+        tm.fork(run.id, step=1).run_direct()
+    monkeypatch.setenv("ANY_NAME", secret)
+    tm.fork(run.id, step=1).run_direct()
+    assert [sent.json for sent in provider.requests[1:]] == [provider.requests[0].json]
+
+
+def test_a_provider_error_and_the_limit_each_leave_a_valid_record(api, provider, client, counting):
+    run, _ = counting(api, client)
+    assert tm.fork(run.id, step=2, max_steps=2).run_direct().live_steps == len(provider.requests) == 2
+    provider.queue(provider.model, failure(400, "too long"))
+    report = tm.fork(run.id, step=2).run_direct()
+    assert (report.status, report.live_steps) == ("failed", 2) and "too long" in report.error
+    assert whole_session(report).turn(3).error == "HTTP 400: too long"
+
+
+def test_azure_keeps_its_deployment_and_bedrock_is_refused_before_starting(provider):
+    run, _ = recorded(
+        lambda: [sdks.ask("chat", azure(provider.url)), sdks.ask("anthropic", bedrock(provider.url))]
+    )
+    tm.fork(run.id, step=1, model="other").run_direct()
+    sent = provider.requests[-1]
+    assert (sent.path, sent.headers["api-key"]) == (
+        provider.requests[0].path.replace("gpt-4o", "other"),
+        sdks.KEY,
+    )
+    prepared = tm.fork(run.id, step=2, system="New.")
+    with pytest.raises(tm.TimeMachineError, match="AWS signs"), prepared:
+        pytest.fail("the agent ran")
+    with pytest.raises(tm.TimeMachineError, match="only its own client"):
+        prepared.run_direct()
+    assert prepared.run_direct(provider="anthropic").status == "completed"
+    assert provider.requests[-1].json == sdks.arguments("anthropic", system="New.")
