@@ -7,12 +7,10 @@ import sys
 import click
 
 from context_time_machine._version import __version__
-from context_time_machine.cli import inspect, manage, record
-from context_time_machine.cli.common import directory_option
-from context_time_machine.errors import TOO_DEEP, TimeMachineError
+from context_time_machine.cli import fork, inspect, manage, record, rerun
+from context_time_machine.cli.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
+from context_time_machine.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
-_BAD_INPUT = 2
-_INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
@@ -36,6 +34,8 @@ for _command in (
     inspect.replay,
     inspect.show,
     inspect.diff,
+    rerun.rerun,
+    fork.fork,
     manage.sessions,
     manage.delete,
     manage.clear,
@@ -52,6 +52,11 @@ def main() -> None:
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "timemachine"
         status = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`")
+    except RerunMismatch as error:
+        from context_time_machine.replay.views.text import safe
+
+        click.echo(safe(str(error)), err=True)
+        status = MISMATCH
     except TimeMachineError as error:
         status = _fail(str(error))
     except RecursionError:
@@ -63,7 +68,7 @@ def main() -> None:
     except OSError as error:
         status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}")
     except (click.Abort, KeyboardInterrupt):
-        status = _INTERRUPTED
+        status = INTERRUPTED
     sys.exit(status)
 
 
@@ -71,4 +76,4 @@ def _fail(message: str) -> int:
     from context_time_machine.replay.views.text import safe
 
     click.echo(f"error: {safe(' '.join(message.splitlines()))}", err=True)
-    return _BAD_INPUT
+    return BAD_INPUT

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+MISMATCH, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
 _DIRECTORY = "timemachine.directory"
 
 

@@ -2,13 +2,15 @@
 
 import os
 import re
+import sys
 import time
 
 import pexpect
 import pyte
 import pytest
 
-from tests.support.records import TIMEMACHINE, record_requests, said
+import context_time_machine as tm
+from tests.support.records import TIMEMACHINE, record_requests, recorded, said, timemachine
 
 ROWS, COLUMNS = 24, 80
 UP, CTRL_C, CTRL_D = "\x1b[A", "\x03", "\x04"
@@ -90,3 +92,28 @@ def test_only_long_output_goes_to_the_pager():
     screen.type("context 1\r", then=r"(?s)A rule.*\(replay\)\n")
     screen.type("context 3\r", then=r"context 3\n\s*45\n")
     screen.leave()
+
+
+def test_a_person_edits_in_their_editor_and_answers_a_tool_call(provider, chat):
+    recorded(lambda: chat("Count the boxes."), name="boxes")
+    provider.say(calls=[("call_1", "count", {"shelf": 1})])
+    screen = Screen("replay", "boxes", EDITOR="sed -i s/boxes/crates/")
+    screen.wait_for("event 0/2")
+    screen.type("fork\r", then="fork at step 1 · 0 edits")
+    screen.type("edit 0\r", then="fork at step 1 · 1 edit ")
+    screen.type("continue\r", then=r"Its result \(Ctrl-D stops\):")
+    screen.type("Seven.\r", then="You are now in the fork")
+    screen.leave()
+    messages = tm.load("boxes@1").turn(2).messages
+    assert (messages[0].content, messages[-1].content) == ("Count the crates.", "Seven.")
+
+
+@pytest.mark.parametrize(("answer", "status"), [("y", 0), ("", 2)])
+def test_a_person_is_shown_a_strangers_command_and_asked(tmp_path, answer, status):
+    timemachine("record", "--", sys.executable, "-c", "print('it' + ' ran')")
+    screen = Screen("rerun", "last", XDG_STATE_HOME=str(tmp_path / "another user"))
+    screen.wait_for(r"(?s)did not make the record.*print.*Go on\? \[y/N\]")
+    screen.process.sendline(answer)
+    screen.process.expect(pexpect.EOF, timeout=30)
+    screen.process.close()
+    assert (screen.process.exitstatus, "it ran" in screen.process.before) == (status, not status)

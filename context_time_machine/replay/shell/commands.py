@@ -22,10 +22,10 @@ from context_time_machine.replay.views.events import event_line, event_view
 from context_time_machine.replay.views.records import banner, info_view
 from context_time_machine.replay.views.search import search_view
 from context_time_machine.replay.views.steps import message_view, step_view
-from context_time_machine.replay.views.text import BOLD, DIM, line
+from context_time_machine.replay.views.text import DIM, line
 from context_time_machine.replay.views.timeline import timeline_view
 
-REPLAY = Registry()
+REPLAY = Registry("(replay) ")
 
 _LIST_REACH = 10
 
@@ -133,6 +133,14 @@ def _search(state: State, arguments: str) -> Iterable[Text]:
     return search_view(query, search(state.cursor.session, query), state.width)
 
 
+@REPLAY.command("fork [N]")
+def _fork(state: State, arguments: str) -> Iterable[Text]:
+    """Edit this step's context, or step N's, and go on live"""
+    from context_time_machine.replay.shell.fork_commands import begin_fork
+
+    return begin_fork(state, *numbers(arguments) or [state.cursor.turn.turn_number])
+
+
 @REPLAY.command("open REC")
 def _open(state: State, arguments: str) -> Iterable[Text]:
     """Switch to another record"""
@@ -149,22 +157,7 @@ def _info(state: State, arguments: str) -> Iterable[Text]:
     return info_view(state.cursor.session)
 
 
-@REPLAY.command("help [COMMAND]", "?")
-def _help(state: State, arguments: str) -> Iterator[Text]:
-    """This list"""
-    for command in [REPLAY.find(arguments)] if arguments else REPLAY.commands:
-        yield line(
-            (f"{command.usage:<20}", BOLD),
-            (f"{command.aliases[0] if command.aliases else '':<4}", DIM),
-            command.summary,
-        )
-
-
-@REPLAY.command("quit", "q", "exit")
-def _quit(state: State, arguments: str) -> Iterable[Text]:
-    """Leave (also Ctrl-D)"""
-    state.finished = True
-    return []
+REPLAY.add_help_and_quit()
 
 
 def _distance(arguments: str) -> int:

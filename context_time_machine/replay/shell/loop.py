@@ -1,23 +1,25 @@
 """Read commands, from a person or from a pipe, and show what they give."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import TimeMachineError
 from context_time_machine.records.layout import Directory
 from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.shell.commands import REPLAY
-from context_time_machine.replay.shell.registry import State
+from context_time_machine.replay.shell.registry import Registry, State
 from context_time_machine.replay.terminal import Terminal
 from context_time_machine.replay.views.records import banner
 from context_time_machine.replay.views.text import DIM, REMOVED, line
 
-PROMPT = "(replay) "
-
 
 def run_shell(session: Session, directory: Directory) -> None:
     state = State(Cursor(session), directory)
+
+    def registry() -> Registry:
+        return state.registry or REPLAY
+
     terminal = Terminal()
     terminal.show(banner(session))
     if sys.stdin is None:
@@ -27,13 +29,13 @@ def run_shell(session: Session, directory: Directory) -> None:
     if is_interactive:
         from context_time_machine.replay.shell.prompt import ask
 
-        commands = ask(PROMPT, state, REPLAY)
+        commands = ask(state, registry)
     else:
-        commands = _from_pipe(terminal)
+        commands = _from_pipe(terminal, registry)
     for entered in commands:
         state.width = terminal.width
         try:
-            terminal.show(REPLAY.dispatch(state, entered))
+            terminal.show(registry().dispatch(state, entered))
         except TimeMachineError as error:
             terminal.show([line((f"error: {error}", REMOVED))])
         except KeyboardInterrupt:
@@ -44,10 +46,10 @@ def run_shell(session: Session, directory: Directory) -> None:
             return
 
 
-def _from_pipe(terminal: Terminal) -> Iterator[str]:
+def _from_pipe(terminal: Terminal, registry: Callable[[], Registry]) -> Iterator[str]:
     for raw in sys.stdin.buffer:
         entered = raw.decode("utf-8-sig", errors="replace").strip()
         if entered and not entered.startswith("#"):
             # Echoed, so that the output reads like a session at the prompt.
-            terminal.show([line((PROMPT, DIM), entered)])
+            terminal.show([line((registry().prompt, DIM), entered)])
             yield entered

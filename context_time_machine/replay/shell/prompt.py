@@ -1,6 +1,6 @@
 """The prompt that a person types at: completion, history and a status bar."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from prompt_toolkit import PromptSession
@@ -12,13 +12,14 @@ from context_time_machine.errors import TimeMachineError
 from context_time_machine.records.store import sessions
 from context_time_machine.replay.shell.registry import Registry, State
 from context_time_machine.replay.views.text import safe, squeeze
+from context_time_machine.replay.wording import plural
 from context_time_machine.user_files import state_dir
 
 
-def ask(prompt: str, state: State, registry: Registry) -> Iterator[str]:
+def ask(state: State, registry: Callable[[], Registry]) -> Iterator[str]:
     """Each command that is entered. Ctrl-C drops the line, and Ctrl-D ends."""
     session: PromptSession[str] = PromptSession(
-        prompt,
+        lambda: registry().prompt,
         history=_history(),
         completer=_Commands(state, registry),
         complete_while_typing=False,
@@ -40,6 +41,9 @@ def _status(state: State) -> str:
     turns = cursor.session.turns
     step = f"step {cursor.step or 0}/{turns[-1].turn_number if turns else 0}"
     name = safe(squeeze(cursor.session.name, 24))
+    if state.draft is not None:
+        edits = plural(len(state.draft.edits), "edit")
+        return f" {name} · fork at step {state.draft.point.step} · {edits} · continue, cancel, help"
     return f" {name} · {step} · event {cursor.position}/{len(cursor.events)} · help, Tab, Ctrl-D"
 
 
@@ -61,7 +65,7 @@ class _ForgivingHistory(FileHistory):
 
 
 class _Commands(Completer):
-    def __init__(self, state: State, registry: Registry) -> None:
+    def __init__(self, state: State, registry: Callable[[], Registry]) -> None:
         self._state = state
         self._registry = registry
 
@@ -73,9 +77,9 @@ class _Commands(Completer):
                     yield Completion(option, -len(word), display_meta=safe(note))
 
     def _options(self, name: str | None) -> dict[str, str]:
-        command = None if name is None else self._registry.find(name)
+        command = None if name is None else self._registry().find(name)
         if command is None or command.usage.endswith("[COMMAND]"):
-            return {each.name: each.summary for each in self._registry.commands}
+            return {each.name: each.summary for each in self._registry().commands}
         if command.usage.endswith("REC"):
             records = sessions(dir=self._state.directory)
             names = {record.name: "newest with this name" for record in records if record.name}

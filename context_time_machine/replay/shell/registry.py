@@ -1,14 +1,21 @@
-"""One table of commands, which drives dispatch, aliases, help and completion."""
+"""A table of commands for each prompt, which drives dispatch, aliases, help and completion."""
 
 import difflib
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from context_time_machine.errors import TOO_DEEP, BadInput
 from context_time_machine.records.layout import Directory
 from context_time_machine.replay.cursor import Cursor
+from context_time_machine.replay.views.text import BOLD, DIM, line
+
+if TYPE_CHECKING:
+    from context_time_machine.replay.forking.draft import Draft
 
 
 @dataclass(slots=True)
@@ -17,6 +24,9 @@ class State:
     directory: Directory
     width: int = 80
     finished: bool = False
+    # While a fork is being prepared: its edits, and the commands that replace the usual ones.
+    draft: "Draft | None" = None
+    registry: "Registry | None" = None
 
 
 Handler = Callable[[State, str], Iterable[Text]]
@@ -45,7 +55,8 @@ class UsageError(BadInput):
 
 
 class Registry:
-    def __init__(self) -> None:
+    def __init__(self, prompt: str) -> None:
+        self.prompt = prompt
         self.commands: list[Command] = []
 
     def command(self, usage: str, *aliases: str, words: tuple[str, ...] = ()) -> Callable[[Handler], Handler]:
@@ -54,6 +65,20 @@ class Registry:
             return handler
 
         return register
+
+    def add_help_and_quit(self) -> None:
+        @self.command("help [COMMAND]", "?")
+        def _help(state: State, arguments: str) -> Iterator[Text]:
+            """This list"""
+            for command in [self.find(arguments)] if arguments else self.commands:
+                alias = min(command.aliases, key=len, default="")
+                yield line((f"{command.usage:<20}", BOLD), (f"{alias:<4}", DIM), command.summary)
+
+        @self.command("quit", "q", "exit")
+        def _quit(state: State, arguments: str) -> Iterable[Text]:
+            """Leave (also Ctrl-D)"""
+            state.finished = True
+            return []
 
     def find(self, name: str) -> Command:
         for command in self.commands:
@@ -95,3 +120,11 @@ def take_word(arguments: str, *spellings: str) -> tuple[bool, str]:
 
 def unquote(text: str) -> str:
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "\"'" else text
+
+
+def quoted_text(text: str) -> str:
+    """In double quotes, a text may have JSON's escapes, such as one for a new line."""
+    with suppress(ValueError):
+        if text.startswith('"') and isinstance(parsed := json.loads(text), str):
+            return parsed
+    return unquote(text)

@@ -1,0 +1,39 @@
+"""Questions for the person at the terminal. With nobody there, there is no one to ask."""
+
+import sys
+
+from context_time_machine.replay.forking.answers import Ask
+from context_time_machine.replay.restart import Confirm
+from context_time_machine.replay.views.text import safe
+
+
+def is_attended() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def confirmer(trust: bool) -> Confirm | None:
+    if trust:
+        return lambda _: True
+    return _confirm if is_attended() else None
+
+
+def tool_asker() -> Ask | None:
+    return _ask_for_result if is_attended() else None
+
+
+def _confirm(what: str) -> bool:
+    return (_read(f"{safe(what)}\nGo on? [y/N] ") or "").strip().lower() in ("y", "yes")
+
+
+def _ask_for_result(name: str, arguments: str) -> str | None:
+    call = safe(f"{name}({arguments})")
+    return _read(f"The model calls {call}, which the record cannot answer.\nIts result (Ctrl-D stops): ")
+
+
+def _read(prompt: str) -> str | None:
+    sys.stderr.write(prompt)
+    sys.stderr.flush()
+    typed = sys.stdin.readline()
+    if not typed:
+        sys.stderr.write("\n")
+    return typed.removesuffix("\n") if typed else None

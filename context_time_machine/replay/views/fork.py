@@ -1,0 +1,113 @@
+"""A fork: its draft, and what came of it."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+
+from context_time_machine.providers.editing.dialect import Entry
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.edits import describe
+from context_time_machine.replay.forking.report import ForkReport
+from context_time_machine.replay.views.text import (
+    ADDED,
+    BOLD,
+    CHANGED,
+    DIM,
+    REMOVED,
+    ROLE_STYLES,
+    block,
+    heading,
+    line,
+    role_tag,
+    squeeze,
+)
+from context_time_machine.replay.wording import plural
+
+_MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "": (" ", "")}
+_LISTED = 6
+
+
+def draft_view(draft: Draft, width: int) -> Iterator[Text]:
+    """Messages keep their positions while others are inserted or dropped."""
+    editor = draft.editor
+    yield heading(f"Fork at step {draft.point.step} · {editor.overlay.model or draft.turn.model_id}")
+    before, after = editor.system, editor.overlay.dialect.system(editor.request())
+    if system := after or before:
+        change = "" if before == after else "added" if not before else "changed" if after else "removed"
+        text = "\n".join(part.text for part in system.parts)
+        yield _row(change, 0 if before else None, "system", text, width)
+    for slot in editor.slots():
+        index = editor.index_of(slot)
+        if index is None:
+            change = "added"
+        else:
+            change = (
+                "removed"
+                if slot.is_dropped
+                else "changed" * (slot.entry.said != editor.shown[index].entry.said)
+            )
+        if index is not None or not slot.is_dropped:
+            position = None if index is None else editor.positions.position(index)
+            yield _row(change, position, slot.entry.role, _content(slot.entry), width)
+    yield from (
+        line((f"set {path}", BOLD), f" = {value!r}", width=width) for path, value in editor.overlay.settings
+    )
+    yield from (line((note, CHANGED)) for note in draft.notes())
+
+
+def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
+    yield heading(f"Fork {report.id} of {report.parent} at step {report.step}")
+    for edit in report.edits:
+        yield line(("Edit: ", BOLD), describe(edit), width=width)
+    for change in report.context[:_LISTED]:
+        mark, style = _MARKS[change["change"]]
+        text = squeeze(change["after"] if change["after"] is not None else change["before"])
+        yield line((f"{mark} ", style), role_tag(change["role"]), f' "{text}"', width=width)
+    if len(report.context) > _LISTED:
+        yield line((f"and {plural(len(report.context) - _LISTED, 'more change')} to the context", DIM))
+    yield from _replies(report, width)
+    if report.stopped:
+        yield line((report.stopped, CHANGED))
+    if report.error:
+        yield line((f"The fork failed: {squeeze(report.error)}", REMOVED))
+    for note in report.notes:
+        yield from block(note, DIM)
+    yield line(f"Steps: {report.served_steps:,} served, {report.live_steps:,} live")
+    yield line(f"Tokens: {report.tokens_spent:,} spent, {report.tokens_saved:,} saved")
+
+
+def _replies(report: ForkReport, width: int) -> Iterator[Text]:
+    both = [each for each in report.replies if each["step"] and each["parent_step"]]
+    changed = [each for each in both if each["changed"]]
+    if both and not changed:
+        yield line(
+            ("The reply is" if len(both) == 1 else f"All {len(both):,} replies are") + " as in the parent."
+        )
+    for each in changed[: _LISTED // 2]:
+        yield from _pair(f"Step {each['step']} changed:", each, each, width)
+    ours = [each for each in report.replies if each["step"]]
+    theirs = [each for each in report.replies if each["parent_step"]]
+    if ours and (len(ours) != len(theirs) or len(changed) > _LISTED // 2):
+        title = f"The last reply, after {plural(len(ours), 'step')} here and {len(theirs):,} in the parent:"
+        yield from _pair(title, theirs[-1], ours[-1], width)
+
+
+def _pair(title: str, theirs: Json, ours: Json, width: int) -> Iterator[Text]:
+    yield line((title, BOLD))
+    yield line(("  parent  ", DIM), (squeeze(theirs["before"], 3 * width) or "(empty)", REMOVED))
+    yield line(("  fork    ", DIM), (squeeze(ours["after"], 3 * width) or "(empty)", ADDED))
+
+
+def _content(entry: Entry) -> str:
+    return "\n".join(part.render() for part in entry.said.parts)
+
+
+def _row(change: str, position: int | None, role: str, text: str, width: int) -> Text:
+    return line(
+        _MARKS[change],
+        (f"{'' if position is None else position:>4} ", DIM),
+        (f"{role:<10}", ROLE_STYLES[role]),
+        (squeeze(text), "strike" if change == "removed" else ""),
+        width=width,
+    )
