@@ -1,0 +1,133 @@
+"""`@pytest.mark.timemachine`: record a test when asked to, and otherwise rerun it offline.
+
+pytest loads this in every project, so the rest of the package is imported only for a marked test.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import zlib
+from collections.abc import Generator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from context_time_machine.errors import RerunMismatch
+
+if TYPE_CHECKING:
+    from context_time_machine.replay.marked_tests import RecordedTest, RerunTest
+
+_MARKER = "timemachine"
+_FLAG = "--timemachine-record"
+_FOLDER = "timemachine_records"
+_OPTIONS = ("ignore", "live_tools", "allow_hosts", "redact")
+
+_Hook = Generator[None, Any, Any]
+
+_TEST: pytest.StashKey[RecordedTest | RerunTest] = pytest.StashKey()
+_ERROR: pytest.StashKey[BaseException] = pytest.StashKey()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(_FLAG, action="store_true", help=f"run tests marked {_MARKER} for real, and record them")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        f"{_MARKER}({', '.join(_OPTIONS)}): rerun this test offline from its record, which {_FLAG} makes",
+    )
+
+
+# Wrappers are in pluggy's older style, which every pytest since 7 can load.
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> _Hook:
+    """A module may make its client as it is imported, and that needs a key."""
+    is_rerun = isinstance(collector, pytest.Module) and not collector.config.getoption(_FLAG)
+    if is_rerun and _records_of(collector.path).is_dir():
+        from context_time_machine.replay.playback.keys import USUAL_VARIABLES, placeholder_keys
+
+        with placeholder_keys(USUAL_VARIABLES):
+            yield
+    else:
+        yield
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    """This runs after the skip marks have been looked at, and before the fixtures."""
+    if item.get_closest_marker(_MARKER) is None:
+        return
+    from context_time_machine.replay.marked_tests import RecordedTest, RerunTest
+    from context_time_machine.replay.playback.player import Settings
+
+    options: dict[str, Any] = {}
+    for marker in reversed(list(item.iter_markers(_MARKER))):
+        if marker.args or not marker.kwargs.keys() <= set(_OPTIONS):
+            pytest.fail(f"the {_MARKER} marker takes only the keywords {', '.join(_OPTIONS)}", pytrace=False)
+        options |= marker.kwargs
+    folder, redact = _record_of(item), options.pop("redact", ())
+    if item.config.getoption(_FLAG):
+        item.stash[_TEST] = RecordedTest(folder, item.name, redact)
+    elif folder.is_dir():
+        advice = f"If the change is meant, record the test again with {_FLAG}."
+        item.stash[_TEST] = RerunTest(folder, Settings.checked(**options), advice)
+    else:
+        missing = (
+            f"there is no record at {os.path.relpath(folder)}; make it with `pytest {_FLAG}`, and commit it"
+        )
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            pytest.fail(missing, pytrace=False)
+        pytest.skip(missing)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> _Hook:
+    test = item.stash.get(_TEST, None)
+    if test is not None:
+        test.begin_body()
+    outcome = yield
+    if test is not None:
+        _judge(outcome, test.check, outcome.excinfo and outcome.excinfo[1])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    if call.excinfo is not None and _TEST in item.stash:
+        item.stash[_ERROR] = call.excinfo.value
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> _Hook:
+    if _TEST not in item.stash:
+        yield
+        return
+    from context_time_machine.recorder.blocks import agent
+    from context_time_machine.replay.marked_tests import TEAR_DOWN
+
+    with ExitStack() as stack:
+        # Entered by the stack: a block entered by a generator would cover only that generator.
+        stack.enter_context(agent(TEAR_DOWN))
+        outcome = yield
+    test, error = item.stash[_TEST], item.stash.get(_ERROR, None)
+    del item.stash[_TEST]
+    _judge(outcome, test.finish, error or (outcome.excinfo and outcome.excinfo[1]))
+
+
+def _judge(outcome: Any, verdict: Any, error: BaseException | None) -> None:
+    try:
+        verdict(error)
+    except (RerunMismatch, OSError) as failure:
+        outcome.force_exception(pytest.fail.Exception(str(failure), pytrace=False))
+
+
+def _records_of(module: Path) -> Path:
+    return module.parent / _FOLDER / module.stem
+
+
+def _record_of(item: pytest.Item) -> Path:
+    name = item.nodeid.partition("::")[2].replace("::", ".")
+    plain = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-.")[:80]
+    return _records_of(item.path) / (name if plain == name else f"{plain}-{zlib.crc32(name.encode()):08x}")

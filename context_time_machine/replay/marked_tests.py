@@ -1,0 +1,89 @@
+"""One test of the pytest plugin, from the start of its set-up to the end of its tear-down."""
+
+import shutil
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from context_time_machine.errors import RerunMismatch
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.records.layout import store_root
+from context_time_machine.records.reader import Record
+from context_time_machine.records.redaction import Patterns
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.keys import key_variables, placeholder_keys
+from context_time_machine.replay.playback.player import Rerunner, Settings
+from context_time_machine.replay.playback.report import report_on
+
+# The agent that calls made during tear-down are recorded under.
+TEAR_DOWN = "tear-down"
+
+
+class RecordedTest:
+    """It records into the usual store. Only a test that passes replaces the record beside it."""
+
+    def __init__(self, folder: Path, name: str, redact: Patterns) -> None:
+        self._folder = folder
+        # No command and no working folder, which would put this machine's paths in the repository.
+        options = Options(root=store_root(), name=name, redact=redact, command=[], cwd="", made_by="host")
+        self._recording = Recording(options, whole_process=True)
+        self._recording.open()
+        hooks.install()
+
+    def begin_body(self) -> None:
+        pass
+
+    def check(self, error: BaseException | None) -> None:
+        pass
+
+    def finish(self, error: BaseException | None) -> None:
+        self._recording.close(error)
+        hooks.uninstall()
+        if error is None:
+            if Record(self._recording.path).metadata.gaps:
+                raise OSError(f"the record in {self._recording.path} has gaps, so it was not kept")
+            self._folder.parent.mkdir(parents=True, exist_ok=True)
+            shutil.rmtree(self._folder, ignore_errors=True)
+            shutil.move(self._recording.path, self._folder)
+
+
+class RerunTest:
+    def __init__(self, folder: Path, settings: Settings, advice: str) -> None:
+        self._record = Record(folder)
+        self._settings = settings
+        self._advice = advice
+        self._findings = Findings()
+        self._has_failed = False
+        self._player = Rerunner(self._record, settings, self._findings)
+        self._player.whole_process = True
+        self._let_fixtures_connect()
+        self._player.start()
+        self._keys = ExitStack()
+        self._keys.enter_context(placeholder_keys(key_variables(self._record)))
+
+    def begin_body(self) -> None:
+        self._player.settings = self._settings
+
+    def check(self, error: BaseException | None) -> None:
+        """Called when the body ends, or set-up fails. What tear-down asks for is not missing yet."""
+        self._let_fixtures_connect()
+        expected_later = [cue.number for cue in self._player.script.cues if cue.place[0] == TEAR_DOWN]
+        self._judge(error, expected_later)
+
+    def finish(self, error: BaseException | None) -> None:
+        self._player.close()
+        self._keys.close()
+        if not self._has_failed:
+            self._judge(error, [])
+
+    def _judge(self, error: BaseException | None, expected_later: list[int]) -> None:
+        report = report_on(self._record, self._findings, excused=expected_later)
+        # A test that fails by itself leaves steps unused, and its own failure says more.
+        if report.mismatches or not (report.matched or error):
+            self._has_failed = True
+            raise RerunMismatch(f"{report}\n{self._advice}") from error
+
+    def _let_fixtures_connect(self) -> None:
+        """They build the test's world, which may include a server."""
+        self._player.settings = replace(self._settings, allow_hosts=["*"])

@@ -1,0 +1,91 @@
+"""The pytest marker, in a project of its own."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.provider import failure
+from tests.support.records import write_script
+
+TESTS = """
+    import os, openai, pytest
+    import context_time_machine as tm
+
+    client = openai.OpenAI()
+
+    def ask(text):
+        return client.chat.completions.create(model="m", messages=[{"role": "user", "content": text}]).id
+
+    @tm.tool
+    def touch():
+        open("touched", "w").close()
+
+    @pytest.fixture
+    def chat():
+        yield ask("set up")
+        ask("tear down")
+
+    @pytest.mark.timemachine(ignore=[r"\\d+"])
+    @pytest.mark.parametrize("text", ["a/b", "a b"])
+    def test_agent(chat, text):
+        touch()
+        if not os.environ.get("SHORTER"):
+            try:
+                ask(f"{os.environ.get('WORD', text)} {os.getpid()} sk-live-4f9a8b7c6d5e4f3a2b1c")
+            except tm.RerunMismatch:
+                pass
+
+    def test_unmarked():
+        assert os.environ.get("OPENAI_API_KEY") != "timemachine-rerun-needs-no-key"
+"""
+
+
+def run_pytest(*arguments, cwd="project", **environment):
+    inherited = {name: value for name, value in os.environ.items() if name != "CI"}
+    command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *arguments]
+    return subprocess.run(
+        command, cwd=cwd, env=inherited | environment, capture_output=True, text=True
+    ).stdout
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, provider):
+    return write_script(tmp_path / "project" / "test_agent.py", TESTS).parent
+
+
+def test_committed_records_rerun_on_another_machine_with_no_key(provider, project, tmp_path):
+    assert "3 passed" in run_pytest("--timemachine-record")
+    records = project / "timemachine_records"
+    files = [path for path in records.rglob("*") if path.is_file()]
+    assert len(list(records.glob("test_agent/*"))) == 2 and not list(records.rglob(".gitignore"))
+    assert not any(
+        text in path.read_text() for path in files for text in (str(tmp_path), sys.prefix, "sk-live")
+    )
+
+    clone = shutil.copytree(
+        project, tmp_path / "clone", ignore=shutil.ignore_patterns("touched", ".*", "__*")
+    )
+    elsewhere = {"XDG_STATE_HOME": str(tmp_path / "another user"), "OPENAI_API_KEY": "", "CI": "true"}
+    assert "3 passed" in run_pytest(cwd=clone, **elsewhere)
+    assert len(provider.requests) == 6 and not (clone / "touched").exists()
+
+    changed = run_pytest(WORD="other")
+    assert "2 failed, 1 passed in" in changed and "$.messages[0].content" in changed
+    assert "2 failed, 1 passed in" in run_pytest(SHORTER="1") and len(provider.requests) == 6
+
+
+def test_a_missing_record_skips_and_in_ci_fails(provider):
+    assert "1 passed, 2 skipped" in run_pytest()
+    in_ci = run_pytest(CI="true")
+    assert "1 passed, 2 errors" in in_ci and "--timemachine-record" in in_ci
+    assert not provider.requests
+
+
+def test_a_test_that_fails_keeps_its_old_record(provider):
+    run_pytest("--timemachine-record")
+    provider.queue(provider.model, failure(400))
+    assert "1 failed" in run_pytest("--timemachine-record")
+    assert "3 passed" in run_pytest()
