@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from openai import DefaultHttpxClient, OpenAI
+
 from context_time_machine.records.jsonio import Json
 
 MODEL = "scripted-stand-in"
@@ -70,11 +72,17 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving() -> Iterator[str]:
-    """Run the stand-in, and give its base URL."""
+def connected() -> Iterator[OpenAI]:
+    """Run the stand-in, and give a client for it."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}/v1"
+            # No proxy from the environment: the stand-in is on this machine.
+            url, http_client = (
+                f"http://127.0.0.1:{server.server_port}/v1",
+                DefaultHttpxClient(trust_env=False),
+            )
+            with OpenAI(base_url=url, api_key="none", http_client=http_client) as client:
+                yield client
         finally:
             server.shutdown()

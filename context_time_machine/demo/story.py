@@ -1,9 +1,9 @@
 """Record the demo agent's good run and bad run, and say what happened in them."""
 
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from openai import DefaultHttpxClient, OpenAI
 from rich.text import Text
 
 from context_time_machine.analysis.session import load
@@ -11,7 +11,7 @@ from context_time_machine.demo import stand_in
 from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
 from context_time_machine.demo.desk import ORDERS, RefundDesk
 from context_time_machine.errors import BadInput
-from context_time_machine.recorder.blocks import Run, record
+from context_time_machine.recorder.blocks import RecordBlock, Run
 from context_time_machine.records.layout import Directory
 from context_time_machine.replay.views.text import ADDED, BOLD, DIM, REMOVED, line
 
@@ -26,15 +26,14 @@ class Outcome:
 
 def record_both_runs(directory: Directory) -> tuple[Outcome, Outcome]:
     def run_agent(name: str, intent: str, keep_messages: int | None) -> Outcome:
-        with record(name, intent=intent, dir=directory) as run:
+        command = [sys.executable, "-m", __package__, *([str(keep_messages)] if keep_messages else [])]
+        with RecordBlock(name, intent, directory, (), command) as run:
             desk = work_tickets(client, stand_in.MODEL, keep_messages=keep_messages)
         if not run.path.is_dir():
             raise BadInput(f"cannot write records to {run.path.parent}; choose another folder with --dir")
         return Outcome(run, desk)
 
-    # No proxy from the environment: the stand-in is on this machine.
-    http_client = DefaultHttpxClient(trust_env=False)
-    with stand_in.serving() as url, OpenAI(base_url=url, api_key="none", http_client=http_client) as client:
+    with stand_in.connected() as client:
         return (
             run_agent("demo-good", "Settle the tickets with the whole history", None),
             run_agent(
@@ -64,6 +63,7 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
         ("search need approval", "find the steps that held the rule"),
         (f"diff 1 {step}", "compare the first context with the one that went wrong"),
         (f"context {step}", "read what the model saw there"),
+        (f"fork {step}", "then `restore 1:1` and `continue`: put the rule back"),
     ):
         yield line(f"  {command:<22}", (purpose, DIM))
     yield Text()

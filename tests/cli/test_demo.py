@@ -18,6 +18,10 @@ def test_the_demo_loses_the_decision_and_its_hints_find_it(monkeypatch):
     followed = timemachine("replay", input="\n".join(hints)).stdout
     assert len(hints) == 4 and "error" not in followed
     assert f'- [user] "{DECISION}" (left at step 30)' in followed
+    assert "  fork 39 " in story.stdout and "`restore 1:1` and `continue`" in story.stdout
+    forked = timemachine("replay", input="fork 39\nrestore 1:1\ncontinue\n")
+    assert "fork    request_approval(" in forked.stdout and "warning" not in forked.stderr
+    assert timemachine("rerun", "demo-good").returncode == 0
 
 
 def test_the_stand_in_answers_from_the_request():

@@ -1,0 +1,9 @@
+"""One run of the demo agent. It is the command in the demo's records, so that they rerun and fork."""
+
+import sys
+
+from context_time_machine.demo import stand_in
+from context_time_machine.demo.agent import work_tickets
+
+with stand_in.connected() as client:
+    work_tickets(client, stand_in.MODEL, keep_messages=int(sys.argv[1]) if sys.argv[1:] else None)
