@@ -1,4 +1,4 @@
-"""What recording costs on the standard workload, in time and on disk.
+"""What recording costs on the standard workload, in time and on disk, and how long its rerun takes.
 
 The workload is a 200-step tool loop through the openai SDK against an instant loopback server. Its
 request grows by 2 KB a step, to 410 KB. Usage: python benchmarks/standard_workload.py [--rounds N]
@@ -13,7 +13,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -90,8 +91,10 @@ def instant_server() -> Iterator[str]:
             server.terminate()
 
 
-def _time_pair(url: str, folder: str, *, stream: bool) -> tuple[float, float]:
-    """Seconds a step, unrecorded and recorded.
+def _time_pair(
+    url: str, block: Callable[[], AbstractContextManager[Any]], *, stream: bool
+) -> tuple[float, float]:
+    """Seconds a step, for a plain agent and for one inside the block.
 
     The two agents take turns, a step each. A shared machine's speed drifts by more than the cost
     being measured, and this way it drifts for both alike.
@@ -104,11 +107,15 @@ def _time_pair(url: str, folder: str, *, stream: bool) -> tuple[float, float]:
         OpenAI(base_url=base_url, api_key=_KEY, http_client=unhooked) as plain_client,
         OpenAI(base_url=base_url, api_key=_KEY) as client,
     ):
-        # Opening and closing the record are part of the cost.
-        recorded_steps = tm.record("standard", dir=folder)(agent_steps)
+
+        def steps_in_block() -> Iterator[None]:
+            # Opening and closing the record are part of the cost.
+            with block():
+                yield from agent_steps(client, tm.tool(read_page), stream=stream)
+
         agents = [
             agent_steps(plain_client, read_page, stream=stream),
-            recorded_steps(client, tm.tool(read_page), stream=stream),
+            steps_in_block(),
         ]
         totals = [0.0, 0.0]
         for turn in range(STEPS + 1):
@@ -119,11 +126,14 @@ def _time_pair(url: str, folder: str, *, stream: bool) -> tuple[float, float]:
     return totals[0] / STEPS, totals[1] / STEPS
 
 
-def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float]:
-    """Prints the figures, and returns the added share of time and the disk ratio."""
+def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float, float]:
+    """Prints the figures. Returns the added share of time, the disk ratio, and a rerun's time as a ratio."""
     with tempfile.TemporaryDirectory() as folder:
         # The first round only warms up.
-        pairs = [_time_pair(url, folder, stream=stream) for _ in range(rounds + 1)][1:]
+        record = partial(tm.record, "standard", dir=folder)
+        pairs = [_time_pair(url, record, stream=stream) for _ in range(rounds + 1)][1:]
+        rerun = partial(tm.rerun, "standard", dir=folder)
+        reruns = [_time_pair(url, rerun, stream=stream) for _ in range(rounds // 3 + 2)][1:]
         session = tm.load("standard", dir=folder)
         assert session.turn_count == len(session.tool_runs) == STEPS and not session.metadata["gaps"]
         last_request = len(json.dumps(session.turn(STEPS).request, separators=(",", ":")))
@@ -139,7 +149,10 @@ def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float]:
     print(f"  last request     {last_request / 1000:.0f} KB")
     print(f"  record's files   {size / 1000:.0f} KB = {size / last_request:.2f}x")
     print(f"  in disk blocks   {blocks / 1000:.0f} KB")
-    return share, size / last_request
+    ratios = [offline / live for live, offline in reruns]
+    ratio = statistics.median(ratios)
+    print(f"  a rerun takes    {ratio:.2f}x the live run ({min(ratios):.2f} to {max(ratios):.2f})")
+    return share, size / last_request, ratio
 
 
 def main() -> int:
@@ -147,11 +160,15 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=15, help="pairs of runs (default: 15)")
     rounds = max(1, parser.parse_args().rounds)
     with instant_server() as url:
-        share, disk_ratio = measure(url, rounds, stream=False)
-        measure(url, rounds, stream=True)
-    met = share <= MAX_ADDED_SHARE and disk_ratio <= MAX_DISK_RATIO
+        share, disk_ratio, rerun_ratio = measure(url, rounds, stream=False)
+        streamed_rerun_ratio = measure(url, rounds, stream=True)[2]
+    met = (
+        share <= MAX_ADDED_SHARE
+        and disk_ratio <= MAX_DISK_RATIO
+        and max(rerun_ratio, streamed_rerun_ratio) < 1
+    )
     verdict = "met" if met else "MISSED"
-    print(f"targets, not streamed: at most {MAX_ADDED_SHARE:.0%} and {MAX_DISK_RATIO}x: {verdict}")
+    print(f"targets ({MAX_ADDED_SHARE:.0%} and {MAX_DISK_RATIO}x not streamed; reruns under 1x): {verdict}")
     return 0 if met else 1
 
 
