@@ -73,6 +73,12 @@ def is_sdk_request(headers: dict[bytes, bytes]) -> bool:
     return b"OpenAI" in agent or b"Anthropic" in agent or b"anthropic-version" in headers
 
 
+def path_and_query(url: str) -> tuple[str, str]:
+    """Also of a recorded URL, whose host `urlsplit` would refuse if it held a mask."""
+    path, _, query = re.sub(r"^\w+://[^/?]*", "", url).partition("?")
+    return path, query
+
+
 def is_telemetry(url: str) -> bool:
     return "/traces/ingest" in url
 

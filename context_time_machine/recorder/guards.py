@@ -15,8 +15,11 @@ was_served = ContextVar("timemachine_was_served", default=False)
 
 
 def address_of(url: object) -> str:
-    parts = urlsplit(str(url))
-    return f"{parts.hostname}:{parts.port or (443 if parts.scheme in ('https', 'wss') else 80)}"
+    try:
+        parts = urlsplit(str(url))
+        return f"{parts.hostname}:{parts.port or (443 if parts.scheme in ('https', 'wss') else 80)}"
+    except ValueError:
+        return str(url)  # Masked in the record, and so equal to no real address.
 
 
 def check_connection(address: str) -> None:

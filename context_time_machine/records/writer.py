@@ -74,7 +74,9 @@ class RecordWriter:
     def pack_target(self, target: Json) -> bytes:
         """`pack`, for where a request goes, which is seldom another object than last time."""
         if target is not self._target[0]:
-            self._target = (target, self.pack(target))
+            # A pattern for account numbers would find one in the signature.
+            packed = self.pack({name: value for name, value in target.items() if name != "signature"})
+            self._target = (target, b'%b,"signature":"%b"}' % (packed[:-1], target["signature"].encode()))
         return self._target[1]
 
     def pack_values(self, content: Json) -> bytes:

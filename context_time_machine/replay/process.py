@@ -26,7 +26,7 @@ from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.block import PlayerSpan
 from context_time_machine.replay.playback.findings import Findings, Kind
-from context_time_machine.replay.playback.ignore import spell_pattern
+from context_time_machine.replay.playback.ignore import shape_of, spell_pattern
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import BasePlayer, Rerunner, Settings
 from context_time_machine.replay.playback.transport import Pick, Route
@@ -195,4 +195,4 @@ class _Gate(BasePlayer):
 
 def _described(block: Json) -> Json:
     """A name may hold the time or an id, and is then known by its shape."""
-    return block | {"shape": re.sub(r"[0-9a-f-]*\d[0-9a-f-]*", "0", str(block.get("name")))}
+    return block | {"shape": shape_of(str(block.get("name")))}

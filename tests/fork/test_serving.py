@@ -310,6 +310,21 @@ def test_the_parents_patterns_mask_the_fork_too(provider, chat):
     assert not any(b"t 1234" in data or b"r 5678" in data for data in files_of(branch).values())
 
 
+def test_a_pattern_for_digits_harms_nothing_that_a_fork_depends_on(provider, chat):
+    def agent():
+        for count in (1, 2, 3):
+            chat([said("system", "Help."), *[said("user", "Account 1234")] * count])
+
+    run, _ = recorded(agent, redact=[r"\d{3,}"])
+    with tm.fork(run.id, step=1, system="New.") as first:
+        agent()
+    with tm.fork(first.id, step=2):
+        agent()
+    assert [sent.json["messages"][0]["content"] for sent in provider.requests[3:]] == ["New."] * 5
+    with pytest.raises(tm.TimeMachineError, match="URL is masked"):
+        tm.fork(run.id, step=1).run_direct()
+
+
 @pytest.mark.parametrize("key", [None, "the-other-servers-key"])
 def test_another_server_never_gets_the_first_ones_key(api, provider, client, counting, monkeypatch, key):
     run, agent = counting(api, client, steps=3)

@@ -11,12 +11,13 @@ from context_time_machine.errors import BadInput
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.anthropic import with_binding_beta
-from context_time_machine.providers.endpoints import model_in_url, with_model_in_url
+from context_time_machine.providers.endpoints import model_in_url, path_and_query, with_model_in_url
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import trusts_target
+from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.forking.destination import (
     NO_KEY,
     Destination,
@@ -48,6 +49,8 @@ def choose_target(
     # None for Bedrock and Vertex, whose requests only their own clients can sign.
     recorded_base = base_url_of(url) if vendor_of(api) == vendor_of(recorded["api"]) else None
     base_url = own.base_url or recorded_base or usual_base_url(api)
+    if MASK.search(base_url):
+        raise BadInput("the step's URL is masked in the record; give it with --base-url")
     if api == "anthropic":
         base_url = base_url.rstrip("/").removesuffix("/v1")
     is_recorded_server = recorded_base is not None and address_of(base_url) == address_of(url)
@@ -63,7 +66,9 @@ def choose_target(
     return Target(
         api,
         base_url,
-        dict(parse_qsl(urlsplit(url).query)) if base_url == recorded_base and api == recorded["api"] else {},
+        dict(parse_qsl(path_and_query(url)[1]))
+        if base_url == recorded_base and api == recorded["api"]
+        else {},
         (headers if api == recorded["api"] and recorded_base else {}) | own.headers,
         _available(variable, base_url),
     )

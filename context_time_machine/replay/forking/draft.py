@@ -97,10 +97,13 @@ class Draft:
 
     def _new_overlay(self) -> Overlay:
         api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)
-        setups: tuple[set[str], set[str]] = (set(), set())
+        own: list[list[int]] = []
+        others: list[list[int]] = []
         for turn in self.session.turns if name is None else ():
             if turn.api == api and self.session.index.named_agent(turn.turn_number) is None:
                 request = self.point.bodies.parsed(self.session.index.record.attempts[turn.turn_number][0])
-                setups[turn.agent_name != self.turn.agent_name].add(setup_of(DIALECTS[api], as_dict(request)))
+                setup = setup_of(DIALECTS[api], as_dict(request))
+                setups = own if turn.agent_name == self.turn.agent_name else others
+                setups += [] if setup in setups else [setup]
         track = Track(marks_of(DIALECTS[api].history(self._request)))
-        return Overlay(os.urandom(4).hex(), api, Identity(name, *map(sorted, setups)), tracks=[track])
+        return Overlay(int.from_bytes(os.urandom(4)), api, Identity(name, own, others), tracks=[track])

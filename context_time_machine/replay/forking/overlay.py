@@ -22,7 +22,7 @@ _TRACKS = 16
 class Overlay:
     """`id` tells it from other agents' overlays, through any number of forks."""
 
-    id: str
+    id: int
     api: str
     identity: Identity
     system: str | None = None

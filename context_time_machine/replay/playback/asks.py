@@ -4,9 +4,15 @@ import re
 from functools import cached_property, lru_cache
 from types import ModuleType
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
-from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
+from context_time_machine.providers.endpoints import (
+    Endpoint,
+    classify,
+    confirm,
+    is_sdk_request,
+    path_and_query,
+)
 from context_time_machine.recorder.capture import RETRY_COUNT, decompressed
 from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.records.jsonio import Json
@@ -57,10 +63,10 @@ class Outgoing:
 @lru_cache(maxsize=256)
 def route_of(url: str) -> tuple[str, Json]:
     """A URL's path and parameters. A rerun needs no server, so it may have been given any base URL."""
-    parts = urlsplit(url)
-    path = _BASE_PATH.sub("", unquote(parts.path).rstrip("/"))
+    path, query = path_and_query(url)
+    path = _BASE_PATH.sub("", unquote(path).rstrip("/"))
     parameters: Json = {}
-    for name, value in parse_qsl(parts.query):
+    for name, value in parse_qsl(query):
         parameters[name] = f"{parameters[name]},{value}" if name in parameters else value
     return path, parameters
 

@@ -2,8 +2,8 @@
 
 import math
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
+from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
@@ -48,7 +48,7 @@ class Cue:
 
     @property
     def path(self) -> str:
-        return urlsplit(self.start["url"]).path
+        return path_and_query(self.start["url"])[0]
 
     def descendants(self) -> list["Cue"]:
         found = self.children.copy()

@@ -10,6 +10,7 @@ from context_time_machine.replay.playback.paths import ANY, ANY_DEPTH, Path, par
 Rules = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
 
 _BLANK = "\0"
+_NUMBER_OR_ID = re.compile(r"[0-9a-f]+(?:-[0-9a-f]+)*")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 # What tends to differ between two runs of the same code. A pattern comes before any that it contains.
@@ -67,6 +68,11 @@ class IgnoreRules:
         for pattern in self.patterns:
             pieces[::2] = [pattern.sub(remove, piece) for piece in pieces[::2]]
         return "".join(pieces), removed
+
+
+def shape_of(text: str) -> str:
+    """A name or a prompt, without any number, time or id in it."""
+    return _NUMBER_OR_ID.sub(lambda match: match[0] if match[0].isalpha() else "0", text)
 
 
 def spell_pattern(pattern: re.Pattern[str]) -> str:

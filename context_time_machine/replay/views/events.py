@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterator
-from urllib.parse import urlsplit
 
 from rich.text import Text
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.tool_runs import show_arguments, show_value
 from context_time_machine.analysis.turn import call_error
+from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.providers.replies import read_response
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.value_decoder import decode_value
@@ -79,7 +79,7 @@ def _summary(session: Session, event: Event, call: Call | None) -> list[Piece]:
 def _request_summary(session: Session, event: Event) -> list[Piece]:
     fields = event.fields
     if "step" not in fields:
-        return [("request ", BOLD), f"{fields['method']} {urlsplit(fields['url']).path}"]
+        return [("request ", BOLD), f"{fields['method']} {path_and_query(fields['url'])[0]}"]
     turn = session.turn(fields["step"])
     facts = [
         turn.model_id or "unknown model",
