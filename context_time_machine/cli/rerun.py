@@ -1,7 +1,4 @@
-"""`timemachine rerun`, and the options that it shares with `fork`."""
-
-from collections.abc import Callable
-from typing import Any, TypeVar
+"""`timemachine rerun`."""
 
 import click
 
@@ -13,32 +10,7 @@ from context_time_machine.cli.common import (
     print_json,
     record_argument,
 )
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_RESTART_OPTIONS = (
-    click.option(
-        "--ignore",
-        metavar="RULE",
-        multiple=True,
-        help="Let text that matches a regular expression differ, or the value at a JSON path such as "
-        "$.metadata.id. Repeatable.",
-    ),
-    click.option(
-        "--setup", metavar="CMD", help="A shell command to run first, to put the agent's files back."
-    ),
-    click.option("--allow-masks", is_flag=True, help="Pass on a mask whose real value is not known."),
-    click.option("--trust", is_flag=True, help="Use the command or URL of a record that somebody else made."),
-    json_option,
-    directory_option,
-    click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
-)
-
-
-def restart_options(function: F) -> F:
-    for option in reversed(_RESTART_OPTIONS):
-        function = option(function)
-    return function
+from context_time_machine.replay.fork_flags import RESTART_FLAGS
 
 
 @click.command()
@@ -51,7 +23,8 @@ def restart_options(function: F) -> F:
     multiple=True,
     help="Allow other HTTP requests to it. Repeatable.",
 )
-@restart_options
+@json_option
+@directory_option
 def rerun(
     reference: str,
     live_tools: bool,
@@ -88,3 +61,6 @@ def rerun(
     if as_json:
         print_json(report.to_dict())
     return 0 if report.matched else MISMATCH
+
+
+rerun.params += RESTART_FLAGS

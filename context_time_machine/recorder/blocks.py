@@ -111,7 +111,8 @@ class Block(ABC, Generic[T]):
 
 
 def _calling_frame(frame: FrameType) -> FrameType:
-    while frame.f_back and frame.f_globals is globals():
+    """The first that is not a method of a block."""
+    while frame.f_back and frame.f_code.co_qualname.startswith(("Block.", "PlayerBlock.")):
         frame = frame.f_back
     return frame
 

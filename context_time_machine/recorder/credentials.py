@@ -9,7 +9,12 @@ from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import target_signature
 from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential, without_scheme
+from context_time_machine.records.secret_shapes import (
+    is_credential_field,
+    is_distinctive,
+    names_a_credential,
+    without_scheme,
+)
 
 # With lower-case names.
 Headers = dict[bytes, bytes]
@@ -112,12 +117,18 @@ class CredentialFilter:
                 # A signed header is new with every request, and useless once sent.
                 if " " not in credential:
                     self._redactor.learn(credential)
-                if name in _KEY_HEADERS and credential in self._variables:
-                    # Two variables may hold one value, and only the SDK's own is sure to go on holding it.
-                    usual = "ANTHROPIC_API_KEY" if b"anthropic-version" in headers else "OPENAI_API_KEY"
-                    is_usual = os.environ.get(usual) == credential
-                    described["key_env"] = usual if is_usual else self._variables[credential]
+                if name in _KEY_HEADERS and (variable := self._variable_of(credential, headers)):
+                    described["key_env"] = variable
         return described | {"signature": self._signature(described)}
+
+    def _variable_of(self, credential: str, headers: Headers) -> str | None:
+        # Two variables may hold one value, and only the SDK's own is sure to go on holding it.
+        usual = "ANTHROPIC_API_KEY" if b"anthropic-version" in headers else "OPENAI_API_KEY"
+        if credential and os.environ.get(usual) == credential:
+            return usual
+        if credential in self._variables or " " in credential or not is_distinctive(credential):
+            return self._variables.get(credential)
+        return next((name for name, value in os.environ.items() if value == credential), None)
 
     def _signature(self, target: Json) -> str:
         # Of the URL as it will be written.

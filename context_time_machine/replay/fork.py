@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 from context_time_machine.analysis.session import load
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.endpoints import is_bedrock
-from context_time_machine.recorder.blocks import Block
 from context_time_machine.recorder.launch import note_exit_code
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.scope import get_scope
@@ -28,12 +27,11 @@ from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
-from context_time_machine.replay.playback.block import PlayerSpan
+from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules, spell_pattern
 from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.playback.refusals import Stopped
-from context_time_machine.replay.restart import Command, Restart, restart
+from context_time_machine.replay.restart import Command, Restart, has_command, restart
 from context_time_machine.replay.views.text import safe
 
 _INTERRUPTED = 130
@@ -94,7 +92,7 @@ def fork(
     return Fork(draft, options)
 
 
-class Fork(Block["Fork"]):
+class Fork(PlayerBlock["Fork"]):
     """`id` and `path` are the new record's, from when it starts. `report` is there once it has ended."""
 
     _decorator = "@fork"
@@ -118,7 +116,7 @@ class Fork(Block["Fork"]):
             intent=options.intent,
             redact=list(map(spell_pattern, compile_patterns(options.redact))),
             edits=[each.to_dict() for each in draft.edits],
-            overlay=draft.overlay(),
+            overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
             max_steps=options.max_steps,
             destination=options.destination,
         )
@@ -127,6 +125,10 @@ class Fork(Block["Fork"]):
             self._cautions.append(
                 "The parent was masked with patterns that this user lacks; --redact gives them."
             )
+
+    @property
+    def has_command(self) -> bool:
+        return has_command(self._record.metadata)
 
     def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> ForkReport:
         """Start the recorded command, or another, as `timemachine fork` does."""
@@ -164,15 +166,6 @@ class Fork(Block["Fork"]):
                 self._keep(findings, cautions)
         return self._conclude(findings, cautions, "it was stopped")
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
-        super().__exit__(kind, error, traceback)
-        return _is_our_stop(error)
-
-    async def __aexit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
-    ) -> Any:
-        return self.__exit__(kind, error, traceback)
-
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
         cautions, findings = self._before_agent_code(), Findings()
         player = Forker(self._record, self._settings, findings, self._plan, {"made_by": "host"})
@@ -190,6 +183,8 @@ class Fork(Block["Fork"]):
             raise BadInput(
                 "AWS signs a request before a fork can edit it; pass --direct with --provider and --model"
             )
+        if self._plan.overlay["has_moved"] and not self._plan.destination.base_url:
+            self._plan = replace(self._plan, destination=self._plan.destination.as_before(request))
         return self._said([*self._cautions, *about_running_again(self._draft.session, self._draft.point)])
 
     def _said(self, cautions: list[str]) -> list[str]:
@@ -211,15 +206,10 @@ class Fork(Block["Fork"]):
         inside = [
             each["message"] for each in findings["mismatches"] if each["kind"] != "outside" or not report
         ]
-        if report is not None and (report.live_steps or not inside):
+        if report is not None and not inside:
             return report
-        headline = f"The fork did not reach step {self._plan.step}, and no model was called"
+        spent = f"what ran for real is in {report.id}" if report else "nothing ran for real"
+        headline = f"The fork did not reach step {self._plan.step} as the record did, and {spent}"
         raise RerunMismatch(
             "\n".join([f"{headline}.", *inside[:3]]) if inside else f"{headline}: {ending} first."
         )
-
-
-def _is_our_stop(error: BaseException | None) -> bool:
-    if isinstance(error, BaseExceptionGroup):
-        return all(map(_is_our_stop, error.exceptions))
-    return isinstance(error, Stopped)

@@ -5,14 +5,13 @@ from contextlib import ExitStack
 from functools import partial
 
 from context_time_machine.errors import RerunMismatch
-from context_time_machine.recorder.blocks import Block
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.reader import Record
 from context_time_machine.records.store import Reference, find
 from context_time_machine.records.value_decoder import short_type
-from context_time_machine.replay.playback.block import PlayerSpan
+from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules
 from context_time_machine.replay.playback.keys import key_variables, placeholder_keys
@@ -38,7 +37,7 @@ def rerun(
     return Rerun(Record(find(record, dir)), Settings.checked(ignore, live_tools, allow_hosts, allow_masks))
 
 
-class Rerun(Block["Rerun"]):
+class Rerun(PlayerBlock["Rerun"]):
     """A block ends in `RerunMismatch` if the agent left the record, even if it caught the refusal."""
 
     _decorator = "@rerun"

@@ -1,5 +1,6 @@
 """Any family's request, read into its portable part."""
 
+import re
 from typing import Any
 
 from context_time_machine.providers.content import flatten
@@ -29,8 +30,9 @@ def read_request(request: Json, api: str) -> Portable:
     portable = Portable(
         as_text(request.get("model")), "\n".join(part.text for part in system.parts) if system else ""
     )
+    ids = _CallIds()
     for entry in dialect.history(request):
-        said = _read_entry(entry, portable)
+        said = ids.renamed(_read_entry(entry, portable))
         if said.content or said.calls or said.answers is not None:
             portable.messages.append(said)
     for definition in (each for name in TOOL_FIELDS for each in dicts(request.get(name))):
@@ -45,6 +47,23 @@ def read_request(request: Json, api: str) -> Portable:
         if name not in _READ and request[name] and (name, request[name]) != ("n", 1):
             portable.lose(f"the parameter {name}")
     return portable
+
+
+class _CallIds:
+    """Anthropic wants ids to be distinct and plain, and OpenAI wants them short."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, str] = {}
+        self._used: set[str] = set()
+
+    def renamed(self, said: Said) -> Said:
+        for call in said.calls:
+            is_fit = re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id) and call.id not in self._used
+            self._latest[call.id] = call.id if is_fit else f"converted_{len(self._used) + 1}"
+            self._used.add(self._latest[call.id])
+        calls = tuple(call._replace(id=self._latest[call.id]) for call in said.calls)
+        answers = None if said.answers is None else self._latest.get(said.answers, said.answers)
+        return said._replace(calls=calls, answers=answers)
 
 
 def _read_entry(entry: Entry, portable: Portable) -> Said:

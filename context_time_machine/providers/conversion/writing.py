@@ -36,11 +36,11 @@ def _chat(portable: Portable) -> Json:
         elif said.media:
             portable.lose("images and documents in tool results")
         if said.answers is not None:
-            message["tool_call_id"] = _call_id(said.answers)
+            message["tool_call_id"] = said.answers
         if said.calls:
             message["content"] = said.text or None
             message["tool_calls"] = [
-                {"id": _call_id(id), "type": "function", "function": {"name": name, "arguments": arguments}}
+                {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
                 for id, name, arguments, _ in said.calls
             ]
         # Results must follow the one message that holds all their calls.
@@ -80,13 +80,11 @@ def _responses(portable: Portable) -> Json:
             list(map(block, said.content)) if said.media and said.role is not Role.ASSISTANT else said.text
         )
         if said.answers is not None:
-            items.append(
-                {"type": "function_call_output", "call_id": _call_id(said.answers), "output": content}
-            )
+            items.append({"type": "function_call_output", "call_id": said.answers, "output": content})
         elif content:
             items.append({"role": said.role.value, "content": content})
         items += [
-            {"type": "function_call", "call_id": _call_id(id), "name": name, "arguments": arguments}
+            {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
             for id, name, arguments, _ in said.calls
         ]
     if portable.stop:
@@ -146,10 +144,10 @@ def _anthropic_blocks(said: Said) -> list[Json]:
 
     blocks = [block(piece) for piece in said.content if not isinstance(piece, str) or piece.strip()]
     if said.answers is not None:
-        result: Json = {"type": "tool_result", "tool_use_id": _call_id(said.answers)}
+        result: Json = {"type": "tool_result", "tool_use_id": said.answers}
         return [result | {"content": blocks if said.media else said.text}]
     return blocks + [
-        {"type": "tool_use", "id": _call_id(id), "name": name, "input": _arguments(arguments)}
+        {"type": "tool_use", "id": id, "name": name, "input": _arguments(arguments)}
         for id, name, arguments, _ in said.calls
     ]
 
@@ -163,11 +161,6 @@ def _arguments(text: str) -> Any:
 
 def _function(tool: Tool) -> Json:
     return {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-
-
-def _call_id(id: str) -> str:
-    """Anthropic allows few characters in an id, and OpenAI no more than 40 of them."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", id)[-40:] or "call"
 
 
 WRITERS: dict[str, Callable[[Portable], Json]] = {

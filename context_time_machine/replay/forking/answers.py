@@ -97,7 +97,7 @@ class Answers:
 
     @cached_property
     def _recorded(self) -> dict[_Key, deque[tuple[Entry | str, Dialect | None]]]:
-        """For each call, its results from the fork point on in order, or else the latest from before it."""
+        """For each call, this agent's results from the fork point on, in order, or else any other."""
         later: defaultdict[_Key, deque[tuple[Entry | str, Dialect | None]]] = defaultdict(deque)
         earlier: dict[_Key, deque[tuple[Entry | str, Dialect | None]]] = {}
         for run in self._session.tool_runs:
@@ -106,11 +106,12 @@ class Answers:
                     earlier[_key(run.name, json.dumps(run.arguments))] = deque(
                         [(_as_result(run.result), None)]
                     )
+        agent = self._session.turn(self._point.step).agent_name
         # What the model was told comes before what the function returned, which the agent may have reworded.
         for step, call, result, dialect in self._results_in_messages():
-            if step > self._point.step:
+            if step > self._point.step and self._session.turn(step).agent_name == agent:
                 later[_key(call.name, call.arguments)].append((result, dialect))
-            else:
+            elif step <= self._point.step or _key(call.name, call.arguments) not in earlier:
                 earlier[_key(call.name, call.arguments)] = deque([(result, dialect)])
         return earlier | later
 

@@ -23,12 +23,16 @@ from context_time_machine.replay.forking.connection import Connection, choose_ta
 from context_time_machine.replay.forking.destination import base_url_of, is_official, vendor_of
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.forking.validity import faults
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.paths import parse_path
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.replay.restart import Confirm
 
 PROVIDERS = ("openai", "chat", "responses", "anthropic")
+
+_CHOICES = ("tool_choice", "function_call")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +57,8 @@ class DirectFork:
         self._vault = Vault(recall_patterns(draft.session.index.record.metadata) or ())
         recorded, model = draft.point.cue.start, draft.editor.overlay.model
         self._api = _api_for(how.provider, recorded, model)
-        self._request, lost = convert(self._standalone(draft.editor.request()), recorded["api"], self._api)
-        self.notes = [f"The {self._api} API has no place for: {'; '.join(lost)}."] if lost else []
+        self.notes: list[str] = []
+        self._request = self._converted(self._standalone(draft.editor.request()))
         changes_vendor = vendor_of(self._api) != vendor_of(recorded["api"])
         if changes_vendor and model is None and plan.destination.base_url is None:
             raise BadInput(f"{draft.turn.model_id} is not a model of that provider; name one with --model")
@@ -118,7 +122,37 @@ class DirectFork:
                     return
                 said.append(result)
             request = request | {dialect.family.history_field: dialect.items(request) + dialect.wire(said)}
+            if not self._always_chooses_alike():
+                request = without(request, *_CHOICES)
         branch.note_limit()
+
+    def _always_chooses_alike(self) -> bool:
+        """Agents often force a tool at one step only. Forced at every step, the fork would never end."""
+        turn = self._draft.turn
+        later = self._draft.session.turns[self._draft.session.turns.index(turn) + 1 :]
+        following = next((each for each in later if each.agent_name == turn.agent_name), None)
+        choices = [[each.parameters.get(name) for name in _CHOICES] for each in (turn, following or turn)]
+        is_set = any(path.startswith(_CHOICES) for path, _ in self._draft.editor.overlay.settings)
+        return following is not None and choices[0] == choices[1] and not is_set
+
+    def _converted(self, request: Json) -> Json:
+        source = self._draft.point.cue.start["api"]
+        if source == self._api:
+            return request
+        converted, lost = convert(request, source, self._api)
+        # A parameter that the user sets while switching is meant for the new provider.
+        for path, _ in self._draft.editor.overlay.settings:
+            name = str(parse_path(path)[0])
+            if name in request and f"the parameter {name}" in lost:
+                converted[name] = request[name]
+                lost.remove(f"the parameter {name}")
+        if found := faults(DIALECTS[self._api], converted, {}):
+            raise BadInput(
+                f"for the {self._api} API, the request {found[0]}; edit it, or choose another step"
+            )
+        if lost:
+            self.notes.append(f"Not carried over to the {self._api} API: {'; '.join(lost)}.")
+        return converted
 
     def _standalone(self, request: Json) -> Json:
         """Without what ties it to a cloud's URL, or to the agent's polling."""

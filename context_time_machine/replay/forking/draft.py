@@ -13,7 +13,7 @@ from context_time_machine.replay.forking.cautions import about_edits
 from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.following import marks_of
-from context_time_machine.replay.forking.identity import Identity, setup_of
+from context_time_machine.replay.forking.identity import Identity, Setup, setup_of
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.positions import Positions
@@ -97,8 +97,8 @@ class Draft:
 
     def _new_overlay(self) -> Overlay:
         api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)
-        own: list[list[int]] = []
-        others: list[list[int]] = []
+        own: list[Setup] = []
+        others: list[Setup] = []
         for turn in self.session.turns if name is None else ():
             if turn.api == api and self.session.index.named_agent(turn.turn_number) is None:
                 request = self.point.bodies.parsed(self.session.index.record.attempts[turn.turn_number][0])

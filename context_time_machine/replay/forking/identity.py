@@ -1,22 +1,33 @@
 """Tell, as it is made, whether a request comes from the agent that a fork edits."""
 
+import re
 import zlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from context_time_machine.providers.editing.dialect import Dialect
 from context_time_machine.providers.family import TOOL_FIELDS, tool_name
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.records.jsonio import Json
-from context_time_machine.replay.forking.following import Mark, overlap
+from context_time_machine.replay.forking.following import Mark, continues, overlap
 from context_time_machine.replay.playback.ignore import shape_of
 
 
-def setup_of(dialect: Dialect, request: Json) -> list[int]:
-    """Checksums of the system prompt and of the tools' names: numbers, which no pattern masks in a record."""
+class Setup(NamedTuple):
+    """Checksums, 0 for nothing. Being numbers, they are never masked in a record."""
+
+    prompt: int
+    # The prompt's first sentence, which stays when a summary or retrieved text is put after it.
+    opening: int
+    tools: int
+
+
+def setup_of(dialect: Dialect, request: Json) -> Setup:
     system = dialect.system(request)
     prompt = shape_of("".join(part.text for part in system.parts) if system else "")
     tools = sorted(tool_name(tool) for name in TOOL_FIELDS for tool in as_list(request.get(name)))
-    return [zlib.crc32(text.encode(errors="replace")) for text in (prompt, " ".join(tools))]
+    texts = (prompt, re.split(r"[.:!?\n]", prompt.strip(), maxsplit=1)[0], " ".join(tools))
+    return Setup(*(zlib.crc32(text.encode(errors="replace")) for text in texts))
 
 
 @dataclass
@@ -24,24 +35,32 @@ class Identity:
     """The agent's name, or else the set-ups that it and the other agents had in the parent."""
 
     name: str | None
-    own: list[list[int]]
-    others: list[list[int]]
+    own: list[Setup]
+    others: list[Setup]
 
     def recognises(
-        self, name: str | None, setup: list[int], marks: list[Mark], earlier: list[list[Mark]]
+        self, name: str | None, setup: Setup, marks: list[Mark], earlier: list[list[Mark]]
     ) -> bool:
         """`earlier` are the histories that the agent is known to have sent."""
         if name is not None or self.name is not None:
             return name == self.name
-        continues = any(history and history[-1] in marks for history in earlier)
-        if setup in self.own:
-            return setup not in self.others or continues
+        if setup in self.own and setup not in self.others:
+            return True
+        goes_on = any(continues(history, marks) for history in earlier)
+        is_alike = any(each[1:] == setup[1:] for each in self.own)
         if setup in self.others:
-            return False
-        # New to the parent: the agent has changed one half of its set-up, or this is a side call.
-        if not any(prompt == setup[0] or tools == setup[1] for prompt, tools in self.own):
-            return False
-        is_same_agent = continues or any(overlap(history, marks) >= 1 / 3 for history in earlier)
-        if is_same_agent:
-            self.own = [*self.own, setup]
-        return is_same_agent
+            return is_alike and goes_on
+        # New to the parent: the agent has changed a part of its set-up, or this is a side call.
+        is_related = is_alike or any(
+            each.prompt == setup.prompt or each.tools == setup.tools != 0 for each in self.own
+        )
+        if is_related and (goes_on or any(overlap(history, marks) >= 1 / 3 for history in earlier)):
+            return True
+        return is_alike and not any(each[1:] == setup[1:] for each in self.others)
+
+    def to_dict(self) -> Json:
+        return {"name": self.name, "own": list(map(list, self.own)), "others": list(map(list, self.others))}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "Identity":
+        return cls(data["name"], *([Setup(*each) for each in data[name]] for name in ("own", "others")))

@@ -1,6 +1,6 @@
 """The edits that hold for one agent. Its own history lacks them, so they are made again in each request."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from context_time_machine.errors import BadInput
@@ -13,7 +13,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.following import marks_of, overlap
 from context_time_machine.replay.forking.identity import Identity, setup_of
 from context_time_machine.replay.forking.track import Track
-from context_time_machine.replay.playback.paths import Path, parse_path, spell_path
+from context_time_machine.replay.playback.paths import Path, parse_path, with_value
 
 _TRACKS = 16
 
@@ -30,6 +30,8 @@ class Overlay:
     settings: list[tuple[str, Any]] = field(default_factory=list)
     # Whether any edit has touched what signed thinking is bound to.
     rewrites_prompt: bool = False
+    # Whether the agent's requests go to another server than its own.
+    has_moved: bool = False
     # The latest histories, newest last. An agent may hold several conversations, or go back in one.
     tracks: list[Track] = field(default_factory=list)
 
@@ -37,19 +39,33 @@ class Overlay:
     def dialect(self) -> Dialect:
         return DIALECTS[self.api]
 
-    def is_for(self, agent: str | None, request: Json) -> bool:
+    def is_for(self, agent: str | None, request: Json, *, by_history: bool = False) -> bool:
+        """`by_history` is for a request that has no set-up of its own to go by."""
         marks, earlier = marks_of(self.dialect.history(request)), [track.marks for track in self.tracks]
+        if by_history and agent is None and self.identity.name is None:
+            return any(overlap(history, marks) >= 1 / 3 for history in earlier)
         return self.identity.recognises(agent, setup_of(self.dialect, request), marks, earlier)
 
-    def apply(self, request: Json) -> tuple[Json, Json]:
-        """The edited request, and the edits as they stand for it."""
+    def apply(self, request: Json) -> tuple[Json, Json, list[str]]:
+        """The edited request, the edits as they stand for it, and which of them have ceased to hold."""
         history = self.dialect.history(request)
-        marks = marks_of(history)
-        nearest = max(reversed(self.tracks), key=lambda track: overlap(track.marks, marks))
-        track = nearest.followed_to(marks)
+        nearest, track = self._followed(history)
         # The first is kept for good, since the request that it describes may be yet to come.
         self.tracks = [self.tracks[0], *self.tracks[1:][-_TRACKS:], track]
-        return self.render(request, history, track), self.to_dict(track)
+        fitting = [(path, value) for path, value in self.settings if _fits(request, parse_path(path), value)]
+        notes = [
+            f"{path} was not set, since the request has no place for it"
+            for path, value in self.settings
+            if (path, value) not in fitting
+        ]
+        if len(track.changes) < len(nearest.changes):
+            notes.append("an edited or dropped message had left the agent's history, and its edit with it")
+        return replace(self, settings=fitting).render(request, history, track), self.to_dict(track), notes
+
+    def apply_to_messages(self, request: Json) -> Json:
+        """For a request to compact the history, whose summary should be of the edited one."""
+        history = self.dialect.history(request)
+        return replace(self, system=None, settings=[]).render(request, history, self._followed(history)[1])
 
     def render(self, request: Json, history: list[Entry], track: Track) -> Json:
         dialect = self.dialect
@@ -63,7 +79,7 @@ class Overlay:
         if self.model is not None and "model" in request:
             request = request | {"model": self.model}
         for path, value in self.settings:
-            request = _with_value(request, parse_path(path), value, ())
+            request = with_value(request, parse_path(path), value)
         if self.rewrites_prompt and isinstance(dialect, AnthropicDialect):
             request = dialect.unbound(request)
         return request
@@ -74,34 +90,35 @@ class Overlay:
 
     def to_dict(self, track: Track) -> Json:
         fields = {name: value for name, value in vars(self).items() if name != "tracks"}
-        return fields | {"identity": vars(self.identity), "track": track.to_dict()}
+        return fields | {"identity": self.identity.to_dict(), "track": track.to_dict()}
 
     @classmethod
     def from_dict(cls, data: Json, request: Json) -> "Overlay":
         """`request` is the one whose positions the edits count."""
         marks = marks_of(DIALECTS[data["api"]].history(request))
-        fields = {name: data[name] for name in ("id", "api", "system", "model", "rewrites_prompt")}
+        fields = {
+            name: data[name] for name in ("id", "api", "system", "model", "rewrites_prompt", "has_moved")
+        }
         return cls(
             **fields,
-            identity=Identity(**data["identity"]),
+            identity=Identity.from_dict(data["identity"]),
             settings=[(path, value) for path, value in data["settings"]],
             tracks=[Track.from_dict(data["track"], marks)],
         )
 
+    def _followed(self, history: list[Entry]) -> tuple[Track, Track]:
+        """The known history that is most like this one, and its edits in their new positions."""
+        marks = marks_of(history)
+        nearest = max(reversed(self.tracks), key=lambda track: overlap(track.marks, marks))
+        return nearest, nearest.followed_to(marks)
 
-def _with_value(holder: Any, path: Path, value: Any, above: Path) -> Any:
-    """A copy with `value` at `path`. None removes what is there."""
-    if not path:
-        return value
-    step, is_removal = path[0], value is None and len(path) == 1
-    if isinstance(holder, list) and isinstance(step, int) and -len(holder) <= step < len(holder):
-        index = step % len(holder)
-        new = [] if is_removal else [_with_value(holder[index], path[1:], value, (*above, step))]
-        return [*holder[:index], *new, *holder[index + 1 :]]
-    if isinstance(holder, dict) or (holder is None and isinstance(step, str)):
-        fields = dict(holder or {})
-        fields[str(step)] = _with_value(fields.get(str(step)), path[1:], value, (*above, step))
-        return {name: each for name, each in fields.items() if not (is_removal and name == str(step))}
-    raise BadInput(
-        f"cannot set {spell_path((*above, *path))}: the request has no {spell_path((*above, step))}"
-    )
+
+def _fits(request: Json, path: Path, value: Any) -> bool:
+    """An agent's last request often has no tools, and must then have no settings for them."""
+    if path[0] in ("tool_choice", "parallel_tool_calls") and value is not None:
+        return bool(request.get("tools"))
+    try:
+        with_value(request, path, value)
+    except BadInput:
+        return False
+    return True

@@ -4,12 +4,10 @@ import os
 import re
 import threading
 from collections.abc import Callable
-from itertools import count
 from typing import Any, TypeVar
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
-from context_time_machine.recorder.exchange import Forked
 from context_time_machine.recorder.guards import was_served
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
@@ -19,9 +17,11 @@ from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.forking.branch import BranchRecord
+from context_time_machine.replay.forking.frontier import Frontier
 from context_time_machine.replay.forking.live import LiveRequests
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.forking.stored_objects import local_answer
 from context_time_machine.replay.playback.asks import Outgoing, comparable_arguments
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.findings import Findings
@@ -41,14 +41,10 @@ class Forker(Rerunner):
         super().__init__(record, settings, findings)
         self._plan = plan
         self._point = ForkPoint(self.script.bodies, self.script.cues, plan.step)
-        self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks)
+        self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
         self.stage.order.finished(*(cue for cue in self.script.cues if cue not in self._point.served))
         self._lock = threading.RLock()
-        # Once anything live has answered, the agent may rightly ask what the parent never did.
-        self._has_diverged = False
-        self._live_steps = 0
-        self._own_step_is_taken = False
-        self._later_steps = count(plan.step + 1)
+        self._frontier = Frontier(self._point)
         self._latest_step: BoundedDict[int, int] = BoundedDict(4096)
         self.on_spending: Callable[[], None] = lambda: None
         self._branch = BranchRecord(
@@ -77,14 +73,14 @@ class Forker(Rerunner):
     def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         route = super().route(outgoing, pick, scope)
         if outgoing.endpoint is None and self.vault.has_handed_on_masks and not self.closed:
-            return route._replace(request=self._or_refuse(lambda: self._live.check_masks(outgoing)))
+            return route._replace(request=self._or_refuse(lambda: self._live.unmasked(outgoing)))
         return route
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         """A fork runs unrecorded tools for real, and has warned of that."""
 
     def cannot_intercept(self, problem_text: str) -> None:
-        if not self._has_diverged:
+        if not self._frontier.is_own_step_taken:
             super().cannot_intercept(problem_text)
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
@@ -92,10 +88,10 @@ class Forker(Rerunner):
             transport = RecordingTransport(
                 pick(outgoing.request.url), outgoing.library, self._recorded(scope)
             )
-            return Route(transport, self._or_refuse(lambda: self._live.check_masks(outgoing)))
+            return Route(transport, self._or_refuse(lambda: self._live.unmasked(outgoing)))
         self._require_open(outgoing.label)
         with self._lock:
-            cue = self.script.claim_request(outgoing, scope) if self._expects_more() else None
+            cue = self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
             if cue is not None:
                 self._or_refuse(lambda: self._live.saw(cue, outgoing))
                 if cue in self._point.served:
@@ -110,7 +106,7 @@ class Forker(Rerunner):
         self._require_open(f"The tool {call.name}")
         with self._lock:
             cue = arguments = None
-            if self._expects_more():
+            if self._frontier.expects_more:
                 arguments = comparable_arguments(call.arguments)
                 cue = self.script.claim_tool(call.name, arguments, scope)
             if cue is not None and cue in self._point.served:
@@ -126,70 +122,43 @@ class Forker(Rerunner):
         if self.findings["stopped"]:
             raise Stopped
 
-    def _expects_more(self) -> bool:
-        return not self._own_step_is_taken or not self._is_all_served()
-
-    def _is_all_served(self) -> bool:
-        return all(cue.is_claimed for cue in self._point.served)
-
     def _is_in_a_served_tool(self, scope: Scope) -> bool:
         return any(cue.number == scope.parent for cue in self._point.served)
 
     def _may_go_live(self, cue: Cue | None) -> bool:
-        if self.findings["mismatches"] and not self._has_diverged:
-            return False
-        if self._has_diverged or self._is_all_served():
-            return True
-        # Another thread or task may get ahead of those that are still being served.
-        waiting = {each.lane for each in self._point.served if not each.is_claimed}
-        return cue is not None and (cue.start_at <= self._point.cue.start_at or cue.lane not in waiting)
+        has_left_the_record = any(
+            each["kind"] in ("request", "tool", "value") for each in self.findings["mismatches"]
+        )
+        return not has_left_the_record and self._frontier.lets_through(cue)
 
     def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: Cue | None) -> Route:
-        generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
         is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
         step = None
-        if generates:
+        if outgoing.endpoint and outgoing.endpoint.generates:
             step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
-        local_answer = self._live.local_answer(outgoing)
-        request, original, edits, on_reply = self._live.rewrite(outgoing, scope.agent, step)
+        request, forked = self._live.rewrite(outgoing, scope.agent, step)
         if step is not None and not is_attempt:
-            self._latest_step.put(caller(), step)
-            self._live_steps += 1
+            self._frontier.count(self._latest_step.put(caller(), step))
         self._begin_spending()
         self._branch.prefix.copy_up_to()
-        self._has_diverged = True
+        self._frontier.cross()
         was_served.set(False)
         library, transport = outgoing.library, pick(request.url)
-        if local_answer is not None:
-            transport = library.MockTransport(lambda _: library.Response(200, json=local_answer))
-        forked = Forked(
-            (lambda: step or 0) if generates else None,
-            original,
-            edits,
-            on_reply or self._live.watch_creation(outgoing),
-        )
+        if (answer := None if step else local_answer(outgoing, self._point)) is not None:
+            transport = library.MockTransport(lambda _: library.Response(200, json=answer))
         return Route(RecordingTransport(transport, library, self._recorded(scope), forked), request)
 
     def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
-        """A step keeps its parent's number up to the fork's own, whichever order they come in now."""
-        if self._live_steps >= self._plan.max_steps:
+        if self._frontier.live_steps >= self._plan.max_steps:
             self._branch.note_limit()
             raise Stopped
-        own = self._plan.step
-        if cue is not None and cue.step and cue.step < own:
-            return cue.step
-        is_own = cue is not None and cue.step == own
-        is_in_its_place = cue is None or cue.lane == self._point.cue.lane
-        is_changed_own = not is_own and is_in_its_place and self._is_all_served() and not self._live_steps
-        if self._own_step_is_taken or not (is_own or is_changed_own):
-            return next(self._later_steps)
-        self._own_step_is_taken = True
-        if is_changed_own:
+        step = self._frontier.number(cue)
+        if step == self._plan.step and cue is not self._point.cue:
             self._live.saw(self._point.cue, outgoing)
             self.findings.add(
-                "notes", f"The agent's own request at step {own} is not what it was in the parent."
+                "notes", f"The agent's own request at step {step} is not what it was in the parent."
             )
-        return own
+        return step
 
     def _run(self, call: ToolCall, scope: Scope, cue: Cue | None) -> Span:
         prepare = self._unmasking(call)
@@ -198,7 +167,7 @@ class Forker(Rerunner):
         self._branch.prefix.copy_up_to(*([cue.start_at] if cue and was_under_way else []))
         scope = self._recorded(scope)
         number = cue.number if cue and was_under_way else None
-        return _ForkedRun(call, scope, number, prepare, self._note_divergence)
+        return _ForkedRun(call, scope, number, prepare, self._frontier.cross)
 
     def _recorded(self, scope: Scope) -> Scope:
         return scope._replace(recording=self._branch.recording, player=self)
@@ -212,9 +181,6 @@ class Forker(Rerunner):
     def _is_live_child(self) -> bool:
         """A process that the live part started. It gets a record of its own, as in any recording."""
         return os.getpid() != self._pid and self._branch.has_spent
-
-    def _note_divergence(self) -> None:
-        self._has_diverged = True
 
     def _or_refuse(self, action: Callable[[], T]) -> T:
         try:

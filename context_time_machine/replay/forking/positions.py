@@ -13,11 +13,11 @@ class Positions:
         self._step = turn.turn_number
         self.messages = turn.messages
         self.first = int(has_system)
-        shown = [Mark(key_of(message.utterance), ()) for message in self.messages[self.first :]]
+        shown = [Mark(key_of(message.utterance)) for message in self.messages[self.first :]]
         if len(shown) == len(entries):
             self._indexes = dict(enumerate(range(len(entries))))
         else:
-            self._indexes = follow(shown, [Mark(entry.key, ()) for entry in entries])
+            self._indexes = follow(shown, [Mark(entry.key) for entry in entries])
 
     def index(self, position: int) -> int | None:
         """The index among the entries, or None for the system prompt."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
-from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.providers.replies import read_response
+from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.records.value_decoder import describe_exception
@@ -50,12 +51,6 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
     ]
     own = next((turn for turn in live if turn.turn_number == step), None)
     replies = _replies(parent, parent.turn(step), fork, own)
-    tokens = {True: 0, False: 0}
-    for event in record.events:
-        usage = event.fields.get("usage", {})
-        tokens[bool(event.fields.get("served"))] += usage.get("input_tokens", 0) + usage.get(
-            "output_tokens", 0
-        )
     notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
     notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
     if own is None:
@@ -74,14 +69,29 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
         notes=list(dict.fromkeys(notes)),
         served_steps=fork.turn_count - len(live),
         live_steps=len(live),
-        tokens_spent=tokens[False],
-        tokens_saved=tokens[True],
+        tokens_spent=_tokens(record, served=False),
+        tokens_saved=_tokens(record, served=True),
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
         first_changed_step=next(
             (each["step"] or each["parent_step"] for each in replies if each["changed"]), None
         ),
     )
+
+
+def _tokens(record: Record, *, served: bool) -> int:
+    total = 0
+    for call in record.calls.values():
+        if call.end and call.end.type == "response" and bool(call.start.fields.get("served")) == served:
+            # The recorder reads the usage of steps alone. Embeddings and compactions have one too.
+            is_other = "api" not in call.start.fields and "body" in call.end.fields
+            usage = as_dict(
+                as_dict(read_response(record, call) if is_other else call.end.fields).get("usage")
+            )
+            total += sum(
+                as_count(usage.get(name)) for name in ("input_tokens", "prompt_tokens", "output_tokens")
+            )
+    return total
 
 
 def _error_of(record: Record) -> str | None:
@@ -98,6 +108,16 @@ def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> lis
     if uncounted := [turn for turn in live if turn.usage is None and turn.status == "complete"]:
         notes.append(
             f"The tokens of {plural(len(uncounted), 'live step')} were not reported, and are not counted."
+        )
+    starts = (record.attempts[turn.turn_number][0].start.fields for turn in live)
+    plain = [
+        start["step"]
+        for start in starts
+        if not {"edits", "agent"} & start.keys() and start["step"] > (record.metadata.fork_step or 0)
+    ]
+    if plain and record.metadata.edits and record.metadata.made_by != "direct":
+        notes.append(
+            f"Taken for another agent's, and so not edited: {step_ranges(plain)}. `tm.agent` names agents."
         )
     asked = {*findings["used"], *findings["skipped"]}
     served = {

@@ -60,6 +60,10 @@ class ServerMemory:
     def extend_conversation(self, id: str, items: list[Any]) -> None:
         _extend(self._memory, id, items)
 
+    def remove_item(self, id: str, item_id: str) -> None:
+        if held := self.conversation(id):
+            self._memory.conversations[id] = [item for item in held if as_dict(item).get("id") != item_id]
+
     @cached_property
     def _memory(self) -> _Memory:
         memory, record = _Memory(), self._bodies.record

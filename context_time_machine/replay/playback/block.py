@@ -1,11 +1,34 @@
 """The stretch of the agent's code that a player answers."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
-from context_time_machine.recorder.blocks import is_clean_exit
+from context_time_machine.recorder.blocks import Block, is_clean_exit
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.replay.playback.player import Rerunner
+from context_time_machine.replay.playback.refusals import Stopped
+
+T = TypeVar("T")
+
+
+class PlayerBlock(Block[T]):
+    """Stopping the agent ends the block, and not the program around it."""
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
+        super().__exit__(kind, error, traceback)
+        return _is_our_stop(error)
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
+    ) -> Any:
+        return self.__exit__(kind, error, traceback)
+
+
+def _is_our_stop(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(_is_our_stop, error.exceptions))
+    return isinstance(error, Stopped)
 
 
 class PlayerSpan(Span):

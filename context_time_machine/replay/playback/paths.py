@@ -2,6 +2,7 @@
 
 import json
 import re
+from typing import Any
 
 from context_time_machine.errors import BadInput
 
@@ -30,3 +31,21 @@ def spell_path(path: Path) -> str:
         return f".{step}" if isinstance(step, str) and step.isidentifier() else f"[{json.dumps(step)}]"
 
     return "$" + "".join(map(spell, path))
+
+
+def with_value(holder: Any, path: Path, value: Any, above: Path = ()) -> Any:
+    """A copy with `value` at `path`. None removes what is there."""
+    if not path:
+        return value
+    step, is_removal = path[0], value is None and len(path) == 1
+    if isinstance(holder, list) and isinstance(step, int) and -len(holder) <= step < len(holder):
+        index = step % len(holder)
+        new = [] if is_removal else [with_value(holder[index], path[1:], value, (*above, step))]
+        return [*holder[:index], *new, *holder[index + 1 :]]
+    if isinstance(holder, dict) or (holder is None and isinstance(step, str)):
+        fields = dict(holder or {})
+        fields[str(step)] = with_value(fields.get(str(step)), path[1:], value, (*above, step))
+        return {name: each for name, each in fields.items() if not (is_removal and name == str(step))}
+    raise BadInput(
+        f"cannot set {spell_path((*above, *path))}: the request has no {spell_path((*above, step))}"
+    )

@@ -35,7 +35,7 @@ from context_time_machine.replay.playback.masks import MaskMatcher
 from context_time_machine.replay.playback.mismatch import excerpts, mismatch, problem
 from context_time_machine.replay.playback.order import Order
 from context_time_machine.replay.playback.paths import spell_path
-from context_time_machine.replay.playback.refusals import Refusals, refusal
+from context_time_machine.replay.playback.refusals import Refusals, Stopped, refusal
 from context_time_machine.replay.playback.responses import ServedTransport
 from context_time_machine.replay.playback.script import Script
 from context_time_machine.replay.playback.tool_runs import FrozenRun, LiveRun
@@ -161,7 +161,7 @@ class Rerunner(BasePlayer):
         self._require_open(outgoing.label)
         cue = self.script.claim_request(outgoing, scope)
         if cue is None:
-            raise self._refuse_request(outgoing)
+            raise Stopped if self._is_where_it_was_stopped() else self._refuse_request(outgoing)
         return self._serve_request(cue, outgoing)
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
@@ -172,13 +172,18 @@ class Rerunner(BasePlayer):
         # Code outside the block was not recorded, and a tool that runs for real may use any other.
         if scope.player is not self or (scope.parent and (call.is_always_live or self.settings.live_tools)):
             return None
-        raise self._refuse_tool(call, arguments)
+        raise Stopped if self._is_where_it_was_stopped() else self._refuse_tool(call, arguments)
 
     def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
         return self.script.claim_request(outgoing, scope) is not None
 
     def recognises_tool(self, call: ToolCall, scope: Scope) -> bool:
         return self.script.claim_tool(call.name, comparable_arguments(call.arguments), scope) is not None
+
+    def _is_where_it_was_stopped(self) -> bool:
+        """A fork that reached its limit did not end by itself, and neither will its rerun."""
+        was_stopped = any(event.fields.get("kind") == "stopped" for event in self.record.events)
+        return was_stopped and all(cue.is_claimed for cue in self.script.cues if cue.step)
 
     def _require_open(self, label: str) -> None:
         if self.closed:

@@ -12,13 +12,10 @@ from rich.text import Text
 from context_time_machine.analysis.session import load
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.cursor import Cursor
-from context_time_machine.replay.fork import Fork, ForkOptions
-from context_time_machine.replay.forking.destination import Destination
-from context_time_machine.replay.forking.direct import Direct
+from context_time_machine.replay.fork_flags import FORK_FLAGS, prepare, start
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit, describe, parse_setting, restoration
-from context_time_machine.replay.questions import confirmer, is_attended, tool_asker
-from context_time_machine.replay.restart import Restart, has_command
+from context_time_machine.replay.questions import is_attended
 from context_time_machine.replay.shell.registry import Registry, State, UsageError, numbers, quoted_text
 from context_time_machine.replay.views.fork import draft_view, fork_view
 from context_time_machine.replay.views.text import CHANGED, DIM, block, line
@@ -27,18 +24,7 @@ from context_time_machine.replay.wording import plural
 FORK = Registry("(fork) ")
 
 _ROLES = ("user", "assistant", "system")
-_CONTINUE = click.Command(
-    "continue",
-    add_help_option=False,
-    params=[
-        *(click.Option([f"--{name}"], is_flag=True) for name in ("direct", "allow-masks", "trust")),
-        *(click.Option([f"--{name}"]) for name in ("tools", "provider", "setup", "name")),
-        *(click.Option([f"--{name}"]) for name in ("base-url", "api-key-env")),
-        click.Option(["--max-steps"], type=int, default=ForkOptions.max_steps),
-        click.Option(["--ignore"], multiple=True),
-        click.Argument(["command"], nargs=-1),
-    ],
-)
+_CONTINUE = click.Command("continue", add_help_option=False, params=FORK_FLAGS)
 
 
 def begin_fork(state: State, step: int) -> list[Text]:
@@ -129,26 +115,11 @@ def _undo(state: State, arguments: str) -> Iterable[Text]:
 @FORK.command("continue [FLAGS]", words=tuple(each.opts[0] for each in _CONTINUE.params[:-1]))
 def _continue(state: State, arguments: str) -> Iterator[Text]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
-    given = _flags(arguments)
-    draft, confirm = _draft(state), confirmer(given["trust"])
-    chosen = {name: given[name] for name in ("name", "max_steps", "ignore", "allow_masks")}
-    destination = Destination(given["base_url"], given["api_key_env"])
-    fork = Fork(draft, ForkOptions(**chosen, destination=destination, directory=state.directory))
-    has_code = given["command"] or has_command(draft.session.index.record.metadata)
+    given, draft = _flags(arguments), _draft(state)
+    fork = prepare(draft, given, state.directory)
     try:
-        if given["direct"] or given["tools"] or given["provider"] or not has_code:
-            fork.go_direct(
-                Direct(provider=given["provider"], tools=given["tools"], ask=tool_asker(), confirm=confirm)
-            )
-        else:
-            # Piped input holds the shell's next commands.
-            how = Restart(
-                command=given["command"],
-                setup=given["setup"],
-                confirm=confirm,
-                without_stdin=not is_attended(),
-            )
-            fork.restart(how)
+        # Piped input holds the shell's next commands.
+        start(fork, given, without_stdin=not is_attended())
     except KeyboardInterrupt:
         if fork.report is None:
             raise
