@@ -9,13 +9,13 @@ import os
 import re
 import zlib
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from context_time_machine.errors import RerunMismatch
+from context_time_machine.errors import RerunMismatch, TimeMachineError
 
 if TYPE_CHECKING:
     from context_time_machine.replay.marked_tests import RecordedTest, RerunTest
@@ -28,7 +28,7 @@ _OPTIONS = ("ignore", "live_tools", "allow_hosts", "redact")
 _Hook = Generator[None, Any, Any]
 
 _TEST: pytest.StashKey[RecordedTest | RerunTest] = pytest.StashKey()
-_ERROR: pytest.StashKey[BaseException] = pytest.StashKey()
+_ERROR: pytest.StashKey[BaseException | None] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -44,15 +44,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 # Wrappers are in pluggy's older style, which every pytest since 7 can load.
 @pytest.hookimpl(hookwrapper=True)
-def pytest_make_collect_report(collector: pytest.Collector) -> _Hook:
-    """A module may make its client as it is imported, and that needs a key."""
-    is_rerun = isinstance(collector, pytest.Module) and not collector.config.getoption(_FLAG)
-    if is_rerun and _records_of(collector.path).is_dir():
-        from context_time_machine.replay.playback.keys import USUAL_VARIABLES, placeholder_keys
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> _Hook:
+    with _keys_for_imports(_FLAG not in args and _holds_records(early_config.rootpath)):
+        yield
 
-        with placeholder_keys(USUAL_VARIABLES):
-            yield
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> _Hook:
+    if isinstance(collector, pytest.Module):
+        is_marked = collector.path.is_file() and f"mark.{_MARKER}".encode() in collector.path.read_bytes()
+        is_marked = is_marked or _records_of(collector.path).is_dir()
     else:
+        is_marked = (collector.path / "conftest.py").is_file() and _holds_records(collector.path)
+    with _keys_for_imports(is_marked and not collector.config.getoption(_FLAG)):
         yield
 
 
@@ -69,11 +73,17 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             pytest.fail(f"the {_MARKER} marker takes only the keywords {', '.join(_OPTIONS)}", pytrace=False)
         options |= marker.kwargs
     folder, redact = _record_of(item), options.pop("redact", ())
+    try:
+        settings = Settings.checked(**options)
+    except TimeMachineError as error:
+        pytest.fail(str(error), pytrace=False)
+    # A plugin may run a test again.
+    item.stash[_ERROR] = None
     if item.config.getoption(_FLAG):
         item.stash[_TEST] = RecordedTest(folder, item.name, redact)
     elif folder.is_dir():
         advice = f"If the change is meant, record the test again with {_FLAG}."
-        item.stash[_TEST] = RerunTest(folder, Settings.checked(**options), advice)
+        item.stash[_TEST] = RerunTest(folder, settings, advice)
     else:
         missing = (
             f"there is no record at {os.path.relpath(folder)}; make it with `pytest {_FLAG}`, and commit it"
@@ -93,27 +103,33 @@ def pytest_runtest_call(item: pytest.Item) -> _Hook:
         _judge(outcome, test.check, outcome.excinfo and outcome.excinfo[1])
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> _Hook:
+    # Only afterwards does a unittest failure show.
+    yield
     if call.excinfo is not None and _TEST in item.stash:
         item.stash[_ERROR] = call.excinfo.value
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> _Hook:
-    if _TEST not in item.stash:
-        yield
-        return
-    from context_time_machine.recorder.blocks import agent
-    from context_time_machine.replay.marked_tests import TEAR_DOWN
+    outcome = yield
+    if test := item.stash.get(_TEST, None):
+        del item.stash[_TEST]
+        _judge(outcome, test.finish, item.stash[_ERROR] or (outcome.excinfo and outcome.excinfo[1]))
 
-    with ExitStack() as stack:
-        # Entered by the stack: a block entered by a generator would cover only that generator.
-        stack.enter_context(agent(TEAR_DOWN))
-        outcome = yield
-    test, error = item.stash[_TEST], item.stash.get(_ERROR, None)
-    del item.stash[_TEST]
-    _judge(outcome, test.finish, error or (outcome.excinfo and outcome.excinfo[1]))
+
+def _keys_for_imports(is_needed: bool) -> AbstractContextManager[None]:
+    """A module may make its client as it is imported, and that needs a key."""
+    if not is_needed:
+        return nullcontext()
+    from context_time_machine.replay.playback.keys import USUAL_VARIABLES, placeholder_keys
+
+    return placeholder_keys(USUAL_VARIABLES)
+
+
+def _holds_records(folder: Path) -> bool:
+    return any(any(folder.glob(f"{above}{_FOLDER}")) for above in ("", "*/", "test*/*/"))
 
 
 def _judge(outcome: Any, verdict: Any, error: BaseException | None) -> None:

@@ -13,6 +13,7 @@ from types import FrameType
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
 from context_time_machine.recorder import hooks
+from context_time_machine.recorder.branches import Branch
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Options, Recording
@@ -196,7 +197,7 @@ def is_clean_exit(error: BaseException) -> bool:
 
 class _RecordSpan(Span):
     def __init__(self, recording: Recording, outer: Scope) -> None:
-        super().__init__(outer._replace(recording=recording, player=None))
+        super().__init__(outer._replace(recording=recording, player=None, branch=Branch()))
         self._recording = recording
 
     def returned(self, value: Any) -> None:

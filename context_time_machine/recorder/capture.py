@@ -6,14 +6,11 @@ from typing import Any, NamedTuple
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
 from context_time_machine.recorder.credentials import Headers, lower_case
 from context_time_machine.recorder.exchange import MAX_BODY_BYTES, UNFORKED, Exchange, Forked
-from context_time_machine.recorder.scope import Scope, live_recordings
+from context_time_machine.recorder.recording import report_unattributed
+from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.steps import Attempt
 
 RETRY_COUNT = b"x-stainless-retry-count"
-_UNATTRIBUTED = (
-    "a model call from a thread or task that began outside `tm.record` was not recorded (unattributed); "
-    "start it inside the block, or record the whole program with `timemachine record`"
-)
 
 
 class Candidate(NamedTuple):
@@ -58,8 +55,8 @@ def start_exchange(
     if confirmed is None:
         return None
     if recording is None:
-        for bystander in live_recordings.copy() if confirmed.generates else ():
-            bystander.report_missed("unattributed", _UNATTRIBUTED)
+        if confirmed.generates:
+            report_unattributed("a model call")
         return None
     if confirmed.unsupported:
         recording.report_missed(

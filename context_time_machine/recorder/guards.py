@@ -1,4 +1,4 @@
-"""Hooks that only a rerun or a fork needs: other HTTP libraries, and the SDKs' waits between retries."""
+"""Hooks that only a rerun or a fork needs: other HTTP libraries, and the SDKs' waits to retry or poll."""
 
 import inspect
 from collections.abc import Callable
@@ -51,7 +51,7 @@ def aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-def retry_wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:
+def wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:
     if not (was_served.get() and playback_scope()):
         return wrapped(*args, **kwargs)
     return _at_once() if inspect.iscoroutinefunction(wrapped) else None

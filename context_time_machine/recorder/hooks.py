@@ -52,6 +52,7 @@ _SEAMS = (
         for client in ("Client", "AsyncClient")
     ),
     _Seam("threading", "Thread", "start", lambda _: threads.start_hook),
+    _Seam("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
     _Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
     *(
         _Seam("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
@@ -72,9 +73,14 @@ _PLAYBACK_SEAMS = (
     _Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: guards.urllib3_hook),
     _Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: guards.aiohttp_hook),
     *(
-        _Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.retry_wait_hook)
+        _Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook)
         for sdk in ("openai", "anthropic")
         for client in ("SyncAPIClient", "AsyncAPIClient")
+    ),
+    *(
+        _Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook)
+        for sdk in ("openai", "anthropic")
+        for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
 )
 

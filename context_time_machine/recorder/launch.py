@@ -57,7 +57,9 @@ def record_command(
     compile_patterns(redact)
     command = runnable(command)
     launch = {"root": str(root), "name": name, "intent": intent, "redact": redact, "command": command}
-    return _conclude(run_hooked(command, launch | {"entry": RECORDING_ENTRY}, dict(os.environ)))
+    # As random as Python's own, but known, so that a rerun walks its sets in the same order.
+    environment = {"PYTHONHASHSEED": str(1 + int.from_bytes(os.urandom(3))), **os.environ}
+    return _conclude(run_hooked(command, launch | {"entry": RECORDING_ENTRY}, environment))
 
 
 def runnable(command: list[str]) -> list[str]:

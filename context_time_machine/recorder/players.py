@@ -61,6 +61,6 @@ def playback_scope() -> tuple[Player, Scope] | None:
         return None
     for player in reversed(live):
         if player.whole_process:
-            return player, Scope(None, scope.agent, None, scope.tie, player)
+            return player, Scope(None, scope.agent, None, scope.tie, player, scope.branch)
     chosen = own or (live[-1] if live else None)
     return None if chosen is None else (chosen, scope)

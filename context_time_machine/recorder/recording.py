@@ -238,6 +238,7 @@ class Recording:
             executable=self.redactor.mask(sys.executable or "") if options.command else "",
             made_by=options.made_by,
             block=options.block and options.block | {"name": self.redactor.mask(options.block["name"])},
+            hash_seed=os.environ.get("PYTHONHASHSEED", ""),
             git_commit=git_commit(cwd),
             started_at=format_time(self._started),
             parent=options.parent,
@@ -284,6 +285,15 @@ class Recording:
             notify(
                 f"could not write to {self.path} ({cause}); the agent goes on, and the record will have a gap"
             )
+
+
+def report_unattributed(what: str) -> None:
+    for bystander in live_recordings.copy():
+        bystander.report_missed(
+            "unattributed",
+            f"{what} from a thread or task that began outside `tm.record` was not recorded (unattributed); "
+            "start it inside the block, or record the whole program with `timemachine record`",
+        )
 
 
 def _note(writer: RecordWriter, kind: str, text: str) -> None:

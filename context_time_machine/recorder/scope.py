@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from context_time_machine.recorder.branches import Branch
 
 if TYPE_CHECKING:
     from context_time_machine.recorder.players import Player
@@ -21,12 +25,27 @@ class Scope(NamedTuple):
     parent: int | None = None
     tie: _Tie | None = None
     player: Player | None = None
+    branch: Branch | None = None
 
     def labels(self) -> dict[str, str | int]:
         labels: dict[str, str | int] = {"agent": self.agent} if self.agent else {}
         if self.parent:
             labels["parent"] = self.parent
+        if self.branch and self.branch.id:
+            labels["branch"] = self.branch.id
         return labels
+
+    @property
+    def place(self) -> tuple[str | None, int | None, int]:
+        return self.agent, self.parent, self.branch.id if self.branch else 0
+
+    def inside_tool(self, call: int) -> Scope:
+        """What a tool starts is counted apart, since a frozen one starts nothing."""
+        return Scope(self.recording, self.agent, call, self.tie, self.player, Branch(self.place[2]))
+
+    def for_child(self, work: Any) -> Scope:
+        """The scope of a thread, job or task that is about to be started."""
+        return self._replace(branch=(self.branch or _main_branch[0]).child(work))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,6 +68,12 @@ _current = ContextVar("timemachine_scope", default=NOWHERE)
 _tied: dict[FrameType, list[Scope]] = {}
 
 live_recordings: list[Recording] = []
+# That of code outside every block, while a whole process is recorded or rerun.
+_main_branch = [Branch()]
+
+
+def restart_main_branch() -> None:
+    _main_branch[0] = Branch()
 
 
 def caller() -> int:
@@ -76,6 +101,16 @@ def set_scope(scope: Scope) -> None:
     _current.set(scope)
 
 
+@contextmanager
+def lent_scope(scope: Scope) -> Iterator[None]:
+    """For a task to inherit. The caller's own is untouched afterwards."""
+    token = _current.set(scope)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
 def tie_to_generator(frame: FrameType, scope: Scope) -> None:
     scope = scope._replace(tie=_Tie(get_scope(), caller()))
     _tied.setdefault(frame, []).append(scope)
@@ -97,5 +132,5 @@ def recording_scope() -> Scope:
         return scope
     for recording in live_recordings.copy():
         if recording.whole_process:
-            return Scope(recording, scope.agent, None, scope.tie)
+            return Scope(recording, scope.agent, None, scope.tie, None, scope.branch)
     return Scope(None, scope.agent, None, scope.tie)

@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
-from types import CoroutineType, GeneratorType, TracebackType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any, Literal, TypeVar, cast
 
 from context_time_machine.recorder.scope import Scope, get_scope, set_scope
@@ -97,10 +97,18 @@ def _wrap_function(function: Callable[..., Any], begin: Begin) -> Callable[..., 
         if type(result) is GeneratorType and inspect.getgeneratorstate(result) == inspect.GEN_CREATED:
             span.deferred("generator")
             return _iterate(span, lambda: result)
+        if type(result) is AsyncGeneratorType and not _has_started(result):
+            span.deferred("async generator")
+            return _wrap_async_generator(lambda: result, lambda *_: span, is_made=True)()
         span.returned(result)
         return result
 
     return wrapper
+
+
+def _has_started(generator: "AsyncGeneratorType[Any, Any]") -> bool:
+    frame = generator.ag_frame
+    return frame is None or frame.f_lineno > frame.f_code.co_firstlineno
 
 
 def _wrap_coroutine(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
@@ -159,11 +167,13 @@ def _iterate(span: Span, start: Callable[[], Generator[Any, Any, Any]]) -> Gener
         raise
 
 
-def _wrap_async_generator(function: Callable[..., Any], begin: Begin) -> Callable[..., Any]:
+def _wrap_async_generator(
+    function: Callable[..., Any], begin: Begin, *, is_made: bool = False
+) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         span = begin(args, kwargs) or Span(get_scope())
         try:
-            generator = span.body(function, "async generator")(*args, **kwargs)
+            generator = (function if is_made else span.body(function, "async generator"))(*args, **kwargs)
             step = _first_step(generator)
             while True:
                 with span:

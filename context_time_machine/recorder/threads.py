@@ -1,18 +1,20 @@
-"""Carry the scope into threads, which unlike tasks inherit no context. Only our own variable is carried."""
+"""Give each new thread, job and task its scope. Threads inherit no context, and get only our variable."""
 
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context
 from functools import partial
 from typing import Any
 
-from context_time_machine.recorder.scope import NOWHERE, Scope, get_scope, set_scope
+from context_time_machine.recorder.scope import NOWHERE, Scope, get_scope, lent_scope, set_scope
 
 
 def start_hook(wrapped: Callable[..., Any], thread: threading.Thread, args: Any, kwargs: Any) -> Any:
-    scope = get_scope()
-    if scope != NOWHERE and thread.ident is None:
+    if thread.ident is None:
         attributes = vars(thread)
+        scope = get_scope().for_child(attributes.get("_target") or thread)
         run, had_own_run = thread.run, "run" in attributes
 
         def run_in_scope() -> None:
@@ -31,7 +33,7 @@ def submit_hook(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) 
     if not args or type(pool).__name__ == "InterpreterPoolExecutor":
         return wrapped(*args, **kwargs)
     # Submitting may start a worker. That belongs to the pool, not to whoever used it first.
-    return _call_in(NOWHERE, wrapped, partial(_call_in, get_scope(), args[0]), *args[1:], **kwargs)
+    return _call_in(NOWHERE, wrapped, _as_job(args[0]), *args[1:], **kwargs)
 
 
 def thread_pool_hook(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: Any) -> Any:
@@ -39,8 +41,24 @@ def thread_pool_hook(wrapped: Callable[..., Any], pool: Any, args: Any, kwargs: 
     if not isinstance(pool, sys.modules["multiprocessing.pool"].ThreadPool):
         return wrapped(*args, **kwargs)
     if "func" in kwargs:
-        return wrapped(*args, **kwargs | {"func": partial(_call_in, get_scope(), kwargs["func"])})
+        return wrapped(*args, **kwargs | {"func": _as_job(kwargs["func"])})
     return submit_hook(wrapped, pool, args, kwargs)
+
+
+def task_hook(wrapped: Callable[..., Any], loop: Any, args: Any, kwargs: Any) -> Any:
+    if not args or kwargs.get("context") is not None:
+        return wrapped(*args, **kwargs)
+    with lent_scope(get_scope().for_child(args[0])):
+        return wrapped(*args, **kwargs)
+
+
+def _as_job(function: Callable[..., Any]) -> Callable[..., Any]:
+    # asyncio.to_thread submits partial(context.run, function), whose context replaces the job's.
+    context = getattr(getattr(function, "func", None), "__self__", None)
+    if isinstance(function, partial) and isinstance(context, Context) and function.args:
+        with suppress(RuntimeError):  # It is in use.
+            context.run(lambda: set_scope(get_scope().for_child(function.args[0])))
+    return partial(_call_in, get_scope().for_child(function), function)
 
 
 def _call_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

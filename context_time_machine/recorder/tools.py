@@ -8,7 +8,7 @@ from datetime import datetime, tzinfo
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of
+from context_time_machine.recorder.recording import Recording, outcome_of, report_unattributed
 from context_time_machine.recorder.scope import Scope, caller, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Kind, Span, wrap
 from context_time_machine.records.jsonio import Json
@@ -50,6 +50,8 @@ def is_tool(function: Any) -> bool:
 class ToolCall(NamedTuple):
     name: str
     arguments: Json
+    # The class of a method's object. Two classes may each have a `run`.
+    owner: str | None
     function: Callable[..., Any]
     is_always_live: bool
 
@@ -70,38 +72,43 @@ class _Tool:
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
         if remembered_players and (playing := playback_scope()):
-            call = ToolCall(self._name, self._named(args, kwargs), self._function, self._is_always_live)
-            return playing[0].begin_tool(call, playing[1])
+            return playing[0].begin_tool(self._call(args, kwargs), playing[1])
         if not live_recordings:
             return None
         scope = recording_scope()
         if scope.recording is None:
+            report_unattributed("a tool call")
             return None
-        return RecordedRun(self._name, self._named(args, kwargs), scope.recording, scope)
+        return RecordedRun(self._call(args, kwargs), scope.recording, scope)
 
-    def _named(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Json:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
         arguments = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
         if len(args) > len(self._positional):
             arguments[self._rest] = args[len(self._positional) :]
-        return arguments | kwargs
+        owner = None
+        if self._skipped and args:
+            owner = (args[0] if isinstance(args[0], type) else type(args[0])).__name__
+        return ToolCall(self._name, arguments | kwargs, owner, self._function, self._is_always_live)
 
 
 class RecordedRun(Span):
     """Values are encoded at once, before the agent can change them, and no reference is kept."""
 
-    def __init__(
-        self, name: str, arguments: Json, recording: Recording, scope: Scope, call: int | None = None
-    ) -> None:
+    def __init__(self, call: ToolCall, recording: Recording, scope: Scope, number: int | None = None) -> None:
         self._recording = recording
-        self._call = call or recording.next_call()
+        self._call = number or recording.next_call()
         self._returns: Json = {}
-        super().__init__(Scope(recording, scope.agent, self._call, scope.tie, scope.player))
+        super().__init__(scope.inside_tool(self._call))
         with recording.guard:
             recording.checkpoint_open_calls()
-            fields = {"name": name, **scope.labels()}
+            fields = {"name": call.name, **scope.labels()}
+            if call.owner:
+                fields["owner"] = call.owner
             if lane := recording.lane(caller()):
                 fields["lane"] = lane
-            self._write("tool_start", fields, {"arguments": encode_arguments(arguments, recording.redactor)})
+            self._write(
+                "tool_start", fields, {"arguments": encode_arguments(call.arguments, recording.redactor)}
+            )
         self._started = time.perf_counter()
 
     def deferred(self, kind: Kind) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from context_time_machine.records.secret_shapes import names_a_credential
@@ -25,6 +26,7 @@ def register_codec(kind: type[T], encode: Callable[[T], Any], decode: Callable[[
     if not isinstance(kind, type) or not callable(encode) or not callable(decode):
         raise TypeError("register_codec() takes a class, then a function to encode it and one to decode it")
     _registered[kind] = Codec(kind, encode, decode)
+    codec_for.cache_clear()
 
 
 def known_codecs() -> list[Codec]:
@@ -35,9 +37,12 @@ def known_codecs() -> list[Codec]:
             codecs.append(Codec(kind, _response_data, _response_builder(name)))
     if kind := getattr(sys.modules.get("pydantic_core"), "ValidationError", None):
         codecs.append(Codec(kind, _validation_data, _validation_error))
+    if process := getattr(sys.modules.get("subprocess"), "CompletedProcess", None):
+        codecs.append(Codec(process, lambda done: dict(vars(done)), lambda data: process(**data)))
     return codecs
 
 
+@lru_cache(maxsize=256)
 def codec_for(kind: type) -> Codec | None:
     codecs = known_codecs()
     return next((codec for base in kind.__mro__ for codec in codecs if codec.kind is base), None)

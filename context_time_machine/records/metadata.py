@@ -37,6 +37,7 @@ class Metadata:
     command: list[str] = field(default_factory=list)
     cwd: str = ""
     executable: str = ""
+    hash_seed: str = ""
     signature: str = ""
     made_by: str = ""
     block: Json | None = None

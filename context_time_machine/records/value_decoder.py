@@ -112,6 +112,8 @@ def _bytes(tagged: Json) -> bytes:
 def _moment(tagged: Json) -> dt.datetime | dt.time:
     kind = dt.datetime if tagged[TAG] == "datetime" else dt.time
     moment = kind.fromisoformat(tagged["text"]).replace(fold=tagged["fold"])
+    if "name" in tagged:
+        return moment.replace(tzinfo=dt.timezone(moment.utcoffset() or dt.timedelta(), tagged["name"]))
     try:
         return moment.replace(tzinfo=ZoneInfo(tagged["zone"])) if tagged["zone"] else moment
     except (LookupError, OSError):

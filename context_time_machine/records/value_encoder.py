@@ -37,6 +37,12 @@ _CLIENT_FIELDS = {"token", "_token", "secret", "_secret"}
 _BETWEEN_HALVES = re.compile("(?<=[\ud800-\udbff])(?=[\udc00-\udfff])")
 # Named, not imported: a value of one of these types means that its module is loaded.
 _AS_TEXT = {"decimal:Decimal": "decimal", "uuid:UUID": "uuid", "fractions:Fraction": "fraction"}
+_BUILT_IN_FIELDS = {
+    OSError: ("filename", "filename2"),
+    ImportError: ("name", "path"),
+    NameError: ("name",),
+    AttributeError: ("name",),
+}
 _COLLECTIONS: dict[type, str] = {tuple: "tuple", set: "set", frozenset: "frozenset"}
 _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {
     str: str.__str__,
@@ -181,7 +187,9 @@ class _Encoder:
     def _standard(self, value: Any, kind: type) -> Json:
         if kind in (dt.datetime, dt.time):
             zone = getattr(value.tzinfo, "key", None)
-            return self._tag(kind.__name__, text=value.isoformat(), zone=zone, fold=value.fold)
+            is_named = type(value.tzinfo) is dt.timezone and not value.tzname().startswith("UTC")
+            name = {"name": value.tzname()} if is_named else {}
+            return self._tag(kind.__name__, text=value.isoformat(), zone=zone, fold=value.fold, **name)
         if kind is dt.date:
             return self._tag("date", text=value.isoformat())
         if kind is dt.timedelta:
@@ -210,13 +218,17 @@ class _Encoder:
             return self._tag("enum", type=name, name=value.name, value=self.encode(value.value))
         if issubclass(kind, BaseException):
             bases = [type_name(base) for base in kind.__mro__[1:-1]]
-            fields = vars(value) | _os_error_fields(value)
-            return self._object("exception", name, fields, args=self._items(value.args), bases=bases)
+            fields = attributes_of(value) | _built_in_fields(value)
+            cause = {} if value.__cause__ is None else {"cause": self.encode(value.__cause__)}
+            return self._object("exception", name, fields, args=self._items(value.args), bases=bases, **cause)
         if _is_a(kind, "pydantic.main", "BaseModel") or _is_a(kind, "pydantic.v1.main", "BaseModel"):
             return self._pydantic(value, name)
         if dataclasses.is_dataclass(kind):
             names = [field.name for field in dataclasses.fields(kind) if hasattr(value, field.name)]
-            return self._object("dataclass", name, {field: getattr(value, field) for field in names})
+            # What __post_init__ has worked out.
+            rest = {field: each for field, each in attributes_of(value).items() if field not in names}
+            extra = {"extra": self._attributes(rest)} if rest else {}
+            return self._object("dataclass", name, {field: getattr(value, field) for field in names}, **extra)
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
             return self._object("namedtuple", name, dict(zip(kind._fields, value, strict=True)))
         if _is_a(kind, "numpy", "ndarray") or _is_a(kind, "numpy", "generic"):
@@ -225,19 +237,23 @@ class _Encoder:
             return self._tag("numpy", type=name, dtype=str(value.dtype), shape=[*value.shape], value=content)
         for base, plain in _SUBCLASSABLE.items():
             if issubclass(kind, base):
-                fields = getattr(value, "__dict__", {})
+                # A struct such as os.stat_result has more fields than its tuple shows.
+                is_struct = base is tuple and hasattr(kind, "n_sequence_fields")
+                fields = value.__reduce__()[1][1] if is_struct else getattr(value, "__dict__", {})
                 return self._object("subclass", name, fields, value=self.encode(plain(value)))
         if name.startswith(("pydantic.networks:", "pydantic_core._pydantic_core:Url")):
             return self._object("subclass", name, {}, value=str(value))
         # Not even its repr() is taken: that can wait for a lock, or run a query.
         if not is_agents_own(kind) or self._open_objects >= _MAX_OBJECT_DEPTH:
             return self._lost(value, "unsupported type")
-        fields = attributes_of(value)
+        return self._tag("object", type=name, fields=self._attributes(attributes_of(value)))
+
+    def _attributes(self, fields: dict[str, Any]) -> Json:
         for field in fields.keys() & _CLIENT_FIELDS:
             fields[field] = _screened("api_key", fields[field], self._redactor)
         self._open_objects += 1
         try:
-            return self._object("object", name, fields)
+            return self._mapping(fields)
         finally:
             self._open_objects -= 1
 
@@ -288,7 +304,7 @@ def _is_a(kind: type, module: str, name: str) -> bool:
     return isinstance(base, type) and issubclass(kind, base)
 
 
-def _os_error_fields(error: BaseException) -> Json:
-    """OSError keeps its file names outside both `args` and `__dict__`."""
-    names = ("filename", "filename2") if isinstance(error, OSError) else ()
+def _built_in_fields(error: BaseException) -> Json:
+    """What some built-in exceptions keep outside both `args` and `__dict__`."""
+    names = [name for kind, each in _BUILT_IN_FIELDS.items() if isinstance(error, kind) for name in each]
     return {name: getattr(error, name) for name in names if getattr(error, name) is not None}

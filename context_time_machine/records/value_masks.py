@@ -6,7 +6,7 @@ from context_time_machine.records.redaction import Redactor
 
 TAG = "$"
 
-_DATA_FIELDS = frozenset({"text", "parts", "items", "value", "fields", "args", "private"})
+_DATA_FIELDS = frozenset({"text", "parts", "items", "value", "fields", "args", "private", "extra", "cause"})
 
 
 def mask_encoded(encoded: Any, redactor: Redactor) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 from context_time_machine.errors import RerunMismatch
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.recorder.scope import restart_main_branch
 from context_time_machine.records.layout import store_root
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
@@ -16,8 +17,8 @@ from context_time_machine.replay.playback.keys import key_variables, placeholder
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import report_on
 
-# The agent that calls made during tear-down are recorded under.
-TEAR_DOWN = "tear-down"
+_TEAR_DOWN = "tear-down"
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class RecordedTest:
@@ -27,6 +28,7 @@ class RecordedTest:
         self._folder = folder
         # No command and no working folder, which would put this machine's paths in the repository.
         options = Options(root=store_root(), name=name, redact=redact, command=[], cwd="", made_by="host")
+        restart_main_branch()
         self._recording = Recording(options, whole_process=True)
         self._recording.open()
         hooks.install()
@@ -35,7 +37,7 @@ class RecordedTest:
         pass
 
     def check(self, error: BaseException | None) -> None:
-        pass
+        self._recording.note(_TEAR_DOWN, "the test's body ended here")
 
     def finish(self, error: BaseException | None) -> None:
         self._recording.close(error)
@@ -55,6 +57,7 @@ class RerunTest:
         self._advice = advice
         self._findings = Findings()
         self._has_failed = False
+        restart_main_branch()
         self._player = Rerunner(self._record, settings, self._findings)
         self._player.whole_process = True
         self._let_fixtures_connect()
@@ -66,10 +69,12 @@ class RerunTest:
         self._player.settings = self._settings
 
     def check(self, error: BaseException | None) -> None:
-        """Called when the body ends, or set-up fails. What tear-down asks for is not missing yet."""
+        """Called when the body ends. What tear-down asks for is not missing yet."""
         self._let_fixtures_connect()
-        expected_later = [cue.number for cue in self._player.script.cues if cue.place[0] == TEAR_DOWN]
-        self._judge(error, expected_later)
+        ends = [event.number for event in self._record.events if event.fields.get("kind") == _TEAR_DOWN]
+        self._judge(
+            error, [cue.number for cue in self._player.script.cues if ends and cue.start_at > ends[0]]
+        )
 
     def finish(self, error: BaseException | None) -> None:
         self._player.close()
@@ -85,5 +90,5 @@ class RerunTest:
             raise RerunMismatch(f"{report}\n{self._advice}") from error
 
     def _let_fixtures_connect(self) -> None:
-        """They build the test's world, which may include a server."""
-        self._player.settings = replace(self._settings, allow_hosts=["*"])
+        """They build the test's world, which may include a server on this machine."""
+        self._player.settings = replace(self._settings, allow_hosts=[*self._settings.allow_hosts, *_LOOPBACK])

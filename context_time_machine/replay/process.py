@@ -13,6 +13,7 @@ from typing import Any
 
 from context_time_machine.errors import DamagedRecord, TimeMachineError
 from context_time_machine.recorder.blocks import BlockCounter, Run
+from context_time_machine.recorder.players import live_players
 from context_time_machine.recorder.process import LAUNCH_VARIABLE, RECORDING_ENTRY, report_to_launcher
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
@@ -69,8 +70,8 @@ class _Gate(BasePlayer):
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
             return player.begin_tool(call, scope._replace(player=player))
-        # Outside the block a tool was ordinary code.
-        if self._block is not None and not scope.parent:
+        # Before and after the blocks, a tool was ordinary code.
+        if self._block is not None and not scope.parent and live_players == [self]:
             return None
         raise self._refuse_outsider(f"The tool {call.name}")
 

@@ -86,7 +86,7 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
     with tempfile.TemporaryDirectory(prefix="timemachine-") as private:
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
-        environment = _environment(record, settings, plan)
+        environment = _environment(record, settings, plan, folder)
         sys.stdout.flush()
         finished = run_hooked(command, launch, environment, cwd=folder, stdin=stdin, stdout=stdout)
     if any(report.get("refused") for report in finished.reports):
@@ -106,6 +106,10 @@ def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: boo
             shlex.split(how.command) if isinstance(how.command, str) else list(map(os.fspath, how.command))
         )
         return runnable(words), os.getcwd()
+    if not has_command(metadata) and metadata.spawned_by:
+        raise BadInput(
+            f"record {metadata.id} is a worker's, which has no command; its parent is {metadata.spawned_by}"
+        )
     if not has_command(metadata):
         raise BadInput(
             f"record {metadata.id} has no command that leads back to its calls (it is from a notebook, a "
@@ -138,14 +142,18 @@ def _refuse_isolated_python(command: list[str]) -> None:
             raise BadInput(f"with {flag} Python would start without the hooks, and go live; leave it out")
 
 
-def _environment(record: Record, settings: Settings, plan: Plan | None) -> dict[str, str]:
+def _environment(record: Record, settings: Settings, plan: Plan | None, folder: str) -> dict[str, str]:
     environment = dict(os.environ)
-    # A key that is not there cannot be spent, even by a process that gets past the hooks.
-    for name in key_variables(record) if plan is None else ():
-        if not (environment.get(name) and (settings.live_tools or name.startswith("AWS_"))):
+    if re.fullmatch(r"[0-9]{1,9}", record.metadata.hash_seed):
+        environment.setdefault("PYTHONHASHSEED", record.metadata.hash_seed)
+    for name in key_variables(record):
+        if plan is None:
+            # A key that is not there cannot be spent, even by a process that gets past the hooks.
+            is_kept = environment.get(name) and (settings.live_tools or name.startswith("AWS_"))
+        else:
+            # The agent needs some key to make its client, even if the fork will send another.
+            is_elsewhere = plan.destination.api_key_env or plan.destination.base_url
+            is_kept = name in environment or not is_elsewhere or os.path.exists(os.path.join(folder, ".env"))
+        if not is_kept:
             environment[name] = PLACEHOLDER
-    for name in (
-        key_variables(record) if plan and (plan.destination.api_key_env or plan.destination.base_url) else ()
-    ):
-        environment.setdefault(name, PLACEHOLDER)
     return environment

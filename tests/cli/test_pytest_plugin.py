@@ -89,3 +89,18 @@ def test_a_test_that_fails_keeps_its_old_record(provider):
     provider.queue(provider.model, failure(400))
     assert "1 failed" in run_pytest("--timemachine-record")
     assert "3 passed" in run_pytest()
+
+
+def test_a_conftest_may_make_a_client_and_a_failing_unittest_is_not_kept(project):
+    write_script(project / "conftest.py", "import openai\nclient = openai.OpenAI()")
+    source = """
+        import unittest, pytest
+
+        @pytest.mark.timemachine
+        class TestOld(unittest.TestCase):
+            def test_fails(self):
+                self.fail()
+    """
+    write_script(project / "test_old.py", source)
+    assert "1 failed, 3 passed" in run_pytest("--timemachine-record")
+    assert "3 passed, 1 skipped" in run_pytest(OPENAI_API_KEY="")

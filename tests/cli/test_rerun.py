@@ -173,3 +173,9 @@ def test_a_rerun_loads_no_more_libraries_than_recording(provider, tmp_path):
     """
     record(write_script(tmp_path / "bare.py", source))
     assert timemachine("rerun", "last").stdout == "[]\n"
+
+
+def test_sets_are_walked_in_the_recorded_order(provider, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    record(program(tmp_path, "\n    ask(' '.join(set('abcdefghijklmnop')))"))
+    assert timemachine("rerun", "last").returncode == 0

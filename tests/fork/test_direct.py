@@ -8,7 +8,7 @@ import context_time_machine as tm
 from context_time_machine.providers.conversion import convert
 from tests.recorder.test_clouds import azure, bedrock
 from tests.support import sdks
-from tests.support.agents import SYSTEM, CountingModel
+from tests.support.agents import SYSTEM, CountingModel, rejection
 from tests.support.provider import Provider, failure
 from tests.support.records import recorded, reply_text, said, whole_session, write_script
 
@@ -168,3 +168,28 @@ def test_azure_keeps_its_deployment_and_bedrock_is_refused_before_starting(provi
         prepared.run_direct()
     assert prepared.run_direct(provider="anthropic").status == "completed"
     assert provider.requests[-1].json == sdks.arguments("anthropic", system="New.")
+
+
+def test_a_tool_that_is_forced_at_one_step_is_not_forced_for_ever(provider, chat):
+    forced = {"type": "function", "function": {"name": "count"}}
+    provider.say(calls=[("c", "count", {})])
+    run, _ = recorded(lambda: [chat(tools=[forced], tool_choice=forced), chat(tools=[forced])])
+    provider.say(calls=[("c", "count", {})])
+    tm.fork(run.id, step=1).run_direct(tools={"count": lambda: "3"})
+    assert ["tool_choice" in sent.json for sent in provider.requests[2:]] == [True, False]
+
+
+def test_a_converted_request_is_checked_and_keeps_what_was_set_for_it(provider, chat):
+    asked = said(
+        "assistant",
+        None,
+        tool_calls=[{"id": "a.b", "type": "function", "function": {"name": "f", "arguments": "{}"}}],
+    )
+    history = [said("user", "Hi"), *[asked, said("tool", "ok", tool_call_id="a.b")] * 2]
+    run, _ = recorded(lambda: chat(history))
+    with pytest.raises(tm.TimeMachineError, match="ends with the assistant's"):
+        tm.fork(run.id, step=1, model="m", insert=[(5, "assistant", "So")]).run_direct(provider="anthropic")
+    tm.fork(run.id, step=1, model="m", set={"thinking.type": "adaptive"}).run_direct(provider="anthropic")
+    sent = provider.requests[1].json
+    assert (sent["thinking"], rejection("anthropic", sent)) == ({"type": "adaptive"}, None)
+    assert [each["content"][0]["id"] for each in sent["messages"][1::2]] == ["converted_1", "converted_2"]

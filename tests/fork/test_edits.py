@@ -342,3 +342,98 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
                 )
             checked += 1
     assert checked > 340
+
+
+def sent_texts(provider, since):
+    return [[message["content"] for message in each.json["messages"]] for each in provider.requests[since:]]
+
+
+def test_workers_with_one_prompt_and_one_last_message_stay_apart(provider, chat):
+    def agent():
+        histories = [[said("system", "Work."), said("user", f"Ticket {name}")] for name in "AB"]
+        for history in histories * 3:
+            chat(history)
+            history += [said("assistant", "Looking."), said("user", "ok")]
+
+    with tm.fork(recorded(agent)[0].id, step=3, system="New.") as branch:
+        agent()
+    assert [each[:2] for each in sent_texts(provider, 6)] == [["New.", "Ticket A"], ["Work.", "Ticket B"]] * 2
+    assert "not edited: steps 4, 6" in branch.report.notes[0]
+
+
+def test_a_changing_prompt_is_the_same_agent_and_a_new_side_call_is_not(provider, chat):
+    def agent(summarise=False):
+        history = []
+        for topic in ("apples", "billing", "couriers", "delays"):
+            history = [*history, said("assistant", f"On {topic}."), said("user", f"And {topic}?")][-4:]
+            chat([said("system", f"Answer from: {topic * 9}"), *history])
+        if summarise:
+            chat([said("system", "Summarise."), *history])
+
+    with tm.fork(recorded(agent)[0].id, step=2, model="new"):
+        agent(summarise=True)
+    assert [sent.json["model"] for sent in provider.requests[4:]] == ["new", "new", "new", "gpt-4o"]
+
+
+def test_an_edit_follows_a_message_that_the_agent_rewords(provider, chat):
+    def agent():
+        for first in ("The first question. Be brief.", "The first question."):
+            chat([said("user", "Hello."), said("user", first)])
+        for pad in ("", " Thought.", " Thought. Action."):
+            chat([said("system", "Pad."), said("user", f"The whole scratchpad.{pad}")])
+
+    run, _ = recorded(agent)
+    with tm.fork(run.id, step=1, edit={1: "Another."}):
+        agent()
+    with tm.fork(run.id, step=3, edit={1: "Edited."}):
+        agent()
+    texts = [each[1] for each in sent_texts(provider, 5)]
+    assert texts[:2] + texts[5:] == [
+        "Another.",
+        "Another.",
+        "Edited.",
+        "Edited. Thought.",
+        "Edited. Thought. Action.",
+    ]
+
+
+def test_a_reused_call_id_does_not_inherit_an_edit_and_a_setting_skips_a_request_it_does_not_fit(
+    provider, chat
+):
+    def agent():
+        for number in range(2):
+            function = {"name": "f", "arguments": str(number)}
+            asked = said(
+                "assistant", "On it.", tool_calls=[{"id": "c", "type": "function", "function": function}]
+            )
+            tools = {} if number else {"tools": [{"type": "function", "function": {"name": "f"}}]}
+            chat([said("user", "Hi"), asked, said("tool", str(number), tool_call_id="c")], **tools)
+
+    settings = {"tools[0].function.strict": True, "tool_choice": "required"}
+    with (
+        tm.agent("a"),
+        tm.fork(recorded(agent)[0].id, 1, tool_result={"c": "Edited."}, set=settings) as branch,
+    ):
+        agent()
+    assert [each[2] for each in sent_texts(provider, 2)] == ["Edited.", "1"]
+    assert provider.requests[-1].json.keys() == {"model", "messages"} and len(branch.report.notes) == 3
+
+
+def test_a_compaction_is_of_the_edited_history_and_the_parents_reply_is_not_deleted(provider):
+    client, summary = openai.OpenAI(), {"type": "compaction", "encrypted_content": "x"}
+    compacted = whole({"output": [summary], "usage": {"input_tokens": 5, "output_tokens": 1}})
+    provider.model = lambda sent: compacted if "compact" in sent.path else whole(replies.body("responses"))
+
+    def agent():
+        first = sdks.ask("responses", client, "one").id
+        history = [said("user", "one"), said("user", "two")]
+        sdks.ask("responses", client, history)
+        reply = client.post("/responses/compact", body={"model": "m", "input": history}, cast_to=object)
+        sdks.ask("responses", client, [*reply["output"], said("user", "three")])
+        client.responses.delete(first)
+
+    with tm.fork(recorded(agent)[0].id, step=2, edit={0: "uno"}, model="new") as branch:
+        agent()
+    _, compaction, after = provider.requests[5:]
+    assert (compaction.json["input"][0]["content"], after.json["model"]) == ("uno", "new")
+    assert branch.report.tokens_spent == 2 * 127 + 6

@@ -325,7 +325,7 @@ def test_a_pattern_for_digits_harms_nothing_that_a_fork_depends_on(provider, cha
         tm.fork(run.id, step=1).run_direct()
 
 
-@pytest.mark.parametrize("key", [None, "the-other-servers-key"])
+@pytest.mark.parametrize("key", [None, "the-other-servers-key-1"])
 def test_another_server_never_gets_the_first_ones_key(api, provider, client, counting, monkeypatch, key):
     run, agent = counting(api, client, steps=3)
     other = Provider()
@@ -337,11 +337,46 @@ def test_another_server_never_gets_the_first_ones_key(api, provider, client, cou
         "headers": {"X-Team": "blue"},
     }
     try:
-        with tm.fork(run.id, step=2, model="other-model", **destination):
+        with tm.fork(run.id, step=2, model="other-model", **destination) as branch:
+            agent()
+        with tm.fork(branch.id, step=3):
             agent()
     finally:
         other.stop()
-    assert (provider.requests, [sent.json["model"] for sent in other.requests]) == ([], ["other-model"] * 2)
+    assert (provider.requests, [sent.json["model"] for sent in other.requests]) == ([], ["other-model"] * 3)
     headers = other.requests[0].headers
     assert (headers["x-team"], headers["host"]) == ("blue", f"127.0.0.1:{other.server_port}")
-    assert sdks.KEY not in str(headers) and (key or "none") in str(headers)
+    assert sdks.KEY not in str(headers) and all(
+        (key or "none") in str(sent.headers) for sent in other.requests
+    )
+
+
+def test_one_task_going_live_does_not_let_anothers_mismatch_through(provider):
+    release, charged = threading.Event(), []
+    provider.model = lambda sent: whole(replies.body("chat"), hold=release if b"Title" in sent.raw else None)
+
+    async def agent(day):
+        async with sdks.client("chat", provider, is_async=True) as client:
+            title = asyncio.ensure_future(sdks.ask("chat", client, "Title?"))
+            await asyncio.sleep(0.3)
+            for number in range(3):
+                with suppress(Exception):
+                    await sdks.ask("chat", client, f"{day} {number}")
+                with suppress(Exception):
+                    tm.tool(charged.append)(number)
+            release.set()
+            await title
+
+    run, _ = recorded(lambda: asyncio.run(agent("Monday")))
+    with pytest.raises(tm.RerunMismatch, match="Tuesday"), tm.fork(run.id, step=4):
+        asyncio.run(agent("Tuesday"))
+    assert (prompts(provider)[4:], charged) == (["Title?"], [0, 1, 2])
+
+
+def test_a_fork_that_was_stopped_reruns_up_to_there(provider, client, api, counting):
+    run, agent = counting(api, client)
+    with tm.fork(run.id, step=2, max_steps=2) as branch:
+        agent()
+    with tm.rerun(branch.id) as rerun:
+        agent()
+    assert (rerun.report.matched, rerun.report.steps) == (True, 3)

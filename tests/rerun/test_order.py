@@ -244,3 +244,34 @@ def test_random_chains_of_tasks_interleave_as_they_did(seed):
     run, log = recorded(lambda: asyncio.run(agent()))
     with tm.rerun(run.id):
         assert asyncio.run(agent()) == log
+
+
+@pytest.mark.parametrize("by", ["threads", "pool", "tasks", "to_thread"])
+def test_concurrent_identical_requests_each_get_their_own_answer(provider, chat, by):
+    def ask(delay):
+        time.sleep(delay)
+        return chat("Suggest a name.").id
+
+    async def gathered(delays):
+        async def ask_later(delay):
+            await asyncio.sleep(delay)
+            return (await sdks.ask("chat", client, "Suggest a name.")).id
+
+        async with sdks.client("chat", provider, is_async=True) as client:
+            return await asyncio.gather(
+                *(ask_later(each) if by == "tasks" else asyncio.to_thread(ask, each) for each in delays)
+            )
+
+    def agent(delays):
+        if by == "threads":
+            answers = {}
+            run_all(
+                [threading.Thread(target=lambda n=n: answers.update({n: ask(delays[n])})) for n in range(3)]
+            )
+            return answers
+        with ThreadPoolExecutor(3) as pool:
+            return list(pool.map(ask, delays)) if by == "pool" else asyncio.run(gathered(delays))
+
+    run, answers = recorded(lambda: agent([0, 0.05, 0.1]))
+    with tm.rerun(run.id):
+        assert agent([0.1, 0.05, 0]) == answers

@@ -4,12 +4,17 @@ import asyncio
 import datetime as dt
 import enum
 import functools
+import os
+import subprocess
 import sys
 import threading
 from collections import OrderedDict, defaultdict, namedtuple
+from contextlib import suppress
+from contextvars import Context
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import httpx
 import numpy as np
@@ -27,6 +32,8 @@ from context_time_machine.records.value_encoder import encode_value
 from context_time_machine.replay.playback.values import ValueBuilder
 from tests.support.provider import failure
 from tests.support.records import mismatch_of, recorded, reruns_alike, write_script
+
+T = TypeVar("T")
 
 
 class Colour(enum.Enum):
@@ -73,6 +80,18 @@ class Declined(Exception):
         self.code, self.reason = code, reason
 
 
+@dataclass
+class Box:
+    side: int
+
+    def __post_init__(self):
+        self.volume = self.side**3
+
+
+class Page(pydantic.BaseModel, Generic[T]):
+    items: list[T]
+
+
 Point = namedtuple("Point", "x y")
 
 VALUES = [
@@ -81,6 +100,8 @@ VALUES = [
     *(Colour.RED, Access.READ | Access.WRITE, Point(1, (2,)), Headers(b=1, a=2), Name("Ana"), Plain({3})),
     *(defaultdict(list, a=[1]), np.float32(1.5), {"rows": ["long " * 100]}),
     Parcel(Colour.RED, (1, 2)),
+    Page[int](items=[1]),
+    dt.datetime(2026, 3, 14, tzinfo=dt.timezone(dt.timedelta(hours=1), "CET")),
     Order(parcel=Parcel(Colour.RED), link="https://shop.example/a", gift=True),
 ]
 
@@ -195,7 +216,8 @@ def test_a_class_that_has_changed_is_named_with_the_fix(tmp_path, monkeypatch, c
     assert message in report and "record again" in report
 
 
-def test_a_value_that_was_not_kept_needs_a_codec(monkeypatch):
+def test_a_value_that_was_not_kept_needs_a_codec(monkeypatch, request):
+    request.addfinalizer(codecs.codec_for.cache_clear)
     monkeypatch.setattr(codecs, "_registered", {})
     tool = tm.tool(lambda: [threading.Semaphore(3)], name="room")
     assert "Semaphore (unsupported type); call tm.register_codec" in str(mismatch_of(recorded(tool)[0], tool))
@@ -330,3 +352,53 @@ LEAVES = (
 def test_any_nesting_of_the_agents_types_is_rebuilt(value):
     rebuilt = ValueBuilder(frozen, AssertionError).decode(encode_value(value, Redactor(b"key")))
     assert repr(rebuilt) == repr(value)
+
+
+def test_state_outside_the_usual_fields_is_kept():
+    error = ImportError("no module", name="shop")
+    error.__cause__ = Declined(code=1, reason="first")
+    rebuilt = frozen(raising(error))
+    assert (rebuilt.name, rebuilt.__cause__.reason, frozen(lambda: Box(2)).volume) == ("shop", "first", 8)
+    status = os.stat(".")
+    assert frozen(lambda: status).st_mtime_ns == status.st_mtime_ns
+    done = frozen(lambda: subprocess.run([sys.executable, "-c", "print(1)"], capture_output=True))
+    assert (done.returncode, done.stdout) == (0, b"1\n")
+
+
+def test_an_async_generator_behind_a_plain_decorator_is_frozen(provider):
+    runs = []
+
+    async def ticks():
+        runs.append(1)
+        yield "tick"
+
+    async def agent():
+        return [tick async for tick in tm.tool(lambda: ticks(), name="ticks")()]
+
+    assert (reruns_alike(provider, lambda: asyncio.run(agent())), runs) == (["tick"], [1])
+
+
+def test_two_classes_methods_of_one_name_are_different_tools():
+    web, wiki = (type(name, (), {"run": tm.tool(lambda self: 1, name="run")})() for name in ("Web", "Wiki"))
+    assert "$.owner" in str(mismatch_of(recorded(web.run)[0], wiki.run))
+
+
+def test_an_argument_that_was_not_kept_is_reported_as_not_compared():
+    tool = tm.tool(lambda lock: None, name="guard")
+    run, _ = recorded(lambda: tool(threading.Lock()))
+    with tm.rerun(run.id) as rerun:
+        tool(threading.Lock())
+    assert rerun.report.uncompared == ["the tool guard (before step 1)"]
+
+
+def test_a_tool_in_a_thread_from_outside_the_block_is_reported_and_then_refused(capsys):
+    runs = []
+    tool = tm.tool(lambda: runs.append(1), name="order")
+
+    def agent():
+        with suppress(tm.RerunMismatch):
+            Context().run(tool)
+
+    run, _ = recorded(agent)
+    assert "a tool call from a thread or task that began outside" in capsys.readouterr().err
+    assert (mismatch_of(run, agent).mismatches[0]["kind"], runs) == ("tool", [1])

@@ -56,6 +56,9 @@ class LiveRequests:
         is_compaction = outgoing.request.url.path.endswith("/responses/compact")
         api = "responses" if is_compaction else outgoing.endpoint and outgoing.endpoint.api
         overlay = edits = None
+        on_reply = watch_creation(outgoing, self._point)
+        if api and not is_compaction:
+            on_reply = partial(self._point.memory.remember, api, made)
         if api and made and (step or is_compaction):
             request = self._point.memory.expanded(api, made)
             overlay = self._overlay_for(api, agent, request, step)
@@ -65,7 +68,7 @@ class LiveRequests:
                     overlay.model and with_model_in_url(envelope.url, overlay.model)
                 ) or envelope.url
             elif overlay:
-                request = overlay.apply_to_messages(request)
+                request, on_reply = overlay.apply_to_messages(request), overlay.note_compaction
             if request != made:
                 envelope.body = jsonio.dumps(request)
                 betas = outgoing.headers.get(b"anthropic-beta", b"").decode("latin-1")
@@ -78,9 +81,7 @@ class LiveRequests:
             number=(lambda: step) if step else None,
             original=outgoing.body if edits or envelope.body != outgoing.body else None,
             edits=edits,
-            on_reply=partial(self._point.memory.remember, api, made)
-            if api
-            else watch_creation(outgoing, self._point),
+            on_reply=on_reply,
         )
 
     def unmasked(self, outgoing: Outgoing) -> Any:

@@ -67,6 +67,11 @@ class Overlay:
         history = self.dialect.history(request)
         return replace(self, system=None, settings=[]).render(request, history, self._followed(history)[1])
 
+    def note_compaction(self, reply: Json) -> None:
+        """The agent's next request starts with this, and may have nothing else in common with its last."""
+        marks = marks_of(self.dialect.entries(self.dialect.reply_items(reply)))
+        self.tracks.append(self.tracks[-1].followed_to(marks))
+
     def render(self, request: Json, history: list[Entry], track: Track) -> Json:
         dialect = self.dialect
         if track.changes or track.insertions:

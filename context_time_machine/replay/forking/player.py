@@ -22,7 +22,7 @@ from context_time_machine.replay.forking.live import LiveRequests
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.stored_objects import local_answer
-from context_time_machine.replay.playback.asks import Outgoing, comparable_arguments
+from context_time_machine.replay.playback.asks import Outgoing, comparable_call
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
@@ -102,16 +102,16 @@ class Forker(Rerunner):
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         if self._is_live_child():
-            return RecordedRun(call.name, call.arguments, self._branch.recording, self._recorded(scope))
+            return RecordedRun(call, self._branch.recording, self._recorded(scope))
         self._require_open(f"The tool {call.name}")
         with self._lock:
             cue = arguments = None
             if self._frontier.expects_more:
-                arguments = comparable_arguments(call.arguments)
+                arguments = comparable_call(call)
                 cue = self.script.claim_tool(call.name, arguments, scope)
             if cue is not None and cue in self._point.served:
                 return self._serve_tool(cue, call, scope)
-            if cue is None and (scope.player is not self or self._is_in_a_served_tool(scope)):
+            if cue is None and self._is_in_a_served_tool(scope):
                 return None
             if not self._may_go_live(cue):
                 raise self._refuse_tool(call, arguments or {})
@@ -199,7 +199,7 @@ class _ForkedRun(RecordedRun):
         on_end: Callable[[], None],
     ) -> None:
         assert scope.recording is not None
-        super().__init__(call.name, call.arguments, scope.recording, scope, number)
+        super().__init__(call, scope.recording, scope, number)
         self._prepare = prepare
         self._on_end = on_end
 

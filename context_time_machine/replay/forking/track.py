@@ -19,6 +19,15 @@ class Change:
     items: list[Json] | None = None
     dropped: bool = False
 
+    def after(self, old: str, new: str) -> "Change":
+        """What the agent adds to the end of an edited message, or takes away again, still counts."""
+        if self.text is None or old == new:
+            return self
+        if new.startswith(old):
+            return replace(self, text=self.text + new.removeprefix(old))
+        removed = old.removeprefix(new) if old.startswith(new) else ""
+        return replace(self, text=self.text.removesuffix(removed) or self.text)
+
 
 @dataclass
 class Insertion:
@@ -49,7 +58,11 @@ class Track:
         moved = follow(self.marks, marks) | {START: START}
         return Track(
             marks,
-            {moved[position]: change for position, change in self.changes.items() if position in moved},
+            {
+                moved[a]: change.after(self.marks[a].text, marks[moved[a]].text)
+                for a, change in self.changes.items()
+                if a in moved
+            },
             [replace(each, anchor=moved.get(each.anchor, GONE)) for each in self.insertions],
         )
 

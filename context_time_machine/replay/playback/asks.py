@@ -15,6 +15,7 @@ from context_time_machine.providers.endpoints import (
 )
 from context_time_machine.recorder.capture import RETRY_COUNT, decompressed
 from context_time_machine.recorder.credentials import lower_case
+from context_time_machine.recorder.tools import ToolCall
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
 from context_time_machine.records.redaction import Redactor
@@ -79,8 +80,9 @@ class _Verbatim(Redactor):
 _VERBATIM = _Verbatim(b"")
 
 
-def comparable_arguments(arguments: Json) -> Json:
-    return {name: comparable_value(value) for name, value in arguments.items()}
+def comparable_call(call: ToolCall) -> Json:
+    arguments = {name: comparable_value(value) for name, value in call.arguments.items()}
+    return {"owner": call.owner, "arguments": arguments}
 
 
 def comparable_value(value: Any) -> Any:
@@ -98,5 +100,6 @@ def comparable(encoded: Any) -> Any:
     plain = {name: comparable(value) for name, value in encoded.items()}
     if TAG in plain and "type" in plain:
         plain["type"] = short_type(plain["type"])
-        plain.pop("bases", None)
+        for incidental in ("bases", "extra"):
+            plain.pop(incidental, None)
     return plain

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from context_time_machine.recorder.blocks import Block, is_clean_exit
+from context_time_machine.recorder.branches import Branch
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.replay.playback.player import Rerunner
@@ -37,7 +38,7 @@ class PlayerSpan(Span):
     def __init__(
         self, player: Rerunner, outer: Scope, conclude: Callable[[BaseException | None], None]
     ) -> None:
-        super().__init__(Scope(None, outer.agent, None, outer.tie, player))
+        super().__init__(Scope(None, outer.agent, None, outer.tie, player, Branch()))
         self._player = player
         self._conclude = conclude
         player.start()

@@ -1,6 +1,7 @@
 """Find a class that a record names, among those already loaded. Nothing is imported."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,6 +15,8 @@ class ClassFinder:
 
     def find(self, name: str) -> Any:
         module, _, qualname = name.partition(":")
+        if generic := re.fullmatch(r"([\w.<>]+)\[([\w, ]+)\]", qualname):
+            return self._specialised(module, *generic.groups())
         homes = [module]
         # The same file is __main__ when it is run, and has its own name when it is imported.
         own_module = getattr(self._tool, "__module__", None)
@@ -31,6 +34,17 @@ class ClassFinder:
                 if _qualname(kind) == qualname and vars(kind).get("__module__") in homes:
                     return kind
         return next((kind for kind in self._nearby if _qualname(kind) == qualname), None)
+
+    def _specialised(self, module: str, base: str, arguments: str) -> Any:
+        """pydantic makes the class `Page[int]` only when code asks for it."""
+        name = f"{base}[{arguments}]"
+        made = next((kind for kind in (*self._nearby, *_all_classes()) if _qualname(kind) == name), None)
+        generic = self.find(f"{module}:{base}")
+        kinds = [
+            self.find(f"builtins:{each}") or self.find(f"{module}:{each}") for each in arguments.split(", ")
+        ]
+        is_model = hasattr(generic, "__pydantic_generic_metadata__")
+        return made or (generic[tuple(kinds)] if is_model and all(kinds) else None)
 
     @cached_property
     def _tool(self) -> Any:

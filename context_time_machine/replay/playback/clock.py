@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 # Time for a cancellation that needs no timer, and then for one that comes later than it did.
 _PROMPTLY, _GRACE = 0.02, 3.0
+_MOST_REAL_WORK = 120.0
 _JUMPS = 200
 _TURNS_A_JUMP = 8
 
@@ -52,9 +53,12 @@ class Clock:
         clock = vars(loop).get("time")
         if not isinstance(clock, _LoopTime):
             clock = vars(loop)["time"] = _LoopTime(loop.time)
-        for _ in range(_JUMPS):
-            clock.ahead += remaining / _JUMPS
-            self._started -= remaining / _JUMPS
+        # The likeliest timeout is the call's own, so the jumps up to that are short.
+        own = min(remaining, duration + _PROMPTLY)
+        for jump in [own / _JUMPS] * _JUMPS + [(remaining - own) / _JUMPS] * _JUMPS:
+            clock.ahead += jump
+            self._started -= jump
             for _ in range(_TURNS_A_JUMP):
                 await pause(0)
-        await pause(_GRACE)
+        # What led to it may have been real work, which no clock can hurry.
+        await pause(_GRACE + min(duration, _MOST_REAL_WORK))

@@ -26,7 +26,7 @@ class Cue:
         self.number: int = start.fields["call"]
         self.is_tool = start.type == "tool_start"
         self.step: int | None = start.fields.get("step")
-        self.place = (start.fields.get("agent"), start.fields.get("parent"))
+        self.place = (start.fields.get("agent"), start.fields.get("parent"), start.fields.get("branch", 0))
         self.lane: int = start.fields.get("lane", 0)
         self.outcome: str = self.end.get("outcome", "unfinished")
         # Positions in the order of events.

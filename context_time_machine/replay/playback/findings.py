@@ -8,11 +8,12 @@ Kind = Literal[
     # The number of a recorded call that the agent asked for, or that was nested in a frozen tool.
     "used",
     "skipped",
-    # Each of these is a JSON object that docs/rerun.md describes.
+    # docs/rerun.md describes these.
     "mismatches",
     "ignored",
     "changed",
     "unverified_masks",
+    "uncompared",
     # How the recorded code ended: the type of its exception, or None.
     "ended",
     # For a fork: its folder, that something ran for real, remarks for the user, and why it stopped early.

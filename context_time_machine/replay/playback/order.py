@@ -25,11 +25,13 @@ class Order:
         # The next to end comes last.
         self._pending = ordered[::-1]
         self._over: set[Cue] = set()
-        self._raced = {cue for pair in pairwise(ordered) if pair[0].lane != pair[1].lane for cue in pair}
+        self._raced = {cue for pair in pairwise(ordered) if _raced(*pair) for cue in pair}
         self._waiting: dict[Cue, Callable[[], object]] = {}
         self._lock = threading.RLock()
         self._progressed = time.monotonic()
         self._grace = _FIRST_GRACE
+        # Such as trio's, whose tasks we cannot count.
+        self._is_in_another_loop = False
         self._watch = ThreadWatch()
         self._last_thread = threading.get_ident()
         # The threads that are likely to hand out work, and to collect it.
@@ -68,6 +70,7 @@ class Order:
 
     async def wait_async(self, cue: Cue) -> None:
         loop = running_loop()
+        self._is_in_another_loop |= loop is None
         try:
             while loop and self._must_wait(cue, blocks_a_loop=False):
                 await self._until_woken(cue, loop)
@@ -118,7 +121,7 @@ class Order:
     def _may_come(self, cue: Cue) -> bool:
         if cue in self._waiting:
             return True
-        if threading.active_count() == 1 and _is_only_task():
+        if threading.active_count() == 1 and not self._is_in_another_loop and _is_only_task():
             return False
         recorded = cue.end.get("duration", 0) if cue.is_claimed else cue.lead_time
         if time.monotonic() - self._progressed < min(self._grace + 2 * recorded, _MOST_PATIENCE):
@@ -131,6 +134,12 @@ class Order:
         waiting = {cue: wake for cue, wake in self._waiting.copy().items() if cue not in self._over}
         if waiting:
             waiting[min(waiting, key=lambda cue: cue.end_at)]()
+
+
+def _raced(earlier: Cue, later: Cue) -> bool:
+    return earlier.lane != later.lane or (
+        earlier.end_at > later.start_at and earlier.place[1] == later.place[1]
+    )
 
 
 def _is_only_task() -> bool:

@@ -25,7 +25,7 @@ from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.reader import Record
-from context_time_machine.replay.playback.asks import Outgoing, comparable_arguments, comparable_value
+from context_time_machine.replay.playback.asks import Outgoing, comparable_call, comparable_value
 from context_time_machine.replay.playback.clock import Clock
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.delivery import Delivery, Stage
@@ -166,11 +166,11 @@ class Rerunner(BasePlayer):
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
-        arguments = comparable_arguments(call.arguments)
+        arguments = comparable_call(call)
         if cue := self.script.claim_tool(call.name, arguments, scope):
             return self._serve_tool(cue, call, scope)
-        # Code outside the block was not recorded, and a tool that runs for real may use any other.
-        if scope.player is not self or (scope.parent and (call.is_always_live or self.settings.live_tools)):
+        # A tool that runs for real may use any other.
+        if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
         raise Stopped if self._is_where_it_was_stopped() else self._refuse_tool(call, arguments)
 
@@ -178,7 +178,7 @@ class Rerunner(BasePlayer):
         return self.script.claim_request(outgoing, scope) is not None
 
     def recognises_tool(self, call: ToolCall, scope: Scope) -> bool:
-        return self.script.claim_tool(call.name, comparable_arguments(call.arguments), scope) is not None
+        return self.script.claim_tool(call.name, comparable_call(call), scope) is not None
 
     def _is_where_it_was_stopped(self) -> bool:
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
@@ -202,7 +202,7 @@ class Rerunner(BasePlayer):
         return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
 
     def _serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
-        scope = scope._replace(parent=cue.number, player=self)
+        scope = scope._replace(player=self).inside_tool(cue.number)
         if call.is_always_live or self.settings.live_tools:
             self._run_for_real()
             return LiveRun(

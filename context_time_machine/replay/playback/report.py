@@ -27,6 +27,7 @@ class RerunReport:
     ignored: list[Json]
     changed: list[Json]
     unverified_masks: int
+    uncompared: list[str]
     exit_code: int | None = None
 
     def to_dict(self) -> Json:
@@ -45,6 +46,9 @@ class RerunReport:
             yield f"Unused: {', '.join(_some(unused, 3))}."
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
+        if self.uncompared:
+            listed = ", ".join(_some(self.uncompared, 3))
+            yield f"Not compared in full, since the record could not keep all of it: {listed}."
         if self.unverified_masks:
             yield (
                 f"{plural(self.unverified_masks, 'masked value')} could not be checked: "
@@ -77,6 +81,7 @@ def report_on(
         ignored=group_ignored(findings),
         changed=list(findings["changed"]),
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
+        uncompared=list(findings["uncompared"]),
         exit_code=exit_code,
     )
 

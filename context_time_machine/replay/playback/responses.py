@@ -9,6 +9,7 @@ from typing import Any
 
 from context_time_machine.providers import aws_events
 from context_time_machine.providers.sse import split_events
+from context_time_machine.replay.playback.classes import ClassFinder
 from context_time_machine.replay.playback.delivery import Delivery
 from context_time_machine.replay.playback.mismatch import problem
 
@@ -56,7 +57,11 @@ class ServedTransport:
         error = self._end["error"]
         module, _, name = str(error.get("type")).partition(":")
         home = self._library if module.startswith("httpx") else sys.modules.get(module)
-        kind = vars(home).get(name) if home else None
+        kind = (
+            vars(home).get(name)
+            if home is self._library
+            else ClassFinder(self.failure).find(f"{module}:{name}")
+        )
         message = str(error.get("message") or "")
         if isinstance(kind, type) and issubclass(kind, BaseException):
             with suppress(TypeError):

@@ -8,6 +8,7 @@ from typing import Any
 
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.scope import Scope
+from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.asks import Outgoing, comparable, route_of
@@ -50,15 +51,15 @@ class Script:
                     self.bodies.read_ahead(
                         each.call for each in islice(self._unclaimed[_REQUESTS], _READ_AHEAD)
                     )
-                if cue.place == (scope.agent, scope.parent) and self._is_verbatim(cue, outgoing):
+                if cue.place == scope.place and self._is_verbatim(cue, outgoing):
                     return self._claim(cue)
             method = outgoing.request.method
             candidates = (cue for cue in self._candidates(_REQUESTS, scope) if cue.start["method"] == method)
             return self._claim_first(candidates, self._request_comparer(outgoing))
 
-    def claim_tool(self, name: str, arguments: Json, scope: Scope) -> Cue | None:
+    def claim_tool(self, name: str, call: Json, scope: Scope) -> Cue | None:
         with self._lock:
-            return self._claim_first(self._candidates(name, scope), self._tool_comparer(arguments))
+            return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
     def skip_nested(self, tool: Cue) -> list[Cue]:
         with self._lock:
@@ -69,18 +70,20 @@ class Script:
         alike = [cue for cue in self.cues if not cue.is_tool and bool(cue.step) == generates]
         return self._nearest(alike, self._request_comparer(outgoing))
 
-    def nearest_tool(self, name: str, arguments: Json) -> tuple[Cue | None, list[Difference]]:
+    def nearest_tool(self, name: str, call: Json) -> tuple[Cue | None, list[Difference]]:
         alike = [cue for cue in self.cues if _group(cue) == name]
-        return self._nearest(alike, self._tool_comparer(arguments))
+        return self._nearest(alike, self._tool_comparer(call))
 
     def compare(self, recorded: Any, actual: Any) -> Comparison:
         return Comparison(recorded, actual, self._rules, self._masks)
 
     def _candidates(self, group: str, scope: Scope) -> Iterator[Cue]:
-        """Two agents may ask the same thing, and each should get its own answer."""
-        place, unclaimed = (scope.agent, scope.parent), self._unclaimed[group]
+        """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
+        place, unclaimed = scope.place, self._unclaimed[group]
         return chain(
-            (cue for cue in unclaimed if cue.place == place), (cue for cue in unclaimed if cue.place != place)
+            (cue for cue in unclaimed if cue.place == place),
+            (cue for cue in unclaimed if cue.place != place and cue.place[:2] == place[:2]),
+            (cue for cue in unclaimed if cue.place[:2] != place[:2]),
         )
 
     def _is_verbatim(self, cue: Cue, outgoing: Outgoing) -> bool:
@@ -109,12 +112,13 @@ class Script:
 
         return compare
 
-    def _tool_comparer(self, arguments: Json) -> Compare:
+    def _tool_comparer(self, call: Json) -> Compare:
         def compare(cue: Cue) -> Comparison:
             if cue not in self._arguments:
                 recorded = as_dict(self._record.value(cue.call.start, "arguments"))
                 self._arguments[cue] = {name: comparable(value) for name, value in recorded.items()}
-            return self.compare({"arguments": self._arguments[cue]}, {"arguments": arguments})
+            owner = cue.start.get("owner", call["owner"])
+            return self.compare({"owner": owner, "arguments": self._arguments[cue]}, call)
 
         return compare
 
@@ -129,6 +133,8 @@ class Script:
                     recorded, actual = excerpts(*values, vault=self._masks.vault)
                     excused = {"rule": rule, "path": path, "recorded": recorded, "actual": actual}
                     self._findings.add("ignored", excused | {"step": cue.near_step})
+                if cue.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(self._arguments.get(cue)):
+                    self._findings.add("uncompared", cue.label)
                 return self._claim(cue)
         return None
 

@@ -88,7 +88,7 @@ class ValueBuilder(Decoder):
             elif each.default is not dataclasses.MISSING:
                 fields.setdefault(each.name, each.default)
         _check_fields(fields, {each.name: each.init for each in declared})
-        return _filled(object.__new__(kind), fields)
+        return _filled(object.__new__(kind), self._attributes(tagged.get("extra", {})) | fields)
 
     def _pydantic(self, kind: Any, tagged: Json) -> Any:
         fields, explicit = self.decode(tagged["fields"]), set(tagged["fields_set"])
@@ -126,7 +126,7 @@ class ValueBuilder(Decoder):
             _require(kind.__module__.startswith("pydantic"), "it has another base class")
             return kind(value)
         if base is tuple and hasattr(kind, "n_sequence_fields"):
-            return kind(value)
+            return kind(value, self.decode(tagged["fields"]))
         if base is dict:
             # Not dict's own methods, which would leave an OrderedDict's order empty.
             made = kind.__new__(kind)
@@ -150,6 +150,8 @@ class ValueBuilder(Decoder):
         error: BaseException = built_in.__new__(kind, *args)
         built_in.__init__(error, *args)
         _filled(error, self._attributes(tagged["fields"]))
+        cause = self._attribute(tagged.get("cause"))
+        error.__cause__ = cause if issubclass(type(cause), BaseException) else None
         return error
 
     def _attributes(self, fields: Json) -> Json:

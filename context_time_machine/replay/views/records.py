@@ -79,7 +79,9 @@ def cautions(session: Session) -> Iterator[Text]:
     if metadata.gaps:
         yield line((f"The record has gaps: {plural(metadata.gaps, 'write')} failed.", CHANGED))
     notes = (event.fields for event in session.index.record.events if event.type == "note")
-    yield from (line((f"Note: {note['text']}", CHANGED)) for note in notes if note["kind"] != "gap")
+    yield from (
+        line((f"Note: {note['text']}", CHANGED)) for note in notes if note["kind"] not in ("gap", "tear-down")
+    )
 
 
 def info_view(session: Session) -> Iterator[Text]:
