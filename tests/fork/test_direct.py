@@ -1,6 +1,7 @@
 """Direct forks, which need none of the agent's code."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -193,3 +194,18 @@ def test_a_converted_request_is_checked_and_keeps_what_was_set_for_it(provider, 
     sent = provider.requests[1].json
     assert (sent["thinking"], rejection("anthropic", sent)) == ({"type": "adaptive"}, None)
     assert [each["content"][0]["id"] for each in sent["messages"][1::2]] == ["converted_1", "converted_2"]
+
+
+def test_a_real_server_accepts_each_familys_edited_and_converted_requests(api, model_url, monkeypatch):
+    for name, url in {"OPENAI": f"{model_url}/v1", "ANTHROPIC": model_url}.items():
+        monkeypatch.setenv(f"{name}_BASE_URL", url)
+        monkeypatch.setenv(f"{name}_API_KEY", "none")
+    client = sdks.client(api, SimpleNamespace(url=model_url))
+    limit = {"max_output_tokens" if api == "responses" else "max_tokens": 16}
+    run, _ = recorded(lambda: sdks.ask(api, client, "Name a colour.", **limit))
+    added = [(1, "assistant", "Blue."), (1, "user", "And another?")]
+    for target in sdks.APIS:
+        report = tm.fork(run.id, step=1, model="m", system="Be brief.", insert=added).run_direct(
+            provider=target
+        )
+        assert report.error is None and report.replies[0]["after"] and report.tokens_spent

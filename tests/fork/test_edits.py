@@ -271,7 +271,9 @@ def test_an_edited_reply_loses_its_reasoning_and_the_ids_tied_to_it():
     draft = Draft(tm.load(record_requests([{"model": "m", "input": items}], "responses").id), 1)
     draft.add(Edit("edit", 1, "Hm."))
     edited = draft.editor.request()["input"]
-    assert edited[1] == said("assistant", "Hm.") and "id" not in edited[2] and len(edited) == 4
+    assert (
+        edited[1] == said("assistant", "Hm.", type="message") and "id" not in edited[2] and len(edited) == 4
+    )
 
 
 def test_random_edits_give_a_valid_request_or_a_refusal(api, provider, client, counting):

@@ -82,7 +82,7 @@ def _responses(portable: Portable) -> Json:
         if said.answers is not None:
             items.append({"type": "function_call_output", "call_id": said.answers, "output": content})
         elif content:
-            items.append({"role": said.role.value, "content": content})
+            items.append({"type": "message", "role": said.role.value, "content": content})
         items += [
             {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
             for id, name, arguments, _ in said.calls

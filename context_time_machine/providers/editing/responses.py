@@ -26,6 +26,11 @@ class ResponsesDialect(Dialect):
                 entries.append(entry)
         return entries
 
+    def message(self, role: Role, text: str) -> Entry:
+        # OpenAI takes the type as given, but llama.cpp does not for the assistant.
+        kind = {"type": "message"} if role is Role.ASSISTANT else {}
+        return self.entry([{**kind, "role": role.value, "content": text}])
+
     def calls_in(self, item: Json) -> list[ToolRequest]:
         if not (as_text(item.get("type")).endswith("_call") and item.get("call_id")):
             return []
@@ -46,7 +51,7 @@ class ResponsesDialect(Dialect):
         spoken = [item for item in items if _is_message(item)]
         phase = {"phase": spoken[0]["phase"]} if spoken and spoken[0].get("phase") else {}
         others = [item for item in items if not _is_message(item)]
-        return self.entry([{"role": "assistant", "content": text, **phase}, *others])
+        return self.entry([self.message(Role.ASSISTANT, text).items[0] | phase, *others])
 
     def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
         items = [item for item in _unreasoned(entry) if item.get("call_id") not in ids]
