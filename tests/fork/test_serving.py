@@ -380,3 +380,20 @@ def test_a_fork_that_was_stopped_reruns_up_to_there(provider, client, api, count
     with tm.rerun(branch.id) as rerun:
         agent()
     assert (rerun.report.matched, rerun.report.steps) == (True, 3)
+
+
+@pytest.mark.parametrize("fault", ["a damaged reply", "more retries"])
+def test_a_served_step_is_never_retried_for_real(api, provider, fault):
+    def agent(retries):
+        for text in ("one", "two"):
+            with suppress(Exception):
+                sdks.ask(api, sdks.client(api, provider, max_retries=retries), text)
+
+    provider.queue(failure(500) if fault == "more retries" else provider.model)
+    run, _ = recorded(lambda: agent(0))
+    if fault == "a damaged reply":
+        payloads = run.path / "payloads.jsonl"
+        payloads.write_text(payloads.read_text().replace('"json"', '"?"', 1))
+    with pytest.raises(tm.TimeMachineError, match="damaged|once more"), tm.fork(run.id, step=2):
+        agent(2)
+    assert len(provider.requests) == 2

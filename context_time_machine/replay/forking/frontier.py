@@ -23,13 +23,17 @@ class Frontier:
     def expects_more(self) -> bool:
         return not self.is_own_step_taken or bool(self._waiting_lanes(every=True))
 
+    @property
+    def has_crossed(self) -> bool:
+        return _crossed.get() is self._token
+
     def cross(self) -> None:
         _crossed.set(self._token)
 
     def lets_through(self, cue: Cue | None) -> bool:
         """Whether a call that is not served may go live. One thread's going live does not let another's."""
         waiting = self._waiting_lanes(every=not self.is_own_step_taken)
-        if not waiting or _crossed.get() is self._token:
+        if not waiting or self.has_crossed:
             return True
         return cue is not None and (cue.start_at <= self._point.cue.start_at or cue.lane not in waiting)
 
@@ -44,9 +48,8 @@ class Frontier:
         ):
             return cue.step
         # A request that has changed is still the fork's own step, if it comes in that step's place.
-        has_crossed = _crossed.get() is self._token
         is_in_its_place = (cue is None or cue.lane == own.lane) and not self._waiting_lanes(every=True)
-        if self.is_own_step_taken or not is_in_its_place or (has_crossed and self.live_steps):
+        if self.is_own_step_taken or not is_in_its_place or (self.has_crossed and self.live_steps):
             return next(self._later_steps)
         return self._point.step
 

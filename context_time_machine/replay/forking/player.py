@@ -96,7 +96,9 @@ class Forker(Rerunner):
                 self._or_refuse(lambda: self._live.saw(cue, outgoing))
                 if cue in self._point.served:
                     return self._serve_request(cue, outgoing)
-            if not self._may_go_live(cue):
+            # An SDK that is allowed more retries than it was must not make them for real.
+            repeats_a_served_call = cue is None and outgoing.is_retry and not self._frontier.has_crossed
+            if repeats_a_served_call or not self._may_go_live(cue):
                 raise self._refuse_request(outgoing)
             return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
 

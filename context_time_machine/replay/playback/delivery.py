@@ -1,16 +1,14 @@
 """One recorded call on its way back to the agent: when it may end, and what if it never did."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.clock import Clock
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.order import Order
-from context_time_machine.replay.playback.refusals import Stopped
+from context_time_machine.replay.playback.refusals import Refusals, Stopped
 from context_time_machine.replay.playback.vault import Vault
 
 _GRACE_SECONDS = 3.0
@@ -18,14 +16,14 @@ _GRACE_SECONDS = 3.0
 
 @dataclass(frozen=True)
 class Stage:
-    """What all the calls of one rerun share. `refuse` notes a problem, and gives the exception to raise."""
+    """What all the calls of one rerun share."""
 
     record: Record
     vault: Vault
     order: Order
     clock: Clock
     ended: threading.Event
-    refuse: Callable[[Json], BaseException]
+    refuse: Refusals
 
 
 class Delivery:

@@ -97,7 +97,8 @@ class BasePlayer(Player):
 
     def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         if outgoing.endpoint is not None:
-            return self.route_to_provider(outgoing, pick, scope)
+            with self.refuse.on_damage():
+                return self.route_to_provider(outgoing, pick, scope)
         transport = pick(outgoing.request.url)
         if not is_offline(transport):
             self.check_connection(address_of(outgoing.url), scope, is_telemetry=is_telemetry(outgoing.url))

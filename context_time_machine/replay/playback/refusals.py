@@ -1,12 +1,14 @@
 """The exceptions that the agent sees when a call is refused."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
-from context_time_machine.errors import RerunMismatch
+from context_time_machine.errors import DamagedRecord, RerunMismatch
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.mismatch import problem
 
 _SDK_ERRORS = (("openai", "OpenAIError"), ("anthropic", "AnthropicError"))
 _REFUSALS_BEFORE_STOPPING = 25
@@ -30,6 +32,14 @@ class Refusals:
         self._count += 1
         # An agent that tries again on any error would never end.
         return Stopped(1) if self._count > _REFUSALS_BEFORE_STOPPING else refusal(problem["message"])
+
+    @contextmanager
+    def on_damage(self) -> Iterator[None]:
+        """A record that cannot be read is refused like any other call, or an SDK would just try again."""
+        try:
+            yield
+        except DamagedRecord as error:
+            raise self(problem("value", str(error))) from None
 
 
 def refusal(message: str) -> RerunMismatch:

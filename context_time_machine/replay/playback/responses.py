@@ -43,7 +43,8 @@ class ServedTransport:
         if self._end.get("body_omitted"):
             text = f"The reply to {cue.label} was too large to record, so it cannot be served."
             raise stage.refuse(problem("value", text, cue))
-        body = stage.vault.reveal_json(stage.record.response_body(cue.call))
+        with stage.refuse.on_damage():
+            body = stage.vault.reveal_json(stage.record.response_body(cue.call))
         if "stream_bytes" not in self._end:
             return [body] if body else []
         if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):

@@ -72,7 +72,8 @@ class FrozenRun(Span):
         raise error
 
     def _recorded(self, event: Event, name: str) -> Any:
-        return self._build(self._delivery.stage.record.value(event, name))
+        with self._delivery.stage.refuse.on_damage():
+            return self._build(self._delivery.stage.record.value(event, name))
 
     def _build(self, encoded: Any) -> Any:
         try:
