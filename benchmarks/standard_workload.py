@@ -13,7 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -91,9 +91,7 @@ def instant_server() -> Iterator[str]:
             server.terminate()
 
 
-def _time_pair(
-    url: str, block: Callable[[], AbstractContextManager[Any]], *, stream: bool
-) -> tuple[float, float]:
+def _time_pair(url: str, block: Callable[[], Any], *, stream: bool) -> tuple[float, float]:
     """Seconds a step, for a plain agent and for one inside the block.
 
     The two agents take turns, a step each. A shared machine's speed drifts by more than the cost
@@ -110,8 +108,7 @@ def _time_pair(
 
         def steps_in_block() -> Iterator[None]:
             # Opening and closing the record are part of the cost.
-            with block():
-                yield from agent_steps(client, tm.tool(read_page), stream=stream)
+            yield from block()(agent_steps)(client, tm.tool(read_page), stream=stream)
 
         agents = [
             agent_steps(plain_client, read_page, stream=stream),

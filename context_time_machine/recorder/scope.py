@@ -41,7 +41,8 @@ class Scope(NamedTuple):
 
     def inside_tool(self, call: int) -> Scope:
         """What a tool starts is counted apart, since a frozen one starts nothing."""
-        return Scope(self.recording, self.agent, call, self.tie, self.player, Branch(self.place[2]))
+        branch = Branch(self.branch.id if self.branch else 0)
+        return Scope(self.recording, self.agent, call, self.tie, self.player, branch)
 
     def for_child(self, work: Any) -> Scope:
         """The scope of a thread, job or task that is about to be started."""

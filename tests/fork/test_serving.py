@@ -394,6 +394,6 @@ def test_a_served_step_is_never_retried_for_real(api, provider, fault):
     if fault == "a damaged reply":
         payloads = run.path / "payloads.jsonl"
         payloads.write_text(payloads.read_text().replace('"json"', '"?"', 1))
-    with pytest.raises(tm.TimeMachineError, match="damaged|once more"), tm.fork(run.id, step=2):
+    with pytest.raises(tm.TimeMachineError, match=r"damaged|once more"), tm.fork(run.id, step=2):
         agent(2)
     assert len(provider.requests) == 2
