@@ -34,6 +34,9 @@ from context_time_machine.replay.playback.transport import Pick, Route
 
 PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
 
+# In place of an enclosing tool's number: the code is in a block whose record is gone, and nothing may run.
+_IN_A_LOST_BLOCK = -1
+
 
 def play_in_this_process(launch: Json) -> None:
     report_to_launcher(launch, started=True)
@@ -59,7 +62,7 @@ class _Gate(BasePlayer):
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         if self._job["plan"] is None and self._launch["is_offline"]:
-            super().check_connection(address, scope, is_telemetry=is_telemetry)
+            super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         player = self._whole_process_player(lambda each: each.recognises_request(outgoing, scope))
@@ -92,8 +95,7 @@ class _Gate(BasePlayer):
             player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
             span = PlayerSpan(player, scope, lambda error: None)
         else:
-            # A parent that no call has marks the code as inside a block with no record.
-            return Span(scope._replace(parent=-1)), Run(self._folder.name, self._folder)
+            return Span(scope._replace(parent=_IN_A_LOST_BLOCK)), Run(self._folder.name, self._folder)
         return span, player.begin_block(name, patterns, span.scope)[1]
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:

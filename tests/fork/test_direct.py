@@ -49,14 +49,14 @@ def test_a_new_call_goes_to_the_tools_then_to_the_person_and_else_stops(
     prepared = tm.fork(run.id, step=2)
     assert 'stopped at the tool call count({"shelf": 3})' in prepared.run_direct().stopped
 
-    source = "async def count(shelf):\n    return {'boxes': 12 // (4 - shelf)}"
+    source = "async def count(shelf):\n    return {'boxes': {3: 12}[shelf]}"
     module = write_script(tmp_path / f"tools_for_{api}.py", source)
     session = whole_session(prepared.run_direct(tools=module))
     results = [message.content for message in session.turn(5).messages if message.role == "tool"]
     assert results[1:] == [
         "Shelf 2 holds 22 boxes.",
         '{"boxes": 12}',
-        "ZeroDivisionError: integer division or modulo by zero",
+        "KeyError: 4",
     ]
     assert [each.arguments for each in session.tool_runs[1:]] == [{"shelf": 3}, {"shelf": 4}]
 

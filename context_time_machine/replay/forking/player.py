@@ -107,16 +107,15 @@ class Forker(Rerunner):
             return RecordedRun(call, self._branch.recording, self._recorded(scope))
         self._require_open(f"The tool {call.name}")
         with self._lock:
-            cue = arguments = None
+            cue = None
             if self._frontier.expects_more:
-                arguments = comparable_call(call)
-                cue = self.script.claim_tool(call.name, arguments, scope)
+                cue = self.script.claim_tool(call.name, comparable_call(call), scope)
             if cue is not None and cue in self._point.served:
                 return self._serve_tool(cue, call, scope)
             if cue is None and self._is_in_a_served_tool(scope):
                 return None
             if not self._may_go_live(cue):
-                raise self._refuse_tool(call, arguments or {})
+                raise self._refuse_tool(call)
             return self._run(call, scope, cue)
 
     def _require_open(self, label: str) -> None:

@@ -167,13 +167,12 @@ class Rerunner(BasePlayer):
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
-        arguments = comparable_call(call)
-        if cue := self.script.claim_tool(call.name, arguments, scope):
+        if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
             return self._serve_tool(cue, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
-        raise Stopped if self._is_where_it_was_stopped() else self._refuse_tool(call, arguments)
+        raise Stopped if self._is_where_it_was_stopped() else self._refuse_tool(call)
 
     def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
         return self.script.claim_request(outgoing, scope) is not None
@@ -246,6 +245,6 @@ class Rerunner(BasePlayer):
         what = self.vault.mask(f"a request to {outgoing.request.url.path}")
         return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
 
-    def _refuse_tool(self, call: ToolCall, arguments: Json) -> BaseException:
-        nearest = self.script.nearest_tool(call.name, arguments)
+    def _refuse_tool(self, call: ToolCall) -> BaseException:
+        nearest = self.script.nearest_tool(call.name, comparable_call(call))
         return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.vault))
