@@ -439,3 +439,15 @@ def test_a_compaction_is_of_the_edited_history_and_the_parents_reply_is_not_dele
     _, compaction, after = provider.requests[5:]
     assert (compaction.json["input"][0]["content"], after.json["model"]) == ("uno", "new")
     assert branch.report.tokens_spent == 2 * 127 + 6
+
+
+def test_a_restored_message_does_not_replace_one_that_begins_alike(provider, chat):
+    first, later = "A customer writes: hello", "A customer writes: where is my kettle?"
+
+    def agent():
+        chat(first)
+        chat([said("user", later), said("user", "Well?")])
+
+    with tm.fork(recorded(agent)[0].id, step=2, restore="1:0"):
+        agent()
+    assert sent_texts(provider, 2) == [[first, later, "Well?"]]

@@ -12,11 +12,11 @@ from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.following import follow, marks_of
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.positions import Positions
+from context_time_machine.replay.forking.server_history import SERVER_LINKS
 from context_time_machine.replay.forking.track import GONE, Change, Insertion, Slot
 from context_time_machine.replay.playback.paths import parse_path
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
-_SERVER_LINKS = ("previous_response_id", "conversation", "thread")
 
 # For a step: its family, system prompt, other messages, and their positions.
 Source = Callable[[int], tuple[Dialect, Utterance | None, list[Entry], Positions]]
@@ -77,7 +77,7 @@ class Editor:
         field = parse_path(edit.path or "")[0]
         if field == self._dialect.family.history_field:
             raise BadInput(f"positions in {field} shift from step to step; use edit, drop or insert instead")
-        if field in _SERVER_LINKS or field == "stream":
+        if field in SERVER_LINKS or field == "stream":
             reason = (
                 "the agent's code expects its own" if field == "stream" else "a fork sends whole histories"
             )
@@ -139,7 +139,9 @@ class Editor:
         call = pairs.get(index, index)
         group = [call, *(result for result, each in pairs.items() if each == call)]
         kept = follow(marks_of(entries), marks_of([slot.entry for slot in self.shown]))
-        if index in kept:
+        # Words that only look like an earlier form of a message must not take its place.
+        is_identified = entries[index].calls or entries[index].answers is not None
+        if index in kept and (is_identified or self.shown[kept[index]].entry.key == entries[index].key):
             self._revert(
                 self.shown[kept[index]],
                 self._portable(entries[index], dialect),

@@ -74,7 +74,7 @@ def _add_reworded(old: list[Mark], new: list[Mark], pairs: dict[int, int]) -> No
     taken = set(pairs.values())
     for a, mark in enumerate(old):
         if a == 0:
-            b = pairs[1] - 1 if 1 in pairs else 0 if len(new) > len(old) or _has_grown(mark, new) else -1
+            b = pairs[1] - 1 if 1 in pairs else 0 if len(old) == 1 < len(new) or _has_grown(mark, new) else -1
         else:
             b = pairs[a - 1] + 1 if a - 1 in pairs else -1
         if a not in pairs and 0 <= b < len(new) and b not in taken and _is_reworded(mark, new[b]):

@@ -16,7 +16,7 @@ from context_time_machine.replay.playback.bodies import RequestBodies
 
 CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
 
-_LINKS = ("previous_response_id", "conversation", "thread")
+SERVER_LINKS = ("previous_response_id", "conversation", "thread")
 
 
 @dataclass
@@ -39,7 +39,7 @@ class ServerMemory:
         self.assumed_empty: set[str] = set()
 
     def expanded(self, api: str, request: Json) -> Json:
-        if not any(request.get(link) for link in _LINKS) or api == "chat":
+        if not any(request.get(link) for link in SERVER_LINKS) or api == "chat":
             return request
         earlier = self._earlier(self._memory, api, request)
         if earlier is None:
@@ -48,7 +48,9 @@ class ServerMemory:
                 "rebuild it; record the run from the conversation's first request"
             )
         dialect = DIALECTS[api]
-        return without(request, *_LINKS) | {dialect.family.history_field: earlier + dialect.items(request)}
+        return without(request, *SERVER_LINKS) | {
+            dialect.family.history_field: earlier + dialect.items(request)
+        }
 
     def remember(self, api: str, request: Json, reply: Json) -> None:
         if api != "chat":
