@@ -3,6 +3,8 @@
 import datetime as dt
 
 import context_time_machine as tm
+from tests.support import sdks
+from tests.support.agents import Agent, CountingModel
 from tests.support.records import ROOT, reply_text
 
 
@@ -32,3 +34,14 @@ def test_format_1_opens_whole():
         ("forecast", {"city": "Porto"}, "Sunny. " * 50, [], None),
         ("days", {}, None, [(dt.date(2026, 3, 14), {1: 2**70})], "KeyError: 'monday'"),
     ]
+
+
+def test_a_format_1_fork_reruns_and_forks_with_its_edits(provider):
+    path, agent = ROOT / "tests" / "fixtures" / "format-1-fork", Agent("chat", sdks.client("chat", provider))
+    provider.model = CountingModel(4)
+    with tm.rerun(path):
+        assert agent() == "Aye, done."
+    with tm.fork(path, step=4):
+        agent()
+    assert [sent.json for sent in provider.requests] == [tm.load(path).turn(4).request]
+    assert provider.requests[0].json["messages"][2]["content"] == "Hurry."
