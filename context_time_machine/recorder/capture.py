@@ -68,7 +68,7 @@ def start_exchange(
     recording.checkpoint_open_calls()
     is_retry = headers.pop(RETRY_COUNT, b"0") != b"0"
     attempt = redirect_of or recording.steps.begin(
-        confirmed.api, confirmed.generates, body or b"", is_retry, forked.number
+        confirmed.api, confirmed.generates, body or b"", is_retry, forked.step
     )
     if attempt.step is None:
         recording.made_other_calls = True

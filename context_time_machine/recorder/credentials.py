@@ -23,7 +23,7 @@ Headers = dict[bytes, bytes]
 _KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "openai-beta", "user-agent"})
 # Bodies are stored decoded, so these would describe bytes that are no longer there.
 _FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 # Any other parameter of a URL could be a credential too.
 _KEPT_PARAMETERS = frozenset(
     {"api-version", "beta", "alt", "stream", "include", "limit", "order", "after", "before", "starting_after"}
@@ -117,7 +117,7 @@ class CredentialFilter:
                 # A signed header is new with every request, and useless once sent.
                 if " " not in credential:
                     self._redactor.learn(credential)
-                if name in _KEY_HEADERS and (variable := self._variable_of(credential, headers)):
+                if name in KEY_HEADERS and (variable := self._variable_of(credential, headers)):
                     described["key_env"] = variable
         return described | {"signature": self._signature(described)}
 

@@ -27,7 +27,7 @@ MAX_BODY_BYTES = 64 << 20
 class Forked(NamedTuple):
     """What a fork adds to the recording of a live request."""
 
-    number: Callable[[], int] | None = None
+    step: int | None = None
     # The body that the agent made, if another was sent, and the edits that led from one to the other.
     original: bytes | None = None
     edits: Json | None = None

@@ -10,6 +10,8 @@ from context_time_machine.recorder.players import playback_scope
 
 Hook = Callable[..., Any]
 
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
 # Whether the running code's latest answer came from a record, so that there is no server to spare.
 was_served = ContextVar("timemachine_was_served", default=False)
 

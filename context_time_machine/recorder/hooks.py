@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 import wrapt
 
 from context_time_machine.recorder import guards, threads
+from context_time_machine.recorder.guards import Hook
 from context_time_machine.recorder.players import live_players, playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
 from context_time_machine.recorder.transport import transport_hook
-
-Hook = Callable[..., Any]
 
 _MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
 

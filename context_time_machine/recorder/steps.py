@@ -1,7 +1,6 @@
 """Step numbers. The SDK's retries and redirects are further attempts at one step, not new steps."""
 
 import threading
-from collections.abc import Callable
 from typing import NamedTuple
 
 from context_time_machine.recorder.scope import caller
@@ -25,16 +24,16 @@ class StepCounter:
         self.background: BoundedDict[str, int] = BoundedDict(4096)
 
     def begin(
-        self, api: str | None, generates: bool, body: bytes, is_retry: bool, number: Callable[[], int] | None
+        self, api: str | None, generates: bool, body: bytes, is_retry: bool, step: int | None
     ) -> Attempt:
-        """`number` gives a new step its number, where that is not simply the next."""
+        """`step` is a new step's number, where that is not simply the next."""
         with self._lock:
             if is_retry and (failed := self._failed.pop((caller(), digest(body)), None)):
                 return Attempt(failed.step, failed.number + 1, failed.api)
             if not generates:
                 return Attempt(None, 1, api)
             self.count += 1
-            return Attempt(number() if number else self.count, 1, api)
+            return Attempt(step or self.count, 1, api)
 
     def follow_redirect(self, url: str) -> Attempt | None:
         earlier = self._redirected.pop((caller(), url), None) if self._redirected else None

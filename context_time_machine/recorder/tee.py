@@ -9,18 +9,18 @@ from context_time_machine.recorder.exchange import Exchange
 
 def tee(stream_base: type, stream: Any, exchange: Exchange) -> Any:
     """`stream_base` is the library's sync or async stream class, which its clients check for."""
-    return _subclass(_AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee, stream_base)(
+    return stream_class(_AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee, stream_base)(
         stream, exchange
     )
 
 
 def notify_when_sent(stream_base: type, body: Any, exchange: Exchange) -> Any:
     """A request's in-memory body that tells the exchange once the transport has taken all of it."""
-    return _subclass(_NotifyingBody, stream_base)(body, exchange)
+    return stream_class(_NotifyingBody, stream_base)(body, exchange)
 
 
 @cache
-def _subclass(behaviour: type, stream_base: type) -> type:
+def stream_class(behaviour: type, stream_base: type) -> type:
     return type("RecordedStream", (behaviour, stream_base), {})
 
 

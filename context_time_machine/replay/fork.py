@@ -31,7 +31,7 @@ from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules, spell_pattern
 from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.restart import Command, Restart, has_command, restart
+from context_time_machine.replay.restart import Command, Restart, has_command, restart, without_asking
 from context_time_machine.replay.views.text import safe
 
 _INTERRUPTED = 130
@@ -132,17 +132,13 @@ class Fork(PlayerBlock["Fork"]):
 
     def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> ForkReport:
         """Start the recorded command, or another, as `timemachine fork` does."""
-        return self.restart(
-            Restart(command=command, setup=setup, confirm=(lambda _: True) if trust else None)
-        )
+        return self.restart(Restart(command=command, setup=setup, confirm=without_asking(trust)))
 
     def run_direct(
         self, *, provider: str | None = None, tools: Tools = None, ask: Ask | None = None, trust: bool = False
     ) -> ForkReport:
         """Go on from the step's request with no agent code, as `timemachine fork --direct` does."""
-        return self.go_direct(
-            Direct(provider=provider, tools=tools, ask=ask, confirm=(lambda _: True) if trust else None)
-        )
+        return self.go_direct(Direct(provider=provider, tools=tools, ask=ask, confirm=without_asking(trust)))
 
     def restart(self, how: Restart) -> ForkReport:
         cautions = self._before_agent_code()

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from context_time_machine.errors import RerunMismatch
 from context_time_machine.recorder import hooks
+from context_time_machine.recorder.guards import LOOPBACK
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import restart_main_branch
 from context_time_machine.records.layout import store_root
@@ -18,7 +19,6 @@ from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import report_on
 
 _TEAR_DOWN = "tear-down"
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 class RecordedTest:
@@ -91,4 +91,4 @@ class RerunTest:
 
     def _let_fixtures_connect(self) -> None:
         """They build the test's world, which may include a server on this machine."""
-        self._player.settings = replace(self._settings, allow_hosts=[*self._settings.allow_hosts, *_LOOPBACK])
+        self._player.settings = replace(self._settings, allow_hosts=[*self._settings.allow_hosts, *LOOPBACK])

@@ -3,7 +3,7 @@
 import sys
 
 from context_time_machine.replay.forking.answers import Ask
-from context_time_machine.replay.restart import Confirm
+from context_time_machine.replay.restart import Confirm, without_asking
 from context_time_machine.replay.views.text import safe
 
 
@@ -12,9 +12,7 @@ def is_attended() -> bool:
 
 
 def confirmer(trust: bool) -> Confirm | None:
-    if trust:
-        return lambda _: True
-    return _confirm if is_attended() else None
+    return without_asking(trust) or (_confirm if is_attended() else None)
 
 
 def tool_asker() -> Ask | None:

@@ -18,7 +18,7 @@ from context_time_machine.replay.playback.keys import key_variables, placeholder
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import RerunReport, report_on
-from context_time_machine.replay.restart import Command, Restart, restart
+from context_time_machine.replay.restart import Command, Restart, restart, without_asking
 
 
 def rerun(
@@ -50,9 +50,7 @@ class Rerun(PlayerBlock["Rerun"]):
 
     def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> RerunReport:
         """Start the recorded command, or another, as `timemachine rerun` does."""
-        return self.restart(
-            Restart(command=command, setup=setup, confirm=(lambda _: True) if trust else None)
-        )
+        return self.restart(Restart(command=command, setup=setup, confirm=without_asking(trust)))
 
     def restart(self, how: Restart) -> RerunReport:
         findings, exit_code = restart(self._record, how, self._settings, None)

@@ -49,6 +49,10 @@ def has_command(metadata: Metadata) -> bool:
     return bool(words) and metadata.made_by not in ("host", "direct") and not HOSTS.intersection(program)
 
 
+def without_asking(trust: bool) -> Confirm | None:
+    return (lambda _: True) if trust else None
+
+
 def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
     if confirm is None:
         raise BadInput(f"this user did not make the record, which would {what}; pass --trust, or give {own}")

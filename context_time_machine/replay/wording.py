@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from itertools import groupby
 
+from context_time_machine.records.metadata import Metadata
+from context_time_machine.records.value_decoder import describe_exception
+
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -16,3 +19,7 @@ def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
     if len(spelled) > limit:
         spelled[limit - 1 : -1] = ["…"]
     return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"
+
+
+def cause_of_failure(metadata: Metadata) -> str:
+    return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"

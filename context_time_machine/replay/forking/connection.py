@@ -14,7 +14,7 @@ from context_time_machine.providers.editing.anthropic import with_binding_beta
 from context_time_machine.providers.endpoints import model_in_url, path_and_query, with_model_in_url
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.recorder.guards import address_of
+from context_time_machine.recorder.guards import LOOPBACK, address_of
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import trusts_target
 from context_time_machine.records.redaction import MASK
@@ -29,7 +29,6 @@ from context_time_machine.replay.forking.destination import (
 from context_time_machine.replay.restart import Confirm, require_trust
 
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def _available(variable: str | None, base_url: str) -> str | None:
         return "ANTHROPIC_AUTH_TOKEN"
     if variable and os.environ.get(variable):
         return variable
-    if (variable and urlsplit(base_url).hostname not in _LOOPBACK) or is_official(base_url):
+    if (variable and urlsplit(base_url).hostname not in LOOPBACK) or is_official(base_url):
         wanted = f"set {variable}, or " if variable else ""
         raise BadInput(f"there is no key for {base_url}; {wanted}name its variable with --api-key-env")
     return None

@@ -5,13 +5,12 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from context_time_machine.errors import BadInput
+from context_time_machine.recorder.credentials import KEY_HEADERS
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records.secret_shapes import names_a_credential
 from context_time_machine.replay.forking.destination import NO_KEY, Destination, rebased
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.vault import Vault, explain_masks
-
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 
 
 class Envelope:
@@ -34,7 +33,7 @@ class Envelope:
         has_moved = address_of(self.url) != before
         key = os.environ.get(destination.key_variable(api, self.url) or "") or NO_KEY
         for name in [name.decode("latin-1") for name in self._headers]:
-            if name.lower() in _KEY_HEADERS and (has_moved or destination.api_key_env):
+            if name.lower() in KEY_HEADERS and (has_moved or destination.api_key_env):
                 self.set_header(name, f"Bearer {key}" if name.lower() == "authorization" else key)
             elif has_moved and names_a_credential(name):
                 self.set_header(name, "")

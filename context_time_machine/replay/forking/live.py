@@ -78,7 +78,7 @@ class LiveRequests:
         if (overlay is self._own or has_moved) and not outgoing.is_redirect:
             envelope.redirect(self._plan.destination, api or self._own.api)
         return envelope.sealed(self._vault, self._allow_masks), Forked(
-            number=(lambda: step) if step else None,
+            step=step,
             original=outgoing.body if edits or envelope.body != outgoing.body else None,
             edits=edits,
             on_reply=on_reply,

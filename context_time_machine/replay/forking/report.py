@@ -11,10 +11,9 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
-from context_time_machine.records.value_decoder import describe_exception
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
-from context_time_machine.replay.wording import plural, step_ranges
+from context_time_machine.replay.wording import cause_of_failure, plural, step_ranges
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +96,7 @@ def _tokens(record: Record, *, served: bool) -> int:
 def _error_of(record: Record) -> str | None:
     metadata = record.metadata
     if metadata.status == "failed":
-        return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"
+        return cause_of_failure(metadata)
     return "the process died" if metadata.status == "incomplete" else None
 
 

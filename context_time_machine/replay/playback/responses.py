@@ -3,12 +3,12 @@
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from functools import cache
 from types import ModuleType
 from typing import Any
 
 from context_time_machine.providers import aws_events
 from context_time_machine.providers.sse import split_events
+from context_time_machine.recorder.tee import stream_class
 from context_time_machine.replay.playback.classes import ClassFinder
 from context_time_machine.replay.playback.delivery import Delivery
 from context_time_machine.replay.playback.mismatch import problem
@@ -84,13 +84,8 @@ class ServedTransport:
             (name.encode("latin-1", "replace"), str(value).encode("latin-1", "replace"))
             for name, value in self._end.get("headers", {}).items()
         ]
-        body = _body_class(behaviour, stream_base)(self, self._delivery)
+        body = stream_class(behaviour, stream_base)(self, self._delivery)
         return self._library.Response(self._end["status"], headers=headers, stream=body)
-
-
-@cache
-def _body_class(behaviour: type, stream_base: type) -> type:
-    return type("ServedStream", (behaviour, stream_base), {})
 
 
 class _Body:

@@ -9,7 +9,6 @@ from rich.text import Text
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.records.store import RecordSummary
-from context_time_machine.records.value_decoder import describe_exception
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.text import (
     ADDED,
@@ -23,7 +22,7 @@ from context_time_machine.replay.views.text import (
     seconds,
     squeeze,
 )
-from context_time_machine.replay.wording import plural
+from context_time_machine.replay.wording import cause_of_failure, plural
 
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
 
@@ -70,8 +69,7 @@ def cautions(session: Session) -> Iterator[Text]:
     """What a reader should know before trusting the record to be the whole run."""
     metadata = session.index.record.metadata
     if metadata.status == "failed":
-        cause = describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"
-        yield line((f"The run failed: {squeeze(cause)}", REMOVED))
+        yield line((f"The run failed: {squeeze(cause_of_failure(metadata))}", REMOVED))
     elif metadata.status == "incomplete":
         yield line(("The record is incomplete: its process died, or its end was cut off.", CHANGED))
     elif metadata.status == "recording":
