@@ -1,5 +1,6 @@
 """Anthropic Messages, also as served by Bedrock and Vertex."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -21,7 +22,8 @@ class AnthropicMessages(Family):
             return [utterance("user", content.read_content(item))]
         parts = content.read_content(item.get("content"))
         if item.get("role") != "user" or not parts:
-            return [utterance(item.get("role"), parts)]
+            said = utterance(item.get("role"), parts)
+            return [replace(said, is_transient=True) if item.get("clear_at") == "next_user_message" else said]
         # Results travel inside a user message here; the other families give each its own.
         utterances = []
         for is_result, group in groupby(parts, lambda part: part.kind == "tool_result"):

@@ -17,7 +17,7 @@ class OpenAIChat(Family):
     def read_item(self, item: Any) -> list[Utterance]:
         if not isinstance(item, dict):
             return [utterance("user", content.read_content(item))]
-        if item.get("role") in ("tool", "function"):
+        if item.get("role") in ("tool", "function", "tool_result"):
             parts = [content.tool_result(item.get("content"), item.get("tool_call_id"))]
         else:
             parts = [

@@ -3,7 +3,7 @@
 import zlib
 from typing import Any
 
-from context_time_machine.providers.neutral import Part
+from context_time_machine.providers.neutral import COMPACTION, Part
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
 
@@ -34,8 +34,8 @@ def flatten(content: Any) -> str:
     return "\n".join(part.render() for part in read_content(content))
 
 
-def tool_call(name: Any, arguments: Any, call_id: Any) -> Part:
-    return Part("tool_call", as_text(arguments), as_text(name), as_text(call_id) or None)
+def tool_call(name: Any, arguments: Any, call_id: Any, *, is_hosted: bool = False) -> Part:
+    return Part("tool_call", as_text(arguments), as_text(name), as_text(call_id) or None, is_hosted=is_hosted)
 
 
 def tool_result(content: Any, call_id: Any, *, is_error: Any = False) -> Part:
@@ -108,9 +108,12 @@ def _read_block(block: Any) -> list[Part]:
     if kind in ("thinking", "redacted_thinking"):
         return [Part("thinking", flatten(block.get("thinking")) or ENCRYPTED)]
     if kind.endswith("tool_use"):
-        return [tool_call(block.get("name"), block.get("input"), block.get("id"))]
+        return [
+            tool_call(block.get("name"), block.get("input"), block.get("id"), is_hosted=kind != "tool_use")
+        ]
     if kind.endswith("tool_result"):
         return [tool_result(block.get("content"), block.get("tool_use_id"), is_error=block.get("is_error"))]
     if kind == "compaction":
-        return [Part("other", f"[compaction] {flatten(block.get('content')) or ENCRYPTED}")]
+        summary = flatten(block.get("content")) or (block.get("encrypted_content") and ENCRYPTED)
+        return [Part("other", COMPACTION + summary if summary else "[failed compaction]")]
     return [other(block)]

@@ -32,6 +32,7 @@ _GENERATING = (
     (r"/model/.+/converse(-stream)?$", Endpoint(None, unsupported="Bedrock's Converse API")),
     (r"/api/(chat|generate)$", Endpoint(None, evidence=_MODEL, unsupported="Ollama's own API")),
 )
+CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
 _FETCH = re.compile(r"/responses/(resp_[^/]+)$")
 _SUPPORTING = re.compile(
     r"/(embeddings|moderations|messages/count_tokens|responses/(compact|input_tokens|resp_.+)"

@@ -4,12 +4,16 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+COMPACTION = "[compaction] "
+
 
 class Role(StrEnum):
     SYSTEM = "system"
     USER = "user"
     ASSISTANT = "assistant"
     TOOL = "tool"
+    # Generic JSON files have this role too. No API does.
+    TOOL_RESULT = "tool_result"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,12 @@ class Part:
     name: str | None = None
     call_id: str | None = None
     is_error: bool = False
+    # A call that the provider runs itself, so that the agent owes no result.
+    is_hosted: bool = field(default=False, compare=False)
+
+    @property
+    def is_compaction(self) -> bool:
+        return self.kind == "other" and self.text.startswith(COMPACTION)
 
     def render(self) -> str:
         if self.kind == "thinking":
@@ -39,6 +49,8 @@ class Utterance:
     # The speaker's `name`, and the role as it was spelled if that is not `role`.
     name: str | None = None
     sent_role: str | None = None
+    # The server hides it once a user's message follows.
+    is_transient: bool = False
 
 
 class Usage(NamedTuple):

@@ -78,7 +78,7 @@ def _call(kind: str, item: Json) -> list[Part]:
     results = [details.pop(key, None) for key in ("output", "outputs", "results", "result", "error")]
     arguments = next((details[key] for key in ("arguments", "input") if key in details), details)
     call_id = item.get("call_id") or item.get("id")
-    parts = [content.tool_call(name, arguments, call_id)]
+    parts = [content.tool_call(name, arguments, call_id, is_hosted=not item.get("call_id"))]
     for result in filter(None, results):
         is_image = kind == "image_generation_call" and result is item.get("result")
         shown = {"type": "image", "data": result} if is_image else result

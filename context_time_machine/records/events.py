@@ -14,7 +14,7 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("call", "step", "attempt", "parent", "polls", "snapshot"), int),
     **dict.fromkeys(("status", "body", "stream_bytes", "lane", "branch", "original", "edits"), int),
     **dict.fromkeys(("time", "duration", "first_token"), (int, float)),
-    **dict.fromkeys(("headers", "usage", "error", "arguments"), dict),
+    **dict.fromkeys(("headers", "usage", "error", "arguments", "logged"), dict),
 }
 _REQUIRED = {
     "request": {"call", "method", "url"},

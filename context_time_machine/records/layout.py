@@ -30,7 +30,7 @@ def snapshot_name(step: int) -> str:
     return f"{CONTEXTS_FOLDER}/step-{step:03d}.json"
 
 
-def create_record_folder(root: Path, stem: str) -> Path:
+def create_records_folder(root: Path) -> Path:
     records = records_folder(root)
     if not records.is_dir():
         root.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
@@ -39,6 +39,11 @@ def create_record_folder(root: Path, stem: str) -> Path:
         records.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
         ignore.touch(OWNER_ONLY)
         ignore.write_text("*\n")
+    return records
+
+
+def create_record_folder(root: Path, stem: str) -> Path:
+    records = create_records_folder(root)
     folder, suffixes = records / stem, count(2)
     while True:
         try:

@@ -58,6 +58,13 @@ class Metadata:
     recorder: str = ""
     mask_key: str = ""
     patterns: str | None = None
+    source: Json | None = None
+    imported_at: str | None = None
+
+    @property
+    def added(self) -> datetime:
+        """When it joined the store. An old run that was imported just now is the `last` record."""
+        return parse_time(self.imported_at or self.started_at)
 
     @property
     def started(self) -> datetime:
@@ -118,8 +125,8 @@ def read_metadata(folder: Path) -> Metadata:
     with parsing(path, "lacks a field or has a malformed one"):
         data["totals"] = Totals(**_known_fields(path, Totals, data.get("totals", {})))
         metadata = Metadata(**_known_fields(path, Metadata, data))
-        for time in (metadata.started_at, metadata.ended_at or metadata.started_at):
-            parse_time(time)
+        for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
+            parse_time(metadata.started_at if time is None else time)
     # The folder's name is the id, so that a copied or renamed record answers to its new name.
     metadata.id = folder.name
     return metadata

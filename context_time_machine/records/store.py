@@ -132,7 +132,7 @@ def _newest_first(directory: Directory) -> list[tuple[Path, str | None]]:
     for folder in filter(_holds_a_record, map(layout.records_folder(root).joinpath, _folder_names(root))):
         try:
             metadata = read_metadata(folder)
-            found.append((metadata.started, folder, metadata.name))
+            found.append((metadata.added, folder, metadata.name))
         except DamagedRecord:
             found.append((_modified(folder), folder, None))
     return [(folder, name) for _, folder, name in sorted(found, key=lambda row: row[:2], reverse=True)]

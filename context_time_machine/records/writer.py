@@ -10,7 +10,7 @@ from pathlib import Path
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, LineWriter, write_all
-from context_time_machine.records.message_pool import MessageWriter
+from context_time_machine.records.message_pool import MessageWriter, Range
 from context_time_machine.records.metadata import Metadata, format_time, write_metadata
 from context_time_machine.records.payloads import LONG, PayloadWriter
 from context_time_machine.records.redaction import Redactor
@@ -50,8 +50,8 @@ class RecordWriter:
             liveness.hold(self._events.descriptor)
             self._streams = open_lines(layout.STREAMS_FILE)
             self._payloads = PayloadWriter(open_lines(layout.PAYLOADS_FILE))
-            pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_json)
-            self._snapshots = SnapshotWriter(pool, self._pack_parameter)
+            self._pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_json)
+            self._snapshots = SnapshotWriter(self._pool, self._pack_parameter)
             self.save_metadata()
             self._files = opened.pop_all()
 
@@ -99,11 +99,28 @@ class RecordWriter:
         path = self._prefix + layout.snapshot_name(event["step"])
         if "attempt" in event and os.path.exists(path):
             self.append(event, packed)
-            return
-        snapshot = self._split(body) + b"\n"
+        else:
+            self._append_with_snapshot(event, packed, path, self._split(body))
+
+    def add_message(self, message: bytes, after: int) -> int:
+        """The line that puts a message after another, for `append_split_step`."""
+        key, line = self._pool.find(message)
+        return self._pool.add(key, message, after) if line is None else self._pool.place(line, after)
+
+    def append_split_step(self, event: Json, packed: bytes, request: Json, lists: dict[str, Range]) -> None:
+        """`append_step`, for a request whose lists are stored already."""
+        fields = b",".join(
+            b"%b:%b" % (jsonio.dumps(name), self._pack_parameter(jsonio.dumps(value)))
+            for name, value in request.items()
+        )
+        ranges = jsonio.dumps({name: [each] for name, each in lists.items()})
+        path = self._prefix + layout.snapshot_name(event["step"])
+        self._append_with_snapshot(event, packed, path, b'{"request":{%b},"ranges":%b}' % (fields, ranges))
+
+    def _append_with_snapshot(self, event: Json, packed: bytes, path: str, snapshot: bytes) -> None:
         descriptor = os.open(path, CREATE_FLAGS, OWNER_ONLY)
         try:
-            write_all(descriptor, snapshot)
+            write_all(descriptor, snapshot + b"\n")
             self.append(event, packed)
         except OSError:
             os.unlink(path)

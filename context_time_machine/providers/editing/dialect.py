@@ -51,7 +51,7 @@ class Entry:
 
     @property
     def is_compaction(self) -> bool:
-        return any(part.kind == "other" and part.text.startswith("[compaction]") for part in self.said.parts)
+        return any(part.is_compaction for part in self.said.parts)
 
 
 def key_of(said: Utterance) -> int:

@@ -1,18 +1,15 @@
 """Answer the tool calls of a direct fork, which has none of the agent's code."""
 
 import asyncio
-import importlib
 import inspect
 import json
 import os
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from context_time_machine.analysis.session import Session
@@ -25,6 +22,7 @@ from context_time_machine.records.value_decoder import Instance, describe_except
 from context_time_machine.records.value_encoder import describe_error
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.playback.vault import Vault, explain_masks
+from context_time_machine.user_code import import_module
 
 # A module's name, a file, or anything that has the functions by name.
 Tools = Any
@@ -35,18 +33,7 @@ _Key = tuple[str, str]
 
 
 def load_tools(tools: Tools) -> Tools:
-    if not isinstance(tools, str | os.PathLike):
-        return tools
-    name = os.fspath(tools)
-    is_file = name.endswith(".py") or os.sep in name
-    if is_file and not os.path.isfile(name):
-        raise BadInput(f"there is no file {name} to take the tools from")
-    sys.path.insert(0, str(Path(name).resolve().parent) if is_file else os.getcwd())
-    try:
-        return importlib.import_module(Path(name).stem if is_file else name)
-    except (Exception, SystemExit) as error:
-        cause = describe_exception(describe_error(error, with_traceback=False))
-        raise BadInput(f"cannot import the tools from {name}: {cause}") from None
+    return import_module(os.fspath(tools), "the tools") if isinstance(tools, str | os.PathLike) else tools
 
 
 class Answers:

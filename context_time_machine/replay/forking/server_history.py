@@ -1,6 +1,5 @@
 """Stand in for the server's memory, so that a fork sends whole histories and writes into none."""
 
-import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,13 +7,12 @@ from typing import Any
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import without
+from context_time_machine.providers.endpoints import CONVERSATION_PATH
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.playback.bodies import RequestBodies
-
-CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
 
 SERVER_LINKS = ("previous_response_id", "conversation", "thread")
 

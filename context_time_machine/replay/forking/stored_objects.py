@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
+from context_time_machine.providers.endpoints import CONVERSATION_PATH
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.point import ForkPoint
-from context_time_machine.replay.forking.server_history import CONVERSATION_PATH
 from context_time_machine.replay.playback.asks import Outgoing
 
 _REPLY_PATH = re.compile(r"/responses/([^/?]+)/?(?:\?|$)")

@@ -1,0 +1,144 @@
+"""Put records that are in memory into the store: all of them or none, and none twice."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records import jsonio, layout, liveness
+from context_time_machine.records.events import Event
+from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.message_pool import START
+from context_time_machine.records.metadata import Metadata, Totals, write_metadata
+from context_time_machine.records.origin import remember_patterns
+from context_time_machine.records.payloads import digest
+from context_time_machine.records.reader import current_metadata
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.value_masks import mask_encoded
+from context_time_machine.records.writer import RecordWriter
+
+_STAGING = ".importing-"
+_LOCK = "lock"
+_VALUES = ("arguments", "result")
+_TEXTS = ("agent", "name", "text", "error")
+
+
+class Kept(NamedTuple):
+    folder: Path
+    name: str
+    is_new: bool
+
+
+def keep(records: list[MemoryRecord], root: Path, redactor: Redactor) -> list[Kept]:
+    """A record's id comes from its content, so one that the store has already is left as it is."""
+    patterns = remember_patterns(redactor.patterns) if redactor.patterns else None
+    # With patterns it is another record, which must not be mistaken for one that lacks their masks.
+    suffix = f"-{digest(patterns.encode()).hex()[:4]}" if patterns else ""
+    folders = [layout.records_folder(root) / (record.metadata.id + suffix) for record in records]
+    wanted = {folder: record for folder, record in zip(folders, records, strict=True) if not _opens(folder)}
+    if wanted:
+        with _staging(root) as staging:
+            for folder, record in wanted.items():
+                _write(record, staging / folder.name, redactor, patterns)
+            _move(staging, list(wanted))
+    return [Kept(folder, current_metadata(folder).name, folder in wanted) for folder in folders]
+
+
+def _opens(folder: Path) -> bool:
+    try:
+        return current_metadata(folder).status != "incomplete"
+    except DamagedRecord:
+        return False
+
+
+@contextmanager
+def _staging(root: Path) -> Iterator[Path]:
+    """A folder that no listing shows. One that a killed import left is removed by the next."""
+    records = layout.create_records_folder(root)
+    for lock in records.glob(f"{_STAGING}*/{_LOCK}"):
+        if any(lock.parent.glob("*/")) and not liveness.is_held(lock):
+            shutil.rmtree(lock.parent, ignore_errors=True)
+    with (
+        tempfile.TemporaryDirectory(prefix=_STAGING, dir=records) as folder,
+        Path(folder, _LOCK).open("wb") as held,
+    ):
+        liveness.hold(held.fileno())
+        yield Path(folder)
+
+
+def _move(staging: Path, folders: list[Path]) -> None:
+    moved: list[Path] = []
+    try:
+        for folder in folders:
+            if folder.exists() and not _opens(folder):
+                shutil.rmtree(folder)
+            try:
+                os.rename(staging / folder.name, folder)
+                moved.append(folder)
+            except OSError:
+                # Another import of the same file may have got there first.
+                if not _opens(folder):
+                    raise
+    except BaseException:
+        for folder in moved:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise
+
+
+def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str | None) -> None:
+    folder.mkdir(layout.OWNER_ONLY_FOLDER)
+    metadata = replace(
+        _masked(record.metadata, redactor),
+        id=folder.name,
+        totals=Totals(),
+        mask_key=redactor.fingerprint(""),
+        patterns=patterns,
+    )
+    writer = RecordWriter(folder, metadata, redactor)
+    try:
+        lines = [START]
+        for after, holder in record.links[1:]:
+            lines.append(writer.add_message(record.messages[holder], lines[after]))
+        for event in record.events:
+            _copy(event, record, lines, writer, redactor)
+    except BaseException:
+        writer.abandon()
+        raise
+    writer.close()
+    write_metadata(folder, replace(metadata, ended_at=record.metadata.ended_at))
+
+
+def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
+    def mask(value: object) -> object:
+        return jsonio.loads(redactor.mask_json(jsonio.dumps(value), keep_signed=False))
+
+    source = metadata.source or {}
+    return replace(
+        metadata,
+        name=redactor.mask(metadata.name),
+        error=metadata.error and {name: mask(text) for name, text in metadata.error.items()},
+        source=source | {name: mask(source[name]) for name in ("path", "notes", "metadata")},
+    )
+
+
+def _copy(
+    event: Event, record: MemoryRecord, lines: list[int], writer: RecordWriter, redactor: Redactor
+) -> None:
+    fields = dict(event.fields)
+    texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
+    if event.type == "request":
+        request, lists = record.snapshots[fields["step"]]
+        ranges = {name: (lines[last], length) for name, (last, length) in lists.items()}
+        writer.append_split_step(fields, texts, jsonio.loads(request), ranges)
+    elif values := {name: fields.pop(name) for name in _VALUES if name in fields}:
+        packed = writer.pack_values(mask_encoded(values, redactor) if redactor.patterns else values)
+        writer.append(fields | jsonio.loads(texts), packed)
+    else:
+        if "body" in fields:
+            fields["body"] = writer.add_body(record.bodies[fields["body"] - 1], is_json=True)
+        writer.append(fields, texts)

@@ -1,0 +1,21 @@
+"""Import a module that the user names on the command line."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from context_time_machine.errors import BadInput
+
+
+def import_module(name: str, what: str) -> ModuleType:
+    """`name` is a module's, as seen from the working folder, or a file's."""
+    is_file = name.endswith(".py") or os.sep in name
+    if is_file and not os.path.isfile(name):
+        raise BadInput(f"there is no file {name} to take {what} from")
+    sys.path.insert(0, str(Path(name).resolve().parent) if is_file else os.getcwd())
+    try:
+        return importlib.import_module(Path(name).stem if is_file else name)
+    except (Exception, SystemExit) as error:
+        raise BadInput(f"cannot import {what} from {name}: {type(error).__name__}: {error}") from None
