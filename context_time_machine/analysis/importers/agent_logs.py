@@ -1,0 +1,49 @@
+"""What the importers of coding agents' logs share: sub-agents in files of their own, and leftovers."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from context_time_machine.analysis.importers.run import Happening, History, Remark, Step
+from context_time_machine.analysis.importers.source import embedded
+from context_time_machine.providers.content import flatten
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.jsonio import Json
+
+_LONGEST_FIRST_LINE = 4 << 20
+
+
+def first_line(path: Path) -> Json:
+    """Enough to tell whether a file belongs to the run, without reading every log in its folder."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                lines = (file.readline(_LONGEST_FIRST_LINE) for _ in range(10))
+                return as_dict(embedded("".join(islice(filter(str.strip, lines), 1))))
+    return {}
+
+
+def by_time(logs: Iterable[list[Happening]]) -> list[Happening]:
+    """Each file keeps its own order, whatever its clock did."""
+    return list(heapq.merge(*logs, key=lambda each: each.started or 0))
+
+
+def unsent(said: list[tuple[History, float | None]], steps: Iterable[Step]) -> Iterator[Remark]:
+    """The last message of each history in `said` that no step was given."""
+    sent: set[History] = set()
+    for step in steps:
+        history: History | None = step.history
+        while history and history not in sent:
+            sent.add(history)
+            history = history.earlier
+    for history, time in said:
+        if history not in sent:
+            yield Remark(text=f"No reply followed: {flatten(history.item.get('content'))}", started=time)
+
+
+def about_bookkeeping(kinds: Counter[str]) -> list[str]:
+    listed = ", ".join(f"{kind[:40]} ({count:,})" for kind, count in kinds.most_common())
+    return [f"Lines that are not messages are left out: {listed}."] if kinds else []

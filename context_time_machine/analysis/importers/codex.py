@@ -1,0 +1,245 @@
+"""Codex's rollouts: Responses items in order, with a file for each sub-agent."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from context_time_machine.analysis.importers import agent_logs
+from context_time_machine.analysis.importers.conversation import AGENT
+from context_time_machine.analysis.importers.messages import is_reply
+from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Remark, Run, Step
+from context_time_machine.analysis.importers.source import Entry, Source
+from context_time_machine.analysis.importers.tool_uses import ToolUses
+from context_time_machine.analysis.importers.usage import read_counts, whole
+from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.records.jsonio import Json
+
+# They repeat what the items say, or are read for their counts.
+_REPEATED = ("user_message", "agent_message", "agent_reasoning", "token_count", "task_started")
+_NEVER_SENT = ("ghost_snapshot",)
+
+
+def recognises(source: Source) -> bool:
+    return any(
+        each.get("type") in ("session_meta", "response_item") and isinstance(each.get("payload"), dict)
+        for each in source.sample()
+    )
+
+
+def read(source: Source) -> Iterator[Run]:
+    entries = source.objects()
+    parts = _threads(entries)
+    for part in parts:
+        threads = [_Thread(source, part, AGENT)]
+        run = Run(happenings=[], id=threads[0].id or None)
+        children = _children(source.path)
+        for thread in threads:
+            for path in children.pop(thread.id, []):
+                other = Source(path)
+                threads.append(_Thread(other, other.objects(), None))
+                threads[-1].settle_under(thread, {each.agent for each in threads[:-1]})
+                run.notes += other.notes
+        if len(threads) > 1:
+            run.notes.append(f"Sub-agents were read from {len(threads) - 1:,} more of the session's files.")
+        if missing := {id for each in threads for id in each.spawned} - {each.id for each in threads}:
+            run.notes.append(
+                f"No file was found beside this one for the sub-agents {', '.join(sorted(missing))}."
+            )
+        run.happenings = agent_logs.by_time(thread.happenings for thread in threads)
+        run.notes += agent_logs.about_bookkeeping(sum((each.bookkeeping for each in threads), Counter()))
+        run.metadata = {name: value for name, value in threads[0].about.items() if "instructions" not in name}
+        yield run
+
+
+class _Thread:
+    def __init__(self, source: Source, entries: list[Entry], agent: str | None) -> None:
+        self.about = next((_payload(each) for each, _ in entries if each.get("type") == "session_meta"), {})
+        self.id = as_text(self.about.get("id"))
+        self.agent = agent or as_text(
+            self.about.get("agent_nickname") or _spawn(self.about).get("agent_nickname")
+        )
+        self.happenings: list[Happening] = []
+        self.bookkeeping: Counter[str] = Counter()
+        self.spawned: list[str] = []
+        instructions = as_dict(self.about.get("base_instructions")).get("text") or self.about.get(
+            "instructions"
+        )
+        self._parameters: Json = {"instructions": instructions} if instructions else {}
+        self._facts = LogFacts(is_rebuilt=True, omits_prompt=True)
+        self._history, self._turn_starts = EMPTY, list[History]()
+        self._said: list[tuple[History, float | None]] = []
+        self._tools = ToolUses("responses")
+        self._time: float | None = None
+        # The latest reply, whether more of it may come, and counts that were logged before their reply.
+        self._step: Step | None = None
+        self._is_open = self._has_results = False
+        self._early_usage: Usage | None = None
+        self._total: object = None
+        self._is_counted = any(
+            as_dict(_payload(each).get("info")).get("last_token_usage") for each, _ in entries
+        )
+        for fields, place in entries:
+            if fields.get("type") == "response_item" and not _payload(fields):
+                raise source.error(place, "has no `payload`; mend or remove it")
+            self._read(
+                as_text(fields.get("type")), _payload(fields), source.time(fields.get("timestamp"), place)
+            )
+        self.happenings += agent_logs.unsent(self._said, self.steps)
+
+    @property
+    def steps(self) -> list[Step]:
+        return [each for each in self.happenings if isinstance(each, Step)]
+
+    def settle_under(self, parent: "_Thread", taken: set[str]) -> None:
+        """A forked sub-agent's file begins with a copy of its parent's replies, which are not its steps."""
+        name = self.agent or "sub-agent"
+        self.agent = f"{name}-{len(taken)}" if name in taken or not self.agent else name
+        if self.about.get("forked_from_id"):
+            theirs = {_said_in(step) for step in parent.steps}
+            own = (n for n, each in enumerate(self.happenings) if _is_new(each, theirs))
+            del self.happenings[: next(own, len(self.happenings))]
+        for each in self.happenings:
+            if not isinstance(each, Remark):
+                each.agent = self.agent
+
+    def _read(self, kind: str, payload: Json, time: float | None) -> None:
+        if kind == "response_item" and payload.get("type") not in _NEVER_SENT:
+            self._item(_with_plain_role(payload), time)
+        elif kind == "turn_context":
+            self._parameters = self._parameters | {
+                "model": payload.get("model") or self._parameters.get("model")
+            }
+        elif kind == "compacted":
+            self._compact(payload, time)
+        elif kind == "event_msg":
+            self._event(as_text(payload.get("type")), payload, time)
+        elif kind != "session_meta":
+            self.bookkeeping[as_text(payload.get("type")) or kind or "untyped"] += 1
+
+    def _item(self, item: Json, time: float | None) -> None:
+        if is_reply(item):
+            step = self._step_for(item)
+            as_dict(step.reply)["output"].append(item)
+            step.ended = time
+        else:
+            self._has_results = self._is_open and "role" not in item
+            self._is_open, self._time = self._has_results, time
+        self._history = self._history.plus([item])
+        if item.get("role") == "user":
+            self._said.append((self._history, time))
+        self.happenings += self._tools.finished_by(item, time, self.agent)
+
+    def _step_for(self, item: Json) -> Step:
+        # Some versions log each result straight after its call. Only the counts then show where a reply ends.
+        is_another_call = self._is_counted and "call_id" in item and not (self._step and self._step.usage)
+        if not (self._step and self._is_open and (is_another_call or not self._has_results)):
+            self._step = Step(
+                api="responses",
+                history=self._history,
+                parameters=self._parameters,
+                reply={"output": []},
+                usage=self._early_usage,
+                agent=self.agent,
+                started=self._time,
+                facts=self._facts,
+            )
+            self.happenings.append(self._step)
+            self._facts = replace(self._facts, follows_compaction=False)
+        self._is_open, self._has_results, self._early_usage = True, False, None
+        return self._step
+
+    def _event(self, kind: str, payload: Json, time: float | None) -> None:
+        info = as_dict(payload.get("info"))
+        if window := whole(info.get("model_context_window") or payload.get("model_context_window")):
+            self._facts = replace(self._facts, window=window)
+        if kind == "token_count":
+            self._count(info)
+        elif kind == "user_message":
+            is_logged = as_dict(self._history.item).get("role") == "user"
+            self._turn_starts.append((is_logged and self._history.earlier) or self._history)
+        elif kind == "thread_rolled_back":
+            for _ in range(min(whole(payload.get("num_turns")), len(self._turn_starts))):
+                self._history, self._is_open = self._turn_starts.pop(), False
+        elif kind in ("error", "stream_error"):
+            self.happenings.append(Remark(text=f"The call failed: {payload.get('message')}", started=time))
+        elif kind not in _REPEATED:
+            self.bookkeeping[kind] += 1
+        if payload.get("new_thread_id"):
+            self.spawned.append(as_text(payload["new_thread_id"]))
+
+    def _count(self, info: Json) -> None:
+        usage, total = read_counts(as_dict(info.get("last_token_usage"))), info.get("total_token_usage")
+        # The same counts come again whenever the rate limits change.
+        if not usage or not usage.input_tokens or (total or usage) == self._total:
+            return
+        self._total, self._is_open = total or usage, False
+        if self._step and self._step.usage is None:
+            self._step.usage = usage
+            self._step.facts = replace(self._step.facts, window=self._facts.window)
+        else:
+            self._early_usage = usage
+
+    def _compact(self, payload: Json, time: float | None) -> None:
+        kept = payload.get("replacement_history")
+        if not isinstance(kept, list):
+            # Older versions log the summary alone, and keep what the user said.
+            kept = [item for item in self._history.items() if item.get("role") in ("user", "developer")]
+            summary = [{"type": "input_text", "text": as_text(payload.get("message"))}]
+            kept.append({"type": "message", "role": "user", "content": summary})
+        self._history = EMPTY.plus(item for item in dicts(kept) if item.get("type") not in _NEVER_SENT)
+        self._facts = replace(self._facts, follows_compaction=True)
+        self._is_open, self._early_usage, self._time = False, None, time
+
+
+def _payload(fields: Json) -> Json:
+    return as_dict(fields.get("payload"))
+
+
+def _with_plain_role(item: Json) -> Json:
+    return item | {"role": as_text(item["role"]).lower()} if "role" in item else item
+
+
+def _spawn(about: Json) -> Json:
+    return as_dict(as_dict(as_dict(about.get("source")).get("subagent")).get("thread_spawn"))
+
+
+def _said_in(step: Step) -> str:
+    return as_text(as_dict(step.reply)["output"][-1])
+
+
+def _is_new(happening: Happening, known: set[str]) -> bool:
+    return isinstance(happening, Step) and not any(
+        as_text(item) in known for item in as_dict(happening.reply)["output"]
+    )
+
+
+def _threads(entries: list[Entry]) -> list[list[Entry]]:
+    """Rollouts that were joined end to end. A fork's second header is its parent's, and begins nothing."""
+    parts: list[list[Entry]] = [[]]
+    own: set[str] = set()
+    for entry in entries:
+        if entry.value.get("type") == "session_meta":
+            about = _payload(entry.value)
+            if own and as_text(about.get("id")) not in own:
+                parts, own = [*parts, []], set()
+            own |= {as_text(about.get(name)) for name in ("id", "forked_from_id")}
+        parts[-1].append(entry)
+    return parts
+
+
+def _children(path: Path | None) -> dict[str, list[Path]]:
+    """By their parent's id. Codex keeps a folder for each day, and a run may pass midnight."""
+    if path is None:
+        return {}
+    folder = path.absolute().parent
+    folders = [folder]
+    if folder.name.isdigit() and folder.parent.name.isdigit() and len(folder.parents) > 3:
+        folders += sorted(day for day in folder.parents[2].glob("[0-9]*/[0-9]*/[0-9]*") if day > folder)[:2]
+    children: dict[str, list[Path]] = {}
+    for each in sorted(file for place in folders for file in place.glob("*.jsonl")):
+        if parent := as_text(_spawn(_payload(agent_logs.first_line(each))).get("parent_thread_id")):
+            children.setdefault(parent, []).append(each)
+    return children

@@ -1,0 +1,154 @@
+"""A raw conversation: one list of messages, with a step for each reply in it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from context_time_machine.analysis.importers import wire
+from context_time_machine.analysis.importers.messages import (
+    ROLES,
+    NotAMessage,
+    is_message,
+    is_reply,
+    is_responses_item,
+    read_message,
+    reply_facts,
+)
+from context_time_machine.analysis.importers.run import EMPTY, Happening, Run, Step
+from context_time_machine.analysis.importers.source import Entry, Source
+from context_time_machine.analysis.importers.tool_uses import ToolUses
+from context_time_machine.analysis.importers.usage import usage_in
+from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.jsonio import Json
+
+AGENT = "main"
+
+_LISTS = ("messages", "traj", "conversation", "conversations", "input")
+_READ_ELSEWHERE = frozenset({*_LISTS, "metadata", "model", "model_id", "system", "instructions", "tools"})
+
+
+class Logged(NamedTuple):
+    item: Json
+    # What the log keeps beside the message.
+    beside: Json
+    time: float | None
+
+
+def recognises(source: Source) -> bool:
+    return any(
+        is_message(value) or _list_name(value) or any(map(is_message, as_list(value)[:1]))
+        for value, _ in source.entries[:20]
+    )
+
+
+def read(source: Source) -> Iterator[Run]:
+    entries = source.entries
+    if any(is_message(value) and not _list_name(value) for value, _ in entries):
+        yield read_run(source, {}, entries)
+        return
+    for value, place in entries:
+        holder = {"messages": value} if isinstance(value, list) else as_dict(value)
+        name = _list_name(holder)
+        if name is None:
+            raise source.error(place, "has no list of `messages`; add one, or remove it")
+        within = f"{place}, " if len(entries) > 1 else ""
+        yield read_run(source, holder, numbered(holder[name], within))
+
+
+def numbered(messages: list[Any], within: str) -> list[Entry]:
+    return [Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1)]
+
+
+def read_messages(source: Source, entries: list[Entry]) -> list[Logged]:
+    found = []
+    for value, place in entries:
+        try:
+            items = read_message(value)
+        except NotAMessage as problem:
+            raise source.error(place, str(problem)) from None
+        beside = reply_facts(value)
+        time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
+        for item in items:
+            if not is_responses_item(item) and item["role"] not in ROLES:
+                source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
+            found.append(Logged(item, beside, time))
+    return found
+
+
+def read_run(source: Source, holder: Json, entries: list[Entry]) -> Run:
+    logged = read_messages(source, entries)
+    api = wire.api_of((each.item for each in logged), "anthropic" if holder.get("system") else "chat")
+    configured = as_dict(as_dict(as_dict(holder.get("info")).get("config")).get("model")).get("model_name")
+    model = holder.get("model_id") or holder.get("model") or configured
+    parameters, opening = wire.request_parts(api, holder, model)
+    about = {name: value for name, value in holder.items() if name not in _READ_ELSEWHERE | parameters.keys()}
+    return Run(
+        happenings=_happenings(api, parameters, [*(Logged(item, {}, None) for item in opening), *logged]),
+        name=_name(holder),
+        metadata=about | as_dict(holder.get("metadata")),
+    )
+
+
+def _happenings(api: str, parameters: Json, logged: list[Logged]) -> list[Happening]:
+    happenings: list[Happening] = []
+    history, tools, latest = EMPTY, ToolUses(api), None
+    facts = LogFacts(is_rebuilt=True, only_grows=True)
+    groups = _by_reply(api, [each._replace(item=wire.fitted(api, each.item)) for each in logged])
+    for group in groups:
+        if is_reply(group[0].item):
+            step = Step(api=api, history=history, parameters=parameters, agent=AGENT, started=latest)
+            parameters = _answer(step, group).parameters
+            happenings.append(step)
+        for item, _, time in group:
+            happenings += tools.finished_by(item, time, AGENT)
+            history, latest = history.plus([item]), time
+    if groups and not is_reply(groups[-1][0].item):
+        happenings.append(Step(api=api, history=history, parameters=parameters, agent=AGENT, started=latest))
+    steps = [each for each in happenings if isinstance(each, Step)]
+    if len(steps) < len(happenings) and not parameters.keys() & {"tools", "functions"}:
+        facts = replace(facts, omits_prompt=True)
+    for step in steps:
+        step.facts = facts
+    return happenings
+
+
+def _by_reply(api: str, logged: list[Logged]) -> list[list[Logged]]:
+    """A Responses reply is several items, which the next message or result ends."""
+    groups: list[list[Logged]] = []
+    for each in logged:
+        last = groups[-1][-1].item if groups else {}
+        are_both_words = "role" in last and "role" in each.item
+        if api == "responses" and is_reply(last) and is_reply(each.item) and not are_both_words:
+            groups[-1].append(each)
+        else:
+            groups.append([each])
+    return groups
+
+
+def _answer(step: Step, group: list[Logged]) -> Step:
+    beside = group[-1].beside
+    body = as_dict(as_dict(beside.get("extra")).get("response"))
+    if wire.api_of_body(body) == step.api:
+        step.reply = body
+    else:
+        finish_reason = beside.get("finish_reason") or beside.get("stop_reason")
+        step.reply = wire.reply_body(step.api, [each.item for each in group], finish_reason)
+    step.usage, step.ended = usage_in(body) or usage_in(beside), group[-1].time
+    if model := body.get("model") or beside.get("model") or beside.get("model_name"):
+        step.parameters = step.parameters | {"model": as_text(model)}
+    return step
+
+
+def _list_name(value: Any) -> str | None:
+    holder = as_dict(value)
+    lists = (name for name in _LISTS if isinstance(holder.get(name), list))
+    return next(
+        (name for name in lists if name in _LISTS[:2] or any(map(is_message, dicts(holder[name])))), None
+    )
+
+
+def _name(holder: Json) -> str | None:
+    if "task_id" in holder and "trial" in holder:
+        return f"task-{as_text(holder['task_id'])}-trial-{as_text(holder['trial'])}"
+    return as_text(holder.get("instance_id") or holder.get("session_id") or holder.get("name")) or None

@@ -1,0 +1,191 @@
+"""Generic JSON: a list of turns, each of which adds messages or gives the whole context."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from context_time_machine.analysis.importers import wire
+from context_time_machine.analysis.importers.conversation import AGENT, numbered, read_messages
+from context_time_machine.analysis.importers.messages import is_message, is_reply
+from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Run, Step
+from context_time_machine.analysis.importers.source import Entry, Source
+from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
+from context_time_machine.analysis.importers.usage import usage_in, whole
+from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.jsonio import Json
+
+_NUMBER_NAMES = ("turn", "turn_number")
+_READ_ELSEWHERE = frozenset({"turns", "metadata", "model", "model_id", "session_id", "system", "tools"})
+
+
+@dataclass(slots=True)
+class _Turn:
+    number: int
+    fields: Json
+    items: list[Json]
+    time: float | None
+
+    @property
+    def agent(self) -> str | None:
+        return as_text(self.fields.get("agent_name") or self.fields.get("agent")) or None
+
+    @property
+    def marks(self) -> list[str]:
+        return [_mark(item) for item in self.items if not _is_system(item)]
+
+
+def recognises(source: Source) -> bool:
+    sample = source.sample()
+    return any(isinstance(each.get("turns"), list) for each in sample) or any(
+        "messages" in each
+        and not is_message(each)
+        and (source.is_list or any(name in each for name in _NUMBER_NAMES))
+        for each in sample
+    )
+
+
+def read(source: Source) -> Iterator[Run]:
+    entries = source.objects()
+    if not any("turns" in value for value, _ in entries):
+        yield read_run(source, {}, entries)
+        return
+    for holder, place in entries:
+        if not isinstance(holder.get("turns"), list):
+            raise source.error(place, "has no list of `turns`; add one, or remove it")
+        within = f"{place}, " if len(entries) > 1 else ""
+        turns = [Entry(turn, f"{within}turns[{index}]") for index, turn in enumerate(holder["turns"])]
+        yield read_run(source, holder, turns)
+
+
+def read_run(source: Source, holder: Json, entries: list[Entry], style: str | None = None) -> Run:
+    """`style` is given by a format whose turns are always of one kind."""
+    about = {name: value for name, value in holder.items() if name not in _READ_ELSEWHERE}
+    run = Run(
+        happenings=[],
+        id=as_text(holder.get("session_id")) or None,
+        metadata=about | as_dict(holder.get("metadata")),
+    )
+    turns = _in_order([_turn(source, entry, index) for index, entry in enumerate(entries)], run)
+    style = style or _style(turns, source.turns, run)
+    api = wire.api_of(item for turn in turns for item in turn.items)
+    for turn in turns:
+        turn.items = [wire.fitted(api, item) for item in turn.items]
+    has_totals = style == SNAPSHOTS or _are_running_totals(turns, run)
+    run.happenings = list(_steps(api, holder, turns, style, has_totals))
+    return run
+
+
+def _turn(source: Source, entry: Entry, index: int) -> _Turn:
+    fields = {"messages": entry.value} if isinstance(entry.value, list) else as_dict(entry.value)
+    if not isinstance(fields.get("messages", 0), list | None):
+        raise source.error(entry.place, "has no list of `messages`; add one, or remove the turn")
+    number = next((fields[name] for name in _NUMBER_NAMES if fields.get(name) is not None), index)
+    if not as_text(number).strip().removesuffix(".0").isdecimal() or whole(number) >= 10**9:
+        raise source.error(entry.place, f"has the turn number {number!r:.40}; use a whole number, 0 or more")
+    logged = read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))
+    time = source.time(fields.get("timestamp"), entry.place)
+    return _Turn(whole(number), fields, [each.item for each in logged], time)
+
+
+def _in_order(turns: list[_Turn], run: Run) -> list[_Turn]:
+    if len({turn.number for turn in turns}) == len(turns):
+        return sorted(turns, key=lambda turn: turn.number)
+    run.notes.append("Some turns share a number, so all are numbered from 0 in the order of the file.")
+    return [replace(turn, number=number) for number, turn in enumerate(turns)]
+
+
+def _style(turns: list[_Turn], chosen: str | None, run: Run) -> str:
+    if chosen:
+        run.notes.append(f"The turns are read as {chosen}, as asked.")
+        return chosen
+    agents = {turn.agent for turn in turns}
+    if are_snapshots([turn.marks for turn in turns]):
+        style, reason = SNAPSHOTS, "each repeats earlier messages"
+    elif len(turns) > len(agents) and all(turn.items and _is_system(turn.items[0]) for turn in turns):
+        style, reason = SNAPSHOTS, "each has its own system prompt"
+    else:
+        style, reason = DELTAS, "each adds to the ones before"
+    other = DELTAS if style == SNAPSHOTS else SNAPSHOTS
+    run.notes.append(f"The turns are read as {style}: {reason}. `--turns {other}` overrides this.")
+    return style
+
+
+def _are_running_totals(turns: list[_Turn], run: Run) -> bool:
+    """A delta's `total_tokens` may be the context's size, or that of its own messages alone."""
+    own: dict[str | None, list[tuple[int, float]]] = {}
+    for turn in turns:
+        size = sum(whole(item.get("token_count")) or len(_mark(item)) / 4 for item in turn.items)
+        own.setdefault(turn.agent, []).append((whole(turn.fields.get("total_tokens")), size))
+    for rows in own.values():
+        totals = [total for total, _ in rows if total]
+        (last_total, last_size), whole_size = rows[-1], sum(size for _, size in rows)
+        is_nearer_own = last_total and last_total**2 < last_size * whole_size
+        if len(rows) > 1 and totals and (is_nearer_own or any(a >= b for a, b in pairwise(totals))):
+            run.notes.append("`total_tokens` covers each turn alone, so totals are summed from the messages.")
+            return False
+    return True
+
+
+def _steps(api: str, holder: Json, turns: list[_Turn], style: str, has_totals: bool) -> Iterator[Happening]:
+    histories: dict[str | None, History] = {}
+    following: dict[str | None, _Turn] = {}
+    next_of: dict[int, _Turn | None] = {}
+    for turn in reversed(turns):
+        next_of[turn.number], following[turn.agent] = following.get(turn.agent), turn
+    is_delta = style == DELTAS
+    for turn in turns:
+        models = (each.get(name) for each in (turn.fields, holder) for name in ("model_id", "model"))
+        parameters, opening = wire.request_parts(api, holder | turn.fields, next(filter(None, models), None))
+        earlier = histories.get(turn.agent) if is_delta else None
+        cut = _reply_start(api, turn.items)
+        history = (earlier or EMPTY.plus(opening)).plus(turn.items[:cut])
+        reply = turn.items[cut:]
+        histories[turn.agent] = history.plus(reply)
+        said = reply or _reply_in(next_of[turn.number], turn, is_delta)
+        yield Step(
+            api=api,
+            history=history,
+            parameters=parameters,
+            reply=wire.reply_body(api, said) if said else None,
+            usage=usage_in(turn.fields),
+            number=turn.number,
+            agent=turn.agent or (AGENT if is_delta else None),
+            started=turn.time,
+            facts=LogFacts(
+                is_rebuilt=is_delta,
+                only_grows=is_delta,
+                includes_reply=bool(reply),
+                stated_tokens=whole(turn.fields.get("total_tokens")) if has_totals else 0,
+                window=whole(holder.get("context_window")),
+            ),
+        )
+
+
+def _reply_start(api: str, items: list[Json]) -> int:
+    start = len(items)
+    while start and is_reply(items[start - 1]) and (api == "responses" or start == len(items)):
+        start -= 1
+    return start
+
+
+def _reply_in(later: _Turn | None, turn: _Turn, is_delta: bool) -> list[Json]:
+    """A turn that ends with the question has its answer in the next one."""
+    if later is None or not turn.items:
+        return []
+    marks, last = list(map(_mark, later.items)), _mark(turn.items[-1])
+    if not is_delta and marks[:-1].count(last) != 1:
+        return []
+    start = 0 if is_delta else marks.index(last) + 1
+    return [item for item in later.items[start : start + 1] if is_reply(item)]
+
+
+def _is_system(item: Json) -> bool:
+    return item.get("role") in ("system", "developer")
+
+
+def _mark(item: Any) -> str:
+    """What a message says, without the labels that may differ each time that it is logged."""
+    names = ("role", "content", "tool_calls", "tool_call_id", "call_id", "arguments", "output", "summary")
+    return " ".join(as_text(item[name]) for name in names if item.get(name))

@@ -1,0 +1,133 @@
+"""OpenTelemetry spans, out of the envelopes of OTLP, Tempo, Jaeger and plain exporters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from context_time_machine.analysis.importers.source import embedded
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.jsonio import Json
+
+_ENVELOPES = (
+    *("resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans"),
+    *("instrumentationLibrarySpans", "spans", "data", "trace", "result"),
+)
+_IDS = ("spanId", "spanID", "span_id")
+
+
+@dataclass(frozen=True, slots=True)
+class RawSpan:
+    id: str
+    parent: str
+    trace: str
+    name: str
+    started: Any
+    ended: Any
+    # With dotted names, however the exporter nested them.
+    attributes: Json
+    events: list[tuple[str, Json]]
+    error: str | None
+
+
+def spans_in(holder: Json) -> Iterator[Json]:
+    if _first(holder | as_dict(holder.get("context")), *_IDS, "context.span_id") and not holder.get("spans"):
+        yield holder
+        return
+    for name in _ENVELOPES:
+        for inner in dicts(as_list(holder.get(name)) or [holder.get(name)]):
+            yield from spans_in(inner)
+
+
+def read_span(logged: Json) -> RawSpan:
+    span = as_dict(logged.get("context")) | logged
+    attributes = _attributes(_first(span, "attributes", "tags"))
+    attributes |= {name[11:]: value for name, value in span.items() if name.startswith("attributes.")}
+    if span.get("span_kind"):
+        attributes.setdefault("openinference.span.kind", span["span_kind"])
+    events = []
+    for event in dicts(_first(span, "events", "span_events", "logs")):
+        fields = _attributes(_first(event, "attributes", "fields"))
+        events.append(
+            (
+                as_text(_first(event | fields, "event.name", "event_name", "event") or event.get("name")),
+                fields,
+            )
+        )
+    started = _first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+    ended = _first(span, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
+    if ended is None and isinstance(started, int) and isinstance(span.get("duration"), int):
+        ended = started + span["duration"]
+    parents = [each.get("spanID") for each in dicts(span.get("references"))]
+    return RawSpan(
+        id=as_text(_first(span, *_IDS, "context.span_id")),
+        parent=as_text(
+            _first(span, "parentSpanId", "parent_span_id", "parent_id") or next(iter(parents), None)
+        ),
+        trace=as_text(_first(span, "traceId", "traceID", "trace_id", "context.trace_id")),
+        name=as_text(_first(span, "name", "operationName")),
+        started=started,
+        ended=ended,
+        attributes=attributes,
+        events=events,
+        error=_error(span, attributes, events),
+    )
+
+
+def under(attributes: Json, prefix: str) -> Json:
+    return {name[len(prefix) :]: value for name, value in attributes.items() if name.startswith(prefix)}
+
+
+def listed(attributes: Json, prefix: str) -> list[Json]:
+    """The list that `prefix.0.x`, `prefix.1.x` and so on spell out."""
+    items: dict[int, Json] = {}
+    for name, value in under(attributes, f"{prefix}.").items():
+        index, _, rest = name.partition(".")
+        if index.isdecimal() and len(index) < 10:
+            items.setdefault(int(index), {})[rest] = value
+    if not items:
+        return [_dotted(each) for each in dicts(embedded(attributes.get(prefix)))]
+    return [items[index] for index in sorted(items)]
+
+
+def _first(fields: Json, *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
+
+
+def _attributes(given: Any) -> Json:
+    if isinstance(given, list):
+        return {as_text(each.get("key")): _value(each.get("value")) for each in dicts(given)}
+    plain = as_dict(embedded(given))
+    return plain if any("." in name for name in plain) else _dotted(plain)
+
+
+def _dotted(nested: Json) -> Json:
+    flat: Json = {}
+    for name, value in nested.items():
+        inner = _dotted(value) if isinstance(value, dict) else {}
+        flat |= {name: value} | {f"{name}.{rest}": each for rest, each in inner.items()}
+    return flat
+
+
+def _value(wrapped: Any) -> Any:
+    if not isinstance(wrapped, dict):
+        return wrapped
+    kind, value = next(iter(wrapped.items()), ("", None))
+    if kind.startswith("array"):
+        return [_value(each) for each in as_list(as_dict(value).get("values"))]
+    if kind.startswith("kvlist"):
+        return _attributes(as_list(as_dict(value).get("values")))
+    is_number = kind.startswith("int") and isinstance(value, str) and value.isdecimal() and len(value) < 30
+    return int(str(value)) if is_number else value
+
+
+def _error(span: Json, attributes: Json, events: list[tuple[str, Json]]) -> str | None:
+    status = as_dict(span.get("status")) or {
+        "code": span.get("status_code"),
+        "message": span.get("status_message"),
+    }
+    code = as_text(_first(status, "code", "status_code") or attributes.get("otel.status_code"))
+    if code != "2" and "ERROR" not in code.upper() and attributes.get("error") is not True:
+        return None
+    raised = next((fields.get("exception.message") for name, fields in events if name == "exception"), None)
+    described = _first(status, "message", "description") or attributes.get("otel.status_description")
+    return as_text(described or raised or attributes.get("error.type")) or "failed"

@@ -1,0 +1,31 @@
+"""What an imported step's log does and does not show. Stored as `logged` in its request event."""
+
+from dataclasses import dataclass, fields
+
+from context_time_machine.records.jsonio import Json
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogFacts:
+    # The context was put together from a transcript, not logged as a request.
+    is_rebuilt: bool = False
+    # The transcript only ever grows, so it would not show what the agent dropped.
+    only_grows: bool = False
+    # The system prompt or the tool definitions were not logged.
+    omits_prompt: bool = False
+    lacks_history: bool = False
+    # The file counts the reply among the turn's messages.
+    includes_reply: bool = False
+    follows_compaction: bool = False
+    # The context's size and the model's window, as the file gives them. 0 if it does not.
+    stated_tokens: int = 0
+    window: int = 0
+
+    def to_dict(self) -> Json:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "LogFacts":
+        return cls(
+            **{each.name: data[each.name] for each in fields(cls) if type(data.get(each.name)) is each.type}
+        )
