@@ -10,7 +10,10 @@ from context_time_machine._version import __version__
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.diff import diff
-    from context_time_machine.analysis.session import Session, load
+    from context_time_machine.analysis.loader import SessionLoader, load
+    from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+    from context_time_machine.analysis.reconstructor import ContextReconstructor
+    from context_time_machine.analysis.session import Session
     from context_time_machine.errors import RerunMismatch, TimeMachineError
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.tools import now, tool
@@ -20,9 +23,12 @@ if TYPE_CHECKING:
     from context_time_machine.replay.rerun import rerun
 
 __all__ = [
+    "ContextReconstructor",
     "RerunMismatch",
     "Session",
+    "SessionLoader",
     "TimeMachineError",
+    "TokenAnalyzer",
     "__version__",
     "agent",
     "delete",
@@ -38,14 +44,17 @@ __all__ = [
 ]
 
 _MODULES = {
+    "ContextReconstructor": "analysis.reconstructor",
     "RerunMismatch": "errors",
     "Session": "analysis.session",
+    "SessionLoader": "analysis.loader",
     "TimeMachineError": "errors",
+    "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
     "delete": "records.store",
     "diff": "analysis.diff",
     "fork": "replay.fork",
-    "load": "analysis.session",
+    "load": "analysis.loader",
     "now": "recorder.tools",
     "record": "recorder.blocks",
     "register_codec": "records.codecs",

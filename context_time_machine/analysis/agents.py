@@ -1,9 +1,12 @@
 """Tell apart the conversations that interleave in a record, where `tm.agent` did not name them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+
+from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.providers.neutral import Role
@@ -11,6 +14,7 @@ from context_time_machine.providers.neutral import Role
 MAIN = "main"
 
 _CANDIDATES = 64
+_SHORTEST_TASK = 12
 
 
 @dataclass(slots=True, eq=False)
@@ -23,34 +27,83 @@ class _Thread:
     latest: frozenset[int]
     tail: int | None
     longest: int
+    # The sizes of all its contexts, in messages.
+    weight: int
+    # Another agent's tool call gave it its one message.
+    is_delegated: bool = False
 
     def absorb(self, later: "_Thread") -> None:
         self.steps += later.steps
         self.prompt, self.latest, self.tail = later.prompt, later.latest, later.tail
         self.longest = max(self.longest, later.longest)
+        self.weight += later.weight
 
     def shared_with(self, later: "_Thread") -> float:
         return len(self.latest & later.first) / max(1, len(self.latest | later.first))
 
 
-def infer_agents(contexts: Iterable[tuple[int, list[Message]]]) -> dict[int, str]:
+def infer_agents(
+    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]]
+) -> dict[int, str]:
     """A name for each step, given in order with its messages."""
-    threads = _merge((_thread_of(step, messages) for step, messages in contexts), _extends)
+    threads = _merge(_steps(contexts, reply_of), _extends)
     # Surest first, so that a side call cannot claim the thread that it interrupts.
     for continues in (_starts_afresh, _changes_prompt):
         threads = _merge(threads, continues)
-    main = max(threads, key=lambda thread: (thread.longest, len(thread.steps)), default=None)
+    main = max(threads, key=_claim_to_be_main, default=None)
     others = (thread for thread in threads if thread is not main)
     names = {thread: f"side-{number}" for number, thread in enumerate(others, 1)}
     return {step: names.get(thread, MAIN) for thread in threads for step in thread.steps}
 
 
+def _steps(
+    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]]
+) -> Iterator[_Thread]:
+    recent: deque[int] = deque(maxlen=_CANDIDATES)
+    tasks_given = cache(lambda step: _long_arguments(reply_of(step)))
+    for step, messages in contexts:
+        thread = _thread_of(step, messages)
+        if thread.longest == 1:
+            said = messages[-1].content
+            thread.is_delegated = any(
+                task in said and 10 * len(task) > len(said) for each in recent for task in tasks_given(each)
+            )
+        recent.append(step)
+        yield thread
+
+
+def _long_arguments(reply: list[Message]) -> list[str]:
+    literals = (
+        match[0]
+        for message in reply
+        for part in message.parts
+        if part.kind == "tool_call"
+        for match in re.finditer(r'"(?:[^"\\]|\\.)*+"(?!\s*:)', part.text)
+    )
+    # The longest run without an escape reads the same in the call and in the message.
+    runs = (max(re.split(r"\\u.{4}|\\.", each[1:-1]), key=len) for each in literals)
+    return [run for run in runs if " " in run and len(run) >= _SHORTEST_TASK]
+
+
+def _claim_to_be_main(thread: _Thread) -> tuple[bool, bool, int]:
+    """A summariser reads more than the agent ever did, and a worker may take more steps."""
+    return not thread.is_delegated, thread.longest > 1, thread.weight
+
+
 def _extends(earlier: _Thread, later: _Thread) -> bool:
-    return earlier.tail in later.first and _alike(earlier.prompt, later.first_prompt)
+    """A prompt that holds the agent's state, such as a plan, changes a little at every step."""
+    if earlier.tail not in later.first or later.is_delegated:
+        return False
+    return _alike(earlier.prompt, later.first_prompt) or (
+        later.tail != earlier.tail
+        and Indel.normalized_similarity(earlier.prompt.split(), later.first_prompt.split()) >= 0.6
+    )
 
 
 def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
     """As after a compaction. Having no prompt in common is weak evidence, so a lone call fails it."""
+    if later.is_delegated:
+        return False
     is_substantial = len(later.steps) > 1 or len(later.first) == len(earlier.latest)
     return _alike(earlier.prompt, later.first_prompt) and (
         bool(earlier.prompt) or is_substantial or _changes_prompt(earlier, later)
@@ -75,7 +128,8 @@ def _thread_of(step: int, messages: list[Message]) -> _Thread:
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
     conversation = [message.key for message in messages if message.role is not Role.SYSTEM]
     keys = frozenset(conversation)
-    return _Thread([step], prompt, prompt, keys, keys, conversation[-1] if conversation else None, len(keys))
+    tail = conversation[-1] if conversation else None
+    return _Thread([step], prompt, prompt, keys, keys, tail, len(keys), len(keys))
 
 
 def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], bool]) -> list[_Thread]:

@@ -1,21 +1,42 @@
 """All that the model was given at a step, and what it answered, read from a record."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal
 
+from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
 from context_time_machine.analysis.tokens import TokenCounter, TokenCounters
-from context_time_machine.providers.content import read_content
+from context_time_machine.providers.content import ENCRYPTED, read_content
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.family import TOOL_FIELDS, Family, ServerHistory
-from context_time_machine.providers.neutral import Role, Utterance, utterance
+from context_time_machine.providers.neutral import COMPACTION, Role, Usage, Utterance, utterance
 from context_time_machine.providers.replies import family_of, read_response
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Simulation:
+    strategy: str
+    limit: int
+    tokens_before: int
+    total_tokens: int
+    unlogged_tokens: int
+    # By their positions in the whole context.
+    evicted: dict[int, Message]
+
+    def to_dict(self) -> Json:
+        evicted = [message.to_dict() | {"position": position} for position, message in self.evicted.items()]
+        return {
+            "strategy": self.strategy,
+            "limit": self.limit,
+            "tokens_before": self.tokens_before,
+            "evicted": evicted,
+        }
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,21 +49,36 @@ class Context:
     tools: list[ToolDefinition]
     parameters: Json
     server_history: ServerHistory | None
-    provenance: Literal["recorded", "reconstructed"] = "recorded"
-    # The server held earlier messages that this record does not show.
+    provenance: Literal["recorded", "reconstructed", "simulated"] = "recorded"
+    # The server held earlier messages, or the log lacks some, that this record does not show.
     has_unknown_history: bool = False
+    # A summary that nobody but the provider can read stands for earlier messages.
+    has_encrypted_summary: bool = False
+    # How many of the messages that were sent the server keeps from the model.
+    superseded: int = 0
+    # None unless the step was imported.
+    log: LogFacts | None = None
+    # The end of the history, where a file counts the reply as part of its turn.
+    counted_reply: tuple[Message, ...] = ()
+    simulation: Simulation | None = None
 
     @property
     def messages(self) -> list[Message]:
         return self.preamble + self.history
 
+    @property
+    def sent(self) -> list[Message]:
+        """Without a reply that the file counts among the messages."""
+        return self.messages[: -len(self.counted_reply) or None]
+
 
 class ContextReader:
     def __init__(self, record: Record) -> None:
         self._record = record
+        self._links = ServerLinks(record)
         self._counters = TokenCounters()
         self._contexts: BoundedDict[int, Context] = BoundedDict(256)
-        self._items: dict[tuple[str, TokenCounter], dict[int, list[Message]]] = {}
+        self._items: dict[tuple[str, TokenCounter, bool], dict[int, list[Message]]] = {}
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
         self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
 
@@ -51,25 +87,25 @@ class ContextReader:
 
     def context(self, step: int) -> Context:
         """The request, after any history that it left with the server."""
-        chain: list[tuple[int, Context]] = []
+        chain: list[tuple[int, Context, Held | None]] = []
         earlier: int | None = step
-        while earlier is not None and earlier not in self._contexts:
-            chain.append((earlier, self._as_sent(earlier)))
-            earlier = self._continued_step(*chain[-1])
-        for number, context in reversed(chain):
-            if earlier is not None:
-                before = self._contexts[earlier]
-                context = replace(
-                    context,
-                    history=before.history + self.reply(earlier, before.counter) + context.history,
-                    provenance="reconstructed",
-                    has_unknown_history=before.has_unknown_history,
-                )
-            elif context.server_history:
-                context = replace(context, has_unknown_history=True)
-            self._contexts.put(number, context)
-            earlier = number
-        return self._contexts[step]
+        before = None
+        while earlier is not None and (before := self._contexts.get(earlier)) is None:
+            context = self._as_sent(earlier)
+            held = self._links.held(earlier, context.server_history) if context.server_history else None
+            chain.append((earlier, context, held))
+            earlier = held.step if held else None
+        for number, context, held in reversed(chain):
+            whole = self._continued(number, context, held, before) if held else context
+            before = self._contexts.put(number, self._as_shown(number, whole))
+        assert before is not None
+        return before
+
+    def usage(self, step: int) -> Usage | None:
+        end = self.final_call(step).end
+        if end and (counts := end.fields.get("usage")):
+            return Usage(*(counts.get(name, 0) for name in Usage._fields))
+        return self.family(step).read_usage(as_dict(self.response(step)))
 
     def final_call(self, step: int) -> Call:
         """The exchange that has the step's reply: its last attempt, or the fetch of a background reply."""
@@ -85,8 +121,24 @@ class ContextReader:
 
     def reply(self, step: int, counter: TokenCounter) -> list[Message]:
         family = self.family(step)
-        said = family.read_reply(as_dict(self.response(step))).utterances
+        body = as_dict(self.response(step))
+        said = family.read_reply(body).utterances
+        if len(said) == 1 and (logged := self._logged_reply(step, body)):
+            return [Message(said[0], counter, logged)]
         return self._join(family, [self._message(each, counter) for each in said], counter)
+
+    def _logged_reply(self, step: int, body: Json) -> Json | None:
+        """An imported reply, if its file gives it a count or labels."""
+        if "logged" not in self._record.attempts[step][0].start.fields:
+            return None
+        holders = [
+            body,
+            *dicts(body.get("output")),
+            *(as_dict(each.get("message")) for each in dicts(body.get("choices"))),
+        ]
+        return next(
+            (each for each in holders if "role" in each and each.keys() & {"token_count", "metadata"}), None
+        )
 
     def _as_sent(self, step: int) -> Context:
         call, family = self._record.attempts[step][0], self.family(step)
@@ -103,11 +155,11 @@ class ContextReader:
             inline = parameters.pop("prompt", None)
         items = inline if isinstance(inline, list) else [] if inline is None else [inline]
         history = [self._message(each, counter) for item in items for each in family.read_item(item)]
-        known = self._items.setdefault((family.name, counter), {})
+        log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
+        known = self._items.setdefault((family.name, counter, log is not None), {})
         for line in snapshot.lists.get(family.history_field, []):
             if line not in known:
-                said = family.read_item(self._record.message(line))
-                known[line] = [self._message(each, counter) for each in said]
+                known[line] = self._read(family, self._record.message(line), counter, log is not None)
             history += known[line]
 
         tools = []
@@ -118,38 +170,60 @@ class ContextReader:
             parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
 
         history = self._join(family, history, counter)
-        return Context(
+        context = Context(
             model, counter, preamble, history, tools, parameters, family.server_history(parameters)
         )
+        return self._as_logged(step, context, log) if log else context
 
-    def _continued_step(self, step: int, context: Context) -> int | None:
-        link = context.server_history
-        if link is None:
-            return None
-        if link.after_reply:
-            return next(
-                (each for each in self._steps_by_reply.get(link.after_reply, []) if each < step), None
-            )
-        for earlier in sorted((each for each in self._answered_steps if each < step), reverse=True):
-            request = as_dict(self._record.snapshot(self._record.attempts[earlier][0]).request)
-            if self.family(earlier).server_history(request) == link:
-                return earlier
-        return None
+    def _as_logged(self, step: int, context: Context, log: LogFacts) -> Context:
+        reply = self.reply(step, context.counter) if log.includes_reply else []
+        return replace(
+            context,
+            history=context.history + reply,
+            counted_reply=tuple(reply),
+            provenance="reconstructed" if log.is_rebuilt else "recorded",
+            has_unknown_history=log.lacks_history,
+            log=log,
+        )
 
-    @cached_property
-    def _answered_steps(self) -> dict[int, str]:
-        ends = {step: calls[-1].end for step, calls in self._record.attempts.items()}
-        return {
-            step: end.fields["reply_id"] for step, end in ends.items() if end and "reply_id" in end.fields
-        }
+    def _continued(self, step: int, context: Context, held: Held, before: Context | None) -> Context:
+        """`before` is the context of the step that `held` names."""
+        family, counter = self.family(step), context.counter
+        added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
+        earlier = self._join(family, added, counter)
+        if before and held.step is not None:
+            earlier = before.history + self.reply(held.step, before.counter) + earlier
+        return replace(
+            context,
+            history=earlier + context.history,
+            provenance="reconstructed" if earlier else context.provenance,
+            has_unknown_history=before.has_unknown_history if before else not held.is_whole,
+        )
 
-    @cached_property
-    def _steps_by_reply(self) -> dict[str, list[int]]:
-        """Latest first, as a server may give many replies one id."""
-        steps: dict[str, list[int]] = {}
-        for step, reply_id in sorted(self._answered_steps.items(), reverse=True):
-            steps.setdefault(reply_id, []).append(step)
-        return steps
+    def _as_shown(self, step: int, context: Context) -> Context:
+        """Without what the server leaves out. A coding agent's log has done that already."""
+        history = context.history
+        is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
+        if gone := set() if is_settled else superseded(history, self.family(step).name):
+            history = [message for position, message in enumerate(history) if position not in gone]
+            context = replace(context, history=history, provenance="reconstructed", superseded=len(gone))
+        summaries = [
+            part for each in history if each.is_compaction for part in each.parts if part.is_compaction
+        ]
+        if not summaries:
+            return context
+        return replace(
+            context,
+            has_encrypted_summary=any(part.text == COMPACTION + ENCRYPTED for part in summaries),
+            # Whatever came before the summary, known or not, is no longer given.
+            has_unknown_history=context.has_unknown_history and not gone,
+        )
+
+    def _read(self, family: Family, item: Any, counter: TokenCounter, is_imported: bool) -> list[Message]:
+        said = family.read_item(item)
+        if is_imported and len(said) == 1 and as_dict(item).keys() & {"token_count", "metadata"}:
+            return [Message(said[0], counter, item)]
+        return [self._message(each, counter) for each in said]
 
     def _join(self, family: Family, messages: list[Message], counter: TokenCounter) -> list[Message]:
         joined: list[Message] = []

@@ -19,7 +19,21 @@ class RecordIndex:
     @cached_property
     def inferred_agents(self) -> dict[int, str]:
         unnamed = [step for step in sorted(self.record.attempts) if self.named_agent(step) is None]
-        return infer_agents((step, self.contexts.context(step).messages) for step in unnamed)
+        contexts = ((step, self.contexts.context(step).messages) for step in unnamed)
+        return infer_agents(
+            contexts, lambda step: self.contexts.reply(step, self.contexts.context(step).counter)
+        )
+
+    @cached_property
+    def latest_counted_steps(self) -> dict[int, int | None]:
+        """For each step, the latest one before it of the same named agent whose usage was reported."""
+        latest: dict[str | None, int] = {}
+        found = {}
+        for step, calls in sorted(self.record.attempts.items()):
+            found[step] = latest.get(self.named_agent(step))
+            if (end := calls[-1].end) and "usage" in end.fields:
+                latest[self.named_agent(step)] = step
+        return found
 
     @cached_property
     def event_steps(self) -> list[int | None]:

@@ -5,21 +5,29 @@ from typing import Any
 
 from context_time_machine.analysis.tokens import TokenCounter
 from context_time_machine.providers.family import tool_name
-from context_time_machine.providers.neutral import Utterance
-from context_time_machine.providers.shapes import as_text
+from context_time_machine.providers.neutral import Role, Utterance
+from context_time_machine.providers.shapes import as_count, as_dict, as_text
 from context_time_machine.records.jsonio import Json
 
 
 class Message:
     """One message. Steps that sent the same message share one object, so it is counted once."""
 
-    def __init__(self, utterance: Utterance, counter: TokenCounter) -> None:
+    def __init__(self, utterance: Utterance, counter: TokenCounter, logged: Json | None = None) -> None:
+        """`logged` is the message as an imported file has it, perhaps with a count and labels."""
         self.role = utterance.role
         self.parts = utterance.parts
         self.utterance = utterance
         # Equal for messages that say the same, whatever their API family or cache markers.
         self.key = hash((utterance.role, utterance.parts, utterance.name))
+        self.is_compaction = any(part.is_compaction for part in self.parts)
         self._counter = counter
+        self._stated_count = as_count(logged.get("token_count")) if logged else 0
+        self._labels = as_dict(logged.get("metadata")) if logged else {}
+
+    @property
+    def is_count_stated(self) -> bool:
+        return self._stated_count > 0
 
     @cached_property
     def content(self) -> str:
@@ -28,12 +36,22 @@ class Message:
     @cached_property
     def token_count(self) -> int:
         """Tokens of text. Media is left out: only the provider knows what it costs."""
-        return self._counter.count("\n".join(part.render() for part in self.parts if part.kind != "media"))
+        text = "\n".join(part.render() for part in self.parts if part.kind != "media")
+        return self._stated_count or self._counter.count(text)
+
+    @cached_property
+    def thinking_tokens(self) -> int:
+        thoughts = (self._counter.count(part.render()) for part in self.parts if part.kind == "thinking")
+        return min(self.token_count, sum(thoughts))
+
+    @cached_property
+    def is_tool_result(self) -> bool:
+        return self.role in (Role.TOOL, Role.TOOL_RESULT)
 
     @property
     def metadata(self) -> Json:
         labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
-        return {name: value for name, value in labels.items() if value}
+        return {name: value for name, value in labels.items() if value} | self._labels
 
     @cached_property
     def call_ids(self) -> frozenset[str]:

@@ -41,4 +41,7 @@ def search(session: Session, query: str) -> list[Hit]:
     for run in session.tool_runs:
         outcome = run.error or show_value(run.yielded or run.result)
         look("tool run", f"{run.name}({show_arguments(run.arguments)}) → {outcome}", run.step)
+    for event in session.index.record.events:
+        if event.fields.get("kind") == "logged":
+            look("note", event.fields["text"], session.index.event_steps[event.number - 1])
     return sorted(filter(None, found.values()), key=lambda hit: hit.steps[:1])

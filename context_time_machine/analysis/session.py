@@ -1,34 +1,35 @@
-"""A record, loaded for analysis."""
+"""A record or an imported file, loaded for analysis."""
 
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 
 from context_time_machine.analysis.index import RecordIndex
+from context_time_machine.analysis.simulation import Limits, Simulator
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import Directory
-from context_time_machine.records.reader import Record
-from context_time_machine.records.store import Reference, find
+from context_time_machine.records.memory import MemoryRecord
 
-
-def load(record: Reference, *, dir: Directory = None) -> "Session":
-    """Open a record by its id, a unique prefix of that, its name, `last`, or its folder."""
-    return Session(Record(find(record, dir)))
+_NO_LIMITS = Limits()
 
 
 class Session:
     """Get one from `load`. A record that is still being written shows as it was at that moment."""
 
-    source_format = "record"
-
-    def __init__(self, record: Record) -> None:
-        # For this package's front ends, not part of the public API.
-        self.index = RecordIndex(record)
-        self._turns = {step: Turn(self.index, step) for step in sorted(record.attempts)}
-        self.session_id: str = record.metadata.id
+    def __init__(self, index: RecordIndex, limits: Limits = _NO_LIMITS) -> None:
+        # These two are for this package's front ends, not part of the public API.
+        self.index, self.limits = index, limits
+        record = index.record
+        self._source = as_dict(record.metadata.source)
+        simulator = Simulator(record, index.contexts, limits)
+        self._turns = {step: Turn(index, simulator, step) for step in sorted(record.attempts)}
+        self._latest_view = self
+        self.source_format: str = as_text(self._source.get("format")) or "record"
+        is_unstored_database = isinstance(record, MemoryRecord) and self.source_format == "livecontext"
+        self.session_id: str = record.metadata.name if is_unstored_database else record.metadata.id
         self.name: str = record.metadata.name
         self.status: str = record.metadata.status
         self.path: Path = record.folder
@@ -37,7 +38,13 @@ class Session:
 
     @property
     def metadata(self) -> Json:
-        return asdict(self.index.record.metadata)
+        """The record's, or what an imported file says about its run."""
+        return as_dict(self._source.get("metadata")) if self._source else asdict(self.index.record.metadata)
+
+    @property
+    def notes(self) -> list[str]:
+        """How an imported file was read, and what was left out."""
+        return list(map(as_text, as_list(self._source.get("notes"))))
 
     @property
     def turn_count(self) -> int:
@@ -48,11 +55,16 @@ class Session:
         return self.turns[0].model_id if self.turns else None
 
     @property
+    def max_tokens(self) -> int:
+        """The size of the largest context."""
+        return max((turn.total_tokens for turn in self.turns), default=0)
+
+    @property
     def tool_runs(self) -> list[ToolRun]:
         return list(self.index.tool_runs.values())
 
     def turn(self, number: int) -> Turn:
-        """The step with this number. Steps count from 1."""
+        """The step with this number. Steps count from 1, unless an imported file has its own numbers."""
         if number in self._turns:
             return self._turns[number]
         if not self.turns:
@@ -60,9 +72,18 @@ class Session:
                 f"record {self.session_id} ({self.status}) holds no model call, so it has no steps"
             )
         first, last = self.turns[0].turn_number, self.turns[-1].turn_number
-        if 1 <= number < last:
-            raise BadInput(f"step {number} is missing: it could not be written; try a neighbouring step")
-        raise BadInput(f"step {number} is out of range: record {self.session_id} has steps {first} to {last}")
+        if isinstance(number, int) and (first if self._source else 1) <= number < last:
+            cause = "the file has no such turn" if self._source else "it could not be written"
+            raise BadInput(f"step {number} is missing: {cause}; try a neighbouring step")
+        raise BadInput(
+            f"step {number!r} is out of range: record {self.session_id} has steps {first} to {last}"
+        )
+
+    def under(self, limits: Limits) -> "Session":
+        """The same run under other limits. Not part of the public API."""
+        if limits != self._latest_view.limits:
+            self._latest_view = self if limits == self.limits else Session(self.index, limits)
+        return self._latest_view
 
     def __repr__(self) -> str:
         return f"Session({self.session_id}, {self.name!r}, {self.turn_count} steps)"

@@ -24,8 +24,12 @@ class TokenCounter:
         self._is_models_own = models_encoding is not None
 
     @property
+    def has_vocabulary(self) -> bool:
+        return not isinstance(self._encoding, str)
+
+    @property
     def quality(self) -> Literal["counted", "estimated"]:
-        return "counted" if self._is_models_own and not isinstance(self._encoding, str) else "estimated"
+        return "counted" if self._is_models_own and self.has_vocabulary else "estimated"
 
     @property
     def method(self) -> str:

@@ -19,7 +19,7 @@ class ToolRun:
         self.step = step
         self.name: str = call.start.fields["name"]
         self.status: str = self._ending.get("outcome", "unfinished")
-        self.duration: float | None = self._ending.get("duration")
+        self.duration: float | None = None if "untimed" in self._ending else self._ending.get("duration")
         self.error = describe_exception(self._ending["error"]) if "error" in self._ending else None
 
     @property
@@ -77,12 +77,13 @@ def steps_of_events(events: list[Event]) -> list[int | None]:
         call = fields.get("call", 0)
         if event.type in ("request", "tool_start"):
             place = (fields.get("agent"), fields.get("parent"))
-            step = fields.get("step") or fields.get("polls")
-            if step:
+            step = fields.get("step", fields.get("polls"))
+            if step is not None:
                 latest, places[call] = step, place
-            by_call[call] = step or latest_reply.get(place) or by_call.get(fields.get("parent", 0)) or latest
+            options = (step, latest_reply.get(place), by_call.get(fields.get("parent", 0)), latest)
+            by_call[call] = next((each for each in options if each is not None), None)
         step = by_call.get(call, latest)
-        if event.type == "response" and call in places and step:
+        if event.type == "response" and call in places and step is not None:
             latest_reply[places[call]] = step
         steps.append(step)
     return steps

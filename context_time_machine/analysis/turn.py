@@ -2,11 +2,16 @@
 
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
-from context_time_machine.analysis.context import Context
+from context_time_machine.analysis import sizes
+from context_time_machine.analysis.context import Context, Simulation
 from context_time_machine.analysis.index import RecordIndex
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.models import Window
+from context_time_machine.analysis.server_side import cleared_tokens
+from context_time_machine.analysis.simulation import Simulator
+from context_time_machine.analysis.step_warnings import warnings_for
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
@@ -15,16 +20,14 @@ from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_decoder import describe_exception
 
-# What a chat template adds around each message, and to prime the reply.
-_FRAMING_TOKENS = 3
-
 
 class Turn:
     """Everything is read from the disk when it is first asked for."""
 
-    def __init__(self, index: RecordIndex, number: int) -> None:
+    def __init__(self, index: RecordIndex, simulator: Simulator, number: int) -> None:
         self.turn_number = number
         self._index = index
+        self._simulator = simulator
         self._attempts = index.record.attempts[number]
 
     @property
@@ -41,27 +44,35 @@ class Turn:
 
     @property
     def model_id(self) -> str | None:
-        return self._context.model
+        return self._index.contexts.context(self.turn_number).model
 
     @property
     def messages(self) -> list[Message]:
-        return self._context.messages
+        return self.context.messages
 
     @property
     def tools(self) -> list[ToolDefinition]:
-        return list(self._context.tools)
+        return list(self.context.tools)
 
     @property
     def parameters(self) -> Json:
-        return dict(self._context.parameters)
+        return dict(self.context.parameters)
 
     @property
     def provenance(self) -> str:
-        return self._context.provenance
+        return self.context.provenance
 
     @property
     def has_unknown_history(self) -> bool:
-        return self._context.has_unknown_history
+        return self.context.has_unknown_history
+
+    @property
+    def has_encrypted_summary(self) -> bool:
+        return self.context.has_encrypted_summary
+
+    @property
+    def simulation(self) -> Simulation | None:
+        return self.context.simulation
 
     @property
     def request(self) -> Any:
@@ -73,7 +84,7 @@ class Turn:
 
     @property
     def reply(self) -> list[Message]:
-        return self._index.contexts.reply(self.turn_number, self._context.counter)
+        return self._index.contexts.reply(self.turn_number, self.context.counter)
 
     @property
     def finish_reason(self) -> str | None:
@@ -85,33 +96,49 @@ class Turn:
 
     @cached_property
     def usage(self) -> Usage | None:
-        if counts := self._ending.get("usage"):
-            return Usage(*(counts.get(name, 0) for name in Usage._fields))
-        return self._index.contexts.family(self.turn_number).read_usage(as_dict(self.response))
-
-    @cached_property
-    def total_tokens(self) -> int:
-        """The input alone, cached tokens included."""
-        if self.usage and self.usage.input_tokens:
-            return self.usage.input_tokens
-        messages = sum(message.token_count + _FRAMING_TOKENS for message in self.messages)
-        return messages + sum(tool.token_count for tool in self.tools) + _FRAMING_TOKENS
+        return self._index.contexts.usage(self.turn_number)
 
     @property
-    def token_source(self) -> Literal["reported", "counted", "estimated"]:
-        if self.usage and self.usage.input_tokens:
-            return "reported"
-        has_media = any(part.kind == "media" for message in self.messages for part in message.parts)
-        # Providers do not say how they present tools or media to the model.
-        return (
-            "estimated"
-            if self.tools or has_media or self.has_unknown_history
-            else self._context.counter.quality
-        )
+    def total_tokens(self) -> int:
+        """The input alone, cached tokens included."""
+        return self._size.total
+
+    @property
+    def token_source(self) -> sizes.TokenSource:
+        return self._size.source
+
+    @property
+    def unlogged_tokens(self) -> int:
+        return self._size.unlogged
+
+    @property
+    def window(self) -> Window:
+        return self._simulator.window(self.turn_number)
+
+    @cached_property
+    def cleared_tokens(self) -> int:
+        """What the server says that it removed by its own context editing."""
+        return cleared_tokens(self.response) if self.api == "anthropic" else 0
+
+    @cached_property
+    def likely_truncation(self) -> sizes.Truncation | None:
+        """Set if the provider counted far fewer tokens than were sent, and gave no reason."""
+        sent = self._index.contexts.context(self.turn_number)
+        found = self.usage and sizes.likely_truncation(sent, self.usage.input_tokens + self.cleared_tokens)
+        is_explained = not found or any(each.is_compaction for each in self.reply)
+        return None if is_explained else found
+
+    @property
+    def warnings(self) -> list[str]:
+        """Why the messages may not be quite what the model saw, and what a provider would reject."""
+        return list(warnings_for(self))
 
     @property
     def message_token_method(self) -> str:
-        return self._context.counter.method
+        stated = [message.is_count_stated for message in self.messages]
+        if stated and all(stated):
+            return "as the file gives them"
+        return ("as the file gives them, or else " if any(stated) else "") + self.context.counter.method
 
     @property
     def attempts(self) -> int:
@@ -119,8 +146,9 @@ class Turn:
 
     @property
     def status(self) -> str:
-        """complete, partial, error, cancelled, or unfinished if the record has no end for it."""
-        outcome: str = self._ending.get("outcome", "unfinished")
+        """complete, partial, error or cancelled. With no end: unfinished, or for an import unanswered."""
+        is_imported = "logged" in self._attempts[0].start.fields
+        outcome: str = self._ending.get("outcome", "unanswered" if is_imported else "unfinished")
         return "error" if outcome in ("complete", "partial") and self.error else outcome
 
     @cached_property
@@ -155,6 +183,13 @@ class Turn:
             "time_to_first_token": self.time_to_first_token,
             "total_tokens": self.total_tokens,
             "token_source": self.token_source,
+            "unlogged_tokens": self.unlogged_tokens,
+            "model_limit": self.window.tokens,
+            "limit_source": self.window.source,
+            "simulation": self.simulation and self.simulation.to_dict(),
+            "likely_truncated": self.likely_truncation is not None,
+            "has_encrypted_summary": self.has_encrypted_summary,
+            "warnings": self.warnings,
             "message_token_method": self.message_token_method,
             "usage": self.usage and self.usage._asdict(),
             "messages": [message.to_dict() for message in self.messages],
@@ -171,8 +206,20 @@ class Turn:
         return f"Turn({self.turn_number})"
 
     @property
-    def _context(self) -> Context:
-        return self._index.contexts.context(self.turn_number)
+    def context(self) -> Context:
+        """For this package, not part of the public API."""
+        return self._simulator.seen(self.turn_number)
+
+    @cached_property
+    def _size(self) -> sizes.Size:
+        contexts, log = self._index.contexts, self.context.log
+        if self.usage is None and log and log.is_rebuilt and not log.stated_tokens:
+            earlier = self._index.latest_counted_steps.get(self.turn_number)
+            if earlier is not None and (
+                size := sizes.carried_on(self.context, contexts.context(earlier), contexts.usage(earlier))
+            ):
+                return size
+        return sizes.measure(self.context, self.usage)
 
     @property
     def _final(self) -> Call:
@@ -184,7 +231,7 @@ class Turn:
         return end.fields if end else {}
 
     def _since_first_attempt(self, field: str) -> float | None:
-        if field not in self._ending:
+        if field not in self._ending or "untimed" in self._ending:
             return None
         seconds: float = self._final.start.time - self._attempts[0].start.time + self._ending[field]
         return round(seconds, 6)

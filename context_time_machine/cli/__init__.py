@@ -7,7 +7,7 @@ import sys
 import click
 
 from context_time_machine._version import __version__
-from context_time_machine.cli import fork, inspect, manage, record, rerun
+from context_time_machine.cli import fork, inspect, load, manage, record, rerun
 from context_time_machine.cli.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
 from context_time_machine.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
@@ -17,7 +17,8 @@ _BROKEN_PIPE = 141
 @click.group(
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="REC is a record's id, a unique prefix of it, its name (the newest), `last`, or its path.",
+    epilog="REC is a record's id, a unique prefix of it, its name (the newest), `last`, its path, "
+    "or a file that `load` can read.",
 )
 @directory_option
 @click.version_option(__version__, prog_name="timemachine")
@@ -31,9 +32,11 @@ def timemachine(context: click.Context) -> None:
 for _command in (
     record.demo,
     record.record,
+    load.load,
     inspect.replay,
     inspect.show,
     inspect.diff,
+    inspect.profile,
     rerun.rerun,
     fork.fork,
     manage.sessions,

@@ -1,6 +1,7 @@
 """Options and output that the commands share."""
 
 import json
+import shlex
 from typing import Any
 
 import click
@@ -30,6 +31,11 @@ record_argument = click.argument("reference", metavar="REC")
 def directory() -> str | None:
     chosen: str | None = click.get_current_context().meta.get(_DIRECTORY)
     return chosen
+
+
+def replay_command(record_id: str) -> str:
+    chosen = directory()
+    return shlex.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
 
 
 def print_json(document: Any) -> None:

@@ -46,7 +46,7 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
     I is the position that `show --step N` prints. Edits can be repeated, and hold for every later
     request of that agent. CMD replaces the recorded command.
     """
-    from context_time_machine.analysis.session import load
+    from context_time_machine.analysis.loader import load
     from context_time_machine.replay.forking.draft import Draft
 
     edits = _edits(given)

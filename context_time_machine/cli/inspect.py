@@ -1,5 +1,7 @@
 """Commands that look inside one record."""
 
+from typing import Any
+
 import click
 
 from context_time_machine.cli.common import (
@@ -9,20 +11,21 @@ from context_time_machine.cli.common import (
     print_json,
     record_argument,
 )
+from context_time_machine.cli.limits import limit_options, open_session, price_option, prices
 
 
 @click.command()
 @click.argument("reference", metavar="[REC]", default="last")
+@limit_options
 @directory_option
-def replay(reference: str) -> None:
+def replay(reference: str, **limits: Any) -> None:
     """Walk through a record in the shell.
 
     Commands are read from a pipe too. REC is the newest record unless given.
     """
-    from context_time_machine.analysis.session import load
     from context_time_machine.replay.shell.loop import run_shell
 
-    run_shell(load(reference, dir=directory()), directory())
+    run_shell(open_session(reference, **limits), directory())
 
 
 @click.command()
@@ -30,19 +33,20 @@ def replay(reference: str) -> None:
 @click.option("--step", type=int, metavar="N", help="The step to show.  [default: the last]")
 @click.option("--brief", is_flag=True, help="One line a message.")
 @json_option
+@limit_options
 @directory_option
-def show(reference: str, step: int | None, brief: bool, as_json: bool) -> None:
+def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits: Any) -> None:
     """Show what the model saw at a step, and its reply."""
-    from context_time_machine.analysis.session import load
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.records import cautions
     from context_time_machine.replay.views.steps import step_view
 
-    session = load(reference, dir=directory())
+    session = open_session(reference, **limits)
     if step is None:
         step = session.turns[-1].turn_number if session.turns else 1
     turn = session.turn(step)
     if as_json:
+        _tell_notes(session.notes)
         print_json({"id": session.session_id, **turn.to_dict()})
     else:
         terminal = Terminal()
@@ -55,18 +59,53 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool) -> None:
 @click.argument("after", metavar="B", type=int)
 @click.option("--full", is_flag=True, help="List every message, and edited ones whole.")
 @json_option
+@limit_options
 @directory_option
-def diff(reference: str, before: int, after: int, full: bool, as_json: bool) -> None:
+def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **limits: Any) -> None:
     """Show how the context changed from step A to step B."""
     from context_time_machine.analysis.diff import diff as compare
-    from context_time_machine.analysis.session import load
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.diff import diff_view
 
-    session = load(reference, dir=directory())
+    session = open_session(reference, **limits)
     changes = compare(session, before, after)
     if as_json:
+        _tell_notes(session.notes)
         print_json({"id": session.session_id, **changes.to_dict()})
     else:
         terminal = Terminal()
         terminal.show(diff_view(changes, terminal.width, full=full, how_to_unfold="--full"))
+
+
+@click.command()
+@record_argument
+@click.option("--full", is_flag=True, help="List every step and every finding.")
+@json_option
+@limit_options
+@price_option
+@directory_option
+def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], **limits: Any) -> None:
+    """Show where the tokens and the money went, and what left the context."""
+    from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+    from context_time_machine.replay.terminal import Terminal
+    from context_time_machine.replay.views.profile import profile_view
+    from context_time_machine.replay.views.records import cautions
+
+    analyzer = TokenAnalyzer(price=prices(price))
+    session = open_session(reference, **limits)
+    found = analyzer.analyze_session(session)
+    if as_json:
+        _tell_notes(session.notes)
+        print_json({"id": session.session_id, **found.to_dict()})
+    else:
+        terminal = Terminal()
+        terminal.show(
+            [*cautions(session), *profile_view(found, terminal.width, full=full, how_to_unfold="--full")]
+        )
+
+
+def _tell_notes(notes: list[str]) -> None:
+    from context_time_machine.replay.views.text import safe
+
+    for note in notes:
+        click.echo(safe(note), err=True)

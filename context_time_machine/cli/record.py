@@ -1,11 +1,10 @@
 """Commands that make records."""
 
 import os
-import shlex
 
 import click
 
-from context_time_machine.cli.common import directory, directory_option
+from context_time_machine.cli.common import directory, directory_option, replay_command
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -34,7 +33,7 @@ def record(name: str | None, intent: str | None, redact: tuple[str, ...], comman
     for problem in launched.problems:
         notify(problem)
     if with_steps := [each.id for each in records if each.steps]:
-        notify(f"open it with: {_replay_command(with_steps[0])}")
+        notify(f"open it with: {replay_command(with_steps[0])}")
     else:
         notify(f"no model call was captured: {launched.why_empty}")
     return launched.exit_code
@@ -47,7 +46,7 @@ def demo() -> None:
 
     It needs no key and no network: the model is a scripted stand-in on this machine.
     """
-    from context_time_machine.analysis.session import load
+    from context_time_machine.analysis.loader import load
     from context_time_machine.demo.story import record_both_runs, tell
     from context_time_machine.replay.shell.loop import run_shell
     from context_time_machine.replay.terminal import Terminal
@@ -57,8 +56,3 @@ def demo() -> None:
     good, bad = record_both_runs(directory())
     Terminal().show(tell(good, bad))
     run_shell(load(bad.run.path), directory())
-
-
-def _replay_command(record_id: str) -> str:
-    chosen = directory()
-    return shlex.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])

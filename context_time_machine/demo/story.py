@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from context_time_machine.analysis.session import load
+from context_time_machine.analysis.loader import load
 from context_time_machine.demo import stand_in
 from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
 from context_time_machine.demo.desk import ORDERS, RefundDesk
@@ -62,6 +62,7 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
         ("timeline", "see where messages left the context"),
         ("search need approval", "find the steps that held the rule"),
         (f"diff 1 {step}", "compare the first context with the one that went wrong"),
+        ("tokens", "see the token budget, and what each eviction removed"),
         (f"context {step}", "read what the model saw there"),
         (f"fork {step}", "then `restore 1:1` and `continue`: put the rule back"),
     ):

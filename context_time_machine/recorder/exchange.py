@@ -67,7 +67,7 @@ class Exchange:
         event |= scope.labels()
         if lane := self.recording.lane(self._caller):
             event["lane"] = lane
-        if attempt.step:
+        if attempt.step is not None:
             event["step"] = attempt.step
         if attempt.api:
             event["api"] = attempt.api
@@ -262,12 +262,12 @@ class Exchange:
         step, background = self._attempt.step, self.recording.steps.background
         reply_id = reply.get("id") if isinstance(reply.get("id"), str) else None
         pending = reply.get("status") in ("queued", "in_progress")
-        if reply_id and step:
+        if reply_id and step is not None:
             content["reply_id"] = reply_id
             if pending:
                 background.put(reply_id, step)
         # A background reply counts once, however often it is fetched.
-        if step or (reply_id and not pending and background.pop(reply_id, None)):
+        if step is not None or (reply_id and not pending and background.pop(reply_id, None)):
             usage = self._family.read_usage(reply)
             if usage is not None:
                 event["usage"] = usage._asdict()

@@ -29,7 +29,7 @@ class Cursor:
     @property
     def turn(self) -> Turn:
         """The current step, or the first if the cursor has not reached one."""
-        return self.session.turn(self.step or next(iter(self._steps), 1))
+        return self.session.turn(next(iter(self._steps), 1) if self.step is None else self.step)
 
     def goto(self, number: int) -> None:
         if not 1 <= number <= len(self.events):
@@ -49,7 +49,7 @@ class Cursor:
         return moved
 
     def move_steps(self, steps: int) -> bool:
-        current = self.step or 0
+        current = -1 if self.step is None else self.step
         if steps > 0:
             ahead = self._steps[bisect_right(self._steps, current) :][:steps]
         else:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.analysis.session import load
+from context_time_machine.analysis.loader import load
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.launch import note_exit_code
@@ -31,7 +31,14 @@ from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules, spell_pattern
 from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.restart import Command, Restart, has_command, restart, without_asking
+from context_time_machine.replay.restart import (
+    Command,
+    Restart,
+    has_command,
+    require_traffic,
+    restart,
+    without_asking,
+)
 from context_time_machine.replay.views.text import safe
 
 _INTERRUPTED = 130
@@ -175,6 +182,7 @@ class Fork(PlayerBlock["Fork"]):
 
     def _before_agent_code(self) -> list[str]:
         request = self._draft.point.cue.start
+        require_traffic(self._record)
         if self._plan.edits and is_bedrock(request["url"]) and "key_env" not in request:
             raise BadInput(
                 "AWS signs a request before a fork can edit it; pass --direct with --provider and --model"

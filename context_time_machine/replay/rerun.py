@@ -18,7 +18,7 @@ from context_time_machine.replay.playback.keys import key_variables, placeholder
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import RerunReport, report_on
-from context_time_machine.replay.restart import Command, Restart, restart, without_asking
+from context_time_machine.replay.restart import Command, Restart, require_traffic, restart, without_asking
 
 
 def rerun(
@@ -44,6 +44,7 @@ class Rerun(PlayerBlock["Rerun"]):
 
     def __init__(self, record: Record, settings: Settings) -> None:
         super().__init__()
+        require_traffic(record)
         self.report: RerunReport | None = None
         self._record = record
         self._settings = settings

@@ -49,6 +49,14 @@ def has_command(metadata: Metadata) -> bool:
     return bool(words) and metadata.made_by not in ("host", "direct") and not HOSTS.intersection(program)
 
 
+def require_traffic(record: Record) -> None:
+    if any("logged" in calls[0].start.fields for calls in record.attempts.values()):
+        raise BadInput(
+            f"record {record.metadata.id} comes from an imported file, which lacks the exact calls that an "
+            "agent's code must be served; fork it with --direct, or record the agent"
+        )
+
+
 def without_asking(trust: bool) -> Confirm | None:
     return (lambda _: True) if trust else None
 

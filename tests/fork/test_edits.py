@@ -252,7 +252,7 @@ def test_items_added_to_a_conversation_stay_in_the_fork(provider):
         sdks.ask("responses", client, "two", conversation=id)
 
     run, _ = recorded(agent)
-    with tm.fork(run.id, step=1, edit={0: "uno"}) as branch:
+    with tm.fork(run.id, step=1, edit={1: "uno"}) as branch:
         agent()
     assert [sent.path for sent in provider.requests[4:]] == ["/v1/responses"] * 2
     assert contexts(branch)[1] == ["seed", "uno", sdks.GREETING, "aside", "two"]
@@ -321,10 +321,8 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
                 continue
             draft = Draft(tm.load(record_requests([body], api).id), 1)
             assert draft.editor.request() == body
-            assert (
-                dialect.history(body)
-                and len(draft.editor.shown) == len(draft.turn.messages) - draft.editor.positions.first
-            )
+            sent = len(draft.turn.messages) + draft.turn.context.superseded - draft.editor.positions.first
+            assert dialect.history(body) and len(draft.editor.shown) == sent
             for position in range(len(draft.turn.messages)):
                 for edit in (
                     Edit("drop", position),

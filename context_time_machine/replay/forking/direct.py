@@ -56,13 +56,20 @@ class DirectFork:
         self._allow_masks = allow_masks
         self._vault = Vault(recall_patterns(draft.session.index.record.metadata) or ())
         recorded, model = draft.point.cue.start, draft.editor.overlay.model
-        self._api = _api_for(how.provider, recorded, model)
+        is_imported = "logged" in recorded
+        if is_imported and not (model := model or draft.turn.model_id):
+            raise BadInput(f"the file names no model for step {plan.step}; name one with --model")
+        # An import has no server of its own, so it goes to its model's maker unless told otherwise.
+        is_official_server = not plan.destination.base_url if is_imported else is_official(recorded["url"])
+        self._api = _api_for(how.provider, recorded["api"], model if is_official_server else None)
         self.notes: list[str] = []
         self._request = self._converted(self._standalone(draft.editor.request()))
         changes_vendor = vendor_of(self._api) != vendor_of(recorded["api"])
         if changes_vendor and model is None and plan.destination.base_url is None:
             raise BadInput(f"{draft.turn.model_id} is not a model of that provider; name one with --model")
-        if base_url_of(recorded["url"]) is None and not (how.provider or plan.destination.base_url):
+        if base_url_of(recorded["url"]) is None and not (
+            is_imported or how.provider or plan.destination.base_url
+        ):
             raise BadInput(
                 "only its own client can sign a request to this cloud; "
                 "pass --provider and --model, or --base-url, to send it elsewhere"
@@ -170,9 +177,8 @@ class DirectFork:
         return result
 
 
-def _api_for(provider: str | None, recorded: Json, model: str | None) -> str:
-    own: str = recorded["api"]
-    if provider is None and model and is_official(recorded["url"]):
+def _api_for(provider: str | None, own: str, model: str | None) -> str:
+    if provider is None and model:
         # The two providers' own servers have only their own models. A gateway may have any.
         provider = "anthropic" if model.startswith("claude") else "openai"
     if provider is not None and provider not in PROVIDERS:

@@ -14,6 +14,7 @@ from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.following import marks_of
 from context_time_machine.replay.forking.identity import Identity, Setup, setup_of
+from context_time_machine.replay.forking.imported import about_the_log, sendable
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.positions import Positions
@@ -34,7 +35,9 @@ class Draft:
         self.point = ForkPoint(RequestBodies(record), cues_of(record), step)
         if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
-        self._request = self.point.request_of(self.point.cue)
+        if self.turn.simulation and self.turn.context.log is None:
+            raise BadInput(f"step {step} is shown as simulated, not as it was sent; fork it without a limit")
+        self._request = sendable(self.turn, self.point.request_of(self.point.cue))
         self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
         self.editor = self._made([])
         self.request_before = self.editor.request()
@@ -73,6 +76,7 @@ class Draft:
         notes = self.notes() + [
             f"As in the parent, the request {fault}." for fault in found if "tool call" in fault
         ]
+        notes += about_the_log(self.turn, self.editor.request())
         if self.point.memory.assumed_empty:
             notes.append("The conversation began before the record did. Whatever it held then is missing.")
         return notes
@@ -92,6 +96,7 @@ class Draft:
         point = ForkPoint(self.point.bodies, self.point.cues, step)
         dialect = DIALECTS[turn.api]
         request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
+        request = sendable(turn, request)
         system, entries = dialect.system(request), dialect.history(request)
         return dialect, system, entries, Positions(turn, system is not None, entries)
 

@@ -49,7 +49,7 @@ class ForkPoint:
             }
 
     def _is_served(self, cue: Cue) -> bool:
-        if cue.step and cue.step >= self.step:
+        if cue.step is not None and cue.step >= self.step:
             return False
         if cue.was_abandoned:
             return max([cue.start_at, *(event.number for event in cue.call.yields)]) < self.cue.start_at

@@ -13,7 +13,7 @@ class Positions:
         self._step = turn.turn_number
         self.messages = turn.messages
         self.first = int(has_system)
-        shown = [Mark(key_of(message.utterance)) for message in self.messages[self.first :]]
+        shown = [Mark(key_of(message.utterance)) for message in turn.context.sent[self.first :]]
         if len(shown) == len(entries):
             self._indexes = dict(enumerate(range(len(entries))))
         else:

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from context_time_machine.analysis.alignment import align
+from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.replies import read_response
@@ -43,7 +44,7 @@ class ForkReport:
 
 
 def report_on(parent: Session, step: int, findings: Findings, cautions: list[str]) -> ForkReport:
-    fork = Session(Record(Path(findings["record"][-1])))
+    fork = load(Path(findings["record"][-1]))
     record = fork.index.record
     live = [
         turn for turn in fork.turns if not record.attempts[turn.turn_number][0].start.fields.get("served")
@@ -73,7 +74,12 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
         first_changed_step=next(
-            (each["step"] or each["parent_step"] for each in replies if each["changed"]), None
+            (
+                each["parent_step"] if each["step"] is None else each["step"]
+                for each in replies
+                if each["changed"]
+            ),
+            None,
         ),
     )
 
@@ -135,7 +141,7 @@ def _dropped_thinking(turn: Turn) -> bool:
 
 
 def _context_changes(before: Turn, after: Turn) -> list[Json]:
-    old, new = before.messages, after.messages
+    old, new = before.context.sent, after.context.sent
     pairs = align(old, new)
 
     def change(a: int | None, b: int | None) -> Json:

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from rich.text import Text
 
 from context_time_machine.analysis.diff import diff, previous_turn
+from context_time_machine.analysis.eviction import STRATEGIES
+from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
 from context_time_machine.analysis.search import search
-from context_time_machine.analysis.session import load
+from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.shell.registry import (
@@ -19,11 +22,13 @@ from context_time_machine.replay.shell.registry import (
 )
 from context_time_machine.replay.views.diff import diff_view
 from context_time_machine.replay.views.events import event_line, event_view
+from context_time_machine.replay.views.profile import profile_view, step_tokens_view
 from context_time_machine.replay.views.records import banner, info_view
 from context_time_machine.replay.views.search import search_view
 from context_time_machine.replay.views.steps import message_view, step_view
 from context_time_machine.replay.views.text import DIM, line
 from context_time_machine.replay.views.timeline import timeline_view
+from context_time_machine.replay.wording import plural
 
 REPLAY = Registry("(replay) ")
 
@@ -107,6 +112,36 @@ def _show(state: State, arguments: str) -> Iterable[Text]:
     return event_view(state.cursor.session, state.cursor.event, state.width)
 
 
+@REPLAY.command("tokens [N] [full]", words=("full",))
+def _tokens(state: State, arguments: str) -> Iterable[Text]:
+    """The run's token budget and cost, or step N's"""
+    full, rest = take_word(arguments, "full", "all")
+    session = state.cursor.session
+    steps = [session.turn(step).turn_number for step in numbers(rest)]
+    if state.profile is None or state.profile[0] is not session:
+        state.profile = (session, TokenAnalyzer().analyze_session(session))
+    if steps:
+        return step_tokens_view(state.profile[1], steps[0], state.width)
+    return profile_view(state.profile[1], state.width, full=full, how_to_unfold="`tokens full`")
+
+
+@REPLAY.command("limit N [STRATEGY]", words=(*STRATEGIES, "off"))
+def _limit(state: State, arguments: str) -> Iterable[Text]:
+    """Simulate eviction down to N tokens; `limit off` stops"""
+    first, _, strategy = arguments.partition(" ")
+    session = state.cursor.session
+    limit = None if first == "off" else numbers(first, least=1)[0]
+    state.cursor.session = session.under(
+        Limits.checked(limit, strategy.strip() or None, session.limits.window)
+    )
+    said = (
+        "Contexts are shown as they were."
+        if limit is None
+        else f"Simulating a limit of {plural(limit, 'token')}."
+    )
+    return [line((said, DIM))]
+
+
 @REPLAY.command("diff [A] [B] [full]", "d", words=("full",))
 def _diff(state: State, arguments: str) -> Iterable[Text]:
     """From step A (the previous) to step B (this one)"""
@@ -143,7 +178,7 @@ def _fork(state: State, arguments: str) -> Iterable[Text]:
 
 @REPLAY.command("open REC")
 def _open(state: State, arguments: str) -> Iterable[Text]:
-    """Switch to another record"""
+    """Switch to another record, or to a file"""
     if not arguments:
         raise UsageError("the record is missing")
     state.cursor = Cursor(load(unquote(arguments), dir=state.directory))

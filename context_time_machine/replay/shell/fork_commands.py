@@ -9,7 +9,7 @@ from typing import Any
 import click
 from rich.text import Text
 
-from context_time_machine.analysis.session import load
+from context_time_machine.analysis.loader import load
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.fork_flags import FORK_FLAGS, prepare, start

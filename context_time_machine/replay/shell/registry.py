@@ -15,6 +15,8 @@ from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.views.text import BOLD, DIM, line
 
 if TYPE_CHECKING:
+    from context_time_machine.analysis.profile.analyzer import TokenProfile
+    from context_time_machine.analysis.session import Session
     from context_time_machine.replay.forking.draft import Draft
 
 
@@ -27,6 +29,8 @@ class State:
     # While a fork is being prepared: its edits, and the commands that replace the usual ones.
     draft: "Draft | None" = None
     registry: "Registry | None" = None
+    # The latest token profile, with the session that it is of.
+    profile: "tuple[Session, TokenProfile] | None" = None
 
 
 Handler = Callable[[State, str], Iterable[Text]]

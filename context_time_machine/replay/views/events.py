@@ -31,7 +31,9 @@ def event_line(session: Session, event: Event, width: int, marker: str = "") -> 
     step = session.index.event_steps[event.number - 1]
     call = _call_of(session, event)
     agent = call.start.fields.get("agent") if call else None
-    place = " · ".join(filter(None, [f"event {event.number}", f"step {step}" if step else None, agent]))
+    place = " · ".join(
+        filter(None, [f"event {event.number}", None if step is None else f"step {step}", agent])
+    )
     return line(marker, (f"[{place}] ", DIM), *_summary(session, event, call), width=width)
 
 
@@ -44,7 +46,7 @@ def event_view(session: Session, event: Event, width: int) -> Iterator[Text]:
         yield from tool_run_view(session.index.tool_runs[event.fields["call"]])
     elif event.type == "request" and "step" in event.fields:
         yield from step_view(session.turn(event.fields["step"]), width, full=True)
-    elif step := _answered_step(session, call):
+    elif (step := _answered_step(session, call)) is not None:
         yield from reply_view(session.turn(step), width, full=True)
     else:
         body = record.request(call) if event.type == "request" else read_response(record, call)
@@ -61,7 +63,7 @@ def _call_of(session: Session, event: Event) -> Call | None:
 
 
 def _answered_step(session: Session, call: Call) -> int | None:
-    step = call.start.fields.get("step") or call.start.fields.get("polls")
+    step = call.start.fields.get("step", call.start.fields.get("polls", -1))
     is_final = step in session.index.record.attempts and session.index.contexts.final_call(step) is call
     return step if is_final else None
 
@@ -93,12 +95,15 @@ def _request_summary(session: Session, event: Event) -> list[Piece]:
 
 def _response_summary(session: Session, event: Event, call: Call) -> list[Piece]:
     fields = event.fields
-    pieces: list[Piece] = [("response ", BOLD), seconds(fields.get("duration", 0))]
+    pieces: list[Piece] = [
+        ("response", BOLD),
+        "" if "untimed" in fields else f" {seconds(fields['duration'])}",
+    ]
     if fields.get("outcome") in ("partial", "cancelled"):
         pieces.append((f" · {fields['outcome']}", CHANGED))
     if error := call_error(call, read_response(session.index.record, call)):
         return [*pieces, (f" · {squeeze(error)}", REMOVED)]
-    if step := _answered_step(session, call):
+    if (step := _answered_step(session, call)) is not None:
         said = " ".join(message.content for message in session.turn(step).reply)
         return [*pieces, f" · {squeeze(said) or '(empty)'}"]
     return [*pieces, f" · HTTP {fields.get('status')}"]
@@ -111,7 +116,11 @@ def _tool_summary(session: Session, event: Event) -> list[Piece]:
     if event.type == "tool_yield":
         value = decode_value(session.index.record.value(event, "value"))
         return [("yield ", BOLD), f"{run.name} → {squeeze(show_value(value))}"]
-    head: list[Piece] = [("result ", BOLD), f"{run.name} {seconds(run.duration or 0)} "]
+    head: list[Piece] = [
+        ("result ", BOLD),
+        f"{run.name} ",
+        "" if run.duration is None else f"{seconds(run.duration)} ",
+    ]
     if run.error:
         return [*head, (f"raised {squeeze(run.error)}", REMOVED)]
     return [

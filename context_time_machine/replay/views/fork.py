@@ -78,7 +78,7 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
 
 
 def _replies(report: ForkReport, width: int) -> Iterator[Text]:
-    both = [each for each in report.replies if each["step"] and each["parent_step"]]
+    both = [each for each in report.replies if None not in (each["step"], each["parent_step"])]
     changed = [each for each in both if each["changed"]]
     if both and not changed:
         yield line(
@@ -86,8 +86,8 @@ def _replies(report: ForkReport, width: int) -> Iterator[Text]:
         )
     for each in changed[: _LISTED // 2]:
         yield from _pair(f"Step {each['step']} changed:", each, each, width)
-    ours = [each for each in report.replies if each["step"]]
-    theirs = [each for each in report.replies if each["parent_step"]]
+    ours = [each for each in report.replies if each["step"] is not None]
+    theirs = [each for each in report.replies if each["parent_step"] is not None]
     if ours and (len(ours) != len(theirs) or len(changed) > _LISTED // 2):
         title = f"The last reply, after {plural(len(ours), 'step')} here and {len(theirs):,} in the parent:"
         yield from _pair(title, theirs[-1], ours[-1], width)

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from context_time_machine.analysis.session import Session
+from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.store import RecordSummary
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.text import (
@@ -76,9 +77,12 @@ def cautions(session: Session) -> Iterator[Text]:
         yield line(("The run is still being recorded; open it again to see more.", CHANGED))
     if metadata.gaps:
         yield line((f"The record has gaps: {plural(metadata.gaps, 'write')} failed.", CHANGED))
+    yield from (line((note, DIM)) for note in session.notes)
     notes = (event.fields for event in session.index.record.events if event.type == "note")
     yield from (
-        line((f"Note: {note['text']}", CHANGED)) for note in notes if note["kind"] not in ("gap", "tear-down")
+        line((f"Note: {note['text']}", CHANGED))
+        for note in notes
+        if note["kind"] not in ("gap", "tear-down", "logged")
     )
 
 
@@ -94,12 +98,15 @@ def info_view(session: Session) -> Iterator[Text]:
         "name": session.name,
         "intent": metadata.intent,
         "status": metadata.status,
+        "from": metadata.source and f"{metadata.source.get('path') or 'data'} ({session.source_format})",
+        "about": metadata.source and session.metadata and squeeze(as_text(session.metadata), 300),
         "command": shlex.join(metadata.command),
         "cwd": metadata.cwd,
         "started": f"{metadata.started.astimezone():%Y-%m-%d %H:%M:%S %Z}",
         "duration": metadata.duration is not None and seconds(metadata.duration),
         "steps": f"{session.turn_count:,} ({plural(totals.events, 'event')})",
-        "tokens": f"{totals.input_tokens:,} in, {totals.output_tokens:,} out, as reported",
+        "tokens": totals.input_tokens
+        and f"{totals.input_tokens:,} in, {totals.output_tokens:,} out, as reported",
         "models": tally(Counter(turn.model_id or "unknown" for turn in session.turns)),
         "agents": tally(Counter(turn.agent_name for turn in session.turns)),
         "tools": tally(Counter(run.name for run in session.tool_runs)),

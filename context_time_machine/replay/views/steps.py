@@ -17,6 +17,7 @@ from context_time_machine.replay.views.text import (
     ROLE_STYLES,
     block,
     heading,
+    limit_of,
     line,
     seconds,
     squeeze,
@@ -27,6 +28,7 @@ _STATUS_NOTES = {
     "partial": "partial: the stream ended before the reply did",
     "cancelled": "cancelled",
     "unfinished": "unfinished: the record has no end for this call",
+    "unanswered": "unanswered: the file has no reply here",
 }
 
 
@@ -38,13 +40,19 @@ def step_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
     """Every message whole, or one line each."""
     messages = turn.messages
     yield heading(f"Step {turn.turn_number} · {turn.model_id or 'unknown model'} · {turn.provenance}")
-    cached = f", {turn.usage.cached_tokens:,} cached" if turn.usage and turn.usage.cached_tokens else ""
+    cached = (
+        f", {turn.usage.cached_tokens:,} cached"
+        if turn.usage and turn.usage.cached_tokens and not turn.simulation
+        else ""
+    )
+    unlogged = f", {turn.unlogged_tokens:,} unlogged" if turn.unlogged_tokens else ""
     yield line(
-        f"{plural(len(messages), 'message')} · {turn.total_tokens:,} tokens ({turn.token_source}{cached})"
+        f"{plural(len(messages), 'message')} · ",
+        f"{turn.total_tokens:,} tokens ({turn.token_source}{cached}{unlogged})",
+        (f" · {turn.total_tokens / turn.window.tokens:.0%} of {limit_of(*turn.window)}", DIM),
     )
     yield line((f"Tokens per message are {turn.message_token_method}.", DIM))
-    if turn.has_unknown_history:
-        yield line(("The server held earlier history that is not in this record: unknown.", CHANGED))
+    yield from (line((warning, CHANGED)) for warning in turn.warnings)
     parameters = [
         f"{name}={as_text(value) or 'null'}" for name, value in turn.parameters.items() if name != "model"
     ]
@@ -55,15 +63,52 @@ def step_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
         yield line((label, BOLD), ", ".join(tool.name for tool in turn.tools), width=None if full else width)
         if full:
             yield from (line((f"  {tool.text}", DIM)) for tool in turn.tools)
-    for position, message in enumerate(messages):
+    yield from _messages(turn, width, full)
+    if full:
+        yield Text()
+    if turn.context.counted_reply:
+        yield line(
+            ("─── Reply", BOLD), (" · the last message above, which the file counts in this turn", DIM)
+        )
+    else:
+        yield from reply_view(turn, width, full=full)
+
+
+def _messages(turn: Turn, width: int, full: bool) -> Iterator[Text]:
+    """Evicted messages stand where they were, without numbers, and the limit is drawn after the last."""
+    evicted = turn.simulation.evicted if turn.simulation else {}
+    kept = iter(enumerate(turn.messages))
+    limit_at = max(evicted) + 1 if evicted else _overflow(turn)
+    for place in range(len(turn.messages) + len(evicted)):
+        if place == limit_at:
+            yield _limit_line(turn, width)
+        if place in evicted:
+            row = _message_row("✗", evicted[place], width)
+            row.stylize("dim strike", 5)
+            yield row
+            continue
+        position, message = next(kept)
         if full:
             yield Text()
             yield from _whole_message(message, f"[{position}] ")
         else:
             yield _message_row(str(position), message, width)
-    if full:
-        yield Text()
-    yield from reply_view(turn, width, full=full)
+
+
+def _overflow(turn: Turn) -> int | None:
+    """The first message that does not fit, in a context that was sent though it was too large."""
+    over = turn.total_tokens - turn.window.tokens
+    for position, message in reversed(list(enumerate(turn.messages))) if over > 0 else ():
+        over -= message.token_count
+        if over <= 0 or position == 0:
+            return position
+    return None
+
+
+def _limit_line(turn: Turn, width: int) -> Text:
+    meaning = "messages marked ✗ are evicted (simulated)" if turn.simulation else "what follows does not fit"
+    label = f"━━━ limit {turn.window.tokens:,} tokens: {meaning} "
+    return line((label.ljust(min(width, 100), "━"), f"bold {REMOVED}"))
 
 
 def message_view(turn: Turn, position: int) -> Iterator[Text]:
@@ -119,7 +164,8 @@ def _message_row(label: str, message: Message, width: int) -> Text:
 
 
 def _whole_message(message: Message, label: str) -> Iterator[Text]:
-    facts = [*message.metadata.values(), plural(message.token_count, "token"), *sorted(message.call_ids)]
+    labels = [message.utterance.name, message.utterance.sent_role]
+    facts = [*filter(None, labels), plural(message.token_count, "token"), *sorted(message.call_ids)]
     if any(part.is_error for part in message.parts):
         facts.append("error")
     yield line(

@@ -8,7 +8,13 @@ from rich.text import Text
 Piece = str | tuple[str, str]
 
 DIM, BOLD, ADDED, REMOVED, CHANGED = "dim", "bold", "green", "red", "yellow"
-ROLE_STYLES = {"system": "magenta", "user": "cyan", "assistant": "green", "tool": "yellow"}
+ROLE_STYLES = {
+    "system": "magenta",
+    "user": "cyan",
+    "assistant": "green",
+    "tool": "yellow",
+    "tool_result": "yellow",
+}
 
 # Control characters, direction overrides, line separators and halves of an emoji.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -53,6 +59,10 @@ def heading(title: str) -> Text:
 
 def role_tag(role: str) -> Piece:
     return f"[{role}]", ROLE_STYLES.get(role, DIM)
+
+
+def limit_of(tokens: int, source: str) -> str:
+    return f"an assumed limit of {tokens:,}" if source == "assumed" else f"the limit of {tokens:,}"
 
 
 def seconds(duration: float) -> str:

@@ -19,7 +19,7 @@ def timeline_view(session: Session, width: int, current: int | None) -> Iterator
     if not session.turns:
         yield line("This record has no steps.")
         return
-    peak = max(turn.total_tokens for turn in session.turns)
+    peak = session.max_tokens or 1
     agents = Counter(turn.agent_name for turn in session.turns)
     agent_width = min(12, max(5, *map(len, agents))) if len(agents) > 1 else 0
 

@@ -1,0 +1,40 @@
+"""Tool calls and results that have lost each other, which providers refuse."""
+
+from typing import Literal, NamedTuple
+
+from context_time_machine.analysis.context import Context
+from context_time_machine.providers.neutral import Role
+
+
+class Unpaired(NamedTuple):
+    kind: Literal["call", "result"]
+    call_id: str
+    name: str | None
+    position: int
+
+    def describe(self) -> str:
+        if self.kind == "call":
+            return f"the tool call {self.call_id} ({self.name}) has no result"
+        return f"the tool result {self.call_id} has no call"
+
+
+def unpaired(context: Context) -> list[Unpaired]:
+    """An id may be used again, so a result answers only the latest call with it."""
+    found: list[Unpaired] = []
+    waiting: dict[str, list[Unpaired]] = {}
+    may_be_unseen = context.has_unknown_history or context.has_encrypted_summary
+    for position, message in enumerate(context.sent):
+        for part in message.parts if message.call_ids else ():
+            if part.kind == "tool_call" and part.call_id and not part.is_hosted:
+                earlier = waiting.setdefault(part.call_id, [])
+                if earlier and earlier[0].position < position:
+                    found += earlier
+                    earlier.clear()
+                earlier.append(Unpaired("call", part.call_id, part.name, position))
+            elif part.kind == "tool_result" and part.call_id and waiting.get(part.call_id):
+                waiting[part.call_id].pop()
+            elif part.kind == "tool_result" and part.call_id and message.role is not Role.ASSISTANT:
+                found += [] if may_be_unseen else [Unpaired("result", part.call_id, None, position)]
+    return sorted(
+        [*found, *(call for calls in waiting.values() for call in calls)], key=lambda each: each.position
+    )

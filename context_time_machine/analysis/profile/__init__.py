@@ -1,0 +1,1 @@
+"""Where a run's tokens and money went, and what looks wrong in it."""

@@ -1,0 +1,134 @@
+"""`TokenAnalyzer`: a session's token profile."""
+
+import heapq
+import math
+from dataclasses import asdict, dataclass
+
+from context_time_machine.analysis.eviction import Strategy
+from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.models import Prices, Windows, check_prices
+from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
+from context_time_machine.analysis.profile.costs import other_costs
+from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
+from context_time_machine.analysis.profile.stats import TurnStats, stats_of
+from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, loops, orphans
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.simulation import Limits
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.records.jsonio import Json
+
+_LARGEST = 10
+_SPARKS, _SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 60
+
+
+@dataclass(frozen=True, slots=True)
+class LikelyTruncation:
+    step: int
+    sent_tokens: int
+    reported_tokens: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenProfile:
+    session_id: str
+    per_turn_stats: list[TurnStats]
+    peak_turn: int
+    peak_tokens: int
+    # The same as `peak_tokens`. The window is `model_limit`, here that of the peak's step.
+    max_tokens: int
+    model_limit: int | None
+    limit_source: str | None
+    average_growth_rate: float
+    sparkline: str
+    eviction_turns: list[int]
+    compaction_turns: list[int]
+    evictions: list[Loss]
+    largest_messages: list[Excerpt]
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    # Of the calls that have a price. None if none has.
+    total_cost: float | None
+    unpriced_turns: list[int]
+    cache_misses: list[CacheMiss]
+    truncations: list[LikelyTruncation]
+    orphans: list[Orphan]
+    loops: list[Loop]
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+
+class TokenAnalyzer:
+    """`price` is dollars a million tokens: input, output, and if wanted cache reads and writes.
+
+    It and `window` may be dicts by model. With a `limit` or a `strategy`, eviction is simulated.
+    """
+
+    def __init__(
+        self,
+        *,
+        limit: int | None = None,
+        strategy: Strategy | None = None,
+        window: Windows = None,
+        price: Prices = None,
+    ) -> None:
+        check_prices(price)
+        self._limits = Limits.checked(limit, strategy, window)
+        self._prices = price
+
+    def analyze_session(self, session: Session) -> TokenProfile:
+        session = session.under(self._limits.over(session.limits))
+        latest: dict[str, Turn] = {}
+        first_seen: dict[int, tuple[Message, int, int]] = {}
+        stats, growth, losses, misses = [], [], [], []
+        for turn in session.turns:
+            earlier, latest[turn.agent_name] = latest.get(turn.agent_name), turn
+            url = session.index.record.attempts[turn.turn_number][0].start.fields["url"]
+            stats.append(stats_of(turn, earlier, url, self._prices))
+            for position, message in enumerate(turn.messages):
+                if message.key not in first_seen:
+                    first_seen[message.key] = (message, turn.turn_number, position)
+            if earlier:
+                growth.append(stats[-1].tokens_added_this_turn)
+                losses += [loss] if (loss := loss_between(earlier, turn)) else []
+                misses += [miss] if (miss := cache_miss(earlier, turn)) else []
+        peak = max(stats, key=lambda each: each.total_tokens, default=None)
+        largest = heapq.nlargest(_LARGEST, first_seen.values(), key=lambda each: each[0].token_count)
+        unpriced = [each.turn_number for each in stats if each.cost is None]
+        cost = sum(each.cost or 0 for each in stats) + sum(other_costs(session, self._prices))
+        return TokenProfile(
+            session_id=session.session_id,
+            per_turn_stats=stats,
+            peak_turn=peak.turn_number if peak else 0,
+            peak_tokens=peak.total_tokens if peak else 0,
+            max_tokens=peak.total_tokens if peak else 0,
+            model_limit=peak.model_limit if peak else None,
+            limit_source=peak.limit_source if peak else None,
+            average_growth_rate=sum(growth) / len(growth) if growth else 0.0,
+            sparkline=sparkline([each.total_tokens for each in stats]),
+            eviction_turns=[loss.step for loss in losses],
+            compaction_turns=[loss.step for loss in losses if loss.kind == "compaction"],
+            evictions=losses,
+            largest_messages=[Excerpt.of(*each) for each in largest],
+            input_tokens=sum(each.total_tokens for each in stats),
+            cached_tokens=sum(each.cached_tokens for each in stats),
+            output_tokens=sum(each.output_tokens for each in stats),
+            total_cost=None if unpriced and not cost else cost,
+            unpriced_turns=unpriced,
+            cache_misses=misses,
+            truncations=[
+                LikelyTruncation(turn.turn_number, *turn.likely_truncation)
+                for turn in session.turns
+                if turn.likely_truncation
+            ],
+            orphans=orphans(session.turns),
+            loops=loops(session.turns),
+        )
+
+
+def sparkline(values: list[int], width: int = _SPARKLINE_WIDTH) -> str:
+    """From zero to the peak. Where steps must share a mark, it shows their largest."""
+    share, peak = math.ceil(len(values) / width) or 1, max(values, default=0) or 1
+    marks = (max(values[start : start + share]) for start in range(0, len(values), share))
+    return "".join(_SPARKS[round(value / peak * (len(_SPARKS) - 1))] for value in marks)

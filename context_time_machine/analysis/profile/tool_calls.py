@@ -1,0 +1,86 @@
+"""Tool calls that went wrong across a run: orphans and loops."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from context_time_machine.analysis.pairing import unpaired
+from context_time_machine.analysis.profile.losses import PREVIEW
+from context_time_machine.analysis.turn import Turn
+
+_LEAST_REPEATS, _LONGEST_CYCLE = 3, 4
+
+_Call = tuple[str, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Orphan:
+    """A `call` with no result, or a `result` with no call. `step` is the first to have sent it."""
+
+    kind: str
+    call_id: str
+    name: str | None
+    step: int
+    position: int
+    steps: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loop:
+    """The same call, `count` times: one after another, or in a cycle with the same few others."""
+
+    agent: str
+    name: str
+    arguments: str
+    count: int
+    steps: list[int]
+
+
+def orphans(turns: list[Turn]) -> list[Orphan]:
+    found: dict[tuple[str, str], Orphan] = {}
+    for turn in turns:
+        for kind, call_id, name, position in unpaired(turn.context):
+            first = Orphan(
+                kind=kind, call_id=call_id, name=name, step=turn.turn_number, position=position, steps=[]
+            )
+            steps = found.setdefault((kind, call_id), first).steps
+            steps += [] if steps[-1:] == [turn.turn_number] else [turn.turn_number]
+    return list(found.values())
+
+
+def loops(turns: list[Turn]) -> list[Loop]:
+    calls: dict[str, list[tuple[int, list[_Call]]]] = {}
+    for turn in turns:
+        parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
+        if made := {(part.name or "", _spelled(part.text)) for part in parts if not part.is_hosted}:
+            calls.setdefault(turn.agent_name, []).append((turn.turn_number, sorted(made)))
+    found = (loop for agent, steps in calls.items() for loop in _loops_of(agent, steps))
+    return sorted(found, key=lambda loop: loop.steps)
+
+
+def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop]:
+    """Running the tests after each new edit is no loop, so all between two repeats must repeat too."""
+    places: dict[_Call, list[int]] = {}
+    for place, (_, made) in enumerate(steps):
+        for call in made:
+            places.setdefault(call, []).append(place)
+    for call, seen in places.items():
+        run, last_between = seen[:1], None
+        for place in [*seen[1:], len(steps) + _LONGEST_CYCLE]:
+            is_near = place - run[-1] <= _LONGEST_CYCLE
+            between = [made for _, made in steps[run[-1] + 1 : place]] if is_near else None
+            if not is_near or last_between not in (None, between):
+                if len(run) >= _LEAST_REPEATS:
+                    numbers = [steps[each][0] for each in run]
+                    yield Loop(
+                        agent=agent, name=call[0], arguments=call[1][:PREVIEW], count=len(run), steps=numbers
+                    )
+                run = run[-1:] if is_near else []
+            run, last_between = [*run, place], between
+
+
+def _spelled(arguments: str) -> str:
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(arguments or "{}"), sort_keys=True, ensure_ascii=False)
+    return arguments

@@ -1,0 +1,75 @@
+"""How large a context is, and how we know."""
+
+from typing import Literal, NamedTuple
+
+from context_time_machine.analysis.context import Context
+from context_time_machine.analysis.messages import Message
+from context_time_machine.providers.neutral import Usage
+
+TokenSource = Literal["reported", "counted", "estimated"]
+
+# What a chat template adds around each message, and to prime the reply.
+_FRAMING_TOKENS = 3
+# A provider's count is "far fewer" below this share of ours, and by at least so many tokens.
+_TRUNCATED_BELOW, _TRUNCATED_BELOW_BY_LENGTH, _LEAST_TRUNCATED = 0.6, 0.45, 500
+
+
+class Size(NamedTuple):
+    total: int
+    source: TokenSource
+    # The part of the total that the model was given and the record does not show.
+    unlogged: int = 0
+
+
+class Truncation(NamedTuple):
+    sent_tokens: int
+    reported_tokens: int
+
+
+def framing(context: Context) -> int:
+    """An import's total is the plain sum of its messages, as in the files that give both."""
+    return 0 if context.log else _FRAMING_TOKENS
+
+
+def counted(context: Context) -> int:
+    messages = context.messages
+    text = sum(message.token_count for message in messages) + sum(tool.token_count for tool in context.tools)
+    return text + framing(context) * (len(messages) + 1)
+
+
+def measure(context: Context, usage: Usage | None) -> Size:
+    if context.simulation:
+        return Size(context.simulation.total_tokens, "estimated", context.simulation.unlogged_tokens)
+    hides = (
+        context.has_unknown_history
+        or context.has_encrypted_summary
+        or bool(context.log and context.log.omits_prompt)
+    )
+    if total := (usage and usage.input_tokens) or (context.log and context.log.stated_tokens):
+        return Size(total, "reported", max(0, total - counted(context)) if hides else 0)
+    messages = context.messages
+    # Providers do not say how they present tools or media to the model.
+    if hides or context.tools or any(part.kind == "media" for each in messages for part in each.parts):
+        return Size(counted(context), "estimated")
+    is_stated = bool(messages) and all(message.is_count_stated for message in messages)
+    return Size(counted(context), "reported" if is_stated else context.counter.quality)
+
+
+def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) -> Size | None:
+    """For a transcript's step that has no count, where our own would look like a fall from the last."""
+    if context.simulation or not (earlier_usage and earlier_usage.input_tokens):
+        return None
+    before = measure(earlier, earlier_usage)
+    gap = before.total - counted(earlier)
+    return Size(counted(context) + gap, "estimated", before.unlogged) if gap > 0 else None
+
+
+def likely_truncation(context: Context, reported: int) -> Truncation | None:
+    """Reasoning and tool definitions are left out of our count, since servers withhold those on purpose."""
+    sent = sum(map(_tokens_always_given, context.messages))
+    share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
+    return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
+
+
+def _tokens_always_given(message: Message) -> int:
+    return message.token_count - message.thinking_tokens

@@ -1,0 +1,67 @@
+"""`timemachine load`."""
+
+import click
+
+from context_time_machine.cli.common import (
+    directory,
+    directory_option,
+    json_option,
+    print_json,
+    replay_command,
+)
+
+_LISTED = 20
+
+
+@click.command()
+@click.argument("paths", metavar="[FILE]...", nargs=-1)
+@click.option("--file", "-f", "files", metavar="FILE", multiple=True, help="A file to import. Repeatable.")
+@click.option(
+    "--format",
+    metavar="NAME",
+    help="generic_json, raw_conversation, livecontext, langsmith, langfuse, otel, claude_code or codex.  "
+    "[default: by content]",
+)
+@click.option(
+    "--turns",
+    type=click.Choice(["deltas", "snapshots"]),
+    help="Whether each turn adds messages, or is the whole context.  [default: by content]",
+)
+@click.option("--model", metavar="NAME", help="The model, where the file lacks it or has it wrong.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@json_option
+@directory_option
+def load(
+    paths: tuple[str, ...],
+    files: tuple[str, ...],
+    format: str | None,
+    turns: str | None,
+    model: str | None,
+    redact: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Import transcripts or traces, as one record for each run."""
+    from dataclasses import asdict
+
+    from context_time_machine.analysis.loader import SessionLoader
+    from context_time_machine.replay.views.text import safe, squeeze
+    from context_time_machine.replay.wording import plural
+
+    if not files + paths:
+        raise click.UsageError("give a file, as in `timemachine load --file run.json`")
+    stored = SessionLoader().store(
+        *files, *paths, format=format, turns=turns, model=model, redact=redact, dir=directory()
+    )
+    for note in dict.fromkeys(note for each in stored for note in each.notes):
+        click.echo(safe(note), err=as_json)
+    if as_json:
+        print_json([asdict(each) | {"path": str(each.path)} for each in stored])
+        return
+    for each in stored[:_LISTED]:
+        verb = "Loaded" if each.is_new else "Already loaded:"
+        click.echo(
+            safe(f"{verb} {each.id} {squeeze(each.name, 60)} ({each.format}, {plural(each.steps, 'step')})")
+        )
+    if len(stored) > _LISTED:
+        click.echo(f"… and {len(stored) - _LISTED:,} more; `timemachine sessions` lists them.")
+    click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(stored[0].id)}")

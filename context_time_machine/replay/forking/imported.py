@@ -1,0 +1,106 @@
+"""Turn an imported step into a request that a provider would take."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing.dialect import key_of
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.forking.following import Mark, follow
+
+# Anthropic's API needs a cap on the reply, which transcripts do not log.
+_MAX_TOKENS = 4096
+
+_SHARED = ("model", "tools", "tool_choice")
+_PARAMETERS = {
+    "chat": (
+        *(
+            "messages",
+            "functions",
+            "temperature",
+            "top_p",
+            "seed",
+            "stop",
+            "max_tokens",
+            "max_completion_tokens",
+        ),
+        *(
+            "frequency_penalty",
+            "presence_penalty",
+            "parallel_tool_calls",
+            "response_format",
+            "reasoning_effort",
+        ),
+    ),
+    "responses": (
+        "input",
+        "instructions",
+        "temperature",
+        "top_p",
+        "max_output_tokens",
+        "parallel_tool_calls",
+        "reasoning",
+    ),
+    "anthropic": ("messages", "system", "max_tokens", "stop_sequences", "thinking"),
+}
+_FIELDS = {
+    "chat": ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal"),
+    "responses": ("type", "role", "content", "phase"),
+    "anthropic": ("role", "content"),
+}
+
+
+def sendable(turn: Turn, request: Json) -> Json:
+    """Without the log's own labels, and without whatever a simulation evicted."""
+    if turn.context.log is None:
+        return request
+    api, dialect = turn.api, DIALECTS[turn.api]
+    request = {name: value for name, value in request.items() if name in (*_SHARED, *_PARAMETERS[api])}
+    if not request.get("tools"):
+        request = {
+            name: value
+            for name, value in request.items()
+            if name not in ("tool_choice", "parallel_tool_calls")
+        }
+    if turn.simulation:
+        entries, first = dialect.history(request), int(dialect.system(request) is not None)
+        shown = [Mark(key_of(message.utterance)) for message in turn.context.sent[first:]]
+        kept = follow(shown, [Mark(entry.key) for entry in entries]).values()
+        request = dialect.with_history(request, [entries[index] for index in sorted(kept)])
+    request |= {dialect.family.history_field: [_item(api, item) for item in dialect.items(request)]}
+    if api != "anthropic":
+        return request
+    items = request["messages"]
+    if items and as_dict(items[0]).get("role") in ("system", "developer") and not request.get("system"):
+        request |= {"system": items[0].get("content"), "messages": items[1:]}
+    return {"max_tokens": _MAX_TOKENS} | request
+
+
+def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
+    log = turn.context.log
+    if log is None:
+        return
+    if log.omits_prompt and not request.get("tools"):
+        yield "The log has no tool definitions, so the model cannot call a tool; --set tools=JSON gives them."
+    if log.omits_prompt and DIALECTS[turn.api].system(request) is None:
+        yield "The log has no system prompt, so none is sent; --system gives one."
+    if log.lacks_history:
+        yield "The log lacks some of the messages that the model was given, and so does the fork."
+    if turn.simulation:
+        yield "The fork starts from the simulated context, without the messages that were evicted."
+
+
+def _item(api: str, item: Any) -> Any:
+    if "role" not in as_dict(item):
+        return item
+    bare = {name: value for name, value in item.items() if name in _FIELDS[api]}
+    # No API has a place for a result without its call, or for a role of the log's own.
+    is_known = item["role"] in (Role.SYSTEM, Role.USER, Role.ASSISTANT, "developer", "function")
+    return (
+        bare
+        | {"content": bare.get("content") or (None if bare.get("tool_calls") else "")}
+        | ({} if is_known or item.get("tool_call_id") else {"role": "user"})
+    )
