@@ -1,10 +1,14 @@
 """Tell apart the conversations that interleave in a record, where `tm.agent` did not name them."""
 
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from itertools import count
+from typing import Any
 
 from rapidfuzz.distance import Indel
 
@@ -31,6 +35,7 @@ class _Thread:
     weight: int
     # Another agent's tool call gave it its one message.
     is_delegated: bool = False
+    is_compacted: bool = False
 
     def absorb(self, later: "_Thread") -> None:
         self.steps += later.steps
@@ -43,16 +48,17 @@ class _Thread:
 
 
 def infer_agents(
-    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]]
+    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]], taken: set[str]
 ) -> dict[int, str]:
-    """A name for each step, given in order with its messages."""
+    """A name for each step, given in order with its messages. `taken` are those of named agents."""
     threads = _merge(_steps(contexts, reply_of), _extends)
     # Surest first, so that a side call cannot claim the thread that it interrupts.
-    for continues in (_starts_afresh, _changes_prompt):
+    for continues in (_starts_afresh, _changes_prompt, _is_compacted):
         threads = _merge(threads, continues)
     main = max(threads, key=_claim_to_be_main, default=None)
-    others = (thread for thread in threads if thread is not main)
-    names = {thread: f"side-{number}" for number, thread in enumerate(others, 1)}
+    others = (thread for thread in threads if thread is not main or MAIN in taken)
+    free = (name for number in count(1) if (name := f"side-{number}") not in taken)
+    names = dict(zip(others, free, strict=False))
     return {step: names.get(thread, MAIN) for thread in threads for step in thread.steps}
 
 
@@ -68,21 +74,19 @@ def _steps(
             thread.is_delegated = any(
                 task in said and 10 * len(task) > len(said) for each in recent for task in tasks_given(each)
             )
+        thread.is_compacted = any(message.is_compaction for message in messages)
         recent.append(step)
         yield thread
 
 
 def _long_arguments(reply: list[Message]) -> list[str]:
-    literals = (
-        match[0]
-        for message in reply
-        for part in message.parts
-        if part.kind == "tool_call"
-        for match in re.finditer(r'"(?:[^"\\]|\\.)*+"(?!\s*:)', part.text)
-    )
-    # The longest run without an escape reads the same in the call and in the message.
-    runs = (max(re.split(r"\\u.{4}|\\.", each[1:-1]), key=len) for each in literals)
-    return [run for run in runs if " " in run and len(run) >= _SHORTEST_TASK]
+    values: list[Any] = []
+    for part in (part for message in reply for part in message.parts if part.kind == "tool_call"):
+        with suppress(ValueError, RecursionError):
+            values.append(json.loads(part.text))
+    for value in values:
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return [each for each in values if isinstance(each, str) and " " in each and len(each) >= _SHORTEST_TASK]
 
 
 def _claim_to_be_main(thread: _Thread) -> tuple[bool, bool, int]:
@@ -104,7 +108,7 @@ def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
     """As after a compaction. Having no prompt in common is weak evidence, so a lone call fails it."""
     if later.is_delegated:
         return False
-    is_substantial = len(later.steps) > 1 or len(later.first) == len(earlier.latest)
+    is_substantial = later.is_compacted or len(later.steps) > 1 or len(later.first) == len(earlier.latest)
     return _alike(earlier.prompt, later.first_prompt) and (
         bool(earlier.prompt) or is_substantial or _changes_prompt(earlier, later)
     )
@@ -112,6 +116,11 @@ def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
 
 def _changes_prompt(earlier: _Thread, later: _Thread) -> bool:
     return earlier.shared_with(later) >= 1 / 3
+
+
+def _is_compacted(earlier: _Thread, later: _Thread) -> bool:
+    """The server's summary is of some conversation, whatever became of its prompt."""
+    return later.is_compacted
 
 
 def _alike(prompt: str, other: str) -> bool:
@@ -142,7 +151,10 @@ def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], b
             earlier = (
                 options[0]
                 if len(options) == 1
-                else max(options, key=lambda each: (each.shared_with(thread), each.longest))
+                else max(
+                    options,
+                    key=lambda each: (each.latest <= thread.first, each.shared_with(thread), each.longest),
+                )
             )
             earlier.absorb(thread)
             recent.remove(earlier)

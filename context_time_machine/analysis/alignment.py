@@ -32,6 +32,10 @@ def align(before: list[Message], after: list[Message]) -> dict[int, int]:
     while shared and old[shared - 1] in later:
         shared -= 1
     pairs = {position: position for position in range(shared)}
+    if shared == len(old):
+        return pairs
+    if (start := _slid_to(old, new, shared)) is not None:
+        return pairs | {position: position - start + shared for position in range(start, len(old))}
     matcher = SequenceMatcher(None, old[shared:], new[shared:], autojunk=False)
     old_keys, new_keys = set(old), set(new)
     for change, *bounds in matcher.get_opcodes():
@@ -43,6 +47,14 @@ def align(before: list[Message], after: list[Message]) -> dict[int, int]:
             come = [position for position in range(b, b_end) if new[position] not in old_keys]
             pairs.update(_edits(before, gone, after, come))
     return pairs
+
+
+def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
+    """Where the window now starts, if it only slid. The matcher is quadratic in a message that recurs."""
+    for start in range(shared, (shared + len(old) + 1) // 2) if shared < len(new) else ():
+        if old[start] == new[shared] and old[start:] == new[shared : shared + len(old) - start]:
+            return start
+    return None
 
 
 def _edits(before: list[Message], gone: list[int], after: list[Message], come: list[int]) -> dict[int, int]:
@@ -59,7 +71,8 @@ def _edits(before: list[Message], gone: list[int], after: list[Message], come: l
 def _likeness(old: Message, new: Message, both_first: bool) -> float:
     """How likely it is that `new` is an edit of `old`."""
     if old.role is not new.role:
-        return 0
+        # A fork must send a logged result that has no call as the user's.
+        return float(old.is_tool_result and not old.call_ids and old.content == new.content)
     if old.call_ids and new.call_ids:
         return 1 if old.call_ids & new.call_ids else 0
     if both_first and old.role is Role.SYSTEM:

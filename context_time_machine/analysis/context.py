@@ -101,6 +101,12 @@ class ContextReader:
         assert before is not None
         return before
 
+    def listed_model(self, step: int) -> str | None:
+        """The name to look up. An Azure deployment has any name, while its reply names the model."""
+        url, model = self._record.attempts[step][0].start.fields["url"], self.context(step).model
+        is_deployment = "/deployments/" in url or ".azure." in url
+        return (is_deployment and as_text(as_dict(self.response(step)).get("model"))) or model
+
     def usage(self, step: int) -> Usage | None:
         end = self.final_call(step).end
         if end and (counts := end.fields.get("usage")):

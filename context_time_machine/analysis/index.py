@@ -20,8 +20,9 @@ class RecordIndex:
     def inferred_agents(self) -> dict[int, str]:
         unnamed = [step for step in sorted(self.record.attempts) if self.named_agent(step) is None]
         contexts = ((step, self.contexts.context(step).messages) for step in unnamed)
+        taken = set(filter(None, map(self.named_agent, self.record.attempts)))
         return infer_agents(
-            contexts, lambda step: self.contexts.reply(step, self.contexts.context(step).counter)
+            contexts, lambda step: self.contexts.reply(step, self.contexts.context(step).counter), taken
         )
 
     @cached_property

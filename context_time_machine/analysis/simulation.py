@@ -59,17 +59,17 @@ class Simulator:
             return Window(context.log.window, "logged")
         key = (context.model, self._record.attempts[step][0].start.fields["url"])
         if key not in self._windows:
-            self._windows[key] = self._listed_window(*key)
+            self._windows[key] = self._listed_window(step, *key)
         return self._windows[key]
 
-    def _listed_window(self, model: str | None, url: str) -> Window:
-        listed = models.listed_window(model, url)
+    def _listed_window(self, step: int, model: str | None, url: str) -> Window:
+        listed = models.listed_window(self._contexts.listed_model(step), url)
         window = Window(listed, "genai-prices") if listed else Window(models.ASSUMED_WINDOW, "assumed")
         # A provider that answered a larger request has a larger window than the list knows of.
         larger = (
             tokens
-            for tokens, step in self._reported
-            if tokens > window.tokens and self._contexts.context(step).model == model
+            for tokens, other in self._reported
+            if tokens > window.tokens and self._contexts.context(other).model == model
         )
         return Window(tokens, "assumed") if (tokens := next(larger, 0)) else window
 

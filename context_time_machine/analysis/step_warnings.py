@@ -36,5 +36,5 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
             f"Likely truncated by the server: about {truncation.sent_tokens:,} tokens were sent, and it "
             f"reports {truncation.reported_tokens:,}. The messages were sent, but perhaps not seen."
         )
-    for orphan in unpaired(context):
+    for orphan in unpaired(context, turn.api):
         yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."

@@ -11,7 +11,7 @@ from context_time_machine.cli.common import (
     print_json,
     record_argument,
 )
-from context_time_machine.cli.limits import limit_options, open_session, price_option, prices
+from context_time_machine.cli.limits import check_models, limit_options, open_session, price_option, prices
 
 
 @click.command()
@@ -93,6 +93,7 @@ def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], *
 
     analyzer = TokenAnalyzer(price=prices(price))
     session = open_session(reference, **limits)
+    check_models(session, prices(price), "--price")
     found = analyzer.analyze_session(session)
     if as_json:
         _tell_notes(session.notes)

@@ -1,6 +1,6 @@
 """The options that simulate a limit, or correct a model's window and price."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -45,7 +45,17 @@ def open_session(
     from context_time_machine.analysis.loader import load
 
     windows = _by_model(window, int, "--window takes a number of tokens, as in 8192 or llama3.2=8192")
-    return load(reference, dir=directory(), limit=limit, strategy=strategy, window=windows)
+    session = load(reference, dir=directory(), limit=limit, strategy=strategy, window=windows)
+    check_models(session, windows, "--window")
+    return session
+
+
+def check_models(session: "Session", given: Mapping[str, object] | None, flag: str) -> None:
+    if named := set(given or ()) - {"*"}:
+        for model in sorted(named - {turn.model_id for turn in session.turns}):
+            click.echo(
+                f"warning: {flag} names {model!r}, which no step uses; `info` lists the models", err=True
+            )
 
 
 def prices(given: tuple[str, ...]) -> dict[str, list[float]] | None:

@@ -1,13 +1,14 @@
 """Put records that are in memory into the store: all of them or none, and none twice."""
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio, layout, liveness
@@ -19,6 +20,7 @@ from context_time_machine.records.origin import remember_patterns
 from context_time_machine.records.payloads import digest
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.secret_shapes import is_credential_field
 from context_time_machine.records.value_masks import mask_encoded
 from context_time_machine.records.writer import RecordWriter
 
@@ -92,6 +94,15 @@ def _move(staging: Path, folders: list[Path]) -> None:
 
 def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str | None) -> None:
     folder.mkdir(layout.OWNER_ONLY_FOLDER)
+    # First, so that a password that a tool was given is masked in the messages too.
+    events = [
+        replace(
+            event,
+            fields=event.fields
+            | {name: _screened(event.fields[name], redactor) for name in _VALUES if name in event.fields},
+        )
+        for event in record.events
+    ]
     metadata = replace(
         _masked(record.metadata, redactor),
         id=folder.name,
@@ -104,7 +115,7 @@ def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str
         lines = [START]
         for after, holder in record.links[1:]:
             lines.append(writer.add_message(record.messages[holder], lines[after]))
-        for event in record.events:
+        for event in events:
             _copy(event, record, lines, writer, redactor)
     except BaseException:
         writer.abandon()
@@ -113,9 +124,24 @@ def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str
     write_metadata(folder, replace(metadata, ended_at=record.metadata.ended_at))
 
 
+def _screened(value: Any, redactor: Redactor, name: str = "") -> Any:
+    """With a mask for each value whose field is named like a credential, also inside JSON text."""
+    if isinstance(value, dict):
+        return {key: _screened(item, redactor, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_screened(item, redactor) for item in value]
+    if isinstance(value, str) and is_credential_field(name[-40:]):
+        return redactor.mask_credential(value)
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(value)
+            return value if (screened := _screened(parsed, redactor)) == parsed else json.dumps(screened)
+    return value
+
+
 def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
     def mask(value: object) -> object:
-        return jsonio.loads(redactor.mask_json(jsonio.dumps(value), keep_signed=False))
+        return jsonio.loads(redactor.mask_json(jsonio.dumps(_screened(value, redactor)), keep_signed=False))
 
     source = metadata.source or {}
     return replace(

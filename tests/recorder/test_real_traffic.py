@@ -82,5 +82,8 @@ def test_all_407_exchanges_record_and_open(public_data, provider):
             assert json.dumps(tm.diff(session, 1, turn.turn_number).to_dict())
         assert all(list(event_view(session, event, 80)) for event in record.events)
         assert list(timeline_view(session, 80, None))
+        profile = tm.TokenAnalyzer().analyze_session(session)
+        assert profile.truncations == [], cassette.name
+        assert all(session.turn(orphan.step).error for orphan in profile.orphans), cassette.name
     assert checked == 407
     assert with_usage > 340

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from context_time_machine.analysis.importers.run import Happening, History, Remark, Step
 from context_time_machine.analysis.importers.source import embedded
@@ -14,6 +15,7 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 
 _LONGEST_FIRST_LINE = 4 << 20
+_FAILED = "The call failed: "
 
 
 def first_line(path: Path) -> Json:
@@ -33,15 +35,30 @@ def by_time(logs: Iterable[list[Happening]]) -> list[Happening]:
 
 def unsent(said: list[tuple[History, float | None]], steps: Iterable[Step]) -> Iterator[Remark]:
     """The last message of each history in `said` that no step was given."""
-    sent: set[History] = set()
+    walked: set[History] = set()
     for step in steps:
         history: History | None = step.history
-        while history and history not in sent:
-            sent.add(history)
+        while history and history not in walked:
+            walked.add(history)
             history = history.earlier
+    sent = {id(history.item) for history in walked}
     for history, time in said:
-        if history not in sent:
+        if id(history.item) not in sent:
             yield Remark(text=f"No reply followed: {flatten(history.item.get('content'))}", started=time)
+
+
+def failure(message: Any, time: float | None) -> Remark:
+    return Remark(text=f"{_FAILED}{message}", started=time)
+
+
+def last_failure(log: list[Happening]) -> str | None:
+    """The error of a call that no reply came after."""
+    for each in reversed(log):
+        if isinstance(each, Step):
+            break
+        if isinstance(each, Remark) and each.text.startswith(_FAILED):
+            return each.text.removeprefix(_FAILED)
+    return None
 
 
 def about_bookkeeping(kinds: Counter[str]) -> list[str]:

@@ -19,8 +19,15 @@ from context_time_machine.records.metadata import Metadata, format_time
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import encode_value
 
-# Masks are made when the record is stored.
-_NO_MASKS = Redactor(b"")
+
+class _NoMasks(Redactor):
+    """Masks are made when the record is stored."""
+
+    def mask_credential(self, value: str) -> str:
+        return value
+
+
+_NO_MASKS = _NoMasks(b"")
 
 
 def as_record(run: Run, format: str, path: Path | None) -> MemoryRecord:

@@ -4,20 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from context_time_machine.analysis.importers import agent_logs
 from context_time_machine.analysis.importers.conversation import AGENT
-from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Remark, Run, Step
+from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
 from context_time_machine.analysis.importers.usage import usage_in
 from context_time_machine.analysis.importers.wire import blocks_of
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
 _FRESH = LogFacts(is_rebuilt=True, omits_prompt=True)
+_CLEARED = "[Old tool result content cleared]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +80,11 @@ def read(source: Source) -> Iterator[Run]:
         if len(logs) > 1:
             run.notes.append(f"Sub-agents were read from {len(logs) - 1:,} more of the session's files.")
         run.happenings = agent_logs.by_time(logs)
+        run.error = agent_logs.last_failure(logs[0])
+        if tree.said and not run.steps:
+            run.happenings.insert(
+                0, Step(api="anthropic", history=tree.said[-1][0], parameters={}, facts=_FRESH)
+            )
         run.happenings += agent_logs.unsent(tree.said, run.steps)
         run.notes += agent_logs.about_bookkeeping(tree.bookkeeping)
         run.id = session or None
@@ -101,10 +108,11 @@ class _Tree:
         lines: list[_Line] = []
         latest: dict[tuple[str, ...], _Line] = {}
         for fields, place in entries:
+            fields = _as_message(fields)
             kind, uuid = _kind(fields), as_text(fields.get("uuid"))
             if kind in ("user", "assistant") and not isinstance(fields.get("message"), dict):
                 raise source.error(place, "has no `message`; mend or remove it")
-            if kind not in ("user", "assistant", "compact_boundary"):
+            if kind not in ("user", "assistant", "compact_boundary", "microcompact_boundary"):
                 self.bookkeeping[kind or "untyped"] += 1
             if uuid in self._lines:
                 self.bookkeeping["repeated"] += 1
@@ -139,7 +147,12 @@ class _Tree:
                     self._agent_types[as_text(task.get("prompt"))] = as_text(task["subagent_type"])
         elif line.kind == "user":
             answered = (self._callers.get(as_text(block.get("tool_use_id"))) for block in blocks)
-            if exchange := next(filter(None, answered), None):
+            # A tool may add a note of its own, such as a skill's text, under one of several results.
+            parent = (
+                self._lines.get(as_text(line.fields.get("parentUuid"))) if line.fields.get("isMeta") else None
+            )
+            noted = parent.exchange if parent and parent.kind == "user" else None
+            if exchange := next(filter(None, answered), noted):
                 line.exchange = exchange
                 exchange.results.append(line)
 
@@ -184,9 +197,13 @@ class _Tree:
             self._note_preserved(line)
         if line.exchange:
             state = self._after_exchange(line, line.exchange, state)
+        elif line.kind == "microcompact_boundary":
+            cleared = as_list(as_dict(line.fields.get("microcompactMetadata")).get("compactedToolIds"))
+            state = replace(
+                state, history=EMPTY.plus(_without_results(item, cleared) for item in state.history.items())
+            )
         elif line.fields.get("isApiErrorMessage"):
-            text = flatten(line.message.get("content"))
-            line.happenings.append(Remark(text=f"The call failed: {text}", started=line.time))
+            line.happenings.append(agent_logs.failure(flatten(line.message.get("content")), line.time))
         elif line.kind in ("user", "assistant") and line.message.get("content"):
             item = {"role": line.kind, "content": line.message["content"]}
             state = replace(state, history=state.history.plus([item]), time=line.time)
@@ -236,6 +253,25 @@ class _Tree:
 def _kind(fields: Json) -> str:
     kind = as_text(fields.get("type")).lower()
     return as_text(fields.get("subtype")) or kind if kind == "system" else kind
+
+
+def _as_message(fields: Json) -> Json:
+    """What the user types while the model works is logged as an attachment."""
+    attachment = as_dict(fields.get("attachment"))
+    if attachment.get("type") != "queued_command":
+        return fields
+    return fields | {"type": "user", "message": {"content": attachment.get("prompt")}}
+
+
+def _without_results(item: Json, ids: list[Any]) -> Json:
+    blocks = dicts(item["content"])
+    if not any(block.get("tool_use_id") in ids for block in blocks):
+        return item
+    return item | {
+        "content": [
+            block | {"content": _CLEARED} if block.get("tool_use_id") in ids else block for block in blocks
+        ]
+    }
 
 
 def _sessions(entries: list[Entry]) -> dict[str, list[Entry]]:

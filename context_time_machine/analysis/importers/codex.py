@@ -1,5 +1,6 @@
 """Codex's rollouts: Responses items in order, with a file for each sub-agent."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,12 +14,14 @@ from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
 from context_time_machine.analysis.importers.usage import read_counts, whole
 from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
 # They repeat what the items say, or are read for their counts.
 _REPEATED = ("user_message", "agent_message", "agent_reasoning", "token_count", "task_started")
+_ADDED_BY_CODEX = re.compile(r"<\w+_\w+>|# AGENTS\.md")
 _NEVER_SENT = ("ghost_snapshot",)
 
 
@@ -48,6 +51,9 @@ def read(source: Source) -> Iterator[Run]:
             run.notes.append(
                 f"No file was found beside this one for the sub-agents {', '.join(sorted(missing))}."
             )
+        if original := threads[0].about.get("forked_from_id"):
+            run.notes.append(f"It was forked from {original}, whose replies are its first steps.")
+        run.error = agent_logs.last_failure(threads[0].happenings)
         run.happenings = agent_logs.by_time(thread.happenings for thread in threads)
         run.notes += agent_logs.about_bookkeeping(sum((each.bookkeeping for each in threads), Counter()))
         run.metadata = {name: value for name, value in threads[0].about.items() if "instructions" not in name}
@@ -88,6 +94,7 @@ class _Thread:
                 as_text(fields.get("type")), _payload(fields), source.time(fields.get("timestamp"), place)
             )
         self.happenings += agent_logs.unsent(self._said, self.steps)
+        self.replies = {_said_in(step) for step in self.steps}
 
     @property
     def steps(self) -> list[Step]:
@@ -98,8 +105,7 @@ class _Thread:
         name = self.agent or "sub-agent"
         self.agent = f"{name}-{len(taken)}" if name in taken or not self.agent else name
         if self.about.get("forked_from_id"):
-            theirs = {_said_in(step) for step in parent.steps}
-            own = (n for n, each in enumerate(self.happenings) if _is_new(each, theirs))
+            own = (n for n, each in enumerate(self.happenings) if _is_new(each, parent.replies))
             del self.happenings[: next(own, len(self.happenings))]
         for each in self.happenings:
             if not isinstance(each, Remark):
@@ -127,6 +133,8 @@ class _Thread:
         else:
             self._has_results = self._is_open and "role" not in item
             self._is_open, self._time = self._has_results, time
+        if item.get("role") == "user" and not _ADDED_BY_CODEX.match(flatten(item.get("content"))):
+            self._turn_starts.append(self._history)
         self._history = self._history.plus([item])
         if item.get("role") == "user":
             self._said.append((self._history, time))
@@ -157,14 +165,11 @@ class _Thread:
             self._facts = replace(self._facts, window=window)
         if kind == "token_count":
             self._count(info)
-        elif kind == "user_message":
-            is_logged = as_dict(self._history.item).get("role") == "user"
-            self._turn_starts.append((is_logged and self._history.earlier) or self._history)
         elif kind == "thread_rolled_back":
             for _ in range(min(whole(payload.get("num_turns")), len(self._turn_starts))):
                 self._history, self._is_open = self._turn_starts.pop(), False
         elif kind in ("error", "stream_error"):
-            self.happenings.append(Remark(text=f"The call failed: {payload.get('message')}", started=time))
+            self.happenings.append(agent_logs.failure(payload.get("message"), time))
         elif kind not in _REPEATED:
             self.bookkeeping[kind] += 1
         if payload.get("new_thread_id"):

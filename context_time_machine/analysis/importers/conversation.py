@@ -10,20 +10,22 @@ from context_time_machine.analysis.importers.messages import (
     NotAMessage,
     is_message,
     is_reply,
-    is_responses_item,
     read_message,
     reply_facts,
 )
-from context_time_machine.analysis.importers.run import EMPTY, Happening, Run, Step
+from context_time_machine.analysis.importers.run import EMPTY, Happening, Remark, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
 from context_time_machine.analysis.importers.usage import usage_in
 from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.content import flatten
+from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
 AGENT = "main"
 
+_EXIT = "exit"
 _LISTS = ("messages", "traj", "conversation", "conversations", "input")
 _READ_ELSEWHERE = frozenset({*_LISTS, "metadata", "model", "model_id", "system", "instructions", "tools"})
 
@@ -70,7 +72,7 @@ def read_messages(source: Source, entries: list[Entry]) -> list[Logged]:
         beside = reply_facts(value)
         time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
         for item in items:
-            if not is_responses_item(item) and item["role"] not in ROLES:
+            if "role" in item and item["role"] not in (*ROLES, _EXIT):
                 source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
             found.append(Logged(item, beside, time))
     return found
@@ -83,8 +85,16 @@ def read_run(source: Source, holder: Json, entries: list[Entry]) -> Run:
     model = holder.get("model_id") or holder.get("model") or configured
     parameters, opening = wire.request_parts(api, holder, model)
     about = {name: value for name, value in holder.items() if name not in _READ_ELSEWHERE | parameters.keys()}
+    if wire.api_of_body(body := holder.get("response")) == api:
+        # A request, logged with its reply.
+        replied = DIALECTS[api].reply_items(as_dict(body))
+        logged += [Logged(item, {"extra": {"response": body}}, None) for item in dicts(replied)]
+        about.pop("response")
+    # mini-swe-agent closes with how it ended, which no model is given.
+    endings = [logged.pop()] if logged and logged[-1].item.get("role") == _EXIT else []
+    happenings = _happenings(api, parameters, [*(Logged(item, {}, None) for item in opening), *logged])
     return Run(
-        happenings=_happenings(api, parameters, [*(Logged(item, {}, None) for item in opening), *logged]),
+        happenings=happenings + [Remark(text=f"Exit: {flatten(each.item['content'])}") for each in endings],
         name=_name(holder),
         metadata=about | as_dict(holder.get("metadata")),
     )

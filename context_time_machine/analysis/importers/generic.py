@@ -16,6 +16,7 @@ from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
 
+_SHORTEST_TASK = 20
 _NUMBER_NAMES = ("turn", "turn_number")
 _READ_ELSEWHERE = frozenset({"turns", "metadata", "model", "model_id", "session_id", "system", "tools"})
 
@@ -101,15 +102,27 @@ def _style(turns: list[_Turn], chosen: str | None, run: Run) -> str:
         run.notes.append(f"The turns are read as {chosen}, as asked.")
         return chosen
     agents = {turn.agent for turn in turns}
-    if are_snapshots([turn.marks for turn in turns]):
+    prompts = sum(bool(turn.items) and _is_system(turn.items[0]) for turn in turns)
+    if are_snapshots(
+        [turn.marks for turn in turns], prompt_given_once=0 < prompts <= len(agents) < len(turns)
+    ):
         style, reason = SNAPSHOTS, "each repeats earlier messages"
-    elif len(turns) > len(agents) and all(turn.items and _is_system(turn.items[0]) for turn in turns):
+    elif len(agents) < len(turns) == prompts:
         style, reason = SNAPSHOTS, "each has its own system prompt"
+    elif _have_one_task(turns):
+        style, reason = SNAPSHOTS, "each begins with the same task"
     else:
         style, reason = DELTAS, "each adds to the ones before"
     other = DELTAS if style == SNAPSHOTS else SNAPSHOTS
     run.notes.append(f"The turns are read as {style}: {reason}. `--turns {other}` overrides this.")
     return style
+
+
+def _have_one_task(turns: list[_Turn]) -> bool:
+    """A task that is pinned before the latest exchange. A "continue" before each reply is not one."""
+    openings = {_mark(turn.items[0]) if turn.items else "" for turn in turns}
+    are_requests = all(len(turn.items) > 2 and not is_reply(turn.items[-1]) for turn in turns[1:])
+    return len(turns) > 2 and len(openings) == 1 and len(openings.pop()) >= _SHORTEST_TASK and are_requests
 
 
 def _are_running_totals(turns: list[_Turn], run: Run) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from context_time_machine.analysis.importers.otel import beside_the_messages
 from context_time_machine.analysis.importers.run import Run
 from context_time_machine.analysis.importers.source import Source, embedded
 from context_time_machine.analysis.importers.traced_calls import read_input, read_output
@@ -62,7 +63,8 @@ def _camel_cased(fields: Json) -> Json:
 
 
 def _span(source: Source, fields: Json, trace: str, place: str) -> Span:
-    attributes = as_dict(as_dict(embedded(fields.get("metadata"))).get("attributes"))
+    labels = as_dict(embedded(fields.get("metadata")))
+    attributes = as_dict(labels.get("attributes"))
     place = f"observation {fields['id']}" if fields.get("id") else place
     span = Span(
         id=as_text(fields.get("id")),
@@ -81,8 +83,12 @@ def _span(source: Source, fields: Json, trace: str, place: str) -> Span:
         span.agent = as_text(attributes.get("gen_ai.agent.name")) or span.name
     elif span.kind == "model":
         span.asked, span.answered = read_input(fields.get("input")), read_output(fields.get("output"))
-        beside = {"tools": attributes.get("gen_ai.tool.definitions")}
-        span.asked.given = as_dict(embedded(fields.get("modelParameters"))) | beside | span.asked.given
+        # Vercel's `system` parameter is the provider's name.
+        parameters = as_dict(embedded(fields.get("modelParameters"))) | {
+            "system": None,
+            "tools": labels.get("tools"),
+        }
+        span.asked.given = parameters | beside_the_messages(attributes) | span.asked.given
         span.answered.usage = span.answered.usage or _usage(fields)
     return span
 

@@ -106,18 +106,23 @@ def _timed_runs(source: Source, tables: _Tables) -> Iterator[Run]:
     sessions = {row.get("id"): row for row in tables.get("sessions", [])}
     messages, snapshots = (_grouped(tables[name], "session_id") for name in ("messages", "snapshots"))
     evicted = {row.get("id"): row.get("message_id") for row in tables.get("evictions", [])}
+    evictions = _grouped(tables.get("evictions", []), "session_id")
     for id in dict.fromkeys([*sessions, *snapshots, *messages]):
         session = sessions.get(id, {})
         holder = {"session_id": id, "model": _model(session), "provider": session.get("provider")}
         if snapshots[id]:
-            yield _from_snapshots(source, holder, _by_time(source, snapshots[id]), messages[id], evicted)
+            run = _from_snapshots(source, holder, _by_time(source, snapshots[id]), messages[id], evicted)
         else:
             rows = _by_time(source, messages[id])
             run = conversation.read_run(source, holder, conversation.numbered(list(map(_message, rows)), ""))
             run.id = as_text(id)
             for number, step in enumerate(run.steps):
                 step.number = number
-            yield run
+        contents = {row.get("id"): row.get("content") for row in messages[id]}
+        for row in evictions[id]:
+            cause = f"{row.get('strategy')} ({row.get('reason')})"
+            run.happenings.append(Remark(text=f"Evicted by {cause}: {contents.get(row.get('message_id'))}"))
+        yield run
 
 
 def _by_time(source: Source, rows: list[Json]) -> list[Json]:

@@ -48,10 +48,14 @@ def read_message(logged: Any) -> list[Json]:
         raise NotAMessage(f"is {as_text(logged)[:40] or 'null'}, not a message; give it a role and content")
     if is_responses_item(logged):
         return [logged]
+    if logged.get("object") == "response":
+        return dicts(logged.get("output"))
     message = _langchain(logged) or {name.lower(): value for name, value in logged.items()}
     role = _role(message.pop("role", None) or message.pop("from", None))
     if isinstance(message.get("parts"), list) and not message.get("content"):
         return _from_parts(role, message["parts"])
+    if any(block.get("type") in ("tool-call", "tool-result") for block in dicts(message.get("content"))):
+        return _from_parts(role, message["content"])
     name = next((name for name in _CONTENT_NAMES if name in message), None)
     unknown = sorted(message.keys() - _LABELS - set(_ABOUT_THE_REPLY))
     if name is None and unknown and not _INSTEAD_OF_CONTENT & message.keys():
@@ -110,23 +114,32 @@ def _chat_call(call: Json) -> Json:
         return {"type": "function"} | call
     target = as_dict(call.get("function")) or call
     arguments: Any = next((target[name] for name in ("arguments", "args", "input") if name in target), {})
-    function = {"name": target.get("name"), "arguments": as_text(arguments)}
-    return {"id": call.get("id") or call.get("call_id"), "type": "function", "function": function}
+    function = {"name": target.get("name") or target.get("toolName"), "arguments": as_text(arguments)}
+    return {"id": _call_id(call), "type": "function", "function": function}
+
+
+def _call_id(fields: Json) -> Any:
+    return fields.get("id") or fields.get("call_id") or fields.get("toolCallId")
 
 
 def _from_parts(role: str, parts: list[Any]) -> list[Json]:
-    """OpenTelemetry's GenAI messages, and Gemini's, which have no `type`."""
+    """OpenTelemetry's GenAI messages, Vercel's, and Gemini's, which have no `type`."""
     results, blocks, calls, thoughts = list[Json](), list[Json](), list[Json](), list[str]()
     for logged in parts:
         part = logged if isinstance(logged, dict) else {"text": logged}
         kind, text = part.get("type"), part.get("content", part.get("text"))
-        call = part if kind == "tool_call" else as_dict(part.get("function_call") or part.get("functionCall"))
+        call = (
+            part
+            if kind in ("tool_call", "tool-call")
+            else as_dict(part.get("function_call") or part.get("functionCall"))
+        )
         result = as_dict(part.get("function_response") or part.get("functionResponse"))
         if call:
             calls.append(_chat_call(call))
-        elif result := part if kind == "tool_call_response" else result:
-            content = as_text(result.get("response", result.get("result")))
-            results.append({"role": "tool", "tool_call_id": result.get("id"), "content": content})
+        elif result := part if kind in ("tool_call_response", "tool-result") else result:
+            output = as_dict(result.get("output")).get("value", result.get("output"))
+            content = as_text(result.get("response", result.get("result", output)))
+            results.append({"role": "tool", "tool_call_id": _call_id(result), "content": content})
         elif kind in ("reasoning", "thinking") or part.get("thought"):
             thoughts.append(as_text(text))
         elif kind in ("text", None) and text is not None:

@@ -21,6 +21,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("tool", "execute_tool"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
 }
+_MODELS = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
 _ADK = "gcp.vertex.agent."
 _INPUTS = (
     "gen_ai.input.messages",
@@ -63,11 +64,15 @@ def _span(source: Source, raw: RawSpan) -> Span:
     )
     if span.kind == "agent":
         span.agent = span.agent or raw.name
+        if listed(attributes, "llm.output_messages"):
+            # Some agents are traced whole, with no span for each call, and so with only their task for input.
+            span.kind, span.model = "model", _any_of(attributes, *_MODELS)
+            span.asked, span.answered = Asked(_asked(raw).items), _answered(raw)
     elif span.kind == "tool":
         span.name = as_text(_any_of(attributes, "gen_ai.tool.name", "tool.name")) or raw.name
         span.arguments, span.result = _any_of(attributes, *_ARGUMENTS), _any_of(attributes, *_RESULTS)
     elif span.kind == "model":
-        span.model = _any_of(attributes, "gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
+        span.model = _any_of(attributes, *_MODELS)
         span.asked, span.answered = _asked(raw), _answered(raw)
     return span
 
@@ -94,23 +99,31 @@ def _asked(raw: RawSpan) -> Asked:
     # An exporter cuts a span at 128 attributes, so the raw request may have more than was spelled out.
     whole = read_input(attributes.get("input.value"))
     system = [item for item in asked.items[:1] if item.get("role") == "system"]
-    if not asked.items or (whole.is_known and len(whole.items) >= len(asked.items) - len(system)):
-        if system and whole.items[:1] != system and not whole.given.keys() & {"system", "instructions"}:
-            whole.given["system"] = system[0]["content"]
+    if not asked.items or (whole.has_roles and len(whole.items) >= len(asked.items) - len(system)):
+        has_own = whole.given.keys() & {"system", "instructions"} or any(
+            item.get("role") in ("system", "developer") for item in whole.items[:1]
+        )
+        whole.given |= {"system": system[0]["content"]} if system and not has_own else {}
         asked = whole
-    instructions = read_input([{"parts": as_list(embedded(attributes.get("gen_ai.system_instructions")))}])
-    tools = [each.get("tool.json_schema") for each in listed(attributes, "llm.tools")]
-    beside = {
-        "tools": tools
+    asked.given = beside_the_messages(attributes) | asked.given
+    return asked
+
+
+def beside_the_messages(attributes: Json) -> Json:
+    """A request's parameters, tools and instructions."""
+    instructions = embedded(attributes.get("gen_ai.system_instructions"))
+    if isinstance(instructions, list):
+        instructions = "\n".join(as_text(as_dict(part).get("content", part)) for part in instructions)
+    tools = (
+        [each.get("tool.json_schema") for each in listed(attributes, "llm.tools")]
         or listed(attributes, "llm.request.functions")
-        or attributes.get("gen_ai.tool.definitions"),
-        "system": instructions.items[0]["content"] or embedded(attributes.get("gen_ai.system_instructions")),
-    }
-    parameters = as_dict(embedded(attributes.get("llm.invocation_parameters"))) | under(
+        or _any_of(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")
+        or as_dict(embedded(attributes.get("model_request_parameters"))).get("function_tools")
+    )
+    given = as_dict(embedded(attributes.get("llm.invocation_parameters"))) | under(
         attributes, "gen_ai.request."
     )
-    asked.given = parameters | {name: value for name, value in beside.items() if value} | asked.given
-    return asked
+    return given | {name: value for name, value in (("tools", tools), ("system", instructions)) if value}
 
 
 def _answered(raw: RawSpan) -> Answered:
@@ -123,6 +136,7 @@ def _answered(raw: RawSpan) -> Answered:
         or _in_events(raw, is_input=False)
     )
     answered = whole if whole.body or not answered.items else answered
+    answered.items += read_output(attributes.get("ai.response.toolCalls")).items
     counts = under(attributes, "gen_ai.usage.") | under(attributes, "llm.token_count.")
     answered.usage = whole.usage or read_counts(counts) or answered.usage
     reasons = as_list(embedded(attributes.get("gen_ai.response.finish_reasons")))
@@ -156,7 +170,9 @@ def _message(fields: Json) -> Json:
             }
         )
     blocks = [_block(under(each, "message_content.")) for each in listed(fields, "contents")]
-    content = fields.get("content")
+    content = fields.get("content") or "\n".join(
+        as_text(each[""]) for each in listed(fields, "content") if "" in each
+    )
     # OpenLLMetry writes a list of blocks as JSON.
     parsed = as_list(embedded(content)) if fields.get("role") != "tool" else []
     if parsed and all("type" in as_dict(block) for block in parsed):

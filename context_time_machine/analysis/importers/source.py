@@ -140,7 +140,9 @@ class Source:
             return
         if not isinstance(error, json.JSONDecodeError):
             raise self.error(f"the JSON at line {line}", "holds a number too long to read; shorten it")
-        if has_earlier and not rest.startswith(("{\n", "{\r", "[\n", "[\r")):
+        second = rest.partition("\n")[2].lstrip("\r\n").partition("\n")[0]
+        is_lines = has_earlier or (rest.startswith("{") and isinstance(embedded(second), dict))
+        if is_lines and not rest.startswith(("{\n", "{\r", "[\n", "[\r")):
             # A line that is cut short runs into the next, which is where the parser notices.
             raise self.error(f"line {line}", "is cut off or is not JSON; mend or remove it")
         if error.pos >= start + len(rest) or error.msg.startswith("Unterminated"):

@@ -18,6 +18,10 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text, dic
 from context_time_machine.records.jsonio import Json
 
 _LISTS = ("messages", "input", "contents", "prompts", "prompt")
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
+_BLOCKS = ("text", "thinking", "tool_use", "tool-call", "reasoning")
+_MESSAGE_FIELDS = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
+_REPLY_FIELDS = _MESSAGE_FIELDS | {"additional_kwargs", "finish_reason", "usage", "usage_metadata", "audio"}
 
 
 @dataclass(slots=True)
@@ -27,6 +31,7 @@ class Asked:
     given: Json = field(default_factory=dict)
     # False if the tracer logged nothing, or something that is not a list of messages.
     is_known: bool = False
+    has_roles: bool = False
 
 
 @dataclass(slots=True)
@@ -40,27 +45,33 @@ class Answered:
 
 def read_input(logged: Any) -> Asked:
     value = embedded(logged)
-    value = as_dict(value)["kwargs"] if as_dict(value).keys() == {"args", "kwargs"} else value
-    if value in (None, "", [], {}):
+    if as_dict(value).keys() == {"args", "kwargs"}:
+        value = value["kwargs"] or value
+    if value in _EMPTY:
         return Asked()
-    given = {} if is_message(value) else dict(as_dict(value))
+    given = {} if _is_message(value) else dict(as_dict(value))
     name = next((name for name in _LISTS if given.get(name) is not None), None)
-    if given and name is None:
-        return Asked([{"role": "user", "content": as_text(value)}])
     listed = embedded(given.pop(name)) if name else value
     if len(as_list(listed)) == 1 and dicts(listed[0]):
         # LangChain logs a batch of one.
         listed = listed[0]
+    messages = listed if isinstance(listed, list) else [listed]
+    has_roles = any(map(_is_message, messages))
+    if not has_roles and isinstance(value, dict) and not (name and (not given or "model" in given)):
+        # A function's own arguments, from which it made a prompt that was not logged.
+        return Asked([{"role": "user", "content": as_text(value)}])
+    if not has_roles and name is None:
+        messages = [value if isinstance(value, str) else as_text(logged)]
     if config := as_dict(given.get("config")):
         tools = [
             each for tool in dicts(config.get("tools")) for each in dicts(tool.get("function_declarations"))
         ]
         given |= {"system": config.get("system_instruction"), "tools": tools}
-    messages = listed if isinstance(listed, list) else [listed]
     # Langfuse lists LangChain's tool definitions among the messages.
     if tools := [each["content"] for each in messages if _is_definition(each)]:
         given["tools"] = tools
-    return Asked(_items([each for each in messages if not _is_definition(each)], "user"), given, True)
+    items = _items([each for each in messages if not _is_definition(each)], "user")
+    return Asked(_with_call_ids(items), given, is_known=True, has_roles=has_roles)
 
 
 def read_output(logged: Any) -> Answered:
@@ -68,19 +79,52 @@ def read_output(logged: Any) -> Answered:
     holder = as_dict(value)
     if api := wire.api_of_body(holder):
         return Answered(dicts(DIALECTS[api].reply_items(holder)), holder, usage_in(holder))
-    generations = [each for group in as_list(holder.get("generations")) for each in as_list(group) or [group]]
-    if generations:
-        value = [each.get("message") or each.get("text") for each in dicts(generations)]
-    elif holder and not is_message(holder):
-        value = next((holder[name] for name in ("messages", "message", "output") if holder.get(name)), holder)
-        value = holder["content"] if is_message(holder.get("content")) else value
-    messages = [] if value in (None, "", [], {}) else as_list(value) or [value]
-    facts = reply_facts(messages[-1]) if messages else {}
+    # A reply in JSON may have any fields, and is kept whole unless it is plainly a message.
+    messages = (
+        [] if value in _EMPTY else _replies(value) or [value if isinstance(value, str) else as_text(logged)]
+    )
+    facts = holder | reply_facts(messages[-1]) if messages else {}
     return Answered(
         _items(messages, "assistant"),
         None,
         usage_in(facts) or usage_in(holder) or usage_in(as_dict(holder.get("llm_output"))),
         facts.get("finish_reason") or facts.get("stop_reason"),
+    )
+
+
+def _replies(value: Any) -> list[Any]:
+    holder, listed = as_dict(value), as_list(value) or [value]
+    if generations := dicts(
+        [each for group in as_list(holder.get("generations")) for each in as_list(group) or [group]]
+    ):
+        return [each.get("message") or each.get("text") for each in generations]
+    if all(map(_is_message, listed)):
+        return listed
+    if all(as_dict(each).get("type") in _BLOCKS for each in listed):
+        return [{"role": "assistant", "content": listed}]
+    if all("toolName" in as_dict(each) for each in listed):
+        return [{"role": "assistant", "content": None, "tool_calls": listed}]
+    if holder.keys() <= _REPLY_FIELDS and holder.keys() & {"content", "tool_calls"}:
+        return (
+            _replies(holder["content"])
+            if _is_message(holder.get("content"))
+            else [{"role": "assistant"} | holder]
+        )
+    inner = [holder.get(name) for name in ("messages", "message", "output", "content")]
+    inner.append([each.get("content") for each in dicts(holder.get("candidates"))])
+    for each in (as_list(each) or [each] for each in inner):
+        if all(map(_is_message, each)):
+            return each
+    return [holder["output"]] if holder.keys() == {"output"} and isinstance(holder["output"], str) else []
+
+
+def _is_message(value: Any) -> bool:
+    """Stricter than for a transcript, since the data that a model is given may have a `role` too."""
+    fields = as_dict(value)
+    if "role" in fields or "parts" in fields:
+        return bool(fields.keys() & _MESSAGE_FIELDS) or fields.keys() == {"role"}
+    return is_message(value) or (
+        len(as_list(value)) == 2 and value[0] in ("system", "user", "human", "ai", "assistant")
     )
 
 
@@ -94,12 +138,22 @@ def _items(messages: list[Any], role: str) -> list[Json]:
     """Whatever is not a message is kept as text, since a trace cannot be mended by hand."""
     items = []
     for message in messages:
-        fields = as_dict(message)
-        is_bare = not is_message(message) and not isinstance(message, list)
-        if is_bare and (not fields or "type" in fields):
-            message = {"content": [message] if fields else as_text(message)}
         try:
-            items += read_message({"role": role} | message if is_bare else message)
+            whole = message if _is_message(message) else {"content": as_text(message)}
+            items += read_message(
+                whole if not isinstance(whole, dict) or is_message(whole) else {"role": role} | whole
+            )
         except NotAMessage:
-            items.append({"role": as_text(fields.get("role")).lower() or role, "content": as_text(message)})
+            items.append({"role": role, "content": as_text(message)})
     return items
+
+
+def _with_call_ids(items: list[Json]) -> list[Json]:
+    """OpenTelemetry's events name the call that a result answers in `id`."""
+    asked = {as_text(call.get("id")) for item in items for call in dicts(item.get("tool_calls"))}
+    return [
+        {"tool_call_id": item["id"]} | item
+        if item.get("role") == "tool" and item.get("id") and as_text(item["id"]) in asked
+        else item
+        for item in items
+    ]

@@ -10,6 +10,7 @@ from context_time_machine.analysis.importers.run import EMPTY, Happening, Run, S
 from context_time_machine.analysis.importers.source import Source, embedded
 from context_time_machine.analysis.importers.traced_calls import Answered, Asked
 from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
@@ -48,23 +49,25 @@ def runs_of(source: Source, spans: list[Span], about: dict[str, Json] | None = N
         run = Run(happenings=list(trace.happenings()), id=id or None, error=root.error)
         run.metadata = {"trace_id": id, "root": root.name} | (about or {}).get(id, {})
         run.name = "" if len(traces) == 1 else f"{root.name}-{id[:8]}"
-        if any(span.started is None for span in trace.spans):
-            run.notes.append("Some spans have no start time, so the steps are in the order of the file.")
+        if any(step.started is None for step in run.steps):
+            run.notes.append("A call with no start time is placed after the span before it in the file.")
         if unknown := sum(step.facts.lacks_history for step in run.steps):
             run.notes.append(
                 f"The trace lacks some or all of the messages of {unknown:,} of its model calls."
             )
         if others := len(trace.spans) - len(run.happenings):
-            run.notes.append(f"Spans that are neither a model call nor a tool are left out: {others:,}.")
+            run.notes.append(f"Spans with no model call or tool of their own are left out: {others:,}.")
         yield run
 
 
 class _Trace:
     def __init__(self, by_id: dict[str, Span]) -> None:
         self._by_id = by_id
-        self.spans = list(by_id.values())
-        if all(span.started is not None for span in self.spans):
-            self.spans.sort(key=lambda span: span.started or 0)
+        order: dict[Span, float] = {}
+        latest = 0.0
+        for span in by_id.values():
+            order[span] = latest = span.started or latest
+        self.spans = sorted(order, key=order.__getitem__)
         self._agents: dict[tuple[str, Span | None], str] = {}
         self._uses: Counter[str] = Counter()
 
@@ -136,9 +139,18 @@ def _step(span: Span, agent: str | None, previous: tuple[Step, list[Json]] | Non
     api = wire.api_of([*asked.items, *answered.items], own_api or "chat")
     items, said = ([wire.fitted(api, item) for item in each.items] for each in (asked, answered))
     model = span.model or asked.given.get("model") or as_dict(answered.body).get("model")
-    parameters, opening = wire.request_parts(api, asked.given, model)
-    if opening and items and items[0].get("role") in ("system", "developer"):
-        opening = []
+    # A Responses reply repeats these two parts of its request.
+    echoed = {name: as_dict(answered.body).get(name) for name in ("tools", "instructions")}
+    given = echoed | {name: value for name, value in asked.given.items() if value is not None}
+    said_already = [
+        flatten(item.get("content")) for item in items if item.get("role") in ("system", "developer")
+    ]
+    given = {
+        name: value
+        for name, value in given.items()
+        if name not in ("system", "instructions") or flatten(value) not in said_already
+    }
+    parameters, opening = wire.request_parts(api, given, model)
     step = Step(
         api=api,
         history=EMPTY.plus([*opening, *items]),

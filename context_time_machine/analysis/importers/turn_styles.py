@@ -8,8 +8,8 @@ DELTAS, SNAPSHOTS = "deltas", "snapshots"
 _REACH = 8
 
 
-def are_snapshots(turns: Sequence[Sequence[Hashable]]) -> bool:
-    """Each turn is its messages, without the system prompt.
+def are_snapshots(turns: Sequence[Sequence[Hashable]], *, prompt_given_once: bool = False) -> bool:
+    """Each turn is its messages, without the system prompt. One that is never repeated speaks for deltas.
 
     A snapshot's newest message comes again in a later turn, with more after it. Only a message's first
     appearance counts, since deltas repeat "ok" and "continue" too.
@@ -21,8 +21,10 @@ def are_snapshots(turns: Sequence[Sequence[Hashable]]) -> bool:
         seen.update(turn)
         if fresh:
             later = turns[number + 1 : number + 1 + _REACH]
+            if prompt_given_once:
+                later = [each for each in later if each and each[0] in turn]
             votes.append(any(_is_continued(turn, fresh, each) for each in later))
-    return bool(votes) and 3 * sum(votes) >= len(votes)
+    return bool(votes) and 3 * sum(votes) >= (2 * len(votes) + 1 if prompt_given_once else len(votes))
 
 
 def _is_continued(turn: Sequence[Hashable], fresh: list[Hashable], later: Sequence[Hashable]) -> bool:

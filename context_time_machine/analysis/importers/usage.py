@@ -48,6 +48,9 @@ def read_counts(counts: Json) -> Usage | None:
         if "details" in name:
             flat = as_dict(value) | {name.rpartition("details.")[2]: value} | flat
     found = Usage(*(next(filter(None, (whole(flat.get(name)) for name in names)), 0) for names in _NAMES))
+    if thoughts := whole(flat.get("thoughts_token_count")):
+        # Gemini leaves them out of its output.
+        found = found._replace(output_tokens=found.output_tokens + thoughts, reasoning_tokens=thoughts)
     cached = found.cached_tokens + found.cache_write_tokens
     if cached > found.input_tokens:
         # A part cannot exceed its whole, so this tracer counts them apart.

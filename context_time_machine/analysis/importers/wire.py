@@ -45,7 +45,10 @@ def api_of(items: Iterable[Json], otherwise: str = "chat") -> str:
 def api_of_body(body: Any) -> str | None:
     """For a provider's whole reply."""
     reply = as_dict(body)
-    if isinstance(reply.get("choices"), list):
+    if "choices" in reply and (
+        "object" in reply
+        or any(each.keys() & {"message", "finish_reason"} for each in dicts(reply["choices"]))
+    ):
         return "chat"
     if isinstance(reply.get("output"), list) and (reply.get("object") == "response" or "status" in reply):
         return "responses"

@@ -8,10 +8,10 @@ from context_time_machine.analysis.eviction import Strategy
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.models import Prices, Windows, check_prices
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
-from context_time_machine.analysis.profile.costs import other_costs
+from context_time_machine.analysis.profile.costs import cost_of, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
 from context_time_machine.analysis.profile.stats import TurnStats, stats_of
-from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, loops, orphans
+from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, ToolWatch
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.analysis.turn import Turn
@@ -81,17 +81,20 @@ class TokenAnalyzer:
         session = session.under(self._limits.over(session.limits))
         latest: dict[str, Turn] = {}
         first_seen: dict[int, tuple[Message, int, int]] = {}
-        stats, growth, losses, misses = [], [], [], []
+        stats, growth, losses, misses, truncations = [], [], [], [], []
+        tools = ToolWatch()
         for turn in session.turns:
             earlier, latest[turn.agent_name] = latest.get(turn.agent_name), turn
-            url = session.index.record.attempts[turn.turn_number][0].start.fields["url"]
-            stats.append(stats_of(turn, earlier, url, self._prices))
+            stats.append(stats_of(turn, earlier, cost_of(turn, session, self._prices)))
             for position, message in enumerate(turn.messages):
                 if message.key not in first_seen:
                     first_seen[message.key] = (message, turn.turn_number, position)
+            tools.see(turn)
+            losses += [loss] if (loss := loss_between(earlier, turn)) else []
+            if turn.likely_truncation:
+                truncations.append(LikelyTruncation(turn.turn_number, *turn.likely_truncation))
             if earlier:
                 growth.append(stats[-1].tokens_added_this_turn)
-                losses += [loss] if (loss := loss_between(earlier, turn)) else []
                 misses += [miss] if (miss := cache_miss(earlier, turn)) else []
         peak = max(stats, key=lambda each: each.total_tokens, default=None)
         largest = heapq.nlargest(_LARGEST, first_seen.values(), key=lambda each: each[0].token_count)
@@ -117,13 +120,9 @@ class TokenAnalyzer:
             total_cost=None if unpriced and not cost else cost,
             unpriced_turns=unpriced,
             cache_misses=misses,
-            truncations=[
-                LikelyTruncation(turn.turn_number, *turn.likely_truncation)
-                for turn in session.turns
-                if turn.likely_truncation
-            ],
-            orphans=orphans(session.turns),
-            loops=loops(session.turns),
+            truncations=truncations,
+            orphans=tools.orphans(),
+            loops=tools.loops(),
         )
 
 

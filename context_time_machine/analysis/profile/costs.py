@@ -15,6 +15,8 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
+_TURN_LOGS = ("generic_json", "livecontext")
+
 CostSource = Literal["reported", "priced", "estimated", "unknown"]
 
 
@@ -27,9 +29,8 @@ def output_tokens(turn: Turn) -> int:
     return turn.usage.output_tokens if turn.usage else sum(message.token_count for message in turn.reply)
 
 
-def cost_of(turn: Turn, url: str, prices: Prices) -> Cost:
-    """A call that failed or was never answered, and has no counts, cost nothing."""
-    if turn.usage is None and not turn.reply and turn.token_source != "reported":
+def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
+    if turn.usage is None and not turn.reply and not _omits_replies(turn, session):
         return Cost(0.0, "priced")
     body = as_dict(turn.response)
     counts = as_dict(body.get("usage"))
@@ -48,12 +49,19 @@ def cost_of(turn: Turn, url: str, prices: Prices) -> Cost:
             for each in dicts(counts.get("iterations"))
         ]
         passes = [(usage, each) for usage, each in each_pass if usage] or [(turn.usage, counts)]
-    # An Azure deployment has any name, while the reply names the model.
-    for model in (turn.model_id, as_text(body.get("model"))):
-        costs = [_priced(model, url, usage, each, turn.timestamp, prices) for usage, each in passes]
-        if None not in costs:
-            return Cost(sum(filter(None, costs)), "priced" if is_counted else "estimated")
-    return Cost(None, "unknown")
+    index = session.index
+    is_given = models.for_model(prices, turn.model_id) is not None
+    model = turn.model_id if is_given else index.contexts.listed_model(turn.turn_number)
+    url = index.record.attempts[turn.turn_number][0].start.fields["url"]
+    costs = [_priced(model, url, usage, each, turn.timestamp, prices) for usage, each in passes]
+    if None in costs:
+        return Cost(None, "unknown")
+    return Cost(sum(filter(None, costs)), "priced" if is_counted else "estimated")
+
+
+def _omits_replies(turn: Turn, session: Session) -> bool:
+    """Otherwise a call with no reply failed or was never made, and cost nothing."""
+    return turn.status == "unanswered" and session.source_format in _TURN_LOGS
 
 
 def other_costs(session: Session, prices: Prices) -> Iterator[float]:

@@ -1,5 +1,6 @@
 """What left an agent's context between one step and its next."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -20,13 +21,13 @@ class Excerpt:
     """A message, at `position` in the context of `step`."""
 
     step: int
-    position: int
+    position: int | None
     role: str
     token_count: int
     content: str
 
     @classmethod
-    def of(cls, message: Message, step: int, position: int) -> "Excerpt":
+    def of(cls, message: Message, step: int, position: int | None) -> "Excerpt":
         return cls(step, position, message.role.value, message.token_count, message.content[:PREVIEW])
 
 
@@ -46,34 +47,56 @@ class Loss:
     summary: Excerpt | None
 
 
-def loss_between(earlier: Turn, turn: Turn) -> Loss | None:
-    before, after = earlier.messages, turn.messages
+def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
+    """`earlier` is the same agent's previous step, if it has one."""
+    before, after = earlier.messages if earlier else [], turn.messages
     pairs = align(before, after)
     kept = set(pairs.values())
     newcomers = [position for position in range(len(after)) if position not in kept]
     # History that the record lacks may still hold whatever was not sent again.
-    is_unknown = (turn.has_unknown_history and not earlier.has_unknown_history) or _is_unseen(turn)
+    is_unknown = _is_unseen(turn) or (
+        turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
+    )
     gone = [] if is_unknown else _not_moved(before, pairs, Counter(after[each].key for each in newcomers))
     cuts = {
         a: cut
         for a, b in pairs.items()
         if before[a].key != after[b].key and (cut := _cut(before[a], after[b]))
     }
-    cleared = max(0, turn.cleared_tokens - earlier.cleared_tokens)
-    if not (gone or cuts or cleared):
+    cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
+    step = earlier.turn_number if earlier else turn.turn_number
+    removed = [Excerpt.of(before[each], step, each) for each in gone] + _evicted_on_arrival(earlier, turn)
+    if not (removed or cuts or cleared):
         return None
-    summary = _summary(earlier, turn, newcomers, pairs, gone)
+    summary = _summary(earlier, turn, newcomers, pairs, gone) if earlier else None
     is_compaction = summary is not None or bool(turn.context.log and turn.context.log.follows_compaction)
     return Loss(
         step=turn.turn_number,
         agent=turn.agent_name,
-        kind="compaction" if is_compaction else "eviction" if gone or cuts else "server_edit",
+        kind="compaction" if is_compaction else "eviction" if removed or cuts else "server_edit",
         simulated=turn.simulation is not None,
-        tokens_removed=sum(before[each].token_count for each in gone) + sum(cuts.values()) + cleared,
-        removed=[Excerpt.of(before[each], earlier.turn_number, each) for each in gone],
-        shortened=[Excerpt.of(before[each], earlier.turn_number, each) for each in cuts],
+        tokens_removed=sum(each.token_count for each in removed) + sum(cuts.values()) + cleared,
+        removed=removed,
+        shortened=[Excerpt.of(before[each], step, each) for each in cuts],
         summary=None if summary is None else Excerpt.of(after[summary], turn.turn_number, summary),
     )
+
+
+def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
+    """No context ever held these, so they have no position."""
+    if turn.simulation is None:
+        return []
+    known = (
+        [*earlier.messages, *(earlier.simulation.evicted.values() if earlier.simulation else ())]
+        if earlier
+        else []
+    )
+    keys = {message.key for message in known}
+    return [
+        Excerpt.of(each, turn.turn_number, None)
+        for each in turn.simulation.evicted.values()
+        if each.key not in keys
+    ]
 
 
 def _is_unseen(turn: Turn) -> bool:
@@ -104,41 +127,45 @@ def _summary(
     earlier: Turn, turn: Turn, newcomers: list[int], pairs: dict[int, int], gone: list[int]
 ) -> int | None:
     """A new message that stands where the lost ones did, and not where the conversation goes on."""
-    after = turn.messages
+    before, after, replied = earlier.messages, turn.messages, earlier.reply
     if marked := [position for position in newcomers if after[position].is_compaction]:
         return marked[0]
     if not gone or turn.simulation:
         return None
-    old = {message.key for message in earlier.messages}
-    replied = earlier.reply
-    fresh = [
-        each
-        for each in newcomers
-        if after[each].key not in old and not after[each].call_ids and not _is_among(after[each], replied)
-    ]
+    old = {message.key for message in before}
+    fresh = [each for each in newcomers if after[each].key not in old and _is_prose(after[each])]
     carried = [b for b in pairs.values() if after[b].role is not Role.SYSTEM]
-    carried += [each for each in newcomers if _is_among(after[each], replied)][:1]
-    is_logged = turn.context.log and turn.context.log.follows_compaction
-    said = [each for each in fresh if "summar" in after[each].content[: PREVIEW * 2].lower()]
-    # The last message of a context that carries nothing over may be just the next question.
-    early = [each for each in fresh if each < max(carried, default=0)]
-    if is_logged:
+    answers = [*newcomers, *carried[-1:]]
+    goes_on_at = max((each for each in answers if _is_among(after[each], replied)), default=None)
+    if goes_on_at is None and pairs.get(len(before) - 1) in carried:
+        goes_on_at = pairs[len(before) - 1]
+    fresh = [each for each in fresh if goes_on_at is None or each < goes_on_at]
+    said = [each for each in fresh if "summar" in after[each].content[: 2 * PREVIEW].lower()]
+    if turn.context.log and turn.context.log.follows_compaction:
         return next(iter(said or fresh), None)
-    candidates = [each for each in said if each < len(after) - 1 or not carried] or (
-        early if len(gone) > 1 else []
-    )
-    edited = [
+    early = [each for each in fresh if len(gone) > 1 and each < max([*carried, goes_on_at or 0])]
+    rewritten = [
         b
         for a, b in pairs.items()
-        if earlier.messages[a].key != after[b].key and "summar" in after[b].content.lower()
+        if before[a].key != after[b].key and _is_updated_summary(before[a], after[b])
     ]
-    return next(iter(candidates or edited), None)
+    return next(iter(said or early or rewritten), None)
+
+
+def _is_prose(message: Message) -> bool:
+    return not message.is_tool_result and {part.kind for part in message.parts} == {"text"}
+
+
+def _is_updated_summary(before: Message, after: Message) -> bool:
+    """A prompt that only has a new time in it is not one."""
+    old, new = (re.findall(r"[^\W\d]+", each.content.lower()) for each in (before, after))
+    return bool(set(new) - set(old)) and any(word.startswith("summar") for word in new)
 
 
 def _is_among(message: Message, replied: list[Message]) -> bool:
-    words = [part.text for part in message.parts if part.kind != "thinking"]
+    def words(of: Message) -> list[str]:
+        return [word for part in of.parts if part.kind != "thinking" for word in part.text.split()]
+
     return message.role is Role.ASSISTANT and any(
-        words == [part.text for part in each.parts if part.kind != "thinking"]
-        or message.call_ids & each.call_ids
-        for each in replied
+        message.call_ids & each.call_ids or words(message) == words(each) for each in replied
     )

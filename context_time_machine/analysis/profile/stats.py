@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from context_time_machine.analysis.models import Prices
-from context_time_machine.analysis.profile.costs import cost_of, output_tokens
+from context_time_machine.analysis.profile.costs import Cost, output_tokens
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
 
@@ -37,7 +36,7 @@ class TurnStats:
     cost_source: str
 
 
-def stats_of(turn: Turn, earlier: Turn | None, url: str, prices: Prices) -> TurnStats:
+def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
     """`earlier` is the same agent's previous step."""
     system = history = results = current = 0
     for message in turn.messages:
@@ -50,7 +49,7 @@ def stats_of(turn: Turn, earlier: Turn | None, url: str, prices: Prices) -> Turn
         else:
             current += message.token_count
     tools = sum(tool.token_count for tool in turn.tools)
-    total, window, cost = turn.total_tokens, turn.window, cost_of(turn, url, prices)
+    total, window = turn.total_tokens, turn.window
     return TurnStats(
         turn_number=turn.turn_number,
         agent=turn.agent_name,

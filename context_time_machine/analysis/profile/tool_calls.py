@@ -37,26 +37,29 @@ class Loop:
     steps: list[int]
 
 
-def orphans(turns: list[Turn]) -> list[Orphan]:
-    found: dict[tuple[str, str], Orphan] = {}
-    for turn in turns:
-        for kind, call_id, name, position in unpaired(turn.context):
-            first = Orphan(
-                kind=kind, call_id=call_id, name=name, step=turn.turn_number, position=position, steps=[]
-            )
-            steps = found.setdefault((kind, call_id), first).steps
-            steps += [] if steps[-1:] == [turn.turn_number] else [turn.turn_number]
-    return list(found.values())
+class ToolWatch:
+    """Show it each step, in order."""
 
+    def __init__(self) -> None:
+        self._orphans: dict[tuple[str, str], Orphan] = {}
+        self._calls: dict[str, list[tuple[int, list[_Call]]]] = {}
 
-def loops(turns: list[Turn]) -> list[Loop]:
-    calls: dict[str, list[tuple[int, list[_Call]]]] = {}
-    for turn in turns:
+    def see(self, turn: Turn) -> None:
+        step = turn.turn_number
+        for kind, call_id, name, position in unpaired(turn.context, turn.api):
+            first = Orphan(kind=kind, call_id=call_id, name=name, step=step, position=position, steps=[])
+            steps = self._orphans.setdefault((kind, call_id), first).steps
+            steps += [] if steps[-1:] == [step] else [step]
         parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
-        if made := {(part.name or "", _spelled(part.text)) for part in parts if not part.is_hosted}:
-            calls.setdefault(turn.agent_name, []).append((turn.turn_number, sorted(made)))
-    found = (loop for agent, steps in calls.items() for loop in _loops_of(agent, steps))
-    return sorted(found, key=lambda loop: loop.steps)
+        made = {(part.name or "", _spelled(part.text)) for part in parts if not part.is_hosted}
+        self._calls.setdefault(turn.agent_name, []).append((step, sorted(made)))
+
+    def orphans(self) -> list[Orphan]:
+        return list(self._orphans.values())
+
+    def loops(self) -> list[Loop]:
+        found = (loop for agent, steps in self._calls.items() for loop in _loops_of(agent, steps))
+        return sorted(found, key=lambda loop: loop.steps)
 
 
 def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop]:
@@ -69,7 +72,7 @@ def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop
         run, last_between = seen[:1], None
         for place in [*seen[1:], len(steps) + _LONGEST_CYCLE]:
             is_near = place - run[-1] <= _LONGEST_CYCLE
-            between = [made for _, made in steps[run[-1] + 1 : place]] if is_near else None
+            between = [made for _, made in steps[run[-1] + 1 : place] if made] if is_near else None
             if not is_near or last_between not in (None, between):
                 if len(run) >= _LEAST_REPEATS:
                     numbers = [steps[each][0] for each in run]

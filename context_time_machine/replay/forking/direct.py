@@ -1,5 +1,6 @@
 """A direct fork: go on from the step's own request, with none of the agent's code."""
 
+import re
 from contextlib import closing
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
@@ -20,7 +21,12 @@ from context_time_machine.records.origin import recall_patterns
 from context_time_machine.replay.forking.answers import Answers, Ask, Tools, load_tools
 from context_time_machine.replay.forking.branch import BranchRecord
 from context_time_machine.replay.forking.connection import Connection, choose_target
-from context_time_machine.replay.forking.destination import base_url_of, is_official, vendor_of
+from context_time_machine.replay.forking.destination import (
+    base_url_of,
+    is_official,
+    usual_base_url,
+    vendor_of,
+)
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.validity import faults
@@ -32,6 +38,7 @@ from context_time_machine.replay.restart import Confirm
 
 PROVIDERS = ("openai", "chat", "responses", "anthropic")
 
+_MAKERS_OWN = re.compile(r"claude|gpt|chatgpt|codex|o\d|ft:")
 _CHOICES = ("tool_choice", "function_call")
 
 
@@ -73,6 +80,14 @@ class DirectFork:
             raise BadInput(
                 "only its own client can sign a request to this cloud; "
                 "pass --provider and --model, or --base-url, to send it elsewhere"
+            )
+        if (
+            is_imported
+            and is_official(plan.destination.base_url or usual_base_url(self._api))
+            and not (how.provider or _MAKERS_OWN.match(model or ""))
+        ):
+            raise BadInput(
+                f"{model} is not a name that OpenAI or Anthropic serves; give --base-url or --model"
             )
         target = choose_target(recorded, self._api, model, plan.destination, how.confirm)
         self._target = replace(target, query=self._revealed(target.query))

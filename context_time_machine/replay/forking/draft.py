@@ -14,7 +14,7 @@ from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.following import marks_of
 from context_time_machine.replay.forking.identity import Identity, Setup, setup_of
-from context_time_machine.replay.forking.imported import about_the_log, sendable
+from context_time_machine.replay.forking.imported import about_the_log, reply_entries, sendable
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.positions import Positions
@@ -74,7 +74,9 @@ class Draft:
         if new := [fault for fault in found if fault not in known]:
             raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
         notes = self.notes() + [
-            f"As in the parent, the request {fault}." for fault in found if "tool call" in fault
+            f"As in the parent, the request {fault}."
+            for fault in found
+            if "tool call" in fault or self.turn.context.log
         ]
         notes += about_the_log(self.turn, self.editor.request())
         if self.point.memory.assumed_empty:
@@ -97,7 +99,7 @@ class Draft:
         dialect = DIALECTS[turn.api]
         request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
         request = sendable(turn, request)
-        system, entries = dialect.system(request), dialect.history(request)
+        system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
         return dialect, system, entries, Positions(turn, system is not None, entries)
 
     def _new_overlay(self) -> Overlay:

@@ -5,7 +5,8 @@ from typing import Any
 
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import key_of
+from context_time_machine.providers.editing.anthropic import AnthropicDialect
+from context_time_machine.providers.editing.dialect import Entry, key_of
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
@@ -71,12 +72,13 @@ def sendable(turn: Turn, request: Json) -> Json:
         kept = follow(shown, [Mark(entry.key) for entry in entries]).values()
         request = dialect.with_history(request, [entries[index] for index in sorted(kept)])
     request |= {dialect.family.history_field: [_item(api, item) for item in dialect.items(request)]}
-    if api != "anthropic":
+    if not isinstance(dialect, AnthropicDialect):
         return request
-    items = request["messages"]
-    if items and as_dict(items[0]).get("role") in ("system", "developer") and not request.get("system"):
-        request |= {"system": items[0].get("content"), "messages": items[1:]}
-    return {"max_tokens": _MAX_TOKENS} | request
+    items = [item for item in request["messages"] if as_dict(item).get("content")]
+    if items and items[0].get("role") in ("system", "developer") and not request.get("system"):
+        request |= {"system": items.pop(0)["content"]}
+    # Its thinking was signed together with a prompt that the log may not have kept.
+    return dialect.unbound({"max_tokens": _MAX_TOKENS} | request | {"messages": items})
 
 
 def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
@@ -89,8 +91,19 @@ def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
         yield "The log has no system prompt, so none is sent; --system gives one."
     if log.lacks_history:
         yield "The log lacks some of the messages that the model was given, and so does the fork."
+    if turn.api == "anthropic" and any(message.thinking_tokens for message in turn.context.sent):
+        yield "Earlier thinking is left out, since it is signed together with a prompt that the log may lack."
+    if any(message.is_tool_result and not message.call_ids for message in turn.context.sent):
+        yield "A tool result with no call id is sent as the user's message."
     if turn.simulation:
         yield "The fork starts from the simulated context, without the messages that were evicted."
+
+
+def reply_entries(turn: Turn) -> list[Entry]:
+    """The closing reply that a file counts among a turn's messages, so that it too can be restored."""
+    dialect = DIALECTS[turn.api]
+    items = dialect.reply_items(as_dict(turn.response)) if turn.context.counted_reply else []
+    return dialect.entries(_item(turn.api, item) for item in items)
 
 
 def _item(api: str, item: Any) -> Any:

@@ -13,7 +13,9 @@ class Positions:
         self._step = turn.turn_number
         self.messages = turn.messages
         self.first = int(has_system)
-        shown = [Mark(key_of(message.utterance)) for message in turn.context.sent[self.first :]]
+        self._sent = len(turn.context.sent)
+        listed = self.messages if len(entries) == len(self.messages) - self.first else turn.context.sent
+        shown = [Mark(key_of(message.utterance)) for message in listed[self.first :]]
         if len(shown) == len(entries):
             self._indexes = dict(enumerate(range(len(entries))))
         else:
@@ -26,6 +28,10 @@ class Positions:
             raise BadInput(f"message {position} is out of range: step {self._step} has {extent}")
         if position < self.first:
             return None
+        if position >= self._sent and position - self.first not in self._indexes:
+            raise BadInput(
+                f"message {position} is step {self._step}'s own reply; fork a later step to change it"
+            )
         if position - self.first not in self._indexes:
             raise BadInput(f"message {position} of step {self._step} is not one that a fork can change")
         return self._indexes[position - self.first]

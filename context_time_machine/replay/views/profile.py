@@ -196,7 +196,8 @@ def _loss(loss: Loss, width: int, most: int | None) -> Iterator[Text]:
 
 
 def _excerpt(mark: str, excerpt: Excerpt, width: int) -> Iterator[Text]:
-    where = f" ({plural(excerpt.token_count, 'token')}, at {excerpt.step}:{excerpt.position})"
+    place = "never given" if excerpt.position is None else f"at {excerpt.step}:{excerpt.position}"
+    where = f" ({plural(excerpt.token_count, 'token')}, {place})"
     yield between(
         line(mark, role_tag(excerpt.role), " "), excerpt.content, line((where, DIM)), width, quoted=True
     )
