@@ -238,3 +238,46 @@ def test_a_record_with_no_steps():
         [],
         "This record has no steps.",
     )
+
+
+def test_the_word_summary_does_not_make_an_eviction_a_compaction():
+    history = [said(role, f"In summary: {n}") for n in range(4) for role in ("user", "assistant")]
+    requests = [
+        [said("system", f"End with a summary. It is 12:0{n}."), *history[2 * n : 2 * n + 3]] for n in range(3)
+    ]
+    answers = [replies.body("chat", f"In summary: {n}\n") for n in (1, 2, 3)]
+    profile = profile_of(record_requests(requests, responses=answers))
+    assert (profile.eviction_turns, profile.compaction_turns) == ([2, 3], [])
+
+
+def test_an_unnamed_side_call_is_not_the_agent_named_main(api, client):
+    def agent():
+        with tm.agent("main"):
+            sdks.ask(api, client, "Hi")
+        sdks.ask(api, client, "Give this a title")
+
+    assert [turn.agent_name for turn in whole_session(recorded(agent)[0]).turns] == ["main", "side-1"]
+
+
+def test_a_message_too_large_ever_to_fit_is_named():
+    messages = [said("user", "huge", token_count=9000), said("user", "go")]
+    (loss,) = profile_of({"model_id": "gpt-4", "turns": [{"messages": messages}]}).evictions
+    assert [(each.content, each.position) for each in loss.removed] == [("huge", None)]
+
+
+def test_turns_whose_replies_were_not_logged_still_cost():
+    assert profile_of({"model_id": "gpt-4", "turns": [{"messages": [said("user", "Hi")]}]}).total_cost > 0
+
+
+def test_a_result_that_comes_too_late_is_an_orphan_and_a_rare_call_is_no_loop():
+    assert [each.kind for each in profile_of([call("c"), said("user", "wait"), result("c")]).orphans] == [
+        "call",
+        "result",
+    ]
+    assert profile_of([each for _ in range(3) for each in (call("c"), result("c"), *chat(5)[1:])]).loops == []
+
+
+def test_a_window_for_a_model_that_no_step_uses_is_pointed_out():
+    assert (
+        "no step uses" in timemachine("profile", record_requests([chat(1)]).id, "--window", "gpt4=100").stderr
+    )

@@ -119,3 +119,31 @@ def test_sub_agents_inline_and_in_their_own_files():
 def test_lines_that_are_their_own_ancestors_still_load():
     session = tm.load([line("u1", "a1", "user", "go"), line("a1", "u1", "assistant", text("ok"))])
     assert session.turn_count == 1
+
+
+def test_what_was_typed_meanwhile_is_given_and_a_cleared_result_is_not():
+    typed = {"type": "queued_command", "prompt": "stop"}
+    cleared = {"subtype": "microcompact_boundary", "microcompactMetadata": {"compactedToolIds": ["c1"]}}
+    session = tm.load(
+        [
+            line("u1", None, "user", "go"),
+            line("a1", "u1", "assistant", uses("c1")),
+            line("r1", "a1", "user", gives("c1")),
+            {"type": "attachment", "uuid": "t", "parentUuid": "r1", "attachment": typed},
+            line("a2", "t", "assistant", text("ok")),
+            {"type": "system", "uuid": "m", "parentUuid": "a2"} | cleared,
+            line("a3", "m", "assistant", text("so")),
+        ]
+    )
+    assert [context[2:4] for context in contexts_of(session)[1:]] == [
+        ["result c1", "stop"],
+        ["[Old tool result content cleared]", "stop"],
+    ]
+
+
+def test_a_log_that_ends_in_a_failed_call_has_failed():
+    failed = line("e", "u1", "assistant", text("Prompt is too long"), isApiErrorMessage=True)
+    failed["message"]["model"] = "<synthetic>"
+    session = tm.load([OPENING[0], failed])
+    assert (session.status, contexts_of(session)) == ("failed", [["rule"]])
+    assert "The run failed: Error: Prompt is too long" in shell(session, "info")

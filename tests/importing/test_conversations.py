@@ -88,3 +88,10 @@ def test_a_role_of_the_logs_own_is_kept_and_noted():
         ("user", {"sent_role": "narrator"}),
     ]
     assert "'narrator' at item 2" in session.notes[0]
+
+
+def test_whole_replies_among_the_messages_and_a_closing_exit():
+    session = tm.load([said("user", "q"), replies.body("responses", "a"), said("exit", "Submitted")])
+    assert [(texts(turn.reply), turn.total_tokens) for turn in session.turns] == [(["a"], 120)]
+    logged = tm.load({"messages": [said("user", "q")], "response": replies.body("chat", "a")})
+    assert [(texts(turn.reply), turn.total_tokens) for turn in logged.turns] == [(["a"], 120)]

@@ -73,3 +73,29 @@ def test_a_real_model_answers_differently_once_the_fact_is_back(model_url):
     options = {"base_url": f"{model_url}/v1", "set": {"temperature": 0, "max_tokens": 30}}
     assert "4817" not in tm.fork(stored.id, 1, **options).run_direct().replies[0]["after"]
     assert "4817" in tm.fork(stored.id, 1, restore="0:0", **options).run_direct().replies[0]["after"]
+
+
+def test_signed_thinking_and_empty_messages_are_not_sent(provider):
+    thought = [{"type": "thinking", "thinking": "Hmm", "signature": "xyz"}, {"type": "text", "text": "a0"}]
+    messages = [said("user", "q0"), said("assistant", thought), said("user", None), said("user", "q1")]
+    report = tm.fork(
+        write_json("run.json", {"model": "claude-sonnet-4-5", "messages": messages}), 2
+    ).run_direct()
+    assert provider.requests[0].json["messages"] == [messages[0], said("assistant", thought[1:]), messages[3]]
+    assert "thinking is left out" in report.warnings[0]
+
+
+def test_a_closing_reply_can_be_restored_but_not_edited(provider):
+    path = write_json(
+        "run.json", {"model_id": "gpt-4o", "turns": [{"messages": chat(1)}, {"messages": chat(2)[::3]}]}
+    )
+    tm.fork(path, 1, restore="0:2").run_direct()
+    assert [each["content"] for each in provider.requests[0].json["messages"]] == ["rules", "a0", "q1"]
+    with pytest.raises(tm.TimeMachineError, match="own reply"):
+        tm.fork(path, 0, edit={2: "other"})
+
+
+def test_another_makers_model_is_not_sent_to_openai():
+    # With no key in the environment, nothing could be sent even if this check failed.
+    with pytest.raises(tm.TimeMachineError, match="give --base-url or --model"):
+        tm.fork(write_json("run.json", {"model": "gemini-3-pro", "messages": chat(1)}), 1).run_direct()

@@ -175,3 +175,20 @@ def test_the_shell_knows_a_step_0():
 def test_a_bad_turn_is_named(turn, complaint):
     with pytest.raises(tm.TimeMachineError, match=rf"turns\[1\].*{complaint}"):
         tm.load({"turns": [{"messages": chat(1)}, turn]})
+
+
+def test_deltas_that_repeat_themselves_and_snapshots_that_pin_their_task():
+    again = [said("assistant", "retry"), said("user", "error")]
+    assert (
+        "as deltas"
+        in tm.load(turns_of(chat(1)[:2], again, again, [*again, said("assistant", "I give up")])).notes[0]
+    )
+    task = said("user", "Find out why the build fails.")
+    assert "as snapshots" in tm.load(turns_of(*([task, *chat(4)[n : n + 2]] for n in (2, 4, 6)))).notes[0]
+
+
+def test_counts_written_as_text():
+    assert (
+        tm.load([{"turn": "3", "messages": [said("user", "Hi", token_count="40")]}]).turn(3).total_tokens
+        == 40
+    )

@@ -127,3 +127,11 @@ def test_an_importer_from_an_entry_point(tmp_path, monkeypatch):
     assert (session.source_format, contexts_of(session)) == ("chatlog", [["Hi"]])
     assert "broken importer is broken" in session.notes[0]
     assert tm.load(chat(1)).source_format == "raw_conversation"
+
+
+def test_a_credential_that_only_its_field_gives_away_is_masked_too():
+    login = call("c", "login", '{"account": {"password": "hunter2hunter2"}}')
+    messages = [said("user", "Use hunter2hunter2"), login, result("c", '{"access_token": "abcdefgh12345"}')]
+    (stored,) = tm.SessionLoader().store({"config": {"api_key": "short1"}, "messages": messages})
+    written = "".join(path.read_text() for path in stored.path.rglob("*.json*"))
+    assert [secret for secret in ("hunter2", "abcdefgh", "short1") if secret in written] == []

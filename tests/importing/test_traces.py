@@ -208,3 +208,59 @@ def test_a_call_that_logs_only_its_results_is_rebuilt():
     )
     assert texts(session.turn(2).messages) == ["rules", "q", "look({})", "found"]
     assert session.turn(2).provenance == "reconstructed"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        '{"name": "Ana", "role": "pilot"}',
+        '{"message": "Sorry", "refund": 5}',
+        '["a", "b"]',
+        '{"choices": ["x"]}',
+    ],
+)
+def test_a_reply_in_json_is_kept_whole(reply):
+    assert texts(tm.load(generation(output=reply)).turn(1).reply) == [reply]
+
+
+@pytest.mark.parametrize("logged", ['{"prompt": "q", "document": "the text"}', json.dumps(SENT)[:50]])
+def test_input_that_is_not_messages_is_kept_whole_and_the_context_unknown(logged):
+    turn = tm.load(generation(input=logged)).turn(1)
+    assert (texts(turn.messages), turn.has_unknown_history) == ([logged], True)
+
+
+@pytest.mark.parametrize(
+    ("raw", "length"),
+    [("hello", 4), ({"messages": ["Message(role=...)"] * 5}, 4), ({"messages": SENT * 2}, 8)],
+)
+def test_a_spans_raw_input_counts_only_if_it_has_more_real_messages(raw, length):
+    messages = tm.load(flat(OPENINFERENCE | {"input.value": json.dumps(raw)})).turn(1).messages
+    assert (len(messages), messages[1].content) == (length, "q")
+
+
+def test_vercels_blocks_and_geminis_candidates():
+    asks = {"toolCallId": "c1", "toolName": "look", "input": {}}
+    gives = {"type": "tool-result", "toolCallId": "c1", "output": {"type": "text", "value": "found"}}
+    sent = [said("assistant", [{"type": "tool-call"} | asks]), said("tool", [gives])]
+    turn = tm.load(generation(input=sent, output=[asks], modelParameters={"system": "openai.chat"})).turn(1)
+    assert (texts(turn.messages + turn.reply), turn.warnings) == (["look({})", "found", "look({})"], [])
+
+    counts = {"prompt_token_count": 6, "candidates_token_count": 2, "thoughts_token_count": 9}
+    answer = {
+        "candidates": [{"content": {"role": "model", "parts": [{"text": "a"}]}}],
+        "usage_metadata": counts,
+    }
+    turn = tm.load(generation(input={"model": "gemini", "contents": "q"}, output=answer)).turn(1)
+    assert (texts(turn.messages + turn.reply), turn.usage[:2]) == (["q", "a"], (6, 11))
+
+
+def test_tools_and_instructions_beside_the_messages_are_found():
+    attributes = {
+        "gen_ai.system_instructions": "more rules",
+        "llm.tools.0.tool.json_schema": '{"name": "look"}',
+    }
+    turn = tm.load(generation(metadata={"attributes": attributes})).turn(1)
+    assert (texts(turn.messages[:2]), [tool.name for tool in turn.tools]) == (
+        ["more rules", "rules"],
+        ["look"],
+    )

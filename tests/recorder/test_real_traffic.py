@@ -50,7 +50,7 @@ def providers_usage(exchange):
 @pytest.mark.usefixtures("vocabulary")
 def test_all_407_exchanges_record_and_open(public_data, provider):
     clients = {api: sdks.client(api, provider, base_url=provider.url) for api in ("chat", "anthropic")}
-    checked = with_usage = 0
+    checked = with_usage = compacted = 0
     for cassette in sorted((public_data / "http").glob("*.json")):
         exchanges = json.loads(cassette.read_text())["exchanges"]
         provider.requests.clear()
@@ -84,6 +84,8 @@ def test_all_407_exchanges_record_and_open(public_data, provider):
         assert list(timeline_view(session, 80, None))
         profile = tm.TokenAnalyzer().analyze_session(session)
         assert profile.truncations == [], cassette.name
+        compacted += bool(profile.compaction_turns)
         assert all(session.turn(orphan.step).error for orphan in profile.orphans), cassette.name
     assert checked == 407
     assert with_usage > 340
+    assert compacted == 5

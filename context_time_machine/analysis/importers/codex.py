@@ -113,7 +113,7 @@ class _Thread:
 
     def _read(self, kind: str, payload: Json, time: float | None) -> None:
         if kind == "response_item" and payload.get("type") not in _NEVER_SENT:
-            self._item(_with_plain_role(payload), time)
+            self._item(_with_plain_labels(payload), time)
         elif kind == "turn_context":
             self._parameters = self._parameters | {
                 "model": payload.get("model") or self._parameters.get("model")
@@ -203,8 +203,8 @@ def _payload(fields: Json) -> Json:
     return as_dict(fields.get("payload"))
 
 
-def _with_plain_role(item: Json) -> Json:
-    return item | {"role": as_text(item["role"]).lower()} if "role" in item else item
+def _with_plain_labels(item: Json) -> Json:
+    return item | {name: as_text(item[name]).strip().lower() for name in ("type", "role") if name in item}
 
 
 def _spawn(about: Json) -> Json:

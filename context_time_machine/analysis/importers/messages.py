@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from context_time_machine.analysis.importers.source import embedded
+from context_time_machine.analysis.importers.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
@@ -72,6 +73,8 @@ def read_message(logged: Any) -> list[Json]:
             message["content"] = [
                 block for block in content if as_dict(block).get("type") not in ("tool_use", "function_call")
             ]
+    if "token_count" in message:
+        message["token_count"] = whole(message["token_count"])
     if role == "tool_result" and "tool_call_id" in message:
         message["role"] = "tool"
     return [message]
@@ -79,7 +82,7 @@ def read_message(logged: Any) -> list[Json]:
 
 def reply_facts(logged: Any) -> Json:
     """A message's own fields, with whatever the log keeps beside it about the call that gave it."""
-    message = _langchain(logged, whole=True) or as_dict(logged)
+    message = _langchain(logged, all_fields=True) or as_dict(logged)
     return as_dict(message.get("response_metadata")) | message
 
 
@@ -94,7 +97,7 @@ def _role(spelled: Any) -> str:
     return _OTHER_ROLE_NAMES.get(role, role)
 
 
-def _langchain(logged: Any, *, whole: bool = False) -> Json | None:
+def _langchain(logged: Any, *, all_fields: bool = False) -> Json | None:
     message = as_dict(logged)
     kind = as_list(message.get("id"))[-1:] if "lc" in message else [message.get("type")]
     match = _LANGCHAIN_TYPE.fullmatch(as_text(kind[0])) if kind else None
@@ -103,7 +106,7 @@ def _langchain(logged: Any, *, whole: bool = False) -> Json | None:
         return None
     kept = ("content", "name", "tool_call_id", "additional_kwargs", "token_count", "metadata")
     calls = [*dicts(fields.get("tool_calls")), *dicts(fields.get("invalid_tool_calls"))]
-    return {name: value for name, value in fields.items() if whole or name in kept} | {
+    return {name: value for name, value in fields.items() if all_fields or name in kept} | {
         "role": fields.get("role") or match[1],
         "tool_calls": calls,
     }

@@ -1,5 +1,6 @@
 """A model call's input and output, in whichever shape a tracer logged them."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text, dic
 from context_time_machine.records.jsonio import Json
 
 _LISTS = ("messages", "input", "contents", "prompts", "prompt")
+# JSON that did not parse, as an exporter's limit on an attribute's length leaves it.
+_CUT_MESSAGES = re.compile(r'\[\s*\{\s*"(role|parts|content)"|\{\s*"(messages|model)"')
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _BLOCKS = ("text", "thinking", "tool_use", "tool-call", "reasoning")
 _MESSAGE_FIELDS = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
@@ -49,6 +52,8 @@ def read_input(logged: Any) -> Asked:
         value = value["kwargs"] or value
     if value in _EMPTY:
         return Asked()
+    if isinstance(value, str) and _CUT_MESSAGES.match(value):
+        return Asked([{"role": "user", "content": value}])
     given = {} if _is_message(value) else dict(as_dict(value))
     name = next((name for name in _LISTS if given.get(name) is not None), None)
     listed = embedded(given.pop(name)) if name else value

@@ -36,7 +36,8 @@ def usage_in(holder: Json) -> Usage | None:
     for counts in (as_dict(holder.get(name)) for name in _HOLDERS):
         # Anthropic's own counts leave the cached tokens out of the input.
         is_anthropics = "cache_read_input_tokens" in counts or "cache_creation_input_tokens" in counts
-        usage = FAMILIES["anthropic"].read_usage({"usage": counts}) if is_anthropics else None
+        numbers = {name: whole(value) if isinstance(value, str) else value for name, value in counts.items()}
+        usage = FAMILIES["anthropic"].read_usage({"usage": numbers}) if is_anthropics else None
         if usage := usage or read_counts(counts):
             return usage
     return None
