@@ -45,3 +45,28 @@ def test_a_format_1_fork_reruns_and_forks_with_its_edits(provider):
         agent()
     assert [sent.json for sent in provider.requests] == [tm.load(path).turn(4).request]
     assert provider.requests[0].json["messages"][2]["content"] == "Hurry."
+
+
+def test_format_1_imported_turns_open_whole():
+    session = tm.load(ROOT / "tests" / "fixtures" / "format-1-turns")
+    assert (session.source_format, session.metadata, len(session.notes)) == ("generic_json", {"case": 7}, 1)
+    assert [(each.content, each.token_count, each.metadata) for each in session.turn(0).messages] == [
+        ("Be brief.", 100, {}),
+        ("The code is 4817.", 5000, {"from": "web"}),
+        ("Noted.", 10, {}),
+    ]
+    last = session.turn(2)
+    assert (last.status, last.simulation.tokens_before) == ("unanswered", 9110)
+    assert [each.role for each in last.messages] == ["system", "assistant", "tool_result"]
+
+
+def test_a_format_1_imported_transcript_opens_whole():
+    session = tm.load(ROOT / "tests" / "fixtures" / "format-1-transcript")
+    assert [(turn.total_tokens, turn.has_unknown_history, turn.duration) for turn in session.turns] == [
+        (1000, True, 2),
+        (900, False, None),
+    ]
+    assert [(run.arguments, run.result) for run in session.tool_runs] == [({"at": "sky"}, "Blue. " * 60)]
+    assert (session.turn(2).unlogged_tokens > 800, reply_text(session.turn(2))) == (True, "Blue.")
+    assert tm.TokenAnalyzer().analyze_session(session).compaction_turns == [2]
+    assert session.index.record.events[-1].fields["text"] == "No reply followed: Thanks."
