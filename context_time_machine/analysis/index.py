@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from context_time_machine.analysis.agents import infer_agents
-from context_time_machine.analysis.context import ContextReader
+from context_time_machine.analysis.context_reader import ContextReader
 from context_time_machine.analysis.tool_runs import ToolRun, steps_of_events
 from context_time_machine.records.reader import Record
 

@@ -11,6 +11,7 @@ from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts
 from context_time_machine.records.events import Call
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 
 
@@ -83,12 +84,13 @@ class ServerLinks:
         return calls
 
 
-def superseded(history: list[Message], api: str) -> set[int]:
+def superseded(history: list[Message], api: str, parameters: Json) -> set[int]:
     """The positions of the messages that were sent, and that the server does not show to the model."""
     gone: set[int] = set()
     latest = next((n for n in reversed(range(len(history))) if history[n].is_compaction), 0)
     # The compaction endpoint hands back the user's own messages, to be sent before its summary.
-    if api == "anthropic" or any(message.role is Role.ASSISTANT for message in history[:latest]):
+    is_servers_own = api == "anthropic" or parameters.get("context_management")
+    if is_servers_own or any(message.role is Role.ASSISTANT for message in history[:latest]):
         gone |= {n for n in range(latest) if history[n].role is not Role.SYSTEM}
     if api == "anthropic" and (
         transient := [n for n, each in enumerate(history) if each.utterance.is_transient]

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from context_time_machine.analysis import eviction, models, sizes
-from context_time_machine.analysis.context import Context, ContextReader, Simulation
+from context_time_machine.analysis.context import Context, Simulation
+from context_time_machine.analysis.context_reader import ContextReader
 from context_time_machine.analysis.eviction import Strategy
 from context_time_machine.analysis.models import Window, Windows
 from context_time_machine.errors import BadInput

@@ -125,7 +125,9 @@ class Turn:
         """Set if the provider counted far fewer tokens than were sent, and gave no reason."""
         sent = self._index.contexts.context(self.turn_number)
         found = self.usage and sizes.likely_truncation(sent, self.usage.input_tokens + self.cleared_tokens)
-        is_explained = not found or any(each.is_compaction for each in self.reply)
+        is_explained = (
+            not found or sent.has_encrypted_summary or any(each.is_compaction for each in self.reply)
+        )
         return None if is_explained else found
 
     @property

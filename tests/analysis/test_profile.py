@@ -230,6 +230,8 @@ def test_the_shell_shows_the_run_and_one_step():
     assert "of 61 steps; `tokens full` shows them all" in whole_run
     assert '[user] "big big' in whole_run.partition("Largest messages\n")[2].splitlines()[0]
     assert "tool definitions" in shell(session, "tokens 3")
+    table = shell(session, "tokens", width=40).partition("\n\n")[0]
+    assert max(map(len, table.splitlines())) <= 40 and "history" in table
 
 
 def test_a_record_with_no_steps():

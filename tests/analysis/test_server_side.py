@@ -81,6 +81,8 @@ def test_an_encrypted_compaction_in_a_chain_makes_the_rest_unknown():
 def test_the_messages_that_the_compaction_endpoint_hands_back_stay():
     request = {"model": "m", "input": [said("user", "rule"), ENCRYPTED, said("user", "next")]}
     assert len(whole_session(record_requests([request], "responses")).turn(1).messages) == 3
+    request["context_management"] = [{"type": "compaction"}]
+    assert len(whole_session(record_requests([request], "responses")).turn(1).messages) == 2
 
 
 def test_far_fewer_tokens_reported_than_sent_is_flagged(api, client):

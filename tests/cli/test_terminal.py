@@ -37,6 +37,10 @@ class Screen:
     def text(self):
         return "\n".join(row.rstrip() for row in self._screen.display)
 
+    def colour_of(self, start):
+        row = next(number for number, text in enumerate(self._screen.display) if text.startswith(start))
+        return self._screen.buffer[row][0].fg
+
     def wait_for(self, pattern):
         deadline = time.monotonic() + 30
         while not re.search(pattern, self.text):
@@ -90,7 +94,7 @@ def test_only_long_output_goes_to_the_pager():
     screen = Screen("replay", "last", PAGER="wc -l")
     screen.wait_for("event 0/6")
     screen.type("context 1\r", then=r"(?s)A rule.*\(replay\)\n")
-    screen.type("context 3\r", then=r"context 3\n\s*45\n")
+    screen.type("context 3\r", then=r"context 3\n\s*47\n")
     screen.leave()
 
 
@@ -117,3 +121,13 @@ def test_a_person_is_shown_a_strangers_command_and_asked(tmp_path, answer, statu
     screen.process.expect(pexpect.EOF, timeout=30)
     screen.process.close()
     assert (screen.process.exitstatus, "it ran" in screen.process.before) == (status, not status)
+
+
+def test_the_limit_is_a_red_line():
+    history = [said("user", "word " * 30_000), said("assistant", "Read."), said("user", "Go on.")]
+    record_requests([[said("system", "A rule."), *history[:n]] for n in (1, 3)])
+    screen = Screen("replay", "last", "--limit", "100", PAGER="cat")
+    screen.wait_for("event 0/4")
+    screen.type("context 2\r", then="━━━ limit 100 tokens")
+    assert screen.colour_of("━━━") == "red"
+    screen.leave()

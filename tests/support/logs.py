@@ -91,8 +91,8 @@ def contexts_of(session):
     return [texts(turn.messages) for turn in session.turns]
 
 
-def shell(session, *commands):
-    state = State(Cursor(session), None, width=160)
+def shell(session, *commands, width=160):
+    state = State(Cursor(session), None, width=width)
     return "\n".join(line.plain for command in commands for line in REPLAY.dispatch(state, command))
 
 

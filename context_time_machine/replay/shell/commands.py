@@ -131,9 +131,8 @@ def _limit(state: State, arguments: str) -> Iterable[Text]:
     first, _, strategy = arguments.partition(" ")
     session = state.cursor.session
     limit = None if first == "off" else numbers(first, least=1)[0]
-    state.cursor.session = session.under(
-        Limits.checked(limit, strategy.strip() or None, session.limits.window)
-    )
+    chosen = None if limit is None else strategy.strip() or session.limits.strategy
+    state.cursor.session = session.under(Limits.checked(limit, chosen, session.limits.window))
     said = (
         "Contexts are shown as they were."
         if limit is None

@@ -27,6 +27,8 @@ from context_time_machine.replay.wording import plural, step_ranges
 T = TypeVar("T")
 
 _ROWS, _FINDINGS, _MESSAGES = 40, 5, 3
+# The columns that a narrow terminal does without.
+_FIRST_TO_GO = ("added", "cost", "limit", "current")
 # Each part's field, column and full name.
 _PARTS = (
     ("system_tokens", "system", "system prompt"),
@@ -86,10 +88,14 @@ def _table(profile: TokenProfile, width: int, full: bool, how_to_unfold: str) ->
     if profile.total_cost is not None:
         columns["cost"] = lambda each: "?" if each.cost is None else _dollars(each.cost)
     shown = stats if full else _sampled(profile)
-    rows = [list(columns), *([cell(each) for cell in columns.values()] for each in shown)]
-    sizes = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        cells = " ".join(cell.rjust(size) for cell, size in zip(row, sizes, strict=True))
+    filled = {name: [name, *map(cell, shown)] for name, cell in columns.items()}
+    sizes = {name: max(map(len, cells)) for name, cells in filled.items()}
+    room = width - max(map(len, losses.values()), default=0)
+    for name in _FIRST_TO_GO:
+        if sum(sizes.values()) + len(sizes) > room:
+            sizes.pop(name, None)
+    for number in range(len(shown) + 1):
+        cells = " ".join(filled[name][number].rjust(size) for name, size in sizes.items())
         mark = losses.get(shown[number - 1].turn_number, "") if number else ""
         yield line((cells, "" if number else BOLD), (mark and f" {mark}", REMOVED))
     if len(shown) < len(stats):
