@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
-from rapidfuzz.distance import Indel
+from rapidfuzz.distance import Indel, Prefix
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.providers.neutral import Role
@@ -35,7 +35,10 @@ class _Thread:
     weight: int
     # Another agent's tool call gave it its one message.
     is_delegated: bool = False
+    # It put one more question to another agent's history, which went on without it.
+    is_aside: bool = False
     is_compacted: bool = False
+    opens_with_summary: bool = False
 
     def absorb(self, later: "_Thread") -> None:
         self.steps += later.steps
@@ -67,6 +70,7 @@ def _steps(
 ) -> Iterator[_Thread]:
     recent: deque[int] = deque(maxlen=_CANDIDATES)
     tasks_given = cache(lambda step: _long_arguments(reply_of(step)))
+    held: list[tuple[_Thread, list[Message]]] = []
     for step, messages in contexts:
         thread = _thread_of(step, messages)
         if thread.longest == 1:
@@ -74,9 +78,32 @@ def _steps(
             thread.is_delegated = any(
                 task in said and 10 * len(task) > len(said) for each in recent for task in tasks_given(each)
             )
-        thread.is_compacted = any(message.is_compaction for message in messages)
         recent.append(step)
-        yield thread
+        held = [*held[-2:], (thread, messages)]
+        if len(held) == 3:
+            middle, asked = held[1]
+            middle.is_aside = _is_aside(held[0][0], asked, thread) and thread.first.isdisjoint(
+                message.key for message in reply_of(middle.steps[0])
+            )
+        if len(held) > 1:
+            yield held[-2][0]
+    yield from (thread for thread, _ in held[-1:])
+
+
+def _is_aside(before: _Thread, messages: list[Message], after: _Thread) -> bool:
+    """As when a title is asked for under the agent's own prompt."""
+    if (
+        not before.first
+        or not before.first <= after.first
+        or not before.first <= {each.key for each in messages}
+    ):
+        return False
+    new = [
+        each
+        for each in messages
+        if each.key not in before.first and each.role not in (Role.SYSTEM, Role.ASSISTANT)
+    ]
+    return len(new) == 1 and new[0].role is Role.USER and new[0].key not in after.first
 
 
 def _long_arguments(reply: list[Message]) -> list[str]:
@@ -91,7 +118,7 @@ def _long_arguments(reply: list[Message]) -> list[str]:
 
 def _claim_to_be_main(thread: _Thread) -> tuple[bool, bool, int]:
     """A summariser reads more than the agent ever did, and a worker may take more steps."""
-    return not thread.is_delegated, thread.longest > 1, thread.weight
+    return not (thread.is_delegated or thread.is_aside), thread.longest > 1, thread.weight
 
 
 def _extends(earlier: _Thread, later: _Thread) -> bool:
@@ -99,8 +126,7 @@ def _extends(earlier: _Thread, later: _Thread) -> bool:
     if earlier.tail not in later.first or later.is_delegated:
         return False
     return _alike(earlier.prompt, later.first_prompt) or (
-        later.tail != earlier.tail
-        and Indel.normalized_similarity(earlier.prompt.split(), later.first_prompt.split()) >= 0.6
+        later.tail != earlier.tail and _similar(earlier.prompt, later.first_prompt)
     )
 
 
@@ -108,7 +134,10 @@ def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
     """As after a compaction. Having no prompt in common is weak evidence, so a lone call fails it."""
     if later.is_delegated:
         return False
-    is_substantial = later.is_compacted or len(later.steps) > 1 or len(later.first) == len(earlier.latest)
+    if earlier.prompt and _gained_a_summary(earlier.prompt, later.first_prompt):
+        return True
+    is_summarised = later.is_compacted or later.opens_with_summary
+    is_substantial = is_summarised or len(later.steps) > 1 or len(later.first) == len(earlier.latest)
     return _alike(earlier.prompt, later.first_prompt) and (
         bool(earlier.prompt) or is_substantial or _changes_prompt(earlier, later)
     )
@@ -128,6 +157,18 @@ def _alike(prompt: str, other: str) -> bool:
     return prompt == other or _without_digits(prompt) == _without_digits(other)
 
 
+def _similar(prompt: str, other: str) -> bool:
+    return Indel.normalized_similarity(prompt.split(), other.split()) >= 0.6
+
+
+def _gained_a_summary(prompt: str, other: str) -> bool:
+    shared = Prefix.similarity(prompt, other)
+    # An agent's earlier summary is replaced, so the word may stand just before the first difference.
+    return shared == len(prompt) or (
+        shared > len(prompt) / 2 and "summary" in other[max(0, shared - 100) :][:200].lower()
+    )
+
+
 @lru_cache(maxsize=2 * _CANDIDATES)
 def _without_digits(prompt: str) -> str:
     return re.sub(r"\d+", "0", prompt)
@@ -135,10 +176,13 @@ def _without_digits(prompt: str) -> str:
 
 def _thread_of(step: int, messages: list[Message]) -> _Thread:
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
-    conversation = [message.key for message in messages if message.role is not Role.SYSTEM]
-    keys = frozenset(conversation)
-    tail = conversation[-1] if conversation else None
-    return _Thread([step], prompt, prompt, keys, keys, tail, len(keys), len(keys))
+    conversation = [message for message in messages if message.role is not Role.SYSTEM]
+    keys = frozenset(message.key for message in conversation)
+    tail = conversation[-1].key if conversation else None
+    thread = _Thread([step], prompt, prompt, keys, keys, tail, len(keys), len(keys))
+    thread.is_compacted = any(message.is_compaction for message in conversation)
+    thread.opens_with_summary = len(keys) > 1 and "summary" in conversation[0].content[:100].lower()
+    return thread
 
 
 def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], bool]) -> list[_Thread]:
@@ -146,6 +190,9 @@ def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], b
     merged: list[_Thread] = []
     recent: list[_Thread] = []
     for thread in threads:
+        if thread.is_aside:
+            merged.append(thread)
+            continue
         options = [each for each in recent if each.steps[-1] < thread.steps[0] and continues(each, thread)]
         if options:
             earlier = (

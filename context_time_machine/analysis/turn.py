@@ -44,7 +44,8 @@ class Turn:
 
     @property
     def model_id(self) -> str | None:
-        return self._index.contexts.context(self.turn_number).model
+        context = self._index.contexts.context(self.turn_number)
+        return context.model or ("unknown" if context.log else None)
 
     @property
     def messages(self) -> list[Message]:

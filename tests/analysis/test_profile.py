@@ -283,3 +283,35 @@ def test_a_window_for_a_model_that_no_step_uses_is_pointed_out():
     assert (
         "no step uses" in timemachine("profile", record_requests([chat(1)]).id, "--window", "gpt4=100").stderr
     )
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [said("system", "rules\nSummary so far: little."), said("user", "q9")],
+        [said("user", "Summary: little."), said("user", "q9")],
+    ],
+)
+def test_a_summary_in_the_prompt_or_at_the_last_step_is_still_the_agents_compaction(after):
+    history = chat(3)[after[0]["role"] != "system" :]
+    profile = profile_of(record_requests([history[:-3], history[:-1], after]))
+    assert profile.compaction_turns == [3]
+
+
+def test_a_title_asked_for_under_the_agents_own_prompt_is_a_side_call():
+    history = chat(3)
+    profile = profile_of(
+        record_requests([history[:2], [*history[:3], said("user", "A title?")], history[:4]])
+    )
+    assert ([each.agent for each in profile.per_turn_stats], profile.evictions) == (
+        ["main", "side-1", "main"],
+        [],
+    )
+
+
+def test_a_window_of_one_exchange_loses_it_even_to_a_look_alike():
+    turns = [
+        [chat(0)[0], said("user", f"Refund the order {n}"), said("assistant", f"The order {n} is done")]
+        for n in range(3)
+    ]
+    assert profile_of({"turns": [{"messages": each} for each in turns]}).eviction_turns == [1, 2]

@@ -192,3 +192,22 @@ def test_counts_written_as_text():
         tm.load([{"turn": "3", "messages": [said("user", "Hi", token_count="40")]}]).turn(3).total_tokens
         == 40
     )
+
+
+def test_a_reply_belongs_to_one_turn():
+    session = tm.load(turns_of([said("user", "q")], [said("assistant", "a")]))
+    assert [texts(turn.reply) for turn in session.turns] == [[], ["a"]]
+    assert session.model_id == "unknown"
+
+
+def test_rising_totals_of_each_turn_alone_are_not_running_ones():
+    turns = [{"total_tokens": 2 * n, "messages": [said("user", "1 2 " * (n // 2))]} for n in (40, 44, 48)]
+    assert "covers each turn alone" in tm.load({"turns": turns}).notes[1]
+
+
+def test_other_fields_are_read_kept_or_named():
+    session = tm.load(
+        {"metadata": ["x"], "turns": [{"messages": [said("user", "q")], "response": "a", "mood": 1}]}
+    )
+    assert (texts(session.turn(0).reply), session.metadata) == (["a"], {"metadata": ["x"]})
+    assert "'mood' of turns[0]" in session.notes[0]

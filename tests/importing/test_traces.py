@@ -132,7 +132,7 @@ EVENTS = [
 ]
 TRACES = [
     *(("otel", wrap(each)) for wrap in (flat, otlp, jaeger) for each in (PARTS, OPENLLMETRY, OPENINFERENCE)),
-    ("otel", flat(COUNTS, events=EVENTS)),
+    ("otel", flat({"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 120}, events=EVENTS)),
     ("langsmith", run({"messages": [LANGCHAIN]}, ANSWER)),
     (
         "langsmith",

@@ -1,6 +1,6 @@
 """A raw conversation: one list of messages, with a step for each reply in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ AGENT = "main"
 
 _EXIT = "exit"
 _LISTS = ("messages", "traj", "conversation", "conversations", "input")
-_READ_ELSEWHERE = frozenset({*_LISTS, "metadata", "model", "model_id", "system", "instructions", "tools"})
+_READ_ELSEWHERE = frozenset({*_LISTS, "model", "model_id", "system", "instructions", "tools"})
 
 
 class Logged(NamedTuple):
@@ -78,25 +78,32 @@ def read_messages(source: Source, entries: list[Entry]) -> list[Logged]:
     return found
 
 
+def about(holder: Json, read_elsewhere: Set[str]) -> Json:
+    """A run's metadata, and every other field that is not read into its steps."""
+    rest = {name: value for name, value in holder.items() if name not in read_elsewhere}
+    own = rest.pop("metadata") if isinstance(rest.get("metadata", 0), dict | None) else None
+    return rest | as_dict(own)
+
+
 def read_run(source: Source, holder: Json, entries: list[Entry]) -> Run:
     logged = read_messages(source, entries)
     api = wire.api_of((each.item for each in logged), "anthropic" if holder.get("system") else "chat")
     configured = as_dict(as_dict(as_dict(holder.get("info")).get("config")).get("model")).get("model_name")
     model = holder.get("model_id") or holder.get("model") or configured
     parameters, opening = wire.request_parts(api, holder, model)
-    about = {name: value for name, value in holder.items() if name not in _READ_ELSEWHERE | parameters.keys()}
+    metadata = about(holder, _READ_ELSEWHERE | parameters.keys())
     if wire.api_of_body(body := holder.get("response")) == api:
         # A request, logged with its reply.
         replied = DIALECTS[api].reply_items(as_dict(body))
         logged += [Logged(item, {"extra": {"response": body}}, None) for item in dicts(replied)]
-        about.pop("response")
+        metadata.pop("response")
     # mini-swe-agent closes with how it ended, which no model is given.
     endings = [logged.pop()] if logged and logged[-1].item.get("role") == _EXIT else []
     happenings = _happenings(api, parameters, [*(Logged(item, {}, None) for item in opening), *logged])
     return Run(
         happenings=happenings + [Remark(text=f"Exit: {flatten(each.item['content'])}") for each in endings],
         name=_name(holder),
-        metadata=about | as_dict(holder.get("metadata")),
+        metadata=metadata,
     )
 
 

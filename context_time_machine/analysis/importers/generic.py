@@ -1,15 +1,18 @@
 """Generic JSON: a list of turns, each of which adds messages or gives the whole context."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.conversation import AGENT, numbered, read_messages
+from context_time_machine.analysis.importers.conversation import AGENT, about, numbered, read_messages
 from context_time_machine.analysis.importers.messages import is_message, is_reply
 from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
+from context_time_machine.analysis.importers.traced_calls import read_output
 from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
 from context_time_machine.analysis.importers.usage import usage_in, whole
 from context_time_machine.analysis.log_facts import LogFacts
@@ -17,8 +20,14 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
 
 _SHORTEST_TASK = 20
+# Near enough to a tokenizer, and the same on every machine.
+_TOKEN = re.compile(r"\d{1,3}|[A-Za-z]{1,8}|\S")
+_TURN_FIELDS = {
+    *("messages", "response", "turn", "turn_number", "model", "model_id", "timestamp", "agent"),
+    *("agent_name", "total_tokens", "usage", "system", "tools", "session_id", "snapshot_id"),
+}
 _NUMBER_NAMES = ("turn", "turn_number")
-_READ_ELSEWHERE = frozenset({"turns", "metadata", "model", "model_id", "session_id", "system", "tools"})
+_READ_ELSEWHERE = frozenset({"turns", "model", "model_id", "session_id", "system", "tools"})
 
 
 @dataclass(slots=True)
@@ -50,7 +59,10 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[Run]:
     entries = source.objects()
     if not any("turns" in value for value, _ in entries):
-        yield read_run(source, {}, entries)
+        run = read_run(source, {}, entries)
+        if len(entries) > 1 and not any(value.keys() & _NUMBER_NAMES for value, _ in entries):
+            run.notes.append("If each item is a conversation of its own, pass `--format raw_conversation`.")
+        yield run
         return
     for holder, place in entries:
         if not isinstance(holder.get("turns"), list):
@@ -62,11 +74,8 @@ def read(source: Source) -> Iterator[Run]:
 
 def read_run(source: Source, holder: Json, entries: list[Entry], style: str | None = None) -> Run:
     """`style` is given by a format whose turns are always of one kind."""
-    about = {name: value for name, value in holder.items() if name not in _READ_ELSEWHERE}
     run = Run(
-        happenings=[],
-        id=as_text(holder.get("session_id")) or None,
-        metadata=about | as_dict(holder.get("metadata")),
+        happenings=[], id=as_text(holder.get("session_id")) or None, metadata=about(holder, _READ_ELSEWHERE)
     )
     turns = _in_order([_turn(source, entry, index) for index, entry in enumerate(entries)], run)
     style = style or _style(turns, source.turns, run)
@@ -87,6 +96,10 @@ def _turn(source: Source, entry: Entry, index: int) -> _Turn:
         raise source.error(entry.place, f"has the turn number {number!r:.40}; use a whole number, 0 or more")
     logged = read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))
     time = source.time(fields.get("timestamp"), entry.place)
+    for name in sorted(fields.keys() - _TURN_FIELDS - set(wire.PARAMETERS)):
+        source.note(
+            f"The field {name!r:.40} of {entry.place} is not one of a turn's, and is left out.", "field"
+        )
     return _Turn(whole(number), fields, [each.item for each in logged], time)
 
 
@@ -127,15 +140,18 @@ def _have_one_task(turns: list[_Turn]) -> bool:
 
 def _are_running_totals(turns: list[_Turn], run: Run) -> bool:
     """A delta's `total_tokens` may be the context's size, or that of its own messages alone."""
-    own: dict[str | None, list[tuple[int, float]]] = {}
+    sizes: Counter[str | None] = Counter()
+    stated: dict[str | None, list[tuple[int, int]]] = {}
     for turn in turns:
-        size = sum(whole(item.get("token_count")) or len(_mark(item)) / 4 for item in turn.items)
-        own.setdefault(turn.agent, []).append((whole(turn.fields.get("total_tokens")), size))
-    for rows in own.values():
-        totals = [total for total, _ in rows if total]
-        (last_total, last_size), whole_size = rows[-1], sum(size for _, size in rows)
-        is_nearer_own = last_total and last_total**2 < last_size * whole_size
-        if len(rows) > 1 and totals and (is_nearer_own or any(a >= b for a, b in pairwise(totals))):
+        for item in turn.items:
+            sizes[turn.agent] += whole(item.get("token_count")) or len(_TOKEN.findall(_mark(item)))
+        if total := whole(turn.fields.get("total_tokens")):
+            stated.setdefault(turn.agent, []).append((total, sizes[turn.agent]))
+    for rows in stated.values():
+        (first_total, first_size), (last_total, last_size) = rows[0], rows[-1]
+        grows_with_them = last_total - first_total >= (last_size - first_size) / 2
+        holds_them = last_total >= last_size / 2
+        if not (grows_with_them and holds_them) or any(a[0] >= b[0] for a, b in pairwise(rows)):
             run.notes.append("`total_tokens` covers each turn alone, so totals are summed from the messages.")
             return False
     return True
@@ -156,13 +172,15 @@ def _steps(api: str, holder: Json, turns: list[_Turn], style: str, has_totals: b
         history = (earlier or EMPTY.plus(opening)).plus(turn.items[:cut])
         reply = turn.items[cut:]
         histories[turn.agent] = history.plus(reply)
-        said = reply or _reply_in(next_of[turn.number], turn, is_delta)
+        logged = read_output(turn.fields.get("response"))
+        given = [wire.fitted(api, item) for item in logged.items]
+        said = reply or given or _reply_in(next_of[turn.number], turn, is_delta)
         yield Step(
             api=api,
             history=history,
             parameters=parameters,
             reply=wire.reply_body(api, said) if said else None,
-            usage=usage_in(turn.fields),
+            usage=usage_in(turn.fields) or logged.usage,
             number=turn.number,
             agent=turn.agent or (AGENT if is_delta else None),
             started=turn.time,
@@ -191,7 +209,8 @@ def _reply_in(later: _Turn | None, turn: _Turn, is_delta: bool) -> list[Json]:
     if not is_delta and marks[:-1].count(last) != 1:
         return []
     start = 0 if is_delta else marks.index(last) + 1
-    return [item for item in later.items[start : start + 1] if is_reply(item)]
+    # A turn's closing message is its own reply.
+    return [item for item in later.items[start:-1][:1] if is_reply(item)]
 
 
 def _is_system(item: Json) -> bool:

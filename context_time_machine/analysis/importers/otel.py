@@ -56,7 +56,7 @@ def _span(source: Source, raw: RawSpan) -> Span:
         parent=raw.parent,
         trace=raw.trace,
         name=raw.name,
-        kind=_kind(attributes),
+        kind=_kind(raw),
         started=source.time(raw.started, f"span {raw.id}"),
         ended=source.time(raw.ended, f"span {raw.id}"),
         error=raw.error,
@@ -77,10 +77,12 @@ def _span(source: Source, raw: RawSpan) -> Span:
     return span
 
 
-def _kind(attributes: Json) -> Kind:
+def _kind(raw: RawSpan) -> Kind:
+    attributes = raw.attributes
     if named := as_text(_any_of(attributes, *_KIND_NAMES)).lower():
         return _KINDS.get(named, "other")
     has_messages = any(name.startswith((*_INPUTS, "llm.input_messages")) for name in attributes)
+    has_messages = has_messages or any(name.startswith("gen_ai.") for name, _ in raw.events)
     return "model" if has_messages or "gen_ai.usage.output_tokens" in attributes else "other"
 
 

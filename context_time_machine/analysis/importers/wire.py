@@ -13,7 +13,7 @@ _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_
 _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")
 _SCHEMA_NAMES = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 # Tracers log much else beside a request's parameters, such as ids that differ at every step.
-_PARAMETERS = (
+PARAMETERS = (
     *(
         "temperature",
         "top_p",
@@ -73,7 +73,7 @@ def fitted(api: str, item: Json) -> Json:
 def request_parts(api: str, given: Json, model: Any) -> tuple[Json, list[Json]]:
     """The request's parameters, and the message that begins its history if the system prompt goes there."""
     parameters: Json = {"model": as_text(model)} if model else {}
-    parameters |= {name: given[name] for name in _PARAMETERS if given.get(name) not in (None, "", [], {})}
+    parameters |= {name: given[name] for name in PARAMETERS if given.get(name) not in (None, "", [], {})}
     if tools := dicts([embedded(tool) for tool in as_list(embedded(given.get("tools")))]):
         parameters["tools"] = [_tool(api, tool) for tool in tools]
     system = next(filter(None, map(given.get, ("system", "instructions", "system_prompt"))), None)

@@ -50,7 +50,7 @@ class Loss:
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     """`earlier` is the same agent's previous step, if it has one."""
     before, after = earlier.messages if earlier else [], turn.messages
-    pairs = align(before, after)
+    pairs = _unless_all_replaced(align(before, after), before, after)
     kept = set(pairs.values())
     newcomers = [position for position in range(len(after)) if position not in kept]
     # History that the record lacks may still hold whatever was not sent again.
@@ -80,6 +80,16 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
         shortened=[Excerpt.of(before[each], step, each) for each in cuts],
         summary=None if summary is None else Excerpt.of(after[summary], turn.turn_number, summary),
     )
+
+
+def _unless_all_replaced(
+    pairs: dict[int, int], before: list[Message], after: list[Message]
+) -> dict[int, int]:
+    """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
+    said = [(before[a], after[b]) for a, b in pairs.items() if before[a].role is not Role.SYSTEM]
+    if len(said) < 2 or len(after) > len(before) or any(a.key == b.key or a.call_ids for a, b in said):
+        return pairs
+    return {a: b for a, b in pairs.items() if before[a].role is Role.SYSTEM}
 
 
 def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:

@@ -53,7 +53,7 @@ def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
     return TurnStats(
         turn_number=turn.turn_number,
         agent=turn.agent_name,
-        model=turn.model_id,
+        model=turn.context.model,
         provenance=turn.provenance,
         total_tokens=total,
         token_source=turn.token_source,

@@ -64,7 +64,7 @@ class DirectFork:
         self._vault = Vault(recall_patterns(draft.session.index.record.metadata) or ())
         recorded, model = draft.point.cue.start, draft.editor.overlay.model
         is_imported = "logged" in recorded
-        if is_imported and not (model := model or draft.turn.model_id):
+        if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(f"the file names no model for step {plan.step}; name one with --model")
         # An import has no server of its own, so it goes to its model's maker unless told otherwise.
         is_official_server = not plan.destination.base_url if is_imported else is_official(recorded["url"])

@@ -84,7 +84,7 @@ def _request_summary(session: Session, event: Event) -> list[Piece]:
         return [("request ", BOLD), f"{fields['method']} {path_and_query(fields['url'])[0]}"]
     turn = session.turn(fields["step"])
     facts = [
-        turn.model_id or "unknown model",
+        turn.context.model or "unknown model",
         plural(len(turn.messages), "message"),
         f"{tokens_of(turn)} tokens",
     ]

@@ -39,7 +39,7 @@ def tokens_of(turn: Turn) -> str:
 def step_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
     """Every message whole, or one line each."""
     messages = turn.messages
-    yield heading(f"Step {turn.turn_number} · {turn.model_id or 'unknown model'} · {turn.provenance}")
+    yield heading(f"Step {turn.turn_number} · {turn.context.model or 'unknown model'} · {turn.provenance}")
     cached = (
         f", {turn.usage.cached_tokens:,} cached"
         if turn.usage and turn.usage.cached_tokens and not turn.simulation
