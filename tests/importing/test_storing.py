@@ -45,10 +45,11 @@ def test_an_old_run_that_was_just_loaded_is_last_and_every_command_takes_it():
 
 
 def test_the_format_turns_and_model_can_be_given():
-    path = write_json("run.json", [{"messages": chat(n)} for n in (1, 2)])
+    path = write_json("gpt-4.1.json", [{"messages": chat(n)} for n in (1, 2)])
     assert len(as_json("load", path, "--format", "raw-conversation")) == 2
     (row,) = as_json("load", path, "--turns", "deltas", "--model", "gpt-4")
     assert (len(tm.load(row["id"]).turn(1).messages), tm.load(row["id"]).model_id) == (8, "gpt-4")
+    assert row["name"] == "gpt-4.1"
     for format, complaint in (("csv", "unknown format"), ("otel", "no model call")):
         refused = timemachine("load", path, "--format", format)
         assert (refused.returncode, complaint in refused.stderr) == (2, True)

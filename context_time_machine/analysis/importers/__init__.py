@@ -78,8 +78,8 @@ def import_runs(
         raise BadInput(f"{source.label} holds no model call or message, read as {format}; check the export")
     if len(answered) < len(runs):
         source.note(f"Runs with no model call are left out: {len(runs) - len(answered):,} of {len(runs):,}.")
+    stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
     for number, run in enumerate(answered, 1):
-        stem = source.path.name.partition(".")[0] if source.path else ""
         own = run.id if format == "livecontext" or len(answered) > 1 else None
         run.name = run.name or own or (f"{stem or format}-{number}" if len(answered) > 1 else stem or run.id)
         run.notes = [*source.notes, *run.notes]

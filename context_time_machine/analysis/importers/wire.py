@@ -14,16 +14,14 @@ _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call", "reasoning", "rea
 _SCHEMA_NAMES = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 # Tracers log much else beside a request's parameters, such as ids that differ at every step.
 PARAMETERS = (
-    *(
-        "temperature",
-        "top_p",
-        "top_k",
-        "seed",
-        "stop",
-        "stop_sequences",
-        "frequency_penalty",
-        "presence_penalty",
-    ),
+    "temperature",
+    "top_p",
+    "top_k",
+    "seed",
+    "stop",
+    "stop_sequences",
+    "frequency_penalty",
+    "presence_penalty",
     *("max_tokens", "max_completion_tokens", "max_output_tokens", "tool_choice", "parallel_tool_calls"),
     *("response_format", "reasoning", "reasoning_effort", "thinking", "previous_response_id", "functions"),
 )

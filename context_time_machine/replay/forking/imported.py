@@ -18,23 +18,19 @@ _MAX_TOKENS = 4096
 _SHARED = ("model", "tools", "tool_choice")
 _PARAMETERS = {
     "chat": (
-        *(
-            "messages",
-            "functions",
-            "temperature",
-            "top_p",
-            "seed",
-            "stop",
-            "max_tokens",
-            "max_completion_tokens",
-        ),
-        *(
-            "frequency_penalty",
-            "presence_penalty",
-            "parallel_tool_calls",
-            "response_format",
-            "reasoning_effort",
-        ),
+        "messages",
+        "functions",
+        "temperature",
+        "top_p",
+        "seed",
+        "stop",
+        "max_tokens",
+        "max_completion_tokens",
+        "frequency_penalty",
+        "presence_penalty",
+        "parallel_tool_calls",
+        "response_format",
+        "reasoning_effort",
     ),
     "responses": (
         "input",
