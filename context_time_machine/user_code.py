@@ -7,6 +7,8 @@ from pathlib import Path
 from types import ModuleType
 
 from context_time_machine.errors import BadInput
+from context_time_machine.records.value_decoder import describe_exception
+from context_time_machine.records.value_encoder import describe_error
 
 
 def import_module(name: str, what: str) -> ModuleType:
@@ -18,4 +20,5 @@ def import_module(name: str, what: str) -> ModuleType:
     try:
         return importlib.import_module(Path(name).stem if is_file else name)
     except (Exception, SystemExit) as error:
-        raise BadInput(f"cannot import {what} from {name}: {type(error).__name__}: {error}") from None
+        cause = describe_exception(describe_error(error, with_traceback=False))
+        raise BadInput(f"cannot import {what} from {name}: {cause}") from None

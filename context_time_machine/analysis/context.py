@@ -58,6 +58,16 @@ class Context:
         return self.preamble + self.history
 
     @property
+    def hides_history(self) -> bool:
+        """The model may have been given more of the conversation than the messages show."""
+        return self.has_unknown_history or self.has_encrypted_summary
+
+    @property
+    def shows_only_its_end(self) -> bool:
+        """Its history is unknown, and none of it was rebuilt from earlier steps."""
+        return self.has_unknown_history and self.provenance == "recorded"
+
+    @property
     def sent(self) -> list[Message]:
         """Without a reply that the file counts among the messages."""
         return self.messages[: -len(self.counted_reply) or None]

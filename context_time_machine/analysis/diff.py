@@ -120,8 +120,7 @@ def diff(session: Session, before: int, after: int) -> ContextDiff:
         each for each in kept if each.before.key == each.after.key and each.position_before not in in_order
     ]
     gone = [Placed(old[position], position, step) for position, step in sorted(trace.left.items())]
-    may_remain = last.has_unknown_history or last.has_encrypted_summary
-    hidden = [each for each in gone if may_remain and each.message.role is not Role.SYSTEM]
+    hidden = [each for each in gone if last.context.hides_history and each.message.role is not Role.SYSTEM]
     old_names, new_names = _tools_of(first), _tools_of(last)
     return ContextDiff(
         step_before=before,

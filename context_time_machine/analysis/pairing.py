@@ -22,7 +22,6 @@ def unpaired(context: Context, api: str) -> list[Unpaired]:
     """An id may be used again, so a result answers only the latest call with it."""
     found: list[Unpaired] = []
     waiting: dict[str, list[Unpaired]] = {}
-    may_be_unseen = context.has_unknown_history or context.has_encrypted_summary
     for position, message in enumerate(context.sent):
         if waiting and message.role is Role.USER and api != "responses":
             # These APIs want the results straight after their calls.
@@ -40,7 +39,7 @@ def unpaired(context: Context, api: str) -> list[Unpaired]:
                 if not waiting[part.call_id]:
                     del waiting[part.call_id]
             elif part.kind == "tool_result" and part.call_id and message.role is not Role.ASSISTANT:
-                found += [] if may_be_unseen else [Unpaired("result", part.call_id, None, position)]
+                found += [] if context.hides_history else [Unpaired("result", part.call_id, None, position)]
     return sorted(
         [*found, *(call for calls in waiting.values() for call in calls)], key=lambda each: each.position
     )

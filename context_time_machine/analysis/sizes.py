@@ -40,11 +40,7 @@ def counted(context: Context) -> int:
 def measure(context: Context, usage: Usage | None) -> Size:
     if context.simulation:
         return Size(context.simulation.total_tokens, "estimated", context.simulation.unlogged_tokens)
-    hides = (
-        context.has_unknown_history
-        or context.has_encrypted_summary
-        or bool(context.log and context.log.omits_prompt)
-    )
+    hides = context.hides_history or bool(context.log and context.log.omits_prompt)
     if total := (usage and usage.input_tokens) or (context.log and context.log.stated_tokens):
         return Size(total, "reported", max(0, total - counted(context)) if hides else 0)
     messages = context.messages

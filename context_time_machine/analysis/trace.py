@@ -8,7 +8,7 @@ from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.turn import Turn
 
 # Characters from which a message is unlikely to be said twice by chance.
-_DISTINCTIVE = 20
+DISTINCTIVE = 20
 
 
 class Trace:
@@ -55,7 +55,7 @@ class Trace:
                 if (
                     same_place
                     or self.left[origin] == self.came[position]
-                    or len(old[origin].content) >= _DISTINCTIVE
+                    or len(old[origin].content) >= DISTINCTIVE
                 ):
                     newcomers[old[origin].key].remove(position)
                     self.pairs[origin] = position

@@ -1,6 +1,6 @@
 """Commands that look inside one record."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,9 @@ from context_time_machine.cli.common import (
     record_argument,
 )
 from context_time_machine.cli.limits import check_models, limit_options, open_session, price_option, prices
+
+if TYPE_CHECKING:
+    from context_time_machine.analysis.session import Session
 
 
 @click.command()
@@ -46,8 +49,7 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
         step = session.turns[-1].turn_number if session.turns else 1
     turn = session.turn(step)
     if as_json:
-        _tell_notes(session.notes)
-        print_json({"id": session.session_id, **turn.to_dict()})
+        _print_report(session, turn.to_dict())
     else:
         terminal = Terminal()
         terminal.show([*cautions(session), *step_view(turn, terminal.width, full=not brief)])
@@ -70,8 +72,7 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     session = open_session(reference, **limits)
     changes = compare(session, before, after)
     if as_json:
-        _tell_notes(session.notes)
-        print_json({"id": session.session_id, **changes.to_dict()})
+        _print_report(session, changes.to_dict())
     else:
         terminal = Terminal()
         terminal.show(diff_view(changes, terminal.width, full=full, how_to_unfold="--full"))
@@ -91,13 +92,13 @@ def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], *
     from context_time_machine.replay.views.profile import profile_view
     from context_time_machine.replay.views.records import cautions
 
-    analyzer = TokenAnalyzer(price=prices(price))
+    by_model = prices(price)
+    analyzer = TokenAnalyzer(price=by_model)
     session = open_session(reference, **limits)
-    check_models(session, prices(price), "--price")
+    check_models(session, by_model, "--price")
     found = analyzer.analyze_session(session)
     if as_json:
-        _tell_notes(session.notes)
-        print_json({"id": session.session_id, **found.to_dict()})
+        _print_report(session, found.to_dict())
     else:
         terminal = Terminal()
         terminal.show(
@@ -105,8 +106,9 @@ def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], *
         )
 
 
-def _tell_notes(notes: list[str]) -> None:
+def _print_report(session: "Session", fields: dict[str, Any]) -> None:
     from context_time_machine.replay.views.text import safe
 
-    for note in notes:
+    for note in session.notes:
         click.echo(safe(note), err=True)
+    print_json({"id": session.session_id, **fields})

@@ -1,6 +1,8 @@
 """Content blocks to parts. The families' block types do not clash, so one reader serves them all."""
 
+import json
 import zlib
+from contextlib import suppress
 from typing import Any
 
 from context_time_machine.providers.neutral import COMPACTION, Part
@@ -36,6 +38,13 @@ def flatten(content: Any) -> str:
 
 def tool_call(name: Any, arguments: Any, call_id: Any, *, is_hosted: bool = False) -> Part:
     return Part("tool_call", as_text(arguments), as_text(name), as_text(call_id) or None, is_hosted=is_hosted)
+
+
+def canonical_arguments(arguments: str) -> str:
+    """A call's arguments, spelled one way whatever their spacing and key order."""
+    with suppress(ValueError, RecursionError):
+        return json.dumps(json.loads(arguments or "{}"), sort_keys=True, ensure_ascii=False)
+    return arguments
 
 
 def tool_result(content: Any, call_id: Any, *, is_error: Any = False) -> Part:

@@ -21,7 +21,6 @@ from context_time_machine.records.payloads import digest
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.secret_shapes import is_credential_field
-from context_time_machine.records.value_masks import mask_encoded
 from context_time_machine.records.writer import RecordWriter
 
 _STAGING = ".importing-"
@@ -116,7 +115,7 @@ def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str
         for after, holder in record.links[1:]:
             lines.append(writer.add_message(record.messages[holder], lines[after]))
         for event in events:
-            _copy(event, record, lines, writer, redactor)
+            _copy(event, record, lines, writer)
     except BaseException:
         writer.abandon()
         raise
@@ -152,9 +151,7 @@ def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
     )
 
 
-def _copy(
-    event: Event, record: MemoryRecord, lines: list[int], writer: RecordWriter, redactor: Redactor
-) -> None:
+def _copy(event: Event, record: MemoryRecord, lines: list[int], writer: RecordWriter) -> None:
     fields = dict(event.fields)
     texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
     if event.type == "request":
@@ -162,8 +159,7 @@ def _copy(
         ranges = {name: (lines[last], length) for name, (last, length) in lists.items()}
         writer.append_split_step(fields, texts, jsonio.loads(request), ranges)
     elif values := {name: fields.pop(name) for name in _VALUES if name in fields}:
-        packed = writer.pack_values(mask_encoded(values, redactor) if redactor.patterns else values)
-        writer.append(fields | jsonio.loads(texts), packed)
+        writer.append(fields | jsonio.loads(texts), writer.pack_copied_values(values))
     else:
         if "body" in fields:
             fields["body"] = writer.add_body(record.bodies[fields["body"] - 1], is_json=True)

@@ -16,6 +16,7 @@ from context_time_machine.records.payloads import LONG, PayloadWriter
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.snapshots import SnapshotWriter
 from context_time_machine.records.streams import append_piece
+from context_time_machine.records.value_masks import mask_encoded
 
 
 def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
@@ -86,6 +87,10 @@ class RecordWriter:
             # The usual large value needs no search for its long strings.
             return b'{"result":%b}' % self._payloads.reference(packed[len(b'{"result":') : -1])
         return self._payloads.share(packed, keep_levels=2)
+
+    def pack_copied_values(self, content: Json) -> bytes:
+        """`pack_values`, for values that were encoded without this record's patterns."""
+        return self.pack_values(mask_encoded(content, self._redactor) if self._redactor.patterns else content)
 
     def append(self, event: Json, packed: bytes) -> None:
         line = jsonio.dumps(event)

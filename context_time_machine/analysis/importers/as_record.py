@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine._version import __version__
-from context_time_machine.analysis.importers.run import EMPTY, History, Remark, Run, Step, ToolUse
+from context_time_machine.analysis.importers.run import EMPTY, History, LoggedCall, Remark, Run, Step, ToolUse
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.shapes import as_list
@@ -111,14 +111,14 @@ class _Layout:
     def add_remark(self, remark: Remark) -> None:
         self._add("note", remark.started, {"kind": "logged", "text": remark.text})
 
-    def _start(self, type: str, what: Step | ToolUse, fields: Json) -> int:
+    def _start(self, type: str, what: LoggedCall, fields: Json) -> int:
         call = next(self._calls)
         self._add(
             type, what.started, {"call": call, **fields} | ({"agent": what.agent} if what.agent else {})
         )
         return call
 
-    def _end(self, type: str, call: int, what: Step | ToolUse, fields: Json) -> None:
+    def _end(self, type: str, call: int, what: LoggedCall, fields: Json) -> None:
         timing: Json = {"duration": 0, "untimed": True}
         if what.started is not None and what.ended is not None and what.ended >= what.started:
             timing = {"duration": round(what.ended - what.started, 6)}

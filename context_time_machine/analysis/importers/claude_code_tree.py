@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import agent_logs
-from context_time_machine.analysis.importers.conversation import AGENT
 from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
@@ -145,8 +145,8 @@ class Tree:
 
     def _before(self, line: _Line) -> _State:
         parent = self._parent(line)
-        state = (parent and parent.state) or _State(EMPTY, AGENT)
-        if line.is_sidechain and state.agent == AGENT:
+        state = (parent and parent.state) or _State(EMPTY, MAIN)
+        if line.is_sidechain and state.agent == MAIN:
             kind = self._agent_types.get(flatten(line.message.get("content"))) or "sub-agent"
             self._agents[kind] += 1
             state = replace(state, agent=f"{kind}-{self._agents[kind]}")

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import agent_logs
-from context_time_machine.analysis.importers.conversation import AGENT
 from context_time_machine.analysis.importers.messages import is_reply
 from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Remark, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
@@ -36,7 +36,7 @@ def read(source: Source) -> Iterator[Run]:
     entries = source.objects()
     parts = _threads(entries)
     for part in parts:
-        threads = [_Thread(source, part, AGENT)]
+        threads = [_Thread(source, part, MAIN)]
         run = Run(happenings=[], id=threads[0].id or None)
         children = _children(source.path)
         for thread in threads:

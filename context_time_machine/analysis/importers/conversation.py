@@ -4,6 +4,7 @@ from collections.abc import Iterator, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import wire
 from context_time_machine.analysis.importers.messages import (
     ROLES,
@@ -22,8 +23,6 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
-
-AGENT = "main"
 
 _EXIT = "exit"
 _LISTS = ("messages", "traj", "conversation", "conversations", "input")
@@ -114,14 +113,14 @@ def _happenings(api: str, parameters: Json, logged: list[Logged]) -> list[Happen
     groups = _by_reply(api, [each._replace(item=wire.fitted(api, each.item)) for each in logged])
     for group in groups:
         if is_reply(group[0].item):
-            step = Step(api=api, history=history, parameters=parameters, agent=AGENT, started=latest)
+            step = Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest)
             parameters = _answer(step, group).parameters
             happenings.append(step)
         for item, _, time in group:
-            happenings += tools.finished_by(item, time, AGENT)
+            happenings += tools.finished_by(item, time, MAIN)
             history, latest = history.plus([item]), time
     if groups and not is_reply(groups[-1][0].item):
-        happenings.append(Step(api=api, history=history, parameters=parameters, agent=AGENT, started=latest))
+        happenings.append(Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest))
     steps = [each for each in happenings if isinstance(each, Step)]
     if len(steps) < len(happenings) and not parameters.keys() & {"tools", "functions"}:
         facts = replace(facts, omits_prompt=True)

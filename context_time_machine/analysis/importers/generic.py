@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.conversation import AGENT, about, numbered, read_messages
-from context_time_machine.analysis.importers.messages import is_message, is_reply
+from context_time_machine.analysis.importers.conversation import about, numbered, read_messages
+from context_time_machine.analysis.importers.messages import is_message, is_reply, is_system
 from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.traced_calls import read_output
@@ -43,7 +44,7 @@ class _Turn:
 
     @property
     def marks(self) -> list[str]:
-        return [_mark(item) for item in self.items if not _is_system(item)]
+        return [_mark(item) for item in self.items if not is_system(item)]
 
 
 def recognises(source: Source) -> bool:
@@ -115,7 +116,7 @@ def _style(turns: list[_Turn], chosen: str | None, run: Run) -> str:
         run.notes.append(f"The turns are read as {chosen}, as asked.")
         return chosen
     agents = {turn.agent for turn in turns}
-    prompts = sum(bool(turn.items) and _is_system(turn.items[0]) for turn in turns)
+    prompts = sum(bool(turn.items) and is_system(turn.items[0]) for turn in turns)
     if are_snapshots(
         [turn.marks for turn in turns], prompt_given_once=0 < prompts <= len(agents) < len(turns)
     ):
@@ -182,7 +183,7 @@ def _steps(api: str, holder: Json, turns: list[_Turn], style: str, has_totals: b
             reply=wire.reply_body(api, said) if said else None,
             usage=usage_in(turn.fields) or logged.usage,
             number=turn.number,
-            agent=turn.agent or (AGENT if is_delta else None),
+            agent=turn.agent or (MAIN if is_delta else None),
             started=turn.time,
             facts=LogFacts(
                 is_rebuilt=is_delta,
@@ -211,10 +212,6 @@ def _reply_in(later: _Turn | None, turn: _Turn, is_delta: bool) -> list[Json]:
     start = 0 if is_delta else marks.index(last) + 1
     # A turn's closing message is its own reply.
     return [item for item in later.items[start:-1][:1] if is_reply(item)]
-
-
-def _is_system(item: Json) -> bool:
-    return item.get("role") in ("system", "developer")
 
 
 def _mark(item: Any) -> str:

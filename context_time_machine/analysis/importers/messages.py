@@ -86,6 +86,10 @@ def reply_facts(logged: Any) -> Json:
     return as_dict(message.get("response_metadata")) | message
 
 
+def is_system(item: Json) -> bool:
+    return item.get("role") in ("system", "developer")
+
+
 def is_reply(item: Json) -> bool:
     if is_responses_item(item):
         return not item["type"].endswith(("_output", "_response", "_reference"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from context_time_machine.analysis.importers.messages import is_system
 from context_time_machine.analysis.importers.otel_spans import RawSpan, listed, read_span, spans_in, under
 from context_time_machine.analysis.importers.run import Run
 from context_time_machine.analysis.importers.source import Source, embedded
@@ -102,9 +103,7 @@ def _asked(raw: RawSpan) -> Asked:
     whole = read_input(attributes.get("input.value"))
     system = [item for item in asked.items[:1] if item.get("role") == "system"]
     if not asked.items or (whole.has_roles and len(whole.items) >= len(asked.items) - len(system)):
-        has_own = whole.given.keys() & {"system", "instructions"} or any(
-            item.get("role") in ("system", "developer") for item in whole.items[:1]
-        )
+        has_own = whole.given.keys() & {"system", "instructions"} or any(map(is_system, whole.items[:1]))
         whole.given |= {"system": system[0]["content"]} if system and not has_own else {}
         asked = whole
     asked.given = beside_the_messages(attributes) | asked.given

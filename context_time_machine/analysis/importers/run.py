@@ -37,7 +37,17 @@ EMPTY = History()
 
 
 @dataclass(slots=True, kw_only=True)
-class Step:
+class LoggedCall:
+    """A call of a model or of a tool."""
+
+    agent: str | None = None
+    started: float | None = None
+    ended: float | None = None
+    error: str | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Step(LoggedCall):
     """`history`, `parameters` and `reply` have the shapes of `api`."""
 
     api: str
@@ -45,24 +55,16 @@ class Step:
     parameters: Json
     reply: Json | None = None
     usage: Usage | None = None
-    error: str | None = None
     # Only where the file has its own numbers.
     number: int | None = None
-    agent: str | None = None
-    started: float | None = None
-    ended: float | None = None
     facts: LogFacts = field(default_factory=LogFacts)
 
 
 @dataclass(slots=True, kw_only=True)
-class ToolUse:
+class ToolUse(LoggedCall):
     name: str
     arguments: Any
     result: Any
-    error: str | None = None
-    agent: str | None = None
-    started: float | None = None
-    ended: float | None = None
 
 
 @dataclass(slots=True, kw_only=True)

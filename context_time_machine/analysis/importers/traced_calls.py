@@ -143,11 +143,12 @@ def _items(messages: list[Any], role: str) -> list[Json]:
     """Whatever is not a message is kept as text, since a trace cannot be mended by hand."""
     items = []
     for message in messages:
+        if not _is_message(message):
+            items += read_message({"role": role, "content": as_text(message)})
+            continue
+        lacks_role = isinstance(message, dict) and not is_message(message)
         try:
-            whole = message if _is_message(message) else {"content": as_text(message)}
-            items += read_message(
-                whole if not isinstance(whole, dict) or is_message(whole) else {"role": role} | whole
-            )
+            items += read_message({"role": role} | message if lacks_role else message)
         except NotAMessage:
             items.append({"role": role, "content": as_text(message)})
     return items

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from context_time_machine.analysis.importers import wire
+from context_time_machine.analysis.importers.messages import is_system
 from context_time_machine.analysis.importers.run import EMPTY, Happening, Run, Step, ToolUse
 from context_time_machine.analysis.importers.source import Source, embedded
 from context_time_machine.analysis.importers.traced_calls import Answered, Asked
@@ -142,9 +143,7 @@ def _step(span: Span, agent: str | None, previous: tuple[Step, list[Json]] | Non
     # A Responses reply repeats these two parts of its request.
     echoed = {name: as_dict(answered.body).get(name) for name in ("tools", "instructions")}
     given = echoed | {name: value for name, value in asked.given.items() if value is not None}
-    said_already = [
-        flatten(item.get("content")) for item in items if item.get("role") in ("system", "developer")
-    ]
+    said_already = [flatten(item.get("content")) for item in items if is_system(item)]
     given = {
         name: value
         for name, value in given.items()

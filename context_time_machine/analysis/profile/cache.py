@@ -88,9 +88,7 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
         if old != new:
             yield _change("tools", position, old, new)
     later = turn.messages
-    for position, message in enumerate(
-        earlier.messages if not turn.has_unknown_history or turn.provenance != "recorded" else ()
-    ):
+    for position, message in enumerate(() if turn.context.shows_only_its_end else earlier.messages):
         if position == len(later) or message.key != later[position].key:
             part = "system" if position == 0 and message.role is Role.SYSTEM else "message"
             yield _change(

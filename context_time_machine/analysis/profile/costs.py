@@ -36,7 +36,8 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
     counts = as_dict(body.get("usage"))
     is_counted = bool(turn.usage and turn.usage.input_tokens) and not turn.simulation
     charged = counts.get("cost")
-    if is_counted and models.for_model(prices, turn.model_id) is None and _is_amount(charged):
+    is_given = models.for_model(prices, turn.model_id) is not None
+    if is_counted and not is_given and _is_amount(charged):
         return Cost(charged, "reported")
     passes: list[tuple[Usage, Json]]
     if not is_counted or turn.usage is None:
@@ -50,7 +51,6 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
         ]
         passes = [(usage, each) for usage, each in each_pass if usage] or [(turn.usage, counts)]
     index = session.index
-    is_given = models.for_model(prices, turn.model_id) is not None
     model = turn.model_id if is_given else index.contexts.listed_model(turn.turn_number)
     url = index.record.attempts[turn.turn_number][0].start.fields["url"]
     costs = [_priced(model, url, usage, each, turn.timestamp, prices) for usage, each in passes]

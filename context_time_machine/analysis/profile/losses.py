@@ -7,6 +7,7 @@ from typing import Literal
 
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.trace import DISTINCTIVE
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
 
@@ -54,7 +55,7 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     kept = set(pairs.values())
     newcomers = [position for position in range(len(after)) if position not in kept]
     # History that the record lacks may still hold whatever was not sent again.
-    is_unknown = _is_unseen(turn) or (
+    is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
     )
     gone = [] if is_unknown else _not_moved(before, pairs, Counter(after[each].key for each in newcomers))
@@ -109,18 +110,12 @@ def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     ]
 
 
-def _is_unseen(turn: Turn) -> bool:
-    """A transcript that begins in the middle still shows all that happens after."""
-    log = turn.context.log
-    return turn.has_unknown_history and turn.provenance == "recorded" and not (log and log.is_rebuilt)
-
-
 def _not_moved(before: list[Message], pairs: dict[int, int], elsewhere: Counter[int]) -> list[int]:
     gone = []
     # A sliding window drops an "ok" as it gains another, so only a distinctive message counts as moved.
     for position in (each for each in range(len(before)) if each not in pairs):
         message = before[position]
-        if elsewhere[message.key] and len(message.content) >= 20:
+        if elsewhere[message.key] and len(message.content) >= DISTINCTIVE:
             elsewhere[message.key] -= 1
         else:
             gone.append(position)

@@ -1,13 +1,12 @@
 """Tool calls that went wrong across a run: orphans and loops."""
 
-import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 from context_time_machine.analysis.pairing import unpaired
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.content import canonical_arguments
 
 _LEAST_REPEATS, _LONGEST_CYCLE = 3, 4
 
@@ -51,7 +50,7 @@ class ToolWatch:
             steps = self._orphans.setdefault((kind, call_id), first).steps
             steps += [] if steps[-1:] == [step] else [step]
         parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
-        made = {(part.name or "", _spelled(part.text)) for part in parts if not part.is_hosted}
+        made = {(part.name or "", canonical_arguments(part.text)) for part in parts if not part.is_hosted}
         self._calls.setdefault(turn.agent_name, []).append((step, sorted(made)))
 
     def orphans(self) -> list[Orphan]:
@@ -81,9 +80,3 @@ def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop
                     )
                 run = run[-1:] if is_near else []
             run, last_between = [*run, place], between
-
-
-def _spelled(arguments: str) -> str:
-    with suppress(ValueError, RecursionError):
-        return json.dumps(json.loads(arguments or "{}"), sort_keys=True, ensure_ascii=False)
-    return arguments

@@ -14,6 +14,7 @@ from typing import Any
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
+from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, pair_up
 from context_time_machine.providers.shapes import as_dict
@@ -126,9 +127,7 @@ class Answers:
 
 
 def _key(name: str, arguments: str) -> _Key:
-    with suppress(ValueError, RecursionError):
-        return name, json.dumps(json.loads(arguments or "{}"), sort_keys=True)
-    return name, arguments
+    return name, canonical_arguments(arguments)
 
 
 def _rewritten(result: Entry | str, source: Dialect | None, call: ToolRequest, dialect: Dialect) -> Entry:

@@ -6,11 +6,11 @@ from typing import Any
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.anthropic import AnthropicDialect
-from context_time_machine.providers.editing.dialect import Entry, key_of
+from context_time_machine.providers.editing.dialect import Entry
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
-from context_time_machine.replay.forking.following import Mark, follow
+from context_time_machine.replay.forking.positions import among_entries
 
 # Anthropic's API needs a cap on the reply, which transcripts do not log.
 _MAX_TOKENS = 4096
@@ -64,8 +64,7 @@ def sendable(turn: Turn, request: Json) -> Json:
         }
     if turn.simulation:
         entries, first = dialect.history(request), int(dialect.system(request) is not None)
-        shown = [Mark(key_of(message.utterance)) for message in turn.context.sent[first:]]
-        kept = follow(shown, [Mark(entry.key) for entry in entries]).values()
+        kept = among_entries(turn.context.sent[first:], entries).values()
         request = dialect.with_history(request, [entries[index] for index in sorted(kept)])
     request |= {dialect.family.history_field: [_item(api, item) for item in dialect.items(request)]}
     if not isinstance(dialect, AnthropicDialect):

@@ -1,9 +1,15 @@
 """A step's messages, by the positions that `show` prints."""
 
+from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing.dialect import Entry, key_of
 from context_time_machine.replay.forking.following import Mark, follow
+
+
+def among_entries(shown: list[Message], entries: list[Entry]) -> dict[int, int]:
+    """Where in the request each of the shown messages is."""
+    return follow([Mark(key_of(each.utterance)) for each in shown], [Mark(entry.key) for entry in entries])
 
 
 class Positions:
@@ -14,12 +20,11 @@ class Positions:
         self.messages = turn.messages
         self.first = int(has_system)
         self._sent = len(turn.context.sent)
-        listed = self.messages if len(entries) == len(self.messages) - self.first else turn.context.sent
-        shown = [Mark(key_of(message.utterance)) for message in listed[self.first :]]
-        if len(shown) == len(entries):
+        sent = turn.context.sent[self.first :]
+        if len(entries) in (len(sent), len(self.messages) - self.first):
             self._indexes = dict(enumerate(range(len(entries))))
         else:
-            self._indexes = follow(shown, [Mark(entry.key) for entry in entries])
+            self._indexes = among_entries(sent, entries)
 
     def index(self, position: int) -> int | None:
         """The index among the entries, or None for the system prompt."""

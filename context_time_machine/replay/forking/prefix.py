@@ -8,7 +8,6 @@ from context_time_machine.recorder.recording import Recording
 from context_time_machine.records import jsonio
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.value_masks import mask_encoded
 from context_time_machine.records.writer import RecordWriter
 from context_time_machine.replay.forking.point import ForkPoint
 
@@ -35,10 +34,7 @@ class PrefixCopier:
         if call.start.type == "tool_start":
             values = {name: self._record.value(event, name) for name in (*_VALUES, "error") if name in fields}
             rest = {name: value for name, value in fields.items() if name not in values}
-            redactor = self._recording.redactor
-            writer.append(
-                rest, writer.pack_values(mask_encoded(values, redactor) if redactor.patterns else values)
-            )
+            writer.append(rest, writer.pack_copied_values(values))
             return
         texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
         if event.type == "request":
