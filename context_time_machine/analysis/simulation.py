@@ -90,11 +90,12 @@ class Simulator:
         window = self.window(step)
         if window.source == "assumed" and not self._limits.simulates:
             return context
-        size, counted = sizes.measure(context, usage), sizes.counted(context)
-        before = max(size.total, counted)
+        counted = sizes.counted(context)
+        before = max(sizes.measure(context, usage).total, counted)
         if before <= window.tokens or not counted:
             return context
-        unlogged = size.unlogged and min(size.unlogged, self._first_unlogged(step))
+        if unlogged := sizes.unlogged(context, usage):
+            unlogged = min(unlogged, self._first_unlogged(step))
         # The provider's count is spread over the messages, since its tokenizer is seldom ours.
         scale, messages = (before - unlogged) / counted, context.messages
         weights = [scale * (message.token_count + sizes.framing(context)) for message in messages]
@@ -119,4 +120,4 @@ class Simulator:
         attempts = self._record.attempts
         agent = attempts[step][0].start.fields.get("agent")
         first = next(each for each, calls in attempts.items() if calls[0].start.fields.get("agent") == agent)
-        return sizes.measure(self._contexts.context(first), self._contexts.usage(first)).unlogged
+        return sizes.unlogged(self._contexts.context(first), self._contexts.usage(first))

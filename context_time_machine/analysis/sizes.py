@@ -17,8 +17,11 @@ _TRUNCATED_BELOW, _TRUNCATED_BELOW_BY_LENGTH, _LEAST_TRUNCATED = 0.6, 0.45, 500
 class Size(NamedTuple):
     total: int
     source: TokenSource
-    # The part of the total that the model was given and the record does not show.
-    unlogged: int = 0
+
+
+class CarriedOn(NamedTuple):
+    size: Size
+    unlogged: int
 
 
 class Truncation(NamedTuple):
@@ -39,11 +42,10 @@ def counted(context: Context) -> int:
 
 def measure(context: Context, usage: Usage | None) -> Size:
     if context.simulation:
-        return Size(context.simulation.total_tokens, "estimated", context.simulation.unlogged_tokens)
-    hides = context.hides_history or bool(context.log and context.log.omits_prompt)
-    if total := (usage and usage.input_tokens) or (context.log and context.log.stated_tokens):
-        return Size(total, "reported", max(0, total - counted(context)) if hides else 0)
-    messages = context.messages
+        return Size(context.simulation.total_tokens, "estimated")
+    if total := _reported(context, usage):
+        return Size(total, "reported")
+    messages, hides = context.messages, _hides_anything(context)
     # Providers do not say how they present tools or media to the model.
     if hides or context.tools or any(part.kind == "media" for each in messages for part in each.parts):
         return Size(counted(context), "estimated")
@@ -51,13 +53,22 @@ def measure(context: Context, usage: Usage | None) -> Size:
     return Size(counted(context), "reported" if is_stated else context.counter.quality)
 
 
-def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) -> Size | None:
+def unlogged(context: Context, usage: Usage | None) -> int:
+    """The part of the total that the model was given and the record does not show."""
+    if context.simulation:
+        return context.simulation.unlogged_tokens
+    total = _reported(context, usage)
+    return max(0, total - counted(context)) if total and _hides_anything(context) else 0
+
+
+def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) -> CarriedOn | None:
     """For a transcript's step that has no count, where our own would look like a fall from the last."""
     if context.simulation or not (earlier_usage and earlier_usage.input_tokens):
         return None
-    before = measure(earlier, earlier_usage)
-    gap = before.total - counted(earlier)
-    return Size(counted(context) + gap, "estimated", before.unlogged) if gap > 0 else None
+    gap = measure(earlier, earlier_usage).total - counted(earlier)
+    if gap <= 0:
+        return None
+    return CarriedOn(Size(counted(context) + gap, "estimated"), unlogged(earlier, earlier_usage))
 
 
 def likely_truncation(context: Context, reported: int) -> Truncation | None:
@@ -65,6 +76,14 @@ def likely_truncation(context: Context, reported: int) -> Truncation | None:
     sent = sum(map(_tokens_always_given, context.messages))
     share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
+
+
+def _reported(context: Context, usage: Usage | None) -> int:
+    return (usage and usage.input_tokens) or (context.log and context.log.stated_tokens) or 0
+
+
+def _hides_anything(context: Context) -> bool:
+    return context.hides_history or bool(context.log and context.log.omits_prompt)
 
 
 def _tokens_always_given(message: Message) -> int:

@@ -108,9 +108,9 @@ class Turn:
     def token_source(self) -> sizes.TokenSource:
         return self._size.source
 
-    @property
+    @cached_property
     def unlogged_tokens(self) -> int:
-        return self._size.unlogged
+        return self._carried_on.unlogged if self._carried_on else sizes.unlogged(self.context, self.usage)
 
     @property
     def window(self) -> Window:
@@ -215,14 +215,16 @@ class Turn:
 
     @cached_property
     def _size(self) -> sizes.Size:
+        return self._carried_on.size if self._carried_on else sizes.measure(self.context, self.usage)
+
+    @cached_property
+    def _carried_on(self) -> sizes.CarriedOn | None:
         contexts, log = self._index.contexts, self.context.log
         if self.usage is None and log and log.is_rebuilt and not log.stated_tokens:
             earlier = self._index.latest_counted_steps.get(self.turn_number)
-            if earlier is not None and (
-                size := sizes.carried_on(self.context, contexts.context(earlier), contexts.usage(earlier))
-            ):
-                return size
-        return sizes.measure(self.context, self.usage)
+            if earlier is not None:
+                return sizes.carried_on(self.context, contexts.context(earlier), contexts.usage(earlier))
+        return None
 
     @property
     def _final(self) -> Call:

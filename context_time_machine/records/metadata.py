@@ -126,7 +126,8 @@ def read_metadata(folder: Path) -> Metadata:
         data["totals"] = Totals(**_known_fields(path, Totals, data.get("totals", {})))
         metadata = Metadata(**_known_fields(path, Metadata, data))
         for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
-            parse_time(metadata.started_at if time is None else time)
+            if time is not None:
+                parse_time(time)
     # The folder's name is the id, so that a copied or renamed record answers to its new name.
     metadata.id = folder.name
     return metadata

@@ -141,6 +141,8 @@ def _have_one_task(turns: list[_Turn]) -> bool:
 
 def _are_running_totals(turns: list[_Turn], run: Run) -> bool:
     """A delta's `total_tokens` may be the context's size, or that of its own messages alone."""
+    if not any(whole(turn.fields.get("total_tokens")) for turn in turns):
+        return True
     sizes: Counter[str | None] = Counter()
     stated: dict[str | None, list[tuple[int, int]]] = {}
     for turn in turns:
@@ -206,10 +208,12 @@ def _reply_in(later: _Turn | None, turn: _Turn, is_delta: bool) -> list[Json]:
     """A turn that ends with the question has its answer in the next one."""
     if later is None or not turn.items:
         return []
-    marks, last = list(map(_mark, later.items)), _mark(turn.items[-1])
-    if not is_delta and marks[:-1].count(last) != 1:
-        return []
-    start = 0 if is_delta else marks.index(last) + 1
+    start = 0
+    if not is_delta:
+        marks, last = list(map(_mark, later.items[:-1])), _mark(turn.items[-1])
+        if marks.count(last) != 1:
+            return []
+        start = marks.index(last) + 1
     # A turn's closing message is its own reply.
     return [item for item in later.items[start:-1][:1] if is_reply(item)]
 
