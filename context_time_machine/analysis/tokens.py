@@ -8,7 +8,8 @@ from typing import Literal
 
 import tiktoken
 
-from context_time_machine.analysis.vocabulary import VOCABULARIES, Unavailable, find_or_download
+from context_time_machine.analysis.downloads import Unavailable
+from context_time_machine.analysis.vocabulary import VOCABULARIES, find_or_download
 
 _STAND_IN_ENCODING = "o200k_base"
 # tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.

@@ -3,8 +3,9 @@ import hashlib
 import pytest
 import tiktoken
 
-from context_time_machine.analysis import vocabulary as vocabularies
-from context_time_machine.analysis.vocabulary import Unavailable, Vocabulary, find_or_download
+from context_time_machine.analysis import downloads
+from context_time_machine.analysis.downloads import Unavailable
+from context_time_machine.analysis.vocabulary import Vocabulary, find_or_download
 from tests.support.provider import Response
 from tests.support.records import record_requests, said, whole_session
 
@@ -66,7 +67,7 @@ def test_offline_forbids_the_download(provider, served, monkeypatch):
 @pytest.mark.parametrize("fault", ["checksum", "404", "timed out"])
 def test_a_failed_download_says_why_and_is_not_tried_again(provider, served, fault, monkeypatch):
     if fault == "timed out":
-        monkeypatch.setattr(vocabularies, "_SILENCE_SECONDS", 0.3)
+        monkeypatch.setattr(downloads, "_SILENCE_SECONDS", 0.3)
     hold = provider.gate() if fault == "timed out" else None
     provider.queue(Response([b"other"], 404 if fault == "404" else 200, hold=hold))
     with pytest.raises(Unavailable, match=fault):
