@@ -72,7 +72,7 @@ def _steps(
     tasks_given = cache(lambda step: _long_arguments(reply_of(step)))
     held: list[tuple[_Thread, list[Message]]] = []
     for step, messages in contexts:
-        thread = _thread_of(step, messages)
+        thread = _thread_of(step, messages, *held[-1:])
         if thread.longest == 1:
             said = messages[-1].content
             thread.is_delegated = any(
@@ -82,8 +82,10 @@ def _steps(
         held = [*held[-2:], (thread, messages)]
         if len(held) == 3:
             middle, asked = held[1]
-            middle.is_aside = _is_aside(held[0][0], asked, thread) and thread.first.isdisjoint(
-                message.key for message in reply_of(middle.steps[0])
+            middle.is_aside = (
+                not middle.first <= thread.first
+                and _is_aside(held[0][0], asked, thread)
+                and thread.first.isdisjoint(message.key for message in reply_of(middle.steps[0]))
             )
         if len(held) > 1:
             yield held[-2][0]
@@ -174,14 +176,25 @@ def _without_digits(prompt: str) -> str:
     return re.sub(r"\d+", "0", prompt)
 
 
-def _thread_of(step: int, messages: list[Message]) -> _Thread:
+def _thread_of(
+    step: int, messages: list[Message], previous: tuple[_Thread, list[Message]] | None = None
+) -> _Thread:
+    """`previous` is the step before, whose messages need no second look if these begin with them."""
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
-    conversation = [message for message in messages if message.role is not Role.SYSTEM]
-    keys = frozenset(message.key for message in conversation)
-    tail = conversation[-1].key if conversation else None
+    known = previous[0] if previous and messages[: len(previous[1])] == previous[1] else None
+    added = [
+        each
+        for each in messages[len(previous[1]) if previous and known else 0 :]
+        if each.role is not Role.SYSTEM
+    ]
+    keys = (known.first if known else frozenset()).union(message.key for message in added)
+    tail = added[-1].key if added else known.tail if known else None
     thread = _Thread([step], prompt, prompt, keys, keys, tail, len(keys), len(keys))
-    thread.is_compacted = any(message.is_compaction for message in conversation)
-    thread.opens_with_summary = len(keys) > 1 and "summary" in conversation[0].content[:100].lower()
+    thread.is_compacted = bool(known and known.is_compacted) or any(each.is_compaction for each in added)
+    opening = next((each for each in messages if each.role is not Role.SYSTEM), None)
+    thread.opens_with_summary = len(keys) > 1 and "summary" in (
+        opening.content[:100].lower() if opening else ""
+    )
     return thread
 
 

@@ -19,14 +19,25 @@ from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 
+# The API family's name, the counter, and whether the step was imported.
+_Reading = tuple[str, TokenCounter, bool]
+
+
+def contexts_kept(record: Record) -> int:
+    """All of them, unless the run is so long that their lists alone would fill the memory."""
+    return max(256, 4_000_000 // max(1, len(record.attempts)))
+
 
 class ContextReader:
     def __init__(self, record: Record) -> None:
         self._record = record
         self._links = ServerLinks(record)
         self._counters = TokenCounters()
-        self._contexts: BoundedDict[int, Context] = BoundedDict(256)
-        self._items: dict[tuple[str, TokenCounter, bool], dict[int, list[Message]]] = {}
+        self._contexts: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
+        self._items: dict[_Reading, dict[int, list[Message]]] = {}
+        # By how it opens, the history that was read last: its lines, and its messages.
+        self._histories: BoundedDict[tuple[object, ...], tuple[list[int], list[Message]]] = BoundedDict(32)
+        self._has_server_markers = False
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
         self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
 
@@ -78,7 +89,7 @@ class ContextReader:
         body = as_dict(self.response(step))
         said = family.read_reply(body).utterances
         if len(said) == 1 and (logged := self._logged_reply(step, body)):
-            return [Message(said[0], counter, logged)]
+            return [self._new_message(said[0], counter, logged)]
         return self._join(family, [self._message(each, counter) for each in said], counter)
 
     def _logged_reply(self, step: int, body: Json) -> Json | None:
@@ -110,11 +121,9 @@ class ContextReader:
         items = inline if isinstance(inline, list) else [] if inline is None else [inline]
         history = [self._message(each, counter) for item in items for each in family.read_item(item)]
         log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
-        known = self._items.setdefault((family.name, counter, log is not None), {})
-        for line in snapshot.lists.get(family.history_field, []):
-            if line not in known:
-                known[line] = self._read(family, self._record.message(line), counter, log is not None)
-            history += known[line]
+        history = self._join(family, history, counter)
+        if lines := snapshot.lists.get(family.history_field):
+            history += self._history(family, lines, counter, log is not None)
 
         tools = []
         for name in TOOL_FIELDS:
@@ -123,11 +132,26 @@ class ContextReader:
         for name in parameters.keys() & snapshot.lists.keys():
             parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
 
-        history = self._join(family, history, counter)
         context = Context(
             model, counter, preamble, history, tools, parameters, family.server_history(parameters)
         )
         return self._as_logged(step, context, log) if log else context
+
+    def _history(
+        self, family: Family, lines: list[int], counter: TokenCounter, is_imported: bool
+    ) -> list[Message]:
+        """A history mostly continues the one before it, so only its new end is read."""
+        reading = (family.name, counter, is_imported)
+        known, opening = self._items.setdefault(reading, {}), (reading, *lines[:2])
+        done, history = self._histories.get(opening, ([], []))
+        if lines[: len(done)] != done:
+            done, history = [], []
+        added = history[-1:]
+        for line in lines[len(done) :]:
+            if line not in known:
+                known[line] = self._read(family, self._record.message(line), counter, is_imported)
+            added += known[line]
+        return self._histories.put(opening, (lines, history[:-1] + self._join(family, added, counter)))[1]
 
     def _as_logged(self, step: int, context: Context, log: LogFacts) -> Context:
         reply = self.reply(step, context.counter) if log.includes_reply else []
@@ -156,6 +180,8 @@ class ContextReader:
 
     def _as_shown(self, step: int, context: Context) -> Context:
         """Without what the server leaves out. A coding agent's log has done that already."""
+        if not self._has_server_markers:
+            return context
         history = context.history
         is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
         if gone := set() if is_settled else superseded(history, self.family(step).name, context.parameters):
@@ -176,7 +202,7 @@ class ContextReader:
     def _read(self, family: Family, item: Any, counter: TokenCounter, is_imported: bool) -> list[Message]:
         said = family.read_item(item)
         if is_imported and len(said) == 1 and as_dict(item).keys() & {"token_count", "metadata"}:
-            return [Message(said[0], counter, item)]
+            return [self._new_message(said[0], counter, item)]
         return [self._message(each, counter) for each in said]
 
     def _join(self, family: Family, messages: list[Message], counter: TokenCounter) -> list[Message]:
@@ -195,7 +221,12 @@ class ContextReader:
 
     def _message(self, said: Utterance, counter: TokenCounter) -> Message:
         key = (said, counter)
-        return self._messages.get(key) or self._messages.setdefault(key, Message(said, counter))
+        return self._messages.get(key) or self._messages.setdefault(key, self._new_message(said, counter))
+
+    def _new_message(self, said: Utterance, counter: TokenCounter, logged: Json | None = None) -> Message:
+        message = Message(said, counter, logged)
+        self._has_server_markers |= message.is_compaction or said.is_transient
+        return message
 
     def _tool(self, line: int, counter: TokenCounter) -> ToolDefinition:
         if (line, counter) not in self._tools:

@@ -1,6 +1,7 @@
 """Messages and tool definitions as a person reads them."""
 
 from functools import cached_property
+from string import ascii_letters
 from typing import Any
 
 from context_time_machine.analysis.tokens import TokenCounter
@@ -8,6 +9,8 @@ from context_time_machine.providers.family import tool_name
 from context_time_machine.providers.neutral import Role, Utterance
 from context_time_machine.providers.shapes import as_count, as_dict, as_text
 from context_time_machine.records.jsonio import Json
+
+_LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 
 
 class Message:
@@ -38,6 +41,13 @@ class Message:
         """Tokens of text. Media is left out: only the provider knows what it costs."""
         text = "\n".join(part.render() for part in self.parts if part.kind != "media")
         return self._stated_count or self._counter.count(text)
+
+    @cached_property
+    def token_ceiling(self) -> float:
+        """More than text of this kind is likely to count, found without loading a vocabulary."""
+        encoded = self.content.encode(errors="replace")
+        dense = len(encoded.translate(None, _LETTERS_AND_SPACE))
+        return self._stated_count or (len(encoded) - dense) / 3.5 + dense * 0.7
 
     @cached_property
     def thinking_tokens(self) -> int:

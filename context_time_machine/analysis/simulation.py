@@ -5,7 +5,7 @@ from functools import cached_property
 
 from context_time_machine.analysis import eviction, models, sizes
 from context_time_machine.analysis.context import Context, Simulation
-from context_time_machine.analysis.context_reader import ContextReader
+from context_time_machine.analysis.context_reader import ContextReader, contexts_kept
 from context_time_machine.analysis.eviction import Strategy
 from context_time_machine.analysis.models import Window, Windows
 from context_time_machine.errors import BadInput
@@ -42,7 +42,7 @@ class Simulator:
         self._record = record
         self._contexts = contexts
         self._limits = limits
-        self._seen: BoundedDict[int, Context] = BoundedDict(256)
+        self._seen: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
         self._windows: dict[tuple[str | None, str], Window] = {}
 
     def seen(self, step: int) -> Context:
@@ -84,11 +84,11 @@ class Simulator:
         )
 
     def _fitted(self, step: int, context: Context) -> Context:
-        usage = self._contexts.usage(step)
-        if not self._limits.simulates and usage and usage.input_tokens:
-            return context
         window = self.window(step)
         if window.source == "assumed" and not self._limits.simulates:
+            return context
+        usage = self._contexts.usage(step)
+        if not self._limits.simulates and usage and usage.input_tokens:
             return context
         counted = sizes.counted(context)
         before = max(sizes.measure(context, usage).total, counted)

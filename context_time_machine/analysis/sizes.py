@@ -1,5 +1,6 @@
 """How large a context is, and how we know."""
 
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.context import Context
@@ -73,6 +74,9 @@ def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) 
 
 def likely_truncation(context: Context, reported: int) -> Truncation | None:
     """Reasoning and tool definitions are left out of our count, since servers withhold those on purpose."""
+    ceiling = sum(map(attrgetter("token_ceiling"), context.messages))
+    if reported >= _TRUNCATED_BELOW * ceiling:
+        return None
     sent = sum(map(_tokens_always_given, context.messages))
     share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None

@@ -5,6 +5,7 @@ keeps a conversation one range however it interleaves with others in the file. A
 new place gets a short line that points to the `same` content.
 """
 
+import re
 from collections.abc import Callable
 from operator import index
 from pathlib import Path
@@ -18,6 +19,8 @@ from context_time_machine.records.payloads import PayloadReader, digest
 Range = tuple[int, int]
 
 START = 0
+
+_PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')
 
 
 class MessageWriter:
@@ -79,6 +82,9 @@ class MessageReader:
 
     def _link(self, line: int) -> tuple[int, int]:
         fields = self._lines.fields(line)
+        # A window that slides can make this run for every message of every step, so it skips the parser.
+        if (plain := _PLAIN_LINK.fullmatch(fields)) and (after := int(plain[1])) < line:
+            return self._links.setdefault(line, (after, int(plain[2])))
         with self._lines.parsing(line):
             entry = jsonio.loads_fast(b"{%b}" % fields)
             link = self._links[line] = index(entry["after"]), index(entry.get("same", line))

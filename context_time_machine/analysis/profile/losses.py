@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
@@ -48,8 +48,17 @@ class Loss:
     summary: Excerpt | None
 
 
-def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
-    """`earlier` is the same agent's previous step, if it has one."""
+class Change(NamedTuple):
+    """By position: the messages that were kept or edited, those that left, and the summary of them."""
+
+    pairs: dict[int, int]
+    gone: list[int]
+    summary: int | None
+    is_compaction: bool
+
+
+def change_between(earlier: Turn | None, turn: Turn) -> Change:
+    """`earlier` is the same agent's previous step, if it has one. This counts no tokens."""
     before, after = earlier.messages if earlier else [], turn.messages
     pairs = _unless_all_replaced(align(before, after), before, after)
     kept = set(pairs.values())
@@ -59,6 +68,14 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
     )
     gone = [] if is_unknown else _not_moved(before, pairs, Counter(after[each].key for each in newcomers))
+    summary = _summary(earlier, turn, newcomers, pairs, gone) if earlier else None
+    log = turn.context.log
+    return Change(pairs, gone, summary, summary is not None or bool(log and log.follows_compaction))
+
+
+def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
+    before, after = earlier.messages if earlier else [], turn.messages
+    pairs, gone, summary, is_compaction = change_between(earlier, turn)
     cuts = {
         a: cut
         for a, b in pairs.items()
@@ -69,8 +86,6 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     removed = [Excerpt.of(before[each], step, each) for each in gone] + _evicted_on_arrival(earlier, turn)
     if not (removed or cuts or cleared):
         return None
-    summary = _summary(earlier, turn, newcomers, pairs, gone) if earlier else None
-    is_compaction = summary is not None or bool(turn.context.log and turn.context.log.follows_compaction)
     return Loss(
         step=turn.turn_number,
         agent=turn.agent_name,
@@ -132,12 +147,12 @@ def _summary(
     earlier: Turn, turn: Turn, newcomers: list[int], pairs: dict[int, int], gone: list[int]
 ) -> int | None:
     """A new message that stands where the lost ones did, and not where the conversation goes on."""
-    before, after, replied = earlier.messages, turn.messages, earlier.reply
+    before, after = earlier.messages, turn.messages
     if marked := [position for position in newcomers if after[position].is_compaction]:
         return marked[0]
     if not gone or turn.simulation:
         return None
-    old = {message.key for message in before}
+    old, replied = {message.key for message in before}, earlier.reply
     fresh = [each for each in newcomers if after[each].key not in old and _is_prose(after[each])]
     carried = [b for b in pairs.values() if after[b].role is not Role.SYSTEM]
     answers = [*newcomers, *carried[-1:]]
