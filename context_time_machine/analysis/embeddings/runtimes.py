@@ -1,0 +1,137 @@
+"""The two ways to run a model. Neither loads anything until a text has to be embedded."""
+
+import os
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from context_time_machine.analysis.downloads import Unavailable, download, is_offline
+from context_time_machine.errors import BadInput
+from context_time_machine.user_files import cache_dir
+
+Vector = NDArray[np.float32]
+
+DEFAULT_MODEL = "all-MiniLM-L6-v2"
+
+_REPOSITORY = f"Xenova/{DEFAULT_MODEL}"
+_CHECKSUMS = {
+    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+    "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
+}
+# Where sentence-transformers cuts a text for this model. The ONNX export's own setting is 128.
+_MAX_TOKENS = 256
+_BATCH_TOKENS = 512
+
+
+class Runtime(Protocol):
+    @property
+    def cache_key(self) -> str: ...
+
+    def encode(self, texts: list[str]) -> list[Vector]:
+        """Vectors of length 1."""
+
+
+class Onnx:
+    """The default model. Raises `Unavailable` if it cannot be had."""
+
+    cache_key = f"onnx:{_REPOSITORY}"
+
+    def encode(self, texts: list[str]) -> list[Vector]:
+        tokenizer, session = self._loaded
+        rows = [each.ids for each in tokenizer.encode_batch(texts)]
+        # Texts of one length go together, since padding costs as much as words do.
+        waiting = sorted(range(len(texts)), key=lambda index: -len(rows[index]))
+        vectors: dict[int, Vector] = {}
+        while len(vectors) < len(texts):
+            longest = len(rows[waiting[len(vectors)]])
+            batch = waiting[len(vectors) : len(vectors) + _BATCH_TOKENS // longest]
+            ids = np.zeros((len(batch), longest), np.int64)
+            mask = np.zeros_like(ids)
+            for row, index in enumerate(batch):
+                ids[row, : len(rows[index])], mask[row, : len(rows[index])] = rows[index], 1
+            inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+            summed = (session.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1).astype(np.float32)
+            vectors.update(zip(batch, summed / np.linalg.norm(summed, axis=1, keepdims=True), strict=True))
+        return [vectors[index] for index in range(len(texts))]
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        vocabulary, weights = map(_model_file, _CHECKSUMS)
+        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        try:
+            import onnxruntime
+            from tokenizers import Tokenizer
+        except ImportError as error:
+            raise Unavailable(f"its runtime does not load: {error}") from None
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        try:
+            tokenizer = Tokenizer.from_file(str(vocabulary))
+            session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        except Exception:
+            folders = " and ".join(dict.fromkeys(str(each.parent) for each in (vocabulary, weights)))
+            raise Unavailable(f"its files are damaged; delete {folders} to download it again") from None
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        return tokenizer, session
+
+
+class SentenceTransformers:
+    """A model that the user named, so a failure to load it is an error."""
+
+    def __init__(self, name: str) -> None:
+        if find_spec("sentence_transformers") is None:
+            raise BadInput(
+                f"the embedding model {name!r} needs the sentence-transformers extra; "
+                "run `pip install sentence-transformers`"
+            )
+        self._name = os.path.expanduser(name)
+
+    @cached_property
+    def cache_key(self) -> str:
+        if not os.path.isdir(self._name):
+            return f"sentence-transformers:{self._name}"
+        # A folder's model may be trained further under the same name.
+        folder = Path(self._name).resolve()
+        changed = max((each.stat().st_mtime_ns for each in folder.iterdir() if each.is_file()), default=0)
+        return f"sentence-transformers:{folder}:{changed}"
+
+    def encode(self, texts: list[str]) -> list[Vector]:
+        vectors = self._model.encode(texts, normalize_embeddings=True, show_progress_bar=False)
+        return list(np.asarray(vectors, np.float32))
+
+    @cached_property
+    def _model(self) -> Any:
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+        from sentence_transformers import SentenceTransformer
+
+        problem = ""
+        # The disk first, or the hub would be asked about every file at every start.
+        for is_local in (True,) if is_offline() else (True, False):
+            try:
+                return SentenceTransformer(self._name, local_files_only=is_local)
+            except Exception as error:
+                problem = str(error).partition("\n")[0]
+        cause = "it is not on this machine, and TIMEMACHINE_OFFLINE is set" if is_offline() else problem
+        raise BadInput(f"cannot load the embedding model {self._name!r}: {cause}")
+
+
+def _model_file(name: str) -> Path:
+    ours = cache_dir() / DEFAULT_MODEL / Path(name).name
+    home = os.environ.get("HF_HOME") or cache_dir().parent / "huggingface"
+    hub = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
+    snapshots = hub / f"models--{_REPOSITORY.replace('/', '--')}" / "snapshots"
+    for path in (ours, *snapshots.glob(f"*/{name}")):
+        if os.path.isfile(path):
+            return path
+    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
+        raise Unavailable("offline")
+    endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
+    download(f"{endpoint}/{_REPOSITORY}/resolve/main/{name}", _CHECKSUMS[name], ours)
+    return ours
