@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.tool_runs import show_arguments, show_value
+from context_time_machine.errors import BadInput
 
 
 @dataclass(slots=True)
@@ -16,6 +17,13 @@ class Hit:
     span: tuple[int, int]
     position: int | None = None
     steps: list[int] = field(default_factory=list)
+
+
+def compiled(pattern: str | re.Pattern[str], flags: int = 0) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern, flags)
+    except (re.error, TypeError, OverflowError, RecursionError) as error:
+        raise BadInput(f"{pattern!r} is not a regular expression: {error}") from None
 
 
 def search(session: Session, query: str) -> list[Hit]:

@@ -79,6 +79,14 @@ class Session:
             f"step {number!r} is out of range: record {self.session_id} has steps {first} to {last}"
         )
 
+    def turns_of(self, agent: str | None) -> list[Turn]:
+        """One agent's steps, or with None all of them. Not part of the public API."""
+        turns = [turn for turn in self.turns if agent in (None, turn.agent_name)]
+        if agent is not None and not turns:
+            names = ", ".join(dict.fromkeys(turn.agent_name for turn in self.turns)) or "none"
+            raise BadInput(f"record {self.session_id} has no agent {agent!r}; its agents: {names}")
+        return turns
+
     def under(self, limits: Limits) -> "Session":
         """The same run under other limits. Not part of the public API."""
         if limits != self._latest_view.limits:

@@ -1,0 +1,1 @@
+"""When a fact was in the context, and why it left."""

@@ -1,0 +1,111 @@
+"""The stretches of steps that had a fact, and why each ended."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from context_time_machine.analysis.facts.corpus import Corpus
+from context_time_machine.analysis.facts.presence import Sighting, passage_of
+from context_time_machine.analysis.facts.repeats import repeated_calls
+from context_time_machine.analysis.facts.results import Exit, Interval, Passage, Reason
+from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.profile.losses import PREVIEW, change_between
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.neutral import Role
+
+_CUT_MARKS = ("truncat", "omitted", "elided", "cleared", "snip", "...", "\u2026")
+
+
+def intervals_of(corpus: Corpus, fact: str, steps: list[Sighting]) -> Iterator[Interval]:
+    """`steps` are one agent's."""
+    runs = [list(run) for _, run in groupby(steps, lambda each: each.entry.is_present)]
+    for at, run in enumerate(runs):
+        if run[0].entry.is_present:
+            assert run[0].entry.passage
+            yield Interval(
+                agent=run[0].entry.agent,
+                first_step=run[0].entry.turn_number,
+                last_step=run[-1].entry.turn_number,
+                entered_by=run[0].entry.passage,
+                exit=_exit(corpus, fact, run[-1], runs[at + 1]) if at + 1 < len(runs) else None,
+                returned_at=runs[at + 2][0].entry.turn_number if at + 2 < len(runs) else None,
+            )
+
+
+def _exit(corpus: Corpus, fact: str, last: Sighting, without: list[Sighting]) -> Exit:
+    first, held_by = without[0], last.entry.passage
+    assert held_by
+    reason, responsible = _cause(corpus, last, first, held_by)
+    lacking = [each.turn for each in without if each.entry.status != "unknown"]
+    return Exit(
+        step=first.entry.turn_number,
+        reason=reason,
+        simulated=first.turn.simulation is not None,
+        held_by=held_by,
+        responsible=responsible,
+        difference=first.entry.difference if first.entry.status == "altered" else None,
+        doubt=first.entry.doubt,
+        repeated_calls=repeated_calls(corpus, fact, last.turn, held_by.position, lacking),
+    )
+
+
+def _cause(
+    corpus: Corpus, last: Sighting, first: Sighting, held_by: Passage
+) -> tuple[Reason, Passage | None]:
+    before, after = last.turn, first.turn
+    altered = first.entry.passage if first.entry.status == "altered" else None
+
+    def message(position: int) -> Passage:
+        if altered and altered.position == position:
+            return altered
+        return passage_of(corpus.source_of(after.messages[position]), (0, PREVIEW), after, position)
+
+    if first.entry.status == "unknown":
+        summaries = [at for at, each in enumerate(after.messages) if each.is_compaction]
+        return "unknown", message(summaries[-1]) if summaries else None
+    if held_by.position is None:
+        tool = next((each for each in after.tools if each.name == held_by.name), None)
+        if tool is None and held_by.name not in after.parameters:
+            return "dropped", held_by
+        as_edited = passage_of(corpus.source_of(tool), (0, PREVIEW), after, None) if tool else None
+        return "edited", altered or as_edited
+    old = before.messages[held_by.position]
+    change = change_between(before, after)
+    now_at = change.pairs.get(held_by.position)
+    if now_at is not None and after.messages[now_at].content == old.content:
+        # The message is still there, and a closer one contradicts it.
+        return "edited", altered
+    if now_at in (None, change.summary) and change.is_compaction:
+        return "summarised", None if change.summary is None else message(change.summary)
+    if now_at is None:
+        now_at = _replacement(before, after, held_by.position)
+        if now_at is None:
+            return "dropped", held_by
+    return _kind_of_edit(old, after.messages[now_at], altered is not None), message(now_at)
+
+
+def _replacement(before: Turn, after: Turn, position: int) -> int | None:
+    """A new message in the old one's very place, such as a stub, which alignment would not call an edit."""
+    old, new = before.messages, after.messages
+    if position + 1 >= min(len(old), len(new)) or new[position].role is not old[position].role:
+        return None
+    is_new = all(new[position].key != each.key for each in old)
+    return position if is_new and new[position + 1].key == old[position + 1].key else None
+
+
+def _kind_of_edit(old: Message, new: Message, is_altered: bool) -> Reason:
+    opening = new.content[:PREVIEW].lower()
+    if "summar" in opening and (new.role is not Role.SYSTEM or "summar" not in old.content[:PREVIEW].lower()):
+        return "summarised"
+    if is_altered or len(new.content) >= len(old.content) + 40:
+        return "edited"
+    kept = new.content[:30], new.content[-30:]
+    is_cut = old.content.startswith(kept[0].rstrip(". \u2026")) != old.content.endswith(
+        kept[1].lstrip(". \u2026")
+    )
+    is_marked = any(mark in new.content.lower() and mark not in old.content.lower() for mark in _CUT_MARKS)
+    is_shorter = len(new.content) < len(old.content)
+    return (
+        "truncated"
+        if is_marked or (is_shorter and (is_cut or 2 * len(new.content) < len(old.content)))
+        else "edited"
+    )

@@ -1,0 +1,75 @@
+"""Cut a text into segments: sentences, lines and JSON objects. A passage is a few of them in a row."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+
+from context_time_machine.analysis.language.terms import TOKEN
+
+Span = tuple[int, int]
+
+_LONGEST_SEGMENT = 320
+_SURROUNDINGS = 700
+_BOUNDARY = re.compile(
+    r"\n\s*|[.!?](?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
+    r"(?<!\b[a-z]\.[a-z]\.)(?<!\n\d\.)(?<!^\d\.)[\"')*]* +"
+    r"|[\u3002\uff01\uff1f]|\}[\]}]*,\s*"
+)
+_LABELS = "User|Human|Customer|Assistant|Agent|Summary|Note|Error|Warning|Plan|Thought|Task|Ticket|Result"
+_SPEAKER = re.compile(rf"(?:\[[^\]\n]{{0,40}}\] *)?(?!(?:{_LABELS})\b)([A-Z][a-z]+(?: [A-Z][a-z]+)?): ")
+_ADDRESSED = re.compile(r"(?:Hi|Hey|Hello|Dear|Thanks|Thank you|[Mm]y name is|I'm|I am),? ([A-Z][a-z]+)")
+
+
+class Document:
+    def __init__(self, text: str, name: str | None, *, is_talk: bool) -> None:
+        self._is_talk = is_talk
+        self.text = text
+        self._name = name
+
+    @cached_property
+    def segments(self) -> list[Span]:
+        cuts = [0, *(match.end() for match in _BOUNDARY.finditer(self.text)), len(self.text)]
+        return [piece for start, end in pairwise(cuts) if start < end for piece in self._pieces(start, end)]
+
+    @cached_property
+    def tokens(self) -> list[list[str]]:
+        """By segment."""
+        return [TOKEN.findall(self.text, start, end) for start, end in self.segments]
+
+    @property
+    def people(self) -> list[str]:
+        speakers = filter(None, [(self._name or "").title() or self.speaker_at(0)])
+        return [*speakers, *_ADDRESSED.findall(self.text)] if self._is_talk else []
+
+    def passages_from(self, first: int, longest: int) -> Iterator[tuple[int, Span]]:
+        """Each passage that starts with a segment, after the index of its last. Two always make one."""
+        start = self.segments[first][0]
+        for last in range(first, len(self.segments)):
+            end = self.segments[last][1]
+            if last > first + 1 and end - start > longest:
+                return
+            yield last, (start, end)
+
+    def speaker_at(self, offset: int) -> str | None:
+        """The message's own name, or else the one that opens the line, as in a pasted dialogue."""
+        if self._name or not self._is_talk:
+            return self._name
+        opening = _SPEAKER.match(self.text, self.text.rfind("\n", max(0, offset - 5000), offset) + 1)
+        return opening[1] if opening else None
+
+    def surroundings(self, span: Span) -> str:
+        start, end = max(0, span[0] - _SURROUNDINGS), span[1] + _SURROUNDINGS
+        # Half a number would pass for another.
+        start = start and (self.text.find(" ", start, span[0]) + 1 or span[0])
+        end = end if end >= len(self.text) else max(span[1], self.text.rfind(" ", span[1], end))
+        return self.text[start:end]
+
+    def _pieces(self, start: int, end: int) -> Iterator[Span]:
+        while end - start > _LONGEST_SEGMENT:
+            least, most = start + _LONGEST_SEGMENT // 2, start + _LONGEST_SEGMENT
+            marks = (self.text.rfind(mark, least, most) + 1 for mark in (', "', ',"', ", ", " "))
+            cut = next(filter(None, marks), most)
+            yield start, cut
+            start = cut
+        yield start, end

@@ -1,0 +1,111 @@
+"""A fact's status at each step, from its matches in the distinct texts."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from context_time_machine.analysis.facts.corpus import Corpus, Source, Stretch
+from context_time_machine.analysis.facts.match import PRESENT, Match, Verdict
+from context_time_machine.analysis.facts.passages import Span
+from context_time_machine.analysis.facts.results import Difference, Passage, Presence
+from context_time_machine.analysis.turn import Turn
+
+LONGEST_PASSAGE = 600
+_PREVIEW, _LEAD = 100, 20
+
+
+class Sighting(NamedTuple):
+    """A step's entry, with the text that decided it."""
+
+    turn: Turn
+    entry: Presence
+    source: Source | None
+
+
+def sightings(corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool) -> list[Sighting]:
+    is_nowhere = all(match.status == "absent" for match in matches.values())
+    found = []
+    for stretch in corpus.stretches:
+        for turn, decided, is_only_in_results in _decisions(stretch, matches):
+            match, at = decided or (None, -1)
+            source = stretch.sources[at] if match else None
+            position = at - stretch.fixtures if at >= stretch.fixtures else None
+            status = match.status if match else "absent"
+            if not allows_doubt:
+                doubt = None
+            elif status in PRESENT:
+                doubt = _doubt_that_it_was_seen(turn, is_only_in_results)
+            else:
+                doubt = _doubt_that_it_was_absent(corpus, turn, is_nowhere)
+            entry = Presence(
+                turn_number=turn.turn_number,
+                agent=turn.agent_name,
+                status="unknown" if doubt else status,
+                is_present=status in PRESENT and not doubt,
+                presence_score=round(match.score, 4) if match else 0.0,
+                best_matching_message=_preview(source, match.span) if match and source else "",
+                message_position=-1 if position is None else position,
+                passage=passage_of(source, match.span, turn, position) if match and source else None,
+                difference=difference_of(match),
+                doubt=doubt,
+            )
+            found.append(Sighting(turn, entry, source))
+    return sorted(found, key=lambda each: each.entry.turn_number)
+
+
+def passage_of(source: Source, span: Span, turn: Turn, position: int | None) -> Passage:
+    text = source.unescaped.original[span[0] : min(span[1], span[0] + LONGEST_PASSAGE)].rstrip()
+    return Passage(
+        step=turn.turn_number,
+        position=position,
+        place=source.place,
+        name=source.name,
+        text=text,
+        span=(span[0], span[0] + len(text)),
+    )
+
+
+def difference_of(match: Match | None) -> Difference | None:
+    conflict = match and match.conflict
+    return Difference(conflict.kind, conflict.expected, conflict.found) if conflict else None
+
+
+def _decisions(
+    stretch: Stretch, matches: dict[Source, Match]
+) -> Iterator[tuple[Turn, tuple[Match, int] | None, bool]]:
+    verdict, is_only_in_results = Verdict[int](), True
+    for turn, arrivals in stretch.arrivals():
+        for at in arrivals:
+            if match := matches.get(source := stretch.sources[at]):
+                verdict.offer(match, at)
+                if match.status in PRESENT and not _can_be_cleared(source, match):
+                    is_only_in_results = False
+        yield turn, verdict.decide(), is_only_in_results
+
+
+def _can_be_cleared(source: Source, match: Match) -> bool:
+    """Anthropic's context editing removes old tool results and thinking."""
+    message, found = source.message, source.unescaped.original[match.span[0] : match.span[1]]
+    return message is not None and (
+        message.is_tool_result
+        or any(part.kind == "thinking" and found in part.render() for part in message.parts)
+    )
+
+
+def _doubt_that_it_was_seen(turn: Turn, is_only_in_results: bool) -> str | None:
+    if turn.likely_truncation:
+        return "it was sent, but perhaps not seen: the server likely truncated the request"
+    if is_only_in_results and turn.cleared_tokens:
+        return "it was sent, but perhaps not seen: the server cleared old tool results or thinking"
+    return None
+
+
+def _doubt_that_it_was_absent(corpus: Corpus, turn: Turn, is_nowhere: bool) -> str | None:
+    if is_nowhere and corpus.omits_prompt:
+        return "it is in no logged message, but the log leaves out the system prompt or the tools"
+    return corpus.hidden_history.get(turn.turn_number)
+
+
+def _preview(source: Source, span: Span) -> str:
+    """The message's start, unless that would leave the match out."""
+    start = 0 if span[1] <= _PREVIEW else max(0, span[0] - _LEAD * (span[1] - span[0] <= _PREVIEW - _LEAD))
+    return source.unescaped.original[start : start + _PREVIEW]

@@ -1,0 +1,116 @@
+"""What `FactTracker` reports."""
+
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+from context_time_machine.analysis.facts.match import Status
+from context_time_machine.records.jsonio import Json
+
+Reason = Literal["dropped", "truncated", "summarised", "edited", "unknown"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Passage:
+    """`text` is `span` of the message at `position` in the context of `step`.
+
+    `place` is a role, "tool definition" or "output schema". Those two have a `name` and no position.
+    """
+
+    step: int
+    position: int | None
+    place: str
+    name: str | None
+    text: str
+    span: tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """What the fact says, and what the passage has instead. Either may have nothing there."""
+
+    kind: str
+    expected: str | None
+    found: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Presence:
+    turn_number: int
+    agent: str
+    status: Status
+    is_present: bool
+    presence_score: float
+    best_matching_message: str
+    message_position: int
+    passage: Passage | None
+    difference: Difference | None
+    # Why the status is unknown.
+    doubt: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RepeatedCall:
+    """A call that the agent had made, last at `earlier_step`, and made again once the fact had left."""
+
+    name: str
+    arguments: str
+    earlier_step: int | None
+    steps: list[int]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Exit:
+    """`step` is the first at which the fact was not known to be there."""
+
+    step: int
+    reason: Reason
+    simulated: bool
+    held_by: Passage
+    # The summary, or the message as it became; for one that was dropped, that message.
+    responsible: Passage | None
+    difference: Difference | None
+    doubt: str | None
+    repeated_calls: list[RepeatedCall]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Interval:
+    """One agent's steps from `first_step` to `last_step` all had the fact."""
+
+    agent: str
+    first_step: int
+    last_step: int
+    entered_by: Passage
+    exit: Exit | None
+    returned_at: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Near:
+    passage: Passage
+    score: float
+    difference: Difference | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FactResult:
+    """The three turn numbers are those of `agent`."""
+
+    session_id: str
+    fact_text: str
+    method: str
+    embedding_model: str | None
+    agent: str | None
+    first_appeared_turn: int | None
+    last_present_turn: int | None
+    disappeared_at_turn: int | None
+    intervals: list[Interval]
+    presence_entries: list[Presence]
+    nearest: list[Near]
+    notes: list[str]
+
+    def to_dict(self) -> Json:
+        fields = asdict(self)
+        for entry in fields["presence_entries"]:
+            entry["turn"] = entry["turn_number"]
+        return fields

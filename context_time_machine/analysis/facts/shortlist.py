@@ -1,0 +1,98 @@
+"""Choose the few passages that are worth embedding, by the rare words that they share with a fact."""
+
+import heapq
+import math
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from context_time_machine.analysis.facts.claim import Claim
+from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.passages import Span
+from context_time_machine.analysis.language.terms import TOKEN, token_keys
+
+Weights = dict[str, float]
+
+# Every step has at least its own best so many texts judged, and each text its best so many passages.
+_TEXTS_A_STEP, _PASSAGES_A_TEXT = 4, 3
+# A passage that shares less than this is no paraphrase, and is judged only to be shown as the nearest.
+_LEAST_OVERLAP, _NEAREST_TEXTS = 0.25, 6
+# Short lines, as in a list, make one passage while it stays within so many characters.
+_LONGEST_LIST = 200
+# Of two passages with the same words the shorter is better: this many characters cost as much as all of them.
+_DILUTING_LENGTH = 5000
+# In a short session a word is not common for being in one segment of five.
+_UNSEEN_SEGMENTS = 30
+# A message seldom names the person that it is about.
+_SUBJECT_WEIGHT = 0.3
+
+
+class Candidate(NamedTuple):
+    overlap: float
+    span: Span
+
+
+class Shortlist:
+    def __init__(self, corpus: Corpus, claim: Claim) -> None:
+        self._wanted = frozenset(term.key for term in claim.content)
+        self._subject = claim.subject and claim.subject.key
+        self._longest = max(_LONGEST_LIST, len(claim.text) * 5 // 4)
+        self._corpus = corpus
+        sources = corpus.sources
+        self._hits = {
+            token: keys for token in corpus.vocabulary if (keys := token_keys(token) & self._wanted)
+        }
+        self._shared = {each: list(map(self._keys_in, each.document.tokens)) for each in sources}
+        self.weights = self._rarities()
+        self._candidates = {source: self._best_passages(source) for source in sources}
+
+    def chosen(self) -> dict[Source, list[Candidate]]:
+        overlaps = {source: found[0].overlap for source, found in self._candidates.items() if found}
+        chosen = set(heapq.nlargest(_NEAREST_TEXTS, overlaps, key=overlaps.__getitem__))
+        likely = {source: overlap for source, overlap in overlaps.items() if overlap >= _LEAST_OVERLAP}
+        for stretch in self._corpus.stretches:
+            best: list[Source] = []
+            for _, arrivals in stretch.arrivals():
+                if new := [
+                    each for each in stretch.sources[arrivals.start : arrivals.stop] if each in likely
+                ]:
+                    best = heapq.nlargest(_TEXTS_A_STEP, dict.fromkeys(best + new), key=likely.__getitem__)
+                    chosen.update(best)
+        return {source: found for source, found in self._candidates.items() if source in chosen}
+
+    def _keys_in(self, tokens: Iterable[str]) -> frozenset[str]:
+        return frozenset().union(*map(self._hits.__getitem__, self._hits.keys() & tokens))
+
+    def _rarities(self) -> Weights:
+        """They add up to 1."""
+        segments = [keys for shared in self._shared.values() for keys in shared]
+        counts = Counter(key for keys in segments for key in keys)
+        rarities = {
+            key: math.log(1 + (len(segments) + _UNSEEN_SEGMENTS) / (max(counts[key], 1) + 1))
+            for key in sorted(self._wanted)
+        }
+        if self._subject in rarities:
+            rarities[self._subject] *= _SUBJECT_WEIGHT
+        return {key: rarity / sum(rarities.values()) for key, rarity in rarities.items()}
+
+    def _best_passages(self, source: Source) -> list[Candidate]:
+        document, shared = source.document, self._shared[source]
+        found = []
+        for first, keys in enumerate(shared):
+            if not keys:
+                continue
+            speaker = document.speaker_at(document.segments[first][0]) or ""
+            keys = self._wanted.intersection(
+                key for token in TOKEN.findall(speaker) for key in token_keys(token)
+            )
+            for last, span in document.passages_from(first, self._longest):
+                # A longer passage is a candidate only if its last segment adds something.
+                if last == first or not shared[last] <= keys:
+                    keys |= shared[last]
+                    found.append(Candidate(math.fsum(map(self.weights.__getitem__, keys)), span))
+        found = found or [Candidate(0, span) for span in document.segments[:2]]
+        return heapq.nlargest(
+            _PASSAGES_A_TEXT,
+            found,
+            key=lambda each: each.overlap - (each.span[1] - each.span[0]) / _DILUTING_LENGTH,
+        )

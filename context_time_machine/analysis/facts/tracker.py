@@ -1,0 +1,121 @@
+"""`FactTracker`: at which steps a fact was in the context."""
+
+import heapq
+from collections.abc import Iterable, Iterator
+
+from context_time_machine.analysis.agents import MAIN
+from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
+from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.intervals import intervals_of
+from context_time_machine.analysis.facts.match import Match
+from context_time_machine.analysis.facts.paraphrase import THRESHOLD, find_paraphrases
+from context_time_machine.analysis.facts.presence import Sighting, difference_of, passage_of, sightings
+from context_time_machine.analysis.facts.results import FactResult, Near
+from context_time_machine.analysis.facts.verbatim import Expression, Wording
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+
+_NEAREST = 3
+
+
+class FactTracker:
+    """`method` is "hybrid", or "cosine" for the baseline that compares whole messages."""
+
+    def __init__(
+        self,
+        similarity_threshold: float = THRESHOLD,
+        *,
+        method: str = "hybrid",
+        embedding_model: str | EmbeddingService | None = None,
+    ) -> None:
+        check_options(method, similarity_threshold)
+        self.threshold = similarity_threshold
+        self.method = method
+        self.embedder = embedder_for(embedding_model)
+
+    def track(
+        self, session: Session, fact_text: str, *, regex: bool = False, agent: str | None = None
+    ) -> FactResult:
+        return self.track_all(session, [fact_text], regex=regex, agent=agent)[0]
+
+    def track_all(
+        self, session: Session, facts: Iterable[str], *, regex: bool = False, agent: str | None = None
+    ) -> list[FactResult]:
+        """Several facts, for one reading of the session."""
+        facts = [facts] if isinstance(facts, str) else list(facts)
+        for fact in facts:
+            if not isinstance(fact, str) or not fact.strip():
+                raise BadInput(f"a fact must be some text, not {fact!r}")
+        if regex and self.method == "cosine":
+            raise BadInput("a regular expression cannot be matched by cosine; leave one of the two out")
+        finders = [Expression(fact) if regex else Wording(fact) for fact in facts]
+        corpus = Corpus(session.turns_of(agent))
+        return [self._tracked(session, corpus, *each) for each in zip(facts, finders, strict=True)]
+
+    def _tracked(
+        self, session: Session, corpus: Corpus, fact: str, finder: Expression | Wording
+    ) -> FactResult:
+        meaning, is_regex = Meaning(self.embedder), isinstance(finder, Expression)
+        if self.method == "cosine":
+            matches = self._by_cosine(corpus, fact)
+        else:
+            matches = {each: match for each in corpus.sources if (match := finder.find(each.unescaped))}
+            if not is_regex and not corpus.is_always_among(
+                {s for s, m in matches.items() if m.status == "verbatim"}
+            ):
+                matches = find_paraphrases(corpus, fact, meaning, self.threshold) | matches
+        steps = sightings(corpus, matches, allows_doubt=self.method != "cosine")
+        by_agent: dict[str, list[Sighting]] = {}
+        for each in steps:
+            by_agent.setdefault(each.entry.agent, []).append(each)
+        intervals = [found for own in by_agent.values() for found in intervals_of(corpus, fact, own)]
+        # The agent that the user is most likely asking about: the busiest that ever had the fact.
+        holders = {each.agent for each in intervals} or set(by_agent)
+        lead = max(
+            by_agent, key=lambda name: (name in holders, name == MAIN, len(by_agent[name])), default=None
+        )
+        entries = [each.entry for each in by_agent.get(lead or "", [])]
+        present = [each.turn_number for each in entries if each.is_present]
+        lacking = (each.turn_number for each in entries if each.status in ("absent", "altered"))
+        return FactResult(
+            session_id=session.session_id,
+            fact_text=fact,
+            method="regex" if is_regex else self.method,
+            embedding_model=None if is_regex else meaning.model_name,
+            agent=lead,
+            first_appeared_turn=min(present, default=None),
+            last_present_turn=max(present, default=None),
+            disappeared_at_turn=next((step for step in lacking if present and step > present[0]), None),
+            intervals=sorted(intervals, key=lambda each: each.first_step),
+            presence_entries=[each.entry for each in steps],
+            nearest=[] if intervals else list(_nearest(corpus, matches)),
+            notes=[*meaning.notes, *corpus.notes],
+        )
+
+    def _by_cosine(self, corpus: Corpus, fact: str) -> dict[Source, Match]:
+        sources = [each for each in corpus.sources if each.message]
+        query, *vectors = self.embedder.embed_batch([fact, *(each.unescaped.original for each in sources)])
+        scores = (self.embedder.similarity(query, each) for each in vectors)
+        return {
+            source: Match(
+                "paraphrase" if score > self.threshold else "absent",
+                score,
+                (0, len(source.unescaped.original)),
+            )
+            for source, score in zip(sources, scores, strict=True)
+        }
+
+
+def _nearest(corpus: Corpus, matches: dict[Source, Match]) -> Iterator[Near]:
+    distinct = {
+        source.unescaped.original[slice(*match.span)].strip(): source
+        for source, match in reversed(matches.items())
+    }
+    for source in heapq.nlargest(_NEAREST, distinct.values(), key=lambda each: matches[each].score):
+        match = matches[source]
+        yield Near(
+            passage_of(source, match.span, *corpus.first_place(source)),
+            round(match.score, 4),
+            difference_of(match),
+        )
