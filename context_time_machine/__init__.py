@@ -10,6 +10,9 @@ from context_time_machine._version import __version__
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.diff import diff
+    from context_time_machine.analysis.divergence.finder import DivergenceFinder
+    from context_time_machine.analysis.embeddings.service import EmbeddingService
+    from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.analysis.loader import SessionLoader, load
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.analysis.reconstructor import ContextReconstructor
@@ -24,6 +27,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ContextReconstructor",
+    "DivergenceFinder",
+    "EmbeddingService",
+    "FactTracker",
     "RerunMismatch",
     "Session",
     "SessionLoader",
@@ -45,6 +51,9 @@ __all__ = [
 
 _MODULES = {
     "ContextReconstructor": "analysis.reconstructor",
+    "DivergenceFinder": "analysis.divergence.finder",
+    "EmbeddingService": "analysis.embeddings.service",
+    "FactTracker": "analysis.facts.tracker",
     "RerunMismatch": "errors",
     "Session": "analysis.session",
     "SessionLoader": "analysis.loader",

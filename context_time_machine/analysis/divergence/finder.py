@@ -1,0 +1,85 @@
+"""`DivergenceFinder`: the first step at which two runs' contexts differ materially."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from context_time_machine.analysis.divergence.baseline import by_cosine
+from context_time_machine.analysis.divergence.comparison import deciding_row
+from context_time_machine.analysis.divergence.judge import Judge
+from context_time_machine.analysis.divergence.lined_up import LinedUpRuns
+from context_time_machine.analysis.divergence.results import (
+    DivergenceResult,
+    message_diff_of,
+)
+from context_time_machine.analysis.divergence.run import Reader, Run
+from context_time_machine.analysis.divergence.summary import summary_of
+from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
+from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.search import compiled
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+
+Patterns = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
+
+
+class DivergenceFinder:
+    """`method` is "hybrid", or "cosine" for the baseline. What an `ignore` pattern matches is noise."""
+
+    def __init__(
+        self,
+        divergence_threshold: float = 0.85,
+        *,
+        method: str = "hybrid",
+        embedding_model: str | EmbeddingService | None = None,
+        ignore: Patterns = (),
+    ) -> None:
+        check_options(method, divergence_threshold)
+        self.threshold = divergence_threshold
+        self.method = method
+        self.embedder = embedder_for(embedding_model)
+        self._ignore = [
+            compiled(each) for each in ([ignore] if isinstance(ignore, str | re.Pattern) else ignore)
+        ]
+        if self._ignore and method == "cosine":
+            raise BadInput("the cosine method ignores nothing; leave out either it or the patterns")
+
+    def find(self, session_a: Session, session_b: Session, *, agent: str | None = None) -> DivergenceResult:
+        if self.method == "cosine":
+            return by_cosine(session_a, session_b, agent, self.embedder, self.threshold)
+        reader, meaning = Reader(self._ignore), Meaning(self.embedder)
+        a, b = Run(session_a.turns_of(agent), reader), Run(session_b.turns_of(agent), reader)
+        runs = LinedUpRuns(a, b, Judge((a.clock, b.clock), meaning, self.threshold))
+        aligned, parting = runs.aligned_steps(), runs.parting()
+        result = DivergenceResult(
+            session_a_id=session_a.session_id,
+            session_b_id=session_b.session_id,
+            method=self.method,
+            summary="",
+            first_literal_difference=runs.first_literal_difference(),
+            first_different_action=runs.first_different_action(),
+            similarity_scores=[each.similarity for each in aligned if each.similarity is not None],
+            aligned_steps=aligned,
+            rows=[],
+            notes=[],
+        )
+        deciding = answered_at = None
+        if parting:
+            rows = runs.rows(parting)
+            deciding = deciding_row(rows)
+            if deciding and deciding.cause == "model_reply" and not parting.a.turns[0].context.counted_reply:
+                answered = parting.a if deciding.place == "reply" else parting.a.previous
+                answered_at = answered.turns[-1].turn_number if answered else None
+            result = replace(
+                result,
+                divergence_turn=parting.a.number,
+                divergence_turn_b=parting.b.number,
+                agent=parting.agent,
+                cause=deciding.cause if deciding else None,
+                meets_again=runs.meeting(parting),
+                message_diff=message_diff_of(rows),
+                rows=rows,
+            )
+        return replace(
+            result, summary=summary_of(result, deciding, answered_at), notes=[*meaning.notes, *runs.notes()]
+        )

@@ -1,0 +1,77 @@
+"""Whether two messages, or two contexts, differ materially, only in wording, or not at all."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+
+from context_time_machine.analysis.divergence.rewording import is_rewording
+from context_time_machine.analysis.divergence.run import Said, Step
+from context_time_machine.analysis.divergence.timestamps import STAMP, RunClock, is_run_time
+from context_time_machine.analysis.embeddings.meaning import Meaning
+
+
+class Gap(IntEnum):
+    NONE = 0
+    WORDING = 1
+    MATERIAL = 2
+
+
+class Judge:
+    """Every method takes A's side first."""
+
+    def __init__(self, clocks: tuple[RunClock, RunClock], meaning: Meaning, threshold: float) -> None:
+        self._clocks = clocks
+        self._meaning = meaning
+        self._threshold = threshold
+        self._gaps: dict[tuple[Said, Said], Gap] = {}
+        self.ignored_times: dict[tuple[str, str], None] = {}
+
+    def messages(self, a: Said, b: Said) -> Gap:
+        if a is b:
+            return Gap.NONE
+        if (a, b) not in self._gaps:
+            self._gaps[a, b] = self._gap(a, b)
+        return self._gaps[a, b]
+
+    def lists(self, a: Sequence[Said], b: Sequence[Said]) -> Gap:
+        if len(a) != len(b):
+            return Gap.MATERIAL
+        worst = Gap.NONE
+        for pair in zip(a, b, strict=True) if a != b else ():
+            if pair[0] is not pair[1] and (worst := max(worst, self.messages(*pair))) is Gap.MATERIAL:
+                break
+        return worst
+
+    def settings(self, a: Step, b: Step) -> Gap:
+        if a.parameters.keys() != b.parameters.keys():
+            return Gap.MATERIAL
+        ours, theirs = ([*each.parameters.values(), *(said for _, said in each.tools)] for each in (a, b))
+        return self.lists(ours, theirs)
+
+    def without_run_times(self, a: str, b: str) -> str:
+        """B's text with A's timestamps, where they differ only because the runs were made at other times."""
+        if a == b:
+            return b
+        ours, theirs = list(STAMP.finditer(a)), list(STAMP.finditer(b))
+        if len(ours) != len(theirs):
+            return b
+        pieces, done = [], 0
+        for one, other in zip(ours, theirs, strict=True):
+            if one[0] != other[0] and is_run_time(one, other, self._clocks):
+                self.ignored_times[one[0], other[0]] = None
+                pieces += [b[done : other.start()], one[0]]
+                done = other.end()
+        return "".join([*pieces, b[done:]])
+
+    def _gap(self, a: Said, b: Said) -> Gap:
+        if a.role != b.role or a.actions != self.without_run_times(a.actions, b.actions):
+            return Gap.MATERIAL
+        prose = self.without_run_times(a.prose, b.prose)
+        if a.prose == prose:
+            return Gap.NONE if a.thinking == b.thinking else Gap.WORDING
+        # A prompt or a tool's result is the same on every run unless something changed it.
+        is_free = a.role in ("user", "assistant")
+        return (
+            Gap.WORDING
+            if is_free and is_rewording(a.prose, prose, self._meaning, self._threshold)
+            else Gap.MATERIAL
+        )

@@ -1,0 +1,134 @@
+"""What two runs show once their steps are paired."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from context_time_machine.analysis.divergence.actions import actions_of, first_different, same_again
+from context_time_machine.analysis.divergence.comparison import context_rows, reply_rows
+from context_time_machine.analysis.divergence.judge import Gap, Judge
+from context_time_machine.analysis.divergence.lineup import Lineup, lead_agent, pair_agents
+from context_time_machine.analysis.divergence.results import (
+    Action,
+    AlignedStep,
+    DifferentAction,
+    LiteralDifference,
+    Meeting,
+    Row,
+)
+from context_time_machine.analysis.divergence.run import Run, Step
+from context_time_machine.analysis.divergence.similarity import context_similarities
+
+# So that one changed digit in a long context still shows on the curve.
+_MOST_WHEN_DIFFERENT = 0.99
+
+
+class Pair(NamedTuple):
+    agent: str
+    a: Step
+    b: Step
+
+
+class LinedUpRuns:
+    """Two runs, lined up."""
+
+    def __init__(self, a: Run, b: Run, judge: Judge) -> None:
+        self._a, self._b, self._judge = a, b, judge
+        self._agents = pair_agents(a, b)
+        self._lineups = {x: Lineup(a.agents[x], b.agents[y], judge) for x, y in self._agents.items()}
+        pairs = (Pair(agent, *pair) for agent, lineup in self._lineups.items() for pair in lineup.pairs)
+        self._gaps = {
+            pair: self._lineups[pair.agent].gap(pair.a, pair.b)
+            for pair in sorted(pairs, key=lambda each: each.a.number)
+        }
+
+    def parting(self) -> Pair | None:
+        found = next((pair for pair, gap in self._gaps.items() if gap is Gap.MATERIAL), None)
+        return found or self._last_replies(Gap.MATERIAL)
+
+    def rows(self, pair: Pair) -> list[Row]:
+        rows = context_rows(pair.a, pair.b, self._lineups[pair.agent], self._judge)
+        return rows if self._gaps[pair] is Gap.MATERIAL else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
+
+    def first_literal_difference(self) -> LiteralDifference | None:
+        pair = next((pair for pair, gap in self._gaps.items() if gap), None) or self._last_replies(
+            Gap.WORDING
+        )
+        row = pair and next((row for row in self.rows(pair) if row.change != "same"), None)
+        return (
+            LiteralDifference(step_a=pair.a.number, step_b=pair.b.number, row=row) if pair and row else None
+        )
+
+    def first_different_action(self) -> DifferentAction | None:
+        def when(found: DifferentAction) -> int:
+            return found.action_a.step if found.action_a else self._a.agents[found.agent][-1].number
+
+        found = (first_different(agent, *self._actions(agent), self._judge) for agent in self._agents)
+        return min(filter(None, found), key=when, default=None)
+
+    def meeting(self, parting: Pair) -> Meeting | None:
+        later = [
+            pair for pair in self._gaps if pair.agent == parting.agent and pair.a.number > parting.a.number
+        ]
+        agrees = [self._gaps[pair] < Gap.MATERIAL for pair in later]
+        if not any(agrees):
+            return same_again(*self._actions(parting.agent), self._judge)
+        at = agrees.index(True)
+        return Meeting(
+            kind="context", step_a=later[at].a.number, step_b=later[at].b.number, lasts=all(agrees[at:])
+        )
+
+    def aligned_steps(self) -> list[AlignedStep]:
+        """In A's order, each of B's extra steps after the step before it."""
+        paired: dict[int, AlignedStep] = {}
+        for agent, lineup in self._lineups.items():
+            for (a, b), similarity in zip(lineup.pairs, context_similarities(lineup.pairs), strict=True):
+                is_material = self._gaps[Pair(agent, a, b)] is Gap.MATERIAL
+                score = round(min(similarity, _MOST_WHEN_DIFFERENT), 4) if is_material else 1.0
+                for one, other in zip(a.turns, b.turns, strict=False):
+                    paired[one.turn_number] = AlignedStep(
+                        agent=agent, step_a=one.turn_number, step_b=other.turn_number, similarity=score
+                    )
+        places = {
+            (step, -1): paired.get(step)
+            or AlignedStep(agent=agent, step_a=step, step_b=None, similarity=None)
+            for step, agent in _numbers(self._a)
+        }
+        partners, after = {each.step_b: step for step, each in paired.items()}, -1
+        for step, agent in _numbers(self._b):
+            after = partners.get(step, after)
+            if step not in partners:
+                places[after, step] = AlignedStep(agent=agent, step_a=None, step_b=step, similarity=None)
+        return [places[each] for each in sorted(places)]
+
+    def notes(self) -> Iterator[str]:
+        if times := self._judge.ignored_times:
+            example = " and ".join(next(iter(times)))
+            yield f"Ignored as the time of the run: {example}" + (
+                f", and {len(times) - 1:,} more." if len(times) > 1 else "."
+            )
+        for name, run, paired in (("A", self._a, self._agents.keys()), ("B", self._b, self._agents.values())):
+            if alone := [agent for agent in run.agents if agent not in paired]:
+                yield f"Only {name} has the agent{'s' * (len(alone) > 1)} {', '.join(alone)}."
+            if run.hides_history:
+                yield f"Some of {name}'s history is unknown or encrypted, so it could not be compared."
+
+    def _actions(self, agent: str) -> tuple[list[Action], list[Action]]:
+        return actions_of(self._a.agents[agent]), actions_of(self._b.agents[self._agents[agent]])
+
+    def _last_replies(self, least: Gap) -> Pair | None:
+        """A run's last reply reaches no context, so it is compared by itself."""
+        last = next((pair for pair in reversed(self._gaps) if pair.agent == lead_agent(self._a)), None)
+        if last is None or not all(
+            step.reply and step.turns[-1].status == "complete" for step in (last.a, last.b)
+        ):
+            return None
+        return last if self._judge.lists(last.a.reply, last.b.reply) >= least else None
+
+
+def _numbers(run: Run) -> list[tuple[int, str]]:
+    return sorted(
+        (turn.turn_number, agent)
+        for agent, steps in run.agents.items()
+        for step in steps
+        for turn in step.turns
+    )

@@ -1,0 +1,112 @@
+"""A divergence in plain words."""
+
+from collections.abc import Iterator
+
+from context_time_machine.analysis.divergence.results import Action, DivergenceResult, Row
+
+_LEAD, _LONGEST = 25, 90
+_CAUSES = {
+    "system_prompt": "the system prompt differs",
+    "tool_definitions": "the tool definitions differ",
+    "parameters": "the parameters differ",
+    "user_input": "the user's input differs",
+    "tool_result": "a tool's result differs",
+    "model_reply": "the model answered the same context differently",
+    "edited_history": "the agent's code gave the model another history",
+}
+
+
+def summary_of(result: DivergenceResult, deciding: Row | None, answered_at: int | None) -> str:
+    """`answered_at` is the step of A whose reply is the cause, if one is."""
+    opening = _parting(result, deciding, answered_at) if deciding else _agreement(result)
+    return " ".join([opening, *_what_followed(result)])
+
+
+def steps_of(a: int | None, b: int | None) -> str:
+    return f"step {a}" if a == b else f"step {a} of A ({b} of B)"
+
+
+def _parting(result: DivergenceResult, row: Row, answered_at: int | None) -> str:
+    where = steps_of(result.divergence_turn, result.divergence_turn_b)
+    if len({each.agent for each in result.aligned_steps}) > 1:
+        where += f", in agent {result.agent}"
+    if row.cause == "eviction":
+        is_in_b = len(row.text_b or "") < len(row.text_a or "") or row.text_b is None
+        others = sum(each.cause == "eviction" for each in result.rows) - 1
+        what = f"{others + 1:,} messages, the first being" if others else "a message,"
+        verb = "cut short" if row.change == "changed" else "lost"
+        quoted = _cut(row.text_a if is_in_b else row.text_b)
+        return (
+            f'The runs part at {where}: {"B" if is_in_b else "A"} {verb} {what} "{quoted.removesuffix(".")}".'
+        )
+    cause = _CAUSES[row.cause or ""]
+    if answered_at is not None and answered_at != result.divergence_turn:
+        cause = cause.replace(
+            "answered the same context", f"answered the same context, at step {answered_at},"
+        )
+    return f"The runs part at {where}: {cause}. {_contrast(row)}"
+
+
+def _contrast(row: Row) -> str:
+    subject = f"For {row.name}, " if row.name else ""
+    if row.text_a is None or row.text_b is None:
+        run = "A" if row.text_b is None else "B"
+        return f'{subject}{"only" if subject else "Only"} {run} has "{_cut(row.text_a or row.text_b)}".'
+    first = next(iter(row.words), None)
+    same = first.text if first and first.change == "same" else ""
+    start = same.find(" ", len(same) - _LEAD) + 1 or len(same) - _LEAD if len(same) > _LEAD else 0
+    a, b = ("…" * bool(start) + _cut(text[start:], 2 * _LEAD + 10) for text in (row.text_a, row.text_b))
+    return f'{subject}A has "{a}" where B has "{b}".'
+
+
+def _agreement(result: DivergenceResult) -> str:
+    count = len(result.similarity_scores)
+    if not count:
+        return "There is nothing to compare: a run has no steps."
+    steps_compared = f"all {count:,} steps" if count > 1 else "the one step"
+    said = f"No divergence: the contexts agree at {steps_compared} that both runs have."
+    for name, steps in (
+        ("A", [each for each in result.aligned_steps if each.step_b is None]),
+        ("B", [each for each in result.aligned_steps if each.step_a is None]),
+    ):
+        said += f" {name} has {len(steps):,} more." if steps else ""
+    return said
+
+
+def _what_followed(result: DivergenceResult) -> Iterator[str]:
+    literal, action, meeting = (
+        result.first_literal_difference,
+        result.first_different_action,
+        result.meets_again,
+    )
+    if literal and literal.step_a != result.divergence_turn:
+        yield f"Their wording first differs at {steps_of(literal.step_a, literal.step_b)}."
+    if action:
+        yield f"They first act differently when A {_does(action.action_a)} and B {_does(action.action_b)}."
+    elif result.divergence_turn is not None:
+        yield "No tool call differs."
+    if meeting:
+        what = (
+            "have the same context"
+            if meeting.kind == "context"
+            else "make the same calls"
+            if meeting.lasts
+            else "make the same call"
+        )
+        how_long = "to the end" if meeting.lasts else "but not to the end"
+        yield f"They {what} again from {steps_of(meeting.step_a, meeting.step_b)}, {how_long}."
+    elif result.divergence_turn is not None:
+        yield "They do not meet again." if action else "Their contexts do not meet again."
+
+
+def _does(action: Action | None) -> str:
+    return (
+        f"calls {action.name}({_cut(action.arguments)}) at step {action.step}"
+        if action
+        else "makes no more calls"
+    )
+
+
+def _cut(text: str | None, longest: int = _LONGEST) -> str:
+    flat = " ".join((text or "")[: 20 * longest].split())
+    return flat if len(flat) <= longest else f"{flat[: longest - 1]}…"
