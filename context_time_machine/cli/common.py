@@ -38,6 +38,14 @@ def replay_command(record_id: str) -> str:
     return shlex.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
 
 
+def print_notes(notes: list[str]) -> None:
+    """Beside a JSON document, so on stderr."""
+    for note in notes:
+        from context_time_machine.replay.views.text import safe
+
+        click.echo(safe(note), err=True)
+
+
 def print_json(document: Any) -> None:
     try:
         text = json.dumps(document, indent=2, allow_nan=False)

@@ -9,6 +9,7 @@ from context_time_machine.cli.common import (
     directory_option,
     json_option,
     print_json,
+    print_notes,
     record_argument,
 )
 from context_time_machine.cli.limits import check_models, limit_options, open_session, price_option, prices
@@ -107,8 +108,5 @@ def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], *
 
 
 def _print_report(session: "Session", fields: dict[str, Any]) -> None:
-    from context_time_machine.replay.views.text import safe
-
-    for note in session.notes:
-        click.echo(safe(note), err=True)
+    print_notes(session.notes)
     print_json({"id": session.session_id, **fields})

@@ -59,12 +59,12 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
     yield Text()
     yield line(("Why did demo-bad forget? Try:", BOLD))
     for command, purpose in (
-        ("timeline", "see where messages left the context"),
-        ("search need approval", "find the steps that held the rule"),
-        (f"diff 1 {step}", "compare the first context with the one that went wrong"),
-        ("tokens", "see the token budget, and what each eviction removed"),
-        (f"context {step}", "read what the model saw there"),
-        (f"fork {step}", "then `restore 1:1` and `continue`: put the rule back"),
+        (f"fact {DECISION.partition(' from')[0]}", "see when the rule left the context"),
+        ("diverge demo-good", "see where the two runs parted"),
+        ("timeline", "see every step"),
+        (f"diff 1 {step}", "compare the first context with a late one"),
+        (f"context {step}", "read what the model saw when it erred"),
+        (f"fork {step}", "then `restore 1:1` and `continue`"),
     ):
-        yield line(f"  {command:<22}", (purpose, DIM))
+        yield line(f"  {command:<38}", (purpose, DIM))
     yield Text()

@@ -1,6 +1,7 @@
 """The shell's commands. Each docstring is its line in `help`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from rich.text import Text
 
@@ -17,6 +18,8 @@ from context_time_machine.replay.shell.registry import (
     State,
     UsageError,
     numbers,
+    quoted_texts,
+    take_flags,
     take_word,
     unquote,
 )
@@ -33,6 +36,7 @@ from context_time_machine.replay.wording import plural
 REPLAY = Registry("(replay) ")
 
 _LIST_REACH = 10
+_MATCHING_FLAGS = ("agent", "method", "embedding-model", "threshold")
 
 
 @REPLAY.command("next [N]", "n")
@@ -167,6 +171,39 @@ def _search(state: State, arguments: str) -> Iterable[Text]:
     return search_view(query, search(state.cursor.session, query), state.width)
 
 
+@REPLAY.command("fact TEXT", "f", words=("--regex", "--agent", "--method", "--full"))
+def _fact(state: State, arguments: str) -> Iterable[Text]:
+    """When a fact was in the context, and why it left"""
+    from context_time_machine.analysis.facts.tracker import FactTracker
+    from context_time_machine.replay.views.facts import facts_view
+
+    flags, rest = take_flags(arguments, ("regex", "full"), _MATCHING_FLAGS)
+    if not (facts := quoted_texts(rest)):
+        raise UsageError("the fact is missing")
+    tracker = FactTracker(**_matching(state, flags, "similarity_threshold"))
+    results = tracker.track_all(
+        state.cursor.session, facts, regex="regex" in flags, agent=_last(flags, "agent")
+    )
+    return facts_view(results, state.width, full="full" in flags, how_to_unfold="--full")
+
+
+@REPLAY.command("diverge REC", words=("--ignore", "--agent", "--method", "--full"))
+def _diverge(state: State, arguments: str) -> Iterable[Text]:
+    """Where this run and another parted, and why"""
+    from context_time_machine.analysis.divergence.finder import DivergenceFinder
+    from context_time_machine.replay.views.divergence import divergence_view
+
+    flags, rest = take_flags(arguments, ("full",), (*_MATCHING_FLAGS, "ignore"))
+    if not rest:
+        raise UsageError("the record is missing")
+    finder = DivergenceFinder(
+        **_matching(state, flags, "divergence_threshold"), ignore=flags.get("ignore", ())
+    )
+    a, b = state.cursor.session, load(unquote(rest), dir=state.directory)
+    result = finder.find(a, b, agent=_last(flags, "agent"))
+    return divergence_view(result, a, b, state.width, full="full" in flags, how_to_unfold="--full")
+
+
 @REPLAY.command("fork [N]")
 def _fork(state: State, arguments: str) -> Iterable[Text]:
     """Edit this step's context, or step N's, and go on live"""
@@ -192,6 +229,29 @@ def _info(state: State, arguments: str) -> Iterable[Text]:
 
 
 REPLAY.add_help_and_quit()
+
+
+def _matching(state: State, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:
+    """The arguments that `fact` and `diverge` share. A model stays loaded from one command to the next."""
+    from context_time_machine.analysis.embeddings.service import embedder_for
+
+    model = _last(flags, "embedding-model")
+    if model not in state.embedders:
+        state.embedders[model] = embedder_for(model)
+    options: dict[str, Any] = {
+        "method": _last(flags, "method") or "hybrid",
+        "embedding_model": state.embedders[model],
+    }
+    if threshold := _last(flags, "threshold"):
+        try:
+            options[threshold_name] = float(threshold)
+        except ValueError:
+            raise UsageError(f"--threshold takes a number, not {threshold!r}") from None
+    return options
+
+
+def _last(flags: dict[str, list[str]], name: str) -> str | None:
+    return flags[name][-1] if name in flags else None
 
 
 def _distance(arguments: str) -> int:

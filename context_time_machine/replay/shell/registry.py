@@ -2,9 +2,10 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -15,9 +16,12 @@ from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.views.text import BOLD, DIM, line
 
 if TYPE_CHECKING:
+    from context_time_machine.analysis.embeddings.service import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenProfile
     from context_time_machine.analysis.session import Session
     from context_time_machine.replay.forking.draft import Draft
+
+_QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 
 
 @dataclass(slots=True)
@@ -31,6 +35,8 @@ class State:
     registry: "Registry | None" = None
     # The latest token profile, with the session that it is of.
     profile: "tuple[Session, TokenProfile] | None" = None
+    # By the name that was asked for; None is the default.
+    embedders: "dict[str | None, EmbeddingService]" = field(default_factory=dict)
 
 
 Handler = Callable[[State, str], Iterable[Text]]
@@ -120,6 +126,32 @@ def take_word(arguments: str, *spellings: str) -> tuple[bool, str]:
     words = arguments.split()
     rest = [word for word in words if word.lstrip("-") not in spellings]
     return len(rest) < len(words), " ".join(rest)
+
+
+def take_flags(
+    arguments: str, switches: tuple[str, ...], options: tuple[str, ...]
+) -> tuple[dict[str, list[str]], str]:
+    """The values of each flag that stands outside quotes, and the rest as it was typed."""
+    flags: dict[str, list[str]] = {}
+
+    def take(match: re.Match[str]) -> str:
+        name = match["switch"] or match["option"]
+        if match["option"] and not match["value"]:
+            raise UsageError(f"--{name} needs a value")
+        if name:
+            flags.setdefault(name, []).append(unquote(match["value"] or ""))
+        return "" if name else match[0]
+
+    value = rf"(?:[ =]+(?P<value>{_QUOTED}|\S+))?"
+    flag = f"--(?P<switch>{'|'.join(switches)})|--(?P<option>{'|'.join(options)}){value}"
+    return flags, re.sub(rf"(?<!\S)(?:{_QUOTED}|(?:{flag})(?!\S))", take, arguments).strip()
+
+
+def quoted_texts(arguments: str) -> list[str]:
+    """Several texts if each is in quotes, or else the one."""
+    if re.fullmatch(rf"(?:{_QUOTED})(?:\s+(?:{_QUOTED}))*", arguments):
+        return list(map(unquote, re.findall(_QUOTED, arguments)))
+    return [arguments] if arguments else []
 
 
 def unquote(text: str) -> str:

@@ -106,7 +106,7 @@ def _edited(edited: Edited, full: bool) -> Iterator[Text]:
     if edited.before.content == edited.after.content:
         yield line(("    the same text, with another call id, name or error flag", DIM))
     else:
-        yield _marked(edited.words, full)
+        yield line("    ") + marked_words(edited.words, full)
 
 
 def _setting(kind: str, setting: Setting, width: int, full: bool) -> Iterator[Text]:
@@ -115,7 +115,7 @@ def _setting(kind: str, setting: Setting, width: int, full: bool) -> Iterator[Te
     head, when = line(sign, f"{kind} {setting.name}"), line((f" (step {setting.step})", DIM))
     if setting.change == "changed" and len(before) + len(after) > 50:
         yield head + when
-        yield _marked(diff_words(before, after), full)
+        yield line("    ") + marked_words(diff_words(before, after), full)
     elif kind == "tool":
         yield head + when
     else:
@@ -123,8 +123,8 @@ def _setting(kind: str, setting: Setting, width: int, full: bool) -> Iterator[Te
         yield between(head + ": ", value, when, width)
 
 
-def _marked(words: list[Words], full: bool) -> Text:
-    pieces: list[Piece] = ["    "]
+def marked_words(words: list[Words], full: bool) -> Text:
+    pieces: list[Piece] = []
     shown = words if full else words[:_MAX_PIECES]
     for index, (change, text) in enumerate(shown):
         text = text if full else re.sub(r"\s*\n\s*", " ⏎ ", text)
