@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -19,6 +19,9 @@ lint: $(VENV)/.installed-lint
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/standard_workload.py $(ARGS)
+
+accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/facts_and_divergence.py $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

@@ -1,0 +1,103 @@
+"""Fact tracking and divergence on real runs: the default method beside the cosine baseline.
+
+Usage: python benchmarks/facts_and_divergence.py [--split development] [facts] [divergence] [speed]
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import divergence_cases
+from fact_cases import Split, labelled_cases, quoted_cases
+from fact_speed import speed_rows
+from public_runs import session_of
+
+import context_time_machine as tm
+
+_SHOULD_BE_PRESENT = ("tool field", "system sentence", "other sentence", "restated", "summarised")
+_SHOULD_NOT = (
+    "wrong digit",
+    "changed value",
+    "changed word",
+    "negated",
+    "removed",
+    "unsaid",
+    "elsewhere",
+    "left out",
+)
+_BALANCED = (
+    ("restated", "removed"),
+    ("restated", "unsaid"),
+    ("restated", "elsewhere"),
+    ("summarised", "left out"),
+)
+
+
+def fact_rows(split: Split) -> Iterator[list[str]]:
+    trackers = {
+        "default": tm.FactTracker(),
+        "no model": tm.FactTracker(embedding_model="none"),
+        "baseline": tm.FactTracker(method="cosine"),
+    }
+    totals, present = Counter[str](), Counter[tuple[str, str]]()
+    for case in (*quoted_cases(split), *labelled_cases(split)):
+        session = session_of(case.context)
+        totals[case.kind] += 1
+        for name, tracker in trackers.items():
+            present[case.kind, name] += tracker.track(session, case.fact).presence_entries[0].is_present
+
+    def share(kind: str, name: str) -> float:
+        return present[kind, name] / totals[kind]
+
+    yield ["reported present", "cases", *trackers]
+    for kinds, truth in ((_SHOULD_BE_PRESENT, "present"), (_SHOULD_NOT, "not present")):
+        for kind in kinds:
+            yield [f"{truth}: {kind}", str(totals[kind]), *(f"{share(kind, name):.1%}" for name in trackers)]
+    for yes, no in _BALANCED:
+        accuracies = (f"{(share(yes, name) + 1 - share(no, name)) / 2:.3f}" for name in trackers)
+        yield [f"balanced accuracy: {yes} / {no}", "", *accuracies]
+
+
+def divergence_rows(split: Split) -> Iterator[list[str]]:
+    default, baseline = tm.DivergenceFinder(), tm.DivergenceFinder(method="cosine")
+    counts: dict[str, Counter[str]] = {}
+    for case in divergence_cases.cases(seed=1 if split == "development" else 2):
+        ours, theirs = default.find(case.a, case.b), baseline.find(case.a, case.b)
+        step, step_b, cause = case.expected or (None, None, None)
+        for kind in (case.kind, *["all planted changes"] * bool(case.expected)):
+            counts.setdefault(kind, Counter()).update(
+                cases=1,
+                default=int((ours.divergence_turn, ours.divergence_turn_b) == (step, step_b)),
+                cause=int(ours.cause == cause),
+                baseline=int(theirs.divergence_turn == step),
+            )
+    counts["all planted changes"] = counts.pop("all planted changes")
+    yield ["right step, or rightly none", "cases", "default", "its cause", "baseline"]
+    for kind, count in counts.items():
+        shares = (f"{count[name] / count['cases']:.1%}" for name in ("default", "cause", "baseline"))
+        yield [kind, str(count["cases"]), *shares]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="facts, divergence or speed; all by default")
+    parser.add_argument("--split", choices=["held_out", "development"], default="held_out")
+    options = parser.parse_args()
+    parts: dict[str, Callable[[], Iterator[list[str]]]] = {
+        "facts": partial(fact_rows, options.split),
+        "divergence": partial(divergence_rows, options.split),
+        "speed": speed_rows,
+    }
+    if unknown := set(options.parts) - set(parts):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for name in options.parts or parts:
+        rows = list(parts[name]())
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        print(f"\n{name.title()}")
+        for label, *cells in rows:
+            print(label.ljust(widths[0]), *map(str.rjust, cells, widths[1:]), sep="  ", flush=True)
+
+
+if __name__ == "__main__":
+    main()
