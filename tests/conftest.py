@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 _SKIPS_FAIL = bool(os.environ.get("TIMEMACHINE_TEST_NO_SKIPS"))
 _DATA = os.environ.get("TIMEMACHINE_TEST_DATA") and Path(os.environ["TIMEMACHINE_TEST_DATA"]).resolve()
+_HUB = os.environ.get("TIMEMACHINE_TEST_HUB") and Path(os.environ["TIMEMACHINE_TEST_HUB"]).resolve()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -35,7 +36,9 @@ def isolated(tmp_path, monkeypatch):
     """Its own folder, no real key, no proxy and no download, for every test and its subprocesses."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
-        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(("OPENAI_", "ANTHROPIC_", "AZURE_", "AWS_", "HF_")) or name.upper().endswith(
+            "_PROXY"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.delenv("TIMEMACHINE_DIR", raising=False)
     monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
@@ -73,15 +76,24 @@ def chat(provider):
 
 
 @pytest.fixture
-def public_data():
+def public_data(monkeypatch):
     if not _DATA:
         pytest.skip("needs the public data: set TIMEMACHINE_TEST_DATA (see docs/development.md)")
+    monkeypatch.setenv("TIMEMACHINE_TEST_DATA", str(_DATA))
     return _DATA
 
 
 @pytest.fixture
 def vocabulary(public_data):
     shutil.copytree(public_data / "tiktoken", os.environ["TIKTOKEN_CACHE_DIR"])
+
+
+@pytest.fixture
+def embeddings(monkeypatch):
+    """The real embedding model. Without this fixture, matching goes by words alone."""
+    if not _HUB:
+        pytest.skip("needs the embedding models: set TIMEMACHINE_TEST_HUB (see docs/development.md)")
+    monkeypatch.setenv("HF_HUB_CACHE", str(_HUB))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import context_time_machine as tm
 from context_time_machine.replay.cursor import Cursor
 from context_time_machine.replay.shell.commands import REPLAY
 from context_time_machine.replay.shell.registry import State
@@ -102,3 +103,9 @@ def walk(session):
     at_each = (f"step {first}", "show", "context", f"step {last}", "context full", "next", "show")
     whole_run = ("timeline", "list all", "info", "tokens full", f"tokens {last}", f"diff {first} {last}")
     return shell(session, *at_each, *whole_run, "search a")
+
+
+def session_of(*contexts, **fields):
+    """A step for each context, numbered from 1."""
+    turns = [{"turn": number, "messages": messages, **fields} for number, messages in enumerate(contexts, 1)]
+    return tm.load({"turns": turns}, turns="snapshots")
