@@ -15,6 +15,9 @@ PREVIEW = 200
 
 # A message that loses fewer tokens than this was only edited.
 _LEAST_CUT = 20
+_REMOVAL = re.compile(
+    r"\b(?:messages?|history|turns?)\b.*\b(?:removed|omitted|truncated|dropped|trimmed)\b", re.I
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +156,8 @@ def _summary(
     if not gone or turn.simulation:
         return None
     old, replied = {message.key for message in before}, earlier.reply
-    fresh = [each for each in newcomers if after[each].key not in old and _is_prose(after[each])]
+    lost = [before[each] for each in gone]
+    fresh = [each for each in newcomers if after[each].key not in old and _may_be_summary(after[each], lost)]
     carried = [b for b in pairs.values() if after[b].role is not Role.SYSTEM]
     answers = [*newcomers, *carried[-1:]]
     goes_on_at = max((each for each in answers if _is_among(after[each], replied)), default=None)
@@ -172,8 +176,17 @@ def _summary(
     return next(iter(said or early or rewritten), None)
 
 
-def _is_prose(message: Message) -> bool:
-    return not message.is_tool_result and {part.kind for part in message.parts} == {"text"}
+def _may_be_summary(message: Message, lost: list[Message]) -> bool:
+    """A notice that messages were removed is none, nor is a lost message that is sent again in part."""
+    if message.is_tool_result or {part.kind for part in message.parts} != {"text"}:
+        return False
+    text = message.content
+    if "summar" in text[: 2 * PREVIEW].lower():
+        return True
+    is_notice = len(text) < PREVIEW / 2 and _REMOVAL.search(text)
+    return not is_notice and not any(
+        each.role is message.role and each.content.endswith(text) for each in lost
+    )
 
 
 def _is_updated_summary(before: Message, after: Message) -> bool:
