@@ -143,6 +143,15 @@ PAGE = "Chapter one goes on at some length about shipping. " * 6
         (said("user", RULE + PAGE), said("user", PAGE), "truncated"),
         (said("user", f"{PAGE}{RULE} {PAGE}"), said("user", f"{PAGE}[truncated] {PAGE}"), "truncated"),
         (result("c", RULE + PAGE), result("c", "[old result removed]"), "truncated"),
+        (
+            result("c", '{"summary": 1} ' + PAGE + RULE),
+            result("c", '{"summary": 1} Cha... [truncated]'),
+            "truncated",
+        ),
+        (said("user", PAGE + RULE), said("user", f"{PAGE}Refunds over $5"), "truncated"),
+        (said("user", PAGE + RULE + PAGE), said("user", PAGE[:90] + PAGE[-90:]), "truncated"),
+        (said("system", PAGE + RULE), said("system", PAGE), "edited"),
+        (said("system", f"{PAGE}Summary: {RULE}"), said("system", f"{PAGE}Summary: We met."), "summarised"),
         (said("user", RULE), said("user", RULE.replace("500", "800")), "edited"),
         (said("user", f"{PAGE}{RULE} {PAGE}"), said("user", f"{PAGE}Be kind to everybody. {PAGE}"), "edited"),
         (
@@ -158,6 +167,12 @@ def test_each_way_of_leaving_is_told_apart(before, after, reason):
     left = found.intervals[0].exit
     assert (left.step, left.reason, left.held_by.position) == (2, reason, 3)
     assert (left.responsible.step, left.responsible.position) == (2 if after else 1, 3)
+
+
+def test_a_notice_of_removal_is_no_summary():
+    notice = said("system", "[3 earlier messages removed]")
+    session = session_of([PROMPT, said("user", RULE), *TALK[1:5]], [PROMPT, notice, *TALK[3:7]])
+    assert track(session).intervals[0].exit.reason == "dropped"
 
 
 def test_an_edited_value_shows_both():

@@ -55,7 +55,7 @@ class Corpus:
         self.turns_by_agent: defaultdict[str, list[Turn]] = defaultdict(list)
         # By step: why its texts may not be all that the model saw.
         self.hidden_history: dict[int, str] = {}
-        self.omits_prompt = False
+        self.omits_prompt = self._is_simulated = False
         self._sources: dict[tuple[str, str, str | None], Source] = {}
         self._by_message: dict[Message, Source] = {}
         self._latest: dict[str, tuple[Stretch, list[Message]]] = {}
@@ -79,13 +79,14 @@ class Corpus:
     def notes(self) -> list[str]:
         """What could not be searched."""
         messages = (each.message for each in self.sources if each.message)
-        unsearched = {
+        notes = {
+            "Eviction is simulated: what it would remove was not searched.": self._is_simulated,
             "The log lacks the system prompt or the tools, so they were not searched.": self.omits_prompt,
             "Images, audio and files were not searched.": any(
                 part.kind == "media" for message in messages for part in message.parts
             ),
         }
-        return [note for note, applies in unsearched.items() if applies]
+        return [note for note, applies in notes.items() if applies]
 
     def source_of(self, item: Message | ToolDefinition) -> Source:
         if isinstance(item, ToolDefinition):
@@ -123,6 +124,7 @@ class Corpus:
             self.hidden_history[turn.turn_number] = "an encrypted summary may have kept it"
         elif context.has_unknown_history:
             self.hidden_history[turn.turn_number] = "it may be in history that this record does not show"
+        self._is_simulated |= context.simulation is not None
         self.omits_prompt |= bool(context.log and context.log.omits_prompt)
 
     def _fixtures(self, context: Context) -> Iterator[Source]:

@@ -1,7 +1,10 @@
 """The stretches of steps that had a fact, and why each ended."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.presence import Sighting, passage_of
@@ -12,7 +15,8 @@ from context_time_machine.analysis.profile.losses import PREVIEW, change_between
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
 
-_CUT_MARKS = ("truncat", "omitted", "elided", "cleared", "snip", "...", "\u2026")
+_CUT_MARK = re.compile(r"truncat|omitted|elided|cleared|snip|\.\.\.|\u2026", re.IGNORECASE)
+_LONGEST_STUB = 120
 
 
 def intervals_of(corpus: Corpus, fact: str, steps: list[Sighting]) -> Iterator[Interval]:
@@ -54,10 +58,12 @@ def _cause(
     before, after = last.turn, first.turn
     altered = first.entry.passage if first.entry.status == "altered" else None
 
-    def message(position: int) -> Passage:
+    def message(position: int, start: int = 0) -> Passage:
         if altered and altered.position == position:
             return altered
-        return passage_of(corpus.source_of(after.messages[position]), (0, PREVIEW), after, position)
+        return passage_of(
+            corpus.source_of(after.messages[position]), (start, start + PREVIEW), after, position
+        )
 
     if first.entry.status == "unknown":
         summaries = [at for at, each in enumerate(after.messages) if each.is_compaction]
@@ -80,7 +86,10 @@ def _cause(
         now_at = _replacement(before, after, held_by.position)
         if now_at is None:
             return "dropped", held_by
-    return _kind_of_edit(old, after.messages[now_at], altered is not None), message(now_at)
+    new = after.messages[now_at]
+    reason = _kind_of_edit(old, new, held_by.span[0], altered is not None and altered.position == now_at)
+    # From just before the change, since a long message opens as it always did.
+    return reason, message(now_at, max(0, Prefix.similarity(old.content, new.content) - PREVIEW // 2))
 
 
 def _replacement(before: Turn, after: Turn, position: int) -> int | None:
@@ -92,20 +101,27 @@ def _replacement(before: Turn, after: Turn, position: int) -> int | None:
     return position if is_new and new[position + 1].key == old[position + 1].key else None
 
 
-def _kind_of_edit(old: Message, new: Message, is_altered: bool) -> Reason:
-    opening = new.content[:PREVIEW].lower()
-    if "summar" in opening and (new.role is not Role.SYSTEM or "summar" not in old.content[:PREVIEW].lower()):
+def _kind_of_edit(old: Message, new: Message, offset: int, is_altered: bool) -> Reason:
+    """`offset` is where in the old message the fact was."""
+    before, after = old.content, new.content
+    kept_start = Prefix.similarity(before, after)
+    kept_end = Postfix.similarity(before[kept_start:], after[kept_start:])
+    removed, added = (text[kept_start : len(text) - kept_end] for text in (before, after))
+    if len(added) < _LONGEST_STUB and _CUT_MARK.search(added):
+        return "truncated"
+    has_summary = "summar" in before[:offset].lower() or "summar" in added[:PREVIEW].lower()
+    if (
+        has_summary
+        and (added or not kept_start)
+        and not is_altered
+        and not (old.is_tool_result and kept_start > 20)
+    ):
         return "summarised"
-    if is_altered or len(new.content) >= len(old.content) + 40:
-        return "edited"
-    kept = new.content[:30], new.content[-30:]
-    is_cut = old.content.startswith(kept[0].rstrip(". \u2026")) != old.content.endswith(
-        kept[1].lstrip(". \u2026")
+    if added.strip():
+        return "truncated" if not is_altered and 2 * len(after) < len(before) else "edited"
+    # Whoever deletes whole sentences from a prompt, or a few words from a message, chose them.
+    is_whole = removed.rstrip()[-1:] in ".!?" and before[:kept_start].rstrip()[-1:] in ".!?:"
+    is_chosen = (new.role is Role.SYSTEM and is_whole) or (
+        kept_start and kept_end and len(removed) < _LONGEST_STUB
     )
-    is_marked = any(mark in new.content.lower() and mark not in old.content.lower() for mark in _CUT_MARKS)
-    is_shorter = len(new.content) < len(old.content)
-    return (
-        "truncated"
-        if is_marked or (is_shorter and (is_cut or 2 * len(new.content) < len(old.content)))
-        else "edited"
-    )
+    return "edited" if is_chosen else "truncated"

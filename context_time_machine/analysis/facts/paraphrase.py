@@ -33,25 +33,38 @@ def find_paraphrases(corpus: Corpus, fact: str, meaning: Meaning, threshold: flo
     shortlist = Shortlist(corpus, claim)
     passages = [(source, each.span) for source, found in shortlist.chosen().items() for each in found]
     cosines = meaning.closeness(_as_prose(claim.text), [_as_prose(_spoken(*each)) for each in passages])
-    verdicts: dict[Source, Verdict[None]] = {}
+    judged: dict[Source, list[Match]] = {}
     for at, (source, span) in enumerate(passages):
         match = _judged(claim, shortlist.weights, source, span, cosines[at] if cosines else None, threshold)
-        verdicts.setdefault(source, Verdict()).offer(match, None)
-    return {
-        source: replace(decided[0], span=source.unescaped.original_span(*decided[0].span))
-        for source, verdict in verdicts.items()
-        if (decided := verdict.decide())
-    }
+        judged.setdefault(source, []).append(match)
+    return {source: _deciding(source, matches) for source, matches in judged.items()}
+
+
+def _deciding(source: Source, matches: list[Match]) -> Match:
+    """Two sentences can have all of a fact's words between them, while one of them contradicts it."""
+    contradictions = [
+        each.span
+        for each in matches
+        if each.status == "altered" and each.conflict and each.conflict.kind == "value"
+    ]
+    verdict = Verdict[None]()
+    for match in matches:
+        start, end = match.span
+        if match.status != "paraphrase" or not any(start <= a and b <= end for a, b in contradictions):
+            verdict.offer(match, None)
+    decided = verdict.decide()
+    assert decided
+    return replace(decided[0], span=source.unescaped.original_span(*decided[0].span))
 
 
 def _judged(
     claim: Claim, weights: Weights, source: Source, span: Span, cosine: float | None, threshold: float
 ) -> Match:
     document, speaker = source.document, source.document.speaker_at(span[0])
-    passage = Statement(_spoken(source, span), claim.people)
-    around = Statement(f"{speaker or ''}: {document.surroundings(span)}", claim.people)
-    conflict = find_conflict(claim, passage, around, claim.excused_in(passage, speaker))
-    if claim.is_json and conflict is None and not weights.keys() <= passage.keys:
+    passage = Statement(_spoken(source, span), claim.names, speaker)
+    around = Statement(f"{speaker or ''}: {document.surroundings(span)}", claim.names, speaker)
+    conflict = find_conflict(claim, passage, around, claim.excused_in(passage))
+    if conflict is None and claim.is_only_named_in(passage, around):
         conflict = Conflict("unsaid", None, None)
     # A value in dispute is the one thing that the same statement, altered, does not share.
     disputed = conflict.key if conflict and conflict.contradicts else None

@@ -14,7 +14,7 @@ _SURROUNDINGS = 700
 _BOUNDARY = re.compile(
     r"\n\s*|[.!?](?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
     r"(?<!\b[a-z]\.[a-z]\.)(?<!\n\d\.)(?<!^\d\.)[\"')*]* +"
-    r"|[\u3002\uff01\uff1f]|\}[\]}]*,\s*"
+    r"|[\u3002\uff01\uff1f]|\}[\]}]{0,9},\s*"
 )
 _LABELS = "User|Human|Customer|Assistant|Agent|Summary|Note|Error|Warning|Plan|Thought|Task|Ticket|Result"
 _SPEAKER = re.compile(rf"(?:\[[^\]\n]{{0,40}}\] *)?(?!(?:{_LABELS})\b)([A-Z][a-z]+(?: [A-Z][a-z]+)?): ")

@@ -12,7 +12,12 @@ from context_time_machine.analysis.search import compiled
 
 _LETTER = rf"[^\W_{UNSPACED}]"
 _PIECE = re.compile(rf"{_LETTER}+(?:(?<=\d)[.,](?=\d){_LETTER}+)*|\S")
-_NEGATED = re.compile(r"\b(?:not|never|no longer|cannot|no|\w+n't) +\Z|\bnon-\Z", re.IGNORECASE)
+_NEGATED = re.compile(
+    r"\b(?:(?:not|never|no longer|(?:not|never,?) ever|cannot|no|nor|\w+n't)[*_]* +[*_]*|(?:not|never)\n"
+    r"|(?:none of|not true that|false that|not the case that)\s+|non-)\Z",
+    re.IGNORECASE,
+)
+_SENTENCE_BREAK = re.compile(r"[.!?]\s+\S")
 # A quotation this long may be cut in the middle of a word, and still be no other statement.
 _LONG_QUOTATION = 8
 
@@ -27,10 +32,11 @@ class Wording:
     def find(self, text: Unescaped) -> Match | None:
         negated = None
         for searched, span, original in self._occurrences(text):
-            negator = _NEGATED.search(searched, max(0, span[0] - 16), span[0])
-            if negator is None or not searched[span[0]].isalnum():
+            negator = _NEGATED.search(searched, max(0, span[0] - 24), span[0])
+            # A denial of the first few words does not deny a quotation that runs on into the next sentence.
+            if not negator or not searched[span[0]].isalnum() or _SENTENCE_BREAK.search(searched, *span):
                 return Match("verbatim", 1.0, original)
-            conflict = Conflict("negation", None, negator[0].strip())
+            conflict = Conflict("negation", None, negator[0].strip("*_ \n"))
             negated = negated or Match("altered", 1.0, (original[0] - len(negator[0]), original[1]), conflict)
         return negated
 
@@ -75,12 +81,14 @@ def _pattern(fact: str) -> re.Pattern[str]:
 
 def _opening(word: str, is_long: bool) -> str:
     if word[0].isdigit():
-        return rf"(?<!{_LETTER})(?<!\d[.,](?=\d{{3}}(?!\d)))(?<!\d\.)"
+        return rf"(?<!{_LETTER})(?<!\d[.,](?=\d{{3}}(?!\d)))(?<!\d\.)(?<![ :]-)"
     return r"(?<!\bun)(?<!\bin)(?<!\bdis)" if is_long and word.isalpha() else f"(?<!{_LETTER})"
 
 
 def _closing(word: str, is_long: bool) -> str:
-    """So that $50 is not found in $500, $50.99 or $50,000, nor "can" in "can't"."""
+    """So that $50 is not found in $500, $50.99 or $50k, nor "can" in "can't"."""
     if word[-1].isdigit():
-        return r"(?!\d|\.0*[1-9]|,\d{3}(?!\d))" + ("" if word.isdigit() else f"(?!{_LETTER})")
+        return r"(?!\d|\.0*[1-9]|,\d{3}(?!\d)|:(?!00)\d\d|[kmb]\b| (?:thousand|[mb]illion)\b)" + (
+            "" if word.isdigit() else f"(?!{_LETTER})"
+        )
     return r"(?!n?'t\b|not\b)" if is_long and word.islower() and word.isalpha() else rf"(?!{_LETTER}|'t\b)"

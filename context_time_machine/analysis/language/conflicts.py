@@ -1,6 +1,5 @@
 """Where a passage that is about the same thing as a claim says something else. Embeddings cannot tell."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,8 +8,9 @@ from typing import Literal
 from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.language import lexicon
+from context_time_machine.analysis.language.mood import is_only_asked, only_intended
 from context_time_machine.analysis.language.statement import Statement
-from context_time_machine.analysis.language.terms import CONTENT, Term, keys_of, stem
+from context_time_machine.analysis.language.terms import Term, stem
 from context_time_machine.analysis.language.value_conflicts import disputed_values, refilled_values
 
 _ALTERNATIVES: defaultdict[str, set[str]] = defaultdict(set)
@@ -18,14 +18,12 @@ for _group in lexicon.ALTERNATIVES:
     for _word in _group:
         _ALTERNATIVES[stem(_word)] |= set(map(stem, _group)) - {stem(_word)}
 
-_HEADING = re.compile(r"^#+ .{1,40}$|[\w -]{1,40}:\**[ \t]*$", re.MULTILINE)
-
 
 @dataclass(frozen=True, slots=True)
 class Conflict:
-    """`unsaid` and `planned` leave the claim open. The other kinds contradict it."""
+    """`value` and `negation` contradict the claim. The other kinds leave it open."""
 
-    kind: Literal["value", "negation", "unsaid", "planned"]
+    kind: Literal["value", "negation", "unsaid", "planned", "asked"]
     expected: str | None
     found: str | None
     # The claim's term that is in dispute.
@@ -55,14 +53,18 @@ def find_conflict(
             Conflict("value" if rival else "unsaid", term.text, rival and rival.text, term.key)
             for term, rival in disputes
         ),
-        *_negations(claim, passage),
-        *_plans(claim, passage, around or passage),
+        *_negations(claim, passage, around or passage),
+        *(
+            Conflict("planned" if marker else "unsaid", term.text, marker)
+            for term, marker in only_intended(claim, passage, around or passage)
+        ),
+        *([Conflict("asked", None, None)] if is_only_asked(claim, passage) else []),
     ]
     first = max(found, key=lambda each: each.contradicts, default=None)
     return first and replace(first, is_alone=len({each.key for each in found}) == 1)
 
 
-def _negations(claim: Statement, passage: Statement) -> Iterator[Conflict]:
+def _negations(claim: Statement, passage: Statement, around: Statement) -> Iterator[Conflict]:
     for clause in claim.clauses:
         if clause.negator:
             others = [each for each in passage.clauses if each.keys.intersection(clause.denied_keys[:2])]
@@ -73,7 +75,14 @@ def _negations(claim: Statement, passage: Statement) -> Iterator[Conflict]:
                     "negation" if clause.keys & passage.keys else "unsaid", clause.negator.text, None, "not"
                 )
     affirmed = {key for each in passage.clauses if not each.denier for key in each.keys}
-    for clause in passage.clauses:
+    affirmed_around = {key for each in around.clauses if not each.denier for key in each.keys}
+    # An object's other fields speak of the same thing as the passage does.
+    fields = [
+        each
+        for each in around.clauses
+        if each.is_unset_field and each.keys.isdisjoint(affirmed_around & claim.keys)
+    ]
+    for clause in (*passage.clauses, *fields):
         if clause.denier and (denied := (set(clause.denied_keys) - affirmed) & claim.keys):
             is_about_claim = (
                 clause.denied_keys[0] in denied
@@ -124,32 +133,3 @@ def _swapped_words(claim: Statement, passage: Statement) -> Iterator[tuple[Term,
         is_field_name = f'"{other.text}":' in passage.text
         if is_a_swap and not is_field_name and term in claim.content and other in passage.content:
             yield term, other
-
-
-def _plans(claim: Statement, passage: Statement, around: Statement) -> Iterator[Conflict]:
-    """A summary that keeps "run the migration" has not kept that it ran."""
-    if not claim.words.isdisjoint(lexicon.INTENTIONS) or not passage.words.isdisjoint(lexicon.COMPLETIONS):
-        return
-    intention = next((term for term in passage.terms if term.text.lower() in lexicon.INTENTIONS), None)
-    marker = intention.text if intention else _intending_heading(passage, around)
-    intended = (
-        keys_of(passage.terms[passage.terms.index(intention) if intention else 0 :]) if marker else set()
-    )
-    done = {term.key for term in passage.terms if _is_past(term)}
-    for term in claim.terms:
-        if term.text.lower() in lexicon.COMPLETIONS and not (done & claim.keys if marker else done):
-            yield Conflict("planned" if marker else "unsaid", term.text, marker)
-        elif _is_past(term) and term.key in intended - done:
-            yield Conflict("planned", term.text, marker)
-
-
-def _intending_heading(passage: Statement, around: Statement) -> str | None:
-    """As "Next steps:" over a list."""
-    before = around.text[: max(0, around.text.find(passage.text[-40:]))]
-    heading = " ".join(_HEADING.findall(before)[-1:]).lower()
-    return next((word for word in re.findall(r"\w+", heading) if word in lexicon.INTENTIONS), None)
-
-
-def _is_past(term: Term) -> bool:
-    word = term.text.lower()
-    return term.kind in CONTENT and (word.endswith("ed") or word in lexicon.IRREGULAR_PAST)

@@ -13,7 +13,8 @@ def _groups(text: str) -> list[list[str]]:
     return [group.split() for group in text.split(",")]
 
 
-FIRST_PERSON = _words("i me my mine myself we us our ours")
+SELF = _words("i me my mine myself")
+FIRST_PERSON = SELF | _words("we us our ours")
 SECOND_PERSON = _words("you your yours yourself")
 THIRD_PERSON = _words("he him his himself she her hers herself they them their theirs themselves")
 PRONOUNS = FIRST_PERSON | SECOND_PERSON | THIRD_PERSON
@@ -52,7 +53,14 @@ DENIALS = _words(
 NEGATIVES = _words(
     "false null 0 free lack forget avoid fail stop against skip unsure missing dislike hate same only instead"
 )
-INTENTIONS = _words("plan planning planned will todo next pending remaining need intend going should want")
+INTENTIONS = _words(
+    "plan plans planning planned will todo next pending remaining need needs needed intend intends going "
+    "should want wants wanted ask asks asked requested task goal objective"
+)
+# A fact with one of these can be borne out by a question.
+ASKING = _words(
+    "ask want whether offer propose suggest invite wonder curious interested question inquire hope like"
+)
 COMPLETIONS = _words("done complete completed finished succeeded success successful successfully already")
 
 # After a negator these pass the denial on to the next word.
@@ -108,7 +116,7 @@ ALTERNATIVES = _groups(
     "good bad, better worse, easy hard, easy difficult, public private, required optional, "
     "always sometimes, inside outside, ascending descending, left right, north south east west, "
     "morning afternoon evening night, spring summer autumn winter, "
-    "minute hour day week month year, kb mb gb tb, dollar euro pound yen, "
+    "second minute hour day week month year, kb mb gb tb, dollar euro pound yen, "
     "red orange yellow green blue purple pink brown black white grey, silver gold platinum bronze, "
     "economy business, window aisle, staging production, mother father sister brother aunt uncle cousin, "
     "grandmother grandfather, son daughter, husband wife, niece nephew, cat dog"

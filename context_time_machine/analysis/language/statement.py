@@ -11,25 +11,36 @@ _DENIALS = frozenset(map(stem, lexicon.DENIALS))
 # These deny nothing that a summary would deny.
 _IDIOM = re.compile(
     r"\b(?:(?:can't|cannot|couldn't|can not) (?:wait|believe|stop)|not (?:only|just)"
-    r"|no (?:problem|worries|doubt)"
+    r"|no (?:problem|worries|doubt)|couldn't be(?= more| \w+er\b)|(?:never|don't) (?:miss|forget)"
     r"|or not|why not|never (?:been|felt) (?:so|more)|no (?:more|less|fewer|later|earlier)(?= than)"
     r"|(?:did not|didn't|never) (?:expect|imagine|reali[sz]e))\b|\bno(?=[,.!] )",
     re.IGNORECASE,
 )
 _PHRASAL = re.compile(r"\b(?:(turn(?:s|ed)? down)|g[ai]ve[ns]? up)\b", re.IGNORECASE)
 _LIST_GOES_ON = re.compile(r"(?:[^ .!?;]+ ){0,4}or ")
+_UNSET = ("false", "no", "none", "null")
 _NEGATIVES = frozenset(map(stem, lexicon.NEGATIVES))
 _LIGHT_VERBS = frozenset(map(stem, lexicon.LIGHT_VERBS))
 
 
 class Statement:
-    def __init__(self, text: str, names: Container[str] = ()) -> None:
-        """`names` are known to be names even at the start of a sentence."""
+    def __init__(self, text: str, names: Container[str] = (), speaker: str | None = None) -> None:
+        """`names` are known to be names even at the start of a sentence. `speaker` is who "I" is."""
         self.text = text
         self.terms = [
             term._replace(kind="name") if term.kind == "word" and term.text in names else term
             for term in read_terms(_PHRASAL.sub(_as_one_word, _IDIOM.sub(" ", text)))
         ]
+        self.has_pronoun = any(term.key in lexicon.PRONOUNS for term in self.terms)
+        if speaker and (own := read_terms(speaker.title())):
+            self.terms = [
+                own[0]._replace(kind="name") if term.key in lexicon.SELF else term for term in self.terms
+            ]
+            # The name that labels a message takes no part in what it says.
+            for at, term in enumerate(self.terms[: len(own)]):
+                self.terms[at] = (
+                    term._replace(kind="word") if text.lower().startswith(f"{speaker.lower()}:") else term
+                )
         self.keys = keys_of(self.terms)
 
     @cached_property
@@ -70,10 +81,14 @@ class Clause:
         self.terms = terms
         self.keys = {term.key for term in terms if term.kind in CONTENT}
         self.negator = next((term for term in terms if term.kind == "negator"), None)
-        self.denier = self.negator or next((term for term in terms if term.key in _DENIALS), None)
+        self.is_unset_field = len(terms) > 2 and terms[-2].key == ":" and terms[-1].text.lower() in _UNSET
+        denials = (
+            each for each in terms if each.key in _DENIALS or (self.is_unset_field and each is terms[-1])
+        )
+        self.denier = self.negator or next(denials, None)
 
     def may_deny(self, shared: Container[str] = ()) -> bool:
-        """As `"insurance": false` or "rent-free" may. A word that the other side has too explains nothing."""
+        """As `"bags": 0` or "rent-free" may. A word that the other side has too explains nothing."""
         return bool(self.denier) or any(_may_deny(term) for term in self.terms if term.key not in shared)
 
     @property

@@ -23,12 +23,13 @@ TOKEN = re.compile(
 )
 _CARDINAL, _SCALE = "|".join(lexicon.CARDINALS), "|".join(lexicon.SCALES)
 _ITEM = re.compile(
-    rf"(?P<spelled>\b(?i:(?:\d+(?:\.\d+)?|a|{_CARDINAL})[ -](?:{_SCALE})"
+    rf"(?P<spelled>\b(?ai:(?:\d+(?:\.\d+)?|a|{_CARDINAL})[ -](?:{_SCALE})"
     rf"(?:[ -](?:and )?(?:{_CARDINAL}|{_SCALE})\b)*"
     rf"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty[ -](?:one|two|three|four|five|six|seven|eight|nine))\b)"
-    r"|(?P<clock>\b\d\d?(?::\d\d)? ?(?i:[ap]\.?m)\b)"
+    r"|(?P<clock>\b\d\d?(?::\d\d)? ?(?ai:[ap]\.?m)\b)"
     r"|(?P<marker>(?m:^)[ \t]*\d\d?[.)](?= ))"
     rf"|(?P<minus>(?<![\w)\]-])-(?=\d))?(?P<token>{TOKEN.pattern})"
+    r"|(?P<comparison>(?<= )(?:[<>]=?|!=)(?= ?\$?\d))"
     r"|(?P<pause>[.!?;,:\n{}()\u2014\u3002])"
 )
 _NUMBER = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?)(?:st|nd|rd|th|([a-z]{1,4}))?")
@@ -38,6 +39,9 @@ _UNIT = re.compile(r"[kmsdgxh]|ms|hrs?|min|sec|[kmgt]b|[km]g|[kcm]m|ml|lbs?|ft|p
 _MONTHS = {name[:length]: name for name in lexicon.MONTHS for length in (3, len(name))} | {
     "sept": "september"
 }
+_VERSION = re.compile(r"\d\d?\.[1-9]0")
+_UNIT_SIGNS = "$\u20ac\u00a3\u00a5%"
+_COMPARISONS = {">": "over", "<": "under", "!": "not"}
 _LONGEST_WORD = 40
 
 _stemmer, _stemming = Stemmer.Stemmer("english"), threading.Lock()
@@ -49,6 +53,8 @@ class Term(NamedTuple):
     text: str
     # What else it can answer for, as an id does for its parts.
     implies: tuple[str, ...] = ()
+    # A currency's sign, or %.
+    unit: str = ""
 
     @property
     def may_be_number(self) -> bool:
@@ -86,13 +92,30 @@ def read_terms(text: str) -> list[Term]:
             terms.append(Term("number", _spelled_number(said.lower()), said))
         elif kind == "clock":
             terms.append(_time(said))
+        elif kind == "comparison":
+            terms.append(_word(word := _COMPARISONS[said[0]], word, False)._replace(text=said))
         else:
             first, *rest = _token(match["token"], opens_sentence)
-            if match["minus"] and first.kind == "number":
-                first = Term("number", f"-{first.key}", said)
-            terms += [first, *rest]
+            terms += [_in_place(first, match, terms[-1] if terms else None), *rest]
         opens_sentence = False
     return terms
+
+
+def _in_place(term: Term, match: re.Match[str], previous: Term | None) -> Term:
+    """What a token is only by what stands beside it."""
+    if term.key == "may" and previous and previous.key in ("in", "this", "last", "of", "since", "until"):
+        return term._replace(kind="month")
+    if term.kind != "number":
+        return term
+    start, end = match.span()
+    signs = (match.string[max(0, start - 1) : start], match.string[end : end + 1])
+    unit = next((sign for sign in signs if sign and sign in _UNIT_SIGNS), "")
+    # Python 3.10 is not 3.1, though $3.10 is $3.1.
+    is_version = previous and not unit and (previous.text[0].isupper() or previous.key == "version")
+    key = match["token"] if is_version and _VERSION.fullmatch(match["token"]) else term.key
+    return term._replace(
+        key=f"-{key}" if match["minus"] else key, text=match[0] if match["minus"] else term.text, unit=unit
+    )
 
 
 def keys_of(terms: list[Term] | tuple[Term, ...]) -> set[str]:
@@ -128,8 +151,10 @@ def _token(token: str, opens_sentence: bool) -> tuple[Term, ...]:
     is_phrase = re.fullmatch(r"[^\W\d]+(?:[-/][^\W\d]+)*|[\d.,]+(?:-[^\W\d]+)+|[\d.,:]+[-/][\d.,:]+", token)
     if is_phrase and token.count("/") < 2:
         return tuple(parts) if not token[0].isdigit() else _each(token)
-    # A path answers for each stretch of it, and a version for the same without its v.
-    cuts = [0, *(cut.end() for cut in re.finditer(r"[./@]|^v(?=\d)", lower))][-8:]
+    if re.fullmatch(r"v?[\d.]+", lower):
+        return (Term("id", lower.removeprefix("v"), token),)
+    # A path answers for each stretch of it.
+    cuts = [0, *(cut.end() for cut in re.finditer("[./@]", lower))][-8:]
     stretches = (
         lower[start : end - 1] for start in cuts for end in [*cuts, len(lower) + 1] if end > start + 1
     )
@@ -172,9 +197,11 @@ def _value(token: str, lower: str) -> tuple[Term, ...]:
     number = _NUMBER.fullmatch(lower)
     if not number or (number[2] and not _UNIT.fullmatch(number[2])):
         return ()
+    if token.isdecimal() and token[0] == "0" and len(token) > 2:
+        return (Term("number", token, token),)
     amount = Decimal(number[1].replace(",", ""))
     if number[2] == "k":
-        return (Term("number", _plain(amount * 1000), token, (_plain(amount),)),)
+        return (Term("number", _plain(amount * 1000), token),)
     unit = (Term("word", stem(number[2]), number[2]),) if number[2] else ()
     return Term("number", _plain(amount), token), *unit
 

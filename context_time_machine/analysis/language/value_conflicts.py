@@ -1,16 +1,19 @@
 """Whether a passage has a claim's numbers, ids, dates and names, and has them in the same roles."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.statement import Statement
-from context_time_machine.analysis.language.terms import CONTENT, VALUES, Term
+from context_time_machine.analysis.language.terms import CONTENT, VALUES, Term, keys_of, stem
 
 # How many terms on each side of a value say what it is the value of.
 _REACH = 4
 _DIRECTIONS = ("from", "to")
+_ROUTE = {stem("origin"): "from", stem("destination"): "to"}
 # On the scale of `_Slot.fit`, where one neighbour in the very same place gives 1.
-_SAME_ROLE = 0.7
+_SAME_ROLE, _SAME_WORDS = 0.7, 1.5
+# A claim with more values than this, such as a whole tool result, only needs them all to be there.
+_MOST_WEIGHED = 30
 
 
 def disputed_values(
@@ -21,31 +24,66 @@ def disputed_values(
     `around` may supply a value that the passage leaves out. `excused` are names that a pronoun stands for.
     """
     claimed, near, far = _spine(claim), _spine(passage), _spine(around)
-    for at, value in enumerate(claimed):
-        if (value.kind not in VALUES and not value.may_be_number) or value.key in excused:
-            continue
-        slot = _Slot(claimed, at)
-        own = [slot.fit(far, place) for place, term in enumerate(far) if _is_same(value, term)]
-        rivals = [
-            (slot.fit(near, place) - 0.5 * (term.key in claim.keys), term)
-            for place, term in enumerate(near)
-            if _are_rivals(value, term) and not _is_same(value, term)
-        ]
-        if own:
-            fit, rival = max(rivals, key=lambda each: each[0], default=(0, None))
-            if fit >= max(own) + (1 if max(own) else _SAME_ROLE):
+    values = [(at, term) for at, term in enumerate(claimed) if term.kind in VALUES or term.may_be_number]
+    if len(values) > _MOST_WEIGHED:
+        yield from ((term, None) for _, term in values if term.kind in VALUES and term.key not in around.keys)
+        return
+    for at, value in values:
+        # Other names stand all over a text, while another number beside the same words is a sign.
+        own, fit, rival, has_its_label = _contest(
+            claimed, at, claim.keys, far, near if value.kind == "name" else far
+        )
+        if value.key in excused:
+            if fit >= (own or 0) + _SAME_WORDS:
                 yield value, rival
-            continue
-        strangers = [each for each in rivals if each[1].key not in claim.keys]
-        fit, rival = max(strangers, key=lambda each: each[0], default=(0, None))
-        # "First" is often no number at all, and "a" or "no" may stand for 1 or 0.
-        if value.kind not in VALUES or value.key in ("0", "1"):
-            if rival and fit >= _SAME_ROLE:
+        elif own is not None:
+            if fit >= (own + 1 if own >= _SAME_ROLE else max(_SAME_ROLE, own + 0.4)):
                 yield value, rival
-        elif value.kind != "name" or fit:
-            yield value, rival
-        elif at and passage.words.isdisjoint(lexicon.PRONOUNS):
-            yield value, None
+        elif value.kind not in VALUES or value.key in ("0", "1"):
+            # "First" is often no number at all, and "a" or "no" may stand for 1 or 0.
+            if fit >= _SAME_ROLE:
+                yield value, rival
+            elif value.kind in VALUES and not keys_of(claimed[at + 1 : at + 2]) <= passage.keys:
+                yield value, None
+        elif value.kind == "name":
+            if fit >= (0.1 if at else 0.3):
+                yield value, rival
+            elif at and not passage.has_pronoun:
+                yield value, None
+        elif value.kind == "id":
+            is_alike = rival and rival.key[:2] == value.key[:2]
+            yield value, rival if is_alike or has_its_label or fit >= 2 * _SAME_WORDS else None
+        else:
+            yield value, rival if fit or rival in near else None
+
+
+class _Contest(NamedTuple):
+    """How well a value fits its role where the text has it, if it does, and how well its best rival does."""
+
+    own: float | None
+    fit: float
+    rival: Term | None
+    has_its_label: bool
+
+
+def _contest(claimed: list[Term], at: int, keys: set[str], text: list[Term], others: list[Term]) -> _Contest:
+    value, slot = claimed[at], _Slot(claimed, at)
+    places = [place for place, term in enumerate(text) if _is_same(value, term)]
+    # Where an id is present, only one with the same label competes with it.
+    labels = {_label(text, place) for place in places} if value.kind == "id" else None
+    fits = {
+        place: slot.fit(others, place) - 0.5 * (term.key in keys)
+        for place, term in enumerate(others)
+        if _are_rivals(value, term)
+        and not _is_same(value, term)
+        and (places or term.key not in keys)
+        and (not labels or _label(others, place) in labels)
+    }
+    own = max((slot.fit(text, place) for place in places), default=None)
+    if not fits:
+        return _Contest(own, 0, None, False)
+    best = max(fits, key=fits.__getitem__)
+    return _Contest(own, fits[best], others[best], _label(others, best) == _label(claimed, at))
 
 
 def refilled_values(claim: Statement, text: Statement) -> Iterator[tuple[Term, Term]]:
@@ -65,15 +103,24 @@ def refilled_values(claim: Statement, text: Statement) -> Iterator[tuple[Term, T
     yield from min(changes, key=len, default=[])
 
 
+def _label(terms: list[Term], at: int) -> tuple[str, ...]:
+    """The word before a value, looking past "id" and "number"."""
+    before = [term.key for term in terms[max(0, at - 2) : at]]
+    return tuple(before[:-1] if before[-1:] in (["id"], ["number"]) else before[-1:])
+
+
 def _spine(statement: Statement) -> list[Term]:
+    """The terms that can say what a value is the value of."""
     return [
-        term
+        Term("function", _ROUTE[term.key], term.text) if term.key in _ROUTE else term
         for term in statement.terms
-        if term.kind in CONTENT or term.key in _DIRECTIONS or term.may_be_number
+        if term.kind in CONTENT or term.key in (*_DIRECTIONS, "i") or term.may_be_number
     ]
 
 
 def _is_same(value: Term, other: Term) -> bool:
+    if value.unit and other.unit and value.unit != other.unit:
+        return False
     numbers = [each for each in value.implies if each.isdigit()] if value.kind not in ("id", "number") else []
     return any(map(other.answers_for, [value.key, *numbers]))
 

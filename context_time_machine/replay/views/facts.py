@@ -187,7 +187,7 @@ def _where(passage: Passage) -> str:
 
 
 def _difference(difference: Difference | None) -> Iterator[Text]:
-    if difference is None or not (difference.expected or difference.found):
+    if difference is None or (difference.kind == "unsaid" and not difference.expected):
         return
     expected, found = (f'"{squeeze(each or "", 60)}"' for each in (difference.expected, difference.found))
     said = {
@@ -197,5 +197,6 @@ def _difference(difference: Difference | None) -> Iterator[Text]:
         else f"the fact has {expected}; this does not",
         "unsaid": f"the fact has {expected}; this does not",
         "planned": f"the fact has {expected}; this only intends it",
+        "asked": "this only asks it",
     }
     yield line("    ", (said[difference.kind], CHANGED))
