@@ -185,6 +185,11 @@ def test_one_repeated_exchange_is_an_extra_step_and_a_loop_is_a_divergence():
     )
 
 
+def test_a_repeated_exchange_is_never_passed_over_in_silence():
+    found = find(conversation(*PLAIN), conversation(*PLAIN[:2], *PLAIN[1:]))
+    assert found.divergence_turn is None and "B went through the same exchange twice" in found.summary
+
+
 def test_parallel_results_may_come_in_any_order_but_not_for_the_wrong_call():
     calls = call("x") | {
         "tool_calls": [call(id, "count", f'{{"shelf": "{id}"}}')["tool_calls"][0] for id in "xy"]
@@ -243,6 +248,13 @@ def test_a_change_is_located_whatever_extra_steps_surround_it(data):
             'Found {"a": 1, "b": "{\\"x\\": 1, \\"y\\": 2}"} there',
             'Found {"b": "{\\"y\\":2,\\"x\\":1}", "a": 1} there',
         ),
+        ("rows: [{'a': 1, 'b': 2}]", "rows: [{'b': 2, 'a': 1}]"),
+        ('{"updated_at":"2024-05-13T10:15:01Z"}', '{"updated_at":"2024-05-13T10:15:07Z"}'),
+        ("INFO 10:15:01 ok", "INFO 10:17:44 ok"),
+        ("Current time: 2024-01-13 10:00:00 EST", "Current time: 2024-06-13 10:00:00 EDT"),
+        ("wrote run_20260314_120001.log", "wrote run_20260315_094117.log"),
+        ("**Current date:** May 13th, 2024", "**Current date:** May 14th, 2024"),
+        ('{"timestamp_ms":1715595301000}', '{"timestamp_ms":1715595999000}'),
         ("{'a': 1, 'b': None}", "{'b': None, 'a': 1}"),
         ("Ran call_a1B2c3D4e5F6g7H8i9", "Ran call_z9Y8x7W6v5U4t3S2r1"),
         ('{"timestamp": 1767225600, "n": 1}', '{"timestamp": 1767225601, "n": 1}'),
@@ -264,6 +276,14 @@ def test_noise_is_no_difference(a, b):
         ('{"date": "2024-05-20"}', '{"date": "2024-06-21"}'),
         ('{"created_at": "2024-05-15T15:00:00"}', '{"created_at": "2024-05-14T15:00:00"}'),
         ('{"departure": "2024-05-15T15:00:00"}', '{"departure": "2024-06-16T16:30:00"}'),
+        ('{"created_at": "2024-05-15T15:07:21"}', '{"created_at": "2024-04-28T15:07:21"}'),
+        ('{"time": "2024-05-15T09:00:00"}', '{"time": "2024-05-15T14:30:00"}'),
+        ("Payment received on 2024-05-20", "Payment received on 2024-05-21"),
+        ("Free:\n09:00:00\n10:00:00", "Free:\n09:00:00\n11:00:00"),
+        ('{"refund_request_id": "1001"}', '{"refund_request_id": "1002"}'),
+        ("def call_external_service_v1():", "def call_external_service_v2():"),
+        ('{"requested_at": "18:00"}', '{"requested_at": "19:00"}'),
+        ("    return x", "return x"),
         ('{"phone": 1555010199}', '{"phone": 1555010188}'),
         ('{"items": [1, 2]}', '{"items": [2, 1]}'),
         ('{"n": 1}', '{"n": "1"}'),
@@ -292,6 +312,8 @@ def test_an_unlabelled_time_is_noise_if_each_run_was_going_on_at_its_own():
 def test_the_users_own_patterns_are_noise():
     a, b = with_text("3 passed in 0.52s"), with_text("3 passed in 0.61s")
     assert (find(a, b).divergence_turn, find(a, b, ignore=r"in [\d.]+s").divergence_turn) == (2, None)
+    a, b = with_text('{"took":1.2,"n":1}'), with_text('{"n": 1, "took": 1.4}')
+    assert find(a, b, ignore=r'"took": [\d.]+').divergence_turn is None
     with pytest.raises(tm.TimeMachineError, match="not a regular expression"):
         tm.DivergenceFinder(ignore=["("])
 
@@ -316,6 +338,59 @@ ASKED = "Hi! I'm looking to book a flight from Boston to Denver on May 20th."
 def test_rewording_is_a_literal_difference_and_an_edit_is_a_material_one(other, is_material):
     found = find(with_text(ASKED, "user"), with_text(other, "user"))
     assert (found.divergence_turn, found.first_literal_difference.step_a) == (2 if is_material else None, 2)
+
+
+@pytest.mark.usefixtures("embeddings")
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("<output>\nif x:\n  return None\n</output>", "<output>\nif x:\n  return none\n</output>"),
+        ("if x:\n  go()", "if x:\ngo()"),
+        ("Run git branch -d x", "Run git branch -D x"),
+        ("Run rm *.log", "Run rm .log"),
+        ("Move $500 from savings to checking", "Move $500 to savings from checking"),
+    ],
+)
+def test_code_and_directions_are_never_reworded(a, b):
+    assert find(with_text(a, "user"), with_text(b, "user")).cause == "user_input"
+
+
+def test_a_retry_is_one_whatever_the_time_in_its_prompt():
+    def timed(steps):
+        stamped = (
+            [said("system", f"Current time: 2026-03-14T12:00:{at:02}"), *each[1:]]
+            for at, each in enumerate(steps)
+        )
+        return session_of(*stamped)
+
+    plain = contexts(*PLAIN)
+    found = find(
+        timed([*plain[:3], *plain[2:]]), timed(contexts(*PLAIN[:2], exchange(3, "none"), *PLAIN[3:]))
+    )
+    assert where(found) == (5, 4, "tool_result")
+
+
+@pytest.mark.parametrize("at", range(1, 5))
+def test_a_change_that_makes_an_agent_look_like_another_is_still_found(at):
+    plain, pirate = contexts(*PLAIN), said("system", "Speak as a pirate would.")
+    for_one_step = [[pirate, *each[1:]] if n == at else each for n, each in enumerate(plain)]
+    afresh = [*plain[:at], *([pirate, said("user", "Go on."), *each[2 + 2 * at :]] for each in plain[at:])]
+    a = whole_session(record_requests(plain))
+    for changed in (for_one_step, afresh):
+        b = whole_session(record_requests(changed))
+        assert where(find(a, b))[:2] == where(find(b, a))[:2] == (at + 1, at + 1)
+
+
+def test_the_summary_quotes_the_part_that_differs_and_names_a_failure(provider, chat):
+    def calling(shelf):
+        return conversation([call("c", "note", json.dumps({"a": "word " * 50, "shelf": shelf})), result("c")])
+
+    assert '"shelf": 1}) at step 1 and B calls note(…' in find(calling(1), calling(2)).summary
+    good = whole_session(recorded(chat)[0])
+    provider.queue(failure(400, "too long"))
+    with tm.record() as bad, pytest.raises(Exception, match="too long"):
+        chat()
+    assert "B ended with an error at step 1: HTTP 400: too long." in find(good, whole_session(bad)).summary
 
 
 def test_the_command_shows_both_contexts_with_the_changed_words_marked():

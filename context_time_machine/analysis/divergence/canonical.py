@@ -3,15 +3,16 @@
 import ast
 import json
 import re
+import warnings
 from contextlib import suppress
 from typing import Any
 
 _JSON_START = re.compile(r'[\[{](?=[\s\[]*[{"])|\A\s*\[')
-_PYTHON_START = re.compile(r"\[?\{'")
-_LONGEST_PYTHON = 100_000
+_PYTHON = re.compile(r"\A\[?\{'.{0,100000}\Z|\{'[^{}]{0,5000}\}", re.DOTALL)
 _CALL_ID = re.compile(
-    r"\b(?:call|toolu|srvtoolu|mcptoolu|fc|ctc|rs|msg|resp|req|chatcmpl)[_-](?=[\w-]*[\dA-Z])[\w-]{16,}"
-    r"|(?:(?<=call_id\": \")|(?<=tool_use_id\": \")|(?<=request_id\": \")|(?<=trace_id\": \"))[^\"]+"
+    r"\b(?:call|toolu|srvtoolu|mcptoolu|fc|ctc|rs|msg|resp|req|chatcmpl)[_-](?=[a-z]*[\dA-Z])[^\W_]{16,}\b"
+    r"|(?:(?<=\"call_id\": \")|(?<=\"tool_call_id\": \")|(?<=\"tool_use_id\": \"))[^\"]+"
+    r"|(?:(?<=\"request_id\": \")|(?<=\"trace_id\": \"))(?=[\d_-]*[a-zA-Z])[\w-]{8,}(?=\")"
 )
 
 
@@ -23,25 +24,33 @@ _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_consta
 
 
 def canonical(text: str) -> str:
-    return _CALL_ID.sub("<id>", _with_sorted_json(text).strip())
+    return _CALL_ID.sub("<id>", _with_sorted_json(text).rstrip().lstrip("\r\n"))
 
 
 def _with_sorted_json(text: str) -> str:
-    if _PYTHON_START.match(text) and len(text) < _LONGEST_PYTHON:
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return _spelled(ast.literal_eval(text))
+    text = _PYTHON.sub(_as_json, text) if "{'" in text else text
     pieces, done, at = [], 0, 0
     while opening := _JSON_START.search(text, at):
         at = opening.end()
         try:
-            value, end = _DECODER.raw_decode(text, at - 1)
+            # On a slice, since an error counts the lines before it.
+            value, length = _DECODER.raw_decode(text[at - 1 :])
             pieces += [text[done : at - 1], _spelled(value)]
-            done = at = end
+            done = at = at - 1 + length
         except ValueError:
             continue
         except RecursionError:
             break
     return "".join([*pieces, text[done:]])
+
+
+def _as_json(literal: re.Match[str]) -> str:
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return _spelled(ast.literal_eval(literal[0]))
+    return literal[0]
 
 
 def _spelled(value: Any) -> str:

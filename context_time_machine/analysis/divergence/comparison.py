@@ -1,5 +1,6 @@
 """Lay two contexts side by side, and name what caused each difference."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from context_time_machine.analysis.divergence.similarity import shared
 Placed = tuple[int | None, Said]
 
 _ALIKE = 0.5
+_STANDS_IN = re.compile("summar|truncat|omitted|cleared|removed", re.IGNORECASE)
 _BY_ROLE: dict[str, Cause] = {
     "system": "system_prompt",
     "user": "user_input",
@@ -31,7 +33,7 @@ def context_rows(a: Step, b: Step, lineup: Lineup, judge: Judge) -> list[Row]:
     rows = [_row(*pair, judge) for pair in _paired(ours, theirs)]
     return [
         *_setting_rows(a, b, judge),
-        *(replace(row, cause=_cause(row, a, b, judge)) if row.cause else row for row in rows),
+        *(_with_cause(row, a, b, judge) if row.cause else row for row in rows),
     ]
 
 
@@ -120,7 +122,7 @@ def _row(one: Placed | None, other: Placed | None, judge: Judge) -> Row:
     )
 
 
-def _cause(row: Row, a: Step, b: Step, judge: Judge) -> Cause | None:
+def _with_cause(row: Row, a: Step, b: Step, judge: Judge) -> Row:
     """Both runs had the same context a step ago, so an old message that one lacks is one that it lost."""
     sides = [(a, row.position_a, row.text_a, row.text_b, b), (b, row.position_b, row.text_b, row.text_a, a)]
     for step, position, text, became, other in sides:
@@ -128,16 +130,20 @@ def _cause(row: Row, a: Step, b: Step, judge: Judge) -> Cause | None:
             continue
         is_evicted = became is None and other.turns[0].simulation is not None
         if is_evicted or (not step.is_fresh(position) and _is_lost(text, became)):
-            return "eviction"
+            return replace(row, cause="eviction", lost_by="a" if other is a else "b")
     if row.place == "assistant" and not a.turns[0].context.counted_reply:
         replied_alike = (
             not a.previous
             or not b.previous
             or (a.previous.reply and judge.lists(a.previous.reply, b.previous.reply) < Gap.MATERIAL)
         )
-        return "edited_history" if replied_alike else row.cause
-    return row.cause
+        return replace(row, cause="edited_history") if replied_alike else row
+    return row
 
 
 def _is_lost(text: str, became: str | None) -> bool:
-    return became is None or len(became) < 0.75 * len(text) or "summar" in became[:200].lower()
+    return (
+        became is None
+        or len(became) < 0.75 * len(text)
+        or bool(_STANDS_IN.search(became[:200]) and not _STANDS_IN.search(text[:200]))
+    )

@@ -81,5 +81,7 @@ class DivergenceFinder:
                 rows=rows,
             )
         return replace(
-            result, summary=summary_of(result, deciding, answered_at), notes=[*meaning.notes, *runs.notes()]
+            result,
+            summary=" ".join([summary_of(result, deciding, answered_at), *runs.mishaps()]),
+            notes=[*meaning.notes, *runs.notes()],
         )

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.analysis.divergence.actions import actions_of, first_different, same_again
+from context_time_machine.analysis.divergence.agents import lead_agent, pair_agents
 from context_time_machine.analysis.divergence.comparison import context_rows, reply_rows
 from context_time_machine.analysis.divergence.judge import Gap, Judge
-from context_time_machine.analysis.divergence.lineup import Lineup, lead_agent, pair_agents
+from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.results import (
     Action,
     AlignedStep,
@@ -34,19 +35,18 @@ class LinedUpRuns:
     def __init__(self, a: Run, b: Run, judge: Judge) -> None:
         self._a, self._b, self._judge = a, b, judge
         self._agents = pair_agents(a, b)
-        self._lineups = {x: Lineup(a.agents[x], b.agents[y], judge) for x, y in self._agents.items()}
-        pairs = (Pair(agent, *pair) for agent, lineup in self._lineups.items() for pair in lineup.pairs)
-        self._gaps = {
-            pair: self._lineups[pair.agent].gap(pair.a, pair.b)
-            for pair in sorted(pairs, key=lambda each: each.a.number)
-        }
+        self._lineups = [(x, Lineup(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
+        self._lineups += list(self._strays())
+        pairs = {Pair(agent, *pair): lineup for agent, lineup in self._lineups for pair in lineup.pairs}
+        self._lineup_of = dict(sorted(pairs.items(), key=lambda each: each[0].a.number))
+        self._gaps = {pair: lineup.gap(pair.a, pair.b) for pair, lineup in self._lineup_of.items()}
 
     def parting(self) -> Pair | None:
         found = next((pair for pair, gap in self._gaps.items() if gap is Gap.MATERIAL), None)
         return found or self._last_replies(Gap.MATERIAL)
 
     def rows(self, pair: Pair) -> list[Row]:
-        rows = context_rows(pair.a, pair.b, self._lineups[pair.agent], self._judge)
+        rows = context_rows(pair.a, pair.b, self._lineup_of[pair], self._judge)
         return rows if self._gaps[pair] is Gap.MATERIAL else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
 
     def first_literal_difference(self) -> LiteralDifference | None:
@@ -71,7 +71,11 @@ class LinedUpRuns:
         ]
         agrees = [self._gaps[pair] < Gap.MATERIAL for pair in later]
         if not any(agrees):
-            return same_again(*self._actions(parting.agent), self._judge)
+            return (
+                same_again(*self._actions(parting.agent), self._judge)
+                if parting.agent in self._agents
+                else None
+            )
         at = agrees.index(True)
         return Meeting(
             kind="context", step_a=later[at].a.number, step_b=later[at].b.number, lasts=all(agrees[at:])
@@ -80,7 +84,7 @@ class LinedUpRuns:
     def aligned_steps(self) -> list[AlignedStep]:
         """In A's order, each of B's extra steps after the step before it."""
         paired: dict[int, AlignedStep] = {}
-        for agent, lineup in self._lineups.items():
+        for agent, lineup in self._lineups:
             for (a, b), similarity in zip(lineup.pairs, context_similarities(lineup.pairs), strict=True):
                 is_material = self._gaps[Pair(agent, a, b)] is Gap.MATERIAL
                 score = round(min(similarity, _MOST_WHEN_DIFFERENT), 4) if is_material else 1.0
@@ -106,11 +110,38 @@ class LinedUpRuns:
             yield f"Ignored as the time of the run: {example}" + (
                 f", and {len(times) - 1:,} more." if len(times) > 1 else "."
             )
+        compared = {step for pair in self._gaps for step in (pair.a, pair.b)}
         for name, run, paired in (("A", self._a, self._agents.keys()), ("B", self._b, self._agents.values())):
-            if alone := [agent for agent in run.agents if agent not in paired]:
+            if alone := [
+                agent
+                for agent, steps in run.agents.items()
+                if agent not in paired and steps[0] not in compared
+            ]:
                 yield f"Only {name} has the agent{'s' * (len(alone) > 1)} {', '.join(alone)}."
             if run.hides_history:
                 yield f"Some of {name}'s history is unknown or encrypted, so it could not be compared."
+
+    def mishaps(self) -> Iterator[str]:
+        """What went wrong in one run, though no context shows a material difference for it."""
+        for name, run in (("A", self._a), ("B", self._b)):
+            sides = (lineup.a if name == "A" else lineup.b for _, lineup in self._lineups)
+            if repeated := [step for side in sides for step in side.repeated_at]:
+                yield f"{name} went through the same exchange twice, just before step {min(repeated)}."
+            last = run.agents[lead_agent(run)][-1].turns[-1] if run.agents else None
+            if last and last.error:
+                error = last.error[:100].rstrip(".")
+                yield f"{name} ended with an error at step {last.turn_number}: {error}."
+
+    def _strays(self) -> Iterator[tuple[str, Lineup]]:
+        """A step whose prompt was replaced looks like another agent's. Its place and messages say whose."""
+        pairs = [pair for _, lineup in self._lineups for pair in lineup.pairs]
+        ours = _unpaired(self._a, {a: at for at, (a, _) in enumerate(pairs)})
+        theirs = _unpaired(self._b, {b: at for at, (_, b) in enumerate(pairs)})
+        for place in ours.keys() & theirs.keys():
+            for (agent, a), (_, b) in zip(ours[place], theirs[place], strict=False):
+                said = ([each for each in step.messages if each.role != "system"] for step in (a, b))
+                if self._judge.lists(*said) < Gap.MATERIAL:
+                    yield agent, Lineup([a], [b], self._judge)
 
     def _actions(self, agent: str) -> tuple[list[Action], list[Action]]:
         return actions_of(self._a.agents[agent]), actions_of(self._b.agents[self._agents[agent]])
@@ -123,6 +154,17 @@ class LinedUpRuns:
         ):
             return None
         return last if self._judge.lists(last.a.reply, last.b.reply) >= least else None
+
+
+def _unpaired(run: Run, pair_numbers: dict[Step, int]) -> dict[int, list[tuple[str, Step]]]:
+    """By the pair that they come after."""
+    found, after = dict[int, list[tuple[str, Step]]](), -1
+    steps = ((agent, step) for agent, steps in run.agents.items() for step in steps)
+    for agent, step in sorted(steps, key=lambda each: each[1].number):
+        after = pair_numbers.get(step, after)
+        if step not in pair_numbers:
+            found.setdefault(after, []).append((agent, step))
+    return found
 
 
 def _numbers(run: Run) -> list[tuple[int, str]]:

@@ -1,42 +1,20 @@
-"""Pair two runs' agents, and each pair's steps, so that an extra step shifts nothing after it."""
+"""Pair two agents' steps, so that an extra step shifts nothing after it."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from itertools import product
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.divergence.judge import Gap, Judge
-from context_time_machine.analysis.divergence.run import Run, Said, Step
+from context_time_machine.analysis.divergence.run import Said, Step
 from context_time_machine.analysis.divergence.similarity import shared, words_of
 
 # How many steps ahead a step's counterpart is looked for while the runs still agree.
 _REACH = 8
-_SAME_AGENT = 0.5
+# A run that keeps repeating itself is going wrong, whatever it repeats.
+_MOST_REPEATS = 5
 # A longer stretch with nothing in common is paired in order, since weighing it costs this product.
 _MOST_WEIGHED = 100 * 100
-
-
-def pair_agents(a: Run, b: Run) -> dict[str, str]:
-    """By name. An inferred name such as side-1 is only a count, so those go by their first contexts."""
-    pairs = {name: name for name in a.agents if name in b.agents and not name.startswith("side-")}
-    if not pairs and a.agents and b.agents:
-        pairs[lead_agent(a)] = lead_agent(b)
-    ours = {name: words_of(steps[0].messages) for name, steps in a.agents.items() if name not in pairs}
-    theirs = {
-        name: words_of(steps[0].messages) for name, steps in b.agents.items() if name not in pairs.values()
-    }
-    likeness = {(x, y): shared(ours[x], theirs[y]) for x, y in product(ours, theirs)}
-    for x, y in sorted(likeness, key=lambda pair: -likeness[pair]):
-        if likeness[x, y] >= _SAME_AGENT and x in ours and y in theirs:
-            pairs[x] = y
-            del ours[x], theirs[y]
-    return pairs
-
-
-def lead_agent(run: Run) -> str:
-    return max(run.agents, key=lambda name: (name == MAIN, len(run.agents[name])))
 
 
 @dataclass
@@ -45,6 +23,7 @@ class _Side:
     steps: list[Step]
     # Exchanges that this run went through twice in a row, and the other once.
     repeats: list[list[int]] = field(default_factory=list)
+    repeated_at: list[int] = field(default_factory=list)
 
     def without_repeats(self, step: Step) -> list[tuple[int, Said]]:
         placed = list(enumerate(step.messages))
@@ -110,7 +89,7 @@ class Lineup:
     def _set_aside_repeat(self, a: Step, b: Step) -> bool:
         """One repeat adds nothing to a context. A second is a loop, which does."""
         for side, step, other in ((self.a, a, b), (self.b, b, a)):
-            keys = [said.key for said in step.fresh]
+            keys = [said.key for said in step.fresh] if len(side.repeats) < _MOST_REPEATS else []
             is_repeat = (
                 step.previous
                 and not step.lost
@@ -123,6 +102,7 @@ class Lineup:
                 and keys not in side.repeats[-1:]
             ):
                 side.repeats.append(keys)
+                side.repeated_at.append(step.number)
                 side.steps.remove(step)
                 return True
         return False

@@ -33,6 +33,8 @@ class Row:
     text_a: str | None
     text_b: str | None
     cause: Cause | None = None
+    # For an eviction, the run that no longer has the message whole.
+    lost_by: Literal["a", "b"] | None = None
 
     @property
     def words(self) -> list[Words]:

@@ -1,6 +1,7 @@
 """Whether two pieces of prose say the same in other words. In doubt they do not."""
 
 import re
+from itertools import pairwise
 
 from rapidfuzz.distance import Indel
 
@@ -14,6 +15,12 @@ _WANTING = re.compile(r"\b(?:(?:would|'d) (?:like|love)|looking|hoping|need)(?= 
 _CLOSING = re.compile(
     r"\b(?:can|could) you (?:please )?(?:help|assist)(?: me)?(?: with (?:that|this))?\?", re.IGNORECASE
 )
+# In these every mark, capital and space counts.
+_CODE = re.compile(
+    r"```.*?(?:```|\Z)|`[^`\n]+`|<(?:output|stdout|stderr|code)\w*>.*?(?:</\w+>|\Z)|^[ \t]+(?=[^\s*\d-])"
+    r"|(?<!\S)(?:--?[^\W\d]\S*|\*?\.[\w./]*)|\(\)|\d[*-](?=\d)",
+    re.DOTALL | re.MULTILINE,
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _SYMBOLS = re.compile(r"[^\w\s.,;:!?'\"()*#\u2018\u2019\u201c\u201d\u2013\u2014-]|!=")
 _COURTESIES = frozenset(map(stem, ["help", "great", "much", "proceed"]))
@@ -23,6 +30,8 @@ _LONGEST = 1000
 
 def is_rewording(a: str, b: str, meaning: Meaning, threshold: float) -> bool:
     """A change in one place is an edit, however small. Rewording changes several, and keeps every value."""
+    if _CODE.findall(a) != _CODE.findall(b):
+        return False
     if a.split() == b.split():
         return True
     ours, theirs = (
@@ -39,7 +48,12 @@ def is_rewording(a: str, b: str, meaning: Meaning, threshold: float) -> bool:
         [term.key for term in each.terms if term.kind in VALUES or term.kind == "negator"]
         for each in (ours, theirs)
     ]
-    if values[0] != values[1] or find_conflict(ours, theirs) or find_conflict(theirs, ours):
+    if (
+        values[0] != values[1]
+        or _reverses_direction(*gists)
+        or find_conflict(ours, theirs)
+        or find_conflict(theirs, ours)
+    ):
         return False
     closeness = meaning.closeness(ours.text, [theirs.text])
     return closeness is not None and closeness[0] >= threshold and _says_as_much(ours, theirs)
@@ -59,6 +73,14 @@ def _gist(statement: Statement) -> list[str]:
     return [
         term.key if term.kind != "id" else term.text for term in terms if term.key not in lexicon.PLEASANTRIES
     ]
+
+
+def _reverses_direction(ours: list[str], theirs: list[str]) -> bool:
+    sources, targets = (
+        [{key for before, key in pairwise(gist) if before == word} for gist in (ours, theirs)]
+        for word in ("from", "to")
+    )
+    return bool((sources[0] - sources[1]) & targets[1] or (sources[1] - sources[0]) & targets[0])
 
 
 def _places_changed(ours: list[str], theirs: list[str]) -> int:

@@ -88,14 +88,18 @@ class Reader:
         return self._said(
             "tool" if message.is_tool_result else message.role.value,
             f"{name}: {prose}" if name else prose,
-            tuple((each.name or "", text_of(each) or "{}") for each in parts if each.kind == "tool_call"),
+            tuple(
+                sorted((each.name or "", text_of(each) or "{}") for each in parts if each.kind == "tool_call")
+            ),
             "\n".join(each.text for each in parts if each.kind == "thinking"),
         )
 
     def _clean(self, text: str) -> str:
-        for pattern in self._ignore:
-            text = pattern.sub(lambda match: "<ignored>" if match[0] else "", text)
-        return canonical(text)
+        """A pattern may be written for the text as it is shown, or as it was sent."""
+        shown = canonical(text)
+        if as_sent := [each for each in self._ignore if not each.search(shown) and each.search(text)]:
+            shown = canonical(_without(as_sent, text))
+        return _without(self._ignore, shown)
 
     def _said(
         self, role: str, prose: str, calls: tuple[tuple[str, str], ...] = (), thinking: str = ""
@@ -170,6 +174,12 @@ class Run:
             )
 
 
+def _without(patterns: list[re.Pattern[str]], text: str) -> str:
+    for pattern in patterns:
+        text = pattern.sub(lambda match: "<ignored>" if match[0] else "", text)
+    return text
+
+
 def _is_retry(
     previous: Step, history: list[Said], tools: list[tuple[str, Said]], parameters: dict[str, Said]
 ) -> bool:
@@ -177,15 +187,15 @@ def _is_retry(
         tools,
         parameters,
     )
-    return is_alike and previous.messages == history
+    return is_alike and all(old.key == new.key for old, new in zip(previous.messages, history, strict=True))
 
 
 def _beyond(these: list[Said], those: list[Said]) -> list[Said]:
     """Of a message that recurs, the last copies."""
-    left, found = Counter(those), []
+    left, found = Counter(each.key for each in those), []
     for each in these:
-        left[each] -= 1
-        if left[each] < 0:
+        left[each.key] -= 1
+        if left[each.key] < 0:
             found.append(each)
     return found
 
@@ -204,9 +214,11 @@ def _in_call_order(messages: list[Message]) -> Iterator[Message]:
             )
             results = []
         if message:
-            order = (
-                {part.call_id: at for at, part in enumerate(message.parts) if part.kind == "tool_call"}
+            calls = (
+                [part for part in message.parts if part.kind == "tool_call"]
                 if len(message.call_ids) > 1
-                else {}
+                else []
             )
+            calls.sort(key=lambda part: (part.name or "", canonical(part.text)))
+            order = {part.call_id: at for at, part in enumerate(calls)}
             yield message

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from rapidfuzz.distance import Prefix
+
 from context_time_machine.analysis.divergence.results import Action, DivergenceResult, Row
 
 _LEAD, _LONGEST = 25, 90
@@ -31,10 +33,10 @@ def _parting(result: DivergenceResult, row: Row, answered_at: int | None) -> str
     if len({each.agent for each in result.aligned_steps}) > 1:
         where += f", in agent {result.agent}"
     if row.cause == "eviction":
-        is_in_b = len(row.text_b or "") < len(row.text_a or "") or row.text_b is None
+        is_in_b = row.lost_by == "b"
         others = sum(each.cause == "eviction" for each in result.rows) - 1
         what = f"{others + 1:,} messages, the first being" if others else "a message,"
-        verb = "cut short" if row.change == "changed" else "lost"
+        verb = "cut or replaced" if row.change == "changed" else "lost"
         quoted = _cut(row.text_a if is_in_b else row.text_b)
         return (
             f'The runs part at {where}: {"B" if is_in_b else "A"} {verb} {what} "{quoted.removesuffix(".")}".'
@@ -52,11 +54,19 @@ def _contrast(row: Row) -> str:
     if row.text_a is None or row.text_b is None:
         run = "A" if row.text_b is None else "B"
         return f'{subject}{"only" if subject else "Only"} {run} has "{_cut(row.text_a or row.text_b)}".'
-    first = next(iter(row.words), None)
-    same = first.text if first and first.change == "same" else ""
-    start = same.find(" ", len(same) - _LEAD) + 1 or len(same) - _LEAD if len(same) > _LEAD else 0
-    a, b = ("…" * bool(start) + _cut(text[start:], 2 * _LEAD + 10) for text in (row.text_a, row.text_b))
-    return f'{subject}A has "{a}" where B has "{b}".'
+    if row.text_a.split() == row.text_b.split():
+        return f"{subject}{'they' if subject else 'They'} differ only in spacing."
+    a, b = _around_the_change(row.text_a, row.text_b)
+    quote = "" if row.place == "parameter" else '"'
+    return f"{subject}A has {quote}{a}{quote} where B has {quote}{b}{quote}."
+
+
+def _around_the_change(a: str, b: str) -> tuple[str, str]:
+    same = Prefix.similarity(a, b)
+    start = a.rfind(" ", max(0, same - 2 * _LEAD), max(0, same - _LEAD)) + 1 or max(0, same - 2 * _LEAD)
+    start = 0 if max(len(a), len(b)) <= _LONGEST else start
+    lead = "…" if start else ""
+    return lead + _cut(a[start:]), lead + _cut(b[start:])
 
 
 def _agreement(result: DivergenceResult) -> str:
@@ -82,7 +92,10 @@ def _what_followed(result: DivergenceResult) -> Iterator[str]:
     if literal and literal.step_a != result.divergence_turn:
         yield f"Their wording first differs at {steps_of(literal.step_a, literal.step_b)}."
     if action:
-        yield f"They first act differently when A {_does(action.action_a)} and B {_does(action.action_b)}."
+        one, other = action.action_a, action.action_b
+        texts = [each.arguments if each else "" for each in (one, other)]
+        a, b = _around_the_change(*texts) if one and other and one.name == other.name else map(_cut, texts)
+        yield f"They first act differently when A {_does(one, a)} and B {_does(other, b)}."
     elif result.divergence_turn is not None:
         yield "No tool call differs."
     if meeting:
@@ -99,12 +112,8 @@ def _what_followed(result: DivergenceResult) -> Iterator[str]:
         yield "They do not meet again." if action else "Their contexts do not meet again."
 
 
-def _does(action: Action | None) -> str:
-    return (
-        f"calls {action.name}({_cut(action.arguments)}) at step {action.step}"
-        if action
-        else "makes no more calls"
-    )
+def _does(action: Action | None, arguments: str) -> str:
+    return f"calls {action.name}({arguments}) at step {action.step}" if action else "makes no more calls"
 
 
 def _cut(text: str | None, longest: int = _LONGEST) -> str:

@@ -8,26 +8,37 @@ from datetime import UTC, datetime
 from rapidfuzz.distance import Hamming
 
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
-_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d\b)?"
-_DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{{4}}|{_MONTH} +\d\d?,? \d{{4}}|\d\d? {_MONTH} \d{{4}}"
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?(?:Z|[+-]\d\d:?\d\d\b| [A-Z]{1,2}[SD]T\b)?"
+_DATE = (
+    rf"\d{{4}}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{{4}}|{_MONTH} +\d\d?(?:st|nd|rd|th)?,? \d{{4}}"
+    rf"|\d\d? {_MONTH} \d{{4}}"
+)
 STAMP = re.compile(
-    rf"(?<![\w.:])(?=[\dA-Z])(?:(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
+    rf"(?=[\dA-Z])(?<![^\W_])(?<!\d[.:])(?:(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
     rf"(?:(?P<date>{_DATE})(?:(?:T|,? | at )(?P<time>{_CLOCK}))?"
-    rf"|{_MONTH} +\d\d? {_CLOCK}(?: [A-Z]{{3,4}})? \d{{4}})"
+    rf"|{_MONTH} +\d\d? {_CLOCK}(?: [A-Z]{{3,4}})? \d{{4}})|(?P<compact>20\d{{6}}[T_-]\d{{6}})"
     rf"|(?P<clock>{_CLOCK})|(?P<epoch>[12]\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?))(?!\d)"
 )
-_SAYS_NOW = re.compile(
-    r"(?:timestamp|\bts|\bnow|\btoday(?:'s date)?|\bas of|(?:current|server|system|local|run|request|session)"
-    r"[ _-]?(?:date|time|date[ _-]?(?:and )?time)|(?:generated|fetched|retrieved|requested|received"
-    r"|logged|queried|checked|executed|processed|served|ran|(?:run|session) started)[ _-]?(?:at|on)?"
-    r"|\bthe (?:time|date))(?: is)?[\s\"'\\:=>(\[]*\Z",
+_AFTER_LABEL = r"(?: \(\w+\))?(?: is)?[\s\"'\\:=>*`(\[]*\Z"
+_SAYS_TODAY = re.compile(
+    r"(?:\bnow|\btoday(?:'s date)?|\bas of|\bthe (?:time|date)"
+    r"|(?:current|server|system|run|session)[ _-]?(?:date|time|date[ _-]?(?:and )?time))" + _AFTER_LABEL,
     re.IGNORECASE,
 )
+# These may as well label a day in the past, so they count only before a time.
+_SAYS_NOW = re.compile(
+    r"(?:timestamp\w{0,4}|\bts|(?:generated|fetched|retrieved|requested|received|logged|queried|checked"
+    rf"|executed|processed|served|\bran|(?:run|session) started)[ _-]?(?:at|on)?){_AFTER_LABEL}",
+    re.IGNORECASE,
+)
+_MAY_SAY_NOW = re.compile(rf"(?:\btime|updated(?:_?at)?){_AFTER_LABEL}", re.IGNORECASE)
 _SAYS_SCHEDULED = re.compile(
     r"(?:depart|arriv|schedul|expir|\bdue|deadline|until|birth|appointment|meeting|check.?(?:in|out)\b)[^\n]*\Z",
     re.IGNORECASE,
 )
-_OPENS_LOG_LINE = re.compile(r"(?:\A|\n|\\n)[\[(]?\Z|\[\Z")
+_OPENS_LINE = re.compile(r"(?:\A|\n|\\n)[\[(]?\Z|(?:\[|(?:INFO|DEBUG|WARN|WARNING|ERROR) +)\Z")
+_LOG_TEXT = re.compile(r"[\])]?[ |:-]+\W?[^\W\d]")
+_SECONDS = re.compile(r"\d:\d\d:(\d\d(?:[.,]\d+)?)|[T_-]\d{4}(\d\d)$")
 _LABEL_CHARACTERS = 40
 _SLACK_SECONDS, _ZONE_SECONDS, _DAY = 120, 14 * 3600, 24 * 3600
 
@@ -52,7 +63,10 @@ class RunClock:
                 hour=0, minute=0, second=0, microsecond=0
             )
             since = (
-                parse(stamp[0], default=midnight, ignoretz=True).replace(tzinfo=UTC).timestamp() - self.start
+                parse(stamp[0].replace("_", "T"), default=midnight, ignoretz=True)
+                .replace(tzinfo=UTC)
+                .timestamp()
+                - self.start
             )
             length = self.end - self.start
             if stamp["date"] and not stamp["time"]:
@@ -65,25 +79,21 @@ class RunClock:
 def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunClock]) -> bool:
     """For two stamps that differ, in the same place of the same text."""
     label = a.string[max(0, a.start() - _LABEL_CHARACTERS) : a.start()]
-    if _SAYS_NOW.search(label):
-        return True
-    if _SAYS_SCHEDULED.search(label.rpartition(', "')[2]):
-        return False
-    has_seconds = bool(re.search(r":\d\d:\d\d", a[0]))
-    if has_seconds and _OPENS_LOG_LINE.search(label) and (label or len(a.string) > len(a[0])):
-        return True
     is_day = a["date"] and not a["time"]
-    # Two runs of one day do not disagree about the date.
-    if (
-        clocks[0].holds(a)
-        and clocks[1].holds(b)
-        and not (
-            is_day
-            and clocks[0].holds(b)
-            and clocks[1].holds(a)
-            and abs(clocks[0].start - clocks[1].start) < 3600
-        )
-    ):
+    seconds = [found[1] or found[2] for each in (a, b) if (found := _SECONDS.search(each[0]))]
+    if _SAYS_TODAY.search(label) or ((seconds or a["time"] or a["epoch"]) and _SAYS_NOW.search(label)):
         return True
-    # With no other sign: a clock gives seconds, and moves by more than one digit between two runs.
-    return has_seconds and not a["clock"] and Hamming.distance(a[0], b[0]) > 1
+    if seconds and _OPENS_LINE.search(label) and _LOG_TEXT.match(a.string, a.end()):
+        return True
+    # People schedule things on the minute. A clock gives seconds.
+    is_precise = any(each.strip("0.,") for each in seconds)
+    if (is_precise or a["epoch"]) and _MAY_SAY_NOW.search(label):
+        return True
+    is_scheduled = _SAYS_SCHEDULED.search(label.rpartition(', "')[2])
+    # Two runs that were made together do not disagree about the date.
+    could_differ = not is_day or abs(clocks[0].start - clocks[1].start) > 3600
+    if could_differ and (is_precise or not is_scheduled) and clocks[0].holds(a) and clocks[1].holds(b):
+        return True
+    # With no other sign: between two runs the time of day moves, and by more than one digit.
+    has_moved = (a["time"] or a[0]) != (b["time"] or b[0]) and Hamming.distance(a[0], b[0]) > 1
+    return is_precise and has_moved and not is_scheduled and not a["clock"]

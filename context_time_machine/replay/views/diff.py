@@ -127,7 +127,7 @@ def marked_words(words: list[Words], full: bool) -> Text:
     pieces: list[Piece] = []
     shown = words if full else words[:_MAX_PIECES]
     for index, (change, text) in enumerate(shown):
-        text = text if full else re.sub(r"\s*\n\s*", " ⏎ ", text)
+        text = text if full else _on_one_line(text, change != "same" and text.isspace())
         if change == "same":
             head, tail = (
                 _CONTEXT_CHARACTERS if wanted else 0 for wanted in (index > 0, index < len(words) - 1)
@@ -139,6 +139,14 @@ def marked_words(words: list[Words], full: bool) -> Text:
     if hidden := sum(piece.change != "same" for piece in words[len(shown) :]):
         pieces.append((f" … and {plural(hidden, 'more change')}", DIM))
     return line(*pieces)
+
+
+def _on_one_line(text: str, shows_spaces: bool) -> str:
+    return (
+        text.replace(" ", "·").replace("\t", "→").replace("\n", "⏎")
+        if shows_spaces and text != " "
+        else re.sub(r"\s*\n\s*", " ⏎ ", text)
+    )
 
 
 def _elide(text: str, head: int, tail: int) -> str:
