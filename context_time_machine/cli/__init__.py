@@ -1,5 +1,6 @@
 """The `timemachine` command. Commands import what they need when they run, so `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -49,6 +50,8 @@ for _command in (
 
 
 def main() -> None:
+    # Reading a long record makes many objects and little garbage, so frequent collections only cost time.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
