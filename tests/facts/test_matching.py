@@ -178,6 +178,13 @@ def test_another_value_or_a_denial_is_altered(request, with_model, fact, text, e
         ("Ana moved to Porto in May", said("user", "i moved to porto in may lol")),
         ("Flight HAT136 costs $152", result("c", BOOKING)),
         ("The meeting is on 20 May at 7 pm", result("c", '{"meeting": "2026-05-20T19:00:00"}')),
+        (
+            "The agent quoted $315 in total for the new furniture",
+            said(
+                "assistant",
+                "New furniture:\n- Oak desk, price: $140\n\nThe total of the order is $315.",
+            ),
+        ),
         ("The budget is $1,500", said("user", "We can spend 1500 dollars; that is our budget.")),
     ],
 )
@@ -210,6 +217,14 @@ def test_a_restatement_is_a_paraphrase(fact, message):
         ),
         ("Five million users moved", said("user", "5 M\u0130LL\u0130ON users moved")),
         ("Flight HAT136 costs $103", result("c", BOOKING)),
+        (
+            "The agent said it can give live parcel location information",
+            said("assistant", "I can't share up-to-date parcel locations."),
+        ),
+        (
+            "Ana pays rent to her cousin",
+            said("user", "I live at my cousin's. She won't take rent.", name="Ana"),
+        ),
         ("The cat sleeps on the sofa", said("system", RULE)),
     ],
 )

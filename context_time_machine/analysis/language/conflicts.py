@@ -75,6 +75,7 @@ def _negations(claim: Statement, passage: Statement, around: Statement) -> Itera
                     "negation" if clause.keys & passage.keys else "unsaid", clause.negator.text, None, "not"
                 )
     affirmed = {key for each in passage.clauses if not each.denier for key in each.keys}
+    shared = {term.key for term in claim.content} & passage.keys
     affirmed_around = {key for each in around.clauses if not each.denier for key in each.keys}
     # An object's other fields speak of the same thing as the passage does.
     fields = [
@@ -88,6 +89,7 @@ def _negations(claim: Statement, passage: Statement, around: Statement) -> Itera
                 clause.denied_keys[0] in denied
                 or len(denied.intersection(clause.denied_keys[:3])) > 1
                 or 2 * len(denied) >= len(claim.content)
+                or (len(denied) > 1 and 2 * len(denied) >= len(shared))
             )
             if is_about_claim and not any(each.may_deny(passage.keys) for each in claim.clauses):
                 yield Conflict("negation", None, clause.denier.text)

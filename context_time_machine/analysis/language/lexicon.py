@@ -64,7 +64,7 @@ ASKING = _words(
 COMPLETIONS = _words("done complete completed finished succeeded success successful successfully already")
 
 # After a negator these pass the denial on to the next word.
-LIGHT_VERBS = _words("want need able allow like use think longer more provide give make")
+LIGHT_VERBS = _words("want need able allow like use think longer more provide give make take")
 
 MONTHS = _listed("january february march april may june july august september october november december")
 WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")

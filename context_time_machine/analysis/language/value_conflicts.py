@@ -29,10 +29,10 @@ def disputed_values(
         yield from ((term, None) for _, term in values if term.kind in VALUES and term.key not in around.keys)
         return
     for at, value in values:
-        # Other names stand all over a text, while another number beside the same words is a sign.
-        own, fit, rival, has_its_label = _contest(
-            claimed, at, claim.keys, far, near if value.kind == "name" else far
-        )
+        # Other names stand all over a text, while another number beside the same words is a sign,
+        # unless a sentence of prose has the value itself.
+        is_settled = value.kind == "name" or (value.key in passage.keys and '":' not in passage.text)
+        own, fit, rival, has_its_label = _contest(claimed, at, claim.keys, far, near if is_settled else far)
         if value.key in excused:
             if fit >= (own or 0) + _SAME_WORDS:
                 yield value, rival
