@@ -156,7 +156,7 @@ def _copy(event: Event, record: MemoryRecord, lines: list[int], writer: RecordWr
     texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
     if event.type == "request":
         request, lists = record.snapshots[fields["step"]]
-        ranges = {name: (lines[last], length) for name, (last, length) in lists.items()}
+        ranges = {name: [(lines[last], length) for last, length in each] for name, each in lists.items()}
         writer.append_split_step(fields, texts, jsonio.loads(request), ranges)
     elif values := {name: fields.pop(name) for name in _VALUES if name in fields}:
         writer.append(fields | jsonio.loads(texts), writer.pack_copied_values(values))

@@ -19,6 +19,7 @@ from context_time_machine.records.payloads import PayloadReader, digest
 Range = tuple[int, int]
 
 START = 0
+MOST_RANGES = 32
 
 _PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')
 

@@ -112,13 +112,15 @@ class RecordWriter:
         key, line = self._pool.find(message)
         return self._pool.add(key, message, after) if line is None else self._pool.place(line, after)
 
-    def append_split_step(self, event: Json, packed: bytes, request: Json, lists: dict[str, Range]) -> None:
+    def append_split_step(
+        self, event: Json, packed: bytes, request: Json, lists: dict[str, list[Range]]
+    ) -> None:
         """`append_step`, for a request whose lists are stored already."""
         fields = b",".join(
             b"%b:%b" % (jsonio.dumps(name), self._pack_parameter(jsonio.dumps(value)))
             for name, value in request.items()
         )
-        ranges = jsonio.dumps({name: [each] for name, each in lists.items()})
+        ranges = jsonio.dumps(lists)
         path = self._prefix + layout.snapshot_name(event["step"])
         self._append_with_snapshot(event, packed, path, b'{"request":{%b},"ranges":%b}' % (fields, ranges))
 

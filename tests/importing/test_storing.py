@@ -1,8 +1,11 @@
 """`timemachine load`."""
 
+import random
 import resource
 import subprocess
 from pathlib import Path
+
+import pytest
 
 import context_time_machine as tm
 from tests.support import sdks
@@ -105,6 +108,36 @@ def test_a_long_transcript_is_stored_once_not_once_a_step():
     (stored,) = tm.SessionLoader().store(path)
     assert sum(each.stat().st_size for each in stored.path.rglob("*.json*")) < 2 * path.stat().st_size
     assert contexts_of(tm.load(stored.id)) == contexts_of(tm.load(path))
+
+
+def test_a_sliding_window_is_stored_once_not_once_a_step():
+    prompt = {"role": "system", "content": "Be brief."}
+    history = [{"role": "user", "content": f"Note {at}." if at % 3 else "Go on."} for at in range(300)]
+    turns = [{"messages": [prompt, *history[max(0, at - 60) : at]]} for at in range(1, 300)]
+    (stored,) = tm.SessionLoader().store({"turns": turns})
+    assert (stored.path / "messages.jsonl").read_bytes().count(b"\n") < 2 * len(history)
+    assert [turn.request["messages"] for turn in tm.load(stored.id).turns] == [t["messages"] for t in turns]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_snapshots_cut_and_spliced_at_random_read_back_as_they_were(seed):
+    rng = random.Random(seed)
+
+    def some(count):
+        return [{"role": "user", "content": str(rng.randrange(5 + 300 * seed))} for _ in range(count)]
+
+    lists = [some(80)]
+    for _ in range(40):
+        pieces = []
+        for _ in range(rng.choice([1, 2, 3, 45])):
+            earlier = rng.choice(lists)
+            start = rng.randrange(len(earlier))
+            pieces += earlier[start : start + rng.choice([1, 15, 16, 17, 40])] + some(rng.randrange(2))
+        lists.append(pieces)
+    log = {"turns": [{"messages": each} for each in lists]}
+    (stored,) = tm.SessionLoader().store(log, turns="snapshots")
+    for session in (tm.load(stored.id), tm.load(log, turns="snapshots")):
+        assert [turn.request["messages"] for turn in session.turns] == lists
 
 
 def test_an_importer_from_an_entry_point(tmp_path, monkeypatch):

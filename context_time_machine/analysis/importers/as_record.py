@@ -2,7 +2,7 @@
 
 import time
 from hashlib import blake2b
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,7 @@ from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import MemoryRecord
-from context_time_machine.records.message_pool import START, Range
+from context_time_machine.records.memory import NO_MESSAGES, MemoryRecord, Ranges
 from context_time_machine.records.metadata import Metadata, format_time
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import encode_value
@@ -76,15 +75,15 @@ class _Layout:
         # What has no time of its own takes the latest one.
         self._clock = started
         self._calls, self._steps = count(1), count(1)
-        self._lines: dict[History, int] = {EMPTY: START}
-        self._tools: dict[int, tuple[Any, Range]] = {}
+        self._placed: dict[History, Ranges] = {EMPTY: NO_MESSAGES}
+        self._tools: dict[int, tuple[Any, Ranges]] = {}
 
     def add_step(self, step: Step) -> None:
         number = next(self._steps) if step.number is None else step.number
-        lists = {FAMILIES[step.api].history_field: (self._line(step.history), step.history.length)}
+        lists = {FAMILIES[step.api].history_field: self._ranges(step.history)}
         for name in TOOL_FIELDS:
             if tools := as_list(step.parameters.get(name)):
-                lists[name] = self._tool_range(tools)
+                lists[name] = self._tool_ranges(tools)
         self.record.add_snapshot(number, step.parameters, lists)
         start = {"step": number, "api": step.api, "method": "POST", "url": "", "logged": step.facts.to_dict()}
         call = self._start("request", step, start)
@@ -129,19 +128,19 @@ class _Layout:
         self._clock = self._clock if moment is None else moment
         self.record.add_event({"type": type, "time": self._clock, **fields})
 
-    def _line(self, history: History) -> int:
-        unplaced = []
-        while history not in self._lines and history.earlier:
-            unplaced.append(history)
-            history = history.earlier
-        line = self._lines[history]
-        for each in reversed(unplaced):
-            line = self._lines[each] = self.record.place(each.item, line)
-        return line
+    def _ranges(self, history: History) -> Ranges:
+        unplaced, known = [], history
+        while known not in self._placed and known.earlier:
+            unplaced.append(known)
+            known = known.earlier
+        unplaced.reverse()
+        grown = self.record.extend(self._placed[known], [each.item for each in unplaced])
+        self._placed.update(zip(unplaced, grown, strict=True))
+        return self._placed[history]
 
-    def _tool_range(self, tools: list[Any]) -> Range:
+    def _tool_ranges(self, tools: list[Any]) -> Ranges:
         if id(tools) not in self._tools:
-            self._tools[id(tools)] = (tools, (self._line(EMPTY.plus(tools)), len(tools)))
+            self._tools[id(tools)] = (tools, self._ranges(EMPTY.plus(tools)))
         return self._tools[id(tools)][1]
 
 
@@ -154,7 +153,7 @@ def _fingerprint(record: MemoryRecord, more: list[Any]) -> str:
     for piece in (*record.messages.values(), *record.bodies):
         hashed.update(piece)
     for request, lists in record.snapshots.values():
-        hashed.update(request + jsonio.dumps(lists))
+        hashed.update(request + jsonio.dumps({name: [*chain(*each)] for name, each in lists.items()}))
     for event in record.events:
         hashed.update(jsonio.dumps(event.fields | {"time": None}))
     return hashed.hexdigest()
