@@ -77,6 +77,8 @@ def main() -> None:
         status = _fail(f"{error.filename or 'cannot go on'}: {error.strerror or error}")
     except (click.Abort, KeyboardInterrupt):
         status = INTERRUPTED
+    # Otherwise Python walks every object of the record once more as it exits.
+    gc.freeze()
     sys.exit(status)
 
 

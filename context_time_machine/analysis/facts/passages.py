@@ -11,10 +11,11 @@ Span = tuple[int, int]
 
 _LONGEST_SEGMENT = 320
 _SURROUNDINGS = 700
+# It opens with one set of characters, which `re` scans for several times faster than for alternatives.
 _BOUNDARY = re.compile(
-    r"\n\s*|[.!?](?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
+    r"[\n.!?}\u3002\uff01\uff1f](?:(?<=\n)\s*|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
     r"(?<!\b[a-z]\.[a-z]\.)(?<!\n\d\.)(?<!^\d\.)[\"')*]* +"
-    r"|[\u3002\uff01\uff1f]|\}[\]}]{0,9},\s*"
+    r"|(?<=[\u3002\uff01\uff1f])|(?<=\})[\]}]{0,9},\s*)"
 )
 _LABELS = "User|Human|Customer|Assistant|Agent|Summary|Note|Error|Warning|Plan|Thought|Task|Ticket|Result"
 _SPEAKER = re.compile(rf"(?:\[[^\]\n]{{0,40}}\] *)?(?!(?:{_LABELS})\b)([A-Z][a-z]+(?: [A-Z][a-z]+)?): ")

@@ -121,8 +121,9 @@ def _spine(statement: Statement) -> list[Term]:
 def _is_same(value: Term, other: Term) -> bool:
     if value.unit and other.unit and value.unit != other.unit:
         return False
-    numbers = [each for each in value.implies if each.isdigit()] if value.kind not in ("id", "number") else []
-    return any(map(other.answers_for, [value.key, *numbers]))
+    if not value.implies or value.kind in ("id", "number"):
+        return other.answers_for(value.key)
+    return any(map(other.answers_for, [value.key, *filter(str.isdigit, value.implies)]))
 
 
 def _are_rivals(value: Term, other: Term) -> bool:
