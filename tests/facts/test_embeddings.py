@@ -101,8 +101,23 @@ def test_a_failed_download_falls_back_to_words_and_is_not_retried(provider, monk
     assert len(provider.requests) == 1
 
 
+def test_a_runtime_that_does_not_load_falls_back_to_words_and_says_why(embeddings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    found = tm.FactTracker().track(session_of([said("user", RULE)]), RESTATED)
+    assert found.first_appeared_turn == 1
+    assert "its runtime does not load" in found.notes[0] and "onnxruntime" in found.notes[0]
+
+
+def test_the_model_reads_256_tokens_whatever_else_is_in_the_batch(embeddings):
+    read, unread = ("word " * count for count in (250, 254))
+    vectors = tm.EmbeddingService().embed_batch(["Hi", read + "cat", read + "tax", unread + "cat", unread])
+    assert np.abs(vectors[1] - vectors[2]).max() > 1e-3 and vectors[3] == pytest.approx(vectors[4], abs=1e-5)
+    tm.EmbeddingService().clear_cache()
+    assert tm.EmbeddingService().embed("Hi") == pytest.approx(vectors[0], abs=1e-5)
+
+
 @needs_extra
-def test_both_runtimes_agree(embeddings):
+def test_the_extra_agrees_with_the_default_runtime(embeddings):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     ours = np.array(tm.EmbeddingService().embed_batch(TEXTS))
     program = f"""if True:
@@ -119,7 +134,7 @@ def test_both_runtimes_agree(embeddings):
 
 
 @needs_extra
-def test_a_model_with_another_scale_has_its_own_vectors_and_the_same_threshold(embeddings):
+def test_the_extra_gives_another_model_its_own_vectors_and_the_same_threshold(embeddings):
     record_requests([[said("user", RULE)]])
     facts = ["-f", RESTATED, "-f", "The garden needs water"]
     default, other = (

@@ -2,6 +2,7 @@
 
 import os
 from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from context_time_machine.analysis.downloads import Unavailable, download, is_offline
+from context_time_machine.analysis.downloads import Unavailable, download, has_checksum, is_offline
 from context_time_machine.errors import BadInput
 from context_time_machine.user_files import cache_dir
 
@@ -60,26 +61,15 @@ class Onnx:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        vocabulary, weights = map(_model_file, _CHECKSUMS)
-        os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        files = {_model_file(name): checksum for name, checksum in _CHECKSUMS.items()}
+        vocabulary, weights = files
         try:
-            import onnxruntime
-            from tokenizers import Tokenizer
-        except ImportError as error:
+            return _tokenizer(vocabulary), _inference_session(weights)
+        except Exception as error:
+            damaged = [path for path, checksum in files.items() if not _is_whole(path, checksum)]
+            if folders := " and ".join(dict.fromkeys(str(path.parent) for path in damaged)):
+                raise Unavailable(f"its files are damaged; delete {folders} to download it again") from None
             raise Unavailable(f"its runtime does not load: {error}") from None
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        try:
-            tokenizer = Tokenizer.from_file(str(vocabulary))
-            session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
-        except Exception:
-            folders = " and ".join(dict.fromkeys(str(each.parent) for each in (vocabulary, weights)))
-            raise Unavailable(f"its files are damaged; delete {folders} to download it again") from None
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(_MAX_TOKENS)
-        return tokenizer, session
 
 
 class SentenceTransformers:
@@ -120,6 +110,36 @@ class SentenceTransformers:
                 problem = str(error).partition("\n")[0]
         cause = "it is not on this machine, and TIMEMACHINE_OFFLINE is set" if is_offline() else problem
         raise BadInput(f"cannot load the embedding model {self._name!r}: {cause}")
+
+
+def _tokenizer(vocabulary: Path) -> Any:
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    # Untyped, because its interface changed at 1.0, and transformers may hold it to an earlier version.
+    tokenizers: Any = import_module("tokenizers")
+    tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
+    if hasattr(tokenizer, "compile"):
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
+        return tokenizer.compile()
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(_MAX_TOKENS)
+    return tokenizer
+
+
+def _inference_session(weights: Path) -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
+
+
+def _is_whole(path: Path, checksum: str) -> bool:
+    try:
+        return has_checksum(path.read_bytes(), checksum)
+    except OSError:
+        return False
 
 
 def _model_file(name: str) -> Path:
