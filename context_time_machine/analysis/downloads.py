@@ -19,8 +19,11 @@ def is_offline() -> bool:
     return os.environ.get("TIMEMACHINE_OFFLINE", "") not in ("", "0")
 
 
-def has_checksum(data: bytes, sha256: str) -> bool:
-    return hashlib.sha256(data).hexdigest() == sha256
+def is_whole(path: Path, sha256: str) -> bool:
+    try:
+        return _has_checksum(path.read_bytes(), sha256)
+    except OSError:
+        return False
 
 
 def download(url: str, sha256: str, path: Path) -> None:
@@ -36,7 +39,7 @@ def download(url: str, sha256: str, path: Path) -> None:
         # Made first, so that a folder that cannot be written costs no download on every command.
         draft.touch()
         data = _fetch(url)
-        if not has_checksum(data, sha256):
+        if not _has_checksum(data, sha256):
             raise OSError("the file has the wrong checksum")
         draft.write_bytes(data)
         draft.replace(path)
@@ -48,6 +51,10 @@ def download(url: str, sha256: str, path: Path) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def _has_checksum(data: bytes, sha256: str) -> bool:
+    return hashlib.sha256(data).hexdigest() == sha256
 
 
 def _fetch(url: str) -> bytes:

@@ -3,11 +3,10 @@
 import hashlib
 import os
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from context_time_machine.analysis.downloads import download, has_checksum
+from context_time_machine.analysis.downloads import download, is_whole
 from context_time_machine.user_files import cache_dir
 
 
@@ -39,8 +38,7 @@ def find_or_download(vocabulary: Vocabulary) -> Path:
     ours = cache_dir() / "tiktoken"
     tiktokens_own = Path(chosen) if chosen else Path(tempfile.gettempdir(), "data-gym-cache")
     for folder in (tiktokens_own, ours):
-        with suppress(OSError):
-            if has_checksum((folder / vocabulary.file_name).read_bytes(), vocabulary.sha256):
-                return folder
+        if is_whole(folder / vocabulary.file_name, vocabulary.sha256):
+            return folder
     download(vocabulary.url, vocabulary.sha256, ours / vocabulary.file_name)
     return ours

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from context_time_machine.analysis.downloads import Unavailable, download, has_checksum, is_offline
+from context_time_machine.analysis.downloads import Unavailable, download, is_offline, is_whole
 from context_time_machine.errors import BadInput
 from context_time_machine.user_files import cache_dir
 
@@ -66,7 +66,7 @@ class Onnx:
         try:
             return _tokenizer(vocabulary), _inference_session(weights)
         except Exception as error:
-            damaged = [path for path, checksum in files.items() if not _is_whole(path, checksum)]
+            damaged = [path for path, checksum in files.items() if not is_whole(path, checksum)]
             if folders := " and ".join(dict.fromkeys(str(path.parent) for path in damaged)):
                 raise Unavailable(f"its files are damaged; delete {folders} to download it again") from None
             raise Unavailable(f"its runtime does not load: {error}") from None
@@ -133,13 +133,6 @@ def _inference_session(weights: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     return onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
-
-
-def _is_whole(path: Path, checksum: str) -> bool:
-    try:
-        return has_checksum(path.read_bytes(), checksum)
-    except OSError:
-        return False
 
 
 def _model_file(name: str) -> Path:
