@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from context_time_machine.records.json_scanner import ITEM_END, expect, value_at
-from context_time_machine.records.message_pool import MOST_RANGES, START, MessageWriter, Range
+from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START, MessageWriter, Range
 from context_time_machine.records.payloads import longest_match
 
 _RECENT_LISTS = 16
@@ -132,4 +132,4 @@ class History:
 
 def _deserves_a_range(length: int, ranges_so_far: int) -> bool:
     """Every later snapshot repeats a range, while placing a run again is paid for once."""
-    return ranges_so_far < MOST_RANGES and length >= (3 if ranges_so_far < 4 else 16)
+    return ranges_so_far < MOST_RANGES and length >= (3 if ranges_so_far < 4 else LONG_RUN)

@@ -7,7 +7,7 @@ from typing import Any
 from context_time_machine.records import jsonio
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.message_pool import MOST_RANGES, START, Range
+from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START, Range
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.reader import Record
 from context_time_machine.records.snapshots import Snapshot
@@ -15,9 +15,6 @@ from context_time_machine.records.snapshots import Snapshot
 Ranges = tuple[Range, ...]
 
 NO_MESSAGES: Ranges = ((START, 0),)
-
-# Fewer known messages in a row than this are placed again, which is cheaper than a range in every snapshot.
-_LONG_RUN = 16
 
 
 class MemoryRecord(Record):
@@ -45,7 +42,7 @@ class MemoryRecord(Record):
             last, length = ranges[-1]
             line = self._line_after(last, message)
             # A window that slides would otherwise place all of its messages again at every step.
-            if not line and len(ranges) < MOST_RANGES and self._is_long_run(spelled[at : at + _LONG_RUN]):
+            if not line and len(ranges) < MOST_RANGES and self._is_long_run(spelled[at : at + LONG_RUN]):
                 ranges = (*(ranges if length else ()), (self._latest_lines[message], 1))
             else:
                 ranges = (*ranges[:-1], (line or self._place(message, last), length + 1))
@@ -90,7 +87,7 @@ class MemoryRecord(Record):
         line = self._latest_lines.get(messages[0])
         for message in messages[1:]:
             line = line and self._line_after(line, message)
-        return bool(line) and len(messages) == _LONG_RUN
+        return bool(line) and len(messages) == LONG_RUN
 
     def _place(self, message: bytes, after: int) -> int:
         line = self._latest_lines[message] = len(self.links)

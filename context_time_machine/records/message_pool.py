@@ -20,6 +20,8 @@ Range = tuple[int, int]
 
 START = 0
 MOST_RANGES = 32
+# So many known messages in a row are worth a range in every later snapshot, rather than placing them again.
+LONG_RUN = 16
 
 _PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')
 
