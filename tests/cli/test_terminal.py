@@ -118,7 +118,7 @@ def test_a_person_is_shown_a_strangers_command_and_asked(tmp_path, answer, statu
     screen = Screen("rerun", "last", XDG_STATE_HOME=str(tmp_path / "another user"))
     screen.wait_for(r"(?s)did not make the record.*Go on\? \[y/N\]")
     # Where the line wraps depends on the length of the interpreter's path.
-    assert "print(" in screen.text.replace("\n", "")
+    assert re.search(r"did not make the record.*print\(.*Go on", screen.text.replace("\n", ""))
     screen.process.sendline(answer)
     screen.process.expect(pexpect.EOF, timeout=30)
     screen.process.close()
