@@ -11,7 +11,7 @@ Span = tuple[int, int]
 
 _LONGEST_SEGMENT = 320
 _SURROUNDINGS = 700
-# It opens with one set of characters, which `re` scans for several times faster than for alternatives.
+# It opens with one set of characters, which `re` scans for about twice as fast as for alternatives.
 _BOUNDARY = re.compile(
     r"[\n.!?}\u3002\uff01\uff1f](?:(?<=\n)\s*|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
     r"(?<!\b[a-z]\.[a-z]\.)(?<!\n\d\.)(?<!^\d\.)[\"')*]* +"

@@ -153,6 +153,7 @@ def _fingerprint(record: MemoryRecord, more: list[Any]) -> str:
     for piece in (*record.messages.values(), *record.bodies):
         hashed.update(piece)
     for request, lists in record.snapshots.values():
+        # Flat, so that a run whose lists are one range each keeps the id that it is stored under.
         hashed.update(request + jsonio.dumps({name: [*chain(*each)] for name, each in lists.items()}))
     for event in record.events:
         hashed.update(jsonio.dumps(event.fields | {"time": None}))
