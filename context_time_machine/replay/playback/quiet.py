@@ -61,4 +61,7 @@ class ThreadWatch:
         if outer and (outer.f_globals.get("__name__"), outer.f_code.co_name) == ("threading", "start"):
             return False
         place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
+        if place == ("selectors", "select") and frame.f_locals.get("timeout") == 0:
+            # An event loop with work to do only glances at its sockets.
+            return False
         return place in _WAITS or (frame.f_code, frame.f_lasti) in self._blocking
