@@ -3,8 +3,10 @@
 import importlib
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from context_time_machine.errors import BadInput
 from context_time_machine.records.value_decoder import describe_exception
@@ -22,3 +24,14 @@ def import_module(name: str, what: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         cause = describe_exception(describe_error(error, with_traceback=False))
         raise BadInput(f"cannot import {what} from {name}: {cause}") from None
+
+
+def import_function(spelled: str, what: str) -> Callable[..., Any]:
+    """`spelled` is module:function."""
+    module, _, name = spelled.rpartition(":")
+    if not module:
+        raise BadInput(f"{spelled!r} does not name {what}; write module:function")
+    function: Callable[..., Any] | None = getattr(import_module(module, what), name, None)
+    if not callable(function):
+        raise BadInput(f"{module} has no function {name!r} to use as {what}")
+    return function

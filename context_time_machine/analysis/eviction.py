@@ -8,7 +8,7 @@ from itertools import accumulate
 from context_time_machine.analysis.messages import Message
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Role
-from context_time_machine.user_code import import_module
+from context_time_machine.user_code import import_function
 
 # Given the messages and the tokens that they may take, returns those to keep.
 OwnStrategy = Callable[[list[Message], int], Iterable[Message]]
@@ -58,12 +58,8 @@ def default_strategy(model: str | None) -> str:
 def checked(strategy: Strategy) -> Strategy:
     if callable(strategy):
         return strategy
-    module, _, function = str(strategy).rpartition(":")
-    if module:
-        own: OwnStrategy | None = getattr(import_module(module, "the strategy"), function, None)
-        if not callable(own):
-            raise BadInput(f"{module} has no function {function!r} to use as the strategy")
-        return own
+    if ":" in str(strategy):
+        return import_function(strategy, "the strategy")
     name = str(strategy).lower().replace("_", "-")
     if _OTHER_NAMES.get(name, name) not in STRATEGIES:
         raise BadInput(f"unknown strategy {strategy!r}; choose {', '.join(STRATEGIES)} or module:function")

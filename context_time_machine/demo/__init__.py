@@ -1,1 +1,1 @@
-"""`timemachine demo`: an example agent, a scripted stand-in for its model, and their story."""
+"""`timemachine demo`: an example agent, and the story of its two runs."""

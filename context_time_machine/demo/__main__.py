@@ -2,7 +2,7 @@
 
 import sys
 
-from context_time_machine.demo import stand_in
+from context_time_machine import stand_in
 from context_time_machine.demo.agent import work_tickets
 
 with stand_in.connected() as client:

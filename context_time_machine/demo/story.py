@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from context_time_machine import stand_in
 from context_time_machine.analysis.loader import load
-from context_time_machine.demo import stand_in
 from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
 from context_time_machine.demo.desk import ORDERS, RefundDesk
 from context_time_machine.errors import BadInput

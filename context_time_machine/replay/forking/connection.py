@@ -1,17 +1,20 @@
-"""A direct fork's way to its model, through the openai or anthropic SDK."""
+"""The way to a model for direct forks and experiments, through the openai or anthropic SDK."""
 
 import os
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from context_time_machine import stand_in
 from context_time_machine.errors import BadInput
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.anthropic import with_binding_beta
 from context_time_machine.providers.endpoints import model_in_url, path_and_query, with_model_in_url
+from context_time_machine.providers.family import read_error
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.guards import LOOPBACK, address_of
@@ -29,6 +32,12 @@ from context_time_machine.replay.forking.destination import (
 from context_time_machine.replay.restart import Confirm, require_trust
 
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+# Making a client changes the environment for a moment.
+_OPENING = threading.Lock()
+
+
+class ReplyFailed(Exception):
+    """The server answered 200, and then gave an error or nothing."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,10 @@ class Target:
     query: dict[str, str]
     headers: dict[str, str]
     key_variable: str | None
+    is_stand_in: bool = False
+
+
+STAND_IN = Target("chat", "the demo's stand-in", {}, {}, None, is_stand_in=True)
 
 
 def choose_target(
@@ -89,35 +102,46 @@ def _available(variable: str | None, base_url: str) -> str | None:
 
 
 class Connection:
-    def __init__(self, target: Target) -> None:
+    """Threads may share one. `retries` replaces the SDK's own number."""
+
+    def __init__(self, target: Target, retries: int | None = None) -> None:
         self._target = target
-        key = os.environ[target.key_variable] if target.key_variable else NO_KEY
-        options: Json = {"base_url": target.base_url, "default_query": target.query}
-        with _without_vendor_settings(target):
-            if target.api == "anthropic":
-                import anthropic
+        self._open = ExitStack()
+        with _OPENING:
+            client = stand_in.connected() if target.is_stand_in else _client_for(target)
+            self._client: Any = self._open.enter_context(client)
+        self._options = {} if retries is None else {"max_retries": retries}
 
-                kind = "auth_token" if target.key_variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"
-                options[kind] = key
-                self._client: Any = anthropic.Anthropic(**options)
-            else:
-                import openai
-
-                is_azure = "api-version" in target.query or model_in_url(f"{target.base_url}/")
-                headers = {"api-key": key} if is_azure else {}
-                self._client = openai.OpenAI(api_key=key, default_headers=headers, **options)
-
-    def send(self, request: Json, path: str | None = None) -> Json:
+    def send(self, request: Json) -> Json:
+        """Raises the SDK's errors, and ReplyFailed."""
         api, headers = self._target.api, self._target.headers
         if betas := with_binding_beta(request, headers.get("anthropic-beta", "")):
             headers = headers | {"anthropic-beta": betas}
-        body = self._client.post(
-            path or DIALECTS[api].path, body=request, cast_to=bytes, options={"headers": headers}
-        )
-        return as_dict(read_body(FAMILIES[api], body))
+        path = "/completions" if api == "chat" and "messages" not in request else DIALECTS[api].path
+        options = {"headers": headers, **self._options}
+        body = self._client.post(path, body=request, cast_to=bytes, options=options)
+        reply = as_dict(read_body(FAMILIES[api], body))
+        if failure := read_error(reply) or (not reply and "the reply is not JSON"):
+            raise ReplyFailed(failure)
+        return reply
 
     def close(self) -> None:
-        self._client.close()
+        self._open.close()
+
+
+def _client_for(target: Target) -> Any:
+    key = os.environ[target.key_variable] if target.key_variable else NO_KEY
+    options: Json = {"base_url": target.base_url, "default_query": target.query}
+    with _without_vendor_settings(target):
+        if target.api == "anthropic":
+            import anthropic
+
+            options["auth_token" if target.key_variable == "ANTHROPIC_AUTH_TOKEN" else "api_key"] = key
+            return anthropic.Anthropic(**options)
+        import openai
+
+        is_azure = "api-version" in target.query or model_in_url(f"{target.base_url}/")
+        return openai.OpenAI(api_key=key, default_headers={"api-key": key} if is_azure else {}, **options)
 
 
 @contextmanager

@@ -1,16 +1,20 @@
-"""A scripted stand-in for a model, on loopback. Like a model, it knows only what is in the request."""
+"""The demo's scripted stand-in for a model, on loopback. Like a model, it knows only what is in the request.
+
+Its server ends with the demo, so direct forks and experiments on the demo's records start another.
+"""
 
 import json
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
-
-from openai import DefaultHttpxClient, OpenAI
+from typing import TYPE_CHECKING, Any
 
 from context_time_machine.records.jsonio import Json
+
+if TYPE_CHECKING:
+    from openai import OpenAI
 
 MODEL = "scripted-stand-in"
 
@@ -22,12 +26,17 @@ def answer(messages: list[Json]) -> Json:
     limits = _RULE.findall("\n".join(str(message.get("content")) for message in messages))
     latest = messages[-1]
     if latest["role"] != "tool":
-        if order := _ORDER_ID.search(latest["content"]):
+        if order := _ORDER_ID.search(str(latest["content"])):
             return _call("lookup_order", order_id=order[0])
         return _say(
             f"Understood: I will send anything above ${limits[-1]} to a manager." if limits else "Ready."
         )
-    result = json.loads(latest["content"])
+    with suppress(ValueError, LookupError, TypeError):
+        return _act_on(json.loads(latest["content"]), limits)
+    return _say("I cannot read that result.")
+
+
+def _act_on(result: Json, limits: list[str]) -> Json:
     if "status" in result:
         return _say(f"Order {result['order_id']}: ${result['amount']:,} is {result['status']}.")
     needs_approval = limits and result["amount"] > int(limits[-1])
@@ -43,6 +52,10 @@ def _call(name: str, **arguments: Any) -> Json:
     function = {"name": name, "arguments": json.dumps(arguments)}
     call = {"id": f"call_{name}_{arguments['order_id']}", "type": "function", "function": function}
     return {"role": "assistant", "content": None, "tool_calls": [call]}
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -72,16 +85,16 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def connected() -> Iterator[OpenAI]:
+def connected() -> Iterator["OpenAI"]:
     """Run the stand-in, and give a client for it."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+    from openai import DefaultHttpxClient, OpenAI
+
+    with _Server(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
+            url = f"http://127.0.0.1:{server.server_port}/v1"
             # No proxy from the environment: the stand-in is on this machine.
-            url, http_client = (
-                f"http://127.0.0.1:{server.server_port}/v1",
-                DefaultHttpxClient(trust_env=False),
-            )
+            http_client = DefaultHttpxClient(trust_env=False)
             with OpenAI(base_url=url, api_key="none", http_client=http_client) as client:
                 yield client
         finally:
