@@ -9,7 +9,7 @@ from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
 from context_time_machine.analysis.facts.match import Match, Verdict
 from context_time_machine.analysis.facts.passages import Span
-from context_time_machine.analysis.facts.shortlist import Shortlist, Weights
+from context_time_machine.analysis.facts.shortlist import Candidate, Shortlist, Weights
 from context_time_machine.analysis.language.conflicts import Conflict, find_conflict
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import VALUES
@@ -20,7 +20,7 @@ THRESHOLD = 0.75
 _PASSAGE_WORDS, _NEARBY_WORDS, _COSINE, _VOICE, _LENGTH = 0.2, 0.2, 0.6, 0.04, 0.04
 _ENOUGH, _ENOUGH_BY_WORDS = 0.49, 0.55
 # To call a passage the same statement, altered, takes more.
-_ALTERED_MARGIN = 0.04
+ALTERED_MARGIN = 0.04
 _USUAL_TERMS = 5
 _SYNTAX = re.compile(r'[\s{}\[\]"*`#|_]+')
 
@@ -31,13 +31,21 @@ def find_paraphrases(corpus: Corpus, fact: str, meaning: Meaning, threshold: flo
     if not claim.content:
         return {}
     shortlist = Shortlist(corpus, claim)
-    passages = [(source, each.span) for source, found in shortlist.chosen().items() for each in found]
+    judged = judge_passages(claim, shortlist.weights, shortlist.chosen(), meaning, threshold)
+    return {source: _deciding(source, matches) for source, matches in judged.items()}
+
+
+def judge_passages(
+    claim: Claim, weights: Weights, chosen: dict[Source, list[Candidate]], meaning: Meaning, threshold: float
+) -> dict[Source, list[Match]]:
+    """Their spans are in the unescaped text."""
+    passages = [(source, each.span) for source, found in chosen.items() for each in found]
     cosines = meaning.closeness(_as_prose(claim.text), [_as_prose(_spoken(*each)) for each in passages])
     judged: dict[Source, list[Match]] = {}
     for at, (source, span) in enumerate(passages):
-        match = _judged(claim, shortlist.weights, source, span, cosines[at] if cosines else None, threshold)
+        match = _judged(claim, weights, source, span, cosines[at] if cosines else None, threshold)
         judged.setdefault(source, []).append(match)
-    return {source: _deciding(source, matches) for source, matches in judged.items()}
+    return judged
 
 
 def _deciding(source: Source, matches: list[Match]) -> Match:
@@ -87,7 +95,7 @@ def _judged(
             if term.key in (around if term.kind in VALUES else passage).keys
         } | ({"not"} if any(each.may_deny(claim.keys) for each in passage.clauses) else set())
         return Match("paraphrase", score, span, None, frozenset(keys))
-    if conflict and conflict.contradicts and score >= threshold + _ALTERED_MARGIN:
+    if conflict and conflict.contradicts and score >= threshold + ALTERED_MARGIN:
         return Match("altered", score, span, conflict)
     return Match("absent", score, span, conflict if score >= threshold else None)
 

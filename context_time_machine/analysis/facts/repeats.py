@@ -21,7 +21,7 @@ def repeated_calls(
     if position is None or not lacking:
         return []
     messages = last.messages
-    own = _calls_behind(messages, position)
+    own = calls_behind(messages, position)
     keys = {term.key for term in Statement(fact).content}
     gone = set(_calls_in(messages)) - set(_calls_in(lacking[0].messages))
     related = own | {call for call in gone if _share_of(keys, call) >= 1 / 3}
@@ -41,7 +41,7 @@ def repeated_calls(
     ]
 
 
-def _calls_behind(messages: list[Message], position: int) -> set[_Call]:
+def calls_behind(messages: list[Message], position: int) -> set[_Call]:
     """The calls that a message makes, answers, or reports on."""
     holder = messages[position]
     if holder.role is Role.ASSISTANT and (made := set(_calls_in([holder]))):

@@ -60,6 +60,12 @@ class Shortlist:
                     chosen.update(best)
         return {source: found for source, found in self._candidates.items() if source in chosen}
 
+    def best_among(self, sources: Iterable[Source], count: int) -> dict[Source, list[Candidate]]:
+        """Of equals, those listed first."""
+        found = {each: self._candidates[each] for each in sources if self._candidates[each]}
+        best = heapq.nlargest(count, found, key=lambda each: found[each][0].overlap)
+        return {source: found[source] for source in best if found[source][0].overlap}
+
     def _keys_in(self, tokens: Iterable[str]) -> frozenset[str]:
         return frozenset().union(*map(self._hits.__getitem__, self._hits.keys() & tokens))
 

@@ -1,0 +1,194 @@
+"""What had become of a fact by one step, and the evidence for saying so."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from context_time_machine.analysis.embeddings.meaning import Meaning
+from context_time_machine.analysis.facts.corpus import Corpus
+from context_time_machine.analysis.facts.presence import passage_of
+from context_time_machine.analysis.facts.results import Difference, Interval, Near, Passage, Reason
+from context_time_machine.analysis.facts.supersession import Contradiction, later_contradiction
+from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.facts.verbatim import Expression, Wording
+from context_time_machine.analysis.profile.losses import change_between
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.turn import Turn
+
+Verdict = Literal["never_seen", "evicted", "altered", "superseded", "present", "unknown"]
+
+_HOW = {
+    "dropped": "its {} was dropped",
+    "truncated": "its {} was cut short",
+    "summarised": "a summary took its {}'s place",
+    "edited": "its {} was edited",
+    "unknown": "part of the history was hidden",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Depth:
+    """The shares are of the whole context: the fact's own message, and all that follows it."""
+
+    messages_after: int
+    tokens_after: int
+    share: float
+    share_after: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    entered_by: Passage | None = None
+    # At the step itself, or else at the last step that had the fact.
+    held_by: Passage | None = None
+    left_at: int | None = None
+    reason: Reason | None = None
+    # The summary, the message as it became, or the one that says otherwise.
+    responsible: Passage | None = None
+    difference: Difference | None = None
+    depth: Depth | None = None
+    doubt: str | None = None
+    nearest: tuple[Near, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnosis:
+    verdict: Verdict
+    summary: str
+    evidence: Evidence
+
+
+class Examination:
+    def __init__(self, session: Session, step: int, fact: str, tracker: FactTracker, regex: bool) -> None:
+        self._session, self._tracker, self._regex, self._fact = session, tracker, regex, fact
+        self._turn = session.turn(step)
+        self._step = step
+        self._life = tracker.track(session, fact, regex=regex, agent=self._turn.agent_name)
+        self._entries = {each.turn_number: each for each in self._life.presence_entries}
+        self.notes = self._life.notes
+
+    def diagnose(self) -> Diagnosis:
+        step, entry = self._step, self._entries[self._step]
+        # A file that counts a reply among its turn's messages does not mean that the model was given it.
+        is_own_reply = entry.message_position >= len(self._turn.context.sent)
+        begun = [each for each in self._life.intervals if each.first_step <= step]
+        if is_own_reply and begun and begun[-1].first_step == step:
+            begun.pop()
+        latest = begun[-1] if begun else None
+        if entry.status == "unknown":
+            was_sent = (entry.doubt or "").startswith("it was sent")
+            evidence = _exit_of(latest) if latest and not was_sent else Evidence()
+            evidence = replace(evidence, held_by=entry.passage) if was_sent else evidence
+            said = f"Whether step {step} saw it is unknown: {entry.doubt}."
+            return Diagnosis("unknown", said, replace(evidence, doubt=entry.doubt))
+        if latest is None:
+            return self._never_seen()
+        if latest.last_step < step:
+            return self._gone(latest)
+        assert entry.passage
+        return self._there(latest, entry.passage)
+
+    def _there(self, latest: Interval, passage: Passage) -> Diagnosis:
+        against = self._contradiction(passage)
+        passage = passage if against else self._last_quotation() or passage
+        depth = _depth(self._turn, passage)
+        evidence = Evidence(entered_by=latest.entered_by, held_by=passage, depth=depth)
+        is_message = passage.position is not None
+        where = f"message {passage.position}" if is_message else f"the {passage.place} {passage.name}"
+        if against:
+            said = f"It is in {where}, but message {against.passage.position} says otherwise."
+            return Diagnosis("superseded", said, _contradicted(evidence, against))
+        share = "under 0.1%" if depth.share < 0.001 else f"{depth.share:.1%}"
+        after = f"{depth.messages_after:,} message{'s' * (depth.messages_after != 1)}"
+        after += f" ({depth.tokens_after:,} tokens)"
+        said = f"It is in {where}, {share} of the context, with {after} after it."
+        return Diagnosis("present", said, evidence)
+
+    def _gone(self, latest: Interval) -> Diagnosis:
+        evidence, entry, left = _exit_of(latest), self._entries[self._step], latest.exit
+        assert left
+        how = _HOW[left.reason].format("message" if left.held_by.position is not None else left.held_by.place)
+        how += " (simulated)" * left.simulated
+        if entry.status == "altered" and entry.passage and self._is_rewritten(latest, entry.passage):
+            since = next(
+                n for n, each in self._entries.items() if n >= left.step and each.status == "altered"
+            )
+            evidence = _contradicted(evidence, Contradiction(entry.passage, entry.difference))
+            return Diagnosis("altered", f"It was altered at step {since}: {how}.", evidence)
+        if against := self._contradiction(left.held_by):
+            said = (
+                f"Message {against.passage.position} says otherwise, and the fact left at step {left.step}."
+            )
+            return Diagnosis("superseded", said, _contradicted(evidence, against))
+        return Diagnosis("evicted", f"It left the context at step {left.step}: {how}.", evidence)
+
+    def _never_seen(self) -> Diagnosis:
+        step, agent = self._step, self._turn.agent_name
+        if any(each.agent_name != agent for each in self._session.turns):
+            everyone = self._tracker.track(self._session, self._fact, regex=self._regex).intervals
+            if other := next((each for each in everyone if each.first_step < step), None):
+                said = f"It never reached {agent}, though {other.agent} had it at step {other.first_step}."
+                return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
+        later = next((n for n, each in self._entries.items() if n > step and each.is_present), None)
+        said = f"No context up to step {step} held it" + (
+            f"; it first comes at step {later}." if later else "."
+        )
+        nearest = tuple(each for each in self._life.nearest if each.passage.step <= step)
+        return Diagnosis("never_seen", said, Evidence(nearest=nearest))
+
+    def _last_quotation(self) -> Passage | None:
+        """A fact that was said again is only as deep as its latest copy."""
+        corpus, messages = Corpus([]), self._turn.context.sent
+        finder = Expression(self._fact) if self._regex else Wording(self._fact)
+        for position in reversed(range(len(messages))):
+            source = corpus.source_of(messages[position])
+            if (match := finder.find(source.unescaped)) and match.status == "verbatim":
+                return passage_of(source, match.span, self._turn, position)
+        return None
+
+    def _is_rewritten(self, latest: Interval, contrary: Passage) -> bool:
+        """Whether the contrary passage is in what became of the fact's message, and not in some other."""
+        became = latest.exit and latest.exit.reason != "dropped" and latest.exit.responsible
+        if not became:
+            return False
+        if became.position is None or contrary.position is None:
+            return became.name == contrary.name
+        then, before = self._session.turn(became.step), self._session.turn(latest.last_step)
+        is_new = all(each.key != then.messages[became.position].key for each in before.messages)
+        return is_new and change_between(then, self._turn).pairs.get(became.position) == contrary.position
+
+    def _contradiction(self, held_by: Passage) -> Contradiction | None:
+        if self._regex:
+            return None
+        holder, position = self._session.turn(held_by.step), held_by.position
+        pairs = {} if position is None else change_between(holder, self._turn).pairs
+        after = max((now for then, now in pairs.items() if then <= (position or 0)), default=-1)
+        meaning = Meaning(self._tracker.embedder)
+        return later_contradiction(self._turn, self._fact, holder, held_by, after, meaning)
+
+
+def _exit_of(latest: Interval) -> Evidence:
+    left = latest.exit
+    assert left
+    return Evidence(
+        entered_by=latest.entered_by,
+        held_by=left.held_by,
+        left_at=left.step,
+        reason=left.reason,
+        responsible=None if left.responsible == left.held_by else left.responsible,
+    )
+
+
+def _contradicted(evidence: Evidence, against: Contradiction) -> Evidence:
+    return replace(evidence, responsible=against.passage, difference=against.difference)
+
+
+def _depth(turn: Turn, passage: Passage) -> Depth:
+    messages = turn.context.sent
+    if passage.position is None:
+        own, after = sum(each.token_count for each in turn.tools if each.name == passage.name), messages
+    else:
+        own, after = turn.messages[passage.position].token_count, messages[passage.position + 1 :]
+    # Counted alike, since the provider's total also covers what no message holds.
+    whole = max(1, sum(each.token_count for each in messages) + sum(each.token_count for each in turn.tools))
+    tokens_after = sum(each.token_count for each in after)
+    return Depth(len(after), tokens_after, round(own / whole, 6), round(tokens_after / whole, 6))

@@ -1,0 +1,155 @@
+"""Whether a later message in one context takes a fact back, or gives it another value."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+from context_time_machine.analysis.embeddings.meaning import Meaning
+from context_time_machine.analysis.facts.claim import Claim
+from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.match import Match
+from context_time_machine.analysis.facts.paraphrase import ALTERED_MARGIN, THRESHOLD, judge_passages
+from context_time_machine.analysis.facts.presence import difference_of, passage_of
+from context_time_machine.analysis.facts.repeats import calls_behind
+from context_time_machine.analysis.facts.results import Difference, Passage
+from context_time_machine.analysis.facts.shortlist import Shortlist
+from context_time_machine.analysis.facts.verbatim import Wording
+from context_time_machine.analysis.language.conflicts import Conflict
+from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.language.terms import VALUES, Term
+from context_time_machine.analysis.turn import Turn
+
+_CORRECTS = re.compile(
+    r"\b(?:(?:actually|change of plans?)(?=[,:.!]| let)|(?:correction|update)(?=:)|instead|from now on"
+    r"|no longer|on second thoughts?|any ?more|make (?:that|it)|i meant?"
+    r"|(?:is|are|may|can|must) now|now (?:is|are|needs?)"
+    r"|(?:changed|moved|switch(?:ed)?|raised|lowered|updated) (?:[\w$-]+ ){0,3}to)\b",
+    re.IGNORECASE,
+)
+_REVOKES = re.compile(
+    r"\b(?:ignore|disregard|scratch that|never mind|forget (?:about|what|the)"
+    r"|no longer (?:appl|hold|stand|true|valid)\w*|(?:is|was|been) (?:revoked|withdrawn|lifted|rescinded))\b",
+    re.IGNORECASE,
+)
+_INSISTS = re.compile(r"(?:n't|not|never) (?:ignore|disregard|forget)", re.IGNORECASE)
+_REPLACES = re.compile(r"\b(?:instead of|rather than|not|from|no longer)\b", re.IGNORECASE)
+# A correction repeats few of the fact's words, so one that announces itself needs a lower score.
+_ANNOUNCED = 0.55
+_MOST_JUDGED = 24
+# How far before a passage its announcement may stand, in characters.
+_LEAD = 40
+
+
+class Contradiction(NamedTuple):
+    passage: Passage
+    difference: Difference | None
+
+
+def later_contradiction(
+    turn: Turn, fact: str, holder: Turn, held_by: Passage, after: int, meaning: Meaning
+) -> Contradiction | None:
+    """The latest past position `after`, unless the fact was said again since. `held_by` is in `holder`."""
+    corpus = Corpus([turn])
+    claim, wording, messages = Claim(fact, corpus), Wording(fact), turn.context.sent
+    positions = {corpus.source_of(messages[at]): at for at in range(after + 1, len(messages))}
+    if not claim.content or not positions:
+        return None
+    shortlist = Shortlist(corpus, claim)
+    newest_first = sorted(positions, key=positions.__getitem__, reverse=True)
+    # Echoes of the fact itself would crowd out a correction.
+    announced = [each for each in newest_first if _announces(each.unescaped.text)]
+    chosen = shortlist.best_among(newest_first, _MOST_JUDGED) | shortlist.best_among(announced, _MOST_JUDGED)
+    judged = judge_passages(claim, shortlist.weights, chosen, meaning, _ANNOUNCED)
+    own_calls = set() if held_by.position is None else calls_behind(holder.messages, held_by.position)
+    found = None
+    for source in reversed(newest_first):
+        at, quoted = positions[source], wording.find(source.unescaped)
+        if source.place == "assistant" and found:
+            # A model that repeats either value is a symptom, and settles nothing.
+            continue
+        judge = _Judge(claim, source, held_by.place, bool(own_calls & calls_behind(messages, at)))
+        match = quoted if quoted and quoted.status == "altered" else judge.contrary(judged.get(source, []))
+        if match:
+            found = Contradiction(
+                passage_of(source, _sentence(source, match), turn, at), difference_of(match)
+            )
+        elif quoted:
+            found = None
+    return found
+
+
+class _Judge(NamedTuple):
+    """`origin` is the role that stated the fact. `is_asked_again` if `source` answers the same tool call."""
+
+    claim: Claim
+    source: Source
+    origin: str
+    is_asked_again: bool
+
+    def contrary(self, matches: list[Match]) -> Match | None:
+        agreement = max((each.score for each in matches if each.status == "paraphrase"), default=0)
+        may_correct = self.source.place != "assistant" or self.origin == "assistant"
+        for match in sorted(matches, key=lambda each: -each.score):
+            text = self.source.unescaped.text
+            with_lead, passage = text[max(0, match.span[0] - _LEAD) : match.span[1]], text[slice(*match.span)]
+            conflict = match.conflict if match.conflict and match.conflict.contradicts else None
+            if _INSISTS.search(with_lead) or passage.rstrip().endswith("?"):
+                continue
+            is_revoked = match.score >= THRESHOLD and _REVOKES.search(with_lead)
+            is_corrected = _announces(with_lead) and self._corrects(Statement(passage), match.score, conflict)
+            is_restated = match.score > agreement and self._restates(Statement(passage), match, conflict)
+            if is_restated or (may_correct and (is_revoked or is_corrected)):
+                return replace(
+                    match, span=self.source.unescaped.original_span(*match.span), conflict=conflict
+                )
+        return None
+
+    def _corrects(self, passage: Statement, score: float, conflict: Conflict | None) -> bool:
+        values = [term for term in self.claim.content if term.kind in VALUES]
+        new = [term for term in passage.content if term.key not in self.claim.keys]
+        # "Use B instead of A" still has the fact's own value.
+        if values and all(each.key in passage.keys for each in values) and not _REPLACES.search(passage.text):
+            return conflict is not None and conflict.kind == "negation"
+        if any(_are_ids_of_a_kind(self.claim.content[-1], term) for term in new):
+            return True
+        has_rival = any((term.kind, term.unit) == (each.kind, each.unit) for each in values for term in new)
+        return bool(conflict or has_rival) and score >= _ANNOUNCED and _share(self.claim, passage) >= 0.5
+
+    def _restates(self, passage: Statement, match: Match, conflict: Conflict | None) -> bool:
+        """With no word of correction, it must be nearly the same sentence, about the same thing."""
+        claim, text = self.claim, self.source.unescaped.text
+        if not conflict or not conflict.is_alone or match.score < THRESHOLD + ALTERED_MARGIN:
+            return False
+        is_json = claim.is_json or '":' in text
+        if _share(claim, passage, conflict.key) < 0.75 or (not is_json and _share(passage, claim) < 0.5):
+            return False
+        # The next order, or another call's result, has other values and contradicts nothing.
+        subject = [] if claim.is_json else claim.wording[:-1][:2]
+        if any(term.key == conflict.key and term.kind in VALUES for term in subject):
+            return False
+        if self.is_asked_again or not is_json:
+            return True
+        labels = {term.key for term in claim.content if term.kind == "id" and term.key != conflict.key}
+        return bool(labels & Statement(self.source.document.surroundings(match.span)).keys)
+
+
+def _announces(text: str) -> bool:
+    return bool(_CORRECTS.search(text) or _REVOKES.search(text))
+
+
+def _share(these: Statement, among: Statement, disputed: str | None = None) -> float:
+    """Of its words, values aside, the share that the other has."""
+    found = [term.key in among.keys for term in these.content if term.kind == "word" and term.key != disputed]
+    return sum(found) / len(found) if found else 0
+
+
+def _are_ids_of_a_kind(one: Term, other: Term) -> bool:
+    shapes = {re.sub(r"\d+", "0", re.sub("[a-z]+", "a", each.text.lower())) for each in (one, other)}
+    return one.kind == other.kind == "id" and len(shapes) == 1
+
+
+def _sentence(source: Source, match: Match) -> tuple[int, int]:
+    """A denied quotation is shown with the words around it."""
+    spans = [source.unescaped.original_span(*each) for each in source.document.segments]
+    around = [each for each in spans if each[0] < match.span[1] and match.span[0] < each[1]] or [match.span]
+    return around[0][0], around[-1][1]
