@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from context_time_machine.recorder.tools import now, tool
     from context_time_machine.records.codecs import register_codec
     from context_time_machine.records.store import delete, sessions
+    from context_time_machine.replay.experiments.blame import blame
+    from context_time_machine.replay.experiments.comparison import compare
+    from context_time_machine.replay.experiments.why import why
     from context_time_machine.replay.fork import fork
     from context_time_machine.replay.rerun import rerun
 
@@ -37,6 +40,8 @@ __all__ = [
     "TokenAnalyzer",
     "__version__",
     "agent",
+    "blame",
+    "compare",
     "delete",
     "diff",
     "fork",
@@ -47,6 +52,7 @@ __all__ = [
     "rerun",
     "sessions",
     "tool",
+    "why",
 ]
 
 _MODULES = {
@@ -60,6 +66,8 @@ _MODULES = {
     "TimeMachineError": "errors",
     "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
+    "blame": "replay.experiments.blame",
+    "compare": "replay.experiments.comparison",
     "delete": "records.store",
     "diff": "analysis.diff",
     "fork": "replay.fork",
@@ -70,6 +78,7 @@ _MODULES = {
     "rerun": "replay.rerun",
     "sessions": "records.store",
     "tool": "recorder.tools",
+    "why": "replay.experiments.why",
 }
 
 if not TYPE_CHECKING:

@@ -13,22 +13,21 @@ from context_time_machine.cli.common import (
     print_json,
     record_argument,
 )
-from context_time_machine.errors import BadInput
-from context_time_machine.replay.fork_flags import FORK_FLAGS, prepare, start
+from context_time_machine.replay.flags.common import SET, settings
+from context_time_machine.replay.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
 
 if TYPE_CHECKING:
-    from context_time_machine.replay.forking.edits import Edit
+    from context_time_machine.replay.experiments.comparison import Comparison
     from context_time_machine.replay.forking.report import ForkReport
 
 
 @click.command()
 @record_argument
 @click.option("--step", type=int, required=True, metavar="N", help="The first step to go live.")
-@click.option("--system", metavar="TEXT", help="Replace the system prompt.")
-@click.option("--model", metavar="NAME", help="Use another model.")
 @click.option(
-    "--set", "settings", metavar="PATH=JSON", multiple=True, help="Set a parameter; null removes it."
+    "--system", metavar="TEXT", multiple=True, help="Replace the system prompt. Several are compared."
 )
+@click.option("--model", metavar="NAME", multiple=True, help="Use another model. Several are compared.")
 @click.option("--edit", type=(int, str), metavar="I TEXT", multiple=True, help="Replace message I's text.")
 @click.option("--drop", type=int, metavar="I", multiple=True, help="Remove message I.")
 @click.option(
@@ -45,16 +44,26 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
 
     I is the position that `show --step N` prints. Edits can be repeated, and hold for every later
     request of that agent. CMD replaces the recorded command.
+
+    With --samples, a check or several variants, it shows its plan, asks, and gives a table.
     """
     from context_time_machine.analysis.loader import load
     from context_time_machine.replay.forking.draft import Draft
+    from context_time_machine.replay.forking.edits import collect
 
-    edits = _edits(given)
+    varied = {name: given[name] if len(given[name]) > 1 else () for name in ("system", "model")}
+    shared = {name: given[name][0] for name in varied if len(given[name]) == 1}
+    shared |= {name: given[name] for name in ("edit", "drop", "insert", "restore", "tool_result")}
+    edits = [*collect(**shared), *settings(given["set"])]
     draft = Draft(load(reference, dir=directory()), step)
     draft.add(*edits)
+    if is_comparison(given) or any(varied.values()):
+        comparison = compare(draft, given, directory(), varied["system"], varied["model"], reads_pipe=True)
+        _show_comparison(comparison, as_json)
+        return MISMATCH if comparison.error else 0
     prepared = prepare(draft, given, directory())
     try:
-        start(prepared, given, stdout_to_stderr=as_json)
+        start(prepared, draft, given, stdout_to_stderr=as_json)
     finally:
         if prepared.report is not None:
             _show(prepared.report, as_json)
@@ -64,22 +73,8 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
     return MISMATCH if prepared.report.error else 0
 
 
+fork.params.insert(4, SET)
 fork.params += FORK_FLAGS
-
-
-def _edits(given: dict[str, Any]) -> "list[Edit]":
-    from context_time_machine.replay.forking.edits import collect, parse_setting
-
-    settings = [each.partition("=") for each in given["settings"]]
-    if any(not equals for _, equals, _ in settings):
-        raise BadInput("--set takes PATH=JSON, as in --set temperature=0")
-    edits = collect(
-        **{
-            name: given[name]
-            for name in ("system", "model", "edit", "drop", "insert", "restore", "tool_result")
-        }
-    )
-    return [*edits, *(parse_setting(path, text) for path, _, text in settings)]
 
 
 def _show(report: "ForkReport", as_json: bool) -> None:
@@ -91,3 +86,14 @@ def _show(report: "ForkReport", as_json: bool) -> None:
     else:
         terminal = Terminal()
         terminal.show(fork_view(report, terminal.width))
+
+
+def _show_comparison(comparison: "Comparison", as_json: bool) -> None:
+    from context_time_machine.replay.terminal import Terminal
+    from context_time_machine.replay.views.comparison import comparison_view
+
+    if as_json:
+        print_json(comparison.to_dict())
+    else:
+        terminal = Terminal()
+        terminal.show(comparison_view(comparison, terminal.width))

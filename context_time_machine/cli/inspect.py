@@ -12,7 +12,8 @@ from context_time_machine.cli.common import (
     print_notes,
     record_argument,
 )
-from context_time_machine.cli.limits import check_models, limit_options, open_session, price_option, prices
+from context_time_machine.cli.limits import check_models, limit_options, open_session
+from context_time_machine.replay.flags.common import PRICE, prices
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.session import Session
@@ -84,7 +85,6 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
 @click.option("--full", is_flag=True, help="List every step and every finding.")
 @json_option
 @limit_options
-@price_option
 @directory_option
 def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], **limits: Any) -> None:
     """Show where the tokens and the money went, and what left the context."""
@@ -110,3 +110,6 @@ def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], *
 def _print_report(session: "Session", fields: dict[str, Any]) -> None:
     print_notes(session.notes)
     print_json({"id": session.session_id, **fields})
+
+
+profile.params.append(PRICE)

@@ -10,7 +10,7 @@ from context_time_machine.cli.common import (
     print_json,
     record_argument,
 )
-from context_time_machine.replay.fork_flags import RESTART_FLAGS
+from context_time_machine.replay.flags.fork import RESTART_FLAGS
 
 
 @click.command()

@@ -48,6 +48,7 @@ class Options:
     parent: str | None = None
     fork_step: int | None = None
     edits: list[Json] = field(default_factory=list)
+    sample: Json | None = None
 
 
 class OpenCall(Protocol):
@@ -214,7 +215,7 @@ class Recording:
                 self._writer.abandon()
             self.options = replace(self.options, spawned_by=self.path.name)
         self.options = replace(
-            self.options, made_by="host", block=None, parent=None, fork_step=None, edits=[]
+            self.options, made_by="host", block=None, parent=None, fork_step=None, edits=[], sample=None
         )
         self._is_forked = True
         # A thread that held it did not come through the fork.
@@ -244,6 +245,7 @@ class Recording:
             parent=options.parent,
             fork_step=options.fork_step,
             edits=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.edits))),
+            sample=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.sample))),
             spawned_by=options.spawned_by,
             python=sys.version.split()[0],
             recorder=__version__,

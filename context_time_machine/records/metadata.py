@@ -53,6 +53,7 @@ class Metadata:
     parent: str | None = None
     fork_step: int | None = None
     edits: list[Json] = field(default_factory=list)
+    sample: Json | None = None
     spawned_by: str | None = None
     python: str = ""
     recorder: str = ""

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound
 from context_time_machine.records import layout, liveness
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory
-from context_time_machine.records.metadata import METADATA_FILE, read_metadata
+from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_metadata
 from context_time_machine.records.reader import current_metadata
 
 Reference = str | os.PathLike[str]
@@ -25,6 +26,8 @@ class RecordSummary:
     status: str
     steps: int = 0
     parent: str | None = None
+    fork_step: int | None = None
+    sample: Json | None = None
     spawned_by: str | None = None
     intent: str | None = None
     started_at: datetime
@@ -51,6 +54,7 @@ def delete(record: Reference, *, dir: Directory = None) -> str:
         folder.unlink()
     else:
         shutil.rmtree(folder)
+    layout.ledger_path(layout.store_root(dir), folder.name).unlink(missing_ok=True)
     return folder.name
 
 
@@ -66,7 +70,7 @@ def find(record: Reference, directory: Directory = None) -> Path:
     elif folder := _at_path(text):
         return folder
     known = _newest_first(directory)
-    if named := [folder for folder, name in known if text in (name, "last")]:
+    if named := [folder for folder, metadata in known if _answers_to(text, metadata)]:
         return named[0]
     if folder := _at_path(text):
         return folder
@@ -98,6 +102,8 @@ def summarise(folder: Path) -> RecordSummary:
         status=metadata.status,
         steps=metadata.totals.steps,
         parent=metadata.parent,
+        fork_step=metadata.fork_step,
+        sample=metadata.sample,
         spawned_by=metadata.spawned_by,
         intent=metadata.intent,
         started_at=metadata.started,
@@ -105,6 +111,13 @@ def summarise(folder: Path) -> RecordSummary:
         tokens=metadata.totals.input_tokens + metadata.totals.output_tokens,
         path=folder,
     )
+
+
+def _answers_to(name: str, metadata: Metadata | None) -> bool:
+    """A sample is never `last`, so that the command which made it can be given again."""
+    if name == "last":
+        return metadata is None or metadata.sample is None
+    return metadata is not None and metadata.name == name
 
 
 def _at_path(text: str) -> Path | None:
@@ -125,17 +138,18 @@ def _folder_names(root: Path) -> list[str]:
         raise BadInput(f"cannot list the records in {root}: {error.strerror}; check --dir") from None
 
 
-def _newest_first(directory: Directory) -> list[tuple[Path, str | None]]:
-    """Each record's folder and name."""
+def _newest_first(directory: Directory) -> list[tuple[Path, Metadata | None]]:
     root = layout.store_root(directory)
-    found: list[tuple[datetime, Path, str | None]] = []
+    found: list[tuple[datetime, Path, Metadata | None]] = []
     for folder in filter(_holds_a_record, map(layout.records_folder(root).joinpath, _folder_names(root))):
         try:
             metadata = read_metadata(folder)
-            found.append((metadata.added, folder, metadata.name))
+            found.append((metadata.added, folder, metadata))
         except DamagedRecord:
             found.append((_modified(folder), folder, None))
-    return [(folder, name) for _, folder, name in sorted(found, key=lambda row: row[:2], reverse=True)]
+    return [
+        (folder, metadata) for _, folder, metadata in sorted(found, key=lambda row: row[:2], reverse=True)
+    ]
 
 
 def _modified(folder: Path) -> datetime:

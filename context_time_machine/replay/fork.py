@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.launch import note_exit_code
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.spans import Span
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.redaction import Patterns, compile_patterns
@@ -24,7 +26,7 @@ from context_time_machine.replay.forking.cautions import about_running_again
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.direct import Direct, DirectFork
 from context_time_machine.replay.forking.draft import Draft
-from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
+from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, CostLimit, Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
 from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
@@ -33,13 +35,17 @@ from context_time_machine.replay.playback.ignore import Rules, spell_pattern
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.restart import (
     Command,
+    Confirm,
     Restart,
+    check_restart,
     has_command,
     require_traffic,
     restart,
     without_asking,
 )
 from context_time_machine.replay.views.text import safe
+
+How = Direct | Restart
 
 _INTERRUPTED = 130
 
@@ -54,6 +60,28 @@ class ForkOptions:
     allow_masks: bool = False
     redact: Patterns = ()
     directory: Directory = None
+    # For a fork that is one sample of a comparison.
+    sample: Json | None = None
+    cost_limit: CostLimit | None = None
+
+
+def way_to_run(
+    session: Session,
+    command: Command,
+    setup: str | None,
+    direct: bool,
+    tools: Tools,
+    provider: str | None,
+    confirm: Confirm | None,
+) -> How:
+    """Directly if that is asked for, or if there is no command to start."""
+    if not (direct or tools or provider) and (command or has_command(session.index.record.metadata)):
+        return Restart(command=command, setup=setup, confirm=confirm)
+    if command or setup:
+        raise BadInput(
+            "a direct fork runs no command; leave out CMD and --setup, or give CMD without --direct"
+        )
+    return Direct(provider=provider, tools=tools, confirm=confirm)
 
 
 def fork(
@@ -125,7 +153,9 @@ class Fork(PlayerBlock["Fork"]):
             edits=[each.to_dict() for each in draft.edits],
             overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
             max_steps=options.max_steps,
+            cost_limit=options.cost_limit,
             destination=options.destination,
+            sample=options.sample,
         )
         self._cautions = draft.check()
         if recall_patterns(self._record.metadata) is None and not self._plan.redact:
@@ -133,22 +163,30 @@ class Fork(PlayerBlock["Fork"]):
                 "The parent was masked with patterns that this user lacks; --redact gives them."
             )
 
-    @property
-    def has_command(self) -> bool:
-        return has_command(self._record.metadata)
-
     def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> ForkReport:
         """Start the recorded command, or another, as `timemachine fork` does."""
-        return self.restart(Restart(command=command, setup=setup, confirm=without_asking(trust)))
+        return self.start(Restart(command=command, setup=setup, confirm=without_asking(trust)))
 
     def run_direct(
         self, *, provider: str | None = None, tools: Tools = None, ask: Ask | None = None, trust: bool = False
     ) -> ForkReport:
         """Go on from the step's request with no agent code, as `timemachine fork --direct` does."""
-        return self.go_direct(Direct(provider=provider, tools=tools, ask=ask, confirm=without_asking(trust)))
+        return self.start(Direct(provider=provider, tools=tools, ask=ask, confirm=without_asking(trust)))
 
-    def restart(self, how: Restart) -> ForkReport:
-        cautions = self._before_agent_code()
+    def check(self, how: How) -> list[str]:
+        """Raises all that `start` would before it spends, and gives the warnings that it would print."""
+        if isinstance(how, Direct):
+            return [
+                *self._cautions,
+                *DirectFork(self._draft, self._plan, how, self._settings.allow_masks).notes,
+            ]
+        return [*self._before_agent_code(), *check_restart(self._record, how, self._settings.allow_masks)]
+
+    def start(self, how: How) -> ForkReport:
+        return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
+
+    def _restart(self, how: Restart) -> ForkReport:
+        cautions = self._said(self._before_agent_code())
         findings, exit_code = restart(self._record, how, self._settings, self._plan)
         for folder in map(Path, findings["record"]):
             if not findings["live"]:
@@ -159,7 +197,7 @@ class Fork(PlayerBlock["Fork"]):
             raise KeyboardInterrupt
         return self._conclude(findings, cautions, f"the program ended with exit status {exit_code}")
 
-    def go_direct(self, how: Direct) -> ForkReport:
+    def _go_direct(self, how: Direct) -> ForkReport:
         direct = DirectFork(self._draft, self._plan, how, self._settings.allow_masks)
         cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
         try:
@@ -170,7 +208,7 @@ class Fork(PlayerBlock["Fork"]):
         return self._conclude(findings, cautions, "it was stopped")
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
-        cautions, findings = self._before_agent_code(), Findings()
+        cautions, findings = self._said(self._before_agent_code()), Findings()
         player = Forker(self._record, self._settings, findings, self._plan, {"made_by": "host"})
         self.id, self.path = player.run.id, player.run.path
         return PlayerSpan(player, get_scope(), partial(self._end_block, findings, cautions)), self
@@ -189,10 +227,10 @@ class Fork(PlayerBlock["Fork"]):
             )
         if self._plan.overlay["has_moved"] and not self._plan.destination.base_url:
             self._plan = replace(self._plan, destination=self._plan.destination.as_before(request))
-        return self._said([*self._cautions, *about_running_again(self._draft.session, self._draft.point)])
+        return [*self._cautions, *about_running_again(self._draft.session, self._draft.point)]
 
     def _said(self, cautions: list[str]) -> list[str]:
-        for caution in cautions:
+        for caution in () if self._plan.sample else cautions:
             notify(f"warning: {safe(caution)}")
         return cautions
 

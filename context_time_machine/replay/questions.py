@@ -20,15 +20,17 @@ def tool_asker() -> Ask | None:
 
 
 def _confirm(what: str) -> bool:
-    return (_read(f"{safe(what)}\nGo on? [y/N] ") or "").strip().lower() in ("y", "yes")
+    return (read_answer(f"{safe(what)}\nGo on? [y/N] ") or "").strip().lower() in ("y", "yes")
 
 
 def _ask_for_result(name: str, arguments: str) -> str | None:
     call = safe(f"{name}({arguments})")
-    return _read(f"The model calls {call}, which the record cannot answer.\nIts result (Ctrl-D stops): ")
+    return read_answer(
+        f"The model calls {call}, which the record cannot answer.\nIts result (Ctrl-D stops): "
+    )
 
 
-def _read(prompt: str) -> str | None:
+def read_answer(prompt: str) -> str | None:
     sys.stderr.write(prompt)
     sys.stderr.flush()
     typed = sys.stdin.readline()

@@ -40,6 +40,8 @@ class Restart:
     # Whether the program is kept from this process's input, and from its output.
     without_stdin: bool = False
     stdout_to_stderr: bool = False
+    # For one of many runs: no output, and no warning that `check_restart` has given.
+    is_quiet: bool = False
 
 
 def has_command(metadata: Metadata) -> bool:
@@ -68,18 +70,25 @@ def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
         raise BadInput("the record was not trusted, so nothing was run")
 
 
+def check_restart(record: Record, how: Restart, allow_masks: bool) -> list[str]:
+    """Raises as `restart` would before it starts a fork, and gives its warnings."""
+    command, folder = _command_and_folder(record.metadata, how, may_hold_masks=allow_masks)
+    _refuse_isolated_python(command)
+    return list(filter(None, [workspace_warning(record.metadata, folder)]))
+
+
 def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
     """What the player found, and the program's exit status."""
     metadata = record.metadata
     command, folder = _command_and_folder(metadata, how, may_hold_masks=plan is None or settings.allow_masks)
     _refuse_isolated_python(command)
-    stdout = sys.__stderr__ if how.stdout_to_stderr else None
+    stdout = subprocess.DEVNULL if how.is_quiet else sys.__stderr__ if how.stdout_to_stderr else None
     stdin = subprocess.DEVNULL if how.without_stdin else None
     if how.setup and (
         status := subprocess.call(how.setup, shell=True, cwd=folder, stdin=stdin, stdout=stdout)
     ):
         raise BadInput(f"the --setup command failed with exit status {status}, so nothing was run")
-    if warning := workspace_warning(metadata, folder):
+    if not how.is_quiet and (warning := workspace_warning(metadata, folder)):
         notify(warning)
     block = metadata.block if metadata.made_by in ("block", "host") else None
     job = {

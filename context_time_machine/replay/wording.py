@@ -11,6 +11,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 10 else f"${cost:.4f}"
+
+
 def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
     """As in "steps 2–7, 9"."""
     numbers = sorted(set(steps))

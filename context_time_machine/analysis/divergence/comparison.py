@@ -30,7 +30,7 @@ _FIRST_CAUSES = ("eviction", "system_prompt", "tool_definitions", "parameters")
 
 def context_rows(a: Step, b: Step, lineup: Lineup, judge: Judge) -> list[Row]:
     ours, theirs = list[Placed](lineup.a.without_repeats(a)), list[Placed](lineup.b.without_repeats(b))
-    rows = [_row(*pair, judge) for pair in _paired(ours, theirs)]
+    rows = [_row(*pair, judge) for pair in paired(ours, theirs)]
     return [
         *_setting_rows(a, b, judge),
         *(_with_cause(row, a, b, judge) if row.cause else row for row in rows),
@@ -39,7 +39,7 @@ def context_rows(a: Step, b: Step, lineup: Lineup, judge: Judge) -> list[Row]:
 
 def reply_rows(a: Step, b: Step, judge: Judge) -> list[Row]:
     ours, theirs = (list[Placed]((None, said) for said in step.reply) for step in (a, b))
-    return [replace(_row(*pair, judge), place="reply") for pair in _paired(ours, theirs)]
+    return [replace(_row(*pair, judge), place="reply") for pair in paired(ours, theirs)]
 
 
 def deciding_row(rows: list[Row]) -> Row | None:
@@ -70,7 +70,7 @@ def _by_name(tools: list[tuple[str, Said]]) -> dict[str, Said]:
     return named
 
 
-def _paired(ours: list[Placed], theirs: list[Placed]) -> Iterator[tuple[Placed | None, Placed | None]]:
+def paired(ours: list[Placed], theirs: list[Placed]) -> Iterator[tuple[Placed | None, Placed | None]]:
     keys = ([said.key for _, said in side] for side in (ours, theirs))
     done_a = done_b = 0
     for start_a, start_b, size in Indel.opcodes(*keys).as_matching_blocks():

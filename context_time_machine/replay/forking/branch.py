@@ -7,12 +7,15 @@ from context_time_machine.errors import BadInput
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.records.redaction import compile_patterns
 from context_time_machine.records.writer import RecordWriter
-from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.forking.plan import CostLimit, Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import PrefixCopier
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.vault import Vault
 from context_time_machine.replay.wording import plural
+
+_TOKENS = ("input_tokens", "output_tokens")
+_GROWTH = 1.25
 
 
 class BranchRecord:
@@ -22,7 +25,10 @@ class BranchRecord:
         vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
         self.recording = recording = Recording(options, redactor=vault)
         self._findings = findings
-        self._max_steps = plan.max_steps
+        self._plan = plan
+        counts = [cue.call.end.fields.get("usage") for cue in point.served if cue.call.end]
+        self._served = [sum(each[name] for each in counts if each) for name in _TOKENS]
+        self._cost = self._dearest_step = 0.0
         recording.next_call = count(max(cue.number for cue in point.cues) + 1).__next__
         recording.open()
         if not recording.is_open:
@@ -41,9 +47,29 @@ class BranchRecord:
         if not self.has_spent:
             self._findings.add("live", True)
 
-    def note_limit(self) -> None:
-        limit = plural(self._max_steps, "live step")
-        self.note_stop(f"The fork stopped at its limit of {limit}; --max-steps raises it.")
+    def allows_another(self, live_steps: int) -> bool:
+        """Whether one more step is within the limits. If not, the record says which it met."""
+        if live_steps >= self._plan.max_steps:
+            limit = plural(self._plan.max_steps, "live step")
+            self.note_stop(f"The fork stopped at its limit of {limit}; --max-steps raises it.")
+        elif live_steps and self._plan.cost_limit and not self._can_afford(self._plan.cost_limit, live_steps):
+            self.note_stop("The fork stopped before it could pass --max-cost.")
+        return not self._findings["stopped"]
+
+    def _can_afford(self, limit: CostLimit, live_steps: int) -> bool:
+        totals: list[int] = []
+        self.recording.write(
+            lambda writer: totals.extend(getattr(writer.metadata.totals, name) for name in _TOKENS)
+        )
+        read, written = (
+            total - served for total, served in zip(totals or self._served, self._served, strict=True)
+        )
+        cost = (
+            read * limit.input_token + written * limit.output_token if read > 0 else live_steps * limit.step
+        )
+        self._dearest_step, self._cost = max(self._dearest_step, cost - self._cost), cost
+        # The next request repeats the last, and adds to it.
+        return cost + _GROWTH * self._dearest_step <= limit.most
 
     def note_stop(self, reason: str) -> None:
         if not self._findings["stopped"]:

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import count, takewhile
 
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
@@ -71,7 +72,7 @@ class DirectFork:
     def _converse(self, connection: Connection, branch: BranchRecord) -> None:
         dialect, request = DIALECTS[self._resender.api], self._resender.request
         offered = {tool_name(tool) for name in TOOL_FIELDS for tool in as_list(request.get(name))}
-        for _ in range(self._plan.max_steps):
+        for _ in takewhile(branch.allows_another, count()):
             reply = connection.send(self._resender.revealed(request))
             said = dialect.entries(dialect.reply_items(reply))
             calls = [call for entry in said for call in entry.calls]
@@ -89,7 +90,6 @@ class DirectFork:
             request = request | {dialect.family.history_field: dialect.items(request) + dialect.wire(said)}
             if not self._always_chooses_alike():
                 request = without(request, *_CHOICES)
-        branch.note_limit()
 
     def _always_chooses_alike(self) -> bool:
         """Agents often force a tool at one step only. Forced at every step, the fork would never end."""

@@ -1,16 +1,17 @@
 """A fork being prepared: a step, the edits so far, and the request that they give. Nothing is sent."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import Dialect, Entry
-from context_time_machine.providers.neutral import Utterance
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.cautions import about_edits
-from context_time_machine.replay.forking.editor import Editor
+from context_time_machine.replay.forking.editor import Earlier, Editor
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.following import marks_of
 from context_time_machine.replay.forking.identity import Identity, Setup, setup_of
@@ -39,6 +40,7 @@ class Draft:
             raise BadInput(f"step {step} is shown as simulated, not as it was sent; fork it without a limit")
         self._request = sendable(self.turn, self.point.request_of(self.point.cue))
         self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
+        self.messages_of = cache(self._messages_of)
         self.editor = self._made([])
         self.request_before = self.editor.request()
 
@@ -46,6 +48,22 @@ class Draft:
         """Raises BadInput, and changes nothing, if one of them cannot be made."""
         self.editor = self._made([*self.edits, *edits])
         self.edits += edits
+
+    def trying(self, edits: Sequence[Edit]) -> Editor:
+        """The step with more edits, which are not kept. Raises BadInput if they make its request invalid."""
+        editor = self._made([*self.edits, *edits])
+        self._faults(editor)
+        return editor
+
+    def can_make(self, groups: Sequence[Sequence[Edit]]) -> list[bool]:
+        """For each group of edits, whether it can be made at all."""
+        editor, possible = self._made(self.edits), [False] * len(groups)
+        for at, group in enumerate(groups):
+            with suppress(BadInput):
+                for edit in group:
+                    editor.make(edit)
+                possible[at] = True
+        return possible
 
     def undo(self) -> Edit:
         if not self.edits:
@@ -68,11 +86,7 @@ class Draft:
 
     def check(self) -> list[str]:
         """Raises BadInput if the edits make the request invalid. Returns all that should be said first."""
-        dialect, headers = self._inherited.dialect, self.point.cue.start.get("headers", {})
-        known = faults(dialect, self.request_before, headers)
-        found = faults(dialect, self.editor.request(), headers)
-        if new := [fault for fault in found if fault not in known]:
-            raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
+        found = self._faults(self.editor)
         notes = self.notes() + [
             f"As in the parent, the request {fault}."
             for fault in found
@@ -83,8 +97,17 @@ class Draft:
             notes.append("The conversation began before the record did. Whatever it held then is missing.")
         return notes
 
+    def _faults(self, editor: Editor) -> list[str]:
+        """Those that the parent's request had too. A new one raises."""
+        dialect, headers = self._inherited.dialect, self.point.cue.start.get("headers", {})
+        known = faults(dialect, self.request_before, headers)
+        found = faults(dialect, editor.request(), headers)
+        if new := [fault for fault in found if fault not in known]:
+            raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
+        return found
+
     def _made(self, edits: list[Edit]) -> Editor:
-        editor = Editor(self.turn, self._request, self._inherited, self._messages_of)
+        editor = Editor(self.turn, self._request, self._inherited, self.messages_of)
         # Restored messages keep their old order, however they were listed.
         restores = iter(
             sorted((each for each in edits if each.kind == "restore"), key=lambda e: (e.step, e.position))
@@ -93,14 +116,14 @@ class Draft:
             editor.make(next(restores) if edit.kind == "restore" else edit)
         return editor
 
-    def _messages_of(self, step: int) -> tuple[Dialect, Utterance | None, list[Entry], Positions]:
+    def _messages_of(self, step: int) -> Earlier:
         turn = self.session.turn(step)
         point = ForkPoint(self.point.bodies, self.point.cues, step)
         dialect = DIALECTS[turn.api]
         request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
         request = sendable(turn, request)
         system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
-        return dialect, system, entries, Positions(turn, system is not None, entries)
+        return Earlier(dialect, system, entries, Positions(turn, system is not None, entries))
 
     def _new_overlay(self) -> Overlay:
         api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
 
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
@@ -9,7 +11,7 @@ from context_time_machine.providers.editing.dialect import Dialect, Entry, pair_
 from context_time_machine.providers.neutral import Role, Utterance
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.edits import Edit
-from context_time_machine.replay.forking.following import follow, marks_of
+from context_time_machine.replay.forking.following import Mark, follow, marks_of
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.positions import Positions
 from context_time_machine.replay.forking.server_history import SERVER_LINKS
@@ -18,8 +20,26 @@ from context_time_machine.replay.playback.paths import parse_path
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
 
-# For a step: its family, system prompt, other messages, and their positions.
-Source = Callable[[int], tuple[Dialect, Utterance | None, list[Entry], Positions]]
+
+@dataclass
+class Earlier:
+    """A step that messages can be brought from. `entries` follow its system prompt."""
+
+    dialect: Dialect
+    system: Utterance | None
+    entries: list[Entry]
+    positions: Positions
+    # Where those that are still there stand in the step that is edited, once that has been worked out.
+    kept: dict[int, int] | None = None
+
+    def exchange(self, index: int) -> list[int]:
+        """An entry by itself, or the tool call that it belongs to and then its results."""
+        pairs = pair_up(self.entries)
+        call = pairs.get(index, index)
+        return [call, *(result for result, each in pairs.items() if each == call)]
+
+
+Source = Callable[[int], Earlier]
 
 
 class Editor:
@@ -130,15 +150,16 @@ class Editor:
 
     def _restore(self, edit: Edit) -> None:
         step, position = edit.step or 0, edit.position or 0
-        dialect, system, entries, positions = self._source(step)
-        index = positions.index(position)
+        earlier = self._source(step)
+        dialect, system, entries = earlier.dialect, earlier.system, earlier.entries
+        index = earlier.positions.index(position)
         if index is None:
             self.overlay.system = "\n".join(part.text for part in system.parts) if system else ""
             return
-        pairs = pair_up(entries)
-        call = pairs.get(index, index)
-        group = [call, *(result for result, each in pairs.items() if each == call)]
-        kept = follow(marks_of(entries), marks_of([slot.entry for slot in self.shown]))
+        if earlier.kept is None:
+            earlier.kept = follow(marks_of(entries), self._shown_marks)
+        group, kept = earlier.exchange(index), earlier.kept
+        call = group[0]
         # Words that only look like an earlier form of a message must not take its place.
         is_identified = entries[index].calls or entries[index].answers is not None
         if index in kept and (is_identified or self.shown[kept[index]].entry.key == entries[index].key):
@@ -156,6 +177,14 @@ class Editor:
             )
             if len(group) > 1:
                 self.notes.append(f"{step}:{position} is restored together with its tool call and results.")
+
+    def _splice(self, edit: Edit) -> None:
+        entries = [self._portable(each, self._dialect) for each in self._dialect.entries(edit.value)]
+        self._place(entries, self.positions.index(edit.position or 0) or 0)
+
+    @cached_property
+    def _shown_marks(self) -> list[Mark]:
+        return marks_of([slot.entry for slot in self.shown])
 
     def _revert(self, slot: Slot, earlier: Entry, source: str, index: int) -> None:
         if slot.entry.key == earlier.key:

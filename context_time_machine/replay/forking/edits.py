@@ -9,7 +9,8 @@ from typing import Any, Literal
 from context_time_machine.errors import BadInput
 from context_time_machine.records.jsonio import Json
 
-Kind = Literal["system", "model", "set", "edit", "drop", "insert", "restore", "tool_result"]
+# Only experiments splice: `value` is then a tool exchange from another record, as its wire items.
+Kind = Literal["system", "model", "set", "edit", "drop", "insert", "restore", "tool_result", "splice"]
 
 _SYSTEM_PATHS = ("context.system_prompt", "context.system", "system_prompt", "system", "instructions")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.recorder.recording import Options
 from context_time_machine.records.jsonio import Json
@@ -10,6 +10,16 @@ from context_time_machine.records.metadata import Metadata
 from context_time_machine.replay.forking.destination import Destination
 
 DEFAULT_MAX_STEPS = 50
+
+
+class CostLimit(NamedTuple):
+    """In dollars. The agent's process has no price list, so it is given the price of a token."""
+
+    most: float
+    input_token: float
+    output_token: float
+    # What a step is taken to cost when the provider does not count its tokens.
+    step: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +34,9 @@ class Plan:
     edits: list[Json] = field(default_factory=list)
     overlay: Json
     max_steps: int = DEFAULT_MAX_STEPS
+    cost_limit: CostLimit | None = None
     destination: Destination = field(default_factory=Destination)
+    sample: Json | None = None
 
     def options(self, parent: Metadata, **start: Any) -> Options:
         """`start` says how the fork can be started again."""
@@ -36,6 +48,7 @@ class Plan:
             parent=parent.id,
             fork_step=self.step,
             edits=self.edits,
+            sample=self.sample,
             **start,
         )
 
@@ -45,4 +58,5 @@ class Plan:
     @classmethod
     def from_dict(cls, data: Json) -> "Plan":
         fields: Json = data | {"destination": Destination(**data["destination"])}
+        fields["cost_limit"] = data["cost_limit"] and CostLimit(*data["cost_limit"])
         return cls(**fields)

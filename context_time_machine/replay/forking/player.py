@@ -150,8 +150,7 @@ class Forker(Rerunner):
         return Route(RecordingTransport(transport, library, self._recorded(scope), forked), request)
 
     def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
-        if self._frontier.live_steps >= self._plan.max_steps:
-            self._branch.note_limit()
+        if not self._branch.allows_another(self._frontier.live_steps):
             raise Stopped
         step = self._frontier.number(cue)
         if step == self._plan.step and cue is not self._point.cue:

@@ -46,9 +46,7 @@ class ForkReport:
 def report_on(parent: Session, step: int, findings: Findings, cautions: list[str]) -> ForkReport:
     fork = load(Path(findings["record"][-1]))
     record = fork.index.record
-    live = [
-        turn for turn in fork.turns if not record.attempts[turn.turn_number][0].start.fields.get("served")
-    ]
+    live = live_turns(fork)
     own = next((turn for turn in live if turn.turn_number == step), None)
     replies = _replies(parent, parent.turn(step), fork, own)
     notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
@@ -62,7 +60,7 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
         step=step,
         path=fork.path,
         status=fork.status,
-        error=_error_of(record),
+        error=error_of(record),
         stopped=next(iter(findings["stopped"]), None),
         edits=record.metadata.edits,
         warnings=cautions,
@@ -84,6 +82,11 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
     )
 
 
+def live_turns(fork: Session) -> list[Turn]:
+    attempts = fork.index.record.attempts
+    return [turn for turn in fork.turns if not attempts[turn.turn_number][0].start.fields.get("served")]
+
+
 def _tokens(record: Record, *, served: bool) -> int:
     total = 0
     for call in record.calls.values():
@@ -99,7 +102,7 @@ def _tokens(record: Record, *, served: bool) -> int:
     return total
 
 
-def _error_of(record: Record) -> str | None:
+def error_of(record: Record) -> str | None:
     metadata = record.metadata
     if metadata.status == "failed":
         return cause_of_failure(metadata)

@@ -13,12 +13,14 @@ from context_time_machine.analysis.search import search
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.cursor import Cursor
+from context_time_machine.replay.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.replay.shell.registry import (
     Registry,
     State,
     UsageError,
     numbers,
     quoted_texts,
+    spellings,
     take_flags,
     take_word,
     unquote,
@@ -204,6 +206,22 @@ def _diverge(state: State, arguments: str) -> Iterable[Text]:
     return divergence_view(result, a, b, state.width, full="full" in flags, how_to_unfold="--full")
 
 
+@REPLAY.command("why TEXT [FLAGS]", words=("--step", *spellings(WHY_FLAGS)))
+def _why(state: State, arguments: str) -> Iterable[Text]:
+    """What became of a fact by this step; --expect tests it"""
+    from context_time_machine.replay.shell.experiment_commands import run_why
+
+    return run_why(state, arguments)
+
+
+@REPLAY.command("blame FLAGS", words=("--step", *spellings(BLAME_FLAGS)))
+def _blame(state: State, arguments: str) -> Iterable[Text]:
+    """Search for the cause at this step, given --expect"""
+    from context_time_machine.replay.shell.experiment_commands import search_for_blame
+
+    return search_for_blame(state, arguments)
+
+
 @REPLAY.command("fork [N]")
 def _fork(state: State, arguments: str) -> Iterable[Text]:
     """Edit this step's context, or step N's, and go on live"""
@@ -232,15 +250,10 @@ REPLAY.add_help_and_quit()
 
 
 def _matching(state: State, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:
-    """The arguments that `fact` and `diverge` share. A model stays loaded from one command to the next."""
-    from context_time_machine.analysis.embeddings.service import embedder_for
-
-    model = _last(flags, "embedding-model")
-    if model not in state.embedders:
-        state.embedders[model] = embedder_for(model)
+    """The arguments that `fact` and `diverge` share."""
     options: dict[str, Any] = {
         "method": _last(flags, "method") or "hybrid",
-        "embedding_model": state.embedders[model],
+        "embedding_model": state.embedder(_last(flags, "embedding-model")),
     }
     if threshold := _last(flags, "threshold"):
         try:

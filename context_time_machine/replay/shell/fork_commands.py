@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,11 +11,19 @@ from rich.text import Text
 from context_time_machine.analysis.loader import load
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.cursor import Cursor
-from context_time_machine.replay.fork_flags import FORK_FLAGS, prepare, start
+from context_time_machine.replay.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit, describe, parse_setting, restoration
 from context_time_machine.replay.questions import is_attended
-from context_time_machine.replay.shell.registry import Registry, State, UsageError, numbers, quoted_text
+from context_time_machine.replay.shell.registry import (
+    Registry,
+    State,
+    UsageError,
+    numbers,
+    parse_flags,
+    quoted_text,
+    spellings,
+)
 from context_time_machine.replay.views.fork import draft_view, fork_view
 from context_time_machine.replay.views.text import CHANGED, DIM, block, line
 from context_time_machine.replay.wording import plural
@@ -24,7 +31,6 @@ from context_time_machine.replay.wording import plural
 FORK = Registry("(fork) ")
 
 _ROLES = ("user", "assistant", "system")
-_CONTINUE = click.Command("continue", add_help_option=False, params=FORK_FLAGS)
 
 
 def begin_fork(state: State, step: int) -> list[Text]:
@@ -112,14 +118,20 @@ def _undo(state: State, arguments: str) -> Iterable[Text]:
     return [line(("Undone: ", DIM), describe(_draft(state).undo().to_dict()), width=state.width)]
 
 
-@FORK.command("continue [FLAGS]", words=tuple(each.opts[0] for each in _CONTINUE.params[:-1]))
+@FORK.command("continue [FLAGS]", words=spellings(FORK_FLAGS))
 def _continue(state: State, arguments: str) -> Iterator[Text]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
     given, draft = _flags(arguments), _draft(state)
+    if is_comparison(given):
+        from context_time_machine.replay.views.comparison import comparison_view
+
+        yield from comparison_view(compare(draft, given, state.directory, reads_pipe=False), state.width)
+        yield line(("The edits stand. Change them and `continue` again, or `cancel`.", DIM))
+        return
     fork = prepare(draft, given, state.directory)
     try:
         # Piped input holds the shell's next commands.
-        start(fork, given, without_stdin=not is_attended())
+        start(fork, draft, given, without_stdin=not is_attended())
     except KeyboardInterrupt:
         if fork.report is None:
             raise
@@ -167,13 +179,10 @@ def _split(arguments: str, words: int) -> list[str]:
 
 
 def _flags(arguments: str) -> dict[str, Any]:
-    try:
-        words = ["--direct" if word == "direct" else word for word in shlex.split(arguments)]
-        if words and "--" not in words and not words[0].startswith("-"):
-            raise UsageError(f"{words[0]!r} is not a flag")
-        return _CONTINUE.make_context("continue", words).params
-    except (click.UsageError, ValueError) as error:
-        raise UsageError(str(error).rstrip(".")) from None
+    arguments = re.sub(r"^direct\b", "--direct", arguments)
+    if arguments and not arguments.startswith("-") and "--" not in arguments.split():
+        raise UsageError(f"{arguments.split()[0]!r} is not a flag")
+    return parse_flags(arguments, FORK_FLAGS)
 
 
 def _from_editor(draft: Draft, position: int) -> str | None:

@@ -3,11 +3,13 @@
 import difflib
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import click
 from rich.text import Text
 
 from context_time_machine.errors import TOO_DEEP, BadInput
@@ -37,6 +39,14 @@ class State:
     profile: "tuple[Session, TokenProfile] | None" = None
     # By the name that was asked for; None is the default.
     embedders: "dict[str | None, EmbeddingService]" = field(default_factory=dict)
+
+    def embedder(self, model: str | None) -> "EmbeddingService":
+        """A model stays loaded from one command to the next."""
+        from context_time_machine.analysis.embeddings.service import embedder_for
+
+        if model not in self.embedders:
+            self.embedders[model] = embedder_for(model)
+        return self.embedders[model]
 
 
 Handler = Callable[[State, str], Iterable[Text]]
@@ -145,6 +155,27 @@ def take_flags(
     value = rf"(?:[ =]+(?P<value>{_QUOTED}|\S+))?"
     flag = f"--(?P<switch>{'|'.join(switches)})|--(?P<option>{'|'.join(options)}){value}"
     return flags, re.sub(rf"(?<!\S)(?:{_QUOTED}|(?:{flag})(?!\S))", take, arguments).strip()
+
+
+def spellings(flags: list[click.Parameter]) -> tuple[str, ...]:
+    return tuple(each.opts[0] for each in flags if isinstance(each, click.Option))
+
+
+def parse_flags(arguments: str, flags: list[click.Parameter]) -> dict[str, Any]:
+    try:
+        command = click.Command("", add_help_option=False, params=flags)
+        return command.make_context("", shlex.split(arguments)).params
+    except click.UsageError as error:
+        raise UsageError(error.format_message().rstrip(".")) from None
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def split_at_flags(arguments: str) -> tuple[str, str]:
+    """Free text, which needs no quotes, and then everything from the first flag on."""
+    starts = re.finditer(rf"(?<!\S)(?:{_QUOTED}(?!\S)|(--[a-z][a-z-]*|-y)(?![^\s=]))", arguments)
+    at = next((each.start() for each in starts if each[1]), len(arguments))
+    return arguments[:at].strip(), arguments[at:]
 
 
 def quoted_texts(arguments: str) -> list[str]:

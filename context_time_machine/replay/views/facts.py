@@ -2,12 +2,12 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
-from context_time_machine.analysis.facts.results import Difference, Exit, FactResult, Passage, Presence
+from context_time_machine.analysis.facts.results import Difference, Exit, FactResult, Near, Passage, Presence
 from context_time_machine.replay.views.text import (
     ADDED,
     BOLD,
@@ -80,12 +80,16 @@ def _fact(result: FactResult, width: int, full: bool, how_to_unfold: str) -> Ite
     if others := len(by_agent) - len(shown):
         why = "never had it" if len(shown) == len(telling) else f"not shown; {how_to_unfold} shows them"
         yield line((f"{plural(others, 'other agent')} {why}.", DIM))
-    if result.nearest:
+    yield from nearest_view(result.nearest, width)
+
+
+def nearest_view(nearest: Sequence[Near], width: int) -> Iterator[Text]:
+    if nearest:
         yield line(("Nearest passages:", BOLD))
-    for near in result.nearest:
-        tail = f"step {near.passage.step}, {_where(near.passage)}, score {near.score:.2f}"
-        yield from _quote(near.passage, width, tail)
-        yield from _difference(near.difference)
+    for near in nearest:
+        tail = f"step {near.passage.step}, {where(near.passage)}, score {near.score:.2f}"
+        yield from quote(near.passage, width, tail)
+        yield from difference_view(near.difference)
 
 
 def _verdict(result: FactResult) -> str:
@@ -139,13 +143,13 @@ def _events(result: FactResult, entries: list[Presence], width: int) -> Iterator
             how = "verbatim" if status == "verbatim" else f"a paraphrase (score {entry.presence_score:.2f})"
             yield [
                 line(("~ " if was_present else "+ ", ADDED), (at, BOLD), f": {verb} {how}"),
-                *_quote(entry.passage, width),
+                *quote(entry.passage, width),
             ]
         elif status == "altered" and entry.passage:
             yield [
                 line(("x ", REMOVED), (at, BOLD), ": altered"),
-                *_quote(entry.passage, width),
-                *_difference(entry.difference),
+                *quote(entry.passage, width),
+                *difference_view(entry.difference),
             ]
         elif status == "unknown":
             yield [line(("? ", CHANGED), (at, BOLD), f": unknown; {entry.doubt}")]
@@ -166,8 +170,8 @@ def _exit(left: Exit, entry: Presence, width: int) -> Iterator[Text]:
     for passage in dict.fromkeys(
         filter(None, [left.responsible, entry.passage if left.difference else None])
     ):
-        yield from _quote(passage, width, f"{_where(passage)} of step {passage.step}")
-    yield from _difference(left.difference)
+        yield from quote(passage, width, f"{where(passage)} of step {passage.step}")
+    yield from difference_view(left.difference)
     for call in left.repeated_calls:
         before = "" if call.earlier_step is None else f", as at step {call.earlier_step}"
         head, tail = (
@@ -177,16 +181,16 @@ def _exit(left: Exit, entry: Presence, width: int) -> Iterator[Text]:
         yield between(head, call.arguments, tail, width)
 
 
-def _quote(passage: Passage, width: int, tail: str | None = None) -> Iterator[Text]:
-    head, where = line("    ", role_tag(passage.place), " "), line((f" ({tail or _where(passage)})", DIM))
-    yield between(head, passage.text, where, 2 * width - 10, quoted=True)
+def quote(passage: Passage, width: int, tail: str | None = None) -> Iterator[Text]:
+    head, place = line("    ", role_tag(passage.place), " "), line((f" ({tail or where(passage)})", DIM))
+    yield between(head, passage.text, place, 2 * width - 10, quoted=True)
 
 
-def _where(passage: Passage) -> str:
+def where(passage: Passage) -> str:
     return squeeze(passage.name or "", 60) if passage.position is None else f"message {passage.position}"
 
 
-def _difference(difference: Difference | None) -> Iterator[Text]:
+def difference_view(difference: Difference | None) -> Iterator[Text]:
     if difference is None or (difference.kind == "unsaid" and not difference.expected):
         return
     expected, found = (f'"{squeeze(each or "", 60)}"' for each in (difference.expected, difference.found))

@@ -22,7 +22,7 @@ from context_time_machine.replay.views.text import (
     seconds,
     squeeze,
 )
-from context_time_machine.replay.wording import plural, step_ranges
+from context_time_machine.replay.wording import dollars, plural, step_ranges
 
 T = TypeVar("T")
 
@@ -65,7 +65,7 @@ def step_tokens_view(profile: TokenProfile, step: int, width: int) -> Iterator[T
     )
     yield line(
         f"{stats.proximity_to_limit:.1f}% of {limit_of(stats.model_limit, stats.limit_source)}; "
-        f"{stats.distance_to_limit:,} to go. Cost: {_dollars(stats.cost)}"
+        f"{stats.distance_to_limit:,} to go. Cost: {dollars(stats.cost)}"
     )
     for loss in (each for each in profile.evictions if each.step == step):
         yield from _loss(loss, width, None)
@@ -86,7 +86,7 @@ def _table(profile: TokenProfile, width: int, full: bool, how_to_unfold: str) ->
     columns["added"] = lambda each: f"{each.tokens_added_this_turn:+,}"
     columns["limit"] = lambda each: f"{each.proximity_to_limit:.0f}%"
     if profile.total_cost is not None:
-        columns["cost"] = lambda each: "?" if each.cost is None else _dollars(each.cost)
+        columns["cost"] = lambda each: "?" if each.cost is None else dollars(each.cost)
     shown = stats if full else _sampled(profile)
     filled = {name: [name, *map(cell, shown)] for name, cell in columns.items()}
     sizes = {name: max(map(len, cells)) for name, cells in filled.items()}
@@ -139,7 +139,7 @@ def _totals(profile: TokenProfile) -> Iterator[Text]:
     lacking = unpriced and f"no price for {', '.join(sorted(unpriced))}; --price gives one"
     yield line(
         ("Cost    ", BOLD),
-        _dollars(profile.total_cost),
+        dollars(profile.total_cost),
         *((f" · {each}", DIM) for each in (how, lacking) if each),
     )
     if simulated := [each.turn_number for each in stats if each.provenance == "simulated"]:
@@ -226,7 +226,3 @@ def _miss(alike: list[CacheMiss], width: int) -> Iterator[Text]:
     yield line((f"{steps}: {change.describe()} changed first", CHANGED), (f" ({cached})", DIM))
     yield line(("  was ", DIM), squeeze(change.before) or "(absent)", width=width)
     yield line(("  now ", DIM), squeeze(change.after) or "(absent)", width=width)
-
-
-def _dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 10 else f"${cost:.4f}"

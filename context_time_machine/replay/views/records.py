@@ -1,52 +1,25 @@
-"""Whole records: the list of them, and the facts about one."""
+"""The facts about a whole record."""
 
 import shlex
 from collections import Counter
 from collections.abc import Iterator
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.store import RecordSummary
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.text import (
-    ADDED,
     BOLD,
     CHANGED,
     DIM,
     REMOVED,
     block,
     line,
-    safe,
     seconds,
     squeeze,
 )
 from context_time_machine.replay.wording import cause_of_failure, plural
-
-_STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
-
-
-def sessions_view(records: list[RecordSummary], width: int) -> Iterator[Text]:
-    rows = [["id", "name", "status", "steps", "tokens", "time"]]
-    for record in records:
-        duration = "" if record.duration is None else seconds(record.duration)
-        counts = ["", ""] if record.problem else [f"{record.steps:,}", f"{record.tokens:,}"]
-        rows.append([record.id, record.name, record.status, *counts, duration])
-    name_room = max(12, width - max(len(row[0]) for row in rows) - 38)
-    rows = [[safe(row[0]), safe(squeeze(row[1], name_room)), *row[2:]] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        gaps = [" " * (size - cell_len(cell)) for cell, size in zip(row, widths, strict=True)]
-        cells = [
-            cell + gap if i < 3 else gap + cell for i, (cell, gap) in enumerate(zip(row, gaps, strict=True))
-        ]
-        styles = ["", "", _STATUS_STYLES.get(row[2], REMOVED), "", "", DIM] if number else [BOLD] * len(row)
-        text = Text("  ").join(line(piece) for piece in zip(cells, styles, strict=True))
-        text.rstrip()
-        yield text
-    yield from (line((record.problem, DIM)) for record in records if record.problem)
 
 
 def banner(session: Session) -> Iterator[Text]:
@@ -112,6 +85,7 @@ def info_view(session: Session) -> Iterator[Text]:
         "tools": tally(Counter(run.name for run in session.tool_runs)),
         "fork of": metadata.parent and f"{metadata.parent}, at step {metadata.fork_step}",
         "edits": "; ".join(squeeze(describe(edit), 100) for edit in metadata.edits),
+        "sample": metadata.sample and f"{metadata.sample.get('number')} of {metadata.sample.get('variant')}",
         "commit": metadata.git_commit,
         "child of": metadata.spawned_by,
         "path": str(session.path),

@@ -1,7 +1,7 @@
 """Building blocks for views. Recorded text goes through `safe`, so it can do nothing to a terminal."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
@@ -46,6 +46,22 @@ def between(head: Text, middle: str, tail: Text, width: int, *, quoted: bool = F
     quote = '"' if quoted else ""
     room = max(10, width - head.cell_len - tail.cell_len - 2 * len(quote))
     return head + quote + line(squeeze(middle), width=room) + quote + tail
+
+
+def table(
+    header: list[str], rows: Sequence[Sequence[Piece]], *, right: range, width: int | None = None
+) -> Iterator[Text]:
+    """`right` are the columns of numbers. One with no heading is left out, and the last is cut to `width`."""
+    cells = [[line((name, BOLD)) for name in header], *([line(cell) for cell in row] for row in rows)]
+    sizes = {at: max(row[at].cell_len for row in cells) for at, name in enumerate(header) if name}
+    for row in cells:
+        for at, size in sizes.items():
+            row[at].align("right" if at in right else "left", size)
+        text = Text("  ").join(row[at] for at in sizes)
+        text.rstrip()
+        if width is not None:
+            text.truncate(width, overflow="ellipsis")
+        yield text
 
 
 def block(text: str, style: str = "") -> Iterator[Text]:

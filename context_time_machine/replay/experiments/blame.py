@@ -1,0 +1,310 @@
+"""`tm.blame`: the smallest change to a step's context that fixes its reply."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal
+
+from context_time_machine.analysis.profile.costs import output_tokens
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.store import Reference
+from context_time_machine.replay.experiments import candidates
+from context_time_machine.replay.experiments.changes import Change, Culprit, edits_of
+from context_time_machine.replay.experiments.differences import Differences, counterpart
+from context_time_machine.replay.experiments.failures import is_about_length
+from context_time_machine.replay.experiments.lab import (
+    DEFAULT_SAMPLES,
+    Experiment,
+    Lab,
+    experiment_from,
+    require_check,
+)
+from context_time_machine.replay.experiments.scheduler import Halted
+from context_time_machine.replay.experiments.search import Confirmation, Search, TooLarge, parts, separations
+from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
+from context_time_machine.replay.experiments.spending import Quote
+from context_time_machine.replay.experiments.statistics import USUALLY, Tally, p_phrase
+from context_time_machine.replay.experiments.trial import Trial
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.wording import plural
+
+Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
+
+# With fewer, not even a perfect result could be confirmed.
+_FEWEST_SAMPLES = 5
+_CALLS_TO_SEARCH = 110
+_CONFIRMATION = "confirmation"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BlameReport:
+    """`culprits` is empty unless fresh samples confirmed them. `experiments` are those samples."""
+
+    id: str
+    step: int
+    against: str | None
+    against_step: int | None
+    check: list[str]
+    candidates: dict[str, int]
+    culprits: list[Culprit]
+    experiments: list[Experiment]
+    outcome: Outcome
+    conclusion: str
+    error: str | None
+    next_command: str | None
+    calls: int
+    reused: int
+    cost: float | None
+    notes: list[str]
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+
+def blame(
+    record: Reference | Session,
+    step: int,
+    *,
+    against: Reference | Session | None = None,
+    against_step: int | None = None,
+    **options: Any,
+) -> BlameReport:
+    """Search for the messages whose return or removal makes a step pass a check, such as `expect=`.
+
+    The keyword arguments are the flags of `timemachine blame`.
+    """
+    setup = Setup.from_keywords(**options)
+    good = None if against is None else opened(against, setup.directory)
+    return Inquiry(opened(record, setup.directory), step, setup, good, against_step).run()
+
+
+class Inquiry:
+    def __init__(
+        self, session: Session, step: int, setup: Setup, good: Session | None, good_step: int | None
+    ) -> None:
+        require_check(setup, "blame")
+        if good is None and good_step is not None:
+            raise BadInput("--against-step is a step of the good run; name that run with --against")
+        self._samples = max(_FEWEST_SAMPLES, setup.budget.samples or DEFAULT_SAMPLES)
+        most = setup.budget.max_calls or _CALLS_TO_SEARCH + 4 * self._samples
+        self._setup = setup = replace(setup, budget=replace(setup.budget, max_calls=most))
+        self._session, self._step, self._good = session, step, good
+        self._lab = lab = Lab(session, step, setup, self._quote)
+        self._turn = turn = lab.draft.turn
+        departed, present = candidates.departed(session, turn), candidates.present(turn)
+        self._good_step = counterpart(session, step, good) if good and good_step is None else good_step
+        different = []
+        if good and self._good_step is not None:
+            different = Differences(lab.draft, good, self._good_step, departed, present).changes()
+        self._different, self._departed, self._present = map(
+            self._possible, (different, departed, list(present.values()))
+        )
+        self._control = lab.trial()
+        self._room = self._room_in_the_window()
+        self._untried: set[frozenset[Change]] = set()
+        self._refusal = ""
+        # The trials of the latest confirmation, with how many samples each had before it.
+        self._fresh: tuple[list[Change], list[tuple[Trial, int]]] | None = None
+
+    def run(self) -> BlameReport:
+        found: Confirmation[Change] | None = None
+        search = halted = None
+        with self._lab as lab:
+            try:
+                lab.scheduler.activity = "sampling the control"
+                (control,) = lab.sample([self._control], self._samples)
+                if not self._control.error and (control.rate or 0) < USUALLY:
+                    search = Search(control, self._sample, self._compare)
+                    found = search.run(*self._sets())
+            except Halted as raised:
+                halted = raised
+        outcome, conclusion = self._conclude(found, search, halted)
+        edits = self._edits(found.changes) if found else []
+        return BlameReport(
+            id=self._session.session_id,
+            step=self._step,
+            against=self._good.session_id if self._good else None,
+            against_step=self._good_step,
+            check=self._setup.check.flags,
+            candidates={
+                "left": len(self._departed),
+                "present": len(self._present),
+                "different": len(self._different),
+            },
+            culprits=[each.culprit for each in found.changes] if found else [],
+            experiments=self._experiments(found),
+            outcome=outcome,
+            conclusion=conclusion,
+            error=str(halted) if halted and halted.is_error else self._control.error,
+            next_command=self._next(outcome, edits),
+            calls=int(lab.scheduler.spent.calls),
+            reused=lab.reused,
+            cost=lab.cost,
+            notes=[*lab.notes(), *self._about_the_untried(found)],
+        )
+
+    def _possible(self, changes: list[Change]) -> list[Change]:
+        possible = self._lab.draft.can_make([each.edits for each in changes])
+        return [each for each, is_possible in zip(changes, possible, strict=True) if is_possible]
+
+    def _sets(self) -> tuple[list[list[Change]], list[list[Change]]]:
+        """Whole kinds first. A whole kind may take away what a good reply needs, so its parts come next."""
+        framing = candidates.framing(self._turn)
+        frame = [each for each in self._present if each.culprit.position in framing]
+        body = [each for each in self._present if each not in frame]
+        likely = [self._different, self._departed, body]
+        others = [
+            *([each] for each in frame[::-1][:6]),
+            *parts(body, 2),
+            self._departed + body,
+            frame + body,
+            *separations(self._different),
+            *parts(self._departed, 2),
+            *parts(body, 4),
+            *separations(body),
+            *parts(body, 8),
+        ]
+        return likely, others
+
+    def _room_in_the_window(self) -> float:
+        """Some servers cut a request that is too long, instead of refusing it."""
+        window, turn = self._turn.window, self._turn
+        if window.source == "assumed" or turn.simulation or self._lab.draft.editor.overlay.model:
+            return math.inf
+        return max(0, window.tokens - turn.total_tokens - 2 * output_tokens(turn))
+
+    def _edits(self, changes: list[Change]) -> list[Edit]:
+        return edits_of(changes, self._lab.draft.request_before)
+
+    def _trial(self, changes: list[Change], pool: str = "") -> Trial:
+        # However it was reached, one set must give one request.
+        everything = [*self._different, *self._departed, *self._present]
+        chosen = set(changes)
+        ordered = [each for each in dict.fromkeys(everything) if each in chosen]
+        return self._lab.trial(self._edits(ordered), sum(each.tokens for each in changes), pool)
+
+    def _sample(self, changes: list[Change], count: int) -> Tally:
+        tokens = sum(each.tokens for each in changes)
+        self._lab.scheduler.activity = f"trying {plural(len(changes), 'change')}"
+        # A single message is still worth a try, since the window is only known from a list.
+        if tokens > self._room and len(changes) > 1:
+            raise TooLarge
+        try:
+            trial = self._trial(changes)
+        except BadInput as error:
+            refusal = str(error)
+        else:
+            (tally,) = self._lab.sample([trial], count)
+            if trial.error is None:
+                return tally
+            refusal = trial.error
+        if is_about_length(refusal):
+            self._room = min(self._room, tokens - 1)
+        if len(changes) > 1 and tokens > 0:
+            raise TooLarge
+        self._untried.add(frozenset(changes))
+        self._refusal = refusal
+        return Tally()
+
+    def _compare(self, changes: list[Change]) -> tuple[Tally, Tally]:
+        self._lab.scheduler.activity = "confirming"
+        trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
+        if self._fresh is None or self._fresh[0] is not changes:
+            self._fresh = changes, [(each, len(each.judged)) for each in trials]
+        control, fixed = self._lab.sample(trials, self._samples)
+        return control, fixed
+
+    def _quote(self) -> Quote:
+        count = len({*self._different, *self._departed, *self._present})
+        calls = min(3 * self._samples + 8 + 3 * count.bit_length(), self._setup.budget.max_calls or 0)
+        cost = self._control.estimate
+        # While it halves, a request holds a part of what had left.
+        brought = min(self._room, sum(max(0, each.tokens) for each in self._departed)) / 4
+        return Quote(
+            what=f"a search among {plural(count, 'candidate')}",
+            calls=calls,
+            cost=cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens)),
+            where=self._lab.where,
+            is_exact=False,
+            remarks=self._lab.warnings,
+        )
+
+    def _experiments(self, found: Confirmation[Change] | None) -> list[Experiment]:
+        if found is None or self._fresh is None:
+            return [experiment_from("control", "unchanged", self._control)]
+        (control, controls_before), (fixed, fixed_before) = self._fresh[1]
+        description, edits = f"with {plural(len(found.changes), 'change')}", self._edits(found.changes)
+        return [
+            experiment_from("control", "unchanged", control, skip=controls_before),
+            experiment_from("fixed", description, fixed, edits, found.p_value, helps=True, skip=fixed_before),
+        ]
+
+    def _conclude(
+        self, found: Confirmation[Change] | None, search: Search[Change] | None, halted: Halted | None
+    ) -> tuple[Outcome, str]:
+        control = self._control.tally
+        if found:
+            return "cause", (
+                f"{_in_words([each.culprit for each in found.changes])} fixes step {self._step}: "
+                f"{found.fixed} fresh replies pass, against {found.control} ({p_phrase(found.p_value)})."
+            )
+        if self._control.error:
+            return (
+                "stopped",
+                f"The unchanged request failed: {self._control.error}",
+            )
+        if halted:
+            return (
+                "stopped",
+                f"The search stopped {halted}; the same command resumes it.",
+            )
+        if search is None:
+            return "control_passes", (
+                f"The control passes in {control} replies, so there is nothing to blame: "
+                "the failure was chance, or the check does not catch it."
+            )
+        best = min(search.confirmations, key=lambda each: each.p_value, default=None)
+        if best and best.p_value < 0.1:
+            return "too_few_samples", (
+                f"The samples are too few to blame anything: the best suspect passes in {best.fixed} fresh "
+                f"replies and the control in {best.control}, which could be chance."
+            )
+        return "nothing_helps", (
+            f"Nothing helps: the control passes in {control} replies, and no change that was tried "
+            "does reliably better."
+        )
+
+    def _next(self, outcome: Outcome, edits: list[Edit]) -> str | None:
+        setup, session, step = self._setup, self._session, self._step
+        if outcome == "too_few_samples":
+            against = (
+                ["--against", self._good.session_id, "--against-step", str(self._good_step)]
+                if self._good
+                else []
+            )
+            return setup.command(
+                "blame", session, step, *against, *setup.check.flags, "--samples", str(2 * self._samples)
+            )
+        flags = flags_for(edits)
+        return setup.command("fork", session, step, *flags) if flags else None
+
+    def _about_the_untried(self, found: Confirmation[Change] | None) -> list[str]:
+        if found or not self._untried:
+            return []
+        return [
+            f"{plural(len(self._untried), 'set')} of changes could not be tried; the last: {self._refusal}"
+        ]
+
+
+def _in_words(culprits: list[Culprit]) -> str:
+    if len(culprits) > 1:
+        return f"Making these {len(culprits)} changes together"
+    (culprit,) = culprits
+    what = f"message {culprit.position}" if culprit.name is None else f"the {culprit.role} {culprit.name}"
+    return {
+        "restore": f"Restoring {what} of step {culprit.step}, which left at step {culprit.left_at},",
+        "remove": f"Removing {what}",
+        "replace": f"Replacing {what} with the good run's",
+        "add": f"Adding {what} of the good run",
+    }[culprit.action]

@@ -1,0 +1,127 @@
+"""One thing that an experiment may do to a step's context."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from context_time_machine.analysis.lineage import Lineage, Version
+from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.family import TOOL_FIELDS, tool_name
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.shapes import as_list
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.forking.edits import Edit
+
+TOOL_DEFINITION, PARAMETER = "tool definition", "parameter"
+
+_BLANK = "(removed)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Culprit:
+    """A message, a tool definition or a parameter: at `position` of `step`, in the record `record`."""
+
+    action: Literal["restore", "remove", "replace", "add"]
+    role: str
+    content: str
+    step: int
+    position: int | None = None
+    name: str | None = None
+    # The first step without it, for one that had left.
+    left_at: int | None = None
+    # Given only for what comes from the good run.
+    record: str | None = None
+    replacement: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    culprit: Culprit
+    # How much larger it makes the context.
+    tokens: int
+    edits: tuple[Edit, ...] = ()
+    # The new definition of the tool `culprit.name`, or None to take that tool away.
+    definition: Any = None
+
+
+def edits_of(changes: Sequence[Change], request: Json) -> list[Edit]:
+    """Tool definitions are one field of the request, so changes to them make one edit."""
+    edits = [edit for change in changes for edit in change.edits]
+    tools = {each.culprit.name: each.definition for each in changes if each.culprit.role == TOOL_DEFINITION}
+    if tools:
+        field = next((name for name in TOOL_FIELDS if request.get(name)), TOOL_FIELDS[0])
+        merged = {tool_name(each): each for each in as_list(request.get(field))} | tools
+        edits.append(Edit("set", path=field, value=list(filter(None, merged.values())) or None))
+    return edits
+
+
+def words_of(message: Message) -> str:
+    """What an edit replaces."""
+    return "\n".join(part.text for part in message.parts if part.kind in ("text", "tool_result"))
+
+
+def exchange_at(messages: list[Message], position: int) -> range:
+    """A message by itself, or the tool calls and results that it is among."""
+    start, end = position, position + 1
+    while start and messages[start].is_tool_result:
+        start -= 1
+    while end < len(messages) and messages[end].is_tool_result:
+        end += 1
+    return range(start, end)
+
+
+def removal(turn: Turn, position: int) -> Change:
+    messages = turn.context.sent
+    message, exchange = messages[position], exchange_at(messages, position)
+    # Without its last results the step would be another one, so they are only emptied.
+    is_emptied = message.is_tool_result and exchange.stop == len(messages)
+    gone = [message] if message.is_tool_result else messages[position : exchange.stop]
+    culprit = Culprit(
+        action="remove",
+        role=message.role.value,
+        content=message.content,
+        step=turn.turn_number,
+        position=position,
+    )
+    edit = Edit("edit", position, _BLANK) if is_emptied else Edit("drop", position)
+    return Change(culprit, -sum(each.token_count for each in gone), (edit,))
+
+
+def restoration(lineage: Lineage, version: Version, then: Turn, *, in_place: bool = True) -> Change:
+    """`then` is the version's step. With `in_place`, it takes the place of what it has become."""
+    step, position, message = version
+    edit, shown, tokens = Edit("restore", position, step=step), [message], message.token_count
+    is_replaced_by_restore = bool(message.call_ids) or (message.role is Role.SYSTEM and not position)
+    if lineage.position is not None and (in_place or is_replaced_by_restore):
+        tokens -= lineage.versions[-1].message.token_count
+        edit = edit if is_replaced_by_restore else Edit("edit", lineage.position, words_of(message))
+    elif message.call_ids:
+        shown = [then.messages[at] for at in exchange_at(then.messages, position)]
+        tokens = sum(each.token_count for each in shown)
+    culprit = Culprit(
+        action="restore",
+        role=message.role.value,
+        content="\n".join(each.content for each in shown),
+        step=step,
+        position=position,
+        left_at=lineage.ended_at(version),
+    )
+    return Change(culprit, tokens, (edit,))
+
+
+def redefinition(culprit: Culprit, ours: ToolDefinition | None, other: ToolDefinition | None) -> Change:
+    tokens = (other.token_count if other else 0) - (ours.token_count if ours else 0)
+    return Change(culprit, tokens, definition=other and other.definition)
+
+
+def earlier_tool(turn: Turn, then: Turn, tool: ToolDefinition, left_at: int | None) -> Change:
+    culprit = Culprit(
+        action="restore",
+        role=TOOL_DEFINITION,
+        name=tool.name,
+        content=tool.text,
+        step=then.turn_number,
+        left_at=left_at,
+    )
+    return redefinition(culprit, next((each for each in turn.tools if each.name == tool.name), None), tool)

@@ -1,0 +1,141 @@
+"""What a good reply is."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from context_time_machine.analysis.search import compiled
+from context_time_machine.errors import BadInput
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.neutral import Part
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.value_decoder import describe_exception
+from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.user_code import import_function
+
+KINDS = ("expect", "expect_not", "expect_regex", "expect_not_regex", "expect_tool", "expect_not_tool")
+
+Texts = str | Iterable[str]
+Function = Callable[["Reply"], object]
+
+
+class ToolCall(NamedTuple):
+    """`arguments` are parsed, unless they are not JSON."""
+
+    name: str
+    arguments: Any
+
+    def __str__(self) -> str:
+        is_text = isinstance(self.arguments, str)
+        return f"{self.name}({self.arguments if is_text else json.dumps(self.arguments, ensure_ascii=False)})"
+
+
+class Reply(str):
+    """What a check is given: the reply's text, with the rest as attributes."""
+
+    text: str
+    tool_calls: list[ToolCall]
+    finish_reason: str | None
+    response: Json
+    # The text and then the reply's own calls, which is what text checks search.
+    spoken: str
+
+    @classmethod
+    def read(cls, api: str, response: Json, earlier: Sequence["Reply"] = ()) -> "Reply":
+        """`earlier` are the replies before it in a fork, whose tool calls count too."""
+        first_choice = (
+            {"choices": response["choices"][:1]} if isinstance(response.get("choices"), list) else {}
+        )
+        said = FAMILIES[api].read_reply(response | first_choice)
+        parts = [part for each in said.utterances for part in each.parts]
+        calls = [_call(part) for part in parts if part.kind == "tool_call"]
+        reply = cls("\n".join(part.text for part in parts if part.kind == "text"))
+        reply.text, reply.finish_reason, reply.response = str(reply), said.finish_reason, response
+        reply.tool_calls = [*(call for each in earlier for call in each.tool_calls), *calls]
+        reply.spoken = "\n".join(filter(None, [reply.text, *map(str, calls)]))
+        return reply
+
+
+def _call(part: Part) -> ToolCall:
+    try:
+        return ToolCall(part.name or "", json.loads(part.text or "{}"))
+    except (ValueError, RecursionError):
+        return ToolCall(part.name or "", part.text)
+
+
+class Check:
+    """A reply passes if it meets every expectation. With none, the check is false."""
+
+    def __init__(
+        self, check: str | Function | Iterable[str | Function] | None = None, **expected: Texts
+    ) -> None:
+        self._expected = [(kind, text) for kind in KINDS for text in _texts(kind, expected.get(kind))]
+        self._patterns = {text: compiled(text) for kind, text in self._expected if kind.endswith("regex")}
+        given = [check] if isinstance(check, str) or callable(check) else list(check or ())
+        self._functions = [(_name_of(each), _function(each)) for each in given]
+
+    def __bool__(self) -> bool:
+        return bool(self._expected or self._functions)
+
+    @property
+    def flags(self) -> list[str]:
+        named = [*self._expected, *(("check", name) for name, _ in self._functions)]
+        return [word for kind, text in named for word in (f"--{kind.replace('_', '-')}", text)]
+
+    @property
+    def texts(self) -> list[str]:
+        return [text for _, text in self._expected]
+
+    def passes(self, reply: Reply) -> bool:
+        is_met = all(self._finds(kind, text, reply) != ("_not" in kind) for kind, text in self._expected)
+        return is_met and all(_ask(name, function, reply) for name, function in self._functions)
+
+    def about_tools(self, offered: set[str]) -> Iterator[str]:
+        for kind, name in self._expected:
+            if kind.endswith("tool") and name not in offered:
+                known = f"it has {', '.join(sorted(offered)[:8])}" if offered else "it has none"
+                yield f"The check names the tool {name}, which the request does not offer; {known}."
+
+    def _finds(self, kind: str, text: str, reply: Reply) -> bool:
+        if kind.endswith("tool"):
+            return any(call.name == text for call in reply.tool_calls)
+        if kind.endswith("regex"):
+            return self._patterns[text].search(reply.spoken) is not None
+        return _plain(text) in _plain(reply.spoken)
+
+
+def _texts(kind: str, given: Texts | None) -> list[str]:
+    texts = list(given) if isinstance(given, list | tuple | set) else [] if given is None else [given]
+    for text in texts:
+        if not isinstance(text, str) or not text.strip():
+            raise BadInput(f"--{kind.replace('_', '-')} needs some text, not {text!r}")
+    return list(map(str, texts))
+
+
+def _name_of(given: str | Function) -> str:
+    if isinstance(given, str):
+        return given
+    return f"{getattr(given, '__module__', '')}:{getattr(given, '__name__', 'check')}"
+
+
+def _function(given: str | Function) -> Function:
+    function = import_function(given, "the check") if isinstance(given, str) else given
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise BadInput(f"the check {_name_of(given)} must be a plain function that takes the reply")
+    return function
+
+
+def _ask(name: str, function: Function, reply: Reply) -> bool:
+    try:
+        return bool(function(reply))
+    except Exception as error:
+        cause = describe_exception(describe_error(error, with_traceback=False))
+        raise BadInput(
+            f"the check {name} raised {cause}, on the reply {reply.spoken[:80]!r}; make it return true or "
+            "false, and run this again (any replies so far are kept)"
+        ) from error
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())

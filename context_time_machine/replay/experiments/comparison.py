@@ -1,0 +1,235 @@
+"""`tm.compare`: fork several times, in several ways, and set the results side by side."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.layout import Directory, store_root
+from context_time_machine.records.store import Reference
+from context_time_machine.replay.experiments.checks import Check
+from context_time_machine.replay.experiments.fork_samples import ForkSamples, Run
+from context_time_machine.replay.experiments.ledger import Ledger
+from context_time_machine.replay.experiments.scheduler import Halted, Scheduler
+from context_time_machine.replay.experiments.setup import opened, take_budget, take_check
+from context_time_machine.replay.experiments.spending import Budget, Quote
+from context_time_machine.replay.experiments.statistics import Tally, p_different
+from context_time_machine.replay.experiments.variants import Variant, Variants, variants_from
+from context_time_machine.replay.fork import ForkOptions, How, way_to_run
+from context_time_machine.replay.forking.answers import Tools
+from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.direct import Direct
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.restart import Command, without_asking
+from context_time_machine.replay.wording import plural
+
+_CONCURRENT_WITHOUT_CODE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """`steps`, `tokens`, `cost` and `seconds` are means. `p_value` is against the first row."""
+
+    name: str
+    edits: list[Json]
+    passes: int | None
+    samples: int
+    errors: int
+    rate: float | None
+    interval: tuple[float, float] | None
+    p_value: float | None
+    steps: float | None
+    tokens: float | None
+    cost: float | None
+    seconds: float | None
+    error: str | None
+    records: list[Run]
+    # The forks that met an API error or the budget, and are not counted.
+    uncounted: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """`id` is the first sample's record."""
+
+    id: str | None
+    parent: str
+    step: int
+    check: list[str]
+    variants: list[Row]
+    stopped: str | None
+    error: str | None
+    calls: int
+    reused: int
+    cost: float | None
+    notes: list[str]
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+
+def compare(
+    record: Reference | Session,
+    step: int,
+    variants: Variants | None = None,
+    *,
+    command: Command = None,
+    setup: str | None = None,
+    direct: bool = False,
+    tools: Tools = None,
+    provider: str | None = None,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    headers: Mapping[str, str] | None = None,
+    trust: bool = False,
+    dir: Directory = None,
+    **options: Any,
+) -> Comparison:
+    """Run `samples` forks of each variant: a dict of the edits that `tm.fork` takes, or one in a TOML file.
+
+    The keyword arguments are the flags of `timemachine fork`.
+    """
+    session, check, budget = opened(record, dir), take_check(options), take_budget(options)
+    destination = Destination(base_url, api_key_env, dict(headers or {}))
+    how = way_to_run(session, command, setup, direct, tools, provider, without_asking(trust))
+    fork_options = ForkOptions(**options, destination=destination, directory=dir)
+    return Contest(Draft(session, step), variants_from(variants), fork_options, how, check, budget).run()
+
+
+class Contest:
+    def __init__(
+        self,
+        draft: Draft,
+        variants: list[Variant],
+        options: ForkOptions,
+        how: How,
+        check: Check,
+        budget: Budget,
+    ) -> None:
+        """`draft` has the edits that every variant shares."""
+        self._draft, self._check, self._budget = draft, check, budget
+        self._count = budget.samples or 1
+        self._ledger = Ledger(store_root(options.directory), draft.session.session_id)
+        # Nobody can answer a prompt from many forks at once, and trust is asked for only once.
+        how = replace(how, confirm=how.confirm and cache(how.confirm))
+        how = (
+            replace(how, ask=None)
+            if isinstance(how, Direct)
+            else replace(how, without_stdin=True, is_quiet=True)
+        )
+        self._subjects = [self._subject(each, options, how, len(variants) > 1) for each in variants]
+        self._warnings = list(dict.fromkeys(note for each in self._subjects for note in each.cautions))
+        runs_code = not isinstance(how, Direct) or how.tools is not None
+        if runs_code and self._count * len(variants) > 1:
+            self._warnings.append("Every sample runs the agent's tools for real.")
+        width = budget.concurrency or (1 if runs_code else _CONCURRENT_WITHOUT_CODE)
+        # A fork may take any number of calls, so under a cap each must know what the others have left it.
+        width = width if budget.max_calls is None and budget.max_cost is None else 1
+        self._scheduler = Scheduler(budget, width, self._begin, inline=width == 1)
+
+    def run(self) -> Comparison:
+        halted, subjects = None, self._subjects
+        try:
+            self._scheduler.collect(
+                [each for nth in range(self._count) for each in subjects if nth >= each.kept]
+            )
+        except Halted as raised:
+            halted = raised
+        finally:
+            self._scheduler.close()
+        rows: list[Row] = []
+        for each in subjects:
+            rows.append(self._row(each, rows[0] if rows else None))
+        error = (
+            str(halted)
+            if halted and halted.is_error
+            else next((each.error for each in rows if each.error), None)
+        )
+        for each in subjects if not halted and not error else ():
+            each.finish()
+        reused = sum(min(each.kept, self._count) for each in subjects)
+        resumed = f"{plural(reused, 'sample')} came from an unfinished run; --fresh starts again."
+        is_priced = all(run.cost is not None for row in rows for run in row.records)
+        return Comparison(
+            id=next((run.id for row in rows for run in row.records), None),
+            parent=self._draft.session.session_id,
+            step=self._draft.point.step,
+            check=self._check.flags,
+            variants=rows,
+            stopped=f"It stopped {halted}; the same command resumes it." if halted else None,
+            error=error,
+            calls=int(self._scheduler.spent.calls),
+            reused=reused,
+            cost=round(self._scheduler.spent.dollars, 8) if is_priced else None,
+            notes=[*self._warnings, *([resumed] if reused else [])],
+        )
+
+    def _subject(
+        self, variant: Variant, options: ForkOptions, how: How, is_among_others: bool
+    ) -> ForkSamples:
+        draft, own = Draft(self._draft.session, self._draft.point.step), options.destination
+        # One server's key and headers never go to another.
+        destination = Destination(variant.base_url) if variant.base_url else own
+        destination = replace(destination, api_key_env=variant.api_key_env or destination.api_key_env)
+        try:
+            if variant.provider and not isinstance(how, Direct):
+                raise BadInput("only a direct fork can change its provider; pass --direct")
+            how = replace(how, provider=variant.provider or how.provider) if isinstance(how, Direct) else how
+            draft.add(*self._draft.edits, *variant.edits)
+            options = replace(options, destination=destination)
+            return ForkSamples(variant.name, draft, options, how, self._budget, self._ledger)
+        except BadInput as error:
+            raise BadInput(f"the variant {variant.name!r}: {error}") if is_among_others else error from None
+
+    def _begin(self) -> int:
+        needed = [(max(0, self._count - each.kept), *each.expected) for each in self._subjects]
+        forks = sum(count for count, _, _ in needed)
+        costs = [None if cost is None else count * cost for count, _, cost in needed]
+        models = dict.fromkeys(
+            each.draft.editor.overlay.model or each.draft.turn.model_id for each in self._subjects
+        )
+        self._budget.require_consent(
+            Quote(
+                what=f"{plural(forks, 'fork')}, if each goes on as long as the parent did",
+                calls=sum(count * calls for count, calls, _ in needed),
+                cost=None if None in costs else sum(filter(None, costs)),
+                where=", ".join(map(str, models)),
+                is_exact=False,
+                remarks=self._warnings,
+            )
+        )
+        self._ledger.require_writable()
+        return forks
+
+    def _row(self, subject: ForkSamples, first: Row | None) -> Row:
+        runs = subject.runs(self._check, self._count)
+        tally = Tally(sum(bool(each.passed) for each in runs), len(runs) if self._check else 0)
+        is_compared = first and first.passes is not None and first.samples and tally.samples
+
+        def mean(name: str) -> float | None:
+            values = [getattr(each, name) for each in runs]
+            return round(fmean(values), 8) if values and None not in values else None
+
+        return Row(
+            name=subject.name,
+            edits=[each.to_dict() for each in subject.draft.edits],
+            passes=tally.passes if self._check else None,
+            samples=len(runs),
+            errors=subject.errors,
+            rate=tally.rate,
+            interval=tally.interval,
+            p_value=p_different(tally, Tally(first.passes or 0, first.samples))
+            if first and is_compared
+            else None,
+            steps=mean("steps"),
+            tokens=mean("tokens"),
+            cost=mean("cost"),
+            seconds=mean("seconds"),
+            error=subject.error,
+            records=runs,
+            uncounted=subject.failed_records,
+        )

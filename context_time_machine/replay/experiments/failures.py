@@ -1,0 +1,60 @@
+"""Why a call gave no reply, and what to do about it. No failure says anything about a check."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, NamedTuple
+
+from context_time_machine.providers.family import read_error
+from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.reader import parse_body
+
+_NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance", re.IGNORECASE)
+_TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
+
+
+class Failure(NamedTuple):
+    """`limited` and `passing` are tried again, `rejected` ends one subject, and the rest end all."""
+
+    kind: Literal["limited", "passing", "rejected", "fatal", "over_budget"]
+    message: str
+    # The seconds that the server asked for.
+    wait: float | None = None
+
+
+def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> Failure:
+    """`status` is None if no whole reply arrived."""
+    if status in (401, 402, 403, 404, 405) or _NO_CREDIT.search(message):
+        return Failure("fatal", message)
+    if status in (429, 529):
+        return Failure("limited", message, _retry_after(headers))
+    if status is not None and 400 <= status < 500 and status not in (408, 409):
+        return Failure("rejected", message)
+    return Failure("passing", message, _retry_after(headers))
+
+
+def of_exception(error: Exception) -> Failure:
+    response: Any = getattr(error, "response", None)
+    if response is None:
+        cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
+        return of_status(None, f"{str(error).rstrip('.') or type(error).__name__}{cause}", {})
+    body = parse_body(response.content)
+    detail = read_error(body) or as_text(body)
+    return of_status(response.status_code, f"HTTP {response.status_code}: {detail[:500]}", response.headers)
+
+
+def is_about_length(message: str) -> bool:
+    return message.startswith("HTTP 413") or bool(_TOO_LONG.search(message))
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) * unit):
+                return max(0.0, seconds)
+    with suppress(KeyError, ValueError, TypeError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,178 @@
+"""One variant of a fork, run many times. Each run is a record."""
+
+import os
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count
+
+from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.profile.costs import cost_of, output_tokens
+from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.turn import Turn
+from context_time_machine.errors import TimeMachineError
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records import layout
+from context_time_machine.replay.experiments import failures
+from context_time_machine.replay.experiments.checks import Check, Reply
+from context_time_machine.replay.experiments.failures import Failure
+from context_time_machine.replay.experiments.ledger import Ledger
+from context_time_machine.replay.experiments.scheduler import Draw, Subject
+from context_time_machine.replay.experiments.spending import Budget, Spend
+from context_time_machine.replay.fork import Fork, ForkOptions, How
+from context_time_machine.replay.forking.direct import Direct
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.plan import CostLimit
+from context_time_machine.replay.forking.report import error_of, live_turns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One sample's live part. `passed` is None without a check."""
+
+    id: str
+    passed: bool | None
+    reply: str
+    steps: int
+    tokens: int
+    cost: float | None
+    seconds: float
+    # Why it ended before the agent did, or how the agent failed.
+    stopped: str | None
+
+
+class ForkSamples(Subject):
+    def __init__(
+        self, name: str, draft: Draft, options: ForkOptions, how: How, budget: Budget, ledger: Ledger
+    ) -> None:
+        super().__init__()
+        self.name, self.draft = name, draft
+        self._options, self._how, self._budget, self._ledger = options, how, budget, ledger
+        self.cautions = Fork(draft, options).check(how)
+        self._model = draft.editor.overlay.model or draft.session.index.contexts.listed_model(
+            draft.point.step
+        )
+        self._url = options.destination.base_url or draft.point.cue.start["url"]
+        budget.require_price(self._model, self._url)
+        way = [how.provider, str(how.tools)] if isinstance(how, Direct) else [str(how.command), how.setup]
+        edits = [each.to_dict() for each in draft.edits]
+        self._key = ledger.key(name, draft.point.step, edits, self._url, options.max_steps, way)
+        if budget.fresh:
+            ledger.forget(self._key)
+        self._forks = self._unfinished()
+        self.kept = len(self._forks)
+        earlier = as_dict(self._forks[0].index.record.metadata.sample) if self._forks else {}
+        self._group = as_text(earlier.get("group")) or os.urandom(4).hex()
+        self._numbers, self._lock = count(self.kept + 1), threading.Lock()
+        self._spends: list[Spend] = []
+        self.failed_records: list[str] = []
+
+    @property
+    def expected(self) -> tuple[int, float | None]:
+        """One sample's calls and cost, if it goes on as the parent did."""
+        session, turn = self.draft.session, self.draft.turn
+        later = session.turns[session.turns.index(turn) :]
+        if isinstance(self._how, Direct):
+            later = [each for each in later if each.agent_name == turn.agent_name]
+            answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
+            later = later[: next(answered, len(later)) + 1]
+        costs = list(map(self._cost_like, later[: self._options.max_steps]))
+        return len(costs), None if None in costs else sum(filter(None, costs))
+
+    def reserve(self) -> Spend:
+        """A sample that is cut short is wasted, so one starts only if the cheapest so far would fit."""
+        return min(self._spends, default=Spend(1, self._cost_like(self.draft.turn) or 0))
+
+    def draw(self, allowance: Spend) -> Draw:
+        options, name = (
+            self._options,
+            self._options.name or f"{self.draft.session.name}@{self.draft.point.step}",
+        )
+        with self._lock:
+            fork = Fork(
+                self.draft,
+                replace(
+                    options,
+                    name=f"{name} {self.name}",
+                    max_steps=int(min(options.max_steps, allowance.calls)),
+                    cost_limit=self._cost_limit(allowance.dollars),
+                    sample={"group": self._group, "variant": self.name, "number": next(self._numbers)},
+                ),
+            )
+        report = fork.start(self._how)
+        if (report.error or "").startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt
+        session = load(report.path)
+        live = live_turns(session)
+        spend = Spend(sum(turn.attempts for turn in live), sum(filter(None, self._costs(session))))
+        is_cut = "--max-cost" in (report.stopped or "") or (
+            "--max-steps" in (report.stopped or "") and allowance.calls < options.max_steps
+        )
+        failure = Failure("over_budget", "") if is_cut else _failure_in(session, live)
+        with self._lock:
+            if failure:
+                self.failed_records.append(report.id)
+            else:
+                self._ledger.add(self._key, {"record": report.id})
+                self._forks.append(session)
+                self._spends.append(spend)
+        return Draw(spend, failure)
+
+    def runs(self, check: Check, count: int) -> list[Run]:
+        return [self._judged(each, check) for each in self._forks[:count]]
+
+    def finish(self) -> None:
+        """The agent's code may change, so the samples of a finished comparison are not used again."""
+        self._ledger.forget(self._key)
+
+    def _unfinished(self) -> list[Session]:
+        folder, forks = layout.records_folder(layout.store_root(self._options.directory)), []
+        for entry in self._ledger.entries(self._key):
+            with suppress(TimeMachineError):
+                forks.append(load(folder / as_text(entry.get("record"))))
+        return forks
+
+    def _judged(self, session: Session, check: Check) -> Run:
+        live, record, step = live_turns(session), session.index.record, self.draft.point.step
+        agent = session.turn(step).agent_name if step in record.attempts else None
+        replies: list[Reply] = []
+        for turn in (each for each in live if each.agent_name == agent and not each.error):
+            replies.append(Reply.read(turn.api, as_dict(turn.response), replies[-1:]))
+        stops = [each.fields["text"] for each in record.events if each.fields.get("kind") == "stopped"]
+        costs, crash = self._costs(session), error_of(record)
+        return Run(
+            id=session.session_id,
+            passed=bool(replies and not crash and check.passes(replies[-1])) if check else None,
+            reply=replies[-1].spoken if replies else "",
+            steps=len(live),
+            tokens=sum(turn.total_tokens + output_tokens(turn) for turn in live),
+            cost=None if None in costs else sum(filter(None, costs)),
+            seconds=round(record.events[-1].time - live[0].timestamp.timestamp(), 3) if live else 0,
+            stopped=crash or next(iter(stops), None),
+        )
+
+    def _costs(self, session: Session) -> list[float | None]:
+        return [cost_of(turn, session, self._budget.prices).dollars for turn in live_turns(session)]
+
+    def _cost_like(self, turn: Turn) -> float | None:
+        return self._budget.cost(self._model, self._url, Usage(turn.total_tokens, output_tokens(turn)))
+
+    def _cost_limit(self, dollars: float) -> CostLimit | None:
+        if self._budget.max_cost is None:
+            return None
+        size = max(1, self.draft.turn.total_tokens)
+        read, both = (self._budget.cost(self._model, self._url, Usage(size, each)) or 0 for each in (0, 1000))
+        return CostLimit(dollars, read / size, (both - read) / 1000, self._cost_like(self.draft.turn) or 0)
+
+
+def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
+    """An error that the agent did not get past, by asking again."""
+    last = {turn.agent_name: turn for turn in live}
+    if failed := next((turn for turn in last.values() if turn.error), None):
+        ending = session.index.contexts.final_call(failed.turn_number).end
+        fields = ending.fields if ending else {}
+        return failures.of_status(fields.get("status"), failed.error or "", as_dict(fields.get("headers")))
+    if session.status == "incomplete":
+        return Failure("fatal", f"the process of the fork {session.session_id} died")
+    return None

@@ -1,0 +1,208 @@
+"""Send one step again and again, with changes. No tool is ever run."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from context_time_machine.analysis.models import for_model
+from context_time_machine.analysis.profile.costs import output_tokens
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.family import TOOL_FIELDS, tool_name
+from context_time_machine.providers.hosted import without_hosted_tools
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.layout import store_root
+from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.replay.experiments.checks import Reply
+from context_time_machine.replay.experiments.ledger import Ledger
+from context_time_machine.replay.experiments.scheduler import Scheduler
+from context_time_machine.replay.experiments.setup import Setup
+from context_time_machine.replay.experiments.spending import Quote
+from context_time_machine.replay.experiments.statistics import Tally
+from context_time_machine.replay.experiments.trial import Bench, Trial
+from context_time_machine.replay.forking.connection import Connection
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.forking.resending import Resender
+from context_time_machine.replay.wording import plural
+
+DEFAULT_SAMPLES = 10
+
+_DEFAULT_CONCURRENCY = 4
+_SHORTEST_REPLY = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    reply: str
+    passed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """`errors` are calls that gave no reply. They are not among the `samples`."""
+
+    name: str
+    description: str
+    passes: int
+    samples: int
+    errors: int
+    rate: float | None
+    interval: tuple[float, float] | None
+    p_value: float | None
+    helps: bool
+    # Why it could not be sampled.
+    error: str | None
+    edits: list[Json]
+    replies: list[Sample]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.samples)
+
+
+def experiment_from(
+    name: str,
+    description: str,
+    trial: Trial,
+    edits: Sequence[Edit] = (),
+    p_value: float | None = None,
+    *,
+    helps: bool = False,
+    skip: int = 0,
+) -> Experiment:
+    """`skip` leaves out that many of the trial's first samples."""
+    replies = [Sample(*each) for each in trial.judged[skip:]]
+    tally = Tally(sum(each.passed for each in replies), len(replies))
+    return Experiment(
+        name=name,
+        description=description,
+        passes=tally.passes,
+        samples=tally.samples,
+        errors=trial.errors,
+        rate=tally.rate,
+        interval=tally.interval,
+        p_value=p_value,
+        helps=helps,
+        error=trial.error,
+        edits=[each.to_dict() for each in edits],
+        replies=replies,
+    )
+
+
+class Lab:
+    """Making one sends nothing. `quote` is asked for, and shown, just before the first call."""
+
+    def __init__(self, session: Session, step: int, setup: Setup, quote: Callable[[], Quote]) -> None:
+        setup.destination.check()
+        self.draft = draft = Draft(session, step)
+        draft.add(*setup.edits)
+        self.warnings = draft.check()
+        self.resender = Resender(draft, setup.destination, setup.provider, setup.confirm, setup.allow_masks)
+        self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
+        self._ledger = Ledger(store_root(setup.directory), session.session_id)
+        longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
+        self._bench = Bench(self.resender, self._ledger, setup.check, self._price, longest)
+        width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
+        self.scheduler = Scheduler(setup.budget, width, self._begin)
+        self._learn_secrets()
+        self.warnings += [*self.resender.notes, *self._about_the_request()]
+        setup.budget.require_price(self._model_of(self.resender.request), self.resender.target.base_url)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.scheduler.close()
+        if self._bench.connection:
+            self._bench.connection.close()
+
+    @property
+    def where(self) -> str:
+        return f"{self.resender.request.get('model')} at {self.resender.target.base_url}"
+
+    @property
+    def cost(self) -> float | None:
+        is_priced = self._price(self.resender.request, Usage(1, 1)) is not None
+        return round(self.scheduler.spent.dollars, 8) if is_priced else None
+
+    @property
+    def reused(self) -> int:
+        return sum(min(each.kept, len(each.judged)) for each in self._trials.values())
+
+    def trial(self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = "") -> Trial:
+        """Raises BadInput if the request would be invalid. Pools share no sample."""
+        request, _ = without_hosted_tools(self.resender.request_of(self.draft.trying(edits)))
+        target = self.resender.target
+        key = self._ledger.key(target.api, target.base_url, pool, request)
+        if key not in self._trials:
+            if self._setup.budget.fresh:
+                self._ledger.forget(key)
+            tokens = max(1, self.draft.turn.total_tokens + added_tokens)
+            self._trials[key] = Trial(self._bench, key, request, tokens)
+        return self._trials[key]
+
+    def sample(self, trials: Sequence[Trial], count: int) -> list[Tally]:
+        """So many more samples of each, taken in turn so that a stop leaves them level. Raises Halted."""
+        distinct = list(dict.fromkeys(trials))
+        try:
+            self.scheduler.collect([each for nth in range(count) for each in distinct if nth >= each.unused])
+        finally:
+            tallies = {each: each.use(count) for each in distinct}
+        return [tallies[each] for each in trials]
+
+    def notes(self) -> list[str]:
+        said = (
+            f"{plural(self.reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
+        )
+        return [*self.warnings, *([said] if self.reused else [])]
+
+    def _begin(self) -> int:
+        quote = self._quote()
+        self._setup.budget.require_consent(quote)
+        self._ledger.require_writable()
+        # Retries are the scheduler's, so that they count against the budget and all calls pause together.
+        self._bench.connection = Connection(self.resender.target, retries=0)
+        return quote.calls
+
+    def _model_of(self, request: Json) -> str | None:
+        turn, model = self.draft.turn, request.get("model")
+        is_own = model == turn.model_id and for_model(self._setup.budget.price, model) is None
+        return self.draft.session.index.contexts.listed_model(turn.turn_number) if is_own else model
+
+    def _price(self, request: Json, usage: Usage) -> float | None:
+        return self._setup.budget.cost(self._model_of(request), self.resender.target.base_url, usage)
+
+    def _learn_secrets(self) -> None:
+        """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""
+        vault, target = self.resender.vault, self.resender.target
+        headers = [value for name, value in target.headers.items() if names_a_credential(name)]
+        for secret in (os.environ.get(target.key_variable or ""), *headers):
+            vault.mask_credential(secret or "")
+        for text in self._setup.check.texts:
+            vault.mask(text)
+
+    def _about_the_request(self) -> Iterator[str]:
+        turn, check = self.draft.turn, self._setup.check
+        request, hosted = without_hosted_tools(self.resender.request)
+        if hosted:
+            yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
+        yield from check.about_tools(
+            {tool_name(t) for name in TOOL_FIELDS for t in as_list(request.get(name))}
+        )
+        if request.get("seed") is not None:
+            yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
+        # This also finds a broken check while that is still free.
+        if turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response))):
+            yield f"The recorded reply of step {turn.turn_number} passes this check; is it the right one?"
+
+
+def require_check(setup: Setup, command: str) -> None:
+    if not setup.check:
+        raise BadInput(
+            f"{command} needs a check that says what a good reply is; give --expect TEXT, --expect-regex, "
+            "--expect-tool, one of their --expect-not forms, or --check module:function"
+        )

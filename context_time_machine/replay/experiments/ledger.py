@@ -1,0 +1,70 @@
+"""What experiments on a record have already paid for."""
+
+import hmac
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.notices import notify
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import LineWriter
+from context_time_machine.user_files import user_key
+
+
+class Ledger:
+    """Entries, in order, under keys. An entry is on the disk when `add` returns."""
+
+    def __init__(self, root: Path, record_id: str) -> None:
+        self._root, self._path = root, layout.ledger_path(root, record_id)
+        self._secret, self._lock = user_key(), threading.Lock()
+        self._entries: defaultdict[str, list[Json]] = defaultdict(list)
+        self._has_failed = False
+        with suppress(OSError), self._path.open("rb") as file:
+            for line in file:
+                # A damaged line only loses its own entry.
+                with suppress(ValueError, LookupError, TypeError):
+                    self._take(jsonio.loads(line))
+
+    def key(self, *facts: object) -> str:
+        """Signed, so that entries which came with somebody else's records are never used."""
+        return hmac.digest(self._secret, b"\xfe" + jsonio.dumps(facts), "sha256").hex()[:32]
+
+    def entries(self, key: str) -> list[Json]:
+        return list(self._entries[key])
+
+    def require_writable(self) -> None:
+        try:
+            layout.create_folder(self._root, self._path.parent)
+            LineWriter(self._path).close()
+        except OSError as error:
+            raise BadInput(
+                f"cannot keep the replies in {self._path.parent} ({error.strerror}); change --dir"
+            ) from None
+
+    def add(self, key: str, entry: Json) -> None:
+        self._append({"key": key, "entry": entry})
+
+    def forget(self, key: str) -> None:
+        if self._entries[key]:
+            self._append({"key": key, "entry": None})
+
+    def _take(self, line: Json) -> None:
+        if line["entry"] is None:
+            self._entries[line["key"]] = []
+        elif isinstance(line["entry"], dict):
+            self._entries[line["key"]].append(line["entry"])
+
+    def _append(self, line: Json) -> None:
+        with self._lock:
+            self._take(line)
+            try:
+                with self._path.open("ab", buffering=0) as file:
+                    # The first newline ends any line that a killed process left half written.
+                    file.write(b"\n" + jsonio.dumps(line) + b"\n")
+            except OSError as error:
+                if not self._has_failed:
+                    notify(f"could not write to {self._path} ({error.strerror}), so this cannot be resumed")
+                self._has_failed = True

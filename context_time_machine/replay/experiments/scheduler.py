@@ -1,0 +1,204 @@
+"""Draw samples: a few at a time, within the budget, and no faster than the server allows."""
+
+import queue
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from context_time_machine.recorder.notices import notify
+from context_time_machine.replay.experiments.failures import Failure
+from context_time_machine.replay.experiments.progress import Bar
+from context_time_machine.replay.experiments.spending import Budget, Spend
+from context_time_machine.replay.wording import dollars, plural
+
+_FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.5, 30, 120
+# Pauses in a row before the server is given up, and failures in a row before one subject is.
+_PATIENCE = {"limited": 12, "passing": 5}
+_MOST_FAILURES = 8
+_GRACE_SECONDS = 20
+
+
+class Draw(NamedTuple):
+    spend: Spend
+    failure: Failure | None = None
+
+
+class Subject(ABC):
+    """Something that is sampled again and again: a request, or a variant of a fork."""
+
+    def __init__(self) -> None:
+        self.errors = self.errors_in_a_row = 0
+        # Why it can have no more samples.
+        self.error: str | None = None
+
+    @abstractmethod
+    def reserve(self) -> Spend:
+        """What must be left of the budget for a sample to start."""
+
+    @abstractmethod
+    def draw(self, allowance: Spend) -> Draw:
+        """Take one sample, and keep it. Several threads may be here at once."""
+
+
+class Halted(Exception):
+    """No more samples can be drawn. The message completes "It stopped"."""
+
+    def __init__(self, reason: str, *, is_error: bool = False) -> None:
+        super().__init__(reason)
+        self.is_error = is_error
+
+
+class _Job(NamedTuple):
+    subject: Subject
+    reserved: Spend
+    # How many pauses there had been when it started.
+    pauses: int
+
+
+class Scheduler:
+    """`begin` is called before the first sample, and gives how many to expect. It may raise."""
+
+    def __init__(self, budget: Budget, width: int, begin: Callable[[], int], *, inline: bool = False) -> None:
+        """With `inline`, samples are drawn in the caller's thread, which signals reach."""
+        self.spent = Spend()
+        self.activity = ""
+        self._budget, self._begin, self._inline = budget, begin, inline
+        self._most_width = self._width = width
+        self._bar: Bar | None = None
+        self._running: list[_Job] = []
+        self._finished: queue.SimpleQueue[tuple[_Job, Draw | BaseException]] = queue.SimpleQueue()
+        self._drawn = self._pauses = self._pauses_in_a_row = 0
+        self._resume_at = 0.0
+
+    def collect(self, wanted: Iterable[Subject]) -> None:
+        """One sample for each item, unless its subject is given up. Raises Halted."""
+        waiting = deque(wanted)
+        try:
+            while waiting or self._running:
+                if waiting and waiting[0].error:
+                    waiting.popleft()
+                elif waiting and self._may_start(waiting[0]):
+                    self._start(waiting.popleft())
+                elif failed := self._await_one():
+                    waiting.append(failed)
+        except KeyboardInterrupt:
+            self._wind_down(_GRACE_SECONDS)
+            raise
+        except Exception:
+            self._wind_down(None)
+            raise
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.close()
+
+    def _may_start(self, subject: Subject) -> bool:
+        needed = self._committed().plus(subject.reserve())
+        cap = self._budget.cap
+        if (needed.calls > cap.calls or needed.dollars > cap.dollars) and not self._running:
+            raise Halted(self.limit_reached(by_calls=needed.calls > cap.calls))
+        # The first reply shows what a call really costs.
+        width = 1 if self._budget.max_cost is not None and not self._drawn else self._width
+        has_room = needed.calls <= cap.calls and needed.dollars <= cap.dollars and len(self._running) < width
+        return has_room and self._finished.empty() and time.monotonic() >= self._resume_at
+
+    def limit_reached(self, *, by_calls: bool) -> str:
+        cap = self._budget.cap
+        if by_calls:
+            return f"at its limit of {plural(int(cap.calls), 'call')} (--max-calls)"
+        return f"before it could pass {dollars(cap.dollars)} (--max-cost)"
+
+    def _committed(self) -> Spend:
+        committed = self.spent
+        for job in self._running:
+            committed = committed.plus(job.reserved)
+        return committed
+
+    def _start(self, subject: Subject) -> None:
+        self._bar = self._bar or Bar(self._begin())
+        self._show()
+        cap, committed = self._budget.cap, self._committed()
+        allowance = Spend(cap.calls - committed.calls, cap.dollars - committed.dollars)
+        job = _Job(subject, subject.reserve(), self._pauses)
+
+        def draw() -> None:
+            try:
+                self._finished.put((job, subject.draw(allowance)))
+            except BaseException as error:
+                self._finished.put((job, error))
+
+        self._running.append(job)
+        if self._inline:
+            draw()
+        else:
+            threading.Thread(target=draw, daemon=True).start()
+
+    def _await_one(self) -> Subject | None:
+        """Waits for a sample, or for a pause to end. Returns the subject if it must be tried again."""
+        pause = self._resume_at - time.monotonic()
+        try:
+            job, outcome = self._finished.get(timeout=pause if pause > 0 else None if self._running else 0)
+        except queue.Empty:
+            return None
+        self._settle(job, outcome)
+        if isinstance(outcome, BaseException):
+            raise outcome
+        if outcome.failure:
+            self._handle(job, outcome.failure)
+        else:
+            job.subject.errors_in_a_row = self._pauses_in_a_row = 0
+            self._width = min(self._most_width, self._width + (self._drawn % (4 * self._width) == 0))
+        self._show()
+        return job.subject if outcome.failure else None
+
+    def _settle(self, job: _Job, outcome: Draw | BaseException) -> None:
+        self._running.remove(job)
+        if isinstance(outcome, Draw):
+            self.spent = self.spent.plus(outcome.spend)
+            self._drawn += outcome.failure is None
+            job.subject.errors += outcome.failure is not None and outcome.failure.kind != "over_budget"
+
+    def _handle(self, job: _Job, failure: Failure) -> None:
+        subject = job.subject
+        if failure.kind == "over_budget":
+            raise Halted(self.limit_reached(by_calls=self.spent.calls >= self._budget.cap.calls))
+        if failure.kind == "fatal":
+            raise Halted(f"at an error: {failure.message}", is_error=True)
+        subject.errors_in_a_row += failure.kind == "passing"
+        if failure.kind == "rejected" or subject.errors_in_a_row >= _MOST_FAILURES:
+            subject.error = failure.message
+            return
+        if (failure.wait or 0) > _LONGEST_ASKED:
+            raise Halted(f"when asked to wait {failure.wait:,.0f} seconds: {failure.message}", is_error=True)
+        # Calls that were under way together fail together, and count as one.
+        if job.pauses == self._pauses:
+            self._pauses, self._pauses_in_a_row = self._pauses + 1, self._pauses_in_a_row + 1
+            self._width = max(1, self._width // 2) if failure.kind == "limited" else self._width
+        if self._pauses_in_a_row > _PATIENCE[failure.kind]:
+            raise Halted(f"since the server kept failing: {failure.message}", is_error=True)
+        backoff = min(_LONGEST_PAUSE, _FIRST_PAUSE * 2 ** (self._pauses_in_a_row - 1))
+        pause = backoff if failure.wait is None else failure.wait
+        self._resume_at = max(self._resume_at, time.monotonic() + pause)
+
+    def _wind_down(self, patience: float | None) -> None:
+        """Calls under way are paid for, so their replies are worth waiting for."""
+        if patience and len(self._running) > self._finished.qsize():
+            notify(f"waiting for {plural(len(self._running), 'call')} under way; Ctrl-C again gives them up")
+        deadline = patience and time.monotonic() + patience
+        with suppress(queue.Empty):
+            while self._running:
+                self._settle(*self._finished.get(timeout=deadline and max(0, deadline - time.monotonic())))
+
+    def _show(self) -> None:
+        pause = self._resume_at - time.monotonic()
+        facts = [
+            plural(int(self.spent.calls), "call"),
+            dollars(self.spent.dollars) if self.spent.dollars else "",
+            f"waiting {pause:.0f}s for the server" if pause > 1 else self.activity,
+        ]
+        if self._bar:
+            self._bar.show(self._drawn, " · ".join(filter(None, facts)))

@@ -1,0 +1,116 @@
+"""The options that every experiment takes, from flags or from keyword arguments."""
+
+import json
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.session import Session
+from context_time_machine.records.layout import Directory
+from context_time_machine.records.store import Reference
+from context_time_machine.replay.experiments.checks import KINDS, Check
+from context_time_machine.replay.experiments.spending import Budget
+from context_time_machine.replay.forking import edits
+from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.restart import Confirm, without_asking
+
+_BUDGET = tuple(each.name for each in fields(Budget) if each.name != "reads_pipe")
+
+
+def opened(record: Reference | Session, directory: Directory) -> Session:
+    return record if isinstance(record, Session) else load(record, dir=directory)
+
+
+def take_check(options: dict[str, Any]) -> Check:
+    return Check(**{name: options.pop(name) for name in (*KINDS, "check") if name in options})
+
+
+def take_budget(options: dict[str, Any], *, reads_pipe: bool = False) -> Budget:
+    return Budget(**{name: options.pop(name) for name in _BUDGET if name in options}, reads_pipe=reads_pipe)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """For the experiments that send one step."""
+
+    check: Check
+    budget: Budget
+    # Made in every request, the control's too.
+    edits: list[Edit] = field(default_factory=list)
+    destination: Destination = field(default_factory=Destination)
+    provider: str | None = None
+    allow_masks: bool = False
+    confirm: Confirm | None = None
+    directory: Directory = None
+
+    @classmethod
+    def from_keywords(
+        cls,
+        *,
+        model: str | None = None,
+        set: Mapping[str, Any] | None = None,
+        provider: str | None = None,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        allow_masks: bool = False,
+        trust: bool = False,
+        dir: Directory = None,
+        **options: Any,
+    ) -> "Setup":
+        check, budget = take_check(options), take_budget(options)
+        if options:
+            raise TypeError(f"unexpected keyword argument {next(iter(options))!r}")
+        return cls(
+            check=check,
+            budget=budget,
+            edits=edits.collect(model=model, set=set),
+            destination=Destination(base_url, api_key_env, dict(headers or {})),
+            provider=provider,
+            allow_masks=allow_masks,
+            confirm=without_asking(trust),
+            directory=dir,
+        )
+
+    def command(self, verb: str, session: Session, step: int, *words: str) -> str:
+        """Another command on the same step, to the same model. Headers may be secret, and are left out."""
+        stored = session.index.record.folder.is_dir()
+        named = {
+            "--provider": self.provider,
+            "--base-url": self.destination.base_url,
+            "--api-key-env": self.destination.api_key_env,
+            "--dir": self.directory and os.fspath(self.directory),
+        }
+        return shlex.join(
+            [
+                *(
+                    "timemachine",
+                    verb,
+                    session.session_id if stored else str(session.path),
+                    "--step",
+                    str(step),
+                ),
+                *words,
+                *(flags_for(self.edits) or []),
+                *(word for flag, value in named.items() if value for word in (flag, value)),
+            ]
+        )
+
+
+def flags_for(made: list[Edit]) -> list[str] | None:
+    """None if `timemachine fork` has no flag for one of them."""
+    words: list[str] = []
+    for edit in made:
+        if edit.kind == "splice":
+            return None
+        special = {
+            "set": [f"{edit.path}={json.dumps(edit.value)}"],
+            "restore": [f"{edit.step}:{edit.position}"],
+        }
+        values = special.get(edit.kind, [edit.position, edit.role, edit.call_id, edit.text])
+        words += [f"--{edit.kind.replace('_', '-')}", *(str(each) for each in values if each is not None)]
+    return words

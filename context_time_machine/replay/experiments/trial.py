@@ -1,0 +1,104 @@
+"""One request, sent many times."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_count
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.experiments import failures
+from context_time_machine.replay.experiments.checks import Check, Reply
+from context_time_machine.replay.experiments.ledger import Ledger
+from context_time_machine.replay.experiments.scheduler import Draw, Subject
+from context_time_machine.replay.experiments.spending import Spend
+from context_time_machine.replay.experiments.statistics import Tally
+from context_time_machine.replay.forking.connection import Connection, ReplyFailed
+from context_time_machine.replay.forking.resending import Resender
+
+_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_CUT_OFF = (None, "in_progress", "queued", "error", "failed", "cancelled")
+
+
+@dataclass
+class Bench:
+    """What the trials of one experiment share."""
+
+    resender: Resender
+    ledger: Ledger
+    check: Check
+    # The cost of a request with that usage, if it is known.
+    price: Callable[[Json, Usage], float | None]
+    longest_reply: int
+    connection: Connection | None = None
+    dearest_call: float = 0.0
+
+
+class Trial(Subject):
+    def __init__(self, bench: Bench, key: str, request: Json, input_tokens: int) -> None:
+        """`request` still has its masks."""
+        super().__init__()
+        self._bench, self._key, self._request, self._input_tokens = bench, key, request, input_tokens
+        self._sendable = bench.resender.revealed(request)
+        self._lock = threading.Lock()
+        # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
+        self._replies = [each for each in bench.ledger.entries(key) if isinstance(each.get("response"), dict)]
+        self.kept = len(self._replies)
+        self.judged: list[tuple[str, bool]] = []
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(sum(passed for _, passed in self.judged), len(self.judged))
+
+    @property
+    def unused(self) -> int:
+        return len(self._replies) - len(self.judged)
+
+    @property
+    def estimate(self) -> float | None:
+        return self._bench.price(self._request, Usage(self._input_tokens, self._bench.longest_reply))
+
+    def reserve(self) -> Spend:
+        caps = filter(None, (as_count(self._request.get(name)) for name in _OUTPUT_CAPS))
+        usage = Usage(self._input_tokens, min([2 * self._bench.longest_reply, *caps]))
+        return Spend(1, max(self._bench.price(self._request, usage) or 0, self._bench.dearest_call))
+
+    def use(self, count: int) -> Tally:
+        """Judge up to so many more replies."""
+        before, vault = self.tally, self._bench.resender.vault
+        for entry in self._replies[len(self.judged) : len(self.judged) + count]:
+            body = entry.get("whole") or jsonio.loads(vault.reveal_json(jsonio.dumps(entry["response"])))
+            reply = Reply.read(self._bench.resender.api, body)
+            self.judged.append((vault.mask(reply.spoken), self._bench.check.passes(reply)))
+        return Tally(self.tally.passes - before.passes, self.tally.samples - before.samples)
+
+    def draw(self, allowance: Spend) -> Draw:
+        bench, vault = self._bench, self._bench.resender.vault
+        assert bench.connection
+        try:
+            response = bench.connection.send(self._sendable)
+            reply = self._whole(response)
+        except Exception as error:
+            failure = failures.of_exception(error)
+            # A reply that broke off has probably been charged for.
+            cost = (self.estimate or 0) if isinstance(error, ReplyFailed) else 0
+            return Draw(Spend(1, cost), failure._replace(message=vault.mask(failure.message)))
+        usage = FAMILIES[bench.resender.api].read_usage(response)
+        usage = usage or Usage(self._input_tokens, len(reply.spoken) // 3)
+        cost = bench.price(self._request, usage) or 0
+        entry = {"response": jsonio.loads(vault.mask_json(jsonio.dumps(response)))}
+        with self._lock:
+            bench.ledger.add(self._key, entry)
+            self._replies.append(entry | {"whole": response})
+            bench.longest_reply = max(bench.longest_reply, usage.output_tokens)
+            bench.dearest_call = max(bench.dearest_call, cost)
+        return Draw(Spend(1, cost))
+
+    def _whole(self, response: Json) -> Reply:
+        reply = Reply.read(self._bench.resender.api, response)
+        may_lack_reason = reply.finish_reason is None and reply.spoken and not self._request.get("stream")
+        if reply.finish_reason in _CUT_OFF and not may_lack_reason:
+            raise ReplyFailed("the reply broke off before its end")
+        return reply
