@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark accuracy
+.PHONY: demo test lint benchmark accuracy blame-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -22,6 +22,9 @@ benchmark: $(VENV)/.installed
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/facts_and_divergence.py $(ARGS)
+
+blame-accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/planted_causes.py $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

@@ -21,7 +21,13 @@ from context_time_machine.replay.experiments.lab import (
     require_check,
 )
 from context_time_machine.replay.experiments.scheduler import Halted
-from context_time_machine.replay.experiments.search import Confirmation, Search, TooLarge, parts, separations
+from context_time_machine.replay.experiments.search import (
+    Confirmation,
+    Search,
+    TooLarge,
+    control_is_unclear,
+    sets_to_try,
+)
 from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
 from context_time_machine.replay.experiments.spending import Quote
 from context_time_machine.replay.experiments.statistics import USUALLY, Tally, p_phrase
@@ -114,6 +120,8 @@ class Inquiry:
             try:
                 lab.scheduler.activity = "sampling the control"
                 (control,) = lab.sample([self._control], self._samples)
+                if control_is_unclear(control):
+                    control = control.plus(*lab.sample([self._control], self._samples))
                 if not self._control.error and (control.rate or 0) < USUALLY:
                     search = Search(control, self._sample, self._compare)
                     found = search.run(*self._sets())
@@ -149,23 +157,10 @@ class Inquiry:
         return [each for each, is_possible in zip(changes, possible, strict=True) if is_possible]
 
     def _sets(self) -> tuple[list[list[Change]], list[list[Change]]]:
-        """Whole kinds first. A whole kind may take away what a good reply needs, so its parts come next."""
         framing = candidates.framing(self._turn)
         frame = [each for each in self._present if each.culprit.position in framing]
         body = [each for each in self._present if each not in frame]
-        likely = [self._different, self._departed, body]
-        others = [
-            *([each] for each in frame[::-1][:6]),
-            *parts(body, 2),
-            self._departed + body,
-            frame + body,
-            *separations(self._different),
-            *parts(self._departed, 2),
-            *parts(body, 4),
-            *separations(body),
-            *parts(body, 8),
-        ]
-        return likely, others
+        return sets_to_try(self._different, self._departed, frame, body)
 
     def _room_in_the_window(self) -> float:
         """Some servers cut a request that is too long, instead of refusing it."""

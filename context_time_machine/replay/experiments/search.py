@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
 
-from context_time_machine.replay.experiments.statistics import Tally, p_better
+from context_time_machine.replay.experiments.statistics import USUALLY, Tally, p_better
 
 T = TypeVar("T")
 
@@ -19,6 +19,7 @@ _ACCEPT, _DROP_LIKELY, _DROP = math.log(150), -math.log(20), -math.log(8)
 _MOST_SCREENED = 16
 # The share of the control's failures that a fix is expected to mend, at the least.
 _MENDED = 0.7
+_MOST_FRAMING = 6
 _SURE = 0.99
 # The chance of a false accusation that the first confirmation may take at each of its two looks. Each
 # later one has half as much, so that all of them together stay under 4%.
@@ -73,7 +74,7 @@ class Search(Generic[T]):
                     if self._confirmed(culprits).holds:
                         return self.confirmations[-1]
             except TooLarge:
-                waiting += [(half, drop_at) for half in parts(changes, 2)][::-1]
+                waiting += [(half, drop_at) for half in _parts(changes, 2)][::-1]
         return None
 
     def _probe(self, changes: list[T], count: int = _BATCH) -> bool:
@@ -152,12 +153,38 @@ class Search(Generic[T]):
         return self.confirmations[-1]
 
 
-def parts(changes: list[T], count: int) -> list[list[T]]:
+def control_is_unclear(control: Tally) -> bool:
+    """Every later test leans on the control's rate, so a middling one is worth a second round of samples."""
+    return 0.25 < (control.rate or 0) < USUALLY
+
+
+def sets_to_try(
+    different: list[T], departed: list[T], frame: list[T], body: list[T]
+) -> tuple[list[list[T]], list[list[T]]]:
+    """Whole kinds first. Removing a whole kind may take away what a good reply needs, so parts come next.
+
+    `frame` removes the messages that are most likely needed, and `body` the others.
+    """
+    others = [
+        *_parts(body, 2),
+        *([each] for each in frame[::-1][:_MOST_FRAMING]),
+        departed + body,
+        frame + body,
+        *_separations(different),
+        *_parts(departed, 2),
+        *_parts(body, 4),
+        *_separations(body),
+        *_parts(body, 8),
+    ]
+    return [different, departed, body], others
+
+
+def _parts(changes: list[T], count: int) -> list[list[T]]:
     cuts = [len(changes) * each // count for each in range(count + 1)]
     return [changes[cuts[each] : cuts[each + 1]] for each in range(count) if cuts[each] < cuts[each + 1]]
 
 
-def separations(changes: list[T]) -> Iterator[list[T]]:
+def _separations(changes: list[T]) -> Iterator[list[T]]:
     """For any two changes, a set that has the one without the other: two sets for each halving."""
     for bit in reversed(range(max(0, len(changes) - 1).bit_length())):
         for side in (1, 0):
