@@ -133,7 +133,7 @@ def serving() -> Iterator[Model]:
 
 
 def run_case(model: Model, case: Case) -> Result:
-    """Record the whole conversation and then its end, as an agent that trims would send them, and blame that."""
+    """Record the conversation and then its end, as an agent that trims would, and blame the latter."""
     model.case, url = case, f"http://127.0.0.1:{model.server_port}/v1"
     client = OpenAI(base_url=url, api_key="none", http_client=DefaultHttpxClient(trust_env=False))
     system = {"role": "system", "content": "You run deployments."}

@@ -57,14 +57,16 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
             yield line(f"  {name}  ", (f"sent the ${order.amount:,} {order.item} to a manager", ADDED))
     step = load(bad.run.path).tool_runs[-1].step
     yield Text()
-    yield line(("Why did demo-bad forget? Try:", BOLD))
+    yield line(("Why did demo-bad forget? Try, in order:", BOLD))
+    rule, check = DECISION.partition(" from")[0], "--expect-tool request_approval"
     for command, purpose in (
-        (f"fact {DECISION.partition(' from')[0]}", "see when the rule left the context"),
-        ("diverge demo-good", "see where the two runs parted"),
-        ("timeline", "see every step"),
-        (f"diff 1 {step}", "compare the first context with a late one"),
-        (f"context {step}", "read what the model saw when it erred"),
-        (f"fork {step}", "then `restore 1:1` and `continue`"),
+        (f"step {step}", "go to the wrong refund"),
+        ("context", "read what the model saw there"),
+        (f"why {rule}", "learn what had become of the rule"),
+        (f"why {rule} {check}", "prove it"),
+        (f"blame {check}", "find the cause with no guess"),
+        ("fork", "then `restore 1:1` and `continue`"),
     ):
-        yield line(f"  {command:<38}", (purpose, DIM))
+        yield line(f"  {command:<36}  ", (purpose, DIM))
+    yield line(("Also: `timeline`, `diff 1`, `fact TEXT`, `diverge demo-good` and `help`.", DIM))
     yield Text()

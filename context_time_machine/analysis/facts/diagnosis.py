@@ -5,8 +5,8 @@ from typing import Literal
 
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.corpus import Corpus
-from context_time_machine.analysis.facts.presence import passage_of
-from context_time_machine.analysis.facts.results import Difference, Interval, Near, Passage, Reason
+from context_time_machine.analysis.facts.presence import SENT_NOT_SEEN, passage_of
+from context_time_machine.analysis.facts.results import Difference, Interval, Near, Passage, Presence, Reason
 from context_time_machine.analysis.facts.supersession import Contradiction, later_contradiction
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
@@ -63,6 +63,10 @@ class Examination:
         self._turn = session.turn(step)
         self._step = step
         self._life = tracker.track(session, fact, regex=regex, agent=self._turn.agent_name)
+        doubted = {each.turn_number for each in self._life.presence_entries if _was_only_sent(each)}
+        if doubted and step not in doubted:
+            # A fact that is no longer sent has left, whether or not the model ever saw it.
+            self._life = tracker.track_as_sent(session, fact, regex=regex, agent=self._turn.agent_name)
         self._entries = {each.turn_number: each for each in self._life.presence_entries}
         self.notes = self._life.notes
 
@@ -75,7 +79,7 @@ class Examination:
             begun.pop()
         latest = begun[-1] if begun else None
         if entry.status == "unknown":
-            was_sent = (entry.doubt or "").startswith("it was sent")
+            was_sent = _was_only_sent(entry)
             evidence = _exit_of(latest) if latest and not was_sent else Evidence()
             evidence = replace(evidence, held_by=entry.passage) if was_sent else evidence
             said = f"Whether step {step} saw it is unknown: {entry.doubt}."
@@ -164,6 +168,10 @@ class Examination:
         after = max((now for then, now in pairs.items() if then <= (position or 0)), default=-1)
         meaning = Meaning(self._tracker.embedder)
         return later_contradiction(self._turn, self._fact, holder, held_by, after, meaning)
+
+
+def _was_only_sent(entry: Presence) -> bool:
+    return (entry.doubt or "").startswith(SENT_NOT_SEEN)
 
 
 def _exit_of(latest: Interval) -> Evidence:

@@ -10,6 +10,7 @@ from context_time_machine.analysis.facts.results import Difference, Passage, Pre
 from context_time_machine.analysis.turn import Turn
 
 LONGEST_PASSAGE = 600
+SENT_NOT_SEEN = "it was sent, but perhaps not seen"
 _PREVIEW, _LEAD = 100, 20
 
 
@@ -21,7 +22,10 @@ class Sighting(NamedTuple):
     source: Source | None
 
 
-def sightings(corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool) -> list[Sighting]:
+def sightings(
+    corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool, as_sent: bool
+) -> list[Sighting]:
+    """With `as_sent`, what was sent counts as present, whatever the server may have done with it."""
     is_nowhere = all(match.status == "absent" for match in matches.values())
     found = []
     for stretch in corpus.stretches:
@@ -33,7 +37,7 @@ def sightings(corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: boo
             if not allows_doubt:
                 doubt = None
             elif status in PRESENT:
-                doubt = _doubt_that_it_was_seen(turn, is_only_in_results)
+                doubt = None if as_sent else _doubt_that_it_was_seen(turn, is_only_in_results)
             else:
                 doubt = _doubt_that_it_was_absent(corpus, turn, is_nowhere)
             entry = Presence(
@@ -93,9 +97,9 @@ def _can_be_cleared(source: Source, match: Match) -> bool:
 
 def _doubt_that_it_was_seen(turn: Turn, is_only_in_results: bool) -> str | None:
     if turn.likely_truncation:
-        return "it was sent, but perhaps not seen: the server likely truncated the request"
+        return f"{SENT_NOT_SEEN}: the server likely truncated the request"
     if is_only_in_results and turn.cleared_tokens:
-        return "it was sent, but perhaps not seen: the server cleared old tool results or thinking"
+        return f"{SENT_NOT_SEEN}: the server cleared old tool results or thinking"
     return None
 
 

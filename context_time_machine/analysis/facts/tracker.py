@@ -53,8 +53,19 @@ class FactTracker:
         corpus = Corpus(session.turns_of(agent))
         return [self._tracked(session, corpus, *each) for each in zip(facts, finders, strict=True)]
 
+    def track_as_sent(self, session: Session, fact: str, *, regex: bool, agent: str) -> FactResult:
+        """With no doubt that the server passed on what it was sent. Not part of the public API."""
+        finder = Expression(fact) if regex else Wording(fact)
+        return self._tracked(session, Corpus(session.turns_of(agent)), fact, finder, as_sent=True)
+
     def _tracked(
-        self, session: Session, corpus: Corpus, fact: str, finder: Expression | Wording
+        self,
+        session: Session,
+        corpus: Corpus,
+        fact: str,
+        finder: Expression | Wording,
+        *,
+        as_sent: bool = False,
     ) -> FactResult:
         meaning, is_regex = Meaning(self.embedder), isinstance(finder, Expression)
         if self.method == "cosine":
@@ -65,7 +76,7 @@ class FactTracker:
                 {s for s, m in matches.items() if m.status == "verbatim"}
             ):
                 matches = find_paraphrases(corpus, fact, meaning, self.threshold) | matches
-        steps = sightings(corpus, matches, allows_doubt=self.method != "cosine")
+        steps = sightings(corpus, matches, allows_doubt=self.method != "cosine", as_sent=as_sent)
         by_agent: dict[str, list[Sighting]] = {}
         for each in steps:
             by_agent.setdefault(each.entry.agent, []).append(each)

@@ -86,7 +86,9 @@ class Scheduler:
                 elif failed := self._await_one():
                     waiting.append(failed)
         except KeyboardInterrupt:
+            self.close()
             self._wind_down(_GRACE_SECONDS)
+            notify("interrupted; the samples so far are kept, and the same command resumes")
             raise
         except Exception:
             self._wind_down(None)

@@ -51,6 +51,7 @@ class Setup:
     def from_keywords(
         cls,
         *,
+        system: str | None = None,
         model: str | None = None,
         set: Mapping[str, Any] | None = None,
         provider: str | None = None,
@@ -68,7 +69,7 @@ class Setup:
         return cls(
             check=check,
             budget=budget,
-            edits=edits.collect(model=model, set=set),
+            edits=edits.collect(system=system, model=model, set=set),
             destination=Destination(base_url, api_key_env, dict(headers or {})),
             provider=provider,
             allow_masks=allow_masks,

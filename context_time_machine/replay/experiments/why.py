@@ -109,10 +109,12 @@ class _Test:
         for remedy in remedies_for(session, lab.draft.turn, fact, diagnosis):
             try:
                 trial = lab.trial(remedy.edits, remedy.added_tokens)
+                if trial is self._control:
+                    raise BadInput("it would change nothing")
             except BadInput as error:
                 lab.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
             else:
-                self._tried += [] if trial is self._control else [(remedy, trial)]
+                self._tried.append((remedy, trial))
 
     def run(self, report: WhyReport, asked: list[str]) -> WhyReport:
         halted = None

@@ -38,6 +38,7 @@ _ONE_STEP: list[click.Parameter] = [
     *CHECKS,
     flag("samples", "How often each experiment is sent.  [default: 10]", "K", type=int),
     *SPENDING,
+    flag("system", "Use this system prompt, in the control too.", "TEXT"),
     flag("model", "Ask another model, in the control too.", "NAME"),
     common.SET,
     flag("provider", "Send through openai, chat, responses or anthropic.", "NAME"),
@@ -76,7 +77,7 @@ def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool)
     return Setup(
         check=check_from(given),
         budget=budget_from(given, reads_pipe=reads_pipe),
-        edits=[*collect(model=given["model"]), *common.settings(given["set"])],
+        edits=[*collect(system=given["system"], model=given["model"]), *common.settings(given["set"])],
         destination=common.destination(given),
         provider=given["provider"],
         allow_masks=given["allow_masks"],
