@@ -2,6 +2,7 @@
 
     timemachine record -- python examples/forgetful_agent.py
     timemachine fork last --step 4 --restore 1:1
+    timemachine blame forgetful_agent --step 4 --expect 4172 --set temperature=0.8
 
 Set OPENAI_API_KEY. For a compatible server, set OPENAI_BASE_URL and MODEL too.
 """

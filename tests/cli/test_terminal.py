@@ -11,6 +11,7 @@ import pytest
 
 import context_time_machine as tm
 from tests.support.records import TIMEMACHINE, record_requests, recorded, said, timemachine
+from tests.support.stories import FACT, record_eviction
 
 ROWS, COLUMNS = 24, 80
 UP, CTRL_C, CTRL_D = "\x1b[A", "\x03", "\x04"
@@ -132,4 +133,19 @@ def test_the_limit_is_a_red_line():
     screen.wait_for("event 0/4")
     screen.type("context 2\r", then="━━━ limit 100 tokens")
     assert screen.colour_of("━━━") == "red"
+    screen.leave()
+
+
+def test_an_experiment_asks_first_and_shows_its_progress(provider):
+    record_eviction(provider)
+    model, gate = provider.model, provider.gate()
+    provider.queue(*[model] * 3, lambda request: gate.wait(20) and model(request))
+    screen = Screen("replay", "run", PAGER="cat")
+    screen.wait_for(r"\(replay\)")
+    screen.type(f"why {FACT} --step 2 --expect eu-west-1 --concurrency 1\r", r"Go on\? \[y/N\]")
+    assert provider.requests == []
+    screen.type("y\r", r"━.* 3 calls · \$0")
+    gate.set()
+    screen.wait_for("is the cause")
+    assert "━" not in screen.text
     screen.leave()

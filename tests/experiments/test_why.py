@@ -227,11 +227,20 @@ def test_a_mask_is_never_sent_and_a_secret_never_kept(provider, monkeypatch, tmp
 def test_a_real_model_is_shown_to_need_the_lost_fact(model_url, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{model_url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "none")
-    assert timemachine("record", "--", sys.executable, ROOT / "examples" / "deploy_agent.py").returncode == 0
-    # With 30 samples, a model that is right half the time misses significance once in thousands of runs.
-    report = as_json(
-        "why", "last", "--step", 4, "--fact", FACT, "--expect", "eu-west-1", "--samples", 30, "-y"
-    )
-    control, *others = report["experiments"]
-    assert (report["verdict"], report["outcome"], control["samples"]) == ("evicted", "cause", 30)
-    assert control["passes"] < max(each["passes"] for each in others)
+    agent, fact = ROOT / "examples" / "forgetful_agent.py", "The code for the stockroom door is 4172"
+    assert timemachine("record", "--", sys.executable, agent).returncode == 0
+    # Six passes in 20 are enough, and the model passes about three times in four.
+    flags = [
+        "--expect",
+        "4172",
+        "--samples",
+        20,
+        "--set",
+        "temperature=0.6",
+        "--set",
+        "max_completion_tokens=20",
+    ]
+    report = as_json("why", "last", "--step", 4, "--fact", fact, *flags, "--yes")
+    control, restored, _ = report["experiments"]
+    assert (report["verdict"], report["outcome"], restored["helps"]) == ("evicted", "cause", True)
+    assert control["samples"] == 20 and len({each["reply"] for each in control["replies"]}) > 1

@@ -215,7 +215,7 @@ class _Test:
             )
         return "nothing_helps", (
             f"Nothing helps: at best {best.tally} replies pass, against {control.tally} unchanged, "
-            "so this fact alone does not explain the failure."
+            "so this fact is not shown to be the cause."
         )
 
     def _reading(self, best: Experiment) -> tuple[str, str]:

@@ -50,7 +50,7 @@ class Target:
     is_stand_in: bool = False
 
 
-STAND_IN = Target("chat", "the demo's stand-in", {}, {}, None, is_stand_in=True)
+STAND_IN = Target("chat", "loopback", {}, {}, None, is_stand_in=True)
 
 
 def choose_target(
