@@ -62,6 +62,7 @@ class ForkOptions:
     directory: Directory = None
     # For a fork that is one sample of a comparison.
     sample: Json | None = None
+    max_calls: int | None = None
     cost_limit: CostLimit | None = None
 
 
@@ -153,6 +154,7 @@ class Fork(PlayerBlock["Fork"]):
             edits=[each.to_dict() for each in draft.edits],
             overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
             max_steps=options.max_steps,
+            max_calls=options.max_calls,
             cost_limit=options.cost_limit,
             destination=options.destination,
             sample=options.sample,

@@ -1,12 +1,14 @@
 """Several forks from one step, and their place in `sessions`."""
 
 import json
+import sys
 
 import pytest
 
 import context_time_machine as tm
-from tests.support.provider import Provider, failure
-from tests.support.records import as_json, timemachine
+from tests.support import replies
+from tests.support.provider import Provider, failure, streamed
+from tests.support.records import as_json, timemachine, write_script
 from tests.support.stories import Model, record_eviction
 
 FORK = ["fork", "last", "--step", 9, "--yes"]
@@ -172,6 +174,35 @@ def test_a_fork_that_meets_an_api_error_is_replaced_and_not_counted(provider):
         (0, 0, "HTTP 400: no such model"),
         (1, 1, None),
     ]
+
+
+@pytest.mark.parametrize("way", [[], ["--direct"]])
+def test_retries_count_against_max_calls(record_agent, provider, way):
+    record_agent()
+    provider.model = lambda request: failure(429)
+    assert timemachine(*FORK, *way, "--samples", 2, "--max-calls", 2).returncode == 0
+    assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize("fault", ["caught", "broken stream"])
+def test_an_error_that_the_agent_hides_is_still_no_failed_check(provider, tmp_path, fault):
+    source = """
+        import contextlib, openai
+        client = openai.OpenAI(max_retries=0)
+        for text in ("One", "Two"):
+            with contextlib.suppress(openai.APIError):
+                messages = [{"role": "user", "content": text}]
+                list(client.chat.completions.create(model="gpt-4o", messages=messages, stream=True))
+    """
+    assert (
+        timemachine("record", "--", sys.executable, write_script(tmp_path / "agent.py", source)).returncode
+        == 0
+    )
+    provider.queue(
+        failure(500) if fault == "caught" else streamed(replies.sse("chat", replies.body("chat"))[:2])
+    )
+    comparison = as_json("fork", "last", "--step", 1, "--expect", "hello", "--yes")
+    assert rows(comparison, "passes", "samples", "errors") == [(1, 1, 1)]
 
 
 def test_the_shell_samples_its_draft(provider):

@@ -123,7 +123,40 @@ def test_words_cut_from_a_message_are_a_candidate(provider):
     record_steps(
         provider, record[:-1], [said("user", "Here are the rules of this project."), *record[1:], QUESTION]
     )
-    assert named(blame(2)) == [("restore", record[0]["content"])]
+    assert named(blame(2)) == [("restore", f"Be kind. {FACT}.")]
+
+
+def test_each_thing_that_a_changing_prompt_once_said_is_a_candidate(provider, chat):
+    provider.model = Model(given(FACT, "Be brief."))
+    with tm.record("run"), tm.agent("main"):
+        for memory in (
+            f"{FACT}.",
+            "The codename is Bluebird, and the team sits in Lisbon by the river.",
+            "None.",
+        ):
+            chat([said("system", f"Memory:\n{memory}\nBe brief."), QUESTION])
+    assert named(blame(3)) == [("restore", f"{FACT}.")]
+
+
+def test_an_image_comes_back_from_an_earlier_step_or_from_a_good_run(provider):
+    provider.model = Model(given("iVBORw0KGgo"))
+    words = {"type": "text", "text": "Here is the diagram of our regions."}
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,iVBORw0KGgo="}}
+    seen, stripped = (said("user", [words, each]) for each in (image, {"type": "text", "text": "[removed]"}))
+    rest = [said("assistant", "Seen."), QUESTION]
+    record_steps(provider, [seen], [stripped, *rest])
+    assert blame(2).culprits[0].action == "restore"
+    record_steps(provider, [seen, *rest], name="good")
+    record_steps(provider, [stripped, *rest])
+    assert blame(1, against="good").culprits[0].action == "replace"
+
+
+def test_what_a_good_run_has_after_our_last_message_is_one_difference(api, provider):
+    context = [*chatter(2), QUESTION]
+    record_steps(provider, [*context, *tool_work(api, ["1", FACT])], api=api, name="good")
+    record_steps(provider, context, api=api)
+    report = blame(1, against="good", against_step=1)
+    assert (report.candidates["different"], report.culprits[0].action) == (1, "add")
 
 
 @pytest.mark.parametrize("is_window_known", [False, True])

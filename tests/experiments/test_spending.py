@@ -53,7 +53,8 @@ def test_max_cost_is_never_passed(provider):
     report = why(price=(1000, 1000), max_cost=1)
     assert report.cost == pytest.approx(0.127 * len(provider.requests)) and 0.75 < report.cost <= 1
     assert "--max-cost" in report.conclusion
-    assert why(price=(1000, 1000), max_cost=0.01, fresh=True).calls == 0
+    report = why(price=(1000, 1000), max_cost=0.01, fresh=True)
+    assert report.calls == 0 and "without --fresh" in report.conclusion
 
 
 def test_max_cost_needs_a_price(provider):

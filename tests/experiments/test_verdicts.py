@@ -65,6 +65,7 @@ def test_superseded_names_the_later_message(fact, later):
     ("fact", "later"),
     [
         (FACT, "Is the deployment region us-east-2?"),
+        (FACT, "If the deployment region is not eu-west-1, abort."),
         (FACT, "The backup bucket lives in us-east-2."),
         (FACT, "Actually, the deployment needs 3 replicas."),
         (RULE, "Don't ignore that refunds over $500 need approval."),

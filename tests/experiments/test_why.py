@@ -90,6 +90,57 @@ def test_a_tool_result_that_was_cut_is_made_whole(api, provider):
     assert report.experiments[2].edits[0]["text"] == f"Reminder: {FACT}."
 
 
+def test_a_history_kept_in_one_message_gets_its_lost_lines_back_and_keeps_the_rest(provider):
+    provider.model = Model(given(FACT, "Where do we deploy?", "ticket 7"))
+    lines = [f"{each['role']}: {each['content']}" for each in [*told(FACT), *chatter(8), QUESTION]]
+    prompts = ["So far:\n" + "\n".join(lines[:end][-7:]) + "\nassistant:" for end in range(1, 20, 2)]
+    record_steps(provider, *([said("user", each)] for each in prompts))
+    assert tallies(why(10))["restored"] == (5, 5)
+    (culprit,) = tm.blame("run", 10, expect="eu-west-1", yes=True).culprits
+    assert FACT in culprit.content and "ticket" not in culprit.content
+
+
+def test_shortened_arguments_are_restored_in_their_own_call(api, provider):
+    whole_call, cut = (exchange(api, "call_1", "saved", note=note) for note in (FACT, "..."))
+    start = [said("user", "Save it.")]
+    record_steps(
+        provider, [*start, *whole_call], [*start, *cut, said("assistant", "Done."), QUESTION], api=api
+    )
+    assert tallies(why())["restored"] == (5, 5)
+    assert all(each.raw.count(b'"saved"') == 1 for each in provider.requests)
+    assert FACT in tm.blame("run", 2, expect="eu-west-1", yes=True).culprits[0].content
+
+
+def test_a_fact_is_not_credited_with_what_its_neighbour_does(provider):
+    history = [*told(f"My cat is called Tom. {FACT}."), *chatter(2)]
+    record_steps(provider, history[:-1], [*history[2:], QUESTION])
+    report = why(fact="My cat is called Tom")
+    assert tallies(report)["moved"] == (0, 5) and "loss of the message with the fact" in report.conclusion
+    assert "loss of the fact" in why().conclusion
+
+
+def test_a_fact_that_left_and_was_contradicted_may_need_both_undone(provider):
+    provider.model = Model(given(FACT, without=["us-east-2"]))
+    history = [*told(FACT), *chatter(2), *told("The deployment region is us-east-2.")]
+    record_steps(provider, history[:-1], [*history[2:], QUESTION])
+    report = why()
+    assert report.verdict == "superseded" and "the cause together" in report.conclusion
+
+
+def test_an_empty_reply_passes_no_negation(provider):
+    record_steps(provider, [said("user", FACT)])
+    provider.say("")
+    assert tallies(why(1, expect=None, expect_not="us-east", samples=1)) == {"control": (0, 1)}
+
+
+def test_the_next_command_keeps_a_simulated_limit_and_drops_a_login(provider):
+    history = [*told(FACT), *chatter(30), QUESTION]
+    session = tm.load(history, model="gpt-4o", limit=100)
+    url = provider.url.replace("//", "//me:hunter2@")
+    command = tm.why(session, 32, FACT, base_url=url).next_command
+    assert command.endswith(f"--limit 100 --base-url {provider.url}")
+
+
 def test_a_fact_in_a_tool_that_was_withdrawn_is_restored_with_that_tool(provider, chat):
     provider.model = Model()
     deploy = {"type": "function", "function": {"name": "deploy", "description": FACT}}

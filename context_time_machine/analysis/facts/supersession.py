@@ -32,6 +32,8 @@ _REVOKES = re.compile(
     re.IGNORECASE,
 )
 _INSISTS = re.compile(r"(?:n't|not|never) (?:ignore|disregard|forget)", re.IGNORECASE)
+# A question or a condition asserts nothing.
+_IS_OPEN = re.compile(r"\?\s*\Z|\A\W*(?:if|unless|when|in case)\b", re.IGNORECASE)
 _REPLACES = re.compile(r"\b(?:instead of|rather than|not|from|no longer)\b", re.IGNORECASE)
 # A correction repeats few of the fact's words, so one that announces itself needs a lower score.
 _ANNOUNCED = 0.55
@@ -68,12 +70,12 @@ def later_contradiction(
             # A model that repeats either value is a symptom, and settles nothing.
             continue
         judge = _Judge(claim, source, held_by.place, bool(own_calls & calls_behind(messages, at)))
-        match = quoted if quoted and quoted.status == "altered" else judge.contrary(judged.get(source, []))
+        match = judge.denial(quoted) or judge.contrary(judged.get(source, []))
         if match:
             found = Contradiction(
                 passage_of(source, _sentence(source, match), turn, at), difference_of(match)
             )
-        elif quoted:
+        elif quoted and quoted.status == "verbatim":
             found = None
     return found
 
@@ -86,6 +88,12 @@ class _Judge(NamedTuple):
     origin: str
     is_asked_again: bool
 
+    def denial(self, quoted: Match | None) -> Match | None:
+        if quoted is None or quoted.status != "altered":
+            return None
+        sentence = self.source.unescaped.original[slice(*_sentence(self.source, quoted))]
+        return None if _IS_OPEN.search(sentence) else quoted
+
     def contrary(self, matches: list[Match]) -> Match | None:
         agreement = max((each.score for each in matches if each.status == "paraphrase"), default=0)
         may_correct = self.source.place != "assistant" or self.origin == "assistant"
@@ -93,7 +101,7 @@ class _Judge(NamedTuple):
             text = self.source.unescaped.text
             with_lead, passage = text[max(0, match.span[0] - _LEAD) : match.span[1]], text[slice(*match.span)]
             conflict = match.conflict if match.conflict and match.conflict.contradicts else None
-            if _INSISTS.search(with_lead) or passage.rstrip().endswith("?"):
+            if _INSISTS.search(with_lead) or _IS_OPEN.search(passage):
                 continue
             is_revoked = match.score >= THRESHOLD and _REVOKES.search(with_lead)
             is_corrected = _announces(with_lead) and self._corrects(Statement(passage), match.score, conflict)
@@ -119,6 +127,9 @@ class _Judge(NamedTuple):
         """With no word of correction, it must be nearly the same sentence, about the same thing."""
         claim, text = self.claim, self.source.unescaped.text
         if not conflict or not conflict.is_alone or match.score < THRESHOLD + ALTERED_MARGIN:
+            return False
+        # A fact that was pasted with its last word cut is still the same sentence.
+        if passage.text.strip().startswith(claim.text) and claim.text[-1:].isalpha():
             return False
         is_json = claim.is_json or '":' in text
         if _share(claim, passage, conflict.key) < 0.75 or (not is_json and _share(passage, claim) < 0.5):

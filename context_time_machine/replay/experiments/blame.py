@@ -1,46 +1,40 @@
 """`tm.blame`: the smallest change to a step's context that fixes its reply."""
 
-import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
-from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.store import Reference
 from context_time_machine.replay.experiments import candidates
-from context_time_machine.replay.experiments.changes import Change, Culprit, edits_of
+from context_time_machine.replay.experiments.changes import Change, Culprit
 from context_time_machine.replay.experiments.differences import Differences, counterpart
-from context_time_machine.replay.experiments.failures import is_about_length
 from context_time_machine.replay.experiments.lab import (
     DEFAULT_SAMPLES,
     Experiment,
     Lab,
+    Outcome,
     experiment_from,
     require_check,
 )
+from context_time_machine.replay.experiments.probes import Probes
 from context_time_machine.replay.experiments.scheduler import Halted
 from context_time_machine.replay.experiments.search import (
     Confirmation,
     Search,
-    TooLarge,
     control_is_unclear,
     sets_to_try,
 )
 from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
 from context_time_machine.replay.experiments.spending import Quote
-from context_time_machine.replay.experiments.statistics import USUALLY, Tally, p_phrase
-from context_time_machine.replay.experiments.trial import Trial
+from context_time_machine.replay.experiments.statistics import USUALLY, p_phrase
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.wording import plural
-
-Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
 
 # With fewer, not even a perfect result could be confirmed.
 _FEWEST_SAMPLES = 5
 _CALLS_TO_SEARCH = 110
-_CONFIRMATION = "confirmation"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +101,7 @@ class Inquiry:
             self._possible, (different, departed, list(present.values()))
         )
         self._control = lab.trial()
-        self._room = self._room_in_the_window()
-        self._untried: set[frozenset[Change]] = set()
-        self._refusal = ""
-        # The trials of the latest confirmation, with how many samples each had before it.
-        self._fresh: tuple[list[Change], list[tuple[Trial, int]]] | None = None
+        self._probes = Probes(lab, [*self._different, *self._departed, *self._present], self._samples)
 
     def run(self) -> BlameReport:
         found: Confirmation[Change] | None = None
@@ -123,12 +113,12 @@ class Inquiry:
                 if control_is_unclear(control):
                     control = control.plus(*lab.sample([self._control], self._samples))
                 if not self._control.error and (control.rate or 0) < USUALLY:
-                    search = Search(control, self._sample, self._compare)
+                    search = Search(control, self._probes.sample, self._probes.compare)
                     found = search.run(*self._sets())
             except Halted as raised:
                 halted = raised
         outcome, conclusion = self._conclude(found, search, halted)
-        edits = self._edits(found.changes) if found else []
+        edits = self._probes.edits(found.changes) if found else []
         return BlameReport(
             id=self._session.session_id,
             step=self._step,
@@ -141,7 +131,9 @@ class Inquiry:
                 "different": len(self._different),
             },
             culprits=[each.culprit for each in found.changes] if found else [],
-            experiments=self._experiments(found),
+            experiments=self._probes.experiments(found)
+            if found
+            else [experiment_from("control", "unchanged", self._control)],
             outcome=outcome,
             conclusion=conclusion,
             error=str(halted) if halted and halted.is_error else self._control.error,
@@ -149,7 +141,7 @@ class Inquiry:
             calls=int(lab.scheduler.spent.calls),
             reused=lab.reused,
             cost=lab.cost,
-            notes=[*lab.notes(), *self._about_the_untried(found)],
+            notes=[*lab.notes(found is not None), *([] if found else self._probes.about_the_untried())],
         )
 
     def _possible(self, changes: list[Change]) -> list[Change]:
@@ -162,60 +154,12 @@ class Inquiry:
         body = [each for each in self._present if each not in frame]
         return sets_to_try(self._different, self._departed, frame, body)
 
-    def _room_in_the_window(self) -> float:
-        """Some servers cut a request that is too long, instead of refusing it."""
-        window, turn = self._turn.window, self._turn
-        if window.source == "assumed" or turn.simulation or self._lab.draft.editor.overlay.model:
-            return math.inf
-        return max(0, window.tokens - turn.total_tokens - 2 * output_tokens(turn))
-
-    def _edits(self, changes: list[Change]) -> list[Edit]:
-        return edits_of(changes, self._lab.draft.request_before)
-
-    def _trial(self, changes: list[Change], pool: str = "") -> Trial:
-        # However it was reached, one set must give one request.
-        everything = [*self._different, *self._departed, *self._present]
-        chosen = set(changes)
-        ordered = [each for each in dict.fromkeys(everything) if each in chosen]
-        return self._lab.trial(self._edits(ordered), sum(each.tokens for each in changes), pool)
-
-    def _sample(self, changes: list[Change], count: int) -> Tally:
-        tokens = sum(each.tokens for each in changes)
-        self._lab.scheduler.activity = f"trying {plural(len(changes), 'change')}"
-        # A single message is still worth a try, since the window is only known from a list.
-        if tokens > self._room and len(changes) > 1:
-            raise TooLarge
-        try:
-            trial = self._trial(changes)
-        except BadInput as error:
-            refusal = str(error)
-        else:
-            (tally,) = self._lab.sample([trial], count)
-            if trial.error is None:
-                return tally
-            refusal = trial.error
-        if is_about_length(refusal):
-            self._room = min(self._room, tokens - 1)
-        if len(changes) > 1 and tokens > 0:
-            raise TooLarge
-        self._untried.add(frozenset(changes))
-        self._refusal = refusal
-        return Tally()
-
-    def _compare(self, changes: list[Change]) -> tuple[Tally, Tally]:
-        self._lab.scheduler.activity = "confirming"
-        trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
-        if self._fresh is None or self._fresh[0] is not changes:
-            self._fresh = changes, [(each, len(each.judged)) for each in trials]
-        control, fixed = self._lab.sample(trials, self._samples)
-        return control, fixed
-
     def _quote(self) -> Quote:
-        count = len({*self._different, *self._departed, *self._present})
+        count = len(self._probes.changes)
         calls = min(3 * self._samples + 8 + 3 * count.bit_length(), self._setup.budget.max_calls or 0)
         cost = self._control.estimate
         # While it halves, a request holds a part of what had left.
-        brought = min(self._room, sum(max(0, each.tokens) for each in self._departed)) / 4
+        brought = min(self._probes.room, sum(max(0, each.tokens) for each in self._departed)) / 4
         return Quote(
             what=f"a search among {plural(count, 'candidate')}",
             calls=calls,
@@ -224,16 +168,6 @@ class Inquiry:
             is_exact=False,
             remarks=self._lab.warnings,
         )
-
-    def _experiments(self, found: Confirmation[Change] | None) -> list[Experiment]:
-        if found is None or self._fresh is None:
-            return [experiment_from("control", "unchanged", self._control)]
-        (control, controls_before), (fixed, fixed_before) = self._fresh[1]
-        description, edits = f"with {plural(len(found.changes), 'change')}", self._edits(found.changes)
-        return [
-            experiment_from("control", "unchanged", control, skip=controls_before),
-            experiment_from("fixed", description, fixed, edits, found.p_value, helps=True, skip=fixed_before),
-        ]
 
     def _conclude(
         self, found: Confirmation[Change] | None, search: Search[Change] | None, halted: Halted | None
@@ -252,7 +186,7 @@ class Inquiry:
         if halted:
             return (
                 "stopped",
-                f"The search stopped {halted}; the same command resumes it.",
+                f"The search stopped {halted}; {self._setup.budget.how_to_resume}.",
             )
         if search is None:
             return "control_passes", (
@@ -283,13 +217,6 @@ class Inquiry:
             )
         flags = flags_for(edits)
         return setup.command("fork", session, step, *flags) if flags else None
-
-    def _about_the_untried(self, found: Confirmation[Change] | None) -> list[str]:
-        if found or not self._untried:
-            return []
-        return [
-            f"{plural(len(self._untried), 'set')} of changes could not be tried; the last: {self._refusal}"
-        ]
 
 
 def _in_words(culprits: list[Culprit]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from context_time_machine.analysis.lineage import Lineage, Version, lineages
+from context_time_machine.analysis.lineage import Version, lineages
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.editing.dialect import key_of
@@ -13,40 +13,34 @@ from context_time_machine.replay.experiments.changes import (
     earlier_tool,
     exchange_at,
     removal,
-    restoration,
-    words_of,
+    restorations,
 )
+from context_time_machine.replay.experiments.lost_words import words_of
 
 
 def departed(session: Session, turn: Turn) -> list[Change]:
     """Tools and messages that left, or lost words. Instructions come before tool traffic."""
-    seen = {key_of(each.utterance) for each in turn.context.sent}
-    exchanges: set[tuple[int, int]] = set()
+    seen: set[object] = {key_of(each.utterance) for each in turn.context.sent}
     changes = []
     for lineage in lineages(session, turn):
-        version = _fullest(lineage)
-        if version is None or version.message.is_compaction or key_of(version.message.utterance) in seen:
-            continue
-        seen.add(key_of(version.message.utterance))
-        then = session.turn(version.step)
-        # A call and its results only come back together.
-        exchange = (version.step, exchange_at(then.messages, version.position).start)
-        if lineage.position is None and version.message.call_ids:
-            if exchange in exchanges:
-                continue
-            exchanges.add(exchange)
-        changes.append((bool(version.message.call_ids), restoration(lineage, version, then)))
+        ways = restorations(session, lineage)
+        if any(each.words for each in ways.values()):
+            changes += [(False, each) for each in ways.values()]
+        elif version := max(ways, key=_fullness, default=None):
+            message, is_gone = version.message, lineage.position is None
+            # A call and its results only come back together.
+            name = (
+                ways[version].culprit.content if message.call_ids and is_gone else key_of(message.utterance)
+            )
+            if name not in seen and key_of(message.utterance) not in seen and not message.is_compaction:
+                seen.add(name)
+                changes.append((bool(message.call_ids), ways[version]))
     changes.sort(key=lambda each: (each[0], each[1].culprit.role == Role.ASSISTANT))
     return [*_departed_tools(session, turn), *(change for _, change in changes)]
 
 
-def _fullest(lineage: Lineage) -> Version | None:
-    """The wording to bring back. None if the message still says all that it ever did."""
-    versions = lineage.versions
-    if lineage.position is not None:
-        now = words_of(versions[-1].message)
-        versions = [each for each in versions[:-1] if words_of(each.message) not in now]
-    return max(versions, key=lambda each: len(words_of(each.message)), default=None)
+def _fullness(version: Version) -> tuple[int, int]:
+    return sum(part.kind == "media" for part in version.message.parts), len(version.message.content)
 
 
 def _departed_tools(session: Session, turn: Turn) -> Iterator[Change]:

@@ -6,11 +6,13 @@ from typing import Any, Literal
 
 from context_time_machine.analysis.lineage import Lineage, Version
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.family import TOOL_FIELDS, tool_name
-from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.records.jsonio import Json
+from context_time_machine.replay.experiments.lost_words import LostWords
 from context_time_machine.replay.forking.edits import Edit
 
 TOOL_DEFINITION, PARAMETER = "tool definition", "parameter"
@@ -43,22 +45,23 @@ class Change:
     edits: tuple[Edit, ...] = ()
     # The new definition of the tool `culprit.name`, or None to take that tool away.
     definition: Any = None
+    # Sentences to put back into a message: those that this version was the last to have.
+    words: tuple[LostWords, Version] | None = None
 
 
 def edits_of(changes: Sequence[Change], request: Json) -> list[Edit]:
-    """Tool definitions are one field of the request, so changes to them make one edit."""
-    edits = [edit for change in changes for edit in change.edits]
+    """Changes to one message's words make one edit, and so do those to the tool definitions."""
+    versions: dict[LostWords, list[Version]] = {}
+    for words, version in (each.words for each in changes if each.words):
+        versions.setdefault(words, []).append(version)
+    edits = [Edit("edit", words.position, words.with_those_of(chosen)) for words, chosen in versions.items()]
+    edits += [edit for change in changes for edit in change.edits]
     tools = {each.culprit.name: each.definition for each in changes if each.culprit.role == TOOL_DEFINITION}
     if tools:
         field = next((name for name in TOOL_FIELDS if request.get(name)), TOOL_FIELDS[0])
         merged = {tool_name(each): each for each in as_list(request.get(field))} | tools
         edits.append(Edit("set", path=field, value=list(filter(None, merged.values())) or None))
     return edits
-
-
-def words_of(message: Message) -> str:
-    """What an edit replaces."""
-    return "\n".join(part.text for part in message.parts if part.kind in ("text", "tool_result"))
 
 
 def exchange_at(messages: list[Message], position: int) -> range:
@@ -88,26 +91,51 @@ def removal(turn: Turn, position: int) -> Change:
     return Change(culprit, -sum(each.token_count for each in gone), (edit,))
 
 
-def restoration(lineage: Lineage, version: Version, then: Turn, *, in_place: bool = True) -> Change:
-    """`then` is the version's step. With `in_place`, it takes the place of what it has become."""
-    step, position, message = version
-    edit, shown, tokens = Edit("restore", position, step=step), [message], message.token_count
-    is_replaced_by_restore = bool(message.call_ids) or (message.role is Role.SYSTEM and not position)
-    if lineage.position is not None and (in_place or is_replaced_by_restore):
-        tokens -= lineage.versions[-1].message.token_count
-        edit = edit if is_replaced_by_restore else Edit("edit", lineage.position, words_of(message))
-    elif message.call_ids:
-        shown = [then.messages[at] for at in exchange_at(then.messages, position)]
-        tokens = sum(each.token_count for each in shown)
-    culprit = Culprit(
+def restorations(session: Session, lineage: Lineage) -> dict[Version, Change]:
+    """A way to bring back each version that had something which the step lacks."""
+    versions, now = lineage.versions, lineage.versions[-1].message
+    if lineage.position is None:
+        return {each: _whole(session, lineage, each) for each in versions}
+    if now.call_ids or any(part.kind == "media" for each in versions for part in each.message.parts):
+        fuller = (
+            each for each in versions if any(part.text not in now.content for part in _said(each.message))
+        )
+        return {each: _whole(session, lineage, each) for each in fuller}
+    if len(versions) == 1:
+        return {}
+    words, counter = LostWords(versions, lineage.position), session.turn(versions[-1].step).context.counter
+    return {
+        version: Change(_restored(lineage, version, text), counter.count(text), words=(words, version))
+        for version in versions
+        if version in words.lost and (text := words.lost_from(version))
+    }
+
+
+def _said(message: Message) -> list[Part]:
+    return [part for part in message.parts if part.kind != "thinking"]
+
+
+def _whole(session: Session, lineage: Lineage, version: Version) -> Change:
+    shown, replaced = [version.message], 0
+    if version.message.call_ids and lineage.position is not None:
+        replaced = lineage.versions[-1].message.token_count
+    elif version.message.call_ids:
+        messages = session.turn(version.step).messages
+        shown = [messages[at] for at in exchange_at(messages, version.position)]
+    culprit = _restored(lineage, version, "\n".join(each.content for each in shown))
+    edit = Edit("restore", version.position, step=version.step)
+    return Change(culprit, sum(each.token_count for each in shown) - replaced, (edit,))
+
+
+def _restored(lineage: Lineage, version: Version, content: str) -> Culprit:
+    return Culprit(
         action="restore",
-        role=message.role.value,
-        content="\n".join(each.content for each in shown),
-        step=step,
-        position=position,
+        role=version.message.role.value,
+        content=content,
+        step=version.step,
+        position=version.position,
         left_at=lineage.ended_at(version),
     )
-    return Change(culprit, tokens, (edit,))
 
 
 def redefinition(culprit: Culprit, ours: ToolDefinition | None, other: ToolDefinition | None) -> Change:

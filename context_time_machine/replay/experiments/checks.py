@@ -10,9 +10,11 @@ from context_time_machine.errors import BadInput
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Part
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_decoder import describe_exception
 from context_time_machine.records.value_encoder import describe_error
 from context_time_machine.user_code import import_function
+from context_time_machine.user_files import user_key
 
 KINDS = ("expect", "expect_not", "expect_regex", "expect_not_regex", "expect_tool", "expect_not_tool")
 
@@ -87,7 +89,14 @@ class Check:
     def texts(self) -> list[str]:
         return [text for _, text in self._expected]
 
+    @property
+    def is_only_negative(self) -> bool:
+        return not self._functions and all("_not" in kind for kind, _ in self._expected)
+
     def passes(self, reply: Reply) -> bool:
+        # A reply that was filtered out, or spent on thinking, lacks everything and is still no good.
+        if self._expected and not (reply.spoken.strip() or reply.tool_calls):
+            return False
         is_met = all(self._finds(kind, text, reply) != ("_not" in kind) for kind, text in self._expected)
         return is_met and all(_ask(name, function, reply) for name, function in self._functions)
 
@@ -131,8 +140,9 @@ def _ask(name: str, function: Function, reply: Reply) -> bool:
         return bool(function(reply))
     except Exception as error:
         cause = describe_exception(describe_error(error, with_traceback=False))
+        mask = Redactor(user_key()).mask
         raise BadInput(
-            f"the check {name} raised {cause}, on the reply {reply.spoken[:80]!r}; make it return true or "
+            f"the check {name} raised {mask(cause)}, on {mask(reply.spoken)[:80]!r}; make it return true or "
             "false, and run this again (any replies so far are kept)"
         ) from error
 

@@ -149,7 +149,7 @@ class Contest:
             if halted and halted.is_error
             else next((each.error for each in rows if each.error), None)
         )
-        for each in subjects if not halted and not error else ():
+        for each in subjects if not halted else ():
             each.finish()
         reused = sum(min(each.kept, self._count) for each in subjects)
         resumed = f"{plural(reused, 'sample')} came from an unfinished run; --fresh starts again."
@@ -160,7 +160,7 @@ class Contest:
             step=self._draft.point.step,
             check=self._check.flags,
             variants=rows,
-            stopped=f"It stopped {halted}; the same command resumes it." if halted else None,
+            stopped=f"It stopped {halted}; {self._budget.how_to_resume}." if halted else None,
             error=error,
             calls=int(self._scheduler.spent.calls),
             reused=reused,

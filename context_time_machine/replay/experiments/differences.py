@@ -1,12 +1,13 @@
 """The ways in which a step differs from its counterpart in a good run, each as a change to make."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from context_time_machine.analysis.divergence.comparison import Placed, paired
 from context_time_machine.analysis.divergence.finder import DivergenceFinder
 from context_time_machine.analysis.divergence.run import Reader
+from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
@@ -18,8 +19,8 @@ from context_time_machine.replay.experiments.changes import (
     Culprit,
     exchange_at,
     redefinition,
-    words_of,
 )
+from context_time_machine.replay.experiments.lost_words import words_of
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit
 
@@ -56,7 +57,9 @@ class Differences:
         self._source = Draft(good, step).messages_of(step)
         self._own_settings = {each.path or each.kind for each in draft.edits}
         self._departed = {
-            self._wording(draft.session.turn(each.culprit.step), each): each for each in departed
+            self._wording(draft.session.turn(each.culprit.step), each): each
+            for each in departed
+            if not each.words
         }
 
     def changes(self) -> list[Change]:
@@ -78,35 +81,42 @@ class Differences:
             following = following if at is None else at + 1
             if (one and other and one[1].text == other[1].text) or there in swapped:
                 continue
-            is_swap = bool(one and other and one[1].calls != other[1].calls)
-            if there is None:
+            if there is None or other is None:
                 yield from [self._present[at]] if at in self._present else []
-            elif other and not is_swap and (known := self._departed.get(other[1].key)):
+                continue
+            # An edit changes only words.
+            is_swap = one is not None and (one[1].calls != other[1].calls or _has_media(theirs[there]))
+            if not is_swap and (known := self._departed.get(other[1].key)):
                 swapped.update(exchange_at(theirs, there) if at is None else ())
                 yield known
-            elif at is not None and not is_swap:
-                yield self._change(there, at, Edit("edit", at, words_of(theirs[there])))
-            elif not theirs[there].is_tool_result and (place := following if at is None else at) < len(ours):
-                swapped.update(exchange_at(theirs, there))
-                if addition := self._addition(there, place):
-                    yield self._change(there, at, addition, *([] if at is None else [Edit("drop", at)]))
+            elif at is not None and (not is_swap or theirs[there].is_tool_result):
+                yield self._change([there], at, Edit("edit", at, words_of(theirs[there])))
+            elif not theirs[there].is_tool_result:
+                place = following if at is None else at
+                # A request must not end halfway through what the good run has after our last message.
+                brought = range(there, len(theirs)) if place == len(ours) else exchange_at(theirs, there)
+                swapped.update(brought)
+                additions = [
+                    self._addition(each, place) for each in brought if not theirs[each].is_tool_result
+                ]
+                if None not in additions:
+                    drop = [] if at is None else [Edit("drop", at)]
+                    yield self._change(brought, at, *filter(None, additions), *drop)
 
     def _addition(self, there: int, place: int) -> Edit | None:
         message, source = self._theirs.context.sent[there], self._source
         if message.role is Role.SYSTEM and not there:
             return Edit("system", text=words_of(message))
-        if not message.call_ids:
+        if not message.call_ids and not _has_media(message):
             return Edit("insert", place, words_of(message), message.role.value)
         if self._ours.api != self._theirs.api:
             return None
         entries = [source.entries[each] for each in source.exchange(source.positions.index(there) or 0)]
         return Edit("splice", place, value=source.dialect.wire(entries))
 
-    def _change(self, there: int, at: int | None, *edits: Edit) -> Change:
+    def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> Change:
         theirs, ours = self._theirs.context.sent, self._ours.context.sent
-        brought = [
-            theirs[each] for each in (exchange_at(theirs, there) if edits[0].kind == "splice" else [there])
-        ]
+        there, brought = positions[0], [theirs[each] for each in positions]
         text, tokens = "\n".join(each.content for each in brought), sum(each.token_count for each in brought)
         if at is None:
             return Change(
@@ -147,3 +157,7 @@ class Differences:
             record=self._good.session_id,
             replacement=None if ours is None else theirs,
         )
+
+
+def _has_media(message: Message) -> bool:
+    return any(part.kind == "media" for part in message.parts)

@@ -10,8 +10,13 @@ from typing import Any, Literal, NamedTuple
 
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
+from context_time_machine.replay.experiments.checks import Reply
 
+BROKE_OFF = "the reply broke off before its end"
+
+_UNFINISHED = (None, "in_progress", "queued", "error", "failed", "cancelled")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
 
@@ -44,6 +49,11 @@ def of_exception(error: Exception) -> Failure:
     body = parse_body(response.content)
     detail = read_error(body) or as_text(body)
     return of_status(response.status_code, f"HTTP {response.status_code}: {detail[:500]}", response.headers)
+
+
+def has_broken_off(reply: Reply, request: Json) -> bool:
+    may_lack_reason = reply.finish_reason is None and reply.spoken and not request.get("stream")
+    return reply.finish_reason in _UNFINISHED and not may_lack_reason
 
 
 def is_about_length(message: str) -> bool:

@@ -95,7 +95,7 @@ class ForkSamples(Subject):
                 replace(
                     options,
                     name=f"{name} {self.name}",
-                    max_steps=int(min(options.max_steps, allowance.calls)),
+                    max_calls=None if self._budget.max_calls is None else int(allowance.calls),
                     cost_limit=self._cost_limit(allowance.dollars),
                     sample={"group": self._group, "variant": self.name, "number": next(self._numbers)},
                 ),
@@ -106,9 +106,7 @@ class ForkSamples(Subject):
         session = load(report.path)
         live = live_turns(session)
         spend = Spend(sum(turn.attempts for turn in live), sum(filter(None, self._costs(session))))
-        is_cut = "--max-cost" in (report.stopped or "") or (
-            "--max-steps" in (report.stopped or "") and allowance.calls < options.max_steps
-        )
+        is_cut = any(flag in (report.stopped or "") for flag in ("--max-calls", "--max-cost"))
         failure = Failure("over_budget", "") if is_cut else _failure_in(session, live)
         with self._lock:
             if failure:
@@ -167,12 +165,21 @@ class ForkSamples(Subject):
 
 
 def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
-    """An error that the agent did not get past, by asking again."""
-    last = {turn.agent_name: turn for turn in live}
-    if failed := next((turn for turn in last.values() if turn.error), None):
-        ending = session.index.contexts.final_call(failed.turn_number).end
-        fields = ending.fields if ending else {}
-        return failures.of_status(fields.get("status"), failed.error or "", as_dict(fields.get("headers")))
+    """An error that the agent did not get past by asking the same again."""
+    for at, turn in enumerate(live):
+        ending = session.index.contexts.final_call(turn.turn_number).end
+        fields, reply = ending.fields if ending else {}, Reply.read(turn.api, as_dict(turn.response))
+        # An agent may stop reading a stream, or cancel a call, on purpose.
+        was_read = turn.status in ("complete", "partial") and not fields.get("closed_early")
+        if not (turn.error or (was_read and failures.has_broken_off(reply, turn.parameters))):
+            continue
+        failure = failures.of_status(
+            fields.get("status"), turn.error or failures.BROKE_OFF, as_dict(fields.get("headers"))
+        )
+        later = [each for each in live[at + 1 :] if each.agent_name == turn.agent_name]
+        # An agent that shortens a refused request and goes on is only doing its job.
+        if not any(failure.kind == "rejected" or each.messages == turn.messages for each in later):
+            return failure
     if session.status == "incomplete":
         return Failure("fatal", f"the process of the fork {session.session_id} died")
     return None

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 from context_time_machine.analysis.models import for_model
 from context_time_machine.analysis.profile.costs import output_tokens
@@ -24,10 +24,13 @@ from context_time_machine.replay.experiments.spending import Quote
 from context_time_machine.replay.experiments.statistics import Tally
 from context_time_machine.replay.experiments.trial import Bench, Trial
 from context_time_machine.replay.forking.connection import Connection
+from context_time_machine.replay.forking.destination import without_login
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.resending import Resender
 from context_time_machine.replay.wording import plural
+
+Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
 
 DEFAULT_SAMPLES = 10
 
@@ -122,7 +125,7 @@ class Lab:
 
     @property
     def where(self) -> str:
-        return f"{self.resender.request.get('model')} at {self.resender.target.base_url}"
+        return f"{self.resender.request.get('model')} at {without_login(self.resender.target.base_url)}"
 
     @property
     def cost(self) -> float | None:
@@ -154,11 +157,13 @@ class Lab:
             tallies = {each: each.use(count) for each in distinct}
         return [tallies[each] for each in trials]
 
-    def notes(self) -> list[str]:
+    def notes(self, found_a_cause: bool) -> list[str]:
         said = (
             f"{plural(self.reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
         )
-        return [*self.warnings, *([said] if self.reused else [])]
+        doubt = "The check only rules things out, so an evasive reply passes too; read the usual reply."
+        is_doubtful = found_a_cause and self._setup.check.is_only_negative
+        return [*self.warnings, *([doubt] if is_doubtful else []), *([said] if self.reused else [])]
 
     def _begin(self) -> int:
         quote = self._quote()

@@ -1,9 +1,10 @@
 """The experiments that could show a fact to be the cause, given what had become of it."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.facts.diagnosis import Diagnosis
+from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence
 from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.lineage import Lineage, Version, lineages
 from context_time_machine.analysis.messages import Message
@@ -16,14 +17,14 @@ from context_time_machine.replay.experiments.changes import (
     earlier_tool,
     edits_of,
     exchange_at,
-    restoration,
-    words_of,
+    restorations,
 )
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.wording import plural
 
-# Of a message longer than this, in characters, only the part around the fact is repeated.
-_SHORT_MESSAGE, _AROUND = 600, 200
+# In characters: how far a sentence may reach to each side of the fact, and what a message may have besides.
+_AROUND, _NOTHING_MORE = 200, 12
+_BREAK = re.compile(r"\n|[.!?] ")
 # A last exchange with more tokens than this would itself bury the reminder.
 _SHORT_ENDING = 1000
 
@@ -33,71 +34,79 @@ class Remedy(NamedTuple):
     description: str
     edits: list[Edit]
     added_tokens: int
+    # Whether what it puts back says more than the fact.
+    brings_more: bool = False
 
 
 def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diagnosis) -> Iterator[Remedy]:
     """`fact` is None if it is a regular expression, which cannot be said to a model."""
-    held_by, messages = diagnosis.evidence.held_by, turn.context.sent
+    evidence, messages = diagnosis.evidence, turn.context.sent
+    held_by, contrary = evidence.held_by, evidence.responsible if diagnosis.verdict == "superseded" else None
     is_there = held_by is not None and held_by.step == turn.turn_number
-    if held_by and not is_there:
-        yield _restored(session, turn, diagnosis, held_by)
-    position = -1 if held_by is None or held_by.position is None else held_by.position
-    if messages and not (is_there and position >= len(messages) - 1):
-        stated = diagnosis.evidence.entered_by if held_by and not is_there else held_by
-        if text := _surroundings(session, stated) if stated else fact:
-            verb = "repeated" if held_by else "said"
-            edit = Edit(
-                "insert", _near_the_end(messages, position if is_there else -1), f"Reminder: {text}", "user"
-            )
-            yield Remedy("moved", f"{verb} near the end", [edit], turn.context.counter.count(text))
-    if is_there and (bulk := _bulk(messages, position, diagnosis.evidence.responsible)):
-        tokens = sum(messages[each].token_count for each in bulk)
-        description = f"{plural(len(bulk), 'message')} after it removed"
-        yield Remedy("decluttered", description, [Edit("drop", each) for each in bulk], -tokens)
+    stated = held_by if is_there else evidence.entered_by
+    text = _sentence_around(session, stated) if stated else fact
+    restored = _restored(session, turn, evidence, held_by, text or "") if held_by and not is_there else None
+    yield from [restored] if restored else []
+    position = held_by.position if held_by and is_there and held_by.position is not None else -1
+    if text and position < len(messages) - 1:
+        edit = Edit("insert", _near_the_end(messages, position), f"Reminder: {text}", "user")
+        description = f"{'repeated' if held_by else 'said'} near the end"
+        yield Remedy("moved", description, [edit], turn.context.counter.count(text))
+    bulk = {*(_bulk(messages, position) if is_there else ()), *_removable(messages, contrary)}
+    drops, tokens = [Edit("drop", at) for at in sorted(bulk)], sum(messages[at].token_count for at in bulk)
+    if bulk and restored:
+        edits, description = [*restored.edits, *drops], "put back, and the later message removed"
+        yield Remedy("decluttered", description, edits, restored.added_tokens - tokens)
+    elif bulk:
+        yield Remedy("decluttered", f"{plural(len(bulk), 'message')} after it removed", drops, -tokens)
 
 
-def _restored(session: Session, turn: Turn, diagnosis: Diagnosis, held_by: Passage) -> Remedy:
+def _restored(session: Session, turn: Turn, evidence: Evidence, held_by: Passage, stated: str) -> Remedy:
     then, request = session.turn(held_by.step), as_dict(turn.request)
     if held_by.position is None:
         if tool := next((each for each in then.tools if each.name == held_by.name), None):
             edits = edits_of([earlier_tool(turn, then, tool, None)], request)
-            return Remedy("restored", "the tool's definition put back", edits, tool.token_count)
+            return Remedy(
+                "restored", "the tool's definition put back", edits, tool.token_count, brings_more=True
+            )
         edit = Edit("set", path=held_by.name, value=then.parameters[held_by.name or ""])
-        return Remedy("restored", "the schema put back", [edit], 0)
-    # Where it was first said, and the last message to hold it if that is another, such as a summary.
+        return Remedy("restored", "the schema put back", [edit], 0, brings_more=True)
+    # The last message to hold it, and where it was first said if that is another, as before a summary.
     changes, known = dict[Lineage, Change](), lineages(session, turn)
-    for passage in (diagnosis.evidence.entered_by or held_by, held_by):
-        message = session.turn(passage.step).messages[passage.position or 0]
-        for lineage in known if passage.position is not None else ():
-            version = next((each for each in lineage.versions if each.message.key == message.key), None)
-            if version and lineage.ended_at(version) and _was_in(version, lineage.ended_at(version), passage):
-                # A summary that has since been rewritten holds newer things too.
-                in_place = diagnosis.verdict == "altered" or diagnosis.evidence.reason != "summarised"
-                change = restoration(lineage, version, session.turn(version.step), in_place=in_place)
-                changes.setdefault(lineage, change)
-                break
-    description = f"the lost message{'s' * (len(changes) > 1)} put back"
+    for passage in (held_by, evidence.entered_by or held_by):
+        found = _version_at(session, known, passage)
+        if found and (change := restorations(session, found[0]).get(found[1])):
+            changes.setdefault(found[0], change)
     made = list(changes.values())
-    return Remedy("restored", description, edits_of(made, request), sum(each.tokens for each in made))
+    return Remedy(
+        "restored",
+        f"the lost message{'s' * (len(made) > 1)} put back",
+        edits_of(made, request),
+        sum(each.tokens for each in made),
+        brings_more=sum(len(each.culprit.content) for each in made) > len(stated) + _NOTHING_MORE,
+    )
 
 
-def _was_in(version: Version, ended_at: int | None, passage: Passage) -> bool:
-    return version.step <= passage.step < (ended_at or 0)
+def _version_at(session: Session, known: list[Lineage], passage: Passage) -> tuple[Lineage, Version] | None:
+    key = None if passage.position is None else session.turn(passage.step).messages[passage.position].key
+    for lineage in known:
+        for version in (each for each in lineage.versions if each.message.key == key):
+            if version.step <= passage.step < (lineage.ended_at(version) or 0):
+                return lineage, version
+    return None
 
 
-def _surroundings(session: Session, passage: Passage) -> str:
+def _sentence_around(session: Session, passage: Passage) -> str:
+    """No more than that, so that the experiment tests the fact and not its neighbours."""
     if passage.position is None:
         return passage.text
-    message = session.turn(passage.step).messages[passage.position]
-    if len(message.content) <= _SHORT_MESSAGE:
-        return message.content if passage.text not in words_of(message) else words_of(message)
-    content, (start, end) = message.content, passage.span
-    before, after = content[max(0, start - _AROUND) : start], content[end : end + _AROUND]
-    # To the edges of its own sentence or line, or else of a word.
-    opens = max(before.rfind(mark) for mark in ("\n", ". ")) + 1 or (start > _AROUND and before.find(" ") + 1)
-    closes = [at + 1 for mark in ("\n", ". ") if (at := after.find(mark)) >= 0]
-    is_whole = passage.text.endswith((".", "!", "?"))
-    return (before[opens:] + passage.text + ("" if is_whole else after[: min(closes, default=None)])).strip()
+    content, (start, end) = session.turn(passage.step).messages[passage.position].content, passage.span
+    before, after = content[max(0, start - _AROUND) : start], content[end - 1 : end + _AROUND]
+    opens = [each.end() for each in _BREAK.finditer(before)] or [
+        before.find(" ") + 1 if start > _AROUND else 0
+    ]
+    closes = _BREAK.search(after)
+    return (before[opens[-1] :] + passage.text + after[1 : closes.end() if closes else None]).strip()
 
 
 def _near_the_end(messages: list[Message], after: int) -> int:
@@ -107,7 +116,7 @@ def _near_the_end(messages: list[Message], after: int) -> int:
     return ending.start if is_short and ending.start > after + 1 else len(messages)
 
 
-def _bulk(messages: list[Message], position: int, contrary: Passage | None) -> list[int]:
+def _bulk(messages: list[Message], position: int) -> list[int]:
     """All after the fact but instructions, the user's latest words and what the model is to answer."""
     start = exchange_at(messages, position).stop if position >= 0 else 0
     ending = exchange_at(messages, len(messages) - 1).start
@@ -115,7 +124,17 @@ def _bulk(messages: list[Message], position: int, contrary: Passage | None) -> l
     since_asked, whole = (sum(each.token_count for each in messages[at:]) for at in (asked, start))
     # The work on the latest request stays, unless it is itself the bulk.
     end = asked if asked > start and 2 * since_asked <= whole else ending
-    bulk = {at for at in range(start, end) if at != asked and messages[at].role is not Role.SYSTEM}
-    if contrary and contrary.position is not None and contrary.position < ending:
-        bulk.add(contrary.position)
-    return sorted(at for at in bulk if not messages[at].is_compaction)
+    kept = {
+        asked,
+        *(at for at, each in enumerate(messages) if each.role is Role.SYSTEM or each.is_compaction),
+    }
+    return [at for at in range(start, end) if at not in kept]
+
+
+def _removable(messages: list[Message], contrary: Passage | None) -> list[int]:
+    position = contrary.position if contrary else None
+    return (
+        [position]
+        if position is not None and position < exchange_at(messages, len(messages) - 1).start
+        else []
+    )

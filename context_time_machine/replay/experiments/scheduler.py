@@ -88,7 +88,7 @@ class Scheduler:
         except KeyboardInterrupt:
             self.close()
             self._wind_down(_GRACE_SECONDS)
-            notify("interrupted; the samples so far are kept, and the same command resumes")
+            notify(f"interrupted; the samples so far are kept, and {self._budget.how_to_resume}")
             raise
         except Exception:
             self._wind_down(None)

@@ -14,10 +14,11 @@ from context_time_machine.records.store import Reference
 from context_time_machine.replay.experiments.checks import KINDS, Check
 from context_time_machine.replay.experiments.spending import Budget
 from context_time_machine.replay.forking import edits
-from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.destination import Destination, without_login
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.restart import Confirm, without_asking
 
+_LONGEST_COMMAND = 2000
 _BUDGET = tuple(each.name for each in fields(Budget) if each.name != "reads_pipe")
 
 
@@ -77,29 +78,26 @@ class Setup:
             directory=dir,
         )
 
-    def command(self, verb: str, session: Session, step: int, *words: str) -> str:
-        """Another command on the same step, to the same model. Headers may be secret, and are left out."""
-        stored = session.index.record.folder.is_dir()
+    def command(self, verb: str, session: Session, step: int, *words: str) -> str | None:
+        """Another command on the same step, to the same model, without what may be secret.
+
+        None if it could not be typed.
+        """
+        limit, strategy = session.limits.limit, session.limits.strategy
         named = {
+            "--limit": limit and str(limit),
+            "--strategy": strategy if isinstance(strategy, str) else None,
             "--provider": self.provider,
-            "--base-url": self.destination.base_url,
+            "--base-url": without_login(self.destination.base_url or ""),
             "--api-key-env": self.destination.api_key_env,
             "--dir": self.directory and os.fspath(self.directory),
         }
-        return shlex.join(
-            [
-                *(
-                    "timemachine",
-                    verb,
-                    session.session_id if stored else str(session.path),
-                    "--step",
-                    str(step),
-                ),
-                *words,
-                *(flags_for(self.edits) or []),
-                *(word for flag, value in named.items() if value for word in (flag, value)),
-            ]
-        )
+        flags = [word for flag, value in named.items() if value for word in (flag, value)]
+        shared = flags_for(self.edits) or []
+        record = session.session_id if session.path.is_dir() else str(session.path)
+        command = shlex.join(["timemachine", verb, record, "--step", str(step), *words, *shared, *flags])
+        is_unforkable = verb == "fork" and (limit or strategy or len(command) > _LONGEST_COMMAND)
+        return None if is_unforkable else command
 
 
 def flags_for(made: list[Edit]) -> list[str] | None:

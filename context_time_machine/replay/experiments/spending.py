@@ -69,6 +69,10 @@ class Budget:
         return Spend(self.max_calls or math.inf, math.inf if self.max_cost is None else self.max_cost)
 
     @property
+    def how_to_resume(self) -> str:
+        return f"the same command{', without --fresh,' * self.fresh} resumes it"
+
+    @property
     def prices(self) -> Prices:
         return self.price or {stand_in.MODEL: (0, 0)}
 

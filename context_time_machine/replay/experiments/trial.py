@@ -19,7 +19,6 @@ from context_time_machine.replay.forking.connection import Connection, ReplyFail
 from context_time_machine.replay.forking.resending import Resender
 
 _OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-_CUT_OFF = (None, "in_progress", "queued", "error", "failed", "cancelled")
 
 
 @dataclass
@@ -79,7 +78,9 @@ class Trial(Subject):
         assert bench.connection
         try:
             response = bench.connection.send(self._sendable)
-            reply = self._whole(response)
+            reply = Reply.read(bench.resender.api, response)
+            if failures.has_broken_off(reply, self._request):
+                raise ReplyFailed(failures.BROKE_OFF)
         except Exception as error:
             failure = failures.of_exception(error)
             # A reply that broke off has probably been charged for.
@@ -95,10 +96,3 @@ class Trial(Subject):
             bench.longest_reply = max(bench.longest_reply, usage.output_tokens)
             bench.dearest_call = max(bench.dearest_call, cost)
         return Draw(Spend(1, cost))
-
-    def _whole(self, response: Json) -> Reply:
-        reply = Reply.read(self._bench.resender.api, response)
-        may_lack_reason = reply.finish_reason is None and reply.spoken and not self._request.get("stream")
-        if reply.finish_reason in _CUT_OFF and not may_lack_reason:
-            raise ReplyFailed("the reply broke off before its end")
-        return reply

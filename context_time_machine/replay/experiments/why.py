@@ -1,7 +1,7 @@
 """`tm.why`: what had become of a fact by a step, and whether that is why the step went wrong."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from context_time_machine.analysis.embeddings.service import EmbeddingService
 from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence, Examination, Verdict
@@ -10,7 +10,13 @@ from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.store import Reference
-from context_time_machine.replay.experiments.lab import DEFAULT_SAMPLES, Experiment, Lab, experiment_from
+from context_time_machine.replay.experiments.lab import (
+    DEFAULT_SAMPLES,
+    Experiment,
+    Lab,
+    Outcome,
+    experiment_from,
+)
 from context_time_machine.replay.experiments.remedies import Remedy, remedies_for
 from context_time_machine.replay.experiments.scheduler import Halted
 from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
@@ -25,8 +31,6 @@ from context_time_machine.replay.experiments.statistics import (
 )
 from context_time_machine.replay.experiments.trial import Trial
 from context_time_machine.replay.wording import plural
-
-Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
 
 # A smaller lead than this is not worth more samples.
 _PROMISING = 0.25
@@ -94,6 +98,12 @@ def explain(
     )
     if not setup.check:
         return report
+    held_by = diagnosis.evidence.held_by
+    is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
+    if is_in_prompt and any(each.kind == "system" for each in setup.edits):
+        raise BadInput(
+            "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
+        )
     return _Test(session, step, None if regex else fact, diagnosis, setup).run(report, asked)
 
 
@@ -124,8 +134,9 @@ class _Test:
             except Halted as raised:
                 halted = raised
         experiments = self._experiments()
-        error = str(halted) if halted and halted.is_error else self._control.error
         outcome, conclusion = self._conclude(experiments, halted)
+        refusal = next((each.error for each in experiments if each.error and outcome == "stopped"), None)
+        error = str(halted) if halted and halted.is_error else refusal
         return replace(
             report,
             check=self._setup.check.flags,
@@ -137,7 +148,7 @@ class _Test:
             calls=int(lab.scheduler.spent.calls),
             reused=lab.reused,
             cost=lab.cost,
-            notes=[*report.notes, *lab.notes()],
+            notes=[*report.notes, *lab.notes(outcome == "cause")],
         )
 
     def _quote(self) -> Quote:
@@ -177,17 +188,17 @@ class _Test:
 
     def _conclude(self, experiments: list[Experiment], halted: Halted | None) -> tuple[Outcome, str]:
         control, *others = experiments
-        if control.error:
+        if control.error and not any(each.helps for each in others):
             return "stopped", f"The unchanged request failed: {control.error}"
         if halted:
             return (
                 "stopped",
-                f"It stopped early, {halted}; the same command resumes it.",
+                f"It stopped early, {halted}; {self._setup.budget.how_to_resume}.",
             )
         if helping := [each for each in others if each.helps]:
             best = helping[0]
             assert best.p_value is not None
-            claim, remedy = self._reading(best)
+            claim, remedy = self._reading(best, any(each.name == "moved" for each in helping))
             return "cause", (
                 f"{claim}: {remedy}, {best.tally} replies pass, against "
                 f"{control.tally} ({p_phrase(best.p_value)})."
@@ -218,12 +229,19 @@ class _Test:
             "so this fact is not shown to be the cause."
         )
 
-    def _reading(self, best: Experiment) -> tuple[str, str]:
-        """What an experiment that helps shows, and what it did."""
+    def _reading(self, best: Experiment, helps_alone: bool) -> tuple[str, str]:
+        """What an experiment that helps shows, and what it did. `helps_alone` if the bare fact does."""
         verdict, evidence = self._diagnosis.verdict, self._diagnosis.evidence
         if best.name == "restored":
-            what = "change to the fact" if verdict == "altered" else "loss of the fact"
+            lost = (
+                "the message with the fact"
+                if self._tried[0][0].brings_more and not helps_alone
+                else "the fact"
+            )
+            what = f"change to {lost}" if verdict == "altered" else f"loss of {lost}"
             return f"The {what} at step {evidence.left_at} is the cause", "with it put back"
+        if best.name == "decluttered" and evidence.left_at is not None:
+            return "The loss and the later message are the cause together", "with both undone"
         if best.name == "decluttered":
             return "What came after the fact is the cause", "without that"
         if verdict == "superseded":

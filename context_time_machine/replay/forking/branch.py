@@ -28,6 +28,7 @@ class BranchRecord:
         self._plan = plan
         counts = [cue.call.end.fields.get("usage") for cue in point.served if cue.call.end]
         self._served = [sum(each[name] for each in counts if each) for name in _TOKENS]
+        self._calls = count(1)
         self._cost = self._dearest_step = 0.0
         recording.next_call = count(max(cue.number for cue in point.cues) + 1).__next__
         recording.open()
@@ -54,6 +55,12 @@ class BranchRecord:
             self.note_stop(f"The fork stopped at its limit of {limit}; --max-steps raises it.")
         elif live_steps and self._plan.cost_limit and not self._can_afford(self._plan.cost_limit, live_steps):
             self.note_stop("The fork stopped before it could pass --max-cost.")
+        return not self._findings["stopped"]
+
+    def allows_call(self) -> bool:
+        """Ask once before each request for a reply, an SDK's retries included."""
+        if self._plan.max_calls is not None and next(self._calls) > self._plan.max_calls:
+            self.note_stop("The fork stopped at --max-calls.")
         return not self._findings["stopped"]
 
     def _can_afford(self, limit: CostLimit, live_steps: int) -> bool:

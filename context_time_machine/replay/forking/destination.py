@@ -35,6 +35,10 @@ def base_url_of(url: str) -> str | None:
     return _ENDPOINT.sub("", bare) if _ENDPOINT.search(bare) else None
 
 
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
+
+
 def rebased(url: str, base_url: str) -> str:
     """A provider's URL at another server."""
     bare = url.partition("?")[0]

@@ -49,7 +49,9 @@ class DirectFork:
         """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
         point, parent = self._draft.point, self._draft.session.index.record.metadata
         options = self._plan.options(parent, command=[], made_by="direct")
-        with closing(Connection(self._resender.target)) as connection:
+        # The SDK's own retries could not be counted against a limit.
+        retries = None if self._plan.max_calls is None else 0
+        with closing(Connection(self._resender.target, retries)) as connection:
             branch = BranchRecord(self._plan, point, options, self._resender.vault, findings)
             branch.recording.steps.count = point.step - 1
             error = None
@@ -72,7 +74,7 @@ class DirectFork:
     def _converse(self, connection: Connection, branch: BranchRecord) -> None:
         dialect, request = DIALECTS[self._resender.api], self._resender.request
         offered = {tool_name(tool) for name in TOOL_FIELDS for tool in as_list(request.get(name))}
-        for _ in takewhile(branch.allows_another, count()):
+        for _ in takewhile(lambda steps: branch.allows_another(steps) and branch.allows_call(), count()):
             reply = connection.send(self._resender.revealed(request))
             said = dialect.entries(dialect.reply_items(reply))
             calls = [call for entry in said for call in entry.calls]

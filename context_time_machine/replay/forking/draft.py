@@ -1,10 +1,12 @@
 """A fork being prepared: a step, the edits so far, and the request that they give. Nothing is sent."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
+from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
@@ -37,10 +39,11 @@ class Draft:
         if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.simulation and self.turn.context.log is None:
-            raise BadInput(f"step {step} is shown as simulated, not as it was sent; fork it without a limit")
+            raise BadInput(f"step {step} is shown as simulated, not as it was sent; leave out the limit")
         self._request = sendable(self.turn, self.point.request_of(self.point.cue))
         self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
         self.messages_of = cache(self._messages_of)
+        self._reused_ids = cache(self._find_reused_ids)
         self.editor = self._made([])
         self.request_before = self.editor.request()
 
@@ -123,7 +126,23 @@ class Draft:
         request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
         request = sendable(turn, request)
         system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
-        return Earlier(dialect, system, entries, Positions(turn, system is not None, entries))
+        return Earlier(
+            dialect, system, entries, Positions(turn, system is not None, entries), self._reused_ids
+        )
+
+    def _find_reused_ids(self) -> set[str]:
+        def calls(messages: list[Message]) -> list[str]:
+            return [
+                part.call_id or "" for each in messages for part in each.parts if part.kind == "tool_call"
+            ]
+
+        replied = Counter(id for turn in self.session.turns for id in calls(turn.reply))
+        return {
+            id
+            for counts in (replied, Counter(calls(self.turn.messages)))
+            for id, n in counts.items()
+            if n > 1
+        }
 
     def _new_overlay(self) -> Overlay:
         api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)

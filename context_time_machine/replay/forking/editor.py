@@ -29,6 +29,8 @@ class Earlier:
     system: Utterance | None
     entries: list[Entry]
     positions: Positions
+    # The ids that the model gave to more than one call.
+    reused_ids: Callable[[], set[str]]
     # Where those that are still there stand in the step that is edited, once that has been worked out.
     kept: dict[int, int] | None = None
 
@@ -158,6 +160,7 @@ class Editor:
             return
         if earlier.kept is None:
             earlier.kept = follow(marks_of(entries), self._shown_marks)
+            earlier.kept |= self._same_calls(earlier, earlier.kept)
         group, kept = earlier.exchange(index), earlier.kept
         call = group[0]
         # Words that only look like an earlier form of a message must not take its place.
@@ -180,7 +183,22 @@ class Editor:
 
     def _splice(self, edit: Edit) -> None:
         entries = [self._portable(each, self._dialect) for each in self._dialect.entries(edit.value)]
-        self._place(entries, self.positions.index(edit.position or 0) or 0)
+        is_last = edit.position == len(self._turn.context.sent)
+        self._place(entries, len(self.shown) if is_last else self.positions.index(edit.position or 0) or 0)
+
+    def _same_calls(self, earlier: Earlier, kept: dict[int, int]) -> dict[int, int]:
+        """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
+
+        def name(entry: Entry) -> tuple[str, ...]:
+            return (entry.role, *(call.id for call in entry.calls), *filter(None, [entry.answers]))
+
+        taken = set(kept.values())
+        free = {name(slot.entry): at for at, slot in enumerate(self.shown) if at not in taken}
+        return {
+            at: free[key]
+            for at, key in enumerate(map(name, earlier.entries))
+            if at not in kept and key[1:] and key in free and not earlier.reused_ids().intersection(key[1:])
+        }
 
     @cached_property
     def _shown_marks(self) -> list[Mark]:

@@ -34,6 +34,7 @@ class Plan:
     edits: list[Json] = field(default_factory=list)
     overlay: Json
     max_steps: int = DEFAULT_MAX_STEPS
+    max_calls: int | None = None
     cost_limit: CostLimit | None = None
     destination: Destination = field(default_factory=Destination)
     sample: Json | None = None

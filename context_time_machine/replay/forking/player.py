@@ -137,6 +137,8 @@ class Forker(Rerunner):
         step = None
         if outgoing.endpoint and outgoing.endpoint.generates:
             step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
+            if not self._branch.allows_call():
+                raise Stopped
         request, forked = self._live.rewrite(outgoing, scope.agent, step)
         if step is not None and not is_attempt:
             self._frontier.count(self._latest_step.put(caller(), step))
