@@ -214,6 +214,14 @@ def test_a_good_run_supplies_the_fix(api, provider, difference):
     assert report.candidates["different"] <= 4
 
 
+def test_a_result_that_differs_is_not_confused_with_a_lost_one_that_said_the_same(provider):
+    provider.model = Model(lambda request: FACT in str(history_of(request.json)[-1]))
+    first, wrong = exchange("chat", "a", FACT, shelf=1), exchange("chat", "b", "nothing", shelf=5)
+    record_steps(provider, [QUESTION, *exchange("chat", "c", FACT, shelf=5)], name="good")
+    record_steps(provider, [QUESTION, *first], [QUESTION, *wrong])
+    assert named(blame(2, against="good", against_step=1)) == [("replace", "nothing")]
+
+
 def test_the_good_runs_step_is_the_one_that_lines_up(provider):
     history = [*told(FACT), *chatter(3)]
     record_steps(provider, history[:1], history[:3], history[:3], history[:5], history[:7], name="good")

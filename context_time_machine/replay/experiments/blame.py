@@ -179,15 +179,9 @@ class Inquiry:
                 f"{found.fixed} fresh replies pass, against {found.control} ({p_phrase(found.p_value)})."
             )
         if self._control.error:
-            return (
-                "stopped",
-                f"The unchanged request failed: {self._control.error}",
-            )
+            return "stopped", f"The unchanged request failed: {self._control.error}"
         if halted:
-            return (
-                "stopped",
-                f"The search stopped {halted}; {self._setup.budget.how_to_resume}.",
-            )
+            return "stopped", f"The search stopped {halted}; {self._setup.budget.how_to_resume}."
         if search is None:
             return "control_passes", (
                 f"The control passes in {control} replies, so there is nothing to blame: "

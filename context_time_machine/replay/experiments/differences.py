@@ -86,8 +86,8 @@ class Differences:
                 continue
             # An edit changes only words.
             is_swap = one is not None and (one[1].calls != other[1].calls or _has_media(theirs[there]))
-            if not is_swap and (known := self._departed.get(other[1].key)):
-                swapped.update(exchange_at(theirs, there) if at is None else ())
+            if at is None and (known := self._departed.get(other[1].key)):
+                swapped.update(exchange_at(theirs, there))
                 yield known
             elif at is not None and (not is_swap or theirs[there].is_tool_result):
                 yield self._change([there], at, Edit("edit", at, words_of(theirs[there])))

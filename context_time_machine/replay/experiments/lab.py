@@ -179,7 +179,10 @@ class Lab:
         return self.draft.session.index.contexts.listed_model(turn.turn_number) if is_own else model
 
     def _price(self, request: Json, usage: Usage) -> float | None:
-        return self._setup.budget.cost(self._model_of(request), self.resender.target.base_url, usage)
+        """A good run's model that has no price is charged as the step's own, so that a cap still holds."""
+        budget, url = self._setup.budget, self.resender.target.base_url
+        costs = (budget.cost(self._model_of(each), url, usage) for each in (request, self.resender.request))
+        return next((cost for cost in costs if cost is not None), None)
 
     def _learn_secrets(self) -> None:
         """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""

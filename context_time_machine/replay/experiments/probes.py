@@ -6,15 +6,8 @@ from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.experiments.changes import Change, edits_of
 from context_time_machine.replay.experiments.failures import is_about_length
-from context_time_machine.replay.experiments.lab import (
-    Experiment,
-    Lab,
-    experiment_from,
-)
-from context_time_machine.replay.experiments.search import (
-    Confirmation,
-    TooLarge,
-)
+from context_time_machine.replay.experiments.lab import Experiment, Lab, experiment_from
+from context_time_machine.replay.experiments.search import Confirmation, TooLarge
 from context_time_machine.replay.experiments.statistics import Tally
 from context_time_machine.replay.experiments.trial import Trial
 from context_time_machine.replay.forking.edits import Edit

@@ -191,10 +191,7 @@ class _Test:
         if control.error and not any(each.helps for each in others):
             return "stopped", f"The unchanged request failed: {control.error}"
         if halted:
-            return (
-                "stopped",
-                f"It stopped early, {halted}; {self._setup.budget.how_to_resume}.",
-            )
+            return "stopped", f"It stopped early, {halted}; {self._setup.budget.how_to_resume}."
         if helping := [each for each in others if each.helps]:
             best = helping[0]
             assert best.p_value is not None
