@@ -110,21 +110,21 @@ def test_every_call_waits_as_long_as_the_server_asks(provider, as_date):
 
 
 @pytest.mark.parametrize(
-    ("response", "words", "most_calls"),
+    ("response", "words", "calls"),
     [
-        (failure(401, "bad key sk-test-0123456789abcdefKEY"), "HTTP 401: bad key [masked", 4),
-        (failure(429, "You exceeded your current quota"), "quota", 4),
-        (failure(429, **{"retry-after-ms": "3600000"}), "wait 3,600 seconds", 4),
-        (failure(400, "unknown parameter"), "unknown parameter", 7),
-        (failure(503, "down"), "down", 30),
+        (failure(401, "bad key sk-test-0123456789abcdefKEY"), "HTTP 401: bad key [masked", 1),
+        (failure(429, "You exceeded your current quota"), "quota", 1),
+        (failure(429, **{"retry-after-ms": "3600000"}), "wait 3,600 seconds", 1),
+        (failure(400, "unknown parameter"), "unknown parameter", 3),
+        (failure(503, "down"), "down", 6),
     ],
 )
-def test_a_server_that_only_fails_gives_no_result(provider, response, words, most_calls):
+def test_a_server_that_only_fails_gives_no_result(provider, response, words, calls):
     record_eviction(provider)
     provider.model = lambda request: response
-    result = timemachine(*WHY, "--yes")
+    result = timemachine(*WHY, "--yes", "--concurrency", 1)
     assert result.returncode == 1 and words in result.stdout and "Nothing helps" not in result.stdout
-    assert "0/0" in result.stdout and len(provider.requests) <= most_calls
+    assert "0/0" in result.stdout and len(provider.requests) == calls
 
 
 def test_one_experiment_that_is_refused_does_not_stop_the_others(provider):
