@@ -134,7 +134,7 @@ def test_the_shell_turns_a_limit_on_and_off_and_forks_only_what_was_sent():
     )
     assert "simulated" in shell(session, "limit 200 local-global", "context")
     assert "simulated" not in shell(session, "limit 200", "limit off", "context")
-    with pytest.raises(tm.TimeMachineError, match="without a limit"):
+    with pytest.raises(tm.TimeMachineError, match="leave out the limit"):
         shell(session, "limit 200", "fork")
 
 

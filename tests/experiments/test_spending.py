@@ -150,8 +150,6 @@ def test_an_interrupted_experiment_resumes(provider, how, paid_twice):
         [*TIMEMACHINE, *WHY, "--yes", "--concurrency", "1"],
         stderr=subprocess.PIPE,
         text=True,
-        # A suite that runs as a background job would pass on its deafness to Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert reached.wait(60)
         process.send_signal(how)
