@@ -59,6 +59,10 @@ class Message:
         return self.role in (Role.TOOL, Role.TOOL_RESULT)
 
     @property
+    def has_media(self) -> bool:
+        return any(part.kind == "media" for part in self.parts)
+
+    @property
     def metadata(self) -> Json:
         labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
         return {name: value for name, value in labels.items() if value} | self._labels

@@ -57,7 +57,16 @@ def listed_window(model: str | None, url: str) -> int | None:
     return _hosted_windows().get(_bare(model)) if model else None
 
 
-def cost_at(price: Sequence[float], usage: Usage) -> float:
+def cost(
+    model: str | None, url: str, usage: Usage, when: datetime, prices: Prices, kept_an_hour: int = 0
+) -> float | None:
+    """At the user's own price, or else at the listed one."""
+    if (price := for_model(prices, model)) is not None:
+        return _cost_at(price, usage)
+    return _listed_cost(model, url, usage, when, kept_an_hour)
+
+
+def _cost_at(price: Sequence[float], usage: Usage) -> float:
     """Cached tokens cost as much as other input, unless they have a price of their own."""
     input, output, read, written = (*price, price[0], price[0])[:4]
     fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
@@ -65,8 +74,8 @@ def cost_at(price: Sequence[float], usage: Usage) -> float:
     return (fresh * input + cached + usage.output_tokens * output) / 1e6
 
 
-def listed_cost(
-    model: str | None, url: str, usage: Usage, when: datetime, kept_an_hour: int = 0
+def _listed_cost(
+    model: str | None, url: str, usage: Usage, when: datetime, kept_an_hour: int
 ) -> float | None:
     """`kept_an_hour` is how many of the tokens written to the cache have the dearer, longer life."""
     found = _find(model, _without_query(url))

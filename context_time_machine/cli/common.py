@@ -2,13 +2,24 @@
 
 import json
 import shlex
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 MISMATCH, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 _DIRECTORY = "timemachine.directory"
+
+
+class _Report(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+R = TypeVar("R", bound=_Report)
 
 
 def _remember_directory(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
@@ -36,6 +47,16 @@ def directory() -> str | None:
 def replay_command(record_id: str) -> str:
     chosen = directory()
     return shlex.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
+
+
+def show_report(report: R, view: "Callable[[R, int], Iterable[Text]]", as_json: bool) -> None:
+    from context_time_machine.replay.terminal import Terminal
+
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        terminal = Terminal()
+        terminal.show(view(report, terminal.width))
 
 
 def print_notes(notes: list[str]) -> None:

@@ -9,8 +9,8 @@ from context_time_machine.cli.common import (
     directory,
     directory_option,
     json_option,
-    print_json,
     record_argument,
+    show_report,
 )
 from context_time_machine.cli.limits import limit_options, open_session
 from context_time_machine.replay.flags.experiments import BLAME_FLAGS, WHY_FLAGS, run_blame, setup_from
@@ -33,18 +33,13 @@ def why(reference: str, step: int, fact: str, as_json: bool, **given: Any) -> in
     """
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.replay.experiments.why import explain
-    from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.experiments import why_view
 
     setup = setup_from(given, directory(), reads_pipe=True)
     session = open_session(reference, given["limit"], given["strategy"], given["window"])
     tracker = FactTracker(embedding_model=given["embedding_model"])
     report = explain(session, step, fact, tracker, setup, regex=given["regex"])
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        terminal = Terminal()
-        terminal.show(why_view(report, terminal.width))
+    show_report(report, why_view, as_json)
     return MISMATCH if report.error else 0
 
 
@@ -59,17 +54,12 @@ def blame(reference: str, step: int, as_json: bool, **given: Any) -> int:
 
     It needs a check, such as --expect, and makes at most 150 calls unless told otherwise. No tool is run.
     """
-    from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.experiments import blame_view
 
     setup = setup_from(given, directory(), reads_pipe=True)
     session = open_session(reference, given["limit"], given["strategy"], given["window"])
     report = run_blame(session, step, given, setup)
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        terminal = Terminal()
-        terminal.show(blame_view(report, terminal.width))
+    show_report(report, blame_view, as_json)
     return MISMATCH if report.error else 0
 
 

@@ -1,6 +1,6 @@
 """`timemachine fork`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -10,15 +10,11 @@ from context_time_machine.cli.common import (
     directory,
     directory_option,
     json_option,
-    print_json,
     record_argument,
+    show_report,
 )
 from context_time_machine.replay.flags.common import SET, settings
 from context_time_machine.replay.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
-
-if TYPE_CHECKING:
-    from context_time_machine.replay.experiments.comparison import Comparison
-    from context_time_machine.replay.forking.report import ForkReport
 
 
 @click.command()
@@ -50,6 +46,8 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
     from context_time_machine.analysis.loader import load
     from context_time_machine.replay.forking.draft import Draft
     from context_time_machine.replay.forking.edits import collect
+    from context_time_machine.replay.forking.report import was_interrupted
+    from context_time_machine.replay.views.fork import fork_view
 
     varied = {name: given[name] if len(given[name]) > 1 else () for name in ("system", "model")}
     shared = {name: given[name][0] for name in varied if len(given[name]) == 1}
@@ -58,42 +56,22 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
     draft = Draft(load(reference, dir=directory()), step)
     draft.add(*edits)
     if is_comparison(given) or any(varied.values()):
+        from context_time_machine.replay.views.comparison import comparison_view
+
         comparison = compare(draft, given, directory(), varied["system"], varied["model"], reads_pipe=True)
-        _show_comparison(comparison, as_json)
+        show_report(comparison, comparison_view, as_json)
         return MISMATCH if comparison.error else 0
     prepared = prepare(draft, given, directory())
     try:
         start(prepared, draft, given, stdout_to_stderr=as_json)
     finally:
         if prepared.report is not None:
-            _show(prepared.report, as_json)
+            show_report(prepared.report, fork_view, as_json)
     assert prepared.report is not None
-    if (prepared.report.error or "").startswith("KeyboardInterrupt"):
+    if was_interrupted(prepared.report):
         return INTERRUPTED
     return MISMATCH if prepared.report.error else 0
 
 
 fork.params.insert(4, SET)
 fork.params += FORK_FLAGS
-
-
-def _show(report: "ForkReport", as_json: bool) -> None:
-    from context_time_machine.replay.terminal import Terminal
-    from context_time_machine.replay.views.fork import fork_view
-
-    if as_json:
-        print_json(report.to_dict())
-    else:
-        terminal = Terminal()
-        terminal.show(fork_view(report, terminal.width))
-
-
-def _show_comparison(comparison: "Comparison", as_json: bool) -> None:
-    from context_time_machine.replay.terminal import Terminal
-    from context_time_machine.replay.views.comparison import comparison_view
-
-    if as_json:
-        print_json(comparison.to_dict())
-    else:
-        terminal = Terminal()
-        terminal.show(comparison_view(comparison, terminal.width))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from context_time_machine.providers.assembly import Assembler
 from context_time_machine.providers.neutral import Reply, Usage, Utterance
-from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
 
 TOOL_FIELDS = ("tools", "functions")
@@ -50,6 +50,10 @@ class Family(ABC):
 def read_error(body: Any) -> str | None:
     error = as_dict(body).get("error")
     return as_text(as_dict(error).get("message") or error) if error else None
+
+
+def tool_names(request: Json) -> list[str]:
+    return [tool_name(tool) for field in TOOL_FIELDS for tool in as_list(request.get(field))]
 
 
 def tool_name(definition: Any) -> str:

@@ -19,18 +19,22 @@ def tool_asker() -> Ask | None:
     return _ask_for_result if is_attended() else None
 
 
+def ask_to_go_on(preamble: str = "") -> bool | None:
+    """None if the input has ended."""
+    answer = _read(f"{preamble}Go on? [y/N] ")
+    return None if answer is None else answer.strip().lower() in ("y", "yes")
+
+
 def _confirm(what: str) -> bool:
-    return (read_answer(f"{safe(what)}\nGo on? [y/N] ") or "").strip().lower() in ("y", "yes")
+    return bool(ask_to_go_on(f"{safe(what)}\n"))
 
 
 def _ask_for_result(name: str, arguments: str) -> str | None:
     call = safe(f"{name}({arguments})")
-    return read_answer(
-        f"The model calls {call}, which the record cannot answer.\nIts result (Ctrl-D stops): "
-    )
+    return _read(f"The model calls {call}, which the record cannot answer.\nIts result (Ctrl-D stops): ")
 
 
-def read_answer(prompt: str) -> str | None:
+def _read(prompt: str) -> str | None:
     sys.stderr.write(prompt)
     sys.stderr.flush()
     typed = sys.stdin.readline()

@@ -82,9 +82,7 @@ class Corpus:
         notes = {
             "Eviction is simulated: what it would remove was not searched.": self._is_simulated,
             "The log lacks the system prompt or the tools, so they were not searched.": self.omits_prompt,
-            "Images, audio and files were not searched.": any(
-                part.kind == "media" for message in messages for part in message.parts
-            ),
+            "Images, audio and files were not searched.": any(each.has_media for each in messages),
         }
         return [note for note, applies in notes.items() if applies]
 

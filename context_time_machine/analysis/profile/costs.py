@@ -84,10 +84,8 @@ def other_costs(session: Session, prices: Prices) -> Iterator[float]:
 def _priced(
     model: str | None, url: str, usage: Usage, counts: Json, when: datetime, prices: Prices
 ) -> float | None:
-    if (price := models.for_model(prices, model)) is not None:
-        return models.cost_at(price, usage)
     kept_an_hour = as_count(as_dict(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    return models.listed_cost(model, url, usage, when, kept_an_hour)
+    return models.cost(model, url, usage, when, prices, kept_an_hour)
 
 
 def _is_amount(value: Any) -> bool:

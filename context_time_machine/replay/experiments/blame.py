@@ -16,7 +16,6 @@ from context_time_machine.replay.experiments.lab import (
     Lab,
     Outcome,
     experiment_from,
-    require_check,
 )
 from context_time_machine.replay.experiments.probes import Probes
 from context_time_machine.replay.experiments.scheduler import Halted
@@ -83,7 +82,11 @@ class Inquiry:
     def __init__(
         self, session: Session, step: int, setup: Setup, good: Session | None, good_step: int | None
     ) -> None:
-        require_check(setup, "blame")
+        if not setup.check:
+            raise BadInput(
+                "blame needs a check that says what a good reply is; give --expect TEXT, --expect-regex, "
+                "--expect-tool, one of their --expect-not forms, or --check module:function"
+            )
         if good is None and good_step is not None:
             raise BadInput("--against-step is a step of the good run; name that run with --against")
         self._samples = max(_FEWEST_SAMPLES, setup.budget.samples or DEFAULT_SAMPLES)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.lineage import Lineage, Version
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.session import Session
@@ -15,7 +16,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.experiments.lost_words import LostWords
 from context_time_machine.replay.forking.edits import Edit
 
-TOOL_DEFINITION, PARAMETER = "tool definition", "parameter"
+PARAMETER = "parameter"
 
 _BLANK = "(removed)"
 
@@ -96,7 +97,7 @@ def restorations(session: Session, lineage: Lineage) -> dict[Version, Change]:
     versions, now = lineage.versions, lineage.versions[-1].message
     if lineage.position is None:
         return {each: _whole(session, lineage, each) for each in versions}
-    if now.call_ids or any(part.kind == "media" for each in versions for part in each.message.parts):
+    if now.call_ids or any(each.message.has_media for each in versions):
         fuller = (
             each for each in versions if any(part.text not in now.content for part in _said(each.message))
         )

@@ -16,7 +16,7 @@ from context_time_machine.replay.experiments.fork_samples import ForkSamples, Ru
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Halted, Scheduler
 from context_time_machine.replay.experiments.setup import opened, take_budget, take_check
-from context_time_machine.replay.experiments.spending import Budget, Quote
+from context_time_machine.replay.experiments.spending import Budget, Quote, total_cost
 from context_time_machine.replay.experiments.statistics import Tally, p_different
 from context_time_machine.replay.experiments.variants import Variant, Variants, variants_from
 from context_time_machine.replay.fork import ForkOptions, How, way_to_run
@@ -114,13 +114,10 @@ class Contest:
         self._draft, self._check, self._budget = draft, check, budget
         self._count = budget.samples or 1
         self._ledger = Ledger(store_root(options.directory), draft.session.session_id)
-        # Nobody can answer a prompt from many forks at once, and trust is asked for only once.
+        # Trust is asked for only once, and many programs cannot share one terminal.
         how = replace(how, confirm=how.confirm and cache(how.confirm))
-        how = (
-            replace(how, ask=None)
-            if isinstance(how, Direct)
-            else replace(how, without_stdin=True, is_quiet=True)
-        )
+        if not isinstance(how, Direct):
+            how = replace(how, without_stdin=True, is_quiet=True)
         self._subjects = [self._subject(each, options, how, len(variants) > 1) for each in variants]
         self._warnings = list(dict.fromkeys(note for each in self._subjects for note in each.cautions))
         runs_code = not isinstance(how, Direct) or how.tools is not None
@@ -196,7 +193,7 @@ class Contest:
             Quote(
                 what=f"{plural(forks, 'fork')}, if each goes on as long as the parent did",
                 calls=sum(count * calls for count, calls, _ in needed),
-                cost=None if None in costs else sum(filter(None, costs)),
+                cost=total_cost(costs),
                 where=", ".join(map(str, models)),
                 is_exact=False,
                 remarks=self._warnings,

@@ -7,14 +7,13 @@ from dataclasses import replace
 from context_time_machine.analysis.divergence.comparison import Placed, paired
 from context_time_machine.analysis.divergence.finder import DivergenceFinder
 from context_time_machine.analysis.divergence.run import Reader
-from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
     PARAMETER,
-    TOOL_DEFINITION,
     Change,
     Culprit,
     exchange_at,
@@ -85,7 +84,7 @@ class Differences:
                 yield from [self._present[at]] if at in self._present else []
                 continue
             # An edit changes only words.
-            is_swap = one is not None and (one[1].calls != other[1].calls or _has_media(theirs[there]))
+            is_swap = one is not None and (one[1].calls != other[1].calls or theirs[there].has_media)
             if at is None and (known := self._departed.get(other[1].key)):
                 swapped.update(exchange_at(theirs, there))
                 yield known
@@ -107,7 +106,7 @@ class Differences:
         message, source = self._theirs.context.sent[there], self._source
         if message.role is Role.SYSTEM and not there:
             return Edit("system", text=words_of(message))
-        if not message.call_ids and not _has_media(message):
+        if not message.call_ids and not message.has_media:
             return Edit("insert", place, words_of(message), message.role.value)
         if self._ours.api != self._theirs.api:
             return None
@@ -157,7 +156,3 @@ class Differences:
             record=self._good.session_id,
             replacement=None if ours is None else theirs,
         )
-
-
-def _has_media(message: Message) -> bool:
-    return any(part.kind == "media" for part in message.parts)

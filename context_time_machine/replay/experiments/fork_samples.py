@@ -19,12 +19,12 @@ from context_time_machine.replay.experiments.checks import Check, Reply
 from context_time_machine.replay.experiments.failures import Failure
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Draw, Subject
-from context_time_machine.replay.experiments.spending import Budget, Spend
+from context_time_machine.replay.experiments.spending import Budget, Spend, total_cost
 from context_time_machine.replay.fork import Fork, ForkOptions, How
 from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import CostLimit
-from context_time_machine.replay.forking.report import error_of, live_turns
+from context_time_machine.replay.forking.report import error_of, live_turns, was_interrupted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +78,7 @@ class ForkSamples(Subject):
             answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
             later = later[: next(answered, len(later)) + 1]
         costs = list(map(self._cost_like, later[: self._options.max_steps]))
-        return len(costs), None if None in costs else sum(filter(None, costs))
+        return len(costs), total_cost(costs)
 
     def reserve(self) -> Spend:
         """A sample that is cut short is wasted, so one starts only if the cheapest so far would fit."""
@@ -101,7 +101,7 @@ class ForkSamples(Subject):
                 ),
             )
         report = fork.start(self._how)
-        if (report.error or "").startswith("KeyboardInterrupt"):
+        if was_interrupted(report):
             raise KeyboardInterrupt
         session = load(report.path)
         live = live_turns(session)
@@ -145,7 +145,7 @@ class ForkSamples(Subject):
             reply=replies[-1].spoken if replies else "",
             steps=len(live),
             tokens=sum(turn.total_tokens + output_tokens(turn) for turn in live),
-            cost=None if None in costs else sum(filter(None, costs)),
+            cost=total_cost(costs),
             seconds=round(record.events[-1].time - live[0].timestamp.timestamp(), 3) if live else 0,
             stopped=crash or next(iter(stops), None),
         )

@@ -8,11 +8,10 @@ from typing import Literal, Self
 from context_time_machine.analysis.models import for_model
 from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.analysis.session import Session
-from context_time_machine.errors import BadInput
-from context_time_machine.providers.family import TOOL_FIELDS, tool_name
+from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import store_root
 from context_time_machine.records.secret_shapes import names_a_credential
@@ -198,19 +197,9 @@ class Lab:
         request, hosted = without_hosted_tools(self.resender.request)
         if hosted:
             yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
-        yield from check.about_tools(
-            {tool_name(t) for name in TOOL_FIELDS for t in as_list(request.get(name))}
-        )
+        yield from check.about_tools(set(tool_names(request)))
         if request.get("seed") is not None:
             yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
         # This also finds a broken check while that is still free.
         if turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response))):
             yield f"The recorded reply of step {turn.turn_number} passes this check; is it the right one?"
-
-
-def require_check(setup: Setup, command: str) -> None:
-    if not setup.check:
-        raise BadInput(
-            f"{command} needs a check that says what a good reply is; give --expect TEXT, --expect-regex, "
-            "--expect-tool, one of their --expect-not forms, or --check module:function"
-        )

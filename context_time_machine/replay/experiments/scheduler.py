@@ -101,14 +101,15 @@ class Scheduler:
     def _may_start(self, subject: Subject) -> bool:
         needed = self._committed().plus(subject.reserve())
         cap = self._budget.cap
-        if (needed.calls > cap.calls or needed.dollars > cap.dollars) and not self._running:
-            raise Halted(self.limit_reached(by_calls=needed.calls > cap.calls))
+        fits = needed.calls <= cap.calls and needed.dollars <= cap.dollars
+        if not fits and not self._running:
+            raise Halted(self._limit_reached(by_calls=needed.calls > cap.calls))
         # The first reply shows what a call really costs.
         width = 1 if self._budget.max_cost is not None and not self._drawn else self._width
-        has_room = needed.calls <= cap.calls and needed.dollars <= cap.dollars and len(self._running) < width
+        has_room = fits and len(self._running) < width
         return has_room and self._finished.empty() and time.monotonic() >= self._resume_at
 
-    def limit_reached(self, *, by_calls: bool) -> str:
+    def _limit_reached(self, *, by_calls: bool) -> str:
         cap = self._budget.cap
         if by_calls:
             return f"at its limit of {plural(int(cap.calls), 'call')} (--max-calls)"
@@ -167,7 +168,7 @@ class Scheduler:
     def _handle(self, job: _Job, failure: Failure) -> None:
         subject = job.subject
         if failure.kind == "over_budget":
-            raise Halted(self.limit_reached(by_calls=self.spent.calls >= self._budget.cap.calls))
+            raise Halted(self._limit_reached(by_calls=self.spent.calls >= self._budget.cap.calls))
         if failure.kind == "fatal":
             raise Halted(f"at an error: {failure.message}", is_error=True)
         subject.errors_in_a_row += failure.kind == "passing"

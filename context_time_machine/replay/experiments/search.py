@@ -52,6 +52,7 @@ class Search(Generic[T]):
         compare: Callable[[list[T]], tuple[Tally, Tally]],
     ) -> None:
         self._low, self._sample, self._compare = control.smoothed, sample, compare
+        self._high = self._low + _MENDED * (1 - self._low)
         self._seen: defaultdict[frozenset[T], Tally] = defaultdict(Tally)
         self._level = _FIRST_LEVEL
         self.confirmations: list[Confirmation[T]] = []
@@ -85,10 +86,10 @@ class Search(Generic[T]):
 
     def _passes(self, changes: list[T], drop_at: float) -> bool:
         """Wald's sequential test, between the control's rate and a fix's."""
-        high, key = self._low + _MENDED * (1 - self._low), frozenset(changes)
+        key = frozenset(changes)
         while True:
             tally = self._seen[key]
-            odds = tally.log_likelihood(high) - tally.log_likelihood(self._low)
+            odds = tally.log_likelihood(self._high) - tally.log_likelihood(self._low)
             if odds >= _ACCEPT or odds <= drop_at or tally.samples >= _MOST_SCREENED:
                 return odds >= _ACCEPT / 2
             if not self._probe(changes, _BATCH + (not tally.samples and drop_at == _DROP_LIKELY)):
@@ -96,7 +97,7 @@ class Search(Generic[T]):
 
     def _narrowed(self, changes: list[T]) -> list[T] | None:
         """Each round finds the last change that is still needed, and leaves only those before it."""
-        high = max(self._seen[frozenset(changes)].smoothed, self._low + _MENDED * (1 - self._low))
+        high = max(self._seen[frozenset(changes)].smoothed, self._high)
         found: list[T] = []
         while changes:
             needed = self._shortest_prefix(found, changes, high)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from context_time_machine.analysis import models
 from context_time_machine.analysis.models import Prices
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.replay.questions import is_attended, read_answer
+from context_time_machine.replay.questions import ask_to_go_on, is_attended
 from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import dollars, plural
 
@@ -24,6 +25,11 @@ class Spend(NamedTuple):
 
     def plus(self, other: "Spend") -> "Spend":
         return Spend(self.calls + other.calls, self.dollars + other.dollars)
+
+
+def total_cost(costs: Sequence[float | None]) -> float | None:
+    """Unknown if any part is."""
+    return None if None in costs else sum(filter(None, costs))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,9 +83,7 @@ class Budget:
         return self.price or {stand_in.MODEL: (0, 0)}
 
     def cost(self, model: str | None, url: str, usage: Usage) -> float | None:
-        if (price := models.for_model(self.prices, model)) is not None:
-            return models.cost_at(price, usage)
-        return models.listed_cost(model, url, usage, datetime.now(UTC))
+        return models.cost(model, url, usage, datetime.now(UTC), self.prices)
 
     def require_price(self, model: str | None, url: str) -> None:
         if self.max_cost is not None and self.cost(model, url, Usage(1, 1)) is None:
@@ -106,8 +110,8 @@ class Budget:
         sys.stderr.write(safe("\n".join(lines)) + "\n")
         if self.yes:
             return
-        answer = read_answer("Go on? [y/N] ") if is_attended() or (self.reads_pipe and sys.stdin) else None
-        if answer is None:
+        agrees = ask_to_go_on() if is_attended() or (self.reads_pipe and sys.stdin) else None
+        if agrees is None:
             raise BadInput(f"nobody agreed to {calls}, so nothing was sent; pass --yes (in Python, yes=True)")
-        if answer.strip().lower() not in ("y", "yes"):
+        if not agrees:
             raise BadInput("the plan was declined, so nothing was sent")

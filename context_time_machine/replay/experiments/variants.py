@@ -11,6 +11,7 @@ from typing import Any
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.views.text import squeeze
 
 Variants = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -88,7 +89,5 @@ def _variant(fields: Any, system: str | None, model: str | None) -> Variant:
 
 
 def _label(edit: Edit) -> str:
-    label = " ".join(
-        (edit.text or "" if edit.kind in ("model", "system") else edits.describe(edit.to_dict())).split()
-    )
-    return (label if len(label) <= _LONGEST_NAME else f"{label[: _LONGEST_NAME - 1]}…") or "no system prompt"
+    text = (edit.text or "") if edit.kind in ("model", "system") else edits.describe(edit.to_dict())
+    return squeeze(text, _LONGEST_NAME) or "no system prompt"

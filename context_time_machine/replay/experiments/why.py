@@ -20,7 +20,7 @@ from context_time_machine.replay.experiments.lab import (
 from context_time_machine.replay.experiments.remedies import Remedy, remedies_for
 from context_time_machine.replay.experiments.scheduler import Halted
 from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
-from context_time_machine.replay.experiments.spending import Quote
+from context_time_machine.replay.experiments.spending import Quote, total_cost
 from context_time_machine.replay.experiments.statistics import (
     LEVEL,
     USUALLY,
@@ -163,7 +163,7 @@ class _Test:
             what=f"{plural(self._samples, 'sample')} each of {names}"
             + (f", less {kept:,} kept" if kept else ""),
             calls=sum(needed.values()),
-            cost=None if None in costs else sum(filter(None, costs)),
+            cost=total_cost(costs),
             where=self._lab.where,
             remarks=self._lab.warnings,
         )

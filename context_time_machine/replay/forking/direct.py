@@ -7,8 +7,7 @@ from itertools import count, takewhile
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import without
-from context_time_machine.providers.family import TOOL_FIELDS, tool_name
-from context_time_machine.providers.shapes import as_list
+from context_time_machine.providers.family import tool_names
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
@@ -73,7 +72,7 @@ class DirectFork:
 
     def _converse(self, connection: Connection, branch: BranchRecord) -> None:
         dialect, request = DIALECTS[self._resender.api], self._resender.request
-        offered = {tool_name(tool) for name in TOOL_FIELDS for tool in as_list(request.get(name))}
+        offered = set(tool_names(request))
         for _ in takewhile(lambda steps: branch.allows_another(steps) and branch.allows_call(), count()):
             reply = connection.send(self._resender.revealed(request))
             said = dialect.entries(dialect.reply_items(reply))

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.session import Session
@@ -100,12 +100,17 @@ class Draft:
             notes.append("The conversation began before the record did. Whatever it held then is missing.")
         return notes
 
+    def _faults_in(self, request: Json) -> list[str]:
+        return faults(self._inherited.dialect, request, self.point.cue.start.get("headers", {}))
+
+    @cached_property
+    def _parents_faults(self) -> list[str]:
+        return self._faults_in(self.request_before)
+
     def _faults(self, editor: Editor) -> list[str]:
         """Those that the parent's request had too. A new one raises."""
-        dialect, headers = self._inherited.dialect, self.point.cue.start.get("headers", {})
-        known = faults(dialect, self.request_before, headers)
-        found = faults(dialect, editor.request(), headers)
-        if new := [fault for fault in found if fault not in known]:
+        found = self._faults_in(editor.request())
+        if new := [fault for fault in found if fault not in self._parents_faults]:
             raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
         return found
 

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from context_time_machine.providers.editing.dialect import Dialect
-from context_time_machine.providers.family import TOOL_FIELDS, tool_name
-from context_time_machine.providers.shapes import as_list
+from context_time_machine.providers.family import tool_names
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.following import Mark, continues, overlap
 from context_time_machine.replay.playback.ignore import shape_of
@@ -25,7 +24,7 @@ class Setup(NamedTuple):
 def setup_of(dialect: Dialect, request: Json) -> Setup:
     system = dialect.system(request)
     prompt = shape_of("".join(part.text for part in system.parts) if system else "")
-    tools = sorted(tool_name(tool) for name in TOOL_FIELDS for tool in as_list(request.get(name)))
+    tools = sorted(tool_names(request))
     texts = (prompt, re.split(r"[.:!?\n]", prompt.strip(), maxsplit=1)[0], " ".join(tools))
     return Setup(*(zlib.crc32(text.encode(errors="replace")) for text in texts))
 

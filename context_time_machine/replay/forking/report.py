@@ -82,6 +82,10 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
     )
 
 
+def was_interrupted(report: ForkReport) -> bool:
+    return (report.error or "").startswith("KeyboardInterrupt")
+
+
 def live_turns(fork: Session) -> list[Turn]:
     attempts = fork.index.record.attempts
     return [turn for turn in fork.turns if not attempts[turn.turn_number][0].start.fields.get("served")]
