@@ -207,6 +207,6 @@ def test_an_error_that_the_agent_hides_is_still_no_failed_check(provider, tmp_pa
 
 def test_the_shell_samples_its_draft(provider):
     record_eviction(provider)
-    commands = "fork 2\nrestore 1:1\ncontinue --direct --samples 2 --expect eu-west -y\nshow\n"
+    commands = "fork 2\nrestore 1:1\ncontinue --samples 2 direct --expect eu-west -y\nshow\n"
     shown = timemachine("replay", input=commands).stdout
     assert " 2/2 " in shown and "═══ Fork at step 2" in shown

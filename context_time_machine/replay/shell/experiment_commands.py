@@ -9,7 +9,14 @@ from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.replay.experiments.why import explain
 from context_time_machine.replay.flags.common import flag
 from context_time_machine.replay.flags.experiments import BLAME_FLAGS, WHY_FLAGS, run_blame, setup_from
-from context_time_machine.replay.shell.registry import State, UsageError, parse_flags, split_at_flags, unquote
+from context_time_machine.replay.shell.registry import (
+    State,
+    UsageError,
+    parse_flags,
+    split_at_flags,
+    split_words,
+    unquote,
+)
 from context_time_machine.replay.views.experiments import blame_view, why_view
 
 _STEP = flag("step", "", "N", type=int)
@@ -18,7 +25,7 @@ _WHY: list[click.Parameter] = [_STEP, flag("fact", "", "TEXT"), *WHY_FLAGS]
 
 def run_why(state: State, arguments: str) -> Iterable[Text]:
     text, flags = split_at_flags(arguments)
-    given = parse_flags(flags, [*_WHY, click.Argument(["words"], nargs=-1)])
+    given = parse_flags(split_words(flags), [*_WHY, click.Argument(["words"], nargs=-1)])
     if not (fact := given["fact"] or unquote(text) or " ".join(given["words"])):
         raise UsageError("the fact is missing")
     if given["words"] and (given["fact"] or text):
@@ -32,7 +39,7 @@ def run_why(state: State, arguments: str) -> Iterable[Text]:
 
 
 def search_for_blame(state: State, arguments: str) -> Iterable[Text]:
-    given = parse_flags(arguments, [_STEP, *BLAME_FLAGS])
+    given = parse_flags(split_words(arguments), [_STEP, *BLAME_FLAGS])
     setup = setup_from(given, state.directory, reads_pipe=False)
     report = run_blame(state.cursor.session, _step(state, given["step"]), given, setup)
     return blame_view(report, state.width, in_shell=True)

@@ -23,6 +23,7 @@ from context_time_machine.replay.shell.registry import (
     parse_flags,
     quoted_text,
     spellings,
+    split_words,
 )
 from context_time_machine.replay.views.fork import draft_view, fork_view
 from context_time_machine.replay.views.text import CHANGED, DIM, block, line
@@ -179,10 +180,10 @@ def _split(arguments: str, words: int) -> list[str]:
 
 
 def _flags(arguments: str) -> dict[str, Any]:
-    arguments = re.sub(r"^direct\b", "--direct", arguments)
-    if arguments and not arguments.startswith("-") and "--" not in arguments.split():
-        raise UsageError(f"{arguments.split()[0]!r} is not a flag")
-    return parse_flags(arguments, FORK_FLAGS)
+    words = ["--direct" if word == "direct" else word for word in split_words(arguments)]
+    if words and "--" not in words and not words[0].startswith("-"):
+        raise UsageError(f"{words[0]!r} is not a flag")
+    return parse_flags(words, FORK_FLAGS)
 
 
 def _from_editor(draft: Draft, position: int) -> str | None:

@@ -161,14 +161,18 @@ def spellings(flags: list[click.Parameter]) -> tuple[str, ...]:
     return tuple(each.opts[0] for each in flags if isinstance(each, click.Option))
 
 
-def parse_flags(arguments: str, flags: list[click.Parameter]) -> dict[str, Any]:
+def split_words(arguments: str) -> list[str]:
     try:
-        command = click.Command("", add_help_option=False, params=flags)
-        return command.make_context("", shlex.split(arguments)).params
-    except click.UsageError as error:
-        raise UsageError(error.format_message().rstrip(".")) from None
+        return shlex.split(arguments)
     except ValueError as error:
         raise UsageError(str(error)) from None
+
+
+def parse_flags(words: list[str], flags: list[click.Parameter]) -> dict[str, Any]:
+    try:
+        return click.Command("", add_help_option=False, params=flags).make_context("", words).params
+    except click.UsageError as error:
+        raise UsageError(error.format_message().rstrip(".")) from None
 
 
 def split_at_flags(arguments: str) -> tuple[str, str]:
