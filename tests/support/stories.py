@@ -14,7 +14,7 @@ RIGHT, WRONG = "To eu-west-1.", "To us-east-2."
 
 
 class Model:
-    """Right whenever `knows(request)`. It refuses what providers do, and counts calls under way."""
+    """Right whenever `knows(request)`. It refuses what providers do."""
 
     def __init__(self, knows=lambda request: FACT in request.raw.decode()):
         self.knows = knows
