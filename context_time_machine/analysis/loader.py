@@ -11,6 +11,7 @@ from context_time_machine.analysis.models import Windows
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput, RecordNotFound
+from context_time_machine.providers.copying import masked_copy
 from context_time_machine.records.keeping import keep
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.memory import MemoryRecord
@@ -82,8 +83,8 @@ class SessionLoader:
     ) -> list[Stored]:
         """Keep every run as a record, as `timemachine load` does. If one cannot be read, none is kept."""
         found = (record for source in sources for record in _imported(source, format, turns, model))
-        records = list({record.metadata.id: record for record in found}.values())
         redactor = Redactor(user_key(), redact)
+        records = list({_identity(record): _masked(record, redactor) for record in found}.values())
         return [
             Stored(
                 id=kept.folder.name,
@@ -136,9 +137,21 @@ def _stored(record: Reference, directory: Directory) -> Path | None:
         raise
 
 
-def _imported(
-    source: Importable, format: str | None, turns: str | None, model: str | None
-) -> list[MemoryRecord]:
+def _identity(record: Record) -> object:
+    """Two exports of one record share an id, and may differ."""
+    return record.metadata.id if isinstance(record, MemoryRecord) else record
+
+
+def _masked(record: Record, redactor: Redactor) -> Record:
+    """An export is stored as it is, so any new masks go on first."""
+    return (
+        masked_copy(record, redactor)
+        if redactor.patterns and not isinstance(record, MemoryRecord)
+        else record
+    )
+
+
+def _imported(source: Importable, format: str | None, turns: str | None, model: str | None) -> list[Record]:
     # Opening a record has no need of the importers.
     from context_time_machine.analysis.importers import import_runs
 

@@ -89,9 +89,10 @@ class Session:
 
     def under(self, limits: Limits) -> "Session":
         """The same run under other limits. Not part of the public API."""
-        if limits != self._latest_view.limits:
-            self._latest_view = self if limits == self.limits else Session(self.index, limits)
-        return self._latest_view
+        view = self._latest_view
+        if limits != view.limits:
+            view = self._latest_view = self if limits == self.limits else Session(self.index, limits)
+        return view
 
     def __repr__(self) -> str:
         return f"Session({self.session_id}, {self.name!r}, {self.turn_count} steps)"

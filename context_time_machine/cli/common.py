@@ -1,6 +1,5 @@
 """Options and output that the commands share."""
 
-import json
 import shlex
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -68,10 +67,7 @@ def print_notes(notes: list[str]) -> None:
 
 
 def print_json(document: Any) -> None:
-    try:
-        text = json.dumps(document, indent=2, allow_nan=False)
-    except ValueError:
-        # NaN and Infinity are not JSON, though a request may hold them, so they become strings.
-        text = json.dumps(json.loads(json.dumps(document), parse_constant=str), indent=2)
+    from context_time_machine.records.jsonio import dumps_strictly
+
     # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
-    click.echo(text.replace("\x7f", "\\u007f"))
+    click.echo(dumps_strictly(document, indent=2).replace("\x7f", "\\u007f"))

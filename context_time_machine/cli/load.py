@@ -44,8 +44,8 @@ def load(
     from dataclasses import asdict
 
     from context_time_machine.analysis.loader import SessionLoader
-    from context_time_machine.replay.views.text import safe, squeeze
-    from context_time_machine.replay.wording import plural
+    from context_time_machine.replay.views.text import safe
+    from context_time_machine.replay.wording import plural, squeeze
 
     if not files + paths:
         raise click.UsageError("give a file, as in `timemachine load --file run.json`")

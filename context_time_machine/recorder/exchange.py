@@ -8,12 +8,12 @@ from context_time_machine.providers import FAMILIES, aws_events
 from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.sse import looks_like_events
+from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.recorder.credentials import Headers
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.recording import Recording, Write, outcome_of
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.steps import Attempt
-from context_time_machine.recorder.stream_log import StreamLog
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_encoder import describe_error

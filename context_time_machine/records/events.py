@@ -1,6 +1,7 @@
 """events.jsonl, as plain data."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from context_time_machine.records import jsonio
@@ -46,10 +47,10 @@ class Call:
     yields: list[Event] = field(default_factory=list)
 
 
-def read_events(path: Path, payloads: PayloadReader) -> list[Event]:
+def read_events(path: Path, payloads: PayloadReader, most: int | None = None) -> list[Event]:
     events = []
     with reading(path) as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(islice(file, most), 1):
             try:
                 fields = jsonio.loads_fast(line)
             except ValueError:

@@ -19,6 +19,22 @@ def dumps(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def dumps_strictly(value: Any, indent: int | None = None) -> str:
+    """ASCII that any parser takes, with dataclasses as objects. NaN and Infinity become strings."""
+    spacing = None if indent else (",", ":")
+    try:
+        return json.dumps(value, indent=indent, separators=spacing, default=_fields, allow_nan=False)
+    except ValueError:
+        spelled = json.loads(json.dumps(value, default=_fields), parse_constant=str)
+        return json.dumps(spelled, indent=indent, separators=spacing)
+
+
+def _fields(value: Any) -> Json:
+    if not hasattr(value, "__dataclass_fields__"):
+        raise TypeError(f"a {type(value).__name__} is not JSON")
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
 def loads(data: bytes) -> Any:
     """Parse exactly. Raises ValueError for anything unreadable."""
     try:

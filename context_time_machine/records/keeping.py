@@ -1,9 +1,10 @@
-"""Put records that are in memory into the store: all of them or none, and none twice."""
+"""Put imported records into the store: all of them or none, and none twice."""
 
 import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,14 +12,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from context_time_machine.errors import DamagedRecord
-from context_time_machine.records import jsonio, layout, liveness
+from context_time_machine.records import bundle, jsonio, layout, liveness
 from context_time_machine.records.events import Event
 from context_time_machine.records.memory import MemoryRecord
 from context_time_machine.records.message_pool import START
-from context_time_machine.records.metadata import Metadata, Totals, write_metadata
+from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata, write_metadata
 from context_time_machine.records.origin import remember_patterns
 from context_time_machine.records.payloads import digest
-from context_time_machine.records.reader import current_metadata
+from context_time_machine.records.reader import Record, current_metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.secret_shapes import is_credential_field
 from context_time_machine.records.writer import RecordWriter
@@ -35,19 +36,50 @@ class Kept(NamedTuple):
     is_new: bool
 
 
-def keep(records: list[MemoryRecord], root: Path, redactor: Redactor) -> list[Kept]:
+def keep(records: list[Record], root: Path, redactor: Redactor) -> list[Kept]:
     """A record's id comes from its content, so one that the store has already is left as it is."""
     patterns = remember_patterns(redactor.patterns) if redactor.patterns else None
     # With patterns it is another record, which must not be mistaken for one that lacks their masks.
     suffix = f"-{digest(patterns.encode()).hex()[:4]}" if patterns else ""
-    folders = [layout.records_folder(root) / (record.metadata.id + suffix) for record in records]
-    wanted = {folder: record for folder, record in zip(folders, records, strict=True) if not _opens(folder)}
+    folders: list[Path] = []
+    wanted: dict[Path, Record] = {}
+    for record in records:
+        folder = layout.records_folder(root) / record.metadata.id
+        if isinstance(record, MemoryRecord):
+            folder = folder.with_name(folder.name + suffix)
+            is_there = _opens(folder)
+        else:
+            folder = _place_of_export(record, folder, wanted)
+            is_there = folder.exists()
+        folders.append(folder)
+        if not is_there:
+            wanted[folder] = record
     if wanted:
         with _staging(root) as staging:
             for folder, record in wanted.items():
-                _write(record, staging / folder.name, redactor, patterns)
+                if isinstance(record, MemoryRecord):
+                    _write(record, staging / folder.name, redactor, patterns)
+                else:
+                    _copy_export(record, staging / folder.name)
             _move(staging, list(wanted))
     return [Kept(folder, current_metadata(folder).name, folder in wanted) for folder in folders]
+
+
+def _place_of_export(record: Record, folder: Path, coming: dict[Path, Record]) -> Path:
+    """It keeps its id, so that its forks find it, unless another form of the run has that."""
+    holder = coming[folder].folder if folder in coming else folder
+    if not os.path.lexists(holder):
+        return folder
+    files = bundle.files_of(record.folder)
+    with suppress(DamagedRecord):
+        if bundle.files_of(holder) == files:
+            return folder
+    return folder.with_name(f"{folder.name}-{digest(jsonio.dumps(files)).hex()[:6]}")
+
+
+def _copy_export(record: Record, folder: Path) -> None:
+    shutil.copytree(record.folder, folder)
+    write_metadata(folder, replace(read_metadata(folder), imported_at=format_time(time.time())))
 
 
 def _opens(folder: Path) -> bool:

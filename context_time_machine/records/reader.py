@@ -38,13 +38,14 @@ def _with_true_status(folder: Path) -> Metadata:
 class Record:
     """The events are read at once; requests and replies when they are asked for."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, most_events: int | None = None) -> None:
+        """`most_events` reads only the start of the run."""
         self.folder = folder
         self.metadata = _with_true_status(folder)
         self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
         self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
         self._streams = StreamReader(folder / layout.STREAMS_FILE)
-        self.events = read_events(folder / layout.EVENTS_FILE, self._payloads)
+        self.events = read_events(folder / layout.EVENTS_FILE, self._payloads, most_events)
         self.calls: dict[int, Call] = {}
         # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
         self.attempts: dict[int, list[Call]] = {}

@@ -33,6 +33,7 @@ class RecordSummary:
     started_at: datetime
     duration: float | None = None
     tokens: int = 0
+    source_format: str = "record"
     path: Path
     problem: str | None = None
 
@@ -89,6 +90,17 @@ def find(record: Reference, directory: Directory = None) -> Path:
     raise RecordNotFound(f"no record {text!r} in {root}; `timemachine sessions` lists them")
 
 
+def find_stored(reference: str, directory: Directory = None) -> Path:
+    """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
+    root = layout.store_root(directory)
+    if reference in _folder_names(root) and _holds_a_record(layout.records_folder(root) / reference):
+        return layout.records_folder(root) / reference
+    for folder, metadata in _newest_first(directory):
+        if _answers_to(reference, metadata):
+            return folder
+    raise RecordNotFound(f"there is no session {reference!r}; it may have been deleted")
+
+
 def summarise(folder: Path) -> RecordSummary:
     try:
         metadata = current_metadata(folder)
@@ -96,6 +108,10 @@ def summarise(folder: Path) -> RecordSummary:
         return RecordSummary(
             id=folder.name, status="unreadable", started_at=_modified(folder), path=folder, problem=str(error)
         )
+    return summary_of(metadata, folder)
+
+
+def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
     return RecordSummary(
         id=metadata.id,
         name=metadata.name,
@@ -109,6 +125,7 @@ def summarise(folder: Path) -> RecordSummary:
         started_at=metadata.started,
         duration=metadata.duration,
         tokens=metadata.totals.input_tokens + metadata.totals.output_tokens,
+        source_format=str((metadata.source or {}).get("format") or "record"),
         path=folder,
     )
 

@@ -11,6 +11,18 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def squeeze(text: str, limit: int = 400) -> str:
+    """The start of a text, on one line."""
+    squeezed = " ".join(text[: 20 * limit].split())
+    return squeezed if len(squeezed) <= limit else f"{squeezed[: limit - 1]}…"
+
+
+def seconds(duration: float) -> str:
+    if duration < 1:
+        return f"{duration * 1000:.0f}ms" if duration >= 0.001 else "<1ms"
+    return f"{duration:.1f}s" if duration < 120 else f"{int(duration // 60)}m{int(duration % 60):02d}s"
+
+
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 10 else f"${cost:.4f}"
 

@@ -47,6 +47,12 @@ class DivergenceFinder:
     def find(self, session_a: Session, session_b: Session, *, agent: str | None = None) -> DivergenceResult:
         if self.method == "cosine":
             return by_cosine(session_a, session_b, agent, self.embedder, self.threshold)
+        return self.line_up(session_a, session_b, agent)[0]
+
+    def line_up(
+        self, session_a: Session, session_b: Session, agent: str | None = None
+    ) -> tuple[DivergenceResult, LinedUpRuns]:
+        """`find`, with the runs that show any pair of steps. Not part of the public API."""
         reader, meaning = Reader(self._ignore), Meaning(self.embedder)
         a, b = Run(session_a.turns_of(agent), reader), Run(session_b.turns_of(agent), reader)
         runs = LinedUpRuns(a, b, Judge((a.clock, b.clock), meaning, self.threshold))
@@ -80,8 +86,5 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        return replace(
-            result,
-            summary=" ".join([summary_of(result, deciding, answered_at), *runs.mishaps()]),
-            notes=[*meaning.notes, *runs.notes()],
-        )
+        summary = " ".join([summary_of(result, deciding, answered_at), *runs.mishaps()])
+        return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs

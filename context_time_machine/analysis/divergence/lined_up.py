@@ -49,6 +49,15 @@ class LinedUpRuns:
         rows = context_rows(pair.a, pair.b, self._lineup_of[pair], self._judge)
         return rows if self._gaps[pair] is Gap.MATERIAL else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
 
+    def rows_at(self, step_a: int) -> list[Row] | None:
+        """Both contexts and their replies, or None if that step of A has no partner."""
+        for pair, lineup in self._lineup_of.items():
+            if any(turn.turn_number == step_a for turn in pair.a.turns):
+                rows = context_rows(pair.a, pair.b, lineup, self._judge)
+                is_reply_shown = bool(pair.a.turns[0].context.counted_reply)
+                return rows if is_reply_shown else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
+        return None
+
     def first_literal_difference(self) -> LiteralDifference | None:
         pair = next((pair for pair, gap in self._gaps.items() if gap), None) or self._last_replies(
             Gap.WORDING

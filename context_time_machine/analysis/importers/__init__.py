@@ -21,8 +21,10 @@ from context_time_machine.analysis.importers.run import Run
 from context_time_machine.analysis.importers.source import Source
 from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.errors import BadInput, TimeMachineError
+from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.reader import Record
 
 ENTRY_POINTS = "context_time_machine.importers"
 
@@ -57,11 +59,15 @@ _OTHER_NAMES = {
 
 def import_runs(
     given: Any, format: str | None = None, turns: str | None = None, model: str | None = None
-) -> list[MemoryRecord]:
+) -> list[Record]:
     """Every run in a file, or in the data that a file would hold. Nothing is written."""
     if turns not in (None, DELTAS, SNAPSHOTS):
         raise BadInput(f"turns are {DELTAS} or {SNAPSHOTS}, not {turns!r}")
     source = Source(given, turns)
+    if exports := _exports(source):
+        if turns or model:
+            raise BadInput(f"{source.label} is an exported record; leave out the turns and the model")
+        return [bundle.unpack(each, source.label) for each in exports]
     format, importer = _named(format) if format else _detected(source)
     try:
         runs = [run for each in importer.read(source) for run in _as_runs(each, source)]
@@ -85,7 +91,14 @@ def import_runs(
         run.notes = [*source.notes, *run.notes]
         for step in run.steps if model else ():
             step.parameters = step.parameters | {"model": model}
-    return _told_apart([as_record(run, format, source.path) for run in answered])
+    return [*_told_apart([as_record(run, format, source.origin) for run in answered])]
+
+
+def _exports(source: Source) -> list[Json]:
+    """The documents of a file that `timemachine export` wrote."""
+    if livecontext.recognises(source) or b'"%b"' % bundle.MARK.encode() not in source.data:
+        return []
+    return [each for each in source.sample() if bundle.MARK in each]
 
 
 def _told_apart(records: list[MemoryRecord]) -> list[MemoryRecord]:

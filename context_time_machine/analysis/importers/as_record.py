@@ -51,7 +51,7 @@ def as_record(run: Run, format: str, path: Path | None) -> MemoryRecord:
         recorder=__version__,
         source={
             "format": format,
-            "path": path and str(path.absolute()),
+            "path": path and str(path),
             "notes": run.notes,
             "metadata": run.metadata,
         },

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -27,13 +28,27 @@ class Entry(NamedTuple):
     place: str
 
 
+@dataclass(frozen=True)
+class Upload:
+    """A file that a client sent, kept for now at a `path` that means nothing to them."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
 class Source:
     """Each view of the file is worked out when an importer first asks for it."""
 
     def __init__(self, given: Any, turns: str | None = None) -> None:
         """`given` is a path, or the data that a JSON file would hold."""
         self.path = Path(os.path.expanduser(given)) if isinstance(given, str | os.PathLike) else None
-        self.label = str(self.path or "the data")
+        # Where the user knows the file to be.
+        self.origin = self.path and (
+            Path(self.path.name) if isinstance(given, Upload) else self.path.absolute()
+        )
+        self.label = given.path.name if isinstance(given, Upload) else str(self.path or "the data")
         self.turns = turns
         self._given = given
         self._notes: dict[str, str] = {}

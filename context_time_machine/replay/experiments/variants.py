@@ -11,7 +11,7 @@ from typing import Any
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.edits import Edit
-from context_time_machine.replay.views.text import squeeze
+from context_time_machine.replay.wording import squeeze
 
 Variants = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 

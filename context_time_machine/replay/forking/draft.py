@@ -12,6 +12,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.replay.forking.cautions import about_edits
 from context_time_machine.replay.forking.editor import Earlier, Editor
 from context_time_machine.replay.forking.edits import Edit
@@ -23,7 +24,6 @@ from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.positions import Positions
 from context_time_machine.replay.forking.track import Track
 from context_time_machine.replay.forking.validity import faults
-from context_time_machine.replay.playback.bodies import RequestBodies
 from context_time_machine.replay.playback.cues import cues_of
 
 

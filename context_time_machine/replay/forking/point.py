@@ -6,9 +6,9 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import parsing
+from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.server_history import ServerMemory
-from context_time_machine.replay.playback.bodies import RequestBodies
 from context_time_machine.replay.playback.cues import Cue
 
 

@@ -12,7 +12,7 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
-from context_time_machine.replay.playback.bodies import RequestBodies
+from context_time_machine.records.request_bodies import RequestBodies
 
 SERVER_LINKS = ("previous_response_id", "conversation", "thread")
 

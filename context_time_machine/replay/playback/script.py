@@ -11,8 +11,8 @@ from context_time_machine.recorder.scope import Scope
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.replay.playback.asks import Outgoing, comparable, route_of
-from context_time_machine.replay.playback.bodies import RequestBodies
 from context_time_machine.replay.playback.comparison import Comparison, Difference
 from context_time_machine.replay.playback.cues import Cue, cues_of
 from context_time_machine.replay.playback.findings import Findings

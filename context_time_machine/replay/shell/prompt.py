@@ -11,8 +11,8 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from context_time_machine.errors import TimeMachineError
 from context_time_machine.records.store import sessions
 from context_time_machine.replay.shell.registry import Registry, State
-from context_time_machine.replay.views.text import safe, squeeze
-from context_time_machine.replay.wording import plural
+from context_time_machine.replay.views.text import safe
+from context_time_machine.replay.wording import plural, squeeze
 from context_time_machine.user_files import state_dir
 
 

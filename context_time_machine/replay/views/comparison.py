@@ -9,19 +9,8 @@ from context_time_machine.replay.experiments.comparison import Comparison, Row
 from context_time_machine.replay.experiments.statistics import spell_p
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.experiments import pass_cells, spending_line
-from context_time_machine.replay.views.text import (
-    BOLD,
-    CHANGED,
-    DIM,
-    REMOVED,
-    Piece,
-    heading,
-    line,
-    seconds,
-    squeeze,
-    table,
-)
-from context_time_machine.replay.wording import dollars, plural
+from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
+from context_time_machine.replay.wording import dollars, plural, seconds, squeeze
 
 _LISTED = 4
 

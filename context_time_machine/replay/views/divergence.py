@@ -22,9 +22,8 @@ from context_time_machine.replay.views.text import (
     heading,
     line,
     role_tag,
-    squeeze,
 )
-from context_time_machine.replay.wording import plural, step_ranges
+from context_time_machine.replay.wording import plural, squeeze, step_ranges
 
 _LEVELS = "▁▂▃▄▅▆▇"
 _SAME = "█"

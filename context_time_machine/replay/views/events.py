@@ -13,18 +13,8 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.value_decoder import decode_value
 from context_time_machine.replay.views.steps import reply_view, step_view, tokens_of, tool_run_view
-from context_time_machine.replay.views.text import (
-    BOLD,
-    CHANGED,
-    DIM,
-    REMOVED,
-    Piece,
-    block,
-    line,
-    seconds,
-    squeeze,
-)
-from context_time_machine.replay.wording import plural
+from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, block, line
+from context_time_machine.replay.wording import plural, seconds, squeeze
 
 
 def event_line(session: Session, event: Event, width: int, marker: str = "") -> Text:

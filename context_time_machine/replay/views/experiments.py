@@ -12,7 +12,8 @@ from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.lab import Experiment
 from context_time_machine.replay.experiments.statistics import spell_p
 from context_time_machine.replay.experiments.why import WhyReport
-from context_time_machine.replay.views.facts import difference_view, nearest_view, quote, where
+from context_time_machine.replay.fact_story import where
+from context_time_machine.replay.views.facts import difference_view, nearest_view, quote
 from context_time_machine.replay.views.text import (
     ADDED,
     BOLD,
@@ -24,10 +25,9 @@ from context_time_machine.replay.views.text import (
     heading,
     line,
     role_tag,
-    squeeze,
     table,
 )
-from context_time_machine.replay.wording import dollars, plural
+from context_time_machine.replay.wording import dollars, plural, squeeze
 
 # On a narrower terminal, the replies need the room.
 _WIDE = 110

@@ -1,13 +1,21 @@
 """A fact's life: a presence bar for each agent, then each entry and exit. Marks carry what colours do."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from rich.text import Text
 
-from context_time_machine.analysis.facts.results import Difference, Exit, FactResult, Near, Passage, Presence
+from context_time_machine.analysis.facts.results import Difference, FactResult, Near, Passage, Presence
+from context_time_machine.replay.fact_story import (
+    FactChange,
+    changes_in,
+    describe_difference,
+    entries_by_agent,
+    telling_agents,
+    verdict_on,
+    when_repeated,
+    where,
+)
 from context_time_machine.replay.views.text import (
     ADDED,
     BOLD,
@@ -19,9 +27,8 @@ from context_time_machine.replay.views.text import (
     heading,
     line,
     role_tag,
-    squeeze,
 )
-from context_time_machine.replay.wording import plural, step_ranges
+from context_time_machine.replay.wording import plural, squeeze
 
 # Where steps must share a mark it shows the first of these among them, so that no gap is hidden.
 _MARKS: dict[str, tuple[str, str]] = {
@@ -33,12 +40,7 @@ _MARKS: dict[str, tuple[str, str]] = {
 }
 _LONGEST_BAR = 100
 _HEAD, _TAIL, _MOST_AGENTS = 8, 4, 8
-_REASONS = {
-    "dropped": "its message was dropped",
-    "truncated": "its message was cut short",
-    "summarised": "it was summarised away",
-    "edited": "it was edited",
-}
+_SIGNS = {"+": ADDED, "~": ADDED, "-": REMOVED, "x": REMOVED, "?": CHANGED}
 
 
 def facts_view(results: list[FactResult], width: int, *, full: bool, how_to_unfold: str) -> Iterator[Text]:
@@ -56,21 +58,15 @@ def facts_view(results: list[FactResult], width: int, *, full: bool, how_to_unfo
 
 def _fact(result: FactResult, width: int, full: bool, how_to_unfold: str) -> Iterator[Text]:
     yield heading(f"Fact: {squeeze(result.fact_text, width - 15)}")
-    yield line((_verdict(result), BOLD))
-    by_agent: dict[str, list[Presence]] = {result.agent: []} if result.agent else {}
-    for entry in result.presence_entries:
-        by_agent.setdefault(entry.agent, []).append(entry)
-    telling = [
-        name
-        for name, own in by_agent.items()
-        if name == result.agent or any(each.status != "absent" for each in own)
-    ]
+    yield line((verdict_on(result), BOLD))
+    by_agent = entries_by_agent(result)
+    telling = telling_agents(result, by_agent)
     shown = list(by_agent) if full else telling[:_MOST_AGENTS]
     for agent in shown:
         if len(by_agent) > 1:
             yield line((f"Agent {squeeze(agent, 60)}", BOLD))
         yield from _bar(by_agent[agent], width)
-        events = list(_events(result, by_agent[agent], width))
+        events = [list(_lines(each, width)) for each in changes_in(result, by_agent[agent])]
         hidden = [] if full else events[_HEAD:-_TAIL]
         if len(hidden) > 1:
             events[_HEAD:-_TAIL] = [
@@ -92,26 +88,6 @@ def nearest_view(nearest: Sequence[Near], width: int) -> Iterator[Text]:
         yield from difference_view(near.difference)
 
 
-def _verdict(result: FactResult) -> str:
-    entries = [each for each in result.presence_entries if each.agent == result.agent]
-    counts = Counter(each.status for each in entries)
-    if not entries:
-        return "This record has no steps."
-    # Another agent's steps in between are no gap.
-    spans = [each for each in result.intervals if each.agent == result.agent]
-    if not spans:
-        if counts["unknown"]:
-            return f"Not seen at any step; unknown at {plural(counts['unknown'], 'step')}."
-        return "Never present as stated." if counts["altered"] else "Never present."
-    whose = f" for {squeeze(result.agent or '', 60)}" if len(entries) < len(result.presence_entries) else ""
-    steps = step_ranges(step for each in spans for step in range(each.first_step, each.last_step + 1))
-    said = f"Present{whose} at {steps}"
-    if result.disappeared_at_turn is not None:
-        lost = "first lost" if len(spans) > 1 else "lost"
-        return f"{said}; {lost} at step {result.disappeared_at_turn}."
-    return f"{said}; {'it is there at the end' if entries[-1].is_present else 'unknown after that'}."
-
-
 def _bar(entries: list[Presence], width: int) -> Iterator[Text]:
     first, last = f"{entries[0].turn_number} ", f" {entries[-1].turn_number}"
     share = math.ceil(len(entries) / max(10, min(_LONGEST_BAR, width - len(first + last))))
@@ -129,55 +105,14 @@ def _bar(entries: list[Presence], width: int) -> Iterator[Text]:
         yield line((f"{'':{len(first)}}each mark is {share} steps", DIM))
 
 
-def _events(result: FactResult, entries: list[Presence], width: int) -> Iterator[list[Text]]:
-    """The lines for each step at which the status changes."""
-    exits = {each.exit.step: each.exit for each in result.intervals if each.exit}
-    has_entered, was_present = False, False
-    for status, run in groupby(entries, lambda each: each.status):
-        entry = next(run)
-        at = f"step {entry.turn_number}"
-        if entry.turn_number in exits:
-            yield list(_exit(exits[entry.turn_number], entry, width))
-        elif entry.is_present and entry.passage:
-            verb = "is now" if was_present else "came back," if has_entered else "entered,"
-            how = "verbatim" if status == "verbatim" else f"a paraphrase (score {entry.presence_score:.2f})"
-            yield [
-                line(("~ " if was_present else "+ ", ADDED), (at, BOLD), f": {verb} {how}"),
-                *quote(entry.passage, width),
-            ]
-        elif status == "altered" and entry.passage:
-            yield [
-                line(("x ", REMOVED), (at, BOLD), ": altered"),
-                *quote(entry.passage, width),
-                *difference_view(entry.difference),
-            ]
-        elif status == "unknown":
-            yield [line(("? ", CHANGED), (at, BOLD), f": unknown; {entry.doubt}")]
-        elif entry is not entries[0]:
-            yield [line(("- ", REMOVED), (at, BOLD), ": absent")]
-        has_entered, was_present = has_entered or entry.is_present, entry.is_present
-
-
-def _exit(left: Exit, entry: Presence, width: int) -> Iterator[Text]:
-    at = (f"step {left.step}", BOLD)
-    if left.reason == "unknown":
-        yield line(("? ", CHANGED), at, f": unknown; {left.doubt}")
-    else:
-        reason = _REASONS[left.reason].replace(
-            "message", left.held_by.place if left.held_by.position is None else "message"
-        )
-        yield line(("- ", REMOVED), at, f": left; {reason}", (" (simulated)" * left.simulated, DIM))
-    for passage in dict.fromkeys(
-        filter(None, [left.responsible, entry.passage if left.difference else None])
-    ):
-        yield from quote(passage, width, f"{where(passage)} of step {passage.step}")
-    yield from difference_view(left.difference)
-    for call in left.repeated_calls:
-        before = "" if call.earlier_step is None else f", as at step {call.earlier_step}"
-        head, tail = (
-            line("    ", ("repeated ", CHANGED), f"{call.name}("),
-            line(f") at {step_ranges(call.steps)}{before}"),
-        )
+def _lines(change: FactChange, width: int) -> Iterator[Text]:
+    at, simulated = (f"step {change.step}", BOLD), (" (simulated)" * change.simulated, DIM)
+    yield line((f"{change.sign} ", _SIGNS[change.sign]), at, f": {change.text}", simulated)
+    for passage in change.passages:
+        yield from quote(passage, width, f"{where(passage)} of step {passage.step}" * change.is_exit)
+    yield from difference_view(change.difference)
+    for call in change.repeated_calls:
+        head, tail = line("    ", ("repeated ", CHANGED), f"{call.name}("), line(f") {when_repeated(call)}")
         yield between(head, call.arguments, tail, width)
 
 
@@ -186,21 +121,6 @@ def quote(passage: Passage, width: int, tail: str | None = None) -> Iterator[Tex
     yield between(head, passage.text, place, 2 * width - 10, quoted=True)
 
 
-def where(passage: Passage) -> str:
-    return squeeze(passage.name or "", 60) if passage.position is None else f"message {passage.position}"
-
-
 def difference_view(difference: Difference | None) -> Iterator[Text]:
-    if difference is None or (difference.kind == "unsaid" and not difference.expected):
-        return
-    expected, found = (f'"{squeeze(each or "", 60)}"' for each in (difference.expected, difference.found))
-    said = {
-        "value": f"the fact has {expected}; this has {found}",
-        "negation": f"this denies it, with {found}"
-        if difference.found
-        else f"the fact has {expected}; this does not",
-        "unsaid": f"the fact has {expected}; this does not",
-        "planned": f"the fact has {expected}; this only intends it",
-        "asked": "this only asks it",
-    }
-    yield line("    ", (said[difference.kind], CHANGED))
+    if said := describe_difference(difference):
+        yield line("    ", (said, CHANGED))

@@ -20,9 +20,8 @@ from context_time_machine.replay.views.text import (
     heading,
     line,
     role_tag,
-    squeeze,
 )
-from context_time_machine.replay.wording import plural
+from context_time_machine.replay.wording import plural, squeeze
 
 _MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "": (" ", "")}
 _LISTED = 6

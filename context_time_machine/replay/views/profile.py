@@ -19,10 +19,8 @@ from context_time_machine.replay.views.text import (
     limit_of,
     line,
     role_tag,
-    seconds,
-    squeeze,
 )
-from context_time_machine.replay.wording import dollars, plural, step_ranges
+from context_time_machine.replay.wording import dollars, plural, seconds, squeeze, step_ranges
 
 T = TypeVar("T")
 

@@ -9,17 +9,11 @@ from rich.text import Text
 from context_time_machine.analysis.session import Session
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.replay.forking.edits import describe
-from context_time_machine.replay.views.text import (
-    BOLD,
-    CHANGED,
-    DIM,
-    REMOVED,
-    block,
-    line,
-    seconds,
-    squeeze,
-)
-from context_time_machine.replay.wording import cause_of_failure, plural
+from context_time_machine.replay.record_facts import cautions_about
+from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, block, line
+from context_time_machine.replay.wording import plural, seconds, squeeze
+
+_STYLES = {"error": REMOVED, "warning": CHANGED, "note": DIM}
 
 
 def banner(session: Session) -> Iterator[Text]:
@@ -40,23 +34,9 @@ def banner(session: Session) -> Iterator[Text]:
 
 
 def cautions(session: Session) -> Iterator[Text]:
-    """What a reader should know before trusting the record to be the whole run."""
-    metadata = session.index.record.metadata
-    if metadata.status == "failed":
-        yield line((f"The run failed: {squeeze(cause_of_failure(metadata))}", REMOVED))
-    elif metadata.status == "incomplete":
-        yield line(("The record is incomplete: its process died, or its end was cut off.", CHANGED))
-    elif metadata.status == "recording":
+    if session.status == "recording":
         yield line(("The run is still being recorded; open it again to see more.", CHANGED))
-    if metadata.gaps:
-        yield line((f"The record has gaps: {plural(metadata.gaps, 'write')} failed.", CHANGED))
-    yield from (line((note, DIM)) for note in session.notes)
-    notes = (event.fields for event in session.index.record.events if event.type == "note")
-    yield from (
-        line((f"Note: {note['text']}", CHANGED))
-        for note in notes
-        if note["kind"] not in ("gap", "tear-down", "logged")
-    )
+    yield from (line((each.text, _STYLES[each.level])) for each in cautions_about(session))
 
 
 def info_view(session: Session) -> Iterator[Text]:

@@ -9,6 +9,7 @@ from context_time_machine.analysis.tool_runs import ToolRun, show_arguments, sho
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.shapes import as_text
+from context_time_machine.replay.step_facts import STATUS_NOTES, limit_place, reply_facts
 from context_time_machine.replay.views.text import (
     BOLD,
     CHANGED,
@@ -19,17 +20,8 @@ from context_time_machine.replay.views.text import (
     heading,
     limit_of,
     line,
-    seconds,
-    squeeze,
 )
-from context_time_machine.replay.wording import plural
-
-_STATUS_NOTES = {
-    "partial": "partial: the stream ended before the reply did",
-    "cancelled": "cancelled",
-    "unfinished": "unfinished: the record has no end for this call",
-    "unanswered": "unanswered: the file has no reply here",
-}
+from context_time_machine.replay.wording import plural, seconds, squeeze
 
 
 def tokens_of(turn: Turn) -> str:
@@ -78,7 +70,7 @@ def _messages(turn: Turn, width: int, full: bool) -> Iterator[Text]:
     """Evicted messages stand where they were, without numbers, and the limit is drawn after the last."""
     evicted = turn.simulation.evicted if turn.simulation else {}
     kept = iter(enumerate(turn.messages))
-    limit_at = max(evicted) + 1 if evicted else _overflow(turn)
+    limit_at = limit_place(turn)
     for place in range(len(turn.messages) + len(evicted)):
         if place == limit_at:
             yield _limit_line(turn, width)
@@ -93,16 +85,6 @@ def _messages(turn: Turn, width: int, full: bool) -> Iterator[Text]:
             yield from _whole_message(message, f"[{position}] ")
         else:
             yield _message_row(str(position), message, width)
-
-
-def _overflow(turn: Turn) -> int | None:
-    """The first message that does not fit, in a context that was sent though it was too large."""
-    over = turn.total_tokens - turn.window.tokens
-    for position, message in reversed(list(enumerate(turn.messages))) if over > 0 else ():
-        over -= message.token_count
-        if over <= 0 or position == 0:
-            return position
-    return None
 
 
 def _limit_line(turn: Turn, width: int) -> Text:
@@ -120,18 +102,11 @@ def message_view(turn: Turn, position: int) -> Iterator[Text]:
 
 
 def reply_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
-    facts = [
-        turn.finish_reason,
-        turn.usage and plural(turn.usage.output_tokens, "token"),
-        turn.duration is not None and seconds(turn.duration),
-        turn.time_to_first_token is not None and f"first token {seconds(turn.time_to_first_token)}",
-        turn.attempts > 1 and f"{turn.attempts} attempts",
-    ]
-    yield line(("─── Reply", BOLD), *((f" · {fact}", DIM) for fact in facts if fact))
+    yield line(("─── Reply", BOLD), *((f" · {fact}", DIM) for fact in reply_facts(turn)))
     for message in turn.reply:
         yield from _parts(message) if full else [_message_row("→", message, width)]
-    if turn.status in _STATUS_NOTES:
-        yield line((_STATUS_NOTES[turn.status], CHANGED))
+    if turn.status in STATUS_NOTES:
+        yield line((STATUS_NOTES[turn.status], CHANGED))
     elif turn.error:
         yield line((turn.error, REMOVED))
     if full:

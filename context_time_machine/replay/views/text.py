@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
+from context_time_machine.replay.wording import squeeze
+
 Piece = str | tuple[str, str]
 
 DIM, BOLD, ADDED, REMOVED, CHANGED = "dim", "bold", "green", "red", "yellow"
@@ -33,12 +35,6 @@ def line(*pieces: Piece, width: int | None = None) -> Text:
     if width is not None:
         text.truncate(width, overflow="ellipsis")
     return text
-
-
-def squeeze(text: str, limit: int = 400) -> str:
-    """The start of a text, on one line."""
-    squeezed = " ".join(text[: 20 * limit].split())
-    return squeezed if len(squeezed) <= limit else f"{squeezed[: limit - 1]}…"
 
 
 def between(head: Text, middle: str, tail: Text, width: int, *, quoted: bool = False) -> Text:
@@ -79,9 +75,3 @@ def role_tag(role: str) -> Piece:
 
 def limit_of(tokens: int, source: str) -> str:
     return f"an assumed limit of {tokens:,}" if source == "assumed" else f"the limit of {tokens:,}"
-
-
-def seconds(duration: float) -> str:
-    if duration < 1:
-        return f"{duration * 1000:.0f}ms" if duration >= 0.001 else "<1ms"
-    return f"{duration:.1f}s" if duration < 120 else f"{int(duration // 60)}m{int(duration % 60):02d}s"

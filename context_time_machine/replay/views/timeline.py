@@ -8,8 +8,10 @@ from rich.text import Text
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
+from context_time_machine.replay.step_facts import gist_of
 from context_time_machine.replay.views.steps import tokens_of
-from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, line, seconds, squeeze
+from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, line
+from context_time_machine.replay.wording import seconds, squeeze
 
 _BAR_WIDTH = 8
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -57,11 +59,6 @@ def _bar(share: float) -> str:
 def _outcome(turn: Turn) -> list[Piece]:
     if turn.status == "error":
         return [(squeeze(turn.error or "error"), REMOVED)]
-    parts = [part for message in turn.reply for part in message.parts]
-    # What the model did says more than what it said or thought.
-    shown = [part for part in parts if part.kind == "tool_call"] or [
-        part for part in parts if part.kind == "text"
-    ]
     pieces: list[Piece] = [] if turn.status == "complete" else [(f"({turn.status}) ", CHANGED)]
     pieces += [(f"({run.name} raised) ", REMOVED) for run in turn.tool_runs if run.status == "error"]
-    return [*pieces, squeeze(" ".join(part.render() for part in shown or parts))]
+    return [*pieces, squeeze(gist_of(turn))]

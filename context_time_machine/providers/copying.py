@@ -1,0 +1,162 @@
+"""Copy a record's events into another record, whose writer may have more to mask."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.replies import family_of
+from context_time_machine.providers.stream_log import StreamLog
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.bundle import TemporaryRecord
+from context_time_machine.records.events import Call, Event
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import Metadata, Totals, write_metadata
+from context_time_machine.records.origin import remember_patterns
+from context_time_machine.records.reader import Record
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.request_bodies import RequestBodies
+from context_time_machine.records.writer import RecordWriter
+
+_VALUES = ("arguments", "value", "result", "error")
+_TEXTS = ("url", "headers", "error", "text")
+# A rerun finds calls by these, so only a copy that is for reading masks them.
+_LABELS = ("agent", "name", "owner", "key_env", "reply_id")
+_METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
+_METADATA_FIELDS = ("error", "block", "sample", "source")
+
+
+class EventCopier:
+    def __init__(self, bodies: RequestBodies, redactor: Redactor) -> None:
+        self._bodies = bodies
+        self._record = bodies.record
+        self._redactor = redactor
+
+    def copy(self, event: Event, fields: Json, writer: RecordWriter) -> None:
+        """`fields` are the event's, as they are to be in the copy."""
+        call = self._record.calls.get(fields.get("call", 0))
+        if call and call.start.type == "tool_start":
+            values = {name: self._record.value(event, name) for name in _VALUES if name in fields}
+            rest = {name: value for name, value in fields.items() if name not in values}
+            writer.append(rest, writer.pack_copied_values(values))
+            return
+        fields = dict(fields)
+        texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
+        if call and event.type == "request":
+            self._copy_request(call, fields, texts, writer)
+        elif call and event.type == "response":
+            self._copy_response(call, fields, texts, writer)
+        else:
+            writer.append(fields, texts)
+
+    def screened(self, body: bytes) -> bytes:
+        """A body before the writer masks its strings."""
+        return body
+
+    def _copy_request(self, call: Call, fields: Json, texts: bytes, writer: RecordWriter) -> None:
+        if "original" in fields:
+            fields |= writer.add_original(self.screened(self._bodies.encoded(call)), self._record.edits(call))
+        if "step" in fields:
+            writer.append_step(fields, texts, self.screened(self._bodies.encoded(call, as_sent=True)))
+        else:
+            if "snapshot" in fields:
+                sent = self.screened(self._bodies.encoded(call, as_sent=True))
+                fields["snapshot"] = writer.add_snapshot(sent)
+            writer.append(fields, texts)
+        if call.end is None:
+            self._copy_stream(call, self._record.response_body(call), writer)
+
+    def _copy_response(self, call: Call, fields: Json, texts: bytes, writer: RecordWriter) -> None:
+        body = self._record.response_body(call)
+        if "body" in fields:
+            fields["body"] = writer.add_body(self.screened(body), is_json=_is_json(body))
+        elif body:
+            fields["stream_bytes"] = self._copy_stream(call, body, writer)
+        writer.append(fields, texts)
+
+    def _copy_stream(self, call: Call, body: bytes, writer: RecordWriter) -> int:
+        if self._redactor.may_match(body):
+            family = family_of(call) if "api" in call.start.fields else FAMILIES["responses"]
+            log = StreamLog(family.assembler(), self._redactor)
+            log.feed(body)
+            log.end()
+            body = log.take(everything=True)
+        if body:
+            writer.append_stream(call.start.fields["call"], body)
+        return len(body)
+
+
+class _ThoroughCopier(EventCopier):
+    """Also masks what a record leaves in the clear so that it can be rerun."""
+
+    def copy(self, event: Event, fields: Json, writer: RecordWriter) -> None:
+        labels = {name: self._redactor.mask(fields[name]) for name in _LABELS if name in fields}
+        super().copy(event, fields | labels, writer)
+
+    def screened(self, body: bytes) -> bytes:
+        """Anthropic's tool calls hold their arguments as JSON, where a secret may be a number."""
+        if b'tool_use"' not in body or not _is_json(body):
+            return body
+        document = jsonio.loads(body)
+        masked = self._without_numbers(document, is_argument=False)
+        return body if masked == document else jsonio.dumps(masked)
+
+    def _without_numbers(self, value: Any, *, is_argument: bool) -> Any:
+        if isinstance(value, list):
+            return [self._without_numbers(item, is_argument=is_argument) for item in value]
+        if isinstance(value, dict):
+            is_call = str(value.get("type")).endswith("tool_use")
+            return {
+                key: self._without_numbers(item, is_argument=is_argument or (is_call and key == "input"))
+                for key, item in value.items()
+            }
+        if is_argument and type(value) in (int, float) and self._redactor.spans(str(value)):
+            return self._redactor.mask(str(value))
+        return value
+
+
+def masked_copy(record: Record, redactor: Redactor) -> TemporaryRecord:
+    """The same run, with a mask for whatever the redactor's patterns match."""
+
+    def write(folder: Path) -> None:
+        folder.mkdir(layout.OWNER_ONLY_FOLDER)
+        metadata = _masked_metadata(record.metadata, redactor)
+        writer = RecordWriter(folder, metadata, redactor)
+        copier = _ThoroughCopier(RequestBodies(record), redactor)
+        try:
+            for event in record.events:
+                copier.copy(event, event.fields, writer)
+        except BaseException:
+            writer.abandon()
+            raise
+        writer.close()
+        write_metadata(folder, replace(metadata, ended_at=record.metadata.ended_at))
+
+    return TemporaryRecord(record.metadata.id, write)
+
+
+def _masked_metadata(metadata: Metadata, redactor: Redactor) -> Metadata:
+    def mask(value: Any) -> Any:
+        return jsonio.loads(redactor.mask_json(jsonio.dumps(value), keep_signed=False))
+
+    def mask_values(fields: Json | None) -> Json | None:
+        return fields and {name: mask(value) for name, value in fields.items()}
+
+    fields = asdict(metadata)
+    return replace(
+        metadata,
+        **{name: mask(fields[name]) for name in _METADATA_TEXTS},
+        **{name: mask_values(fields[name]) for name in _METADATA_FIELDS},  # type: ignore[arg-type]
+        edits=[mask_values(edit) or {} for edit in metadata.edits],
+        totals=Totals(),
+        mask_key=metadata.mask_key if metadata.mask_key == redactor.fingerprint("") else "",
+        patterns=remember_patterns(redactor.patterns) if redactor.patterns else metadata.patterns,
+    )
+
+
+def _is_json(body: bytes) -> bool:
+    try:
+        jsonio.loads_fast(body)
+    except ValueError:
+        return False
+    return True

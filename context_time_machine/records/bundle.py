@@ -1,0 +1,90 @@
+"""A record as one JSON document, and back. Lines stay text, since payloads refer to each other's bytes."""
+
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from context_time_machine.errors import BadInput
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.lines import OWNER_ONLY, parsing, reading
+from context_time_machine.records.metadata import METADATA_FILE
+from context_time_machine.records.reader import Record
+
+MARK = "timemachine_export"
+VERSION = 1
+
+# Events first: in a record that is still being written, all that they refer to is then there too.
+_LINE_FILES = (layout.EVENTS_FILE, layout.MESSAGES_FILE, layout.PAYLOADS_FILE, layout.STREAMS_FILE)
+_SNAPSHOT = re.compile(rf"{layout.CONTEXTS_FOLDER}/step--?[0-9]{{1,20}}\.json")
+_UNSAFE_IN_ID = re.compile(r"^\W|[^\w.@-]", re.ASCII)
+
+
+class TemporaryRecord(Record):
+    """Its files are in a private folder, which goes when it does. `write` makes the record's folder."""
+
+    def __init__(self, id: str, write: Callable[[Path], object]) -> None:
+        holder = tempfile.mkdtemp(prefix="timemachine-")
+        weakref.finalize(self, shutil.rmtree, holder, ignore_errors=True)
+        folder = Path(holder, _UNSAFE_IN_ID.sub("_", id)[:100] or "export")
+        write(folder)
+        super().__init__(folder)
+
+
+def pack(folder: Path) -> Json:
+    with reading(folder / METADATA_FILE) as file, parsing(folder / METADATA_FILE, "is not JSON"):
+        metadata = jsonio.loads(file.read()) | {"id": folder.name}
+    return {MARK: VERSION, "metadata": metadata, "files": files_of(folder)}
+
+
+def files_of(folder: Path) -> dict[str, list[str]]:
+    files = {name: _lines(folder / name) for name in _LINE_FILES}
+    snapshots = (
+        f"{layout.CONTEXTS_FOLDER}/{path.name}" for path in folder.glob(f"{layout.CONTEXTS_FOLDER}/*")
+    )
+    return files | {name: _lines(folder / name) for name in sorted(filter(_SNAPSHOT.fullmatch, snapshots))}
+
+
+def unpack(document: Json, label: str) -> TemporaryRecord:
+    """`label` names the document in an error."""
+
+    def malformed(problem: str) -> BadInput:
+        return BadInput(f"{label} is not a whole export: {problem}; export the record again")
+
+    version, metadata, files = (document.get(name) for name in (MARK, "metadata", "files"))
+    if type(version) is int and version > VERSION:
+        raise BadInput(f"{label} was exported by a later release; upgrade context-time-machine")
+    if not isinstance(metadata, dict) or not isinstance(files, dict):
+        raise malformed("it lacks `metadata` or `files`")
+    if missing := [name for name in _LINE_FILES if name not in files]:
+        raise malformed(f"it lacks {missing[0]}")
+    contents = {METADATA_FILE: jsonio.dumps(metadata)}
+    for name, lines in files.items():
+        if name not in _LINE_FILES and not _SNAPSHOT.fullmatch(name):
+            raise malformed(f"{name[:80]!r} is not one of a record's files")
+        try:
+            if not isinstance(lines, list):
+                raise TypeError
+            contents[name] = "\n".join(lines).encode(errors="surrogateescape")
+        except (TypeError, UnicodeError):
+            raise malformed(f"{name} is not a list of lines") from None
+
+    def write(folder: Path) -> None:
+        for each in (folder, folder / layout.CONTEXTS_FOLDER):
+            each.mkdir(layout.OWNER_ONLY_FOLDER)
+        for name, data in contents.items():
+            with open(
+                folder / name, "wb", opener=lambda path, flags: os.open(path, flags, OWNER_ONLY)
+            ) as file:
+                file.write(data)
+
+    return TemporaryRecord(str(metadata.get("id", "")), write)
+
+
+def _lines(path: Path) -> list[str]:
+    with reading(path) as file:
+        return file.read().decode(errors="surrogateescape").split("\n")
