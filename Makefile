@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint benchmark accuracy blame-accuracy
+.PHONY: demo test lint viewer benchmark accuracy blame-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -17,6 +17,11 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+viewer: $(VENV)/.installed viewer/node_modules/.installed
+	$(BIN)/python -m context_time_machine.web.app | npm --prefix viewer run --silent types
+	npm --prefix viewer run --silent lint
+	npm --prefix viewer run --silent build
+
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/standard_workload.py $(ARGS)
 
@@ -25,6 +30,10 @@ accuracy: $(VENV)/.installed
 
 blame-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/planted_causes.py $(ARGS)
+
+viewer/node_modules/.installed: viewer/package-lock.json
+	npm --prefix viewer ci --silent
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11 ...")'

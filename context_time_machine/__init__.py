@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     from context_time_machine.replay.experiments.blame import blame
     from context_time_machine.replay.experiments.comparison import compare
     from context_time_machine.replay.experiments.why import why
+    from context_time_machine.replay.export.report import export
     from context_time_machine.replay.fork import fork
     from context_time_machine.replay.rerun import rerun
+    from context_time_machine.web.server import serve
 
 __all__ = [
     "ContextReconstructor",
@@ -44,12 +46,14 @@ __all__ = [
     "compare",
     "delete",
     "diff",
+    "export",
     "fork",
     "load",
     "now",
     "record",
     "register_codec",
     "rerun",
+    "serve",
     "sessions",
     "tool",
     "why",
@@ -70,12 +74,14 @@ _MODULES = {
     "compare": "replay.experiments.comparison",
     "delete": "records.store",
     "diff": "analysis.diff",
+    "export": "replay.export.report",
     "fork": "replay.fork",
     "load": "analysis.loader",
     "now": "recorder.tools",
     "record": "recorder.blocks",
     "register_codec": "records.codecs",
     "rerun": "replay.rerun",
+    "serve": "web.server",
     "sessions": "records.store",
     "tool": "recorder.tools",
     "why": "replay.experiments.why",

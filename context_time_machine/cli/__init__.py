@@ -8,7 +8,7 @@ import sys
 import click
 
 from context_time_machine._version import __version__
-from context_time_machine.cli import analyse, experiment, fork, inspect, load, manage, record, rerun
+from context_time_machine.cli import analyse, experiment, fork, inspect, load, manage, record, rerun, share
 from context_time_machine.cli.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
 from context_time_machine.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
@@ -44,6 +44,8 @@ for _command in (
     experiment.blame,
     rerun.rerun,
     fork.fork,
+    share.serve,
+    share.export,
     manage.sessions,
     manage.delete,
     manage.clear,

@@ -65,6 +65,11 @@ def keep(records: list[Record], root: Path, redactor: Redactor) -> list[Kept]:
     return [Kept(folder, current_metadata(folder).name, folder in wanted) for folder in folders]
 
 
+def as_stored(record: MemoryRecord, redactor: Redactor) -> Record:
+    """With the files and the masks that `keep` would give it, but outside any store."""
+    return bundle.TemporaryRecord(record.metadata.id, lambda folder: _write(record, folder, redactor, None))
+
+
 def _place_of_export(record: Record, folder: Path, coming: dict[Path, Record]) -> Path:
     """It keeps its id, so that its forks find it, unless another form of the run has that."""
     holder = coming[folder].folder if folder in coming else folder

@@ -1,5 +1,6 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
+from contextlib import suppress
 from operator import index
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.events import Call, Event, read_events
 from context_time_machine.records.lines import parsing, reading
 from context_time_machine.records.message_pool import MessageReader
-from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata
+from context_time_machine.records.metadata import METADATA_FILE, Metadata, Totals, format_time, read_metadata
 from context_time_machine.records.payloads import MARKER, PayloadReader
 from context_time_machine.records.snapshots import Snapshot
 from context_time_machine.records.streams import StreamReader
@@ -18,6 +19,17 @@ def current_metadata(folder: Path) -> Metadata:
     """The metadata as it stands now. Events are read only if the run has not ended cleanly."""
     metadata = _with_true_status(folder)
     return metadata if metadata.status in ("completed", "failed") else Record(folder).metadata
+
+
+def stamp_of(folder: Path) -> str:
+    """It changes whenever opening the record again would show more, or another status."""
+    events = folder / layout.EVENTS_FILE
+    marks = [int(liveness.is_held(events))]
+    for path in (events, folder / METADATA_FILE, folder / layout.STREAMS_FILE):
+        with suppress(OSError):
+            status = path.stat()
+            marks += [status.st_size, status.st_mtime_ns]
+    return f"{hash(tuple(marks)) % 2**48:x}"
 
 
 def _with_true_status(folder: Path) -> Metadata:

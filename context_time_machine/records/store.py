@@ -90,15 +90,15 @@ def find(record: Reference, directory: Directory = None) -> Path:
     raise RecordNotFound(f"no record {text!r} in {root}; `timemachine sessions` lists them")
 
 
-def find_stored(reference: str, directory: Directory = None) -> Path:
+def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:
     """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
     root = layout.store_root(directory)
     if reference in _folder_names(root) and _holds_a_record(layout.records_folder(root) / reference):
         return layout.records_folder(root) / reference
-    for folder, metadata in _newest_first(directory):
+    for folder, metadata in _newest_first(directory) if by_name else ():
         if _answers_to(reference, metadata):
             return folder
-    raise RecordNotFound(f"there is no session {reference!r}; it may have been deleted")
+    raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
 
 
 def summarise(folder: Path) -> RecordSummary:

@@ -1,5 +1,6 @@
 """`tm.fork`: serve a record up to a step, then go live with edits."""
 
+import shlex
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,7 +24,7 @@ from context_time_machine.records.store import Reference
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.answers import Ask, Tools
 from context_time_machine.replay.forking.cautions import about_running_again
-from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.destination import Destination, without_login
 from context_time_machine.replay.forking.direct import Direct, DirectFork
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, CostLimit, Plan
@@ -64,6 +65,7 @@ class ForkOptions:
     sample: Json | None = None
     max_calls: int | None = None
     cost_limit: CostLimit | None = None
+    announce_to: str | None = None
 
 
 def way_to_run(
@@ -158,6 +160,7 @@ class Fork(PlayerBlock["Fork"]):
             cost_limit=options.cost_limit,
             destination=options.destination,
             sample=options.sample,
+            announce_to=options.announce_to,
         )
         self._cautions = draft.check()
         if recall_patterns(self._record.metadata) is None and not self._plan.redact:
@@ -183,6 +186,17 @@ class Fork(PlayerBlock["Fork"]):
                 *DirectFork(self._draft, self._plan, how, self._settings.allow_masks).notes,
             ]
         return [*self._before_agent_code(), *check_restart(self._record, how, self._settings.allow_masks)]
+
+    def describe(self, how: How) -> str:
+        """What `start` would set going, once `check` has passed."""
+        if isinstance(how, Direct):
+            target = DirectFork(self._draft, self._plan, how, self._settings.allow_masks).target
+            server = "the demo's scripted model" if target.is_stand_in else without_login(target.base_url)
+            return f"Sends the step's request to {server}, with none of the agent's code."
+        metadata = self._record.metadata
+        return (
+            f"Runs `{shlex.join(metadata.command)}` in {metadata.cwd}, live from step {self._plan.step} on."
+        )
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)

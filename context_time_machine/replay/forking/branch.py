@@ -1,7 +1,9 @@
 """The record that a fork writes."""
 
 import shutil
+from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.recording import Options, Recording
@@ -39,6 +41,9 @@ class BranchRecord:
             recording.write(_mark_mixed_masks)
         self.prefix = PrefixCopier(point, recording)
         findings.add("record", str(recording.path))
+        if plan.announce_to:
+            with suppress(OSError):
+                Path(plan.announce_to).write_text(recording.path.name)
 
     @property
     def has_spent(self) -> bool:

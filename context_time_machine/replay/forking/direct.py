@@ -39,7 +39,7 @@ class DirectFork:
         self._draft = draft
         self._plan = plan
         self._resender = resender = Resender(draft, plan.destination, how.provider, how.confirm, allow_masks)
-        self.notes = resender.notes
+        self.notes, self.target = resender.notes, resender.target
         self._answers = Answers(
             draft.session, draft.point, load_tools(how.tools), how.ask, resender.vault, allow_masks
         )
@@ -50,7 +50,7 @@ class DirectFork:
         options = self._plan.options(parent, command=[], made_by="direct")
         # The SDK's own retries could not be counted against a limit.
         retries = None if self._plan.max_calls is None else 0
-        with closing(Connection(self._resender.target, retries)) as connection:
+        with closing(Connection(self.target, retries)) as connection:
             branch = BranchRecord(self._plan, point, options, self._resender.vault, findings)
             branch.recording.steps.count = point.step - 1
             error = None

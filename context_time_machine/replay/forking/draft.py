@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from functools import cache, cached_property
 
 from context_time_machine.analysis.messages import Message
@@ -51,6 +52,13 @@ class Draft:
         """Raises BadInput, and changes nothing, if one of them cannot be made."""
         self.editor = self._made([*self.edits, *edits])
         self.edits += edits
+
+    def plus(self, edits: Sequence[Edit]) -> "Draft":
+        """Another draft, with more edits. This one is left as it is."""
+        other = copy(self)
+        other.edits = list(self.edits)
+        other.add(*edits)
+        return other
 
     def trying(self, edits: Sequence[Edit]) -> Editor:
         """The step with more edits, which are not kept. Raises BadInput if they make its request invalid."""

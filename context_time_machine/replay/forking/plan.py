@@ -38,6 +38,8 @@ class Plan:
     cost_limit: CostLimit | None = None
     destination: Destination = field(default_factory=Destination)
     sample: Json | None = None
+    # A file that is given the new record's id as soon as it has one, for whoever watches the fork.
+    announce_to: str | None = None
 
     def options(self, parent: Metadata, **start: Any) -> Options:
         """`start` says how the fork can be started again."""

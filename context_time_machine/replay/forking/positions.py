@@ -25,6 +25,7 @@ class Positions:
             self._indexes = dict(enumerate(range(len(entries))))
         else:
             self._indexes = among_entries(sent, entries)
+        self._positions = {index: shown + self.first for shown, index in reversed(self._indexes.items())}
 
     def index(self, position: int) -> int | None:
         """The index among the entries, or None for the system prompt."""
@@ -42,4 +43,4 @@ class Positions:
         return self._indexes[position - self.first]
 
     def position(self, index: int) -> int | None:
-        return next((shown + self.first for shown, each in self._indexes.items() if each == index), None)
+        return self._positions.get(index)

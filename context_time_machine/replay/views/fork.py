@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from context_time_machine.providers.editing.dialect import Entry
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.forking.report import ForkReport
 from context_time_machine.replay.views.text import (
@@ -23,7 +23,7 @@ from context_time_machine.replay.views.text import (
 )
 from context_time_machine.replay.wording import plural, squeeze
 
-_MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "": (" ", "")}
+_MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "same": (" ", "")}
 _LISTED = 6
 
 
@@ -31,24 +31,7 @@ def draft_view(draft: Draft, width: int) -> Iterator[Text]:
     """Messages keep their positions while others are inserted or dropped."""
     editor = draft.editor
     yield heading(f"Fork at step {draft.point.step} · {editor.overlay.model or draft.turn.model_id}")
-    before, after = editor.system, editor.overlay.dialect.system(editor.request())
-    if system := after or before:
-        change = "" if before == after else "added" if not before else "changed" if after else "removed"
-        text = "\n".join(part.text for part in system.parts)
-        yield _row(change, 0 if before else None, "system", text, width)
-    for slot in editor.slots():
-        index = editor.index_of(slot)
-        if index is None:
-            change = "added"
-        else:
-            change = (
-                "removed"
-                if slot.is_dropped
-                else "changed" * (slot.entry.said != editor.shown[index].entry.said)
-            )
-        if index is not None or not slot.is_dropped:
-            position = None if index is None else editor.positions.position(index)
-            yield _row(change, position, slot.entry.role, _content(slot.entry), width)
+    yield from (_row(each, width) for each in draft_lines(draft))
     yield from (
         line((f"set {path}", BOLD), f" = {value!r}", width=width) for path, value in editor.overlay.settings
     )
@@ -98,15 +81,11 @@ def _pair(title: str, theirs: Json, ours: Json, width: int) -> Iterator[Text]:
     yield line(("  fork    ", DIM), (squeeze(ours["after"], 3 * width) or "(empty)", ADDED))
 
 
-def _content(entry: Entry) -> str:
-    return "\n".join(part.render() for part in entry.said.parts)
-
-
-def _row(change: str, position: int | None, role: str, text: str, width: int) -> Text:
+def _row(message: DraftLine, width: int) -> Text:
     return line(
-        _MARKS[change],
-        (f"{'' if position is None else position:>4} ", DIM),
-        (f"{role:<10}", ROLE_STYLES[role]),
-        (squeeze(text), "strike" if change == "removed" else ""),
+        _MARKS[message.change],
+        (f"{'' if message.position is None else message.position:>4} ", DIM),
+        (f"{message.role:<10}", ROLE_STYLES[message.role]),
+        (squeeze(message.text), "strike" if message.change == "removed" else ""),
         width=width,
     )

@@ -1,0 +1,100 @@
+"""`tm.export`."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.index import RecordIndex
+from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
+from context_time_machine.providers.copying import masked_copy
+from context_time_machine.records import bundle, jsonio
+from context_time_machine.records.keeping import as_stored
+from context_time_machine.records.layout import Directory
+from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.origin import recall_patterns
+from context_time_machine.records.redaction import Patterns, Redactor
+from context_time_machine.records.store import Reference
+from context_time_machine.replay.export.markdown import markdown_report
+from context_time_machine.replay.export.offline import offline_report
+from context_time_machine.replay.export.page import TITLE, viewer_page
+from context_time_machine.replay.panels.facts import fact_panel
+from context_time_machine.replay.panels.timeline import Survey
+from context_time_machine.replay.views.text import safe
+from context_time_machine.user_files import user_key
+
+SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
+
+_FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".htm": "html", ".markdown": "markdown"}
+
+
+def export(
+    record: Reference,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    format: str | None = None,
+    facts: Iterable[str] = (),
+    step: int | None = None,
+    redact: Patterns = (),
+    dir: Directory = None,
+) -> Path:
+    """Write one file to share, and return its path. The arguments are the flags of `timemachine export`."""
+    session, format = load(record, dir=dir), format_for(output, format)
+    path = Path(os.path.expanduser(output or "."))
+    if path.is_dir():
+        path /= session.index.record.metadata.id + SUFFIXES[format]
+    for source in (record, session.path):
+        if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
+            raise BadInput(f"{path} is, or is inside, the run that is being exported; write to another file")
+    _write(path, render(session, format, facts, step, redact).encode())
+    return path
+
+
+def format_for(output: str | os.PathLike[str] | None, format: str | None) -> str:
+    if format is None:
+        return _FORMATS.get(Path(output or "").suffix.lower(), "html")
+    if format not in SUFFIXES:
+        raise BadInput(f"unknown format {format!r}; choose html, markdown or json")
+    return format
+
+
+def render(session: Session, format: str, facts: Iterable[str], step: int | None, redact: Patterns) -> str:
+    """The record is masked first, so that no excerpt of it can hold half a secret."""
+    facts = [facts] if isinstance(facts, str) else list(facts)
+    if format == "json" and (facts or step is not None):
+        raise BadInput("JSON holds the whole record; leave out the facts and the step, or choose html")
+    if step is not None:
+        session.turn(step)
+    redactor, record = Redactor(user_key(), redact), session.index.record
+    if isinstance(record, MemoryRecord):
+        record = as_stored(record, Redactor(user_key()))
+    if redactor.patterns:
+        record = masked_copy(record, redactor)
+    if format == "json":
+        return jsonio.dumps_strictly(bundle.pack(record.folder), indent=1) + "\n"
+    session = session if record is session.index.record else Session(RecordIndex(record))
+    redactor.patterns += recall_patterns(record.metadata) or []
+    masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
+    panels = list(map(fact_panel, FactTracker().track_all(session, masked_facts))) if facts else []
+    survey = Survey(session).completed()
+    if format == "markdown":
+        return markdown_report(survey, panels, step)
+    return viewer_page(offline_report(survey, panels, step), f"{safe(session.name)} · {TITLE}")
+
+
+def _write(path: Path, data: bytes) -> None:
+    """All of it or none, and readable by its owner alone, as the record is."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+            return
+        with tempfile.TemporaryDirectory(prefix=".export-", dir=path.resolve().parent) as folder:
+            draft = Path(folder, "draft")
+            draft.touch(0o600)
+            draft.write_bytes(data)
+            draft.replace(path.resolve())
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}; choose another place") from None

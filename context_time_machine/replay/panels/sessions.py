@@ -1,0 +1,92 @@
+"""The list of sessions."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from context_time_machine.analysis.index import RecordIndex
+from context_time_machine.analysis.session import Session
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records import store
+from context_time_machine.records.families import family_tree
+from context_time_machine.records.layout import Directory
+from context_time_machine.records.reader import Record
+from context_time_machine.records.store import RecordSummary
+from context_time_machine.replay.panels.paging import Page
+
+# The first step is nearly always among so many events.
+_OPENING_EVENTS = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionRow:
+    session_id: str
+    name: str
+    status: str
+    source_format: str
+    model_id: str | None
+    created_at: str
+    turn_count: int
+    tokens: int
+    duration: float | None
+    intent: str | None
+    parent: str | None
+    fork_step: int | None
+    # Why the record cannot be read.
+    problem: str | None
+    # How far down the tree of forks it is, in this list.
+    depth: int
+
+
+@dataclass(frozen=True)
+class SessionList:
+    sessions: list[SessionRow]
+    # How many match, and how many the store holds.
+    total: int
+    stored: int
+
+
+def list_sessions(directory: Directory, search: str, status: str | None, page: Page) -> SessionList:
+    records, words = store.sessions(dir=directory), search.casefold().split()
+    matching = [each for each in records if status in (None, each.status) and _has_all(each, words)]
+    tree = list(family_tree(matching, every_sample=True))
+    rows = [session_row(record, _first_model(record), len(lasts)) for (record,), lasts in page.of(tree)]
+    return SessionList(rows, len(tree), len(records))
+
+
+def session_row(record: RecordSummary, model: str | None, depth: int = 0) -> SessionRow:
+    return SessionRow(
+        session_id=record.id,
+        name=record.name,
+        status=record.status,
+        source_format=record.source_format,
+        model_id=model,
+        created_at=record.started_at.isoformat(),
+        turn_count=record.steps,
+        tokens=record.tokens,
+        duration=record.duration,
+        intent=record.intent,
+        parent=record.parent,
+        fork_step=record.fork_step,
+        problem=record.problem,
+        depth=depth,
+    )
+
+
+def _has_all(record: RecordSummary, words: list[str]) -> bool:
+    text = " ".join([record.id, record.name, record.intent or "", record.source_format, record.status])
+    return all(word in text.casefold() for word in words)
+
+
+def _first_model(record: RecordSummary) -> str | None:
+    with suppress(DamagedRecord, RecursionError):
+        return _read_first_model(record.path, record.started_at) if record.steps else None
+    return None
+
+
+@lru_cache(maxsize=10_000)
+def _read_first_model(folder: Path, started: object) -> str | None:
+    """`started` tells a record from an earlier one that had its id."""
+    record = Record(folder, _OPENING_EVENTS)
+    return Session(RecordIndex(record if record.attempts else Record(folder))).model_id

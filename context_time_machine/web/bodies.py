@@ -1,0 +1,152 @@
+"""The bodies that ContextTimeMachine's clients send and expect, with our own fields added."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from context_time_machine.analysis.facts.results import FactResult, Presence
+from context_time_machine.analysis.loader import Stored
+from context_time_machine.analysis.profile.analyzer import TokenProfile
+from context_time_machine.analysis.profile.stats import TurnStats
+from context_time_machine.analysis.reconstructor import ReconstructedContext
+from context_time_machine.analysis.session import Session
+from context_time_machine.replay.panels.paging import Page
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class About:
+    name: str
+    version: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Deleted:
+    message: str
+
+
+@dataclass(frozen=True)
+class FactQuery:
+    fact_text: str
+    regex: bool = False
+    agent: str | None = None
+
+
+@dataclass(frozen=True)
+class DivergenceQuery:
+    session_a_id: str
+    session_b_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadedRun:
+    session_id: str
+    name: str
+    turn_count: int
+    format: str
+    # False if the store had it already.
+    is_new: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loaded(LoadedRun):
+    """The first run in the file. `sessions` has them all."""
+
+    model: str | None
+    max_tokens: int
+    peak_turn: int
+    eviction_turns: list[int]
+    sessions: list[LoadedRun]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepStats(TurnStats):
+    turn: int
+    tokens_added: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(TokenProfile):
+    per_turn_stats: list[StepStats]  # type: ignore[assignment]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnMessage:
+    role: str
+    content: str
+    token_count: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Components:
+    system: int
+    history: int
+    tool_results: int
+    current: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnContext:
+    session_id: str
+    turn_number: int
+    provenance: str
+    total_tokens: int
+    token_source: str
+    model_limit: int
+    limit_source: str
+    distance_to_limit: int
+    utilization_percent: float
+    components: Components
+    warnings: list[str]
+    message_count: int
+    messages: list[TurnMessage]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PresenceEntry(Presence):
+    turn: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fact(FactResult):
+    presence_entries: list[PresenceEntry]  # type: ignore[assignment]
+
+
+def loaded_runs(stored: list[Stored]) -> list[LoadedRun]:
+    return [_from(each, LoadedRun, session_id=each.id, turn_count=each.steps) for each in stored]
+
+
+def loaded(runs: list[LoadedRun], session: Session, profile: TokenProfile) -> Loaded:
+    peak = {name: getattr(profile, name) for name in ("max_tokens", "peak_turn", "eviction_turns")}
+    return _from(runs[0], Loaded, model=session.model_id, sessions=runs, **peak)
+
+
+def profile(found: TokenProfile) -> Profile:
+    stats = [
+        _from(each, StepStats, turn=each.turn_number, tokens_added=each.tokens_added_this_turn)
+        for each in found.per_turn_stats
+    ]
+    return _from(found, Profile, per_turn_stats=stats)
+
+
+def turn_context(found: ReconstructedContext, page: Page) -> TurnContext:
+    return _from(
+        found,
+        TurnContext,
+        components=Components(**found.components),
+        message_count=len(found.messages),
+        messages=[_from(each, TurnMessage) for each in page.of(found.messages)],
+    )
+
+
+def fact(found: FactResult) -> Fact:
+    entries = [_from(each, PresenceEntry, turn=each.turn_number) for each in found.presence_entries]
+    return _from(found, Fact, presence_entries=entries)
+
+
+def _from(source: object, kind: type[T], **given: Any) -> T:
+    """Each field that is not given is the source's of that name."""
+    names = (each.name for each in fields(kind) if each.name not in given)  # type: ignore[arg-type]
+    return kind(**{name: getattr(source, name) for name in names}, **given)

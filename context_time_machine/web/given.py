@@ -1,0 +1,60 @@
+"""What handlers are given: the server's state, and the parameters that several routes share."""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+from fastapi.security import HTTPBearer
+
+from context_time_machine.analysis.simulation import Limits
+from context_time_machine.replay.panels.paging import Page
+from context_time_machine.web.guard import NO_TOKEN
+from context_time_machine.web.shelf import Reading, Shelf
+
+# Never `module:function`, which would run code of the client's choosing.
+StrategyName = Literal["oldest-first", "sliding-window", "local-global"]
+SessionId = Annotated[str, Path(description="An id, a name (its newest session) or `last`.")]
+
+
+async def _shelf(request: Request) -> Shelf:
+    shelf: Shelf = request.app.state.shelf
+    return shelf
+
+
+async def _limits(
+    limit: Annotated[
+        int | None, Query(gt=0, le=10**12, description="Simulate eviction down to so many tokens.")
+    ] = None,
+    strategy: StrategyName | None = None,
+) -> Limits:
+    return Limits.checked(limit, strategy, None)
+
+
+async def _page(
+    offset: Annotated[int, Query(ge=0)] = 0,
+    count: Annotated[int | None, Query(ge=0, description="By default, all that follow.")] = None,
+) -> Page:
+    return Page(offset, count)
+
+
+TheShelf = Annotated[Shelf, Depends(_shelf)]
+TheLimits = Annotated[Limits, Depends(_limits)]
+ThePage = Annotated[Page, Depends(_page)]
+
+
+def _newest(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+    return shelf.newest(id, limits)
+
+
+def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+    return shelf.shown(id, limits)
+
+
+Newest = Annotated[Reading, Depends(_newest)]
+Shown = Annotated[Reading, Depends(_shown)]
+
+
+async def require_token(
+    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
+) -> None:
+    if not request.app.state.access.has_token(request):
+        raise HTTPException(401, NO_TOKEN)

@@ -1,0 +1,34 @@
+"""Whole results, for programs."""
+
+from fastapi import APIRouter
+
+from context_time_machine.analysis.divergence.results import DivergenceResult
+from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+from context_time_machine.analysis.reconstructor import ContextReconstructor
+from context_time_machine.web import bodies
+from context_time_machine.web.given import Newest, ThePage, TheShelf
+from context_time_machine.web.responses import PlainRoute
+
+router = APIRouter(prefix="/api", route_class=PlainRoute)
+
+
+@router.get("/session/{id}/profile")
+def profile(reading: Newest) -> bodies.Profile:
+    return bodies.profile(TokenAnalyzer().analyze_session(reading.session))
+
+
+@router.get("/session/{id}/turn/{n}")
+def turn(n: int, reading: Newest, page: ThePage) -> bodies.TurnContext:
+    """`offset` and `count` choose among the messages."""
+    return bodies.turn_context(ContextReconstructor().reconstruct(reading.session, n), page)
+
+
+@router.post("/session/{id}/fact")
+def fact(query: bodies.FactQuery, reading: Newest, shelf: TheShelf) -> bodies.Fact:
+    return bodies.fact(shelf.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent))
+
+
+@router.post("/divergence")
+def divergence(query: bodies.DivergenceQuery, shelf: TheShelf) -> DivergenceResult:
+    a, b = (shelf.newest(each).session for each in (query.session_a_id, query.session_b_id))
+    return shelf.pairing(a, b).result

@@ -1,0 +1,66 @@
+"""Forks, which spend money and run code. Every route here needs the token."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request
+
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.draft_lines import DraftLine
+from context_time_machine.replay.forking.job import ForkJobs, JobStatus
+from context_time_machine.replay.forking.order import ForkOrder
+from context_time_machine.replay.panels.fork import DraftPanel, check_order, draft_panel, lines_of
+from context_time_machine.web.given import SessionId, ThePage, TheShelf, require_token
+from context_time_machine.web.responses import PlainRoute
+
+router = APIRouter(prefix="/api", route_class=PlainRoute, dependencies=[Depends(require_token)])
+
+
+@dataclass(frozen=True)
+class MessageText:
+    text: str
+
+
+async def _jobs(request: Request) -> ForkJobs:
+    jobs: ForkJobs = request.app.state.jobs
+    return jobs
+
+
+Jobs = Annotated[ForkJobs, Depends(_jobs)]
+
+
+@router.post("/session/{id}/fork", status_code=202)
+def start_fork(id: SessionId, order: ForkOrder, shelf: TheShelf, jobs: Jobs) -> JobStatus:
+    draft = _edited(id, order, shelf)
+    check_order(draft, order, shelf.root)
+    return jobs.start(draft.session.path, order, shelf.root).status()
+
+
+@router.get("/fork/{job_id}")
+def fork_status(job_id: str, jobs: Jobs) -> JobStatus:
+    return jobs.find(job_id).status()
+
+
+@router.post("/fork/{job_id}/stop")
+def stop_fork(job_id: str, jobs: Jobs) -> JobStatus:
+    jobs.find(job_id).stop()
+    return jobs.find(job_id).status()
+
+
+@router.post("/viewer/{id}/draft", tags=["viewer"])
+def draft(id: SessionId, order: ForkOrder, shelf: TheShelf) -> DraftPanel:
+    return draft_panel(_edited(id, order, shelf), order, shelf.root)
+
+
+@router.post("/viewer/{id}/draft/lines", tags=["viewer"])
+def draft_lines(id: SessionId, order: ForkOrder, shelf: TheShelf, page: ThePage) -> list[DraftLine]:
+    return lines_of(_edited(id, order, shelf), page)
+
+
+@router.post("/viewer/{id}/draft/text/{position}", tags=["viewer"])
+def draft_text(id: SessionId, position: int, order: ForkOrder, shelf: TheShelf) -> MessageText:
+    return MessageText(_edited(id, order, shelf).editor.text_at(position))
+
+
+def _edited(id: str, order: ForkOrder, shelf: TheShelf) -> Draft:
+    return order.applied_to(shelf.newest(id).draft_at(order.step))

@@ -1,0 +1,76 @@
+"""Import, list, export and delete sessions."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fastapi import APIRouter
+from fastapi.responses import Response
+
+from context_time_machine.analysis.loader import SessionLoader
+from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+from context_time_machine.replay.export.report import render
+from context_time_machine.replay.panels.sessions import SessionList, list_sessions
+from context_time_machine.web import bodies
+from context_time_machine.web.given import SessionId, ThePage, TheShelf
+from context_time_machine.web.responses import PlainRoute
+from context_time_machine.web.uploads import REQUEST_BODY, Uploads
+
+router = APIRouter(prefix="/api", route_class=PlainRoute)
+
+
+@dataclass(frozen=True)
+class ExportQuery:
+    # A misspelt `redact` must not give a report with nothing masked.
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    format: Literal["html", "markdown", "json"] = "html"
+    facts: list[str] = field(default_factory=list)
+    step: int | None = None
+    redact: list[str] = field(default_factory=list)
+
+
+@router.post("/sessions", openapi_extra=REQUEST_BODY)
+def import_sessions(
+    uploads: Uploads,
+    shelf: TheShelf,
+    format: str | None = None,
+    turns: Literal["deltas", "snapshots"] | None = None,
+    model: str | None = None,
+) -> list[bodies.LoadedRun]:
+    """Store every run in some files."""
+    stored = SessionLoader().store(*uploads, format=format, turns=turns, model=model, dir=shelf.root)
+    return bodies.loaded_runs(stored)
+
+
+@router.post("/session/load", openapi_extra=REQUEST_BODY)
+def load_session(
+    uploads: Uploads,
+    shelf: TheShelf,
+    format: str | None = None,
+    turns: Literal["deltas", "snapshots"] | None = None,
+    model: str | None = None,
+) -> bodies.Loaded:
+    """Store every run in some files, and profile the first."""
+    runs = import_sessions(uploads, shelf, format, turns, model)
+    session = shelf.newest(runs[0].session_id).session
+    return bodies.loaded(runs, session, TokenAnalyzer().analyze_session(session))
+
+
+@router.get("/sessions")
+def sessions(shelf: TheShelf, page: ThePage, search: str = "", status: str | None = None) -> SessionList:
+    """Newest first, with forks after their parents."""
+    return list_sessions(shelf.root, search, status, page)
+
+
+@router.delete("/session/{id}")
+def delete_session(id: str, shelf: TheShelf) -> bodies.Deleted:
+    return bodies.Deleted(f"Session {shelf.delete(id)} deleted")
+
+
+@router.post("/session/{id}/export", response_class=Response)
+def export_session(id: SessionId, query: ExportQuery, shelf: TheShelf) -> Response:
+    """The file that `timemachine export` would write."""
+    text = render(shelf.newest(id).session, query.format, query.facts, query.step, query.redact)
+    return Response(
+        text, media_type="application/octet-stream", headers={"content-disposition": "attachment"}
+    )
