@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint viewer benchmark accuracy blame-accuracy
+.PHONY: demo test lint viewer benchmark viewer-benchmark accuracy blame-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -24,6 +24,9 @@ viewer: $(VENV)/.installed viewer/node_modules/.installed
 
 benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/standard_workload.py $(ARGS)
+
+viewer-benchmark: $(VENV)/.installed-test
+	$(BIN)/python benchmarks/viewer_at_size.py $(ARGS)
 
 accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/facts_and_divergence.py $(ARGS)

@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import sdks
 from tests.support.provider import Provider
+from tests.support.records import timemachine
+from tests.support.server import Server
 
 settings.register_profile(
     "seeded",
@@ -60,6 +62,25 @@ def provider(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", sdks.KEY)
     yield server
     server.stop()
+
+
+@pytest.fixture
+def serve():
+    """Starts `timemachine serve` with some flags. No server may have met an error that it did not expect."""
+    servers = []
+
+    def start(*flags):
+        servers.append(Server(*flags))
+        return servers[-1]
+
+    yield start
+    assert [each.stop() for each in servers] == [""] * len(servers)
+
+
+@pytest.fixture
+def demo():
+    """The demo's two records, `demo-good` and `demo-bad`."""
+    assert timemachine("demo").returncode == 0
 
 
 @pytest.fixture(params=sdks.APIS)

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from rapidfuzz.distance import Indel, Prefix
 
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.providers.neutral import Role
 
 # Words, runs of space, and single marks; scripts written without spaces go by character.
@@ -24,6 +25,8 @@ class Words(NamedTuple):
 
 def align(before: list[Message], after: list[Message]) -> dict[int, int]:
     """Positions in `before` to positions in `after`, in order, for messages kept or edited."""
+    if begins_with(after, before):
+        return dict(enumerate(range(len(before))))
     old, new = [message.key for message in before], [message.key for message in after]
     shared = Prefix.similarity(old, new)
     # In a sliding window a repeated "ok" must stay with its own neighbours, so it is left to the

@@ -5,6 +5,7 @@ from typing import Literal
 
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.tally import Tallies, Tally
 from context_time_machine.analysis.tokens import TokenCounter
 from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.jsonio import Json
@@ -34,6 +35,7 @@ class Simulation:
 class Context:
     model: str | None
     counter: TokenCounter
+    tallies: Tallies
     # The system prompt, where the request has a field for it, and the rest of the messages.
     preamble: list[Message]
     history: list[Message]
@@ -56,6 +58,10 @@ class Context:
     @property
     def messages(self) -> list[Message]:
         return self.preamble + self.history
+
+    @property
+    def tally(self) -> Tally:
+        return self.tallies.of(self.messages)
 
     @property
     def hides_history(self) -> bool:

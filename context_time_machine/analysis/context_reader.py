@@ -7,6 +7,7 @@ from context_time_machine.analysis.context import Context
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
+from context_time_machine.analysis.tally import Tallies
 from context_time_machine.analysis.tokens import TokenCounter, TokenCounters
 from context_time_machine.providers.content import ENCRYPTED, read_content
 from context_time_machine.providers.endpoints import model_in_url
@@ -33,6 +34,7 @@ class ContextReader:
         self._record = record
         self._links = ServerLinks(record)
         self._counters = TokenCounters()
+        self._tallies = Tallies()
         self._contexts: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
         self._items: dict[_Reading, dict[int, list[Message]]] = {}
         # By how it opens, the history that was read last: its lines, and its messages.
@@ -133,7 +135,14 @@ class ContextReader:
             parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
 
         context = Context(
-            model, counter, preamble, history, tools, parameters, family.server_history(parameters)
+            model,
+            counter,
+            self._tallies,
+            preamble,
+            history,
+            tools,
+            parameters,
+            family.server_history(parameters),
         )
         return self._as_logged(step, context, log) if log else context
 

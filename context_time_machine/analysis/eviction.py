@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass, field
-from itertools import accumulate
+from dataclasses import dataclass
+from itertools import accumulate, islice
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.errors import BadInput
@@ -22,8 +22,8 @@ _REACH, _START, _END = 1.25, 0.25, 0.5
 class _Unit:
     """Messages that leave together: one alone, or tool calls with their results."""
 
-    positions: list[int] = field(default_factory=list)
-    tokens: float = 0
+    positions: list[int]
+    tokens: float
 
 
 def _oldest_first(units: list[_Unit], room: float) -> list[_Unit]:
@@ -76,8 +76,8 @@ def evict(
     """The positions that go. System messages and the `newest` others stay, even if that is too much."""
     over = sum(sizes) - room
     units = _units(messages, sizes)
-    last = {position for unit in units for position in unit.positions}
-    protected = set(sorted(last)[-newest:])
+    others = (at for at in reversed(range(len(messages))) if messages[at].role is not Role.SYSTEM)
+    protected = set(islice(others, newest))
     units = [unit for unit in units if protected.isdisjoint(unit.positions)]
     gone: set[int] = set()
     if callable(strategy):
@@ -90,7 +90,9 @@ def evict(
     else:
         units = STRATEGIES[strategy](units, sum(unit.tokens for unit in units) - over)
     for unit in units:
-        if over > 0 and unit.positions[0] not in gone:
+        if over <= 0:
+            break
+        if unit.positions[0] not in gone:
             gone.update(unit.positions)
             over -= unit.tokens
     return gone
@@ -100,18 +102,23 @@ def _units(messages: list[Message], sizes: list[float]) -> list[_Unit]:
     units: list[_Unit] = []
     # An id may be used again, so a result belongs to the latest call with it. One with none follows its call.
     callers: dict[str | None, _Unit] = {}
+    system, assistant = Role.SYSTEM, Role.ASSISTANT
     for position, message in enumerate(messages):
-        if message.role is Role.SYSTEM:
+        if message.role is system:
             continue
-        answered = (callers.get(part.call_id) for part in message.parts if part.kind == "tool_result")
-        unit = next(filter(None, answered), None) if message.role is not Role.ASSISTANT else None
+        unit = None
+        for part in () if message.role is assistant else message.parts:
+            if part.kind == "tool_result" and (unit := callers.get(part.call_id)):
+                unit.positions.append(position)
+                unit.tokens += sizes[position]
+                break
         if unit is None:
-            units.append(unit := _Unit())
+            units.append(unit := _Unit([position], sizes[position]))
             callers.pop(None, None)
-        if message.role is Role.ASSISTANT:
-            callers |= dict.fromkeys([None, *message.call_ids], unit)
-        unit.positions.append(position)
-        unit.tokens += sizes[position]
+        if message.role is assistant:
+            callers[None] = unit
+            for call_id in message.call_ids:
+                callers[call_id] = unit
     return units
 
 

@@ -24,13 +24,11 @@ class Message:
         # Equal for messages that say the same, whatever their API family or cache markers.
         self.key = hash((utterance.role, utterance.parts, utterance.name))
         self.is_compaction = any(part.is_compaction for part in self.parts)
+        self.has_media = any(part.kind == "media" for part in self.parts)
         self._counter = counter
         self._stated_count = as_count(logged.get("token_count")) if logged else 0
+        self.is_count_stated = self._stated_count > 0
         self._labels = as_dict(logged.get("metadata")) if logged else {}
-
-    @property
-    def is_count_stated(self) -> bool:
-        return self._stated_count > 0
 
     @cached_property
     def content(self) -> str:
@@ -57,10 +55,6 @@ class Message:
     @cached_property
     def is_tool_result(self) -> bool:
         return self.role in (Role.TOOL, Role.TOOL_RESULT)
-
-    @property
-    def has_media(self) -> bool:
-        return any(part.kind == "media" for part in self.parts)
 
     @property
     def metadata(self) -> Json:

@@ -98,7 +98,8 @@ class Simulator:
             unlogged = min(unlogged, self._first_unlogged(step))
         # The provider's count is spread over the messages, since its tokenizer is seldom ours.
         scale, messages = (before - unlogged) / counted, context.messages
-        weights = [scale * (message.token_count + sizes.framing(context)) for message in messages]
+        framing = sizes.framing(context)
+        weights = [scale * (message.token_count + framing) for message in messages]
         strategy = self._limits.strategy or eviction.default_strategy(context.model)
         newest = 1 + len(context.counted_reply)
         gone = eviction.evict(messages, weights, window.tokens - before + sum(weights), strategy, newest)

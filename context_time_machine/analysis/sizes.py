@@ -36,9 +36,8 @@ def framing(context: Context) -> int:
 
 
 def counted(context: Context) -> int:
-    messages = context.messages
-    text = sum(message.token_count for message in messages) + sum(tool.token_count for tool in context.tools)
-    return text + framing(context) * (len(messages) + 1)
+    text = context.tally.tokens + sum(tool.token_count for tool in context.tools)
+    return text + framing(context) * (len(context.preamble) + len(context.history) + 1)
 
 
 def measure(context: Context, usage: Usage | None) -> Size:
@@ -46,11 +45,11 @@ def measure(context: Context, usage: Usage | None) -> Size:
         return Size(context.simulation.total_tokens, "estimated")
     if total := _reported(context, usage):
         return Size(total, "reported")
-    messages, hides = context.messages, _hides_anything(context)
+    tally = context.tally
     # Providers do not say how they present tools or media to the model.
-    if hides or context.tools or any(part.kind == "media" for each in messages for part in each.parts):
+    if _hides_anything(context) or context.tools or tally.has_media:
         return Size(counted(context), "estimated")
-    is_stated = bool(messages) and all(message.is_count_stated for message in messages)
+    is_stated = bool(context.preamble or context.history) and tally.is_stated
     return Size(counted(context), "reported" if is_stated else context.counter.quality)
 
 

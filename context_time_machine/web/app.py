@@ -1,6 +1,7 @@
 """The FastAPI application. Run as a module, it prints the schema from which the viewer's types are made."""
 
 import json
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -58,8 +59,9 @@ def _routes() -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    """After SIGTERM this is the last of our code to run."""
+    threading.Thread(target=app.state.shelf.warm_up, daemon=True).start()
     yield
+    # After SIGTERM this is the last of our code to run.
     app.state.jobs.close()
 
 

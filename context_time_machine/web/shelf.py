@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -98,6 +99,11 @@ class Shelf:
             if len(readings) > 1 and (newest.has_ended or not readings[0].has_ended):
                 readings.pop(0).is_abandoned = True
             return readings[0]
+
+    def warm_up(self) -> None:
+        """The newest session is the likeliest to be opened. Reading it loads the vocabulary and prices."""
+        with suppress(TimeMachineError):
+            self.shown("last")
 
     def delete(self, session_id: str) -> str:
         folder = store.find_stored(session_id, self.root, by_name=False)

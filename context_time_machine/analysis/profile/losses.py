@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.analysis.trace import DISTINCTIVE
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
@@ -78,13 +79,15 @@ def change_between(earlier: Turn | None, turn: Turn) -> Change:
 
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     before, after = earlier.messages if earlier else [], turn.messages
+    cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
+    if begins_with(after, before) and not (cleared or turn.simulation):
+        return None
     pairs, gone, summary, is_compaction = change_between(earlier, turn)
     cuts = {
         a: cut
         for a, b in pairs.items()
         if before[a].key != after[b].key and (cut := _cut(before[a], after[b]))
     }
-    cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
     step = earlier.turn_number if earlier else turn.turn_number
     removed = [Excerpt.of(before[each], step, each) for each in gone] + _evicted_on_arrival(earlier, turn)
     if not (removed or cuts or cleared):

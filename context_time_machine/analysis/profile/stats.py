@@ -1,12 +1,9 @@
 """One step's tokens, by the part of the context that takes them."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.costs import Cost, output_tokens
 from context_time_machine.analysis.turn import Turn
-from context_time_machine.providers.neutral import Role
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,31 +35,9 @@ class TurnStats:
     cost_source: str
 
 
-class Shares(NamedTuple):
-    """The tokens of some messages, by the part of the context that they are."""
-
-    system: int = 0
-    history: int = 0
-    results: int = 0
-    current: int = 0
-
-    def plus(self, messages: list[Message]) -> "Shares":
-        system, history, results, current = self
-        for message in messages:
-            if message.role is Role.SYSTEM:
-                system += message.token_count
-            elif message.is_tool_result:
-                results += message.token_count
-            elif message.role is Role.USER:
-                history, current = history + current, message.token_count
-            else:
-                current += message.token_count
-        return Shares(system, history, results, current)
-
-
 def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
     """`earlier` is the same agent's previous step."""
-    system, history, results, current = Shares().plus(turn.messages)
+    system, history, results, current, *_ = turn.context.tally
     tools = sum(tool.token_count for tool in turn.tools)
     total, window = turn.total_tokens, turn.window
     return TurnStats(

@@ -54,8 +54,8 @@ def _summary(survey: Survey, overview: Overview) -> Iterator[str]:
     yield "\n".join(f"- **{name}:** {value}" for name, value in fields.items() if value)
     if overview.cautions:
         yield _fenced("\n".join(each.text for each in overview.cautions), _LONGEST_MESSAGE)
-    if traceback := str((session.index.record.metadata.error or {}).get("traceback") or "").strip():
-        yield _fenced(traceback[-_LONGEST_REPLY:], _LONGEST_REPLY)
+    if overview.traceback:
+        yield _fenced(overview.traceback[-_LONGEST_REPLY:], _LONGEST_REPLY)
 
 
 def _fact(fact: FactPanel) -> Iterator[str]:

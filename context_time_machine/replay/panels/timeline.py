@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.losses import Loss, loss_between
-from context_time_machine.analysis.profile.stats import Shares
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.records.store import summary_of
@@ -49,6 +47,7 @@ class Overview:
     session: SessionRow
     edits: list[str]
     cautions: list[Caution]
+    traceback: str
     # It changes whenever a step's panels may have.
     version: str
     is_whole: bool
@@ -61,27 +60,6 @@ class Overview:
     evictions: list[int]
     compactions: list[int]
     errors: list[int]
-
-
-class _Measurer:
-    """An agent's context mostly continues its last one, so only the new end is added up."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str | None, tuple[list[Message], Shares]] = {}
-
-    def parts(self, turn: Turn, agent: str | None = None) -> Parts:
-        messages = turn.messages
-        earlier, shares = self._latest.get(agent, ([], Shares()))
-        if messages[: len(earlier)] != earlier:
-            earlier, shares = [], Shares()
-        shares = shares.plus(messages[len(earlier) :])
-        self._latest[agent] = messages, shares
-        tools = sum(tool.token_count for tool in turn.tools)
-        known = [shares.system, tools, shares.history, shares.results, shares.current]
-        if (total := turn.total_tokens) < (counted := sum(known)):
-            # The provider's tokenizer is seldom ours, and its total is the one to draw.
-            known = [each * total // counted for each in known]
-        return Parts._make([*known, total - sum(known)])
 
 
 class Survey:
@@ -106,12 +84,12 @@ class Survey:
         previous = {}
         for turn, agent in zip(turns, self._agents, strict=True):
             previous[turn.turn_number], latest[agent] = latest.get(agent), turn
-        self.previous, measurer = previous, _Measurer()
-        for turn, agent in zip(turns, self._agents, strict=True):
+        self.previous = previous
+        for turn in turns:
             self.losses += filter(None, [loss_between(previous[turn.turn_number], turn)])
-            self._errors += [turn.turn_number] * bool(_failure(turn))
+            self._errors += [turn.turn_number] * _has_failed(turn)
             self._limits.append(turn.window.tokens)
-            self._parts.append(measurer.parts(turn, agent))
+            self._parts.append(parts_of(turn))
             yield
         self.is_whole = True
 
@@ -128,6 +106,7 @@ class Survey:
             session=session_row(summary_of(metadata, session.path), session.model_id),
             edits=[squeeze(describe(edit), _GIST) for edit in metadata.edits],
             cautions=list(cautions_about(session)),
+            traceback=str((metadata.error or {}).get("traceback") or "").strip(),
             version=f"{version}-{len(places)}",
             is_whole=is_whole,
             steps=[turn.turn_number for turn in session.turns],
@@ -142,19 +121,23 @@ class Survey:
 
 
 def parts_of(turn: Turn) -> Parts:
-    return _Measurer().parts(turn)
+    tally, tools = turn.context.tally, sum(tool.token_count for tool in turn.tools)
+    known = [tally.system, tools, tally.history, tally.results, tally.current]
+    if (total := turn.total_tokens) < (counted := sum(known)):
+        # The provider's tokenizer is seldom ours, and its total is the one to draw.
+        known = [each * total // counted for each in known]
+    return Parts._make([*known, total - sum(known)])
 
 
 def step_rows(session: Session, turns: Iterable[Turn]) -> list[StepRow]:
-    measurer = _Measurer()
     return [
         StepRow(
             step=turn.turn_number,
             kind=_kind(session, turn),
-            gist=squeeze(_failure(turn) or gist_of(turn) or _silence(session, turn), _GIST),
+            gist=squeeze(turn.error or gist_of(turn) or _silence(session, turn), _GIST),
             tokens=turn.total_tokens,
             is_estimate=turn.token_source == "estimated",
-            parts=measurer.parts(turn, session.index.named_agent(turn.turn_number)),
+            parts=parts_of(turn),
         )
         for turn in turns
     ]
@@ -173,11 +156,9 @@ def _kind(session: Session, turn: Turn) -> StepKind:
     return "tool_call" if "tool_call" in kinds else "answer" if kinds else "no_reply"
 
 
-def _failure(turn: Turn) -> str | None:
-    """Of the call, or of a tool that it asked for."""
-    if turn.status == "error":
-        return turn.error or "error"
-    return next((f"{run.name} raised {run.error}" for run in turn.tool_runs if run.status == "error"), None)
+def _has_failed(turn: Turn) -> bool:
+    """The call, or a tool that it asked for."""
+    return turn.status == "error" or any(run.status == "error" for run in turn.tool_runs)
 
 
 def _silence(session: Session, turn: Turn) -> str:

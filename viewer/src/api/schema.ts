@@ -568,6 +568,8 @@ export interface components {
             edits: string[];
             /** Cautions */
             cautions: components["schemas"]["Caution"][];
+            /** Traceback */
+            traceback: string;
             /** Version */
             version: string;
             /** Is Whole */

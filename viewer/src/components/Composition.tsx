@@ -2,7 +2,14 @@ import type { Parts } from "../api/types";
 import { count } from "../format";
 
 /** In the order of the server's `Parts`, which is also the order in which they are stacked. */
-export const PART_NAMES = ["System", "Tool definitions", "History", "Tool results", "Current turn", "Other"];
+export const PART_NAMES = [
+  "System",
+  "Tool definitions",
+  "History",
+  "Tool results",
+  "Current turn",
+  "Unlogged or framing",
+];
 
 export const sum = (parts: readonly number[]) => parts.reduce((total, each) => total + each, 0);
 

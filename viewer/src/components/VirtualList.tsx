@@ -5,12 +5,13 @@ import type { Page } from "../api/types";
 import { classes } from "../format";
 import { Failure } from "./Notice";
 
-export const PAGE = 50;
+export const PAGE = 25;
 
 /** A row to bring into view. It is obeyed again whenever `token` changes. */
 export interface Target {
   row: number;
-  align: "start" | "center" | "end" | "auto";
+  /** With "near", a row next to those in view moves in at the edge, and any other goes to the middle. */
+  align: "start" | "center" | "end" | "near";
   token?: unknown;
 }
 
@@ -32,12 +33,17 @@ function useRows({ count, rowHeight, isEven, identity, target, className, ...att
     estimateSize: () => rowHeight,
     getItemKey: useCallback((row: number) => `${identity}:${row}`, [identity]),
     overscan: 8,
+    scrollPaddingStart: isEven ? rowHeight : 0,
+    scrollPaddingEnd: isEven ? rowHeight : 0,
     useFlushSync: false,
   });
   const { row, align, token } = target ?? {};
   // biome-ignore lint/correctness/useExhaustiveDependencies: a new token or identity asks for the same row again.
   useLayoutEffect(() => {
-    if (row !== undefined) virtualizer.scrollToIndex(row, { align });
+    if (row === undefined) return;
+    const { startIndex = Infinity, endIndex = 0 } = virtualizer.range ?? {};
+    const isNear = startIndex - 2 <= row && row <= endIndex + 2;
+    virtualizer.scrollToIndex(row, { align: align === "near" ? (isNear ? "auto" : "center") : align });
   }, [virtualizer, row, align, token, identity]);
   const items = virtualizer.getVirtualItems();
   const draw = (render: (row: number) => ReactNode) => (

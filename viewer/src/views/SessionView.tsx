@@ -1,13 +1,14 @@
-import { ChartArea, Download, GitCompareArrows, GitFork, ScanSearch } from "lucide-react";
+import { ChartArea, Download, GitCompareArrows, GitFork, Info, ScanSearch } from "lucide-react";
 import { useEffect, useState } from "react";
 import { useOverview } from "../api/queries";
 import { report } from "../api/source";
 import { type Overview, STRATEGIES, type Subject } from "../api/types";
 import { Status } from "../components/Badges";
-import { Failure, Notice, Sentence, Waiting } from "../components/Notice";
+import { Failure, Waiting } from "../components/Notice";
 import { TopBar } from "../components/TopBar";
 import { capitalised, plural } from "../format";
-import { numberIn, type Route, sessionHref, TABS, tabHref } from "../route";
+import { numberIn, type Route, TABS, tabHref } from "../route";
+import { AboutDialog, Banners } from "./AboutTheRun";
 import { DivergenceView } from "./divergence/DivergenceView";
 import { ExportDialog } from "./ExportDialog";
 import { FactsView } from "./facts/FactsView";
@@ -36,7 +37,7 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
   const strategy = STRATEGIES.find((each) => each === route.params.get("strategy"));
   const asked: Subject = limit && limit > 0 ? { id, limit, strategy } : { id };
   const { data: overview, error } = useOverview(asked);
-  const [isExporting, setExporting] = useState(false);
+  const [dialog, setDialog] = useState<"about" | "export">();
   const session = overview?.session;
   const name = session?.name ?? id;
   useEffect(() => {
@@ -48,7 +49,7 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
     <>
       <TopBar home={report ? "Report" : "Sessions"}>
         <div className="session-title">
-          <h1 title={[name, session?.session_id, session?.intent].filter(Boolean).join("\n")}>{name}</h1>
+          <h1 title={name}>{name}</h1>
           {session && <Status status={session.status} />}
         </div>
         <nav className="tabs" aria-label="Views">
@@ -62,8 +63,16 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
           })}
         </nav>
         <span className="spacer" />
+        {overview && (
+          <button type="button" className="quiet" onClick={() => setDialog("about")}>
+            <Info /> About
+            {overview.cautions.length > 0 && (
+              <span className="tag">{plural(overview.cautions.length, "note")}</span>
+            )}
+          </button>
+        )}
         {!report && overview && (
-          <button type="button" className="quiet" onClick={() => setExporting(true)}>
+          <button type="button" className="quiet" onClick={() => setDialog("export")}>
             <Download /> Export
           </button>
         )}
@@ -71,7 +80,7 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
       <main className="view">
         {error && <Failure error={error} />}
         {!overview && !error && <Waiting>Opening the session…</Waiting>}
-        {overview && <AboutTheRun overview={overview} />}
+        {overview && <Banners overview={overview} onMore={() => setDialog("about")} />}
         {overview?.steps.length === 0 && (
           <div className="empty">
             <h2>No steps {overview.session.status === "recording" ? "yet" : "were recorded"}</h2>
@@ -82,45 +91,12 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
           <View route={route} subject={{ ...asked, id: overview.session.session_id }} overview={overview} />
         )}
       </main>
-      {isExporting && session && (
-        <ExportDialog id={session.session_id} route={route} onClose={() => setExporting(false)} />
+      {dialog === "about" && overview && (
+        <AboutDialog overview={overview} onClose={() => setDialog(undefined)} />
+      )}
+      {dialog === "export" && session && (
+        <ExportDialog id={session.session_id} route={route} onClose={() => setDialog(undefined)} />
       )}
     </>
-  );
-}
-
-function AboutTheRun({ overview: { session, cautions, edits } }: { overview: Overview }) {
-  const [first, ...others] = cautions;
-  const { session_id: id, parent, fork_step: step } = session;
-  return (
-    <div className="banners">
-      {parent && (
-        <Notice level="note">
-          A fork of {report ? parent : <a href={sessionHref(parent, "timeline", { step })}>{parent}</a>} at
-          step {step}
-          {edits.length ? ", with " : ", with no edit"}
-          {edits.slice(0, 3).map((edit, at) => (
-            <code key={at}>{edit}</code>
-          ))}
-          {edits.length > 3 && ` and ${edits.length - 3} more`}.{" "}
-          {!report && <a href={sessionHref(parent, "divergence", { with: id })}>Compare them</a>}
-        </Notice>
-      )}
-      {first && (
-        <Notice level={first.level}>
-          <Sentence text={first.text} />
-          {others.length > 0 && (
-            <details>
-              <summary>{plural(others.length, "more note")}</summary>
-              {others.map((each, at) => (
-                <p key={at}>
-                  <Sentence text={each.text} />
-                </p>
-              ))}
-            </details>
-          )}
-        </Notice>
-      )}
-    </div>
   );
 }

@@ -1,4 +1,3 @@
-import { useState } from "react";
 import type { AlignedStep, DivergencePanel } from "../../api/types";
 import { VirtualList } from "../../components/VirtualList";
 
@@ -9,7 +8,6 @@ interface Props {
 }
 
 export function AlignedSteps({ panel, place, travel }: Props) {
-  const [opening] = useState(place);
   const pairs = panel.aligned_steps;
   return (
     <div className="steps">
@@ -26,7 +24,7 @@ export function AlignedSteps({ panel, place, travel }: Props) {
         count={pairs.length}
         rowHeight={30}
         isEven
-        target={{ row: place, align: place === opening ? "center" : "auto" }}
+        target={{ row: place, align: "near" }}
       >
         {(row) => {
           const pair = pairs[row];

@@ -134,7 +134,7 @@ function LiveSteps({ id, from }: { id: string; from: number }) {
         count={live}
         rowHeight={50}
         isEven
-        target={{ row: live - 1, align: "auto" }}
+        target={{ row: live - 1, align: "near" }}
         queryKey={["steps", { id }]}
         version={overview.version}
         load={(page) => source.steps({ id }, page)}

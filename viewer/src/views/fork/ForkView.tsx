@@ -64,7 +64,7 @@ function Draft({ route, id, step, picker, options, onOptions }: DraftProps) {
   async function make(edit: Edit) {
     const { edited_lines: lines } = await add(edit);
     const row = lines.find((line) => !panel?.edited_lines.includes(line));
-    if (row !== undefined) setTarget({ row, align: "auto", token: edit });
+    if (row !== undefined) setTarget({ row, align: "near", token: edit });
     setEditing(undefined);
   }
   const drop = useMutation({ mutationFn: (position: number) => make({ kind: "drop", position }) });

@@ -142,8 +142,7 @@ export function Launch({ step, panel, edits, options, isReady, error, onOptions,
           {error && <Failure error={error} />}
           {panel.plan && (
             <p className="muted">
-              <Sentence text={panel.plan} /> Calls to {panel.model ?? "the model"} are real, and may cost
-              money.
+              <Sentence text={panel.plan} /> Live calls may cost money.
             </p>
           )}
           <button

@@ -34,7 +34,7 @@ export function StepList({ subject, overview, places, peak, place, travel }: Pro
         count={places.length}
         rowHeight={50}
         isEven
-        target={{ row: place, align: "auto", token: places.length }}
+        target={{ row: place, align: "near", token: places.length }}
         queryKey={["steps", subject]}
         version={overview.version}
         load={(page) => source.steps(subject, page)}

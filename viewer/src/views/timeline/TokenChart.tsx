@@ -99,7 +99,7 @@ const Plot = memo(({ overview, places, steps, peak, width }: Series & { width: n
   const last = near.at(-1);
   return (
     <>
-      {ticksUpTo(top, 3).map((tokens) => (
+      {ticksUpTo(peak && top, 3).map((tokens) => (
         <g key={tokens} className="tick">
           <line x1={LEFT} x2={width - RIGHT} y1={y(tokens)} y2={y(tokens)} />
           <text x={LEFT - 6} y={y(tokens) + 3.5} textAnchor="end">
