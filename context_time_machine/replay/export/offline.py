@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from context_time_machine.replay.panels.context import ContextHead, ContextRow, Outline, RowKind
+from context_time_machine.replay.panels.context import ContextHead, Outline, RowKind
 from context_time_machine.replay.panels.facts import FactPanel
 from context_time_machine.replay.panels.paging import EVERYTHING
 from context_time_machine.replay.panels.texts import Item, Marked
@@ -27,8 +27,8 @@ class SharedRow:
 @dataclass(frozen=True)
 class SharedContext:
     head: ContextHead
-    # Each is the start and the end of some of the report's rows.
-    ranges: list[tuple[int, int]]
+    # Each is one of the report's tables, and the start and the end of some of its rows.
+    ranges: list[tuple[int, int, int]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,7 @@ class OfflineReport:
     step: int | None
     steps: list[StepRow]
     contexts: list[SharedContext]
-    rows: list[SharedRow]
+    tables: list[list[SharedRow]]
     items: list[Item]
     facts: list[FactPanel]
 
@@ -46,37 +46,43 @@ class OfflineReport:
 class _Table(Generic[T]):
     def __init__(self) -> None:
         self.entries: list[T] = []
-        self._places: dict[tuple[T, object], int] = {}
+        self._places: dict[T, int] = {}
 
-    def place_of(self, entry: T, after: object = None) -> int:
-        place = self._places.setdefault((entry, after), len(self.entries))
-        if place == len(self.entries):
-            self.entries.append(entry)
-        return place
+    def place_of(self, entry: T, wished: int | None = None) -> int:
+        """An entry that recurs, such as "ok", is held again if that keeps a range whole."""
+        entries = self.entries
+        if wished is not None and entries[wished : wished + 1] == [entry]:
+            return wished
+        if wished == len(entries) or entry not in self._places:
+            self._places.setdefault(entry, len(entries))
+            entries.append(entry)
+            return len(entries) - 1
+        return self._places[entry]
 
 
 def offline_report(survey: Survey, facts: list[FactPanel], step: int | None) -> OfflineReport:
-    session, items, rows = survey.session, _Table[Item](), _Table[SharedRow]()
-
-    def shared(row: ContextRow) -> SharedRow:
-        position = None if row.kind == "messages" else row.position
-        return SharedRow(row.kind, position, row.label, tuple(map(items.place_of, row.items)), row.words)
-
+    session, items = survey.session, _Table[Item]()
+    # One for each agent's messages, which then stay together, and one for all other rows.
+    tables: dict[str | None, tuple[int, _Table[SharedRow]]] = {}
     contexts = []
     for turn in session.turns:
-        outline, ranges, previous = Outline(survey, turn.turn_number), list[tuple[int, int]](), None
-        for row in map(shared, outline.rows(EVERYTHING, None)):
-            # Placed by what it follows, so that an "ok" that recurs does not break a range.
-            at, previous = rows.place_of(row, previous), row
-            start = ranges.pop()[0] if ranges and ranges[-1][1] == at else at
-            ranges.append((start, at + 1))
+        outline, ranges = Outline(survey, turn.turn_number), list[tuple[int, int, int]]()
+        for row in outline.rows(EVERYTHING, None):
+            owner, position = (turn.agent_name, None) if row.kind == "messages" else (None, row.position)
+            number, table = tables.setdefault(owner, (len(tables), _Table()))
+            wished = ranges[-1][2] if ranges and ranges[-1][0] == number else None
+            shared = SharedRow(
+                row.kind, position, row.label, tuple(map(items.place_of, row.items)), row.words
+            )
+            at = table.place_of(shared, wished)
+            ranges.append((number, ranges.pop()[1] if at == wished else at, at + 1))
         contexts.append(SharedContext(outline.head(), ranges))
     return OfflineReport(
         overview=survey.overview(),
         step=step,
         steps=step_rows(session, session.turns),
         contexts=contexts,
-        rows=rows.entries,
+        tables=[table.entries for _, table in tables.values()],
         items=items.entries,
         facts=facts,
     )

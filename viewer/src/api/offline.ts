@@ -6,7 +6,7 @@ export function offlineSource(report: OfflineReport): Source {
     if (!context) throw new Error(`This report has no step ${step}.`);
     let next = 0;
     const rows = context.ranges
-      .flatMap(([start, end]) => report.rows.slice(start, end))
+      .flatMap(([table = 0, start, end]) => report.tables[table]?.slice(start, end) ?? [])
       .map((row): ContextRow => {
         const items = row.items.flatMap((place) => report.items[place] ?? []);
         if (row.kind !== "messages") return { ...row, items };

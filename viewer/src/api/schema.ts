@@ -682,6 +682,7 @@ export interface components {
             /** Ranges */
             ranges: [
                 number,
+                number,
                 number
             ][];
         };
@@ -778,8 +779,8 @@ export interface components {
             steps: components["schemas"]["StepRow"][];
             /** Contexts */
             contexts: components["schemas"]["SharedContext"][];
-            /** Rows */
-            rows: components["schemas"]["SharedRow"][];
+            /** Tables */
+            tables: components["schemas"]["SharedRow"][][];
             /** Items */
             items: components["schemas"]["Item"][];
             /** Facts */

@@ -1,0 +1,107 @@
+import random
+
+import pytest
+
+import context_time_machine as tm
+from context_time_machine.analysis.alignment import diff_words
+from context_time_machine.analysis.tally import Tallies, Tally
+from context_time_machine.replay.export.offline import offline_report
+from context_time_machine.replay.panels.context import Outline
+from context_time_machine.replay.panels.paging import EVERYTHING
+from context_time_machine.replay.panels.texts import marked
+from context_time_machine.replay.panels.timeline import Survey
+from tests.support import stories
+from tests.support.records import record_requests, said
+
+
+def outline_of(run, step, **limits):
+    return Outline(Survey(tm.load(run.id, **limits)).completed(), step)
+
+
+def shape(outline):
+    return [(row.kind, row.position, len(row.items)) for row in outline.rows(EVERYTHING, None)]
+
+
+def test_results_stand_beside_their_call_and_what_left_stands_where_it_was(provider, api):
+    history = [*stories.told("One."), said("user", "Count."), *stories.exchange(api, "c1", "7", n=1)]
+    run = stories.record_steps(provider, history[:3], history[2:], api=api)
+    outline = outline_of(run, 2)
+    assert shape(outline) == [
+        ("tools", None, 1),
+        ("messages", 0, 1),
+        ("left", 1, 2),
+        ("messages", 1, 1),
+        ("messages", 2, 2),
+        ("reply", None, 1),
+    ]
+    since = outline.head().since
+    assert (since.step, since.came, since.left, since.first_left) == (1, [2, 3], 2, "One.")
+
+
+@tm.agent("main")
+def test_a_message_that_was_cut_shows_how():
+    long = "The first part stays. " + "The rest goes. " * 30
+    run = record_requests(
+        [[said("user", long)], [said("user", long[:40]), said("assistant", "Hello"), said("user", "b")]]
+    )
+    row = outline_of(run, 2).rows(EVERYTHING, None)[1]
+    assert (row.kind, [each.change for each in row.words][:2]) == ("changed", ["same", "removed"])
+
+
+def test_the_limit_follows_what_is_evicted_or_precedes_what_does_not_fit():
+    turns = [{"messages": [said("user", f"Line {n}.", token_count=100) for n in range(5)]}]
+    simulated = Outline(Survey(tm.load({"turns": turns}, limit=300)).completed(), 0)
+    assert [kind for kind, _, _ in shape(simulated)] == ["evicted", "limit", *["messages"] * 3, "reply"]
+    run = record_requests([[said("user", "word " * 100)] * 3], responses=[{"choices": []}])
+    assert outline_of(run, 1, window=300).head().landmarks.limit == 2
+
+
+def random_session(seed):
+    chance, context, turns = random.Random(seed), [said("system", "Rules.")], []
+    for step in range(25):
+        context = [each for each in context if chance.random() > 0.1]
+        context += [
+            said(role, chance.choice(["ok", f"Words of step {step}."])) for role in ("assistant", "user")
+        ]
+        if chance.random() < 0.2:
+            at = chance.randrange(len(context))
+            context[at] = context[at] | {"content": context[at]["content"] + " And more."}
+        turns.append({"messages": context, "agent_name": "main"})
+    return tm.load({"turns": turns}, turns="snapshots")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
+    survey = Survey(random_session(seed)).completed()
+    report = offline_report(survey, [], None)
+    for turn, shared in zip(survey.session.turns, report.contexts, strict=True):
+        outline = Outline(survey, turn.turn_number)
+        rows = outline.rows(EVERYTHING, None)
+        shown = [
+            (row.position + at, item)
+            for row in rows
+            if row.kind == "messages"
+            for at, item in enumerate(row.items)
+        ]
+        assert [(at, item.pieces[0].text) for at, item in shown] == list(
+            enumerate(m.content for m in turn.messages)
+        )
+        since = outline.head().since
+        assert sum(len(row.items) for row in rows if row.kind == "left") == (since.left if since else 0)
+        rebuilt = [row for table, start, end in shared.ranges for row in report.tables[table][start:end]]
+        assert [[report.items[at] for at in row.items] for row in rebuilt] == [
+            list(row.items) for row in rows
+        ]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_tally_is_the_same_in_whatever_order_the_steps_are_read(seed):
+    turns, tallies = random_session(seed).turns * 2, Tallies()
+    random.Random(seed).shuffle(turns)
+    assert [tallies.of(turn.messages) for turn in turns] == [Tally().plus(turn.messages) for turn in turns]
+
+
+def test_a_long_text_keeps_only_the_surroundings_of_its_change():
+    same = "word " * 1000
+    words = marked(diff_words(f"{same}old {same}", f"{same}new {same}"), 2000)
+    assert [each.change for each in words] == ["skipped", "same", "removed", "added", "same", "skipped"]
