@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,11 @@ class SessionLoader:
         dir: Directory = None,
     ) -> list[Stored]:
         """Keep every run as a record, as `timemachine load` does. If one cannot be read, none is kept."""
-        found = (record for source in sources for record in _imported(source, format, turns, model))
+        read = [(source, _imported(source, format, turns, model)) for source in sources]
+        # An upload's sub-agent files can only come with it, and are no runs of their own.
+        included = [path for source in sources for path in getattr(source, "included", ())]
+        own = [runs for source, runs in read if getattr(source, "path", None) not in included]
+        found = chain.from_iterable(own or (runs for _, runs in read))
         redactor = Redactor(user_key(), redact)
         records = list({_identity(record): _masked(record, redactor) for record in found}.values())
         return [

@@ -69,4 +69,5 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
     ):
         yield line(f"  {command:<36}  ", (purpose, DIM))
     yield line(("Also: `timeline`, `diff 1`, `fact TEXT`, `diverge demo-good` and `help`.", DIM))
+    yield line(("`timemachine serve` shows the same runs in a browser.", DIM))
     yield Text()

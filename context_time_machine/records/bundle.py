@@ -55,8 +55,10 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
     def malformed(problem: str) -> BadInput:
         return BadInput(f"{label} is not a whole export: {problem}; export the record again")
 
-    version, metadata, files = (document.get(name) for name in (MARK, "metadata", "files"))
-    if type(version) is int and version > VERSION:
+    version, metadata, files = document[MARK], document.get("metadata"), document.get("files")
+    if type(version) not in (int, float) or not version >= 1:
+        raise malformed(f"`{MARK}` is not a version")
+    if version > VERSION:
         raise BadInput(f"{label} was exported by a later release; upgrade context-time-machine")
     if not isinstance(metadata, dict) or not isinstance(files, dict):
         raise malformed("it lacks `metadata` or `files`")
@@ -72,6 +74,12 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
             contents[name] = "\n".join(lines).encode(errors="surrogateescape")
         except (TypeError, UnicodeError):
             raise malformed(f"{name} is not a list of lines") from None
+        # The last may have been half written.
+        for number, line in enumerate(contents[name].split(b"\n")[:-1], 1):
+            try:
+                jsonio.loads_fast(line)
+            except ValueError:
+                raise malformed(f"{name} line {number} is not JSON") from None
 
     def write(folder: Path) -> None:
         for each in (folder, folder / layout.CONTEXTS_FOLDER):

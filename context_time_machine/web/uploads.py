@@ -42,7 +42,9 @@ async def _received(
             uploads = _written(await request.body(), folder)
         uploads = uploads or _written((data or "").encode(errors="replace"), folder)
         if not uploads:
-            raise BadInput("nothing was sent; give a multipart `file`, a JSON body, or JSON text as `data`")
+            raise BadInput(
+                "no run was sent; give a multipart field named `file`, a JSON body, or JSON text as `data`"
+            )
         yield uploads
 
 

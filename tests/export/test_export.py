@@ -73,6 +73,12 @@ def test_real_transcripts_survive_an_export(public_data):
         assert tm.export(stored.id, "d.html").stat().st_size < 600_000 + 3 * source.stat().st_size
 
 
+def test_an_export_that_a_shell_saved_as_utf_16_loads(tmp_path):
+    run = record_requests([[said("user", "Grüße 😀")]])
+    (tmp_path / "wide.json").write_text(tm.export(run.id, "a.json").read_text(), "utf-16")
+    assert everything_in(tm.load("wide.json")) == everything_in(tm.load(run.id))
+
+
 def test_loading_an_export_never_replaces_the_record(chat):
     with tm.record() as run:
         chat("The code is 4721")
@@ -206,6 +212,7 @@ def test_a_bad_export_names_its_cause_and_writes_nothing(tmp_path):
         (["last", "--step", 7], "out of range"),
         (["last", "--format", "json", "--fact", "x"], "leave out the facts"),
         (["last", "-o", "missing/a.html"], "cannot write missing/a.html"),
+        (["last", "-o", "missing/"], "cannot write missing/"),
         (["last", "-o", run.path / "events.jsonl"], "the run that is being exported"),
         (["source.json", "-o", "source.json"], "the run that is being exported"),
     ]:
@@ -218,6 +225,11 @@ def test_a_bad_export_names_its_cause_and_writes_nothing(tmp_path):
     ("change", "cause"),
     [
         (lambda data: data.update(timemachine_export=2), "a later release"),
+        (lambda data: data.update(timemachine_export=None), "is not a version"),
+        (
+            lambda data: data["files"].update({"messages.jsonl": ["x", ""]}),
+            "messages.jsonl line 1 is not JSON",
+        ),
         (lambda data: data.pop("files"), "lacks `metadata` or `files`"),
         (lambda data: data["files"].pop("payloads.jsonl"), "lacks payloads.jsonl"),
         (lambda data: data["files"].update({"../../escaped": ["x"]}), "not one of a record's files"),

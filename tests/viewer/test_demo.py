@@ -118,7 +118,10 @@ def test_facts(demo, page, visit):
     expect(page.locator("mark")).to_be_in_viewport()
     link(page, "Facts").click()
     button(page, "Stop tracking The moon is cheese").click()
-    expect(page.locator(".fact")).to_have_count(1)
+    page.get_by_label("Regular expression").check()
+    page.get_by_label("Facts to track").fill(r"A-11[23]")
+    button(page, "Track").click()
+    expect(page.locator(".verdict")).to_contain_text(["Present at steps 1–29", "Present at steps 35–40"])
 
 
 def test_divergence(demo, page, visit):
@@ -142,7 +145,12 @@ def test_fork(demo, page, visit):
     link(page, "Fork here").click()
     button(page, "Drop message 1").click()
     expect(page.locator(".draft-line.removed")).to_contain_text("A-104")
+    expect(button(page, "Keep message 1")).to_be_focused()
     button(page, "Undo drop 1").click()
+    page.get_by_label("Ask the model directly").check()
+    page.reload()
+    expect(page.get_by_label("Ask the model directly")).to_be_checked()
+    page.get_by_label("Run the agent").check()
     button(page, "Restore a lost message").click()
     page.get_by_label("Search lost messages").fill("starts today")
     button(page, "Restore message 1 of step 29").click()

@@ -89,6 +89,9 @@ def test_a_direct_fork_is_edited_watched_and_compared(transcript, provider, page
 
     button(page, "Continue from step 2").click()
     expect(page.get_by_role("region", name="Live steps")).to_contain_text("waiting for the reply")
+    link(page, "Timeline").click()
+    link(page, "Watch or stop it").click()
+    expect(button(page, "Stop")).to_be_visible()
     gate.set()
     expect(page.get_by_role("region", name="Replies")).to_contain_text("To us-east-2.")
     assert b"Do nothing at all." in provider.requests[0].raw
@@ -102,3 +105,10 @@ def test_its_exported_page(transcript, page):
     assert_whole_context(page, turn)
     page.keyboard.press("ArrowRight")
     shows_step(page, 61)
+
+
+def test_a_click_on_an_agents_bar_opens_a_step_of_that_agent(transcript, page, visit):
+    visit(f"session/{transcript.session_id}/facts?fact=TypeScript")
+    page.locator(".lane", has_text="Agent main").locator(".segment.verbatim").last.click()
+    expect(page.locator("mark")).to_have_text("TypeScript", ignore_case=True)
+    assert transcript.turn(int(page.locator(".context").get_attribute("data-step"))).agent_name == "main"

@@ -131,8 +131,8 @@ def test_a_bad_request_is_told_its_cause(serve, tested):
             (client.put("/api/sessions"), 405, "no route PUT /api/sessions"),
         ],
         "files": lambda: [
-            (client.post("/api/session/load"), 400, "nothing was sent"),
-            (client.post("/api/session/load", files={"other": ("a.json", "{}")}), 400, "nothing was sent"),
+            (client.post("/api/session/load"), 400, "no run was sent"),
+            (client.post("/api/session/load", files={"other": ("a.json", "{}")}), 400, "no run was sent"),
             (client.post("/api/session/load", files={"file": ("a.json", "")}), 400, "a.json is empty"),
             (client.post("/api/session/load", files={"file": ("a.json", b"\xff\x00\xfe")}), 400, "a.json"),
             (client.post("/api/session/load", params={"data": "{"}), 400, "upload.json: line 1"),
@@ -202,3 +202,14 @@ def test_sessions_are_searched_filtered_and_paged(serve):
     assert names(search="ALPHA") == ["alpha two", "alpha one"]
     assert names(offset=1, count=1) == ["beta"]
     assert names(status="failed") == []
+
+
+def test_sub_agent_files_join_the_run_that_they_are_sent_with(public_data, serve):
+    paths = sorted((public_data / "codex").glob("rollout-subagents*"))
+    loaded = serve().post(
+        "/api/session/load", files=[("file", (each.name, each.read_bytes())) for each in paths]
+    )
+    expected = tm.load(public_data / "codex/rollout-subagents.jsonl")
+    assert [(each["name"], each["turn_count"]) for each in loaded["sessions"]] == [
+        (expected.name, expected.turn_count)
+    ]

@@ -107,7 +107,10 @@ def test_a_fork_is_watched_and_stops_when_asked_or_when_the_server_does(provider
         f"/api/viewer/{id}/steps", lambda rows: [row["kind"] for row in rows] == ["answer", "pending"]
     )
     if by == "request":
-        assert server.post(f"/api/fork/{job['job_id']}/stop")["state"] == "stopped"
+        assert [each["session_id"] for each in server.get("/api/forks")] == [id]
+        status = server.post(f"/api/fork/{job['job_id']}/stop")
+        assert (status["state"], status["result"]["first_changed_step"]) == ("stopped", None)
+        assert server.get("/api/forks") == []
     else:
         server.stop(by)
     assert tm.load(id).turn(2).status == "cancelled"

@@ -55,7 +55,7 @@ def test_by_default_only_forks_need_the_token(serve, provider, chat):
     guarded = [
         (method, path) for path in paths for method in paths[path] if "fork" in path or "draft" in path
     ]
-    assert len(guarded) == 6
+    assert len(guarded) == 7
     for method, path in guarded:
         for headers in ({}, {"authorization": "Bearer wrong"}):
             url = path.format(id=run.id, job_id="1", position=0)

@@ -96,9 +96,11 @@ def import_runs(
 
 def _exports(source: Source) -> list[Json]:
     """The documents of a file that `timemachine export` wrote."""
-    if livecontext.recognises(source) or b'"%b"' % bundle.MARK.encode() not in source.data:
-        return []
-    return [each for each in source.sample() if bundle.MARK in each]
+    # A file that is not JSON may still be a plugin's.
+    with suppress(BadInput):
+        if not livecontext.recognises(source) and f'"{bundle.MARK}"' in source.text:
+            return [each for each in source.sample() if bundle.MARK in each]
+    return []
 
 
 def _told_apart(records: list[MemoryRecord]) -> list[MemoryRecord]:

@@ -26,7 +26,7 @@ def read(source: Source) -> Iterator[Run]:
         logs = [tree.add_file(source, entries)]
         run = Run(happenings=[], metadata=_about(entries))
         for path in _sub_agent_files(source.path, session, entries):
-            other = Source(path)
+            other = source.including(path)
             logs.append(tree.add_file(other, other.objects()))
             run.notes += other.notes
         if len(logs) > 1:

@@ -41,7 +41,7 @@ def read(source: Source) -> Iterator[Run]:
         children = _children(source.path)
         for thread in threads:
             for path in children.pop(thread.id, []):
-                other = Source(path)
+                other = source.including(path)
                 threads.append(_Thread(other, other.objects(), None))
                 threads[-1].settle_under(thread, {each.agent for each in threads[:-1]})
                 run.notes += other.notes

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +33,8 @@ class Upload:
     """A file that a client sent, kept for now at a `path` that means nothing to them."""
 
     path: Path
+    # The files beside it that were read as part of its run.
+    included: list[Path] = field(default_factory=list)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -69,6 +71,13 @@ class Source:
         """Tell the user. Of several notes of one `kind`, the first stands for the rest."""
         self._notes.setdefault(kind or text, text)
         self._repeats[kind or text] = self._repeats[kind] + 1 if kind else 1
+
+    def including(self, path: Path) -> "Source":
+        """Another file that is part of this one's run."""
+        if not isinstance(self._given, Upload):
+            return Source(path)
+        self._given.included.append(path)
+        return Source(Upload(path))
 
     def error(self, place: str, problem: str) -> BadInput:
         return BadInput(f"{self.label}: {place} {problem}")

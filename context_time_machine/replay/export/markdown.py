@@ -19,9 +19,9 @@ _MOST_STEPS, _MOST_LOSSES, _MOST_CHANGES = 60, 10, 12
 _CONTEXT_CHARACTERS, _LONGEST_MESSAGE, _LONGEST_REPLY = 30_000, 1500, 6000
 
 
-def markdown_report(survey: Survey, facts: list[FactPanel], step: int | None) -> str:
+def markdown_report(survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None) -> str:
     """It shows the context of one step, by default the first that failed, or else the last."""
-    session, overview = survey.session, survey.overview()
+    session = survey.session
     blocks = [
         *_summary(survey, overview),
         *(block for fact in facts for block in _fact(fact)),
@@ -72,7 +72,7 @@ def _fact(fact: FactPanel) -> Iterator[str]:
 
 
 def _event(event: FactEvent) -> str:
-    details = [*map(_quotation, event.passages), *map(_code, event.remarks)]
+    details = [*(_quotation(each.passage) for each in event.quotes), *map(_code, event.remarks)]
     return "\n  - ".join([f"**Step {event.step}:** {_prose(event.text)}", *details])
 
 

@@ -22,6 +22,7 @@ class SharedRow:
     label: str
     items: tuple[int, ...]
     words: tuple[Marked, ...]
+    is_error: bool
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ class _Table(Generic[T]):
         return self._places[entry]
 
 
-def offline_report(survey: Survey, facts: list[FactPanel], step: int | None) -> OfflineReport:
+def offline_report(
+    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None
+) -> OfflineReport:
     session, items = survey.session, _Table[Item]()
     # One for each agent's messages, which then stay together, and one for all other rows.
     tables: dict[str | None, tuple[int, _Table[SharedRow]]] = {}
@@ -72,13 +75,13 @@ def offline_report(survey: Survey, facts: list[FactPanel], step: int | None) -> 
             number, table = tables.setdefault(owner, (len(tables), _Table()))
             wished = ranges[-1][2] if ranges and ranges[-1][0] == number else None
             shared = SharedRow(
-                row.kind, position, row.label, tuple(map(items.place_of, row.items)), row.words
+                row.kind, position, row.label, tuple(map(items.place_of, row.items)), row.words, row.is_error
             )
             at = table.place_of(shared, wished)
             ranges.append((number, ranges.pop()[1] if at == wished else at, at + 1))
         contexts.append(SharedContext(outline.head(), ranges))
     return OfflineReport(
-        overview=survey.overview(),
+        overview=overview,
         step=step,
         steps=step_rows(session, session.turns),
         contexts=contexts,

@@ -23,11 +23,13 @@ from context_time_machine.replay.export.offline import offline_report
 from context_time_machine.replay.export.page import TITLE, viewer_page
 from context_time_machine.replay.panels.facts import fact_panel
 from context_time_machine.replay.panels.timeline import Survey
+from context_time_machine.replay.record_facts import Caution
 from context_time_machine.replay.views.text import safe
 from context_time_machine.user_files import user_key
 
 SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
 
+_MASKED = "More was masked for this report, and the tokens of each message are counted with its masks."
 _FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".htm": "html", ".markdown": "markdown"}
 
 
@@ -44,7 +46,7 @@ def export(
     """Write one file to share, and return its path. The arguments are the flags of `timemachine export`."""
     session, format = load(record, dir=dir), format_for(output, format)
     path = Path(os.path.expanduser(output or "."))
-    if path.is_dir():
+    if path.is_dir() or os.fspath(output or "").endswith(os.sep):
         path /= session.index.record.metadata.id + SUFFIXES[format]
     for source in (record, session.path):
         if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
@@ -71,18 +73,25 @@ def render(session: Session, format: str, facts: Iterable[str], step: int | None
     redactor, record = Redactor(user_key(), redact), session.index.record
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
-    if redactor.patterns:
+    if is_masked := bool(redactor.patterns):
         record = masked_copy(record, redactor)
     if format == "json":
         return jsonio.dumps_strictly(bundle.pack(record.folder), indent=1) + "\n"
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
-    panels = list(map(fact_panel, FactTracker().track_all(session, masked_facts))) if facts else []
+    panels = (
+        [fact_panel(each, session) for each in FactTracker().track_all(session, masked_facts)]
+        if facts
+        else []
+    )
     survey = Survey(session).completed()
+    overview = survey.overview()
+    if is_masked:
+        overview.cautions.append(Caution("note", _MASKED))
     if format == "markdown":
-        return markdown_report(survey, panels, step)
-    return viewer_page(offline_report(survey, panels, step), f"{safe(session.name)} · {TITLE}")
+        return markdown_report(survey, overview, panels, step)
+    return viewer_page(offline_report(survey, overview, panels, step), f"{safe(session.name)} · {TITLE}")
 
 
 def _write(path: Path, data: bytes) -> None:

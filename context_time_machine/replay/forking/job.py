@@ -147,19 +147,28 @@ class ForkJobs:
             )
         return self._jobs[id]
 
+    def running(self) -> list[JobStatus]:
+        return [job.status() for job in list(self._jobs.values()) if job.is_running]
+
     def close(self) -> None:
         for job in list(self._jobs.values()):
             job.close()
 
 
 def _result_of(report: ForkReport) -> ForkResult:
+    replies, first_changed = [ReplyPair(**each) for each in report.replies], report.first_changed_step
+    if was_interrupted(report):
+        # A call that was cut off is no different reply.
+        cut = {None, *(turn.turn_number for turn in load(report.path).turns if turn.status == "cancelled")}
+        replies = [each for each in replies if each.step not in cut]
+        first_changed = next((each.step for each in replies if each.changed), None)
     return ForkResult(
         served_steps=report.served_steps,
         live_steps=report.live_steps,
         tokens_spent=report.tokens_spent,
         tokens_saved=report.tokens_saved,
-        first_changed_step=report.first_changed_step,
-        replies=[ReplyPair(**each) for each in report.replies],
+        first_changed_step=first_changed,
+        replies=replies,
         notes=[*filter(None, [report.stopped]), *report.notes],
     )
 

@@ -38,6 +38,8 @@ class ContextRow:
     label: str
     items: tuple[Item, ...]
     words: tuple[Marked, ...]
+    # Of a reply or a tool run.
+    is_error: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,7 +237,8 @@ class Outline:
         else:
             label = self._about_the_reply() if line.kind == "reply" else ""
             items = [message_item(message, longest) for message in line.messages]
-        return ContextRow(line.kind, line.position, label, tuple(items), tuple(words))
+        status = line.run.status if line.run else line.kind == "reply" and self._turn.status
+        return ContextRow(line.kind, line.position, label, tuple(items), tuple(words), status == "error")
 
     def _about_the_reply(self) -> str:
         turn = self._turn

@@ -5,9 +5,12 @@ from itertools import groupby
 
 from context_time_machine.analysis.facts.match import Status
 from context_time_machine.analysis.facts.results import FactResult, Passage, Presence
+from context_time_machine.analysis.session import Session
 from context_time_machine.replay import fact_story
 from context_time_machine.replay.fact_story import FactChange, describe_difference
 from context_time_machine.replay.wording import squeeze
+
+_AROUND = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,11 +27,20 @@ class Stretch:
 
 
 @dataclass(frozen=True, slots=True)
+class Quote:
+    """A passage, with a little of its message on each side."""
+
+    before: str
+    passage: Passage
+    after: str
+
+
+@dataclass(frozen=True, slots=True)
 class FactEvent:
     step: int
     sign: str
     text: str
-    passages: list[Passage]
+    quotes: list[Quote]
     remarks: list[str]
 
 
@@ -50,13 +62,13 @@ class FactPanel:
     notes: list[str]
 
 
-def fact_panel(result: FactResult) -> FactPanel:
+def fact_panel(result: FactResult, session: Session) -> FactPanel:
     by_agent = fact_story.entries_by_agent(result)
     lanes = [
         Lane(
             agent,
             _stretches(by_agent[agent]),
-            list(map(_event, fact_story.changes_in(result, by_agent[agent]))),
+            [_event(each, session) for each in fact_story.changes_in(result, by_agent[agent])],
         )
         for agent in fact_story.telling_agents(result, by_agent)
     ]
@@ -69,7 +81,7 @@ def fact_panel(result: FactResult) -> FactPanel:
         verdict=fact_story.verdict_on(result),
         lanes=lanes,
         other_agents=len(by_agent) - len(lanes),
-        nearest=list(map(_event, nearest)),
+        nearest=[_event(each, session) for each in nearest],
         notes=result.notes,
     )
 
@@ -85,11 +97,21 @@ def _stretches(entries: list[Presence]) -> list[Stretch]:
     return [Stretch(steps[0], steps[-1], *where) for where, steps in runs]
 
 
-def _event(change: FactChange) -> FactEvent:
+def _quote(passage: Passage, session: Session) -> Quote:
+    if passage.position is None:
+        return Quote("", passage, "")
+    content, (start, end) = session.turn(passage.step).messages[passage.position].content, passage.span
+    before = "…" * (start > _AROUND) + content[max(0, start - _AROUND) : start]
+    return Quote(before, passage, content[end : end + _AROUND] + "…" * (len(content) > end + _AROUND))
+
+
+def _event(change: FactChange, session: Session) -> FactEvent:
     repeats = (
         f"repeated {call.name}({squeeze(call.arguments, 100)}) {fact_story.when_repeated(call)}"
         for call in change.repeated_calls
     )
     remarks = [*filter(None, [describe_difference(change.difference)]), *repeats]
     text = change.text + " (simulated)" * change.simulated
-    return FactEvent(change.step, change.sign, text, change.passages, remarks)
+    return FactEvent(
+        change.step, change.sign, text, [_quote(each, session) for each in change.passages], remarks
+    )

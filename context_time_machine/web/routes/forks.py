@@ -36,6 +36,11 @@ def start_fork(id: SessionId, order: ForkOrder, shelf: TheShelf, jobs: Jobs) -> 
     return jobs.start(draft.session.path, order, shelf.root).status()
 
 
+@router.get("/forks")
+def running_forks(jobs: Jobs) -> list[JobStatus]:
+    return jobs.running()
+
+
 @router.get("/fork/{job_id}")
 def fork_status(job_id: str, jobs: Jobs) -> JobStatus:
     return jobs.find(job_id).status()

@@ -8,6 +8,7 @@ from fastapi.responses import Response
 
 from context_time_machine.analysis.loader import SessionLoader
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+from context_time_machine.records.metadata import Status
 from context_time_machine.replay.export.report import render
 from context_time_machine.replay.panels.sessions import SessionList, list_sessions
 from context_time_machine.web import bodies
@@ -57,7 +58,9 @@ def load_session(
 
 
 @router.get("/sessions")
-def sessions(shelf: TheShelf, page: ThePage, search: str = "", status: str | None = None) -> SessionList:
+def sessions(
+    shelf: TheShelf, page: ThePage, search: str = "", status: Literal[Status, "unreadable"] | None = None
+) -> SessionList:
     """Newest first, with forks after their parents."""
     return list_sessions(shelf.root, search, status, page)
 

@@ -47,7 +47,8 @@ def lost_messages(n: int, reading: Shown, page: ThePage, search: str = "") -> Lo
 
 @router.post("/{id}/fact")
 def fact_life(query: FactQuery, reading: Shown, shelf: TheShelf) -> FactPanel:
-    return fact_panel(shelf.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent))
+    result = shelf.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent)
+    return fact_panel(result, reading.session)
 
 
 @router.get("/{a}/versus/{b}")

@@ -1,6 +1,8 @@
 import { keepPreviousData, type QueryKey, useQuery } from "@tanstack/react-query";
 import { useState } from "react";
-import { source } from "./source";
+import { server } from "./server";
+import { report, source } from "./source";
+import { getToken } from "./token";
 import type { Subject } from "./types";
 
 export function useOverview(subject: Subject) {
@@ -14,6 +16,18 @@ export function useOverview(subject: Subject) {
     // Comparing lists of 10,000 items costs more than drawing them again.
     structuralSharing: false,
   });
+}
+
+/** Without the token there are none to see. */
+export function useRunningForks() {
+  const { data } = useQuery({
+    queryKey: ["running forks"],
+    queryFn: server.runningForks,
+    enabled: !report && getToken() !== "",
+    refetchInterval: ({ state }) => Boolean(state.data?.length) && 1000,
+    staleTime: 0,
+  });
+  return data ?? [];
 }
 
 /** Asks one question at a time and then the latest, so that a held key never builds up a queue. */

@@ -193,6 +193,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/forks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Running Forks */
+        get: operations["running_forks"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/fork/{job_id}": {
         parameters: {
             query?: never;
@@ -486,8 +503,8 @@ export interface components {
             sign: string;
             /** Text */
             text: string;
-            /** Passages */
-            passages: components["schemas"]["Passage"][];
+            /** Quotes */
+            quotes: components["schemas"]["Quote"][];
             /** Remarks */
             remarks: string[];
         };
@@ -645,6 +662,17 @@ export interface components {
             /** Is Error */
             is_error: boolean;
         };
+        /**
+         * Quote
+         * @description A passage, with a little of its message on each side.
+         */
+        Quote: {
+            /** Before */
+            before: string;
+            passage: components["schemas"]["Passage"];
+            /** After */
+            after: string;
+        };
         /** SessionRow */
         SessionRow: {
             /** Session Id */
@@ -704,6 +732,8 @@ export interface components {
             items: number[];
             /** Words */
             words: components["schemas"]["Marked"][];
+            /** Is Error */
+            is_error: boolean;
         };
         /**
          * Since
@@ -890,6 +920,8 @@ export interface components {
             items: components["schemas"]["Item"][];
             /** Words */
             words: components["schemas"]["Marked"][];
+            /** Is Error */
+            is_error: boolean;
         };
         /** Deleted */
         Deleted: {
@@ -1714,7 +1746,7 @@ export interface operations {
         parameters: {
             query?: {
                 search?: string;
-                status?: string | null;
+                status?: ("recording" | "completed" | "failed" | "incomplete" | "unreadable") | null;
                 offset?: number;
                 /** @description By default, all that follow. */
                 count?: number | null;
@@ -2066,6 +2098,35 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["JobStatus"];
+                };
+            };
+            /** @description The cause, and the fix. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    running_forks: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobStatus"][];
                 };
             };
             /** @description The cause, and the fix. */

@@ -1,7 +1,7 @@
 import createClient from "openapi-fetch";
 import type { paths } from "./schema";
 import { getToken } from "./token";
-import type { ExportQuery, ForkOrder, Page, Source, Subject } from "./types";
+import type { ExportQuery, ForkOrder, Page, SessionStatus, Source, Subject } from "./types";
 
 export class ApiError extends Error {
   constructor(
@@ -45,7 +45,7 @@ export const serverSource: Source = {
 };
 
 export const server = {
-  sessions: (query: Page & { search?: string; status?: string }) =>
+  sessions: (query: Page & { search?: string; status?: SessionStatus }) =>
     answer(client.GET("/api/sessions", { params: { query } })),
 
   importFiles(files: File[]) {
@@ -84,6 +84,8 @@ export const server = {
 
   startFork: (id: string, body: ForkOrder) =>
     answer(client.POST("/api/session/{id}/fork", { params: { path: { id } }, body })),
+
+  runningForks: () => answer(client.GET("/api/forks")),
 
   fork: (job_id: string) => answer(client.GET("/api/fork/{job_id}", { params: { path: { job_id } } })),
 

@@ -30,6 +30,9 @@ export type SideRow = Schemas["SideRow"];
 export type StepRow = Schemas["StepRow"];
 export type Stretch = Schemas["Stretch"];
 
+export const STATUSES = ["recording", "completed", "failed", "incomplete", "unreadable"] as const;
+export type SessionStatus = (typeof STATUSES)[number];
+
 export const STRATEGIES = ["oldest-first", "sliding-window", "local-global"] as const;
 
 /** A session, as it was or under a simulated limit. */

@@ -8,7 +8,7 @@ export const PART_NAMES = [
   "History",
   "Tool results",
   "Current turn",
-  "Unlogged or framing",
+  "Unlogged or overhead",
 ];
 
 export const sum = (parts: readonly number[]) => parts.reduce((total, each) => total + each, 0);

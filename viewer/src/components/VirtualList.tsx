@@ -23,15 +23,26 @@ interface ListProps extends Omit<HTMLAttributes<HTMLDivElement>, "children"> {
   /** It changes when the rows are other rows, whose sizes and state must not carry over. */
   identity?: string;
   target?: Target;
+  initialOffset?: number;
 }
 
-function useRows({ count, rowHeight, isEven, identity, target, className, ...attributes }: ListProps) {
+function useRows({
+  count,
+  rowHeight,
+  isEven,
+  identity,
+  target,
+  initialOffset,
+  className,
+  ...attributes
+}: ListProps) {
   const scroller = useRef<HTMLDivElement>(null);
   const virtualizer = useVirtualizer({
     count,
     getScrollElement: () => scroller.current,
     estimateSize: () => rowHeight,
     getItemKey: useCallback((row: number) => `${identity}:${row}`, [identity]),
+    initialOffset,
     overscan: 8,
     scrollPaddingStart: isEven ? rowHeight : 0,
     scrollPaddingEnd: isEven ? rowHeight : 0,

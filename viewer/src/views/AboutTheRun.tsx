@@ -1,10 +1,11 @@
 import { Fragment } from "react";
+import { useRunningForks } from "../api/queries";
 import { report } from "../api/source";
 import type { Overview } from "../api/types";
 import { Dialog } from "../components/Dialog";
 import { Notice, Sentence } from "../components/Notice";
 import { count, spaced, when } from "../format";
-import { sessionHref } from "../route";
+import { sessionHref, useRoute } from "../route";
 
 const EDITS_SHOWN = 2;
 
@@ -12,6 +13,10 @@ const EDITS_SHOWN = 2;
 export function Banners({ overview, onMore }: { overview: Overview; onMore: () => void }) {
   const { session_id: id, parent, fork_step: step } = overview.session;
   const { edits } = overview;
+  const watched = useRoute().params.get("job");
+  const running = useRunningForks().filter(
+    (fork) => [fork.parent, fork.session_id].includes(id) && fork.job_id !== watched,
+  );
   const grave = overview.cautions.find((each) => each.level !== "note");
   return (
     <div className="banners">
@@ -19,7 +24,7 @@ export function Banners({ overview, onMore }: { overview: Overview; onMore: () =
         <Notice level="note">
           <div className="line">
             <span>
-              A fork of {report ? parent : <a href={sessionHref(parent, "timeline", { step })}>{parent}</a>}{" "}
+              A fork of {report ? parent : <a href={sessionHref(parent, "timeline", { step })}>its parent</a>}{" "}
               at step {step}, with{edits.length ? "" : " no edit"}
             </span>
             {edits.slice(0, EDITS_SHOWN).map((edit, at) => (
@@ -33,6 +38,14 @@ export function Banners({ overview, onMore }: { overview: Overview; onMore: () =
           </div>
         </Notice>
       )}
+      {running.map((fork) => (
+        <Notice key={fork.job_id} level="warning">
+          A fork at step {fork.step} is running.{" "}
+          <a href={sessionHref(fork.parent, "fork", { step: fork.step, job: fork.job_id })}>
+            Watch or stop it
+          </a>
+        </Notice>
+      ))}
       {grave && (
         <Notice level={grave.level}>
           <div className="line">

@@ -21,7 +21,7 @@ export function ExportDialog({ id, route, onClose }: { id: string; route: Route;
   const [chosen, choose] = useState<(typeof FORMATS)[number]>(FORMATS[0]);
   const [patterns, setPatterns] = useState("");
   const isWhole = chosen.format === "json";
-  const facts = isWhole || route.params.has("regex") ? [] : route.params.getAll("fact");
+  const facts = isWhole ? [] : route.params.getAll("fact");
   const download = useMutation({
     mutationFn: () =>
       server.export(id, {
@@ -64,6 +64,8 @@ export function ExportDialog({ id, route, onClose }: { id: string; route: Route;
         </label>
         <p className="muted">
           {facts.length > 0 && `It includes the ${plural(facts.length, "fact")} that you are tracking. `}
+          {route.params.has("regex") && !isWhole && "It leaves out regular expressions. "}
+          {route.params.has("limit") && "It has the run’s own contexts, not the simulated ones. "}
           Keys are masked already. The rest of the run’s text is not, so read it before you share it.
         </p>
         {download.error && <Failure error={download.error} />}

@@ -43,7 +43,7 @@ export function ContextSummary({ head, onJump }: { head: ContextHead; onJump: (r
           <CompositionBar parts={head.parts} scale={scale} />
           <span className="red-line" style={{ left: `${(100 * limit) / scale}%` }} />
         </span>
-        {landmarks.limit !== null && chip(landmarks.limit, "bad", "Go to the limit")}
+        {landmarks.limit !== null && chip(Math.max(0, landmarks.limit - 1), "bad", "Go to the limit")}
         <span className="muted">
           {percent(tokens / limit)} of {head.limit_source === "assumed" ? "an assumed" : "the"} limit of{" "}
           {count(limit)}

@@ -20,6 +20,19 @@ function indexOfCodePoint(text: string, points: number): number {
   return index;
 }
 
+/** A file inside JSON reads as lines again, with no character changed. */
+function brokenAtEscapes(text: string) {
+  return text.split(/(\\[\\n])/).map((piece, at) =>
+    at % 2 && piece === "\\n" ? (
+      <span key={at} className="escape">
+        {piece}
+      </span>
+    ) : (
+      piece
+    ),
+  );
+}
+
 export function PieceText({
   piece,
   span,
@@ -61,6 +74,7 @@ export function PieceText({
     setChoice(!isOpen);
   }
   const [from, to] = [sought?.start, sought?.end].map((at) => indexOfCodePoint(text, (at ?? 0) - start));
+  const shown = kind === "tool_call" || /^[[{]/.test(text) ? brokenAtEscapes : String;
   const isLong = overflows || length > FOLDED_CHARACTERS;
   return (
     <div className={`piece ${kind}`}>
@@ -69,12 +83,12 @@ export function PieceText({
         {kind === "tool_call" && <b>{piece.name}(</b>}
         {sought && isOpen ? (
           <>
-            {text.slice(0, from)}
+            {shown(text.slice(0, from))}
             <mark ref={mark}>{text.slice(from, to)}</mark>
-            {text.slice(to)}
+            {shown(text.slice(to))}
           </>
         ) : (
-          text.slice(0, isOpen ? undefined : FOLDED_CHARACTERS)
+          shown(text.slice(0, isOpen ? undefined : FOLDED_CHARACTERS))
         )}
         {kind === "tool_call" && <b>)</b>}
         {!length && kind !== "tool_call" && <span className="muted">(empty)</span>}

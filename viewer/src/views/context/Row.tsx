@@ -1,5 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArrowRight, CornerDownLeft, Minus, Pencil, Play, Wrench } from "lucide-react";
+import { ArrowRight, CircleAlert, CornerDownLeft, Minus, Pencil, Play, Wrench } from "lucide-react";
 import { Fragment, type ReactNode } from "react";
 import type { ContextHead, ContextRow, Item } from "../../api/types";
 import { Role } from "../../components/Badges";
@@ -58,7 +58,7 @@ export function Row({ row: given, head, route, passage, loadWhole }: Props) {
   }
 
   const frame = (content: ReactNode) => (
-    <div className={`row ${row.kind}`}>
+    <div className={classes("row", row.kind, row.is_error && "failed")}>
       {content}
       {whole.error && <Failure error={whole.error} />}
     </div>
@@ -77,7 +77,7 @@ export function Row({ row: given, head, route, passage, loadWhole }: Props) {
     case "reply":
       return frame(
         <>
-          {title(<CornerDownLeft />, "Reply")}
+          {row.is_error ? title(<CircleAlert />, "The call failed") : title(<CornerDownLeft />, "Reply")}
           {row.items.map((item, at) => (
             <Fragment key={at}>{pieces(item)}</Fragment>
           ))}
@@ -86,7 +86,7 @@ export function Row({ row: given, head, route, passage, loadWhole }: Props) {
     case "tool_run":
       return frame(
         <>
-          {title(<Play />, "Tool run")}
+          {row.is_error ? title(<CircleAlert />, "The tool failed") : title(<Play />, "Tool run")}
           <div className="exchange">
             {message(0, undefined, false)}
             <ArrowRight />

@@ -83,9 +83,7 @@ function Sides({ row }: { row: SideRow }) {
     if (row.change.startsWith("only") && row.change !== own) {
       return <div className="lacking">Not in {own === "only_a" ? "A" : "B"}</div>;
     }
-    const tone = { same: "", reworded: "", changed: "caution", only_a: "bad", only_b: "good", folded: "" }[
-      row.change
-    ];
+    const tone = row.change === "same" || row.change === "reworded" ? "" : "caution";
     const tag = { only_a: "only in A", only_b: "only in B" }[row.change as string] ?? row.change;
     return (
       <article className={classes("message", row.change, tone)}>

@@ -23,11 +23,13 @@ const FIRST_EVENTS = 6;
 export function FactsView(props: ViewProps) {
   const { params } = props.route;
   const facts = report ? report.facts.map((each) => each.fact_text) : params.getAll("fact");
-  const isRegex = params.has("regex");
+  const tracked = { fact: facts, regex: report ? [] : params.getAll("regex") };
+  const [isRegex, setRegex] = useState(false);
   const [typed, setTyped] = useState("");
   function track() {
     const added = typed.split("\n").map((line) => line.trim());
-    change({ fact: [...new Set([...facts, ...added.filter(Boolean)])] });
+    const kind = isRegex ? "regex" : "fact";
+    change({ [kind]: [...new Set([...tracked[kind], ...added.filter(Boolean)])] });
     setTyped("");
   }
   return (
@@ -54,8 +56,8 @@ export function FactsView(props: ViewProps) {
               }}
             />
             <label className="choice">
-              <input type="checkbox" checked={isRegex} onChange={() => change({ regex: !isRegex })} />
-              Regular expressions
+              <input type="checkbox" checked={isRegex} onChange={() => setRegex(!isRegex)} />
+              Regular expression
             </label>
             <button type="submit" className="primary">
               Track
@@ -70,7 +72,7 @@ export function FactsView(props: ViewProps) {
             </button>
           </Notice>
         )}
-        {facts.length === 0 && (
+        {facts.length + tracked.regex.length === 0 && (
           <div className="empty">
             <ScanSearch className="emblem" />
             <h2>When did the model last see it?</h2>
@@ -80,15 +82,17 @@ export function FactsView(props: ViewProps) {
             </p>
           </div>
         )}
-        {facts.map((text) => (
-          <Fact
-            key={text}
-            {...props}
-            text={text}
-            isRegex={isRegex}
-            onRemove={() => change({ fact: facts.filter((each) => each !== text) })}
-          />
-        ))}
+        {Object.entries(tracked).flatMap(([kind, texts]) =>
+          texts.map((text) => (
+            <Fact
+              key={`${kind} ${text}`}
+              {...props}
+              text={text}
+              isRegex={kind === "regex"}
+              onRemove={() => change({ [kind]: texts.filter((each) => each !== text) })}
+            />
+          )),
+        )}
       </div>
     </div>
   );
@@ -112,6 +116,7 @@ function Fact({ route, subject, overview, text, isRegex, onRemove }: FactProps) 
     <section className="card fact" aria-label={text}>
       <div className="line">
         <h2>{text}</h2>
+        {isRegex && <span className="tag">regular expression</span>}
         <span className="spacer" />
         {!report && (
           <button
@@ -130,7 +135,7 @@ function Fact({ route, subject, overview, text, isRegex, onRemove }: FactProps) 
       {fact?.lanes.map((lane) => (
         <div key={lane.agent} className="lane">
           {(fact.lanes.length > 1 || fact.other_agents > 0) && <h3>Agent {lane.agent}</h3>}
-          <PresenceBar lane={lane} steps={overview.steps} route={route} />
+          <PresenceBar lane={lane} overview={overview} route={route} />
           <StepAxis steps={overview.steps} />
           <Events events={lane.events} route={route} />
         </div>
@@ -157,7 +162,7 @@ function Events({ events, route }: { events: FactEvent[]; route: Route }) {
     <>
       {events.slice(0, shown).map((event, at) => {
         const [sign, tone] = SIGNS[event.sign] ?? ["", ""];
-        const own = event.passages.find((passage) => passage.step === event.step);
+        const own = event.quotes.find(({ passage }) => passage.step === event.step)?.passage;
         return (
           <div key={at} className="event">
             <span className={`sign ${tone}`} aria-hidden>
@@ -166,10 +171,14 @@ function Events({ events, route }: { events: FactEvent[]; route: Route }) {
             <a href={passageHref(route, event.step, own)}>Step {event.step}</a>
             <div>
               {capitalised(event.text)}
-              {event.passages.map((passage, place) => (
+              {event.quotes.map(({ before, passage, after }, place) => (
                 <a key={place} className="passage" href={passageHref(route, passage.step, passage)}>
                   <Role role={passage.place} />
-                  <q>{passage.text}</q>
+                  <span className="quoted">
+                    {before}
+                    <b>{passage.text}</b>
+                    {after}
+                  </span>
                   <span className="muted">
                     {passage.position === null ? passage.name : `message ${passage.position}`} of step{" "}
                     {passage.step}

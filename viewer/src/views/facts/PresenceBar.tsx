@@ -1,5 +1,5 @@
 import type { MouseEvent } from "react";
-import type { Lane, Stretch } from "../../api/types";
+import type { Lane, Overview, Stretch } from "../../api/types";
 import { go, type Route, tabHref } from "../../route";
 import { clamp, labelledPlaces, placeOf } from "../../steps";
 
@@ -35,12 +35,15 @@ function segmentsOf(stretches: Stretch[]) {
   return segments;
 }
 
-export function PresenceBar({ lane, steps, route }: { lane: Lane; steps: number[]; route: Route }) {
+export function PresenceBar({ lane, overview, route }: { lane: Lane; overview: Overview; route: Route }) {
+  const { steps } = overview;
   function openUnderPointer(event: MouseEvent, stretches: Stretch[]) {
     const bar = event.currentTarget.parentElement?.getBoundingClientRect();
     // A key has no position, and a click for a new tab is the browser's to handle.
     if (!bar || !event.detail || event.ctrlKey || event.metaKey) return;
-    const step = steps[Math.floor(((event.clientX - bar.left) / bar.width) * steps.length)] ?? 0;
+    const under = Math.floor(((event.clientX - bar.left) / bar.width) * steps.length);
+    // The step under the pointer may be another agent's.
+    const step = steps[overview.agent_of.lastIndexOf(overview.agents.indexOf(lane.agent), under)] ?? 0;
     const stretch = stretches.findLast((each) => each.first <= step) ?? stretches[0];
     if (!stretch) return;
     event.preventDefault();

@@ -5,7 +5,8 @@ import type { Edit, ForkOrder } from "../../api/types";
 import { Dialog, DialogActions } from "../../components/Dialog";
 import { Failure } from "../../components/Notice";
 
-export type Editing = { kind: "edit" | "insert"; position: number } | { kind: "set"; position?: undefined };
+export type Editing =
+  { kind: "edit" | "insert"; position: number; role?: string } | { kind: "set"; position?: undefined };
 
 interface Props {
   id: string;
@@ -15,7 +16,8 @@ interface Props {
   onClose: () => void;
 }
 
-export function EditDialog({ id, order, editing: { kind, position }, make, onClose }: Props) {
+export function EditDialog({ id, order, editing, make, onClose }: Props) {
+  const { kind, position } = editing;
   const current = useQuery({
     queryKey: ["draft text", id, order, position],
     queryFn: () => server.draftText(id, order, position ?? 0),
@@ -61,6 +63,12 @@ export function EditDialog({ id, order, editing: { kind, position }, make, onClo
               }}
             />
           </label>
+        )}
+        {editing.kind === "edit" && editing.role === "assistant" && (
+          <p className="muted">
+            This is only what the message says. A tool call in it stays as it is: edit the call’s result, or
+            drop the message.
+          </p>
         )}
         {kind === "insert" && (
           <label className="field">

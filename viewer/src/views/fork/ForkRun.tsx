@@ -12,6 +12,7 @@ import { count, plural } from "../../format";
 import { type Route, sessionHref, tabHref } from "../../route";
 import { placeOf } from "../../steps";
 import { StepLine } from "../timeline/StepList";
+import { forThisPage } from "./advice";
 
 export function ForkRun({ job, route }: { job: string; route: Route }) {
   const {
@@ -60,14 +61,14 @@ export function ForkRun({ job, route }: { job: string; route: Route }) {
             <Sentence text={fork.error} />
           </Notice>
         )}
-        {fork?.result && <Result result={fork.result} />}
+        {fork?.result && fork.result.replies.length > 0 && <Result result={fork.result} />}
         {isRunning && !id && <Waiting>Starting…</Waiting>}
         {fork && id && <LiveSteps id={id} from={fork.step} />}
         {fork?.output && (
-          <section className="card">
-            <h3>What the program printed</h3>
+          <details className="card" open={fork.state !== "stopped"}>
+            <summary>What the program printed</summary>
             <pre className="text">{fork.output}</pre>
-          </section>
+          </details>
         )}
       </div>
     </div>
@@ -89,7 +90,7 @@ function Result({ result }: { result: ForkResult }) {
       </p>
       {result.notes.map((note) => (
         <Notice key={note} level="note">
-          <Sentence text={note} />
+          <Sentence text={forThisPage(note)} />
         </Notice>
       ))}
       <table>

@@ -1,27 +1,27 @@
-import { useMutation } from "@tanstack/react-query";
-import { ArchiveRestore, ListEnd, ListPlus, Pencil, SlidersHorizontal, Trash2 } from "lucide-react";
+import { useMutation, useQueryClient } from "@tanstack/react-query";
+import { ArchiveRestore, ListEnd, ListPlus, Pencil, SlidersHorizontal, Trash2, Undo2 } from "lucide-react";
 import { useState } from "react";
 import { useLatest } from "../../api/queries";
 import { server } from "../../api/server";
 import type { DraftLine, Edit, ForkOrder } from "../../api/types";
 import { Role } from "../../components/Badges";
-import { Failure, Waiting } from "../../components/Notice";
+import { Failure, Notice, Waiting } from "../../components/Notice";
 import { StepPicker } from "../../components/StepPicker";
 import { PagedList, type Target } from "../../components/VirtualList";
 import { change, go, hrefOf, numberIn, type Route } from "../../route";
 import { clamp, placeOf } from "../../steps";
 import type { ViewProps } from "../SessionView";
-import { useEdits } from "./draft";
+import { type Options, useEdits, useOptions } from "./draft";
 import { EditDialog, type Editing } from "./EditDialog";
 import { ForkRun } from "./ForkRun";
-import { Launch, type Options } from "./Launch";
+import { Launch } from "./Launch";
 import { RestoreDialog } from "./RestoreDialog";
 import "./fork.css";
 
 const CHANGES = { same: "", added: "good", removed: "bad", changed: "caution" };
 
 export function ForkView({ route, subject: { id }, overview: { steps } }: ViewProps) {
-  const [options, setOptions] = useState<Options>({});
+  const [options, setOptions] = useOptions(id);
   // Fixed once, so that a run that grows does not move the fork under its edits.
   const [last] = useState(steps.at(-1) ?? 0);
   const job = route.params.get("job");
@@ -68,12 +68,18 @@ function Draft({ route, id, step, picker, options, onOptions }: DraftProps) {
     setEditing(undefined);
   }
   const drop = useMutation({ mutationFn: (position: number) => make({ kind: "drop", position }) });
+  const queries = useQueryClient();
   const start = useMutation({
     mutationFn: () => server.startFork(id, order),
-    onSuccess: ({ job_id }) => go(hrefOf(route, { step, job: job_id })),
+    onSuccess({ job_id }) {
+      queries.invalidateQueries({ queryKey: ["running forks"] });
+      go(hrefOf(route, { step, job: job_id }));
+    },
   });
 
   function line({ change: state, position, role, text }: DraftLine) {
+    const isKept = position !== null && state !== "removed";
+    const dropped = edits.findIndex((edit) => edit.kind === "drop" && edit.position === position);
     const action = (label: string, Icon: typeof Pencil, act: () => void) => (
       <button
         type="button"
@@ -92,13 +98,12 @@ function Draft({ route, id, step, picker, options, onOptions }: DraftProps) {
         <span className="draft-text">{text}</span>
         {state !== "same" && <span className={`tag ${CHANGES[state]}`}>{state}</span>}
         <span className="actions">
-          {position !== null && state !== "removed" && (
-            <>
-              {action("Edit", Pencil, () => setEditing({ kind: "edit", position }))}
-              {action("Insert before", ListPlus, () => setEditing({ kind: "insert", position }))}
-              {action("Drop", Trash2, () => drop.mutate(position))}
-            </>
-          )}
+          {isKept && action("Edit", Pencil, () => setEditing({ kind: "edit", position, role }))}
+          {isKept && action("Insert before", ListPlus, () => setEditing({ kind: "insert", position }))}
+          {/* One button for both, so that it keeps the focus. */}
+          {isKept
+            ? action("Drop", Trash2, () => drop.mutate(position))
+            : dropped >= 0 && action("Keep", Undo2, () => remove(dropped))}
         </span>
       </div>
     );
@@ -127,6 +132,9 @@ function Draft({ route, id, step, picker, options, onOptions }: DraftProps) {
             </>
           )}
         </div>
+        {route.params.has("limit") && (
+          <Notice level="note">A fork starts from this context, not from the simulated one.</Notice>
+        )}
         {error && <Failure error={error} />}
         {drop.error && <Failure error={drop.error} />}
         {!panel && !error && <Waiting>Preparing the step…</Waiting>}

@@ -1,9 +1,8 @@
 import { Play, Undo2 } from "lucide-react";
-import type { DraftPanel, ForkOrder } from "../../api/types";
+import type { DraftPanel } from "../../api/types";
 import { Failure, Notice, Sentence } from "../../components/Notice";
-import type { LabelledEdit } from "./draft";
-
-export type Options = Omit<ForkOrder, "step" | "edits">;
+import { forThisPage } from "./advice";
+import type { LabelledEdit, Options } from "./draft";
 
 interface Props {
   step: number;
@@ -125,7 +124,7 @@ export function Launch({ step, panel, edits, options, isReady, error, onOptions,
         <div className="go">
           {panel.warnings.map((warning) => (
             <Notice key={warning} level="warning">
-              <Sentence text={warning} />
+              <Sentence text={forThisPage(warning)} />
             </Notice>
           ))}
           {panel.distrust && (
@@ -136,7 +135,7 @@ export function Launch({ step, panel, edits, options, isReady, error, onOptions,
           )}
           {panel.problem && (options.trust || !panel.distrust) && (
             <Notice level="error">
-              <Sentence text={panel.problem} />
+              <Sentence text={forThisPage(panel.problem)} />
             </Notice>
           )}
           {error && <Failure error={error} />}

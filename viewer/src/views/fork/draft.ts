@@ -1,24 +1,30 @@
 import { useState } from "react";
 import { server } from "../../api/server";
-import type { Edit } from "../../api/types";
+import type { Edit, ForkOrder } from "../../api/types";
 import { recall, remember } from "../../storage";
+
+export type Options = Omit<ForkOrder, "step" | "edits">;
 
 export interface LabelledEdit {
   edit: Edit;
   label: string;
 }
 
-/** A step's edits. They outlast a reload, but stay out of the address, since they may be long and private. */
-export function useEdits(id: string, step: number) {
-  const key = `edits.${id}.${step}`;
-  const [listed, setListed] = useState<LabelledEdit[]>(() =>
-    JSON.parse(recall("sessionStorage", key) ?? "[]"),
-  );
-  const edits = listed.map((each) => each.edit);
-  function keep(next: LabelledEdit[]) {
+/** It outlasts a reload, but stays out of the address, since it may be long and private. */
+function useKept<T>(key: string, initial: T) {
+  const [value, setValue] = useState<T>(() => JSON.parse(recall("sessionStorage", key) ?? "null") ?? initial);
+  function keep(next: T) {
     remember("sessionStorage", key, JSON.stringify(next));
-    setListed(next);
+    setValue(next);
   }
+  return [value, keep] as const;
+}
+
+export const useOptions = (id: string) => useKept<Options>(`options.${id}`, {});
+
+export function useEdits(id: string, step: number) {
+  const [listed, keep] = useKept<LabelledEdit[]>(`edits.${id}.${step}`, []);
+  const edits = listed.map((each) => each.edit);
   return {
     listed,
     edits,

@@ -2,7 +2,7 @@ import { keepPreviousData, useMutation, useQuery, useQueryClient } from "@tansta
 import { GitCompareArrows, Search, Upload } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { server } from "../../api/server";
-import type { SessionRow } from "../../api/types";
+import { type SessionRow, STATUSES } from "../../api/types";
 import { Dialog, DialogActions } from "../../components/Dialog";
 import { Failure, Notice, Sentence, Waiting } from "../../components/Notice";
 import { TopBar } from "../../components/TopBar";
@@ -13,12 +13,13 @@ import { DropZone } from "./DropZone";
 import { SessionLine } from "./SessionLine";
 import "./sessions.css";
 
-const STATUSES = ["recording", "completed", "failed", "incomplete", "unreadable"];
+// So that coming back from a session finds the list where it was.
+let scrolledTo = 0;
 
 export function SessionsView({ route }: { route: Route }) {
   const filter = {
     search: route.params.get("search") ?? "",
-    status: route.params.get("status") ?? undefined,
+    status: STATUSES.find((each) => each === route.params.get("status")),
   };
   const queries = useQueryClient();
   const list = useQuery({
@@ -71,7 +72,7 @@ export function SessionsView({ route }: { route: Route }) {
             <h1>Sessions</h1>
             <span className="muted" role="status">
               {list.data.total < list.data.stored && `${count(list.data.total)} of `}
-              {count(list.data.stored)}
+              {count(list.data.stored)}, the latest added first
             </span>
             <span className="spacer" />
             <label className="search">
@@ -110,6 +111,9 @@ export function SessionsView({ route }: { route: Route }) {
         {list.error && <Failure error={list.error} />}
         {upload.isPending && <Waiting>Importing…</Waiting>}
         {upload.error && <Failure error={upload.error} />}
+        {upload.error && (upload.variables?.length ?? 0) > 1 && (
+          <p className="muted">None of the files was imported.</p>
+        )}
         {upload.data && first && (
           <Notice level="note">
             {upload.data.some((each) => each.is_new) ? "Imported " : "Already imported: "}
@@ -136,6 +140,10 @@ export function SessionsView({ route }: { route: Route }) {
             <PagedList
               count={list.data.total}
               rowHeight={54}
+              initialOffset={scrolledTo}
+              onScroll={(event) => {
+                scrolledTo = event.currentTarget.scrollTop;
+              }}
               isEven
               queryKey={["sessions", filter]}
               version={list.dataUpdatedAt}

@@ -4,7 +4,7 @@ import { PART_NAMES } from "../../components/Composition";
 import { Waiting } from "../../components/Notice";
 import { percent, plural } from "../../format";
 import { holds } from "../../steps";
-import { MARKS, MarkIcon } from "./marks";
+import { handoversIn, MARKS, MarkIcon } from "./marks";
 
 export const ChartLegend = memo(({ overview, places }: { overview: Overview; places: number[] }) => (
   <>
@@ -27,6 +27,11 @@ export const ChartLegend = memo(({ overview, places }: { overview: Overview; pla
           )
         );
       })}
+      {handoversIn(overview, places).length > 0 && (
+        <li>
+          <span className="handover" /> Another agent
+        </li>
+      )}
     </ul>
     {!overview.is_whole && (
       <Waiting>Reading the run: {percent(overview.parts.length / overview.steps.length)}</Waiting>

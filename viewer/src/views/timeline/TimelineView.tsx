@@ -1,4 +1,5 @@
-import { useMemo } from "react";
+import { ChevronDown, ChevronUp } from "lucide-react";
+import { useMemo, useState } from "react";
 import { report } from "../../api/source";
 import { sum } from "../../components/Composition";
 import { Notice } from "../../components/Notice";
@@ -7,6 +8,7 @@ import { count } from "../../format";
 import { useTravelKeys } from "../../keys";
 import { change, NO_PASSAGE, numberIn } from "../../route";
 import { clamp, holds, placeOf } from "../../steps";
+import { recall, remember } from "../../storage";
 import { ContextPane } from "../context/ContextPane";
 import type { ViewProps } from "../SessionView";
 import { ChartLegend } from "./ChartLegend";
@@ -47,8 +49,16 @@ export function TimelineView({ route, subject, overview }: ViewProps) {
     return marked < 0 ? undefined : marked;
   });
 
+  const [hasChart, setChart] = useState(recall("localStorage", "chart") !== "hidden");
+  const chartAction = hasChart ? "Hide the chart" : "Show the chart";
+  function toggleChart() {
+    remember("localStorage", "chart", hasChart ? "hidden" : "shown");
+    setChart(!hasChart);
+  }
+
   return (
     <>
+      {" "}
       {asked !== undefined && !holds(overview.steps, asked) && (
         <Notice level="warning">
           This session has no step {asked}, so step {step} is shown.
@@ -63,7 +73,9 @@ export function TimelineView({ route, subject, overview }: ViewProps) {
               aria-label="Agent"
               value={overview.agents[agent] ?? ""}
               onChange={({ target }) => {
-                change({ agent: target.value, ...NO_PASSAGE });
+                const chosen = overview.agents.indexOf(target.value);
+                const own = overview.steps.filter((_, at) => chosen < 0 || overview.agent_of[at] === chosen);
+                change({ ...NO_PASSAGE, agent: target.value, step: own[placeOf(own, step)] ?? own.at(-1) });
               }}
             >
               <option value="">All {count(overview.agents.length)} agents</option>
@@ -73,15 +85,26 @@ export function TimelineView({ route, subject, overview }: ViewProps) {
             </select>
           )}
           {!report && <LimitControl subject={subject} />}
+          <button
+            type="button"
+            className="quiet icon"
+            aria-label={chartAction}
+            title={chartAction}
+            onClick={toggleChart}
+          >
+            {hasChart ? <ChevronUp /> : <ChevronDown />}
+          </button>
         </div>
-        <TokenChart
-          overview={overview}
-          places={places}
-          steps={steps}
-          peak={peak}
-          place={place}
-          travel={travel}
-        />
+        {hasChart && (
+          <TokenChart
+            overview={overview}
+            places={places}
+            steps={steps}
+            peak={peak}
+            place={place}
+            travel={travel}
+          />
+        )}
       </section>
       <div className="split">
         <StepList

@@ -3,7 +3,7 @@ import type { Overview } from "../../api/types";
 import { PART_NAMES, PartList, sum } from "../../components/Composition";
 import { compact, count, plural } from "../../format";
 import { clamp, labelledPlaces, placeOf, ticksUpTo } from "../../steps";
-import { MARKS, MarkIcon, marksAt } from "./marks";
+import { handoversIn, MARKS, MarkIcon, marksAt } from "./marks";
 
 const [LEFT, RIGHT, TOP, BOTTOM, HEIGHT] = [40, 8, 8, 34, 122];
 const FLOOR = HEIGHT - BOTTOM;
@@ -43,7 +43,7 @@ export function TokenChart({
     setHovered(at);
   }
   const tip = hovered === undefined ? undefined : overview.parts[places[hovered] ?? -1];
-  const cursor = clamp(each, 2, 48);
+  const cursor = Math.max(each, 2);
   return (
     <div
       ref={frame}
@@ -76,6 +76,7 @@ export function TokenChart({
           <b>
             Step {steps[hovered]} · {plural(sum(tip), "token")}
           </b>
+          <div className="clipped muted">{overview.agents[overview.agent_of[places[hovered] ?? 0] ?? 0]}</div>
           <PartList parts={tip} className="parts" />
           {marksAt(overview, steps[hovered] ?? 0).map((mark) => (
             <div key={mark.list}>
@@ -96,7 +97,8 @@ const Plot = memo(({ overview, places, steps, peak, width }: Series & { width: n
   const top = Math.max(1, peak, ...near.map((column) => column.limit));
   const y = (tokens: number) => Math.round(10 * (FLOOR - (tokens / top) * (FLOOR - TOP))) / 10;
   const taken = new Set<number>();
-  const last = near.at(-1);
+  const gaps = room / steps.length < MARK_SPACING ? [] : [...steps.keys()].slice(1);
+  const handovers = handoversIn(overview, places);
   return (
     <>
       {ticksUpTo(peak && top, 3).map((tokens) => (
@@ -118,7 +120,9 @@ const Plot = memo(({ overview, places, steps, peak, width }: Series & { width: n
           />
         );
       })}
-      {last && (
+      <path className="gaps" d={gaps.map((at) => `M${x(at)} ${TOP}V${FLOOR}`).join("")} />
+      <path className="handovers" d={handovers.map((at) => `M${x(at)} 2V${FLOOR}`).join("")} />
+      {near.length > 0 && (
         <g className="limit">
           <path d={near.map(({ start, end, limit }) => `M${x(start)} ${y(limit)}H${x(end)}`).join("")} />
           <text x={LEFT + 4} y={y(near[0]?.limit ?? 0) + (y(near[0]?.limit ?? 0) < 24 ? 13 : -5)}>

@@ -25,3 +25,13 @@ export function MarkIcon({ mark }: { mark: Mark }) {
     </svg>
   );
 }
+
+const MOST_HANDOVERS = 120;
+
+/** Where the listed steps pass to another agent, which would look like a loss. None if they would be a blur. */
+export function handoversIn({ agent_of: agents }: Overview, places: number[]): number[] {
+  const found = places.flatMap((place, at) =>
+    at && agents[place] !== agents[places[at - 1] ?? 0] ? at : [],
+  );
+  return found.length > MOST_HANDOVERS ? [] : found;
+}
