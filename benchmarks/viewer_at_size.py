@@ -128,9 +128,9 @@ def main() -> None:
             measure(browser, url, warm_up, 20)
             for shape in SHAPES:
                 small, large = (measure(browser, url, ids[shape, steps], steps) for steps in sizes)
-                print(f"{shape:<20}{sizes[0]:>8,}{sizes[1]:>8,}   ratio")
+                print(f"{shape:<20}{sizes[0]:>10,}{sizes[1]:>10,}   ratio")
                 for name, few, many in zip(small, small.values(), large.values(), strict=True):
-                    print(f"  {name:<18}{few:>8,.1f}{many:>8,.1f}{many / few:>8.1f}", flush=True)
+                    print(f"  {name:<18}{few:>10,.1f}{many:>10,.1f}{many / few:>8.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """All that the model was given at a step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Literal
 
 from context_time_machine.analysis.log_facts import LogFacts
@@ -11,15 +13,21 @@ from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.jsonio import Json
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Simulation:
     strategy: str
     limit: int
     tokens_before: int
     total_tokens: int
     unlogged_tokens: int
-    # By their positions in the whole context.
-    evicted: dict[int, Message]
+    # The context before eviction, and a 1 for each of its messages that goes.
+    whole: list[Message] = field(repr=False)
+    goes: bytes = field(repr=False)
+
+    @cached_property
+    def evicted(self) -> dict[int, Message]:
+        """By their positions in the whole context. Made when asked for: in a long run, it is most of it."""
+        return dict(compress(enumerate(self.whole), self.goes))
 
     def to_dict(self) -> Json:
         evicted = [message.to_dict() | {"position": position} for position, message in self.evicted.items()]

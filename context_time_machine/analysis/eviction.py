@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from copy import copy
-from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, islice, takewhile
 
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Role
 from context_time_machine.user_code import import_function
@@ -18,31 +18,63 @@ Strategy = str | OwnStrategy
 _REACH, _START, _END = 1.25, 0.25, 0.5
 
 
-@dataclass(slots=True, eq=False)
-class _Unit:
-    """Messages that leave together: one alone, or tool calls with their results."""
+# A unit is what leaves together: a message alone, or tool calls with their results. It goes by the
+# position of its first message, and this gives each one's tokens, oldest first.
+_Units = dict[int, float]
+# In place of a unit, for a system message.
+_STAYS = -1
 
-    positions: list[int]
-    tokens: float
+
+class Grouping:
+    """Each message's unit. That depends only on what comes before it, so a growing history is read once."""
+
+    def __init__(self) -> None:
+        self._longest: tuple[list[Message], list[int], dict[str | None, int]] = ([], [], {})
+
+    def of(self, messages: list[Message]) -> list[int]:
+        known, units, callers = self._longest
+        if begins_with(known, messages):
+            return units[: len(messages)]
+        units, callers = (units.copy(), callers.copy()) if begins_with(messages, known) else ([], {})
+        for position, message in enumerate(messages[len(units) :], len(units)):
+            units.append(_unit_of(message, position, callers))
+        self._longest = (messages, units, callers)
+        return units
 
 
-def _oldest_first(units: list[_Unit], room: float) -> list[_Unit]:
+def _unit_of(message: Message, position: int, callers: dict[str | None, int]) -> int:
+    """An id may be used again, so a result belongs to the latest call with it, or with no id to the last."""
+    if message.role is Role.SYSTEM:
+        return _STAYS
+    if message.role is Role.ASSISTANT:
+        callers.update(dict.fromkeys([None, *message.call_ids], position))
+        return position
+    for part in message.parts:
+        if part.kind == "tool_result" and part.call_id in callers:
+            return callers[part.call_id]
+    callers.pop(None, None)
+    return position
+
+
+def _oldest_first(units: _Units, room: float) -> Iterable[int]:
     return units
 
 
-def _sliding_window(units: list[_Unit], room: float) -> list[_Unit]:
+def _sliding_window(units: _Units, room: float) -> Iterable[int]:
     """What lies behind the window goes first. Within it, the old and bulky go before the new and small."""
-    behind = max(1, len(units) - _fitting(units[::-1], _REACH * room))
-    ages = {unit: age for age, unit in enumerate(reversed(units), 1)}
-    return units[:behind] + sorted(units[behind:], key=lambda unit: -unit.tokens * ages[unit])
+    order = list(units)
+    behind = max(1, len(order) - _fitting(reversed(units.values()), _REACH * room))
+    bulk = {unit: units[unit] * age for age, unit in enumerate(reversed(order[behind:]), 1)}
+    return order[:behind] + sorted(order[behind:], key=lambda unit: -bulk[unit])
 
 
-def _local_global(units: list[_Unit], room: float) -> list[_Unit]:
+def _local_global(units: _Units, room: float) -> Iterable[int]:
     """The middle is thinned by halves, so that the sample stays even and much the same from step to step."""
-    start = max(_fitting(units, _START * room), _fitting(units[:1], room))
-    end = max(start, len(units) - _fitting(units[::-1], _END * room))
-    middle = sorted(range(start, end), key=lambda number: (number & -number, number))
-    return [units[number] for number in middle] + units[1:start][::-1] + units[end:] + units[: min(1, start)]
+    order, sizes = list(units), list(units.values())
+    start = max(_fitting(sizes, _START * room), _fitting(sizes[:1], room))
+    end = max(start, len(order) - _fitting(reversed(sizes), _END * room))
+    middle = sorted(range(start, end), key=lambda number: number & -number)
+    return [order[number] for number in middle] + order[1:start][::-1] + order[end:] + order[: min(1, start)]
 
 
 # Each gives the order in which units leave.
@@ -71,59 +103,41 @@ def name_of(strategy: Strategy) -> str:
 
 
 def evict(
-    messages: list[Message], sizes: list[float], room: float, strategy: Strategy, newest: int = 1
-) -> set[int]:
-    """The positions that go. System messages and the `newest` others stay, even if that is too much."""
+    messages: list[Message],
+    unit_of: list[int],
+    sizes: list[float],
+    room: float,
+    strategy: Strategy,
+    newest: int,
+) -> list[bool]:
+    """Whether each message goes. System messages and the `newest` others stay, even if that is too much."""
     over = sum(sizes) - room
-    units = _units(messages, sizes)
-    others = (at for at in reversed(range(len(messages))) if messages[at].role is not Role.SYSTEM)
-    protected = set(islice(others, newest))
-    units = [unit for unit in units if protected.isdisjoint(unit.positions)]
+    units: _Units = dict.fromkeys(unit_of, 0.0)
+    for unit, size in zip(unit_of, sizes, strict=True):
+        units[unit] += size
+    for unit in (_STAYS, *islice((each for each in reversed(unit_of) if each != _STAYS), newest)):
+        units.pop(unit, None)
     gone: set[int] = set()
+    order: Iterable[int]
     if callable(strategy):
         kept = _kept_by(
             strategy, messages, room * sum(each.token_count for each in messages) / (sum(sizes) or 1)
         )
-        for unit in (unit for unit in units if not kept.issuperset(unit.positions)):
-            gone.update(unit.positions)
-            over -= unit.tokens
+        gone = {unit for position, unit in enumerate(unit_of) if position not in kept and unit in units}
+        over -= sum(units[unit] for unit in gone)
+        order = [unit for unit in units if unit not in gone]
     else:
-        units = STRATEGIES[strategy](units, sum(unit.tokens for unit in units) - over)
-    for unit in units:
+        order = STRATEGIES[strategy](units, sum(units.values()) - over)
+    for unit in order:
         if over <= 0:
             break
-        if unit.positions[0] not in gone:
-            gone.update(unit.positions)
-            over -= unit.tokens
-    return gone
+        gone.add(unit)
+        over -= units[unit]
+    return list(map(gone.__contains__, unit_of))
 
 
-def _units(messages: list[Message], sizes: list[float]) -> list[_Unit]:
-    units: list[_Unit] = []
-    # An id may be used again, so a result belongs to the latest call with it. One with none follows its call.
-    callers: dict[str | None, _Unit] = {}
-    system, assistant = Role.SYSTEM, Role.ASSISTANT
-    for position, message in enumerate(messages):
-        if message.role is system:
-            continue
-        unit = None
-        for part in () if message.role is assistant else message.parts:
-            if part.kind == "tool_result" and (unit := callers.get(part.call_id)):
-                unit.positions.append(position)
-                unit.tokens += sizes[position]
-                break
-        if unit is None:
-            units.append(unit := _Unit([position], sizes[position]))
-            callers.pop(None, None)
-        if message.role is assistant:
-            callers[None] = unit
-            for call_id in message.call_ids:
-                callers[call_id] = unit
-    return units
-
-
-def _fitting(units: list[_Unit], room: float) -> int:
-    return sum(total <= room for total in accumulate(unit.tokens for unit in units))
+def _fitting(sizes: Iterable[float], room: float) -> int:
+    return len(list(takewhile(lambda total: total <= room, accumulate(sizes))))
 
 
 def _kept_by(strategy: OwnStrategy, messages: list[Message], room: float) -> set[int]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
+from operator import not_
 
 from context_time_machine.analysis import eviction, models, sizes
 from context_time_machine.analysis.context import Context, Simulation
@@ -43,6 +45,7 @@ class Simulator:
         self._contexts = contexts
         self._limits = limits
         self._seen: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
+        self._grouping = eviction.Grouping()
         self._windows: dict[tuple[str | None, str], Window] = {}
 
     def seen(self, step: int) -> Context:
@@ -102,18 +105,20 @@ class Simulator:
         weights = [scale * (message.token_count + framing) for message in messages]
         strategy = self._limits.strategy or eviction.default_strategy(context.model)
         newest = 1 + len(context.counted_reply)
-        gone = eviction.evict(messages, weights, window.tokens - before + sum(weights), strategy, newest)
-        if not gone:
+        room = window.tokens - before + sum(weights)
+        goes = eviction.evict(messages, self._grouping.of(messages), weights, room, strategy, newest)
+        if not any(goes):
             return context
         simulation = Simulation(
             strategy=eviction.name_of(strategy),
             limit=window.tokens,
             tokens_before=before,
-            total_tokens=round(before - sum(weights[position] for position in gone)),
+            total_tokens=round(before - sum(compress(weights, goes))),
             unlogged_tokens=unlogged,
-            evicted={position: messages[position] for position in sorted(gone)},
+            whole=messages,
+            goes=bytes(goes),
         )
-        kept = [each for at, each in enumerate(context.history, len(context.preamble)) if at not in gone]
+        kept = list(compress(context.history, map(not_, goes[len(context.preamble) :])))
         return replace(context, history=kept, provenance="simulated", simulation=simulation)
 
     def _first_unlogged(self, step: int) -> int:

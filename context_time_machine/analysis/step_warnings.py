@@ -13,7 +13,7 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
     context = turn.context
     if simulation := context.simulation:
         yield (
-            f"Simulated, not recorded: {simulation.strategy} evicts {len(simulation.evicted):,} of the "
+            f"Simulated, not recorded: {simulation.strategy} evicts {sum(simulation.goes):,} of the "
             f"messages to fit {simulation.tokens_before:,} tokens into {simulation.limit:,}."
         )
     if turn.total_tokens > turn.window.tokens:

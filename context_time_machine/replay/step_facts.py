@@ -32,7 +32,7 @@ def reply_facts(turn: Turn) -> list[str]:
 def limit_place(turn: Turn) -> int | None:
     """How many messages, evicted ones included, come before the line that marks the limit."""
     if turn.simulation:
-        return max(turn.simulation.evicted) + 1
+        return turn.simulation.goes.rindex(1) + 1
     over = turn.total_tokens - turn.window.tokens
     for position, message in reversed(list(enumerate(turn.messages))) if over > 0 else ():
         over -= message.token_count

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.alignment import align
@@ -116,19 +117,13 @@ def _unless_all_replaced(
 
 def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     """No context ever held these, so they have no position."""
-    if turn.simulation is None:
+    if (simulation := turn.simulation) is None:
         return []
-    known = (
-        [*earlier.messages, *(earlier.simulation.evicted.values() if earlier.simulation else ())]
-        if earlier
-        else []
-    )
-    keys = {message.key for message in known}
-    return [
-        Excerpt.of(each, turn.turn_number, None)
-        for each in turn.simulation.evicted.values()
-        if each.key not in keys
-    ]
+    known = [] if earlier is None else earlier.simulation.whole if earlier.simulation else earlier.messages
+    start = len(known) if begins_with(simulation.whole, known) else 0
+    arrived = list(compress(simulation.whole[start:], simulation.goes[start:]))
+    keys = {message.key for message in known} if arrived else set()
+    return [Excerpt.of(each, turn.turn_number, None) for each in arrived if each.key not in keys]
 
 
 def _not_moved(before: list[Message], pairs: dict[int, int], elsewhere: Counter[int]) -> list[int]:
