@@ -13,6 +13,7 @@ from typing import Any
 from rapidfuzz.distance import Indel, Prefix
 
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.providers.neutral import Role
 
 MAIN = "main"
@@ -181,7 +182,7 @@ def _thread_of(
 ) -> _Thread:
     """`previous` is the step before, whose messages need no second look if these begin with them."""
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
-    known = previous[0] if previous and messages[: len(previous[1])] == previous[1] else None
+    known = previous[0] if previous and begins_with(messages, previous[1]) else None
     added = [
         each
         for each in messages[len(previous[1]) if previous and known else 0 :]

@@ -10,6 +10,7 @@ from functools import cached_property
 from context_time_machine.analysis.divergence.canonical import canonical
 from context_time_machine.analysis.divergence.timestamps import STAMP, RunClock
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_dict
@@ -158,7 +159,7 @@ class Run:
         steps = self.agents.setdefault(agent, [])
         previous = steps[-1] if steps else None
         earlier, history = self._latest.get(agent, ([], []))
-        if messages[: len(earlier)] == earlier:
+        if begins_with(messages, earlier):
             fresh, lost = self._reader.messages(list(_in_call_order(messages[len(earlier) :]))), []
             history += fresh
         else:

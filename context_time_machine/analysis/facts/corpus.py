@@ -9,6 +9,7 @@ from context_time_machine.analysis.context import Context
 from context_time_machine.analysis.facts.passages import Document
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.tally import begins_with
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.shapes import as_text
 
@@ -108,7 +109,7 @@ class Corpus:
         stretch, earlier = self._latest.get(agent, (None, []))
         if (
             stretch is None
-            or messages[: len(earlier)] != earlier
+            or not begins_with(messages, earlier)
             or stretch.sources[: stretch.fixtures] != fixtures
         ):
             stretch, earlier = Stretch(len(fixtures), fixtures), []
