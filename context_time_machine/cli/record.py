@@ -11,9 +11,16 @@ from context_time_machine.cli.common import directory, directory_option, replay_
 @click.option("--name", metavar="NAME", help="A name to find the record by.  [default: the program's]")
 @click.option("--intent", metavar="TEXT", help="What the run is for.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--no-system-calls", is_flag=True, help="Leave out files, subprocesses and other requests.")
 @directory_option
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD...")
-def record(name: str | None, intent: str | None, redact: tuple[str, ...], command: tuple[str, ...]) -> int:
+def record(
+    name: str | None,
+    intent: str | None,
+    redact: tuple[str, ...],
+    no_system_calls: bool,
+    command: tuple[str, ...],
+) -> int:
     """Record an unmodified Python program.
 
     CMD may be `python agent.py`, `python -m agent`, a console script or `pytest`. Its exit status is
@@ -26,7 +33,14 @@ def record(name: str | None, intent: str | None, redact: tuple[str, ...], comman
     from context_time_machine.replay.wording import plural
 
     root = store_root(directory())
-    launched = record_command(list(command), root=root, name=name, intent=intent, redact=list(redact))
+    launched = record_command(
+        list(command),
+        root=root,
+        name=name,
+        intent=intent,
+        redact=list(redact),
+        system_calls=not no_system_calls,
+    )
     records = [summarise(folder) for folder in launched.records]
     for each in records:
         notify(f"recorded {each.id} ({plural(each.steps, 'step')}, {each.status})")

@@ -155,10 +155,12 @@ class RecordBlock(Block[Run]):
         directory: Directory,
         redact: Patterns,
         command: list[str] | None = None,
+        system_calls: bool = True,
     ) -> None:
         """`command` is a program that makes this block's calls and no others."""
         super().__init__()
         self._command = command
+        self._system_calls = system_calls
         self._name = name
         self._intent = intent
         self._directory = directory
@@ -172,13 +174,14 @@ class RecordBlock(Block[Run]):
         scope = recording_scope()
         if scope.recording is not None:
             recording, span = scope.recording, Span(scope)
-            recording.join(name, self._intent, self._patterns)
+            recording.join(name, self._intent, self._patterns, self._system_calls)
         else:
             options = Options(
                 root=store_root(self._directory),
                 name=name,
                 intent=self._intent,
                 redact=self._patterns,
+                system_calls=self._system_calls,
                 made_by="host" if is_hosted() else "block",
                 block=_blocks.next(name),
             )
@@ -221,20 +224,31 @@ class _RecordSpan(Span):
 def record(name: F, /) -> F: ...
 @overload
 def record(
-    name: str | None = None, *, intent: str | None = None, dir: Directory = None, redact: Patterns = ()
+    name: str | None = None,
+    *,
+    intent: str | None = None,
+    dir: Directory = None,
+    redact: Patterns = (),
+    system_calls: bool = True,
 ) -> RecordBlock: ...
 def record(
-    name: F | str | None = None, *, intent: str | None = None, dir: Directory = None, redact: Patterns = ()
+    name: F | str | None = None,
+    *,
+    intent: str | None = None,
+    dir: Directory = None,
+    redact: Patterns = (),
+    system_calls: bool = True,
 ) -> F | RecordBlock:
     """Record every model and tool call made inside a block or a decorated function.
 
     `intent` says what the run was for. `dir` replaces `.timemachine`. `redact` adds regular
-    expressions whose matches are masked. Inside another recording, the block joins that one.
+    expressions whose matches are masked. `system_calls=False` leaves out files, subprocesses and other
+    network requests. Inside another recording, the block joins that one.
     """
     if intent is not None and not isinstance(intent, str):
         raise TypeError(f"record()'s intent must be a string, not {type(intent).__name__}")
     if name is None or isinstance(name, str):
-        return RecordBlock(name, intent, dir, redact)
+        return RecordBlock(name, intent, dir, redact, system_calls=system_calls)
     if not callable(name):
         raise TypeError(f"record()'s name must be a string, not {type(name).__name__}")
-    return RecordBlock(None, intent, dir, redact)(name)
+    return RecordBlock(None, intent, dir, redact, system_calls=system_calls)(name)

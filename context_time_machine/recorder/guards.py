@@ -1,14 +1,12 @@
 """Hooks that only a rerun or a fork needs: other HTTP libraries, and the SDKs' waits to retry or poll."""
 
 import inspect
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
 from context_time_machine.recorder.players import playback_scope
-
-Hook = Callable[..., Any]
+from context_time_machine.recorder.seams import Hook
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 

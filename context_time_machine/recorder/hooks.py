@@ -7,27 +7,20 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import wrapt
 
-from context_time_machine.recorder import guards, threads
-from context_time_machine.recorder.guards import Hook
+from context_time_machine.recorder import children, guards, system_calls, threads
 from context_time_machine.recorder.players import live_players, playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
+from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.transport import transport_hook
 
 _MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
-
-
-class _Seam(NamedTuple):
-    module: str
-    owner: str
-    method: str
-    make_hook: Callable[[ModuleType], Hook]
 
 
 def _websocket_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:
@@ -46,15 +39,15 @@ def _websocket_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any
 
 _SEAMS = (
     *(
-        _Seam(library, client, "_transport_for_url", transport_hook)
+        Seam(library, client, "_transport_for_url", transport_hook, "its calls")
         for library in ("httpx", "httpx2")
         for client in ("Client", "AsyncClient")
     ),
-    _Seam("threading", "Thread", "start", lambda _: threads.start_hook),
-    _Seam("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
-    _Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
+    Seam("threading", "Thread", "start", lambda _: threads.start_hook),
+    Seam("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
+    Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
     *(
-        _Seam("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
+        Seam("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
         for method in (
             "apply_async",
             "map",
@@ -65,19 +58,21 @@ _SEAMS = (
             "imap_unordered",
         )
     ),
-    _Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
+    Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
+    *children.SEAMS,
+    *system_calls.SEAMS,
 )
 _PLAYBACK_SEAMS = (
-    _Seam("http.client", "HTTPConnection", "putrequest", lambda _: guards.http_client_hook),
-    _Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: guards.urllib3_hook),
-    _Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: guards.aiohttp_hook),
+    Seam("http.client", "HTTPConnection", "putrequest", lambda _: guards.http_client_hook),
+    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: guards.urllib3_hook),
+    Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: guards.aiohttp_hook),
     *(
-        _Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook)
+        Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook)
         for sdk in ("openai", "anthropic")
         for client in ("SyncAPIClient", "AsyncAPIClient")
     ),
     *(
-        _Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook)
+        Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook)
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
@@ -86,14 +81,16 @@ _PLAYBACK_SEAMS = (
 _lock = threading.RLock()
 _watched: set[str] = set()
 # Keyed by class, since `httpx2.alias_httpx()` gives one class two names. Holds (original, ours).
-_patched: dict[tuple[type, str], tuple[Any, Any]] = {}
+_patched: dict[tuple[Any, str, object], tuple[Any, Any]] = {}
 
 
 def install() -> None:
     """Call after a recording or a player has started."""
+    system_calls.listen()
     for name in dict.fromkeys(seam.module for seam in _needed_seams()):
-        if module := sys.modules.get(name):
-            _patch_module(name, module)
+        if sys.modules.get(name):
+            # Importing waits for another thread that is still running the module's code.
+            _patch_module(name, import_module(name))
         elif name not in _watched:
             _watched.add(name)
             wrapt.register_post_import_hook(partial(_patch_module, name), name)
@@ -104,14 +101,14 @@ def uninstall() -> None:
     with _lock:
         if _needed_seams():
             return
-        for (owner, method), (original, ours) in list(_patched.items()):
+        for key, (original, ours) in reversed(list(_patched.items())):
             # If another library has wrapped ours since, ours stays, and passes calls through.
-            if vars(owner).get(method) is ours:
-                setattr(owner, method, original)
-                del _patched[owner, method]
+            if vars(key[0]).get(key[1]) is ours:
+                setattr(key[0], key[1], original)
+                del _patched[key]
 
 
-def _needed_seams() -> tuple[_Seam, ...]:
+def _needed_seams() -> tuple[Seam, ...]:
     if any(True for _ in remembered_players):
         return _SEAMS + _PLAYBACK_SEAMS
     return _SEAMS if live_recordings else ()
@@ -124,25 +121,28 @@ def _patch_module(name: str, module: ModuleType) -> None:
                 _patch(seam, module)
 
 
-def _patch(seam: _Seam, module: ModuleType) -> None:
-    owner = getattr(module, seam.owner, None)
-    current = vars(owner).get(seam.method) if isinstance(owner, type) else None
-    if owner is None or current is None:
-        if seam.make_hook is transport_hook:
-            lack = f"this version of {seam.module} has no {seam.owner}.{seam.method}, so its calls"
-            for player in live_players.copy():
-                player.cannot_intercept(f"{lack} would go live; upgrade context-time-machine")
-            for recording in live_recordings.copy():
-                recording.report_missed(
-                    "unsupported", f"{lack} are not recorded; upgrade context-time-machine"
-                )
+def _patch(seam: Seam, module: ModuleType) -> None:
+    owner = getattr(module, seam.owner, None) if seam.owner else module
+    current = vars(owner).get(seam.method) if isinstance(owner, type | ModuleType) else None
+    if current is None:
+        _report_moved(seam)
         return
-    earlier = _patched.get((owner, seam.method))
+    key = (owner, seam.method, seam.make_hook)
+    earlier = _patched.get(key)
     # Another library may have put the original back over ours. Hooking twice is harmless.
     if earlier is None or not _wraps(current, earlier[1]):
         ours = wrapt.FunctionWrapper(current, seam.make_hook(module))
         setattr(owner, seam.method, ours)
-        _patched[owner, seam.method] = (current, ours)
+        _patched[key] = (current, ours)
+
+
+def _report_moved(seam: Seam) -> None:
+    if seam.guards:
+        lack = f"this version of {seam.module} has no {seam.name}, so {seam.guards}"
+        for player in live_players.copy():
+            player.cannot_intercept(f"{lack} would go live; upgrade context-time-machine")
+        for recording in live_recordings.copy():
+            recording.report_missed("unsupported", f"{lack} are not recorded; upgrade context-time-machine")
 
 
 def _wraps(function: Any, inner: Any) -> bool:
@@ -154,8 +154,6 @@ def _wraps(function: Any, inner: Any) -> bool:
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    for recording in live_recordings:
-        recording.restart_in_child()
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,7 +1,6 @@
 """Run a command so that every Python process in it starts with the hooks in place."""
 
 import importlib.metadata
-import importlib.util
 import json
 import os
 import shlex
@@ -18,14 +17,13 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from context_time_machine.errors import BadInput, DamagedRecord
-from context_time_machine.recorder.process import LAUNCH_VARIABLE, RECORDING_ENTRY
+from context_time_machine.recorder.process import RECORDING_ENTRY
+from context_time_machine.recorder.startup import LAUNCH_VARIABLE, hooked
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata, write_metadata
 from context_time_machine.records.redaction import compile_patterns
 
-_BOOTSTRAP = Path(__file__).with_name("bootstrap")
-_LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
 NEVER_STARTED = (
     "no Python process started under it, or Python ran with -I, -E or -S, or PYTHONPATH was replaced "
     "(as in a container); run the Python program directly, or use `with tm.record():` in its code"
@@ -52,11 +50,18 @@ class Finished(NamedTuple):
 
 
 def record_command(
-    command: list[str], *, root: Path, name: str | None, intent: str | None, redact: list[str]
+    command: list[str],
+    *,
+    root: Path,
+    name: str | None,
+    intent: str | None,
+    redact: list[str],
+    system_calls: bool = True,
 ) -> Launched:
     compile_patterns(redact)
     command = runnable(command)
-    launch = {"root": str(root), "name": name, "intent": intent, "redact": redact, "command": command}
+    launch: Json = {"root": str(root), "name": name, "intent": intent, "redact": redact, "command": command}
+    launch["system_calls"] = system_calls
     # As random as Python's own, but known, so that a rerun walks its sets in the same order.
     environment = {"PYTHONHASHSEED": str(1 + int.from_bytes(os.urandom(3))), **os.environ}
     return _conclude(run_hooked(command, launch | {"entry": RECORDING_ENTRY}, environment))
@@ -72,15 +77,8 @@ def run_hooked(command: list[str], launch: Json, environment: dict[str, str], **
     if json.loads(environment.get(LAUNCH_VARIABLE, "{}")).get("is_offline"):
         raise BadInput("this is inside a rerun, where nothing may go live; give the agent's own command")
     with tempfile.NamedTemporaryFile("r", prefix="timemachine-", suffix=".jsonl") as file:
-        launch = launch | {
-            "pid": os.getpid(),
-            "reports": file.name,
-            "abi": f"{sys.implementation.cache_tag}{getattr(sys, 'abiflags', '')}",
-            "packages": {package: _import_folder(package) for package in _LENT_PACKAGES},
-        }
-        path = os.pathsep.join(filter(None, [str(_BOOTSTRAP), environment.get("PYTHONPATH")]))
-        hooked = environment | {"PYTHONPATH": path, LAUNCH_VARIABLE: json.dumps(launch)}
-        pid, code = _run(command, env=hooked, **options)
+        launch = launch | {"pid": os.getpid(), "reports": file.name}
+        pid, code = _run(command, env=hooked(environment, launch), **options)
         reports = [json.loads(line) for line in file if line.endswith("}\n")]
     problems = list(dict.fromkeys(_install_advice(report) for report in reports if "problem" in report))
     return Finished(pid, code if code >= 0 else 128 - code, reports, problems)
@@ -181,9 +179,3 @@ def _install_source() -> str:
     if "vcs_info" in origin:
         return f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
     return unquote(urlsplit(url).path) if url.startswith("file:") else url
-
-
-def _import_folder(package: str) -> str:
-    spec = importlib.util.find_spec(package)
-    assert spec is not None and spec.origin is not None
-    return str(Path(spec.origin).parent.parent)

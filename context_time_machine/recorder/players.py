@@ -13,6 +13,7 @@ from context_time_machine.recorder.scope import Scope, get_scope
 
 if TYPE_CHECKING:
     from context_time_machine.recorder.blocks import Run
+    from context_time_machine.recorder.recording import Recording
     from context_time_machine.recorder.spans import Span
     from context_time_machine.recorder.tools import ToolCall
 
@@ -23,6 +24,10 @@ class Player(ABC):
     closed = False
     # Whether it takes all calls in the process, or only those of its own block.
     whole_process = False
+
+    def live_recording(self) -> Recording | None:
+        """A fork's own, once it has gone live."""
+        return None
 
     @abstractmethod
     def transport(self, pick: Callable[[Any], Any], library: ModuleType, scope: Scope) -> Any:

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.recorder.startup import LAUNCH_VARIABLE
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import write_all
 
-LAUNCH_VARIABLE = "TIMEMACHINE_LAUNCH"
 RECORDING_ENTRY = f"{__name__}:record_this_process"
 
 
@@ -34,6 +34,7 @@ def record_this_process(launch: Json) -> None:
         name=launch["name"],
         intent=launch["intent"],
         redact=launch["redact"],
+        system_calls=launch.get("system_calls", True),
         command=launch["command"] if is_first else list(sys.orig_argv),
         made_by="host" if "--multiprocessing-fork" in sys.orig_argv else "command",
         spawned_by=None if is_first else launch["record"],

@@ -39,6 +39,7 @@ class Options:
     name: str | None = None
     intent: str | None = None
     redact: Patterns = ()
+    system_calls: bool = True
     command: list[str] = field(default_factory=lambda: list(sys.orig_argv))
     # The folder that the command was run in, if not the current one.
     cwd: str | None = None
@@ -90,6 +91,8 @@ class Recording:
         self, options: Options, *, whole_process: bool = False, redactor: Redactor | None = None
     ) -> None:
         self.options = options
+        if os.environ.get("TIMEMACHINE_SYSTEM_CALLS") == "0":
+            self.options = replace(options, system_calls=False)
         self.whole_process = whole_process
         self.redactor = redactor or Redactor(user_key(), options.redact)
         self.credentials = CredentialFilter(self.redactor)
@@ -132,11 +135,16 @@ class Recording:
         lane = self._lanes.get(caller)
         return self._lanes.put(caller, self._next_lane()) if lane is None else lane
 
-    def join(self, name: str | None, intent: str | None, patterns: list[re.Pattern[str]]) -> None:
+    def join(
+        self, name: str | None, intent: str | None, patterns: list[re.Pattern[str]], system_calls: bool = True
+    ) -> None:
         """Take in a `tm.record` block that began inside this recording. It fills in what was not given."""
         self.redactor.patterns = list(dict.fromkeys([*self.redactor.patterns, *patterns]))
         self.options = replace(
-            self.options, name=self.options.name or name, intent=self.options.intent or intent
+            self.options,
+            name=self.options.name or name,
+            intent=self.options.intent or intent,
+            system_calls=self.options.system_calls and system_calls,
         )
 
         def relabel(writer: RecordWriter) -> None:
@@ -263,6 +271,7 @@ class Recording:
     def _label(self, metadata: Metadata) -> None:
         metadata.name = self.redactor.mask(self.options.name or _program_name(self.options.command))
         metadata.intent = self.options.intent and self.redactor.mask(self.options.intent)
+        metadata.system_calls = self.options.system_calls
         metadata.command = self.credentials.command(self.options.command)
         metadata.signature = command_signature(metadata)
         if self.redactor.patterns:

@@ -101,9 +101,11 @@ class RecordedRun(Span):
         super().__init__(scope.inside_tool(self._call))
         with recording.guard:
             recording.checkpoint_open_calls()
-            fields = {"name": call.name, **scope.labels()}
+            fields: Json = {"name": call.name, **scope.labels()}
             if call.owner:
                 fields["owner"] = call.owner
+            if call.is_always_live:
+                fields["live"] = True
             if lane := recording.lane(caller()):
                 fields["lane"] = lane
             self._write(

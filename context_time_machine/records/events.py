@@ -11,7 +11,7 @@ from context_time_machine.records.payloads import PayloadReader
 
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("type", "api", "method", "url", "key_env", "agent", "name", "kind", "text"), str),
-    **dict.fromkeys(("outcome", "reply_id", "signature", "returns", "owner"), str),
+    **dict.fromkeys(("outcome", "reply_id", "signature", "returns", "owner", "framework", "agent_from"), str),
     **dict.fromkeys(("call", "step", "attempt", "parent", "polls", "snapshot"), int),
     **dict.fromkeys(("status", "body", "stream_bytes", "lane", "branch", "original", "edits"), int),
     **dict.fromkeys(("time", "duration", "first_token"), (int, float)),

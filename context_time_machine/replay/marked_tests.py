@@ -26,8 +26,16 @@ class RecordedTest:
 
     def __init__(self, folder: Path, name: str, redact: Patterns) -> None:
         self._folder = folder
-        # No command and no working folder, which would put this machine's paths in the repository.
-        options = Options(root=store_root(), name=name, redact=redact, command=[], cwd="", made_by="host")
+        # No command, working folder or system calls, which would put this machine's paths in the repository.
+        options = Options(
+            root=store_root(),
+            name=name,
+            redact=redact,
+            command=[],
+            cwd="",
+            made_by="host",
+            system_calls=False,
+        )
         restart_main_branch()
         self._recording = Recording(options, whole_process=True)
         self._recording.open()

@@ -14,9 +14,11 @@ from typing import Any
 from context_time_machine.errors import DamagedRecord, TimeMachineError
 from context_time_machine.recorder.blocks import BlockCounter, Run
 from context_time_machine.recorder.players import live_players
-from context_time_machine.recorder.process import LAUNCH_VARIABLE, RECORDING_ENTRY, report_to_launcher
+from context_time_machine.recorder.process import RECORDING_ENTRY, report_to_launcher
+from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
+from context_time_machine.recorder.startup import LAUNCH_VARIABLE
 from context_time_machine.recorder.tools import ToolCall
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata
@@ -63,6 +65,9 @@ class _Gate(BasePlayer):
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         if self._job["plan"] is None and self._launch["is_offline"]:
             super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
+
+    def live_recording(self) -> Recording | None:
+        return self._whole.live_recording() if self._whole else None
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         player = self._whole_process_player(lambda each: each.recognises_request(outgoing, scope))

@@ -48,7 +48,11 @@ def has_command(metadata: Metadata) -> bool:
     """Whether the record's command leads back to its calls, with nobody at a notebook or a browser."""
     words = [Path(word).name for word in metadata.command[:3]]
     program = words[2:] if words[1:2] == ["-m"] else words[:1]
-    return bool(words) and metadata.made_by not in ("host", "direct") and not HOSTS.intersection(program)
+    return (
+        bool(words)
+        and metadata.made_by not in ("host", "direct", "attached")
+        and not HOSTS.intersection(program)
+    )
 
 
 def require_traffic(record: Record) -> None:
@@ -134,7 +138,8 @@ def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: boo
     if not has_command(metadata):
         raise BadInput(
             f"record {metadata.id} has no command that leads back to its calls (it is from a notebook, a "
-            "server, a test or a direct fork); give one after `--`, or call the agent inside `tm.rerun`"
+            "server, a test, a running process or a direct fork); "
+            "give one after `--`, or call the agent inside `tm.rerun`"
         )
     vault = Vault()
     command, folder = list(map(vault.reveal, metadata.command)), vault.reveal(metadata.cwd)

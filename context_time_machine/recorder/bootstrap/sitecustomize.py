@@ -39,13 +39,13 @@ def _run_shadowed_sitecustomize() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
-def _start(launch: "dict[str, Any]") -> None:
+def start(launch: "dict[str, Any]") -> None:
     version = "%d.%d" % sys.version_info[:2]
-    if (
-        sys.version_info >= (3, 11)
-        and sys.implementation.cache_tag + getattr(sys, "abiflags", "") == launch["abi"]
-    ):
-        sys.meta_path.append(_Lender(launch["packages"]))
+    if sys.version_info >= (3, 11):
+        folders = dict(launch["packages"])
+        if sys.implementation.cache_tag + getattr(sys, "abiflags", "") != launch["abi"]:
+            folders.pop("orjson", None)  # It is compiled for one version of Python.
+        sys.meta_path.append(_Lender(folders))
     try:
         module, _, function = launch["entry"].partition(":")
         getattr(__import__(module, fromlist=[function]), function)(launch)
@@ -53,9 +53,10 @@ def _start(launch: "dict[str, Any]") -> None:
         problem = {"pid": os.getpid(), "python": sys.executable, "version": version, "problem": str(error)}
         # Running the program that the user named, unrecorded, would waste its model calls. One that
         # it starts may be any helper, and is stopped only if nothing may go live.
-        problem["refused"] = launch.get("is_offline") or os.getppid() == launch["pid"]
-        with open(launch["reports"], "a") as reports:
-            reports.write(json.dumps(problem) + "\n")
+        problem["refused"] = launch.get("is_offline") or os.getppid() == launch.get("pid")
+        if "reports" in launch:
+            with open(launch["reports"], "a") as reports:
+                reports.write(json.dumps(problem) + "\n")
         if problem["refused"]:
             os._exit(2)
 
@@ -66,8 +67,9 @@ def _main() -> None:
     finally:
         launch = json.loads(os.environ.get("TIMEMACHINE_LAUNCH", "null"))
         # The file goes when `timemachine record` ends, and a daemon's later children are on their own.
-        if launch and os.path.exists(launch["reports"]):
-            _start(launch)
+        if launch and ("reports" not in launch or os.path.exists(launch["reports"])):
+            start(launch)
 
 
-_main()
+if __name__ == "sitecustomize":
+    _main()

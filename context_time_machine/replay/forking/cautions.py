@@ -10,6 +10,9 @@ from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.wording import plural
 
+# Frameworks offer a handoff and a typed answer to the model as tools.
+_RUN_NO_CODE = ("transfer_to_", "final_result")
+
 
 def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterator[str]:
     """`before` are the keys of the step's messages before the edits."""
@@ -70,7 +73,7 @@ def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
             for entry in dialect.entries(dialect.reply_items(as_dict(turn.response)))
             for call in entry.calls
         ]
-        missing = [name for name in calls if name not in recorded]
+        missing = [name for name in calls if name not in recorded and not name.startswith(_RUN_NO_CODE)]
         if len(missing) > sum(run.name not in (*calls, "tm.now") for run in turn.tool_runs):
             unrecorded.update(missing)
     return unrecorded

@@ -48,6 +48,7 @@ class Plan:
             # Not the parent's own name, which would then mean the fork.
             name=self.name or f"{parent.name}@{self.step}",
             intent=self.intent or parent.intent,
+            system_calls=parent.system_calls,
             parent=parent.id,
             fork_step=self.step,
             edits=self.edits,

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.guards import was_served
+from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
 from context_time_machine.recorder.tools import RecordedRun, ToolCall
@@ -54,6 +55,9 @@ class Forker(Rerunner):
     @property
     def run(self) -> Run:
         return Run(self._branch.recording.path.name, self._branch.recording.path)
+
+    def live_recording(self) -> Recording | None:
+        return self._branch.recording if self._branch.has_spent and not self.closed else None
 
     def close(self, error: BaseException | None = None) -> None:
         if not self.closed:
