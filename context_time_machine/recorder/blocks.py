@@ -26,7 +26,7 @@ from context_time_machine.recorder.scope import (
     untie,
 )
 from context_time_machine.recorder.spans import Span, wrap
-from context_time_machine.recorder.surroundings import is_hosted
+from context_time_machine.recorder.surroundings import is_hosted, is_served
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory, store_root
@@ -172,26 +172,51 @@ class RecordBlock(Block[Run]):
         if playing and playing[0] is playing[1].player and not playing[0].closed:
             return playing[0].begin_block(name, self._patterns, playing[1])
         scope = recording_scope()
-        if scope.recording is not None:
+        if scope.recording is not None and not _keeps_blocks_apart(scope.recording):
             recording, span = scope.recording, Span(scope)
             recording.join(name, self._intent, self._patterns, self._system_calls)
         else:
-            options = Options(
-                root=store_root(self._directory),
-                name=name,
-                intent=self._intent,
-                redact=self._patterns,
-                system_calls=self._system_calls,
-                made_by="host" if is_hosted() else "block",
-                block=_blocks.next(name),
-            )
-            if self._command is not None:
-                options = replace(options, command=self._command, made_by="command", block=None)
-            recording = Recording(options)
+            recording = Recording(self._options(name, scope.recording))
+            recording.reports = scope.recording.reports if scope.recording else None
             recording.open()
             hooks.install()
             span = _RecordSpan(recording, scope)
         return span, Run(recording.path.name, recording.path)
+
+    def _options(self, name: str | None, outer: Recording | None) -> Options:
+        options = Options(
+            root=store_root(self._directory),
+            name=name,
+            intent=self._intent,
+            redact=self._patterns,
+            system_calls=self._system_calls,
+            made_by="host" if is_hosted() else "block",
+            block=_blocks.next(name),
+        )
+        if self._command is not None:
+            options = replace(options, command=self._command, made_by="command", block=None)
+        # Being watched must not change where a program's own records go.
+        if outer is None or outer.options.made_by == "attached":
+            return options
+        around = outer.options
+        if around.cwd == "":
+            options = replace(options, command=[], cwd="")
+        return replace(
+            options,
+            root=options.root if self._directory else around.root,
+            name=name or around.name,
+            intent=self._intent or around.intent,
+            redact=[*outer.redactor.patterns, *self._patterns],
+            system_calls=self._system_calls and around.system_calls,
+            spawned_by=outer.nearest_id,
+        )
+
+
+def _keeps_blocks_apart(recording: Recording) -> bool:
+    """In a server or a worker, each block is a run of its own, not a label for the whole process."""
+    if recording.is_child or recording.options.made_by == "attached":
+        return True
+    return recording.whole_process and is_served()
 
 
 def is_clean_exit(error: BaseException) -> bool:
@@ -200,7 +225,7 @@ def is_clean_exit(error: BaseException) -> bool:
 
 class _RecordSpan(Span):
     def __init__(self, recording: Recording, outer: Scope) -> None:
-        super().__init__(outer._replace(recording=recording, player=None, branch=Branch()))
+        super().__init__(outer._replace(recording=recording, parent=None, player=None, branch=Branch()))
         self._recording = recording
 
     def returned(self, value: Any) -> None:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from context_time_machine.errors import BadInput, DamagedRecord
-from context_time_machine.recorder.process import RECORDING_ENTRY
+from context_time_machine.recorder.links import RECORDING_ENTRY
 from context_time_machine.recorder.startup import LAUNCH_VARIABLE, hooked
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
@@ -122,7 +122,11 @@ def _conclude(finished: Finished) -> Launched:
     pid, exit_code, reports, problems = finished
     if any(report.get("refused") for report in reports):
         raise BadInput(problems[-1])
-    own = [Path(report["record"]) for report in reports if "record" in report and report["pid"] == pid]
+    own = [
+        Path(report["record"])
+        for report in reports
+        if "record" in report and report["pid"] == pid and not report["is_block"]
+    ]
     for replaced in own[:-1]:
         _remove_if_empty(replaced)
     if own:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from context_time_machine.recorder.recording import Recording
     from context_time_machine.recorder.spans import Span
     from context_time_machine.recorder.tools import ToolCall
+    from context_time_machine.records.jsonio import Json
 
 
 class Player(ABC):
@@ -24,6 +25,8 @@ class Player(ABC):
     closed = False
     # Whether it takes all calls in the process, or only those of its own block.
     whole_process = False
+    # Gives the link for a process that its code is about to start.
+    link: Callable[[Scope], Json] | None = None
 
     def live_recording(self) -> Recording | None:
         """A fork's own, once it has gone live."""

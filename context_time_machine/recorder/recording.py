@@ -18,12 +18,13 @@ from context_time_machine._version import __version__
 from context_time_machine.recorder.credentials import CredentialFilter
 from context_time_machine.recorder.notices import notify, why_no_model_call
 from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.startup import report_to_launcher
 from context_time_machine.recorder.steps import StepCounter
 from context_time_machine.recorder.surroundings import git_commit
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.metadata import Metadata, format_time
+from context_time_machine.records.metadata import Metadata, format_time, write_metadata
 from context_time_machine.records.origin import command_signature, remember_patterns
 from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.value_encoder import masked_error
@@ -99,7 +100,10 @@ class Recording:
         self.guard = _Guard(self.mark_gap)
         self.next_call = count(1).__next__
         self.closed = False
-        self._is_forked = False
+        # Whether it stands for a child process's part in its parent's run.
+        self.is_child = False
+        # The file in which `timemachine record` hears of new records.
+        self.reports: str | None = None
         self.on_open: Callable[[Path], None] = lambda folder: None
         self._start()
         live_recordings.append(self)
@@ -118,6 +122,7 @@ class Recording:
         self._lock = threading.RLock()
         self._queue: deque[Write] = deque()
         self._writing = False
+        self._is_resting = False
         self._missed: dict[str, None] = {}
         self._gaps = 0
         self._unwritten_gap: str | None = None
@@ -126,6 +131,11 @@ class Recording:
     @property
     def is_open(self) -> bool:
         return self._writer is not None
+
+    @property
+    def nearest_id(self) -> str | None:
+        """The record that a child is linked to: this one, or its parent's if it has none yet."""
+        return self.path.name if self.is_open else self.options.spawned_by
 
     def open(self) -> None:
         self.write(lambda writer: None)
@@ -169,6 +179,9 @@ class Recording:
                 while self._queue:
                     try:
                         writer = self._writer or self._open_writer()
+                        if self._is_resting:
+                            self._is_resting = False
+                            writer.save_metadata()
                         if self._unwritten_gap is not None:
                             self._note_gap(writer)
                         self._queue[0](writer)
@@ -204,7 +217,7 @@ class Recording:
     def close(self, error: BaseException | None = None) -> None:
         for call in list(self.open_calls.values()):
             call.close()
-        if self._writer is not None or self._gaps:
+        if (self._writer is not None or self._gaps) and not self._is_resting:
             self.write(lambda writer: None)
         with self._lock:
             if self.closed:
@@ -216,16 +229,49 @@ class Recording:
             with self.guard:
                 self._finish(writer, error)
 
+    def close_unless_stuck(self, error: BaseException | None) -> None:
+        """For a process that must end now, even if another thread hangs in the middle of a write."""
+        if self._lock.acquire(timeout=1):
+            try:
+                self.close(error)
+            finally:
+                self._lock.release()
+
+    def rest(self) -> None:
+        """Read as completed until the next write, since a pool ends its idle workers with a signal."""
+
+        def mark(writer: RecordWriter) -> None:
+            metadata = writer.metadata
+            ending = replace(
+                metadata,
+                status="completed",
+                ended_at=format_time(time.time()),
+                totals=replace(metadata.totals, events=writer.event_count),
+                events_bytes=(self.path / layout.EVENTS_FILE).stat().st_size,
+                gaps=self._gaps,
+            )
+            write_metadata(self.path, ending)
+            self._is_resting = True
+
+        if self.is_open and not self._is_resting and not self.open_calls:
+            self.write(mark)
+
     def restart_in_child(self) -> None:
         """After a fork: leave the parent's record alone, and start another when there is need."""
         if self._writer is not None:
             with suppress(OSError):
                 self._writer.abandon()
-            self.options = replace(self.options, spawned_by=self.path.name)
         self.options = replace(
-            self.options, made_by="host", block=None, parent=None, fork_step=None, edits=[], sample=None
+            self.options,
+            spawned_by=self.nearest_id,
+            made_by="host",
+            block=None,
+            parent=None,
+            fork_step=None,
+            edits=[],
+            sample=None,
         )
-        self._is_forked = True
+        self.is_child = True
         # A thread that held it did not come through the fork.
         self.redactor.learning = threading.RLock()
         self._start()
@@ -263,9 +309,7 @@ class Recording:
         self._writer = create_record(self.options.root, metadata, self.redactor)
         self.path = self._writer.folder
         self.on_open(self.path)
-        if self._is_forked and (multiprocessing := sys.modules.get("multiprocessing.util")):
-            # A forked worker leaves by os._exit, without unwinding the block or running atexit.
-            multiprocessing.Finalize(None, self.close, exitpriority=0)
+        report_to_launcher(self.reports, record=str(self.path), is_block=options.block is not None)
         return self._writer
 
     def _label(self, metadata: Metadata) -> None:

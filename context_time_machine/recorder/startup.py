@@ -1,10 +1,12 @@
-"""The environment in which a new Python process starts with the hooks in place."""
+"""The environment in which a new Python process starts with the hooks in place, and reports back."""
 
 import importlib.util
 import json
 import os
+import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -34,3 +36,43 @@ def loan() -> dict[str, Any]:
             if spec and spec.origin
         },
     }
+
+
+def is_our_own_launch(environment: Mapping[str, str]) -> bool:
+    """Whether this process made the environment, to record or rerun another program in."""
+    with suppress(ValueError, KeyError, TypeError):
+        return bool(json.loads(environment[LAUNCH_VARIABLE])["pid"] == os.getpid())
+    return False
+
+
+def isolating_flag(command: Any) -> str | None:
+    """The flag with which a Python in a command, or in a line for the shell, would ignore the hooks."""
+    try:
+        parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
+        words = [os.fsdecode(part) for part in parts] if isinstance(parts, list | tuple) else []
+    except TypeError:
+        return None
+    if len(words) == 1 or (words[1:2] == ["-c"] and words[0].endswith("sh")):
+        words = " ".join(words).split()
+    is_python = False
+    for word in words:
+        if is_python and re.fullmatch(r"-[bBdiOPqRsuvx]*[IES]\w*", word):
+            return word
+        if is_python and (not word.startswith("-") or word in ("-m", "-c")):
+            return None
+        is_python = is_python or bool(
+            re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(word.strip("'\"")))
+        )
+    return None
+
+
+def report_to_launcher(path: str | None, **fields: object) -> None:
+    """Any number of processes may append to one file."""
+    if path is None:
+        return
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(descriptor, json.dumps({"pid": os.getpid(), **fields}).encode() + b"\n")
+        finally:
+            os.close(descriptor)

@@ -12,24 +12,41 @@ HOSTS = frozenset(
     | {"flask", "werkzeug", "fastapi", "starlette", "tornado", "sanic", "streamlit", "gradio", "chainlit"}
     | {"celery", "rq", "dramatiq", "marimo", "ipykernel", "ipykernel_launcher", "IPython", "jupyter"}
 )
-_HOST_MODULES = ("aiohttp.web", "django.core.handlers", "_pytest.", "unittest.")
+_SERVER_MODULES = ("aiohttp.web", "django.core.handlers")
+_TEST_MODULES = ("_pytest.", "unittest.")
 
 
 def is_hosted() -> bool:
     """Whether running this process's command again would not, by itself, lead back to the calling code."""
     if hasattr(sys, "ps1") or getattr(sys, "argv", [""])[0] in ("", "-"):
         return True
-    if "--multiprocessing-fork" in sys.orig_argv:
-        return True
+    return is_worker() or _is_called_by(_SERVER_MODULES + _TEST_MODULES)
+
+
+def is_served() -> bool:
+    """Whether the calling code handles one request among many."""
+    return _is_called_by(_SERVER_MODULES)
+
+
+def is_worker() -> bool:
+    """Whether `multiprocessing` started this process."""
+    multiprocessing = sys.modules.get("multiprocessing.process")
+    return bool(multiprocessing and multiprocessing.parent_process()) or any(
+        "from multiprocessing.spawn import" in word or "from multiprocessing.forkserver import" in word
+        for word in sys.orig_argv
+    )
+
+
+def _is_called_by(modules: tuple[str, ...]) -> bool:
     # A server may run its handlers in worker threads, while the main one is inside the server.
     frames = (sys._getframe(), sys._current_frames().get(threading.main_thread().ident or 0))
-    return any(map(_is_inside_a_host, frames))
+    return any(_is_inside_a_host(frame, modules) for frame in frames)
 
 
-def _is_inside_a_host(frame: FrameType | None) -> bool:
+def _is_inside_a_host(frame: FrameType | None, modules: tuple[str, ...]) -> bool:
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] in HOSTS or module.startswith(_HOST_MODULES):
+        if module.partition(".")[0] in HOSTS or module.startswith(modules):
             return True
         frame = frame.f_back
     return False

@@ -14,6 +14,7 @@ MESSAGES_FILE = "messages.jsonl"
 PAYLOADS_FILE = "payloads.jsonl"
 STREAMS_FILE = "streams.jsonl"
 CONTEXTS_FOLDER = "contexts"
+CHILDREN_FOLDER = "children"
 
 OWNER_ONLY_FOLDER = 0o700
 

@@ -40,6 +40,16 @@ def compile_patterns(patterns: Patterns | str | re.Pattern[str]) -> list[re.Patt
     return compiled
 
 
+def spell_pattern(pattern: re.Pattern[str]) -> str:
+    letters = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
+    flags = "".join(letter for flag, letter in letters.items() if pattern.flags & flag)
+    return (
+        f"(?{flags}){pattern.pattern}"
+        if flags and not pattern.pattern.startswith(f"(?{flags})")
+        else pattern.pattern
+    )
+
+
 class Redactor:
     """Masks key-shaped strings, the credentials that it has learned, and the user's patterns."""
 

@@ -71,8 +71,8 @@ def find(record: Reference, directory: Directory = None) -> Path:
     elif folder := _at_path(text):
         return folder
     known = _newest_first(directory)
-    if named := [folder for folder, metadata in known if _answers_to(text, metadata)]:
-        return named[0]
+    if folder := _named(text, known):
+        return folder
     if folder := _at_path(text):
         return folder
     matches = [folder for folder, _ in known if folder.name.startswith(text)]
@@ -95,9 +95,8 @@ def find_stored(reference: str, directory: Directory = None, *, by_name: bool = 
     root = layout.store_root(directory)
     if reference in _folder_names(root) and _holds_a_record(layout.records_folder(root) / reference):
         return layout.records_folder(root) / reference
-    for folder, metadata in _newest_first(directory) if by_name else ():
-        if _answers_to(reference, metadata):
-            return folder
+    if by_name and (folder := _named(reference, _newest_first(directory))):
+        return folder
     raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
 
 
@@ -128,6 +127,19 @@ def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
         source_format=str((metadata.source or {}).get("format") or "record"),
         path=folder,
     )
+
+
+def _named(name: str, known: list[tuple[Path, Metadata | None]]) -> Path | None:
+    """The newest that answers to it. A run that has steps of its own stands for its children."""
+    answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
+    if not answering:
+        return None
+    chosen, metadata = answering.pop(next(iter(answering)))
+    while metadata and metadata.spawned_by in answering:
+        folder, metadata = answering.pop(metadata.spawned_by)
+        if (folder / layout.snapshot_name(1)).exists():
+            chosen = folder
+    return chosen
 
 
 def _answers_to(name: str, metadata: Metadata | None) -> bool:

@@ -19,8 +19,9 @@ from context_time_machine.recorder.spans import Span
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.origin import recall_patterns
-from context_time_machine.records.redaction import Patterns, compile_patterns
+from context_time_machine.records.redaction import Patterns, compile_patterns, spell_pattern
 from context_time_machine.records.store import Reference
+from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.answers import Ask, Tools
 from context_time_machine.replay.forking.cautions import about_running_again
@@ -32,7 +33,7 @@ from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
 from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.ignore import Rules, spell_pattern
+from context_time_machine.replay.playback.ignore import Rules
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.restart import (
     Command,
@@ -227,9 +228,14 @@ class Fork(PlayerBlock["Fork"]):
         cautions, findings = self._said(self._before_agent_code()), Findings()
         player = Forker(self._record, self._settings, findings, self._plan, {"made_by": "host"})
         self.id, self.path = player.run.id, player.run.path
-        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, cautions)), self
+        family = Family(self._record)
+        family.serve(player)
+        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, cautions, family)), self
 
-    def _end_block(self, findings: Findings, cautions: list[str], error: BaseException | None) -> None:
+    def _end_block(
+        self, findings: Findings, cautions: list[str], family: Family, error: BaseException | None
+    ) -> None:
+        family.collect(findings, is_whole=False)
         is_agents_own = error is not None and not findings["mismatches"]
         if findings["live"] or not is_agents_own:
             self._conclude(findings, cautions, "the block ended")

@@ -10,11 +10,14 @@ from context_time_machine.recorder import hooks
 from context_time_machine.recorder.guards import LOOPBACK
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import restart_main_branch
-from context_time_machine.records.layout import store_root
+from context_time_machine.records.family import descendants
+from context_time_machine.records.layout import CHILDREN_FOLDER, EVENTS_FILE, store_root
+from context_time_machine.records.liveness import is_held
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
+from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.keys import key_variables, placeholder_keys
+from context_time_machine.replay.playback.keys import placeholder_keys
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import report_on
 
@@ -51,11 +54,18 @@ class RecordedTest:
         self._recording.close(error)
         hooks.uninstall()
         if error is None:
-            if Record(self._recording.path).metadata.gaps:
+            metadata = Record(self._recording.path).metadata
+            children = descendants(self._recording.path, metadata)
+            if metadata.gaps:
                 raise OSError(f"the record in {self._recording.path} has gaps, so it was not kept")
             self._folder.parent.mkdir(parents=True, exist_ok=True)
             shutil.rmtree(self._folder, ignore_errors=True)
             shutil.move(self._recording.path, self._folder)
+            for child in children:
+                shutil.copytree(child, self._folder / CHILDREN_FOLDER / child.name)
+                # One that outlives the test, such as a shared fixture's, goes on writing where it is.
+                if not is_held(child / EVENTS_FILE):
+                    shutil.rmtree(child)
 
 
 class RerunTest:
@@ -68,10 +78,12 @@ class RerunTest:
         restart_main_branch()
         self._player = Rerunner(self._record, settings, self._findings)
         self._player.whole_process = True
+        self._family = Family(self._record)
+        self._family.serve(self._player)
         self._let_fixtures_connect()
         self._player.start()
         self._keys = ExitStack()
-        self._keys.enter_context(placeholder_keys(key_variables(self._record)))
+        self._keys.enter_context(placeholder_keys(self._family.key_variables()))
 
     def begin_body(self) -> None:
         self._player.settings = self._settings
@@ -87,6 +99,7 @@ class RerunTest:
     def finish(self, error: BaseException | None) -> None:
         self._player.close()
         self._keys.close()
+        self._family.collect(self._findings)
         if not self._has_failed:
             self._judge(error, [])
 

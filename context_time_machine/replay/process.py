@@ -8,28 +8,31 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from context_time_machine.errors import DamagedRecord, TimeMachineError
 from context_time_machine.recorder.blocks import BlockCounter, Run
 from context_time_machine.recorder.players import live_players
-from context_time_machine.recorder.process import RECORDING_ENTRY, report_to_launcher
 from context_time_machine.recorder.recording import Recording
-from context_time_machine.recorder.scope import Scope
+from context_time_machine.recorder.scope import NOWHERE, Scope
 from context_time_machine.recorder.spans import Span
-from context_time_machine.recorder.startup import LAUNCH_VARIABLE
+from context_time_machine.recorder.startup import hooked, report_to_launcher
 from context_time_machine.recorder.tools import ToolCall
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata
 from context_time_machine.records.reader import Record
 from context_time_machine.records.value_encoder import type_name
+from context_time_machine.replay.children.family import Family
+from context_time_machine.replay.children.meeting import Meeting
+from context_time_machine.replay.children.player import play_in_this_child
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.block import PlayerSpan
 from context_time_machine.replay.playback.findings import Findings, Kind
-from context_time_machine.replay.playback.ignore import shape_of, spell_pattern
+from context_time_machine.replay.playback.ignore import shape_of
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import BasePlayer, Rerunner, Settings
 from context_time_machine.replay.playback.transport import Pick, Route
@@ -41,8 +44,14 @@ _IN_A_LOST_BLOCK = -1
 
 
 def play_in_this_process(launch: Json) -> None:
-    report_to_launcher(launch, started=True)
-    _Gate(launch, json.loads(Path(launch["job"]).read_text())).start()
+    report_to_launcher(launch["reports"], started=True)
+    try:
+        job = json.loads(Path(launch["job"]).read_text())
+    except FileNotFoundError:
+        # The rerun has ended, and left a daemon behind.
+        play_in_this_child(Meeting("").link({}, is_for_real=False))
+    else:
+        _Gate(launch, job).start()
 
 
 class _Gate(BasePlayer):
@@ -51,9 +60,10 @@ class _Gate(BasePlayer):
     whole_process = True
 
     def __init__(self, launch: Json, job: Json) -> None:
-        findings = Findings(lambda kind, found: report_to_launcher(launch, kind=kind, found=found))
+        findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
         super().__init__(Settings(**job["settings"]), findings)
         self._launch = launch
+        self._is_offline = launch["is_offline"]
         self._job = job
         self._folder = Path(job["record"])
         self._block: Json | None = job["block"]
@@ -61,9 +71,10 @@ class _Gate(BasePlayer):
         self._has_seen_a_block = False
         self._lock = threading.RLock()
         self._whole: Rerunner | None = None
+        self.link = self._link
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
-        if self._job["plan"] is None and self._launch["is_offline"]:
+        if self._job["plan"] is None and self._is_offline:
             super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
 
     def live_recording(self) -> Recording | None:
@@ -98,10 +109,24 @@ class _Gate(BasePlayer):
         elif folder is not None and folder != self._folder:
             # The program must get through its other blocks, offline, to reach this one.
             player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
-            span = PlayerSpan(player, scope, lambda error: None)
+            family = Family(player.record)
+            family.serve(player)
+            span = PlayerSpan(player, scope, partial(_collect, family, player.findings))
         else:
             return Span(scope._replace(parent=_IN_A_LOST_BLOCK)), Run(self._folder.name, self._folder)
         return span, player.begin_block(name, patterns, span.scope)[1]
+
+    @cached_property
+    def _family(self) -> Family:
+        return Family(Record(self._folder), os.path.dirname(self._launch["job"]))
+
+    def _link(self, scope: Scope) -> Json:
+        """Until this process has asked for a call, it may be a launcher, and its child the agent."""
+        if self._block is None and self._family.has_children:
+            self._whole_process_player(lambda each: True)
+        if self._whole is not None and self._whole.link is not None:
+            return self._whole.link(scope)
+        return self._launch | {"is_inherited": True}
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
         with self._lock:
@@ -109,6 +134,9 @@ class _Gate(BasePlayer):
                 self._whole = player = self._new_player()
                 player.whole_process, player.redirected = True, self.redirected
                 player.start()
+                if player.link:
+                    # For children that start where no hook sees it.
+                    os.environ.update(hooked(os.environ, player.link(NOWHERE)))
                 atexit.register(lambda: player.close(getattr(sys, "last_value", None)))
             return self._whole
 
@@ -136,31 +164,12 @@ class _Gate(BasePlayer):
                 plan, start = Plan.from_dict(self._job["plan"]), self._job["start"]
                 if self._block is not None and not self._has_seen_a_block:
                     start = start | {"made_by": "command", "block": None}
-                player = forker = Forker(Record(self._folder), self.settings, self.findings, plan, start)
-                forker.on_spending = lambda: self._let_children_record(forker, plan)
+                player = Forker(Record(self._folder), self.settings, self.findings, plan, start)
         except TimeMachineError as error:
             raise self.refuse(problem("refused", str(error))) from None
-        player.on_live = lambda: self._pass_to_children(is_offline=False)
+        player.on_live = lambda: self._launch.update(is_offline=False)
+        self._family.serve(player)
         return player
-
-    def _let_children_record(self, forker: Forker, plan: Plan) -> None:
-        if self._block is not None:
-            os.environ.pop(LAUNCH_VARIABLE, None)
-            return
-        self._pass_to_children(
-            entry=RECORDING_ENTRY,
-            is_offline=False,
-            first_pid=os.getpid(),
-            record=forker.run.id,
-            root=plan.root,
-            name=None,
-            intent=None,
-            redact=list(map(spell_pattern, forker.vault.patterns)),
-        )
-
-    def _pass_to_children(self, **changes: Any) -> None:
-        if LAUNCH_VARIABLE in os.environ:
-            os.environ[LAUNCH_VARIABLE] = json.dumps(json.loads(os.environ[LAUNCH_VARIABLE]) | changes)
 
     def _record_of(self, block: Json) -> Path | None:
         """The record that this block made in the recorded run."""
@@ -199,6 +208,10 @@ class _Gate(BasePlayer):
                 "`timemachine record` would record the whole program"
             )
         return self.refuse(problem("outside", f"{label} was refused: {reason}."))
+
+
+def _collect(family: Family, findings: Findings, error: BaseException | None) -> None:
+    family.collect(findings, is_whole=False)
 
 
 def _described(block: Json) -> Json:

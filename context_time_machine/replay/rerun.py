@@ -11,10 +11,11 @@ from context_time_machine.records.layout import Directory
 from context_time_machine.records.reader import Record
 from context_time_machine.records.store import Reference, find
 from context_time_machine.records.value_decoder import short_type
+from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules
-from context_time_machine.replay.playback.keys import key_variables, placeholder_keys
+from context_time_machine.replay.playback.keys import placeholder_keys
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import RerunReport, report_on
@@ -61,14 +62,18 @@ class Rerun(PlayerBlock["Rerun"]):
         return self.report
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
-        findings, keys = Findings(), ExitStack()
+        findings, keys, family = Findings(), ExitStack(), Family(self._record)
         player = Rerunner(self._record, self._settings, findings)
-        span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys))
-        keys.enter_context(placeholder_keys(key_variables(self._record)))
+        family.serve(player)
+        span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys, family))
+        keys.enter_context(placeholder_keys(family.key_variables()))
         return span, self
 
-    def _conclude(self, findings: Findings, keys: ExitStack, error: BaseException | None) -> None:
+    def _conclude(
+        self, findings: Findings, keys: ExitStack, family: Family, error: BaseException | None
+    ) -> None:
         keys.close()
+        family.collect(findings)
         self.report = report = report_on(self._record, findings)
         if report.matched or isinstance(error, KeyboardInterrupt):
             return

@@ -14,14 +14,16 @@ from pathlib import Path
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.startup import isolating_flag
 from context_time_machine.recorder.surroundings import HOSTS
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.origin import trusts_command
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import MASK
+from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.keys import PLACEHOLDER, key_variables
+from context_time_machine.replay.playback.keys import PLACEHOLDER
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.replay.process import PLAYBACK_ENTRY
@@ -111,17 +113,19 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
     with tempfile.TemporaryDirectory(prefix="timemachine-") as private:
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
-        environment = _environment(record, settings, plan, folder)
+        family = Family(record, private)
+        environment = _environment(record, family.key_variables(), settings, plan, folder)
         sys.stdout.flush()
         finished = run_hooked(command, launch, environment, cwd=folder, stdin=stdin, stdout=stdout)
+        findings = Findings()
+        for report in finished.reports:
+            if "kind" in report:
+                findings.add(report["kind"], report["found"])
+        family.collect(findings, is_whole=plan is None)
     if any(report.get("refused") for report in finished.reports):
         raise BadInput(finished.problems[-1])
     if not finished.reports:
         raise BadInput(f"nothing could be served: {NEVER_STARTED.partition(';')[0]}; give the Python command")
-    findings = Findings()
-    for report in finished.reports:
-        if "kind" in report:
-            findings.add(report["kind"], report["found"])
     return findings, finished.exit_code
 
 
@@ -161,18 +165,17 @@ def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: boo
 
 
 def _refuse_isolated_python(command: list[str]) -> None:
-    for flag in command[1:] if Path(command[0]).name.startswith("python") else ():
-        if not flag.startswith("-") or flag in ("-m", "-c"):
-            return
-        if re.fullmatch(r"-[bBdiOPqRsuvx]*[IES]\w*", flag):
-            raise BadInput(f"with {flag} Python would start without the hooks, and go live; leave it out")
+    if flag := isolating_flag(command):
+        raise BadInput(f"with {flag} Python would start without the hooks, and go live; leave it out")
 
 
-def _environment(record: Record, settings: Settings, plan: Plan | None, folder: str) -> dict[str, str]:
+def _environment(
+    record: Record, keys: list[str], settings: Settings, plan: Plan | None, folder: str
+) -> dict[str, str]:
     environment = dict(os.environ)
     if re.fullmatch(r"[0-9]{1,9}", record.metadata.hash_seed):
         environment.setdefault("PYTHONHASHSEED", record.metadata.hash_seed)
-    for name in key_variables(record):
+    for name in keys:
         if plan is None:
             # A key that is not there cannot be spent, even by a process that gets past the hooks.
             is_kept = environment.get(name) and (settings.live_tools or name.startswith("AWS_"))

@@ -1,4 +1,4 @@
-"""Hooks each Python process under `timemachine record`, `rerun` or `fork`, which put this on PYTHONPATH.
+"""Hooks each Python process of a recording, a rerun or a fork, which put this on PYTHONPATH.
 
 Any Python 3 may load this file, with or without this package installed.
 """
@@ -54,7 +54,7 @@ def start(launch: "dict[str, Any]") -> None:
         # Running the program that the user named, unrecorded, would waste its model calls. One that
         # it starts may be any helper, and is stopped only if nothing may go live.
         problem["refused"] = launch.get("is_offline") or os.getppid() == launch.get("pid")
-        if "reports" in launch:
+        if os.path.exists(launch.get("reports", "")):
             with open(launch["reports"], "a") as reports:
                 reports.write(json.dumps(problem) + "\n")
         if problem["refused"]:
@@ -67,9 +67,12 @@ def _main() -> None:
     finally:
         launch = json.loads(os.environ.get("TIMEMACHINE_LAUNCH", "null"))
         # The file goes when `timemachine record` ends, and a daemon's later children are on their own.
-        if launch and ("reports" not in launch or os.path.exists(launch["reports"])):
+        # Those of a rerun stay offline.
+        if launch and (launch.get("is_offline") or os.path.exists(launch.get("reports", _HERE))):
             start(launch)
 
 
 if __name__ == "sitecustomize":
     _main()
+elif "GIVEN_LAUNCH" in globals():
+    start(globals()["GIVEN_LAUNCH"])

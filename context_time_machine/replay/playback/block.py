@@ -1,5 +1,6 @@
 """The stretch of the agent's code that a player answers."""
 
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -41,6 +42,7 @@ class PlayerSpan(Span):
         super().__init__(Scope(None, outer.agent, None, outer.tie, player, Branch()))
         self._player = player
         self._conclude = conclude
+        self._pid = os.getpid()
         player.start()
 
     def returned(self, value: object) -> None:
@@ -50,5 +52,7 @@ class PlayerSpan(Span):
         self._end(None if is_clean_exit(error) else error)
 
     def _end(self, error: BaseException | None) -> None:
-        self._player.close(error)
-        self._conclude(error)
+        # A forked child may leave the block too.
+        if os.getpid() == self._pid:
+            self._player.close(error)
+            self._conclude(error)

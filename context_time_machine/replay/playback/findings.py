@@ -14,6 +14,7 @@ Kind = Literal[
     "changed",
     "unverified_masks",
     "uncompared",
+    "children",
     # How the recorded code ended: the type of its exception, or None.
     "ended",
     # For a fork: its folder, that something ran for real, remarks for the user, and why it stopped early.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from context_time_machine.errors import BadInput
-from context_time_machine.records.redaction import MASK
+from context_time_machine.records.redaction import MASK, spell_pattern
 from context_time_machine.replay.playback.paths import ANY, ANY_DEPTH, Path, parse_path
 
 Rules = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
@@ -74,16 +74,6 @@ class IgnoreRules:
 def shape_of(text: str) -> str:
     """A name or a prompt, without any number, time or id in it."""
     return _NUMBER_OR_ID.sub(lambda match: match[0] if match[0].isalpha() else "0", text)
-
-
-def spell_pattern(pattern: re.Pattern[str]) -> str:
-    letters = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
-    flags = "".join(letter for flag, letter in letters.items() if pattern.flags & flag)
-    return (
-        f"(?{flags}){pattern.pattern}"
-        if flags and not pattern.pattern.startswith(f"(?{flags})")
-        else pattern.pattern
-    )
 
 
 def _covers(wanted: Path, steps: Sequence[tuple[str | int, str | int]]) -> bool:

@@ -28,6 +28,8 @@ class RerunReport:
     changed: list[Json]
     unverified_masks: int
     uncompared: list[str]
+    # The records of child processes that were served or left unused.
+    children: list[Json]
     exit_code: int | None = None
 
     def to_dict(self) -> Json:
@@ -44,6 +46,7 @@ class RerunReport:
             yield f"Unused: {step_ranges(self.unused_steps)}."
         if unused := self.unused_tools + self.unused_requests:
             yield f"Unused: {', '.join(_some(unused, 3))}."
+        yield from self._about_children()
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
         if self.uncompared:
@@ -54,6 +57,16 @@ class RerunReport:
                 f"{plural(self.unverified_masks, 'masked value')} could not be checked: "
                 "the record was made under another user's key."
             )
+
+    def _about_children(self) -> Iterator[str]:
+        steps, tools = (sum(child[name] for child in self.children) for name in ("steps", "tools"))
+        if steps or tools:
+            yield f"Child processes were served {plural(steps, 'step')} and {plural(tools, 'tool call')}."
+        unused = [child for child in self.children if child["unused"]]
+        yield from _some(
+            [f"Unused in the child {each['id']}: {', '.join(_some(each['unused'], 3))}." for each in unused],
+            3,
+        )
 
 
 def report_on(
@@ -68,9 +81,10 @@ def report_on(
     last_attempts = {cue.step: cue for cue in cues if cue.step}
     unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
     unused_tools = [cue.label for cue in unused if cue.is_tool]
+    unused_in_children = any(child["unused"] for child in findings["children"])
     return RerunReport(
         id=record.metadata.id,
-        matched=not (findings["mismatches"] or unused_steps or unused_tools),
+        matched=not (findings["mismatches"] or unused_steps or unused_tools or unused_in_children),
         steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
         tools=sum(cue.is_tool and cue.number in used for cue in cues),
         skipped_steps=sorted({cue.step for cue in cues if cue.step and cue.number in skipped}),
@@ -82,6 +96,7 @@ def report_on(
         changed=list(findings["changed"]),
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
         uncompared=list(findings["uncompared"]),
+        children=list(findings["children"]),
         exit_code=exit_code,
     )
 

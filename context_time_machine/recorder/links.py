@@ -1,0 +1,61 @@
+"""A link tells a new process, or a pool's job, which recording, rerun or fork it is a part of.
+
+It is a launch (see `startup`) whose `for_jobs` names a context manager that joins for one job alone.
+One marked `is_inherited` is this process's own launch, which its forks and workers have already.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from context_time_machine.recorder.branches import Branch
+from context_time_machine.recorder.players import playback_scope
+from context_time_machine.recorder.recording import Recording
+from context_time_machine.recorder.scope import Scope, get_scope, recording_scope
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.redaction import spell_pattern
+
+RECORDING_ENTRY = "context_time_machine.recorder.process:record_this_process"
+_RECORDING_JOBS = "context_time_machine.recorder.process:record_a_job"
+
+
+def link_here(work: Any) -> Json | None:
+    """For `work` that the running code is about to start."""
+    if playing := playback_scope():
+        link = playing[0].link(playing[1]) if playing[0].link else None
+    else:
+        recording = recording_scope().recording
+        link = None if recording is None else link_to(recording)
+    if link is None:
+        return None
+    scope = get_scope().for_child(work)
+    return link | {"agent": scope.agent, "branch": scope.branch.id if scope.branch else 0}
+
+
+def link_to(recording: Recording) -> Json:
+    options = recording.options
+    link = {
+        "entry": RECORDING_ENTRY,
+        "for_jobs": _RECORDING_JOBS,
+        "root": str(options.root),
+        "name": options.name,
+        "intent": options.intent,
+        "redact": list(map(spell_pattern, recording.redactor.patterns)),
+        "system_calls": options.system_calls,
+        "is_anonymous": options.cwd == "",
+        "record": recording.nearest_id,
+    }
+    # A worker that began before its parent was attached may be unable to import this package.
+    if options.made_by == "attached":
+        del link["for_jobs"]
+    return link | ({"reports": recording.reports} if recording.reports else {})
+
+
+def scope_of(link: Json) -> Scope:
+    return Scope(agent=link.get("agent"), branch=Branch(link.get("branch", 0)))
+
+
+def named_by(link: Json, key: str) -> Callable[[Json], Any]:
+    module, _, name = link[key].partition(":")
+    function: Callable[[Json], Any] = getattr(import_module(module), name)
+    return function

@@ -1,0 +1,60 @@
+"""A job of a process pool belongs to whoever submitted it, whenever its worker was started."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from context_time_machine.recorder.branches import Branch
+from context_time_machine.recorder.links import link_here, named_by
+from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.records.jsonio import Json
+
+
+class _Job:
+    def __init__(self, link: Json, function: Callable[..., Any]) -> None:
+        self._link = link
+        self._function = function
+        self._submitter = os.getpid()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if os.getpid() == self._submitter:
+            return self._function(*args, **kwargs)
+        with named_by(self._link, "for_jobs")(self._link):
+            return self._function(*args, **kwargs)
+
+
+def _job_link(pool: Any, function: Any) -> Json | None:
+    if isinstance(pool, getattr(sys.modules.get("multiprocessing.pool"), "ThreadPool", ())):
+        return None
+    link = link_here(function)
+    return link if link and "for_jobs" in link else None
+
+
+def _submit_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
+    # An executor takes its function by position alone, and may be given a job's `func` by keyword.
+    if args and (link := _job_link(pool, args[0])):
+        args = (_Job(link, args[0]), *args[1:])
+    elif not args and "func" in kwargs and (link := _job_link(pool, kwargs["func"])):
+        kwargs = kwargs | {"func": _Job(link, kwargs["func"])}
+    return wrapped(*args, **kwargs)
+
+
+def _chunks_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
+    """Below `map` and its kin. Each chunk has its own branch, so equal prompts keep their own answers."""
+    tasks = wrapped(*args, **kwargs)
+    link = _job_link(pool, _chunks_hook)
+    return tasks if link is None else _as_jobs(tasks, link)
+
+
+def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json) -> Iterator[tuple[Any, ...]]:
+    branch = Branch(link["branch"])
+    for job, index, function, *arguments in tasks:
+        yield job, index, _Job(link | {"branch": branch.child(_Job).id}, function), *arguments
+
+
+SEAMS = (
+    Seam("concurrent.futures.process", "ProcessPoolExecutor", "submit", lambda _: _submit_hook),
+    Seam("multiprocessing.pool", "Pool", "apply_async", lambda _: _submit_hook),
+    Seam("multiprocessing.pool", "Pool", "_guarded_task_generation", lambda _: _chunks_hook),
+)

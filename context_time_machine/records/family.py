@@ -1,0 +1,43 @@
+"""The records of a run's child processes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records import layout
+from context_time_machine.records.metadata import Metadata, read_metadata
+
+# Some file systems round their times.
+_SLACK_SECONDS = 5
+
+
+def descendants(folder: Path, metadata: Metadata) -> list[Path]:
+    """Its children, theirs, and so on, oldest first. They lie beside it, or inside it once it has moved."""
+    children: defaultdict[str, list[tuple[Metadata, Path]]] = defaultdict(list)
+    for each in (*_written_since(folder.parent, metadata), *_folders(folder / layout.CHILDREN_FOLDER)):
+        with suppress(DamagedRecord):
+            child = read_metadata(each)
+            if child.spawned_by:
+                children[child.spawned_by].append((child, each))
+    found = children.pop(metadata.id, [])
+    for child, _ in found:
+        found += children.pop(child.id, [])
+    return [each for _, each in sorted(found, key=lambda row: row[0].started)]
+
+
+def _written_since(store: Path, metadata: Metadata) -> Iterator[Path]:
+    """A store may hold thousands of older records, none of which can be a child."""
+    earliest = metadata.started.timestamp() - _SLACK_SECONDS
+    for folder in _folders(store):
+        with suppress(OSError):
+            if (folder / layout.EVENTS_FILE).stat().st_mtime >= earliest:
+                yield folder
+
+
+def _folders(parent: Path) -> list[Path]:
+    try:
+        return list(parent.iterdir())
+    except OSError:
+        return []

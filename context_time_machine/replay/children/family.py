@@ -1,0 +1,170 @@
+"""The parent's side: what its children are served from, and what they did."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.recorder.links import link_to
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.records.family import descendants
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.children.meeting import Meeting
+from context_time_machine.replay.forking.player import Forker
+from context_time_machine.replay.playback.cues import Cue, cues_of
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.keys import key_variables
+from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.player import Rerunner
+
+_PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "notes")
+
+
+class Family:
+    """Without a `folder` to meet in, it makes one when the first child starts, and `collect` removes it."""
+
+    def __init__(self, record: Record, folder: str | None = None) -> None:
+        self._record = record
+        self._folder = folder
+        self._owns_folder = folder is None
+        self._lock = threading.RLock()
+        self._is_prepared = False
+        self._is_live = False
+
+    @cached_property
+    def children(self) -> list[Record]:
+        return list(_opened(descendants(self._record.folder, self._record.metadata)))
+
+    @property
+    def has_children(self) -> bool:
+        return bool(self._servable)
+
+    def key_variables(self) -> list[str]:
+        records = (self._record, *self._servable)
+        return list(dict.fromkeys(name for record in records for name in key_variables(record)))
+
+    def serve(self, player: Rerunner) -> None:
+        """Answer the processes that `player`'s code starts."""
+        # Weakly, so that the hooks go as soon as nothing else holds the player.
+        held = weakref.proxy(player)
+        player.link = lambda scope: self._link(held, scope)
+        if isinstance(player, Forker):
+            player.on_spending = self._go_live
+
+    def collect(self, findings: Findings, *, is_whole: bool = True) -> None:
+        """Add what the children found, and if the whole run was served, what they left unused."""
+        used: defaultdict[str, set[int]] = defaultdict(set)
+        skipped: defaultdict[str, set[int]] = defaultdict(set)
+        for report in Meeting(self._folder).reports() if self._folder else ():
+            kind, found = report.get("kind"), report.get("found")
+            if kind in ("used", "skipped"):
+                (used if kind == "used" else skipped)[report["child"]].add(report["found"])
+            elif kind == "mismatches":
+                text = f"In a child process: {report['found']['message']}"
+                findings.add("mismatches", report["found"] | {"message": text})
+            elif report.get("refused"):
+                text = "A child process was stopped: {python} cannot load the hooks ({problem})."
+                text = text.format_map(report)
+                findings.add("mismatches", problem("unsupported", text))
+            elif kind in _PASSED_ON:
+                findings.add(kind, found)
+        if self._owns_folder and self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        if is_whole and self._servable:
+            self._account(findings, used, skipped)
+
+    @cached_property
+    def _servable(self) -> list[Record]:
+        """What a fork was served ran in the children of its parent, so those count too."""
+        found, metadata, seen = list(self.children), self._record.metadata, {self._record.metadata.id}
+        with suppress(DamagedRecord):
+            while metadata.parent and metadata.parent not in seen:
+                seen.add(metadata.parent)
+                folder = self._record.folder.parent / os.path.basename(metadata.parent)
+                metadata = read_metadata(folder)
+                found += _opened(descendants(folder, metadata))
+        return found
+
+    def _go_live(self) -> None:
+        with self._lock:
+            self._is_live = True
+            if self._folder:
+                Meeting(self._folder).announce_live()
+
+    def _link(self, player: Rerunner, scope: Scope) -> Json:
+        with self._lock:
+            if not self._is_prepared and not player.closed:
+                self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
+                meeting = Meeting(self._folder)
+                fork = _terms_of(player) if isinstance(player, Forker) else None
+                meeting.prepare({"records": list(self._catalogue()), "fork": fork})
+                if self._is_live:
+                    meeting.announce_live()
+                self._is_prepared = True
+        is_for_real = bool(scope.parent) and not player.closed
+        return Meeting(self._folder or "").link(asdict(player.settings), is_for_real)
+
+    def _catalogue(self) -> Iterator[Json]:
+        for record in self._servable:
+            branches = {call.start.fields.get("branch", 0) for call in record.calls.values()}
+            yield {"folder": str(record.folder), "branches": sorted(branches)}
+
+    def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
+        cues = {record: cues_of(record) for record in (self._record, *self._servable)}
+        tools = [(record, cue.call) for record in cues for cue in cues[record] if cue.is_tool]
+
+        def is_expected(child: Record, cue: Cue) -> bool:
+            """A frozen tool starts no process, and gives none any work."""
+            moments = (child.metadata.started.timestamp(), cue.call.start.time)
+            return not any(
+                call.start.time <= moment and (call.end is None or moment <= call.end.time)
+                for record, call in tools
+                if record is not child
+                for moment in moments
+            )
+
+        for child in self._servable:
+            id = child.metadata.id
+            served = [cue for cue in cues[child] if cue.number in used[id] and "protocol" not in cue.start]
+            last_attempts = {cue.step: cue for cue in cues[child] if cue.step}
+            unused = [
+                cue.label
+                for cue in (cues[child] if child in self.children else ())
+                if cue.number not in used[id] and cue.number not in skipped[id]
+                if cue.call.end and "protocol" not in cue.start
+                if (cue.is_tool or last_attempts.get(cue.step or 0) is cue) and is_expected(child, cue)
+            ]
+            if served or unused:
+                steps = len({cue.step for cue in served if cue.step})
+                tool_count = sum(cue.is_tool for cue in served)
+                findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
+
+
+def _terms_of(forker: Forker) -> Json:
+    """What a child needs in order to go live with a fork."""
+    plan, own = forker._plan, forker._point.cue
+    return {
+        "time": own.call.start.time,
+        "recording": link_to(forker._branch.recording),
+        # Another model is for the edited agent alone. Otherwise the whole server has moved.
+        "moved_server": None if plan.overlay["model"] else forker._live._own_server,
+        "destination": asdict(plan.destination),
+        "api": plan.overlay["api"],
+    }
+
+
+def _opened(folders: list[Path]) -> Iterator[Record]:
+    """The calls of one that is damaged are refused, like any that were never recorded."""
+    for folder in folders:
+        with suppress(DamagedRecord):
+            yield Record(folder)

@@ -1,0 +1,218 @@
+"""The child's side: it is served from the records of the run's children, whichever made each call.
+
+A pool hands its jobs to any worker, so a process cannot be matched with one record.
+"""
+
+import atexit
+import os
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.guards import address_of, was_served
+from context_time_machine.recorder.links import scope_of
+from context_time_machine.recorder.players import live_players, remembered_players
+from context_time_machine.recorder.process import child_recording
+from context_time_machine.recorder.recording import Recording
+from context_time_machine.recorder.scope import Scope, lent_scope, set_scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.recorder.tools import RecordedRun, ToolCall
+from context_time_machine.recorder.transport import RecordingTransport
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.children.meeting import Meeting
+from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.envelope import Envelope
+from context_time_machine.replay.playback.asks import Outgoing, comparable_call
+from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.mismatch import distance, problem
+from context_time_machine.replay.playback.player import BasePlayer, Rerunner, Settings
+from context_time_machine.replay.playback.script import Script
+from context_time_machine.replay.playback.transport import Pick, Route
+from context_time_machine.replay.playback.vault import Vault
+
+# So many records are searched for the call that is nearest to a refused one.
+_NEAREST_AMONG = 16
+
+_for_jobs: BoundedDict[str, "_Sources"] = BoundedDict(8)
+
+
+def play_in_this_child(link: Json) -> None:
+    # Those of a forked parent, or of the environment that a worker was started in.
+    for inherited in list(remembered_players):
+        inherited.closed = True
+    live_players.clear()
+    player = ChildPlayer(link, _Sources(link))
+    player.whole_process = True
+    player.start()
+    set_scope(scope_of(link))
+    atexit.register(player.close)
+
+
+@contextmanager
+def play_a_job(link: Json) -> Iterator[None]:
+    player = ChildPlayer(
+        link, _for_jobs.get(link["meeting"]) or _for_jobs.put(link["meeting"], _Sources(link))
+    )
+    player.start()
+    try:
+        with lent_scope(scope_of(link)._replace(player=player)):
+            yield
+    finally:
+        player.end_job()
+
+
+class _Source(Rerunner):
+    """One child's record."""
+
+    def __init__(self, folder: str, settings: Settings, meeting: Meeting) -> None:
+        findings = Findings(
+            lambda kind, found: meeting.report(child=Path(folder).name, kind=kind, found=found)
+        )
+        super().__init__(Record(Path(folder)), settings, findings)
+        self._meeting = meeting
+
+    def claim(self, find: Callable[[Script], Cue | None]) -> Cue | None:
+        while cue := find(self.script):
+            if self._meeting.claim(self.record.folder.name, cue.number):
+                return cue
+            self.stage.order.finished(cue)
+        return None
+
+
+class _Sources:
+    """Each record is opened when a call first needs it."""
+
+    def __init__(self, link: Json) -> None:
+        self.meeting = Meeting(link["meeting"])
+        self.plan = self.meeting.plan()
+        self._settings = Settings(**link["settings"])
+        self._opened: dict[str, _Source] = {}
+        self._lock = threading.RLock()
+
+    def likeliest_first(self, scope: Scope) -> Iterator[_Source]:
+        for entry in sorted(self.plan["records"], key=lambda entry: scope.place[2] not in entry["branches"]):
+            with self._lock:
+                if entry["folder"] not in self._opened:
+                    self._opened[entry["folder"]] = _Source(entry["folder"], self._settings, self.meeting)
+            yield self._opened[entry["folder"]]
+
+
+class ChildPlayer(BasePlayer):
+    def __init__(self, link: Json, sources: _Sources) -> None:
+        meeting = sources.meeting
+        super().__init__(
+            Settings(**link["settings"]), Findings(lambda kind, found: meeting.report(kind=kind, found=found))
+        )
+        self._sources = sources
+        self._fork: Json | None = sources.plan["fork"]
+        self._began_live = self._is_live = link["is_live"]
+        self._is_for_real = not link["is_offline"]
+        self._recording: Recording | None = None
+        self.link = lambda scope: meeting.link(asdict(self.settings), self._is_for_real or bool(scope.parent))
+
+    def end_job(self) -> None:
+        self.close()
+        if self._recording:
+            self._recording.rest()
+
+    def live_recording(self) -> Recording | None:
+        return self._recording
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        if self._has_gone_live():
+            recording = self._own_recording()
+            recording.join(name, None, patterns)
+            return Span(scope), Run(recording.path.name, recording.path)
+        source = next(self._sources.likeliest_first(scope), None)
+        return source.begin_block(name, patterns, scope) if source else (Span(scope), Run("", Path()))
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        if not self._is_for_real and self._fork is None:
+            super().check_connection(address, scope, is_telemetry=is_telemetry)
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        source, cue = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
+        if source and cue and self._is_served(cue):
+            return source._serve_request(cue, outgoing)
+        if cue or self._has_gone_live():
+            return self._send(outgoing, pick, scope)
+        nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
+        raise nearest._refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        asked = comparable_call(call)
+        with self.refuse.on_damage():
+            source, cue = self._claim(lambda script: script.claim_tool(call.name, asked, scope), scope)
+        if source and cue and self._is_served(cue):
+            span = source._serve_tool(cue, call, scope)
+            span.scope = span.scope._replace(player=self)
+            return span
+        if cue or self._has_gone_live():
+            return RecordedRun(call, self._own_recording(), self._recorded(scope))
+        if (scope.parent or self._is_for_real) and (call.is_always_live or self.settings.live_tools):
+            return None
+        nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
+        raise nearest._refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
+
+    def _claim(self, find: Callable[[Script], Cue | None], scope: Scope) -> tuple[_Source | None, Cue | None]:
+        for source in () if self._began_live else self._sources.likeliest_first(scope):
+            if cue := source.claim(find):
+                if not self._is_served(cue):
+                    source.stage.order.finished(cue)
+                return source, cue
+        return None, None
+
+    def _is_served(self, cue: Cue) -> bool:
+        """In a fork, as for the parent: only what had ended when its step began."""
+        return self._fork is None or (cue.call.end is not None and cue.call.end.time <= self._fork["time"])
+
+    def _has_gone_live(self) -> bool:
+        self._is_live = self._is_live or self._sources.meeting.is_live
+        return self._is_live and self._fork is not None
+
+    def _own_recording(self) -> Recording:
+        assert self._fork is not None
+        self._recording = child_recording(self._fork["recording"])
+        return self._recording
+
+    def _recorded(self, scope: Scope) -> Scope:
+        return scope._replace(recording=self._own_recording(), player=self)
+
+    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        assert self._fork is not None
+        envelope = Envelope(outgoing)
+        if address_of(outgoing.url) == self._fork["moved_server"] and not outgoing.is_redirect:
+            api = (outgoing.endpoint and outgoing.endpoint.api) or self._fork["api"]
+            envelope.redirect(Destination(**self._fork["destination"]), api)
+        try:
+            request = envelope.sealed(Vault(self._fork["recording"]["redact"]), self.settings.allow_masks)
+        except BadInput as error:
+            raise self.refuse(problem("refused", str(error))) from None
+        was_served.set(False)
+        return Route(RecordingTransport(pick(request.url), outgoing.library, self._recorded(scope)), request)
+
+    def _nearest(self, find: Callable[[Script], tuple[Cue | None, Any]], scope: Scope) -> _Source | None:
+        sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)
+        found = [(source, *find(source.script)) for _, source in sources]
+        options = [(distance(differences), source) for source, cue, differences in found if cue]
+        return min(options, key=lambda option: option[0])[1] if options else None
+
+    def _refuse_unrecorded(self, label: str) -> BaseException:
+        return self.refuse(
+            problem("outside", f"{label} was refused: no record of a child holds one like it.")
+        )
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_for_jobs.clear)
