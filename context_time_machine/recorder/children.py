@@ -5,6 +5,7 @@ import runpy
 import shlex
 import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
@@ -57,12 +58,19 @@ def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     environment = _environment(None, args[0]) if len(args) == 1 and os.name == "posix" else None
     if environment is None:
         return wrapped(*args, **kwargs)
-    # In a file, since any user can read a command line, and a link holds the user's patterns.
-    with tempfile.NamedTemporaryFile("wb", prefix="timemachine-") as exports:
-        for name in ("PYTHONPATH", LAUNCH_VARIABLE):
-            exports.write(os.fsencode(f"export {name}={shlex.quote(environment[name])}\n"))
-        exports.flush()
-        return _start(wrapped, [f". {shlex.quote(exports.name)}; {os.fsdecode(args[0])}"], kwargs)
+    command = args[0]
+    with ExitStack() as stack:
+        try:
+            # In a file, since any user can read a command line, and a link holds the user's patterns.
+            exports = stack.enter_context(tempfile.NamedTemporaryFile("wb", 0, prefix="timemachine-"))
+            for name in ("PYTHONPATH", LAUNCH_VARIABLE):
+                exports.write(os.fsencode(f"export {name}={shlex.quote(environment[name])}\n"))
+            command = f". {shlex.quote(exports.name)}; {os.fsdecode(command)}"
+        except OSError:
+            # A full disk may cost a recording its child, but must not let a rerun's go live.
+            if playback_scope():
+                raise
+        return _start(wrapped, [command], kwargs)
 
 
 def _with_environment_at(position: int, command: Any, wrapped: Hook, args: Any, kwargs: Any) -> Any:

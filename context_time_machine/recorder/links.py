@@ -17,6 +17,8 @@ from context_time_machine.records.redaction import spell_pattern
 
 RECORDING_ENTRY = "context_time_machine.recorder.process:record_this_process"
 _RECORDING_JOBS = "context_time_machine.recorder.process:record_a_job"
+# A link travels in an environment variable, whose size is limited.
+_LONGEST_INTENT = 4000
 
 
 def link_here(work: Any) -> Json | None:
@@ -39,7 +41,7 @@ def link_to(recording: Recording) -> Json:
         "for_jobs": _RECORDING_JOBS,
         "root": str(options.root),
         "name": options.name,
-        "intent": options.intent,
+        "intent": options.intent and options.intent[:_LONGEST_INTENT],
         "redact": list(map(spell_pattern, recording.redactor.patterns)),
         "system_calls": options.system_calls,
         "is_anonymous": options.cwd == "",

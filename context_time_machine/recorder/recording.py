@@ -343,7 +343,8 @@ class Recording:
 
 
 def report_unattributed(what: str) -> None:
-    for bystander in live_recordings.copy():
+    # A worker's recordings outlast the jobs that they were made for.
+    for bystander in [each for each in live_recordings if not each.is_child]:
         bystander.report_missed(
             "unattributed",
             f"{what} from a thread or task that began outside `tm.record` was not recorded (unattributed); "

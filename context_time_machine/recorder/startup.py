@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 from typing import Any
 
 LAUNCH_VARIABLE = "TIMEMACHINE_LAUNCH"
@@ -15,6 +16,9 @@ BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap"
 BOOTSTRAP_FILE = os.path.join(BOOTSTRAP, "sitecustomize.py")
 
 _LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
+_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
+_BEFORE_A_PROGRAM = re.compile(r".*[;&|]|\w+=.*|(.*/)?env|exec|nohup|run|-c")
+_ISOLATING = re.compile(r"-[bBdiOPqRsuvx]*[IES]\w*")
 
 
 def hooked(environment: Mapping[str, str], launch: dict[str, Any]) -> dict[str, str]:
@@ -54,15 +58,14 @@ def isolating_flag(command: Any) -> str | None:
         return None
     if len(words) == 1 or (words[1:2] == ["-c"] and words[0].endswith("sh")):
         words = " ".join(words).split()
-    is_python = False
-    for word in words:
-        if is_python and re.fullmatch(r"-[bBdiOPqRsuvx]*[IES]\w*", word):
-            return word
-        if is_python and (not word.startswith("-") or word in ("-m", "-c")):
-            return None
-        is_python = is_python or bool(
-            re.fullmatch(r"python[\d.]*t?(\.exe)?", os.path.basename(word.strip("'\"")))
-        )
+    for position, word in enumerate(words):
+        is_a_program = position == 0 or _BEFORE_A_PROGRAM.fullmatch(words[position - 1])
+        if is_a_program and _PYTHON.fullmatch(os.path.basename(word.strip("'\""))):
+            flags = takewhile(
+                lambda each: each.startswith("-") and each not in ("-m", "-c"), words[position + 1 :]
+            )
+            if flag := next(filter(_ISOLATING.fullmatch, flags), None):
+                return flag
     return None
 
 

@@ -14,9 +14,11 @@ _SLACK_SECONDS = 5
 
 
 def descendants(folder: Path, metadata: Metadata) -> list[Path]:
-    """Its children, theirs, and so on, oldest first. They lie beside it, or inside it once it has moved."""
+    """Its children, theirs, and so on. They lie beside it, or inside it if it is a marked test's."""
+    if kept := _folders(folder / layout.CHILDREN_FOLDER):
+        return sorted(kept)
     children: defaultdict[str, list[tuple[Metadata, Path]]] = defaultdict(list)
-    for each in (*_written_since(folder.parent, metadata), *_folders(folder / layout.CHILDREN_FOLDER)):
+    for each in _written_since(folder.parent, metadata):
         with suppress(DamagedRecord):
             child = read_metadata(each)
             if child.spawned_by:

@@ -13,6 +13,7 @@ import httpx
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.recorder.startup import isolating_flag
 from tests.support import replies
 from tests.support.provider import PATIENCE, whole
 from tests.support.records import as_json, timemachine, write_script
@@ -239,6 +240,23 @@ def test_a_child_that_would_ignore_the_hooks_is_not_started(provider):
     result = timemachine("rerun", "last")
     assert result.returncode == 1 and "with -E it would start without the hooks" in result.stderr
     assert len(provider.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [
+        (["/usr/bin/python3.12", "-u", "-I", "a.py"], "-I"),
+        ("cd work && python -Es a.py", "-Es"),
+        (["sh", "-c", "A=1 python -S a.py"], "-S"),
+        ([b"env", Path("python"), b"-I"], "-I"),
+        (["python", "a.py", "-I"], None),
+        (["python", "-m", "pip", "-I"], None),
+        (["grep", "python", "-E"], None),
+        ([1], None),
+    ],
+)
+def test_only_python_s_own_flags_isolate_it(command, flag):
+    assert isolating_flag(command) == flag
 
 
 def test_a_child_that_outlives_the_rerun_stays_offline(provider):

@@ -95,7 +95,7 @@ def test_the_block_that_made_the_record_is_the_one_that_joins(provider, tmp_path
     assert len(provider.requests) == 4
 
 
-def test_a_model_call_outside_the_block_or_in_a_child_is_refused(provider, tmp_path):
+def test_a_model_call_outside_the_block_is_refused(provider, tmp_path):
     source = """
     if sys.argv[1:]:
         ask("in a child")
@@ -111,7 +111,7 @@ def test_a_model_call_outside_the_block_or_in_a_child_is_refused(provider, tmp_p
     assert (report["steps"], {each["kind"] for each in report["mismatches"]}) == (1, {"outside"})
     record(script)
     parent = next(each for each in tm.sessions() if not each.spawned_by)
-    assert "in another process" in timemachine("rerun", parent.id).stderr
+    assert timemachine("rerun", parent.id).returncode == 0
     assert len(provider.requests) == 6
 
 
