@@ -264,7 +264,8 @@ def test_a_child_that_outlives_the_rerun_stays_offline(provider):
     if not sys.argv[1:]:
         ask("Plan.")
         if os.environ.get("DAEMON"):
-            wait = f"until [ -e go ]; do sleep 0.05; done; {sys.executable} script.py late 2>said; mv said done"
+            late = f"{sys.executable} script.py late 2>said; mv said done"
+            wait = f"until [ -e go ]; do sleep 0.05; done; {late}"
             subprocess.Popen(wait, shell=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     else:
         ask("Late.")
