@@ -2,9 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Any
-
-import orjson
 
 Json = dict[str, Any]
 
@@ -12,10 +11,31 @@ Json = dict[str, Any]
 STRING_LITERAL = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 
 
+def _dumps_like_orjson(value: Any) -> bytes:
+    """The same bytes, but for how a very large or small float is spelled."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_fields, allow_nan=False)
+    except ValueError:
+        finite = json.loads(json.dumps(value, default=_fields), parse_constant=lambda name: None)
+        text = json.dumps(finite, ensure_ascii=False, separators=(",", ":"))
+    return text.encode()
+
+
+_dumps: Callable[[Any], bytes]
+_loads: Callable[[bytes], Any]
+try:
+    import orjson
+
+    _dumps, _loads = orjson.dumps, orjson.loads
+except ImportError:
+    # Another version of Python can borrow this package, but not a compiled library.
+    _dumps, _loads = _dumps_like_orjson, json.loads
+
+
 def dumps(value: Any) -> bytes:
     try:
-        return orjson.dumps(value)
-    except TypeError:
+        return _dumps(value)
+    except (TypeError, UnicodeEncodeError):
         return json.dumps(value, separators=(",", ":")).encode()
 
 
@@ -46,8 +66,8 @@ def loads(data: bytes) -> Any:
 def loads_fast(data: bytes) -> Any:
     """Like `loads`, for data in which an integer beyond 64 bits may come back as a float."""
     try:
-        return orjson.loads(data)
-    except ValueError:
+        return _loads(data)
+    except (ValueError, RecursionError):
         return loads(data)
 
 

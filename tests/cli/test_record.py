@@ -10,7 +10,7 @@ import venv
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.recorder import launch
+from context_time_machine.recorder import launch, startup
 from tests.support.records import TIMEMACHINE, timemachine, write_script
 
 AGENT = """
@@ -165,8 +165,8 @@ def test_a_program_in_another_virtualenv_records_and_sees_no_other_package_of_ou
     assert tm.load("last").turn_count == 1
 
 
-def test_another_python_version_gets_the_install_command_before_it_runs(other_python, tmp_path, monkeypatch):
-    monkeypatch.setattr(sys.implementation, "cache_tag", "cpython-399")
+def test_a_python_that_cannot_load_the_recorder_gets_the_install_command(other_python, tmp_path, monkeypatch):
+    monkeypatch.setattr(startup, "loan", lambda: {"abi": "", "packages": {}})
     with pytest.raises(tm.TimeMachineError, match=f"run: {other_python} -m pip install "):
         launch.record_command(
             [str(other_python), "-c", "open('ran', 'w')"], root=tmp_path, name=None, intent=None, redact=[]
