@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.reconstructor import ContextReconstructor
     from context_time_machine.analysis.session import Session
     from context_time_machine.errors import RerunMismatch, TimeMachineError
+    from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.tools import now, tool
     from context_time_machine.records.codecs import register_codec
@@ -55,6 +56,7 @@ __all__ = [
     "rerun",
     "serve",
     "sessions",
+    "standby",
     "tool",
     "why",
 ]
@@ -83,6 +85,7 @@ _MODULES = {
     "rerun": "replay.rerun",
     "serve": "web.server",
     "sessions": "records.store",
+    "standby": "recorder.attach.listener",
     "tool": "recorder.tools",
     "why": "replay.experiments.why",
 }

@@ -1,6 +1,8 @@
 """Per-user files, kept outside any project."""
 
+import errno
 import os
+import stat
 from pathlib import Path
 
 _KEY_BYTES = 32
@@ -12,6 +14,15 @@ def cache_dir() -> Path:
 
 def state_dir() -> Path:
     return _user_dir("XDG_STATE_HOME", ".local/state")
+
+
+def private_folder(path: Path) -> Path:
+    """Made if need be. Raises if another user could read or replace what it holds."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = path.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid() or status.st_mode & 0o077:
+        raise PermissionError(errno.EACCES, "it is not a folder of this user's alone; remove it", str(path))
+    return path
 
 
 def user_key() -> bytes:

@@ -1,0 +1,1 @@
+"""Start and stop recording a process that is already running."""

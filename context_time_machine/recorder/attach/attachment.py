@@ -1,0 +1,97 @@
+"""A recording that begins and ends in the middle of a run."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.exchange import Exchange
+from context_time_machine.recorder.players import live_players
+from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.records.jsonio import Json
+
+
+class Attachment(Recording):
+    """`token` tells the request that began it from any other."""
+
+    def __init__(self, options: Options, token: str) -> None:
+        self.token = token
+        self.failure: Exception | None = None
+        # A prompt or a notebook keeps its last exception, which is none of this record's.
+        self._earlier_error = id(getattr(sys, "last_value", None))
+        self._ending = threading.RLock()
+        super().__init__(options, whole_process=True)
+
+    def blocks_under_way(self) -> list[str]:
+        return [each.path.name for each in live_recordings.copy() if each is not self]
+
+    def take_no_more(self) -> None:
+        """Calls that have begun are still recorded to their end."""
+        self.whole_process = False
+
+    def calls_in_flight(self) -> int:
+        return sum(isinstance(call, Exchange) for call in list(self.open_calls.values()))
+
+    def end(self, error: BaseException | None = None) -> None:
+        # An exit waits here for a stop that is halfway through.
+        with self._ending:
+            try:
+                self.close(error)
+            finally:
+                hooks.uninstall()
+
+    def end_with_process(self) -> None:
+        error = getattr(sys, "last_value", None)
+        self.end(None if id(error) == self._earlier_error else error)
+
+    def why_empty(self) -> str:
+        if self._missed or self.made_other_calls or self.last_ignored_host:
+            return self.explain_empty(failed=False)
+        return "none began while the process was attached, outside a `tm.record` block of its own"
+
+    def report_missed(self, kind: str, text: str) -> None:
+        # After `take_no_more`, new calls are left out on purpose.
+        if kind != "unattributed":
+            super().report_missed(kind, text)
+
+    def mark_gap(self, error: Exception) -> None:
+        # A record that cannot be made is the news of whoever attaches, not of the agent.
+        if self.is_open or self.closed or self.options.made_by != "attached":
+            super().mark_gap(error)
+        else:
+            self.failure = error
+
+    def restart_in_child(self) -> None:
+        self._ending = threading.RLock()
+        super().restart_in_child()
+
+
+def begin(wishes: Json, token: str) -> Attachment:
+    pid = os.getpid()
+    if live_players:
+        raise BadInput(f"process {pid} is in a rerun or a fork; attach to a live run, or once that has ended")
+    for other in live_recordings.copy():
+        if other.whole_process:
+            raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {other.path}`")
+    options = Options(
+        root=Path(wishes["root"]),
+        name=wishes["name"],
+        intent=wishes["intent"],
+        redact=wishes["redact"],
+        system_calls=wishes["system_calls"],
+        made_by="attached",
+    )
+    attachment = Attachment(options, token)
+    try:
+        attachment.open()
+        if not attachment.is_open:
+            cause = getattr(attachment.failure, "strerror", None) or repr(attachment.failure)
+            raise BadInput(f"process {pid} cannot write to {options.root} ({cause}); give another --dir")
+        hooks.install()
+    except Exception as error:
+        attachment.end(error)
+        raise
+    return attachment

@@ -1,0 +1,178 @@
+"""Ask another process to start or stop recording itself. No signal is ever sent."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from context_time_machine.errors import BadInput
+from context_time_machine.recorder.attach import target
+from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS, PROTOCOL, Channel, address_of
+from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
+from context_time_machine.recorder.attach.remote import Request
+from context_time_machine.recorder.attach.switch import MAX_SECONDS_FOR_CALLS, not_attached
+from context_time_machine.recorder.attach.wishes import Wishes
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.layout import store_root
+
+_SECONDS_FOR_AN_ANSWER = 30
+_SECONDS_FOR_START_UP = 5
+_SECONDS_FOR_THE_MAIN_THREAD = 3
+
+
+class Attached(NamedTuple):
+    record: Path
+    # The records of `tm.record` blocks that were under way.
+    blocks: list[str]
+
+
+class Detached(NamedTuple):
+    """A forked child that made no call has no folder. `why_empty` holds if the record has no step."""
+
+    record: Path
+    why_empty: str
+
+
+def attach(pid: int, wishes: Wishes) -> Attached | None:
+    """None if the request has to wait for the process's main thread."""
+    _check(pid)
+    token = os.urandom(8).hex()
+
+    def request(defaults: Json) -> Json:
+        whole = wishes.over(Wishes(**defaults)).over(Wishes(root=str(store_root())))
+        return {"do": "start", "token": token, "wishes": whole._asdict()}
+
+    channel = _connect_once_started(pid) or _connect_by_remote_exec(pid, request({}))
+    if channel is None:
+        return None
+    with _talking(pid, channel) as defaults:
+        channel.send(**request(defaults))
+        answer = _answer(channel)
+    return Attached(Path(answer["record"]), answer["blocks"])
+
+
+def detach(pid: int, on_wait: Callable[[int], None]) -> Detached | None:
+    """None if a waiting request was cancelled. `on_wait` is told of calls that are still in flight."""
+    _check(pid)
+    was_waiting = Request(pid).cancel()
+    try:
+        if (channel := _connect(pid)) is None:
+            raise not_attached(pid)
+        with _talking(pid, channel):
+            channel.send(do="stop")
+            answer = _answer(channel)
+            return Detached(Path(answer["record"]), _await_end(channel, answer["in_flight"], on_wait))
+    except BadInput as error:
+        if was_waiting and error.args == not_attached(pid).args:
+            return None
+        raise
+
+
+def _await_end(channel: Channel, in_flight: int, on_wait: Callable[[int], None]) -> str:
+    with suppress(ConnectionError):
+        try:
+            if in_flight:
+                on_wait(in_flight)
+            ending = channel.receive(MAX_SECONDS_FOR_CALLS + _SECONDS_FOR_AN_ANSWER)
+        except KeyboardInterrupt:
+            channel.send(do="stop now")
+            ending = _answer(channel)
+        return str(ending["why_empty"])
+    return "the process ended"
+
+
+def _check(pid: int) -> None:
+    if sys.platform == "win32":
+        raise BadInput(NOT_ON_WINDOWS)
+    target.check(pid)
+
+
+def _connect(pid: int) -> Channel | None:
+    address = address_of(pid)
+    connection = socket.socket(socket.AF_UNIX)
+    connection.settimeout(_SECONDS_FOR_AN_ANSWER)
+    try:
+        connection.connect(address)
+    except OSError as error:
+        connection.close()
+        if isinstance(error, ConnectionRefusedError | FileNotFoundError):
+            return None
+        raise _no_answer(pid) from None
+    return Channel(connection)
+
+
+def _connect_once_started(pid: int) -> Channel | None:
+    """A script may attach to `$!` before `record --standby` has got as far as the program's first line."""
+    for waited in _polling(pid):
+        if channel := _connect(pid):
+            return channel
+        words = target.arguments(pid)
+        # A process has no arguments while it is being replaced.
+        is_launcher = {b"record", b"--standby"} <= set(words) or (target.HAS_PROC and not any(words))
+        if waited > _SECONDS_FOR_START_UP or not (is_launcher or target.launch_entry(pid) == STANDBY_ENTRY):
+            break
+    return None
+
+
+def _connect_by_remote_exec(pid: int, request: Json) -> Channel | None:
+    sent = Request(pid)
+    try:
+        sent.send(request)
+        for waited in _polling(pid):
+            if channel := _connect(pid):
+                return channel
+            sent.raise_if_failed()
+            if not sent.has_arrived() and waited > _SECONDS_FOR_THE_MAIN_THREAD:
+                break
+            if waited > _SECONDS_FOR_AN_ANSWER:
+                sent.cancel()
+                raise _no_answer(pid)
+    except KeyboardInterrupt:
+        sent.cancel()
+        raise
+    return None
+
+
+def _polling(pid: int) -> Iterator[float]:
+    """The seconds so far, again and again, for as long as the process is there."""
+    started = time.monotonic()
+    while True:
+        yield time.monotonic() - started
+        time.sleep(0.02)
+        target.check(pid)
+
+
+@contextmanager
+def _talking(pid: int, channel: Channel) -> Iterator[Json]:
+    """Gives the defaults that the process was started with."""
+    with channel:
+        peer, user = channel.peer()
+        # The kernel gives the user that began to listen, and a server's worker gives up root after that.
+        if peer not in (pid, None) or user not in (os.geteuid(), 0):
+            raise BadInput(f"process {peer} (uid {user}) holds the socket of process {pid}; end it first")
+        try:
+            greeting = _answer(channel)
+            if greeting.get("protocol") != PROTOCOL:
+                raise BadInput(
+                    f"process {pid} has another version of context-time-machine; use its own `timemachine`"
+                )
+            yield greeting["defaults"]
+        except (OSError, json.JSONDecodeError):
+            target.check(pid)
+            raise _no_answer(pid) from None
+
+
+def _answer(channel: Channel) -> Json:
+    answer = channel.receive(_SECONDS_FOR_AN_ANSWER)
+    if "error" in answer:
+        raise BadInput(answer["error"])
+    return answer
+
+
+def _no_answer(pid: int) -> BadInput:
+    return BadInput(f"process {pid} does not answer, perhaps as it is busy outside Python; try again later")
