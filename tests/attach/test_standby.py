@@ -95,7 +95,8 @@ def test_a_child_forked_while_attached_is_stopped_by_its_own_id(waiting):
     waiting.do("say('child')")
     stop(waiting)
     assert "(1 step, completed)" in stop(child)
-    assert (prompts("last"), tm.load("last").metadata["spawned_by"]) == (["child"], parent)
+    (own,) = [each for each in tm.sessions() if each.id != parent]
+    assert (prompts(own.id), own.spawned_by) == (["child"], parent)
     assert prompts(parent) == [] and waiting.ends_unharmed()
 
 
@@ -119,6 +120,22 @@ def test_a_fork_during_the_attachment_gives_a_child_that_can_import(waiting):
     """)
     attach(waiting)
     assert waiting.result() == 0
+
+
+def test_only_threads_of_the_agents_own_bring_pythons_warning_about_fork(puppet, python_314):
+    agent = puppet(*ON_STANDBY, "--", python_314)
+    agent.do("""
+        import warnings
+        warned = []
+        warnings.showwarning = lambda message, *more: warned.append(str(message))
+        def fork():
+            os.waitpid(os.fork() or os._exit(0), 0)
+            return warned
+    """)
+    assert agent.do("fork()") == []
+    agent.do("threading.Thread(target=threading.Event().wait, daemon=True).start()")
+    (warning,) = agent.do("fork()")
+    assert "is multi-threaded" in warning
 
 
 def test_a_signal_that_the_agent_waits_for_reaches_it(waiting):

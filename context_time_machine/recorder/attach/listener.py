@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.attach import channel
+from context_time_machine.recorder.attach import channel, fork_warning
 from context_time_machine.recorder.attach.channel import Channel
 from context_time_machine.recorder.attach.switch import Switch
 from context_time_machine.recorder.notices import notify
@@ -120,6 +120,12 @@ def _listen() -> None:
         _listener = _listener or _Listener()
 
 
+def _before_fork() -> None:
+    if _listener is not None:
+        _switch.before_fork()
+        fork_warning.mute_unless_deserved()
+
+
 def _after_fork() -> None:
     global _listener, _starting
     _starting = _thread.allocate_lock()
@@ -140,4 +146,4 @@ def _at_exit() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_switch.before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
