@@ -139,12 +139,29 @@ def test_a_block_outlives_a_stop(waiting):
     assert prompts("own") == ["inside"]
 
 
-def test_a_block_that_begins_while_attached_joins_the_record(waiting):
-    record = attach(waiting)
-    assert waiting.do("with tm.record('own') as run: say('inside')\nrun.id") == record
-    waiting.do("say('outside')")
+def test_a_block_that_begins_while_attached_still_makes_its_own_record(waiting):
+    record = attach(waiting, "--dir", "watcher")
+    waiting.do("say('outside'); block = tm.record('own'); block.__enter__(); say('inside')")
     stop(waiting)
-    assert prompts(record) == ["inside", "outside"]
+    waiting.do("say('still inside'); block.__exit__(None, None, None)")
+    assert (prompts(record, dir="watcher"), prompts("own")) == (["outside"], ["inside", "still inside"])
+    assert waiting.ends_unharmed()
+
+
+def test_a_child_started_while_attached_gets_a_linked_record(python, puppet):
+    agent = puppet(*python)
+    agent.do("""
+        import subprocess
+        def delegate(text):
+            line = json.dumps(f"say({text!r})") + "\\n"
+            return subprocess.check_output([sys.executable, sys.argv[0]], input=line, text=True)
+    """)
+    parent = attach(agent)
+    assert GREETING in agent.do("delegate('during')")
+    stop(agent)
+    assert GREETING in agent.do("delegate('after')")
+    (child,) = [each for each in tm.sessions() if each.id != parent]
+    assert (child.spawned_by, prompts(child.id)) == (parent, ["during"]) and agent.ends_unharmed()
 
 
 def test_the_record_goes_to_the_store_of_whoever_attaches(python, puppet, tmp_path):

@@ -26,7 +26,7 @@ class Attachment(Recording):
         super().__init__(options, whole_process=True)
 
     def blocks_under_way(self) -> list[str]:
-        return [each.path.name for each in live_recordings.copy() if each is not self]
+        return [each.path.name for each in live_recordings.copy() if each.options.block]
 
     def take_no_more(self) -> None:
         """Calls that have begun are still recorded to their end."""

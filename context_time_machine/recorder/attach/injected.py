@@ -22,5 +22,5 @@ def _load_recorder(bootstrap: str, launch: dict[str, object]) -> None:
         with open(bootstrap, "rb") as file:
             source = file.read()
         # Not `runpy`, which would change `sys.argv` under the running agent.
-        names = {"__name__": "timemachine_bootstrap", "__file__": bootstrap, "launch": launch}
-        exec(compile(source + b"\nstart(launch)", bootstrap, "exec"), names)
+        names = {"__name__": "timemachine_bootstrap", "__file__": bootstrap, "GIVEN_LAUNCH": launch}
+        exec(compile(source, bootstrap, "exec"), names)

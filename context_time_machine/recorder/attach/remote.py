@@ -41,7 +41,6 @@ class Request:
         # Several machines may share a home folder.
         folder = Path(os.path.abspath(state_dir() / "attach" / socket.gethostname()))
         self._file = folder / f"{target.identity(pid)}.json"
-        self._problem = self._file.with_suffix(".problem")
         self._script = self._file.with_suffix(f".{os.urandom(4).hex()}.py")
 
     def send(self, request: Json) -> None:
@@ -49,14 +48,13 @@ class Request:
         private_folder(self._file.parent.parent)
         _remove_leftovers(private_folder(self._file.parent))
         try:
-            _create(self._file, json.dumps(request))
+            _create(self._file, json.dumps(request) + "\n")
         except FileExistsError:
             raise BadInput(
                 f"process {self._pid} has yet to take up an earlier request; "
                 f"wait for it, or cancel it with `timemachine record {self._pid} --stop`"
             ) from None
         try:
-            self._problem.unlink(missing_ok=True)
             _create(self._script, self._script_text())
             self._call(python)
         except (BadInput, OSError):
@@ -76,9 +74,9 @@ class Request:
         return not self._script.exists()
 
     def raise_if_failed(self) -> None:
+        """A bootstrap that cannot load the recorder says so in a second line of the request's file."""
         with suppress(FileNotFoundError, json.JSONDecodeError):
-            report = json.loads(self._problem.read_bytes())
-            self._problem.unlink()
+            report = json.loads(self._file.read_bytes().partition(b"\n")[2])
             self.cancel()
             raise BadInput(
                 f"process {self._pid} cannot load the recorder ({report['problem']}); "
@@ -86,7 +84,7 @@ class Request:
             )
 
     def _script_text(self) -> str:
-        launch = {"entry": REQUEST_ENTRY, "request": str(self._file), "reports": str(self._problem)}
+        launch = {"entry": REQUEST_ENTRY, "request": str(self._file), "reports": str(self._file)}
         arguments = (str(self._script), startup.BOOTSTRAP_FILE, launch | startup.loan())
         return f"{Path(injected.__file__).read_text()}\nrun{arguments!a}\n"
 

@@ -62,7 +62,7 @@ class Switch:
         # A client that is still there repeats its request, and so learns of a refusal.
         with suppress(OSError, ValueError):
             with open(path, "rb") as file:
-                request = json.load(file)
+                request = json.loads(file.readline())
             os.unlink(path)
             self._start(request)
 
