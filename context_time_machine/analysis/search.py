@@ -49,6 +49,10 @@ def search(session: Session, query: str) -> list[Hit]:
     for run in session.tool_runs:
         outcome = run.error or show_value(run.yielded or run.result)
         look("tool run", f"{run.name}({show_arguments(run.arguments)}) → {outcome}", run.step)
+    for made, call in zip(session.system_calls, session.index.record.system_calls.values(), strict=True):
+        text = f"{made} → {made.outcome}" if made.outcome else str(made)
+        step = session.index.event_steps[call.start.number - 1]
+        look("system call", f"{made.tool}: {text}" if made.tool else text, step)
     for event in session.index.record.events:
         if event.fields.get("kind") == "logged":
             look("note", event.fields["text"], session.index.event_steps[event.number - 1])

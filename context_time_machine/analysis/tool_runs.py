@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.jsonio import Json
@@ -35,6 +36,12 @@ class ToolRun:
         return [decode_value(value) for value in self._encoded_yields()]
 
     @property
+    def system_calls(self) -> list[SystemCall]:
+        """Its own. Those of a tool that it called are that tool's."""
+        calls = self._record.system_calls_by_tool.get(self._call.start.fields["call"], [])
+        return [SystemCall(self._record, call) for call in calls]
+
+    @property
     def traceback(self) -> str:
         return str(self._ending.get("error", {}).get("traceback", ""))
 
@@ -48,6 +55,7 @@ class ToolRun:
             "result": _unwrapped(self._encoded_result()),
             "yielded": [_unwrapped(value) for value in self._encoded_yields()],
             "error": self.error,
+            "system_calls": [call.to_dict() for call in self.system_calls],
         }
 
     def _encoded_arguments(self) -> Json:
@@ -75,7 +83,7 @@ def steps_of_events(events: list[Event]) -> list[int | None]:
     for event in events:
         fields = event.fields
         call = fields.get("call", 0)
-        if event.type in ("request", "tool_start"):
+        if event.type in ("request", "tool_start", "system_call"):
             place = (fields.get("agent"), fields.get("parent"))
             step = fields.get("step", fields.get("polls"))
             if step is not None:

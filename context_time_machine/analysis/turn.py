@@ -12,6 +12,7 @@ from context_time_machine.analysis.models import Window
 from context_time_machine.analysis.server_side import cleared_tokens
 from context_time_machine.analysis.simulation import Simulator
 from context_time_machine.analysis.step_warnings import warnings_for
+from context_time_machine.analysis.system_calls import LooseCalls, SystemCall
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
@@ -24,10 +25,13 @@ from context_time_machine.records.value_decoder import describe_exception
 class Turn:
     """Everything is read from the disk when it is first asked for."""
 
-    def __init__(self, index: RecordIndex, simulator: Simulator, number: int) -> None:
+    def __init__(
+        self, index: RecordIndex, simulator: Simulator, loose_calls: LooseCalls, number: int
+    ) -> None:
         self.turn_number = number
         self._index = index
         self._simulator = simulator
+        self._loose_calls = loose_calls
         self._attempts = index.record.attempts[number]
 
     @property
@@ -94,6 +98,11 @@ class Turn:
     @property
     def tool_runs(self) -> list[ToolRun]:
         return list(self._index.tool_runs_by_step.get(self.turn_number, []))
+
+    @property
+    def system_calls(self) -> list[SystemCall]:
+        """Those made outside any recorded tool, from this step until the next."""
+        return self._loose_calls.after(self.turn_number)
 
     @cached_property
     def usage(self) -> Usage | None:
@@ -201,6 +210,7 @@ class Turn:
             "reply": [message.to_dict() for message in self.reply],
             "finish_reason": self.finish_reason,
             "tool_runs": [run.to_dict() for run in self.tool_runs],
+            "system_calls": [call.to_dict() for call in self.system_calls],
             "request": self.request,
             "response": self.response,
         }

@@ -9,7 +9,7 @@ from context_time_machine.providers.replies import family_of
 from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bundle import TemporaryRecord
-from context_time_machine.records.events import Call, Event
+from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import Metadata, Totals, write_metadata
 from context_time_machine.records.origin import remember_patterns
@@ -20,6 +20,7 @@ from context_time_machine.records.writer import RecordWriter
 
 _VALUES = ("arguments", "value", "result", "error")
 _TEXTS = ("url", "headers", "error", "text")
+_SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 # A rerun finds calls by these, so only a copy that is for reading masks them.
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
@@ -41,7 +42,8 @@ class EventCopier:
             writer.append(rest, writer.pack_copied_values(values))
             return
         fields = dict(fields)
-        texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
+        names = _SYSTEM_TEXTS if event.type.startswith("system_") else _TEXTS
+        texts = writer.pack({name: fields.pop(name) for name in names if name in fields})
         if call and event.type == "request":
             self._copy_request(call, fields, texts, writer)
         elif call and event.type == "response":

@@ -155,6 +155,10 @@ def must_read(endpoint: Endpoint, from_sdk: bool, request: Any, library: ModuleT
     return is_model_call or isinstance(request.stream, library.ByteStream)
 
 
+def is_sending_to_provider() -> bool:
+    return _in_transport.get() is not None
+
+
 def is_forwarded(request: Any) -> bool:
     """The same call again. A transport that runs an app in this process makes other calls, which count."""
     outer = _in_transport.get()

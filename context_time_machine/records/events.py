@@ -16,6 +16,8 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("status", "body", "stream_bytes", "lane", "branch", "original", "edits"), int),
     **dict.fromkeys(("time", "duration", "first_token"), (int, float)),
     **dict.fromkeys(("headers", "usage", "error", "arguments", "logged"), dict),
+    "operation": str,
+    "exit_code": int,
 }
 _REQUIRED = {
     "request": {"call", "method", "url"},
@@ -23,8 +25,15 @@ _REQUIRED = {
     "tool_start": {"call", "name"},
     "tool_yield": {"call", "value"},
     "tool_end": {"call", "outcome", "duration"},
+    "system_call": {"call", "operation"},
+    "system_result": {"call", "outcome", "duration"},
     "note": {"kind", "text"},
 }
+# The fields that may hold a system call's arguments, in the order in which they read.
+SYSTEM_ARGUMENTS = (
+    *("path", "missing", "to", "length", "mode", "database", "command", "function", "cwd", "pid", "signal"),
+    *("method", "url", "address", "text"),
+)
 _LATEST_TIME = 2**37
 
 
@@ -40,7 +49,7 @@ class Event:
 
 @dataclass(slots=True)
 class Call:
-    """One HTTP exchange or one tool run. `end` is None while it runs, or if the process died."""
+    """An HTTP exchange, a tool run or a system call. `end` is None until it ends, if it ever does."""
 
     start: Event
     end: Event | None = None

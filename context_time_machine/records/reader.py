@@ -62,6 +62,9 @@ class Record:
         # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
         self.attempts: dict[int, list[Call]] = {}
         self.polls: dict[int, list[Call]] = {}
+        # Apart from `calls`, since a rerun neither expects nor serves them. None stands for no tool.
+        self.system_calls: dict[int, Call] = {}
+        self.system_calls_by_tool: dict[int | None, list[Call]] = {}
         for event in self.events:
             self._index(event)
         if self.metadata.status in ("recording", "incomplete"):
@@ -132,6 +135,12 @@ class Record:
             self.calls[fields["call"]].end = event
         elif event.type == "tool_yield" and fields["call"] in self.calls:
             self.calls[fields["call"]].yields.append(event)
+        elif event.type == "system_call":
+            call = self.system_calls[fields["call"]] = Call(event)
+            tool = fields["parent"] if fields.get("parent") in self.calls else None
+            self.system_calls_by_tool.setdefault(tool, []).append(call)
+        elif event.type == "system_result" and fields["call"] in self.system_calls:
+            self.system_calls[fields["call"]].end = event
 
     def _count_totals(self) -> None:
         usages = [event.fields["usage"] for event in self.events if "usage" in event.fields]

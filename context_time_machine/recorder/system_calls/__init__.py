@@ -1,9 +1,8 @@
 """What the agent and its tools do to the world: files, subprocesses and the network."""
 
-from context_time_machine.recorder.seams import Seam
+from context_time_machine.recorder.system_calls import http, processes
+from context_time_machine.recorder.system_calls.audit import listen
 
-SEAMS: tuple[Seam, ...] = ()
+__all__ = ["SEAMS", "listen"]
 
-
-def listen() -> None:
-    """Called whenever a recording or a player has started."""
+SEAMS = (*processes.SEAMS, *http.SEAMS)

@@ -32,12 +32,13 @@ class BranchRecord:
         self._served = [sum(each[name] for each in counts if each) for name in _TOKENS]
         self._calls = count(1)
         self._cost = self._dearest_step = 0.0
-        recording.next_call = count(max(cue.number for cue in point.cues) + 1).__next__
+        parent = point.bodies.record
+        recording.next_call = count(max([*parent.calls, *parent.system_calls]) + 1).__next__
         recording.open()
         if not recording.is_open:
             recording.close()
             raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
-        if point.bodies.record.metadata.mask_key != vault.fingerprint(""):
+        if parent.metadata.mask_key != vault.fingerprint(""):
             recording.write(_mark_mixed_masks)
         self.prefix = PrefixCopier(point, recording)
         findings.add("record", str(recording.path))

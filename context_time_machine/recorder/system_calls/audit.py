@@ -1,0 +1,70 @@
+"""The audit hook, which sees files, sockets, and the processes that no other hook does."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.system_calls import files
+from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
+from context_time_machine.recorder.system_calls.processes import command_of
+
+
+def _socket(operation: str, socket: Any, address: Any) -> Described:
+    if isinstance(address, tuple):
+        host = os.fsdecode(address[0])
+        return operation, {"address": f"[{host}]:{address[1]}" if ":" in host else f"{host}:{address[1]}"}
+    return operation, {"address": os.fsdecode(address)}
+
+
+# A listed request or subprocess causes these too.
+_LOWER_EVENTS: dict[str, Callable[..., Described]] = {
+    "socket.connect": partial(_socket, "connect"),
+    "socket.sendto": partial(_socket, "send"),
+    "socket.bind": partial(_socket, "bind"),
+    "os.system": lambda command: ("run", {"command": command_of(command)}),
+    "os.posix_spawn": lambda path, words, environment: ("run", {"command": command_of(words)}),
+    "os.exec": lambda path, words, environment: ("exec", {"command": command_of(words)}),
+    "os.fork": lambda: ("fork", {}),
+    "os.forkpty": lambda: ("fork", {}),
+}
+_EVENTS: dict[str, Callable[..., Described]] = {
+    **files.EVENTS,
+    **_LOWER_EVENTS,
+    "os.kill": lambda pid, signal: ("kill", {"pid": pid, "signal": signal}) if signal else None,
+    "os.killpg": lambda group, signal: ("kill", {"pid": -group, "signal": signal}) if signal else None,
+}
+
+
+def listen() -> None:
+    """Called whenever a recording or a player has started."""
+    if any(recording.options.system_calls for recording in live_recordings.copy()):
+        _add_hook()
+
+
+@cache
+def _add_hook() -> None:
+    """It can never be removed, and is called for every `id()`, so it does as little as it can."""
+    # A closure, because a module's names are cleared while the interpreter still raises events.
+    events, recordings = _EVENTS, live_recordings
+
+    def hook(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in events and recordings:
+            try:  # noqa: SIM105
+                _hear(event, arguments)
+            except Exception:
+                pass
+
+    sys.addaudithook(hook)
+
+
+def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    frame = sys._getframe(1).f_back
+    # With no frame, it is the interpreter that opens the program.
+    if frame is None or (event in _LOWER_EVENTS and is_covered()):
+        return
+    if event.startswith("shutil."):
+        frame = frame.f_back
+    list_call(lambda: _EVENTS[event](*arguments), frame)
