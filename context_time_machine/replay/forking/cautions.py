@@ -4,14 +4,19 @@ from collections import Counter
 from collections.abc import Iterator
 
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.point import ForkPoint
-from context_time_machine.replay.wording import plural
+from context_time_machine.replay.forking.prefix import frozen_tools
+from context_time_machine.replay.wording import plural, squeeze
 
 # Frameworks offer a handoff and a typed answer to the model as tools.
 _RUN_NO_CODE = ("transfer_to_", "final_result")
+_MOST_EXAMPLES = 3
+_LONGEST_EXAMPLE = 80
 
 
 def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterator[str]:
@@ -56,8 +61,51 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
             yield f"Step {point.step} is inside {cue.label}, which runs again with its earlier calls served."
         elif cue.is_tool or (cue.step and cue.step < point.step):
             yield f"When step {point.step} began, {cue.label} had not ended, so it runs again."
+    yield from _about_side_effects(point)
     if session.index.record.metadata.gaps:
         yield "The record has gaps, so the agent may ask for a call that cannot be served."
+
+
+def _about_side_effects(point: ForkPoint) -> Iterator[str]:
+    record, frozen = point.bodies.record, frozen_tools(point)
+    before: list[SystemCall] = []
+    after: list[SystemCall] = []
+    for call in record.system_calls.values():
+        if call.start.fields.get("parent") not in frozen and _is_side_effect(
+            made := SystemCall(record, call)
+        ):
+            (before if call.start.number < point.cue.start_at else after).append(made)
+    if before:
+        yield (
+            f"These side effects are in no frozen tool, and will happen again before step {point.step}: "
+            f"{_examples(before)}."
+        )
+    if after:
+        yield (
+            f"From step {point.step} on tools run for real, so these side effects may happen again: "
+            f"{_examples(after)}."
+        )
+
+
+def _is_side_effect(call: SystemCall) -> bool:
+    if call.operation == "sqlite":
+        return "mode=ro" not in call.subject
+    return call.operation not in ("read", "bind", "unlisted") and not is_telemetry(call.subject)
+
+
+def _examples(calls: list[SystemCall]) -> str:
+    """One of each kind first, so that many writes do not hide a removal."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for place, call in enumerate({str(call): call for call in calls}.values()):
+        is_mild = call.operation == "mkdir" or call.arguments.get("method") in ("GET", "HEAD")
+        ranked.append((is_mild, seen[call.operation], place, call))
+        seen[call.operation] += 1
+    chosen = [call for *_, call in sorted(sorted(ranked)[:_MOST_EXAMPLES], key=lambda each: each[2])]
+    named = [
+        squeeze(str(call), _LONGEST_EXAMPLE) + (f" (by {call.tool})" if call.tool else "") for call in chosen
+    ]
+    return "; ".join(named) + (f"; {len(calls):,} in all" if len(calls) > len(named) else "")
 
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
