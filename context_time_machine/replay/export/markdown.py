@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from context_time_machine._version import __version__
 from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.replay.fact_story import where
 from context_time_machine.replay.panels.facts import FactEvent, FactPanel
@@ -15,7 +16,7 @@ from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
 # GitHub takes 65,536 characters in an issue, so each list has a share of those.
-_MOST_STEPS, _MOST_LOSSES, _MOST_CHANGES = 60, 10, 12
+_MOST_STEPS, _MOST_LOSSES, _MOST_CHANGES, _MOST_CALLS = 60, 10, 12, 20
 _CONTEXT_CHARACTERS, _LONGEST_MESSAGE, _LONGEST_REPLY = 30_000, 1500, 6000
 
 
@@ -26,6 +27,7 @@ def markdown_report(survey: Survey, overview: Overview, facts: list[FactPanel], 
         *_summary(survey, overview),
         *(block for fact in facts for block in _fact(fact)),
         *_losses(survey),
+        *_system_calls(survey.session),
     ]
     if session.turns:
         failed = (turn for turn in session.turns if turn.status == "error")
@@ -92,6 +94,24 @@ def _losses(survey: Survey) -> Iterator[str]:
     if lines:
         yield "## What left the context"
         yield from _list(lines, _MOST_LOSSES)
+
+
+def _system_calls(session: Session) -> Iterator[str]:
+    lines, reads = [], 0
+    for made, call in zip(session.system_calls, session.index.record.system_calls.values(), strict=True):
+        if made.operation == "read":
+            reads += 1
+            continue
+        step = session.index.event_steps[call.start.number - 1]
+        when = "At the start" if step is None else f"Step {step}"
+        tool = f" by {_code(made.tool, 40)}" if made.tool else ""
+        outcome = f" → {_code(made.outcome, 60)}" if made.outcome else ""
+        lines.append(f"**{when}:** {_code(str(made), 120)}{tool}{outcome}")
+    if lines or reads:
+        yield "## System calls"
+        yield from _list(lines, _MOST_CALLS)
+    if reads:
+        yield f"This report leaves out {plural(reads, 'read')} of a file."
 
 
 def _timeline(survey: Survey, overview: Overview, step: int) -> Iterator[str]:

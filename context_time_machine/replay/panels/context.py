@@ -7,12 +7,21 @@ from typing import Literal
 from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.losses import PREVIEW, Change, change_between
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.replay.panels.paging import Page
-from context_time_machine.replay.panels.texts import Item, Marked, marked, message_item, run_items, tool_item
+from context_time_machine.replay.panels.texts import (
+    Item,
+    Marked,
+    marked,
+    message_item,
+    run_items,
+    system_call_item,
+    tool_item,
+)
 from context_time_machine.replay.panels.timeline import Parts, Survey, is_pending, parts_of
 from context_time_machine.replay.step_facts import STATUS_NOTES, limit_place, reply_facts
 from context_time_machine.replay.wording import plural, seconds, squeeze
@@ -23,7 +32,9 @@ _REACH = 60
 # A loss lists no more messages than this. The step before it has them all.
 _MOST_LISTED = 30
 
-RowKind = Literal["tools", "messages", "changed", "left", "evicted", "limit", "reply", "tool_run"]
+RowKind = Literal[
+    "tools", "messages", "changed", "left", "evicted", "limit", "reply", "tool_run", "system_calls"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +117,8 @@ class _Line:
     position: int | None = None
     messages: list[Message] = field(default_factory=list)
     run: ToolRun | None = None
+    calls: list[SystemCall] = field(default_factory=list)
+    label: str = ""
 
 
 class Outline:
@@ -122,11 +135,18 @@ class Outline:
             for now, then in sorted(self._was_at.items())
             if self._before[then].key != self._messages[now].key
         ]
+        at_start = self._session.loose_calls.after(None) if turn is self._session.turns[0] else []
         self._lines = [
+            *_system_lines(at_start, "before the first step"),
             *([_Line("tools")] if turn.tools else []),
             *self._context_lines(),
             _Line("reply", None, [] if turn.context.counted_reply else turn.reply),
-            *(_Line("tool_run", run=run) for run in turn.tool_runs),
+            *(
+                line
+                for run in turn.tool_runs
+                for line in (_Line("tool_run", run=run), *_system_lines(run.system_calls, f"by {run.name}"))
+            ),
+            *_system_lines(turn.system_calls, "outside tools"),
         ]
 
     def panel(self, message: int | None = None) -> ContextPanel:
@@ -211,7 +231,7 @@ class Outline:
     def _row_of(self, position: int) -> int | None:
         """A position of -1 stands for the tool definitions."""
         if position < 0:
-            return 0 if self._turn.tools else None
+            return next((at for at, line in enumerate(self._lines) if line.kind == "tools"), None)
         holders = (
             at
             for at, line in enumerate(self._lines)
@@ -231,6 +251,8 @@ class Outline:
             before, after = self._before[line.position or 0], line.messages[0]
             label = f"{before.token_count:,} → {plural(after.token_count, 'token')}"
             words = marked(diff_words(before.content, after.content), longest)
+        elif line.calls:
+            label, items = line.label, [system_call_item(call, longest) for call in line.calls]
         elif line.run:
             label = line.run.status if line.run.duration is None else seconds(line.run.duration)
             items = run_items(line.run, longest)
@@ -265,6 +287,10 @@ class Outline:
             first_left=squeeze(left[0].content, PREVIEW) if left else None,
             settings=_settings_between(self._earlier, self._turn),
         )
+
+
+def _system_lines(calls: list[SystemCall], place: str) -> list[_Line]:
+    return [_Line("system_calls", calls=calls, label=f"{len(calls):,} {place}")] if calls else []
 
 
 def _continues(line: _Line, later: _Line) -> bool:

@@ -6,7 +6,9 @@ from typing import Literal
 
 from context_time_machine.analysis.alignment import Words
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.analysis.tool_runs import ToolRun, show_arguments, show_value
+from context_time_machine.replay.wording import seconds
 
 # Characters of unchanged text that are kept on each side of a change.
 _AROUND = 160
@@ -29,7 +31,7 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A message, a tool definition, or the arguments or the result of a tool's run."""
+    """A message, a tool definition, the arguments or the result of a tool's run, or a system call."""
 
     role: str
     name: str | None
@@ -73,6 +75,13 @@ def run_items(run: ToolRun, longest: int | None) -> list[Item]:
             _piece("tool_result", result if isinstance(result, str) else show_value(result), longest)
         )
     return [Item("tool run", None, None, (call,)), Item("result", None, None, tuple(results))]
+
+
+def system_call_item(call: SystemCall, longest: int | None) -> Item:
+    """Its role is the operation, and its name is how it ended."""
+    ending = call.outcome + ("" if call.duration is None else f" · {seconds(call.duration)}")
+    subject = _piece("text", call.subject, longest, is_error=call.has_failed)
+    return Item(call.operation, ending or None, None, (subject,))
 
 
 def marked(words: Iterable[Words], longest: int | None) -> list[Marked]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.analysis.tool_runs import show_arguments, show_value
 from context_time_machine.analysis.turn import call_error
 from context_time_machine.providers.endpoints import path_and_query
@@ -13,6 +14,7 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.value_decoder import decode_value
 from context_time_machine.replay.views.steps import reply_view, step_view, tokens_of, tool_run_view
+from context_time_machine.replay.views.system_calls import call_pieces, result_pieces, system_calls_view
 from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, block, line
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
@@ -32,6 +34,8 @@ def event_view(session: Session, event: Event, width: int) -> Iterator[Text]:
     call, record = _call_of(session, event), session.index.record
     if call is None:
         yield from block(str(event.fields.get("text", "")))
+    elif call.start.type == "system_call":
+        yield from system_calls_view([SystemCall(record, call)])
     elif call.start.type == "tool_start":
         yield from tool_run_view(session.index.tool_runs[event.fields["call"]])
     elif event.type == "request" and "step" in event.fields:
@@ -49,7 +53,8 @@ def event_view(session: Session, event: Event, width: int) -> Iterator[Text]:
 
 
 def _call_of(session: Session, event: Event) -> Call | None:
-    return session.index.record.calls.get(event.fields.get("call", 0))
+    record, number = session.index.record, event.fields.get("call", 0)
+    return record.calls.get(number) or record.system_calls.get(number)
 
 
 def _answered_step(session: Session, call: Call) -> int | None:
@@ -63,9 +68,19 @@ def _summary(session: Session, event: Event, call: Call | None) -> list[Piece]:
         return [(f"{event.type} ", BOLD), (str(event.fields.get("text", "")), CHANGED)]
     if call.start.type == "tool_start":
         return _tool_summary(session, event)
+    if call.start.type == "system_call":
+        return _system_summary(SystemCall(session.index.record, call), event)
     if event.type == "request":
         return _request_summary(session, event)
     return _response_summary(session, event, call)
+
+
+def _system_summary(call: SystemCall, event: Event) -> list[Piece]:
+    place: Piece = (f"  ↳ {call.tool}: " if call.tool else "system: ", DIM)
+    if event.type == "system_call":
+        return [place, *call_pieces(call)]
+    # The result comes first, since a long command would push it off the line.
+    return [place, (call.operation, BOLD), *result_pieces(call), (f" · {call.subject}", DIM)]
 
 
 def _request_summary(session: Session, event: Event) -> list[Piece]:
@@ -102,7 +117,8 @@ def _response_summary(session: Session, event: Event, call: Call) -> list[Piece]
 def _tool_summary(session: Session, event: Event) -> list[Piece]:
     run = session.index.tool_runs[event.fields["call"]]
     if event.type == "tool_start":
-        return [("tool ", BOLD), squeeze(f"{run.name}({show_arguments(run.arguments)})")]
+        kind = "MCP request " if event.fields.get("protocol") else "tool "
+        return [(kind, BOLD), squeeze(f"{run.name}({show_arguments(run.arguments)})")]
     if event.type == "tool_yield":
         value = decode_value(session.index.record.value(event, "value"))
         return [("yield ", BOLD), f"{run.name} → {squeeze(show_value(value))}"]

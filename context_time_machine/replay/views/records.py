@@ -63,6 +63,8 @@ def info_view(session: Session) -> Iterator[Text]:
         "models": tally(Counter(turn.model_id or "unknown" for turn in session.turns)),
         "agents": tally(Counter(turn.agent_name for turn in session.turns)),
         "tools": tally(Counter(run.name for run in session.tool_runs)),
+        "system": tally(Counter(call.operation for call in session.system_calls))
+        or (not metadata.system_calls and not metadata.source and "system calls were not recorded"),
         "fork of": metadata.parent and f"{metadata.parent}, at step {metadata.fork_step}",
         "edits": "; ".join(squeeze(describe(edit), 100) for edit in metadata.edits),
         "sample": metadata.sample and f"{metadata.sample.get('number')} of {metadata.sample.get('variant')}",

@@ -10,6 +10,7 @@ from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.replay.step_facts import STATUS_NOTES, limit_place, reply_facts
+from context_time_machine.replay.views.system_calls import system_calls_view
 from context_time_machine.replay.views.text import (
     BOLD,
     CHANGED,
@@ -112,12 +113,16 @@ def reply_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
     if full:
         for run in turn.tool_runs:
             yield from tool_run_view(run)
+        if calls := turn.system_calls:
+            yield line(("─── System calls outside tools", BOLD))
+            yield from system_calls_view(calls)
 
 
 def tool_run_view(run: ToolRun) -> Iterator[Text]:
     timing = run.status if run.duration is None else seconds(run.duration)
     yield line((f"─── Tool {run.name}", BOLD), (f" · {timing}", DIM))
     yield line(f"{run.name}({show_arguments(run.arguments)})")
+    yield from system_calls_view(run.system_calls)
     for value in run.yielded:
         yield line(("yielded ", DIM), show_value(value))
     if run.error:

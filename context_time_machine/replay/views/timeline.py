@@ -11,7 +11,7 @@ from context_time_machine.analysis.turn import Turn
 from context_time_machine.replay.step_facts import gist_of
 from context_time_machine.replay.views.steps import tokens_of
 from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, line
-from context_time_machine.replay.wording import seconds, squeeze
+from context_time_machine.replay.wording import plural, seconds, squeeze
 
 _BAR_WIDTH = 8
 _EIGHTHS = " ▏▎▍▌▋▊▉█"
@@ -61,4 +61,7 @@ def _outcome(turn: Turn) -> list[Piece]:
         return [(squeeze(turn.error or "error"), REMOVED)]
     pieces: list[Piece] = [] if turn.status == "complete" else [(f"({turn.status}) ", CHANGED)]
     pieces += [(f"({run.name} raised) ", REMOVED) for run in turn.tool_runs if run.status == "error"]
+    made = len(turn.system_calls) + sum(len(run.system_calls) for run in turn.tool_runs)
+    if made:
+        pieces.append((f"({plural(made, 'system call')}) ", DIM))
     return [*pieces, squeeze(gist_of(turn))]

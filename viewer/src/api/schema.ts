@@ -525,7 +525,7 @@ export interface components {
         };
         /**
          * Item
-         * @description A message, a tool definition, or the arguments or the result of a tool's run.
+         * @description A message, a tool definition, the arguments or the result of a tool's run, or a system call.
          */
         Item: {
             /** Role */
@@ -723,7 +723,7 @@ export interface components {
              * Kind
              * @enum {string}
              */
-            kind: "tools" | "messages" | "changed" | "left" | "evicted" | "limit" | "reply" | "tool_run";
+            kind: "tools" | "messages" | "changed" | "left" | "evicted" | "limit" | "reply" | "tool_run" | "system_calls";
             /** Position */
             position: number | null;
             /** Label */
@@ -911,7 +911,7 @@ export interface components {
              * Kind
              * @enum {string}
              */
-            kind: "tools" | "messages" | "changed" | "left" | "evicted" | "limit" | "reply" | "tool_run";
+            kind: "tools" | "messages" | "changed" | "left" | "evicted" | "limit" | "reply" | "tool_run" | "system_calls";
             /** Position */
             position: number | null;
             /** Label */

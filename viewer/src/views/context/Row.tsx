@@ -1,5 +1,14 @@
 import { useMutation } from "@tanstack/react-query";
-import { ArrowRight, CircleAlert, CornerDownLeft, Minus, Pencil, Play, Wrench } from "lucide-react";
+import {
+  ArrowRight,
+  CircleAlert,
+  CornerDownLeft,
+  Minus,
+  Pencil,
+  Play,
+  SquareTerminal,
+  Wrench,
+} from "lucide-react";
 import { Fragment, type ReactNode } from "react";
 import type { ContextHead, ContextRow, Item } from "../../api/types";
 import { Role } from "../../components/Badges";
@@ -9,6 +18,7 @@ import { classes, count, plural } from "../../format";
 import { type Route, tabHref } from "../../route";
 import { holds } from "../../steps";
 import { PieceText, type Span } from "./PieceText";
+import { SystemCalls } from "./SystemCalls";
 
 export interface Passage extends Span {
   position: number;
@@ -92,6 +102,13 @@ export function Row({ row: given, head, route, passage, loadWhole }: Props) {
             <ArrowRight />
             {message(1, undefined, false)}
           </div>
+        </>,
+      );
+    case "system_calls":
+      return frame(
+        <>
+          {title(<SquareTerminal />, "System calls")}
+          <SystemCalls items={row.items} subject={pieces} />
         </>,
       );
     case "tools":
