@@ -12,9 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -98,9 +101,10 @@ def _time_pair(url: str, block: Callable[[], Any], *, stream: bool) -> tuple[flo
     being measured, and this way it drifts for both alike.
     """
     base_url = f"{url}/streamed" if stream else url
-    # Pinned before recording begins, so that the unrecorded agent does not even pass through the hook.
+    # Pinned before recording begins, so that the unrecorded agent does not even pass through the hooks.
     unhooked: Any = DefaultHttpxClient()
     unhooked._transport_for_url = unhooked._transport_for_url
+    unhooked._transport.handle_request = unhooked._transport.handle_request
     with (
         OpenAI(base_url=base_url, api_key=_KEY, http_client=unhooked) as plain_client,
         OpenAI(base_url=base_url, api_key=_KEY) as client,
@@ -123,6 +127,24 @@ def _time_pair(url: str, block: Callable[[], Any], *, stream: bool) -> tuple[flo
     return totals[0] / STEPS, totals[1] / STEPS
 
 
+def _audit_seconds(url: str, stream: bool) -> float:
+    """What the audit hook adds to a plain step. Call it in a process that has not recorded yet."""
+
+    def seconds_an_event() -> float:
+        return min(timeit.repeat("id(0)", number=10_000, repeat=50)) / 10_000
+
+    with tempfile.TemporaryDirectory() as folder:
+        client = OpenAI(base_url=f"{url}/streamed" if stream else url, api_key=_KEY)
+        without_hook = seconds_an_event()
+        with tm.record(dir=folder):
+            next(agent_steps(client, read_page, stream=stream))
+            with_hook = seconds_an_event()
+    events: list[str] = []
+    sys.addaudithook(lambda event, arguments: events.append(event))
+    list(agent_steps(client, read_page, stream=stream))
+    return (with_hook - without_hook) * len(events) / STEPS
+
+
 def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float, float]:
     """Prints the figures. Returns the added share of time, the disk ratio, and a rerun's time as a ratio."""
     with tempfile.TemporaryDirectory() as folder:
@@ -135,6 +157,10 @@ def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float, float
         assert session.turn_count == len(session.tool_runs) == STEPS and not session.metadata["gaps"]
         last_request = len(json.dumps(session.turn(STEPS).request, separators=(",", ":")))
         files = [path.stat() for path in session.path.rglob("*") if path.is_file()]
+    # An audit hook cannot be bypassed, so the plain agent paid for it too, and gets that back.
+    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+        audit = fresh.submit(_audit_seconds, url, stream).result()
+    pairs, reruns = ([(plain - audit, other) for plain, other in timed] for timed in (pairs, reruns))
     step = statistics.median(plain for plain, _ in pairs)
     shares = [recorded / plain - 1 for plain, recorded in pairs]
     share = statistics.median(shares)
@@ -143,6 +169,7 @@ def measure(url: str, rounds: int, *, stream: bool) -> tuple[float, float, float
     print(f"  unrecorded step  {step * 1000:.1f} ms")
     spread = f"{min(shares):.1%} to {max(shares):.1%}"
     print(f"  recording adds   {share * step * 1000:.2f} ms = {share:.1%} ({spread})")
+    print(f"  of that, audit   {audit * 1000:.3f} ms")
     print(f"  last request     {last_request / 1000:.0f} KB")
     print(f"  record's files   {size / 1000:.0f} KB = {size / last_request:.2f}x")
     print(f"  in disk blocks   {blocks / 1000:.0f} KB")
