@@ -137,7 +137,8 @@ class Record:
             self.calls[fields["call"]].yields.append(event)
         elif event.type == "system_call":
             call = self.system_calls[fields["call"]] = Call(event)
-            tool = fields["parent"] if fields.get("parent") in self.calls else None
+            parent = self.calls.get(fields.get("parent", 0))
+            tool = fields["parent"] if parent and "protocol" not in parent.start.fields else None
             self.system_calls_by_tool.setdefault(tool, []).append(call)
         elif event.type == "system_result" and fields["call"] in self.system_calls:
             self.system_calls[fields["call"]].end = event

@@ -6,10 +6,14 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+from context_time_machine import records
 from context_time_machine.recorder.scope import live_recordings
 from context_time_machine.recorder.system_calls import files
 from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
 from context_time_machine.recorder.system_calls.processes import command_of
+
+# It opens a file at every step, and so is let go before any other work.
+_RECORD_WRITING = records.__name__
 
 
 def _socket(operation: str, socket: Any, address: Any) -> Described:
@@ -63,7 +67,9 @@ def _add_hook() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     frame = sys._getframe(1).f_back
     # With no frame, it is the interpreter that opens the program.
-    if frame is None or (event in _LOWER_EVENTS and is_covered()):
+    if frame is None or frame.f_globals.get("__package__") == _RECORD_WRITING:
+        return
+    if event in _LOWER_EVENTS and is_covered():
         return
     if event.startswith("shutil."):
         frame = frame.f_back

@@ -104,9 +104,9 @@ class Covering:
 
 
 def begin(describe: Callable[[], Described]) -> Pending | None:
-    """List a call that will have a result. Never raises."""
+    """For a hook to list a call that will have a result. Never raises."""
     with suppress(Exception):
-        if not is_covered() and (listed := list_call(describe, sys._getframe(1), has_result=True)):
+        if not is_covered() and (listed := list_call(describe, sys._getframe(1).f_back, has_result=True)):
             return Pending(*listed)
     return None
 

@@ -1,5 +1,7 @@
 """Tell what the agent does from what Python and this package do for themselves, by who is calling."""
 
+import inspect
+import opcode
 import os
 from enum import Enum, auto
 from functools import lru_cache
@@ -28,6 +30,7 @@ _RUNNERS = (f"{_PACKAGE}.recorder.spans", f"{_PACKAGE}.recorder.threads", "multi
 _CONDUITS = (f"{_PACKAGE}.recorder.transport", f"{_PACKAGE}.replay.playback.transport")
 # Our hooks and tool wrappers know the agent's callable by one of these names.
 _HANDED_ON = frozenset({"wrapped", "function"})
+_CALL_WITH_STARS = opcode.opmap["CALL_FUNCTION_EX"]
 
 
 class _Code(Enum):
@@ -46,7 +49,7 @@ def is_installed(path: str) -> bool:
 
 def is_agents_doing(frame: FrameType | None) -> bool:
     """The nearest frame that is not a library's decides."""
-    through_library = False
+    through_library = is_handed_on = False
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         code = _code_of(module, str(frame.f_globals.get("__file__")))
@@ -60,14 +63,22 @@ def is_agents_doing(frame: FrameType | None) -> bool:
             if module in _UNLISTED_INSIDE and frame.f_code.co_name in _UNLISTED_INSIDE[module]:
                 return False
         # The recorder's own work needs only the standard library.
-        elif not (through_library and code is _Code.RECORDER) and not _hands_on(frame):
-            return False
+        elif not (through_library and code is _Code.RECORDER):
+            if not (_is_a_hook(frame) and (is_handed_on or through_library or _is_handing_on(frame))):
+                return False
+            is_handed_on = True
         frame = frame.f_back
     return True
 
 
-def _hands_on(frame: FrameType) -> bool:
+def _is_a_hook(frame: FrameType) -> bool:
     return not _HANDED_ON.isdisjoint((*frame.f_code.co_varnames, *frame.f_code.co_freevars))
+
+
+def _is_handing_on(hook: FrameType) -> bool:
+    """Whether it is in `wrapped(*args, **kwargs)`, since a hook may also open a file of its own."""
+    code = hook.f_code
+    return bool(code.co_flags & inspect.CO_COROUTINE) or code.co_code[hook.f_lasti] == _CALL_WITH_STARS
 
 
 @lru_cache(maxsize=4096)
