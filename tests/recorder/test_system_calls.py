@@ -318,12 +318,14 @@ def test_known_keys_and_the_users_patterns_are_masked(provider):
     assert "account-4417" not in all_text(run) and sdks.KEY[:8] not in all_text(run)
 
 
-def test_a_page_token_in_a_url_stays_readable_to_the_model(provider, chat):
+def test_only_a_sure_key_is_masked_in_the_rest_of_the_record(provider, chat):
     def agent():
-        requests.get(f"{provider.url}/list?page_token=page0123456789")
-        chat("The next is page0123456789")
+        requests.get(f"{provider.url}/list?page_token=page0123456789&api_key=key0123456789")
+        subprocess.run(["true", "password=database_password"])
+        chat("page0123456789 database_password key0123456789")
 
-    assert whole_session(recorded(agent)[0]).turn(1).messages[0].content == "The next is page0123456789"
+    (message,) = whole_session(recorded(agent)[0]).turn(1).messages
+    assert message.content.startswith("page0123456789 database_password [masked:")
 
 
 def test_each_call_is_under_the_tool_that_made_it(chat):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential
+from context_time_machine.records.secret_shapes import is_credential_field, names_a_credential, without_scheme
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]{1,80}+)"
 _QUOTED = r"""\\?"(?P<double>[^"]*?)\\?"|'(?P<single>[^']*)'"""
@@ -28,6 +28,7 @@ _UNNAMED = tuple(
         r"/bot(\d+:[\w-]+)",
     )
 )
+_KEY_LIKE = re.compile(r"(?=.*\d)[\w~+/=-]{12,}")
 _SCRIPT_FLAG = re.compile(r"-[a-z]*c")
 _ALSO_CREDENTIALS = re.compile(r"(?i:^(?:appid|jwt|session_?id)$)|[a-z](?:Token|Secret)$")
 
@@ -76,9 +77,9 @@ def _is_credential(name: str) -> bool:
 def _is_secret(name: str, value: str, redactor: Redactor) -> bool:
     if not value or not _is_credential(name) or re.fullmatch(r"\$\{?[A-Z_]+\}?", value):
         return False
-    # A `key` or a `page_token` may be the agent's subject matter, which a fork has to send again.
-    if is_credential_field(name):
-        redactor.mask_credential(value)
+    # A `page_token`, or code such as `password=given`, is subject matter that a fork has to send again.
+    if is_credential_field(name) and _KEY_LIKE.fullmatch(without_scheme(value)):
+        redactor.learn(without_scheme(value))
     return True
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import FrameType
 
 _PACKAGE = __name__.partition(".")[0]
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
 _LIBRARY_FOLDERS = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 
 # These load code, or find out about the machine and its settings.
