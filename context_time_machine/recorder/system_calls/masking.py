@@ -58,10 +58,13 @@ def mask_words(words: list[str], redactor: Redactor) -> list[str]:
 def _secret_spans(text: str, redactor: Redactor) -> Iterator[tuple[int, int]]:
     yield from _unnamed_spans(text)
     for opening, extent in _NAMED:
-        for named in opening.finditer(text):
-            value = _is_credential(named["name"]) and extent.match(text, named.end())
+        position = 0
+        while named := opening.search(text, position):
+            position = named.end()
+            value = _is_credential(named["name"]) and extent.match(text, position)
             if value and _is_secret(named["name"], value[value.lastindex or 0], redactor):
                 yield value.span(value.lastindex or 0)
+                position = value.end()
 
 
 def _unnamed_spans(text: str) -> Iterator[tuple[int, int]]:
