@@ -1,6 +1,7 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
 from contextlib import suppress
+from functools import cached_property
 from operator import index
 from pathlib import Path
 from typing import Any
@@ -62,13 +63,31 @@ class Record:
         # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
         self.attempts: dict[int, list[Call]] = {}
         self.polls: dict[int, list[Call]] = {}
-        # Apart from `calls`, since a rerun neither expects nor serves them. None stands for no tool.
-        self.system_calls: dict[int, Call] = {}
-        self.system_calls_by_tool: dict[int | None, list[Call]] = {}
         for event in self.events:
             self._index(event)
         if self.metadata.status in ("recording", "incomplete"):
             self._count_totals()
+
+    @cached_property
+    def system_calls(self) -> dict[int, Call]:
+        """Apart from `calls`, since a rerun neither expects nor serves them."""
+        calls: dict[int, Call] = {}
+        for event in self.events:
+            if event.type == "system_call":
+                calls[event.fields["call"]] = Call(event)
+            elif event.type == "system_result" and event.fields["call"] in calls:
+                calls[event.fields["call"]].end = event
+        return calls
+
+    @cached_property
+    def system_calls_by_tool(self) -> dict[int | None, list[Call]]:
+        """By the tool's call number, or None for those outside any."""
+        by_tool: dict[int | None, list[Call]] = {}
+        for call in self.system_calls.values():
+            number = call.start.fields.get("parent", 0)
+            is_tool = number in self.calls and "protocol" not in self.calls[number].start.fields
+            by_tool.setdefault(number if is_tool else None, []).append(call)
+        return by_tool
 
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
         """With `original`, the request as the agent made it, before any edits of a fork."""
@@ -135,13 +154,6 @@ class Record:
             self.calls[fields["call"]].end = event
         elif event.type == "tool_yield" and fields["call"] in self.calls:
             self.calls[fields["call"]].yields.append(event)
-        elif event.type == "system_call":
-            call = self.system_calls[fields["call"]] = Call(event)
-            parent = self.calls.get(fields.get("parent", 0))
-            tool = fields["parent"] if parent and "protocol" not in parent.start.fields else None
-            self.system_calls_by_tool.setdefault(tool, []).append(call)
-        elif event.type == "system_result" and fields["call"] in self.system_calls:
-            self.system_calls[fields["call"]].end = event
 
     def _count_totals(self) -> None:
         usages = [event.fields["usage"] for event in self.events if "usage" in event.fields]
