@@ -151,7 +151,7 @@ def test_a_cancelled_tool_is_recorded_as_cancelled():
 
 
 def test_a_generator_stays_lazy_and_keeps_send_throw_and_return():
-    with tm.record() as run:
+    with tm.record(system_calls=False) as run:
         generator = countdown(3)
         assert events_of(run) == []
         assert (next(generator), generator.send("sent"), generator.throw(ValueError())) == (3, 2, "caught")
