@@ -8,7 +8,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
 
-test: $(VENV)/.installed-test
+test: $(VENV)/.installed-test-frameworks
 	$(BIN)/python -m pytest $(ARGS)
 
 lint: $(VENV)/.installed-lint

@@ -52,18 +52,25 @@ class _Thread:
 
 
 def infer_agents(
-    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]], taken: set[str]
+    contexts: Iterable[tuple[int, list[Message]]],
+    reply_of: Callable[[int], list[Message]],
+    taken: set[str],
+    label: str | None = None,
 ) -> dict[int, str]:
-    """A name for each step, given in order with its messages. `taken` are those of named agents."""
+    """A name for each step, given in order with its messages.
+
+    `taken` are those of named agents. `label` is the one that a framework gave to all of these steps.
+    """
     threads = _merge(_steps(contexts, reply_of), _extends)
     # Surest first, so that a side call cannot claim the thread that it interrupts.
     for continues in (_starts_afresh, _changes_prompt, _is_compacted):
         threads = _merge(threads, continues)
     main = max(threads, key=_claim_to_be_main, default=None)
-    others = (thread for thread in threads if thread is not main or MAIN in taken)
-    free = (name for number in count(1) if (name := f"side-{number}") not in taken)
+    others = (thread for thread in threads if thread is not main or (not label and MAIN in taken))
+    prefix = f"{label}/" if label else ""
+    free = (name for number in count(1) if (name := f"{prefix}side-{number}") not in taken)
     names = dict(zip(others, free, strict=False))
-    return {step: names.get(thread, MAIN) for thread in threads for step in thread.steps}
+    return {step: names.get(thread, label or MAIN) for thread in threads for step in thread.steps}
 
 
 def _steps(

@@ -40,6 +40,8 @@ _SUPPORTING = re.compile(
 )
 # These carry credentials or telemetry, not the agent's work.
 _NEVER = re.compile(r"/(oauth2?|token|\w*api_keys|client_secrets|realtime/\w*sessions|traces/ingest)(/|$)")
+# The Agents SDK's traces, and the tables that litellm downloads and has copies of.
+_TELEMETRY = re.compile(r"/traces/ingest|/BerriAI/litellm/|/model_prices_and_context_window\.json")
 _MODEL_IN_PATH = re.compile(r"/deployments/([^/]+)/|/model/(.+)/invoke|/models/([^/:]+):")
 
 
@@ -81,7 +83,8 @@ def path_and_query(url: str) -> tuple[str, str]:
 
 
 def is_telemetry(url: str) -> bool:
-    return "/traces/ingest" in url
+    """Whether a library makes this request for itself, and does without it."""
+    return bool(_TELEMETRY.search(url))
 
 
 def is_bedrock(url: str) -> bool:

@@ -7,17 +7,20 @@ import os
 import re
 import sys
 import threading
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
 import wrapt
 
-from context_time_machine.recorder import children, guards, system_calls, threads
-from context_time_machine.recorder.players import live_players, playback_scope, remembered_players
+from context_time_machine.recorder import children, frameworks, guards, system_calls, threads
+from context_time_machine.recorder.frameworks import cloud_tokens
+from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
-from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.seams import Hook, Seam, report_escape
 from context_time_machine.recorder.transport import transport_hook
 
 _MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
@@ -76,10 +79,13 @@ _PLAYBACK_SEAMS = (
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
+    *cloud_tokens.SEAMS,
 )
 
 _lock = threading.RLock()
-_watched: set[str] = set()
+_watched: set[tuple[str, object]] = set()
+# Those of the frameworks that have been imported, by the module that brought them.
+_framework_seams: dict[str, tuple[Seam, ...]] = {}
 # Keyed by class, since `httpx2.alias_httpx()` gives one class two names. Holds (original, ours).
 _patched: dict[tuple[Any, str, object], tuple[Any, Any]] = {}
 
@@ -87,13 +93,8 @@ _patched: dict[tuple[Any, str, object], tuple[Any, Any]] = {}
 def install() -> None:
     """Call after a recording or a player has started."""
     system_calls.listen()
-    for name in dict.fromkeys(seam.module for seam in _needed_seams()):
-        if sys.modules.get(name):
-            # Importing waits for another thread that is still running the module's code.
-            _patch_module(name, import_module(name))
-        elif name not in _watched:
-            _watched.add(name)
-            wrapt.register_post_import_hook(partial(_patch_module, name), name)
+    _when_imported((seam.module for seam in _needed_seams()), _patch_module)
+    _when_imported(frameworks.INTEGRATIONS, _add_framework)
 
 
 def uninstall() -> None:
@@ -109,9 +110,37 @@ def uninstall() -> None:
 
 
 def _needed_seams() -> tuple[Seam, ...]:
+    seams = sum(_framework_seams.copy().values(), _SEAMS)
     if any(True for _ in remembered_players):
-        return _SEAMS + _PLAYBACK_SEAMS
-    return _SEAMS if live_recordings else ()
+        return seams + _PLAYBACK_SEAMS
+    return seams if live_recordings else ()
+
+
+def _when_imported(names: Iterable[str], act: Callable[[str, ModuleType], None]) -> None:
+    for name in dict.fromkeys(names):
+        if sys.modules.get(name):
+            # Importing waits for another thread that is still running the module's code.
+            act(name, import_module(name))
+        elif (name, act) not in _watched:
+            _watched.add((name, act))
+            wrapt.register_post_import_hook(partial(act, name), name)
+
+
+def _add_framework(name: str, module: ModuleType) -> None:
+    if not _needed_seams():
+        return
+    seams = _framework_seams[name] = frameworks.seams_of(name)
+    _when_imported((seam.module for seam in seams), _patch_module)
+    for seam in seams:
+        if seam.guards and not seam.is_recent and not _exists(seam.module):
+            _report_moved(seam)
+
+
+def _exists(name: str) -> bool:
+    try:
+        return bool(sys.modules.get(name) or find_spec(name))
+    except ImportError:
+        return False
 
 
 def _patch_module(name: str, module: ModuleType) -> None:
@@ -138,11 +167,7 @@ def _patch(seam: Seam, module: ModuleType) -> None:
 
 def _report_moved(seam: Seam) -> None:
     if seam.guards:
-        lack = f"this version of {seam.module} has no {seam.name}, so {seam.guards}"
-        for player in live_players.copy():
-            player.cannot_intercept(f"{lack} would go live; upgrade context-time-machine")
-        for recording in live_recordings.copy():
-            recording.report_missed("unsupported", f"{lack} are not recorded; upgrade context-time-machine")
+        report_escape(f"this version of {seam.module} has no {seam.name}", seam.guards)
 
 
 def _wraps(function: Any, inner: Any) -> bool:

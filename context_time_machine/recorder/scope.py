@@ -16,6 +16,13 @@ from context_time_machine.recorder.branches import Branch
 if TYPE_CHECKING:
     from context_time_machine.recorder.players import Player
     from context_time_machine.recorder.recording import Recording
+    from context_time_machine.recorder.tools import Enclosing
+
+
+class FrameworkName(str):
+    """An agent's name as its framework has it. Unlike one from `tm.agent`, it may cover side calls too."""
+
+    __slots__ = ()
 
 
 class Scope(NamedTuple):
@@ -26,9 +33,12 @@ class Scope(NamedTuple):
     tie: _Tie | None = None
     player: Player | None = None
     branch: Branch | None = None
+    tool: Enclosing | None = None
 
     def labels(self) -> dict[str, str | int]:
-        labels: dict[str, str | int] = {"agent": self.agent} if self.agent else {}
+        labels: dict[str, str | int] = {"agent": str(self.agent)} if self.agent else {}
+        if isinstance(self.agent, FrameworkName):
+            labels["agent_from"] = "framework"
         if self.parent:
             labels["parent"] = self.parent
         if self.branch and self.branch.id:

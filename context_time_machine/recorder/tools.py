@@ -5,11 +5,12 @@ import time
 import weakref
 from collections.abc import Callable
 from datetime import datetime, tzinfo
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import Recording, outcome_of, report_unattributed
-from context_time_machine.recorder.scope import Scope, caller, live_recordings, recording_scope
+from context_time_machine.recorder.scope import Scope, caller, get_scope, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Kind, Span, wrap
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_encoder import encode_arguments, encode_error, encode_value
@@ -18,7 +19,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 OnRerun = Literal["frozen", "live"]
 
-_wrappers: weakref.WeakSet[Any] = weakref.WeakSet()
+_MOST_DECORATORS = 32
+
+_wrappers: weakref.WeakKeyDictionary[Any, OnRerun] = weakref.WeakKeyDictionary()
 
 
 @overload
@@ -37,7 +40,7 @@ def tool(
 
     def decorate(function: F) -> F:
         wrapped = wrap(function, _Tool(function, name, rerun == "live").begin, "@tool")
-        _wrappers.add(getattr(wrapped, "__func__", wrapped))
+        _wrappers[getattr(wrapped, "__func__", wrapped)] = rerun
         return wrapped
 
     return decorate if function is None else decorate(function)
@@ -47,6 +50,24 @@ def is_tool(function: Any) -> bool:
     return inspect.isfunction(plain := getattr(function, "__func__", function)) and plain in _wrappers
 
 
+def is_always_live(function: Any) -> bool:
+    """Whether `@tm.tool(rerun="live")` is among its decorators."""
+    return any(inspect.isfunction(each) and _wrappers.get(each) == "live" for each in _layers(function))
+
+
+def _layers(function: Any) -> list[Any]:
+    """A function, and all that it wraps."""
+    layers: list[Any] = []
+    while function is not None and len(layers) < _MOST_DECORATORS:
+        layers.append(function := getattr(function, "__func__", function))
+        function = function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
+    return layers
+
+
+def unchanged(value: Any) -> Any:
+    return value
+
+
 class ToolCall(NamedTuple):
     name: str
     arguments: Json
@@ -54,6 +75,55 @@ class ToolCall(NamedTuple):
     owner: str | None
     function: Callable[..., Any]
     is_always_live: bool
+    framework: str | None = None
+    # What the record keeps of the result, and what a rerun makes of that.
+    kept: Callable[[Any], Any] = unchanged
+    restored: Callable[[Any], Any] = unchanged
+    # A client's own talk with a server of tools, such as listing them.
+    is_protocol: bool = False
+
+
+class Enclosing(NamedTuple):
+    """The tool that the running code is in. A tool that crosses several seams is recorded at the first."""
+
+    name: str
+    function: Callable[..., Any]
+    is_always_live: bool
+    is_protocol: bool
+    # The frameworks that it has come through, with None for `@tm.tool`.
+    seams: frozenset[str | None]
+
+    def is_also(self, call: ToolCall) -> bool:
+        if call.framework in self.seams or call.is_protocol:
+            return False
+        if _layers(call.function)[-1] is _layers(self.function)[-1]:
+            return True
+        # What a live tool calls must stay in the record, to be frozen. A server's tool may get a prefix.
+        is_prefixed = call.framework is not None and self.name.endswith((f"_{call.name}", f"-{call.name}"))
+        return not self.is_always_live and (self.name == call.name or is_prefixed)
+
+
+def begin_run(call: ToolCall) -> Span | None:
+    outer = get_scope()
+    if outer.tool is not None and outer.tool.is_also(call):
+        return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
+    span = _handled(call)
+    if span is not None:
+        seams = frozenset([call.framework])
+        enclosing = Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams)
+        span.scope = span.scope._replace(tool=enclosing)
+    return span
+
+
+def _handled(call: ToolCall) -> Span | None:
+    if remembered_players and (playing := playback_scope()):
+        return playing[0].begin_tool(call, playing[1])
+    scope = recording_scope()
+    if scope.recording is not None:
+        return RecordedRun(call, scope.recording, scope)
+    if not call.is_protocol:
+        report_unattributed("a tool call")
+    return None
 
 
 class _Tool:
@@ -71,15 +141,7 @@ class _Tool:
         self._skipped = 1 if self._positional[:1] in (["self"], ["cls"]) else 0
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
-        if remembered_players and (playing := playback_scope()):
-            return playing[0].begin_tool(self._call(args, kwargs), playing[1])
-        if not live_recordings:
-            return None
-        scope = recording_scope()
-        if scope.recording is None:
-            report_unattributed("a tool call")
-            return None
-        return RecordedRun(self._call(args, kwargs), scope.recording, scope)
+        return begin_run(self._call(args, kwargs)) if live_recordings or remembered_players else None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
         arguments = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
@@ -98,6 +160,7 @@ class RecordedRun(Span):
         self._recording = recording
         self._call = number or recording.next_call()
         self._returns: Json = {}
+        self._kept = call.kept
         super().__init__(scope.inside_tool(self._call))
         with recording.guard:
             recording.checkpoint_open_calls()
@@ -106,6 +169,10 @@ class RecordedRun(Span):
                 fields["owner"] = call.owner
             if call.is_always_live:
                 fields["live"] = True
+            if call.framework:
+                fields["framework"] = call.framework
+            if call.is_protocol:
+                fields["protocol"] = True
             if lane := recording.lane(caller()):
                 fields["lane"] = lane
             self._write(
@@ -123,7 +190,8 @@ class RecordedRun(Span):
     def returned(self, value: Any) -> None:
         ending = self._ending("complete")
         with self._recording.guard:
-            self._write("tool_end", ending, {"result": encode_value(value, self._recording.redactor)})
+            result = encode_value(self._kept(value), self._recording.redactor)
+            self._write("tool_end", ending, {"result": result})
 
     def raised(self, error: BaseException) -> None:
         outcome = outcome_of(error)

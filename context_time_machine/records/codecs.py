@@ -39,6 +39,8 @@ def known_codecs() -> list[Codec]:
         codecs.append(Codec(kind, _validation_data, _validation_error))
     if process := getattr(sys.modules.get("subprocess"), "CompletedProcess", None):
         codecs.append(Codec(process, lambda done: dict(vars(done)), lambda data: process(**data)))
+    if send := getattr(sys.modules.get("langgraph.types"), "Send", None):
+        codecs.append(Codec(send, _send_data, lambda data: send(**data)))
     return codecs
 
 
@@ -83,6 +85,11 @@ def _response_builder(name: str) -> Callable[[Any], Any]:
         return response
 
     return build
+
+
+def _send_data(send: Any) -> dict[str, Any]:
+    timeout = getattr(send, "timeout", None)
+    return {"node": send.node, "arg": send.arg} | ({} if timeout is None else {"timeout": timeout})
 
 
 def _validation_data(error: Any) -> dict[str, Any]:

@@ -72,6 +72,12 @@ def encode_value(value: Any, redactor: Redactor) -> Any:
     return encoded
 
 
+def is_kept_whole(value: Any) -> bool:
+    encoder = _Encoder(Redactor(b""))
+    encoder.encode(value)
+    return not encoder.has_lost
+
+
 def encode_arguments(arguments: Json, redactor: Redactor) -> Json:
     return {
         name: encode_value(_screened(name, value, redactor), redactor) for name, value in arguments.items()
@@ -113,7 +119,7 @@ def _message(error: BaseException) -> str:
 
 class _Encoder:
     def __init__(self, redactor: Redactor) -> None:
-        self.tagged = False
+        self.tagged = self.has_lost = False
         self._redactor = redactor
         self._ancestors: set[int] = set()
         self._budget = MAX_ITEMS
@@ -288,6 +294,7 @@ class _Encoder:
             raise _TooLarge
 
     def _lost(self, value: Any, reason: str) -> Json:
+        self.has_lost = True
         return self._tag("lost", type=type_name(type(value)), reason=reason)
 
     def _tag(self, tag: str, /, **fields: Any) -> Json:

@@ -69,9 +69,12 @@ class CountingModel:
 
     def __init__(self, steps):
         self.steps = steps
+        self._threads = {}
 
     def __call__(self, request):
         api, body = replies.api_of(request.path), request.json
+        if previous := body.get("thread", {}).get("previous_message_id"):
+            body["messages"] = self._threads[previous] + body["messages"]
         if reason := rejection(api, body):
             return failure(400, reason)
         history = history_of(body)
@@ -83,6 +86,8 @@ class CountingModel:
             reply = replies.body(api, "Aye, done." if "pirate" in request.raw.decode() else "Done.")
         if body.get("thinking") and (reason := self._think(request, reply, f"Thinking of shelf {shelf}.")):
             return failure(400, reason)
+        if "thread" in body:
+            self._threads[reply["id"]] = [*history, {"role": "assistant", "content": reply["content"]}]
         return streamed(replies.sse(api, reply)) if body.get("stream") else whole(reply)
 
     def _think(self, request, reply, thought):

@@ -58,7 +58,7 @@ class DirectFork:
                 hooks.install()
                 branch.prefix.copy_up_to()
                 branch.begin_spending()
-                with Span(Scope(branch.recording, point.cue.start.get("agent"))):
+                with Span(Scope(branch.recording, point.cue.agent)):
                     self._converse(connection, branch)
             except BaseException as raised:
                 error = raised

@@ -158,12 +158,12 @@ class Draft:
         }
 
     def _new_overlay(self) -> Overlay:
-        api, name = self.turn.api, self.session.index.named_agent(self.turn.turn_number)
+        api, index, name = self.turn.api, self.session.index, self.point.cue.start.get("agent")
         own: list[Setup] = []
         others: list[Setup] = []
-        for turn in self.session.turns if name is None else ():
-            if turn.api == api and self.session.index.named_agent(turn.turn_number) is None:
-                request = self.point.bodies.parsed(self.session.index.record.attempts[turn.turn_number][0])
+        for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
+            if turn.api == api and index.label(turn.turn_number) == name:
+                request = self.point.bodies.parsed(index.record.attempts[turn.turn_number][0])
                 setup = setup_of(DIALECTS[api], as_dict(request))
                 setups = own if turn.agent_name == self.turn.agent_name else others
                 setups += [] if setup in setups else [setup]

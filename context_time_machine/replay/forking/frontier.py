@@ -14,7 +14,7 @@ class Frontier:
     def __init__(self, point: ForkPoint) -> None:
         self._point = point
         self._token = object()
-        self._unserved = set(point.served)
+        self._unserved = {cue for cue in point.served if not cue.is_protocol}
         self.live_steps = 0
         self.is_own_step_taken = False
         self._later_steps = count(point.step + 1)

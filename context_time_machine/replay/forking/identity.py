@@ -31,17 +31,24 @@ def setup_of(dialect: Dialect, request: Json) -> Setup:
 
 @dataclass
 class Identity:
-    """The agent's name, or else the set-ups that it and the other agents had in the parent."""
+    """The agent's name, and the set-ups that it and the others of that name, or of none, had in the parent.
+
+    A name from `tm.agent` is enough alone, and comes with no set-ups.
+    """
 
     name: str | None
     own: list[Setup]
     others: list[Setup]
 
+    @property
+    def is_named_by_user(self) -> bool:
+        return self.name is not None and not self.own
+
     def recognises(
         self, name: str | None, setup: Setup, marks: list[Mark], earlier: list[list[Mark]]
     ) -> bool:
         """`earlier` are the histories that the agent is known to have sent."""
-        if name is not None or self.name is not None:
+        if name != self.name or self.is_named_by_user:
             return name == self.name
         if setup in self.own and setup not in self.others:
             return True

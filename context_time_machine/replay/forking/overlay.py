@@ -42,7 +42,7 @@ class Overlay:
     def is_for(self, agent: str | None, request: Json, *, by_history: bool = False) -> bool:
         """`by_history` is for a request that has no set-up of its own to go by."""
         marks, earlier = marks_of(self.dialect.history(request)), [track.marks for track in self.tracks]
-        if by_history and agent is None and self.identity.name is None:
+        if by_history and agent in (None, self.identity.name) and not self.identity.is_named_by_user:
             return any(overlap(history, marks) >= 1 / 3 for history in earlier)
         return self.identity.recognises(agent, setup_of(self.dialect, request), marks, earlier)
 

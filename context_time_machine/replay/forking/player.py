@@ -43,7 +43,9 @@ class Forker(Rerunner):
         self._plan = plan
         self._point = ForkPoint(self.script.bodies, self.script.cues, plan.step)
         self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
-        self.stage.order.finished(*(cue for cue in self.script.cues if cue not in self._point.served))
+        self.stage.order.finished(
+            *(cue for cue in self.script.cues if cue.is_protocol or cue not in self._point.served)
+        )
         self._lock = threading.RLock()
         self._frontier = Frontier(self._point)
         self._latest_step: BoundedDict[int, int] = BoundedDict(4096)
@@ -111,6 +113,8 @@ class Forker(Rerunner):
             return RecordedRun(call, self._branch.recording, self._recorded(scope))
         self._require_open(f"The tool {call.name}")
         with self._lock:
+            if call.is_protocol:
+                return self._begin_protocol(call, scope)
             cue = None
             if self._frontier.expects_more:
                 cue = self.script.claim_tool(call.name, comparable_call(call), scope)
@@ -121,6 +125,13 @@ class Forker(Rerunner):
             if not self._may_go_live(cue):
                 raise self._refuse_tool(call)
             return self._run(call, scope, cue)
+
+    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+        """Always live, since the tools after the fork point need a real session with their server."""
+        cue = self.script.claim_tool(call.name, comparable_call(call), scope)
+        if cue in self._point.served or not self._branch.has_spent:
+            return None
+        return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
 
     def _require_open(self, label: str) -> None:
         super()._require_open(label)

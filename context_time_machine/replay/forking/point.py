@@ -24,7 +24,8 @@ class ForkPoint:
     @cached_property
     def under_way(self) -> list[Cue]:
         """Calls that had begun and not ended. They are made again, for real."""
-        return [cue for cue in self.cues if cue.start_at < self.cue.start_at and cue not in self.served]
+        begun = (cue for cue in self.cues if cue.start_at < self.cue.start_at)
+        return [cue for cue in begun if cue not in self.served and not cue.is_protocol]
 
     def memory_at(self, cue: Cue) -> ServerMemory:
         ended = [each for each in self.cues if each.start_at < cue.start_at and each in self.served]

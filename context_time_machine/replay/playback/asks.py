@@ -24,6 +24,7 @@ from context_time_machine.records.value_encoder import encode_value
 from context_time_machine.records.value_masks import TAG
 
 _BASE_PATH = re.compile(r"^.*/v\d+[a-z\d]*(?=/)")
+_VERTEX_PLACE = re.compile(r"/projects/[^/]+/locations/[^/]+(?=/)")
 
 
 class Outgoing:
@@ -65,7 +66,7 @@ class Outgoing:
 def route_of(url: str) -> tuple[str, Json]:
     """A URL's path and parameters. A rerun needs no server, so it may have been given any base URL."""
     path, query = path_and_query(url)
-    path = _BASE_PATH.sub("", unquote(path).rstrip("/"))
+    path = _VERTEX_PLACE.sub("", _BASE_PATH.sub("", unquote(path).rstrip("/")))
     parameters: Json = {}
     for name, value in parse_qsl(query):
         parameters[name] = f"{parameters[name]},{value}" if name in parameters else value

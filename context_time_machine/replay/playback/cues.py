@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from context_time_machine.providers.endpoints import path_and_query
+from context_time_machine.recorder.scope import FrameworkName
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
@@ -25,6 +26,7 @@ class Cue:
         self.end: Json = end.fields if end else {}
         self.number: int = start.fields["call"]
         self.is_tool = start.type == "tool_start"
+        self.is_protocol = "protocol" in start.fields
         self.step: int | None = start.fields.get("step")
         self.place = (start.fields.get("agent"), start.fields.get("parent"), start.fields.get("branch", 0))
         self.lane: int = start.fields.get("lane", 0)
@@ -32,6 +34,11 @@ class Cue:
         # Positions in the order of events.
         self.start_at = start.number
         self.end_at: float = end.number if end else math.inf
+
+    @property
+    def agent(self) -> str | None:
+        name: str | None = self.start.get("agent")
+        return FrameworkName(name) if name and "agent_from" in self.start else name
 
     @property
     def was_abandoned(self) -> bool:

@@ -7,7 +7,7 @@ import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +16,7 @@ from context_time_machine.providers.endpoints import Endpoint, is_telemetry
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
-from context_time_machine.recorder.guards import address_of
+from context_time_machine.recorder.guards import TOKEN_SERVICE, address_of
 from context_time_machine.recorder.players import Player, live_players, remembered_players
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
@@ -41,6 +41,8 @@ from context_time_machine.replay.playback.script import Script
 from context_time_machine.replay.playback.tool_runs import FrozenRun, LiveRun
 from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route, is_offline
 from context_time_machine.replay.playback.vault import Vault, explain_masks
+
+_LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,6 +78,7 @@ class BasePlayer(Player):
         self.findings = findings
         self.refuse = Refusals(findings)
         self.redirected: dict[str, Endpoint] = {}
+        self._tool_servers: set[str] = set()
 
     def start(self) -> None:
         live_players.append(self)
@@ -109,8 +112,15 @@ class BasePlayer(Player):
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         host = address.rpartition(":")[0]
-        # Inside a tool that is running for real, or in code that is not the agent's.
-        if scope.parent or scope.player is not self or self.closed:
+        if scope.player is not self or self.closed:
+            return  # The code is not the agent's.
+        if address == TOKEN_SERVICE:
+            raise refusal("A rerun needs no token.")
+        # A session with a server of tools that was opened for real is also closed for real.
+        if scope.tool and scope.tool.is_protocol:
+            self._tool_servers.add(address)
+        # A tool that is running for real may reach anything.
+        if scope.parent or address in self._tool_servers:
             return
         if any(allowed in (host, address, "*") for allowed in self.settings.allow_hosts):
             return
@@ -118,13 +128,18 @@ class BasePlayer(Player):
             f"A request to {address} was refused: it is not in a recorded tool. "
             f"Put @tm.tool on the function that makes it and record again, or pass --allow-host {host}."
         )
-        raise refusal(text) if is_telemetry else self.refuse(problem("host", text))
+        raise refusal(text) if is_telemetry or _is_langsmith(address) else self.refuse(problem("host", text))
 
     def cannot_intercept(self, problem_text: str) -> None:
         self.findings.add(
             "mismatches", problem("unsupported", f"{problem_text[0].upper()}{problem_text[1:]}.")
         )
         raise BadInput(problem_text)
+
+
+def _is_langsmith(address: str) -> bool:
+    endpoints = filter(None, map(os.environ.get, _LANGSMITH_VARIABLES))
+    return address.endswith(".smith.langchain.com:443") or address in map(address_of, endpoints)
 
 
 class Rerunner(BasePlayer):
@@ -167,6 +182,8 @@ class Rerunner(BasePlayer):
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
+        if call.is_protocol:
+            return self._begin_protocol(call, scope)
         if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
             return self._serve_tool(cue, call, scope)
         # A tool that runs for real may use any other.
@@ -179,6 +196,23 @@ class Rerunner(BasePlayer):
 
     def recognises_tool(self, call: ToolCall, scope: Scope) -> bool:
         return self.script.claim_tool(call.name, comparable_call(call), scope) is not None
+
+    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+        """Such calls follow the client's timers and caches, so no difference in them is a mismatch."""
+        asked = comparable_call(call)
+        cue = self.script.claim_tool(call.name, asked, scope)
+        if self._needs_tool_servers:
+            return self._serve_tool(cue, call._replace(is_always_live=True), scope) if cue else Span(scope)
+        cue = cue or self.script.answered_before(call.name, asked)
+        return self._serve_tool(cue, call, scope) if cue else None
+
+    @cached_property
+    def _needs_tool_servers(self) -> bool:
+        """Whether a tool that runs for real may talk to one, which takes a real handshake."""
+        always_live = (cue for cue in self.script.cues if "live" in cue.start)
+        return self.settings.live_tools or any(
+            inner.start.get("framework") == "mcp" for cue in always_live for inner in cue.descendants()
+        )
 
     def _is_where_it_was_stopped(self) -> bool:
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
@@ -205,14 +239,13 @@ class Rerunner(BasePlayer):
         scope = scope._replace(player=self).inside_tool(cue.number)
         if call.is_always_live or self.settings.live_tools:
             self._run_for_real()
-            return LiveRun(
-                scope, self._deliver(cue), self._unmasking(call), partial(self._report_change, cue)
-            )
+            report = partial(self._report_change, cue)
+            return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
         nested = self.script.skip_nested(cue)
         for each in nested:
             self.findings.add("skipped", each.number)
         self.stage.order.finished(*nested)
-        return FrozenRun(scope, self._deliver(cue), call.function)
+        return FrozenRun(scope, self._deliver(cue), call)
 
     def _run_for_real(self) -> None:
         if self.stage.clock.may_skip:

@@ -61,6 +61,13 @@ class Script:
         with self._lock:
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
+    def answered_before(self, name: str, call: Json) -> Cue | None:
+        """The latest such call of a tool to have been claimed."""
+        compare = self._tool_comparer(call)
+        with self._lock:
+            alike = (cue for cue in reversed(self.cues) if cue.is_claimed and _group(cue) == name)
+            return next((cue for cue in alike if compare(cue).matches()), None)
+
     def skip_nested(self, tool: Cue) -> list[Cue]:
         with self._lock:
             return [self._claim(cue) for cue in tool.descendants() if not cue.is_claimed]

@@ -5,6 +5,7 @@ from typing import Any
 
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Kind, Span
+from context_time_machine.recorder.tools import ToolCall
 from context_time_machine.records.events import Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_decoder import describe_exception
@@ -18,11 +19,12 @@ Function = Callable[..., Any]
 
 
 class FrozenRun(Span):
-    def __init__(self, scope: Scope, delivery: Delivery, function: Function) -> None:
+    def __init__(self, scope: Scope, delivery: Delivery, call: ToolCall) -> None:
         super().__init__(scope)
         self._delivery = delivery
         self._cue = delivery.cue
-        self._function = function
+        self._function = call.function
+        self._restored = call.restored
 
     def body(self, function: Function, kind: Kind) -> Function:
         stand_ins: dict[str, Function] = {
@@ -65,7 +67,7 @@ class FrozenRun(Span):
         if end is None or self._cue.outcome == "partial":
             raise self._delivery.read_too_far()
         if "error" not in end.fields:
-            return self._recorded(end, "result")
+            return self._restored(self._recorded(end, "result"))
         error = self._build(end.fields["error"].get("value"))
         if not isinstance(error, BaseException):
             raise self._refuse(Unfaithful("its exception is missing from the record; record again"))
@@ -97,11 +99,13 @@ class LiveRun(Span):
         delivery: Delivery,
         prepare: Callable[[Function], Function],
         report: Callable[[Json, Json], None],
+        kept: Callable[[Any], Any],
     ) -> None:
         super().__init__(scope)
         self._delivery = delivery
         self._prepare = prepare
         self._report = report
+        self._kept = kept
         self._yielded: list[Any] = []
 
     def body(self, function: Function, kind: Kind) -> Function:
@@ -126,7 +130,7 @@ class LiveRun(Span):
         self._yielded.append(comparable_value(value))
 
     def returned(self, value: Any) -> None:
-        self._end({"result": comparable_value(value)})
+        self._end({"result": comparable_value(self._kept(value))})
 
     def raised(self, error: BaseException) -> None:
         self._end(

@@ -1,0 +1,123 @@
+"""The OpenAI Agents SDK."""
+
+from copy import copy
+from functools import partial
+from typing import Any
+
+from context_time_machine.recorder.frameworks.naming import as_agent
+from context_time_machine.recorder.frameworks.rewiring import (
+    Invocation,
+    Overlaid,
+    parsed_arguments,
+    rewired,
+    watched,
+)
+from context_time_machine.recorder.spans import wrap
+from context_time_machine.recorder.tools import ToolCall, begin_run, is_always_live
+from context_time_machine.records.value_encoder import is_kept_whole
+
+_FRAMEWORK = "openai-agents"
+_ACTIONS = "agents.run_internal.tool_actions"
+_EDITS = ("create_file", "update_file", "delete_file")
+
+
+def _kept(result: Any) -> Any:
+    """The model is sent `str(result)`, and must be sent the same on a rerun."""
+    if type(result) is str:
+        return result
+    if not is_kept_whole(result):
+        return str(result)
+    return text if " at 0x" in (text := str(result)) else result
+
+
+def _function_tool(invocation: Invocation) -> Invocation:
+    tool, arguments = invocation.kwargs["function_tool"], parsed_arguments(invocation.kwargs["arguments"])
+    watch = partial(watched, framework=_FRAMEWORK, name=tool.name, arguments=arguments, kept=_kept)
+    invoker = tool.on_invoke_tool
+    if hasattr(invoker, "_invoke_tool_impl"):
+        # Inside the SDK's handler of failures, so that a tool's exception is recorded as one.
+        invoker = copy(invoker)
+        function = getattr(tool, "__wrapped__", None)
+        invoker._invoke_tool_impl = watch(invoker._invoke_tool_impl, function=function)
+    else:
+        invoker = watch(invoker)
+    overlaid = Overlaid(tool, on_invoke_tool=invoker)
+    return invocation._replace(kwargs=invocation.kwargs | {"function_tool": overlaid})
+
+
+def _with_tool(invocation: Invocation, field: str, **replaced: Any) -> Invocation:
+    call = invocation.kwargs["call"]
+    overlaid = Overlaid(call, **{field: Overlaid(getattr(call, field), **replaced)})
+    return invocation._replace(kwargs=invocation.kwargs | {"call": overlaid})
+
+
+def _field(item: Any, name: str) -> Any:
+    value = item.get(name) if isinstance(item, dict) else getattr(item, name, None)
+    return _plain(value)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.model_dump(exclude_none=True, warnings=False) if hasattr(value, "model_dump") else value
+
+
+def _shell(field: str, invocation: Invocation) -> Invocation:
+    call = invocation.kwargs["call"]
+    tool = getattr(call, field)
+    if tool.executor is None:
+        return invocation
+    executor = watched(tool.executor, _FRAMEWORK, tool.name, _field(call.tool_call, "action"))
+    return _with_tool(invocation, field, executor=executor)
+
+
+def _custom_tool(invocation: Invocation) -> Invocation:
+    call = invocation.kwargs["call"]
+    tool = call.custom_tool
+    invoke = watched(tool.on_invoke_tool, _FRAMEWORK, tool.name, _field(call.tool_call, "input"), kept=_kept)
+    return _with_tool(invocation, "custom_tool", on_invoke_tool=invoke)
+
+
+def _apply_patch(invocation: Invocation) -> Invocation:
+    tool = invocation.kwargs["call"].apply_patch_tool
+
+    def watch(edit: Any) -> Any:
+        # One call may hold several operations, so each is described as it comes.
+        def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            operation = {name: getattr(args[0], name, None) for name in ("type", "path", "diff")}
+            return begin_run(ToolCall(tool.name, operation, None, edit, is_always_live(edit), _FRAMEWORK))
+
+        return wrap(edit, begin, "a tool's hook")
+
+    edits = {name: watch(getattr(tool.editor, name)) for name in _EDITS if hasattr(tool.editor, name)}
+    return _with_tool(invocation, "apply_patch_tool", editor=Overlaid(tool.editor, **edits))
+
+
+def _computer(invocation: Invocation) -> Invocation:
+    call = invocation.argument(1, "tool_call")
+    actions = _field(call, "actions") or [_field(call, "action")]
+    return invocation._replace(
+        function=watched(invocation.function, _FRAMEWORK, "computer", {"actions": actions})
+    )
+
+
+def _turn(invocation: Invocation) -> Invocation:
+    return as_agent(invocation, invocation.argument(1, "bindings").public_agent.name)
+
+
+SEAMS = (
+    # As it is bound where the runner calls it, which is not through the public `invoke_function_tool`.
+    rewired(
+        "agents.run_internal.tool_execution",
+        "_invoke_function_tool_with_metadata",
+        _function_tool,
+        "its function tools",
+    ),
+    rewired(_ACTIONS, "LocalShellAction.execute", partial(_shell, "local_shell_tool"), "its shell tools"),
+    rewired(_ACTIONS, "ShellAction.execute", partial(_shell, "shell_tool"), "its shell tools"),
+    rewired(_ACTIONS, "CustomToolAction.execute", _custom_tool, "its custom tools"),
+    rewired(_ACTIONS, "ApplyPatchAction.execute", _apply_patch, "its patches"),
+    rewired(_ACTIONS, "ComputerAction._execute_action_and_capture", _computer, "its computer actions"),
+    rewired("agents.run", "run_single_turn", _turn),
+    rewired("agents.run_internal.run_loop", "run_single_turn_streamed", _turn),
+)

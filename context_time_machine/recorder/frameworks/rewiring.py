@@ -1,0 +1,104 @@
+"""Put a watched tool in the place of a framework's own, for one call, without changing the agent's objects.
+
+The framework's own code still runs around the tool, on a rerun too: its callbacks, traces and error handling.
+"""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import wrapt
+
+from context_time_machine.recorder.seams import Hook, Seam, report_escape
+from context_time_machine.recorder.spans import wrap
+from context_time_machine.recorder.tools import ToolCall, begin_run, is_always_live, unchanged
+from context_time_machine.records.jsonio import Json
+
+
+class Overlaid(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    """An object with some of its attributes replaced."""
+
+    def __init__(self, original: Any, **replaced: Any) -> None:
+        super().__init__(original)
+        self._self_replaced = replaced
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith(("_self_", "__")) and name in self._self_replaced:
+            return self._self_replaced[name]
+        return super().__getattribute__(name)
+
+
+class Invocation(NamedTuple):
+    """A call of the function at a seam."""
+
+    function: Callable[..., Any]
+    instance: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    # As it is in its class or module.
+    unbound: Any
+
+    def argument(self, position: int, name: str) -> Any:
+        return self.args[position] if position < len(self.args) else self.kwargs[name]
+
+    def with_argument(self, position: int, name: str, value: Any) -> "Invocation":
+        if position < len(self.args):
+            return self._replace(args=(*self.args[:position], value, *self.args[position + 1 :]))
+        return self._replace(kwargs=self.kwargs | {name: value})
+
+    def with_attributes(self, **replaced: Any) -> "Invocation":
+        overlaid = Overlaid(self.instance, **replaced)
+        return self._replace(function=self.unbound.__get__(overlaid, type(self.instance)))
+
+
+Rewire = Callable[[Invocation], Invocation]
+
+
+def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_recent: bool = False) -> Seam:
+    """`name` is that of a function, or Class.method."""
+    owner, _, method = name.rpartition(".")
+
+    def make_hook(loaded: ModuleType) -> Hook:
+        unbound = vars(getattr(loaded, owner) if owner else loaded)[method]
+
+        def hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
+            invocation = Invocation(wrapped, instance, args, kwargs, unbound)
+            try:
+                invocation = rewire(invocation)
+            except (AttributeError, LookupError, TypeError):
+                if guards:
+                    report_escape(f"this version of {module} has changed {name}", guards)
+            return invocation.function(*invocation.args, **invocation.kwargs)
+
+        return hook
+
+    return Seam(module, owner, method, make_hook, guards, is_recent)
+
+
+def watched(
+    body: Callable[..., Any],
+    framework: str,
+    name: str,
+    arguments: Any,
+    *,
+    function: Any = None,
+    kept: Callable[[Any], Any] = unchanged,
+    restored: Callable[[Any], Any] = unchanged,
+    is_protocol: bool = False,
+) -> Callable[..., Any]:
+    """`body` does the tool's work. `function` is the agent's own, if `body` is the framework's way to it."""
+    function = function if callable(function) else body
+    is_named = isinstance(arguments, dict) and all(isinstance(each, str) for each in arguments)
+    named: Json = dict(arguments) if is_named else {"input": arguments}
+    is_live = is_always_live(function)
+    call = ToolCall(name, named, None, function, is_live, framework, kept, restored, is_protocol)
+    return wrap(body, lambda args, kwargs: begin_run(call), "a tool's hook")
+
+
+def parsed_arguments(text: str) -> Any:
+    """As the model wrote them, which need not be JSON."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text or "{}")
+    return text

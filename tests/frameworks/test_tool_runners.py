@@ -1,0 +1,116 @@
+"""The tool runners of the anthropic and openai packages."""
+
+import asyncio
+import shutil
+
+import pytest
+from anthropic import Anthropic, AsyncAnthropic, beta_async_tool, beta_tool
+from anthropic.lib.tools import BetaBuiltinFunctionTool, ToolError
+from anthropic.lib.tools._beta_builtin_memory_tool import BetaLocalFilesystemMemoryTool
+from openai import AsyncOpenAI, OpenAI
+from openai.lib.responses_tool_runner import (
+    AsyncRegisteredFunction,
+    AsyncResponsesToolRunner,
+    RegisteredFunction,
+    ResponsesToolRunner,
+)
+
+import context_time_machine as tm
+from tests.support import sdks
+from tests.support.agents import SYSTEM, TASK, TOOLS
+from tests.support.frameworks import async_counter, counter, counts_shelves, frozen, script, tools_of
+from tests.support.records import recorded
+
+ASKED = sdks.arguments("anthropic", TASK, system=SYSTEM)
+
+
+def ask(*tools, **options):
+    return Anthropic().beta.messages.tool_runner(**ASKED, tools=tools, **options).until_done().content[0].text
+
+
+def ask_async(*tools, **options):
+    async def run():
+        async with AsyncAnthropic() as client:
+            return await client.beta.messages.tool_runner(**ASKED, tools=tools, **options).until_done()
+
+    return asyncio.run(run()).content[0].text
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("is_async", [False, True])
+def test_anthropics_runner_records_reruns_and_forks(counting, runs, is_async, stream):
+    how, tool = (
+        (ask_async, beta_async_tool(async_counter(runs))) if is_async else (ask, beta_tool(counter(runs)))
+    )
+    session, _ = recorded(lambda: how(tool, stream=stream))
+    runs.clear()
+    with tm.rerun(session.id):
+        assert (how(tool, stream=stream), runs) == ("Done.", [])
+    with tm.fork(session.id, step=2, system="You are a pirate."):
+        assert (how(tool, stream=stream), runs) == ("Aye, done.", [2])
+
+
+def test_errors_and_blocks_come_back(provider, runs):
+    @beta_tool
+    @tm.tool
+    def count(shelf: int):
+        """Count."""
+        runs.append(shelf)
+        if shelf > 2:
+            raise ToolError([{"type": "text", "text": "No such shelf."}])
+        return [{"type": "text", "text": "Eleven."}]
+
+    script(provider, [("count", {"shelf": shelf}) for shelf in (1, 9, "top")], "Done.")
+    session = frozen(provider, lambda: ask(count), runs)
+    assert [(run.error or "").partition(":")[0] for run in session.tool_runs] == [
+        "",
+        "ToolError",
+        "ValueError",
+    ]
+
+
+def test_a_class_of_the_agents_own_is_frozen(provider, runs):
+    class Bash(BetaBuiltinFunctionTool):
+        def to_dict(self):
+            return {"type": "bash_20250124", "name": "bash"}
+
+        def call(self, input):
+            runs.append(input)
+            return "a.txt"
+
+    script(provider, [("bash", {"command": "ls"})], "Done.")
+    assert tools_of(frozen(provider, lambda: ask(Bash()), runs)) == [("bash", {"command": "ls"})]
+
+
+def test_the_memory_tool_writes_nothing_on_a_rerun(provider, tmp_path):
+    def agent():
+        return ask(BetaLocalFilesystemMemoryTool(str(tmp_path / "memory")))
+
+    script(
+        provider, [("memory", {"command": "create", "path": "/memories/a.txt", "file_text": "11"})], "Done."
+    )
+    run, _ = recorded(agent)
+    assert (len(tm.load(run.id).tool_runs), len(list(tmp_path.glob("memory/**/a.txt")))) == (1, 1)
+    shutil.rmtree(tmp_path / "memory")
+    with tm.rerun(run.id):
+        agent()
+    assert not list(tmp_path.glob("memory/**/a.txt"))
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_openais_runner_records_reruns_and_forks(counting, runs, is_async):
+    definition, asked = TOOLS["responses"][0], sdks.arguments("responses", TASK, instructions=SYSTEM)
+
+    async def execute(arguments):
+        return counter(runs)(**arguments)
+
+    async def run_async():
+        async with AsyncOpenAI() as client:
+            runner = AsyncResponsesToolRunner(functions=[AsyncRegisteredFunction(definition, execute)])
+            return await runner.run(client, asked)
+
+    def run():
+        function = RegisteredFunction(definition, lambda arguments, cancelled: counter(runs)(**arguments))
+        return ResponsesToolRunner(functions=[function]).run(OpenAI(), asked)
+
+    counts_shelves(counting, lambda: (asyncio.run(run_async()) if is_async else run()).output_text, runs)
