@@ -9,8 +9,8 @@ from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.seams import Hook
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
-# Stands for wherever a cloud's client gets its access tokens.
-TOKEN_SERVICE = "token-service:443"
+# Stands for wherever a library gets things for itself, such as access tokens. A rerun refuses it quietly.
+OWN_SERVICE = "own-service:443"
 
 # Whether the running code's latest answer came from a record, so that there is no server to spare.
 was_served = ContextVar("timemachine_was_served", default=False)

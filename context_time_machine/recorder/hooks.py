@@ -17,10 +17,10 @@ from typing import Any
 import wrapt
 
 from context_time_machine.recorder import children, frameworks, guards, system_calls, threads
-from context_time_machine.recorder.frameworks import cloud_tokens
+from context_time_machine.recorder.frameworks import own_fetches
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
-from context_time_machine.recorder.seams import Hook, Seam, report_escape
+from context_time_machine.recorder.seams import Hook, Seam, report_lack
 from context_time_machine.recorder.transport import transport_hook
 
 _MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
@@ -79,7 +79,7 @@ _PLAYBACK_SEAMS = (
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
-    *cloud_tokens.SEAMS,
+    *own_fetches.SEAMS,
 )
 
 _lock = threading.RLock()
@@ -167,7 +167,7 @@ def _patch(seam: Seam, module: ModuleType) -> None:
 
 def _report_moved(seam: Seam) -> None:
     if seam.guards:
-        report_escape(f"this version of {seam.module} has no {seam.name}", seam.guards)
+        report_lack(f"this version of {seam.module} has no {seam.name}", seam.guards)
 
 
 def _wraps(function: Any, inner: Any) -> bool:

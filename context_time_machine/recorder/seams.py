@@ -4,8 +4,11 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from context_time_machine.recorder.players import live_players
-from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.players import Player, live_players, playback_scope
+from context_time_machine.recorder.recording import Recording
+from context_time_machine.recorder.scope import live_recordings, recording_scope
+
+_UPGRADE = "upgrade context-time-machine"
 
 # Called as wrapt calls a wrapper: with the original, its object, and the arguments and keywords.
 Hook = Callable[..., Any]
@@ -27,9 +30,19 @@ class Seam(NamedTuple):
         return f"{self.owner}.{self.method}".lstrip(".")
 
 
-def report_escape(cause: str, calls: str, fix: str = "upgrade context-time-machine") -> None:
-    """Some calls get past the hooks: a recording warns, and a rerun refuses."""
-    for player in live_players.copy():
-        player.cannot_intercept(f"{cause}, so {calls} would go live; {fix}")
-    for recording in live_recordings.copy():
-        recording.report_missed("unsupported", f"{cause}, so {calls} are not recorded; {fix}")
+def report_lack(cause: str, calls: str) -> None:
+    """A library's calls get past the hooks: every recording warns, and every rerun refuses."""
+    _report(live_players.copy(), live_recordings.copy(), f"{cause}, so {calls}", _UPGRADE)
+
+
+def report_escaping_call(cause: str, calls: str, fix: str = _UPGRADE) -> None:
+    """The same, for the one that the running code belongs to."""
+    playing, recording = playback_scope(), recording_scope().recording
+    _report([playing[0]] if playing else [], [recording] if recording else [], f"{cause}, so {calls}", fix)
+
+
+def _report(players: list[Player], recordings: list[Recording], subject: str, fix: str) -> None:
+    for player in players:
+        player.cannot_intercept(f"{subject} would go live; {fix}")
+    for recording in recordings:
+        recording.report_missed("unsupported", f"{subject} are not recorded; {fix}")

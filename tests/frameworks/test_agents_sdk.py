@@ -303,3 +303,22 @@ def test_other_kinds_of_tool_are_frozen(provider, runs, kind, name, arguments):
     item = {"type": item_type, "id": "item_1", "call_id": "call_1", "status": "completed", **fields}
     provider.queue(whole(replies.body("responses") | {"output": [item]}))
     assert tools_of(frozen(provider, lambda: ask(make(tool)), runs)) == [(name, arguments)]
+
+
+def test_a_secret_is_masked_and_a_fork_gives_a_live_tool_the_real_one(provider, runs):
+    def agent():
+        read = function_tool(lambda: sdks.KEY, name_override="read_key")
+        return ask(make(read, use))
+
+    @function_tool
+    def use(key: str) -> str:
+        runs.append(key)
+        return "Opened."
+
+    script(provider, [("read_key", {})], [("use", {"key": sdks.KEY})], "Done.")
+    session = frozen(provider, agent, runs)
+    assert sdks.KEY not in str([run.to_dict() for run in session.tool_runs])
+    script(provider, [("use", {"key": sdks.KEY})], "Done.")
+    with tm.fork(session.session_id, step=2, system=PIRATE):
+        agent()
+    assert runs == [sdks.KEY] * 2 and sdks.KEY.encode() in provider.requests[3].raw

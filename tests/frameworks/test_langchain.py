@@ -4,6 +4,7 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware
 from langchain.tools import ToolRuntime
 from langchain_anthropic import ChatAnthropic
 from langchain_core.callbacks import BaseCallbackHandler
@@ -20,10 +21,12 @@ import context_time_machine as tm
 from tests.support import sdks
 from tests.support.agents import SYSTEM, TASK
 from tests.support.frameworks import (
+    PIRATE,
     agents_of,
     async_counter,
     counter,
     counts_shelves,
+    edited_steps,
     frozen,
     script,
     tools_of,
@@ -56,6 +59,13 @@ def ask_streamed(agent):
     return state["messages"][-1].text
 
 
+def ask_for_events(agent):
+    async def run():
+        return [event async for event in agent.astream_events(QUESTION)][-1]
+
+    return asyncio.run(run())["data"]["output"]["messages"][-1].text
+
+
 @pytest.mark.parametrize(
     "api, how, make_tool",
     [
@@ -63,6 +73,7 @@ def ask_streamed(agent):
         ("chat", ask_async, counter),
         ("responses", ask_async, async_counter),
         ("chat", ask_streamed, counter),
+        ("chat", ask_for_events, async_counter),
         ("anthropic", ask_streamed, counter),
     ],
 )
@@ -215,3 +226,30 @@ def test_a_name_does_not_leak_to_the_reader_of_a_stream(provider, chat):
 
     run, _ = recorded(agent)
     assert agents_of(tm.load(run.id)) == ["counter", "main"]
+
+
+def test_an_edit_does_not_land_on_the_summariser(provider, runs):
+    def agent():
+        summariser = SummarizationMiddleware(
+            ChatOpenAI(model="gpt-4o"), trigger=("messages", 5), keep=("messages", 2)
+        )
+        return ask(make(counter(runs), middleware=[summariser]))
+
+    story = [("count", {"shelf": 1})], [("count", {"shelf": 2})], "Shelf 1 has eleven.", "Done."
+    script(provider, *story)
+    session = frozen(provider, agent, runs)
+    assert agents_of(session) == ["counter", "counter", "counter/side-1", "counter"]
+    script(provider, *story)
+    with tm.fork(session.session_id, step=1, system=PIRATE) as branch:
+        agent()
+    assert edited_steps(tm.load(branch.id)) == [1, 2, 4]
+
+
+def test_live_tools_are_compared_as_they_were_kept(provider, runs):
+    lock = threading.Lock()
+    look = tool("look", description="Look.")(lambda: runs.append(1) or lock)
+    script(provider, [("look", {})], "Done.")
+    run, _ = recorded(lambda: ask(make(look)))
+    with tm.rerun(run.id, live_tools=True) as rerun:
+        ask(make(look))
+    assert (runs, rerun.report.changed) == ([1, 1], [])

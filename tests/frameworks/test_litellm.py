@@ -4,6 +4,7 @@ import litellm
 import pytest
 
 import context_time_machine as tm
+from tests.support import sdks
 from tests.support.agents import SYSTEM, TASK
 from tests.support.frameworks import PIRATE, edited_steps
 from tests.support.records import recorded, whole_session
@@ -36,3 +37,18 @@ def test_a_call_records_reruns_and_forks(counting, monkeypatch, model, is_async,
     with tm.rerun(run.id):
         assert agent() == "Done."
     assert len(counting.requests) == 2
+
+
+def test_a_call_from_native_code_warns_and_is_refused_on_a_rerun(provider, chat, capsys):
+    def agent():
+        chat()
+        asked = sdks.arguments("anthropic") | {"model": "anthropic/claude-test", "api_base": provider.url}
+        return asyncio.run(litellm.anthropic.messages.acreate(**asked))
+
+    run, _ = recorded(agent)
+    assert (
+        "litellm sends messages calls from native code, so they are not recorded" in capsys.readouterr().err
+    )
+    with pytest.raises(tm.RerunMismatch, match="they would go live"), tm.rerun(run.id):
+        agent()
+    assert len(provider.requests) == 2

@@ -29,7 +29,7 @@ def serving(runs):
     """A server over streamable HTTP. Gives its URL."""
     tools = MCPServer("shelves", log_level="ERROR")
     tools.add_tool(counter(runs))
-    tools.resource("shelves://plan")(lambda: runs.append("plan") or "Two shelves.")
+    tools.resource("shelves://plan", name="plan")(lambda: runs.append("plan") or "Two shelves.")
     server = uvicorn.Server(uvicorn.Config(tools.streamable_http_app(), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listening:
         thread = threading.Thread(target=server.run, args=([listening],), daemon=True)
@@ -158,3 +158,17 @@ def test_a_fork_shakes_hands_again_for_its_live_tools(counting, url, runs):
     with tm.fork(session.session_id, step=2, system=PIRATE):
         assert talk(url, conversation, "legacy") == "Aye, done."
     assert runs == [1, 2, 2]
+
+
+def test_a_live_tool_that_calls_the_server_gets_a_real_session(url, runs):
+    async def conversation(client):
+        @tm.tool(rerun="live")
+        async def count():
+            return await client.read_resource("shelves://plan"), await client.call_tool("count", {"shelf": 1})
+
+        return await count()
+
+    run, result = recorded(lambda: talk(url, conversation, "legacy"))
+    with tm.rerun(run.id):
+        assert talk(url, conversation, "legacy") == result
+    assert runs == ["plan", 1, "plan"]

@@ -114,11 +114,11 @@ def test_models_go_in_and_come_out(provider, runs):
     ]
 
 
-def test_a_renamed_and_decorated_tool_is_recorded_once_as_the_model_knows_it(provider, runs):
+def test_a_renamed_and_decorated_tool_is_recorded_once(provider, runs):
     toolset = FunctionToolset([tm.tool(counter(runs))]).prefixed("shop")
     script(provider, [("shop_count", {"shelf": 1})], "Done.")
     session = frozen(provider, lambda: ask(make(toolsets=[toolset])), runs)
-    assert tools_of(session) == [("shop_count", {"shelf": 1})]
+    assert tools_of(session) == [("count", {"shelf": 1})]
 
 
 def test_a_delegate_has_its_own_name(provider, runs):

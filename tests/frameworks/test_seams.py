@@ -102,7 +102,7 @@ def test_an_integration_loads_with_its_framework_and_leaves_with_the_recording(t
 
         def loaded():
             ours = {sorted(INTEGRATIONS.values())}
-            return [name for name in ours if f"context_time_machine.recorder.frameworks.{{name}}" in sys.modules]
+            return [name for name in ours if f"{{tm.__name__}}.recorder.frameworks.{{name}}" in sys.modules]
 
         with tm.record():
             print(loaded(), "langchain_core" in sys.modules)

@@ -11,7 +11,8 @@ PROGRAMS = {
     "/model_prices_and_context_window.json": """
         import os
         del os.environ["LITELLM_LOCAL_MODEL_COST_MAP"]
-        os.environ["LITELLM_MODEL_COST_MAP_URL"] = os.environ["COLLECTOR"] + "/model_prices_and_context_window.json"
+        table = "/model_prices_and_context_window.json"
+        os.environ["LITELLM_MODEL_COST_MAP_URL"] = os.environ["COLLECTOR"] + table
         import litellm
         litellm.completion(model="openai/gpt-4o", messages=[{"role": "user", "content": "Hi"}])
     """,

@@ -7,7 +7,10 @@ import pytest
 from anthropic import Anthropic, AsyncAnthropic, beta_async_tool, beta_tool
 from anthropic.lib.tools import BetaBuiltinFunctionTool, ToolError
 from anthropic.lib.tools._beta_builtin_memory_tool import BetaLocalFilesystemMemoryTool
+from anthropic.lib.tools._toolsets._computer import BetaAbstractComputerToolset20260801
 from openai import AsyncOpenAI, OpenAI
+from openai.lib.browser import BrowserToolset
+from openai.lib.computer import ComputerDriver, ComputerToolset
 from openai.lib.responses_tool_runner import (
     AsyncRegisteredFunction,
     AsyncResponsesToolRunner,
@@ -16,10 +19,20 @@ from openai.lib.responses_tool_runner import (
 )
 
 import context_time_machine as tm
-from tests.support import sdks
+from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, TASK, TOOLS
-from tests.support.frameworks import async_counter, counter, counts_shelves, frozen, script, tools_of
-from tests.support.records import recorded
+from tests.support.frameworks import (
+    PIRATE,
+    async_counter,
+    counter,
+    counts_shelves,
+    edited_steps,
+    frozen,
+    script,
+    tools_of,
+)
+from tests.support.provider import whole
+from tests.support.records import recorded, timemachine
 
 ASKED = sdks.arguments("anthropic", TASK, system=SYSTEM)
 
@@ -42,12 +55,22 @@ def test_anthropics_runner_records_reruns_and_forks(counting, runs, is_async, st
     how, tool = (
         (ask_async, beta_async_tool(async_counter(runs))) if is_async else (ask, beta_tool(counter(runs)))
     )
-    session, _ = recorded(lambda: how(tool, stream=stream))
-    runs.clear()
-    with tm.rerun(session.id):
-        assert (how(tool, stream=stream), runs) == ("Done.", [])
-    with tm.fork(session.id, step=2, system="You are a pirate."):
-        assert (how(tool, stream=stream), runs) == ("Aye, done.", [2])
+    run, _ = recorded(lambda: how(tool, stream=stream))
+    with tm.rerun(run.id):
+        assert (how(tool, stream=stream), runs) == ("Done.", [1, 2])
+    with tm.fork(run.id, step=2, system=PIRATE) as branch:
+        assert (how(tool, stream=stream), runs) == ("Aye, done.", [1, 2, 2])
+    assert edited_steps(tm.load(branch.id)) == [2, 3]
+
+
+def test_a_thread_holds_the_prompt_and_the_tools_for_its_later_steps(counting, runs):
+    run, _ = recorded(lambda: ask(beta_tool(counter(runs))))
+    assert not counting.requests[1].json.keys() & {"system", "tools"}
+    context = tm.load(run.id).turn(3).context
+    assert (context.messages[0].content, len(context.tools)) == (SYSTEM, 1)
+    assert timemachine("fork", run.id, "--step", 2, "--direct").returncode == 0
+    first, *_, last = (request.json for request in counting.requests)
+    assert (len(counting.requests), last["system"], last["tools"]) == (5, SYSTEM, first["tools"])
 
 
 def test_errors_and_blocks_come_back(provider, runs):
@@ -114,3 +137,46 @@ def test_openais_runner_records_reruns_and_forks(counting, runs, is_async):
         return ResponsesToolRunner(functions=[function]).run(OpenAI(), asked)
 
     counts_shelves(counting, lambda: (asyncio.run(run_async()) if is_async else run()).output_text, runs)
+
+
+def test_anthropics_computer_is_frozen(provider, runs):
+    class Desktop(BetaAbstractComputerToolset20260801):
+        def left_click(self, context, input):
+            runs.append(input.coordinate)
+
+    reply = replies.body("anthropic", "", [("call_1", "left_click", {"coordinate": [4, 7]})])
+    reply["content"][0]["toolset_name"] = "computer"
+    provider.queue(whole(reply))
+    assert tools_of(frozen(provider, lambda: ask(Desktop()), runs)) == [
+        ("left_click", {"coordinate": [4, 7]})
+    ]
+
+
+def test_openais_computer_and_browser_are_frozen(provider, runs):
+    class Browser:
+        def state(self):
+            return {"tabs": [{"id": "1", "url": "http://shop.test/", "title": "Shop", "active": True}]}
+
+        def read_page(self, action):
+            runs.append("read")
+            return "Eleven boxes."
+
+    screenshot = {"type": "computer_screenshot", "image_url": "data:image/png;base64,YQ=="}
+    methods = dict.fromkeys(ComputerDriver.__abstractmethods__, lambda self, action: runs.append("typed"))
+    driver = type("Driver", (), methods | {"screenshot": lambda self: screenshot})
+
+    def agent():
+        runner = ResponsesToolRunner(computer=ComputerToolset(driver()), browser=BrowserToolset(Browser()))
+        return runner.run(OpenAI(), sdks.arguments("responses", TASK)).output_text
+
+    actions = [{"type": "type", "text": "ls"}]
+    call = {"type": "computer_call", "id": "item_1", "call_id": "call_1", "status": "completed"}
+    output = [call | {"actions": actions, "pending_safety_checks": []}]
+    provider.queue(whole(replies.body("responses") | {"output": output}))
+    page = {"tab_id": "1", "filter": "all"}
+    script(provider, [("browser_read_page", page)], "Done.")
+    assert tools_of(frozen(provider, agent, runs)) == [
+        ("computer", {"actions": actions}),
+        ("browser_read_page", page),
+    ]
+    assert runs == ["typed", "read"]

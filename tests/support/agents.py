@@ -74,7 +74,8 @@ class CountingModel:
     def __call__(self, request):
         api, body = replies.api_of(request.path), request.json
         if previous := body.get("thread", {}).get("previous_message_id"):
-            body["messages"] = self._threads[previous] + body["messages"]
+            held = self._threads[previous]
+            body = held | body | {"messages": held["messages"] + body["messages"]}
         if reason := rejection(api, body):
             return failure(400, reason)
         history = history_of(body)
@@ -87,7 +88,11 @@ class CountingModel:
         if body.get("thinking") and (reason := self._think(request, reply, f"Thinking of shelf {shelf}.")):
             return failure(400, reason)
         if "thread" in body:
-            self._threads[reply["id"]] = [*history, {"role": "assistant", "content": reply["content"]}]
+            said = {"role": "assistant", "content": reply["content"]}
+            self._threads[reply["id"]] = body | {"messages": [*history, said]}
+        if api == "responses":
+            # Unique within a run, as a tool runner insists, and the same in the next.
+            reply["output"][0]["id"] = f"msg_{shelf}"
         return streamed(replies.sse(api, reply)) if body.get("stream") else whole(reply)
 
     def _think(self, request, reply, thought):

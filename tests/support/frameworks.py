@@ -25,7 +25,7 @@ def async_counter(runs):
 
 def script(provider, *replies):
     """Each reply is a text, or a list of tool calls as (name, arguments)."""
-    for step, reply in enumerate(replies, 1):
+    for step, reply in enumerate(replies, len(provider.requests) + 1):
         if isinstance(reply, str):
             provider.say(reply)
         else:

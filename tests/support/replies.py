@@ -35,7 +35,7 @@ def body(api, text="Hello there, world", calls=()):
         part = {"type": "output_text", "text": text, "annotations": []}
         message = {
             "type": "message",
-            "id": f"msg_{number}",
+            "id": "msg_1",
             "role": "assistant",
             "status": "completed",
             "content": [part],

@@ -11,6 +11,7 @@ INTEGRATIONS = {
     "anthropic.lib.tools": "anthropic_runner",
     "langchain_core.tools": "langchain",
     "langgraph.pregel": "langgraph",
+    "litellm": "litellm",
     "mcp": "mcp",
     "openai.lib.responses_tool_runner": "openai_runner",
     "pydantic_ai": "pydantic_ai",

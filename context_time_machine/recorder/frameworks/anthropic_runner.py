@@ -12,15 +12,11 @@ _TOOLS = "anthropic.lib.tools"
 
 def _tool(invocation: Invocation) -> Invocation:
     tool, arguments = invocation.instance, invocation.argument(0, "input")
-    function = getattr(tool, "func", None)
-    return invocation._replace(
-        function=watched(invocation.function, _FRAMEWORK, tool.name, arguments, function=function)
-    )
+    return invocation.as_tool(_FRAMEWORK, tool.name, arguments, function=getattr(tool, "func", None))
 
 
 def _toolset_member(invocation: Invocation) -> Invocation:
-    name, arguments = invocation.argument(1, "name"), invocation.argument(2, "input")
-    return invocation._replace(function=watched(invocation.function, _FRAMEWORK, name, arguments))
+    return invocation.as_tool(_FRAMEWORK, invocation.argument(1, "name"), invocation.argument(2, "input"))
 
 
 def _any_tool(invocation: Invocation) -> Invocation:

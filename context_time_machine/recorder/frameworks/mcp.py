@@ -1,8 +1,6 @@
 """MCP clients. The handshake and the listings are recorded too, so that a rerun needs no server."""
 
-from typing import Any
-
-from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired, watched
+from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
 from context_time_machine.recorder.scope import get_scope
 
 _FRAMEWORK = "mcp"
@@ -13,7 +11,7 @@ _INCIDENTAL = ("_meta", "clientInfo", "capabilities", "protocolVersion")
 
 def _tool(invocation: Invocation) -> Invocation:
     arguments = invocation.args[1] if len(invocation.args) > 1 else invocation.kwargs.get("arguments")
-    return _as_call(invocation, invocation.argument(0, "name"), arguments or {})
+    return invocation.as_tool(_FRAMEWORK, invocation.argument(0, "name"), arguments or {})
 
 
 def _message(invocation: Invocation) -> Invocation:
@@ -21,22 +19,16 @@ def _message(invocation: Invocation) -> Invocation:
     method, params = message["method"], message.get("params") or {}
     if method != "tools/call":
         arguments = {name: value for name, value in params.items() if name not in _INCIDENTAL}
-        return _as_call(invocation, method, arguments, is_protocol=True)
+        return invocation.as_tool(_FRAMEWORK, method, arguments, is_protocol=True)
     # A client may build the request itself, and not go through `call_tool`.
     enclosing = get_scope().tool
     if enclosing is not None and _FRAMEWORK in enclosing.seams:
         return invocation
-    return _as_call(invocation, params["name"], params.get("arguments") or {})
+    return invocation.as_tool(_FRAMEWORK, params["name"], params.get("arguments") or {})
 
 
 def _discovery(invocation: Invocation) -> Invocation:
-    return _as_call(invocation, "server/discover", {}, is_protocol=True)
-
-
-def _as_call(invocation: Invocation, name: str, arguments: Any, *, is_protocol: bool = False) -> Invocation:
-    return invocation._replace(
-        function=watched(invocation.function, _FRAMEWORK, name, arguments, is_protocol=is_protocol)
-    )
+    return invocation.as_tool(_FRAMEWORK, "server/discover", {}, is_protocol=True)
 
 
 SEAMS = (

@@ -8,7 +8,9 @@ from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
     Overlaid,
+    computer_actions,
     parsed_arguments,
+    plain_field,
     rewired,
     watched,
 )
@@ -51,30 +53,20 @@ def _with_tool(invocation: Invocation, field: str, **replaced: Any) -> Invocatio
     return invocation._replace(kwargs=invocation.kwargs | {"call": overlaid})
 
 
-def _field(item: Any, name: str) -> Any:
-    value = item.get(name) if isinstance(item, dict) else getattr(item, name, None)
-    return _plain(value)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return list(map(_plain, value))
-    return value.model_dump(exclude_none=True, warnings=False) if hasattr(value, "model_dump") else value
-
-
 def _shell(field: str, invocation: Invocation) -> Invocation:
     call = invocation.kwargs["call"]
     tool = getattr(call, field)
     if tool.executor is None:
         return invocation
-    executor = watched(tool.executor, _FRAMEWORK, tool.name, _field(call.tool_call, "action"))
+    executor = watched(tool.executor, _FRAMEWORK, tool.name, plain_field(call.tool_call, "action"))
     return _with_tool(invocation, field, executor=executor)
 
 
 def _custom_tool(invocation: Invocation) -> Invocation:
     call = invocation.kwargs["call"]
     tool = call.custom_tool
-    invoke = watched(tool.on_invoke_tool, _FRAMEWORK, tool.name, _field(call.tool_call, "input"), kept=_kept)
+    text = plain_field(call.tool_call, "input")
+    invoke = watched(tool.on_invoke_tool, _FRAMEWORK, tool.name, text, kept=_kept)
     return _with_tool(invocation, "custom_tool", on_invoke_tool=invoke)
 
 
@@ -94,11 +86,7 @@ def _apply_patch(invocation: Invocation) -> Invocation:
 
 
 def _computer(invocation: Invocation) -> Invocation:
-    call = invocation.argument(1, "tool_call")
-    actions = _field(call, "actions") or [_field(call, "action")]
-    return invocation._replace(
-        function=watched(invocation.function, _FRAMEWORK, "computer", {"actions": actions})
-    )
+    return invocation.as_tool(_FRAMEWORK, "computer", computer_actions(invocation.argument(1, "tool_call")))
 
 
 def _turn(invocation: Invocation) -> Invocation:

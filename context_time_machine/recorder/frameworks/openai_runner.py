@@ -1,36 +1,39 @@
-"""The functions of the openai package's Responses tool runner."""
+"""The openai package's Responses tool runner."""
 
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
     Overlaid,
+    computer_actions,
     parsed_arguments,
     rewired,
     watched,
 )
-from context_time_machine.recorder.seams import report_escape
 
-_MODULE = "openai.lib.responses_tool_runner"
-_RUNNERS = ("ResponsesToolRunner", "AsyncResponsesToolRunner")
+_FRAMEWORK = "openai"
 
 
 def _function(invocation: Invocation) -> Invocation:
     item, functions = invocation.argument(1, "item"), invocation.instance._functions
     function = functions[item.name]
-    execute = watched(function.execute, "openai", item.name, parsed_arguments(item.arguments))
+    execute = watched(function.execute, _FRAMEWORK, item.name, parsed_arguments(item.arguments))
     return invocation.with_attributes(_functions=functions | {item.name: Overlaid(function, execute=execute)})
 
 
-def _run(invocation: Invocation) -> Invocation:
-    if invocation.instance.browser is not None or invocation.instance.computer is not None:
-        report_escape(
-            "the Responses tool runner drives its browser and computer itself",
-            "their actions",
-            "fork with --direct",
-        )
-    return invocation
+def _computer(invocation: Invocation) -> Invocation:
+    return invocation.as_tool(_FRAMEWORK, "computer", computer_actions(invocation.argument(0, "call")))
 
 
-SEAMS = (
-    *(rewired(_MODULE, f"{runner}._execute_function", _function, "its functions") for runner in _RUNNERS),
-    *(rewired(_MODULE, f"{runner}.iterate", _run) for runner in _RUNNERS),
+def _browser(invocation: Invocation) -> Invocation:
+    call = invocation.argument(0, "call")
+    return invocation.as_tool(_FRAMEWORK, call.name, parsed_arguments(call.arguments))
+
+
+SEAMS = tuple(
+    rewired(f"openai.lib.{module}", f"{kind}{name}", rewire, guards, is_recent=is_recent)
+    for module, name, rewire, guards, is_recent in (
+        ("responses_tool_runner", "ResponsesToolRunner._execute_function", _function, "its functions", False),
+        ("computer", "ComputerToolset.execute", _computer, "its actions", True),
+        ("browser", "BrowserToolset._execute", _browser, "its actions", True),
+    )
+    for kind in ("", "Async")
 )

@@ -14,8 +14,6 @@ def _tool(invocation: Invocation) -> Invocation:
     name, arguments = invocation.argument(0, "name"), invocation.argument(1, "tool_args")
     tool = invocation.argument(3, "tool")
     function = getattr(getattr(tool.call_func, "__self__", None), "function", None)
-    # The name that the model knows it by, which another toolset may have changed on the way here.
-    name = getattr(invocation.argument(2, "ctx"), "tool_name", None) or name
     call_func = watched(tool.call_func, "pydantic-ai", name, arguments, function=function)
     return invocation.with_argument(3, "tool", Overlaid(tool, call_func=call_func))
 

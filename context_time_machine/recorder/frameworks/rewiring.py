@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import wrapt
 
-from context_time_machine.recorder.seams import Hook, Seam, report_escape
+from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
 from context_time_machine.recorder.spans import wrap
 from context_time_machine.recorder.tools import ToolCall, begin_run, is_always_live, unchanged
 from context_time_machine.records.jsonio import Json
@@ -52,6 +52,10 @@ class Invocation(NamedTuple):
         overlaid = Overlaid(self.instance, **replaced)
         return self._replace(function=self.unbound.__get__(overlaid, type(self.instance)))
 
+    def as_tool(self, framework: str, name: str, arguments: Any, **options: Any) -> "Invocation":
+        """For a seam that does nothing but run the tool. `options` are those of `watched`."""
+        return self._replace(function=watched(self.function, framework, name, arguments, **options))
+
 
 Rewire = Callable[[Invocation], Invocation]
 
@@ -69,7 +73,7 @@ def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_rece
                 invocation = rewire(invocation)
             except (AttributeError, LookupError, TypeError):
                 if guards:
-                    report_escape(f"this version of {module} has changed {name}", guards)
+                    report_escaping_call(f"this version of {module} has changed {name}", guards)
             return invocation.function(*invocation.args, **invocation.kwargs)
 
         return hook
@@ -95,6 +99,21 @@ def watched(
     is_live = is_always_live(function)
     call = ToolCall(name, named, None, function, is_live, framework, kept, restored, is_protocol)
     return wrap(body, lambda args, kwargs: begin_run(call), "a tool's hook")
+
+
+def plain_field(item: Any, name: str) -> Any:
+    """Of an item in a reply, which may be a dict or one of an SDK's models."""
+    return _plain(item.get(name) if isinstance(item, dict) else getattr(item, name, None))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    return value.model_dump(exclude_none=True, warnings=False) if hasattr(value, "model_dump") else value
+
+
+def computer_actions(call: Any) -> Json:
+    return {"actions": plain_field(call, "actions") or [plain_field(call, "action")]}
 
 
 def parsed_arguments(text: str) -> Any:

@@ -16,7 +16,7 @@ from context_time_machine.providers.endpoints import Endpoint, is_telemetry
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
-from context_time_machine.recorder.guards import TOKEN_SERVICE, address_of
+from context_time_machine.recorder.guards import OWN_SERVICE, address_of
 from context_time_machine.recorder.players import Player, live_players, remembered_players
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
@@ -114,8 +114,8 @@ class BasePlayer(Player):
         host = address.rpartition(":")[0]
         if scope.player is not self or self.closed:
             return  # The code is not the agent's.
-        if address == TOKEN_SERVICE:
-            raise refusal("A rerun needs no token.")
+        if address == OWN_SERVICE:
+            raise refusal("A rerun does without what a library fetches for itself.")
         # A session with a server of tools that was opened for real is also closed for real.
         if scope.tool and scope.tool.is_protocol:
             self._tool_servers.add(address)

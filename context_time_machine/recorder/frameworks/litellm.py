@@ -1,0 +1,29 @@
+"""litellm sends most calls through httpx, but some from native code, which no hook can see."""
+
+from typing import Any
+
+from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
+
+_LOCAL_ROUTES = ("TOKEN_COUNTER", "TOKENIZER")
+
+
+def _decision_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
+    decision = wrapped(*args, **kwargs)
+    route = getattr(getattr(args[0] if args else None, "route", None), "name", "these")
+    if getattr(decision, "name", None) != "PYTHON" and route not in _LOCAL_ROUTES:
+        report_escaping_call(
+            f"litellm sends {route.lower()} calls from native code", "they", "use litellm.completion"
+        )
+    return decision
+
+
+SEAMS = (
+    Seam(
+        "litellm.rust_bridge.runtime",
+        "",
+        "decision",
+        lambda _: _decision_hook,
+        "its native calls",
+        is_recent=True,
+    ),
+)

@@ -1,0 +1,55 @@
+"""What libraries fetch for themselves, and a rerun does without: access tokens, and litellm's tables."""
+
+import inspect
+from functools import partial
+
+from context_time_machine.errors import RerunMismatch
+from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
+from context_time_machine.recorder.guards import OWN_SERVICE, check_connection
+
+_TOKEN = "timemachine-rerun-needs-no-token"
+
+
+def _may_fetch() -> bool:
+    try:
+        check_connection(OWN_SERVICE)
+    except RerunMismatch:
+        return False
+    return True
+
+
+async def _token_async() -> str:
+    return _TOKEN
+
+
+def _provided(attribute: str, invocation: Invocation) -> Invocation:
+    if getattr(invocation.instance, attribute) is None or _may_fetch():
+        return invocation
+    provider = _token_async if inspect.iscoroutinefunction(invocation.function) else lambda: _TOKEN
+    return invocation.with_attributes(**{attribute: provider})
+
+
+def _google(invocation: Invocation) -> Invocation:
+    return invocation if _may_fetch() else invocation.with_attributes(access_token=_TOKEN)
+
+
+def _litellm_is_offline(invocation: Invocation) -> Invocation:
+    """Its native code does the download, out of the hooks' reach."""
+    return invocation if _may_fetch() else invocation._replace(function=lambda: True)
+
+
+_azure = partial(_provided, "_azure_ad_token_provider")
+
+SEAMS = (
+    *(
+        rewired(module, f"{kind}{name}", rewire)
+        for kind in ("", "Async")
+        for module, name, rewire in (
+            ("openai", "OpenAI._refresh_api_key", partial(_provided, "_api_key_provider")),
+            ("openai", "AzureOpenAI._get_azure_ad_token", _azure),
+            ("anthropic", "AnthropicFoundry._get_azure_ad_token", _azure),
+            ("anthropic", "AnthropicVertex._ensure_access_token", _google),
+        )
+    ),
+    rewired("litellm.litellm_core_utils.offline_mode", "is_offline_mode", _litellm_is_offline),
+)
