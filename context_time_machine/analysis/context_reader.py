@@ -180,6 +180,10 @@ class ContextReader:
         earlier = self._join(family, added, counter)
         if before and held.step is not None:
             earlier = before.history + self.reply(held.step, before.counter) + earlier
+            # An Anthropic thread holds the system prompt and the tools too.
+            if family.name == "anthropic":
+                preamble, tools = context.preamble or before.preamble, context.tools or before.tools
+                context = replace(context, preamble=preamble, tools=tools)
         return replace(
             context,
             history=earlier + context.history,

@@ -180,7 +180,7 @@ class Turn:
     def to_dict(self) -> Json:
         return {
             "step": self.turn_number,
-            "agent": self._index.named_agent(self.turn_number),
+            "agent": self._index.label(self.turn_number),
             "api": self.api,
             "url": self._attempts[-1].start.fields["url"],
             "model": self.model_id,

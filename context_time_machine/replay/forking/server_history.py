@@ -15,6 +15,8 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.request_bodies import RequestBodies
 
 SERVER_LINKS = ("previous_response_id", "conversation", "thread")
+# A request that continues an Anthropic thread leaves these out, and gets those of the thread's first.
+_THREAD_FIELDS = ("system", "tools")
 
 
 @dataclass
@@ -24,6 +26,8 @@ class _Memory:
     conversations: dict[str, list[Any] | None] = field(default_factory=dict)
     # What a background reply was asked, until it is fetched.
     pending: dict[str, Json] = field(default_factory=dict)
+    # By a reply's id, the fields that its thread holds.
+    threads: dict[str, Json] = field(default_factory=dict)
 
 
 class ServerMemory:
@@ -46,9 +50,8 @@ class ServerMemory:
                 "rebuild it; record the run from the conversation's first request"
             )
         dialect = DIALECTS[api]
-        return without(request, *SERVER_LINKS) | {
-            dialect.family.history_field: earlier + dialect.items(request)
-        }
+        history = {dialect.family.history_field: earlier + dialect.items(request)}
+        return without(request, *SERVER_LINKS) | _thread_fields(self._memory, request) | history
 
     def remember(self, api: str, request: Json, reply: Json) -> None:
         if api != "chat":
@@ -111,9 +114,15 @@ class ServerMemory:
         earlier = self._earlier(memory, api, request)
         added = dialect.items(request) + dialect.reply_items(reply)
         memory.replies[id] = None if earlier is None else earlier + added
+        memory.threads[id] = _thread_fields(memory, request)
         link = dialect.family.server_history(request)
         if link and link.conversation:
             _extend(memory, link.conversation, added)
+
+
+def _thread_fields(memory: _Memory, request: Json) -> Json:
+    held = memory.threads.get(as_text(as_dict(request.get("thread")).get("previous_message_id")), {})
+    return held | {name: request[name] for name in _THREAD_FIELDS if name in request}
 
 
 def _extend(memory: _Memory, id: str, items: list[Any]) -> None:
