@@ -4,6 +4,7 @@ A library is patched when the agent imports it, never imported in order to be pa
 """
 
 import os
+import pkgutil
 import re
 import sys
 import threading
@@ -90,6 +91,23 @@ _framework_seams: dict[str, tuple[Seam, ...]] = {}
 _patched: dict[tuple[Any, str, object], tuple[Any, Any]] = {}
 
 
+class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Pickles and copies by name, as the original does: `pool.map(os.system, commands)`."""
+
+    def __init__(self, original: Any, hook: Hook, seam: Seam) -> None:
+        super().__init__(original, hook)
+        self._self_name = f"{seam.module}:{seam.method}"
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return pkgutil.resolve_name, (self._self_name,)
+
+    def __copy__(self) -> Any:
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self
+
+
 def install() -> None:
     """Call after a recording or a player has started."""
     system_calls.listen()
@@ -160,7 +178,8 @@ def _patch(seam: Seam, module: ModuleType) -> None:
     earlier = _patched.get(key)
     # Another library may have put the original back over ours. Hooking twice is harmless.
     if earlier is None or not _wraps(current, earlier[1]):
-        ours = wrapt.FunctionWrapper(current, seam.make_hook(module))
+        hook = seam.make_hook(module)
+        ours = wrapt.FunctionWrapper(current, hook) if seam.owner else _ModuleFunction(current, hook, seam)
         setattr(owner, seam.method, ours)
         _patched[key] = (current, ours)
 

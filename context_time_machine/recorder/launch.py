@@ -144,8 +144,8 @@ def _conclude(finished: Finished) -> Launched:
 
 def _remove_if_empty(folder: Path) -> None:
     """The record of a launcher that replaced itself with the real program."""
-    with suppress(OSError):
-        if not (folder / layout.EVENTS_FILE).stat().st_size:
+    with suppress(OSError), open(folder / layout.EVENTS_FILE, "rb") as events:
+        if all(line.startswith(b'{"type":"system_') or b'"kind":"capped"' in line for line in events):
             shutil.rmtree(folder)
 
 

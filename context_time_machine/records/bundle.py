@@ -29,7 +29,8 @@ class TemporaryRecord(Record):
 
     def __init__(self, id: str, write: Callable[[Path], object]) -> None:
         holder = tempfile.mkdtemp(prefix="timemachine-")
-        weakref.finalize(self, shutil.rmtree, holder, ignore_errors=True)
+        # In a frame of ours, so that a recording does not take it for the agent's doing.
+        weakref.finalize(self, lambda: shutil.rmtree(holder, ignore_errors=True))
         folder = Path(holder, _UNSAFE_IN_ID.sub("_", id)[:100] or "export")
         write(folder)
         super().__init__(folder)

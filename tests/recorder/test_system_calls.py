@@ -1,11 +1,13 @@
 """Files, subprocesses and requests: what is listed, under whom, and what is left out."""
 
 import asyncio
+import gc
 import http.client
 import importlib
 import linecache
 import multiprocessing
 import os
+import pickle
 import platform
 import shlex
 import shutil
@@ -477,3 +479,13 @@ def test_repeats_are_folded_and_floods_are_capped():
     assert first[-3:] == ["read page-999", "unlisted reads after the first 1,000", "write summary"]
     assert third == ["read page-0", "read page-1", "write summary"]
     assert [each["kind"] for each in events_of(run) if each["type"] == "note"] == ["capped"]
+
+
+def test_a_hooked_function_can_still_be_sent_to_a_worker():
+    assert recorded(lambda: pickle.loads(pickle.dumps(os.system))("exit 1"))[1] == 1 << 8
+
+
+def test_our_own_clearing_up_is_left_out():
+    held = [tm.load(tm.export(recorded(lambda: None)[0].id, format="json"))]
+    folder = held[0].path
+    assert listed(lambda: (held.clear(), gc.collect())) == [] and not folder.exists()
