@@ -14,6 +14,9 @@ from context_time_machine.recorder.notices import notify
 if TYPE_CHECKING:
     from context_time_machine.recorder.attach.wishes import Wishes
 
+# A server makes a record for each request.
+_MOST_NAMED = 10
+
 
 class _CommandOrProcess(click.Command):
     """What follows a command is the command's own, but options may follow a process id."""
@@ -131,8 +134,10 @@ def _report(folders: list[Path], problems: list[str], why_empty: str) -> None:
     from context_time_machine.replay.wording import plural
 
     records = [summarise(folder) for folder in folders]
-    for each in records:
+    for each in records[:_MOST_NAMED]:
         notify(f"recorded {each.id} ({plural(each.steps, 'step')}, {each.status})")
+    if more := records[_MOST_NAMED:]:
+        notify(f"recorded {len(more):,} more; `timemachine sessions` lists them")
     for problem in problems:
         notify(problem)
     if with_steps := [each.path for each in records if each.steps]:

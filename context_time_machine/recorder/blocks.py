@@ -196,7 +196,7 @@ class RecordBlock(Block[Run]):
         if self._command is not None:
             options = replace(options, command=self._command, made_by="command", block=None)
         # Being watched must not change where a program's own records go.
-        if outer is None or outer.options.made_by == "attached":
+        if outer is None or outer.options.is_attached:
             return options
         around = outer.options
         if around.cwd == "":
@@ -214,7 +214,7 @@ class RecordBlock(Block[Run]):
 
 def _keeps_blocks_apart(recording: Recording) -> bool:
     """In a server or a worker, each block is a run of its own, not a label for the whole process."""
-    if recording.is_child or recording.options.made_by == "attached":
+    if recording.is_child or recording.options.is_attached:
         return True
     return recording.whole_process and is_served()
 

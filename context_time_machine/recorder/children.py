@@ -174,7 +174,7 @@ def _after_fork() -> None:
         named_by(link, "entry")(link)
     else:
         # Its record is its own, in which the parent's tool has no number.
-        set_scope(get_scope()._replace(parent=None, branch=scope_of(link).branch))
+        set_scope(get_scope()._replace(parent=None, tool=None, branch=scope_of(link).branch))
 
 
 if hasattr(os, "register_at_fork"):

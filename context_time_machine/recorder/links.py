@@ -11,7 +11,7 @@ from typing import Any
 from context_time_machine.recorder.branches import Branch
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Recording
-from context_time_machine.recorder.scope import Scope, get_scope, recording_scope
+from context_time_machine.recorder.scope import FrameworkName, Scope, get_scope, recording_scope
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import spell_pattern
 
@@ -31,7 +31,8 @@ def link_here(work: Any) -> Json | None:
     if link is None:
         return None
     scope = get_scope().for_child(work)
-    return link | {"agent": scope.agent, "branch": scope.branch.id if scope.branch else 0}
+    agent = {"agent": scope.agent, "is_framework_name": isinstance(scope.agent, FrameworkName)}
+    return link | agent | {"branch": scope.branch.id if scope.branch else 0}
 
 
 def link_to(recording: Recording) -> Json:
@@ -45,16 +46,18 @@ def link_to(recording: Recording) -> Json:
         "redact": list(map(spell_pattern, recording.redactor.patterns)),
         "system_calls": options.system_calls,
         "is_anonymous": options.cwd == "",
+        "is_attached": options.is_attached,
         "record": recording.nearest_id,
     }
     # A worker that began before its parent was attached may be unable to import this package.
-    if options.made_by == "attached":
+    if options.is_attached:
         del link["for_jobs"]
     return link | ({"reports": recording.reports} if recording.reports else {})
 
 
 def scope_of(link: Json) -> Scope:
-    return Scope(agent=link.get("agent"), branch=Branch(link.get("branch", 0)))
+    agent = FrameworkName(link["agent"]) if link.get("is_framework_name") else link.get("agent")
+    return Scope(agent=agent, branch=Branch(link.get("branch", 0)))
 
 
 def named_by(link: Json, key: str) -> Callable[[Json], Any]:

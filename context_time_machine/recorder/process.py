@@ -77,6 +77,7 @@ def _options(launch: Json, command: list[str], parent: str | None) -> Options:
         command=[] if is_anonymous else list(command),
         cwd="" if is_anonymous else None,
         made_by="host" if is_anonymous or is_worker() else "command",
+        is_attached=launch.get("is_attached", False),
         spawned_by=parent,
     )
 

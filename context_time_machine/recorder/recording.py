@@ -45,6 +45,8 @@ class Options:
     # The folder that the command was run in, if not the current one.
     cwd: str | None = None
     made_by: str = "command"
+    # Whether it, or a recording above it, was begun from outside the program.
+    is_attached: bool = False
     block: Json | None = None
     spawned_by: str | None = None
     parent: str | None = None
@@ -104,7 +106,6 @@ class Recording:
         self.is_child = False
         # The file in which `timemachine record` hears of new records.
         self.reports: str | None = None
-        self.on_open: Callable[[Path], None] = lambda folder: None
         self._start()
         live_recordings.append(self)
 
@@ -308,7 +309,6 @@ class Recording:
         self._label(metadata)
         self._writer = create_record(self.options.root, metadata, self.redactor)
         self.path = self._writer.folder
-        self.on_open(self.path)
         report_to_launcher(self.reports, record=str(self.path), is_block=options.block is not None)
         return self._writer
 

@@ -10,7 +10,7 @@ from context_time_machine.recorder import hooks
 from context_time_machine.recorder.guards import LOOPBACK
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import restart_main_branch
-from context_time_machine.records.family import descendants
+from context_time_machine.records.child_records import descendants
 from context_time_machine.records.layout import CHILDREN_FOLDER, EVENTS_FILE, store_root
 from context_time_machine.records.liveness import is_held
 from context_time_machine.records.reader import Record

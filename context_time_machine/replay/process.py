@@ -63,8 +63,8 @@ class _Gate(BasePlayer):
         findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
         super().__init__(Settings(**job["settings"]), findings)
         self._launch = launch
-        self._is_offline = launch["is_offline"]
         self._job = job
+        self._meeting_folder = os.path.dirname(launch["job"])
         self._folder = Path(job["record"])
         self._block: Json | None = job["block"]
         self._blocks = BlockCounter()
@@ -74,7 +74,7 @@ class _Gate(BasePlayer):
         self.link = self._link
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
-        if self._job["plan"] is None and self._is_offline:
+        if self._job["plan"] is None and self._launch["is_offline"]:
             super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
 
     def live_recording(self) -> Recording | None:
@@ -118,7 +118,7 @@ class _Gate(BasePlayer):
 
     @cached_property
     def _family(self) -> Family:
-        return Family(Record(self._folder), os.path.dirname(self._launch["job"]))
+        return Family(Record(self._folder), self._meeting_folder)
 
     def _link(self, scope: Scope) -> Json:
         """Until this process has asked for a call, it may be a launcher, and its child the agent."""
@@ -126,7 +126,7 @@ class _Gate(BasePlayer):
             self._whole_process_player(lambda each: True)
         if self._whole is not None and self._whole.link is not None:
             return self._whole.link(scope)
-        return self._launch | {"is_inherited": True}
+        return self._launch | {"is_inherited": True, "is_offline": not Meeting(self._meeting_folder).is_live}
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
         with self._lock:
@@ -167,7 +167,6 @@ class _Gate(BasePlayer):
                 player = Forker(Record(self._folder), self.settings, self.findings, plan, start)
         except TimeMachineError as error:
             raise self.refuse(problem("refused", str(error))) from None
-        player.on_live = lambda: self._launch.update(is_offline=False)
         self._family.serve(player)
         return player
 

@@ -321,6 +321,32 @@ def test_a_fork_s_children_follow_it_to_another_server(provider):
     assert (len(provider.requests), len(other.requests)) == (5, 5)
 
 
+def test_a_live_tool_gets_a_new_answer_from_a_worker_that_a_frozen_one_had_used(provider):
+    source = """
+    from multiprocessing.connection import Pipe
+
+    ours, theirs = Pipe()
+    if not os.fork():
+        while text := theirs.recv():
+            theirs.send(ask(text))
+        os._exit(0)
+    consult = tm.tool(lambda: ours.send("Same.") or ours.recv(), name="consult")
+    print(ask("One."), consult(), ask("Two."), consult())
+    ours.send("")
+    os.wait()
+    """
+    timemachine("record", "--", sys.executable, script(source))
+    result = timemachine("fork", "last", "--step", 2)
+    assert "reply 1 reply 2 reply 5 reply 6" in result.stdout, result.stderr
+
+
+def test_info_names_a_run_s_children(provider):
+    record("by_subprocess")
+    shown = timemachine("replay", "last", input="info").stdout
+    children = children_of(tm.load("last").session_id)
+    assert len(children) == 3 and all(each.id in shown for each in children)
+
+
 def test_a_child_masks_what_its_parent_does(provider):
     source = """
     with tm.record(redact=[r"ACCT-\\d+"]):

@@ -83,6 +83,7 @@ def begin(wishes: Json, token: str) -> Attachment:
         redact=wishes["redact"],
         system_calls=wishes["system_calls"],
         made_by="attached",
+        is_attached=True,
     )
     attachment = Attachment(options, token)
     try:

@@ -13,9 +13,8 @@ from functools import cached_property
 from pathlib import Path
 
 from context_time_machine.errors import DamagedRecord
-from context_time_machine.recorder.links import link_to
 from context_time_machine.recorder.scope import Scope
-from context_time_machine.records.family import descendants
+from context_time_machine.records.child_records import descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata
 from context_time_machine.records.reader import Record
@@ -60,6 +59,8 @@ class Family:
         player.link = lambda scope: self._link(held, scope)
         if isinstance(player, Forker):
             player.on_spending = self._go_live
+        else:
+            player.on_live = self._go_live
 
     def collect(self, findings: Findings, *, is_whole: bool = True) -> None:
         """Add what the children found, and if the whole run was served, what they left unused."""
@@ -96,6 +97,7 @@ class Family:
         return found
 
     def _go_live(self) -> None:
+        """Something runs for real from now on, and may need a child to reach the world."""
         with self._lock:
             self._is_live = True
             if self._folder:
@@ -106,12 +108,12 @@ class Family:
             if not self._is_prepared and not player.closed:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
                 meeting = Meeting(self._folder)
-                fork = _terms_of(player) if isinstance(player, Forker) else None
+                fork = player.terms_for_children() if isinstance(player, Forker) else None
                 meeting.prepare({"records": list(self._catalogue()), "fork": fork})
                 if self._is_live:
                     meeting.announce_live()
                 self._is_prepared = True
-        is_for_real = bool(scope.parent) and not player.closed
+        is_for_real = (bool(scope.parent) or player.settings.live_tools) and not player.closed
         return Meeting(self._folder or "").link(asdict(player.settings), is_for_real)
 
     def _catalogue(self) -> Iterator[Json]:
@@ -135,32 +137,19 @@ class Family:
 
         for child in self._servable:
             id = child.metadata.id
-            served = [cue for cue in cues[child] if cue.number in used[id] and "protocol" not in cue.start]
+            served = [cue for cue in cues[child] if cue.number in used[id] and not cue.is_protocol]
             last_attempts = {cue.step: cue for cue in cues[child] if cue.step}
             unused = [
                 cue.label
                 for cue in (cues[child] if child in self.children else ())
                 if cue.number not in used[id] and cue.number not in skipped[id]
-                if cue.call.end and "protocol" not in cue.start
+                if cue.call.end and not cue.is_protocol
                 if (cue.is_tool or last_attempts.get(cue.step or 0) is cue) and is_expected(child, cue)
             ]
             if served or unused:
                 steps = len({cue.step for cue in served if cue.step})
                 tool_count = sum(cue.is_tool for cue in served)
                 findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
-
-
-def _terms_of(forker: Forker) -> Json:
-    """What a child needs in order to go live with a fork."""
-    plan, own = forker._plan, forker._point.cue
-    return {
-        "time": own.call.start.time,
-        "recording": link_to(forker._branch.recording),
-        # Another model is for the edited agent alone. Otherwise the whole server has moved.
-        "moved_server": None if plan.overlay["model"] else forker._live._own_server,
-        "destination": asdict(plan.destination),
-        "api": plan.overlay["api"],
-    }
 
 
 def _opened(folders: list[Path]) -> Iterator[Record]:

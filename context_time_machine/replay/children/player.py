@@ -114,7 +114,8 @@ class ChildPlayer(BasePlayer):
         )
         self._sources = sources
         self._fork: Json | None = sources.plan["fork"]
-        self._began_live = self._is_live = link["is_live"]
+        self._is_live: bool = link["is_live"]
+        self._began_live = self._is_live and self._fork is not None
         self._is_for_real = not link["is_offline"]
         self._recording: Recording | None = None
         self.link = lambda scope: meeting.link(asdict(self.settings), self._is_for_real or bool(scope.parent))
@@ -138,44 +139,64 @@ class ChildPlayer(BasePlayer):
         return source.begin_block(name, patterns, scope) if source else (Span(scope), Run("", Path()))
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
-        if not self._is_for_real and self._fork is None:
+        if not (self._is_for_real or self._fork or self._sources.meeting.is_live):
             super().check_connection(address, scope, is_telemetry=is_telemetry)
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         source, cue = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
-        if source and cue and self._is_served(cue):
-            return source._serve_request(cue, outgoing)
+        if source and cue:
+            return source.serve_request(cue, outgoing)
         if cue or self._has_gone_live():
             return self._send(outgoing, pick, scope)
         nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
-        raise nearest._refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
+        raise nearest.refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        if call.is_protocol:
+            return self._begin_protocol(call, scope)
         asked = comparable_call(call)
         with self.refuse.on_damage():
             source, cue = self._claim(lambda script: script.claim_tool(call.name, asked, scope), scope)
-        if source and cue and self._is_served(cue):
-            span = source._serve_tool(cue, call, scope)
-            span.scope = span.scope._replace(player=self)
-            return span
+        if source and cue:
+            return self._as_own(source.serve_tool(cue, call, scope))
         if cue or self._has_gone_live():
             return RecordedRun(call, self._own_recording(), self._recorded(scope))
         if (scope.parent or self._is_for_real) and (call.is_always_live or self.settings.live_tools):
             return None
         nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
-        raise nearest._refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
+        raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
+
+    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+        """As in the parent: served as often as it is asked for on a rerun, and always live in a fork."""
+        if self._fork is not None:
+            is_recorded = self._has_gone_live()
+            return RecordedRun(call, self._own_recording(), self._recorded(scope)) if is_recorded else None
+        spans = (source.begin_tool(call, scope) for source in self._sources.likeliest_first(scope))
+        return next(map(self._as_own, filter(None, spans)), None)
+
+    def _as_own(self, span: Span) -> Span:
+        span.scope = span.scope._replace(player=self)
+        return span
 
     def _claim(self, find: Callable[[Script], Cue | None], scope: Scope) -> tuple[_Source | None, Cue | None]:
+        """A recorded call that a fork must make for real comes without its source."""
         for source in () if self._began_live else self._sources.likeliest_first(scope):
             if cue := source.claim(find):
-                if not self._is_served(cue):
-                    source.stage.order.finished(cue)
-                return source, cue
+                if self._is_served(cue):
+                    return source, cue
+                source.stage.order.finished(cue)
+                return None, cue
         return None, None
 
     def _is_served(self, cue: Cue) -> bool:
         """In a fork, as for the parent: only what had ended when its step began."""
-        return self._fork is None or (cue.call.end is not None and cue.call.end.time <= self._fork["time"])
+        if self._fork is None:
+            return True
+        # A long-lived child did this for a tool that is now frozen, so a live one is asking anew.
+        was_for_a_tool = any(start <= cue.call.start.time <= end for start, end in self._fork["frozen"])
+        if was_for_a_tool and self._has_gone_live():
+            return False
+        return cue.call.end is not None and cue.call.end.time <= self._fork["time"]
 
     def _has_gone_live(self) -> bool:
         self._is_live = self._is_live or self._sources.meeting.is_live

@@ -40,6 +40,11 @@ class LiveRequests:
         # Where the agent itself sends the fork's step.
         self._own_server = address_of(point.cue.start["url"])
 
+    @property
+    def moved_server(self) -> str | None:
+        """Another model is for the edited agent alone. Otherwise the whole server has moved."""
+        return None if self._own.model else self._own_server
+
     def saw(self, cue: Cue, outgoing: Outgoing) -> None:
         """A request may differ from the recorded one in masked or ignored text. Positions still hold."""
         if overlay := self._overlays.get(cue):
@@ -73,8 +78,7 @@ class LiveRequests:
                 envelope.body = jsonio.dumps(request)
                 betas = outgoing.headers.get(b"anthropic-beta", b"").decode("latin-1")
                 envelope.set_header("anthropic-beta", with_binding_beta(request, betas))
-        # Another model is for the edited agent alone. Otherwise the whole server has moved.
-        has_moved = address_of(outgoing.url) == self._own_server and not self._own.model
+        has_moved = address_of(outgoing.url) == self.moved_server
         if (overlay is self._own or has_moved) and not outgoing.is_redirect:
             envelope.redirect(self._plan.destination, api or self._own.api)
         return envelope.sealed(self._vault, self._allow_masks), Forked(

@@ -4,11 +4,13 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.guards import was_served
+from context_time_machine.recorder.links import link_to
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
@@ -61,14 +63,24 @@ class Forker(Rerunner):
     def live_recording(self) -> Recording | None:
         return self._branch.recording if self._branch.has_spent and not self.closed else None
 
+    def terms_for_children(self) -> Json:
+        """What a child process needs in order to be served, and then go live, with this fork."""
+        frozen = [cue.call for cue in self._point.served if cue.is_tool and "live" not in cue.start]
+        return {
+            "time": self._point.cue.call.start.time,
+            "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
+            "recording": link_to(self._branch.recording),
+            "moved_server": self._live.moved_server,
+            "destination": asdict(self._plan.destination),
+            "api": self._plan.overlay["api"],
+        }
+
     def close(self, error: BaseException | None = None) -> None:
         if not self.closed:
             super().close()
             is_on_purpose = isinstance(error, Stopped) and not self.findings["mismatches"]
             if os.getpid() == self._pid:
                 self._branch.close(None if is_on_purpose else error)
-            else:
-                self._branch.recording.close(error)
 
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
@@ -88,29 +100,23 @@ class Forker(Rerunner):
     def cannot_intercept(self, problem_text: str) -> None:
         if not self._frontier.is_own_step_taken:
             super().cannot_intercept(problem_text)
+        self.findings.add("notes", f"A call got past the fork's edits and its record: {problem_text}.")
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        if self._is_live_child():
-            transport = RecordingTransport(
-                pick(outgoing.request.url), outgoing.library, self._recorded(scope)
-            )
-            return Route(transport, self._or_refuse(lambda: self._live.unmasked(outgoing)))
         self._require_open(outgoing.label)
         with self._lock:
             cue = self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
             if cue is not None:
                 self._or_refuse(lambda: self._live.saw(cue, outgoing))
                 if cue in self._point.served:
-                    return self._serve_request(cue, outgoing)
+                    return self.serve_request(cue, outgoing)
             # An SDK that is allowed more retries than it was must not make them for real.
             repeats_a_served_call = cue is None and outgoing.is_retry and not self._frontier.has_crossed
             if repeats_a_served_call or not self._may_go_live(cue):
-                raise self._refuse_request(outgoing)
+                raise self.refuse_request(outgoing)
             return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
-        if self._is_live_child():
-            return RecordedRun(call, self._branch.recording, self._recorded(scope))
         self._require_open(f"The tool {call.name}")
         with self._lock:
             if call.is_protocol:
@@ -119,11 +125,11 @@ class Forker(Rerunner):
             if self._frontier.expects_more:
                 cue = self.script.claim_tool(call.name, comparable_call(call), scope)
             if cue is not None and cue in self._point.served:
-                return self._serve_tool(cue, call, scope)
+                return self.serve_tool(cue, call, scope)
             if cue is None and self._is_in_a_served_tool(scope):
                 return None
             if not self._may_go_live(cue):
-                raise self._refuse_tool(call)
+                raise self.refuse_tool(call)
             return self._run(call, scope, cue)
 
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
@@ -194,10 +200,6 @@ class Forker(Rerunner):
         if not self._branch.has_spent:
             self._branch.begin_spending()
             self.on_spending()
-
-    def _is_live_child(self) -> bool:
-        """A process that the live part started. It gets a record of its own, as in any recording."""
-        return os.getpid() != self._pid and self._branch.has_spent
 
     def _or_refuse(self, action: Callable[[], T]) -> T:
         try:

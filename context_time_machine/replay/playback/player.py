@@ -177,19 +177,19 @@ class Rerunner(BasePlayer):
         self._require_open(outgoing.label)
         cue = self.script.claim_request(outgoing, scope)
         if cue is None:
-            raise Stopped if self._is_where_it_was_stopped() else self._refuse_request(outgoing)
-        return self._serve_request(cue, outgoing)
+            raise Stopped if self._is_where_it_was_stopped() else self.refuse_request(outgoing)
+        return self.serve_request(cue, outgoing)
 
     def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
         if call.is_protocol:
             return self._begin_protocol(call, scope)
         if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
-            return self._serve_tool(cue, call, scope)
+            return self.serve_tool(cue, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
-        raise Stopped if self._is_where_it_was_stopped() else self._refuse_tool(call)
+        raise Stopped if self._is_where_it_was_stopped() else self.refuse_tool(call)
 
     def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
         return self.script.claim_request(outgoing, scope) is not None
@@ -202,9 +202,9 @@ class Rerunner(BasePlayer):
         asked = comparable_call(call)
         cue = self.script.claim_tool(call.name, asked, scope)
         if self._needs_tool_servers:
-            return self._serve_tool(cue, call._replace(is_always_live=True), scope) if cue else Span(scope)
+            return self.serve_tool(cue, call._replace(is_always_live=True), scope) if cue else Span(scope)
         cue = cue or self.script.answered_before(call.name, asked)
-        return self._serve_tool(cue, call, scope) if cue else None
+        return self.serve_tool(cue, call, scope) if cue else None
 
     @cached_property
     def _needs_tool_servers(self) -> bool:
@@ -223,7 +223,7 @@ class Rerunner(BasePlayer):
         if self.closed:
             raise refusal(f"{label} was refused: its thread or task began in a rerun or fork that has ended.")
         if os.getpid() != self._pid:
-            text = f"{label} was refused: it is in a child process, whose calls cannot be served."
+            text = f"{label} was refused: it is in a child process that could not be handed the rerun."
             self.findings.add("mismatches", problem("outside", text))
             raise refusal(text)
 
@@ -232,10 +232,10 @@ class Rerunner(BasePlayer):
         self.stage.order.started()
         return Delivery(self.stage, cue)
 
-    def _serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:
+    def serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:
         return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
 
-    def _serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
+    def serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
         scope = scope._replace(player=self).inside_tool(cue.number)
         if call.is_always_live or self.settings.live_tools:
             self._run_for_real()
@@ -270,7 +270,7 @@ class Rerunner(BasePlayer):
             change = {"tool": cue.start["name"], "step": cue.near_step, "path": spell_path(path)}
             self.findings.add("changed", change | {"recorded": before, "actual": after})
 
-    def _refuse_request(self, outgoing: Outgoing) -> BaseException:
+    def refuse_request(self, outgoing: Outgoing) -> BaseException:
         self._credentials.request(outgoing.url, outgoing.headers)
         if outgoing.endpoint and outgoing.endpoint.unsupported:
             text = f"Calls to {outgoing.endpoint.unsupported} are not recorded, so they cannot be served."
@@ -278,6 +278,6 @@ class Rerunner(BasePlayer):
         what = self.vault.mask(f"a request to {outgoing.request.url.path}")
         return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
 
-    def _refuse_tool(self, call: ToolCall) -> BaseException:
+    def refuse_tool(self, call: ToolCall) -> BaseException:
         nearest = self.script.nearest_tool(call.name, comparable_call(call))
         return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.vault))

@@ -74,7 +74,7 @@ def report_on(
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings["used"]), set(findings["skipped"])
-    cues = [cue for cue in cues_of(record) if "protocol" not in cue.start]
+    cues = [cue for cue in cues_of(record) if not cue.is_protocol]
     accounted = {*used, *skipped, *excused}
     unused = [cue for cue in cues if cue.number not in accounted]
     # A step's last attempt has the answer that the run went on with.

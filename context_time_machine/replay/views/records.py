@@ -8,6 +8,7 @@ from rich.text import Text
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.child_records import descendants
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.record_facts import cautions_about
 from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, block, line
@@ -70,6 +71,7 @@ def info_view(session: Session) -> Iterator[Text]:
         "sample": metadata.sample and f"{metadata.sample.get('number')} of {metadata.sample.get('variant')}",
         "commit": metadata.git_commit,
         "child of": metadata.spawned_by,
+        "children": ", ".join(folder.name for folder in descendants(session.index.record.folder, metadata)),
         "path": str(session.path),
     }
     yield from (
