@@ -52,13 +52,13 @@ OPEN_ENDING = re.compile(r"-----BEGIN(?!.*-----END[A-Z ]*-----)|(?:Bearer )?(?<!
 
 _SCHEME = re.compile(r"^(?:bearer|basic|token) ", re.IGNORECASE)
 _CREDENTIAL_NAME = re.compile(
-    r"(?:passw(?:or)?d|(?:^|[-_])(?:(?:api|access|secret)?key|(?:api|access|auth)?token|secret|pass|pwd"
+    r"(?:passw(?:or)?d|passphrase|secret[-_]key[-_]base|(?:^|[-_])(?:(?:api|access|secret)?key|(?:api|access|auth)?token|secret|pass|pwd"
     r"|credentials?|auth|authorization|cookie|signature|sig))(?:[-_]?\d+)?$",
     re.IGNORECASE,
 )
 # Narrower: in a tool's data, `key`, `secret` and `page_token` are as likely to be the subject matter.
 _CREDENTIAL_FIELD = re.compile(
-    r"(?:(?:api|secret|private)[-_]?key|passw(?:or)?d|client[-_]?secret|authorization"
+    r"(?:(?:api|secret|private)[-_]?key|passw(?:or)?d|passphrase|client[-_]?secret|authorization"
     r"|(?:access|auth|api|refresh|bearer)[-_]?token)$",
     re.IGNORECASE,
 )

@@ -59,7 +59,8 @@ _SUBCLASSABLE: dict[type, Callable[[Any], Any]] = {
 
 def encode_value(value: Any, redactor: Redactor) -> Any:
     """The user's patterns are applied here. The writer masks the rest."""
-    if type(value) is str and value.isascii() and not redactor.patterns:
+    kind = type(value)
+    if not redactor.patterns and (value.isascii() if kind is str else kind is int and abs(value) < 2**63):
         return value
     encoder = _Encoder(redactor)
     encoded = encoder.encode(value)

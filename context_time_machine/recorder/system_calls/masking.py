@@ -13,6 +13,7 @@ _HEADER_VALUE = re.compile(rf"""{_QUOTED}|(?P<bare>[^"'\n]+)""")
 # What comes before a value, and how far that value goes.
 _NAMED = (
     (re.compile(rf"{_NAME}=(?!=)"), _WORD),
+    (re.compile(r"(?:\[|%5[Bb])(?P<name>[\w.-]{1,80}+)(?:\]|%5[Dd])="), _WORD),
     (re.compile(rf"(?=-){_NAME}[ \t]+(?!-)"), _WORD),
     (re.compile(rf"""{_NAME}\\?["']?:(?!//)[ \t]*"""), _HEADER_VALUE),
 )
@@ -20,9 +21,11 @@ _UNNAMED = tuple(
     re.compile(pattern)
     for pattern in (
         r"""://([^\s/?#"']+)@""",
-        r"""\bcurl\b[^\n|;]{0,2000}?\s(?:-u|--user)[ =]?["']?[^\s:"']*:([^\s"']+)""",
+        r"""\bcurl\b[^\n|;]{0,2000}?\s(?:-[a-zA-Z]{0,8}u|--user|--proxy-user)[ =]?["']?[^\s:"']*:([^\s"']+)""",
         r"""\b(?:mysql\w*|mariadb)\b[^\n|;]{0,2000}?\s-p["']?([^\s"']+)""",
         r"""\b(?:sshpass|login)\b[^\n|;]{0,2000}?\s-p ?["']?([^\s"']+)""",
+        # As in `aws configure set` and `npm config set`.
+        r"""(?i)\bset\s+\S{0,200}?(?:secret_access_key|api[-_]?key|token|password|secret)\s+["']?([^\s"']+)""",
         # Slack, Discord and Telegram take the key in the path.
         r"/(?:services/T\w+/B\w+|api/webhooks/\d+)/([\w-]+)",
         r"/bot(\d+:[\w-]+)",
