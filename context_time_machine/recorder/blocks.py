@@ -28,6 +28,7 @@ from context_time_machine.recorder.scope import (
 from context_time_machine.recorder.spans import Span, wrap
 from context_time_machine.recorder.surroundings import is_hosted, is_served
 from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.child_records import has_children
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.redaction import Patterns, compile_patterns
@@ -209,6 +210,7 @@ class RecordBlock(Block[Run]):
             redact=[*outer.redactor.patterns, *self._patterns],
             system_calls=self._system_calls and around.system_calls,
             spawned_by=outer.nearest_id,
+            branch=get_scope().for_child(RecordBlock).place[2] if outer.is_child else 0,
         )
 
 
@@ -225,7 +227,11 @@ def is_clean_exit(error: BaseException) -> bool:
 
 class _RecordSpan(Span):
     def __init__(self, recording: Recording, outer: Scope) -> None:
-        super().__init__(outer._replace(recording=recording, parent=None, player=None, branch=Branch()))
+        super().__init__(
+            outer._replace(
+                recording=recording, parent=None, player=None, branch=Branch(recording.options.branch)
+            )
+        )
         self._recording = recording
 
     def returned(self, value: Any) -> None:
@@ -236,7 +242,7 @@ class _RecordSpan(Span):
 
     def _close(self, error: BaseException | None) -> None:
         recording = self._recording
-        if recording.is_open and not recording.steps.count:
+        if recording.is_open and not recording.steps.count and not has_children(recording.path):
             reason = recording.explain_empty(failed=error is not None)
             notify(f"{recording.path.name} captured no model call: {reason}")
         try:

@@ -1,5 +1,6 @@
 """Carry a recording, a rerun or a fork into each process that the agent starts."""
 
+import json
 import os
 import runpy
 import shlex
@@ -10,6 +11,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from context_time_machine.recorder import pools
+from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
 from context_time_machine.recorder.links import link_here, named_by, scope_of
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import get_scope, live_recordings, set_scope
@@ -19,38 +21,60 @@ from context_time_machine.recorder.startup import (
     LAUNCH_VARIABLE,
     hooked,
     is_our_own_launch,
-    isolating_flag,
     loan,
 )
 from context_time_machine.records.jsonio import Json
 
-_POPEN_ENV_POSITION = 10
+_POPEN_PARAMETERS = (
+    *(
+        "args",
+        "bufsize",
+        "executable",
+        "stdin",
+        "stdout",
+        "stderr",
+        "preexec_fn",
+        "close_fds",
+        "shell",
+        "cwd",
+    ),
+    *("env", "universal_newlines", "startupinfo", "creationflags", "restore_signals", "start_new_session"),
+    "pass_fds",
+)
 
 # Set while one hook has a start in hand, which may pass through another on its way down.
 _is_starting = ContextVar("timemachine_is_starting", default=False)
 _fork_link: ContextVar[Json | None] = ContextVar("timemachine_fork_link", default=None)
-# The link of this process, if it came from a fork.
-_born_with: Json | None = None
 
 
 def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
-    command = args[0] if args else kwargs.get("args")
-    if len(args) > _POPEN_ENV_POSITION:
-        return _with_environment_at(_POPEN_ENV_POSITION, command, wrapped, args, kwargs)
-    environment = _environment(kwargs.get("env"), command)
-    return _start(wrapped, args, kwargs if environment is None else kwargs | {"env": environment})
+    given = dict(zip(_POPEN_PARAMETERS, args, strict=False))
+    if len(given) < len(args) or given.keys() & kwargs.keys():
+        return wrapped(*args, **kwargs)
+    given |= kwargs
+    environment = _environment(given.get("env"), given.get("args"))
+    if environment is None:
+        return _start(wrapped, args, kwargs)
+    command = keeping_hooks(given["args"], is_script=bool(given.get("shell")))
+    _start(wrapped, [command], {name: given[name] for name in given if name != "args"} | {"env": environment})
+    process.args = given["args"]
+    return None
 
 
 def _posix_spawn_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     if len(args) < 3:
         return wrapped(*args, **kwargs)
-    return _with_environment_at(2, args[1], wrapped, args, kwargs)
+    if (environment := _environment(args[2], args[1])) is not None:
+        args = (args[0], keeping_hooks(args[1], is_script=False), environment, *args[3:])
+    return _start(wrapped, args, kwargs)
 
 
 def _execve_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
-    """The second half of a fork and exec, as in pexpect and `os.spawnve`."""
-    if _born_with is not None and len(args) == 3 and isinstance(args[2], Mapping):
-        args = (*args[:2], hooked(_decoded(args[2]), _born_with))
+    """The new program goes on as this process would have: pexpect forks and then execs."""
+    if len(args) == 3 and isinstance(args[2], Mapping):
+        environment = _decoded(args[2])
+        if launch := environment.get(LAUNCH_VARIABLE) or os.environ.get(LAUNCH_VARIABLE):
+            args = (*args[:2], hooked(environment, json.loads(launch)))
     return wrapped(*args, **kwargs)
 
 
@@ -65,18 +89,12 @@ def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
             exports = stack.enter_context(tempfile.NamedTemporaryFile("wb", 0, prefix="timemachine-"))
             for name in ("PYTHONPATH", LAUNCH_VARIABLE):
                 exports.write(os.fsencode(f"export {name}={shlex.quote(environment[name])}\n"))
-            command = f". {shlex.quote(exports.name)}; {os.fsdecode(command)}"
+            command = f". {shlex.quote(exports.name)}; {os.fsdecode(keeping_hooks(command, is_script=True))}"
         except OSError:
             # A full disk may cost a recording its child, but must not let a rerun's go live.
             if playback_scope():
                 raise
         return _start(wrapped, [command], kwargs)
-
-
-def _with_environment_at(position: int, command: Any, wrapped: Hook, args: Any, kwargs: Any) -> Any:
-    if (environment := _environment(args[position], command)) is not None:
-        args = (*args[:position], environment, *args[position + 1 :])
-    return _start(wrapped, args, kwargs)
 
 
 def _start(wrapped: Hook, args: Any, kwargs: Any) -> Any:
@@ -89,7 +107,7 @@ def _start(wrapped: Hook, args: Any, kwargs: Any) -> Any:
 
 def _environment(given: Any, command: Any) -> dict[str, str] | None:
     """What to start a command with, or None to leave it alone."""
-    if _is_starting.get():
+    if _is_starting.get() or command is None:
         return None
     try:
         environment = _decoded(os.environ if given is None else given)
@@ -103,7 +121,9 @@ def _environment(given: Any, command: Any) -> dict[str, str] | None:
             f"a Python child was refused: with {flag} it would start without the hooks, and could go live; "
             "leave the flag out, or start it in a recorded tool"
         )
-    return hooked(environment, link)
+    # A key that is not there cannot be spent, even by a program that gets past the hooks.
+    stand_ins = {name: value for name, value in link.get("stand_ins", {}).items() if name in environment}
+    return hooked(environment | stand_ins, link)
 
 
 def _decoded(environment: Mapping[Any, Any]) -> dict[str, str]:
@@ -162,13 +182,11 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    global _born_with
     for recording in live_recordings:
         recording.restart_in_child()
     link = _fork_link.get()
     if link is None or "is_inherited" in link:
         return
-    _born_with = link
     os.environ.update(hooked(os.environ, link))
     if playback_scope():
         named_by(link, "entry")(link)

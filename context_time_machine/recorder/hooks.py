@@ -17,7 +17,7 @@ from typing import Any
 
 import wrapt
 
-from context_time_machine.recorder import children, frameworks, guards, system_calls, threads
+from context_time_machine.recorder import children, frameworks, guards, pools, system_calls, threads
 from context_time_machine.recorder.frameworks import own_fetches
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import live_recordings, recording_scope
@@ -120,9 +120,10 @@ def uninstall() -> None:
     with _lock:
         if _needed_seams():
             return
+        lasting = [seam.make_hook for seam in pools.SEAMS] if pools.used_in_a_block else []
         for key, (original, ours) in reversed(list(_patched.items())):
             # If another library has wrapped ours since, ours stays, and passes calls through.
-            if vars(key[0]).get(key[1]) is ours:
+            if vars(key[0]).get(key[1]) is ours and key[2] not in lasting:
                 setattr(key[0], key[1], original)
                 del _patched[key]
 

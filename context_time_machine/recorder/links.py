@@ -4,6 +4,9 @@ It is a launch (see `startup`) whose `for_jobs` names a context manager that joi
 One marked `is_inherited` is this process's own launch, which its forks and workers have already.
 """
 
+import os
+import sys
+import zlib
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -12,6 +15,7 @@ from context_time_machine.recorder.branches import Branch
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import FrameworkName, Scope, get_scope, recording_scope
+from context_time_machine.recorder.startup import LAUNCH_VARIABLE
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import spell_pattern
 
@@ -32,7 +36,8 @@ def link_here(work: Any) -> Json | None:
         return None
     scope = get_scope().for_child(work)
     agent = {"agent": scope.agent, "is_framework_name": isinstance(scope.agent, FrameworkName)}
-    return link | agent | {"branch": scope.branch.id if scope.branch else 0}
+    # What a tool starts is counted afresh, and must not pass for what is started outside it.
+    return link | agent | {"branch": zlib.crc32(repr(scope.place[1:]).encode())}
 
 
 def link_to(recording: Recording) -> Json:
@@ -50,9 +55,16 @@ def link_to(recording: Recording) -> Json:
         "record": recording.nearest_id,
     }
     # A worker that began before its parent was attached may be unable to import this package.
-    if options.is_attached:
+    if options.is_attached and _is_borrowed():
         del link["for_jobs"]
     return link | ({"reports": recording.reports} if recording.reports else {})
+
+
+def _is_borrowed() -> bool:
+    """Whether this package was put into the running process, and so is on no worker's path."""
+    return LAUNCH_VARIABLE not in os.environ and any(
+        type(each).__name__ == "_Lender" for each in sys.meta_path
+    )
 
 
 def scope_of(link: Json) -> Scope:

@@ -2,13 +2,22 @@
 
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from context_time_machine.recorder.branches import Branch
 from context_time_machine.recorder.links import link_here, named_by
+from context_time_machine.recorder.players import live_players
+from context_time_machine.recorder.scope import NOWHERE, lent_scope, live_recordings
 from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.records.jsonio import Json
+
+_NO_BLOCK = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
+
+# While there are any, the hooks here must outlast the blocks.
+used_in_a_block: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class _Job:
@@ -28,7 +37,25 @@ def _job_link(pool: Any, function: Any) -> Json | None:
     if isinstance(pool, getattr(sys.modules.get("multiprocessing.pool"), "ThreadPool", ())):
         return None
     link = link_here(function)
-    return link if link and "for_jobs" in link else None
+    if link is None:
+        return _NO_BLOCK if pool in used_in_a_block else None
+    if "for_jobs" not in link:
+        return None
+    used_in_a_block.add(pool)
+    return link
+
+
+@contextmanager
+def outside_any_block(link: Json) -> Iterator[None]:
+    """A worker that began in a block is otherwise a part of it for good."""
+    players, recordings = live_players.copy(), live_recordings.copy()
+    live_players.clear()
+    live_recordings.clear()
+    try:
+        with lent_scope(NOWHERE):
+            yield
+    finally:
+        live_players[:0], live_recordings[:0] = players, recordings
 
 
 def _submit_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:

@@ -79,6 +79,7 @@ def _options(launch: Json, command: list[str], parent: str | None) -> Options:
         made_by="host" if is_anonymous or is_worker() else "command",
         is_attached=launch.get("is_attached", False),
         spawned_by=parent,
+        branch=launch.get("branch", 0),
     )
 
 

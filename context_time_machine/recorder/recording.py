@@ -49,6 +49,8 @@ class Options:
     is_attached: bool = False
     block: Json | None = None
     spawned_by: str | None = None
+    # The branch that its code starts in, where that is a child's place in its parent's run.
+    branch: int = 0
     parent: str | None = None
     fork_step: int | None = None
     edits: list[Json] = field(default_factory=list)
@@ -302,6 +304,7 @@ class Recording:
             edits=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.edits))),
             sample=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.sample))),
             spawned_by=options.spawned_by,
+            branch=options.branch,
             python=sys.version.split()[0],
             recorder=__version__,
             mask_key=self.redactor.fingerprint(""),

@@ -3,12 +3,10 @@
 import importlib.util
 import json
 import os
-import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import takewhile
 from typing import Any
 
 LAUNCH_VARIABLE = "TIMEMACHINE_LAUNCH"
@@ -16,9 +14,6 @@ BOOTSTRAP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bootstrap"
 BOOTSTRAP_FILE = os.path.join(BOOTSTRAP, "sitecustomize.py")
 
 _LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
-_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
-_BEFORE_A_PROGRAM = re.compile(r".*[;&|]|\w+=.*|(.*/)?env|exec|nohup|run|-c")
-_ISOLATING = re.compile(r"-[bBdiOPqRsuvx]*[IES]\w*")
 
 
 def hooked(environment: Mapping[str, str], launch: dict[str, Any]) -> dict[str, str]:
@@ -47,26 +42,6 @@ def is_our_own_launch(environment: Mapping[str, str]) -> bool:
     with suppress(ValueError, KeyError, TypeError):
         return bool(json.loads(environment[LAUNCH_VARIABLE])["pid"] == os.getpid())
     return False
-
-
-def isolating_flag(command: Any) -> str | None:
-    """The flag with which a Python in a command, or in a line for the shell, would ignore the hooks."""
-    try:
-        parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
-        words = [os.fsdecode(part) for part in parts] if isinstance(parts, list | tuple) else []
-    except TypeError:
-        return None
-    if len(words) == 1 or (words[1:2] == ["-c"] and words[0].endswith("sh")):
-        words = " ".join(words).split()
-    for position, word in enumerate(words):
-        is_a_program = position == 0 or _BEFORE_A_PROGRAM.fullmatch(words[position - 1])
-        if is_a_program and _PYTHON.fullmatch(os.path.basename(word.strip("'\""))):
-            flags = takewhile(
-                lambda each: each.startswith("-") and each not in ("-m", "-c"), words[position + 1 :]
-            )
-            if flag := next(filter(_ISOLATING.fullmatch, flags), None):
-                return flag
-    return None
 
 
 def report_to_launcher(path: str | None, **fields: object) -> None:

@@ -29,6 +29,12 @@ def descendants(folder: Path, metadata: Metadata) -> list[Path]:
     return [each for _, each in sorted(found, key=lambda row: row[0].started)]
 
 
+def has_children(folder: Path) -> bool:
+    with suppress(DamagedRecord):
+        return bool(descendants(folder, read_metadata(folder)))
+    return False
+
+
 def _written_since(store: Path, metadata: Metadata) -> Iterator[Path]:
     """A store may hold thousands of older records, none of which can be a child."""
     earliest = metadata.started.timestamp() - _SLACK_SECONDS

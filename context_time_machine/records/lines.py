@@ -12,6 +12,7 @@ from typing import BinaryIO
 from context_time_machine.errors import DamagedRecord
 
 CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
+_APPEND_FLAGS = CREATE_FLAGS & ~os.O_CREAT | os.O_APPEND
 OWNER_ONLY = 0o600
 
 _WINDOW_BYTES = 32 << 10
@@ -57,21 +58,33 @@ class LineWriter:
     """Unbuffered: a line is with the kernel, and so survives `kill -9`, when `append` returns."""
 
     def __init__(self, path: Path) -> None:
-        self.descriptor = os.open(path, CREATE_FLAGS | os.O_APPEND, OWNER_ONLY)
+        self._path = path
+        self._descriptor: int | None = os.open(path, CREATE_FLAGS | os.O_APPEND, OWNER_ONLY)
         self.size = 0
         self.count = 0
 
+    @property
+    def descriptor(self) -> int:
+        assert self._descriptor is not None
+        return self._descriptor
+
     def append(self, line: bytes) -> None:
+        """After `close`, the file is opened for this line alone."""
+        kept = self._descriptor
+        descriptor = os.open(self._path, _APPEND_FLAGS) if kept is None else kept
         try:
-            written = os.write(self.descriptor, line)
+            written = os.write(descriptor, line)
             if written < len(line):
-                write_all(self.descriptor, line[written:])
+                write_all(descriptor, line[written:])
             self.size, self.count = self.size + len(line), self.count + 1
         except BaseException:
             # Half a line left by a full disk would spoil the next one.
             with suppress(OSError):
-                os.ftruncate(self.descriptor, self.size)
+                os.ftruncate(descriptor, self.size)
             raise
+        finally:
+            if kept is None:
+                os.close(descriptor)
 
     def append_numbered(self, fields: bytes) -> int:
         """Write `{"id": n, fields}` as line n, counting from 1."""
@@ -80,7 +93,9 @@ class LineWriter:
         return number
 
     def close(self) -> None:
-        os.close(self.descriptor)
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
 
 
 class NumberedLines:

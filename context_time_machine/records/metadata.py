@@ -55,6 +55,7 @@ class Metadata:
     edits: list[Json] = field(default_factory=list)
     sample: Json | None = None
     spawned_by: str | None = None
+    branch: int = 0
     system_calls: bool = False
     python: str = ""
     recorder: str = ""

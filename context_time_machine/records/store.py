@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -130,15 +131,18 @@ def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
 
 
 def _named(name: str, known: list[tuple[Path, Metadata | None]]) -> Path | None:
-    """The newest that answers to it. A run that has steps of its own stands for its children."""
+    """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
     if not answering:
         return None
-    chosen, metadata = answering.pop(next(iter(answering)))
-    while metadata and metadata.spawned_by in answering:
-        folder, metadata = answering.pop(metadata.spawned_by)
-        if (folder / layout.snapshot_name(1)).exists():
+    children = Counter(metadata.spawned_by for _, metadata in known if metadata)
+    chosen, child = answering.pop(next(iter(answering)))
+    while child and child.spawned_by in answering:
+        folder, parent = answering.pop(child.spawned_by)
+        is_own_run = child.block or (child.made_by == "command" and children[child.spawned_by] == 1)
+        if not is_own_run or (parent and parent.block) or (folder / layout.snapshot_name(1)).exists():
             chosen = folder
+        child = parent
     return chosen
 
 

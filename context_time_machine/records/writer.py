@@ -18,6 +18,10 @@ from context_time_machine.records.snapshots import SnapshotWriter
 from context_time_machine.records.streams import append_piece
 from context_time_machine.records.value_masks import mask_encoded
 
+# Beyond this many records at once, as in a busy server, open files would starve the agent's sockets.
+_MANY_WRITERS = 8
+_open_writers: set[int] = set()
+
 
 def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
     """Start a record, whose id gets a suffix if it is taken. A failure leaves nothing behind."""
@@ -45,6 +49,9 @@ class RecordWriter:
             def open_lines(name: str) -> LineWriter:
                 lines = LineWriter(folder / name)
                 opened.callback(lines.close)
+                # The events stay open, since their lock shows that the writer is alive.
+                if len(_open_writers) >= _MANY_WRITERS and name != layout.EVENTS_FILE:
+                    lines.close()
                 return lines
 
             self._events = open_lines(layout.EVENTS_FILE)
@@ -54,6 +61,8 @@ class RecordWriter:
             self._pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_json)
             self._snapshots = SnapshotWriter(self._pool, self._pack_parameter)
             self.save_metadata()
+            opened.callback(_open_writers.discard, id(self))
+            _open_writers.add(id(self))
             self._files = opened.pop_all()
 
     @property

@@ -83,7 +83,7 @@ class RerunTest:
         self._let_fixtures_connect()
         self._player.start()
         self._keys = ExitStack()
-        self._keys.enter_context(placeholder_keys(self._family.key_variables()))
+        self._keys.enter_context(placeholder_keys(self._family.key_variables))
 
     def begin_body(self) -> None:
         self._player.settings = self._settings

@@ -14,9 +14,10 @@ from typing import Any
 
 from context_time_machine.errors import DamagedRecord, TimeMachineError
 from context_time_machine.recorder.blocks import BlockCounter, Run
+from context_time_machine.recorder.links import scope_of
 from context_time_machine.recorder.players import live_players
 from context_time_machine.recorder.recording import Recording
-from context_time_machine.recorder.scope import NOWHERE, Scope
+from context_time_machine.recorder.scope import NOWHERE, Scope, set_scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.recorder.startup import hooked, report_to_launcher
 from context_time_machine.recorder.tools import ToolCall
@@ -52,6 +53,8 @@ def play_in_this_process(launch: Json) -> None:
         play_in_this_child(Meeting("").link({}, is_for_real=False))
     else:
         _Gate(launch, job).start()
+        if job["branch"]:
+            set_scope(scope_of(job))
 
 
 class _Gate(BasePlayer):

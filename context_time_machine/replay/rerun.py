@@ -66,7 +66,7 @@ class Rerun(PlayerBlock["Rerun"]):
         player = Rerunner(self._record, self._settings, findings)
         family.serve(player)
         span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys, family))
-        keys.enter_context(placeholder_keys(family.key_variables()))
+        keys.enter_context(placeholder_keys(family.key_variables))
         return span, self
 
     def _conclude(

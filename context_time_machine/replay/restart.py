@@ -12,9 +12,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from context_time_machine.errors import BadInput
+from context_time_machine.recorder.commands import isolating_flag
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.notices import notify
-from context_time_machine.recorder.startup import isolating_flag
 from context_time_machine.recorder.surroundings import HOSTS
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.origin import trusts_command
@@ -100,6 +100,7 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
     job = {
         "record": str(record.folder),
         "block": block,
+        "branch": 0 if block else metadata.branch,
         "is_another_command": command[1:] != metadata.command[1:],
         "settings": asdict(settings),
         "plan": plan and plan.to_dict(),
@@ -114,7 +115,7 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
         family = Family(record, private)
-        environment = _environment(record, family.key_variables(), settings, plan, folder)
+        environment = _environment(record, family.key_variables, settings, plan, folder)
         sys.stdout.flush()
         finished = run_hooked(command, launch, environment, cwd=folder, stdin=stdin, stdout=stdout)
         findings = Findings()

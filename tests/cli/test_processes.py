@@ -13,7 +13,8 @@ import httpx
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.recorder.startup import isolating_flag
+from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
+from context_time_machine.recorder.startup import BOOTSTRAP
 from tests.support import replies
 from tests.support.provider import PATIENCE, whole
 from tests.support.records import as_json, timemachine, write_script
@@ -57,6 +58,19 @@ def by_subprocess(text, **options):
 
 def by_own_environment(text):
     return by_subprocess(text, env={name: os.environ[name] for name in ("OPENAI_BASE_URL", "XDG_STATE_HOME")})
+
+def by_shell(text):
+    for name in NAMES:
+        line = f"cd . && A=1 PYTHONPATH=src {shlex.join(command(text, name))}"
+        assert subprocess.run(line, shell=True, check=True).args == line
+    return saved(NAMES)
+
+def by_exec(text):
+    given = {name: os.environ[name] for name in ("OPENAI_BASE_URL", "XDG_STATE_HOME")}
+    for name in NAMES:
+        source = f"import os, sys; os.execve(sys.executable, {command(text, name)}, {given})"
+        subprocess.run([sys.executable, "-c", source], check=True)
+    return saved(NAMES)
 
 def by_system(text):
     assert not any([os.system(shlex.join(command(text, name))) for name in NAMES])
@@ -118,7 +132,7 @@ if __name__ == "__main__":
 METHODS = ("fork", "spawn", "forkserver")
 STYLES = [
     *("by_subprocess", "by_own_environment", "by_system", "by_posix_spawn", "by_spawnve"),
-    *("by_asyncio", "by_bare_fork"),
+    *("by_asyncio", "by_bare_fork", "by_shell", "by_exec"),
     *(f"{style} {method}" for style in ("by_process", "by_pool", "by_executor") for method in METHODS),
 ]
 
@@ -249,6 +263,7 @@ def test_a_child_that_would_ignore_the_hooks_is_not_started(provider):
         ("cd work && python -Es a.py", "-Es"),
         (["sh", "-c", "A=1 python -S a.py"], "-S"),
         ([b"env", Path("python"), b"-I"], "-I"),
+        (["timeout", "30", "python", "-E", "a.py"], "-E"),
         (["python", "a.py", "-I"], None),
         (["python", "-m", "pip", "-I"], None),
         (["grep", "python", "-E"], None),
@@ -257,6 +272,131 @@ def test_a_child_that_would_ignore_the_hooks_is_not_started(provider):
 )
 def test_only_python_s_own_flags_isolate_it(command, flag):
     assert isolating_flag(command) == flag
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ('export PYTHONPATH="a b"; python', 'export PYTHONPATH=@:"a b"; python'),
+        ("PYTHONPATH= python", "PYTHONPATH=@ python"),
+        (
+            ["env", "A=1", "PYTHONPATH=a", "echo", "PYTHONPATH=b"],
+            ["env", "A=1", "PYTHONPATH=@:a", "echo", "PYTHONPATH=b"],
+        ),
+        (["bash", "-lc", "PYTHONPATH=a python"], ["bash", "-lc", "PYTHONPATH=@:a python"]),
+        ("echo PYTHONPATH=a", None),
+        ("echo 'x; PYTHONPATH=a'", None),
+        ("cat <<END\nPYTHONPATH=a\nEND", None),
+        (["grep", "PYTHONPATH=", "Makefile"], None),
+    ],
+)
+def test_only_a_real_assignment_of_the_path_is_changed(command, expected):
+    kept = keeping_hooks(command, is_script=isinstance(command, str))
+    assert repr(kept).replace(BOOTSTRAP, "@") == repr(expected or command)
+
+
+def test_a_program_that_gets_past_the_hooks_has_no_key(provider):
+    def key():
+        return subprocess.check_output("echo $OPENAI_API_KEY", shell=True, text=True).strip()
+
+    with tm.record() as run:
+        assert key() == os.environ["OPENAI_API_KEY"]
+    with tm.rerun(run.id):
+        assert "needs-no-key" in key()
+
+
+def test_a_run_whose_workers_make_every_call_is_found_by_name(provider):
+    source = """
+    with tm.record("fan"):
+        print(by_pool("Go.", "fork"))
+    """
+    result = subprocess.run([sys.executable, script(source)], capture_output=True, text=True)
+    assert (result.stderr, timemachine("rerun", "fan").stdout) == ("", result.stdout)
+    assert "Its child processes have records" in timemachine("replay", "last").stdout
+
+
+def test_a_child_that_was_killed_in_a_call_waits_to_be_killed_again(provider):
+    provider.queue(whole({}, hold=provider.gate()))
+    source = """
+    import glob, time
+
+    worker = multiprocessing.get_context("fork").Process(target=ask, args=["Slow."])
+    worker.start()
+    while not glob.glob(".timemachine/records/*/contexts/*"):
+        time.sleep(0.05)
+    worker.join(1), worker.kill(), worker.join()
+    print(worker.exitcode)
+    """
+    timemachine("record", "--", sys.executable, script(source))
+    result = timemachine("rerun", "last")
+    assert (result.returncode, result.stdout, len(provider.requests)) == (0, "-9\n", 1), result.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_pool_that_began_in_a_block_is_free_after_it(provider, method):
+    source = f"""
+    for block in (tm.record, tm.rerun):
+        with ProcessPoolExecutor(2, multiprocessing.get_context({method!r})) as pool:
+            with block("run"):
+                print(pool.submit(ask, ask("Plan.")).result())
+            print(pool.submit(ask, "After.").result())
+    """
+    assert python(script(source)).split("\n") == ["reply 2", "reply 3", "reply 2", "reply 4", ""]
+    assert sum(each.steps for each in tm.sessions()) == 2
+
+
+def test_equal_jobs_in_and_outside_a_tool_keep_their_own_answers(provider):
+    source = """
+    with ProcessPoolExecutor(1) as pool:
+        consult = lambda: pool.submit(ask, "Same.").result()
+        print(tm.tool(consult)(), consult())
+    """
+    timemachine("record", "--", sys.executable, script(source))
+    assert timemachine("rerun", "last").stdout == "reply 1 reply 2\n"
+
+
+@pytest.mark.parametrize("block", ["contextlib.nullcontext()", "tm.record()"])
+def test_a_subprocess_reruns_alone_and_under_its_parent(provider, block):
+    source = f"""
+    import time
+
+    def late(seconds):
+        time.sleep(0 if os.environ.get("HURRY") else seconds)
+        return ask("Same.")
+
+    if sys.argv[1:]:
+        with {block}, multiprocessing.get_context("fork").Pool(2) as pool:
+            print(ask("Own."), pool.map(late, [1, 0]))
+    else:
+        subprocess.run([sys.executable, __file__, ask("Plan.")])
+    """
+    printed = timemachine("record", "--", sys.executable, script(source)).stdout
+    parent = tm.load("last").session_id
+    for id in (parent, children_of(parent)[0].id):
+        result = timemachine("rerun", id, env=os.environ | {"HURRY": "1"})
+        assert (result.returncode, result.stdout) == (0, printed), result.stderr
+
+
+def test_many_open_blocks_hold_few_files(provider):
+    source = """
+    async def request(number, everyone):
+        with tm.record(f"request-{number}"):
+            look_up("x" * 1000)
+            await everyone.wait()
+            counts.append(len(os.listdir("/proc/self/fd")))
+            ask(f"Request {number}.")
+
+    async def main():
+        everyone = asyncio.Barrier(100)
+        await asyncio.gather(*(request(number, everyone) for number in range(100)))
+
+    counts = []
+    asyncio.run(main())
+    print(max(counts))
+    """
+    assert int(python(script(source))) < 150
+    session = tm.load("request-99")
+    assert (session.turn(1).messages[0].content, session.tool_runs[0].result) == ("Request 99.", "X" * 1000)
 
 
 def test_a_child_that_outlives_the_rerun_stays_offline(provider):

@@ -21,7 +21,7 @@ _UNNAMED = tuple(
     re.compile(pattern)
     for pattern in (
         r"""://([^\s/?#"']+)@""",
-        r"""\bcurl\b[^\n|;]{0,2000}?\s(?:-[a-zA-Z]{0,8}u|--user|--proxy-user)[ =]?["']?[^\s:"']*:([^\s"']+)""",
+        r"""\bcurl\b[^\n|;]{0,2000}?\s(?:-[a-zA-Z]{0,8}u|-[-a-z]*-user)[ =]?["']?[^\s:"']*:([^\s"']+)""",
         r"""\b(?:mysql\w*|mariadb)\b[^\n|;]{0,2000}?\s-p["']?([^\s"']+)""",
         r"""\b(?:sshpass|login)\b[^\n|;]{0,2000}?\s-p ?["']?([^\s"']+)""",
         # As in `aws configure set` and `npm config set`.

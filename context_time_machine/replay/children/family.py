@@ -22,10 +22,11 @@ from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.playback.cues import Cue, cues_of
 from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.keys import key_variables
+from context_time_machine.replay.playback.keys import PLACEHOLDER, key_variables
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner
 
+_IN_A_CHILD = "In a child process: "
 _PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "notes")
 
 
@@ -48,6 +49,7 @@ class Family:
     def has_children(self) -> bool:
         return bool(self._servable)
 
+    @cached_property
     def key_variables(self) -> list[str]:
         records = (self._record, *self._servable)
         return list(dict.fromkeys(name for record in records for name in key_variables(record)))
@@ -71,7 +73,7 @@ class Family:
             if kind in ("used", "skipped"):
                 (used if kind == "used" else skipped)[report["child"]].add(report["found"])
             elif kind == "mismatches":
-                text = f"In a child process: {report['found']['message']}"
+                text = f"{_IN_A_CHILD}{report['found']['message']}"
                 findings.add("mismatches", report["found"] | {"message": text})
             elif report.get("refused"):
                 text = "A child process was stopped: {python} cannot load the hooks ({problem})."
@@ -79,6 +81,8 @@ class Family:
                 findings.add("mismatches", problem("unsupported", text))
             elif kind in _PASSED_ON:
                 findings.add(kind, found)
+        # A child that is refused is the likelier cause of its parent's going astray than the reverse.
+        findings["mismatches"].sort(key=lambda each: not each["message"].startswith(_IN_A_CHILD))
         if self._owns_folder and self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         if is_whole and self._servable:
@@ -109,12 +113,20 @@ class Family:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
                 meeting = Meeting(self._folder)
                 fork = player.terms_for_children() if isinstance(player, Forker) else None
-                meeting.prepare({"records": list(self._catalogue()), "fork": fork})
+                meeting.prepare({"records": list(self._catalogue()), "fork": fork, "ended": self._ended()})
                 if self._is_live:
                     meeting.announce_live()
                 self._is_prepared = True
         is_for_real = (bool(scope.parent) or player.settings.live_tools) and not player.closed
-        return Meeting(self._folder or "").link(asdict(player.settings), is_for_real)
+        link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real)
+        if link["is_offline"] and not isinstance(player, Forker):
+            keys = [name for name in self.key_variables if not name.startswith("AWS_")]
+            link["stand_ins"] = dict.fromkeys(keys, PLACEHOLDER)
+        return link
+
+    def _ended(self) -> float:
+        metadata = self._record.metadata
+        return metadata.started.timestamp() + (metadata.duration or 0)
 
     def _catalogue(self) -> Iterator[Json]:
         for record in self._servable:

@@ -9,12 +9,12 @@ import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from context_time_machine.errors import BadInput
-from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.blocks import RecordBlock, Run
 from context_time_machine.recorder.guards import address_of, was_served
 from context_time_machine.recorder.links import scope_of
 from context_time_machine.recorder.players import live_players, remembered_players
@@ -73,11 +73,12 @@ def play_a_job(link: Json) -> Iterator[None]:
 class _Source(Rerunner):
     """One child's record."""
 
-    def __init__(self, folder: str, settings: Settings, meeting: Meeting) -> None:
+    def __init__(self, folder: str, settings: Settings, meeting: Meeting, killed_by: float) -> None:
         findings = Findings(
             lambda kind, found: meeting.report(child=Path(folder).name, kind=kind, found=found)
         )
         super().__init__(Record(Path(folder)), settings, findings)
+        self.stage = replace(self.stage, killed_by=killed_by)
         self._meeting = meeting
 
     def claim(self, find: Callable[[Script], Cue | None]) -> Cue | None:
@@ -102,7 +103,9 @@ class _Sources:
         for entry in sorted(self.plan["records"], key=lambda entry: scope.place[2] not in entry["branches"]):
             with self._lock:
                 if entry["folder"] not in self._opened:
-                    self._opened[entry["folder"]] = _Source(entry["folder"], self._settings, self.meeting)
+                    self._opened[entry["folder"]] = _Source(
+                        entry["folder"], self._settings, self.meeting, self.plan["ended"]
+                    )
             yield self._opened[entry["folder"]]
 
 
@@ -131,6 +134,7 @@ class ChildPlayer(BasePlayer):
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
     ) -> tuple[Span, Run]:
+        scope = scope.for_child(RecordBlock)
         if self._has_gone_live():
             recording = self._own_recording()
             recording.join(name, None, patterns)

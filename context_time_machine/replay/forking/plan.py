@@ -49,6 +49,7 @@ class Plan:
             name=self.name or f"{parent.name}@{self.step}",
             intent=self.intent or parent.intent,
             system_calls=parent.system_calls,
+            branch=parent.branch,
             parent=parent.id,
             fork_step=self.step,
             edits=self.edits,

@@ -39,7 +39,9 @@ class PlayerSpan(Span):
     def __init__(
         self, player: Rerunner, outer: Scope, conclude: Callable[[BaseException | None], None]
     ) -> None:
-        super().__init__(Scope(None, outer.agent, None, outer.tie, player, Branch()))
+        super().__init__(
+            Scope(None, outer.agent, None, outer.tie, player, Branch(player.record.metadata.branch))
+        )
         self._player = player
         self._conclude = conclude
         self._pid = os.getpid()

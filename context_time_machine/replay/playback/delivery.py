@@ -1,10 +1,11 @@
 """One recorded call on its way back to the agent: when it may end, and what if it never did."""
 
 import threading
+import time
 from dataclasses import dataclass
 
 from context_time_machine.records.reader import Record
-from context_time_machine.replay.playback.clock import Clock
+from context_time_machine.replay.playback.clock import Clock, pause
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.order import Order
@@ -24,6 +25,8 @@ class Stage:
     clock: Clock
     ended: threading.Event
     refuse: Refusals
+    # For a child's record: when its parent's run ended, by which time the child had been killed.
+    killed_by: float = 0
 
 
 class Delivery:
@@ -37,6 +40,7 @@ class Delivery:
         if not self.cue.was_abandoned:
             self.stage.order.wait(self.cue)
         if self._never_returned():
+            time.sleep(self._seconds_to_live())
             # A thread that the run left behind is left behind again.
             if not self._was_cut_off and self.stage.ended.wait(self._waited()[0] + _GRACE_SECONDS):
                 raise Stopped
@@ -46,6 +50,7 @@ class Delivery:
         if not self.cue.was_abandoned:
             await self.stage.order.wait_async(self.cue)
         if self._never_returned():
+            await pause(self._seconds_to_live())
             if self.cue.call.end or not self._was_cut_off:
                 await self.stage.clock.await_cancellation(*self._waited())
             raise self._no_answer()
@@ -56,6 +61,12 @@ class Delivery:
     def read_too_far(self) -> BaseException:
         text = f"The agent read more of {self.cue.label} than it did in the record, which has no more of it."
         return self.stage.refuse(problem("unfinished", text, self.cue))
+
+    def _seconds_to_live(self) -> float:
+        """A child that was killed in this call waits to be killed again."""
+        if self.cue.call.end or not self._was_cut_off or not self.stage.killed_by:
+            return 0
+        return max(0, self.stage.killed_by - self.cue.call.start.time) + 2 * _GRACE_SECONDS
 
     def _waited(self) -> tuple[float, float]:
         """How far into the call, and into the run, it was given up on."""

@@ -31,6 +31,8 @@ def banner(session: Session) -> Iterator[Text]:
         yield line(
             (f"A fork of {metadata.parent} at step {metadata.fork_step}; `info` lists its edits.", DIM)
         )
+    if not session.turn_count and (children := descendants(session.index.record.folder, metadata)):
+        yield line((f"Its child processes have records, such as {children[0].name}; `info` lists them.", DIM))
     yield from cautions(session)
 
 
