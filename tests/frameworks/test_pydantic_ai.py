@@ -1,8 +1,20 @@
 import asyncio
+import uuid
 
 import pytest
-from pydantic import BaseModel
-from pydantic_ai import Agent, FunctionToolset, ModelRetry, RunContext, ToolReturn
+from pydantic import BaseModel, Field
+from pydantic_ai import (
+    Agent,
+    FunctionToolset,
+    ModelRetry,
+    PromptedOutput,
+    RunContext,
+    TextOutput,
+    ToolDefinition,
+    ToolReturn,
+)
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+from pydantic_core import SchemaValidator, core_schema
 
 import context_time_machine as tm
 from tests.support.agents import SYSTEM, TASK
@@ -128,3 +140,108 @@ def test_a_delegate_has_its_own_name(provider, runs):
     script(provider, [("ask_clerk", {"question": "1?"})], [("count", {"shelf": 1})], "Eleven.", "Done.")
     session = frozen(provider, lambda: ask(make(ask_clerk, name="boss")), runs)
     assert agents_of(session) == ["boss", "clerk", "clerk", "boss"]
+
+
+class Shelves(AbstractToolset):
+    id = None
+
+    def __init__(self, runs):
+        self.runs = runs
+
+    async def get_tools(self, ctx):
+        anything = SchemaValidator(core_schema.any_schema())
+        definition = ToolDefinition(name="count")
+        return {
+            "count": ToolsetTool(toolset=self, tool_def=definition, max_retries=1, args_validator=anything)
+        }
+
+    async def call_tool(self, name, args, ctx, tool):
+        return counter(self.runs)(**args)
+
+
+class Relay(WrapperToolset):
+    async def call_tool(self, name, tool_args, ctx, tool):
+        return await self.pass_on(name, tool_args, ctx, tool)
+
+    async def pass_on(self, *call):
+        return await self.wrapped.call_tool(*call)
+
+
+def test_the_agents_own_toolset_records_reruns_and_forks(counting, runs):
+    counts_shelves(counting, lambda: ask(make(toolsets=[Shelves(runs)])), runs, "counter")
+
+
+@pytest.mark.parametrize(
+    "around, name",
+    [
+        (lambda toolset: toolset.prefixed("shop").filtered(lambda *_: True), "shop_count"),
+        (Relay, "count"),
+        (lambda toolset: lambda context: toolset, "count"),
+    ],
+    ids=["prefixed", "wrapped", "dynamic"],
+)
+def test_the_agents_own_toolset_is_frozen_inside_others(provider, runs, around, name):
+    script(provider, [(name, {"shelf": 1})], "Done.")
+    session = frozen(provider, lambda: ask(make(toolsets=[around(Shelves(runs))])), runs)
+    assert tools_of(session) == [("count", {"shelf": 1})]
+
+
+def test_a_toolset_that_extends_the_frameworks_is_frozen_whole_and_recorded_once(provider, runs):
+    class Audited(FunctionToolset):
+        async def call_tool(self, *call):
+            runs.append("audit")
+            return await super().call_tool(*call)
+
+    script(provider, [("count", {"shelf": 1})], "Done.")
+    session = frozen(provider, lambda: ask(make(toolsets=[Audited([tm.tool(counter(runs))])])), runs)
+    assert tools_of(session) == [("count", {"shelf": 1})]
+
+
+class Ticket(BaseModel):
+    title: str
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+def filer(runs):
+    def file(ticket: Ticket) -> Ticket:
+        runs.append(ticket.title)
+        return ticket
+
+    return file
+
+
+def test_defaults_are_not_among_the_arguments(provider, runs):
+    script(provider, [("file", {"title": "Leak"})], "Done.")
+    assert tools_of(frozen(provider, lambda: ask(make(filer(runs))), runs)) == [("file", {"title": "Leak"})]
+
+
+def answer_streamed(agent):
+    async def stream():
+        async with agent.run_stream(TASK) as result:
+            return await result.get_output()
+
+    return asyncio.run(stream())
+
+
+@pytest.mark.parametrize("how", [ask, answer_streamed])
+@pytest.mark.parametrize(
+    "mode, reply",
+    [(tm.tool, [("final_result", {"title": "Leak"})]), (PromptedOutput, '{"title": "Leak"}')],
+    ids=["tool", "prompted"],
+)
+def test_an_output_function_is_frozen(provider, runs, how, mode, reply):
+    script(provider, reply)
+    session = frozen(provider, lambda: how(make(output_type=mode(filer(runs)))), runs)
+    assert tools_of(session) == [("file", {"title": "Leak"})]
+
+
+def test_a_text_output_function_is_frozen_with_its_retries(provider, runs):
+    def publish(text: str) -> list[str]:
+        runs.append(text)
+        if text == "No.":
+            raise ModelRetry("Say more.")
+        return text.split()
+
+    script(provider, "No.", "Eleven boxes.")
+    session = frozen(provider, lambda: ask(make(output_type=TextOutput(publish))), runs)
+    assert [run.result for run in session.tool_runs] == [None, ["Eleven", "boxes."]]
