@@ -159,7 +159,7 @@ class RecordedRun(Span):
     def __init__(self, call: ToolCall, recording: Recording, scope: Scope, number: int | None = None) -> None:
         self._recording = recording
         self._call = number or recording.next_call()
-        self._returns: Json = {}
+        self._notes: Json = {}
         self._kept = call.kept
         super().__init__(scope.inside_tool(self._call))
         with recording.guard:
@@ -181,7 +181,11 @@ class RecordedRun(Span):
         self._started = time.perf_counter()
 
     def deferred(self, kind: Kind) -> None:
-        self._returns = {"returns": kind}
+        self._notes["returns"] = kind
+
+    def note(self, fields: Json) -> None:
+        """For its `tool_end`."""
+        self._notes |= fields
 
     def yielded(self, value: Any) -> None:
         with self._recording.guard:
@@ -202,7 +206,7 @@ class RecordedRun(Span):
 
     def _ending(self, outcome: str) -> Json:
         duration = round(time.perf_counter() - self._started, 6)
-        return {"outcome": outcome, "duration": duration, **self._returns}
+        return {"outcome": outcome, "duration": duration, **self._notes}
 
     def _write(self, kind: str, fields: Json, content: Json) -> None:
         self._recording.credentials.notice_new_variables()

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+import uuid
 from dataclasses import dataclass
 
 import pytest
@@ -21,6 +22,7 @@ from agents import (
     function_tool,
 )
 from openai import AsyncOpenAI, OpenAI
+from pydantic import BaseModel, Field
 
 import context_time_machine as tm
 from tests.support import replies, sdks
@@ -322,3 +324,46 @@ def test_a_secret_is_masked_and_a_fork_gives_a_live_tool_the_real_one(provider, 
     with tm.fork(session.session_id, step=2, system=PIRATE):
         agent()
     assert runs == [sdks.KEY] * 2 and sdks.KEY.encode() in provider.requests[3].raw
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+@pytest.mark.parametrize("step", [3, 4])
+def test_a_sub_agent_that_awaits_approval_reruns_and_forks(provider, runs, is_approved, step):
+    async def converse():
+        tools = (
+            function_tool(counter(runs)),
+            function_tool(counter(runs), name_override="open", needs_approval=True),
+        )
+        boss = make(make(*tools, name="clerk").as_tool("ask_clerk", "Ask the clerk."), name="boss")
+        state = (result := await Runner.run(boss, TASK)).to_state()
+        (asked,) = result.interruptions
+        (state.approve if is_approved else state.reject)(asked)
+        return (await Runner.run(boss, state)).final_output
+
+    calls = [("count", {"shelf": 1}), ("open", {"shelf": 2})]
+    script(provider, [("ask_clerk", {"input": "Shelves?"})], calls, "Eleven.", "Done.")
+    session = frozen(provider, lambda: asyncio.run(converse()), runs)
+    script(provider, *["Twelve.", "Aye."][step - 3 :])
+    with tm.fork(session.session_id, step=step, system=PIRATE) as branch:
+        assert asyncio.run(converse()) == "Aye."
+    with tm.rerun(branch.id):
+        assert asyncio.run(converse()) == "Aye."
+    assert runs == ([1, 2] if is_approved else [1])
+
+
+class Ticket(BaseModel):
+    title: str
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+def test_defaults_are_not_among_the_arguments(provider, runs):
+    @function_tool(strict_mode=False)
+    @tm.tool
+    def file(ticket: Ticket) -> str:
+        runs.append(ticket.title)
+        return "Filed."
+
+    script(provider, [("file", {"ticket": {"title": "Leak"}})], "Done.")
+    assert tools_of(frozen(provider, lambda: ask(make(file)), runs)) == [
+        ("file", {"ticket": {"title": "Leak"}})
+    ]

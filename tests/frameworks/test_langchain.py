@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import uuid
 from typing import Annotated
 
 import pytest
@@ -16,6 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, Send, interrupt
+from pydantic import BaseModel, Field
 
 import context_time_machine as tm
 from tests.support import sdks
@@ -253,3 +255,52 @@ def test_live_tools_are_compared_as_they_were_kept(provider, runs):
     with tm.rerun(run.id, live_tools=True) as rerun:
         ask(make(look))
     assert (runs, rerun.report.changed) == ([1, 1], [])
+
+
+@pytest.mark.parametrize("step, entries", [(3, 2), (4, 0)])
+def test_a_fork_resumes_an_interrupted_sub_agent(provider, runs, step, entries):
+    @tool
+    def count(shelf: int) -> str:
+        """Count a shelf."""
+        runs.append(shelf)
+        return interrupt("May I?")
+
+    @tool
+    def ask_clerk() -> str:
+        """Ask the clerk."""
+        runs.append("clerk")
+        return ask(make(count, name="clerk"))
+
+    def agent():
+        graph, config = make(ask_clerk, checkpointer=InMemorySaver()), {"configurable": {"thread_id": "1"}}
+        (asked,) = graph.invoke(QUESTION, config)["__interrupt__"]
+        return graph.invoke(Command(resume={asked.id: "Yes."}), config)["messages"][-1].text
+
+    script(provider, [("ask_clerk", {})], [("count", {"shelf": 1})], "Eleven.", "Done.")
+    session = frozen(provider, agent, runs)
+    runs.clear()
+    script(provider, *["Twelve.", "Aye."][step - 3 :])
+    with tm.fork(session.session_id, step=step, system=PIRATE) as branch:
+        assert agent() == "Aye."
+    with tm.rerun(branch.id):
+        assert agent() == "Aye."
+    assert runs == ["clerk"] * entries
+
+
+class Ticket(BaseModel):
+    title: str
+    id: uuid.UUID = Field(default_factory=uuid.uuid4)
+
+
+def test_defaults_are_not_among_the_arguments(provider, runs):
+    @tool
+    @tm.tool
+    def file(ticket: Ticket) -> str:
+        """File a ticket."""
+        runs.append(ticket.title)
+        return "Filed."
+
+    script(provider, [("file", {"ticket": {"title": "Leak"}})], "Done.")
+    assert tools_of(frozen(provider, lambda: ask(make(file)), runs)) == [
+        ("file", {"ticket": {"title": "Leak"}})
+    ]

@@ -2,8 +2,9 @@
 
 import json
 import sys
+import traceback
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from context_time_machine.recorder.frameworks.message_ids import MessageIds
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired, watched
@@ -31,8 +32,25 @@ def _tool(method: str, own_function: str, invocation: Invocation) -> Invocation:
     # A subclass that has only `_run` is run in a thread by the inherited `_arun`.
     is_inherited = getattr(body, "__func__", None) is sys.modules[_BASE].BaseTool._arun
     function = getattr(tool, own_function, None) or (tool._run if is_inherited else body)
-    run = watched(body, "langchain", tool.name, arguments, function=function, kept=kept, restored=ids.as_ids)
+    run = watched(
+        body,
+        "langchain",
+        tool.name,
+        arguments,
+        function=function,
+        kept=kept,
+        restored=ids.as_ids,
+        reentry=_reentry,
+    )
     return invocation.with_attributes(**{method: run})
+
+
+def _reentry(error: BaseException | None) -> Literal["to_resume"] | None:
+    """A graph that was interrupted inside the tool has left a checkpoint, which a frozen tool would not."""
+    if error is None or type(error).__name__ != "GraphInterrupt":
+        return None
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_tb(error.__traceback__))
+    return "to_resume" if any(name.startswith("langgraph.pregel") for name in modules) else None
 
 
 def _as_sent(content: Any) -> Any:

@@ -1,5 +1,7 @@
 """The OpenAI Agents SDK."""
 
+import sys
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any
@@ -8,6 +10,7 @@ from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
     Overlaid,
+    Reentry,
     computer_actions,
     parsed_arguments,
     plain_field,
@@ -32,9 +35,25 @@ def _kept(result: Any) -> Any:
     return text if " at 0x" in (text := str(result)) else result
 
 
+def _reentry(context: Any) -> Reentry:
+    """The SDK keeps a sub-agent that awaits approval on the side, and not in the tool's result."""
+
+    def is_waiting() -> bool:
+        state = sys.modules["agents.agent_tool_state"]
+        scope = state.get_agent_tool_state_scope(context)
+        return state.peek_agent_tool_run_result(context.tool_call, scope_id=scope) is not None
+
+    was_waiting = False
+    with suppress(AttributeError, LookupError, TypeError):
+        was_waiting = is_waiting()
+    return lambda error: "always" if was_waiting or is_waiting() else None
+
+
 def _function_tool(invocation: Invocation) -> Invocation:
     tool, arguments = invocation.kwargs["function_tool"], parsed_arguments(invocation.kwargs["arguments"])
     watch = partial(watched, framework=_FRAMEWORK, name=tool.name, arguments=arguments, kept=_kept)
+    if getattr(tool, "_is_agent_tool", False):
+        watch = partial(watch, reentry=_reentry(invocation.kwargs["context"]))
     invoker = tool.on_invoke_tool
     if hasattr(invoker, "_invoke_tool_impl"):
         # Inside the SDK's handler of failures, so that a tool's exception is recorded as one.

@@ -7,13 +7,14 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import wrapt
 
+from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
-from context_time_machine.recorder.spans import wrap
-from context_time_machine.recorder.tools import ToolCall, begin_run, is_always_live, unchanged
+from context_time_machine.recorder.spans import Span, wrap
+from context_time_machine.recorder.tools import RecordedRun, ToolCall, begin_run, is_always_live, unchanged
 from context_time_machine.records.jsonio import Json
 
 
@@ -58,6 +59,8 @@ class Invocation(NamedTuple):
 
 
 Rewire = Callable[[Invocation], Invocation]
+# Given a tool's exception or None, says when a player must enter the tool and not freeze it.
+Reentry = Callable[[BaseException | None], Literal["always", "to_resume"] | None]
 
 
 def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_recent: bool = False) -> Seam:
@@ -91,6 +94,7 @@ def watched(
     kept: Callable[[Any], Any] = unchanged,
     restored: Callable[[Any], Any] = unchanged,
     is_protocol: bool = False,
+    reentry: Reentry | None = None,
 ) -> Callable[..., Any]:
     """`body` does the tool's work. `function` is the agent's own, if `body` is the framework's way to it."""
     function = function if callable(function) else body
@@ -98,7 +102,37 @@ def watched(
     named: Json = dict(arguments) if is_named else {"input": arguments}
     is_live = is_always_live(function)
     call = ToolCall(name, named, None, function, is_live, framework, kept, restored, is_protocol)
-    return wrap(body, lambda args, kwargs: begin_run(call), "a tool's hook")
+    if reentry is None:
+        return wrap(body, lambda args, kwargs: begin_run(call), "a tool's hook")
+    run: Span | None = None
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
+        nonlocal run
+        run = begin_run(call)
+        return run
+
+    def begin_inside(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
+        return _NotingReentry(run, reentry) if isinstance(run, RecordedRun) else None
+
+    return wrap(wrap(body, begin_inside, "a tool's hook"), begin, "a tool's hook")
+
+
+class _NotingReentry(Span):
+    def __init__(self, run: RecordedRun, reentry: Reentry) -> None:
+        super().__init__(get_scope())
+        self._run = run
+        self._reentry = reentry
+
+    def returned(self, value: Any) -> None:
+        self._note(None)
+
+    def raised(self, error: BaseException) -> None:
+        self._note(error)
+
+    def _note(self, error: BaseException | None) -> None:
+        with suppress(AttributeError, LookupError, TypeError):
+            if when := self._reentry(error):
+                self._run.note({"enter": when})
 
 
 def plain_field(item: Any, name: str) -> Any:

@@ -44,6 +44,7 @@ class Forker(Rerunner):
         super().__init__(record, settings, findings)
         self._plan = plan
         self._point = ForkPoint(self.script.bodies, self.script.cues, plan.step)
+        self._entered |= {cue.number for cue in self._point.entered}
         self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
         self.stage.order.finished(
             *(cue for cue in self.script.cues if cue.is_protocol or cue not in self._point.served)
@@ -65,7 +66,8 @@ class Forker(Rerunner):
 
     def terms_for_children(self) -> Json:
         """What a child process needs in order to be served, and then go live, with this fork."""
-        frozen = [cue.call for cue in self._point.served if cue.is_tool and "live" not in cue.start]
+        served = self._point.served.difference(self._point.entered)
+        frozen = [cue.call for cue in served if cue.is_tool and "live" not in cue.start]
         return {
             "time": self._point.cue.call.start.time,
             "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
@@ -145,7 +147,8 @@ class Forker(Rerunner):
             raise Stopped
 
     def _is_in_a_served_tool(self, scope: Scope) -> bool:
-        return any(cue.number == scope.parent for cue in self._point.served)
+        is_served = any(cue.number == scope.parent for cue in self._point.served)
+        return is_served and scope.parent not in self._entered
 
     def _may_go_live(self, cue: Cue | None) -> bool:
         has_left_the_record = any(

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.records import layout
+from context_time_machine.records import jsonio, layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import parsing
 from context_time_machine.records.request_bodies import RequestBodies
@@ -26,6 +26,24 @@ class ForkPoint:
         """Calls that had begun and not ended. They are made again, for real."""
         begun = (cue for cue in self.cues if cue.start_at < self.cue.start_at)
         return [cue for cue in begun if cue not in self.served and not cue.is_protocol]
+
+    @cached_property
+    def entered(self) -> list[Cue]:
+        """Served tools whose code runs all the same, since it holds a sub-agent that has to be resumed."""
+        entered = []
+        unresumed: dict[tuple[str, bytes], list[Cue]] = {}
+        names = {cue.start["name"] for cue in self.served if "enter" in cue.end}
+        for cue in self.cues:
+            if not cue.is_tool or cue.start["name"] not in names or cue not in self.served:
+                continue
+            call = cue.start["name"], jsonio.dumps(self.bodies.record.value(cue.call.start, "arguments"))
+            if cue.end.get("enter") == "always":
+                entered.append(cue)
+            elif "enter" in cue.end:
+                unresumed.setdefault(call, []).append(cue)
+            elif not str(as_dict(cue.end.get("error")).get("type")).endswith(":GraphInterrupt"):
+                unresumed.pop(call, None)
+        return entered + [cue for runs in unresumed.values() for cue in runs]
 
     def memory_at(self, cue: Cue) -> ServerMemory:
         ended = [each for each in self.cues if each.start_at < cue.start_at and each in self.served]

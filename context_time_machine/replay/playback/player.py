@@ -20,7 +20,7 @@ from context_time_machine.recorder.guards import OWN_SERVICE, address_of
 from context_time_machine.recorder.players import Player, live_players, remembered_players
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
-from context_time_machine.recorder.tools import ToolCall
+from context_time_machine.recorder.tools import ToolCall, unchanged
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import recall_patterns
@@ -79,6 +79,8 @@ class BasePlayer(Player):
         self.refuse = Refusals(findings)
         self.redirected: dict[str, Endpoint] = {}
         self._tool_servers: set[str] = set()
+        # The tools that are not frozen, only so that their sub-agents can be interrupted and resumed.
+        self._entered: set[int] = set()
 
     def start(self) -> None:
         live_players.append(self)
@@ -120,7 +122,7 @@ class BasePlayer(Player):
         if scope.tool and scope.tool.is_protocol:
             self._tool_servers.add(address)
         # A tool that is running for real may reach anything.
-        if scope.parent or address in self._tool_servers:
+        if (scope.parent and scope.parent not in self._entered) or address in self._tool_servers:
             return
         if any(allowed in (host, address, "*") for allowed in self.settings.allow_hosts):
             return
@@ -153,6 +155,7 @@ class Rerunner(BasePlayer):
         self._credentials = CredentialFilter(self.vault)
         self.masks = MaskMatcher(self.vault, record.metadata)
         self.script = Script(record, IgnoreRules(settings.ignore), self.masks, findings)
+        self._entered = {cue.number for cue in self.script.cues if cue.end.get("enter") == "always"}
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
         self.stage = Stage(record, self.vault, order, Clock(), threading.Event(), self.refuse)
@@ -241,6 +244,8 @@ class Rerunner(BasePlayer):
             self._run_for_real()
             report = partial(self._report_change, cue)
             return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
+        if cue.number in self._entered:
+            return LiveRun(scope, self._deliver(cue), unchanged, lambda *_: None, call.kept)
         nested = self.script.skip_nested(cue)
         for each in nested:
             self.findings.add("skipped", each.number)
