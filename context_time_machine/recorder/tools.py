@@ -68,6 +68,13 @@ def unchanged(value: Any) -> Any:
     return value
 
 
+class Storage(NamedTuple):
+    """Marks a protocol call to a store of conversations, which a player may run: it only reaches a copy."""
+
+    # If the copy lacks what is asked for: makes the answer out of the parent's, which knew the store as it was.
+    from_parents: Callable[[Any], Any] | None
+
+
 class ToolCall(NamedTuple):
     name: str
     arguments: Json
@@ -81,6 +88,7 @@ class ToolCall(NamedTuple):
     restored: Callable[[Any], Any] = unchanged
     # A client's own talk with a server of tools, such as listing them.
     is_protocol: bool = False
+    storage: Storage | None = None
 
 
 class Enclosing(NamedTuple):

@@ -20,6 +20,15 @@ def owner_of(seam):
     return getattr(module, seam.owner) if seam.owner else module
 
 
+def is_installed(seam):
+    """Some of the Agents SDK's sessions need a database's driver."""
+    try:
+        import_module(seam.module)
+    except ImportError:
+        return not seam.module.startswith("agents.extensions.memory.")
+    return True
+
+
 def hooked(seams):
     return [isinstance(vars(owner_of(each))[each.method], wrapt.FunctionWrapper) for each in seams]
 
@@ -27,7 +36,7 @@ def hooked(seams):
 @pytest.fixture(params=INTEGRATIONS)
 def seams(request):
     import_module(request.param)
-    return seams_of(request.param)
+    return [seam for seam in seams_of(request.param) if is_installed(seam)]
 
 
 def test_every_seam_is_there(seams):

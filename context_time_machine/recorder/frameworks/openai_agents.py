@@ -6,6 +6,7 @@ from copy import copy
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder.frameworks import agents_sessions
 from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
@@ -127,4 +128,5 @@ SEAMS = (
     rewired(_ACTIONS, "ComputerAction._execute_action_and_capture", _computer, "its computer actions"),
     rewired("agents.run", "run_single_turn", _turn),
     rewired("agents.run_internal.run_loop", "run_single_turn_streamed", _turn),
+    *agents_sessions.SEAMS,
 )

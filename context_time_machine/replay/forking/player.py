@@ -14,11 +14,12 @@ from context_time_machine.recorder.links import link_to
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
-from context_time_machine.recorder.tools import RecordedRun, ToolCall
+from context_time_machine.recorder.tools import RecordedRun, Storage, ToolCall, unchanged
 from context_time_machine.recorder.transport import RecordingTransport
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.records.value_decoder import decode_value
 from context_time_machine.replay.forking.branch import BranchRecord
 from context_time_machine.replay.forking.frontier import Frontier
 from context_time_machine.replay.forking.live import LiveRequests
@@ -136,10 +137,33 @@ class Forker(Rerunner):
 
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
         """Always live, since the tools after the fork point need a real session with their server."""
+        if call.storage:
+            return self._begin_storage(call, call.storage, scope)
         cue = self.script.claim_tool(call.name, comparable_call(call), scope)
         if cue in self._point.served or not self._branch.has_spent:
             return None
         return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
+
+    def _begin_storage(self, call: ToolCall, storage: Storage, scope: Scope) -> Span:
+        cue = self._claim_storage(call, scope, self._point.served)
+        if cue is not None and cue in self._point.served:
+            return self.serve_tool(cue, call, scope)
+        if cue is None and not self._branch.has_spent:
+            return Span(scope)
+        self._begin_spending()
+        self._branch.prefix.copy_up_to(
+            *([cue.start_at] if cue and cue.start_at < self._point.cue.start_at else [])
+        )
+        # The real store has since been given the rest of the parent's run.
+        if (adapted := storage.from_parents) and cue and cue.call.end and "result" in cue.end:
+            with self.refuse.on_damage():
+                recorded = decode_value(self.vault.reveal_value(self.record.value(cue.call.end, "result")))
+
+            async def read(*args: Any, **kwargs: Any) -> Any:
+                return adapted(recorded)
+
+            return _ForkedRun(call, self._recorded(scope), None, lambda _: read, lambda: None)
+        return _ForkedRun(call, self._recorded(scope), None, unchanged, lambda: None)
 
     def _require_open(self, label: str) -> None:
         super()._require_open(label)

@@ -5,7 +5,7 @@ import re
 import threading
 import weakref
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import ModuleType
@@ -202,12 +202,20 @@ class Rerunner(BasePlayer):
 
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
         """Such calls follow the client's timers and caches, so no difference in them is a mismatch."""
+        if call.storage:
+            cue = self._claim_storage(call, scope, self.script.cues)
+            return self.serve_tool(cue, call, scope) if cue else Span(scope)
         asked = comparable_call(call)
         cue = self.script.claim_tool(call.name, asked, scope)
         if self._needs_tool_servers:
             return self.serve_tool(cue, call._replace(is_always_live=True), scope) if cue else Span(scope)
         cue = cue or self.script.answered_before(call.name, asked)
         return self.serve_tool(cue, call, scope) if cue else None
+
+    def _claim_storage(self, call: ToolCall, scope: Scope, served: Container[Cue]) -> Cue | None:
+        self.script.conversations.add(call.arguments["session"])
+        cue = self.script.claim_tool(call.name, comparable_call(call), scope)
+        return cue or self.script.claim_renamed(call.name, scope, served)
 
     @cached_property
     def _needs_tool_servers(self) -> bool:
@@ -240,7 +248,7 @@ class Rerunner(BasePlayer):
 
     def serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
         scope = scope._replace(player=self).inside_tool(cue.number)
-        if call.is_always_live or self.settings.live_tools:
+        if call.is_always_live or (self.settings.live_tools and not call.storage):
             self._run_for_real()
             report = partial(self._report_change, cue)
             return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)

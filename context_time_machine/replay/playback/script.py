@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -33,6 +33,8 @@ class Script:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
         self.cues = cues_of(record)
         self.bodies = RequestBodies(record)
+        # The ids of the stored conversations that the agent has used this time.
+        self.conversations: set[str] = set()
         self._record = record
         self._rules = rules
         self._masks = masks
@@ -60,6 +62,16 @@ class Script:
     def claim_tool(self, name: str, call: Json, scope: Scope) -> Cue | None:
         with self._lock:
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
+
+    def claim_renamed(self, name: str, scope: Scope, among: Container[Cue]) -> Cue | None:
+        """The next call to a store whose conversation has another id on every run."""
+        with self._lock:
+            alike = (cue for cue in self._candidates(name, scope) if cue in among)
+            cue = next((cue for cue in alike if self._conversation_of(cue) not in self.conversations), None)
+            return cue and self._claim(cue)
+
+    def _conversation_of(self, cue: Cue) -> Any:
+        return as_dict(self._record.value(cue.call.start, "arguments")).get("session")
 
     def answered_before(self, name: str, call: Json) -> Cue | None:
         """The latest such call of a tool to have been claimed."""
