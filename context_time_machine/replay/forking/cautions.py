@@ -71,6 +71,9 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
 
 def _about_side_effects(point: ForkPoint) -> Iterator[str]:
     record, frozen = point.bodies.record, frozen_tools(point)
+    frozen -= {cue.number for cue in point.entered}
+    # A fork's calls to a stored conversation go to a copy.
+    frozen |= {cue.number for cue in point.cues if cue.is_protocol and cue.start.get("framework") != "mcp"}
     before: list[SystemCall] = []
     after: list[SystemCall] = []
     for call in record.system_calls.values():
