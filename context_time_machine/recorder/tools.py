@@ -4,6 +4,7 @@ import inspect
 import time
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
@@ -68,10 +69,18 @@ def unchanged(value: Any) -> Any:
     return value
 
 
+@dataclass
+class Printed:
+    """A result together with its `str()`, which the model was sent and a rebuilt object would not repeat."""
+
+    value: Any
+    text: str
+
+
 class Storage(NamedTuple):
     """Marks a protocol call to a store of conversations, which a player may run: it only reaches a copy."""
 
-    # If the copy lacks what is asked for: makes the answer out of the parent's, which knew the store as it was.
+    # If the copy lacks what is asked for: makes the answer from the parent's, who saw the store as it was.
     from_parents: Callable[[Any], Any] | None
 
 

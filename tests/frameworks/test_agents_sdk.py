@@ -134,6 +134,50 @@ def test_the_model_is_told_the_same_of_an_object(provider, runs, result):
     assert session.turn(2).messages[-1].content == str(result)
 
 
+class Receipt:
+    def __init__(self):
+        self.total, self.lock = 3, threading.Lock()
+
+
+@pytest.mark.parametrize("is_in_a_list", [False, True])
+def test_the_agent_gets_a_plain_object_and_the_model_its_recorded_text(provider, runs, is_in_a_list):
+    @function_tool
+    def pay():
+        runs.append(receipt := Receipt())
+        return [receipt] if is_in_a_list else receipt
+
+    def agent():
+        output = asyncio.run(Runner.run(make(pay), TASK)).new_items[1].output
+        receipt = output[0] if is_in_a_list else output
+        return type(receipt), receipt.total
+
+    script(provider, [("pay", {})], "Done.")
+    session = frozen(provider, agent, runs)
+    assert str(runs[0]) in session.turn(2).messages[-1].content
+
+
+@pytest.mark.parametrize("output_type", [None, Stock])
+def test_an_agent_that_stops_at_a_plain_object_answers_the_same(provider, runs, output_type):
+    pay = function_tool(lambda: runs.append(Receipt()) or runs[-1], name_override="pay")
+
+    def agent():
+        answer = ask(make(pay, tool_use_behavior="stop_on_first_tool", output_type=output_type))
+        return answer.total if output_type else answer
+
+    script(provider, [("pay", {})])
+    assert frozen(provider, agent, runs).tool_runs[0].result.fields["text"] == str(runs[0])
+
+
+def test_an_object_whose_class_is_gone_comes_back_as_its_text(provider, runs):
+    @function_tool
+    def pay():
+        runs.append(1)
+        return type("Slip", (), {"__module__": "imported_by_the_tool"})()
+
+    script(provider, [("pay", {})], "Done.")
+    assert "Slip object at" in frozen(provider, lambda: ask(make(pay)), runs).turn(2).messages[-1].content
+
+
 def test_hooks_see_the_tool_itself_and_a_rebuilt_result(provider, runs):
     seen = []
 

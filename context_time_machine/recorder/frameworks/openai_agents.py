@@ -3,6 +3,7 @@
 import sys
 from contextlib import suppress
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,9 @@ from context_time_machine.recorder.frameworks.rewiring import (
     watched,
 )
 from context_time_machine.recorder.spans import wrap
-from context_time_machine.recorder.tools import ToolCall, begin_run, is_always_live
+from context_time_machine.recorder.tools import Printed, ToolCall, begin_run, is_always_live
+from context_time_machine.records.bounded import BoundedDict
+from context_time_machine.records.own_objects import is_agents_own
 from context_time_machine.records.value_encoder import is_kept_whole
 
 _FRAMEWORK = "openai-agents"
@@ -27,13 +30,52 @@ _ACTIONS = "agents.run_internal.tool_actions"
 _EDITS = ("create_file", "update_file", "delete_file")
 
 
+# Rebuilt results, by their `id()`. Each is held so that its id cannot be reused.
+_rebuilt: BoundedDict[int, Printed] = BoundedDict(1024)
+
+
 def _kept(result: Any) -> Any:
     """The model is sent `str(result)`, and must be sent the same on a rerun."""
     if type(result) is str:
         return result
-    if not is_kept_whole(result):
-        return str(result)
-    return text if " at 0x" in (text := str(result)) else result
+    text = str(result)
+    return result if " at 0x" not in text and is_kept_whole(result) else _printed(result, text)
+
+
+def _printed(result: Any, text: str) -> Printed | str:
+    """A library's own object, such as a lock, is only ever text."""
+    may_be_rebuilt = (
+        is_agents_own(type(result)) or is_kept_whole(result) or type(result) in (list, tuple, dict)
+    )
+    return Printed(result, text) if may_be_rebuilt else text
+
+
+def _kept_as_text(result: Any) -> Any:
+    return kept.text if isinstance(kept := _kept(result), Printed) else kept
+
+
+def _restored(kept: Any) -> Any:
+    return _rebuilt.put(id(kept.value), kept).value if isinstance(kept, Printed) else kept
+
+
+def _as_recorded(output: Any) -> Any:
+    return printed.text if (printed := _rebuilt.get(id(output))) else output
+
+
+def _output_for_the_model(invocation: Invocation) -> Invocation:
+    return invocation.with_argument(0, "output", _as_recorded(invocation.argument(0, "output")))
+
+
+def _final_output(invocation: Invocation) -> Invocation:
+    """An agent that stops at a tool answers with the `str()` of its result, unless it has a type."""
+
+    async def check(*args: Any, **kwargs: Any) -> Any:
+        outcome = await invocation.function(*args, **kwargs)
+        output = _as_recorded(outcome.final_output)
+        return outcome if output is outcome.final_output else replace(outcome, final_output=output)
+
+    is_text = invocation.argument(0, "agent").output_type in (None, str)
+    return invocation._replace(function=check) if _rebuilt and is_text else invocation
 
 
 def _reentry(context: Any) -> Reentry:
@@ -52,7 +94,9 @@ def _reentry(context: Any) -> Reentry:
 
 def _function_tool(invocation: Invocation) -> Invocation:
     tool, arguments = invocation.kwargs["function_tool"], parsed_arguments(invocation.kwargs["arguments"])
-    watch = partial(watched, framework=_FRAMEWORK, name=tool.name, arguments=arguments, kept=_kept)
+    watch = partial(
+        watched, framework=_FRAMEWORK, name=tool.name, arguments=arguments, kept=_kept, restored=_restored
+    )
     if getattr(tool, "_is_agent_tool", False):
         watch = partial(watch, reentry=_reentry(invocation.kwargs["context"]))
     invoker = tool.on_invoke_tool
@@ -86,7 +130,7 @@ def _custom_tool(invocation: Invocation) -> Invocation:
     call = invocation.kwargs["call"]
     tool = call.custom_tool
     text = plain_field(call.tool_call, "input")
-    invoke = watched(tool.on_invoke_tool, _FRAMEWORK, tool.name, text, kept=_kept)
+    invoke = watched(tool.on_invoke_tool, _FRAMEWORK, tool.name, text, kept=_kept_as_text)
     return _with_tool(invocation, "custom_tool", on_invoke_tool=invoke)
 
 
@@ -126,6 +170,8 @@ SEAMS = (
     rewired(_ACTIONS, "CustomToolAction.execute", _custom_tool, "its custom tools"),
     rewired(_ACTIONS, "ApplyPatchAction.execute", _apply_patch, "its patches"),
     rewired(_ACTIONS, "ComputerAction._execute_action_and_capture", _computer, "its computer actions"),
+    rewired("agents.items", "ItemHelpers._convert_tool_output", _output_for_the_model),
+    rewired("agents.run_internal.turn_resolution", "check_for_final_output_from_tools", _final_output),
     rewired("agents.run", "run_single_turn", _turn),
     rewired("agents.run_internal.run_loop", "run_single_turn_streamed", _turn),
     *agents_sessions.SEAMS,

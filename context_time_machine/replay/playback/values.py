@@ -7,6 +7,7 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any, NoReturn
 
+from context_time_machine.recorder.tools import Printed
 from context_time_machine.records.codecs import known_codecs
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.own_objects import is_agents_own
@@ -80,6 +81,8 @@ class ValueBuilder(Decoder):
         return tuple.__new__(kind, [fields[name] for name in kind._fields])
 
     def _dataclass(self, kind: Any, tagged: Json) -> Any:
+        if kind is Printed:
+            return self._printed(tagged["fields"])
         fields = self.decode(tagged["fields"])
         declared = dataclasses.fields(kind)
         for each in declared:
@@ -89,6 +92,13 @@ class ValueBuilder(Decoder):
                 fields.setdefault(each.name, each.default)
         _check_fields(fields, {each.name: each.init for each in declared})
         return _filled(object.__new__(kind), self._attributes(tagged.get("extra", {})) | fields)
+
+    def _printed(self, fields: Json) -> Printed:
+        text = self.decode(fields["text"])
+        try:
+            return Printed(self.decode(fields["value"]), text)
+        except Unfaithful:
+            return Printed(text, text)
 
     def _pydantic(self, kind: Any, tagged: Json) -> Any:
         fields, explicit = self.decode(tagged["fields"]), set(tagged["fields_set"])
