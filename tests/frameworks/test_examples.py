@@ -61,7 +61,9 @@ def test_an_agent_records_reruns_and_forks(example, counting, monkeypatch):
 
     forking = succeeded("fork", example, "--step", 2, "--system", PIRATE, "--json")
     assert (counted(forking), len(counting.requests)) == (["Counting shelf 2"], 2)
-    assert "Aye, done." in forking.stderr and "warning" not in forking.stderr
+    warnings = [line for line in forking.stderr.splitlines() if "warning" in line]
+    # A fork starts the stdio server again, and says so.
+    assert "Aye, done." in forking.stderr and all("mcp_server.py" in line for line in warnings)
     assert edited_steps(tm.load(json.loads(forking.stdout)["id"])) == [2, 3]
 
 
