@@ -58,7 +58,7 @@ def rewritten(run, change):
 
 def test_a_protocol_request_is_not_called_a_tool():
     run, _ = recorded(tm.tool(lambda: ["search"], name="tools/list"))
-    rewritten(run, lambda event: event | {"protocol": True})
+    rewritten(run, lambda event: event | {"protocol": True, "framework": "mcp"})
     assert answers("next", record=run.path) == ["[event 1] MCP request tools/list()"]
 
 

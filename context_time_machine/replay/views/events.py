@@ -117,7 +117,9 @@ def _response_summary(session: Session, event: Event, call: Call) -> list[Piece]
 def _tool_summary(session: Session, event: Event) -> list[Piece]:
     run = session.index.tool_runs[event.fields["call"]]
     if event.type == "tool_start":
-        kind = "MCP request " if event.fields.get("protocol") else "tool "
+        kind = "tool "
+        if event.fields.get("protocol"):
+            kind = "MCP request " if event.fields.get("framework") == "mcp" else "framework call "
         return [(kind, BOLD), squeeze(f"{run.name}({show_arguments(run.arguments)})")]
     if event.type == "tool_yield":
         value = decode_value(session.index.record.value(event, "value"))
