@@ -35,6 +35,11 @@ def digest(data: bytes) -> bytes:
     return blake2b(data, digest_size=16).digest()
 
 
+def is_stored_as_it_is(document: bytes) -> bool:
+    """A quick test that `shorten` and `share` would change nothing."""
+    return len(document) < LONG and _AT_SIGN not in document
+
+
 def longest_match(matches: Callable[[int, int], bool], limit: int) -> int:
     """The largest n up to `limit` for which units 0 to n match. `matches(a, b)` tests units a to b."""
     low, high = 0, limit

@@ -12,11 +12,16 @@ from pathlib import Path
 from context_time_machine.records import jsonio
 from context_time_machine.records.lines import LineWriter, NumberedLines, damaged, reading
 
+_SHORT_PIECE = 16 << 10
 _HEAD = re.compile(rb'\{"id":\d+,"call":(\d{1,18}),')
 
 
 def append_piece(lines: LineWriter, call: int, piece: bytes) -> None:
-    lines.append_numbered(b'"call":%d,"zlib":"%b"' % (call, base64.b64encode(zlib.compress(piece, 1))))
+    # Clearing zlib's usual tables takes longer than compressing a short piece.
+    window_bits, memory_level = (11, 3) if len(piece) < _SHORT_PIECE else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
+    compressor = zlib.compressobj(1, zlib.DEFLATED, window_bits, memory_level)
+    packed = base64.b64encode(compressor.compress(piece) + compressor.flush())
+    lines.append_numbered(b'"call":%d,"zlib":"%b"' % (call, packed))
 
 
 class StreamReader:

@@ -12,7 +12,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, LineWriter, write_all
 from context_time_machine.records.message_pool import MessageWriter, Range
 from context_time_machine.records.metadata import Metadata, format_time, write_metadata
-from context_time_machine.records.payloads import LONG, PayloadWriter
+from context_time_machine.records.payloads import LONG, PayloadWriter, is_stored_as_it_is
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.snapshots import SnapshotWriter
 from context_time_machine.records.streams import append_piece
@@ -92,6 +92,8 @@ class RecordWriter:
     def pack_values(self, content: Json) -> bytes:
         """`pack`, for what the value codec gave, whose large parts go to the payloads."""
         packed = self.pack(content, use_patterns=False)
+        if is_stored_as_it_is(packed):
+            return packed
         if len(packed) > 2 * LONG and isinstance(content.get("result"), str):
             # The usual large value needs no search for its long strings.
             return b'{"result":%b}' % self._payloads.reference(packed[len(b'{"result":') : -1])
@@ -184,7 +186,8 @@ class RecordWriter:
             return b'{"body":%d}' % self.add_body(body, is_json=False)
 
     def _pack_json(self, document: bytes) -> bytes:
-        return self._payloads.share(self._redactor.mask_json(jsonio.on_one_line(document)), keep_levels=1)
+        masked = self._redactor.mask_json(jsonio.on_one_line(document))
+        return masked if is_stored_as_it_is(masked) else self._payloads.share(masked, keep_levels=1)
 
     def _pack_parameter(self, value: bytes) -> bytes:
         value = self._pack_json(value)
