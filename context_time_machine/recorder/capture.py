@@ -1,7 +1,9 @@
 """Decide whether an outgoing request is recorded, and where."""
 
 import zlib
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
 from context_time_machine.recorder.credentials import Headers, lower_case
@@ -13,31 +15,43 @@ from context_time_machine.recorder.steps import Attempt
 RETRY_COUNT = b"x-stainless-retry-count"
 
 
-class Candidate(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Candidate:
     """A request that its path, or an earlier redirect, makes a likely call to a provider."""
 
-    scope: Scope
     url: str
+    # Without those that change with every attempt.
     headers: Headers
     from_sdk: bool
+    is_retry: bool
     endpoint: Endpoint
     redirect_of: Attempt | None
 
 
 def consider(request: Any, scope: Scope) -> Candidate | None:
     """`request` is an httpx or httpx2 request. Its body is not touched."""
-    headers = lower_case(request.headers.raw)
-    from_sdk = is_sdk_request(headers)
-    url = str(request.url)
-    endpoint = classify(request.method, url, from_sdk)
-    redirect_of = scope.recording.steps.follow_redirect(url) if scope.recording else None
+    raw, url, recording = tuple(request.headers.raw), str(request.url), scope.recording
+    # Apart from this header, a client's requests look alike, and so are read once.
+    if raw and raw[-1][0] == b"Content-Length":
+        raw = raw[:-1]
+    redirect_of = recording.steps.follow_redirect(url) if recording else None
+    candidate = _candidate(request.method, url, raw, redirect_of)
+    if candidate is None and recording is not None:
+        recording.last_ignored_host = request.url.host
+    return candidate
+
+
+@lru_cache(maxsize=32)
+def _candidate(
+    method: str, url: str, raw: tuple[tuple[bytes, bytes], ...], redirect_of: Attempt | None
+) -> Candidate | None:
+    headers = lower_case(raw)
+    headers.pop(b"content-length", None)
+    from_sdk, is_retry = is_sdk_request(headers), headers.pop(RETRY_COUNT, b"0") != b"0"
+    endpoint = classify(method, url, from_sdk)
     if redirect_of is not None:
         endpoint = Endpoint(redirect_of.api, generates=redirect_of.step is not None)
-    if endpoint is not None:
-        return Candidate(scope, url, headers, from_sdk, endpoint, redirect_of)
-    if scope.recording is not None:
-        scope.recording.last_ignored_host = request.url.host
-    return None
+    return Candidate(url, headers, from_sdk, is_retry, endpoint, redirect_of) if endpoint else None
 
 
 def decompressed(body: bytes, headers: Headers) -> bytes:
@@ -46,35 +60,35 @@ def decompressed(body: bytes, headers: Headers) -> bytes:
 
 
 def start_exchange(
-    candidate: Candidate, method: str, body: bytes | None, forked: Forked = UNFORKED
+    candidate: Candidate, scope: Scope, method: str, body: bytes | None, forked: Forked = UNFORKED
 ) -> Exchange | None:
-    scope, url, headers, from_sdk, endpoint, redirect_of = candidate
-    body = body and decompressed(body, headers)
-    confirmed = endpoint if redirect_of else confirm(endpoint, body or b"", from_sdk)
-    recording = scope.recording
-    if confirmed is None:
+    if body and b"content-encoding" in candidate.headers:
+        body = decompressed(body, candidate.headers)
+    attempt, recording = candidate.redirect_of, scope.recording
+    endpoint = candidate.endpoint if attempt else confirm(candidate.endpoint, body or b"", candidate.from_sdk)
+    if endpoint is None:
         return None
     if recording is None:
-        if confirmed.generates:
+        if endpoint.generates:
             report_unattributed("a model call")
         return None
-    if confirmed.unsupported:
+    if endpoint.unsupported:
         recording.report_missed(
             "unsupported",
-            f"calls to {confirmed.unsupported} are not recorded; use its OpenAI-compatible endpoint",
+            f"calls to {endpoint.unsupported} are not recorded; use its OpenAI-compatible endpoint",
         )
         return None
-    # The agent has moved on, perhaps from a stream that it will never close.
-    recording.checkpoint_open_calls()
-    is_retry = headers.pop(RETRY_COUNT, b"0") != b"0"
-    attempt = redirect_of or recording.steps.begin(
-        confirmed.api, confirmed.generates, body or b"", is_retry, forked.step
+    if recording.open_calls:
+        # The agent has moved on, perhaps from a stream that it will never close.
+        recording.checkpoint_open_calls()
+    attempt = attempt or recording.steps.begin(
+        endpoint.api, endpoint.generates, body or b"", candidate.is_retry, forked.step
     )
     if attempt.step is None:
         recording.made_other_calls = True
         if body and len(body) > MAX_BODY_BYTES:
             body = None
-    exchange = Exchange(recording, attempt, recording.steps.background.get(confirmed.fetches or ""), forked)
-    headers.pop(b"content-length", None)
-    exchange.begin(scope, method, recording.credentials.request(url, headers), body)
+    polls = recording.steps.background.get(endpoint.fetches) if endpoint.fetches else None
+    exchange = Exchange(recording, attempt, polls, forked)
+    exchange.begin(scope, method, recording.credentials.request(candidate.url, candidate.headers), body)
     return exchange

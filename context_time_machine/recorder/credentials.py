@@ -32,7 +32,7 @@ _KEPT_PARAMETERS = frozenset(
 _PLAIN_WORDS = re.compile(r"[a-z_.:<>|/\[\] -]+")
 
 
-def lower_case(raw: list[tuple[bytes, bytes]]) -> Headers:
+def lower_case(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
     headers: Headers = {}
     for name, value in raw:
         name = name.lower()
@@ -44,6 +44,7 @@ class CredentialFilter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._described: BoundedDict[tuple[object, ...], Json] = BoundedDict(64)
+        self._latest: tuple[str, Headers, Json] = ("", {}, {})
         self._signatures: BoundedDict[tuple[str, str | None], str] = BoundedDict(64)
         self._variables: dict[str, str] = {}
         self._learn_environment()
@@ -56,8 +57,12 @@ class CredentialFilter:
     def request(self, url: str, headers: Headers) -> Json:
         """The fields that say where a request went."""
         self.notice_new_variables()
-        key = (url, *headers, *headers.values())
-        return self._described.get(key) or self._described.put(key, self._describe(url, headers))
+        latest_url, latest_headers, target = self._latest
+        if headers is not latest_headers or url != latest_url:
+            key = (url, *headers, *headers.values())
+            target = self._described.get(key) or self._described.put(key, self._describe(url, headers))
+            self._latest = (url, headers, target)
+        return target
 
     def response_headers(self, headers: Headers) -> dict[str, str]:
         kept: dict[str, str] = {}

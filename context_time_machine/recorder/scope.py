@@ -49,10 +49,10 @@ class Scope(NamedTuple):
     def place(self) -> tuple[str | None, int | None, int]:
         return self.agent, self.parent, self.branch.id if self.branch else 0
 
-    def inside_tool(self, call: int) -> Scope:
+    def inside_tool(self, call: int, tool: Enclosing | None = None) -> Scope:
         """What a tool starts is counted apart, since a frozen one starts nothing."""
         branch = Branch(self.branch.id if self.branch else 0)
-        return Scope(self.recording, self.agent, call, self.tie, self.player, branch)
+        return Scope(self.recording, self.agent, call, self.tie, self.player, branch, tool)
 
     def for_child(self, work: Any) -> Scope:
         """The scope of a thread, job or task that is about to be started."""

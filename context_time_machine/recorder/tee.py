@@ -7,16 +7,10 @@ from typing import Any
 from context_time_machine.recorder.exchange import Exchange
 
 
-def tee(stream_base: type, stream: Any, exchange: Exchange) -> Any:
+@cache
+def tee_class(stream_base: type) -> type:
     """`stream_base` is the library's sync or async stream class, which its clients check for."""
-    return stream_class(_AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee, stream_base)(
-        stream, exchange
-    )
-
-
-def notify_when_sent(stream_base: type, body: Any, exchange: Exchange) -> Any:
-    """A request's in-memory body that tells the exchange once the transport has taken all of it."""
-    return stream_class(_NotifyingBody, stream_base)(body, exchange)
+    return stream_class(_AsyncTee if hasattr(stream_base, "__aiter__") else _SyncTee, stream_base)
 
 
 @cache
@@ -24,7 +18,9 @@ def stream_class(behaviour: type, stream_base: type) -> type:
     return type("RecordedStream", (behaviour, stream_base), {})
 
 
-class _NotifyingBody:
+class NotifyingBody:
+    """A request's in-memory body that tells the exchange once the transport has taken all of it."""
+
     def __init__(self, body: Any, exchange: Exchange) -> None:
         self._body = body
         self._exchange = exchange

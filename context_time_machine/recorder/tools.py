@@ -124,23 +124,21 @@ def begin_run(call: ToolCall) -> Span | None:
     outer = get_scope()
     if outer.tool is not None and outer.tool.is_also(call):
         return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
-    span = _handled(call)
-    if span is not None:
-        seams = frozenset([call.framework])
-        enclosing = Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams)
-        span.scope = span.scope._replace(tool=enclosing)
-    return span
-
-
-def _handled(call: ToolCall) -> Span | None:
     if remembered_players and (playing := playback_scope()):
-        return playing[0].begin_tool(call, playing[1])
-    scope = recording_scope()
+        if span := playing[0].begin_tool(call, playing[1]):
+            span.scope = span.scope._replace(tool=_enclosing(call))
+        return span
+    scope = outer if outer.recording is not None and not outer.recording.closed else recording_scope()
     if scope.recording is not None:
         return RecordedRun(call, scope.recording, scope)
     if not call.is_protocol:
         report_unattributed("a tool call")
     return None
+
+
+def _enclosing(call: ToolCall) -> Enclosing:
+    seams = frozenset([call.framework])
+    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams)
 
 
 class _Tool:
@@ -178,23 +176,26 @@ class RecordedRun(Span):
         self._call = number or recording.next_call()
         self._notes: Json = {}
         self._kept = call.kept
-        super().__init__(scope.inside_tool(self._call))
-        with recording.guard:
-            recording.checkpoint_open_calls()
-            fields: Json = {"name": call.name, **scope.labels()}
+        self.scope = scope.inside_tool(self._call, _enclosing(call))
+        # Not `recording.guard`, here or below: a plain `try` costs nothing.
+        try:
+            if recording.open_calls:
+                recording.checkpoint_open_calls()
+            event = {"type": "tool_start", "time": time.time(), "call": self._call, "name": call.name}
+            event |= scope.labels()
             if call.owner:
-                fields["owner"] = call.owner
+                event["owner"] = call.owner
             if call.is_always_live:
-                fields["live"] = True
+                event["live"] = True
             if call.framework:
-                fields["framework"] = call.framework
+                event["framework"] = call.framework
             if call.is_protocol:
-                fields["protocol"] = True
+                event["protocol"] = True
             if lane := recording.lane(caller()):
-                fields["lane"] = lane
-            self._write(
-                "tool_start", fields, {"arguments": encode_arguments(call.arguments, recording.redactor)}
-            )
+                event["lane"] = lane
+            self._write(event, {"arguments": encode_arguments(call.arguments, recording.redactor)})
+        except Exception as error:
+            recording.mark_gap(error)
         self._started = time.perf_counter()
 
     def deferred(self, kind: Kind) -> None:
@@ -205,29 +206,35 @@ class RecordedRun(Span):
         self._notes |= fields
 
     def yielded(self, value: Any) -> None:
-        with self._recording.guard:
-            self._write("tool_yield", {}, {"value": encode_value(value, self._recording.redactor)})
+        event = {"type": "tool_yield", "time": time.time(), "call": self._call}
+        try:
+            self._write(event, {"value": encode_value(value, self._recording.redactor)})
+        except Exception as error:
+            self._recording.mark_gap(error)
 
     def returned(self, value: Any) -> None:
         ending = self._ending("complete")
-        with self._recording.guard:
-            result = encode_value(self._kept(value), self._recording.redactor)
-            self._write("tool_end", ending, {"result": result})
+        try:
+            self._write(ending, {"result": encode_value(self._kept(value), self._recording.redactor)})
+        except Exception as error:
+            self._recording.mark_gap(error)
 
     def raised(self, error: BaseException) -> None:
         outcome = outcome_of(error)
         ending = self._ending(outcome)
-        with self._recording.guard:
+        try:
             content = {} if outcome == "partial" else {"error": encode_error(error, self._recording.redactor)}
-            self._write("tool_end", ending, content)
+            self._write(ending, content)
+        except Exception as failure:
+            self._recording.mark_gap(failure)
 
     def _ending(self, outcome: str) -> Json:
         duration = round(time.perf_counter() - self._started, 6)
-        return {"outcome": outcome, "duration": duration, **self._notes}
+        event = {"type": "tool_end", "time": time.time(), "call": self._call}
+        return event | {"outcome": outcome, "duration": duration, **self._notes}
 
-    def _write(self, kind: str, fields: Json, content: Json) -> None:
+    def _write(self, event: Json, content: Json) -> None:
         self._recording.credentials.notice_new_variables()
-        event = {"type": kind, "time": time.time(), "call": self._call, **fields}
         self._recording.write(lambda writer: writer.append(event, writer.pack_values(content)))
 
 

@@ -15,7 +15,7 @@ from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
-from context_time_machine.recorder.tee import notify_when_sent, tee
+from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
 
 # The recorded request that is with its transport, which may forward it through another client.
 _in_transport: ContextVar[Any] = ContextVar("timemachine_in_transport", default=None)
@@ -47,22 +47,36 @@ class RecordingTransport:
         candidate = self._consider(request)
         if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
             request.read()
-        exchange = candidate and self._start(candidate, request)
+        body, outer = request.stream, _in_transport.get()
+        exchange = candidate and self._start(candidate, request, self._library.HTTPTransport)
         if not exchange:
             return self._transport.handle_request(request)
-        with self._sending(exchange, request, self._library.HTTPTransport):
+        try:
             response = self._transport.handle_request(request)
+        except BaseException as error:
+            exchange.failed(error)
+            raise
+        finally:
+            _in_transport.set(outer)
+            request.stream = body
         return self._observe(exchange, request, response, self._library.SyncByteStream)
 
     async def handle_async_request(self, request: Any) -> Any:
         candidate = self._consider(request)
         if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
             await request.aread()
-        exchange = candidate and self._start(candidate, request)
+        body, outer = request.stream, _in_transport.get()
+        exchange = candidate and self._start(candidate, request, self._library.AsyncHTTPTransport)
         if not exchange:
             return await self._transport.handle_async_request(request)
-        with self._sending(exchange, request, self._library.AsyncHTTPTransport):
+        try:
             response = await self._transport.handle_async_request(request)
+        except BaseException as error:
+            exchange.failed(error)
+            raise
+        finally:
+            _in_transport.set(outer)
+            request.stream = body
         return self._observe(exchange, request, response, self._library.AsyncByteStream)
 
     def _consider(self, request: Any) -> Candidate | None:
@@ -72,43 +86,51 @@ class RecordingTransport:
             self._mark_gap(error)
             return None
 
-    def _start(self, candidate: Candidate, request: Any) -> Exchange | None:
+    def _start(self, candidate: Candidate, request: Any, own_transport: type) -> Exchange | None:
+        """The caller puts back the request's stream, and the request that was in transport before."""
         try:
-            return start_exchange(candidate, request.method, getattr(request, "_content", None), self._forked)
+            content = getattr(request, "_content", None)
+            exchange = start_exchange(candidate, self._scope, request.method, content, self._forked)
         except Exception as error:
             self._mark_gap(error)
             return None
+        if exchange is None:
+            return None
+        # Writing the request is most of what recording costs. The library's own transport reads the body
+        # as it sends it, so there the write waits until the body has gone, and runs while the server thinks.
+        in_memory = self._library.ByteStream
+        if type(self._transport) is own_transport and request.stream.__class__ is in_memory:
+            request.stream = stream_class(NotifyingBody, in_memory)(request.stream, exchange)
+        else:
+            exchange.sent()
+        _in_transport.set(request)
+        return exchange
 
     def _mark_gap(self, error: Exception) -> None:
         if self._scope.recording is not None:
             self._scope.recording.mark_gap(error)
 
-    def _sending(self, exchange: Exchange, request: Any, own_transport: type) -> "_Sending":
-        in_memory = self._library.ByteStream
-        can_wait = type(self._transport) is own_transport and type(request.stream) is in_memory
-        return _Sending(exchange, request, in_memory if can_wait else None)
-
     def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> Any:
-        with exchange.recording.guard:
+        exchange.sent()
+        try:
             status, headers = response.status_code, lower_case(response.headers.raw)
             # A response that arrives already read, as from a mock transport, never streams.
             is_read = hasattr(response, "_content")
-            exchange.responded(
-                status, headers, self._decoder(None if is_read else headers.get(b"content-encoding"))
-            )
+            encoding = None if is_read else headers.get(b"content-encoding")
+            exchange.responded(status, headers, self._decoder(encoding) if encoding else bytes)
             if status >= 300 and response.has_redirect_location:
                 exchange.redirected(str(request.url.join(response.headers["location"])))
             if is_read:
                 exchange.received(response.content)
                 exchange.finished()
             else:
-                response.stream = tee(stream_base, response.stream, exchange)
+                response.stream = tee_class(stream_base)(response.stream, exchange)
+        except Exception as error:
+            self._mark_gap(error)
         return response
 
-    def _decoder(self, encoding: bytes | None) -> Callable[[bytes], bytes]:
+    def _decoder(self, encoding: bytes) -> Callable[[bytes], bytes]:
         """The library's own decoder, so that we can read whatever it offered to accept."""
-        if not encoding:
-            return bytes
         decoder = self._library.Response(200, headers={b"content-encoding": encoding}, stream=())
         decode = decoder._get_content_decoder().decode
 
@@ -117,34 +139,6 @@ class RecordingTransport:
             return decoded if isinstance(decoded, bytes) else b"".join(decoded)
 
         return decode_chunk
-
-
-class _Sending:
-    """Surrounds the transport's own work.
-
-    Writing the request is most of what recording costs. The library's own transport reads the body
-    as it sends it, so there the write waits until the body has gone, and runs while the server thinks.
-    """
-
-    def __init__(self, exchange: Exchange, request: Any, notifying_base: type | None) -> None:
-        self._exchange = exchange
-        self._request = request
-        self._body = request.stream
-        if notifying_base is None:
-            exchange.sent()
-        else:
-            request.stream = notify_when_sent(notifying_base, self._body, exchange)
-
-    def __enter__(self) -> None:
-        self._outer = _in_transport.get()
-        _in_transport.set(self._request)
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        _in_transport.set(self._outer)
-        self._request.stream = self._body
-        self._exchange.sent()
-        if error is not None:
-            self._exchange.failed(error)
 
 
 def must_read(endpoint: Endpoint, from_sdk: bool, request: Any, library: ModuleType) -> bool:
