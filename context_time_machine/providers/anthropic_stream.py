@@ -7,10 +7,11 @@ from context_time_machine.providers.shapes import as_dict, as_list
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 
-_CONTINUED = ("text", "thinking", "partial_json", "content")
-
 
 class AnthropicAssembler(Assembler):
+    CONTINUED = frozenset({"text", "thinking", "partial_json", "content"})
+    LANDMARKS = (b'"message_', b'"error"', b"[DONE")
+
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
@@ -35,7 +36,7 @@ class AnthropicAssembler(Assembler):
 
     def _add_delta(self, block: Json, delta: Json) -> None:
         for name, value in delta.items():
-            if name in _CONTINUED:
+            if name in self.CONTINUED:
                 self._append(block, name, delta, name)
             elif name == "citation":
                 block["citations"] = [*as_list(block.get("citations")), value]

@@ -2,8 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.providers.sse import DONE, ServerEvent
 from context_time_machine.records.jsonio import Json
@@ -34,6 +33,13 @@ class Fragment(NamedTuple):
 class Assembler(ABC):
     """Never changes the events that it is given."""
 
+    # The names of the strings that arrive in fragments.
+    CONTINUED: ClassVar[frozenset[str]]
+    # Spaces aside, one is in every event that bears on `answered`, `done` or `summary`.
+    LANDMARKS: ClassVar[tuple[bytes, ...]]
+    # Whether a reply can hold several answers, each with an end of its own.
+    HAS_CHOICES: ClassVar[bool] = False
+
     def __init__(self) -> None:
         # The model has said all it will, or has failed; and the stream's last event has come.
         self.answered = False
@@ -51,9 +57,10 @@ class Assembler(ABC):
             if data.get("error") or data.get("type") == "error":
                 self._error = data.get("error") or data
                 self.answered = True
-            # One malformed event must not cost the rest of the reply.
-            with suppress(TypeError, AttributeError, LookupError, RecursionError):
+            try:  # noqa: SIM105
                 self._add(data)
+            except (TypeError, AttributeError, LookupError, RecursionError):
+                pass  # One malformed event must not cost the rest of the reply.
         return self._fragments
 
     def add_all(self, events: Iterable[ServerEvent]) -> Json:
@@ -64,6 +71,10 @@ class Assembler(ABC):
     def result(self) -> Json:
         body = self._result()
         return body | {"error": self._error} if self._error else body
+
+    def summary(self) -> Json:
+        """At least the reply's id, status and usage."""
+        return self._result()
 
     @abstractmethod
     def _add(self, event: Json) -> None: ...

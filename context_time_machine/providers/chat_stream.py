@@ -6,14 +6,16 @@ from context_time_machine.providers.assembly import Assembler, Text, settle
 from context_time_machine.providers.shapes import as_dict, as_list, dicts
 from context_time_machine.records.jsonio import Json
 
-# Strings that a delta continues. Any other string is a label that servers may repeat.
-_CONTINUED = frozenset(
-    {"content", "refusal", "reasoning", "reasoning_content", "thinking", "text", "summary"}
-    | {"arguments", "input", "transcript", "data"}
-)
-
 
 class ChatAssembler(Assembler):
+    # Any other string is a label that servers may repeat.
+    CONTINUED = frozenset(
+        {"content", "refusal", "reasoning", "reasoning_content", "thinking", "text", "summary"}
+        | {"arguments", "input", "transcript", "data"}
+    )
+    LANDMARKS = (b'h_reason":"', b'usage":{', b'"error"', b"[DONE")
+    HAS_CHOICES = True
+
     def __init__(self) -> None:
         super().__init__()
         self._envelope: Json = {}
@@ -26,6 +28,8 @@ class ChatAssembler(Assembler):
             choice = self._choices.get(index)
             if choice is None:
                 choice = self._choices[index] = {"index": index, "message": {}, "finish_reason": None}
+                # Some servers begin a choice only when the one before has ended.
+                self.answered = self.done or self._error is not None
             self._merge(choice["message"], as_dict(change.get("delta")))
             if "text" in change and "delta" not in change:
                 self._append(choice["message"], "content", change, "text")
@@ -36,6 +40,9 @@ class ChatAssembler(Assembler):
                 choice["finish_reason"] = change["finish_reason"]
                 self.answered = all(each["finish_reason"] for each in self._choices.values())
 
+    def summary(self) -> Json:
+        return self._envelope
+
     def _result(self) -> Json:
         envelope = {name: value for name, value in self._envelope.items() if name != "obfuscation"}
         return envelope | {"object": "chat.completion", "choices": settle(list(self._choices.values()))}
@@ -43,7 +50,7 @@ class ChatAssembler(Assembler):
     def _merge(self, target: Json, delta: Json) -> None:
         for name, value in delta.items():
             known = target.get(name)
-            if isinstance(value, str) and name in _CONTINUED:
+            if isinstance(value, str) and name in self.CONTINUED:
                 if isinstance(known, list):
                     self._append(_entry_for(known, {"type": "text"}), "text", delta, name)
                 else:

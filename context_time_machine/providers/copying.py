@@ -6,6 +6,7 @@ from typing import Any
 
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.replies import family_of
+from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bundle import TemporaryRecord
@@ -80,8 +81,7 @@ class EventCopier:
         if self._redactor.may_match(body):
             family = family_of(call) if "api" in call.start.fields else FAMILIES["responses"]
             log = StreamLog(family.assembler(), self._redactor)
-            log.feed(body)
-            log.end()
+            log.add(split_events(body))
             body = log.take(everything=True)
         if body:
             writer.append_stream(call.start.fields["call"], body)

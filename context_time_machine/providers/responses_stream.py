@@ -22,6 +22,9 @@ _ITEM_DELTAS = {
 
 
 class ResponsesAssembler(Assembler):
+    CONTINUED = frozenset({"delta"})
+    LANDMARKS = (b'"response"', b'"error"', b"[DONE")
+
     def __init__(self) -> None:
         super().__init__()
         self._response: Json = {}

@@ -32,28 +32,38 @@ class EventSplitter:
     def __init__(self) -> None:
         self._pending = bytearray()
 
-    def feed(self, chunk: bytes) -> list[ServerEvent]:
+    @property
+    def is_empty(self) -> bool:
+        return not self._pending
+
+    def whole_events(self, chunk: bytes) -> bytes:
+        """The bytes of the events that this chunk completes."""
+        if not self._pending and chunk.endswith(b"\n\n"):
+            return chunk
         # Only the new bytes are searched, and the two before them that a blank line could span.
         position = max(0, len(self._pending) - 2)
         self._pending += chunk
-        ends = [match.end() for match in _BLANK_LINE.finditer(self._pending, position)]
-        events = []
-        start = 0
-        for end in ends:
-            events.append(_parse(bytes(self._pending[start:end])))
-            start = end
-        del self._pending[:start]
-        return events
+        end = max((match.end() for match in _BLANK_LINE.finditer(self._pending, position)), default=0)
+        whole = bytes(self._pending[:end])
+        del self._pending[:end]
+        return whole
 
-    def flush(self) -> list[ServerEvent]:
+    def rest(self) -> bytes:
         """What followed the last blank line, which may be half an event."""
         rest, self._pending = bytes(self._pending), bytearray()
-        return [_parse(rest)] if rest else []
+        return rest
+
+
+def cut_events(body: bytes) -> list[bytes]:
+    events = []
+    start = 0
+    for blank_line in _BLANK_LINE.finditer(body):
+        events.append(body[start : (start := blank_line.end())])
+    return [*events, body[start:]] if start < len(body) else events
 
 
 def split_events(body: bytes) -> list[ServerEvent]:
-    splitter = EventSplitter()
-    return splitter.feed(body) + splitter.flush()
+    return [_parse(raw) for raw in cut_events(body)]
 
 
 def looks_like_events(start: bytes) -> bool:
@@ -62,9 +72,13 @@ def looks_like_events(start: bytes) -> bool:
 
 def _parse(raw: bytes) -> ServerEvent:
     event = ServerEvent(raw, None)
-    data = event.data_bytes()
-    try:
-        event.data = jsonio.loads_fast(data) if data else None
-    except ValueError:
-        event.data = DONE if data.startswith(b"[DONE]") else None
+    is_one_line = raw.startswith(b"data:") and raw.find(b"\n") >= len(raw) - 2 and raw.endswith(b"\n\n")
+    data = raw[5:].strip() if is_one_line and b"\r" not in raw else event.data_bytes()
+    if data.startswith(b"[DONE]"):
+        event.data = DONE
+    elif data:
+        try:  # noqa: SIM105
+            event.data = jsonio.loads_fast(data)
+        except ValueError:
+            pass
     return event

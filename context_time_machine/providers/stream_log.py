@@ -1,7 +1,7 @@
 """A streamed reply on its way to the disk. A secret may be split across events, so text is masked whole."""
 
 from context_time_machine.providers.assembly import Assembler, Fragment, Text
-from context_time_machine.providers.sse import EventSplitter, ServerEvent
+from context_time_machine.providers.sse import ServerEvent
 from context_time_machine.records import jsonio
 from context_time_machine.records.redaction import Redactor, Span
 
@@ -17,15 +17,14 @@ class StreamLog:
         self.assembler = assembler
         self.has_text = False
         self._redactor = redactor
-        self._splitter = EventSplitter()
         self._events: list[tuple[ServerEvent, list[Fragment]]] = []
         self._rewritten: set[int] = set()
 
-    def feed(self, chunk: bytes) -> None:
-        self._add(self._splitter.feed(chunk))
-
-    def end(self) -> None:
-        self._add(self._splitter.flush())
+    def add(self, events: list[ServerEvent]) -> None:
+        for event in events:
+            fragments = self.assembler.add(event)
+            self.has_text = self.has_text or bool(fragments)
+            self._events.append((event, fragments))
 
     def take(self, *, everything: bool) -> bytes:
         """The masked bytes of the events so far. Unless `everything`, those that may begin a secret wait."""
@@ -43,12 +42,6 @@ class StreamLog:
         if self._rewritten or self._redactor.may_match(raw):
             return b"".join(map(self._masked, taken))
         return raw
-
-    def _add(self, events: list[ServerEvent]) -> None:
-        for event in events:
-            fragments = self.assembler.add(event)
-            self.has_text = self.has_text or bool(fragments)
-            self._events.append((event, fragments))
 
     def _mask_run(self, run: _Run, may_continue: bool) -> int:
         """Mask the run's settled text in its events. Returns the index of the first that must wait."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from context_time_machine.providers import FAMILIES, aws_events
 from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
-from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.recorder.credentials import Headers
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.recording import Recording, Write, outcome_of
@@ -55,9 +55,9 @@ class Exchange:
         self._decode: Callable[[bytes], bytes] = bytes
         self._chunks: list[bytes] = []
         self._size = 0
-        self._log: StreamLog | None = None
+        self._log: SkimmedStream | None = None
         self._stream_bytes = 0
-        self._ended = self._needs_no_notice = False
+        self._ended = self._needs_no_notice = self._was_answered = False
         self._started = self._last_saved = 0.0
 
     def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
@@ -131,39 +131,44 @@ class Exchange:
             notify(
                 f"a reply is being read after {self.recording.path.name} ended, so its rest is not recorded"
             )
-        if self._decode is bytes and self._log is None and not self._size and chunk.startswith(b"{"):
-            # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
-            self._chunks, self._size = [chunk], len(chunk)
-        else:
-            self._write(lambda writer: self._receive(writer, chunk))
+        if self._decode is bytes:
+            if (log := self._log) is not None:
+                if time.perf_counter() - self._last_saved < _CHECKPOINT_SECONDS and log.holds(chunk):
+                    return
+            elif not self._size and chunk.startswith(b"{"):
+                # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
+                self._chunks, self._size = [chunk], len(chunk)
+                return
+        self._write(self._receive, chunk)
 
     def finished(self) -> None:
-        self._write(lambda writer: self._end(writer, "complete"))
+        self._write(self._end, "complete")
 
     def failed(self, error: BaseException) -> None:
         self._expect_retry()
-        self._write(lambda writer: self._end(writer, outcome_of(error), error))
+        self._write(self._end, outcome_of(error), error)
 
     def close(self) -> None:
         if self._call in self.recording.open_calls:
-            self._write(lambda writer: self._end(writer, "partial"))
+            self._write(self._end, "partial")
 
     def checkpoint(self) -> None:
         # Another task's stream is still being read, and checkpoints itself.
         if self._log is not None and self._caller == caller():
             self._write(self._save_stream)
 
-    def _write(self, action: Write) -> None:
+    def _write(self, action: Callable[..., None], *arguments: Any) -> None:
         def if_open(writer: RecordWriter) -> None:
             try:
                 if self._call in open_calls:
-                    action(writer)
+                    action(writer, *arguments)
             except Exception:
                 # Better an unfinished reply than one that looks whole and has a piece missing.
                 open_calls.pop(self._call, None)
                 raise
 
-        self.sent()
+        if self._write_request is not None:
+            self.sent()
         # Not open: it has ended, its request could not be written, or this is a forked child.
         open_calls = self.recording.open_calls
         if self._call in open_calls:
@@ -172,9 +177,9 @@ class Exchange:
     def _expect_retry(self) -> None:
         self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)
 
-    def _new_log(self) -> StreamLog:
-        assembler = self._family.assembler() if self._family else ResponsesAssembler()
-        return StreamLog(assembler, self.recording.redactor)
+    def _new_log(self) -> SkimmedStream:
+        new_assembler = self._family.assembler if self._family else ResponsesAssembler
+        return SkimmedStream(new_assembler, self.recording.redactor, in_full=bool(self._forked.on_reply))
 
     def _receive(self, writer: RecordWriter, raw: bytes) -> None:
         try:
@@ -197,9 +202,11 @@ class Exchange:
         now = time.perf_counter()
         if log.has_text and "first_token" not in self._response:
             self._response["first_token"] = round(now - self._started, 6)
+        has_just_answered = log.assembler.answered and not self._was_answered
+        self._was_answered = log.assembler.answered
         if log.assembler.done and not self._ended:
             self._write_response(writer, "complete")
-        elif log.assembler.answered or now - self._last_saved > _CHECKPOINT_SECONDS:
+        elif has_just_answered or self._ended or now - self._last_saved >= _CHECKPOINT_SECONDS:
             self._save_stream(writer)
 
     def _save_stream(self, writer: RecordWriter, *, everything: bool = False) -> None:
@@ -230,21 +237,21 @@ class Exchange:
         duration = round(time.perf_counter() - self._started, 6)
         event = {"type": "response", "time": time.time(), "call": self._call, "outcome": outcome}
         event |= {"duration": duration, **self._response}
-        reply = self._store_body(writer, event)
+        reply = as_dict(self._store_body(writer, event))
         content: Json = {"headers": self._headers} if self._headers else {}
         if error is not None:
             content["error"] = describe_error(error, with_traceback=False)
         if self._family is not None:
-            self._read_reply(as_dict(reply), event, content)
+            self._read_reply(reply, event, content)
         if self._forked.on_reply is not None and outcome != "error" and event.get("status") == 200:
-            self._forked.on_reply(as_dict(reply))
+            self._forked.on_reply(reply)
         writer.append(event, writer.pack(content))
 
     def _store_body(self, writer: RecordWriter, event: Json) -> Any:
         if self._log is not None:
             self._save_stream(writer, everything=True)
             event["stream_bytes"] = self._stream_bytes
-            return self._log.assembler.result()
+            return self._log.assembler.result() if self._forked.on_reply else self._log.assembler.summary()
         body, self._chunks = b"".join(self._chunks), []
         if self._size > MAX_BODY_BYTES:
             event["body_omitted"] = True

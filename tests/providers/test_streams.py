@@ -38,10 +38,8 @@ def test_events_split_the_same_wherever_the_bytes_are_cut(texts, newline, size):
     wire = "".join(f": ping\nevent: e\ndata: [\ndata: {json.dumps(text)}]\n\n" for text in texts)
     wire = wire.replace("\n", newline).encode()
     splitter = EventSplitter()
-    events = [
-        each for start in range(0, len(wire), size) for each in splitter.feed(wire[start : start + size])
-    ]
-    events += splitter.flush()
+    pieces = [splitter.whole_events(wire[start : start + size]) for start in range(0, len(wire), size)]
+    events = [event for piece in [*pieces, splitter.rest()] for event in split_events(piece)]
     assert b"".join(event.raw for event in events) == wire
     assert [event.data for event in events if event.data] == [[text] for text in texts]
 
