@@ -77,10 +77,7 @@ class Exchange:
             event["attempt"] = attempt.number
         self._request_body = body or b""
 
-        def write(writer: RecordWriter) -> None:
-            # If the request cannot be written, nothing else about this call may be.
-            if open_calls.pop(self._call, None) is None:
-                return
+        def store(writer: RecordWriter) -> None:
             if self._forked.original is not None:
                 event.update(writer.add_original(self._forked.original, self._forked.edits))
             if attempt.step is not None:
@@ -91,7 +88,22 @@ class Exchange:
                 elif body:
                     event["snapshot"] = writer.add_snapshot(body)
                 writer.append(event, writer.pack_target(target))
-            open_calls[self._call] = self
+
+        def write(writer: RecordWriter) -> None:
+            if self._call not in open_calls:
+                return
+            events_before = writer.event_count
+            try:
+                store(writer)
+            except Exception:
+                # If the request cannot be written, nothing else about this call may be.
+                open_calls.pop(self._call, None)
+                raise
+            except BaseException:
+                # Ctrl-C came in the middle. The request has gone, so it is written along with its end.
+                if writer.event_count == events_before:
+                    self._write_request = write
+                raise
 
         self._write_request = write
         open_calls = self.recording.open_calls

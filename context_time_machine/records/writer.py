@@ -136,7 +136,7 @@ class RecordWriter:
         self._append_with_snapshot(event, packed, path, b'{"request":{%b},"ranges":%b}' % (fields, ranges))
 
     def _append_with_snapshot(self, event: Json, packed: bytes, path: str, snapshot: bytes) -> None:
-        descriptor = os.open(path, CREATE_FLAGS, OWNER_ONLY)
+        descriptor = os.open(path, CREATE_FLAGS | os.O_TRUNC, OWNER_ONLY)
         try:
             write_all(descriptor, snapshot + b"\n")
             self.append(event, packed)

@@ -58,6 +58,26 @@ def test_a_call_in_flight_is_there_as_unfinished(provider, tmp_path):
     assert (turn.status, turn.messages[0].content, turn.reply) == ("unfinished", "hanging", [])
 
 
+@pytest.mark.parametrize("nth_write", [1, 2, 3], ids=["message", "snapshot", "event"])
+def test_ctrl_c_while_a_request_is_being_written_keeps_its_step(provider, tmp_path, nth_write):
+    source = f"""
+        write, writes = os.write, iter(range(1, 100))
+
+        def interrupted_write(descriptor, data):
+            if next(writes) == {nth_write}:
+                signal.raise_signal(signal.SIGINT)
+            return write(descriptor, data)
+
+        with tm.record():
+            ask("first")
+            os.write = interrupted_write
+            ask("second")
+    """
+    assert "KeyboardInterrupt" in start(tmp_path, source).communicate(timeout=60)[1]
+    turns = [(turn.status, turn.messages[0].content) for turn in tm.load("last").turns]
+    assert turns == [("complete", "first"), ("cancelled", "second")]
+
+
 def test_a_stream_that_the_agent_left_open_survives_kill_9(provider, tmp_path):
     chunks = replies.sse("chat", replies.body("chat", "one two three "), size=4)
     provider.queue(streamed([*chunks[:5], provider.gate()]))
