@@ -90,31 +90,24 @@ class Exchange:
                 writer.append(event, writer.pack_target(target))
 
         def write(writer: RecordWriter) -> None:
-            if self._call not in open_calls:
-                return
             events_before = writer.event_count
             try:
                 store(writer)
-            except Exception:
-                # If the request cannot be written, nothing else about this call may be.
-                open_calls.pop(self._call, None)
-                raise
             except BaseException:
-                # Ctrl-C came in the middle. The request has gone, so it is written along with its end.
+                # After Ctrl-C the call is still open, and its request is written along with its end.
                 if writer.event_count == events_before:
                     self._write_request = write
                 raise
 
         self._write_request = write
-        open_calls = self.recording.open_calls
-        open_calls[self._call] = self
+        self.recording.open_calls[self._call] = self
         self._started = self._last_saved = time.perf_counter()
 
     def sent(self) -> None:
         """Write the request, unless that has been done."""
         write, self._write_request = self._write_request, None
         if write is not None:
-            self.recording.write(write)
+            self._write(write)
             if not self.recording.is_open:
                 self.recording.open_calls.pop(self._call, None)
 
@@ -175,7 +168,7 @@ class Exchange:
                 if self._call in open_calls:
                     action(writer, *arguments)
             except Exception:
-                # Better an unfinished reply than one that looks whole and has a piece missing.
+                # Better a missing or unfinished call than one that looks whole and lacks a piece.
                 open_calls.pop(self._call, None)
                 raise
 
