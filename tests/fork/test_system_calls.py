@@ -99,6 +99,23 @@ def test_a_long_warning_names_each_kind_and_counts(chat):
     assert warning.endswith("rmtree out (by build); 23 in all.")
 
 
+def test_a_warning_keeps_the_names_at_the_end_of_long_paths(provider, chat):
+    deep = Path("a-folder-with-a-long-name/" * 5).absolute()
+    deep.mkdir(parents=True)
+
+    def agent():
+        chat()
+        subprocess.run([shutil.which("true"), deep / "server.py", "--quiet"])
+        (deep / "report.txt").write_text("")
+        httpx.post(f"{provider.url}/notify/{'and-more/' * 10}end")
+
+    run, _ = recorded(agent)
+    with tm.fork(run.id, step=1) as branch:
+        agent()
+    (warning,) = branch.report.warnings
+    assert f"run …/true …/server.py --quiet; write …/report.txt; http POST {provider.url}/notify" in warning
+
+
 @pytest.mark.parametrize("off_in", ["parent", "fork"])
 def test_a_fork_can_have_none(chat, monkeypatch, off_in):
     def agent():

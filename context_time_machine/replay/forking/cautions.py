@@ -1,5 +1,6 @@
 """What a person should know before a fork starts."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -17,6 +18,8 @@ from context_time_machine.replay.wording import plural, squeeze
 _RUN_NO_CODE = ("transfer_to_", "final_result")
 _MOST_EXAMPLES = 3
 _LONGEST_EXAMPLE = 80
+# A word up to its last slash, unless it is a URL, whose host says the most.
+_FOLDERS = re.compile(r"(?<![^\s'])(?!\S*://)[^\s']{2,}(?=[/\\][^\s/\\])")
 
 
 def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterator[str]:
@@ -108,10 +111,14 @@ def _examples(calls: list[SystemCall]) -> str:
         ranked.append((is_mild, seen[call.operation], place, call))
         seen[call.operation] += 1
     chosen = [call for *_, call in sorted(sorted(ranked)[:_MOST_EXAMPLES], key=lambda each: each[2])]
-    named = [
-        squeeze(str(call), _LONGEST_EXAMPLE) + (f" (by {call.tool})" if call.tool else "") for call in chosen
-    ]
+    named = [_in_short(call) + (f" (by {call.tool})" if call.tool else "") for call in chosen]
     return "; ".join(named) + (f"; {len(calls):,} in all" if len(calls) > len(named) else "")
+
+
+def _in_short(call: SystemCall) -> str:
+    """Folders go before anything else does: the end of a path is what names the file or program."""
+    text = str(call)
+    return squeeze(_FOLDERS.sub("…", text) if len(text) > _LONGEST_EXAMPLE else text, _LONGEST_EXAMPLE)
 
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
