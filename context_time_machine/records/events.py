@@ -7,7 +7,7 @@ from pathlib import Path
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import damaged, reading
-from context_time_machine.records.payloads import PayloadReader
+from context_time_machine.records.payload_reader import PayloadReader
 
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("type", "api", "method", "url", "key_env", "agent", "name", "kind", "text"), str),

@@ -5,17 +5,13 @@ document's bytes, so nothing is parsed and nothing else about it changes.
 """
 
 import base64
-import math
 import re
 from collections.abc import Callable
 from hashlib import blake2b
-from operator import index
-from pathlib import Path
-from typing import Any
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.lines import LineWriter, NumberedLines, damaged
+from context_time_machine.records.lines import LineWriter
 
 LONG = 256
 MARKER = b"@payload:"
@@ -24,11 +20,10 @@ MARKER = b"@payload:"
 _AT_SIGN = MARKER[0]
 _ESCAPED_QUOTE = re.compile(rb'\\[\\"]')
 _UP_TO_BRACKET = re.compile(rb'((?:[^][{}"]++|%b)*+)([][{}])' % jsonio.STRING_LITERAL.pattern)
-_REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
 # A string this long may be stored as a change to an earlier one that starts or ends the same way.
 _EDIT_MIN, _EDIT_MAX = 4096, 4 << 20
 _EDGE = 48
-_VALUE = b'"value":'
+VALUE = b'"value":'
 
 
 def digest(data: bytes) -> bytes:
@@ -112,10 +107,10 @@ class PayloadWriter:
         if number := self._numbers.get(key):
             return number
         if not _EDIT_MIN <= len(value) <= _EDIT_MAX:
-            return self._numbers.put(key, self._lines.append_numbered(_VALUE + value))
+            return self._numbers.put(key, self._lines.append_numbered(VALUE + value))
         edges = (value[:_EDGE], value[-_EDGE:])
         base = self._by_edge.get(edges[0]) or self._by_edge.get(edges[1])
-        number = self._lines.append_numbered((base and _as_edit(value, *base)) or _VALUE + value)
+        number = self._lines.append_numbered((base and _as_edit(value, *base)) or VALUE + value)
         for edge in edges:
             self._by_edge.put(edge, (number, value))
         return self._numbers.put(key, number)
@@ -156,73 +151,3 @@ def _as_edit(value: bytes, base_number: int, base: bytes) -> bytes | None:
 
 def _continues_a_character(byte: int) -> bool:
     return byte & 0xC0 == 0x80
-
-
-class PayloadReader:
-    def __init__(self, path: Path) -> None:
-        self._lines = NumberedLines(path)
-        self._edits: dict[int, tuple[int, int, bytes, int, int]] = {}
-
-    def expand(self, document: bytes, before: float = math.inf) -> bytes:
-        def referent(reference: re.Match[bytes]) -> bytes:
-            number = int(reference[1])
-            if number >= before:
-                raise damaged(self._lines.path, f"line {before} refers to a later line")
-            value = self.value(number)
-            # A string is data to its last byte. A list or object may hold references of its own.
-            return value if value.startswith(b'"') else self.expand(value, number)
-
-        return _REFERENCE.sub(referent, document)
-
-    def resolve(self, value: Any) -> Any:
-        """`expand`, for a value that has been parsed."""
-        document = jsonio.dumps(value)
-        return jsonio.loads(self.expand(document)) if MARKER in document else value
-
-    def value(self, number: int) -> bytes:
-        pieces: list[bytes] = []
-        # Slices still to emit, the next one last. Following slices, rather than rebuilding each
-        # base whole, keeps a long chain of edits linear.
-        todo: list[bytes | tuple[int, int, int]] = [(number, 0, 1 << 62)]
-        whole: dict[int, bytes] = {}
-        while todo:
-            item = todo.pop()
-            if isinstance(item, bytes):
-                pieces.append(item)
-                continue
-            line, start, end = item
-            if line not in self._edits and line not in whole:
-                self._load(line, whole)
-            if line in whole:
-                pieces.append(whole[line][start:end])
-                continue
-            base, head, middle, tail, base_size = self._edits[line]
-            tail_start = head + len(middle)
-            if end > tail_start and tail:
-                shift = base_size - tail - tail_start
-                todo.append((base, max(start, tail_start) + shift, min(end + shift, base_size)))
-            todo.append(middle[max(0, start - head) : max(0, end - head)])
-            if start < head:
-                todo.append((base, start, min(end, head)))
-        return b"".join(pieces)
-
-    def body(self, number: int) -> bytes:
-        fields = self._lines.fields(number)
-        with self._lines.parsing(number):
-            line = jsonio.loads(b"{%b}" % fields)
-            if "base64" in line:
-                return base64.b64decode(line["base64"], validate=True)
-            text: bytes = line["json" if "json" in line else "text"].encode()
-        return self.expand(text) if "json" in line else text
-
-    def _load(self, number: int, whole: dict[int, bytes]) -> None:
-        fields = self._lines.fields(number)
-        with self._lines.parsing(number):
-            line = jsonio.loads_fast(b"{%b}" % fields)
-            if fields.startswith(_VALUE):
-                whole[number] = fields[len(_VALUE) :]
-                return
-            base, head, tail, size = (index(line[name]) for name in ("base", "head", "tail", "base_size"))
-            if base >= number or min(head, tail, size - head - tail) < 0:
-                raise ValueError
-            self._edits[number] = (base, head, line["middle"].encode(), tail, size)

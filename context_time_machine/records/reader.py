@@ -9,11 +9,12 @@ from typing import Any
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.events import Call, Event, read_events
 from context_time_machine.records.lines import parsing, reading
-from context_time_machine.records.message_pool import MessageReader
+from context_time_machine.records.message_reader import MessageReader
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, Totals, format_time, read_metadata
-from context_time_machine.records.payloads import MARKER, PayloadReader
+from context_time_machine.records.payload_reader import PayloadReader
+from context_time_machine.records.payloads import MARKER
 from context_time_machine.records.snapshots import Snapshot
-from context_time_machine.records.streams import StreamReader
+from context_time_machine.records.stream_reader import StreamReader
 
 
 def current_metadata(folder: Path) -> Metadata:
