@@ -6,7 +6,7 @@ from pathlib import Path
 
 from context_time_machine.analysis.index import RecordIndex
 from context_time_machine.analysis.simulation import Limits, Simulator
-from context_time_machine.analysis.system_calls import LooseCalls, SystemCall
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput
@@ -21,15 +21,12 @@ class Session:
     """Get one from `load`. A record that is still being written shows as it was at that moment."""
 
     def __init__(self, index: RecordIndex, limits: Limits = _NO_LIMITS) -> None:
-        # These three are for this package's front ends, not part of the public API.
+        # These two are for this package's front ends, not part of the public API.
         self.index, self.limits = index, limits
-        self.loose_calls = LooseCalls(index.record, lambda: index.event_steps)
         record = index.record
         self._source = as_dict(record.metadata.source)
         simulator = Simulator(record, index.contexts, limits)
-        self._turns = {
-            step: Turn(index, simulator, self.loose_calls, step) for step in sorted(record.attempts)
-        }
+        self._turns = {step: Turn(index, simulator, step) for step in sorted(record.attempts)}
         self._latest_view = self
         self.source_format: str = as_text(self._source.get("format")) or "record"
         is_unstored_database = isinstance(record, MemoryRecord) and self.source_format == "livecontext"
@@ -65,7 +62,7 @@ class Session:
 
     @property
     def tool_runs(self) -> list[ToolRun]:
-        return list(self.index.tool_runs.values())
+        return list(map(self.index.tool_run, self.index.record.numbers.tools))
 
     @property
     def system_calls(self) -> list[SystemCall]:

@@ -80,11 +80,7 @@ class Simulator:
     @cached_property
     def _reported(self) -> list[tuple[int, int]]:
         """Each step's input tokens and its number, largest first."""
-        ends = ((step, calls[-1].end) for step, calls in self._record.attempts.items())
-        return sorted(
-            ((end.fields.get("usage", {}).get("input_tokens", 0), step) for step, end in ends if end),
-            reverse=True,
-        )
+        return sorted(((tokens, step) for step, tokens in self._record.reported_tokens.items()), reverse=True)
 
     def _fitted(self, step: int, context: Context) -> Context:
         window = self.window(step)

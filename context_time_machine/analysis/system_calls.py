@@ -2,8 +2,6 @@
 
 import os
 import shlex
-from collections.abc import Callable
-from functools import cached_property
 
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call
@@ -71,20 +69,7 @@ class SystemCall:
         )
 
 
-class LooseCalls:
-    """The system calls that no recorded tool made, by the step that they follow."""
-
-    def __init__(self, record: Record, event_steps: Callable[[], list[int | None]]) -> None:
-        self._record = record
-        self._event_steps = event_steps
-
-    def after(self, step: int | None) -> list[SystemCall]:
-        """With None, those before the first step."""
-        return [SystemCall(self._record, call) for call in self._by_step.get(step, [])]
-
-    @cached_property
-    def _by_step(self) -> dict[int | None, list[Call]]:
-        by_step: dict[int | None, list[Call]] = {}
-        for call in self._record.system_calls_by_tool.get(None, []):
-            by_step.setdefault(self._event_steps()[call.start.number - 1], []).append(call)
-        return by_step
+def loose_calls(record: Record, step: int | None) -> list[SystemCall]:
+    """Those that no recorded tool made, from a step until the next. With None, before the first step."""
+    numbers = record.numbers.step_system_calls.get(step, [])
+    return [SystemCall(record, record.system_calls[number]) for number in numbers]

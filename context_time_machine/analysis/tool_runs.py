@@ -1,10 +1,10 @@
-"""Recorded tool calls, and the step that each event belongs to."""
+"""Recorded tool calls."""
 
 from typing import Any
 
 from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.records.events import Call, Event
+from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.records.value_decoder import decode_value, describe_exception
@@ -13,11 +13,11 @@ from context_time_machine.records.value_decoder import decode_value, describe_ex
 class ToolRun:
     """Values come back as plain Python data, with stand-ins for the agent's own classes."""
 
-    def __init__(self, record: Record, call: Call, step: int | None) -> None:
+    def __init__(self, record: Record, call: Call) -> None:
         self._record = record
         self._call = call
         self._ending = call.end.fields if call.end else {}
-        self.step = step
+        self.step = record.numbers.steps[call.start.number - 1]
         self.name: str = call.start.fields["name"]
         self.status: str = self._ending.get("outcome", "unfinished")
         self.duration: float | None = None if "untimed" in self._ending else self._ending.get("duration")
@@ -38,8 +38,9 @@ class ToolRun:
     @property
     def system_calls(self) -> list[SystemCall]:
         """Its own. Those of a tool that it called are that tool's."""
-        calls = self._record.system_calls_by_tool.get(self._call.start.fields["call"], [])
-        return [SystemCall(self._record, call) for call in calls]
+        record = self._record
+        numbers = record.numbers.tool_system_calls.get(self._call.start.fields["call"], [])
+        return [SystemCall(record, record.system_calls[number]) for number in numbers]
 
     @property
     def traceback(self) -> str:
@@ -71,30 +72,6 @@ class ToolRun:
 def _unwrapped(encoded: Any) -> Any:
     decoded = decode_value(encoded) if as_dict(encoded).get("$") == "json" else None
     return decoded if isinstance(decoded, dict | list) else encoded
-
-
-def steps_of_events(events: list[Event]) -> list[int | None]:
-    """For each event, its step. A tool belongs to the latest reply in its own agent and enclosing tool."""
-    steps: list[int | None] = []
-    by_call: dict[int, int | None] = {}
-    places: dict[int, tuple[Any, Any]] = {}
-    latest_reply: dict[tuple[Any, Any], int] = {}
-    latest: int | None = None
-    for event in events:
-        fields = event.fields
-        call = fields.get("call", 0)
-        if event.type in ("request", "tool_start", "system_call"):
-            place = (fields.get("agent"), fields.get("parent"))
-            step = fields.get("step", fields.get("polls"))
-            if step is not None:
-                latest, places[call] = step, place
-            options = (step, latest_reply.get(place), by_call.get(fields.get("parent", 0)), latest)
-            by_call[call] = next((each for each in options if each is not None), None)
-        step = by_call.get(call, latest)
-        if event.type == "response" and call in places and step is not None:
-            latest_reply[places[call]] = step
-        steps.append(step)
-    return steps
 
 
 def show_value(value: Any) -> str:

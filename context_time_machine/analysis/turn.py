@@ -12,7 +12,7 @@ from context_time_machine.analysis.models import Window
 from context_time_machine.analysis.server_side import cleared_tokens
 from context_time_machine.analysis.simulation import Simulator
 from context_time_machine.analysis.step_warnings import warnings_for
-from context_time_machine.analysis.system_calls import LooseCalls, SystemCall
+from context_time_machine.analysis.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
@@ -25,14 +25,10 @@ from context_time_machine.records.value_decoder import describe_exception
 class Turn:
     """Everything is read from the disk when it is first asked for."""
 
-    def __init__(
-        self, index: RecordIndex, simulator: Simulator, loose_calls: LooseCalls, number: int
-    ) -> None:
+    def __init__(self, index: RecordIndex, simulator: Simulator, number: int) -> None:
         self.turn_number = number
         self._index = index
         self._simulator = simulator
-        self._loose_calls = loose_calls
-        self._attempts = index.record.attempts[number]
 
     @property
     def agent_name(self) -> str:
@@ -97,12 +93,14 @@ class Turn:
 
     @property
     def tool_runs(self) -> list[ToolRun]:
-        return list(self._index.tool_runs_by_step.get(self.turn_number, []))
+        return list(
+            map(self._index.tool_run, self._index.record.numbers.step_tools.get(self.turn_number, []))
+        )
 
     @property
     def system_calls(self) -> list[SystemCall]:
         """Those made outside any recorded tool, from this step until the next."""
-        return self._loose_calls.after(self.turn_number)
+        return loose_calls(self._index.record, self.turn_number)
 
     @cached_property
     def usage(self) -> Usage | None:
@@ -235,6 +233,10 @@ class Turn:
             if earlier is not None:
                 return sizes.carried_on(self.context, contexts.context(earlier), contexts.usage(earlier))
         return None
+
+    @property
+    def _attempts(self) -> list[Call]:
+        return self._index.record.attempts[self.turn_number]
 
     @property
     def _final(self) -> Call:

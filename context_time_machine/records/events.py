@@ -1,10 +1,14 @@
 """events.jsonl, as plain data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from typing import overload
 
 from context_time_machine.records import jsonio
+from context_time_machine.records.event_index import EventIndex
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import damaged, reading
 from context_time_machine.records.payload_reader import PayloadReader
@@ -56,31 +60,61 @@ class Call:
     yields: list[Event] = field(default_factory=list)
 
 
-def read_events(path: Path, payloads: PayloadReader, most: int | None = None) -> list[Event]:
-    events = []
-    with reading(path) as file:
-        for number, line in enumerate(islice(file, most), 1):
+class EventLog(Sequence[Event]):
+    """The file as it was when opened. One pass indexes it, and a line becomes an event on demand."""
+
+    def __init__(self, path: Path, payloads: PayloadReader, most: int | None = None) -> None:
+        self._path = path
+        self._payloads = payloads
+        self.numbers = EventIndex()
+        with reading(path) as file:
+            self._lines: list[bytes | Event] = list(lines := list(islice(file, most)))
+        add, loads = self.numbers.add, jsonio.loads_fast
+        for number, line in enumerate(lines, 1):
             try:
-                fields = jsonio.loads_fast(line)
+                add(loads(line))
             except ValueError:
-                if not line.endswith(b"\n"):
-                    break  # The writer died, or is still writing, in the middle of this line.
-                raise damaged(path, f"line {number} is not JSON") from None
-            if not _is_event(fields):
-                raise damaged(path, f"line {number} is not an event")
-            # A tool's other values can be large, and stay as references until someone looks.
-            if fields["type"] == "tool_end" and "error" in fields:
-                fields["error"] = payloads.resolve(fields["error"])
-            events.append(Event(number, fields["type"], fields["time"], fields))
-    return events
+                if line.endswith(b"\n"):
+                    raise damaged(path, f"line {number} is not JSON") from None
+                self._lines.pop()  # The writer died, or is still writing, in the middle of this line.
+            except (TypeError, LookupError, AttributeError):
+                raise damaged(path, f"line {number} is not an event") from None
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @overload
+    def __getitem__(self, at: int) -> Event: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Event]: ...
+    def __getitem__(self, at: int | slice) -> Event | list[Event]:
+        if isinstance(at, slice):
+            return [self[each] for each in range(len(self))[at]]
+        line = self._lines[at]
+        return self._parse(at % len(self), line) if isinstance(line, bytes) else line
+
+    def _parse(self, at: int, line: bytes) -> Event:
+        fields = jsonio.loads_fast(line)
+        if not _is_event(fields):
+            raise damaged(self._path, f"line {at + 1} is not an event")
+        # A tool's other values can be large, and stay as references until someone looks.
+        if fields["type"] == "tool_end" and "error" in fields:
+            fields["error"] = self._payloads.resolve(fields["error"])
+        event = self._lines[at] = Event(at + 1, fields["type"], fields["time"], fields)
+        return event
 
 
-def _is_event(fields: object) -> bool:
+def _is_event(fields: Json) -> bool:
     return (
-        isinstance(fields, dict)
-        and all(isinstance(value, _FIELD_TYPES.get(name, object)) for name, value in fields.items())
-        and "type" in fields
-        and 0 <= fields.get("time", -1) < _LATEST_TIME
-        and _REQUIRED.get(fields["type"], set()) <= fields.keys()
-        and all(isinstance(count, int) for count in fields.get("usage", {}).values())
+        _is_event_shape(str(fields["type"]), tuple(fields), tuple(map(type, fields.values())))
+        and 0 <= fields["time"] < _LATEST_TIME
+        and ("usage" not in fields or all(isinstance(count, int) for count in fields["usage"].values()))
+    )
+
+
+@lru_cache(maxsize=1024)
+def _is_event_shape(kind: str, names: tuple[str, ...], types: tuple[type, ...]) -> bool:
+    """A long record has only a few shapes."""
+    return {"time", *_REQUIRED.get(kind, ())} <= set(names) and all(
+        issubclass(each, _FIELD_TYPES.get(name, object)) for name, each in zip(names, types, strict=True)
     )

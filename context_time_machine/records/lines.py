@@ -1,11 +1,9 @@
-"""Append-only JSON Lines files: whole lines in, numbered lines out."""
+"""Append-only JSON Lines files: whole lines in, and damage named on the way out."""
 
 import os
-import threading
 import zlib
-from array import array
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,8 +12,8 @@ from context_time_machine.errors import DamagedRecord
 CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _APPEND_FLAGS = CREATE_FLAGS & ~os.O_CREAT | os.O_APPEND
 OWNER_ONLY = 0o600
-
-_WINDOW_BYTES = 32 << 10
+# What data of the wrong shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error)
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -26,6 +24,8 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 def damaged(path: Path, problem: str) -> DamagedRecord:
     folder = path.parent.parent if path.parent.name == "contexts" else path.parent
+    if not folder.exists():
+        return DamagedRecord(f"record {folder.name} has been deleted; `timemachine sessions` lists the rest")
     return DamagedRecord(
         f"record {folder.name} is damaged: {path.relative_to(folder)} {problem}; "
         "restore it from a copy, or record the run again"
@@ -50,7 +50,7 @@ def parsing(path: Path, problem: str) -> Iterator[None]:
         yield
     except DamagedRecord:
         raise
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error):
+    except MALFORMED:
         raise damaged(path, problem) from None
 
 
@@ -96,52 +96,3 @@ class LineWriter:
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             os.close(descriptor)
-
-
-class NumberedLines:
-    """Reads what `append_numbered` wrote, scanning little further into the file than it must."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._ends = array("q", [0])
-        # The bytes around the latest line read, with their offset. The next line wanted is usually near.
-        self._window = (0, b"")
-        self._lock = threading.RLock()
-
-    def fields(self, number: int) -> bytes:
-        line = self._in_window(number) or self._read_around(number)
-        head = b'{"id":%d,' % number
-        if not (line.startswith(head) and line.endswith(b"}")):
-            raise damaged(self.path, f"line {number} is malformed")
-        return line[len(head) : -1]
-
-    def parsing(self, number: int) -> AbstractContextManager[None]:
-        return parsing(self.path, f"line {number} is malformed")
-
-    def _in_window(self, number: int) -> bytes:
-        offset, window = self._window
-        if not 0 < number < len(self._ends):
-            return b""
-        start, end = self._ends[number - 1] - offset, self._ends[number] - offset
-        return window[start:end].rstrip() if start >= 0 and end <= len(window) else b""
-
-    def _read_around(self, number: int) -> bytes:
-        with self._lock, reading(self.path) as file:
-            self._scan(file, number)
-            if not 0 < number < len(self._ends):
-                raise damaged(self.path, f"has no line {number}")
-            start, end = self._ends[number - 1], self._ends[number]
-            offset = file.seek(max(0, start - _WINDOW_BYTES))
-            window = file.read(min(end + _WINDOW_BYTES, self._ends[-1]) - offset)
-            self._window = (offset, window)
-        return window[start - offset : end - offset].rstrip()
-
-    def _scan(self, file: BinaryIO, number: int) -> None:
-        ends = self._ends
-        file.seek(ends[-1])
-        while len(ends) <= number and (line := file.readline()):
-            ends.append(ends[-1] + len(line))
-        if 0 < number < len(ends) and ends[-1] - ends[number] < _WINDOW_BYTES:
-            # What follows the last newline may still be being written.
-            for line in file.read(_WINDOW_BYTES).split(b"\n")[:-1]:
-                ends.append(ends[-1] + len(line) + 1)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.records import jsonio
+from context_time_machine.records.event_index import EventIndex
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START, Range
@@ -23,7 +24,8 @@ class MemoryRecord(Record):
     def __init__(self, metadata: Metadata, folder: Path) -> None:
         self.folder = folder
         self.metadata = metadata
-        self.events, self.calls, self.attempts, self.polls = [], {}, {}, {}
+        self._events: list[Event] = []
+        self._use_events(self._events, EventIndex())
         # As in messages.jsonl, from line 1: the line before it, and the line that holds its message.
         self.links: list[tuple[int, int]] = [(START, START)]
         self.messages: dict[int, bytes] = {}
@@ -57,8 +59,8 @@ class MemoryRecord(Record):
         return len(self.bodies)
 
     def add_event(self, fields: Json) -> None:
-        self.events.append(Event(len(self.events) + 1, fields["type"], fields["time"], fields))
-        self._index(self.events[-1])
+        self._events.append(Event(len(self._events) + 1, fields["type"], fields["time"], fields))
+        self.numbers.add(fields)
 
     def close(self) -> None:
         self._count_totals()

@@ -7,8 +7,8 @@ from typing import Any
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.lines import NumberedLines
 from context_time_machine.records.message_pool import Range
+from context_time_machine.records.numbered_lines import NumberedLines
 from context_time_machine.records.payload_reader import PayloadReader
 
 _PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.records import jsonio
-from context_time_machine.records.lines import NumberedLines, damaged
+from context_time_machine.records.lines import damaged
+from context_time_machine.records.numbered_lines import NumberedLines
 from context_time_machine.records.payloads import MARKER, VALUE
 
 _REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')

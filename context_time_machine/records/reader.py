@@ -1,5 +1,6 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from operator import index
@@ -7,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.records import jsonio, layout, liveness
-from context_time_machine.records.events import Call, Event, read_events
+from context_time_machine.records.event_index import EventIndex
+from context_time_machine.records.events import Call, Event, EventLog
 from context_time_machine.records.lines import parsing, reading
+from context_time_machine.records.mapped import MappedValues
 from context_time_machine.records.message_reader import MessageReader
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, Totals, format_time, read_metadata
 from context_time_machine.records.payload_reader import PayloadReader
@@ -50,7 +53,7 @@ def _with_true_status(folder: Path) -> Metadata:
 
 
 class Record:
-    """The events are read at once; requests and replies when they are asked for."""
+    """Opening it only indexes the events. They, requests and replies are read when they are asked for."""
 
     def __init__(self, folder: Path, most_events: int | None = None) -> None:
         """`most_events` reads only the start of the run."""
@@ -59,36 +62,44 @@ class Record:
         self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
         self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
         self._streams = StreamReader(folder / layout.STREAMS_FILE)
-        self.events = read_events(folder / layout.EVENTS_FILE, self._payloads, most_events)
-        self.calls: dict[int, Call] = {}
-        # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
-        self.attempts: dict[int, list[Call]] = {}
-        self.polls: dict[int, list[Call]] = {}
-        for event in self.events:
-            self._index(event)
+        log = EventLog(folder / layout.EVENTS_FILE, self._payloads, most_events)
+        self._use_events(log, log.numbers)
         if self.metadata.status in ("recording", "incomplete"):
             self._count_totals()
 
-    @cached_property
-    def system_calls(self) -> dict[int, Call]:
-        """Apart from `calls`, since a rerun neither expects nor serves them."""
-        calls: dict[int, Call] = {}
-        for event in self.events:
-            if event.type == "system_call":
-                calls[event.fields["call"]] = Call(event)
-            elif event.type == "system_result" and event.fields["call"] in calls:
-                calls[event.fields["call"]].end = event
-        return calls
+    def _use_events(self, events: Sequence[Event], numbers: EventIndex) -> None:
+        self.events, self.numbers = events, numbers
+        built: dict[int, Call] = {}
+
+        # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
+        def call(start: int) -> Call:
+            if (known := built.get(start)) is None:
+                end = numbers.ends.get(start)
+                yields = [events[each - 1] for each in numbers.yields.get(start, ())]
+                known = built.setdefault(
+                    start, Call(events[start - 1], events[end - 1] if end else None, yields)
+                )
+            return known
+
+        def calls(starts: list[int]) -> list[Call]:
+            return list(map(call, starts))
+
+        self.calls = MappedValues(numbers.calls, call)
+        # Apart from `calls`, since a rerun neither expects nor serves them.
+        self.system_calls = MappedValues(numbers.system_calls, call)
+        # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
+        self.attempts = MappedValues(numbers.attempts, calls)
+        self.polls = MappedValues(numbers.polls, calls)
+
+    @property
+    def notes(self) -> list[Event]:
+        return [self.events[number - 1] for number in self.numbers.notes]
 
     @cached_property
-    def system_calls_by_tool(self) -> dict[int | None, list[Call]]:
-        """By the tool's call number, or None for those outside any."""
-        by_tool: dict[int | None, list[Call]] = {}
-        for call in self.system_calls.values():
-            number = call.start.fields.get("parent", 0)
-            is_tool = number in self.calls and "protocol" not in self.calls[number].start.fields
-            by_tool.setdefault(number if is_tool else None, []).append(call)
-        return by_tool
+    def reported_tokens(self) -> dict[int, int]:
+        """The input of each step whose last attempt has a usage."""
+        tokens = self.numbers.input_tokens
+        return {step: tokens[each[-1]] for step, each in self.numbers.attempts.items() if each[-1] in tokens}
 
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
         """With `original`, the request as the agent made it, before any edits of a fork."""
@@ -131,7 +142,7 @@ class Record:
         if "body" in end:
             return self._payloads.body(end["body"])
         if call.end is None or "stream_bytes" in end:
-            return self._streams.body(call.start.fields["call"], end.get("stream_bytes", 0))
+            return self._streams.body(call.start.fields["call"], end.get("stream_bytes"))
         return b""
 
     def edits(self, call: Call) -> Any:
@@ -143,30 +154,14 @@ class Record:
         """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
         return self._payloads.resolve(event.fields.get(name))
 
-    def _index(self, event: Event) -> None:
-        fields = event.fields
-        if event.type in ("request", "tool_start"):
-            call = self.calls[fields["call"]] = Call(event)
-            if event.type == "request" and "step" in fields:
-                self.attempts.setdefault(fields["step"], []).append(call)
-            elif "polls" in fields:
-                self.polls.setdefault(fields["polls"], []).append(call)
-        elif event.type in ("response", "tool_end") and fields["call"] in self.calls:
-            self.calls[fields["call"]].end = event
-        elif event.type == "tool_yield" and fields["call"] in self.calls:
-            self.calls[fields["call"]].yields.append(event)
-
     def _count_totals(self) -> None:
-        usages = [event.fields["usage"] for event in self.events if "usage" in event.fields]
         self.metadata.totals = Totals(
             steps=len(self.attempts),
             events=len(self.events),
-            input_tokens=sum(usage.get("input_tokens", 0) for usage in usages),
-            output_tokens=sum(usage.get("output_tokens", 0) for usage in usages),
+            input_tokens=sum(self.numbers.input_tokens.values()),
+            output_tokens=self.numbers.output_tokens,
         )
-        self.metadata.gaps = max(
-            self.metadata.gaps, sum(event.fields.get("kind") == "gap" for event in self.events)
-        )
+        self.metadata.gaps = max(self.metadata.gaps, sum(note.fields["kind"] == "gap" for note in self.notes))
         if self.metadata.status == "incomplete" and self.events:
             self.metadata.ended_at = format_time(self.events[-1].time)
 

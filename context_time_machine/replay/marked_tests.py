@@ -91,7 +91,7 @@ class RerunTest:
     def check(self, error: BaseException | None) -> None:
         """Called when the body ends. What tear-down asks for is not missing yet."""
         self._let_fixtures_connect()
-        ends = [event.number for event in self._record.events if event.fields.get("kind") == _TEAR_DOWN]
+        ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
         self._judge(
             error, [cue.number for cue in self._player.script.cues if ends and cue.start_at > ends[0]]
         )

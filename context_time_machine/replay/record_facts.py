@@ -23,7 +23,7 @@ def cautions_about(session: Session) -> Iterator[Caution]:
     if metadata.gaps:
         yield Caution("warning", f"The record has gaps: {plural(metadata.gaps, 'write')} failed.")
     yield from (Caution("note", note) for note in session.notes)
-    notes = (event.fields for event in session.index.record.events if event.type == "note")
+    notes = (event.fields for event in session.index.record.notes)
     yield from (
         Caution("warning", f"Note: {note['text']}")
         for note in notes

@@ -137,7 +137,7 @@ class ForkSamples(Subject):
         replies: list[Reply] = []
         for turn in (each for each in live if each.agent_name == agent and not each.error):
             replies.append(Reply.read(turn.api, as_dict(turn.response), replies[-1:]))
-        stops = [each.fields["text"] for each in record.events if each.fields.get("kind") == "stopped"]
+        stops = [each.fields["text"] for each in record.notes if each.fields["kind"] == "stopped"]
         costs, crash = self._costs(session), error_of(record)
         return Run(
             id=session.session_id,

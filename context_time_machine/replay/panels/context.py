@@ -7,7 +7,7 @@ from typing import Literal
 from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.losses import PREVIEW, Change, change_between
-from context_time_machine.analysis.system_calls import SystemCall
+from context_time_machine.analysis.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
@@ -135,7 +135,7 @@ class Outline:
             for now, then in sorted(self._was_at.items())
             if self._before[then].key != self._messages[now].key
         ]
-        at_start = self._session.loose_calls.after(None) if turn is self._session.turns[0] else []
+        at_start = loose_calls(self._session.index.record, None) if turn is self._session.turns[0] else []
         self._lines = [
             *_system_lines(at_start, "before the first step"),
             *([_Line("tools")] if turn.tools else []),

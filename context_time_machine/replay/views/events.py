@@ -37,7 +37,7 @@ def event_view(session: Session, event: Event, width: int) -> Iterator[Text]:
     elif call.start.type == "system_call":
         yield from system_calls_view([SystemCall(record, call)])
     elif call.start.type == "tool_start":
-        yield from tool_run_view(session.index.tool_runs[event.fields["call"]])
+        yield from tool_run_view(session.index.tool_run(event.fields["call"]))
     elif event.type == "request" and "step" in event.fields:
         yield from step_view(session.turn(event.fields["step"]), width, full=True)
     elif (step := _answered_step(session, call)) is not None:
@@ -58,7 +58,8 @@ def _call_of(session: Session, event: Event) -> Call | None:
 
 
 def _answered_step(session: Session, call: Call) -> int | None:
-    step = call.start.fields.get("step", call.start.fields.get("polls", -1))
+    step: int = call.start.fields.get("polls", -1)
+    step = call.start.fields.get("step", step)
     is_final = step in session.index.record.attempts and session.index.contexts.final_call(step) is call
     return step if is_final else None
 
@@ -115,7 +116,7 @@ def _response_summary(session: Session, event: Event, call: Call) -> list[Piece]
 
 
 def _tool_summary(session: Session, event: Event) -> list[Piece]:
-    run = session.index.tool_runs[event.fields["call"]]
+    run = session.index.tool_run(event.fields["call"])
     if event.type == "tool_start":
         kind = "tool "
         if event.fields.get("protocol"):
