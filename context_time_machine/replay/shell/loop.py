@@ -1,5 +1,6 @@
 """Read commands, from a person or from a pipe, and show what they give."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 
@@ -32,7 +33,7 @@ def run_shell(session: Session, directory: Directory) -> None:
         commands = ask(state, registry)
     else:
         commands = _from_pipe(terminal, registry)
-    for entered in commands:
+    for entered in _without_pauses(commands, state):
         state.width = terminal.width
         try:
             terminal.show(registry().dispatch(state, entered))
@@ -44,6 +45,21 @@ def run_shell(session: Session, directory: Directory) -> None:
             terminal.show([line(("Cancelled.", DIM))])
         if state.finished:
             return
+
+
+def _without_pauses(commands: Iterable[str], state: State) -> Iterator[str]:
+    """A collection of all that a long run has cached would be felt, so it only looks at what is new."""
+    try:
+        gc.freeze()
+        for entered in commands:
+            shown = id(state.cursor.session)
+            yield entered
+            if id(state.cursor.session) != shown:
+                gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+    finally:
+        gc.unfreeze()
 
 
 def _from_pipe(terminal: Terminal, registry: Callable[[], Registry]) -> Iterator[str]:
