@@ -1,6 +1,7 @@
 """What is worked out about a record as a whole, once, and only when something needs it."""
 
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 from context_time_machine.analysis.agents import infer_agents
 from context_time_machine.analysis.context_reader import ContextReader
@@ -14,7 +15,7 @@ class RecordIndex:
         self.record = record
         self.contexts = ContextReader(record)
         self.event_steps = record.numbers.steps
-        self._tool_runs: dict[int, ToolRun] = {}
+        self._tool_runs: WeakValueDictionary[int, ToolRun] = WeakValueDictionary()
 
     def label(self, step: int) -> str | None:
         """The agent's name in the record, from `tm.agent` or a framework."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from sys import intern
 from typing import overload
 
 from context_time_machine.records import jsonio
+from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.event_index import EventIndex
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import damaged, reading
@@ -39,6 +41,8 @@ SYSTEM_ARGUMENTS = (
     *("method", "url", "address", "text"),
 )
 _LATEST_TIME = 2**37
+_REPEATED = {"type", "api", "method", "url", "key_env", "signature", "agent", "name", "outcome"}
+EVENTS_KEPT = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,11 +70,12 @@ class EventLog(Sequence[Event]):
     def __init__(self, path: Path, payloads: PayloadReader, most: int | None = None) -> None:
         self._path = path
         self._payloads = payloads
+        self._recent: BoundedDict[int, Event] = BoundedDict(EVENTS_KEPT)
         self.numbers = EventIndex()
         with reading(path) as file:
-            self._lines: list[bytes | Event] = list(lines := list(islice(file, most)))
+            self._lines = list(islice(file, most))
         add, loads = self.numbers.add, jsonio.loads_fast
-        for number, line in enumerate(lines, 1):
+        for number, line in enumerate(self._lines, 1):
             try:
                 add(loads(line))
             except ValueError:
@@ -90,18 +95,19 @@ class EventLog(Sequence[Event]):
     def __getitem__(self, at: int | slice) -> Event | list[Event]:
         if isinstance(at, slice):
             return [self[each] for each in range(len(self))[at]]
-        line = self._lines[at]
-        return self._parse(at % len(self), line) if isinstance(line, bytes) else line
+        return self._recent.get(at) or self._recent.put(at, self._parse(range(len(self))[at]))
 
-    def _parse(self, at: int, line: bytes) -> Event:
-        fields = jsonio.loads_fast(line)
+    def _parse(self, at: int) -> Event:
+        fields = jsonio.loads_fast(self._lines[at])
         if not _is_event(fields):
             raise damaged(self._path, f"line {at + 1} is not an event")
         # A tool's other values can be large, and stay as references until someone looks.
         if fields["type"] == "tool_end" and "error" in fields:
             fields["error"] = self._payloads.resolve(fields["error"])
-        event = self._lines[at] = Event(at + 1, fields["type"], fields["time"], fields)
-        return event
+        # A rerun holds every event, and most repeat these.
+        for name in _REPEATED & fields.keys():
+            fields[name] = intern(fields[name])
+        return Event(at + 1, fields["type"], fields["time"], fields)
 
 
 def _is_event(fields: Json) -> bool:

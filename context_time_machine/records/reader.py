@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.records import jsonio, layout, liveness
+from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.event_index import EventIndex
-from context_time_machine.records.events import Call, Event, EventLog
+from context_time_machine.records.events import EVENTS_KEPT, Call, Event, EventLog
 from context_time_machine.records.lines import parsing, reading
 from context_time_machine.records.mapped import MappedValues
 from context_time_machine.records.message_reader import MessageReader
@@ -69,17 +70,17 @@ class Record:
 
     def _use_events(self, events: Sequence[Event], numbers: EventIndex) -> None:
         self.events, self.numbers = events, numbers
-        built: dict[int, Call] = {}
+        recent: BoundedDict[int, Call] = BoundedDict(EVENTS_KEPT // 2)
 
         # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
         def call(start: int) -> Call:
-            if (known := built.get(start)) is None:
-                end = numbers.ends.get(start)
-                yields = [events[each - 1] for each in numbers.yields.get(start, ())]
-                known = built.setdefault(
-                    start, Call(events[start - 1], events[end - 1] if end else None, yields)
-                )
-            return known
+            if known := recent.get(start):
+                return known
+            end, yields = (
+                numbers.ends.get(start),
+                [events[each - 1] for each in numbers.yields.get(start, ())],
+            )
+            return recent.put(start, Call(events[start - 1], events[end - 1] if end else None, yields))
 
         def calls(starts: list[int]) -> list[Call]:
             return list(map(call, starts))

@@ -74,7 +74,7 @@ def cues_of(record: Record) -> list[Cue]:
         if call is None:
             continue
         lane = call.start.fields.get("lane", 0)
-        if event is call.start:
+        if event.number == call.start.number:
             step = event.fields.get("step") or step
             cue = Cue(call, step, max(0, event.time - last_seen.get(lane, last_seen[0])))
             if parent := cues.get(event.fields.get("parent", 0)):

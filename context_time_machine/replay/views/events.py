@@ -58,9 +58,9 @@ def _call_of(session: Session, event: Event) -> Call | None:
 
 
 def _answered_step(session: Session, call: Call) -> int | None:
-    step: int = call.start.fields.get("polls", -1)
-    step = call.start.fields.get("step", step)
-    is_final = step in session.index.record.attempts and session.index.contexts.final_call(step) is call
+    fields, index = call.start.fields, session.index
+    step: int = fields["step"] if "step" in fields else fields.get("polls", -1)
+    is_final = step in index.record.attempts and index.contexts.final_call(step).start == call.start
     return step if is_final else None
 
 
