@@ -219,9 +219,10 @@ class Fork(PlayerBlock["Fork"]):
         cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
         try:
             direct.run(findings)
-        finally:
+        except BaseException:
             if findings["live"]:
                 self._keep(findings, cautions)
+            raise
         return self._conclude(findings, cautions, "it was stopped")
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:

@@ -107,12 +107,10 @@ class Answers:
         """Each result once, with the step that first sent it."""
         seen: set[tuple[str, _Key]] = set()
         asked: dict[str | None, ToolRequest] = {}
+        read: set[int] = set()
         for turn in self._session.turns:
             dialect = DIALECTS[turn.api]
-            sent = self._point.bodies.parsed(
-                self._session.index.record.attempts[turn.turn_number][0], as_sent=True
-            )
-            entries = dialect.history(as_dict(sent))
+            entries = self._new_entries(turn.turn_number, dialect, read)
             pairs = pair_up(entries)
             for index, entry in enumerate(entries):
                 own = {call.id: call for call in entries[pairs[index]].calls} if index in pairs else asked
@@ -124,6 +122,19 @@ class Answers:
             # With history on the server, a result is sent without its call.
             replied = dialect.entries(dialect.reply_items(as_dict(turn.response)))
             asked |= {call.id: call for entry in replied for call in entry.calls}
+
+    def _new_entries(self, step: int, dialect: Dialect, read: set[int]) -> list[Entry]:
+        """A request's history from its first message that is not among the lines `read`, which gains it."""
+        record = self._session.index.record
+        call = record.attempts[step][0]
+        lines = record.snapshot(call).lists.get(dialect.family.history_field, [])
+        first = next((at for at, line in enumerate(lines) if line not in read), len(lines))
+        read.update(lines[first:])
+        if first:
+            entries = dialect.entries(map(record.message, lines[first:]))
+            if len(pair_up(entries)) == sum(entry.answers is not None for entry in entries):
+                return entries
+        return dialect.history(as_dict(self._point.bodies.parsed(call, as_sent=True)))
 
 
 def _key(name: str, arguments: str) -> _Key:

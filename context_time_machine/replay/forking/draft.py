@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.session import Session
@@ -27,6 +27,8 @@ from context_time_machine.replay.forking.track import Track
 from context_time_machine.replay.forking.validity import faults
 from context_time_machine.replay.playback.cues import cues_of
 
+_SOURCES_KEPT = 256
+
 
 class Draft:
     def __init__(self, session: Session, step: int) -> None:
@@ -43,7 +45,7 @@ class Draft:
             raise BadInput(f"step {step} is shown as simulated, not as it was sent; leave out the limit")
         self._request = sendable(self.turn, self.point.request_of(self.point.cue))
         self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
-        self.messages_of = cache(self._messages_of)
+        self.messages_of = lru_cache(_SOURCES_KEPT)(self._messages_of)
         self._reused_ids = cache(self._find_reused_ids)
         self.editor = self._made([])
         self.request_before = self.editor.request()
@@ -159,13 +161,15 @@ class Draft:
 
     def _new_overlay(self) -> Overlay:
         api, index, name = self.turn.api, self.session.index, self.point.cue.start.get("agent")
-        own: list[Setup] = []
-        others: list[Setup] = []
+        own: dict[Setup, None] = {}
+        others: dict[Setup, None] = {}
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
             if turn.api == api and index.label(turn.turn_number) == name:
                 request = self.point.bodies.parsed(index.record.attempts[turn.turn_number][0])
                 setup = setup_of(DIALECTS[api], as_dict(request))
                 setups = own if turn.agent_name == self.turn.agent_name else others
-                setups += [] if setup in setups else [setup]
+                setups[setup] = None
         track = Track(marks_of(DIALECTS[api].history(self._request)))
-        return Overlay(int.from_bytes(os.urandom(4)), api, Identity(name, own, others), tracks=[track])
+        return Overlay(
+            int.from_bytes(os.urandom(4)), api, Identity(name, list(own), list(others)), tracks=[track]
+        )

@@ -4,6 +4,7 @@ from functools import cached_property
 
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records import jsonio, layout
+from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import parsing
 from context_time_machine.records.request_bodies import RequestBodies
@@ -18,8 +19,11 @@ class ForkPoint:
         self.cues = cues
         self.step = step
         self.cue = next(cue for cue in cues if cue.step == step)
-        self.served = {cue for cue in cues if self._is_served(cue)}
         self.memory = self.memory_at(self.cue)
+
+    @cached_property
+    def served(self) -> set[Cue]:
+        return {cue for cue in self.cues if self._is_served(cue)}
 
     @cached_property
     def under_way(self) -> list[Cue]:
@@ -46,8 +50,11 @@ class ForkPoint:
         return entered + [cue for runs in unresumed.values() for cue in runs]
 
     def memory_at(self, cue: Cue) -> ServerMemory:
-        ended = [each for each in self.cues if each.start_at < cue.start_at and each in self.served]
-        return ServerMemory(self.bodies, [each.call for each in ended if not each.is_tool])
+        def seen() -> list[Call]:
+            ended = (each for each in self.cues if each.start_at < cue.start_at and each in self.served)
+            return [each.call for each in ended if not each.is_tool]
+
+        return ServerMemory(self.bodies, seen)
 
     def request_of(self, cue: Cue) -> Json:
         """As the agent made it, after any history that the server held for it."""

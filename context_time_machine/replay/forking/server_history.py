@@ -1,5 +1,6 @@
 """Stand in for the server's memory, so that a fork sends whole histories and writes into none."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,8 +34,8 @@ class _Memory:
 class ServerMemory:
     """It holds what the agent itself sent. Edits are made afterwards, as for any other history."""
 
-    def __init__(self, bodies: RequestBodies, calls: list[Call]) -> None:
-        """`calls` are those of the record that the server has already seen."""
+    def __init__(self, bodies: RequestBodies, calls: Callable[[], list[Call]]) -> None:
+        """`calls` gives those of the record that the server has already seen."""
         self._bodies = bodies
         self._calls = calls
         # Conversations that began before the record did, and seem to have been empty then.
@@ -70,7 +71,7 @@ class ServerMemory:
     @cached_property
     def _memory(self) -> _Memory:
         memory, record = _Memory(), self._bodies.record
-        for call in self._calls:
+        for call in self._calls():
             fields, ending = call.start.fields, call.end.fields if call.end else {}
             path = CONVERSATION_PATH.search(fields.get("url", ""))
             if ending.get("status") != 200 or not (path or fields.get("api") in ("responses", "anthropic")):
