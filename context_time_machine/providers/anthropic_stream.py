@@ -3,7 +3,7 @@
 from typing import Any
 
 from context_time_machine.providers.assembly import Assembler, settle
-from context_time_machine.providers.shapes import as_dict, as_list
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 
@@ -45,10 +45,13 @@ class AnthropicAssembler(Assembler):
             elif name != "type":
                 block[name] = value
 
+    def _summary(self) -> Json:
+        return self._message
+
     def _result(self) -> Json:
         blocks = settle(list(self._blocks.values()))
         for block in blocks:
-            if arguments := block.pop("partial_json", None):
+            if arguments := as_text(block.pop("partial_json", None)):
                 try:
                     block["input"] = jsonio.loads(arguments.encode(errors="surrogatepass"))
                 except ValueError:

@@ -45,6 +45,7 @@ class Assembler(ABC):
         self.answered = False
         self.done = False
         self._error: Any = None
+        self._final_summary: Json | None = None
         self._fragments: list[Fragment] = []
 
     def add(self, event: ServerEvent) -> list[Fragment]:
@@ -61,6 +62,8 @@ class Assembler(ABC):
                 self._add(data)
             except (TypeError, AttributeError, LookupError, RecursionError):
                 pass  # One malformed event must not cost the rest of the reply.
+        if self.done and self._final_summary is None:
+            self._final_summary = dict(self._summary())
         return self._fragments
 
     def add_all(self, events: Iterable[ServerEvent]) -> Json:
@@ -73,8 +76,11 @@ class Assembler(ABC):
         return body | {"error": self._error} if self._error else body
 
     def summary(self) -> Json:
-        """At least the reply's id, status and usage."""
-        return self._result()
+        """At least the reply's id, status and usage, as of the stream's last event, whatever came with it."""
+        return self._summary() if self._final_summary is None else self._final_summary
+
+    @abstractmethod
+    def _summary(self) -> Json: ...
 
     @abstractmethod
     def _add(self, event: Json) -> None: ...

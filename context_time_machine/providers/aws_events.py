@@ -17,19 +17,37 @@ _STRING_HEADER = 7
 
 
 class FrameDecoder:
+    """A malformed frame ends the stream with an error, as it does for the client. What came before is kept."""
+
     def __init__(self) -> None:
         self._pending = bytearray()
+        self._has_failed = False
 
     def decode(self, chunk: bytes) -> bytes:
+        if self._has_failed:
+            return b""
         self._pending += chunk
         events = []
-        while len(self._pending) >= _PRELUDE.size:
-            total, headers, _ = _PRELUDE.unpack_from(self._pending)
-            if len(self._pending) < total:
-                break
-            events.append(_as_event(bytes(self._pending[_PRELUDE.size + headers : total - _CHECKSUM_BYTES])))
-            del self._pending[:total]
+        try:
+            while (payload := self._next_payload()) is not None:
+                events.append(_as_event(payload))
+        except (ValueError, TypeError, RecursionError):
+            self._has_failed = True
+            events.append(_as_error({"message": "the stream has a malformed frame"}))
         return b"".join(events)
+
+    def _next_payload(self) -> bytes | None:
+        if len(self._pending) < _PRELUDE.size:
+            return None
+        total, headers, _ = _PRELUDE.unpack_from(self._pending)
+        start, end = _PRELUDE.size + headers, total - _CHECKSUM_BYTES
+        if start > end:
+            raise ValueError
+        if len(self._pending) < total:
+            return None
+        payload = bytes(self._pending[start:end])
+        del self._pending[:total]
+        return payload
 
 
 def as_frame(event: ServerEvent) -> bytes:
@@ -54,4 +72,8 @@ def _as_event(payload: bytes) -> bytes:
     wrapper = jsonio.loads(payload)
     if "bytes" in as_dict(wrapper):
         return b"data: %b\n\n" % jsonio.on_one_line(base64.b64decode(wrapper["bytes"]))
-    return b"data: %b\n\n" % jsonio.dumps({"type": "error", "error": wrapper})
+    return _as_error(wrapper)
+
+
+def _as_error(error: object) -> bytes:
+    return b"data: %b\n\n" % jsonio.dumps({"type": "error", "error": error})

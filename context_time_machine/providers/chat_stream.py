@@ -6,6 +6,9 @@ from context_time_machine.providers.assembly import Assembler, Text, settle
 from context_time_machine.providers.shapes import as_dict, as_list, dicts
 from context_time_machine.records.jsonio import Json
 
+# How far back a change may reach, so that a stream of ever new indexes takes linear time.
+_MOST_INTERLEAVED = 256
+
 
 class ChatAssembler(Assembler):
     # Any other string is a label that servers may repeat.
@@ -40,7 +43,7 @@ class ChatAssembler(Assembler):
                 choice["finish_reason"] = change["finish_reason"]
                 self.answered = all(each["finish_reason"] for each in self._choices.values())
 
-    def summary(self) -> Json:
+    def _summary(self) -> Json:
         return self._envelope
 
     def _result(self) -> Json:
@@ -86,8 +89,8 @@ def _begins_another_call(entry: Json, change: Json) -> bool:
 
 def _entry_for(entries: list[Any], change: Json) -> Json:
     """The entry that a change continues, or a new one."""
-    indexed = change.get("index") is not None
-    for entry in reversed(dicts(entries) if indexed else dicts(entries[-1:])):
+    reach = 1 if change.get("index") is None else _MOST_INTERLEAVED
+    for entry in reversed(dicts(entries[-reach:])):
         # Some servers number every tool call 0, or not at all, so a new id also starts a new one.
         if not _begins_another_call(entry, change) and not any(
             change.get(label) not in (None, "") and entry.get(label) not in (None, "", change[label])

@@ -60,6 +60,9 @@ class ResponsesAssembler(Assembler):
             # Not part of the reply, but still text that a secret could be split across.
             self._append(self._other_texts, f"{kind} {position}", event, "delta")
 
+    def _summary(self) -> Json:
+        return self._response
+
     def _result(self) -> Json:
         if self.done and self._response.get("output"):
             return self._response

@@ -89,17 +89,24 @@ class Decoder:
         if tag in _INSTANCE_TAGS:
             return self.instance(tagged)
         if tag in _FROM_ITEMS:
-            return _FROM_ITEMS[tag](self.decode(tagged["items"]))
+            return _FROM_ITEMS[tag](self._decode_as(list, tagged["items"]))
         if tag in _FROM_MAPPING:
-            return _FROM_MAPPING[tag](self.decode(tagged["value"]))
+            return _FROM_MAPPING[tag](self._decode_as(dict, tagged["value"]))
         if tag == "deque":
-            return deque(self.decode(tagged["items"]), tagged["maxlen"])
+            return deque(self._decode_as(list, tagged["items"]), tagged["maxlen"])
         if tag == "defaultdict":
             factory = self.factory(tagged["factory"]) if tagged["factory"] else None
             return defaultdict(factory, self.decode(tagged["value"]))
         if tag == "lost":
             return self.lost(Lost(tagged["type"], tagged["reason"]))
         return _FROM_TEXT[tag](tagged)
+
+    def _decode_as(self, kind: type, encoded: Any) -> Any:
+        """Anything else could be a range, which is short to write and endless to go through."""
+        decoded = self.decode(encoded)
+        if not isinstance(decoded, kind):
+            raise TypeError
+        return decoded
 
 
 decode_value = Decoder().decode
