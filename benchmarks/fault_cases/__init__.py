@@ -1,0 +1,1 @@
+"""The faults that benchmarks/faults.py brings about. tests/faults runs a few of each."""
