@@ -17,7 +17,7 @@ _STRING_HEADER = 7
 
 
 class FrameDecoder:
-    """A malformed frame ends the stream with an error, as it does for the client. What came before is kept."""
+    """A malformed frame ends the stream with an error, as it does for the client. Earlier ones are kept."""
 
     def __init__(self) -> None:
         self._pending = bytearray()

@@ -14,7 +14,7 @@ from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
-from context_time_machine.errors import TimeMachineError
+from context_time_machine.errors import BadInput, RecordNotFound, TimeMachineError
 from context_time_machine.records import store
 from context_time_machine.records.reader import stamp_of
 from context_time_machine.replay.forking.draft import Draft
@@ -29,12 +29,20 @@ _MOST_OPEN = 6
 _SHORT_WAIT = 0.5
 
 
+def _opened(folder: Path) -> Session:
+    try:
+        return load(folder)
+    except (RecordNotFound, BadInput):
+        # It was in the store a moment ago.
+        raise RecordNotFound(f"record {folder.name} was deleted; choose another session") from None
+
+
 class Reading:
     """A record as it was at one moment. Its survey runs in the background, once somebody wants it."""
 
     def __init__(self, folder: Path, limits: Limits, stamp: str) -> None:
         self.stamp = stamp
-        self.session = load(folder).under(limits)
+        self.session = _opened(folder).under(limits)
         self.draft_at: Callable[[int], Draft] = lru_cache(4)(lambda step: Draft(self.session, step))
         self.is_abandoned = False
         self._survey = Survey(self.session)
