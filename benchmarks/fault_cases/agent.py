@@ -13,7 +13,7 @@ import tempfile
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -108,6 +108,11 @@ def _run(job: Job, clients: dict[str, Any], disk: Disk) -> None:
         elif number == job.freed_at:
             disk.free()
 
+    def in_a_thread(lane: int) -> None:
+        # Without names, a step may be shown with another thread's tool run, which its sizes leave out.
+        with tm.agent(f"agent-{lane}") if job.tells_sizes else nullcontext():
+            _converse(job, lane, clients, before_step)
+
     def tripwire(phase: str) -> Tripwire:
         nth = job.dies_at_call if job.dies_while == phase else None
         return Tripwire(nth, lambda: os.kill(os.getpid(), signal.SIGKILL))
@@ -121,7 +126,7 @@ def _run(job: Job, clients: dict[str, Any], disk: Disk) -> None:
             _converse(job, 0, clients, before_step)
         else:
             with ThreadPoolExecutor(job.threads) as pool:
-                list(pool.map(lambda lane: _converse(job, lane, clients, before_step), range(job.threads)))
+                list(pool.map(in_a_thread, range(job.threads)))
         if job.lingers:
             signal.pause()
         with tripwire("closing") as closing:

@@ -36,6 +36,9 @@ class EventCopier:
 
     def copy(self, event: Event, fields: Json, writer: RecordWriter) -> None:
         """`fields` are the event's, as they are to be in the copy."""
+        if fields.get("usage"):
+            # The writer adds these two up, and a reader takes a missing count for 0.
+            fields = fields | {"usage": {"input_tokens": 0, "output_tokens": 0} | fields["usage"]}
         call = self._record.calls.get(fields.get("call", 0))
         if call and call.start.type == "tool_start":
             values = {name: self._record.value(event, name) for name in _VALUES if name in fields}

@@ -1,15 +1,18 @@
 """Inputs that random mutation seldom reaches."""
 
+import shutil
 import struct
 
 import pytest
 from fault_cases.mutation import bounded
 from fault_cases.stream_fuzz import recorded_steps
 
+import context_time_machine as tm
 from context_time_machine.providers import FAMILIES, aws_events
 from context_time_machine.providers.sse import split_events
 from context_time_machine.records.value_decoder import Lost, decode_value
 from tests.support import replies, sdks
+from tests.support.records import ROOT
 
 ENDLESS = {"$": "range", "items": [10**18]}
 
@@ -76,3 +79,15 @@ def test_a_new_index_is_not_compared_with_every_earlier_one():
 def test_a_range_is_never_gone_through_to_decode_a_value(tag):
     with bounded():
         assert isinstance(decode_value({"$": tag, "items": ENDLESS, "value": ENDLESS, "maxlen": None}), Lost)
+
+
+@pytest.fixture
+def record(tmp_path):
+    return shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / "copy")
+
+
+def test_a_record_that_lacks_a_count_can_be_exported_with_more_masks(record):
+    events = record / "events.jsonl"
+    events.write_text(events.read_text().replace('"output_tokens"', '"other_tokens"'))
+    exported = tm.load(tm.export(record, "out.json", redact=["nothing"]))
+    assert {turn.usage.output_tokens for turn in exported.turns if turn.usage} == {0}
