@@ -16,8 +16,10 @@ def test_every_finished_step_survives_kill_9(bench):
 
 def test_a_kill_while_the_record_is_made_leaves_none_or_one_that_opens(bench):
     (calls,) = bench.start(steps=0).wait().told["created"]
-    stores = [bench.start(steps=0, dies_while="creating", dies_at_call=n).wait().store for n in range(calls)]
-    assert {each.status for store in stores for each in tm.sessions(dir=store)} == {"incomplete"}
+    # The last run is not killed.
+    runs = [bench.start(steps=0, dies_while="creating", dies_at_call=n).wait() for n in range(calls + 1)]
+    statuses = {each.status for run in runs for each in tm.sessions(dir=run.store)}
+    assert statuses - {"incomplete"} == {"completed"}
 
 
 @pytest.mark.parametrize("target", cutting.TARGETS)
