@@ -128,7 +128,8 @@ def _run(job: Job, clients: dict[str, Any], disk: Disk) -> None:
             with ThreadPoolExecutor(job.threads) as pool:
                 list(pool.map(in_a_thread, range(job.threads)))
         if job.lingers:
-            signal.pause()
+            # No job comes until it is killed, so this returns only if nobody is left to kill it.
+            os.read(0, 1)
         with tripwire("closing") as closing:
             recording.close()
     disk.free()
