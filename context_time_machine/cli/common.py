@@ -19,6 +19,18 @@ class _Report(Protocol):
 
 
 R = TypeVar("R", bound=_Report)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
 
 
 def _remember_directory(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
@@ -36,6 +48,17 @@ directory_option = click.option(
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 record_argument = click.argument("reference", metavar="REC")
+selection_options = together(
+    click.option(
+        "--name", metavar="GLOB", multiple=True, help="Only records with this name, or glob. Repeatable."
+    ),
+    click.option(
+        "--since", metavar="WHEN", help="Only runs from a date (2026-03-14) or an age (12h, 7d) on."
+    ),
+    click.option(
+        "--until", metavar="WHEN", help="Only runs up to a date, its whole day included, or an age."
+    ),
+)
 
 
 def directory() -> str | None:
@@ -69,5 +92,17 @@ def print_notes(notes: list[str]) -> None:
 def print_json(document: Any) -> None:
     from context_time_machine.records.jsonio import dumps_strictly
 
+    _print_ascii(dumps_strictly(document, indent=2))
+
+
+def print_json_rows(rows: Iterable[Any]) -> None:
+    """A list, with one line a row. Indenting thousands of rows would take most of the command's time."""
+    from context_time_machine.records.jsonio import dumps_strictly
+
+    lines = ",\n  ".join(map(dumps_strictly, rows))
+    _print_ascii(f"[\n  {lines}\n]" if lines else "[]")
+
+
+def _print_ascii(document: str) -> None:
     # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
-    click.echo(dumps_strictly(document, indent=2).replace("\x7f", "\\u007f"))
+    click.echo(document.replace("\x7f", "\\u007f"))

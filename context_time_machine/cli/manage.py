@@ -1,6 +1,7 @@
 """Commands that list and remove records."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -9,35 +10,33 @@ from context_time_machine.cli.common import (
     directory_option,
     json_option,
     print_json,
+    print_json_rows,
     record_argument,
+    selection_options,
 )
 from context_time_machine.errors import BadInput
 
 
 @click.command()
 @click.option("--all", "every_sample", is_flag=True, help="Give each sample of a comparison its own line.")
+@selection_options
 @json_option
 @directory_option
-def sessions(every_sample: bool, as_json: bool) -> None:
+def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
     """List records, newest first, with forks under their parents."""
-    from dataclasses import asdict
-
     from context_time_machine.records import layout, store
 
-    records = store.sessions(dir=directory())
+    records = store.sessions(**selection, dir=directory())
     if as_json:
-        print_json(
-            [
-                asdict(each) | {"started_at": each.started_at.isoformat(), "path": str(each.path)}
-                for each in records
-            ]
-        )
+        print_json_rows(each.to_dict() for each in records)
     elif records:
         from context_time_machine.replay.terminal import Terminal
         from context_time_machine.replay.views.sessions import sessions_view
 
         terminal = Terminal()
         terminal.show(sessions_view(records, terminal.width, every_sample=every_sample))
+    elif any(selection.values()):
+        click.echo(f"No record in {layout.store_root(directory())} matches.")
     else:
         click.echo(f"No records in {layout.store_root(directory())}.")
         click.echo("Make one with `timemachine record -- python agent.py`, or try `timemachine demo`.")
@@ -59,35 +58,42 @@ def delete(reference: str, as_json: bool) -> None:
 
 
 @click.command()
+@click.option(
+    "--older-than",
+    metavar="AGE",
+    help="Only records that ended longer ago than 30m (minutes), 12h, 7d or 4w, or before a date.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @json_option
 @directory_option
-def clear(yes: bool, as_json: bool) -> None:
-    """Remove every record, except those still being written."""
-    from context_time_machine.records import layout, store
+def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
+    """Remove every record, or the old ones, except those still being written."""
+    from context_time_machine.records.clearing import Clearing
     from context_time_machine.replay.wording import plural
 
-    root, records = layout.store_root(directory()), store.sessions(dir=directory())
-    kept = [each.id for each in records if each.status == "recording"]
-    doomed = [each.path for each in records if each.status != "recording"]
-    # Experiments on a file that was never stored leave replies that no record owns.
-    stored = {layout.ledger_path(root, each.id) for each in records}
-    strays = [each for each in layout.ledgers_folder(root).glob("*.jsonl") if each not in stored]
-    if (doomed or strays) and not yes:
-        also = f" and the experiments on {plural(len(strays), 'file')}" if strays else ""
-        click.echo(f"Delete {plural(len(doomed), 'record')}{also} in {root}? [y/N] ", nl=False, err=True)
-        answer = sys.stdin.readline() if sys.stdin else ""
-        if not answer:
-            raise BadInput("nobody answered, so nothing was deleted; pass --yes to delete without asking")
-        if answer.strip().lower() not in ("y", "yes"):
-            doomed = strays = []
-    for stray in strays:
-        stray.unlink(missing_ok=True)
-    deleted = [store.delete(path, dir=directory()) for path in doomed]
+    clearing = Clearing(older_than, directory())
+    is_agreed = True
+    if (clearing.folders or clearing.strays) and not yes:
+        what = plural(len(clearing.folders), "record")
+        if clearing.strays:
+            what += f" and the experiments on {plural(len(clearing.strays), 'file')}"
+        if clearing.cutoff:
+            what += f" from before {clearing.cutoff.astimezone():%Y-%m-%d %H:%M}"
+        is_agreed = _agrees(f"Delete {what} in {clearing.root}?")
+    deleted = clearing.carry_out() if is_agreed else []
     if as_json:
-        print_json({"deleted": deleted, "recording": kept})
-    else:
-        click.echo(
-            f"Deleted {plural(len(deleted), 'record')}."
-            + (f" Kept {len(kept)} still recording." if kept else "")
-        )
+        print_json({"deleted": deleted, "recording": clearing.recording, "needed": clearing.needed})
+        return
+    kept = {"still recording": clearing.recording, "that a remaining run needs to rerun": clearing.needed}
+    click.echo(
+        f"Deleted {plural(len(deleted), 'record')}."
+        + "".join(f" Kept {len(ids):,} {why}." for why, ids in kept.items() if ids)
+    )
+
+
+def _agrees(question: str) -> bool:
+    click.echo(f"{question} [y/N] ", nl=False, err=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        raise BadInput("nobody answered, so nothing was deleted; pass --yes to delete without asking")
+    return answer.strip().lower() in ("y", "yes")

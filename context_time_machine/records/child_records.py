@@ -1,5 +1,6 @@
 """The records of a run's child processes."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,8 +16,8 @@ _SLACK_SECONDS = 5
 
 def descendants(folder: Path, metadata: Metadata) -> list[Path]:
     """Its children, theirs, and so on. They lie beside it, or inside it if it is a marked test's."""
-    if kept := _folders(folder / layout.CHILDREN_FOLDER):
-        return sorted(kept)
+    if kept := _names_in(folder / layout.CHILDREN_FOLDER):
+        return [folder / layout.CHILDREN_FOLDER / name for name in sorted(kept)]
     children: defaultdict[str, list[tuple[Metadata, Path]]] = defaultdict(list)
     for each in _written_since(folder.parent, metadata):
         with suppress(DamagedRecord):
@@ -38,14 +39,16 @@ def has_children(folder: Path) -> bool:
 def _written_since(store: Path, metadata: Metadata) -> Iterator[Path]:
     """A store may hold thousands of older records, none of which can be a child."""
     earliest = metadata.started.timestamp() - _SLACK_SECONDS
-    for folder in _folders(store):
-        with suppress(OSError):
-            if (folder / layout.EVENTS_FILE).stat().st_mtime >= earliest:
-                yield folder
+    for name in _names_in(store):
+        try:
+            if os.stat(f"{store}{os.sep}{name}{os.sep}{layout.EVENTS_FILE}").st_mtime >= earliest:
+                yield store / name
+        except OSError:
+            continue
 
 
-def _folders(parent: Path) -> list[Path]:
+def _names_in(parent: Path) -> list[str]:
     try:
-        return list(parent.iterdir())
+        return os.listdir(parent)
     except OSError:
         return []

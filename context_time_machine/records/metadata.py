@@ -2,11 +2,13 @@
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from context_time_machine.errors import DamagedRecord
@@ -116,40 +118,54 @@ def _overwrite(path: Path, data: bytes) -> None:
 
 
 def read_metadata(folder: Path) -> Metadata:
-    path = folder / METADATA_FILE
-    with reading(path) as file, parsing(path, "is not a JSON object with a format_version"):
-        data = jsonio.loads(file.read())
-        is_newer = data["format_version"] > FORMAT_VERSION
-    if is_newer:
+    """A listing calls this for every record, so a sound file costs as little as it can."""
+    try:
+        with open(f"{folder}{os.sep}{METADATA_FILE}", "rb", buffering=0) as file:
+            return _parsed(folder, file.read())
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        # These two know how to word what is wrong with a file.
+        path = folder / METADATA_FILE
+        with reading(path), parsing(path, "is not a JSON object, lacks a field or has a malformed one"):
+            raise error
+
+
+def _parsed(folder: Path, text: bytes) -> Metadata:
+    data = jsonio.loads(text)
+    if data["format_version"] > FORMAT_VERSION:
         raise DamagedRecord(
             f"record {folder.name} has format version {data['format_version']}, newer than the "
             f"{FORMAT_VERSION} that this release reads; upgrade context-time-machine"
         )
-    with parsing(path, "lacks a field or has a malformed one"):
-        data["totals"] = Totals(**_known_fields(path, Totals, data.get("totals", {})))
-        metadata = Metadata(**_known_fields(path, Metadata, data))
-        for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
-            if time is not None:
-                parse_time(time)
+    data["totals"] = Totals(**_known_fields(folder, Totals, data.get("totals", {})))
+    metadata = Metadata(**_known_fields(folder, Metadata, data))
+    for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
+        if time is not None:
+            parse_time(time)
     # The folder's name is the id, so that a copied or renamed record answers to its new name.
     metadata.id = folder.name
     return metadata
 
 
-def _known_fields(path: Path, kind: type[Metadata | Totals], data: Json) -> Json:
+def _known_fields(folder: Path, kind: type, data: Json) -> Json:
     """Fields that a later release added are left out."""
-    for known in fields(kind):
-        if known.name in data and not _conforms(data[known.name], known.type):
-            raise damaged(path, f"has a malformed {known.name!r}")
-    return {known.name: data[known.name] for known in fields(kind) if known.name in data}
+    checks = _checks_of(kind)
+    for name, value in data.items():
+        if name in checks and not checks[name](value):
+            raise damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
+    return data if data.keys() <= checks.keys() else {name: data[name] for name in data if name in checks}
 
 
-def _conforms(value: Any, annotation: Any) -> bool:
+@cache
+def _checks_of(kind: type) -> dict[str, Callable[[Any], bool]]:
+    return {each.name: _check_for(each.type) for each in fields(kind)}
+
+
+def _check_for(annotation: Any) -> Callable[[Any], bool]:
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is UnionType:
-        return any(_conforms(value, option) for option in arguments)
     if origin is Literal:
-        return value in arguments
+        return arguments.__contains__
     if origin is list:
-        return isinstance(value, list) and all(_conforms(item, arguments[0]) for item in value)
-    return value is None if annotation is NoneType else isinstance(value, origin or annotation)
+        check_item = _check_for(arguments[0])
+        return lambda value: isinstance(value, list) and all(map(check_item, value))
+    types = tuple(get_origin(each) or each for each in (arguments if origin is UnionType else [annotation]))
+    return lambda value: isinstance(value, types)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound
 from context_time_machine.records import layout, liveness
@@ -14,6 +15,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_metadata
 from context_time_machine.records.reader import current_metadata
+from context_time_machine.records.selection import Moment, Names, Selection
 
 Reference = str | os.PathLike[str]
 
@@ -38,10 +40,29 @@ class RecordSummary:
     path: Path
     problem: str | None = None
 
+    def to_dict(self) -> Json:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return fields | {"started_at": self.started_at.isoformat(), "path": str(self.path)}
 
-def sessions(*, dir: Directory = None) -> list[RecordSummary]:
-    """Every record in the store, newest first."""
-    return [summarise(folder) for folder, _ in _newest_first(dir)]
+
+class Entry(NamedTuple):
+    """A folder of the store, and its metadata as written, if that can be read."""
+
+    folder: Path
+    metadata: Metadata | None
+
+    def is_in(self, selection: Selection) -> bool:
+        if self.metadata is None:
+            return not selection.names and selection.has_time(_modified(self.folder))
+        return selection.has_name(self.metadata.name) and selection.has_time(self.metadata.started)
+
+
+def sessions(
+    *, name: Names = None, since: Moment = None, until: Moment = None, dir: Directory = None
+) -> list[RecordSummary]:
+    """The records in the store, newest first. `name` may be a glob; `since` and `until` a date or an age."""
+    selection = Selection.checked(name, since, until)
+    return [summarise(*entry) for entry in newest_first(dir) if entry.is_in(selection)]
 
 
 def delete(record: Reference, *, dir: Directory = None) -> str:
@@ -52,12 +73,19 @@ def delete(record: Reference, *, dir: Directory = None) -> str:
         read_metadata(folder)
     if liveness.is_held(folder / layout.EVENTS_FILE):
         raise BadInput(f"record {folder.name} is still being written; stop its process first")
-    if folder.is_symlink():
-        folder.unlink()
-    else:
-        shutil.rmtree(folder)
-    layout.ledger_path(layout.store_root(dir), folder.name).unlink(missing_ok=True)
+    remove(folder, layout.store_root(dir))
     return folder.name
+
+
+def remove(folder: Path, root: Path) -> None:
+    """With its experiments. Another process may be removing it too."""
+    while os.path.lexists(folder):
+        with suppress(FileNotFoundError):
+            if folder.is_symlink():
+                folder.unlink()
+            else:
+                shutil.rmtree(folder)
+    layout.ledger_path(root, folder.name).unlink(missing_ok=True)
 
 
 def find(record: Reference, directory: Directory = None) -> Path:
@@ -67,11 +95,11 @@ def find(record: Reference, directory: Directory = None) -> Path:
     if not text:
         raise BadInput("the record's name is empty; give an id, a name or `last`")
     if isinstance(record, str) and os.sep not in text:
-        if text in _folder_names(root):
+        if _is_folder_name(text, root):
             return layout.records_folder(root) / text
     elif folder := _at_path(text):
         return folder
-    known = _newest_first(directory)
+    known = newest_first(directory)
     if folder := _named(text, known):
         return folder
     if folder := _at_path(text):
@@ -94,16 +122,17 @@ def find(record: Reference, directory: Directory = None) -> Path:
 def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:
     """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
     root = layout.store_root(directory)
-    if reference in _folder_names(root) and _holds_a_record(layout.records_folder(root) / reference):
+    if _is_folder_name(reference, root) and _holds_a_record(layout.records_folder(root) / reference):
         return layout.records_folder(root) / reference
-    if by_name and (folder := _named(reference, _newest_first(directory))):
+    if by_name and (folder := _named(reference, newest_first(directory))):
         return folder
     raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
 
 
-def summarise(folder: Path) -> RecordSummary:
+def summarise(folder: Path, written: Metadata | None = None) -> RecordSummary:
+    """`written` is its metadata, if that has just been read."""
     try:
-        metadata = current_metadata(folder)
+        metadata = written if written and _ended_whole(folder, written) else current_metadata(folder)
     except DamagedRecord as error:
         return RecordSummary(
             id=folder.name, status="unreadable", started_at=_modified(folder), path=folder, problem=str(error)
@@ -130,7 +159,30 @@ def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
     )
 
 
-def _named(name: str, known: list[tuple[Path, Metadata | None]]) -> Path | None:
+def newest_first(directory: Directory) -> list[Entry]:
+    root = layout.store_root(directory)
+    records = layout.records_folder(root)
+    found: list[tuple[datetime, str, Entry]] = []
+    for name in _folder_names(root):
+        folder = records / name
+        try:
+            metadata = read_metadata(folder)
+            found.append((metadata.added, name, Entry(folder, metadata)))
+        except DamagedRecord:
+            if _holds_a_record(folder):
+                found.append((_modified(folder), name, Entry(folder, None)))
+    return [entry for _, _, entry in sorted(found, reverse=True)]
+
+
+def _ended_whole(folder: Path, written: Metadata) -> bool:
+    try:
+        size = os.stat(f"{folder}{os.sep}{layout.EVENTS_FILE}").st_size
+    except OSError:
+        return False
+    return written.status in ("completed", "failed") and size >= written.events_bytes
+
+
+def _named(name: str, known: list[Entry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
     if not answering:
@@ -162,6 +214,11 @@ def _holds_a_record(folder: Path) -> bool:
     return os.path.exists(folder / METADATA_FILE) or os.path.exists(folder / layout.EVENTS_FILE)
 
 
+def _is_folder_name(text: str, root: Path) -> bool:
+    is_plain = text == os.path.basename(text) and text.strip(". ") != ""
+    return is_plain and os.path.lexists(layout.records_folder(root) / text)
+
+
 def _folder_names(root: Path) -> list[str]:
     try:
         return os.listdir(layout.records_folder(root))
@@ -169,20 +226,6 @@ def _folder_names(root: Path) -> list[str]:
         return []
     except OSError as error:
         raise BadInput(f"cannot list the records in {root}: {error.strerror}; check --dir") from None
-
-
-def _newest_first(directory: Directory) -> list[tuple[Path, Metadata | None]]:
-    root = layout.store_root(directory)
-    found: list[tuple[datetime, Path, Metadata | None]] = []
-    for folder in filter(_holds_a_record, map(layout.records_folder(root).joinpath, _folder_names(root))):
-        try:
-            metadata = read_metadata(folder)
-            found.append((metadata.added, folder, metadata))
-        except DamagedRecord:
-            found.append((_modified(folder), folder, None))
-    return [
-        (folder, metadata) for _, folder, metadata in sorted(found, key=lambda row: row[:2], reverse=True)
-    ]
 
 
 def _modified(folder: Path) -> datetime:
