@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.analysis.embeddings.service import EmbeddingService
     from context_time_machine.analysis.facts.tracker import FactTracker
+    from context_time_machine.analysis.fleet.api import fact_all, profile_all
     from context_time_machine.analysis.loader import SessionLoader, load
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.analysis.reconstructor import ContextReconstructor
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.tools import now, tool
+    from context_time_machine.records.clearing import clear
     from context_time_machine.records.codecs import register_codec
     from context_time_machine.records.store import delete, sessions
     from context_time_machine.replay.experiments.blame import blame
@@ -44,13 +46,16 @@ __all__ = [
     "__version__",
     "agent",
     "blame",
+    "clear",
     "compare",
     "delete",
     "diff",
     "export",
+    "fact_all",
     "fork",
     "load",
     "now",
+    "profile_all",
     "record",
     "register_codec",
     "rerun",
@@ -73,13 +78,16 @@ _MODULES = {
     "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
     "blame": "replay.experiments.blame",
+    "clear": "records.clearing",
     "compare": "replay.experiments.comparison",
     "delete": "records.store",
     "diff": "analysis.diff",
     "export": "replay.export.report",
+    "fact_all": "analysis.fleet.api",
     "fork": "replay.fork",
     "load": "analysis.loader",
     "now": "recorder.tools",
+    "profile_all": "analysis.fleet.api",
     "record": "recorder.blocks",
     "register_codec": "records.codecs",
     "rerun": "replay.rerun",

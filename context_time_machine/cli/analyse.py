@@ -1,16 +1,15 @@
 """Commands that follow a fact through a record, and compare two records."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any
 
 import click
 
-from context_time_machine.cli.common import directory_option, json_option, print_json, print_notes
-from context_time_machine.cli.limits import limit_options, open_session
+from context_time_machine.cli.common import directory_option, json_option, print_json, print_notes, together
+from context_time_machine.cli.fleet import fleet_options, open_one, report_on_all
+from context_time_machine.cli.limits import open_session
 
-F = TypeVar("F", bound=Callable[..., Any])
-
-_MATCHING_OPTIONS = (
+_matching_options = together(
     click.option("--agent", metavar="NAME", help="Look at this agent's steps alone."),
     click.option(
         "--method",
@@ -26,16 +25,8 @@ _MATCHING_OPTIONS = (
 )
 
 
-def _matching_options(command: F) -> F:
-    for option in reversed(_MATCHING_OPTIONS):
-        command = option(command)
-    return command
-
-
 @click.command()
-@click.option(
-    "-s", "--session", "reference", metavar="REC", default="last", help="The record.  [default: last]"
-)
+@click.option("-s", "--session", "reference", metavar="REC", help="The record.  [default: last]")
 @click.option(
     "-f",
     "--fact",
@@ -54,12 +45,12 @@ def _matching_options(command: F) -> F:
     metavar="X",
     help="The least score that is present.  [default: 0.75]",
 )
-@click.option("--full", is_flag=True, help="List every change and every agent.")
+@click.option("--full", is_flag=True, help="List every change and every agent, or with --all every record.")
 @json_option
-@limit_options
+@fleet_options
 @directory_option
 def fact(
-    reference: str,
+    reference: str | None,
     facts: tuple[str, ...],
     regex: bool,
     agent: str | None,
@@ -68,13 +59,31 @@ def fact(
     threshold: float,
     full: bool,
     as_json: bool,
-    **limits: Any,
+    every_record: bool,
+    **options: Any,
 ) -> None:
-    """Show at which steps a fact was in the context, and why it left."""
+    """Show at which steps a fact was in the context, and why it left.
+
+    With --all, show at which step it usually drops out, across many records.
+    """
+    if every_record:
+        from context_time_machine.analysis.fleet.api import fact_all
+
+        analyse = partial(
+            fact_all,
+            facts,
+            regex=regex,
+            agent=agent,
+            threshold=threshold,
+            method=method,
+            embedding_model=embedding_model,
+        )
+        report_on_all(analyse, reference, full=full, as_json=as_json, **options)
+        return
     from context_time_machine.analysis.facts.tracker import FactTracker
 
     tracker = FactTracker(threshold, method=method, embedding_model=embedding_model)
-    session = open_session(reference, **limits)
+    session = open_one("last" if reference is None else reference, **options)
     results = tracker.track_all(session, facts, regex=regex, agent=agent)
     if as_json:
         print_notes([*session.notes, *dict.fromkeys(note for each in results for note in each.notes)])

@@ -1,5 +1,6 @@
 """Commands that look inside one record."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,6 +13,7 @@ from context_time_machine.cli.common import (
     print_notes,
     record_argument,
 )
+from context_time_machine.cli.fleet import fleet_options, open_one, report_on_all
 from context_time_machine.cli.limits import check_models, limit_options, open_session
 from context_time_machine.replay.flags.common import PRICE, prices
 
@@ -81,21 +83,39 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
 
 
 @click.command()
-@record_argument
-@click.option("--full", is_flag=True, help="List every step and every finding.")
+@click.argument("reference", metavar="[REC]", required=False)
+@click.option("--full", is_flag=True, help="List every step and every finding, or with --all every record.")
 @json_option
-@limit_options
+@fleet_options
+@click.option("--agent", metavar="NAME", help="With --all, whose opening to follow.  [default: main]")
 @directory_option
-def profile(reference: str, full: bool, as_json: bool, price: tuple[str, ...], **limits: Any) -> None:
-    """Show where the tokens and the money went, and what left the context."""
+def profile(
+    reference: str | None,
+    full: bool,
+    as_json: bool,
+    price: tuple[str, ...],
+    every_record: bool,
+    **options: Any,
+) -> None:
+    """Show where the tokens and the money went, and what left the context.
+
+    With --all, show how long the opening context lasts, across many records.
+    """
+    by_model = prices(price)
+    if every_record:
+        from context_time_machine.analysis.fleet.api import profile_all
+
+        report_on_all(partial(profile_all, price=by_model), reference, full=full, as_json=as_json, **options)
+        return
+    if reference is None:
+        raise click.UsageError("Missing argument 'REC': give a record, or --all", click.get_current_context())
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.profile import profile_view
     from context_time_machine.replay.views.records import cautions
 
-    by_model = prices(price)
     analyzer = TokenAnalyzer(price=by_model)
-    session = open_session(reference, **limits)
+    session = open_one(reference, **options)
     check_models(session, by_model, "--price")
     found = analyzer.analyze_session(session)
     if as_json:

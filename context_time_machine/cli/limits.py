@@ -1,35 +1,40 @@
 """The options that simulate a limit, or correct a model's window and price."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import click
 
-from context_time_machine.cli.common import directory
+from context_time_machine.cli.common import directory, together
 from context_time_machine.replay.flags.common import by_model
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.session import Session
 
-F = TypeVar("F", bound=Callable[..., Any])
+_STRATEGIES = "oldest-first, sliding-window, local-global or module:function."
+_LIMIT = click.option("--limit", type=int, metavar="N", help="Simulate eviction down to N tokens.")
+_WINDOW = click.option(
+    "--window", metavar="[MODEL=]N", multiple=True, help="The model's context window. Repeatable."
+)
 
-_OPTIONS = (
-    click.option("--limit", type=int, metavar="N", help="Simulate eviction down to N tokens."),
+limit_options = together(
+    _LIMIT, click.option("--strategy", metavar="S", help=f"{_STRATEGIES}  [default: the model's]"), _WINDOW
+)
+comparing_limit_options = together(
+    _LIMIT,
     click.option(
         "--strategy",
+        "strategies",
         metavar="S",
-        help="oldest-first, sliding-window, local-global or module:function.  [default: the model's]",
+        multiple=True,
+        help=f"{_STRATEGIES} With --all, repeat it or say `all` to compare.  [default: the model's]",
     ),
-    click.option(
-        "--window", metavar="[MODEL=]N", multiple=True, help="The model's context window. Repeatable."
-    ),
+    _WINDOW,
 )
 
 
-def limit_options(command: F) -> F:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def windows_of(given: tuple[str, ...]) -> dict[str, int] | None:
+    return by_model(given, int, "--window takes a number of tokens, as in 8192 or llama3.2=8192")
 
 
 def open_session(
@@ -37,7 +42,7 @@ def open_session(
 ) -> "Session":
     from context_time_machine.analysis.loader import load
 
-    windows = by_model(window, int, "--window takes a number of tokens, as in 8192 or llama3.2=8192")
+    windows = windows_of(window)
     session = load(reference, dir=directory(), limit=limit, strategy=strategy, window=windows)
     check_models(session, windows, "--window")
     return session

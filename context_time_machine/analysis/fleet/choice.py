@@ -1,0 +1,51 @@
+"""Which of a store's records count as runs."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import NamedTuple
+
+from context_time_machine.errors import RecordNotFound
+from context_time_machine.records.layout import Directory, store_root
+from context_time_machine.records.selection import Selection
+from context_time_machine.records.store import Entry, newest_first
+
+
+class Choice(NamedTuple):
+    # The folders, newest first, each with the steps that its metadata gives.
+    steps: dict[Path, int]
+    forks_left_out: int
+
+
+def choose(selection: Selection, *, forks: bool, directory: Directory) -> Choice:
+    entries = newest_first(directory)
+    # A record whose name cannot be read may be one of those meant, so it is tried and reported.
+    by_date = Selection((), selection.since, selection.until)
+    matching = [each for each in entries if each.is_in(selection if each.metadata else by_date)]
+    unwanted = set() if forks else _forks_among(entries)
+    steps = {
+        folder: metadata.totals.steps if metadata else 0
+        for folder, metadata in matching
+        if folder.name not in unwanted
+    }
+    if steps:
+        return Choice(steps, len(matching) - len(steps))
+    root = store_root(directory)
+    if matching:
+        raise RecordNotFound(f"only forks match in {root}; --forks counts them")
+    if entries:
+        raise RecordNotFound(f"no record in {root} has that name and date; `timemachine sessions` lists them")
+    raise RecordNotFound(f"{root} holds no records; make one with `timemachine record -- python agent.py`")
+
+
+def _forks_among(entries: list[Entry]) -> set[str]:
+    """With their child processes. A fork repeats its parent's steps, so it would count that run twice."""
+    children: defaultdict[str | None, list[str]] = defaultdict(list)
+    found = []
+    for _, metadata in entries:
+        if metadata and (metadata.parent or metadata.sample):
+            found.append(metadata.id)
+        elif metadata:
+            children[metadata.spawned_by].append(metadata.id)
+    for each in found:
+        found += children.pop(each, [])
+    return set(found)

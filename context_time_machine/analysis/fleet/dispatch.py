@@ -1,0 +1,92 @@
+"""Share the records out, and carry on when a worker dies."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
+from functools import partial
+from pathlib import Path
+
+from context_time_machine.analysis.fleet.job import Finding, Job
+from context_time_machine.analysis.fleet.workers import Workers
+from context_time_machine.errors import BadInput, TimeMachineError
+
+Batch = list[Path]
+
+# A batch is worth sending, and still soon done.
+_MOST_RECORDS, _ENOUGH_STEPS = 32, 1000
+_BATCHES_A_WORKER = 4
+_PATIENCE_SECONDS = 5
+
+
+def findings(job: Job, steps: Mapping[Path, int], workers: Workers) -> Generator[Finding, None, None]:
+    """One for each folder, as they come. `steps` is roughly how long each record is."""
+    waiting = deque(_batches(steps, workers.count))
+    while waiting:
+        suspects: Batch = []
+        yield from _until_a_death(job, waiting, workers, 2 * workers.count, suspects)
+        # A death fails all that was under way, so each is tried alone to find which caused it.
+        for folder in suspects:
+            fatal: Batch = []
+            yield from _until_a_death(job, deque([[folder]]), workers, 1, fatal)
+            if fatal:
+                problem = f"the worker died while it read record {folder.name}, perhaps for lack of memory"
+                yield Finding(folder, problem=problem)
+
+
+def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
+    """The longest first, so that no worker is left with one at the end."""
+    most = min(_MOST_RECORDS, len(steps) // (_BATCHES_A_WORKER * workers))
+    batch: Batch = []
+    for folder in sorted(steps, key=lambda each: -steps[each]):
+        batch.append(folder)
+        if len(batch) >= most or sum(steps[each] for each in batch) >= _ENOUGH_STEPS:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _until_a_death(
+    job: Job, waiting: deque[Batch], workers: Workers, at_once: int, suspects: Batch
+) -> Iterator[Finding]:
+    running: dict[Future[list[Finding]], Batch] = {}
+    is_broken = False
+    try:
+        while running or (waiting and not is_broken):
+            try:
+                while waiting and not is_broken and len(running) < at_once:
+                    # With no arguments, since Dask would search those for its own tasks.
+                    running[workers.executor.submit(partial(job.run, waiting[0]))] = waiting[0]
+                    waiting.popleft()
+            except BrokenExecutor:
+                is_broken = True
+            except Exception as error:
+                workers.check()
+                raise BadInput(f"the executor takes no work: {error}") from error
+            done, _ = wait(running, _PATIENCE_SECONDS, FIRST_COMPLETED)
+            if not done:
+                workers.check()
+            for future in done:
+                batch = running.pop(future)
+                try:
+                    yield from future.result()
+                except TimeMachineError:
+                    raise
+                except BrokenExecutor:
+                    is_broken = True
+                    suspects += batch
+                except CancelledError:
+                    workers.check()
+                    raise BadInput("the executor cancelled the work; check that it is running") from None
+                except Exception as error:
+                    # Dask's word for it, and its executor carries on.
+                    if type(error).__name__ != "KilledWorker":
+                        raise BadInput(
+                            f"a worker could not take its job ({error!r}); it needs this package, "
+                            "and any strategy as a function that it can import"
+                        ) from error
+                    suspects += batch
+    finally:
+        workers.withdraw(running)
+    if is_broken:
+        workers.restart()

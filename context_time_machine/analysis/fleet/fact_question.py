@@ -1,0 +1,94 @@
+"""At which step one run first lost a fact."""
+
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from context_time_machine.analysis.agents import MAIN
+from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.facts.results import FactResult, Presence
+from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.fleet.curves import Course
+from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
+from context_time_machine.analysis.fleet.results import FactRow, Outcome
+from context_time_machine.analysis.session import Session
+
+_LACKING = ("absent", "altered")
+_choosing_embedder = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FactQuestion:
+    facts: tuple[str, ...]
+    regex: bool
+    agent: str | None
+    threshold: float
+    method: str
+    embedding_model: str | None
+
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> Answer:
+        with _choosing_embedder:
+            embedder = _embedder(self.embedding_model, os.getpid())
+        tracker = FactTracker(self.threshold, method=self.method, embedding_model=embedder)
+
+        def track(session: Session) -> list[FactResult]:
+            return tracker.track_all(session, self.facts, regex=self.regex, agent=self.agent)
+
+        as_recorded = cache(lambda: track(recorded))
+        courses, notes = [], []
+        for session in simulated:
+            results = track(session)
+            notes += [note for each in results for note in each.notes]
+            origins = results
+            if session is not recorded:
+                notes += counting_notes(session)
+                if any(turn.simulation for turn in session.turns):
+                    origins = as_recorded()
+            courses.append([_course(session, *each) for each in zip(results, origins, strict=True)])
+        return Answer(courses, notes)
+
+
+@lru_cache(maxsize=1)
+def _embedder(model: str | None, pid: int) -> EmbeddingService:
+    """One for each worker, however many threads it has. A model's own threads do not survive a fork."""
+    return embedder_for(model)
+
+
+def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
+    """`origin` is the run as recorded, since a strategy that evicts a fact as it arrives has lost it too."""
+    entries = [each for each in result.presence_entries if each.agent == origin.agent]
+    first = origin.first_appeared_turn
+    since = [each for each in entries if first is not None and each.turn_number >= first]
+    lost_at = next((each.turn_number for each in since if each.status in _LACKING), None)
+    present = [each.turn_number for each in since if each.is_present]
+    held = [step for step in present if lost_at is None or step < lost_at]
+    exits = (each.exit for each in result.intervals if held and each.last_step == held[-1])
+    exit = next(exits, None) if lost_at is not None else None
+    is_simulated = any(
+        each.turn_number == lost_at and each.status not in _LACKING for each in origin.presence_entries
+    )
+    if origin is result:
+        # A transcript that outgrows its window is simulated unasked.
+        is_simulated = bool(exit and exit.simulated)
+    row = FactRow(
+        **identity_of(session),
+        agent=origin.agent or MAIN,
+        outcome="lost" if lost_at is not None else _outcome_without_loss(entries, since),
+        first_step=first,
+        held_until=max(held, default=None),
+        lost_at=lost_at,
+        simulated=is_simulated,
+        reason=exit.reason if exit else None if lost_at is None else "dropped",
+        returned_at=next(iter(present[len(held) :]), None),
+        steps_present=len(present),
+        steps_unknown=sum(each.status == "unknown" for each in entries),
+    )
+    return Course(row, [each.turn_number for each in entries])
+
+
+def _outcome_without_loss(entries: list[Presence], since: list[Presence]) -> Outcome:
+    if since:
+        return "kept" if since[-1].is_present else "unknown"
+    return "unknown" if any(each.status == "unknown" for each in entries) else "never"

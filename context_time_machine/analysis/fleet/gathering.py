@@ -1,0 +1,101 @@
+"""Put the workers' findings together as a report."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from context_time_machine.analysis.fleet.choice import Choice
+from context_time_machine.analysis.fleet.curves import Cohort, mean_retention, summary_of
+from context_time_machine.analysis.fleet.job import Finding, Job, is_in_sight
+from context_time_machine.analysis.fleet.results import FleetReport, Omission, Retention, Skipped
+from context_time_machine.errors import BadInput
+
+_MOST_NOTES = 10
+
+
+class Gathering:
+    """A finding is folded in and dropped, so what is kept of a record is its rows."""
+
+    def __init__(self, job: Job, facts: Sequence[str | None], labels: list[str], choice: Choice) -> None:
+        self._job, self._facts, self._labels = job, facts, labels
+        self._ids = [folder.name for folder in choice.steps]
+        self._cohorts = [[Cohort() for _ in facts] for _ in labels]
+        self._problems: dict[str, str] = {}
+        self._left_out: Counter[Omission] = Counter(
+            {"forks": choice.forks_left_out, "no_steps": 0, "no_agent": 0}
+        )
+        self._notes: Counter[str] = Counter()
+        self._unused_models = set(job.models)
+
+    def add(self, finding: Finding) -> None:
+        if finding.answer:
+            for cohorts, courses in zip(self._cohorts, finding.answer.courses, strict=True):
+                for cohort, course in zip(cohorts, courses, strict=True):
+                    cohort.add(course)
+            self._notes.update(set(finding.answer.notes))
+            self._unused_models -= finding.models
+        elif finding.omission:
+            self._left_out[finding.omission] += 1
+        else:
+            self._problems[finding.folder.name] = _problem_with(finding.folder, finding.problem)
+
+    def report(self) -> FleetReport:
+        agent = self._job.question.agent
+        if self._left_out["no_agent"] and not self._cohorts[0][0].rows:
+            raise BadInput(f"no record has an agent {agent!r}; in the shell, `info` lists a record's agents")
+        return FleetReport(
+            kind="profile" if self._facts[0] is None else "fact",
+            results=[each for at in range(len(self._facts)) for each in _ranked(self._results(at))],
+            skipped=[Skipped(id, self._problems[id]) for id in self._ids if id in self._problems],
+            left_out=dict(self._left_out),
+            notes=list(self._said()),
+        )
+
+    def _results(self, at: int) -> Iterator[Retention]:
+        for label, cohorts in zip(self._labels, self._cohorts, strict=True):
+            by_id, curve = cohorts[at].rows, cohorts[at].curve()
+            rows = [by_id[id] for id in self._ids if id in by_id]
+            yield Retention(
+                fact=self._facts[at],
+                strategy=label,
+                limit=self._job.limit,
+                is_best=False,
+                summary=summary_of(rows, curve),
+                curve=curve,
+                rows=rows,
+            )
+
+    def _said(self) -> Iterator[str]:
+        notes = sorted(self._notes.items(), key=lambda each: (-each[1], each[0]))
+        for note, count in notes[:_MOST_NOTES]:
+            yield f"In {count:,} record{'s' * (count != 1)}: {note}"
+        if rarer := notes[_MOST_NOTES:]:
+            yield f"Rarer notes are not listed ({len(rarer):,}); `fact --session` gives a record's own."
+        for model in sorted(self._unused_models):
+            yield f"A window or a price is given for {model!r}, which no step uses."
+
+
+def _problem_with(folder: Path, problem: str | None) -> str:
+    """With no `problem`, the worker could not see the folder."""
+    if not os.path.lexists(folder):
+        return f"record {folder.name} was deleted while the records were being read"
+    if problem is None and is_in_sight(folder):
+        raise BadInput(
+            f"a worker cannot read {folder}; keep the records in a folder that every worker has "
+            "at the same path, and run the workers as their owner"
+        )
+    return problem or f"record {folder.name} cannot be read; check its permissions"
+
+
+def _ranked(compared: Iterable[Retention]) -> list[Retention]:
+    """Over the steps that all their curves reach, so that none gains by being known for longer."""
+    results = list(compared)
+    horizon = min((each.curve[-1].step for each in results if each.curve), default=0)
+    means = [mean_retention(each.curve, horizon) if each.curve else None for each in results]
+    best = max((each for each in means if each is not None), default=-1)
+    return [
+        replace(each, is_best=mean == best, summary=replace(each.summary, mean_retention=mean))
+        for each, mean in zip(results, means, strict=True)
+    ]

@@ -1,0 +1,83 @@
+"""What a worker does. It needs only the records: they are already masked, so reading takes no key."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from context_time_machine.analysis.eviction import Strategy
+from context_time_machine.analysis.fleet.question import Answer, Question
+from context_time_machine.analysis.fleet.results import Omission
+from context_time_machine.analysis.loader import load
+from context_time_machine.analysis.models import Windows
+from context_time_machine.analysis.simulation import Limits
+from context_time_machine.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """What came of one record: an answer, or why there is none."""
+
+    folder: Path
+    answer: Answer | None = None
+    omission: Omission | None = None
+    problem: str | None = None
+    # Those of the job's `models` that it uses.
+    models: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    question: Question
+    limit: int | None
+    strategies: Sequence[Strategy | None]
+    window: Windows
+    # The models that the user gave a window or a price for.
+    models: frozenset[str]
+
+    def run(self, folders: Sequence[Path]) -> list[Finding]:
+        """Raises only for what is wrong with the job itself, and would be for any record."""
+        try:
+            limits = [Limits.checked(self.limit, each, self.window) for each in self.strategies]
+            return [self._examine(folder, limits) for folder in folders]
+        except BadInput as error:
+            # A subclass may not survive the journey back.
+            raise BadInput(str(error)) from None
+
+    def _examine(self, folder: Path, limits: list[Limits]) -> Finding:
+        try:
+            return self._finding(folder, limits)
+        except BadInput:
+            raise
+        except DamagedRecord as error:
+            problem = str(error)
+        except RecursionError:
+            problem = f"record {folder.name}: {TOO_DEEP.partition(';')[0]}"
+        except Exception as error:
+            # Whatever one record does, the others' results are still wanted.
+            problem = f"record {folder.name} could not be analysed: {error!r}"
+        return Finding(folder, problem=problem)
+
+    def _finding(self, folder: Path, limits: list[Limits]) -> Finding:
+        if not is_in_sight(folder):
+            return Finding(folder)
+        try:
+            recorded = load(folder, dir=folder.parent.parent, window=self.window)
+        except TimeMachineError as error:
+            return Finding(folder, problem=str(error))
+        if not recorded.turns:
+            return Finding(folder, omission="no_steps")
+        agent = self.question.agent
+        if agent is not None and all(turn.agent_name != agent for turn in recorded.turns):
+            return Finding(folder, omission="no_agent")
+        answer = self.question.ask(recorded, map(recorded.under, limits))
+        used = {turn.model_id for turn in recorded.turns} if self.models else set()
+        return Finding(folder, answer, models=self.models & used)
+
+
+def is_in_sight(folder: Path) -> bool:
+    return os.access(folder, os.R_OK | os.X_OK)
+
+
+def models_named_in(*settings: object) -> frozenset[str]:
+    return frozenset(name for each in settings if isinstance(each, Mapping) for name in each) - {"*"}
