@@ -37,5 +37,6 @@ def family_tree(records: list[RecordSummary], *, every_sample: bool) -> Iterator
     while waiting:
         node = waiting.pop()
         yield node
-        for from_the_end, child in enumerate(reversed(children[node.group[0].id].values())):
-            waiting.append(Node(child, (*node.lasts, not from_the_end)))
+        if below := children.get(node.group[0].id):
+            for from_the_end, child in enumerate(reversed(below.values())):
+                waiting.append(Node(child, (*node.lasts, not from_the_end)))

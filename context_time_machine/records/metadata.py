@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, partial
+from itertools import repeat
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
 
 Status = Literal["recording", "completed", "failed", "incomplete"]
+_STATUSES = get_args(Status)
 
 
 @dataclass(slots=True)
@@ -80,6 +81,9 @@ class Metadata:
         return (parse_time(self.ended_at) - self.started).total_seconds() if self.ended_at else None
 
 
+_ITEM_TYPES = {"command": str, "edits": dict}
+
+
 def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
@@ -120,8 +124,7 @@ def _overwrite(path: Path, data: bytes) -> None:
 def read_metadata(folder: Path) -> Metadata:
     """A listing calls this for every record, so a sound file costs as little as it can."""
     try:
-        with open(f"{folder}{os.sep}{METADATA_FILE}", "rb", buffering=0) as file:
-            return _parsed(folder, file.read())
+        return _parsed(folder, _contents(f"{folder}{os.sep}{METADATA_FILE}"))
     except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
         # These two know how to word what is wrong with a file.
         path = folder / METADATA_FILE
@@ -129,8 +132,20 @@ def read_metadata(folder: Path) -> Metadata:
             raise error
 
 
+def _contents(path: str) -> bytes:
+    """In half the system calls of a file object."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return b"".join(iter(partial(os.read, descriptor, 1 << 14), b""))
+    finally:
+        os.close(descriptor)
+
+
 def _parsed(folder: Path, text: bytes) -> Metadata:
-    data = jsonio.loads(text)
+    data = jsonio.loads_fast(text)
+    if data.get("edits") or data.get("source"):
+        # These hold the user's own numbers, which only the slower parser keeps exactly.
+        data = jsonio.loads(text)
     if data["format_version"] > FORMAT_VERSION:
         raise DamagedRecord(
             f"record {folder.name} has format version {data['format_version']}, newer than the "
@@ -138,6 +153,11 @@ def _parsed(folder: Path, text: bytes) -> Metadata:
         )
     data["totals"] = Totals(**_known_fields(folder, Totals, data.get("totals", {})))
     metadata = Metadata(**_known_fields(folder, Metadata, data))
+    if metadata.status not in _STATUSES:
+        raise _malformed(folder, "status")
+    for name, kind in _ITEM_TYPES.items():
+        if not all(map(isinstance, getattr(metadata, name), repeat(kind))):
+            raise _malformed(folder, name)
     for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
         if time is not None:
             parse_time(time)
@@ -148,24 +168,26 @@ def _parsed(folder: Path, text: bytes) -> Metadata:
 
 def _known_fields(folder: Path, kind: type, data: Json) -> Json:
     """Fields that a later release added are left out."""
-    checks = _checks_of(kind)
-    for name, value in data.items():
-        if name in checks and not checks[name](value):
-            raise damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
-    return data if data.keys() <= checks.keys() else {name: data[name] for name in data if name in checks}
+    types = _types_of(kind)
+    # Under our own strings, which a call matches to its parameters many times faster than the parser's.
+    data = {name: data[name] for name in types if name in data}
+    if not all(map(isinstance, data.values(), map(types.__getitem__, data))):
+        raise _malformed(folder, next(name for name in data if not isinstance(data[name], types[name])))
+    return data
 
 
 @cache
-def _checks_of(kind: type) -> dict[str, Callable[[Any], bool]]:
-    return {each.name: _check_for(each.type) for each in fields(kind)}
+def _types_of(kind: type) -> dict[str, tuple[type, ...]]:
+    """Each field's outermost types, for `isinstance`."""
+
+    def outermost(annotation: Any) -> tuple[type, ...]:
+        origin = get_origin(annotation)
+        if origin is UnionType:
+            return tuple(each for option in get_args(annotation) for each in outermost(option))
+        return (str if origin is Literal else origin or annotation,)
+
+    return {each.name: outermost(each.type) for each in fields(kind)}
 
 
-def _check_for(annotation: Any) -> Callable[[Any], bool]:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Literal:
-        return arguments.__contains__
-    if origin is list:
-        check_item = _check_for(arguments[0])
-        return lambda value: isinstance(value, list) and all(map(check_item, value))
-    types = tuple(get_origin(each) or each for each in (arguments if origin is UnionType else [annotation]))
-    return lambda value: isinstance(value, types)
+def _malformed(folder: Path, name: str) -> DamagedRecord:
+    return damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
