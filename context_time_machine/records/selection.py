@@ -13,7 +13,7 @@ Names = str | Iterable[str] | None
 # An ISO date or time, or an age such as "7d".
 Moment = str | date | timedelta | None
 
-_AGE = re.compile(r"(\d+(?:\.\d+)?) ?(s|m|h|d|w|sec|min|second|minute|hour|day|week)(?:(?<=\w\w)s)?")
+_AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw]|(?:sec|min|second|minute|hour|day|week)s?)")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 

@@ -6,7 +6,7 @@ Everything is summed in whole numbers as it arrives, so no curve depends on the 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 
 from context_time_machine.analysis.fleet.results import Point, ProfilePoint, Row, Summary
@@ -110,7 +110,11 @@ class Cohort:
                 return
             runs, tokens = runs + self._begun[point.step], tokens + self._growth[point.step]
             yield ProfilePoint(
-                **asdict(point) | {"retention": share},
+                step=point.step,
+                retention=share,
+                at_risk=point.at_risk,
+                lost=point.lost,
+                censored=point.censored,
                 intact=point.retention,
                 runs=runs,
                 context_tokens=round(tokens / runs),
