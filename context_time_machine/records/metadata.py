@@ -5,8 +5,10 @@ import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
+from functools import cache, partial
+from itertools import repeat
 from pathlib import Path
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from context_time_machine.errors import DamagedRecord
@@ -18,6 +20,7 @@ FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
 
 Status = Literal["recording", "completed", "failed", "incomplete"]
+_STATUSES = get_args(Status)
 
 
 @dataclass(slots=True)
@@ -78,6 +81,9 @@ class Metadata:
         return (parse_time(self.ended_at) - self.started).total_seconds() if self.ended_at else None
 
 
+_ITEM_TYPES = {"command": str, "edits": dict}
+
+
 def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
@@ -116,40 +122,72 @@ def _overwrite(path: Path, data: bytes) -> None:
 
 
 def read_metadata(folder: Path) -> Metadata:
-    path = folder / METADATA_FILE
-    with reading(path) as file, parsing(path, "is not a JSON object with a format_version"):
-        data = jsonio.loads(file.read())
-        is_newer = data["format_version"] > FORMAT_VERSION
-    if is_newer:
+    """A listing calls this for every record, so a sound file costs as little as it can."""
+    try:
+        return _parsed(folder, _contents(f"{folder}{os.sep}{METADATA_FILE}"))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        # These two know how to word what is wrong with a file.
+        path = folder / METADATA_FILE
+        with reading(path), parsing(path, "is not a JSON object, lacks a field or has a malformed one"):
+            raise error
+
+
+def _contents(path: str) -> bytes:
+    """In half the system calls of a file object."""
+    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return b"".join(iter(partial(os.read, descriptor, 1 << 14), b""))
+    finally:
+        os.close(descriptor)
+
+
+def _parsed(folder: Path, text: bytes) -> Metadata:
+    data = jsonio.loads_fast(text)
+    if data.get("edits") or data.get("source"):
+        # These hold the user's own numbers, which only the slower parser keeps exactly.
+        data = jsonio.loads(text)
+    if data["format_version"] > FORMAT_VERSION:
         raise DamagedRecord(
             f"record {folder.name} has format version {data['format_version']}, newer than the "
             f"{FORMAT_VERSION} that this release reads; upgrade context-time-machine"
         )
-    with parsing(path, "lacks a field or has a malformed one"):
-        data["totals"] = Totals(**_known_fields(path, Totals, data.get("totals", {})))
-        metadata = Metadata(**_known_fields(path, Metadata, data))
-        for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
-            if time is not None:
-                parse_time(time)
+    data["totals"] = Totals(**_known_fields(folder, Totals, data.get("totals", {})))
+    metadata = Metadata(**_known_fields(folder, Metadata, data))
+    if metadata.status not in _STATUSES:
+        raise _malformed(folder, "status")
+    for name, kind in _ITEM_TYPES.items():
+        if not all(map(isinstance, getattr(metadata, name), repeat(kind))):
+            raise _malformed(folder, name)
+    for time in (metadata.started_at, metadata.ended_at, metadata.imported_at):
+        if time is not None:
+            parse_time(time)
     # The folder's name is the id, so that a copied or renamed record answers to its new name.
     metadata.id = folder.name
     return metadata
 
 
-def _known_fields(path: Path, kind: type[Metadata | Totals], data: Json) -> Json:
+def _known_fields(folder: Path, kind: type, data: Json) -> Json:
     """Fields that a later release added are left out."""
-    for known in fields(kind):
-        if known.name in data and not _conforms(data[known.name], known.type):
-            raise damaged(path, f"has a malformed {known.name!r}")
-    return {known.name: data[known.name] for known in fields(kind) if known.name in data}
+    types = _types_of(kind)
+    # Under our own strings, which a call matches to its parameters many times faster than the parser's.
+    data = {name: data[name] for name in types if name in data}
+    if not all(map(isinstance, data.values(), map(types.__getitem__, data))):
+        raise _malformed(folder, next(name for name in data if not isinstance(data[name], types[name])))
+    return data
 
 
-def _conforms(value: Any, annotation: Any) -> bool:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is UnionType:
-        return any(_conforms(value, option) for option in arguments)
-    if origin is Literal:
-        return value in arguments
-    if origin is list:
-        return isinstance(value, list) and all(_conforms(item, arguments[0]) for item in value)
-    return value is None if annotation is NoneType else isinstance(value, origin or annotation)
+@cache
+def _types_of(kind: type) -> dict[str, tuple[type, ...]]:
+    """Each field's outermost types, for `isinstance`."""
+
+    def outermost(annotation: Any) -> tuple[type, ...]:
+        origin = get_origin(annotation)
+        if origin is UnionType:
+            return tuple(each for option in get_args(annotation) for each in outermost(option))
+        return (str if origin is Literal else origin or annotation,)
+
+    return {each.name: outermost(each.type) for each in fields(kind)}
+
+
+def _malformed(folder: Path, name: str) -> DamagedRecord:
+    return damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
