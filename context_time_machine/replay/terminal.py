@@ -4,10 +4,11 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import TextIO
 
 import click
-from rich.console import Console
+from rich.console import COLOR_SYSTEMS, Console
 from rich.text import Text
 
 _WIDTH_OFF_TERMINAL = 160
@@ -20,6 +21,7 @@ class Terminal:
         self._file = file or sys.stdout
         self._is_terminal = self._file.isatty()
         self._console = Console(file=self._file, force_terminal=self._is_terminal, highlight=False)
+        self._colors = COLOR_SYSTEMS.get(self._console.color_system or "")
 
     @property
     def width(self) -> int:
@@ -31,15 +33,30 @@ class Terminal:
             self._file.writelines(f"{line.plain}\n" for line in lines)
             self._file.flush()
             return
-        with self._console.capture() as captured:
-            for line in lines:
-                self._console.print(line)
-        output = captured.get()
+        width = self._console.width
+        output = "".join(self._rendered(line, width) for line in lines)
         if output.count("\n") >= self._console.height and _has_pager():
             click.echo_via_pager(output.removesuffix("\n"), color=True)
         else:
             self._file.write(output)
             self._file.flush()
+
+    def _rendered(self, line: Text, width: int) -> str:
+        """A line that needs no wrapping is spared the console's layout, which is most of the time."""
+        console, plain = self._console, line.plain
+        spans = sorted(line.spans)
+        is_simple = plain.isprintable() and line.cell_len <= width and not (line.style or console.no_color)
+        if not is_simple or any(a.end > b.start for a, b in pairwise(spans)):
+            with console.capture() as captured:
+                console.print(line)
+            return captured.get()
+        output, done = "", 0
+        for start, end, style in spans:
+            output += plain[done:start] + console.get_style(style).render(
+                plain[start:end], color_system=self._colors
+            )
+            done = end
+        return f"{output}{plain[done:]}\n"
 
 
 def _has_pager() -> bool:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from rich.text import Text
+from rich.cells import cell_len
+from rich.text import Span, Text
 
 from context_time_machine.replay.wording import squeeze
 
@@ -48,16 +49,31 @@ def table(
     header: list[str], rows: Sequence[Sequence[Piece]], *, right: range, width: int | None = None
 ) -> Iterator[Text]:
     """`right` are the columns of numbers. One with no heading is left out, and the last is cut to `width`."""
-    cells = [[line((name, BOLD)) for name in header], *([line(cell) for cell in row] for row in rows)]
-    sizes = {at: max(row[at].cell_len for row in cells) for at, name in enumerate(header) if name}
+    columns = [at for at, name in enumerate(header) if name]
+    cells = [[_cell(row[at]) for at in columns] for row in ([(name, BOLD) for name in header], *rows)]
+    sizes = [max(size for _, _, size in column) for column in zip(*cells, strict=True)]
+    # As plain strings, since a Text for each cell takes a second for a few thousand rows.
     for row in cells:
-        for at, size in sizes.items():
-            row[at].align("right" if at in right else "left", size)
-        text = Text("  ").join(row[at] for at in sizes)
-        text.rstrip()
+        plain, spans = "", []
+        for at, room, (content, style, size) in zip(columns, sizes, row, strict=True):
+            start = len(plain)
+            plain += " " * (room - size) + content if at in right else content + " " * (room - size)
+            if style and content:
+                end = len(plain) if at in right else start + len(content)
+                spans.append(Span(end - len(content), end, style))
+            plain += "  "
+        text = Text(plain.rstrip(), spans=spans)
         if width is not None:
             text.truncate(width, overflow="ellipsis")
         yield text
+
+
+def _cell(piece: Piece) -> tuple[str, str, int]:
+    """Its text, its style and its width."""
+    content, style = (piece, "") if isinstance(piece, str) else piece
+    if content.isascii() and content.isprintable():
+        return content, style, len(content)
+    return safe(content), style, cell_len(safe(content))
 
 
 def block(text: str, style: str = "") -> Iterator[Text]:
