@@ -4,8 +4,10 @@ import hashlib
 import os
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from context_time_machine.records import liveness
 
 _SILENCE_SECONDS = 4.0
 _RETRY_AFTER_SECONDS = 24 * 3600
@@ -29,6 +31,16 @@ def is_whole(path: Path, sha256: str) -> bool:
 def download(url: str, sha256: str, path: Path) -> None:
     if is_offline():
         raise Unavailable("offline")
+    with ExitStack() as held:
+        # Workers that all need the file wait for the first one's download.
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            liveness.hold(held.enter_context(path.with_name(f"{path.name}.lock").open("ab")).fileno())
+        if not is_whole(path, sha256):
+            _download(url, sha256, path)
+
+
+def _download(url: str, sha256: str, path: Path) -> None:
     failure = path.with_name(f"{path.name}.failed")
     with suppress(OSError):
         if time.time() - failure.stat().st_mtime < _RETRY_AFTER_SECONDS:
