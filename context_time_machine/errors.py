@@ -24,3 +24,7 @@ class RerunMismatch(TimeMachineError):
 
 class DamagedRecord(TimeMachineError, ValueError):
     """A record's files cannot be read as this format."""
+
+
+class DeletedRecord(DamagedRecord, RecordNotFound):
+    """A record went while it was open."""

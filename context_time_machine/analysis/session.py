@@ -81,9 +81,11 @@ class Session:
         first, last = self.turns[0].turn_number, self.turns[-1].turn_number
         if isinstance(number, int) and (first if self._source else 1) <= number < last:
             cause = "the file has no such turn" if self._source else "it could not be written"
+            cause += ", or was cut from this incomplete record" * (self.status == "incomplete")
             raise BadInput(f"step {number} is missing: {cause}; try a neighbouring step")
+        state = " is incomplete, and" * (self.status == "incomplete")
         raise BadInput(
-            f"step {number!r} is out of range: record {self.session_id} has steps {first} to {last}"
+            f"step {number!r} is out of range: record {self.session_id}{state} has steps {first} to {last}"
         )
 
     def turns_of(self, agent: str | None) -> list[Turn]:

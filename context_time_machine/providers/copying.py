@@ -75,7 +75,7 @@ class EventCopier:
     def _copy_response(self, call: Call, fields: Json, texts: bytes, writer: RecordWriter) -> None:
         body = self._record.response_body(call)
         if "body" in fields:
-            fields["body"] = writer.add_body(self.screened(body), is_json=_is_json(body))
+            fields["body"] = writer.add_body(self.screened(body), is_json=jsonio.is_valid(body))
         elif body:
             fields["stream_bytes"] = self._copy_stream(call, body, writer)
         writer.append(fields, texts)
@@ -100,7 +100,7 @@ class _ThoroughCopier(EventCopier):
 
     def screened(self, body: bytes) -> bytes:
         """Anthropic's tool calls hold their arguments as JSON, where a secret may be a number."""
-        if b'tool_use"' not in body or not _is_json(body):
+        if b'tool_use"' not in body or not jsonio.is_valid(body):
             return body
         document = jsonio.loads(body)
         masked = self._without_numbers(document, is_argument=False)
@@ -157,11 +157,3 @@ def _masked_metadata(metadata: Metadata, redactor: Redactor) -> Metadata:
         mask_key=metadata.mask_key if metadata.mask_key == redactor.fingerprint("") else "",
         patterns=remember_patterns(redactor.patterns) if redactor.patterns else metadata.patterns,
     )
-
-
-def _is_json(body: bytes) -> bool:
-    try:
-        jsonio.loads_fast(body)
-    except ValueError:
-        return False
-    return True

@@ -6,12 +6,13 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import BadInput, DeletedRecord
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.lines import OWNER_ONLY, parsing, reading
+from context_time_machine.records.lines import OWNER_ONLY, absence_of, parsing, reading
 from context_time_machine.records.metadata import METADATA_FILE
 from context_time_machine.records.reader import Record
 
@@ -21,6 +22,7 @@ VERSION = 1
 # Events first: in a record that is still being written, all that they refer to is then there too.
 _LINE_FILES = (layout.EVENTS_FILE, layout.MESSAGES_FILE, layout.PAYLOADS_FILE, layout.STREAMS_FILE)
 _SNAPSHOT = re.compile(rf"{layout.CONTEXTS_FOLDER}/step--?[0-9]{{1,20}}\.json")
+_STEP = re.compile(r'\{"type":"request",[^{]*?"step":(\d{1,18})')
 _UNSAFE_IN_ID = re.compile(r"^\W|[^\w.@-]", re.ASCII)
 
 
@@ -44,9 +46,16 @@ def pack(folder: Path) -> Json:
 
 def files_of(folder: Path) -> dict[str, list[str]]:
     files = {name: _lines(folder / name) for name in _LINE_FILES}
-    snapshots = (
-        f"{layout.CONTEXTS_FOLDER}/{path.name}" for path in folder.glob(f"{layout.CONTEXTS_FOLDER}/*")
-    )
+    snapshots = set()
+    with suppress(OSError):
+        snapshots = {
+            f"{layout.CONTEXTS_FOLDER}/{name}" for name in os.listdir(folder / layout.CONTEXTS_FOLDER)
+        }
+    steps = (int(found[1]) for line in files[layout.EVENTS_FILE] if (found := _STEP.match(line)))
+    # A damaged record is exported as it is. One that is being deleted would only seem damaged.
+    lacking = next((name for name in map(layout.snapshot_name, steps) if name not in snapshots), None)
+    if lacking and isinstance(error := absence_of(folder / lacking), DeletedRecord):
+        raise error
     return files | {name: _lines(folder / name) for name in sorted(filter(_SNAPSHOT.fullmatch, snapshots))}
 
 

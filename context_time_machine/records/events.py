@@ -1,6 +1,7 @@
 """events.jsonl, as plain data."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
@@ -8,6 +9,7 @@ from pathlib import Path
 from sys import intern
 from typing import overload
 
+from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.event_index import EventIndex
@@ -103,7 +105,9 @@ class EventLog(Sequence[Event]):
             raise damaged(self._path, f"line {at + 1} is not an event")
         # A tool's other values can be large, and stay as references until someone looks.
         if fields["type"] == "tool_end" and "error" in fields:
-            fields["error"] = self._payloads.resolve(fields["error"])
+            # A lost traceback must not cost the call. It fails again when it is read as a value.
+            with suppress(DamagedRecord):
+                fields["error"] = self._payloads.resolve(fields["error"])
         # A rerun holds every event, and most repeat these.
         for name in _REPEATED & fields.keys():
             fields[name] = intern(fields[name])

@@ -71,6 +71,14 @@ def loads_fast(data: bytes) -> Any:
         return loads(data)
 
 
+def is_valid(data: bytes) -> bool:
+    try:
+        loads_fast(data)
+    except ValueError:
+        return False
+    return True
+
+
 def on_one_line(document: bytes) -> bytes:
     """Valid JSON holds raw line breaks only between tokens, so dropping them changes nothing."""
     return document.replace(b"\n", b"").replace(b"\r", b"")

@@ -1,19 +1,22 @@
 """Append-only JSON Lines files: whole lines in, and damage named on the way out."""
 
 import os
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from context_time_machine.errors import DamagedRecord
+from context_time_machine.errors import DamagedRecord, DeletedRecord
 
 CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _APPEND_FLAGS = CREATE_FLAGS & ~os.O_CREAT | os.O_APPEND
 OWNER_ONLY = 0o600
 # What data of the wrong shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error)
+
+_SETTLING_SECONDS = 0.1
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -22,10 +25,28 @@ def write_all(descriptor: int, data: bytes) -> None:
         written += os.write(descriptor, data[written:])
 
 
+def _record_of(path: Path) -> Path:
+    return path.parent.parent if path.parent.name == "contexts" else path.parent
+
+
+def absence_of(path: Path) -> DamagedRecord:
+    """Files go one by one, so a folder that has only just changed is given a moment to go too."""
+    folder = _record_of(path)
+    for _ in range(100):
+        changed = 0.0
+        for each in (folder, folder / "contexts"):
+            with suppress(OSError):
+                changed = max(changed, each.stat().st_mtime)
+        if abs(time.time() - changed) > _SETTLING_SECONDS:
+            break
+        time.sleep(_SETTLING_SECONDS / 5)
+    if folder.exists():
+        return damaged(path, "is missing")
+    return DeletedRecord(f"record {folder.name} was deleted; `timemachine sessions` lists those that remain")
+
+
 def damaged(path: Path, problem: str) -> DamagedRecord:
-    folder = path.parent.parent if path.parent.name == "contexts" else path.parent
-    if not folder.exists():
-        return DamagedRecord(f"record {folder.name} has been deleted; `timemachine sessions` lists the rest")
+    folder = _record_of(path)
     return DamagedRecord(
         f"record {folder.name} is damaged: {path.relative_to(folder)} {problem}; "
         "restore it from a copy, or record the run again"
@@ -38,7 +59,7 @@ def reading(path: Path) -> Iterator[BinaryIO]:
         with path.open("rb") as file:
             yield file
     except FileNotFoundError:
-        raise damaged(path, "is missing") from None
+        raise absence_of(path) from None
     except OSError as error:
         raise damaged(path, f"cannot be read ({error.strerror})") from None
 

@@ -14,7 +14,15 @@ from typing import Any, Literal, get_args, get_origin
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, damaged, parsing, reading, write_all
+from context_time_machine.records.lines import (
+    CREATE_FLAGS,
+    MALFORMED,
+    OWNER_ONLY,
+    damaged,
+    parsing,
+    reading,
+    write_all,
+)
 
 FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
@@ -121,11 +129,15 @@ def _overwrite(path: Path, data: bytes) -> None:
         os.close(descriptor)
 
 
-def read_metadata(folder: Path) -> Metadata:
-    """A listing calls this for every record, so a sound file costs as little as it can."""
+def read_metadata(folder: Path, *, salvage: bool = False) -> Metadata:
+    """A listing calls this for every record, so a sound file costs as little as it can.
+
+    With `salvage`, a file that was cut short gives the fields before the cut. The steps need no others.
+    """
     try:
-        return _parsed(folder, _contents(f"{folder}{os.sep}{METADATA_FILE}"))
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        text = _contents(f"{folder}{os.sep}{METADATA_FILE}")
+        return _parsed(folder, _salvaged(folder, text) if salvage else text)
+    except (OSError, *MALFORMED) as error:
         # These two know how to word what is wrong with a file.
         path = folder / METADATA_FILE
         with reading(path), parsing(path, "is not a JSON object, lacks a field or has a malformed one"):
@@ -139,6 +151,19 @@ def _contents(path: str) -> bytes:
         return b"".join(iter(partial(os.read, descriptor, 1 << 14), b""))
     finally:
         os.close(descriptor)
+
+
+def _salvaged(folder: Path, text: bytes) -> bytes:
+    rest = text.rstrip(b"\0")
+    if rest.endswith(b"\n}\n") or jsonio.is_valid(text):
+        return text
+    kept = {} if rest else {"format_version": FORMAT_VERSION}
+    while rest := rest.rpartition(b",\n")[0]:
+        if jsonio.is_valid(rest + b"}"):
+            kept = jsonio.loads(rest + b"}")
+            break
+    assumed = {"id": "", "name": folder.name, "started_at": format_time(folder.stat().st_mtime)}
+    return jsonio.dumps(assumed | kept | {"status": "incomplete"})
 
 
 def _parsed(folder: Path, text: bytes) -> Metadata:

@@ -13,6 +13,7 @@ from context_time_machine.records.numbered_lines import NumberedLines
 from context_time_machine.records.payloads import MARKER, VALUE
 
 _REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
+_MOST_BYTES = 512 << 20
 
 
 class PayloadReader:
@@ -21,13 +22,24 @@ class PayloadReader:
         self._edits: dict[int, tuple[int, int, bytes, int, int]] = {}
 
     def expand(self, document: bytes, before: float = math.inf) -> bytes:
+        # Each line is expanded once, and all are measured, since references can double at every line.
+        return self._expand(document, before, {})
+
+    def _expand(self, document: bytes, before: float, done: dict[int, bytes]) -> bytes:
+        size = 0
+
         def referent(reference: re.Match[bytes]) -> bytes:
+            nonlocal size
             number = int(reference[1])
             if number >= before:
                 raise damaged(self._lines.path, f"line {before} refers to a later line")
-            value = self.value(number)
-            # A string is data to its last byte. A list or object may hold references of its own.
-            return value if value.startswith(b'"') else self.expand(value, number)
+            if number not in done:
+                value = self.value(number)
+                # A string is data to its last byte. A list or object may hold references of its own.
+                done[number] = value if value.startswith(b'"') else self._expand(value, number, done)
+            if (size := size + len(done[number])) > _MOST_BYTES:
+                raise damaged(self._lines.path, f"line {number} is part of a value too large to be real")
+            return done[number]
 
         return _REFERENCE.sub(referent, document)
 

@@ -1,5 +1,6 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -21,10 +22,17 @@ from context_time_machine.records.snapshots import Snapshot
 from context_time_machine.records.stream_reader import StreamReader
 
 
-def current_metadata(folder: Path) -> Metadata:
-    """The metadata as it stands now. Events are read only if the run has not ended cleanly."""
-    metadata = _with_true_status(folder)
-    return metadata if metadata.status in ("completed", "failed") else Record(folder).metadata
+def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:
+    """The metadata as it stands now. Events are read only if the run has not ended cleanly.
+
+    `written` is what its file holds, if that has just been read.
+    """
+    metadata = _with_true_status(folder, written)
+    if metadata.status in ("recording", "incomplete"):
+        events = folder / layout.EVENTS_FILE
+        log = EventLog(events, PayloadReader(folder / layout.PAYLOADS_FILE))
+        count_totals(metadata, log, log.numbers)
+    return metadata
 
 
 def stamp_of(folder: Path) -> str:
@@ -38,19 +46,42 @@ def stamp_of(folder: Path) -> str:
     return f"{hash(tuple(marks)) % 2**48:x}"
 
 
-def _with_true_status(folder: Path) -> Metadata:
-    events = folder / layout.EVENTS_FILE
-    metadata = read_metadata(folder)
-    if metadata.status == "recording" and not liveness.is_held(events):
+def _with_true_status(folder: Path, written: Metadata | None = None) -> Metadata:
+    metadata = written or read_metadata(folder, salvage=True)
+    if metadata.status == "recording" and not liveness.is_held(folder / layout.EVENTS_FILE):
         # The writer may have finished between the two looks.
-        metadata = read_metadata(folder)
+        metadata = read_metadata(folder, salvage=True)
         if metadata.status == "recording":
             metadata.status = "incomplete"
-    elif metadata.status != "recording":
-        with reading(events) as file:
-            if file.seek(0, 2) < metadata.events_bytes:
-                metadata.status = "incomplete"
+    elif metadata.status != "recording" and not _reaches(folder, metadata.events_bytes):
+        metadata.status = "incomplete"
     return metadata
+
+
+def _reaches(folder: Path, size: int) -> bool:
+    """After a power loss, the events may have their whole length and end in zeros."""
+    try:
+        # A listing does this for every record, and a path or a buffer would double its cost.
+        with open(f"{folder}{os.sep}{layout.EVENTS_FILE}", "rb", buffering=0) as file:
+            file.seek(min(max(0, size - 1), 1 << 40))
+            return size <= 0 or file.read(1) not in (b"", b"\0")
+    except OSError:
+        with reading(folder / layout.EVENTS_FILE):
+            raise
+
+
+def count_totals(metadata: Metadata, events: Sequence[Event], numbers: EventIndex) -> None:
+    metadata.totals = Totals(
+        steps=len(numbers.attempts),
+        events=len(events),
+        input_tokens=sum(numbers.input_tokens.values()),
+        output_tokens=numbers.output_tokens,
+    )
+    metadata.gaps = max(
+        metadata.gaps, sum(events[each - 1].fields["kind"] == "gap" for each in numbers.notes)
+    )
+    if metadata.status == "incomplete" and events:
+        metadata.ended_at = format_time(events[-1].time)
 
 
 class Record:
@@ -156,15 +187,7 @@ class Record:
         return self._payloads.resolve(event.fields.get(name))
 
     def _count_totals(self) -> None:
-        self.metadata.totals = Totals(
-            steps=len(self.attempts),
-            events=len(self.events),
-            input_tokens=sum(self.numbers.input_tokens.values()),
-            output_tokens=self.numbers.output_tokens,
-        )
-        self.metadata.gaps = max(self.metadata.gaps, sum(note.fields["kind"] == "gap" for note in self.notes))
-        if self.metadata.status == "incomplete" and self.events:
-            self.metadata.ended_at = format_time(self.events[-1].time)
+        count_totals(self.metadata, self.events, self.numbers)
 
 
 def parse_body(body: bytes) -> Any:

@@ -62,7 +62,8 @@ def sessions(
 ) -> list[RecordSummary]:
     """The records in the store, newest first. `name` may be a glob; `since` and `until` a date or an age."""
     selection = Selection.checked(name, since, until)
-    return [summarise(*entry) for entry in newest_first(dir) if entry.is_in(selection)]
+    rows = (summarise(*entry) for entry in newest_first(dir) if entry.is_in(selection))
+    return [row for row in rows if not row.problem or row.path.exists()]
 
 
 def delete(record: Reference, *, dir: Directory = None) -> str:
@@ -132,7 +133,7 @@ def find_stored(reference: str, directory: Directory = None, *, by_name: bool = 
 def summarise(folder: Path, written: Metadata | None = None) -> RecordSummary:
     """`written` is its metadata, if that has just been read."""
     try:
-        metadata = written if written and _ended_whole(folder, written) else current_metadata(folder)
+        metadata = current_metadata(folder, written)
     except DamagedRecord as error:
         return RecordSummary(
             id=folder.name, status="unreadable", started_at=_modified(folder), path=folder, problem=str(error)
@@ -174,14 +175,6 @@ def newest_first(directory: Directory) -> list[Entry]:
     return [entry for _, _, entry in sorted(found, reverse=True)]
 
 
-def _ended_whole(folder: Path, written: Metadata) -> bool:
-    try:
-        size = os.stat(f"{folder}{os.sep}{layout.EVENTS_FILE}").st_size
-    except OSError:
-        return False
-    return written.status in ("completed", "failed") and size >= written.events_bytes
-
-
 def _named(name: str, known: list[Entry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
@@ -211,7 +204,11 @@ def _at_path(text: str) -> Path | None:
 
 
 def _holds_a_record(folder: Path) -> bool:
-    return os.path.exists(folder / METADATA_FILE) or os.path.exists(folder / layout.EVENTS_FILE)
+    """With neither metadata nor an event, its writer is only starting, or died as it did."""
+    try:
+        return os.path.exists(folder / METADATA_FILE) or os.path.getsize(folder / layout.EVENTS_FILE) > 0
+    except (OSError, ValueError):
+        return False
 
 
 def _is_folder_name(text: str, root: Path) -> bool:

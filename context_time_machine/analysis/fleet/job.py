@@ -12,6 +12,7 @@ from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.models import Windows
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
+from context_time_machine.records.metadata import read_metadata
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,8 @@ class Job:
         if not is_in_sight(folder):
             return Finding(folder)
         try:
+            # Cut metadata would open, but may have lost the name and the date that it was chosen by.
+            read_metadata(folder)
             recorded = load(folder, dir=folder.parent.parent, window=self.window)
         except TimeMachineError as error:
             return Finding(folder, problem=str(error))
