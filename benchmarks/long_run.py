@@ -1,4 +1,4 @@
-"""Records a long run through the openai SDK, and prints its id and the memory held along the way, as JSON.
+"""Records a long run through the openai SDK, and prints its id, time and memory, as JSON.
 
 Four agents take turns, and none is named. One slides a window over its history, one compacts its history
 into a summary, one sends the same 1 MB image in every request, and one keeps its task ahead of a window.
@@ -10,6 +10,7 @@ import base64
 import json
 import random
 import resource
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -95,6 +96,7 @@ def record(steps: int, store: str, name: str, parts_at: int | None = None) -> di
         OpenAI(base_url=url, api_key="sk-benchmark-0123456789abcdef") as client,
         tm.record(name, dir=store) as run,
     ):
+        started = time.perf_counter()
         for step in range(1, steps + 1):
             agent = agents[(step - 1) % len(agents)]
             messages = agent.opening + agent.history
@@ -106,7 +108,8 @@ def record(steps: int, store: str, name: str, parts_at: int | None = None) -> di
             agent.history = agent.trim([*agent.history, asked, answered])
             if step % max(1, steps // 10) == 0:
                 held[step] = _megabytes_held()
-    return {"id": run.id, "megabytes_held": held}
+        seconds = time.perf_counter() - started
+    return {"id": run.id, "seconds": seconds, "megabytes_held": held}
 
 
 if __name__ == "__main__":
