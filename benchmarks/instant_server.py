@@ -1,17 +1,22 @@
 """A loopback Chat Completions server that answers at once with a tool call. Prints its port.
 
 It runs in its own process and never parses a request, so a step's time is nearly all the client's.
+Under /streamed it streams. Under /streamed/paced it also pauses before the first chunk and after it.
 """
 
 import json
+import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from typing import Any
 
+_PAUSE_SECONDS = 0.02
+
 _calls = count(1)
 
 
-def _reply(request_size: int, *, stream: bool) -> tuple[str, list[bytes]]:
+def reply(request_size: int, *, stream: bool) -> tuple[str, list[bytes]]:
     number = next(_calls)
     function = {"name": "read_page", "arguments": json.dumps({"page": number})}
     call = {"id": f"call_{number:024d}", "type": "function", "function": function}
@@ -49,14 +54,25 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["content-length"]))
-        content_type, chunks = _reply(len(request), stream=self.path.startswith("/streamed"))
+        content_type, chunks = reply(len(request), stream=self.path.startswith("/streamed"))
         head = f"HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\r\n"
-        self.wfile.write(
-            head.encode() + b"".join(b"%x\r\n%b\r\n" % (len(each), each) for each in [*chunks, b""])
-        )
+        first, *rest = (b"%x\r\n%b\r\n" % (len(each), each) for each in [*chunks, b""])
+        if self.path.startswith("/streamed/paced"):
+            for piece in (head.encode() + first, b"".join(rest)):
+                time.sleep(_PAUSE_SECONDS)
+                self.wfile.write(piece)
+        else:
+            self.wfile.write(b"".join([head.encode(), first, *rest]))
+
+
+class _Server(ThreadingHTTPServer):
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        # Some clients are killed on purpose.
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 if __name__ == "__main__":
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+    server = _Server(("127.0.0.1", 0), _Handler)
     print(server.server_port, flush=True)
     server.serve_forever()
