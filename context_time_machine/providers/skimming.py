@@ -5,6 +5,7 @@ event would cost several times as much as the rest of a step's recording.
 """
 
 import re
+import time
 from collections.abc import Callable
 from functools import cache
 
@@ -27,7 +28,8 @@ class SkimmedStream:
 
     def __init__(self, new_assembler: Callable[[], Assembler], redactor: Redactor, *, in_full: bool) -> None:
         self.assembler = new_assembler()
-        self.has_text = False
+        # The `perf_counter` at which the first generated text came.
+        self.text_began: float | None = None
         self._new_assembler = new_assembler
         self._redactor = redactor
         self._fragments = _fragment_finder(self.assembler.CONTINUED)
@@ -35,21 +37,25 @@ class SkimmedStream:
         self._splitter = EventSplitter()
         self._taken: list[bytes] = []
         self._waiting: list[bytes] = []
-        self._can_hold = self._has_answered = False
+        self._has_answered = False
         self._log = StreamLog(self.assembler, redactor) if in_full or redactor.patterns else None
+        self._can_hold = self._log is None
 
     def holds(self, chunk: bytes) -> bool:
         """`feed`, if the chunk is whole events that change nothing but the text."""
-        if self._can_hold and chunk.endswith(b"\n\n") and not self._has_landmark(chunk):
-            self._waiting.append(chunk)
-            return True
-        return False
+        if not self._can_hold or chunk[-2:] != b"\n\n" or self._has_landmark(chunk):
+            return False
+        self._waiting.append(chunk)
+        if self.text_began is None and self._fragments.search(chunk):
+            self.text_began = time.perf_counter()
+        return True
 
     def feed(self, chunk: bytes) -> None:
         self._add(self._splitter.whole_events(chunk))
 
     def end(self) -> None:
-        self._add(self._splitter.rest())
+        if rest := self._splitter.rest():
+            self._add(rest)
         if self._log is None and not self.assembler.answered:
             self._read_in_full()
 
@@ -64,18 +70,21 @@ class SkimmedStream:
         return (self._log or self._read_in_full()).take(everything=everything)
 
     def _has_landmark(self, events: bytes) -> bool:
-        return any(map(events.replace(b" ", b"").__contains__, self._landmarks))
+        # On bytes, `in` first tries its operand as a number, and that failure costs more than the search.
+        find = events.replace(b" ", b"").find
+        for landmark in self._landmarks:  # noqa: SIM110
+            if find(landmark) >= 0:
+                return True
+        return False
 
     def _add(self, events: bytes) -> None:
         if self._log is None:
             self._skim(events)
         else:
             self._log.add(split_events(events))
-        self.has_text = self.has_text or bool(
-            self._log.has_text if self._log else self._fragments.search(events)
-        )
-        is_midway = self.has_text and not self.assembler.answered
-        self._can_hold = is_midway and self._log is None and self._splitter.is_empty
+        if self.text_began is None and (self._log.has_text if self._log else self._fragments.search(events)):
+            self.text_began = time.perf_counter()
+        self._can_hold = not self.assembler.answered and self._log is None and self._splitter.is_empty
 
     def _skim(self, events: bytes) -> None:
         self._waiting.append(events)
@@ -100,6 +109,8 @@ class SkimmedStream:
     def _may_hold_a_secret(self, raw: bytes) -> bool:
         """Texts can interleave, so each is joined by itself as well as with the rest."""
         pieces = self._fragments.split(raw)
+        if len(pieces) == 1:
+            return self._redactor.may_match(raw)
         envelopes, names, in_order = set(pieces[::3]), set(pieces[1::3]), b"".join(pieces[2::3])
         around = b"\n".join(envelopes)
         texts: dict[tuple[bytes, ...], bytearray] = {}

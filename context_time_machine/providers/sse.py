@@ -9,6 +9,7 @@ from context_time_machine.records import jsonio
 DONE = "[DONE]"
 
 _BLANK_LINE = re.compile(rb"\n\r?\n|\r\r\n?|\n\r(?=[^\n])")
+_RETURN = ord("\r")
 _FIELD_START = (b"data:", b"event:", b":", b"id:", b"retry:")
 
 
@@ -55,6 +56,10 @@ class EventSplitter:
 
 
 def cut_events(body: bytes) -> list[bytes]:
+    if _RETURN not in body:
+        *whole, rest = body.split(b"\n\n")
+        events = [event + b"\n\n" for event in whole]
+        return [*events, rest] if rest else events
     events = []
     start = 0
     for blank_line in _BLANK_LINE.finditer(body):
@@ -63,7 +68,7 @@ def cut_events(body: bytes) -> list[bytes]:
 
 
 def split_events(body: bytes) -> list[ServerEvent]:
-    return [_parse(raw) for raw in cut_events(body)]
+    return list(map(_parse, cut_events(body)))
 
 
 def looks_like_events(start: bytes) -> bool:
@@ -73,7 +78,7 @@ def looks_like_events(start: bytes) -> bool:
 def _parse(raw: bytes) -> ServerEvent:
     event = ServerEvent(raw, None)
     is_one_line = raw.startswith(b"data:") and raw.find(b"\n") >= len(raw) - 2 and raw.endswith(b"\n\n")
-    data = raw[5:].strip() if is_one_line and b"\r" not in raw else event.data_bytes()
+    data = raw[5:].strip() if is_one_line and _RETURN not in raw else event.data_bytes()
     if data.startswith(b"[DONE]"):
         event.data = DONE
     elif data:

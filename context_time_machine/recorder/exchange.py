@@ -11,7 +11,7 @@ from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
 from context_time_machine.recorder.credentials import Headers
 from context_time_machine.recorder.notices import notify
-from context_time_machine.recorder.recording import Recording, Write, outcome_of
+from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.steps import Attempt
 from context_time_machine.records import jsonio
@@ -48,8 +48,11 @@ class Exchange:
         self._family = FAMILIES.get(attempt.api or "")
         self._call = recording.next_call()
         self._caller = caller()
+        self._lane = recording.lane(self._caller)
         self._request_body = b""
-        self._write_request: Write | None = None
+        # The arguments of `_write_request`, until it has run.
+        self._unwritten: tuple[float, Scope, str, Json] | None = None
+        self._is_upload = False
         self._response: Json = {}
         self._headers: dict[str, str] = {}
         self._decode: Callable[[bytes], bytes] = bytes
@@ -58,56 +61,21 @@ class Exchange:
         self._log: SkimmedStream | None = None
         self._stream_bytes = 0
         self._ended = self._needs_no_notice = self._was_answered = False
-        self._started = self._last_saved = 0.0
+        self._started = self._save_by = 0.0
 
     def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
-        """Prepare the request's event, for `sent` to write. `body` is None for an upload."""
-        attempt = self._attempt
-        event = {"type": "request", "time": time.time(), "call": self._call, "method": method}
-        event |= scope.labels()
-        if lane := self.recording.lane(self._caller):
-            event["lane"] = lane
-        if attempt.step is not None:
-            event["step"] = attempt.step
-        if attempt.api:
-            event["api"] = attempt.api
-        if self._polls:
-            event["polls"] = self._polls
-        if attempt.number > 1:
-            event["attempt"] = attempt.number
-        self._request_body = body or b""
-
-        def store(writer: RecordWriter) -> None:
-            if self._forked.original is not None:
-                event.update(writer.add_original(self._forked.original, self._forked.edits))
-            if attempt.step is not None:
-                writer.append_step(event, writer.pack_target(target), body or b"")
-            else:
-                if body is None:
-                    event["body_omitted"] = True
-                elif body:
-                    event["snapshot"] = writer.add_snapshot(body)
-                writer.append(event, writer.pack_target(target))
-
-        def write(writer: RecordWriter) -> None:
-            events_before = writer.event_count
-            try:
-                store(writer)
-            except BaseException:
-                # After Ctrl-C the call is still open, and its request is written along with its end.
-                if writer.event_count == events_before:
-                    self._write_request = write
-                raise
-
-        self._write_request = write
+        """Note the request, for `sent` to write. `body` is None for an upload."""
+        self._request_body, self._is_upload = body or b"", body is None
+        self._unwritten = (time.time(), scope, method, target)
         self.recording.open_calls[self._call] = self
-        self._started = self._last_saved = time.perf_counter()
+        self._started = time.perf_counter()
+        self._save_by = self._started + _CHECKPOINT_SECONDS
 
     def sent(self) -> None:
         """Write the request, unless that has been done."""
-        write, self._write_request = self._write_request, None
-        if write is not None:
-            self._write(write)
+        request, self._unwritten = self._unwritten, None
+        if request is not None:
+            self.recording.write(self._if_open, self._write_request, *request)
             if not self.recording.is_open:
                 self.recording.open_calls.pop(self._call, None)
 
@@ -131,20 +99,19 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
+        log, is_plain = self._log, self._decode is bytes
+        if log is not None and is_plain and time.perf_counter() < self._save_by and log.holds(chunk):
+            return
         if self.recording.closed and not self._needs_no_notice:
             self._needs_no_notice = True
             notify(
                 f"a reply is being read after {self.recording.path.name} ended, so its rest is not recorded"
             )
-        if self._decode is bytes:
-            if (log := self._log) is not None:
-                if time.perf_counter() - self._last_saved < _CHECKPOINT_SECONDS and log.holds(chunk):
-                    return
-            elif not self._size and chunk.startswith(b"{"):
-                # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
-                self._chunks, self._size = [chunk], len(chunk)
-                return
-        self._write(self._receive, chunk)
+        if log is None and is_plain and not self._size and chunk.startswith(b"{"):
+            # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
+            self._chunks, self._size = [chunk], len(chunk)
+        else:
+            self._write(self._receive, chunk)
 
     def finished(self) -> None:
         self._write(self._end, "complete")
@@ -163,21 +130,57 @@ class Exchange:
             self._write(self._save_stream)
 
     def _write(self, action: Callable[..., None], *arguments: Any) -> None:
-        def if_open(writer: RecordWriter) -> None:
-            try:
-                if self._call in open_calls:
-                    action(writer, *arguments)
-            except Exception:
-                # Better a missing or unfinished call than one that looks whole and lacks a piece.
-                open_calls.pop(self._call, None)
-                raise
-
-        if self._write_request is not None:
+        if self._unwritten is not None:
             self.sent()
+        if self._call in self.recording.open_calls:
+            self.recording.write(self._if_open, action, *arguments)
+
+    def _if_open(self, writer: RecordWriter, action: Callable[..., None], *arguments: Any) -> None:
         # Not open: it has ended, its request could not be written, or this is a forked child.
         open_calls = self.recording.open_calls
-        if self._call in open_calls:
-            self.recording.write(if_open)
+        try:
+            if self._call in open_calls:
+                action(writer, *arguments)
+        except Exception:
+            # Better a missing or unfinished call than one that looks whole and lacks a piece.
+            open_calls.pop(self._call, None)
+            raise
+
+    def _write_request(
+        self, writer: RecordWriter, began: float, scope: Scope, method: str, target: Json
+    ) -> None:
+        events_before, body = writer.event_count, self._request_body
+        try:
+            event = {"type": "request", "time": began, "call": self._call, "method": method}
+            event |= scope.labels() | self._labels()
+            if self._forked.original is not None:
+                event.update(writer.add_original(self._forked.original, self._forked.edits))
+            if self._attempt.step is not None:
+                writer.append_step(event, writer.pack_target(target), body)
+                return
+            if self._is_upload:
+                event["body_omitted"] = True
+            elif body:
+                event["snapshot"] = writer.add_snapshot(body)
+            writer.append(event, writer.pack_target(target))
+        except BaseException:
+            # After Ctrl-C the call is still open, and its request is written along with its end.
+            if writer.event_count == events_before:
+                self._unwritten = (began, scope, method, target)
+            raise
+
+    def _labels(self) -> Json:
+        attempt = self._attempt
+        labels: Json = {"lane": self._lane} if self._lane else {}
+        if attempt.step is not None:
+            labels["step"] = attempt.step
+        if attempt.api:
+            labels["api"] = attempt.api
+        if self._polls:
+            labels["polls"] = self._polls
+        if attempt.number > 1:
+            labels["attempt"] = attempt.number
+        return labels
 
     def _expect_retry(self) -> None:
         self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)
@@ -204,19 +207,16 @@ class Exchange:
                 self._chunks.clear()
             return
         log.feed(chunk)
-        now = time.perf_counter()
-        if log.has_text and "first_token" not in self._response:
-            self._response["first_token"] = round(now - self._started, 6)
         has_just_answered = log.assembler.answered and not self._was_answered
         self._was_answered = log.assembler.answered
         if log.assembler.done and not self._ended:
             self._write_response(writer, "complete")
-        elif has_just_answered or self._ended or now - self._last_saved >= _CHECKPOINT_SECONDS:
+        elif has_just_answered or self._ended or time.perf_counter() >= self._save_by:
             self._save_stream(writer)
 
     def _save_stream(self, writer: RecordWriter, *, everything: bool = False) -> None:
         assert self._log is not None
-        self._last_saved = time.perf_counter()
+        self._save_by = time.perf_counter() + _CHECKPOINT_SECONDS
         if piece := self._log.take(everything=everything or self._log.assembler.answered):
             writer.append_stream(self._call, piece)
             self._stream_bytes += len(piece)
@@ -239,7 +239,7 @@ class Exchange:
 
     def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
         self._ended, self._needs_no_notice = True, outcome == "complete"
-        duration = round(time.perf_counter() - self._started, 6)
+        duration = to_microsecond(time.perf_counter() - self._started)
         event = {"type": "response", "time": time.time(), "call": self._call, "outcome": outcome}
         event |= {"duration": duration, **self._response}
         reply = as_dict(self._store_body(writer, event))
@@ -255,6 +255,8 @@ class Exchange:
     def _store_body(self, writer: RecordWriter, event: Json) -> Any:
         if self._log is not None:
             self._save_stream(writer, everything=True)
+            if self._log.text_began is not None:
+                event["first_token"] = to_microsecond(self._log.text_began - self._started)
             event["stream_bytes"] = self._stream_bytes
             return self._log.assembler.result() if self._forked.on_reply else self._log.assembler.summary()
         body, self._chunks = b"".join(self._chunks), []

@@ -31,8 +31,6 @@ from context_time_machine.records.value_encoder import masked_error
 from context_time_machine.records.writer import RecordWriter, create_record
 from context_time_machine.user_files import user_key
 
-Write = Callable[[RecordWriter], None]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -69,6 +67,11 @@ def outcome_of(error: BaseException) -> str:
     if isinstance(error, GeneratorExit):
         return "partial"
     return "error" if isinstance(error, Exception | SystemExit) else "cancelled"
+
+
+def to_microsecond(seconds: float) -> float:
+    """`round(seconds, 6)` goes through decimal digits, which takes many times as long."""
+    return int(seconds * 1e6) / 1e6
 
 
 class _Guard:
@@ -123,7 +126,7 @@ class Recording:
         self.last_ignored_host: str | None = None
         self._writer: RecordWriter | None = None
         self._lock = threading.RLock()
-        self._queue: deque[Write] = deque()
+        self._queue: deque[tuple[Callable[..., None], tuple[object, ...]]] = deque()
         self._writing = False
         self._is_resting = False
         self._missed: dict[str, None] = {}
@@ -168,12 +171,12 @@ class Recording:
 
         self.write(relabel)
 
-    def write(self, action: Write) -> None:
-        """Run `action` on the writer, alone, and without letting its failure reach the agent."""
+    def write(self, action: Callable[..., None], *arguments: object) -> None:
+        """Run `action(writer, *arguments)`, alone, and without letting its failure reach the agent."""
         with self._lock:
             if self.closed:
                 return
-            self._queue.append(action)
+            self._queue.append((action, arguments))
             # A finaliser or a signal handler can get here from inside another write.
             if self._writing:
                 return
@@ -187,7 +190,8 @@ class Recording:
                             writer.save_metadata()
                         if self._unwritten_gap is not None:
                             self._note_gap(writer)
-                        self._queue[0](writer)
+                        action, arguments = self._queue[0]
+                        action(writer, *arguments)
                     except Exception as error:
                         self.mark_gap(error)
                     finally:

@@ -10,11 +10,12 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of, report_unattributed
+from context_time_machine.recorder.recording import Recording, outcome_of, report_unattributed, to_microsecond
 from context_time_machine.recorder.scope import Scope, caller, get_scope, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Kind, Span, wrap
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_encoder import encode_arguments, encode_error, encode_value
+from context_time_machine.records.writer import RecordWriter
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -159,13 +160,16 @@ class _Tool:
         return begin_run(self._call(args, kwargs)) if live_recordings or remembered_players else None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
-        arguments = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
-        if len(args) > len(self._positional):
-            arguments[self._rest] = args[len(self._positional) :]
+        arguments = kwargs.copy()
+        if args:
+            named = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
+            if len(args) > len(self._positional):
+                named[self._rest] = args[len(self._positional) :]
+            arguments = named | kwargs
         owner = None
         if self._skipped and args:
             owner = (args[0] if isinstance(args[0], type) else type(args[0])).__name__
-        return ToolCall(self._name, arguments | kwargs, owner, self._function, self._is_always_live)
+        return ToolCall(self._name, arguments, owner, self._function, self._is_always_live)
 
 
 class RecordedRun(Span):
@@ -229,13 +233,13 @@ class RecordedRun(Span):
             self._recording.mark_gap(failure)
 
     def _ending(self, outcome: str) -> Json:
-        duration = round(time.perf_counter() - self._started, 6)
+        duration = to_microsecond(time.perf_counter() - self._started)
         event = {"type": "tool_end", "time": time.time(), "call": self._call}
         return event | {"outcome": outcome, "duration": duration, **self._notes}
 
     def _write(self, event: Json, content: Json) -> None:
         self._recording.credentials.notice_new_variables()
-        self._recording.write(lambda writer: writer.append(event, writer.pack_values(content)))
+        self._recording.write(RecordWriter.append_values, event, content)
 
 
 def now(tz: tzinfo | None = None) -> datetime:

@@ -57,7 +57,8 @@ class Redactor:
         self._key = key
         self.patterns = compile_patterns(patterns)
         self._credentials: dict[str, bytes] = {}
-        self._needles: frozenset[bytes] = frozenset()
+        # Another object whenever a credential has been learned.
+        self.needles: frozenset[bytes] = frozenset()
         self.learning = threading.RLock()
 
     def learn(self, credential: str) -> None:
@@ -71,7 +72,7 @@ class Redactor:
         with self.learning:
             latest = list(self._credentials.items())[-_MAX_CREDENTIALS:]
             self._credentials = dict(latest) | dict.fromkeys(spellings, needle)
-            self._needles = frozenset(self._credentials.values())
+            self.needles = frozenset(self._credentials.values())
 
     def mask_credential(self, value: str) -> str:
         """Mask a value whose place shows it to be a credential, however short. A sentence is left."""
@@ -120,7 +121,12 @@ class Redactor:
 
     def may_match(self, data: bytes) -> bool:
         """A quick test with no false negatives."""
-        return bool(self.patterns or _SHAPE_FINDER.search(data)) or any(map(data.__contains__, self._needles))
+        if self.patterns or _SHAPE_FINDER.search(data):
+            return True
+        for needle in self.needles:  # noqa: SIM110
+            if data.find(needle) >= 0:
+                return True
+        return False
 
     def spans(self, text: str, *, use_patterns: bool = True) -> list[Span]:
         """Where the secrets are: sorted, merged, and never inside an existing mask."""

@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.jsonio import Json
@@ -21,6 +22,14 @@ from context_time_machine.records.value_masks import mask_encoded
 # Beyond this many records at once, as in a busy server, open files would starve the agent's sockets.
 _MANY_WRITERS = 8
 _open_writers: set[int] = set()
+
+
+class _StoredResult(NamedTuple):
+    """A tool's long string as JSON, what stands for it, and the credentials that it has been cleared of."""
+
+    literal: bytes
+    reference: bytes
+    needles: frozenset[bytes]
 
 
 def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
@@ -43,6 +52,7 @@ class RecordWriter:
         self.metadata = metadata
         self._redactor = redactor
         self._target: tuple[Json, bytes] = ({}, b"{}")
+        self._latest_result: _StoredResult | None = None
         (folder / layout.CONTEXTS_FOLDER).mkdir(layout.OWNER_ONLY_FOLDER)
         with ExitStack() as opened:
 
@@ -91,12 +101,16 @@ class RecordWriter:
 
     def pack_values(self, content: Json) -> bytes:
         """`pack`, for what the value codec gave, whose large parts go to the payloads."""
+        needles = self._redactor.needles
         packed = self.pack(content, use_patterns=False)
         if is_stored_as_it_is(packed):
             return packed
         if len(packed) > 2 * LONG and isinstance(content.get("result"), str):
             # The usual large value needs no search for its long strings.
-            return b'{"result":%b}' % self._payloads.reference(packed[len(b'{"result":') : -1])
+            literal = packed[len(b'{"result":') : -1]
+            reference = self._payloads.reference(literal)
+            self._latest_result = _StoredResult(literal, reference, needles)
+            return b'{"result":%b}' % reference
         return self._payloads.share(packed, keep_levels=2)
 
     def pack_copied_values(self, content: Json) -> bytes:
@@ -109,6 +123,9 @@ class RecordWriter:
         if usage := event.get("usage"):
             self.metadata.totals.input_tokens += usage["input_tokens"]
             self.metadata.totals.output_tokens += usage["output_tokens"]
+
+    def append_values(self, event: Json, content: Json) -> None:
+        self.append(event, self.pack_values(content))
 
     def append_step(self, event: Json, packed: bytes, body: bytes) -> None:
         """Write a step's request event, after its snapshot unless an earlier attempt wrote that."""
@@ -186,8 +203,24 @@ class RecordWriter:
             return b'{"body":%d}' % self.add_body(body, is_json=False)
 
     def _pack_json(self, document: bytes) -> bytes:
-        masked = self._redactor.mask_json(jsonio.on_one_line(document))
+        document = jsonio.on_one_line(document)
+        if len(document) > 2 * LONG and (packed := self._around_latest_result(document)):
+            return packed
+        masked = self._redactor.mask_json(document)
         return masked if is_stored_as_it_is(masked) else self._payloads.share(masked, keep_levels=1)
+
+    def _around_latest_result(self, document: bytes) -> bytes | None:
+        """Most long messages end in the latest tool's result, which need not be searched and hashed again."""
+        if self._latest_result is None:
+            return None
+        literal, reference, needles = self._latest_result
+        end = len(document.rstrip(b"}]"))
+        if needles is not self._redactor.needles or not document.endswith(literal, 0, end):
+            return None
+        head = document[: end - len(literal)]
+        # After a colon, the literal's first quote cannot be an escaped one inside a longer string.
+        is_plain = head.endswith(b":") and is_stored_as_it_is(head) and not self._redactor.may_match(head)
+        return head + reference + document[end:] if is_plain else None
 
     def _pack_parameter(self, value: bytes) -> bytes:
         value = self._pack_json(value)

@@ -43,10 +43,11 @@ def check(api, events, cut, checkpoint=None):
 
     def learned(log):
         reply = log.assembler.summary()
-        return log.has_text, log.assembler.answered, log.assembler.done, reply.get("id"), reply.get("usage")
+        return log.assembler.answered, log.assembler.done, reply.get("id"), reply.get("usage")
 
     assert written == parsed.take(everything=True)
     assert learned(skimmed) == learned(parsed)
+    assert (skimmed.text_began is not None) == parsed.has_text
     stored = json.dumps(family.assembler().add_all(split_events(written)))
     assert KEY not in stored and LEARNED not in stored
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of
+from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.scope import Scope, recording_scope
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
@@ -76,7 +76,7 @@ class Pending:
         # It ends once, and not in a forked child, whose record lacks its start.
         pid, self._pid = self._pid, None
         if pid == os.getpid():
-            duration = round(time.perf_counter() - self._started, 6)
+            duration = to_microsecond(time.perf_counter() - self._started)
             event = {"type": "system_result", "time": time.time(), "call": self._call, "duration": duration}
             self._recording.write(lambda writer: writer.append(event | fields, writer.pack(content)))
 
