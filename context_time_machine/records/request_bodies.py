@@ -1,9 +1,9 @@
 """A record's request bodies, rebuilt from messages that are each read once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio
@@ -12,30 +12,73 @@ from context_time_machine.records.events import Call
 from context_time_machine.records.reader import Record
 from context_time_machine.records.snapshots import Snapshot
 
+T = TypeVar("T")
+
+# An image may recur in thousands of messages, and is read out whole in each.
+_BYTES_KEPT = 32 << 20
+_ENTRY_BYTES = 200
+# How many of a request's last messages are read ahead.
+_LIKELY_NEW = 4
+
+# Bytes as they stand, or the lines of messages that are to be joined by commas.
+_Part = bytes | list[int]
+
+
+class _Messages(dict[int, T], Generic[T]):
+    """By line. Reads what it lacks, and forgets the older half of what it holds when that grows too large."""
+
+    def __init__(self, read: Callable[[int], T], size_of: Callable[[T], int]) -> None:
+        super().__init__()
+        self._read = read
+        self._size_of = size_of
+        self._sizes: dict[int, int] = {}
+        self._size = 0
+
+    def __missing__(self, line: int) -> T:
+        if self._size > _BYTES_KEPT:
+            sizes = self._sizes.copy()
+            for old in islice(sizes, (len(sizes) + 1) // 2):
+                self.pop(old, None)
+                self._size -= self._sizes.pop(old, 0)
+        message = self[line] = self._read(line)
+        size = self._sizes[line] = self._size_of(message) + _ENTRY_BYTES
+        self._size += size
+        return message
+
+    def at(self, lines: Iterable[int]) -> list[T]:
+        return list(map(self.__getitem__, lines))
+
 
 class RequestBodies:
     """A body is the one that the agent made. With `as_sent`, it is what a fork's edits made of that."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
-        self._message = cache(record.message)
-        self._message_bytes = cache(record.message_bytes)
+        self._parsed = _Messages(record.message, lambda message: len(jsonio.dumps(message)))
+        self._encoded = _Messages(record.message_bytes, len)
         self._snapshots: BoundedDict[tuple[int, bool], Snapshot] = BoundedDict(256)
-        self._ready: BoundedDict[int, list[list[bytes]]] = BoundedDict(128)
+        self._ready: BoundedDict[int, list[_Part]] = BoundedDict(128)
+        # By their first line: lists that were compared lately, and their bytes. The next is mostly longer.
+        self._joined: BoundedDict[int, tuple[list[int], bytearray]] = BoundedDict(8)
 
     def parsed(self, call: Call, *, as_sent: bool = False) -> Any:
         """Its parts are shared with other bodies, and must not be changed."""
         snapshot = self._snapshot(call, as_sent)
-        lists = {name: list(map(self._message, lines)) for name, lines in snapshot.lists.items()}
+        lists = {name: self._parsed.at(lines) for name, lines in snapshot.lists.items()}
         return snapshot.request | lists if lists else snapshot.request
 
     def encoded(self, call: Call, *, as_sent: bool = False) -> bytes:
-        return b"".join(b",".join(run) for run in self._runs(call, as_sent))
+        return b"".join(
+            part if isinstance(part, bytes) else b",".join(self._encoded.at(part))
+            for part in self._parts(call, as_sent)
+        )
 
     def is_verbatim(self, call: Call, body: bytes) -> bool:
+        """For one thread at a time."""
         position = 0
-        for run in self._ready.get(call.start.number) or self._runs(call, as_sent=False):
-            if not body.startswith(piece := b",".join(run), position):
+        for part in self._ready.get(call.start.number) or self._parts(call, as_sent=False):
+            piece = part if isinstance(part, bytes) else self._join(part)
+            if not body.startswith(piece, position):
                 return False
             position += len(piece)
         return position == len(body)
@@ -45,28 +88,41 @@ class RequestBodies:
         with suppress(DamagedRecord):
             for call in calls:
                 if not self.is_ready(call):
-                    self._ready.put(call.start.number, self._runs(call, as_sent=False))
+                    parts = self._parts(call, as_sent=False)
+                    for part in parts:
+                        if not isinstance(part, bytes):
+                            self._encoded.at(part[-_LIKELY_NEW:])
+                    self._ready.put(call.start.number, parts)
 
     def is_ready(self, call: Call) -> bool:
         return call.start.number in self._ready
 
-    def _runs(self, call: Call, as_sent: bool) -> list[list[bytes]]:
-        """Each is to be joined by commas. With no spaces, the whole is byte for byte what the SDKs send."""
+    def _join(self, lines: list[int]) -> bytearray:
+        known, joined = self._joined.get(lines[0]) or ([], bytearray())
+        if lines == known:
+            return joined
+        if not known or lines[: len(known)] != known:
+            known, joined = lines[:1], bytearray(self._encoded[lines[0]])
+        joined += b",".join([b"", *self._encoded.at(lines[len(known) :])])
+        return self._joined.put(lines[0], (lines, joined))[1]
+
+    def _parts(self, call: Call, as_sent: bool) -> list[_Part]:
+        """With no spaces, the whole is byte for byte what the SDKs send."""
         snapshot = self._snapshot(call, as_sent)
         if isinstance(snapshot.request, str | None):
-            return [[(snapshot.request or "").encode(errors="replace")]]
+            return [(snapshot.request or "").encode(errors="replace")]
         if not snapshot.lists:
-            return [[jsonio.dumps(snapshot.request)]]
-        runs: list[list[bytes]] = []
+            return [jsonio.dumps(snapshot.request)]
+        parts: list[_Part] = []
         between = b"{"
         for name, value in snapshot.request.items():
             between += jsonio.dumps(name) + b":"
             if name in snapshot.lists:
-                runs += [[between + b"["], list(map(self._message_bytes, snapshot.lists[name]))]
+                parts += [between + b"[", snapshot.lists[name] or b""]
                 between = b"],"
             else:
                 between += jsonio.dumps(value) + b","
-        return [*runs, [between[:-1] + b"}"]]
+        return [*parts, between[:-1] + b"}"]
 
     def _snapshot(self, call: Call, as_sent: bool) -> Snapshot:
         key = (call.start.number, as_sent and "original" in call.start.fields)

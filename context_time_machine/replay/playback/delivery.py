@@ -9,6 +9,7 @@ from context_time_machine.replay.playback.clock import Clock, pause
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.order import Order
+from context_time_machine.replay.playback.read_ahead import ReadAhead
 from context_time_machine.replay.playback.refusals import Refusals, Stopped
 from context_time_machine.replay.playback.vault import Vault
 
@@ -20,6 +21,7 @@ class Stage:
     """What all the calls of one rerun share."""
 
     record: Record
+    answers: ReadAhead
     vault: Vault
     order: Order
     clock: Clock

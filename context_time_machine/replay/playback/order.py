@@ -3,7 +3,7 @@
 import asyncio
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import pairwise
 
@@ -45,7 +45,8 @@ class Order:
             if not self._over.issuperset(cues):
                 self._progressed, self._last_thread = time.monotonic(), threading.get_ident()
                 self._over.update(cues)
-                self._wake_next()
+                if self._waiting:
+                    self._wake_next()
 
     def abandon(self) -> None:
         """The run has left the record, or ended, so nothing is worth waiting for."""
@@ -98,9 +99,10 @@ class Order:
         finally:
             timer.cancel()
 
-    def _settling(self, cue: Cue) -> Iterator[float]:
-        others = {*self._starters, self._last_thread} - {threading.get_ident()}
-        return self._watch.until_quiet(others if cue in self._raced and self._pending else set())
+    def _settling(self, cue: Cue) -> Iterable[float]:
+        if cue not in self._raced or not self._pending:
+            return ()
+        return self._watch.until_quiet({*self._starters, self._last_thread} - {threading.get_ident()})
 
     def _must_wait(self, cue: Cue, blocks_a_loop: bool) -> bool:
         with self._lock:

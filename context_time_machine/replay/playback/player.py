@@ -158,7 +158,9 @@ class Rerunner(BasePlayer):
         self._entered = {cue.number for cue in self.script.cues if cue.end.get("enter") == "always"}
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
-        self.stage = Stage(record, self.vault, order, Clock(), threading.Event(), self.refuse)
+        self.stage = Stage(
+            record, self.script.answers, self.vault, order, Clock(), threading.Event(), self.refuse
+        )
 
     @property
     def run(self) -> Run:
@@ -254,10 +256,11 @@ class Rerunner(BasePlayer):
             return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
         if cue.number in self._entered:
             return LiveRun(scope, self._deliver(cue), unchanged, lambda *_: None, call.kept)
-        nested = self.script.skip_nested(cue)
-        for each in nested:
-            self.findings.add("skipped", each.number)
-        self.stage.order.finished(*nested)
+        if cue.children:
+            nested = self.script.skip_nested(cue)
+            for each in nested:
+                self.findings.add("skipped", each.number)
+            self.stage.order.finished(*nested)
         return FrozenRun(scope, self._deliver(cue), call)
 
     def _run_for_real(self) -> None:

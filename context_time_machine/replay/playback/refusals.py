@@ -1,8 +1,7 @@
 """The exceptions that the agent sees when a call is refused."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 
 from context_time_machine.errors import DamagedRecord, RerunMismatch
@@ -33,13 +32,22 @@ class Refusals:
         # An agent that tries again on any error would never end.
         return Stopped(1) if self._count > _REFUSALS_BEFORE_STOPPING else refusal(problem["message"])
 
-    @contextmanager
-    def on_damage(self) -> Iterator[None]:
-        """A record that cannot be read is refused like any other call, or an SDK would just try again."""
-        try:
-            yield
-        except DamagedRecord as error:
-            raise self(problem("value", str(error))) from None
+    def on_damage(self) -> "_DamageRefused":
+        return _DamageRefused(self)
+
+
+class _DamageRefused:
+    """A record that cannot be read is refused like any other call, or an SDK would just try again."""
+
+    def __init__(self, refuse: Refusals) -> None:
+        self._refuse = refuse
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, DamagedRecord):
+            raise self._refuse(problem("value", str(error))) from None
 
 
 def refusal(message: str) -> RerunMismatch:

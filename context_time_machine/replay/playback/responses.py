@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from context_time_machine.providers import aws_events
-from context_time_machine.providers.sse import split_events
+from context_time_machine.providers.sse import cut_events, split_events
 from context_time_machine.recorder.tee import stream_class
 from context_time_machine.replay.playback.classes import ClassFinder
 from context_time_machine.replay.playback.delivery import Delivery
@@ -44,12 +44,12 @@ class ServedTransport:
             text = f"The reply to {cue.label} was too large to record, so it cannot be served."
             raise stage.refuse(problem("value", text, cue))
         with stage.refuse.on_damage():
-            body = stage.vault.reveal_json(stage.record.response_body(cue.call))
+            body = stage.vault.reveal_json(stage.answers.response_body(cue.call))
         if "stream_bytes" not in self._end:
             return [body] if body else []
         if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):
             return [aws_events.as_frame(event) for event in split_events(body)]
-        return [event.raw for event in split_events(body)]
+        return cut_events(body)
 
     def failure(self) -> BaseException | None:
         """What ended the exchange, as the library in use now would raise it."""

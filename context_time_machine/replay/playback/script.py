@@ -1,17 +1,22 @@
 """Find the recorded call that the agent is asking for, by its content."""
 
+import re
 import threading
-from collections import defaultdict
+from bisect import bisect_left
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.payloads import MARKER
 from context_time_machine.records.reader import Record
 from context_time_machine.records.request_bodies import RequestBodies
+from context_time_machine.records.value_masks import TAG
 from context_time_machine.replay.playback.asks import Outgoing, comparable, route_of
 from context_time_machine.replay.playback.comparison import Comparison, Difference
 from context_time_machine.replay.playback.cues import Cue, cues_of
@@ -19,12 +24,14 @@ from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import IgnoreRules
 from context_time_machine.replay.playback.masks import MaskMatcher
 from context_time_machine.replay.playback.mismatch import distance, excerpts
+from context_time_machine.replay.playback.read_ahead import ReadAhead
 
 # Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
 _LOOK_AHEAD = 8
 _READ_AHEAD = 32
 _NEAREST_AMONG = 32
 _REQUESTS = ""
+_INDIRECT = re.compile(b"|".join(map(re.escape, (MARKER, jsonio.dumps(TAG)))))
 
 Compare = Callable[[Cue], Comparison]
 
@@ -33,6 +40,7 @@ class Script:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
         self.cues = cues_of(record)
         self.bodies = RequestBodies(record)
+        self.answers = ReadAhead(record)
         # The ids of the stored conversations that the agent has used this time.
         self.conversations: set[str] = set()
         self._record = record
@@ -41,8 +49,8 @@ class Script:
         self._findings = findings
         self._lock = threading.RLock()
         self._arguments: dict[Cue, Json] = {}
-        # By tool name, in recorded order.
-        self._unclaimed: defaultdict[str, dict[Cue, None]] = defaultdict(dict)
+        # By tool name, in recorded order. A plain dict would walk past all its claimed ones on every call.
+        self._unclaimed: defaultdict[str, OrderedDict[Cue, None]] = defaultdict(OrderedDict)
         for cue in self.cues:
             self._unclaimed[_group(cue)][cue] = None
 
@@ -50,17 +58,24 @@ class Script:
         with self._lock:
             for cue in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
                 if not self.bodies.is_ready(cue.call):
-                    self.bodies.read_ahead(
-                        each.call for each in islice(self._unclaimed[_REQUESTS], _READ_AHEAD)
-                    )
+                    self._read_ahead()
                 if cue.place == scope.place and self._is_verbatim(cue, outgoing):
                     return self._claim(cue)
             method = outgoing.request.method
             candidates = (cue for cue in self._candidates(_REQUESTS, scope) if cue.start["method"] == method)
             return self._claim_first(candidates, self._request_comparer(outgoing))
 
+    def _read_ahead(self) -> None:
+        requests = list(islice(self._unclaimed[_REQUESTS], _READ_AHEAD))
+        self.bodies.read_ahead(cue.call for cue in requests)
+        first = bisect_left(self.cues, requests[0].number, key=attrgetter("number"))
+        self.answers.prepare(cue for cue in self.cues[first : first + 2 * _READ_AHEAD] if not cue.is_claimed)
+
     def claim_tool(self, name: str, call: Json, scope: Scope) -> Cue | None:
         with self._lock:
+            cue = next(iter(self._unclaimed[name]), None)
+            if cue and cue.place == scope.place and _is_same_plain_call(cue, call):
+                return self._claim(cue)
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
     def claim_renamed(self, name: str, scope: Scope, among: Container[Cue]) -> Cue | None:
@@ -176,6 +191,16 @@ class Script:
 
 def _group(cue: Cue) -> str:
     return cue.start["name"] if cue.is_tool else _REQUESTS
+
+
+def _is_same_plain_call(cue: Cue, call: Json) -> bool:
+    """The usual case, in which no payload or tagged value stands between the two sets of arguments."""
+    recorded = jsonio.dumps(cue.start.get("arguments"))
+    return (
+        recorded == jsonio.dumps(call["arguments"])
+        and cue.start.get("owner") == call["owner"]
+        and not _INDIRECT.search(recorded)
+    )
 
 
 def _as_fields(body: Any) -> Json:

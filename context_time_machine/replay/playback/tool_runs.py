@@ -75,13 +75,14 @@ class FrozenRun(Span):
 
     def _recorded(self, event: Event, name: str) -> Any:
         with self._delivery.stage.refuse.on_damage():
-            return self._build(self._delivery.stage.record.value(event, name))
+            return self._build(self._delivery.stage.answers.value(event, name))
 
     def _build(self, encoded: Any) -> Any:
+        vault = self._delivery.stage.vault
+        if type(encoded) is str:
+            return vault.reveal(encoded)
         try:
-            return ValueBuilder(self._function, self._refuse).decode(
-                self._delivery.stage.vault.reveal_value(encoded)
-            )
+            return ValueBuilder(self._function, self._refuse).decode(vault.reveal_value(encoded))
         except Unfaithful as reason:
             raise self._refuse(reason) from None
 
