@@ -4,6 +4,7 @@ It says when it has warmed up. Then each line of JSON names a method of `_Agent`
 Usage: contender_process.py NAME URL FOLDER
 """
 
+import gc
 import json
 import os
 import resource
@@ -42,6 +43,8 @@ class _Agent:
                 with self._new_client() as client, contender.run(client, Path(folder)) as tool:
                     list(islice(agent_steps(client, tool, stream="streamed" in self._url), _WARM_UP_STEPS))
         self._client = self._new_client()
+        # Or what was imported would decide whether a full collection happens to fall inside the run.
+        gc.collect()
 
     def open(self) -> dict[str, float]:
         self._cpu_at_start, started = _cpu_seconds(), time.perf_counter()

@@ -32,7 +32,7 @@ class ReadAhead:
         with suppress(DamagedRecord):
             for cue in cues:
                 if (end := cue.call.end) is None or size > _MOST_BYTES:
-                    break
+                    continue
                 if not cue.is_tool:
                     body = self._bodies[end.number] = self._record.response_body(cue.call)
                     size += len(body)
