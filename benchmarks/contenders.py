@@ -138,15 +138,15 @@ def _read_backspin(folder: Path) -> Iterator[Step]:
 def _openinference(processor: str, client: OpenAI, folder: Path) -> Iterator[Tool]:
     export = import_module("opentelemetry.sdk.trace.export")
     instrumentor = import_module("openinference.instrumentation.openai").OpenAIInstrumentor()
-    provider = import_module("opentelemetry.sdk.trace").TracerProvider()
-    helpers = import_module("openinference.instrumentation")
+    # OpenTelemetry's own keeps 128 attributes a span, and logs a warning for each further one.
+    provider = import_module("openinference.instrumentation").TracerProvider()
     with (folder / "spans.jsonl").open("w") as file:
         exporter = export.ConsoleSpanExporter(
             out=file, formatter=lambda span: span.to_json(indent=None) + "\n"
         )
         provider.add_span_processor(getattr(export, processor)(exporter))
         instrumentor.instrument(tracer_provider=provider)
-        yield helpers.OITracer(provider.get_tracer("standard"), helpers.TraceConfig()).tool(read_page)
+        yield provider.get_tracer("standard").tool(read_page)
         instrumentor.uninstrument()
         provider.shutdown()
 

@@ -90,8 +90,10 @@ def _figure(name: str, label: str, value: str, target: str, met: bool) -> Figure
 
 def _kill_midway(running: Heat, steps: int) -> list[dict[str, Answer]]:
     """Kills each agent in the step that follows these."""
-    _, turns = _begin(running, steps)
+    _, turns = _begin(running, steps - 1)
     for entrant in running.entrants.values():
+        # With no pause in between, in which a timer could save what a kill would have lost.
+        entrant.ask("step")
         entrant.tell("step")
         time.sleep(0.002)
         entrant.kill()
