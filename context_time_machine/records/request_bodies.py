@@ -1,4 +1,4 @@
-"""A record's request bodies, rebuilt from messages that are each read once."""
+"""A record's request bodies, rebuilt from messages that are seldom read twice."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -98,9 +98,7 @@ class RequestBodies:
         return call.start.number in self._ready
 
     def _join(self, lines: list[int]) -> bytearray:
-        known, joined = self._joined.get(lines[0]) or ([], bytearray())
-        if lines == known:
-            return joined
+        known, joined = self._joined.pop(lines[0], None) or ([], bytearray())
         if not known or lines[: len(known)] != known:
             known, joined = lines[:1], bytearray(self._encoded[lines[0]])
         joined += b",".join([b"", *self._encoded.at(lines[len(known) :])])
