@@ -98,7 +98,7 @@ class RequestBodies:
         return call.start.number in self._ready
 
     def _join(self, lines: list[int]) -> bytearray:
-        known, joined = self._joined.pop(lines[0], None) or ([], bytearray())
+        known, joined = self._joined.pop(lines[0], ([], bytearray()))
         if not known or lines[: len(known)] != known:
             known, joined = lines[:1], bytearray(self._encoded[lines[0]])
         joined += b",".join([b"", *self._encoded.at(lines[len(known) :])])
