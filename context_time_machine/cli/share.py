@@ -46,8 +46,8 @@ def export(
     if output == "-":
         if as_json and format != "json":
             raise click.UsageError("--json and the report cannot share stdout; give --output a file")
-        sys.stdout.buffer.write(
-            report.render(load(reference, dir=directory()), format, facts, step, redact).encode()
+        sys.stdout.buffer.writelines(
+            report.render(load(reference, dir=directory()), format, facts, step, redact)
         )
         return
     path = report.export(

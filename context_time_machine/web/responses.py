@@ -49,7 +49,7 @@ def wants_page(request: Request) -> bool:
 
 
 def page_response(status: int = 200) -> Response:
-    return HTMLResponse(viewer_page(), status, {"vary": "accept"})
+    return HTMLResponse(b"".join(viewer_page()), status, {"vary": "accept"})
 
 
 def explain_errors(app: FastAPI) -> None:

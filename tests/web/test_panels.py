@@ -1,11 +1,12 @@
 import random
 
 import pytest
+from pydantic import TypeAdapter
 
 import context_time_machine as tm
 from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.tally import Tallies, Tally
-from context_time_machine.replay.export.offline import offline_report
+from context_time_machine.replay.export.offline import OfflineReport, offline_report
 from context_time_machine.replay.panels.context import Outline
 from context_time_machine.replay.panels.paging import EVERYTHING
 from context_time_machine.replay.panels.texts import marked
@@ -73,7 +74,8 @@ def random_session(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
     survey = Survey(random_session(seed)).completed()
-    report = offline_report(survey, survey.overview(), [], None)
+    spelled = b"".join(offline_report(survey, survey.overview(), [], None))
+    report = TypeAdapter(OfflineReport).validate_json(spelled)
     for turn, shared in zip(survey.session.turns, report.contexts, strict=True):
         outline = Outline(survey, turn.turn_number)
         rows = outline.rows(EVERYTHING, None)

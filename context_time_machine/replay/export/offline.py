@@ -1,9 +1,14 @@
 """All that the viewer would ask a server about one session, with each message held once."""
 
-from collections.abc import Hashable
+import tempfile
+from collections.abc import Hashable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Generic, TypeVar
 
+from context_time_machine.records import jsonio
 from context_time_machine.replay.panels.context import ContextHead, Outline, RowKind
 from context_time_machine.replay.panels.facts import FactPanel
 from context_time_machine.replay.panels.paging import EVERYTHING
@@ -61,14 +66,49 @@ class _Table(Generic[T]):
         return self._places[entry]
 
 
+class _Spool:
+    """A JSON array that waits on the disk, since a long run's would not fit in memory."""
+
+    def __init__(self, files: ExitStack) -> None:
+        self._file = files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._count = 0
+        self._places: dict[int, int] = {}
+
+    def append(self, entry: object) -> int:
+        self._file.write(b"," * (self._count > 0) + _spelled(entry))
+        self._count += 1
+        return self._count - 1
+
+    def place_of(self, entry: Hashable) -> int:
+        if (key := hash(entry)) not in self._places:
+            self._places[key] = self.append(entry)
+        return self._places[key]
+
+    def pieces(self) -> Iterator[bytes]:
+        self._file.seek(0)
+        return chain([b"["], iter(partial(self._file.read, 1 << 20), b""), [b"]"])
+
+
 def offline_report(
     survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None
-) -> OfflineReport:
-    session, items = survey.session, _Table[Item]()
-    # One for each agent's messages, which then stay together, and one for all other rows.
+) -> Iterator[bytes]:
+    """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
+    with ExitStack() as files:
+        spools = {name: _Spool(files) for name in ("steps", "contexts", "items")}
+        tables = _fill(survey, **spools)
+        report = OfflineReport(
+            overview=overview, step=step, steps=[], contexts=[], tables=tables, items=[], facts=facts
+        )
+        for at, (name, value) in enumerate(vars(report).items()):
+            yield (b"," if at else b"{") + _spelled(name) + b":"
+            yield from spools[name].pieces() if name in spools else [_spelled(value)]
+        yield b"}"
+
+
+def _fill(survey: Survey, steps: _Spool, contexts: _Spool, items: _Spool) -> list[list[SharedRow]]:
+    """Returns the tables: one for each agent's messages, which then stay together, and one for other rows."""
     tables: dict[str | None, tuple[int, _Table[SharedRow]]] = {}
-    contexts = []
-    for turn in session.turns:
+    for turn in survey.session.turns:
         outline, ranges = Outline(survey, turn.turn_number), list[tuple[int, int, int]]()
         for row in outline.rows(EVERYTHING, None):
             owner, position = (turn.agent_name, None) if row.kind == "messages" else (None, row.position)
@@ -80,12 +120,9 @@ def offline_report(
             at = table.place_of(shared, wished)
             ranges.append((number, ranges.pop()[1] if at == wished else at, at + 1))
         contexts.append(SharedContext(outline.head(), ranges))
-    return OfflineReport(
-        overview=overview,
-        step=step,
-        steps=step_rows(session, session.turns),
-        contexts=contexts,
-        tables=[table.entries for _, table in tables.values()],
-        items=items.entries,
-        facts=facts,
-    )
+        steps.append(*step_rows(survey.session, [turn]))
+    return [table.entries for _, table in tables.values()]
+
+
+def _spelled(value: object) -> bytes:
+    return jsonio.dumps_strictly(value).encode()

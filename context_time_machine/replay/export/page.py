@@ -3,10 +3,9 @@
 import base64
 import hashlib
 import html
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.resources import files
-
-from context_time_machine.records import jsonio
 
 TITLE = "Context Time Machine"
 
@@ -17,25 +16,26 @@ _ICON = (
 )
 
 
-def viewer_page(report: object = None, title: str = TITLE) -> str:
-    """With a `report` the page shows that. Without one it asks the server that it came from."""
+def viewer_page(report: Iterable[bytes] | None = None, title: str = TITLE) -> Iterator[bytes]:
+    """With a `report`, as pieces of JSON, the page shows that. Without one it asks its server."""
     script, style = _built("viewer.js"), _built("viewer.css")
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:; "
         f"base-uri 'none'; form-action 'none'; connect-src '{'self' if report is None else 'none'}'"
     )
     # No recorded text can then close the element that holds it.
-    data = jsonio.dumps_strictly(report).replace("<", "\\u003c")
-    return (
+    data = (piece.replace(b"<", b"\\u003c") for piece in report or [b"null"])
+    yield (
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta name="referrer" content="no-referrer">\n'
         f'<title>{html.escape(title)}</title>\n<link rel="icon" href="{_ICON}">\n<style>{style}</style>\n'
         '</head>\n<body>\n<div id="app"></div>\n<noscript>This page needs JavaScript.</noscript>\n'
-        f'<script id="report" type="application/json">{data}</script>\n'
-        f"<script>{script}</script>\n</body>\n</html>\n"
-    )
+        '<script id="report" type="application/json">'
+    ).encode() + next(data)
+    yield from data
+    yield f"</script>\n<script>{script}</script>\n</body>\n</html>\n".encode()
 
 
 @cache

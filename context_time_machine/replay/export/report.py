@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 from context_time_machine.analysis.facts.tracker import FactTracker
@@ -51,7 +52,7 @@ def export(
     for source in (record, session.path):
         if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
             raise BadInput(f"{path} is, or is inside, the run that is being exported; write to another file")
-    _write(path, render(session, format, facts, step, redact).encode())
+    _write(path, render(session, format, facts, step, redact))
     return path
 
 
@@ -63,8 +64,10 @@ def format_for(output: str | os.PathLike[str] | None, format: str | None) -> str
     return format
 
 
-def render(session: Session, format: str, facts: Iterable[str], step: int | None, redact: Patterns) -> str:
-    """The record is masked first, so that no excerpt of it can hold half a secret."""
+def render(
+    session: Session, format: str, facts: Iterable[str], step: int | None, redact: Patterns
+) -> Iterator[bytes]:
+    """The file in pieces. The record is masked first, so that no excerpt of it can hold half a secret."""
     facts = [facts] if isinstance(facts, str) else list(facts)
     if format == "json" and (facts or step is not None):
         raise BadInput("JSON holds the whole record; leave out the facts and the step, or choose html")
@@ -76,7 +79,7 @@ def render(session: Session, format: str, facts: Iterable[str], step: int | None
     if is_masked := bool(redactor.patterns):
         record = masked_copy(record, redactor)
     if format == "json":
-        return jsonio.dumps_strictly(bundle.pack(record.folder), indent=1) + "\n"
+        return iter([jsonio.dumps_strictly(bundle.pack(record.folder), indent=1).encode(), b"\n"])
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
@@ -90,20 +93,24 @@ def render(session: Session, format: str, facts: Iterable[str], step: int | None
     if is_masked:
         overview.cautions.append(Caution("note", _MASKED))
     if format == "markdown":
-        return markdown_report(survey, overview, panels, step)
-    return viewer_page(offline_report(survey, overview, panels, step), f"{safe(session.name)} · {TITLE}")
+        return iter([markdown_report(survey, overview, panels, step).encode()])
+    page = viewer_page(offline_report(survey, overview, panels, step), f"{safe(session.name)} · {TITLE}")
+    # With the first piece the session has been read, so any error in it comes before a byte is written.
+    return chain([next(page)], page)
 
 
-def _write(path: Path, data: bytes) -> None:
+def _write(path: Path, pieces: Iterable[bytes]) -> None:
     """All of it or none, and readable by its owner alone, as the record is."""
     try:
         if path.exists() and not path.is_file():
-            path.write_bytes(data)
+            with path.open("wb") as file:
+                file.writelines(pieces)
             return
         with tempfile.TemporaryDirectory(prefix=".export-", dir=path.resolve().parent) as folder:
             draft = Path(folder, "draft")
             draft.touch(0o600)
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                file.writelines(pieces)
             draft.replace(path.resolve())
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}; choose another place") from None

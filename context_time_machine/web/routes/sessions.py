@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fastapi import APIRouter
-from fastapi.responses import Response
+from fastapi.responses import Response, StreamingResponse
 
 from context_time_machine.analysis.loader import SessionLoader
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
@@ -73,7 +73,7 @@ def delete_session(id: str, shelf: TheShelf) -> bodies.Deleted:
 @router.post("/session/{id}/export", response_class=Response)
 def export_session(id: SessionId, query: ExportQuery, shelf: TheShelf) -> Response:
     """The file that `timemachine export` would write."""
-    text = render(shelf.newest(id).session, query.format, query.facts, query.step, query.redact)
-    return Response(
-        text, media_type="application/octet-stream", headers={"content-disposition": "attachment"}
+    pieces = render(shelf.newest(id).session, query.format, query.facts, query.step, query.redact)
+    return StreamingResponse(
+        pieces, media_type="application/octet-stream", headers={"content-disposition": "attachment"}
     )
