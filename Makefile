@@ -23,7 +23,7 @@ viewer: $(VENV)/.installed viewer/node_modules/.installed
 	npm --prefix viewer run --silent build
 
 benchmark: $(VENV)/.installed
-	$(BIN)/python benchmarks/standard_workload.py $(ARGS)
+	$(BIN)/python benchmarks/every_figure.py $(ARGS)
 
 viewer-benchmark: $(VENV)/.installed-test
 	$(BIN)/python benchmarks/viewer_at_size.py $(ARGS)

@@ -5,7 +5,6 @@ incomplete, two failed, two are forks, two are samples and three are child proce
 process, and the store has no index to warm.
 """
 
-import argparse
 import json
 import os
 import shutil
@@ -18,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from long_run import FACT, page_text
-from measuring import TIMEMACHINE, Cost, Figure, cost_of, report
+from measuring import TIMEMACHINE, Cost, Figure, cost_of
 from openai import OpenAI
 from standard_workload import instant_server
 
@@ -134,9 +133,3 @@ def figures(quick: bool) -> Iterator[Figure]:
         originals = _record_originals(Path(folder, "originals"))
         yield from _listing(_fill(Path(folder, "listed"), originals, listed), listed, repeats)
         yield from _across(_fill(Path(folder, "analysed"), originals, analysed), analysed)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a smoke run at small sizes")
-    sys.exit(report(figures(parser.parse_args().quick)) > 0)

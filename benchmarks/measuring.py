@@ -50,12 +50,12 @@ def cost_of(command: Sequence[object], typed: str = "") -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6, output)
 
 
-def report(figures: Iterable[Figure]) -> int:
+def report(figures: Iterable[Figure], *, with_targets: bool = True) -> int:
     """Prints each figure as it comes. Returns how many missed their target."""
     missed = 0
     for figure in figures:
         verdict = {None: "", True: "met", False: "MISSED"}[figure.met]
-        target = f"[{figure.target}: {verdict}]" if figure.target else ""
+        target = f"[{figure.target}: {verdict}]" if figure.target and with_targets else ""
         print(f"  {figure.name:<48} {figure.value}  {target}".rstrip(), flush=True)
-        missed += figure.met is False
+        missed += with_targets and figure.met is False
     return missed

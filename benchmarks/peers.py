@@ -3,9 +3,7 @@
 The first run installs the peers from PyPI into .venv-peers.
 """
 
-import argparse
 import shutil
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -15,7 +13,7 @@ from pathlib import Path
 from statistics import median
 
 from contenders import CONTENDERS, OUR_RERUN, OURS, SDK_ALONE, UNRECORDED, VCRPY_REPLAY
-from measuring import Figure, report
+from measuring import Figure
 from standard_workload import STEPS
 from taking_turns import Answer, Heat, heat
 
@@ -205,12 +203,4 @@ def figures(quick: bool) -> Iterator[Figure]:
     for stream in (False, True):
         yield Figure("Streamed" if stream else "Not streamed", "")
         with tempfile.TemporaryDirectory() as root:
-            for figure in _figures(Path(root), _QUICK if quick else _FULL, stream=stream):
-                # The targets are for the whole workload, and mean nothing for its first few steps.
-                yield Figure(figure.name, figure.value) if quick else figure
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a few steps, without the peers or the targets")
-    sys.exit(1 if report(figures(parser.parse_args().quick)) else 0)
+            yield from _figures(Path(root), _QUICK if quick else _FULL, stream=stream)
