@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -12,8 +12,9 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Prefix
 
+from context_time_machine.analysis.conversation import Conversation, Conversations
 from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.rope import Rope
 from context_time_machine.providers.neutral import Role
 
 MAIN = "main"
@@ -27,10 +28,9 @@ class _Thread:
     steps: list[int]
     first_prompt: str
     prompt: str
-    # The conversation at its first and latest steps, and the latest step's last message.
-    first: frozenset[int]
-    latest: frozenset[int]
-    tail: int | None
+    # At its first and latest steps.
+    first: Conversation
+    latest: Conversation
     longest: int
     # The sizes of all its contexts, in messages.
     weight: int
@@ -43,16 +43,17 @@ class _Thread:
 
     def absorb(self, later: "_Thread") -> None:
         self.steps += later.steps
-        self.prompt, self.latest, self.tail = later.prompt, later.latest, later.tail
+        self.prompt, self.latest = later.prompt, later.latest
         self.longest = max(self.longest, later.longest)
         self.weight += later.weight
 
     def shared_with(self, later: "_Thread") -> float:
-        return len(self.latest & later.first) / max(1, len(self.latest | later.first))
+        both = self.latest.count_shared(later.first)
+        return both / max(1, len(self.latest) + len(later.first) - both)
 
 
 def infer_agents(
-    contexts: Iterable[tuple[int, list[Message]]],
+    contexts: Iterable[tuple[int, Sequence[Message]]],
     reply_of: Callable[[int], list[Message]],
     taken: set[str],
     label: str | None = None,
@@ -74,13 +75,14 @@ def infer_agents(
 
 
 def _steps(
-    contexts: Iterable[tuple[int, list[Message]]], reply_of: Callable[[int], list[Message]]
+    contexts: Iterable[tuple[int, Sequence[Message]]], reply_of: Callable[[int], list[Message]]
 ) -> Iterator[_Thread]:
     recent: deque[int] = deque(maxlen=_CANDIDATES)
     tasks_given = cache(lambda step: _long_arguments(reply_of(step)))
-    held: list[tuple[_Thread, list[Message]]] = []
+    conversations = Conversations()
+    held: list[tuple[_Thread, Sequence[Message]]] = []
     for step, messages in contexts:
-        thread = _thread_of(step, messages, *held[-1:])
+        thread = _thread_of(step, messages, conversations.of(Rope.of(messages)))
         if thread.longest == 1:
             said = messages[-1].content
             thread.is_delegated = any(
@@ -92,7 +94,7 @@ def _steps(
             middle, asked = held[1]
             middle.is_aside = (
                 not middle.first <= thread.first
-                and _is_aside(held[0][0], asked, thread)
+                and _is_aside(held[0][0], middle, asked, thread)
                 and thread.first.isdisjoint(message.key for message in reply_of(middle.steps[0]))
             )
         if len(held) > 1:
@@ -100,13 +102,9 @@ def _steps(
     yield from (thread for thread, _ in held[-1:])
 
 
-def _is_aside(before: _Thread, messages: list[Message], after: _Thread) -> bool:
+def _is_aside(before: _Thread, middle: _Thread, messages: Sequence[Message], after: _Thread) -> bool:
     """As when a title is asked for under the agent's own prompt."""
-    if (
-        not before.first
-        or not before.first <= after.first
-        or not before.first <= {each.key for each in messages}
-    ):
+    if not before.first or not before.first <= after.first or not before.first <= middle.first:
         return False
     new = [
         each
@@ -133,10 +131,10 @@ def _claim_to_be_main(thread: _Thread) -> tuple[bool, bool, int]:
 
 def _extends(earlier: _Thread, later: _Thread) -> bool:
     """A prompt that holds the agent's state, such as a plan, changes a little at every step."""
-    if earlier.tail not in later.first or later.is_delegated:
+    if earlier.latest.tail not in later.first or later.is_delegated:
         return False
     return _alike(earlier.prompt, later.first_prompt) or (
-        later.tail != earlier.tail and _similar(earlier.prompt, later.first_prompt)
+        later.latest.tail != earlier.latest.tail and _similar(earlier.prompt, later.first_prompt)
     )
 
 
@@ -184,21 +182,9 @@ def _without_digits(prompt: str) -> str:
     return re.sub(r"\d+", "0", prompt)
 
 
-def _thread_of(
-    step: int, messages: list[Message], previous: tuple[_Thread, list[Message]] | None = None
-) -> _Thread:
-    """`previous` is the step before, whose messages need no second look if these begin with them."""
+def _thread_of(step: int, messages: Sequence[Message], keys: Conversation) -> _Thread:
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
-    known = previous[0] if previous and begins_with(messages, previous[1]) else None
-    added = [
-        each
-        for each in messages[len(previous[1]) if previous and known else 0 :]
-        if each.role is not Role.SYSTEM
-    ]
-    keys = (known.first if known else frozenset()).union(message.key for message in added)
-    tail = added[-1].key if added else known.tail if known else None
-    thread = _Thread([step], prompt, prompt, keys, keys, tail, len(keys), len(keys))
-    thread.is_compacted = bool(known and known.is_compacted) or any(each.is_compaction for each in added)
+    thread = _Thread([step], prompt, prompt, keys, keys, len(keys), len(keys), is_compacted=keys.is_compacted)
     opening = next((each for each in messages if each.role is not Role.SYSTEM), None)
     thread.opens_with_summary = len(keys) > 1 and "summary" in (
         opening.content[:100].lower() if opening else ""

@@ -1,13 +1,16 @@
 """Match the messages of two contexts, and the words of two texts."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel, Prefix
 
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.carryover import Carryover, Stretch, carryover
+from context_time_machine.analysis.messages import KEY, Message
+from context_time_machine.analysis.rope import Rope, common_length
 from context_time_machine.providers.neutral import Role
 
 # Words, runs of space, and single marks; scripts written without spaces go by character.
@@ -23,44 +26,64 @@ class Words(NamedTuple):
     text: str
 
 
-def align(before: list[Message], after: list[Message]) -> dict[int, int]:
-    """Positions in `before` to positions in `after`, in order, for messages kept or edited."""
-    if begins_with(after, before):
-        return dict(enumerate(range(len(before))))
-    old, new = [message.key for message in before], [message.key for message in after]
-    shared = Prefix.similarity(old, new)
+class Alignment(Carryover):
+    """The messages that were kept or edited. `edits` are the pairs of positions whose messages differ."""
+
+    def __init__(self, kept: list[Stretch], edits: dict[int, int], before: int, after: int) -> None:
+        stretches = [*(each for each in kept if each.size), *(Stretch(*pair, 1) for pair in edits.items())]
+        super().__init__(sorted(stretches), before, after)
+        self.edits = edits
+
+
+def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
+    before, after = Rope.of(before), Rope.of(after)
+    lengths = len(before), len(after)
+    if (shared := before.agreement(after)) == len(before):
+        return Alignment([Stretch(0, 0, shared)], {}, *lengths)
+    old, new = before.column(KEY), after.column(KEY)
+    shared += common_length(old, shared, new, shared)
     # In a sliding window a repeated "ok" must stay with its own neighbours, so it is left to the
     # matcher, which takes the longest runs first.
-    later = set(old[shared:])
-    while shared and old[shared - 1] in later:
-        shared -= 1
-    pairs = {position: position for position in range(shared)}
+    if shared and old[shared - 1] in old[shared:]:
+        later = set(old[shared:])
+        while shared and old[shared - 1] in later:
+            shared -= 1
+    kept = [Stretch(0, 0, shared)]
     if shared == len(old):
-        return pairs
+        return Alignment(kept, {}, *lengths)
     if (start := _slid_to(old, new, shared)) is not None:
-        return pairs | {position: position - start + shared for position in range(start, len(old))}
-    matcher = SequenceMatcher(None, old[shared:], new[shared:], autojunk=False)
+        return Alignment([*kept, Stretch(start, shared, len(old) - start)], {}, *lengths)
     old_keys, new_keys = set(old), set(new)
-    for change, *bounds in matcher.get_opcodes():
-        a, a_end, b, b_end = (bound + shared for bound in bounds)
-        if change == "equal":
-            pairs.update(zip(range(a, a_end), range(b, b_end), strict=True))
-        elif change == "replace":
-            gone = [position for position in range(a, a_end) if old[position] not in new_keys]
-            come = [position for position in range(b, b_end) if new[position] not in old_keys]
-            pairs.update(_edits(before, gone, after, come))
-    return pairs
+    found = carryover(before, after)
+    is_plain = (len(old_keys), len(new_keys)) == lengths and all(old[at] not in new_keys for at in found.gone)
+    if not is_plain:
+        found = Carryover([*kept, *_longest_first(old, new, shared)], *lengths)
+    edits = {}
+    for went, came in found.gaps():
+        gone = [position for position in went if old[position] not in new_keys]
+        come = [position for position in came if new[position] not in old_keys]
+        edits.update(_edits(before, gone, after, come))
+    return Alignment(found.stretches, edits, *lengths)
+
+
+def _longest_first(old: list[int], new: list[int], shared: int) -> Iterator[Stretch]:
+    """Slow, and needed only where messages recur or move."""
+    for a, b, size in SequenceMatcher(None, old[shared:], new[shared:], autojunk=False).get_matching_blocks():
+        yield Stretch(a + shared, b + shared, size)
 
 
 def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
     """Where the window now starts, if it only slid. The matcher is quadratic in a message that recurs."""
-    for start in range(shared, (shared + len(old) + 1) // 2) if shared < len(new) else ():
-        if old[start] == new[shared] and old[start:] == new[shared : shared + len(old) - start]:
-            return start
+    start, middle = shared - 1, (shared + len(old) + 1) // 2
+    with suppress(ValueError):
+        while shared < len(new):
+            start = old.index(new[shared], start + 1, middle)
+            if common_length(old, start, new, shared) == len(old) - start:
+                return start
     return None
 
 
-def _edits(before: list[Message], gone: list[int], after: list[Message], come: list[int]) -> dict[int, int]:
+def _edits(before: Rope[Message], gone: list[int], after: Rope[Message], come: list[int]) -> dict[int, int]:
     pairs = {}
     for position in gone:
         scores = [_likeness(before[position], after[other], position == other == 0) for other in come]

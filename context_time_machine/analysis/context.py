@@ -1,5 +1,6 @@
 """All that the model was given at a step."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -7,7 +8,8 @@ from typing import Literal
 
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
-from context_time_machine.analysis.tally import Tallies, Tally
+from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.tally import Tally, tally_of
 from context_time_machine.analysis.tokens import TokenCounter
 from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.jsonio import Json
@@ -20,9 +22,22 @@ class Simulation:
     tokens_before: int
     total_tokens: int
     unlogged_tokens: int
-    # The context before eviction, and a 1 for each of its messages that goes.
-    whole: list[Message] = field(repr=False)
-    goes: bytes = field(repr=False)
+    # The context before eviction. Its messages stay from `stays_from` on, and before that at `spared`.
+    whole: Rope[Message] = field(repr=False)
+    spared: list[int] = field(repr=False)
+    stays_from: int = field(repr=False)
+
+    @property
+    def goes(self) -> bytes:
+        """A 1 for each message of the whole context that goes."""
+        goes = bytearray(b"\1" * self.stays_from).ljust(len(self.whole), b"\0")
+        for position in self.spared:
+            goes[position] = 0
+        return bytes(goes)
+
+    def evicts(self, position: int) -> bool:
+        at = bisect_left(self.spared, position)
+        return position < self.stays_from and position not in self.spared[at : at + 1]
 
     @cached_property
     def evicted(self) -> dict[int, Message]:
@@ -43,10 +58,9 @@ class Simulation:
 class Context:
     model: str | None
     counter: TokenCounter
-    tallies: Tallies
     # The system prompt, where the request has a field for it, and the rest of the messages.
-    preamble: list[Message]
-    history: list[Message]
+    preamble: Rope[Message]
+    history: Rope[Message]
     tools: list[ToolDefinition]
     parameters: Json
     server_history: ServerHistory | None
@@ -64,12 +78,17 @@ class Context:
     simulation: Simulation | None = None
 
     @property
-    def messages(self) -> list[Message]:
+    def rope(self) -> Rope[Message]:
+        """The messages, uncopied. Whatever visits every step should use this."""
         return self.preamble + self.history
 
     @property
+    def messages(self) -> list[Message]:
+        return self.rope.to_list()
+
+    @property
     def tally(self) -> Tally:
-        return self.tallies.of(self.messages)
+        return tally_of(self.rope)
 
     @property
     def hides_history(self) -> bool:
@@ -83,5 +102,9 @@ class Context:
 
     @property
     def sent(self) -> list[Message]:
+        return self.sent_rope.to_list()
+
+    @property
+    def sent_rope(self) -> Rope[Message]:
         """Without a reply that the file counts among the messages."""
-        return self.messages[: -len(self.counted_reply) or None]
+        return self.rope[: -len(self.counted_reply) or None]

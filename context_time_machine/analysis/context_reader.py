@@ -1,13 +1,14 @@
 """Read each step's context and reply from a record."""
 
 from dataclasses import replace
+from itertools import chain, filterfalse
 from typing import Any
 
 from context_time_machine.analysis.context import Context
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
+from context_time_machine.analysis.rope import Rope, Weaver
 from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
-from context_time_machine.analysis.tally import Tallies
 from context_time_machine.analysis.tokens import TokenCounter, TokenCounters
 from context_time_machine.providers.content import ENCRYPTED, read_content
 from context_time_machine.providers.endpoints import model_in_url
@@ -23,10 +24,9 @@ from context_time_machine.records.reader import Record
 # The API family's name, the counter, and whether the step was imported.
 _Reading = tuple[str, TokenCounter, bool]
 
-
-def contexts_kept(record: Record) -> int:
-    """All of them, unless the run is so long that their lists alone would fill the memory."""
-    return max(256, 4_000_000 // max(1, len(record.attempts)))
+# A context is a few spans, so many are kept, unless edits all over a long history make for many strands.
+_CONTEXTS_KEPT, _MOST_LAID = 16_384, 1_000_000
+_REPLIES_KEPT = 256
 
 
 class ContextReader:
@@ -34,12 +34,13 @@ class ContextReader:
         self._record = record
         self._links = ServerLinks(record)
         self._counters = TokenCounters()
-        self._tallies = Tallies()
-        self._contexts: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
+        self._weaver = Weaver[Message]()
+        self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
+        self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
         self._items: dict[_Reading, dict[int, list[Message]]] = {}
         # By how it opens, the history that was read last: its lines, and its messages.
-        self._histories: BoundedDict[tuple[object, ...], tuple[list[int], list[Message]]] = BoundedDict(32)
-        self._has_server_markers = False
+        self._histories: BoundedDict[tuple[object, ...], tuple[list[int], Rope[Message]]] = BoundedDict(32)
+        self._joined: dict[tuple[Message, Message], Message | None] = {}
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
         self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
 
@@ -48,15 +49,19 @@ class ContextReader:
 
     def context(self, step: int) -> Context:
         """The request, after any history that it left with the server."""
-        chain: list[tuple[int, Context, Held | None]] = []
+        if known := self._contexts.get(step):
+            return known
+        if self._weaver.laid > _MOST_LAID:
+            self._weaver, self._contexts = Weaver(), BoundedDict(_CONTEXTS_KEPT)
+        unread: list[tuple[int, Context, Held | None]] = []
         earlier: int | None = step
         before = None
         while earlier is not None and (before := self._contexts.get(earlier)) is None:
             context = self._as_sent(earlier)
             held = self._links.held(earlier, context.server_history) if context.server_history else None
-            chain.append((earlier, context, held))
+            unread.append((earlier, context, held))
             earlier = held.step if held else None
-        for number, context, held in reversed(chain):
+        for number, context, held in reversed(unread):
             whole = self._continued(number, context, held, before) if held else context
             before = self._contexts.put(number, self._as_shown(number, whole))
         assert before is not None
@@ -87,11 +92,17 @@ class ContextReader:
         return read_response(self._record, self.final_call(step))
 
     def reply(self, step: int, counter: TokenCounter) -> list[Message]:
+        known = self._replies.get((step, counter))
+        return list(
+            self._replies.put((step, counter), self._reply(step, counter)) if known is None else known
+        )
+
+    def _reply(self, step: int, counter: TokenCounter) -> list[Message]:
         family = self.family(step)
         body = as_dict(self.response(step))
         said = family.read_reply(body).utterances
         if len(said) == 1 and (logged := self._logged_reply(step, body)):
-            return [self._new_message(said[0], counter, logged)]
+            return [Message(said[0], counter, logged)]
         return self._join(family, [self._message(each, counter) for each in said], counter)
 
     def _logged_reply(self, step: int, body: Json) -> Json | None:
@@ -121,9 +132,9 @@ class ContextReader:
         if inline is None and family.name == "chat":
             inline = parameters.pop("prompt", None)
         items = inline if isinstance(inline, list) else [] if inline is None else [inline]
-        history = [self._message(each, counter) for item in items for each in family.read_item(item)]
+        inlined = [self._message(each, counter) for item in items for each in family.read_item(item)]
         log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
-        history = self._join(family, history, counter)
+        history = self._weaver.rope(self._join(family, inlined, counter))
         if lines := snapshot.lists.get(family.history_field):
             history += self._history(family, lines, counter, log is not None)
 
@@ -137,8 +148,7 @@ class ContextReader:
         context = Context(
             model,
             counter,
-            self._tallies,
-            preamble,
+            self._weaver.rope(preamble),
             history,
             tools,
             parameters,
@@ -148,25 +158,26 @@ class ContextReader:
 
     def _history(
         self, family: Family, lines: list[int], counter: TokenCounter, is_imported: bool
-    ) -> list[Message]:
+    ) -> Rope[Message]:
         """A history mostly continues the one before it, so only its new end is read."""
         reading = (family.name, counter, is_imported)
         known, opening = self._items.setdefault(reading, {}), (reading, *lines[:2])
-        done, history = self._histories.get(opening, ([], []))
+        done, history = self._histories.get(opening, ([], Rope()))
         if lines[: len(done)] != done:
-            done, history = [], []
-        added = history[-1:]
-        for line in lines[len(done) :]:
-            if line not in known:
-                known[line] = self._read(family, self._record.message(line), counter, is_imported)
-            added += known[line]
-        return self._histories.put(opening, (lines, history[:-1] + self._join(family, added, counter)))[1]
+            done, history = [], Rope()
+        new = lines[len(done) :]
+        for line in filterfalse(known.__contains__, new):
+            known[line] = self._read(family, self._record.message(line), counter, is_imported)
+        added = self._join(
+            family, [*history[-1:], *chain.from_iterable(map(known.__getitem__, new))], counter
+        )
+        return self._histories.put(opening, (lines, self._weaver.rope(added, history[:-1])))[1]
 
     def _as_logged(self, step: int, context: Context, log: LogFacts) -> Context:
         reply = self.reply(step, context.counter) if log.includes_reply else []
         return replace(
             context,
-            history=context.history + reply,
+            history=context.history + Rope.of(reply),
             counted_reply=tuple(reply),
             provenance="reconstructed" if log.is_rebuilt else "recorded",
             has_unknown_history=log.lacks_history,
@@ -178,28 +189,30 @@ class ContextReader:
         family, counter = self.family(step), context.counter
         added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
         earlier = self._join(family, added, counter)
+        kept = Rope[Message]()
         if before and held.step is not None:
-            earlier = before.history + self.reply(held.step, before.counter) + earlier
+            kept, earlier = before.history, self.reply(held.step, before.counter) + earlier
             # An Anthropic thread holds the system prompt and the tools too.
             if family.name == "anthropic":
                 preamble, tools = context.preamble or before.preamble, context.tools or before.tools
                 context = replace(context, preamble=preamble, tools=tools)
         return replace(
             context,
-            history=earlier + context.history,
-            provenance="reconstructed" if earlier else context.provenance,
+            history=self._weaver.rope([*earlier, *context.history], kept),
+            provenance="reconstructed" if kept or earlier else context.provenance,
             has_unknown_history=before.has_unknown_history if before else not held.is_whole,
         )
 
     def _as_shown(self, step: int, context: Context) -> Context:
         """Without what the server leaves out. A coding agent's log has done that already."""
-        if not self._has_server_markers:
+        if not context.history.total(_is_server_marker):
             return context
-        history = context.history
+        history = context.history.to_list()
         is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
         if gone := set() if is_settled else superseded(history, self.family(step).name, context.parameters):
             history = [message for position, message in enumerate(history) if position not in gone]
-            context = replace(context, history=history, provenance="reconstructed", superseded=len(gone))
+            shown = self._weaver.rope(history)
+            context = replace(context, history=shown, provenance="reconstructed", superseded=len(gone))
         summaries = [
             part for each in history if each.is_compaction for part in each.parts if part.is_compaction
         ]
@@ -215,33 +228,40 @@ class ContextReader:
     def _read(self, family: Family, item: Any, counter: TokenCounter, is_imported: bool) -> list[Message]:
         said = family.read_item(item)
         if is_imported and len(said) == 1 and as_dict(item).keys() & {"token_count", "metadata"}:
-            return [self._new_message(said[0], counter, item)]
+            return [Message(said[0], counter, item)]
         return [self._message(each, counter) for each in said]
 
     def _join(self, family: Family, messages: list[Message], counter: TokenCounter) -> list[Message]:
-        joined: list[Message] = []
-        for message in messages:
-            if (
-                joined
-                and joined[-1].role is message.role
-                and family.joins(joined[-1].utterance, message.utterance)
+        if type(family).joins is Family.joins:
+            return messages
+        joined = messages[:1]
+        for message in messages[1:]:
+            if joined[-1].role is message.role and (
+                both := self._as_one(family, joined[-1], message, counter)
             ):
-                earlier = joined[-1].utterance
-                joined[-1] = self._message(replace(earlier, parts=earlier.parts + message.parts), counter)
+                joined[-1] = both
             else:
                 joined.append(message)
         return joined
 
+    def _as_one(
+        self, family: Family, first: Message, second: Message, counter: TokenCounter
+    ) -> Message | None:
+        if (first, second) not in self._joined:
+            both = replace(first.utterance, parts=first.parts + second.parts)
+            joins = family.joins(first.utterance, second.utterance)
+            self._joined[first, second] = self._message(both, counter) if joins else None
+        return self._joined[first, second]
+
     def _message(self, said: Utterance, counter: TokenCounter) -> Message:
         key = (said, counter)
-        return self._messages.get(key) or self._messages.setdefault(key, self._new_message(said, counter))
-
-    def _new_message(self, said: Utterance, counter: TokenCounter, logged: Json | None = None) -> Message:
-        message = Message(said, counter, logged)
-        self._has_server_markers |= message.is_compaction or said.is_transient
-        return message
+        return self._messages.get(key) or self._messages.setdefault(key, Message(said, counter))
 
     def _tool(self, line: int, counter: TokenCounter) -> ToolDefinition:
         if (line, counter) not in self._tools:
             self._tools[line, counter] = ToolDefinition(self._record.message(line), counter)
         return self._tools[line, counter]
+
+
+def _is_server_marker(message: Message) -> bool:
+    return message.is_compaction or message.utterance.is_transient

@@ -1,13 +1,17 @@
 """Simulated eviction: which messages would have to go for a context to fit."""
 
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, chain, islice, takewhile
+from operator import mul
+from typing import NamedTuple
 
 from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.tally import tokens_in
+from context_time_machine.analysis.units import Units
 from context_time_machine.errors import BadInput
-from context_time_machine.providers.neutral import Role
 from context_time_machine.user_code import import_function
 
 # Given the messages and the tokens that they may take, returns those to keep.
@@ -18,66 +22,55 @@ Strategy = str | OwnStrategy
 _REACH, _START, _END = 1.25, 0.25, 0.5
 
 
-# A unit is what leaves together: a message alone, or tool calls with their results. It goes by the
-# position of its first message, and this gives each one's tokens, oldest first.
-_Units = dict[int, float]
-# In place of a unit, for a system message.
-_STAYS = -1
+class Kept(NamedTuple):
+    """Every message from `stays_from` on, and before that those at `spared`."""
+
+    spared: list[int]
+    stays_from: int
 
 
-class Grouping:
-    """Each message's unit. That depends only on what comes before it, so a growing history is read once."""
+class _Choice(NamedTuple):
+    """The first `number` units may go, and `room` tokens are left for them."""
 
-    def __init__(self) -> None:
-        self._longest: tuple[list[Message], list[int], dict[str | None, int]] = ([], [], {})
+    sizes: list[int]
+    number: int
+    room: float
 
-    def of(self, messages: list[Message]) -> list[int]:
-        known, units, callers = self._longest
-        if begins_with(known, messages):
-            return units[: len(messages)]
-        units, callers = (units.copy(), callers.copy()) if begins_with(messages, known) else ([], {})
-        for position, message in enumerate(messages[len(units) :], len(units)):
-            units.append(_unit_of(message, position, callers))
-        self._longest = (messages, units, callers)
-        return units
+    def fitting(self, units: Iterable[int], share: float = 1) -> int:
+        """How many of these, taken in turn, fit into a share of the room."""
+        totals = accumulate(map(self.sizes.__getitem__, units))
+        return len(list(takewhile(float(share * self.room).__ge__, totals)))
 
-
-def _unit_of(message: Message, position: int, callers: dict[str | None, int]) -> int:
-    """An id may be used again, so a result belongs to the latest call with it, or with no id to the last."""
-    if message.role is Role.SYSTEM:
-        return _STAYS
-    if message.role is Role.ASSISTANT:
-        callers.update(dict.fromkeys([None, *message.call_ids], position))
-        return position
-    for part in message.parts:
-        if part.kind == "tool_result" and part.call_id in callers:
-            return callers[part.call_id]
-    callers.pop(None, None)
-    return position
+    @property
+    def newest_first(self) -> range:
+        return range(self.number - 1, -1, -1)
 
 
-def _oldest_first(units: _Units, room: float) -> Iterable[int]:
-    return units
+def _oldest_first(choice: _Choice) -> Iterable[Sequence[int]]:
+    return [choice.newest_first]
 
 
-def _sliding_window(units: _Units, room: float) -> Iterable[int]:
+def _sliding_window(choice: _Choice) -> Iterable[Sequence[int]]:
     """What lies behind the window goes first. Within it, the old and bulky go before the new and small."""
-    order = list(units)
-    behind = max(1, len(order) - _fitting(reversed(units.values()), _REACH * room))
-    bulk = {unit: units[unit] * age for age, unit in enumerate(reversed(order[behind:]), 1)}
-    return order[:behind] + sorted(order[behind:], key=lambda unit: -bulk[unit])
+    behind = max(1, choice.number - choice.fitting(choice.newest_first, _REACH))
+    within = range(choice.number - 1, behind - 1, -1)
+    bulk = map(mul, map(choice.sizes.__getitem__, within), range(1, len(within) + 1))
+    return [sorted(within, key=dict(zip(within, bulk, strict=True)).__getitem__), range(behind - 1, -1, -1)]
 
 
-def _local_global(units: _Units, room: float) -> Iterable[int]:
+def _local_global(choice: _Choice) -> Iterator[Sequence[int]]:
     """The middle is thinned by halves, so that the sample stays even and much the same from step to step."""
-    order, sizes = list(units), list(units.values())
-    start = max(_fitting(sizes, _START * room), _fitting(sizes[:1], room))
-    end = max(start, len(order) - _fitting(reversed(sizes), _END * room))
-    middle = sorted(range(start, end), key=lambda number: number & -number)
-    return [order[number] for number in middle] + order[1:start][::-1] + order[end:] + order[: min(1, start)]
+    every = range(choice.number)
+    start = max(choice.fitting(every, _START), choice.fitting(every[:1]))
+    end = max(start, choice.number - choice.fitting(choice.newest_first, _END))
+    yield from (every[: min(1, start)], every[end:][::-1], every[1:start])
+    for power in reversed(range(end.bit_length())):
+        odd_multiples = range(1 << power, end, 2 << power)
+        yield odd_multiples[bisect_left(odd_multiples, start) :][::-1]
+    yield every[start : min(1, end)]
 
 
-# Each gives the order in which units leave.
+# Each gives the units from the last to leave to the first, so that only those that stay are looked at.
 STRATEGIES = {"oldest-first": _oldest_first, "sliding-window": _sliding_window, "local-global": _local_global}
 _OTHER_NAMES = {"oldest": "oldest-first", "left-truncate": "oldest-first", "sliding": "sliding-window"}
 
@@ -102,42 +95,39 @@ def name_of(strategy: Strategy) -> str:
     return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom")
 
 
-def evict(
-    messages: list[Message],
-    unit_of: list[int],
-    sizes: list[float],
-    room: float,
-    strategy: Strategy,
-    newest: int,
-) -> list[bool]:
-    """Whether each message goes. System messages and the `newest` others stay, even if that is too much."""
-    over = sum(sizes) - room
-    units: _Units = dict.fromkeys(unit_of, 0.0)
-    for unit, size in zip(unit_of, sizes, strict=True):
-        units[unit] += size
-    for unit in (_STAYS, *islice((each for each in reversed(unit_of) if each != _STAYS), newest)):
-        units.pop(unit, None)
-    gone: set[int] = set()
-    order: Iterable[int]
-    if callable(strategy):
-        kept = _kept_by(
-            strategy, messages, room * sum(each.token_count for each in messages) / (sum(sizes) or 1)
-        )
-        gone = {unit for position, unit in enumerate(unit_of) if position not in kept and unit in units}
-        over -= sum(units[unit] for unit in gone)
-        order = [unit for unit in units if unit not in gone]
+def evict(messages: Rope[Message], units: Units, room: float, strategy: Strategy, newest: int) -> Kept:
+    """`room` is for all the units. Those of the `newest` messages stay, even if that is too much."""
+    staying = units.newest(newest)
+    choice = _Choice(
+        units.sizes, len(units.sizes) - len(staying), room - sum(units.sizes[n] for n in staying)
+    )
+    members, are_last = units.members, min(staying, default=0) == choice.number
+    if not choice.number:
+        return Kept([], 0)
+    if strategy == "oldest-first" and are_last:
+        first = bisect_left(units.sums, units.sums[choice.number] - choice.room, hi=choice.number)
+        if (start := units.clean_start(first)) is not None:
+            return Kept(units.system[: bisect_left(units.system, start)], start)
+    positions = [*units.system, *(position for unit in staying for position in members[unit])]
+    if not are_last:
+        others = [unit for unit in range(len(members)) if unit not in staying]
+        members = [members[unit] for unit in others]
+        choice = choice._replace(sizes=[units.sizes[unit] for unit in others])
+    if isinstance(strategy, str):
+        order = list(STRATEGIES[strategy](choice))
     else:
-        order = STRATEGIES[strategy](units, sum(units.values()) - over)
-    for unit in order:
-        if over <= 0:
-            break
-        gone.add(unit)
-        over -= units[unit]
-    return list(map(gone.__contains__, unit_of))
+        wanted = _kept_by(strategy, messages.to_list(), _for_text(room, messages, units))
+        order = [[unit for unit in choice.newest_first if wanted.issuperset(members[unit])]]
+    kept = islice(chain(*order), choice.fitting(chain(*order)))
+    positions += chain.from_iterable(map(members.__getitem__, kept))
+    return Kept(sorted(positions), len(messages))
 
 
-def _fitting(sizes: Iterable[float], room: float) -> int:
-    return len(list(takewhile(lambda total: total <= room, accumulate(sizes))))
+def _for_text(room: float, messages: Rope[Message], units: Units) -> float:
+    """The room as a user's strategy sees it: system messages included, and framing left out."""
+    text = tokens_in(messages)
+    whole = text + units.framing * len(messages)
+    return (room + whole - units.sums[-1]) * text / (whole or 1)
 
 
 def _kept_by(strategy: OwnStrategy, messages: list[Message], room: float) -> set[int]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.profile.losses import change_between
+from context_time_machine.analysis.profile.losses import alignment_of
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 
@@ -33,22 +33,22 @@ class Lineage:
 def lineages(session: Session, last: Turn) -> list[Lineage]:
     """In order of arrival."""
     found: list[Lineage] = []
-    current: dict[int, Lineage] = {}
+    current: list[Lineage] = []
     earlier = None
     for turn in session.turns_of(last.agent_name):
         if turn.turn_number > last.turn_number:
             break
-        pairs = change_between(earlier, turn).pairs
-        for position in current.keys() - pairs.keys():
-            current[position].left_at = turn.turn_number
-        current = {pairs[position]: each for position, each in current.items() if position in pairs}
-        for position, message in enumerate(turn.context.sent if turn is last else turn.messages):
-            if position not in current:
-                found.append(current.setdefault(position, Lineage()))
-            versions = current[position].versions
-            if not versions or versions[-1].message.key != message.key:
-                versions.append(Version(turn.turn_number, position, message))
+        pairs, messages = (
+            alignment_of(earlier, turn),
+            turn.context.sent_rope if turn is last else turn.context.rope,
+        )
+        for each in pairs.update(current, lambda _: Lineage()):
+            each.left_at = turn.turn_number
+        came = [position for position in pairs.came if position < len(messages)]
+        found += [current[position] for position in came]
+        for position in (*came, *(each for each in pairs.edits.values() if each < len(messages))):
+            current[position].versions.append(Version(turn.turn_number, position, messages[position]))
         earlier = turn
-    for position, each in current.items():
+    for position, each in enumerate(current):
         each.position = position
     return found

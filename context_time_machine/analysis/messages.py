@@ -1,6 +1,7 @@
 """Messages and tool definitions as a person reads them."""
 
 from functools import cached_property
+from operator import attrgetter
 from string import ascii_letters
 from typing import Any
 
@@ -11,6 +12,9 @@ from context_time_machine.providers.shapes import as_count, as_dict, as_text
 from context_time_machine.records.jsonio import Json
 
 _LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
+
+# One function for all, since a rope keeps what each has read.
+KEY = attrgetter("key")
 
 
 class Message:
@@ -25,6 +29,7 @@ class Message:
         self.key = hash((utterance.role, utterance.parts, utterance.name))
         self.is_compaction = any(part.is_compaction for part in self.parts)
         self.has_media = any(part.kind == "media" for part in self.parts)
+        self.is_tool_result = self.role in (Role.TOOL, Role.TOOL_RESULT)
         self._counter = counter
         self._stated_count = as_count(logged.get("token_count")) if logged else 0
         self.is_count_stated = self._stated_count > 0
@@ -51,10 +56,6 @@ class Message:
     def thinking_tokens(self) -> int:
         thoughts = (self._counter.count(part.render()) for part in self.parts if part.kind == "thinking")
         return min(self.token_count, sum(thoughts))
-
-    @cached_property
-    def is_tool_result(self) -> bool:
-        return self.role in (Role.TOOL, Role.TOOL_RESULT)
 
     @property
     def metadata(self) -> Json:

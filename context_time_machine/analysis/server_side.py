@@ -14,6 +14,8 @@ from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 
+_RECENT_STEPS = 64
+
 
 class Held(NamedTuple):
     """The history that a request continues: all up to a step's reply, then items added by other calls."""
@@ -29,7 +31,7 @@ class ServerLinks:
 
     def held(self, step: int, link: ServerHistory) -> Held:
         if link.after_reply:
-            earlier = next((each for each in self._steps_by_reply[link.after_reply] if each < step), None)
+            earlier = self._step_that_gave(link.after_reply, step)
             if earlier is None and link.after_reply in self._compactions:
                 return Held(None, self._compactions[link.after_reply], True)
             return Held(earlier, [], earlier is not None)
@@ -43,6 +45,14 @@ class ServerLinks:
             if call.start.fields["url"].partition("?")[0].rstrip("/").endswith("/conversations"):
                 return Held(None, items, True)
         return Held(None, items, False)
+
+    def _step_that_gave(self, reply_id: str, before: int) -> int | None:
+        """It is nearly always a recent one, which spares reading every step's end."""
+        for step in range(before - 1, before - 1 - _RECENT_STEPS, -1):
+            calls = self._record.attempts.get(step)
+            if calls and (end := calls[-1].end) and end.fields.get("reply_id") == reply_id:
+                return step
+        return next((each for each in self._steps_by_reply[reply_id] if each < before), None)
 
     @cached_property
     def _answered(self) -> list[Call]:

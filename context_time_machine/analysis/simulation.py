@@ -1,18 +1,24 @@
 """A step's window, and its context as it would be under a limit."""
 
+import threading
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
-from operator import not_
 
 from context_time_machine.analysis import eviction, models, sizes
 from context_time_machine.analysis.context import Context, Simulation
-from context_time_machine.analysis.context_reader import ContextReader, contexts_kept
+from context_time_machine.analysis.context_reader import ContextReader
 from context_time_machine.analysis.eviction import Strategy
+from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.models import Window, Windows
+from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.tally import tokens_in
+from context_time_machine.analysis.units import Units
 from context_time_machine.errors import BadInput
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.reader import Record
+
+# A simulated context may list thousands of positions, and is quick to make again.
+_SEEN_KEPT, _HISTORIES_KEPT = 128, 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +50,11 @@ class Simulator:
         self._record = record
         self._contexts = contexts
         self._limits = limits
-        self._seen: BoundedDict[int, Context] = BoundedDict(contexts_kept(record))
-        self._grouping = eviction.Grouping()
+        self._seen: BoundedDict[int, Context] = BoundedDict(_SEEN_KEPT)
+        # By how the history opens. They are moved from step to step, so one thread uses them at a time.
+        self._units: BoundedDict[tuple[object, ...], Units] = BoundedDict(_HISTORIES_KEPT)
+        self._evicting = threading.RLock()
+        self._hidden_prompts: dict[str | None, int] = {}
         self._windows: dict[tuple[str | None, str], Window] = {}
 
     def seen(self, step: int) -> Context:
@@ -100,30 +109,45 @@ class Simulator:
         if unlogged := sizes.unlogged(context, usage):
             unlogged = min(unlogged, self._first_unlogged(step))
         # The provider's count is spread over the messages, since its tokenizer is seldom ours.
-        scale, messages = (before - unlogged) / counted, context.messages
+        scale, messages = (before - unlogged) / counted, context.rope
         framing = sizes.framing(context)
-        weights = [scale * (message.token_count + framing) for message in messages]
         strategy = self._limits.strategy or eviction.default_strategy(context.model)
-        newest = 1 + len(context.counted_reply)
-        room = window.tokens - before + sum(weights)
-        goes = eviction.evict(messages, self._grouping.of(messages), weights, room, strategy, newest)
-        if not any(goes):
+        with self._evicting:
+            units = self._units_of(messages, framing)
+            room = units.sums[-1] - (before - window.tokens) / scale
+            spared, stays_from = eviction.evict(
+                messages, units, room, strategy, 1 + len(context.counted_reply)
+            )
+        kept = messages.selected(spared) + messages[stays_from:]
+        if len(kept) == len(messages):
             return context
+        freed = tokens_in(messages) - tokens_in(kept) + framing * (len(messages) - len(kept))
         simulation = Simulation(
             strategy=eviction.name_of(strategy),
             limit=window.tokens,
             tokens_before=before,
-            total_tokens=round(before - sum(compress(weights, goes))),
+            total_tokens=round(before - scale * freed),
             unlogged_tokens=unlogged,
             whole=messages,
-            goes=bytes(goes),
+            spared=spared,
+            stays_from=stays_from,
         )
-        kept = list(compress(context.history, map(not_, goes[len(context.preamble) :])))
-        return replace(context, history=kept, provenance="simulated", simulation=simulation)
+        history = kept[len(context.preamble) :]
+        return replace(context, history=history, provenance="simulated", simulation=simulation)
+
+    def _units_of(self, messages: Rope[Message], framing: int) -> Units:
+        opening = (framing, *messages[:2])
+        units = self._units.get(opening)
+        units = self._units.put(opening, units if units and units.serves(messages) else Units(framing))
+        units.move_to(messages)
+        return units
 
     def _first_unlogged(self, step: int) -> int:
         """At an agent's first step this is its hidden prompt alone. Later it gathers our counting errors."""
         attempts = self._record.attempts
         agent = attempts[step][0].start.fields.get("agent")
-        first = next(each for each, calls in attempts.items() if calls[0].start.fields.get("agent") == agent)
-        return sizes.unlogged(self._contexts.context(first), self._contexts.usage(first))
+        if agent not in self._hidden_prompts:
+            first = next(each for each in attempts if attempts[each][0].start.fields.get("agent") == agent)
+            unlogged = sizes.unlogged(self._contexts.context(first), self._contexts.usage(first))
+            self._hidden_prompts[agent] = unlogged
+        return self._hidden_prompts[agent]

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.context import Context
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.tally import has_media, is_stated, tokens_in
 from context_time_machine.providers.neutral import Usage
 
 TokenSource = Literal["reported", "counted", "estimated"]
@@ -13,6 +14,8 @@ TokenSource = Literal["reported", "counted", "estimated"]
 _FRAMING_TOKENS = 3
 # A provider's count is "far fewer" below this share of ours, and by at least so many tokens.
 _TRUNCATED_BELOW, _TRUNCATED_BELOW_BY_LENGTH, _LEAST_TRUNCATED = 0.6, 0.45, 500
+
+_CEILING = attrgetter("token_ceiling")
 
 
 class Size(NamedTuple):
@@ -36,7 +39,7 @@ def framing(context: Context) -> int:
 
 
 def counted(context: Context) -> int:
-    text = context.tally.tokens + sum(tool.token_count for tool in context.tools)
+    text = tokens_in(context.rope) + sum(tool.token_count for tool in context.tools)
     return text + framing(context) * (len(context.preamble) + len(context.history) + 1)
 
 
@@ -45,12 +48,10 @@ def measure(context: Context, usage: Usage | None) -> Size:
         return Size(context.simulation.total_tokens, "estimated")
     if total := _reported(context, usage):
         return Size(total, "reported")
-    tally = context.tally
     # Providers do not say how they present tools or media to the model.
-    if _hides_anything(context) or context.tools or tally.has_media:
+    if _hides_anything(context) or context.tools or has_media(context.rope):
         return Size(counted(context), "estimated")
-    is_stated = bool(context.preamble or context.history) and tally.is_stated
-    return Size(counted(context), "reported" if is_stated else context.counter.quality)
+    return Size(counted(context), "reported" if is_stated(context.rope) else context.counter.quality)
 
 
 def unlogged(context: Context, usage: Usage | None) -> int:
@@ -73,10 +74,9 @@ def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) 
 
 def likely_truncation(context: Context, reported: int) -> Truncation | None:
     """Reasoning and tool definitions are left out of our count, since servers withhold those on purpose."""
-    ceiling = sum(map(attrgetter("token_ceiling"), context.messages))
-    if reported >= _TRUNCATED_BELOW * ceiling:
+    if reported >= _TRUNCATED_BELOW * context.rope.total(_CEILING):
         return None
-    sent = sum(map(_tokens_always_given, context.messages))
+    sent = int(context.rope.total(_tokens_always_given))
     share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from context_time_machine.analysis.pairing import unpaired
+from context_time_machine.analysis.pairing import Pairing
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.turn import Turn
@@ -13,7 +13,7 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
     context = turn.context
     if simulation := context.simulation:
         yield (
-            f"Simulated, not recorded: {simulation.strategy} evicts {sum(simulation.goes):,} of the "
+            f"Simulated, not recorded: {simulation.strategy} evicts {simulation.goes.count(1):,} of the "
             f"messages to fit {simulation.tokens_before:,} tokens into {simulation.limit:,}."
         )
     if turn.total_tokens > turn.window.tokens:
@@ -36,5 +36,5 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
             f"Likely truncated by the server: about {truncation.sent_tokens:,} tokens were sent, and it "
             f"reports {truncation.reported_tokens:,}. The messages were sent, but perhaps not seen."
         )
-    for orphan in unpaired(context, turn.api):
+    for orphan in Pairing(context, turn.api).unpaired:
         yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."

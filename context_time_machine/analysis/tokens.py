@@ -13,8 +13,8 @@ from context_time_machine.analysis.vocabulary import VOCABULARIES, find_or_downl
 
 _STAND_IN_ENCODING = "o200k_base"
 # tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
-_LONG_RUN = re.compile(r"(?<!\S)\S{2000,}|(?<!\s)\s{2000,}")
-_RUN_PIECE = 1000
+_SHORTEST_RUN, _RUN_PIECE = 2000, 1000
+_LONG_RUN = re.compile(rf"(?<!\S)\S{{{_SHORTEST_RUN},}}|(?<!\s)\s{{{_SHORTEST_RUN},}}")
 
 
 class TokenCounter:
@@ -42,6 +42,8 @@ class TokenCounter:
         encoding = self._encoding
         if isinstance(encoding, str):
             return math.ceil(len(text.encode(errors="replace")) / 4)
+        if len(text) < _SHORTEST_RUN:
+            return len(encoding.encode_ordinary(text))
         cuts = [cut for run in _LONG_RUN.finditer(text) for cut in range(*run.span(), _RUN_PIECE)[1:]]
         pieces = (text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))
         return sum(len(encoding.encode_ordinary(piece)) for piece in pieces)

@@ -1,14 +1,25 @@
 """Follow messages from step to step."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from itertools import pairwise
 
 from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.turn import Turn
 
 # Characters from which a message is unlikely to be said twice by chance.
 DISTINCTIVE = 20
+
+
+@dataclass(slots=True)
+class _Followed:
+    """`origin` is its position in the first context, unless it `came` at a later step."""
+
+    origin: int | None = None
+    came: int | None = None
+    changed_at: int | None = None
 
 
 class Trace:
@@ -16,32 +27,30 @@ class Trace:
 
     def __init__(self, path: list[Turn]) -> None:
         old, new = path[0].messages, path[-1].messages
-        # By current position: where in the first context a message was, or the step at which it came.
-        self._origins = {position: position for position in range(len(old))}
-        self.came: dict[int, int] = {}
-        self.changed_at: dict[int, int] = {}
+        self._followed = [_Followed(position) for position in range(len(old))]
         # By position in the first context.
         self.left: dict[int, int] = {}
         self._passed: set[int] = set()
         for earlier, later in pairwise(path):
-            self._advance(earlier.messages, later.messages, later.turn_number)
-        self.pairs = {origin: position for position, origin in self._origins.items()}
+            self._advance(earlier.context.rope, later.context.rope, later.turn_number)
+        # By position in the last context.
+        placed = list(enumerate(self._followed))
+        self.came = {at: each.came for at, each in placed if each.came is not None}
+        self.changed_at = {at: each.changed_at for at, each in placed if each.changed_at is not None}
+        self.pairs = {each.origin: at for at, each in placed if each.origin is not None}
         self._reunite(old, new)
         self.passed_through = len(self._passed - {message.key for message in old + new})
 
-    def _advance(self, before: list[Message], after: list[Message], step: int) -> None:
+    def _advance(self, before: Rope[Message], after: Rope[Message], step: int) -> None:
         pairs = align(before, after)
-        for position in (each for each in range(len(before)) if each not in pairs):
-            if position in self._origins:
-                self.left[self._origins[position]] = step
-            else:
+        went = pairs.update(self._followed, lambda _: _Followed(came=step))
+        for position, each in zip(pairs.gone, went, strict=True):
+            if each.origin is None:
                 self._passed.add(before[position].key)
-        self._origins, self.came, self.changed_at = (
-            {pairs[position]: value for position, value in facts.items() if position in pairs}
-            for facts in (self._origins, self.came, self.changed_at)
-        )
-        self.changed_at |= {b: step for a, b in pairs.items() if before[a].key != after[b].key}
-        self.came |= dict.fromkeys(set(range(len(after))) - set(pairs.values()), step)
+            else:
+                self.left[each.origin] = step
+        for position in pairs.edits.values():
+            self._followed[position].changed_at = step
 
     def _reunite(self, old: list[Message], new: list[Message]) -> None:
         """A message that left and came back, or moved, is in both contexts after all."""

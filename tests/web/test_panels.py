@@ -4,7 +4,6 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.analysis.alignment import diff_words
-from context_time_machine.analysis.tally import Tallies, Tally
 from context_time_machine.replay.export.offline import offline_report
 from context_time_machine.replay.panels.context import Outline
 from context_time_machine.replay.panels.paging import EVERYTHING
@@ -92,13 +91,6 @@ def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
         assert [[report.items[at] for at in row.items] for row in rebuilt] == [
             list(row.items) for row in rows
         ]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_a_tally_is_the_same_in_whatever_order_the_steps_are_read(seed):
-    turns, tallies = random_session(seed).turns * 2, Tallies()
-    random.Random(seed).shuffle(turns)
-    assert [tallies.of(turn.messages) for turn in turns] == [Tally().plus(turn.messages) for turn in turns]
 
 
 def test_a_long_text_keeps_only_the_surroundings_of_its_change():

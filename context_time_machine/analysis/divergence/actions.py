@@ -7,7 +7,7 @@ from rapidfuzz.distance import Indel
 from context_time_machine.analysis.divergence.judge import Judge
 from context_time_machine.analysis.divergence.results import Action, DifferentAction, Meeting
 from context_time_machine.analysis.divergence.run import Step
-from context_time_machine.analysis.divergence.timestamps import STAMP
+from context_time_machine.analysis.divergence.timestamps import without_stamps
 
 
 def actions_of(steps: list[Step]) -> list[Action]:
@@ -31,7 +31,7 @@ def same_again(a: list[Action], b: list[Action], judge: Judge) -> Meeting | None
     pairs = enumerate(zip(a, b, strict=False))
     start = next((at for at, pair in pairs if not _is_same(*pair, judge)), min(len(a), len(b)))
     a, b = a[start:], b[start:]
-    keys = ([hash((each.name, STAMP.sub("", each.arguments))) for each in side] for side in (a, b))
+    keys = ([hash((each.name, without_stamps(each.arguments))) for each in side] for side in (a, b))
     agreeing = [
         (block.a + offset, block.b + offset)
         for block in Indel.opcodes(*keys).as_matching_blocks()

@@ -38,12 +38,13 @@ def lead_agent(run: Run) -> str:
 
 def _rejoin(run: Run, other: Run) -> None:
     """A drastic change makes one agent look like two, one after the other."""
+    shared_openings = set(map(_opening, other.agents.values()))
     for name in [
         each for each in run.agents if _is_side(each) and MAIN in run.agents and MAIN in other.agents
     ]:
         main, part = run.agents[MAIN], run.agents[name]
         is_start = part[-1].number < main[0].number and _opening(part) == _opening(other.agents[MAIN])
-        is_shared = any(_opening(part) == _opening(each) for each in other.agents.values())
+        is_shared = _opening(part) in shared_openings
         if is_start or (part[0].number > main[-1].number and len(part) > 1 and not is_shared):
             run.agents[MAIN] = sorted(main + run.agents.pop(name), key=lambda step: step.number)
 

@@ -14,6 +14,8 @@ _CALL_ID = re.compile(
     r"|(?:(?<=\"call_id\": \")|(?<=\"tool_call_id\": \")|(?<=\"tool_use_id\": \"))[^\"]+"
     r"|(?:(?<=\"request_id\": \")|(?<=\"trace_id\": \"))(?=[\d_-]*[a-zA-Z])[\w-]{8,}(?=\")"
 )
+# Far quicker to look for, and most texts have none.
+_MAY_BE_CALL_ID = re.compile(r'[_-](?:[^\W_]{16}|id": ")')
 
 
 class _Number(str):
@@ -24,10 +26,13 @@ _DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_consta
 
 
 def canonical(text: str) -> str:
-    return _CALL_ID.sub("<id>", _with_sorted_json(text).rstrip().lstrip("\r\n"))
+    text = _with_sorted_json(text).rstrip().lstrip("\r\n")
+    return _CALL_ID.sub("<id>", text) if _MAY_BE_CALL_ID.search(text) else text
 
 
 def _with_sorted_json(text: str) -> str:
+    if "{" not in text and "[" not in text:
+        return text
     text = _PYTHON.sub(_as_json, text) if "{'" in text else text
     pieces, done, at = [], 0, 0
     while opening := _JSON_START.search(text, at):

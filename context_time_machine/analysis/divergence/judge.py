@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import compress
+from operator import is_not
 
 from context_time_machine.analysis.divergence.rewording import is_rewording
 from context_time_machine.analysis.divergence.run import Said, Step
-from context_time_machine.analysis.divergence.timestamps import STAMP, RunClock, is_run_time
+from context_time_machine.analysis.divergence.timestamps import RunClock, is_run_time, stamps_in
 from context_time_machine.analysis.embeddings.meaning import Meaning
 
 
@@ -36,8 +38,8 @@ class Judge:
         if len(a) != len(b):
             return Gap.MATERIAL
         worst = Gap.NONE
-        for pair in zip(a, b, strict=True) if a != b else ():
-            if pair[0] is not pair[1] and (worst := max(worst, self.messages(*pair))) is Gap.MATERIAL:
+        for pair in compress(zip(a, b, strict=True), map(is_not, a, b)) if a != b else ():
+            if (worst := max(worst, self.messages(*pair))) is Gap.MATERIAL:
                 break
         return worst
 
@@ -51,7 +53,7 @@ class Judge:
         """B's text with A's timestamps, where they differ only because the runs were made at other times."""
         if a == b:
             return b
-        ours, theirs = list(STAMP.finditer(a)), list(STAMP.finditer(b))
+        ours, theirs = stamps_in(a), stamps_in(b)
         if len(ours) != len(theirs):
             return b
         pieces, done = [], 0

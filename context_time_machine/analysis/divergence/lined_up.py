@@ -17,7 +17,7 @@ from context_time_machine.analysis.divergence.results import (
     Row,
 )
 from context_time_machine.analysis.divergence.run import Run, Step
-from context_time_machine.analysis.divergence.similarity import context_similarities
+from context_time_machine.analysis.divergence.similarity import RunningSimilarity
 
 # So that one changed digit in a long context still shows on the curve.
 _MOST_WHEN_DIFFERENT = 0.99
@@ -94,9 +94,11 @@ class LinedUpRuns:
         """In A's order, each of B's extra steps after the step before it."""
         paired: dict[int, AlignedStep] = {}
         for agent, lineup in self._lineups:
-            for (a, b), similarity in zip(lineup.pairs, context_similarities(lineup.pairs), strict=True):
+            running = RunningSimilarity()
+            for a, b in lineup.pairs:
+                running.move_to((a, b))
                 is_material = self._gaps[Pair(agent, a, b)] is Gap.MATERIAL
-                score = round(min(similarity, _MOST_WHEN_DIFFERENT), 4) if is_material else 1.0
+                score = round(min(running.similarity(), _MOST_WHEN_DIFFERENT), 4) if is_material else 1.0
                 for one, other in zip(a.turns, b.turns, strict=False):
                     paired[one.turn_number] = AlignedStep(
                         agent=agent, step_a=one.turn_number, step_b=other.turn_number, similarity=score
@@ -157,7 +159,8 @@ class LinedUpRuns:
 
     def _last_replies(self, least: Gap) -> Pair | None:
         """A run's last reply reaches no context, so it is compared by itself."""
-        last = next((pair for pair in reversed(self._gaps) if pair.agent == lead_agent(self._a)), None)
+        lead = lead_agent(self._a) if self._gaps else None
+        last = next((pair for pair in reversed(self._gaps) if pair.agent == lead), None)
         if last is None or not all(
             step.reply and step.turns[-1].status == "complete" for step in (last.a, last.b)
         ):

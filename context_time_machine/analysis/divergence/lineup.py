@@ -1,13 +1,15 @@
 """Pair two agents' steps, so that an extra step shifts nothing after it."""
 
-from collections import Counter
 from dataclasses import dataclass, field
+from functools import lru_cache
+from operator import attrgetter
 
 from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.divergence.judge import Gap, Judge
 from context_time_machine.analysis.divergence.run import Said, Step
 from context_time_machine.analysis.divergence.similarity import shared, words_of
+from context_time_machine.analysis.rope import Rope
 
 # How many steps ahead a step's counterpart is looked for while the runs still agree.
 _REACH = 8
@@ -15,6 +17,9 @@ _REACH = 8
 _MOST_REPEATS = 5
 # A longer stretch with nothing in common is paired in order, since weighing it costs this product.
 _MOST_WEIGHED = 100 * 100
+_MOST_WORDS_KEPT = 1024
+
+_KEY = attrgetter("key")
 
 
 @dataclass
@@ -24,6 +29,22 @@ class _Side:
     # Exchanges that this run went through twice in a row, and the other once.
     repeats: list[list[int]] = field(default_factory=list)
     repeated_at: list[int] = field(default_factory=list)
+    # The context that was last rid of its repeats, how many there then were, and what was left.
+    _trimmed: tuple[Rope[Said], int, Rope[Said]] = field(default_factory=lambda: (Rope(), 0, Rope()))
+
+    def trimmed(self, step: Step) -> Rope[Said]:
+        """The messages of `without_repeats`."""
+        if not self.repeats:
+            return step.messages
+        earlier, count, left = self._trimmed
+        added, ends = step.messages[len(earlier) :], {repeat[-1] for repeat in self.repeats}
+        # What a context gains changes nothing before it, unless it ends another repeat.
+        has_grown = count == len(self.repeats) and step.messages.begins_with(earlier)
+        if has_grown and ends.isdisjoint(added.column(_KEY)):
+            return left + added
+        left = step.messages.selected([at for at, _ in self.without_repeats(step)])
+        self._trimmed = step.messages, len(self.repeats), left
+        return left
 
     def without_repeats(self, step: Step) -> list[tuple[int, Said]]:
         placed = list(enumerate(step.messages))
@@ -42,6 +63,8 @@ class Lineup:
 
     def __init__(self, a: list[Step], b: list[Step], judge: Judge) -> None:
         self._judge = judge
+        # The two contexts that were compared last, and their gap.
+        self._compared = Rope[Said](), Rope[Said](), Gap.NONE
         self.a, self.b = _Side(a[:]), _Side(b[:])
         self.pairs: list[tuple[Step, Step]] = []
         self.parting = self._walk_together()
@@ -50,15 +73,23 @@ class Lineup:
             self.pairs += [self.parting, *_aligned(self.a.steps, later)]
 
     def gap(self, a: Step, b: Step) -> Gap:
-        if self.a.repeats or self.b.repeats:
-            ours, theirs = (
-                [said for _, said in side.without_repeats(step)] for side, step in ((self.a, a), (self.b, b))
-            )
-        elif a.length != b.length:
+        ours, theirs = self.a.trimmed(a), self.b.trimmed(b)
+        if len(ours) != len(theirs) and not (self.a.repeats or self.b.repeats):
             return Gap.MATERIAL
-        else:
-            ours, theirs = a.messages, b.messages
-        return self._judge.settings(a, b) or self._judge.lists(ours, theirs)
+        return self._judge.settings(a, b) or self._gap_between(ours, theirs)
+
+    def _gap_between(self, ours: Rope[Said], theirs: Rope[Said]) -> Gap:
+        """If both contexts only grew since the last two, only what they gained is judged."""
+        if len(ours) != len(theirs):
+            return Gap.MATERIAL
+        our_last, their_last, gap = self._compared
+        done = len(our_last)
+        if not (ours.begins_with(our_last) and theirs.begins_with(their_last)):
+            done, gap = 0, Gap.NONE
+        if gap is not Gap.MATERIAL:
+            gap = max(gap, self._judge.lists(ours[done:].to_list(), theirs[done:].to_list()))
+        self._compared = ours, theirs, gap
+        return gap
 
     def _agree(self, a: Step, b: Step) -> bool:
         return self.gap(a, b) < Gap.MATERIAL
@@ -121,11 +152,11 @@ class Lineup:
 
 
 def _distance(a: Step, b: Step) -> int:
-    return Indel.distance(*([said.key for said in step.messages] for step in (a, b)))
+    return Indel.distance(*(step.messages.column(_KEY) for step in (a, b)))
 
 
 def _differ_in_one_message(a: Step, b: Step) -> bool:
-    return a.length == b.length > 2 and _distance(a, b) <= 2
+    return len(a.messages) == len(b.messages) > 2 and _distance(a, b) <= 2
 
 
 def _is_discarded(step: Step, following: Step) -> bool:
@@ -151,15 +182,20 @@ def _most_alike(a: list[Step], b: list[Step]) -> list[tuple[Step, Step]]:
         return [(x, y) for y, x in _most_alike(b, a)]
     if len(a) in (0, len(b)) or len(a) * (len(b) - len(a)) > _MOST_WEIGHED:
         return list(zip(a, b, strict=False))
-    words: dict[Step, Counter[str]] = {step: words_of(step.fresh) for step in a + b}
-    # By how many of the longer stretch's steps have been passed over: the best total, and its choices.
-    best: list[tuple[float, tuple[Step, ...]]] = [(0, ())] * (len(b) - len(a) + 1)
+    spare = len(b) - len(a)
+    words = lru_cache(maxsize=min(spare + 4, _MOST_WORDS_KEPT))(lambda step: words_of(step.fresh))
+    # By how many of the longer stretch's steps have been passed over: the best total, and for each of
+    # the shorter one's steps how many had been passed over at the step before.
+    totals, routes = [0.0] * (spare + 1), []
     for at, step in enumerate(a):
-        leader = best[0]
-        for passed, earlier in enumerate(best):
-            leader = earlier if earlier[0] > leader[0] else leader
-            best[passed] = (
-                leader[0] + shared(words[step], words[b[at + passed]]),
-                (*leader[1], b[at + passed]),
-            )
-    return list(zip(a, max(best, key=lambda each: each[0])[1], strict=True))
+        own, leader, route = words_of(step.fresh), (totals[0], 0), []
+        for passed, total in enumerate(totals):
+            leader = (total, passed) if total > leader[0] else leader
+            totals[passed] = leader[0] + shared(own, words(b[at + passed]))
+            route.append(leader[1])
+        routes.append(route)
+    pairs, passed = [], totals.index(max(totals))
+    for at in reversed(range(len(a))):
+        pairs.append((a[at], b[at + passed]))
+        passed = routes[at][passed]
+    return pairs[::-1]

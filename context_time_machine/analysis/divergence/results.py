@@ -1,9 +1,10 @@
 """What `DivergenceFinder` reports. Names that end in _a and _b are of the first run and the second."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from context_time_machine.analysis.alignment import Words, diff_words
+from context_time_machine.analysis.plain import as_plain
 from context_time_machine.records.jsonio import Json
 
 Cause = Literal[
@@ -42,7 +43,7 @@ class Row:
 
     def to_dict(self) -> Json:
         is_marked = self.change in ("reworded", "changed")
-        return asdict(self) | {"words": [piece._asdict() for piece in self.words] if is_marked else None}
+        return as_plain(self) | {"words": [piece._asdict() for piece in self.words] if is_marked else None}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,7 +116,7 @@ class DivergenceResult:
     notes: list[str]
 
     def to_dict(self) -> Json:
-        fields: Json = asdict(self) | {"rows": [row.to_dict() for row in self.rows]}
+        fields: Json = as_plain(self) | {"rows": [row.to_dict() for row in self.rows]}
         if self.first_literal_difference:
             fields["first_literal_difference"]["row"] = self.first_literal_difference.row.to_dict()
         return fields

@@ -3,14 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
+from context_time_machine.analysis.carryover import carryover
 from context_time_machine.analysis.divergence.canonical import canonical
-from context_time_machine.analysis.divergence.timestamps import STAMP, RunClock
+from context_time_machine.analysis.divergence.timestamps import RunClock, without_stamps
 from context_time_machine.analysis.messages import Message, ToolDefinition
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.rope import Rope, Weaver
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_dict
@@ -44,11 +45,20 @@ class Said:
     @cached_property
     def key(self) -> int:
         """Equal for texts that differ in timestamps at most."""
-        return hash((self.role, STAMP.sub("", self.text)))
+        return hash((self.role, without_stamps(self.text)))
 
-    @cached_property
+    @property
     def words(self) -> Counter[str]:
-        return Counter(re.findall(r"\w+", self.text.lower()))
+        return _words_in(self.text)
+
+
+_Settings = tuple[list[tuple[str, Said]], dict[str, Said]]
+
+
+@lru_cache(maxsize=256)
+def _words_in(text: str) -> Counter[str]:
+    """Few are kept, since they take many times the memory of the text."""
+    return Counter(re.findall(r"\w+", text.lower()))
 
 
 class Reader:
@@ -58,21 +68,25 @@ class Reader:
         self._ignore = ignore
         self._known: dict[tuple[object, ...], Said] = {}
         self._by_item: dict[Message | ToolDefinition, Said] = {}
+        self._settings: tuple[object, _Settings] = (None, ([], {}))
 
-    def messages(self, messages: list[Message]) -> list[Said]:
+    def messages(self, messages: Iterable[Message]) -> list[Said]:
         known = self._by_item
         return [known.get(each) or known.setdefault(each, self._message(each)) for each in messages]
 
-    def settings(self, turn: Turn) -> tuple[list[tuple[str, Said]], dict[str, Said]]:
-        """The tool definitions, in order, and the parameters."""
-        tools = [(tool.name, self._by_item.get(tool) or self._tool(tool)) for tool in turn.context.tools]
-        given = turn.context.parameters | {"model": turn.context.model}
-        parameters = {
-            name: self._said("parameter", self._clean(json.dumps(value, ensure_ascii=False)))
-            for name, value in sorted(given.items())
+    def settings(self, turn: Turn) -> _Settings:
+        """The tool definitions, in order, and the parameters. Steps in a row share them if they can."""
+        context = turn.context
+        spelled = [
+            (name, json.dumps(value, ensure_ascii=False))
+            for name, value in sorted((context.parameters | {"model": context.model}).items())
             if name not in _UNSEEN_PARAMETERS and value is not None
-        }
-        return tools, parameters
+        ]
+        if self._settings[0] != (context.tools, spelled):
+            tools = [(tool.name, self._by_item.get(tool) or self._tool(tool)) for tool in context.tools]
+            parameters = {name: self._said("parameter", self._clean(text)) for name, text in spelled}
+            self._settings = (context.tools, spelled), (tools, parameters)
+        return self._settings[1]
 
     def _tool(self, tool: ToolDefinition) -> Said:
         fields = {name: value for name, value in as_dict(tool.definition).items() if name != "cache_control"}
@@ -120,26 +134,20 @@ class Step:
     # What came and went since the previous step.
     fresh: list[Said]
     lost: list[Said]
-    # Steps share one list while the context only grows.
-    _history: list[Said]
-    length: int
+    messages: Rope[Said]
     _reader: Reader
 
     @property
     def number(self) -> int:
         return self.turns[0].turn_number
 
-    @property
-    def messages(self) -> list[Said]:
-        return self._history[: self.length]
-
     @cached_property
     def reply(self) -> list[Said]:
         return self._reader.messages(self.turns[-1].reply)
 
     def is_fresh(self, position: int) -> bool:
-        said = self._history[position]
-        return self._history[position : self.length].count(said) <= self.fresh.count(said)
+        said = self.messages[position]
+        return said in self.fresh and self.messages[position:].to_list().count(said) <= self.fresh.count(said)
 
 
 class Run:
@@ -147,32 +155,35 @@ class Run:
         self._reader = reader
         self.agents: dict[str, list[Step]] = {}
         self.hides_history = False
-        self._latest: dict[str, tuple[list[Message], list[Said]]] = {}
+        self._latest: dict[str, tuple[Rope[Message], Rope[Said]]] = {}
+        self._weaver = Weaver[Said]()
         for turn in turns:
             self._add(turn)
         times = [turn.timestamp.timestamp() for turn in turns] or [0]
         self.clock = RunClock(min(times), max(times))
 
     def _add(self, turn: Turn) -> None:
-        agent, messages = turn.agent_name, turn.messages
+        agent, messages = turn.agent_name, turn.context.rope
         self.hides_history |= turn.context.hides_history
         steps = self.agents.setdefault(agent, [])
         previous = steps[-1] if steps else None
-        earlier, history = self._latest.get(agent, ([], []))
-        if begins_with(messages, earlier):
-            fresh, lost = self._reader.messages(list(_in_call_order(messages[len(earlier) :]))), []
-            history += fresh
+        earlier, before = self._latest.get(agent, (Rope(), Rope()))
+        if messages.begins_with(earlier):
+            fresh, lost = self._read(messages[len(earlier) :]), list[Said]()
+            history = self._weaver.rope(fresh, before)
         else:
-            before, history = history, self._reader.messages(list(_in_call_order(messages)))
-            fresh, lost = _beyond(history, before), _beyond(before[::-1], history)[::-1]
+            history = self._weaver.rope(self._read(messages))
+            fresh, lost = _fresh_and_lost(before, history)
         self._latest[agent] = messages, history
         tools, parameters = self._reader.settings(turn)
         if previous and _is_retry(previous, history, tools, parameters):
             previous.turns.append(turn)
         else:
-            steps.append(
-                Step([turn], previous, tools, parameters, fresh, lost, history, len(history), self._reader)
-            )
+            steps.append(Step([turn], previous, tools, parameters, fresh, lost, history, self._reader))
+
+    def _read(self, messages: Rope[Message]) -> list[Said]:
+        in_order = _in_call_order(messages) if messages.total(_has_parallel_calls) else messages.to_list()
+        return self._reader.messages(in_order)
 
 
 def _without(patterns: list[re.Pattern[str]], text: str) -> str:
@@ -182,26 +193,46 @@ def _without(patterns: list[re.Pattern[str]], text: str) -> str:
 
 
 def _is_retry(
-    previous: Step, history: list[Said], tools: list[tuple[str, Said]], parameters: dict[str, Said]
+    previous: Step, history: Rope[Said], tools: list[tuple[str, Said]], parameters: dict[str, Said]
 ) -> bool:
-    is_alike = previous.length == len(history) and (previous.tools, previous.parameters) == (
-        tools,
-        parameters,
-    )
-    return is_alike and all(old.key == new.key for old, new in zip(previous.messages, history, strict=True))
+    if (len(previous.messages), previous.tools, previous.parameters) != (len(history), tools, parameters):
+        return False
+    pairs = zip(reversed(previous.messages), reversed(history), strict=True)
+    return all(old.key == new.key for old, new in pairs)
 
 
-def _beyond(these: list[Said], those: list[Said]) -> list[Said]:
-    """Of a message that recurs, the last copies."""
-    left, found = Counter(each.key for each in those), []
-    for each in these:
-        left[each.key] -= 1
-        if left[each.key] < 0:
+def _fresh_and_lost(before: Rope[Said], after: Rope[Said]) -> tuple[list[Said], list[Said]]:
+    """Of a message that recurs, the last copies are the fresh ones and the first are the lost."""
+    carried = carryover(before, after)
+    came, went = Counter(after[at].key for at in carried.came), Counter(before[at].key for at in carried.gone)
+    return _first_of(came - went, reversed(after))[::-1], _first_of(went - came, before)
+
+
+def _first_of(wanted: Counter[int], messages: Iterable[Said]) -> list[Said]:
+    """So many messages with each key."""
+    found: list[Said] = []
+    total = wanted.total()
+    for each in messages:
+        if len(found) == total:
+            break
+        if wanted.get(each.key):
+            wanted[each.key] -= 1
             found.append(each)
     return found
 
 
-def _in_call_order(messages: list[Message]) -> Iterator[Message]:
+def _has_parallel_calls(message: Message) -> bool:
+    return len(message.call_ids) > 1
+
+
+@lru_cache(maxsize=4096)
+def _order_of_calls(message: Message) -> dict[str | None, int]:
+    calls = [part for part in message.parts if part.kind == "tool_call"]
+    calls.sort(key=lambda part: (part.name or "", canonical(part.text)))
+    return {part.call_id: at for at, part in enumerate(calls)}
+
+
+def _in_call_order(messages: Iterable[Message]) -> Iterator[Message]:
     """Without ids, only their order ties results to parallel calls, which finish in any order."""
     order: dict[str | None, int] = {}
     results: list[Message] = []
@@ -215,11 +246,5 @@ def _in_call_order(messages: list[Message]) -> Iterator[Message]:
             )
             results = []
         if message:
-            calls = (
-                [part for part in message.parts if part.kind == "tool_call"]
-                if len(message.call_ids) > 1
-                else []
-            )
-            calls.sort(key=lambda part: (part.name or "", canonical(part.text)))
-            order = {part.call_id: at for at, part in enumerate(calls)}
+            order = _order_of_calls(message) if _has_parallel_calls(message) else {}
             yield message

@@ -1,7 +1,11 @@
 """The share of their words that two texts or contexts have in common."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
 
 from context_time_machine.analysis.divergence.run import Said, Step
 
@@ -18,21 +22,52 @@ def shared(a: Counter[str], b: Counter[str]) -> float:
     return 2 * sum(min(a[word], b[word]) for word in a.keys() & b.keys()) / total if total else 1.0
 
 
-def context_similarities(pairs: Iterable[tuple[Step, Step]]) -> Iterator[float]:
-    """`shared` for the whole contexts, at the cost of only what changes from one pair to the next."""
-    balance: Counter[str] = Counter()
-    unmatched = total = 0
-    at: list[Step | None] = [None, None]
-    for pair in pairs:
+class RunningSimilarity:
+    """`shared` for two whole contexts, at the cost of only what changed since it was last asked for."""
+
+    def __init__(self) -> None:
+        self._at: list[Step | None] = [None, None]
+        # By message: the copies that each side has gained and that are not yet in the sums.
+        self._pending: defaultdict[Said, list[int]] = defaultdict(lambda: [0, 0])
+        # By word's number: how many more A has than B.
+        self._numbers: defaultdict[str, int] = defaultdict(count().__next__)
+        self._balance = np.zeros(0, np.int64)
+        self._unmatched = self._total = 0
+        # Of the messages that one side has more copies of: that surplus, and their words' numbers and counts.
+        self._uneven: dict[Said, tuple[int, NDArray[np.int32]]] = {}
+        self._sizes: dict[Said, int] = {}
+
+    def move_to(self, pair: tuple[Step, Step]) -> None:
         for side, step in enumerate(pair):
-            for said, change in _changes(at[side], step):
-                total += change * said.words.total()
-                for word, count in said.words.items():
-                    before = balance[word]
-                    balance[word] = after = before + (-change if side else change) * count
-                    unmatched += abs(after) - abs(before)
-            at[side] = step
-        yield 1 - unmatched / total if total else 1.0
+            for said, change in _changes(self._at[side], step):
+                self._pending[said][side] += change
+            self._at[side] = step
+
+    def similarity(self) -> float:
+        for said, (ours, theirs) in self._pending.items():
+            if ours != theirs:
+                self._tilt(said, ours - theirs)
+            if ours + theirs:
+                if said not in self._sizes:
+                    self._sizes[said] = said.words.total()
+                self._total += (ours + theirs) * self._sizes[said]
+        self._pending.clear()
+        return 1 - self._unmatched / self._total if self._total else 1.0
+
+    def _tilt(self, said: Said, change: int) -> None:
+        surplus, words = self._uneven.pop(said) if said in self._uneven else (0, self._numbered(said.words))
+        if surplus + change:
+            self._uneven[said] = surplus + change, words
+        numbers, counts = words
+        before = self._balance[numbers]
+        self._balance[numbers] = after = before + change * counts.astype(np.int64)
+        self._unmatched += int((abs(after) - abs(before)).sum())
+
+    def _numbered(self, words: Counter[str]) -> NDArray[np.int32]:
+        numbered = np.array([list(map(self._numbers.__getitem__, words)), list(words.values())], np.int32)
+        if len(self._numbers) > len(self._balance):
+            self._balance = np.pad(self._balance, (0, len(self._numbers)))
+        return numbered
 
 
 def _changes(old: Step | None, new: Step) -> Iterable[tuple[Said, int]]:

@@ -13,12 +13,14 @@ _DATE = (
     rf"\d{{4}}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d{{4}}|{_MONTH} +\d\d?(?:st|nd|rd|th)?,? \d{{4}}"
     rf"|\d\d? {_MONTH} \d{{4}}"
 )
-STAMP = re.compile(
+_STAMP = re.compile(
     rf"(?=[\dA-Z])(?<![^\W_])(?<!\d[.:])(?:(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
     rf"(?:(?P<date>{_DATE})(?:(?:T|,? | at )(?P<time>{_CLOCK}))?"
     rf"|{_MONTH} +\d\d? {_CLOCK}(?: [A-Z]{{3,4}})? \d{{4}})|(?P<compact>20\d{{6}}[T_-]\d{{6}})"
     rf"|(?P<clock>{_CLOCK})|(?P<epoch>[12]\d{{9}}(?:\d{{3}}){{0,3}}(?:\.\d+)?))(?!\d)"
 )
+# Every stamp has one of these, which are far quicker to look for.
+_MAY_BE_STAMP = re.compile(r"\d(?:\d{3}|:\d)")
 _AFTER_LABEL = r"(?: \(\w+\))?(?: is)?[\s\"'\\:=>*`(\[]*\Z"
 _SAYS_TODAY = re.compile(
     r"(?:\bnow|\btoday(?:'s date)?|\bas of|\bthe (?:time|date)"
@@ -74,6 +76,14 @@ class RunClock:
             is_in_reach = stamp["clock"] or -_ZONE_SECONDS <= since <= length + _ZONE_SECONDS
             return bool(is_in_reach) and (since + _SLACK_SECONDS) % 1800 <= length + 2 * _SLACK_SECONDS
         return False
+
+
+def stamps_in(text: str) -> list[re.Match[str]]:
+    return list(_STAMP.finditer(text)) if _MAY_BE_STAMP.search(text) else []
+
+
+def without_stamps(text: str) -> str:
+    return _STAMP.sub("", text) if _MAY_BE_STAMP.search(text) else text
 
 
 def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunClock]) -> bool:

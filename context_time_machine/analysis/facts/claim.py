@@ -61,6 +61,6 @@ class Claim(Statement):
             "name",
         ):
             return None
-        is_ordinary = first.text.lower() in corpus.vocabulary or first.text.endswith(("ed", "ing"))
+        is_ordinary = first.text.endswith(("ed", "ing")) or corpus.has_token(first.text.lower())
         is_name = first.text.istitle() and (first.kind == "name" or not is_ordinary)
         return first._replace(kind="name") if is_name else None

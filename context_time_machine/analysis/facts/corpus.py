@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
+from context_time_machine.analysis.carryover import Carryover, carryover
 from context_time_machine.analysis.context import Context
 from context_time_machine.analysis.facts.passages import Document
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.messages import Message, ToolDefinition
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.shapes import as_text
 
@@ -33,33 +34,44 @@ class Source:
         return Document(self.unescaped.text, self.name, is_talk=self.place in ("user", "assistant"))
 
 
-@dataclass(slots=True)
-class Stretch:
-    """Steps of one agent over which its context only grew. Each has the first so many of `sources`."""
+class _Step(NamedTuple):
+    """What changed since its agent's previous step."""
 
+    turn: Turn
+    fixtures: int
+    carried: Carryover
+    came: dict[int, Source]
+
+
+class Given(NamedTuple):
+    """One step's sources. The list is good only until the agent's next step is asked for."""
+
+    turn: Turn
     # The tool definitions and schemas come first, and have no position.
     fixtures: int
     sources: list[Source]
-    steps: list[tuple[Turn, int]] = field(default_factory=list)
+    went: list[Source]
+    # By index, in order.
+    came: dict[int, Source]
 
-    def arrivals(self) -> Iterator[tuple[Turn, range]]:
-        """Each step, with the indexes of the sources that the one before it lacked."""
-        seen = 0
-        for turn, length in self.steps:
-            yield turn, range(seen, length)
-            seen = length
+    @property
+    def came_last(self) -> bool:
+        """Whether all that came follows all that stayed."""
+        return not self.came or next(iter(self.came)) == len(self.sources) - len(self.came)
+
+    def position(self, index: int) -> int | None:
+        return index - self.fixtures if index >= self.fixtures else None
 
 
 class Corpus:
     def __init__(self, turns: list[Turn]) -> None:
-        self.stretches: list[Stretch] = []
         self.turns_by_agent: defaultdict[str, list[Turn]] = defaultdict(list)
         # By step: why its texts may not be all that the model saw.
         self.hidden_history: dict[int, str] = {}
         self.omits_prompt = self._is_simulated = False
         self._sources: dict[tuple[str, str, str | None], Source] = {}
-        self._by_message: dict[Message, Source] = {}
-        self._latest: dict[str, tuple[Stretch, list[Message]]] = {}
+        self._steps: defaultdict[str, list[_Step]] = defaultdict(list)
+        self._latest: dict[str, tuple[Rope[Source], Rope[Message]]] = {}
         for turn in turns:
             self._add(turn)
 
@@ -67,9 +79,8 @@ class Corpus:
     def sources(self) -> list[Source]:
         return list(self._sources.values())
 
-    @cached_property
-    def vocabulary(self) -> set[str]:
-        return {token for source in self.sources for tokens in source.document.tokens for token in tokens}
+    def has_token(self, token: str) -> bool:
+        return any(token in each.document.tokens for each in self.sources if token in each.unescaped.text)
 
     @cached_property
     def people(self) -> set[str]:
@@ -90,34 +101,40 @@ class Corpus:
     def source_of(self, item: Message | ToolDefinition) -> Source:
         if isinstance(item, ToolDefinition):
             return self._source(TOOL_DEFINITION, item.text, item.name)
-        source = self._source(item.role.value, item.content, item.utterance.name, item)
-        return self._by_message.setdefault(item, source)
+        return self._source(item.role.value, item.content, item.utterance.name, item)
+
+    def by_agent(self) -> Iterator[Iterator[Given]]:
+        """Each agent's steps, in order."""
+        return map(_replayed, self._steps.values())
 
     def is_always_among(self, sources: set[Source]) -> bool:
         """Whether every step was given one of these."""
-        return all(not sources.isdisjoint(each.sources[: each.steps[0][1]]) for each in self.stretches)
+        for steps in self.by_agent():
+            held = 0
+            for given in steps:
+                held += sum(each in sources for each in given.came.values())
+                held -= sum(each in sources for each in given.went)
+                if not held:
+                    return False
+        return True
 
     def first_place(self, source: Source) -> tuple[Turn, int | None]:
-        stretch = next(each for each in self.stretches if source in each.sources)
-        at = stretch.sources.index(source)
-        turn = next(turn for turn, length in stretch.steps if at < length)
-        return turn, at - stretch.fixtures if at >= stretch.fixtures else None
+        steps = (step for own in self._steps.values() for step in own if source in step.came.values())
+        turn, fixtures, _, came = min(steps, key=lambda step: step.turn.turn_number)
+        at = next(at for at, each in came.items() if each is source)
+        return turn, at - fixtures if at >= fixtures else None
 
     def _add(self, turn: Turn) -> None:
         context, agent = turn.context, turn.agent_name
-        messages, fixtures = context.messages, list(self._fixtures(context))
-        stretch, earlier = self._latest.get(agent, (None, []))
-        if (
-            stretch is None
-            or not begins_with(messages, earlier)
-            or stretch.sources[: stretch.fixtures] != fixtures
-        ):
-            stretch, earlier = Stretch(len(fixtures), fixtures), []
-            self.stretches.append(stretch)
-        known = self._by_message
-        stretch.sources += [known.get(each) or self.source_of(each) for each in messages[len(earlier) :]]
-        stretch.steps.append((turn, len(stretch.sources)))
-        self._latest[agent] = stretch, messages
+        fixtures, messages = Rope.of(list(self._fixtures(context))), context.rope
+        earlier = self._latest.get(agent, (Rope(), Rope()))
+        self._latest[agent] = fixtures, messages
+        carried = carryover(earlier[0], fixtures).followed_by(carryover(earlier[1], messages))
+        came = {
+            at: fixtures[at] if at < len(fixtures) else self.source_of(messages[at - len(fixtures)])
+            for at in carried.came
+        }
+        self._steps[agent].append(_Step(turn, len(fixtures), carried, came))
         self.turns_by_agent[agent].append(turn)
         if context.has_encrypted_summary:
             self.hidden_history[turn.turn_number] = "an encrypted summary may have kept it"
@@ -135,3 +152,9 @@ class Corpus:
     def _source(self, place: str, text: str, name: str | None, message: Message | None = None) -> Source:
         key = (place, text, name)
         return self._sources.get(key) or self._sources.setdefault(key, Source(place, text, name, message))
+
+
+def _replayed(steps: list[_Step]) -> Iterator[Given]:
+    sources: list[Source] = []
+    for turn, fixtures, carried, came in steps:
+        yield Given(turn, fixtures, sources, carried.update(sources, came.__getitem__), came)

@@ -56,17 +56,16 @@ def _cause(
     corpus: Corpus, last: Sighting, first: Sighting, held_by: Passage
 ) -> tuple[Reason, Passage | None]:
     before, after = last.turn, first.turn
+    messages = after.context.rope
     altered = first.entry.passage if first.entry.status == "altered" else None
 
     def message(position: int, start: int = 0) -> Passage:
         if altered and altered.position == position:
             return altered
-        return passage_of(
-            corpus.source_of(after.messages[position]), (start, start + PREVIEW), after, position
-        )
+        return passage_of(corpus.source_of(messages[position]), (start, start + PREVIEW), after, position)
 
     if first.entry.status == "unknown":
-        summaries = [at for at, each in enumerate(after.messages) if each.is_compaction]
+        summaries = [at for at, each in enumerate(messages) if each.is_compaction]
         return "unknown", message(summaries[-1]) if summaries else None
     if held_by.position is None:
         tool = next((each for each in after.tools if each.name == held_by.name), None)
@@ -74,10 +73,10 @@ def _cause(
             return "dropped", held_by
         as_edited = passage_of(corpus.source_of(tool), (0, PREVIEW), after, None) if tool else None
         return "edited", altered or as_edited
-    old = before.messages[held_by.position]
+    old = before.context.rope[held_by.position]
     change = change_between(before, after)
     now_at = change.pairs.get(held_by.position)
-    if now_at is not None and after.messages[now_at].content == old.content:
+    if now_at is not None and messages[now_at].content == old.content:
         # The message is still there, and a closer one contradicts it.
         return "edited", altered
     if now_at in (None, change.summary) and change.is_compaction:
@@ -86,7 +85,7 @@ def _cause(
         now_at = _replacement(before, after, held_by.position)
         if now_at is None:
             return "dropped", held_by
-    new = after.messages[now_at]
+    new = messages[now_at]
     reason = _kind_of_edit(old, new, held_by.span[0], altered is not None and altered.position == now_at)
     # From just before the change, since a long message opens as it always did.
     return reason, message(now_at, max(0, Prefix.similarity(old.content, new.content) - PREVIEW // 2))

@@ -47,6 +47,9 @@ class Verdict(Generic[T]):
         if match.status not in self._best or match.score > self._best[match.status][0].score:
             self._best[match.status] = match, where
 
+    def rests_on(self, where: T) -> bool:
+        return any(where == each for _, each in self._best.values())
+
     def decide(self) -> tuple[Match, T] | None:
         best = self._best
         paraphrase, altered = best.get("paraphrase"), best.get("altered")

@@ -1,7 +1,8 @@
 """Cut a text into segments: sentences, lines and JSON objects. A passage is a few of them in a row."""
 
 import re
-from collections.abc import Iterator
+from array import array
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -28,15 +29,25 @@ class Document:
         self.text = text
         self._name = name
 
-    @cached_property
+    @property
     def segments(self) -> list[Span]:
-        cuts = [0, *(match.end() for match in _BOUNDARY.finditer(self.text)), len(self.text)]
-        return [piece for start, end in pairwise(cuts) if start < end for piece in self._pieces(start, end)]
+        return list(pairwise(self.cuts))
 
     @cached_property
-    def tokens(self) -> list[list[str]]:
-        """By segment."""
-        return [TOKEN.findall(self.text, start, end) for start, end in self.segments]
+    def cuts(self) -> Sequence[int]:
+        """Where each segment starts, and where the last one ends."""
+        cuts = array("q", [0])
+        for end in (*map(re.Match.end, _BOUNDARY.finditer(self.text)), len(self.text)):
+            while end - cuts[-1] > _LONGEST_SEGMENT:
+                cuts.append(self._cut_after(cuts[-1]))
+            if end > cuts[-1]:
+                cuts.append(end)
+        return cuts
+
+    @property
+    def tokens(self) -> Iterator[str]:
+        """Not kept, since they take many times the memory of the text."""
+        return (token for start, end in self.segments for token in TOKEN.findall(self.text, start, end))
 
     @property
     def people(self) -> list[str]:
@@ -45,9 +56,9 @@ class Document:
 
     def passages_from(self, first: int, longest: int) -> Iterator[tuple[int, Span]]:
         """Each passage that starts with a segment, after the index of its last. Two always make one."""
-        start = self.segments[first][0]
-        for last in range(first, len(self.segments)):
-            end = self.segments[last][1]
+        start = self.cuts[first]
+        for last in range(first, len(self.cuts) - 1):
+            end = self.cuts[last + 1]
             if last > first + 1 and end - start > longest:
                 return
             yield last, (start, end)
@@ -66,11 +77,7 @@ class Document:
         end = end if end >= len(self.text) else max(span[1], self.text.rfind(" ", span[1], end))
         return self.text[start:end]
 
-    def _pieces(self, start: int, end: int) -> Iterator[Span]:
-        while end - start > _LONGEST_SEGMENT:
-            least, most = start + _LONGEST_SEGMENT // 2, start + _LONGEST_SEGMENT
-            marks = (self.text.rfind(mark, least, most) + 1 for mark in (', "', ',"', ", ", " "))
-            cut = next(filter(None, marks), most)
-            yield start, cut
-            start = cut
-        yield start, end
+    def _cut_after(self, start: int) -> int:
+        least, most = start + _LONGEST_SEGMENT // 2, start + _LONGEST_SEGMENT
+        marks = (self.text.rfind(mark, least, most) + 1 for mark in (', "', ',"', ", ", " "))
+        return next(filter(None, marks), most)

@@ -1,9 +1,9 @@
 """A fact's status at each step, from its matches in the distinct texts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.facts.corpus import Corpus, Source, Stretch
+from context_time_machine.analysis.facts.corpus import Corpus, Given, Source
 from context_time_machine.analysis.facts.match import PRESENT, Match, Verdict
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.facts.results import Difference, Passage, Presence
@@ -22,17 +22,22 @@ class Sighting(NamedTuple):
     source: Source | None
 
 
+class _Decision(NamedTuple):
+    turn: Turn
+    match: Match | None
+    source: Source | None
+    position: int | None
+    is_only_in_results: bool
+
+
 def sightings(
     corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool, as_sent: bool
 ) -> list[Sighting]:
     """With `as_sent`, what was sent counts as present, whatever the server may have done with it."""
     is_nowhere = all(match.status == "absent" for match in matches.values())
     found = []
-    for stretch in corpus.stretches:
-        for turn, decided, is_only_in_results in _decisions(stretch, matches):
-            match, at = decided or (None, -1)
-            source = stretch.sources[at] if match else None
-            position = at - stretch.fixtures if at >= stretch.fixtures else None
+    for steps in corpus.by_agent():
+        for turn, match, source, position, is_only_in_results in _decisions(steps, matches):
             status = match.status if match else "absent"
             if not allows_doubt:
                 doubt = None
@@ -73,17 +78,26 @@ def difference_of(match: Match | None) -> Difference | None:
     return Difference(conflict.kind, conflict.expected, conflict.found) if conflict else None
 
 
-def _decisions(
-    stretch: Stretch, matches: dict[Source, Match]
-) -> Iterator[tuple[Turn, tuple[Match, int] | None, bool]]:
-    verdict, is_only_in_results = Verdict[int](), True
-    for turn, arrivals in stretch.arrivals():
-        for at in arrivals:
-            if match := matches.get(source := stretch.sources[at]):
-                verdict.offer(match, at)
-                if match.status in PRESENT and not _can_be_cleared(source, match):
-                    is_only_in_results = False
-        yield turn, verdict.decide(), is_only_in_results
+def _decisions(steps: Iterable[Given], matches: dict[Source, Match]) -> Iterator[_Decision]:
+    """A step's whole context is weighed only if what decided the one before may no longer stand."""
+
+    def lasting(sources: Iterable[Source]) -> int:
+        found = ((each, matches[each]) for each in sources if each in matches)
+        return sum(match.status in PRESENT and not _can_be_cleared(each, match) for each, match in found)
+
+    verdict, held, at = Verdict[Source](), 0, 0
+    source: Source | None = None
+    for given in steps:
+        held += lasting(given.came.values()) - lasting(given.went)
+        offered: Iterable[Source] = given.came.values()
+        if not given.came_last or any(map(verdict.rests_on, given.went)):
+            verdict, offered = Verdict[Source](), given.sources
+        for each in filter(matches.__contains__, offered):
+            verdict.offer(matches[each], each)
+        earlier, (match, source) = source, verdict.decide() or (None, None)
+        if source and (source is not earlier or given.went or not given.came_last):
+            at = given.sources.index(source)
+        yield _Decision(given.turn, match, source, given.position(at) if source else None, not held)
 
 
 def _can_be_cleared(source: Source, match: Match) -> bool:

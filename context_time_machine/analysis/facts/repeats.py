@@ -1,7 +1,9 @@
 """Work that an agent did again after the fact that it was done had left its context."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 
+from context_time_machine.analysis.carryover import carryover
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.results import RepeatedCall
 from context_time_machine.analysis.language.statement import Statement
@@ -20,28 +22,36 @@ def repeated_calls(
     """`last` is the last step that had the fact, at `position`. `lacking` are those that then lacked it."""
     if position is None or not lacking:
         return []
-    messages = last.messages
+    messages = last.context.rope
     own = calls_behind(messages, position)
     keys = {term.key for term in Statement(fact).content}
-    gone = set(_calls_in(messages)) - set(_calls_in(lacking[0].messages))
-    related = own | {call for call in gone if _share_of(keys, call) >= 1 / 3}
+    after = lacking[0].context.rope
+    went = (messages[each] for each in carryover(messages, after).gone)
+    suspects = {call for call in _calls_in(went) if _share_of(keys, call) >= 1 / 3}
+    related = own | suspects.difference(_calls_in(after) if suspects else ())
     again: dict[_Call, list[int]] = {}
     for turn in lacking if related else ():
         for call in related.intersection(_calls_in(turn.reply)):
             again.setdefault(call, []).append(turn.turn_number)
-    first_steps: dict[_Call, int] = {}
-    for turn in corpus.turns_by_agent[last.agent_name] if again else ():
-        if turn.turn_number <= last.turn_number:
-            first_steps |= dict.fromkeys(again.keys() & _calls_in(turn.reply), turn.turn_number)
     return [
         RepeatedCall(
-            name=call[0], arguments=call[1][:PREVIEW], earlier_step=first_steps.get(call), steps=steps
+            name=call[0],
+            arguments=call[1][:PREVIEW],
+            earlier_step=_made_last(corpus, call, last),
+            steps=steps,
         )
         for call, steps in sorted(again.items(), key=lambda each: (each[1], each[0]))
     ]
 
 
-def calls_behind(messages: list[Message], position: int) -> set[_Call]:
+def _made_last(corpus: Corpus, call: _Call, last: Turn) -> int | None:
+    """The latest step up to `last` at which its agent made the call."""
+    turns = corpus.turns_by_agent[last.agent_name]
+    earlier = reversed(turns[: bisect_right(turns, last.turn_number, key=lambda each: each.turn_number)])
+    return next((each.turn_number for each in earlier if call in _calls_in(each.reply)), None)
+
+
+def calls_behind(messages: Sequence[Message], position: int) -> set[_Call]:
     """The calls that a message makes, answers, or reports on."""
     holder = messages[position]
     if holder.role is Role.ASSISTANT and (made := set(_calls_in([holder]))):

@@ -1,9 +1,10 @@
 """What `FactTracker` reports."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
 from context_time_machine.analysis.facts.match import Status
+from context_time_machine.analysis.plain import as_plain
 from context_time_machine.records.jsonio import Json
 
 Reason = Literal["dropped", "truncated", "summarised", "edited", "unknown"]
@@ -110,7 +111,7 @@ class FactResult:
     notes: list[str]
 
     def to_dict(self) -> Json:
-        fields = asdict(self)
+        fields = as_plain(self)
         for entry in fields["presence_entries"]:
             entry["turn"] = entry["turn_number"]
         return fields

@@ -3,11 +3,12 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.corpus import Corpus, Given, Source
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.language.terms import TOKEN, token_keys
 
@@ -25,11 +26,31 @@ _DILUTING_LENGTH = 5000
 _UNSEEN_SEGMENTS = 30
 # A message seldom names the person that it is about.
 _SUBJECT_WEIGHT = 0.3
+_WORDS_KEPT = 100_000
+_NO_KEYS = frozenset[str]()
 
 
 class Candidate(NamedTuple):
     overlap: float
     span: Span
+
+
+class _KeysByWord(dict[str, frozenset[str]]):
+    """The wanted keys in each run of characters without a space. Most recur, and are read once."""
+
+    def __init__(self, wanted: frozenset[str]) -> None:
+        self._wanted = wanted
+
+    def __missing__(self, word: str) -> frozenset[str]:
+        if len(self) >= _WORDS_KEPT:
+            self.clear()
+        found = (key for token in TOKEN.findall(word) for key in token_keys(token))
+        keys = self[word] = self._wanted.intersection(found) or _NO_KEYS
+        return keys
+
+    def within(self, text: str) -> frozenset[str]:
+        found = list(filter(None, map(self.__getitem__, text.split())))
+        return found[0].union(*found[1:]) if len(found) > 1 else found[0] if found else _NO_KEYS
 
 
 class Shortlist:
@@ -38,26 +59,17 @@ class Shortlist:
         self._subject = claim.subject and claim.subject.key
         self._longest = max(_LONGEST_LIST, len(claim.text) * 5 // 4)
         self._corpus = corpus
-        sources = corpus.sources
-        self._hits = {
-            token: keys for token in corpus.vocabulary if (keys := token_keys(token) & self._wanted)
-        }
-        self._shared = {each: list(map(self._keys_in, each.document.tokens)) for each in sources}
+        self._keys = _KeysByWord(self._wanted)
+        self._shared = {each: self._keys_by_segment(each) for each in corpus.sources}
         self.weights = self._rarities()
-        self._candidates = {source: self._best_passages(source) for source in sources}
+        self._candidates = {source: self._best_passages(source) for source in self._shared}
 
     def chosen(self) -> dict[Source, list[Candidate]]:
         overlaps = {source: found[0].overlap for source, found in self._candidates.items() if found}
         chosen = set(heapq.nlargest(_NEAREST_TEXTS, overlaps, key=overlaps.__getitem__))
         likely = {source: overlap for source, overlap in overlaps.items() if overlap >= _LEAST_OVERLAP}
-        for stretch in self._corpus.stretches:
-            best: list[Source] = []
-            for _, arrivals in stretch.arrivals():
-                if new := [
-                    each for each in stretch.sources[arrivals.start : arrivals.stop] if each in likely
-                ]:
-                    best = heapq.nlargest(_TEXTS_A_STEP, dict.fromkeys(best + new), key=likely.__getitem__)
-                    chosen.update(best)
+        for steps in self._corpus.by_agent() if likely else ():
+            chosen.update(*_best_at_each(steps, likely))
         return {source: found for source, found in self._candidates.items() if source in chosen}
 
     def best_among(self, sources: Iterable[Source], count: int) -> dict[Source, list[Candidate]]:
@@ -66,8 +78,9 @@ class Shortlist:
         best = heapq.nlargest(count, found, key=lambda each: found[each][0].overlap)
         return {source: found[source] for source in best if found[source][0].overlap}
 
-    def _keys_in(self, tokens: Iterable[str]) -> frozenset[str]:
-        return frozenset().union(*map(self._hits.__getitem__, self._hits.keys() & tokens))
+    def _keys_by_segment(self, source: Source) -> list[frozenset[str]]:
+        text = source.document.text
+        return [self._keys.within(text[start:end]) for start, end in source.document.segments]
 
     def _rarities(self) -> Weights:
         """They add up to 1."""
@@ -87,18 +100,25 @@ class Shortlist:
         for first, keys in enumerate(shared):
             if not keys:
                 continue
-            speaker = document.speaker_at(document.segments[first][0]) or ""
-            keys = self._wanted.intersection(
-                key for token in TOKEN.findall(speaker) for key in token_keys(token)
-            )
+            keys = self._keys.within(document.speaker_at(document.cuts[first]) or "")
             for last, span in document.passages_from(first, self._longest):
                 # A longer passage is a candidate only if its last segment adds something.
                 if last == first or not shared[last] <= keys:
                     keys |= shared[last]
                     found.append(Candidate(math.fsum(map(self.weights.__getitem__, keys)), span))
-        found = found or [Candidate(0, span) for span in document.segments[:2]]
+        found = found or [Candidate(0, span) for span in pairwise(document.cuts[:3])]
         return heapq.nlargest(
             _PASSAGES_A_TEXT,
             found,
             key=lambda each: each.overlap - (each.span[1] - each.span[0]) / _DILUTING_LENGTH,
         )
+
+
+def _best_at_each(steps: Iterable[Given], overlaps: dict[Source, float]) -> Iterator[list[Source]]:
+    """Of equals, those that stand first."""
+    best: list[Source] = []
+    for given in steps:
+        best_stays = given.came_last and not any(each in best for each in given.went)
+        rivals = filter(overlaps.__contains__, [*best, *given.came.values()] if best_stays else given.sources)
+        best = heapq.nlargest(_TEXTS_A_STEP, dict.fromkeys(rivals), key=overlaps.__getitem__)
+        yield best

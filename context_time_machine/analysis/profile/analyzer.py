@@ -2,16 +2,19 @@
 
 import heapq
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
+from context_time_machine.analysis.carryover import carryover
 from context_time_machine.analysis.eviction import Strategy
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.models import Prices, Windows, check_prices
+from context_time_machine.analysis.plain import as_plain
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
 from context_time_machine.analysis.profile.stats import TurnStats, stats_of
 from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, ToolWatch
+from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.analysis.turn import Turn
@@ -56,7 +59,7 @@ class TokenProfile:
     loops: list[Loop]
 
     def to_dict(self) -> Json:
-        return asdict(self)
+        return as_plain(self)
 
 
 class TokenAnalyzer:
@@ -86,9 +89,10 @@ class TokenAnalyzer:
         for turn in session.turns:
             earlier, latest[turn.agent_name] = latest.get(turn.agent_name), turn
             stats.append(stats_of(turn, earlier, cost_of(turn, session, self._prices)))
-            for position, message in enumerate(turn.messages):
-                if message.key not in first_seen:
-                    first_seen[message.key] = (message, turn.turn_number, position)
+            messages = turn.context.rope
+            for position in carryover(earlier.context.rope if earlier else Rope(), messages).came:
+                message = messages[position]
+                first_seen.setdefault(message.key, (message, turn.turn_number, position))
             tools.see(turn)
             losses += [loss] if (loss := loss_between(earlier, turn)) else []
             if turn.likely_truncation:

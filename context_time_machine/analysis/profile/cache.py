@@ -76,7 +76,7 @@ def cache_miss(earlier: Turn, turn: Turn) -> CacheMiss | None:
 
 
 def _is_another_question(change: Change, earlier: Turn) -> bool:
-    return change.part == "message" and change.position == len(earlier.messages) - 1
+    return change.part == "message" and change.position == len(earlier.context.rope) - 1
 
 
 def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
@@ -87,8 +87,9 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
     for position, (old, new) in enumerate(zip_longest(*tools, fillvalue="")):
         if old != new:
             yield _change("tools", position, old, new)
-    later = turn.messages
-    for position, message in enumerate(() if turn.context.shows_only_its_end else earlier.messages):
+    given, later = earlier.context.rope, turn.context.rope
+    same = len(given) if turn.context.shows_only_its_end else given.agreement(later)
+    for position, message in enumerate(given[same:], same):
         if position == len(later) or message.key != later[position].key:
             part = "system" if position == 0 and message.role is Role.SYSTEM else "message"
             yield _change(
@@ -96,7 +97,7 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
             )
             break
     for name in _PARAMETERS:
-        old, new = (as_text(each.parameters.get(name)) for each in (earlier, turn))
+        old, new = (as_text(each.context.parameters.get(name)) for each in (earlier, turn))
         if old != new:
             yield _change(name, None, old, new)
 

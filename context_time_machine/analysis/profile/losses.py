@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
+from itertools import islice
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.alignment import align
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.tally import begins_with
+from context_time_machine.analysis.alignment import Alignment, align
+from context_time_machine.analysis.carryover import Stretch, carryover
+from context_time_machine.analysis.messages import KEY, Message
+from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.trace import DISTINCTIVE
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
@@ -56,7 +58,7 @@ class Loss:
 class Change(NamedTuple):
     """By position: the messages that were kept or edited, those that left, and the summary of them."""
 
-    pairs: dict[int, int]
+    pairs: Mapping[int, int]
     gone: list[int]
     summary: int | None
     is_compaction: bool
@@ -64,10 +66,29 @@ class Change(NamedTuple):
 
 def change_between(earlier: Turn | None, turn: Turn) -> Change:
     """`earlier` is the same agent's previous step, if it has one. This counts no tokens."""
-    before, after = earlier.messages if earlier else [], turn.messages
-    pairs = _unless_all_replaced(align(before, after), before, after)
-    kept = set(pairs.values())
-    newcomers = [position for position in range(len(after)) if position not in kept]
+    return _change(earlier, turn, alignment_of(earlier, turn))
+
+
+def alignment_of(earlier: Turn | None, turn: Turn) -> Alignment:
+    """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
+    before, after = _messages_of(earlier), turn.context.rope
+    pairs = align(before, after)
+    said = [a for a in pairs.edits if before[a].role is not Role.SYSTEM]
+    if len(said) < 2 or len(after) > len(before) or any(before[a].call_ids for a in said):
+        return pairs
+    if any(a not in pairs.edits and before[a].role is not Role.SYSTEM for a in pairs):
+        return pairs
+    kept = [Stretch(a, b, 1) for a, b in pairs.items() if a not in pairs.edits]
+    prompts = {a: b for a, b in pairs.edits.items() if before[a].role is Role.SYSTEM}
+    return Alignment(kept, prompts, len(before), len(after))
+
+
+def _messages_of(turn: Turn | None) -> Rope[Message]:
+    return turn.context.rope if turn else Rope()
+
+
+def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> Change:
+    before, after, newcomers = _messages_of(earlier), turn.context.rope, pairs.came
     # History that the record lacks may still hold whatever was not sent again.
     is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
@@ -79,16 +100,13 @@ def change_between(earlier: Turn | None, turn: Turn) -> Change:
 
 
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
-    before, after = earlier.messages if earlier else [], turn.messages
+    before, after = _messages_of(earlier), turn.context.rope
     cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
-    if begins_with(after, before) and not (cleared or turn.simulation):
+    if after.begins_with(before) and not (cleared or turn.simulation):
         return None
-    pairs, gone, summary, is_compaction = change_between(earlier, turn)
-    cuts = {
-        a: cut
-        for a, b in pairs.items()
-        if before[a].key != after[b].key and (cut := _cut(before[a], after[b]))
-    }
+    pairs = alignment_of(earlier, turn)
+    _, gone, summary, is_compaction = _change(earlier, turn, pairs)
+    cuts = {a: cut for a, b in pairs.edits.items() if (cut := _cut(before[a], after[b]))}
     step = earlier.turn_number if earlier else turn.turn_number
     removed = [Excerpt.of(before[each], step, each) for each in gone] + _evicted_on_arrival(earlier, turn)
     if not (removed or cuts or cleared):
@@ -105,31 +123,22 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     )
 
 
-def _unless_all_replaced(
-    pairs: dict[int, int], before: list[Message], after: list[Message]
-) -> dict[int, int]:
-    """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
-    said = [(before[a], after[b]) for a, b in pairs.items() if before[a].role is not Role.SYSTEM]
-    if len(said) < 2 or len(after) > len(before) or any(a.key == b.key or a.call_ids for a, b in said):
-        return pairs
-    return {a: b for a, b in pairs.items() if before[a].role is Role.SYSTEM}
-
-
 def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     """No context ever held these, so they have no position."""
     if (simulation := turn.simulation) is None:
         return []
-    known = [] if earlier is None else earlier.simulation.whole if earlier.simulation else earlier.messages
-    start = len(known) if begins_with(simulation.whole, known) else 0
-    arrived = list(compress(simulation.whole[start:], simulation.goes[start:]))
-    keys = {message.key for message in known} if arrived else set()
+    known = earlier.simulation.whole if earlier and earlier.simulation else _messages_of(earlier)
+    arrived = [
+        simulation.whole[at] for at in carryover(known, simulation.whole).came if simulation.evicts(at)
+    ]
+    keys = {each.key for each in arrived}.intersection(known.column(KEY)) if arrived else set()
     return [Excerpt.of(each, turn.turn_number, None) for each in arrived if each.key not in keys]
 
 
-def _not_moved(before: list[Message], pairs: dict[int, int], elsewhere: Counter[int]) -> list[int]:
+def _not_moved(before: Rope[Message], pairs: Alignment, elsewhere: Counter[int]) -> list[int]:
     gone = []
     # A sliding window drops an "ok" as it gains another, so only a distinctive message counts as moved.
-    for position in (each for each in range(len(before)) if each not in pairs):
+    for position in pairs.gone:
         message = before[position]
         if elsewhere[message.key] and len(message.content) >= DISTINCTIVE:
             elsewhere[message.key] -= 1
@@ -145,32 +154,29 @@ def _cut(before: Message, after: Message) -> int:
 
 
 def _summary(
-    earlier: Turn, turn: Turn, newcomers: list[int], pairs: dict[int, int], gone: list[int]
+    earlier: Turn, turn: Turn, newcomers: list[int], pairs: Alignment, gone: list[int]
 ) -> int | None:
     """A new message that stands where the lost ones did, and not where the conversation goes on."""
-    before, after = earlier.messages, turn.messages
+    before, after = earlier.context.rope, turn.context.rope
     if marked := [position for position in newcomers if after[position].is_compaction]:
         return marked[0]
     if not gone or turn.simulation:
         return None
-    old, replied = {message.key for message in before}, earlier.reply
+    old, replied = before.column(KEY), earlier.reply
     lost = [before[each] for each in gone]
-    fresh = [each for each in newcomers if after[each].key not in old and _may_be_summary(after[each], lost)]
-    carried = [b for b in pairs.values() if after[b].role is not Role.SYSTEM]
-    answers = [*newcomers, *carried[-1:]]
+    fresh = [each for each in newcomers if _may_be_summary(after[each], lost) and after[each].key not in old]
+    newest_first = (at for _, b, size in reversed(pairs.stretches) for at in reversed(range(b, b + size)))
+    last_carried = list(islice((at for at in newest_first if after[at].role is not Role.SYSTEM), 1))
+    answers = [*newcomers, *last_carried]
     goes_on_at = max((each for each in answers if _is_among(after[each], replied)), default=None)
-    if goes_on_at is None and pairs.get(len(before) - 1) in carried:
+    if goes_on_at is None and pairs.get(len(before) - 1) in last_carried:
         goes_on_at = pairs[len(before) - 1]
     fresh = [each for each in fresh if goes_on_at is None or each < goes_on_at]
     said = [each for each in fresh if "summar" in after[each].content[: 2 * PREVIEW].lower()]
     if turn.context.log and turn.context.log.follows_compaction:
         return next(iter(said or fresh), None)
-    early = [each for each in fresh if len(gone) > 1 and each < max([*carried, goes_on_at or 0])]
-    rewritten = [
-        b
-        for a, b in pairs.items()
-        if before[a].key != after[b].key and _is_updated_summary(before[a], after[b])
-    ]
+    early = [each for each in fresh if len(gone) > 1 and each < max([*last_carried, goes_on_at or 0])]
+    rewritten = [b for a, b in pairs.edits.items() if _is_updated_summary(before[a], after[b])]
     return next(iter(said or early or rewritten), None)
 
 

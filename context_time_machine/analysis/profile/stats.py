@@ -37,7 +37,7 @@ class TurnStats:
 
 def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
     """`earlier` is the same agent's previous step."""
-    system, history, results, current, *_ = turn.context.tally
+    system, history, results, current = turn.context.tally
     tools = sum(tool.token_count for tool in turn.tools)
     total, window = turn.total_tokens, turn.window
     return TurnStats(

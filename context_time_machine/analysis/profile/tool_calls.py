@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from context_time_machine.analysis.pairing import unpaired
+from context_time_machine.analysis.pairing import Pairing
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.content import canonical_arguments
@@ -41,17 +41,19 @@ class ToolWatch:
 
     def __init__(self) -> None:
         self._orphans: dict[tuple[str, str], Orphan] = {}
+        self._pairings: dict[str, Pairing] = {}
         self._calls: dict[str, list[tuple[int, list[_Call]]]] = {}
 
     def see(self, turn: Turn) -> None:
-        step = turn.turn_number
-        for kind, call_id, name, position in unpaired(turn.context, turn.api):
+        step, agent = turn.turn_number, turn.agent_name
+        pairing = self._pairings[agent] = Pairing(turn.context, turn.api, self._pairings.get(agent))
+        for kind, call_id, name, position in pairing.unpaired:
             first = Orphan(kind=kind, call_id=call_id, name=name, step=step, position=position, steps=[])
             steps = self._orphans.setdefault((kind, call_id), first).steps
             steps += [] if steps[-1:] == [step] else [step]
         parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
         made = {(part.name or "", canonical_arguments(part.text)) for part in parts if not part.is_hosted}
-        self._calls.setdefault(turn.agent_name, []).append((step, sorted(made)))
+        self._calls.setdefault(agent, []).append((step, sorted(made)))
 
     def orphans(self) -> list[Orphan]:
         return list(self._orphans.values())
@@ -79,4 +81,5 @@ def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop
                         agent=agent, name=call[0], arguments=call[1][:PREVIEW], count=len(run), steps=numbers
                     )
                 run = run[-1:] if is_near else []
-            run, last_between = [*run, place], between
+            run.append(place)
+            last_between = between

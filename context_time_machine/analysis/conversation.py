@@ -1,0 +1,74 @@
+"""The set of messages that a step was given, system messages aside, for telling agents apart."""
+
+from collections.abc import Iterator, Set
+from itertools import compress, count, islice
+from operator import attrgetter
+
+from context_time_machine.analysis.messages import KEY, Message
+from context_time_machine.analysis.rope import Rope
+from context_time_machine.providers.neutral import Role
+from context_time_machine.records.bounded import BoundedDict
+
+_IS_COMPACTION = attrgetter("is_compaction")
+_HISTORIES_KEPT = 64
+
+
+class Conversation(Set[int]):
+    """The messages' keys: the first so many of `order`, which the steps of a growing history share."""
+
+    def __init__(self, order: dict[int, int], tail: int | None, is_compacted: bool) -> None:
+        self.order = order
+        self._size = len(order)
+        # The last message's key.
+        self.tail = tail
+        self.is_compacted = is_compacted
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __iter__(self) -> Iterator[int]:
+        return islice(self.order, self._size)
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, int) and self.order.get(key, self._size) < self._size
+
+    def __le__(self, other: Set[object]) -> bool:
+        if isinstance(other, Conversation) and other.order is self.order:
+            return len(self) <= len(other)
+        return super().__le__(other)
+
+    def count_shared(self, other: "Conversation") -> int:
+        if other.order is self.order:
+            return min(len(self), len(other))
+        few, many = sorted((self, other), key=len)
+        return sum(map(many.__contains__, few))
+
+
+class Conversations:
+    """Give it the steps in order."""
+
+    def __init__(self) -> None:
+        self._latest: BoundedDict[tuple[Message, ...], tuple[Rope[Message], Conversation]] = BoundedDict(
+            _HISTORIES_KEPT
+        )
+
+    def of(self, messages: Rope[Message]) -> Conversation:
+        # The prompt may change at every step, while the rest only grows.
+        if messages and not _is_said(messages[0]):
+            messages = messages[1:]
+        opening = tuple(messages[:2])
+        earlier, known = self._latest.get(opening, (Rope(), None))
+        if known is None or not messages.begins_with(earlier):
+            earlier, known = Rope(), Conversation({}, None, False)
+        added, order = messages[len(earlier) :], known.order
+        is_said = added.column(_is_said)
+        keys = list(compress(added.column(KEY), is_said))
+        new = dict.fromkeys(key for key in keys if key not in order) if order else dict.fromkeys(keys)
+        order.update(zip(new, count(len(order))))
+        is_compacted = known.is_compacted or any(compress(added.column(_IS_COMPACTION), is_said))
+        conversation = Conversation(order, keys[-1] if keys else known.tail, is_compacted)
+        return self._latest.put(opening, (messages, conversation))[1]
+
+
+def _is_said(message: Message) -> bool:
+    return message.role is not Role.SYSTEM
