@@ -37,9 +37,10 @@ class ContextReader:
         self._weaver = Weaver[Message]()
         self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
         self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
-        self._items: dict[_Reading, dict[int, list[Message]]] = {}
+        self._items: dict[_Reading, dict[int, tuple[Message, ...]]] = {}
         # By how it opens, the history that was read last: its lines, and its messages.
         self._histories: BoundedDict[tuple[object, ...], tuple[list[int], Rope[Message]]] = BoundedDict(32)
+        self._settings: BoundedDict[tuple[object, ...], tuple[Json, list[ToolDefinition]]] = BoundedDict(32)
         self._joined: dict[tuple[Message, Message], Message | None] = {}
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
         self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
@@ -145,6 +146,10 @@ class ContextReader:
         for name in parameters.keys() & snapshot.lists.keys():
             parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
 
+        # Steps mostly repeat these, and so share one copy. By `repr`, since Python takes True for 1.
+        spelled = (repr(parameters), *tools)
+        parameters, tools = self._settings.get(spelled) or self._settings.put(spelled, (parameters, tools))
+
         context = Context(
             model,
             counter,
@@ -167,7 +172,7 @@ class ContextReader:
             done, history = [], Rope()
         new = lines[len(done) :]
         for line in filterfalse(known.__contains__, new):
-            known[line] = self._read(family, self._record.message(line), counter, is_imported)
+            known[line] = tuple(self._read(family, self._record.message(line), counter, is_imported))
         added = self._join(
             family, [*history[-1:], *chain.from_iterable(map(known.__getitem__, new))], counter
         )

@@ -33,7 +33,7 @@ class Message:
         self._counter = counter
         self._stated_count = as_count(logged.get("token_count")) if logged else 0
         self.is_count_stated = self._stated_count > 0
-        self._labels = as_dict(logged.get("metadata")) if logged else {}
+        self._labels = logged.get("metadata") if logged else None
 
     @cached_property
     def content(self) -> str:
@@ -60,7 +60,7 @@ class Message:
     @property
     def metadata(self) -> Json:
         labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
-        return {name: value for name, value in labels.items() if value} | self._labels
+        return {name: value for name, value in labels.items() if value} | as_dict(self._labels)
 
     @cached_property
     def call_ids(self) -> frozenset[str]:

@@ -96,7 +96,8 @@ class Rope(Sequence[T]):
         if not isinstance(at, slice):
             strand, index, _ = self._span_from(at + self._length if at < 0 else at)
             return strand.items[index]
-        first, last, _ = at.indices(self._length)
+        first, last, stride = at.indices(self._length)
+        assert stride == 1
         spans = []
         for strand, start, stop in self.spans:
             if (begin := max(first, 0)) < (end := min(last, stop - start)):
@@ -185,6 +186,9 @@ class Rope(Sequence[T]):
         raise IndexError("the position is outside the rope")
 
 
+_EMPTY = Rope[Any]()
+
+
 class Weaver(Generic[T]):
     """Makes ropes, out of the strands of its earlier ones wherever it can."""
 
@@ -199,7 +203,7 @@ class Weaver(Generic[T]):
             while at < len(items) and len(spans) <= _MOST_SPANS:
                 at += self._take(spans, items, at)
             if len(spans) <= _MOST_SPANS:
-                return Rope(spans)
+                return Rope(spans) if spans else _EMPTY
             whole = Strand(Rope(spans).to_list() + items[at:])
             self._places.update(zip(whole.items, zip(repeat(whole), range(len(whole.items))), strict=True))
             self.laid += len(whole.items)

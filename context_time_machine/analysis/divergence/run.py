@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 from context_time_machine.analysis.carryover import carryover
 from context_time_machine.analysis.divergence.canonical import canonical
@@ -24,7 +24,7 @@ _UNSEEN_PARAMETERS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Said:
     """A message, a tool definition or a parameter. Both runs share one object for the same text."""
 
@@ -33,19 +33,22 @@ class Said:
     prose: str
     calls: tuple[tuple[str, str], ...] = ()
     thinking: str = ""
+    _key: int | None = None
 
-    @cached_property
+    @property
     def text(self) -> str:
         return "\n".join(filter(None, [self.prose, self.actions]))
 
-    @cached_property
+    @property
     def actions(self) -> str:
         return "\n".join(f"{name}({arguments})" for name, arguments in self.calls)
 
-    @cached_property
+    @property
     def key(self) -> int:
         """Equal for texts that differ in timestamps at most."""
-        return hash((self.role, without_stamps(self.text)))
+        if self._key is None:
+            self._key = hash((self.role, without_stamps(self.text)))
+        return self._key
 
     @property
     def words(self) -> Counter[str]:
@@ -123,7 +126,7 @@ class Reader:
         return self._known.get(fields) or self._known.setdefault(fields, Said(*fields))
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Step:
     """One context. `turns` are all the steps in a row that sent it: the first, and its retries."""
 
@@ -136,14 +139,17 @@ class Step:
     lost: list[Said]
     messages: Rope[Said]
     _reader: Reader
+    _reply: list[Said] | None = None
 
     @property
     def number(self) -> int:
         return self.turns[0].turn_number
 
-    @cached_property
+    @property
     def reply(self) -> list[Said]:
-        return self._reader.messages(self.turns[-1].reply)
+        if self._reply is None:
+            self._reply = self._reader.messages(self.turns[-1].reply)
+        return self._reply
 
     def is_fresh(self, position: int) -> bool:
         said = self.messages[position]
@@ -222,7 +228,7 @@ def _first_of(wanted: Counter[int], messages: Iterable[Said]) -> list[Said]:
 
 
 def _has_parallel_calls(message: Message) -> bool:
-    return len(message.call_ids) > 1
+    return len(message.parts) > 1 and len(message.call_ids) > 1
 
 
 @lru_cache(maxsize=4096)
