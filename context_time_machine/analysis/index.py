@@ -35,7 +35,7 @@ class RecordIndex:
         taken = set(filter(None, map(self.label, self.record.attempts)))
         names: dict[int, str] = {}
         for label, steps in by_label.items():
-            contexts = ((step, self.contexts.context(step).messages) for step in steps)
+            contexts = ((step, self.contexts.context(step).rope) for step in steps)
             names |= infer_agents(contexts, self._reply, taken, label)
         return names
 

@@ -90,9 +90,10 @@ def print_notes(notes: list[str]) -> None:
 
 
 def print_json(document: Any) -> None:
-    from context_time_machine.records.jsonio import dumps_strictly
+    from context_time_machine.records.jsonio import pieces_strictly
 
-    _print_ascii(dumps_strictly(document, indent=2))
+    # All are made first, so that a failure leaves no half of a document.
+    _print_ascii(*pieces_strictly(document, indent=2))
 
 
 def print_json_rows(rows: Iterable[Any]) -> None:
@@ -103,6 +104,8 @@ def print_json_rows(rows: Iterable[Any]) -> None:
     _print_ascii(f"[\n  {lines}\n]" if lines else "[]")
 
 
-def _print_ascii(document: str) -> None:
+def _print_ascii(*pieces: str) -> None:
     # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
-    click.echo(document.replace("\x7f", "\\u007f"))
+    for piece in pieces:
+        click.echo(piece.replace("\x7f", "\\u007f"), nl=False)
+    click.echo()

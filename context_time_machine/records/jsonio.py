@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 Json = dict[str, Any]
 
 # In valid JSON, scanning for this from the start visits every string and nothing else.
 STRING_LITERAL = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
+_CONSTANT = re.compile(r"(NaN|-?Infinity)$")
 
 
 def _dumps_like_orjson(value: Any) -> bytes:
@@ -39,14 +41,23 @@ def dumps(value: Any) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
-def dumps_strictly(value: Any, indent: int | None = None) -> str:
+def dumps_strictly(value: Any) -> str:
     """ASCII that any parser takes, with dataclasses as objects. NaN and Infinity become strings."""
-    spacing = None if indent else (",", ":")
     try:
-        return json.dumps(value, indent=indent, separators=spacing, default=_fields, allow_nan=False)
+        return json.dumps(value, separators=(",", ":"), default=_fields, allow_nan=False)
     except ValueError:
         spelled = json.loads(json.dumps(value, default=_fields), parse_constant=str)
-        return json.dumps(spelled, indent=indent, separators=spacing)
+        return json.dumps(spelled, separators=(",", ":"))
+
+
+def pieces_strictly(value: Any, indent: int) -> Iterator[str]:
+    """`dumps_strictly`, indented and in pieces. Whole, it would take many times its size to make."""
+    words = json.JSONEncoder(indent=indent, default=_fields).iterencode(value)
+    # A string ends with a quote, so only a bare constant ends this way.
+    quoted = (
+        _CONSTANT.sub(r'"\g<0>"', each) if each.endswith(("NaN", "Infinity")) else each for each in words
+    )
+    return iter(lambda: "".join(islice(quoted, 10_000)), "")
 
 
 def _fields(value: Any) -> Json:

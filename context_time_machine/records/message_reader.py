@@ -45,7 +45,9 @@ class MessageReader:
                 break
             line, message = self._links.get(line) or self._link(line)
             newest_first.append(message)
-        return self._ranges.put(last, known[len(known) - missing :] + newest_first[::-1])
+        members = known[len(known) - missing :]
+        members += reversed(newest_first)
+        return self._ranges.put(last, members)
 
     def _link(self, line: int) -> tuple[int, int]:
         fields = self._lines.fields(line)

@@ -79,7 +79,7 @@ def render(
     if is_masked := bool(redactor.patterns):
         record = masked_copy(record, redactor)
     if format == "json":
-        return iter([jsonio.dumps_strictly(bundle.pack(record.folder), indent=1).encode(), b"\n"])
+        return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(record.folder), indent=1), ["\n"]))
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
