@@ -1,8 +1,9 @@
 """Open a record, or anybody's file, as a session."""
 
 import os
+import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.providers.copying import masked_copy
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.keeping import keep
 from context_time_machine.records.layout import Directory, store_root
-from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.memory import Import, MemoryRecord
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns, Redactor
+from context_time_machine.records.spool import Spool
 from context_time_machine.records.store import Reference, find
 from context_time_machine.user_files import user_key
 
@@ -51,14 +54,14 @@ class SessionLoader:
         model: str | None = None,
     ) -> Session:
         """The one run in a file. Nothing is written."""
-        sessions = self.load_all(source, format=format, turns=turns, model=model)
-        if len(sessions) > 1:
+        records = _records(source, format, turns, model)
+        if len(records) > 1:
             what = source if isinstance(source, str | os.PathLike) else "the data"
             raise BadInput(
-                f"{what} holds {len(sessions):,} runs; store them with `timemachine load` and open one, "
+                f"{what} holds {len(records):,} runs; store them with `timemachine load` and open one, "
                 "or use SessionLoader().load_all"
             )
-        return sessions[0]
+        return _session(records[0])
 
     def load_all(
         self,
@@ -69,9 +72,7 @@ class SessionLoader:
         model: str | None = None,
     ) -> list[Session]:
         """Every run in a file. Nothing is written."""
-        if isinstance(source, str | os.PathLike) and os.path.isdir(source):
-            return [Session(RecordIndex(Record(find(Path(source)))))]
-        return [Session(RecordIndex(record)) for record in _imported(source, format, turns, model)]
+        return list(map(_session, _records(source, format, turns, model)))
 
     def store(
         self,
@@ -83,26 +84,32 @@ class SessionLoader:
         dir: Directory = None,
     ) -> list[Stored]:
         """Keep every run as a record, as `timemachine load` does. If one cannot be read, none is kept."""
-        read = [(source, _imported(source, format, turns, model)) for source in sources]
+        spool = Spool()
+        read = [(source, _imported(source, spool, format, turns, model)) for source in sources]
         # An upload's sub-agent files can only come with it, and are no runs of their own.
         included = [path for source in sources for path in getattr(source, "included", ())]
         own = [runs for source, runs in read if getattr(source, "path", None) not in included]
-        found = chain.from_iterable(own or (runs for _, runs in read))
         redactor = Redactor(user_key(), redact)
-        records = list({_identity(record): _masked(record, redactor) for record in found}.values())
+        about: list[tuple[int, str, list[str]]] = []
+
+        def records() -> Iterator[Import | Record]:
+            for record in _distinct(own or [runs for _, runs in read]):
+                record = _masked(record, redactor)
+                about.append(_about(record))
+                yield record
+
+        all_kept = keep(records(), store_root(dir), redactor)
         return [
             Stored(
                 id=kept.folder.name,
                 name=kept.name,
-                steps=session.turn_count,
-                format=session.source_format,
+                steps=steps,
+                format=source_format,
                 is_new=kept.is_new,
-                notes=list(map(redactor.mask, session.notes)),
+                notes=list(map(redactor.mask, notes)),
                 path=kept.folder,
             )
-            for session, kept in zip(
-                map(Session, map(RecordIndex, records)), keep(records, store_root(dir), redactor), strict=True
-            )
+            for kept, (steps, source_format, notes) in zip(all_kept, about, strict=True)
         ]
 
 
@@ -142,22 +149,47 @@ def _stored(record: Reference, directory: Directory) -> Path | None:
         raise
 
 
-def _identity(record: Record) -> object:
-    """Two exports of one record share an id, and may differ."""
-    return record.metadata.id if isinstance(record, MemoryRecord) else record
+def _session(record: Import | Record) -> Session:
+    return Session(RecordIndex(MemoryRecord(record) if isinstance(record, Import) else record))
 
 
-def _masked(record: Record, redactor: Redactor) -> Record:
+def _distinct(files: list[Sequence[Import | Record]]) -> Iterator[Import | Record]:
+    """Of a run that several files hold, the last. Two exports of one record share an id, and may differ."""
+    if len(files) == 1:
+        return iter(files[0])
+    places = {
+        record.metadata.id if isinstance(record, Import) else record: (runs, index)
+        for runs in files
+        for index, record in enumerate(runs)
+    }
+    return (runs[index] for runs, index in places.values())
+
+
+def _about(record: Import | Record) -> tuple[int, str, list[str]]:
+    """Its steps, format and notes. Thousands of runs may have the same texts."""
+    source = as_dict(record.metadata.source)
+    notes = [sys.intern(as_text(note)) for note in as_list(source.get("notes"))]
+    steps = len(record.contents.steps if isinstance(record, Import) else record.attempts)
+    return steps, sys.intern(as_text(source.get("format")) or "record"), notes
+
+
+def _masked(record: Import | Record, redactor: Redactor) -> Import | Record:
     """An export is stored as it is, so any new masks go on first."""
-    return (
-        masked_copy(record, redactor)
-        if redactor.patterns and not isinstance(record, MemoryRecord)
-        else record
-    )
+    return masked_copy(record, redactor) if redactor.patterns and not isinstance(record, Import) else record
 
 
-def _imported(source: Importable, format: str | None, turns: str | None, model: str | None) -> list[Record]:
+def _records(
+    source: Importable, format: str | None, turns: str | None, model: str | None
+) -> Sequence[Import | Record]:
+    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+        return [Record(find(Path(source)))]
+    return _imported(source, Spool(), format, turns, model)
+
+
+def _imported(
+    source: Importable, spool: Spool, format: str | None, turns: str | None, model: str | None
+) -> Sequence[Import | Record]:
     # Opening a record has no need of the importers.
     from context_time_machine.analysis.importers import import_runs
 
-    return import_runs(source, format, turns, model)
+    return import_runs(source, spool, format, turns, model)

@@ -5,16 +5,18 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import bundle, jsonio, layout, liveness
-from context_time_machine.records.events import Event
-from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.memory import VALUE_FIELDS, Contents, Import, MemoryRecord
 from context_time_machine.records.message_pool import START
 from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata, write_metadata
 from context_time_machine.records.origin import remember_patterns
@@ -26,7 +28,6 @@ from context_time_machine.records.writer import RecordWriter
 
 _STAGING = ".importing-"
 _LOCK = "lock"
-_VALUES = ("arguments", "result")
 _TEXTS = ("agent", "name", "text", "error")
 
 
@@ -36,43 +37,43 @@ class Kept(NamedTuple):
     is_new: bool
 
 
-def keep(records: list[Record], root: Path, redactor: Redactor) -> list[Kept]:
+def keep(records: Iterable[Import | Record], root: Path, redactor: Redactor) -> list[Kept]:
     """A record's id comes from its content, so one that the store has already is left as it is."""
     patterns = remember_patterns(redactor.patterns) if redactor.patterns else None
     # With patterns it is another record, which must not be mistaken for one that lacks their masks.
     suffix = f"-{digest(patterns.encode()).hex()[:4]}" if patterns else ""
-    folders: list[Path] = []
-    wanted: dict[Path, Record] = {}
-    for record in records:
-        folder = layout.records_folder(root) / record.metadata.id
-        if isinstance(record, MemoryRecord):
-            folder = folder.with_name(folder.name + suffix)
-            is_there = _opens(folder)
-        else:
-            folder = _place_of_export(record, folder, wanted)
-            is_there = folder.exists()
-        folders.append(folder)
-        if not is_there:
-            wanted[folder] = record
-    if wanted:
-        with _staging(root) as staging:
-            for folder, record in wanted.items():
-                if isinstance(record, MemoryRecord):
-                    _write(record, staging / folder.name, redactor, patterns)
-                else:
-                    _copy_export(record, staging / folder.name)
-            _move(staging, list(wanted))
-    return [Kept(folder, current_metadata(folder).name, folder in wanted) for folder in folders]
+    store = layout.records_folder(root)
+    # By the names of their folders. Only an export is held on to, since a file may have very many runs.
+    names: list[str] = []
+    wanted: dict[str, Record | None] = {}
+    with ExitStack() as stack:
+        staging = cache(lambda: stack.enter_context(_staging(root)))
+        for record in records:
+            if isinstance(record, Import):
+                names.append(name := record.metadata.id + suffix)
+                if not _opens(store / name):
+                    _write(record, staging() / name, redactor, patterns)
+                    wanted[name] = None
+            else:
+                names.append(name := _place_of_export(record, store / record.metadata.id, wanted).name)
+                if not (store / name).exists() and name not in wanted:
+                    _copy_export(record, staging() / name)
+                    wanted[name] = record
+        if wanted:
+            _move(staging(), store, wanted)
+    return [Kept(folder := store / name, current_metadata(folder).name, name in wanted) for name in names]
 
 
 def as_stored(record: MemoryRecord, redactor: Redactor) -> Record:
     """With the files and the masks that `keep` would give it, but outside any store."""
-    return bundle.TemporaryRecord(record.metadata.id, lambda folder: _write(record, folder, redactor, None))
+    return bundle.TemporaryRecord(
+        record.metadata.id, lambda folder: _write(record.imported, folder, redactor, None)
+    )
 
 
-def _place_of_export(record: Record, folder: Path, coming: dict[Path, Record]) -> Path:
+def _place_of_export(record: Record, folder: Path, coming: dict[str, Record | None]) -> Path:
     """It keeps its id, so that its forks find it, unless another form of the run has that."""
-    holder = coming[folder].folder if folder in coming else folder
+    holder = other.folder if (other := coming.get(folder.name)) else folder
     if not os.path.lexists(holder):
         return folder
     files = bundle.files_of(record.folder)
@@ -109,36 +110,34 @@ def _staging(root: Path) -> Iterator[Path]:
         yield Path(folder)
 
 
-def _move(staging: Path, folders: list[Path]) -> None:
-    moved: list[Path] = []
+def _move(staging: Path, store: Path, names: Iterable[str]) -> None:
+    moved: list[str] = []
     try:
-        for folder in folders:
+        for name in names:
+            folder = store / name
             if folder.exists() and not _opens(folder):
                 shutil.rmtree(folder)
             try:
-                os.rename(staging / folder.name, folder)
-                moved.append(folder)
+                os.rename(staging / name, folder)
+                moved.append(name)
             except OSError:
                 # Another import of the same file may have got there first.
                 if not _opens(folder):
                     raise
     except BaseException:
-        for folder in moved:
-            shutil.rmtree(folder, ignore_errors=True)
+        for name in moved:
+            shutil.rmtree(store / name, ignore_errors=True)
         raise
 
 
-def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str | None) -> None:
+def _write(record: Import, folder: Path, redactor: Redactor, patterns: str | None) -> None:
     folder.mkdir(layout.OWNER_ONLY_FOLDER)
+    contents = record.contents
     # First, so that a password that a tool was given is masked in the messages too.
-    events = [
-        replace(
-            event,
-            fields=event.fields
-            | {name: _screened(event.fields[name], redactor) for name in _VALUES if name in event.fields},
-        )
-        for event in record.events
-    ]
+    has_secret = bytearray(
+        values is not None and _screened_values(held := contents.spool.get(values), redactor) != held
+        for _, values in contents.events
+    )
     metadata = replace(
         _masked(record.metadata, redactor),
         id=folder.name,
@@ -148,16 +147,26 @@ def _write(record: MemoryRecord, folder: Path, redactor: Redactor, patterns: str
     )
     writer = RecordWriter(folder, metadata, redactor)
     try:
-        lines = [START]
-        for after, holder in record.links[1:]:
-            lines.append(writer.add_message(record.messages[holder], lines[after]))
-        for event in events:
-            _copy(event, record, lines, writer)
+        lines = array("I", [START])
+        for line in range(1, len(contents.afters)):
+            lines.append(writer.add_message(contents.message(line), lines[contents.afters[line]]))
+        for index, is_screened in enumerate(has_secret):
+            fields = contents.fields(index)
+            _copy(
+                fields | _screened_values(fields, redactor) if is_screened else fields,
+                contents,
+                lines,
+                writer,
+            )
     except BaseException:
         writer.abandon()
         raise
     writer.close()
     write_metadata(folder, replace(metadata, ended_at=record.metadata.ended_at))
+
+
+def _screened_values(fields: Json, redactor: Redactor) -> Json:
+    return {name: _screened(fields[name], redactor) for name in VALUE_FIELDS if name in fields}
 
 
 def _screened(value: Any, redactor: Redactor, name: str = "") -> Any:
@@ -188,16 +197,15 @@ def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
     )
 
 
-def _copy(event: Event, record: MemoryRecord, lines: list[int], writer: RecordWriter) -> None:
-    fields = dict(event.fields)
+def _copy(fields: Json, contents: Contents, lines: Sequence[int], writer: RecordWriter) -> None:
     texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
-    if event.type == "request":
-        request, lists = record.snapshots[fields["step"]]
+    if fields["type"] == "request":
+        request, lists = contents.snapshot(fields["step"])
         ranges = {name: [(lines[last], length) for last, length in each] for name, each in lists.items()}
         writer.append_split_step(fields, texts, jsonio.loads(request), ranges)
-    elif values := {name: fields.pop(name) for name in _VALUES if name in fields}:
+    elif values := {name: fields.pop(name) for name in VALUE_FIELDS if name in fields}:
         writer.append(fields | jsonio.loads(texts), writer.pack_copied_values(values))
     else:
         if "body" in fields:
-            fields["body"] = writer.add_body(record.bodies[fields["body"] - 1], is_json=True)
+            fields["body"] = writer.add_body(contents.body(fields["body"]), is_json=True)
         writer.append(fields, texts)

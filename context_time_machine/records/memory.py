@@ -1,106 +1,114 @@
-"""A record that is held in memory, as an imported file is until somebody stores it."""
+"""A record that is in no store, as an imported file is until somebody stores it. Its bulk is in a spool."""
 
-from collections.abc import Iterator
+from array import array
+from bisect import bisect_left
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.events import Call, Event
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START, Range
+from context_time_machine.records.message_pool import START, Range
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.reader import Record
 from context_time_machine.records.snapshots import Snapshot
+from context_time_machine.records.spool import LazySequence, Spool, Spooled
 
 Ranges = tuple[Range, ...]
 
-NO_MESSAGES: Ranges = ((START, 0),)
+VALUE_FIELDS = ("arguments", "result")
+
+
+class Contents:
+    """Laid out as a record's files are, but with nothing masked. Arrays hold offsets into the spool."""
+
+    def __init__(self, spool: Spool) -> None:
+        self.spool = spool
+        # By line of messages.jsonl, from 1: the line before it, the line that holds its message, and that.
+        self.afters, self.holders, self.messages = array("I", [START]), array("I", [START]), array("q", [0])
+        self.bodies = array("q")
+        # Each event's fields, with None for a tool's values, and where those are.
+        self.events: Spooled[tuple[Json, int | None]] = Spooled(spool)
+        # The time of the events that come before any with a time of its own.
+        self.started = 0.0
+        # The steps' numbers, which rise, and for each its request and lists.
+        self.steps = array("I")
+        self.snapshots: Spooled[tuple[int, dict[str, Ranges]]] = Spooled(spool)
+
+    def message(self, line: int) -> bytes:
+        return self.spool.read(self.messages[line])
+
+    def body(self, number: int) -> bytes:
+        return self.spool.read(self.bodies[number - 1])
+
+    def snapshot(self, step: int) -> tuple[bytes, dict[str, Ranges]]:
+        """The request with None for each list, and those lists."""
+        request, lists = self.snapshots[bisect_left(self.steps, step)]
+        return self.spool.read(request), lists
+
+    def fields(self, index: int, *, with_values: bool = True) -> Json:
+        fields, values = self.events[index]
+        if fields["time"] is None:
+            fields["time"] = self.started
+        return fields | self.spool.get(values) if with_values and values is not None else fields
+
+
+class Import(NamedTuple):
+    """A run as it was read, ready to be stored or opened. `path` is the file that it came from."""
+
+    metadata: Metadata
+    path: Path
+    contents: Contents
+
+
+class _Events(LazySequence[Event]):
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._read: dict[int, Event] = {}
+
+    def __len__(self) -> int:
+        return len(self._contents.events)
+
+    def _item(self, index: int) -> Event:
+        """Always the same object, since a call's start is known by identity."""
+        number = range(1, len(self) + 1)[index]
+        if number not in self._read:
+            fields = self._contents.fields(index, with_values=False)
+            self._read.setdefault(number, Event(number, fields["type"], fields["time"], fields))
+        return self._read[number]
 
 
 class MemoryRecord(Record):
-    """Laid out as the files are, but with nothing masked. `folder` is the file that it came from."""
+    """`folder` is the file that it came from."""
 
-    def __init__(self, metadata: Metadata, folder: Path) -> None:
-        self.folder = folder
-        self.metadata = metadata
-        self.events, self.calls, self.attempts, self.polls = [], {}, {}, {}
-        # As in messages.jsonl, from line 1: the line before it, and the line that holds its message.
-        self.links: list[tuple[int, int]] = [(START, START)]
-        self.messages: dict[int, bytes] = {}
-        # By step: the request with None for each list, and those lists.
-        self.snapshots: dict[int, tuple[bytes, dict[str, Ranges]]] = {}
-        self.bodies: list[bytes] = []
-        self._lines: dict[tuple[int, int], int] = {}
-        self._holders: dict[bytes, int] = {}
-        self._latest_lines: dict[bytes, int] = {}
-        self._requests: dict[bytes, bytes] = {}
-
-    def extend(self, ranges: Ranges, messages: list[Any]) -> Iterator[Ranges]:
-        """A list's ranges after each of the messages is added to it."""
-        spelled = [jsonio.dumps(each) for each in messages]
-        for at, message in enumerate(spelled):
-            last, length = ranges[-1]
-            line = self._line_after(last, message)
-            # A window that slides would otherwise place all of its messages again at every step.
-            if not line and len(ranges) < MOST_RANGES and self._is_long_run(spelled[at : at + LONG_RUN]):
-                ranges = (*(ranges if length else ()), (self._latest_lines[message], 1))
-            else:
-                ranges = (*ranges[:-1], (line or self._place(message, last), length + 1))
-            yield ranges
-
-    def add_snapshot(self, step: int, request: Json, lists: dict[str, Ranges]) -> None:
-        spelled = jsonio.dumps(request | dict.fromkeys(lists))
-        self.snapshots[step] = (self._requests.setdefault(spelled, spelled), lists)
-
-    def add_body(self, body: Json) -> int:
-        self.bodies.append(jsonio.dumps(body))
-        return len(self.bodies)
-
-    def add_event(self, fields: Json) -> None:
-        self.events.append(Event(len(self.events) + 1, fields["type"], fields["time"], fields))
-        self._index(self.events[-1])
-
-    def close(self) -> None:
-        self._count_totals()
+    def __init__(self, imported: Import) -> None:
+        self.imported = imported
+        self.metadata, self.folder, self._contents = imported
+        self.events, self.calls, self.attempts, self.polls = list(_Events(self._contents)), {}, {}, {}
+        for event in self.events:
+            self._index(event)
 
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
-        request, lists = self.snapshots[call.start.fields["step"]]
+        request, lists = self._contents.snapshot(call.start.fields["step"])
         return Snapshot(jsonio.loads(request), {name: self._members(each) for name, each in lists.items()})
 
     def message(self, line: int) -> Any:
-        return jsonio.loads(self.messages[line])
+        return jsonio.loads(self._contents.message(line))
 
     def message_bytes(self, line: int) -> bytes:
-        return self.messages[line]
+        return self._contents.message(line)
 
     def response_body(self, call: Call) -> bytes:
         number = call.end and call.end.fields.get("body")
-        return self.bodies[number - 1] if number else b""
+        return self._contents.body(number) if number else b""
 
     def value(self, event: Event, name: str) -> Any:
-        return event.fields.get(name)
-
-    def _line_after(self, line: int, message: bytes) -> int | None:
-        return self._lines.get((line, self._holders.get(message, START)))
-
-    def _is_long_run(self, messages: list[bytes]) -> bool:
-        line = self._latest_lines.get(messages[0])
-        for message in messages[1:]:
-            line = line and self._line_after(line, message)
-        return bool(line) and len(messages) == LONG_RUN
-
-    def _place(self, message: bytes, after: int) -> int:
-        line = self._latest_lines[message] = len(self.links)
-        holder = self._holders.setdefault(message, line)
-        self.messages.setdefault(holder, message)
-        self._lines[after, holder] = line
-        self.links.append((after, holder))
-        return line
+        return self._contents.fields(event.number - 1).get(name)
 
     def _members(self, ranges: Ranges) -> list[int]:
-        members = []
+        afters, holders, members = self._contents.afters, self._contents.holders, []
         for line, length in reversed(ranges):
             for _ in range(length):
-                line, holder = self.links[line]
-                members.append(holder)
+                members.append(holders[line])
+                line = afters[line]
         return members[::-1]

@@ -39,7 +39,7 @@ async def _received(
                 files = [each for each in form.getlist("file") if isinstance(each, UploadFile)]
                 uploads = [await run_in_threadpool(_saved, each, folder) for each in files]
         else:
-            uploads = _written(await request.body(), folder)
+            uploads = await _streamed(request, folder)
         uploads = uploads or _written((data or "").encode(errors="replace"), folder)
         if not uploads:
             raise BadInput(
@@ -56,6 +56,13 @@ def _saved(file: UploadFile, folder: Path) -> Upload:
     with path.open("wb") as copy:
         shutil.copyfileobj(file.file, copy)
     return Upload(path)
+
+
+async def _streamed(request: Request, folder: Path) -> list[Upload]:
+    with (folder / _UNNAMED).open("wb") as copy:
+        async for piece in request.stream():
+            await run_in_threadpool(copy.write, piece)
+        return [Upload(folder / _UNNAMED)] if copy.tell() else []
 
 
 def _written(content: bytes, folder: Path) -> list[Upload]:

@@ -1,9 +1,10 @@
 """Importers: each recognises one format by its content, and reads it into runs."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any, Protocol
 
 from context_time_machine.analysis.importers import (
@@ -17,14 +18,18 @@ from context_time_machine.analysis.importers import (
     otel,
 )
 from context_time_machine.analysis.importers.as_record import as_record
-from context_time_machine.analysis.importers.run import Run
+from context_time_machine.analysis.importers.documents import TOO_DEEP
+from context_time_machine.analysis.importers.history import Histories
+from context_time_machine.analysis.importers.run import Happening, Run, Step
 from context_time_machine.analysis.importers.source import Source
 from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.errors import BadInput, TimeMachineError
 from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.memory import Contents, Import
+from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.reader import Record
+from context_time_machine.records.spool import LazySequence, Spool, Spooled
 
 ENTRY_POINTS = "context_time_machine.importers"
 
@@ -58,65 +63,97 @@ _OTHER_NAMES = {
 
 
 def import_runs(
-    given: Any, format: str | None = None, turns: str | None = None, model: str | None = None
-) -> list[Record]:
-    """Every run in a file, or in the data that a file would hold. Nothing is written."""
+    given: Any, spool: Spool, format: str | None = None, turns: str | None = None, model: str | None = None
+) -> Sequence[Import | Record]:
+    """Every run in a file, or in the data that a file would hold. Their bulk goes to `spool`."""
     if turns not in (None, DELTAS, SNAPSHOTS):
         raise BadInput(f"turns are {DELTAS} or {SNAPSHOTS}, not {turns!r}")
-    source = Source(given, turns)
+    source = Source(given, turns, Histories(spool, Spool()))
     if exports := _exports(source):
         if turns or model:
             raise BadInput(f"{source.label} is an exported record; leave out the turns and the model")
         return [bundle.unpack(each, source.label) for each in exports]
     format, importer = _named(format) if format else _detected(source)
+    runs, unanswered = _Runs(source, format), 0
     try:
-        runs = [run for each in importer.read(source) for run in _as_runs(each, source)]
+        for run in (run for each in importer.read(source) for run in _as_runs(each, source)):
+            if model:
+                run.happenings = _with_model(run.happenings, model)
+            metadata, contents = as_record(run, format, source.histories)
+            if contents.steps:
+                runs.add(run.id, metadata, contents)
+            else:
+                unanswered += 1
     except TimeMachineError:
         raise
+    except RecursionError:
+        raise source.error("the JSON, with that inside its strings,", TOO_DEEP) from None
     except Exception as error:
         raise BadInput(
             f"the {format} importer failed on {source.label}: {error!r}; check --format"
         ) from error
     if turns and format not in ("generic_json", "livecontext") and format in _BUILT_IN:
         source.note(f"`--turns` does not apply to a {format} file.")
-    answered = [run for run in runs if run.steps]
-    if not answered:
+    if not runs:
         raise BadInput(f"{source.label} holds no model call or message, read as {format}; check the export")
-    if len(answered) < len(runs):
-        source.note(f"Runs with no model call are left out: {len(runs) - len(answered):,} of {len(runs):,}.")
-    stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
-    for number, run in enumerate(answered, 1):
-        own = run.id if format == "livecontext" or len(answered) > 1 else None
-        run.name = run.name or own or (f"{stem or format}-{number}" if len(answered) > 1 else stem or run.id)
-        run.notes = [*source.notes, *run.notes]
-        for step in run.steps if model else ():
-            step.parameters = step.parameters | {"model": model}
-    return [*_told_apart([as_record(run, format, source.origin) for run in answered])]
+    if unanswered:
+        source.note(f"Runs with no model call are left out: {unanswered:,} of {unanswered + len(runs):,}.")
+    runs.notes = source.notes
+    return runs
+
+
+class _Runs(LazySequence[Import]):
+    """A run is named when it is asked for, since its name and notes depend on the whole file."""
+
+    def __init__(self, source: Source, format: str) -> None:
+        self.notes: list[str] = []
+        self._format, self._origin = format, source.origin
+        self._stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
+        self._runs: Spooled[tuple[str | None, Metadata, Contents]] = Spooled(source.histories.spool)
+        self._uses: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def add(self, own_id: str | None, metadata: Metadata, contents: Contents) -> None:
+        # Two runs of one file may be the same in every way.
+        self._uses[metadata.id] += 1
+        metadata.id += f"-{uses}" if (uses := self._uses[metadata.id]) > 1 else ""
+        self._runs.append((own_id, metadata, contents))
+
+    def _item(self, index: int) -> Import:
+        own_id, metadata, contents = self._runs[index]
+        if len(self) > 1:
+            name = own_id or f"{self._stem or self._format}-{index % len(self) + 1}"
+        else:
+            name = (self._format == "livecontext" and own_id) or self._stem or own_id or "import"
+        metadata.name = metadata.name or name
+        about = metadata.source or {}
+        about.update(path=self._origin and str(self._origin), notes=[*self.notes, *about["notes"]])
+        return Import(metadata, self._origin or Path(), contents)
+
+
+def _with_model(happenings: Iterable[Happening], model: str) -> Iterator[Happening]:
+    for each in happenings:
+        if isinstance(each, Step):
+            each.parameters = each.parameters | {"model": model}
+        yield each
 
 
 def _exports(source: Source) -> list[Json]:
     """The documents of a file that `timemachine export` wrote."""
     # A file that is not JSON may still be a plugin's.
     with suppress(BadInput):
-        if not livecontext.recognises(source) and f'"{bundle.MARK}"' in source.text:
-            return [each for each in source.sample() if bundle.MARK in each]
+        if not livecontext.recognises(source) and any(bundle.MARK in each for each in source.sample()):
+            return [each for each, _ in source.entries if isinstance(each, dict) and bundle.MARK in each]
     return []
-
-
-def _told_apart(records: list[MemoryRecord]) -> list[MemoryRecord]:
-    """Two runs of one file may be the same in every way."""
-    seen: Counter[str] = Counter()
-    for metadata in (record.metadata for record in records):
-        seen[metadata.id] += 1
-        metadata.id += f"-{seen[metadata.id]}" if seen[metadata.id] > 1 else ""
-    return records
 
 
 def _as_runs(read: Run | Json, source: Source) -> Iterator[Run]:
     if isinstance(read, Run):
         yield read
         return
-    inner = Source(read, source.turns)
+    inner = Source(read, source.turns, source.histories)
     inner.label = source.label
     for run in (generic if "turns" in read else conversation).read(inner):
         run.notes += inner.notes
@@ -151,6 +188,7 @@ def _detected(source: Source) -> tuple[str, Importer]:
                     return name, importer
         except Exception as error:
             source.note(f"The {name} importer is broken, and was passed over: {error!r}.")
+    source.forget_whole()
     for name, importer in _BUILT_IN.items():
         if importer.recognises(source):
             return name, importer

@@ -2,14 +2,15 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.analysis.importers.run import Happening, History, Remark, Step
-from context_time_machine.analysis.importers.source import embedded
+from context_time_machine.analysis.importers.documents import embedded
+from context_time_machine.analysis.importers.history import History
+from context_time_machine.analysis.importers.run import Happening, Remark, Step
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
@@ -28,30 +29,23 @@ def first_line(path: Path) -> Json:
     return {}
 
 
-def by_time(logs: Iterable[list[Happening]]) -> list[Happening]:
+def by_time(logs: Iterable[Iterable[Happening]]) -> Iterator[Happening]:
     """Each file keeps its own order, whatever its clock did."""
-    return list(heapq.merge(*logs, key=lambda each: each.started or 0))
+    return iter(heapq.merge(*logs, key=lambda each: each.started or 0))
 
 
-def unsent(said: list[tuple[History, float | None]], steps: Iterable[Step]) -> Iterator[Remark]:
+def unsent(said: Iterable[tuple[History, float | None]]) -> Iterator[Remark]:
     """The last message of each history in `said` that no step was given."""
-    walked: set[History] = set()
-    for step in steps:
-        history: History | None = step.history
-        while history and history not in walked:
-            walked.add(history)
-            history = history.earlier
-    sent = {id(history.item) for history in walked}
     for history, time in said:
-        if id(history.item) not in sent:
-            yield Remark(text=f"No reply followed: {flatten(history.item.get('content'))}", started=time)
+        if item := history.unsent_ending():
+            yield Remark(text=f"No reply followed: {flatten(item.get('content'))}", started=time)
 
 
 def failure(message: Any, time: float | None) -> Remark:
     return Remark(text=f"{_FAILED}{message}", started=time)
 
 
-def last_failure(log: list[Happening]) -> str | None:
+def last_failure(log: Sequence[Happening]) -> str | None:
     """The error of a call that no reply came after."""
     for each in reversed(log):
         if isinstance(each, Step):

@@ -1,20 +1,23 @@
 """Lay an imported run out as a record, so that whatever reads records reads it too."""
 
 import time
+from array import array
+from collections.abc import Iterable, Iterator
 from hashlib import blake2b
-from itertools import chain, count
-from pathlib import Path
+from itertools import chain, count, islice
 from typing import Any
 
 from context_time_machine._version import __version__
-from context_time_machine.analysis.importers.run import EMPTY, History, LoggedCall, Remark, Run, Step, ToolUse
+from context_time_machine.analysis.importers.history import Histories
+from context_time_machine.analysis.importers.placing import Placer
+from context_time_machine.analysis.importers.run import LoggedCall, Remark, Run, Step, ToolUse
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import NO_MESSAGES, MemoryRecord, Ranges
-from context_time_machine.records.metadata import Metadata, format_time
+from context_time_machine.records.memory import VALUE_FIELDS, Contents, Ranges
+from context_time_machine.records.metadata import Metadata, Totals, format_time
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import encode_value
 
@@ -29,34 +32,9 @@ class _NoMasks(Redactor):
 _NO_MASKS = _NoMasks(b"")
 
 
-def as_record(run: Run, format: str, path: Path | None) -> MemoryRecord:
+def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Contents]:
     """Its id comes from what the run holds, not from the file's name or encoding."""
-    times = [
-        moment
-        for each in run.happenings
-        for moment in (each.started, getattr(each, "ended", None))
-        if moment is not None
-    ]
-    now = time.time()
-    started = min(times, default=now)
-    metadata = Metadata(
-        id="",
-        name=run.name or run.id or "import",
-        made_by="import",
-        started_at=format_time(started),
-        ended_at=format_time(max(times)) if len(set(times)) > 1 else None,
-        imported_at=format_time(now),
-        status="failed" if run.error else "completed",
-        error=_error(run.error) if run.error else None,
-        recorder=__version__,
-        source={
-            "format": format,
-            "path": path and str(path),
-            "notes": run.notes,
-            "metadata": run.metadata,
-        },
-    )
-    layout = _Layout(MemoryRecord(metadata, path or Path()), started)
+    layout = _Layout(histories)
     for happening in run.happenings:
         if isinstance(happening, Step):
             layout.add_step(happening)
@@ -64,38 +42,58 @@ def as_record(run: Run, format: str, path: Path | None) -> MemoryRecord:
             layout.add_tool(happening)
         else:
             layout.add_remark(happening)
-    layout.record.close()
-    metadata.id = f"import-{_fingerprint(layout.record, [format, run.id, run.metadata, run.error, times])}"
-    return layout.record
+    contents, times, now = layout.contents, layout.times, time.time()
+    contents.started, ended = min(times, default=now), max(times, default=now)
+    layout.totals.steps, layout.totals.events = len(contents.steps), len(contents.events)
+    metadata = Metadata(
+        id=f"import-{_fingerprint([format, run.id, run.metadata, run.error], times, contents)}",
+        name=run.name or "",
+        made_by="import",
+        started_at=format_time(contents.started),
+        ended_at=format_time(ended) if ended > contents.started else None,
+        imported_at=format_time(now),
+        status="failed" if run.error else "completed",
+        error=_error(run.error) if run.error else None,
+        totals=layout.totals,
+        recorder=__version__,
+        source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata},
+    )
+    return metadata, contents
 
 
 class _Layout:
-    def __init__(self, record: MemoryRecord, started: float) -> None:
-        self.record = record
+    def __init__(self, histories: Histories) -> None:
+        self.contents, self.totals, self.times = Contents(histories.spool), Totals(), array("d")
+        self._histories = histories
+        self._calls = count(1)
+        self._placer = Placer(self.contents)
         # What has no time of its own takes the latest one.
-        self._clock = started
-        self._calls, self._steps = count(1), count(1)
-        self._placed: dict[History, Ranges] = {EMPTY: NO_MESSAGES}
-        self._tools: dict[int, tuple[Any, Ranges]] = {}
+        self._clock: float | None = None
+        self._tools: dict[str, tuple[list[Any], Ranges]] = {}
 
     def add_step(self, step: Step) -> None:
-        number = next(self._steps) if step.number is None else step.number
-        lists = {FAMILIES[step.api].history_field: self._ranges(step.history)}
+        contents = self.contents
+        number = len(contents.steps) + 1 if step.number is None else step.number
+        lists = {FAMILIES[step.api].history_field: self._placer.ranges(step.history)}
         for name in TOOL_FIELDS:
             if tools := as_list(step.parameters.get(name)):
-                lists[name] = self._tool_ranges(tools)
-        self.record.add_snapshot(number, step.parameters, lists)
+                lists[name] = self._tool_ranges(name, tools)
         start = {"step": number, "api": step.api, "method": "POST", "url": "", "logged": step.facts.to_dict()}
         call = self._start("request", step, start)
+        contents.steps.append(number)
+        contents.snapshots.append((self._histories.offset_of(step.parameters | dict.fromkeys(lists)), lists))
         if step.reply is None and not (step.usage or step.error):
             return
         ending: Json = {} if step.error else {"status": 200}
         if step.reply is not None:
-            ending["body"] = self.record.add_body(step.reply)
+            contents.bodies.append(contents.spool.write(jsonio.dumps(step.reply)))
+            ending["body"] = len(contents.bodies)
             if isinstance(step.reply.get("id"), str):
                 ending["reply_id"] = step.reply["id"]
         if step.usage:
             ending["usage"] = step.usage._asdict()
+            self.totals.input_tokens += step.usage.input_tokens
+            self.totals.output_tokens += step.usage.output_tokens
         self._end("response", call, step, ending)
 
     def add_tool(self, tool: ToolUse) -> None:
@@ -108,9 +106,11 @@ class _Layout:
         )
 
     def add_remark(self, remark: Remark) -> None:
+        self._note_times(remark.started)
         self._add("note", remark.started, {"kind": "logged", "text": remark.text})
 
     def _start(self, type: str, what: LoggedCall, fields: Json) -> int:
+        self._note_times(what.started, what.ended)
         call = next(self._calls)
         self._add(
             type, what.started, {"call": call, **fields} | ({"agent": what.agent} if what.agent else {})
@@ -126,35 +126,48 @@ class _Layout:
 
     def _add(self, type: str, moment: float | None, fields: Json) -> None:
         self._clock = self._clock if moment is None else moment
-        self.record.add_event({"type": type, "time": self._clock, **fields})
+        values = {name: fields[name] for name in VALUE_FIELDS if name in fields}
+        event = {"type": type, "time": self._clock, **fields, **dict.fromkeys(values)}
+        self.contents.events.append((event, self.contents.spool.put(values) if values else None))
 
-    def _ranges(self, history: History) -> Ranges:
-        unplaced, known = [], history
-        while known not in self._placed and known.earlier:
-            unplaced.append(known)
-            known = known.earlier
-        unplaced.reverse()
-        grown = self.record.extend(self._placed[known], [each.item for each in unplaced])
-        self._placed.update(zip(unplaced, grown, strict=True))
-        return self._placed[history]
+    def _note_times(self, *moments: float | None) -> None:
+        self.times.extend(moment for moment in moments if moment is not None)
 
-    def _tool_ranges(self, tools: list[Any]) -> Ranges:
-        if id(tools) not in self._tools:
-            self._tools[id(tools)] = (tools, self._ranges(EMPTY.plus(tools)))
-        return self._tools[id(tools)][1]
+    def _tool_ranges(self, name: str, tools: list[Any]) -> Ranges:
+        if name not in self._tools or self._tools[name][0] is not tools:
+            self._tools[name] = (tools, self._placer.ranges(self._histories.empty.plus(tools)))
+        return self._tools[name][1]
 
 
 def _error(message: str) -> Json:
     return {"type": "Error", "message": message}
 
 
-def _fingerprint(record: MemoryRecord, more: list[Any]) -> str:
-    hashed = blake2b(jsonio.dumps([more, record.links]), digest_size=6)
-    for piece in (*record.messages.values(), *record.bodies):
+def _fingerprint(about: list[Any], times: Iterable[float], contents: Contents) -> str:
+    hashed = blake2b(digest_size=6)
+    for piece in _hashed_pieces(about, times, contents):
         hashed.update(piece)
-    for request, lists in record.snapshots.values():
-        # Flat, so that a run whose lists are one range each keeps the id that it is stored under.
-        hashed.update(request + jsonio.dumps({name: [*chain(*each)] for name, each in lists.items()}))
-    for event in record.events:
-        hashed.update(jsonio.dumps(event.fields | {"time": None}))
     return hashed.hexdigest()
+
+
+def _hashed_pieces(about: list[Any], times: Iterable[float], contents: Contents) -> Iterator[bytes]:
+    """Stored records are known by these very bytes. They open with `[[*about, times], links]` as JSON."""
+    yield jsonio.dumps([about]).removesuffix(b"]]") + b",["
+    yield from _spelled_items(times)
+    yield b"]],["
+    yield from _spelled_items(zip(contents.afters, contents.holders, strict=True))
+    yield b"]]"
+    yield from (contents.message(line) for line, holder in enumerate(contents.holders) if 0 < line == holder)
+    yield from map(contents.spool.read, contents.bodies)
+    for request, lists in contents.snapshots:
+        yield contents.spool.read(request)
+        yield jsonio.dumps({name: [*chain(*each)] for name, each in lists.items()})
+    for index in range(len(contents.events)):
+        yield jsonio.dumps(contents.fields(index) | {"time": None})
+
+
+def _spelled_items(items: Iterable[Any]) -> Iterator[bytes]:
+    rest, separator = iter(items), b""
+    while some := list(islice(rest, 4096)):
+        yield separator + jsonio.dumps(some)[1:-1]
+        separator = b","

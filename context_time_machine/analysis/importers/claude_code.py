@@ -1,6 +1,7 @@
 """Claude Code's transcripts, with their sub-agents' files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from context_time_machine.analysis.importers import agent_logs
@@ -9,6 +10,7 @@ from context_time_machine.analysis.importers.run import Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Selection, Shelf, grouped
 
 
 def recognises(source: Source) -> bool:
@@ -21,8 +23,8 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    for session, entries in _sessions(source.objects()).items():
-        tree = Tree()
+    for session, entries in _sessions(source.objects()):
+        tree = Tree(source.histories)
         logs = [tree.add_file(source, entries)]
         run = Run(happenings=[], metadata=_about(entries))
         for path in _sub_agent_files(source.path, session, entries):
@@ -31,37 +33,45 @@ def read(source: Source) -> Iterator[Run]:
             run.notes += other.notes
         if len(logs) > 1:
             run.notes.append(f"Sub-agents were read from {len(logs) - 1:,} more of the session's files.")
-        run.happenings = agent_logs.by_time(logs)
         run.error = agent_logs.last_failure(logs[0])
-        if tree.said and not run.steps:
-            run.happenings.insert(
-                0, Step(api="anthropic", history=tree.said[-1][0], parameters={}, facts=FRESH)
-            )
-        run.happenings += agent_logs.unsent(tree.said, run.steps)
+        unanswered = []
+        if tree.said and not tree.has_steps:
+            history, _ = tree.said[-1]
+            history.mark_sent()
+            unanswered.append(Step(api="anthropic", history=history, parameters={}, facts=FRESH))
+        run.happenings = chain(unanswered, agent_logs.by_time(logs), agent_logs.unsent(tree.said))
         run.notes += agent_logs.about_bookkeeping(tree.bookkeeping)
         run.id = session or None
         yield run
 
 
-def _sessions(entries: list[Entry]) -> dict[str, list[Entry]]:
+def _sessions(entries: Sequence[Entry]) -> Iterator[tuple[str, Sequence[Entry]]]:
+    for positions in grouped(_runs_of_lines(entries)):
+        own = Selection(entries, positions)
+        yield _first_session(own), own
+
+
+def _runs_of_lines(entries: Sequence[Entry]) -> Iterator[str]:
     """A resumed session goes on under a new id, so only a new root begins another run."""
-    runs: dict[str, list[Entry]] = {}
-    run_of: dict[str, str] = {}
-    current = next(filter(None, (as_text(each.value.get("sessionId")) for each in entries)), "")
-    for entry in entries:
-        if session := as_text(entry.value.get("sessionId")):
-            is_root = kind_of(entry.value) == "user" and not entry.value.get("parentUuid")
+    run_of: Shelf[str, str] = Shelf()
+    current = _first_session(entries)
+    for fields, _ in entries:
+        if session := as_text(fields.get("sessionId")):
+            is_root = kind_of(fields) == "user" and not fields.get("parentUuid")
             current = run_of.setdefault(session, session if is_root else current)
-        runs.setdefault(current, []).append(entry)
-    return runs
+        yield current
 
 
-def _about(entries: list[Entry]) -> Json:
+def _first_session(entries: Sequence[Entry]) -> str:
+    return next(filter(None, (as_text(fields.get("sessionId")) for fields, _ in entries)), "")
+
+
+def _about(entries: Sequence[Entry]) -> Json:
     names = ("cwd", "gitBranch", "version", "summary")
     return {name: fields[name] for fields, _ in reversed(entries) for name in names if fields.get(name)}
 
 
-def _sub_agent_files(path: Path | None, session: str, entries: list[Entry]) -> list[Path]:
+def _sub_agent_files(path: Path | None, session: str, entries: Sequence[Entry]) -> list[Path]:
     if path is None or not any(fields.get("isSidechain") is False for fields, _ in entries):
         return []
     folders = {path.stem, Path(session).name}

@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import agent_logs
+from context_time_machine.analysis.importers.history import History
 from context_time_machine.analysis.importers.messages import is_reply
-from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Remark, Run, Step
+from context_time_machine.analysis.importers.run import Happening, Remark, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
 from context_time_machine.analysis.importers.usage import read_counts, whole
@@ -18,11 +21,13 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Shelf, Spooled
 
 # They repeat what the items say, or are read for their counts.
 _REPEATED = ("user_message", "agent_message", "agent_reasoning", "token_count", "task_started")
 _ADDED_BY_CODEX = re.compile(r"<\w+_\w+>|# AGENTS\.md")
 _NEVER_SENT = ("ghost_snapshot",)
+_KEPT_ROLES = ("user", "developer")
 
 
 def recognises(source: Source) -> bool:
@@ -33,9 +38,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    entries = source.objects()
-    parts = _threads(entries)
-    for part in parts:
+    for part in _threads(source.objects()):
         threads = [_Thread(source, part, MAIN)]
         run = Run(happenings=[], id=threads[0].id or None)
         children = _children(source.path)
@@ -53,34 +56,39 @@ def read(source: Source) -> Iterator[Run]:
             )
         if original := threads[0].about.get("forked_from_id"):
             run.notes.append(f"It was forked from {original}, whose replies are its first steps.")
-        run.error = agent_logs.last_failure(threads[0].happenings)
-        run.happenings = agent_logs.by_time(thread.happenings for thread in threads)
+        run.error = agent_logs.last_failure(threads[0].logged)
+        run.happenings = agent_logs.by_time(thread.happenings() for thread in threads)
         run.notes += agent_logs.about_bookkeeping(sum((each.bookkeeping for each in threads), Counter()))
         run.metadata = {name: value for name, value in threads[0].about.items() if "instructions" not in name}
         yield run
 
 
 class _Thread:
-    def __init__(self, source: Source, entries: list[Entry], agent: str | None) -> None:
+    def __init__(self, source: Source, entries: Sequence[Entry], agent: str | None) -> None:
         self.about = next((_payload(each) for each, _ in entries if each.get("type") == "session_meta"), {})
         self.id = as_text(self.about.get("id"))
         self.agent = agent or as_text(
             self.about.get("agent_nickname") or _spawn(self.about).get("agent_nickname")
         )
-        self.happenings: list[Happening] = []
+        # Without the agent's name or its instructions, which are the same throughout.
+        self.logged: Spooled[Happening] = Spooled(source.scratch)
+        self._first_own = 0
         self.bookkeeping: Counter[str] = Counter()
         self.spawned: list[str] = []
         instructions = as_dict(self.about.get("base_instructions")).get("text") or self.about.get(
             "instructions"
         )
-        self._parameters: Json = {"instructions": instructions} if instructions else {}
+        self._instructions: Json = {"instructions": instructions} if instructions else {}
+        self._parameters: Json = {}
         self._facts = LogFacts(is_rebuilt=True, omits_prompt=True)
-        self._history, self._turn_starts = EMPTY, list[History]()
-        self._said: list[tuple[History, float | None]] = []
-        self._tools = ToolUses("responses")
+        self._history = source.histories.empty
+        self._turn_starts: Spooled[History] = Spooled(source.scratch)
+        self._said: Spooled[tuple[History, float | None]] = Spooled(source.scratch)
+        self._tools = ToolUses("responses", source.scratch)
         self._time: float | None = None
         # The latest reply, whether more of it may come, and counts that were logged before their reply.
         self._step: Step | None = None
+        self._step_index = 0
         self._is_open = self._has_results = False
         self._early_usage: Usage | None = None
         self._total: object = None
@@ -93,23 +101,33 @@ class _Thread:
             self._read(
                 as_text(fields.get("type")), _payload(fields), source.time(fields.get("timestamp"), place)
             )
-        self.happenings += agent_logs.unsent(self._said, self.steps)
-        self.replies = {_said_in(step) for step in self.steps}
+        self._finish_step()
+        self.logged.extend(agent_logs.unsent(self._said))
 
-    @property
-    def steps(self) -> list[Step]:
-        return [each for each in self.happenings if isinstance(each, Step)]
+    def happenings(self) -> Iterator[Happening]:
+        for each in self.logged[self._first_own :]:
+            if not isinstance(each, Remark):
+                each.agent = self.agent
+            if isinstance(each, Step):
+                each.parameters = self._instructions | each.parameters
+            yield each
+
+    @cached_property
+    def replies(self) -> Shelf[int, bool]:
+        """The hash of each one's last item."""
+        replies: Shelf[int, bool] = Shelf()
+        for each in self.logged:
+            if isinstance(each, Step):
+                replies[_hashes(each)[-1]] = True
+        return replies
 
     def settle_under(self, parent: "_Thread", taken: set[str]) -> None:
         """A forked sub-agent's file begins with a copy of its parent's replies, which are not its steps."""
         name = self.agent or "sub-agent"
         self.agent = f"{name}-{len(taken)}" if name in taken or not self.agent else name
         if self.about.get("forked_from_id"):
-            own = (n for n, each in enumerate(self.happenings) if _is_new(each, parent.replies))
-            del self.happenings[: next(own, len(self.happenings))]
-        for each in self.happenings:
-            if not isinstance(each, Remark):
-                each.agent = self.agent
+            own = (n for n, each in enumerate(self.logged) if _is_new(each, parent.replies))
+            self._first_own = next(own, len(self.logged))
 
     def _read(self, kind: str, payload: Json, time: float | None) -> None:
         if kind == "response_item" and payload.get("type") not in _NEVER_SENT:
@@ -138,26 +156,33 @@ class _Thread:
         self._history = self._history.plus([item])
         if item.get("role") == "user":
             self._said.append((self._history, time))
-        self.happenings += self._tools.finished_by(item, time, self.agent)
+        self.logged.extend(self._tools.finished_by(item, time, None))
 
     def _step_for(self, item: Json) -> Step:
         # Some versions log each result straight after its call. Only the counts then show where a reply ends.
         is_another_call = self._is_counted and "call_id" in item and not (self._step and self._step.usage)
         if not (self._step and self._is_open and (is_another_call or not self._has_results)):
+            self._finish_step()
+            self._history.mark_sent()
             self._step = Step(
                 api="responses",
                 history=self._history,
                 parameters=self._parameters,
                 reply={"output": []},
                 usage=self._early_usage,
-                agent=self.agent,
                 started=self._time,
                 facts=self._facts,
             )
-            self.happenings.append(self._step)
+            self._step_index = len(self.logged)
+            self.logged.append(Remark(text=""))
             self._facts = replace(self._facts, follows_compaction=False)
         self._is_open, self._has_results, self._early_usage = True, False, None
         return self._step
+
+    def _finish_step(self) -> None:
+        """A step can change until the next begins, so a blank remark has kept its place."""
+        if self._step:
+            self.logged[self._step_index] = self._step
 
     def _event(self, kind: str, payload: Json, time: float | None) -> None:
         info = as_dict(payload.get("info"))
@@ -169,7 +194,7 @@ class _Thread:
             for _ in range(min(whole(payload.get("num_turns")), len(self._turn_starts))):
                 self._history, self._is_open = self._turn_starts.pop(), False
         elif kind in ("error", "stream_error"):
-            self.happenings.append(agent_logs.failure(payload.get("message"), time))
+            self.logged.append(agent_logs.failure(payload.get("message"), time))
         elif kind not in _REPEATED:
             self.bookkeeping[kind] += 1
         if payload.get("new_thread_id"):
@@ -188,13 +213,18 @@ class _Thread:
             self._early_usage = usage
 
     def _compact(self, payload: Json, time: float | None) -> None:
-        kept = payload.get("replacement_history")
-        if not isinstance(kept, list):
+        store = self._history.store
+        if isinstance(kept := payload.get("replacement_history"), list):
+            self._history = store.empty.plus(
+                item for item in dicts(kept) if item.get("type") not in _NEVER_SENT
+            )
+        else:
             # Older versions log the summary alone, and keep what the user said.
-            kept = [item for item in self._history.items() if item.get("role") in ("user", "developer")]
+            said = (each for each in self._history.held() if store.value(each).get("role") in _KEPT_ROLES)
             summary = [{"type": "input_text", "text": as_text(payload.get("message"))}]
-            kept.append({"type": "message", "role": "user", "content": summary})
-        self._history = EMPTY.plus(item for item in dicts(kept) if item.get("type") not in _NEVER_SENT)
+            self._history = store.empty.plus(
+                chain(said, [{"type": "message", "role": "user", "content": summary}])
+            )
         self._facts = replace(self._facts, follows_compaction=True)
         self._is_open, self._early_usage, self._time = False, None, time
 
@@ -211,28 +241,25 @@ def _spawn(about: Json) -> Json:
     return as_dict(as_dict(as_dict(about.get("source")).get("subagent")).get("thread_spawn"))
 
 
-def _said_in(step: Step) -> str:
-    return as_text(as_dict(step.reply)["output"][-1])
+def _hashes(step: Step) -> list[int]:
+    return [hash(as_text(item)) for item in as_dict(step.reply)["output"]]
 
 
-def _is_new(happening: Happening, known: set[str]) -> bool:
-    return isinstance(happening, Step) and not any(
-        as_text(item) in known for item in as_dict(happening.reply)["output"]
-    )
+def _is_new(happening: Happening, known: Shelf[int, bool]) -> bool:
+    return isinstance(happening, Step) and not any(each in known for each in _hashes(happening))
 
 
-def _threads(entries: list[Entry]) -> list[list[Entry]]:
+def _threads(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     """Rollouts that were joined end to end. A fork's second header is its parent's, and begins nothing."""
-    parts: list[list[Entry]] = [[]]
-    own: set[str] = set()
-    for entry in entries:
-        if entry.value.get("type") == "session_meta":
-            about = _payload(entry.value)
+    start, own = 0, set[str]()
+    for position, (fields, _) in enumerate(entries):
+        if fields.get("type") == "session_meta":
+            about = _payload(fields)
             if own and as_text(about.get("id")) not in own:
-                parts, own = [*parts, []], set()
+                yield entries[start:position]
+                start, own = position, set()
             own |= {as_text(about.get(name)) for name in ("id", "forked_from_id")}
-        parts[-1].append(entry)
-    return parts
+    yield entries[start:]
 
 
 def _children(path: Path | None) -> dict[str, list[Path]]:

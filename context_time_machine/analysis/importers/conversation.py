@@ -1,7 +1,7 @@
 """A raw conversation: one list of messages, with a step for each reply in it."""
 
-from collections.abc import Iterator, Set
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence, Set
+from itertools import chain
 from typing import Any, NamedTuple
 
 from context_time_machine.analysis.agents import MAIN
@@ -14,7 +14,7 @@ from context_time_machine.analysis.importers.messages import (
     read_message,
     reply_facts,
 )
-from context_time_machine.analysis.importers.run import EMPTY, Happening, Remark, Run, Step
+from context_time_machine.analysis.importers.run import Happening, Remark, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.tool_uses import ToolUses
 from context_time_machine.analysis.importers.usage import usage_in
@@ -23,6 +23,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Spooled
 
 _EXIT = "exit"
 _LISTS = ("messages", "traj", "conversation", "conversations", "input")
@@ -57,12 +58,11 @@ def read(source: Source) -> Iterator[Run]:
         yield read_run(source, holder, numbered(holder[name], within))
 
 
-def numbered(messages: list[Any], within: str) -> list[Entry]:
-    return [Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1)]
+def numbered(messages: list[Any], within: str) -> Iterator[Entry]:
+    return (Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1))
 
 
-def read_messages(source: Source, entries: list[Entry]) -> list[Logged]:
-    found = []
+def read_messages(source: Source, entries: Iterable[Entry]) -> Iterator[Logged]:
     for value, place in entries:
         try:
             items = read_message(value)
@@ -73,8 +73,7 @@ def read_messages(source: Source, entries: list[Entry]) -> list[Logged]:
         for item in items:
             if "role" in item and item["role"] not in (*ROLES, _EXIT):
                 source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
-            found.append(Logged(item, beside, time))
-    return found
+            yield Logged(item, beside, time)
 
 
 def about(holder: Json, read_elsewhere: Set[str]) -> Json:
@@ -84,8 +83,10 @@ def about(holder: Json, read_elsewhere: Set[str]) -> Json:
     return rest | as_dict(own)
 
 
-def read_run(source: Source, holder: Json, entries: list[Entry]) -> Run:
-    logged = read_messages(source, entries)
+def read_run(source: Source, holder: Json, entries: Iterable[Entry]) -> Run:
+    found = read_messages(source, entries)
+    # A holder's messages are in memory already.
+    logged: list[Logged] | Spooled[Logged] = list(found) if holder else Spooled(source.scratch, found)
     api = wire.api_of((each.item for each in logged), "anthropic" if holder.get("system") else "chat")
     configured = as_dict(as_dict(as_dict(holder.get("info")).get("config")).get("model")).get("model_name")
     model = holder.get("model_id") or holder.get("model") or configured
@@ -94,52 +95,58 @@ def read_run(source: Source, holder: Json, entries: list[Entry]) -> Run:
     if wire.api_of_body(body := holder.get("response")) == api:
         # A request, logged with its reply.
         replied = DIALECTS[api].reply_items(as_dict(body))
-        logged += [Logged(item, {"extra": {"response": body}}, None) for item in dicts(replied)]
+        logged.extend(Logged(item, {"extra": {"response": body}}, None) for item in dicts(replied))
         metadata.pop("response")
     # mini-swe-agent closes with how it ended, which no model is given.
     endings = [logged.pop()] if logged and logged[-1].item.get("role") == _EXIT else []
-    happenings = _happenings(api, parameters, [*(Logged(item, {}, None) for item in opening), *logged])
-    return Run(
-        happenings=happenings + [Remark(text=f"Exit: {flatten(each.item['content'])}") for each in endings],
-        name=_name(holder),
-        metadata=metadata,
+    exits = [Remark(text=f"Exit: {flatten(each.item.get('content'))}") for each in endings]
+    happenings = _happenings(source, api, parameters, opening, logged)
+    return Run(happenings=chain(happenings, exits), name=_name(holder), metadata=metadata)
+
+
+def _happenings(
+    source: Source, api: str, parameters: Json, opening: list[Json], logged: Sequence[Logged]
+) -> Iterator[Happening]:
+    def fitted() -> Iterator[Logged]:
+        every = chain((Logged(item, {}, None) for item in opening), logged)
+        return (Logged(wire.fitted(api, item), beside, time) for item, beside, time in every)
+
+    trial = ToolUses(api, source.scratch)
+    omits_tools = not parameters.keys() & {"tools", "functions"} and any(
+        trial.finished_by(each.item, None, None) for each in fitted()
     )
+    facts = LogFacts(is_rebuilt=True, only_grows=True, omits_prompt=omits_tools)
+    history, tools, latest = source.histories.empty, ToolUses(api, source.scratch), None
 
+    def next_step() -> Step:
+        return Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest, facts=facts)
 
-def _happenings(api: str, parameters: Json, logged: list[Logged]) -> list[Happening]:
-    happenings: list[Happening] = []
-    history, tools, latest = EMPTY, ToolUses(api), None
-    facts = LogFacts(is_rebuilt=True, only_grows=True)
-    groups = _by_reply(api, [each._replace(item=wire.fitted(api, each.item)) for each in logged])
-    for group in groups:
-        if is_reply(group[0].item):
-            step = Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest)
-            parameters = _answer(step, group).parameters
-            happenings.append(step)
+    is_answered = True
+    for group in _by_reply(api, fitted()):
+        if is_answered := is_reply(group[0].item):
+            step = _answer(next_step(), group)
+            parameters = step.parameters
+            yield step
         for item, _, time in group:
-            happenings += tools.finished_by(item, time, MAIN)
+            yield from tools.finished_by(item, time, MAIN)
             history, latest = history.plus([item]), time
-    if groups and not is_reply(groups[-1][0].item):
-        happenings.append(Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest))
-    steps = [each for each in happenings if isinstance(each, Step)]
-    if len(steps) < len(happenings) and not parameters.keys() & {"tools", "functions"}:
-        facts = replace(facts, omits_prompt=True)
-    for step in steps:
-        step.facts = facts
-    return happenings
+    if not is_answered:
+        yield next_step()
 
 
-def _by_reply(api: str, logged: list[Logged]) -> list[list[Logged]]:
+def _by_reply(api: str, logged: Iterable[Logged]) -> Iterator[list[Logged]]:
     """A Responses reply is several items, which the next message or result ends."""
-    groups: list[list[Logged]] = []
+    group: list[Logged] = []
     for each in logged:
-        last = groups[-1][-1].item if groups else {}
+        last = group[-1].item if group else {}
         are_both_words = "role" in last and "role" in each.item
-        if api == "responses" and is_reply(last) and is_reply(each.item) and not are_both_words:
-            groups[-1].append(each)
-        else:
-            groups.append([each])
-    return groups
+        goes_on = api == "responses" and is_reply(last) and is_reply(each.item) and not are_both_words
+        if group and not goes_on:
+            yield group
+            group = []
+        group.append(each)
+    if group:
+        yield group
 
 
 def _answer(step: Step, group: list[Logged]) -> Step:

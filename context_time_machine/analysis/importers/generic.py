@@ -1,8 +1,9 @@
 """Generic JSON: a list of turns, each of which adds messages or gives the whole context."""
 
 import re
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.importers import wire
 from context_time_machine.analysis.importers.conversation import about, numbered, read_messages
+from context_time_machine.analysis.importers.history import History
 from context_time_machine.analysis.importers.messages import is_message, is_reply, is_system
-from context_time_machine.analysis.importers.run import EMPTY, Happening, History, Run, Step
+from context_time_machine.analysis.importers.run import Happening, Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.traced_calls import read_output
 from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
@@ -19,6 +21,7 @@ from context_time_machine.analysis.importers.usage import usage_in, whole
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Selection, Shelf, Spool, Spooled, grouped
 
 _SHORTEST_TASK = 20
 # Near enough to a tokenizer, and the same on every machine.
@@ -33,27 +36,31 @@ _READ_ELSEWHERE = frozenset({"turns", "model", "model_id", "session_id", "system
 
 @dataclass(slots=True)
 class _Turn:
+    """What is needed to tell how the turns are meant. The rest stays aside until the turn's step is made."""
+
     number: int
-    fields: Json
-    items: list[Json]
+    agent: str | None
+    total: int
     time: float | None
+    has_prompt: bool
+    # A hash for each message but the system's.
+    marks: list[int]
+    scratch: Spool
+    fields_at: int
+    items_at: int
 
-    @property
-    def agent(self) -> str | None:
-        return as_text(self.fields.get("agent_name") or self.fields.get("agent")) or None
+    def fields(self) -> Json:
+        return as_dict(self.scratch.get(self.fields_at))
 
-    @property
-    def marks(self) -> list[str]:
-        return [_mark(item) for item in self.items if not is_system(item)]
+    def items(self, api: str = "") -> list[Json]:
+        return [wire.fitted(api, item) for item in self.scratch.get(self.items_at)]
 
 
 def recognises(source: Source) -> bool:
-    sample = source.sample()
-    return any(isinstance(each.get("turns"), list) for each in sample) or any(
-        "messages" in each
-        and not is_message(each)
-        and (source.is_list or any(name in each for name in _NUMBER_NAMES))
-        for each in sample
+    return any(
+        isinstance(each.get("turns"), list)
+        or ("messages" in each and not is_message(each) and (source.is_list or each.keys() & _NUMBER_NAMES))
+        for each in source.sample()
     )
 
 
@@ -73,18 +80,18 @@ def read(source: Source) -> Iterator[Run]:
         yield read_run(source, holder, turns)
 
 
-def read_run(source: Source, holder: Json, entries: list[Entry], style: str | None = None) -> Run:
+def read_run(source: Source, holder: Json, entries: Iterable[Entry], style: str | None = None) -> Run:
     """`style` is given by a format whose turns are always of one kind."""
     run = Run(
         happenings=[], id=as_text(holder.get("session_id")) or None, metadata=about(holder, _READ_ELSEWHERE)
     )
-    turns = _in_order([_turn(source, entry, index) for index, entry in enumerate(entries)], run)
+    turns = _in_order(
+        Spooled(source.scratch, (_turn(source, each, n) for n, each in enumerate(entries))), run
+    )
     style = style or _style(turns, source.turns, run)
-    api = wire.api_of(item for turn in turns for item in turn.items)
-    for turn in turns:
-        turn.items = [wire.fitted(api, item) for item in turn.items]
-    has_totals = style == SNAPSHOTS or _are_running_totals(turns, run)
-    run.happenings = list(_steps(api, holder, turns, style, has_totals))
+    api = wire.api_of(item for turn in turns for item in turn.items())
+    has_totals = style == SNAPSHOTS or _are_running_totals(api, turns, run)
+    run.happenings = _steps(source, api, holder, turns, style, has_totals)
     return run
 
 
@@ -95,30 +102,48 @@ def _turn(source: Source, entry: Entry, index: int) -> _Turn:
     number = next((fields[name] for name in _NUMBER_NAMES if fields.get(name) is not None), index)
     if not as_text(number).strip().removesuffix(".0").isdecimal() or whole(number) >= 10**9:
         raise source.error(entry.place, f"has the turn number {number!r:.40}; use a whole number, 0 or more")
-    logged = read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))
+    items = [
+        each.item for each in read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))
+    ]
     time = source.time(fields.get("timestamp"), entry.place)
     for name in sorted(fields.keys() - _TURN_FIELDS - set(wire.PARAMETERS)):
         source.note(
             f"The field {name!r:.40} of {entry.place} is not one of a turn's, and is left out.", "field"
         )
-    return _Turn(whole(number), fields, [each.item for each in logged], time)
+    return _Turn(
+        number=whole(number),
+        agent=as_text(fields.get("agent_name") or fields.get("agent")) or None,
+        total=whole(fields.get("total_tokens")),
+        time=time,
+        has_prompt=bool(items) and is_system(items[0]),
+        marks=[hash(_mark(item)) for item in items if not is_system(item)],
+        scratch=source.scratch,
+        fields_at=source.scratch.put(fields | {"messages": None}),
+        items_at=source.scratch.put(items),
+    )
 
 
-def _in_order(turns: list[_Turn], run: Run) -> list[_Turn]:
-    if len({turn.number for turn in turns}) == len(turns):
-        return sorted(turns, key=lambda turn: turn.number)
+def _in_order(turns: Spooled[_Turn], run: Run) -> Sequence[_Turn]:
+    numbers = array("q", (turn.number for turn in turns))
+    if all(a < b for a, b in pairwise(numbers)):
+        return turns
+    order = array("q", sorted(range(len(numbers)), key=numbers.__getitem__))
+    if all(numbers[a] < numbers[b] for a, b in pairwise(order)):
+        return Selection(turns, order)
     run.notes.append("Some turns share a number, so all are numbered from 0 in the order of the file.")
-    return [replace(turn, number=number) for number, turn in enumerate(turns)]
+    for number, turn in enumerate(turns):
+        turns[number] = replace(turn, number=number)
+    return turns
 
 
-def _style(turns: list[_Turn], chosen: str | None, run: Run) -> str:
+def _style(turns: Sequence[_Turn], chosen: str | None, run: Run) -> str:
     if chosen:
         run.notes.append(f"The turns are read as {chosen}, as asked.")
         return chosen
     agents = {turn.agent for turn in turns}
-    prompts = sum(bool(turn.items) and is_system(turn.items[0]) for turn in turns)
+    prompts = sum(turn.has_prompt for turn in turns)
     if are_snapshots(
-        [turn.marks for turn in turns], prompt_given_once=0 < prompts <= len(agents) < len(turns)
+        (turn.marks for turn in turns), prompt_given_once=0 < prompts <= len(agents) < len(turns)
     ):
         style, reason = SNAPSHOTS, "each repeats earlier messages"
     elif len(agents) < len(turns) == prompts:
@@ -132,58 +157,70 @@ def _style(turns: list[_Turn], chosen: str | None, run: Run) -> str:
     return style
 
 
-def _have_one_task(turns: list[_Turn]) -> bool:
+def _have_one_task(turns: Sequence[_Turn]) -> bool:
     """A task that is pinned before the latest exchange. A "continue" before each reply is not one."""
-    openings = {_mark(turn.items[0]) if turn.items else "" for turn in turns}
-    are_requests = all(len(turn.items) > 2 and not is_reply(turn.items[-1]) for turn in turns[1:])
-    return len(turns) > 2 and len(openings) == 1 and len(openings.pop()) >= _SHORTEST_TASK and are_requests
+    if len(turns) <= 2 or len(task := "".join(map(_mark, turns[0].items()[:1]))) < _SHORTEST_TASK:
+        return False
+    later = (turn.items() for turn in turns[1:])
+    return all(len(items) > 2 and _mark(items[0]) == task and not is_reply(items[-1]) for items in later)
 
 
-def _are_running_totals(turns: list[_Turn], run: Run) -> bool:
+def _are_running_totals(api: str, turns: Sequence[_Turn], run: Run) -> bool:
     """A delta's `total_tokens` may be the context's size, or that of its own messages alone."""
-    if not any(whole(turn.fields.get("total_tokens")) for turn in turns):
+    if not any(turn.total for turn in turns):
         return True
     sizes: Counter[str | None] = Counter()
-    stated: dict[str | None, list[tuple[int, int]]] = {}
+    # By agent: a stated total, and the size of the messages up to there.
+    first: dict[str | None, tuple[int, int]] = {}
+    last: dict[str | None, tuple[int, int]] = {}
+    do_rise = True
     for turn in turns:
-        for item in turn.items:
+        for item in turn.items(api):
             sizes[turn.agent] += whole(item.get("token_count")) or len(_TOKEN.findall(_mark(item)))
-        if total := whole(turn.fields.get("total_tokens")):
-            stated.setdefault(turn.agent, []).append((total, sizes[turn.agent]))
-    for rows in stated.values():
-        (first_total, first_size), (last_total, last_size) = rows[0], rows[-1]
+        if turn.total:
+            do_rise = do_rise and turn.total > last.get(turn.agent, (0, 0))[0]
+            last[turn.agent] = (turn.total, sizes[turn.agent])
+            first.setdefault(turn.agent, last[turn.agent])
+    for agent, (first_total, first_size) in first.items():
+        last_total, last_size = last[agent]
         grows_with_them = last_total - first_total >= (last_size - first_size) / 2
         holds_them = last_total >= last_size / 2
-        if not (grows_with_them and holds_them) or any(a[0] >= b[0] for a, b in pairwise(rows)):
+        if not (grows_with_them and holds_them and do_rise):
             run.notes.append("`total_tokens` covers each turn alone, so totals are summed from the messages.")
             return False
     return True
 
 
-def _steps(api: str, holder: Json, turns: list[_Turn], style: str, has_totals: bool) -> Iterator[Happening]:
-    histories: dict[str | None, History] = {}
-    following: dict[str | None, _Turn] = {}
-    next_of: dict[int, _Turn | None] = {}
-    for turn in reversed(turns):
-        next_of[turn.number], following[turn.agent] = following.get(turn.agent), turn
+def _steps(
+    source: Source, api: str, holder: Json, turns: Sequence[_Turn], style: str, has_totals: bool
+) -> Iterator[Happening]:
+    histories: Shelf[str | None, History] = Shelf()
+    # The position of the same agent's next turn, or 0.
+    next_of = array("q", [0]) * len(turns)
+    for own in grouped(turn.agent for turn in turns):
+        for position, following in pairwise(own):
+            next_of[position] = following
     is_delta = style == DELTAS
-    for turn in turns:
-        models = (each.get(name) for each in (turn.fields, holder) for name in ("model_id", "model"))
-        parameters, opening = wire.request_parts(api, holder | turn.fields, next(filter(None, models), None))
-        earlier = histories.get(turn.agent) if is_delta else None
-        cut = _reply_start(api, turn.items)
-        history = (earlier or EMPTY.plus(opening)).plus(turn.items[:cut])
-        reply = turn.items[cut:]
-        histories[turn.agent] = history.plus(reply)
-        logged = read_output(turn.fields.get("response"))
+    for turn, following in zip(turns, next_of, strict=True):
+        fields, items = turn.fields(), turn.items(api)
+        models = (each.get(name) for each in (fields, holder) for name in ("model_id", "model"))
+        parameters, opening = wire.request_parts(api, holder | fields, next(filter(None, models), None))
+        cut = _reply_start(api, items)
+        history = (histories.get(turn.agent) or source.histories.empty.plus(opening)).plus(items[:cut])
+        reply = items[cut:]
+        if is_delta:
+            histories[turn.agent] = history.plus(reply)
+        logged = read_output(fields.get("response"))
         given = [wire.fitted(api, item) for item in logged.items]
-        said = reply or given or _reply_in(next_of[turn.number], turn, is_delta)
+        said = (
+            reply or given or (_reply_in(turns[following].items(api), items, is_delta) if following else [])
+        )
         yield Step(
             api=api,
             history=history,
             parameters=parameters,
             reply=wire.reply_body(api, said) if said else None,
-            usage=usage_in(turn.fields) or logged.usage,
+            usage=usage_in(fields) or logged.usage,
             number=turn.number,
             agent=turn.agent or (MAIN if is_delta else None),
             started=turn.time,
@@ -191,7 +228,7 @@ def _steps(api: str, holder: Json, turns: list[_Turn], style: str, has_totals: b
                 is_rebuilt=is_delta,
                 only_grows=is_delta,
                 includes_reply=bool(reply),
-                stated_tokens=whole(turn.fields.get("total_tokens")) if has_totals else 0,
+                stated_tokens=turn.total if has_totals else 0,
                 window=whole(holder.get("context_window")),
             ),
         )
@@ -204,18 +241,18 @@ def _reply_start(api: str, items: list[Json]) -> int:
     return start
 
 
-def _reply_in(later: _Turn | None, turn: _Turn, is_delta: bool) -> list[Json]:
+def _reply_in(later: list[Json], items: list[Json], is_delta: bool) -> list[Json]:
     """A turn that ends with the question has its answer in the next one."""
-    if later is None or not turn.items:
+    if not items:
         return []
     start = 0
     if not is_delta:
-        marks, last = list(map(_mark, later.items[:-1])), _mark(turn.items[-1])
+        marks, last = list(map(_mark, later[:-1])), _mark(items[-1])
         if marks.count(last) != 1:
             return []
         start = marks.index(last) + 1
     # A turn's closing message is its own reply.
-    return [item for item in later.items[start:-1][:1] if is_reply(item)]
+    return [item for item in later[start:-1][:1] if is_reply(item)]
 
 
 def _mark(item: Any) -> str:

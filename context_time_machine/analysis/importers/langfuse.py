@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 
+from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.otel import beside_the_messages
 from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Source, embedded
+from context_time_machine.analysis.importers.source import Source
 from context_time_machine.analysis.importers.traced_calls import read_input, read_output
 from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
 from context_time_machine.analysis.importers.usage import read_counts, whole
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Shelf
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
 _ABOUT = ("name", "sessionId", "userId", "tags", "release", "environment")
@@ -23,7 +25,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    spans, about = [], {}
+    about: Shelf[str, Json] = Shelf()
+    return runs_of(source, _spans(source, about), about)
+
+
+def _spans(source: Source, about: Shelf[str, Json]) -> Iterator[Span]:
     for holder, place in source.objects():
         for each in _listed(holder):
             trace = {} if _is_observation(each) else as_dict(each.get("trace")) or each
@@ -32,8 +38,7 @@ def read(source: Source) -> Iterator[Run]:
             observations = [each] if _is_observation(each) else _observations(each)
             if not observations:
                 source.note(f"The trace at {place} has no observations, and is left out.", "empty")
-            spans += [_span(source, _camel_cased(one), id, place) for one in observations]
-    return runs_of(source, spans, about)
+            yield from (_span(source, _camel_cased(one), id, place) for one in observations)
 
 
 def _listed(holder: Json) -> list[Json]:

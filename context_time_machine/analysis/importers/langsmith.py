@@ -1,14 +1,18 @@
 """LangSmith runs: exported, nested under `child_runs`, or as the SDK posts and patches them."""
 
 from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
+from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Entry, Source, embedded
+from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.traced_calls import read_input, read_output
 from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
 from context_time_machine.analysis.importers.usage import read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Shelf, Spooled
 
 _LISTS = ("post", "patch", "runs")
 _KINDS: dict[str, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"}
@@ -19,16 +23,30 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    runs: dict[str, Entry] = {}
-    todo = [Entry(run, place) for holder, place in source.objects() for run in _listed(holder)]
-    for run, place in todo:
+    return runs_of(source, _spans(source))
+
+
+def _spans(source: Source) -> Iterator[Span]:
+    runs: Spooled[Entry] = Spooled(source.scratch)
+    positions: Shelf[str, int] = Shelf()
+    # By id: the run's own trace id, and its parent's id.
+    links: Shelf[str, tuple[Any, Any]] = Shelf()
+    children: Spooled[Entry] = Spooled(source.scratch)
+    listed = (Entry(run, place) for holder, place in source.objects() for run in _listed(holder))
+    for run, place in chain(listed, children):
         id = as_text(run.get("id") or run.get("run_id")) or f"#{len(runs)}"
-        known, first_place = runs.get(id, Entry({}, place))
+        position = positions.setdefault(id, len(runs))
+        known, first_place = runs[position] if position < len(runs) else ({}, place)
         filled = {name: value for name, value in run.items() if value not in (None, {}, [])}
         extra = as_dict(known.get("extra")) | as_dict(embedded(run.get("extra")))
-        runs[id] = Entry(known | filled | {"id": id, "extra": extra}, first_place)
-        todo += [Entry(child | {"parent_run_id": id}, place) for child in dicts(run.get("child_runs"))]
-    return runs_of(source, [_span(source, entry, _trace(entry.value, runs)) for entry in runs.values()])
+        merged = known | filled | {"id": id, "extra": extra, "child_runs": None}
+        if position < len(runs):
+            runs[position] = Entry(merged, first_place)
+        else:
+            runs.append(Entry(merged, first_place))
+        links[id] = (merged.get("trace_id"), merged.get("parent_run_id"))
+        children.extend(Entry(child | {"parent_run_id": id}, place) for child in dicts(run.get("child_runs")))
+    return (_span(source, entry, _trace(entry.value["id"], links, len(runs))) for entry in runs)
 
 
 def _listed(holder: Json) -> list[Json]:
@@ -37,12 +55,13 @@ def _listed(holder: Json) -> list[Json]:
     return [holder]
 
 
-def _trace(run: Json, runs: dict[str, Entry]) -> str:
-    for _ in runs:
-        if run.get("trace_id") or as_text(run.get("parent_run_id")) not in runs:
+def _trace(id: str, links: Shelf[str, tuple[Any, Any]], most_steps: int) -> str:
+    trace, parent = links[id]
+    for _ in range(most_steps):
+        if trace or as_text(parent) not in links:
             break
-        run = runs[as_text(run["parent_run_id"])].value
-    return as_text(run.get("trace_id") or run.get("parent_run_id") or run["id"])
+        trace, parent = links[id := as_text(parent)]
+    return as_text(trace or parent or id)
 
 
 def _span(source: Source, entry: Entry, trace: str) -> Span:

@@ -4,13 +4,14 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from context_time_machine.analysis.importers import conversation, generic
-from context_time_machine.analysis.importers.run import Remark, Run
-from context_time_machine.analysis.importers.source import Entry, Source, embedded
+from context_time_machine.analysis.importers.documents import embedded
+from context_time_machine.analysis.importers.run import Remark, Run, Step
+from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.analysis.importers.turn_styles import SNAPSHOTS, are_snapshots
 from context_time_machine.analysis.importers.wire import reply_body
 from context_time_machine.errors import BadInput
@@ -23,7 +24,7 @@ _Tables = dict[str, list[Json]]
 
 
 def recognises(source: Source) -> bool:
-    return source.data.startswith(b"SQLite format 3\0")
+    return source.head.startswith(b"SQLite format 3\0")
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -40,6 +41,7 @@ def read(source: Source) -> Iterator[Run]:
 def _tables(source: Source) -> _Tables:
     if source.path is None or not recognises(source):
         raise BadInput(f"{source.label} is not an SQLite file")
+    source.check_size()
     path = source.path.resolve()
     # Even a read-only connection makes files beside a database in WAL mode, unless it is immutable.
     is_in_use = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))
@@ -116,13 +118,21 @@ def _timed_runs(source: Source, tables: _Tables) -> Iterator[Run]:
             rows = _by_time(source, messages[id])
             run = conversation.read_run(source, holder, conversation.numbered(list(map(_message, rows)), ""))
             run.id = as_text(id)
-            for number, step in enumerate(run.steps):
+            for number, step in enumerate(_steps(run)):
                 step.number = number
         contents = {row.get("id"): row.get("content") for row in messages[id]}
+        remarks = []
         for row in evictions[id]:
             cause = f"{row.get('strategy')} ({row.get('reason')})"
-            run.happenings.append(Remark(text=f"Evicted by {cause}: {contents.get(row.get('message_id'))}"))
+            remarks.append(Remark(text=f"Evicted by {cause}: {contents.get(row.get('message_id'))}"))
+        run.happenings = chain(run.happenings, remarks)
         yield run
+
+
+def _steps(run: Run) -> list[Step]:
+    """Held from now on, so that they can be changed."""
+    run.happenings = list(run.happenings)
+    return [each for each in run.happenings if isinstance(each, Step)]
 
 
 def _by_time(source: Source, rows: list[Json]) -> list[Json]:
@@ -156,14 +166,13 @@ def _from_snapshots(
     if not is_proxy and any(id in messages for id in evicted.values()):
         holder = holder | {"context_window": snapshots[-1].get("max_tokens")}
     run = generic.read_run(source, holder, turns, SNAPSHOTS)
-    for step, reply in zip(run.steps, replies, strict=True):
+    for step, reply in zip(_steps(run), replies, strict=True):
         if reply and not step.facts.includes_reply:
             step.reply = reply_body(step.api, [{"role": "assistant", "content": reply.get("content")}])
     shown = {*(id for ids in lists for id in ids)}
     if unsent := [row for id, row in messages.items() if id not in shown]:
-        run.happenings += [
-            Remark(text=f"In no snapshot: [{row.get('role')}] {row.get('content')}") for row in unsent
-        ]
+        remarks = [Remark(text=f"In no snapshot: [{row.get('role')}] {row.get('content')}") for row in unsent]
+        run.happenings = chain(run.happenings, remarks)
         run.notes.append(f"Kept as notes, since no snapshot holds them: {len(unsent):,} of the messages.")
     return run
 

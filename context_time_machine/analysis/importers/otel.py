@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.messages import is_system
 from context_time_machine.analysis.importers.otel_spans import RawSpan, listed, read_span, spans_in, under
 from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Source, embedded
+from context_time_machine.analysis.importers.source import Source
 from context_time_machine.analysis.importers.traced_calls import Answered, Asked, read_input, read_output
 from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
 from context_time_machine.analysis.importers.usage import read_counts
@@ -41,13 +42,15 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    spans = []
+    return runs_of(source, _spans(source))
+
+
+def _spans(source: Source) -> Iterator[Span]:
     for holder, place in source.objects():
         found = [_span(source, read_span(each)) for each in spans_in(holder)]
         if not found:
             source.note(f"There is no span at {place}, which is left out.", "empty")
-        spans += found
-    return runs_of(source, spans)
+        yield from found
 
 
 def _span(source: Source, raw: RawSpan) -> Span:

@@ -4,36 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from context_time_machine.analysis.importers.history import History
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.records.jsonio import Json
-
-
-class History:
-    """A list of wire messages that shares its start with others, so a step costs only what is new in it."""
-
-    __slots__ = ("earlier", "item", "length")
-
-    def __init__(self, earlier: "History | None" = None, item: Any = None) -> None:
-        self.earlier = earlier
-        self.item = item
-        self.length: int = earlier.length + 1 if earlier else 0
-
-    def plus(self, items: Iterable[Any]) -> "History":
-        history = self
-        for item in items:
-            history = History(history, item)
-        return history
-
-    def items(self, start: int = 0) -> list[Any]:
-        found, history = [], self
-        while history.earlier and history.length > start:
-            found.append(history.item)
-            history = history.earlier
-        return found[::-1]
-
-
-EMPTY = History()
 
 
 @dataclass(slots=True, kw_only=True)
@@ -80,14 +54,12 @@ Happening = Step | ToolUse | Remark
 
 @dataclass(slots=True, kw_only=True)
 class Run:
-    happenings: list[Happening]
+    """`happenings` is read once, before the next run is asked for. It may add to `notes` as it goes."""
+
+    happenings: Iterable[Happening]
     # The file's own id and name for the run.
     id: str | None = None
     name: str | None = None
     metadata: Json = field(default_factory=dict)
     error: str | None = None
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def steps(self) -> list[Step]:
-        return [each for each in self.happenings if isinstance(each, Step)]

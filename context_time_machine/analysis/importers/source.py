@@ -1,31 +1,44 @@
-"""A file to import: its bytes, its text and its JSON, within limits."""
+"""A file to import: its bytes, its text and its JSON."""
 
-import codecs
+import io
 import json
 import os
-import re
+import shutil
+import tempfile
+import weakref
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from context_time_machine.analysis.importers import documents
+from context_time_machine.analysis.importers.history import Histories
 from context_time_machine.analysis.importers.times import read_time
 from context_time_machine.errors import BadInput, RecordNotFound
+from context_time_machine.records.spool import Spooled, using_scratch_files
 
-MAX_BYTES = 512 << 20
-MAX_DEPTH = 200
-
-_BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff\x1a]*")
-_DECODER = json.JSONDecoder(strict=False)
+_HEAD_BYTES = 64 << 10
+# A log may open with many lines of bookkeeping.
+_SAMPLE_ENTRIES, _SAMPLE_CHARACTERS = 2000, 32 << 20
 
 
 class Entry(NamedTuple):
     value: Any
     # Where it is, for a message: "line 3" or "item 3".
     place: str
+
+
+class _Parsed(NamedTuple):
+    entries: Sequence[Entry]
+    is_list: bool
+    sample_size: int
+    # The place of the first entry that is not an object.
+    stray: str | None
 
 
 @dataclass(frozen=True)
@@ -43,8 +56,11 @@ class Upload:
 class Source:
     """Each view of the file is worked out when an importer first asks for it."""
 
-    def __init__(self, given: Any, turns: str | None = None) -> None:
+    def __init__(self, given: Any, turns: str | None, histories: Histories) -> None:
         """`given` is a path, or the data that a JSON file would hold."""
+        self.histories = histories
+        # For whatever an importer must put aside while it reads.
+        self.scratch = histories.scratch
         self.path = Path(os.path.expanduser(given)) if isinstance(given, str | os.PathLike) else None
         # Where the user knows the file to be.
         self.origin = self.path and (
@@ -75,9 +91,9 @@ class Source:
     def including(self, path: Path) -> "Source":
         """Another file that is part of this one's run."""
         if not isinstance(self._given, Upload):
-            return Source(path)
+            return Source(path, None, self.histories)
         self._given.included.append(path)
-        return Source(Upload(path))
+        return Source(Upload(path), None, self.histories)
 
     def error(self, place: str, problem: str) -> BadInput:
         return BadInput(f"{self.label}: {place} {problem}")
@@ -90,140 +106,129 @@ class Source:
             return None
 
     @cached_property
+    def head(self) -> bytes:
+        """The first bytes, by which to recognise a file without reading it whole."""
+        with self._opened() as file:
+            return file.read(_HEAD_BYTES)
+
+    @cached_property
     def data(self) -> bytes:
-        if self.path is None:
-            return self._spelled()
-        try:
-            with self.path.open("rb") as file:
-                data = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise BadInput(f"cannot read {self.label}: {error.strerror}") from None
-        self._check_size(len(data))
-        return data
+        self.check_size()
+        with self._opened() as file:
+            return file.read()
 
     @cached_property
     def text(self) -> str:
-        encoding = json.detect_encoding(self.data)
-        try:
-            # Incremental, since a file that was cut off may end in the middle of a character.
-            text = codecs.getincrementaldecoder(encoding)("surrogatepass").decode(self.data)
-        except UnicodeDecodeError as error:
-            line = self.data[: error.start].decode(encoding, "replace").count("\n") + 1
-            raise self.error(f"line {line}", "is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
-        return text if "\n" in text else text.replace("\r", "\n")
+        self.check_size()
+        with self._opened() as file:
+            return "".join(documents.text_of(file))
 
-    @cached_property
-    def documents(self) -> list[Entry]:
-        """Each JSON value in the file: one, or one a line."""
-        text, found = self.text, list[Entry]()
-        position = counted = 0
-        line = 1
-        while (position := _after_space(text, position)) < len(text):
-            line += text.count("\n", counted, position)
-            counted = position
-            try:
-                value, position = _DECODER.raw_decode(text, position)
-                is_too_deep = _is_too_deep(value)
-            except RecursionError:
-                is_too_deep = True
-            except ValueError as error:
-                self._not_json(error, line, position, has_earlier=bool(found))
-                break
-            if is_too_deep:
-                raise self._too_deep(f"the JSON at line {line}")
-            found.append(Entry(value, f"line {line}"))
-        if not found:
-            raise BadInput(f"{self.label} is empty; give a file that holds a run")
-        return found
+    @property
+    def entries(self) -> Sequence[Entry]:
+        """Each JSON value in the file, or the items of the one list that it is."""
+        return self._parsed.entries
 
-    @cached_property
+    @property
     def is_list(self) -> bool:
-        return len(self.documents) == 1 and isinstance(self.documents[0].value, list)
+        return self._parsed.is_list
 
-    @cached_property
-    def entries(self) -> list[Entry]:
-        """The documents, or the items of the one list that the file is."""
-        if not self.is_list:
-            return self.documents
-        return [Entry(value, f"item {number}") for number, value in enumerate(self.documents[0].value, 1)]
-
-    def objects(self) -> list[Entry]:
-        for entry in self.entries:
-            if not isinstance(entry.value, dict):
-                raise self.error(entry.place, "is not a JSON object; remove it")
+    def objects(self) -> Sequence[Entry]:
+        if self._parsed.stray:
+            raise self.error(self._parsed.stray, "is not a JSON object; remove it")
         return self.entries
 
-    def sample(self) -> list[dict[str, Any]]:
-        """The objects by which to recognise a format. A log may open with many lines of bookkeeping."""
-        return [entry.value for entry in self.entries[:2000] if isinstance(entry.value, dict)]
+    def sample(self) -> Iterator[dict[str, Any]]:
+        """The objects by which to recognise a format."""
+        return (value for value, _ in self.entries[: self._parsed.sample_size] if isinstance(value, dict))
 
-    def _not_json(self, error: ValueError, line: int, start: int, *, has_earlier: bool) -> None:
-        rest = self.text[start:].rstrip()
-        if has_earlier and "\n" not in rest:
-            self.note(f"Line {line} of {Path(self.label).name} is cut off or is not JSON, and is left out.")
-            return
-        if not isinstance(error, json.JSONDecodeError):
-            raise self.error(f"the JSON at line {line}", "holds a number too long to read; shorten it")
-        second = rest.partition("\n")[2].lstrip("\r\n").partition("\n")[0]
-        is_lines = has_earlier or (rest.startswith("{") and isinstance(embedded(second), dict))
-        if is_lines and not rest.startswith(("{\n", "{\r", "[\n", "[\r")):
-            # A line that is cut short runs into the next, which is where the parser notices.
-            raise self.error(f"line {line}", "is cut off or is not JSON; mend or remove it")
-        if error.pos >= start + len(rest) or error.msg.startswith("Unterminated"):
-            raise self.error(f"line {error.lineno}", "is cut off before the JSON ends; export the file again")
-        raise self.error(f"line {error.lineno}", f"is not JSON ({error.msg}, column {error.colno}); mend it")
+    def check_size(self) -> None:
+        """For a file that is to be held whole."""
+        with self._opened() as file:
+            if file.seek(0, os.SEEK_END) > documents.MAX_BYTES:
+                raise BadInput(f"{self.label} {documents.TOO_LARGE}")
+
+    def forget_whole(self) -> None:
+        """Let go of `data` and `text`, once the importer that asked for them has passed."""
+        for name in ("data", "text"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def _parsed(self) -> _Parsed:
+        if b"{" not in self.head:
+            self.check_size()
+        with self._opened() as file:
+            found = documents.documents_in(documents.text_of(file), self._note_cut_line)
+            opening = list(islice(found, 2))
+            if not opening:
+                raise BadInput(f"{self.label} is empty; give a file that holds a run")
+            if len(opening) > 1:
+                return self._spooled(chain(opening, found))
+        # One document has been in memory whole, and may as well stay there.
+        value, line, _ = opening[0]
+        entries = [Entry(value, f"line {line}")]
+        if isinstance(value, list):
+            entries = [Entry(item, f"item {number}") for number, item in enumerate(value, 1)]
+        stray = next((place for item, place in entries if not isinstance(item, dict)), None)
+        return _Parsed(entries, isinstance(value, list), _SAMPLE_ENTRIES, stray)
+
+    def _spooled(self, found: Iterator[documents.Document]) -> _Parsed:
+        entries: Spooled[Entry] = Spooled(self.scratch)
+        read, sample_size, stray = 0, 0, None
+        for value, line, characters in found:
+            entries.append(Entry(value, f"line {line}"))
+            sample_size += sample_size < _SAMPLE_ENTRIES and read < _SAMPLE_CHARACTERS
+            read += characters
+            stray = stray or (None if isinstance(value, dict) else f"line {line}")
+        return _Parsed(entries, False, sample_size, stray)
+
+    def _note_cut_line(self, line: int) -> None:
+        self.note(f"Line {line} of {Path(self.label).name} is cut off or is not JSON, and is left out.")
+
+    @contextmanager
+    def _opened(self) -> Iterator[IO[bytes]]:
+        try:
+            if self.path and self.path.is_file():
+                with self.path.open("rb") as file:
+                    yield file
+            else:
+                self._copy.seek(0)
+                yield self._copy
+        except OSError as error:
+            raise BadInput(f"cannot read {self.label}: {error.strerror}") from None
+        except documents.Unreadable as problem:
+            raise self.error(*problem.args) from None
+
+    @cached_property
+    def _copy(self) -> IO[bytes]:
+        """Of data, or of a pipe, which can be read only once."""
+        if self.path is None:
+            return io.BytesIO(self._spelled())
+        with self.path.open("rb") as pipe, using_scratch_files():
+            copy = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, copy.close)
+            # A device such as /dev/zero never ends, and only JSON Lines may be of any size.
+            head = pipe.read(_HEAD_BYTES)
+            copy.write(head)
+            if b"{" in head:
+                shutil.copyfileobj(pipe, copy)
+            else:
+                copy.write(pipe.read(documents.MAX_BYTES))
+            copy.flush()
+        return copy
 
     def _spelled(self) -> bytes:
         try:
             return json.dumps(self._given, default=_plain).encode()
         except RecursionError:
-            raise self._too_deep("it") from None
+            raise self.error("it", documents.TOO_DEEP) from None
         except (TypeError, ValueError) as error:
             raise BadInput(f"the data is not JSON: {error}") from None
-
-    def _too_deep(self, place: str) -> BadInput:
-        return self.error(place, f"is nested more than {MAX_DEPTH} levels deep, which is the limit")
 
     def _check(self, path: Path) -> None:
         if os.path.isdir(path):
             raise BadInput(f"{self.label} is a folder; give a file in it")
         if not os.path.exists(path):
             raise RecordNotFound(f"there is no file {self.label}; check the path")
-        self._check_size(path.stat().st_size)
-
-    def _check_size(self, size: int) -> None:
-        if size > MAX_BYTES:
-            raise BadInput(
-                f"{self.label} is larger than the limit of {MAX_BYTES >> 20} MiB; split it into runs"
-            )
-
-
-def embedded(value: Any) -> Any:
-    """Tracers put JSON inside strings. Any other text stays as it is."""
-    for _ in range(2):
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[", '"')):
-            with suppress(ValueError, RecursionError):
-                value = value if _is_too_deep(parsed := json.loads(value)) else parsed
-    return value
-
-
-def _after_space(text: str, position: int) -> int:
-    space = _BETWEEN_DOCUMENTS.match(text, position)
-    return space.end() if space else position
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        if not level:
-            break
-        level = [
-            item
-            for holder in level
-            for item in (holder.values() if type(holder) is dict else holder)
-            if type(item) in (dict, list)
-        ]
-    return bool(level)
 
 
 def _plain(value: Any) -> Any:

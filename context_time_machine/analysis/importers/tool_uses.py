@@ -1,29 +1,31 @@
 """Pair the tool calls in a transcript with their results."""
 
+from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.run import ToolUse
-from context_time_machine.analysis.importers.source import embedded
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.neutral import Part
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Shelf, Spool
 
 
 class ToolUses:
-    def __init__(self, api: str) -> None:
+    def __init__(self, api: str, scratch: Spool) -> None:
         self._family = FAMILIES[api]
-        self._asked: dict[str, tuple[Part, float | None]] = {}
+        self._scratch = scratch
+        # By call id: where its name, arguments and time are.
+        self._asked: Shelf[str | None, int] = Shelf()
 
     def finished_by(self, item: Json, time: float | None, agent: str | None) -> list[ToolUse]:
         """Show it every message, in order."""
         finished = []
         for part in (part for said in self._family.read_item(item) for part in said.parts):
             if part.kind == "tool_call" and part.call_id and not part.is_hosted:
-                self._asked[part.call_id] = (part, time)
-            elif part.kind == "tool_result" and part.call_id in self._asked:
-                call, started = self._asked.pop(part.call_id)
+                self._asked[part.call_id] = self._scratch.put((part.name, part.text, time))
+            elif part.kind == "tool_result" and (asked := self._asked.pop(part.call_id)) is not None:
+                name, arguments, started = self._scratch.get(asked)
                 finished.append(
                     ToolUse(
-                        name=call.name or "",
-                        arguments=embedded(call.text),
+                        name=name or "",
+                        arguments=embedded(arguments),
                         result=part.text,
                         error=part.text if part.is_error else None,
                         agent=agent,

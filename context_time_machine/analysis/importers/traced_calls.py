@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from context_time_machine.analysis.importers import wire
+from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.messages import (
     NotAMessage,
     is_message,
     read_message,
     reply_facts,
 )
-from context_time_machine.analysis.importers.source import embedded
 from context_time_machine.analysis.importers.usage import usage_in
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Usage

@@ -1,25 +1,33 @@
 """Turn the spans of any tracer into runs: one for each trace, with a step for each model call."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+import sys
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 from context_time_machine.analysis.importers import wire
+from context_time_machine.analysis.importers.documents import embedded
+from context_time_machine.analysis.importers.history import Histories, History
 from context_time_machine.analysis.importers.messages import is_system
-from context_time_machine.analysis.importers.run import EMPTY, Happening, Run, Step, ToolUse
-from context_time_machine.analysis.importers.source import Source, embedded
+from context_time_machine.analysis.importers.run import Happening, Run, Step, ToolUse
+from context_time_machine.analysis.importers.source import Source
 from context_time_machine.analysis.importers.traced_calls import Answered, Asked
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Selection, Shelf, Spool, Spooled, grouped
 
 Kind = Literal["model", "tool", "agent", "other"]
 
+_NONE = -1
 
-@dataclass(slots=True, kw_only=True, eq=False)
+
+@dataclass(slots=True, kw_only=True)
 class Span:
     id: str
     parent: str
@@ -39,82 +47,154 @@ class Span:
     result: Any = None
 
 
-def runs_of(source: Source, spans: list[Span], about: dict[str, Json] | None = None) -> Iterator[Run]:
-    """`about` is each trace's own metadata."""
-    traces: defaultdict[str, dict[str, Span]] = defaultdict(dict)
-    for number, span in enumerate(spans):
-        traces[span.trace][span.id or f"#{number}"] = span
-    for id, by_id in traces.items():
-        trace = _Trace(by_id)
-        root = next((span for span in trace.spans if span.parent not in by_id), trace.spans[0])
-        run = Run(happenings=list(trace.happenings()), id=id or None, error=root.error)
-        run.metadata = {"trace_id": id, "root": root.name} | (about or {}).get(id, {})
-        run.name = "" if len(traces) == 1 else f"{root.name}-{id[:8]}"
-        if any(step.started is None for step in run.steps):
-            run.notes.append("A call with no start time is placed after the span before it in the file.")
-        if unknown := sum(step.facts.lacks_history for step in run.steps):
-            run.notes.append(
-                f"The trace lacks some or all of the messages of {unknown:,} of its model calls."
-            )
-        if others := len(trace.spans) - len(run.happenings):
-            run.notes.append(f"Spans with no model call or tool of their own are left out: {others:,}.")
+class _Outline(NamedTuple):
+    """What places a span in its trace. The span itself stays aside until its step is made."""
+
+    # A span with no id has its position in the file.
+    key: str
+    parent: str
+    trace: str
+    kind: Kind
+    started: float | None
+    agent: str | None
+    is_asked: bool
+    is_answered: bool
+    offset: int
+
+
+class _Earlier(NamedTuple):
+    """An agent's previous step."""
+
+    api: str
+    history: History
+    facts: LogFacts
+    said: list[Json]
+
+
+def runs_of(source: Source, spans: Iterable[Span], about: Shelf[str, Json] | None = None) -> Iterator[Run]:
+    """`about` is each trace's own metadata, once all the spans have been read."""
+    scratch = source.scratch
+    outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
+    for positions in grouped(each.trace for each in outlines):
+        trace = _Trace(Selection(outlines, positions), source.histories)
+        root = trace.root()
+        run = Run(happenings=[], id=root.trace or None, error=root.error)
+        run.happenings = trace.happenings(run.notes)
+        run.metadata = {"trace_id": root.trace, "root": root.name} | ((about and about.get(root.trace)) or {})
+        run.name = "" if len(positions) == len(outlines) else f"{root.name}-{root.trace[:8]}"
         yield run
 
 
+def _outline(span: Span, number: int, scratch: Spool) -> _Outline:
+    return _Outline(
+        key=span.id or f"#{number}",
+        parent=span.parent,
+        trace=span.trace,
+        kind=span.kind,
+        started=span.started,
+        agent=span.agent,
+        is_asked=span.asked.is_known,
+        is_answered=bool(span.answered.items),
+        offset=scratch.put(span),
+    )
+
+
 class _Trace:
-    def __init__(self, by_id: dict[str, Span]) -> None:
-        self._by_id = by_id
-        order: dict[Span, float] = {}
-        latest = 0.0
-        for span in by_id.values():
-            order[span] = latest = span.started or latest
-        self.spans = sorted(order, key=order.__getitem__)
-        self._agents: dict[tuple[str, Span | None], str] = {}
+    """A span is known by its index, and one that was logged twice by its later form."""
+
+    def __init__(self, logged: Sequence[_Outline], histories: Histories) -> None:
+        self._histories, self._scratch = histories, histories.scratch
+        self._spans = Selection(
+            logged, array("q", (same[-1] for same in grouped(each.key for each in logged)))
+        )
+        self._kinds: list[str] = []
+        self._labels: list[str] = []
+        self._is_asked = bytearray()
+        indexes: Shelf[str, int] = Shelf()
+        starts, latest = array("d"), 0.0
+        for index, span in enumerate(self._spans):
+            indexes[span.key] = index
+            starts.append(latest := span.started or latest)
+            self._kinds.append(sys.intern(span.kind))
+            self._labels.append(sys.intern(span.agent or ""))
+            self._is_asked.append(span.is_asked)
+        parents = (indexes.get(span.parent) for span in self._spans)
+        self._parents = array("q", (_NONE if each is None else each for each in parents))
+        self._order = array("q", sorted(range(len(starts)), key=starts.__getitem__))
+        # The span whose input stands for each one's, and whose output.
+        self._asked_in, self._answered_in = array("q", range(len(starts))), array("q", range(len(starts)))
+        self._agents: Shelf[tuple[str, int], str] = Shelf()
         self._uses: Counter[str] = Counter()
 
-    def happenings(self) -> Iterator[Happening]:
-        calls = self._model_calls()
-        agents = {span: self._agent(span) for span in self.spans if span in calls or span.kind == "tool"}
-        if len({agents[span] for span in calls}) == 1:
-            # One name tells nothing apart, and would hide side calls from inference.
-            agents = dict.fromkeys(agents)
-        previous: dict[str | None, tuple[Step, list[Json]]] = {}
-        for span, agent in agents.items():
+    def root(self) -> Span:
+        return self._span(
+            next((each for each in self._order if self._parents[each] == _NONE), self._order[0])
+        )
+
+    def happenings(self, notes: list[str]) -> Iterator[Happening]:
+        is_call = self._model_calls()
+        shown = array("q", (each for each in self._order if is_call[each] or self._kinds[each] == "tool"))
+        agents = [self._agent(each) for each in shown]
+        # One name tells nothing apart, and would hide side calls from inference.
+        is_one_name = len({agent for each, agent in zip(shown, agents, strict=True) if is_call[each]}) == 1
+        earlier: Shelf[str | None, int] = Shelf()
+        untimed = unknown = 0
+        for index, named in zip(shown, agents, strict=True):
+            span, agent = self._filled(index), None if is_one_name else named
             if span.kind == "tool":
                 yield _tool_use(span, agent)
-            else:
-                previous[agent] = _step(span, agent, previous.get(agent))
-                yield previous[agent][0]
+                continue
+            previous = None if (offset := earlier.get(agent)) is None else self._scratch.get(offset)
+            step, said = _step(span, agent, previous, self._histories.empty)
+            earlier[agent] = self._scratch.put(_Earlier(step.api, step.history, step.facts, said))
+            untimed += step.started is None
+            unknown += step.facts.lacks_history
+            yield step
+        if untimed:
+            notes.append("A call with no start time is placed after the span before it in the file.")
+        if unknown:
+            notes.append(f"The trace lacks some or all of the messages of {unknown:,} of its model calls.")
+        if others := len(self._order) - len(shown):
+            notes.append(f"Spans with no model call or tool of their own are left out: {others:,}.")
 
-    def _above(self, span: Span) -> Iterator[Span]:
-        seen = {span}
-        while (parent := self._by_id.get(span.parent)) and parent not in seen:
-            seen.add(span := parent)
-            yield span
+    def _span(self, index: int) -> Span:
+        span: Span = self._scratch.get(self._spans[index].offset)
+        return span
 
-    def _model_calls(self) -> set[Span]:
+    def _filled(self, index: int) -> Span:
+        span = self._span(index)
+        if self._asked_in[index] != index:
+            span.asked = self._span(self._asked_in[index]).asked
+            span.answered = self._span(self._answered_in[index]).answered
+        return span
+
+    def _above(self, index: int) -> Iterator[int]:
+        seen = {index, _NONE}
+        while (index := self._parents[index]) not in seen:
+            seen.add(index)
+            yield index
+
+    def _model_calls(self) -> bytearray:
         """A framework and the SDK under it may each trace the same call. The one nearest the wire counts."""
-        calls = {span for span in self.spans if span.kind == "model"}
-        for span in [each for each in self.spans if each in calls]:
-            wrappers = []
-            for outer in self._above(span):
-                if outer.kind == "tool":
+        is_call = bytearray(kind == "model" for kind in self._kinds)
+        for index in (each for each in self._order if self._kinds[each] == "model"):
+            for outer in self._above(index):
+                if self._kinds[outer] == "tool":
                     break
-                wrappers += [outer] if outer.kind == "model" else []
-            if not span.asked.is_known and (fuller := next((w for w in wrappers if w.asked.is_known), None)):
-                span.asked = fuller.asked
-                span.answered = span.answered if span.answered.items else fuller.answered
-            calls -= set(wrappers)
-        return calls
+                is_call[outer] = False
+                if self._kinds[outer] == "model" and self._is_asked[outer] and not self._is_asked[index]:
+                    self._is_asked[index], self._asked_in[index] = True, self._asked_in[outer]
+                    if not self._spans[index].is_answered:
+                        self._answered_in[index] = self._answered_in[outer]
+        return is_call
 
-    def _agent(self, span: Span) -> str | None:
+    def _agent(self, index: int) -> str | None:
         """Each time that a tool starts an agent, it is another one."""
-        chain = [span, *self._above(span)]
-        start = next((n for n, each in enumerate(chain) if each.agent), None)
-        if start is None:
+        upwards = chain([index], self._above(index))
+        name = next(filter(None, map(self._labels.__getitem__, upwards)), None)
+        if name is None:
             return None
-        name = chain[start].agent or ""
-        key = (name, next((each for each in chain[start + 1 :] if each.kind == "tool"), None))
+        key = (name, next((each for each in upwards if self._kinds[each] == "tool"), _NONE))
         if key not in self._agents:
             self._uses[name] += 1
             self._agents[key] = name if self._uses[name] == 1 else f"{name}-{self._uses[name]}"
@@ -133,7 +213,9 @@ def _tool_use(span: Span, agent: str | None) -> ToolUse:
     )
 
 
-def _step(span: Span, agent: str | None, previous: tuple[Step, list[Json]] | None) -> tuple[Step, list[Json]]:
+def _step(
+    span: Span, agent: str | None, previous: _Earlier | None, empty: History
+) -> tuple[Step, list[Json]]:
     """The step, and its reply as messages."""
     asked, answered = span.asked, span.answered
     own_api = wire.api_of_body(answered.body)
@@ -152,7 +234,7 @@ def _step(span: Span, agent: str | None, previous: tuple[Step, list[Json]] | Non
     parameters, opening = wire.request_parts(api, given, model)
     step = Step(
         api=api,
-        history=EMPTY.plus([*opening, *items]),
+        history=empty.plus([*opening, *items]),
         parameters=parameters,
         reply=answered.body if own_api == api else wire.reply_body(api, said, answered.finish_reason),
         usage=answered.usage,
@@ -165,21 +247,21 @@ def _step(span: Span, agent: str | None, previous: tuple[Step, list[Json]] | Non
     if not said and own_api is None and span.ended is None:
         step.reply = None
     if previous and _only_answers(previous, step, items):
-        step.history = previous[0].history.plus([*previous[1], *items])
-        step.facts = replace(previous[0].facts, is_rebuilt=True, omits_prompt=True)
+        step.history = previous.history.plus([*previous.said, *items])
+        step.facts = replace(previous.facts, is_rebuilt=True, omits_prompt=True)
     elif not parameters.get("tools") and any(entry.calls for entry in DIALECTS[api].entries([*items, *said])):
         step.facts = replace(step.facts, omits_prompt=True)
     return step, said
 
 
-def _only_answers(previous: tuple[Step, list[Json]], step: Step, items: list[Json]) -> bool:
+def _only_answers(previous: _Earlier, step: Step, items: list[Json]) -> bool:
     """With its history on the server, a call logs nothing but the results that it adds."""
     if (
-        previous[0].api != step.api
+        previous.api != step.api
         or step.error
         or (step.api == "responses" and "previous_response_id" in step.parameters)
     ):
         return False
     dialect = DIALECTS[step.api]
-    asked = {call.id for entry in dialect.entries(previous[1]) for call in entry.calls}
+    asked = {call.id for entry in dialect.entries(previous.said) for call in entry.calls}
     return any(entry.answers in asked for entry in dialect.entries(items[:1]))

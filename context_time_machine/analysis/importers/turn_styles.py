@@ -1,6 +1,10 @@
 """Whether each turn of a file adds to the history (deltas) or is the whole of it (snapshots)."""
 
-from collections.abc import Hashable, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
+
+from context_time_machine.records.spool import Shelf
 
 DELTAS, SNAPSHOTS = "deltas", "snapshots"
 
@@ -8,23 +12,27 @@ DELTAS, SNAPSHOTS = "deltas", "snapshots"
 _REACH = 8
 
 
-def are_snapshots(turns: Sequence[Sequence[Hashable]], *, prompt_given_once: bool = False) -> bool:
+def are_snapshots(turns: Iterable[Sequence[Hashable]], *, prompt_given_once: bool = False) -> bool:
     """Each turn is its messages, without the system prompt. One that is never repeated speaks for deltas.
 
     A snapshot's newest message comes again in a later turn, with more after it. Only a message's first
     appearance counts, since deltas repeat "ok" and "continue" too.
     """
-    seen: set[Hashable] = set()
-    votes = []
-    for number, turn in enumerate(turns[:-1]):
+    seen: Shelf[Hashable, bool] = Shelf()
+    rest = iter(turns)
+    coming = deque(islice(rest, _REACH))
+    votes = voters = 0
+    while len(coming) > 1:
+        turn = coming.popleft()
+        coming.extend(islice(rest, 1))
         fresh = [message for message in turn if message not in seen]
-        seen.update(turn)
+        for message in fresh:
+            seen[message] = True
         if fresh:
-            later = turns[number + 1 : number + 1 + _REACH]
-            if prompt_given_once:
-                later = [each for each in later if each and each[0] in turn]
-            votes.append(any(_is_continued(turn, fresh, each) for each in later))
-    return bool(votes) and 3 * sum(votes) >= (2 * len(votes) + 1 if prompt_given_once else len(votes))
+            later = (each for each in coming if not prompt_given_once or (each and each[0] in turn))
+            votes += any(_is_continued(turn, fresh, each) for each in later)
+            voters += 1
+    return bool(voters) and 3 * votes >= (2 * voters + 1 if prompt_given_once else voters)
 
 
 def _is_continued(turn: Sequence[Hashable], fresh: list[Hashable], later: Sequence[Hashable]) -> bool:

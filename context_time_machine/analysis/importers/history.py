@@ -1,0 +1,99 @@
+"""Lists of wire messages that share their starts, so a step costs only what is new in it."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from context_time_machine.records import jsonio
+from context_time_machine.records.payloads import digest
+from context_time_machine.records.spool import Resident, Shelf, Spool, Spooled
+
+_LONGEST_LINK = 1024
+_SENT, _WALKED = 1, 2
+
+
+class Held(NamedTuple):
+    """A message of one history, which another can take over."""
+
+    # Where its JSON is in the spool. Equal messages are in one place.
+    offset: int
+    # The link that first added it.
+    origin: int
+
+
+class _Link(NamedTuple):
+    earlier: int
+    offsets: list[int]
+    origins: list[int]
+
+
+class Histories(Resident):
+    """All those of one import. Their messages go to `spool`, and the links between them to `scratch`."""
+
+    def __init__(self, spool: Spool, scratch: Spool) -> None:
+        super().__init__()
+        self.spool, self.scratch = spool, scratch
+        self.links: Spooled[_Link] = Spooled(scratch, [_Link(0, [], [])])
+        self.marks = bytearray([_WALKED])
+        self._offsets: Shelf[bytes, int] = Shelf()
+
+    @property
+    def empty(self) -> "History":
+        return History(self, 0, 0)
+
+    def offset_of(self, value: Any) -> int:
+        spelled = jsonio.dumps(value)
+        if (offset := self._offsets.get(key := digest(spelled))) is None:
+            offset = self._offsets[key] = self.spool.write(spelled)
+        return offset
+
+    def value(self, held: Held) -> Any:
+        return jsonio.loads(self.spool.read(held.offset))
+
+
+class History(NamedTuple):
+    store: Histories
+    # The link that ends it. Link 0 is the empty history.
+    link: int
+    length: int
+
+    def plus(self, items: Iterable[Any]) -> "History":
+        """Each item is a message, or a `Held` one."""
+        store, link, length = self
+        rest = iter(items)
+        while True:
+            number, added = len(store.marks), _Link(link, [], [])
+            for item in islice(rest, _LONGEST_LINK):
+                is_held = type(item) is Held
+                added.offsets.append(item.offset if is_held else store.offset_of(item))
+                added.origins.append(item.origin if is_held else number)
+            if not added.offsets:
+                return History(store, link, length)
+            store.links.append(added)
+            store.marks.append(0)
+            link, length = number, length + len(added.offsets)
+
+    def held(self, start: int = 0) -> Iterator[Held]:
+        links, link, length = array("q"), self.link, self.length
+        while length > start:
+            links.append(link)
+            link, offsets, _ = self.store.links[link]
+            length -= len(offsets)
+        every = (each for link in reversed(links) for each in map(Held, *self.store.links[link][1:]))
+        return islice(every, max(0, start - length), None)
+
+    def mark_sent(self) -> None:
+        """A model was given these messages."""
+        marks, link = self.store.marks, self.link
+        while not marks[link] & _WALKED:
+            marks[link] |= _WALKED
+            link, _, origins = self.store.links[link]
+            for origin in origins:
+                marks[origin] |= _SENT
+
+    def unsent_ending(self) -> Any:
+        """Its last message, unless a model was given that in this history or another."""
+        if self.store.marks[self.link] & _SENT:
+            return None
+        return self.store.value(next(self.held(self.length - 1)))
