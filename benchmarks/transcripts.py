@@ -12,6 +12,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ _Json = dict[str, Any]
 _WORDS = ["".join(random.Random(n).choices("etaoinshrdlucmfwypvbgk", k=2 + n % 8)) for n in range(5000)]
 _SCHEMA = {"type": "object", "properties": {"page": {"type": "integer"}}}
 _TOOLS = [{"type": "function", "function": {"name": "read_page", "parameters": _SCHEMA}}]
+_LONG_PAGE = 2000
 _STARTED = 1_773_489_600
 
 
@@ -42,7 +44,18 @@ class _Story:
         return takewhile(self.has_more, count(1))
 
     def page(self) -> str:
-        return " ".join(self.rng.choices(_WORDS, k=self.page_bytes // 6 + 1))[: self.page_bytes]
+        if self.page_bytes <= _LONG_PAGE:
+            return self._words(self.page_bytes)
+        # Choosing every word of 500 MB would take longer than importing it.
+        sentences = self.rng.choices(self._sentences, k=self.page_bytes // 100 + 1)
+        return "".join(sentences)[: self.page_bytes]
+
+    @cached_property
+    def _sentences(self) -> list[str]:
+        return [f"{self._words(98)}.\n" for _ in range(5000)]
+
+    def _words(self, size: int) -> str:
+        return " ".join(self.rng.choices(_WORDS, k=size // 6 + 1))[:size]
 
 
 @dataclass

@@ -215,10 +215,10 @@ class Shelf(Generic[K, V]):
 
     def pop(self, key: K) -> V | None:
         value = self.get(key)
-        if value is not None and self._may_have_moved(key):
-            self[key] = None
-        else:
+        if not self._may_have_moved(key):
             self._held.pop(key, None)
+        elif value is not None:
+            self[key] = None
         return value
 
     def _may_have_moved(self, key: K) -> bool:

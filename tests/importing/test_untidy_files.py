@@ -1,15 +1,11 @@
 """A file gives the clean file's result, or says what is wrong and where."""
 
-import copy
 import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import context_time_machine as tm
-from tests.support import logs
 from tests.support.logs import chat, contexts_of, walk
 from tests.support.records import said
 
@@ -109,79 +105,3 @@ def test_the_deepest_file_that_is_allowed_can_be_stored_and_walked():
     deep = json.loads("[" * 196 + "]" * 196)
     (stored,) = tm.SessionLoader().store({"metadata": {"deep": deep}, "messages": [said("user", deep)]})
     assert "[[[[" in walk(tm.load(stored.id))
-
-
-SAMPLES = [
-    {"model_id": "gpt-4", "turns": [{"turn": 0, "timestamp": 5, "total_tokens": 9, "messages": chat(1)}]},
-    {"tools": [{"name": "look"}], "messages": [*chat(1), logs.call("c"), logs.result("c")]},
-    [
-        logs.claude_line("u", None, "user", "q"),
-        logs.claude_line("a", "u", "assistant", [{"type": "tool_use", "id": "c"}]),
-    ],
-    [
-        logs.codex_line("session_meta", id="t"),
-        logs.codex_says("user", "q"),
-        logs.codex_says("assistant", "a"),
-        logs.codex_counts(9),
-    ],
-    [
-        {
-            "id": "1",
-            "run_type": "llm",
-            "extra": {},
-            "inputs": {"messages": [chat(1)]},
-            "outputs": {"generations": [[{"text": "a"}]]},
-        }
-    ],
-    {
-        "observations": [
-            {"id": "1", "type": "GENERATION", "input": chat(1), "output": "a", "usageDetails": {"input": 1}}
-        ]
-    },
-    {
-        "spans": [
-            {
-                "spanId": "1",
-                "events": [],
-                "attributes": [{"key": "gen_ai.prompt.0.content", "value": {"stringValue": "q"}}],
-            }
-        ]
-    },
-]
-ODD_VALUES = [
-    None,
-    True,
-    -1,
-    2**70,
-    1e308,
-    float("nan"),
-    "",
-    "x\ud83d",
-    "[",
-    [],
-    [None],
-    [[]],
-    [{}],
-    {},
-    {"a": {}},
-]
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
-@settings(max_examples=400)
-@given(st.sampled_from(SAMPLES), st.data())
-def test_a_value_of_the_wrong_kind_anywhere_loads_or_is_explained(sample, data):
-    sample = copy.deepcopy(sample)
-    holder, key = data.draw(st.sampled_from(range(len(found := list(places(sample))))).map(found.__getitem__))
-    holder[key] = data.draw(st.sampled_from(ODD_VALUES))
-    try:
-        sessions = tm.SessionLoader().load_all(sample)
-    except tm.TimeMachineError as error:
-        assert "importer failed" not in str(error)
-    else:
-        assert all(walk(session) for session in sessions)

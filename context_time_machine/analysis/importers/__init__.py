@@ -144,7 +144,7 @@ def _exports(source: Source) -> list[Json]:
     """The documents of a file that `timemachine export` wrote."""
     # A file that is not JSON may still be a plugin's.
     with suppress(BadInput):
-        if not livecontext.recognises(source) and any(bundle.MARK in each for each in source.sample()):
+        if not livecontext.recognises(source) and source.mentions(f'"{bundle.MARK}"'):
             return [each for each, _ in source.entries if isinstance(each, dict) and bundle.MARK in each]
     return []
 

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import IO, Any, NamedTuple
 
 MAX_BYTES = 512 << 20
@@ -32,8 +33,13 @@ class Document(NamedTuple):
 
 def text_of(file: IO[bytes]) -> Iterator[str]:
     """In pieces, with a line feed at each line's end."""
-    has_line_feeds = any("\n" in piece for piece in _decoded(file))
+    has_line_feeds = any("\n" in piece for piece in opening_of(_decoded(file)))
     return (piece if has_line_feeds else piece.replace("\r", "\n") for piece in _decoded(file))
+
+
+def opening_of(pieces: Iterator[str]) -> Iterator[str]:
+    """As far as one document may reach."""
+    return islice(pieces, MAX_BYTES // PIECE_BYTES)
 
 
 def _decoded(file: IO[bytes]) -> Iterator[str]:

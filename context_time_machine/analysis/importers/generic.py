@@ -100,7 +100,8 @@ def _turn(source: Source, entry: Entry, index: int) -> _Turn:
     if not isinstance(fields.get("messages", 0), list | None):
         raise source.error(entry.place, "has no list of `messages`; add one, or remove the turn")
     number = next((fields[name] for name in _NUMBER_NAMES if fields.get(name) is not None), index)
-    if not as_text(number).strip().removesuffix(".0").isdecimal() or whole(number) >= 10**9:
+    digits = as_text(number).strip().removesuffix(".0")
+    if not digits.isdecimal() or float(digits) >= 10**9:
         raise source.error(entry.place, f"has the turn number {number!r:.40}; use a whole number, 0 or more")
     items = [
         each.item for each in read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))

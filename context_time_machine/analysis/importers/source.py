@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -141,6 +141,12 @@ class Source:
         """The objects by which to recognise a format."""
         return (value for value, _ in self.entries[: self._parsed.sample_size] if isinstance(value, dict))
 
+    def mentions(self, word: str) -> bool:
+        """Whether the first document may hold it. Nothing is parsed."""
+        with self._streamed() as pieces:
+            overlapping = pairwise(chain([""], documents.opening_of(pieces)))
+            return any(word in earlier[-len(word) :] + piece for earlier, piece in overlapping)
+
     def check_size(self) -> None:
         """For a file that is to be held whole."""
         with self._opened() as file:
@@ -154,10 +160,8 @@ class Source:
 
     @cached_property
     def _parsed(self) -> _Parsed:
-        if b"{" not in self.head:
-            self.check_size()
-        with self._opened() as file:
-            found = documents.documents_in(documents.text_of(file), self._note_cut_line)
+        with self._streamed() as pieces:
+            found = documents.documents_in(pieces, self._note_cut_line)
             opening = list(islice(found, 2))
             if not opening:
                 raise BadInput(f"{self.label} is empty; give a file that holds a run")
@@ -185,6 +189,14 @@ class Source:
         self.note(f"Line {line} of {Path(self.label).name} is cut off or is not JSON, and is left out.")
 
     @contextmanager
+    def _streamed(self) -> Iterator[Iterator[str]]:
+        if b"{" not in self.head:
+            # It is not JSON Lines, which alone may be of any size.
+            self.check_size()
+        with self._opened() as file:
+            yield documents.text_of(file)
+
+    @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         try:
             if self.path and self.path.is_file():
@@ -206,7 +218,7 @@ class Source:
         with self.path.open("rb") as pipe, using_scratch_files():
             copy = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, copy.close)
-            # A device such as /dev/zero never ends, and only JSON Lines may be of any size.
+            # A device such as /dev/zero never ends.
             head = pipe.read(_HEAD_BYTES)
             copy.write(head)
             if b"{" in head:

@@ -48,7 +48,7 @@ def read_counts(counts: Json) -> Usage | None:
     for name, value in counts.items():
         if "details" in name:
             flat = as_dict(value) | {name.rpartition("details.")[2]: value} | flat
-    found = Usage(*(next(filter(None, (whole(flat.get(name)) for name in names)), 0) for names in _NAMES))
+    found = Usage(*(next(filter(None, (whole(flat[name]) for name in names if name in flat)), 0) for names in _NAMES))
     if thoughts := whole(flat.get("thoughts_token_count")):
         # Gemini leaves them out of its output.
         found = found._replace(output_tokens=found.output_tokens + thoughts, reasoning_tokens=thoughts)
@@ -61,6 +61,7 @@ def read_counts(counts: Json) -> Usage | None:
 
 def whole(value: Any) -> int:
     """A count, which a tracer may have written as text. 0 for anything else."""
-    with suppress(ValueError):
-        return as_count(float(value) if isinstance(value, str) else value)
-    return 0
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
+    return as_count(value)
