@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable
 from pathlib import Path
 
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import BadInput, DamagedRecord
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import OWNER_ONLY, parsing, reading
@@ -91,7 +91,23 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
             ) as file:
                 file.write(data)
 
-    return TemporaryRecord(str(metadata.get("id", "")), write)
+    try:
+        record = TemporaryRecord(str(metadata.get("id", "")), write)
+        _read_every_step(record)
+    except DamagedRecord as error:
+        # Its advice is for a record in the store.
+        _, is_damage, problem = str(error).partition(" is damaged: ")
+        raise (malformed(problem.rpartition("; ")[0]) if is_damage else BadInput(str(error))) from None
+    return record
+
+
+def _read_every_step(record: Record) -> None:
+    lines: set[int] = set()
+    for call in (call for calls in record.attempts.values() for call in calls):
+        lines.update(*record.snapshot(call).lists.values())
+        record.response_body(call)
+    for line in sorted(lines):
+        record.message(line)
 
 
 def _lines(path: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Claude Code's transcripts, with their sub-agents' files."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -74,8 +75,11 @@ def _about(entries: Sequence[Entry]) -> Json:
 def _sub_agent_files(path: Path | None, session: str, entries: Sequence[Entry]) -> list[Path]:
     if path is None or not any(fields.get("isSidechain") is False for fields, _ in entries):
         return []
-    folders = {path.stem, Path(session).name}
-    nested = (each for name in folders if name for each in (path.parent / name).glob("subagents/**/*.jsonl"))
+    folders = {path.parent / name for name in (path.stem, Path(session).name) if name}
+    # Unlike a glob, `isdir` takes any id for a name.
+    nested = (
+        each for folder in filter(os.path.isdir, folders) for each in folder.glob("subagents/**/*.jsonl")
+    )
     return [
         each
         for each in sorted({*path.parent.glob("agent-*.jsonl"), *nested} - {path})

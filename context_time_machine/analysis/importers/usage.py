@@ -48,7 +48,9 @@ def read_counts(counts: Json) -> Usage | None:
     for name, value in counts.items():
         if "details" in name:
             flat = as_dict(value) | {name.rpartition("details.")[2]: value} | flat
-    found = Usage(*(next(filter(None, (whole(flat[name]) for name in names if name in flat)), 0) for names in _NAMES))
+    found = Usage(
+        *(next(filter(None, (whole(flat[name]) for name in names if name in flat)), 0) for names in _NAMES)
+    )
     if thoughts := whole(flat.get("thoughts_token_count")):
         # Gemini leaves them out of its output.
         found = found._replace(output_tokens=found.output_tokens + thoughts, reasoning_tokens=thoughts)
