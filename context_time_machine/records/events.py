@@ -1,5 +1,6 @@
 """events.jsonl, as plain data."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -66,29 +67,18 @@ class Call:
     yields: list[Event] = field(default_factory=list)
 
 
-class EventLog(Sequence[Event]):
-    """The file as it was when opened. One pass indexes it, and a line becomes an event on demand."""
+class LazyEvents(Sequence[Event]):
+    """Only recent events are kept as objects. A subclass fills `numbers`, and reads an event by its place."""
 
-    def __init__(self, path: Path, payloads: PayloadReader, most: int | None = None) -> None:
-        self._path = path
-        self._payloads = payloads
-        self._recent: BoundedDict[int, Event] = BoundedDict(EVENTS_KEPT)
+    def __init__(self) -> None:
         self.numbers = EventIndex()
-        with reading(path) as file:
-            self._lines = list(islice(file, most))
-        add, loads = self.numbers.add, jsonio.loads_fast
-        for number, line in enumerate(self._lines, 1):
-            try:
-                add(loads(line))
-            except ValueError:
-                if line.endswith(b"\n"):
-                    raise damaged(path, f"line {number} is not JSON") from None
-                self._lines.pop()  # The writer died, or is still writing, in the middle of this line.
-            except (TypeError, LookupError, AttributeError):
-                raise damaged(path, f"line {number} is not an event") from None
+        self._recent: BoundedDict[int, Event] = BoundedDict(EVENTS_KEPT)
+
+    @abstractmethod
+    def _fields(self, at: int) -> Json: ...
 
     def __len__(self) -> int:
-        return len(self._lines)
+        return len(self.numbers.steps)
 
     @overload
     def __getitem__(self, at: int) -> Event: ...
@@ -97,10 +87,35 @@ class EventLog(Sequence[Event]):
     def __getitem__(self, at: int | slice) -> Event | list[Event]:
         if isinstance(at, slice):
             return [self[each] for each in range(len(self))[at]]
-        return self._recent.get(at) or self._recent.put(at, self._parse(range(len(self))[at]))
+        if known := self._recent.get(at):
+            return known
+        place = range(len(self))[at]
+        fields = self._fields(place)
+        return self._recent.put(at, Event(place + 1, fields["type"], fields["time"], fields))
 
-    def _parse(self, at: int) -> Event:
-        fields = jsonio.loads_fast(self._lines[at])
+
+class EventLog(LazyEvents):
+    """The file as it was when opened, indexed in one pass."""
+
+    def __init__(self, path: Path, payloads: PayloadReader, most: int | None = None) -> None:
+        super().__init__()
+        self._path = path
+        self._payloads = payloads
+        with reading(path) as file:
+            self._lines = list(islice(file, most))
+        add, loads = self.numbers.add, jsonio.loads_fast
+        for number, line in enumerate(self._lines, 1):
+            try:
+                add(loads(line))
+            except ValueError:
+                # Without its newline, the writer died, or is still writing, in the middle of this line.
+                if line.endswith(b"\n"):
+                    raise damaged(path, f"line {number} is not JSON") from None
+            except (TypeError, LookupError, AttributeError):
+                raise damaged(path, f"line {number} is not an event") from None
+
+    def _fields(self, at: int) -> Json:
+        fields: Json = jsonio.loads_fast(self._lines[at])
         if not _is_event(fields):
             raise damaged(self._path, f"line {at + 1} is not an event")
         # A tool's other values can be large, and stay as references until someone looks.
@@ -111,7 +126,7 @@ class EventLog(Sequence[Event]):
         # A rerun holds every event, and most repeat these.
         for name in _REPEATED & fields.keys():
             fields[name] = intern(fields[name])
-        return Event(at + 1, fields["type"], fields["time"], fields)
+        return fields
 
 
 def _is_event(fields: Json) -> bool:

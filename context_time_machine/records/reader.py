@@ -1,7 +1,6 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from operator import index
@@ -10,8 +9,7 @@ from typing import Any
 
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.event_index import EventIndex
-from context_time_machine.records.events import EVENTS_KEPT, Call, Event, EventLog
+from context_time_machine.records.events import EVENTS_KEPT, Call, Event, EventLog, LazyEvents
 from context_time_machine.records.lines import parsing, reading
 from context_time_machine.records.mapped import MappedValues
 from context_time_machine.records.message_reader import MessageReader
@@ -29,9 +27,9 @@ def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:
     """
     metadata = _with_true_status(folder, written)
     if metadata.status in ("recording", "incomplete"):
-        events = folder / layout.EVENTS_FILE
-        log = EventLog(events, PayloadReader(folder / layout.PAYLOADS_FILE))
-        count_totals(metadata, log, log.numbers)
+        _count_totals(
+            metadata, EventLog(folder / layout.EVENTS_FILE, PayloadReader(folder / layout.PAYLOADS_FILE))
+        )
     return metadata
 
 
@@ -70,7 +68,8 @@ def _reaches(folder: Path, size: int) -> bool:
             raise
 
 
-def count_totals(metadata: Metadata, events: Sequence[Event], numbers: EventIndex) -> None:
+def _count_totals(metadata: Metadata, events: LazyEvents) -> None:
+    numbers = events.numbers
     metadata.totals = Totals(
         steps=len(numbers.attempts),
         events=len(events),
@@ -94,13 +93,13 @@ class Record:
         self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
         self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
         self._streams = StreamReader(folder / layout.STREAMS_FILE)
-        log = EventLog(folder / layout.EVENTS_FILE, self._payloads, most_events)
-        self._use_events(log, log.numbers)
+        self._use_events(EventLog(folder / layout.EVENTS_FILE, self._payloads, most_events))
         if self.metadata.status in ("recording", "incomplete"):
-            self._count_totals()
+            _count_totals(self.metadata, self.events)
 
-    def _use_events(self, events: Sequence[Event], numbers: EventIndex) -> None:
-        self.events, self.numbers = events, numbers
+    def _use_events(self, events: LazyEvents) -> None:
+        self.events = events
+        self.numbers = numbers = events.numbers
         recent: BoundedDict[int, Call] = BoundedDict(EVENTS_KEPT // 2)
 
         # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
@@ -185,9 +184,6 @@ class Record:
     def value(self, event: Event, name: str) -> Any:
         """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
         return self._payloads.resolve(event.fields.get(name))
-
-    def _count_totals(self) -> None:
-        count_totals(self.metadata, self.events, self.numbers)
 
 
 def parse_body(body: bytes) -> Any:
