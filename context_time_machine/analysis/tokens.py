@@ -3,10 +3,13 @@
 import math
 import os
 import re
+import threading
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Literal
 
 import tiktoken
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
 from context_time_machine.analysis.downloads import Unavailable
 from context_time_machine.analysis.vocabulary import VOCABULARIES, find_or_download
@@ -15,6 +18,9 @@ _STAND_IN_ENCODING = "o200k_base"
 # tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
 _SHORTEST_RUN, _RUN_PIECE = 2000, 1000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_SHORTEST_RUN},}}|(?<!\s)\s{{{_SHORTEST_RUN},}}")
+
+_loaded: dict[str, tiktoken.Encoding] = {}
+_loading = threading.Lock()
 
 
 class TokenCounter:
@@ -55,16 +61,27 @@ class TokenCounter:
             folder = find_or_download(VOCABULARIES[self._name])
         except Unavailable as reason:
             return str(reason)
-        # The variable is the only way to tell tiktoken where to look.
-        before = os.environ.get("TIKTOKEN_CACHE_DIR")
-        os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
-        try:
-            return tiktoken.get_encoding(self._name)
-        finally:
-            if before is None:
-                del os.environ["TIKTOKEN_CACHE_DIR"]
-            else:
-                os.environ["TIKTOKEN_CACHE_DIR"] = before
+        with _loading:
+            if self._name not in _loaded:
+                _loaded[self._name] = _load(self._name, folder)
+            return _loaded[self._name]
+
+
+def _load(name: str, folder: Path) -> tiktoken.Encoding:
+    """Our own, and good only for encoding: the Python copy of its vocabulary, 25 MB, is emptied."""
+    # The variable is the only way to tell tiktoken where to look.
+    before = os.environ.get("TIKTOKEN_CACHE_DIR")
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+    try:
+        definition = ENCODING_CONSTRUCTORS[name]()
+    finally:
+        if before is None:
+            del os.environ["TIKTOKEN_CACHE_DIR"]
+        else:
+            os.environ["TIKTOKEN_CACHE_DIR"] = before
+    encoding = tiktoken.Encoding(**definition)
+    definition["mergeable_ranks"].clear()
+    return encoding
 
 
 class TokenCounters:
