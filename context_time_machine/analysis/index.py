@@ -28,9 +28,13 @@ class RecordIndex:
 
     @cached_property
     def inferred_agents(self) -> dict[int, str]:
+        return self.agents_inferred_from(0)
+
+    def agents_inferred_from(self, first: int) -> dict[int, str]:
+        """The steps before `first` are not read, so the names only tell these steps' agents apart."""
         by_label: dict[str | None, list[int]] = {}
         for step in sorted(self.record.attempts):
-            if self.named_agent(step) is None:
+            if step >= first and self.named_agent(step) is None:
                 by_label.setdefault(self.label(step), []).append(step)
         taken = set(filter(None, map(self.label, self.record.attempts)))
         names: dict[int, str] = {}

@@ -15,7 +15,7 @@ from context_time_machine.records.snapshots import Snapshot
 T = TypeVar("T")
 
 # An image may recur in thousands of messages, and is read out whole in each.
-_BYTES_KEPT = 32 << 20
+_BYTES_KEPT = 16 << 20
 _ENTRY_BYTES = 200
 # How many of a request's last messages are read ahead.
 _LIKELY_NEW = 4
@@ -65,6 +65,15 @@ class RequestBodies:
         """Its parts are shared with other bodies, and must not be changed."""
         snapshot = self._snapshot(call, as_sent)
         lists = {name: self._parsed.at(lines) for name, lines in snapshot.lists.items()}
+        return snapshot.request | lists if lists else snapshot.request
+
+    def opening(self, call: Call, history_field: str) -> Any:
+        """`parsed`, with only the first message of its history."""
+        snapshot = self._snapshot(call, as_sent=False)
+        lists = {
+            name: self._parsed.at(lines[:1] if name == history_field else lines)
+            for name, lines in snapshot.lists.items()
+        }
         return snapshot.request | lists if lists else snapshot.request
 
     def encoded(self, call: Call, *, as_sent: bool = False) -> bytes:

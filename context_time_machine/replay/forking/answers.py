@@ -4,12 +4,12 @@ import asyncio
 import inspect
 import json
 import os
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from context_time_machine.analysis.session import Session
@@ -31,6 +31,8 @@ Tools = Any
 Ask = Callable[[str, str], str | None]
 
 _Key = tuple[str, str]
+# Reads a recorded result, and the family that it was sent in. A long run's are too many to hold.
+_Result = Callable[[], tuple[Entry | str, Dialect | None]]
 
 
 def load_tools(tools: Tools) -> Tools:
@@ -57,7 +59,8 @@ class Answers:
     def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Entry | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
         if recorded := self._recorded.get(_key(call.name, call.arguments)):
-            return _rewritten(*(recorded.popleft() if len(recorded) > 1 else recorded[0]), call, dialect)
+            read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
+            return _rewritten(*read(), call, dialect)
         tools = self._tools
         function = tools.get(call.name) if isinstance(tools, Mapping) else getattr(tools, call.name, None)
         # A model may name anything, and a module has more in it than its tools.
@@ -84,41 +87,52 @@ class Answers:
             return describe_exception(describe_error(error, with_traceback=False)), True
 
     @cached_property
-    def _recorded(self) -> dict[_Key, deque[tuple[Entry | str, Dialect | None]]]:
+    def _recorded(self) -> dict[_Key, list[_Result]]:
         """For each call, this agent's results from the fork point on, in order, or else any other."""
-        later: defaultdict[_Key, deque[tuple[Entry | str, Dialect | None]]] = defaultdict(deque)
-        earlier: dict[_Key, deque[tuple[Entry | str, Dialect | None]]] = {}
-        for run in self._session.tool_runs:
+        later: defaultdict[_Key, list[_Result]] = defaultdict(list)
+        earlier: dict[_Key, list[_Result]] = {}
+        index = self._session.index
+        for number in index.record.numbers.tools:
+            run = index.tool_run(number)
             with suppress(TypeError, ValueError):
                 if run.status == "complete" and not run.yielded:
-                    earlier[_key(run.name, json.dumps(run.arguments))] = deque(
-                        [(_as_result(run.result), None)]
-                    )
+                    _as_result(run.result)
+                    earlier[_key(run.name, json.dumps(run.arguments))] = [partial(self._returned, number)]
         agent = self._session.turn(self._point.step).agent_name
         # What the model was told comes before what the function returned, which the agent may have reworded.
-        for step, call, result, dialect in self._results_in_messages():
+        for step, call, from_the_end in self._results_in_messages():
+            key, result = _key(call.name, call.arguments), partial(self._told, step, from_the_end)
             if step > self._point.step and self._session.turn(step).agent_name == agent:
-                later[_key(call.name, call.arguments)].append((result, dialect))
-            elif step <= self._point.step or _key(call.name, call.arguments) not in earlier:
-                earlier[_key(call.name, call.arguments)] = deque([(result, dialect)])
+                later[key].append(result)
+            elif step <= self._point.step or key not in earlier:
+                earlier[key] = [result]
         return earlier | later
 
-    def _results_in_messages(self) -> Iterator[tuple[int, ToolRequest, Entry, Dialect]]:
-        """Each result once, with the step that first sent it."""
+    def _returned(self, tool_call: int) -> tuple[str, None]:
+        return _as_result(self._session.index.tool_run(tool_call).result), None
+
+    def _told(self, step: int, from_the_end: int) -> tuple[Entry, Dialect]:
+        dialect = DIALECTS[self._session.turn(step).api]
+        entries = self._new_entries(step, dialect, set())
+        return [entry for entry in entries if entry.answers is not None][from_the_end], dialect
+
+    def _results_in_messages(self) -> Iterator[tuple[int, ToolRequest, int]]:
+        """Each result once: the step that first sent it, its call, and its place among that step's."""
         seen: set[tuple[str, _Key]] = set()
-        asked: dict[str | None, ToolRequest] = {}
+        asked: dict[str, ToolRequest] = {}
         read: set[int] = set()
         for turn in self._session.turns:
             dialect = DIALECTS[turn.api]
             entries = self._new_entries(turn.turn_number, dialect, read)
             pairs = pair_up(entries)
-            for index, entry in enumerate(entries):
+            results = [index for index, entry in enumerate(entries) if entry.answers is not None]
+            for from_the_end, index in enumerate(results, -len(results)):
                 own = {call.id: call for call in entries[pairs[index]].calls} if index in pairs else asked
-                if entry.answers is not None and (call := own.get(entry.answers)):
+                if call := own.get(entries[index].answers or ""):
                     identity = (call.id, _key(call.name, call.arguments))
                     if identity not in seen:
                         seen.add(identity)
-                        yield turn.turn_number, call, entry, dialect
+                        yield turn.turn_number, call, from_the_end
             # With history on the server, a result is sent without its call.
             replied = dialect.entries(dialect.reply_items(as_dict(turn.response)))
             asked |= {call.id: call for entry in replied for call in entry.calls}

@@ -165,7 +165,8 @@ class Draft:
         others: dict[Setup, None] = {}
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
             if turn.api == api and index.label(turn.turn_number) == name:
-                request = self.point.bodies.parsed(index.record.attempts[turn.turn_number][0])
+                call = index.record.attempts[turn.turn_number][0]
+                request = self.point.bodies.opening(call, DIALECTS[api].family.history_field)
                 setup = setup_of(DIALECTS[api], as_dict(request))
                 setups = own if turn.agent_name == self.turn.agent_name else others
                 setups[setup] = None

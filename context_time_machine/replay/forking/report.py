@@ -1,7 +1,9 @@
 """What a fork changed, against its parent."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
+from operator import attrgetter
 from pathlib import Path
 
 from context_time_machine.analysis.alignment import align
@@ -15,6 +17,8 @@ from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
 from context_time_machine.replay.wording import cause_of_failure, plural, step_ranges
+
+_STEPS_OF_CONTEXT = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -172,9 +176,17 @@ def _context_changes(before: Turn, after: Turn) -> list[Json]:
 
 
 def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> list[Json]:
-    def from_here(session: Session, start: Turn | None) -> list[Turn]:
-        later = session.turns[session.turns.index(start) :] if start else []
-        return [turn for turn in later if start and turn.agent_name == start.agent_name]
+    def from_here(session: Session, start: Turn, agent_of: Callable[[Turn], str]) -> list[Turn]:
+        later = session.turns[session.turns.index(start) :]
+        return [turn for turn in later if agent_of(turn) == agent_of(start)]
+
+    def agent_in_fork(turn: Turn) -> str:
+        return fork.index.named_agent(turn.turn_number) or inferred[turn.turn_number]
+
+    # Reading all of a long run a second time would double the memory.
+    inferred = fork.index.agents_inferred_from(own.turn_number - _STEPS_OF_CONTEXT) if own else {}
+    theirs = from_here(parent, first, attrgetter("agent_name"))
+    ours = from_here(fork, own, agent_in_fork) if own else []
 
     def said(turn: Turn | None) -> str | None:
         if turn is None:
@@ -192,7 +204,7 @@ def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> l
             "after": said(after),
             "changed": _squeezed(said(before)) != _squeezed(said(after)),
         }
-        for before, after in zip_longest(from_here(parent, first), from_here(fork, own))
+        for before, after in zip_longest(theirs, ours)
     ]
 
 
