@@ -21,9 +21,9 @@ class PayloadReader:
         self._lines = NumberedLines(path)
         self._edits: dict[int, tuple[int, int, bytes, int, int]] = {}
 
-    def expand(self, document: bytes, before: float = math.inf) -> bytes:
+    def expand(self, document: bytes) -> bytes:
         # Each line is expanded once, and all are measured, since references can double at every line.
-        return self._expand(document, before, {})
+        return self._expand(document, math.inf, {})
 
     def _expand(self, document: bytes, before: float, done: dict[int, bytes]) -> bytes:
         size = 0

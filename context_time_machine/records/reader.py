@@ -160,9 +160,9 @@ class Record:
     def message_bytes(self, line: int) -> bytes:
         return self._messages.message_bytes(line)
 
-    def request(self, call: Call, *, original: bool = False) -> Any:
+    def request(self, call: Call) -> Any:
         """The request's body as it was sent, apart from masks."""
-        snapshot = self.snapshot(call, original=original)
+        snapshot = self.snapshot(call)
         for name, lines in snapshot.lists.items():
             snapshot.request[name] = [self.message(line) for line in lines]
         return snapshot.request

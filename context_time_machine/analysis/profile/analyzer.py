@@ -113,7 +113,7 @@ class TokenAnalyzer:
             model_limit=peak.model_limit if peak else None,
             limit_source=peak.limit_source if peak else None,
             average_growth_rate=sum(growth) / len(growth) if growth else 0.0,
-            sparkline=sparkline([each.total_tokens for each in stats]),
+            sparkline=_sparkline([each.total_tokens for each in stats]),
             eviction_turns=[loss.step for loss in losses],
             compaction_turns=[loss.step for loss in losses if loss.kind == "compaction"],
             evictions=losses,
@@ -130,8 +130,8 @@ class TokenAnalyzer:
         )
 
 
-def sparkline(values: list[int], width: int = _SPARKLINE_WIDTH) -> str:
+def _sparkline(values: list[int]) -> str:
     """From zero to the peak. Where steps must share a mark, it shows their largest."""
-    share, peak = math.ceil(len(values) / width) or 1, max(values, default=0) or 1
+    share, peak = math.ceil(len(values) / _SPARKLINE_WIDTH) or 1, max(values, default=0) or 1
     marks = (max(values[start : start + share]) for start in range(0, len(values), share))
     return "".join(_SPARKS[round(value / peak * (len(_SPARKS) - 1))] for value in marks)

@@ -69,8 +69,8 @@ class Vault(Redactor):
         return self.secrets.get(mask, mask)
 
 
-def explain_masks(masks: list[str], receiver: str, flag: str = "--allow-masks") -> str:
+def explain_masks(masks: list[str], receiver: str) -> str:
     return (
         f"{receiver} would be given the mask {masks[0]} in place of a secret; put the real value in any "
-        f"environment variable, or pass {flag} to send it as it is"
+        "environment variable, or pass --allow-masks to send it as it is"
     )
