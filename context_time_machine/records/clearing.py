@@ -27,7 +27,7 @@ class Clearing:
         # Listed first, so that a record which appears meanwhile does not have its ledger taken for a stray.
         self._ledgers = set(layout.ledgers_folder(self.root).glob("*.jsonl"))
         entries = store.newest_first(directory)
-        self.recording = [each.folder.name for each in entries if _is_being_written(each.folder)]
+        self.recording = [each.folder.name for each in entries if liveness.is_being_written(each.folder)]
         old = {each.folder.name for each in entries if self._is_old(each)}.difference(self.recording)
         self.needed = sorted(_needed_children(entries, old)) if self.cutoff else []
         old.difference_update(self.needed)
@@ -42,7 +42,7 @@ class Clearing:
         deleted = []
         for folder in self.folders:
             # A record is locked a moment after it appears, and the user may have taken long to answer.
-            if _is_being_written(folder):
+            if liveness.is_being_written(folder):
                 self.recording.append(folder.name)
             else:
                 store.remove(folder, self.root)
@@ -65,10 +65,6 @@ class Clearing:
                 < self.cutoff
             )
         return record.started_at + timedelta(seconds=record.duration or 0) < self.cutoff
-
-
-def _is_being_written(folder: Path) -> bool:
-    return liveness.is_held(folder / layout.EVENTS_FILE)
 
 
 def _needed_children(entries: list[Entry], old: set[str]) -> set[str]:

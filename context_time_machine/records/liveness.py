@@ -4,6 +4,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from context_time_machine.records.layout import EVENTS_FILE
+
 if sys.platform == "win32":
 
     def hold(descriptor: int) -> None:
@@ -27,3 +29,7 @@ else:
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
+
+
+def is_being_written(folder: Path) -> bool:
+    return is_held(folder / EVENTS_FILE)

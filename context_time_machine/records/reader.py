@@ -35,9 +35,8 @@ def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:
 
 def stamp_of(folder: Path) -> str:
     """It changes whenever opening the record again would show more, or another status."""
-    events = folder / layout.EVENTS_FILE
-    marks = [int(liveness.is_held(events))]
-    for path in (events, folder / METADATA_FILE, folder / layout.STREAMS_FILE):
+    marks = [int(liveness.is_being_written(folder))]
+    for path in (folder / layout.EVENTS_FILE, folder / METADATA_FILE, folder / layout.STREAMS_FILE):
         with suppress(OSError):
             status = path.stat()
             marks += [status.st_size, status.st_mtime_ns]
@@ -46,7 +45,7 @@ def stamp_of(folder: Path) -> str:
 
 def _with_true_status(folder: Path, written: Metadata | None = None) -> Metadata:
     metadata = written or read_metadata(folder, salvage=True)
-    if metadata.status == "recording" and not liveness.is_held(folder / layout.EVENTS_FILE):
+    if metadata.status == "recording" and not liveness.is_being_written(folder):
         # The writer may have finished between the two looks.
         metadata = read_metadata(folder, salvage=True)
         if metadata.status == "recording":

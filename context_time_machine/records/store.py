@@ -72,7 +72,7 @@ def delete(record: Reference, *, dir: Directory = None) -> str:
     if folder.parent != layout.records_folder(layout.store_root(dir)):
         # Outside the store, only a folder that is provably a record may go.
         read_metadata(folder)
-    if liveness.is_held(folder / layout.EVENTS_FILE):
+    if liveness.is_being_written(folder):
         raise BadInput(f"record {folder.name} is still being written; stop its process first")
     remove(folder, layout.store_root(dir))
     return folder.name

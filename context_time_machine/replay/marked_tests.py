@@ -11,8 +11,8 @@ from context_time_machine.recorder.guards import LOOPBACK
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import restart_main_branch
 from context_time_machine.records.child_records import descendants
-from context_time_machine.records.layout import CHILDREN_FOLDER, EVENTS_FILE, store_root
-from context_time_machine.records.liveness import is_held
+from context_time_machine.records.layout import CHILDREN_FOLDER, store_root
+from context_time_machine.records.liveness import is_being_written
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
 from context_time_machine.replay.children.family import Family
@@ -64,7 +64,7 @@ class RecordedTest:
             for child in children:
                 shutil.copytree(child, self._folder / CHILDREN_FOLDER / child.name)
                 # One that outlives the test, such as a shared fixture's, goes on writing where it is.
-                if not is_held(child / EVENTS_FILE):
+                if not is_being_written(child):
                     shutil.rmtree(child)
 
 
