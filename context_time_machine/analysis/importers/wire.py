@@ -6,6 +6,7 @@ from typing import Any
 from context_time_machine.analysis.importers.documents import embedded
 from context_time_machine.analysis.importers.messages import is_reply, is_responses_item
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
@@ -22,7 +23,7 @@ PARAMETERS = (
     "stop_sequences",
     "frequency_penalty",
     "presence_penalty",
-    *("max_tokens", "max_completion_tokens", "max_output_tokens", "tool_choice", "parallel_tool_calls"),
+    *(*OUTPUT_CAP_FIELDS, "tool_choice", "parallel_tool_calls"),
     *("response_format", "reasoning", "reasoning_effort", "thinking", "previous_response_id", "functions"),
 )
 

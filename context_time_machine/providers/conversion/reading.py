@@ -7,19 +7,18 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.conversion.portable import Media, Portable, Said, Tool
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import Entry
-from context_time_machine.providers.family import TOOL_FIELDS, tool_name
+from context_time_machine.providers.family import OUTPUT_CAP_FIELDS, TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
-_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _SAMPLING = ("temperature", "top_p")
 _READ = {
     *("model", "messages", "input", "system", "instructions", "tool_choice", "function_call", *TOOL_FIELDS),
     *("stop", "stop_sequences", "response_format", "text", "output_config", "output_format"),
     # These say how a reply travels or is kept, not what it says.
     *("stream", "stream_options", "store", "include", "metadata", "user", "cache_control"),
-    *_LIMITS,
+    *OUTPUT_CAP_FIELDS,
     *_SAMPLING,
 }
 
@@ -38,7 +37,7 @@ def read_request(request: Json, api: str) -> Portable:
     for definition in (each for name in TOOL_FIELDS for each in dicts(request.get(name))):
         _read_tool(definition, portable)
     portable.tool_choice = _read_choice(request.get("tool_choice") or request.get("function_call"), portable)
-    portable.max_tokens = next((request[name] for name in _LIMITS if request.get(name)), None)
+    portable.max_tokens = next((request[name] for name in OUTPUT_CAP_FIELDS if request.get(name)), None)
     stop = request.get("stop") or request.get("stop_sequences")
     portable.stop = [stop] if isinstance(stop, str) else as_list(stop)
     portable.schema = _read_schema(request, portable)

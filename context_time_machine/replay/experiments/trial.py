@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_count
 from context_time_machine.records import jsonio
@@ -17,8 +18,6 @@ from context_time_machine.replay.experiments.spending import Spend
 from context_time_machine.replay.experiments.statistics import Tally
 from context_time_machine.replay.forking.connection import Connection, ReplyFailed
 from context_time_machine.replay.forking.resending import Resender
-
-_OUTPUT_CAPS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 @dataclass
@@ -60,7 +59,7 @@ class Trial(Subject):
         return self._bench.price(self._request, Usage(self._input_tokens, self._bench.longest_reply))
 
     def reserve(self) -> Spend:
-        caps = filter(None, (as_count(self._request.get(name)) for name in _OUTPUT_CAPS))
+        caps = filter(None, (as_count(self._request.get(name)) for name in OUTPUT_CAP_FIELDS))
         usage = Usage(self._input_tokens, min([2 * self._bench.longest_reply, *caps]))
         return Spend(1, max(self._bench.price(self._request, usage) or 0, self._bench.dearest_call))
 
