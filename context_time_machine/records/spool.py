@@ -123,10 +123,10 @@ class LazySequence(Sequence[V]):
     def __getitem__(self, index: slice) -> Sequence[V]: ...
 
     def __getitem__(self, index: int | slice) -> V | Sequence[V]:
-        return Selection(self, range(len(self))[index]) if isinstance(index, slice) else self._item(index)
+        return Subsequence(self, range(len(self))[index]) if isinstance(index, slice) else self._item(index)
 
 
-class Selection(LazySequence[V]):
+class Subsequence(LazySequence[V]):
     """Some of a sequence's items, each read when it is asked for."""
 
     def __init__(self, whole: Sequence[V], indexes: Sequence[int]) -> None:

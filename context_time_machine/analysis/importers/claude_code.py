@@ -11,7 +11,7 @@ from context_time_machine.analysis.importers.run import Run, Step
 from context_time_machine.analysis.importers.source import Entry, Source
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Selection, Shelf, grouped
+from context_time_machine.records.spool import Shelf, Subsequence, grouped
 
 
 def recognises(source: Source) -> bool:
@@ -48,7 +48,7 @@ def read(source: Source) -> Iterator[Run]:
 
 def _sessions(entries: Sequence[Entry]) -> Iterator[tuple[str, Sequence[Entry]]]:
     for positions in grouped(_runs_of_lines(entries)):
-        own = Selection(entries, positions)
+        own = Subsequence(entries, positions)
         yield _first_session(own), own
 
 

@@ -21,7 +21,7 @@ from context_time_machine.analysis.importers.usage import usage_in, whole
 from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Selection, Shelf, Spool, Spooled, grouped
+from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
 
 _SHORTEST_TASK = 20
 # Near enough to a tokenizer, and the same on every machine.
@@ -130,7 +130,7 @@ def _in_order(turns: Spooled[_Turn], run: Run) -> Sequence[_Turn]:
         return turns
     order = array("q", sorted(range(len(numbers)), key=numbers.__getitem__))
     if all(numbers[a] < numbers[b] for a, b in pairwise(order)):
-        return Selection(turns, order)
+        return Subsequence(turns, order)
     run.notes.append("Some turns share a number, so all are numbered from 0 in the order of the file.")
     for number, turn in enumerate(turns):
         turns[number] = replace(turn, number=number)

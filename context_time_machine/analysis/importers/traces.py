@@ -20,7 +20,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Selection, Shelf, Spool, Spooled, grouped
+from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
 
 Kind = Literal["model", "tool", "agent", "other"]
 
@@ -76,7 +76,7 @@ def runs_of(source: Source, spans: Iterable[Span], about: Shelf[str, Json] | Non
     scratch = source.scratch
     outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
     for positions in grouped(each.trace for each in outlines):
-        trace = _Trace(Selection(outlines, positions), source.histories)
+        trace = _Trace(Subsequence(outlines, positions), source.histories)
         root = trace.root()
         run = Run(happenings=[], id=root.trace or None, error=root.error)
         run.happenings = trace.happenings(run.notes)
@@ -104,7 +104,7 @@ class _Trace:
 
     def __init__(self, logged: Sequence[_Outline], histories: Histories) -> None:
         self._histories, self._scratch = histories, histories.scratch
-        self._spans = Selection(
+        self._spans = Subsequence(
             logged, array("q", (same[-1] for same in grouped(each.key for each in logged)))
         )
         self._kinds: list[str] = []

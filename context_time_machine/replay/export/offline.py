@@ -66,7 +66,7 @@ class _Table(Generic[T]):
         return self._places[entry]
 
 
-class _Spool:
+class _ArrayOnDisk:
     """A JSON array that waits on the disk, since a long run's would not fit in memory."""
 
     def __init__(self, files: ExitStack) -> None:
@@ -94,18 +94,20 @@ def offline_report(
 ) -> Iterator[bytes]:
     """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
     with ExitStack() as files:
-        spools = {name: _Spool(files) for name in ("steps", "contexts", "items")}
-        tables = _fill(survey, **spools)
+        arrays = {name: _ArrayOnDisk(files) for name in ("steps", "contexts", "items")}
+        tables = _fill(survey, **arrays)
         report = OfflineReport(
             overview=overview, step=step, steps=[], contexts=[], tables=tables, items=[], facts=facts
         )
         for at, (name, value) in enumerate(vars(report).items()):
             yield (b"," if at else b"{") + _spelled(name) + b":"
-            yield from spools[name].pieces() if name in spools else [_spelled(value)]
+            yield from arrays[name].pieces() if name in arrays else [_spelled(value)]
         yield b"}"
 
 
-def _fill(survey: Survey, steps: _Spool, contexts: _Spool, items: _Spool) -> list[list[SharedRow]]:
+def _fill(
+    survey: Survey, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, items: _ArrayOnDisk
+) -> list[list[SharedRow]]:
     """Returns the tables: one for each agent's messages, which then stay together, and one for other rows."""
     tables: dict[str | None, tuple[int, _Table[SharedRow]]] = {}
     for turn in survey.session.turns:
