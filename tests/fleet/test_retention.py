@@ -201,3 +201,12 @@ def test_damaged_and_deleted_records_are_reported_and_skipped():
     problems = {each.id: each.problem for each in report.skipped}
     for run, word in zip(others, ("metadata.json", "events.jsonl", "step-002.json", "deleted"), strict=True):
         assert word in problems[run.id]
+
+
+def test_a_run_stops_counting_when_it_ends_though_the_others_agent_is_idle():
+    cohort = Cohort()
+    for number, (steps, size) in enumerate([([1, 2], 900), ([1, 9], 100)]):
+        row = SimpleNamespace(id=number, lost_at=None, held_until=steps[-1])
+        cohort.add(Course(row, steps, [size] * 2, [WHOLE] * 2))
+    points = [(each.step, each.runs, each.context_tokens) for each in cohort.curve()]
+    assert points == [(1, 2, 500), (2, 2, 500), (3, 1, 100), (9, 1, 100)]

@@ -72,7 +72,9 @@ class Cohort:
             self._add_profile(course)
 
     def curve(self) -> list[Point]:
-        steps = sorted(self._steps)
+        # The step after a run's last has a point too, or its context would seem to last until the next.
+        last = max(self._steps, default=0)
+        steps = sorted(self._steps.union(end + 1 for end in self._ended if end < last))
         points = [
             Point(
                 step=step,
@@ -117,7 +119,7 @@ class Cohort:
                 censored=point.censored,
                 intact=point.retention,
                 runs=runs,
-                context_tokens=round(tokens / runs),
+                context_tokens=round(tokens / max(1, runs)),
             )
             runs, tokens = runs - self._ended[point.step], tokens - self._final_sizes[point.step]
 
