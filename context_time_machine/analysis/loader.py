@@ -15,7 +15,7 @@ from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.providers.copying import masked_copy
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.keeping import keep
+from context_time_machine.records.keeping import Kept, keep
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.memory import Import, MemoryRecord
 from context_time_machine.records.reader import Record
@@ -86,9 +86,9 @@ class SessionLoader:
         """Keep every run as a record, as `timemachine load` does. If one cannot be read, none is kept."""
         spool = Spool()
         read = [(source, _imported(source, spool, format, turns, model)) for source in sources]
-        # An upload's sub-agent files can only come with it, and are no runs of their own.
-        included = [path for source in sources for path in getattr(source, "included", ())]
-        own = [runs for source, runs in read if getattr(source, "path", None) not in included]
+        # A sub-agent's file that was read with its parent's is no run of its own.
+        included = {os.path.realpath(path) for _, runs in read for path in getattr(runs, "included", ())}
+        own = [runs for source, runs in read if _real_path(source) not in included]
         redactor = Redactor(user_key(), redact)
         about: list[tuple[int, str, list[str]]] = []
 
@@ -106,7 +106,7 @@ class SessionLoader:
                 steps=steps,
                 format=source_format,
                 is_new=kept.is_new,
-                notes=list(map(redactor.mask, notes)),
+                notes=[*map(redactor.mask, notes), *_about_masks(kept)],
                 path=kept.folder,
             )
             for kept, (steps, source_format, notes) in zip(all_kept, about, strict=True)
@@ -147,6 +147,18 @@ def _stored(record: Reference, directory: Directory) -> Path | None:
                 f"there is no file or record {os.fspath(record)!r}; check the path"
             ) from None
         raise
+
+
+def _real_path(source: Importable) -> str | None:
+    return os.path.realpath(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None
+
+
+def _about_masks(kept: Kept) -> list[str]:
+    if kept.unmasked is None:
+        return []
+    return [
+        f"This run is also stored without these masks; `timemachine delete {kept.unmasked}` removes that."
+    ]
 
 
 def _session(record: Import | Record) -> Session:

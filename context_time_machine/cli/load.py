@@ -41,6 +41,7 @@ def load(
     as_json: bool,
 ) -> None:
     """Import transcripts or traces, as one record for each run."""
+    from collections import Counter
     from dataclasses import asdict
 
     from context_time_machine.analysis.loader import SessionLoader
@@ -52,16 +53,24 @@ def load(
     stored = SessionLoader().store(
         *files, *paths, format=format, turns=turns, model=model, redact=redact, dir=directory()
     )
-    for note in dict.fromkeys(note for each in stored for note in each.notes):
-        click.echo(safe(note), err=as_json)
+    # Notes that hold for only some of the runs stand under those.
+    listed = [] if as_json else stored[:_LISTED]
+    counts = Counter(note for each in stored for note in dict.fromkeys(each.notes))
+    own = {note for each in listed for note in each.notes if counts[note] < len(stored)}
+    for note in counts:
+        if note not in own:
+            click.echo(safe(note), err=as_json)
     if as_json:
         print_json([asdict(each) | {"path": str(each.path)} for each in stored])
         return
-    for each in stored[:_LISTED]:
+    for each in listed:
         verb = "Loaded" if each.is_new else "Already loaded:"
         click.echo(
             safe(f"{verb} {each.id} {squeeze(each.name, 60)} ({each.format}, {plural(each.steps, 'step')})")
         )
+        for note in each.notes:
+            if note in own:
+                click.echo(safe(f"  {note}"))
     if len(stored) > _LISTED:
         click.echo(f"… and {len(stored) - _LISTED:,} more; `timemachine sessions` lists them.")
     click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(stored[0].id)}")

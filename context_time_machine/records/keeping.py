@@ -35,6 +35,8 @@ class Kept(NamedTuple):
     folder: Path
     name: str
     is_new: bool
+    # The id of the same run in the store, if that lacks the masks that this one was given.
+    unmasked: str | None
 
 
 def keep(records: Iterable[Import | Record], root: Path, redactor: Redactor) -> list[Kept]:
@@ -61,7 +63,13 @@ def keep(records: Iterable[Import | Record], root: Path, redactor: Redactor) -> 
                     wanted[name] = record
         if wanted:
             _move(staging(), store, wanted)
-    return [Kept(folder := store / name, current_metadata(folder).name, name in wanted) for name in names]
+
+    def kept(name: str) -> Kept:
+        plain = name.removesuffix(suffix)
+        unmasked = plain if plain != name and (store / plain).exists() else None
+        return Kept(store / name, current_metadata(store / name).name, name in wanted, unmasked)
+
+    return list(map(kept, names))
 
 
 def as_stored(record: MemoryRecord, redactor: Redactor) -> Record:

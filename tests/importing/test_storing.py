@@ -1,5 +1,6 @@
 """`timemachine load`."""
 
+import gzip
 import random
 import resource
 import subprocess
@@ -169,3 +170,24 @@ def test_a_credential_that_only_its_field_gives_away_is_masked_too():
     (stored,) = tm.SessionLoader().store({"config": {"api_key": "short1"}, "messages": messages})
     written = "".join(path.read_text() for path in stored.path.rglob("*.json*"))
     assert [secret for secret in ("hunter2", "abcdefgh", "short1") if secret in written] == []
+
+
+def test_masks_added_to_a_stored_run_name_the_copy_without_them():
+    path = write_json("run.json", [said("user", "I am bob@example.com"), said("assistant", "Hello.")])
+    (plain,) = tm.SessionLoader().store(path)
+    assert f"`timemachine delete {plain.id}`" in timemachine("load", path, "--redact", r"\w+@\S+").stdout
+    tm.delete(plain.id)
+    assert "delete" not in timemachine("load", path, "--redact", r"\w+@\S+").stdout
+
+
+def test_a_note_about_one_of_several_runs_stands_under_it():
+    turns = write_json("turns.json", {"turns": [{"messages": chat(1)}, {"messages": chat(2)}]})
+    lines = timemachine("load", write_json("plain.json", chat(3)), turns).stdout.splitlines()
+    (at,) = (at for at, line in enumerate(lines) if "read as snapshots" in line)
+    assert lines[at].startswith("  ") and " turns (generic_json" in lines[at - 1]
+
+
+def test_a_compressed_file_is_named_as_one():
+    Path("run.jsonl.gz").write_bytes(gzip.compress(write_json("run.json", chat(1)).read_bytes()))
+    with pytest.raises(tm.TimeMachineError, match="compressed with gzip"):
+        tm.load("run.jsonl.gz")

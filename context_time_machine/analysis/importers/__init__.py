@@ -107,6 +107,7 @@ class _Runs(LazySequence[Import]):
 
     def __init__(self, source: Source, format: str) -> None:
         self.notes: list[str] = []
+        self.included = source.included
         self._format, self._origin = format, source.origin
         self._stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
         self._runs: Spooled[tuple[str | None, Metadata, Contents]] = Spooled(source.histories.spool)

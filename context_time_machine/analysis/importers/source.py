@@ -9,7 +9,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from itertools import chain, islice, pairwise
@@ -46,8 +46,6 @@ class Upload:
     """A file that a client sent, kept for now at a `path` that means nothing to them."""
 
     path: Path
-    # The files beside it that were read as part of its run.
-    included: list[Path] = field(default_factory=list)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -68,6 +66,8 @@ class Source:
         )
         self.label = given.path.name if isinstance(given, Upload) else str(self.path or "the data")
         self.turns = turns
+        # The files beside it that were read as part of its run.
+        self.included: list[Path] = []
         self._given = given
         self._notes: dict[str, str] = {}
         self._repeats: Counter[str] = Counter()
@@ -90,10 +90,8 @@ class Source:
 
     def including(self, path: Path) -> "Source":
         """Another file that is part of this one's run."""
-        if not isinstance(self._given, Upload):
-            return Source(path, None, self.histories)
-        self._given.included.append(path)
-        return Source(Upload(path), None, self.histories)
+        self.included.append(path)
+        return Source(Upload(path) if isinstance(self._given, Upload) else path, None, self.histories)
 
     def error(self, place: str, problem: str) -> BadInput:
         return BadInput(f"{self.label}: {place} {problem}")
