@@ -87,6 +87,8 @@ def checked(strategy: Strategy) -> Strategy:
         return import_function(strategy, "the strategy")
     name = str(strategy).lower().replace("_", "-")
     if _OTHER_NAMES.get(name, name) not in STRATEGIES:
+        if name == "all":
+            raise BadInput("strategies are compared across runs; use `fact --all` or `profile --all`")
         raise BadInput(f"unknown strategy {strategy!r}; choose {', '.join(STRATEGIES)} or module:function")
     return _OTHER_NAMES.get(name, name)
 

@@ -121,7 +121,7 @@ def test_the_answer_in_words():
         run_of(9, lost_at)
     text = timemachine(*FACT).stdout
     assert "Half of the runs have lost it by step 5" in text and "lost at 3" in text
-    assert "3 runs: 2 lost it, 1 kept it to their end (33% of those that had it)." in text
+    assert "3 runs: 2 lost it, 1 kept it to the end (33% of those that had it)." in text
     assert [each.split()[2:4] for each in text.splitlines() if "at risk" in each] == [["3", "3"]]
     assert "No run had it." in shown(fact_all("The moon is cheese"))
     assert "No run lost it, up to step 9." in shown(fact_all("You handle refunds"))

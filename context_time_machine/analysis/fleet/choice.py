@@ -33,7 +33,7 @@ def choose(selection: Selection, *, forks: bool, directory: Directory) -> Choice
     if matching:
         raise RecordNotFound(f"only forks match in {root}; --forks counts them")
     if entries:
-        raise RecordNotFound(f"no record in {root} has that name and date; `timemachine sessions` lists them")
+        raise RecordNotFound(f"no record in {root} matches those filters; `timemachine sessions` lists them")
     raise RecordNotFound(f"{root} holds no records; make one with `timemachine record -- python agent.py`")
 
 

@@ -179,7 +179,9 @@ def _fact(state: State, arguments: str) -> Iterable[Text]:
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.replay.views.facts import facts_view
 
-    flags, rest = take_flags(arguments, ("regex", "full"), _MATCHING_FLAGS)
+    flags, rest = take_flags(arguments, ("regex", "full", "all"), _MATCHING_FLAGS)
+    if "all" in flags:
+        raise BadInput("the shell has one record open; run `timemachine fact --all` for many")
     if not (facts := quoted_texts(rest)):
         raise UsageError("the fact is missing")
     tracker = FactTracker(**_matching(state, flags, "similarity_threshold"))

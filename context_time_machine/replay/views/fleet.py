@@ -55,7 +55,7 @@ def remarks_on(report: FleetReport, *, full: bool) -> list[str]:
 
 
 def _subject(results: list[Retention], width: int, full: bool) -> Iterator[Text]:
-    if len(results) > 1:
+    if len(results) > 1 and any(each.curve for each in results):
         yield line((_recommendation(results), BOLD))
         yield from _comparison(results)
         yield Text()
@@ -81,6 +81,8 @@ def _verdict(result: Retention) -> str:
             f"No run {'is known to have ' * bool(summary.unknown)}lost it, up to step {summary.last_step:,}."
         )
     what = "it" if result.fact is not None else "some of it"
+    if summary.lost == summary.runs == 1:
+        return f"The run lost {what} at step {summary.median_step:,}."
     if summary.median_step is None:
         return f"Most runs keep it: fewer than half have lost {what} by step {summary.last_step:,}."
     quartiles = {"a quarter": summary.lower_quartile_step, "three quarters": summary.upper_quartile_step}
@@ -97,7 +99,7 @@ def _details(result: Retention) -> Iterator[str]:
     share = "" if summary.kept_share is None else f" ({percent(summary.kept_share)} of those that had it)"
     counts = {
         "lost it" if result.fact is not None else "lost some": summary.lost,
-        f"kept it to their end{share}": summary.kept,
+        f"kept it to the end{share}": summary.kept,
         "unknown": summary.unknown,
         "never had it": summary.never,
     }
@@ -163,7 +165,7 @@ def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]
         header, [list(each.values()) for each in cells], right=numbers, width=None if full else width
     )
     if more := len(records) - len(shown):
-        yield line((f"… {more:,} older records; --full or --csv lists them", DIM))
+        yield line((f"… {plural(more, 'older record')}; --full or --csv lists them", DIM))
 
 
 def _cells(rows: tuple[Row, ...], strategies: list[str]) -> dict[str, Piece]:

@@ -42,6 +42,8 @@ def _facts(group: Group) -> list[Piece]:
     counts = [
         f"{sum(getattr(each, name) for each in group) / len(group):,.0f}" for name in ("steps", "tokens")
     ]
+    # No tokens means that none were reported, not that none were used.
+    counts[1] = "" if counts[1] == "0" else counts[1]
     return [
         (status, _STATUS_STYLES.get(status, REMOVED)),
         *(["", ""] if group[0].problem else counts),
