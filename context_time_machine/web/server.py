@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import logging
 import os
 import secrets
 import socket
@@ -64,8 +65,14 @@ def serve(
             proxy_headers=False,
             timeout_graceful_shutdown=2,
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_worth_saying)
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run(sockets)
+
+
+def _is_worth_saying(record: logging.LogRecord) -> bool:
+    """A browser that connects as the server stops holds it up, though no request is then cut off."""
+    return not record.getMessage().startswith("Cancel 0 running task")
 
 
 def _listening(host: str, port: int, opened: ExitStack) -> list[socket.socket]:
