@@ -128,7 +128,8 @@ def _other_commands(runs: _Runs) -> Iterator[Figure]:
     yield _memory("rerun", runs.cost("rerun", run))
     with instant_server() as url, patch.dict(os.environ, OPENAI_API_KEY="sk-benchmark-0123456789abcdef"):
         live = ("--step", step, "--base-url", url)
-        check = ("--expect-tool", "read_page", "--yes")
+        # No reply passes, so there is something to search for.
+        check = ("--expect-not-tool", "read_page", "--max-calls", 30, "--yes")
         yield _memory("why", runs.cost("why", run, *live, *check, "-f", FACT, *_NO_MODEL))
         yield _memory("blame", runs.cost("blame", run, *live, *check))
         yield _memory("fork", runs.cost("fork", run, *live, "--direct", "--system", "Be brief."))
