@@ -1,14 +1,20 @@
 """What the benchmarks share: a figure beside its target, and the cost of a command."""
 
-import os
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 TIMEMACHINE = (sys.executable, "-m", "context_time_machine")
+
+# A child's peak memory begins at its parent's, so each command is started from a process this small.
+_LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss, file=sys.stderr)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -31,23 +37,12 @@ class Cost:
 
 def cost_of(command: Sequence[object], typed: str = "") -> Cost:
     """Runs the command to its end, with `typed` as its input. It must succeed."""
-    with tempfile.TemporaryFile("w+") as given, tempfile.TemporaryFile("w+") as errors:
-        given.write(typed)
-        given.seek(0)
-        started = time.perf_counter()
-        with subprocess.Popen(
-            list(map(str, command)), stdin=given, stdout=subprocess.PIPE, stderr=errors, text=True
-        ) as process:
-            assert process.stdout is not None
-            output = process.stdout.read()
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            errors.seek(0)
-            raise RuntimeError(f"{command} exited with {process.returncode}:\n{errors.read()}")
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Cost(seconds, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6, output)
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launcher, input=typed, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{command} exited with {done.returncode}:\n{done.stderr}")
+    seconds, cpu_seconds, peak = map(float, done.stderr.splitlines()[-1].split())
+    return Cost(seconds, cpu_seconds, peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024), done.stdout)
 
 
 def report(figures: Iterable[Figure], *, with_targets: bool = True) -> int:
