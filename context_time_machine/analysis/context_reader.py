@@ -1,5 +1,6 @@
 """Read each step's context and reply from a record."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, filterfalse
 from typing import Any
@@ -39,7 +40,9 @@ class ContextReader:
         self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
         self._items: dict[_Reading, dict[int, tuple[Message, ...]]] = {}
         # By how it opens, the history that was read last: its lines, and its messages.
-        self._histories: BoundedDict[tuple[object, ...], tuple[list[int], Rope[Message]]] = BoundedDict(32)
+        self._histories: BoundedDict[tuple[object, ...], tuple[Sequence[int], Rope[Message]]] = BoundedDict(
+            32
+        )
         self._settings: BoundedDict[tuple[object, ...], tuple[Json, list[ToolDefinition]]] = BoundedDict(32)
         self._joined: dict[tuple[Message, Message], Message | None] = {}
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
@@ -162,7 +165,7 @@ class ContextReader:
         return self._as_logged(step, context, log) if log else context
 
     def _history(
-        self, family: Family, lines: list[int], counter: TokenCounter, is_imported: bool
+        self, family: Family, lines: Sequence[int], counter: TokenCounter, is_imported: bool
     ) -> Rope[Message]:
         """A history mostly continues the one before it, so only its new end is read."""
         reading = (family.name, counter, is_imported)

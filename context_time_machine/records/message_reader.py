@@ -1,7 +1,8 @@
 """Read messages.jsonl: a message, and the members of a range."""
 
 import re
-from collections.abc import Callable, Iterable
+from array import array
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from operator import index
 from pathlib import Path
@@ -15,6 +16,7 @@ from context_time_machine.records.payload_reader import PayloadReader
 
 _PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')
 _LINKS_KEPT = 1 << 15
+_NO_LINES = array("q")
 
 
 class RangeReader:
@@ -22,26 +24,26 @@ class RangeReader:
 
     def __init__(self, link: Callable[[int], tuple[int, int]]) -> None:
         self._link = link
-        self._ranges: BoundedDict[int, list[int]] = BoundedDict(64)
+        self._ranges: BoundedDict[int, array[int]] = BoundedDict(64)
 
-    def members(self, ranges: Iterable[Range]) -> list[int]:
-        """The messages in the ranges, each as the line that holds its content."""
-        members: list[int] = []
+    def members(self, ranges: Iterable[Range]) -> Sequence[int]:
+        """The lines that hold the ranges' messages. An array, since a long history's is copied each step."""
+        members = array("q")
         for last, length in ranges:
             members += self._range(last, length)
         return members
 
-    def _range(self, last: int, length: int) -> list[int]:
+    def _range(self, last: int, length: int) -> "array[int]":
         """A step's range is mostly one that an earlier step had, so only its new end is walked."""
         newest_first: list[int] = []
-        line, known = last, []
+        line, known = last, _NO_LINES
         while missing := max(0, length - len(newest_first)):
-            if len(known := self._ranges.get(line, [])) >= missing:
+            if len(known := self._ranges.get(line, _NO_LINES)) >= missing:
                 break
             line, message = self._link(line)
             newest_first.append(message)
         members = known[len(known) - missing :]
-        members += reversed(newest_first)
+        members.extend(reversed(newest_first))
         return self._ranges.put(last, members)
 
 

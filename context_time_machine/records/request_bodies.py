@@ -1,6 +1,6 @@
 """A record's request bodies, rebuilt from messages that are seldom read twice."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -21,7 +21,7 @@ _ENTRY_BYTES = 200
 _LIKELY_NEW = 4
 
 # Bytes as they stand, or the lines of messages that are to be joined by commas.
-_Part = bytes | list[int]
+_Part = bytes | Sequence[int]
 
 
 class _Messages(dict[int, T], Generic[T]):
@@ -59,7 +59,7 @@ class RequestBodies:
         self._snapshots: BoundedDict[tuple[int, bool], Snapshot] = BoundedDict(256)
         self._ready: BoundedDict[int, list[_Part]] = BoundedDict(128)
         # By their first line: lists that were compared lately, and their bytes. The next is mostly longer.
-        self._joined: BoundedDict[int, tuple[list[int], bytearray]] = BoundedDict(8)
+        self._joined: BoundedDict[int, tuple[Sequence[int], bytearray]] = BoundedDict(8)
 
     def parsed(self, call: Call, *, as_sent: bool = False) -> Any:
         """Its parts are shared with other bodies, and must not be changed."""
@@ -106,7 +106,7 @@ class RequestBodies:
     def is_ready(self, call: Call) -> bool:
         return call.start.number in self._ready
 
-    def _join(self, lines: list[int]) -> bytearray:
+    def _join(self, lines: Sequence[int]) -> bytearray:
         known, joined = self._joined.pop(lines[0], ([], bytearray()))
         if not known or lines[: len(known)] != known:
             known, joined = lines[:1], bytearray(self._encoded[lines[0]])

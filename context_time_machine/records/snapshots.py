@@ -1,6 +1,6 @@
 """Snapshots: a request as its parameters, plus ranges into messages.jsonl."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ class Snapshot:
     """A request, with None in place of each list that `lists` gives as lines of messages.jsonl."""
 
     request: Any
-    lists: dict[str, list[int]]
+    lists: dict[str, Sequence[int]]
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ from context_time_machine.replay.forking.track import Track
 from context_time_machine.replay.forking.validity import faults
 from context_time_machine.replay.playback.cues import cues_of
 
-_SOURCES_KEPT = 256
+_SOURCES_KEPT = 64
 
 
 class Draft:
