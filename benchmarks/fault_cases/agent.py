@@ -65,7 +65,9 @@ class Disk:
     def fill(self, room: int, store: Path) -> None:
         if self.mount:
             space = os.statvfs(self.mount)
-            Path(self.mount, "filler").write_bytes(bytes(max(0, space.f_bavail - room // _PAGE) * _PAGE))
+            # A tmpfs may run out a little sooner than it says, and then is full all the same.
+            with suppress(OSError):
+                Path(self.mount, "filler").write_bytes(bytes(max(0, space.f_bavail - room // _PAGE) * _PAGE))
         else:
             size = sum(path.stat().st_size for path in store.glob("records/*/events.jsonl"))
             resource.setrlimit(resource.RLIMIT_FSIZE, (size + room // 8, self._limits[1]))
