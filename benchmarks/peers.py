@@ -35,9 +35,10 @@ class _Plan:
 
 _PEERS = [name for name, each in CONTENDERS.items() if each.is_peer and not each.replays]
 # The other peers cost so much more that one round places them.
-_CLOSEST = [OURS, "rewind-agent", "backspin"]
+# These then run by themselves, since a peer that writes 200 KB a step also slows whoever comes after it.
+_PAIRS = [[OURS], ["rewind-agent"], [OURS], ["backspin"], [OURS]] * 2
 _REPLAYS = [SDK_ALONE, OUR_RERUN]
-_FULL = _Plan([[OURS, *_PEERS], *[_CLOSEST] * 4], [[*_REPLAYS, VCRPY_REPLAY], *[_REPLAYS] * 2], STEPS, 40)
+_FULL = _Plan([[OURS, *_PEERS], *_PAIRS], [[*_REPLAYS, VCRPY_REPLAY], *[_REPLAYS] * 2], STEPS, 40)
 _QUICK = _Plan([[OURS]], [_REPLAYS], 10, 4)
 
 
@@ -115,6 +116,8 @@ def _cost_figures(rounds: list[dict[str, _Run]], survivors: list[str]) -> Iterat
         spread = f" (rounds: {min(each):.1%} to {max(each):.1%})" if len(each) > 1 else ""
         value = f"{_ms(share * step)} = {share:.1%}{spread}"
         yield _figure(name, "added time", value, "at most 5%", share <= _MOST_ADDED_SHARE)
+    crowded = shares[OURS][0]
+    yield Figure("added time: ours, in the round with every peer", f"{crowded:.1%}")
     if survivors:
         fastest = min(survivors, key=lambda name: median(shares[name]))
         ours, theirs = median(shares[OURS]), median(shares[fastest])
