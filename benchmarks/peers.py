@@ -153,18 +153,18 @@ def _disk_figures(root: Path, read: Mapping[str, Answer], steps: int, *, stream:
         yield _figure(name, "steps read back", f"{whole} of {steps}", "all", whole == steps)
 
 
-def _replay_figures(rounds: list[dict[str, _Run]], *, stream: bool) -> Iterator[Figure]:
-    """The floor for a stream includes the SDK's parsing of its chunks, which no replay can spare it."""
+def _replay_figures(rounds: list[dict[str, _Run]]) -> Iterator[Figure]:
     rerun = median(runs[OUR_RERUN].seconds for runs in rounds)
     yield Figure("our rerun", f"{rerun:.2f} s")
     to_building = median(runs[OUR_RERUN].seconds / runs[SDK_ALONE].total("until_built") for runs in rounds)
     to_sdk = median(runs[OUR_RERUN].seconds / runs[SDK_ALONE].total("seconds") for runs in rounds)
-    for name, ratio, is_floor in (
-        ("against the SDK building the requests", to_building, not stream),
-        ("against that, and its reading the replies", to_sdk, stream),
-    ):
-        target = ("at most 1.1x", ratio <= _MOST_RERUN_RATIO) if is_floor else ()
-        yield Figure(name, f"{ratio:.2f}x of {rerun / ratio:.2f} s", *target)
+    yield Figure(
+        "against the SDK building the requests",
+        f"{to_building:.2f}x of {rerun / to_building:.2f} s",
+        "at most 1.1x",
+        to_building <= _MOST_RERUN_RATIO,
+    )
+    yield Figure("against that, and its reading the replies", f"{to_sdk:.2f}x of {rerun / to_sdk:.2f} s")
     if theirs := rounds[0].get(VCRPY_REPLAY):
         ratio = rounds[0][OUR_RERUN].seconds / theirs.seconds
         yield Figure(
@@ -199,7 +199,7 @@ def _figures(root: Path, plan: _Plan, *, stream: bool) -> Iterator[Figure]:
     for seed, names in enumerate(plan.replay_rounds):
         with heat({name: root / (CONTENDERS[name].replays or name) for name in names}, path, seed) as running:
             replays.append(_run(running, plan.steps))
-    yield from _replay_figures(replays, stream=stream)
+    yield from _replay_figures(replays)
 
 
 def figures(quick: bool) -> Iterator[Figure]:
