@@ -7,7 +7,6 @@ import shlex
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
-from contextvars import ContextVar
 from typing import Any
 
 from context_time_machine.recorder import pools
@@ -23,6 +22,7 @@ from context_time_machine.recorder.startup import (
     is_our_own_launch,
     loan,
 )
+from context_time_machine.recorder.variables import Variable
 from context_time_machine.records.jsonio import Json
 
 _POPEN_PARAMETERS = (
@@ -43,8 +43,8 @@ _POPEN_PARAMETERS = (
 )
 
 # Set while one hook has a start in hand, which may pass through another on its way down.
-_is_starting = ContextVar("timemachine_is_starting", default=False)
-_fork_link: ContextVar[Json | None] = ContextVar("timemachine_fork_link", default=None)
+_is_starting = Variable("timemachine_is_starting", default=False)
+_fork_link: Variable[Json | None] = Variable("timemachine_fork_link", default=None)
 
 
 def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:

@@ -1,19 +1,19 @@
 """Hooks that only a rerun or a fork needs: other HTTP libraries, and the SDKs' waits to retry or poll."""
 
 import inspect
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlsplit
 
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.seams import Hook
+from context_time_machine.recorder.variables import Variable
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
 # Stands for wherever a library gets things for itself, such as access tokens. A rerun refuses it quietly.
 OWN_SERVICE = "own-service:443"
 
 # Whether the running code's latest answer came from a record, so that there is no server to spare.
-was_served = ContextVar("timemachine_was_served", default=False)
+was_served = Variable("timemachine_was_served", default=False)
 
 
 def address_of(url: object) -> str:

@@ -6,12 +6,12 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from context_time_machine.recorder.branches import Branch
+from context_time_machine.recorder.variables import Variable
 
 if TYPE_CHECKING:
     from context_time_machine.recorder.players import Player
@@ -75,7 +75,7 @@ NOWHERE = Scope()
 
 # Callers restore a scope by setting it again. A token can only be reset in the context that made
 # it, and a generator may be resumed in another.
-_current = ContextVar("timemachine_scope", default=NOWHERE)
+_current = Variable("timemachine_scope", default=NOWHERE)
 _tied: dict[FrameType, list[Scope]] = {}
 
 live_recordings: list[Recording] = []

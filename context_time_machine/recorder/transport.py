@@ -5,7 +5,6 @@ each attempt, so clients made before recording began are covered too.
 """
 
 from collections.abc import Callable
-from contextvars import ContextVar
 from types import ModuleType
 from typing import Any
 
@@ -16,9 +15,10 @@ from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
+from context_time_machine.recorder.variables import Variable
 
 # The recorded request that is with its transport, which may forward it through another client.
-_in_transport: ContextVar[Any] = ContextVar("timemachine_in_transport", default=None)
+_in_transport: Variable[Any] = Variable("timemachine_in_transport", default=None)
 
 
 def transport_hook(library: ModuleType) -> Callable[..., Any]:

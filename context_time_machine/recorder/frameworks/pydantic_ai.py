@@ -3,7 +3,6 @@
 import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from contextvars import ContextVar
 from types import MethodType
 from typing import Any
 
@@ -17,6 +16,7 @@ from context_time_machine.recorder.frameworks.rewiring import (
 )
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.variables import Variable
 
 _FRAMEWORK = "pydantic-ai"
 _OUTPUT = "pydantic_ai._output"
@@ -25,7 +25,7 @@ _MANAGER = "pydantic_ai.tool_manager"
 _INNER = {"WrapperToolset": ("wrapped", "live"), "DynamicToolset": ("_toolset",), "CombinedToolset": ()}
 
 # The arguments as the model wrote them. Validation adds defaults, which may differ on every run.
-_given: ContextVar[Any] = ContextVar("timemachine_given", default=None)
+_given: Variable[Any] = Variable("timemachine_given", default=None)
 
 
 def _giving(invocation: Invocation, arguments: Any) -> Invocation:

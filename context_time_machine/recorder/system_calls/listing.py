@@ -7,7 +7,6 @@ import weakref
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import FrameType
 
@@ -17,6 +16,7 @@ from context_time_machine.recorder.scope import Scope, recording_scope
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
 from context_time_machine.recorder.transport import is_sending_to_provider
+from context_time_machine.recorder.variables import Variable
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_encoder import type_name
@@ -30,7 +30,7 @@ _MOST_WORDS = 200
 Described = tuple[str, Json] | None
 
 # Set while a listed request or process is being made, whose sockets and inner layers are not listed again.
-_is_covered = ContextVar("timemachine_is_covered", default=False)
+_is_covered = Variable("timemachine_is_covered", default=False)
 
 
 @dataclass

@@ -1,13 +1,13 @@
 """The line between the served part of a fork and its live part, as the agent comes up to it."""
 
-from contextvars import ContextVar
 from itertools import count
 
+from context_time_machine.recorder.variables import Variable
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.playback.cues import Cue
 
 # Set in a thread or task that has had a live answer, and so may rightly ask what the parent never did.
-_crossed: ContextVar[object] = ContextVar("timemachine_crossed", default=None)
+_crossed: Variable[object] = Variable("timemachine_crossed", default=None)
 
 
 class Frontier:

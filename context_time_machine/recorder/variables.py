@@ -1,0 +1,41 @@
+"""Context variables that are safe to set in the middle of somebody else's program."""
+
+import gc
+import operator
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar, Token
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+_COLLECTS_WHILE_ALLOCATING = sys.version_info < (3, 12)
+
+
+class Variable(Generic[T]):
+    """Python 3.11 can collect garbage while it sets a ContextVar, and crashes if a finalizer sets one too."""
+
+    def __init__(self, name: str, *, default: T) -> None:
+        self._variable = ContextVar(name, default=default)
+        self.get: Callable[[], T] = self._variable.get
+
+    def set(self, value: T) -> Token[T]:
+        token: Token[T] = _without_collecting(self._variable.set, value)
+        return token
+
+    def reset(self, token: Token[T]) -> None:
+        _without_collecting(self._variable.reset, token)
+
+
+def _without_collecting(change: Callable[[Any], Any], argument: Any) -> Any:
+    if not (_COLLECTS_WHILE_ALLOCATING and gc.isenabled()):
+        return change(argument)
+    steps: tuple[Callable[[], Any], ...] = gc.disable, partial(change, argument), gc.enable
+    try:
+        # No bytecode runs between these, so no other thread or signal handler finds the collector off.
+        _, result, _ = map(operator.call, steps)
+    except BaseException:
+        gc.enable()
+        raise
+    return result
