@@ -20,7 +20,7 @@ from context_time_machine.records.metadata import read_metadata
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.forking.player import Forker
-from context_time_machine.replay.playback.cues import Cue, cues_of
+from context_time_machine.replay.playback.cues import Cue, CueSheet
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import PLACEHOLDER, key_variables
 from context_time_machine.replay.playback.mismatch import problem
@@ -134,7 +134,7 @@ class Family:
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
     def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
-        cues = {record: cues_of(record) for record in (self._record, *self._servable)}
+        cues = {record: CueSheet(record).all() for record in (self._record, *self._servable)}
         tools = [(record, cue.call) for record in cues for cue in cues[record] if cue.is_tool]
 
         def is_expected(child: Record, cue: Cue) -> bool:

@@ -1,5 +1,6 @@
 """The way to a model for direct forks and experiments, through the openai or anthropic SDK."""
 
+import inspect
 import os
 import threading
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from context_time_machine.providers.family import read_error
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.guards import LOOPBACK, address_of
+from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import trusts_target
 from context_time_machine.records.redaction import MASK
@@ -111,6 +113,7 @@ class Connection:
             client = stand_in.connected() if target.is_stand_in else _client_for(target)
             self._client: Any = self._open.enter_context(client)
         self._options = {} if retries is None else {"max_retries": retries}
+        self._takes_bytes = "content" in inspect.signature(self._client.post).parameters
 
     def send(self, request: Json) -> Json:
         """Raises the SDK's errors, and ReplyFailed."""
@@ -119,7 +122,9 @@ class Connection:
             headers = headers | {"anthropic-beta": betas}
         path = "/completions" if api == "chat" and "messages" not in request else DIALECTS[api].path
         options = {"headers": headers, **self._options}
-        body = self._client.post(path, body=request, cast_to=bytes, options=options)
+        # The SDK's own encoding takes three times the request's size, in each thread.
+        given = {"content": jsonio.dumps(request)} if self._takes_bytes else {"body": request}
+        body = self._client.post(path, cast_to=bytes, options=options, **given)
         reply = as_dict(read_body(FAMILIES[api], body))
         if failure := read_error(reply) or (not reply and "the reply is not JSON"):
             raise ReplyFailed(failure)

@@ -25,7 +25,7 @@ from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.positions import Positions
 from context_time_machine.replay.forking.track import Track
 from context_time_machine.replay.forking.validity import faults
-from context_time_machine.replay.playback.cues import cues_of
+from context_time_machine.replay.playback.cues import CueSheet
 
 _SOURCES_KEPT = 64
 
@@ -38,7 +38,7 @@ class Draft:
         self.turn = session.turn(step)
         self.edits: list[Edit] = []
         record = session.index.record
-        self.point = ForkPoint(RequestBodies(record), cues_of(record), step)
+        self.point = ForkPoint(RequestBodies(record), CueSheet(record), step)
         if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.simulation and self.turn.context.log is None:
@@ -136,7 +136,7 @@ class Draft:
 
     def _messages_of(self, step: int) -> Earlier:
         turn = self.session.turn(step)
-        point = ForkPoint(self.point.bodies, self.point.cues, step)
+        point = ForkPoint(self.point.bodies, self.point.sheet, step)
         dialect = DIALECTS[turn.api]
         request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
         request = sendable(turn, request)

@@ -44,7 +44,7 @@ class Forker(Rerunner):
         """`start` holds the fields of `Options` that say how the fork itself can be started again."""
         super().__init__(record, settings, findings)
         self._plan = plan
-        self._point = ForkPoint(self.script.bodies, self.script.cues, plan.step)
+        self._point = ForkPoint(self.script.bodies, self.script.sheet, plan.step)
         self._entered |= {cue.number for cue in self._point.entered}
         self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
         self.stage.order.finished(

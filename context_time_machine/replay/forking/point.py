@@ -10,16 +10,20 @@ from context_time_machine.records.lines import parsing
 from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.server_history import ServerMemory
-from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.cues import Cue, CueSheet
 
 
 class ForkPoint:
-    def __init__(self, bodies: RequestBodies, cues: list[Cue], step: int) -> None:
+    def __init__(self, bodies: RequestBodies, sheet: CueSheet, step: int) -> None:
         self.bodies = bodies
-        self.cues = cues
+        self.sheet = sheet
         self.step = step
-        self.cue = next(cue for cue in cues if cue.step == step)
+        self.cue = sheet.of_step(step)
         self.memory = self.memory_at(self.cue)
+
+    @property
+    def cues(self) -> list[Cue]:
+        return self.sheet.all()
 
     @cached_property
     def served(self) -> set[Cue]:
@@ -64,6 +68,8 @@ class ForkPoint:
     def inherited(self) -> dict[Cue, Overlay]:
         """The edits in force here if the parent is itself a fork, by the latest request to have each."""
         record = self.bodies.record
+        if not any("edits" in event.fields for event in record.events):
+            return {}
         edited = [
             cue for cue in self.cues if "edits" in cue.start and (cue in self.served or cue is self.cue)
         ]

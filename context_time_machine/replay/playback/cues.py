@@ -1,7 +1,10 @@
 """Recorded calls, as things that the agent is expected to ask for."""
 
 import math
+import threading
+from collections.abc import MutableMapping
 from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.recorder.scope import FrameworkName
@@ -16,7 +19,7 @@ class Cue:
     # Its own step, or else the latest to have begun.
     near_step: int | None
     # Seconds that its thread or task spent on unrecorded work just before it.
-    lead_time: float
+    lead_time: float = 0
     children: list["Cue"] = field(default_factory=list)
     is_claimed: bool = False
 
@@ -64,21 +67,43 @@ class Cue:
         return found
 
 
-def cues_of(record: Record) -> list[Cue]:
-    """In the order in which the calls were made."""
-    cues: dict[int, Cue] = {}
-    last_seen = {0: record.metadata.started.timestamp()}
-    step = None
-    for event in record.events:
-        call = record.calls.get(event.fields.get("call", 0))
-        if call is None:
-            continue
-        lane = call.start.fields.get("lane", 0)
-        if event.number == call.start.number:
-            step = event.fields.get("step") or step
-            cue = Cue(call, step, max(0, event.time - last_seen.get(lane, last_seen[0])))
-            if parent := cues.get(event.fields.get("parent", 0)):
-                parent.children.append(cue)
-            cues[cue.number] = cue
-        last_seen[lane] = event.time
-    return sorted(cues.values(), key=lambda cue: cue.number)
+class CueSheet:
+    """One step's cue can be had alone, since all of a long run's hold every one of its events."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._by_number: MutableMapping[int, Cue] = WeakValueDictionary()
+        self._all: list[Cue] | None = None
+        self._lock = threading.Lock()
+
+    def of_step(self, step: int) -> Cue:
+        """Its lead time is only known once `all` has been called."""
+        call = self._record.attempts[step][0]
+        with self._lock:
+            return self._by_number.setdefault(call.start.fields["call"], Cue(call, step))
+
+    def all(self) -> list[Cue]:
+        """In the order in which the calls were made."""
+        with self._lock:
+            if self._all is None:
+                self._by_number = self._read()
+                self._all = sorted(self._by_number.values(), key=lambda cue: cue.number)
+            return self._all
+
+    def _read(self) -> dict[int, Cue]:
+        record, cues, step = self._record, dict[int, Cue](), None
+        last_seen = {0: record.metadata.started.timestamp()}
+        for event in record.events:
+            call = record.calls.get(event.fields.get("call", 0))
+            if call is None:
+                continue
+            lane = call.start.fields.get("lane", 0)
+            if event.number == call.start.number:
+                step = event.fields.get("step") or step
+                cue = self._by_number.get(event.fields["call"]) or Cue(call, step)
+                cue.lead_time = max(0, event.time - last_seen.get(lane, last_seen[0]))
+                if parent := cues.get(event.fields.get("parent", 0)):
+                    parent.children.append(cue)
+                cues[cue.number] = cue
+            last_seen[lane] = event.time
+        return cues

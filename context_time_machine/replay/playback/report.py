@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
-from context_time_machine.replay.playback.cues import cues_of
+from context_time_machine.replay.playback.cues import CueSheet
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.wording import plural, step_ranges
 
@@ -74,7 +74,7 @@ def report_on(
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings["used"]), set(findings["skipped"])
-    cues = [cue for cue in cues_of(record) if not cue.is_protocol]
+    cues = [cue for cue in CueSheet(record).all() if not cue.is_protocol]
     accounted = {*used, *skipped, *excused}
     unused = [cue for cue in cues if cue.number not in accounted]
     # A step's last attempt has the answer that the run went on with.

@@ -19,7 +19,7 @@ from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.records.value_masks import TAG
 from context_time_machine.replay.playback.asks import Outgoing, comparable, route_of
 from context_time_machine.replay.playback.comparison import Comparison, Difference
-from context_time_machine.replay.playback.cues import Cue, cues_of
+from context_time_machine.replay.playback.cues import Cue, CueSheet
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import IgnoreRules
 from context_time_machine.replay.playback.masks import MaskMatcher
@@ -38,7 +38,8 @@ Compare = Callable[[Cue], Comparison]
 
 class Script:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
-        self.cues = cues_of(record)
+        self.sheet = CueSheet(record)
+        self.cues = self.sheet.all()
         self.bodies = RequestBodies(record)
         self.answers = ReadAhead(record)
         # The ids of the stored conversations that the agent has used this time.
