@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import statistics
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import httpx
 from long_run import FACT
 from measuring import TIMEMACHINE, Cost, Figure, cost_of
 from standard_workload import instant_server
@@ -135,11 +137,31 @@ def _other_commands(runs: _Runs) -> Iterator[Figure]:
         yield _memory("fork", runs.cost("fork", run, *live, "--direct", "--system", "Be brief."))
 
 
+def _serving(runs: _Runs) -> Iterator[Figure]:
+    command = [*TIMEMACHINE, "serve", "--no-browser", "--port", "0", "--dir", runs.store]
+    started, run = time.perf_counter(), f"a{runs.long}"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            url = re.findall(r"http://[^/]+", server.stdout.readline())[0]
+            with httpx.Client(base_url=url, timeout=None, trust_env=False) as client:
+                while not client.get(f"/api/viewer/{run}/overview").json()["is_whole"]:
+                    time.sleep(0.5)
+                client.get(f"/api/viewer/{run}/context/{runs.long}").raise_for_status()
+                client.get(f"/api/session/{run}/profile").raise_for_status()
+            if (status := Path(f"/proc/{server.pid}/status")).exists():
+                peak = int(re.findall(r"VmHWM:\s+(\d+)", status.read_text())[0]) * 1024 / 1e6
+                yield _memory("serve", Cost(time.perf_counter() - started, 0, peak, ""))
+        finally:
+            server.terminate()
+
+
 def figures(quick: bool) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as store:
         runs = _Runs(store, (10, 10, 40) if quick else (100, 1000, 10_000))
         yield from _recording(runs)
         yield from _opening(runs, 1 if quick else 7)
         yield _moves(runs, 5 if quick else 200)
+        yield from _serving(runs)
         yield from _analysis(runs)
         yield from _other_commands(runs)

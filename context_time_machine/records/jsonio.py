@@ -50,9 +50,10 @@ def dumps_strictly(value: Any) -> str:
         return json.dumps(spelled, separators=(",", ":"))
 
 
-def pieces_strictly(value: Any, indent: int) -> Iterator[str]:
-    """`dumps_strictly`, indented and in pieces. Whole, it would take many times its size to make."""
-    words = json.JSONEncoder(indent=indent, default=_fields).iterencode(value)
+def pieces_strictly(value: Any, indent: int | None = None) -> Iterator[str]:
+    """`dumps_strictly`, in pieces. Whole, it would take many times its size to make."""
+    separators = (",", ":") if indent is None else None
+    words = json.JSONEncoder(indent=indent, separators=separators, default=_fields).iterencode(value)
     # A string ends with a quote, so only a bare constant ends this way.
     quoted = (
         _CONSTANT.sub(r'"\g<0>"', each) if each.endswith(("NaN", "Infinity")) else each for each in words

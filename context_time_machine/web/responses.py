@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, Response
+from fastapi.responses import HTMLResponse, Response, StreamingResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
@@ -35,6 +35,11 @@ class PlainRoute(APIRoute):
 
 def json_response(value: object, status: int = 200) -> Response:
     return Response(jsonio.dumps_strictly(value), status, media_type="application/json")
+
+
+def long_json_response(value: object) -> Response:
+    """Slower than `json_response`, but never whole in memory."""
+    return StreamingResponse(jsonio.pieces_strictly(value), media_type="application/json")
 
 
 def error_response(status: int, message: str) -> Response:

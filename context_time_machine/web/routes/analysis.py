@@ -1,20 +1,21 @@
 """Whole results, for programs."""
 
 from fastapi import APIRouter
+from fastapi.responses import Response
 
 from context_time_machine.analysis.divergence.results import DivergenceResult
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
 from context_time_machine.analysis.reconstructor import ContextReconstructor
 from context_time_machine.web import bodies
 from context_time_machine.web.given import Newest, ThePage, TheShelf
-from context_time_machine.web.responses import PlainRoute
+from context_time_machine.web.responses import PlainRoute, long_json_response
 
 router = APIRouter(prefix="/api", route_class=PlainRoute)
 
 
-@router.get("/session/{id}/profile")
-def profile(reading: Newest) -> bodies.Profile:
-    return bodies.profile(TokenAnalyzer().analyze_session(reading.session))
+@router.get("/session/{id}/profile", response_model=bodies.Profile)
+def profile(reading: Newest) -> Response:
+    return long_json_response(bodies.profile(TokenAnalyzer().analyze_session(reading.session)))
 
 
 @router.get("/session/{id}/turn/{n}")
