@@ -102,6 +102,14 @@ def test_a_record_that_kills_its_worker_is_skipped(client, monkeypatch):
     client.wait_for_workers(2, timeout=120)
 
 
+def test_a_strategy_that_only_this_machine_can_import(client, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    write_script(Path("only_here.py"), TROUBLE)
+    run_of(3)
+    with pytest.raises(tm.TimeMachineError, match=r"on a worker, cannot import .* file\.py:function"):
+        tm.profile_all(cluster=client.scheduler.address, limit=20, strategy="only_here:keep")
+
+
 def test_an_address_that_does_not_answer(monkeypatch):
     monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 0.3)
     run_of(1)

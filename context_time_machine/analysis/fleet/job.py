@@ -39,11 +39,20 @@ class Job:
     def run(self, folders: Sequence[Path]) -> list[Finding]:
         """Raises only for what is wrong with the job itself, and would be for any record."""
         try:
-            limits = [Limits.checked(self.limit, each, self.window) for each in self.strategies]
+            limits = self._limits()
             return [self._examine(folder, limits) for folder in folders]
         except BadInput as error:
             # A subclass may not survive the journey back.
             raise BadInput(str(error)) from None
+
+    def _limits(self) -> list[Limits]:
+        try:
+            return [Limits.checked(self.limit, each, self.window) for each in self.strategies]
+        except BadInput as error:
+            # The caller has checked them all, so the cause is where this worker runs.
+            raise BadInput(
+                f"on a worker, {error}; install it there, or give file.py:function in a shared folder"
+            ) from None
 
     def _examine(self, folder: Path, limits: list[Limits]) -> Finding:
         try:
