@@ -115,7 +115,7 @@ def _moves(runs: _Runs, jumps: int) -> Figure:
     value = "median {:.1f} ms, 99% within {:.1f}, worst {:.1f}".format(
         *(1000 * each for each in (statistics.median(times), high, max(times)))
     )
-    return Figure("a move in the shell", value, "under 20 ms", high < MOST_MOVE_SECONDS)
+    return Figure("a move in the shell", value, "under 20 ms", max(times) < MOST_MOVE_SECONDS)
 
 
 def _other_commands(runs: _Runs) -> Iterator[Figure]:

@@ -39,13 +39,19 @@ class RisingLines:
             return [self._block(file, each) for each in blocks[max(0, at - reach) : at + reach + 1]]
 
     def _first_number(self, file: BinaryIO, block: int) -> int:
-        if block not in self._first_numbers:
-            _seek_line(file, block)
+        """All the blocks that a long line spans are settled together, so that it is passed over once."""
+        known, last = self._first_numbers, block
+        while last not in known and _is_within_a_line(file, last):
+            last += 1
+        if last not in known:
+            _seek_line(file, last)
             while (start := file.readline(_LONGEST_HEAD)) and not (head := self._head.match(start)):
                 if not start.endswith(b"\n"):
                     file.readline()
-            self._first_numbers[block] = int(head[1]) if start and head else _PAST_THE_END
-        return self._first_numbers[block]
+            known[last] = int(head[1]) if start and head else _PAST_THE_END
+        if last > block:
+            known |= dict.fromkeys(range(block, last), known[last])
+        return known[block]
 
     def _block(self, file: BinaryIO, at: int) -> _Block:
         if (held := self._blocks.pop(at, None)) is None:
@@ -62,6 +68,12 @@ class RisingLines:
             self._bytes_held += len(data)
         self._blocks[at] = held
         return held[0]
+
+
+def _is_within_a_line(file: BinaryIO, block: int) -> bool:
+    file.seek(max(0, block * BLOCK_BYTES - 1))
+    data = file.read(BLOCK_BYTES)
+    return block > 0 and len(data) == BLOCK_BYTES and b"\n" not in data
 
 
 def _seek_line(file: BinaryIO, block: int) -> int:

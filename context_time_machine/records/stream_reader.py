@@ -12,6 +12,7 @@ from context_time_machine.records.lines import MALFORMED, damaged, reading
 from context_time_machine.records.numbered_lines import NumberedLines, RisingLines
 
 _HEAD = re.compile(rb'\{"id":\d{1,18},"call":(\d{1,18}),')
+_MOST_BYTES = 512 << 20
 
 
 class StreamReader:
@@ -24,16 +25,19 @@ class StreamReader:
         if size is not None:
             # Only concurrent calls are out of order, and the size shows whether a piece lies further off.
             pieces = [piece for block in self._by_call.near(call, reach=1) for piece in block.get(call, [])]
+            body = bytearray()
             with suppress(*MALFORMED):
-                if len(body := b"".join(_unpacked(piece[:-1]) for piece in pieces)) == size:
-                    return body
-        pieces = []
+                for piece in pieces:
+                    _unpack(piece[:-1], body)
+                if len(body) == size:
+                    return bytes(body)
+        body = bytearray()
         for number in self._lines_by_call.get(call, []):
             with self._lines.parsing(number):
-                pieces.append(_unpacked(self._lines.fields(number)))
-        if len(body := b"".join(pieces)) < (size or 0):
+                _unpack(self._lines.fields(number), body)
+        if len(body) < (size or 0):
             raise damaged(self._lines.path, f"lacks part of the reply to call {call}")
-        return body
+        return bytes(body)
 
     @cached_property
     def _lines_by_call(self) -> dict[int, list[int]]:
@@ -45,5 +49,9 @@ class StreamReader:
         return found
 
 
-def _unpacked(fields: bytes) -> bytes:
-    return zlib.decompress(base64.b64decode(jsonio.loads_fast(b"{%b}" % fields)["zlib"]))
+def _unpack(fields: bytes, body: bytearray) -> None:
+    """Adds to `body`. A small file could otherwise unpack to a thousand times its size."""
+    packed, unpacker = base64.b64decode(jsonio.loads_fast(b"{%b}" % fields)["zlib"]), zlib.decompressobj()
+    body += unpacker.decompress(packed, max(1, _MOST_BYTES - len(body)))
+    if not unpacker.eof:
+        raise ValueError

@@ -1,16 +1,21 @@
 """One step of a long record is read without the rest. These count lines and bytes, never seconds."""
 
+import gc
+import io
 import random
 
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records import events, numbered_lines, payload_reader
+from context_time_machine.records import events, numbered_lines, payload_reader, stream_reader
 from context_time_machine.records.lines import LineWriter
 from context_time_machine.records.numbered_lines import NumberedLines
 from context_time_machine.records.stream_reader import StreamReader
 from context_time_machine.records.streams import append_piece
 from context_time_machine.replay.cursor import Cursor
+from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.shell.commands import REPLAY
 from context_time_machine.replay.shell.registry import State
 from tests.support.records import record_requests, said
@@ -78,6 +83,44 @@ def test_a_stream_is_whole_however_far_apart_its_pieces_are(tmp_path, small_bloc
     reader = StreamReader(path)
     for call, body in bodies.items():
         assert reader.body(call, len(body)) == reader.body(call, None) == body
+
+
+def test_a_stream_that_unpacks_beyond_any_real_reply_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(stream_reader, "_MOST_BYTES", 25_000)
+    lines = LineWriter(path := tmp_path / "streams.jsonl")
+    for call in (1, 1, 2, 2, 2):
+        append_piece(lines, call, b"x" * 10_000)
+    lines.close()
+    assert StreamReader(path).body(1, 20_000) == b"x" * 20_000
+    with pytest.raises(tm.TimeMachineError, match="line 5 is malformed"):
+        StreamReader(path).body(2, 30_000)
+
+
+def test_a_long_line_is_passed_over_once(tmp_path, small_blocks, monkeypatch):
+    lines, sizes = LineWriter(path := tmp_path / "payloads.jsonl"), []
+    for length in (10, 200_000, 10):
+        lines.append_numbered(b'"value":"%b"' % (b"x" * length))
+    lines.close()
+
+    class Counted(io.FileIO):
+        def readinto(self, buffer):
+            sizes.append(super().readinto(buffer))
+            return sizes[-1]
+
+    monkeypatch.setattr(numbered_lines, "reading", lambda path: io.BufferedReader(Counted(path), 128))
+    assert len(NumberedLines(path).fields(2)) > 200_000
+    # Once to find it, and once to read it.
+    assert sum(sizes) < 3 * path.stat().st_size
+
+
+def test_a_draft_holds_the_events_of_its_own_step_alone():
+    run = record_requests([said("user", f"Question {number}.")] for number in range(50))
+    before = sum(isinstance(each, Cue) for each in gc.get_objects())
+    draft = Draft(tm.load(run.path), 40)
+    draft.add(Edit("restore", 0, step=3))
+    assert said("user", "Question 2.") in draft.editor.request()["messages"]
+    assert sum(isinstance(each, Cue) for each in gc.get_objects()) - before <= 2
+    assert draft.point.cue in draft.point.cues and len(draft.point.served) == 39
 
 
 def test_a_move_reads_only_what_is_near_it(monkeypatch):
