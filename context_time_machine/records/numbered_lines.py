@@ -55,9 +55,12 @@ class RisingLines:
 
     def _block(self, file: BinaryIO, at: int) -> _Block:
         if (held := self._blocks.pop(at, None)) is None:
-            data = file.read(max(0, (at + 1) * BLOCK_BYTES - _seek_line(file, at)))
-            if data and not data.endswith(b"\n"):
-                data += file.readline()
+            after = at + 1
+            while _is_within_a_line(file, after):
+                after += 1
+            # In one read, since `readline` gathers a long line from many small pieces.
+            end = _seek_line(file, after)
+            data = file.read(max(0, end - _seek_line(file, at)))
             block: _Block = {}
             for line in data.split(b"\n"):
                 if head := self._head.match(line):
