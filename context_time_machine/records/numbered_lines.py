@@ -26,6 +26,7 @@ class RisingLines:
     def __init__(self, path: Path, head: re.Pattern[bytes]) -> None:
         self.path = path
         self._head = head
+        self._line_starts: dict[int, int] = {}
         self._first_numbers: dict[int, int] = {}
         self._blocks: dict[int, tuple[_Block, int]] = {}
         self._bytes_held = 0
@@ -38,29 +39,35 @@ class RisingLines:
             at = max(0, bisect_right(blocks, number, key=partial(self._first_number, file)) - 1)
             return [self._block(file, each) for each in blocks[max(0, at - reach) : at + reach + 1]]
 
-    def _first_number(self, file: BinaryIO, block: int) -> int:
-        """All the blocks that a long line spans are settled together, so that it is passed over once."""
-        known, last = self._first_numbers, block
+    def _line_start(self, file: BinaryIO, block: int) -> int:
+        """Where the first line that begins in the block, or after it, does so."""
+        known, last = self._line_starts, block
         while last not in known and _is_within_a_line(file, last):
             last += 1
         if last not in known:
-            _seek_line(file, last)
+            file.seek(max(0, last * BLOCK_BYTES - 1))
+            if last:
+                file.readline()
+            known[last] = file.tell()
+        # All the blocks that a long line spans are settled together, so that it is passed over once.
+        known |= dict.fromkeys(range(block, last), known[last])
+        return known[block]
+
+    def _first_number(self, file: BinaryIO, block: int) -> int:
+        if block not in self._first_numbers:
+            file.seek(self._line_start(file, block))
             while (start := file.readline(_LONGEST_HEAD)) and not (head := self._head.match(start)):
                 if not start.endswith(b"\n"):
                     file.readline()
-            known[last] = int(head[1]) if start and head else _PAST_THE_END
-        if last > block:
-            known |= dict.fromkeys(range(block, last), known[last])
-        return known[block]
+            self._first_numbers[block] = int(head[1]) if start and head else _PAST_THE_END
+        return self._first_numbers[block]
 
     def _block(self, file: BinaryIO, at: int) -> _Block:
         if (held := self._blocks.pop(at, None)) is None:
-            after = at + 1
-            while _is_within_a_line(file, after):
-                after += 1
+            start, end = self._line_start(file, at), self._line_start(file, at + 1)
+            file.seek(start)
             # In one read, since `readline` gathers a long line from many small pieces.
-            end = _seek_line(file, after)
-            data = file.read(max(0, end - _seek_line(file, at)))
+            data = file.read(max(0, end - start))
             block: _Block = {}
             for line in data.split(b"\n"):
                 if head := self._head.match(line):
@@ -77,14 +84,6 @@ def _is_within_a_line(file: BinaryIO, block: int) -> bool:
     file.seek(max(0, block * BLOCK_BYTES - 1))
     data = file.read(BLOCK_BYTES)
     return block > 0 and len(data) == BLOCK_BYTES and b"\n" not in data
-
-
-def _seek_line(file: BinaryIO, block: int) -> int:
-    """Go to the first line that begins in the block or after it."""
-    file.seek(max(0, block * BLOCK_BYTES - 1))
-    if block:
-        file.readline()
-    return file.tell()
 
 
 class NumberedLines:
