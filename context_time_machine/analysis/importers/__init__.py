@@ -110,7 +110,10 @@ class _Runs(LazySequence[Import]):
         self.included = source.included
         self._format, self._origin = format, source.origin
         self._stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
-        self._runs: Spooled[tuple[str | None, Metadata, Contents]] = Spooled(source.histories.spool)
+        self._runs: Spooled[tuple[str | None, Metadata]] = Spooled(source.histories.spool)
+        self._earlier: Spooled[Contents] = Spooled(source.histories.spool)
+        # The latest stays out of the spool, which would copy a long run's arrays three times over.
+        self._latest: list[Contents] = []
         self._uses: Counter[str] = Counter()
 
     def __len__(self) -> int:
@@ -120,12 +123,16 @@ class _Runs(LazySequence[Import]):
         # Two runs of one file may be the same in every way.
         self._uses[metadata.id] += 1
         metadata.id += f"-{uses}" if (uses := self._uses[metadata.id]) > 1 else ""
-        self._runs.append((own_id, metadata, contents))
+        self._runs.append((own_id, metadata))
+        self._earlier.extend(self._latest)
+        self._latest = [contents]
 
     def _item(self, index: int) -> Import:
-        own_id, metadata, contents = self._runs[index]
+        own_id, metadata = self._runs[index]
+        index %= len(self)
+        contents = self._earlier[index] if index < len(self._earlier) else self._latest[0]
         if len(self) > 1:
-            name = own_id or f"{self._stem or self._format}-{index % len(self) + 1}"
+            name = own_id or f"{self._stem or self._format}-{index + 1}"
         else:
             name = (self._format == "livecontext" and own_id) or self._stem or own_id or "import"
         metadata.name = metadata.name or name
