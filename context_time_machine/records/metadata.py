@@ -61,6 +61,8 @@ class Metadata:
     totals: Totals = field(default_factory=Totals)
     events_bytes: int = 0
     gaps: int = 0
+    # The kinds of model call that the run made and the record lacks, such as "calls to Gemini's own API".
+    missed_calls: list[str] = field(default_factory=list)
     parent: str | None = None
     fork_step: int | None = None
     edits: list[Json] = field(default_factory=list)
@@ -89,7 +91,7 @@ class Metadata:
         return (parse_time(self.ended_at) - self.started).total_seconds() if self.ended_at else None
 
 
-_ITEM_TYPES = {"command": str, "edits": dict}
+_ITEM_TYPES = {"command": str, "edits": dict, "missed_calls": str}
 
 
 def format_time(seconds: float) -> str:
