@@ -49,21 +49,36 @@ def test_a_new_call_goes_to_the_tools_then_to_the_person_and_else_stops(
     prepared = tm.fork(run.id, step=2)
     assert 'stopped at the tool call count({"shelf": 3})' in prepared.run_direct().stopped
 
-    source = "async def count(shelf):\n    return {'boxes': {3: 12}[shelf]}"
+    source = "async def count(shelf):\n    return {'boxes': {2: 5, 3: 12}[shelf]}"
     module = write_script(tmp_path / f"tools_for_{api}.py", source)
     session = whole_session(prepared.run_direct(tools=module))
     results = [message.content for message in session.turn(5).messages if message.role == "tool"]
     assert results[1:] == [
-        "Shelf 2 holds 22 boxes.",
+        '{"boxes": 5}',
         '{"boxes": 12}',
         "KeyError: 4",
     ]
-    assert [each.arguments for each in session.tool_runs[1:]] == [{"shelf": 3}, {"shelf": 4}]
+    assert [each.arguments["shelf"] for each in session.tool_runs[1:]] == [2, 3, 4]
 
     report = prepared.run_direct(
         tools={}, ask=lambda name, arguments: f"Typed for {json.loads(arguments)['shelf']}"
     )
     assert whole_session(report).turn(5).messages[-1].content == "Typed for 4"
+
+
+def test_the_users_function_comes_first_and_each_reused_answer_is_listed(api, provider, client, counting):
+    run, _ = counting(api, client, steps=4)
+    prepared = tm.fork(run.id, step=2)
+    report = prepared.run_direct(tools={"count": lambda shelf: "Empty."})
+    assert report.reused_answers == report.notes == [] and provider.requests[-1].raw.count(b"Empty.") == 2
+    report = prepared.run_direct(tools={})
+    assert [(each["step"], each["tool"], each["result"]) for each in report.reused_answers] == [
+        (2, "count", "Shelf 2 holds 22 boxes."),
+        (3, "count", "Shelf 3 holds 33 boxes."),
+    ]
+    assert [note for note in report.notes if "reused from the record" in note] == report.notes != []
+    with pytest.raises(tm.TimeMachineError, match="cannot be called"):
+        prepared.run_direct(tools={"count": SimpleNamespace(name="count")})
 
 
 def test_a_function_that_the_request_does_not_offer_is_not_run(provider, chat):

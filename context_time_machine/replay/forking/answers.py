@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
@@ -35,6 +35,12 @@ _Key = tuple[str, str]
 _Result = Callable[[], tuple[Entry | str, Dialect | None]]
 
 
+class Answer(NamedTuple):
+    result: Entry
+    # Whether it is the record's, so that no tool ran.
+    is_reused: bool = False
+
+
 def load_tools(tools: Tools) -> Tools:
     return import_module(os.fspath(tools), "the tools") if isinstance(tools, str | os.PathLike) else tools
 
@@ -56,19 +62,24 @@ class Answers:
         self._vault = vault
         self._allow_masks = allow_masks
 
-    def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Entry | None:
+    def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Answer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
-        if recorded := self._recorded.get(_key(call.name, call.arguments)):
-            read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
-            return _rewritten(*read(), call, dialect)
-        tools = self._tools
+        tools, key = self._tools, _key(call.name, call.arguments)
         function = tools.get(call.name) if isinstance(tools, Mapping) else getattr(tools, call.name, None)
         # A model may name anything, and a module has more in it than its tools.
-        if call.name in offered and callable(function):
+        if function is not None and (call.name in offered or key in self._recorded):
+            if not callable(function):
+                raise BadInput(
+                    f"{call.name} in --tools is a {type(function).__name__}, which cannot be called; "
+                    "give a plain function of that name"
+                )
             text, is_error = self._run(function, call)
-            return dialect.result(call, text, is_error=is_error)
+            return Answer(dialect.result(call, text, is_error=is_error))
+        if recorded := self._recorded.get(key):
+            read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
+            return Answer(_rewritten(*read(), call, dialect), is_reused=True)
         typed = self._ask(call.name, call.arguments) if self._ask else None
-        return None if typed is None else dialect.result(call, typed)
+        return None if typed is None else Answer(dialect.result(call, typed))
 
     def _run(self, function: Callable[..., Any], call: ToolRequest) -> tuple[str, bool]:
         spelled = self._vault.reveal_json(call.arguments.encode(errors="replace"))

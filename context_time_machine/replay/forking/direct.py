@@ -6,11 +6,12 @@ from itertools import count, takewhile
 
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import without
+from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
 from context_time_machine.providers.family import tool_names
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
+from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.answers import Answers, Ask, Tools, load_tools
 from context_time_machine.replay.forking.branch import BranchRecord
 from context_time_machine.replay.forking.connection import Connection
@@ -59,7 +60,7 @@ class DirectFork:
                 branch.prefix.copy_up_to()
                 branch.begin_spending()
                 with Span(Scope(branch.recording, point.cue.agent)):
-                    self._converse(connection, branch)
+                    self._converse(connection, branch, findings)
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):
@@ -70,7 +71,7 @@ class DirectFork:
                 branch.close(error)
                 hooks.uninstall()
 
-    def _converse(self, connection: Connection, branch: BranchRecord) -> None:
+    def _converse(self, connection: Connection, branch: BranchRecord, findings: Findings) -> None:
         dialect, request = DIALECTS[self._resender.api], self._resender.request
         offered = set(tool_names(request))
         for _ in takewhile(lambda steps: branch.allows_another(steps) and branch.allows_call(), count()):
@@ -79,18 +80,25 @@ class DirectFork:
             calls = [call for entry in said for call in entry.calls]
             if not calls and reply.get("stop_reason") != "pause_turn":
                 return
+            step = branch.recording.steps.count
             for call in calls:
-                result = self._answers.answer(call, dialect, offered)
-                if result is None:
+                answer = self._answers.answer(call, dialect, offered)
+                if answer is None:
                     branch.note_stop(
                         f"The fork stopped at the tool call {call.name}({call.arguments}), which the record "
                         "cannot answer; pass --tools MODULE, or run it at a terminal."
                     )
                     return
-                said.append(result)
+                if answer.is_reused:
+                    findings.add("reused", self._described(step, call, answer.result))
+                said.append(answer.result)
             request = request | {dialect.family.history_field: dialect.items(request) + dialect.wire(said)}
             if not self._always_chooses_alike():
                 request = without(request, *_CHOICES)
+
+    def _described(self, step: int, call: ToolRequest, result: Entry) -> Json:
+        texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
+        return {"step": step} | {name: self._resender.vault.mask(text) for name, text in texts.items()}
 
     def _always_chooses_alike(self) -> bool:
         """Agents often force a tool at one step only. Forced at every step, the fork would never end."""

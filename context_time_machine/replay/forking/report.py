@@ -16,7 +16,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
-from context_time_machine.replay.wording import cause_of_failure, plural, step_ranges
+from context_time_machine.replay.wording import cause_of_failure, plural, squeeze, step_ranges
 
 _STEPS_OF_CONTEXT = 500
 
@@ -42,6 +42,8 @@ class ForkReport:
     context: list[Json]
     replies: list[Json]
     first_changed_step: int | None
+    # The tool calls of a direct fork that were answered from the record, and so did not run.
+    reused_answers: list[Json]
 
     def to_dict(self) -> Json:
         return asdict(self) | {"path": str(self.path)}
@@ -58,6 +60,7 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
     if own is None:
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += _after_the_fact(live, record, findings)
+    notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
     return ForkReport(
         id=fork.session_id,
         parent=parent.session_id,
@@ -75,6 +78,7 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
         tokens_saved=_tokens(record, served=True),
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
+        reused_answers=findings["reused"],
         first_changed_step=next(
             (
                 each["parent_step"] if each["step"] is None else each["step"]
@@ -84,6 +88,11 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
             None,
         ),
     )
+
+
+def describe_reuse(answer: Json) -> str:
+    call = f"{answer['tool']}({squeeze(answer['arguments'], 200)})"
+    return f'{call} did not run; its answer was reused from the record: "{squeeze(answer["result"], 200)}"'
 
 
 def was_interrupted(report: ForkReport) -> bool:

@@ -22,6 +22,8 @@ Kind = Literal[
     "live",
     "notes",
     "stopped",
+    # A tool's result that a direct fork took from the record.
+    "reused",
 ]
 
 
