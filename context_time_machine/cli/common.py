@@ -1,10 +1,11 @@
 """Options and output that the commands share."""
 
-import shlex
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
+
+from context_time_machine.common import command_lines
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -68,7 +69,7 @@ def directory() -> str | None:
 
 def replay_command(record_id: str) -> str:
     chosen = directory()
-    return shlex.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
+    return command_lines.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
 
 
 def show_report(report: R, view: "Callable[[R, int], Iterable[Text]]", as_json: bool) -> None:

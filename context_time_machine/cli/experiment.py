@@ -38,7 +38,9 @@ def why(reference: str, step: int, fact: str, as_json: bool, **given: Any) -> in
     setup = setup_from(given, directory(), reads_pipe=True)
     session = open_session(reference, given["limit"], given["strategy"], given["window"])
     tracker = FactTracker(embedding_model=given["embedding_model"])
-    report = explain(session, step, fact, tracker, setup, regex=given["regex"])
+    report = explain(
+        session, step, fact, tracker, setup, regex=given["regex"], embedding_model=given["embedding_model"]
+    )
     show_report(report, why_view, as_json)
     return MISMATCH if report.error else 0
 

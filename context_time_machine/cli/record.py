@@ -2,13 +2,13 @@
 
 import os
 import re
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from context_time_machine.cli.common import directory, directory_option, replay_command
+from context_time_machine.common import command_lines
 from context_time_machine.recorder.notices import notify
 
 if TYPE_CHECKING:
@@ -131,13 +131,15 @@ def _detach(pid: int) -> None:
 
 def _report(folders: list[Path], problems: list[str], why_empty: str) -> None:
     from context_time_machine.records.store import summarise
+    from context_time_machine.records.store_commands import command_for
     from context_time_machine.replay.wording import plural
 
     records = [summarise(folder) for folder in folders]
     for each in records[:_MOST_NAMED]:
         notify(f"recorded {each.id} ({plural(each.steps, 'step')}, {each.status})")
     if more := records[_MOST_NAMED:]:
-        notify(f"recorded {len(more):,} more; `timemachine sessions` lists them")
+        listing = command_for(more[0].path.parent.parent, "sessions")
+        notify(f"recorded {len(more):,} more; `{listing}` lists them")
     for problem in problems:
         notify(problem)
     if with_steps := [each.path for each in records if each.steps]:
@@ -152,7 +154,7 @@ def _opening_command(folder: Path) -> str:
 
     if folder.parent == records_folder(store_root(directory())):
         return replay_command(folder.name)
-    return shlex.join(["timemachine", "replay", folder.name, "--dir", str(folder.parent.parent)])
+    return command_lines.join(["timemachine", "replay", folder.name, "--dir", str(folder.parent.parent)])
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """`tm.fork`: serve a record up to a step, then go live with edits."""
 
-import shlex
 import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +9,7 @@ from typing import Any
 
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
+from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.launch import note_exit_code
@@ -195,9 +195,8 @@ class Fork(PlayerBlock["Fork"]):
             server = "the demo's scripted model" if target.is_stand_in else without_login(target.base_url)
             return f"Sends the step's request to {server}, with none of the agent's code."
         metadata = self._record.metadata
-        return (
-            f"Runs `{shlex.join(metadata.command)}` in {metadata.cwd}, live from step {self._plan.step} on."
-        )
+        command = command_lines.join(metadata.command)
+        return f"Runs `{command}` in {metadata.cwd}, live from step {self._plan.step} on."
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)

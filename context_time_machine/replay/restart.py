@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.commands import isolating_flag
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
@@ -152,7 +153,7 @@ def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: boo
     if re.fullmatch(r"python[\d.]*", command[0]) and os.path.isfile(metadata.executable):
         command[0] = metadata.executable
     if not trusts_command(metadata):
-        shown = shlex.join(
+        shown = command_lines.join(
             [command[0] if command[0] == metadata.executable else metadata.command[0], *metadata.command[1:]]
         )
         require_trust(f"run `{shown}` in {metadata.cwd}", how.confirm, "your own command after `--`")

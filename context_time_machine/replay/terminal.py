@@ -1,6 +1,7 @@
 """Print lines: in colour and through a pager on a terminal, plain anywhere else."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterable
@@ -14,6 +15,8 @@ from rich.text import Text
 _WIDTH_OFF_TERMINAL = 160
 # -X leaves the page on the screen afterwards, and -P says how to leave it.
 _LESS_OPTIONS = "-FRX -PSpace for more, / to search, q to go back"
+# A command or a flag, which a newline would break when it is pasted. The terminal folds such a line itself.
+_TO_PASTE = re.compile(r"\btimemachine [a-z]|`[^` ]+ [^`]+`|(?<!\S)--[a-z]")
 
 
 class Terminal:
@@ -48,7 +51,7 @@ class Terminal:
         is_simple = plain.isprintable() and line.cell_len <= width and not (line.style or console.no_color)
         if not is_simple or any(a.end > b.start for a, b in pairwise(spans)):
             with console.capture() as captured:
-                console.print(line)
+                console.print(line, soft_wrap=bool(line.no_wrap or _TO_PASTE.search(plain)))
             return captured.get()
         output, done = "", 0
         for start, end, style in spans:

@@ -138,7 +138,7 @@ def test_the_next_command_keeps_a_simulated_limit_and_drops_a_login(provider):
     session = tm.load(history, model="gpt-4o", limit=100)
     url = provider.url.replace("//", "//me:hunter2@")
     command = tm.why(session, 32, FACT, base_url=url).next_command
-    assert command.endswith(f"--limit 100 --base-url {provider.url}")
+    assert command.endswith(f"--base-url {provider.url} --limit 100")
 
 
 def test_a_fact_in_a_tool_that_was_withdrawn_is_restored_with_that_tool(provider, chat):

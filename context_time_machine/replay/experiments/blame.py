@@ -17,6 +17,12 @@ from context_time_machine.replay.experiments.lab import (
     Outcome,
     experiment_from,
 )
+from context_time_machine.replay.experiments.next_commands import (
+    about_secret_headers,
+    flags_for,
+    next_command,
+    reference_to,
+)
 from context_time_machine.replay.experiments.probes import Probes
 from context_time_machine.replay.experiments.scheduler import Halted
 from context_time_machine.replay.experiments.search import (
@@ -25,7 +31,7 @@ from context_time_machine.replay.experiments.search import (
     control_is_unclear,
     sets_to_try,
 )
-from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
+from context_time_machine.replay.experiments.setup import Setup, opened
 from context_time_machine.replay.experiments.spending import Quote
 from context_time_machine.replay.experiments.statistics import USUALLY, p_phrase
 from context_time_machine.replay.forking.edits import Edit
@@ -90,6 +96,7 @@ class Inquiry:
         if good is None and good_step is not None:
             raise BadInput("--against-step is a step of the good run; name that run with --against")
         self._samples = max(_FEWEST_SAMPLES, setup.budget.samples or DEFAULT_SAMPLES)
+        self._as_given = setup
         most = setup.budget.max_calls or _CALLS_TO_SEARCH + 4 * self._samples
         self._setup = setup = replace(setup, budget=replace(setup.budget, max_calls=most))
         self._session, self._step, self._good = session, step, good
@@ -144,7 +151,11 @@ class Inquiry:
             calls=int(lab.scheduler.spent.calls),
             reused=lab.reused,
             cost=lab.cost,
-            notes=[*lab.notes(found is not None), *([] if found else self._probes.about_the_untried())],
+            notes=[
+                *lab.notes(found is not None),
+                *([] if found else self._probes.about_the_untried()),
+                *about_secret_headers(self._setup),
+            ],
         )
 
     def _possible(self, changes: list[Change]) -> list[Change]:
@@ -202,18 +213,25 @@ class Inquiry:
         )
 
     def _next(self, outcome: Outcome, edits: list[Edit]) -> str | None:
-        setup, session, step = self._setup, self._session, self._step
+        setup, session, step = self._as_given, self._session, self._step
         if outcome == "too_few_samples":
             against = (
-                ["--against", self._good.session_id, "--against-step", str(self._good_step)]
+                ["--against", reference_to(self._good, setup), "--against-step", str(self._good_step)]
                 if self._good
                 else []
             )
-            return setup.command(
-                "blame", session, step, *against, *setup.check.flags, "--samples", str(2 * self._samples)
+            return next_command(
+                setup,
+                "blame",
+                session,
+                step,
+                *against,
+                *setup.check.flags,
+                "--samples",
+                str(2 * self._samples),
             )
         flags = flags_for(edits)
-        return setup.command("fork", session, step, *flags) if flags else None
+        return next_command(setup, "fork", session, step, *flags, *self._lab.fork_flags) if flags else None
 
 
 def _in_words(culprits: list[Culprit]) -> str:

@@ -127,6 +127,11 @@ class Lab:
         return f"{self.resender.request.get('model')} at {without_login(self.resender.target.base_url)}"
 
     @property
+    def fork_flags(self) -> list[str]:
+        """What a fork needs in order to go where these requests do. Only a direct one can change its API."""
+        return ["--direct"] if self.resender.api != self.draft.turn.api else []
+
+    @property
     def cost(self) -> float | None:
         is_priced = self._price(self.resender.request, Usage(1, 1)) is not None
         return round(self.scheduler.spent.dollars, 8) if is_priced else None

@@ -1,8 +1,5 @@
 """The options that every experiment takes, from flags or from keyword arguments."""
 
-import json
-import os
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -14,11 +11,10 @@ from context_time_machine.records.store import Reference
 from context_time_machine.replay.experiments.checks import KINDS, Check
 from context_time_machine.replay.experiments.spending import Budget
 from context_time_machine.replay.forking import edits
-from context_time_machine.replay.forking.destination import Destination, without_login
+from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.restart import Confirm, without_asking
 
-_LONGEST_COMMAND = 2000
 _BUDGET = tuple(each.name for each in fields(Budget) if each.name != "reads_pipe")
 
 
@@ -77,39 +73,3 @@ class Setup:
             confirm=without_asking(trust),
             directory=dir,
         )
-
-    def command(self, verb: str, session: Session, step: int, *words: str) -> str | None:
-        """Another command on the same step, to the same model, without what may be secret.
-
-        None if it could not be typed.
-        """
-        limit, strategy = session.limits.limit, session.limits.strategy
-        named = {
-            "--limit": limit and str(limit),
-            "--strategy": strategy if isinstance(strategy, str) else None,
-            "--provider": self.provider,
-            "--base-url": without_login(self.destination.base_url or ""),
-            "--api-key-env": self.destination.api_key_env,
-            "--dir": self.directory and os.fspath(self.directory),
-        }
-        flags = [word for flag, value in named.items() if value for word in (flag, value)]
-        shared = flags_for(self.edits) or []
-        record = session.session_id if session.path.is_dir() else str(session.path)
-        command = shlex.join(["timemachine", verb, record, "--step", str(step), *words, *shared, *flags])
-        is_unforkable = verb == "fork" and (limit or strategy or len(command) > _LONGEST_COMMAND)
-        return None if is_unforkable else command
-
-
-def flags_for(made: list[Edit]) -> list[str] | None:
-    """None if `timemachine fork` has no flag for one of them."""
-    words: list[str] = []
-    for edit in made:
-        if edit.kind == "splice":
-            return None
-        special = {
-            "set": [f"{edit.path}={json.dumps(edit.value)}"],
-            "restore": [f"{edit.step}:{edit.position}"],
-        }
-        values = special.get(edit.kind, [edit.position, edit.role, edit.call_id, edit.text])
-        words += [f"--{edit.kind.replace('_', '-')}", *(str(each) for each in values if each is not None)]
-    return words

@@ -17,9 +17,14 @@ from context_time_machine.replay.experiments.lab import (
     Outcome,
     experiment_from,
 )
+from context_time_machine.replay.experiments.next_commands import (
+    about_secret_headers,
+    flags_for,
+    next_command,
+)
 from context_time_machine.replay.experiments.remedies import Remedy, remedies_for
 from context_time_machine.replay.experiments.scheduler import Halted
-from context_time_machine.replay.experiments.setup import Setup, flags_for, opened
+from context_time_machine.replay.experiments.setup import Setup, opened
 from context_time_machine.replay.experiments.spending import Quote, total_cost
 from context_time_machine.replay.experiments.statistics import (
     LEVEL,
@@ -77,14 +82,26 @@ def why(
     """
     setup = Setup.from_keywords(**options)
     tracker = FactTracker(embedding_model=embedding_model)
-    return explain(opened(record, setup.directory), step, fact, tracker, setup, regex=regex)
+    named = embedding_model if isinstance(embedding_model, str) else None
+    session = opened(record, setup.directory)
+    return explain(session, step, fact, tracker, setup, regex=regex, embedding_model=named)
 
 
 def explain(
-    session: Session, step: int, fact: str, tracker: FactTracker, setup: Setup, *, regex: bool
+    session: Session,
+    step: int,
+    fact: str,
+    tracker: FactTracker,
+    setup: Setup,
+    *,
+    regex: bool,
+    embedding_model: str | None,
 ) -> WhyReport:
+    """`embedding_model` is the name that the user gave for the tracker's, if any."""
     examination = Examination(session, step, fact, tracker, regex)
     diagnosis, asked = examination.diagnose(), ["--fact", fact, *["--regex"] * regex]
+    asked += ["--embedding-model", embedding_model] if embedding_model else []
+    samples = ["--samples", str(setup.budget.samples)] if setup.budget.samples else []
     report = WhyReport(
         id=session.session_id,
         step=step,
@@ -93,8 +110,8 @@ def explain(
         verdict=diagnosis.verdict,
         summary=diagnosis.summary,
         evidence=diagnosis.evidence,
-        next_command=setup.command("why", session, step, *asked, *_PLACEHOLDER),
-        notes=list(examination.notes),
+        next_command=next_command(setup, "why", session, step, *asked, *samples, *_PLACEHOLDER),
+        notes=[*examination.notes, *about_secret_headers(setup)],
     )
     if not setup.check:
         return report
@@ -260,10 +277,12 @@ class _Test:
                 for (remedy, _), each in zip(self._tried, experiments[1:], strict=True)
                 if each.helps
             )
-            return setup.command("fork", session, step, *flags_for(edits) or [])
+            return next_command(setup, "fork", session, step, *flags_for(edits) or [], *self._lab.fork_flags)
         if outcome == "too_few_samples":
             more = str(max(DEFAULT_SAMPLES, 2 * self._samples))
-            return setup.command("why", session, step, *asked, *setup.check.flags, "--samples", more)
+            return next_command(setup, "why", session, step, *asked, *setup.check.flags, "--samples", more)
         return (
-            setup.command("blame", session, step, *setup.check.flags) if outcome == "nothing_helps" else None
+            next_command(setup, "blame", session, step, *setup.check.flags)
+            if outcome == "nothing_helps"
+            else None
         )

@@ -18,7 +18,8 @@ T = TypeVar("T")
 
 
 def flag(name: str, help: str, metavar: str | None = None, **more: Any) -> click.Option:
-    return click.Option([f"--{name}"], help=help, metavar=metavar, is_flag=metavar is None, **more)
+    # With `is_flag=False`, click would let the value be left out, and take none that begins with a dash.
+    return click.Option([f"--{name}"], help=help, metavar=metavar, is_flag=not metavar or None, **more)
 
 
 SET = flag("set", "Set a parameter; null removes it.", "PATH=JSON", multiple=True)

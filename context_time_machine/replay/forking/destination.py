@@ -9,6 +9,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import trusts_target
+from context_time_machine.records.secret_shapes import names_a_credential
 
 NO_KEY = "none"
 
@@ -37,6 +38,12 @@ def base_url_of(url: str) -> str | None:
 
 def without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url)
+
+
+def without_credentials(url: str) -> str:
+    bare, _, query = url.partition("?")
+    kept = [each for each in query.split("&") if each and not names_a_credential(each.partition("=")[0])]
+    return f"{bare}?{'&'.join(kept)}" if kept else bare
 
 
 def rebased(url: str, base_url: str) -> str:

@@ -8,7 +8,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.recorder.credentials import KEY_HEADERS
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records.secret_shapes import names_a_credential
-from context_time_machine.replay.forking.destination import NO_KEY, Destination, rebased
+from context_time_machine.replay.forking.destination import NO_KEY, Destination, rebased, without_credentials
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 
@@ -38,7 +38,7 @@ class Envelope:
             elif has_moved and names_a_credential(name):
                 self.set_header(name, "")
         if has_moved:
-            self.url = _without_credentials(self.url)
+            self.url = without_credentials(self.url)
             self.set_header("Host", self._outgoing.library.URL(self.url).netloc.decode())
         for name, value in destination.headers.items():
             self.set_header(name, value)
@@ -63,9 +63,3 @@ class Envelope:
         return outgoing.library.Request(
             request.method, self.url, headers=self._headers, extensions=request.extensions, **content
         )
-
-
-def _without_credentials(url: str) -> str:
-    bare, _, query = url.partition("?")
-    kept = [each for each in query.split("&") if each and not names_a_credential(each.partition("=")[0])]
-    return f"{bare}?{'&'.join(kept)}" if kept else bare

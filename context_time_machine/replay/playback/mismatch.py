@@ -1,9 +1,9 @@
 """Say how a call differs from the nearest one in the record, and what to do about it."""
 
 import json
-import shlex
 from typing import Any
 
+from context_time_machine.common import command_lines
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.payloads import longest_match
@@ -57,7 +57,7 @@ def mismatch(kind: str, what: str, nearest: Cue | None, differences: list[Differ
         lines.append(f"  and {len(differences) - len(shown):,} more")
     rules = _ignore_rules(differences)
     if rules:
-        flags = " ".join(f"--ignore {shlex.quote(rule)}" for rule in rules)
+        flags = " ".join(f"--ignore {command_lines.quote(rule)}" for rule in rules)
         lines.append(
             f"That looks like {' and '.join(dict.fromkeys(rules.values()))}. To let it differ: {flags}"
         )

@@ -33,7 +33,13 @@ def run_why(state: State, arguments: str) -> Iterable[Text]:
     tracker = FactTracker(embedding_model=state.embedder(given["embedding_model"]))
     setup = setup_from(given, state.directory, reads_pipe=False)
     report = explain(
-        state.cursor.session, _step(state, given["step"]), fact, tracker, setup, regex=given["regex"]
+        state.cursor.session,
+        _step(state, given["step"]),
+        fact,
+        tracker,
+        setup,
+        regex=given["regex"],
+        embedding_model=given["embedding_model"],
     )
     return why_view(report, state.width, in_shell=True)
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -180,7 +181,12 @@ def _split(arguments: str, words: int) -> list[str]:
 
 
 def _flags(arguments: str) -> dict[str, Any]:
-    words = ["--direct" if word == "direct" else word for word in split_words(arguments)]
+    words = split_words(arguments)
+    with_values = spellings([each for each in FORK_FLAGS if not getattr(each, "is_flag", False)])
+    words = [
+        "--direct" if word == "direct" and before not in with_values else word
+        for before, word in pairwise(["", *words])
+    ]
     if words and "--" not in words and not words[0].startswith("-"):
         raise UsageError(f"{words[0]!r} is not a flag")
     return parse_flags(words, FORK_FLAGS)

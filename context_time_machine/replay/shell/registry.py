@@ -3,7 +3,6 @@
 import difflib
 import json
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.text import Text
 
+from context_time_machine.common import command_lines
 from context_time_machine.errors import TOO_DEEP, BadInput
 from context_time_machine.records.layout import Directory
 from context_time_machine.replay.cursor import Cursor
@@ -163,7 +163,7 @@ def spellings(flags: list[click.Parameter]) -> tuple[str, ...]:
 
 def split_words(arguments: str) -> list[str]:
     try:
-        return shlex.split(arguments)
+        return command_lines.split(arguments)
     except ValueError as error:
         raise UsageError(str(error)) from None
 

@@ -1,6 +1,5 @@
 """What `why` and `blame` found."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from context_time_machine.analysis.facts.diagnosis import Evidence
 from context_time_machine.replay.experiments.blame import BlameReport
 from context_time_machine.replay.experiments.changes import Culprit
 from context_time_machine.replay.experiments.lab import Experiment
+from context_time_machine.replay.experiments.next_commands import as_typed_in_the_shell
 from context_time_machine.replay.experiments.statistics import spell_p
 from context_time_machine.replay.experiments.why import WhyReport
 from context_time_machine.replay.fact_story import where
@@ -137,11 +137,4 @@ def _ending(report: WhyReport | BlameReport, in_shell: bool) -> Iterator[Text]:
         yield spending_line(report.calls, report.cost)
     yield from (line((note, CHANGED)) for note in report.notes)
     if command := report.next_command:
-        yield line(("Next: ", BOLD), _as_typed_in_the_shell(command) if in_shell else command)
-
-
-def _as_typed_in_the_shell(command: str) -> str:
-    _, verb, _, *words = shlex.split(command)
-    if "--dir" in words[-2:-1]:
-        del words[-2:]
-    return command if verb == "fork" else shlex.join([verb, *words])
+        yield line(("Next: ", BOLD), as_typed_in_the_shell(command) if in_shell else command)

@@ -1,12 +1,12 @@
 """The facts about a whole record."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 
 from rich.text import Text
 
 from context_time_machine.analysis.session import Session
+from context_time_machine.common import command_lines
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.child_records import descendants
 from context_time_machine.replay.forking.edits import describe
@@ -56,7 +56,7 @@ def info_view(session: Session) -> Iterator[Text]:
         "status": metadata.status,
         "from": metadata.source and f"{metadata.source.get('path') or 'data'} ({session.source_format})",
         "about": metadata.source and session.metadata and squeeze(as_text(session.metadata), 300),
-        "command": shlex.join(metadata.command),
+        "command": command_lines.join(metadata.command),
         "cwd": metadata.cwd,
         "started": f"{metadata.started.astimezone():%Y-%m-%d %H:%M:%S %Z}",
         "duration": metadata.duration is not None and seconds(metadata.duration),
@@ -76,9 +76,11 @@ def info_view(session: Session) -> Iterator[Text]:
         "children": ", ".join(folder.name for folder in descendants(session.index.record.folder, metadata)),
         "path": str(session.path),
     }
-    yield from (
-        line((f"{name:<9}", BOLD), value) for name, value in facts.items() if isinstance(value, str) and value
-    )
+    for name, value in facts.items():
+        if isinstance(value, str) and value:
+            row = line((f"{name:<9}", BOLD), value)
+            row.no_wrap = name in ("command", "cwd", "path")
+            yield row
     yield from cautions(session)
     if metadata.error and metadata.error.get("traceback"):
         yield from block(str(metadata.error["traceback"]).rstrip("\n"), DIM)

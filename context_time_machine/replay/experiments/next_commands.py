@@ -1,0 +1,113 @@
+"""The command that an experiment suggests next, with all the options that the user gave to this one."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from context_time_machine.analysis.session import Session
+from context_time_machine.common import command_lines
+from context_time_machine.records.layout import records_folder, store_root
+from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.replay.experiments.setup import Setup
+from context_time_machine.replay.forking.destination import without_credentials, without_login
+from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.playback.vault import Vault
+
+_LONGEST_FORK = 2000
+_UNNAMED = re.compile(r"^__main__:|:<lambda>$")
+# The shell has its record open already, and takes none of these.
+_FOR_OPENING = ("--dir", "--limit", "--strategy", "--window")
+
+
+def next_command(setup: Setup, verb: str, session: Session, step: int, *words: str) -> str | None:
+    """Another command on the same step, to the same model, under the same caps. None if it cannot be typed.
+
+    Secrets are left out, or masked where the command can put them back.
+    """
+    limits, vault = session.limits, Vault()
+    # A masked check would judge differently, and a function must be one that can be imported.
+    if verb != "fork" and any(
+        vault.mask(each) != each or _UNNAMED.search(each) for each in setup.check.flags
+    ):
+        return None
+    is_simulated = bool(limits.limit or limits.strategy)
+    if (verb == "fork" and is_simulated) or not isinstance(limits.strategy, str | None):
+        return None
+    options = [(flag, str(value)) for flag, value in _options(setup, verb, session) if value is not None]
+    own = [*words, *(flags_for(setup.edits) or []), *["--allow-masks"] * setup.allow_masks]
+    every = [verb, reference_to(session, setup), "--step", str(step), *map(vault.mask, own)]
+    every += [word for option in options for word in option]
+    command = command_lines.join(["timemachine", *every])
+    is_too_long = verb == "fork" and len(command) > _LONGEST_FORK
+    return None if is_too_long or "\0" in "".join(every) else command
+
+
+def as_typed_in_the_shell(command: str) -> str:
+    _, verb, _, *words = command_lines.split(command)
+    while len(words) > 1 and words[-2] in _FOR_OPENING:
+        del words[-2:]
+    return command if verb == "fork" else command_lines.join([verb, *words])
+
+
+def reference_to(session: Session, setup: Setup) -> str:
+    is_in_the_store = session.path.parent == records_folder(store_root(setup.directory))
+    return session.session_id if is_in_the_store else os.path.abspath(session.path)
+
+
+def flags_for(made: list[Edit]) -> list[str] | None:
+    """None if `timemachine fork` has no flag for one of them."""
+    words: list[str] = []
+    for edit in made:
+        if edit.kind == "splice":
+            return None
+        special = {
+            "set": [f"{edit.path}={json.dumps(edit.value)}"],
+            "restore": [f"{edit.step}:{edit.position}"],
+        }
+        values = special.get(edit.kind, [edit.position, edit.role, edit.call_id, edit.text])
+        words += [f"--{edit.kind.replace('_', '-')}", *(str(each) for each in values if each is not None)]
+    return words
+
+
+def about_secret_headers(setup: Setup) -> list[str]:
+    secret = [name for name in setup.destination.headers if name not in _plain_headers(setup)]
+    return [f"The next command lacks the header {name}, which is secret; add it again." for name in secret]
+
+
+def _options(setup: Setup, verb: str, session: Session) -> Iterator[tuple[str, object]]:
+    """Those for opening the record come last."""
+    destination, budget = setup.destination, setup.budget
+    yield "--provider", setup.provider
+    yield "--base-url", destination.base_url and without_credentials(without_login(destination.base_url))
+    yield "--api-key-env", destination.api_key_env
+    yield from (("--header", f"{name}: {value}") for name, value in _plain_headers(setup).items())
+    for prefix, price in _by_model(budget.price):
+        yield "--price", prefix + ",".join(map(_number, price))
+    yield "--max-calls", budget.max_calls
+    yield "--max-cost", None if budget.max_cost is None else _number(budget.max_cost)
+    if verb != "fork":
+        yield "--concurrency", budget.concurrency
+        yield "--limit", session.limits.limit
+        yield "--strategy", session.limits.strategy
+        yield from (("--window", f"{prefix}{tokens}") for prefix, tokens in _by_model(session.limits.window))
+    yield "--dir", os.fspath(setup.directory) if setup.directory else None
+
+
+def _plain_headers(setup: Setup) -> dict[str, str]:
+    mask = Vault().mask
+    return {
+        name: value
+        for name, value in setup.destination.headers.items()
+        if not names_a_credential(name) and mask(value) == value
+    }
+
+
+def _by_model(setting: Any) -> list[tuple[str, Any]]:
+    each_model = setting if isinstance(setting, Mapping) else {} if setting is None else {"*": setting}
+    return [("" if model == "*" else f"{model}=", value) for model, value in each_model.items()]
+
+
+def _number(value: float) -> str:
+    return str(value).removesuffix(".0")
