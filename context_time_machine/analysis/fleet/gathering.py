@@ -10,7 +10,7 @@ from context_time_machine.analysis.fleet.choice import Choice
 from context_time_machine.analysis.fleet.curves import Cohort, mean_retention, summary_of
 from context_time_machine.analysis.fleet.job import Finding, Job, is_in_sight
 from context_time_machine.analysis.fleet.results import FleetReport, Omission, Retention, Skipped
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound, TimeMachineError
 
 _MOST_NOTES = 10
 
@@ -42,16 +42,26 @@ class Gathering:
             self._problems[finding.folder.name] = _problem_with(finding.folder, finding.problem)
 
     def report(self) -> FleetReport:
-        agent = self._job.question.agent
-        if self._left_out["no_agent"] and not self._cohorts[0][0].rows:
-            raise BadInput(f"no record has an agent {agent!r}; in the shell, `info` lists a record's agents")
+        skipped = [Skipped(id, self._problems[id]) for id in self._ids if id in self._problems]
+        if not self._cohorts[0][0].rows:
+            raise self._why_no_result(skipped)
         return FleetReport(
             kind="profile" if self._facts[0] is None else "fact",
             results=[each for at in range(len(self._facts)) for each in _ranked(self._results(at))],
-            skipped=[Skipped(id, self._problems[id]) for id in self._ids if id in self._problems],
+            skipped=skipped,
             left_out=dict(self._left_out),
             notes=list(self._said()),
         )
+
+    def _why_no_result(self, skipped: list[Skipped]) -> TimeMachineError:
+        """A report on no run would pass for one in which nothing was lost."""
+        if self._left_out["no_agent"]:
+            agent = self._job.question.agent
+            return BadInput(f"no record has an agent {agent!r}; in the shell, `info` lists a record's agents")
+        if skipped:
+            count = f" ({len(skipped):,} failed, and this is the newest)" if skipped[1:] else ""
+            return DamagedRecord(f"no record could be analysed{count}: {skipped[0].problem}")
+        return RecordNotFound("no record that matches has a step; `timemachine sessions` lists them")
 
     def _results(self, at: int) -> Iterator[Retention]:
         for label, cohorts in zip(self._labels, self._cohorts, strict=True):

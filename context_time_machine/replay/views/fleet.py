@@ -28,10 +28,7 @@ def fleet_view(report: FleetReport, width: int, *, full: bool) -> Iterator[Text]
     for fact, group in groupby(report.results, lambda each: each.fact):
         results = list(group)
         yield heading("The opening context" if fact is None else f"Fact: {squeeze(fact, width - 15)}")
-        if results[0].rows:
-            yield from _subject(results, width, full)
-        else:
-            yield line("No record could be analysed.")
+        yield from _subject(results, width, full)
         yield Text()
     yield from (line((each, CHANGED)) for each in remarks_on(report, full=full))
 
