@@ -15,6 +15,7 @@ from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.providers.copying import masked_copy
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.records.bundle import records_of_run
 from context_time_machine.records.keeping import Kept, keep
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.memory import Import, MemoryRecord
@@ -40,6 +41,8 @@ class Stored:
     is_new: bool
     notes: list[str]
     path: Path
+    # The ids of the child records that an export brought along.
+    children: list[str]
 
 
 class SessionLoader:
@@ -92,11 +95,11 @@ class SessionLoader:
         redactor = Redactor(user_key(), redact)
         about: list[tuple[int, str, list[str]]] = []
 
-        def records() -> Iterator[Import | Record]:
+        def records() -> Iterator[Import | list[Record]]:
             for record in _distinct(own or [runs for _, runs in read]):
-                record = _masked(record, redactor)
-                about.append(_about(record))
-                yield record
+                run = record if isinstance(record, Import) else _masked(record, redactor)
+                about.append(_about(run if isinstance(run, Import) else run[0]))
+                yield run
 
         all_kept = keep(records(), store_root(dir), redactor)
         return [
@@ -108,6 +111,7 @@ class SessionLoader:
                 is_new=kept.is_new,
                 notes=[*map(redactor.mask, notes), *_about_masks(kept)],
                 path=kept.folder,
+                children=kept.children,
             )
             for kept, (steps, source_format, notes) in zip(all_kept, about, strict=True)
         ]
@@ -185,9 +189,9 @@ def _about(record: Import | Record) -> tuple[int, str, list[str]]:
     return steps, sys.intern(as_text(source.get("format")) or "record"), notes
 
 
-def _masked(record: Import | Record, redactor: Redactor) -> Import | Record:
+def _masked(export: Record, redactor: Redactor) -> list[Record]:
     """An export is stored as it is, so any new masks go on first."""
-    return masked_copy(record, redactor) if redactor.patterns and not isinstance(record, Import) else record
+    return [masked_copy(each, redactor) if redactor.patterns else each for each in records_of_run(export)]
 
 
 def _records(

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -89,7 +90,9 @@ def report_on_all(
 
 def _check_outputs(paths: list[str]) -> None:
     """Before the work, which may take minutes."""
-    if len({each if each == _STDOUT else os.path.abspath(each) for each in paths}) < len(paths):
+    from context_time_machine.records.output import refuse_stored_file
+
+    if len({each if each == _STDOUT else os.path.realpath(each) for each in paths}) < len(paths):
         raise BadInput(
             "two of --json, --csv and --curve-csv would write to one place; give each CSV its own file"
         )
@@ -97,14 +100,15 @@ def _check_outputs(paths: list[str]) -> None:
         place = path if os.path.exists(path) else os.path.dirname(path) or os.curdir
         if not path or os.path.isdir(path) or not os.access(place, os.W_OK):
             raise BadInput(f"cannot write a file at {path!r}; check the path")
+        refuse_stored_file(Path(path))
 
 
 def _write_csv(path: str, text: str) -> None:
+    from context_time_machine.records.output import write_output
     from context_time_machine.replay.views.text import safe
 
     if path != _STDOUT:
-        with open(path, "wb") as file:
-            file.write(text.encode())
+        write_output(Path(path), [text.encode()], is_private=False)
     elif sys.stdout.isatty():
         click.echo(safe(text), nl=False)
     else:

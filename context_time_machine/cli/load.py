@@ -65,9 +65,10 @@ def load(
         return
     for each in listed:
         verb = "Loaded" if each.is_new else "Already loaded:"
-        click.echo(
-            safe(f"{verb} {each.id} {squeeze(each.name, 60)} ({each.format}, {plural(each.steps, 'step')})")
-        )
+        size = plural(each.steps, "step")
+        if each.children:
+            size += f", {plural(len(each.children), 'child record')}"
+        click.echo(safe(f"{verb} {each.id} {squeeze(each.name, 60)} ({each.format}, {size})"))
         for note in each.notes:
             if note in own:
                 click.echo(safe(f"  {note}"))

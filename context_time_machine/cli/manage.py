@@ -1,6 +1,7 @@
 """Commands that list and remove records."""
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,7 +24,7 @@ from context_time_machine.errors import BadInput
 @json_option
 @directory_option
 def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
-    """List records, newest first, with forks under their parents."""
+    """List records, newest first, with forks and child records under their parents."""
     from context_time_machine.records import layout, store
 
     records = store.sessions(**selection, dir=directory())
@@ -47,14 +48,16 @@ def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
 @json_option
 @directory_option
 def delete(reference: str, as_json: bool) -> None:
-    """Remove a record."""
+    """Remove a record, with the records of its child processes."""
     from context_time_machine.records import store
+    from context_time_machine.replay.wording import plural
 
-    deleted = store.delete(reference, dir=directory())
+    deleted, left = store.delete_run(reference, directory())
     if as_json:
-        print_json({"deleted": [deleted]})
+        print_json({"deleted": deleted, **_left_as_json(left)})
     else:
-        click.echo(f"Deleted {deleted}.")
+        children = f" and its {plural(len(deleted) - 1, 'child record')}" if deleted[1:] else ""
+        _say(f"Deleted {deleted[0]}{children}.", *store.describe_left(left))
 
 
 @click.command()
@@ -69,12 +72,15 @@ def delete(reference: str, as_json: bool) -> None:
 def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
     """Remove every record, or the old ones, except those still being written."""
     from context_time_machine.records.clearing import Clearing
+    from context_time_machine.records.store import describe_left
     from context_time_machine.replay.wording import plural
 
     clearing = Clearing(older_than, directory())
     is_agreed = True
     if (clearing.folders or clearing.strays) and not yes:
         what = plural(len(clearing.folders), "record")
+        if clearing.child_count:
+            what += f" ({clearing.child_count:,} of child processes)"
         if clearing.strays:
             what += f" and the experiments on {plural(len(clearing.strays), 'file')}"
         if clearing.cutoff:
@@ -82,13 +88,26 @@ def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
         is_agreed = _agrees(f"Delete {what} in {clearing.root}?")
     deleted = clearing.carry_out() if is_agreed else []
     if as_json:
-        print_json({"deleted": deleted, "recording": clearing.recording, "needed": clearing.needed})
+        kept = {"recording": clearing.recording, "needed": clearing.needed}
+        print_json({"deleted": deleted, **kept, **_left_as_json(clearing.left)})
         return
-    kept = {"still recording": clearing.recording, "that a remaining run needs to rerun": clearing.needed}
-    click.echo(
+    kept = {"still recording": clearing.recording, "as part of a run that stays": clearing.needed}
+    _say(
         f"Deleted {plural(len(deleted), 'record')}."
-        + "".join(f" Kept {len(ids):,} {why}." for why, ids in kept.items() if ids)
+        + "".join(f" Kept {len(ids):,} {why}." for why, ids in kept.items() if ids),
+        *describe_left(clearing.left if is_agreed else []),
     )
+
+
+def _left_as_json(left: list[Path]) -> dict[str, list[str]]:
+    return {"left": list(map(str, left))} if left else {}
+
+
+def _say(*lines: str) -> None:
+    from context_time_machine.replay.views.text import safe
+
+    for line in lines:
+        click.echo(safe(line))
 
 
 def _agrees(question: str) -> bool:

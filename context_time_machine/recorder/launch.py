@@ -23,6 +23,7 @@ from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata, write_metadata
 from context_time_machine.records.redaction import compile_patterns
+from context_time_machine.records.removal import remove_record
 
 NEVER_STARTED = (
     "no Python process started under it, or Python ran with -I, -E or -S, or PYTHONPATH was replaced "
@@ -146,7 +147,7 @@ def _remove_if_empty(folder: Path) -> None:
     """The record of a launcher that replaced itself with the real program."""
     with suppress(OSError), open(folder / layout.EVENTS_FILE, "rb") as events:
         if all(line.startswith(b'{"type":"system_') or b'"kind":"capped"' in line for line in events):
-            shutil.rmtree(folder)
+            remove_record(folder)
 
 
 def note_exit_code(folder: Path, exit_code: int) -> None:

@@ -1,21 +1,25 @@
 """Remove all of a store's records, or the old ones."""
 
-from collections import defaultdict
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from context_time_machine.records import layout, liveness, store
+from context_time_machine.records import layout, liveness, ownership, removal, store
+from context_time_machine.records.child_records import ChildIndex
 from context_time_machine.records.layout import Directory
-from context_time_machine.records.metadata import METADATA_FILE
+from context_time_machine.records.metadata import METADATA_FILE, Metadata
 from context_time_machine.records.selection import Moment, moment_of
 from context_time_machine.records.store import Entry
 
 
 def clear(*, older_than: Moment = None, dir: Directory = None) -> list[str]:
     """Remove every record, or those that ended before an age or a date, and return their ids."""
-    return Clearing(older_than, dir).carry_out()
+    clearing = Clearing(older_than, dir)
+    deleted = clearing.carry_out()
+    store.log_left(clearing.left)
+    return deleted
 
 
 class Clearing:
@@ -25,29 +29,55 @@ class Clearing:
         self.root = layout.store_root(directory)
         self.cutoff = moment_of(older_than, "--older-than")
         # Listed first, so that a record which appears meanwhile does not have its ledger taken for a stray.
-        self._ledgers = set(layout.ledgers_folder(self.root).glob("*.jsonl"))
+        ledgers = removal.entries_of(layout.ledgers_folder(self.root))
         entries = store.newest_first(directory)
+        self._index = ChildIndex(each.metadata for each in entries)
         self.recording = [each.folder.name for each in entries if liveness.is_being_written(each.folder)]
         old = {each.folder.name for each in entries if self._is_old(each)}.difference(self.recording)
-        self.needed = sorted(_needed_children(entries, old)) if self.cutoff else []
+        staying = {each.folder.name for each in entries} - old
+        self.needed = sorted(old & self._whole_runs(staying))
         old.difference_update(self.needed)
         self.folders = [each.folder for each in entries if each.folder.name in old]
+        self.child_count = sum(self._index.parent_of(id) in old for id in old)
         # Experiments on a file that was never stored leave replies that no record owns.
-        strays = self._ledgers - {layout.ledger_path(self.root, each.folder.name) for each in entries}
+        owned = {layout.ledger_path(self.root, each.folder.name) for each in entries}
+        unowned = [each for each in ledgers if each not in owned]
+        strays = set(filter(_is_ledger, unowned))
         self.strays = [each for each in strays if not self.cutoff or _last_written([each]) < self.cutoff]
+        # What we cannot be sure that we wrote.
+        self.left = [
+            path
+            for path in (*self._beside_records(entries), *unowned)
+            if path not in strays and path.name != layout.IGNORE_FILE and os.path.lexists(path)
+        ]
 
     def carry_out(self) -> list[str]:
+        # A record is locked a moment after it appears, and the user may have taken long to answer.
+        started = [each.name for each in self.folders if liveness.is_being_written(each)]
+        spared = self._whole_runs(started)
+        self.recording += started
+        self.needed += [each.name for each in self.folders if each.name in spared - {*started}]
+        self.folders = [each for each in self.folders if each.name not in spared]
         for stray in self.strays:
             stray.unlink(missing_ok=True)
-        deleted = []
-        for folder in self.folders:
-            # A record is locked a moment after it appears, and the user may have taken long to answer.
-            if liveness.is_being_written(folder):
-                self.recording.append(folder.name)
-            else:
-                store.remove(folder, self.root)
-                deleted.append(folder.name)
-        return deleted
+        # Children first, so that an interruption leaves none without its parent.
+        for folder in sorted(self.folders, key=lambda each: -len(self._index.ancestors(each.name))):
+            self.left += removal.remove_record(folder) + removal.remove_ledger(self.root, folder.name)
+        removal.remove_abandoned_scaffolding(layout.records_folder(self.root))
+        return [each.name for each in self.folders]
+
+    def _whole_runs(self, ids: Iterable[str]) -> set[str]:
+        """These records, their ancestors, and the children that any of them needs in order to rerun."""
+        heads = {each for id in ids for each in (id, *self._index.ancestors(id))}
+        return heads.union(self._index.descendants(*heads, unless=_is_served_block))
+
+    def _beside_records(self, entries: list[Entry]) -> list[Path]:
+        known = {each.folder for each in entries}
+        return [
+            path
+            for path in removal.entries_of(layout.records_folder(self.root))
+            if path not in known and not removal.is_scaffolding(path) and not ownership.is_record(path)
+        ]
 
     def _is_old(self, entry: Entry) -> bool:
         """Nothing has happened to it since the cutoff: not its end, its import, or an experiment on it."""
@@ -55,8 +85,7 @@ class Clearing:
             return True
         if entry.metadata and entry.metadata.added >= self.cutoff:
             return False
-        ledger = layout.ledger_path(self.root, entry.folder.name)
-        if ledger in self._ledgers and _last_written([ledger]) >= self.cutoff:
+        if _last_written([layout.ledger_path(self.root, entry.folder.name)]) >= self.cutoff:
             return False
         record = store.summarise(*entry)
         if record.problem:
@@ -67,21 +96,24 @@ class Clearing:
         return record.started_at + timedelta(seconds=record.duration or 0) < self.cutoff
 
 
-def _needed_children(entries: list[Entry], old: set[str]) -> set[str]:
-    """A run that stays needs its children's records to rerun. A server's blocks are runs of their own."""
-    children: defaultdict[str, list[str]] = defaultdict(list)
-    for _, metadata in entries:
-        if metadata and metadata.spawned_by and not metadata.block:
-            children[metadata.spawned_by].append(metadata.id)
-    staying = [each.folder.name for each in entries if each.folder.name not in old]
-    for parent in staying:
-        staying += children.pop(parent, [])
-    return old.intersection(staying)
+def _is_served_block(metadata: Metadata) -> bool:
+    """A server may run for months, so each block that it serves is a run with an age of its own."""
+    return metadata.block is not None and metadata.made_by == "host"
+
+
+def _is_ledger(path: Path) -> bool:
+    if path.suffix != ".jsonl":
+        return False
+    with suppress(OSError):
+        # An experiment that got no reply leaves an empty one.
+        if layout.is_ours_alone(path.parent.parent) and not path.lstat().st_size:
+            return True
+    return ownership.is_ledger(path, has_our_name=layout.is_made_id(path.stem))
 
 
 def _last_written(paths: Iterable[Path]) -> datetime:
-    latest = 0.0
+    latest = datetime.min.replace(tzinfo=UTC)
     for path in paths:
         with suppress(OSError):
-            latest = max(latest, path.stat().st_mtime)
-    return datetime.fromtimestamp(latest, UTC)
+            latest = max(latest, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+    return latest

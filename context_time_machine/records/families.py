@@ -1,4 +1,4 @@
-"""Records as a tree: forks under their parents, and each variant's samples together."""
+"""Records as a tree: forks and child records under their parents, and each variant's samples together."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ class Node(NamedTuple):
 def family_tree(records: list[RecordSummary], *, every_sample: bool) -> Iterator[Node]:
     """`records` are newest first. A family stands where its newest member would."""
     by_id = {record.id: record for record in records}
-    parents = {record.parent for record in records}
+    forked = {record.parent for record in records}
     children: defaultdict[str | None, dict[object, Group]] = defaultdict(dict)
     placed: set[str] = set()
     for newest in records:
@@ -28,8 +28,9 @@ def family_tree(records: list[RecordSummary], *, every_sample: bool) -> Iterator
             placed.add(record.id)
             path.add(record.id)
             # Renamed folders can make a record its own ancestor.
-            parent = None if record.parent in path else by_id.get(record.parent or "")
-            is_folded = record.sample and not every_sample and record.id not in parents
+            above = record.parent or record.spawned_by or ""
+            parent = None if above in path else by_id.get(above)
+            is_folded = record.sample and not every_sample and record.id not in forked
             key = str(record.sample.get("group")) if record.sample and is_folded else (record.id,)
             children[parent.id if parent else None].setdefault(key, []).append(record)
             record = parent or record
@@ -37,6 +38,7 @@ def family_tree(records: list[RecordSummary], *, every_sample: bool) -> Iterator
     while waiting:
         node = waiting.pop()
         yield node
-        if below := children.get(node.group[0].id):
+        # A line of samples stands for their child records too.
+        if len(node.group) == 1 and (below := children.get(node.group[0].id)):
             for from_the_end, child in enumerate(reversed(below.values())):
                 waiting.append(Node(child, (*node.lasts, not from_the_end)))

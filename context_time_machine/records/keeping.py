@@ -6,28 +6,28 @@ import shutil
 import tempfile
 import time
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from context_time_machine.errors import DamagedRecord
-from context_time_machine.records import bundle, jsonio, layout, liveness
+from context_time_machine.records import bundle, jsonio, layout, liveness, removal
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import VALUE_FIELDS, Contents, Import, MemoryRecord
 from context_time_machine.records.message_pool import START
 from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata, write_metadata
 from context_time_machine.records.origin import remember_patterns
+from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.payloads import digest
 from context_time_machine.records.reader import Record, current_metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.secret_shapes import is_credential_field
 from context_time_machine.records.writer import RecordWriter
 
-_STAGING = ".importing-"
-_LOCK = "lock"
 _TEXTS = ("agent", "name", "text", "error")
 
 
@@ -37,39 +37,47 @@ class Kept(NamedTuple):
     is_new: bool
     # The id of the same run in the store, if that lacks the masks that this one was given.
     unmasked: str | None
+    # The ids of the child records that an export brought along.
+    children: list[str]
 
 
-def keep(records: Iterable[Import | Record], root: Path, redactor: Redactor) -> list[Kept]:
-    """A record's id comes from its content, so one that the store has already is left as it is."""
+def keep(runs: Iterable[Import | list[Record]], root: Path, redactor: Redactor) -> list[Kept]:
+    """A record's id comes from its content, so one that the store has already is left as it is.
+
+    An export is given as its record, followed by that one's children.
+    """
     patterns = remember_patterns(redactor.patterns) if redactor.patterns else None
     # With patterns it is another record, which must not be mistaken for one that lacks their masks.
     suffix = f"-{digest(patterns.encode()).hex()[:4]}" if patterns else ""
     store = layout.records_folder(root)
-    # By the names of their folders. Only an export is held on to, since a file may have very many runs.
-    names: list[str] = []
-    wanted: dict[str, Record | None] = {}
+    # By the names of their folders: each run's records, and where those that are new wait.
+    names: list[list[str]] = []
+    staged: dict[str, Path] = {}
     with ExitStack() as stack:
         staging = cache(lambda: stack.enter_context(_staging(root)))
-        for record in records:
-            if isinstance(record, Import):
-                names.append(name := record.metadata.id + suffix)
+        for run in runs:
+            if isinstance(run, Import):
+                name = _name_of_import(run.metadata.id, suffix, store)
+                names.append([name])
                 if not _opens(store / name):
-                    _write(record, staging() / name, redactor, patterns)
-                    wanted[name] = None
-            else:
-                names.append(name := _place_of_export(record, store / record.metadata.id, wanted).name)
-                if not (store / name).exists() and name not in wanted:
-                    _copy_export(record, staging() / name)
-                    wanted[name] = record
-        if wanted:
-            _move(staging(), store, wanted)
+                    staged[name] = staging() / name
+                    _write(run, staged[name], redactor, patterns)
+                continue
+            places = _places_of_export(run, lambda name: staged.get(name, store / name))
+            names.append([place.name for place in places])
+            for place in places:
+                if place.name not in staged and not os.path.lexists(store / place.name):
+                    staged[place.name] = staging() / place.name
+                    _copy_export(place, staged[place.name])
+        _move(staged.values(), store)
 
-    def kept(name: str) -> Kept:
+    def kept(name: str, *children: str) -> Kept:
         plain = name.removesuffix(suffix)
-        unmasked = plain if plain != name and (store / plain).exists() else None
-        return Kept(store / name, current_metadata(store / name).name, name in wanted, unmasked)
+        unmasked = plain if plain != name and is_record(store / plain) else None
+        is_new = any(each in staged for each in (name, *children))
+        return Kept(store / name, current_metadata(store / name).name, is_new, unmasked, list(children))
 
-    return list(map(kept, names))
+    return [kept(*each) for each in names]
 
 
 def as_stored(record: MemoryRecord, redactor: Redactor) -> Record:
@@ -79,21 +87,63 @@ def as_stored(record: MemoryRecord, redactor: Redactor) -> Record:
     )
 
 
-def _place_of_export(record: Record, folder: Path, coming: dict[str, Record | None]) -> Path:
-    """It keeps its id, so that its forks find it, unless another form of the run has that."""
-    holder = other.folder if (other := coming.get(folder.name)) else folder
+def _name_of_import(id: str, suffix: str, store: Path) -> str:
+    """A damaged copy of the run is replaced. A folder that holds a file of the user's is passed over."""
+    folders = (store / f"{id}{infix}{suffix}" for infix in chain([""], map("-0{}".format, count(2))))
+    return next(each.name for each in folders if _opens(each) or _may_replace(each))
+
+
+def _may_replace(folder: Path) -> bool:
+    if not os.path.lexists(folder):
+        return True
+    return (is_record(folder) or is_unstarted(folder)) and not removal.foreign_files(folder)
+
+
+class _Place(NamedTuple):
+    """One of an export's records, with the id and the parent that it has in the store."""
+
+    record: Record
+    name: str
+    spawned_by: str | None
+
+
+def _places_of_export(run: list[Record], holder_of: Callable[[str], Path]) -> list[_Place]:
+    """They keep their ids, so that their forks find them, unless another form of the run has one of those."""
+    places, version = _renamed(run, ""), ""
+    while not all(_fits(place, holder_of(place.name), is_child=place is not places[0]) for place in places):
+        files = b"".join(jsonio.dumps(bundle.files_of(record.folder)) for record in run)
+        version = digest(version.encode() + files).hex()[:6]
+        places = _renamed(run, f"-{version}")
+    return places
+
+
+def _renamed(run: list[Record], suffix: str) -> list[_Place]:
+    head, *children = run
+    names = {record.metadata.id: record.metadata.id + suffix for record in run}
+    name = names[head.metadata.id]
+    # A second form of a child must not join the first one's parent, whose rerun would expect both.
+    places = [_Place(head, name, None if suffix else head.metadata.spawned_by)]
+    for child in children:
+        # A marked test's children know it by an id that it no longer has.
+        parent = names.get(child.metadata.spawned_by or "", name)
+        places.append(_Place(child, names[child.metadata.id], parent))
+    return places
+
+
+def _fits(place: _Place, holder: Path, *, is_child: bool) -> bool:
+    """Whether its folder is free, or holds that very record."""
     if not os.path.lexists(holder):
-        return folder
-    files = bundle.files_of(record.folder)
+        return True
     with suppress(DamagedRecord):
-        if bundle.files_of(holder) == files:
-            return folder
-    return folder.with_name(f"{folder.name}-{digest(jsonio.dumps(files)).hex()[:6]}")
+        has_parent = not is_child or read_metadata(holder).spawned_by == place.spawned_by
+        return has_parent and bundle.files_of(holder) == bundle.files_of(place.record.folder)
+    return False
 
 
-def _copy_export(record: Record, folder: Path) -> None:
-    shutil.copytree(record.folder, folder)
-    write_metadata(folder, replace(read_metadata(folder), imported_at=format_time(time.time())))
+def _copy_export(place: _Place, folder: Path) -> None:
+    shutil.copytree(place.record.folder, folder, ignore=shutil.ignore_patterns(layout.CHILDREN_FOLDER))
+    now = format_time(time.time())
+    write_metadata(folder, replace(read_metadata(folder), spawned_by=place.spawned_by, imported_at=now))
 
 
 def _opens(folder: Path) -> bool:
@@ -107,34 +157,34 @@ def _opens(folder: Path) -> bool:
 def _staging(root: Path) -> Iterator[Path]:
     """A folder that no listing shows. One that a killed import left is removed by the next."""
     records = layout.create_records_folder(root)
-    for lock in records.glob(f"{_STAGING}*/{_LOCK}"):
-        if any(lock.parent.glob("*/")) and not liveness.is_held(lock):
-            shutil.rmtree(lock.parent, ignore_errors=True)
+    removal.remove_abandoned_scaffolding(records)
     with (
-        tempfile.TemporaryDirectory(prefix=_STAGING, dir=records) as folder,
-        Path(folder, _LOCK).open("wb") as held,
+        tempfile.TemporaryDirectory(prefix=layout.STAGING_PREFIX, dir=records) as folder,
+        Path(folder, layout.STAGING_LOCK).open("wb") as held,
     ):
         liveness.hold(held.fileno())
         yield Path(folder)
 
 
-def _move(staging: Path, store: Path, names: Iterable[str]) -> None:
-    moved: list[str] = []
+def _move(staged: Iterable[Path], store: Path) -> None:
+    moved: list[Path] = []
     try:
-        for name in names:
-            folder = store / name
-            if folder.exists() and not _opens(folder):
-                shutil.rmtree(folder)
+        for source in staged:
+            folder = store / source.name
+            if not _opens(folder) and _may_replace(folder):
+                removal.remove_record(folder)
+            layout.hide_from_git(folder)
             try:
-                os.rename(staging / name, folder)
-                moved.append(name)
+                os.rename(source, folder)
+                moved.append(folder)
             except OSError:
                 # Another import of the same file may have got there first.
                 if not _opens(folder):
                     raise
     except BaseException:
-        for name in moved:
-            shutil.rmtree(store / name, ignore_errors=True)
+        for folder in moved:
+            with suppress(OSError):
+                removal.remove_record(folder)
         raise
 
 

@@ -26,6 +26,7 @@ from context_time_machine.records.lines import (
 
 FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
+METADATA_DRAFT = f"{METADATA_FILE}.new"
 
 Status = Literal["recording", "completed", "failed", "incomplete"]
 _STATUSES = get_args(Status)
@@ -104,7 +105,7 @@ def parse_time(text: str) -> datetime:
 
 def write_metadata(folder: Path, metadata: Metadata) -> None:
     data = json.dumps(asdict(metadata), indent=1).encode() + b"\n"
-    path, draft = folder / METADATA_FILE, folder / f"{METADATA_FILE}.new"
+    path, draft = folder / METADATA_FILE, folder / METADATA_DRAFT
     try:
         _overwrite(draft, data)
         os.replace(draft, path)

@@ -1,23 +1,27 @@
 """The folder of records: list them, find one, remove them."""
 
 import os
-import shutil
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound
-from context_time_machine.records import layout, liveness
+from context_time_machine.records import layout, liveness, removal
+from context_time_machine.records.child_records import ChildIndex, descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_metadata
+from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.selection import Moment, Names, Selection
 
 Reference = str | os.PathLike[str]
+
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +36,10 @@ class RecordSummary:
     fork_step: int | None = None
     sample: Json | None = None
     spawned_by: str | None = None
+    # The ids of its child records and of theirs, which go wherever it goes.
+    children: list[str] = field(default_factory=list)
+    # The kinds of model call that it, or one of those, did not record.
+    missed_calls: list[str] = field(default_factory=list)
     intent: str | None = None
     started_at: datetime
     duration: float | None = None
@@ -62,31 +70,68 @@ def sessions(
 ) -> list[RecordSummary]:
     """The records in the store, newest first. `name` may be a glob; `since` and `until` a date or an age."""
     selection = Selection.checked(name, since, until)
-    rows = (summarise(*entry) for entry in newest_first(dir) if entry.is_in(selection))
+    entries = newest_first(dir)
+    index = ChildIndex(entry.metadata for entry in entries)
+    rows = (
+        summarise(*entry, index.descendants(entry.folder.name).values())
+        for entry in entries
+        if entry.is_in(selection)
+    )
     return [row for row in rows if not row.problem or row.path.exists()]
 
 
+class Deletion(NamedTuple):
+    # The ids, with the run's own first.
+    deleted: list[str]
+    # What lay among their files, and stays because we did not write it.
+    left: list[Path]
+
+
 def delete(record: Reference, *, dir: Directory = None) -> str:
-    """Remove a record and return its id. One that is still being written is refused."""
-    folder = find(record, dir)
-    if folder.parent != layout.records_folder(layout.store_root(dir)):
-        # Outside the store, only a folder that is provably a record may go.
-        read_metadata(folder)
-    if liveness.is_being_written(folder):
-        raise BadInput(f"record {folder.name} is still being written; stop its process first")
-    remove(folder, layout.store_root(dir))
-    return folder.name
+    """Remove a record with its child records, and return its id. A run that is still going is refused."""
+    deletion = delete_run(record, dir)
+    log_left(deletion.left)
+    return deletion.deleted[0]
 
 
-def remove(folder: Path, root: Path) -> None:
-    """With its experiments. Another process may be removing it too."""
-    while os.path.lexists(folder):
-        with suppress(FileNotFoundError):
-            if folder.is_symlink():
-                folder.unlink()
-            else:
-                shutil.rmtree(folder)
-    layout.ledger_path(root, folder.name).unlink(missing_ok=True)
+def delete_run(record: Reference, directory: Directory = None) -> Deletion:
+    folder = find(record, directory)
+    try:
+        children = descendants(folder, read_metadata(folder))
+    except DamagedRecord:
+        children = descendants(folder, None)
+    for each in (folder, *children):
+        if liveness.is_being_written(each):
+            which = "" if each == folder else f", a child of {folder.name},"
+            raise BadInput(f"record {each.name}{which} is still being written; stop its process first")
+    # A record that is given by its path may be in another store, and have experiments in either.
+    roots = {layout.store_root(directory)}
+    if folder.parent == layout.records_folder(folder.parent.parent):
+        roots.add(folder.parent.parent)
+    left: list[Path] = []
+    # The newest child first, so that an interruption leaves none without its parent.
+    for each in (*reversed(children), folder):
+        # Children that lie inside the record go with its files, and so are never reached through a link.
+        if each.parent == folder.parent:
+            left += removal.remove_record(each)
+        for root in roots:
+            # If only a copy was removed, the experiments still belong to the original.
+            if not is_record(layout.records_folder(root) / each.name):
+                left += removal.remove_ledger(root, each.name)
+    return Deletion([each.name for each in (folder, *children)], left)
+
+
+def describe_left(left: list[Path]) -> list[str]:
+    lines = [f"Left {path}, which does not seem to be timemachine's." for path in left[:_MOST_NAMED]]
+    return lines + [f"Left {len(left) - len(lines):,} more."] * (len(left) > len(lines))
+
+
+def log_left(left: list[Path]) -> None:
+    """For callers in Python, whose result is only ids."""
+    import logging
+
+    for line in describe_left(left):
+        logging.getLogger("context_time_machine").warning(line)
 
 
 def find(record: Reference, directory: Directory = None) -> Path:
@@ -96,8 +141,8 @@ def find(record: Reference, directory: Directory = None) -> Path:
     if not text:
         raise BadInput("the record's name is empty; give an id, a name or `last`")
     if isinstance(record, str) and os.sep not in text:
-        if _is_folder_name(text, root):
-            return layout.records_folder(root) / text
+        if (folder := _in_store(text, root)) and (is_record(folder) or is_unstarted(folder)):
+            return folder
     elif folder := _at_path(text):
         return folder
     known = newest_first(directory)
@@ -111,8 +156,11 @@ def find(record: Reference, directory: Directory = None) -> Path:
     if matches:
         examples = ", ".join(folder.name for folder in matches[:3])
         raise BadInput(f"{len(matches)} records start with {text!r} ({examples}); give more of the id")
-    if text != "last" and os.path.exists(text):
-        raise BadInput(f"{text} is not a record; give a folder that holds {METADATA_FILE}")
+    for path in (text, _in_store(text, root)):
+        if text != "last" and path and os.path.exists(path):
+            raise BadInput(
+                f"{path} is not a record; give a folder that timemachine wrote, with its {METADATA_FILE}"
+            )
     if not known:
         raise RecordNotFound(
             f"no record {text!r}: {root} holds none; make one with `timemachine record -- python agent.py`"
@@ -123,25 +171,33 @@ def find(record: Reference, directory: Directory = None) -> Path:
 def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:
     """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
     root = layout.store_root(directory)
-    if _is_folder_name(reference, root) and _holds_a_record(layout.records_folder(root) / reference):
-        return layout.records_folder(root) / reference
+    if (folder := _in_store(reference, root)) and is_record(folder):
+        return folder
     if by_name and (folder := _named(reference, newest_first(directory))):
         return folder
     raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
 
 
-def summarise(folder: Path, written: Metadata | None = None) -> RecordSummary:
+def summarise(
+    folder: Path, written: Metadata | None = None, children: Collection[Metadata] = ()
+) -> RecordSummary:
     """`written` is its metadata, if that has just been read."""
     try:
         metadata = current_metadata(folder, written)
     except DamagedRecord as error:
         return RecordSummary(
-            id=folder.name, status="unreadable", started_at=_modified(folder), path=folder, problem=str(error)
+            id=folder.name,
+            status="unreadable",
+            children=[child.id for child in children],
+            started_at=_modified(folder),
+            path=folder,
+            problem=str(error),
         )
-    return summary_of(metadata, folder)
+    return summary_of(metadata, folder, children)
 
 
-def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
+def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] = ()) -> RecordSummary:
+    missed_calls = [kind for each in (metadata, *children) for kind in each.missed_calls]
     return RecordSummary(
         id=metadata.id,
         name=metadata.name,
@@ -151,6 +207,8 @@ def summary_of(metadata: Metadata, folder: Path) -> RecordSummary:
         fork_step=metadata.fork_step,
         sample=metadata.sample,
         spawned_by=metadata.spawned_by,
+        children=[child.id for child in children],
+        missed_calls=list(dict.fromkeys(missed_calls)),
         intent=metadata.intent,
         started_at=metadata.started,
         duration=metadata.duration,
@@ -168,9 +226,11 @@ def newest_first(directory: Directory) -> list[Entry]:
         folder = records / name
         try:
             metadata = read_metadata(folder)
-            found.append((metadata.added, name, Entry(folder, metadata)))
+            # The first spares a listing from opening every record's other files.
+            if metadata.mask_key or is_record(folder):
+                found.append((metadata.added, name, Entry(folder, metadata)))
         except DamagedRecord:
-            if _holds_a_record(folder):
+            if is_record(folder):
                 found.append((_modified(folder), name, Entry(folder, None)))
     return [entry for _, _, entry in sorted(found, reverse=True)]
 
@@ -200,20 +260,13 @@ def _answers_to(name: str, metadata: Metadata | None) -> bool:
 
 def _at_path(text: str) -> Path | None:
     folder = Path(os.path.abspath(os.path.expanduser(text)))
-    return folder if _holds_a_record(folder) else None
+    return folder if is_record(folder) else None
 
 
-def _holds_a_record(folder: Path) -> bool:
-    """With neither metadata nor an event, its writer is only starting, or died as it did."""
-    try:
-        return os.path.exists(folder / METADATA_FILE) or os.path.getsize(folder / layout.EVENTS_FILE) > 0
-    except (OSError, ValueError):
-        return False
-
-
-def _is_folder_name(text: str, root: Path) -> bool:
+def _in_store(text: str, root: Path) -> Path | None:
+    """The folder that an id would have. Text that would lead out of the store is no id."""
     is_plain = text == os.path.basename(text) and text.strip(". ") != ""
-    return is_plain and os.path.lexists(layout.records_folder(root) / text)
+    return layout.records_folder(root) / text if is_plain else None
 
 
 def _folder_names(root: Path) -> list[str]:

@@ -11,10 +11,12 @@ from context_time_machine.recorder.guards import LOOPBACK
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import restart_main_branch
 from context_time_machine.records.child_records import descendants
-from context_time_machine.records.layout import CHILDREN_FOLDER, store_root
+from context_time_machine.records.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
 from context_time_machine.records.liveness import is_being_written
+from context_time_machine.records.ownership import RECORD_FILES, is_record
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
+from context_time_machine.records.removal import remove_record
 from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import placeholder_keys
@@ -58,14 +60,25 @@ class RecordedTest:
             children = descendants(self._recording.path, metadata)
             if metadata.gaps:
                 raise OSError(f"the record in {self._recording.path} has gaps, so it was not kept")
-            self._folder.parent.mkdir(parents=True, exist_ok=True)
-            shutil.rmtree(self._folder, ignore_errors=True)
-            shutil.move(self._recording.path, self._folder)
-            for child in children:
-                shutil.copytree(child, self._folder / CHILDREN_FOLDER / child.name)
-                # One that outlives the test, such as a shared fixture's, goes on writing where it is.
-                if not is_being_written(child):
-                    shutil.rmtree(child)
+            self._replace_record(children)
+
+    def _replace_record(self, children: list[Path]) -> None:
+        """Whatever else the user keeps in the test's folder stays."""
+        folder = self._folder.resolve()
+        if is_record(folder):
+            remove_record(folder)
+        for name in RECORD_FILES:
+            if (folder / name).exists():
+                raise OSError(f"{folder / name} is no part of a record, and would be replaced; move it away")
+        (folder / CONTEXTS_FOLDER).mkdir(parents=True, exist_ok=True)
+        for file in self._recording.path.rglob("*.json*"):
+            shutil.copy(file, folder / file.relative_to(self._recording.path))
+        for child in children:
+            shutil.copytree(child, folder / CHILDREN_FOLDER / child.name)
+        for each in (*children, self._recording.path):
+            # A child that outlives the test, such as a shared fixture's, goes on writing where it is.
+            if not is_being_written(each):
+                remove_record(each)
 
 
 class RerunTest:

@@ -104,3 +104,15 @@ def test_a_conftest_may_make_a_client_and_a_failing_unittest_is_not_kept(project
     write_script(project / "test_old.py", source)
     assert "1 failed, 3 passed" in run_pytest("--timemachine-record")
     assert "3 passed, 1 skipped" in run_pytest(OPENAI_API_KEY="")
+
+
+def test_recording_again_spares_the_users_files_in_a_tests_folder(project):
+    marked = (
+        "import pytest\n@pytest.mark.timemachine\n@pytest.mark.parametrize('n', [0])\ndef test_a(n): pass"
+    )
+    write_script(project / "test_agent.py", marked)
+    assert "1 passed" in run_pytest("--timemachine-record")
+    (folder,) = project.glob("timemachine_records/test_agent/*")
+    notes, stale = (write_script(folder / name, "{}") for name in ("README.md", "contexts/step-009.json"))
+    assert "1 passed" in run_pytest("--timemachine-record")
+    assert notes.exists() and not stale.exists() and (folder / "events.jsonl").exists()

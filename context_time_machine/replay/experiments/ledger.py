@@ -1,6 +1,7 @@
 """What experiments on a record have already paid for."""
 
 import hmac
+import os
 import threading
 from collections import defaultdict
 from contextlib import suppress
@@ -11,6 +12,7 @@ from context_time_machine.recorder.notices import notify
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import LineWriter
+from context_time_machine.records.ownership import is_ledger
 from context_time_machine.user_files import user_key
 
 
@@ -38,7 +40,13 @@ class Ledger:
     def require_writable(self) -> None:
         try:
             layout.create_folder(self._root, self._path.parent)
+            if os.path.lexists(self._path) and not is_ledger(self._path, has_our_name=True):
+                raise BadInput(
+                    f"cannot keep the replies in {self._path}, which holds something else; "
+                    "move it, or change --dir"
+                )
             LineWriter(self._path).close()
+            layout.hide_from_git(self._path)
         except OSError as error:
             raise BadInput(
                 f"cannot keep the replies in {self._path.parent} ({error.strerror}); change --dir"

@@ -1,8 +1,9 @@
 """`tm.export`."""
 
 import os
-import tempfile
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from context_time_machine.records.keeping import as_stored
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.memory import MemoryRecord
 from context_time_machine.records.origin import recall_patterns
+from context_time_machine.records.output import write_output
 from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.store import Reference
 from context_time_machine.replay.export.markdown import markdown_report
@@ -31,6 +33,9 @@ from context_time_machine.user_files import user_key
 SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
 
 _MASKED = "More was masked for this report, and the tokens of each message are counted with its masks."
+_START_OF_EXPORT = re.compile(
+    rb"# Agent run [`\n]|\{\s*\"%b\"|<!doctype html>.*script-src 'sha256-" % bundle.MARK.encode(), re.DOTALL
+)
 _FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".htm": "html", ".markdown": "markdown"}
 
 
@@ -49,10 +54,13 @@ def export(
     path = Path(os.path.expanduser(output or "."))
     if path.is_dir() or os.fspath(output or "").endswith(os.sep):
         path /= session.index.record.metadata.id + SUFFIXES[format]
+        # A file that the user names is replaced, as by any other command. This name is our choice.
+        if os.path.lexists(path) and not (path.is_file() and _is_export(path)):
+            raise BadInput(f"{path} exists, and is no export; name it with --output to replace it")
     for source in (record, session.path):
         if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
             raise BadInput(f"{path} is, or is inside, the run that is being exported; write to another file")
-    _write(path, render(session, format, facts, step, redact))
+    write_output(path, render(session, format, facts, step, redact), is_private=True)
     return path
 
 
@@ -76,10 +84,12 @@ def render(
     redactor, record = Redactor(user_key(), redact), session.index.record
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
+    if format == "json":
+        run = bundle.records_of_run(record)
+        head, *children = (masked_copy(each, redactor) if redactor.patterns else each for each in run)
+        return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(head, children), indent=1), ["\n"]))
     if is_masked := bool(redactor.patterns):
         record = masked_copy(record, redactor)
-    if format == "json":
-        return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(record.folder), indent=1), ["\n"]))
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
@@ -99,18 +109,7 @@ def render(
     return chain([next(page)], page)
 
 
-def _write(path: Path, pieces: Iterable[bytes]) -> None:
-    """All of it or none, and readable by its owner alone, as the record is."""
-    try:
-        if path.exists() and not path.is_file():
-            with path.open("wb") as file:
-                file.writelines(pieces)
-            return
-        with tempfile.TemporaryDirectory(prefix=".export-", dir=path.resolve().parent) as folder:
-            draft = Path(folder, "draft")
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                file.writelines(pieces)
-            draft.replace(path.resolve())
-    except OSError as error:
-        raise BadInput(f"cannot write {path}: {error.strerror}; choose another place") from None
+def _is_export(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_START_OF_EXPORT.match(file.read(1000)))
+    return False

@@ -33,9 +33,14 @@ class SessionRow:
     intent: str | None
     parent: str | None
     fork_step: int | None
+    spawned_by: str | None
+    # Its child records and theirs, which are deleted with it.
+    child_count: int
+    # The kinds of model call that it, or one of those, did not record.
+    missed_calls: list[str]
     # Why the record cannot be read.
     problem: str | None
-    # How far down the tree of forks it is, in this list.
+    # How far down the tree of forks and children it is, in this list.
     depth: int
 
 
@@ -69,6 +74,9 @@ def session_row(record: RecordSummary, model: str | None, depth: int = 0) -> Ses
         intent=record.intent,
         parent=record.parent,
         fork_step=record.fork_step,
+        spawned_by=record.spawned_by,
+        child_count=len(record.children),
+        missed_calls=record.missed_calls,
         problem=record.problem,
         depth=depth,
     )

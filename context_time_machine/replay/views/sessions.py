@@ -1,4 +1,4 @@
-"""The list of records: forks under their parents, and each variant's samples on one line."""
+"""The list of records: forks and children under their parents, and each variant's samples on one line."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ from context_time_machine.replay.wording import plural, seconds, squeeze
 
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
 _DEEPEST_INDENT = 6
+_MOST_REMARKS = 5
 
 
 def sessions_view(records: list[RecordSummary], width: int, *, every_sample: bool = False) -> Iterator[Text]:
@@ -20,13 +21,23 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
     ]
     name_room = max(12, width - max(map(len, ids)) - 38)
     cells = [
-        [id, squeeze(group[0].name, name_room), *_facts(group)]
-        for id, (_, group) in zip(ids, rows, strict=True)
+        [id, _name(group[0], name_room), *_facts(group)] for id, (_, group) in zip(ids, rows, strict=True)
     ]
     yield from table(["id", "name", "status", "steps", "tokens", "time"], cells, right=range(3, 6))
     if any(len(group) > 1 for _, group in rows):
         yield line(("A line of samples shows their means; --all lists each.", DIM))
     yield from (line((record.problem, DIM)) for record in records if record.problem)
+    missing = [record for record in records if record.missed_calls]
+    for record in missing[:_MOST_REMARKS]:
+        yield line((f"* {record.id} missed some model calls: {'; '.join(record.missed_calls)}.", CHANGED))
+    if more := missing[_MOST_REMARKS:]:
+        yield line((f"* So did {len(more):,} more; --json says which calls.", CHANGED))
+
+
+def _name(record: RecordSummary, room: int) -> str:
+    """A child has its parent's name, and is indented as a fork is."""
+    label = " (child)" if record.spawned_by and not record.parent else ""
+    return squeeze(record.name, room - len(label)) + label
 
 
 def _tree(records: list[RecordSummary], every_sample: bool) -> Iterator[tuple[str, Group]]:
@@ -38,6 +49,7 @@ def _tree(records: list[RecordSummary], every_sample: bool) -> Iterator[tuple[st
 def _facts(group: Group) -> list[Piece]:
     statuses = {each.status for each in group}
     status = group[0].status if len(statuses) == 1 else "mixed"
+    style, has_missed = _STATUS_STYLES.get(status, REMOVED), any(each.missed_calls for each in group)
     durations = [each.duration for each in group if each.duration is not None]
     counts = [
         f"{sum(getattr(each, name) for each in group) / len(group):,.0f}" for name in ("steps", "tokens")
@@ -45,7 +57,7 @@ def _facts(group: Group) -> list[Piece]:
     # No tokens means that none were reported, not that none were used.
     counts[1] = "" if counts[1] == "0" else counts[1]
     return [
-        (status, _STATUS_STYLES.get(status, REMOVED)),
+        (f"{status}*", CHANGED if style == ADDED else style) if has_missed else (status, style),
         *(["", ""] if group[0].problem else counts),
         (seconds(sum(durations) / len(durations)) if durations else "", DIM),
     ]

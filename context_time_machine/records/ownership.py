@@ -1,0 +1,80 @@
+"""Which files we wrote. A store may share its folders with the user's files, so a name alone is no proof."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.metadata import METADATA_DRAFT, METADATA_FILE
+
+RECORD_FILES = (*layout.LINE_FILES, METADATA_DRAFT, METADATA_FILE)
+
+# Any one of these marks a record, so that damage to the other files does not disown it.
+_MARKS = {
+    METADATA_FILE: re.compile(rb'(?=.*"format_version":)(?=.*"events_bytes":)(?=.*"mask_key":)', re.DOTALL),
+    layout.EVENTS_FILE: re.compile(rb'\{"type":"(request|tool_start|system_call)","time":[\d.]+,"call":\d+,'),
+    layout.MESSAGES_FILE: re.compile(rb'\{"id":1,"after":0,"message":'),
+}
+_MARKED_BYTES = 1 << 20
+_LEDGER_LINE = re.compile(rb'\{"key":"[0-9a-f]{32}","entry":')
+
+
+def is_record(folder: Path) -> bool:
+    """Whether the folder holds a record of ours, however damaged. One that holds nothing yet is not one."""
+    metadata = _start_of(folder / METADATA_FILE)
+    if metadata is None and not _start_of(folder / layout.EVENTS_FILE):
+        return False
+    if all(os.path.isfile(folder / name) for name in layout.LINE_FILES):
+        return True
+    if any(mark.match(_start_of(folder / name) or b"") for name, mark in _MARKS.items()):
+        return True
+    return layout.is_made_id(folder.name) and metadata is not None and not jsonio.is_valid(metadata)
+
+
+def is_unstarted(folder: Path) -> bool:
+    """Whether it is a record's folder with nothing in it yet: its writer is starting, or died as it did."""
+    if not layout.is_made_id(folder.name) or os.path.exists(folder / METADATA_FILE) or folder.is_symlink():
+        return False
+    with suppress(OSError):
+        return all(
+            each.name == METADATA_DRAFT
+            or (each.name in layout.LINE_FILES and not each.stat().st_size)
+            or (each.name == layout.CONTEXTS_FOLDER and not os.listdir(each))
+            for each in folder.iterdir()
+        )
+    return False
+
+
+def is_ledger(path: Path, *, has_our_name: bool) -> bool:
+    """Whether it holds no JSON of anybody else's, and has a line of ours or, if it is damaged, our name."""
+    has_entry = False
+    if path.is_symlink() or not os.path.isfile(path):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        for line in file:
+            if _LEDGER_LINE.match(line):
+                has_entry = True
+            elif jsonio.is_valid(line):
+                return False
+        return has_entry or has_our_name
+    return False
+
+
+def is_stored_file(path: Path) -> bool:
+    """Whether writing to this path would spoil a record or a ledger."""
+    path = Path(os.path.realpath(path))
+    if layout.is_snapshot_name(f"{path.parent.name}/{path.name}"):
+        return is_record(path.parent.parent)
+    if path.name in RECORD_FILES:
+        return is_record(path.parent)
+    return is_ledger(path, has_our_name=False)
+
+
+def _start_of(path: Path) -> bytes | None:
+    """None if there is no such file to read. A pipe is not opened, since that would block."""
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with path.open("rb") as file:
+                return file.read(_MARKED_BYTES)
+    return None
