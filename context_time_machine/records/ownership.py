@@ -47,8 +47,8 @@ def is_unstarted(folder: Path) -> bool:
 
 
 def is_ledger(path: Path, *, has_our_name: bool) -> bool:
-    """Whether it holds no JSON of anybody else's, and has a line of ours or, if it is damaged, our name."""
-    has_entry = False
+    """Whether it has no object of anybody else's, and has a line of ours, or our name and no JSON at all."""
+    has_entry = has_other_json = False
     if path.is_symlink() or not os.path.isfile(path):
         return False
     with suppress(OSError), path.open("rb") as file:
@@ -56,8 +56,10 @@ def is_ledger(path: Path, *, has_our_name: bool) -> bool:
             if _LEDGER_LINE.match(line):
                 has_entry = True
             elif jsonio.is_valid(line):
-                return False
-        return has_entry or has_our_name
+                has_other_json, value = True, jsonio.loads_fast(line)
+                if isinstance(value, dict) and value.keys() != {"key", "entry"}:
+                    return False
+        return has_entry or (has_our_name and not has_other_json)
     return False
 
 
