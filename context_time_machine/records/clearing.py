@@ -35,7 +35,9 @@ class Clearing:
         self.recording = [each.folder.name for each in entries if liveness.is_being_written(each.folder)]
         old = {each.folder.name for each in entries if self._is_old(each)}.difference(self.recording)
         staying = {each.folder.name for each in entries} - old
-        self.needed = sorted(old & self._whole_runs(staying))
+        # A run that is under experiment may be forked again, and then needs even its workers' blocks.
+        studied = self._index.descendants(*filter(self._has_new_experiment, staying))
+        self.needed = sorted(old & self._whole_runs(staying.union(studied)))
         old.difference_update(self.needed)
         self.folders = [each.folder for each in entries if each.folder.name in old]
         self.child_count = sum(self._index.parent_of(id) in old for id in old)
@@ -79,13 +81,16 @@ class Clearing:
             if path not in known and not removal.is_scaffolding(path) and not ownership.is_record(path)
         ]
 
+    def _has_new_experiment(self, id: str) -> bool:
+        return self.cutoff is not None and _last_written([layout.ledger_path(self.root, id)]) >= self.cutoff
+
     def _is_old(self, entry: Entry) -> bool:
         """Nothing has happened to it since the cutoff: not its end, its import, or an experiment on it."""
         if self.cutoff is None:
             return True
         if entry.metadata and entry.metadata.added >= self.cutoff:
             return False
-        if _last_written([layout.ledger_path(self.root, entry.folder.name)]) >= self.cutoff:
+        if self._has_new_experiment(entry.folder.name):
             return False
         record = store.summarise(*entry)
         if record.problem:

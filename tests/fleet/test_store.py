@@ -99,6 +99,13 @@ def test_a_record_is_as_old_as_the_last_thing_that_happened_to_it():
     assert [each.exists() for each in ledgers] == [False, False, True]
 
 
+def test_a_new_experiment_keeps_the_blocks_of_a_runs_workers():
+    parent = amend(run_of(1), days_ago=30)
+    amend(run_of(1), days_ago=30, spawned_by=parent.id)
+    ledger_of(parent.id)
+    assert tm.clear(older_than="7d") == []
+
+
 def test_a_run_that_stays_keeps_its_children_but_a_fork_stands_alone():
     parent, old = run_of(1), amend(run_of(1), days_ago=30)
     child = amend(run_of(1), days_ago=30, spawned_by=parent.id, block=None)
