@@ -23,6 +23,7 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.spool import Spool
 from context_time_machine.records.store import Reference, find
+from context_time_machine.records.store_commands import command_for
 from context_time_machine.user_files import user_key
 
 # A path, or the data that a JSON file would hold.
@@ -109,7 +110,7 @@ class SessionLoader:
                 steps=steps,
                 format=source_format,
                 is_new=kept.is_new,
-                notes=[*map(redactor.mask, notes), *_about_masks(kept)],
+                notes=[*map(redactor.mask, notes), *_about_masks(kept, store_root(dir))],
                 path=kept.folder,
                 children=kept.children,
             )
@@ -157,12 +158,11 @@ def _real_path(source: Importable) -> str | None:
     return os.path.realpath(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) else None
 
 
-def _about_masks(kept: Kept) -> list[str]:
+def _about_masks(kept: Kept, root: Path) -> list[str]:
     if kept.unmasked is None:
         return []
-    return [
-        f"This run is also stored without these masks; `timemachine delete {kept.unmasked}` removes that."
-    ]
+    command = command_for(root, "delete", kept.unmasked)
+    return [f"This run is also stored without these masks; `{command}` removes that."]
 
 
 def _session(record: Import | Record) -> Session:

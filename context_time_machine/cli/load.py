@@ -45,6 +45,8 @@ def load(
     from dataclasses import asdict
 
     from context_time_machine.analysis.loader import SessionLoader
+    from context_time_machine.records.layout import store_root
+    from context_time_machine.records.store_commands import command_for
     from context_time_machine.replay.views.text import safe
     from context_time_machine.replay.wording import plural, squeeze
 
@@ -73,5 +75,6 @@ def load(
             if note in own:
                 click.echo(safe(f"  {note}"))
     if len(stored) > _LISTED:
-        click.echo(f"… and {len(stored) - _LISTED:,} more; `timemachine sessions` lists them.")
+        listing = command_for(store_root(directory()), "sessions")
+        click.echo(f"… and {len(stored) - _LISTED:,} more; `{listing}` lists them.")
     click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(stored[0].id)}")

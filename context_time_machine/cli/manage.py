@@ -26,6 +26,7 @@ from context_time_machine.errors import BadInput
 def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
     """List records, newest first, with forks and child records under their parents."""
     from context_time_machine.records import layout, store
+    from context_time_machine.records.store_commands import command_for
 
     records = store.sessions(**selection, dir=directory())
     if as_json:
@@ -39,8 +40,10 @@ def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
     elif any(selection.values()):
         click.echo(f"No record in {layout.store_root(directory())} matches.")
     else:
-        click.echo(f"No records in {layout.store_root(directory())}.")
-        click.echo("Make one with `timemachine record -- python agent.py`, or try `timemachine demo`.")
+        root = layout.store_root(directory())
+        example, demo = command_for(root, "record", "--", "python", "agent.py"), command_for(root, "demo")
+        click.echo(f"No records in {root}.")
+        click.echo(f"Make one with `{example}`, or try `{demo}`.")
 
 
 @click.command()

@@ -3,7 +3,6 @@
 import importlib.metadata
 import json
 import os
-import shlex
 import shutil
 import signal
 import subprocess
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput, DamagedRecord
 from context_time_machine.recorder.links import RECORDING_ENTRY
 from context_time_machine.recorder.startup import LAUNCH_VARIABLE, hooked
@@ -166,9 +166,9 @@ def _install_advice(report: Json) -> str:
     if tuple(map(int, version.split("."))) < (3, 11):
         return (
             f"{python} is Python {version}, and recording needs 3.11 or later; "
-            f"move the agent to one, then run: python -m pip install {shlex.quote(_install_source())}"
+            f"move the agent to one, then run: python -m pip install {command_lines.quote(_install_source())}"
         )
-    install = shlex.join([python, "-m", "pip", "install", _install_source()])
+    install = command_lines.join([python, "-m", "pip", "install", _install_source()])
     return f"{python} (Python {version}) cannot load the recorder ({report['problem']}); run: {install}"
 
 

@@ -18,6 +18,7 @@ from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_
 from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.selection import Moment, Names, Selection
+from context_time_machine.records.store_commands import command_for
 
 Reference = str | os.PathLike[str]
 
@@ -162,10 +163,9 @@ def find(record: Reference, directory: Directory = None) -> Path:
                 f"{path} is not a record; give a folder that timemachine wrote, with its {METADATA_FILE}"
             )
     if not known:
-        raise RecordNotFound(
-            f"no record {text!r}: {root} holds none; make one with `timemachine record -- python agent.py`"
-        )
-    raise RecordNotFound(f"no record {text!r} in {root}; `timemachine sessions` lists them")
+        example = command_for(root, "record", "--", "python", "agent.py")
+        raise RecordNotFound(f"no record {text!r}: {root} holds none; make one with `{example}`")
+    raise RecordNotFound(f"no record {text!r} in {root}; `{command_for(root, 'sessions')}` lists them")
 
 
 def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:

@@ -1,13 +1,14 @@
 """Which of a store's records count as runs."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.errors import RecordNotFound
+from context_time_machine.records.child_records import ChildIndex
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.selection import Selection
 from context_time_machine.records.store import Entry, newest_first
+from context_time_machine.records.store_commands import command_for
 
 
 class Choice(NamedTuple):
@@ -33,19 +34,13 @@ def choose(selection: Selection, *, forks: bool, directory: Directory) -> Choice
     if matching:
         raise RecordNotFound(f"only forks match in {root}; --forks counts them")
     if entries:
-        raise RecordNotFound(f"no record in {root} matches those filters; `timemachine sessions` lists them")
-    raise RecordNotFound(f"{root} holds no records; make one with `timemachine record -- python agent.py`")
+        listing = command_for(root, "sessions")
+        raise RecordNotFound(f"no record in {root} matches those filters; `{listing}` lists them")
+    example = command_for(root, "record", "--", "python", "agent.py")
+    raise RecordNotFound(f"{root} holds no records; make one with `{example}`")
 
 
 def _forks_among(entries: list[Entry]) -> set[str]:
     """With their child processes. A fork repeats its parent's steps, so it would count that run twice."""
-    children: defaultdict[str | None, list[str]] = defaultdict(list)
-    found = []
-    for _, metadata in entries:
-        if metadata and (metadata.parent or metadata.sample):
-            found.append(metadata.id)
-        elif metadata:
-            children[metadata.spawned_by].append(metadata.id)
-    for each in found:
-        found += children.pop(each, [])
-    return set(found)
+    forks = {metadata.id for _, metadata in entries if metadata and (metadata.parent or metadata.sample)}
+    return forks.union(ChildIndex(each.metadata for each in entries).descendants(*forks))

@@ -61,7 +61,7 @@ class Gathering:
         if skipped:
             count = f" ({len(skipped):,} failed, and this is the newest)" if skipped[1:] else ""
             return DamagedRecord(f"no record could be analysed{count}: {skipped[0].problem}")
-        return RecordNotFound("no record that matches has a step; `timemachine sessions` lists them")
+        return RecordNotFound("no record that matches has a step; choose runs that called a model")
 
     def _results(self, at: int) -> Iterator[Retention]:
         for label, cohorts in zip(self._labels, self._cohorts, strict=True):
