@@ -1,7 +1,9 @@
 """A record or an imported file, loaded for analysis."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from context_time_machine.analysis.index import RecordIndex
@@ -9,10 +11,12 @@ from context_time_machine.analysis.simulation import Limits, Simulator
 from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import BadInput, DamagedRecord
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.records.child_records import descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import MemoryRecord
+from context_time_machine.records.metadata import read_metadata
 
 _NO_LIMITS = Limits()
 
@@ -44,8 +48,24 @@ class Session:
 
     @property
     def notes(self) -> list[str]:
-        """How an imported file was read, and what was left out."""
-        return list(map(as_text, as_list(self._source.get("notes"))))
+        """What the record lacks, and how an imported file was read."""
+        notes = list(map(as_text, as_list(self._source.get("notes"))))
+        return [self.missed_calls_note, *notes] if self.missed_calls else notes
+
+    @cached_property
+    def missed_calls(self) -> list[str]:
+        """The kinds of model call that the run, or a child process of it, made and no record holds."""
+        record = self.index.record
+        kinds = list(record.metadata.missed_calls)
+        for folder in () if self._source else descendants(record.folder, record.metadata):
+            with suppress(DamagedRecord):
+                kinds += read_metadata(folder).missed_calls
+        return list(dict.fromkeys(kinds))
+
+    @property
+    def missed_calls_note(self) -> str:
+        """Not part of the public API."""
+        return f"The record missed some model calls: {'; '.join(self.missed_calls)}."
 
     @property
     def turn_count(self) -> int:
@@ -75,8 +95,9 @@ class Session:
         if number in self._turns:
             return self._turns[number]
         if not self.turns:
+            missed = f"; it missed {' and '.join(self.missed_calls)}" if self.missed_calls else ""
             raise BadInput(
-                f"record {self.session_id} ({self.status}) holds no model call, so it has no steps"
+                f"record {self.session_id} ({self.status}) holds no model call, so it has no steps{missed}"
             )
         first, last = self.turns[0].turn_number, self.turns[-1].turn_number
         if isinstance(number, int) and (first if self._source else 1) <= number < last:
@@ -104,4 +125,5 @@ class Session:
         return view
 
     def __repr__(self) -> str:
-        return f"Session({self.session_id}, {self.name!r}, {self.turn_count} steps)"
+        missed = ", some model calls missed" * bool(self.missed_calls)
+        return f"Session({self.session_id}, {self.name!r}, {self.turn_count} steps{missed})"

@@ -72,6 +72,7 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     from context_time_machine.analysis.diff import diff as compare
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.diff import diff_view
+    from context_time_machine.replay.views.records import cautions
 
     session = open_session(reference, **limits)
     changes = compare(session, before, after)
@@ -79,7 +80,9 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
         _print_report(session, changes.to_dict())
     else:
         terminal = Terminal()
-        terminal.show(diff_view(changes, terminal.width, full=full, how_to_unfold="--full"))
+        terminal.show(
+            [*cautions(session), *diff_view(changes, terminal.width, full=full, how_to_unfold="--full")]
+        )
 
 
 @click.command()

@@ -1,4 +1,4 @@
-"""Which HTTP requests are calls to a model provider. The host never decides: any base URL can be one."""
+"""Which HTTP requests can be recorded as calls to a provider. The host never decides: any can be one."""
 
 import re
 from dataclasses import dataclass
@@ -16,8 +16,6 @@ class Endpoint:
     evidence: tuple[bytes, ...] = ()
     # The id of the background reply that this call fetches.
     fetches: str | None = None
-    # The name of an API that generates replies in a format that we cannot read.
-    unsupported: str | None = None
 
 
 _MODEL = (b'"model"',)
@@ -28,9 +26,6 @@ _GENERATING = (
     (r"/messages$", Endpoint("anthropic", True, (b'"max_tokens"', *_MODEL))),
     (r"/model/.+/invoke(-with-response-stream)?$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
     (r"(?<!count-tokens):(streamR|r)awPredict$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
-    (r":(streamG|g)enerateContent$", Endpoint(None, unsupported="Gemini's own API")),
-    (r"/model/.+/converse(-stream)?$", Endpoint(None, unsupported="Bedrock's Converse API")),
-    (r"/api/(chat|generate)$", Endpoint(None, evidence=_MODEL, unsupported="Ollama's own API")),
 )
 CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
 _FETCH = re.compile(r"/responses/(resp_[^/]+)$")

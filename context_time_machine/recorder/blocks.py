@@ -7,6 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from types import FrameType
@@ -14,6 +15,7 @@ from typing import Any, ClassVar, Generic, TypeVar, overload
 
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.branches import Branch
+from context_time_machine.recorder.faults import attempt, is_playing, report_fault
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Options, Recording
@@ -25,7 +27,7 @@ from context_time_machine.recorder.scope import (
     tie_to_generator,
     untie,
 )
-from context_time_machine.recorder.spans import Span, wrap
+from context_time_machine.recorder.spans import GuardedSpan, Span, Unwatched, wrap_unguarded
 from context_time_machine.recorder.surroundings import is_hosted, is_served
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.child_records import has_children
@@ -67,6 +69,7 @@ _blocks = BlockCounter()
 
 class Block(ABC, Generic[T]):
     _decorator: ClassVar[str]
+    _is_guarded: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self._entered: list[tuple[FrameType | int, Span]] = []
@@ -74,28 +77,34 @@ class Block(ABC, Generic[T]):
     @abstractmethod
     def _begin(self, default_name: str | None) -> tuple[Span, T]: ...
 
+    def _begin_guarded(self, default_name: str | None) -> tuple[Span, T]:
+        if not self._is_guarded or is_playing():
+            return self._begin(default_name)
+        begun = attempt(self._begin, default_name)
+        return (GuardedSpan(begun[0]), begun[1]) if begun else (Unwatched(), self._value_after_a_fault())
+
+    def _value_after_a_fault(self) -> Any:
+        return None
+
     def __call__(self, function: F) -> F:
         name = getattr(function, "__name__", None)
-        return wrap(function, lambda args, kwargs: self._begin(name)[0], self._decorator)
+        return wrap_unguarded(function, lambda args, kwargs: self._begin_guarded(name)[0], self._decorator)
 
     def __enter__(self) -> T:
-        span, value = self._begin(None)
-        generator = _generator_frame(sys._getframe())
-        self._entered.append((generator or caller(), span))
-        if generator:
-            tie_to_generator(generator, span.scope)
-        else:
-            span.__enter__()
+        span, value = self._begin_guarded(None)
+        enter = partial(attempt, _enter) if self._is_guarded else _enter
+        user = enter(span, sys._getframe())
+        self._entered.append((user or 0, span))
         return value
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> None:
         # One block object may be in use by several generators, threads or tasks at once.
-        entered, users = self._entered.copy(), (_calling_frame(sys._getframe()), caller())
+        entered, users = self._entered.copy(), attempt(_possible_users, sys._getframe()) or ()
         entry = next((each for user in users for each in reversed(entered) if each[0] == user), entered[-1])
         self._entered.remove(entry)
         user, span = entry
         if isinstance(user, FrameType):
-            untie(user)
+            attempt(untie, user)
         else:
             span.__exit__(kind, error, traceback)
         if error is None:
@@ -110,6 +119,20 @@ class Block(ABC, Generic[T]):
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any
     ) -> None:
         self.__exit__(kind, error, traceback)
+
+
+def _enter(span: Span, frame: FrameType) -> FrameType | int:
+    """Gives the generator, thread or task that has entered."""
+    generator, user = _generator_frame(frame), caller()
+    if generator and not isinstance(span, Unwatched):
+        tie_to_generator(generator, span.scope)
+        return generator
+    span.__enter__()
+    return user
+
+
+def _possible_users(frame: FrameType) -> tuple[FrameType | int, ...]:
+    return _calling_frame(frame), caller()
 
 
 def _calling_frame(frame: FrameType) -> FrameType:
@@ -178,11 +201,20 @@ class RecordBlock(Block[Run]):
             recording.join(name, self._intent, self._patterns, self._system_calls)
         else:
             recording = Recording(self._options(name, scope.recording))
-            recording.reports = scope.recording.reports if scope.recording else None
-            recording.open()
-            hooks.install()
-            span = _RecordSpan(recording, scope)
+            try:
+                recording.reports = scope.recording.reports if scope.recording else None
+                recording.open()
+                hooks.install()
+                span = _RecordSpan(recording, scope)
+            except Exception as fault:
+                report_fault(fault, recording)
+                _end(recording, None)
+                span = Unwatched()
         return span, Run(recording.path.name, recording.path)
+
+    def _value_after_a_fault(self) -> Run:
+        """That of a record which does not exist."""
+        return Run("unrecorded", Path(os.devnull, "unrecorded"))
 
     def _options(self, name: str | None, outer: Recording | None) -> Options:
         options = Options(
@@ -235,20 +267,21 @@ class _RecordSpan(Span):
         self._recording = recording
 
     def returned(self, value: Any) -> None:
-        self._close(None)
+        _end(self._recording, None)
 
     def raised(self, error: BaseException) -> None:
-        self._close(None if is_clean_exit(error) else error)
+        _end(self._recording, None if is_clean_exit(error) else error)
 
-    def _close(self, error: BaseException | None) -> None:
-        recording = self._recording
+
+def _end(recording: Recording, error: BaseException | None) -> None:
+    with recording.guard:
         if recording.is_open and not recording.steps.count and not has_children(recording.path):
             reason = recording.explain_empty(failed=error is not None)
             notify(f"{recording.path.name} captured no model call: {reason}")
-        try:
-            recording.close(error)
-        finally:
-            hooks.uninstall()
+    try:
+        recording.close(error)
+    finally:
+        hooks.uninstall()
 
 
 @overload
@@ -278,6 +311,8 @@ def record(
     """
     if intent is not None and not isinstance(intent, str):
         raise TypeError(f"record()'s intent must be a string, not {type(intent).__name__}")
+    if not isinstance(dir, str | os.PathLike | None):
+        raise TypeError(f"record()'s dir must be a path, not {type(dir).__name__}")
     if name is None or isinstance(name, str):
         return RecordBlock(name, intent, dir, redact, system_calls=system_calls)
     if not callable(name):

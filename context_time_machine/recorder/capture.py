@@ -7,8 +7,8 @@ from typing import Any
 
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
 from context_time_machine.recorder.credentials import Headers, lower_case
-from context_time_machine.recorder.exchange import MAX_BODY_BYTES, UNFORKED, Exchange, Forked
-from context_time_machine.recorder.recording import report_unattributed
+from context_time_machine.recorder.exchange import MAX_BODY_BYTES, Exchange, Forked
+from context_time_machine.recorder.recording import report_unattributed_call
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.steps import Attempt
 
@@ -59,24 +59,20 @@ def decompressed(body: bytes, headers: Headers) -> bytes:
     return zlib.decompress(body, zlib.MAX_WBITS | 32) if is_compressed else body
 
 
+def confirmed(candidate: Candidate, body: bytes | None) -> Endpoint | None:
+    """None if the body shows that the request is not what its path suggests."""
+    if candidate.redirect_of:
+        return candidate.endpoint
+    return confirm(candidate.endpoint, body or b"", candidate.from_sdk)
+
+
 def start_exchange(
-    candidate: Candidate, scope: Scope, method: str, body: bytes | None, forked: Forked = UNFORKED
+    candidate: Candidate, endpoint: Endpoint, scope: Scope, method: str, body: bytes | None, forked: Forked
 ) -> Exchange | None:
-    if body and b"content-encoding" in candidate.headers:
-        body = decompressed(body, candidate.headers)
     attempt, recording = candidate.redirect_of, scope.recording
-    endpoint = candidate.endpoint if attempt else confirm(candidate.endpoint, body or b"", candidate.from_sdk)
-    if endpoint is None:
-        return None
     if recording is None:
         if endpoint.generates:
-            report_unattributed("a model call")
-        return None
-    if endpoint.unsupported:
-        recording.report_missed(
-            "unsupported",
-            f"calls to {endpoint.unsupported} are not recorded; use its OpenAI-compatible endpoint",
-        )
+            report_unattributed_call()
         return None
     if recording.open_calls:
         # The agent has moved on, perhaps from a stream that it will never close.

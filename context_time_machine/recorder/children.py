@@ -7,10 +7,12 @@ import shlex
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from context_time_machine.recorder import pools
 from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
+from context_time_machine.recorder.faults import attempt, report_fault
 from context_time_machine.recorder.links import link_here, named_by, scope_of
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import get_scope, live_recordings, set_scope
@@ -182,8 +184,14 @@ def _before_fork() -> None:
 
 
 def _after_fork() -> None:
-    for recording in live_recordings:
-        recording.restart_in_child()
+    for recording in live_recordings.copy():
+        try:
+            recording.restart_in_child()
+        except Exception as fault:
+            # It may still hold the parent's files.
+            recording.closed = True
+            live_recordings.remove(recording)
+            report_fault(fault, recording)
     link = _fork_link.get()
     if link is None or "is_inherited" in link:
         return
@@ -196,4 +204,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=partial(attempt, _before_fork), after_in_child=partial(attempt, _after_fork))

@@ -10,6 +10,7 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
 from context_time_machine.recorder.credentials import Headers
+from context_time_machine.recorder.faults import report_fault
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.scope import Scope, caller
@@ -123,6 +124,12 @@ class Exchange:
     def close(self) -> None:
         if self._call in self.recording.open_calls:
             self._write(self._end, "partial")
+
+    def give_up(self, fault: Exception) -> None:
+        """After a fault of ours. Better an unfinished call than one that looks whole and lacks a piece."""
+        self.recording.open_calls.pop(self._call, None)
+        self._log, self._needs_no_notice = None, True
+        report_fault(fault, self.recording)
 
     def checkpoint(self) -> None:
         # Another task's stream is still being read, and checkpoints itself.

@@ -1,4 +1,4 @@
-"""Hooks that only a rerun or a fork needs: other HTTP libraries, and the SDKs' waits to retry or poll."""
+"""What only a rerun or a fork needs: to check a host, and to skip the SDKs' waits to retry or poll."""
 
 import inspect
 from typing import Any
@@ -27,30 +27,6 @@ def address_of(url: object) -> str:
 def check_connection(address: str) -> None:
     if playing := playback_scope():
         playing[0].check_connection(address, playing[1])
-
-
-def http_client_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
-    """Below urllib, requests, urllib3 and botocore."""
-    target = str(args[1] if len(args) > 1 else kwargs.get("url"))
-    if target.startswith("http://"):
-        check_connection(address_of(target))
-    elif host := getattr(connection, "_tunnel_host", None):
-        check_connection(f"{host}:{connection._tunnel_port}")
-    else:
-        check_connection(f"{connection.host}:{connection.port}")
-    return wrapped(*args, **kwargs)
-
-
-def urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
-    """urllib3 connects for HTTPS before it begins the request."""
-    if pool.scheme == "https":
-        check_connection(f"{pool.host}:{pool.port or 443}")
-    return wrapped(*args, **kwargs)
-
-
-def aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
-    check_connection(address_of((args[0] if args else kwargs["req"]).url))
-    return wrapped(*args, **kwargs)
 
 
 def wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:

@@ -5,7 +5,6 @@ A library is patched when the agent imports it, never imported in order to be pa
 
 import os
 import pkgutil
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -17,33 +16,26 @@ from typing import Any
 
 import wrapt
 
-from context_time_machine.recorder import children, frameworks, guards, pools, system_calls, threads
+from context_time_machine.recorder import (
+    children,
+    frameworks,
+    greenlets,
+    guards,
+    other_clients,
+    pools,
+    system_calls,
+    threads,
+)
+from context_time_machine.recorder.faults import guarded_hook, report_fault
 from context_time_machine.recorder.frameworks import own_fetches
-from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.scope import live_recordings, recording_scope
+from context_time_machine.recorder.players import live_players, remembered_players
+from context_time_machine.recorder.scope import live_recordings
 from context_time_machine.recorder.seams import Hook, Seam, report_lack
 from context_time_machine.recorder.transport import transport_hook
 
-_MODEL_SOCKET = re.compile(r"/(responses|realtime|live)(/|$)")
-
-
-def _websocket_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:
-    address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
-    recording = recording_scope().recording
-    is_model_socket = _MODEL_SOCKET.search(getattr(address, "path", ""))
-    if is_model_socket and (playing := playback_scope()):
-        playing[0].cannot_intercept("model calls over a WebSocket cannot be served; use the HTTP API")
-    guards.check_connection(f"{getattr(address, 'host', '')}:{getattr(address, 'port', '')}")
-    if recording and is_model_socket:
-        recording.report_missed(
-            "unsupported", "model calls over a WebSocket are not recorded; use the HTTP API to record them"
-        )
-    return wrapped(*args, **kwargs)
-
-
 _SEAMS = (
     *(
-        Seam(library, client, "_transport_for_url", transport_hook, "its calls")
+        Seam(library, client, "_transport_for_url", transport_hook, "its calls", guards_itself=True)
         for library in ("httpx", "httpx2")
         for client in ("Client", "AsyncClient")
     ),
@@ -62,21 +54,21 @@ _SEAMS = (
             "imap_unordered",
         )
     ),
-    Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websocket_hook),
+    Seam("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
+    *other_clients.SEAMS,
     *children.SEAMS,
     *system_calls.SEAMS,
 )
 _PLAYBACK_SEAMS = (
-    Seam("http.client", "HTTPConnection", "putrequest", lambda _: guards.http_client_hook),
-    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: guards.urllib3_hook),
-    Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: guards.aiohttp_hook),
     *(
-        Seam(f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook)
+        Seam(
+            f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook, guards_itself=True
+        )
         for sdk in ("openai", "anthropic")
         for client in ("SyncAPIClient", "AsyncAPIClient")
     ),
     *(
-        Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook)
+        Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook, guards_itself=True)
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
@@ -113,6 +105,7 @@ def install() -> None:
     system_calls.listen()
     _when_imported((seam.module for seam in _needed_seams()), _patch_module)
     _when_imported(frameworks.INTEGRATIONS, _add_framework)
+    _when_imported(("greenlet", "gevent.greenlet"), _watch_greenlets)
 
 
 def uninstall() -> None:
@@ -120,6 +113,7 @@ def uninstall() -> None:
     with _lock:
         if _needed_seams():
             return
+        greenlets.stop_watching()
         lasting = [seam.make_hook for seam in pools.SEAMS] if pools.used_in_a_block else []
         for key, (original, ours) in reversed(list(_patched.items())):
             # If another library has wrapped ours since, ours stays, and passes calls through.
@@ -139,10 +133,21 @@ def _when_imported(names: Iterable[str], act: Callable[[str, ModuleType], None])
     for name in dict.fromkeys(names):
         if sys.modules.get(name):
             # Importing waits for another thread that is still running the module's code.
-            act(name, import_module(name))
+            _on_import(act, name, import_module(name))
         elif (name, act) not in _watched:
             _watched.add((name, act))
-            wrapt.register_post_import_hook(partial(act, name), name)
+            wrapt.register_post_import_hook(partial(_on_import, act, name), name)
+
+
+def _on_import(act: Callable[[str, ModuleType], None], name: str, module: ModuleType) -> None:
+    """It may run inside the agent's own `import`."""
+    try:
+        act(name, module)
+    except Exception as error:
+        if live_players:
+            raise
+        for recording in live_recordings.copy():
+            report_fault(error, recording)
 
 
 def _add_framework(name: str, module: ModuleType) -> None:
@@ -153,6 +158,11 @@ def _add_framework(name: str, module: ModuleType) -> None:
     for seam in seams:
         if seam.guards and not seam.is_recent and not _exists(seam.module):
             _report_moved(seam)
+
+
+def _watch_greenlets(name: str, module: ModuleType) -> None:
+    if _needed_seams():
+        greenlets.watch()
 
 
 def _exists(name: str) -> bool:
@@ -180,6 +190,7 @@ def _patch(seam: Seam, module: ModuleType) -> None:
     # Another library may have put the original back over ours. Hooking twice is harmless.
     if earlier is None or not _wraps(current, earlier[1]):
         hook = seam.make_hook(module)
+        hook = hook if seam.guards_itself else guarded_hook(hook)
         ours = wrapt.FunctionWrapper(current, hook) if seam.owner else _ModuleFunction(current, hook, seam)
         setattr(owner, seam.method, ours)
         _patched[key] = (current, ours)

@@ -50,6 +50,10 @@ class Player(ABC):
         """A request to host:port by a library whose calls are never recorded. Raises to refuse it."""
 
     @abstractmethod
+    def check_unrecordable_call(self, calls: str, fix: str, scope: Scope) -> Recording:
+        """A model call that cannot be recorded. Raises to refuse it, or gives where to note the miss."""
+
+    @abstractmethod
     def cannot_intercept(self, problem: str) -> None:
         """Some model calls would get past the hooks."""
 

@@ -4,11 +4,12 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from context_time_machine.recorder.branches import Branch
-from context_time_machine.recorder.links import link_here, named_by
+from context_time_machine.recorder.faults import report_fault
+from context_time_machine.recorder.links import RECORDING_ENTRY, link_here, named_by
 from context_time_machine.recorder.players import live_players
 from context_time_machine.recorder.scope import NOWHERE, lent_scope, live_recordings
 from context_time_machine.recorder.seams import Hook, Seam
@@ -29,8 +30,21 @@ class _Job:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if os.getpid() == self._submitter:
             return self._function(*args, **kwargs)
-        with named_by(self._link, "for_jobs")(self._link):
-            return self._function(*args, **kwargs)
+        with ExitStack() as joined:
+            self._attempt(lambda: joined.enter_context(named_by(self._link, "for_jobs")(self._link)))
+            try:
+                return self._function(*args, **kwargs)
+            finally:
+                self._attempt(joined.close)
+
+    def _attempt(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as fault:
+            # A job that went on without its player would be live.
+            if self._link.get("entry", RECORDING_ENTRY) != RECORDING_ENTRY:
+                raise
+            report_fault(fault)
 
 
 def _job_link(pool: Any, function: Any) -> Json | None:
@@ -71,13 +85,21 @@ def _chunks_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     """Below `map` and its kin. Each chunk has its own branch, so equal prompts keep their own answers."""
     tasks = wrapped(*args, **kwargs)
     link = _job_link(pool, _chunks_hook)
-    return tasks if link is None else _as_jobs(tasks, link)
+    return tasks if link is None else _as_jobs(tasks, link, Branch(link["branch"]))
 
 
-def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json) -> Iterator[tuple[Any, ...]]:
-    branch = Branch(link["branch"])
+def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json, branch: Branch) -> Iterator[tuple[Any, ...]]:
     for job, index, function, *arguments in tasks:
-        yield job, index, _Job(link | {"branch": branch.child(_Job).id}, function), *arguments
+        yield job, index, _chunk_job(link, branch, function), *arguments
+
+
+def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job:
+    """It runs in the pool's own thread. Without a branch of its own, the job is still its submitter's."""
+    try:
+        link = link | {"branch": branch.child(_Job).id}
+    except Exception as fault:
+        report_fault(fault)
+    return _Job(link, function)
 
 
 SEAMS = (

@@ -91,6 +91,7 @@ def _close_children() -> None:
 
 def _on_exit(recording: Recording) -> None:
     error = getattr(sys, "last_value", None)
-    if recording.is_open and not recording.steps.count:
-        report_to_launcher(recording.reports, reason=recording.explain_empty(failed=error is not None))
+    with recording.guard:
+        if recording.is_open and not recording.steps.count:
+            report_to_launcher(recording.reports, reason=recording.explain_empty(failed=error is not None))
     recording.close(error)

@@ -17,7 +17,7 @@ from typing import Protocol
 from context_time_machine._version import __version__
 from context_time_machine.recorder.credentials import CredentialFilter
 from context_time_machine.recorder.notices import notify, why_no_model_call
-from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.scope import Scope, live_recordings
 from context_time_machine.recorder.startup import report_to_launcher
 from context_time_machine.recorder.steps import StepCounter
 from context_time_machine.recorder.surroundings import git_commit
@@ -30,6 +30,8 @@ from context_time_machine.records.redaction import Patterns, Redactor
 from context_time_machine.records.value_encoder import masked_error
 from context_time_machine.records.writer import RecordWriter, create_record
 from context_time_machine.user_files import user_key
+
+_OUTSIDER = "a thread or task that began outside `tm.record`"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,13 +207,33 @@ class Recording:
 
     def report_missed(self, kind: str, text: str) -> None:
         """Say, once, that something could not be captured."""
-        if text not in self._missed:
-            self._missed[text] = None
-            notify(text)
+        if self._warn_once(text):
             self.note(kind, text)
 
+    def note_missed_call(self, calls: str, fix: str, scope: Scope) -> None:
+        """The run makes a model call that cannot be recorded. `calls` names its kind."""
+        self._warn_once(f"{calls} are not recorded; {fix}")
+        self.write(_list_as_missed, calls)
+        self.write(_note, "missed", calls, scope.labels())
+
+    def report_unattributed(self, what: str, *, is_model_call: bool) -> None:
+        text = (
+            f"{what} from {_OUTSIDER} was not recorded (unattributed); "
+            "start it inside the block, or record the whole program with `timemachine record`"
+        )
+        if is_model_call and text not in self._missed:
+            self.write(_list_as_missed, f"calls from {_OUTSIDER}")
+        self.report_missed("unattributed", text)
+
+    def _warn_once(self, text: str) -> bool:
+        is_new = text not in self._missed
+        if is_new:
+            self._missed[text] = None
+            notify(text)
+        return is_new
+
     def note(self, kind: str, text: str) -> None:
-        self.write(lambda writer: _note(writer, kind, text))
+        self.write(_note, kind, text)
 
     def explain_empty(self, *, failed: bool) -> str:
         return why_no_model_call(
@@ -222,10 +244,12 @@ class Recording:
         )
 
     def close(self, error: BaseException | None = None) -> None:
-        for call in list(self.open_calls.values()):
-            call.close()
-        if (self._writer is not None or self._gaps) and not self._is_resting:
-            self.write(lambda writer: None)
+        with self.guard:
+            for call in list(self.open_calls.values()):
+                call.close()
+        with self.guard:
+            if (self._writer is not None or self._gaps) and not self._is_resting:
+                self.write(lambda writer: None)
         with self._lock:
             if self.closed:
                 return
@@ -234,7 +258,10 @@ class Recording:
             writer, self._writer = self._writer, None
         if writer is not None:
             with self.guard:
-                self._finish(writer, error)
+                self._note_ending(writer.metadata, error)
+            with self.guard:
+                writer.metadata.gaps = self._gaps
+                writer.close()
 
     def close_unless_stuck(self, error: BaseException | None) -> None:
         """For a process that must end now, even if another thread hangs in the middle of a write."""
@@ -328,39 +355,41 @@ class Recording:
         if self.redactor.patterns:
             metadata.patterns = remember_patterns(self.redactor.patterns)
 
-    def _finish(self, writer: RecordWriter, error: BaseException | None) -> None:
-        metadata = writer.metadata
+    def _note_ending(self, metadata: Metadata, error: BaseException | None) -> None:
         metadata.status = "failed" if error else "completed"
-        metadata.gaps = self._gaps
-        try:
-            self._label(metadata)
-            if error:
-                metadata.error = masked_error(error, self.redactor)
-        finally:
-            writer.close()
+        self._label(metadata)
+        if error:
+            metadata.error = masked_error(error, self.redactor)
 
     def mark_gap(self, error: Exception) -> None:
-        cause = (error.strerror if isinstance(error, OSError) else None) or repr(error)[:200]
-        self._unwritten_gap = cause = self.redactor.mask(cause)
         self._gaps += 1
+        self._unwritten_gap = cause = type(error).__name__
+        # The fault may be in the masks themselves.
+        with suppress(Exception):
+            reason = (error.strerror if isinstance(error, OSError) else None) or repr(error)
+            self._unwritten_gap = cause = self.redactor.mask(reason)[:200]
         if self._gaps == 1:
             notify(
                 f"could not write to {self.path} ({cause}); the agent goes on, and the record will have a gap"
             )
 
 
-def report_unattributed(what: str) -> None:
+def report_unattributed_call(what: str = "a model call", *, is_model_call: bool = True) -> None:
     # A worker's recordings outlast the jobs that they were made for.
     for bystander in [each for each in live_recordings if not each.is_child]:
-        bystander.report_missed(
-            "unattributed",
-            f"{what} from a thread or task that began outside `tm.record` was not recorded (unattributed); "
-            "start it inside the block, or record the whole program with `timemachine record`",
-        )
+        bystander.report_unattributed(what, is_model_call=is_model_call)
 
 
-def _note(writer: RecordWriter, kind: str, text: str) -> None:
-    writer.append({"type": "note", "time": time.time(), "kind": kind}, writer.pack({"text": text}))
+def _note(writer: RecordWriter, kind: str, text: str, labels: Json | None = None) -> None:
+    event = {"type": "note", "time": time.time(), "kind": kind, **(labels or {})}
+    writer.append(event, writer.pack({"text": text}))
+
+
+def _list_as_missed(writer: RecordWriter, calls: str) -> None:
+    """Saved at once, since the run may be killed."""
+    if calls not in writer.metadata.missed_calls:
+        writer.metadata.missed_calls.append(calls)
+        writer.save_metadata()
 
 
 def _working_folder() -> str:

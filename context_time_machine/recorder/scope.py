@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import Context
 from dataclasses import dataclass
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -88,22 +89,43 @@ def restart_main_branch() -> None:
 
 
 def caller() -> int:
-    """The running task, or else the running thread."""
+    """The running task, or else the running greenlet or thread."""
     asyncio = sys.modules.get("asyncio")
     if asyncio and asyncio._get_running_loop():
         return id(asyncio.current_task())
-    return threading.get_ident()
+    current_greenlet = getattr(sys.modules.get("greenlet"), "getcurrent", None)
+    return _caller_in(current_greenlet()) if current_greenlet else threading.get_ident()
+
+
+def _caller_in(greenlet: Any) -> int:
+    """The one with no parent is the thread itself. gevent's `get_ident` gives the running one's id."""
+    is_patched = getattr(threading.get_ident, "__module__", "_thread") != "_thread"
+    return threading.get_ident() if not is_patched and greenlet.parent is None else id(greenlet)
 
 
 def get_scope() -> Scope:
     scope = _current.get()
-    frame = sys._getframe() if _tied else None
-    while frame is not None:
+    return _with_ties(scope, sys._getframe(), caller()) if _tied or scope.tie else scope
+
+
+def scope_of_greenlet(greenlet: Any) -> Scope:
+    """That of one in this thread that is not running."""
+    return _with_ties(
+        _current.get_in(greenlet.gr_context) or NOWHERE, greenlet.gr_frame, _caller_in(greenlet)
+    )
+
+
+def has_scope(context: Context | None) -> bool:
+    return _current.get_in(context) is not None
+
+
+def _with_ties(scope: Scope, frame: FrameType | None, user: int) -> Scope:
+    while frame is not None and _tied:
         if scopes := _tied.get(frame):
             return scope if scope.tie is scopes[-1].tie else scopes[-1]
         frame = frame.f_back
     # Tasks and threads that the generator started keep its scope. Its consumer does not.
-    while scope.tie is not None and scope.tie.consumer == caller():
+    while scope.tie is not None and scope.tie.consumer == user:
         scope = scope.tie.outer
     return scope
 

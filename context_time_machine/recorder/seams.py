@@ -24,6 +24,8 @@ class Seam(NamedTuple):
     guards: str = ""
     # Older releases have neither its module nor what it guards.
     is_recent: bool = False
+    # Any other hook is put under `faults.guarded_hook`, and must reach the original through `wrapped` alone.
+    guards_itself: bool = False
 
     @property
     def name(self) -> str:
@@ -32,17 +34,17 @@ class Seam(NamedTuple):
 
 def report_lack(cause: str, calls: str) -> None:
     """A library's calls get past the hooks: every recording warns, and every rerun refuses."""
-    _report(live_players.copy(), live_recordings.copy(), f"{cause}, so {calls}", _UPGRADE)
+    _report(live_players.copy(), live_recordings.copy(), f"{cause}, so {calls}")
 
 
-def report_escaping_call(cause: str, calls: str, fix: str = _UPGRADE) -> None:
+def report_escaping_call(cause: str, calls: str) -> None:
     """The same, for the one that the running code belongs to."""
     playing, recording = playback_scope(), recording_scope().recording
-    _report([playing[0]] if playing else [], [recording] if recording else [], f"{cause}, so {calls}", fix)
+    _report([playing[0]] if playing else [], [recording] if recording else [], f"{cause}, so {calls}")
 
 
-def _report(players: list[Player], recordings: list[Recording], subject: str, fix: str) -> None:
+def _report(players: list[Player], recordings: list[Recording], subject: str) -> None:
     for player in players:
-        player.cannot_intercept(f"{subject} would go live; {fix}")
+        player.cannot_intercept(f"{subject} would go live; {_UPGRADE}")
     for recording in recordings:
-        recording.report_missed("unsupported", f"{subject} are not recorded; {fix}")
+        recording.report_missed("unsupported", f"{subject} are not recorded; {_UPGRADE}")

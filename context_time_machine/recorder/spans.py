@@ -11,7 +11,8 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any, Literal, TypeVar, cast
 
-from context_time_machine.recorder.scope import Scope, get_scope, set_scope
+from context_time_machine.recorder.faults import attempt, is_playing, report_fault
+from context_time_machine.recorder.scope import NOWHERE, Scope, get_scope, set_scope
 
 F = TypeVar("F")
 
@@ -54,13 +55,76 @@ class Span:
             set_scope(self._outer)
 
 
+class Unwatched(Span):
+    """Where there is nothing to watch, and no scope to give."""
+
+    def __init__(self) -> None:
+        self.scope = NOWHERE
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+
+class GuardedSpan(Span):
+    """Stands between the agent and a span that only records."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+        self.scope = span.scope
+        self._is_entered = False
+
+    def deferred(self, kind: Kind) -> None:
+        self._attempt(self._span.deferred, kind)
+
+    def yielded(self, value: Any) -> None:
+        self._attempt(self._span.yielded, value)
+
+    def returned(self, value: Any) -> None:
+        self._attempt(self._span.returned, value)
+
+    def raised(self, error: BaseException) -> None:
+        self._attempt(self._span.raised, error)
+
+    def __enter__(self) -> None:
+        self._is_entered = self._attempt(self._span.__enter__)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._is_entered:
+            self._attempt(self._span.__exit__, kind, error, traceback)
+
+    def _attempt(self, work: Callable[..., None], *arguments: Any) -> bool:
+        try:
+            work(*arguments)
+        except Exception as fault:
+            report_fault(fault, self.scope.recording)
+            return False
+        return True
+
+
 # Returns None when there is nothing to watch.
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Span | None]
 
 
+def guarded_span(begin: Callable[..., Span | None], *arguments: Any) -> Span | None:
+    """A player's span is left as it is, since it refuses a call by raising."""
+    if is_playing():
+        return begin(*arguments)
+    span = attempt(begin, *arguments)
+    return span and GuardedSpan(span)
+
+
 def wrap(target: F, begin: Begin, decorator: str) -> F:
+    return wrap_unguarded(target, functools.partial(guarded_span, begin), decorator)
+
+
+def wrap_unguarded(target: F, begin: Begin, decorator: str) -> F:
     if isinstance(target, staticmethod | classmethod):
-        return cast(F, type(target)(wrap(target.__func__, begin, decorator)))
+        return cast(F, type(target)(wrap_unguarded(target.__func__, begin, decorator)))
     if isinstance(target, type) or not callable(target):
         raise TypeError(f"{decorator} goes directly on a function, not on {type(target).__name__} objects")
     kinds = (target, type(target).__call__)
@@ -171,7 +235,7 @@ def _wrap_async_generator(
     function: Callable[..., Any], begin: Begin, *, is_made: bool = False
 ) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        span = begin(args, kwargs) or Span(get_scope())
+        span = begin(args, kwargs) or Unwatched()
         try:
             generator = (function if is_made else span.body(function, "async generator"))(*args, **kwargs)
             step = _first_step(generator)

@@ -1,6 +1,6 @@
 """Byte streams that pass every chunk on as it is asked for, and keep an exchange informed."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,13 @@ def stream_class(behaviour: type, stream_base: type) -> type:
     return type("RecordedStream", (behaviour, stream_base), {})
 
 
+def _tell(exchange: Exchange, news: Callable[..., None], *arguments: Any) -> None:
+    try:
+        news(*arguments)
+    except Exception as fault:
+        exchange.give_up(fault)
+
+
 class NotifyingBody:
     """A request's in-memory body that tells the exchange once the transport has taken all of it."""
 
@@ -27,7 +34,7 @@ class NotifyingBody:
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._body
-        self._exchange.sent()
+        _tell(self._exchange, self._exchange.sent)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self:
@@ -45,7 +52,7 @@ class _Tee:
     def __del__(self) -> None:
         # Older SDKs never close a stream that the agent walked away from.
         if exchange := vars(self).get("_exchange"):
-            exchange.close()
+            _tell(exchange, exchange.close)
 
 
 class _SyncTee(_Tee):
@@ -53,18 +60,22 @@ class _SyncTee(_Tee):
         exchange = self._exchange
         try:
             for chunk in self._stream:
-                exchange.received(chunk)
+                # Not `_tell`, since a call for each chunk would show in the overhead.
+                try:
+                    exchange.received(chunk)
+                except Exception as fault:
+                    exchange.give_up(fault)
                 yield chunk
         except GeneratorExit:
-            exchange.close()
+            _tell(exchange, exchange.close)
             raise
         except BaseException as error:
-            exchange.failed(error)
+            _tell(exchange, exchange.failed, error)
             raise
-        exchange.finished()
+        _tell(exchange, exchange.finished)
 
     def close(self) -> None:
-        self._exchange.close()
+        _tell(self._exchange, self._exchange.close)
         self._stream.close()
 
 
@@ -73,7 +84,7 @@ class _AsyncTee(_Tee):
         return _AsyncChunks(self._stream.__aiter__(), self._exchange)
 
     async def aclose(self) -> None:
-        self._exchange.close()
+        _tell(self._exchange, self._exchange.close)
         await self._stream.aclose()
 
 
@@ -91,7 +102,7 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
         return self._watch(self._chunks.athrow(*error))
 
     async def aclose(self) -> None:
-        self._exchange.close()
+        _tell(self._exchange, self._exchange.close)
         if isinstance(self._chunks, AsyncGenerator):
             await self._chunks.aclose()
 
@@ -99,10 +110,13 @@ class _AsyncChunks(AsyncGenerator[bytes, None]):
         try:
             chunk = await step
         except StopAsyncIteration:
-            self._exchange.finished()
+            _tell(self._exchange, self._exchange.finished)
             raise
         except BaseException as error:
-            self._exchange.failed(error)
+            _tell(self._exchange, self._exchange.failed, error)
             raise
-        self._exchange.received(chunk)
+        try:
+            self._exchange.received(chunk)
+        except Exception as fault:
+            self._exchange.give_up(fault)
         return chunk

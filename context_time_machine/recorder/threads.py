@@ -8,6 +8,8 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder import greenlets
+from context_time_machine.recorder.faults import attempt
 from context_time_machine.recorder.scope import NOWHERE, Scope, get_scope, lent_scope, set_scope
 
 
@@ -21,7 +23,7 @@ def start_hook(wrapped: Callable[..., Any], thread: threading.Thread, args: Any,
             del attributes["run"]
             if had_own_run:
                 attributes["run"] = run
-            set_scope(scope)
+            attempt(_take, scope)
             run()
 
         attributes["run"] = run_in_scope
@@ -52,6 +54,11 @@ def task_hook(wrapped: Callable[..., Any], loop: Any, args: Any, kwargs: Any) ->
         return wrapped(*args, **kwargs)
 
 
+def _take(scope: Scope) -> None:
+    set_scope(scope)
+    greenlets.watch()
+
+
 def _as_job(function: Callable[..., Any]) -> Callable[..., Any]:
     # asyncio.to_thread submits partial(context.run, function), whose context replaces the job's.
     context = getattr(getattr(function, "func", None), "__self__", None)
@@ -62,9 +69,9 @@ def _as_job(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _call_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    outer = get_scope()
-    set_scope(scope)
+    outer = attempt(get_scope) or NOWHERE
+    attempt(_take, scope)
     try:
         return function(*args, **kwargs)
     finally:
-        set_scope(outer)
+        attempt(set_scope, outer)

@@ -10,7 +10,12 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of, report_unattributed, to_microsecond
+from context_time_machine.recorder.recording import (
+    Recording,
+    outcome_of,
+    report_unattributed_call,
+    to_microsecond,
+)
 from context_time_machine.recorder.scope import Scope, caller, get_scope, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Kind, Span, wrap
 from context_time_machine.records.jsonio import Json
@@ -133,7 +138,7 @@ def begin_run(call: ToolCall) -> Span | None:
     if scope.recording is not None:
         return RecordedRun(call, scope.recording, scope)
     if not call.is_protocol:
-        report_unattributed("a tool call")
+        report_unattributed_call("a tool call", is_model_call=False)
     return None
 
 
@@ -217,16 +222,16 @@ class RecordedRun(Span):
             self._recording.mark_gap(error)
 
     def returned(self, value: Any) -> None:
-        ending = self._ending("complete")
         try:
+            ending = self._ending("complete")
             self._write(ending, {"result": encode_value(self._kept(value), self._recording.redactor)})
         except Exception as error:
             self._recording.mark_gap(error)
 
     def raised(self, error: BaseException) -> None:
-        outcome = outcome_of(error)
-        ending = self._ending(outcome)
         try:
+            outcome = outcome_of(error)
+            ending = self._ending(outcome)
             content = {} if outcome == "partial" else {"error": encode_error(error, self._recording.redactor)}
             self._write(ending, content)
         except Exception as failure:

@@ -5,17 +5,23 @@ each attempt, so clients made before recording began are covered too.
 """
 
 from collections.abc import Callable
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from context_time_machine.providers.endpoints import Endpoint
-from context_time_machine.recorder.capture import Candidate, consider, start_exchange
+from context_time_machine.recorder.capture import Candidate, confirmed, consider, decompressed, start_exchange
 from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
+from context_time_machine.recorder.faults import report_fault
+from context_time_machine.recorder.missed_calls import inspect_request, inspected_url, is_same_path
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
 from context_time_machine.recorder.variables import Variable
+
+# Transports that answer from inside the process.
+_OFFLINE_TRANSPORTS = ("MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport")
 
 # The recorded request that is with its transport, which may forward it through another client.
 _in_transport: Variable[Any] = Variable("timemachine_in_transport", default=None)
@@ -26,12 +32,18 @@ def transport_hook(library: ModuleType) -> Callable[..., Any]:
         if remembered_players and (playing := playback_scope()):
             return playing[0].transport(wrapped, library, playing[1])
         transport = wrapped(*args, **kwargs)
-        return RecordingTransport(transport, library) if live_recordings else transport
+        try:
+            return RecordingTransport(transport, library) if live_recordings else transport
+        except Exception as error:
+            report_fault(error)
+            return transport
 
     return hook
 
 
 class RecordingTransport:
+    """Only the client's own work is outside a `try`: reading the request, and sending it."""
+
     def __init__(
         self, transport: Any, library: ModuleType, scope: Scope | None = None, forked: Forked = UNFORKED
     ) -> None:
@@ -44,90 +56,98 @@ class RecordingTransport:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
-        candidate = self._consider(request)
-        if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
+        candidate = self._attempt(self._consider, request)
+        if candidate and self._attempt(self._must_read, candidate, request):
             request.read()
-        body, outer = request.stream, _in_transport.get()
-        exchange = candidate and self._start(candidate, request, self._library.HTTPTransport)
-        if not exchange:
-            return self._transport.handle_request(request)
+        undo: list[Callable[[], object]] = []
+        exchange = self._attempt(self._start, candidate, request, self._library.HTTPTransport, undo)
         try:
             response = self._transport.handle_request(request)
         except BaseException as error:
-            exchange.failed(error)
+            if exchange:
+                self._attempt(exchange.failed, error)
             raise
         finally:
-            _in_transport.set(outer)
-            request.stream = body
-        return self._observe(exchange, request, response, self._library.SyncByteStream)
+            for step in undo:
+                self._attempt(step)
+        if exchange:
+            self._attempt(self._observe, exchange, request, response, self._library.SyncByteStream)
+        return response
 
     async def handle_async_request(self, request: Any) -> Any:
-        candidate = self._consider(request)
-        if candidate and must_read(candidate.endpoint, candidate.from_sdk, request, self._library):
+        candidate = self._attempt(self._consider, request)
+        if candidate and self._attempt(self._must_read, candidate, request):
             await request.aread()
-        body, outer = request.stream, _in_transport.get()
-        exchange = candidate and self._start(candidate, request, self._library.AsyncHTTPTransport)
-        if not exchange:
-            return await self._transport.handle_async_request(request)
+        undo: list[Callable[[], object]] = []
+        exchange = self._attempt(self._start, candidate, request, self._library.AsyncHTTPTransport, undo)
         try:
             response = await self._transport.handle_async_request(request)
         except BaseException as error:
-            exchange.failed(error)
+            if exchange:
+                self._attempt(exchange.failed, error)
             raise
         finally:
-            _in_transport.set(outer)
-            request.stream = body
-        return self._observe(exchange, request, response, self._library.AsyncByteStream)
+            for step in undo:
+                self._attempt(step)
+        if exchange:
+            self._attempt(self._observe, exchange, request, response, self._library.AsyncByteStream)
+        return response
+
+    def _attempt(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return work(*arguments)
+        except Exception as error:
+            report_fault(error, self._scope.recording)
+            return None
 
     def _consider(self, request: Any) -> Candidate | None:
-        try:
-            return None if is_forwarded(request) else consider(request, self._scope)
-        except Exception as error:
-            self._mark_gap(error)
-            return None
+        return None if is_forwarded(request) else consider(request, self._scope)
 
-    def _start(self, candidate: Candidate, request: Any, own_transport: type) -> Exchange | None:
-        """The caller puts back the request's stream, and the request that was in transport before."""
-        try:
-            content = getattr(request, "_content", None)
-            exchange = start_exchange(candidate, self._scope, request.method, content, self._forked)
-        except Exception as error:
-            self._mark_gap(error)
+    def _must_read(self, candidate: Candidate, request: Any) -> bool:
+        return must_read(candidate.endpoint, candidate.from_sdk, request, self._library)
+
+    def _start(
+        self, candidate: Candidate | None, request: Any, own_transport: type, undo: list[Callable[[], object]]
+    ) -> Exchange | None:
+        """Adds to `undo` what must be put back once the request has been sent."""
+        body = getattr(request, "_content", None)
+        if candidate and body and b"content-encoding" in candidate.headers:
+            body = decompressed(body, candidate.headers)
+        endpoint = candidate and confirmed(candidate, body)
+        if not candidate or not endpoint:
+            if inspect_httpx_request(request, self._transport):
+                undo.append(partial(inspected_url.set, inspected_url.get()))
+                inspected_url.set(str(request.url))
             return None
+        exchange = start_exchange(candidate, endpoint, self._scope, request.method, body, self._forked)
         if exchange is None:
             return None
         # Writing the request is most of what recording costs. The library's own transport reads the body
         # as it sends it, so there the write waits until the body has gone, and runs while the server thinks.
         in_memory = self._library.ByteStream
         if type(self._transport) is own_transport and request.stream.__class__ is in_memory:
+            undo.append(partial(setattr, request, "stream", request.stream))
             request.stream = stream_class(NotifyingBody, in_memory)(request.stream, exchange)
         else:
             exchange.sent()
+        undo.append(partial(_in_transport.set, _in_transport.get()))
         _in_transport.set(request)
         return exchange
 
-    def _mark_gap(self, error: Exception) -> None:
-        if self._scope.recording is not None:
-            self._scope.recording.mark_gap(error)
-
-    def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> Any:
+    def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> None:
         exchange.sent()
-        try:
-            status, headers = response.status_code, lower_case(response.headers.raw)
-            # A response that arrives already read, as from a mock transport, never streams.
-            is_read = hasattr(response, "_content")
-            encoding = None if is_read else headers.get(b"content-encoding")
-            exchange.responded(status, headers, self._decoder(encoding) if encoding else bytes)
-            if status >= 300 and response.has_redirect_location:
-                exchange.redirected(str(request.url.join(response.headers["location"])))
-            if is_read:
-                exchange.received(response.content)
-                exchange.finished()
-            else:
-                response.stream = tee_class(stream_base)(response.stream, exchange)
-        except Exception as error:
-            self._mark_gap(error)
-        return response
+        status, headers = response.status_code, lower_case(response.headers.raw)
+        # A response that arrives already read, as from a mock transport, never streams.
+        is_read = hasattr(response, "_content")
+        encoding = None if is_read else headers.get(b"content-encoding")
+        exchange.responded(status, headers, self._decoder(encoding) if encoding else bytes)
+        if status >= 300 and response.has_redirect_location:
+            exchange.redirected(str(request.url.join(response.headers["location"])))
+        if is_read:
+            exchange.received(response.content)
+            exchange.finished()
+        else:
+            response.stream = tee_class(stream_base)(response.stream, exchange)
 
     def _decoder(self, encoding: bytes) -> Callable[[bytes], bytes]:
         """The library's own decoder, so that we can read whatever it offered to accept."""
@@ -147,6 +167,24 @@ def must_read(endpoint: Endpoint, from_sdk: bool, request: Any, library: ModuleT
         return False
     is_model_call = endpoint.generates and (from_sdk or not endpoint.evidence)
     return is_model_call or isinstance(request.stream, library.ByteStream)
+
+
+def is_offline(transport: Any) -> bool:
+    return type(transport).__name__ in _OFFLINE_TRANSPORTS
+
+
+def inspect_httpx_request(request: Any, transport: Any) -> bool:
+    """For one that cannot be recorded. Says whether a client that it is sent through need not look again."""
+    if is_offline(transport) or is_forwarded(request):
+        return False
+    url, body = str(request.url), getattr(request, "_content", None)
+    if is_same_path(url, inspected_url.get()):
+        return False
+    return inspect_request(request.method, url, body) or body is not None
+
+
+def url_in_transport() -> object:
+    return getattr(_in_transport.get(), "url", None)
 
 
 def is_sending_to_provider() -> bool:

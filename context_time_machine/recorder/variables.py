@@ -3,8 +3,9 @@
 import gc
 import operator
 import sys
-from collections.abc import Callable
-from contextvars import ContextVar, Token
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import Context, ContextVar, Token
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -20,12 +21,25 @@ class Variable(Generic[T]):
         self._variable = ContextVar(name, default=default)
         self.get: Callable[[], T] = self._variable.get
 
+    def get_in(self, context: Context | None) -> T | None:
+        """None if it was never set there."""
+        return None if context is None else context.get(self._variable)
+
     def set(self, value: T) -> Token[T]:
         token: Token[T] = _without_collecting(self._variable.set, value)
         return token
 
     def reset(self, token: Token[T]) -> None:
         _without_collecting(self._variable.reset, token)
+
+    @contextmanager
+    def holding(self, value: T) -> Iterator[None]:
+        outer = self.get()
+        self.set(value)
+        try:
+            yield
+        finally:
+            self.set(outer)
 
 
 def _without_collecting(change: Callable[[Any], Any], argument: Any) -> Any:

@@ -21,11 +21,12 @@ def cautions_about(session: Session) -> Iterator[Caution]:
     elif metadata.status == "incomplete":
         yield Caution("warning", "The record is incomplete: its process died, or its end was cut off.")
     if metadata.gaps:
-        yield Caution("warning", f"The record has gaps: {plural(metadata.gaps, 'write')} failed.")
-    yield from (Caution("note", note) for note in session.notes)
+        yield Caution("warning", f"The record has gaps: the recorder failed {plural(metadata.gaps, 'time')}.")
+    for text in session.notes:
+        yield Caution("warning" if text == session.missed_calls_note else "note", text)
     notes = (event.fields for event in session.index.record.notes)
     yield from (
         Caution("warning", f"Note: {note['text']}")
         for note in notes
-        if note["kind"] not in ("gap", "tear-down", "logged")
+        if note["kind"] not in ("gap", "missed", "tear-down", "logged")
     )

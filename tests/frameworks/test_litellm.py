@@ -46,9 +46,7 @@ def test_a_call_from_native_code_warns_and_is_refused_on_a_rerun(provider, chat,
         return asyncio.run(litellm.anthropic.messages.acreate(**asked))
 
     run, _ = recorded(agent)
-    assert (
-        "litellm sends messages calls from native code, so they are not recorded" in capsys.readouterr().err
-    )
-    with pytest.raises(tm.RerunMismatch, match="they would go live"), tm.rerun(run.id):
+    assert "calls that litellm sends from native code are not recorded" in capsys.readouterr().err
+    with pytest.raises(tm.RerunMismatch, match="A model call was refused"), tm.rerun(run.id):
         agent()
     assert len(provider.requests) == 2

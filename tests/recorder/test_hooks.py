@@ -105,7 +105,7 @@ def test_a_websocket_call_is_reported(provider, capsys):
         pass
     assert provider.requests[0].headers["upgrade"] == "websocket"
     assert "over a WebSocket are not recorded" in capsys.readouterr().err
-    assert [each["kind"] for each in events_of(run) if each["type"] == "note"] == ["unsupported"]
+    assert [each["kind"] for each in events_of(run) if each["type"] == "note"] == ["missed"]
 
 
 @pytest.mark.parametrize("path", ["/v1beta/models/gemini:generateContent", "/api/chat"])

@@ -52,10 +52,8 @@ class Attachment(Recording):
             return self.explain_empty(failed=False)
         return "none began while the process was attached, outside a `tm.record` block of its own"
 
-    def report_missed(self, kind: str, text: str) -> None:
-        # After `take_no_more`, new calls are left out on purpose.
-        if kind != "unattributed":
-            super().report_missed(kind, text)
+    def report_unattributed(self, what: str, *, is_model_call: bool) -> None:
+        """After `take_no_more`, new calls are left out on purpose."""
 
     def mark_gap(self, error: Exception) -> None:
         # A record that cannot be made is the news of whoever attaches, not of the agent.

@@ -2,18 +2,17 @@
 
 from typing import Any
 
-from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
+from context_time_machine.recorder.missed_calls import meet_unrecordable
+from context_time_machine.recorder.seams import Hook, Seam
 
 _LOCAL_ROUTES = ("TOKEN_COUNTER", "TOKENIZER")
 
 
 def _decision_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
     decision = wrapped(*args, **kwargs)
-    route = getattr(getattr(args[0] if args else None, "route", None), "name", "these")
+    route = getattr(getattr(args[0] if args else None, "route", None), "name", None)
     if getattr(decision, "name", None) != "PYTHON" and route not in _LOCAL_ROUTES:
-        report_escaping_call(
-            f"litellm sends {route.lower()} calls from native code", "they", "use litellm.completion"
-        )
+        meet_unrecordable("calls that litellm sends from native code", "use litellm.completion")
     return decision
 
 

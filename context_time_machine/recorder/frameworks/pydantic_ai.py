@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from types import MethodType
 from typing import Any
 
+from context_time_machine.recorder.faults import attempt
 from context_time_machine.recorder.frameworks.naming import agent_span
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
@@ -16,11 +17,14 @@ from context_time_machine.recorder.frameworks.rewiring import (
 )
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.spans import Unwatched, guarded_span
 from context_time_machine.recorder.variables import Variable
 
 _FRAMEWORK = "pydantic-ai"
 _OUTPUT = "pydantic_ai._output"
 _MANAGER = "pydantic_ai.tool_manager"
+# The modules whose frames stand between a hook and its caller.
+_BETWEEN = ("wrapt.", attempt.__module__)
 # Where the toolsets that only pass a call on keep the next one.
 _INNER = {"WrapperToolset": ("wrapped", "live"), "DynamicToolset": ("_toolset",), "CombinedToolset": ()}
 
@@ -31,11 +35,11 @@ _given: Variable[Any] = Variable("timemachine_given", default=None)
 def _giving(invocation: Invocation, arguments: Any) -> Invocation:
     async def run(*args: Any, **kwargs: Any) -> Any:
         outer = _given.get()
-        _given.set(arguments)
+        attempt(_given.set, arguments)
         try:
             return await invocation.function(*args, **kwargs)
         finally:
-            _given.set(outer)
+            attempt(_given.set, outer)
 
     return invocation._replace(function=run)
 
@@ -58,11 +62,11 @@ def _watched(body: Callable[..., Any], name: str, validated: Any, function: Any)
 
     async def run(*args: Any, **kwargs: Any) -> Any:
         # A toolset that this tool calls for itself is not given the model's arguments.
-        _given.set(None)
+        attempt(_given.set, None)
         try:
             return await body(*args, **kwargs)
         finally:
-            _given.set(given)
+            attempt(_given.set, given)
 
     return watched(run, _FRAMEWORK, name, arguments, function=function or body)
 
@@ -107,9 +111,8 @@ def _routed(toolset: Any) -> Any:
         return toolset
 
     async def call_tool(name: str, tool_args: Any, ctx: Any, tool: Any) -> Any:
-        return await _watched(toolset.call_tool, name, tool_args, _function_of(tool))(
-            name, tool_args, ctx, tool
-        )
+        watched_call = attempt(lambda: _watched(toolset.call_tool, name, tool_args, _function_of(tool)))
+        return await (watched_call or toolset.call_tool)(name, tool_args, ctx, tool)
 
     return Overlaid(toolset, call_tool=call_tool)
 
@@ -136,7 +139,7 @@ def _iter_hook(wrapped: Hook, agent: Any, args: Any, kwargs: Any) -> Any:
     if kwargs.get("infer_name", True):
         # An agent with no name takes that of its caller's variable, and must not take one of ours.
         frame = sys._getframe()
-        while frame.f_back and str(frame.f_back.f_globals.get("__name__")).startswith("wrapt."):
+        while frame.f_back and str(frame.f_back.f_globals.get("__name__")).startswith(_BETWEEN):
             frame = frame.f_back
         with suppress(AttributeError):
             agent._infer_name(frame)
@@ -146,7 +149,7 @@ def _iter_hook(wrapped: Hook, agent: Any, args: Any, kwargs: Any) -> Any:
 
 @asynccontextmanager
 async def _named(name: Any, run: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
-    with agent_span(name):
+    with guarded_span(agent_span, name) or Unwatched():
         async with run as entered:
             yield entered
 

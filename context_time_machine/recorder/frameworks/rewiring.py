@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import wrapt
 
+from context_time_machine.recorder.faults import attempt
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
 from context_time_machine.recorder.spans import Span, wrap
@@ -67,21 +68,25 @@ def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_rece
     """`name` is that of a function, or Class.method."""
     owner, _, method = name.rpartition(".")
 
+    def rewire_if_known(invocation: Invocation) -> Invocation:
+        try:
+            return rewire(invocation)
+        except (AttributeError, LookupError, TypeError):
+            if guards:
+                report_escaping_call(f"this version of {module} has changed {name}", guards)
+            return invocation
+
     def make_hook(loaded: ModuleType) -> Hook:
         unbound = vars(getattr(loaded, owner) if owner else loaded)[method]
 
         def hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
             invocation = Invocation(wrapped, instance, args, kwargs, unbound)
-            try:
-                invocation = rewire(invocation)
-            except (AttributeError, LookupError, TypeError):
-                if guards:
-                    report_escaping_call(f"this version of {module} has changed {name}", guards)
+            invocation = attempt(rewire_if_known, invocation) or invocation
             return invocation.function(*invocation.args, **invocation.kwargs)
 
         return hook
 
-    return Seam(module, owner, method, make_hook, guards, is_recent)
+    return Seam(module, owner, method, make_hook, guards, is_recent, guards_itself=True)
 
 
 def watched(

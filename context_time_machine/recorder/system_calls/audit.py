@@ -7,6 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 from context_time_machine import records
+from context_time_machine.recorder.faults import report_fault
 from context_time_machine.recorder.scope import live_recordings
 from context_time_machine.recorder.system_calls import files
 from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
@@ -52,14 +53,14 @@ def listen() -> None:
 def _add_hook() -> None:
     """It can never be removed, and is called for every `id()`, so it does as little as it can."""
     # A closure, because a module's names are cleared while the interpreter still raises events.
-    events, recordings = _EVENTS, live_recordings
+    events, recordings, report = _EVENTS, live_recordings, report_fault
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in events and recordings:
-            try:  # noqa: SIM105
+            try:
                 _hear(event, arguments)
-            except Exception:
-                pass
+            except Exception as error:
+                report(error)
 
     sys.addaudithook(hook)
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FrameType
 
+from context_time_machine.recorder.faults import report_fault
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.scope import Scope, recording_scope
@@ -105,21 +106,22 @@ class Covering:
 
 def begin(describe: Callable[[], Described]) -> Pending | None:
     """For a hook to list a call that will have a result. Never raises."""
-    with suppress(Exception):
+    try:
         if not is_covered() and (listed := list_call(describe, sys._getframe(1).f_back, has_result=True)):
             return Pending(*listed)
+    except Exception as error:
+        report_fault(error)
     return None
 
 
 def list_call(
     describe: Callable[[], Described], frame: FrameType | None, *, has_result: bool = False
 ) -> tuple[Recording, int] | None:
-    """Raises whatever `describe` does, as it will for arguments that the call itself is about to reject."""
     recording, scope = _destination()
     # A system call alone is no reason for a child process to have a record.
     if recording is None or not recording.options.system_calls or not recording.is_open:
         return None
-    if not is_agents_doing(frame) or (described := describe()) is None:
+    if not is_agents_doing(frame) or (described := _described(describe)) is None:
         return None
     with recording.guard:
         tally = _tally_of(recording, scope)
@@ -134,6 +136,13 @@ def list_call(
             return recording, _write(recording, scope, fields, arguments)
         if tally.counts[group] == MOST_LISTED + 1:
             _mark_cap(recording, scope, group)
+    return None
+
+
+def _described(describe: Callable[[], Described]) -> Described:
+    """None also for arguments that the call itself is about to reject."""
+    with suppress(TypeError, ValueError, LookupError, AttributeError, AssertionError, OSError):
+        return describe()
     return None
 
 

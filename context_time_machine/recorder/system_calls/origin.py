@@ -26,8 +26,10 @@ _UNLISTED_INSIDE = {
 }
 # What these call was given to them by the agent, even if it is a library's function.
 _RUNNERS = (f"{_PACKAGE}.recorder.spans", f"{_PACKAGE}.recorder.threads", "multiprocessing.process")
-# Every httpx request passes through these.
-_CONDUITS = (f"{_PACKAGE}.recorder.transport", f"{_PACKAGE}.replay.playback.transport")
+# Every httpx request passes through the first two, and every hooked call through the guard.
+_CONDUITS = tuple(
+    f"{_PACKAGE}.{name}" for name in ("recorder.transport", "replay.playback.transport", "recorder.faults")
+)
 # Our hooks and tool wrappers know the agent's callable by one of these names.
 _HANDED_ON = frozenset({"wrapped", "function"})
 _CALL_WITH_STARS = opcode.opmap["CALL_FUNCTION_EX"]

@@ -17,6 +17,9 @@ T = TypeVar("T")
 class PlayerBlock(Block[T]):
     """Stopping the agent ends the block, and not the program around it."""
 
+    # Code that went on without its player would be live.
+    _is_guarded = False
+
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
         super().__exit__(kind, error, traceback)
         return _is_our_stop(error)

@@ -1,11 +1,13 @@
 """Let concurrent calls finish in the order in which they did, for as long as the agent allows that."""
 
 import asyncio
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 from context_time_machine.replay.playback.clock import pause, running_loop
 from context_time_machine.replay.playback.cues import Cue
@@ -30,7 +32,7 @@ class Order:
         self._lock = threading.RLock()
         self._progressed = time.monotonic()
         self._grace = _FIRST_GRACE
-        # Such as trio's, whose tasks we cannot count.
+        # Such as trio's or gevent's, whose tasks we cannot count.
         self._is_in_another_loop = False
         self._watch = ThreadWatch()
         self._last_thread = threading.get_ident()
@@ -57,17 +59,25 @@ class Order:
 
     def wait(self, cue: Cue) -> None:
         blocks_a_loop = running_loop() is not None
+        gevent = _gevent_in_this_thread()
+        self._is_in_another_loop |= gevent is not None
         if self._must_wait(cue, blocks_a_loop):
             woken = threading.Event()
             try:
                 self._waiting[cue] = woken.set
                 while self._must_wait(cue, blocks_a_loop):
-                    woken.wait(_POLL_SECONDS)
+                    # Unless it is patched, a thread's event would stop every greenlet of that thread.
+                    if gevent:
+                        gevent.sleep(0.002)
+                    else:
+                        woken.wait(_POLL_SECONDS)
                     woken.clear()
             finally:
                 del self._waiting[cue]
         for seconds in self._settling(cue):
             time.sleep(seconds)
+        for _ in range(_LOOP_TURNS if gevent and cue in self._raced else 0):
+            gevent.sleep(0)
 
     async def wait_async(self, cue: Cue) -> None:
         loop = running_loop()
@@ -142,6 +152,12 @@ def _raced(earlier: Cue, later: Cue) -> bool:
     return earlier.lane != later.lane or (
         earlier.end_at > later.start_at and earlier.place[1] == later.place[1]
     )
+
+
+def _gevent_in_this_thread() -> Any:
+    """The package, if this thread has a hub, and so may have greenlets that wait for their turn."""
+    get_hub = getattr(sys.modules.get("gevent._hub_local"), "get_hub_if_exists", None)
+    return sys.modules["gevent"] if get_hub and get_hub() is not None else None
 
 
 def _is_only_task() -> bool:

@@ -18,9 +18,11 @@ from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
 from context_time_machine.recorder.guards import OWN_SERVICE, address_of
 from context_time_machine.recorder.players import Player, live_players, remembered_players
+from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.recorder.tools import ToolCall, unchanged
+from context_time_machine.recorder.transport import inspect_httpx_request, is_offline
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.origin import recall_patterns
@@ -39,7 +41,7 @@ from context_time_machine.replay.playback.refusals import Refusals, Stopped, ref
 from context_time_machine.replay.playback.responses import ServedTransport
 from context_time_machine.replay.playback.script import Script
 from context_time_machine.replay.playback.tool_runs import FrozenRun, LiveRun
-from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route, is_offline
+from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
@@ -105,6 +107,7 @@ class BasePlayer(Player):
             with self.refuse.on_damage():
                 return self.route_to_provider(outgoing, pick, scope)
         transport = pick(outgoing.request.url)
+        inspect_httpx_request(outgoing.request, transport)
         if not is_offline(transport):
             self.check_connection(address_of(outgoing.url), scope, is_telemetry=is_telemetry(outgoing.url))
         return Route(transport, outgoing.request)
@@ -131,6 +134,17 @@ class BasePlayer(Player):
             f"Put @tm.tool on the function that makes it and record again, or pass --allow-host {host}."
         )
         raise refusal(text) if is_telemetry or _is_langsmith(address) else self.refuse(problem("host", text))
+
+    def check_unrecordable_call(self, calls: str, fix: str, scope: Scope) -> Recording:
+        recording = self.admit_unrecordable_call(calls, scope)
+        if recording is None:
+            text = f"A model call was refused: {calls} are not recorded, so they cannot be served; {fix}."
+            raise (refusal(text) if self.closed else self.refuse(problem("unsupported", text)))
+        return recording
+
+    def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
+        """The recording of a fork that may make it for real. Neither an allowed host nor a live tool may."""
+        return self.live_recording()
 
     def cannot_intercept(self, problem_text: str) -> None:
         self.findings.add(
@@ -288,9 +302,6 @@ class Rerunner(BasePlayer):
 
     def refuse_request(self, outgoing: Outgoing) -> BaseException:
         self._credentials.request(outgoing.url, outgoing.headers)
-        if outgoing.endpoint and outgoing.endpoint.unsupported:
-            text = f"Calls to {outgoing.endpoint.unsupported} are not recorded, so they cannot be served."
-            return self.refuse(problem("unsupported", text))
         what = self.vault.mask(f"a request to {outgoing.request.url.path}")
         return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
 

@@ -7,6 +7,8 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.cues import CueSheet
 from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.missed_calls import missed_calls_of
 from context_time_machine.replay.wording import plural, step_ranges
 
 _LISTED = 10
@@ -30,6 +32,8 @@ class RerunReport:
     uncompared: list[str]
     # The records of child processes that were served or left unused.
     children: list[Json]
+    # The kinds of model call that recorded tools made, and the record lacks.
+    missed_in_tools: list[str]
     exit_code: int | None = None
 
     def to_dict(self) -> Json:
@@ -49,6 +53,9 @@ class RerunReport:
         yield from self._about_children()
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
+        if self.missed_in_tools:
+            listed = "; ".join(self.missed_in_tools)
+            yield f"The record missed some model calls inside its tools, which were not compared: {listed}."
         if self.uncompared:
             listed = ", ".join(_some(self.uncompared, 3))
             yield f"Not compared in full, since the record could not keep all of it: {listed}."
@@ -82,13 +89,18 @@ def report_on(
     unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
     unused_tools = [cue.label for cue in unused if cue.is_tool]
     unused_in_children = any(child["unused"] for child in findings["children"])
+    missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
+    if missed.outside_tools and not any(each["kind"] == "unsupported" for each in mismatches):
+        listed = "; ".join(missed.outside_tools)
+        text = f"The record missed some model calls, so no rerun can match it: {listed}."
+        mismatches.append(problem("unsupported", text))
     return RerunReport(
         id=record.metadata.id,
-        matched=not (findings["mismatches"] or unused_steps or unused_tools or unused_in_children),
+        matched=not (mismatches or unused_steps or unused_tools or unused_in_children),
         steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
         tools=sum(cue.is_tool and cue.number in used for cue in cues),
         skipped_steps=sorted({cue.step for cue in cues if cue.step and cue.number in skipped}),
-        mismatches=list(findings["mismatches"]),
+        mismatches=mismatches,
         unused_steps=unused_steps,
         unused_tools=unused_tools,
         unused_requests=[cue.label for cue in unused if not cue.is_tool and not cue.step],
@@ -97,6 +109,7 @@ def report_on(
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
         uncompared=list(findings["uncompared"]),
         children=list(findings["children"]),
+        missed_in_tools=missed.in_tools,
         exit_code=exit_code,
     )
 

@@ -6,11 +6,9 @@ from typing import Any, NamedTuple
 
 from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.guards import was_served
-from context_time_machine.recorder.transport import is_forwarded, must_read
+from context_time_machine.recorder.missed_calls import inspected_url
+from context_time_machine.recorder.transport import is_forwarded, is_offline, must_read
 from context_time_machine.replay.playback.asks import Outgoing
-
-# Transports that answer from inside the process.
-_OFFLINE_TRANSPORTS = ("MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport")
 
 Pick = Callable[[Any], Any]
 
@@ -18,10 +16,6 @@ Pick = Callable[[Any], Any]
 class Route(NamedTuple):
     transport: Any
     request: Any
-
-
-def is_offline(transport: Any) -> bool:
-    return type(transport).__name__ in _OFFLINE_TRANSPORTS
 
 
 class PlaybackTransport:
@@ -44,6 +38,9 @@ class PlaybackTransport:
         if self._must_read(outgoing):
             request.read()
         route = self._choose(outgoing)
+        if outgoing.endpoint is None and not is_offline(route.transport):
+            with inspected_url.holding(outgoing.url):
+                return route.transport.handle_request(route.request)
         return self._noting_redirect(outgoing, route.transport.handle_request(route.request))
 
     async def handle_async_request(self, request: Any) -> Any:
@@ -51,13 +48,18 @@ class PlaybackTransport:
         if self._must_read(outgoing):
             await request.aread()
         route = self._choose(outgoing)
+        if outgoing.endpoint is None and not is_offline(route.transport):
+            with inspected_url.holding(outgoing.url):
+                return await route.transport.handle_async_request(route.request)
         return self._noting_redirect(outgoing, await route.transport.handle_async_request(route.request))
 
     def _must_read(self, outgoing: Outgoing) -> bool:
-        endpoint = outgoing.likely_endpoint
-        return endpoint is not None and must_read(
-            endpoint, outgoing.from_sdk, outgoing.request, self._library
-        )
+        endpoint, request = outgoing.likely_endpoint, outgoing.request
+        if endpoint is not None and must_read(endpoint, outgoing.from_sdk, request, self._library):
+            return True
+        # On any other path, only the body can show that it is a model call.
+        is_json = outgoing.headers.get(b"content-type", b"").startswith(b"application/json")
+        return endpoint is None and is_json and not hasattr(request, "_content")
 
     def _choose(self, outgoing: Outgoing) -> Route:
         if is_forwarded(outgoing.request):

@@ -1,0 +1,176 @@
+"""Hooks on the clients whose calls are never recorded: http.client, urllib3, aiohttp and websockets.
+
+Each request is looked at before it is sent, first for a model call and then for its host. In the other order,
+a rerun would advise allowing the host of a model.
+"""
+
+import io
+import re
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from context_time_machine.providers.model_calls import LARGEST_BODY, is_model_socket
+from context_time_machine.recorder.guards import address_of, check_connection
+from context_time_machine.recorder.missed_calls import (
+    inspect_request,
+    inspected_url,
+    is_same_path,
+    meet_unrecordable,
+)
+from context_time_machine.recorder.players import playback_scope
+from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.transport import url_in_transport
+from context_time_machine.recorder.variables import Variable
+
+_CHUNK = re.compile(rb"[0-9a-fA-F]+\r\n(.*)\r\n", re.DOTALL)
+
+# Apart from `inspected_url`, since urllib3 retries from inside a request, and each attempt counts.
+_inspected_by_urllib3: Variable[str | None] = Variable("timemachine_inspected_by_urllib3", default=None)
+
+
+class _Request:
+    """One on a connection of http.client, which is given it in several calls."""
+
+    def __init__(self, method: str, target: str) -> None:
+        self.method = method
+        self.target = target
+        self.awaits_body = False
+        self._body = bytearray()
+        self._bytes_parsed = 0
+
+    def add_to_body(self, piece: bytes) -> None:
+        """A streamed body is looked at whenever it may be whole, so its end can still be held back."""
+        piece = chunk[1] if (chunk := _CHUNK.fullmatch(piece)) else piece
+        if not self._body and not piece.lstrip().startswith(b"{"):
+            return
+        self._body += piece
+        if piece.rstrip().endswith(b"}"):
+            self._bytes_parsed += len(self._body)
+            self.awaits_body = not inspect_request(self.method, self.target, bytes(self._body))
+        if max(len(self._body), self._bytes_parsed) > LARGEST_BODY:
+            self.awaits_body = False
+
+
+_requests: weakref.WeakKeyDictionary[Any, _Request] = weakref.WeakKeyDictionary()
+
+
+def _argument(args: Any, kwargs: Any, position: int, name: str) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name)
+
+
+def _in_memory(body: Any) -> bytes | None:
+    """None for a stream, which reading would use up."""
+    if isinstance(body, io.BytesIO):
+        return body.getvalue()
+    if isinstance(body, str):
+        return body.encode(errors="replace")
+    return bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else None
+
+
+def _is_dealt_with(url: str) -> bool:
+    """Whether it comes from an httpx client, where it was recorded or looked at."""
+    return is_same_path(url, url_in_transport()) or is_same_path(url, inspected_url.get())
+
+
+def _needs_no_more_looks(method: str, url: str, body: bytes | None) -> bool:
+    return _is_dealt_with(url) or inspect_request(method, url, body) or body is not None
+
+
+def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
+    """Below requests and botocore."""
+    method, url = str(_argument(args, kwargs, 0, "method")), str(_argument(args, kwargs, 1, "url"))
+    is_settled = _needs_no_more_looks(method, url, _in_memory(_argument(args, kwargs, 2, "body")))
+    # For HTTPS it connects before it begins the request.
+    if pool.scheme == "https":
+        check_connection(f"{pool.host}:{pool.port or 443}")
+    with _inspected_by_urllib3.holding(url if is_settled else None):
+        return wrapped(*args, **kwargs)
+
+
+def _putrequest_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    method, target = _argument(args, kwargs, 0, "method"), _argument(args, kwargs, 1, "url")
+    result = wrapped(*args, **kwargs)
+    with suppress(TypeError):  # A subclass may have no hash.
+        _requests[connection] = _Request(str(method), str(target))
+    return result
+
+
+def _request_on(connection: Any) -> _Request | None:
+    with suppress(TypeError):
+        return _requests.get(connection)
+    return None
+
+
+def _endheaders_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    """Nothing has been sent yet. With no body here, there may still be one to come."""
+    request, given = _request_on(connection) or _Request("", ""), _argument(args, kwargs, 0, "message_body")
+    try:
+        if not (_is_dealt_with(request.target) or is_same_path(request.target, _inspected_by_urllib3.get())):
+            body = _in_memory(given)
+            is_model_call = inspect_request(request.method, request.target, body)
+            request.awaits_body = request.method == "POST" and not (is_model_call or body)
+        check_connection(_address(connection, request.target))
+    except BaseException:
+        _abandon(connection)
+        raise
+    return wrapped(*args, **kwargs)
+
+
+def _send_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    request = _request_on(connection)
+    if request and request.awaits_body:
+        try:
+            request.add_to_body(_in_memory(_argument(args, kwargs, 0, "data")) or b"")
+        except BaseException:
+            _abandon(connection)
+            raise
+    return wrapped(*args, **kwargs)
+
+
+def _address(connection: Any, target: str) -> str:
+    if target.startswith("http://"):
+        return address_of(target)
+    if host := getattr(connection, "_tunnel_host", None):
+        return f"{host}:{connection._tunnel_port}"
+    return f"{connection.host}:{connection.port}"
+
+
+def _abandon(connection: Any) -> None:
+    """The connection stays fit for another request. A fault of ours in a recording must not close it."""
+    if playback_scope():
+        connection._buffer.clear()
+        connection.close()
+
+
+def _aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
+    request = _argument(args, kwargs, 0, "req")
+    url = str(request.url)
+    if request.headers.get("upgrade", "").lower() == "websocket":
+        _inspect_socket(url)
+    else:
+        _needs_no_more_looks(request.method, url, _in_memory(getattr(request.body, "_value", request.body)))
+    check_connection(address_of(url))
+    return wrapped(*args, **kwargs)
+
+
+def _websockets_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:
+    address = getattr(protocol, "uri", None) or getattr(protocol, "wsuri", None)
+    _inspect_socket(getattr(address, "path", ""))
+    check_connection(f"{getattr(address, 'host', '')}:{getattr(address, 'port', '')}")
+    return wrapped(*args, **kwargs)
+
+
+def _inspect_socket(url: str) -> None:
+    if is_model_socket(url):
+        meet_unrecordable("calls to a model over a WebSocket", "use the HTTP API")
+
+
+SEAMS = (
+    Seam("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
+    Seam("http.client", "HTTPConnection", "endheaders", lambda _: _endheaders_hook),
+    Seam("http.client", "HTTPConnection", "send", lambda _: _send_hook),
+    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
+    Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: _aiohttp_hook),
+    Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websockets_hook),
+)

@@ -1,0 +1,48 @@
+"""What the model calls that a record missed mean for the verdict on its rerun."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records.child_records import descendants
+from context_time_machine.records.events import Event
+from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.reader import Record
+
+
+class MissedCalls(NamedTuple):
+    """Kinds of call. A tool's recorded result stands for the calls inside it, and nothing for the others."""
+
+    in_tools: list[str]
+    outside_tools: list[str]
+
+
+def missed_calls_of(record: Record) -> MissedCalls:
+    """Those of its child processes too."""
+    children = descendants(record.folder, record.metadata)
+    if not record.metadata.missed_calls and not any(read_metadata(each).missed_calls for each in children):
+        return MissedCalls([], [])
+    family = [record]
+    for folder in children:
+        with suppress(DamagedRecord):
+            family.append(Record(folder))
+    kinds: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    for member in family:
+        tool_times = [times for other in family if other is not member for times in _tool_times(other)]
+        for note in member.notes:
+            if note.fields["kind"] == "missed":
+                is_in_tool = _is_in_a_tool(note, tool_times if member is not record else [])
+                kinds[is_in_tool][note.fields["text"]] = None
+    return MissedCalls(list(kinds[True]), list(kinds[False]))
+
+
+def _is_in_a_tool(note: Event, tool_times: list[tuple[float, float]]) -> bool:
+    """A child works for a tool of another process if it made the call while that one ran."""
+    return "parent" in note.fields or any(start <= note.time <= end for start, end in tool_times)
+
+
+def _tool_times(record: Record) -> list[tuple[float, float]]:
+    calls = record.calls.values()
+    return [
+        (call.start.time, call.end.time) for call in calls if call.start.type == "tool_start" and call.end
+    ]

@@ -1,0 +1,191 @@
+"""Make each of our functions fail in turn while an agent is recorded."""
+
+import gc
+import sys
+import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+from types import FunctionType
+
+import context_time_machine as tm
+from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.records.reader import current_metadata
+
+_PACKAGE = f"{Path(tm.__file__).parent}/"
+
+# The guard itself, and what only carries the agent's call through it. Nothing stands outside these to catch
+# a fault, so they must do no work of their own. Each is the start of `file:qualified name`.
+CARRIERS = (
+    "recorder/faults.py",
+    *(f"recorder/recording.py:{name}" for name in ("_Guard.", "Recording.mark_gap")),
+    *(f"recorder/spans.py:{name}" for name in ("GuardedSpan.", "Unwatched.", "guarded_span", "Span.body")),
+    *(
+        f"recorder/spans.py:{name}"
+        for name in ("_wrap_", "_await", "_iterate", "_first_step", "_has_started")
+    ),
+    *(f"recorder/blocks.py:{name}" for name in ("Block.", "record", "agent")),
+    *(f"recorder/blocks.py:{name}" for name in ("RecordBlock.__init__", "AgentBlock.__init__")),
+    "records/redaction.py:compile_patterns",
+    *(f"recorder/transport.py:{name}" for name in ("transport_hook.<locals>", "RecordingTransport.handle_")),
+    "recorder/transport.py:RecordingTransport._attempt",
+    *(f"recorder/tee.py:{name}" for name in ("_tell", "NotifyingBody.__iter__", "NotifyingBody.__aiter__")),
+    *(f"recorder/tee.py:{name}" for name in ("_Tee.__del__", "_SyncTee.", "_AsyncTee.", "_AsyncChunks.")),
+    *(f"recorder/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
+    *(f"recorder/greenlets.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
+    *(f"recorder/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),
+    "recorder/system_calls/audit.py:_add_hook.<locals>",
+    "recorder/hooks.py:_on_import",
+    *(
+        f"recorder/frameworks/{name}"
+        for name in (
+            "rewiring.py:rewired.<locals>.make_hook.<locals>",
+            "rewiring.py:Overlaid.__getattribute__",
+            "pydantic_ai.py:_Rerouted.",
+            "pydantic_ai.py:_giving.<locals>",
+            "pydantic_ai.py:_watched.<locals>.run",
+            "pydantic_ai.py:_named",
+        )
+    ),
+)
+
+
+class Injected(Exception):
+    pass
+
+
+def name_of(code):
+    return f"{code.co_filename.removeprefix(_PACKAGE)}:{code.co_qualname}"
+
+
+@contextmanager
+def _on_each_call(act):
+    """`act` is given the frame of each of our functions as it begins, until it raises."""
+
+    def profile(frame, event, argument):
+        if event == "call" and frame.f_code.co_filename.startswith(_PACKAGE):
+            act(frame)
+
+    threading.setprofile(profile)
+    sys.setprofile(profile)
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+
+
+def _place(frame):
+    """A function, and where it is called from. Inside a write, which has one guard, that does not count."""
+    outer = frame.f_back
+    while outer is not None and outer.f_code.co_qualname != "Recording.write":
+        outer = outer.f_back
+    return frame.f_code, None if outer or not frame.f_back else (frame.f_back.f_code, frame.f_back.f_lasti)
+
+
+def places_run_by(program):
+    """It runs twice first, so that nothing is counted that is done once and cached."""
+    places = {}
+    program(), program()
+    with _on_each_call(lambda frame: places.setdefault(_place(frame))):
+        program()
+    # A comprehension or a lambda is a part of the function that holds it.
+    return [
+        place
+        for place in places
+        if not place[0].co_name.startswith("<") and not name_of(place[0]).startswith(CARRIERS)
+    ]
+
+
+@contextmanager
+def failing_once(place):
+    """Gives a list that is empty until the fault has happened."""
+    faults = []
+
+    def fail(frame):
+        if frame.f_code is place[0] and not faults and _place(frame) == place:
+            faults.append(bool(live_recordings))
+            raise Injected
+
+    with _on_each_call(fail):
+        yield faults
+
+
+def functions_by_code():
+    return {each.__code__: each for each in gc.get_objects() if type(each) is FunctionType}
+
+
+@contextmanager
+def failing_always(function):
+    """Also in a process that is forked meanwhile."""
+    faults, code = [], function.__code__
+    cells = " = ".join([*code.co_freevars, "unused"])
+    source = f"""
+def outer():
+    {cells} = None
+    def broken(*args, **kwargs):
+        {", ".join(code.co_freevars)}
+        raise __import__("sys").modules[{__name__!r}].note_fault()
+    return broken
+"""
+    exec(source, made := {})
+    _fault_lists.append(faults)
+    function.__code__ = made["outer"]().__code__
+    try:
+        yield faults
+    finally:
+        function.__code__ = code
+        _fault_lists.pop()
+
+
+_fault_lists = []
+
+
+def note_fault():
+    _fault_lists[-1].append(bool(live_recordings))
+    return Injected()
+
+
+def recording_of(agent):
+    """A program that records the agent, in a store of its own, and gives the run and the result."""
+
+    def program():
+        with tm.record(dir=tempfile.mkdtemp(dir=".")) as run:
+            return run, agent()
+
+    return program
+
+
+def harm_of(fault, program, expected):
+    """What went wrong, if anything did."""
+    try:
+        with fault as faults:
+            run, result = program()
+    except Exception as error:
+        return f"the agent got {error!r}"
+    finally:
+        for left_open in live_recordings.copy():
+            left_open.close(Injected())
+    if result != expected:
+        return f"the agent's result was {result!r}"
+    # Each fault says whether a record was still being written.
+    return "the record claims to be whole" if any(faults) and _claims_to_be_whole(run.path) else None
+
+
+def _claims_to_be_whole(folder):
+    if not (folder / "metadata.json").exists():
+        return False
+    metadata = current_metadata(folder)
+    # The codec marks a value that it could not read as lost, with the reason.
+    is_marked = metadata.gaps or any(b"Injected" in path.read_bytes() for path in folder.glob("*.jsonl"))
+    return metadata.status == "completed" and not is_marked
+
+
+def harms_of_single_faults(program, places):
+    expected = program()[1]
+    harms = {place: harm_of(failing_once(place), program, expected) for place in places}
+    return "\n".join(
+        f"{name_of(code)} from {caller and name_of(caller[0])}: {harm}"
+        for (code, caller), harm in harms.items()
+        if harm
+    )
