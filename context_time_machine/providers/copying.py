@@ -1,15 +1,18 @@
 """Copy a record's events into another record, whose writer may have more to mask."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from context_time_machine.errors import DamagedRecord
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.replies import family_of
+from context_time_machine.providers.skimming import events_may_match
 from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.records import jsonio, layout
-from context_time_machine.records.bundle import TemporaryRecord
+from context_time_machine.records.bundle import TemporaryRecord, files_of
 from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import Metadata, Totals, write_metadata
@@ -81,11 +84,7 @@ class EventCopier:
         writer.append(fields, texts)
 
     def _copy_stream(self, call: Call, body: bytes, writer: RecordWriter) -> int:
-        if self._redactor.may_match(body):
-            family = family_of(call) if "api" in call.start.fields else FAMILIES["responses"]
-            log = StreamLog(family.assembler(), self._redactor)
-            log.add(split_events(body))
-            body = log.take(everything=True)
+        body = _masked_stream(call, body, self._redactor)
         if body:
             writer.append_stream(call.start.fields["call"], body)
         return len(body)
@@ -120,8 +119,64 @@ class _ThoroughCopier(EventCopier):
         return value
 
 
+def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
+    assembler = (family_of(call) if "api" in call.start.fields else FAMILIES["responses"]).assembler()
+    if not events_may_match(body, assembler, redactor):
+        return body
+    log = StreamLog(assembler, redactor)
+    log.add(split_events(body))
+    return log.take(everything=True)
+
+
+def fully_masked(record: Record, redactor: Redactor) -> Record:
+    """The record itself if there is nothing more to mask in it, and otherwise a masked copy.
+
+    It is all read first, so that a secret is also masked where it stands before the name that gives it away.
+    """
+    changes = list(_changes(record, redactor))
+    return masked_copy(record, redactor) if any(changes) or redactor.patterns else record
+
+
+def _changes(record: Record, redactor: Redactor) -> Iterator[bool]:
+    """For each part of a record, whether the built-in rules would change it."""
+
+    def would_change(document: bytes) -> bool:
+        return redactor.mask_json(document, use_patterns=False) != document
+
+    def changes_in(event: Event) -> Iterator[bool]:
+        values = {name: record.value(event, name) for name in _VALUES if name in event.fields}
+        texts = {name: event.fields[name] for name in (*_TEXTS, *_SYSTEM_TEXTS) if name in event.fields}
+        yield would_change(jsonio.dumps(texts | values))
+        if event.type != "request":
+            return
+        call = record.calls[event.fields["call"]]
+        for is_original in {False, "original" in event.fields}:
+            snapshot = record.snapshot(call, original=is_original)
+            yield would_change(jsonio.dumps([snapshot.request, record.edits(call)]))
+            new_lines = set[int]().union(*snapshot.lists.values()) - read_lines
+            read_lines.update(new_lines)
+            yield from (would_change(record.message_bytes(line)) for line in sorted(new_lines))
+        body = record.response_body(call)
+        if call.end is None or "body" not in call.end.fields:
+            yield _masked_stream(call, body, redactor) != body
+        else:
+            yield would_change(body) if jsonio.is_valid(body) else redactor.mask_bytes(body) != body
+
+    read_lines: set[int] = set()
+    yield would_change(jsonio.dumps(asdict(record.metadata)))
+    is_damaged = False
+    for number in range(len(record.events)):
+        try:
+            yield from changes_in(record.events[number])
+        except DamagedRecord:
+            is_damaged = True
+    # Its JSON export would also hold the lines that nothing could read.
+    for lines in files_of(record.folder).values() if is_damaged else ():
+        yield from (redactor.mask(line) != line for line in lines)
+
+
 def masked_copy(record: Record, redactor: Redactor) -> TemporaryRecord:
-    """The same run, with a mask for whatever the redactor's patterns match."""
+    """The same run, written again through the redactor."""
 
     def write(folder: Path) -> None:
         folder.mkdir(layout.OWNER_ONLY_FOLDER)

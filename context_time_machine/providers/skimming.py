@@ -63,7 +63,7 @@ class SkimmedStream:
         """As `StreamLog.take`."""
         if self._log is None:
             raw = b"".join(self._waiting)
-            if not raw or (everything and not self._may_hold_a_secret(raw)):
+            if not raw or (everything and not events_may_match(raw, self.assembler, self._redactor)):
                 self._taken.append(raw)
                 self._waiting.clear()
                 return raw
@@ -106,17 +106,19 @@ class SkimmedStream:
         self._taken, self._waiting = [], []
         return log
 
-    def _may_hold_a_secret(self, raw: bytes) -> bool:
-        """Texts can interleave, so each is joined by itself as well as with the rest."""
-        pieces = self._fragments.split(raw)
-        if len(pieces) == 1:
-            return self._redactor.may_match(raw)
-        envelopes, names, in_order = set(pieces[::3]), set(pieces[1::3]), b"".join(pieces[2::3])
-        around = b"\n".join(envelopes)
-        texts: dict[tuple[bytes, ...], bytearray] = {}
-        if len(names) > 1 or _LATER_INDEX.search(around):
-            for event in cut_events(raw):
-                indexes = _INDEX.findall(event)
-                for name, fragment in self._fragments.findall(event):
-                    texts.setdefault((name, *indexes), bytearray()).extend(fragment)
-        return self._redactor.may_match(b"\n".join([around, in_order, *texts.values()]))
+
+def events_may_match(raw: bytes, assembler: Assembler, redactor: Redactor) -> bool:
+    """Texts can interleave, so each is joined by itself as well as with the rest."""
+    fragments = _fragment_finder(assembler.CONTINUED)
+    pieces = fragments.split(raw)
+    if len(pieces) == 1:
+        return redactor.may_match(raw)
+    envelopes, names, in_order = set(pieces[::3]), set(pieces[1::3]), b"".join(pieces[2::3])
+    around = b"\n".join(envelopes)
+    texts: dict[tuple[bytes, ...], bytearray] = {}
+    if len(names) > 1 or _LATER_INDEX.search(around):
+        for event in cut_events(raw):
+            indexes = _INDEX.findall(event)
+            for name, fragment in fragments.findall(event):
+                texts.setdefault((name, *indexes), bytearray()).extend(fragment)
+    return redactor.may_match(b"\n".join([around, in_order, *texts.values()]))

@@ -1,5 +1,9 @@
 """A streamed reply on its way to the disk. A secret may be split across events, so text is masked whole."""
 
+from collections import deque
+from collections.abc import Iterable
+from itertools import takewhile
+
 from context_time_machine.providers.assembly import Assembler, Fragment, Text
 from context_time_machine.providers.sse import ServerEvent
 from context_time_machine.records import jsonio
@@ -7,6 +11,8 @@ from context_time_machine.records.redaction import Redactor, Span
 
 # A text that none of this many latest events continued is taken to have ended.
 _QUIET_EVENTS = 64
+# How much of a text's written part is kept, since a secret's name may be there.
+_CONTEXT = 2000
 
 # The fragments of one text, each with the index of its event.
 _Run = list[tuple[int, Fragment]]
@@ -19,6 +25,7 @@ class StreamLog:
         self._redactor = redactor
         self._events: list[tuple[ServerEvent, list[Fragment]]] = []
         self._rewritten: set[int] = set()
+        self._written: dict[Text, str] = {}
 
     def add(self, events: list[ServerEvent]) -> None:
         for event in events:
@@ -32,10 +39,14 @@ class StreamLog:
         for index, (_, fragments) in enumerate(self._events):
             for fragment in fragments:
                 runs.setdefault(fragment.text, []).append((index, fragment))
-        ready = len(self._events)
-        for run in runs.values():
-            may_continue = not everything and run[-1][0] >= len(self._events) - _QUIET_EVENTS
-            ready = min(ready, self._mask_run(run, may_continue))
+        needles = self._redactor.needles
+        ready = self._mask_runs(runs.values(), everything)
+        if needles is not self._redactor.needles:
+            # One text gave away a secret, which may stand bare in another.
+            ready = self._mask_runs(runs.values(), everything)
+        for text, run in runs.items():
+            written = "".join(fragment.holder[fragment.key] for index, fragment in run if index < ready)
+            self._written[text] = (self._written.get(text, "") + written)[-_CONTEXT:]
         taken = [event for event, _ in self._events[:ready]]
         del self._events[:ready]
         raw = b"".join(event.raw for event in taken)
@@ -43,18 +54,29 @@ class StreamLog:
             return b"".join(map(self._masked, taken))
         return raw
 
+    def _mask_runs(self, runs: Iterable[_Run], everything: bool) -> int:
+        quiet = len(self._events) - _QUIET_EVENTS
+        waiting = (self._mask_run(run, not everything and run[-1][0] >= quiet) for run in runs)
+        return min(waiting, default=len(self._events))
+
     def _mask_run(self, run: _Run, may_continue: bool) -> int:
         """Mask the run's settled text in its events. Returns the index of the first that must wait."""
-        text = "".join(fragment.holder[fragment.key] for _, fragment in run)
+        written = self._written.get(run[0][1].text, "")
+        text = written + "".join(fragment.holder[fragment.key] for _, fragment in run)
         settled = self._redactor.settled_length(text) if may_continue else len(text)
-        spans = [span for span in self._redactor.spans(text) if span[1] <= settled]
-        waiting = len(self._events)
-        start = 0
+        start, waiting = len(written), len(self._events)
+        # What is unsettled may be half a secret, which is not to be learned.
+        found = self._redactor.spans(text, learns=not may_continue)
+        spans = deque((max(first, start), last) for first, last in found if start < last <= settled)
+        if may_continue and spans:
+            self._redactor.spans(text[:settled])
         for index, fragment in run if spans or settled < len(text) else ():
             end = start + len(fragment.holder[fragment.key])
             if end > settled:
                 waiting = min(waiting, index)
-            if touching := [span for span in spans if span[0] < end and start < span[1]]:
+            while spans and spans[0][1] <= start:
+                spans.popleft()
+            if touching := _starting_before(spans, end):
                 fragment.holder[fragment.key] = self._masked_fragment(text, start, end, touching)
                 self._rewritten.add(id(self._events[index][0]))
             start = end
@@ -77,3 +99,7 @@ class StreamLog:
         self._rewritten.discard(id(event))
         masked = self._redactor.mask_json(data)
         return event.raw if masked == sent else event.with_data(masked)
+
+
+def _starting_before(spans: Iterable[Span], end: int) -> list[Span]:
+    return list(takewhile(lambda span: span[0] < end, spans))

@@ -7,6 +7,7 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.masking.command_lines import mask_command, named_words
 from context_time_machine.records.origin import target_signature
 from context_time_machine.records.redaction import MASK, Redactor
 from context_time_machine.records.secret_shapes import (
@@ -90,24 +91,12 @@ class CredentialFilter:
             query.append(parameter)
         return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "&".join(query), ""))
 
-    def command(self, words: Iterable[str]) -> list[str]:
+    def command(self, words: list[str]) -> list[str]:
         """A command line without the values of flags and assignments such as `--api-key`."""
-        masked = []
-        previous = ""
-        for word in words:
-            name, equals, value = word.partition("=")
-            if equals and names_a_credential(name):
-                word = f"{name}={self._option_value(name, value)}"
-            elif previous.startswith("-") and "=" not in previous and names_a_credential(previous):
-                word = self._option_value(previous, word)
-            masked.append(self._redactor.mask(word))
-            previous = word
-        return masked
-
-    def _option_value(self, name: str, value: str) -> str:
-        self._redactor.learn(value)
-        # A short password is not masked elsewhere, but here its place gives it away.
-        return self._redactor.mask_credential(value) if is_credential_field(name) else value
+        for name, start, word in named_words(words):
+            if names_a_credential(name):
+                self._redactor.learn(word[start:])
+        return mask_command(words, self._redactor)
 
     def _describe(self, url: str, headers: Headers) -> Json:
         # A new header may carry a variable's new value.

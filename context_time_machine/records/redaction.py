@@ -1,78 +1,71 @@
 """Masks: secrets become keyed hashes, so that equal secrets stay equal and different ones differ."""
 
 import hmac
-import json
 import re
 import threading
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from urllib.parse import quote
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern
 from context_time_machine.records import jsonio
-from context_time_machine.records.escapes import Unescaped
-from context_time_machine.records.needles import needle_finder
-from context_time_machine.records.secret_shapes import OPEN_ENDING, SHAPES, is_distinctive, without_scheme
+from context_time_machine.records.masking.assignments import secrets_in_value
+from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.json_strings import JsonString, strings_of
+from context_time_machine.records.masking.known_values import KnownValues
+from context_time_machine.records.masking.literals import is_worth_seeking
+from context_time_machine.records.masking.names import Certainty
+from context_time_machine.records.masking.scanner import find_secrets, may_hold_a_secret, open_ending
+from context_time_machine.records.secret_shapes import is_distinctive, without_scheme
 
 Span = tuple[int, int]
 Patterns = Iterable[str | re.Pattern[str]]
 
 MASK = re.compile(r"\[masked:[0-9a-f]{12}\]")
 
-_SHAPE_FINDER = needle_finder(needle.encode() for needle, _ in SHAPES)
-_MAX_CREDENTIALS = 1024
 # How far back a user's pattern may have begun in text that is still arriving.
 _PATTERN_REACH = 256
 
-# Providers verify these byte for byte, and random base64 can match a pattern by chance.
-_SIGNED_FIELD = re.compile(rb'"(?:\w*signature|encrypted_\w+)"\s*:\s*\Z')
-_DATA_FIELD = re.compile(rb'"data"\s*:\s*\Z')
-_DATA_IS_OPAQUE = re.compile(rb'"(?:redacted_thinking|reasoning\.encrypted|base64|input_audio)"')
-_DATA_URL = re.compile(r"data:[\w/+.-]*;base64,[A-Za-z0-9+/=]*\Z")
-
 
 def compile_patterns(patterns: Patterns | str | re.Pattern[str]) -> list[re.Pattern[str]]:
-    compiled = []
-    for pattern in [patterns] if isinstance(patterns, str | re.Pattern) else patterns:
-        try:
-            compiled.append(re.compile(pattern))
-        except (re.error, OverflowError, RecursionError) as error:
-            raise BadInput(f"redaction pattern {pattern!r} is not a regular expression: {error}") from None
-    return compiled
+    """These only carry the patterns. A `Redactor` runs them, under a time limit."""
+    given = [patterns] if isinstance(patterns, str | re.Pattern) else patterns
+    checked = (UserPattern(pattern, role="redaction pattern") for pattern in given)
+    return [re.compile(pattern.pattern, pattern.flags) for pattern in checked]
 
 
 def spell_pattern(pattern: re.Pattern[str]) -> str:
-    letters = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
-    flags = "".join(letter for flag, letter in letters.items() if pattern.flags & flag)
-    return (
-        f"(?{flags}){pattern.pattern}"
-        if flags and not pattern.pattern.startswith(f"(?{flags})")
-        else pattern.pattern
-    )
+    return UserPattern(pattern).spelled
 
 
 class Redactor:
-    """Masks key-shaped strings, the credentials that it has learned, and the user's patterns."""
+    """Masks what the built-in rules find, the secrets that it has learned, and the user's patterns.
+
+    Whatever masks may raise `PatternTooSlow`, and then gives no text at all.
+    """
 
     def __init__(self, key: bytes, patterns: Patterns = ()) -> None:
         self._key = key
         self.patterns = compile_patterns(patterns)
-        self._credentials: dict[str, bytes] = {}
-        # Another object whenever a credential has been learned.
+        self._timed_patterns: dict[re.Pattern[str], UserPattern] = {}
+        # Apart, so that a file full of secrets cannot push out the agent's own keys.
+        self._credentials = self._found = KnownValues()
+        # Another object whenever a secret has been learned.
         self.needles: frozenset[bytes] = frozenset()
         self.learning = threading.RLock()
 
     def learn(self, credential: str) -> None:
         """Mask this value from now on, wherever it appears."""
-        if credential in self._credentials or not is_distinctive(credential):
-            return
-        # The longest plain run is there however a serialiser chose to escape the rest.
-        needle = max(re.findall(r"[A-Za-z0-9]*", credential), key=len).encode()
-        spellings = (credential, json.dumps(credential)[1:-1], quote(credential, "", errors="replace"))
-        # Replaced, never changed in place: other threads may be reading.
-        with self.learning:
-            latest = list(self._credentials.items())[-_MAX_CREDENTIALS:]
-            self._credentials = dict(latest) | dict.fromkeys(spellings, needle)
-            self.needles = frozenset(self._credentials.values())
+        if credential not in self._credentials and is_distinctive(credential):
+            with self.learning:
+                self._credentials = self._credentials.with_more([credential])
+                self.needles = self._credentials.needles | self._found.needles
+
+    def learn_found(self, secrets: Iterable[str]) -> None:
+        """`learn`, for what a text gave away. The model may repeat it, or use it in a command."""
+        if new := [each for each in secrets if each not in self._found and is_worth_seeking(each)]:
+            with self.learning:
+                self._found = self._found.with_more(new)
+                self.needles = self._credentials.needles | self._found.needles
 
     def mask_credential(self, value: str) -> str:
         """Mask a value whose place shows it to be a credential, however short. A sentence is left."""
@@ -89,7 +82,7 @@ class Redactor:
         return f"[masked:{self.fingerprint(secret)}]"
 
     def mask(self, text: str) -> str:
-        return self._replace(text, self.spans(text))
+        return self.replace(text, self.spans(text))
 
     def mask_bytes(self, data: bytes) -> bytes:
         if not self.may_match(data):
@@ -100,42 +93,44 @@ class Redactor:
         """Mask inside the strings of a JSON document. Every other byte stays as it is."""
         if not self.may_match(document):
             return document
-        opaque_data = keep_signed and bool(_DATA_IS_OPAQUE.search(document))
-
-        def mask_literal(match: re.Match[bytes]) -> bytes:
-            if not self.may_match(match[0]):
-                return match[0]
-            text = jsonio.loads(match[0])
-            before = document[max(0, match.start() - 64) : match.start()]
-            signed = keep_signed and (
-                _SIGNED_FIELD.search(before) or (opaque_data and _DATA_FIELD.search(before))
-            )
-            if (signed and " " not in text) or _DATA_URL.match(text):
-                # A field that only shares the name, and holds a key, must still lose it.
-                spans = [span for span in self._builtin_spans(text) if span == (0, len(text))]
-            else:
-                spans = self.spans(text, use_patterns=use_patterns)
-            return jsonio.dumps(self._replace(text, spans)) if spans else match[0]
-
-        return jsonio.STRING_LITERAL.sub(mask_literal, document)
+        needles = self.needles
+        masked = self._mask_strings(document, keep_signed, use_patterns)
+        # A secret that one string gave away may stand bare in an earlier one.
+        return masked if needles is self.needles else self._mask_strings(document, keep_signed, use_patterns)
 
     def may_match(self, data: bytes) -> bool:
         """A quick test with no false negatives."""
-        if self.patterns or _SHAPE_FINDER.search(data):
+        if self.patterns or may_hold_a_secret(data):
             return True
         for needle in self.needles:  # noqa: SIM110
             if data.find(needle) >= 0:
                 return True
         return False
 
-    def spans(self, text: str, *, use_patterns: bool = True) -> list[Span]:
-        """Where the secrets are: sorted, merged, and never inside an existing mask."""
-        patterns = self.patterns if use_patterns else []
-        found = [*self._builtin_spans(text), *_pattern_spans(patterns, text)]
-        if "\\" in text:
-            view = Unescaped(text)
-            seen = [*self._builtin_spans(view.text), *_pattern_spans(patterns, view.text)]
-            found += ((view.source_offset(start), view.source_offset(end)) for start, end in seen)
+    def spans(
+        self,
+        text: str,
+        *,
+        name: str = "",
+        trusted: Certainty | None = None,
+        use_patterns: bool = True,
+        learns: bool = True,
+    ) -> list[Span]:
+        """Where the secrets are: sorted, merged, and never inside an existing mask.
+
+        `name` is that of the field or flag whose value the text is. `trusted` is as for `find_secrets`.
+        """
+        view = Unescaped(text)
+        findings = list(find_secrets(view, trusted))
+        found = list(secrets_in_value(name, text, trusted)) if name else []
+        if learns and (found or findings):
+            self.learn_found(text[start:end] for start, end in found)
+            self.learn_found(view.text[start:end] for start, end, by_place in findings if by_place)
+        seen = [(start, end) for start, end, _ in findings]
+        seen += self._given_spans(view.text, use_patterns)
+        found += ((view.source_offset(start), view.source_offset(end)) for start, end in seen)
+        if view.text != text:
+            found += self._given_spans(text, use_patterns)
         merged: list[Span] = []
         for start, end in sorted(found):
             if merged and start < merged[-1][1]:
@@ -146,24 +141,13 @@ class Redactor:
 
     def settled_length(self, text: str) -> int:
         """How much of a text that is still arriving can be masked now, whatever follows."""
-        ending = OPEN_ENDING.search(text)
-        settled = ending.start() if ending else len(text)
-        if self.patterns or any(" " in credential for credential in self._credentials):
+        settled = open_ending(text)
+        if self.patterns or self._credentials.have_spaces or self._found.have_spaces:
             settled = min(settled, max(0, len(text) - _PATTERN_REACH))
-        return min([settled, *(start for start, end in self.spans(text) if end >= settled)])
+        return min([settled, *(start for start, end in self.spans(text, learns=False) if end >= settled)])
 
-    def _builtin_spans(self, text: str) -> Iterator[Span]:
-        for needle, shape in SHAPES:
-            if needle in text:
-                group = "secret" if shape.groupindex else 0
-                yield from (match.span(group) for match in shape.finditer(text))
-        for credential in self._credentials:
-            start = text.find(credential)
-            while start >= 0:
-                yield start, start + len(credential)
-                start = text.find(credential, start + len(credential))
-
-    def _replace(self, text: str, spans: list[Span]) -> str:
+    def replace(self, text: str, spans: Iterable[Span]) -> str:
+        """Put a mask in each of the spans, which are sorted and apart."""
         pieces: list[str] = []
         position = 0
         for start, end in spans:
@@ -171,18 +155,54 @@ class Redactor:
             position = end
         return "".join([*pieces, text[position:]])
 
+    def _mask_strings(self, document: bytes, keep_signed: bool, use_patterns: bool) -> bytes:
+        pieces: list[bytes] = []
+        position = 0
+        for string in strings_of(document):
+            if string.name or string.command or self.may_match(string.literal):
+                text = jsonio.loads(string.literal)
+                if spans := self._spans_in_string(string, text, keep_signed, use_patterns):
+                    pieces += (document[position : string.start], jsonio.dumps(self.replace(text, spans)))
+                    position = string.start + len(string.literal)
+        return b"".join([*pieces, document[position:]]) if pieces else document
 
-def _pattern_spans(patterns: list[re.Pattern[str]], text: str) -> Iterator[Span]:
-    return (match.span() for pattern in patterns for match in pattern.finditer(text) if match[0])
+    def _spans_in_string(
+        self, string: JsonString, text: str, keep_signed: bool, use_patterns: bool
+    ) -> list[Span]:
+        if string.is_opaque(text, keep_signed=keep_signed):
+            # A field that only shares the name, and holds a key, must still lose it.
+            spans = self.spans(text, use_patterns=False, learns=False)
+            return [span for span in spans if span == (0, len(text))]
+        spans = self.spans(text, name=string.name, use_patterns=use_patterns)
+        if string.command and not spans:
+            shift = len(string.command)
+            in_command = self.spans(string.command + text, use_patterns=False)
+            return [(start - shift, end - shift) for start, end in in_command if start >= shift]
+        return spans
+
+    def _given_spans(self, text: str, use_patterns: bool) -> Iterator[Span]:
+        yield from self._credentials.spans(text)
+        yield from self._found.spans(text)
+        for pattern in self.patterns if use_patterns else ():
+            # One object for all texts, so that a slow pattern costs its spare seconds only once.
+            timed = self._timed_patterns.get(pattern) or UserPattern(pattern)
+            try:
+                yield from self._timed_patterns.setdefault(pattern, timed).spans(text)
+            except PatternTooSlow:
+                # Not quoted, since it may itself be the secret.
+                raise PatternTooSlow(
+                    f"redaction pattern {self.patterns.index(pattern) + 1} takes too long to match; "
+                    "simplify it, above all any repeat inside a repeat"
+                ) from None
 
 
 def _outside_masks(text: str, spans: list[Span]) -> Iterator[Span]:
     masks = [match.span() for match in MASK.finditer(text)]
     for start, end in spans:
-        for mask_start, mask_end in masks:
-            if mask_start < end and start < mask_end:
-                if start < mask_start:
-                    yield start, mask_start
-                start = mask_end
+        at = bisect_right(masks, start, key=lambda mask: mask[1])
+        while at < len(masks) and masks[at][0] < end:
+            if start < masks[at][0]:
+                yield start, masks[at][0]
+            start, at = masks[at][1], at + 1
         if start < end:
             yield start, end

@@ -1,54 +1,7 @@
-"""What a credential looks like when nobody has told us that it is one."""
+"""The names of headers, variables and fields that hold credentials."""
 
 import re
 from functools import lru_cache
-
-# A key starts a word, also after an escape such as %20 or a colour code.
-_BOUNDARIES = (r"(?<![A-Za-z0-9]{0})", r"(?<=%[0-9A-F][0-9A-F]{0})", r"(?<=[\d\[]m{0})")
-_HAS_DIGIT = r"(?=[\w.~+/%-]{0,200}\d)"
-_WORD = r"(?:[a-z]{1,14}+|[a-z\d]{1,4}+)"
-_NOT_PLAIN_WORDS = rf"(?!{_WORD}(?:[-_]+{_WORD})+(?![\w-]))"
-
-
-def _key(prefix: str, rest: str) -> tuple[str, re.Pattern[str]]:
-    # The prefix comes first so that the regex engine can skip ahead to it.
-    literal = re.escape(prefix)
-    boundary = "|".join(template.format(literal) for template in _BOUNDARIES)
-    return prefix, re.compile(f"{literal}(?:{boundary}){rest}", re.ASCII)
-
-
-def _after(needle: str, pattern: str) -> tuple[str, re.Pattern[str]]:
-    return needle, re.compile(pattern, re.ASCII)
-
-
-# Each entry is a substring that every match holds, and the pattern. Where a pattern has a group
-# named "secret", only that group is masked. None can match a quote, so JSON text stays valid.
-SHAPES: tuple[tuple[str, re.Pattern[str]], ...] = (
-    _key("sk-", _NOT_PLAIN_WORDS + r"[\w-]{16,}"),
-    *(_key(prefix, r"[A-Za-z0-9]{16,}") for prefix in ("sk_live_", "sk_test_", "gsk_")),
-    _key("xai-", r"[A-Za-z0-9]{32,}"),
-    _key("hf_", r"[A-Za-z0-9]{30,}"),
-    _key("AIza", r"[\w-]{35}(?![\w-])"),
-    _key("AKIA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    _key("ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9])"),
-    *(_key(f"gh{kind}_", r"[A-Za-z0-9]{30,}") for kind in "pos"),
-    _key("github_pat_", r"\w{30,}"),
-    _key("glpat-", r"[\w-]{20,}"),
-    *(_key(f"xox{kind}-", r"[A-Za-z0-9-]{16,}") for kind in "bp"),
-    _key("eyJ", r"[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}"),
-    _after("Bearer ", r"Bearer " + _HAS_DIGIT + r"(?P<secret>[\w.~+/-]{15,}[\w~+/-]=*)"),
-    _after("@", r"://[\w.%+-]{0,100}:(?P<secret>[\w.~%!$&*+=-]{4,200})@"),
-    _after("key=", r"[?&](?:api[_-]?)?key=" + _HAS_DIGIT + r"(?P<secret>[\w.~%-]{16,})"),
-    _after("_token=", r"[?&](?:access|auth)_token=" + _HAS_DIGIT + r"(?P<secret>[\w.~%-]{16,})"),
-    _after(
-        "PRIVATE KEY-----",
-        r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s+[\w-]+: [\w,-]+)*+(?:\s*[A-Za-z0-9+/=]{20,}+)++"
-        r"(?:\s*[A-Za-z0-9+/=]*+\s*-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
-    ),
-)
-
-# The end of a text that more text could turn into one of the shapes.
-OPEN_ENDING = re.compile(r"-----BEGIN(?!.*-----END[A-Z ]*-----)|(?:Bearer )?(?<![!-~])[!-~]*+\Z", re.DOTALL)
 
 _SCHEME = re.compile(r"^(?:bearer|basic|token) ", re.IGNORECASE)
 _CREDENTIAL_NAME = re.compile(

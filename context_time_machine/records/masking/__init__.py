@@ -1,0 +1,1 @@
+"""Where the secrets in a text are. `redaction` turns them into masks."""

@@ -1,0 +1,261 @@
+"""Find the value that a text gives to a credential's name, in whatever language the text is."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.literals import (
+    SHORTEST_SECRET,
+    is_between_strings,
+    is_prose,
+    is_reference,
+    is_secret,
+    is_variable,
+    is_words,
+    repeats_its_name,
+)
+from context_time_machine.records.masking.names import Certainty, certainty_of
+
+Span = tuple[int, int]
+
+# A value is judged by its start, so that the work for each name is bounded.
+_JUDGED = 256
+_LONGEST_QUOTED = 8192
+_LOOK_BACK = 100
+
+_NAME_START = re.compile(r"[\w.-]*+", re.ASCII)
+_LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
+_QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
+_OPERATOR = re.compile(
+    rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?(?<![\w.])value["']?[ \t]*+[:=][ \t]*+)
+    |(?P<element>>)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
+    |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
+        (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
+        |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ]{_QUOTE_NEXT})
+        |(?P<argument>(?:,|\(|[ ]?(?:===?|\|\||\?\?))[ ]?{_QUOTE_NEXT})
+        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?[ \t]{{0,80}}+)
+        |(?P<space>[ \t]{{1,80}}+(?:is:?[ ])?)
+    )""",
+    re.VERBOSE,
+)
+_NAMES_A_PAIR = re.compile(r"""(?i:name|key)["']?\s*[:=]\s*["']?\Z""")
+_SETS = re.compile(r"\b(?:set|setx|setenv|ENV|login \S+)[ \t]+\S*\Z")
+_OPENING_QUOTE = re.compile(r"""[bfruLN@]?(\"\"\"|'''|["'`])""")
+_SCHEME = re.compile(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
+_COOKIE = re.compile(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
+_COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite")
+
+_RUN = re.compile(r"""(?:[^\s"'`\\]++|(?<![(\[{=])['\\`](?=\w))*+""")
+_HEADER_VALUE = re.compile(r"""[^"'\r\n]*+""")
+_LINE_END = re.compile(r"""[ \t]*+(?:[\r\n"]|\Z)|[ \t]++(?:\#|;|//)""")
+_MORE_WORDS = re.compile(r"(?: [a-z]{2,20}+){2,23}+(?=[\r\n\"]|\Z)")
+_INSIDE_A_LINE = re.compile(r"[(\[{,;&?=<]")
+_NEXT_SETTING = re.compile(r";(?=[A-Za-z][A-Za-z_ ]{2,30}=)|[,;]\Z")
+_NEXT_ITEM = re.compile(r"[;&,](?=[\w.-]++[=:]|&|\Z)|[)\]}](?!\w)|</|/?>\Z|\.\Z")
+_ATTRIBUTE = re.compile(r"[A-Za-z_][a-z\d_]{2,}\w*\.([A-Za-z_]{3,})(?:[(.\[]|\Z)")
+_EXPRESSION = re.compile(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]|[!?*]?\Z|\+[A-Za-z_.]+\Z)")
+
+
+def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty | None) -> Iterator[Span]:
+    """`offsets` lie inside names. One that is as sure as `trusted` loses even a value that reads as code."""
+    text, done = view.text, 0
+    for offset in sorted(offsets):
+        if offset < done:
+            continue
+        line = text[max(0, offset - _LOOK_BACK) : offset].rpartition("\n")[2]
+        start = offset - _run_end(_NAME_START, line[::-1], 0)
+        done = end = _run_end(_NAME_START, text, offset)
+        name = text[start:end]
+        if len(name) <= _LOOK_BACK and (certainty := certainty_of(name)):
+            before = line[: len(line) - (offset - start)]
+            is_trusted = trusted is not None and certainty >= trusted
+            for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
+                yield span
+                done = span[1]
+
+
+def secrets_in_value(name: str, value: str, trusted: Certainty | None) -> Iterator[Span]:
+    """For a value whose extent is known, such as a field's."""
+    if certainty := certainty_of(name[-_LOOK_BACK:]):
+        is_trusted = trusted is not None and certainty >= trusted
+        yield from _literal(value, 0, len(value), name, certainty, is_trusted=is_trusted)
+
+
+class _Assignment:
+    def __init__(self, view: Unescaped, before: str, name: str, certainty: Certainty, is_trusted: bool):
+        self._view = view
+        self._text = view.text
+        self._before = before
+        self._name = name
+        self._certainty = certainty
+        self._is_trusted = is_trusted
+
+    def secrets(self, position: int) -> Iterable[Span]:
+        operator = _OPERATOR.match(self._text, position)
+        if operator is None:
+            return ()
+        kind, start = operator.lastgroup, operator.end()
+        if kind == "element":
+            return self._literal(start, self._text.index("</", start)) if "<" in self._before else ()
+        if kind == "pair" and not _NAMES_A_PAIR.search(self._before):
+            return ()
+        is_flag = self._name.startswith("-")
+        is_loose = kind in ("space", "argument") and not is_flag and not _SETS.search(self._before)
+        if is_loose and kind == "space" and self._name.lower() == "pass":
+            return ()
+        if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
+            return ()
+        if quote := _OPENING_QUOTE.match(self._text, start):
+            end = self._closing_quote(quote)
+            spans = () if end is None else self._literal(quote.end(), end)
+        elif operator["closed"] or (kind == "pair" and '"value"' in operator[0]):
+            # After a quoted name, only a number or code goes without quotes.
+            return ()
+        elif kind == "space" and self._text.startswith("-", start):
+            return ()
+        else:
+            spans = self._unquoted(start, operator[0], is_data=kind in ("pair", "block", "space"))
+        # With no sign of an assignment, the value itself has to show what it is.
+        return [span for span in spans if not is_loose or _has_digits_and_letters(self._text[slice(*span)])]
+
+    def _takes_an_argument(self, operator: str) -> bool:
+        """As in `define("DB_PASSWORD", …)` and `setPassword(…)`, and unlike a list of names."""
+        if operator.startswith(","):
+            return self._before.endswith(("('", '("', "['", '["'))
+        return not operator.startswith("(") or self._name.rpartition(".")[2].startswith(("set", "with"))
+
+    def _literal(self, start: int, end: int) -> Iterator[Span]:
+        return _literal(self._text, start, end, self._name, self._certainty, is_trusted=self._is_trusted)
+
+    def _closing_quote(self, quote: re.Match[str]) -> int | None:
+        """A quote or a line break that has more backslashes than the opening quote is part of the value."""
+        text, start, depth = self._text, quote.end(), self._view.backslashes_at(quote.start(1))
+        end = text.find(quote[1], start, start + _LONGEST_QUOTED)
+        while end >= 0 and (backslashes := self._view.backslashes_at(end)) != depth:
+            if backslashes < depth:
+                end = -1
+                break
+            if (backslashes + 1) // (depth + 1) % 2:
+                # The value ends in a backslash of its own.
+                break
+            end = text.find(quote[1], end + 1, start + _LONGEST_QUOTED)
+        if end < 0 or (
+            (newline := text.find("\n", start, end)) >= 0 and not self._view.backslashes_at(newline)
+        ):
+            # Cut short, as a long output may be.
+            end = _run_end(_RUN, text, start, start + _LONGEST_QUOTED)
+            is_whole = text[end : end + 1] in '\r\n"' and not text.startswith((",", ":", "]", "}"), start)
+            return end if is_whole else None
+        return None if is_between_strings(text[start:end]) else end
+
+    def _unquoted(self, start: int, operator: str, *, is_data: bool) -> Iterable[Span]:
+        text = self._text
+        if self._name.lower().endswith("cookie") and (cookie := _COOKIE.match(text, start)):
+            return _cookies(text, cookie.start(), len(text), is_trusted=self._is_trusted)
+        if self._is_trusted and operator.startswith(":"):
+            return self._literal(start, _run_end(_HEADER_VALUE, text, start))
+        if scheme := _SCHEME.match(text, start):
+            start, operator = scheme.end(), " "
+        is_variable_setting = operator == "=" and self._name.isupper()
+        end = self._end_of_word(start, start + _JUDGED, is_variable_setting)
+        if " is" in operator and text.endswith(".", start, end):
+            end -= 1
+        word = text[start:end]
+        if self._certainty is Certainty.SURE and word.isalpha() and (more := _MORE_WORDS.match(text, end)):
+            is_passphrase = not self._is_trusted and not is_variable(word) and word.islower()
+            if is_passphrase and operator != " " and not is_prose(text[start : more.end()]):
+                return [(start, more.end())]
+        if not self._is_trusted and self._is_code(word, end, operator, is_data or is_variable_setting):
+            return ()
+        if not any(self._literal(start, end)):
+            return ()
+        return [
+            (start, self._end_of_word(start, len(text), is_variable_setting) if len(word) == _JUDGED else end)
+        ]
+
+    def _end_of_word(self, start: int, limit: int, is_variable_setting: bool) -> int:
+        """A setting that has a line to itself may hold any punctuation. Elsewhere, some ends a value."""
+        text = self._text
+        end = _run_end(_RUN, text, start, limit)
+        separator = self._before.rstrip()[-1:]
+        if separator in (";", "&", "?") and not is_variable_setting:
+            found = text.find(separator.replace("?", "&"), start, end)
+            if found >= 0:
+                return found
+        is_alone = _LINE_END.match(text, end) and not _INSIDE_A_LINE.search(self._before.rpartition('"')[2])
+        is_form = not is_variable_setting and "=" in text[start:end].rstrip("=")
+        ending = (_NEXT_SETTING if is_alone and not is_form else _NEXT_ITEM).search(text, start, end)
+        end = ending.start() if ending else end
+        closes_a_call = text.endswith(")", start, end) and "(" not in text[start:end]
+        return end - 1 if closes_a_call and not is_variable_setting else end
+
+    def _is_code(self, word: str, end: int, operator: str, is_data: bool) -> bool:
+        """Whether a word with no quotes around it is an expression, or the start of a sentence."""
+        if word.startswith(("{", "[", "(", "<")) and not (is_data and word[-1].isalnum() and word[0] != "<"):
+            return True
+        if not is_data and (path := _ATTRIBUTE.match(word)) and is_words(path[1]):
+            return True
+        expression = _EXPRESSION.match(word)
+        name = (expression[1] or "").replace("$", "") if expression else ""
+        if expression is None or not is_words(name):
+            return False
+        if expression[0].endswith(("(", "[", "{", "<")):
+            # A random password may start that way too, but it has digits or signs where code has none.
+            rest = re.sub(r"[()\[\]{}<>,=*]|\b\d+\b", " ", word[expression.end() :])
+            is_cut = word.endswith(("(", "[", "{", "<", "(f", "(b"))
+            if is_cut or (len(name) > 3 and name.islower() and not is_data):
+                return True
+            return is_words(rest) and (not is_data or word.endswith((")", "]", ",")))
+        following = self._text[end : end + 1]
+        if following in (",", ")", "}", "]") or not name:
+            return True
+        if is_data:
+            return "." in name and is_variable(name)
+        if is_variable(name) and not (operator.startswith(":") and name.count("_") > 1 and name.islower()):
+            return True
+        if "." in name or ">" in name or "::" in name or word[0] in "*&!@$:":
+            return True
+        if operator in ("=", ":"):
+            return "_" in name or (operator == ":" and not name[-1].isdigit())
+        is_attribute = self._name.startswith(("self.", "this.")) or ("=" in operator and "_" in name)
+        return is_attribute or not (_LINE_END.match(self._text, end) or name[-1].isdigit())
+
+
+def _literal(
+    text: str, start: int, end: int, name: str, certainty: Certainty, *, is_trusted: bool
+) -> Iterator[Span]:
+    if name.lower().endswith("cookie") and _COOKIE.match(text, start, end):
+        yield from _cookies(text, start, end, is_trusted=is_trusted)
+        return
+    if scheme := _SCHEME.match(text, start, end):
+        start = scheme.end()
+    value = text[start : min(end, start + _JUDGED)]
+    if (is_trusted and value and not is_reference(value)) or (
+        is_secret(value, certainty) and not repeats_its_name(value, name)
+    ):
+        yield start, end
+
+
+def _cookies(text: str, start: int, end: int, *, is_trusted: bool) -> Iterator[Span]:
+    while cookie := _COOKIE.match(text, start, end):
+        start, value = cookie.end(), cookie[2][:_JUDGED]
+        is_trusted_value = is_trusted and len(value) >= SHORTEST_SECRET and not is_reference(value)
+        if cookie[1].lower() not in _COOKIE_ATTRIBUTES and (
+            is_trusted_value or is_secret(value, Certainty.LIKELY)
+        ):
+            yield cookie.span(2)
+
+
+def _has_digits_and_letters(value: str) -> bool:
+    is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    return (
+        is_mixed
+        and len(value) >= 6
+        and not re.search(r"[ (\[:]|=.*[^=]", value)
+        and not (is_words(value) and is_variable(value))
+    )
+
+
+def _run_end(pattern: re.Pattern[str], text: str, start: int, limit: int | None = None) -> int:
+    match = pattern.match(text, start, len(text) if limit is None else limit)
+    return match.end() if match else start

@@ -1,0 +1,47 @@
+"""Secrets that have been seen once, and are sought wherever else they stand."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote
+
+_MOST_SPELLINGS = 1024
+# A shorter one counts only as a whole word, or it would be found in ids and hashes.
+_SHORTEST_ANYWHERE = 8
+_PLAIN_RUN = re.compile(r"[A-Za-z0-9]*")
+
+
+class KnownValues:
+    """Never changed, since other threads may be reading."""
+
+    def __init__(self, needle_of: Mapping[str, bytes] | None = None) -> None:
+        self._needle_of = needle_of or {}
+        self.needles = frozenset(self._needle_of.values())
+        self.have_spaces = any(" " in spelling for spelling in self._needle_of)
+
+    def __contains__(self, value: str) -> bool:
+        return value in self._needle_of
+
+    def with_more(self, values: list[str]) -> "KnownValues":
+        """The oldest are forgotten, so that the cost of a search is bounded."""
+        needle_of = dict(self._needle_of)
+        for value in values[-_MOST_SPELLINGS:]:
+            # The longest plain run is there however a serialiser chose to escape the rest.
+            needle = max(_PLAIN_RUN.findall(value), key=len).encode()
+            needle_of |= dict.fromkeys(spellings_of(value), needle)
+        return KnownValues(dict(list(needle_of.items())[-_MOST_SPELLINGS:]))
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        for value in self._needle_of:
+            start = text.find(value)
+            while start >= 0:
+                end = start + len(value)
+                neighbours = text[max(0, start - 1) : start] + text[end : end + 1]
+                if len(value) >= _SHORTEST_ANYWHERE or not any(map(str.isalnum, neighbours)):
+                    yield start, end
+                start = text.find(value, end)
+
+
+def spellings_of(value: str) -> Iterable[str]:
+    """As it is, inside JSON and inside a URL."""
+    return value, json.dumps(value)[1:-1], quote(value, "", errors="replace")

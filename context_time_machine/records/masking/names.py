@@ -1,0 +1,144 @@
+"""How surely a name in a text, such as `DB_PASSWORD` or `apiKey`, stands for a credential."""
+
+import re
+from collections.abc import Iterator
+from enum import IntEnum
+from functools import lru_cache
+
+
+class Certainty(IntEnum):
+    """The surer the name, the less its value has to look like a key."""
+
+    NONE = 0
+    POSSIBLE = 1
+    LIKELY = 2
+    SURE = 3
+
+
+def word_set(listed: str) -> frozenset[str]:
+    return frozenset(listed.split())
+
+
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+
+_SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic")
+_NEEDS_CONTEXT = re.compile(
+    r"(?P<owner>\w*?)(?P<kind>key|token|secret|pass|pwd|pw|auth|credentials?|creds|cookie)"
+    r"|salt|pat|jwt|sig|signature|sessionid|appid"
+)
+# Before `key`, `token` or `pass`, these leave no doubt.
+_OWNERS = word_set(
+    "api secret access auth oauth private priv master client app bearer refresh bot personal license "
+    "encryption signing subscription account shared admin root db database mysql pg postgres redis smtp mail "
+    "email ftp ssh proxy require store keystore"
+)
+# Before the credential's word, these say that it is none.
+_NOT_OWNERS = word_set(
+    "page next prev previous continuation continue pagination cursor sync resume idempotency cache public "
+    "pub publishable primary foreign sort partition hash range row object bucket s group lookup routing "
+    "dedup unique eos bos pad unk sep cls mask stop start end cancellation cancel max min num first last "
+    "existing pull has is use show hide enable allow forgot host gpg translation storage project issue"
+)
+# After it, these say that the value only describes a credential.
+_DESCRIPTIONS = word_set(
+    "id ids name names file files filename path dir folder url uri endpoint host port type types kind length "
+    "len size count limit budget usage min max ttl timeout expiry expires expiration lifetime age at time "
+    "date field fields label placeholder hint prompt text message msg error errors title description help "
+    "header prefix suffix pattern regex format policy method mode scheme provider class ref arn env var "
+    "variable param required enabled disabled version algorithm alg index input reset changed strength "
+    "validators hashers domain user username email source command cmd stdin store manager backend selector "
+    "fingerprint status state scope scopes"
+)
+
+# What follows a credential's word when a value may come next. It has to see through JSON's escapes.
+_REST = (
+    rb"""[\w.-]{0,40}+(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\|\||\?[?=])"""
+    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is )?(?:["'`\\]|[^\s\d"\\]{0,60}+(?:[\d\r\n"\\]|\Z))"""
+    rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
+)
+# One for each first letter, since a pattern that starts with a literal is by far the quickest.
+_KEYWORDS = tuple(
+    re.compile(keyword + _REST)
+    for keyword in (
+        rb"k(?:ey|en(?<=token)|ie(?<=cookie))(?![a-z])",
+        rb"pass",
+        rb"pw",
+        rb"cre(?:t(?<=secret)|d(?:s|ential))",
+        rb"auth(?:orization|(?![a-z]))",
+    )
+)
+# Too rare to be worth a pass of their own, so they are sought as needles.
+RARE_NAMES = (
+    *("_SALT", "_salt", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
+    *("MNEMONIC=", "psk=", "sig=", "ignature=", "jwt=", "sessionid=", "SESSIONID=", "appid="),
+)
+
+
+def has_keyword(data: bytes) -> bool:
+    """A quick test for whether `keyword_offsets` finds anything."""
+    lowered = data.lower()
+    for keyword in _KEYWORDS:  # noqa: SIM110
+        if keyword.search(lowered):
+            return True
+    return False
+
+
+def keyword_offsets(data: bytes) -> Iterator[int]:
+    """Offsets inside the names that may be given a credential."""
+    lowered = data.lower()
+    for keyword in _KEYWORDS:
+        position = 0
+        while match := keyword.search(lowered, position):
+            yield match.start()
+            position = match.start() + 1
+
+
+@lru_cache(maxsize=4096)
+def certainty_of(name: str) -> Certainty:
+    words = [word.lower() for word in WORD.findall(name)]
+    if words[-3:] == ["secret", "key", "base"]:
+        return Certainty.SURE
+    for at in reversed(range(len(words))):
+        if words[at] in _DESCRIPTIONS:
+            break
+        if certainty := _certainty_of_word(words[at], words[at - 1] if at else "", name.isupper()):
+            # A word after it, as in API_KEY_STAGING, may as well make it something else.
+            is_last = at == len(words) - 1 or (name.isupper() and certainty is Certainty.SURE)
+            return certainty if is_last else Certainty(certainty - 1)
+    return Certainty.NONE
+
+
+def mentions_a_credential(text: str) -> bool:
+    """Whether one of its words is such as `password` or `token`, as in the name of a variable."""
+    for word in map(str.lower, WORD.findall(text)):
+        parts = _NEEDS_CONTEXT.fullmatch(word)
+        if word in ("password", "passwd", "passphrase", "authorization") or (
+            parts and parts["owner"] in (None, "", "api")
+        ):
+            return True
+    return False
+
+
+def _certainty_of_word(word: str, previous: str, is_upper_case: bool) -> Certainty:
+    if _SURE.fullmatch(word):
+        return (
+            Certainty.NONE if previous in ("has", "is", "use", "show", "hide", "forgot") else Certainty.SURE
+        )
+    parts = _NEEDS_CONTEXT.fullmatch(word)
+    if parts is None:
+        return Certainty.NONE
+    kind, owner = parts["kind"] or word, parts["owner"] or previous
+    if owner in _NOT_OWNERS and not (is_upper_case and owner in ("storage", "project")):
+        return Certainty.NONE
+    if kind == "secret":
+        return Certainty.SURE if owner or is_upper_case else Certainty.LIKELY
+    if owner in _OWNERS and kind in ("key", "token", "pass", "pwd", "pw"):
+        return Certainty.SURE
+    if parts["owner"] and kind != "token":
+        # The end of a longer word, as in `monkey` and `bypass`, or of a name with no separators.
+        return Certainty.POSSIBLE
+    if kind in ("pass", "pwd", "pw"):
+        return Certainty.SURE if owner and is_upper_case else Certainty.LIKELY
+    if kind in ("key", "salt", "pat", "sig", "signature", "appid"):
+        return Certainty.LIKELY if is_upper_case else Certainty.POSSIBLE
+    return Certainty.LIKELY

@@ -1,0 +1,107 @@
+"""Passwords that only their place gives away: in a URL, after a program's flag, or in a Kubernetes Secret."""
+
+import re
+from collections.abc import Iterator
+
+from context_time_machine.records.masking.literals import is_between_strings, is_reference, is_secret
+from context_time_machine.records.masking.names import Certainty
+
+Span = tuple[int, int]
+
+_LOOK_BACK = 400
+_LONGEST_COMMAND = 600
+
+_LAST_WORD = re.compile(r"""[^\s"'`<>]*+""")
+_LOGIN = re.compile(
+    r"://[^/:?#]*+:(?!\d{1,5}[/?#,])(?P<password>.+)|://(?P<user>[^/:?#]++)\Z"
+    r"|oracle:\w+:\w+/(?P<oracle>.+)"
+)
+# Go's drivers write `user:password@tcp(host)/database`.
+_NETWORK = re.compile(r"@(?:tcp|unix)\(")
+_BARE_LOGIN = re.compile(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
+
+_VALUE = (
+    r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'"\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
+)
+_GAP = r"""(?:["'], ?(?=["'])|[ =]?)"""
+_USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"']{0,100}+"""
+# The programs, and the flag after which they take a password.
+_FLAGS = tuple(
+    (re.compile(rf"\b(?:{programs})\b"), re.compile(flag + _VALUE))
+    for programs, flag in (
+        ("curl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
+        ("https?|xh", rf"(?:-a|--auth){_USER}:"),
+        ("smbclient|rpcclient", rf"-U{_USER}%"),
+        (r"mysql\w*|mariadb[\w-]*|7z", "-p"),
+        (r"sshpass(?= -p\Z)|login|mongo(?:sh|dump|restore|export|import)?|cqlsh", rf"-p(?![a-z]* -){_GAP}"),
+        ("redis-cli|valkey-cli", f"-a{_GAP}"),
+        (r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", f"-P{_GAP}"),
+        (r"ldap(?:search|add|modify|delete|whoami)", f"-w{_GAP}"),
+        ("openssl", r"(?:-pass(?:in|out|word)? pass:|-k )"),
+    )
+)
+_NEXT_COMMAND = re.compile(r"(?<![\\ \r])\r?\n|;|\||&&")
+_SQL_PASSWORD = re.compile(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
+
+_KIND_SECRET = re.compile(r"kind: Secret\b")
+_DATA_BLOCK = re.compile(r"(?:stringData|\bdata):[ ]*+\r?\n")
+_DATA_LINE = re.compile(
+    r"""(?:[ ]*+\d++[\t→])?[+-]?(?P<indent>[ ]++)[\w.-]++:[ ]++["']?(?P<value>[^\s"']++)["']?\r?(?:\n|\Z)"""
+)
+
+
+def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
+    """The password before an `@`. A user name alone counts if it looks like a key, or if `is_trusted`."""
+    backwards = _LAST_WORD.match(text[max(0, at_sign - _LOOK_BACK) : at_sign][::-1])
+    start = at_sign - (backwards.end() if backwards else 0)
+    # Of several URLs in one word, the last.
+    start = max(start, text.rfind("://", start, at_sign))
+    login = _LOGIN.search(text, start, at_sign)
+    login = login or (_BARE_LOGIN.search(text, start, at_sign) if _NETWORK.match(text, at_sign) else None)
+    if login is None or login.lastgroup is None or is_reference(secret := login[login.lastgroup]):
+        return None
+    if login.lastgroup == "user":
+        is_found = is_trusted or is_secret(secret, Certainty.POSSIBLE)
+    else:
+        # A path or a query that holds a later `@` is no part of the password.
+        is_found = not re.search(r"@[\w.-]+(?::\d+)?[/?]", secret) and (is_trusted or len(secret) >= 4)
+    return login.span(login.lastgroup) if is_found else None
+
+
+def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
+    """The password after a flag such as the `-p` of `mysql`, which means something else to other programs."""
+    for programs, flag in _FLAGS:
+        if (found := flag.match(text, dash)) and found.lastgroup:
+            before = text[max(0, dash - _LONGEST_COMMAND) : dash]
+            if _is_password(found[found.lastgroup], is_trusted) and programs.search(
+                _NEXT_COMMAND.split(before)[-1] + text[dash : dash + 2]
+            ):
+                return found.span(found.lastgroup)
+    return None
+
+
+def sql_secret(text: str, position: int) -> Span | None:
+    """The password in `IDENTIFIED BY '…'`."""
+    found = _SQL_PASSWORD.match(text, position)
+    is_login = found and "IDENTIFIED " in text[max(0, position - 60) : position]
+    return found.span(1) if found and is_login and _is_password(found[1], False) else None
+
+
+def kubernetes_secrets(text: str) -> Iterator[Span]:
+    """Every value in the data of a Secret, whatever its name."""
+    start = 0
+    for document in text.split("\n---") if "kind: Secret" in text else ():
+        end = start + len(document)
+        for block in _DATA_BLOCK.finditer(text, start, end) if _KIND_SECRET.search(document) else ():
+            position, indent = block.end(), None
+            while (line := _DATA_LINE.match(text, position, end)) and indent in (None, line["indent"]):
+                position, indent = line.end(), line["indent"]
+                if is_secret(line["value"][:256], Certainty.SURE):
+                    yield line.span("value")
+        start = end + len("\n---")
+
+
+def _is_password(value: str, is_trusted: bool) -> bool:
+    if is_reference(value) or value.startswith("-") or is_between_strings(value):
+        return False
+    return is_trusted or is_secret(value, Certainty.SURE)

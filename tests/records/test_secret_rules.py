@@ -1,0 +1,287 @@
+"""The built-in rules: what they mask, what they leave, and that they harm no JSON."""
+
+import json
+import random
+import time
+
+import pytest
+
+from context_time_machine.records.redaction import MASK, Redactor
+
+# Each has a secret between « and ». All are made up.
+MASKED = [
+    "DB_PASSWORD=«c0rrectHorseBattery9»",
+    "AWS_SECRET_ACCESS_KEY=«wJalrXUtnFEMI/K7MDENG/bPxRfiCYzq81mPlantd»",
+    "JWT_SECRET=«9f8e7d6c5b4a39281706f5e4d3c2b1a0»\r\nPORT=80",
+    "POSTGRES_PASSWORD=«postgres»",
+    "DB_PASS=«p@ss;w0rd&x=1,(y)» # staging",
+    "DB_PASSWORD=«aB3(x9$k!Q»",
+    "DB_PASSWORD=«Summer(2024»",
+    "DB_PASSWORD=«$uper5ecret!»",
+    "DB_PASSWORD=«my_secret_password»",
+    "DB_PASSWORD=«48151623»",
+    "DB_PASSWORD=«пароль-секрет»",
+    "EMAIL_PASSWORD=«abcd efgh ijkl mnop»",
+    "SENDGRID_KEY=«q8Zr2LmX0vT5»",
+    "API_KEY_STAGING=«q8Zr2LmX0vT5»",
+    "SECRET_KEY_BASE=«q8Zr2LmX0vT5»",
+    "AUTH_SALT=«q8Zr2LmX0vT5»",
+    "SLACK_TOKEN=«q8Zr2LmX0vT5»",
+    "export GITHUB_TOKEN='«q8Zr2LmX0vT5»'",
+    'export PASSPHRASE="«correct horse battery staple»"',
+    "PGPASSWORD=«hunter2» psql -h db",
+    "ENV API_KEY «q8Zr2LmX0vT5»",
+    "      - MYSQL_ROOT_PASSWORD=«rootpass»",
+    "      POSTGRES_PASSWORD: «swordfish»",
+    "password: «yamlS3cretValue42»",
+    "password: «swordfish»  # change it",
+    "password: «correct-horse-battery»",
+    "password: '«Xy#1 z9 Q»'",
+    "password: |\n  «q8Zr2LmX0vT5»\nuser: me",
+    "password: ${DB_PASSWORD:-«q8Zr2LmX0vT5»}",
+    "- name: DB_PASSWORD\n  value: «hunter2»",
+    'env:\n- name: API_TOKEN\n  value: "«q8Zr2LmX0vT5»"',
+    "kind: Secret\ndata:\n  url: «cG9zdGdyZXM6Ly9kYg==»\n  other: «c2Vjb25kMQ==»\ntype: Opaque",
+    "client-key-data: «LS0tLS1CRUdJTiBSU0EgUFJJVkFURSBLRVk3»",
+    '{"password": "«hunter2»", "user": "me"}',
+    '{"password":"«a\\"b\\\\c1»","user":"me"}',
+    '{"clientSecret":"«q8Zr2LmX0vT5»"}',
+    '{"auth": "«dXNlcjpiYXNpY1MzY3JldDQy»"}',
+    '{"name": "DB_PASSWORD", "value": "«hunter2»"}',
+    "{'api_key': '«q8Zr2LmX0vT5»'}",
+    '[db]\npassword     = "«hunter2»"',
+    "[default]\naws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCYzq81mPlantd»",
+    "password = «swordfish»",
+    "spring.datasource.password=«hunter2»",
+    "//registry.example.com/:_authToken=«q8Zr2LmX0vT5»",
+    "<password>«hunter2»</password>",
+    '<add key="ApiKey" value="«q8Zr2LmX0vT5»" />',
+    '<Resource username="me" password="«hunter2»"/>',
+    "Server=db;User Id=sa;Password=«Xy1&z,9!»;Encrypt=true",
+    "Driver={ODBC};Uid=me;Pwd=«q8Zr2LmX0vT5»;",
+    "AccountName=x;AccountKey=«q8Zr2LmX0vT5+a/b==»;EndpointSuffix=core",
+    "host=db password=«swordfish» dbname=app",
+    "jdbc:mysql://db/app?user=me&password=«hunter2»&ssl=true",
+    "postgres://me:«p@ss#w0rd/1»@db:5432/app",
+    "redis://:«hunter2»@cache:6379",
+    "me:«hunter2»@tcp(db:3306)/app",
+    "jdbc:oracle:thin:scott/«tiger99»@db:1521",
+    "https://«9f8e7d6c5b4a39281706f5e4d3c2b1a0»@o1.ingest.example.com/2",
+    "https://x.example.com/c?sv=2020&sig=«q8Zr2LmX0vT5q8Zr2LmX0vT5%3D»&se=1",
+    "db:5432:app:me:«hunter2»",
+    "machine example.com login me password «swordfish»",
+    "requirepass «q8Zr2LmX0vT5»",
+    "Authorization: Basic «dXNlcjpiYXNpY1MzY3JldDQy»",
+    "> authorization: Token «q8Zr2LmX0vT5»\r\n> accept: */*",
+    "X-Api-Key: «q8Zr2LmX0vT5»",
+    "Cookie: theme=dark; sid=«q8Zr2LmX0vT5»",
+    "Set-Cookie: session=«q8Zr2LmX0vT5»; Path=/; HttpOnly",
+    "[('X-Auth-Token', '«q8Zr2LmX0vT5»')]",
+    "curl -H 'X-Api-Key: «q8Zr2LmX0vT5»' https://example.com",
+    "curl -s \\\n  -u me:«hunter2» https://example.com",
+    "mysql -u root -p«hunter2» app",
+    "sshpass -p '«hunter2»' ssh -p 2222 host",
+    "docker login -u me -p «hunter2» registry",
+    "redis-cli -h cache -a «hunter2» ping",
+    "openssl rsa -passin pass:«hunter2»",
+    "tool --password «swordfish» --verbose",
+    "tool --api-key=«q8Zr2LmX0vT5» run",
+    "aws configure set aws_secret_access_key «q8Zr2LmX0vT5»",
+    'run(["mysql", "-p«hunter2»", "--token", "«q8Zr2LmX0vT5»"])',
+    "CREATE USER me IDENTIFIED BY '«hunter2»';",
+    "ALTER ROLE me WITH PASSWORD '«hunter2»';",
+    "define('DB_PASSWORD', '«hunter2»');",
+    "'password' => '«hunter2»',",
+    'password: str = "«hunter2»"',
+    'password := "«hunter2»"',
+    'connect(user="me", password="«swordfish»")',
+    'config["password"] = "«hunter2»"',
+    'os.getenv("API_KEY", "«q8Zr2LmX0vT5»")',
+    "SECRET_KEY = '«django-insecure-k(3#)x@$9=*^z!q»'",
+    "     3\tDB_PASSWORD=«hunter2»\n     4→API_KEY=«q8Zr2LmX0vT5»",
+    "config/.env:12:DB_PASSWORD=«hunter2»",
+    "-password: «hunter2»\n+password: «hunter3»",
+    "The password is «q8Zr2LmX0vT5».",
+    "**Password:** `«q8Zr2LmX0vT5»`",
+    'DB_PASSWORD="«q8Zr2LmX»',
+    "DB_PASSWORD=«q8Zr2LmX0vT5»\nThen I typed «q8Zr2LmX0vT5» at the prompt.",
+    "1\t«-----BEGIN RSA PRIVATE "
+    + "KEY-----\n2\t"
+    + "A1b2" * 16
+    + "\n3\tAb==\n4\t-----END RSA PRIVATE KEY-----»",
+    "https://hooks.example.com/services/T0123ABCD/B0123ABCD/«q8Zr2LmX0vT5q8Zr2LmX0vT5»",
+    *(f"use «{prefix}{'q8Zr2LmX0vT5' * 3}» here" for prefix in ("npm_", "tvly-", "whsec_", "hvs.", "gldt-")),
+]
+
+READABLE = [
+    "password = read_password()",
+    "password = getpass.getpass('Password: ')",
+    'password = input("Password: ") or input("Again: ")',
+    "password = self.password",
+    "self.password = password",
+    "password = new_password",
+    "password = password1",
+    "connect(user=user, password=given)",
+    "connect(password=database_password)",
+    "def login(password: str, token: Optional[str] = None):",
+    "token: str",
+    "    password: SecretStr",
+    "  password: string;",
+    "  apiKey: process.env.API_KEY,",
+    "    password: The user's password.",
+    "    api_key: key for the service",
+    'api_key=os.environ["X"]',
+    "API_KEY=os.getenv('API_KEY')",
+    "SECRET_KEY=settings.SECRET_KEY,",
+    "password = models.CharField(max_length=128)",
+    "secret = base64.b64decode(raw)",
+    "$password = $_POST['password'];",
+    "password: &str,",
+    "max_tokens: 4096",
+    "MAX_TOKEN=4096",
+    '{"prompt_tokens": 12, "token": 123456789, "password": null}',
+    "DB_PASSWORD=${DB_PASSWORD}",
+    "DB_PASSWORD=$DB_PASSWORD",
+    "DB_PASSWORD=$(cat /run/secrets/db)",
+    "DB_PASSWORD=\nDB_HOST=db1.internal",
+    "DB_PASSWORD_FILE=/run/secrets/db_password",
+    "PWD=/home/me/project2",
+    "API_KEY=your-api-key-here",
+    "API_KEY=<key>",
+    "password: ${{ secrets.DB_PASSWORD }}",
+    "password: '{{ vault_password }}'",
+    "password: ********",
+    'f"password={password}"',
+    '"password=" + password + "&user=" + user',
+    '{"a":"password=","b":"x1y2z3"}',
+    '{"password": {"type": "string", "description": "The password"}, "required": ["password", "user2"]}',
+    '{"password": "Password", "api_key": "Your key for the service"}',
+    'API_KEY = "OPENAI_API_KEY"',
+    '{"next_page_token": "q8Zr2LmX0vT5q8Zr2LmX0vT5", "NextToken": "q8Zr2LmX0vT5q8Zr2LmX0vT5"}',
+    "https://example.com/list?page_token=q8Zr2LmX0vT5q8Zr2LmX0vT5",
+    '{"prompt_cache_key": "q8Zr2LmX0vT5q8Zr2LmX0vT5", "public_key": "q8Zr2LmX0vT5q8Zr2LmX0vT5"}',
+    '{"key": "PROJ-1234", "Key": "2024/01/report-0123456789abcdef.csv"}',
+    'eos_token="<|endoftext|>"',
+    "sorted(rows, key=lambda row: row[0])",
+    "--- PASS: TestDecodeUTF8 (0.00s)",
+    "secretName: tls-cert-2024",
+    "credentials: 'same-origin'",
+    "Authorization: Bearer $TOKEN",
+    "Authorization: Bearer <token>",
+    "postgres://user:${PASSWORD}@db/app",
+    "https://example.com:8443/users?email=me@example.com",
+    "git@example.com:me/project.git, ssh://git@example.com/project",
+    "mkdir -p build2 && docker run -p 8080:80 image && mysql -p app",
+    "docker login --password-stdin registry2.example.com",
+    "Enter your password: then press Enter",
+    "The password is incorrect, and the token is 3 days old.",
+    "a={password:e.target.value,key:n};function t(e){return{token:e}}",
+]
+
+WRAPPINGS = [str, lambda text: json.dumps({"output": text}), lambda text: json.dumps([json.dumps([text])])]
+
+
+def masked(text):
+    """Through JSON, as nearly all text goes."""
+    return json.loads(Redactor(b"key").mask_json(json.dumps(text).encode()))
+
+
+def unwrapped(text, depth):
+    for _ in range(depth):
+        text = json.loads(text)
+        text = text["output"] if isinstance(text, dict) else text[0]
+    return text
+
+
+@pytest.mark.parametrize("marked", MASKED)
+def test_the_secret_is_masked_and_nothing_else(marked):
+    text = marked.replace("«", "").replace("»", "")
+    expected = "M".join(piece.rpartition("»")[2] for piece in marked.split("«"))
+    for depth, wrap in enumerate(WRAPPINGS):
+        once = masked(wrap(text))
+        assert MASK.sub("M", unwrapped(once, depth)) == expected
+        assert masked(once) == once
+
+
+@pytest.mark.parametrize("text", READABLE)
+def test_text_that_only_names_a_secret_stays_readable(text):
+    for wrap in WRAPPINGS:
+        assert masked(wrap(text)) == wrap(text)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"input": {"db_password": "«»", "user": "me"}},
+        {"headers": {"Authorization": "Basic «»", "Cookie": "theme=dark; sid=«»"}},
+        [{"name": "API_KEY", "value": "«»"}],
+        [["X-Api-Key", "«»"]],
+        ["mysql", "-u", "me", "-p«»"],
+        ["tool", "--token", "«»", "kept"],
+        ["It is «»", "API_KEY=«»"],
+    ],
+    ids=json.dumps,
+)
+def test_a_field_is_known_by_the_strings_before_it(value):
+    template = json.dumps(value, ensure_ascii=False)
+    document = Redactor(b"key").mask_json(template.replace("«»", "q8Zr2LmX0vT5").encode())
+    assert MASK.sub("«»", document.decode()) == template
+
+
+def test_signed_fields_keep_every_byte():
+    blob = "q8Zr2LmX0vT5/key=q8Zr2LmX0vT5q8Zr2LmX0vT5+password=q8Zr2LmX0vT5"
+    fields = ("signature", "thought_signature", "thoughtSignature", "encrypted_content", "data")
+    document = json.dumps({"type": "redacted_thinking"} | dict.fromkeys(fields, blob)).encode()
+    assert Redactor(b"key").mask_json(document) == document
+
+
+def test_a_common_word_as_a_password_is_masked_only_in_its_place():
+    assert MASK.sub("M", masked("DB_PASSWORD=postgres\nimage: postgres")) == "DB_PASSWORD=M\nimage: postgres"
+
+
+def test_json_inside_a_string_keeps_its_structure():
+    rng = random.Random(0)
+    pieces = [
+        *("password", "API_KEY", "Cookie", "mysql -p", "curl -u a:", "://a:", "@h", "<password>", "</a>"),
+        *(
+            "=",
+            ": ",
+            '"',
+            "'",
+            "`",
+            "\\",
+            "\n",
+            " ",
+            ",",
+            "}",
+            "q8Zr2LmX0vT5",
+            "é",
+            "a=",
+            "BY '",
+            "IDENTIFIED ",
+        ),
+    ]
+    for _ in range(2000):
+        strings = ["".join(rng.choices(pieces, k=rng.randint(0, 7))) for _ in range(4)]
+        value = {"a": strings[0], "password": strings[1], "b": [strings[2], 1, strings[3]]}
+        text = json.dumps(value, separators=rng.choice([(",", ":"), (", ", ": ")]))
+        result = json.loads(masked(text))
+        assert list(result) == list(value) and result["b"][1] == 1, text
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        *("key=", "password=", 'password="', "password: a ", "<password>", "pass", "sk-", "-eyJ", "://a:b@"),
+        *(" -p", "mysql -pa ", "\\", "Cookie: a=b; ", "-----BEGIN PRIVATE KEY-----", "kind: Secret\ndata:\n"),
+        *("A1b2+/", "password=Xy1[masked:0123456789ab] sk-A1b2C3d4E5f6G7h8I9 ", "password=a(", "token "),
+    ],
+)
+def test_hostile_text_takes_linear_time(unit):
+    def seconds(length):
+        started = time.process_time()
+        Redactor(b"key").mask(unit * (length // len(unit)))
+        return time.process_time() - started
+
+    # Eight times the text: 64 times as long, if it were quadratic.
+    assert seconds(80_000) < 24 * seconds(10_000) + 0.05
