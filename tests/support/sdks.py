@@ -2,16 +2,14 @@
 
 import importlib
 
-import anthropic
-import openai
-
 APIS = ["chat", "responses", "anthropic"]
 KEY = "sk-test-0123456789abcdefKEY"
 GREETING = "Hello there, world"
 
 
 def sdk_of(api):
-    return anthropic if api == "anthropic" else openai
+    """Imported on demand: each takes over a second, and most of the tests' programs need only one."""
+    return importlib.import_module("anthropic" if api == "anthropic" else "openai")
 
 
 def http_library(api):
