@@ -1,6 +1,7 @@
 """Make records, run programs, and look at what they left."""
 
 import json
+import os
 import subprocess
 import sys
 import textwrap
@@ -10,7 +11,7 @@ import httpx
 import pytest
 
 import context_time_machine as tm
-from tests.support import replies
+from tests.support import replies, warm_cli
 
 ROOT = Path(__file__).parents[2]
 TIMEMACHINE = [sys.executable, "-m", "context_time_machine"]
@@ -87,7 +88,8 @@ def said(role, content, **more):
 
 
 def timemachine(*arguments, input="", **options):
-    command = [*TIMEMACHINE, *map(str, arguments)]
+    is_warm = warm_cli.can_run_in(options.get("env", os.environ))
+    command = [*(warm_cli.command() if is_warm else TIMEMACHINE), *map(str, arguments)]
     return subprocess.run(command, input=input, capture_output=True, text=True, timeout=120, **options)
 
 
