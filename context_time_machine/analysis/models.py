@@ -96,6 +96,25 @@ def _listed_cost(
         return None
 
 
+def listed_rates(
+    model: str, url: str, when: datetime, tier: Mapping[str, str]
+) -> dict[str, list[tuple[int, float]]] | None:
+    """Each of a model's prices by its name, with the input tokens above which it applies."""
+    found = _find(model, _without_query(url))
+    if found is None:
+        return None
+    # Older releases of the list have no prices by tier.
+    by_tier = [tier] if tier and getattr(found[1], "price_variants", None) else []
+    return {
+        name: [
+            (0, float(getattr(price, "base", price))),
+            *((each.start, float(each.price)) for each in getattr(price, "tiers", ())),
+        ]
+        for name, price in vars(found[1].get_prices(when, *by_tier)).items()
+        if price is not None and not name.startswith("_")
+    }
+
+
 def _without_query(url: str) -> str:
     return url.partition("?")[0]
 
@@ -117,6 +136,8 @@ def _guesses(model: str, url: str) -> Iterator[tuple[str, str | None, str | None
         yield model, None, url
     name = re.split(r"/|^\w+:(?=[a-z].*\d)", model)[-1]
     yield name, None, None
+    if name.startswith("text-embedding-"):
+        yield name, "openai", None
     yield name, "aws", None
     yield model, "openrouter", None
 

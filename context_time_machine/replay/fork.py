@@ -1,7 +1,9 @@
 """`tm.fork`: serve a record up to a step, then go live with edits."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -28,9 +30,13 @@ from context_time_machine.replay.forking.cautions import about_running_again
 from context_time_machine.replay.forking.destination import Destination, without_login
 from context_time_machine.replay.forking.direct import Direct, DirectFork
 from context_time_machine.replay.forking.draft import Draft
-from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, CostLimit, Plan
+from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
+from context_time_machine.replay.forking.stopping import describe_stop, ending_a_stranded_parent
+from context_time_machine.replay.live.account import ENDED, Account, Caps, Stop
+from context_time_machine.replay.live.bills import Spend, spend_in
+from context_time_machine.replay.live.meter import Share
 from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules
@@ -64,8 +70,7 @@ class ForkOptions:
     directory: Directory = None
     # For a fork that is one sample of a comparison.
     sample: Json | None = None
-    max_calls: int | None = None
-    cost_limit: CostLimit | None = None
+    account: Account | None = None
     announce_to: str | None = None
 
 
@@ -145,7 +150,10 @@ class Fork(PlayerBlock["Fork"]):
         self.id: str | None = None
         self.path: Path | None = None
         self.report: ForkReport | None = None
-        self._draft = draft
+        # The limit that ended its latest run, and where that run's calls were counted.
+        self.stop: Stop | None = None
+        self.share: Share | None = None
+        self._draft, self._options = draft, options
         self._record = draft.session.index.record
         self._settings = Settings.checked(options.ignore, allow_masks=options.allow_masks)
         self._plan = Plan(
@@ -156,13 +164,11 @@ class Fork(PlayerBlock["Fork"]):
             redact=list(map(spell_pattern, compile_patterns(options.redact))),
             edits=[each.to_dict() for each in draft.edits],
             overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
-            max_steps=options.max_steps,
-            max_calls=options.max_calls,
-            cost_limit=options.cost_limit,
             destination=options.destination,
             sample=options.sample,
             announce_to=options.announce_to,
         )
+        self._spend = Spend()
         self._cautions = draft.check()
         if recall_patterns(self._record.metadata) is None and not self._plan.redact:
             self._cautions.append(
@@ -184,14 +190,14 @@ class Fork(PlayerBlock["Fork"]):
         if isinstance(how, Direct):
             return [
                 *self._cautions,
-                *DirectFork(self._draft, self._plan, how, self._settings.allow_masks).notes,
+                *DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks).notes,
             ]
         return [*self._before_agent_code(), *check_restart(self._record, how, self._settings.allow_masks)]
 
     def describe(self, how: How) -> str:
         """What `start` would set going, once `check` has passed."""
         if isinstance(how, Direct):
-            target = DirectFork(self._draft, self._plan, how, self._settings.allow_masks).target
+            target = DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks).target
             server = "the demo's scripted model" if target.is_stand_in else without_login(target.base_url)
             return f"Sends the step's request to {server}, with none of the agent's code."
         metadata = self._record.metadata
@@ -201,9 +207,30 @@ class Fork(PlayerBlock["Fork"]):
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
 
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
+        """An agent that fails because a part of it was stopped ends the block as a stop does."""
+        is_our_stop = super().__exit__(kind, error, traceback)
+        return is_our_stop or bool(self.report and self.report.stopped and not self.report.error)
+
+    @contextmanager
+    def _counted(self, *, is_watched: bool = False) -> Iterator[Plan]:
+        """The plan of one run, with a share in an account."""
+        with ExitStack() as stack:
+            account = self._options.account or stack.enter_context(closing(Account.create(Caps())))
+            self.share = share = Share.new(account, self._options.max_steps)
+            if is_watched:
+                stack.enter_context(ending_a_stranded_parent(account, share.fork))
+            try:
+                yield replace(self._plan, share=share)
+            finally:
+                self.stop = account.read().stop_of(share.fork)
+                account.stop(share.fork, ENDED)
+                self._spend = spend_in(account, share.fork, is_priced=False)
+
     def _restart(self, how: Restart) -> ForkReport:
         cautions = self._said(self._before_agent_code())
-        findings, exit_code = restart(self._record, how, self._settings, self._plan)
+        with self._counted(is_watched=True) as plan:
+            findings, exit_code = restart(self._record, how, self._settings, plan)
         for folder in map(Path, findings["record"]):
             if not findings["live"]:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -214,10 +241,11 @@ class Fork(PlayerBlock["Fork"]):
         return self._conclude(findings, cautions, f"the program ended with exit status {exit_code}")
 
     def _go_direct(self, how: Direct) -> ForkReport:
-        direct = DirectFork(self._draft, self._plan, how, self._settings.allow_masks)
+        direct = DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks)
         cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
         try:
-            direct.run(findings)
+            with self._counted() as plan:
+                direct.run(plan, findings)
         except BaseException:
             if findings["live"]:
                 self._keep(findings, cautions)
@@ -226,15 +254,27 @@ class Fork(PlayerBlock["Fork"]):
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
         cautions, findings = self._said(self._before_agent_code()), Findings()
-        player = Forker(self._record, self._settings, findings, self._plan, {"made_by": "host"})
-        self.id, self.path = player.run.id, player.run.path
         family = Family(self._record)
+        # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
+        is_watched = threading.current_thread() is threading.main_thread() and family.has_children
+        with ExitStack() as stack:
+            plan = stack.enter_context(self._counted(is_watched=is_watched))
+            player = Forker(self._record, self._settings, findings, plan, {"made_by": "host"})
+            counting = stack.pop_all()
+        self.id, self.path = player.run.id, player.run.path
         family.serve(player)
-        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, cautions, family)), self
+        end = partial(self._end_block, findings, cautions, family, counting)
+        return PlayerSpan(player, get_scope(), end), self
 
     def _end_block(
-        self, findings: Findings, cautions: list[str], family: Family, error: BaseException | None
+        self,
+        findings: Findings,
+        cautions: list[str],
+        family: Family,
+        counting: ExitStack,
+        error: BaseException | None,
     ) -> None:
+        counting.close()
         family.collect(findings, is_whole=False)
         is_agents_own = error is not None and not findings["mismatches"]
         if findings["live"] or not is_agents_own:
@@ -257,7 +297,11 @@ class Fork(PlayerBlock["Fork"]):
         return cautions
 
     def _keep(self, findings: Findings, cautions: list[str]) -> ForkReport:
-        self.report = report = report_on(self._draft.session, self._plan.step, findings, cautions)
+        if self.stop and not findings["stopped"]:
+            findings.add("stopped", describe_stop(self.stop))
+        self.report = report = report_on(
+            self._draft.session, self._plan.step, findings, cautions, self._spend
+        )
         self.id, self.path = report.id, report.path
         return report
 

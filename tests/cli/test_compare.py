@@ -137,7 +137,7 @@ def test_the_budget_stops_it_and_the_same_command_resumes_it(record_agent, provi
 
 
 @pytest.mark.parametrize("way", [[], ["--direct"]])
-@pytest.mark.parametrize("cap", [["--max-calls", 3], ["--max-cost", 0.45, "--price", "1000,1000"]])
+@pytest.mark.parametrize("cap", [["--max-calls", 3], ["--max-cost", 0.34, "--price", "0,10000"]])
 def test_a_long_fork_is_cut_at_the_budget_and_not_counted(record_agent, provider, way, cap):
     record_agent()
     comparison = as_json("fork", "last", "--step", 2, "--yes", "--expect", "done", *way, *cap)

@@ -49,9 +49,9 @@ def test_max_calls_counts_retries_and_keeps_the_experiments_level(provider):
 
 def test_max_cost_is_never_passed(provider):
     record_eviction(provider)
-    # A call costs $0.127, or a little more by the estimate of a longer request.
-    report = why(price=(1000, 1000), max_cost=1)
-    assert report.cost == pytest.approx(0.127 * len(provider.requests)) and 0.75 < report.cost <= 1
+    # A call costs $0.0712, and must have room for a reply of 16 tokens.
+    report = why(price=(10, 10_000), max_cost=1)
+    assert report.cost == pytest.approx(0.0712 * len(provider.requests)) and 0.8 < report.cost <= 1
     assert "--max-cost" in report.conclusion
     report = why(price=(1000, 1000), max_cost=0.01, fresh=True)
     assert report.calls == 0 and "without --fresh" in report.conclusion

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,10 @@ from context_time_machine.records.reader import Record
 from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.envelope import Envelope
+from context_time_machine.replay.forking.stopping import describe_stop, exception_for
+from context_time_machine.replay.live.account import Account, Stop
+from context_time_machine.replay.live.meter import Meter, Share
+from context_time_machine.replay.live.transport import MeteredTransport, begins_a_step
 from context_time_machine.replay.playback.asks import Outgoing, comparable_call
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.findings import Findings
@@ -99,6 +104,11 @@ class _Sources:
         self._opened: dict[str, _Source] = {}
         self._lock = threading.RLock()
 
+    @cached_property
+    def meter(self) -> Meter:
+        share = Share(*self.plan["fork"]["share"])
+        return Meter(Account(share.folder), _exception_for, share, is_in_a_child=True)
+
     def likeliest_first(self, scope: Scope) -> Iterator[_Source]:
         for entry in sorted(self.plan["records"], key=lambda entry: scope.place[2] not in entry["branches"]):
             with self._lock:
@@ -107,6 +117,11 @@ class _Sources:
                         entry["folder"], self._settings, self.meeting, self.plan["ended"]
                     )
             yield self._opened[entry["folder"]]
+
+
+def _exception_for(stop: Stop) -> BaseException:
+    """The parent must not take this child's work for done."""
+    return exception_for(describe_stop(stop), exit_status=1)
 
 
 class ChildPlayer(BasePlayer):
@@ -146,6 +161,12 @@ class ChildPlayer(BasePlayer):
         if not (self._is_for_real or self._fork or self._sources.meeting.is_live):
             super().check_connection(address, scope, is_telemetry=is_telemetry)
 
+    def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
+        if not self._has_gone_live():
+            return None
+        self._sources.meter.admit_unseen(calls, "child")
+        return self._own_recording()
+
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         source, cue = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
         if source and cue:
@@ -164,6 +185,8 @@ class ChildPlayer(BasePlayer):
         if source and cue:
             return self._as_own(source.serve_tool(cue, call, scope))
         if cue or self._has_gone_live():
+            if stop := self._sources.meter.stop:
+                raise _exception_for(stop)
             return RecordedRun(call, self._own_recording(), self._recorded(scope))
         if (scope.parent or self._is_for_real) and (call.is_always_live or self.settings.live_tools):
             return None
@@ -225,7 +248,15 @@ class ChildPlayer(BasePlayer):
         except BadInput as error:
             raise self.refuse(problem("refused", str(error))) from None
         was_served.set(False)
-        return Route(RecordingTransport(pick(request.url), outgoing.library, self._recorded(scope)), request)
+        recorded = partial(RecordingTransport, library=outgoing.library, scope=self._recorded(scope))
+        metered = MeteredTransport(
+            self._sources.meter,
+            pick(request.url),
+            outgoing.endpoint,
+            "child" if begins_a_step(outgoing) else None,
+            recorded,
+        )
+        return Route(metered, request)
 
     def _nearest(self, find: Callable[[Script], tuple[Cue | None, Any]], scope: Scope) -> _Source | None:
         sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)

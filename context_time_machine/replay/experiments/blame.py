@@ -148,7 +148,7 @@ class Inquiry:
             conclusion=conclusion,
             error=str(halted) if halted and halted.is_error else self._control.error,
             next_command=self._next(outcome, edits),
-            calls=int(lab.scheduler.spent.calls),
+            calls=lab.calls,
             reused=lab.reused,
             cost=lab.cost,
             notes=[

@@ -1,5 +1,6 @@
 """`tm.compare`: fork several times, in several ways, and set the results side by side."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -16,7 +17,7 @@ from context_time_machine.replay.experiments.fork_samples import ForkSamples, Ru
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Halted, Scheduler
 from context_time_machine.replay.experiments.setup import opened, take_budget, take_check
-from context_time_machine.replay.experiments.spending import Budget, Quote, total_cost
+from context_time_machine.replay.experiments.spending import Budget, Quote, about_spending, total_cost
 from context_time_machine.replay.experiments.statistics import Tally, p_different
 from context_time_machine.replay.experiments.variants import Variant, Variants, variants_from
 from context_time_machine.replay.fork import ForkOptions, How, way_to_run
@@ -24,6 +25,8 @@ from context_time_machine.replay.forking.answers import Tools
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
+from context_time_machine.replay.forking.report import describe_reuse
+from context_time_machine.replay.live.bills import spend_in
 from context_time_machine.replay.restart import Command, without_asking
 from context_time_machine.replay.wording import plural
 
@@ -118,15 +121,17 @@ class Contest:
         how = replace(how, confirm=how.confirm and cache(how.confirm))
         if not isinstance(how, Direct):
             how = replace(how, without_stdin=True, is_quiet=True)
+        self._account = budget.open_account(draft.session, draft.point.step)
+        options = replace(options, account=self._account)
         self._subjects = [self._subject(each, options, how, len(variants) > 1) for each in variants]
         self._warnings = list(dict.fromkeys(note for each in self._subjects for note in each.cautions))
         runs_code = not isinstance(how, Direct) or how.tools is not None
         if runs_code and self._count * len(variants) > 1:
             self._warnings.append("Every sample runs the agent's tools for real.")
-        width = budget.concurrency or (1 if runs_code else _CONCURRENT_WITHOUT_CODE)
-        # A fork may take any number of calls, so under a cap each must know what the others have left it.
-        width = width if budget.max_calls is None and budget.max_cost is None else 1
-        self._scheduler = Scheduler(budget, width, self._begin, inline=width == 1)
+        # Forks that run together may all be cut short by a cap that one of them alone would have fitted.
+        is_capped = budget.max_calls is not None or budget.max_cost is not None
+        width = budget.concurrency or (1 if runs_code or is_capped else _CONCURRENT_WITHOUT_CODE)
+        self._scheduler = Scheduler(budget, self._account, width, self._begin, inline=width == 1)
 
     def run(self) -> Comparison:
         halted, subjects = None, self._subjects
@@ -138,6 +143,7 @@ class Contest:
             halted = raised
         finally:
             self._scheduler.close()
+            self._account.close()
         rows: list[Row] = []
         for each in subjects:
             rows.append(self._row(each, rows[0] if rows else None))
@@ -150,7 +156,7 @@ class Contest:
             each.finish()
         reused = sum(min(each.kept, self._count) for each in subjects)
         resumed = f"{plural(reused, 'sample')} came from an unfinished run; --fresh starts again."
-        is_priced = all(run.cost is not None for row in rows for run in row.records)
+        spend = spend_in(self._account)
         return Comparison(
             id=next((run.id for row in rows for run in row.records), None),
             parent=self._draft.session.session_id,
@@ -159,10 +165,15 @@ class Contest:
             variants=rows,
             stopped=f"It stopped {halted}; {self._budget.how_to_resume}." if halted else None,
             error=error,
-            calls=int(self._scheduler.spent.calls),
+            calls=spend.calls,
             reused=reused,
-            cost=round(self._scheduler.spent.dollars, 8) if is_priced else None,
-            notes=[*self._warnings, *([resumed] if reused else [])],
+            cost=spend.dollars and round(spend.dollars, 8),
+            notes=[
+                *self._warnings,
+                *_about_reuse(rows),
+                *about_spending(spend, self._account),
+                *([resumed] if reused else []),
+            ],
         )
 
     def _subject(
@@ -230,3 +241,9 @@ class Contest:
             records=runs,
             uncounted=subject.failed_records,
         )
+
+
+def _about_reuse(rows: list[Row]) -> list[str]:
+    runs = [run for row in rows for run in row.records]
+    counts = Counter(said for run in runs for said in dict.fromkeys(map(describe_reuse, run.reused_answers)))
+    return [f"In {plural(count, 'sample')}, {said}" for said, count in counts.items()]

@@ -13,6 +13,7 @@ from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
 from context_time_machine.replay.experiments.checks import Reply
+from context_time_machine.replay.live.account import Stop
 
 BROKE_OFF = "the reply broke off before its end"
 
@@ -24,7 +25,7 @@ _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|
 class Failure(NamedTuple):
     """`limited` and `passing` are tried again, `rejected` ends one subject, and the rest end all."""
 
-    kind: Literal["limited", "passing", "rejected", "fatal", "over_budget"]
+    kind: Literal["limited", "passing", "rejected", "fatal", "over_budget", "unbounded"]
     message: str
     # The seconds that the server asked for.
     wait: float | None = None
@@ -49,6 +50,12 @@ def of_exception(error: Exception) -> Failure:
     body = parse_body(response.content)
     detail = read_error(body) or as_text(body)
     return of_status(response.status_code, f"HTTP {response.status_code}: {detail[:500]}", response.headers)
+
+
+def of_stop(stop: Stop) -> Failure:
+    if stop.cause == "limit_refused":
+        return Failure("limited", stop.text.removeprefix("since "), 0)
+    return Failure("unbounded" if stop.cause == "unbounded" else "over_budget", stop.text)
 
 
 def has_broken_off(reply: Reply, request: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -14,22 +15,25 @@ from context_time_machine.errors import TimeMachineError
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records import layout
+from context_time_machine.records.child_records import descendants
+from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.experiments import failures
 from context_time_machine.replay.experiments.checks import Check, Reply
 from context_time_machine.replay.experiments.failures import Failure
 from context_time_machine.replay.experiments.ledger import Ledger
-from context_time_machine.replay.experiments.scheduler import Draw, Subject
-from context_time_machine.replay.experiments.spending import Budget, Spend, total_cost
+from context_time_machine.replay.experiments.scheduler import Subject
+from context_time_machine.replay.experiments.spending import Budget, require_bound, total_cost
 from context_time_machine.replay.fork import Fork, ForkOptions, How
 from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
-from context_time_machine.replay.forking.plan import CostLimit
 from context_time_machine.replay.forking.report import error_of, live_turns, was_interrupted
+from context_time_machine.replay.live.bills import Spend, spend_in
+from context_time_machine.replay.live.ceiling import Call
 
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """One sample's live part. `passed` is None without a check."""
+    """One sample's live part, with that of its child processes. `passed` is None without a check."""
 
     id: str
     passed: bool | None
@@ -40,6 +44,7 @@ class Run:
     seconds: float
     # Why it ended before the agent did, or how the agent failed.
     stopped: str | None
+    reused_answers: list[Json]
 
 
 class ForkSamples(Subject):
@@ -54,7 +59,9 @@ class ForkSamples(Subject):
             draft.point.step
         )
         self._url = options.destination.base_url or draft.point.cue.start["url"]
-        budget.require_price(self._model, self._url)
+        assert options.account is not None
+        self._account = options.account
+        require_bound(self._account, self._first_call())
         way = [how.provider, str(how.tools)] if isinstance(how, Direct) else [str(how.command), how.setup]
         edits = [each.to_dict() for each in draft.edits]
         self._key = ledger.key(name, draft.point.step, edits, self._url, options.max_steps, way)
@@ -62,7 +69,7 @@ class ForkSamples(Subject):
             ledger.forget(self._key)
         self._forks = self._unfinished()
         self.kept = len(self._forks)
-        earlier = as_dict(self._forks[0].index.record.metadata.sample) if self._forks else {}
+        earlier = as_dict(self._forks[0][0].index.record.metadata.sample) if self._forks else {}
         self._group = as_text(earlier.get("group")) or os.urandom(4).hex()
         self._numbers, self._lock = count(self.kept + 1), threading.Lock()
         self._spends: list[Spend] = []
@@ -77,14 +84,23 @@ class ForkSamples(Subject):
             later = [each for each in later if each.agent_name == turn.agent_name]
             answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
             later = later[: next(answered, len(later)) + 1]
-        costs = list(map(self._cost_like, later[: self._options.max_steps]))
+        steps = [(each.timestamp, self._cost_like(each)) for each in later]
+        steps += [
+            (each.timestamp, cost_of(each, child, self._budget.prices).dollars)
+            for child in (() if isinstance(self._how, Direct) else _children_of(session))
+            for each in child.turns
+            if each.timestamp >= turn.timestamp
+        ]
+        costs = [cost for _, cost in sorted(steps, key=lambda step: step[0])[: self._options.max_steps]]
         return len(costs), total_cost(costs)
 
-    def reserve(self) -> Spend:
-        """A sample that is cut short is wasted, so one starts only if the cheapest so far would fit."""
-        return min(self._spends, default=Spend(1, self._cost_like(self.draft.turn) or 0))
+    def cheapest(self) -> Spend:
+        """A sample that is cut short is wasted."""
+        with self._lock:
+            calls = min((each.calls for each in self._spends), default=1)
+            return Spend(calls, min((each.dollars or 0 for each in self._spends), default=0))
 
-    def draw(self, allowance: Spend) -> Draw:
+    def draw(self) -> Failure | None:
         options, name = (
             self._options,
             self._options.name or f"{self.draft.session.name}@{self.draft.point.step}",
@@ -95,73 +111,84 @@ class ForkSamples(Subject):
                 replace(
                     options,
                     name=f"{name} {self.name}",
-                    max_calls=None if self._budget.max_calls is None else int(allowance.calls),
-                    cost_limit=self._cost_limit(allowance.dollars),
                     sample={"group": self._group, "variant": self.name, "number": next(self._numbers)},
                 ),
             )
         report = fork.start(self._how)
         if was_interrupted(report):
             raise KeyboardInterrupt
-        session = load(report.path)
-        live = live_turns(session)
-        spend = Spend(sum(turn.attempts for turn in live), sum(filter(None, self._costs(session))))
-        is_cut = any(flag in (report.stopped or "") for flag in ("--max-calls", "--max-cost"))
-        failure = Failure("over_budget", "") if is_cut else _failure_in(session, live)
+        assert fork.share is not None
+        session, spend = load(report.path), spend_in(self._account, fork.share.fork)
+        if fork.stop and fork.stop.cause != "steps":
+            failure: Failure | None = failures.of_stop(fork.stop)
+        else:
+            failure = _failure_of(session, has_children=spend.steps_in_children > 0)
+        entry = {"record": report.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
+        entry["reused_answers"] = report.reused_answers
         with self._lock:
             if failure:
                 self.failed_records.append(report.id)
             else:
-                self._ledger.add(self._key, {"record": report.id})
-                self._forks.append(session)
+                self._ledger.add(self._key, entry)
+                self._forks.append((session, entry))
                 self._spends.append(spend)
-        return Draw(spend, failure)
+        return failure
 
     def runs(self, check: Check, count: int) -> list[Run]:
-        return [self._judged(each, check) for each in self._forks[:count]]
+        return [self._judged(*each, check) for each in self._forks[:count]]
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
         self._ledger.forget(self._key)
 
-    def _unfinished(self) -> list[Session]:
+    def _unfinished(self) -> list[tuple[Session, Json]]:
         folder, forks = layout.records_folder(layout.store_root(self._options.directory)), []
-        for entry in self._ledger.entries(self._key):
+        for entry in (each for each in self._ledger.entries(self._key) if "steps" in each):
             with suppress(TimeMachineError):
-                forks.append(load(folder / as_text(entry.get("record"))))
+                forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
-    def _judged(self, session: Session, check: Check) -> Run:
+    def _judged(self, session: Session, entry: Json, check: Check) -> Run:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
         agent = session.turn(step).agent_name if step in record.attempts else None
         replies: list[Reply] = []
         for turn in (each for each in live if each.agent_name == agent and not each.error):
             replies.append(Reply.read(turn.api, as_dict(turn.response), replies[-1:]))
         stops = [each.fields["text"] for each in record.notes if each.fields["kind"] == "stopped"]
-        costs, crash = self._costs(session), error_of(record)
+        crash = error_of(record)
         return Run(
             id=session.session_id,
             passed=bool(replies and not crash and check.passes(replies[-1])) if check else None,
             reply=replies[-1].spoken if replies else "",
-            steps=len(live),
-            tokens=sum(turn.total_tokens + output_tokens(turn) for turn in live),
-            cost=total_cost(costs),
+            **{name: entry[name] for name in ("steps", "tokens", "cost", "reused_answers")},
             seconds=round(record.events[-1].time - live[0].timestamp.timestamp(), 3) if live else 0,
             stopped=crash or next(iter(stops), None),
         )
 
-    def _costs(self, session: Session) -> list[float | None]:
-        return [cost_of(turn, session, self._budget.prices).dollars for turn in live_turns(session)]
+    def _first_call(self) -> Call:
+        """Another provider's request keeps nothing that would have no bound."""
+        turn, is_converted = self.draft.turn, isinstance(self._how, Direct) and self._how.provider
+        request = {} if is_converted else self.draft.editor.request()
+        model = self.draft.editor.overlay.model or turn.model_id
+        return Call("the step", self._url, turn.api, request | {"model": model})
 
     def _cost_like(self, turn: Turn) -> float | None:
         return self._budget.cost(self._model, self._url, Usage(turn.total_tokens, output_tokens(turn)))
 
-    def _cost_limit(self, dollars: float) -> CostLimit | None:
-        if self._budget.max_cost is None:
-            return None
-        size = max(1, self.draft.turn.total_tokens)
-        read, both = (self._budget.cost(self._model, self._url, Usage(size, each)) or 0 for each in (0, 1000))
-        return CostLimit(dollars, read / size, (both - read) / 1000, self._cost_like(self.draft.turn) or 0)
+
+def _children_of(session: Session) -> Iterator[Session]:
+    for folder in descendants(session.index.record.folder, session.index.record.metadata):
+        with suppress(TimeMachineError):
+            yield load(folder)
+
+
+def _failure_of(fork: Session, *, has_children: bool) -> Failure | None:
+    for session in (fork, *(_children_of(fork) if has_children else ())):
+        if failure := _failure_in(session, live_turns(session)):
+            return failure
+    if fork.status == "incomplete":
+        return Failure("fatal", f"the process of the fork {fork.session_id} died")
+    return None
 
 
 def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
@@ -180,6 +207,4 @@ def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
         # An agent that shortens a refused request and goes on is only doing its job.
         if not any(failure.kind == "rejected" or each.messages == turn.messages for each in later):
             return failure
-    if session.status == "incomplete":
-        return Failure("fatal", f"the process of the fork {session.session_id} died")
     return None

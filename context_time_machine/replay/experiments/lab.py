@@ -19,14 +19,17 @@ from context_time_machine.replay.experiments.checks import Reply
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Scheduler
 from context_time_machine.replay.experiments.setup import Setup
-from context_time_machine.replay.experiments.spending import Quote
+from context_time_machine.replay.experiments.spending import Quote, about_spending, require_bound
 from context_time_machine.replay.experiments.statistics import Tally
-from context_time_machine.replay.experiments.trial import Bench, Trial
+from context_time_machine.replay.experiments.trial import Bench, Capped, Trial
 from context_time_machine.replay.forking.connection import Connection
 from context_time_machine.replay.forking.destination import without_login
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit
 from context_time_machine.replay.forking.resending import Resender
+from context_time_machine.replay.live.bills import spend_in
+from context_time_machine.replay.live.ceiling import Call
+from context_time_machine.replay.live.meter import Meter
 from context_time_machine.replay.wording import plural
 
 Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
@@ -109,16 +112,19 @@ class Lab:
         longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
         self._bench = Bench(self.resender, self._ledger, setup.check, self._price, longest)
         width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
-        self.scheduler = Scheduler(setup.budget, width, self._begin)
+        self._account = setup.budget.open_account(session, step)
+        self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
         self._learn_secrets()
         self.warnings += [*self.resender.notes, *self._about_the_request()]
-        setup.budget.require_price(self._model_of(self.resender.request), self.resender.target.base_url)
+        request, url = without_hosted_tools(self.resender.request)[0], self.resender.target.base_url
+        require_bound(self._account, Call("the step", url, self.resender.api, request))
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.scheduler.close()
+        self._account.close()
         if self._bench.connection:
             self._bench.connection.close()
 
@@ -132,9 +138,14 @@ class Lab:
         return ["--direct"] if self.resender.api != self.draft.turn.api else []
 
     @property
+    def calls(self) -> int:
+        return len(self._account.calls)
+
+    @property
     def cost(self) -> float | None:
-        is_priced = self._price(self.resender.request, Usage(1, 1)) is not None
-        return round(self.scheduler.spent.dollars, 8) if is_priced else None
+        dollars = spend_in(self._account).dollars
+        is_priced = dollars is not None and self._price(self.resender.request, Usage(1, 1)) is not None
+        return round(dollars or 0, 8) if is_priced else None
 
     @property
     def reused(self) -> int:
@@ -167,14 +178,20 @@ class Lab:
         )
         doubt = "The check only rules things out, so an evasive reply passes too; read the usual reply."
         is_doubtful = found_a_cause and self._setup.check.is_only_negative
-        return [*self.warnings, *([doubt] if is_doubtful else []), *([said] if self.reused else [])]
+        spending = about_spending(spend_in(self._account), self._account)
+        return [
+            *self.warnings,
+            *spending,
+            *([doubt] if is_doubtful else []),
+            *([said] if self.reused else []),
+        ]
 
     def _begin(self) -> int:
         quote = self._quote()
         self._setup.budget.require_consent(quote)
         self._ledger.require_writable()
         # Retries are the scheduler's, so that they count against the budget and all calls pause together.
-        self._bench.connection = Connection(self.resender.target, retries=0)
+        self._bench.connection = Connection(self.resender.target, Meter(self._account, Capped))
         return quote.calls
 
     def _model_of(self, request: Json) -> str | None:
@@ -183,10 +200,7 @@ class Lab:
         return self.draft.session.index.contexts.listed_model(turn.turn_number) if is_own else model
 
     def _price(self, request: Json, usage: Usage) -> float | None:
-        """A good run's model that has no price is charged as the step's own, so that a cap still holds."""
-        budget, url = self._setup.budget, self.resender.target.base_url
-        costs = (budget.cost(self._model_of(each), url, usage) for each in (request, self.resender.request))
-        return next((cost for cost in costs if cost is not None), None)
+        return self._setup.budget.cost(self._model_of(request), self.resender.target.base_url, usage)
 
     def _learn_secrets(self) -> None:
         """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""

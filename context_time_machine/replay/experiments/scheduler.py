@@ -12,7 +12,9 @@ from typing import NamedTuple
 from context_time_machine.recorder.notices import notify
 from context_time_machine.replay.experiments.failures import Failure
 from context_time_machine.replay.experiments.progress import Bar
-from context_time_machine.replay.experiments.spending import Budget, Spend
+from context_time_machine.replay.experiments.spending import Budget
+from context_time_machine.replay.live.account import ENDED, Account, at_max_calls, at_max_cost
+from context_time_machine.replay.live.bills import Spend, spend_in
 from context_time_machine.replay.wording import dollars, plural
 
 _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.5, 30, 120
@@ -20,11 +22,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.5, 30, 120
 _PATIENCE = {"limited": 12, "passing": 5}
 _MOST_FAILURES = 8
 _GRACE_SECONDS = 20
-
-
-class Draw(NamedTuple):
-    spend: Spend
-    failure: Failure | None = None
+_SECONDS_BETWEEN_UPDATES = 0.1
 
 
 class Subject(ABC):
@@ -35,12 +33,12 @@ class Subject(ABC):
         # Why it can have no more samples.
         self.error: str | None = None
 
-    @abstractmethod
-    def reserve(self) -> Spend:
-        """What must be left of the budget for a sample to start."""
+    def cheapest(self) -> Spend:
+        """A sample starts only if so much is left. The meter, not this, keeps it within the caps."""
+        return Spend(calls=1)
 
     @abstractmethod
-    def draw(self, allowance: Spend) -> Draw:
+    def draw(self) -> Failure | None:
         """Take one sample, and keep it. Several threads may be here at once."""
 
 
@@ -52,9 +50,12 @@ class Halted(Exception):
         self.is_error = is_error
 
 
+_Outcome = Failure | BaseException | None
+
+
 class _Job(NamedTuple):
     subject: Subject
-    reserved: Spend
+    calls: int
     # How many pauses there had been when it started.
     pauses: int
 
@@ -62,17 +63,19 @@ class _Job(NamedTuple):
 class Scheduler:
     """`begin` is called before the first sample, and gives how many to expect. It may raise."""
 
-    def __init__(self, budget: Budget, width: int, begin: Callable[[], int], *, inline: bool = False) -> None:
+    def __init__(
+        self, budget: Budget, account: Account, width: int, begin: Callable[[], int], *, inline: bool = False
+    ) -> None:
         """With `inline`, samples are drawn in the caller's thread, which signals reach."""
-        self.spent = Spend()
+        self._account = account
         self.activity = ""
         self._budget, self._begin, self._inline = budget, begin, inline
         self._most_width = self._width = width
         self._bar: Bar | None = None
         self._running: list[_Job] = []
-        self._finished: queue.SimpleQueue[tuple[_Job, Draw | BaseException]] = queue.SimpleQueue()
+        self._finished: queue.SimpleQueue[tuple[_Job, _Outcome]] = queue.SimpleQueue()
         self._drawn = self._pauses = self._pauses_in_a_row = 0
-        self._resume_at = 0.0
+        self._resume_at = self._shown_at = 0.0
 
     def collect(self, wanted: Iterable[Subject]) -> None:
         """One sample for each item, unless its subject is given up. Raises Halted."""
@@ -87,6 +90,7 @@ class Scheduler:
                     waiting.append(failed)
         except KeyboardInterrupt:
             self.close()
+            self._account.stop(None, ENDED)
             self._wind_down(_GRACE_SECONDS)
             notify(f"interrupted; the samples so far are kept, and {self._budget.how_to_resume}")
             raise
@@ -99,38 +103,29 @@ class Scheduler:
             self._bar.close()
 
     def _may_start(self, subject: Subject) -> bool:
-        needed = self._committed().plus(subject.reserve())
-        cap = self._budget.cap
-        fits = needed.calls <= cap.calls and needed.dollars <= cap.dollars
+        account, cheapest = self._account.read(), subject.cheapest()
+        most_calls, most_dollars, _ = account.caps
+        needed = len(account.calls) + sum(job.calls for job in self._running) + cheapest.calls
+        lacks_calls = most_calls is not None and needed > most_calls
+        # A sample under way may give back what it has reserved.
+        least = round(account.committed + (cheapest.dollars or 0), 10)
+        lacks_money = most_dollars is not None and not self._running and least > most_dollars
+        fits = not (lacks_calls or lacks_money)
         if not fits and not self._running:
-            raise Halted(self._limit_reached(by_calls=needed.calls > cap.calls))
+            raise Halted((at_max_calls(account.caps) if lacks_calls else at_max_cost(account)).text)
         # The first reply shows what a call really costs.
         width = 1 if self._budget.max_cost is not None and not self._drawn else self._width
         has_room = fits and len(self._running) < width
         return has_room and self._finished.empty() and time.monotonic() >= self._resume_at
 
-    def _limit_reached(self, *, by_calls: bool) -> str:
-        cap = self._budget.cap
-        if by_calls:
-            return f"at its limit of {plural(int(cap.calls), 'call')} (--max-calls)"
-        return f"before it could pass {dollars(cap.dollars)} (--max-cost)"
-
-    def _committed(self) -> Spend:
-        committed = self.spent
-        for job in self._running:
-            committed = committed.plus(job.reserved)
-        return committed
-
     def _start(self, subject: Subject) -> None:
         self._bar = self._bar or Bar(self._begin())
         self._show()
-        cap, committed = self._budget.cap, self._committed()
-        allowance = Spend(cap.calls - committed.calls, cap.dollars - committed.dollars)
-        job = _Job(subject, subject.reserve(), self._pauses)
+        job = _Job(subject, subject.cheapest().calls, self._pauses)
 
         def draw() -> None:
             try:
-                self._finished.put((job, subject.draw(allowance)))
+                self._finished.put((job, subject.draw()))
             except BaseException as error:
                 self._finished.put((job, error))
 
@@ -150,25 +145,26 @@ class Scheduler:
         self._settle(job, outcome)
         if isinstance(outcome, BaseException):
             raise outcome
-        if outcome.failure:
-            self._handle(job, outcome.failure)
+        if outcome:
+            self._handle(job, outcome)
         else:
             job.subject.errors_in_a_row = self._pauses_in_a_row = 0
             self._width = min(self._most_width, self._width + (self._drawn % (4 * self._width) == 0))
         self._show()
-        return job.subject if outcome.failure else None
+        return job.subject if outcome else None
 
-    def _settle(self, job: _Job, outcome: Draw | BaseException) -> None:
+    def _settle(self, job: _Job, outcome: _Outcome) -> None:
         self._running.remove(job)
-        if isinstance(outcome, Draw):
-            self.spent = self.spent.plus(outcome.spend)
-            self._drawn += outcome.failure is None
-            job.subject.errors += outcome.failure is not None and outcome.failure.kind != "over_budget"
+        self._drawn += outcome is None
+        job.subject.errors += isinstance(outcome, Failure) and outcome.kind not in (
+            "over_budget",
+            "unbounded",
+        )
 
     def _handle(self, job: _Job, failure: Failure) -> None:
         subject = job.subject
-        if failure.kind == "over_budget":
-            raise Halted(self._limit_reached(by_calls=self.spent.calls >= self._budget.cap.calls))
+        if failure.kind in ("over_budget", "unbounded"):
+            raise Halted(failure.message, is_error=failure.kind == "unbounded")
         if failure.kind == "fatal":
             raise Halted(f"at an error: {failure.message}", is_error=True)
         subject.errors_in_a_row += failure.kind == "passing"
@@ -198,9 +194,12 @@ class Scheduler:
 
     def _show(self) -> None:
         pause = self._resume_at - time.monotonic()
+        if pause <= 1 and time.monotonic() < self._shown_at + _SECONDS_BETWEEN_UPDATES:
+            return
+        spent, self._shown_at = spend_in(self._account), time.monotonic()
         facts = [
-            plural(int(self.spent.calls), "call"),
-            dollars(self.spent.dollars) if self.spent.dollars else "",
+            plural(spent.calls, "call"),
+            dollars(spent.dollars) if spent.dollars else "",
             f"waiting {pause:.0f}s for the server" if pause > 1 else self.activity,
         ]
         if self._bar:

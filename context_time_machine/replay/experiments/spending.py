@@ -2,34 +2,53 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from context_time_machine import stand_in
 from context_time_machine.analysis import models
 from context_time_machine.analysis.models import Prices
+from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.request_sizes import stored_by
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.replay.live.account import Account, Caps
+from context_time_machine.replay.live.bills import Spend
+from context_time_machine.replay.live.ceiling import Call, Ceiling
+from context_time_machine.replay.live.rates import learn_listed_name, rates_of
 from context_time_machine.replay.questions import ask_to_go_on, is_attended
 from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import dollars, plural
 
 _MOST_SAMPLES, _MOST_CONCURRENT = 10_000, 64
-
-
-class Spend(NamedTuple):
-    calls: float = 0
-    dollars: float = 0.0
-
-    def plus(self, other: "Spend") -> "Spend":
-        return Spend(self.calls + other.calls, self.dollars + other.dollars)
+# So many steps are searched for the models that a fork will call.
+_STEPS_AHEAD = 200
 
 
 def total_cost(costs: Sequence[float | None]) -> float | None:
     """Unknown if any part is."""
     return None if None in costs else sum(filter(None, costs))
+
+
+def require_bound(account: Account, call: Call) -> None:
+    """Raises now, before anything has run, if a cap on cost would refuse the call for want of a bound."""
+    if account.read().caps.dollars is not None:
+        Ceiling(call, account)
+
+
+def about_spending(spend: Spend, account: Account) -> Iterator[str]:
+    cap = account.caps.dollars
+    if spend.unreported:
+        most = "" if cap is None else f" All calls together cost at most {dollars(account.committed)}."
+        calls = plural(spend.unreported, "call")
+        yield f"{calls} reported no usage, so the cost is in part an estimate.{most}"
+    if cap is not None and round(spend.dollars or 0, 8) > cap:
+        yield (
+            f"--max-cost was passed: {dollars(spend.dollars)} was spent, since the server billed more than a "
+            "request allowed. It may ignore limits on a reply; cap it with --max-calls."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,23 +90,30 @@ class Budget:
         models.check_prices(self.price)
 
     @property
-    def cap(self) -> Spend:
-        return Spend(self.max_calls or math.inf, math.inf if self.max_cost is None else self.max_cost)
-
-    @property
     def how_to_resume(self) -> str:
         return f"the same command{', without --fresh,' * self.fresh} resumes it"
 
     @property
-    def prices(self) -> Prices:
-        return self.price or {stand_in.MODEL: (0, 0)}
+    def prices(self) -> dict[str, list[float]]:
+        given = self.price if isinstance(self.price, Mapping) else {"*": self.price} if self.price else {}
+        return {model: list(price) for model, price in given.items()} or {stand_in.MODEL: [0, 0]}
+
+    def open_account(self, session: Session, step: int) -> Account:
+        """It is told what only the record knows."""
+        account = Account.create(Caps(self.max_calls, self.max_cost, self.prices))
+        index, at = session.index, session.turns.index(session.turn(step))
+        ahead = [turn for turn in session.turns[at : at + _STEPS_AHEAD] if turn.model_id and not turn.error]
+        for model, turn in {turn.model_id or "": turn for turn in ahead}.items():
+            learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
+            # The agent's own Python may lack the list of prices, and takes a second to load it.
+            rates_of(account, model, index.record.attempts[turn.turn_number][0].start.fields["url"], {})
+        for turn in session.turns[:at] if self.max_cost is not None else ():
+            if turn.api == "responses" and turn.usage:
+                account.write(stored=stored_by(as_dict(turn.response), turn.usage))
+        return account
 
     def cost(self, model: str | None, url: str, usage: Usage) -> float | None:
         return models.cost(model, url, usage, datetime.now(UTC), self.prices)
-
-    def require_price(self, model: str | None, url: str) -> None:
-        if self.max_cost is not None and self.cost(model, url, Usage(1, 1)) is None:
-            raise BadInput(f"--max-cost needs the price of {model}, which is not listed; give --price IN,OUT")
 
     def require_consent(self, quote: Quote) -> None:
         calls = f"{'' if quote.is_exact else 'about '}{plural(quote.calls, 'call')} to {quote.where}"

@@ -4,20 +4,25 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_count
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.experiments import failures
 from context_time_machine.replay.experiments.checks import Check, Reply
+from context_time_machine.replay.experiments.failures import Failure
 from context_time_machine.replay.experiments.ledger import Ledger
-from context_time_machine.replay.experiments.scheduler import Draw, Subject
-from context_time_machine.replay.experiments.spending import Spend
+from context_time_machine.replay.experiments.scheduler import Subject
 from context_time_machine.replay.experiments.statistics import Tally
 from context_time_machine.replay.forking.connection import Connection, ReplyFailed
 from context_time_machine.replay.forking.resending import Resender
+from context_time_machine.replay.live.account import Stop
+
+
+class Capped(BaseException):
+    """What the meter raises for a trial. An SDK would take an ordinary exception for a lost connection."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
 
 
 @dataclass
@@ -29,9 +34,9 @@ class Bench:
     check: Check
     # The cost of a request with that usage, if it is known.
     price: Callable[[Json, Usage], float | None]
-    longest_reply: int
+    # The tokens that a reply is expected to have.
+    reply_tokens: int
     connection: Connection | None = None
-    dearest_call: float = 0.0
 
 
 class Trial(Subject):
@@ -56,12 +61,7 @@ class Trial(Subject):
 
     @property
     def estimate(self) -> float | None:
-        return self._bench.price(self._request, Usage(self._input_tokens, self._bench.longest_reply))
-
-    def reserve(self) -> Spend:
-        caps = filter(None, (as_count(self._request.get(name)) for name in OUTPUT_CAP_FIELDS))
-        usage = Usage(self._input_tokens, min([2 * self._bench.longest_reply, *caps]))
-        return Spend(1, max(self._bench.price(self._request, usage) or 0, self._bench.dearest_call))
+        return self._bench.price(self._request, Usage(self._input_tokens, self._bench.reply_tokens))
 
     def use(self, count: int) -> Tally:
         """Judge up to so many more replies."""
@@ -72,7 +72,7 @@ class Trial(Subject):
             self.judged.append((vault.mask(reply.spoken), self._bench.check.passes(reply)))
         return Tally(self.tally.passes - before.passes, self.tally.samples - before.samples)
 
-    def draw(self, allowance: Spend) -> Draw:
+    def draw(self) -> Failure | None:
         bench, vault = self._bench, self._bench.resender.vault
         assert bench.connection
         try:
@@ -80,18 +80,13 @@ class Trial(Subject):
             reply = Reply.read(bench.resender.api, response)
             if failures.has_broken_off(reply, self._request):
                 raise ReplyFailed(failures.BROKE_OFF)
+        except Capped as refusal:
+            return failures.of_stop(refusal.stop)
         except Exception as error:
             failure = failures.of_exception(error)
-            # A reply that broke off has probably been charged for.
-            cost = (self.estimate or 0) if isinstance(error, ReplyFailed) else 0
-            return Draw(Spend(1, cost), failure._replace(message=vault.mask(failure.message)))
-        usage = FAMILIES[bench.resender.api].read_usage(response)
-        usage = usage or Usage(self._input_tokens, len(reply.spoken) // 3)
-        cost = bench.price(self._request, usage) or 0
+            return failure._replace(message=vault.mask(failure.message))
         entry = {"response": jsonio.loads(vault.mask_json(jsonio.dumps(response)))}
         with self._lock:
             bench.ledger.add(self._key, entry)
             self._replies.append(entry | {"whole": response})
-            bench.longest_reply = max(bench.longest_reply, usage.output_tokens)
-            bench.dearest_call = max(bench.dearest_call, cost)
-        return Draw(Spend(1, cost))
+        return None

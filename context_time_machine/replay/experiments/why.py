@@ -162,7 +162,7 @@ class _Test:
             conclusion=conclusion,
             error=error,
             next_command=self._next(outcome, experiments, asked),
-            calls=int(lab.scheduler.spent.calls),
+            calls=lab.calls,
             reused=lab.reused,
             cost=lab.cost,
             notes=[*report.notes, *lab.notes(outcome == "cause")],

@@ -6,18 +6,19 @@ from itertools import count
 from pathlib import Path
 
 from context_time_machine.errors import BadInput
+from context_time_machine.recorder.links import link_to
 from context_time_machine.recorder.recording import Options, Recording
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import compile_patterns
 from context_time_machine.records.writer import RecordWriter
-from context_time_machine.replay.forking.plan import CostLimit, Plan
+from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import PrefixCopier
+from context_time_machine.replay.forking.stopping import describe_stop, exception_for
+from context_time_machine.replay.live.account import Account, Stop
+from context_time_machine.replay.live.meter import Meter
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.vault import Vault
-from context_time_machine.replay.wording import plural
-
-_TOKENS = ("input_tokens", "output_tokens")
-_GROWTH = 1.25
 
 
 class BranchRecord:
@@ -27,11 +28,9 @@ class BranchRecord:
         vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
         self.recording = recording = Recording(options, redactor=vault)
         self._findings = findings
-        self._plan = plan
-        counts = [cue.call.end.fields.get("usage") for cue in point.served if cue.call.end]
-        self._served = [sum(each[name] for each in counts if each) for name in _TOKENS]
-        self._calls = count(1)
-        self._cost = self._dearest_step = 0.0
+        assert plan.share is not None
+        self.share = plan.share
+        self.meter = Meter(Account(plan.share.folder), self._exception_for, plan.share)
         parent = point.bodies.record
         recording.next_call = count(max([*parent.calls, *parent.system_calls]) + 1).__next__
         recording.open()
@@ -54,35 +53,19 @@ class BranchRecord:
         if not self.has_spent:
             self._findings.add("live", True)
 
-    def allows_another(self, live_steps: int) -> bool:
-        """Whether one more step is within the limits. If not, the record says which it met."""
-        if live_steps >= self._plan.max_steps:
-            limit = plural(self._plan.max_steps, "live step")
-            self.note_stop(f"The fork stopped at its limit of {limit}; --max-steps raises it.")
-        elif live_steps and self._plan.cost_limit and not self._can_afford(self._plan.cost_limit, live_steps):
-            self.note_stop("The fork stopped before it could pass --max-cost.")
-        return not self._findings["stopped"]
+    def terms_for_children(self) -> Json:
+        return {"recording": link_to(self.recording), "share": list(self.share)}
 
-    def allows_call(self) -> bool:
-        """Ask once before each request for a reply, an SDK's retries included."""
-        if self._plan.max_calls is not None and next(self._calls) > self._plan.max_calls:
-            self.note_stop("The fork stopped at --max-calls.")
-        return not self._findings["stopped"]
+    def notice_stop(self) -> Stop | None:
+        """The limit that the fork has met, in this process or in a child."""
+        if self.meter.account.read().awaits_own_step(self.share.fork) or not (stop := self.meter.stop):
+            return None
+        self.note_stop(describe_stop(stop))
+        return stop
 
-    def _can_afford(self, limit: CostLimit, live_steps: int) -> bool:
-        totals: list[int] = []
-        self.recording.write(
-            lambda writer: totals.extend(getattr(writer.metadata.totals, name) for name in _TOKENS)
-        )
-        read, written = (
-            total - served for total, served in zip(totals or self._served, self._served, strict=True)
-        )
-        cost = (
-            read * limit.input_token + written * limit.output_token if read > 0 else live_steps * limit.step
-        )
-        self._dearest_step, self._cost = max(self._dearest_step, cost - self._cost), cost
-        # The next request repeats the last, and adds to it.
-        return cost + _GROWTH * self._dearest_step <= limit.most
+    def _exception_for(self, stop: Stop) -> BaseException:
+        self.note_stop(describe_stop(stop))
+        return exception_for(describe_stop(stop))
 
     def note_stop(self, reason: str) -> None:
         if not self._findings["stopped"]:
@@ -92,6 +75,7 @@ class BranchRecord:
     def close(self, error: BaseException | None) -> None:
         """A fork in which nothing ran for real holds nothing that its parent does not, and is removed."""
         if self.has_spent:
+            self.notice_stop()
             self.prefix.copy_up_to()
         self.recording.close(error)
         if not self.has_spent:

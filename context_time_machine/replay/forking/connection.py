@@ -14,7 +14,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.anthropic import with_binding_beta
-from context_time_machine.providers.endpoints import model_in_url, path_and_query, with_model_in_url
+from context_time_machine.providers.endpoints import Endpoint, model_in_url, path_and_query, with_model_in_url
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
@@ -31,6 +31,8 @@ from context_time_machine.replay.forking.destination import (
     usual_base_url,
     vendor_of,
 )
+from context_time_machine.replay.live.meter import Meter
+from context_time_machine.replay.live.transport import MeteredTransport
 from context_time_machine.replay.restart import Confirm, require_trust
 
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
@@ -104,15 +106,20 @@ def _available(variable: str | None, base_url: str) -> str | None:
 
 
 class Connection:
-    """Threads may share one. `retries` replaces the SDK's own number."""
+    """Threads may share one. With a `meter` of its own, each request passes that and is sent only once."""
 
-    def __init__(self, target: Target, retries: int | None = None) -> None:
+    def __init__(self, target: Target, meter: Meter | None = None) -> None:
         self._target = target
         self._open = ExitStack()
         with _OPENING:
             client = stand_in.connected() if target.is_stand_in else _client_for(target)
             self._client: Any = self._open.enter_context(client)
-        self._options = {} if retries is None else {"max_retries": retries}
+        self._options = {"max_retries": 0} if meter else {}
+        if meter:
+            http: Any = self._client._client
+            endpoint = Endpoint(target.api, generates=True)
+            pick = http._transport_for_url
+            http._transport_for_url = lambda url: MeteredTransport(meter, pick(url), endpoint)
         self._takes_bytes = "content" in inspect.signature(self._client.post).parameters
 
     def send(self, request: Json) -> Json:

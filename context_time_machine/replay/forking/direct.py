@@ -2,24 +2,25 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count, takewhile
 
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
 from context_time_machine.providers.family import tool_names
-from context_time_machine.recorder import hooks
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.answers import Answers, Ask, Tools, load_tools
 from context_time_machine.replay.forking.branch import BranchRecord
 from context_time_machine.replay.forking.connection import Connection
+from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.forking.direct_player import DirectPlayer
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.resending import Resender
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.refusals import Stopped
 from context_time_machine.replay.restart import Confirm
 
 _CHOICES = ("tool_choice", "function_call")
@@ -36,31 +37,30 @@ class Direct:
 class DirectFork:
     """Making one checks all that can be checked, and sends nothing."""
 
-    def __init__(self, draft: Draft, plan: Plan, how: Direct, allow_masks: bool) -> None:
+    def __init__(self, draft: Draft, destination: Destination, how: Direct, allow_masks: bool) -> None:
         self._draft = draft
-        self._plan = plan
-        self._resender = resender = Resender(draft, plan.destination, how.provider, how.confirm, allow_masks)
+        self._resender = resender = Resender(draft, destination, how.provider, how.confirm, allow_masks)
         self.notes, self.target = resender.notes, resender.target
         self._answers = Answers(
             draft.session, draft.point, load_tools(how.tools), how.ask, resender.vault, allow_masks
         )
 
-    def run(self, findings: Findings) -> None:
+    def run(self, plan: Plan, findings: Findings) -> None:
         """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
         point, parent = self._draft.point, self._draft.session.index.record.metadata
-        options = self._plan.options(parent, command=[], made_by="direct")
-        # The SDK's own retries could not be counted against a limit.
-        retries = None if self._plan.max_calls is None else 0
-        with closing(Connection(self.target, retries)) as connection:
-            branch = BranchRecord(self._plan, point, options, self._resender.vault, findings)
+        options = plan.options(parent, command=[], made_by="direct")
+        with closing(Connection(self.target)) as connection:
+            branch = BranchRecord(plan, point, options, self._resender.vault, findings)
             branch.recording.steps.count = point.step - 1
-            error = None
+            player, error = DirectPlayer(branch, findings), None
             try:
-                hooks.install()
+                player.start()
                 branch.prefix.copy_up_to()
                 branch.begin_spending()
-                with Span(Scope(branch.recording, point.cue.agent)):
+                with Span(Scope(branch.recording, point.cue.agent, player=player)):
                     self._converse(connection, branch, findings)
+            except Stopped:
+                pass
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):
@@ -68,13 +68,13 @@ class DirectFork:
                 elif not isinstance(raised, Exception):
                     raise
             finally:
+                player.close()
                 branch.close(error)
-                hooks.uninstall()
 
     def _converse(self, connection: Connection, branch: BranchRecord, findings: Findings) -> None:
         dialect, request = DIALECTS[self._resender.api], self._resender.request
         offered = set(tool_names(request))
-        for _ in takewhile(lambda steps: branch.allows_another(steps) and branch.allows_call(), count()):
+        while True:
             reply = connection.send(self._resender.revealed(request))
             said = dialect.entries(dialect.reply_items(reply))
             calls = [call for entry in said for call in entry.calls]

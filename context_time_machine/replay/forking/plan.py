@@ -2,24 +2,15 @@
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from context_time_machine.recorder.recording import Options
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.replay.forking.destination import Destination
+from context_time_machine.replay.live.meter import Share
 
 DEFAULT_MAX_STEPS = 50
-
-
-class CostLimit(NamedTuple):
-    """In dollars. The agent's process has no price list, so it is given the price of a token."""
-
-    most: float
-    input_token: float
-    output_token: float
-    # What a step is taken to cost when the provider does not count its tokens.
-    step: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,9 +24,8 @@ class Plan:
     # The edits as they were asked for, and as they hold for the step's agent, with any that it inherits.
     edits: list[Json] = field(default_factory=list)
     overlay: Json
-    max_steps: int = DEFAULT_MAX_STEPS
-    max_calls: int | None = None
-    cost_limit: CostLimit | None = None
+    # Where its calls are counted. It has one from when it starts.
+    share: Share | None = None
     destination: Destination = field(default_factory=Destination)
     sample: Json | None = None
     # A file that is given the new record's id as soon as it has one, for whoever watches the fork.
@@ -63,5 +53,5 @@ class Plan:
     @classmethod
     def from_dict(cls, data: Json) -> "Plan":
         fields: Json = data | {"destination": Destination(**data["destination"])}
-        fields["cost_limit"] = data["cost_limit"] and CostLimit(*data["cost_limit"])
+        fields["share"] = Share(*data["share"])
         return cls(**fields)

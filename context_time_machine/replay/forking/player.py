@@ -5,12 +5,12 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import Any, TypeVar
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.guards import was_served
-from context_time_machine.recorder.links import link_to
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
@@ -25,13 +25,15 @@ from context_time_machine.replay.forking.frontier import Frontier
 from context_time_machine.replay.forking.live import LiveRequests
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.forking.stopping import announce_process, exception_for
 from context_time_machine.replay.forking.stored_objects import local_answer
+from context_time_machine.replay.live.account import Step, at_max_steps
+from context_time_machine.replay.live.transport import MeteredTransport
 from context_time_machine.replay.playback.asks import Outgoing, comparable_call
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
-from context_time_machine.replay.playback.refusals import Stopped
 from context_time_machine.replay.playback.transport import Pick, Route
 
 T = TypeVar("T")
@@ -69,10 +71,10 @@ class Forker(Rerunner):
         """What a child process needs in order to be served, and then go live, with this fork."""
         served = self._point.served.difference(self._point.entered)
         frozen = [cue.call for cue in served if cue.is_tool and "live" not in cue.start]
-        return {
+        announce_process(self._branch.meter.account, self._branch.share.fork)
+        return self._branch.terms_for_children() | {
             "time": self._point.cue.call.start.time,
             "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
-            "recording": link_to(self._branch.recording),
             "moved_server": self._live.moved_server,
             "destination": asdict(self._plan.destination),
             "api": self._plan.overlay["api"],
@@ -81,9 +83,14 @@ class Forker(Rerunner):
     def close(self, error: BaseException | None = None) -> None:
         if not self.closed:
             super().close()
-            is_on_purpose = isinstance(error, Stopped) and not self.findings["mismatches"]
             if os.getpid() == self._pid:
-                self._branch.close(None if is_on_purpose else error)
+                self._branch.close(None if self._follows_from_a_stop(error) else error)
+
+    def _follows_from_a_stop(self, error: BaseException | None) -> bool:
+        """An agent whose thread or child was stopped may fail for want of its result."""
+        stop = self._branch.notice_stop()
+        is_the_users = isinstance(error, KeyboardInterrupt) and not (stop and stop.is_in_a_child)
+        return bool(self.findings["stopped"]) and not is_the_users and not self.findings["mismatches"]
 
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
@@ -104,6 +111,14 @@ class Forker(Rerunner):
         if not self._frontier.is_own_step_taken:
             super().cannot_intercept(problem_text)
         self.findings.add("notes", f"A call got past the fork's edits and its record: {problem_text}.")
+
+    def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
+        self._require_open("A model call")
+        with self._lock:
+            if self._is_in_a_served_tool(scope) or not self._branch.has_spent or not self._may_go_live(None):
+                return None
+        self._branch.meter.admit_unseen(calls, "other")
+        return self._branch.recording
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         self._require_open(outgoing.label)
@@ -167,8 +182,10 @@ class Forker(Rerunner):
 
     def _require_open(self, label: str) -> None:
         super()._require_open(label)
+        if self._branch.has_spent:
+            self._branch.notice_stop()
         if self.findings["stopped"]:
-            raise Stopped
+            raise exception_for(self.findings["stopped"][0])
 
     def _is_in_a_served_tool(self, scope: Scope) -> bool:
         is_served = any(cue.number == scope.parent for cue in self._point.served)
@@ -185,23 +202,29 @@ class Forker(Rerunner):
         step = None
         if outgoing.endpoint and outgoing.endpoint.generates:
             step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
-            if not self._branch.allows_call():
-                raise Stopped
         request, forked = self._live.rewrite(outgoing, scope.agent, step)
+        counted_as: Step | None = None
         if step is not None and not is_attempt:
+            counted_as = "own" if step == self._plan.step else "other"
             self._frontier.count(self._latest_step.put(caller(), step))
         self._begin_spending()
         self._branch.prefix.copy_up_to()
         self._frontier.cross()
         was_served.set(False)
         library, transport = outgoing.library, pick(request.url)
+        recorded = partial(RecordingTransport, library=library, scope=self._recorded(scope), forked=forked)
         if (answer := None if step else local_answer(outgoing, self._point)) is not None:
-            transport = library.MockTransport(lambda _: library.Response(200, json=answer))
-        return Route(RecordingTransport(transport, library, self._recorded(scope), forked), request)
+            return Route(
+                recorded(library.MockTransport(lambda _: library.Response(200, json=answer))), request
+            )
+        return Route(
+            MeteredTransport(self._branch.meter, transport, outgoing.endpoint, counted_as, recorded), request
+        )
 
     def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
-        if not self._branch.allows_another(self._frontier.live_steps):
-            raise Stopped
+        # The meter would refuse it too, but threads reach the meter in any order, and would skip a number.
+        if self._frontier.live_steps >= (most := self._branch.share.max_steps):
+            raise self._branch.meter.stopped(at_max_steps(most))
         step = self._frontier.number(cue)
         if step == self._plan.step and cue is not self._point.cue:
             self._live.saw(self._point.cue, outgoing)

@@ -1,6 +1,6 @@
 """What a fork changed, against its parent."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from operator import attrgetter
@@ -14,6 +14,7 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.live.bills import Spend
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
 from context_time_machine.replay.wording import cause_of_failure, plural, squeeze, step_ranges
@@ -49,7 +50,9 @@ class ForkReport:
         return asdict(self) | {"path": str(self.path)}
 
 
-def report_on(parent: Session, step: int, findings: Findings, cautions: list[str]) -> ForkReport:
+def report_on(
+    parent: Session, step: int, findings: Findings, cautions: list[str], spend: Spend
+) -> ForkReport:
     fork = load(Path(findings["record"][-1]))
     record = fork.index.record
     live = live_turns(fork)
@@ -59,7 +62,7 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
     notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
     if own is None:
         notes.append(f"The agent did not make the request of step {step} this time.")
-    notes += _after_the_fact(live, record, findings)
+    notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
     notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
     return ForkReport(
         id=fork.session_id,
@@ -73,9 +76,9 @@ def report_on(parent: Session, step: int, findings: Findings, cautions: list[str
         warnings=cautions,
         notes=list(dict.fromkeys(notes)),
         served_steps=fork.turn_count - len(live),
-        live_steps=len(live),
-        tokens_spent=_tokens(record, served=False),
-        tokens_saved=_tokens(record, served=True),
+        live_steps=spend.steps,
+        tokens_spent=spend.tokens,
+        tokens_saved=_tokens_served(record),
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
         reused_answers=findings["reused"],
@@ -104,10 +107,10 @@ def live_turns(fork: Session) -> list[Turn]:
     return [turn for turn in fork.turns if not attempts[turn.turn_number][0].start.fields.get("served")]
 
 
-def _tokens(record: Record, *, served: bool) -> int:
+def _tokens_served(record: Record) -> int:
     total = 0
     for call in record.calls.values():
-        if call.end and call.end.type == "response" and bool(call.start.fields.get("served")) == served:
+        if call.end and call.end.type == "response" and call.start.fields.get("served"):
             # The recorder reads the usage of steps alone. Embeddings and compactions have one too.
             is_other = "api" not in call.start.fields and "body" in call.end.fields
             usage = as_dict(
@@ -126,14 +129,18 @@ def error_of(record: Record) -> str | None:
     return "the process died" if metadata.status == "incomplete" else None
 
 
+def _about_spending(spend: Spend, record: Record) -> Iterator[str]:
+    if spend.steps_in_children:
+        unedited = ", which get no edits," if record.metadata.edits else ""
+        yield f"Child processes{unedited} made {spend.steps_in_children:,} of the live steps."
+    if spend.unreported:
+        yield f"The tokens of {plural(spend.unreported, 'live call')} were not reported, and are not counted."
+
+
 def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> list[str]:
     notes = []
     if lossy := [turn.turn_number for turn in live if _dropped_thinking(turn)]:
         notes.append(f"The provider dropped earlier thinking at {step_ranges(lossy)}.")
-    if uncounted := [turn for turn in live if turn.usage is None and turn.status == "complete"]:
-        notes.append(
-            f"The tokens of {plural(len(uncounted), 'live step')} were not reported, and are not counted."
-        )
     starts = (record.attempts[turn.turn_number][0].start.fields for turn in live)
     plain = [
         start["step"]

@@ -1,0 +1,124 @@
+"""The most input that a request can be billed for, with no tokenizer: a token is at least one byte."""
+
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
+
+# What a server puts around any request, around its tools, and in place of a tool that it defines itself.
+FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS = 100, 600, 2000
+# The largest image is billed as under 12,000 tokens, but by gpt-4o-mini as 48,169.
+_IMAGE_TOKENS, _MINI_IMAGE_TOKENS = 12_000, 50_000
+
+_HISTORIES = ("messages", "input", "system")
+_IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
+_FILES = ("file", "input_file", "document", "container_upload", "video_url")
+_SOUNDS = ("input_audio", "audio_url")
+_AGENTS_OWN_TOOL = re.compile(
+    r"$|function|custom|namespace|computer|local_shell|apply_patch|bash_|text_editor_|memory_"
+)
+# With these the server searches, runs code, or makes further calls of its own.
+_OPEN_ENDED_FIELDS = (
+    *("mcp_servers", "container", "web_search_options", "search_parameters"),
+    *("plugins", "models", "fallbacks", "audio"),
+)
+
+
+class Piece(NamedTuple):
+    """One message or parameter. `tokens` is None if it stands for something that only the server has."""
+
+    fingerprint: int
+    tokens: int | None
+
+
+def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[Piece]:
+    """`stored` has the tokens of what the server holds, by id."""
+    image_tokens = _MINI_IMAGE_TOKENS if "4o-mini" in model else _IMAGE_TOKENS
+    pieces = []
+    for name, value in request.items():
+        for each in value if name in _HISTORIES and isinstance(value, list) else [value]:
+            spelled = jsonio.dumps([name, each])
+            extra = (
+                _in_message(each, image_tokens, stored)
+                if name in _HISTORIES
+                else _in_field(name, each, stored)
+            )
+            fingerprint = len(spelled) << 32 | zlib.crc32(spelled)
+            pieces.append(Piece(fingerprint, None if extra is None else len(spelled) + extra))
+    return pieces
+
+
+def stored_by(reply: Json, usage: Usage) -> dict[str, int]:
+    """The ids by which a later request may bring in this call or its reasoning, each with its most tokens."""
+    reasoning = [item for item in dicts(reply.get("output")) if item.get("type") == "reasoning"]
+    whole = {as_text(reply.get("id")): usage.input_tokens + usage.output_tokens} if reply.get("id") else {}
+    return whole | {as_text(item.get("id")): usage.output_tokens for item in reasoning}
+
+
+def open_ended_parts(request: Json) -> list[str]:
+    """Whatever can be billed beyond the request's own text and one reply."""
+    hosted = [as_text(tool.get("type")) for tool in dicts(request.get("tools")) if not _is_agents_own(tool)]
+    management = request.get("context_management")
+    edits = dicts(as_dict(management).get("edits") or management)
+    messages = [message for name in _HISTORIES for message in as_list(request.get(name))]
+    return sorted(
+        {
+            *hosted,
+            *(name for name in _OPEN_ENDED_FIELDS if request.get(name) not in (None, [])),
+            *("context_management" for edit in edits if as_text(edit.get("type")).startswith("compact")),
+            *("modalities" for kind in as_list(request.get("modalities")) if kind != "text"),
+            *(block["type"] for each in messages for block in _blocks(each) if block.get("type") in _SOUNDS),
+            # A stored prompt may bring tools and a model of its own.
+            *(["prompt"] if isinstance(request.get("prompt"), dict) else []),
+        }
+    )
+
+
+def _is_agents_own(tool: Json) -> bool:
+    kind, place = as_text(tool.get("type")), as_text(as_dict(tool.get("environment")).get("type"))
+    return bool(_AGENTS_OWN_TOOL.match(kind)) or (kind == "shell" and not place.startswith("container"))
+
+
+def _in_field(name: str, value: Any, stored: Mapping[str, int]) -> int | None:
+    """The tokens beyond those of its own text."""
+    if name in ("tools", "functions") and value:
+        defined = [each for each in dicts(value) if each.get("type") not in (None, "function", "custom")]
+        return _TOOLS_TOKENS + _DEFINED_TOOL_TOKENS * len(defined)
+    if name in ("response_format", "output_config", "output_format") and value:
+        return _TOOLS_TOKENS
+    earlier = as_dict(value).get("previous_message_id") if name == "thread" else value
+    if name in ("previous_response_id", "conversation", "thread") and earlier:
+        return stored.get(as_text(earlier))
+    return 0
+
+
+def _in_message(message: Any, image_tokens: int, stored: Mapping[str, int]) -> int | None:
+    extra = 0
+    for block in _blocks(message):
+        kind = block.get("type")
+        if kind in _IMAGES:
+            # Its bytes are not billed.
+            extra += image_tokens - len(jsonio.dumps(block))
+        elif kind == "item_reference" or (kind == "reasoning" and not block.get("encrypted_content")):
+            if block.get("id") and as_text(block["id"]) not in stored:
+                return None
+            extra += stored.get(as_text(block.get("id")), 0)
+        elif kind in _FILES and as_dict(block.get("source")).get("type") != "text":
+            return None
+    return extra
+
+
+def _blocks(message: Any) -> Iterator[Json]:
+    """It and all that it holds, such as the images in a tool's result."""
+    waiting = [message]
+    while waiting:
+        if isinstance(each := waiting.pop(), list):
+            waiting += each
+        elif isinstance(each, dict):
+            yield each
+            waiting += [each.get("content"), each.get("output")]

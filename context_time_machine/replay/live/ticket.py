@@ -1,0 +1,122 @@
+"""A call that has been allowed, until its bill is known."""
+
+import os
+from typing import Any
+
+from context_time_machine.providers import FAMILIES, reply_limits
+from context_time_machine.providers.family import read_error
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.request_sizes import stored_by
+from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.sse import looks_like_events, split_events
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.reader import parse_body
+from context_time_machine.replay.live import bills
+from context_time_machine.replay.live.account import Account, Stop, at_max_cost
+from context_time_machine.replay.live.ceiling import Call, Ceiling, Offer
+
+# A gateway gave up, while the model may have gone on.
+_TIMED_OUT = (408, 502, 504, 524)
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
+_FREE: Json = {"passes": []}
+
+
+class Ticket:
+    """`ceiling` and `offer` are there under a cap on cost. A call that is never settled keeps its reserve."""
+
+    def __init__(
+        self,
+        id: str,
+        call: Call,
+        account: Account,
+        ceiling: Ceiling | None,
+        offer: Offer | None,
+        held: int | None,
+    ) -> None:
+        """`held` is the descriptor that shows this process to be alive."""
+        self.id, self.call = id, call
+        self.changes = offer.changes if offer else {}
+        # Set if the reply is not the one that the agent asked for.
+        self.stop: Stop | None = None
+        self.background_id: str | None = None
+        self._account, self._ceiling, self._offer, self._held = account, ceiling, offer, held
+        self._pid, self._is_settled = os.getpid(), False
+
+    def failed(self, error: BaseException | None = None) -> None:
+        if self.background_id is None:
+            is_free = type(error).__name__ in _NEVER_SENT
+            self._settle(_FREE if is_free else bills.estimated_bill(self.call.size), 0 if is_free else None)
+
+    def answered(self, status: int, body: bytes, *, is_all: bool = True) -> None:
+        """Without `is_all`, more of a stream may follow."""
+        if self._is_settled or (self.background_id and status >= 300):
+            return
+        if status >= 300:
+            self._refused(status, body)
+            return
+        reply, is_whole, is_over = self._read(body)
+        is_pending = reply.get("status") in ("queued", "in_progress") and as_dict(self.call.request).get(
+            "background"
+        )
+        if is_pending and is_all:
+            self.background_id = as_text(reply.get("id"))
+            self._account.write(in_background=self.id)
+        elif is_all or is_over:
+            self._replied(reply, is_whole and not read_error(reply))
+
+    def _read(self, body: bytes) -> tuple[Json, bool, bool]:
+        """The reply, whether the model has said all, and whether the last event has come."""
+        if not (self.call.api and looks_like_events(body)):
+            reply = as_dict(parse_body(body))
+            return reply, bool(reply), False
+        assembler = FAMILIES[self.call.api].assembler()
+        return assembler.add_all(split_events(body)), assembler.answered, assembler.done
+
+    def _refused(self, status: int, body: bytes) -> None:
+        ceiling, offer = self._ceiling, self._offer
+        refusal = read_error(parse_body(body)) or body.decode(errors="replace")
+        if status in (400, 422) and ceiling and offer and ceiling.learn_from_refusal(offer, refusal):
+            self.stop = Stop("limit_refused", "since the server refused a limit that --max-cost added")
+        if status in _TIMED_OUT:
+            self.failed()
+        else:
+            self._settle(_FREE, 0)
+
+    def _replied(self, reply: Json, is_whole: bool) -> None:
+        ceiling, offer, usage = self._ceiling, self._offer, bills.usage_in(self.call.api, reply)
+        shown = self._bytes_shown(reply)
+        bill = bills.bill_for(reply, usage) if usage else bills.estimated_bill(self.call.size, shown)
+        if not is_whole:
+            self._settle(bill | {"is_estimate": True}, None)
+        elif ceiling is None or offer is None:
+            self._settle(bill, None)
+        elif usage:
+            self._settle(bill | self._lessons(ceiling, reply, usage), bills.cost_of_bill(bill, ceiling.rates))
+        else:
+            most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, shown))
+            self._settle(bill, None if ceiling.may_reason_unseen else most)
+        if offer and offer.limit:
+            allowed = offer.limit * reply_limits.choice_count(as_dict(self.call.request))
+            if reply_limits.reached_its_limit(reply) or (usage and usage.output_tokens == allowed):
+                reason = f", which cut a reply short at {offer.limit:,} tokens"
+                self.stop = at_max_cost(self._account.read(), reason)
+
+    def _bytes_shown(self, reply: Json) -> int:
+        said = FAMILIES[self.call.api].read_reply(reply).utterances if self.call.api else []
+        # A tool call has tokens around its name and arguments.
+        return sum(len(part.render().encode(errors="replace")) + 20 for each in said for part in each.parts)
+
+    def _lessons(self, ceiling: Ceiling, reply: Json, usage: Usage) -> dict[str, Any]:
+        pieces = [piece.fingerprint for piece in ceiling.pieces]
+        counted = {"server": ceiling.server, "pieces": pieces, "tokens": usage.input_tokens}
+        return {"counted": counted, "stored": stored_by(reply, usage)}
+
+    def _settle(self, bill: Json, dollars: float | None) -> None:
+        """`dollars` is the most that it cost, or None for all that was reserved."""
+        if self._is_settled or os.getpid() != self._pid:
+            return
+        self._is_settled = True
+        reserved = self._offer.dollars if self._offer else 0
+        self._account.write(bill=self.id, dollars=reserved if dollars is None else dollars, **bill)
+        if self._held is not None:
+            os.close(self._held)
