@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,9 +25,20 @@ settings.load_profile("seeded")
 # A background job ignores Ctrl-C, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# The tests start thousands of processes, and each would otherwise compile what it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 _SKIPS_FAIL = bool(os.environ.get("TIMEMACHINE_TEST_NO_SKIPS"))
 _DATA = os.environ.get("TIMEMACHINE_TEST_DATA") and Path(os.environ["TIMEMACHINE_TEST_DATA"]).resolve()
 _HUB = os.environ.get("TIMEMACHINE_TEST_HUB") and Path(os.environ["TIMEMACHINE_TEST_HUB"]).resolve()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"provider", "model_url"} & set(item.fixturenames):
+            item.add_marker("sdk")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -27,7 +27,8 @@ _PRELOADED_LIBRARIES = ("genai_prices.data", "openai.resources.chat", "openai.re
 
 
 def _read_at_start(environment):
-    return {name: value for name, value in environment.items() if name.startswith(("PYTHON", "LANG", "LC_"))}
+    names = (name for name in environment if name == "LANG" or name.startswith(("PYTHON", "LC_")))
+    return {name: environment[name] for name in names if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 _STARTING_ENVIRONMENT = dict(os.environ)
@@ -54,7 +55,7 @@ def command():
             stderr=subprocess.STDOUT,
             pass_fds=[listener.fileno()],
             cwd=folder.name,
-            env=_STARTING_ENVIRONMENT,
+            env=_STARTING_ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": ""},
         )
     atexit.register(lambda: (server.kill(), server.wait(), folder.cleanup()))
     return [sys.executable, "-IS", str(_CLIENT), address]
