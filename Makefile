@@ -2,14 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# The extras are some 200 packages, which take pip minutes and uv seconds.
+UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+# What starts programs, servers or a browser for nearly every test.
+SLOW_TESTS := attach cli faults fleet frameworks viewer web
 
-.PHONY: demo test lint viewer benchmark viewer-benchmark accuracy blame-accuracy
+.PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
 
 test: $(VENV)/.installed-test-frameworks
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+check: lint $(VENV)/.installed-test
+	$(PYTEST) --quiet $(addprefix --ignore tests/,$(SLOW_TESTS)) $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -46,6 +54,9 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
 	@touch $@
 
-$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(PIP) --editable '.[$*]'
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) 'uv>=0.11'
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/uv
+	$(UV) --editable '.[$*]'
 	@touch $@ $(VENV)/.installed
