@@ -12,7 +12,6 @@ from context_time_machine.providers.editing.dialect import without
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.origin import recall_patterns
 from context_time_machine.replay.forking.connection import STAND_IN, choose_target
 from context_time_machine.replay.forking.destination import (
     Destination,
@@ -46,7 +45,7 @@ class Resender:
     ) -> None:
         self._recorded = recorded = draft.point.cue.start
         self._allow_masks = allow_masks
-        self.vault = Vault(recall_patterns(draft.session.index.record.metadata) or ())
+        self.vault = Vault.of(draft.session.index.record)
         self.notes: list[str] = []
         model, is_imported = draft.editor.overlay.model, "logged" in recorded
         if is_imported and not (model := model or draft.turn.context.model):

@@ -94,10 +94,16 @@ class Comparison:
         return True
 
     def _unmasks(self, recorded: str, actual: str) -> bool:
+        masks = self._masks
+        if masks.unify(recorded, actual, self.secrets):
+            return True
         # A short password is masked in a tool's result, and not in the message that repeats it.
-        return self._masks.unify(recorded, actual, self.secrets) or (
-            self._masks.can_verify and self._masks.unify(actual, recorded, self.secrets)
-        )
+        if not (masks.can_verify or masks.vault.masks_in(actual.encode(errors="replace"))):
+            return False
+        if masks.unify(actual, recorded, self.secrets):
+            return True
+        # Each side may have a mask where the other has the secret.
+        return "[masked:" in actual and masks.unify(actual, masks.vault.reveal_known(recorded), self.secrets)
 
 
 def _is_same(recorded: Any, actual: Any) -> bool:

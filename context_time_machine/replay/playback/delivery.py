@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from context_time_machine.records.reader import Record
@@ -11,7 +12,7 @@ from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.order import Order
 from context_time_machine.replay.playback.read_ahead import ReadAhead
 from context_time_machine.replay.playback.refusals import Refusals, Stopped
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.playback.vault import Vault, explain_masks
 
 _GRACE_SECONDS = 3.0
 
@@ -27,6 +28,7 @@ class Stage:
     clock: Clock
     ended: threading.Event
     refuse: Refusals
+    allows_masks: bool = False
     # For a child's record: when its parent's run ended, by which time the child had been killed.
     killed_by: float = 0
 
@@ -36,6 +38,13 @@ class Delivery:
         self.stage = stage
         self.cue = cue
         self._was_cut_off = stage.record.metadata.status in ("incomplete", "recording")
+
+    def refuse_masks(self, served: bytes, find_writer: Callable[[], str | None]) -> None:
+        """Raises if what is served lacks a secret, and `find_writer` names code that would write its mask."""
+        stage = self.stage
+        masks = [] if stage.allows_masks else stage.vault.masks_in(served)
+        if masks and (writer := find_writer()):
+            raise stage.refuse(problem("mask", explain_masks(masks, writer), self.cue))
 
     def wait(self) -> None:
         """Returns once the call may end as it did."""

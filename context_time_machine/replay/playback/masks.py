@@ -29,7 +29,7 @@ class MaskMatcher:
         for number, (mask, following) in enumerate(zip(masks, literals[1:], strict=True), 1):
             ends = [len(text) - len(following)] if number == len(masks) else _ends(text, position, following)
             guesses = (text[position:end] for end in ends if end > position)
-            secret = next((guess for guess in guesses if self._fits(mask, guess, secrets)), None)
+            secret = next((guess for guess in guesses if self._fits(mask, guess, secrets, text)), None)
             if secret is None:
                 return False
             if secret not in (mask, PLACEHOLDER):
@@ -46,7 +46,7 @@ class MaskMatcher:
         if not self.can_verify:
             self._assumed |= found
 
-    def _fits(self, mask: str, guess: str, found: dict[str, str]) -> bool:
+    def _fits(self, mask: str, guess: str, found: dict[str, str], text: str) -> bool:
         if guess in (mask, PLACEHOLDER) or mask == f"[masked:{self.vault.fingerprint(guess)}]":
             return True
         if self.can_verify or MASK.search(guess):
@@ -54,7 +54,10 @@ class MaskMatcher:
         assumed = self._assumed | found
         if mask in assumed or guess in assumed.values():
             return assumed.get(mask) == guess
-        return self._has_own_patterns or guess.split() == [guess] or guess.startswith("-----BEGIN")
+        if self._has_own_patterns or guess.split() == [guess] or guess.startswith("-----BEGIN"):
+            return True
+        # Several words could be any change of the text, unless they are a passphrase.
+        return any(text[start:end] == guess for start, end in self.vault.spans(text, learns=False))
 
 
 def _ends(text: str, start: int, following: str) -> Iterator[int]:

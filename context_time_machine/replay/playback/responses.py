@@ -11,6 +11,7 @@ from context_time_machine.providers.sse import cut_events, split_events
 from context_time_machine.recorder.tee import stream_class
 from context_time_machine.replay.playback.classes import ClassFinder
 from context_time_machine.replay.playback.delivery import Delivery
+from context_time_machine.replay.playback.mask_writes import writer_of_reply
 from context_time_machine.replay.playback.mismatch import problem
 
 
@@ -45,6 +46,8 @@ class ServedTransport:
             raise stage.refuse(problem("value", text, cue))
         with stage.refuse.on_damage():
             body = stage.vault.reveal_json(stage.answers.response_body(cue.call))
+            if stage.vault.has_handed_on_masks:
+                self._delivery.refuse_masks(body, lambda: writer_of_reply(stage.record, cue, body))
         if "stream_bytes" not in self._end:
             return [body] if body else []
         if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):

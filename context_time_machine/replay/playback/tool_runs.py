@@ -6,12 +6,14 @@ from typing import Any
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Kind, Span
 from context_time_machine.recorder.tools import ToolCall
+from context_time_machine.records import jsonio
 from context_time_machine.records.events import Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.value_decoder import describe_exception
 from context_time_machine.records.value_encoder import describe_error
 from context_time_machine.replay.playback.asks import comparable, comparable_value
 from context_time_machine.replay.playback.delivery import Delivery
+from context_time_machine.replay.playback.mask_writes import writer_of_result
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.values import Unfaithful, ValueBuilder
 
@@ -78,11 +80,16 @@ class FrozenRun(Span):
             return self._build(self._delivery.stage.answers.value(event, name))
 
     def _build(self, encoded: Any) -> Any:
-        vault = self._delivery.stage.vault
-        if type(encoded) is str:
-            return vault.reveal(encoded)
+        stage = self._delivery.stage
+        revealed = stage.vault.reveal_value(encoded)
+        if stage.vault.has_handed_on_masks:
+            self._delivery.refuse_masks(
+                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, self._cue)
+            )
+        if type(revealed) is str:
+            return revealed
         try:
-            return ValueBuilder(self._function, self._refuse).decode(vault.reveal_value(encoded))
+            return ValueBuilder(self._function, self._refuse).decode(revealed)
         except Unfaithful as reason:
             raise self._refuse(reason) from None
 

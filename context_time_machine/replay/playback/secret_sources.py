@@ -1,0 +1,92 @@
+"""The files in which the real value behind a mask may still be, the likeliest first."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import NamedTuple
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records import jsonio
+from context_time_machine.records.reader import Record
+
+_LARGEST_FILE = 2 << 20
+_MOST_NAMES = 50_000
+_MOST_CHARACTERS = 64 << 20
+_PATH = re.compile(r"\\[nrt]|([\w./~@+-]{1,300})")
+_NOT_THE_USERS = frozenset(
+    {".git", ".hg", ".timemachine", ".venv", "venv", "node_modules", "site-packages", "__pycache__", ".cache"}
+)
+
+
+class Source(NamedTuple):
+    text: str
+    # Whether the record names the file, as against its only being in the run's folder.
+    is_named: bool
+
+
+def sources_of(record: Record, reveal: Callable[[str], str]) -> Iterator[Source]:
+    """Nothing is read until it is asked for. `reveal` undoes any mask in a path."""
+    folders = [reveal(record.metadata.cwd)] if record.metadata.cwd else []
+    with suppress(OSError):
+        folders = list(dict.fromkeys([*folders, os.getcwd()]))
+    named = (
+        os.path.join(folder, os.path.expanduser(reveal(path)))
+        for path in _named_paths(record)
+        for folder in folders
+    )
+    paths = chain(
+        ((path, True) for path in islice(named, _MOST_NAMES)),
+        ((path, False) for path in islice(_paths_under(folders), _MOST_NAMES)),
+    )
+    seen: set[str] = set()
+    budget = _MOST_CHARACTERS
+    for path, is_named in paths:
+        if budget > 0 and path not in seen and (text := _text_of(path)):
+            seen.add(path)
+            budget -= len(text)
+            yield Source(text, is_named)
+
+
+def _named_paths(record: Record) -> Iterator[str]:
+    """The files that the agent opened, and then each word of its commands and its tools' arguments."""
+    seen: set[str] = set()
+
+    def words(value: object) -> list[str]:
+        new = [
+            word for word in dict.fromkeys(_PATH.findall(jsonio.dumps(value).decode())) if word not in seen
+        ]
+        seen.update(new)
+        return new
+
+    with suppress(DamagedRecord):
+        system_calls = [call.start.fields for call in record.system_calls.values()]
+        yield from dict.fromkeys(str(fields["path"]) for fields in system_calls if "path" in fields)
+        for fields in system_calls:
+            folder = str(fields.get("cwd", ""))
+            yield from (os.path.join(folder, word) for word in words(fields.get("command", "")))
+        for call in record.calls.values():
+            if call.start.type == "tool_start":
+                yield from words(record.value(call.start, "arguments"))
+
+
+def _paths_under(folders: list[str]) -> Iterator[str]:
+    """Level by level, since settings are mostly near the top. A command such as `grep -r` names no file."""
+    waiting = deque(folders)
+    while waiting:
+        with suppress(OSError, ValueError), os.scandir(waiting.popleft()) as entries:
+            for entry in entries:
+                yield entry.path
+                if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THE_USERS:
+                    waiting.append(entry.path)
+
+
+def _text_of(path: str) -> str:
+    with suppress(OSError, ValueError):
+        # Reading a pipe or a device could hang, or take what is somebody else's.
+        if os.path.isfile(path) and 0 < os.path.getsize(path) <= _LARGEST_FILE:
+            with open(path, encoding="utf-8", errors="replace", newline="") as file:
+                return file.read(_LARGEST_FILE)
+    return ""
