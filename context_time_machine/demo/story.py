@@ -13,6 +13,7 @@ from context_time_machine.demo.desk import ORDERS, RefundDesk
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import RecordBlock, Run
 from context_time_machine.records.layout import Directory
+from context_time_machine.records.store_commands import command_for
 from context_time_machine.replay.views.text import ADDED, BOLD, DIM, REMOVED, line
 
 KEEP_MESSAGES = 58
@@ -69,5 +70,6 @@ def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
     ):
         yield line(f"  {command:<36}  ", (purpose, DIM))
     yield line(("Also: `timeline`, `diff 1`, `fact TEXT`, `diverge demo-good` and `help`.", DIM))
-    yield line(("`timemachine serve` shows the same runs in a browser.", DIM))
+    serve = command_for(bad.run.path.parent.parent, "serve")
+    yield line((f"`{serve}` shows the same runs in a browser.", DIM))
     yield Text()

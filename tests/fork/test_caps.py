@@ -129,6 +129,23 @@ def test_a_childs_api_error_is_no_failed_sample(agent, provider):
     assert counts(compare()) == [(1, 1, 1)]
 
 
+def test_a_sample_whose_steps_its_children_use_up_is_not_judged(agent):
+    agent("pool()", "ask('last')")
+    comparison = compare(max_steps=3)
+    assert counts(comparison) == [(0, 0, 0)] and "--max-steps" in comparison.stopped
+    assert counts(compare(max_steps=1)) == [(1, 1, 0)]
+
+
+def test_calls_on_another_client_are_counted_but_have_no_price(agent, provider):
+    agent(
+        "import urllib.request",
+        "for _ in range(3): urllib.request.urlopen(f'{URL}/model/m/converse', b'{}').read()",
+    )
+    comparison = compare(max_calls=2)
+    assert (comparison.calls, comparison.cost, len(provider.requests)) == (2, None, 2)
+    assert "Converse" in compare(max_cost=100).error and len(provider.requests) == 3
+
+
 def test_a_parent_that_waits_for_a_stopped_child_is_ended(agent, provider):
     agent("queued()")
     report = tm.fork("run", 1, max_steps=2).run()

@@ -40,6 +40,7 @@ class Family:
         self._lock = threading.RLock()
         self._is_prepared = False
         self._is_live = False
+        self._fork: Json | None = None
 
     @cached_property
     def children(self) -> list[Record]:
@@ -112,13 +113,15 @@ class Family:
             if not self._is_prepared and not player.closed:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
                 meeting = Meeting(self._folder)
-                fork = player.terms_for_children() if isinstance(player, Forker) else None
-                meeting.prepare({"records": list(self._catalogue()), "fork": fork, "ended": self._ended()})
+                self._fork = player.terms_for_children() if isinstance(player, Forker) else None
+                meeting.prepare(
+                    {"records": list(self._catalogue()), "fork": self._fork, "ended": self._ended()}
+                )
                 if self._is_live:
                     meeting.announce_live()
                 self._is_prepared = True
         is_for_real = (bool(scope.parent) or player.settings.live_tools) and not player.closed
-        link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real)
+        link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
         if link["is_offline"] and not isinstance(player, Forker):
             keys = [name for name in self.key_variables if not name.startswith("AWS_")]
             link["stand_ins"] = dict.fromkeys(keys, PLACEHOLDER)

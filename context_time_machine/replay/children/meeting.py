@@ -31,7 +31,7 @@ class Meeting:
             return plan
         return {"records": [], "fork": None}
 
-    def link(self, settings: Json, is_for_real: bool) -> Json:
+    def link(self, settings: Json, is_for_real: bool, fork: Json | None = None) -> Json:
         """`is_for_real`: the child is the work of a tool that is really running."""
         is_live = self.is_live
         return {
@@ -41,6 +41,7 @@ class Meeting:
             "reports": str(self._reports),
             "settings": settings,
             "is_live": is_live,
+            "is_capped": bool(fork and fork["is_capped"]),
             "is_offline": not (is_for_real or is_live),
         }
 

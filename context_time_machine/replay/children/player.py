@@ -136,7 +136,9 @@ class ChildPlayer(BasePlayer):
         self._began_live = self._is_live and self._fork is not None
         self._is_for_real = not link["is_offline"]
         self._recording: Recording | None = None
-        self.link = lambda scope: meeting.link(asdict(self.settings), self._is_for_real or bool(scope.parent))
+        self.link = lambda scope: meeting.link(
+            asdict(self.settings), self._is_for_real or bool(scope.parent), self._fork
+        )
 
     def end_job(self) -> None:
         self.close()
@@ -160,6 +162,11 @@ class ChildPlayer(BasePlayer):
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         if not (self._is_for_real or self._fork or self._sources.meeting.is_live):
             super().check_connection(address, scope, is_telemetry=is_telemetry)
+
+    def cannot_intercept(self, problem_text: str) -> None:
+        if self._has_gone_live():
+            self._sources.meter.refuse_if_capped(problem_text)
+        super().cannot_intercept(problem_text)
 
     def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
         if not self._has_gone_live():

@@ -129,8 +129,9 @@ class Contest:
         if runs_code and self._count * len(variants) > 1:
             self._warnings.append("Every sample runs the agent's tools for real.")
         # Forks that run together may all be cut short by a cap that one of them alone would have fitted.
-        is_capped = budget.max_calls is not None or budget.max_cost is not None
-        width = budget.concurrency or (1 if runs_code or is_capped else _CONCURRENT_WITHOUT_CODE)
+        width = budget.concurrency or (
+            1 if runs_code or self._account.caps.are_set else _CONCURRENT_WITHOUT_CODE
+        )
         self._scheduler = Scheduler(budget, self._account, width, self._begin, inline=width == 1)
 
     def run(self) -> Comparison:

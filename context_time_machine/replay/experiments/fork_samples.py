@@ -119,7 +119,8 @@ class ForkSamples(Subject):
             raise KeyboardInterrupt
         assert fork.share is not None
         session, spend = load(report.path), spend_in(self._account, fork.share.fork)
-        if fork.stop and fork.stop.cause != "steps":
+        # --max-steps chooses how many of the agent's steps are judged, unless its children took some.
+        if fork.stop and (fork.stop.cause != "steps" or spend.steps_in_children):
             failure: Failure | None = failures.of_stop(fork.stop)
         else:
             failure = _failure_of(session, has_children=spend.steps_in_children > 0)

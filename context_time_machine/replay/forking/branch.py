@@ -54,7 +54,11 @@ class BranchRecord:
             self._findings.add("live", True)
 
     def terms_for_children(self) -> Json:
-        return {"recording": link_to(self.recording), "share": list(self.share)}
+        return {
+            "recording": link_to(self.recording),
+            "share": list(self.share),
+            "is_capped": self.meter.account.caps.are_set,
+        }
 
     def notice_stop(self) -> Stop | None:
         """The limit that the fork has met, in this process or in a child."""

@@ -8,7 +8,8 @@ from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.endpoints import is_telemetry
-from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.model_calls import model_api
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import frozen_tools
@@ -68,6 +69,18 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
         if cue.end["enter"] == "to_resume":
             yield f"A graph was interrupted inside {cue.label}, which runs again with its own calls served."
     yield from _about_side_effects(point)
+    missed = [
+        note.fields["text"]
+        for note in session.index.record.notes
+        if note.fields["kind"] == "missed"
+        and "parent" not in note.fields
+        and note.time < point.cue.call.start.time
+    ]
+    if missed:
+        yield (
+            f"The record missed {missed[0]} before step {point.step}, and the fork will refuse them; "
+            "fork from an earlier step, or pass --direct."
+        )
     if session.index.record.metadata.gaps:
         yield "The record has gaps, so the agent may ask for a call that cannot be served."
 
@@ -99,6 +112,8 @@ def _about_side_effects(point: ForkPoint) -> Iterator[str]:
 def _is_side_effect(call: SystemCall) -> bool:
     if call.operation == "sqlite":
         return "mode=ro" not in call.subject
+    if model_api(as_text(call.arguments.get("method")), as_text(call.arguments.get("url")), b""):
+        return False
     return call.operation not in ("read", "bind", "unlisted") and not is_telemetry(call.subject)
 
 

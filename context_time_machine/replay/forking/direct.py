@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass
 
-from context_time_machine.errors import BadInput
+from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
 from context_time_machine.providers.family import tool_names
@@ -59,8 +59,8 @@ class DirectFork:
                 branch.begin_spending()
                 with Span(Scope(branch.recording, point.cue.agent, player=player)):
                     self._converse(connection, branch, findings)
-            except Stopped:
-                pass
+            except (Stopped, RerunMismatch):
+                pass  # It met a limit, which its record names.
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):

@@ -45,6 +45,9 @@ class DirectPlayer(BasePlayer):
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         """The tools run for real."""
 
+    def cannot_intercept(self, problem_text: str) -> None:
+        self._branch.meter.refuse_if_capped(problem_text)
+
     def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
         self._branch.meter.admit_unseen(calls, "other")
         return self._branch.recording
@@ -71,10 +74,10 @@ class DirectPlayer(BasePlayer):
 def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:
     folder = branch.meter.account.folder / branch.share.fork
     meeting = Meeting(str(folder))
+    terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
     with lock:
         if folder.parent.is_dir() and not folder.is_dir():
             folder.mkdir()
-            terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
             meeting.prepare({"records": [], "fork": terms, "ended": 0})
             meeting.announce_live()
-    return meeting.link(asdict(Settings()), is_for_real=True)
+    return meeting.link(asdict(Settings()), is_for_real=True, fork=terms)

@@ -110,6 +110,7 @@ class Forker(Rerunner):
     def cannot_intercept(self, problem_text: str) -> None:
         if not self._frontier.is_own_step_taken:
             super().cannot_intercept(problem_text)
+        self._branch.meter.refuse_if_capped(problem_text)
         self.findings.add("notes", f"A call got past the fork's edits and its record: {problem_text}.")
 
     def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:

@@ -8,11 +8,16 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import pairwise
+from types import CodeType
 
 from context_time_machine.replay.live.account import Account, Stop
 from context_time_machine.replay.playback.refusals import Stopped, refusal
 
 _PAUSE_SECONDS, _GRACE_SECONDS = 0.2, 3
+_MOST_REFUSALS = 25
+
+_latest_job = threading.local()
 
 
 def describe_stop(stop: Stop) -> str:
@@ -21,9 +26,17 @@ def describe_stop(stop: Stop) -> str:
 
 def exception_for(reason: str, exit_status: int | None = None) -> BaseException:
     """A pool's worker that exited would take its job with it, and the pool would wait for that for ever."""
-    frames = traceback.walk_stack(sys._getframe())
-    is_in_a_pool = any(frame.f_globals.get("__name__") == "multiprocessing.pool" for frame, _ in frames)
-    return refusal(reason) if is_in_a_pool else Stopped(exit_status)
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    job = next((inner for inner, outer in pairwise(frames) if outer.f_code is _pools_worker()), None)
+    refusals = _latest_job.refusals + 1 if getattr(_latest_job, "frame", None) is job is not None else 1
+    _latest_job.frame, _latest_job.refusals = job, refusals
+    # A job that tries again on any error would never end.
+    return refusal(reason) if job and refusals <= _MOST_REFUSALS else Stopped(exit_status)
+
+
+def _pools_worker() -> CodeType | None:
+    pool = sys.modules.get("multiprocessing.pool")
+    return pool.worker.__code__ if pool else None
 
 
 def announce_process(account: Account, fork: str) -> None:

@@ -32,6 +32,10 @@ class Caps(NamedTuple):
     # The user's own, by model, with "*" for the rest.
     prices: dict[str, list[float]] | None = None
 
+    @property
+    def are_set(self) -> bool:
+        return self.calls is not None or self.dollars is not None
+
 
 class Stop(NamedTuple):
     """Why no more calls are made. `text` completes "It stopped"."""

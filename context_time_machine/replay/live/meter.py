@@ -68,7 +68,14 @@ class Meter:
 
     def admit_unseen(self, calls: str, step: Step) -> None:
         """For a call of which neither the request nor the reply can be read. `calls` names its kind."""
-        self.admit(Call(calls), step).failed()
+        if "WebSocket" in calls:
+            self.refuse_if_capped(f"{calls} cannot be counted; use the HTTP API")
+        self.admit(Call(calls), None if "embedding" in calls else step).failed()
+
+    def refuse_if_capped(self, problem: str) -> None:
+        """For something that could make any number of calls unseen."""
+        if self.account.caps.are_set:
+            raise self.stopped(Stop("unbounded", f"since its caps could not hold: {problem}"))
 
     def admission(
         self, call: Call, step: Step | None, *, blocks_its_thread: bool

@@ -225,7 +225,7 @@ def _tee_class(library: ModuleType) -> type:
 
 
 def _library_of(request: Any) -> ModuleType:
-    return sys.modules[type(request).__module__.partition(".")[0]]
+    return sys.modules[type(request).__mro__[-2].__module__.partition(".")[0]]
 
 
 def _unframed(headers: Any) -> list[tuple[bytes, bytes]]:
