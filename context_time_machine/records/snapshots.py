@@ -16,6 +16,7 @@ from context_time_machine.records.json_scanner import (
     value_at,
 )
 from context_time_machine.records.message_pool import MessageWriter
+from context_time_machine.records.payloads import LONG
 
 _HISTORY_FIELDS = (b'"messages"', b'"input"')
 _TOOL_FIELDS = (b'"tools"', b'"functions"')
@@ -89,6 +90,14 @@ class SnapshotWriter:
         if not end:
             sent = value_at(body, position)
             end = expect(FIELD_END, body, position + len(sent))
-            stored = b"%b:%b" % (self._pack_parameter(value_at(name, 0)), self._pack_parameter(sent))
+            stored = self._pack_field(value_at(name, 0), sent)
             self._parameters.put(name, (sent, stored))
         return stored, end.end()
+
+    def _pack_field(self, name: bytes, value: bytes) -> bytes:
+        """A short string is packed with its name, which may show it to be a gateway's key."""
+        if value.startswith(b'"') and len(name) + len(value) < LONG:
+            together = self._pack_parameter(b"{%b:%b}" % (name, value))
+            if together.startswith(b"{"):
+                return together[1:-1]
+        return b"%b:%b" % (self._pack_parameter(name), self._pack_parameter(value))

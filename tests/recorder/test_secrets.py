@@ -195,6 +195,13 @@ def test_unknown_url_parameters_and_plain_variables(provider, monkeypatch):
     assert only_turn(run).messages[0].content == "SELECT customer_email"
 
 
+def test_a_key_among_a_requests_parameters_is_masked(chat):
+    with tm.record() as run:
+        chat(extra_body={"api_key": "gatewayPlant3d"}, user="kept")
+    request = only_turn(run).request
+    assert re.fullmatch(MASK, request["api_key"]) and request["user"] == "kept"
+
+
 def test_a_short_password_on_the_command_line_is_masked(monkeypatch):
     command = ["python", "agent.py", "--password", "Plant!", "--api-key=Plant?", "--sort-key", "name"]
     monkeypatch.setattr("sys.orig_argv", command)

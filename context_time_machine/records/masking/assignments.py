@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.literals import (
     SHORTEST_SECRET,
     is_between_strings,
@@ -23,10 +24,10 @@ _JUDGED = 256
 _LONGEST_QUOTED = 8192
 _LOOK_BACK = 100
 
-_NAME_START = re.compile(r"[\w.-]*+", re.ASCII)
+_NAME_START = lazy_pattern(r"[\w.-]*+", re.ASCII)
 _LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
 _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
-_OPERATOR = re.compile(
+_OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?(?<![\w.])value["']?[ \t]*+[:=][ \t]*+)
     |(?P<element>>)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
     |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
@@ -38,22 +39,22 @@ _OPERATOR = re.compile(
     )""",
     re.VERBOSE,
 )
-_NAMES_A_PAIR = re.compile(r"""(?i:name|key)["']?\s*[:=]\s*["']?\Z""")
-_SETS = re.compile(r"\b(?:set|setx|setenv|ENV|login \S+)[ \t]+\S*\Z")
-_OPENING_QUOTE = re.compile(r"""[bfruLN@]?(\"\"\"|'''|["'`])""")
-_SCHEME = re.compile(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
-_COOKIE = re.compile(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
+_NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key)["']?\s*[:=]\s*["']?\Z""")
+_SETS = lazy_pattern(r"\b(?:set|setx|setenv|ENV|login \S+)[ \t]+\S*\Z")
+_OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|["'`])""")
+_SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
+_COOKIE = lazy_pattern(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
 _COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite")
 
-_RUN = re.compile(r"""(?:[^\s"'`\\]++|(?<![(\[{=])['\\`](?=\w))*+""")
-_HEADER_VALUE = re.compile(r"""[^"'\r\n]*+""")
-_LINE_END = re.compile(r"""[ \t]*+(?:[\r\n"]|\Z)|[ \t]++(?:\#|;|//)""")
-_MORE_WORDS = re.compile(r"(?: [a-z]{2,20}+){2,23}+(?=[\r\n\"]|\Z)")
-_INSIDE_A_LINE = re.compile(r"[(\[{,;&?=<]")
-_NEXT_SETTING = re.compile(r";(?=[A-Za-z][A-Za-z_ ]{2,30}=)|[,;]\Z")
-_NEXT_ITEM = re.compile(r"[;&,](?=[\w.-]++[=:]|&|\Z)|[)\]}](?!\w)|</|/?>\Z|\.\Z")
-_ATTRIBUTE = re.compile(r"[A-Za-z_][a-z\d_]{2,}\w*\.([A-Za-z_]{3,})(?:[(.\[]|\Z)")
-_EXPRESSION = re.compile(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]|[!?*]?\Z|\+[A-Za-z_.]+\Z)")
+_RUN = lazy_pattern(r"""(?:[^\s"'`\\]++|(?<![(\[{=])['\\`](?=\w))*+""")
+_HEADER_VALUE = lazy_pattern(r"""[^"'\r\n]*+""")
+_LINE_END = lazy_pattern(r"""[ \t]*+(?:[\r\n"]|\Z)|[ \t]++(?:\#|;|//)""")
+_MORE_WORDS = lazy_pattern(r"(?: [a-z]{2,20}+){2,23}+(?=[\r\n\"]|\Z)")
+_INSIDE_A_LINE = lazy_pattern(r"[(\[{,;&?=<]")
+_NEXT_SETTING = lazy_pattern(r";(?=[A-Za-z][A-Za-z_ ]{2,30}=)|[,;]\Z")
+_NEXT_ITEM = lazy_pattern(r"[;&,](?=[\w.-]++[=:]|&|\Z)|[)\]}](?!\w)|</|/?>\Z|\.\Z")
+_ATTRIBUTE = lazy_pattern(r"[A-Za-z_][a-z\d_]{2,}\w*\.([A-Za-z_]{3,})(?:[(.\[]|\Z)")
+_EXPRESSION = lazy_pattern(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]|[!?*]?\Z|\+[A-Za-z_.]+\Z)")
 
 
 def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty | None) -> Iterator[Span]:

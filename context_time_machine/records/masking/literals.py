@@ -2,20 +2,21 @@
 
 import re
 
+from context_time_machine.records.masking.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.names import WORD, Certainty, mentions_a_credential, word_set
 
 SHORTEST_SECRET = 4
 
-_REFERENCE = re.compile(
+_REFERENCE = lazy_pattern(
     r"""\$[({]|\{\{|\{%|\#\{|<%|%\(\w+\)s|\[masked:|\{[A-Za-z_][\w.\[\]'"()]*\}|\{\d?\}
     |\A(?:\$(?:env:)?(?:[A-Z_][A-Z\d_]*|[A-Za-z_]+|\d)|%\w+%|@\w+@|__\w+__|%[sdvrq]|<.*>|\[[\w ]*\])\Z
     |\A(?:\$[A-Z_]+|~|\.\.?)/|\A[A-Za-z]:\\|\A[a-z][a-z\d+]*://|\A(?:arn:|urn:|os\.environ/|-----)""",
     re.VERBOSE,
 )
-_PATH = re.compile(
+_PATH = lazy_pattern(
     r"(?:/[a-z_.][a-z\d_.-]*|/Users)(?:/[\w.@-]*)+|[\w./-]+\.(?:pem|key|crt|json|txt|ya?ml|p12)"
 )
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = lazy_pattern(
     r"(?i)\A(?:\W*|x+|(?:your|insert|enter|replace)[-_ ][a-z_ -]+)\Z|[-_ ]here\Z|\*{3}|x{5}|\.\.\.|…"
 )
 _STAND_INS = word_set(
@@ -32,21 +33,21 @@ _SMALL_WORDS = word_set(
     "it as at by from too has have"
 )
 # Digits that belong to a name: those of a well-known term, or one that numbers a word.
-_NAME_DIGITS = re.compile(
+_NAME_DIGITS = lazy_pattern(
     r"(?i:(?:utf|u?int)-?(?:8|16|32|64)|(?:sha|aes|[hr]s)(?:256|384|512)|b(?:ase)?64|sha1|md5|oauth2|x509|argon2"
     r"|pbkdf2|(?<![a-z\d])(?:s3|ec2|k8s|v\d)(?![a-z\d]))"
     r"|(?<=[A-Za-z]{2})\d(?![A-Za-z\d])"
 )
-_JOINERS = re.compile(r"->|\?\.|::|\|\|?|\?\?|[-_./: ]")
-_UNPRONOUNCEABLE = re.compile(r"(?i)[^aeiouy]{6}|\w{25}")
-_KEY_CHARACTERS = re.compile(r"[\w+/.~:|%-]++=*+", re.ASCII)
-_LONG_RUN = re.compile(r"[A-Za-z\d+]{16,}")
-_MIXED_CASE = re.compile(r"(?=.*[a-z][A-Z\d])(?=.*[A-Z\d][A-Z\d])[\w+/=.-]{20,}")
-_LIKE_JSONS_OWN_QUOTE = re.compile(r'(?:\A|[,:\[{ ])"|"(?:\Z|[,:\]} ])')
-_FILE_NAME = re.compile(r"\.[a-z]{2,4}\Z")
+_JOINERS = lazy_pattern(r"->|\?\.|::|\|\|?|\?\?|[-_./: ]")
+_UNPRONOUNCEABLE = lazy_pattern(r"(?i)[^aeiouy]{6}|\w{25}")
+_KEY_CHARACTERS = lazy_pattern(r"[\w+/.~:|%-]++=*+", re.ASCII)
+_LONG_RUN = lazy_pattern(r"[A-Za-z\d+]{16,}")
+_MIXED_CASE = lazy_pattern(r"(?=.*[a-z][A-Z\d])(?=.*[A-Z\d][A-Z\d])[\w+/=.-]{20,}")
+_LIKE_JSONS_OWN_QUOTE = lazy_pattern(r'(?:\A|[,:\[{ ])"|"(?:\Z|[,:\]} ])')
+_FILE_NAME = lazy_pattern(r"\.[a-z]{2,4}\Z")
 # What lies between two strings of JSON or of code, whose quotes would seem to enclose a value.
-_BETWEEN_STRINGS = re.compile(r"""\s|[,:\]})+.;%](?:.*[,:\[{(+.=])?\s*+\Z|\)[,;.)\s]""")
-_STRING_END = re.compile(r'"\s*+[,:\]}]')
+_BETWEEN_STRINGS = lazy_pattern(r"""\s|[,:\]})+.;%](?:.*[,:\[{(+.=])?\s*+\Z|\)[,;.)\s]""")
+_STRING_END = lazy_pattern(r'"\s*+[,:\]}]')
 
 
 def is_between_strings(quoted: str) -> bool:

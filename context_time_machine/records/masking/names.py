@@ -50,23 +50,21 @@ _DESCRIPTIONS = word_set(
     "fingerprint status state scope scopes"
 )
 
-# What follows a credential's word when a value may come next. It has to see through JSON's escapes.
-_REST = (
-    rb"""[\w.-]{0,40}+(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\|\||\?[?=])"""
-    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is )?(?:["'`\\]|[^\s\d"\\]{0,60}+(?:[\d\r\n"\\]|\Z))"""
+# A credential's word, and what follows when a value may come next. It has to see through JSON's escapes.
+_CLUE = (
+    rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|ass|wd?(?![a-z])"""
+    rb"""|ret(?<=secret)|red(?:s|ential)|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
+    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\|\||\?[?=])"""
+    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is:? )?(?:["'`\\]|[^\s\d"\\]{0,60}+\d)"""
+    rb"""|(?<=password)[ \t]++[^\s"\\]{4,200}+(?:[\r\n"\\]|\Z)"""
     rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
-# One for each first letter, since a pattern that starts with a literal is by far the quickest.
-_KEYWORDS = tuple(
-    re.compile(keyword + _REST)
-    for keyword in (
-        rb"k(?:ey|en(?<=token)|ie(?<=cookie))(?![a-z])",
-        rb"pass",
-        rb"pw",
-        rb"cre(?:t(?<=secret)|d(?:s|ential))",
-        rb"auth(?:orization|(?![a-z]))",
-    )
-)
+# A pattern that starts with one literal is by far the quickest. So text and pattern alike have a `k` for the
+# letter by which each word is sought: that of key, token and cookie, the p of pass, the c of secret, the u of
+# auth. What else then passes for such a word is told apart later, by `certainty_of`.
+_MERGED = bytes.maketrans(b"pcu", b"kkk")
+_LOWERED_AND_MERGED = bytes(range(256)).lower().translate(_MERGED)
+_KEYWORD = re.compile(_CLUE.translate(_MERGED))
 # Too rare to be worth a pass of their own, so they are sought as needles.
 RARE_NAMES = (
     *("_SALT", "_salt", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
@@ -76,21 +74,15 @@ RARE_NAMES = (
 
 def has_keyword(data: bytes) -> bool:
     """A quick test for whether `keyword_offsets` finds anything."""
-    lowered = data.lower()
-    for keyword in _KEYWORDS:  # noqa: SIM110
-        if keyword.search(lowered):
-            return True
-    return False
+    return _KEYWORD.search(data.translate(_LOWERED_AND_MERGED)) is not None
 
 
 def keyword_offsets(data: bytes) -> Iterator[int]:
     """Offsets inside the names that may be given a credential."""
-    lowered = data.lower()
-    for keyword in _KEYWORDS:
-        position = 0
-        while match := keyword.search(lowered, position):
-            yield match.start()
-            position = match.start() + 1
+    merged, position = data.translate(_LOWERED_AND_MERGED), 0
+    while match := _KEYWORD.search(merged, position):
+        yield match.start()
+        position = match.start() + 1
 
 
 @lru_cache(maxsize=4096)

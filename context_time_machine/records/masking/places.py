@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from context_time_machine.records.masking.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.literals import is_between_strings, is_reference, is_secret
 from context_time_machine.records.masking.names import Certainty
 
@@ -11,14 +12,14 @@ Span = tuple[int, int]
 _LOOK_BACK = 400
 _LONGEST_COMMAND = 600
 
-_LAST_WORD = re.compile(r"""[^\s"'`<>]*+""")
-_LOGIN = re.compile(
+_LAST_WORD = lazy_pattern(r"""[^\s"'`<>]*+""")
+_LOGIN = lazy_pattern(
     r"://[^/:?#]*+:(?!\d{1,5}[/?#,])(?P<password>.+)|://(?P<user>[^/:?#]++)\Z"
     r"|oracle:\w+:\w+/(?P<oracle>.+)"
 )
 # Go's drivers write `user:password@tcp(host)/database`.
-_NETWORK = re.compile(r"@(?:tcp|unix)\(")
-_BARE_LOGIN = re.compile(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
+_NETWORK = lazy_pattern(r"@(?:tcp|unix)\(")
+_BARE_LOGIN = lazy_pattern(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
 
 _VALUE = (
     r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'"\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
@@ -27,7 +28,7 @@ _GAP = r"""(?:["'], ?(?=["'])|[ =]?)"""
 _USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"']{0,100}+"""
 # The programs, and the flag after which they take a password.
 _FLAGS = tuple(
-    (re.compile(rf"\b(?:{programs})\b"), re.compile(flag + _VALUE))
+    (lazy_pattern(rf"\b(?:{programs})\b"), lazy_pattern(flag + _VALUE))
     for programs, flag in (
         ("curl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
         ("https?|xh", rf"(?:-a|--auth){_USER}:"),
@@ -40,12 +41,12 @@ _FLAGS = tuple(
         ("openssl", r"(?:-pass(?:in|out|word)? pass:|-k )"),
     )
 )
-_NEXT_COMMAND = re.compile(r"(?<![\\ \r])\r?\n|;|\||&&")
-_SQL_PASSWORD = re.compile(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
+_NEXT_COMMAND = lazy_pattern(r"(?<![\\ \r])\r?\n|;|\||&&")
+_SQL_PASSWORD = lazy_pattern(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
 
-_KIND_SECRET = re.compile(r"kind: Secret\b")
-_DATA_BLOCK = re.compile(r"(?:stringData|\bdata):[ ]*+\r?\n")
-_DATA_LINE = re.compile(
+_KIND_SECRET = lazy_pattern(r"kind: Secret\b")
+_DATA_BLOCK = lazy_pattern(r"(?:stringData|\bdata):[ ]*+\r?\n")
+_DATA_LINE = lazy_pattern(
     r"""(?:[ ]*+\d++[\t→])?[+-]?(?P<indent>[ ]++)[\w.-]++:[ ]++["']?(?P<value>[^\s"']++)["']?\r?(?:\n|\Z)"""
 )
 

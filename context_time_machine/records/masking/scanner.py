@@ -9,7 +9,7 @@ from context_time_machine.records.masking.assignments import assigned_secrets
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.names import RARE_NAMES, Certainty, has_keyword, keyword_offsets
 from context_time_machine.records.masking.needles import NeedleFinder
-from context_time_machine.records.masking.shapes import GUARD, SHAPES, UNGUARDED, shape_of
+from context_time_machine.records.masking.shapes import GUARD, SHAPES, UNGUARDED
 
 _AT_SIGN, _DASH, _SQL = "@", "-", "BY '"
 _FINDER = NeedleFinder(
@@ -54,7 +54,7 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
     shape_ends: dict[str, int] = {}
     for needle, start in _FINDER.find_all(data):
         if needle in SHAPES:
-            if start >= shape_ends.get(needle, 0) and (match := shape_of(needle).match(text, start)):
+            if start >= shape_ends.get(needle, 0) and (match := SHAPES[needle].match(text, start)):
                 shape_ends[needle] = match.end()
                 yield Finding(*match.span(match.lastgroup or 0), is_known_by_place=bool(match.lastgroup))
         elif needle == _AT_SIGN:

@@ -1,7 +1,8 @@
 """Secrets that show what they are with no name: vendors' tokens, private keys and webhook addresses."""
 
 import re
-from functools import cache
+
+from context_time_machine.records.masking.lazy_patterns import lazy_pattern
 
 # A key starts a word, also after an escape such as %20 or a colour code.
 _BOUNDARY = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F][0-9A-F])|(?<=[\d\[]m))"
@@ -40,7 +41,7 @@ _KEY_EDGE = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
 # Each pattern starts where its needle does. If it has a group named "secret", only that is masked. None can
 # match a double quote, so JSON text stays valid.
-SHAPES: dict[str, str] = {
+_SOURCES = {
     **{
         prefix: _BOUNDARY + re.escape(prefix) + rest
         for rest, prefixes in _TOKENS.items()
@@ -66,12 +67,7 @@ SHAPES: dict[str, str] = {
     # A line of .pgpass.
     ":5432:": r""":5432:[\w*-]{1,64}:[\w*.@-]{1,64}:(?P<secret>[^\s"'\[]{4,})""",
 }
+SHAPES = {needle: lazy_pattern(source, re.ASCII) for needle, source in _SOURCES.items()}
 # What follows the anchor of any of them, and seldom that of ordinary code.
 GUARD = r"(?=[\w+/=.~:*\\-]{14})"
 UNGUARDED = ("Bearer ", "-----BEGIN", "A3-", "/bot", ":5432:")
-
-
-@cache
-def shape_of(needle: str) -> re.Pattern[str]:
-    """Compiled on demand, since most runs meet none of them."""
-    return re.compile(SHAPES[needle], re.ASCII)
