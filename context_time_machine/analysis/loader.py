@@ -13,7 +13,7 @@ from context_time_machine.analysis.models import Windows
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.errors import BadInput, RecordNotFound
-from context_time_machine.providers.copying import masked_copy
+from context_time_machine.providers.copying import fully_masked
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.bundle import records_of_run
 from context_time_machine.records.keeping import Kept, keep
@@ -191,7 +191,7 @@ def _about(record: Import | Record) -> tuple[int, str, list[str]]:
 
 def _masked(export: Record, redactor: Redactor) -> list[Record]:
     """An export is stored as it is, so any new masks go on first."""
-    return [masked_copy(each, redactor) if redactor.patterns else each for each in records_of_run(export)]
+    return [fully_masked(each, redactor) for each in records_of_run(export)]
 
 
 def _records(

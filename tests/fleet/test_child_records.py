@@ -181,3 +181,10 @@ def test_a_malformed_child_stores_nothing(family, spoil, problem):
     with pytest.raises(tm.TimeMachineError, match=problem):
         tm.SessionLoader().store(export, dir="other")
     assert not Path("other").exists()
+
+
+def test_a_secret_that_an_older_release_stored_in_a_child_is_not_exported(family):
+    messages = family[2].path / "messages.jsonl"
+    messages.write_text(messages.read_text().replace("Account 4721.", "DB_PASSWORD=v8Kq2xLp7Zr4"))
+    text = tm.export(family[0].id, "run.json").read_text()
+    assert "DB_PASSWORD=" in text and "v8Kq2xLp7Zr4" not in text

@@ -12,7 +12,7 @@ from context_time_machine.analysis.index import RecordIndex
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
-from context_time_machine.providers.copying import masked_copy
+from context_time_machine.providers.copying import fully_masked
 from context_time_machine.records import bundle, jsonio
 from context_time_machine.records.keeping import as_stored
 from context_time_machine.records.layout import Directory
@@ -85,11 +85,9 @@ def render(
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
     if format == "json":
-        run = bundle.records_of_run(record)
-        head, *children = (masked_copy(each, redactor) if redactor.patterns else each for each in run)
+        head, *children = (fully_masked(each, redactor) for each in bundle.records_of_run(record))
         return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(head, children), indent=1), ["\n"]))
-    if is_masked := bool(redactor.patterns):
-        record = masked_copy(record, redactor)
+    unmasked, record = record, fully_masked(record, redactor)
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
@@ -100,7 +98,7 @@ def render(
     )
     survey = Survey(session).completed()
     overview = survey.overview()
-    if is_masked:
+    if record is not unmasked:
         overview.cautions.append(Caution("note", _MASKED))
     if format == "markdown":
         return iter([markdown_report(survey, overview, panels, step).encode()])
