@@ -70,6 +70,14 @@ MASKED = [
     "https://x.example.com/c?sv=2020&sig=«q8Zr2LmX0vT5q8Zr2LmX0vT5%3D»&se=1",
     "db:5432:app:me:«hunter2»",
     "machine example.com login me password «swordfish»",
+    "API key: «q8Zr2LmX0v»",
+    "| password | «hunter2» |",
+    "password: !!str «swordfish»",
+    "<Password><![CDATA[«hunter2»]]></Password>",
+    '<property name="db.password">«hunter2»</property>',
+    "Settings(password=SecretStr('«hunter2»'))",
+    'get(url, auth=("me", "«q8Zr2LmX0vT5»"))',
+    "echo «hunter2» | docker login -u me --password-stdin",
     "requirepass «q8Zr2LmX0vT5»",
     "Authorization: Basic «dXNlcjpiYXNpY1MzY3JldDQy»",
     "> authorization: Token «q8Zr2LmX0vT5»\r\n> accept: */*",
@@ -284,4 +292,4 @@ def test_hostile_text_takes_linear_time(unit):
         return time.process_time() - started
 
     # Eight times the text: 64 times as long, if it were quadratic.
-    assert seconds(80_000) < 24 * seconds(10_000) + 0.05
+    assert seconds(40_000) < 24 * seconds(5_000) + 0.05

@@ -15,7 +15,7 @@ from context_time_machine.records.masking.literals import (
     is_words,
     repeats_its_name,
 )
-from context_time_machine.records.masking.names import Certainty, certainty_of
+from context_time_machine.records.masking.names import Certainty, certainty_after, certainty_of
 
 Span = tuple[int, int]
 
@@ -27,15 +27,18 @@ _LOOK_BACK = 100
 _NAME_START = lazy_pattern(r"[\w.-]*+", re.ASCII)
 _LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
 _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
+# Between the operator and the value: YAML's tag or anchor, a constructor, or the user name of a pair.
+_WRAPPER = r"""!!str[ ]|&\w++[ ](?=\w)|(?:(?:Secret\w*|String|Some)\(|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
 _OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?(?<![\w.])value["']?[ \t]*+[:=][ \t]*+)
-    |(?P<element>>)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
+    |(?P<element>["']?>(?:<!\[CDATA\[)?)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
     |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
         (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
         |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ]{_QUOTE_NEXT})
         |(?P<argument>(?:,|\(|[ ]?(?:===?|\|\||\?\?))[ ]?{_QUOTE_NEXT})
-        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?[ \t]{{0,80}}+)
-        |(?P<space>[ \t]{{1,80}}+(?:is:?[ ])?)
+        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?[ \t]{{0,80}}+
+            (?:{_WRAPPER})?)
+        |(?P<space>[ \t]{{1,80}}+(?:is:?[ ]|\|[ ]++)?)
     )""",
     re.VERBOSE,
 )
@@ -54,6 +57,10 @@ _INSIDE_A_LINE = lazy_pattern(r"[(\[{,;&?=<]")
 _NEXT_SETTING = lazy_pattern(r";(?=[A-Za-z][A-Za-z_ ]{2,30}=)|[,;]\Z")
 _NEXT_ITEM = lazy_pattern(r"[;&,](?=[\w.-]++[=:]|&|\Z)|[)\]}](?!\w)|</|/?>\Z|\.\Z")
 _ATTRIBUTE = lazy_pattern(r"[A-Za-z_][a-z\d_]{2,}\w*\.([A-Za-z_]{3,})(?:[(.\[]|\Z)")
+# A class, whose name may have digits, where it is called or is an annotation.
+_CLASS = lazy_pattern(
+    r"[\w.]{0,60}?(?:[A-Z][a-z]{2,}){1,9}\((?:\Z|[a-z_]+=)|[\w.]{0,60}(?:Private|Public)Key(?:Types)?\b"
+)
 _EXPRESSION = lazy_pattern(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]|[!?*]?\Z|\+[A-Za-z_.]+\Z)")
 
 
@@ -67,8 +74,8 @@ def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty
         start = offset - _run_end(_NAME_START, line[::-1], 0)
         done = end = _run_end(_NAME_START, text, offset)
         name = text[start:end]
-        if len(name) <= _LOOK_BACK and (certainty := certainty_of(name)):
-            before = line[: len(line) - (offset - start)]
+        before = line[: len(line) - (offset - start)]
+        if len(name) <= _LOOK_BACK and (certainty := certainty_after(before, name)):
             is_trusted = trusted is not None and certainty >= trusted
             for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
                 yield span
@@ -97,7 +104,8 @@ class _Assignment:
             return ()
         kind, start = operator.lastgroup, operator.end()
         if kind == "element":
-            return self._literal(start, self._text.index("</", start)) if "<" in self._before else ()
+            content = self._text[start : self._text.index("</", start)].removesuffix("]]>")
+            return self._literal(start, start + len(content)) if "<" in self._before else ()
         if kind == "pair" and not _NAMES_A_PAIR.search(self._before):
             return ()
         is_flag = self._name.startswith("-")
@@ -194,6 +202,8 @@ class _Assignment:
         """Whether a word with no quotes around it is an expression, or the start of a sentence."""
         if word.startswith(("{", "[", "(", "<")) and not (is_data and word[-1].isalnum() and word[0] != "<"):
             return True
+        if not is_data and _CLASS.match(word):
+            return True
         if not is_data and (path := _ATTRIBUTE.match(word)) and is_words(path[1]):
             return True
         expression = _EXPRESSION.match(word)
@@ -207,6 +217,8 @@ class _Assignment:
             if is_cut or (len(name) > 3 and name.islower() and not is_data):
                 return True
             return is_words(rest) and (not is_data or word.endswith((")", "]", ",")))
+        if name.count("-") > 1:
+            return False
         following = self._text[end : end + 1]
         if following in (",", ")", "}", "]") or not name:
             return True

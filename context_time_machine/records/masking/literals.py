@@ -14,7 +14,7 @@ _REFERENCE = lazy_pattern(
     re.VERBOSE,
 )
 _PATH = lazy_pattern(
-    r"(?:/[a-z_.][a-z\d_.-]*|/Users)(?:/[\w.@-]*)+|[\w./-]+\.(?:pem|key|crt|json|txt|ya?ml|p12)"
+    r"(?:/[a-z_.-]{3,}\d?|/Users)(?:/[\w.@-]*)+|[\w./-]+\.(?:pem|key|crt|json|txt|ya?ml|p12)"
 )
 _PLACEHOLDER = lazy_pattern(
     r"(?i)\A(?:\W*|x+|(?:your|insert|enter|replace)[-_ ][a-z_ -]+)\Z|[-_ ]here\Z|\*{3}|x{5}|\.\.\.|…"
@@ -39,7 +39,7 @@ _NAME_DIGITS = lazy_pattern(
     r"|(?<=[A-Za-z]{2})\d(?![A-Za-z\d])"
 )
 _JOINERS = lazy_pattern(r"->|\?\.|::|\|\|?|\?\?|[-_./: ]")
-_UNPRONOUNCEABLE = lazy_pattern(r"(?i)[^aeiouy]{6}|\w{25}")
+_UNPRONOUNCEABLE = lazy_pattern(r"(?i)\A[^aeiouy]{5}|[^aeiouy]{6}|\w{25}")
 _KEY_CHARACTERS = lazy_pattern(r"[\w+/.~:|%-]++=*+", re.ASCII)
 _LONG_RUN = lazy_pattern(r"[A-Za-z\d+]{16,}")
 _MIXED_CASE = lazy_pattern(r"(?=.*[a-z][A-Z\d])(?=.*[A-Z\d][A-Z\d])[\w+/=.-]{20,}")
@@ -136,6 +136,6 @@ def _are_secret_words(value: str, certainty: Certainty) -> bool:
         return (
             len(value) >= 13
             and not re.search(r"[A-Z_./: ]", value)
-            and (value.isalpha() or "secret" in value)
+            and (value.isalpha() or "secret" in value or len(value) > 20)
         )
     return certainty is Certainty.SURE

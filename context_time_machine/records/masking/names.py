@@ -21,6 +21,7 @@ def word_set(listed: str) -> frozenset[str]:
 
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
+_WORD_BEFORE = re.compile(r"([A-Za-z]+) \Z")
 _SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic")
 _NEEDS_CONTEXT = re.compile(
     r"(?P<owner>\w*?)(?P<kind>key|token|secret|pass|pwd|pw|auth|credentials?|creds|cookie)"
@@ -30,7 +31,7 @@ _NEEDS_CONTEXT = re.compile(
 _OWNERS = word_set(
     "api secret access auth oauth private priv master client app bearer refresh bot personal license "
     "encryption signing subscription account shared admin root db database mysql pg postgres redis smtp mail "
-    "email ftp ssh proxy require store keystore"
+    "bind email ftp ssh proxy require store keystore"
 )
 # Before the credential's word, these say that it is none.
 _NOT_OWNERS = word_set(
@@ -54,7 +55,7 @@ _DESCRIPTIONS = word_set(
 _CLUE = (
     rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|ass|wd?(?![a-z])"""
     rb"""|ret(?<=secret)|red(?:s|ential)|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
-    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\|\||\?[?=])"""
+    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\||\?[?=])"""
     rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is:? )?(?:["'`\\]|[^\s\d"\\]{0,60}+\d)"""
     rb"""|(?<=password)[ \t]++[^\s"\\]{4,200}+(?:[\r\n"\\]|\Z)"""
     rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
@@ -100,6 +101,12 @@ def certainty_of(name: str) -> Certainty:
     return Certainty.NONE
 
 
+def certainty_after(before: str, name: str) -> Certainty:
+    """`certainty_of`, for a name that may be the last word of a label such as "API key"."""
+    previous = match[1] if (match := _WORD_BEFORE.search(before[-16:])) else ""
+    return certainty_of(f"{previous} {name}" if name.isalpha() and previous.lower() in _OWNERS else name)
+
+
 def mentions_a_credential(text: str) -> bool:
     """Whether one of its words is such as `password` or `token`, as in the name of a variable."""
     for word in map(str.lower, WORD.findall(text)):
@@ -130,7 +137,7 @@ def _certainty_of_word(word: str, previous: str, is_upper_case: bool) -> Certain
         # The end of a longer word, as in `monkey` and `bypass`, or of a name with no separators.
         return Certainty.POSSIBLE
     if kind in ("pass", "pwd", "pw"):
-        return Certainty.SURE if owner and is_upper_case else Certainty.LIKELY
+        return Certainty.SURE if kind == "pwd" or (owner and is_upper_case) else Certainty.LIKELY
     if kind in ("key", "salt", "pat", "sig", "signature", "appid"):
         return Certainty.LIKELY if is_upper_case else Certainty.POSSIBLE
     return Certainty.LIKELY

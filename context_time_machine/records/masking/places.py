@@ -42,6 +42,7 @@ _FLAGS = tuple(
     )
 )
 _NEXT_COMMAND = lazy_pattern(r"(?<![\\ \r])\r?\n|;|\||&&")
+_PIPED = lazy_pattern(rf"\becho (?:-n )?{_VALUE} ?\|[^|\n]*\Z")
 _SQL_PASSWORD = lazy_pattern(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
 
 _KIND_SECRET = lazy_pattern(r"kind: Secret\b")
@@ -78,6 +79,10 @@ def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
                 _NEXT_COMMAND.split(before)[-1] + text[dash : dash + 2]
             ):
                 return found.span(found.lastgroup)
+    if text.startswith("--password-stdin", dash):
+        found = _PIPED.search(text, max(0, dash - _LONGEST_COMMAND), dash)
+        if found and found.lastgroup and _is_password(found[found.lastgroup], is_trusted):
+            return found.span(found.lastgroup)
     return None
 
 
