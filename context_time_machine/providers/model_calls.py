@@ -70,6 +70,11 @@ _MODEL_SOCKET = re.compile(
     r"/(responses|realtime(/translations)?|v\d+/live|live/sessions(/.+)?)$|BidiGenerate"
     r"|-bidirectional-stream$|/runtimes/.+/ws$"
 )
+# Google's SDKs for Gemini and Vertex, Triton and KServe, TensorFlow Serving, and xAI.
+_MODEL_PROCEDURE = re.compile(
+    r"(Prediction|Generative|Text|Discuss)Service/(?!Count|GetModel)|ReasoningEngineExecutionService/"
+    r"|/Model(Stream)?Infer$|^/xai_api\.(Chat|Sample|Embedder|Image)/"
+)
 
 _MODEL_FIELDS = frozenset({"model", "modelId", "model_id", "anthropic_version"})
 _SETTINGS = frozenset(
@@ -98,6 +103,11 @@ def model_api(method: str, url: str, body: bytes | None) -> str | None:
 def is_model_socket(url: str) -> bool:
     """Whether a WebSocket to this URL, or path, talks to a model."""
     return bool(_MODEL_SOCKET.search(_path_of(url)))
+
+
+def is_model_procedure(name: str) -> bool:
+    """Whether a gRPC method, as in `/package.Service/Method`, runs a model."""
+    return bool(_MODEL_PROCEDURE.search(name))
 
 
 def _path_of(url: str) -> str:

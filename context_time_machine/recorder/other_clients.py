@@ -1,16 +1,17 @@
-"""Hooks on the clients whose calls are never recorded: http.client, urllib3, aiohttp and websockets.
+"""Hooks on the clients whose calls are never recorded: http.client, urllib3, aiohttp, websockets and gRPC.
 
 Each request is looked at before it is sent, first for a model call and then for its host. In the other order,
 a rerun would advise allowing the host of a model.
 """
 
 import io
+import os
 import re
 import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.providers.model_calls import LARGEST_BODY, is_model_socket
+from context_time_machine.providers.model_calls import LARGEST_BODY, is_model_procedure, is_model_socket
 from context_time_machine.recorder.guards import address_of, check_connection
 from context_time_machine.recorder.missed_calls import (
     inspect_request,
@@ -166,7 +167,27 @@ def _inspect_socket(url: str) -> None:
         meet_unrecordable("calls to a model over a WebSocket", "use the HTTP API")
 
 
+def _grpc_hook(wrapped: Hook, procedure: Any, args: Any, kwargs: Any) -> Any:
+    """Its host is not checked: like any other socket's, its other traffic is let through."""
+    if is_model_procedure(os.fsdecode(procedure._method)):
+        meet_unrecordable("calls to a model over gRPC")
+    return wrapped(*args, **kwargs)
+
+
+_GRPC_CALLS = {
+    "grpc._channel": (
+        ("_UnaryUnary", "_prepare"),
+        *((kind, "__call__") for kind in ("_UnaryStream", "_SingleThreadedUnaryStream", "_StreamStream")),
+    ),
+    "grpc.aio._channel": tuple((kind, "__call__") for kind in ("UnaryUnary", "UnaryStream", "StreamStream")),
+}
+
 SEAMS = (
+    *(
+        Seam(module, f"{kind}MultiCallable", method, lambda _: _grpc_hook)
+        for module, calls in _GRPC_CALLS.items()
+        for kind, method in calls
+    ),
     Seam("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
     Seam("http.client", "HTTPConnection", "endheaders", lambda _: _endheaders_hook),
     Seam("http.client", "HTTPConnection", "send", lambda _: _send_hook),

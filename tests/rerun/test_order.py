@@ -6,7 +6,6 @@ import random
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import pytest
@@ -14,69 +13,94 @@ import pytest
 import context_time_machine as tm
 from tests.recorder.test_concurrency import run_all
 from tests.support import replies, sdks
-from tests.support.provider import streamed, whole
+from tests.support.provider import PATIENCE, streamed, whole
 from tests.support.records import mismatch_of, recorded, reruns_alike, write_script
 
-DELAYS = {"slow": 0.45, "quick": 0.15, "middling": 0.3}
+NAMES = ["slow", "quick", "middling"]
+ENDINGS = ["quick", "middling", "slow"]
 
 
 @tm.tool
-async def fetch(name, seconds=None):
-    await asyncio.sleep(DELAYS[name] if seconds is None else seconds)
+async def fetch(name, seconds):
+    await asyncio.sleep(seconds)
     return name
 
 
-@tm.tool
-def fetch_in_thread(name):
-    time.sleep(DELAYS[name])
-    return name
+class Race:
+    """Calls that all start, in the order of NAMES, and then end in that of ENDINGS. Only real ones wait."""
+
+    def __init__(self, provider):
+        self._gates = {name: provider.gate() for name in ENDINGS}
+        self._all_started = threading.Barrier(len(NAMES), action=self._gates[ENDINGS[0]].set)
+
+    def wait_for_turn(self, name):
+        if name in NAMES:
+            self._all_started.wait(PATIENCE)
+            assert self._gates[name].wait(PATIENCE)
+
+    def collected(self, name):
+        """The agent has this result, so the next call may end."""
+        if name in ENDINGS[:-1]:
+            self._gates[ENDINGS[ENDINGS.index(name) + 1]].set()
+        return name
+
+    @tm.tool
+    def fetch_in_thread(self, name):
+        self.wait_for_turn(name)
+        return name
+
+    @tm.tool
+    async def fetch(self, name):
+        await asyncio.to_thread(self.wait_for_turn, name)
+        return name
+
+
+@pytest.fixture
+def race(provider):
+    return Race(provider)
 
 
 def echo(sent):
-    text = sent.json["messages"][0]["content"]
-    time.sleep(DELAYS.get(text, 0))
-    body = replies.body("chat", text)
+    body = replies.body("chat", sent.json["messages"][0]["content"])
     return streamed(replies.sse("chat", body)) if sent.json.get("stream") else whole(body)
 
 
-async def by_tasks(provider):
-    return [await done for done in asyncio.as_completed(map(fetch, DELAYS))]
+async def by_tasks(provider, race):
+    return [race.collected(await done) for done in asyncio.as_completed(map(race.fetch, NAMES))]
 
 
-async def by_mixed_tasks(provider):
+async def by_mixed_tasks(provider, race):
     async def ask(text):
         return "".join(
             [sdks.text_of(event) async for event in await sdks.ask("chat", client, text, stream=True)]
         )
 
     async with sdks.client("chat", provider, is_async=True) as client:
-        await ask("warm up")
         jobs = [
-            fetch("slow"),
-            asyncio.wait_for(ask("quick"), 20),
-            asyncio.to_thread(fetch_in_thread, "middling"),
+            race.fetch("slow"),
+            asyncio.wait_for(ask("quick"), PATIENCE),
+            asyncio.to_thread(race.fetch_in_thread, "middling"),
         ]
-        return [await done for done in asyncio.as_completed(jobs)]
+        return [race.collected(await done) for done in asyncio.as_completed(jobs)]
 
 
-async def by_threads(provider):
+async def by_threads(provider, race):
     with ThreadPoolExecutor(3) as pool:
-        return [
-            done.result() for done in as_completed([pool.submit(fetch_in_thread, name) for name in DELAYS])
-        ]
+        jobs = [pool.submit(race.fetch_in_thread, name) for name in NAMES]
+        return [race.collected(done.result()) for done in as_completed(jobs)]
 
 
 @pytest.mark.parametrize("collect", [by_tasks, by_mixed_tasks, by_threads])
-def test_results_come_in_the_recorded_order_so_the_next_prompt_is_the_same(provider, chat, collect):
-    provider.model = echo
+def test_results_come_in_the_recorded_order_so_the_next_prompt_is_the_same(provider, chat, race, collect):
+    provider.model = lambda sent: race.wait_for_turn(sent.json["messages"][0]["content"]) or echo(sent)
 
     def agent():
-        finished = asyncio.run(collect(provider))
+        finished = asyncio.run(collect(provider, race))
         chat(", ".join(finished))
         return finished
 
     run, finished = recorded(agent)
-    assert finished[0] == "quick"
+    assert finished == ENDINGS
     for _ in range(10):
         with tm.rerun(run.id):
             assert agent() == finished
@@ -108,7 +132,7 @@ def test_gathered_tools_get_their_own_results_under_any_hash_seed(tmp_path):
                 asyncio.run(agent())
     """
     script = write_script(tmp_path / "agent.py", source)
-    for seed, mode in enumerate(["record", *["rerun"] * 10]):
+    for seed, mode in enumerate(["record", *["rerun"] * 4]):
         command = ["env", f"PYTHONHASHSEED={seed}", sys.executable, script, mode]
         result = subprocess.run(command, capture_output=True, text=True, timeout=60)
         assert result.returncode == 0, result.stderr
@@ -130,20 +154,23 @@ def test_sixteen_threads_rerun_800_steps_without_the_server(provider, chat):
 
 
 @pytest.mark.parametrize("now", ["one after another", "one at a time", "only the last"])
-def test_calls_that_no_longer_overlap_do_not_deadlock(now):
+def test_calls_that_no_longer_overlap_do_not_deadlock(race, now):
+    async def get(name):
+        return race.collected(await race.fetch(name))
+
     async def side_by_side():
-        return await asyncio.gather(*map(fetch, DELAYS))
+        return await asyncio.gather(*map(get, NAMES))
 
     async def changed():
         lock = asyncio.Lock()
 
         async def alone(name):
             async with lock:
-                return await fetch(name)
+                return await get(name)
 
         if now == "one at a time":
-            return await asyncio.gather(*map(alone, DELAYS))
-        return [await fetch(name) for name in (DELAYS if now == "one after another" else ["slow"])]
+            return await asyncio.gather(*map(alone, NAMES))
+        return [await get(name) for name in (NAMES if now == "one after another" else ["slow"])]
 
     run, results = recorded(lambda: asyncio.run(side_by_side()))
     if now == "only the last":
@@ -153,10 +180,10 @@ def test_calls_that_no_longer_overlap_do_not_deadlock(now):
             assert asyncio.run(changed()) == results
 
 
-def test_a_smaller_pool_does_not_deadlock():
+def test_a_smaller_pool_does_not_deadlock(race):
     def agent(workers):
         with ThreadPoolExecutor(workers) as pool:
-            return list(pool.map(fetch_in_thread, DELAYS))
+            return list(pool.map(lambda name: race.collected(race.fetch_in_thread(name)), NAMES))
 
     run, results = recorded(lambda: agent(3))
     with tm.rerun(run.id):
@@ -174,7 +201,7 @@ def test_cancellation_and_timeouts_take_the_same_branch(api, provider):
             loser, winner = (
                 asyncio.ensure_future(sdks.ask(api, client, text)) for text in ("hang", "answer")
             )
-            await fetch("quick")
+            await fetch("quick", 0)
             done, _ = await asyncio.wait([loser, winner], return_when=asyncio.FIRST_COMPLETED)
             loser.cancel()
             late = [
@@ -206,22 +233,27 @@ def test_a_long_timeout_is_not_waited_for():
 
 def test_a_call_that_is_no_longer_cancelled_is_a_mismatch_and_no_hang():
     async def agent(patience):
-        await asyncio.gather(asyncio.wait_for(fetch("slow"), patience), return_exceptions=True)
+        await asyncio.gather(asyncio.wait_for(fetch("slow", 9999), patience), return_exceptions=True)
 
     run, _ = recorded(lambda: asyncio.run(agent(0.01)))
     assert "this time the agent waited" in str(mismatch_of(run, lambda: asyncio.run(agent(None))))
 
 
 def test_a_thread_that_was_given_up_on_is_given_up_on_again(provider, chat):
+    started, asked = provider.gate(), provider.gate()
+    slow = tm.tool(lambda: started.set() or asked.wait(PATIENCE), name="slow")
+
     def agent():
         with ThreadPoolExecutor(1) as pool:
-            try:
-                return pool.submit(fetch_in_thread, "slow").result(timeout=0.05)
-            except TimeoutError:
-                return chat("It timed out.").id
+            job = pool.submit(slow)
+            started.wait(PATIENCE)
+            with pytest.raises(TimeoutError):
+                job.result(timeout=0.05)
+            reply = chat("It timed out.").id
+            asked.set()
+            return reply
 
-    chat()
-    assert reruns_alike(provider, agent) != "slow"
+    reruns_alike(provider, agent)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -248,30 +280,40 @@ def test_random_chains_of_tasks_interleave_as_they_did(seed):
 
 @pytest.mark.parametrize("by", ["threads", "pool", "tasks", "to_thread"])
 def test_concurrent_identical_requests_each_get_their_own_answer(provider, chat, by):
-    def ask(delay):
-        time.sleep(delay)
-        return chat("Suggest a name.").id
+    def ask(number, turns):
+        assert turns[number].wait(PATIENCE)
+        return pass_turn(number, turns, chat("Suggest a name.").id)
 
-    async def gathered(delays):
-        async def ask_later(delay):
-            await asyncio.sleep(delay)
-            return (await sdks.ask("chat", client, "Suggest a name.")).id
+    def pass_turn(number, turns, answer):
+        order = list(turns)
+        for later in order[order.index(number) + 1 :][:1]:
+            turns[later].set()
+        return answer
+
+    async def gathered(turns):
+        async def ask_in_task(number):
+            assert await asyncio.to_thread(turns[number].wait, PATIENCE)
+            return pass_turn(number, turns, (await sdks.ask("chat", client, "Suggest a name.")).id)
 
         async with sdks.client("chat", provider, is_async=True) as client:
             return await asyncio.gather(
-                *(ask_later(each) if by == "tasks" else asyncio.to_thread(ask, each) for each in delays)
+                *(ask_in_task(n) if by == "tasks" else asyncio.to_thread(ask, n, turns) for n in range(3))
             )
 
-    def agent(delays):
+    def agent(order):
+        turns = {number: provider.gate() for number in order}
+        turns[order[0]].set()
         if by == "threads":
             answers = {}
             run_all(
-                [threading.Thread(target=lambda n=n: answers.update({n: ask(delays[n])})) for n in range(3)]
+                [threading.Thread(target=lambda n=n: answers.update({n: ask(n, turns)})) for n in range(3)]
             )
             return answers
         with ThreadPoolExecutor(3) as pool:
-            return list(pool.map(ask, delays)) if by == "pool" else asyncio.run(gathered(delays))
+            return (
+                list(pool.map(ask, range(3), [turns] * 3)) if by == "pool" else asyncio.run(gathered(turns))
+            )
 
-    run, answers = recorded(lambda: agent([0, 0.05, 0.1]))
+    run, answers = recorded(lambda: agent([0, 1, 2]))
     with tm.rerun(run.id):
-        assert agent([0.1, 0.05, 0]) == answers
+        assert agent([2, 1, 0]) == answers

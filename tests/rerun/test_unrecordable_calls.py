@@ -8,10 +8,12 @@ import subprocess
 import sys
 import threading
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import aiohttp
 import boto3
+import grpc
 import httpx
 import httpx2
 import pytest
@@ -23,7 +25,7 @@ from websockets.sync.client import connect
 import context_time_machine as tm
 from tests.support import sdks
 from tests.support.provider import failure, whole
-from tests.support.records import events_of, mismatch_of, recorded, timemachine, write_script
+from tests.support.records import events_of, mismatch_of, recorded, reruns_alike, timemachine, write_script
 
 ASKED = {"model": "m", "max_tokens": 5, "messages": [{"role": "user", "content": "Hi"}]}
 CONVERSE = "calls to Bedrock's Converse API"
@@ -191,6 +193,48 @@ def test_a_models_websocket_is_refused_on_both_clients(server, chat):
     server.queue(failure(400))
     assert_refused(server, run, lambda: asyncio.run(by_aiohttp()))
     assert_refused(server, run, lambda: connect(url).__enter__())
+
+
+@pytest.fixture
+def grpc_server():
+    """Its address, and the methods that were called. Each echoes its request."""
+    called = []
+
+    class Echo(grpc.GenericRpcHandler):
+        def service(self, details):
+            called.append(details.method)
+            return grpc.stream_stream_rpc_method_handler(lambda requests, context: requests)
+
+    with ThreadPoolExecutor(2) as pool:
+        server = grpc.server(pool, handlers=[Echo()])
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        yield address, called
+        server.stop(0).wait()
+
+
+def test_a_models_grpc_method_is_noted_and_refused_and_no_other(server, grpc_server):
+    (address, called), gemini = (
+        grpc_server,
+        "/google.ai.generativelanguage.v1.GenerativeService/GenerateContent",
+    )
+
+    async def by_aio():
+        async with grpc.aio.insecure_channel(address) as channel:
+            return await channel.unary_unary(gemini)(b"Hi")
+
+    with grpc.insecure_channel(address) as channel:
+        for agent in (
+            lambda: channel.unary_unary(gemini).with_call(b"Hi")[0],
+            lambda: b"".join(channel.unary_stream(gemini)(b"Hi")),
+            lambda: b"".join(channel.stream_stream(gemini)(iter([b"Hi"]))),
+            lambda: asyncio.run(by_aio()),
+        ):
+            run, reply = recorded(agent)
+            assert (reply, tm.load(run.id).missed_calls) == (b"Hi", ["calls to a model over gRPC"])
+            assert_refused(server, run, agent)
+        assert called == [gemini] * 4
+        assert reruns_alike(server, lambda: channel.unary_unary("/shop.Stock/Count")(b"7")) == b"7"
 
 
 def test_a_recorded_call_that_goes_through_another_client_is_not_missed(server):

@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.exchange import Exchange
@@ -73,7 +74,8 @@ def begin(wishes: Json, token: str) -> Attachment:
         raise BadInput(f"process {pid} is in a rerun or a fork; attach to a live run, or once that has ended")
     for other in live_recordings.copy():
         if other.whole_process:
-            raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {other.path}`")
+            path = command_lines.quote(str(other.path))
+            raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {path}`")
     options = Options(
         root=Path(wishes["root"]),
         name=wishes["name"],
