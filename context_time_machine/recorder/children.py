@@ -118,10 +118,12 @@ def _environment(given: Any, command: Any) -> dict[str, str] | None:
     link = None if is_our_own_launch(environment) else link_here(_environment)
     if link is None:
         return None
-    if link.get("is_offline") and (flag := isolating_flag(command)) and (playing := playback_scope()):
+    needs_hooks = link.get("is_offline") or link.get("is_capped")
+    if needs_hooks and (flag := isolating_flag(command)) and (playing := playback_scope()):
+        other_way = "" if link.get("is_capped") else ", or start it in a recorded tool"
         playing[0].cannot_intercept(
             f"a Python child was refused: with {flag} it would start without the hooks, and could go live; "
-            "leave the flag out, or start it in a recorded tool"
+            f"leave the flag out{other_way}"
         )
     # A key that is not there cannot be spent, even by a program that gets past the hooks.
     stand_ins = {name: value for name, value in link.get("stand_ins", {}).items() if name in environment}

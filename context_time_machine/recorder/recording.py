@@ -382,7 +382,8 @@ def report_unattributed_call(what: str = "a model call", *, is_model_call: bool 
 
 def _note(writer: RecordWriter, kind: str, text: str, labels: Json | None = None) -> None:
     event = {"type": "note", "time": time.time(), "kind": kind, **(labels or {})}
-    writer.append(event, writer.pack({"text": text}))
+    # A gap's cause is masked already, and may be that a pattern of the user's ran out of time.
+    writer.append(event, writer.pack({"text": text}, use_patterns=kind != "gap"))
 
 
 def _list_as_missed(writer: RecordWriter, calls: str) -> None:

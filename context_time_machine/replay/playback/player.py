@@ -25,7 +25,6 @@ from context_time_machine.recorder.tools import ToolCall, unchanged
 from context_time_machine.recorder.transport import inspect_httpx_request, is_offline
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.asks import Outgoing, comparable_call, comparable_value
 from context_time_machine.replay.playback.clock import Clock
@@ -165,7 +164,7 @@ class Rerunner(BasePlayer):
         # Called before the first thing that runs for real.
         self.on_live: Callable[[], None] = lambda: None
         self._pid = os.getpid()
-        self.vault = Vault(recall_patterns(record.metadata) or ())
+        self.vault = Vault.of(record)
         self._credentials = CredentialFilter(self.vault)
         self.masks = MaskMatcher(self.vault, record.metadata)
         self.script = Script(record, IgnoreRules(settings.ignore), self.masks, findings)
@@ -173,7 +172,14 @@ class Rerunner(BasePlayer):
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
         self.stage = Stage(
-            record, self.script.answers, self.vault, order, Clock(), threading.Event(), self.refuse
+            record,
+            self.script.answers,
+            self.vault,
+            order,
+            Clock(),
+            threading.Event(),
+            self.refuse,
+            settings.allow_masks,
         )
 
     @property
