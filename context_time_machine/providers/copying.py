@@ -1,7 +1,9 @@
 """Copy a record's events into another record, whose writer may have more to mask."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +17,12 @@ from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bundle import TemporaryRecord, files_of
 from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.literals import is_worth_seeking
 from context_time_machine.records.metadata import Metadata, Totals, write_metadata
 from context_time_machine.records.origin import remember_patterns
 from context_time_machine.records.reader import Record
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.redaction import MASK, Redactor
 from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.records.writer import RecordWriter
 
@@ -29,6 +33,7 @@ _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
 _METADATA_FIELDS = ("error", "block", "sample", "source")
+_WORD = re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*""")
 
 
 class EventCopier:
@@ -133,46 +138,53 @@ def fully_masked(record: Record, redactor: Redactor) -> Record:
 
     It is all read first, so that a secret is also masked where it stands before the name that gives it away.
     """
-    changes = list(_changes(record, redactor))
-    return masked_copy(record, redactor) if any(changes) or redactor.patterns else record
+    has_more, masks = bool(redactor.patterns), set()
+    for text, mask in _parts_of(record, redactor):
+        has_more = mask(text) != text or has_more
+        masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())
+    # The recorder could not go back and mask what it had written before it knew.
+    for text, _ in _parts_of(record, redactor) if masks else ():
+        words = {word.rstrip(".") for word in _WORD.findall(Unescaped(text.decode(errors="replace")).text)}
+        bare = [word for word in words if redactor.mask_for(word) in masks and is_worth_seeking(word)]
+        redactor.learn_found(bare)
+        has_more = has_more or bool(bare)
+    return masked_copy(record, redactor) if has_more else record
 
 
-def _changes(record: Record, redactor: Redactor) -> Iterator[bool]:
-    """For each part of a record, whether the built-in rules would change it."""
+def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:
+    """Each part once, with what masks it."""
+    mask_json = partial(redactor.mask_json, use_patterns=False)
 
-    def would_change(document: bytes) -> bool:
-        return redactor.mask_json(document, use_patterns=False) != document
-
-    def changes_in(event: Event) -> Iterator[bool]:
+    def parts_of_event(event: Event) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:
         values = {name: record.value(event, name) for name in _VALUES if name in event.fields}
         texts = {name: event.fields[name] for name in (*_TEXTS, *_SYSTEM_TEXTS) if name in event.fields}
-        yield would_change(jsonio.dumps(texts | values))
+        yield jsonio.dumps(texts | values), mask_json
         if event.type != "request":
             return
         call = record.calls[event.fields["call"]]
         for is_original in {False, "original" in event.fields}:
             snapshot = record.snapshot(call, original=is_original)
-            yield would_change(jsonio.dumps([snapshot.request, record.edits(call)]))
+            yield jsonio.dumps([snapshot.request, record.edits(call)]), mask_json
             new_lines = set[int]().union(*snapshot.lists.values()) - read_lines
             read_lines.update(new_lines)
-            yield from (would_change(record.message_bytes(line)) for line in sorted(new_lines))
+            yield from ((record.message_bytes(line), mask_json) for line in sorted(new_lines))
         body = record.response_body(call)
         if call.end is None or "body" not in call.end.fields:
-            yield _masked_stream(call, body, redactor) != body
+            yield body, partial(_masked_stream, call, redactor=redactor)
         else:
-            yield would_change(body) if jsonio.is_valid(body) else redactor.mask_bytes(body) != body
+            yield body, mask_json if jsonio.is_valid(body) else redactor.mask_bytes
 
     read_lines: set[int] = set()
-    yield would_change(jsonio.dumps(asdict(record.metadata)))
+    yield jsonio.dumps(asdict(record.metadata)), mask_json
     is_damaged = False
     for number in range(len(record.events)):
         try:
-            yield from changes_in(record.events[number])
+            yield from parts_of_event(record.events[number])
         except DamagedRecord:
             is_damaged = True
     # Its JSON export would also hold the lines that nothing could read.
     for lines in files_of(record.folder).values() if is_damaged else ():
-        yield from (redactor.mask(line) != line for line in lines)
+        yield from ((line.encode(errors="surrogateescape"), redactor.mask_bytes) for line in lines)
 
 
 def masked_copy(record: Record, redactor: Redactor) -> TemporaryRecord:

@@ -30,10 +30,12 @@ _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
 # Between the operator and the value: YAML's tag or anchor, a constructor, or the user name of a pair.
 _WRAPPER = r"""!!str[ ]|&\w++[ ](?=\w)|(?:(?:Secret\w*|String|Some)\(|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
 _OPERATOR = lazy_pattern(
-    rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?(?<![\w.])value["']?[ \t]*+[:=][ \t]*+)
+    rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?
+        (?<![\w.])(?:\w+:|Parameter)?[Vv]alue["']?[ \t]*+[:=][ \t]*+)
     |(?P<element>["']?>(?:<!\[CDATA\[)?)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
     |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
         (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
+        |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{_JUDGED}}}+(?:[\r\n"]|\Z)))
         |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ]{_QUOTE_NEXT})
         |(?P<argument>(?:,|\(|[ ]?(?:===?|\|\||\?\?))[ ]?{_QUOTE_NEXT})
         |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?[ \t]{{0,80}}+
@@ -110,6 +112,7 @@ class _Assignment:
             return ()
         is_flag = self._name.startswith("-")
         is_loose = kind in ("space", "argument") and not is_flag and not _SETS.search(self._before)
+        is_loose = is_loose or kind == "below"
         if is_loose and kind == "space" and self._name.lower() == "pass":
             return ()
         if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
@@ -117,13 +120,13 @@ class _Assignment:
         if quote := _OPENING_QUOTE.match(self._text, start):
             end = self._closing_quote(quote)
             spans = () if end is None else self._literal(quote.end(), end)
-        elif operator["closed"] or (kind == "pair" and '"value"' in operator[0]):
+        elif operator["closed"] or (kind == "pair" and 'alue"' in operator[0]):
             # After a quoted name, only a number or code goes without quotes.
             return ()
         elif kind == "space" and self._text.startswith("-", start):
             return ()
         else:
-            spans = self._unquoted(start, operator[0], is_data=kind in ("pair", "block", "space"))
+            spans = self._unquoted(start, operator[0], is_data=kind in ("pair", "block", "below", "space"))
         # With no sign of an assignment, the value itself has to show what it is.
         return [span for span in spans if not is_loose or _has_digits_and_letters(self._text[slice(*span)])]
 

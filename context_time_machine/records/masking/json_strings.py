@@ -42,9 +42,9 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
             name = earlier[-1]
             is_signed = bool(_SIGNED_FIELD.fullmatch(name)) or (has_opaque_data and name == b'"data"')
             if (
-                name.lower() == b'"value"'
+                name.lower().endswith(b'value"')
                 and len(earlier) > 2
-                and earlier[-3].lower() in (b'"name"', b'"key"')
+                and earlier[-3].lower().endswith((b'name"', b'key"'))
             ):
                 name = earlier[-2]
         elif between != b"," or not earlier:

@@ -25,13 +25,13 @@ _WORD_BEFORE = re.compile(r"([A-Za-z]+) \Z")
 _SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic")
 _NEEDS_CONTEXT = re.compile(
     r"(?P<owner>\w*?)(?P<kind>key|token|secret|pass|pwd|pw|auth|credentials?|creds|cookie)"
-    r"|salt|pat|jwt|sig|signature|sessionid|appid"
+    r"|salt|hmac|pat|jwt|sig|signature|sessionid|appid"
 )
 # Before `key`, `token` or `pass`, these leave no doubt.
 _OWNERS = word_set(
     "api secret access auth oauth private priv master client app bearer refresh bot personal license "
     "encryption signing subscription account shared admin root db database mysql pg postgres redis smtp mail "
-    "bind email ftp ssh proxy require store keystore"
+    "become sudo login bind email ftp ssh proxy require store keystore"
 )
 # Before the credential's word, these say that it is none.
 _NOT_OWNERS = word_set(
@@ -56,7 +56,7 @@ _CLUE = (
     rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|ass|wd?(?![a-z])"""
     rb"""|ret(?<=secret)|red(?:s|ential)|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
     rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\||\?[?=])"""
-    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is:? )?(?:["'`\\]|[^\s\d"\\]{0,60}+\d)"""
+    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is )?(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d)"""
     rb"""|(?<=password)[ \t]++[^\s"\\]{4,200}+(?:[\r\n"\\]|\Z)"""
     rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
@@ -68,7 +68,7 @@ _LOWERED_AND_MERGED = bytes(range(256)).lower().translate(_MERGED)
 _KEYWORD = re.compile(_CLUE.translate(_MERGED))
 # Too rare to be worth a pass of their own, so they are sought as needles.
 RARE_NAMES = (
-    *("_SALT", "_salt", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
+    *("_SALT", "_salt", "_HMAC", "_hmac", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
     *("MNEMONIC=", "psk=", "sig=", "ignature=", "jwt=", "sessionid=", "SESSIONID=", "appid="),
 )
 
@@ -138,6 +138,6 @@ def _certainty_of_word(word: str, previous: str, is_upper_case: bool) -> Certain
         return Certainty.POSSIBLE
     if kind in ("pass", "pwd", "pw"):
         return Certainty.SURE if kind == "pwd" or (owner and is_upper_case) else Certainty.LIKELY
-    if kind in ("key", "salt", "pat", "sig", "signature", "appid"):
+    if kind in ("key", "salt", "hmac", "pat", "sig", "signature", "appid"):
         return Certainty.LIKELY if is_upper_case else Certainty.POSSIBLE
     return Certainty.LIKELY
