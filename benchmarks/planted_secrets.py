@@ -1,6 +1,6 @@
-"""Texts with a secret planted at each §, written after the masking rules were frozen. All values are made up.
+"""Texts with a secret planted at each §, written apart from the masking rules. All values are made up.
 
-Do not tune the rules on these. After a change to the rules, write new ones.
+A form that the rules have been taught no longer says how they do on new text. Write new ones to measure that.
 """
 
 # A password that a person chose or a manager made.

@@ -138,7 +138,7 @@ def fully_masked(record: Record, redactor: Redactor) -> Record:
 
     It is all read first, so that a secret is also masked where it stands before the name that gives it away.
     """
-    has_more, masks = bool(redactor.patterns), set()
+    has_more, masks = bool(redactor.patterns), set[str]()
     for text, mask in _parts_of(record, redactor):
         has_more = mask(text) != text or has_more
         masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())

@@ -32,7 +32,11 @@ _WRAPPER = r"""!!str[ ]|&\w++[ ](?=\w)|(?:(?:Secret\w*|String|Some)\(|\(["'][\w.
 _OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?
         (?<![\w.])(?:\w+:|Parameter)?[Vv]alue["']?[ \t]*+[:=][ \t]*+)
-    |(?P<element>["']?>(?:<!\[CDATA\[)?)(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
+    |(?P<nested>":[ ]?\{{\s{{0,40}}+"value":[ ]?(?="))
+    |(?P<element>
+        (?:["'](?:[ ][\w:]{{1,40}}="[^"<>\n]{{0,80}}"){{0,5}}|</(?:name|key)>\s{{0,40}}<(?:value|string))?
+        >(?:<!\[CDATA\[)?
+    )(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
     |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
         (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
         |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{_JUDGED}}}+(?:[\r\n"]|\Z)))
@@ -117,6 +121,7 @@ class _Assignment:
             return ()
         if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
             return ()
+        spans: Iterable[Span]
         if quote := _OPENING_QUOTE.match(self._text, start):
             end = self._closing_quote(quote)
             spans = () if end is None else self._literal(quote.end(), end)

@@ -37,6 +37,10 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
     position = 0
     for match in jsonio.STRING_LITERAL.finditer(document):
         literal, between = match[0], document[position : match.start()].strip()
+        if literal == b'"value"' and earlier and b"".join(between.split()) == b":{":
+            # As in {"password": {"value": …}}, where the outer name is the one that counts.
+            position = match.end()
+            continue
         name, command, is_signed = b"", "", False
         if between == b":" and earlier:
             name = earlier[-1]

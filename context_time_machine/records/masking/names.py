@@ -58,7 +58,7 @@ _CLUE = (
     rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\||\?[?=])"""
     rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is )?(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d)"""
     rb"""|(?<=password)[ \t]++[^\s"\\]{4,200}+(?:[\r\n"\\]|\Z)"""
-    rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
+    rb"""|\\*+" [\w:]{1,40}=|</(?:name|key)>|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
 # A pattern that starts with one literal is by far the quickest. So text and pattern alike have a `k` for the
 # letter by which each word is sought: that of key, token and cookie, the p of pass, the c of secret, the u of

@@ -53,6 +53,6 @@ def _any_of(needles: list[_Parts]) -> bytes:
         branches = (b"%b(?<=%b)" % (re.escape(tail), re.escape(head + tail)) for head, tail in needles)
         return b"(?:%b)" % b"|".join(branches)
     half = letters[: len(letters) // 2]
-    inside = [(head, tail) for head, tail in needles if not tail and head[-2:-1] in half]
+    inside: list[_Parts] = [(head, tail) for head, tail in needles if not tail and head[-2:-1] in half]
     rest = [needle for needle in needles if needle not in inside]
     return b"(?:(?<=[%b].)%b|%b)" % (re.escape(b"".join(half)), _any_of(inside), _any_of(rest))

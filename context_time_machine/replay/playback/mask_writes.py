@@ -18,7 +18,7 @@ def writer_of_reply(record: Record, cue: Cue, body: bytes) -> str | None:
         is_unrecorded = _TOOL_CALL.search(body) and not any(event.type == "tool_start" for event in events)
         return f"the unrecorded tool that {cue.label} calls" if is_unrecorded else None
     effect = next((event for event in events if _is_unfrozen(event, _CARRY_TEXT)), None)
-    return effect and _describe(effect, cue)
+    return _describe(effect, cue) if effect else None
 
 
 def writer_of_result(record: Record, cue: Cue) -> str | None:
