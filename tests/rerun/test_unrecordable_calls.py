@@ -314,6 +314,8 @@ def test_a_childs_miss_is_its_parents_and_is_refused(server, chat):
 
     run, _ = recorded(agent)
     assert tm.load(run.id).missed_calls == [CONVERSE]
+    assert [each.missed_calls for each in tm.sessions()] == [[CONVERSE]] * 2
+    assert tm.load(tm.export(run.id, "run.json")).missed_calls == [CONVERSE]
     assert_refused(server, run, agent)
     assert "no rerun can match it" in str(mismatch_of(run, chat))
     frozen = tm.tool(agent)

@@ -1,6 +1,7 @@
 """What the model calls that a record missed mean for the verdict on its rerun."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.errors import DamagedRecord
@@ -19,21 +20,25 @@ class MissedCalls(NamedTuple):
 
 def missed_calls_of(record: Record) -> MissedCalls:
     """Those of its child processes too."""
-    children = descendants(record.folder, record.metadata)
-    if not record.metadata.missed_calls and not any(read_metadata(each).missed_calls for each in children):
-        return MissedCalls([], [])
     family = [record]
-    for folder in children:
+    children = descendants(record.folder, record.metadata)
+    for folder in children if any(map(_has_missed_calls, children)) else ():
         with suppress(DamagedRecord):
             family.append(Record(folder))
     kinds: dict[bool, dict[str, None]] = {True: {}, False: {}}
     for member in family:
-        tool_times = [times for other in family if other is not member for times in _tool_times(other)]
-        for note in member.notes:
-            if note.fields["kind"] == "missed":
-                is_in_tool = _is_in_a_tool(note, tool_times if member is not record else [])
-                kinds[is_in_tool][note.fields["text"]] = None
+        notes = [note for note in member.notes if note.fields["kind"] == "missed"]
+        others = [other for other in family if other is not member] if notes and member is not record else []
+        tool_times = [times for other in others for times in _tool_times(other)]
+        for note in notes:
+            kinds[_is_in_a_tool(note, tool_times)][note.fields["text"]] = None
     return MissedCalls(list(kinds[True]), list(kinds[False]))
+
+
+def _has_missed_calls(folder: Path) -> bool:
+    with suppress(DamagedRecord):
+        return bool(read_metadata(folder).missed_calls)
+    return False
 
 
 def _is_in_a_tool(note: Event, tool_times: list[tuple[float, float]]) -> bool:
