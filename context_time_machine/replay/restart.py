@@ -79,7 +79,7 @@ def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
 
 def check_restart(record: Record, how: Restart, allow_masks: bool) -> list[str]:
     """Raises as `restart` would before it starts a fork, and gives its warnings."""
-    command, folder = _command_and_folder(record.metadata, how, may_hold_masks=allow_masks)
+    command, folder = _command_and_folder(record, how, may_hold_masks=allow_masks)
     _refuse_isolated_python(command)
     return list(filter(None, [workspace_warning(record.metadata, folder)]))
 
@@ -87,7 +87,7 @@ def check_restart(record: Record, how: Restart, allow_masks: bool) -> list[str]:
 def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
     """What the player found, and the program's exit status."""
     metadata = record.metadata
-    command, folder = _command_and_folder(metadata, how, may_hold_masks=plan is None or settings.allow_masks)
+    command, folder = _command_and_folder(record, how, may_hold_masks=plan is None or settings.allow_masks)
     _refuse_isolated_python(command)
     stdout = subprocess.DEVNULL if how.is_quiet else sys.__stderr__ if how.stdout_to_stderr else None
     stdin = subprocess.DEVNULL if how.without_stdin else None
@@ -131,7 +131,8 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
     return findings, finished.exit_code
 
 
-def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: bool) -> tuple[list[str], str]:
+def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -> tuple[list[str], str]:
+    metadata = record.metadata
     if how.command:
         words = (
             shlex.split(how.command) if isinstance(how.command, str) else list(map(os.fspath, how.command))
@@ -147,7 +148,7 @@ def _command_and_folder(metadata: Metadata, how: Restart, *, may_hold_masks: boo
             "server, a test, a running process or a direct fork); "
             "give one after `--`, or call the agent inside `tm.rerun`"
         )
-    vault = Vault()
+    vault = Vault.of(record)
     command, folder = list(map(vault.reveal, metadata.command)), vault.reveal(metadata.cwd)
     # "python" may be another one in this shell.
     if re.fullmatch(r"python[\d.]*", command[0]) and os.path.isfile(metadata.executable):

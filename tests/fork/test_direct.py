@@ -8,7 +8,7 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.providers.conversion import convert
 from tests.recorder.test_clouds import azure, bedrock
-from tests.support import sdks
+from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, CountingModel, rejection
 from tests.support.provider import Provider, failure
 from tests.support.records import recorded, reply_text, said, whole_session, write_script
@@ -79,6 +79,15 @@ def test_the_users_function_comes_first_and_each_reused_answer_is_listed(api, pr
     assert [note for note in report.notes if "reused from the record" in note] == report.notes != []
     with pytest.raises(tm.TimeMachineError, match="cannot be called"):
         prepared.run_direct(tools={"count": SimpleNamespace(name="count")})
+
+
+def test_a_call_with_a_secret_in_it_is_answered_from_the_record(provider, chat):
+    call = ("c", "log_in", {"key": sdks.KEY})
+    asked = replies.body("chat", "", [call])["choices"][0]["message"]
+    run, _ = recorded(lambda: [chat(), chat([asked, said("tool", "Welcome.", tool_call_id="c")])])
+    provider.say(calls=[call])
+    report = tm.fork(run.id, step=1).run_direct()
+    assert report.reused_answers[0]["result"] == "Welcome." and sdks.KEY not in str(report)
 
 
 def test_a_function_that_the_request_does_not_offer_is_not_run(provider, chat):

@@ -65,6 +65,9 @@ class Answers:
     def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Answer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
         tools, key = self._tools, _key(call.name, call.arguments)
+        # A live model's call has the real secret, where the recorded one has its mask.
+        if key not in self._recorded:
+            key = _key(call.name, self._vault.mask(call.arguments))
         function = tools.get(call.name) if isinstance(tools, Mapping) else getattr(tools, call.name, None)
         # A model may name anything, and a module has more in it than its tools.
         if function is not None and (call.name in offered or key in self._recorded):
