@@ -207,6 +207,7 @@ def test_the_usage_that_the_cap_asks_for_is_kept_from_the_agent(agent):
         ("ask('', model='home-made')", "--price home-made=IN,OUT"),
         ("ask('', web_search_options={})", "--max-calls"),
         ("httpx.post(f'{URL}/images/generations', json={}, headers={'user-agent': 'OpenAI'})", "--max-calls"),
+        ("subprocess.run([sys.executable, '-I', '-c', 'pass'])", "leave the flag out"),
     ],
 )
 def test_a_later_call_with_no_bound_is_refused_with_the_fix(agent, provider, call, fix):

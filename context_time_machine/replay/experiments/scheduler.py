@@ -22,7 +22,8 @@ _FIRST_PAUSE, _LONGEST_PAUSE, _LONGEST_ASKED = 0.5, 30, 120
 _PATIENCE = {"limited": 12, "passing": 5}
 _MOST_FAILURES = 8
 _GRACE_SECONDS = 20
-_SECONDS_BETWEEN_UPDATES = 0.1
+# Adding up so many bills after each call would slow the run.
+_MANY_CALLS, _SECONDS_BETWEEN_UPDATES = 200, 0.5
 
 
 class Subject(ABC):
@@ -194,7 +195,8 @@ class Scheduler:
 
     def _show(self) -> None:
         pause = self._resume_at - time.monotonic()
-        if pause <= 1 and time.monotonic() < self._shown_at + _SECONDS_BETWEEN_UPDATES:
+        is_recent = time.monotonic() < self._shown_at + _SECONDS_BETWEEN_UPDATES
+        if is_recent and pause <= 1 and len(self._account.calls) > _MANY_CALLS:
             return
         spent, self._shown_at = spend_in(self._account), time.monotonic()
         facts = [
