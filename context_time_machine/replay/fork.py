@@ -261,7 +261,7 @@ class Fork(PlayerBlock["Fork"]):
             plan = stack.enter_context(self._counted(is_watched=is_watched))
             player = Forker(self._record, self._settings, findings, plan, {"made_by": "host"})
             counting = stack.pop_all()
-        self.id, self.path = player.run.id, player.run.path
+        self.id, self.path, self.report = player.run.id, player.run.path, None
         family.serve(player)
         end = partial(self._end_block, findings, cautions, family, counting)
         return PlayerSpan(player, get_scope(), end), self

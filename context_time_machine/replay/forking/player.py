@@ -71,7 +71,7 @@ class Forker(Rerunner):
         """What a child process needs in order to be served, and then go live, with this fork."""
         served = self._point.served.difference(self._point.entered)
         frozen = [cue.call for cue in served if cue.is_tool and "live" not in cue.start]
-        announce_process(self._branch.meter.account, self._branch.share.fork)
+        announce_process(self._branch.meter.account, self._branch.share.fork, self._pid)
         return self._branch.terms_for_children() | {
             "time": self._point.cue.call.start.time,
             "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
@@ -85,6 +85,8 @@ class Forker(Rerunner):
             super().close()
             if os.getpid() == self._pid:
                 self._branch.close(None if self._follows_from_a_stop(error) else error)
+                if not self.whole_process:
+                    announce_process(self._branch.meter.account, self._branch.share.fork, None)
 
     def _follows_from_a_stop(self, error: BaseException | None) -> bool:
         """An agent whose thread or child was stopped may fail for want of its result."""

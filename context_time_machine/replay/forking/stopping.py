@@ -39,8 +39,9 @@ def _pools_worker() -> CodeType | None:
     return pool.worker.__code__ if pool else None
 
 
-def announce_process(account: Account, fork: str) -> None:
-    account.learn(f"process of {fork}", os.getpid())
+def announce_process(account: Account, fork: str, pid: int | None) -> None:
+    """Which process to interrupt, if any."""
+    account.learn(f"process of {fork}", pid)
 
 
 @contextmanager
@@ -56,7 +57,7 @@ def ending_a_stranded_parent(account: Account, fork: str) -> Iterator[None]:
     def watch() -> None:
         signals, since = [signal.SIGINT, signal.SIGTERM], time.monotonic()
         while signals and not has_ended.wait(_PAUSE_SECONDS):
-            pid = account.facts.get(f"process of {fork}")
+            pid = account.read().facts.get(f"process of {fork}")
             if not is_stranded() or pid is None:
                 since = time.monotonic()
             elif time.monotonic() > since + _GRACE_SECONDS:
