@@ -13,7 +13,6 @@ from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.tool_runs import show_arguments, show_value
-from context_time_machine.errors import BadInput
 
 
 class Stay(NamedTuple):
@@ -60,13 +59,6 @@ class _Agent:
 
     def close(self, hit: Hit) -> None:
         hit.stays.append(Stay(self.steps, self.since.pop(hit), len(self.steps)))
-
-
-def compiled(pattern: str | re.Pattern[str], flags: int = 0) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern, flags)
-    except (re.error, TypeError, OverflowError, RecursionError) as error:
-        raise BadInput(f"{pattern!r} is not a regular expression: {error}") from None
 
 
 def search(session: Session, query: str) -> list[Hit]:

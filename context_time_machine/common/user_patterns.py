@@ -3,8 +3,8 @@
 import re
 import time
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-from itertools import groupby
+from functools import cached_property, lru_cache
+from itertools import chain, groupby
 from re import _parser  # type: ignore[attr-defined]
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +20,9 @@ _Result = TypeVar("_Result")
 # behind by the spare seconds. So a slow pattern ends soon, and a large record is no reason to stop.
 SPARE_SECONDS = 3.0
 _SECONDS_PER_TEXT = 200e-6
-_SECONDS_PER_CHARACTER = 2e-6
+_SECONDS_PER_CHARACTER = 4e-6
+# A long list of alternatives is sound too, though each is tried at every character.
+_SECONDS_PER_ALTERNATIVE = 50e-9
 
 # Compiling has no time limit, so what would take seconds or gigabytes is refused beforehand.
 _MOST_CHARACTERS = 500_000
@@ -66,6 +68,7 @@ class UserPattern:
             raise BadInput(
                 f"{self._name} is too large to compile; shorten it, or use fewer and smaller repeats"
             ) from None
+        self._seconds_per_character = _SECONDS_PER_CHARACTER + _SECONDS_PER_ALTERNATIVE * given.count("|")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, UserPattern) and self.spelled == other.spelled
@@ -76,7 +79,7 @@ class UserPattern:
     def __repr__(self) -> str:
         return f"UserPattern({self.spelled!r})"
 
-    @property
+    @cached_property
     def spelled(self) -> str:
         """A string that means the same, with the flags inside it."""
         letters = "".join(letter for flag, letter in _FLAG_LETTERS.items() if self.flags & flag)
@@ -103,7 +106,7 @@ class UserPattern:
         return f"{self._role} {self.pattern[:200]!r}{'...' * (len(self.pattern) > 200)}"
 
     def _run(self, text: str, read: "Callable[[Iterator[regex.Match[str]]], _Result]") -> _Result:
-        earned = _SECONDS_PER_TEXT + _SECONDS_PER_CHARACTER * len(text)
+        earned = _SECONDS_PER_TEXT + self._seconds_per_character * len(text)
         allowed = earned + SPARE_SECONDS - self._seconds_behind
         compiled, started = _compile(self.spelled), time.thread_time()
         try:
@@ -117,6 +120,11 @@ class UserPattern:
         finally:
             if not self._limit_each_text:
                 self._seconds_behind = max(0, self._seconds_behind + time.thread_time() - started - earned)
+
+
+def replace_spans(text: str, spans: list[Span], replacement: str) -> str:
+    edges = [0, *chain.from_iterable(spans), len(text)]
+    return replacement.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 @lru_cache(maxsize=256)

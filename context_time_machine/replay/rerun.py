@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 
-from context_time_machine.errors import RerunMismatch
+from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.recorder.scope import get_scope
 from context_time_machine.recorder.spans import Span
 from context_time_machine.records.layout import Directory
@@ -38,6 +38,13 @@ def rerun(
     return Rerun(Record(find(record, dir)), Settings.checked(ignore, live_tools, allow_hosts, allow_masks))
 
 
+def _raise_if_undecided(findings: Findings) -> None:
+    """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
+    for each in findings["mismatches"]:
+        if each["kind"] == "refused":
+            raise BadInput(each["message"])
+
+
 class Rerun(PlayerBlock["Rerun"]):
     """A block ends in `RerunMismatch` if the agent left the record, even if it caught the refusal."""
 
@@ -59,6 +66,7 @@ class Rerun(PlayerBlock["Rerun"]):
         if not findings["mismatches"] and (difference := self._ended_differently(findings, exit_code)):
             findings.add("mismatches", problem("ending", difference))
         self.report = report_on(self._record, findings, exit_code)
+        _raise_if_undecided(findings)
         return self.report
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
@@ -75,6 +83,7 @@ class Rerun(PlayerBlock["Rerun"]):
         keys.close()
         family.collect(findings)
         self.report = report = report_on(self._record, findings)
+        _raise_if_undecided(findings)
         if report.matched or isinstance(error, KeyboardInterrupt):
             return
         # The agent's own failure is why the rest went unused.

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -123,7 +123,8 @@ class Shelf:
         return deleted
 
     def track(self, session: Session, fact: str, *, regex: bool, agent: str | None) -> FactResult:
-        with self._analysing:
+        # A pattern needs no model, and a slow one must keep nobody waiting.
+        with nullcontext() if regex else self._analysing:
             return FactTracker(embedding_model=self._embedder).track(session, fact, regex=regex, agent=agent)
 
     def pairing(self, a: Session, b: Session) -> Pairing:

@@ -16,8 +16,8 @@ from context_time_machine.analysis.divergence.run import Reader, Run
 from context_time_machine.analysis.divergence.summary import summary_of
 from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
 from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
-from context_time_machine.analysis.search import compiled
 from context_time_machine.analysis.session import Session
+from context_time_machine.common.user_patterns import UserPattern
 from context_time_machine.errors import BadInput
 
 Patterns = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
@@ -38,9 +38,8 @@ class DivergenceFinder:
         self.threshold = divergence_threshold
         self.method = method
         self.embedder = embedder_for(embedding_model)
-        self._ignore = [
-            compiled(each) for each in ([ignore] if isinstance(ignore, str | re.Pattern) else ignore)
-        ]
+        listed = [ignore] if isinstance(ignore, str | re.Pattern) else ignore
+        self._ignore = [UserPattern(each, role="the ignore rule") for each in listed]
         if self._ignore and method == "cosine":
             raise BadInput("the cosine method ignores nothing; leave out either it or the patterns")
 

@@ -13,6 +13,7 @@ from context_time_machine.analysis.divergence.timestamps import RunClock, withou
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.rope import Rope, Weaver
 from context_time_machine.analysis.turn import Turn
+from context_time_machine.common.user_patterns import UserPattern, replace_spans
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_dict
 
@@ -67,7 +68,7 @@ def _words_in(text: str) -> Counter[str]:
 class Reader:
     """Reads both runs. What `ignore` matches is left out."""
 
-    def __init__(self, ignore: list[re.Pattern[str]]) -> None:
+    def __init__(self, ignore: list[UserPattern]) -> None:
         self._ignore = ignore
         self._known: dict[tuple[object, ...], Said] = {}
         self._by_item: dict[Message | ToolDefinition, Said] = {}
@@ -115,7 +116,7 @@ class Reader:
     def _clean(self, text: str) -> str:
         """A pattern may be written for the text as it is shown, or as it was sent."""
         shown = canonical(text)
-        if as_sent := [each for each in self._ignore if not each.search(shown) and each.search(text)]:
+        if as_sent := [each for each in self._ignore if not each.matches(shown) and each.matches(text)]:
             shown = canonical(_without(as_sent, text))
         return _without(self._ignore, shown)
 
@@ -192,9 +193,9 @@ class Run:
         return self._reader.messages(in_order)
 
 
-def _without(patterns: list[re.Pattern[str]], text: str) -> str:
+def _without(patterns: list[UserPattern], text: str) -> str:
     for pattern in patterns:
-        text = pattern.sub(lambda match: "<ignored>" if match[0] else "", text)
+        text = replace_spans(text, pattern.spans(text), "<ignored>")
     return text
 
 

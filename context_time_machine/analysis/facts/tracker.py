@@ -33,6 +33,8 @@ class FactTracker:
         self.threshold = similarity_threshold
         self.method = method
         self.embedder = embedder_for(embedding_model)
+        # Kept, so that one time limit covers all the sessions that a pattern is tracked in.
+        self._expressions: dict[str, Expression] = {}
 
     def track(
         self, session: Session, fact_text: str, *, regex: bool = False, agent: str | None = None
@@ -49,14 +51,19 @@ class FactTracker:
                 raise BadInput(f"a fact must be some text, not {fact!r}")
         if regex and self.method == "cosine":
             raise BadInput("a regular expression cannot be matched by cosine; leave one of the two out")
-        finders = [Expression(fact) if regex else Wording(fact) for fact in facts]
+        finders = [self._finder(fact, regex) for fact in facts]
         corpus = Corpus(session.turns_of(agent))
         return [self._tracked(session, corpus, *each) for each in zip(facts, finders, strict=True)]
 
     def track_as_sent(self, session: Session, fact: str, *, regex: bool, agent: str) -> FactResult:
         """With no doubt that the server passed on what it was sent. Not part of the public API."""
-        finder = Expression(fact) if regex else Wording(fact)
+        finder = self._finder(fact, regex)
         return self._tracked(session, Corpus(session.turns_of(agent)), fact, finder, as_sent=True)
+
+    def _finder(self, fact: str, regex: bool) -> Expression | Wording:
+        if not regex:
+            return Wording(fact)
+        return self._expressions.get(fact) or self._expressions.setdefault(fact, Expression(fact))
 
     def _tracked(
         self,

@@ -8,7 +8,7 @@ from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.language.terms import UNSPACED
-from context_time_machine.analysis.search import compiled
+from context_time_machine.common.user_patterns import UserPattern
 
 _LETTER = rf"[^\W_{UNSPACED}]"
 _PIECE = re.compile(rf"{_LETTER}+(?:(?<=\d)[.,](?=\d){_LETTER}+)*|\S")
@@ -52,12 +52,12 @@ class Wording:
 
 class Expression:
     def __init__(self, pattern: str) -> None:
-        self._pattern = compiled(pattern, re.IGNORECASE | re.MULTILINE)
+        self._pattern = UserPattern(pattern, re.IGNORECASE | re.MULTILINE)
 
     def find(self, text: Unescaped) -> Match | None:
         for searched in dict.fromkeys((text.original, text.text)):
-            if match := next((each for each in self._pattern.finditer(searched) if each[0]), None):
-                span = match.span() if searched is text.original else text.original_span(*match.span())
+            if found := self._pattern.first_span(searched):
+                span = found if searched is text.original else text.original_span(*found)
                 return Match("verbatim", 1.0, span)
         return None
 

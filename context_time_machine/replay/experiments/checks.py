@@ -2,10 +2,12 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from context_time_machine.analysis.search import compiled
+from context_time_machine.analysis.language.escapes import Unescaped
+from context_time_machine.common.user_patterns import UserPattern
 from context_time_machine.errors import BadInput
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Part
@@ -13,10 +15,12 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_decoder import describe_exception
 from context_time_machine.records.value_encoder import describe_error
+from context_time_machine.replay.experiments.whole_words import has_whole
 from context_time_machine.user_code import import_function
 from context_time_machine.user_files import user_key
 
 KINDS = ("expect", "expect_not", "expect_regex", "expect_not_regex", "expect_tool", "expect_not_tool")
+_JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 
 Texts = str | Iterable[str]
 Function = Callable[["Reply"], object]
@@ -73,7 +77,7 @@ class Check:
         self, check: str | Function | Iterable[str | Function] | None = None, **expected: Texts
     ) -> None:
         self._expected = [(kind, text) for kind in KINDS for text in _texts(kind, expected.get(kind))]
-        self._patterns = {text: compiled(text) for kind, text in self._expected if kind.endswith("regex")}
+        self._patterns = {text: UserPattern(text) for kind, text in self._expected if kind.endswith("regex")}
         given = [check] if isinstance(check, str) or callable(check) else list(check or ())
         self._functions = [(_name_of(each), _function(each)) for each in given]
 
@@ -110,8 +114,8 @@ class Check:
         if kind.endswith("tool"):
             return any(call.name == text for call in reply.tool_calls)
         if kind.endswith("regex"):
-            return self._patterns[text].search(reply.spoken) is not None
-        return _plain(text) in _plain(reply.spoken)
+            return self._patterns[text].matches(reply.spoken)
+        return _says(reply, text)
 
 
 def _texts(kind: str, given: Texts | None) -> list[str]:
@@ -147,5 +151,9 @@ def _ask(name: str, function: Function, reply: Reply) -> bool:
         ) from error
 
 
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+def _says(reply: Reply, text: str) -> bool:
+    calls = _JSON_ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), reply.spoken[len(reply.text) :])
+    # The reply's words, or an argument, may be JSON too, and the text may be copied with its escapes.
+    return has_whole(reply.text + calls, text) or has_whole(
+        Unescaped(reply.spoken).text, Unescaped(text).text
+    )

@@ -1,15 +1,17 @@
 """The user's rules for differences that do not count, and the rule to suggest for a mismatch."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
-from context_time_machine.errors import BadInput
-from context_time_machine.records.redaction import MASK, spell_pattern
+from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern, replace_spans
+from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.playback.paths import ANY, ANY_DEPTH, Path, parse_path
 
 Rules = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
 
 _BLANK = "\0"
+_TEXTS_KEPT = 1024
 _NUMBER_OR_ID = re.compile(r"[0-9a-f]+(?:-[0-9a-f]+)*")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
@@ -31,44 +33,50 @@ _VOLATILE = (
 
 
 class IgnoreRules:
-    """A rule that starts with `$.` or `$[` is a JSON path. Any other is a regular expression."""
+    """A rule that starts with `$.` or `$[` is a JSON path. Any other is a regular expression.
 
-    def __init__(self, rules: Rules = ()) -> None:
-        self.patterns: list[re.Pattern[str]] = []
+    `refuse` is told of a pattern that ran out of time, and gives the exception to raise.
+    """
+
+    def __init__(self, rules: Rules = (), refuse: Callable[[str], BaseException] = PatternTooSlow) -> None:
+        self.patterns: list[UserPattern] = []
         self.paths: dict[str, Path] = {}
+        self._refuse = refuse
+        # Every request repeats the texts of the one before.
+        self.blank = lru_cache(_TEXTS_KEPT)(self._blank)
         for rule in [rules] if isinstance(rules, str | re.Pattern) else rules:
             if isinstance(rule, str) and rule.startswith(("$.", "$[")):
                 self.paths[rule] = parse_path(rule)
-                continue
-            try:
-                self.patterns.append(re.compile(rule))
-            except (re.error, TypeError, OverflowError, RecursionError) as error:
-                raise BadInput(f"ignore rule {rule!r} is not a regular expression: {error}") from None
+            else:
+                self.patterns.append(UserPattern(rule, role="the ignore rule"))
 
     def spelled(self) -> list[str]:
         """The rules as strings that mean the same."""
-        return [*map(spell_pattern, self.patterns), *self.paths]
+        return [*(each.spelled for each in self.patterns), *self.paths]
 
     def rule_for(self, path: Path, from_end: Path) -> str | None:
         """`from_end` is the same path with its indexes counted from the end."""
         steps = list(zip(path, from_end, strict=True))
         return next((rule for rule, wanted in self.paths.items() if _covers(wanted, steps)), None)
 
-    def blank(self, text: str) -> tuple[str, list[tuple[str, str]]]:
+    def _blank(self, text: str) -> tuple[str, list[tuple[str, str]]]:
         """The text without its ignored parts, and those parts, each after its rule."""
         removed: list[tuple[str, str]] = []
-
-        def remove(match: re.Match[str]) -> str:
-            if not match[0]:
-                return ""
-            removed.append((match.re.pattern, match[0]))
-            return _BLANK
-
-        # A mask's digits are not text.
-        pieces = re.split(f"({MASK.pattern})", text)
-        for pattern in self.patterns:
-            pieces[::2] = [pattern.sub(remove, piece) for piece in pieces[::2]]
+        pieces = _split_at_masks(text)
+        try:
+            for pattern in self.patterns:
+                for at in range(0, len(pieces), 2):
+                    piece, spans = pieces[at], pattern.spans(pieces[at])
+                    removed += [(pattern.pattern, piece[start:end]) for start, end in spans]
+                    pieces[at] = replace_spans(piece, spans, _BLANK)
+        except PatternTooSlow as error:
+            raise self._refuse(str(error)) from None
         return "".join(pieces), removed
+
+
+def _split_at_masks(text: str) -> list[str]:
+    """Every second piece is a mask, whose digits are not text."""
+    return re.split(f"({MASK.pattern})", text)
 
 
 def shape_of(text: str) -> str:
@@ -87,14 +95,19 @@ def _covers(wanted: Path, steps: Sequence[tuple[str | int, str | int]]) -> bool:
 def suggest(pairs: list[tuple[str, str]]) -> dict[str, str]:
     """Patterns, each with what it stands for, that make the texts of every pair equal. Empty if none do."""
 
-    def suffices(patterns: Iterable[str]) -> bool:
-        rules = IgnoreRules(patterns)
-        return all(rules.blank(recorded)[0] == rules.blank(actual)[0] for recorded, actual in pairs)
+    def blanked(text: str, patterns: list[str]) -> str:
+        pieces = _split_at_masks(text)
+        for pattern in patterns:
+            pieces[::2] = [re.sub(pattern, _BLANK, piece) for piece in pieces[::2]]
+        return "".join(pieces)
+
+    def suffices(patterns: list[str]) -> bool:
+        return all(blanked(recorded, patterns) == blanked(actual, patterns) for recorded, actual in pairs)
 
     needed = {pattern: meaning for meaning, pattern in _VOLATILE}
-    if not pairs or not suffices(needed):
+    if not pairs or not suffices(list(needed)):
         return {}
     for pattern in reversed(list(needed)):
-        if suffices(each for each in needed if each != pattern):
+        if suffices([each for each in needed if each != pattern]):
             del needed[pattern]
     return needed
