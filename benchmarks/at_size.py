@@ -143,8 +143,9 @@ def _serving(runs: _Runs) -> Iterator[Figure]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            url = re.findall(r"http://[^/]+", server.stdout.readline())[0]
-            with httpx.Client(base_url=url, timeout=None, trust_env=False) as client:
+            url, token = re.findall(r"(http://[^/]+)/\?token=(\S+)", server.stdout.readline())[0]
+            headers = {"authorization": f"Bearer {token}"}
+            with httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client:
                 while not client.get(f"/api/viewer/{run}/overview").json()["is_whole"]:
                     time.sleep(0.5)
                 client.get(f"/api/viewer/{run}/context/{runs.long}").raise_for_status()

@@ -13,9 +13,7 @@ from context_time_machine.web.app import create_app
 from context_time_machine.web.guard import Access
 from fault_cases.bench import require
 
-_ACCESS = Access(
-    token="", is_private=False, is_loopback=True, names=frozenset({"localhost"}), max_upload_mb=1
-)
+_ACCESS = Access(token="benchmark", is_loopback=True, names=frozenset({"localhost"}), max_upload_mb=1)
 
 
 def command(store: Path, *arguments: object, typed: str = "") -> str:
@@ -33,7 +31,8 @@ def command_json(store: Path, *arguments: object) -> Any:
 
 class Api:
     def __init__(self, store: Path) -> None:
-        self._client = TestClient(create_app(store, _ACCESS), base_url="http://localhost")
+        headers = {"authorization": f"Bearer {_ACCESS.token}"}
+        self._client = TestClient(create_app(store, _ACCESS), base_url="http://localhost", headers=headers)
 
     def ask(self, path: str, body: object = None) -> str:
         """A GET, or with a body a POST. Its refusal is raised."""

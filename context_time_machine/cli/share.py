@@ -75,7 +75,7 @@ def export(
     is_flag=False,
     flag_value="",
     metavar="[TOKEN]",
-    help="Ask for the token on every request, not only for forks. Without a value, one is made up.",
+    help="What every request must give.  [default: $TIMEMACHINE_TOKEN, or else a random one]",
 )
 @click.option("--allow-host", metavar="NAME", multiple=True, help="Another name for this server. Repeatable.")
 @click.option(
@@ -96,7 +96,7 @@ def serve(
         host=host,
         port=port,
         browser=not no_browser,
-        token=token is not None and (token or True),
+        token=token or True,
         allow_hosts=allow_host,
         max_upload=max_upload,
         dir=directory(),

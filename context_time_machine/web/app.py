@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import Depends, FastAPI, Request
 from fastapi.responses import Response
+from fastapi.security import HTTPBearer
 from pydantic import TypeAdapter
 
 from context_time_machine._version import __version__
@@ -47,6 +48,8 @@ def _routes() -> FastAPI:
         # Those two pages load their scripts from the network.
         docs_url=None,
         redoc_url=None,
+        # This only tells the schema. `Guard` asks for the token.
+        dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"model": Problem, "description": "The cause, and the fix."}},
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,

@@ -2,12 +2,10 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Depends, HTTPException, Path, Query, Request
-from fastapi.security import HTTPBearer
+from fastapi import Depends, Path, Query, Request
 
 from context_time_machine.analysis.simulation import Limits
 from context_time_machine.replay.panels.paging import Page
-from context_time_machine.web.guard import NO_TOKEN
 from context_time_machine.web.shelf import Reading, Shelf
 
 # Never `module:function`, which would run code of the client's choosing.
@@ -51,10 +49,3 @@ def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
 
 Newest = Annotated[Reading, Depends(_newest)]
 Shown = Annotated[Reading, Depends(_shown)]
-
-
-async def require_token(
-    request: Request, _: Annotated[object, Depends(HTTPBearer(auto_error=False))]
-) -> None:
-    if not request.app.state.access.has_token(request):
-        raise HTTPException(401, NO_TOKEN)

@@ -1,9 +1,9 @@
-"""Who may ask. Records hold private text, and any page in the user's browser can reach loopback."""
+"""Who may ask. Records hold private text, and other users and any web page can reach loopback."""
 
 import hmac
 import ipaddress
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -21,14 +21,12 @@ _HEADERS = {
     "referrer-policy": "no-referrer",
     "x-content-type-options": "nosniff",
 }
-NO_TOKEN = "this needs the token that `timemachine serve` printed; send it as `Authorization: Bearer TOKEN`"
+_NO_TOKEN = "this needs the token that `timemachine serve` printed; send it as `Authorization: Bearer TOKEN`"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Access:
-    token: str
-    # Otherwise only forks need the token.
-    is_private: bool
+    token: str = field(repr=False)
     is_loopback: bool
     # The names that this server answers to, besides its addresses.
     names: frozenset[str]
@@ -85,10 +83,10 @@ class Guard:
             )
         if headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_the_page:
             return error_response(403, "the request comes from another site, which may not use this server")
-        if access.is_private and not access.has_token(request):
+        if not access.has_token(request):
             # The page holds no data, and is where a person can give the token.
             return (
-                page_response(401) if is_the_page and wants_page(request) else error_response(401, NO_TOKEN)
+                page_response(401) if is_the_page and wants_page(request) else error_response(401, _NO_TOKEN)
             )
         length = headers.get("content-length", "")
         if length.isdecimal() and float(length) > access.max_upload_mb * 1e6:

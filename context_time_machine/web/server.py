@@ -1,16 +1,14 @@
 """`tm.serve`: listen, say where, and open a browser."""
 
+import asyncio
 import errno
 import ipaddress
 import logging
 import os
 import secrets
 import socket
-import sys
-import threading
-import webbrowser
-from collections.abc import Iterable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from urllib.parse import quote
 
 import uvicorn
@@ -18,7 +16,10 @@ import uvicorn
 from context_time_machine.errors import BadInput
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.web.app import create_app
+from context_time_machine.web.browser import browser_at, has_a_screen
 from context_time_machine.web.guard import Access
+
+_TOKEN_VARIABLE = "TIMEMACHINE_TOKEN"
 
 
 def serve(
@@ -26,23 +27,20 @@ def serve(
     host: str = "localhost",
     port: int = 8000,
     browser: bool = True,
-    token: str | bool = False,
+    token: str | bool = True,
     allow_hosts: Iterable[str] = (),
     max_upload: int = 100,
     dir: Directory = None,
 ) -> None:
     """Serve until Ctrl-C. The arguments are the flags of `timemachine serve`."""
-    if isinstance(token, str) and not (token.isascii() and token.isprintable() and token.split() == [token]):
-        raise BadInput("a token must be ASCII with no spaces; leave its value out to have one made up")
     names = {name.lower() for name in ([allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)}
     with ExitStack() as opened:
+        secret = opened.enter_context(_chosen_token(token))
         sockets = _listening(host, port, opened)
         addresses = [ipaddress.ip_address(each.getsockname()[0]) for each in sockets]
         is_loopback = all(each.is_loopback for each in addresses)
         access = Access(
-            token=token if isinstance(token, str) else secrets.token_urlsafe(24),
-            # Another name means that a proxy brings in requests from elsewhere.
-            is_private=bool(token or names) or not is_loopback,
+            token=secret,
             is_loopback=is_loopback,
             names=frozenset(
                 {"localhost", host.lower(), *names, *[socket.gethostname().lower()] * (not is_loopback)}
@@ -53,9 +51,7 @@ def serve(
         opened.enter_context(closing(app.state.jobs))
         name = "localhost" if addresses[0].is_unspecified else f"[{host}]" if ":" in host else host
         url = f"http://{name}:{sockets[0].getsockname()[1]}/?token={quote(access.token, safe='')}"
-        print(_greeting(url, access, str(store_root(dir))), flush=True)
-        if browser and _has_a_screen():
-            threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
+        announcement = _announced(url, _greeting(url, access, str(store_root(dir))), browser)
         # No access log, since an address may hold the token or a run's text.
         config = uvicorn.Config(
             app,
@@ -63,16 +59,61 @@ def serve(
             access_log=False,
             ws="none",
             proxy_headers=False,
-            timeout_graceful_shutdown=2,
+            timeout_graceful_shutdown=1,
         )
         logging.getLogger("uvicorn.error").addFilter(_is_worth_saying)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run(sockets)
+            _Server(config, announcement).run_until_stopped(sockets)
+
+
+class _Server(uvicorn.Server):
+    """It announces itself only while it handles signals, so that stopping it always cleans up."""
+
+    def __init__(self, config: uvicorn.Config, announcement: AbstractContextManager[None]) -> None:
+        super().__init__(config)
+        self._announcement = announcement
+
+    def run_until_stopped(self, sockets: list[socket.socket]) -> None:
+        """`run` would then wait for every request's thread, and nothing can interrupt those."""
+        with closing(asyncio.new_event_loop()) as loop:
+            try:
+                loop.run_until_complete(self.serve(sockets))
+            finally:
+                # Or each request that is left behind would be reported.
+                loop.set_exception_handler(lambda *_: None)
+
+    async def main_loop(self) -> None:
+        with self._announcement:
+            await super().main_loop()
+
+
+@contextmanager
+def _chosen_token(given: str | bool) -> Iterator[str]:
+    """Meanwhile its variable is out of the environment, which the browser and the forks inherit."""
+    inherited = os.environ.pop(_TOKEN_VARIABLE, None)
+    try:
+        token = given if isinstance(given, str) else inherited or secrets.token_urlsafe(24)
+        if not (token.isascii() and token.isprintable() and token.split() == [token]):
+            source = "a token" if isinstance(given, str) else _TOKEN_VARIABLE
+            raise BadInput(f"{source} must be ASCII with no spaces; leave it out to have one made up")
+        yield token
+    finally:
+        if inherited is not None:
+            os.environ[_TOKEN_VARIABLE] = inherited
+
+
+@contextmanager
+def _announced(url: str, greeting: str, browser: bool) -> Iterator[None]:
+    print(greeting, flush=True)
+    with browser_at(url) if browser and has_a_screen() else nullcontext():
+        yield
 
 
 def _is_worth_saying(record: logging.LogRecord) -> bool:
-    """A browser that connects as the server stops holds it up, though no request is then cut off."""
-    return not record.getMessage().startswith("Cancel 0 running task")
+    """Requests that are cut off as the server stops are no fault."""
+    error = record.exc_info[1] if record.exc_info else None
+    is_cut_off = isinstance(error, asyncio.CancelledError | GeneratorExit)
+    return not (is_cut_off or record.getMessage().startswith("Cancel "))
 
 
 def _listening(host: str, port: int, opened: ExitStack) -> list[socket.socket]:
@@ -102,13 +143,7 @@ def _listening(host: str, port: int, opened: ExitStack) -> list[socket.socket]:
 
 
 def _greeting(url: str, access: Access, root: str) -> str:
-    lines = [f"Serving {root} at {url}"]
-    lines.append(f"{'Every request needs' if access.is_private else 'Forks need'} that token. Ctrl-C stops.")
+    lines = [f"Serving {root} at {url}", "Every request needs that token. Ctrl-C stops."]
     if not access.is_loopback:
         lines.append("Other machines can reach this server, and nothing that it sends is encrypted.")
     return "\n".join(lines)
-
-
-def _has_a_screen() -> bool:
-    """Otherwise Python would start a text browser in the server's own terminal."""
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

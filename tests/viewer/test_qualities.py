@@ -1,9 +1,12 @@
+import queue
 import re
+import webbrowser
 
 import pytest
 from playwright.sync_api import expect
 
 import context_time_machine as tm
+from context_time_machine.web.browser import browser_at
 from tests.support import replies
 from tests.support.pages import button, link, shows_step
 from tests.support.provider import failure
@@ -94,14 +97,31 @@ def test_the_token_is_asked_for_where_it_is_needed(demo, page, serve):
     page.get_by_label("Token").fill(server.address)
     button(page, "Unlock").click()
     expect(button(page, "Continue from step 40")).to_be_enabled()
+    page.reload()
+    expect(button(page, "Continue from step 40")).to_be_enabled()
 
-    private = serve("--token")
-    page.goto(private.url)
-    page.get_by_label("Token").fill(private.token)
-    page.keyboard.press("Enter")
-    expect(link(page, "demo-bad")).to_be_visible()
+
+def test_the_opened_address_lasts_through_reloads_tabs_and_other_servers(demo, page, serve, monkeypatch):
+    first, second = serve(), serve("--token", 'a+b&c="<d>#%41')
+    opened = queue.Queue()
+    monkeypatch.setattr(webbrowser, "open", opened.put)
+    for server in (first, second):
+        with browser_at(server.address):
+            page.goto(opened.get(), wait_until="commit")
+            expect(link(page, "demo-bad")).to_be_visible()
+        assert page.url == f"{server.url}/"
     page.reload()
     expect(link(page, "demo-bad")).to_be_visible()
+
+    tab = page.context.new_page()
+    tab.goto(f"{first.url}/#/session/demo-bad/timeline")
+    button(tab, "Export").click()
+    with tab.expect_download() as download:
+        button(tab, "Download").click()
+    exported = download.value.path().read_text()
+    assert ("demo-bad" in exported, first.token in exported) == (True, False)
+    # A cookie would be sent to every other port.
+    assert page.context.cookies() == []
 
 
 def test_what_is_missing_is_said(demo, page, visit):

@@ -1,7 +1,10 @@
 import json
 import os
+import signal
 import socket
+import stat
 import subprocess
+import sys
 import time
 from pathlib import Path
 from urllib.parse import quote
@@ -16,7 +19,7 @@ BROWSER = {"accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 
 
 def test_the_root_gives_a_browser_the_app_and_others_json(serve):
-    client = serve().stranger
+    client = serve().owner
     assert client.get("/").json().keys() == {"name", "version", "description"}
     page = client.get("/", headers=BROWSER)
     assert "default-src 'none'" in page.text
@@ -46,26 +49,48 @@ def test_other_hosts_and_other_sites_are_refused(serve):
     assert client.delete(f"/api/session/{run.id}", headers={"origin": server.url}).status_code == 200
 
 
-def test_by_default_only_forks_need_the_token(serve, provider, chat):
+def test_every_route_needs_the_token(serve, provider, chat):
     with tm.record() as run:
         chat()
     server = serve()
-    assert server.stranger.get(f"/api/session/{run.id}/turn/1").status_code == 200
     paths = server.owner.get("/openapi.json").json()["paths"]
-    guarded = [
-        (method, path) for path in paths for method in paths[path] if "fork" in path or "draft" in path
-    ]
-    assert len(guarded) == 7
-    for method, path in guarded:
-        for headers in ({}, {"authorization": "Bearer wrong"}):
-            url = path.format(id=run.id, job_id="1", position=0)
-            response = server.stranger.request(method, url, json={"step": 1, "direct": True}, headers=headers)
+    routes = [(method, path) for path in paths for method in paths[path]]
+    assert len(routes) > 25
+    wrong = ["Bearer", "Bearer wrong", f"Bearer {server.token[:-1]}", f"Basic {server.token}"]
+    offers = [{}, {"params": {"token": ""}}, *({"headers": {"authorization": each}} for each in wrong)]
+    for method, path in [*routes, ("get", "/openapi.json"), ("get", "/no/such/route")]:
+        url = path.format(id=run.id, a=run.id, b=run.id, n=1, job_id="1", position=0)
+        for offer in offers:
+            response = server.stranger.request(method, url, json={"step": 1, "direct": True}, **offer)
             assert refusal(response)[0] == 401, path
-    assert len(provider.requests) == 1
+        page = server.stranger.request(method, url, headers=BROWSER)
+        assert (page.status_code, run.id in page.text) == (401, False)
+    assert all(paths[path][method]["security"] for method, path in routes)
+    assert ([each.id for each in tm.sessions()], len(provider.requests)) == ([run.id], 1)
+
+
+def test_the_token_may_come_from_the_environment_which_no_fork_inherits(
+    serve, provider, tmp_path, monkeypatch
+):
+    agent = f"""
+        import os, openai
+        client = openai.OpenAI(base_url="{provider.url}/v1", api_key="none")
+        client.chat.completions.create(model="gpt-4o", messages=[{{"role": "user", "content": "Hi"}}])
+        print("inherited:", [name for name, value in os.environ.items() if "my-own" in value])
+    """
+    script = write_script(tmp_path / "agent.py", agent)
+    assert timemachine("record", "--", sys.executable, script).returncode == 0
+    monkeypatch.setenv("TIMEMACHINE_TOKEN", "my-own")
+    server = serve()
+    assert server.token == "my-own"
+    job = server.post("/api/session/last/fork", {"step": 1})
+    status = server.until(f"/api/fork/{job['job_id']}", lambda status: status["state"] != "running")
+    assert "inherited: []" in status["output"]
+    assert serve("--token", "another").token == "another"
 
 
 @pytest.mark.parametrize("flags", [["--token"], ["--token", "my-own"], ["--allow-host", "box.test"]])
-def test_a_private_server_gives_nothing_without_the_token(serve, flags):
+def test_the_flags_that_choose_a_token_or_a_name(serve, flags):
     record_requests([[said("user", "Hi")]], name="secret-name")
     server = serve(*flags)
     for path in ("/", "/openapi.json", "/api/sessions", "/api/session/last/turn/1"):
@@ -124,17 +149,22 @@ def test_a_port_that_is_taken_or_a_bad_token_is_one_line():
     assert "no spaces" in timemachine("serve", "--token", "a b").stderr
 
 
-def test_it_opens_a_browser_at_the_address_that_it_prints(tmp_path):
-    browser = write_script(
-        tmp_path / "browser",
-        '#!/bin/sh\nprintf %s "$1" >url && mv url opened\n',
-    )
+@pytest.mark.parametrize("by", [signal.SIGINT, signal.SIGTERM])
+def test_the_browser_is_led_to_the_address_without_being_told_the_token(tmp_path, by):
+    browser = write_script(tmp_path / "browser", '#!/bin/sh\n(echo "$@"; env) >given && mv given opened\n')
     browser.chmod(0o700)
-    command, environment = [*TIMEMACHINE, "serve", "--port", "0"], os.environ | {"BROWSER": str(browser)}
+    command = [*TIMEMACHINE, "serve", "--port", "0"]
+    environment = os.environ | {"BROWSER": str(browser), "TIMEMACHINE_TOKEN": "my-own"}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
-        greeting, deadline = server.stdout.readline(), time.monotonic() + PATIENCE
-        while not Path("opened").exists() and time.monotonic() < deadline:
-            time.sleep(0.05)
-        server.terminate()
-    assert greeting.split()[-1] == Path("opened").read_text()
-    assert "http://localhost:" in greeting
+        try:
+            greeting, deadline = server.stdout.readline(), time.monotonic() + PATIENCE
+            while not Path("opened").exists() and time.monotonic() < deadline:
+                time.sleep(0.05)
+            given = Path("opened").read_text()
+            page = Path(given.splitlines()[0].removeprefix("file://"))
+            assert "my-own" not in given
+            assert f'url={greeting.split()[-1]}"' in page.read_text()
+            assert [stat.S_IMODE(each.stat().st_mode) for each in (page, page.parent)] == [0o600, 0o700]
+        finally:
+            server.send_signal(by)
+    assert not page.parent.exists()
