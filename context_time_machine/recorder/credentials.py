@@ -8,14 +8,14 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.masking.command_lines import mask_command, named_words
-from context_time_machine.records.origin import target_signature
-from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.secret_shapes import (
+from context_time_machine.records.masking.credential_fields import (
     is_credential_field,
     is_distinctive,
     names_a_credential,
     without_scheme,
 )
+from context_time_machine.records.origin import target_signature
+from context_time_machine.records.redaction import MASK, Redactor
 
 # With lower-case names.
 Headers = dict[bytes, bytes]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
-from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.records.masking.credential_fields import names_a_credential
 
 T = TypeVar("T")
 

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import bundle, jsonio, layout, liveness, removal
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.masking.credential_fields import is_credential_field
 from context_time_machine.records.memory import VALUE_FIELDS, Contents, Import, MemoryRecord
 from context_time_machine.records.message_pool import START
 from context_time_machine.records.metadata import Metadata, Totals, format_time, read_metadata, write_metadata
@@ -25,7 +26,6 @@ from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.payloads import digest
 from context_time_machine.records.reader import Record, current_metadata
 from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.secret_shapes import is_credential_field
 from context_time_machine.records.writer import RecordWriter
 
 _TEXTS = ("agent", "name", "text", "error")

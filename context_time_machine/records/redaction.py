@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern
 from context_time_machine.records import jsonio
 from context_time_machine.records.masking.assignments import secrets_in_value
+from context_time_machine.records.masking.credential_fields import is_distinctive, without_scheme
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.json_strings import JsonString, strings_of
 from context_time_machine.records.masking.known_values import KnownValues
 from context_time_machine.records.masking.literals import is_worth_seeking
 from context_time_machine.records.masking.names import Certainty
 from context_time_machine.records.masking.scanner import find_secrets, may_hold_a_secret, open_ending
-from context_time_machine.records.secret_shapes import is_distinctive, without_scheme
 
 Span = tuple[int, int]
 Patterns = Iterable[str | re.Pattern[str]]

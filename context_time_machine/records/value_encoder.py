@@ -21,10 +21,10 @@ from typing import Any
 
 from context_time_machine.records.codecs import codec_for
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.masking.credential_fields import is_credential_field
 from context_time_machine.records.own_objects import attributes_of, is_agents_own
 from context_time_machine.records.payloads import LONG
 from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.secret_shapes import is_credential_field
 from context_time_machine.records.value_masks import TAG, mask_encoded
 
 MAX_DEPTH = 100

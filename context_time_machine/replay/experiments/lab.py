@@ -14,7 +14,7 @@ from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import store_root
-from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.experiments.checks import Reply
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Scheduler

@@ -9,7 +9,7 @@ from typing import Any
 from context_time_machine.analysis.session import Session
 from context_time_machine.common import command_lines
 from context_time_machine.records.layout import records_folder, store_root
-from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.experiments.setup import Setup
 from context_time_machine.replay.forking.destination import without_credentials, without_login
 from context_time_machine.replay.forking.edits import Edit

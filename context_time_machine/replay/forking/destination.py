@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.records.origin import trusts_target
-from context_time_machine.records.secret_shapes import names_a_credential
 
 NO_KEY = "none"
 

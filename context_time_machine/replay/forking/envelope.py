@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.credentials import KEY_HEADERS
 from context_time_machine.recorder.guards import address_of
-from context_time_machine.records.secret_shapes import names_a_credential
+from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.forking.destination import NO_KEY, Destination, rebased, without_credentials
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.vault import Vault, explain_masks

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from context_time_machine.providers.endpoints import is_bedrock
+from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.records.reader import Record
-from context_time_machine.records.secret_shapes import names_a_credential
 
 PLACEHOLDER = "timemachine-rerun-needs-no-key"
 

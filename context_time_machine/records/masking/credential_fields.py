@@ -1,4 +1,4 @@
-"""The names of headers, variables and fields that hold credentials."""
+"""Which headers, variables and fields hold credentials. `names` judges the names in free text."""
 
 import re
 from functools import lru_cache
