@@ -54,7 +54,8 @@ class UserPattern:
         limit_each_text: bool = False,
     ) -> None:
         if isinstance(given, re.Pattern | UserPattern):
-            given, flags = given.pattern, flags | given.flags
+            flags |= given.flags
+            given = given.pattern
         self.pattern: str = given
         self.flags: int = sum(flag for flag in _FLAG_LETTERS if flags & flag)
         self._role, self._limit_each_text, self._seconds_behind = role, limit_each_text, 0.0
@@ -139,7 +140,7 @@ def _compile(spelled: str) -> "regex.Pattern[str]":
     try:
         return regex.compile(escaped, regex.VERSION0, cache_pattern=False)
     except regex.error as error:
-        raise re.error(error.msg) from None
+        raise re.error(str(error)) from None
 
 
 def _compiled_size(parsed: Any) -> int:

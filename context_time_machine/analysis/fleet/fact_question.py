@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
 from context_time_machine.analysis.agents import MAIN
@@ -27,11 +27,12 @@ class FactQuestion:
     threshold: float
     method: str
     embedding_model: str | None
+    # So that a worker does not take a later question for this one.
+    id: bytes = field(default_factory=lambda: os.urandom(8))
 
     def ask(self, recorded: Session, simulated: Iterator[Session]) -> Answer:
         with _choosing_embedder:
-            embedder = _embedder(self.embedding_model, os.getpid())
-        tracker = FactTracker(self.threshold, method=self.method, embedding_model=embedder)
+            tracker = _tracker(self, os.getpid())
 
         def track(session: Session) -> list[FactResult]:
             return tracker.track_all(session, self.facts, regex=self.regex, agent=self.agent)
@@ -48,6 +49,13 @@ class FactQuestion:
                     origins = as_recorded()
             courses.append([_course(session, *each) for each in zip(results, origins, strict=True)])
         return Answer(courses, notes)
+
+
+@lru_cache(maxsize=1)
+def _tracker(question: FactQuestion, pid: int) -> FactTracker:
+    """One for all of a worker's records, so that they share a pattern's time limit."""
+    embedder = _embedder(question.embedding_model, pid)
+    return FactTracker(question.threshold, method=question.method, embedding_model=embedder)
 
 
 @lru_cache(maxsize=1)

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from context_time_machine.replay.experiments.spending import Budget
 
 CHECKS: list[click.Parameter] = [
-    flag("expect", "A good reply has this text, in any case.", "TEXT", multiple=True),
-    flag("expect-not", "A good reply lacks this text.", "TEXT", multiple=True),
+    flag("expect", "A good reply has these whole words, in any case.", "TEXT", multiple=True),
+    flag("expect-not", "A good reply lacks these whole words.", "TEXT", multiple=True),
     flag("expect-regex", "A good reply matches this.", "REGEX", multiple=True),
     flag("expect-not-regex", "A good reply does not match this.", "REGEX", multiple=True),
     flag("expect-tool", "A good reply calls this tool.", "NAME", multiple=True),

@@ -196,7 +196,7 @@ class Forker(Rerunner):
 
     def _may_go_live(self, cue: Cue | None) -> bool:
         has_left_the_record = any(
-            each["kind"] in ("request", "tool", "value") for each in self.findings["mismatches"]
+            each["kind"] in ("request", "tool", "value", "refused") for each in self.findings["mismatches"]
         )
         return not has_left_the_record and self._frontier.lets_through(cue)
 

@@ -167,7 +167,8 @@ class Rerunner(BasePlayer):
         self.vault = Vault.of(record)
         self._credentials = CredentialFilter(self.vault)
         self.masks = MaskMatcher(self.vault, record.metadata)
-        self.script = Script(record, IgnoreRules(settings.ignore), self.masks, findings)
+        rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
+        self.script = Script(record, rules, self.masks, findings)
         self._entered = {cue.number for cue in self.script.cues if cue.end.get("enter") == "always"}
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
