@@ -24,6 +24,10 @@ class About:
 @dataclass(frozen=True)
 class Deleted:
     message: str
+    # The session's id, then those of its child records.
+    deleted: list[str]
+    # Files among theirs that stay, since timemachine did not write them.
+    left: list[str]
 
 
 @dataclass(frozen=True)

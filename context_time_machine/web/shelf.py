@@ -113,14 +113,14 @@ class Shelf:
         with suppress(TimeMachineError):
             self.shown("last")
 
-    def delete(self, session_id: str) -> str:
+    def delete(self, session_id: str) -> store.Deletion:
         folder = store.find_stored(session_id, self.root, by_name=False)
-        deleted = store.delete(folder, dir=self.root)
+        deletion = store.delete_run(folder, self.root)
         with self._lock:
-            for key in [key for key in self._open if key[0] == folder]:
+            for key in [key for key in self._open if key[0].name in deletion.deleted]:
                 self._close(key)
         self._pairing.cache_clear()
-        return deleted
+        return deletion
 
     def track(self, session: Session, fact: str, *, regex: bool, agent: str | None) -> FactResult:
         # A pattern needs no model, and a slow one must keep nobody waiting.

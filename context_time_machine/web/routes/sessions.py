@@ -61,13 +61,15 @@ def load_session(
 def sessions(
     shelf: TheShelf, page: ThePage, search: str = "", status: Literal[Status, "unreadable"] | None = None
 ) -> SessionList:
-    """Newest first, with forks after their parents."""
+    """Newest first, with forks and child records after their parents."""
     return list_sessions(shelf.root, search, status, page)
 
 
 @router.delete("/session/{id}")
 def delete_session(id: str, shelf: TheShelf) -> bodies.Deleted:
-    return bodies.Deleted(f"Session {shelf.delete(id)} deleted")
+    """Its child records go with it."""
+    deleted, left = shelf.delete(id)
+    return bodies.Deleted(f"Session {deleted[0]} deleted", deleted, list(map(str, left)))
 
 
 @router.post("/session/{id}/export", response_class=Response)

@@ -33,7 +33,7 @@ export interface paths {
         };
         /**
          * Sessions
-         * @description Newest first, with forks after their parents.
+         * @description Newest first, with forks and child records after their parents.
          */
         get: operations["sessions"];
         put?: never;
@@ -78,7 +78,10 @@ export interface paths {
         get?: never;
         put?: never;
         post?: never;
-        /** Delete Session */
+        /**
+         * Delete Session
+         * @description Its child records go with it.
+         */
         delete: operations["delete_session"];
         options?: never;
         head?: never;
@@ -699,6 +702,12 @@ export interface components {
             parent: string | null;
             /** Fork Step */
             fork_step: number | null;
+            /** Spawned By */
+            spawned_by: string | null;
+            /** Child Count */
+            child_count: number;
+            /** Missed Calls */
+            missed_calls: string[];
             /** Problem */
             problem: string | null;
             /** Depth */
@@ -927,6 +936,10 @@ export interface components {
         Deleted: {
             /** Message */
             message: string;
+            /** Deleted */
+            deleted: string[];
+            /** Left */
+            left: string[];
         };
         /**
          * Difference

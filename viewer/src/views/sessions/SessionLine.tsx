@@ -18,8 +18,11 @@ export function SessionLine({ session, isChosen, onChoose, onDelete }: Props) {
   const name = session.name || id;
   const origin = parent
     ? `fork at step ${session.fork_step}`
-    : format !== "record" && `from ${spaced(format)}`;
-  const details = [id, origin, session.problem ?? (parent ? null : session.intent)]
+    : session.spawned_by
+      ? "child process"
+      : format !== "record" && `from ${spaced(format)}`;
+  const missed = session.missed_calls.length > 0 && `missed model calls: ${session.missed_calls.join(", ")}`;
+  const details = [id, origin, missed, session.problem ?? (parent ? null : session.intent)]
     .filter(Boolean)
     .join(" · ");
   return (

@@ -13,6 +13,8 @@ import { DropZone } from "./DropZone";
 import { SessionLine } from "./SessionLine";
 import "./sessions.css";
 
+const MOST_FILES_NAMED = 5;
+
 // So that coming back from a session finds the list where it was.
 let scrolledTo = 0;
 
@@ -39,6 +41,7 @@ export function SessionsView({ route }: { route: Route }) {
   const picker = useRef<HTMLInputElement>(null);
   const [chosen, setChosen] = useState<string[]>([]);
   const [doomed, setDoomed] = useState<SessionRow>();
+  const [leftFiles, setLeftFiles] = useState<string[]>([]);
   useEffect(() => {
     document.title = "Sessions · Context Time Machine";
   }, []);
@@ -122,6 +125,13 @@ export function SessionsView({ route }: { route: Route }) {
             <Sentence text={first.notes.join(" ")} />
           </Notice>
         )}
+        {leftFiles.length > 0 && (
+          <Notice level="note">
+            The session was deleted. Files that do not seem to be timemachine’s were left:{" "}
+            {leftFiles.slice(0, MOST_FILES_NAMED).join(", ")}
+            {leftFiles.length > MOST_FILES_NAMED && ` and ${count(leftFiles.length - MOST_FILES_NAMED)} more`}
+          </Notice>
+        )}
         {list.data?.stored === 0 && <Welcome>{importButton}</Welcome>}
         {list.data && list.data.stored > 0 && (
           <div className="card session-table">
@@ -166,6 +176,7 @@ export function SessionsView({ route }: { route: Route }) {
         {doomed && (
           <DeleteDialog
             session={doomed}
+            onDeleted={setLeftFiles}
             onClose={() => {
               setChosen(chosen.filter((each) => each !== doomed.session_id));
               setDoomed(undefined);
@@ -205,12 +216,19 @@ function Welcome({ children }: { children: React.ReactNode }) {
   );
 }
 
-function DeleteDialog({ session, onClose }: { session: SessionRow; onClose: () => void }) {
+interface DeleteProps {
+  session: SessionRow;
+  onDeleted: (leftFiles: string[]) => void;
+  onClose: () => void;
+}
+
+function DeleteDialog({ session, onDeleted, onClose }: DeleteProps) {
   const queries = useQueryClient();
   const removal = useMutation({
     mutationFn: () => server.delete(session.session_id),
-    onSuccess() {
+    onSuccess({ left }) {
       queries.invalidateQueries();
+      onDeleted(left);
       onClose();
     },
   });
@@ -218,7 +236,9 @@ function DeleteDialog({ session, onClose }: { session: SessionRow; onClose: () =
     <Dialog title="Delete this session?" onClose={onClose}>
       <form action={() => removal.mutate()}>
         <p>
-          <b>{session.name}</b> ({session.session_id}) will be removed from the disk for good. Its forks stay.
+          <b>{session.name}</b> ({session.session_id}) will be removed from the disk for good
+          {session.child_count > 0 && `, with its ${plural(session.child_count, "child record")}`}. Its forks
+          stay.
         </p>
         {removal.error && <Failure error={removal.error} />}
         <DialogActions label="Delete" tone="danger" isBusy={removal.isPending} onClose={onClose} />
