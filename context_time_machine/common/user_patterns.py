@@ -104,7 +104,9 @@ class UserPattern:
 
     @property
     def _name(self) -> str:
-        return f"{self._role} {self.pattern[:200]!r}{'...' * (len(self.pattern) > 200)}"
+        shown = self.pattern[:200] + "..." * (len(self.pattern) > 200)
+        # As it was typed, where `repr` would double its backslashes.
+        return f"{self._role} '{shown}'" if shown.isprintable() else f"{self._role} {shown!r}"
 
     def _run(self, text: str, read: "Callable[[Iterator[regex.Match[str]]], _Result]") -> _Result:
         earned = _SECONDS_PER_TEXT + self._seconds_per_character * len(text)

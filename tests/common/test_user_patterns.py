@@ -19,7 +19,7 @@ def little_spare_time(monkeypatch):
 
 
 def test_a_slow_pattern_is_an_error_that_names_it():
-    with pytest.raises(PatternTooSlow, match=re.escape(f"the rule {ENDLESS!r} takes too long")):
+    with pytest.raises(PatternTooSlow, match=re.escape(f"the rule '{ENDLESS}' takes too long")):
         UserPattern(ENDLESS, role="the rule").matches("a" * 80)
 
 
