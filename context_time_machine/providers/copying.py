@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.errors import DamagedRecord
+from context_time_machine.errors import DamagedRecord, DeletedRecord
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.replies import family_of
 from context_time_machine.providers.skimming import events_may_match
@@ -15,10 +16,10 @@ from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bundle import TemporaryRecord, files_of
+from context_time_machine.records.child_records import relatives
 from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.masking.escapes import Unescaped
-from context_time_machine.records.masking.literals import is_worth_seeking
 from context_time_machine.records.metadata import Metadata, Totals, write_metadata
 from context_time_machine.records.origin import remember_patterns
 from context_time_machine.records.reader import Record
@@ -33,7 +34,12 @@ _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
 _METADATA_FIELDS = ("error", "block", "sample", "source")
-_WORD = re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*""")
+# A word inside punctuation, a word with its punctuation, and what is in quotes.
+_WORDS = (
+    re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*"""),
+    re.compile(r"""(?<![^\s"])[^\s"]{6,200}+"""),
+    re.compile(r"""(?<=["'`])[^"'`\n]{6,200}+(?=["'`])"""),
+)
 
 
 class EventCopier:
@@ -133,22 +139,37 @@ def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
     return log.take(everything=True)
 
 
-def fully_masked(record: Record, redactor: Redactor) -> Record:
-    """The record itself if there is nothing more to mask in it, and otherwise a masked copy.
+def fully_masked(records: list[Record], redactor: Redactor) -> list[Record]:
+    """Each record of one run itself, if there is nothing more to mask in it, and otherwise a masked copy.
 
-    It is all read first, so that a secret is also masked where it stands before the name that gives it away.
+    The whole run is read first, so that a secret is also masked where it stands before the name that gives it
+    away, or in another process.
     """
-    has_more, masks = bool(redactor.patterns), set[str]()
-    for text, mask in _parts_of(record, redactor):
-        has_more = mask(text) != text or has_more
-        masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())
+    run = {record.folder: record for record in records}
+    for folder in relatives(records[0].folder, records[0].metadata):
+        with suppress(DamagedRecord, DeletedRecord):
+            run[folder] = run.get(folder) or Record(folder)
+    masks, changed, needles = set[str](), set[Path](), redactor.needles
+    for folder, record in run.items():
+        for text, mask in _parts_of(record, redactor):
+            if mask(text) != text:
+                changed.add(folder)
+            masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())
     # The recorder could not go back and mask what it had written before it knew.
-    for text, _ in _parts_of(record, redactor) if masks else ():
-        words = {word.rstrip(".") for word in _WORD.findall(Unescaped(text.decode(errors="replace")).text)}
-        bare = [word for word in words if redactor.mask_for(word) in masks and is_worth_seeking(word)]
-        redactor.learn_found(bare)
-        has_more = has_more or bool(bare)
-    return masked_copy(record, redactor) if has_more else record
+    for record in records if masks else ():
+        for text, _ in _parts_of(record, redactor):
+            plain = Unescaped(text.decode(errors="replace")).text
+            words = {word for pattern in _WORDS for word in pattern.findall(plain)}
+            words |= {word.rstrip(".,;:?") for word in words}
+            redactor.learn_found([word for word in words if redactor.mask_for(word) in masks], plain)
+
+    def has_more(record: Record) -> bool:
+        if redactor.patterns or record.folder in changed:
+            return True
+        parts = _parts_of(record, redactor) if needles is not redactor.needles else ()
+        return any(mask(text) != text for text, mask in parts)
+
+    return [masked_copy(record, redactor) if has_more(record) else record for record in records]
 
 
 def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:

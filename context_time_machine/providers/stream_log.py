@@ -87,7 +87,7 @@ class StreamLog:
         pieces: list[str] = []
         for span_start, span_end in spans:
             if span_start >= start:
-                pieces += (text[start:span_start], self._redactor.mask_for(text[span_start:span_end]))
+                pieces += (text[start:span_start], self._redactor.mask_at(text, span_start, span_end))
             start = span_end
         return "".join([*pieces, text[start:end]])
 

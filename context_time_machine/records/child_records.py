@@ -63,6 +63,19 @@ def descendants(folder: Path, metadata: Metadata | None) -> list[Path]:
     return [folder.parent / child.id for child in sorted(found, key=lambda child: child.started)]
 
 
+def relatives(folder: Path, metadata: Metadata) -> list[Path]:
+    """The other records of its run: its ancestors, and all of their descendants."""
+    line = [folder]
+    while metadata.spawned_by and not metadata.parent:
+        is_inside = folder.parent.name == layout.CHILDREN_FOLDER and is_record(folder.parent.parent)
+        above = folder.parent.parent if is_inside else folder.parent / Path(metadata.spawned_by).name
+        if above in line or (its_metadata := _metadata_of(above)) is None:
+            break
+        folder, metadata = above, its_metadata
+        line.append(folder)
+    return [each for each in dict.fromkeys([*line, *descendants(folder, metadata)]) if each != line[0]]
+
+
 def has_children(folder: Path) -> bool:
     return bool(descendants(folder, _metadata_of(folder)))
 

@@ -13,8 +13,9 @@ from context_time_machine.records.masking.credential_fields import is_distinctiv
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.json_strings import JsonString, strings_of
 from context_time_machine.records.masking.known_values import KnownValues
-from context_time_machine.records.masking.literals import is_worth_seeking
+from context_time_machine.records.masking.literals import is_given_openly, is_plain, is_worth_seeking
 from context_time_machine.records.masking.names import Certainty
+from context_time_machine.records.masking.numbers import as_masked_number, fitted
 from context_time_machine.records.masking.scanner import find_secrets, may_hold_a_secret, open_ending
 
 Span = tuple[int, int]
@@ -48,7 +49,7 @@ class Redactor:
         self.patterns = compile_patterns(patterns)
         self._timed_patterns: dict[re.Pattern[str], UserPattern] = {}
         # Apart, so that a file full of secrets cannot push out the agent's own keys.
-        self._credentials = self._found = KnownValues()
+        self._credentials, self._found = KnownValues(), KnownValues(may_be_plain=True)
         # Another object whenever a secret has been learned.
         self.needles: frozenset[bytes] = frozenset()
         self.learning = threading.RLock()
@@ -60,9 +61,10 @@ class Redactor:
                 self._credentials = self._credentials.with_more([credential])
                 self.needles = self._credentials.needles | self._found.needles
 
-    def learn_found(self, secrets: Iterable[str]) -> None:
+    def learn_found(self, secrets: Iterable[str], text: str = "") -> None:
         """`learn`, for what a text gave away. The model may repeat it, or use it in a command."""
-        if new := [each for each in secrets if each not in self._found and is_worth_seeking(each)]:
+        unknown = (each for each in secrets if each not in self._found and is_worth_seeking(each))
+        if new := [each for each in unknown if not (is_plain(each) and is_given_openly(each, text))]:
             with self.learning:
                 self._found = self._found.with_more(new)
                 self.needles = self._credentials.needles | self._found.needles
@@ -80,6 +82,9 @@ class Redactor:
 
     def mask_for(self, secret: str) -> str:
         return f"[masked:{self.fingerprint(secret)}]"
+
+    def mask_at(self, text: str, start: int, end: int) -> str:
+        return fitted(self.mask_for(text[start:end]), text, start, end)
 
     def mask(self, text: str) -> str:
         return self.replace(text, self.spans(text))
@@ -125,7 +130,8 @@ class Redactor:
         found = list(secrets_in_value(name, text, trusted)) if name else []
         if learns and (found or findings):
             self.learn_found(text[start:end] for start, end in found)
-            self.learn_found(view.text[start:end] for start, end, by_place in findings if by_place)
+            placed = {view.text[start:end]: None for start, end, by_place in findings if by_place}
+            self.learn_found(placed, view.text)
         seen = [(start, end) for start, end, _ in findings]
         seen += self._given_spans(view.text, use_patterns)
         found += ((view.source_offset(start), view.source_offset(end)) for start, end in seen)
@@ -151,7 +157,7 @@ class Redactor:
         pieces: list[str] = []
         position = 0
         for start, end in spans:
-            pieces += (text[position:start], self.mask_for(text[start:end]))
+            pieces += (text[position:start], self.mask_at(text, start, end))
             position = end
         return "".join([*pieces, text[position:]])
 
@@ -164,6 +170,13 @@ class Redactor:
                 if spans := self._spans_in_string(string, text, keep_signed, use_patterns):
                     pieces += (document[position : string.start], jsonio.dumps(self.replace(text, spans)))
                     position = string.start + len(string.literal)
+            if number := string.number:
+                self.learn_found([digits := number[1].decode()])
+                pieces += (
+                    document[position : number.start(1)],
+                    as_masked_number(self.mask_for(digits)).encode(),
+                )
+                position = number.end(1)
         return b"".join([*pieces, document[position:]]) if pieces else document
 
     def _spans_in_string(

@@ -1,7 +1,9 @@
 """An agent that reads and writes settings: its record, reruns, forks and exports."""
 
 import json
+import re
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -204,3 +206,47 @@ def test_a_slow_pattern_leaves_a_gap_and_fails_an_export(chat, monkeypatch):
 def test_an_export_masks_a_secret_that_came_before_its_name(chat):
     run, _ = recorded(lambda: [chat(f"Log in with {TOKEN}."), chat(f"API_KEY={TOKEN}")])
     assert TOKEN not in tm.export(run.id, "report.json").read_text()
+
+
+def test_an_export_masks_a_secret_that_another_process_of_the_run_had_bare(provider):
+    child = "import openai, sys; openai.OpenAI(base_url=sys.argv[1], api_key='x').chat.completions.create("
+    child += "model='m', messages=[{'role': 'user', 'content': 'Log in with ' + open('note').read()}])"
+    Path("note").write_text(TOKEN)
+    with tm.record() as run:
+        tm.tool(READERS["open"], name="read")()
+        subprocess.run([sys.executable, "-c", child, f"{provider.url}/v1"], check=True)
+    (child_id,) = {path.name for path in Path(".timemachine/records").glob("[!.]*")} - {run.id}
+    for id, name in ((run.id, "run.json"), (child_id, "child.json"), (child_id, "child.md")):
+        exported = tm.export(id, name).read_text()
+        assert "Log in with [masked:" in exported and not leaks(exported)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_human_passwords_are_masked_wherever_they_go_and_come_back(api, provider, client, settings, stream):
+    settings.write_text('A_PASSWORD=sunshine\nB_PASSWORD=it\'s all m1ne\n{"password": 48151623}\n')
+    call = ("call_1", "log_in", {"password": 48151623, "note": "try sunshine first"})
+    body = replies.body(api, "I see sunshine, it's all m1ne and 48151623.", [call])
+    provider.model = lambda request: streamed(replies.sse(api, body, 3)) if stream else whole(body)
+    read = tm.tool(lambda: {"text": settings.read_text(), "db": {"password": 48151623}}, name="read")
+
+    def agent():
+        reply = sdks.ask(api, client, json.dumps(read()), stream=stream)
+        return list(reply) if stream else reply
+
+    run, first = recorded(agent)
+    with tm.rerun(run.id):
+        again = agent()
+    assert stream or again == first
+    with tm.fork(run.id, step=1) as branch:
+        agent()
+    tm.fork(run.id, step=1).run_direct()
+    sent = [each.json.get("input") or each.json["messages"] for each in provider.requests]
+    assert sent == [sent[0]] * 3
+    written = [everything_written(run), everything_written(branch), reply_text(whole_session(run).turn(1))]
+    written += (tm.export(run.id, f"report.{suffix}").read_text() for suffix in ("html", "md", "json"))
+    assert not re.search("sunshine|m1ne|48151623", "".join(written))
+    settings.unlink()
+    with tm.rerun(run.id):
+        agent()
+    with pytest.raises(tm.TimeMachineError, match="would be given the mask"):
+        tm.fork(run.id, step=1).run_direct()

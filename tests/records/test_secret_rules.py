@@ -7,6 +7,7 @@ import time
 import pytest
 
 from context_time_machine.records.redaction import MASK, Redactor
+from context_time_machine.replay.playback.vault import Vault
 
 # Each has a secret between « and ». All are made up.
 MASKED = [
@@ -126,10 +127,70 @@ MASKED = [
     + "A1b2" * 16
     + "\n3\tAb==\n4\t-----END RSA PRIVATE KEY-----»",
     "https://hooks.example.com/services/T0123ABCD/B0123ABCD/«q8Zr2LmX0vT5q8Zr2LmX0vT5»",
+    "DB_PASSWORD=«it's all m1ne»\nPORT=80",
+    "  adminPassword: «a, b; c9 Zq»  # old",
+    "DB_PASSWORD=«qzx»",
+    "password: '«it''s m1ne»'",
+    "app/.env:DB_PASSWORD=«blue otter lamp»",
+    "PGPASSWORD=«sunshine» psql shop",
+    "SLACK_TOKEN=«hunter2»",
+    "BASIC_AUTH=«admin:sunshine»",
+    "DB_PASSWORD=${DB_PASSWORD:-«sunshine»}",
+    "spring.datasource.password=${DB_PASS:«sunshine»}",
+    "spring.datasource.password=«blue_otter»",
+    "[pypi]\nusername = me\npassword = «blue_otter»",
+    "  password: «my.dog.rex»",
+    "cache:6380,password=«sunshine»,ssl=True",
+    "Server=db;Password=«blue otter lamp»;Encrypt=true",
+    "Uid=sa;Pwd={«a;b=c 9»};",
+    "machine example.com\n  login me\n  password «Grüße»\n",
+    "requirepass «sunshine»\nmasterauth «moonshine»",
+    "| DB_PASSWORD | «sunshine» |",
+    "args:\n  - --password\n  - «sunshine»",
+    'variable "db_password" {\n  type    = string\n  default = "«sunshine»"\n}',
+    "CREATE USER app WITH PASSWORD '«sunshine»';",
+    'os.getenv("DB_PASSWORD", "«sunshine»")',
+    'os.getenv("DB_PASSWORD") or "«sunshine»"',
+    "process.env.DB_PASSWORD || '«48151623»'",
+    'password: str = Field(default="«sunshine»")',
+    'source.setPassword("«sunshine»");',
+    '#define WIFI_PASSWORD "«blue otter»"',
+    'char password[] = "«sunshine»";',
+    'password <- "«sunshine»"',
+    'smtp.login("me", "«sunshine»")',
+    'HTTPBasicAuth("me", "«sunshine»")',
+    'DriverManager.getConnection(url, "root", "«sunshine»");',
+    "curl -u 'me:«blue otter»' https://example.com",
+    "sqlplus scott/«tiger»@orcl",
+    "echo «sunshine» | sudo -S ls",
+    "echo 'root:«sunshine»' | chpasswd",
+    "htpasswd -b .htpasswd me «sunshine»",
+    "ssh-keygen -t ed25519 -N '«blue otter»'",
+    "rabbitmqctl add_user app «sunshine»",
+    "twine upload -u me -p «sunshine» dist/*",
+    "vault login «q8Zr2LmX0vT5»",
+    "cargo login «q8Zr2LmX0vT5»",
+    'gh secret set DEPLOY --body "«sunshine»"',
+    "\x1b[32mDB_PASSWORD\x1b[0m=«hunter2»\x1b[0m",
+    "DB_PASSWORD=«sunshine»\nI typed «sunshine» in sunshine_app and /srv/sunshine.",
+    "DB_USER=shopdb\nDB_PASSWORD=«shopdb»\nThe shopdb service is up.",
     *(f"use «{prefix}{'q8Zr2LmX0vT5' * 3}» here" for prefix in ("npm_", "tvly-", "whsec_", "hvs.", "gldt-")),
 ]
 
 READABLE = [
+    "connect(\n    password=from_prompt\n)",
+    "rows = [first]\npassword = from_prompt",
+    "  password: form.fields.password",
+    "    password: str | None = None",
+    "    api_key: The key, 32 bytes long",
+    'FIELDS = ("password", "nickname")',
+    'f"Uid={user};Pwd={password};"',
+    "smtp.login(user, password)",
+    "vault login -method=oidc",
+    "htpasswd -c .htpasswd someone",
+    "password reset",
+    "USE_AUTH=true",
+    'x={accessToken:i||""}',
     "password = read_password()",
     "password = getpass.getpass('Password: ')",
     'password = input("Password: ") or input("Again: ")',
@@ -245,6 +306,26 @@ def test_a_field_is_known_by_the_strings_before_it(value):
     template = json.dumps(value, ensure_ascii=False)
     document = Redactor(b"key").mask_json(template.replace("«»", "q8Zr2LmX0vT5").encode())
     assert MASK.sub("«»", document.decode()) == template
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_a_number_is_masked_as_valid_json_and_can_be_put_back(depth):
+    value = {"password": 48151623, "max_tokens": 4096, "api_key": 98765432}
+    for _ in range(depth):
+        value = [json.dumps(value)]
+    vault, document = Vault(), json.dumps(value).encode()
+    stored = vault.mask_json(document)
+    assert vault.mask_json(stored) == stored
+    assert json.loads(vault.reveal_json(stored)) == vault.reveal_value(json.loads(stored)) == value
+    inner = json.loads(MASK.sub("M", stored.decode()))
+    for _ in range(depth):
+        inner = json.loads(inner[0])
+    assert inner == {"password": "M (number)", "max_tokens": 4096, "api_key": "M (number)"}
+
+
+def test_a_plain_word_as_a_password_never_masks_the_name_of_a_field_or_a_tool():
+    value = ["DB_PASSWORD=weather", {"weather": "weather"}]
+    assert masked(value)[1] == value[1]
 
 
 def test_signed_fields_keep_every_byte():

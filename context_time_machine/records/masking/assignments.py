@@ -16,6 +16,7 @@ from context_time_machine.records.masking.literals import (
     repeats_its_name,
 )
 from context_time_machine.records.masking.names import Certainty, certainty_after, certainty_of
+from context_time_machine.records.masking.settings import end_of_phrase, is_setting, starts_a_line
 
 Span = tuple[int, int]
 
@@ -23,39 +24,54 @@ Span = tuple[int, int]
 _JUDGED = 256
 _LONGEST_QUOTED = 8192
 _LOOK_BACK = 100
+# The operators that code does not use.
+_BEFORE_DATA = ("pair", "block", "below", "space", "item")
 
 _NAME_START = lazy_pattern(r"[\w.-]*+", re.ASCII)
 _LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
+_COLOUR = r"(?:\x1b\[[\d;]{0,20}[mK]){0,4}+"
 _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
 # Between the operator and the value: YAML's tag or anchor, a constructor, or the user name of a pair.
-_WRAPPER = r"""!!str[ ]|&\w++[ ](?=\w)|(?:(?:Secret\w*|String|Some)\(|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
+_WRAPPER = (
+    r"""!!str[ ]|&\w++[ ](?=\w)"""
+    r"""|(?:(?:Secret\w*|String|Some|Field)\((?:default=)?|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
+)
 _OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?
         (?<![\w.])(?:\w+:|Parameter)?[Vv]alue["']?[ \t]*+[:=][ \t]*+)
+    |(?P<default>"[ ]\{{(?:[^{{}}\n]{{0,200}}+\n){{0,6}}?{_LINE_NUMBER}default[ ]*+=[ ](?="))
+    |(?P<item>\r?\n{_LINE_NUMBER}-[ ])
     |(?P<nested>":[ ]?\{{\s{{0,40}}+"value":[ ]?(?="))
     |(?P<element>
         (?:["'](?:[ ][\w:]{{1,40}}="[^"<>\n]{{0,80}}"){{0,5}}|</(?:name|key)>\s{{0,40}}<(?:value|string))?
         >(?:<!\[CDATA\[)?
     )(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
-    |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`)?(?:
+    |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`|\[\d*+\])?{_COLOUR}(?:
         (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
         |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{_JUDGED}}}+(?:[\r\n"]|\Z)))
-        |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ]{_QUOTE_NEXT})
-        |(?P<argument>(?:,|\(|[ ]?(?:===?|\|\||\?\?))[ ]?{_QUOTE_NEXT})
-        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?[ \t]{{0,80}}+
+        |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ](?:{_WRAPPER}|{_QUOTE_NEXT}))
+        |(?P<argument>(?:,|\(|\)?[ ]?(?:===?|\|\||\?\?)|\)?[ ]or)[ ]?{_QUOTE_NEXT})
+        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|<-(?=[ ]["'])|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?
+            {_COLOUR}[ \t]{{0,80}}+{_COLOUR}
             (?:{_WRAPPER})?)
         |(?P<space>[ \t]{{1,80}}+(?:is:?[ ]|\|[ ]++)?)
     )""",
     re.VERBOSE,
 )
 _NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key)["']?\s*[:=]\s*["']?\Z""")
-_SETS = lazy_pattern(r"\b(?:set|setx|setenv|ENV|login \S+)[ \t]+\S*\Z")
+_SETS = lazy_pattern(r"\b(?:(?:set|setx|setenv|ENV|config|define)(?: --?\w+)*|login \S+)[ \t]+\S*\Z")
+_NETRC_LOGIN = lazy_pattern(r"\b(?:login|machine) \S++\s++(?:\d++[\t→]\s*+)?password[ \t]++\Z")
+_DIRECTIVE = lazy_pattern(r"requirepass|masterauth|(?:root|bind)pw|[A-Za-z]++[_-][\w-]++")
+_TAKES_A_VALUE = lazy_pattern(r"""(?i:env|get|fetch|put|define|set(?:default)?|property|add)\(["']\Z""")
+_LOGIN_PAIR = lazy_pattern(r"[\w.@-]++:[^\s:]++")
+_BRACED = lazy_pattern(r"""\{((?:[^}"\n]|\}\}){1,256}+)\}(?=[;"'\r\n]|\Z)""")
+_DIGITS = lazy_pattern(r"\d{4,100}+(?=[,}\s]|\Z)")
 _OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|["'`])""")
 _SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
 _COOKIE = lazy_pattern(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
 _COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite")
 
-_RUN = lazy_pattern(r"""(?:[^\s"'`\\]++|(?<![(\[{=])['\\`](?=\w))*+""")
+_RUN = lazy_pattern(r"""(?:[^\s"'`\\\x00\x1b]++|(?<![(\[{=])['\\`](?=\w))*+""")
 _HEADER_VALUE = lazy_pattern(r"""[^"'\r\n]*+""")
 _LINE_END = lazy_pattern(r"""[ \t]*+(?:[\r\n"]|\Z)|[ \t]++(?:\#|;|//)""")
 _MORE_WORDS = lazy_pattern(r"(?: [a-z]{2,20}+){2,23}+(?=[\r\n\"]|\Z)")
@@ -112,11 +128,13 @@ class _Assignment:
         if kind == "element":
             content = self._text[start : self._text.index("</", start)].removesuffix("]]>")
             return self._literal(start, start + len(content)) if "<" in self._before else ()
+        if kind == "item" and not self._name.startswith("--"):
+            return ()
         if kind == "pair" and not _NAMES_A_PAIR.search(self._before):
             return ()
         is_flag = self._name.startswith("-")
         is_loose = kind in ("space", "argument") and not is_flag and not _SETS.search(self._before)
-        is_loose = is_loose or kind == "below"
+        is_loose = kind == "below" or (is_loose and not self._gives_a_value(operator))
         if is_loose and kind == "space" and self._name.lower() == "pass":
             return ()
         if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
@@ -127,13 +145,36 @@ class _Assignment:
             spans = () if end is None else self._literal(quote.end(), end)
         elif operator["closed"] or (kind == "pair" and 'alue"' in operator[0]):
             # After a quoted name, only a number or code goes without quotes.
-            return ()
+            number = (
+                self._certainty is Certainty.SURE and kind != "space" and _DIGITS.match(self._text, start)
+            )
+            return [number.span()] if number else ()
         elif kind == "space" and self._text.startswith("-", start):
             return ()
         else:
-            spans = self._unquoted(start, operator[0], is_data=kind in ("pair", "block", "below", "space"))
+            spans = self._unquoted(start, operator[0], is_data=kind in _BEFORE_DATA)
         # With no sign of an assignment, the value itself has to show what it is.
         return [span for span in spans if not is_loose or _has_digits_and_letters(self._text[slice(*span)])]
+
+    def _gives_a_value(self, operator: re.Match[str]) -> bool:
+        """Whether a space, a comma or the like is as good as an `=` here, as in `PASSWORD '…'` or .netrc."""
+        text, start = self._text, operator.end()
+        if self._certainty is not Certainty.SURE or " is" in operator[0]:
+            return False
+        if "," in operator[0]:
+            return bool(_TAKES_A_VALUE.search(self._before))
+        if operator.lastgroup == "argument":
+            if ")" in operator[0]:
+                return bool(operator["closed"])
+            return "==" not in operator[0] or "pass" in self._name.lower()
+        if text.startswith(("'", '"'), start):
+            return not operator["closed"] and (starts_a_line(self._before) or self._name == "PASSWORD")
+        end = _run_end(_RUN, text, start, start + _JUDGED)
+        if "|" in operator[0]:
+            return self._name.isupper() and text.startswith(" |", end)
+        is_directive = _DIRECTIVE.fullmatch(self._name) and starts_a_line(self._before)
+        is_named = is_directive or _NETRC_LOGIN.search(text, max(0, start - _JUDGED), start)
+        return bool(is_named and _LINE_END.match(text, end) and not text.endswith(".", start, end))
 
     def _takes_an_argument(self, operator: str) -> bool:
         """As in `define("DB_PASSWORD", …)` and `setPassword(…)`, and unlike a list of names."""
@@ -156,6 +197,14 @@ class _Assignment:
                 # The value ends in a backslash of its own.
                 break
             end = text.find(quote[1], end + 1, start + _LONGEST_QUOTED)
+        while (
+            quote[1] == "'"
+            and end > start
+            and text.startswith("''", end)
+            and text[end + 2 : end + 3].isalnum()
+        ):
+            # YAML and SQL double a quote that is part of the value.
+            end = text.find("'", end + 2, start + _LONGEST_QUOTED)
         if end < 0 or (
             (newline := text.find("\n", start, end)) >= 0 and not self._view.backslashes_at(newline)
         ):
@@ -174,21 +223,40 @@ class _Assignment:
         if scheme := _SCHEME.match(text, start):
             start, operator = scheme.end(), " "
         is_variable_setting = operator == "=" and self._name.isupper()
+        if self._before.endswith(";") and (braced := _BRACED.match(text, start)):
+            # ODBC's quotes, unless they are a format string's.
+            is_field = is_words(braced[1]) and (is_variable(braced[1]) or "." in braced[1])
+            return () if is_field else self._literal(*braced.span(1))
         end = self._end_of_word(start, start + _JUDGED, is_variable_setting)
         if " is" in operator and text.endswith(".", start, end):
             end -= 1
         word = text[start:end]
         if self._certainty is Certainty.SURE and word.isalpha() and (more := _MORE_WORDS.match(text, end)):
             is_passphrase = not self._is_trusted and not is_variable(word) and word.islower()
-            if is_passphrase and operator != " " and not is_prose(text[start : more.end()]):
+            if is_passphrase and operator not in " =" and not is_prose(text[start : more.end()]):
                 return [(start, more.end())]
-        if not self._is_trusted and self._is_code(word, end, operator, is_data or is_variable_setting):
+        is_sure = self._certainty is Certainty.SURE
+        if is_sure and not self._is_trusted and not is_data and operator != " ":
+            phrase_end = end_of_phrase(text, start, self._before, operator)
+            if phrase_end and not is_reference(text[start:phrase_end]):
+                return [(start, phrase_end)]
+        if is_variable_setting and self._certainty is Certainty.LIKELY and self._is_set_to_a_password(word):
+            return [(start, end)]
+        is_code = not self._is_trusted and self._is_code(word, end, operator, is_data or is_variable_setting)
+        if is_code and not (is_sure and is_setting(text, start, self._before, self._name, operator, word)):
             return ()
         if not any(self._literal(start, end)):
             return ()
         return [
             (start, self._end_of_word(start, len(text), is_variable_setting) if len(word) == _JUDGED else end)
         ]
+
+    def _is_set_to_a_password(self, word: str) -> bool:
+        """For a variable such as SLACK_TOKEN or REDIS_AUTH, whose value a person may have chosen."""
+        if not 6 <= len(word) < _JUDGED or is_variable(word) or re.search(r"[(\[]", word):
+            return False
+        is_named = self._name.endswith(("_TOKEN", "_AUTH")) or _LOGIN_PAIR.fullmatch(word)
+        return bool(is_named or _has_digits_and_letters(word)) and is_secret(word, Certainty.SURE)
 
     def _end_of_word(self, start: int, limit: int, is_variable_setting: bool) -> int:
         """A setting that has a line to itself may hold any punctuation. Elsewhere, some ends a value."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.records import jsonio
-from context_time_machine.records.masking.names import certainty_of
+from context_time_machine.records.masking.names import Certainty, certainty_of
 
 _LONGEST_NAME = 100
 _PROGRAM_REACH = 20
@@ -14,6 +14,7 @@ _PROGRAM_REACH = 20
 # Providers verify these byte for byte, and random base64 can match a pattern by chance.
 _SIGNED_FIELD = re.compile(rb'"(?:\w*signature|encrypted_\w+|thoughtSignature)"')
 _DATA_IS_OPAQUE = re.compile(rb'"(?:redacted_thinking|reasoning\.encrypted|base64|input_audio)"')
+_NUMBER = re.compile(rb"\s*+:\s*+(\d{4,100}+)\s*+[,}]")
 _DATA_URL = re.compile(r"data:[\w/+.-]*;base64,[A-Za-z0-9+/=]*\Z")
 
 
@@ -25,6 +26,8 @@ class JsonString(NamedTuple):
     # The words before it, if it may be a flag or a flag's value in a list that is a command.
     command: str
     is_signed: bool
+    # The number that follows, if the string is the name of a field that holds a password.
+    number: re.Match[bytes] | None
 
     def is_opaque(self, text: str, *, keep_signed: bool) -> bool:
         return (keep_signed and self.is_signed and " " not in text) or bool(_DATA_URL.match(text))
@@ -60,7 +63,11 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
             # A pair, as headers are often listed.
             name = earlier[0]
         spelled = _short(name)
-        yield JsonString(match.start(), literal, spelled if certainty_of(spelled) else "", command, is_signed)
+        number = _NUMBER.match(document, match.end())
+        number = number if number and certainty_of(_short(literal)) is Certainty.SURE else None
+        yield JsonString(
+            match.start(), literal, spelled if certainty_of(spelled) else "", command, is_signed, number
+        )
         earlier.append(literal)
         position = match.end()
 

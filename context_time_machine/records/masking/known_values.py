@@ -5,16 +5,22 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote
 
+from context_time_machine.records.masking.literals import is_plain
+
 _MOST_SPELLINGS = 1024
 # A shorter one counts only as a whole word, or it would be found in ids and hashes.
 _SHORTEST_ANYWHERE = 8
+# What makes a plain word part of a longer name, a path or a list of numbers.
+_JOINED_BEFORE = re.compile(r"(?<=[\w/.\[-])(?<!\\[nrt])|(?<=\d,)|(?<=\d, )")
+_JOINED_AFTER = re.compile(r"[\w/(\]-]|\.\w")
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]*")
 
 
 class KnownValues:
     """Never changed, since other threads may be reading."""
 
-    def __init__(self, needle_of: Mapping[str, bytes] | None = None) -> None:
+    def __init__(self, needle_of: Mapping[str, bytes] | None = None, *, may_be_plain: bool = False) -> None:
+        self._may_be_plain = may_be_plain
         self._needle_of = needle_of or {}
         self.needles = frozenset(self._needle_of.values())
         self.have_spaces = any(" " in spelling for spelling in self._needle_of)
@@ -29,15 +35,22 @@ class KnownValues:
             # The longest plain run is there however a serialiser chose to escape the rest.
             needle = max(_PLAIN_RUN.findall(value), key=len).encode()
             needle_of |= dict.fromkeys(spellings_of(value), needle)
-        return KnownValues(dict(list(needle_of.items())[-_MOST_SPELLINGS:]))
+        return KnownValues(dict(list(needle_of.items())[-_MOST_SPELLINGS:]), may_be_plain=self._may_be_plain)
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         for value in self._needle_of:
             start = text.find(value)
+            is_word = start >= 0 and self._may_be_plain and is_plain(value)
             while start >= 0:
                 end = start + len(value)
                 neighbours = text[max(0, start - 1) : start] + text[end : end + 1]
-                if len(value) >= _SHORTEST_ANYWHERE or not any(map(str.isalnum, neighbours)):
+                if is_word:
+                    # A string that is nothing else may be the name of a field or a tool.
+                    if " " in text and not (
+                        _JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end)
+                    ):
+                        yield start, end
+                elif len(value) >= _SHORTEST_ANYWHERE or not any(map(str.isalnum, neighbours)):
                     yield start, end
                 start = text.find(value, end)
 

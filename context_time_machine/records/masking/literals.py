@@ -6,6 +6,7 @@ from context_time_machine.records.masking.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.names import WORD, Certainty, mentions_a_credential, word_set
 
 SHORTEST_SECRET = 4
+_SHORTEST_PASSWORD = 3
 
 _REFERENCE = lazy_pattern(
     r"""\$[({]|\{\{|\{%|\#\{|<%|%\(\w+\)s|\[masked:|\{[A-Za-z_][\w.\[\]'"()]*\}|\{\d?\}
@@ -22,7 +23,8 @@ _PLACEHOLDER = lazy_pattern(
 _STAND_INS = word_set(
     "none null nil true false undefined empty required optional redacted hidden masked unset invalid "
     "missing string str bytes text bool boolean number integer object varchar char todo test dummy fake "
-    "example placeholder ollama not-needed include omit same-origin bearer basic"
+    "example placeholder ollama not-needed include omit same-origin bearer basic yes off ask "
+    "any int nil tbd md5 env set new old get val var arg obj err raw"
 )
 _USUAL_VARIABLES = word_set(
     "value data input raw self this given other current result hashed hash plain config args await yield "
@@ -32,6 +34,14 @@ _SMALL_WORDS = word_set(
     "a an the of to for is are was be not or and if in on with your you must should can cannot no this that "
     "it as at by from too has have"
 )
+# Default passwords, and the words that programs and providers use.
+_EVERYDAY_WORDS = word_set(
+    "postgres postgresql mariadb mongodb rabbitmq elastic grafana keycloak airflow wordpress docker ubuntu "
+    "vagrant oracle django laravel jenkins default database testing development production staging local "
+    "localhost public private system manager administrator command content message function assistant "
+    "arguments result output status 123456 000000 100000"
+)
+_OPEN_NAME = lazy_pattern(r"""(?i)(?:(?:user|name|db|database|host|image)["']?\s?[:=]\s?["']?|://|-u )\Z""")
 # Digits that belong to a name: those of a well-known term, or one that numbers a word.
 _NAME_DIGITS = lazy_pattern(
     r"(?i:(?:utf|u?int)-?(?:8|16|32|64)|(?:sha|aes|[hr]s)(?:256|384|512)|b(?:ase)?64|sha1|md5|oauth2|x509|argon2"
@@ -98,7 +108,8 @@ def is_secret(value: str, certainty: Certainty) -> bool:
         return False
     if (
         not certainty
-        or len(value) < SHORTEST_SECRET
+        or len(value)
+        < (_SHORTEST_PASSWORD if certainty is Certainty.SURE and value.isalnum() else SHORTEST_SECRET)
         or value.lower().rstrip("? ") in _STAND_INS
         or is_reference(value)
     ):
@@ -117,13 +128,26 @@ def is_secret(value: str, certainty: Certainty) -> bool:
 
 def is_worth_seeking(secret: str) -> bool:
     """Whether a secret can be masked where no name gives it away. One like `postgres` cannot."""
+    if len(secret) < 6 or _LIKE_JSONS_OWN_QUOTE.search(secret) or not any(map(str.isalnum, secret)):
+        return False
+    return not is_plain(secret) or not (secret.lower() in _EVERYDAY_WORDS or is_variable(secret))
+
+
+def is_plain(secret: str) -> bool:
+    """Whether it could also be a name, a word or a number that means something else."""
     if not any(map(str.isalpha, secret)):
-        return False
-    if _LIKE_JSONS_OWN_QUOTE.search(secret):
-        return False
-    if not is_words(secret) or secret[-1].isdigit():
-        return len(secret) >= 6
-    return len(secret) >= 12 and "_" not in secret and "." not in secret
+        return True
+    return (
+        is_words(secret) and not secret[-1].isdigit() and (len(secret) < 12 or "_" in secret or "." in secret)
+    )
+
+
+def is_given_openly(secret: str, text: str) -> bool:
+    """Whether the text also has it as the name of a user, a host or the like, as development settings do."""
+    position = text.find(secret)
+    while position >= 0 and not _OPEN_NAME.search(text, max(0, position - 30), position):
+        position = text.find(secret, position + len(secret))
+    return position >= 0
 
 
 def _are_secret_words(value: str, certainty: Certainty) -> bool:

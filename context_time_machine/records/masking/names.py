@@ -22,7 +22,7 @@ def word_set(listed: str) -> frozenset[str]:
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _WORD_BEFORE = re.compile(r"([A-Za-z]+) \Z")
-_SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic")
+_SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic|masterauth")
 _NEEDS_CONTEXT = re.compile(
     r"(?P<owner>\w*?)(?P<kind>key|token|secret|pass|pwd|pw|auth|credentials?|creds|cookie)"
     r"|salt|hmac|pat|jwt|sig|signature|sessionid|appid"
@@ -31,7 +31,7 @@ _NEEDS_CONTEXT = re.compile(
 _OWNERS = word_set(
     "api secret access auth oauth private priv master client app bearer refresh bot personal license "
     "encryption signing subscription account shared admin root db database mysql pg postgres redis smtp mail "
-    "become sudo login bind email ftp ssh proxy require store keystore"
+    "become sudo login bind email ftp ssh proxy require store keystore control user ldap"
 )
 # Before the credential's word, these say that it is none.
 _NOT_OWNERS = word_set(
@@ -53,12 +53,15 @@ _DESCRIPTIONS = word_set(
 
 # A credential's word, and what follows when a value may come next. It has to see through JSON's escapes.
 _CLUE = (
-    rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|ass|wd?(?![a-z])"""
-    rb"""|ret(?<=secret)|red(?:s|ential)|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
-    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+(?:[=:>]|u00|%5d|\||\?[?=])"""
-    rb"""|\\*+["'],|\(\\*+["']|(?:[ \t]|\\++t)++(?:is )?(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d)"""
-    rb"""|(?<=password)[ \t]++[^\s"\\]{4,200}+(?:[\r\n"\\]|\Z)"""
-    rb"""|\\*+" [\w:]{1,40}=|</(?:name|key)>|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
+    rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|a(?:ss|rgo(?= login))|wd?(?![a-z])"""
+    rb"""|lt(?= login)|re(?:t(?<=secret)|d(?:s|ential))|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
+    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+"""
+    rb"""(?:[=:>{\x1b]|u00|%5d|\||\?[?=]|<-|\[\d*\]|\) (?:or|\|\||\?\?) )"""
+    rb"""|\\*+["'],|\(\\*+["']|(?<=auth)\(|(?<=chpasswd)|(?<=passwd) -|(?<=cargo)|(?<=vault)"""
+    rb"""|(?:[ \t]|\\++t)++(?:is |string = )?"""
+    rb"""(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d|[^\s"\\]{1,200}+(?:[\r\n"\\]|\Z| [-|&]))"""
+    rb"""|(?:\r?\n|\\++n) *+- |\\*+" [\w:]{1,40}=|</(?:name|key)>|[\\"'\r\n](?s:.{0,100}?)value"""
+    rb"""|(?<=kind: secret))"""
 )
 # A pattern that starts with one literal is by far the quickest. So text and pattern alike have a `k` for the
 # letter by which each word is sought: that of key, token and cookie, the p of pass, the c of secret, the u of

@@ -18,31 +18,40 @@ _LOGIN = lazy_pattern(
     r"|oracle:\w+:\w+/(?P<oracle>.+)"
 )
 # Go's drivers write `user:password@tcp(host)/database`.
+_ORACLE_COMMAND = lazy_pattern(r"\b(?:sqlplus|expdp|impdp|rman)(?: -\w+| target)* \w+/(?P<password>\S+)\Z")
 _NETWORK = lazy_pattern(r"@(?:tcp|unix)\(")
 _BARE_LOGIN = lazy_pattern(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
 
-_VALUE = (
-    r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'"\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
+VALUE = (
+    r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
 )
 _GAP = r"""(?:["'], ?(?=["'])|[ =]?)"""
 _USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"']{0,100}+"""
 # The programs, and the flag after which they take a password.
 _FLAGS = tuple(
-    (lazy_pattern(rf"\b(?:{programs})\b"), lazy_pattern(flag + _VALUE))
+    (lazy_pattern(rf"\b(?:{programs})\b"), lazy_pattern(flag + VALUE))
     for programs, flag in (
         ("curl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
+        ("lftp", r"-u [\w.@-]{1,100}+,"),
+        ("ssh-keygen", f"-[NP]{_GAP}"),
+        ("gh secret set", f"(?:--body|-b){_GAP}"),
         ("https?|xh", rf"(?:-a|--auth){_USER}:"),
         ("smbclient|rpcclient", rf"-U{_USER}%"),
-        (r"mysql\w*|mariadb[\w-]*|7z", "-p"),
-        (r"sshpass(?= -p\Z)|login|mongo(?:sh|dump|restore|export|import)?|cqlsh", rf"-p(?![a-z]* -){_GAP}"),
+        (r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar", "-p"),
+        (
+            r"sshpass(?= -p\Z)|login|mongo(?:sh|dump|restore|export|import)?|cqlsh"
+            "|twine|cypher-shell|rabbitmqadmin",
+            rf"-p(?![a-z]* -){_GAP}",
+        ),
         ("redis-cli|valkey-cli", f"-a{_GAP}"),
         (r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", f"-P{_GAP}"),
         (r"ldap(?:search|add|modify|delete|whoami)", f"-w{_GAP}"),
         ("openssl", r"(?:-pass(?:in|out|word)? pass:|-k )"),
     )
 )
+_QUOTED_LOGIN = lazy_pattern(r"""(?:-u|--user) (["'])[^\s:"']{1,100}+:(?P<password>[^"'\n]{1,256}+)\1""")
 _NEXT_COMMAND = lazy_pattern(r"(?<![\\ \r])\r?\n|;|\||&&")
-_PIPED = lazy_pattern(rf"\becho (?:-n )?{_VALUE} ?\|[^|\n]*\Z")
+_PIPED = lazy_pattern(rf"\becho (?:-n )?{VALUE} ?\|[^|\n]*\Z")
 _SQL_PASSWORD = lazy_pattern(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
 
 _KIND_SECRET = lazy_pattern(r"kind: Secret\b")
@@ -60,28 +69,33 @@ def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
     start = max(start, text.rfind("://", start, at_sign))
     login = _LOGIN.search(text, start, at_sign)
     login = login or (_BARE_LOGIN.search(text, start, at_sign) if _NETWORK.match(text, at_sign) else None)
+    if login is None and text.find("/", start, at_sign) >= 0:
+        login = _ORACLE_COMMAND.search(text, max(0, start - 40), at_sign)
     if login is None or login.lastgroup is None or is_reference(secret := login[login.lastgroup]):
         return None
     if login.lastgroup == "user":
         is_found = is_trusted or is_secret(secret, Certainty.POSSIBLE)
     else:
         # A path or a query that holds a later `@` is no part of the password.
-        is_found = not re.search(r"@[\w.-]+(?::\d+)?[/?]", secret) and (is_trusted or len(secret) >= 4)
+        is_found = not re.search(r"@[\w.-]+(?::\d+)?[/?]", secret) and (is_trusted or len(secret) >= 3)
     return login.span(login.lastgroup) if is_found else None
 
 
 def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
     """The password after a flag such as the `-p` of `mysql`, which means something else to other programs."""
+    login = _QUOTED_LOGIN.match(text, dash)
+    if login and "curl" in text[max(0, dash - _LONGEST_COMMAND) : dash]:
+        return login.span("password") if is_password(login["password"], is_trusted) else None
     for programs, flag in _FLAGS:
         if (found := flag.match(text, dash)) and found.lastgroup:
             before = text[max(0, dash - _LONGEST_COMMAND) : dash]
-            if _is_password(found[found.lastgroup], is_trusted) and programs.search(
+            if is_password(found[found.lastgroup], is_trusted) and programs.search(
                 _NEXT_COMMAND.split(before)[-1] + text[dash : dash + 2]
             ):
                 return found.span(found.lastgroup)
     if text.startswith("--password-stdin", dash):
         found = _PIPED.search(text, max(0, dash - _LONGEST_COMMAND), dash)
-        if found and found.lastgroup and _is_password(found[found.lastgroup], is_trusted):
+        if found and found.lastgroup and is_password(found[found.lastgroup], is_trusted):
             return found.span(found.lastgroup)
     return None
 
@@ -90,7 +104,7 @@ def sql_secret(text: str, position: int) -> Span | None:
     """The password in `IDENTIFIED BY '…'`."""
     found = _SQL_PASSWORD.match(text, position)
     is_login = found and "IDENTIFIED " in text[max(0, position - 60) : position]
-    return found.span(1) if found and is_login and _is_password(found[1], False) else None
+    return found.span(1) if found and is_login and is_password(found[1], False) else None
 
 
 def kubernetes_secrets(text: str) -> Iterator[Span]:
@@ -107,7 +121,7 @@ def kubernetes_secrets(text: str) -> Iterator[Span]:
         start = end + len("\n---")
 
 
-def _is_password(value: str, is_trusted: bool) -> bool:
+def is_password(value: str, is_trusted: bool) -> bool:
     if is_reference(value) or value.startswith("-") or is_between_strings(value):
         return False
     return is_trusted or is_secret(value, Certainty.SURE)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.records.masking import places
+from context_time_machine.records.masking import places, positions
 from context_time_machine.records.masking.assignments import assigned_secrets
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.names import RARE_NAMES, Certainty, has_keyword, keyword_offsets
@@ -15,12 +15,12 @@ _AT_SIGN, _DASH, _SQL = "@", "-", "BY '"
 _FINDER = NeedleFinder(
     {
         **{needle: "" if needle in UNGUARDED else GUARD for needle in SHAPES},
-        **dict.fromkeys(RARE_NAMES, ""),
+        **dict.fromkeys((*RARE_NAMES, *positions.NEEDLES), ""),
         # Not that of a decorator.
         _AT_SIGN: r"""(?<![\s"]@)(?<!\\n@)(?=[\w\[%$])""",
         # That of a flag which may take a password.
         _DASH: (
-            r"""(?<![^\s"']-)(?=[pPUawk]|[a-zA-Z]{0,8}u|-(?:proxy-)?user"""
+            r"""(?<![^\s"']-)(?=[pPUawk]|[NSb][ "\\]|AsPlain|[a-zA-Z]{0,8}u|-(?:proxy-)?user|-body"""
             r"|[\w-]{0,40}?(?:key|token|pass|pwd|secret|auth|cred|cookie))"
         ),
         _SQL: "",
@@ -65,6 +65,7 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
             names.append(start)
             if needle == _DASH:
                 placed.append(places.flag_secret(text, start, is_trusted=is_trusted))
+    placed += (span for offset in names for span in positions.positional_secrets(text, offset))
     for span in (*placed, *assigned_secrets(view, names, trusted), *places.kubernetes_secrets(text)):
         if span:
             yield Finding(*span, is_known_by_place=True)

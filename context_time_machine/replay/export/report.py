@@ -85,9 +85,9 @@ def render(
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
     if format == "json":
-        head, *children = (fully_masked(each, redactor) for each in bundle.records_of_run(record))
+        head, *children = fully_masked(bundle.records_of_run(record), redactor)
         return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(head, children), indent=1), ["\n"]))
-    unmasked, record = record, fully_masked(record, redactor)
+    unmasked, record = record, fully_masked([record], redactor)[0]
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]

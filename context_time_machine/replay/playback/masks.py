@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from context_time_machine.records.masking.numbers import with_plain_masks
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.playback.keys import PLACEHOLDER
@@ -21,6 +22,7 @@ class MaskMatcher:
 
     def unify(self, masked: str, text: str, found: dict[str, str]) -> bool:
         """Whether `text` is `masked` with any masks undone. If so, `found` gains their secrets."""
+        masked, text = with_plain_masks(masked), with_plain_masks(text)
         masks, literals = MASK.findall(masked), MASK.split(masked)
         if not masks or not text.startswith(literals[0]) or not text.endswith(literals[-1]):
             return False

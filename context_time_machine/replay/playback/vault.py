@@ -12,6 +12,7 @@ from context_time_machine.common.user_patterns import PatternTooSlow
 from context_time_machine.records import jsonio
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.known_values import spellings_of
+from context_time_machine.records.masking.numbers import MASKED_NUMBER, QUOTED_MASKED_NUMBER
 from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import MASK, Patterns, Redactor
@@ -74,7 +75,9 @@ class Vault(Redactor):
         return sorted(self._handed_on.intersection(map(bytes.decode, _MASK_BYTES.findall(data))))
 
     def reveal(self, text: str) -> str:
-        return MASK.sub(lambda match: self._secret(match[0]), text) if _MARKER in text else text
+        if _MARKER not in text:
+            return text
+        return MASK.sub(lambda match: self._secret(match[0]), QUOTED_MASKED_NUMBER.sub(self._number, text))
 
     def reveal_known(self, text: str) -> str:
         """`reveal`, for a text that is not handed on, and with no search."""
@@ -84,13 +87,15 @@ class Vault(Redactor):
         """`reveal`, for masks inside the strings of JSON or of server-sent events."""
         if _MARKER.encode() not in document:
             return document
+        document = QUOTED_MASKED_NUMBER.sub(self._number, document.decode("latin-1")).encode("latin-1")
         return _MASK_BYTES.sub(lambda match: jsonio.dumps(self._secret(match[0].decode()))[1:-1], document)
 
     def reveal_value(self, value: Any, depth: int = 0) -> Any:
         """`reveal`, through plain containers. One that holds no mask stays the same object."""
         kind = type(value)
         if kind is str:
-            return self.reveal(value)
+            number = MASKED_NUMBER.fullmatch(value)
+            return int(digits) if number and (digits := self._number(number)) != value else self.reveal(value)
         if kind not in (list, tuple, dict) or depth > _MAX_DEPTH:
             return value
         items = [part for pair in value.items() for part in pair] if kind is dict else value
@@ -98,6 +103,10 @@ class Vault(Redactor):
         if all(new is old for new, old in zip(revealed, items, strict=True)):
             return value
         return dict(zip(revealed[::2], revealed[1::2], strict=True)) if kind is dict else kind(revealed)
+
+    def _number(self, masked: re.Match[str]) -> str:
+        digits = self._secret(masked["mask"])
+        return digits if digits.isdecimal() else masked[0]
 
     def _secret(self, mask: str) -> str:
         if mask not in self.secrets:
