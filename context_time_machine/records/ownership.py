@@ -25,7 +25,9 @@ def is_record(folder: Path) -> bool:
     metadata = _start_of(folder / METADATA_FILE)
     if metadata is None and not _start_of(folder / layout.EVENTS_FILE):
         return False
-    if all(os.path.isfile(folder / name) for name in layout.LINE_FILES):
+    if all(os.path.isfile(folder / name) for name in layout.LINE_FILES) and (
+        layout.is_made_id(folder.name) or not _starts_with_json(folder / layout.EVENTS_FILE)
+    ):
         return True
     if any(mark.match(_start_of(folder / name) or b"") for name, mark in _MARKS.items()):
         return True
@@ -71,6 +73,11 @@ def is_stored_file(path: Path) -> bool:
     if path.name in RECORD_FILES:
         return is_record(path.parent)
     return is_ledger(path, has_our_name=False)
+
+
+def _starts_with_json(path: Path) -> bool:
+    """Then the file is undamaged, and only a mark makes it ours."""
+    return jsonio.is_valid((_start_of(path) or b"").partition(b"\n")[0])
 
 
 def _start_of(path: Path) -> bytes | None:

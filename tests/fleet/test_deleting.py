@@ -243,3 +243,12 @@ def test_with_no_readable_record_all_fails_and_writes_nothing(output):
     write({"table.csv": "yesterday's"})
     assert_refused(timemachine("profile", "--all", "-j", 1, *output), "metadata.json")
     assert Path("table.csv").read_text() == "yesterday's"
+
+
+def test_a_folder_of_the_users_with_every_file_name_of_a_record_stays():
+    folder = Path("records/mine")
+    folder.mkdir(parents=True)
+    for name in ("metadata.json", "events.jsonl", "messages.jsonl", "payloads.jsonl", "streams.jsonl"):
+        (folder / name).write_text('{"mine": 1}\n')
+    assert tm.clear(dir=".") == []
+    assert len(list(folder.iterdir())) == 5
