@@ -165,7 +165,9 @@ class Redactor:
         pieces: list[bytes] = []
         position = 0
         for string in strings_of(document):
-            if string.name or string.command or self.may_match(string.literal):
+            # The whole document has passed the quick test, so one string that is nearly all of it will too.
+            is_nearly_all = len(string.literal) > 0.9 * len(document)
+            if is_nearly_all or string.name or string.command or self.may_match(string.literal):
                 text = jsonio.loads(string.literal)
                 if spans := self._spans_in_string(string, text, keep_signed, use_patterns):
                     pieces += (document[position : string.start], jsonio.dumps(self.replace(text, spans)))

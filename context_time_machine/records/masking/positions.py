@@ -26,13 +26,12 @@ _SOURCES = {
     "uth": rf"(?:(?:Basic|Digest|basic_)[Aa]uth|\bauth ?= ?)\({_ARGUMENT}{_QUOTED}\)",
 }
 _PATTERNS = {clue: lazy_pattern(source) for clue, source in _SOURCES.items()}
-_CLUES = tuple(_PATTERNS)
+CLUES = tuple(_PATTERNS)
 NEEDLES = ("add_user", ".login(", ".getConnection(")
 
 
 def positional_secrets(text: str, offset: int) -> Iterator[Span]:
-    if not text.startswith(_CLUES, offset):
-        return
+    """One of the `CLUES` starts at `offset`."""
     pattern = next(pattern for clue, pattern in _PATTERNS.items() if text.startswith(clue, offset))
     for found in pattern.finditer(text, max(0, offset - _REACH), offset + 2 * _REACH):
         if found.start() <= offset < found.end() and is_password(found[found.lastgroup or 0], False):

@@ -65,7 +65,9 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
             names.append(start)
             if needle == _DASH:
                 placed.append(places.flag_secret(text, start, is_trusted=is_trusted))
-    placed += (span for offset in names for span in positions.positional_secrets(text, offset))
+    for offset in names:
+        if text.startswith(positions.CLUES, offset):
+            placed += positions.positional_secrets(text, offset)
     for span in (*placed, *assigned_secrets(view, names, trusted), *places.kubernetes_secrets(text)):
         if span:
             yield Finding(*span, is_known_by_place=True)
