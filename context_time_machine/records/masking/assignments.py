@@ -58,7 +58,7 @@ _OPERATOR = lazy_pattern(
     )""",
     re.VERBOSE,
 )
-_NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key)["']?\s*[:=]\s*["']?\Z""")
+_NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key)["']?\s*[:=]\s*["']?(?:[\w.-]*+[:/])*+\Z""")
 _SETS = lazy_pattern(r"\b(?:(?:set|setx|setenv|ENV|config|define)(?: --?\w+)*|login \S+)[ \t]+\S*\Z")
 _NETRC_LOGIN = lazy_pattern(r"\b(?:login|machine) \S++\s++(?:\d++[\t→]\s*+)?password[ \t]++\Z")
 _DIRECTIVE = lazy_pattern(r"requirepass|masterauth|(?:root|bind)pw|[A-Za-z]++[_-][\w-]++")
@@ -172,7 +172,8 @@ class _Assignment:
         end = _run_end(_RUN, text, start, start + _JUDGED)
         if "|" in operator[0]:
             return self._name.isupper() and text.startswith(" |", end)
-        is_directive = _DIRECTIVE.fullmatch(self._name) and starts_a_line(self._before)
+        is_column = len(operator[0]) > 1 and not text[start:end].isalpha()
+        is_directive = (is_column or _DIRECTIVE.fullmatch(self._name)) and starts_a_line(self._before)
         is_named = is_directive or _NETRC_LOGIN.search(text, max(0, start - _JUDGED), start)
         return bool(is_named and _LINE_END.match(text, end) and not text.endswith(".", start, end))
 

@@ -134,6 +134,8 @@ def _certainty_of_word(word: str, previous: str, is_upper_case: bool) -> Certain
         return Certainty.NONE
     if kind == "secret":
         return Certainty.SURE if owner or is_upper_case else Certainty.LIKELY
+    if kind == "pass" and owner in ("key", "default"):
+        return Certainty.SURE
     if owner in _OWNERS and kind in ("key", "token", "pass", "pwd", "pw"):
         return Certainty.SURE
     if parts["owner"] and kind != "token":
