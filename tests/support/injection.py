@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from types import FunctionType
 
@@ -153,7 +154,8 @@ def recording_of(agent):
         with tm.record(dir=tempfile.mkdtemp(dir=".")) as run:
             return run, agent()
 
-    return program
+    # A fault in putting a context variable back must not outlast its run.
+    return lambda: copy_context().run(program)
 
 
 def harm_of(fault, program, expected):
