@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist wo
 # What starts programs, servers or a browser for nearly every test.
 SLOW_TESTS := attach cli faults fleet frameworks viewer web
 
-.PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy
+.PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -41,6 +41,9 @@ accuracy: $(VENV)/.installed
 
 blame-accuracy: $(VENV)/.installed
 	$(BIN)/python benchmarks/planted_causes.py $(ARGS)
+
+secret-accuracy: $(VENV)/.installed
+	$(BIN)/python benchmarks/secret_masks.py
 
 viewer/node_modules/.installed: viewer/package-lock.json
 	npm --prefix viewer ci --silent

@@ -34,13 +34,6 @@ _DATA = os.environ.get("TIMEMACHINE_TEST_DATA") and Path(os.environ["TIMEMACHINE
 _HUB = os.environ.get("TIMEMACHINE_TEST_HUB") and Path(os.environ["TIMEMACHINE_TEST_HUB"]).resolve()
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if {"provider", "model_url"} & set(item.fixturenames):
-            item.add_marker("sdk")
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -58,9 +51,12 @@ def isolated(tmp_path, monkeypatch):
             "_PROXY"
         ):
             monkeypatch.delenv(name)
-    monkeypatch.delenv("TIMEMACHINE_DIR", raising=False)
+    for name in ("TIMEMACHINE_DIR", "TIMEMACHINE_TOKEN"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    # The other cores run other tests, and an embedding model's idle threads would spin on them.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME", "TIKTOKEN_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home" / name.lower()))
 
