@@ -42,7 +42,11 @@ def absence_of(path: Path) -> DamagedRecord:
         time.sleep(_SETTLING_SECONDS / 5)
     if folder.exists():
         return damaged(path, "is missing")
-    return DeletedRecord(f"record {folder.name} was deleted; `timemachine sessions` lists those that remain")
+    # Here, since the layout imports this module.
+    from context_time_machine.records.store_commands import command_for
+
+    listing = command_for(folder.parent.parent, "sessions")
+    return DeletedRecord(f"record {folder.name} was deleted; `{listing}` lists those that remain")
 
 
 def damaged(path: Path, problem: str) -> DamagedRecord:

@@ -12,6 +12,7 @@ from context_time_machine.recorder import startup
 from context_time_machine.recorder.attach import injected, target
 from context_time_machine.recorder.attach.listener import REQUEST_ENTRY, STANDBY_ENTRY
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.store_commands import command_for
 from context_time_machine.user_files import private_folder, state_dir
 
 USE_STANDBY = "start it with `timemachine record --standby -- CMD`, or call `tm.standby()` in it"
@@ -131,7 +132,7 @@ def _refusal(pid: int, version: str, errors: list[str]) -> BadInput:
         if target.launch_entry(pid) not in (None, STANDBY_ENTRY):
             return BadInput(
                 f"process {pid} is already under `timemachine record`, `rerun` or `fork`; "
-                "`timemachine sessions` lists the records"
+                f"`{command_for(target.launch_store(pid), 'sessions')}` lists the records"
             )
         return BadInput(f"{runs} and is not on standby, which it must be before 3.14; {USE_STANDBY}")
     if any(error.startswith("PermissionError") for error in errors):

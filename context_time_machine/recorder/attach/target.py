@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.startup import LAUNCH_VARIABLE
+from context_time_machine.records.layout import store_root
 
 HAS_PROC = sys.platform == "linux"
 
@@ -33,7 +34,7 @@ def check(pid: int) -> None:
     if status is None or status.state in "ZX":
         raise BadInput(
             f"there is no process {pid}; check the id with `ps` "
-            "(if it ended while attached, `timemachine sessions` lists its record)"
+            "(if it ended while attached, `timemachine sessions` lists its record, given the same --dir)"
         )
     if status.process != pid:
         raise BadInput(f"{pid} is a thread; give its process, {status.process}")
@@ -63,11 +64,20 @@ def identity(pid: int) -> str | None:
 
 def launch_entry(pid: int) -> str | None:
     """What `timemachine` told the process to call as it started, if anything."""
+    return _launch_field(pid, "entry")
+
+
+def launch_store(pid: int) -> Path:
+    """Where `timemachine` told it to record, or else the usual place."""
+    return store_root(_launch_field(pid, "root"))
+
+
+def _launch_field(pid: int, name: str) -> str | None:
     prefix = f"{LAUNCH_VARIABLE}=".encode()
     for variable in _read(pid, "environ").split(b"\0"):
         if variable.startswith(prefix):
             with suppress(ValueError, LookupError, TypeError):
-                return str(json.loads(variable.removeprefix(prefix))["entry"])
+                return str(json.loads(variable.removeprefix(prefix))[name])
     return None
 
 
