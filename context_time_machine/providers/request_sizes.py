@@ -12,8 +12,13 @@ from context_time_machine.records.jsonio import Json
 
 # What a server puts around any request, around its tools, and in place of a tool that it defines itself.
 FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS = 100, 600, 2000
-# The largest image is billed as under 12,000 tokens, but by gpt-4o-mini as 48,169.
-_IMAGE_TOKENS, _MINI_IMAGE_TOKENS = 12_000, 50_000
+# The most that an image is billed as. gpt-4o-mini: 2,833 and 8 tiles of 5,667. From gpt-5.4: 1.2 for each of
+# 10,000 patches, and one for rounding. From gpt-5.6, and so for any model that is not listed, of 30,000.
+_IMAGE_TOKENS = (
+    (r"4o-mini", 50_000),
+    (r"gpt-4|gpt-5(\.[1-5])?(-|$)|(^|/)o[134](-|$)|claude|gemini", 12_001),
+    (r"", 36_001),
+)
 
 _HISTORIES = ("messages", "input", "system")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
@@ -38,7 +43,7 @@ class Piece(NamedTuple):
 
 def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[Piece]:
     """`stored` has the tokens of what the server holds, by id."""
-    image_tokens = _MINI_IMAGE_TOKENS if "4o-mini" in model else _IMAGE_TOKENS
+    image_tokens = next(tokens for name, tokens in _IMAGE_TOKENS if re.search(name, model))
     pieces = []
     for name, value in request.items():
         for each in value if name in _HISTORIES and isinstance(value, list) else [value]:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import context_time_machine as tm
 from context_time_machine.analysis import models
 from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.request_sizes import pieces_of
 from context_time_machine.replay.live.account import Account, Caps
 from context_time_machine.replay.live.ceiling import Call, Ceiling, Unbounded
 from context_time_machine.replay.live.rates import rates_of
@@ -122,11 +123,19 @@ def test_a_reply_without_usage_is_bounded_by_its_size_unless_it_may_hide_reasoni
     assert why(max_cost=0.1, model="o3", price=PRICE).outcome == "stopped" and model.dollars <= 0.1
 
 
-def test_a_stream_with_unseen_reasoning_is_asked_for_its_usage(provider):
+@pytest.mark.parametrize("name", ["o3", "gpt-4o"])
+def test_a_stream_is_asked_for_its_usage(provider, name):
     record_eviction(provider, stream=True)
     model = billed(provider, 500)
-    report = why(max_cost=1, model="o3", price=PRICE)
+    report = why(max_cost=0.1, model=name, price=PRICE)
     assert tallies(report) == CLEAN and report.cost == pytest.approx(model.dollars)
+
+
+def test_a_server_that_refuses_to_give_a_streams_usage_is_not_asked_again(provider):
+    record_eviction(provider, stream=True)
+    model, refusal = BilledModel(), failure(400, "Unknown parameter: 'stream_options'.")
+    provider.model = lambda request: refusal if "stream_options" in request.json else model(request)
+    assert tallies(why(max_cost=1, concurrency=1)) == CLEAN and len(provider.requests) == 16
 
 
 def test_a_server_that_ignores_the_limit_is_not_said_to_have_kept_it(provider):
@@ -186,6 +195,15 @@ def test_what_only_the_server_can_see_is_taken_at_its_largest(account):
     assert image("https://a.test/b.png") == image("data:image/png;base64," + "A" * 10**6) > 0.03
     for unseen in ({"previous_response_id": "resp_0"}, {"input": [{"type": "item_reference", "id": "a"}]}):
         assert most(account, "responses", **unseen) == pytest.approx(128_000 * 2.5e-6, rel=0.001)
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens"),
+    [("gpt-4o-mini", 48_169), ("gpt-5.5", 12_000), ("gpt-5.6-sol", 36_000), ("next-years", 36_000)],
+)
+def test_an_image_is_taken_at_the_most_that_its_model_bills(model, tokens):
+    request = {"messages": [said("user", [{"type": "image_url", "image_url": {"url": "https://a.test/b"}}])]}
+    assert tokens <= pieces_of(request, model, {})[0].tokens < 1.1 * tokens
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,9 @@ from context_time_machine.replay.live.rates import Rates, listed_name, rates_of
 # The largest that models have, for one whose own is not listed.
 _LONGEST_REPLY, _LONG_WINDOW = 1_000_000, 1_000_000
 _SEARCHES = re.compile(r"search-(preview|api)|deep-research|sonar|:online$|compound")
+_ABOUT_USAGE = re.compile(
+    r"(?i)stream_?options|include_?usage|(unknown|unrecognized|extra) (field|param|input)"
+)
 _OTHER_WAY = "use --max-calls instead"
 
 
@@ -152,10 +155,13 @@ class Ceiling:
         )
 
     def learn_from_refusal(self, offer: Offer, refusal: str) -> bool:
-        """Whether the server refused a limit that we added, and another may do."""
+        """Whether the server refused something that we added, and another request may do."""
+        if "stream_options" in offer.changes and _ABOUT_USAGE.search(refusal):
+            self.account.learn(f"no usage from {self.server}", True)
+            return True
         if offer.limit is None or reply_limits.own_limit(self._request):
             return False
-        (name,) = offer.changes.keys() - self._asking_for_usage.keys()
+        (name,) = offer.changes.keys() - {"stream_options"}
         if acceptable := reply_limits.acceptable_limit(refusal, name, offer.limit):
             self.account.learn(f"limit of {self.server}", acceptable)
         return acceptable is not None
@@ -201,10 +207,12 @@ class Ceiling:
 
     @property
     def _asking_for_usage(self) -> Json:
-        """Without its usage, a stream with unseen reasoning would have to be taken for the longest."""
+        """Without its usage, a stream is counted at a token a byte, and would use up the cap early."""
         options = as_dict(self._request.get("stream_options"))
         is_silent = (
             self.call.api == "chat" and self._request.get("stream") and not options.get("include_usage")
         )
-        is_needed = is_silent and self.may_reason_unseen and self._can_be_limited
+        is_needed = (
+            is_silent and self._can_be_limited and f"no usage from {self.server}" not in self.account.facts
+        )
         return {"stream_options": options | {"include_usage": True}} if is_needed else {}
