@@ -85,7 +85,7 @@ _PROMPT_FIELDS = frozenset({"prompt", "input", "inputs", "inputText", "texts", "
 # A body with one of these reports a call, as to a log, and does not make one.
 _REPLY_FIELDS = frozenset({"choices", "completion", "output", "outputs", "response", "usage"})
 _OBJECT = re.compile(rb"\s*\{")
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 
 
 def model_api(method: str, url: str, body: bytes | None) -> str | None:
@@ -116,7 +116,7 @@ def _path_of(url: str) -> str:
 
 def _fields_of(body: bytes) -> Json:
     try:
-        if body.startswith(_GZIP):
+        if body.startswith(GZIP):
             body = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(body, LARGEST_BODY)
         return as_dict(jsonio.loads_fast(body)) if _OBJECT.match(body) else {}
     except (ValueError, RecursionError, zlib.error):

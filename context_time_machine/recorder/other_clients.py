@@ -11,7 +11,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.providers.model_calls import LARGEST_BODY, is_model_procedure, is_model_socket
+from context_time_machine.providers.model_calls import GZIP, is_model_procedure, is_model_socket
 from context_time_machine.recorder.guards import address_of, check_connection
 from context_time_machine.recorder.missed_calls import (
     inspect_request,
@@ -21,6 +21,13 @@ from context_time_machine.recorder.missed_calls import (
 )
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.streamed_bodies import (
+    ReadAhead,
+    StreamedBody,
+    WatchedStream,
+    in_a_file,
+    may_never_end,
+)
 from context_time_machine.recorder.transport import url_in_transport
 from context_time_machine.recorder.variables import Variable
 
@@ -36,21 +43,9 @@ class _Request:
     def __init__(self, method: str, target: str) -> None:
         self.method = method
         self.target = target
-        self.awaits_body = False
-        self._body = bytearray()
-        self._bytes_parsed = 0
-
-    def add_to_body(self, piece: bytes) -> None:
-        """A streamed body is looked at whenever it may be whole, so its end can still be held back."""
-        piece = chunk[1] if (chunk := _CHUNK.fullmatch(piece)) else piece
-        if not self._body and not piece.lstrip().startswith(b"{"):
-            return
-        self._body += piece
-        if piece.rstrip().endswith(b"}"):
-            self._bytes_parsed += len(self._body)
-            self.awaits_body = not inspect_request(self.method, self.target, bytes(self._body))
-        if max(len(self._body), self._bytes_parsed) > LARGEST_BODY:
-            self.awaits_body = False
+        # Set while a body is awaited.
+        self.body: StreamedBody | None = None
+        self.is_past_headers = False
 
 
 _requests: weakref.WeakKeyDictionary[Any, _Request] = weakref.WeakKeyDictionary()
@@ -60,13 +55,13 @@ def _argument(args: Any, kwargs: Any, position: int, name: str) -> Any:
     return args[position] if position < len(args) else kwargs.get(name)
 
 
-def _in_memory(body: Any) -> bytes | None:
+def _peeked(body: Any) -> bytes | None:
     """None for a stream, which reading would use up."""
     if isinstance(body, io.BytesIO):
         return body.getvalue()
     if isinstance(body, str):
         return body.encode(errors="replace")
-    return bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else None
+    return bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else in_a_file(body)
 
 
 def _is_dealt_with(url: str) -> bool:
@@ -81,7 +76,7 @@ def _needs_no_more_looks(method: str, url: str, body: bytes | None) -> bool:
 def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     """Below requests and botocore."""
     method, url = str(_argument(args, kwargs, 0, "method")), str(_argument(args, kwargs, 1, "url"))
-    is_settled = _needs_no_more_looks(method, url, _in_memory(_argument(args, kwargs, 2, "body")))
+    is_settled = _needs_no_more_looks(method, url, _peeked(_argument(args, kwargs, 2, "body")))
     # For HTTPS it connects before it begins the request.
     if pool.scheme == "https":
         check_connection(f"{pool.host}:{pool.port or 443}")
@@ -108,9 +103,10 @@ def _endheaders_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> 
     request, given = _request_on(connection) or _Request("", ""), _argument(args, kwargs, 0, "message_body")
     try:
         if not (_is_dealt_with(request.target) or is_same_path(request.target, _inspected_by_urllib3.get())):
-            body = _in_memory(given)
+            body = _peeked(given)
             is_model_call = inspect_request(request.method, request.target, body)
-            request.awaits_body = request.method == "POST" and not (is_model_call or body)
+            if request.method == "POST" and not (is_model_call or body):
+                request.body = StreamedBody(request.method, request.target)
         check_connection(_address(connection, request.target))
     except BaseException:
         _abandon(connection)
@@ -120,9 +116,12 @@ def _endheaders_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> 
 
 def _send_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
     request = _request_on(connection)
-    if request and request.awaits_body:
+    if request and request.body:
+        piece = _peeked(_argument(args, kwargs, 0, "data")) or b""
+        piece = chunk[1] if (chunk := _CHUNK.fullmatch(piece)) else piece
+        request.is_past_headers |= piece.lstrip().startswith((b"{", GZIP))
         try:
-            request.add_to_body(_in_memory(_argument(args, kwargs, 0, "data")) or b"")
+            request.body.add(piece if request.is_past_headers else b"")
         except BaseException:
             _abandon(connection)
             raise
@@ -144,15 +143,28 @@ def _abandon(connection: Any) -> None:
         connection.close()
 
 
-def _aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
+async def _aiohttp_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
     request = _argument(args, kwargs, 0, "req")
     url = str(request.url)
+    body = _peeked(getattr(request.body, "_value", request.body))
     if request.headers.get("upgrade", "").lower() == "websocket":
         _inspect_socket(url)
-    else:
-        _needs_no_more_looks(request.method, url, _in_memory(getattr(request.body, "_value", request.body)))
+    elif not _needs_no_more_looks(request.method, url, body):
+        await _follow_aiohttp_stream(request, url)
     check_connection(address_of(url))
-    return wrapped(*args, **kwargs)
+    return await wrapped(*args, **kwargs)
+
+
+async def _follow_aiohttp_stream(request: Any, url: str) -> None:
+    payload = request.body
+    if request.method != "POST" or getattr(payload, "_iter", None) is None:
+        return
+    if playback_scope() and not may_never_end(request.headers.get("content-type", "")):
+        ahead = ReadAhead(payload._iter)
+        inspect_request(request.method, url, await ahead.aread() or b"")
+        payload._iter = aiter(ahead)
+    else:
+        payload._iter = aiter(WatchedStream(payload._iter, StreamedBody(request.method, url)))
 
 
 def _websockets_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> Any:

@@ -17,6 +17,7 @@ from context_time_machine.recorder.faults import report_fault
 from context_time_machine.recorder.missed_calls import inspect_request, inspected_url, is_same_path
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
+from context_time_machine.recorder.streamed_bodies import watched_by_httpx
 from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
 from context_time_machine.recorder.variables import Variable
 
@@ -118,6 +119,14 @@ class RecordingTransport:
             if inspect_httpx_request(request, self._transport):
                 undo.append(partial(inspected_url.set, inspected_url.get()))
                 inspected_url.set(str(request.url))
+            elif (
+                request.method == "POST"
+                and body is None
+                and not is_offline(self._transport)
+                and not is_forwarded(request)
+            ):
+                undo.append(partial(setattr, request, "stream", request.stream))
+                request.stream = watched_by_httpx(request, self._library)
             return None
         exchange = start_exchange(candidate, endpoint, self._scope, request.method, body, self._forked)
         if exchange is None:

@@ -1,11 +1,13 @@
 """Model calls that cannot be recorded: the record owns up to them, and no rerun lets one out."""
 
 import asyncio
+import gzip
 import http.client
 import json
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -40,18 +42,21 @@ def server(provider):
     return provider
 
 
-def by_aiohttp(url, body):
+def by_aiohttp(url, body, headers=None):
     async def post():
-        async with aiohttp.ClientSession() as session, session.post(url, data=body) as response:
+        async with (
+            aiohttp.ClientSession() as session,
+            session.post(url, data=body, headers=headers) as response,
+        ):
             await response.read()
 
     asyncio.run(post())
 
 
-def by_async_httpx(url, body):
+def by_async_httpx(url, body, headers=None):
     async def post():
         async with httpx2.AsyncClient(verify=False) as client:
-            await client.post(url, content=body)
+            await client.post(url, content=body, headers=headers)
 
     asyncio.run(post())
 
@@ -177,9 +182,70 @@ def test_a_streamed_body_never_arrives_whole(server, chat):
         by_hand,
         lambda: requests.post(f"{server.url}/gateway", data=iter([body[:9], body[9:]])),
         lambda: httpx.post(f"{server.url}/gateway", content=iter([body]), headers=JSON),
+        lambda: requests.post(f"{server.url}/gateway", data=pieces(gzip.compress(body))),
     ):
         assert "A model call was refused" in str(mismatch_of(run, agent, allow_hosts="*"))
     assert body not in [each.raw for each in server.requests]
+
+
+def pieces(body):
+    return iter([body[:9], body[9:]])
+
+
+async def async_pieces(body):
+    for piece in pieces(body):
+        yield piece
+
+
+def length_of(body):
+    return {"content-length": str(len(body))}
+
+
+def from_a_file(client):
+    def send(url, body):
+        with tempfile.TemporaryFile() as file:
+            file.write(body)
+            file.seek(0)
+            client(url, file)
+
+    return send
+
+
+STREAMING = {
+    "httpx": lambda url, body: httpx.post(url, content=pieces(body), headers=length_of(body), verify=False),
+    "async httpx": lambda url, body: by_async_httpx(url, async_pieces(body), length_of(body)),
+    "httpx file": from_a_file(CLIENTS["httpx"]),
+    "aiohttp": lambda url, body: by_aiohttp(url, async_pieces(body), length_of(body)),
+    "aiohttp file": from_a_file(by_aiohttp),
+    "requests file": from_a_file(CLIENTS["requests"]),
+}
+
+
+@pytest.mark.parametrize("client", STREAMING)
+def test_a_streamed_model_call_is_refused_before_it_begins(server, chat, client):
+    run, body = recorded(chat)[0], json.dumps(ASKED).encode()
+    for sent in (body, gzip.compress(body)):
+        assert_refused(server, run, lambda sent=sent: STREAMING[client](f"{server.url}/gateway", sent))
+
+
+@pytest.mark.parametrize("client", STREAMING)
+def test_a_streamed_model_call_is_noted(server, client):
+    run, _ = recorded(lambda: STREAMING[client](f"{server.url}/gateway", json.dumps(ASKED).encode()))
+    assert tm.load(run.id).missed_calls and server.requests[0].json == ASKED
+
+
+@pytest.mark.parametrize("client", STREAMING)
+def test_any_other_stream_arrives_whole(server, client):
+    bodies = [b' {"text": "Hello there"}', b"no JSON, but long enough for two pieces"]
+
+    def agent():
+        for body in bodies:
+            STREAMING[client](f"{server.url}/gateway", body)
+
+    run, _ = recorded(agent)
+    with tm.rerun(run.id, allow_hosts="*"):
+        agent()
+    assert [each.raw for each in server.requests] == bodies * 2 and not tm.load(run.id).missed_calls
 
 
 def test_a_models_websocket_is_refused_on_both_clients(server, chat):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from context_time_machine.errors import DamagedRecord, RerunMismatch
 from context_time_machine.records.jsonio import Json
@@ -15,6 +16,32 @@ _REFUSALS_BEFORE_STOPPING = 25
 
 class Stopped(SystemExit):
     """Ends the agent, whatever it catches, and ends a program or a thread without a traceback."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*args)
+        asyncio = sys.modules.get("asyncio")
+        loop = asyncio._get_running_loop() if asyncio else None
+        if loop and not isinstance(handler := loop.get_exception_handler(), _HandlerPastAStop):
+            loop.set_exception_handler(_HandlerPastAStop(handler))
+
+    async def let_calls_end(self) -> None:
+        """Awaited before it is raised in a task, where it would end all the others at once."""
+
+
+class _HandlerPastAStop:
+    """asyncio logs each task that was stopped and that nobody then awaited."""
+
+    def __init__(self, handler: Callable[..., object] | None) -> None:
+        self._handler = handler
+
+    def __call__(self, loop: Any, context: Json) -> None:
+        error = context.get("exception")
+        if isinstance(error, Stopped) or (isinstance(error, BaseExceptionGroup) and error.subgroup(Stopped)):
+            return
+        if self._handler:
+            self._handler(loop, context)
+        else:
+            loop.default_exception_handler(context)
 
 
 class Refusals:

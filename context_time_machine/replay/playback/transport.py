@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.guards import was_served
 from context_time_machine.recorder.missed_calls import inspected_url
+from context_time_machine.recorder.streamed_bodies import ReadAhead, may_never_end
 from context_time_machine.recorder.transport import is_forwarded, is_offline, must_read
 from context_time_machine.replay.playback.asks import Outgoing
+from context_time_machine.replay.playback.refusals import Stopped
 
 Pick = Callable[[Any], Any]
 
@@ -35,7 +37,8 @@ class PlaybackTransport:
 
     def handle_request(self, request: Any) -> Any:
         outgoing = Outgoing(request, self._library, self._redirected)
-        if self._must_read(outgoing):
+        ahead = self._read_ahead(outgoing)
+        if self._must_read(outgoing) or (ahead and ahead.read() is not None):
             request.read()
         route = self._choose(outgoing)
         if outgoing.endpoint is None and not is_offline(route.transport):
@@ -45,8 +48,16 @@ class PlaybackTransport:
 
     async def handle_async_request(self, request: Any) -> Any:
         outgoing = Outgoing(request, self._library, self._redirected)
-        if self._must_read(outgoing):
+        ahead = self._read_ahead(outgoing)
+        if self._must_read(outgoing) or (ahead and await ahead.aread() is not None):
             await request.aread()
+        try:
+            return await self._send_async(outgoing)
+        except Stopped as stopped:
+            await stopped.let_calls_end()
+            raise
+
+    async def _send_async(self, outgoing: Outgoing) -> Any:
         route = self._choose(outgoing)
         if outgoing.endpoint is None and not is_offline(route.transport):
             with inspected_url.holding(outgoing.url):
@@ -55,11 +66,19 @@ class PlaybackTransport:
 
     def _must_read(self, outgoing: Outgoing) -> bool:
         endpoint, request = outgoing.likely_endpoint, outgoing.request
-        if endpoint is not None and must_read(endpoint, outgoing.from_sdk, request, self._library):
-            return True
-        # On any other path, only the body can show that it is a model call.
-        is_json = outgoing.headers.get(b"content-type", b"").startswith(b"application/json")
-        return endpoint is None and is_json and not hasattr(request, "_content")
+        return endpoint is not None and must_read(endpoint, outgoing.from_sdk, request, self._library)
+
+    def _read_ahead(self, outgoing: Outgoing) -> ReadAhead | None:
+        """Where the path does not show a model call, the body may."""
+        request = outgoing.request
+        is_stream = request.method == "POST" and not (
+            hasattr(request, "_content") or self._must_read(outgoing)
+        )
+        content_type = request.headers.get("content-type", "")
+        if not is_stream or may_never_end(content_type) or content_type.startswith("multipart/"):
+            return None
+        request.stream = ahead = ReadAhead.for_httpx(request.stream, self._library)
+        return ahead
 
     def _choose(self, outgoing: Outgoing) -> Route:
         if is_forwarded(outgoing.request):
