@@ -30,6 +30,7 @@ from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.children.player import play_in_this_child
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.player import Forker
+from context_time_machine.replay.forking.stopping import hide_errors_after_a_stop
 from context_time_machine.replay.playback.asks import Outgoing
 from context_time_machine.replay.playback.block import PlayerSpan
 from context_time_machine.replay.playback.findings import Findings, Kind
@@ -137,6 +138,8 @@ class _Gate(BasePlayer):
                 self._whole = player = self._new_player()
                 player.whole_process, player.redirected = True, self.redirected
                 player.start()
+                if self._job["plan"] and (share := Plan.from_dict(self._job["plan"]).share):
+                    hide_errors_after_a_stop(share)
                 if player.link:
                     # For children that start where no hook sees it.
                     os.environ.update(hooked(os.environ, player.link(NOWHERE)))

@@ -31,7 +31,11 @@ from context_time_machine.records.reader import Record
 from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.envelope import Envelope
-from context_time_machine.replay.forking.stopping import describe_stop, exception_for
+from context_time_machine.replay.forking.stopping import (
+    describe_stop,
+    exception_for,
+    hide_errors_after_a_stop,
+)
 from context_time_machine.replay.live.account import Account, Stop
 from context_time_machine.replay.live.meter import Meter, Share
 from context_time_machine.replay.live.transport import MeteredTransport, begins_a_step
@@ -55,10 +59,12 @@ def play_in_this_child(link: Json) -> None:
     for inherited in list(remembered_players):
         inherited.closed = True
     live_players.clear()
-    player = ChildPlayer(link, _Sources(link))
+    player = ChildPlayer(link, sources := _Sources(link))
     player.whole_process = True
     player.start()
     set_scope(scope_of(link))
+    if sources.plan["fork"]:
+        hide_errors_after_a_stop(Share(*sources.plan["fork"]["share"]))
     atexit.register(player.close)
 
 

@@ -8,16 +8,30 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from itertools import pairwise
 from types import CodeType
+from typing import Any
 
 from context_time_machine.replay.live.account import Account, Stop
+from context_time_machine.replay.live.meter import Share
+from context_time_machine.replay.live.ticket import has_calls_in_other_tasks
 from context_time_machine.replay.playback.refusals import Stopped, refusal
 
 _PAUSE_SECONDS, _GRACE_SECONDS = 0.2, 3
 _MOST_REFUSALS = 25
+# A stream ends only when the agent reads on, which it may never do.
+_SECONDS_FOR_CALLS = 20
 
 _latest_job = threading.local()
+
+
+class _StoppedAtALimit(Stopped):
+    async def let_calls_end(self) -> None:
+        """They are paid for, and only their replies say how much."""
+        deadline = time.monotonic() + _SECONDS_FOR_CALLS
+        while has_calls_in_other_tasks() and time.monotonic() < deadline:
+            await import_module("anyio").sleep(_PAUSE_SECONDS / 10)
 
 
 def describe_stop(stop: Stop) -> str:
@@ -31,12 +45,24 @@ def exception_for(reason: str, exit_status: int | None = None) -> BaseException:
     refusals = _latest_job.refusals + 1 if getattr(_latest_job, "frame", None) is job is not None else 1
     _latest_job.frame, _latest_job.refusals = job, refusals
     # A job that tries again on any error would never end.
-    return refusal(reason) if job and refusals <= _MOST_REFUSALS else Stopped(exit_status)
+    return refusal(reason) if job and refusals <= _MOST_REFUSALS else _StoppedAtALimit(exit_status)
 
 
 def _pools_worker() -> CodeType | None:
     pool = sys.modules.get("multiprocessing.pool")
     return pool.worker.__code__ if pool else None
+
+
+def hide_errors_after_a_stop(share: Share) -> None:
+    """For a whole program, which may fail for want of the result of a child or a worker that was stopped."""
+    usual_hook = sys.excepthook
+
+    def hook(*error: Any) -> None:
+        stop = Account(share.folder).stop_of(share.fork)
+        if stop is None or stop.cause == "ended":
+            usual_hook(*error)
+
+    sys.excepthook = hook
 
 
 def announce_process(account: Account, fork: str, pid: int | None) -> None:

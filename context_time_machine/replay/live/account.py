@@ -133,7 +133,10 @@ class Account:
         """Why the call may not be made now."""
         fork, step, caps = call["fork"], call["step"], self.caps
         awaits_own = self.awaits_own_step(fork)
-        if (stop := self.stop_of(fork)) and not (awaits_own and step != "child" and stop.is_in_a_child):
+        stop = self.stop_of(fork)
+        # Threads come in any order, so a step that fits may come after the one that did not.
+        may_fit = stop and stop.cause == "steps" and step in ("own", "other")
+        if stop and not may_fit and not (awaits_own and step != "child" and stop.is_in_a_child):
             return stop
         if step and self._steps[fork] + (step == "child" and awaits_own) >= call["max_steps"]:
             return at_max_steps(call["max_steps"])

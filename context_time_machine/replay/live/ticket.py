@@ -1,6 +1,8 @@
 """A call that has been allowed, until its bill is known."""
 
 import os
+import threading
+import weakref
 from typing import Any
 
 from context_time_machine.providers import FAMILIES, reply_limits
@@ -9,6 +11,7 @@ from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.providers.sse import looks_like_events, split_events
+from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
 from context_time_machine.replay.live import bills
@@ -19,6 +22,18 @@ from context_time_machine.replay.live.ceiling import Call, Ceiling, Offer
 _TIMED_OUT = (408, 502, 504, 524)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
 _FREE: Json = {"passes": []}
+
+_of_this_thread = threading.local()
+
+
+def _tickets_here() -> "weakref.WeakSet[Ticket]":
+    tickets: weakref.WeakSet[Ticket] = vars(_of_this_thread).setdefault("tickets", weakref.WeakSet())
+    return tickets
+
+
+def has_calls_in_other_tasks() -> bool:
+    """Whether this thread's event loop has others under way."""
+    return any(ticket.is_awaited_by_another() for ticket in _tickets_here())
 
 
 class Ticket:
@@ -41,6 +56,12 @@ class Ticket:
         self.background_id: str | None = None
         self._account, self._ceiling, self._offer, self._held = account, ceiling, offer, held
         self._pid, self._is_settled = os.getpid(), False
+        self._caller = caller()
+        _tickets_here().add(self)
+
+    def is_awaited_by_another(self) -> bool:
+        is_under_way = not (self._is_settled or self.background_id) and self._pid == os.getpid()
+        return is_under_way and self._caller != caller()
 
     def failed(self, error: BaseException | None = None) -> None:
         if self.background_id is None:
@@ -76,7 +97,7 @@ class Ticket:
         ceiling, offer = self._ceiling, self._offer
         refusal = read_error(parse_body(body)) or body.decode(errors="replace")
         if status in (400, 422) and ceiling and offer and ceiling.learn_from_refusal(offer, refusal):
-            self.stop = Stop("limit_refused", "since the server refused a limit that --max-cost added")
+            self.stop = Stop("limit_refused", "since the server refused a setting that --max-cost added")
         if status in _TIMED_OUT:
             self.failed()
         else:
