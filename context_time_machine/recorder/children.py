@@ -10,10 +10,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from context_time_machine.recorder import pools
+from context_time_machine.recorder import other_languages, pools
 from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
 from context_time_machine.recorder.faults import attempt, report_fault
 from context_time_machine.recorder.links import link_here, named_by, scope_of
+from context_time_machine.recorder.missed_calls import meet_unrecordable
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import get_scope, live_recordings, set_scope
 from context_time_machine.recorder.seams import Hook, Seam
@@ -54,7 +55,7 @@ def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
     if len(given) < len(args) or given.keys() & kwargs.keys():
         return wrapped(*args, **kwargs)
     given |= kwargs
-    environment = _environment(given.get("env"), given.get("args"))
+    environment = _environment(given.get("env"), given.get("args"), given.get("cwd"))
     if environment is None:
         return _start(wrapped, args, kwargs)
     command = keeping_hooks(given["args"], is_script=bool(given.get("shell")))
@@ -107,7 +108,7 @@ def _start(wrapped: Hook, args: Any, kwargs: Any) -> Any:
         _is_starting.reset(token)
 
 
-def _environment(given: Any, command: Any) -> dict[str, str] | None:
+def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | None:
     """What to start a command with, or None to leave it alone."""
     if _is_starting.get() or command is None:
         return None
@@ -118,6 +119,8 @@ def _environment(given: Any, command: Any) -> dict[str, str] | None:
     link = None if is_our_own_launch(environment) else link_here(_environment)
     if link is None:
         return None
+    if other_languages.calls_a_model(command, cwd):
+        meet_unrecordable(other_languages.CALLS, other_languages.FIX)
     needs_hooks = link.get("is_offline") or link.get("is_capped")
     if needs_hooks and (flag := isolating_flag(command)) and (playing := playback_scope()):
         other_way = "" if link.get("is_capped") else ", or start it in a recorded tool"

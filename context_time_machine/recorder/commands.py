@@ -10,7 +10,7 @@ from context_time_machine.recorder.startup import BOOTSTRAP
 
 _PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
 _BEFORE_A_PROGRAM = re.compile(r".*[;&|]|\w+=.*|exec|run|-c")
-_WRAPPERS = frozenset({"env", "nice", "nohup", "setsid", "stdbuf", "taskset", "time", "timeout", "xargs"})
+WRAPPERS = frozenset({"env", "nice", "nohup", "setsid", "stdbuf", "taskset", "time", "timeout", "xargs"})
 _ISOLATING = re.compile(r"-[bBdiOPqRsuvx]*[IES]\w*")
 _ASSIGNMENT = "PYTHONPATH="
 _IN_A_SCRIPT = re.compile(rf"(?:^|[;&|(\n])\s*(?:(?:export|env|\w+=\S*)[ \t]+)*?{_ASSIGNMENT}")
@@ -20,15 +20,15 @@ _QUOTING = re.compile(r"""['"`\\#]|<<|$""")
 
 def isolating_flag(command: Any) -> str | None:
     """The flag with which a Python in a command, or in a line for the shell, would ignore the hooks."""
-    words = _words(command)
-    if len(words) == 1 or _is_a_shell(words):
+    words = words_of(command)
+    if len(words) == 1 or is_a_shell(words):
         words = " ".join(words).split()
     names = [os.path.basename(word.strip("'\"")) for word in words]
     for position, name in enumerate(names):
         if _PYTHON.fullmatch(name) and (
             position == 0
             or _BEFORE_A_PROGRAM.fullmatch(words[position - 1])
-            or not _WRAPPERS.isdisjoint(names[:position])
+            or not WRAPPERS.isdisjoint(names[:position])
         ):
             rest = words[position + 1 :]
             flags = takewhile(lambda each: each.startswith("-") and each not in ("-m", "-c"), rest)
@@ -39,10 +39,10 @@ def isolating_flag(command: Any) -> str | None:
 
 def keeping_hooks(command: Any, *, is_script: bool) -> Any:
     """The command, with the hooks put back wherever it plainly sets PYTHONPATH."""
-    words = _words(command)
+    words = words_of(command)
     if not any(_ASSIGNMENT in word for word in words):
         return command
-    if is_script or _is_a_shell(words):
+    if is_script or is_a_shell(words):
         at = 0 if is_script else 2
         words[at] = _script_keeping_hooks(words[at])
     elif os.path.basename(words[0]) == "env":
@@ -66,11 +66,11 @@ def _script_keeping_hooks(script: str) -> str:
     return _IN_A_SCRIPT.sub(hooked, script[:plain]) + script[plain:]
 
 
-def _is_a_shell(words: list[str]) -> bool:
+def is_a_shell(words: list[str]) -> bool:
     return len(words) > 2 and words[0].endswith("sh") and bool(re.fullmatch("-[a-z]*c", words[1]))
 
 
-def _words(command: Any) -> list[str]:
+def words_of(command: Any) -> list[str]:
     """None at all for what is not a command, or is an iterator that reading would use up."""
     parts = [command] if isinstance(command, str | bytes | os.PathLike) else command
     try:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -56,6 +57,13 @@ _AGENT = """
                 await asyncio.gather(*(client.post("/chat/completions", json=request(n)) for n in range(6)))
         asyncio.run(main())
 
+    def loose_tasks():
+        async def main():
+            async with httpx.AsyncClient(base_url=URL, verify=False) as client, asyncio.TaskGroup() as group:
+                for number in range(6):
+                    group.create_task(client.post("/chat/completions", json=request(number)))
+        asyncio.run(main())
+
     def queued():
         context = multiprocessing.get_context("fork")
         context.Process(target=six, args=[queue := context.Queue()]).start()
@@ -108,6 +116,33 @@ def test_max_calls_and_max_steps_hold(agent, provider, way):
     report = tm.fork("run", 1, max_steps=4).run()
     assert report.live_steps == len(provider.requests) == 4
     assert "--max-steps" in report.stopped and report.error is None
+
+
+@pytest.mark.parametrize("way", ["loose_tasks", "pool", "grandchild"])
+def test_a_stopped_agent_ends_quietly_and_its_calls_under_way_are_billed(agent, provider, capfd, way):
+    model = agent(f"{way}()")
+    comparison = compare(max_calls=3)
+    assert comparison.calls == len(provider.requests) == 3 and comparison.cost == pytest.approx(model.dollars)
+    assert "Traceback" not in capfd.readouterr().err
+
+
+def test_an_agents_own_error_is_still_printed(agent, capfd):
+    agent("assert not os.path.exists('ran'), 'its own error'", "open('ran', 'w')")
+    assert counts(compare(max_calls=3)) == [(0, 1, 0)] and "its own error" in capfd.readouterr().err
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_program_in_another_language_is_stopped_or_owned_up_to(agent, provider, capsys):
+    agent(
+        "import json",
+        "subprocess.run(['curl', '-s', f'{URL}/chat/completions', '--json', json.dumps(request('x'))])",
+    )
+    assert tm.load("run").missed_calls == ["calls to a model by a program that is not Python"]
+    assert not tm.rerun("run", allow_hosts="*").run().matched and not provider.requests
+    comparison = compare(max_calls=50)
+    assert "warning: The run started curl" in capsys.readouterr().err
+    assert "not Python" in comparison.error and len(provider.requests) == 1
+    assert compare().calls == len(provider.requests) - 1 == 2
 
 
 def test_a_childs_calls_are_planned_for_and_reported(agent, provider, capsys):
@@ -183,7 +218,8 @@ def test_a_killed_childs_call_keeps_its_reserve_and_is_not_waited_for(agent, pro
 
 def test_a_call_made_while_a_stream_is_open_does_not_wait_for_it(agent):
     agent(
-        "with httpx.stream('POST', f'{URL}/chat/completions', json=request('outer', stream=True)) as reply:",
+        "outer = request('outer', stream=True, stream_options={'include_usage': True})",
+        "with httpx.stream('POST', f'{URL}/chat/completions', json=outer) as reply:",
         "    ask('inner')",
         "    reply.read()",
     )

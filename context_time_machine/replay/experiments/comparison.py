@@ -17,7 +17,13 @@ from context_time_machine.replay.experiments.fork_samples import ForkSamples, Ru
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Halted, Scheduler
 from context_time_machine.replay.experiments.setup import opened, take_budget, take_check
-from context_time_machine.replay.experiments.spending import Budget, Quote, about_spending, total_cost
+from context_time_machine.replay.experiments.spending import (
+    Budget,
+    Quote,
+    about_other_languages,
+    about_spending,
+    total_cost,
+)
 from context_time_machine.replay.experiments.statistics import Tally, p_different
 from context_time_machine.replay.experiments.variants import Variant, Variants, variants_from
 from context_time_machine.replay.fork import ForkOptions, How, way_to_run
@@ -128,6 +134,8 @@ class Contest:
         runs_code = not isinstance(how, Direct) or how.tools is not None
         if runs_code and self._count * len(variants) > 1:
             self._warnings.append("Every sample runs the agent's tools for real.")
+        if self._account.caps.are_set and not isinstance(how, Direct):
+            self._warnings += about_other_languages(draft.session)
         # Forks that run together may all be cut short by a cap that one of them alone would have fitted.
         width = budget.concurrency or (
             1 if runs_code or self._account.caps.are_set else _CONCURRENT_WITHOUT_CODE

@@ -10,10 +10,12 @@ from context_time_machine import stand_in
 from context_time_machine.analysis import models
 from context_time_machine.analysis.models import Prices
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder.other_languages import able_to_call_a_model
 from context_time_machine.replay.live.account import Account, Caps
 from context_time_machine.replay.live.bills import Spend
 from context_time_machine.replay.live.ceiling import Call, Ceiling
@@ -48,6 +50,23 @@ def about_spending(spend: Spend, account: Account) -> Iterator[str]:
         yield (
             f"--max-cost was passed: {dollars(spend.dollars)} was spent, since the server billed more than a "
             "request allowed. It may ignore limits on a reply; cap it with --max-calls."
+        )
+
+
+def about_other_languages(session: Session) -> Iterator[str]:
+    """For a capped fork, whose agent is likely to start what the recorded one did."""
+    record = session.index.record
+    started = (SystemCall(record, call) for call in record.system_calls.values())
+    names = {
+        name
+        for call in started
+        if call.operation == "run"
+        for name in able_to_call_a_model(call.arguments.get("command"), call.arguments.get("cwd"))
+    }
+    if names:
+        yield (
+            f"The run started {', '.join(sorted(names))}, and the caps cannot count the calls of a program "
+            "that is not Python. A fork stops at one that is seen to call a model. Any other runs uncounted."
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder import other_languages
 from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.destination import without_login
@@ -70,6 +71,8 @@ class Meter:
         """For a call of which neither the request nor the reply can be read. `calls` names its kind."""
         if "WebSocket" in calls:
             self.refuse_if_capped(f"{calls} cannot be counted; use the HTTP API")
+        if calls == other_languages.CALLS:
+            self.refuse_if_capped(f"{calls} cannot be counted; make them from Python, or run without a cap")
         self.admit(Call(calls), None if "embedding" in calls else step).failed()
 
     def refuse_if_capped(self, problem: str) -> None:
