@@ -13,10 +13,10 @@ SLOW_TESTS := attach cli faults fleet frameworks viewer web
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
 
-test: $(VENV)/.installed-test-frameworks
+test: $(VENV)/.installed-test-frameworks $(VENV)/.quick-start
 	$(PYTEST) $(ARGS)
 
-check: lint $(VENV)/.installed-test
+check: lint $(VENV)/.installed-test $(VENV)/.quick-start
 	$(PYTEST) --quiet $(addprefix --ignore tests/,$(SLOW_TESTS)) $(ARGS)
 
 lint: $(VENV)/.installed-lint
@@ -55,6 +55,10 @@ $(BIN)/python:
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(PIP) --editable .
+	@touch $@
+
+$(VENV)/.quick-start: tests/support/quick_start.pth | $(BIN)/python
+	cp $< $(VENV)/lib/python3*/site-packages
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/python

@@ -4,6 +4,7 @@ import signal
 import sys
 from pathlib import Path
 
+import certifi
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -42,8 +43,17 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Each new client reads every trusted certificate, which takes longer than most tests."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    path = tmp_path_factory.mktemp("certificates") / "one.pem"
+    path.write_text(f"{first}{end}\n")
+    return path
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, one_certificate):
     """Its own folder, no real key, no proxy and no download, for every test and its subprocesses."""
     monkeypatch.chdir(tmp_path)
     for name in list(os.environ):
@@ -54,6 +64,7 @@ def isolated(tmp_path, monkeypatch):
     for name in ("TIMEMACHINE_DIR", "TIMEMACHINE_TOKEN"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
+    monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     # The other cores run other tests, and an embedding model's idle threads would spin on them.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -135,6 +135,12 @@ STYLES = [
     *("by_asyncio", "by_bare_fork", "by_shell", "by_exec"),
     *(f"{style} {method}" for style in ("by_process", "by_pool", "by_executor") for method in METHODS),
 ]
+# A block must hook every style. The command differs only in where the link starts, so one style stands for
+# each way in which it travels: inherited, added to an environment, across a fork, or with a worker or a job.
+STYLES_UNDER_THE_COMMAND = [
+    *("by_subprocess", "by_own_environment", "by_shell", "by_bare_fork"),
+    *("by_process forkserver", "by_pool fork", "by_executor spawn"),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -169,8 +175,10 @@ def tools_run():
     return len(Path("ran").read_text())
 
 
-@pytest.mark.parametrize("by", ["command", "block"])
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize(
+    ("style", "by"),
+    [*((style, "block") for style in STYLES), *((style, "command") for style in STYLES_UNDER_THE_COMMAND)],
+)
 def test_children_are_recorded_once_and_served_on_rerun(provider, style, by):
     printed = record(style, by)
     parent = tm.load("last")

@@ -46,6 +46,8 @@ TESTS = """
 def run_pytest(*arguments, cwd="project", **environment):
     inherited = {name: value for name, value in os.environ.items() if name != "CI"}
     command = [sys.executable, "-m", "pytest", "-q", "-rs", "-p", "no:cacheprovider", *arguments]
+    # The frameworks' own plugins take seconds to load.
+    command += ["--disable-plugin-autoload", "-p", "timemachine"]
     return subprocess.run(
         command, cwd=cwd, env=inherited | environment, capture_output=True, text=True
     ).stdout

@@ -88,7 +88,7 @@ def said(role, content, **more):
 
 
 def timemachine(*arguments, input="", **options):
-    is_warm = warm_cli.can_run_in(options.get("env", os.environ))
+    is_warm = "preexec_fn" not in options and warm_cli.can_run_in(options.get("env", os.environ))
     command = [*(warm_cli.command() if is_warm else TIMEMACHINE), *map(str, arguments)]
     return subprocess.run(command, input=input, capture_output=True, text=True, timeout=120, **options)
 

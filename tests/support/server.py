@@ -9,7 +9,7 @@ import time
 import httpx
 import jsonschema
 
-from tests.support.records import TIMEMACHINE
+from tests.support import warm_cli
 
 PATIENCE = 60
 
@@ -17,7 +17,7 @@ PATIENCE = 60
 class Server:
     def __init__(self, *flags):
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        command = [*TIMEMACHINE, "serve", "--no-browser", "--port", "0", *flags]
+        command = [*warm_cli.command(), "serve", "--no-browser", "--port", "0", *flags]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=self._errors, text=True)
         self.address = re.findall(r"http://\S+", self.process.stdout.readline())[0]
         self.url, _, self.token = self.address.partition("/?token=")

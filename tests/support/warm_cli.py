@@ -22,8 +22,13 @@ from functools import cache
 from pathlib import Path
 
 _CLIENT = Path(__file__).with_name("warm_cli_client.py")
-_PRELOADED_PACKAGES = ("cli", "analysis", "replay")
-_PRELOADED_LIBRARIES = ("genai_prices.data", "openai.resources.chat", "openai.resources.responses")
+_PRELOADED_PACKAGES = ("cli", "analysis", "replay", "web")
+_PRELOADED_LIBRARIES = (
+    "anthropic",
+    "genai_prices.data",
+    "openai.resources.chat",
+    "openai.resources.responses",
+)
 
 
 def _read_at_start(environment):
@@ -55,7 +60,7 @@ def command():
             stderr=subprocess.STDOUT,
             pass_fds=[listener.fileno()],
             cwd=folder.name,
-            env=_STARTING_ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": ""},
+            env=_STARTING_ENVIRONMENT | {"PYTHONDONTWRITEBYTECODE": "", "PYTEST_CURRENT_TEST": "warm_cli"},
         )
     atexit.register(lambda: (server.kill(), server.wait(), folder.cleanup()))
     return [sys.executable, "-IS", str(_CLIENT), address]
@@ -85,9 +90,10 @@ def _next_connection(listener):
 
 
 def _report_status(connection, pid, ended):
-    """The command ends with its client, which a test's timeout kills."""
-    if ended not in select.select([connection, ended], [], [])[0]:
-        os.kill(pid, signal.SIGKILL)
+    """The command gets the signals that its client passes on, and is killed with it."""
+    while ended not in select.select([connection, ended], [], [])[0]:
+        passed_on = connection.recv(1)
+        os.kill(pid, passed_on[0] if passed_on else signal.SIGKILL)
     try:
         connection.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
     finally:
