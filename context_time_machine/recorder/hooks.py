@@ -12,7 +12,7 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import wrapt
 
@@ -79,15 +79,26 @@ _lock = threading.RLock()
 _watched: set[tuple[str, object]] = set()
 # Those of the frameworks that have been imported, by the module that brought them.
 _framework_seams: dict[str, tuple[Seam, ...]] = {}
-# Keyed by class, since `httpx2.alias_httpx()` gives one class two names. Holds (original, ours).
-_patched: dict[tuple[Any, str, object], tuple[Any, Any]] = {}
+# It holds the class itself, since `httpx2.alias_httpx()` gives one class two names.
+_Key = tuple[Any, str, object]
 
 
-class _ModuleFunction(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+class _Hooked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """It knows its seam, since another library may set it aside and put it back at any time."""
+
+    def __init__(self, original: Any, hook: Hook, key: _Key) -> None:
+        super().__init__(original, hook)
+        self._self_key = key
+
+
+_patched: dict[_Key, _Hooked] = {}
+
+
+class _ModuleFunction(_Hooked):
     """Pickles and copies by name, as the original does: `pool.map(os.system, commands)`."""
 
-    def __init__(self, original: Any, hook: Hook, seam: Seam) -> None:
-        super().__init__(original, hook)
+    def __init__(self, original: Any, hook: Hook, key: _Key, seam: Seam) -> None:
+        super().__init__(original, hook, key)
         self._self_name = f"{seam.module}:{seam.method}"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -115,10 +126,10 @@ def uninstall() -> None:
             return
         greenlets.stop_watching()
         lasting = [seam.make_hook for seam in pools.SEAMS] if pools.used_in_a_block else []
-        for key, (original, ours) in reversed(list(_patched.items())):
+        for key, ours in reversed(list(_patched.items())):
             # If another library has wrapped ours since, ours stays, and passes calls through.
             if vars(key[0]).get(key[1]) is ours and key[2] not in lasting:
-                setattr(key[0], key[1], original)
+                setattr(key[0], key[1], ours.__wrapped__)
                 del _patched[key]
 
 
@@ -186,14 +197,13 @@ def _patch(seam: Seam, module: ModuleType) -> None:
         _report_moved(seam)
         return
     key = (owner, seam.method, seam.make_hook)
-    earlier = _patched.get(key)
-    # Another library may have put the original back over ours. Hooking twice is harmless.
-    if earlier is None or not _wraps(current, earlier[1]):
+    ours = _hook_in(current, key)
+    if ours is None:
         hook = seam.make_hook(module)
         hook = hook if seam.guards_itself else guarded_hook(hook)
-        ours = wrapt.FunctionWrapper(current, hook) if seam.owner else _ModuleFunction(current, hook, seam)
+        ours = _Hooked(current, hook, key) if seam.owner else _ModuleFunction(current, hook, key, seam)
         setattr(owner, seam.method, ours)
-        _patched[key] = (current, ours)
+    _patched[key] = ours
 
 
 def _report_moved(seam: Seam) -> None:
@@ -201,10 +211,14 @@ def _report_moved(seam: Seam) -> None:
         report_lack(f"this version of {seam.module} has no {seam.name}", seam.guards)
 
 
-def _wraps(function: Any, inner: Any) -> bool:
-    while function is not None and function is not inner:
+def _hook_in(function: Any, key: _Key) -> _Hooked | None:
+    """Ours for this seam, even under other wrappers. A second one would record a tool twice."""
+    while function is not None:
+        # Not `isinstance`, which a proxy answers for what it wraps.
+        if issubclass(type(function), _Hooked) and function._self_key == key:
+            return cast(_Hooked, function)
         function = getattr(function, "__wrapped__", None)
-    return function is inner
+    return None
 
 
 def _after_fork() -> None:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from importlib import import_module
+from unittest.mock import patch
 
 import pytest
 import wrapt
@@ -12,7 +13,8 @@ import context_time_machine as tm
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.frameworks import INTEGRATIONS, seams_of
 from tests.support.frameworks import counter
-from tests.support.records import recorded, timemachine, write_script
+from tests.support.players import after_a_rerun, forget_earlier_players
+from tests.support.records import events_of, recorded, timemachine, write_script
 
 
 def owner_of(seam):
@@ -64,6 +66,23 @@ def test_a_seam_that_has_changed_inside_leaves_the_tool_working(chat, runs, monk
     with pytest.raises(tm.RerunMismatch, match="its tools would go live"), tm.rerun(run.id):
         chat() and count.invoke({"shelf": 1})
     assert runs == [1]
+
+
+@pytest.mark.parametrize("calls_ours", [False, True])
+def test_a_patch_that_comes_and_goes_leaves_one_hook(runs, calls_ours):
+    def event_types():
+        run, _ = recorded(lambda: tool(counter(runs)).invoke({"shelf": 1}))
+        return [each["type"] for each in events_of(run)]
+
+    forget_earlier_players()
+    expected, original = event_types(), vars(BaseTool)["run"]
+    with after_a_rerun():
+        inner = vars(BaseTool)["run"] if calls_ours else original
+        with patch.object(BaseTool, "run", lambda self, *args, **more: inner.__get__(self)(*args, **more)):
+            assert event_types() == expected
+        assert event_types() == expected
+    forget_earlier_players()
+    assert (runs, vars(BaseTool)["run"] is original) == ([1] * 3, True)
 
 
 def test_another_librarys_wrapper_still_runs(chat, runs, monkeypatch):

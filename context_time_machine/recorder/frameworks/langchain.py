@@ -7,13 +7,15 @@ from functools import partial
 from typing import Any, Literal
 
 from context_time_machine.recorder.frameworks.message_ids import MessageIds
-from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired, watched
+from context_time_machine.recorder.frameworks.rewiring import Invocation, Overlaid, rewired, watched
 
 _BASE = "langchain_core.tools.base"
 
 
 def _tool(method: str, own_function: str, invocation: Invocation) -> Invocation:
     tool, given = invocation.instance, invocation.argument(0, "tool_input")
+    if isinstance(tool, Overlaid):
+        return invocation  # A wrapper with no `__wrapped__` hid this hook, and so there is another outside.
     # The graph's state, its store and the like are not the model's doing, and differ on every run.
     arguments = tool._filter_injected_args(given) if isinstance(given, dict) else given
     injected = [given[name] for name in given if name not in arguments] if isinstance(given, dict) else []
