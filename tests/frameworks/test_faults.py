@@ -9,9 +9,12 @@ import pydantic_ai
 import pytest
 from langchain_core.tools import tool
 
+from context_time_machine.recorder.frameworks import openai_agents
+from context_time_machine.recorder.tools import Printed
 from tests.support import injection, sdks
 from tests.support.agents import TASK, CountingModel
 from tests.support.frameworks import counter
+from tests.support.players import forget_earlier_players
 
 
 def with_the_agents_sdk(count):
@@ -41,6 +44,9 @@ def test_no_single_fault_reaches_the_agent(provider, ask):
         runs = []
         return ask(counter(runs)), runs
 
+    forget_earlier_players()
+    # More of our code runs once any rerun in the process has rebuilt a result.
+    openai_agents._restored(Printed(object(), "an object"))
     provider.model = CountingModel(2)
     program = injection.recording_of(agent)
     assert program()[1][1] == [1]

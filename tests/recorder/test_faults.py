@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import subprocess
+import sys
 import threading
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -24,11 +25,17 @@ from context_time_machine.recorder.exchange import Exchange
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.replay.playback.script import Script
 from tests.support import injection, sdks
+from tests.support.players import after_a_rerun, forget_earlier_players
 from tests.support.provider import DISCONNECT, streamed, whole
 from tests.support.records import recorded
 
 ASKED = {"model": "m", "messages": [{"role": "user", "content": "Hi"}]}
 CHAT = "/v1/chat/completions"
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_players():
+    forget_earlier_players()
 
 
 @pytest.fixture
@@ -149,6 +156,22 @@ def test_no_single_fault_reaches_the_agent(server, agent):
     places = [each for each in injection.places_run_by(program) if each not in tried]
     assert len(places) > 20
     assert not (harms := injection.harms_of_single_faults(program, places)), harms
+
+
+def test_no_single_fault_reaches_an_agent_that_is_recorded_after_a_rerun(server):
+    program = recording_of(lambda server: [part for agent in AGENTS for part in agent(server)], server)
+    tried = set(injection.places_run_by(program))
+    with after_a_rerun():
+        places = [each for each in injection.places_run_by(program) if each not in tried]
+        assert places
+        assert not (harms := injection.harms_of_single_faults(program, places)), harms
+
+
+def test_a_thread_that_outlives_an_injection_is_not_profiled():
+    with ThreadPoolExecutor(1) as pool:
+        with injection.failing_once((None, None)):
+            assert pool.submit(sys.getprofile).result()
+        assert pool.submit(sys.getprofile).result() is None
 
 
 def test_no_function_that_always_fails_reaches_the_agent(server):

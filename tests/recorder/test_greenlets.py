@@ -1,4 +1,3 @@
-import gc
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ import greenlet
 import pytest
 
 import context_time_machine as tm
+from tests.support.players import forget_earlier_players
 from tests.support.records import recorded, reruns_alike, timemachine, whole_session, write_script
 
 
@@ -131,9 +131,7 @@ def test_greenlets_finish_in_the_recorded_order(provider):
 
 
 def test_another_trace_function_is_called_and_put_back(ask):
-    # The hub still holds its last greenlet, and with that an earlier test's rerun, which keeps the hooks in.
-    gevent.sleep(0)
-    gc.collect()
+    forget_earlier_players()
     events = []
     earlier = greenlet.settrace(theirs := lambda event, greenlets: events.append(event))
     try:

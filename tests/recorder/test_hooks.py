@@ -1,4 +1,3 @@
-import gc
 import subprocess
 import sys
 import threading
@@ -12,6 +11,7 @@ import wrapt
 
 import context_time_machine as tm
 from tests.support import sdks
+from tests.support.players import forget_earlier_players
 from tests.support.provider import failure
 from tests.support.records import events_of, only_turn, whole_session, write_script
 
@@ -19,8 +19,7 @@ LIBRARY = sdks.http_library("chat")
 
 
 def hooked():
-    # The hooks stay for as long as anything could still belong to an earlier test's rerun.
-    gc.collect()
+    forget_earlier_players()
     seams = [(each, "_transport_for_url") for each in (LIBRARY.Client, LIBRARY.AsyncClient, httpx.Client)]
     return [
         vars(owner)[name]

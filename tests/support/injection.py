@@ -10,7 +10,8 @@ from pathlib import Path
 from types import FunctionType
 
 import context_time_machine as tm
-from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.players import playback_scope
+from context_time_machine.recorder.scope import _tied, live_recordings
 from context_time_machine.records.reader import current_metadata
 
 _PACKAGE = f"{Path(tm.__file__).parent}/"
@@ -42,6 +43,7 @@ CARRIERS = (
         for name in (
             "rewiring.py:rewired.<locals>.make_hook.<locals>",
             "rewiring.py:Overlaid.__getattribute__",
+            "openai_agents.py:_final_output.<locals>",
             "pydantic_ai.py:_Rerouted.",
             "pydantic_ai.py:_giving.<locals>",
             "pydantic_ai.py:_watched.<locals>.run",
@@ -59,12 +61,23 @@ def name_of(code):
     return f"{code.co_filename.removeprefix(_PACKAGE)}:{code.co_qualname}"
 
 
+def _is_choosing_a_guard(frame):
+    """A carrier asks whether a player is in charge. If a fault there were hidden, a rerun might go live."""
+    while frame is not None and frame.f_code is not playback_scope.__code__:
+        frame = frame.f_back
+    return frame is not None and name_of(frame.f_back.f_code).startswith(CARRIERS)
+
+
 @contextmanager
 def _on_each_call(act):
     """`act` is given the frame of each of our functions as it begins, until it raises."""
+    is_over = False
 
     def profile(frame, event, argument):
-        if event == "call" and frame.f_code.co_filename.startswith(_PACKAGE):
+        if is_over:
+            # A thread that was started meanwhile lives on, and only it can remove its profile function.
+            sys.setprofile(None)
+        elif event == "call" and frame.f_code.co_filename.startswith(_PACKAGE):
             act(frame)
 
     threading.setprofile(profile)
@@ -72,6 +85,7 @@ def _on_each_call(act):
     try:
         yield
     finally:
+        is_over = True
         sys.setprofile(None)
         threading.setprofile(None)
 
@@ -88,7 +102,7 @@ def places_run_by(program):
     """It runs twice first, so that nothing is counted that is done once and cached."""
     places = {}
     program(), program()
-    with _on_each_call(lambda frame: places.setdefault(_place(frame))):
+    with _on_each_call(lambda frame: _is_choosing_a_guard(frame) or places.setdefault(_place(frame))):
         program()
     # A comprehension or a lambda is a part of the function that holds it.
     return [
@@ -104,7 +118,12 @@ def failing_once(place):
     faults = []
 
     def fail(frame):
-        if frame.f_code is place[0] and not faults and _place(frame) == place:
+        if (
+            frame.f_code is place[0]
+            and not faults
+            and _place(frame) == place
+            and not _is_choosing_a_guard(frame)
+        ):
             faults.append(bool(live_recordings))
             raise Injected
 
@@ -160,6 +179,7 @@ def recording_of(agent):
 
 def harm_of(fault, program, expected):
     """What went wrong, if anything did."""
+    tied_before = set(_tied)
     try:
         with fault as faults:
             run, result = program()
@@ -168,6 +188,8 @@ def harm_of(fault, program, expected):
     finally:
         for left_open in live_recordings.copy():
             left_open.close(Injected())
+        for left_tied in _tied.keys() - tied_before:
+            del _tied[left_tied]
     if result != expected:
         return f"the agent's result was {result!r}"
     # Each fault says whether a record was still being written.

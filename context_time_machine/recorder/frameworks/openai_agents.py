@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder.faults import attempt
 from context_time_machine.recorder.frameworks import agents_sessions
 from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
@@ -66,13 +67,17 @@ def _output_for_the_model(invocation: Invocation) -> Invocation:
     return invocation.with_argument(0, "output", _as_recorded(invocation.argument(0, "output")))
 
 
+def _with_recorded_output(outcome: Any) -> Any:
+    output = _as_recorded(outcome.final_output)
+    return outcome if output is outcome.final_output else replace(outcome, final_output=output)
+
+
 def _final_output(invocation: Invocation) -> Invocation:
     """An agent that stops at a tool answers with the `str()` of its result, unless it has a type."""
 
     async def check(*args: Any, **kwargs: Any) -> Any:
         outcome = await invocation.function(*args, **kwargs)
-        output = _as_recorded(outcome.final_output)
-        return outcome if output is outcome.final_output else replace(outcome, final_output=output)
+        return attempt(_with_recorded_output, outcome) or outcome
 
     is_text = invocation.argument(0, "agent").output_type in (None, str)
     return invocation._replace(function=check) if _rebuilt and is_text else invocation
