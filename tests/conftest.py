@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -33,6 +34,12 @@ sys.dont_write_bytecode = False
 _SKIPS_FAIL = bool(os.environ.get("TIMEMACHINE_TEST_NO_SKIPS"))
 _DATA = os.environ.get("TIMEMACHINE_TEST_DATA") and Path(os.environ["TIMEMACHINE_TEST_DATA"]).resolve()
 _HUB = os.environ.get("TIMEMACHINE_TEST_HUB") and Path(os.environ["TIMEMACHINE_TEST_HUB"]).resolve()
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection walks all that the frameworks' imports made.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
