@@ -132,6 +132,8 @@ def failing_once(place):
 
 
 def functions_by_code():
+    # What tests/conftest.py has frozen is not listed.
+    gc.unfreeze()
     return {each.__code__: each for each in gc.get_objects() if type(each) is FunctionType}
 
 
