@@ -5,8 +5,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # The extras are some 200 packages, which take pip minutes and uv seconds.
 UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
-# What starts programs, servers or a browser for nearly every test.
-SLOW_TESTS := attach cli faults fleet frameworks viewer web
+# These start programs, servers or a browser for nearly every test, or try hundreds of cases.
+SLOW_TESTS := attach cli faults fleet frameworks viewer web experiments/test_blame.py experiments/test_spending.py \
+	fork/test_caps.py fork/test_system_calls.py recorder/test_crashes.py recorder/test_faults.py
 
 .PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 
