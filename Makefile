@@ -7,7 +7,9 @@ UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 # These start programs, servers or a browser for nearly every test, or try hundreds of cases.
 SLOW_TESTS := attach cli faults fleet frameworks viewer web experiments/test_blame.py experiments/test_spending.py \
-	fork/test_caps.py fork/test_system_calls.py recorder/test_crashes.py recorder/test_faults.py
+	fork/test_caps.py fork/test_system_calls.py recorder/test_crashes.py recorder/test_faults.py \
+	fork/test_edits.py fork/test_secrets_in_files.py importing/test_storing.py importing/test_streaming.py \
+	recorder/test_system_calls.py records/test_growth.py rerun/test_order.py
 
 .PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 
