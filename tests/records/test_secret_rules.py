@@ -1,5 +1,6 @@
 """The built-in rules: what they mask, what they leave, and that they harm no JSON."""
 
+import itertools
 import json
 import random
 import time
@@ -178,6 +179,67 @@ MASKED = [
     "\x1b[32mDB_PASSWORD\x1b[0m=«hunter2»\x1b[0m",
     "DB_PASSWORD=«sunshine»\nI typed «sunshine» in sunshine_app and /srv/sunshine.",
     "DB_USER=shopdb\nDB_PASSWORD=«shopdb»\nThe shopdb service is up.",
+    '{"client_secret":"«+F5fwqVBpndbFeN4WpJcrOrQ=»"}',
+    'header.Set("X-Api-Key", "«+m4sC34GDthnqqTy3qJwx22U=»")',
+    "password: '«%q8Zr2LmX0vT5+»'",
+    'smtp.login("me", "«-0b6Q-^hlEI»")',
+    "REDISCLI_AUTH='«blue-otter-lamp»'",
+    '{"user":"me","pass":"«sunshine»"}',
+    "auth:\n  pass: «sunshine»\n  user: me",
+    '{"db_password": {"sensitive": true, "type": "string", "value": "«hunter2»"}}',
+    '{"passwords": ["«Maple2024!»", "«q8Zr2LmX0vT5»"], "user": "me"}',
+    'API_KEYS = [\n    "«q8Zr2LmX0vT5»",\n    "«r7Yq1KlW9uS4»",\n]',
+    "api_keys:\n  - «q8Zr2LmX0vT5»\n  - '«r7Yq1KlW9uS4»' # old\nport: 80",
+    "API_KEYS=«q8Zr2LmX0vT5,r7Yq1KlW9uS4»",
+    '{"Authorization": ["Basic «dXNlcjpiYXNpY1MzY3JldDQy»"]}',
+    "X-Service-Key: «q8Zr2LmX0vT5»",
+    "routing_key: «9f8e7d6c5b4a39281706f5e4d3c2b1a0»",
+    "Unseal Key 1: «q8Zr2LmX0vT5»",
+    "A temporary password is generated for root@localhost: «q8Zr2LmX0vT5»",
+    "Password (admin): «hunter2»",
+    "redis://:«6#SrtiQ8kAf»@cache:6379/0",
+    "*:*:*:me:«hunter2»",
+    "[smtp.example.com]:587 me@example.com:«hunter2»",
+    "define( 'DB_PASSWORD', '«sunshine»' );",
+    "sqlplus 'scott/«tiger»@orcl'",
+    "openssl pkcs12 -export -passout 'pass:«sunshine»'",
+    "curl -u «q8Zr2LmX0vT5q8Zr2LmX»: https://example.com",
+    "etcdctl --user 'root:«sunshine»' member list",
+    "security unlock-keychain -p «sunshine» build.keychain",
+    "security add-generic-password -a me -w «sunshine»",
+    "dotnet nuget push shop.nupkg -k «q8Zr2LmX0vT5»",
+    "codecov -t «q8Zr2LmX0vT5» -f coverage.xml",
+    "snmpwalk -v3 -a SHA -A «sunshine» -X «moonshine» router",
+    "plink -pw «sunshine» me@host",
+    "mosquitto_passwd -b users me «sunshine»",
+    "wpa_passphrase office «sunshine»",
+    "net use Z: //files/reports /user:me «sunshine»",
+    "net user me «sunshine» /add",
+    "mysqli_connect('db', 'app', '«sunshine»', 'shop');",
+    'new PDO($dsn, "app", "«sunshine»");',
+    "jwt.sign({id: 1, admin: true}, '«sunshine»', options)",
+    'Fernet(b"«q8Zr2LmX0vT5»")',
+    "page.fill('#password', '«sunshine»');",
+    'page.get_by_label("Password").fill("«sunshine»")',
+    "Array\n(\n    [user] => me\n    [password] => «hunter2»\n)",
+    "map[Accept:[*/*] X-Auth-Token:[«q8Zr2LmX0vT5»]]",
+    'signingKey := []byte("«q8Zr2LmX0vT5»")',
+    'credential = AzureKeyCredential("«q8Zr2LmX0vT5»")',
+    'public string AccessToken { get; set; } = "«q8Zr2LmX0vT5»";',
+    'Options::new().username("me").password("«sunshine»");',
+    'Authorization: Token token="«q8Zr2LmX0vT5»", version="1"',
+    "conninfo = 'user=me password=''«hunter2»'' host=db'",
+    '<wsse:Password Type="PasswordText">«sunshine»</wsse:Password>',
+    'Content-Disposition: form-data; name="password"\r\n\r\n«sunshine»\r\n--edge',
+    '{"type": "password", "value": "«sunshine»"}',
+    "ldap_default_authtok = «hunter2»",
+    'x-db-password: &shared "«sunshine»"',
+    '{"password_confirmation": "«sunshine»", "replication_pw": "«moonshine»"}',
+    "SecretID:    «6a1253d2-1785-24fd-91c2-f8e78c745511»",
+    '"primaryKey": "«q8Zr2LmX0vT5q8Zr2LmX0vT5=»"',
+    "sonar.login=«9f8e7d6c5b4a39281706f5e4d3c2b1a0»",
+    "HEADERS=x-honeycomb-team=«q8Zr2LmX0vT5»",
+    "lftp -u 'me,«sunshine»' sftp://example.com",
     *(f"use «{prefix}{'q8Zr2LmX0vT5' * 3}» here" for prefix in ("npm_", "tvly-", "whsec_", "hvs.", "gldt-")),
 ]
 
@@ -258,6 +320,29 @@ READABLE = [
     "docker login --password-stdin registry2.example.com",
     "Enter your password: then press Enter",
     "The password is incorrect, and the token is 3 days old.",
+    "docker run -v $PWD:/src node",
+    "docker build --secret id=npmrc,src=.npmrc .",
+    "pg_dump --no-password orders",
+    "password_encryption = scram-sha-256",
+    "password:  24 bytes",
+    "failed to refresh token: context deadline exceeded",
+    '"password="+user_password+"&user="+user',
+    '{"pass": "inline", "took": 3}',
+    'API_KEYS = ["openai", "anthropic"]',
+    "'password' => ['required', 'min:8'],",
+    "secrets:\n  - db_password\n  - name: tls-cert-2024",
+    '{"tokens": ["Hello", "world"], "input_tokens": 12345678}',
+    "routing_key: orders.created",
+    "X-Idempotency-Key: q8Zr2LmX0vT5",
+    "[sudo] password for me: Reading package lists",
+    "docker build -t shop2 . && security find-generic-password -w -s shop2",
+    "jwt.decode(token, key, algorithms=['HS256'])",
+    "page.fill('#name', 'someone2')",
+    "POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?required}",
+    "postgresql://USER:PASSWORD@HOST:PORT/DBNAME",
+    "'password' => 'required|min:12|confirmed',",
+    'get_secret_value(SecretId="prod/shop/db")',
+    '{"primaryKey": "order_id", "type": "password", "name": "pin"}',
     "a={password:e.target.value,key:n};function t(e){return{token:e}}",
 ]
 
@@ -302,6 +387,9 @@ def test_text_that_only_names_a_secret_stays_readable(text):
         [["X-Api-Key", "«»"]],
         ["mysql", "-u", "me", "-p«»"],
         ["tool", "--token", "«»", "kept"],
+        {"passwords": ["«»", "«»"], "user": "me"},
+        {"X-Api-Key": ["«»"]},
+        {"type": "password", "value": "«»"},
         ["It is «»", "API_KEY=«»"],
     ],
     ids=json.dumps,
@@ -325,6 +413,18 @@ def test_a_number_is_masked_as_valid_json_and_can_be_put_back(depth):
     for _ in range(depth):
         inner = json.loads(inner[0])
     assert inner == {"password": "M (number)", "max_tokens": 4096, "api_key": "M (number)"}
+
+
+def test_a_field_named_pass_is_a_password_only_beside_a_user():
+    login, step = masked([{"user": "me", "pass": "sunshine"}, {"stage": "build", "pass": "inline"}])
+    assert MASK.fullmatch(login["pass"])
+    assert step["pass"] == "inline"
+
+
+def test_a_generated_secret_in_quotes_is_masked_whatever_sign_it_starts_or_ends_with():
+    for first, last in itertools.product("+/=-_.%;!#^", repeat=2):
+        for template in ('{{"api_key": "{}"}}', "password = '{}'", 'smtp.login("me", "{}")'):
+            assert "q8Zr2LmX" not in masked(template.format(f"{first}q8Zr2LmX0v&T5{last}"))
 
 
 def test_a_plain_word_as_a_password_never_masks_the_name_of_a_field_or_a_tool():
@@ -379,6 +479,14 @@ def test_json_inside_a_string_keeps_its_structure():
         *("key=", "password=", 'password="', "password: a ", "<password>", "pass", "sk-", "-eyJ", "://a:b@"),
         *(" -p", "mysql -pa ", "\\", "Cookie: a=b; ", "-----BEGIN PRIVATE KEY-----", "kind: Secret\ndata:\n"),
         *("A1b2+/", "password=Xy1[masked:0123456789ab] sk-A1b2C3d4E5f6G7h8I9 ", "password=a(", "token "),
+        *(
+            'api_keys=["a",',
+            "secrets:\n- a\n",
+            "password for ",
+            ".login(a,",
+            ".fill(password",
+            "net use /user:",
+        ),
     ],
 )
 def test_hostile_text_takes_linear_time(unit):

@@ -15,7 +15,12 @@ from context_time_machine.records.masking.literals import (
     is_words,
     repeats_its_name,
 )
-from context_time_machine.records.masking.names import Certainty, certainty_after, certainty_of
+from context_time_machine.records.masking.names import (
+    Certainty,
+    certainty_after,
+    certainty_of,
+    name_in_login,
+)
 from context_time_machine.records.masking.settings import end_of_phrase, is_setting, starts_a_line
 
 Span = tuple[int, int]
@@ -25,7 +30,7 @@ _JUDGED = 256
 _LONGEST_QUOTED = 8192
 _LOOK_BACK = 100
 # The operators that code does not use.
-_BEFORE_DATA = ("pair", "block", "below", "space", "item")
+_BEFORE_DATA = ("pair", "block", "below", "label", "form_field", "space", "item")
 
 _NAME_START = lazy_pattern(r"[\w.-]*+", re.ASCII)
 _LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
@@ -33,41 +38,56 @@ _COLOUR = r"(?:\x1b\[[\d;]{0,20}[mK]){0,4}+"
 _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
 # Between the operator and the value: YAML's tag or anchor, a constructor, or the user name of a pair.
 _WRAPPER = (
-    r"""!!str[ ]|&\w++[ ](?=\w)"""
-    r"""|(?:(?:Secret\w*|String|Some|Field)\((?:default=)?|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
+    r"""!!str[ ]|&[\w-]++[ ](?=[\w"'])"""
+    r"""|(?:(?:new[ ])?(?:Secret\w*|String(?:::from)?|Some|Field|\w*KeyCredential|\[\]byte|Buffer\.from)"""
+    r"""\((?:default=)?|\(["'][\w.@-]++["'],[ ]?)(?=["'])"""
 )
 _OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?
         (?<![\w.])(?:\w+:|Parameter)?[Vv]alue["']?[ \t]*+[:=][ \t]*+)
     |(?P<default>"[ ]\{{(?:[^{{}}\n]{{0,200}}+\n){{0,6}}?{_LINE_NUMBER}default[ ]*+=[ ](?="))
     |(?P<item>\r?\n{_LINE_NUMBER}-[ ])
-    |(?P<nested>":[ ]?\{{\s{{0,40}}+"value":[ ]?(?="))
+    |(?P<nested>":[ ]?\{{(?:\s{{0,40}}+"\w++":[ ]?"?\w++"?,){{0,3}}?\s{{0,40}}+"value":[ ]?(?="))
+    |(?P<form_field>"\r\n\r\n)
+    |(?P<property>[ ]\{{[ ]get;[ \w;]{{0,20}}\}}[ ]=[ ]{_QUOTE_NEXT})
+    |(?P<label>[ ](?:\d\d?|\([\w ]{{1,30}}\)|(?:is[ ]generated[ ])?for[ ][^\n:"]{{1,60}}+):[ ]++)
     |(?P<element>
-        (?:["'](?:[ ][\w:]{{1,40}}="[^"<>\n]{{0,80}}"){{0,5}}|</(?:name|key)>\s{{0,40}}<(?:value|string))?
+        (?:["']?(?:[ ][\w:]{{1,40}}="[^"<>\n]{{0,80}}"){{0,5}}|</(?:name|key)>\s{{0,40}}<(?:value|string))?
         >(?:<!\[CDATA\[)?
     )(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
-    |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==))|%5[Dd]|\*\*|`|\[\d*+\])?{_COLOUR}(?:
+    |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==|[ ]=>))|%5[Dd]|\*\*|`|\[\d*+\])?{_COLOUR}(?:
         (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
         |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{_JUDGED}}}+(?:[\r\n"]|\Z)))
         |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ](?:{_WRAPPER}|{_QUOTE_NEXT}))
         |(?P<argument>(?:,|\(|\)?[ ]?(?:===?|\|\||\?\?)|\)?[ ]or)[ ]?{_QUOTE_NEXT})
-        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|<-(?=[ ]["'])|=(?!=)|:-(?=\w)|:(?!:|//))(?:\*\*(?=[ ]))?
+        |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|<-(?=[ ]["'])|=(?!=)|:-(?=\w)|:(?!:|//|\?))(?:\*\*(?=[ ]))?
             {_COLOUR}[ \t]{{0,80}}+{_COLOUR}
             (?:{_WRAPPER})?)
         |(?P<space>[ \t]{{1,80}}+(?:is:?[ ]|\|[ ]++)?)
     )""",
     re.VERBOSE,
 )
-_NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key)["']?\s*[:=]\s*["']?(?:[\w.-]*+[:/])*+\Z""")
+_LIST = lazy_pattern(rf"""["']?[ ]?(?:(?:=>?|:)[ ]?(?P<bracket>\[)|:(?=[ ]*+\r?\n{_LINE_NUMBER}-[ ]))""")
+# Go prints a map of headers with no quotes.
+_ITEM_IN_BRACKETS = lazy_pattern(
+    r"""(?:(?:\s++(?:\d++[\t→])?){0,3}+(["'])|(?<=\w:\[)(?!masked:))"""
+    r"""(?P<value>(?(1)[^"'\n]|[\w+/=. -]){1,256}+)(?(1)\1,?|\])"""
+)
+_ITEM_BELOW = lazy_pattern(
+    rf"""[ ]*+\r?\n{_LINE_NUMBER}-[ ](["']?)(?P<value>[^\s"']{{1,256}}+)(?<!:)\1(?=[\r\n"]|\Z|[ ]++\#)"""
+)
+_NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key|type)["']?\s*[:=]\s*["']?(?:[\w.-]*+[:/])*+\Z""")
 _SETS = lazy_pattern(r"\b(?:(?:set|setx|setenv|ENV|config|define)(?: --?\w+)*|login \S+)[ \t]+\S*\Z")
 _NETRC_LOGIN = lazy_pattern(r"\b(?:login|machine) \S++\s++(?:\d++[\t→]\s*+)?password[ \t]++\Z")
 _DIRECTIVE = lazy_pattern(r"requirepass|masterauth|(?:root|bind)pw|[A-Za-z]++[_-][\w-]++")
-_TAKES_A_VALUE = lazy_pattern(r"""(?i:env|get|fetch|put|define|set(?:default)?|property|add)\(["']\Z""")
+_TAKES_A_VALUE = lazy_pattern(r"""(?i:env|get|fetch|put|define|set(?:default)?|property|add)\( ?["']\Z""")
+_FIRST_ARGUMENT = lazy_pattern(r"""[(\[] ?["']\Z""")
 _LOGIN_PAIR = lazy_pattern(r"[\w.@-]++:[^\s:]++")
 _BRACED = lazy_pattern(r"""\{((?:[^}"\n]|\}\}){1,256}+)\}(?=[;"'\r\n]|\Z)""")
 _DIGITS = lazy_pattern(r"\d{4,100}+(?=[,}\s]|\Z)")
-_OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|["'`])""")
+_OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|''(?=[^\s'"]{4,100}'')|["'`])""")
 _SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
+_QUOTED_PARAMETER = lazy_pattern(r'[a-z_]{3,30}+="[^\s",:\]}]')
 _COOKIE = lazy_pattern(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
 _COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite")
 
@@ -97,7 +117,9 @@ def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty
         done = end = _run_end(_NAME_START, text, offset)
         name = text[start:end]
         before = line[: len(line) - (offset - start)]
-        if len(name) <= _LOOK_BACK and (certainty := certainty_after(before, name)):
+        if len(name) > _LOOK_BACK or (name == "PWD" and before.endswith("$")):
+            continue
+        if certainty := certainty_after(before, name_in_login(name, text, start)):
             is_trusted = trusted is not None and certainty >= trusted
             for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
                 yield span
@@ -121,6 +143,8 @@ class _Assignment:
         self._is_trusted = is_trusted
 
     def secrets(self, position: int) -> Iterable[Span]:
+        if (opening := _LIST.match(self._text, position)) and (items := list(self._items(opening))):
+            return items
         operator = _OPERATOR.match(self._text, position)
         if operator is None:
             return ()
@@ -130,11 +154,11 @@ class _Assignment:
             return self._literal(start, start + len(content)) if "<" in self._before else ()
         if kind == "item" and not self._name.startswith("--"):
             return ()
-        if kind == "pair" and not _NAMES_A_PAIR.search(self._before):
+        if kind in ("pair", "form_field") and not _NAMES_A_PAIR.search(self._before):
             return ()
         is_flag = self._name.startswith("-")
         is_loose = kind in ("space", "argument") and not is_flag and not _SETS.search(self._before)
-        is_loose = kind == "below" or (is_loose and not self._gives_a_value(operator))
+        is_loose = kind in ("below", "label") or (is_loose and not self._gives_a_value(operator))
         if is_loose and kind == "space" and self._name.lower() == "pass":
             return ()
         if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
@@ -142,7 +166,7 @@ class _Assignment:
         spans: Iterable[Span]
         if quote := _OPENING_QUOTE.match(self._text, start):
             end = self._closing_quote(quote)
-            spans = () if end is None else self._literal(quote.end(), end)
+            spans = () if end is None else self._quoted(quote.end(), end, operator[0])
         elif operator["closed"] or (kind == "pair" and 'alue"' in operator[0]):
             # After a quoted name, only a number or code goes without quotes.
             number = (
@@ -155,6 +179,20 @@ class _Assignment:
             spans = self._unquoted(start, operator[0], is_data=kind in _BEFORE_DATA)
         # With no sign of an assignment, the value itself has to show what it is.
         return [span for span in spans if not is_loose or _has_digits_and_letters(self._text[slice(*span)])]
+
+    def _items(self, opening: re.Match[str]) -> Iterator[Span]:
+        """A list may as well hold the names of keys, or rules for a password."""
+        pattern, position = _ITEM_IN_BRACKETS if opening["bracket"] else _ITEM_BELOW, opening.end()
+        certainty = min(self._certainty, Certainty.LIKELY)
+        while (item := pattern.match(self._text, position)) and not is_between_strings(item["value"]):
+            yield from _literal(self._text, *item.span("value"), self._name, certainty, is_trusted=False)
+            position = item.end()
+
+    def _quoted(self, start: int, end: int, operator: str) -> Iterable[Span]:
+        is_variable_setting = operator == "=" and self._name.isupper()
+        if is_variable_setting and self._is_set_to_a_password(self._text[start:end]):
+            return [(start, end)]
+        return self._literal(start, end)
 
     def _gives_a_value(self, operator: re.Match[str]) -> bool:
         """Whether a space, a comma or the like is as good as an `=` here, as in `PASSWORD '…'` or .netrc."""
@@ -180,8 +218,10 @@ class _Assignment:
     def _takes_an_argument(self, operator: str) -> bool:
         """As in `define("DB_PASSWORD", …)` and `setPassword(…)`, and unlike a list of names."""
         if operator.startswith(","):
-            return self._before.endswith(("('", '("', "['", '["'))
-        return not operator.startswith("(") or self._name.rpartition(".")[2].startswith(("set", "with"))
+            return bool(_FIRST_ARGUMENT.search(self._before))
+        is_in_a_chain = self._name.startswith(".") and self._name.count(".") == 1
+        is_setter = is_in_a_chain or self._name.rpartition(".")[2].startswith(("set", "with"))
+        return is_setter or not operator.startswith("(")
 
     def _literal(self, start: int, end: int) -> Iterator[Span]:
         return _literal(self._text, start, end, self._name, self._certainty, is_trusted=self._is_trusted)
@@ -223,6 +263,9 @@ class _Assignment:
             return self._literal(start, _run_end(_HEADER_VALUE, text, start))
         if scheme := _SCHEME.match(text, start):
             start, operator = scheme.end(), " "
+            if _QUOTED_PARAMETER.match(text, start):
+                # Each is judged by its own name.
+                return ()
         is_variable_setting = operator == "=" and self._name.isupper()
         if self._before.endswith(";") and (braced := _BRACED.match(text, start)):
             # ODBC's quotes, unless they are a format string's.
@@ -241,7 +284,7 @@ class _Assignment:
             phrase_end = end_of_phrase(text, start, self._before, operator)
             if phrase_end and not is_reference(text[start:phrase_end]):
                 return [(start, phrase_end)]
-        if is_variable_setting and self._certainty is Certainty.LIKELY and self._is_set_to_a_password(word):
+        if is_variable_setting and self._is_set_to_a_password(word):
             return [(start, end)]
         is_code = not self._is_trusted and self._is_code(word, end, operator, is_data or is_variable_setting)
         if is_code and not (is_sure and is_setting(text, start, self._before, self._name, operator, word)):
@@ -254,7 +297,9 @@ class _Assignment:
 
     def _is_set_to_a_password(self, word: str) -> bool:
         """For a variable such as SLACK_TOKEN or REDIS_AUTH, whose value a person may have chosen."""
-        if not 6 <= len(word) < _JUDGED or is_variable(word) or re.search(r"[(\[]", word):
+        if self._certainty is not Certainty.LIKELY:
+            return False
+        if not 6 <= len(word) < _JUDGED or is_variable(word) or re.search(r"[(\[ ]", word):
             return False
         is_named = self._name.endswith(("_TOKEN", "_AUTH")) or _LOGIN_PAIR.fullmatch(word)
         return bool(is_named or _has_digits_and_letters(word)) and is_secret(word, Certainty.SURE)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.records import jsonio
-from context_time_machine.records.masking.names import Certainty, certainty_of
+from context_time_machine.records.masking.names import Certainty, certainty_of, name_of_item
 
 _LONGEST_NAME = 100
 _PROGRAM_REACH = 20
@@ -37,7 +37,8 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
     has_opaque_data = b'"data"' in document and bool(_DATA_IS_OPAQUE.search(document))
     # The latest strings with only commas and colons between them.
     earlier: deque[bytes] = deque(maxlen=_PROGRAM_REACH)
-    position = 0
+    # The field whose list the latest string is in.
+    position, list_name = 0, b""
     for match in jsonio.STRING_LITERAL.finditer(document):
         literal, between = match[0], document[position : match.start()].strip()
         if literal == b'"value"' and earlier and b"".join(between.split()) == b":{":
@@ -45,13 +46,15 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
             position = match.end()
             continue
         name, command, is_signed = b"", "", False
+        if between != b",":
+            list_name = earlier[-1] if earlier and b"".join(between.split()) == b":[" else b""
         if between == b":" and earlier:
             name = earlier[-1]
             is_signed = bool(_SIGNED_FIELD.fullmatch(name)) or (has_opaque_data and name == b'"data"')
             if (
                 name.lower().endswith(b'value"')
                 and len(earlier) > 2
-                and earlier[-3].lower().endswith((b'name"', b'key"'))
+                and earlier[-3].lower().endswith((b'name"', b'key"', b'type"'))
             ):
                 name = earlier[-2]
         elif between != b"," or not earlier:
@@ -62,7 +65,9 @@ def strings_of(document: bytes) -> Iterator[JsonString]:
         elif len(earlier) == 1 and document.startswith(b"]", match.end()) and b"-" in earlier[0]:
             # A pair, as headers are often listed.
             name = earlier[0]
-        spelled = _short(name)
+        spelled = _short(name) or (name_of_item(_short(list_name)) if list_name else "")
+        if spelled == "pass" and not {b'"user"', b'"username"'}.isdisjoint(earlier):
+            spelled = f"user {spelled}"
         number = _NUMBER.match(document, match.end())
         number = number if number and certainty_of(_short(literal)) is Certainty.SURE else None
         yield JsonString(

@@ -11,7 +11,7 @@ _SHORTEST_PASSWORD = 3
 _REFERENCE = lazy_pattern(
     r"""\$[({]|\{\{|\{%|\#\{|<%|%\(\w+\)s|\[masked:|\{[A-Za-z_][\w.\[\]'"()]*\}|\{\d?\}
     |\A(?:\$(?:env:)?(?:[A-Z_][A-Z\d_]*|[A-Za-z_]+|\d)|%\w+%|@\w+@|__\w+__|%[sdvrq]|<.*>|\[[\w ]*\])\Z
-    |\A(?:\$[A-Z_]+|~|\.\.?)/|\A[A-Za-z]:\\|\A[a-z][a-z\d+]*://|\A(?:arn:|urn:|os\.environ/|-----)""",
+    |\A(?:\$[A-Z_]+|~|\.\.?)/|\A[A-Za-z]:\\|\A[a-z][a-z\d+]*://|\A(?:arn:|urn:|id=|required\||os\.environ/|-----)""",
     re.VERBOSE,
 )
 _PATH = lazy_pattern(
@@ -30,9 +30,9 @@ _USUAL_VARIABLES = word_set(
     "value data input raw self this given other current result hashed hash plain config args await yield "
     "lambda function async unknown stored provided"
 )
-_SMALL_WORDS = word_set(
+_WORDS_OF_PROSE = word_set(
     "a an the of to for is are was be not or and if in on with your you must should can cannot no this that "
-    "it as at by from too has have"
+    "it as at by from too has have bytes characters exceeded expired failed refused denied found"
 )
 # Default passwords, and the words that programs and providers use.
 _EVERYDAY_WORDS = word_set(
@@ -57,12 +57,17 @@ _LIKE_JSONS_OWN_QUOTE = lazy_pattern(r'(?:\A|[,:\[{ ])"|"(?:\Z|[,:\]} ])')
 _FILE_NAME = lazy_pattern(r"\.[a-z]{2,4}\Z")
 # What lies between two strings of JSON or of code, whose quotes would seem to enclose a value.
 _BETWEEN_STRINGS = lazy_pattern(r"""\s|[,:\]})+.;%](?:.*[,:\[{(+.=])?\s*+\Z|\)[,;.)\s]""")
+# No JSON starts so after a string, but a key in base64 or a generated password may.
+_STARTS_WITH_A_SIGN = lazy_pattern(r"[+.%;][^\s()\[\],]{10,}")
 _STRING_END = lazy_pattern(r'"\s*+[,:\]}]')
 
 
 def is_between_strings(quoted: str) -> bool:
     """Whether what seems to be in quotes starts or ends outside a string. A mask there would break JSON."""
-    return bool(_BETWEEN_STRINGS.match(quoted) or _STRING_END.search(quoted))
+    if _STRING_END.search(quoted):
+        return True
+    is_random = _STARTS_WITH_A_SIGN.fullmatch(quoted) and not is_words(re.sub(r"\W", " ", quoted))
+    return bool(_BETWEEN_STRINGS.match(quoted) and not is_random)
 
 
 def is_reference(value: str) -> bool:
@@ -86,7 +91,7 @@ def is_prose(value: str) -> bool:
     if len(words) < 2:
         return False
     is_sentence = value.endswith((".", ":", "?", " ")) or (value[0].isupper() and is_words(value))
-    return is_sentence or mentions_a_credential(value) or not _SMALL_WORDS.isdisjoint(words)
+    return is_sentence or mentions_a_credential(value) or not _WORDS_OF_PROSE.isdisjoint(words)
 
 
 def is_variable(value: str) -> bool:

@@ -22,7 +22,10 @@ def word_set(listed: str) -> frozenset[str]:
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 _WORD_BEFORE = re.compile(r"([A-Za-z]+) \Z")
-_SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic|masterauth")
+_PLURAL = re.compile(r"(?:password|passphrase|key|token|secret)s\Z")
+_USER_SETTING = re.compile(r"""(?i)\b(?:user(?:name)?|login|host)["']?[ ]?[:=]|--user""")
+_LOGIN_REACH = 200
+_SURE = re.compile(r"\w*(?:passw(?:or)?d|passphrase)|passcode|authorization|psk|mnemonic|masterauth|authtok")
 _NEEDS_CONTEXT = re.compile(
     r"(?P<owner>\w*?)(?P<kind>key|token|secret|pass|pwd|pw|auth|credentials?|creds|cookie)"
     r"|salt|hmac|pat|jwt|sig|signature|sessionid|appid"
@@ -31,12 +34,13 @@ _NEEDS_CONTEXT = re.compile(
 _OWNERS = word_set(
     "api secret access auth oauth private priv master client app bearer refresh bot personal license "
     "encryption signing subscription account shared admin root db database mysql pg postgres redis smtp mail "
-    "become sudo login bind email ftp ssh proxy require store keystore control user ldap"
+    "become sudo login bind email ftp ssh proxy require store keystore control user ldap unseal recovery "
+    "mqtt wifi vpn imap amqp"
 )
 # Before the credential's word, these say that it is none.
 _NOT_OWNERS = word_set(
     "page next prev previous continuation continue pagination cursor sync resume idempotency cache public "
-    "pub publishable primary foreign sort partition hash range row object bucket s group lookup routing "
+    "pub publishable foreign sort partition hash range row object bucket s group lookup "
     "dedup unique eos bos pad unk sep cls mask stop start end cancellation cancel max min num first last "
     "existing pull has is use show hide enable allow forgot host gpg translation storage project issue"
 )
@@ -48,20 +52,32 @@ _DESCRIPTIONS = word_set(
     "header prefix suffix pattern regex format policy method mode scheme provider class ref arn env var "
     "variable param required enabled disabled version algorithm alg index input reset changed strength "
     "validators hashers domain user username email source command cmd stdin store manager backend selector "
-    "fingerprint status state scope scopes"
+    "fingerprint status state scope scopes encryption"
 )
+# Names that their single words do not explain.
+_WHOLE_NAMES = {
+    " secret key base": Certainty.SURE,
+    " password confirmation": Certainty.SURE,
+    " bind credentials": Certainty.SURE,
+    " pw": Certainty.SURE,
+    " secret id": Certainty.LIKELY,
+    " sonar login": Certainty.LIKELY,
+    " honeycomb team": Certainty.LIKELY,
+    " art api": Certainty.LIKELY,
+}
 
 # A credential's word, and what follows when a value may come next. It has to see through JSON's escapes.
 _CLUE = (
-    rb"""k(?:ey(?![a-z])|en(?<=token)(?![a-z])|ie(?<=cookie)|a(?:ss|rgo(?= login))|wd?(?![a-z])"""
-    rb"""|lt(?= login)|re(?:t(?<=secret)|d(?:s|ential))|th(?<=auth)(?:orization|(?![a-z])))[\w.-]{0,40}+"""
-    rb"""(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+"""
+    rb"""k(?:(?:ey|en(?<=token))(?:(?![a-z])|s(?![\\"']*+[ ]?[:=][ ]?\d++[^\w-])(?![\w.-]))"""
+    rb"""|ie(?<=cookie)|a(?:ss|rgo(?= login))|wd?(?![a-z])"""
+    rb"""|lt(?= login)|re(?:t(?<=secret)|d(?:s|ential))|th(?<=auth)(?:orization|tok(?!e)|(?![a-z])))"""
+    rb"""[\w.-]{0,40}+(?:(?:[\\"'`*\] \t]|(?<=\\)t){0,80}+"""
     rb"""(?:[=:>{\x1b]|u00|%5d|\||\?[?=]|<-|\[\d*\]|\) (?:or|\|\||\?\?) )"""
     rb"""|\\*+["'],|\(\\*+["']|(?<=auth)\(|(?<=chpasswd)|(?<=passwd) -|(?<=cargo)|(?<=vault)"""
-    rb"""|(?:[ \t]|\\++t)++(?:is |string = )?"""
+    rb"""|[ ](?:is generated )?for |[ ]\([\w ]{1,30}\):|(?:[ \t]|\\++t)++(?:is |string = )?"""
     rb"""(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d|[^\s"\\]{1,200}+(?:[\r\n"\\]|\Z| [-|&]))"""
-    rb"""|(?:\r?\n|\\++n) *+- |\\*+" [\w:]{1,40}=|</(?:name|key)>|[\\"'\r\n](?s:.{0,100}?)value"""
-    rb"""|(?<=kind: secret))"""
+    rb"""|(?:\r?\n|\\++n) *+- |\\*+"(?: [\w:]{1,40}=|\\*+[r\r])|</(?:name|key)>"""
+    rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
 # A pattern that starts with one literal is by far the quickest. So text and pattern alike have a `k` for the
 # letter by which each word is sought: that of key, token and cookie, the p of pass, the c of secret, the u of
@@ -73,6 +89,7 @@ _KEYWORD = re.compile(_CLUE.translate(_MERGED))
 RARE_NAMES = (
     *("_SALT", "_salt", "_HMAC", "_hmac", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
     *("MNEMONIC=", "psk=", "sig=", "ignature=", "jwt=", "sessionid=", "SESSIONID=", "appid="),
+    *("sonar.login", "honeycomb-team", "Honeycomb-Team", "-Art-Api"),
 )
 
 
@@ -92,12 +109,16 @@ def keyword_offsets(data: bytes) -> Iterator[int]:
 @lru_cache(maxsize=4096)
 def certainty_of(name: str) -> Certainty:
     words = [word.lower() for word in WORD.findall(name)]
-    if words[-3:] == ["secret", "key", "base"]:
-        return Certainty.SURE
+    joined = f" {' '.join(words)}"
+    if whole := next((ending for ending in _WHOLE_NAMES if joined.endswith(ending)), None):
+        return _WHOLE_NAMES[whole]
+    if words and _PLURAL.fullmatch(words[-1]):
+        return certainty_of(name_of_item(" ".join(words)))
+    is_upper_case = name.isupper() or name.startswith(("X-", "x-"))
     for at in reversed(range(len(words))):
         if words[at] in _DESCRIPTIONS:
             break
-        if certainty := _certainty_of_word(words[at], words[at - 1] if at else "", name.isupper()):
+        if certainty := _certainty_of_word(words[at], words[at - 1] if at else "", is_upper_case):
             # A word after it, as in API_KEY_STAGING, may as well make it something else.
             is_last = at == len(words) - 1 or (name.isupper() and certainty is Certainty.SURE)
             return certainty if is_last else Certainty(certainty - 1)
@@ -108,6 +129,19 @@ def certainty_after(before: str, name: str) -> Certainty:
     """`certainty_of`, for a name that may be the last word of a label such as "API key"."""
     previous = match[1] if (match := _WORD_BEFORE.search(before[-16:])) else ""
     return certainty_of(f"{previous} {name}" if name.isalpha() and previous.lower() in _OWNERS else name)
+
+
+def name_of_item(name: str) -> str:
+    """For a value in a list. It is less sure, since lists also hold the names of keys, and rules for them."""
+    return f"{name[:-1] if _PLURAL.search(name.lower()) else name} item"
+
+
+def name_in_login(name: str, text: str, position: int) -> str:
+    """`pass` has many meanings, but only one beside the name of a user."""
+    if name.lstrip("-") != "pass":
+        return name
+    is_login = _USER_SETTING.search(text, max(0, position - _LOGIN_REACH), position + _LOGIN_REACH)
+    return f"user {name}" if is_login else name
 
 
 def mentions_a_credential(text: str) -> bool:
@@ -122,10 +156,10 @@ def mentions_a_credential(text: str) -> bool:
 
 
 def _certainty_of_word(word: str, previous: str, is_upper_case: bool) -> Certainty:
+    """The name of a header such as `X-Service-Key` counts as upper case."""
     if _SURE.fullmatch(word):
-        return (
-            Certainty.NONE if previous in ("has", "is", "use", "show", "hide", "forgot") else Certainty.SURE
-        )
+        is_switch = previous in ("has", "is", "use", "show", "hide", "forgot", "no", "ask")
+        return Certainty.NONE if is_switch else Certainty.SURE
     parts = _NEEDS_CONTEXT.fullmatch(word)
     if parts is None:
         return Certainty.NONE

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 # A needle is sought by the first of these that it holds. Each one in use costs a pass over the text.
-_ANCHORS = b"~@ABJ_-/.=5"
+_ANCHORS = b"(~@ABJ_-/.=5*"
 
 # A needle up to and with its anchor, and the rest.
 _Parts = tuple[bytes, bytes]

@@ -14,11 +14,13 @@ _LONGEST_COMMAND = 600
 
 _LAST_WORD = lazy_pattern(r"""[^\s"'`<>]*+""")
 _LOGIN = lazy_pattern(
-    r"://[^/:?#]*+:(?!\d{1,5}[/?#,])(?P<password>.+)|://(?P<user>[^/:?#]++)\Z"
+    r"://(?::|[^/:?#]++:(?!\d{1,5}[/?,]))(?P<password>.+)|://(?P<user>[^/:?#]++)\Z"
     r"|oracle:\w+:\w+/(?P<oracle>.+)"
 )
+_ORACLE_COMMAND = lazy_pattern(
+    r"""\b(?:sql(?:plus|ldr|cl)?|expdp|impdp|rman)(?: -\w+| target)* ["']?\w+/(?P<password>\S+)\Z"""
+)
 # Go's drivers write `user:password@tcp(host)/database`.
-_ORACLE_COMMAND = lazy_pattern(r"\b(?:sqlplus|expdp|impdp|rman)(?: -\w+| target)* \w+/(?P<password>\S+)\Z")
 _NETWORK = lazy_pattern(r"@(?:tcp|unix)\(")
 _BARE_LOGIN = lazy_pattern(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
 
@@ -26,30 +28,43 @@ VALUE = (
     r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
 )
 _GAP = r"""(?:["'], ?(?=["'])|[ =]?)"""
-_USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"']{0,100}+"""
+_USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"'\[]{0,100}+"""
 # The programs, and the flag after which they take a password.
 _FLAGS = tuple(
     (lazy_pattern(rf"\b(?:{programs})\b"), lazy_pattern(flag + VALUE))
     for programs, flag in (
-        ("curl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
-        ("lftp", r"-u [\w.@-]{1,100}+,"),
+        ("curl|etcdctl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
+        ("ab", rf"-[AP]{_USER}:"),
+        ("lftp", r"""-u ["']?[\w.@-]{1,100}+,"""),
         ("ssh-keygen", f"-[NP]{_GAP}"),
         ("gh secret set", f"(?:--body|-b){_GAP}"),
-        ("https?|xh", rf"(?:-a|--auth){_USER}:"),
-        ("smbclient|rpcclient", rf"-U{_USER}%"),
+        ("https?|xh|hey|oha", rf"(?:-a|--auth){_USER}:"),
+        ("smb(?:client|cacls|get)|rpcclient|samba-tool|net (?:ads|rpc)", rf"-U{_USER}%"),
         (r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar", "-p"),
         (
             r"sshpass(?= -p\Z)|login|mongo(?:sh|dump|restore|export|import)?|cqlsh"
-            "|twine|cypher-shell|rabbitmqadmin",
+            r"|twine|cypher-shell|rabbitmqadmin|security \w+-keychain|nuget|dev-certs|couchbase-cli|cbq"
+            r"|beeline|hdbsql|rdesktop|evil-winrm|racadm|ncftp\w*|influx \w+|useradd|usermod|mongostat",
             rf"-p(?![a-z]* -){_GAP}",
         ),
         ("redis-cli|valkey-cli", f"-a{_GAP}"),
-        (r"sqlcmd|bcp|zip|unzip|mosquitto_[ps]ub|ipmitool", f"-P{_GAP}"),
-        (r"ldap(?:search|add|modify|delete|whoami)", f"-w{_GAP}"),
-        ("openssl", r"(?:-pass(?:in|out|word)? pass:|-k )"),
+        (
+            r"sqlcmd|bcp|[iot]sql|sqsh|mssql-cli|zip|unzip|mosquitto_[ps]ub|ipmitool|security import",
+            f"-P{_GAP}",
+        ),
+        (r"ldap[a-z]+|vsql|security add-\w+-password", f"-w(?! -){_GAP}"),
+        ("ldappasswd|slappasswd", f"-s{_GAP}"),
+        ("plink|pscp|psftp|putty", "-pw "),
+        (r"snmp[a-z]+", f"-[AX]{_GAP}"),
+        (r"nuget|choco (?:push|apikey)|security set-key-partition-list", f"-k{_GAP}"),
+        ("codecov(?:cli)?|influx|doctl|flyctl|vercel", f"-t(?= ){_GAP}"),
+        ("openssl", r"""(?:-pass(?:in|out|word)? ["']?pass:|-k )"""),
     )
 )
 _QUOTED_LOGIN = lazy_pattern(r"""(?:-u|--user) (["'])[^\s:"']{1,100}+:(?P<password>[^"'\n]{1,256}+)\1""")
+# A key in the place of the user's name, with no password.
+_KEY_AS_USER = lazy_pattern(r"""(?:-u|--user) ["']?(?P<key>[^\s:"']{16,256}+):(?![^\s"'])""")
+_FLAG = lazy_pattern(r"-[\w.=/:@,-]*+")
 _NEXT_COMMAND = lazy_pattern(r"(?<![\\ \r])\r?\n|;|\||&&")
 _PIPED = lazy_pattern(rf"\becho (?:-n )?{VALUE} ?\|[^|\n]*\Z")
 _SQL_PASSWORD = lazy_pattern(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
@@ -73,6 +88,8 @@ def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
         login = _ORACLE_COMMAND.search(text, max(0, start - 40), at_sign)
     if login is None or login.lastgroup is None or is_reference(secret := login[login.lastgroup]):
         return None
+    if secret == "PASSWORD":
+        return None
     if login.lastgroup == "user":
         is_found = is_trusted or is_secret(secret, Certainty.POSSIBLE)
     else:
@@ -83,9 +100,9 @@ def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
 
 def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
     """The password after a flag such as the `-p` of `mysql`, which means something else to other programs."""
-    login = _QUOTED_LOGIN.match(text, dash)
-    if login and "curl" in text[max(0, dash - _LONGEST_COMMAND) : dash]:
-        return login.span("password") if is_password(login["password"], is_trusted) else None
+    login = _QUOTED_LOGIN.match(text, dash) or _KEY_AS_USER.match(text, dash)
+    if login and login.lastgroup and "curl" in text[max(0, dash - _LONGEST_COMMAND) : dash]:
+        return login.span(login.lastgroup) if is_password(login[login.lastgroup], is_trusted) else None
     for programs, flag in _FLAGS:
         if (found := flag.match(text, dash)) and found.lastgroup:
             before = text[max(0, dash - _LONGEST_COMMAND) : dash]
@@ -122,6 +139,6 @@ def kubernetes_secrets(text: str) -> Iterator[Span]:
 
 
 def is_password(value: str, is_trusted: bool) -> bool:
-    if is_reference(value) or value.startswith("-") or is_between_strings(value):
+    if is_reference(value) or _FLAG.fullmatch(value) or is_between_strings(value):
         return False
     return is_trusted or is_secret(value, Certainty.SURE)

@@ -37,7 +37,7 @@ _TOKENS = {
     r"[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}\b": "A3-",
     r"[\w-]{8,2000}+\.eyJ[\w-]{8,}+\.[\w-]{8,}": "eyJ",
 }
-_POSTGRES_PORTS = (":5432:", ":5433:", ":6543:", ":25060:")
+_POSTGRES_PORTS = (":5432:", ":5433:", ":6543:", ":25060:", ":*:")
 _KEY_EDGE = r"[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 
 # Each pattern starts where its needle does. If it has a group named "secret", only that is masked. None can
@@ -65,6 +65,8 @@ _SOURCES = {
     "/webhooks": r"/webhooks/\d{1,30}/(?P<secret>[\w-]{16,})",
     "/IncomingWebhook": r"/IncomingWebhook/(?P<secret>\w{32})",
     "/bot": r"/bot(?P<secret>\d{1,20}:[\w-]+)",
+    # A line of Postfix's sasl_passwd.
+    "]:587": r"""\]:587[ \t]++[\w.@+-]{1,100}+:(?P<secret>[^\s"'\[]{3,})""",
     # A line of .pgpass.
     **{
         port: re.escape(port) + r"""[\w*-]{1,64}:[\w*.@-]{1,64}:(?P<secret>[^\s"'\[]{3,})"""
@@ -74,4 +76,4 @@ _SOURCES = {
 SHAPES = {needle: lazy_pattern(source, re.ASCII) for needle, source in _SOURCES.items()}
 # What follows the anchor of any of them, and seldom that of ordinary code.
 GUARD = r"(?=[\w+/=.~:*\\-]{14})"
-UNGUARDED = ("Bearer ", "-----BEGIN", "A3-", "/bot", *_POSTGRES_PORTS)
+UNGUARDED = ("Bearer ", "-----BEGIN", "A3-", "/bot", "]:587", *_POSTGRES_PORTS)
