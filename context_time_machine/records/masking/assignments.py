@@ -13,6 +13,7 @@ from context_time_machine.records.masking.literals import (
     is_secret,
     is_variable,
     is_words,
+    may_hold_a_key,
     repeats_its_name,
 )
 from context_time_machine.records.masking.names import (
@@ -119,8 +120,11 @@ def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty
         before = line[: len(line) - (offset - start)]
         if len(name) > _LOOK_BACK or (name == "PWD" and before.endswith("$")):
             continue
-        if certainty := certainty_after(before, name_in_login(name, text, start)):
-            is_trusted = trusted is not None and certainty >= trusted
+        certainty = certainty_after(before, name_in_login(name, text, start))
+        is_trusted = trusted is not None and certainty >= trusted
+        if certainty is Certainty.POSSIBLE and not is_trusted and not may_hold_a_key(text, end, 2 * _JUDGED):
+            continue
+        if certainty:
             for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
                 yield span
                 done = span[1]

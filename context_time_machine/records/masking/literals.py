@@ -51,6 +51,7 @@ _NAME_DIGITS = lazy_pattern(
 _JOINERS = lazy_pattern(r"->|\?\.|::|\|\|?|\?\?|[-_./: ]")
 _UNPRONOUNCEABLE = lazy_pattern(r"(?i)\A[^aeiouy]{5}|[^aeiouy]{6}|\w{25}")
 _KEY_CHARACTERS = lazy_pattern(r"[\w+/.~:|%-]++=*+", re.ASCII)
+_KEY_LENGTH = lazy_pattern(r"[\w+/=.-]{16}")
 _LONG_RUN = lazy_pattern(r"[A-Za-z\d+]{16,}")
 _MIXED_CASE = lazy_pattern(r"(?=.*[a-z][A-Z\d])(?=.*[A-Z\d][A-Z\d])[\w+/=.-]{20,}")
 _LIKE_JSONS_OWN_QUOTE = lazy_pattern(r'(?:\A|[,:\[{ ])"|"(?:\Z|[,:\]} ])')
@@ -105,6 +106,11 @@ def repeats_its_name(value: str, name: str) -> bool:
         return False
     in_value, in_name = ({word.lower() for word in WORD.findall(each)} for each in (value, name))
     return mentions_a_credential(value) and in_value - {"x"} <= in_name
+
+
+def may_hold_a_key(text: str, start: int, reach: int) -> bool:
+    """A quick test for the only values that count under a vague name, which is often an ordinary word."""
+    return _KEY_LENGTH.search(text, start, start + reach) is not None
 
 
 def is_secret(value: str, certainty: Certainty) -> bool:

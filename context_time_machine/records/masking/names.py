@@ -75,7 +75,9 @@ _CLUE = (
     rb"""(?:[=:>{\x1b]|u00|%5d|\||\?[?=]|<-|\[\d*\]|\) (?:or|\|\||\?\?) )"""
     rb"""|\\*+["'],|\(\\*+["']|(?<=auth)\(|(?<=chpasswd)|(?<=passwd) -|(?<=cargo)|(?<=vault)"""
     rb"""|[ ](?:is generated )?for |[ ]\([\w ]{1,30}\):|(?:[ \t]|\\++t)++(?:is |string = )?"""
-    rb"""(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d|[^\s"\\]{1,200}+(?:[\r\n"\\]|\Z| [-|&]))"""
+    rb"""(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d|"""
+    # One last word may be a value, unless it ends a sentence.
+    rb"""(?![a-z]++\.(?![^\s"\\]))[^\s"\\]{1,200}+(?:[\r\n"\\]|\Z| [-|&]))"""
     rb"""|(?:\r?\n|\\++n) *+- |\\*+"(?: [\w:]{1,40}=|\\*+[r\r])|</(?:name|key)>"""
     rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
@@ -83,8 +85,8 @@ _CLUE = (
 # letter by which each word is sought: that of key, token and cookie, the p of pass, the c of secret, the u of
 # auth. What else then passes for such a word is told apart later, by `certainty_of`.
 _MERGED = bytes.maketrans(b"pcu", b"kkk")
-_LOWERED_AND_MERGED = bytes(range(256)).lower().translate(_MERGED)
-_KEYWORD = re.compile(_CLUE.translate(_MERGED))
+LOWERED_AND_MERGED = bytes(range(256)).lower().translate(_MERGED)
+KEYWORD = re.compile(_CLUE.translate(_MERGED))
 # Too rare to be worth a pass of their own, so they are sought as needles.
 RARE_NAMES = (
     *("_SALT", "_salt", "_HMAC", "_hmac", "_PAT", "_PSK", "_psk", "_JWT", "_jwt", "_MNEMONIC", "_mnemonic"),
@@ -93,15 +95,10 @@ RARE_NAMES = (
 )
 
 
-def has_keyword(data: bytes) -> bool:
-    """A quick test for whether `keyword_offsets` finds anything."""
-    return _KEYWORD.search(data.translate(_LOWERED_AND_MERGED)) is not None
-
-
 def keyword_offsets(data: bytes) -> Iterator[int]:
     """Offsets inside the names that may be given a credential."""
-    merged, position = data.translate(_LOWERED_AND_MERGED), 0
-    while match := _KEYWORD.search(merged, position):
+    merged, position = data.translate(LOWERED_AND_MERGED), 0
+    while match := KEYWORD.search(merged, position):
         yield match.start()
         position = match.start() + 1
 

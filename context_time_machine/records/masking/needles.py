@@ -24,17 +24,12 @@ class NeedleFinder:
             cut = needle.rindex(anchor) + 1
             grouped[anchor][guard].append((needle[:cut], needle[cut:]))
             self._needles[anchor].append((needle, cut - 1))
-        self._searches = [(anchor, _pattern(anchor, branches)) for anchor, branches in grouped.items()]
-
-    def is_in(self, data: bytes) -> bool:
-        for anchor, pattern in self._searches:  # noqa: SIM110
-            if anchor in data and pattern.search(data):
-                return True
-        return False
+        # Each anchor, and the pattern that finds its needles.
+        self.searches = [(anchor, _pattern(anchor, branches)) for anchor, branches in grouped.items()]
 
     def find_all(self, data: bytes) -> Iterator[tuple[str, int]]:
         """Each needle that is there, with where it starts."""
-        for anchor, pattern in self._searches:
+        for anchor, pattern in self.searches:
             for match in pattern.finditer(data) if anchor in data else ():
                 for needle, before in self._needles[anchor]:
                     if data.startswith(needle, match.start() - before):

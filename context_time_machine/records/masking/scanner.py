@@ -7,7 +7,13 @@ from typing import NamedTuple
 from context_time_machine.records.masking import places, positions
 from context_time_machine.records.masking.assignments import assigned_secrets
 from context_time_machine.records.masking.escapes import Unescaped
-from context_time_machine.records.masking.names import RARE_NAMES, Certainty, has_keyword, keyword_offsets
+from context_time_machine.records.masking.names import (
+    KEYWORD,
+    LOWERED_AND_MERGED,
+    RARE_NAMES,
+    Certainty,
+    keyword_offsets,
+)
 from context_time_machine.records.masking.needles import NeedleFinder
 from context_time_machine.records.masking.shapes import GUARD, SHAPES, UNGUARDED
 
@@ -41,7 +47,10 @@ class Finding(NamedTuple):
 
 def may_hold_a_secret(data: bytes) -> bool:
     """A quick test with no false negatives, for text or for JSON that holds it."""
-    return _FINDER.is_in(data) or has_keyword(data)
+    for anchor, pattern in _FINDER.searches:
+        if anchor in data and pattern.search(data):
+            return True
+    return KEYWORD.search(data.translate(LOWERED_AND_MERGED)) is not None
 
 
 def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[Finding]:
