@@ -34,6 +34,15 @@ def is_playing() -> bool:
     return bool(remembered_players) and playback_scope() is not None
 
 
+def guarded(recording: Recording | None, work: Callable[..., T], *arguments: Any) -> T | None:
+    """Do work that only records. It gives None if it fails. `recording` is as for `report_fault`."""
+    try:
+        return work(*arguments)
+    except Exception as error:
+        report_fault(error, recording)
+        return None
+
+
 def attempt(work: Callable[..., T], *arguments: Any) -> T | None:
     """Do work that recordings and players share. It gives None if it fails, unless a player is in charge."""
     try:

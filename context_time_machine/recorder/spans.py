@@ -11,7 +11,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any, Literal, TypeVar, cast
 
-from context_time_machine.recorder.faults import attempt, is_playing, report_fault
+from context_time_machine.recorder.faults import guarded, is_playing, report_fault
 from context_time_machine.recorder.scope import NOWHERE, Scope, get_scope, set_scope
 
 F = TypeVar("F")
@@ -77,33 +77,30 @@ class GuardedSpan(Span):
         self._is_entered = False
 
     def deferred(self, kind: Kind) -> None:
-        self._attempt(self._span.deferred, kind)
+        guarded(self.scope.recording, self._span.deferred, kind)
 
     def yielded(self, value: Any) -> None:
-        self._attempt(self._span.yielded, value)
+        guarded(self.scope.recording, self._span.yielded, value)
 
     def returned(self, value: Any) -> None:
-        self._attempt(self._span.returned, value)
+        guarded(self.scope.recording, self._span.returned, value)
 
     def raised(self, error: BaseException) -> None:
-        self._attempt(self._span.raised, error)
+        guarded(self.scope.recording, self._span.raised, error)
 
     def __enter__(self) -> None:
-        self._is_entered = self._attempt(self._span.__enter__)
+        try:
+            self._span.__enter__()
+            self._is_entered = True
+        except Exception as fault:
+            self._is_entered = False
+            report_fault(fault, self.scope.recording)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if self._is_entered:
-            self._attempt(self._span.__exit__, kind, error, traceback)
-
-    def _attempt(self, work: Callable[..., None], *arguments: Any) -> bool:
-        try:
-            work(*arguments)
-        except Exception as fault:
-            report_fault(fault, self.scope.recording)
-            return False
-        return True
+            guarded(self.scope.recording, self._span.__exit__, kind, error, traceback)
 
 
 # Returns None when there is nothing to watch.
@@ -114,7 +111,7 @@ def guarded_span(begin: Callable[..., Span | None], *arguments: Any) -> Span | N
     """A player's span is left as it is, since it refuses a call by raising."""
     if is_playing():
         return begin(*arguments)
-    span = attempt(begin, *arguments)
+    span = guarded(None, begin, *arguments)
     return span and GuardedSpan(span)
 
 

@@ -5,7 +5,6 @@ each attempt, so clients made before recording began are covered too.
 """
 
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -13,11 +12,11 @@ from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.capture import Candidate, confirmed, consider, decompressed, start_exchange
 from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
-from context_time_machine.recorder.faults import report_fault
+from context_time_machine.recorder.faults import guarded, report_fault
 from context_time_machine.recorder.missed_calls import inspect_request, inspected_url, is_same_path
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
-from context_time_machine.recorder.streamed_bodies import watched_by_httpx
+from context_time_machine.recorder.streamed_bodies import WatchedStream, watched_by_httpx
 from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
 from context_time_machine.recorder.variables import Variable
 
@@ -57,67 +56,58 @@ class RecordingTransport:
         return getattr(self._transport, name)
 
     def handle_request(self, request: Any) -> Any:
-        candidate = self._attempt(self._consider, request)
-        if candidate and self._attempt(self._must_read, candidate, request):
+        recording = self._scope.recording
+        candidate, must_be_read = guarded(recording, self._consider, request) or (None, False)
+        if must_be_read:
             request.read()
-        undo: list[Callable[[], object]] = []
-        exchange = self._attempt(self._start, candidate, request, self._library.HTTPTransport, undo)
+        before = request.stream, _in_transport.get(), inspected_url.get()
+        exchange = guarded(recording, self._start, candidate, request, self._library.HTTPTransport)
         try:
             response = self._transport.handle_request(request)
         except BaseException as error:
             if exchange:
-                self._attempt(exchange.failed, error)
+                guarded(recording, exchange.failed, error)
             raise
         finally:
-            for step in undo:
-                self._attempt(step)
+            guarded(recording, _put_back, request, *before)
         if exchange:
-            self._attempt(self._observe, exchange, request, response, self._library.SyncByteStream)
+            guarded(recording, self._observe, exchange, request, response, self._library.SyncByteStream)
         return response
 
     async def handle_async_request(self, request: Any) -> Any:
-        candidate = self._attempt(self._consider, request)
-        if candidate and self._attempt(self._must_read, candidate, request):
+        recording = self._scope.recording
+        candidate, must_be_read = guarded(recording, self._consider, request) or (None, False)
+        if must_be_read:
             await request.aread()
-        undo: list[Callable[[], object]] = []
-        exchange = self._attempt(self._start, candidate, request, self._library.AsyncHTTPTransport, undo)
+        before = request.stream, _in_transport.get(), inspected_url.get()
+        exchange = guarded(recording, self._start, candidate, request, self._library.AsyncHTTPTransport)
         try:
             response = await self._transport.handle_async_request(request)
         except BaseException as error:
             if exchange:
-                self._attempt(exchange.failed, error)
+                guarded(recording, exchange.failed, error)
             raise
         finally:
-            for step in undo:
-                self._attempt(step)
+            guarded(recording, _put_back, request, *before)
         if exchange:
-            self._attempt(self._observe, exchange, request, response, self._library.AsyncByteStream)
+            guarded(recording, self._observe, exchange, request, response, self._library.AsyncByteStream)
         return response
 
-    def _attempt(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        try:
-            return work(*arguments)
-        except Exception as error:
-            report_fault(error, self._scope.recording)
-            return None
+    def _consider(self, request: Any) -> tuple[Candidate | None, bool]:
+        """Also says whether its body must be read first."""
+        candidate = None if is_forwarded(request) else consider(request, self._scope)
+        if candidate is None:
+            return None, False
+        return candidate, must_read(candidate.endpoint, candidate.from_sdk, request, self._library)
 
-    def _consider(self, request: Any) -> Candidate | None:
-        return None if is_forwarded(request) else consider(request, self._scope)
-
-    def _must_read(self, candidate: Candidate, request: Any) -> bool:
-        return must_read(candidate.endpoint, candidate.from_sdk, request, self._library)
-
-    def _start(
-        self, candidate: Candidate | None, request: Any, own_transport: type, undo: list[Callable[[], object]]
-    ) -> Exchange | None:
-        """Adds to `undo` what must be put back once the request has been sent."""
+    def _start(self, candidate: Candidate | None, request: Any, own_transport: type) -> Exchange | None:
+        """What it changes for the time of the sending, `_put_back` undoes."""
         body = getattr(request, "_content", None)
         if candidate and body and b"content-encoding" in candidate.headers:
             body = decompressed(body, candidate.headers)
         endpoint = candidate and confirmed(candidate, body)
         if not candidate or not endpoint:
             if inspect_httpx_request(request, self._transport):
-                undo.append(partial(inspected_url.set, inspected_url.get()))
                 inspected_url.set(str(request.url))
             elif (
                 request.method == "POST"
@@ -125,7 +115,6 @@ class RecordingTransport:
                 and not is_offline(self._transport)
                 and not is_forwarded(request)
             ):
-                undo.append(partial(setattr, request, "stream", request.stream))
                 request.stream = watched_by_httpx(request, self._library)
             return None
         exchange = start_exchange(candidate, endpoint, self._scope, request.method, body, self._forked)
@@ -135,11 +124,9 @@ class RecordingTransport:
         # as it sends it, so there the write waits until the body has gone, and runs while the server thinks.
         in_memory = self._library.ByteStream
         if type(self._transport) is own_transport and request.stream.__class__ is in_memory:
-            undo.append(partial(setattr, request, "stream", request.stream))
             request.stream = stream_class(NotifyingBody, in_memory)(request.stream, exchange)
         else:
             exchange.sent()
-        undo.append(partial(_in_transport.set, _in_transport.get()))
         _in_transport.set(request)
         return exchange
 
@@ -168,6 +155,15 @@ class RecordingTransport:
             return decoded if isinstance(decoded, bytes) else b"".join(decoded)
 
         return decode_chunk
+
+
+def _put_back(request: Any, stream: Any, in_transport: Any, inspected: Any) -> None:
+    if request.stream is not stream and isinstance(request.stream, NotifyingBody | WatchedStream):
+        request.stream = stream
+    if _in_transport.get() is not in_transport:
+        _in_transport.set(in_transport)
+    if inspected_url.get() is not inspected:
+        inspected_url.set(inspected)
 
 
 def must_read(endpoint: Endpoint, from_sdk: bool, request: Any, library: ModuleType) -> bool:

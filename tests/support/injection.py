@@ -30,7 +30,6 @@ CARRIERS = (
     *(f"recorder/blocks.py:{name}" for name in ("RecordBlock.__init__", "AgentBlock.__init__")),
     "records/redaction.py:compile_patterns",
     *(f"recorder/transport.py:{name}" for name in ("transport_hook.<locals>", "RecordingTransport.handle_")),
-    "recorder/transport.py:RecordingTransport._attempt",
     *(f"recorder/tee.py:{name}" for name in ("_tell", "NotifyingBody.__iter__", "NotifyingBody.__aiter__")),
     *(f"recorder/tee.py:{name}" for name in ("_Tee.__del__", "_SyncTee.", "_AsyncTee.", "_AsyncChunks.")),
     *(f"recorder/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
