@@ -58,6 +58,9 @@ _PATHS = tuple(
         (r"/embed(dings?)?", _EMBEDDING, "model input inputs texts content"),
         (r"/rerank(ing)?", _EMBEDDING, "documents texts rerankingConfiguration"),
         (r"/images/(generations|edits|variations)|/audio/(speech|transcriptions|translations)", _MEDIA, ""),
+        (r"/ai/run/.+", "Cloudflare's Workers AI", ""),
+        (r"/score", "an Azure Machine Learning endpoint", "input_data"),
+        (r"/runsync|/v2/[^/]+/run", "a RunPod endpoint", "input"),
         # llama.cpp, vLLM, Hugging Face's servers and Replicate.
         (r"/(completion|infill|generate|generate_stream)", _OTHER, "prompt inputs input_prefix text_input"),
         (r"/models/[^/]+(/[^/]+)?(/pipeline/[^/]+)?|/pipeline/[^/]+/.+", _OTHER, "inputs"),
@@ -84,6 +87,8 @@ _SETTINGS = frozenset(
 _PROMPT_FIELDS = frozenset({"prompt", "input", "inputs", "inputText", "texts", "chat_history"})
 # A body with one of these reports a call, as to a log, and does not make one.
 _REPLY_FIELDS = frozenset({"choices", "completion", "output", "outputs", "response", "usage"})
+# A body that has a prompt and only these beside it asks for nothing else.
+_BESIDE_A_PROMPT = frozenset({"parameters", "options", "stream"})
 _OBJECT = re.compile(rb"\s*\{")
 GZIP = b"\x1f\x8b"
 
@@ -124,17 +129,26 @@ def _fields_of(body: bytes) -> Json:
 
 
 def _is_model_request(fields: Json) -> bool:
-    """Only the top level counts, since traces and queues carry such requests inside their own."""
+    """Traces and queues carry such requests inside their own, so only a server's own wrapper is opened."""
     if not _REPLY_FIELDS.isdisjoint(fields):
         return False
+    for name in ("prompt", "inputs", "input"):
+        if fields.keys() - _BESIDE_A_PROMPT == {name}:
+            if isinstance(inner := fields[name], dict):
+                return _is_model_request(inner)
+            return name != "input" or _has_settings(fields)
     names_a_model = not _MODEL_FIELDS.isdisjoint(fields)
-    has_settings = not _SETTINGS.isdisjoint([*fields, *as_dict(fields.get("parameters"))])
+    has_settings = _has_settings(fields)
     if "parts" in _last_item(fields.get("contents")):
         return True
     if role := _last_item(fields.get("messages")).get("role"):
         # A bare conversation that ends in a reply is being saved.
         return names_a_model or has_settings or role != "assistant"
     return not _PROMPT_FIELDS.isdisjoint(fields) and (names_a_model or has_settings)
+
+
+def _has_settings(fields: Json) -> bool:
+    return not _SETTINGS.isdisjoint([*fields, *as_dict(fields.get("parameters"))])
 
 
 def _last_item(value: Any) -> Json:

@@ -47,6 +47,12 @@ def api_of(path, body, method="POST"):
         ("/gateway", {"contents": [{"parts": [{"text": "Hi"}]}]}, "unknown"),
         ("/", {"inputs": "Hi", "parameters": {"max_new_tokens": 5}}, "unknown"),
         ("/run", {"model": "m", "prompt": "Hi"}, "unknown"),
+        ("/accounts/1/ai/run/@cf/meta/llama", {"prompt": "Hi"}, "Cloudflare"),
+        ("/v2/abc/runsync", {"input": {"text": "Hi"}}, "RunPod"),
+        ("/score", {"input_data": {"input_string": ["Hi"]}}, "Azure"),
+        ("/", {"inputs": "Hi"}, "unknown"),
+        ("/ask", {"prompt": "Hi", "stream": True}, "unknown"),
+        ("/jobs", {"input": {"messages": ASKED}}, "unknown"),
     ],
 )
 def test_a_model_call_is_named(path, body, named):
@@ -63,6 +69,10 @@ def test_a_model_call_is_named(path, body, named):
         ("/tasks/1/completions", {"done": True}),
         ("/api/chat", {"room": 1, "text": "Hi"}),
         ("/agents/7", {"name": "Ann"}),
+        ("/score", {"player": "Ann", "points": 3}),
+        ("/prompts", {"name": "greeting", "prompt": "Hi"}),
+        ("/convert", {"input": "3 miles"}),
+        ("/workflows/1/dispatches", {"inputs": {"branch": "main"}}),
         ("/cars", {"model": "Civic", "year": 2020}),
         ("/readings", {"model": "TH-1", "temperature": 21.5}),
         ("/transcripts", {"messages": ANSWERED}),
