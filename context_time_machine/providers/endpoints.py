@@ -71,6 +71,12 @@ def is_sdk_request(headers: dict[bytes, bytes]) -> bool:
     return b"OpenAI" in agent or b"Anthropic" in agent or b"anthropic-version" in headers
 
 
+def is_same_operation(url: str, other: str) -> bool:
+    """Whether two paths end alike, as a provider's does and that of a gateway in front of it."""
+    first, second = (path_and_query(each)[0].rstrip("/").rpartition("/")[2] for each in (url, other))
+    return first == second
+
+
 def path_and_query(url: str) -> tuple[str, str]:
     """Also of a recorded URL, whose host `urlsplit` would refuse if it held a mask."""
     path, _, query = re.sub(r"^\w+://[^/?]*", "", url).partition("?")

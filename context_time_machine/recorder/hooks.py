@@ -23,6 +23,7 @@ from context_time_machine.recorder import (
     guards,
     other_clients,
     pools,
+    sends,
     system_calls,
     threads,
 )
@@ -73,6 +74,7 @@ _PLAYBACK_SEAMS = (
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
     *own_fetches.SEAMS,
+    *sends.SEAMS,
 )
 
 _lock = threading.RLock()

@@ -21,6 +21,7 @@ from context_time_machine.recorder.missed_calls import (
 )
 from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.sends import send_watcher
 from context_time_machine.recorder.streamed_bodies import (
     ReadAhead,
     StreamedBody,
@@ -69,7 +70,19 @@ def _is_dealt_with(url: str) -> bool:
     return is_same_path(url, url_in_transport()) or is_same_path(url, inspected_url.get())
 
 
+def inspect_bare_request(request: Any) -> None:
+    """For one that reaches httpx's own transport. Only one that came through a client has been looked at."""
+    url, outer_url = str(request.url), inspected_url.get()
+    if url_in_transport() is None and not is_same_path(url, outer_url):
+        inspect_request(request.method, url, getattr(request, "_content", None))
+        if outer_url is None:
+            check_connection(address_of(url))
+
+
 def _needs_no_more_looks(method: str, url: str, body: bytes | None) -> bool:
+    """Called once for each attempt."""
+    if (watcher := send_watcher.get()) and is_same_path(url, url_in_transport()):
+        watcher.note_unreadable_send()
     return _is_dealt_with(url) or inspect_request(method, url, body) or body is not None
 
 

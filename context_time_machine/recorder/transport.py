@@ -8,14 +8,14 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from context_time_machine.providers.endpoints import Endpoint
+from context_time_machine.providers.endpoints import Endpoint, is_same_operation
 from context_time_machine.recorder.capture import Candidate, confirmed, consider, decompressed, start_exchange
 from context_time_machine.recorder.credentials import lower_case
 from context_time_machine.recorder.exchange import UNFORKED, Exchange, Forked
 from context_time_machine.recorder.faults import guarded, report_fault
 from context_time_machine.recorder.missed_calls import inspect_request, inspected_url, is_same_path
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
+from context_time_machine.recorder.scope import Scope, caller, live_recordings, recording_scope
 from context_time_machine.recorder.streamed_bodies import WatchedStream, watched_by_httpx
 from context_time_machine.recorder.tee import NotifyingBody, stream_class, tee_class
 from context_time_machine.recorder.variables import Variable
@@ -23,8 +23,9 @@ from context_time_machine.recorder.variables import Variable
 # Transports that answer from inside the process.
 _OFFLINE_TRANSPORTS = ("MockTransport", "ASGITransport", "WSGITransport", "_TestClientTransport")
 
-# The recorded request that is with its transport, which may forward it through another client.
-_in_transport: Variable[Any] = Variable("timemachine_in_transport", default=None)
+# The recorded request that is with its transport, which may forward it through another client. With it is
+# the thread or task that sends it, if that transport is the user's and so may also rewrite it.
+_in_transport: Variable[tuple[Any, int | None] | None] = Variable("timemachine_in_transport", default=None)
 
 
 def transport_hook(library: ModuleType) -> Callable[..., Any]:
@@ -127,7 +128,8 @@ class RecordingTransport:
             request.stream = stream_class(NotifyingBody, in_memory)(request.stream, exchange)
         else:
             exchange.sent()
-        _in_transport.set(request)
+        may_rewrite = type(self._transport) is not own_transport and not is_offline(self._transport)
+        _in_transport.set((request, caller() if may_rewrite else None))
         return exchange
 
     def _observe(self, exchange: Exchange, request: Any, response: Any, stream_base: type) -> None:
@@ -189,7 +191,8 @@ def inspect_httpx_request(request: Any, transport: Any) -> bool:
 
 
 def url_in_transport() -> object:
-    return getattr(_in_transport.get(), "url", None)
+    sending = _in_transport.get()
+    return sending[0].url if sending else None
 
 
 def is_sending_to_provider() -> bool:
@@ -198,9 +201,11 @@ def is_sending_to_provider() -> bool:
 
 def is_forwarded(request: Any) -> bool:
     """The same call again. A transport that runs an app in this process makes other calls, which count."""
-    outer = _in_transport.get()
-    if outer is None:
+    if (sending := _in_transport.get()) is None:
         return False
+    outer, sender = sending
+    if sender == caller() and is_same_operation(str(request.url), str(outer.url)):
+        return True
     # A forwarded request may have been rebuilt around the same unread stream.
     if request.stream is outer.stream:
         return True

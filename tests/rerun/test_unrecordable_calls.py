@@ -61,6 +61,19 @@ def by_async_httpx(url, body, headers=None):
     asyncio.run(post())
 
 
+def by_transport(url, body):
+    with httpx.HTTPTransport(verify=False) as transport:
+        transport.handle_request(httpx.Request("POST", url, content=body)).read()
+
+
+def by_async_transport(url, body):
+    async def post():
+        async with httpx2.AsyncHTTPTransport(verify=False) as transport:
+            await (await transport.handle_async_request(httpx2.Request("POST", url, content=body))).aread()
+
+    asyncio.run(post())
+
+
 def by_http_client(url, body):
     connection = http.client.HTTPConnection(urlsplit(url).netloc)
     connection.request("POST", urlsplit(url).path, body)
@@ -71,6 +84,8 @@ def by_http_client(url, body):
 CLIENTS = {
     "httpx": lambda url, body: httpx.post(url, content=body, verify=False),
     "async httpx2": by_async_httpx,
+    "bare transport": by_transport,
+    "bare async transport": by_async_transport,
     "requests": lambda url, body: requests.post(url, data=body),
     "urllib3": lambda url, body: urllib3.PoolManager().request("POST", url, body=body),
     "urllib": lambda url, body: urllib.request.urlopen(url, body).read(),

@@ -4,6 +4,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.recorder.other_clients import inspect_bare_request
 from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
 from context_time_machine.recorder.transport import is_sending_to_provider
@@ -35,21 +36,20 @@ def _answered(pending: Pending | None, response: Any, attribute: str = "status")
     return response
 
 
-def _httpx_request(args: Any, kwargs: Any) -> Described:
-    request = args[0] if args else kwargs["request"]
-    return _request(request.method, request.url)
-
-
 def _httpx_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
     if is_sending_to_provider():
         return wrapped(*args, **kwargs)
-    pending = begin(lambda: _httpx_request(args, kwargs))
+    inspect_bare_request(request := args[0] if args else kwargs["request"])
+    pending = begin(lambda: _request(request.method, request.url))
     with Covering(pending):
         return _answered(pending, wrapped(*args, **kwargs), "status_code")
 
 
 async def _async_httpx_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
-    pending = begin(lambda: _httpx_request(args, kwargs))
+    if is_sending_to_provider():
+        return await wrapped(*args, **kwargs)
+    inspect_bare_request(request := args[0] if args else kwargs["request"])
+    pending = begin(lambda: _request(request.method, request.url))
     with Covering(pending):
         return _answered(pending, await wrapped(*args, **kwargs), "status_code")
 

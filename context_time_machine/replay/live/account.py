@@ -46,6 +46,10 @@ class Stop(NamedTuple):
 
 
 ENDED = Stop("ended", "since its run had ended")
+HELD_BACK = Stop(
+    "cap",
+    "since the agent gave up on a call that --max-cost held back; raise the cap, or use --max-calls",
+)
 
 
 class Account:

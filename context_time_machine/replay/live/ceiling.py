@@ -48,6 +48,10 @@ class Call:
     def model(self) -> str:
         return as_text(as_dict(self.request).get("model")) or model_in_url(self.url) or ""
 
+    @property
+    def is_stream(self) -> bool:
+        return bool(as_dict(self.request).get("stream"))
+
     @cached_property
     def tier(self) -> Json:
         given = {name: as_dict(self.request).get(name) for name in ("service_tier", "speed")}

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder import other_languages
 from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
@@ -18,8 +17,10 @@ from context_time_machine.replay.live.ticket import Ticket
 from context_time_machine.replay.wording import dollars
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
-# How long another call is waited for. A stream ends only when the agent reads on, which it may never do.
-_SECONDS_FOR_A_REPLY, _SECONDS_FOR_A_STREAM = 900, 120
+# How long another call is waited for.
+_SECONDS_FOR_A_REPLY = 900
+# A stream ends only when the agent reads on, which it may do only after the call that is waiting.
+_SECONDS_UNREAD = 1
 
 
 class Share(NamedTuple):
@@ -46,7 +47,7 @@ class Meter:
         is_in_a_child: bool = False,
     ) -> None:
         self.account = account
-        # The calls whose replies are being made in the background, by the reply's id.
+        # The calls whose replies are being made in the background, by the reply's id or its URL.
         self.in_background: dict[str, Ticket] = {}
         self._refuse, self._share, self._is_in_a_child = refuse, share, is_in_a_child
         self._fork = share.fork if share else None
@@ -110,7 +111,6 @@ class Meter:
             "dollars": 0,
             "size": call.size,
             "priced_as": None if call.request is None else [call.model, url, call.tier],
-            "is_stream": bool(as_dict(call.request).get("stream")),
             "by": [os.getpid(), threading.get_ident(), caller()],
             "time": time.time(),
         }
@@ -134,11 +134,12 @@ class Meter:
     def _will_end(self, other: Json, blocks_its_thread: bool) -> bool:
         pid, thread, task = other["by"]
         is_held_up = task == caller() or (blocks_its_thread and thread == threading.get_ident())
-        patience = _SECONDS_FOR_A_STREAM if other["is_stream"] else _SECONDS_FOR_A_REPLY
+        path = self.account.folder / other["call"]
         return (
             not (pid == os.getpid() and is_held_up)
-            and time.time() < other["time"] + patience
-            and presence.is_present(self.account.folder / other["call"], pid)
+            and time.time() < other["time"] + _SECONDS_FOR_A_REPLY
+            and presence.seconds_unread(path) < _SECONDS_UNREAD
+            and presence.is_present(path, pid)
         )
 
     def _ask(self, line: Json, call: Call, ceiling: Ceiling | None, offer: Offer | None) -> Ticket | None:

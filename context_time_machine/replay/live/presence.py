@@ -1,13 +1,30 @@
-"""Whether a call's process is still alive. These locks end with it, and no child inherits them."""
+"""Whether a call's process is still alive, and reading its reply. No child inherits these locks."""
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
+
+
+def set_reading(path: Path, is_reading: bool) -> None:
+    """The file's size tells. It is not opened, since closing it again would end its lock."""
+    with suppress(OSError):
+        os.truncate(path, 0 if is_reading else 1)
+
+
+def seconds_unread(path: Path) -> float:
+    with suppress(OSError):
+        status = path.stat()
+        return time.time() - status.st_mtime if status.st_size else 0
+    return 0
+
 
 if sys.platform == "win32":
 
     def show(path: Path) -> int | None:
+        with suppress(OSError):
+            path.touch()
         return None
 
     def is_present(path: Path, pid: int) -> bool:

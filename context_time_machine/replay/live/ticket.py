@@ -14,7 +14,7 @@ from context_time_machine.providers.sse import looks_like_events, split_events
 from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
-from context_time_machine.replay.live import bills
+from context_time_machine.replay.live import bills, presence
 from context_time_machine.replay.live.account import Account, Stop, at_max_cost
 from context_time_machine.replay.live.ceiling import Call, Ceiling, Offer
 
@@ -51,6 +51,7 @@ class Ticket:
         """`held` is the descriptor that shows this process to be alive."""
         self.id, self.call = id, call
         self.changes = offer.changes if offer else {}
+        self.limits_the_reply = bool(offer and offer.limit)
         # Set if the reply is not the one that the agent asked for.
         self.stop: Stop | None = None
         self.background_id: str | None = None
@@ -63,6 +64,15 @@ class Ticket:
         is_under_way = not (self._is_settled or self.background_id) and self._pid == os.getpid()
         return is_under_way and self._caller != caller()
 
+    def set_reading(self, is_reading: bool) -> None:
+        if self._offer and not self._is_settled:
+            presence.set_reading(self._account.folder / self.id, is_reading)
+
+    def goes_on_as(self, background_id: str) -> None:
+        """Its reply is fetched by a later request."""
+        self.background_id = background_id
+        self._account.write(in_background=self.id)
+
     def failed(self, error: BaseException | None = None) -> None:
         if self.background_id is None:
             is_free = type(error).__name__ in _NEVER_SENT
@@ -70,6 +80,9 @@ class Ticket:
 
     def answered(self, status: int, body: bytes, *, is_all: bool = True) -> None:
         """Without `is_all`, more of a stream may follow."""
+        if self._is_settled and self.limits_the_reply and status < 300:
+            # The client's transport has asked again, with our limit still in the request.
+            self._stop_if_cut(self._read(body)[0])
         if self._is_settled or (self.background_id and status >= 300):
             return
         if status >= 300:
@@ -80,8 +93,7 @@ class Ticket:
             "background"
         )
         if is_pending and is_all:
-            self.background_id = as_text(reply.get("id"))
-            self._account.write(in_background=self.id)
+            self.goes_on_as(as_text(reply.get("id")))
         elif is_all or is_over:
             self._replied(reply, is_whole and not read_error(reply))
 
@@ -116,6 +128,10 @@ class Ticket:
         else:
             most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, shown))
             self._settle(bill, None if ceiling.may_reason_unseen else most)
+        self._stop_if_cut(reply)
+
+    def _stop_if_cut(self, reply: Json) -> None:
+        offer, usage = self._offer, bills.usage_in(self.call.api, reply)
         if offer and offer.limit:
             allowed = offer.limit * reply_limits.choice_count(as_dict(self.call.request))
             if reply_limits.reached_its_limit(reply) or (usage and usage.output_tokens == allowed):

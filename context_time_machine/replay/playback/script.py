@@ -140,7 +140,8 @@ class Script:
                 "(query)": recorded_parameters,
             }
             actual: Json = {"(url)": path, "(query)": parameters}
-            if not cue.start.get("body_omitted"):
+            # A GET that follows a redirect is an attempt at its step, but sends none of that step's body.
+            if not cue.start.get("body_omitted") and cue.start["method"] != "GET":
                 recorded |= _as_fields(self.bodies.parsed(cue.call))
                 actual |= _as_fields(outgoing.parsed)
             return self.compare(recorded, actual)
