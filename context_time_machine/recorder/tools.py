@@ -29,6 +29,7 @@ OnRerun = Literal["frozen", "live"]
 _MOST_DECORATORS = 32
 
 _wrappers: weakref.WeakKeyDictionary[Any, OnRerun] = weakref.WeakKeyDictionary()
+_names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
 
 
 @overload
@@ -46,8 +47,10 @@ def tool(
         raise TypeError(f'tool()\'s rerun must be "frozen" or "live", not {rerun!r}')
 
     def decorate(function: F) -> F:
-        wrapped = wrap(function, _Tool(function, name, rerun == "live").begin, "@tool")
+        recorder = _Tool(function, name, rerun == "live")
+        wrapped = wrap(function, recorder.begin, "@tool")
         _wrappers[getattr(wrapped, "__func__", wrapped)] = rerun
+        _names[getattr(wrapped, "__func__", wrapped)] = recorder.name
         return wrapped
 
     return decorate if function is None else decorate(function)
@@ -60,6 +63,13 @@ def is_tool(function: Any) -> bool:
 def is_always_live(function: Any) -> bool:
     """Whether `@tm.tool(rerun="live")` is among its decorators."""
     return any(inspect.isfunction(each) and _wrappers.get(each) == "live" for each in _layers(function))
+
+
+def recorded_name(function: Any) -> str | None:
+    """The name that a `@tm.tool` among its decorators records it under."""
+    return next(
+        (_names[each] for each in _layers(function) if inspect.isfunction(each) and each in _names), None
+    )
 
 
 def _layers(function: Any) -> list[Any]:
@@ -150,7 +160,7 @@ def _enclosing(call: ToolCall) -> Enclosing:
 class _Tool:
     def __init__(self, function: Any, name: str | None, is_always_live: bool) -> None:
         plain = function.__func__ if isinstance(function, classmethod | staticmethod) else function
-        self._name: str = name or getattr(plain, "__name__", type(plain).__name__)
+        self.name: str = name or getattr(plain, "__name__", type(plain).__name__)
         self._function = plain
         self._is_always_live = is_always_live
         try:
@@ -174,7 +184,7 @@ class _Tool:
         owner = None
         if self._skipped and args:
             owner = (args[0] if isinstance(args[0], type) else type(args[0])).__name__
-        return ToolCall(self._name, arguments, owner, self._function, self._is_always_live)
+        return ToolCall(self.name, arguments, owner, self._function, self._is_always_live)
 
 
 class RecordedRun(Span):

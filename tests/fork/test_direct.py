@@ -81,6 +81,26 @@ def test_the_users_function_comes_first_and_each_reused_answer_is_listed(api, pr
         prepared.run_direct(tools={"count": SimpleNamespace(name="count")})
 
 
+def test_a_tool_is_found_by_the_name_that_it_is_recorded_under(provider, client, api, counting, tmp_path):
+    run, _ = counting(api, client, steps=4)
+    prepared = tm.fork(run.id, step=2)
+    source = """
+        import context_time_machine as tm
+        def count(shelf): return "Unwrapped."
+        @tm.tool(name="count")
+        def look(shelf): return "Empty."
+        alias = look
+    """
+    named = tm.tool(name="count")(lambda shelf: "Empty.")
+    for tools in (write_script(tmp_path / f"named_for_{api}.py", source), {"look": named}):
+        assert prepared.run_direct(tools=tools).reused_answers == []
+        assert provider.requests[-1].raw.count(b"Empty.") == 2
+    with pytest.raises(tm.TimeMachineError, match="several tools named count"):
+        prepared.run_direct(tools=SimpleNamespace(a=named, b=tm.tool(name="count")(lambda shelf: "")))
+    with pytest.raises(tm.TimeMachineError, match="cannot be called"):
+        prepared.run_direct(tools=SimpleNamespace(look=SimpleNamespace(name="count", description="")))
+
+
 def test_a_call_with_a_secret_in_it_is_answered_from_the_record(provider, chat):
     call = ("c", "log_in", {"key": sdks.KEY})
     asked = replies.body("chat", "", [call])["choices"][0]["message"]

@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
@@ -22,6 +22,7 @@ from context_time_machine.recorder.tools import is_tool, tool
 from context_time_machine.records.value_decoder import Instance, describe_exception
 from context_time_machine.records.value_encoder import describe_error
 from context_time_machine.replay.forking.point import ForkPoint
+from context_time_machine.replay.forking.user_tools import find_tool
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.user_code import import_module
 
@@ -64,11 +65,11 @@ class Answers:
 
     def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Answer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
-        tools, key = self._tools, _key(call.name, call.arguments)
+        key = _key(call.name, call.arguments)
         # A live model's call has the real secret, where the recorded one has its mask.
         if key not in self._recorded:
             key = _key(call.name, self._vault.mask(call.arguments))
-        function = tools.get(call.name) if isinstance(tools, Mapping) else getattr(tools, call.name, None)
+        function = find_tool(self._tools, call.name)
         # A model may name anything, and a module has more in it than its tools.
         if function is not None and (call.name in offered or key in self._recorded):
             if not callable(function):
