@@ -160,6 +160,11 @@ def _is_compacted(earlier: _Thread, later: _Thread) -> bool:
     return later.is_compacted
 
 
+def is_same_prompt(prompt: str, other: str) -> bool:
+    """Apart from the state that an agent may keep in it."""
+    return _alike(prompt, other) or _similar(prompt, other)
+
+
 def _alike(prompt: str, other: str) -> bool:
     """A prompt may hold the time, or a counter."""
     return prompt == other or _without_digits(prompt) == _without_digits(other)

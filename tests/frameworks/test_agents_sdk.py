@@ -20,11 +20,14 @@ from agents import (
     Runner,
     ShellTool,
     function_tool,
+    handoff,
 )
+from agents.extensions.handoff_filters import remove_all_tools
 from openai import AsyncOpenAI, OpenAI
 from pydantic import BaseModel, Field
 
 import context_time_machine as tm
+from context_time_machine.replay.experiments.fork_samples import final_replies
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, TASK
 from tests.support.frameworks import (
@@ -411,3 +414,19 @@ def test_defaults_are_not_among_the_arguments(provider, runs):
     assert tools_of(frozen(provider, lambda: ask(make(file)), runs)) == [
         ("file", {"ticket": {"title": "Leak"}})
     ]
+
+
+@pytest.mark.parametrize(("name", "description"), [(None, None), ("escalate", None), ("escalate", "Go up.")])
+@pytest.mark.parametrize("input_filter", [None, remove_all_tools])
+def test_a_comparisons_checks_follow_a_handoff(provider, runs, name, description, input_filter):
+    refunds = make(function_tool(counter(runs)), name="Refund Desk", instructions="Do refunds.")
+    route = handoff(
+        refunds, tool_name_override=name, tool_description_override=description, input_filter=input_filter
+    )
+    triage, titles = make(name="triage", handoffs=[route]), make(name="titles", instructions="Give a title.")
+    script(provider, [(route.tool_name, {})], [("count", {"shelf": 1})], "Refunded.", "A title")
+    run, _ = recorded(lambda: [ask(triage), ask(titles)])
+    reply, *others = final_replies([tm.load(run.id)], 1).values()
+    # With no name and no history to go by, either agent may have taken over.
+    assert others == ["A title"] * bool(description and input_filter)
+    assert (reply, [call.name for call in reply.tool_calls]) == ("Refunded.", [route.tool_name, "count"])

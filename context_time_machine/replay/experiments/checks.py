@@ -3,7 +3,7 @@
 import inspect
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from context_time_machine.analysis.language.escapes import Unescaped
@@ -41,6 +41,7 @@ class Reply(str):
     """What a check is given: the reply's text, with the rest as attributes."""
 
     text: str
+    # In a comparison, those of every live step.
     tool_calls: list[ToolCall]
     finish_reason: str | None
     response: Json
@@ -48,8 +49,7 @@ class Reply(str):
     spoken: str
 
     @classmethod
-    def read(cls, api: str, response: Json, earlier: Sequence["Reply"] = ()) -> "Reply":
-        """`earlier` are the replies before it in a fork, whose tool calls count too."""
+    def read(cls, api: str, response: Json) -> "Reply":
         first_choice = (
             {"choices": response["choices"][:1]} if isinstance(response.get("choices"), list) else {}
         )
@@ -58,7 +58,7 @@ class Reply(str):
         calls = [_call(part) for part in parts if part.kind == "tool_call"]
         reply = cls("\n".join(part.text for part in parts if part.kind == "text"))
         reply.text, reply.finish_reason, reply.response = str(reply), said.finish_reason, response
-        reply.tool_calls = [*(call for each in earlier for call in each.tool_calls), *calls]
+        reply.tool_calls = calls
         reply.spoken = "\n".join(filter(None, [reply.text, *map(str, calls)]))
         return reply
 

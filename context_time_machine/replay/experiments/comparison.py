@@ -179,6 +179,7 @@ class Contest:
             cost=spend.dollars and round(spend.dollars, 8),
             notes=[
                 *self._warnings,
+                *_about_doubts(rows),
                 *_about_reuse(rows),
                 *about_spending(spend, self._account),
                 *([resumed] if reused else []),
@@ -224,7 +225,8 @@ class Contest:
 
     def _row(self, subject: ForkSamples, first: Row | None) -> Row:
         runs = subject.runs(self._check, self._count)
-        tally = Tally(sum(bool(each.passed) for each in runs), len(runs) if self._check else 0)
+        verdicts = [each.passed for each in runs if each.passed is not None]
+        tally = Tally(sum(verdicts), len(verdicts))
         is_compared = first and first.passes is not None and first.samples and tally.samples
 
         def mean(name: str) -> float | None:
@@ -235,7 +237,7 @@ class Contest:
             name=subject.name,
             edits=[each.to_dict() for each in subject.draft.edits],
             passes=tally.passes if self._check else None,
-            samples=len(runs),
+            samples=tally.samples if self._check else len(runs),
             errors=subject.errors,
             rate=tally.rate,
             interval=tally.interval,
@@ -250,6 +252,11 @@ class Contest:
             records=runs,
             uncounted=subject.failed_records,
         )
+
+
+def _about_doubts(rows: list[Row]) -> list[str]:
+    counts = Counter(run.unsure for row in rows for run in row.records if run.unsure)
+    return [f"Unsure of {plural(count, 'sample')}, not counted: {why}." for why, count in counts.items()]
 
 
 def _about_reuse(rows: list[Row]) -> list[str]:

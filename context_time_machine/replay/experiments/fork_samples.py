@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import chain, count
 
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.profile.costs import cost_of, output_tokens
@@ -20,6 +20,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.experiments import failures
 from context_time_machine.replay.experiments.checks import Check, Reply
 from context_time_machine.replay.experiments.failures import Failure
+from context_time_machine.replay.experiments.last_replies import last_replies
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Subject
 from context_time_machine.replay.experiments.spending import Budget, require_bound, total_cost
@@ -37,6 +38,8 @@ class Run:
 
     id: str
     passed: bool | None
+    # Why the check has no verdict on it, which also leaves `passed` None.
+    unsure: str | None
     reply: str
     steps: int
     tokens: int
@@ -125,7 +128,7 @@ class ForkSamples(Subject):
         else:
             failure = _failure_of(session, has_children=spend.steps_in_children > 0)
         entry = {"record": report.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
-        entry["reused_answers"] = report.reused_answers
+        entry |= {"reused_answers": report.reused_answers, "has_children": spend.steps_in_children > 0}
         with self._lock:
             if failure:
                 self.failed_records.append(report.id)
@@ -151,16 +154,17 @@ class ForkSamples(Subject):
 
     def _judged(self, session: Session, entry: Json, check: Check) -> Run:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
-        agent = session.turn(step).agent_name if step in record.attempts else None
-        replies: list[Reply] = []
-        for turn in (each for each in live if each.agent_name == agent and not each.error):
-            replies.append(Reply.read(turn.api, as_dict(turn.response), replies[-1:]))
+        family = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
+        replies = final_replies(family, step)
         stops = [each.fields["text"] for each in record.notes if each.fields["kind"] == "stopped"]
         crash = error_of(record)
+        verdicts = {check.passes(each) for each in replies.values()} if check and not crash else set()
+        unsure = _doubt(family, list(replies), verdicts)
         return Run(
             id=session.session_id,
-            passed=bool(replies and not crash and check.passes(replies[-1])) if check else None,
-            reply=replies[-1].spoken if replies else "",
+            passed=True in verdicts if check and not unsure else None,
+            unsure=unsure,
+            reply=replies[max(replies)].spoken if replies else "",
             **{name: entry[name] for name in ("steps", "tokens", "cost", "reused_answers")},
             seconds=round(record.events[-1].time - live[0].timestamp.timestamp(), 3) if live else 0,
             stopped=crash or next(iter(stops), None),
@@ -181,6 +185,35 @@ def _children_of(session: Session) -> Iterator[Session]:
     for folder in descendants(session.index.record.folder, session.index.record.metadata):
         with suppress(TimeMachineError):
             yield load(folder)
+
+
+def final_replies(family: list[Session], step: int) -> dict[int, Reply]:
+    """By step, each reply that may end the fork's conversation, with the tool calls of every live step."""
+    fork = family[0]
+    if step not in fork.index.record.attempts:
+        return {}
+    answered = [[turn for turn in live_turns(each) if not turn.error] for each in family]
+    turns = sorted(chain(*answered), key=lambda turn: turn.timestamp)
+    replies = {turn: Reply.read(turn.api, as_dict(turn.response)) for turn in turns}
+    calls = [call for reply in replies.values() for call in reply.tool_calls]
+    finals = {turn.turn_number: replies[turn] for turn in last_replies(fork, fork.turn(step), answered[0])}
+    for number, reply in finals.items():
+        # What others called must not make up for an agent that said and did nothing.
+        if number != step or reply.spoken.strip():
+            reply.tool_calls = calls
+    return finals
+
+
+def _doubt(family: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
+    if verdicts and any(each.index.record.metadata.gaps for each in family):
+        return "the record has gaps, so a step may be missing"
+    if len(verdicts) > 1:
+        steps = " or ".join(map(str, sorted(final_steps)))
+        return (
+            f"the last reply may be that of step {steps}, and only some of those pass; "
+            "`tm.agent` tells an agent from its side calls"
+        )
+    return None
 
 
 def _failure_of(fork: Session, *, has_children: bool) -> Failure | None:

@@ -48,7 +48,7 @@ def _cells(row: Row) -> list[Piece]:
         f"{row.errors:,}" if row.errors else "",
         "" if row.steps is None else f"{row.steps:,.1f}",
         "" if row.tokens is None else f"{row.tokens:,.0f}",
-        dollars(row.cost) if row.samples else "",
+        dollars(row.cost) if row.records else "",
         "" if row.seconds is None else seconds(row.seconds),
     ]
 
@@ -56,7 +56,8 @@ def _cells(row: Row) -> list[Piece]:
 def _records(row: Row, width: int) -> Iterator[Text]:
     edits = "; ".join(map(describe, row.edits))
     yield line((row.name, BOLD), (f"  {edits}" if edits and edits != row.name else "", DIM), width=width)
-    for label, verdict in (("passed", True), ("failed", False), ("records", None)):
+    unjudged = "records" if row.passes is None else "unsure"
+    for label, verdict in (("passed", True), ("failed", False), (unjudged, None)):
         if ids := [each.id for each in row.records if each.passed is verdict]:
             more = f" and {len(ids) - _LISTED:,} more (`sessions --all`)" if len(ids) > _LISTED else ""
             yield line((f"  {label}: ", DIM), " ".join(ids[:_LISTED]), (more, DIM))
