@@ -85,6 +85,9 @@ def _count_totals(metadata: Metadata, events: LazyEvents) -> None:
 class Record:
     """Opening it only indexes the events. They, requests and replies are read when they are asked for."""
 
+    # How many of the events that its metadata counts are no longer in the file.
+    lost_events = 0
+
     def __init__(self, folder: Path, most_events: int | None = None) -> None:
         """`most_events` reads only the start of the run."""
         self.folder = folder
@@ -93,6 +96,8 @@ class Record:
         self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
         self._streams = StreamReader(folder / layout.STREAMS_FILE)
         self._use_events(EventLog(folder / layout.EVENTS_FILE, self._payloads, most_events))
+        if most_events is None:
+            self.lost_events = max(0, self.metadata.totals.events - len(self.events))
         if self.metadata.status in ("recording", "incomplete"):
             _count_totals(self.metadata, self.events)
 

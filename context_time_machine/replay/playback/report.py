@@ -7,6 +7,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.cues import CueSheet
 from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.lost_events import describe_lost_events
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.missed_calls import missed_calls_of
 from context_time_machine.replay.wording import plural, step_ranges
@@ -94,6 +95,8 @@ def report_on(
         listed = "; ".join(missed.outside_tools)
         text = f"The record missed some model calls, so no rerun can match it: {listed}."
         mismatches.append(problem("unsupported", text))
+    # First, since they are the likely cause of any others.
+    mismatches[:0] = [problem("damaged", text) for text in describe_lost_events(record)]
     return RerunReport(
         id=record.metadata.id,
         matched=not (mismatches or unused_steps or unused_tools or unused_in_children),
