@@ -41,6 +41,8 @@ class RecordSummary:
     children: list[str] = field(default_factory=list)
     # The kinds of model call that it, or one of those, did not record.
     missed_calls: list[str] = field(default_factory=list)
+    # How many times the recorder failed, in it or in one of those.
+    gaps: int = 0
     intent: str | None = None
     started_at: datetime
     duration: float | None = None
@@ -209,6 +211,7 @@ def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] 
         spawned_by=metadata.spawned_by,
         children=[child.id for child in children],
         missed_calls=list(dict.fromkeys(missed_calls)),
+        gaps=sum(each.gaps for each in (metadata, *children)),
         intent=metadata.intent,
         started_at=metadata.started,
         duration=metadata.duration,
@@ -238,6 +241,11 @@ def newest_first(directory: Directory) -> list[Entry]:
 def _named(name: str, known: list[Entry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
+    # A fork's child may have a block's name, which must still mean the run that was forked.
+    forks = (each.id for _, each in known if each and each.parent and each.id not in answering)
+    below_forks = ChildIndex(metadata for _, metadata in known).descendants(*forks)
+    if name == "last" or answering.keys() - below_forks.keys():
+        answering = {id: each for id, each in answering.items() if id not in below_forks}
     if not answering:
         return None
     children = Counter(metadata.spawned_by for _, metadata in known if metadata)

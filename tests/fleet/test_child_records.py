@@ -188,3 +188,12 @@ def test_a_secret_that_an_older_release_stored_in_a_child_is_not_exported(family
     messages.write_text(messages.read_text().replace("Account 4721.", "DB_PASSWORD=v8Kq2xLp7Zr4"))
     text = tm.export(family[0].id, "run.json").read_text()
     assert "DB_PASSWORD=" in text and "v8Kq2xLp7Zr4" not in text
+
+
+@pytest.mark.parametrize("sample", [None, {"group": "a"}])
+def test_a_forks_child_does_not_take_the_name_of_the_run(sample):
+    run = amend(run_of(1), name="run")
+    fork = amend(run_of(1), name="run@1", parent=run.id, sample=sample)
+    child_of(fork, name="run")
+    assert tm.load("run").session_id == run.id
+    assert tm.load("last").session_id == (run if sample else fork).id

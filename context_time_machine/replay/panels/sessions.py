@@ -38,6 +38,8 @@ class SessionRow:
     child_count: int
     # The kinds of model call that it, or one of those, did not record.
     missed_calls: list[str]
+    # How many times the recorder failed, in it or in one of those.
+    gaps: int
     # Why the record cannot be read.
     problem: str | None
     # How far down the tree of forks and children it is, in this list.
@@ -77,6 +79,7 @@ def session_row(record: RecordSummary, model: str | None, depth: int = 0) -> Ses
         spawned_by=record.spawned_by,
         child_count=len(record.children),
         missed_calls=record.missed_calls,
+        gaps=record.gaps,
         problem=record.problem,
         depth=depth,
     )

@@ -32,6 +32,11 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
         yield line((f"* {record.id} missed some model calls: {'; '.join(record.missed_calls)}.", CHANGED))
     if more := missing[_MOST_REMARKS:]:
         yield line((f"* So did {len(more):,} more; --json says which calls.", CHANGED))
+    gapped = [record for record in records if record.gaps]
+    for record in gapped[:_MOST_REMARKS]:
+        yield line((f"* {record.id} has gaps: the recorder failed {plural(record.gaps, 'time')}.", CHANGED))
+    if more := gapped[_MOST_REMARKS:]:
+        yield line((f"* The recorder failed in {len(more):,} more; --json says which.", CHANGED))
 
 
 def _name(record: RecordSummary, room: int) -> str:
@@ -49,7 +54,8 @@ def _tree(records: list[RecordSummary], every_sample: bool) -> Iterator[tuple[st
 def _facts(group: Group) -> list[Piece]:
     statuses = {each.status for each in group}
     status = group[0].status if len(statuses) == 1 else "mixed"
-    style, has_missed = _STATUS_STYLES.get(status, REMOVED), any(each.missed_calls for each in group)
+    style = _STATUS_STYLES.get(status, REMOVED)
+    has_missed = any(each.missed_calls or each.gaps for each in group)
     durations = [each.duration for each in group if each.duration is not None]
     counts = [
         f"{sum(getattr(each, name) for each in group) / len(group):,.0f}" for name in ("steps", "tokens")

@@ -708,6 +708,8 @@ export interface components {
             child_count: number;
             /** Missed Calls */
             missed_calls: string[];
+            /** Gaps */
+            gaps: number;
             /** Problem */
             problem: string | null;
             /** Depth */

@@ -22,7 +22,8 @@ export function SessionLine({ session, isChosen, onChoose, onDelete }: Props) {
       ? "child process"
       : format !== "record" && `from ${spaced(format)}`;
   const missed = session.missed_calls.length > 0 && `missed model calls: ${session.missed_calls.join(", ")}`;
-  const details = [id, origin, missed, session.problem ?? (parent ? null : session.intent)]
+  const gaps = session.gaps > 0 && "has gaps";
+  const details = [id, origin, missed, gaps, session.problem ?? (parent ? null : session.intent)]
     .filter(Boolean)
     .join(" · ");
   return (
