@@ -5,18 +5,22 @@ import os
 import runpy
 import shlex
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from functools import partial
+from types import ModuleType
 from typing import Any
 
-from context_time_machine.recorder import other_languages, pools
-from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
+import wrapt
+
+from context_time_machine.recorder import isolation, other_languages, pools
+from context_time_machine.recorder.commands import keeping_hooks
+from context_time_machine.recorder.environment import InheritedByPopen, inherited_environment
 from context_time_machine.recorder.faults import attempt, report_fault
 from context_time_machine.recorder.links import link_here, named_by, scope_of
 from context_time_machine.recorder.missed_calls import meet_unrecordable
 from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.scope import get_scope, live_recordings, set_scope
+from context_time_machine.recorder.scope import get_scope, live_recordings, recording_scope, set_scope
 from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.startup import (
     BOOTSTRAP_FILE,
@@ -55,10 +59,12 @@ def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
     if len(given) < len(args) or given.keys() & kwargs.keys():
         return wrapped(*args, **kwargs)
     given |= kwargs
-    environment = _environment(given.get("env"), given.get("args"), given.get("cwd"))
+    command = keeping_hooks(given.get("args"), is_script=bool(given.get("shell")))
+    environment = _environment(given.get("env"), command, given.get("cwd"))
     if environment is None:
         return _start(wrapped, args, kwargs)
-    command = keeping_hooks(given["args"], is_script=bool(given.get("shell")))
+    if given.get("env") is None:
+        environment = InheritedByPopen(environment)
     _start(wrapped, [command], {name: given[name] for name in given if name != "args"} | {"env": environment})
     process.args = given["args"]
     return None
@@ -67,13 +73,37 @@ def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
 def _posix_spawn_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     if len(args) < 3:
         return wrapped(*args, **kwargs)
-    if (environment := _environment(args[2], args[1])) is not None:
-        args = (args[0], keeping_hooks(args[1], is_script=False), environment, *args[3:])
+    command = keeping_hooks(args[1], is_script=False)
+    if (environment := _environment(args[2], command)) is not None:
+        args = (args[0], command, environment, *args[3:])
     return _start(wrapped, args, kwargs)
 
 
-def _execve_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
+async def _uvloop_hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_script: bool) -> Any:
+    """uvloop starts its children without Popen."""
+    command = keeping_hooks(list(args[1:]), is_script=is_script)
+    environment = _environment(kwargs.get("env"), command or None, kwargs.get("cwd"))
+    if environment is not None:
+        args, kwargs = (args[0], *command), kwargs | {"env": environment}
+    token = _is_starting.set(True)
+    try:
+        return await wrapped(*args, **kwargs)
+    finally:
+        _is_starting.reset(token)
+
+
+def _expose_uvloop(module: ModuleType) -> None:
+    """A seam must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    with suppress(AttributeError, TypeError):
+        for method in _UVLOOP_HOOKS:
+            setattr(module.Loop, method, getattr(module.Loop, method))
+
+
+def _exec_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     """The new program goes on as this process would have: pexpect forks and then execs."""
+    if len(args) > 1 and not _is_starting.get() and (link := link_here(_exec_hook)):
+        args = (args[0], keeping_hooks(args[1], is_script=False), *args[2:])
+        _meet_isolated_python(args[1], link)
     if len(args) == 3 and isinstance(args[2], Mapping):
         environment = _decoded(args[2])
         if launch := environment.get(LAUNCH_VARIABLE) or os.environ.get(LAUNCH_VARIABLE):
@@ -82,17 +112,17 @@ def _execve_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
 
 
 def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
-    environment = _environment(None, args[0]) if len(args) == 1 and os.name == "posix" else None
-    if environment is None:
+    command = keeping_hooks(args[0], is_script=True) if len(args) == 1 and os.name == "posix" else None
+    environment = _environment(None, command)
+    if environment is None or command is None:
         return wrapped(*args, **kwargs)
-    command = args[0]
     with ExitStack() as stack:
         try:
             # In a file, since any user can read a command line, and a link holds the user's patterns.
             exports = stack.enter_context(tempfile.NamedTemporaryFile("wb", 0, prefix="timemachine-"))
-            for name in ("PYTHONPATH", LAUNCH_VARIABLE):
-                exports.write(os.fsencode(f"export {name}={shlex.quote(environment[name])}\n"))
-            command = f". {shlex.quote(exports.name)}; {os.fsdecode(keeping_hooks(command, is_script=True))}"
+            for name, value in _changes(environment).items():
+                exports.write(os.fsencode(f"export {name}={shlex.quote(value)}\n"))
+            command = f". {shlex.quote(exports.name)}; {os.fsdecode(command)}"
         except OSError:
             # A full disk may cost a recording its child, but must not let a rerun's go live.
             if playback_scope():
@@ -113,7 +143,7 @@ def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | 
     if _is_starting.get() or command is None:
         return None
     try:
-        environment = _decoded(os.environ if given is None else given)
+        environment = inherited_environment() if given is None else _decoded(given)
     except (TypeError, AttributeError):
         return None  # The call itself will say what is wrong.
     link = None if is_our_own_launch(environment) else link_here(_environment)
@@ -121,16 +151,32 @@ def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | 
         return None
     if other_languages.calls_a_model(command, cwd):
         meet_unrecordable(other_languages.CALLS, other_languages.FIX)
-    needs_hooks = link.get("is_offline") or link.get("is_capped")
-    if needs_hooks and (flag := isolating_flag(command)) and (playing := playback_scope()):
-        other_way = "" if link.get("is_capped") else ", or start it in a recorded tool"
-        playing[0].cannot_intercept(
-            f"a Python child was refused: with {flag} it would start without the hooks, and could go live; "
-            f"leave the flag out{other_way}"
-        )
+    _meet_isolated_python(command, link)
     # A key that is not there cannot be spent, even by a program that gets past the hooks.
     stand_ins = {name: value for name, value in link.get("stand_ins", {}).items() if name in environment}
     return hooked(environment | stand_ins, link)
+
+
+def _meet_isolated_python(command: Any, link: Json) -> None:
+    if (cause := isolation.isolated_by(command)) is None:
+        return
+    fix = "leave the flag out" if cause.startswith("-") else f"start it without `{cause}`"
+    if not link.get("is_capped"):
+        fix += ", or start it in a recorded tool"
+    playing = playback_scope()
+    if playing and (link.get("is_offline") or link.get("is_capped")):
+        playing[0].cannot_intercept(
+            f"a Python child was refused: with {cause} it would start without the hooks, "
+            f"and could go live; {fix}"
+        )
+    scope = playing[1] if playing else recording_scope()
+    if recording := playing[0].live_recording() if playing else scope.recording:
+        recording.note_missed_call(isolation.CALLS, fix, scope)
+
+
+def _changes(environment: Mapping[str, str]) -> dict[str, str]:
+    inherited = inherited_environment()
+    return {name: value for name, value in environment.items() if inherited.get(name) != value}
 
 
 def _decoded(environment: Mapping[Any, Any]) -> dict[str, str]:
@@ -164,12 +210,20 @@ def _exit_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+_UVLOOP_HOOKS: dict[str, Callable[[ModuleType], Hook]] = {
+    "subprocess_exec": lambda _: partial(_uvloop_hook, is_script=False),
+    "subprocess_shell": lambda _: partial(_uvloop_hook, is_script=True),
+}
+wrapt.register_post_import_hook(_expose_uvloop, "uvloop")
+
 SEAMS = (
     *pools.SEAMS,
     Seam("subprocess", "Popen", "__init__", lambda _: _popen_hook),
     Seam("os", "", "posix_spawn", lambda _: _posix_spawn_hook),
     Seam("os", "", "posix_spawnp", lambda _: _posix_spawn_hook),
-    Seam("os", "", "execve", lambda _: _execve_hook),
+    *(Seam("uvloop", "Loop", *each, "the calls of its subprocesses") for each in _UVLOOP_HOOKS.items()),
+    Seam("os", "", "execv", lambda _: _exec_hook),
+    Seam("os", "", "execve", lambda _: _exec_hook),
     Seam("os", "", "system", lambda _: _system_hook),
     Seam("os", "", "_exit", lambda _: _exit_hook),
     Seam(
@@ -200,7 +254,7 @@ def _after_fork() -> None:
     link = _fork_link.get()
     if link is None or "is_inherited" in link:
         return
-    os.environ.update(hooked(os.environ, link))
+    os.environ.update(_changes(hooked(inherited_environment(), link)))
     if playback_scope():
         named_by(link, "entry")(link)
     else:

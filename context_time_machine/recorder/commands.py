@@ -1,40 +1,66 @@
-"""Read a command that the agent starts, for what would keep the hooks from a Python in it."""
+"""Read a command that the agent starts, and keep the hooks on the PYTHONPATH that it sets."""
 
 import os
 import re
 import shlex
-from itertools import takewhile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from context_time_machine.recorder.startup import BOOTSTRAP
 
-_PYTHON = re.compile(r"python[\d.]*t?(\.exe)?")
-_BEFORE_A_PROGRAM = re.compile(r".*[;&|]|\w+=.*|exec|run|-c")
-WRAPPERS = frozenset({"env", "nice", "nohup", "setsid", "stdbuf", "taskset", "time", "timeout", "xargs"})
-_ISOLATING = re.compile(r"-[bBdiOPqRsuvx]*[IES]\w*")
+# Each runs the program that follows it, and has these options whose value is the next word.
+WRAPPERS = {
+    "doas": ("-u",),
+    "env": ("-u", "--unset", "-C", "--chdir"),
+    "nice": (),
+    "nohup": (),
+    "setsid": (),
+    "stdbuf": ("-i", "-o", "-e"),
+    "sudo": ("-u", "--user", "-g", "--group", "-D", "--chdir", "-p"),
+    "taskset": (),
+    "time": ("-f", "-o"),
+    "timeout": ("-s", "--signal"),
+    "xargs": ("-I", "-a", "-d"),
+}
+_KEYWORDS = frozenset({"exec", "command", "do", "then", "else", "if", "elif", "while", "until", "!", "{"})
+_SETTING = re.compile(r"\w+=|-|\$\{?\w*\}?[smh]?$|(0x[\da-f]+|[\d.,-]+[smhd]?)$")
+_SUBSTITUTION = re.compile(r"""\$\(([^()'"\n]*)\)""")
 _ASSIGNMENT = "PYTHONPATH="
-_IN_A_SCRIPT = re.compile(rf"(?:^|[;&|(\n])\s*(?:(?:export|env|\w+=\S*)[ \t]+)*?{_ASSIGNMENT}")
+_LEADING = r"export|env|exec|nice|nohup|setsid|time|timeout[ \t]+[\d.]+[smhd]?|\w+=\S*"
+_IN_A_SCRIPT = re.compile(rf"(?:^|[;&|(\n])\s*(?:(?:{_LEADING})[ \t]+)*?{_ASSIGNMENT}")
 # After one of these, only a shell can tell a command from text.
 _QUOTING = re.compile(r"""['"`\\#]|<<|$""")
 
 
-def isolating_flag(command: Any) -> str | None:
-    """The flag with which a Python in a command, or in a line for the shell, would ignore the hooks."""
-    words = words_of(command)
-    if len(words) == 1 or is_a_shell(words):
-        words = " ".join(words).split()
-    names = [os.path.basename(word.strip("'\"")) for word in words]
-    for position, name in enumerate(names):
-        if _PYTHON.fullmatch(name) and (
-            position == 0
-            or _BEFORE_A_PROGRAM.fullmatch(words[position - 1])
-            or not WRAPPERS.isdisjoint(names[:position])
-        ):
-            rest = words[position + 1 :]
-            flags = takewhile(lambda each: each.startswith("-") and each not in ("-m", "-c"), rest)
-            if flag := next(filter(_ISOLATING.fullmatch, flags), None):
-                return flag
-    return None
+def program_position(words: list[str]) -> int:
+    """Where the program is, after any wrappers with their options and any assignments."""
+    options: tuple[str, ...] = ()
+    for position, word in enumerate(words):
+        if (position and words[position - 1] in options) or _SETTING.match(word) or word in _KEYWORDS:
+            continue
+        if os.path.basename(word) not in WRAPPERS:
+            return position
+        options = WRAPPERS[os.path.basename(word)]
+    return len(words)
+
+
+def commands_in(script: str) -> Iterator[list[str]]:
+    """The words of each simple command in a shell's script."""
+    # A here-document is text, such as a file that is being written.
+    script = re.sub(r"""(?sm)<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?^\s*\1$""", r"\2", script)
+    script = re.sub(r"(?m)^[ \t]*#.*", "", script.replace("\\\n", ""))
+    # So that it does not cut in two the command that it is in.
+    script = "\n".join([_SUBSTITUTION.sub("$_", script), *_SUBSTITUTION.findall(script)])
+    lexer = shlex.shlex(script, posix=True, punctuation_chars=";&|()\n")
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    tokens: list[str] = []
+    with suppress(ValueError):  # A quote is left open.
+        tokens.extend(lexer)
+    for is_separator, group in groupby(tokens, lambda token: bool(token) and not token.strip(";&|()\n")):
+        if not is_separator:
+            yield list(group)
 
 
 def keeping_hooks(command: Any, *, is_script: bool) -> Any:
@@ -42,16 +68,15 @@ def keeping_hooks(command: Any, *, is_script: bool) -> Any:
     words = words_of(command)
     if not any(_ASSIGNMENT in word for word in words):
         return command
-    if is_script or is_a_shell(words):
-        at = 0 if is_script else 2
+    at = 0 if is_script else program_position(words)
+    hooked = f"{_ASSIGNMENT}{BOOTSTRAP}{os.pathsep}"
+    words[:at] = [
+        hooked + word.removeprefix(_ASSIGNMENT) if word.startswith(_ASSIGNMENT) else word
+        for word in words[:at]
+    ]
+    if is_script or is_a_shell(words[at:]):
+        at += 0 if is_script else 2
         words[at] = _script_keeping_hooks(words[at])
-    elif os.path.basename(words[0]) == "env":
-        settings = list(takewhile(lambda word: "=" in word, words[1:]))
-        hooked = f"{_ASSIGNMENT}{BOOTSTRAP}{os.pathsep}"
-        words[1 : 1 + len(settings)] = [
-            hooked + word.removeprefix(_ASSIGNMENT) if word.startswith(_ASSIGNMENT) else word
-            for word in settings
-        ]
     return words if isinstance(command, list | tuple) else words[0]
 
 

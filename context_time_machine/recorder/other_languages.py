@@ -2,14 +2,13 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import dropwhile, groupby
+from itertools import dropwhile
 from typing import Any
 
 from context_time_machine.providers.model_calls import model_api
-from context_time_machine.recorder.commands import WRAPPERS, is_a_shell, words_of
+from context_time_machine.recorder.commands import WRAPPERS, commands_in, is_a_shell, words_of
 
 CALLS = "calls to a model by a program that is not Python"
 FIX = "make them from Python, or start the program in a function that has @tm.tool"
@@ -17,7 +16,7 @@ FIX = "make them from Python, or start the program in a function that has @tm.to
 _HTTP_CLIENTS = frozenset({"curl", "wget", "http", "https", "xh"})
 _INTERPRETERS = frozenset({"node", "nodejs", "deno", "bun", "tsx", "ts-node", "ruby", "php", "perl", "go"})
 _SHELLS = frozenset({"sh", "bash", "zsh", "dash"})
-_LAUNCHERS = WRAPPERS | {"exec", "npx", "do", "then", "else", "if", "while", "!"}
+_LAUNCHERS = WRAPPERS.keys() | {"exec", "npx", "do", "then", "else", "if", "while", "!"}
 # Each with the words that make it ask a model.
 _AGENTS = {
     "claude": {"-p", "--print"},
@@ -91,19 +90,10 @@ def _simple_commands(words: list[str], folder: str, depth: int = 0) -> Iterator[
 
 
 def _in_a_script(script: str, folder: str, depth: int) -> Iterator[list[str]]:
-    # A here-document is text, such as a file that is being written.
-    script = re.sub(r"""(?sm)<<-?\s*['"]?(\w+)['"]?([^\n]*)\n.*?^\s*\1$""", r"\2", script)
-    script = re.sub(r"(?m)^[ \t]*#.*", "", script.replace("\\\n", ""))
-    lexer = shlex.shlex(script, posix=True, punctuation_chars=";&|()\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
-    tokens: list[str] = []
-    with suppress(ValueError):  # A quote is left open.
-        tokens.extend(lexer)
-    for is_separator, group in groupby(tokens, lambda token: bool(token) and not token.strip(";&|()\n")):
-        words = list(group)
+    for words in commands_in(script):
         if words[0] == "cd" and len(words) == 2:
             folder = os.path.join(folder, words[1])
-        elif not is_separator:
+        else:
             placed = [os.path.join(folder, word) if _SCRIPT.fullmatch(word) else word for word in words]
             yield from _simple_commands(placed, folder, depth + 1)
 

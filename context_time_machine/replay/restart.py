@@ -13,7 +13,7 @@ from pathlib import Path
 
 from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput
-from context_time_machine.recorder.commands import isolating_flag
+from context_time_machine.recorder.isolation import isolated_by
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.surroundings import HOSTS
@@ -168,8 +168,8 @@ def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -
 
 
 def _refuse_isolated_python(command: list[str]) -> None:
-    if flag := isolating_flag(command):
-        raise BadInput(f"with {flag} Python would start without the hooks, and go live; leave it out")
+    if cause := isolated_by(command):
+        raise BadInput(f"with {cause} Python would start without the hooks, and go live; leave it out")
 
 
 def _environment(

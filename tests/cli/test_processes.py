@@ -1,5 +1,6 @@
 """Child processes and servers, through record, rerun and fork."""
 
+import asyncio
 import json
 import os
 import subprocess
@@ -11,9 +12,11 @@ from pathlib import Path
 
 import httpx
 import pytest
+import uvloop
 
 import context_time_machine as tm
-from context_time_machine.recorder.commands import isolating_flag, keeping_hooks
+from context_time_machine.recorder.commands import keeping_hooks
+from context_time_machine.recorder.isolation import isolated_by
 from context_time_machine.recorder.startup import BOOTSTRAP
 from tests.support import replies
 from tests.support.provider import PATIENCE, whole
@@ -92,6 +95,19 @@ def by_asyncio(text):
         await asyncio.gather(*(child.wait() for child in children))
 
     asyncio.run(run())
+    return saved(NAMES)
+
+def by_uvloop(text):
+    import uvloop
+
+    async def run():
+        given = {name: os.environ[name] for name in ("OPENAI_BASE_URL", "XDG_STATE_HOME")}
+        first, second, third = (command(text, name) for name in NAMES)
+        await (await asyncio.create_subprocess_exec(*first)).wait()
+        await (await asyncio.create_subprocess_exec(*second, env=given)).wait()
+        await (await asyncio.create_subprocess_shell(f"PYTHONPATH=src {shlex.join(third)}")).wait()
+
+    uvloop.run(run())
     return saved(NAMES)
 
 def by_bare_fork(text):
@@ -192,7 +208,9 @@ def test_children_are_recorded_once_and_served_on_rerun(provider, style, by):
     assert (len(provider.requests), tools_run(), len(tm.sessions())) == (5, 3, 1 + len(children))
 
 
-@pytest.mark.parametrize("style", ["by_subprocess", "by_system", "by_bare_fork", "by_pool spawn"])
+@pytest.mark.parametrize(
+    "style", ["by_subprocess", "by_system", "by_bare_fork", "by_pool spawn", "by_uvloop"]
+)
 def test_a_rerun_block_serves_its_children_too(provider, style):
     printed = record(style, "block")
     source = f"""
@@ -253,19 +271,46 @@ def test_a_grandchild_is_linked_to_the_nearest_record_and_served(provider):
     assert as_json("rerun", "last")["matched"] and len(provider.requests) == 4
 
 
-def test_a_child_that_would_ignore_the_hooks_is_not_started(provider):
-    source = """
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [
+        ("subprocess.run([sys.executable, '-I', *child[1:]])", "-I"),
+        ("os.system(shlex.join(['nohup', 'env', '-i', url, *child]))", "env -i"),
+        ("os.spawnvp(os.P_WAIT, 'env', ['env', '-u', 'PYTHONPATH', *child])", "env -u PYTHONPATH"),
+    ],
+)
+def test_a_child_that_would_ignore_the_hooks_is_missed_and_then_not_started(provider, start, cause):
+    source = f"""
     ask("Plan.")
-    subprocess.run([sys.executable, "-E", *command("Hi", "a.txt")[1:]])
+    child, url = command("Hi", "a.txt"), "OPENAI_BASE_URL=" + os.environ["OPENAI_BASE_URL"]
+    {start}
     """
-    timemachine("record", "--", sys.executable, script(source))
+    warned = timemachine("record", "--", sys.executable, script(source)).stderr
+    assert "without the hooks are not recorded" in warned
+    assert "without the hooks" in tm.load("last").missed_calls[0]
     result = timemachine("rerun", "last")
-    assert result.returncode == 1 and "with -E it would start without the hooks" in result.stderr
+    assert result.returncode == 1 and f"with {cause} it would start without the hooks" in result.stderr
     assert len(provider.requests) == 2
 
 
+def test_a_child_gets_the_environment_that_it_would_have_got():
+    source = """
+    import ctypes
+
+    os.environ.update(CHANGED="old", GONE="old")
+    os.putenv("CHANGED", "new"), os.unsetenv("GONE"), os.putenv("PATH", "/nowhere")
+    os.putenv("PYTHONPATH", "mine"), ctypes.CDLL(None).setenv(b"NATIVE", b"a=\\xff", 1)
+    line = '[ "$NATIVE" ] && echo "$CHANGED ${GONE-gone} $PATH ${PYTHONPATH##*:} ${NATIVE%=*}"'
+    for block in (contextlib.nullcontext, tm.record):
+        with block():
+            subprocess.run(["sh", "-c", line]), os.system(line)
+            os.spawnv(os.P_WAIT, "/bin/sh", ["sh", "-c", line])
+    """
+    assert python(script(source)).splitlines() == ["new gone /nowhere mine a"] * 6
+
+
 @pytest.mark.parametrize(
-    ("command", "flag"),
+    ("command", "cause"),
     [
         (["/usr/bin/python3.12", "-u", "-I", "a.py"], "-I"),
         ("cd work && python -Es a.py", "-Es"),
@@ -276,10 +321,32 @@ def test_a_child_that_would_ignore_the_hooks_is_not_started(provider):
         (["python", "-m", "pip", "-I"], None),
         (["grep", "python", "-E"], None),
         ([1], None),
+        (["python", "-X", "utf8", "-I"], "-I"),
+        ("uv run --with x python -I a.py", "-I"),
+        ("A=$(python -I a.py)", "-I"),
+        (["env", "-", "./a.py"], "env -i"),
+        (["env", "-S", "-i python a.py"], "env -i"),
+        (["timeout", "-s", "KILL", "5", "/usr/bin/env", "--ignore-environment", "python"], "env -i"),
+        ("cd 'a b' && nohup env -i A=$(pwd) $(which python3) a.py &", "env -i"),
+        (["env", "-i", "bash", "--norc", "-c", "cd a; python a.py"], "env -i"),
+        (["env", "-i", f"PYTHONPATH={BOOTSTRAP}", "python"], "env -i"),
+        (["env", "-uPYTHONPATH", "python"], "env -u PYTHONPATH"),
+        (["env", "--unset=TIMEMACHINE_LAUNCH", "python"], "env -u TIMEMACHINE_LAUNCH"),
+        (["sudo", "-u", "agent", "python", "a.py"], "sudo"),
+        ("exec -c python a.py", "exec -c"),
+        ("unset A PYTHONPATH; python a.py", "unset PYTHONPATH"),
+        ("cd 'a'; export PYTHONPATH=src; python a.py", "PYTHONPATH="),
+        ("cd 'a'; PYTHONPATH=src:$PYTHONPATH python a.py", None),
+        ('env -i PYTHONPATH="$PYTHONPATH" TIMEMACHINE_LAUNCH="$TIMEMACHINE_LAUNCH" python', None),
+        ("env -i ls; python a.py -i", None),
+        ("env -u HOME python -i a.py", None),
+        ("sudo apt install python3 && sudo rm a.py", None),
+        ("echo 'a; env -i python'", None),
+        ("cat >a.sh <<END\nsudo python -I a.py\nEND", None),
     ],
 )
-def test_only_python_s_own_flags_isolate_it(command, flag):
-    assert isolating_flag(command) == flag
+def test_what_isolates_a_python_is_read_from_its_command(command, cause):
+    assert isolated_by(command) == cause
 
 
 @pytest.mark.parametrize(
@@ -292,6 +359,8 @@ def test_only_python_s_own_flags_isolate_it(command, flag):
             ["env", "A=1", "PYTHONPATH=@:a", "echo", "PYTHONPATH=b"],
         ),
         (["bash", "-lc", "PYTHONPATH=a python"], ["bash", "-lc", "PYTHONPATH=@:a python"]),
+        (["nohup", "env", "PYTHONPATH=a", "python"], ["nohup", "env", "PYTHONPATH=@:a", "python"]),
+        ("timeout 5 env PYTHONPATH=a python", "timeout 5 env PYTHONPATH=@:a python"),
         ("echo PYTHONPATH=a", None),
         ("echo 'x; PYTHONPATH=a'", None),
         ("cat <<END\nPYTHONPATH=a\nEND", None),
@@ -304,13 +373,18 @@ def test_only_a_real_assignment_of_the_path_is_changed(command, expected):
 
 
 def test_a_program_that_gets_past_the_hooks_has_no_key(provider):
-    def key():
-        return subprocess.check_output("echo $OPENAI_API_KEY", shell=True, text=True).strip()
+    async def in_a_loop(line):
+        await (await asyncio.create_subprocess_shell(line)).wait()
+
+    def keys():
+        line = "echo $OPENAI_API_KEY >>keys"
+        subprocess.run(line, shell=True), os.system(line), uvloop.run(in_a_loop(line))
+        return Path("keys").read_text().split()[-3:]
 
     with tm.record() as run:
-        assert key() == os.environ["OPENAI_API_KEY"]
+        assert keys() == [os.environ["OPENAI_API_KEY"]] * 3
     with tm.rerun(run.id):
-        assert "needs-no-key" in key()
+        assert keys() == ["timemachine-rerun-needs-no-key"] * 3
 
 
 def test_a_run_whose_workers_make_every_call_is_found_by_name(provider):

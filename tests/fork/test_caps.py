@@ -244,6 +244,7 @@ def test_the_usage_that_the_cap_asks_for_is_kept_from_the_agent(agent):
         ("ask('', web_search_options={})", "--max-calls"),
         ("httpx.post(f'{URL}/images/generations', json={}, headers={'user-agent': 'OpenAI'})", "--max-calls"),
         ("subprocess.run([sys.executable, '-I', '-c', 'pass'])", "leave the flag out"),
+        ("subprocess.run(['env', '-i', sys.executable, '-c', 'pass'])", "without `env -i`"),
     ],
 )
 def test_a_later_call_with_no_bound_is_refused_with_the_fix(agent, provider, call, fix):
