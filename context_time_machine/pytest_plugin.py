@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import re
 import zlib
-from collections.abc import Generator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection, Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,8 +27,13 @@ _OPTIONS = ("ignore", "live_tools", "allow_hosts", "allow_masks", "redact")
 
 _Hook = Generator[None, Any, Any]
 
+# On the session: the marked test that is running.
 _TEST: pytest.StashKey[RecordedTest | RerunTest] = pytest.StashKey()
 _ERROR: pytest.StashKey[BaseException | None] = pytest.StashKey()
+# On a module, a class or the like: the fixtures that the marked tests in it use.
+_USED: pytest.StashKey[set[object]] = pytest.StashKey()
+# On the session: for each shared fixture that is being set up, whether it is one of those.
+_SETTING_UP: pytest.StashKey[list[bool]] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -60,6 +65,57 @@ def pytest_make_collect_report(collector: pytest.Collector) -> _Hook:
         yield
 
 
+def pytest_collection_finish(session: pytest.Session) -> None:
+    for item in session.items:
+        if item.get_closest_marker(_MARKER):
+            _note_used(item, list(_fixtures_named_by(item)))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_fixture_setup(fixturedef: Any, request: pytest.FixtureRequest) -> _Hook:
+    """A shared fixture is set up by the first test that needs it, and torn down by the last in its scope."""
+    if fixturedef.scope == "function":
+        yield
+        return
+    node, tear_down = request.node, ExitStack()
+    # Whatever a marked test's fixture asks for is that test's too.
+    askers = request.session.stash.setdefault(_SETTING_UP, [])
+    used = node.stash.setdefault(_USED, set())
+    if _TEST in request.session.stash or any(askers):
+        used.add(fixturedef)
+    # Finalizers run last first, so these two go around the fixture's own.
+    request.addfinalizer(tear_down.close)
+    with _around_shared(fixturedef, node):
+        askers.append(fixturedef in used)
+        yield
+        askers.pop()
+    request.addfinalizer(lambda: tear_down.enter_context(_around_shared(fixturedef, node)))
+
+
+def _around_shared(fixture: Any, node: pytest.Collector) -> AbstractContextManager[None]:
+    test = node.session.stash.get(_TEST, None)
+    if fixture not in node.stash.get(_USED, ()):
+        return test.paused() if test else nullcontext()
+    if test or node.config.getoption(_FLAG):
+        return nullcontext()
+    from context_time_machine.replay.shared_fixtures import without_a_model
+
+    return without_a_model(fixture.argname)
+
+
+def _fixtures_named_by(item: pytest.Item) -> Iterator[object]:
+    for name, overrides in getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).items():
+        for fixture in reversed(overrides):
+            yield fixture
+            if name not in fixture.argnames:
+                break  # It does not ask for the one that it overrides.
+
+
+def _note_used(item: pytest.Item, fixtures: Collection[object]) -> None:
+    for node in item.listchain():
+        node.stash.setdefault(_USED, set()).update(fixtures)
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """This runs after the skip marks have been looked at, and before the fixtures."""
     if item.get_closest_marker(_MARKER) is None:
@@ -80,10 +136,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     # A plugin may run a test again.
     item.stash[_ERROR] = None
     if item.config.getoption(_FLAG):
-        item.stash[_TEST] = RecordedTest(folder, item.name, redact)
+        item.session.stash[_TEST] = RecordedTest(folder, item.name, redact)
     elif folder.is_dir():
         advice = f"If the change is meant, record the test again with {_FLAG}."
-        item.stash[_TEST] = RerunTest(folder, settings, advice)
+        item.session.stash[_TEST] = RerunTest(folder, settings, advice)
     else:
         missing = (
             f"there is no record at {os.path.relpath(folder)}; make it with `pytest {_FLAG}`, and commit it"
@@ -95,7 +151,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> _Hook:
-    test = item.stash.get(_TEST, None)
+    test = item.session.stash.get(_TEST, None)
     if test is not None:
         test.begin_body()
     outcome = yield
@@ -107,15 +163,18 @@ def pytest_runtest_call(item: pytest.Item) -> _Hook:
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> _Hook:
     # Only afterwards does a unittest failure show.
     yield
-    if call.excinfo is not None and _TEST in item.stash:
+    if call.excinfo is not None and _TEST in item.session.stash:
         item.stash[_ERROR] = call.excinfo.value
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> _Hook:
+    if _TEST in item.session.stash:
+        # These include what it asked for with `getfixturevalue`.
+        _note_used(item, getattr(getattr(item, "_request", None), "_fixture_defs", {}).values())
     outcome = yield
-    if test := item.stash.get(_TEST, None):
-        del item.stash[_TEST]
+    if test := item.session.stash.get(_TEST, None):
+        del item.session.stash[_TEST]
         _judge(outcome, test.finish, item.stash[_ERROR] or (outcome.excinfo and outcome.excinfo[1]))
 
 

@@ -1,15 +1,18 @@
 """One test of the pytest plugin, from the start of its set-up to the end of its tear-down."""
 
 import shutil
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from context_time_machine.errors import RerunMismatch
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.guards import LOOPBACK
+from context_time_machine.recorder.players import live_players
 from context_time_machine.recorder.recording import Options, Recording
-from context_time_machine.recorder.scope import restart_main_branch
+from context_time_machine.recorder.scope import live_recordings, restart_main_branch
 from context_time_machine.records.child_records import descendants
 from context_time_machine.records.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
 from context_time_machine.records.liveness import is_being_written
@@ -24,6 +27,19 @@ from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import report_on
 
 _TEAR_DOWN = "tear-down"
+
+T = TypeVar("T")
+
+
+@contextmanager
+def _set_aside(member: T, live: list[T]) -> Iterator[None]:
+    live.remove(member)
+    try:
+        yield
+    finally:
+        live.append(member)
+        # A block that ended meanwhile may have taken them out.
+        hooks.install()
 
 
 class RecordedTest:
@@ -48,6 +64,9 @@ class RecordedTest:
 
     def begin_body(self) -> None:
         pass
+
+    def paused(self) -> AbstractContextManager[None]:
+        return _set_aside(self._recording, live_recordings)
 
     def check(self, error: BaseException | None) -> None:
         self._recording.note(_TEAR_DOWN, "the test's body ended here")
@@ -100,6 +119,9 @@ class RerunTest:
 
     def begin_body(self) -> None:
         self._player.settings = self._settings
+
+    def paused(self) -> AbstractContextManager[None]:
+        return _set_aside(self._player, live_players)
 
     def check(self, error: BaseException | None) -> None:
         """Called when the body ends. What tear-down asks for is not missing yet."""

@@ -118,3 +118,88 @@ def test_recording_again_spares_the_users_files_in_a_tests_folder(project):
     notes, stale = (write_script(folder / name, "{}") for name in ("README.md", "contexts/step-009.json"))
     assert "1 passed" in run_pytest("--timemachine-record")
     assert notes.exists() and not stale.exists() and (folder / "events.jsonl").exists()
+
+
+SHARING = """
+    import os, subprocess, sys, httpx, pytest
+    from concurrent.futures import ThreadPoolExecutor
+
+    def ask(text):
+        request = {"model": "m", "messages": [{"role": "user", "content": text}]}
+        httpx.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=request, verify=False)
+
+    @pytest.fixture(scope="session")
+    def inner():
+        yield
+        if os.environ.get("WHEN") == "inner":
+            ask("inner")
+
+    @pytest.fixture(scope="module")
+    def shared(request):
+        request.getfixturevalue("inner")
+        if os.environ.get("WHEN") == "set-up":
+            ask("shared")
+        if os.environ.get("WHEN") == "child":
+            subprocess.run([sys.executable, "-c", "import test_agent; test_agent.ask('shared')"])
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int).result()
+            yield pool
+        if os.environ.get("WHEN") == "tear-down":
+            ask("shared")
+
+    @pytest.fixture(scope="session")
+    def apart():
+        ask("apart")
+        yield
+        ask("apart")
+
+    @pytest.mark.timemachine
+    def test_marked(shared):
+        ask("marked")
+
+    @pytest.mark.timemachine
+    class TestStubbed:
+        @pytest.fixture
+        def apart(self):
+            pass
+
+        def test_stubbed(self, apart):
+            pass
+
+    def test_sharing(shared):
+        shared.submit(ask, "sharing").result()
+
+    def test_apart(apart):
+        pass
+"""
+
+
+def run_in_order(provider, names, *flags, **environment):
+    """What pytest printed, and what reached the model."""
+    before = len(provider.requests)
+    printed = run_pytest(*flags, *(f"test_agent.py::test_{name}" for name in names.split()), **environment)
+    return printed, [request.json["messages"][0]["content"] for request in provider.requests[before:]]
+
+
+@pytest.mark.parametrize(
+    ("when", "order", "said", "live"),
+    [
+        ("set-up", "sharing marked", "a marked test uses the fixture 'shared'", []),
+        ("tear-down", "marked sharing", "a marked test uses the fixture 'shared'", ["sharing"]),
+        ("inner", "sharing marked", "a marked test uses the fixture 'inner'", ["sharing"]),
+        ("child", "sharing marked", "1 passed, 1 skipped", ["sharing"]),
+        ("set-up", "sharing", "1 passed", ["shared", "sharing"]),
+    ],
+)
+def test_a_fixture_that_a_marked_test_shares_reaches_no_model(provider, project, when, order, said, live):
+    write_script(project / "test_agent.py", SHARING)
+    printed, asked = run_in_order(provider, order, WHEN=when)
+    assert said in printed and asked == live
+
+
+def test_fixtures_of_unmarked_tests_stay_live_and_out_of_records_in_any_order(provider, project):
+    write_script(project / "test_agent.py", SHARING)
+    assert "3 passed" in run_in_order(provider, "apart sharing marked", "--timemachine-record")[0]
+    for order in ("apart sharing marked", "marked sharing apart"):
+        printed, asked = run_in_order(provider, order, "test_agent.py::TestStubbed")
+        assert "3 passed, 1 skipped in" in printed and sorted(asked) == ["apart", "apart", "sharing"]
