@@ -18,6 +18,14 @@ _MARKS = {
 }
 _MARKED_BYTES = 1 << 20
 _LEDGER_LINE = re.compile(rb'\{"key":"[0-9a-f]{32}","entry":')
+# How a ledger's line begins, with zeros for its key, and how each of a record's files does.
+_LEDGER_START = b'{"key":"' + b"0" * 32 + b'","entry":'
+_STARTS = {
+    **dict.fromkeys(layout.LINE_FILES, b'{"id":1,'),
+    layout.EVENTS_FILE: b'{"type":"',
+    METADATA_FILE: b'{\n "format_version": 1,\n "id": "',
+}
+_LEDGER_KEY = re.compile(rb'(?<=^\{"key":")[0-9a-f]{1,32}')
 
 
 def is_record(folder: Path) -> bool:
@@ -31,7 +39,12 @@ def is_record(folder: Path) -> bool:
         return True
     if any(mark.match(_start_of(folder / name) or b"") for name, mark in _MARKS.items()):
         return True
-    return layout.is_made_id(folder.name) and metadata is not None and not jsonio.is_valid(metadata)
+    return (
+        layout.is_made_id(folder.name)
+        and metadata is not None
+        and not jsonio.is_valid(metadata)
+        and all(_could_begin(_start_of(folder / name) or b"", start) for name, start in _STARTS.items())
+    )
 
 
 def is_unstarted(folder: Path) -> bool:
@@ -40,7 +53,7 @@ def is_unstarted(folder: Path) -> bool:
         return False
     with suppress(OSError):
         return all(
-            each.name == METADATA_DRAFT
+            (each.name == METADATA_DRAFT and _could_begin(_start_of(each) or b"", _STARTS[METADATA_FILE]))
             or (each.name in layout.LINE_FILES and not each.stat().st_size)
             or (each.name == layout.CONTEXTS_FOLDER and not os.listdir(each))
             for each in folder.iterdir()
@@ -49,19 +62,20 @@ def is_unstarted(folder: Path) -> bool:
 
 
 def is_ledger(path: Path, *, has_our_name: bool) -> bool:
-    """Whether it has no object of anybody else's, and has a line of ours, or our name and no JSON at all."""
-    has_entry = has_other_json = False
+    """Whether it has no object of anybody else's, and has a line of ours, or our name and only stubs of one."""
+    has_entry = has_other_text = False
     if path.is_symlink() or not os.path.isfile(path):
         return False
     with suppress(OSError), path.open("rb") as file:
         for line in file:
             if _LEDGER_LINE.match(line):
                 has_entry = True
-            elif jsonio.is_valid(line):
-                has_other_json, value = True, jsonio.loads_fast(line)
+            elif not _is_stub_of_an_entry(line):
+                has_other_text = True
+                value = jsonio.loads_fast(line) if jsonio.is_valid(line) else None
                 if isinstance(value, dict) and value.keys() != {"key", "entry"}:
                     return False
-        return has_entry or (has_our_name and not has_other_json)
+        return has_entry or (has_our_name and not has_other_text)
     return False
 
 
@@ -73,6 +87,16 @@ def is_stored_file(path: Path) -> bool:
     if path.name in RECORD_FILES:
         return is_record(path.parent)
     return is_ledger(path, has_our_name=False)
+
+
+def _is_stub_of_an_entry(line: bytes) -> bool:
+    with_zeros = _LEDGER_KEY.sub(lambda key: b"0" * len(key[0]), line.removesuffix(b"\n"))
+    return _could_begin(with_zeros, _LEDGER_START)
+
+
+def _could_begin(content: bytes, start: bytes) -> bool:
+    """Whether it begins so, as far as it goes. A kill cuts a file short, and a power loss leaves zeros."""
+    return start.startswith(content.rstrip(b"\0")[: len(start)])
 
 
 def _starts_with_json(path: Path) -> bool:

@@ -73,6 +73,35 @@ def test_clear_leaves_and_names_the_users_files(project):
     assert "Left 2 more." in timemachine("clear").stdout
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["step,loss\n1,2\n", '{\n "a": [\n {}, {}],\n "b": 2\n}\n!', '{"lr": 0.1} // mine', '{"key":"mine'],
+)
+def test_a_name_like_ours_does_not_make_a_file_ours(project, text):
+    mine = {
+        "experiments/1-20240101T120000.jsonl": text,
+        "records/2-20240101T120000/metadata.json": text,
+        "records/3-20240101T120000/metadata.json.new": text,
+        "records/4-20240101T120000/metadata.json": "",
+        "records/4-20240101T120000/events.jsonl": text,
+    }
+    write(mine)
+    for each in project.glob("records/*"):
+        os.utime(each, (time.time() - 5,) * 2)
+    assert tm.sessions() == [] == tm.clear() and files_in(project) == mine
+
+
+@pytest.mark.parametrize("end", [0, 1, 20, 60])
+@pytest.mark.parametrize("zeros", [0, 9])
+def test_metadata_that_was_cut_short_is_still_ours(end, zeros):
+    run = run_of(1)
+    for name in layout.LINE_FILES:
+        (run.path / name).unlink()
+    path = run.path / "metadata.json"
+    path.write_bytes(path.read_bytes()[:end] + b"\0" * zeros)
+    assert tm.clear() == [run.id]
+
+
 @pytest.mark.parametrize("name", ["..", ".", "../project", "records", "list.txt", "records/alike"])
 def test_delete_refuses_what_is_no_record(project, name):
     write(USERS_FILES)
