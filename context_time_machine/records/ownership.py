@@ -62,7 +62,7 @@ def is_unstarted(folder: Path) -> bool:
 
 
 def is_ledger(path: Path, *, has_our_name: bool) -> bool:
-    """Whether it has no object of anybody else's, and has a line of ours, or our name and only stubs of one."""
+    """Whether it has nobody else's object, and has a line of ours, or our name and only stubs of one."""
     has_entry = has_other_text = False
     if path.is_symlink() or not os.path.isfile(path):
         return False

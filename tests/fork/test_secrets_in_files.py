@@ -138,11 +138,13 @@ def test_an_assignment_that_a_stream_splits_is_masked(api, provider, client, siz
 
 @pytest.mark.parametrize("system_calls", [True, False])
 def test_a_served_reply_never_writes_a_mask_into_a_file(provider, chat, system_calls):
-    target, text = Path("new.env"), "DB_PASSWORD=madeUp8yTheModel\n"
+    target, text = Path("new.env"), "DB_PASSWORD=given8yTheUser\n"
+    target.write_text(text)
+    read = tm.tool(lambda: target.read_text(), name="read")
     provider.say("", [("call_1", "write", {"text": text})])
 
     def agent():
-        (call,) = chat().choices[0].message.tool_calls
+        (call,) = chat(read()).choices[0].message.tool_calls
         target.write_text(json.loads(call.function.arguments)["text"])
 
     run, _ = recorded(agent, system_calls=system_calls)

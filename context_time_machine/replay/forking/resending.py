@@ -45,8 +45,8 @@ class Resender:
     ) -> None:
         self._recorded = recorded = draft.point.cue.start
         self._allow_masks = allow_masks
-        self.vault = Vault.of(draft.session.index.record)
         self.notes: list[str] = []
+        self.vault = Vault.of(draft.session.index.record, self.notes.append)
         model, is_imported = draft.editor.overlay.model, "logged" in recorded
         if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(f"the file names no model for step {draft.point.step}; name one with --model")

@@ -15,12 +15,12 @@ Kind = Literal[
     "unverified_masks",
     "uncompared",
     "children",
+    "notes",
     # How the recorded code ended: the type of its exception, or None.
     "ended",
-    # For a fork: its folder, that something ran for real, remarks for the user, and why it stopped early.
+    # For a fork: its folder, that something ran for real, and why it stopped early.
     "record",
     "live",
-    "notes",
     "stopped",
     # A tool's result that a direct fork took from the record.
     "reused",

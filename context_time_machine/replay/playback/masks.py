@@ -6,7 +6,7 @@ from context_time_machine.records.masking.numbers import with_plain_masks
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.playback.keys import PLACEHOLDER
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.playback.vault import Vault, stand_ins_for
 
 _LONGEST_SECRET = 8192
 
@@ -50,6 +50,8 @@ class MaskMatcher:
 
     def _fits(self, mask: str, guess: str, found: dict[str, str], text: str) -> bool:
         if guess in (mask, PLACEHOLDER) or mask == f"[masked:{self.vault.fingerprint(guess)}]":
+            return True
+        if guess in stand_ins_for(mask):
             return True
         if self.can_verify or MASK.search(guess):
             return False

@@ -164,7 +164,7 @@ class Rerunner(BasePlayer):
         # Called before the first thing that runs for real.
         self.on_live: Callable[[], None] = lambda: None
         self._pid = os.getpid()
-        self.vault = Vault.of(record)
+        self.vault = Vault.of(record, partial(findings.add, "notes"))
         self._credentials = CredentialFilter(self.vault)
         self.masks = MaskMatcher(self.vault, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))

@@ -35,6 +35,7 @@ class RerunReport:
     children: list[Json]
     # The kinds of model call that recorded tools made, and the record lacks.
     missed_in_tools: list[str]
+    notes: list[str]
     exit_code: int | None = None
 
     def to_dict(self) -> Json:
@@ -54,6 +55,7 @@ class RerunReport:
         yield from self._about_children()
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
+        yield from self.notes
         if self.missed_in_tools:
             listed = "; ".join(self.missed_in_tools)
             yield f"The record missed some model calls inside its tools, which were not compared: {listed}."
@@ -113,6 +115,7 @@ def report_on(
         uncompared=list(findings["uncompared"]),
         children=list(findings["children"]),
         missed_in_tools=missed.in_tools,
+        notes=list(findings["notes"]),
         exit_code=exit_code,
     )
 

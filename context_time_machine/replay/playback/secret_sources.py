@@ -3,9 +3,10 @@
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.errors import DamagedRecord
@@ -27,19 +28,31 @@ class Source(NamedTuple):
     is_named: bool
 
 
-def sources_of(record: Record, reveal: Callable[[str], str]) -> Iterator[Source]:
-    """Nothing is read until it is asked for. `reveal` undoes any mask in a path."""
+def sources_of(
+    record: Record, reveal: Callable[[str], str], replies: Callable[[], list[str]]
+) -> Iterator[Source]:
+    """Nothing is read until it is asked for. `reveal` undoes any mask in a path.
+
+    `replies` may name files too, which is the only trace of them if the tools are not recorded.
+    """
     folders = [reveal(record.metadata.cwd)] if record.metadata.cwd else []
     with suppress(OSError):
         folders = list(dict.fromkeys([*folders, os.getcwd()]))
-    named = (
-        os.path.join(folder, os.path.expanduser(reveal(path)))
-        for path in _named_paths(record)
-        for folder in folders
-    )
+
+    def resolved(names: Iterable[str]) -> Iterator[str]:
+        paths = (
+            os.path.join(folder, os.path.expanduser(reveal(name))) for name in names for folder in folders
+        )
+        return islice(paths, _MOST_NAMES)
+
+    def named_in_replies() -> Iterator[str]:
+        yield from dict.fromkeys(_PATH.findall(" ".join(replies())))
+
     paths = chain(
-        ((path, True) for path in islice(named, _MOST_NAMES)),
+        ((path, True) for path in resolved(_named_paths(record))),
+        ((path, False) for path in _git_settings(folders)),
         ((path, False) for path in islice(_paths_under(folders), _MOST_NAMES)),
+        ((path, True) for path in resolved(named_in_replies())),
     )
     seen: set[str] = set()
     budget = _MOST_CHARACTERS
@@ -72,13 +85,23 @@ def _named_paths(record: Record) -> Iterator[str]:
                 yield from words(record.value(call.start, "arguments"))
 
 
+def _git_settings(folders: list[str]) -> Iterator[str]:
+    """`git remote -v` names no file. The folder may be deep in a repository, or in a worktree of one."""
+    for folder in (each for start in map(Path, folders) for each in (start, *start.parents)):
+        git = folder / ".git"
+        if (link := _text_of(str(git))).startswith("gitdir:"):
+            git = folder / link.removeprefix("gitdir:").strip()
+        yield str(git / _text_of(str(git / "commondir")).strip() / "config")
+    yield os.path.expanduser("~/.gitconfig")
+
+
 def _paths_under(folders: list[str]) -> Iterator[str]:
     """Level by level, since settings are mostly near the top. A command such as `grep -r` names no file."""
     waiting = deque(folders)
     while waiting:
         with suppress(OSError, ValueError), os.scandir(waiting.popleft()) as entries:
             for entry in entries:
-                yield entry.path
+                yield os.path.join(entry.path, "config") if entry.name == ".git" else entry.path
                 if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_THE_USERS:
                     waiting.append(entry.path)
 

@@ -1,42 +1,24 @@
 """The real values behind masks, as far as this process can find them. They are never written."""
 
-import json
-import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from typing import Any
 
-from context_time_machine.common.user_patterns import PatternTooSlow
 from context_time_machine.records import jsonio
-from context_time_machine.records.masking.escapes import Unescaped
-from context_time_machine.records.masking.known_values import spellings_of
 from context_time_machine.records.masking.numbers import MASKED_NUMBER, QUOTED_MASKED_NUMBER
 from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import MASK, Patterns, Redactor
-from context_time_machine.replay.playback.secret_sources import Source, sources_of
+from context_time_machine.replay.playback.secret_search import SecretSearch
 from context_time_machine.user_files import user_key
 
 _MASK_BYTES = re.compile(MASK.pattern.encode())
 _MARKER = "[masked:"
 _MAX_DEPTH = 50
-_LARGEST_SETTINGS = 64 << 10
-_SPELLED_ONE_WAY = re.compile(r"[\w.~-]*", re.ASCII)
-# A line, what follows its first separator, a word, a word inside punctuation, and what is in quotes.
-_VALUES = tuple(
-    map(
-        re.compile,
-        (
-            r".+",
-            r"[=:](.+)",
-            r"\S{4,}",
-            r"""[^\s"'=:,;<>()]{4,}""",
-            r'"((?:[^"\\\n]|\\.)++)"',
-            r"'([^'\n]++)'",
-        ),
-    )
+_STAND_IN_NOTE = (
+    "A password or key that the model made up is masked in the record and is in no file, "
+    "so a stand-in such as {} takes its place."
 )
 
 
@@ -48,17 +30,20 @@ class Vault(Redactor):
         self.secrets: dict[str, str] = {}
         # Masks that were handed on as they are, for want of the real value.
         self._handed_on: set[str] = set()
-        self._environment: dict[str, str] = {}
-        self._sources: Iterator[Source] = iter(())
+        # The mask of each value that takes the place of one that the model made up.
+        self._stand_ins: dict[str, str] = {}
+        self._note: Callable[[str], None] = lambda text: None
+        self._search = SecretSearch(self, self.secrets)
         self._searching = threading.RLock()
 
     @classmethod
-    def of(cls, record: Record) -> "Vault":
+    def of(cls, record: Record, note: Callable[[str], None] = lambda text: None) -> "Vault":
         """One that has the record's patterns, and seeks a secret in the run's files when it needs it."""
         vault = cls(recall_patterns(record.metadata) or ())
+        vault._note = note
         # Nothing here can match a mask that was made under another user's key.
         if record.metadata.mask_key in ("", vault.fingerprint("")):
-            vault._sources = sources_of(record, vault.reveal_known)
+            vault._search.use(record, vault.reveal_known)
         return vault
 
     @property
@@ -68,7 +53,7 @@ class Vault(Redactor):
     def mask_for(self, secret: str) -> str:
         mask = super().mask_for(secret)
         self.secrets[mask] = secret
-        return mask
+        return self._stand_ins.get(secret, mask)
 
     def masks_in(self, data: bytes) -> list[str]:
         """Those that came from the record. Other text that looks like a mask is the agent's own."""
@@ -105,53 +90,37 @@ class Vault(Redactor):
         return dict(zip(revealed[::2], revealed[1::2], strict=True)) if kind is dict else kind(revealed)
 
     def _number(self, masked: re.Match[str]) -> str:
-        digits = self._secret(masked["mask"])
+        digits = self._secret(masked["mask"], is_number=True)
         return digits if digits.isdecimal() else masked[0]
 
-    def _secret(self, mask: str) -> str:
-        if mask not in self.secrets:
+    def _secret(self, mask: str, *, is_number: bool = False) -> str:
+        value = self.secrets.get(mask)
+        if value is None:
             with self._searching:
-                self._search_for(mask)
-        if mask not in self.secrets:
+                self._search.seek(mask)
+                value = self.secrets.get(mask) or self._stand_in(mask, is_number)
+        if value is None:
             self._handed_on.add(mask)
             return mask
         # The model may now repeat it with no name beside it.
-        self.learn_found([self.secrets[mask]])
-        return self.secrets[mask]
+        self.learn_found([value])
+        return value
 
-    def _search_for(self, mask: str) -> None:
-        """A mask is a keyed hash, so a wrong guess is never taken for the secret."""
-        if self._environment != os.environ:
-            self._environment = dict(os.environ)
-            for name, value in self._environment.items():
-                self._remember([value, *self._secrets_in(value), *self._secrets_in(f"{name}={value}")])
-        while mask not in self.secrets and (source := next(self._sources, None)):
-            self._remember(self._secrets_in(source.text))
-            if source.is_named and len(source.text) <= _LARGEST_SETTINGS:
-                # The agent may have shown a value under another name than the file has for it, or none.
-                self._remember(guess.strip() for each in _VALUES for guess in each.findall(source.text))
+    def _stand_in(self, mask: str, is_number: bool) -> str | None:
+        if not self._search.is_made_up(mask):
+            return None
+        word, digits = stand_ins_for(mask)
+        if not self._stand_ins:
+            self._note(_STAND_IN_NOTE.format(digits if is_number else word))
+        self.secrets[mask] = value = digits if is_number else word
+        self._stand_ins[value] = mask
+        return value
 
-    def _secrets_in(self, text: str) -> list[str]:
-        spans = self.spans(text, use_patterns=False, learns=False)
-        if self.patterns:
-            with suppress(PatternTooSlow):
-                spans += self.spans(text, learns=False)
-        return [text[start:end] for start, end in spans]
 
-    def _remember(self, guesses: Iterable[str]) -> None:
-        """A mask is of the secret as it was spelled there, which may have been inside JSON or a URL."""
-        for guess in set(guesses):
-            spellings = {guess}
-            if not _SPELLED_ONE_WAY.fullmatch(guess):
-                for plain in {guess, Unescaped(guess).text}:
-                    once = {
-                        *spellings_of(plain),
-                        json.dumps(plain, ensure_ascii=False)[1:-1],
-                        repr(plain)[1:-1],
-                    }
-                    spellings |= once | {json.dumps(spelling)[1:-1] for spelling in once}
-            for spelling in spellings:
-                self.mask_for(spelling)
+def stand_ins_for(mask: str) -> tuple[str, str]:
+    """A word and a number. Unlike the mask's brackets, they mean nothing to a shell, a URL or YAML."""
+    fingerprint = mask.removeprefix(_MARKER).removesuffix("]")
+    return f"standin{fingerprint}", str(int(fingerprint, 16))
 
 
 def explain_masks(masks: list[str], receiver: str) -> str:
