@@ -15,6 +15,7 @@ from context_time_machine.records.masking.json_strings import JsonString, string
 from context_time_machine.records.masking.known_values import KnownValues
 from context_time_machine.records.masking.literals import is_given_openly, is_plain, is_worth_seeking
 from context_time_machine.records.masking.names import Certainty
+from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.numbers import as_masked_number, fitted
 from context_time_machine.records.masking.scanner import find_secrets, may_hold_a_secret, open_ending
 
@@ -117,17 +118,20 @@ class Redactor:
         text: str,
         *,
         name: str = "",
+        nesting: Nesting | None = None,
         trusted: Certainty | None = None,
         use_patterns: bool = True,
         learns: bool = True,
     ) -> list[Span]:
         """Where the secrets are: sorted, merged, and never inside an existing mask.
 
-        `name` is that of the field or flag whose value the text is. `trusted` is as for `find_secrets`.
+        `name` is that of the field or flag whose value the text is, and `nesting` is where that lies.
+        `trusted` is as for `find_secrets`.
         """
         view = Unescaped(text)
         findings = list(find_secrets(view, trusted))
         found = list(secrets_in_value(name, text, trusted)) if name else []
+        found += nesting.secrets(text, 0, len(text)) if nesting else ()
         if learns and (found or findings):
             self.learn_found(text[start:end] for start, end in found)
             placed = {view.text[start:end]: None for start, end, by_place in findings if by_place}
@@ -167,7 +171,13 @@ class Redactor:
         for string in strings_of(document):
             # The whole document has passed the quick test, so one string that is nearly all of it will too.
             is_nearly_all = len(string.literal) > 0.9 * len(document)
-            if is_nearly_all or string.name or string.command or self.may_match(string.literal):
+            if (
+                is_nearly_all
+                or string.name
+                or string.nesting
+                or string.command
+                or self.may_match(string.literal)
+            ):
                 text = jsonio.loads(string.literal)
                 if spans := self._spans_in_string(string, text, keep_signed, use_patterns):
                     pieces += (document[position : string.start], jsonio.dumps(self.replace(text, spans)))
@@ -188,7 +198,7 @@ class Redactor:
             # A field that only shares the name, and holds a key, must still lose it.
             spans = self.spans(text, use_patterns=False, learns=False)
             return [span for span in spans if span == (0, len(text))]
-        spans = self.spans(text, name=string.name, use_patterns=use_patterns)
+        spans = self.spans(text, name=string.name, nesting=string.nesting, use_patterns=use_patterns)
         if string.command and not spans:
             shift = len(string.command)
             in_command = self.spans(string.command + text, use_patterns=False)

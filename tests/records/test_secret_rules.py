@@ -4,10 +4,14 @@ import itertools
 import json
 import random
 import time
+from collections import OrderedDict, deque
+from pathlib import PurePosixPath
 
 import pytest
 
 from context_time_machine.records.redaction import MASK, Redactor
+from context_time_machine.records.value_decoder import decode_value
+from context_time_machine.records.value_encoder import encode_value
 from context_time_machine.replay.playback.vault import Vault
 
 # Each has a secret between « and ». All are made up.
@@ -240,6 +244,106 @@ MASKED = [
     "sonar.login=«9f8e7d6c5b4a39281706f5e4d3c2b1a0»",
     "HEADERS=x-honeycomb-team=«q8Zr2LmX0vT5»",
     "lftp -u 'me,«sunshine»' sftp://example.com",
+    *(
+        f"{lead}mysql -u root -p«hunter2» shop"
+        for lead in (
+            *(
+                "sudo -u me ",
+                "env -i A=b ",
+                "A='b c' /usr/bin/",
+                "timeout 5 ",
+                "cd x && ",
+                "cat a | xargs -n 1 ",
+            ),
+            *(
+                "docker exec -it -e A=b db ",
+                "docker compose -f a.yml exec -T db ",
+                "docker run --rm mysql:8 ",
+            ),
+            *("kubectl -n a exec db -c b -- ", "ssh -p 22 -t me@host ", 'ssh "$HOST" ', "sudo sh -c "),
+            *("$ ", "me@host:~/shop$ ", "(venv) [me@host shop]# ", "PS C:\\shop> ", "  command: ", "RUN "),
+            *(
+                "ExecStart=/usr/bin/",
+                "0 3 * * * root ",
+                "me  12  0.0 pts/0 0:00 ",
+                "  512  ",
+                "+",
+                "-",
+                "\t@",
+            ),
+            *(
+                "run.sh:12:",
+                "run.sh:",
+                "     3\t",
+                "I'll connect with ",
+                "if ! ",
+                "find . -exec ",
+                "- ",
+                "# ",
+            ),
+            *("script:\n  - cd shop\n  - ", "rows=$(", "uv run ", "docker exec $(docker ps -q) ", "cd x \n"),
+        )
+    ),
+    "sh -c 'exec mysql -e \"select 1;\" -p«hunter2»'",
+    'os.system(f"mysql -h {host} -p«hunter2»")',
+    'system("mysql -u " + user + " -p«hunter2»")',
+    '"C:\\Program Files\\MySQL\\mysql.exe" -p«hunter2»',
+    'line = "mysql -u " + user + " -p«hunter2»"',
+    "<code>mysql -h `hostname` -P $(cat $(ls)) -p«hunter2» shop</code>",
+    "C:\\shop>cmd /c mysql -p«hunter2»",
+    'curl -d "{\\"a\\": 1}" https://example.com/a(1) -u me:«hunter2»',
+    "retry 3 mysql -p«q8Zr2LmX0vT5»",
+    '{"api_keys": {"«q8Zr2LmX0vT5q8Zr2LmX»": "alice"}}',
+    "Run `mysql -p«hunter2»` first.",
+    'curl -H "A: b; c" https://example.com/?a=1&b=2 -u me:«hunter2»',
+    "curl -d '{\n  \"a\": 1\n}' -u me:«hunter2» https://example.com",
+    "     1\tmysql -u root \\\n     2\t  -p«hunter2» shop",
+    "mysql \\\n-p«hunter2»",
+    "docker run --rm curlimages/curl https://example.com -u me:«hunter2»",
+    "helm registry login example.com -p «hunter2»",
+    'test: ["CMD", "mysqladmin", "ping", "-p«hunter2»"]',
+    'test: ["CMD-SHELL", "redis-cli -a «hunter2» ping"]',
+    'spawn("mysql", ["-u", user(), "-p«hunter2»"])',
+    json.dumps({"args": ["-y", "srv", "--api-key", "«q8Zr2LmX0vT5»"]}, indent=2, ensure_ascii=False),
+    json.dumps({"command": "redis-cli", "args": ["-a", "«hunter2»"]}, indent=2, ensure_ascii=False),
+    json.dumps(["curl", "-u", "me:«hunter2»"], indent=2, ensure_ascii=False),
+    'args:\n  - "--password"\n  - "«sunshine»"',
+    "command:\n  - redis-cli\n  - -a\n  - «sunshine»\n",
+    "command:\n- 'mysql'\n- '-p«sunshine»'\n",
+    '7\t  "sqlcmd",\n8\t  "-P",  # the password\n9\t  "«sunshine»",',
+    *(
+        text.replace("§", "«q8Zr2LmX0vT5»", 1).replace("§", "«r7Yq1KlW9uS4»")
+        for text in (
+            "api_keys:  # rotate\n  # prod\n  - §  # it's new\n\n  - §\nbuild: a1b2c3d4e5",
+            "api_keys:\n- §\n# - §\nbuild: a1b2c3d4e5",
+            'API_KEYS: list[str] = [  # ours\n    "§",  # prod\n\n    # "§",\n]\nBUILD = "a1b2c3d4e5"',
+            *('api_keys   = ["§" , "§"]', "api_keys: [§, §]", 'API_KEYS = ("§", "§")', 'API_KEYS=("§" "§")'),
+            *('API_KEYS = {"§", "§"}', 'API_KEYS=\'["§","§"]\'', 'API_KEYS = frozenset({"§", "§"})'),
+            *('apiKeys := []string{"§", "§"}', 'API_KEYS="§ §"', "api_keys: §, §", "api_keys =\n  §\n  §\n"),
+            '+api_keys = [\n+  "§",\n-  "§",\n+]',
+            "-api_keys:\n-  - §\n+  - §\n build: a1b2c3d4e5",
+            'c.toml:3:api_keys = [\nc.toml-4-  "§",\nc.toml-5-  "§",\nd.py:9:build = "a1b2c3d4e5"',
+            "c.yaml-3-api_keys:\nc.yaml:4:  - §\nc.yaml-5-build: a1b2c3d4e5",
+            "     9\tapi_keys:\n    10\t\n    11\t  prod: §\n    12\tbuild: a1b2c3d4e5",
+            "api_keys: {prod: §, test: [§]}",
+            '{"api_keys": {"prod": "§", "key_id": "a1b2c3d4e5"}, "build": "a1b2c3d4e5"}',
+            "api_keys:\n  - name: a1b2c3d4e5\n    created: 2024-01-01T10:00:00Z\n    value: §",
+            '[api_keys]\nprod = "§"\n\ntest = §\n[build]\nlast = "a1b2c3d4e5"',
+            '[shop.passwords]\nalice = "§"',
+            '"password":\n  "§"',
+        )
+    ),
+    'DB_PASSWORD = (\n    "«sunshine»"\n)',
+    'OPENAI_KEYS = ["«q8Zr2LmX0vT5q8Zr2LmX0vT5»"]',
+    "DB_PASSWORD=«Xk3q\\nvTq9LmZ2w»\nPORT=80",
+    "PORT=80\nexport DB_PASSWORD=«Xk3q\\tvTq\\n9LmZ2w»",
+    'write("DB_PASSWORD=«hunter2»\\nready")',
+    "printf 'DB_PASSWORD=«hunter2»\\nready'",
+    "DB_PASSWORD=«hunter2»\\nPORT=80",
+    "API_KEYS=«q8Zr2LmX0vT5,r7Yq1KlW9uS4»\nI will try «r7Yq1KlW9uS4» next.",
+    "API_KEYS=«prod:q8Zr2LmX0vT5;test:r7Yq1KlW9uS4»\nI will try «q8Zr2LmX0vT5» for prod.",
+    "postgres://me:«Xk3%40vTq9Lm»@db\nI will try «Xk3@vTq9Lm» next.",
+    "Authorization: Basic «dXNlcjpiYXNpY1MzY3JldDQy»\nThat is user and «basicS3cret42».",
     *(f"use «{prefix}{'q8Zr2LmX0vT5' * 3}» here" for prefix in ("npm_", "tvly-", "whsec_", "hvs.", "gldt-")),
 ]
 
@@ -344,6 +448,38 @@ READABLE = [
     'get_secret_value(SecretId="prod/shop/db")',
     '{"primaryKey": "order_id", "type": "password", "name": "pin"}',
     "a={password:e.target.value,key:n};function t(e){return{token:e}}",
+    "find mysql -type f -print",
+    "sudo find /var/lib/mysql -print",
+    'sh -c "find mysql -print"',
+    'find "mysql" -print',
+    'run(["find", "mysql", "-print"])',
+    "command:\n  - find\n  - mysql\n  - -print",
+    "script:\n  - mysql shop\n  - find . -print",
+    "mysql shop < $(find . -print)",
+    "docker run --name mongo -p 27017:27017 mongo",
+    'docker run -v "$(pwd)":/src --name mysql -p3306 mysql',
+    "docker exec mysql find / -print",
+    "docker run mysql find / -print",
+    "docker compose -f mysql.yml -p myproject up",
+    "ssh mysql find / -print",
+    "gcc mysql.c -pthread",
+    "ssh login.example.com -p 2222",
+    "pytest tests/login -p no:cacheprovider",
+    "cargo test login -p my-server",
+    "docker compose run login -p my-server",
+    "git log login.py -p HEAD~3",
+    "git log -- mysql -patch",
+    "git log mongo -p a1b2c3d",
+    "grep -r zip -P 'foo[0-9]+'",
+    'args:\n  - "--password"\n  - "--verbose"',
+    '["--password", "--verbose"]',
+    'API_KEYS = ["OPENAI_API_KEY", "AZURE_KEY_2", getenv("gpt4o-2024a")]',
+    'password = (\n    settings["database2"] or read("db-pass")\n)',
+    "for key in api_keys:\n    seen = 'a1b2c3d4e5'",
+    "api_keys:\n  region: us-east-1a\n  rotated: 2024-01-01T10:00:00Z",
+    "auth:\n  client: a1b2c3d4e5f6a7b8c9d0",
+    '{"a": "api_keys = [", "b": "a1b2c3d4e5"}',
+    '{"a": "api_keys:\\n  - none", "b": "a1b2c3d4e5"}',
 ]
 
 WRAPPINGS = [str, lambda text: json.dumps({"output": text}), lambda text: json.dumps([json.dumps([text])])]
@@ -391,6 +527,9 @@ def test_text_that_only_names_a_secret_stays_readable(text):
         {"X-Api-Key": ["«»"]},
         {"type": "password", "value": "«»"},
         ["It is «»", "API_KEY=«»"],
+        {"db_password": {"sensitive": True, "type": ["list", "string"], "value": "«»"}, "a": "a1b2c3d4e5"},
+        {"api_keys": {"prod": "«»", "old": [1, {"id": "a1b2c3d4e5", "value": "«»"}]}, "a": ["a1b2c3d4e5"]},
+        {"password": {"type": "string", "description": "a1b2c3d4e5", "format": "sha512crypt"}},
     ],
     ids=json.dumps,
 )
@@ -398,6 +537,39 @@ def test_a_field_is_known_by_the_strings_before_it(value):
     template = json.dumps(value, ensure_ascii=False)
     document = Redactor(b"key").mask_json(template.replace("«»", "q8Zr2LmX0vT5").encode())
     assert MASK.sub("«»", document.decode()) == template
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"api_keys": ("q8Zr2LmX0vT5",)},
+        {"api_keys": {"q8Zr2LmX0vT5"}},
+        {"api_keys": deque([b"q8Zr2LmX0vT5"])},
+        {"api_keys": OrderedDict(prod="q8Zr2LmX0vT5")},
+        {"api_keys": {1: "q8Zr2LmX0vT5"}},
+        {"password": b"q8Zr2LmX0vT5", "secret_key": PurePosixPath("a1b2c3d4e5")},
+        {"password": bytearray(b"q8Zr2LmX0vT5")},
+    ],
+    ids=repr,
+)
+def test_a_field_keeps_its_name_behind_the_value_codec(value):
+    vault = Vault()
+    stored = vault.mask_json(json.dumps(encode_value(value, vault)).encode())
+    assert b"q8Zr2LmX0vT5" not in stored
+    assert len(set(MASK.findall(stored.decode()))) == 1
+    assert repr(decode_value(vault.reveal_value(json.loads(stored)))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    ("setting", "repeated"),
+    [("q8Zr2LmX0vT5,r7Yq1KlW9uS4", "r7Yq1KlW9uS4"), ("postgres://me:Xk3%40vTq9Lm@db", "Xk3@vTq9Lm")],
+)
+def test_a_part_or_a_decoded_form_of_a_secret_can_be_put_back(setting, repeated, monkeypatch):
+    recording = Vault()
+    recording.mask(f"API_KEYS={setting}")
+    monkeypatch.setenv("API_KEYS", setting)
+    assert MASK.fullmatch(mask := recording.mask(repeated))
+    assert Vault().reveal(mask) == repeated
 
 
 @pytest.mark.parametrize("depth", range(3))
@@ -447,6 +619,7 @@ def test_json_inside_a_string_keeps_its_structure():
     rng = random.Random(0)
     pieces = [
         *("password", "API_KEY", "Cookie", "mysql -p", "curl -u a:", "://a:", "@h", "<password>", "</a>"),
+        *("api_keys=[", "api_keys:\n - ", "[api_keys]\n", "#"),
         *(
             "=",
             ": ",
@@ -486,6 +659,10 @@ def test_json_inside_a_string_keeps_its_structure():
             ".login(a,",
             ".fill(password",
             "net use /user:",
+            '"api_keys=[",',
+            "[api_keys]\n",
+            "api_keys: a1b2c3d4e5 ",
+            '"mysql",\n"-pa1b2",',
         ),
     ],
 )

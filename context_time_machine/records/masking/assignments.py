@@ -3,18 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from context_time_machine.records.masking.blocks import block_secrets
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.masking.lazy_patterns import lazy_pattern
+from context_time_machine.records.masking.lines import LINE_MARKS, NEXT_LINE
 from context_time_machine.records.masking.literals import (
-    SHORTEST_SECRET,
-    is_between_strings,
     is_prose,
     is_reference,
     is_secret,
     is_variable,
     is_words,
     may_hold_a_key,
-    repeats_its_name,
 )
 from context_time_machine.records.masking.names import (
     Certainty,
@@ -22,19 +21,32 @@ from context_time_machine.records.masking.names import (
     certainty_of,
     name_in_login,
 )
+from context_time_machine.records.masking.nesting import Nesting
+from context_time_machine.records.masking.quotes import (
+    LONGEST_QUOTED,
+    OPENING_QUOTE,
+    RUN,
+    closing_quote,
+    run_end,
+)
 from context_time_machine.records.masking.settings import end_of_phrase, is_setting, starts_a_line
+from context_time_machine.records.masking.values import (
+    COOKIE,
+    JUDGED,
+    SCHEME,
+    secrets_in_cookies,
+    secrets_in_literal,
+)
 
 Span = tuple[int, int]
 
-# A value is judged by its start, so that the work for each name is bounded.
-_JUDGED = 256
-_LONGEST_QUOTED = 8192
 _LOOK_BACK = 100
+# Each reads its text again, so their number is bounded.
+_MOST_NESTED_BLOCKS = 6
 # The operators that code does not use.
 _BEFORE_DATA = ("pair", "block", "below", "label", "form_field", "space", "item")
 
 _NAME_START = lazy_pattern(r"[\w.-]*+", re.ASCII)
-_LINE_NUMBER = r"[ \t]*+(?:\d++[\t→:|-])?[+-]?[ \t]*+"
 _COLOUR = r"(?:\x1b\[[\d;]{0,20}[mK]){0,4}+"
 _QUOTE_NEXT = r"""(?=[bfruLN@]?["'`])"""
 # Between the operator and the value: YAML's tag or anchor, a constructor, or the user name of a pair.
@@ -46,19 +58,18 @@ _WRAPPER = (
 _OPERATOR = lazy_pattern(
     rf"""(?P<pair>["']?,?[ \t]*+(?:\r?\n[^\n]{{0,80}}?)?["']?
         (?<![\w.])(?:\w+:|Parameter)?[Vv]alue["']?[ \t]*+[:=][ \t]*+)
-    |(?P<default>"[ ]\{{(?:[^{{}}\n]{{0,200}}+\n){{0,6}}?{_LINE_NUMBER}default[ ]*+=[ ](?="))
-    |(?P<item>\r?\n{_LINE_NUMBER}-[ ])
-    |(?P<nested>":[ ]?\{{(?:\s{{0,40}}+"\w++":[ ]?"?\w++"?,){{0,3}}?\s{{0,40}}+"value":[ ]?(?="))
+    |(?P<default>"[ ]\{{(?:[^{{}}\n]{{0,200}}+\n){{0,6}}?{LINE_MARKS}default[ ]*+=[ ](?="))
+    |(?P<item>["']?{NEXT_LINE}-[ ]|["'],{NEXT_LINE}{_QUOTE_NEXT})
     |(?P<form_field>"\r\n\r\n)
     |(?P<property>[ ]\{{[ ]get;[ \w;]{{0,20}}\}}[ ]=[ ]{_QUOTE_NEXT})
     |(?P<label>[ ](?:\d\d?|\([\w ]{{1,30}}\)|(?:is[ ]generated[ ])?for[ ][^\n:"]{{1,60}}+):[ ]++)
     |(?P<element>
         (?:["']?(?:[ ][\w:]{{1,40}}="[^"<>\n]{{0,80}}"){{0,5}}|</(?:name|key)>\s{{0,40}}<(?:value|string))?
         >(?:<!\[CDATA\[)?
-    )(?=[^<"\n]{{1,{_LONGEST_QUOTED}}}+</)
+    )(?=[^<"\n]{{1,{LONGEST_QUOTED}}}+</)
     |(?P<closed>["'])?(?:\](?:(?<=["']\])|(?==|[ ]=>))|%5[Dd]|\*\*|`|\[\d*+\])?{_COLOUR}(?:
-        (?P<block>:[ \t]*+[|>][-+]?\r?\n{_LINE_NUMBER})
-        |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{_JUDGED}}}+(?:[\r\n"]|\Z)))
+        (?P<block>:[ \t]*+[|>][-+]?\r?\n{LINE_MARKS})
+        |(?P<below>(?:[ ]is)?:[ \t]*+(?:\r?\n){{1,2}}+[ \t]*+(?=[^\s"]{{8,{JUDGED}}}+(?:[\r\n"]|\Z)))
         |(?P<typed>(?::[ ]?|[ ])[\w.\[\]|&' ]{{1,30}}?[ ]=[ ](?:{_WRAPPER}|{_QUOTE_NEXT}))
         |(?P<argument>(?:,|\(|\)?[ ]?(?:===?|\|\||\?\?)|\)?[ ]or)[ ]?{_QUOTE_NEXT})
         |(?P<assigns>[ \t]{{0,80}}+(?::=|\?=|=>|<-(?=[ ]["'])|=(?!=)|:-(?=\w)|:(?!:|//|\?))(?:\*\*(?=[ ]))?
@@ -68,15 +79,6 @@ _OPERATOR = lazy_pattern(
     )""",
     re.VERBOSE,
 )
-_LIST = lazy_pattern(rf"""["']?[ ]?(?:(?:=>?|:)[ ]?(?P<bracket>\[)|:(?=[ ]*+\r?\n{_LINE_NUMBER}-[ ]))""")
-# Go prints a map of headers with no quotes.
-_ITEM_IN_BRACKETS = lazy_pattern(
-    r"""(?:(?:\s++(?:\d++[\t→])?){0,3}+(["'])|(?<=\w:\[)(?!masked:))"""
-    r"""(?P<value>(?(1)[^"'\n]|[\w+/=. -]){1,256}+)(?(1)\1,?|\])"""
-)
-_ITEM_BELOW = lazy_pattern(
-    rf"""[ ]*+\r?\n{_LINE_NUMBER}-[ ](["']?)(?P<value>[^\s"']{{1,256}}+)(?<!:)\1(?=[\r\n"]|\Z|[ ]++\#)"""
-)
 _NAMES_A_PAIR = lazy_pattern(r"""(?i:name|key|type)["']?\s*[:=]\s*["']?(?:[\w.-]*+[:/])*+\Z""")
 _SETS = lazy_pattern(r"\b(?:(?:set|setx|setenv|ENV|config|define)(?: --?\w+)*|login \S+)[ \t]+\S*\Z")
 _NETRC_LOGIN = lazy_pattern(r"\b(?:login|machine) \S++\s++(?:\d++[\t→]\s*+)?password[ \t]++\Z")
@@ -85,16 +87,14 @@ _TAKES_A_VALUE = lazy_pattern(r"""(?i:env|get|fetch|put|define|set(?:default)?|p
 _FIRST_ARGUMENT = lazy_pattern(r"""[(\[] ?["']\Z""")
 _LOGIN_PAIR = lazy_pattern(r"[\w.@-]++:[^\s:]++")
 _BRACED = lazy_pattern(r"""\{((?:[^}"\n]|\}\}){1,256}+)\}(?=[;"'\r\n]|\Z)""")
+_FLAG = lazy_pattern(r"""["']?--?[a-z][a-z-]*+(?:[=\s"']|\Z)""")
 _DIGITS = lazy_pattern(r"\d{4,100}+(?=[,}\s]|\Z)")
-_OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|''(?=[^\s'"]{4,100}'')|["'`])""")
-_SCHEME = lazy_pattern(r"(?i:bearer|basic|token|bot|api-?key|key|ntlm|negotiate|ssws|oauth) +(?=\S)")
 _QUOTED_PARAMETER = lazy_pattern(r'[a-z_]{3,30}+="[^\s",:\]}]')
-_COOKIE = lazy_pattern(r"""[ ]?([\w.%-]++)=([^\s;"']*+);?""")
-_COOKIE_ATTRIBUTES = ("path", "domain", "expires", "max-age", "samesite")
-
-_RUN = lazy_pattern(r"""(?:[^\s"'`\\\x00\x1b]++|(?<![(\[{=])['\\`](?=\w))*+""")
 _HEADER_VALUE = lazy_pattern(r"""[^"'\r\n]*+""")
 _LINE_END = lazy_pattern(r"""[ \t]*+(?:[\r\n"]|\Z)|[ \t]++(?:\#|;|//)""")
+_STARTS_A_SETTING = lazy_pattern(rf"{LINE_MARKS}(?:export |- )?[\w.-]++ ?[=:] ?")
+# Not if another setting follows, as in a script that writes a file.
+_AFTER_A_BACKSLASH = lazy_pattern(r"""[\n\r\t](?=[^\s"'])(?!export |[A-Za-z_][\w.-]*+(?: ?=|: ))""")
 _MORE_WORDS = lazy_pattern(r"(?: [a-z]{2,20}+){2,23}+(?=[\r\n\"]|\Z)")
 _INSIDE_A_LINE = lazy_pattern(r"[(\[{,;&?=<]")
 _NEXT_SETTING = lazy_pattern(r";(?=[A-Za-z][A-Za-z_ ]{2,30}=)|[,;]\Z")
@@ -110,31 +110,38 @@ _EXPRESSION = lazy_pattern(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]
 def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty | None) -> Iterator[Span]:
     """`offsets` lie inside names. One that is as sure as `trusted` loses even a value that reads as code."""
     text, done = view.text, 0
+    block_ends: list[int] = []
     for offset in sorted(offsets):
         if offset < done:
             continue
         line = text[max(0, offset - _LOOK_BACK) : offset].rpartition("\n")[2]
-        start = offset - _run_end(_NAME_START, line[::-1], 0)
-        done = end = _run_end(_NAME_START, text, offset)
+        start = offset - run_end(_NAME_START, line[::-1], 0)
+        done = end = run_end(_NAME_START, text, offset)
         name = text[start:end]
         before = line[: len(line) - (offset - start)]
         if len(name) > _LOOK_BACK or (name == "PWD" and before.endswith("$")):
             continue
         certainty = certainty_after(before, name_in_login(name, text, start))
         is_trusted = trusted is not None and certainty >= trusted
-        if certainty is Certainty.POSSIBLE and not is_trusted and not may_hold_a_key(text, end, 2 * _JUDGED):
+        if certainty is Certainty.POSSIBLE and not is_trusted and not may_hold_a_key(text, end, 2 * JUDGED):
             continue
-        if certainty:
-            for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
-                yield span
-                done = span[1]
+        if not certainty:
+            continue
+        block_ends = [block_end for block_end in block_ends if block_end > end]
+        if len(block_ends) < _MOST_NESTED_BLOCKS:
+            in_block, block_end = block_secrets(view, before, end, Nesting(name, certainty))
+            block_ends.append(block_end)
+            yield from in_block
+        for span in _Assignment(view, before, name, certainty, is_trusted).secrets(end):
+            yield span
+            done = span[1]
 
 
 def secrets_in_value(name: str, value: str, trusted: Certainty | None) -> Iterator[Span]:
     """For a value whose extent is known, such as a field's."""
     if certainty := certainty_of(name[-_LOOK_BACK:]):
         is_trusted = trusted is not None and certainty >= trusted
-        yield from _literal(value, 0, len(value), name, certainty, is_trusted=is_trusted)
+        yield from secrets_in_literal(value, 0, len(value), name, certainty, is_trusted=is_trusted)
 
 
 class _Assignment:
@@ -147,8 +154,6 @@ class _Assignment:
         self._is_trusted = is_trusted
 
     def secrets(self, position: int) -> Iterable[Span]:
-        if (opening := _LIST.match(self._text, position)) and (items := list(self._items(opening))):
-            return items
         operator = _OPERATOR.match(self._text, position)
         if operator is None:
             return ()
@@ -157,6 +162,8 @@ class _Assignment:
             content = self._text[start : self._text.index("</", start)].removesuffix("]]>")
             return self._literal(start, start + len(content)) if "<" in self._before else ()
         if kind == "item" and not self._name.startswith("--"):
+            return ()
+        if kind in ("item", "argument") and self._name.startswith("-") and _FLAG.match(self._text, start):
             return ()
         if kind in ("pair", "form_field") and not _NAMES_A_PAIR.search(self._before):
             return ()
@@ -168,8 +175,8 @@ class _Assignment:
         if kind == "argument" and not is_flag and not self._takes_an_argument(operator[kind]):
             return ()
         spans: Iterable[Span]
-        if quote := _OPENING_QUOTE.match(self._text, start):
-            end = self._closing_quote(quote)
+        if quote := OPENING_QUOTE.match(self._text, start):
+            end = closing_quote(self._view, quote)
             spans = () if end is None else self._quoted(quote.end(), end, operator[0])
         elif operator["closed"] or (kind == "pair" and 'alue"' in operator[0]):
             # After a quoted name, only a number or code goes without quotes.
@@ -183,14 +190,6 @@ class _Assignment:
             spans = self._unquoted(start, operator[0], is_data=kind in _BEFORE_DATA)
         # With no sign of an assignment, the value itself has to show what it is.
         return [span for span in spans if not is_loose or _has_digits_and_letters(self._text[slice(*span)])]
-
-    def _items(self, opening: re.Match[str]) -> Iterator[Span]:
-        """A list may as well hold the names of keys, or rules for a password."""
-        pattern, position = _ITEM_IN_BRACKETS if opening["bracket"] else _ITEM_BELOW, opening.end()
-        certainty = min(self._certainty, Certainty.LIKELY)
-        while (item := pattern.match(self._text, position)) and not is_between_strings(item["value"]):
-            yield from _literal(self._text, *item.span("value"), self._name, certainty, is_trusted=False)
-            position = item.end()
 
     def _quoted(self, start: int, end: int, operator: str) -> Iterable[Span]:
         is_variable_setting = operator == "=" and self._name.isupper()
@@ -211,12 +210,12 @@ class _Assignment:
             return "==" not in operator[0] or "pass" in self._name.lower()
         if text.startswith(("'", '"'), start):
             return not operator["closed"] and (starts_a_line(self._before) or self._name == "PASSWORD")
-        end = _run_end(_RUN, text, start, start + _JUDGED)
+        end = run_end(RUN, text, start, start + JUDGED)
         if "|" in operator[0]:
             return self._name.isupper() and text.startswith(" |", end)
         is_column = len(operator[0]) > 1 and not text[start:end].isalpha()
         is_directive = (is_column or _DIRECTIVE.fullmatch(self._name)) and starts_a_line(self._before)
-        is_named = is_directive or _NETRC_LOGIN.search(text, max(0, start - _JUDGED), start)
+        is_named = is_directive or _NETRC_LOGIN.search(text, max(0, start - JUDGED), start)
         return bool(is_named and _LINE_END.match(text, end) and not text.endswith(".", start, end))
 
     def _takes_an_argument(self, operator: str) -> bool:
@@ -228,44 +227,17 @@ class _Assignment:
         return is_setter or not operator.startswith("(")
 
     def _literal(self, start: int, end: int) -> Iterator[Span]:
-        return _literal(self._text, start, end, self._name, self._certainty, is_trusted=self._is_trusted)
-
-    def _closing_quote(self, quote: re.Match[str]) -> int | None:
-        """A quote or a line break that has more backslashes than the opening quote is part of the value."""
-        text, start, depth = self._text, quote.end(), self._view.backslashes_at(quote.start(1))
-        end = text.find(quote[1], start, start + _LONGEST_QUOTED)
-        while end >= 0 and (backslashes := self._view.backslashes_at(end)) != depth:
-            if backslashes < depth:
-                end = -1
-                break
-            if (backslashes + 1) // (depth + 1) % 2:
-                # The value ends in a backslash of its own.
-                break
-            end = text.find(quote[1], end + 1, start + _LONGEST_QUOTED)
-        while (
-            quote[1] == "'"
-            and end > start
-            and text.startswith("''", end)
-            and text[end + 2 : end + 3].isalnum()
-        ):
-            # YAML and SQL double a quote that is part of the value.
-            end = text.find("'", end + 2, start + _LONGEST_QUOTED)
-        if end < 0 or (
-            (newline := text.find("\n", start, end)) >= 0 and not self._view.backslashes_at(newline)
-        ):
-            # Cut short, as a long output may be.
-            end = _run_end(_RUN, text, start, start + _LONGEST_QUOTED)
-            is_whole = text[end : end + 1] in '\r\n"' and not text.startswith((",", ":", "]", "}"), start)
-            return end if is_whole else None
-        return None if is_between_strings(text[start:end]) else end
+        return secrets_in_literal(
+            self._text, start, end, self._name, self._certainty, is_trusted=self._is_trusted
+        )
 
     def _unquoted(self, start: int, operator: str, *, is_data: bool) -> Iterable[Span]:
         text = self._text
-        if self._name.lower().endswith("cookie") and (cookie := _COOKIE.match(text, start)):
-            return _cookies(text, cookie.start(), len(text), is_trusted=self._is_trusted)
+        if self._name.lower().endswith("cookie") and (cookie := COOKIE.match(text, start)):
+            return secrets_in_cookies(text, cookie.start(), len(text), is_trusted=self._is_trusted)
         if self._is_trusted and operator.startswith(":"):
-            return self._literal(start, _run_end(_HEADER_VALUE, text, start))
-        if scheme := _SCHEME.match(text, start):
+            return self._literal(start, run_end(_HEADER_VALUE, text, start))
+        if scheme := SCHEME.match(text, start):
             start, operator = scheme.end(), " "
             if _QUOTED_PARAMETER.match(text, start):
                 # Each is judged by its own name.
@@ -275,7 +247,7 @@ class _Assignment:
             # ODBC's quotes, unless they are a format string's.
             is_field = is_words(braced[1]) and (is_variable(braced[1]) or "." in braced[1])
             return () if is_field else self._literal(*braced.span(1))
-        end = self._end_of_word(start, start + _JUDGED, is_variable_setting)
+        end = self._end_of_word(start, start + JUDGED, is_variable_setting)
         if " is" in operator and text.endswith(".", start, end):
             end -= 1
         word = text[start:end]
@@ -296,14 +268,14 @@ class _Assignment:
         if not any(self._literal(start, end)):
             return ()
         return [
-            (start, self._end_of_word(start, len(text), is_variable_setting) if len(word) == _JUDGED else end)
+            (start, self._end_of_word(start, len(text), is_variable_setting) if len(word) == JUDGED else end)
         ]
 
     def _is_set_to_a_password(self, word: str) -> bool:
         """For a variable such as SLACK_TOKEN or REDIS_AUTH, whose value a person may have chosen."""
         if self._certainty is not Certainty.LIKELY:
             return False
-        if not 6 <= len(word) < _JUDGED or is_variable(word) or re.search(r"[(\[ ]", word):
+        if not 6 <= len(word) < JUDGED or is_variable(word) or re.search(r"[(\[ ]", word):
             return False
         is_named = self._name.endswith(("_TOKEN", "_AUTH")) or _LOGIN_PAIR.fullmatch(word)
         return bool(is_named or _has_digits_and_letters(word)) and is_secret(word, Certainty.SURE)
@@ -311,7 +283,7 @@ class _Assignment:
     def _end_of_word(self, start: int, limit: int, is_variable_setting: bool) -> int:
         """A setting that has a line to itself may hold any punctuation. Elsewhere, some ends a value."""
         text = self._text
-        end = _run_end(_RUN, text, start, limit)
+        end = self._past_backslashes(start, run_end(RUN, text, start, limit), limit)
         separator = self._before.rstrip()[-1:]
         if separator in (";", "&", "?") and not is_variable_setting:
             found = text.find(separator.replace("?", "&"), start, end)
@@ -323,6 +295,21 @@ class _Assignment:
         end = ending.start() if ending else end
         closes_a_call = text.endswith(")", start, end) and "(" not in text[start:end]
         return end - 1 if closes_a_call and not is_variable_setting else end
+
+    def _past_backslashes(self, start: int, end: int, limit: int) -> int:
+        """A `\\n` is part of a setting's value if the setting's own line began with fewer backslashes."""
+        text, view = self._text, self._view
+        rest = _AFTER_A_BACKSLASH.match(text, end, limit)
+        if rest is None or not view.backslashes_at(end):
+            return end
+        opening = max(text.rfind(sign, max(0, start - JUDGED), start) for sign in '\n"')
+        if start - opening > JUDGED or not _STARTS_A_SETTING.fullmatch(text, opening + 1, start):
+            return end
+        in_a_line_break = 0 if opening < 0 else view.backslashes_at(opening) + (text[opening] == '"')
+        while rest and view.backslashes_at(end) > in_a_line_break:
+            end = run_end(RUN, text, rest.end(), limit)
+            rest = _AFTER_A_BACKSLASH.match(text, end, limit)
+        return end
 
     def _is_code(self, word: str, end: int, operator: str, is_data: bool) -> bool:
         """Whether a word with no quotes around it is an expression, or the start of a sentence."""
@@ -360,41 +347,11 @@ class _Assignment:
         return is_attribute or not (_LINE_END.match(self._text, end) or name[-1].isdigit())
 
 
-def _literal(
-    text: str, start: int, end: int, name: str, certainty: Certainty, *, is_trusted: bool
-) -> Iterator[Span]:
-    if name.lower().endswith("cookie") and _COOKIE.match(text, start, end):
-        yield from _cookies(text, start, end, is_trusted=is_trusted)
-        return
-    if scheme := _SCHEME.match(text, start, end):
-        start = scheme.end()
-    value = text[start : min(end, start + _JUDGED)]
-    if (is_trusted and value and not is_reference(value)) or (
-        is_secret(value, certainty) and not repeats_its_name(value, name)
-    ):
-        yield start, end
-
-
-def _cookies(text: str, start: int, end: int, *, is_trusted: bool) -> Iterator[Span]:
-    while cookie := _COOKIE.match(text, start, end):
-        start, value = cookie.end(), cookie[2][:_JUDGED]
-        is_trusted_value = is_trusted and len(value) >= SHORTEST_SECRET and not is_reference(value)
-        if cookie[1].lower() not in _COOKIE_ATTRIBUTES and (
-            is_trusted_value or is_secret(value, Certainty.LIKELY)
-        ):
-            yield cookie.span(2)
-
-
 def _has_digits_and_letters(value: str) -> bool:
     is_mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
     return (
         is_mixed
         and len(value) >= 6
         and not re.search(r"[ (\[:]|=.*[^=]", value)
-        and not (is_words(value) and is_variable(value))
+        and not (is_words(re.sub(r"_\d\Z", "", value)) and is_variable(value))
     )
-
-
-def _run_end(pattern: re.Pattern[str], text: str, start: int, limit: int | None = None) -> int:
-    match = pattern.match(text, start, len(text) if limit is None else limit)
-    return match.end() if match else start

@@ -1,18 +1,22 @@
 """Secrets that have been seen once, and are sought wherever else they stand."""
 
+import base64
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from context_time_machine.records.masking.literals import is_plain
+from context_time_machine.records.masking.literals import has_a_random_part, is_plain, is_worth_seeking
 
 _MOST_SPELLINGS = 1024
+_MOST_PARTS = 64
 # A shorter one counts only as a whole word, or it would be found in ids and hashes.
 _SHORTEST_ANYWHERE = 8
 # What makes a plain word part of a longer name, a path or a list of numbers.
 _JOINED_BEFORE = re.compile(r"(?<=[\w/.\[-])(?<!\\[nrt])|(?<=\d,)|(?<=\d, )")
 _JOINED_AFTER = re.compile(r"[\w/(\]-]|\.\w")
+# With the name that may stand before a key, as in `prod:…,test:…`.
+_SEPARATOR = re.compile(r"(?:[,;| ]++|\A)(?:[\w.@-]{1,40}+[:=](?=[^=]))?")
 _PLAIN_RUN = re.compile(r"[A-Za-z0-9]*")
 
 
@@ -31,10 +35,10 @@ class KnownValues:
     def with_more(self, values: list[str]) -> "KnownValues":
         """The oldest are forgotten, so that the cost of a search is bounded."""
         needle_of = dict(self._needle_of)
-        for value in values[-_MOST_SPELLINGS:]:
+        for value in (form for each in values[-_MOST_SPELLINGS:] for form in _forms_of(each)):
             # The longest plain run is there however a serialiser chose to escape the rest.
             needle = max(_PLAIN_RUN.findall(value), key=len).encode()
-            needle_of |= dict.fromkeys(spellings_of(value), needle)
+            needle_of |= dict.fromkeys(_escaped(value), needle)
         return KnownValues(dict(list(needle_of.items())[-_MOST_SPELLINGS:]), may_be_plain=self._may_be_plain)
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
@@ -56,5 +60,29 @@ class KnownValues:
 
 
 def spellings_of(value: str) -> Iterable[str]:
+    return [spelling for form in _forms_of(value) for spelling in _escaped(form)]
+
+
+def _forms_of(value: str) -> list[str]:
+    """The value, what it decodes to, and each key if it is a list of them or a login."""
+    decoded = [
+        each for each in (unquote(value), _login_in(value)) if each != value and is_worth_seeking(each)
+    ]
+    parts = [part for whole in (value, *decoded) if "\n" not in whole for part in _SEPARATOR.split(whole)]
+    keys = [part for part in parts[:_MOST_PARTS] if part != value and len(part) >= _SHORTEST_ANYWHERE]
+    return [*filter(has_a_random_part, keys), *decoded, value]
+
+
+def _login_in(value: str) -> str:
+    """The password of HTTP's Basic scheme."""
+    try:
+        login = base64.b64decode(value, validate=True).decode()
+    except ValueError:
+        return ""
+    password = login.partition(":")[2]
+    return password if login.isprintable() and not is_plain(password) else ""
+
+
+def _escaped(value: str) -> Iterable[str]:
     """As it is, inside JSON and inside a URL."""
     return value, json.dumps(value)[1:-1], quote(value, "", errors="replace")

@@ -52,6 +52,7 @@ _JOINERS = lazy_pattern(r"->|\?\.|::|\|\|?|\?\?|[-_./: ]")
 _UNPRONOUNCEABLE = lazy_pattern(r"(?i)\A[^aeiouy]{5}|[^aeiouy]{6}|\w{25}")
 _KEY_CHARACTERS = lazy_pattern(r"[\w+/.~:|%-]++=*+", re.ASCII)
 _KEY_LENGTH = lazy_pattern(r"[\w+/=.-]{16}")
+_RUN = lazy_pattern(r"[A-Za-z\d]{6,}")
 _LONG_RUN = lazy_pattern(r"[A-Za-z\d+]{16,}")
 _MIXED_CASE = lazy_pattern(r"(?=.*[a-z][A-Z\d])(?=.*[A-Z\d][A-Z\d])[\w+/=.-]{20,}")
 _LIKE_JSONS_OWN_QUOTE = lazy_pattern(r'(?:\A|[,:\[{ ])"|"(?:\Z|[,:\]} ])')
@@ -85,6 +86,11 @@ def is_words(value: str) -> bool:
     # Random letters change their case every two or so.
     is_choppy = len(words) >= len(letters.split()) + 3 and len(letters) < 3 * len(words)
     return not is_choppy and not any(map(_UNPRONOUNCEABLE.search, words))
+
+
+def has_a_random_part(value: str) -> bool:
+    """Unlike a name, a date or a version, whose digits stand apart."""
+    return any(not run.isdigit() and not is_words(run) for run in _RUN.findall(value[:256]))
 
 
 def is_prose(value: str) -> bool:

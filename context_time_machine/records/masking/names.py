@@ -52,7 +52,7 @@ _DESCRIPTIONS = word_set(
     "header prefix suffix pattern regex format policy method mode scheme provider class ref arn env var "
     "variable param required enabled disabled version algorithm alg index input reset changed strength "
     "validators hashers domain user username email source command cmd stdin store manager backend selector "
-    "fingerprint status state scope scopes encryption"
+    "fingerprint status state scope scopes encryption formats types algorithms paths urls patterns prefixes"
 )
 # Names that their single words do not explain.
 _WHOLE_NAMES = {
@@ -78,7 +78,7 @@ _CLUE = (
     rb"""(?:is:|["'`\\]|[^\s\d"\\]{0,60}+\d|"""
     # One last word may be a value, unless it ends a sentence.
     rb"""(?![a-z]++\.(?![^\s"\\]))[^\s"\\]{1,200}+(?:[\r\n"\\]|\Z| [-|&]))"""
-    rb"""|(?:\r?\n|\\++n) *+- |\\*+"(?: [\w:]{1,40}=|\\*+[r\r])|</(?:name|key)>"""
+    rb"""|(?:\r?\n|\\++n) *+- |\\*+"(?: [\w:]{1,40}=|\\*+[r\r])|</(?:name|key)>|\](?<=s\])[\\\r\n]"""
     rb"""|[\\"'\r\n](?s:.{0,100}?)value|(?<=kind: secret))"""
 )
 # A pattern that starts with one literal is by far the quickest. So text and pattern alike have a `k` for the
@@ -110,7 +110,9 @@ def certainty_of(name: str) -> Certainty:
     if whole := next((ending for ending in _WHOLE_NAMES if joined.endswith(ending)), None):
         return _WHOLE_NAMES[whole]
     if words and _PLURAL.fullmatch(words[-1]):
-        return certainty_of(name_of_item(" ".join(words)))
+        # It is less sure, since it may as well stand for the names of keys, or for their number.
+        of_one = certainty_of(f"{joined[:-1]} item")
+        return max(of_one, Certainty.POSSIBLE) if name.isupper() and certainty_of(name[:-1]) else of_one
     is_upper_case = name.isupper() or name.startswith(("X-", "x-"))
     for at in reversed(range(len(words))):
         if words[at] in _DESCRIPTIONS:
@@ -128,9 +130,8 @@ def certainty_after(before: str, name: str) -> Certainty:
     return certainty_of(f"{previous} {name}" if name.isalpha() and previous.lower() in _OWNERS else name)
 
 
-def name_of_item(name: str) -> str:
-    """For a value in a list. It is less sure, since lists also hold the names of keys, and rules for them."""
-    return f"{name[:-1] if _PLURAL.search(name.lower()) else name} item"
+def is_plural(name: str) -> bool:
+    return name.endswith(("s", "S")) and not name.lower().endswith("ss")
 
 
 def name_in_login(name: str, text: str, position: int) -> str:

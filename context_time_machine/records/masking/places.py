@@ -4,13 +4,19 @@ import re
 from collections.abc import Iterator
 
 from context_time_machine.records.masking.lazy_patterns import lazy_pattern
-from context_time_machine.records.masking.literals import is_between_strings, is_reference, is_secret
+from context_time_machine.records.masking.lines import NEXT_LINE
+from context_time_machine.records.masking.literals import (
+    has_a_random_part,
+    is_between_strings,
+    is_reference,
+    is_secret,
+)
 from context_time_machine.records.masking.names import Certainty
+from context_time_machine.records.masking.programs import LONGEST_COMMAND, commands_at
 
 Span = tuple[int, int]
 
 _LOOK_BACK = 400
-_LONGEST_COMMAND = 600
 
 _LAST_WORD = lazy_pattern(r"""[^\s"'`<>]*+""")
 _LOGIN = lazy_pattern(
@@ -27,11 +33,17 @@ _BARE_LOGIN = lazy_pattern(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
 VALUE = (
     r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
 )
-_GAP = r"""(?:["'], ?(?=["'])|[ =]?)"""
-_USER = r"""(?:["'], ?|[ =]?)["']?[^\s:%"'\[]{0,100}+"""
+_NEXT_ITEM = rf"""["'],(?:{NEXT_LINE}| ?)(?=["'])|["']?{NEXT_LINE}- """
+_GAP = rf"(?:{_NEXT_ITEM}|[ =]?)"
+_USER = rf"""{_GAP}["']?[^\s:%"'\[]{{0,100}}+"""
+_LOGS_IN = (
+    r"(?:docker|podman|nerdctl|finch|buildah|skopeo|oras|crane|regctl|cosign|notation|helm|az|oc|cf|ibmcloud"
+    r"|argocd|fly|conan|anaconda|apptainer|singularity|credhub|tkgi)"
+    r"(?: -\S+(?: [^\s-]\S*)?)*?(?: (?:registry|acr|auth|cr|remote))? login"
+)
 # The programs, and the flag after which they take a password.
 _FLAGS = tuple(
-    (lazy_pattern(rf"\b(?:{programs})\b"), lazy_pattern(flag + VALUE))
+    (lazy_pattern(rf"(?:{programs}) "), lazy_pattern(flag + VALUE))
     for programs, flag in (
         ("curl|etcdctl", rf"(?:-[a-zA-Z]{{0,8}}u|-U|--(?:proxy-)?user){_USER}:"),
         ("ab", rf"-[AP]{_USER}:"),
@@ -42,7 +54,7 @@ _FLAGS = tuple(
         ("smb(?:client|cacls|get)|rpcclient|samba-tool|net (?:ads|rpc)", rf"-U{_USER}%"),
         (r"mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar", "-p"),
         (
-            r"sshpass(?= -p\Z)|login|mongo(?:sh|dump|restore|export|import)?|cqlsh"
+            rf"sshpass(?= -p\Z)|{_LOGS_IN}|mongo(?:sh|dump|restore|export|import)?|cqlsh"
             r"|twine|cypher-shell|rabbitmqadmin|security \w+-keychain|nuget|dev-certs|couchbase-cli|cbq"
             r"|beeline|hdbsql|rdesktop|evil-winrm|racadm|ncftp\w*|influx \w+|useradd|usermod|mongostat",
             rf"-p(?![a-z]* -){_GAP}",
@@ -57,7 +69,7 @@ _FLAGS = tuple(
         ("plink|pscp|psftp|putty", "-pw "),
         (r"snmp[a-z]+", f"-[AX]{_GAP}"),
         (r"nuget|choco (?:push|apikey)|security set-key-partition-list", f"-k{_GAP}"),
-        ("codecov(?:cli)?|influx|doctl|flyctl|vercel", f"-t(?= ){_GAP}"),
+        (r"codecov(?:cli)?|bash \S*codecov\S*|influx|doctl|flyctl|vercel", f"-t(?= ){_GAP}"),
         ("openssl", r"""(?:-pass(?:in|out|word)? ["']?pass:|-k )"""),
     )
 )
@@ -65,7 +77,8 @@ _QUOTED_LOGIN = lazy_pattern(r"""(?:-u|--user) (["'])[^\s:"']{1,100}+:(?P<passwo
 # A key in the place of the user's name, with no password.
 _KEY_AS_USER = lazy_pattern(r"""(?:-u|--user) ["']?(?P<key>[^\s:"']{16,256}+):(?![^\s"'])""")
 _FLAG = lazy_pattern(r"-[\w.=/:@,-]*+")
-_NEXT_COMMAND = lazy_pattern(r"(?<![\\ \r])\r?\n|;|\||&&")
+_COMMIT = lazy_pattern(r"[\da-f.]++")
+_PORTS = lazy_pattern(r"(?:[\d.]++:)?\d{2,5}:\d{2,5}(?:/tcp|/udp)?")
 _PIPED = lazy_pattern(rf"\becho (?:-n )?{VALUE} ?\|[^|\n]*\Z")
 _SQL_PASSWORD = lazy_pattern(r"BY '(?P<password>[^'\"\n]{1,256}+)'")
 
@@ -101,17 +114,19 @@ def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
 def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
     """The password after a flag such as the `-p` of `mysql`, which means something else to other programs."""
     login = _QUOTED_LOGIN.match(text, dash) or _KEY_AS_USER.match(text, dash)
-    if login and login.lastgroup and "curl" in text[max(0, dash - _LONGEST_COMMAND) : dash]:
+    if login and login.lastgroup and "curl" in text[max(0, dash - LONGEST_COMMAND) : dash]:
         return login.span(login.lastgroup) if is_password(login[login.lastgroup], is_trusted) else None
     for programs, flag in _FLAGS:
-        if (found := flag.match(text, dash)) and found.lastgroup:
-            before = text[max(0, dash - _LONGEST_COMMAND) : dash]
-            if is_password(found[found.lastgroup], is_trusted) and programs.search(
-                _NEXT_COMMAND.split(before)[-1] + text[dash : dash + 2]
-            ):
+        found = flag.match(text, dash)
+        if found and found.lastgroup and is_password(value := found[found.lastgroup], is_trusted):
+            # Any script may run a program. That is believed only if the value itself looks like a password.
+            is_telling = has_a_random_part(value) and not _COMMIT.fullmatch(value)
+            commands = commands_at(text, dash, behind_any_program=is_telling)
+            is_taken = any(programs.match(f"{command} {text[dash : dash + 2]}") for command in commands)
+            if is_taken and not _PORTS.fullmatch(value):
                 return found.span(found.lastgroup)
     if text.startswith("--password-stdin", dash):
-        found = _PIPED.search(text, max(0, dash - _LONGEST_COMMAND), dash)
+        found = _PIPED.search(text, max(0, dash - LONGEST_COMMAND), dash)
         if found and found.lastgroup and is_password(found[found.lastgroup], is_trusted):
             return found.span(found.lastgroup)
     return None

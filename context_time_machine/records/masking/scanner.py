@@ -26,7 +26,8 @@ _FINDER = NeedleFinder(
         _AT_SIGN: r"""(?<![\s"]@)(?<!\\n@)(?=[\w\[%$])""",
         # That of a flag which may take a password.
         _DASH: (
-            r"""(?<![^\s"']-)(?=[pPUawk]|[ANSXbst][ "\\]|AsPlain|[a-zA-Z]{0,8}u|-(?:proxy-)?user|-body"""
+            r"""(?<![^\s"'nt]-)(?<![^\\][nt]-)(?<![^\\]\\n-)"""
+            r"""(?=[pPUawk]|[ANSXbst][\s"'\\]|AsPlain|[a-zA-Z]{0,8}u|-(?:proxy-)?user|-body"""
             r"|[\w-]{0,40}?(?:key|token|pass|pwd|secret|auth|cred|cookie))"
         ),
         _SQL: "",
