@@ -662,7 +662,7 @@ def test_json_inside_a_string_keeps_its_structure():
             '"api_keys=[",',
             "[api_keys]\n",
             "api_keys: a1b2c3d4e5 ",
-            '"mysql",\n"-pa1b2",',
+            '"mysql",\n"--verbose",\n"-pa1b2",',
         ),
     ],
 )

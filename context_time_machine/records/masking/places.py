@@ -113,6 +113,8 @@ def login_secret(text: str, at_sign: int, *, is_trusted: bool) -> Span | None:
 
 def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
     """The password after a flag such as the `-p` of `mysql`, which means something else to other programs."""
+    if dash and text[dash - 1].isalnum():
+        return None
     login = _QUOTED_LOGIN.match(text, dash) or _KEY_AS_USER.match(text, dash)
     if login and login.lastgroup and "curl" in text[max(0, dash - LONGEST_COMMAND) : dash]:
         return login.span(login.lastgroup) if is_password(login[login.lastgroup], is_trusted) else None
