@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.redaction import MASK
 from context_time_machine.records.value_masks import TAG
 
 FACTORIES = {f"builtins:{kind.__name__}": kind for kind in (list, dict, set, int, float, str)}
@@ -113,7 +114,9 @@ decode_value = Decoder().decode
 
 
 def _bytes(tagged: Json) -> bytes:
-    return str(tagged["text"]).encode() if "text" in tagged else base64.b64decode(tagged["base64"])
+    spelled = str(tagged["text"] if "text" in tagged else tagged["base64"])
+    is_text = "text" in tagged or MASK.fullmatch(spelled)
+    return spelled.encode() if is_text else base64.b64decode(spelled, validate=True)
 
 
 def _moment(tagged: Json) -> dt.datetime | dt.time:
@@ -156,6 +159,6 @@ _FROM_TEXT: dict[str, Callable[[Json], Any]] = {
     "date": lambda tagged: dt.date.fromisoformat(tagged["text"]),
     "decimal": lambda tagged: Decimal(tagged["text"]),
     "fraction": lambda tagged: Fraction(*map(int, tagged["text"].split("/"))),
-    "uuid": lambda tagged: UUID(tagged["text"]),
+    "uuid": lambda tagged: tagged["text"] if MASK.fullmatch(tagged["text"]) else UUID(tagged["text"]),
     "path": _path,
 }

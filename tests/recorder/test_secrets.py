@@ -3,6 +3,7 @@ import dataclasses
 import json
 import os
 import re
+import uuid
 import zlib
 
 import pytest
@@ -19,7 +20,7 @@ MASK = r"\[masked:[0-9a-f]{12}\]"
 def everything_written(run):
     """Every file's text, with compressed and encoded parts opened up."""
     texts = [path.read_bytes() for path in run.path.rglob("*") if path.is_file()]
-    for kind, packed in re.findall(rb'"(zlib|base64)":"([^"]*)"', b"".join(texts)):
+    for kind, packed in re.findall(rb'"(zlib|base64)":"([^"[]*)"', b"".join(texts)):
         texts.append(
             zlib.decompress(base64.b64decode(packed)) if kind == b"zlib" else base64.b64decode(packed)
         )
@@ -164,6 +165,22 @@ def test_the_users_patterns_mask_a_tools_data_and_not_its_encoding():
         tm.tool(lambda: (b"abc", 4111111111111111, 7))()
     kept, card, number = whole_session(run).tool_runs[0].result
     assert (kept, number) == (b"abc", 7) and re.fullmatch(MASK, card)
+
+
+def test_a_key_that_is_a_uuid_or_raw_bytes_is_masked_and_reruns(provider, chat):
+    key, raw = uuid.UUID("6a1253d2-1785-24fd-91c2-f8e78c745511"), b"\xff\xfeq8Zr2LmX0vT5\x01"
+
+    @tm.tool
+    def issue():
+        return {"api_key": key, "secret_key": raw, "order": uuid.UUID(int=7)}
+
+    with tm.record() as run:
+        chat(f"Use {issue()['api_key']}")
+    written = everything_written(run)
+    assert str(key) not in written and base64.b64encode(raw).decode() not in written
+    with tm.rerun(run.id):
+        chat(f"Use {(served := issue())['api_key']}")
+    assert served["order"] == uuid.UUID(int=7) and re.fullmatch(MASK, served["secret_key"].decode())
 
 
 def test_credentials_are_known_by_their_field_however_deep(monkeypatch):

@@ -344,6 +344,11 @@ MASKED = [
     "API_KEYS=«prod:q8Zr2LmX0vT5;test:r7Yq1KlW9uS4»\nI will try «q8Zr2LmX0vT5» for prod.",
     "postgres://me:«Xk3%40vTq9Lm»@db\nI will try «Xk3@vTq9Lm» next.",
     "Authorization: Basic «dXNlcjpiYXNpY1MzY3JldDQy»\nThat is user and «basicS3cret42».",
+    "DB_PASSWORD=«q8Zr2LmX0vT5»...",
+    "DB_PASSWORD=«q8Zr2LmX0vT5»...[truncated]",
+    '{"api_key": "«q8Zr2LmX0vT5»…"}',
+    "DB_PASSWORD='«q8Zr2LmX0vT5***z9»'",
+    "test: [CMD, redis-cli, -a, «q8Zr2LmX0vT5,» ping]",
     *(f"use «{prefix}{'q8Zr2LmX0vT5' * 3}» here" for prefix in ("npm_", "tvly-", "whsec_", "hvs.", "gldt-")),
 ]
 
@@ -447,6 +452,8 @@ READABLE = [
     "'password' => 'required|min:12|confirmed',",
     'get_secret_value(SecretId="prod/shop/db")',
     '{"primaryKey": "order_id", "type": "password", "name": "pin"}',
+    "API_KEY=abc123...",
+    "password: something-long-and...",
     "a={password:e.target.value,key:n};function t(e){return{token:e}}",
     "find mysql -type f -print",
     "sudo find /var/lib/mysql -print",

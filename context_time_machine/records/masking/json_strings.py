@@ -21,7 +21,7 @@ _IS_A_FIELD = re.compile(rb"\s*+:")
 # The value codec wraps what JSON cannot hold. These fields of a wrapper are the value itself.
 _TAG = b'"$"'
 _WRAPPED = (b'"items"', b'"value"', b'"fields"', b'"parts"')
-_BYTES = (b'"bytes"', b'"bytearray"')
+_SPELLED_OUT = (b'"bytes"', b'"bytearray"', b'"uuid"')
 _DATA_URL = re.compile(r"data:[\w/+.-]*;base64,[A-Za-z0-9+/=]*\Z")
 
 
@@ -78,7 +78,11 @@ class _Containers:
         if outer is None or field is None:
             return outer and outer.item()
         if tag:
-            is_data = field == b'"text"' if tag in _BYTES else field in _WRAPPED and tag != b'"enum"'
+            is_data = (
+                field in (b'"text"', b'"base64"')
+                if tag in _SPELLED_OUT
+                else field in _WRAPPED and tag != b'"enum"'
+            )
             return outer if is_data else None
         inner = outer.field(_short(field))
         return inner if inner.certainty else None

@@ -17,9 +17,10 @@ _REFERENCE = lazy_pattern(
 _PATH = lazy_pattern(
     r"(?:/[a-z_.-]{3,}\d?|/Users)(?:/[\w.@-]*)+|[\w./-]+\.(?:pem|key|crt|json|txt|ya?ml|p12)"
 )
-_PLACEHOLDER = lazy_pattern(
-    r"(?i)\A(?:\W*|x+|(?:your|insert|enter|replace)[-_ ][a-z_ -]+)\Z|[-_ ]here\Z|\*{3}|x{5}|\.\.\.|…"
-)
+_PLACEHOLDER = lazy_pattern(r"(?i)\A(?:\W*|x+|(?:your|insert|enter|replace)[-_ ][a-z_ -]+)\Z|[-_ ]here\Z")
+# What stands for characters that are left out, in an example or where an output was cut short.
+_OMISSION = lazy_pattern(r"\*{3}|[xX]{5}|\.\.\.|…")
+_SHORTEST_BEGINNING = 10
 _STAND_INS = word_set(
     "none null nil true false undefined empty required optional redacted hidden masked unset invalid "
     "missing string str bytes text bool boolean number integer object varchar char todo test dummy fake "
@@ -74,6 +75,10 @@ def is_between_strings(quoted: str) -> bool:
 
 def is_reference(value: str) -> bool:
     """Whether it says where the secret is, or where one should go."""
+    if omission := _OMISSION.search(value):
+        value = value[: omission.start()]
+        if len(value) < _SHORTEST_BEGINNING or not has_a_random_part(value):
+            return True
     return bool(_REFERENCE.search(value) or _PLACEHOLDER.search(value) or _PATH.fullmatch(value))
 
 

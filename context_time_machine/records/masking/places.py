@@ -33,7 +33,7 @@ _BARE_LOGIN = lazy_pattern(r"(?<![\w.-])[\w.-]++:(?!//)(?P<password>.+)")
 VALUE = (
     r"""(?:"(?P<double>[^"\n]{1,256}+)"(?!\w)|'(?P<single>[^'\n]{1,256}+)'|(?P<bare>[^\s"'`;|]{1,256}+))"""
 )
-_NEXT_ITEM = rf"""["'],(?:{NEXT_LINE}| ?)(?=["'])|["']?{NEXT_LINE}- """
+_NEXT_ITEM = rf"""["'],(?:{NEXT_LINE}| ?)(?=["'])|["']?{NEXT_LINE}- |,[ ]"""
 _GAP = rf"(?:{_NEXT_ITEM}|[ =]?)"
 _USER = rf"""{_GAP}["']?[^\s:%"'\[]{{0,100}}+"""
 _LOGS_IN = (

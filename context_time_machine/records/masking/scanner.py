@@ -36,6 +36,7 @@ _FINDER = NeedleFinder(
 # How far back a name or a flag may stand from the end of its value, on one line.
 _LINE_REACH = 1000
 _WORD_BACKWARDS = re.compile(r"[!-~]*+(?: reraeB)?")
+_CUT = re.compile(r"(?:\.\.\.|…)(?:[\[(<][a-z\d ]{0,40}[\])>]?)?\Z")
 _KEY_END = re.compile(r"-----END[A-Z ]{0,40}-----")
 
 
@@ -80,7 +81,9 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
             placed += positions.positional_secrets(text, offset)
     for span in (*placed, *assigned_secrets(view, names, trusted), *places.kubernetes_secrets(text)):
         if span:
-            yield Finding(*span, is_known_by_place=True)
+            # The mark of a cut is no part of the secret, whose beginning a fork can then find.
+            cut = _CUT.search(text, span[0] + 1, span[1])
+            yield Finding(span[0], cut.start() if cut else span[1], is_known_by_place=True)
 
 
 def open_ending(text: str) -> int:
