@@ -121,8 +121,10 @@ def flag_secret(text: str, dash: int, *, is_trusted: bool) -> Span | None:
     for programs, flag in _FLAGS:
         found = flag.match(text, dash)
         if found and found.lastgroup and is_password(value := found[found.lastgroup], is_trusted):
-            # Any script may run a program. That is believed only if the value itself looks like a password.
+            # Any script may run a program. That is believed if the value itself looks like a password, or
+            # if the text is surely a command, and the flag is more than a word such as `-print`.
             is_telling = has_a_random_part(value) and not _COMMIT.fullmatch(value)
+            is_telling |= is_trusted and not found[0][1:].isalpha()
             commands = commands_at(text, dash, behind_any_program=is_telling)
             is_taken = any(programs.match(f"{command} {text[dash : dash + 2]}") for command in commands)
             if is_taken and not _PORTS.fullmatch(value):
