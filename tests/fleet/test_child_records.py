@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextvars import Context
 from pathlib import Path
 
 import pytest
@@ -86,7 +87,8 @@ def test_a_run_stays_whole_while_any_of_it_is_written(family):
         amend(live, spawned_by=family[0].id)
         with pytest.raises(tm.TimeMachineError, match=f"{live.id}, a child of {family[0].id}, is still"):
             tm.delete(family[0].id)
-        result = as_json("clear", "--yes")
+        # Outside the block's scope, since a child of the block would make it save its metadata again.
+        result = Context().run(as_json, "clear", "--yes")
     assert result == {"deleted": [], "recording": [live.id], "needed": sorted(ids(*family))}
 
 

@@ -245,7 +245,7 @@ def test_a_tool_that_the_record_lacks_is_refused(counting, runs):
         "".join(f"{json.dumps(each)}\n" for each in events_of(run) if not each["type"].startswith("tool"))
     )
     report = mismatch_of(run, lambda: ask(make(function_tool(counter(runs)))))
-    assert (report.mismatches[0]["kind"], runs) == ("tool", [1, 2])
+    assert ([each["kind"] for each in report.mismatches[:2]], runs) == (["damaged", "tool"], [1, 2])
 
 
 def test_an_edit_does_not_follow_a_handoff(provider, runs):

@@ -37,6 +37,7 @@ CARRIERS = (
     *(f"recorder/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),
     "recorder/system_calls/audit.py:_add_hook.<locals>",
     "recorder/hooks.py:_on_import",
+    "recorder/environment.py:InheritedByPopen.get",
     *(
         f"recorder/frameworks/{name}"
         for name in (
