@@ -28,8 +28,13 @@ OnRerun = Literal["frozen", "live"]
 
 _MOST_DECORATORS = 32
 
-_wrappers: weakref.WeakKeyDictionary[Any, OnRerun] = weakref.WeakKeyDictionary()
-_names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+
+class _Declaration(NamedTuple):
+    name: str
+    rerun: OnRerun
+
+
+_wrappers: weakref.WeakKeyDictionary[Any, _Declaration] = weakref.WeakKeyDictionary()
 
 
 @overload
@@ -49,8 +54,7 @@ def tool(
     def decorate(function: F) -> F:
         recorder = _Tool(function, name, rerun == "live")
         wrapped = wrap(function, recorder.begin, "@tool")
-        _wrappers[getattr(wrapped, "__func__", wrapped)] = rerun
-        _names[getattr(wrapped, "__func__", wrapped)] = recorder.name
+        _wrappers[getattr(wrapped, "__func__", wrapped)] = _Declaration(recorder.name, rerun)
         return wrapped
 
     return decorate if function is None else decorate(function)
@@ -62,14 +66,16 @@ def is_tool(function: Any) -> bool:
 
 def is_always_live(function: Any) -> bool:
     """Whether `@tm.tool(rerun="live")` is among its decorators."""
-    return any(inspect.isfunction(each) and _wrappers.get(each) == "live" for each in _layers(function))
+    return any(each.rerun == "live" for each in _declarations(function))
 
 
 def recorded_name(function: Any) -> str | None:
     """The name that a `@tm.tool` among its decorators records it under."""
-    return next(
-        (_names[each] for each in _layers(function) if inspect.isfunction(each) and each in _names), None
-    )
+    return next((each.name for each in _declarations(function)), None)
+
+
+def _declarations(function: Any) -> list[_Declaration]:
+    return [_wrappers[each] for each in _layers(function) if inspect.isfunction(each) and each in _wrappers]
 
 
 def _layers(function: Any) -> list[Any]:
