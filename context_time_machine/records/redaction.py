@@ -82,7 +82,11 @@ class Redactor:
         return hmac.digest(self._key, secret.encode(errors="surrogatepass"), "sha256").hex()[:12]
 
     def mask_for(self, secret: str) -> str:
-        return f"[masked:{self.fingerprint(secret)}]"
+        return self.mask_for_guess(secret)
+
+    def mask_for_guess(self, value: str) -> str:
+        """Unlike `mask_for`, it never makes a subclass remember the value."""
+        return f"[masked:{self.fingerprint(value)}]"
 
     def mask_at(self, text: str, start: int, end: int) -> str:
         return fitted(self.mask_for(text[start:end]), text, start, end)

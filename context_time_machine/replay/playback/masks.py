@@ -49,7 +49,7 @@ class MaskMatcher:
             self._assumed |= found
 
     def _fits(self, mask: str, guess: str, found: dict[str, str], text: str) -> bool:
-        if guess in (mask, PLACEHOLDER) or mask == f"[masked:{self.vault.fingerprint(guess)}]":
+        if guess in (mask, PLACEHOLDER) or mask == self.vault.mask_for_guess(guess):
             return True
         if guess in stand_ins_for(mask):
             return True

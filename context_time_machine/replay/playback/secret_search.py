@@ -90,16 +90,13 @@ class SecretSearch:
             self._remember(found)
 
     def _remember(self, values: Iterable[str]) -> None:
-        self._secrets.update((self._mask_of(each), each) for each in _spelled(set(values)))
+        self._secrets.update((self._redactor.mask_for_guess(each), each) for each in _spelled(set(values)))
 
     def _try(self, values: Iterable[str], origins: MaskOrigins) -> None:
         """`_remember`, for more guesses than are worth keeping."""
         for value in values:
-            if (mask := self._mask_of(value)) in origins.masks:
+            if (mask := self._redactor.mask_for_guess(value)) in origins.masks:
                 self._secrets[mask] = value
-
-    def _mask_of(self, value: str) -> str:
-        return f"[masked:{self._redactor.fingerprint(value)}]"
 
 
 def _spelled(values: Iterable[str]) -> Iterator[str]:
