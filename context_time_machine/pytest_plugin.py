@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _MARKER = "timemachine"
 _FLAG = "--timemachine-record"
 _FOLDER = "timemachine_records"
-_OPTIONS = ("ignore", "live_tools", "allow_hosts", "allow_masks", "redact")
+_OPTIONS = ("ignore", "live_tools", "allow_hosts", "allow_masks", "allow_effects", "in_place", "redact")
 
 _Hook = Generator[None, Any, Any]
 

@@ -31,6 +31,8 @@ def rerun(
     hosts: tuple[str, ...],
     ignore: tuple[str, ...],
     setup: str | None,
+    in_place: bool,
+    allow_effects: bool,
     allow_masks: bool,
     trust: bool,
     as_json: bool,
@@ -51,6 +53,8 @@ def rerun(
         live_tools=live_tools,
         allow_hosts=hosts,
         allow_masks=allow_masks,
+        allow_effects=allow_effects,
+        in_place=in_place,
         dir=directory(),
     )
     report = prepared.restart(

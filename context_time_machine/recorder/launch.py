@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,8 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import read_metadata, write_metadata
 from context_time_machine.records.redaction import compile_patterns
 from context_time_machine.records.removal import remove_record
+
+Start = Callable[..., "subprocess.Popen[bytes]"]
 
 NEVER_STARTED = (
     "no Python process started under it, or Python ran with -I, -E or -S, or PYTHONPATH was replaced "
@@ -73,22 +76,28 @@ def runnable(command: list[str]) -> list[str]:
     return [sys.executable, *command] if is_script else command
 
 
-def run_hooked(command: list[str], launch: Json, environment: dict[str, str], **options: Any) -> Finished:
-    """Each Python process first calls the function that `launch["entry"]` names. `options` go to Popen."""
+def run_hooked(
+    command: list[str],
+    launch: Json,
+    environment: dict[str, str],
+    start: Start = subprocess.Popen,
+    **options: Any,
+) -> Finished:
+    """Each Python process first calls the function that `launch["entry"]` names. `options` go to `start`."""
     if json.loads(environment.get(LAUNCH_VARIABLE, "{}")).get("is_offline"):
         raise BadInput("this is inside a rerun, where nothing may go live; give the agent's own command")
     with tempfile.NamedTemporaryFile("r", prefix="timemachine-", suffix=".jsonl") as file:
         launch = launch | {"pid": os.getpid(), "reports": file.name}
-        pid, code = _run(command, env=hooked(environment, launch), **options)
+        pid, code = _run(start, command, env=hooked(environment, launch), **options)
         reports = [json.loads(line) for line in file if line.endswith("}\n")]
     problems = list(dict.fromkeys(_install_advice(report) for report in reports if "problem" in report))
     return Finished(pid, code if code >= 0 else 128 - code, reports, problems)
 
 
-def _run(command: list[str], **options: Any) -> tuple[int, int]:
+def _run(start: Start, command: list[str], **options: Any) -> tuple[int, int]:
     try:
         # Inherited descriptors, such as a shell's <(...), must still reach the program.
-        process = subprocess.Popen(command, close_fds=False, **options)
+        process = start(command, close_fds=False, **options)
     except OSError as error:
         raise BadInput(
             f"cannot run {command[0]!r}: {error.strerror}; give a command such as `-- python agent.py`"

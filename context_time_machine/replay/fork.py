@@ -66,6 +66,8 @@ class ForkOptions:
     destination: Destination = field(default_factory=Destination)
     ignore: Rules = ()
     allow_masks: bool = False
+    allow_effects: bool = False
+    in_place: bool = False
     redact: Patterns = ()
     directory: Directory = None
     # For a fork that is one sample of a comparison.
@@ -113,6 +115,8 @@ def fork(
     headers: Mapping[str, str] | None = None,
     ignore: Rules = (),
     allow_masks: bool = False,
+    allow_effects: bool = False,
+    in_place: bool = False,
     redact: Patterns = (),
     dir: Directory = None,
 ) -> "Fork":
@@ -130,6 +134,8 @@ def fork(
         destination=Destination(base_url, api_key_env, dict(headers or {})),
         ignore=ignore,
         allow_masks=allow_masks,
+        allow_effects=allow_effects,
+        in_place=in_place,
         redact=redact,
         directory=dir,
     )
@@ -155,7 +161,12 @@ class Fork(PlayerBlock["Fork"]):
         self.share: Share | None = None
         self._draft, self._options = draft, options
         self._record = draft.session.index.record
-        self._settings = Settings.checked(options.ignore, allow_masks=options.allow_masks)
+        self._settings = Settings.checked(
+            options.ignore,
+            allow_masks=options.allow_masks,
+            allow_effects=options.allow_effects,
+            in_place=options.in_place,
+        )
         self._plan = Plan(
             step=draft.point.step,
             root=str(store_root(options.directory)),

@@ -29,13 +29,16 @@ def rerun(
     live_tools: bool = False,
     allow_hosts: Iterable[str] | str = (),
     allow_masks: bool = False,
+    allow_effects: bool = False,
+    in_place: bool = False,
     dir: Directory = None,
 ) -> "Rerun":
     """Answer the calls inside a `with` block from a record, or `run` the recorded program that way.
 
     `ignore` takes regular expressions, and JSON paths that start with `$.`, whose differences do not count.
     """
-    return Rerun(Record(find(record, dir)), Settings.checked(ignore, live_tools, allow_hosts, allow_masks))
+    settings = Settings.checked(ignore, live_tools, allow_hosts, allow_masks, allow_effects, in_place)
+    return Rerun(Record(find(record, dir)), settings)
 
 
 def _raise_if_undecided(findings: Findings) -> None:

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from context_time_machine.common import command_lines
@@ -22,6 +22,7 @@ from context_time_machine.records.origin import trusts_command
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.children.family import Family
+from context_time_machine.replay.containment.sandbox import Sandbox
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import PLACEHOLDER
@@ -103,7 +104,6 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
         "block": block,
         "branch": 0 if block else metadata.branch,
         "is_another_command": command[1:] != metadata.command[1:],
-        "settings": asdict(settings),
         "plan": plan and plan.to_dict(),
         "start": {
             "command": command,
@@ -112,17 +112,26 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
             "block": block,
         },
     }
-    with tempfile.TemporaryDirectory(prefix="timemachine-") as private:
+    with (
+        tempfile.TemporaryDirectory(prefix="timemachine-") as private,
+        Sandbox(
+            settings, writable=[folder, *([plan.root] if plan else [])], protected=folder, private=private
+        ) as sandbox,
+    ):
+        job["settings"] = asdict(replace(settings, containment=sandbox.terms))
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
         family = Family(record, private)
         environment = _environment(record, family.key_variables, settings, plan, folder)
         sys.stdout.flush()
-        finished = run_hooked(command, launch, environment, cwd=folder, stdin=stdin, stdout=stdout)
+        finished = run_hooked(
+            command, launch, environment, sandbox.start, cwd=folder, stdin=stdin, stdout=stdout
+        )
         findings = Findings()
         for report in finished.reports:
             if "kind" in report:
                 findings.add(report["kind"], report["found"])
+        sandbox.collect(findings)
         family.collect(findings, is_whole=plan is None)
     if any(report.get("refused") for report in finished.reports):
         raise BadInput(finished.problems[-1])

@@ -26,6 +26,8 @@ RESTART_FLAGS: list[click.Parameter] = [
         multiple=True,
     ),
     flag("setup", "A shell command to run first, to put the agent's files back.", "CMD"),
+    flag("in-place", "Use the real folder as it is now, and not a private copy."),
+    flag("allow-effects", "Let effects outside the workspace happen again."),
     *common.PERMISSIONS,
     click.Argument(["command"], nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
 ]
@@ -88,7 +90,7 @@ def compare(
 def _options(given: dict[str, Any], directory: Directory) -> ForkOptions:
     from context_time_machine.replay.fork import ForkOptions
 
-    names = ("name", "intent", "max_steps", "ignore", "allow_masks", "redact")
+    names = ("name", "intent", "max_steps", "ignore", "allow_masks", "allow_effects", "in_place", "redact")
     chosen = {name: given[name] for name in names if given[name] is not None}
     return ForkOptions(**chosen, destination=common.destination(given), directory=directory)
 

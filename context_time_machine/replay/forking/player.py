@@ -20,6 +20,7 @@ from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.records.value_decoder import decode_value
+from context_time_machine.replay.containment import guard
 from context_time_machine.replay.forking.branch import BranchRecord
 from context_time_machine.replay.forking.frontier import Frontier
 from context_time_machine.replay.forking.live import LiveRequests
@@ -251,6 +252,8 @@ class Forker(Rerunner):
     def _begin_spending(self) -> None:
         self._run_for_real()
         if not self._branch.has_spent:
+            self.stage.files.before(self._point.cue)
+            guard.lift(self)
             self._branch.begin_spending()
             self.on_spending()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.playback.clock import Clock, pause
 from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.files import ServedFiles
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.order import Order
 from context_time_machine.replay.playback.read_ahead import ReadAhead
@@ -28,6 +29,7 @@ class Stage:
     clock: Clock
     ended: threading.Event
     refuse: Refusals
+    files: ServedFiles
     allows_masks: bool = False
     # For a child's record: when its parent's run ended, by which time the child had been killed.
     killed_by: float = 0
@@ -56,6 +58,7 @@ class Delivery:
             if not self._was_cut_off and self.stage.ended.wait(self._waited()[0] + _GRACE_SECONDS):
                 raise Stopped
             raise self._no_answer()
+        self.stage.files.after(self.cue)
 
     async def wait_async(self) -> None:
         if not self.cue.was_abandoned:
@@ -65,6 +68,7 @@ class Delivery:
             if self.cue.call.end or not self._was_cut_off:
                 await self.stage.clock.await_cancellation(*self._waited())
             raise self._no_answer()
+        self.stage.files.after(self.cue)
 
     def finish(self) -> None:
         self.stage.order.finished(self.cue)

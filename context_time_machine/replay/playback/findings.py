@@ -15,6 +15,7 @@ Kind = Literal[
     "unverified_masks",
     "uncompared",
     "children",
+    "blocked",
     "notes",
     # How the recorded code ended: the type of its exception, or None.
     "ended",

@@ -6,7 +6,7 @@ import threading
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from types import ModuleType
 from typing import Any
@@ -26,10 +26,12 @@ from context_time_machine.recorder.transport import inspect_httpx_request, is_of
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.containment import guard
 from context_time_machine.replay.playback.asks import Outgoing, comparable_call, comparable_value
 from context_time_machine.replay.playback.clock import Clock
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.delivery import Delivery, Stage
+from context_time_machine.replay.playback.files import ServedFiles
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import IgnoreRules, Rules
 from context_time_machine.replay.playback.masks import MaskMatcher
@@ -52,6 +54,11 @@ class Settings:
     live_tools: bool = False
     allow_hosts: Sequence[str] = ()
     allow_masks: bool = False
+    allow_effects: bool = False
+    in_place: bool = False
+    # What the launcher tells each process about the sandbox, and about the private copy.
+    containment: Json = field(default_factory=dict)
+    workspace: Json = field(default_factory=dict)
 
     @classmethod
     def checked(
@@ -60,6 +67,8 @@ class Settings:
         live_tools: bool = False,
         allow_hosts: Iterable[str] | str = (),
         allow_masks: bool = False,
+        allow_effects: bool = False,
+        in_place: bool = False,
     ) -> "Settings":
         """From what a user gives, in which a host may be a URL."""
         hosts = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
@@ -68,6 +77,8 @@ class Settings:
             live_tools=live_tools,
             allow_hosts=[address_of(host) if "://" in host else host.lower() for host in hosts],
             allow_masks=allow_masks,
+            allow_effects=allow_effects,
+            in_place=in_place,
         )
 
 
@@ -89,6 +100,7 @@ class BasePlayer(Player):
         weakref.finalize(self, hooks.uninstall).atexit = False
         try:
             hooks.install()
+            guard.contain(self)
         except BaseException:
             self.close()
             raise
@@ -125,6 +137,8 @@ class BasePlayer(Player):
             self._tool_servers.add(address)
         # A tool that is running for real may reach anything.
         if (scope.parent and scope.parent not in self._entered) or address in self._tool_servers:
+            return
+        if self.settings.allow_effects:
             return
         if any(allowed in (host, address, "*") for allowed in self.settings.allow_hosts):
             return
@@ -180,6 +194,7 @@ class Rerunner(BasePlayer):
             Clock(),
             threading.Event(),
             self.refuse,
+            ServedFiles(record, settings.workspace, self.vault, findings),
             settings.allow_masks,
         )
 
@@ -264,6 +279,7 @@ class Rerunner(BasePlayer):
     def _deliver(self, cue: Cue) -> Delivery:
         self.findings.add("used", cue.number)
         self.stage.order.started()
+        self.stage.files.before(cue)
         return Delivery(self.stage, cue)
 
     def serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.containment.wording import describe_blocked
 from context_time_machine.replay.playback.cues import CueSheet
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.lost_events import describe_lost_events
@@ -35,6 +36,8 @@ class RerunReport:
     children: list[Json]
     # The kinds of model call that recorded tools made, and the record lacks.
     missed_in_tools: list[str]
+    # The effects outside the workspace that were kept from happening.
+    blocked: list[Json]
     notes: list[str]
     exit_code: int | None = None
 
@@ -55,6 +58,7 @@ class RerunReport:
         yield from self._about_children()
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
+        yield from describe_blocked(self.blocked)
         yield from self.notes
         if self.missed_in_tools:
             listed = "; ".join(self.missed_in_tools)
@@ -115,6 +119,7 @@ def report_on(
         uncompared=list(findings["uncompared"]),
         children=list(findings["children"]),
         missed_in_tools=missed.in_tools,
+        blocked=list(findings["blocked"]),
         notes=list(findings["notes"]),
         exit_code=exit_code,
     )

@@ -1,0 +1,1 @@
+"""Start a recorded program again, in a private copy of its workspace."""
