@@ -33,6 +33,13 @@ class _CommandOrProcess(click.Command):
 @click.option("--intent", metavar="TEXT", help="What the run is for.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
 @click.option("--no-system-calls", is_flag=True, help="Leave out files, subprocesses and other requests.")
+@click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help="The folder to take snapshots of.  [default: the current one]",
+)
+@click.option("--no-workspace", is_flag=True, help="Take no snapshots.")
 @click.option("--standby", is_flag=True, help="Run CMD unrecorded, ready for `record PID`.")
 @click.option("--stop", is_flag=True, help="End the recording of PID, which goes on running.")
 @directory_option
@@ -42,6 +49,8 @@ def record(
     intent: str | None,
     redact: tuple[str, ...],
     no_system_calls: bool,
+    workspace: str | None,
+    no_workspace: bool,
     standby: bool,
     stop: bool,
     command: tuple[str, ...],
@@ -60,7 +69,9 @@ def record(
 
     compile_patterns(redact)
     root = str(store_root(directory())) if directory() else None
-    wishes = Wishes(name, intent, redact, not no_system_calls, root)
+    if workspace and no_workspace:
+        raise click.UsageError("give --workspace or --no-workspace, not both")
+    wishes = Wishes(name, intent, redact, not no_system_calls, root, workspace or not no_workspace)
     if not click.get_current_context().allow_interspersed_args:
         if stop:
             raise click.UsageError("--stop takes a process id, as in `timemachine record 4121 --stop`")
@@ -76,16 +87,17 @@ def record(
     elif wishes == Wishes(root=root):
         _detach(int(command[0]))
     else:
-        raise click.UsageError(
-            "--name, --intent, --redact and --no-system-calls go with the start, not --stop"
-        )
+        raise click.UsageError("the options that say what to record go with the start, not --stop")
     return 0
 
 
 def _record_command(command: list[str], wishes: "Wishes") -> int:
     from context_time_machine.recorder.launch import record_command
+    from context_time_machine.recorder.workspace.snapshots import VARIABLE
     from context_time_machine.records.layout import store_root
 
+    if wishes.workspace is not True:
+        os.environ[VARIABLE] = wishes.workspace or "0"
     launched = record_command(
         command,
         root=store_root(wishes.root),

@@ -28,7 +28,7 @@ class Outcome:
 def record_both_runs(directory: Directory) -> tuple[Outcome, Outcome]:
     def run_agent(name: str, intent: str, keep_messages: int | None) -> Outcome:
         command = [sys.executable, "-m", __package__, *([str(keep_messages)] if keep_messages else [])]
-        with RecordBlock(name, intent, directory, (), command) as run:
+        with RecordBlock(name, intent, directory, (), command, workspace=False) as run:
             desk = work_tickets(client, stand_in.MODEL, keep_messages=keep_messages)
         if not run.path.is_dir():
             raise BadInput(f"cannot write records to {run.path.parent}; choose another folder with --dir")

@@ -33,7 +33,7 @@ _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 # A rerun finds calls by these, so only a copy that is for reading masks them.
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
-_METADATA_FIELDS = ("error", "block", "sample", "source")
+_METADATA_FIELDS = ("error", "block", "sample", "source", "workspace")
 # A word inside punctuation, a word with its punctuation, and what is in quotes.
 _WORDS = (
     re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*"""),

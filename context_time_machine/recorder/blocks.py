@@ -29,6 +29,7 @@ from context_time_machine.recorder.scope import (
 )
 from context_time_machine.recorder.spans import GuardedSpan, Span, Unwatched, wrap_unguarded
 from context_time_machine.recorder.surroundings import is_hosted, is_served
+from context_time_machine.recorder.workspace.snapshots import Workspace, for_children, terms_for
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.child_records import has_children
 from context_time_machine.records.jsonio import Json
@@ -180,11 +181,13 @@ class RecordBlock(Block[Run]):
         redact: Patterns,
         command: list[str] | None = None,
         system_calls: bool = True,
+        workspace: Workspace = True,
     ) -> None:
         """`command` is a program that makes this block's calls and no others."""
         super().__init__()
         self._command = command
         self._system_calls = system_calls
+        self._workspace = terms_for(workspace)
         self._name = name
         self._intent = intent
         self._directory = directory
@@ -223,6 +226,7 @@ class RecordBlock(Block[Run]):
             intent=self._intent,
             redact=self._patterns,
             system_calls=self._system_calls,
+            workspace=self._workspace,
             made_by="host" if is_hosted() else "block",
             block=_blocks.next(name),
         )
@@ -241,6 +245,7 @@ class RecordBlock(Block[Run]):
             intent=self._intent or around.intent,
             redact=[*outer.redactor.patterns, *self._patterns],
             system_calls=self._system_calls and around.system_calls,
+            workspace=for_children(around.workspace) if self._workspace == {} else self._workspace,
             spawned_by=outer.nearest_id,
             branch=get_scope().for_child(RecordBlock).place[2] if outer.is_child else 0,
         )
@@ -294,6 +299,7 @@ def record(
     dir: Directory = None,
     redact: Patterns = (),
     system_calls: bool = True,
+    workspace: Workspace = True,
 ) -> RecordBlock: ...
 def record(
     name: F | str | None = None,
@@ -302,19 +308,23 @@ def record(
     dir: Directory = None,
     redact: Patterns = (),
     system_calls: bool = True,
+    workspace: Workspace = True,
 ) -> F | RecordBlock:
     """Record every model and tool call made inside a block or a decorated function.
 
     `intent` says what the run was for. `dir` replaces `.timemachine`. `redact` adds regular
     expressions whose matches are masked. `system_calls=False` leaves out files, subprocesses and other
-    network requests. Inside another recording, the block joins that one.
+    network requests. `workspace` is the folder to take snapshots of, if not the current one, or False for
+    none. Inside another recording, the block joins that one.
     """
     if intent is not None and not isinstance(intent, str):
         raise TypeError(f"record()'s intent must be a string, not {type(intent).__name__}")
     if not isinstance(dir, str | os.PathLike | None):
         raise TypeError(f"record()'s dir must be a path, not {type(dir).__name__}")
+    if not isinstance(workspace, str | os.PathLike | bool):
+        raise TypeError(f"record()'s workspace must be a path or False, not {type(workspace).__name__}")
     if name is None or isinstance(name, str):
-        return RecordBlock(name, intent, dir, redact, system_calls=system_calls)
+        return RecordBlock(name, intent, dir, redact, system_calls=system_calls, workspace=workspace)
     if not callable(name):
         raise TypeError(f"record()'s name must be a string, not {type(name).__name__}")
-    return RecordBlock(None, intent, dir, redact, system_calls=system_calls)(name)
+    return RecordBlock(None, intent, dir, redact, system_calls=system_calls, workspace=workspace)(name)

@@ -16,6 +16,7 @@ from context_time_machine.recorder.players import playback_scope
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import FrameworkName, Scope, get_scope, recording_scope
 from context_time_machine.recorder.startup import LAUNCH_VARIABLE
+from context_time_machine.recorder.workspace.snapshots import for_children
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import spell_pattern
 
@@ -50,6 +51,7 @@ def link_to(recording: Recording) -> Json:
         "intent": options.intent and options.intent[:_LONGEST_INTENT],
         "redact": list(map(spell_pattern, recording.redactor.patterns)),
         "system_calls": options.system_calls,
+        "workspace": for_children(options.workspace),
         "is_anonymous": options.cwd == "",
         "is_attached": options.is_attached,
         "record": recording.nearest_id,

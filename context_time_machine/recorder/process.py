@@ -74,6 +74,7 @@ def _options(launch: Json, command: list[str], parent: str | None) -> Options:
         intent=launch["intent"],
         redact=launch["redact"],
         system_calls=launch.get("system_calls", True),
+        workspace=launch.get("workspace", {}),
         command=[] if is_anonymous else list(command),
         cwd="" if is_anonymous else None,
         made_by="host" if is_anonymous or is_worker() else "command",

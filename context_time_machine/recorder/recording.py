@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,7 @@ from context_time_machine.recorder.scope import Scope, live_recordings
 from context_time_machine.recorder.startup import report_to_launcher
 from context_time_machine.recorder.steps import StepCounter
 from context_time_machine.recorder.surroundings import git_commit
+from context_time_machine.recorder.workspace.snapshots import Snapshots, for_children, settled
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
@@ -41,6 +42,8 @@ class Options:
     intent: str | None = None
     redact: Patterns = ()
     system_calls: bool = True
+    # The terms of its snapshots, or None for no snapshots.
+    workspace: Json | None = None
     command: list[str] = field(default_factory=lambda: list(sys.orig_argv))
     # The folder that the command was run in, if not the current one.
     cwd: str | None = None
@@ -103,6 +106,8 @@ class Recording:
         self.options = options
         if os.environ.get("TIMEMACHINE_SYSTEM_CALLS") == "0":
             self.options = replace(options, system_calls=False)
+        cwd = _working_folder() if options.cwd is None else options.cwd
+        self.options = replace(self.options, workspace=settled(options.workspace, cwd))
         self.whole_process = whole_process
         self.redactor = redactor or Redactor(user_key(), options.redact)
         self.credentials = CredentialFilter(self.redactor)
@@ -127,6 +132,7 @@ class Recording:
         self.made_other_calls = False
         self.last_ignored_host: str | None = None
         self._writer: RecordWriter | None = None
+        self._snapshots: Snapshots | None = None
         self._lock = threading.RLock()
         self._queue: deque[tuple[Callable[..., None], tuple[object, ...]]] = deque()
         self._writing = False
@@ -259,7 +265,12 @@ class Recording:
         if writer is not None:
             with self.guard:
                 self._note_ending(writer.metadata, error)
-            with self.guard:
+            with self.guard, ExitStack() as until_saved:
+                with self.guard:
+                    if self._snapshots is not None:
+                        until_saved.enter_context(
+                            self._snapshots.ending(looks_at_everything=self.whole_process)
+                        )
                 writer.metadata.gaps = self._gaps
                 writer.close()
 
@@ -304,6 +315,7 @@ class Recording:
             fork_step=None,
             edits=[],
             sample=None,
+            workspace=for_children(self.options.workspace),
         )
         self.is_child = True
         # A thread that held it did not come through the fork.
@@ -344,7 +356,17 @@ class Recording:
         self._writer = create_record(self.options.root, metadata, self.redactor)
         self.path = self._writer.folder
         report_to_launcher(self.reports, record=str(self.path), is_block=options.block is not None)
+        if options.workspace is not None:
+            self._start_snapshots(self._writer, options.workspace)
         return self._writer
+
+    def _start_snapshots(self, writer: RecordWriter, terms: Json) -> None:
+        with self.guard:
+            snapshots = Snapshots(terms, self.options.root, self.redactor)
+            with snapshots.starting():
+                writer.metadata.workspace = snapshots.fields
+                writer.marker = self._snapshots = snapshots
+                writer.save_metadata()
 
     def _label(self, metadata: Metadata) -> None:
         metadata.name = self.redactor.mask(self.options.name or _program_name(self.options.command))

@@ -3,8 +3,9 @@
 import sys
 import threading
 from contextlib import suppress
-from pathlib import Path
 from types import FrameType
+
+from context_time_machine.common.git_folders import Repository, repository_of
 
 # Packages that call the user's code when somebody else asks: servers, workers and test runners.
 HOSTS = frozenset(
@@ -53,23 +54,17 @@ def _is_inside_a_host(frame: FrameType | None, modules: tuple[str, ...]) -> bool
 
 
 def git_commit(folder: str) -> str | None:
-    """Read from git's files, since starting git would delay the agent."""
     with suppress(OSError, ValueError):
-        for each in (Path(folder), *Path(folder).parents) if folder else ():
-            if (each / ".git").exists():
-                return _head(each / ".git")
+        if repository := repository_of(folder):
+            return _head(repository)
     return None
 
 
-def _head(git: Path) -> str | None:
-    if git.is_file():
-        git = git.parent / git.read_text().removeprefix("gitdir:").strip()
-    head = (git / "HEAD").read_text().strip()
+def _head(repository: Repository) -> str | None:
+    head = (repository.own / "HEAD").read_text().strip()
     if not head.startswith("ref:"):
         return head
-    branch = head.removeprefix("ref:").strip()
-    if (git / "commondir").exists():
-        git = git / (git / "commondir").read_text().strip()
+    branch, git = head.removeprefix("ref:").strip(), repository.shared
     if (git / branch).exists():
         return (git / branch).read_text().strip()
     packed = (line.partition(" ") for line in (git / "packed-refs").read_text().splitlines())

@@ -17,6 +17,8 @@ PAYLOADS_FILE = "payloads.jsonl"
 STREAMS_FILE = "streams.jsonl"
 CONTEXTS_FOLDER = "contexts"
 CHILDREN_FOLDER = "children"
+OBJECTS_FOLDER = "workspace-objects"
+OBJECT_DRAFT_SUFFIX = ".new"
 # Events first: in a copy of a record that is still being written, all that they refer to is then there too.
 LINE_FILES = (EVENTS_FILE, MESSAGES_FILE, PAYLOADS_FILE, STREAMS_FILE)
 STAGING_PREFIX = ".importing-"
@@ -24,8 +26,8 @@ STAGING_LOCK = "lock"
 IGNORE_FILE = ".gitignore"
 
 OWNER_ONLY_FOLDER = 0o700
+DEFAULT_STORE = ".timemachine"
 
-_DEFAULT_STORE = ".timemachine"
 _SNAPSHOT = re.compile(rf"{CONTEXTS_FOLDER}/step--?[0-9]{{1,20}}\.json")
 _MADE_ID = re.compile(r"(\d+-\d{8}T\d{6}|import-[0-9a-f]{12})(-[0-9a-f]+)*", re.ASCII)
 _IGNORE_OUR_NAMES = f"""# What timemachine writes here holds prompts and replies.
@@ -37,17 +39,26 @@ _IGNORE_OUR_NAMES = f"""# What timemachine writes here holds prompts and replies
 
 
 def store_root(directory: Directory = None) -> Path:
-    chosen = directory or os.environ.get("TIMEMACHINE_DIR") or _DEFAULT_STORE
+    chosen = directory or os.environ.get("TIMEMACHINE_DIR") or DEFAULT_STORE
     return Path(os.path.abspath(os.path.expanduser(chosen)))
 
 
 def is_ours_alone(root: Path) -> bool:
     """A store of any other name may be a folder in which the user keeps files too."""
-    return root.name == _DEFAULT_STORE
+    return root.name == DEFAULT_STORE
 
 
 def records_folder(root: Path) -> Path:
     return root / "records"
+
+
+def objects_folder(root: Path) -> Path:
+    """`root` is a store, or a record that is kept outside one."""
+    return root / OBJECTS_FOLDER
+
+
+def folders_of(root: Path) -> list[Path]:
+    return [records_folder(root), ledgers_folder(root), objects_folder(root)]
 
 
 def snapshot_name(step: int) -> str:
@@ -76,8 +87,16 @@ def create_records_folder(root: Path) -> Path:
     return create_folder(root, records_folder(root))
 
 
+def create_objects_folder(root: Path) -> Path:
+    """Hidden from git even where the records are committed."""
+    folder = objects_folder(root)
+    folder.mkdir(OWNER_ONLY_FOLDER, exist_ok=True)
+    _create_ignore_file(folder, "*\n")
+    return folder
+
+
 def create_folder(root: Path, folder: Path) -> Path:
-    """One of the store's two. It is private if we make it, and what we put in it is hidden from git."""
+    """For records or ledgers. It is private if we make it, and what we put in it is hidden from git."""
     is_new = not folder.is_dir()
     if is_new:
         root.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)

@@ -71,6 +71,7 @@ class Metadata:
     spawned_by: str | None = None
     branch: int = 0
     system_calls: bool = False
+    workspace: Json | None = None
     python: str = ""
     recorder: str = ""
     mask_key: str = ""

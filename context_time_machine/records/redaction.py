@@ -110,7 +110,11 @@ class Redactor:
 
     def may_match(self, data: bytes) -> bool:
         """A quick test with no false negatives."""
-        if self.patterns or may_hold_a_secret(data):
+        return may_hold_a_secret(data) or self.may_know(data)
+
+    def may_know(self, data: bytes) -> bool:
+        """`may_match`, without the built-in rules."""
+        if self.patterns:
             return True
         for needle in self.needles:  # noqa: SIM110
             if data.find(needle) >= 0:

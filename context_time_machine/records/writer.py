@@ -3,10 +3,10 @@
 import os
 import shutil
 import time
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.jsonio import Json
@@ -32,6 +32,14 @@ class _StoredResult(NamedTuple):
     needles: frozenset[bytes]
 
 
+class EventMarker(Protocol):
+    """Adds to an event what the workspace held at that moment."""
+
+    def needs_marking(self, event: Json) -> bool: ...
+
+    def marked(self, event: Json) -> AbstractContextManager[Json]: ...
+
+
 def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
     """Start a record, whose id gets a suffix if it is taken. A failure leaves nothing behind."""
     folder = layout.create_record_folder(root, metadata.id)
@@ -50,6 +58,7 @@ class RecordWriter:
         self.folder = folder
         self._prefix = f"{folder}{os.sep}"
         self.metadata = metadata
+        self.marker: EventMarker | None = None
         self._redactor = redactor
         self._target: tuple[Json, bytes] = ({}, b"{}")
         self._latest_result: _StoredResult | None = None
@@ -118,6 +127,13 @@ class RecordWriter:
         return self.pack_values(mask_encoded(content, self._redactor) if self._redactor.patterns else content)
 
     def append(self, event: Json, packed: bytes) -> None:
+        if self.marker is not None and self.marker.needs_marking(event):
+            with self.marker.marked(event) as marked:
+                self._append(marked, packed)
+        else:
+            self._append(event, packed)
+
+    def _append(self, event: Json, packed: bytes) -> None:
         line = jsonio.dumps(event)
         self._events.append(line + b"\n" if packed == b"{}" else b"%b,%b\n" % (line[:-1], packed[1:]))
         if usage := event.get("usage"):

@@ -46,6 +46,8 @@ class Restart:
     stdout_to_stderr: bool = False
     # For one of many runs: no output, and no warning that `check_restart` has given.
     is_quiet: bool = False
+    # A shell command to run in the workspace once the program has ended.
+    verify: str | None = None
 
 
 def has_command(metadata: Metadata) -> bool:

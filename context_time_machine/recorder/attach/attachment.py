@@ -12,6 +12,7 @@ from context_time_machine.recorder.exchange import Exchange
 from context_time_machine.recorder.players import live_players
 from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.workspace.snapshots import terms_for
 from context_time_machine.records.jsonio import Json
 
 
@@ -82,6 +83,7 @@ def begin(wishes: Json, token: str) -> Attachment:
         intent=wishes["intent"],
         redact=wishes["redact"],
         system_calls=wishes["system_calls"],
+        workspace=terms_for(wishes.get("workspace", True)),
         made_by="attached",
         is_attached=True,
     )

@@ -11,6 +11,8 @@ class Wishes(NamedTuple):
     system_calls: bool = True
     # The store, as an absolute path.
     root: str | None = None
+    # The folder to take snapshots of, or True for the process's own, or False for none.
+    workspace: str | bool = True
 
     def over(self, defaults: "Wishes") -> "Wishes":
         """Whatever either of the two keeps out of the record stays out."""
@@ -20,4 +22,5 @@ class Wishes(NamedTuple):
             [*defaults.redact, *self.redact],
             self.system_calls and defaults.system_calls,
             self.root or defaults.root,
+            defaults.workspace and (defaults.workspace if self.workspace is True else self.workspace),
         )

@@ -23,6 +23,8 @@ Kind = Literal[
     "record",
     "live",
     "stopped",
+    # How `Restart.verify` ended: its `exit_code`, which is None if it ran out of time, and its `output`.
+    "verified",
     # A tool's result that a direct fork took from the record.
     "reused",
 ]

@@ -1,0 +1,1 @@
+"""Take snapshots of the working folder while a run is recorded."""

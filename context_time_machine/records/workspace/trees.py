@@ -1,0 +1,135 @@
+"""A folder's listing as a git tree. Bits above git's own in a mode say how much of a file is stored."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from context_time_machine.errors import DamagedRecord
+from context_time_machine.records.workspace.objects import ObjectStore
+
+# The blob has masks in place of the file's secrets.
+MASKED = 0o1000000
+# The blob is not the file, but a reason and a stamp: "secret 1f0c...", "large 4096 ..." or "unreadable".
+UNSTORED = 0o2000000
+# A file or a whole folder of which only the name is kept.
+IGNORED = 0o4000000
+
+MOST_FILES = 20_000
+_MOST_WALKED = 10 * MOST_FILES
+_DEEPEST = 200
+_LINE = re.compile(rb"([0-7]{5,7}) ([^\0]+)\0(.{20})", re.DOTALL)
+_UNSAFE_NAME = re.compile(r"\.\.?|.*/.*" + (r"|.*[\\:].*" if os.name == "nt" else ""), re.DOTALL)
+
+
+class Entry(NamedTuple):
+    mode: int
+    id: str
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode & 0o170000)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode & 0o170000)
+
+    @property
+    def is_masked(self) -> bool:
+        return bool(self.mode & MASKED)
+
+    @property
+    def is_stored(self) -> bool:
+        return not self.mode & (UNSTORED | IGNORED)
+
+    @property
+    def is_ignored(self) -> bool:
+        return bool(self.mode & IGNORED)
+
+    @property
+    def permissions(self) -> int:
+        return self.mode & 0o777
+
+
+class Difference(NamedTuple):
+    """`path` has slashes on every system. A side is None where there is nothing."""
+
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+
+def is_gits_own(path: str) -> bool:
+    """A repository's state is rewound with the files, but is not shown as one of them."""
+    return ".git" in path.split("/")
+
+
+def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:
+    lines = sorted(
+        (os.fsencode(f"{name}/" if entry.is_folder else name), entry) for name, entry in entries.items()
+    )
+    return store.write(
+        "tree",
+        b"".join(b"%o %b\0%b" % (mode, name.rstrip(b"/"), bytes.fromhex(id)) for name, (mode, id) in lines),
+    )
+
+
+def read_tree(store: ObjectStore, tree: str) -> dict[str, Entry]:
+    lines = _LINE.findall(store.read("tree", tree))
+    entries = {os.fsdecode(name): Entry(int(mode, 8), id.hex()) for mode, name, id in lines}
+    if len(entries) < len(lines) or any(map(_UNSAFE_NAME.fullmatch, entries)):
+        raise DamagedRecord(f"the workspace's snapshots are damaged: the listing {tree} has an unsafe name")
+    return entries
+
+
+def entry_at(store: ObjectStore, tree: str, path: str) -> Entry | None:
+    entry: Entry | None = Entry(stat.S_IFDIR, tree)
+    for name in path.split("/"):
+        entry = read_tree(store, entry.id).get(name) if entry and entry.is_folder else None
+    return entry
+
+
+def walk(store: ObjectStore, tree: str) -> Iterator[tuple[str, Entry]]:
+    """A folder comes before what it holds."""
+    return ((path, after) for path, _, after in differences(store, None, tree) if after)
+
+
+def differences(store: ObjectStore, before: str | None, after: str | None) -> Iterator[Difference]:
+    """In an order in which they can be made: a folder comes before it is filled, and goes once it is empty.
+
+    A path that changes between a folder and something else comes twice, as a removal and an addition.
+    """
+    for count, difference in enumerate(_differences(store, before, after, "")):
+        if count > _MOST_WALKED:
+            raise DamagedRecord("the workspace's snapshots are damaged: one lists more files than any can")
+        yield difference
+
+
+def _differences(
+    store: ObjectStore, before: str | None, after: str | None, prefix: str
+) -> Iterator[Difference]:
+    if before == after:
+        return
+    if prefix.count("/") > _DEEPEST:
+        raise DamagedRecord("the workspace's snapshots are damaged: one is nested deeper than any can be")
+    old, new = (read_tree(store, tree) if tree else {} for tree in (before, after))
+    # Removals first, since a name may differ from a new one by its case alone.
+    for name in [*(name for name in old if name not in new), *new]:
+        was, now, path = old.get(name), new.get(name), prefix + name
+        if was == now:
+            continue
+        if was and now and was.is_folder == now.is_folder:
+            if not now.is_folder or was.mode != now.mode:
+                yield Difference(path, was, now)
+            if now.is_folder:
+                yield from _differences(store, was.id, now.id, f"{path}/")
+            continue
+        if was:
+            if was.is_folder:
+                yield from _differences(store, was.id, None, f"{path}/")
+            yield Difference(path, was, None)
+        if now:
+            yield Difference(path, None, now)
+            if now.is_folder:
+                yield from _differences(store, None, now.id, f"{path}/")
