@@ -31,6 +31,7 @@ def rerun(
     hosts: tuple[str, ...],
     ignore: tuple[str, ...],
     setup: str | None,
+    current: tuple[str, ...],
     in_place: bool,
     allow_effects: bool,
     allow_masks: bool,
@@ -58,7 +59,9 @@ def rerun(
         dir=directory(),
     )
     report = prepared.restart(
-        Restart(command=command, setup=setup, confirm=confirmer(trust), stdout_to_stderr=as_json)
+        Restart(
+            command=command, setup=setup, current=current, confirm=confirmer(trust), stdout_to_stderr=as_json
+        )
     )
     # On stderr, so that stdout is the program's own, as it is under `record`.
     click.echo(safe(str(report)), err=True)

@@ -351,6 +351,7 @@ class Recording:
             python=sys.version.split()[0],
             recorder=__version__,
             mask_key=self.redactor.fingerprint(""),
+            workspace={},
         )
         self._label(metadata)
         self._writer = create_record(self.options.root, metadata, self.redactor)

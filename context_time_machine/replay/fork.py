@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,6 +24,7 @@ from context_time_machine.records.origin import recall_patterns
 from context_time_machine.records.redaction import Patterns, compile_patterns, spell_pattern
 from context_time_machine.records.store import Reference
 from context_time_machine.replay.children.family import Family
+from context_time_machine.replay.containment.wording import describe_blocked
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.answers import Ask, Tools
 from context_time_machine.replay.forking.cautions import about_running_again
@@ -34,6 +35,7 @@ from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
 from context_time_machine.replay.forking.stopping import describe_stop, ending_a_stranded_parent
+from context_time_machine.replay.launch.in_this_process import real_working_folder, working_in_a_copy
 from context_time_machine.replay.live.account import ENDED, Account, Caps, Stop
 from context_time_machine.replay.live.bills import Spend, spend_in
 from context_time_machine.replay.live.meter import Share
@@ -44,6 +46,7 @@ from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.restart import (
     Command,
     Confirm,
+    Paths,
     Restart,
     check_restart,
     has_command,
@@ -52,6 +55,7 @@ from context_time_machine.replay.restart import (
     without_asking,
 )
 from context_time_machine.replay.views.text import safe
+from context_time_machine.replay.wording import some_of
 
 How = Direct | Restart
 
@@ -84,13 +88,15 @@ def way_to_run(
     tools: Tools,
     provider: str | None,
     confirm: Confirm | None,
+    current: Sequence[str] = (),
 ) -> How:
     """Directly if that is asked for, or if there is no command to start."""
     if not (direct or tools or provider) and (command or has_command(session.index.record.metadata)):
-        return Restart(command=command, setup=setup, confirm=confirm)
-    if command or setup:
+        return Restart(command=command, setup=setup, current=current, confirm=confirm)
+    if command or setup or current:
         raise BadInput(
-            "a direct fork runs no command; leave out CMD and --setup, or give CMD without --direct"
+            "a direct fork runs no command; leave out CMD, --setup and --current, "
+            "or give CMD without --direct"
         )
     return Direct(provider=provider, tools=tools, confirm=confirm)
 
@@ -186,9 +192,11 @@ class Fork(PlayerBlock["Fork"]):
                 "The parent was masked with patterns that this user lacks; --redact gives them."
             )
 
-    def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> ForkReport:
+    def run(
+        self, command: Command = None, *, setup: str | None = None, current: Paths = (), trust: bool = False
+    ) -> ForkReport:
         """Start the recorded command, or another, as `timemachine fork` does."""
-        return self.start(Restart(command=command, setup=setup, confirm=without_asking(trust)))
+        return self.start(Restart.of(command, setup, current, trust))
 
     def run_direct(
         self, *, provider: str | None = None, tools: Tools = None, ask: Ask | None = None, trust: bool = False
@@ -203,7 +211,10 @@ class Fork(PlayerBlock["Fork"]):
                 *self._cautions,
                 *DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks).notes,
             ]
-        return [*self._before_agent_code(), *check_restart(self._record, how, self._settings.allow_masks)]
+        return [
+            *self._before_agent_code(),
+            *check_restart(self._record, how, self._settings, self._plan.step),
+        ]
 
     def describe(self, how: How) -> str:
         """What `start` would set going, once `check` has passed."""
@@ -213,7 +224,11 @@ class Fork(PlayerBlock["Fork"]):
             return f"Sends the step's request to {server}, with none of the agent's code."
         metadata = self._record.metadata
         command = command_lines.join(metadata.command)
-        return f"Runs `{command}` in {metadata.cwd}, live from step {self._plan.step} on."
+        folder = metadata.cwd if self._settings.in_place else f"a private copy of {metadata.cwd}"
+        return (
+            f"From step {self._plan.step} on, tools run for real and may use the network. "
+            f"Runs `{command}` in {folder}."
+        )
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
@@ -255,7 +270,9 @@ class Fork(PlayerBlock["Fork"]):
         direct = DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks)
         cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
         try:
-            with self._counted() as plan:
+            with self._counted() as plan, ExitStack() as stack:
+                if direct.runs_tools:
+                    plan, _ = self._move_in(stack, plan, findings, is_direct=True)
                 direct.run(plan, findings)
         except BaseException:
             if findings["live"]:
@@ -270,12 +287,24 @@ class Fork(PlayerBlock["Fork"]):
         is_watched = threading.current_thread() is threading.main_thread() and family.has_children
         with ExitStack() as stack:
             plan = stack.enter_context(self._counted(is_watched=is_watched))
-            player = Forker(self._record, self._settings, findings, plan, {"made_by": "host"})
+            start = {"made_by": "host", "cwd": real_working_folder()}
+            plan, settings = self._move_in(stack, plan, findings)
+            player = Forker(self._record, settings, findings, plan, start)
             counting = stack.pop_all()
         self.id, self.path, self.report = player.run.id, player.run.path, None
         family.serve(player)
         end = partial(self._end_block, findings, cautions, family, counting)
         return PlayerSpan(player, get_scope(), end), self
+
+    def _move_in(
+        self, stack: ExitStack, plan: Plan, findings: Findings, *, is_direct: bool = False
+    ) -> tuple[Plan, Settings]:
+        workspace = stack.enter_context(
+            working_in_a_copy(self._record, plan.step, self._settings, plan.root, is_direct=is_direct)
+        )
+        for note in workspace.notes:
+            findings.add("notes", note)
+        return replace(plan, workspace=workspace.snapshots), workspace.settings(self._settings)
 
     def _end_block(
         self,
@@ -327,8 +356,18 @@ class Fork(PlayerBlock["Fork"]):
         ]
         if report is not None and not inside:
             return report
-        spent = f"what ran for real is in {report.id}" if report else "nothing ran for real"
+        spent = f"what ran for real is in {report.id}" if report else self._what_ran(findings)
         headline = f"The fork did not reach step {self._plan.step} as the record did, and {spent}"
+        inside += describe_blocked(findings["blocked"]) if inside else []
         raise RerunMismatch(
             "\n".join([f"{headline}.", *inside[:3]]) if inside else f"{headline}: {ending} first."
         )
+
+    def _what_ran(self, findings: Findings) -> str:
+        """In a fork that never went live."""
+        starts = (self._record.calls[number].start.fields for number in findings["used"])
+        if live := sorted({start["name"] for start in starts if "live" in start}):
+            return f"no model was called, though these live tools ran: {some_of(live)}"
+        if self._settings.allow_effects or self._settings.in_place:
+            return "no model was called, though the agent's code ran and may have had effects"
+        return "nothing ran for real"

@@ -19,7 +19,7 @@ from context_time_machine.replay.playback.keys import placeholder_keys
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import RerunReport, report_on
-from context_time_machine.replay.restart import Command, Restart, require_traffic, restart, without_asking
+from context_time_machine.replay.restart import Command, Paths, Restart, require_traffic, restart
 
 
 def rerun(
@@ -60,9 +60,11 @@ class Rerun(PlayerBlock["Rerun"]):
         self._record = record
         self._settings = settings
 
-    def run(self, command: Command = None, *, setup: str | None = None, trust: bool = False) -> RerunReport:
+    def run(
+        self, command: Command = None, *, setup: str | None = None, current: Paths = (), trust: bool = False
+    ) -> RerunReport:
         """Start the recorded command, or another, as `timemachine rerun` does."""
-        return self.restart(Restart(command=command, setup=setup, confirm=without_asking(trust)))
+        return self.restart(Restart.of(command, setup, current, trust))
 
     def restart(self, how: Restart) -> RerunReport:
         findings, exit_code = restart(self._record, how, self._settings, None)

@@ -4,10 +4,11 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -15,8 +16,9 @@ from context_time_machine.common import command_lines
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.isolation import isolated_by
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
-from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.surroundings import HOSTS
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.layout import records_folder
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.origin import trusts_command
 from context_time_machine.records.reader import Record
@@ -24,14 +26,18 @@ from context_time_machine.records.redaction import MASK
 from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.containment.sandbox import Sandbox
 from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.replay.launch import commands_in_copy
+from context_time_machine.replay.launch.in_this_process import real_working_folder
+from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import PLACEHOLDER
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.replay.process import PLAYBACK_ENTRY
-from context_time_machine.replay.workspace import workspace_warning
 
 Command = Sequence[str] | str | None
+Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 # Shown what a record from somebody else would do, and says whether to go on.
 Confirm = Callable[[str], bool]
 
@@ -40,14 +46,27 @@ Confirm = Callable[[str], bool]
 class Restart:
     command: Command = None
     setup: str | None = None
+    # Files and folders that are not rewound.
+    current: Sequence[str] = ()
     confirm: Confirm | None = None
     # Whether the program is kept from this process's input, and from its output.
     without_stdin: bool = False
     stdout_to_stderr: bool = False
-    # For one of many runs: no output, and no warning that `check_restart` has given.
+    # For one of many runs, whose output would be a jumble.
     is_quiet: bool = False
     # A shell command to run in the workspace once the program has ended.
     verify: str | None = None
+
+    @classmethod
+    def of(cls, command: Command, setup: str | None, current: Paths, trust: bool) -> "Restart":
+        """From the arguments of a `run` method."""
+        paths = [current] if isinstance(current, str | os.PathLike) else current
+        return cls(
+            command=command,
+            setup=setup,
+            current=[os.fspath(each) for each in paths],
+            confirm=without_asking(trust),
+        )
 
 
 def has_command(metadata: Metadata) -> bool:
@@ -80,58 +99,69 @@ def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
         raise BadInput("the record was not trusted, so nothing was run")
 
 
-def check_restart(record: Record, how: Restart, allow_masks: bool) -> list[str]:
+def check_restart(record: Record, how: Restart, settings: Settings, step: int) -> list[str]:
     """Raises as `restart` would before it starts a fork, and gives its warnings."""
-    command, folder = _command_and_folder(record, how, may_hold_masks=allow_masks)
+    command, folder = _command_and_folder(record, how, may_hold_masks=settings.allow_masks)
     _refuse_isolated_python(command)
-    return list(filter(None, [workspace_warning(record.metadata, folder)]))
+    return [] if settings.in_place else Origin.of(record, folder, step).cautions
 
 
 def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
     """What the player found, and the program's exit status."""
-    metadata = record.metadata
     command, folder = _command_and_folder(record, how, may_hold_masks=plan is None or settings.allow_masks)
     _refuse_isolated_python(command)
+    origin = Origin.of(record, folder, plan.step if plan else None)
+    with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
+        workspace = RealFolder(origin)
+        if not settings.in_place:
+            _require_program(command[0], folder)
+            terms: Json = {"store": plan.root, "refuses_masks": not settings.allow_masks} if plan else {}
+            workspace = PrivateCopy(origin, private, command=command, current=how.current, **terms)
+        findings, exit_code = _run_in(workspace, private, command, how, settings, plan)
+        if how.verify and findings["live"]:
+            verified = commands_in_copy.verify(how.verify, workspace)
+            findings.add("verified", verified | {"output": Vault.of(record).mask(verified["output"])})
+    return findings, exit_code
+
+
+def _run_in(
+    workspace: RealFolder,
+    private: str,
+    command: list[str],
+    how: Restart,
+    settings: Settings,
+    plan: Plan | None,
+) -> tuple[Findings, int]:
+    origin, findings = workspace.origin, Findings()
     stdout = subprocess.DEVNULL if how.is_quiet else sys.__stderr__ if how.stdout_to_stderr else None
-    stdin = subprocess.DEVNULL if how.without_stdin else None
-    if how.setup and (
-        status := subprocess.call(how.setup, shell=True, cwd=folder, stdin=stdin, stdout=stdout)
-    ):
-        raise BadInput(f"the --setup command failed with exit status {status}, so nothing was run")
-    if not how.is_quiet and (warning := workspace_warning(metadata, folder)):
-        notify(warning)
-    block = metadata.block if metadata.made_by in ("block", "host") else None
-    job = {
-        "record": str(record.folder),
-        "block": block,
-        "branch": 0 if block else metadata.branch,
-        "is_another_command": command[1:] != metadata.command[1:],
-        "plan": plan and plan.to_dict(),
-        "start": {
-            "command": command,
-            "cwd": folder,
-            "made_by": "block" if block else "command",
-            "block": block,
-        },
-    }
-    with (
-        tempfile.TemporaryDirectory(prefix="timemachine-") as private,
-        Sandbox(
-            settings, writable=[folder, *([plan.root] if plan else [])], protected=folder, private=private
-        ) as sandbox,
-    ):
-        job["settings"] = asdict(replace(settings, containment=sandbox.terms))
+    streams: Json = {"stdin": subprocess.DEVNULL if how.without_stdin else None, "stdout": stdout}
+    if how.setup:
+        commands_in_copy.set_up(how.setup, workspace, **streams)
+    for note in workspace.notes:
+        findings.add("notes", note)
+    its_plan = plan and replace(plan, root=workspace.way_to(plan.root), workspace=workspace.snapshots)
+    writable = [*workspace.writable, *([its_plan.root] if its_plan else [])]
+    with Sandbox(settings, writable=writable, protected=origin.folder, private=private) as sandbox:
+        job = _job(
+            origin, command, replace(workspace.settings(settings), containment=sandbox.terms), its_plan
+        )
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
-        family = Family(record, private)
-        environment = _environment(record, family.key_variables, settings, plan, folder)
+        family = Family(origin.record, private)
+        environment = _environment(origin.record, family.key_variables, settings, plan, origin.cwd)
         sys.stdout.flush()
         finished = run_hooked(
-            command, launch, environment, sandbox.start, cwd=folder, stdin=stdin, stdout=stdout
+            workspace.command(command),
+            launch,
+            workspace.environment(environment),
+            sandbox.start,
+            cwd=workspace.start_in,
+            **streams,
         )
-        findings = Findings()
         for report in finished.reports:
-            if "kind" in report:
+            if plan and report.get("kind") == "record":
+                findings.add("record", str(records_folder(Path(plan.root)) / Path(report["found"]).name))
+            elif "kind" in report:
                 findings.add(report["kind"], report["found"])
         sandbox.collect(findings)
         family.collect(findings, is_whole=plan is None)
@@ -142,13 +172,39 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
     return findings, finished.exit_code
 
 
+def _job(origin: Origin, command: list[str], settings: Settings, plan: Plan | None) -> Json:
+    metadata = origin.record.metadata
+    block = metadata.block if metadata.made_by in ("block", "host") else None
+    return {
+        "record": str(origin.record.folder),
+        "block": block,
+        "branch": 0 if block else metadata.branch,
+        "is_another_command": command[1:] != metadata.command[1:],
+        "settings": asdict(settings),
+        "plan": plan and plan.to_dict(),
+        "start": {
+            "command": command,
+            "cwd": origin.cwd,
+            "made_by": "block" if block else "command",
+            "block": block,
+        },
+    }
+
+
+def _require_program(program: str, folder: str) -> None:
+    if not shutil.which(os.path.join(folder, program) if os.path.dirname(program) else program):
+        raise BadInput(
+            f"cannot run {program!r}: no such program; give a command such as `-- python agent.py`"
+        )
+
+
 def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -> tuple[list[str], str]:
     metadata = record.metadata
     if how.command:
         words = (
             shlex.split(how.command) if isinstance(how.command, str) else list(map(os.fspath, how.command))
         )
-        return runnable(words), os.getcwd()
+        return runnable(words), real_working_folder()
     if not has_command(metadata) and metadata.spawned_by:
         raise BadInput(
             f"record {metadata.id} is a worker's, which has no command; its parent is {metadata.spawned_by}"

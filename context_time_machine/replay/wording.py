@@ -1,6 +1,6 @@
 """Small pieces of English. The agent's process uses them too, so this loads no terminal library."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from context_time_machine.records.metadata import Metadata
@@ -15,6 +15,11 @@ def squeeze(text: str, limit: int = 400) -> str:
     """The start of a text, on one line."""
     squeezed = " ".join(text[: 20 * limit].split())
     return squeezed if len(squeezed) <= limit else f"{squeezed[: limit - 1]}…"
+
+
+def some_of(names: Sequence[str], limit: int = 3) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
 
 
 def seconds(duration: float) -> str:

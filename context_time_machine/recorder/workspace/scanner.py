@@ -26,6 +26,7 @@ class PastALimit(Exception):
 @dataclass(slots=True)
 class _Folder:
     outer_rules: Rules
+    status: os.stat_result | None = None
     rules: Rules = field(default_factory=Rules)
     entries: dict[str, Entry] = field(default_factory=dict)
     # None while it differs from the tree that was last written for it.
@@ -35,9 +36,10 @@ class _Folder:
 class Scanner:
     """After it has raised, it must not be used again."""
 
-    def __init__(self, folder: str, selection: Selection, contents: Contents, watcher: Watcher) -> None:
+    def __init__(self, folder: str, selection: Selection, watcher: Watcher) -> None:
+        if not os.path.isdir(folder):
+            raise PastALimit("it is not a folder")
         self.folder = folder
-        self.contents = contents
         self.watcher = watcher
         self._selection = selection
         # By prefix: a folder's path with a slash, or nothing for the workspace itself.
@@ -63,15 +65,23 @@ class Scanner:
             self._has_scanned = True
             self._scan("")
 
-    def write(self) -> str:
+    def write(self, contents: Contents) -> str:
         """Store what `look` found."""
         unread, self._unread = self._unread, {}
         if sum(each.st_size for each in unread.values() if each.st_size <= LARGEST_FILE) > MOST_NEW_BYTES:
             raise PastALimit(f"it has more than {MOST_NEW_BYTES >> 20} MB of files to store at once")
         for (prefix, name), status in unread.items():
             if prefix + name in self._stamps:
-                self._set(prefix, name, self.contents.entry(f"{self.folder}/{prefix}{name}", status))
-        return self._tree_of("")
+                self._set(prefix, name, contents.entry(f"{self.folder}/{prefix}{name}", status))
+        return self._tree_of("", contents)
+
+    def unwritten(self) -> dict[str, os.stat_result | None]:
+        """All that a first `look` found, each folder before what it holds. What is ignored has no status."""
+        found: dict[str, os.stat_result | None] = {}
+        for prefix, folder in self._folders.items():
+            found |= {prefix[:-1]: folder.status} if prefix else {}
+            found |= {prefix + name: None for name, entry in folder.entries.items() if entry is _IGNORED}
+        return found | {prefix + name: status for (prefix, name), status in self._unread.items()}
 
     def _follow(self, prefix: str, name: str) -> None:
         if prefix + name in self._stamps:
@@ -128,7 +138,7 @@ class Scanner:
             if inner.count("/") > _DEEPEST:
                 raise PastALimit(f"it has folders nested more than {_DEEPEST} deep")
             self._forget(prefix, name)
-            self._folders[inner] = _Folder(folder.rules)
+            self._folders[inner] = _Folder(folder.rules, status)
             self._check_count()
         self._folders[inner].outer_rules = folder.rules
         self._set(prefix, name, Entry(stat.S_IFDIR | status.st_mode & 0o777, ""))
@@ -161,17 +171,23 @@ class Scanner:
             prefix = _split(prefix)[0]
             self._folders[prefix].tree = None
 
-    def _tree_of(self, prefix: str) -> str:
+    def _tree_of(self, prefix: str, contents: Contents) -> str:
         folder = self._folders[prefix]
         if folder.tree is None:
             entries = folder.entries.copy()
             for name, entry in folder.entries.items():
                 if entry is _IGNORED:
-                    entries[name] = self.contents.ignored()
+                    entries[name] = contents.ignored()
                 elif not entry.id:
-                    entries[name] = Entry(entry.mode, self._tree_of(f"{prefix}{name}/"))
-            folder.tree = write_tree(self.contents.store, entries)
+                    entries[name] = Entry(entry.mode, self._tree_of(f"{prefix}{name}/", contents))
+            folder.tree = write_tree(contents.store, entries)
         return folder.tree
+
+
+def list_folder(folder: str, own_folders: list[str]) -> dict[str, os.stat_result | None]:
+    scanner = Scanner(folder, Selection(folder, own_folders), Watcher(is_wanted=False))
+    scanner.look()
+    return scanner.unwritten()
 
 
 # Like a folder's entry, it gets its object only when the tree is written.

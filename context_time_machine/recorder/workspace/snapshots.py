@@ -48,12 +48,13 @@ def settled(terms: Json | None, cwd: str) -> Json | None:
 
 
 def for_children(terms: Json | None) -> Json | None:
-    return terms and {name: value for name, value in terms.items() if name != "start"}
+    return terms and {name: value for name, value in terms.items() if name not in ("start", "current")}
 
 
 class Snapshots:
-    """`terms` has the `folder`. A fork's may add the path that it is `shown_as`, more of our `own_folders`,
-    and the `start` that its parent had.
+    """`terms` has the `folder`. A fork's may add the path that it is `shown_as` if it has `moved`,
+    more of our `own_folders`,
+    the `start` that its parent had, and the paths that are `current` instead.
     """
 
     def __init__(self, terms: Json, store: Path, redactor: Redactor) -> None:
@@ -67,7 +68,11 @@ class Snapshots:
         self._has_seen_work = False
         self._script = os.path.realpath((getattr(sys, "argv", None) or [""])[0])
         # The record's `workspace` metadata.
-        self.fields: Json = {"folder": redactor.mask(terms.get("shown_as", self._folder))}
+        self.fields: Json = {"folder": redactor.mask(terms.get("shown_as") or self._folder)}
+        if terms.get("moved"):
+            self.fields["moved"] = True
+        if terms.get("current"):
+            self.fields["current"] = list(map(redactor.mask, terms["current"]))
 
     @contextmanager
     def starting(self) -> Iterator[None]:
@@ -142,27 +147,25 @@ class Snapshots:
         # Deleting a record frees what only that record named.
         if scanner is None or not (scanner.tree and self._objects.has(scanner.tree)):
             scanner = _keep(key, self._new_scanner())
-        self._scanner, scanner.contents.redactor = scanner, self._redactor
+        self._scanner, contents = scanner, Contents(self._objects, self._redactor)
         scanner.look(at_everything=at_everything)
         if not self._objects.folder.is_dir():
             layout.create_objects_folder(self._store)
-        tree = scanner.write()
-        if large := scanner.contents.too_large:
+        tree = scanner.write(contents)
+        if large := contents.too_large:
             more = f" and {len(large) - 1:,} more" if len(large) > 1 else ""
             name = self._redactor.mask(os.path.relpath(large[0], self._folder))
             _say_once(f"snapshots leave out files over {LARGEST_FILE >> 20} MB: {name}{more}")
-            large.clear()
         return tree
 
     def _new_scanner(self) -> Scanner:
+        # However few its files are, they include the user's private settings.
         if self._folder in (os.path.realpath(os.path.expanduser("~")), os.path.dirname(self._folder)):
             raise PastALimit("it is the home folder or the root of a disk")
-        if not os.path.isdir(self._folder):
-            raise PastALimit("it is not a folder")
         selection = Selection(self._folder, [*own_folders(self._store), *self._terms.get("own_folders", ())])
         # A user may have only about a hundred watchers, and a pool could take them all.
         watcher = Watcher(is_wanted=not is_worker())
-        return Scanner(self._folder, selection, Contents(self._objects, self._redactor), watcher)
+        return Scanner(self._folder, selection, watcher)
 
     def _stop(self, key: tuple[object, ...], error: BaseException) -> None:
         _drop(key)

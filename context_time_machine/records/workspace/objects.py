@@ -49,6 +49,9 @@ class ObjectStore:
         folder = folder.resolve()
         return cls(layout.objects_folder(folder.parent.parent), layout.objects_folder(folder))
 
+    def __add__(self, other: "ObjectStore") -> "ObjectStore":
+        return ObjectStore(*map(Path, dict.fromkeys(self._prefixes + other._prefixes)))
+
     def has(self, name: str) -> bool:
         return any(os.access(_path(prefix, name), os.F_OK) for prefix in self._prefixes)
 

@@ -8,6 +8,7 @@ from context_time_machine.errors import DamagedRecord
 from context_time_machine.records.events import Event
 from context_time_machine.records.reader import Record
 from context_time_machine.records.workspace.objects import OBJECT_ID, ObjectStore
+from context_time_machine.records.workspace.trees import is_within
 
 _UNRECORDED = "none were taken"
 
@@ -36,7 +37,14 @@ class Timeline:
     @property
     def code(self) -> list[str]:
         """The files in the workspace that the agent's process loaded as its code."""
-        listed = self._fields.get("code")
+        return self._paths("code")
+
+    def is_current(self, path: str) -> bool:
+        """Whether a fork was given a later version of it, which is no doing of the run's."""
+        return is_within(path, self._paths("current"))
+
+    def _paths(self, name: str) -> list[str]:
+        listed = self._fields.get(name)
         return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
 
     @cached_property

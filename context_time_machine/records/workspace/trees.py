@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from context_time_machine.errors import DamagedRecord
@@ -63,6 +63,13 @@ class Difference(NamedTuple):
 def is_gits_own(path: str) -> bool:
     """A repository's state is rewound with the files, but is not shown as one of them."""
     return ".git" in path.split("/")
+
+
+def is_within(path: str, paths: Container[str]) -> bool:
+    """Whether it is one of them, or inside one."""
+    while path and path not in paths:
+        path = path.rpartition("/")[0]
+    return bool(path)
 
 
 def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:

@@ -25,7 +25,8 @@ RESTART_FLAGS: list[click.Parameter] = [
         "RULE",
         multiple=True,
     ),
-    flag("setup", "A shell command to run first, to put the agent's files back.", "CMD"),
+    flag("setup", "A shell command to run first, in the private copy.", "CMD"),
+    flag("current", "Use this file or folder as it is today, and not rewound.", "PATH", multiple=True),
     flag("in-place", "Use the real folder as it is now, and not a private copy."),
     flag("allow-effects", "Let effects outside the workspace happen again."),
     *common.PERMISSIONS,
@@ -99,5 +100,5 @@ def _how(draft: Draft, given: dict[str, Any]) -> How:
     from context_time_machine.replay.fork import way_to_run
     from context_time_machine.replay.questions import confirmer
 
-    chosen = {name: given[name] for name in ("command", "setup", "direct", "tools", "provider")}
+    chosen = {name: given[name] for name in ("command", "setup", "current", "direct", "tools", "provider")}
     return way_to_run(draft.session, **chosen, confirm=confirmer(given["trust"]))

@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from context_time_machine.analysis.session import Session
+from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import DIALECTS
@@ -62,6 +63,8 @@ class Answers:
         self._ask = ask
         self._vault = vault
         self._allow_masks = allow_masks
+        # The real workspace, which the model knows, and the private copy that the tools work in.
+        self.moved_workspace: tuple[str, str] | None = None
 
     def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Answer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
@@ -78,6 +81,7 @@ class Answers:
                     "give a plain function of that name"
                 )
             text, is_error = self._run(function, call)
+            text = replace_folder(text, *self.moved_workspace[::-1]) if self.moved_workspace else text
             return Answer(dialect.result(call, text, is_error=is_error))
         if recorded := self._recorded.get(key):
             read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
@@ -86,7 +90,10 @@ class Answers:
         return None if typed is None else Answer(dialect.result(call, typed))
 
     def _run(self, function: Callable[..., Any], call: ToolRequest) -> tuple[str, bool]:
-        spelled = self._vault.reveal_json(call.arguments.encode(errors="replace"))
+        arguments = (
+            replace_folder(call.arguments, *self.moved_workspace) if self.moved_workspace else call.arguments
+        )
+        spelled = self._vault.reveal_json(arguments.encode(errors="replace"))
         if (masks := self._vault.masks_in(spelled)) and not self._allow_masks:
             raise BadInput(explain_masks(masks, f"the tool {call.name}"))
         recorded = function if is_tool(function) else tool(function, name=call.name)

@@ -18,6 +18,7 @@ from context_time_machine.replay.forking.direct_player import DirectPlayer
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.resending import Resender
+from context_time_machine.replay.launch.in_this_process import real_working_folder
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.refusals import Stopped
@@ -39,6 +40,7 @@ class DirectFork:
 
     def __init__(self, draft: Draft, destination: Destination, how: Direct, allow_masks: bool) -> None:
         self._draft = draft
+        self.runs_tools = how.tools is not None
         self._resender = resender = Resender(draft, destination, how.provider, how.confirm, allow_masks)
         self.notes, self.target = resender.notes, resender.target
         self._answers = Answers(
@@ -48,7 +50,8 @@ class DirectFork:
     def run(self, plan: Plan, findings: Findings) -> None:
         """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
         point, parent = self._draft.point, self._draft.session.index.record.metadata
-        options = plan.options(parent, command=[], made_by="direct")
+        self._answers.moved_workspace = plan.moved_workspace
+        options = plan.options(parent, command=[], made_by="direct", cwd=real_working_folder())
         with closing(Connection(self.target)) as connection:
             branch = BranchRecord(plan, point, options, self._resender.vault, findings)
             branch.recording.steps.count = point.step - 1

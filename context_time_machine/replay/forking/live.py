@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.editing.anthropic import with_binding_beta
 from context_time_machine.providers.endpoints import with_model_in_url
@@ -78,6 +79,10 @@ class LiveRequests:
                 envelope.body = jsonio.dumps(request)
                 betas = outgoing.headers.get(b"anthropic-beta", b"").decode("latin-1")
                 envelope.set_header("anthropic-beta", with_binding_beta(request, betas))
+        if step and envelope.body and (moved := self._plan.moved_workspace):
+            # A model that was shown the real folder would send the tools there.
+            spelled = (jsonio.dumps(each)[1:-1].decode("latin-1") for each in moved)
+            envelope.body = replace_folder(envelope.body.decode("latin-1"), *spelled).encode("latin-1")
         has_moved = address_of(outgoing.url) == self.moved_server
         if (overlay is self._own or has_moved) and not outgoing.is_redirect:
             envelope.redirect(self._plan.destination, api or self._own.api)

@@ -30,6 +30,14 @@ class Plan:
     sample: Json | None = None
     # A file that is given the new record's id as soon as it has one, for whoever watches the fork.
     announce_to: str | None = None
+    # The terms of its snapshots, once it has a workspace.
+    workspace: Json | None = None
+
+    @property
+    def moved_workspace(self) -> tuple[str, str] | None:
+        """The real folder and its private copy, if that is at another path."""
+        terms = self.workspace or {}
+        return (terms["shown_as"], terms["folder"]) if terms.get("moved") else None
 
     def options(self, parent: Metadata, **start: Any) -> Options:
         """`start` says how the fork can be started again."""
@@ -39,6 +47,8 @@ class Plan:
             name=self.name or f"{parent.name}@{self.step}",
             intent=self.intent or parent.intent,
             system_calls=parent.system_calls,
+            # A parent that was recorded with no snapshots may have been so on purpose.
+            workspace=None if parent.workspace == {} else self.workspace,
             branch=parent.branch,
             parent=parent.id,
             fork_step=self.step,

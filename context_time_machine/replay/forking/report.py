@@ -14,6 +14,8 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.forking.file_changes import files_against
 from context_time_machine.replay.live.bills import Spend
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.report import describe_changed, describe_ignored, group_ignored
@@ -45,6 +47,11 @@ class ForkReport:
     first_changed_step: int | None
     # The tool calls of a direct fork that were answered from the record, and so did not run.
     reused_answers: list[Json]
+    # How its files differ from the parent's at the end, and what was kept from happening before `step`.
+    files: list[Json]
+    blocked: list[Json]
+    # How the command of --verify ended.
+    verified: Json | None
 
     def to_dict(self) -> Json:
         return asdict(self) | {"path": str(self.path)}
@@ -64,6 +71,8 @@ def report_on(
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
     notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
+    files, about_files = files_against(parent.index.record, record)
+    notes += [*describe_blocked(findings["blocked"]), *about_files]
     return ForkReport(
         id=fork.session_id,
         parent=parent.session_id,
@@ -74,7 +83,7 @@ def report_on(
         stopped=next(iter(findings["stopped"]), None),
         edits=record.metadata.edits,
         warnings=cautions,
-        notes=list(dict.fromkeys(notes)),
+        notes=[note for note in dict.fromkeys(notes) if note not in cautions],
         served_steps=fork.turn_count - len(live),
         live_steps=spend.steps,
         tokens_spent=spend.tokens,
@@ -82,6 +91,9 @@ def report_on(
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
         reused_answers=findings["reused"],
+        files=files,
+        blocked=findings["blocked"],
+        verified=next(iter(findings["verified"]), None),
         first_changed_step=next(
             (
                 each["parent_step"] if each["step"] is None else each["step"]

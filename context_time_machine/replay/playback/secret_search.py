@@ -23,6 +23,8 @@ class SecretSearch:
         self._redactor = redactor
         self._secrets = secrets
         self._record: Record | None = None
+        # Folders that are covered by others, and where each can be read.
+        self.covered: dict[str, str] = {}
         self._is_own_key = False
         self._origins: MaskOrigins | None = None
         self._sources: Iterator[Source] = iter(())
@@ -37,7 +39,7 @@ class SecretSearch:
         self._record = record
         # A record with masks under two keys may have a value in plain sight that no guess can match.
         self._is_own_key = record.metadata.mask_key == self._redactor.fingerprint("")
-        self._sources = sources_of(record, reveal, lambda: self._read(record).masked_replies)
+        self._sources = sources_of(record, reveal, lambda: self._read(record).masked_replies, self.covered)
 
     def seek(self, mask: str) -> None:
         """The cheapest way first. None is tried twice."""

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from context_time_machine.common.git_folders import repository_of
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio
 from context_time_machine.records.reader import Record
@@ -29,7 +30,7 @@ class Source(NamedTuple):
 
 
 def sources_of(
-    record: Record, reveal: Callable[[str], str], replies: Callable[[], list[str]]
+    record: Record, reveal: Callable[[str], str], replies: Callable[[], list[str]], covered: dict[str, str]
 ) -> Iterator[Source]:
     """Nothing is read until it is asked for. `reveal` undoes any mask in a path.
 
@@ -39,11 +40,18 @@ def sources_of(
     with suppress(OSError):
         folders = list(dict.fromkeys([*folders, os.getcwd()]))
 
+    def with_covered(paths: Iterable[str]) -> Iterator[str]:
+        for path in paths:
+            yield path
+            yield from (
+                at + path[len(each) :] for each, at in covered.items() if Path(path).is_relative_to(each)
+            )
+
     def resolved(names: Iterable[str]) -> Iterator[str]:
         paths = (
             os.path.join(folder, os.path.expanduser(reveal(name))) for name in names for folder in folders
         )
-        return islice(paths, _MOST_NAMES)
+        return with_covered(islice(paths, _MOST_NAMES))
 
     def named_in_replies() -> Iterator[str]:
         yield from dict.fromkeys(_PATH.findall(" ".join(replies())))
@@ -51,7 +59,10 @@ def sources_of(
     paths = chain(
         ((path, True) for path in resolved(_named_paths(record))),
         ((path, False) for path in _git_settings(folders)),
-        ((path, False) for path in islice(_paths_under(folders), _MOST_NAMES)),
+        (
+            (path, False)
+            for path in islice(_paths_under(list(dict.fromkeys(with_covered(folders)))), _MOST_NAMES)
+        ),
         ((path, True) for path in resolved(named_in_replies())),
     )
     seen: set[str] = set()
@@ -87,11 +98,10 @@ def _named_paths(record: Record) -> Iterator[str]:
 
 def _git_settings(folders: list[str]) -> Iterator[str]:
     """`git remote -v` names no file. The folder may be deep in a repository, or in a worktree of one."""
-    for folder in (each for start in map(Path, folders) for each in (start, *start.parents)):
-        git = folder / ".git"
-        if (link := _text_of(str(git))).startswith("gitdir:"):
-            git = folder / link.removeprefix("gitdir:").strip()
-        yield str(git / _text_of(str(git / "commondir")).strip() / "config")
+    for folder in folders:
+        while repository := repository_of(folder):
+            yield str(repository.shared / "config")
+            folder = "" if repository.top == repository.top.parent else str(repository.top.parent)
     yield os.path.expanduser("~/.gitconfig")
 
 

@@ -46,6 +46,10 @@ class Vault(Redactor):
             vault._search.use(record, vault.reveal_known)
         return vault
 
+    def search_also(self, workspace: str, readable_at: str) -> None:
+        """A private copy covers the real workspace, which may hold secrets that the copy does not."""
+        self._search.covered[workspace] = readable_at
+
     @property
     def has_handed_on_masks(self) -> bool:
         return bool(self._handed_on)

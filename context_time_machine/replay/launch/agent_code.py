@@ -1,0 +1,66 @@
+"""Which of a workspace's files are the agent's own code, and so are taken as they are today."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from context_time_machine.recorder.system_calls.origin import is_installed
+from context_time_machine.recorder.workspace.contents import as_text
+
+_IMPORT = re.compile(
+    r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:\\\r?\n|[^\n;#])+)",
+    re.MULTILINE,
+)
+_NAME = re.compile(r"[\w.]+")
+_SCRIPT_SUFFIXES = (".py", ".sh", ".bash")
+
+
+def entry_files(command: list[str], cwd: str) -> list[Path]:
+    """The program, and the script or module that it is given. Any later file is the program's input."""
+    found = [Path(cwd, command[0])] if command and os.path.dirname(command[0]) else []
+    for word, following in zip(command, [*command[1:], ""], strict=True):
+        if word == "-m":
+            return [*found, *_files_of(f"{following}.__main__", [Path(cwd), Path(cwd, "src")])]
+        if word.endswith(_SCRIPT_SUFFIXES):
+            return [*found, Path(cwd, word)]
+    return found
+
+
+def with_imports(files: Iterable[Path], folder: str, cwd: str) -> set[str]:
+    """Those of `files` that are in the workspace, and all there that today's versions of them import."""
+    waiting = list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))
+    named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    roots = [*map(_import_root, waiting), *(Path(cwd, each) for each in (".", "src", *named))]
+    roots = [root for root in dict.fromkeys(roots) if root.is_relative_to(folder)]
+    seen = set(waiting)
+    for file in waiting:
+        for each in _imported_by(file, roots) if file.suffix == ".py" else ():
+            if (real := Path(os.path.realpath(each))) not in seen and real.is_relative_to(folder):
+                seen.add(real)
+                waiting.append(real)
+    inside = (file for file in waiting if file.is_relative_to(folder) and not is_installed(str(file)))
+    return {file.relative_to(folder).as_posix() for file in inside}
+
+
+def _import_root(file: Path) -> Path:
+    return next((each for each in file.parents if not os.path.isfile(each / "__init__.py")), file.parent)
+
+
+def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:
+    """By pattern, since a file that does not parse under this Python may under the agent's."""
+    with suppress(OSError):
+        for dots, package, names in _IMPORT.findall(as_text(file.read_bytes()).removeprefix("\ufeff")):
+            places = list(file.parents)[len(dots) - 1 : len(dots)] if dots else [file.parent, *roots]
+            for name in [*_NAME.findall(names), ""]:
+                yield from _files_of(f"{package}.{name}", places)
+
+
+def _files_of(module: str, roots: list[Path]) -> Iterator[Path]:
+    """The module's file, and those of the packages above it."""
+    for place in roots:
+        for name in filter(None, module.split(".")):
+            yield from filter(os.path.isfile, (place / f"{name}.py", place / name / "__init__.py"))
+            if not os.path.isdir(place := place / name):
+                break

@@ -1,0 +1,159 @@
+"""What goes into a private copy: the snapshot's files, today's agent, and what is never stored."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from context_time_machine.errors import BadInput, DamagedRecord
+from context_time_machine.recorder.workspace.scanner import PastALimit, list_folder
+from context_time_machine.recorder.workspace.selection import is_secret_file
+from context_time_machine.records.child_records import descendants
+from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.workspace.trees import (
+    IGNORED,
+    Entry,
+    differences,
+    is_gits_own,
+    is_within,
+    walk,
+)
+from context_time_machine.replay.launch.agent_code import entry_files, with_imports
+from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.playback.file_writer import FileWriter
+from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.wording import some_of
+
+# Whatever has this entry is taken from the real workspace.
+_TODAYS = Entry(IGNORED | stat.S_IFREG, "")
+
+
+class CopyContents:
+    """`current` are the files and folders that the user wants as they are today."""
+
+    def __init__(
+        self, origin: Origin, command: list[str], current: Iterable[str], left_out: list[str]
+    ) -> None:
+        self._origin = origin
+        self._store = origin.timeline.store
+        self._left_out = left_out
+        self._entry_files = entry_files(command, origin.cwd)
+        self._asked = [self._inside(path) for path in current]
+        self._recorded = dict(walk(self._store, origin.tree)) if origin.tree else {}
+
+    @cached_property
+    def today(self) -> dict[str, os.stat_result | None] | None:
+        """As `list_folder` gives it, or None if the folder is too large to list."""
+        try:
+            return list_folder(self._origin.folder, self._left_out)
+        except PastALimit:
+            return None
+
+    @cached_property
+    def changed_by_the_run(self) -> dict[str, Entry | None]:
+        """Each path, and what it last became."""
+        changes = self._origin.timeline.changes if self._origin.tree else ()
+        found = (each for change in changes for each in differences(self._store, change.before, change.after))
+        return {each.path: each.after for each in found}
+
+    @cached_property
+    def current(self) -> list[str]:
+        """The paths that are not rewound, whether or not they still exist."""
+        if not self._origin.tree:
+            return []
+        code = self._code - self.changed_by_the_run.keys()
+        # Somebody who edits the script while it runs, or after it edited itself, means the edit to be tested.
+        scripts = self._code & {self._relative(file) for file in self._entry_files}
+        code |= {path for path in scripts - code if not self._is_today(path, self.changed_by_the_run[path])}
+        unstored = (
+            path
+            for path, status in (self.today or {}).items()
+            if status is None
+            or (is_secret_file(path.rpartition("/")[2]) and not stat.S_ISDIR(status.st_mode))
+        )
+        # Such as a key that was added for the fork, or packages that today's code needs.
+        added = {
+            path
+            for path in unstored
+            if path not in self._recorded and path not in self.changed_by_the_run and self._has_a_place(path)
+        }
+        return sorted({*code, *added, *self._asked})
+
+    def entries(self) -> list[tuple[str, Entry]]:
+        """In the order of `walk`."""
+        if not self._origin.tree:
+            return [(path, _folder(status) or _TODAYS) for path, status in (self.today or {}).items()]
+        entries = self._recorded.copy()
+        for path in self.current:
+            if entries.get(path, _TODAYS).is_folder:
+                entries = {each: entry for each, entry in entries.items() if not each.startswith(f"{path}/")}
+            entries.pop(path, None)
+            above = [each.as_posix() for each in reversed(Path(path).parents)][1:]
+            is_free = all(entries[each].is_folder for each in above if each in entries)
+            if is_free and os.path.lexists(os.path.join(self._origin.folder, path)):
+                entries |= {each: Entry(stat.S_IFDIR | 0o755, "") for each in above if each not in entries}
+                entries[path] = _TODAYS
+        return list(entries.items())
+
+    def notes(self) -> Iterator[str]:
+        """The user may have meant a rewound file, such as a prompt, to be part of the agent."""
+        record, began = self._origin.record, self._origin.record.metadata.started.timestamp()
+        if record.metadata.system_calls:
+            calls = (call.start.fields for call in record.system_calls.values())
+            read = (
+                each.get("path") for each in calls if each["operation"] == "read" and "parent" not in each
+            )
+            suspects = {self._relative(Path(str(path))) for path in read} | self._code
+        else:
+            suspects = set(self._recorded)
+        edited = [
+            path
+            for path, entry in self._recorded.items()
+            if path in suspects and entry.is_stored and not entry.is_folder and not is_gits_own(path)
+            if not is_within(path, self.current)
+            if (status := (self.today or {}).get(path)) and status.st_ctime >= began
+            if not self._is_today(path, entry) and not self._is_today(path, self.changed_by_the_run.get(path))
+        ]
+        if edited:
+            yield (
+                "These files were edited after the run, and the agent saw them as they were: "
+                f"{some_of(edited)}. --current PATH gives it today's."
+            )
+
+    @cached_property
+    def _code(self) -> set[str]:
+        origin, loaded = self._origin, list(self._origin.timeline.code)
+        for child in descendants(origin.record.folder, origin.record.metadata):
+            with suppress(DamagedRecord, TypeError):
+                loaded += map(str, (read_metadata(child).workspace or {}).get("code", ()))
+        files = [*self._entry_files, *(Path(origin.folder, path) for path in loaded)]
+        return with_imports(files, origin.folder, origin.cwd)
+
+    def _has_a_place(self, path: str) -> bool:
+        above = path.rpartition("/")[0]
+        return not above or above in self._recorded
+
+    def _is_today(self, path: str, entry: Entry | None) -> bool:
+        return self._real_folder.holds(path, entry)
+
+    @cached_property
+    def _real_folder(self) -> FileWriter:
+        folder = self._origin.folder
+        return FileWriter(self._store, folder, folder, lambda: Vault.of(self._origin.record))
+
+    def _relative(self, file: Path) -> str:
+        return os.path.realpath(file).removeprefix(os.path.join(self._origin.folder, "")).replace(os.sep, "/")
+
+    def _inside(self, given: str) -> str:
+        path = self._relative(Path(given))
+        if os.path.isabs(path):
+            raise BadInput(f"--current takes a file or folder inside {self._origin.folder}, not {given}")
+        if not os.path.lexists(given):
+            raise BadInput(f"--current names {given}, which does not exist")
+        return path
+
+
+def _folder(status: os.stat_result | None) -> Entry | None:
+    return Entry(status.st_mode & 0o40777, "") if status and stat.S_ISDIR(status.st_mode) else None

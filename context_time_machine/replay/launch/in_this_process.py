@@ -1,0 +1,55 @@
+"""A private copy for a fork whose tools run in this process: a `tm.fork` block's, or a direct fork's."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+
+from context_time_machine.errors import BadInput
+from context_time_machine.records.reader import Record
+from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
+from context_time_machine.replay.playback.player import Settings
+
+# A process has one working folder.
+_working_folder = threading.RLock()
+_copies: list[PrivateCopy] = []
+
+
+def real_working_folder() -> str:
+    """Where this process was before any fork moved it."""
+    return _copies[0].origin.cwd if _copies else os.getcwd()
+
+
+@contextmanager
+def working_in_a_copy(
+    record: Record, step: int, settings: Settings, store: str, *, is_direct: bool = False
+) -> Iterator[RealFolder]:
+    """Direct forks take turns. A block may be waiting for the other, so it is refused instead."""
+    if settings.in_place:
+        yield RealFolder(Origin.of(record, real_working_folder()))
+        return
+    if not _working_folder.acquire(blocking=is_direct):
+        raise _busy()
+    try:
+        if _copies:
+            raise _busy()
+        with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
+            origin = Origin.of(record, os.getcwd(), step, is_at_step=is_direct)
+            copy = PrivateCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
+            _copies.append(copy)
+            try:
+                with chdir(copy.cwd):
+                    yield copy
+            finally:
+                _copies.clear()
+    finally:
+        _working_folder.release()
+
+
+def _busy() -> BadInput:
+    return BadInput(
+        "another fork has this process's working folder for its private copy; "
+        "fork with `run()`, which starts a process, or pass in_place=True"
+    )

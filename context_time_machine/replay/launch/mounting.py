@@ -1,0 +1,78 @@
+"""Give a command mounts that no other process sees: `python -IS mounting.py PLAN COMMAND...`.
+
+It is a script, so that it starts at once and has the one thread that a new user namespace needs. PLAN is a
+file with the folder to start in, and a list of mounts.
+"""
+
+import ctypes
+import marshal
+import os
+import signal
+import sys
+
+_NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
+_READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 0x1000, 0x4000, 0x80000
+# A user namespace may not clear nosuid, nodev or noexec.
+_LOCKED_FLAGS = 2 | 4 | 8
+_CANNOT_START = 126
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _mount(source: str, target: str, flags: int, kind: bytes | None = None, options: str = "") -> None:
+    if _libc.mount(os.fsencode(source), os.fsencode(target), kind, ctypes.c_ulong(flags), options.encode()):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), target)
+
+
+def _unshare() -> None:
+    user, group = os.geteuid(), os.getegid()
+    # Root would lose its rights over other users' files in a user namespace.
+    if _libc.unshare(_NEW_MOUNTS):
+        if _libc.unshare(_NEW_USERS | _NEW_MOUNTS):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        maps = {"setgroups": "deny", "uid_map": f"{user} {user} 1", "gid_map": f"{group} {group} 1"}
+        for name, text in maps.items():
+            with open(f"/proc/self/{name}", "w") as file:
+                file.write(text)
+    _mount("none", "/", _RECURSIVE | _SLAVE)
+
+
+def _shadow(source: str, target: str, scratch: str) -> None:
+    """Show a folder, and keep what is written to it in `scratch`. Failing that, show it read-only."""
+    # By descriptor, since a path may hold a comma or a colon.
+    lower, upper, work = (
+        os.open(each, os.O_RDONLY) for each in (source, f"{scratch}/upper", f"{scratch}/work")
+    )
+    options = f"lowerdir=/proc/self/fd/{lower},upperdir=/proc/self/fd/{upper},workdir=/proc/self/fd/{work}"
+    for more in (",userxattr", ""):
+        try:
+            return _mount("overlay", target, 0, b"overlay", options + more)
+        except OSError:
+            continue
+    _mount(source, target, _BIND | _RECURSIVE)
+    return _mount("none", target, _REMOUNT | _BIND | _READ_ONLY | os.statvfs(target).f_flag & _LOCKED_FLAGS)
+
+
+def _main(plan: str, *command: str) -> None:
+    try:
+        with open(plan, "rb") as file:
+            folder, mounts = marshal.load(file)
+        _unshare()
+        for source, target, scratch in mounts:
+            if scratch:
+                _shadow(source, target, scratch)
+            else:
+                _mount(source, target, _BIND | _RECURSIVE)
+        os.chdir(folder)
+        # Python ignores these two, and the command would inherit that.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        if command:
+            os.execvp(command[0], command)
+    except OSError as error:
+        print(f"timemachine: cannot start the command in its private copy: {error}", file=sys.stderr)
+        sys.exit(_CANNOT_START)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

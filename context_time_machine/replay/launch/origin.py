@@ -1,0 +1,48 @@
+"""What a private copy is made from: a snapshot, or else the folder as it is now."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from context_time_machine.records.reader import Record
+from context_time_machine.records.workspace.timeline import Timeline
+from context_time_machine.replay.playback.vault import Vault
+
+
+@dataclass(frozen=True)
+class Origin:
+    record: Record
+    timeline: Timeline
+    # The real workspace, and the folder that the program starts in.
+    folder: str
+    cwd: str
+    tree: str | None
+    # Why there is no tree.
+    why_not: str = ""
+
+    @classmethod
+    def of(cls, record: Record, cwd: str, step: int | None = None, *, is_at_step: bool = False) -> "Origin":
+        """A fork needs the snapshots up to its `step`. It begins with the first, unless it `is_at_step`."""
+        timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), Vault.of(record)
+        folder, recorded_cwd = vault.reveal(timeline.folder), vault.reveal(record.metadata.cwd)
+        is_its_place = cwd == os.path.realpath(recorded_cwd) or Path(cwd).is_relative_to(folder)
+        if not os.path.isdir(folder):
+            # The project has moved, or the record has come to another machine.
+            folder = cwd
+        elif not is_its_place:
+            return cls(
+                record, timeline, cwd, cwd, None, f"The snapshots are of another folder, {timeline.folder}"
+            )
+        if not timeline.start:
+            why_not = f"The record has no snapshots of its workspace, since {timeline.why_not}"
+            return cls(record, timeline, folder, cwd, None, why_not)
+        if step is not None and not timeline.at_step(step):
+            why_not = f"The record's snapshots stopped before step {step}, since {timeline.why_not}"
+            return cls(record, timeline, folder, cwd, None, why_not)
+        return cls(
+            record, timeline, folder, cwd, timeline.at_step(step) if step and is_at_step else timeline.start
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        return [] if self.tree else [f"{self.why_not}, so the files are a copy of the folder as it is now."]
