@@ -16,6 +16,7 @@ PARTS = {
     "at_size": "At size",
     "imports_at_size": "Imports at size",
     "many_runs": "Start-up, and many runs",
+    "large_workspace": "A large workspace",
     "faults": "Under faults",
 }
 

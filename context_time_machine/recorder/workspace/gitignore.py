@@ -52,21 +52,27 @@ def _translated(pattern: str) -> str:
     """For the subject that `ignores` makes, in which a bare name is first and so fails fast."""
     kind = "d" if pattern.endswith("/") else ""
     pattern = pattern.removesuffix("/")
+    segments: list[list[str]] = [[]]
+    for token in _TOKEN.findall(pattern.removeprefix("/")):
+        if token == "/":
+            segments.append([])
+        else:
+            segments[-1].append(token)
+    *folders, last = segments
     if "/" not in pattern:
-        return rf"{_segment(pattern)}\x00[^\x00]*\x00{kind}"
-    *folders, last = pattern.removeprefix("/").split("/")
+        return rf"{_segment(last)}\x00[^\x00]*\x00{kind}"
     parts = [r"(?:[^\x00]*/)?" if _is_any_depth(each) else f"{_segment(each)}/" for each in folders]
     parts.append(r"[^\x00]+" if _is_any_depth(last) else _segment(last))
     return rf"[^\x00]*+\x00{''.join(parts)}\x00{kind}"
 
 
-def _is_any_depth(segment: str) -> bool:
-    return len(segment) > 1 and not segment.strip("*")
+def _is_any_depth(tokens: list[str]) -> bool:
+    return len(tokens) == 1 and tokens[0].startswith("**")
 
 
-def _segment(pattern: str) -> str:
+def _segment(tokens: list[str]) -> str:
     pieces = [""]
-    for token in _TOKEN.findall(pattern):
+    for token in tokens:
         if token.startswith("*"):
             pieces.append("")
         else:

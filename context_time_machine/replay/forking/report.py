@@ -64,7 +64,7 @@ def report_on(
     record = fork.index.record
     live = live_turns(fork)
     own = next((turn for turn in live if turn.turn_number == step), None)
-    replies = _replies(parent, parent.turn(step), fork, own)
+    replies = _replies(parent, parent.turn(step), fork, own, has_ended=not findings["stopped"])
     notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
     notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
     if own is None:
@@ -203,7 +203,7 @@ def _context_changes(before: Turn, after: Turn) -> list[Json]:
     ]
 
 
-def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> list[Json]:
+def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None, *, has_ended: bool) -> list[Json]:
     def from_here(session: Session, start: Turn, agent_of: Callable[[Turn], str]) -> list[Turn]:
         later = session.turns[session.turns.index(start) :]
         return [turn for turn in later if agent_of(turn) == agent_of(start)]
@@ -215,6 +215,8 @@ def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> l
     inferred = fork.index.agents_inferred_from(own.turn_number - _STEPS_OF_CONTEXT) if own else {}
     theirs = from_here(parent, first, attrgetter("agent_name"))
     ours = from_here(fork, own, agent_in_fork) if own else []
+    # The two last replies are the answers, however many steps each took.
+    last = [(theirs.pop(), ours.pop())] if has_ended and min(len(theirs), len(ours)) > 1 else []
 
     def said(turn: Turn | None) -> str | None:
         if turn is None:
@@ -232,7 +234,7 @@ def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None) -> l
             "after": said(after),
             "changed": _squeezed(said(before)) != _squeezed(said(after)),
         }
-        for before, after in zip_longest(theirs, ours)
+        for before, after in (*zip_longest(theirs, ours), *last)
     ]
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from context_time_machine.recorder.system_calls.origin import is_installed
@@ -20,9 +21,11 @@ _SCRIPT_SUFFIXES = (".py", ".sh", ".bash")
 def entry_files(command: list[str], cwd: str) -> list[Path]:
     """The program, and the script or module that it is given. Any later file is the program's input."""
     found = [Path(cwd, command[0])] if command and os.path.dirname(command[0]) else []
-    for word, following in zip(command, [*command[1:], ""], strict=True):
-        if word == "-m":
-            return [*found, *_files_of(f"{following}.__main__", [Path(cwd), Path(cwd, "src")])]
+    for word, following in pairwise([*command, ""]):
+        if word == "-m" and (
+            module := list(_files_of(f"{following}.__main__", [Path(cwd), Path(cwd, "src")]))
+        ):
+            return [*found, *module]
         if word.endswith(_SCRIPT_SUFFIXES):
             return [*found, Path(cwd, word)]
     return found

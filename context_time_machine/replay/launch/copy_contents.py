@@ -40,6 +40,7 @@ class CopyContents:
         self._store = origin.timeline.store
         self._left_out = left_out
         self._entry_files = entry_files(command, origin.cwd)
+        self._named = [Path(origin.cwd, word.rpartition("=")[2]) for word in command[1:]]
         self._asked = [self._inside(path) for path in current]
         self._recorded = dict(walk(self._store, origin.tree)) if origin.tree else {}
 
@@ -73,10 +74,11 @@ class CopyContents:
             if status is None
             or (is_secret_file(path.rpartition("/")[2]) and not stat.S_ISDIR(status.st_mode))
         )
-        # Such as a key that was added for the fork, or packages that today's code needs.
+        named = {self._relative(path) for path in self._named} & (self.today or {}).keys()
+        # Such as a key that was added for the fork, today's packages, or the files of a new command.
         added = {
             path
-            for path in unstored
+            for path in (*unstored, *named)
             if path not in self._recorded and path not in self.changed_by_the_run and self._has_a_place(path)
         }
         return sorted({*code, *added, *self._asked})
