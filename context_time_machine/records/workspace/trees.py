@@ -19,6 +19,7 @@ IGNORED = 0o4000000
 MOST_FILES = 20_000
 _MOST_WALKED = 10 * MOST_FILES
 _DEEPEST = 200
+_KIND = 0o170000
 _LINE = re.compile(rb"([0-7]{5,7}) ([^\0]+)\0(.{20})", re.DOTALL)
 _UNSAFE_NAME = re.compile(r"\.\.?|.*/.*" + (r"|.*[\\:].*" if os.name == "nt" else ""), re.DOTALL)
 
@@ -29,11 +30,15 @@ class Entry(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return stat.S_ISDIR(self.mode & 0o170000)
+        return self.mode & _KIND == stat.S_IFDIR
 
     @property
     def is_link(self) -> bool:
-        return stat.S_ISLNK(self.mode & 0o170000)
+        return self.mode & _KIND == stat.S_IFLNK
+
+    @property
+    def is_plain_file(self) -> bool:
+        return self.mode & ~0o777 == stat.S_IFREG
 
     @property
     def is_masked(self) -> bool:

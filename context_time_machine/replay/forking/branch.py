@@ -14,10 +14,12 @@ from context_time_machine.records.writer import RecordWriter
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import PrefixCopier
+from context_time_machine.replay.forking.real_folder import RealFolderGuard
 from context_time_machine.replay.forking.stopping import describe_stop, exception_for
 from context_time_machine.replay.live.account import Account, Stop
 from context_time_machine.replay.live.meter import Meter
 from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.refusals import Refusals
 from context_time_machine.replay.playback.vault import Vault
 
 
@@ -39,6 +41,8 @@ class BranchRecord:
             raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
         if parent.metadata.mask_key != vault.fingerprint(""):
             recording.write(_mark_mixed_masks)
+        terms = plan.workspace or {}
+        self._guard = RealFolderGuard(terms, recording, Refusals(findings)) if terms.get("is_exposed") else None
         self.prefix = PrefixCopier(point, recording)
         findings.add("record", str(recording.path))
         if plan.announce_to:
@@ -52,6 +56,8 @@ class BranchRecord:
     def begin_spending(self) -> None:
         if not self.has_spent:
             self._findings.add("live", True)
+            if self._guard:
+                self._guard.start()
 
     def terms_for_children(self) -> Json:
         return {
@@ -81,6 +87,8 @@ class BranchRecord:
         if self.has_spent:
             self.notice_stop()
             self.prefix.copy_up_to()
+        if self._guard:
+            self._guard.close()
         self.recording.close(error)
         if not self.has_spent:
             shutil.rmtree(self.recording.path, ignore_errors=True)

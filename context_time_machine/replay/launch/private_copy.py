@@ -103,7 +103,7 @@ class PrivateCopy(RealFolder):
         else:
             self._move()
         self.snapshots = {"folder": self.folder, "shown_as": origin.folder, "own_folders": self._ours}
-        self.snapshots["moved"] = self.is_moved
+        self.snapshots |= {"moved": self.is_moved, "is_exposed": not self._mounts}
         self.snapshots |= {"start": origin.tree, "current": self._current} if origin.tree else {}
 
     @property

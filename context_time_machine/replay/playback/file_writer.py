@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,8 @@ from context_time_machine.records.redaction import MASK
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
 from context_time_machine.records.workspace.trees import Difference, Entry
 from context_time_machine.replay.playback.vault import Vault
+
+_WRITERS = int(os.environ.get('W', 2))
 
 
 class FileWriter:
@@ -36,8 +39,13 @@ class FileWriter:
 
     def fill(self, entries: list[tuple[str, Entry]]) -> None:
         """For a folder that is still empty. `entries` are as `walk` gives them."""
-        for path, entry in entries:
-            self._create(path, entry)
+        plain = [each for each in entries if each[1].is_plain_file]
+        self._create_all([each for each in entries if each[1].is_folder])
+        with ThreadPoolExecutor(_WRITERS) as pool:
+            size = len(plain) // _WRITERS + 1
+            written = pool.map(self._create_all, [plain[at : at + size] for at in range(0, len(plain), size)])
+            self._create_all([each for each in entries if not (each[1].is_folder or each[1].is_plain_file)])
+            list(written)
         # Last, since a folder that cannot be written could not have been filled.
         for path, entry in reversed(entries):
             if entry.is_folder:
@@ -76,6 +84,10 @@ class FileWriter:
         if entry.is_link:
             return os.path.islink(target) and os.fsencode(os.readlink(target)) == self._content(path, entry)
         return not entry.is_stored or _bytes_of(target) == self._content(path, entry)
+
+    def _create_all(self, entries: list[tuple[str, Entry]]) -> None:
+        for path, entry in entries:
+            self._create(path, entry)
 
     def _create(self, path: str, entry: Entry) -> None:
         target = f"{self._folder}/{path}"
