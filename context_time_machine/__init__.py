@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.analysis.embeddings.service import EmbeddingService
     from context_time_machine.analysis.facts.tracker import FactTracker
+    from context_time_machine.analysis.files.listing import files
     from context_time_machine.analysis.fleet.api import fact_all, profile_all
     from context_time_machine.analysis.loader import SessionLoader, load
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from context_time_machine.records.clearing import clear
     from context_time_machine.records.codecs import register_codec
     from context_time_machine.records.store import delete, sessions
+    from context_time_machine.replay.checkout import checkout
     from context_time_machine.replay.experiments.blame import blame
     from context_time_machine.replay.experiments.comparison import compare
     from context_time_machine.replay.experiments.why import why
@@ -46,12 +48,14 @@ __all__ = [
     "__version__",
     "agent",
     "blame",
+    "checkout",
     "clear",
     "compare",
     "delete",
     "diff",
     "export",
     "fact_all",
+    "files",
     "fork",
     "load",
     "now",
@@ -78,12 +82,14 @@ _MODULES = {
     "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
     "blame": "replay.experiments.blame",
+    "checkout": "replay.checkout",
     "clear": "records.clearing",
     "compare": "replay.experiments.comparison",
     "delete": "records.store",
     "diff": "analysis.diff",
     "export": "replay.export.report",
     "fact_all": "analysis.fleet.api",
+    "files": "analysis.files.listing",
     "fork": "replay.fork",
     "load": "analysis.loader",
     "now": "recorder.tools",

@@ -191,7 +191,7 @@ def _about(record: Import | Record) -> tuple[int, str, list[str]]:
 
 def _masked(export: Record, redactor: Redactor) -> list[Record]:
     """An export is stored as it is, so any new masks go on first."""
-    return fully_masked(records_of_run(export), redactor)
+    return fully_masked(records_of_run(export), redactor, files=True)
 
 
 def _records(

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 
+from context_time_machine.analysis.files.history import FileHistory
 from context_time_machine.analysis.index import RecordIndex
 from context_time_machine.analysis.simulation import Limits, Simulator
 from context_time_machine.analysis.system_calls import SystemCall
@@ -66,6 +67,11 @@ class Session:
     def missed_calls_note(self) -> str:
         """Not part of the public API."""
         return f"The record missed some model calls: {'; '.join(self.missed_calls)}."
+
+    @cached_property
+    def file_history(self) -> FileHistory:
+        """Not part of the public API."""
+        return FileHistory(self.index.record)
 
     @property
     def turn_count(self) -> int:

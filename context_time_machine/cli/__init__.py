@@ -8,7 +8,18 @@ import sys
 import click
 
 from context_time_machine._version import __version__
-from context_time_machine.cli import analyse, experiment, fork, inspect, load, manage, record, rerun, share
+from context_time_machine.cli import (
+    analyse,
+    experiment,
+    files,
+    fork,
+    inspect,
+    load,
+    manage,
+    record,
+    rerun,
+    share,
+)
 from context_time_machine.cli.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
 from context_time_machine.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
@@ -37,6 +48,8 @@ for _command in (
     inspect.replay,
     inspect.show,
     inspect.diff,
+    files.files,
+    files.checkout,
     inspect.profile,
     analyse.fact,
     analyse.diverge,

@@ -45,6 +45,7 @@ def replay(reference: str, **limits: Any) -> None:
 def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits: Any) -> None:
     """Show what the model saw at a step, and its reply."""
     from context_time_machine.replay.terminal import Terminal
+    from context_time_machine.replay.views.files import step_files_view
     from context_time_machine.replay.views.records import cautions
     from context_time_machine.replay.views.steps import step_view
 
@@ -56,7 +57,8 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
         _print_report(session, turn.to_dict())
     else:
         terminal = Terminal()
-        terminal.show([*cautions(session), *step_view(turn, terminal.width, full=not brief)])
+        shown = step_view(turn, terminal.width, full=not brief)
+        terminal.show([*cautions(session), *shown, *step_files_view(session, step)])
 
 
 @click.command()

@@ -12,6 +12,7 @@ from context_time_machine.cli.common import (
     json_option,
     print_json,
     print_json_rows,
+    print_notes,
     record_argument,
     selection_options,
 )
@@ -55,12 +56,13 @@ def delete(reference: str, as_json: bool) -> None:
     from context_time_machine.records import store
     from context_time_machine.replay.wording import plural
 
-    deleted, left = store.delete_run(reference, directory())
+    deleted, left, notes = store.delete_run(reference, directory())
     if as_json:
+        print_notes(notes)
         print_json({"deleted": deleted, **_left_as_json(left)})
     else:
         children = f" and its {plural(len(deleted) - 1, 'child record')}" if deleted[1:] else ""
-        _say(f"Deleted {deleted[0]}{children}.", *store.describe_left(left))
+        _say(f"Deleted {deleted[0]}{children}.", *store.describe_left(left), *notes)
 
 
 @click.command()
@@ -92,6 +94,7 @@ def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
     deleted = clearing.carry_out() if is_agreed else []
     if as_json:
         kept = {"recording": clearing.recording, "needed": clearing.needed}
+        print_notes(clearing.notes)
         print_json({"deleted": deleted, **kept, **_left_as_json(clearing.left)})
         return
     kept = {"still recording": clearing.recording, "as part of a run that stays": clearing.needed}
@@ -99,6 +102,7 @@ def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
         f"Deleted {plural(len(deleted), 'record')}."
         + "".join(f" Kept {len(ids):,} {why}." for why, ids in kept.items() if ids),
         *describe_left(clearing.left if is_agreed else []),
+        *clearing.notes,
     )
 
 

@@ -26,6 +26,7 @@ from context_time_machine.cli.common import (
 @click.option("-f", "--fact", "facts", metavar="TEXT", multiple=True, help="A fact to show. Repeatable.")
 @click.option("--step", type=int, metavar="N", help="The step to show first.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--files", is_flag=True, help="Include the workspace: its changes, or in JSON all its files.")
 @json_option
 @directory_option
 def export(
@@ -35,6 +36,7 @@ def export(
     facts: tuple[str, ...],
     step: int | None,
     redact: tuple[str, ...],
+    files: bool,
     as_json: bool,
 ) -> None:
     """Write a record as one file to share."""
@@ -47,20 +49,19 @@ def export(
         if as_json and format != "json":
             raise click.UsageError("--json and the report cannot share stdout; give --output a file")
         sys.stdout.buffer.writelines(
-            report.render(load(reference, dir=directory()), format, facts, step, redact)
+            report.render(load(reference, dir=directory()), format, facts, step, redact, files)
         )
         return
     path = report.export(
-        reference, output, format=format, facts=facts, step=step, redact=redact, dir=directory()
+        reference, output, format=format, facts=facts, step=step, redact=redact, files=files, dir=directory()
     )
     size = path.stat().st_size
     if as_json:
         print_json({"path": str(path.absolute()), "format": format, "bytes": size})
     else:
+        held = "the run's text and its files" if files else "the run's text"
         click.echo(
-            safe(
-                f"Wrote {path} ({size / 1000:,.0f} KB). It holds the run's text: read it before you share it."
-            )
+            safe(f"Wrote {path} ({size / 1000:,.0f} KB). It holds {held}: read it before you share it.")
         )
 
 

@@ -1,10 +1,13 @@
 """Copy a record's events into another record, whose writer may have more to mask."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +18,19 @@ from context_time_machine.providers.skimming import events_may_match
 from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
 from context_time_machine.records import jsonio, layout
-from context_time_machine.records.bundle import TemporaryRecord, files_of
+from context_time_machine.records.bundle import TemporaryRecord, files_of, without_files
 from context_time_machine.records.child_records import relatives
 from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.masking.escapes import Unescaped
 from context_time_machine.records.metadata import Metadata, Totals, write_metadata
-from context_time_machine.records.origin import remember_patterns
+from context_time_machine.records.origin import recall_patterns, remember_patterns
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import MASK, Redactor
 from context_time_machine.records.request_bodies import RequestBodies
+from context_time_machine.records.workspace.masking import SnapshotMasker, texts_in
+from context_time_machine.records.workspace.objects import Kind, ObjectStore, object_id
+from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.writer import RecordWriter
 
 _VALUES = ("arguments", "value", "result", "error")
@@ -33,7 +39,7 @@ _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 # A rerun finds calls by these, so only a copy that is for reading masks them.
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
-_METADATA_FIELDS = ("error", "block", "sample", "source", "workspace")
+_METADATA_FIELDS = ("error", "block", "sample", "source")
 # A word inside punctuation, a word with its punctuation, and what is in quotes.
 _WORDS = (
     re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*"""),
@@ -139,11 +145,11 @@ def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
     return log.take(everything=True)
 
 
-def fully_masked(records: list[Record], redactor: Redactor) -> list[Record]:
+def fully_masked(records: list[Record], redactor: Redactor, *, files: bool) -> list[Record]:
     """Each record of one run itself, if there is nothing more to mask in it, and otherwise a masked copy.
 
     The whole run is read first, so that a secret is also masked where it stands before the name that gives it
-    away, or in another process.
+    away, or in another process. With `files` a copy has its snapshots, masked too, and otherwise it has none.
     """
     run = {record.folder: record for record in records}
     for folder in relatives(records[0].folder, records[0].metadata):
@@ -157,19 +163,44 @@ def fully_masked(records: list[Record], redactor: Redactor) -> list[Record]:
             masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())
     # The recorder could not go back and mask what it had written before it knew.
     for record in records if masks else ():
-        for text, _ in _parts_of(record, redactor):
-            plain = Unescaped(text.decode(errors="replace")).text
+        texts = (text.decode(errors="replace") for text, _ in _parts_of(record, redactor))
+        timeline = Timeline(record) if files else None
+        for each in chain(texts, texts_in(timeline.store, timeline.trees) if timeline else ()):
+            plain = Unescaped(each).text
             words = {word for pattern in _WORDS for word in pattern.findall(plain)}
             words |= {word.rstrip(".,;:?") for word in words}
             redactor.learn_found([word for word in words if redactor.mask_for(word) in masks], plain)
 
     def has_more(record: Record) -> bool:
-        if redactor.patterns or record.folder in changed:
+        if redactor.patterns or record.folder in changed or (files and _has_more_in_files(record, redactor)):
             return True
         parts = _parts_of(record, redactor) if needles is not redactor.needles else ()
         return any(mask(text) != text for text, mask in parts)
 
-    return [masked_copy(record, redactor) if has_more(record) else record for record in records]
+    return [_masked_copy(record, redactor, files) if has_more(record) else record for record in records]
+
+
+def _has_more_in_files(record: Record, redactor: Redactor) -> bool:
+    return any(old != new for old, new in _masked_trees(record, redactor, _Nowhere()).items())
+
+
+def _masked_trees(record: Record, redactor: Redactor, target: ObjectStore) -> dict[str, str]:
+    """The new name of each of its snapshots."""
+    timeline, for_names = Timeline(record), copy(redactor)
+    for_names.patterns = redactor.patterns + (recall_patterns(record.metadata) or [])
+    masker = SnapshotMasker(timeline.store, target, redactor, for_names)
+    trees = [timeline.start, *(change.after for change in timeline.changes)]
+    return {tree: masker.masked(tree) for tree in trees if tree}
+
+
+class _Nowhere(ObjectStore):
+    """It only says what an object's name would be."""
+
+    def __init__(self) -> None:
+        super().__init__(Path(os.devnull))
+
+    def write(self, kind: Kind, data: bytes) -> str:
+        return object_id(kind, data)
 
 
 def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:
@@ -208,17 +239,21 @@ def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Calla
         yield from ((line.encode(errors="surrogateescape"), redactor.mask_bytes) for line in lines)
 
 
-def masked_copy(record: Record, redactor: Redactor) -> TemporaryRecord:
+def _masked_copy(record: Record, redactor: Redactor, files: bool) -> TemporaryRecord:
     """The same run, written again through the redactor."""
 
     def write(folder: Path) -> None:
         folder.mkdir(layout.OWNER_ONLY_FOLDER)
-        metadata = _masked_metadata(record.metadata, redactor)
+        trees = _masked_trees(record, redactor, ObjectStore(layout.objects_folder(folder))) if files else {}
+        metadata = _masked_metadata(record.metadata, redactor, trees)
         writer = RecordWriter(folder, metadata, redactor)
         copier = _ThoroughCopier(RequestBodies(record), redactor)
         try:
             for event in record.events:
-                copier.copy(event, event.fields, writer)
+                tree = str(event.fields.get("tree"))
+                copier.copy(
+                    event, event.fields | {"tree": trees[tree]} if tree in trees else event.fields, writer
+                )
         except BaseException:
             writer.abandon()
             raise
@@ -228,19 +263,25 @@ def masked_copy(record: Record, redactor: Redactor) -> TemporaryRecord:
     return TemporaryRecord(record.metadata.id, write)
 
 
-def _masked_metadata(metadata: Metadata, redactor: Redactor) -> Metadata:
+def _masked_metadata(metadata: Metadata, redactor: Redactor, trees: dict[str, str]) -> Metadata:
     def mask(value: Any) -> Any:
         return jsonio.loads(redactor.mask_json(jsonio.dumps(value), keep_signed=False))
 
     def mask_values(fields: Json | None) -> Json | None:
         return fields and {name: mask(value) for name, value in fields.items()}
 
-    fields = asdict(metadata)
+    fields, workspace = asdict(metadata), metadata.workspace or {}
+    # A pattern must not spoil the name of a snapshot.
+    named = {name: trees[tree] for name in ("start", "end") if (tree := str(workspace.get(name))) in trees}
+    rest = {name: value for name, value in workspace.items() if name not in ("start", "end")}
     return replace(
         metadata,
         **{name: mask(fields[name]) for name in _METADATA_TEXTS},
         **{name: mask_values(fields[name]) for name in _METADATA_FIELDS},  # type: ignore[arg-type]
         edits=[mask_values(edit) or {} for edit in metadata.edits],
+        workspace=(mask_values(rest) or {}) | named
+        if trees
+        else mask_values(without_files(metadata.workspace)),
         totals=Totals(),
         mask_key=metadata.mask_key if metadata.mask_key == redactor.fingerprint("") else "",
         patterns=remember_patterns(redactor.patterns) if redactor.patterns else metadata.patterns,

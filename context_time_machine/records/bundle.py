@@ -1,14 +1,16 @@
 """A run's records as one JSON document, and back. Lines stay text, since payloads refer to exact bytes."""
 
+import binascii
 import os
 import re
 import shutil
 import tempfile
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from context_time_machine.errors import BadInput, DamagedRecord, DeletedRecord
 from context_time_machine.records import jsonio, layout
@@ -17,10 +19,14 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import absence_of, parsing, reading
 from context_time_machine.records.metadata import METADATA_FILE
 from context_time_machine.records.reader import Record
+from context_time_machine.records.workspace.copying import contents_first
+from context_time_machine.records.workspace.objects import Kind, ObjectStore
+from context_time_machine.records.workspace.timeline import Timeline
 
 MARK = "timemachine_export"
 VERSION = 1
 
+_OBJECTS = "workspace_objects"
 _STEP = re.compile(r'\{"type":"request",[^{]*?"step":(\d{1,18})')
 _UNSAFE_IN_ID = re.compile(r"^\W|[^\w.@-]", re.ASCII)
 
@@ -42,13 +48,45 @@ def records_of_run(record: Record) -> list[Record]:
     return [record, *map(Record, descendants(record.folder, record.metadata))]
 
 
-def pack(record: Record, children: Iterable[Record] = ()) -> Json:
-    return {MARK: VERSION, **_packed(record.folder), "children": [_packed(each.folder) for each in children]}
+def pack(record: Record, children: Sequence[Record] = (), *, files: bool = False) -> Json:
+    """`files` adds the snapshots of the workspace."""
+    head, *rest = (_packed(each.folder, files and bool(Timeline(each).start)) for each in (record, *children))
+    document = {MARK: VERSION, **head, "children": rest}
+    if files:
+        document[_OBJECTS] = list(_packed_objects([record, *children]))
+    return document
 
 
-def _packed(folder: Path) -> Json:
+def without_files(workspace: Json | None) -> Json | None:
+    """The metadata of snapshots that stay behind. A store that has some of them must not pass for whole."""
+    if not workspace:
+        return workspace
+    kept: Json = {name: workspace[name] for name in ("folder", "why_not") if name in workspace}
+    return kept | {"why_not": "it was exported without --files"} if "start" in workspace else kept
+
+
+def _packed_objects(records: list[Record]) -> Iterator[Json]:
+    """Text stays text, so that it can be read before it is shared."""
+    seen = set()
+    for timeline in map(Timeline, records):
+        for kind, name in contents_first(timeline.store, sorted(timeline.trees)):
+            if name not in seen:
+                seen.add(name)
+                yield {"kind": kind, **_spelled(timeline.store.read(kind, name))}
+
+
+def _spelled(data: bytes) -> Json:
+    with suppress(UnicodeError):
+        if b"\0" not in data:
+            return {"text": data.decode()}
+    return {"base64": binascii.b2a_base64(data, newline=False).decode()}
+
+
+def _packed(folder: Path, files: bool) -> Json:
     with reading(folder / METADATA_FILE) as file, parsing(folder / METADATA_FILE, "is not JSON"):
         metadata = jsonio.loads(file.read()) | {"id": folder.name}
+    if not files and metadata.get("workspace"):
+        metadata["workspace"] = without_files(metadata["workspace"])
     return {"metadata": metadata, "files": files_of(folder)}
 
 
@@ -86,16 +124,22 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
     inside = dict(_unpacked(each, lambda problem: malformed(f"in a child, {problem}")) for each in children)
     if len({name, *inside}) <= len(children):
         raise malformed("two of its records have one id")
+    objects = _unpacked_objects(document.get(_OBJECTS, []), malformed)
 
     def write(folder: Path) -> None:
         _write_files(folder, contents)
         for child_name, child_contents in inside.items():
             _write_files(folder / layout.CHILDREN_FOLDER / child_name, child_contents)
+        store = ObjectStore(layout.objects_folder(folder))
+        for kind, data in objects:
+            store.write(kind, data)
 
     try:
         record = TemporaryRecord(name, write)
         for each in records_of_run(record):
             _read_every_step(each)
+            if not _has_every_file(each):
+                raise malformed(f"`{_OBJECTS}` lacks some of the workspace's files")
     except DamagedRecord as error:
         # Its advice is for a record in the store.
         _, is_damage, problem = str(error).partition(" is damaged: ")
@@ -127,6 +171,35 @@ def _unpacked(packed: object, malformed: Callable[[str], BadInput]) -> tuple[str
             except ValueError:
                 raise malformed(f"{name} line {number} is not JSON") from None
     return _folder_name(str(metadata.get("id", ""))), contents
+
+
+def _unpacked_objects(packed: Any, malformed: Callable[[str], BadInput]) -> list[tuple[Kind, bytes]]:
+    """An object's name comes from its content, so none can take the place of another in a store."""
+
+    def unpacked(each: Json) -> tuple[Kind, bytes]:
+        if each["kind"] not in ("blob", "tree"):
+            raise ValueError
+        data = (
+            each["text"].encode() if "text" in each else binascii.a2b_base64(each["base64"], strict_mode=True)
+        )
+        return each["kind"], data
+
+    try:
+        return list(map(unpacked, packed))
+    except (TypeError, ValueError, LookupError, AttributeError):
+        raise malformed(f"`{_OBJECTS}` is not a list of objects") from None
+
+
+def _has_every_file(record: Record) -> bool:
+    timeline = Timeline(record)
+    if timeline.start is None:
+        return not (record.metadata.workspace or {}).get("start")
+    try:
+        for kind, name in contents_first(timeline.store, timeline.trees):
+            timeline.store.read(kind, name)
+    except DamagedRecord:
+        return False
+    return True
 
 
 def _folder_name(id: str) -> str:

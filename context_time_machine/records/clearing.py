@@ -12,13 +12,14 @@ from context_time_machine.records.layout import Directory
 from context_time_machine.records.metadata import METADATA_FILE, Metadata
 from context_time_machine.records.selection import Moment, moment_of
 from context_time_machine.records.store import Entry
+from context_time_machine.records.workspace.freeing import free_objects
 
 
 def clear(*, older_than: Moment = None, dir: Directory = None) -> list[str]:
     """Remove every record, or those that ended before an age or a date, and return their ids."""
     clearing = Clearing(older_than, dir)
     deleted = clearing.carry_out()
-    store.log_left(clearing.left)
+    store.log_left(clearing.left, clearing.notes)
     return deleted
 
 
@@ -52,6 +53,8 @@ class Clearing:
             for path in (*self._beside_records(entries), *unowned)
             if path not in strays and path.name != layout.IGNORE_FILE and os.path.lexists(path)
         ]
+        # Why the files of the snapshots stay, if they do.
+        self.notes: list[str] = []
 
     def carry_out(self) -> list[str]:
         # A record is locked a moment after it appears, and the user may have taken long to answer.
@@ -66,6 +69,7 @@ class Clearing:
         for folder in sorted(self.folders, key=lambda each: -len(self._index.ancestors(each.name))):
             self.left += removal.remove_record(folder) + removal.remove_ledger(self.root, folder.name)
         removal.remove_abandoned_scaffolding(layout.records_folder(self.root))
+        self.notes = free_objects(self.root)
         return [each.name for each in self.folders]
 
     def _whole_runs(self, ids: Iterable[str]) -> set[str]:

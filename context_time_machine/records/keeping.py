@@ -26,6 +26,9 @@ from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.payloads import digest
 from context_time_machine.records.reader import Record, current_metadata
 from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.workspace.copying import copy_objects
+from context_time_machine.records.workspace.objects import ObjectStore, locked
+from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.writer import RecordWriter
 
 _TEXTS = ("agent", "name", "text", "error")
@@ -53,6 +56,7 @@ def keep(runs: Iterable[Import | list[Record]], root: Path, redactor: Redactor) 
     # By the names of their folders: each run's records, and where those that are new wait.
     names: list[list[str]] = []
     staged: dict[str, Path] = {}
+    with_files: list[Record] = []
     with ExitStack() as stack:
         staging = cache(lambda: stack.enter_context(_staging(root)))
         for run in runs:
@@ -69,6 +73,13 @@ def keep(runs: Iterable[Import | list[Record]], root: Path, redactor: Redactor) 
                 if place.name not in staged and not os.path.lexists(store / place.name):
                     staged[place.name] = staging() / place.name
                     _copy_export(place, staged[place.name])
+                    with_files += [place.record] * bool(Timeline(place.record).start)
+        if with_files:
+            # Until the records are in their places, a sweep would take their objects for nobody's.
+            stack.enter_context(locked(root))
+            objects = ObjectStore(layout.create_objects_folder(root))
+            for record in with_files:
+                copy_objects(record, objects)
         _move(staged.values(), store)
 
     def kept(name: str, *children: str) -> Kept:
@@ -136,12 +147,24 @@ def _fits(place: _Place, holder: Path, *, is_child: bool) -> bool:
         return True
     with suppress(DamagedRecord):
         has_parent = not is_child or read_metadata(holder).spawned_by == place.spawned_by
-        return has_parent and bundle.files_of(holder) == bundle.files_of(place.record.folder)
+        is_same = has_parent and bundle.files_of(holder) == bundle.files_of(place.record.folder)
+        return is_same and _has_snapshots_of(place.record, holder)
     return False
 
 
+def _has_snapshots_of(record: Record, holder: Path) -> bool:
+    """The store may have the run from an export that lacked its files."""
+    wanted = Timeline(record)
+    if wanted.start is None:
+        return True
+    if holder.parent.name.startswith(layout.STAGING_PREFIX):
+        return read_metadata(holder).workspace == record.metadata.workspace
+    return wanted.trees == Timeline(Record(holder)).trees
+
+
 def _copy_export(place: _Place, folder: Path) -> None:
-    shutil.copytree(place.record.folder, folder, ignore=shutil.ignore_patterns(layout.CHILDREN_FOLDER))
+    apart = shutil.ignore_patterns(layout.CHILDREN_FOLDER, layout.OBJECTS_FOLDER)
+    shutil.copytree(place.record.folder, folder, ignore=apart)
     now = format_time(time.time())
     write_metadata(folder, replace(read_metadata(folder), spawned_by=place.spawned_by, imported_at=now))
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from context_time_machine.records import jsonio, layout
 from context_time_machine.records.metadata import METADATA_DRAFT, METADATA_FILE
 
 RECORD_FILES = (*layout.LINE_FILES, METADATA_DRAFT, METADATA_FILE)
+# Objects lie in folders that are named by the first two digits of their ids.
+OBJECT_GROUP = re.compile("[0-9a-f]{2}")
 
 # Any one of these marks a record, so that damage to the other files does not disown it.
 _MARKS = {
@@ -25,6 +28,7 @@ _STARTS = {
     layout.EVENTS_FILE: b'{"type":"',
     METADATA_FILE: b'{\n "format_version": 1,\n "id": "',
 }
+_OBJECT_FILE = re.compile(rf"[0-9a-f]{{38}}(\.[0-9a-f]{{8}}{re.escape(layout.OBJECT_DRAFT_SUFFIX)})?")
 _LEDGER_KEY = re.compile(rb'(?<=^\{"key":")[0-9a-f]{1,32}')
 
 
@@ -77,6 +81,22 @@ def is_ledger(path: Path, *, has_our_name: bool) -> bool:
                     return False
         return has_entry or (has_our_name and not has_other_text)
     return False
+
+
+def object_files(objects: Path) -> Iterator[tuple[str | None, str]]:
+    """The id and the path of each object in a folder of them. A draft has no id. No link is followed."""
+    for group in _scanned(objects):
+        if OBJECT_GROUP.fullmatch(group.name) and group.is_dir(follow_symlinks=False):
+            for file in _scanned(group.path):
+                if (found := _OBJECT_FILE.fullmatch(file.name)) and file.is_file(follow_symlinks=False):
+                    yield None if found[1] else group.name + file.name, file.path
+
+
+def _scanned(folder: str | Path) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def is_stored_file(path: Path) -> bool:

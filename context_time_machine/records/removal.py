@@ -50,9 +50,20 @@ def _contents(folder: Path) -> Iterator[tuple[Path, bool]]:
         elif path.name == layout.CONTEXTS_FOLDER:
             for file in entries_of(path):
                 yield file, layout.is_snapshot_name(f"{path.name}/{file.name}")
-        yield path, path.name in (layout.CHILDREN_FOLDER, layout.CONTEXTS_FOLDER)
+        elif path.name == layout.OBJECTS_FOLDER:
+            yield from _objects(path)
+        yield path, path.name in (layout.CHILDREN_FOLDER, layout.CONTEXTS_FOLDER, layout.OBJECTS_FOLDER)
     if _is_folder(folder):
         yield folder, True
+
+
+def _objects(folder: Path) -> Iterator[tuple[Path, bool]]:
+    ours = {Path(path) for _, path in ownership.object_files(folder)}
+    for path in entries_of(folder):
+        is_group = _is_folder(path) and bool(ownership.OBJECT_GROUP.fullmatch(path.name))
+        for file in entries_of(path) if is_group else ():
+            yield file, file in ours or not os.path.lexists(file)
+        yield path, is_group or (path.name == layout.IGNORE_FILE and not _is_folder(path))
 
 
 def remove_ledger(root: Path, record_id: str) -> list[Path]:

@@ -19,6 +19,7 @@ from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.selection import Moment, Names, Selection
 from context_time_machine.records.store_commands import command_for
+from context_time_machine.records.workspace.freeing import free_objects, trees_named_by
 
 Reference = str | os.PathLike[str]
 
@@ -88,12 +89,14 @@ class Deletion(NamedTuple):
     deleted: list[str]
     # What lay among their files, and stays because we did not write it.
     left: list[Path]
+    # Why the files of its snapshots stay, if they do.
+    notes: list[str]
 
 
 def delete(record: Reference, *, dir: Directory = None) -> str:
     """Remove a record with its child records, and return its id. A run that is still going is refused."""
     deletion = delete_run(record, dir)
-    log_left(deletion.left)
+    log_left(deletion.left, deletion.notes)
     return deletion.deleted[0]
 
 
@@ -109,8 +112,10 @@ def delete_run(record: Reference, directory: Directory = None) -> Deletion:
             raise BadInput(f"record {each.name}{which} is still being written; stop its process first")
     # A record that is given by its path may be in another store, and have experiments in either.
     roots = {layout.store_root(directory)}
-    if folder.parent == layout.records_folder(folder.parent.parent):
+    is_stored = folder.parent == layout.records_folder(folder.parent.parent)
+    if is_stored:
         roots.add(folder.parent.parent)
+    released = trees_named_by([folder, *children]) if is_stored else set()
     left: list[Path] = []
     # The newest child first, so that an interruption leaves none without its parent.
     for each in (*reversed(children), folder):
@@ -121,7 +126,8 @@ def delete_run(record: Reference, directory: Directory = None) -> Deletion:
             # If only a copy was removed, the experiments still belong to the original.
             if not is_record(layout.records_folder(root) / each.name):
                 left += removal.remove_ledger(root, each.name)
-    return Deletion([each.name for each in (folder, *children)], left)
+    notes = free_objects(folder.parent.parent, released)
+    return Deletion([each.name for each in (folder, *children)], left, notes)
 
 
 def describe_left(left: list[Path]) -> list[str]:
@@ -129,11 +135,11 @@ def describe_left(left: list[Path]) -> list[str]:
     return lines + [f"Left {len(left) - len(lines):,} more."] * (len(left) > len(lines))
 
 
-def log_left(left: list[Path]) -> None:
+def log_left(left: list[Path], notes: list[str]) -> None:
     """For callers in Python, whose result is only ids."""
     import logging
 
-    for line in describe_left(left):
+    for line in [*describe_left(left), *notes]:
         logging.getLogger("context_time_machine").warning(line)
 
 

@@ -31,6 +31,14 @@ class Deleted:
 
 
 @dataclass(frozen=True)
+class Files:
+    # Each as `timemachine files --json` gives it.
+    changes: list[dict[str, Any]]
+    total: int
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class FactQuery:
     fact_text: str
     regex: bool = False

@@ -21,7 +21,9 @@ RULE = "Refunds over $500 need approval"
 
 
 def everything_in(session):
-    metadata = {name: value for name, value in session.metadata.items() if name != "imported_at"}
+    # An export has the workspace's snapshots only if they are asked for.
+    apart = ("imported_at", "workspace")
+    metadata = {name: value for name, value in session.metadata.items() if name not in apart}
     return session.session_id, session.status, metadata, [turn.to_dict() for turn in session.turns]
 
 

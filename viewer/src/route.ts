@@ -71,7 +71,10 @@ export function sessionHref(id: string, tab: Tab = "timeline", changes: Changes 
 
 /** Another tab of this session, with what the tabs share: the step, the facts and any limit. */
 export function tabHref(route: Route, tab: Tab, changes: Changes = {}): string {
-  return hrefOf({ ...route, tab }, { ...NO_PASSAGE, raw: null, job: null, at: null, ...changes });
+  return hrefOf(
+    { ...route, tab },
+    { ...NO_PASSAGE, raw: null, files: null, job: null, at: null, ...changes },
+  );
 }
 
 export const NO_PASSAGE = { message: null, span: null, tool: null };

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from context_time_machine._version import __version__
 from context_time_machine.analysis.facts.results import Passage
+from context_time_machine.analysis.files.change import FileChange
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
@@ -12,15 +13,19 @@ from context_time_machine.replay.fact_story import where
 from context_time_machine.replay.panels.facts import FactEvent, FactPanel
 from context_time_machine.replay.panels.timeline import Overview, Survey, step_rows
 from context_time_machine.replay.step_facts import STATUS_NOTES
+from context_time_machine.replay.views.files import name_of, remarks_on, step_title
 from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
 # GitHub takes 65,536 characters in an issue, so each list has a share of those.
 _MOST_STEPS, _MOST_LOSSES, _MOST_CHANGES, _MOST_CALLS = 60, 10, 12, 20
 _CONTEXT_CHARACTERS, _LONGEST_MESSAGE, _LONGEST_REPLY = 30_000, 1500, 6000
+_MOST_FILES, _DIFF_CHARACTERS, _LONGEST_DIFF = 30, 9000, 3000
 
 
-def markdown_report(survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None) -> str:
+def markdown_report(
+    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None, files: bool
+) -> str:
     """It shows the context of one step, by default the first that failed, or else the last."""
     session = survey.session
     blocks = [
@@ -28,6 +33,7 @@ def markdown_report(survey: Survey, overview: Overview, facts: list[FactPanel], 
         *(block for fact in facts for block in _fact(fact)),
         *_losses(survey),
         *_system_calls(survey.session),
+        *(_files(session) if files else ()),
     ]
     if session.turns:
         failed = (turn for turn in session.turns if turn.status == "error")
@@ -114,6 +120,29 @@ def _system_calls(session: Session) -> Iterator[str]:
         yield f"This report leaves out {plural(reads, 'read')} of a file."
 
 
+def _files(session: Session) -> Iterator[str]:
+    history = session.file_history
+    changes = [change for step in history.steps for change in history.changes(step)]
+    yield "## Files"
+    lines = list(map(_file_change, changes))
+    yield from _list(lines, _MOST_FILES) if lines else ["No file changed."]
+    yield from map(_prose, history.notes())
+    room = _DIFF_CHARACTERS
+    for at, each in enumerate(changes):
+        if room <= 0:
+            yield f"This report leaves out the diffs of {plural(len(changes) - at, 'later change')}."
+            break
+        if diff := each.diff:
+            shown = _fenced(diff.removesuffix("\n"), _LONGEST_DIFF, "diff")
+            yield from (f"{step_title(each.step)}:", shown)
+            room -= len(shown)
+
+
+def _file_change(change: FileChange) -> str:
+    name, remarks = _code(name_of(change), 120), _code(remarks_on(change), 80)
+    return f"**{step_title(change.step)}:** {change.change} {name} {remarks}".rstrip()
+
+
 def _timeline(survey: Survey, overview: Overview, step: int) -> Iterator[str]:
     turns = survey.session.turns
     end = min(len(turns), max(_MOST_STEPS, overview.steps.index(step) + _MOST_STEPS // 4))
@@ -191,10 +220,10 @@ def _code(text: str, longest: int = 300) -> str:
     return shown and (f"{ticks} {shown} {ticks}" if len(ticks) > 1 else f"`{shown}`")
 
 
-def _fenced(text: str, longest: int) -> str:
+def _fenced(text: str, longest: int, language: str = "text") -> str:
     more = f"\n… {len(text) - longest:,} more characters" if len(text) > longest else ""
     shown = safe(text[:longest]) + more
-    return f"{_ticks(shown, 3)}text\n{shown}\n{_ticks(shown, 3)}"
+    return f"{_ticks(shown, 3)}{language}\n{shown}\n{_ticks(shown, 3)}"
 
 
 def _ticks(text: str, least: int) -> str:

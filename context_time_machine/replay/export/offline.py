@@ -8,14 +8,25 @@ from functools import partial
 from itertools import chain
 from typing import Generic, TypeVar
 
+from context_time_machine.analysis.session import Session
 from context_time_machine.records import jsonio
 from context_time_machine.replay.panels.context import ContextHead, Outline, RowKind
 from context_time_machine.replay.panels.facts import FactPanel
-from context_time_machine.replay.panels.paging import EVERYTHING
+from context_time_machine.replay.panels.files import (
+    DiffPage,
+    FilesPanel,
+    changes_shown_at,
+    diff_of,
+    files_panel,
+)
+from context_time_machine.replay.panels.paging import EVERYTHING, Page
 from context_time_machine.replay.panels.texts import Item, Marked
 from context_time_machine.replay.panels.timeline import Overview, StepRow, Survey, step_rows
 
 T = TypeVar("T", bound=Hashable)
+
+# A generated file would otherwise outweigh the rest of the page.
+_DIFF_LINES = Page(0, 5000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +48,14 @@ class SharedContext:
     ranges: list[tuple[int, int, int]]
 
 
+@dataclass(frozen=True)
+class StepFiles:
+    step: int
+    panel: FilesPanel
+    # The start of the diff of each of the panel's rows.
+    diffs: list[DiffPage]
+
+
 @dataclass(frozen=True, kw_only=True)
 class OfflineReport:
     overview: Overview
@@ -47,6 +66,8 @@ class OfflineReport:
     tables: list[list[SharedRow]]
     items: list[Item]
     facts: list[FactPanel]
+    # Empty unless they were asked for.
+    files: list[StepFiles]
 
 
 class _Table(Generic[T]):
@@ -90,14 +111,24 @@ class _ArrayOnDisk:
 
 
 def offline_report(
-    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None
+    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None, has_files: bool
 ) -> Iterator[bytes]:
     """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
     with ExitStack() as files:
         arrays = {name: _ArrayOnDisk(files) for name in ("steps", "contexts", "items")}
         tables = _fill(survey, **arrays)
+        arrays["files"] = _ArrayOnDisk(files)
+        for each in _step_files(survey.session) if has_files else ():
+            arrays["files"].append(each)
         report = OfflineReport(
-            overview=overview, step=step, steps=[], contexts=[], tables=tables, items=[], facts=facts
+            overview=overview,
+            step=step,
+            steps=[],
+            contexts=[],
+            tables=tables,
+            items=[],
+            facts=facts,
+            files=[],
         )
         for at, (name, value) in enumerate(vars(report).items()):
             yield (b"," if at else b"{") + _spelled(name) + b":"
@@ -124,6 +155,15 @@ def _fill(
         contexts.append(SharedContext(outline.head(), ranges))
         steps.append(*step_rows(survey.session, [turn]))
     return [table.entries for _, table in tables.values()]
+
+
+def _step_files(session: Session) -> Iterator[StepFiles]:
+    for step in (turn.turn_number for turn in session.turns):
+        panel = files_panel(session, step, EVERYTHING)
+        if panel.total or panel.notes:
+            yield StepFiles(
+                step, panel, [diff_of(each, _DIFF_LINES) for each in changes_shown_at(session, step)]
+            )
 
 
 def _spelled(value: object) -> bytes:

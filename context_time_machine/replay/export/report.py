@@ -47,6 +47,7 @@ def export(
     facts: Iterable[str] = (),
     step: int | None = None,
     redact: Patterns = (),
+    files: bool = False,
     dir: Directory = None,
 ) -> Path:
     """Write one file to share, and return its path. The arguments are the flags of `timemachine export`."""
@@ -60,7 +61,7 @@ def export(
     for source in (record, session.path):
         if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
             raise BadInput(f"{path} is, or is inside, the run that is being exported; write to another file")
-    write_output(path, render(session, format, facts, step, redact), is_private=True)
+    write_output(path, render(session, format, facts, step, redact, files), is_private=True)
     return path
 
 
@@ -73,7 +74,7 @@ def format_for(output: str | os.PathLike[str] | None, format: str | None) -> str
 
 
 def render(
-    session: Session, format: str, facts: Iterable[str], step: int | None, redact: Patterns
+    session: Session, format: str, facts: Iterable[str], step: int | None, redact: Patterns, files: bool
 ) -> Iterator[bytes]:
     """The file in pieces. The record is masked first, so that no excerpt of it can hold half a secret."""
     facts = [facts] if isinstance(facts, str) else list(facts)
@@ -81,13 +82,18 @@ def render(
         raise BadInput("JSON holds the whole record; leave out the facts and the step, or choose html")
     if step is not None:
         session.turn(step)
+    if files:
+        session.file_history.require()
     redactor, record = Redactor(user_key(), redact), session.index.record
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
     if format == "json":
-        head, *children = fully_masked(bundle.records_of_run(record), redactor)
-        return map(str.encode, chain(jsonio.pieces_strictly(bundle.pack(head, children), indent=1), ["\n"]))
-    unmasked, record = record, fully_masked([record], redactor)[0]
+        head, *children = fully_masked(bundle.records_of_run(record), redactor, files=files)
+        document = bundle.pack(head, children, files=files)
+        return map(str.encode, chain(jsonio.pieces_strictly(document, indent=1), ["\n"]))
+    unmasked, record = record, fully_masked([record], redactor, files=files)[0]
+    # With its files, a copy may differ only in leaving out the state of a git repository.
+    is_masked = (fully_masked([unmasked], redactor, files=False)[0] if files else record) is not unmasked
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
@@ -98,11 +104,12 @@ def render(
     )
     survey = Survey(session).completed()
     overview = survey.overview()
-    if record is not unmasked:
+    if is_masked:
         overview.cautions.append(Caution("note", _MASKED))
     if format == "markdown":
-        return iter([markdown_report(survey, overview, panels, step).encode()])
-    page = viewer_page(offline_report(survey, overview, panels, step), f"{safe(session.name)} · {TITLE}")
+        return iter([markdown_report(survey, overview, panels, step, files).encode()])
+    report = offline_report(survey, overview, panels, step, files)
+    page = viewer_page(report, f"{safe(session.name)} · {TITLE}")
     # With the first piece the session has been read, so any error in it comes before a byte is written.
     return chain([next(page)], page)
 

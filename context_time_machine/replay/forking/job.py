@@ -14,6 +14,7 @@ from typing import Literal
 from context_time_machine.analysis.loader import load
 from context_time_machine.errors import RecordNotFound, TimeMachineError
 from context_time_machine.records import jsonio
+from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.order import ForkOrder, OrderedEdit
 from context_time_machine.replay.forking.report import ForkReport, was_interrupted
@@ -38,6 +39,14 @@ class ReplyPair:
     changed: bool
 
 
+@dataclass(frozen=True)
+class ChangedFile:
+    """How one of the fork's files differs from the parent's at the end."""
+
+    path: str
+    change: Literal["added", "modified", "deleted"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class ForkResult:
     served_steps: int
@@ -46,6 +55,7 @@ class ForkResult:
     tokens_saved: int
     first_changed_step: int | None
     replies: list[ReplyPair]
+    files: list[ChangedFile]
     notes: list[str]
 
 
@@ -104,8 +114,7 @@ class ForkJob:
             session_id=session_id,
             output=output,
             error=None if is_stopped else error,
-            result=result
-            and ForkResult(**result | {"replies": [ReplyPair(**each) for each in result["replies"]]}),
+            result=result and _read_result(result),
         )
 
     def stop(self) -> None:
@@ -155,6 +164,12 @@ class ForkJobs:
             job.close()
 
 
+def _read_result(fields: Json) -> ForkResult:
+    fields["replies"] = [ReplyPair(**each) for each in fields["replies"]]
+    fields["files"] = [ChangedFile(**each) for each in fields["files"]]
+    return ForkResult(**fields)
+
+
 def _result_of(report: ForkReport) -> ForkResult:
     replies, first_changed = [ReplyPair(**each) for each in report.replies], report.first_changed_step
     if was_interrupted(report):
@@ -169,6 +184,7 @@ def _result_of(report: ForkReport) -> ForkResult:
         tokens_saved=report.tokens_saved,
         first_changed_step=first_changed,
         replies=replies,
+        files=[ChangedFile(each["path"], each["change"]) for each in report.files],
         notes=[*filter(None, [report.stopped]), *report.notes],
     )
 

@@ -27,6 +27,7 @@ from context_time_machine.replay.shell.registry import (
 )
 from context_time_machine.replay.views.diff import diff_view
 from context_time_machine.replay.views.events import event_line, event_view
+from context_time_machine.replay.views.files import step_files_view
 from context_time_machine.replay.views.profile import profile_view, step_tokens_view
 from context_time_machine.replay.views.records import banner, info_view
 from context_time_machine.replay.views.search import search_view
@@ -107,7 +108,10 @@ def _context(state: State, arguments: str) -> Iterable[Text]:
     """What the model saw at this step, or at step N"""
     full, rest = take_word(arguments, "full", "all")
     turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
-    return step_view(turn, state.width, full=full)
+    return [
+        *step_view(turn, state.width, full=full),
+        *step_files_view(state.cursor.session, turn.turn_number),
+    ]
 
 
 @REPLAY.command("show [I]")
@@ -162,6 +166,22 @@ def _diff(state: State, arguments: str) -> Iterable[Text]:
         steps.insert(0, previous.turn_number)
     unfold = f"`diff {steps[0]} {steps[1]} full`"
     return diff_view(diff(session, *steps), state.width, full=full, how_to_unfold=unfold)
+
+
+@REPLAY.command("files [N] [diff]", words=("diff", "all"))
+def _files(state: State, arguments: str) -> Iterable[Text]:
+    """The files that each step changed, or step N"""
+    from context_time_machine.replay.shell.file_commands import list_files
+
+    return list_files(state, arguments)
+
+
+@REPLAY.command("checkout [N] DIR", words=("--step",))
+def _checkout(state: State, arguments: str) -> Iterable[Text]:
+    """Write the files as they ended, or as step N began"""
+    from context_time_machine.replay.shell.file_commands import check_out
+
+    return check_out(state, arguments)
 
 
 @REPLAY.command("search TEXT")

@@ -39,7 +39,8 @@ def begin_fork(state: State, step: int) -> list[Text]:
     state.draft = Draft(state.cursor.session, step)
     state.registry = FORK
     hint = "Make edits, then `continue`. `show` lists the messages, and `help` the commands."
-    return [line(f"Forking at step {step}. ", (hint, DIM))]
+    effects = "From there on, tools run for real in a private copy of the workspace, and may use the network."
+    return [line(f"Forking at step {step}. ", (hint, DIM)), line((effects, DIM))]
 
 
 @FORK.command("set PATH VALUE", words=("context.system_prompt", "model", "temperature", "max_tokens"))

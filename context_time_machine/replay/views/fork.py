@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.store_commands import command_for
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.forking.report import ForkReport
+from context_time_machine.replay.views.files import changed_files_line
 from context_time_machine.replay.views.text import (
     ADDED,
     BOLD,
@@ -49,6 +51,11 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
     if len(report.context) > _LISTED:
         yield line((f"and {plural(len(report.context) - _LISTED, 'more change')} to the context", DIM))
     yield from _replies(report, width)
+    if report.files:
+        changes = [(each["path"], each["change"]) for each in report.files]
+        yield changed_files_line("Files, against the parent's: ", changes)
+        command = command_for(report.path.parents[1], "checkout", report.id, "DIR")
+        yield line((f"To get them: {command}", DIM))
     if report.stopped:
         yield line((report.stopped, CHANGED))
     if report.error:

@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from fastapi.responses import Response
 
 from context_time_machine.analysis.divergence.results import DivergenceResult
+from context_time_machine.analysis.files import listing
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
 from context_time_machine.analysis.reconstructor import ContextReconstructor
 from context_time_machine.web import bodies
@@ -22,6 +23,13 @@ def profile(reading: Newest) -> Response:
 def turn(n: int, reading: Newest, page: ThePage) -> bodies.TurnContext:
     """`offset` and `count` choose among the messages."""
     return bodies.turn_context(ContextReconstructor().reconstruct(reading.session, n), page)
+
+
+@router.get("/session/{id}/files")
+def files(reading: Newest, page: ThePage, step: int | None = None, diff: bool = False) -> bodies.Files:
+    """What each step changed in the workspace. `offset` and `count` choose among the changes."""
+    changes = listing.files(reading.session, step=step)
+    return bodies.Files([each.to_dict(diff=diff) for each in page.of(changes)], len(changes), changes.notes)
 
 
 @router.post("/session/{id}/fact")

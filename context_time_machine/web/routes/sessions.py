@@ -28,6 +28,7 @@ class ExportQuery:
     facts: list[str] = field(default_factory=list)
     step: int | None = None
     redact: list[str] = field(default_factory=list)
+    files: bool = False
 
 
 @router.post("/sessions", openapi_extra=REQUEST_BODY)
@@ -68,14 +69,17 @@ def sessions(
 @router.delete("/session/{id}")
 def delete_session(id: str, shelf: TheShelf) -> bodies.Deleted:
     """Its child records go with it."""
-    deleted, left = shelf.delete(id)
-    return bodies.Deleted(f"Session {deleted[0]} deleted", deleted, list(map(str, left)))
+    deleted, left, notes = shelf.delete(id)
+    message = ". ".join([f"Session {deleted[0]} deleted", *notes])
+    return bodies.Deleted(message, deleted, list(map(str, left)))
 
 
 @router.post("/session/{id}/export", response_class=Response)
 def export_session(id: SessionId, query: ExportQuery, shelf: TheShelf) -> Response:
     """The file that `timemachine export` would write."""
-    pieces = render(shelf.newest(id).session, query.format, query.facts, query.step, query.redact)
+    pieces = render(
+        shelf.newest(id).session, query.format, query.facts, query.step, query.redact, query.files
+    )
     return StreamingResponse(
         pieces, media_type="application/octet-stream", headers={"content-disposition": "attachment"}
     )

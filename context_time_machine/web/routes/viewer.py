@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from context_time_machine.replay.panels.context import LONGEST_TEXT, ContextPanel, ContextRow, Outline
 from context_time_machine.replay.panels.divergence import DivergencePanel, SidePage
 from context_time_machine.replay.panels.facts import FactPanel, fact_panel
+from context_time_machine.replay.panels.files import DiffPage, FilesPanel, diff_page, files_panel
 from context_time_machine.replay.panels.fork import LostPage, lost_before
 from context_time_machine.replay.panels.raw import RawExchange, raw_exchange
 from context_time_machine.replay.panels.timeline import Overview, StepRow, step_rows
@@ -38,6 +39,16 @@ def context_rows(n: int, reading: Shown, page: ThePage, whole: bool = False) -> 
 @router.get("/{id}/context/{n}/raw")
 def raw_request(n: int, reading: Shown) -> RawExchange:
     return raw_exchange(reading.session.turn(n))
+
+
+@router.get("/{id}/files/{n}")
+def step_files(n: int, reading: Shown, page: ThePage) -> FilesPanel:
+    return files_panel(reading.session, n, page)
+
+
+@router.get("/{id}/files/{n}/{place}")
+def file_diff(n: int, place: int, reading: Shown, page: ThePage) -> DiffPage:
+    return diff_page(reading.session, n, place, page)
 
 
 @router.get("/{id}/lost/{n}")

@@ -1,3 +1,4 @@
+import { plural } from "../format";
 import type { ContextRow, OfflineReport, Source } from "./types";
 
 export function offlineSource(report: OfflineReport): Source {
@@ -16,6 +17,8 @@ export function offlineSource(report: OfflineReport): Source {
     return { head: context.head, rows };
   }
 
+  const filesAt = (step: number) => report.files.find((each) => each.step === step);
+
   return {
     overview: async () => report.overview,
     steps: async (_, { offset, count }) => report.steps.slice(offset, offset + count),
@@ -28,6 +31,18 @@ export function offlineSource(report: OfflineReport): Source {
       );
       const focus = message === undefined ? head.landmarks.reply : Math.max(0, holder);
       return { head, rows, offset: 0, focus };
+    },
+
+    async files(_, step, { offset, count }) {
+      const panel = filesAt(step)?.panel ?? { rows: [], total: 0, notes: [] };
+      return { ...panel, rows: panel.rows.slice(offset, offset + count) };
+    },
+
+    async diff(_, step, place, { offset, count }) {
+      const { lines = [], total = 0 } = filesAt(step)?.diffs[place] ?? {};
+      const rest =
+        total > lines.length ? [`This report leaves out ${plural(total - lines.length, "more line")}.`] : [];
+      return { lines: [...lines, ...rest].slice(offset, offset + count), total: lines.length + rest.length };
     },
 
     async fact(_, text) {

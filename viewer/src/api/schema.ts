@@ -145,6 +145,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/session/{id}/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Files
+         * @description What each step changed in the workspace. `offset` and `count` choose among the changes.
+         */
+        get: operations["files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/session/{id}/fact": {
         parameters: {
             query?: never;
@@ -383,6 +403,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/viewer/{id}/files/{n}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Step Files */
+        get: operations["step_files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/viewer/{id}/files/{n}/{place}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** File Diff */
+        get: operations["file_diff"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/viewer/{id}/lost/{n}": {
         parameters: {
             query?: never;
@@ -498,6 +552,13 @@ export interface components {
             /** Row Count */
             row_count: number;
         };
+        /** DiffPage */
+        DiffPage: {
+            /** Lines */
+            lines: string[];
+            /** Total */
+            total: number;
+        };
         /** FactEvent */
         FactEvent: {
             /** Step */
@@ -523,6 +584,30 @@ export interface components {
             other_agents: number;
             /** Nearest */
             nearest: components["schemas"]["FactEvent"][];
+            /** Notes */
+            notes: string[];
+        };
+        /** FileRow */
+        FileRow: {
+            /** Path */
+            path: string;
+            /**
+             * Change
+             * @enum {string}
+             */
+            change: "added" | "modified" | "deleted";
+            /** Remarks */
+            remarks: string;
+        };
+        /**
+         * FilesPanel
+         * @description `rows` are one page of the `total`.
+         */
+        FilesPanel: {
+            /** Rows */
+            rows: components["schemas"]["FileRow"][];
+            /** Total */
+            total: number;
             /** Notes */
             notes: string[];
         };
@@ -770,6 +855,14 @@ export interface components {
             /** Settings */
             settings: string[];
         };
+        /** StepFiles */
+        StepFiles: {
+            /** Step */
+            step: number;
+            panel: components["schemas"]["FilesPanel"];
+            /** Diffs */
+            diffs: components["schemas"]["DiffPage"][];
+        };
         /** StepRow */
         StepRow: {
             /** Step */
@@ -826,6 +919,8 @@ export interface components {
             items: components["schemas"]["Item"][];
             /** Facts */
             facts: components["schemas"]["FactPanel"][];
+            /** Files */
+            files: components["schemas"]["StepFiles"][];
         };
         /** About */
         About: {
@@ -886,6 +981,19 @@ export interface components {
             before: string;
             /** After */
             after: string;
+        };
+        /**
+         * ChangedFile
+         * @description How one of the fork's files differs from the parent's at the end.
+         */
+        ChangedFile: {
+            /** Path */
+            path: string;
+            /**
+             * Change
+             * @enum {string}
+             */
+            change: "added" | "modified" | "deleted";
         };
         /** Components */
         Components: {
@@ -1109,6 +1217,11 @@ export interface components {
             step?: number | null;
             /** Redact */
             redact?: string[];
+            /**
+             * Files
+             * @default false
+             */
+            files?: boolean;
         };
         /** Fact */
         Fact: {
@@ -1148,6 +1261,17 @@ export interface components {
             regex?: boolean;
             /** Agent */
             agent?: string | null;
+        };
+        /** Files */
+        Files: {
+            /** Changes */
+            changes: {
+                [key: string]: unknown;
+            }[];
+            /** Total */
+            total: number;
+            /** Notes */
+            notes: string[];
         };
         /**
          * ForkOrder
@@ -1199,6 +1323,8 @@ export interface components {
             first_changed_step: number | null;
             /** Replies */
             replies: components["schemas"]["ReplyPair"][];
+            /** Files */
+            files: components["schemas"]["ChangedFile"][];
             /** Notes */
             notes: string[];
         };
@@ -2017,6 +2143,47 @@ export interface operations {
             };
         };
     };
+    files: {
+        parameters: {
+            query?: {
+                step?: number | null;
+                diff?: boolean;
+                /** @description Simulate eviction down to so many tokens. */
+                limit?: number | null;
+                strategy?: ("oldest-first" | "sliding-window" | "local-global") | null;
+                offset?: number;
+                /** @description By default, all that follow. */
+                count?: number | null;
+            };
+            header?: never;
+            path: {
+                /** @description An id, a name (its newest session) or `last`. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Files"];
+                };
+            };
+            /** @description The cause, and the fix. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     fact: {
         parameters: {
             query?: {
@@ -2508,6 +2675,87 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RawExchange"];
+                };
+            };
+            /** @description The cause, and the fix. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    step_files: {
+        parameters: {
+            query?: {
+                /** @description Simulate eviction down to so many tokens. */
+                limit?: number | null;
+                strategy?: ("oldest-first" | "sliding-window" | "local-global") | null;
+                offset?: number;
+                /** @description By default, all that follow. */
+                count?: number | null;
+            };
+            header?: never;
+            path: {
+                n: number;
+                /** @description An id, a name (its newest session) or `last`. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FilesPanel"];
+                };
+            };
+            /** @description The cause, and the fix. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    file_diff: {
+        parameters: {
+            query?: {
+                /** @description Simulate eviction down to so many tokens. */
+                limit?: number | null;
+                strategy?: ("oldest-first" | "sliding-window" | "local-global") | null;
+                offset?: number;
+                /** @description By default, all that follow. */
+                count?: number | null;
+            };
+            header?: never;
+            path: {
+                n: number;
+                place: number;
+                /** @description An id, a name (its newest session) or `last`. */
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DiffPage"];
                 };
             };
             /** @description The cause, and the fix. */

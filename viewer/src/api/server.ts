@@ -40,6 +40,10 @@ export const serverSource: Source = {
     answer(client.GET("/api/viewer/{id}/context/{n}", about(subject, { n }, { message }))),
   rows: (subject, n, page, whole) =>
     answer(client.GET("/api/viewer/{id}/context/{n}/rows", about(subject, { n }, { ...page, whole }))),
+  files: (id, n, query) =>
+    answer(client.GET("/api/viewer/{id}/files/{n}", { params: { path: { id, n }, query } })),
+  diff: (id, n, place, query) =>
+    answer(client.GET("/api/viewer/{id}/files/{n}/{place}", { params: { path: { id, n, place }, query } })),
   fact: (subject, fact_text, regex) =>
     answer(client.POST("/api/viewer/{id}/fact", { ...about(subject, {}, {}), body: { fact_text, regex } })),
 };

@@ -8,6 +8,7 @@ export type AlignedStep = Schemas["AlignedStep"];
 export type ContextHead = Schemas["ContextHead"];
 export type ContextPanel = Schemas["ContextPanel"];
 export type ContextRow = Schemas["ContextRow"];
+export type DiffPage = Schemas["DiffPage"];
 export type DivergencePanel = Schemas["DivergencePanel"];
 export type DraftLine = Schemas["DraftLine"];
 export type DraftPanel = Schemas["DraftPanel"];
@@ -15,6 +16,8 @@ export type Edit = Schemas["OrderedEdit"];
 export type ExportQuery = Schemas["ExportQuery"];
 export type FactEvent = Schemas["FactEvent"];
 export type FactPanel = Schemas["FactPanel"];
+export type FileRow = Schemas["FileRow"];
+export type FilesPanel = Schemas["FilesPanel"];
 export type ForkOrder = Schemas["ForkOrder"];
 export type ForkResult = Schemas["ForkResult"];
 export type Item = Schemas["Item"];
@@ -53,5 +56,7 @@ export interface Source {
   steps(subject: Subject, page: Page): Promise<StepRow[]>;
   context(subject: Subject, step: number, message?: number): Promise<ContextPanel>;
   rows(subject: Subject, step: number, page: Page, whole?: boolean): Promise<ContextRow[]>;
+  files(id: string, step: number, page: Page): Promise<FilesPanel>;
+  diff(id: string, step: number, place: number, page: Page): Promise<DiffPage>;
   fact(subject: Subject, text: string, regex: boolean): Promise<FactPanel>;
 }

@@ -20,6 +20,7 @@ const FORMATS = [
 export function ExportDialog({ id, route, onClose }: { id: string; route: Route; onClose: () => void }) {
   const [chosen, choose] = useState<(typeof FORMATS)[number]>(FORMATS[0]);
   const [patterns, setPatterns] = useState("");
+  const [files, setFiles] = useState(false);
   const isWhole = chosen.format === "json";
   const facts = isWhole ? [] : route.params.getAll("fact");
   const download = useMutation({
@@ -29,6 +30,7 @@ export function ExportDialog({ id, route, onClose }: { id: string; route: Route;
         facts,
         step: isWhole ? undefined : numberIn(route.params, "step"),
         redact: patterns.split("\n").filter((line) => line.trim()),
+        files,
       }),
     onSuccess(file) {
       const link = document.createElement("a");
@@ -53,6 +55,10 @@ export function ExportDialog({ id, route, onClose }: { id: string; route: Route;
             </label>
           ))}
         </fieldset>
+        <label className="choice">
+          <input type="checkbox" checked={files} onChange={() => setFiles(!files)} />
+          {isWhole ? "Include every file of the workspace" : "Include what each step changed in the files"}
+        </label>
         <label className="field">
           Also mask these regular expressions, one a line
           <textarea

@@ -1,12 +1,14 @@
-import { Braces, GitFork } from "lucide-react";
+import { Braces, FileDiff, GitFork } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { useLatest } from "../../api/queries";
 import { report, source } from "../../api/source";
 import type { Subject } from "../../api/types";
 import { Failure, Waiting } from "../../components/Notice";
-import { PagedList, type Target } from "../../components/VirtualList";
+import { PAGE, PagedList, type Target } from "../../components/VirtualList";
+import { plural } from "../../format";
 import { change, numberIn, type Route, tabHref } from "../../route";
 import { ContextSummary, Provenance } from "./ContextSummary";
+import { FileChanges } from "./FileChanges";
 import { RawRequest } from "./RawRequest";
 import { type Passage, Row } from "./Row";
 import "./context.css";
@@ -37,7 +39,12 @@ export function ContextPane({ route, subject, version, step, agent, picker }: Pr
     source.context(asked.subject, asked.step, asked.message),
   );
   const [jump, setJump] = useState<Target & { identity: string }>();
+  const files = useLatest("files", { id: subject.id, step, version }, (asked) =>
+    source.files(asked.id, asked.step, { offset: 0, count: PAGE }),
+  );
+  const changed = files.data?.answer;
   const isRaw = !report && route.params.has("raw");
+  const isFiles = !isRaw && route.params.has("files");
 
   const [asked, panel] = [data?.question, data?.answer];
   const identity = JSON.stringify([asked?.subject, asked?.step, asked?.message, panel?.head.row_count]);
@@ -54,9 +61,18 @@ export function ContextPane({ route, subject, version, step, agent, picker }: Pr
           {panel && <Provenance head={panel.head} />}
           <span className="clipped muted">{[agent, panel?.head.model].filter(Boolean).join(" · ")}</span>
           <span className="spacer" />
+          {isFiles || files.error || changed?.total || changed?.notes.length ? (
+            <button
+              type="button"
+              aria-pressed={isFiles}
+              onClick={() => change({ files: !isFiles, raw: null })}
+            >
+              <FileDiff /> {changed?.total ? `${plural(changed.total, "file")} changed` : "Files"}
+            </button>
+          ) : null}
           {!report && (
             <>
-              <button type="button" aria-pressed={isRaw} onClick={() => change({ raw: !isRaw })}>
+              <button type="button" aria-pressed={isRaw} onClick={() => change({ raw: !isRaw, files: null })}>
                 <Braces /> Raw request
               </button>
               <a className="button" href={tabHref(route, "fork", { step })}>
@@ -69,7 +85,7 @@ export function ContextPane({ route, subject, version, step, agent, picker }: Pr
           <ContextSummary
             head={panel.head}
             onJump={(row) => {
-              change({ raw: null });
+              change({ raw: null, files: null });
               setJump({ row, align: "start", token: {}, identity });
             }}
           />
@@ -78,7 +94,11 @@ export function ContextPane({ route, subject, version, step, agent, picker }: Pr
       {error && <Failure error={error} />}
       {!panel && !error && <Waiting>Reading the context…</Waiting>}
       {isRaw && <RawRequest id={subject.id} step={step} version={version} />}
-      {!isRaw && asked && panel && (
+      {isFiles && files.error && <Failure error={files.error} />}
+      {isFiles && !files.error && files.data && (
+        <FileChanges key={files.data.question.step} {...files.data.question} panel={files.data.answer} />
+      )}
+      {!isRaw && !isFiles && asked && panel && (
         <PagedList
           className="reading rows"
           role="region"

@@ -11,6 +11,7 @@ import { PagedList } from "../../components/VirtualList";
 import { count, plural } from "../../format";
 import { type Route, sessionHref, tabHref } from "../../route";
 import { placeOf } from "../../steps";
+import { ChangeTag } from "../context/FileChanges";
 import { StepLine } from "../timeline/StepList";
 import { forThisPage } from "./advice";
 
@@ -62,6 +63,7 @@ export function ForkRun({ job, route }: { job: string; route: Route }) {
           </Notice>
         )}
         {fork?.result && fork.result.replies.length > 0 && <Result result={fork.result} />}
+        {id && fork?.result && fork.result.files.length > 0 && <Files id={id} files={fork.result.files} />}
         {isRunning && !id && <Waiting>Starting…</Waiting>}
         {fork && id && <LiveSteps id={id} from={fork.step} />}
         {fork?.output && (
@@ -118,6 +120,25 @@ function Result({ result }: { result: ForkResult }) {
             ))}
         </tbody>
       </table>
+    </section>
+  );
+}
+
+const MOST_FILES = 50;
+
+function Files({ id, files }: { id: string; files: ForkResult["files"] }) {
+  return (
+    <section className="card" aria-label="Files">
+      <h3>{plural(files.length, "file")} ended otherwise than in the parent</h3>
+      {files.slice(0, MOST_FILES).map(({ path, change }) => (
+        <div key={path} className="line">
+          <ChangeTag change={change} /> <span className="text mono">{path}</span>
+        </div>
+      ))}
+      <p className="muted">
+        {files.length > MOST_FILES && `The first ${MOST_FILES} are shown. `}
+        To get the fork’s files: <code>timemachine checkout {id} DIR</code>
+      </p>
     </section>
   );
 }
