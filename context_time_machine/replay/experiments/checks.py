@@ -74,19 +74,29 @@ class Check:
     """A reply passes if it meets every expectation. With none, the check is false."""
 
     def __init__(
-        self, check: str | Function | Iterable[str | Function] | None = None, **expected: Texts
+        self,
+        check: str | Function | Iterable[str | Function] | None = None,
+        verify: Texts | None = None,
+        **expected: Texts,
     ) -> None:
+        # Shell commands, which judge a sample's files and not its reply.
+        self.commands = _texts("verify", verify)
         self._expected = [(kind, text) for kind in KINDS for text in _texts(kind, expected.get(kind))]
         self._patterns = {text: UserPattern(text) for kind, text in self._expected if kind.endswith("regex")}
         given = [check] if isinstance(check, str) or callable(check) else list(check or ())
         self._functions = [(_name_of(each), _function(each)) for each in given]
 
     def __bool__(self) -> bool:
+        return self.reads_replies or bool(self.commands)
+
+    @property
+    def reads_replies(self) -> bool:
         return bool(self._expected or self._functions)
 
     @property
     def flags(self) -> list[str]:
         named = [*self._expected, *(("check", name) for name, _ in self._functions)]
+        named += [("verify", command) for command in self.commands]
         return [word for kind, text in named for word in (f"--{kind.replace('_', '-')}", text)]
 
     @property

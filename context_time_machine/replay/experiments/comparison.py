@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from statistics import fmean
@@ -15,7 +16,7 @@ from context_time_machine.records.store import Reference
 from context_time_machine.replay.experiments.checks import Check
 from context_time_machine.replay.experiments.fork_samples import ForkSamples, Run
 from context_time_machine.replay.experiments.ledger import Ledger
-from context_time_machine.replay.experiments.scheduler import Halted, Scheduler
+from context_time_machine.replay.experiments.scheduler import Halted, Scheduler, interrupted_by_any_signal
 from context_time_machine.replay.experiments.setup import opened, take_budget, take_check
 from context_time_machine.replay.experiments.spending import (
     Budget,
@@ -26,6 +27,7 @@ from context_time_machine.replay.experiments.spending import (
 )
 from context_time_machine.replay.experiments.statistics import Tally, p_different
 from context_time_machine.replay.experiments.variants import Variant, Variants, variants_from
+from context_time_machine.replay.experiments.verifying import why_never_started, with_verify
 from context_time_machine.replay.fork import ForkOptions, How, way_to_run
 from context_time_machine.replay.forking.answers import Tools
 from context_time_machine.replay.forking.destination import Destination
@@ -33,10 +35,10 @@ from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.report import describe_reuse
 from context_time_machine.replay.live.bills import spend_in
-from context_time_machine.replay.restart import Command, without_asking
+from context_time_machine.replay.restart import Command, Paths, Restart, without_asking
 from context_time_machine.replay.wording import plural
 
-_CONCURRENT_WITHOUT_CODE = 4
+_CONCURRENT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +90,7 @@ def compare(
     *,
     command: Command = None,
     setup: str | None = None,
+    current: Paths = (),
     direct: bool = False,
     tools: Tools = None,
     provider: str | None = None,
@@ -104,7 +107,8 @@ def compare(
     """
     session, check, budget = opened(record, dir), take_check(options), take_budget(options)
     destination = Destination(base_url, api_key_env, dict(headers or {}))
-    how = way_to_run(session, command, setup, direct, tools, provider, without_asking(trust))
+    paths = Restart.of(command, setup, current, trust).current
+    how = way_to_run(session, command, setup, direct, tools, provider, without_asking(trust), paths)
     fork_options = ForkOptions(**options, destination=destination, directory=dir)
     return Contest(Draft(session, step), variants_from(variants), fork_options, how, check, budget).run()
 
@@ -122,6 +126,11 @@ class Contest:
         """`draft` has the edits that every variant shares."""
         self._draft, self._check, self._budget = draft, check, budget
         self._count = budget.samples or 1
+        how = with_verify(how, check.commands)
+        runs_code = not isinstance(how, Direct) or how.tools is not None
+        if runs_code and options.in_place and (budget.concurrency or 1) > 1:
+            raise BadInput("with --in-place all samples use one folder; leave out that or --concurrency")
+        self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
         self._ledger = Ledger(store_root(options.directory), draft.session.session_id)
         # Trust is asked for only once, and many programs cannot share one terminal.
         how = replace(how, confirm=how.confirm and cache(how.confirm))
@@ -131,35 +140,39 @@ class Contest:
         options = replace(options, account=self._account)
         self._subjects = [self._subject(each, options, how, len(variants) > 1) for each in variants]
         self._warnings = list(dict.fromkeys(note for each in self._subjects for note in each.cautions))
-        runs_code = not isinstance(how, Direct) or how.tools is not None
-        if runs_code and self._count * len(variants) > 1:
-            self._warnings.append("Every sample runs the agent's tools for real.")
+        is_several = self._count * len(variants) > 1
+        if runs_code and is_several and options.in_place:
+            self._warnings.append("With --in-place, each sample finds the files as the one before left them.")
         if self._account.caps.are_set and not isinstance(how, Direct):
             self._warnings += about_other_languages(draft.session)
         # Forks that run together may all be cut short by a cap that one of them alone would have fitted.
-        width = budget.concurrency or (
-            1 if runs_code or self._account.caps.are_set else _CONCURRENT_WITHOUT_CODE
-        )
+        # The tools of a direct fork run in this process, which has one working folder.
+        are_apart = not runs_code or not (options.in_place or isinstance(how, Direct))
+        is_parallel = is_several and are_apart and not self._account.caps.are_set
+        width = budget.concurrency or (_CONCURRENT if is_parallel else 1)
+        self._starts_programs = not isinstance(how, Direct)
         self._scheduler = Scheduler(budget, self._account, width, self._begin, inline=width == 1)
 
     def run(self) -> Comparison:
         halted, subjects = None, self._subjects
         try:
-            self._scheduler.collect(
-                [each for nth in range(self._count) for each in subjects if nth >= each.kept]
-            )
+            with interrupted_by_any_signal() if self._starts_programs else nullcontext():
+                self._scheduler.collect(
+                    [each for nth in range(self._count) for each in subjects if nth >= each.kept]
+                )
         except Halted as raised:
             halted = raised
         finally:
             self._scheduler.close()
             self._account.close()
         rows: list[Row] = []
+        unstarted = why_never_started(ending for each in subjects for ending in each.verifications)
         for each in subjects:
-            rows.append(self._row(each, rows[0] if rows else None))
+            rows.append(self._row(each, rows[0] if rows else None, unstarted))
         error = (
             str(halted)
             if halted and halted.is_error
-            else next((each.error for each in rows if each.error), None)
+            else next((each.error for each in rows if each.error), unstarted)
         )
         for each in subjects if not halted else ():
             each.finish()
@@ -217,14 +230,15 @@ class Contest:
                 cost=total_cost(costs),
                 where=", ".join(map(str, models)),
                 is_exact=False,
+                effects=self._effects,
                 remarks=self._warnings,
             )
         )
         self._ledger.require_writable()
         return forks
 
-    def _row(self, subject: ForkSamples, first: Row | None) -> Row:
-        runs = subject.runs(self._check, self._count)
+    def _row(self, subject: ForkSamples, first: Row | None, doubt: str | None) -> Row:
+        runs = subject.runs(self._check, self._count, doubt)
         verdicts = [each.passed for each in runs if each.passed is not None]
         tally = Tally(sum(verdicts), len(verdicts))
         is_compared = first and first.passes is not None and first.samples and tally.samples
@@ -252,6 +266,11 @@ class Contest:
             records=runs,
             uncounted=subject.failed_records,
         )
+
+
+def _effects(step: int, *, in_place: bool) -> str:
+    where = "the real folder" if in_place else "a private copy of the workspace"
+    return f"From step {step} on, each sample runs tools for real in {where}, and they may use the network."
 
 
 def _about_doubts(rows: list[Row]) -> list[str]:

@@ -37,6 +37,7 @@ class Run:
     """One sample's live part, with that of its child processes. `passed` is None without a check."""
 
     id: str
+    path: str
     passed: bool | None
     # Why the check has no verdict on it, which also leaves `passed` None.
     unsure: str | None
@@ -48,6 +49,9 @@ class Run:
     # Why it ended before the agent did, or how the agent failed.
     stopped: str | None
     reused_answers: list[Json]
+    # How its files differ from the parent's at the end, and how the command of --verify ended.
+    files: list[Json]
+    verified: Json | None
 
 
 class ForkSamples(Subject):
@@ -65,7 +69,11 @@ class ForkSamples(Subject):
         assert options.account is not None
         self._account = options.account
         require_bound(self._account, self._first_call())
-        way = [how.provider, str(how.tools)] if isinstance(how, Direct) else [str(how.command), how.setup]
+        way = (
+            [how.provider, str(how.tools)]
+            if isinstance(how, Direct)
+            else [str(how.command), how.setup, how.verify, list(how.current), options.in_place]
+        )
         edits = [each.to_dict() for each in draft.edits]
         self._key = ledger.key(name, draft.point.step, edits, self._url, options.max_steps, way)
         if budget.fresh:
@@ -129,6 +137,7 @@ class ForkSamples(Subject):
             failure = _failure_of(session, has_children=spend.steps_in_children > 0)
         entry = {"record": report.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
         entry |= {"reused_answers": report.reused_answers, "has_children": spend.steps_in_children > 0}
+        entry |= {"files": report.files, "verified": report.verified}
         with self._lock:
             if failure:
                 self.failed_records.append(report.id)
@@ -138,8 +147,13 @@ class ForkSamples(Subject):
                 self._spends.append(spend)
         return failure
 
-    def runs(self, check: Check, count: int) -> list[Run]:
-        return [self._judged(*each, check) for each in self._forks[:count]]
+    @property
+    def verifications(self) -> list[Json | None]:
+        return [entry.get("verified") for _, entry in self._forks]
+
+    def runs(self, check: Check, count: int, doubt: str | None) -> list[Run]:
+        """With a `doubt`, none has a verdict."""
+        return [self._judged(*each, check, doubt) for each in self._forks[:count]]
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
@@ -152,22 +166,28 @@ class ForkSamples(Subject):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
-    def _judged(self, session: Session, entry: Json, check: Check) -> Run:
+    def _judged(self, session: Session, entry: Json, check: Check, doubt: str | None) -> Run:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
         family = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
         replies = final_replies(family, step)
         stops = [each.fields["text"] for each in record.notes if each.fields["kind"] == "stopped"]
         crash = error_of(record)
-        verdicts = {check.passes(each) for each in replies.values()} if check and not crash else set()
-        unsure = _doubt(family, list(replies), verdicts)
+        verified = entry.get("verified")
+        may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
+        is_read = may_pass and check.reads_replies
+        verdicts = {check.passes(each) for each in replies.values()} if is_read else set()
+        unsure = doubt or _doubt(family, list(replies), verdicts)
         return Run(
             id=session.session_id,
-            passed=True in verdicts if check and not unsure else None,
+            path=str(session.path),
+            passed=(True in verdicts if is_read else may_pass) if check and not unsure else None,
             unsure=unsure,
             reply=replies[max(replies)].spoken if replies else "",
             **{name: entry[name] for name in ("steps", "tokens", "cost", "reused_answers")},
             seconds=round(record.events[-1].time - live[0].timestamp.timestamp(), 3) if live else 0,
             stopped=crash or next(iter(stops), None),
+            files=entry.get("files", []),
+            verified=verified,
         )
 
     def _first_call(self) -> Call:

@@ -1,12 +1,13 @@
 """Draw samples: a few at a time, within the budget, and no faster than the server allows."""
 
 import queue
+import signal
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from context_time_machine.recorder.notices import notify
@@ -59,6 +60,21 @@ class _Job(NamedTuple):
     calls: int
     # How many pauses there had been when it started.
     pauses: int
+
+
+@contextmanager
+def interrupted_by_any_signal() -> Iterator[None]:
+    """If this process simply died, the programs that its other threads had started would go on spending."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    known = (getattr(signal, name) for name in names if hasattr(signal, name))
+    fatal = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class Scheduler:

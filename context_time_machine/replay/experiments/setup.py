@@ -6,6 +6,7 @@ from typing import Any
 
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
+from context_time_machine.errors import BadInput
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.store import Reference
 from context_time_machine.replay.experiments.checks import KINDS, Check
@@ -23,7 +24,7 @@ def opened(record: Reference | Session, directory: Directory) -> Session:
 
 
 def take_check(options: dict[str, Any]) -> Check:
-    return Check(**{name: options.pop(name) for name in (*KINDS, "check") if name in options})
+    return Check(**{name: options.pop(name) for name in (*KINDS, "check", "verify") if name in options})
 
 
 def take_budget(options: dict[str, Any], *, reads_pipe: bool = False) -> Budget:
@@ -43,6 +44,13 @@ class Setup:
     allow_masks: bool = False
     confirm: Confirm | None = None
     directory: Directory = None
+
+    def __post_init__(self) -> None:
+        if self.check.commands:
+            raise BadInput(
+                "why and blame only send one step again and run no tool, so --verify has no files to judge; "
+                "check the reply with --expect or --check, or use `fork --verify`"
+            )
 
     @classmethod
     def from_keywords(

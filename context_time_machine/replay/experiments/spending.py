@@ -79,6 +79,8 @@ class Quote:
     cost: float | None
     where: str
     is_exact: bool = True
+    # What it does besides calling a model, which is said first.
+    effects: str | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -148,6 +150,7 @@ class Budget:
             *([dollars(self.max_cost)] if self.max_cost is not None else []),
         ]
         lines = [
+            *filter(None, [quote.effects]),
             *(f"warning: {remark}" for remark in quote.remarks),
             f"Plan: {quote.what}: {calls}.",
             f"Estimated cost: {cost}." + (f" It stops at {' or '.join(caps)}." if caps else ""),

@@ -25,6 +25,7 @@ CHECKS: list[click.Parameter] = [
     flag("expect-tool", "A good reply calls this tool.", "NAME", multiple=True),
     flag("expect-not-tool", "A good reply does not call this tool.", "NAME", multiple=True),
     flag("check", "A function that returns true for a good reply.", "MODULE:FUNCTION", multiple=True),
+    flag("verify", "For forks: a shell command that exits 0 in a good sample's files.", "CMD", multiple=True),
 ]
 SPENDING: list[click.Parameter] = [
     click.Option(["--yes", "-y"], is_flag=True, help="Spend without asking first."),

@@ -2,11 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.text import Text
 
+from context_time_machine.records.store_commands import command_for
 from context_time_machine.replay.experiments.comparison import Comparison, Row
 from context_time_machine.replay.experiments.statistics import spell_p
+from context_time_machine.replay.experiments.verifying import describe_ending
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.views.experiments import pass_cells, spending_line
 from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
@@ -33,6 +36,10 @@ def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
         yield Text()
         yield from _records(row, width)
     yield Text()
+    runs = [run for row in rows for run in row.records if run.files]
+    if best := max(runs, key=lambda run: bool(run.passed), default=None):
+        command = command_for(Path(best.path).parents[1], "checkout", best.id, "DIR")
+        yield line((f"To get a sample's files: {command}", DIM))
     if comparison.stopped:
         yield line((comparison.stopped, REMOVED if comparison.error else CHANGED))
     yield spending_line(comparison.calls, comparison.cost)
@@ -61,7 +68,12 @@ def _records(row: Row, width: int) -> Iterator[Text]:
         if ids := [each.id for each in row.records if each.passed is verdict]:
             more = f" and {len(ids) - _LISTED:,} more (`sessions --all`)" if len(ids) > _LISTED else ""
             yield line((f"  {label}: ", DIM), " ".join(ids[:_LISTED]), (more, DIM))
-    for reason, count in Counter(each.stopped for each in row.records if each.stopped).most_common(2):
-        yield line((f"  {plural(count, 'sample')} ended early: {squeeze(reason)}", CHANGED))
+    for reason, times in Counter(each.stopped for each in row.records if each.stopped).most_common(2):
+        yield line((f"  {plural(times, 'sample')} ended early: {squeeze(reason)}", CHANGED))
+    endings = (each.verified for each in row.records if each.verified and each.passed is False)
+    failures = [each for each in endings if each["exit_code"] != 0]
+    if failures:
+        count, first = plural(len(failures), "sample"), describe_ending(failures[0])
+        yield line((f"  --verify failed in {count}, first with {first}", CHANGED))
     if row.error:
         yield line((f"  It failed: {squeeze(row.error)}", REMOVED))
