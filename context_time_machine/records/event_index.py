@@ -29,6 +29,8 @@ class EventIndex:
         # For each event, its step. A tool belongs to the latest reply in its own place.
         self.steps: list[int | None] = []
         self.notes: list[int] = []
+        # The events that name a snapshot of the workspace.
+        self.trees: list[int] = []
         self.output_tokens = 0
         self._call_steps: dict[int | None, int | None] = {}
         self._places: dict[int, _Place] = {}
@@ -38,6 +40,8 @@ class EventIndex:
     def add(self, fields: Json) -> None:
         """Raises TypeError, LookupError or AttributeError if the fields that it needs are malformed."""
         number, kind = len(self.steps) + 1, fields["type"]
+        if "tree" in fields:
+            self.trees.append(number)
         if kind in ("request", "tool_start", "system_call"):
             self.steps.append(self._start(number, kind, fields))
             return

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
+from context_time_machine.common.working_folder import real_working_folder
 from context_time_machine.records.lines import OWNER_ONLY
 
 Directory = str | os.PathLike[str] | None
@@ -40,7 +41,8 @@ _IGNORE_OUR_NAMES = f"""# What timemachine writes here holds prompts and replies
 
 def store_root(directory: Directory = None) -> Path:
     chosen = directory or os.environ.get("TIMEMACHINE_DIR") or DEFAULT_STORE
-    return Path(os.path.abspath(os.path.expanduser(chosen)))
+    path = os.path.expanduser(chosen)
+    return Path(os.path.normpath(path if os.path.isabs(path) else os.path.join(real_working_folder(), path)))
 
 
 def is_ours_alone(root: Path) -> bool:

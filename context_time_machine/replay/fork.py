@@ -12,6 +12,7 @@ from typing import Any
 from context_time_machine.analysis.loader import load
 from context_time_machine.analysis.session import Session
 from context_time_machine.common import command_lines
+from context_time_machine.common.working_folder import real_working_folder
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.launch import note_exit_code
@@ -35,7 +36,7 @@ from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
 from context_time_machine.replay.forking.stopping import describe_stop, ending_a_stranded_parent
-from context_time_machine.replay.launch.in_this_process import real_working_folder, working_in_a_copy
+from context_time_machine.replay.launch.in_this_process import working_in_a_copy
 from context_time_machine.replay.live.account import ENDED, Account, Caps, Stop
 from context_time_machine.replay.live.bills import Spend, spend_in
 from context_time_machine.replay.live.meter import Share
@@ -44,6 +45,7 @@ from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.restart import (
+    INTERRUPTED,
     Command,
     Confirm,
     Paths,
@@ -58,8 +60,6 @@ from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import some_of
 
 How = Direct | Restart
-
-_INTERRUPTED = 130
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -225,10 +225,10 @@ class Fork(PlayerBlock["Fork"]):
         metadata = self._record.metadata
         command = command_lines.join(metadata.command)
         folder = metadata.cwd if self._settings.in_place else f"a private copy of {metadata.cwd}"
-        return (
-            f"From step {self._plan.step} on, tools run for real and may use the network. "
-            f"Runs `{command}` in {folder}."
-        )
+        return f"{self._about_going_live()} Runs `{command}` in {folder}."
+
+    def _about_going_live(self) -> str:
+        return f"From step {self._plan.step} on, tools run for real and may use the network."
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
@@ -255,6 +255,8 @@ class Fork(PlayerBlock["Fork"]):
 
     def _restart(self, how: Restart) -> ForkReport:
         cautions = self._said(self._before_agent_code())
+        if not self._plan.sample:
+            notify(self._about_going_live())
         with self._counted(is_watched=True) as plan:
             findings, exit_code = restart(self._record, how, self._settings, plan)
         for folder in map(Path, findings["record"]):
@@ -262,7 +264,7 @@ class Fork(PlayerBlock["Fork"]):
                 shutil.rmtree(folder, ignore_errors=True)
             elif not findings["ended"] and not findings["stopped"]:
                 note_exit_code(folder, exit_code)
-        if exit_code == _INTERRUPTED and not findings["live"]:
+        if exit_code == INTERRUPTED and not findings["live"]:
             raise KeyboardInterrupt
         return self._conclude(findings, cautions, f"the program ended with exit status {exit_code}")
 

@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from context_time_machine.common import command_lines
+from context_time_machine.common.working_folder import real_working_folder
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.isolation import isolated_by
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
@@ -27,7 +28,6 @@ from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.containment.sandbox import Sandbox
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.launch import commands_in_copy
-from context_time_machine.replay.launch.in_this_process import real_working_folder
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
 from context_time_machine.replay.playback.findings import Findings
@@ -35,6 +35,8 @@ from context_time_machine.replay.playback.keys import PLACEHOLDER
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.replay.process import PLAYBACK_ENTRY
+
+INTERRUPTED = 130
 
 Command = Sequence[str] | str | None
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -118,7 +120,7 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
             terms: Json = {"store": plan.root, "refuses_masks": not settings.allow_masks} if plan else {}
             workspace = PrivateCopy(origin, private, command=command, current=how.current, **terms)
         findings, exit_code = _run_in(workspace, private, command, how, settings, plan)
-        if how.verify and findings["live"]:
+        if how.verify and findings["live"] and exit_code != INTERRUPTED:
             verified = commands_in_copy.verify(how.verify, workspace)
             findings.add("verified", verified | {"output": Vault.of(record).mask(verified["output"])})
     return findings, exit_code

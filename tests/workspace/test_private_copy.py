@@ -12,6 +12,8 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.errors import BadInput
 from context_time_machine.replay.launch import mounts
+from tests.support import replies
+from tests.support.provider import whole
 from tests.support.records import as_json, timemachine
 from tests.support.workspaces import AGENT, contents_of, git, record_coder, will_run, write
 
@@ -219,3 +221,30 @@ def test_a_direct_forks_tools_work_in_a_copy(project, provider, agent):
         tools={"bash": lambda command: agent["bash"](f"{command}; rm calc")}
     )
     assert report.replies[-1]["after"] == "broken\n" and Path("calc").exists()
+
+
+@pytest.mark.parametrize("doing", ["open({!r}, 'w')", "open({!r})", "os.system('rm ' + {!r})"])
+def test_a_fork_block_is_stopped_before_it_uses_the_real_folder(project, provider, agent, doing):
+    agent["bash"] = tm.tool(lambda command: eval(doing.format(str(project / "calc"))), name="bash")
+    will_run(provider, "")
+    with pytest.raises(BadInput, match=r"calc, which is in the real workspace"), tm.fork("coder", 1):
+        agent["main"]()
+    assert Path("calc").read_text() == "fixed\n"
+
+
+def test_a_forks_own_patterns_also_mask_the_snapshots_that_it_inherits(provider, fixed):
+    output_of(provider, 3, "true", "--redact", "charged")
+    assert "[masked:" in (shown := timemachine("files", "last", "--diff").stdout) and "charged" not in shown
+
+
+def test_each_sample_has_files_of_its_own(provider, fixed):
+    def append_once(request):
+        if request.json["messages"][-1]["content"].startswith("broken"):
+            return whole(
+                replies.body("chat", "", [("call_9", "bash", {"command": "echo x >> n; wc -l < n"})])
+            )
+        return whole(replies.body("chat", request.json["messages"][-1]["content"]))
+
+    provider.model = append_once
+    compared = as_json("fork", "coder", "--step", 2, "--samples", 3, "--expect", "1", "--yes")
+    assert [each["passes"] for each in compared["variants"]] == [3]

@@ -48,7 +48,9 @@ def settled(terms: Json | None, cwd: str) -> Json | None:
 
 
 def for_children(terms: Json | None) -> Json | None:
-    return terms and {name: value for name, value in terms.items() if name not in ("start", "current")}
+    return terms and {
+        name: value for name, value in terms.items() if name not in ("start", "current", "masked")
+    }
 
 
 class Snapshots:
@@ -118,8 +120,10 @@ class Snapshots:
         """The event with its `tree`, which must be written inside this."""
         if "served" in event:
             # A parent's snapshot is true of a fork only until the fork has one of its own.
-            is_true = "start" in self._terms and self._latest is None
-            yield event if is_true else {name: value for name, value in event.items() if name != "tree"}
+            if "start" in self._terms and self._latest is None:
+                yield event | {"tree": self._terms.get("masked", {}).get(event["tree"], event["tree"])}
+            else:
+                yield {name: value for name, value in event.items() if name != "tree"}
             return
         before = self._latest
         with self._snapshot() as tree:

@@ -46,8 +46,8 @@ class ObjectStore:
     @classmethod
     def of_record(cls, folder: Path) -> "ObjectStore":
         """A record that is kept outside a store has its own. Its children's are there too."""
-        folder = folder.resolve()
-        return cls(layout.objects_folder(folder.parent.parent), layout.objects_folder(folder))
+        places = [folder.parent.parent, folder.resolve().parent.parent, folder]
+        return cls(*map(layout.objects_folder, dict.fromkeys(places)))
 
     def __add__(self, other: "ObjectStore") -> "ObjectStore":
         return ObjectStore(*map(Path, dict.fromkeys(self._prefixes + other._prefixes)))

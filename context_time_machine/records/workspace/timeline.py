@@ -50,8 +50,9 @@ class Timeline:
     @cached_property
     def _marks(self) -> list[tuple[Event, str | None]]:
         """An empty `tree` says that the snapshots stopped there."""
-        events = self._record.events if self.start else ()
-        return [(event, self._checked(event.fields["tree"])) for event in events if "tree" in event.fields]
+        numbers = self._record.numbers.trees if self.start else ()
+        events = (self._record.events[number - 1] for number in numbers)
+        return [(event, self._checked(event.fields["tree"])) for event in events]
 
     def at(self, event_number: int) -> str | None:
         """As it was when that event was written. None if that is not known."""

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from context_time_machine.recorder.recording import Options, Recording
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.redaction import compile_patterns
 from context_time_machine.records.writer import RecordWriter
+from context_time_machine.replay.forking.inherited_files import inherit_snapshots
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import PrefixCopier
@@ -28,12 +30,19 @@ class BranchRecord:
         self, plan: Plan, point: ForkPoint, options: Options, vault: Vault, findings: Findings
     ) -> None:
         vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
+        parent = point.bodies.record
+        if options.workspace and "start" in options.workspace:
+            # A store that cannot be written is reported below.
+            with suppress(OSError):
+                inherited = inherit_snapshots(
+                    parent, options.workspace, options.root, vault if plan.redact else None
+                )
+                options = replace(options, workspace=inherited)
         self.recording = recording = Recording(options, redactor=vault)
         self._findings = findings
         assert plan.share is not None
         self.share = plan.share
         self.meter = Meter(Account(plan.share.folder), self._exception_for, plan.share)
-        parent = point.bodies.record
         recording.next_call = count(max([*parent.calls, *parent.system_calls]) + 1).__next__
         recording.open()
         if not recording.is_open:
@@ -42,7 +51,9 @@ class BranchRecord:
         if parent.metadata.mask_key != vault.fingerprint(""):
             recording.write(_mark_mixed_masks)
         terms = plan.workspace or {}
-        self._guard = RealFolderGuard(terms, recording, Refusals(findings)) if terms.get("is_exposed") else None
+        self._guard = (
+            RealFolderGuard(terms, recording, Refusals(findings)) if terms.get("is_exposed") else None
+        )
         self.prefix = PrefixCopier(point, recording)
         findings.add("record", str(recording.path))
         if plan.announce_to:

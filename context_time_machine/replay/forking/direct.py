@@ -3,6 +3,7 @@
 from contextlib import closing
 from dataclasses import dataclass
 
+from context_time_machine.common.working_folder import real_working_folder
 from context_time_machine.errors import BadInput, RerunMismatch
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
@@ -18,7 +19,6 @@ from context_time_machine.replay.forking.direct_player import DirectPlayer
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.resending import Resender
-from context_time_machine.replay.launch.in_this_process import real_working_folder
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.refusals import Stopped

@@ -63,13 +63,19 @@ class RealFolderGuard:
         """Whether a tool would see another version than that of the fork's step."""
         ours = self._copy + os.path.realpath(path).removeprefix(self._real)
         are_both = os.path.isfile(path) and os.path.isfile(ours)
-        is_same = filecmp.cmp(path, ours, shallow=False) if are_both else os.path.exists(path) == os.path.exists(ours)
+        is_same = (
+            filecmp.cmp(path, ours, shallow=False)
+            if are_both
+            else os.path.exists(path) == os.path.exists(ours)
+        )
         return bool(get_scope().parent) and not is_same
 
     def _starting(self, event: str, arguments: tuple[Any, ...]) -> str | None:
         if event == "os.chdir":
             is_leaving = not isinstance(arguments[0], int) and self._copy != self._real
-            return f"move to {os.fsdecode(arguments[0])}" if is_leaving and self._is_real(arguments[0]) else None
+            return (
+                f"move to {os.fsdecode(arguments[0])}" if is_leaving and self._is_real(arguments[0]) else None
+            )
         command, folder = (arguments[0], None) if event == "os.system" else arguments[1:3]
         if self._is_real(folder := os.fsdecode(folder or os.getcwd())):
             return f"run a program in {folder}"

@@ -1,7 +1,6 @@
 """The user's own shell commands, --setup and --verify, run in the workspace of a rerun or a fork."""
 
 import os
-import signal
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -24,12 +23,13 @@ def verify(command: str, workspace: RealFolder) -> Json:
     """Its `exit_code`, which is None if it ran out of time, and the end of its `output`."""
     with tempfile.TemporaryFile() as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process, exit_code = _start(command, workspace, start_new_session=True, **streams), None
+        process, exit_code = _start(command, workspace, **streams), None
         try:
             with suppress(subprocess.TimeoutExpired):
                 exit_code = process.wait(_VERIFY_SECONDS)
         finally:
-            _end_all_of(process)
+            process.kill()
+            process.wait()
         return {"exit_code": exit_code, "output": _ending_of(output)}
 
 
@@ -39,12 +39,6 @@ def _start(command: str, workspace: RealFolder, **options: Any) -> "subprocess.P
     return subprocess.Popen(
         workspace.command([*shell, command]), cwd=workspace.start_in, env=environment, **options
     )
-
-
-def _end_all_of(process: "subprocess.Popen[bytes]") -> None:
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-    process.wait()
 
 
 def _ending_of(output: IO[bytes]) -> str:

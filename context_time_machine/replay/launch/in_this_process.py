@@ -4,8 +4,9 @@ import os
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 
+from context_time_machine.common.working_folder import is_in_a_copy, moved_to, real_working_folder
 from context_time_machine.errors import BadInput
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.launch.origin import Origin
@@ -14,12 +15,6 @@ from context_time_machine.replay.playback.player import Settings
 
 # A process has one working folder.
 _working_folder = threading.RLock()
-_copies: list[PrivateCopy] = []
-
-
-def real_working_folder() -> str:
-    """Where this process was before any fork moved it."""
-    return _copies[0].origin.cwd if _copies else os.getcwd()
 
 
 @contextmanager
@@ -33,17 +28,13 @@ def working_in_a_copy(
     if not _working_folder.acquire(blocking=is_direct):
         raise _busy()
     try:
-        if _copies:
+        if is_in_a_copy():
             raise _busy()
         with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
             origin = Origin.of(record, os.getcwd(), step, is_at_step=is_direct)
             copy = PrivateCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
-            _copies.append(copy)
-            try:
-                with chdir(copy.cwd):
-                    yield copy
-            finally:
-                _copies.clear()
+            with moved_to(copy.cwd):
+                yield copy
     finally:
         _working_folder.release()
 

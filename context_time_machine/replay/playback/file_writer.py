@@ -18,7 +18,7 @@ from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectS
 from context_time_machine.records.workspace.trees import Difference, Entry
 from context_time_machine.replay.playback.vault import Vault
 
-_WRITERS = int(os.environ.get('W', 2))
+_WRITERS = int(os.environ.get("W", 2))
 
 
 class FileWriter:

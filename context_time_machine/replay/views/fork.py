@@ -69,11 +69,17 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
 def _replies(report: ForkReport, width: int) -> Iterator[Text]:
     both = [each for each in report.replies if None not in (each["step"], each["parent_step"])]
     changed = [each for each in both if each["changed"]]
-    if both and not changed:
+    if both and not changed and (len(both) == len(report.replies) or both[-1] is not report.replies[-1]):
         yield line(
             ("The reply is" if len(both) == 1 else f"All {len(both):,} replies are") + " as in the parent."
         )
-    for each in changed[: _LISTED // 2]:
+    # Last replies of runs that took different numbers of steps are shown below.
+    listed = (
+        changed
+        if len(both) == len(report.replies)
+        else [each for each in changed if each is not report.replies[-1]]
+    )
+    for each in listed[: _LISTED // 2]:
         yield from _pair(f"Step {each['step']} changed:", each, each, width)
     ours = [each for each in report.replies if each["step"] is not None]
     theirs = [each for each in report.replies if each["parent_step"] is not None]
