@@ -80,6 +80,8 @@ def start_exchange(
     attempt = attempt or recording.steps.begin(
         endpoint.api, endpoint.generates, body or b"", candidate.is_retry, forked.step
     )
+    if attempt.step is not None and scope.tool is not None:
+        scope.tool.holding.note_step()
     if attempt.step is None:
         recording.made_other_calls = True
         if body and len(body) > MAX_BODY_BYTES:

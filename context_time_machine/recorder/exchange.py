@@ -10,10 +10,11 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
 from context_time_machine.recorder.credentials import Headers
-from context_time_machine.recorder.faults import report_fault
+from context_time_machine.recorder.faults import guarded, report_fault
 from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.plain import runs
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.scope import Scope, caller
+from context_time_machine.recorder.scope import NOWHERE, Scope, caller
 from context_time_machine.recorder.steps import Attempt
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
@@ -61,13 +62,16 @@ class Exchange:
         self._size = 0
         self._log: SkimmedStream | None = None
         self._stream_bytes = 0
+        self._scope = NOWHERE
+        # A stream's bytes, until its tool calls have been noted.
+        self._events: list[bytes] = []
         self._ended = self._needs_no_notice = self._was_answered = False
         self._started = self._save_by = 0.0
 
     def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
         """Note the request, for `sent` to write. `body` is None for an upload."""
         self._request_body, self._is_upload = body or b"", body is None
-        self._unwritten = (time.time(), scope, method, target)
+        self._unwritten, self._scope = (time.time(), scope, method, target), scope
         self.recording.open_calls[self._call] = self
         self._started = time.perf_counter()
         self._save_by = self._started + _CHECKPOINT_SECONDS
@@ -102,6 +106,7 @@ class Exchange:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
         log, is_plain = self._log, self._decode is bytes
         if log is not None and is_plain and time.perf_counter() < self._save_by and log.holds(chunk):
+            self._events.append(chunk)
             return
         if self.recording.closed and not self._needs_no_notice:
             self._needs_no_notice = True
@@ -216,6 +221,9 @@ class Exchange:
         log.feed(chunk)
         has_just_answered = log.assembler.answered and not self._was_answered
         self._was_answered = log.assembler.answered
+        self._events.append(chunk)
+        if has_just_answered:
+            guarded(self.recording, self._note_calls, None)
         if log.assembler.done and not self._ended:
             self._write_response(writer, "complete")
         elif has_just_answered or self._ended or time.perf_counter() >= self._save_by:
@@ -242,7 +250,19 @@ class Exchange:
             self._write_response(writer, outcome, error)
         elif self._log is not None:
             self._save_stream(writer, everything=True)
-        self._log = None
+        self._log, self._events = None, []
+
+    def _note_calls(self, reply: Json | None) -> None:
+        """Before the agent can act on them. `reply` is None for a stream."""
+        scope, api = self._scope, self._attempt.api
+        owner = scope.player or self.recording
+        if reply is None and api == "responses" and self._log and self._log.assembler.done:
+            # Its last event holds the whole reply, and the name of every tool that was offered.
+            reply = summary if (summary := self._log.assembler.summary()).get("output") else None
+        if reply is not None:
+            runs.note_reply(owner, scope, self._call, reply)
+        elif api:
+            runs.note_stream(owner, scope, self._call, api, b"".join(self._events))
 
     def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
         self._ended, self._needs_no_notice = True, outcome == "complete"
@@ -255,6 +275,8 @@ class Exchange:
             content["error"] = describe_error(error, with_traceback=False)
         if self._family is not None:
             self._read_reply(reply, event, content)
+            if self._log is None or not self._was_answered:
+                guarded(self.recording, self._note_calls, reply if self._log is None else None)
         if self._forked.on_reply is not None and outcome != "error" and event.get("status") == 200:
             self._forked.on_reply(reply)
         writer.append(event, writer.pack(content))

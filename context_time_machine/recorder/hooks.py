@@ -24,14 +24,15 @@ from context_time_machine.recorder import (
     other_clients,
     pools,
     sends,
-    system_calls,
     threads,
 )
 from context_time_machine.recorder.faults import guarded_hook, report_fault
 from context_time_machine.recorder.frameworks import own_fetches
+from context_time_machine.recorder.plain.runs import stop_watching
 from context_time_machine.recorder.players import live_players, remembered_players
 from context_time_machine.recorder.scope import live_recordings
 from context_time_machine.recorder.seams import Hook, Seam, report_lack
+from context_time_machine.recorder.system_calls import audit, http, processes
 from context_time_machine.recorder.transport import transport_hook
 
 _SEAMS = (
@@ -58,7 +59,8 @@ _SEAMS = (
     Seam("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
     *other_clients.SEAMS,
     *children.SEAMS,
-    *system_calls.SEAMS,
+    *processes.SEAMS,
+    *http.SEAMS,
 )
 _PLAYBACK_SEAMS = (
     *(
@@ -115,7 +117,7 @@ class _ModuleFunction(_Hooked):
 
 def install() -> None:
     """Call after a recording or a player has started."""
-    system_calls.listen()
+    audit.listen()
     _when_imported((seam.module for seam in _needed_seams()), _patch_module)
     _when_imported(frameworks.INTEGRATIONS, _add_framework)
     _when_imported(("greenlet", "gevent.greenlet"), _watch_greenlets)
@@ -123,6 +125,7 @@ def install() -> None:
 
 def uninstall() -> None:
     """Call after one has ended. Does nothing while another goes on."""
+    stop_watching()
     with _lock:
         if _needed_seams():
             return

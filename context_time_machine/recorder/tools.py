@@ -9,6 +9,8 @@ from datetime import datetime, tzinfo
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
+from context_time_machine.recorder.holding import Holding
+from context_time_machine.recorder.plain.pending import Answer, note_declared
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import (
     Recording,
@@ -19,12 +21,20 @@ from context_time_machine.recorder.recording import (
 from context_time_machine.recorder.scope import Scope, caller, get_scope, live_recordings, recording_scope
 from context_time_machine.recorder.spans import Kind, Span, wrap
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.value_encoder import encode_arguments, encode_error, encode_value
+from context_time_machine.records.value_encoder import (
+    encode_arguments,
+    encode_error,
+    encode_value,
+    is_kept_whole,
+)
 from context_time_machine.records.writer import RecordWriter
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 OnRerun = Literal["frozen", "live"]
+
+# In place of a framework's name, for a function that has no decorator.
+PLAIN = "plain"
 
 _MOST_DECORATORS = 32
 
@@ -120,6 +130,8 @@ class ToolCall(NamedTuple):
     # A client's own talk with a server of tools, such as listing them.
     is_protocol: bool = False
     storage: Storage | None = None
+    # For a plain tool: the model's call that it answers.
+    answer: Answer | None = None
 
 
 class Enclosing(NamedTuple):
@@ -131,9 +143,12 @@ class Enclosing(NamedTuple):
     is_protocol: bool
     # The frameworks that it has come through, with None for `@tm.tool`.
     seams: frozenset[str | None]
+    holding: Holding
 
     def is_also(self, call: ToolCall) -> bool:
-        if call.framework in self.seams or call.is_protocol:
+        if call.framework in self.seams or call.is_protocol or call.answer:
+            return False
+        if call.is_always_live and PLAIN in self.seams:
             return False
         if _layers(call.function)[-1] is _layers(self.function)[-1]:
             return True
@@ -147,20 +162,27 @@ def begin_run(call: ToolCall) -> Span | None:
     if outer.tool is not None and outer.tool.is_also(call):
         return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
     if remembered_players and (playing := playback_scope()):
-        if span := playing[0].begin_tool(call, playing[1]):
-            span.scope = span.scope._replace(tool=_enclosing(call))
+        if call.answer is None:
+            note_declared(playing[0], call.name, playing[1])
+        span = playing[0].begin_tool(call, playing[1])
+        if span and not isinstance(span, RecordedRun):
+            span.scope = span.scope._replace(tool=_enclosing(call, outer))
         return span
     scope = outer if outer.recording is not None and not outer.recording.closed else recording_scope()
     if scope.recording is not None:
+        if call.answer is None:
+            note_declared(scope.recording, call.name, scope)
         return RecordedRun(call, scope.recording, scope)
     if not call.is_protocol:
         report_unattributed_call("a tool call", is_model_call=False)
     return None
 
 
-def _enclosing(call: ToolCall) -> Enclosing:
+def _enclosing(call: ToolCall, outer: Scope) -> Enclosing:
+    around = outer.tool.holding if outer.tool else None
+    holding = Holding(around, is_for_real=call.is_always_live or call.is_protocol)
     seams = frozenset([call.framework])
-    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams)
+    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams, holding)
 
 
 class _Tool:
@@ -201,7 +223,10 @@ class RecordedRun(Span):
         self._call = number or recording.next_call()
         self._notes: Json = {}
         self._kept = call.kept
-        self.scope = scope.inside_tool(self._call, _enclosing(call))
+        self._is_plain = call.answer is not None
+        enclosing = _enclosing(call, scope)
+        self._holding = enclosing.holding
+        self.scope = scope.inside_tool(self._call, enclosing)
         # Not `recording.guard`, here or below: a plain `try` costs nothing.
         try:
             if recording.open_calls:
@@ -212,7 +237,11 @@ class RecordedRun(Span):
                 event["owner"] = call.owner
             if call.is_always_live:
                 event["live"] = True
-            if call.framework:
+                if scope.tool and PLAIN in scope.tool.seams:
+                    scope.tool.holding.release()
+            if call.answer:
+                event |= {"answers": call.answer.reply.number, "index": call.answer.place}
+            elif call.framework:
                 event["framework"] = call.framework
             if call.is_protocol:
                 event["protocol"] = True
@@ -229,6 +258,8 @@ class RecordedRun(Span):
     def note(self, fields: Json) -> None:
         """For its `tool_end`."""
         self._notes |= fields
+        if "enter" in fields:
+            self._holding.release()
 
     def yielded(self, value: Any) -> None:
         event = {"type": "tool_yield", "time": time.time(), "call": self._call}
@@ -239,6 +270,8 @@ class RecordedRun(Span):
 
     def returned(self, value: Any) -> None:
         try:
+            if not self._holding.is_empty:
+                self._settle(may_be_entered=self._is_plain and not is_kept_whole(value))
             ending = self._ending("complete")
             self._write(ending, {"result": encode_value(self._kept(value), self._recording.redactor)})
         except Exception as error:
@@ -246,12 +279,17 @@ class RecordedRun(Span):
 
     def raised(self, error: BaseException) -> None:
         try:
+            self._settle(may_be_entered=self._is_plain)
             outcome = outcome_of(error)
             ending = self._ending(outcome)
             content = {} if outcome == "partial" else {"error": encode_error(error, self._recording.redactor)}
             self._write(ending, content)
         except Exception as failure:
             self._recording.mark_gap(failure)
+
+    def _settle(self, *, may_be_entered: bool) -> None:
+        if may_be_entered or self._holding.may_have_a_recorded_child():
+            self._holding.release()
 
     def _ending(self, outcome: str) -> Json:
         duration = to_microsecond(time.perf_counter() - self._started)

@@ -25,8 +25,8 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("status", "body", "stream_bytes", "lane", "branch", "original", "edits"), int),
     **dict.fromkeys(("time", "duration", "first_token"), (int, float)),
     **dict.fromkeys(("headers", "usage", "error", "arguments", "logged"), dict),
-    "operation": str,
-    "exit_code": int,
+    **dict.fromkeys(("operation", "effect"), str),
+    **dict.fromkeys(("exit_code", "answers", "index"), int),
 }
 _REQUIRED = {
     "request": {"call", "method", "url"},

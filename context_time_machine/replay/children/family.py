@@ -21,10 +21,13 @@ from context_time_machine.records.reader import Record
 from context_time_machine.replay.children.meeting import Meeting
 from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.playback.cues import Cue, CueSheet
+from context_time_machine.replay.playback.entering import holding_steps, ran_at
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import PLACEHOLDER, key_variables
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner
+from context_time_machine.replay.playback.report import describe_unchecked
+from context_time_machine.replay.wording import step_ranges
 
 _IN_A_CHILD = "In a child process: "
 _PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "notes")
@@ -120,7 +123,7 @@ class Family:
                 if self._is_live:
                     meeting.announce_live()
                 self._is_prepared = True
-        is_for_real = (bool(scope.parent) or player.settings.live_tools) and not player.closed
+        is_for_real = (player.is_for_real(scope) or player.settings.live_tools) and not player.closed
         link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
         if link["is_offline"] and not isinstance(player, Forker):
             keys = [name for name in self.key_variables if not name.startswith("AWS_")]
@@ -138,12 +141,14 @@ class Family:
 
     def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
         cues = {record: CueSheet(record).all() for record in (self._record, *self._servable)}
-        tools = [(record, cue.call) for record in cues for cue in cues[record] if cue.is_tool]
+        tools = [
+            (record, cue.call) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
+        ]
 
         def is_expected(child: Record, cue: Cue) -> bool:
-            """A frozen tool starts no process, and gives none any work."""
+            """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
             moments = (child.metadata.started.timestamp(), cue.call.start.time)
-            return not any(
+            return bool(cue.step) or not any(
                 call.start.time <= moment and (call.end is None or moment <= call.end.time)
                 for record, call in tools
                 if record is not child
@@ -157,14 +162,30 @@ class Family:
             unused = [
                 cue.label
                 for cue in (cues[child] if child in self.children else ())
-                if cue.number not in used[id] and cue.number not in skipped[id]
+                if cue.number not in used[id] and (cue.step or cue.number not in skipped[id])
                 if cue.call.end and not cue.is_protocol
                 if (cue.is_tool or last_attempts.get(cue.step or 0) is cue) and is_expected(child, cue)
             ]
+            if out_of_reach := sorted(
+                cue.step
+                for cue in cues[child]
+                if cue.step and cue.label in unused and self._is_in_a_frozen_tool(cue, cues[self._record])
+            ):
+                findings.add("notes", describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
             if served or unused:
                 steps = len({cue.step for cue in served if cue.step})
                 tool_count = sum(cue.is_tool for cue in served)
                 findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
+
+    def _is_in_a_frozen_tool(self, step: Cue, cues: list[Cue]) -> bool:
+        tools = [
+            cue for cue in cues if cue.is_tool and not cue.is_protocol and ran_at(cue, step.call.start.time)
+        ]
+        return bool(tools) and tools[-1].number not in self._entered
+
+    @cached_property
+    def _entered(self) -> set[int]:
+        return holding_steps(self._record, CueSheet(self._record).all())
 
 
 def _opened(folders: list[Path]) -> Iterator[Record]:

@@ -84,13 +84,17 @@ def play_a_job(link: Json) -> Iterator[None]:
 class _Source(Rerunner):
     """One child's record."""
 
-    def __init__(self, folder: str, settings: Settings, meeting: Meeting, killed_by: float) -> None:
+    def __init__(self, folder: str, settings: Settings, meeting: Meeting, plan: Json) -> None:
+        self._checks_every_step = plan["fork"] is None
         findings = Findings(
             lambda kind, found: meeting.report(child=Path(folder).name, kind=kind, found=found)
         )
         super().__init__(Record(Path(folder)), settings, findings)
-        self.stage = replace(self.stage, killed_by=killed_by)
+        self.stage = replace(self.stage, killed_by=plan["ended"])
         self._meeting = meeting
+
+    def is_entered(self, cue: Cue) -> bool:
+        return cue.number in self._entered
 
     def claim(self, find: Callable[[Script], Cue | None]) -> Cue | None:
         while cue := find(self.script):
@@ -120,7 +124,7 @@ class _Sources:
             with self._lock:
                 if entry["folder"] not in self._opened:
                     self._opened[entry["folder"]] = _Source(
-                        entry["folder"], self._settings, self.meeting, self.plan["ended"]
+                        entry["folder"], self._settings, self.meeting, self.plan
                     )
             yield self._opened[entry["folder"]]
 
@@ -143,7 +147,7 @@ class ChildPlayer(BasePlayer):
         self._is_for_real = not link["is_offline"]
         self._recording: Recording | None = None
         self.link = lambda scope: meeting.link(
-            asdict(self.settings), self._is_for_real or bool(scope.parent), self._fork
+            asdict(self.settings), self._is_for_real or self.is_for_real(scope), self._fork
         )
 
     def end_job(self) -> None:
@@ -193,10 +197,19 @@ class ChildPlayer(BasePlayer):
         if call.is_protocol:
             return self._begin_protocol(call, scope)
         asked = comparable_call(call)
+        source: _Source | None = None
+        cue = None
         with self.refuse.on_damage():
-            source, cue = self._claim(lambda script: script.claim_tool(call.name, asked, scope), scope)
-        if source and cue:
-            return self._as_own(source.serve_tool(cue, call, scope))
+            if call.answer is None:
+                source, cue = self._claim(lambda script: script.claim_tool(call.name, asked, scope), scope)
+            elif source := call.answer.reply.source and call.answer.reply.source():
+                cue = source.claim_plain(call, call.answer, scope)
+                if cue is None:
+                    return None
+        if source and cue and self._is_served(cue):
+            span = source.serve_tool(cue, call, scope)
+            (self._entered.add if source.is_entered(cue) else self._entered.discard)(cue.number)
+            return self._as_own(span)
         if cue or self._has_gone_live():
             if stop := self._sources.meter.stop:
                 raise _exception_for(stop)

@@ -66,7 +66,7 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
         elif cue.is_tool or (cue.step and cue.step < point.step):
             yield f"When step {point.step} began, {cue.label} had not ended, so it runs again."
     for cue in point.entered:
-        if cue.end["enter"] == "to_resume":
+        if cue.end.get("enter") == "to_resume":
             yield f"A graph was interrupted inside {cue.label}, which runs again with its own calls served."
     yield from _about_side_effects(point)
     missed = [

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.guards import was_served
+from context_time_machine.recorder.plain.runs import stop_watching
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope, caller
 from context_time_machine.recorder.spans import Kind, Span
@@ -41,6 +42,8 @@ T = TypeVar("T")
 
 
 class Forker(Rerunner):
+    _checks_every_step = False
+
     def __init__(
         self, record: Record, settings: Settings, findings: Findings, plan: Plan, start: Json
     ) -> None:
@@ -48,7 +51,7 @@ class Forker(Rerunner):
         super().__init__(record, settings, findings)
         self._plan = plan
         self._point = ForkPoint(self.script.bodies, self.script.sheet, plan.step)
-        self._entered |= {cue.number for cue in self._point.entered}
+        self._entered = {cue.number for cue in self._point.entered}
         self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
         self.stage.order.finished(
             *(cue for cue in self.script.cues if cue.is_protocol or cue not in self._point.served)
@@ -71,7 +74,7 @@ class Forker(Rerunner):
     def terms_for_children(self) -> Json:
         """What a child process needs in order to be served, and then go live, with this fork."""
         served = self._point.served.difference(self._point.entered)
-        frozen = [cue.call for cue in served if cue.is_tool and "live" not in cue.start]
+        frozen = [cue.call for cue in served if cue.is_tool and not cue.is_effect and "live" not in cue.start]
         announce_process(self._branch.meter.account, self._branch.share.fork, self._pid)
         return self._branch.terms_for_children() | {
             "time": self._point.cue.call.start.time,
@@ -86,6 +89,7 @@ class Forker(Rerunner):
             super().close()
             if os.getpid() == self._pid:
                 self._branch.close(None if self._follows_from_a_stop(error) else error)
+                stop_watching()
                 if not self.whole_process:
                     announce_process(self._branch.meter.account, self._branch.share.fork, None)
 
@@ -144,7 +148,12 @@ class Forker(Rerunner):
             if call.is_protocol:
                 return self._begin_protocol(call, scope)
             cue = None
-            if self._frontier.expects_more:
+            if call.answer and call.answer.reply.source is None:
+                return self._run(call, scope, None)
+            if call.answer:
+                if (cue := self.claim_plain(call, call.answer, scope)) is None:
+                    return None
+            elif self._frontier.expects_more:
                 cue = self.script.claim_tool(call.name, comparable_call(call), scope)
             if cue is not None and cue in self._point.served:
                 return self.serve_tool(cue, call, scope)
@@ -239,6 +248,7 @@ class Forker(Rerunner):
 
     def _run(self, call: ToolCall, scope: Scope, cue: Cue | None) -> Span:
         prepare = self._unmasking(call)
+        self._entered.discard(cue.number if cue else 0)
         was_under_way = cue is not None and cue in self._point.under_way
         self._begin_spending()
         self._branch.prefix.copy_up_to(*([cue.start_at] if cue and was_under_way else []))

@@ -11,6 +11,7 @@ from context_time_machine.records.request_bodies import RequestBodies
 from context_time_machine.replay.forking.overlay import Overlay
 from context_time_machine.replay.forking.server_history import ServerMemory
 from context_time_machine.replay.playback.cues import Cue, CueSheet
+from context_time_machine.replay.playback.entering import is_needed
 
 
 class ForkPoint:
@@ -37,17 +38,15 @@ class ForkPoint:
 
     @cached_property
     def entered(self) -> list[Cue]:
-        """Served tools whose code runs all the same, since it holds a sub-agent that has to be resumed."""
-        entered = []
+        """Served tools whose code runs all the same, for the agent's memory or a sub-agent's resuming."""
+        entered = [cue for cue in self.cues if cue in self.served and is_needed(cue)]
         unresumed: dict[tuple[str, bytes], list[Cue]] = {}
-        names = {cue.start["name"] for cue in self.served if "enter" in cue.end}
+        names = {cue.start["name"] for cue in self.served if cue.end.get("enter") == "to_resume"}
         for cue in self.cues:
             if not cue.is_tool or cue.start["name"] not in names or cue not in self.served:
                 continue
             call = cue.start["name"], jsonio.dumps(self.bodies.record.value(cue.call.start, "arguments"))
-            if cue.end.get("enter") == "always":
-                entered.append(cue)
-            elif "enter" in cue.end:
+            if cue.end.get("enter") == "to_resume":
                 unresumed.setdefault(call, []).append(cue)
             elif not str(as_dict(cue.end.get("error")).get("type")).endswith(":GraphInterrupt"):
                 unresumed.pop(call, None)

@@ -30,6 +30,9 @@ class Cue:
         self.number: int = start.fields["call"]
         self.is_tool = start.type == "tool_start"
         self.is_protocol = "protocol" in start.fields
+        # The result of a subprocess or a request. It is a protocol call too, and so no tool of the model's.
+        self.is_effect = "effect" in start.fields
+        self.is_plain = self.is_tool and "answers" in start.fields
         self.step: int | None = start.fields.get("step")
         self.place = (start.fields.get("agent"), start.fields.get("parent"), start.fields.get("branch", 0))
         self.lane: int = start.fields.get("lane", 0)

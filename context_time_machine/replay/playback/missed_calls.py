@@ -49,5 +49,7 @@ def _is_in_a_tool(note: Event, tool_times: list[tuple[float, float]]) -> bool:
 def _tool_times(record: Record) -> list[tuple[float, float]]:
     calls = record.calls.values()
     return [
-        (call.start.time, call.end.time) for call in calls if call.start.type == "tool_start" and call.end
+        (call.start.time, call.end.time)
+        for call in calls
+        if call.start.type == "tool_start" and call.end and "effect" not in call.start.fields
     ]

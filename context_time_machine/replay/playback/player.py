@@ -17,11 +17,13 @@ from context_time_machine.recorder import hooks
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
 from context_time_machine.recorder.guards import OWN_SERVICE, address_of
+from context_time_machine.recorder.plain.pending import Answer
+from context_time_machine.recorder.plain.runs import stop_watching
 from context_time_machine.recorder.players import Player, live_players, remembered_players
 from context_time_machine.recorder.recording import Recording
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Span
-from context_time_machine.recorder.tools import ToolCall, unchanged
+from context_time_machine.recorder.tools import ToolCall
 from context_time_machine.recorder.transport import inspect_httpx_request, is_offline
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
@@ -31,6 +33,7 @@ from context_time_machine.replay.playback.asks import Outgoing, comparable_call,
 from context_time_machine.replay.playback.clock import Clock
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.delivery import Delivery, Stage
+from context_time_machine.replay.playback.entering import holding_steps, is_needed
 from context_time_machine.replay.playback.files import ServedFiles
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import IgnoreRules, Rules
@@ -38,10 +41,11 @@ from context_time_machine.replay.playback.masks import MaskMatcher
 from context_time_machine.replay.playback.mismatch import excerpts, mismatch, problem
 from context_time_machine.replay.playback.order import Order
 from context_time_machine.replay.playback.paths import spell_path
+from context_time_machine.replay.playback.plain_tools import PlainTools, are_temporary_paths
 from context_time_machine.replay.playback.refusals import Refusals, Stopped, refusal
 from context_time_machine.replay.playback.responses import ServedTransport
 from context_time_machine.replay.playback.script import Script
-from context_time_machine.replay.playback.tool_runs import FrozenRun, LiveRun
+from context_time_machine.replay.playback.tool_runs import EnteredRun, FrozenRun, LiveRun
 from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 
@@ -91,7 +95,7 @@ class BasePlayer(Player):
         self.refuse = Refusals(findings)
         self.redirected: dict[str, Endpoint] = {}
         self._tool_servers: set[str] = set()
-        # The tools that are not frozen, only so that their sub-agents can be interrupted and resumed.
+        # The tools whose code runs again, though not for real: their own calls are served or refused.
         self._entered: set[int] = set()
 
     def start(self) -> None:
@@ -109,6 +113,11 @@ class BasePlayer(Player):
         self.closed = True
         if self in live_players:
             live_players.remove(self)
+        stop_watching()
+
+    def is_for_real(self, scope: Scope) -> bool:
+        """Whether the code is in a tool that is really running."""
+        return bool(scope.parent) and scope.parent not in self._entered
 
     def transport(self, pick: Pick, library: ModuleType, scope: Scope) -> PlaybackTransport:
         return PlaybackTransport(partial(self.route, pick=pick, scope=scope), pick, library, self.redirected)
@@ -136,7 +145,7 @@ class BasePlayer(Player):
         if scope.tool and scope.tool.is_protocol:
             self._tool_servers.add(address)
         # A tool that is running for real may reach anything.
-        if (scope.parent and scope.parent not in self._entered) or address in self._tool_servers:
+        if self.is_for_real(scope) or address in self._tool_servers:
             return
         if self.settings.allow_effects:
             return
@@ -172,6 +181,9 @@ def _is_langsmith(address: str) -> bool:
 
 
 class Rerunner(BasePlayer):
+    # A fork leaves a tool frozen, and the steps inside it unchecked.
+    _checks_every_step = True
+
     def __init__(self, record: Record, settings: Settings, findings: Findings) -> None:
         super().__init__(settings, findings)
         self.record = record
@@ -183,7 +195,8 @@ class Rerunner(BasePlayer):
         self.masks = MaskMatcher(self.vault, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
         self.script = Script(record, rules, self.masks, findings)
-        self._entered = {cue.number for cue in self.script.cues if cue.end.get("enter") == "always"}
+        self._entered = self._tools_to_enter()
+        self._plain = PlainTools(record, self.script, self.vault)
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
         self.stage = Stage(
@@ -197,6 +210,12 @@ class Rerunner(BasePlayer):
             ServedFiles(record, settings.workspace, self.vault, findings),
             settings.allow_masks,
         )
+
+    def _tools_to_enter(self) -> set[int]:
+        cues = self.script.cues
+        entered = {cue.number for cue in cues if is_needed(cue)}
+        entered |= holding_steps(self.record, cues) if self._checks_every_step else set()
+        return entered - {cue.number for cue in cues if "live" in cue.start or self.settings.live_tools}
 
     @property
     def run(self) -> Run:
@@ -225,12 +244,30 @@ class Rerunner(BasePlayer):
         self._require_open(f"The tool {call.name}")
         if call.is_protocol:
             return self._begin_protocol(call, scope)
+        if call.answer:
+            cue = self.claim_plain(call, call.answer, scope)
+            return cue and self.serve_tool(cue, call, scope)
         if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
             return self.serve_tool(cue, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
         raise Stopped if self._is_where_it_was_stopped() else self.refuse_tool(call)
+
+    def claim_plain(self, call: ToolCall, answer: Answer, scope: Scope) -> Cue | None:
+        """None where the function was ordinary code in the record too."""
+        if (own := self._plain.recorded_for(answer)) is None:
+            return None
+        asked = comparable_call(call)
+        if cue := self.script.claim_among(self._plain.due, call.name, asked, scope):
+            return cue
+        differences = self.script.differences(own, asked)
+        if not are_temporary_paths(differences):
+            raise self.refuse(
+                mismatch("tool", f"a call of the tool {call.name}", own, differences, self.vault)
+            )
+        self._entered.add(own.number)
+        return own if self.script.claim_despite_differences(own) else None
 
     def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
         return self.script.claim_request(outgoing, scope) is not None
@@ -283,22 +320,32 @@ class Rerunner(BasePlayer):
         return Delivery(self.stage, cue)
 
     def serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:
+        self._plain.expect(cue, self)
         return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
 
     def serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
         scope = scope._replace(player=self).inside_tool(cue.number)
         if call.is_always_live or (self.settings.live_tools and not call.storage):
             self._run_for_real()
+            self._entered.discard(cue.number)
             report = partial(self._report_change, cue)
             return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
+        delivery = self._deliver(cue)
+        frozen = FrozenRun(scope, delivery, call)
+        if cue.is_plain and (not frozen.can_be_rebuilt() or self._plain.is_traceback_sent(cue)):
+            self._entered.add(cue.number)
         if cue.number in self._entered:
-            return LiveRun(scope, self._deliver(cue), unchanged, lambda *_: None, call.kept)
+            # A framework keeps part of an interrupted sub-agent's outcome on the side.
+            is_resumed = cue.end.get("enter") in ("always", "to_resume")
+            return EnteredRun(
+                scope, delivery, call, None if is_resumed else partial(self._report_change, cue)
+            )
         if cue.children:
             nested = self.script.skip_nested(cue)
             for each in nested:
                 self.findings.add("skipped", each.number)
             self.stage.order.finished(*nested)
-        return FrozenRun(scope, self._deliver(cue), call)
+        return frozen
 
     def _run_for_real(self) -> None:
         if self.stage.clock.may_skip:
@@ -317,11 +364,14 @@ class Rerunner(BasePlayer):
             lambda *args, **kwargs: function(*vault.reveal_value(args), **vault.reveal_value(kwargs))
         )
 
-    def _report_change(self, cue: Cue, recorded: Json, actual: Json) -> None:
-        for path, *values in list(self.script.compare(recorded, actual).differences())[::-1][:5]:
+    def _report_change(self, cue: Cue, recorded: Json, actual: Json) -> bool:
+        """Says whether the two are alike."""
+        differences = list(self.script.compare(recorded, actual).differences())
+        for path, *values in differences[::-1][:5]:
             before, after = excerpts(*values, vault=self.vault)
             change = {"tool": cue.start["name"], "step": cue.near_step, "path": spell_path(path)}
             self.findings.add("changed", change | {"recorded": before, "actual": after})
+        return not differences
 
     def refuse_request(self, outgoing: Outgoing) -> BaseException:
         self._credentials.request(outgoing.url, outgoing.headers)

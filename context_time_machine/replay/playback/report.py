@@ -20,7 +20,7 @@ _LISTED = 10
 class RerunReport:
     id: str
     matched: bool
-    # Served to the agent. Steps nested in a frozen tool are `skipped_steps`.
+    # Served to the agent. `skipped_steps` are in a tool that could not be entered, and so were not checked.
     steps: int
     tools: int
     skipped_steps: list[int]
@@ -53,6 +53,8 @@ class RerunReport:
         yield from _some([each["message"] for each in self.mismatches], 3)
         if self.unused_steps:
             yield f"Unused: {step_ranges(self.unused_steps)}."
+        if self.skipped_steps:
+            yield describe_unchecked(step_ranges(self.skipped_steps))
         if unused := self.unused_tools + self.unused_requests:
             yield f"Unused: {', '.join(_some(unused, 3))}."
         yield from self._about_children()
@@ -94,7 +96,11 @@ def report_on(
     # A step's last attempt has the answer that the run went on with.
     last_attempts = {cue.step: cue for cue in cues if cue.step}
     unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
-    unused_tools = [cue.label for cue in unused if cue.is_tool]
+    skipped_steps = sorted({cue.step for cue in cues if cue.step and cue.number in skipped})
+    # The function may have a new name. Whatever took its place has been checked by the next request.
+    last_step = max((cue.start_at for cue in cues if cue.step and cue.number in used), default=0)
+    replaced = [cue for cue in unused if cue.is_plain and cue.end_at < last_step]
+    unused_tools = [cue.label for cue in unused if cue.is_tool and cue not in replaced]
     unused_in_children = any(child["unused"] for child in findings["children"])
     missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
     if missed.outside_tools and not any(each["kind"] == "unsupported" for each in mismatches):
@@ -105,14 +111,15 @@ def report_on(
     mismatches[:0] = [problem("damaged", text) for text in describe_lost_events(record)]
     return RerunReport(
         id=record.metadata.id,
-        matched=not (mismatches or unused_steps or unused_tools or unused_in_children),
+        matched=not (mismatches or unused_steps or skipped_steps or unused_tools or unused_in_children),
         steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
         tools=sum(cue.is_tool and cue.number in used for cue in cues),
-        skipped_steps=sorted({cue.step for cue in cues if cue.step and cue.number in skipped}),
+        skipped_steps=skipped_steps,
         mismatches=mismatches,
         unused_steps=unused_steps,
         unused_tools=unused_tools,
-        unused_requests=[cue.label for cue in unused if not cue.is_tool and not cue.step],
+        unused_requests=[cue.label for cue in unused if not cue.is_tool and not cue.step]
+        + [cue.label for cue in replaced],
         ignored=group_ignored(findings),
         changed=list(findings["changed"]),
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
@@ -122,6 +129,13 @@ def report_on(
         blocked=list(findings["blocked"]),
         notes=list(findings["notes"]),
         exit_code=exit_code,
+    )
+
+
+def describe_unchecked(steps: str) -> str:
+    return (
+        f"Not checked: {steps}, in a tool that a rerun cannot enter, such as an MCP server's. "
+        "--live-tools runs the tool for real, and checks its steps."
     )
 
 

@@ -79,6 +79,19 @@ class Script:
                 return self._claim(cue)
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
+    def claim_among(self, among: Container[Cue], name: str, call: Json, scope: Scope) -> Cue | None:
+        with self._lock:
+            candidates = (cue for cue in self._candidates(name, scope) if cue in among)
+            return self._claim_first(candidates, self._tool_comparer(call))
+
+    def claim_despite_differences(self, cue: Cue) -> bool:
+        with self._lock:
+            return not cue.is_claimed and bool(self._claim(cue))
+
+    def differences(self, cue: Cue, call: Json) -> list[Difference]:
+        with self._lock:
+            return list(self._tool_comparer(call)(cue).differences())[::-1]
+
     def claim_renamed(self, name: str, scope: Scope, among: Container[Cue]) -> Cue | None:
         """The next call to a store whose conversation has another id on every run."""
         with self._lock:

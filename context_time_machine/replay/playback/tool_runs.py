@@ -1,8 +1,11 @@
-"""A tool during a rerun: frozen, or run for real and compared with the record."""
+"""A tool during a rerun: frozen, entered, or run for real and compared with the record."""
 
 from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
+from functools import partial
 from typing import Any
 
+from context_time_machine.errors import RerunMismatch
 from context_time_machine.recorder.scope import Scope
 from context_time_machine.recorder.spans import Kind, Span
 from context_time_machine.recorder.tools import ToolCall
@@ -15,6 +18,7 @@ from context_time_machine.replay.playback.asks import comparable, comparable_val
 from context_time_machine.replay.playback.delivery import Delivery
 from context_time_machine.replay.playback.mask_writes import writer_of_result
 from context_time_machine.replay.playback.mismatch import problem
+from context_time_machine.replay.playback.refusals import Stopped
 from context_time_machine.replay.playback.values import Unfaithful, ValueBuilder
 
 Function = Callable[..., Any]
@@ -75,6 +79,23 @@ class FrozenRun(Span):
             raise self._refuse(Unfaithful("its exception is missing from the record; record again"))
         raise error
 
+    def can_be_rebuilt(self) -> bool:
+        end, stage = self._cue.call.end, self._delivery.stage
+        if end is None or self._cue.outcome not in ("complete", "error"):
+            return True
+        with stage.refuse.on_damage():
+            is_error = "error" in end.fields
+            encoded = end.fields["error"].get("value") if is_error else stage.record.value(end, "result")
+        if type(encoded) is str:
+            return True
+        try:
+            builder = ValueBuilder(self._function, self._refuse)
+            builder.decode(stage.vault.reveal_value(encoded))
+        except Unfaithful:
+            return False
+        # The agent seldom looks inside an exception, and its failed call is better not made again.
+        return is_error or not builder.has_left_out
+
     def _recorded(self, event: Event, name: str) -> Any:
         with self._delivery.stage.refuse.on_damage():
             return self._build(self._delivery.stage.answers.value(event, name))
@@ -106,7 +127,7 @@ class LiveRun(Span):
         scope: Scope,
         delivery: Delivery,
         prepare: Callable[[Function], Function],
-        report: Callable[[Json, Json], None],
+        report: Callable[[Json, Json], object],
         kept: Callable[[Any], Any],
     ) -> None:
         super().__init__(scope)
@@ -148,11 +169,96 @@ class LiveRun(Span):
     def _end(self, ending: Json) -> None:
         self._delivery.finish()
         record, call = self._delivery.stage.record, self._delivery.cue.call
-        if call.end is None:
-            return
-        recorded: Json = {"yielded": [comparable(record.value(event, "value")) for event in call.yields]}
-        if "error" in call.end.fields:
-            recorded["error"] = describe_exception(call.end.fields["error"])
-        elif "result" in call.end.fields:
-            recorded["result"] = comparable(record.value(call.end, "result"))
-        self._report(recorded, {"yielded": self._yielded, **ending})
+        if call.end is not None:
+            yielded = [comparable(record.value(event, "value")) for event in call.yields]
+            recorded = {"yielded": yielded, **_recorded_ending(self._delivery)}
+            self._report(recorded, {"yielded": self._yielded, **ending})
+
+
+def _recorded_ending(delivery: Delivery) -> Json:
+    end = delivery.cue.call.end
+    if end and "error" in end.fields:
+        return {"error": describe_exception(end.fields["error"])}
+    has_result = end and "result" in end.fields
+    return {"result": comparable(delivery.stage.record.value(end, "result"))} if end and has_result else {}
+
+
+class EnteredRun(FrozenRun):
+    """Its code runs, and then it ends as it did. `report` says whether it would have done so by itself.
+
+    With no `report`, it ends as it does now.
+    """
+
+    def __init__(
+        self, scope: Scope, delivery: Delivery, call: ToolCall, report: Callable[[Json, Json], bool] | None
+    ) -> None:
+        super().__init__(scope, delivery, call)
+        self._report = report
+        self._kept = call.kept
+
+    def body(self, function: Function, kind: Kind) -> Function:
+        bodies: dict[str, Function] = {
+            "coroutine": self._enter_async,
+            "generator": self._enter_generator,
+            "async generator": self._enter_async_generator,
+        }
+        kind = self._cue.end.get("returns", kind) if kind == "function" else kind
+        return partial(bodies.get(kind, self._enter), function)
+
+    def _enter(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = function(*args, **kwargs)
+        except (Exception, SystemExit) as error:
+            if _is_ours(error):
+                raise
+            self._delivery.wait()
+            if self._stands(error, is_error=True):
+                raise
+        else:
+            self._delivery.wait()
+            if self._stands(result):
+                return result
+        return self._ending()
+
+    async def _enter_async(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = await function(*args, **kwargs)
+        except (Exception, SystemExit) as error:
+            if _is_ours(error):
+                raise
+            await self._delivery.wait_async()
+            if self._stands(error, is_error=True):
+                raise
+        else:
+            await self._delivery.wait_async()
+            if self._stands(result):
+                return result
+        return self._ending()
+
+    def _enter_generator(self, function: Function, /, *args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        """What it yields is its own, since its consumer's calls come between those that it makes."""
+        result = yield from function(*args, **kwargs)
+        self._delivery.wait()
+        return result
+
+    async def _enter_async_generator(
+        self, function: Function, /, *args: Any, **kwargs: Any
+    ) -> AsyncGenerator[Any, Any]:
+        async with aclosing(function(*args, **kwargs)) as values:
+            async for value in values:
+                yield value
+        await self._delivery.wait_async()
+
+    def _stands(self, outcome: Any, *, is_error: bool = False) -> bool:
+        """Its own outcome is the better one if it is alike, since the agent may hold the same objects."""
+        if self._report is None:
+            return True
+        if is_error:
+            actual = {"error": describe_exception(describe_error(outcome, with_traceback=False))}
+        else:
+            actual = {"result": comparable_value(self._kept(outcome))}
+        return self._report(_recorded_ending(self._delivery), actual) or not self.can_be_rebuilt()
+
+
+def _is_ours(error: BaseException) -> bool:
+    return isinstance(error, RerunMismatch | Stopped)

@@ -28,6 +28,7 @@ class ValueBuilder(Decoder):
         """`on_use` gives the exception to raise when the agent touches an attribute that was not kept."""
         self._classes = ClassFinder(tool)
         self._on_use = on_use
+        self.has_left_out = False
 
     def lost(self, lost: Lost) -> NoReturn:
         name = short_type(lost.type)
@@ -174,6 +175,7 @@ class ValueBuilder(Decoder):
         try:
             return self.decode(encoded)
         except Unfaithful as reason:
+            self.has_left_out = True
             return _unkept(reason, self._on_use)
 
 
