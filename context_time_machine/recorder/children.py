@@ -32,7 +32,7 @@ from context_time_machine.recorder.startup import (
 from context_time_machine.recorder.variables import Variable
 from context_time_machine.records.jsonio import Json
 
-_POPEN_PARAMETERS = (
+POPEN_PARAMETERS = (
     *(
         "args",
         "bufsize",
@@ -55,7 +55,7 @@ _fork_link: Variable[Json | None] = Variable("timemachine_fork_link", default=No
 
 
 def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
-    given = dict(zip(_POPEN_PARAMETERS, args, strict=False))
+    given = dict(zip(POPEN_PARAMETERS, args, strict=False))
     if len(given) < len(args) or given.keys() & kwargs.keys():
         return wrapped(*args, **kwargs)
     given |= kwargs
@@ -155,6 +155,11 @@ def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | 
     # A key that is not there cannot be spent, even by a program that gets past the hooks.
     stand_ins = {name: value for name, value in link.get("stand_ins", {}).items() if name in environment}
     return hooked(environment | stand_ins, link)
+
+
+def count_as_started() -> None:
+    """For a process that is served, so that the later ones have the names that they had."""
+    get_scope().for_child(_environment)
 
 
 def _meet_isolated_python(command: Any, link: Json) -> None:

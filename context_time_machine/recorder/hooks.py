@@ -26,6 +26,7 @@ from context_time_machine.recorder import (
     sends,
     threads,
 )
+from context_time_machine.recorder.effects import async_processes, popen, with_aiohttp, with_urllib
 from context_time_machine.recorder.faults import guarded_hook, report_fault
 from context_time_machine.recorder.frameworks import own_fetches
 from context_time_machine.recorder.plain.runs import stop_watching
@@ -61,6 +62,8 @@ _SEAMS = (
     *children.SEAMS,
     *processes.SEAMS,
     *http.SEAMS,
+    # Last, and so outermost: what is served must not pass the hooks that would refuse it.
+    *(seam for each in (popen, async_processes, with_urllib, with_aiohttp) for seam in each.SEAMS),
 )
 _PLAYBACK_SEAMS = (
     *(
@@ -77,6 +80,7 @@ _PLAYBACK_SEAMS = (
     ),
     *own_fetches.SEAMS,
     *sends.SEAMS,
+    *popen.PLAYBACK_SEAMS,
 )
 
 _lock = threading.RLock()

@@ -13,6 +13,7 @@ from context_time_machine.recorder.scope import Scope, get_scope
 
 if TYPE_CHECKING:
     from context_time_machine.recorder.blocks import Run
+    from context_time_machine.recorder.effects.effect import Ask, Served
     from context_time_machine.recorder.recording import Recording
     from context_time_machine.recorder.spans import Span
     from context_time_machine.recorder.tools import ToolCall
@@ -30,6 +31,10 @@ class Player(ABC):
 
     def live_recording(self) -> Recording | None:
         """A fork's own, once it has gone live."""
+        return None
+
+    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+        """The recorded result of a subprocess or a request. With none, it is made, if it is allowed."""
         return None
 
     @abstractmethod

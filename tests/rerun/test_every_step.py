@@ -98,8 +98,8 @@ def test_the_steps_of_a_child_that_a_tool_starts_are_checked(provider, chat, tmp
 
 def test_a_step_that_cannot_be_checked_is_no_match(provider, chat, tmp_path):
     """The server is older than the tool, which stays frozen."""
-    script = f"\n    import sys\n    print(flush=True)\n    sys.stdin.readline() or sys.exit(){_CHILD.format('Hi')}"
-    write_script(tmp_path / "server.py", script)
+    waiting = "\n    import sys\n    print(flush=True)\n    sys.stdin.readline() or sys.exit()"
+    write_script(tmp_path / "server.py", waiting + _CHILD.format("Hi"))
 
     def agent():
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

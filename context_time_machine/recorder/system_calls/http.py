@@ -4,6 +4,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.recorder.effects.with_httpx import Sending
 from context_time_machine.recorder.other_clients import inspect_bare_request
 from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
@@ -19,7 +20,7 @@ def _request(method: Any, url: Any) -> Described:
     return "http", {"method": str(method).upper(), "url": str(url).partition("#")[0]}
 
 
-def _url(scheme: str, host: str, port: int | None, target: str) -> str:
+def full_url(scheme: str, host: str, port: int | None, target: str) -> str:
     if target.startswith(("http://", "https://")):
         return target  # As it is given to a proxy.
     host = f"[{host}]" if ":" in host and "[" not in host else host
@@ -41,8 +42,10 @@ def _httpx_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
         return wrapped(*args, **kwargs)
     inspect_bare_request(request := args[0] if args else kwargs["request"])
     pending = begin(lambda: _request(request.method, request.url))
-    with Covering(pending):
-        return _answered(pending, wrapped(*args, **kwargs), "status_code")
+    with Sending(request) as sending, Covering(pending):
+        response = wrapped(*args, **kwargs)
+    sending.watch(response, is_async=False)
+    return _answered(pending, response, "status_code")
 
 
 async def _async_httpx_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
@@ -50,14 +53,16 @@ async def _async_httpx_hook(wrapped: Hook, transport: Any, args: Any, kwargs: An
         return await wrapped(*args, **kwargs)
     inspect_bare_request(request := args[0] if args else kwargs["request"])
     pending = begin(lambda: _request(request.method, request.url))
-    with Covering(pending):
-        return _answered(pending, await wrapped(*args, **kwargs), "status_code")
+    with Sending(request) as sending, Covering(pending):
+        response = await wrapped(*args, **kwargs)
+    sending.watch(response, is_async=True)
+    return _answered(pending, response, "status_code")
 
 
 def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     def describe() -> Described:
         method, target = _method_and_target(args, kwargs)
-        return _request(method, _url(pool.scheme, pool.host, pool.port, target))
+        return _request(method, full_url(pool.scheme, pool.host, pool.port, target))
 
     pending = begin(describe)
     with Covering(pending):
@@ -82,8 +87,10 @@ def _putrequest_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> 
         method, target = _method_and_target(args, kwargs)
         scheme = "https" if connection.default_port == _USUAL_PORTS["https"] else "http"
         if connection._tunnel_host:
-            return _request(method, _url(scheme, connection._tunnel_host, connection._tunnel_port, target))
-        return _request(method, _url(scheme, connection.host, connection.port, target))
+            return _request(
+                method, full_url(scheme, connection._tunnel_host, connection._tunnel_port, target)
+            )
+        return _request(method, full_url(scheme, connection.host, connection.port, target))
 
     pending = begin(describe)
     with suppress(TypeError):  # A subclass may have no hash.

@@ -16,6 +16,7 @@ from typing import Any
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import RecordBlock, Run
+from context_time_machine.recorder.effects.effect import Ask, Served
 from context_time_machine.recorder.guards import address_of, was_served
 from context_time_machine.recorder.links import scope_of
 from context_time_machine.recorder.players import live_players, remembered_players
@@ -146,6 +147,7 @@ class ChildPlayer(BasePlayer):
         self._began_live = self._is_live and self._fork is not None
         self._is_for_real = not link["is_offline"]
         self._recording: Recording | None = None
+        self._followed: dict[_Source, None] = {}
         self.link = lambda scope: meeting.link(
             asdict(self.settings), self._is_for_real or self.is_for_real(scope), self._fork
         )
@@ -219,6 +221,14 @@ class ChildPlayer(BasePlayer):
         nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
         raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
 
+    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+        """Only from records that it has been served from, since any child may run the same command."""
+        for source in () if self._began_live or self.closed else tuple(self._followed):
+            if cue := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023
+                is_for_real = self._is_for_real or self.makes_for_real(ask, scope) or not self._is_served(cue)
+                return source.serve_result(cue, is_for_real=is_for_real)
+        return None
+
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
         """As in the parent: served as often as it is asked for on a rerun, and always live in a fork."""
         if self._fork is not None:
@@ -236,6 +246,7 @@ class ChildPlayer(BasePlayer):
         for source in () if self._began_live else self._sources.likeliest_first(scope):
             if cue := source.claim(find):
                 if self._is_served(cue):
+                    self._followed[source] = None
                     return source, cue
                 source.stage.order.finished(cue)
                 return None, cue

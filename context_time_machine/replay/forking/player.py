@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from context_time_machine.errors import BadInput
 from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.effects.effect import Ask
 from context_time_machine.recorder.guards import was_served
 from context_time_machine.recorder.plain.runs import stop_watching
 from context_time_machine.recorder.recording import Recording
@@ -54,7 +55,11 @@ class Forker(Rerunner):
         self._entered = {cue.number for cue in self._point.entered}
         self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
         self.stage.order.finished(
-            *(cue for cue in self.script.cues if cue.is_protocol or cue not in self._point.served)
+            *(
+                cue
+                for cue in self.script.cues
+                if (cue.is_protocol and not cue.is_effect) or cue not in self._point.served
+            )
         )
         self._lock = threading.RLock()
         self._frontier = Frontier(self._point)
@@ -162,6 +167,23 @@ class Forker(Rerunner):
             if not self._may_go_live(cue):
                 raise self.refuse_tool(call)
             return self._run(call, scope, cue)
+
+    def _claim_effect(self, ask: Ask, scope: Scope) -> Cue | None:
+        with self._lock:
+            cue = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
+            if cue is None:
+                return None
+            is_in_own_lane = cue.lane == self._point.cue.lane
+            if cue in self._point.served:
+                # Once the fork's step is past, only another thread or task can still be catching up.
+                is_behind = cue.place == scope.place and not is_in_own_lane
+                return cue if is_behind or not self._frontier.is_own_step_taken else None
+            # It was under way in another thread or task, and is made for real, as a tool would be.
+            if not is_in_own_lane and self._may_go_live(cue):
+                self._begin_spending()
+                self._branch.prefix.copy_up_to()
+                self._frontier.cross()
+            return None
 
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
         """Always live, since the tools after the fork point need a real session with their server."""

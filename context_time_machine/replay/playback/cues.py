@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from context_time_machine.providers.endpoints import path_and_query
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.recorder.scope import FrameworkName
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.wording import squeeze
+
+_LONGEST_LABEL = 80
 
 
 @dataclass(eq=False)
@@ -52,11 +56,18 @@ class Cue:
         return self.outcome == "partial" or bool(self.end.get("closed_early"))
 
     @property
+    def has_result(self) -> bool:
+        """An effect that was interactive, in the background or too large has none."""
+        return "result" in self.end or self.outcome == "cancelled"
+
+    @property
     def label(self) -> str:
         if self.step:
             return f"step {self.step}"
-        what = self.start["name"] if self.is_tool else f"{self.start['method']} {self.path}"
         when = f"after step {self.near_step}" if self.near_step else "before step 1"
+        if self.is_effect:
+            return f"{describe_effect(self.start)} ({when})"
+        what = self.start["name"] if self.is_tool else f"{self.start['method']} {self.path}"
         return f"{'the tool ' if self.is_tool else ''}{what} ({when})"
 
     @property
@@ -68,6 +79,17 @@ class Cue:
         for cue in found:
             found += cue.children
         return found
+
+
+def describe_effect(start: Json) -> str:
+    arguments = as_dict(start.get("arguments"))
+    if start["effect"] == "http":
+        return squeeze(f"{as_text(arguments.get('method'))} {as_text(arguments.get('url'))}", _LONGEST_LABEL)
+    command = arguments.get("command")
+    words = command if isinstance(command, list) else [command]
+    # A long one is stored elsewhere.
+    text = " ".join(word if isinstance(word, str) else "…" for word in words)
+    return f"the command `{squeeze(text, _LONGEST_LABEL)}`"
 
 
 class CueSheet:

@@ -13,9 +13,12 @@ from typing import Any
 
 from context_time_machine.errors import BadInput
 from context_time_machine.providers.endpoints import Endpoint, is_telemetry
+from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
+from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
+from context_time_machine.recorder.effects.with_httpx import ServedByHttpx, ask_of
 from context_time_machine.recorder.guards import OWN_SERVICE, address_of
 from context_time_machine.recorder.plain.pending import Answer
 from context_time_machine.recorder.plain.runs import stop_watching
@@ -33,6 +36,7 @@ from context_time_machine.replay.playback.asks import Outgoing, comparable_call,
 from context_time_machine.replay.playback.clock import Clock
 from context_time_machine.replay.playback.cues import Cue
 from context_time_machine.replay.playback.delivery import Delivery, Stage
+from context_time_machine.replay.playback.effects import Effects, ServedEffect
 from context_time_machine.replay.playback.entering import holding_steps, is_needed
 from context_time_machine.replay.playback.files import ServedFiles
 from context_time_machine.replay.playback.findings import Findings
@@ -128,6 +132,9 @@ class BasePlayer(Player):
                 return self.route_to_provider(outgoing, pick, scope)
         transport = pick(outgoing.request.url)
         inspect_httpx_request(outgoing.request, transport)
+        ask = None if is_offline(transport) else ask_of(outgoing.request)
+        if served := ask and self.serve_effect(ask, scope):
+            return Route(ServedByHttpx(served), outgoing.request)
         if not is_offline(transport):
             self.check_connection(address_of(outgoing.url), scope, is_telemetry=is_telemetry(outgoing.url))
         return Route(transport, outgoing.request)
@@ -149,13 +156,24 @@ class BasePlayer(Player):
             return
         if self.settings.allow_effects:
             return
-        if any(allowed in (host, address, "*") for allowed in self.settings.allow_hosts):
+        if self.allows(address):
             return
         text = (
-            f"A request to {address} was refused: it is not in a recorded tool. "
+            f"A request to {address} was refused: it is not in the record, nor in a recorded tool. "
             f"Put @tm.tool on the function that makes it and record again, or pass --allow-host {host}."
         )
         raise refusal(text) if is_telemetry or _is_langsmith(address) else self.refuse(problem("host", text))
+
+    def allows(self, address: str) -> bool:
+        return any(
+            allowed in (address.rpartition(":")[0], address, "*") for allowed in self.settings.allow_hosts
+        )
+
+    def makes_for_real(self, ask: Ask, scope: Scope) -> bool:
+        """Whether the user has asked for a subprocess or a request to happen, recorded or not."""
+        return self.is_for_real(scope) or (
+            self.allows(ask.address) if ask.address else self.settings.live_tools
+        )
 
     def check_unrecordable_call(self, calls: str, fix: str, scope: Scope) -> Recording:
         recording = self.admit_unrecordable_call(calls, scope)
@@ -196,6 +214,7 @@ class Rerunner(BasePlayer):
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
         self.script = Script(record, rules, self.masks, findings)
         self._entered = self._tools_to_enter()
+        self.effects = Effects(record, self.script)
         self._plain = PlainTools(record, self.script, self.vault)
         order = Order(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
@@ -246,13 +265,32 @@ class Rerunner(BasePlayer):
             return self._begin_protocol(call, scope)
         if call.answer:
             cue = self.claim_plain(call, call.answer, scope)
-            return cue and self.serve_tool(cue, call, scope)
+            return self.serve_tool(cue, call, scope) if cue else None
         if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
             return self.serve_tool(cue, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
         raise Stopped if self._is_where_it_was_stopped() else self.refuse_tool(call)
+
+    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+        if scope.player is not self or self.closed or os.getpid() != self._pid:
+            return None
+        with self.refuse.on_damage():
+            cue = self._claim_effect(ask, scope)
+        return self.serve_result(cue, is_for_real=self.makes_for_real(ask, scope)) if cue else None
+
+    def _claim_effect(self, ask: Ask, scope: Scope) -> Cue | None:
+        return self.effects.claim(ask, scope)
+
+    def serve_result(self, cue: Cue, *, is_for_real: bool) -> Served | None:
+        if is_for_real or not self.effects.can_serve(cue):
+            self.findings.add("skipped", cue.number)
+            self.stage.order.finished(cue)
+            return None
+        if as_dict(cue.start.get("arguments")).get("body") == STREAM:
+            self.findings.add("uncompared", cue.label)
+        return ServedEffect(self._deliver(cue), self.script)
 
     def claim_plain(self, call: ToolCall, answer: Answer, scope: Scope) -> Cue | None:
         """None where the function was ordinary code in the record too."""

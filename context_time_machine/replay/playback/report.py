@@ -90,7 +90,8 @@ def report_on(
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings["used"]), set(findings["skipped"])
-    cues = [cue for cue in CueSheet(record).all() if not cue.is_protocol]
+    every = CueSheet(record).all()
+    cues = [cue for cue in every if not cue.is_protocol]
     accounted = {*used, *skipped, *excused}
     unused = [cue for cue in cues if cue.number not in accounted]
     # A step's last attempt has the answer that the run went on with.
@@ -101,6 +102,9 @@ def report_on(
     last_step = max((cue.start_at for cue in cues if cue.step and cue.number in used), default=0)
     replaced = [cue for cue in unused if cue.is_plain and cue.end_at < last_step]
     unused_tools = [cue.label for cue in unused if cue.is_tool and cue not in replaced]
+    # None of these fails a rerun.
+    spare = [cue for cue in unused if not cue.is_tool and not cue.step] + replaced
+    spare += [cue for cue in every if cue.is_effect and cue.has_result and cue.number not in accounted]
     unused_in_children = any(child["unused"] for child in findings["children"])
     missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
     if missed.outside_tools and not any(each["kind"] == "unsupported" for each in mismatches):
@@ -118,8 +122,7 @@ def report_on(
         mismatches=mismatches,
         unused_steps=unused_steps,
         unused_tools=unused_tools,
-        unused_requests=[cue.label for cue in unused if not cue.is_tool and not cue.step]
-        + [cue.label for cue in replaced],
+        unused_requests=[cue.label for cue in spare],
         ignored=group_ignored(findings),
         changed=list(findings["changed"]),
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),

@@ -205,7 +205,14 @@ class Script:
 
 
 def _group(cue: Cue) -> str:
+    if cue.is_effect:
+        return effects_group(cue.start["effect"])
     return cue.start["name"] if cue.is_tool else _REQUESTS
+
+
+def effects_group(kind: str) -> str:
+    """Apart from any tool of that name."""
+    return f"\0{kind}"
 
 
 def _is_same_plain_call(cue: Cue, call: Json) -> bool:

@@ -1,0 +1,254 @@
+"""One subprocess or request: whether it is recorded or served, and its two events."""
+
+import hashlib
+import os
+import re
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import FrameType
+from typing import Any, Literal, NamedTuple
+
+from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.plain.lookup import is_own
+from context_time_machine.recorder.players import playback_scope, remembered_players
+from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.scope import Scope, caller, recording_scope
+from context_time_machine.recorder.system_calls.listing import is_covered
+from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
+from context_time_machine.recorder.system_calls.origin import is_agents_doing
+from context_time_machine.recorder.transport import is_sending_to_provider
+from context_time_machine.records import jsonio, layout
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.value_encoder import (
+    describe_error,
+    encode_arguments,
+    encode_value,
+)
+from context_time_machine.records.writer import RecordWriter
+
+LARGEST_RESULT = 4 << 20
+# Stands for input that reading would use up.
+STREAM = "(a stream)"
+_LARGEST_INPUT = 1 << 20
+_DEEPEST_CAUSE = 3
+# These make requests and start processes for themselves: telemetry, sign-ins, downloads and tool servers.
+_FOR_THEMSELVES = (
+    *(
+        "opentelemetry",
+        "sentry_sdk",
+        "posthog",
+        "langsmith",
+        "langfuse",
+        "logfire",
+        "ddtrace",
+        "wandb",
+        "weave",
+    ),
+    *("mlflow", "agentops", "braintrust", "analytics", "segment", "agents.tracing", "litellm", "tiktoken"),
+    *("google.auth", "google.oauth2", "azure.identity", "msal", "keyring", "botocore.credentials"),
+    *("botocore.tokens", "huggingface_hub", "mcp", "openai", "anthropic"),
+)
+_HOOKS = (__package__, f"{__package__.rpartition('.')[0]}.system_calls.http")
+_PREFIXES = tuple(f"{name}." for name in _FOR_THEMSELVES)
+_ASKS_FOR_A_SECRET = re.compile(
+    r"token|secret|passw|credential|key|auth|vault|decrypt|\b(pass|gopass|op|bw|sops|gpg)\b", re.IGNORECASE
+)
+
+
+class Ask(NamedTuple):
+    kind: Literal["subprocess", "http"]
+    arguments: Json
+    # A request's host:port, and its headers, which are never stored.
+    address: str = ""
+    headers: dict[bytes, bytes] | None = None
+
+
+class Served(ABC):
+    """A recorded result on its way back to the agent."""
+
+    result: Json
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Returns once it may end as it did, or raises what it did."""
+
+    @abstractmethod
+    async def wait_async(self) -> None: ...
+
+    @abstractmethod
+    def check_input(self, given: Any) -> None:
+        """Raises unless a process was given the same."""
+
+    @abstractmethod
+    def read_too_far(self) -> BaseException: ...
+
+
+def described_input(content: Any) -> Any:
+    """What a process or a server is sent, in the form in which it is stored and compared."""
+    if not isinstance(content, str | bytes | bytearray | memoryview) or not content:
+        return STREAM if content else None
+    data = content.encode(errors="replace") if isinstance(content, str) else bytes(content)
+    with suppress(UnicodeDecodeError):
+        if len(data) <= _LARGEST_INPUT:
+            text = data.decode()
+            with suppress(ValueError, RecursionError):
+                if text.startswith(("{", "[")):
+                    return places.in_texts(places.steady, jsonio.loads(data))
+            return places.steady(text)
+    return f"({len(data):,} bytes with the SHA-256 {hashlib.sha256(data).hexdigest()[:12]}…)"
+
+
+def begin(
+    describe: Callable[[], Ask | None], *, may_serve: bool = True, may_be_covered: bool = False
+) -> "Effect | Served | None":
+    """For a hook to call. `describe` gives None for a call whose result cannot be served."""
+    if is_sending_to_provider() if may_be_covered else is_covered():
+        return None
+    if remembered_players and (playing := playback_scope()):
+        player, scope = playing
+        if (ask := _described(describe)) is None:
+            return None
+        if may_serve and (served := player.serve_effect(ask, scope)):
+            return served
+        recording = player.live_recording() if scope.player is player else None
+    else:
+        scope, ask = recording_scope(), None
+        recording = scope.recording
+        # Until then it sets the agent up. A tool may be entered for a first step of its own.
+        if recording and not recording.steps.count and scope.tool is None:
+            return None
+    if recording is None or not _keeps_results(recording) or (scope.tool and scope.tool.holding.is_for_real):
+        return None
+    if not _is_for_the_agent(sys._getframe()) or (ask := ask or _described(describe)) is None:
+        return None
+    return Effect(ask, recording, scope)
+
+
+def _described(describe: Callable[[], Ask | None]) -> Ask | None:
+    """None also for arguments that the call itself is about to reject."""
+    with suppress(TypeError, ValueError, LookupError, AttributeError, OSError):
+        return describe()
+    return None
+
+
+def _keeps_results(recording: Recording) -> bool:
+    is_a_test = recording.options.cwd == "" and os.environ.get("TIMEMACHINE_SYSTEM_CALLS") != "0"
+    return recording.options.system_calls or is_a_test
+
+
+def _is_for_the_agent(frame: FrameType | None) -> bool:
+    while frame is not None and str(frame.f_globals.get("__name__")).startswith(_HOOKS):
+        frame = frame.f_back
+    if not is_agents_doing(frame):
+        return False
+    while frame is not None and not is_own(frame.f_globals):
+        if f"{frame.f_globals.get('__name__')}.".startswith(_PREFIXES):
+            return False
+        frame = frame.f_back
+    return True
+
+
+class Effect:
+    """It is among the recording's open calls until it ends. One that ends with no result is never served."""
+
+    def __init__(self, ask: Ask, recording: Recording, scope: Scope) -> None:
+        self.recording = recording
+        # Says what to do when the agent has moved on to another call, or the recording ends.
+        self.on_leaving: Callable[[bool], None] = lambda is_last: self.give_up()
+        self._ask = ask
+        self._holding = scope.tool.holding if scope.tool else None
+        self._caller = caller()
+        self._call = recording.next_call()
+        recording.credentials.notice_new_variables()
+        if ask.headers:
+            recording.credentials.request(ask.arguments["url"], ask.headers)
+        if self._holding and ask.kind == "subprocess":
+            self._holding.watch_store(layout.records_folder(recording.options.root))
+        event = {"type": "tool_start", "time": time.time(), "call": self._call, "name": ask.kind}
+        event |= scope.labels() | {"protocol": True, "effect": ask.kind}
+        if lane := recording.lane(self._caller):
+            event["lane"] = lane
+        arguments = {name: _masked(value, recording.redactor) for name, value in ask.arguments.items()}
+        self._write(event, {"arguments": encode_arguments(arguments, recording.redactor)})
+        recording.open_calls[self._call] = self
+        self._started = time.perf_counter()
+
+    @property
+    def is_open(self) -> bool:
+        return self._call in self.recording.open_calls
+
+    def checkpoint(self) -> None:
+        if self._caller == caller():
+            self.on_leaving(False)
+
+    def close(self) -> None:
+        self.on_leaving(True)
+
+    def give_up(self) -> None:
+        self._end("partial", {})
+
+    def failed(self, error: BaseException) -> None:
+        if outcome_of(error) == "error":
+            self.ended({"failure": _described_failure(error)})
+        elif "Cancel" in type(error).__name__:
+            self._end("cancelled", {"error": describe_error(error, with_traceback=False)})
+        else:
+            self.give_up()
+
+    def ended(self, result: Json, *, is_late: bool = False) -> None:
+        """`is_late`: the agent has made other calls since it had the result."""
+        outputs = [result[name] for name in ("stdout", "stderr", "body") if result.get(name)]
+        size, redactor = sum(map(len, outputs)), self.recording.redactor
+        if size > LARGEST_RESULT or not self.is_open:
+            self.give_up()
+            return
+        self._learn_bare_secrets(outputs)
+        if "input" in result:
+            result = result | {"input": _masked(result["input"], redactor)}
+        if self.recording.options.cwd == "":
+            result = places.in_texts(places.with_names, result) | {"has_named_places": True}
+        self._end("partial" if is_late else "complete", {"result": encode_value(result, redactor)}, size)
+
+    def _learn_bare_secrets(self, outputs: list[Any]) -> None:
+        """As from `gh auth token`, whose output has no name beside it."""
+        arguments = self._ask.arguments
+        if _ASKS_FOR_A_SECRET.search(str(arguments.get("command") or arguments.get("url"))):
+            for output in outputs:
+                words = os.fsdecode(output[:8192]).split()
+                if len(words) == 1 and not words[0].startswith(("{", "[", "<", "/", ".")):
+                    self.recording.redactor.learn(words[0].strip("\"'"))
+
+    def _end(self, outcome: str, content: Json, size: int = 0) -> None:
+        if self.recording.open_calls.pop(self._call, None):
+            duration = to_microsecond(time.perf_counter() - self._started)
+            event = {"type": "tool_end", "time": time.time(), "call": self._call}
+            self._write(event | {"outcome": outcome, "duration": duration}, content, size)
+
+    def _write(self, event: Json, content: Json, size: int = 0) -> None:
+        write = partial(self.recording.write, RecordWriter.append_values, event, content)
+        if self._holding:
+            self._holding.add(write, size)
+        else:
+            write()
+
+
+def _masked(value: Any, redactor: Redactor) -> Any:
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return mask_words(value, redactor)
+    return mask_text(value, redactor) if isinstance(value, str) else value
+
+
+def _described_failure(error: BaseException, depth: int = 0) -> Json:
+    """What the agent and its libraries look at. The rest of such an exception is pools and connections."""
+    described = describe_error(error, with_traceback=False)
+    fields = {name: getattr(error, name, None) for name in ("errno", "strerror", "filename", "reason")}
+    described["repr"] = repr(error)
+    described["fields"] = {name: each for name, each in fields.items() if type(each) in (int, str)}
+    if isinstance(fields["reason"], BaseException) and depth < _DEEPEST_CAUSE:
+        described["reason"] = _described_failure(fields["reason"], depth + 1)
+    return described
