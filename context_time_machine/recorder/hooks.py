@@ -23,6 +23,7 @@ from context_time_machine.recorder import (
     guards,
     other_clients,
     pools,
+    scratch,
     sends,
     threads,
 )
@@ -60,6 +61,7 @@ _SEAMS = (
     Seam("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
     *other_clients.SEAMS,
     *children.SEAMS,
+    *scratch.SEAMS,
     *processes.SEAMS,
     *http.SEAMS,
     # Last, and so outermost: what is served must not pass the hooks that would refuse it.

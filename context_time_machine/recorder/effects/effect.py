@@ -17,6 +17,7 @@ from context_time_machine.recorder.plain.lookup import is_own
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.scope import Scope, caller, recording_scope
+from context_time_machine.recorder.scratch import Scratch
 from context_time_machine.recorder.system_calls.listing import is_covered
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
@@ -162,6 +163,7 @@ class Effect:
         self.on_leaving: Callable[[bool], None] = lambda is_last: self.give_up()
         self._ask = ask
         self._holding = scope.tool.holding if scope.tool else None
+        self._scratch = Scratch(recording if ask.kind == "subprocess" else None)
         self._caller = caller()
         self._call = recording.next_call()
         recording.credentials.notice_new_variables()
@@ -204,7 +206,7 @@ class Effect:
         """`is_late`: the agent has made other calls since it had the result."""
         outputs = [result[name] for name in ("stdout", "stderr", "body") if result.get(name)]
         size, redactor = sum(map(len, outputs)), self.recording.redactor
-        if size > LARGEST_RESULT or not self.is_open:
+        if size > LARGEST_RESULT or not self.is_open or self._scratch.has_changed():
             self.give_up()
             return
         self._learn_bare_secrets(outputs)

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
-from types import FrameType, FunctionType, MethodType, ModuleType
+from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from context_time_machine.recorder.system_calls.origin import is_installed
@@ -15,7 +15,9 @@ from context_time_machine.records.own_objects import attributes_of
 _PACKAGE = __name__.partition(".")[0]
 _DEEPEST, _WIDEST, _MOST_OBJECTS, _MOST_LAYERS = 4, 200, 50_000, 32
 _GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
-_DATA = frozenset({str, bytes, int, float, bool, type(None), ModuleType})
+_DATA = frozenset(map(id, (str, bytes, int, float, bool, type(None), ModuleType)))
+# What an odd object, or one that another thread is changing, may raise when it is read.
+UNREADABLE = (TypeError, AttributeError, ValueError, RuntimeError, ReferenceError)
 
 # By each module's name: its id, and whether it is the agent's.
 _modules: dict[str, tuple[int, bool]] = {}
@@ -94,28 +96,39 @@ def functions_named(name: str, namespaces: Iterable[dict[str, Any]]) -> list[Fun
         value, depth = queue.popleft()
         if id(value) in seen:
             continue
-        seen[id(value)], kind = value, type(value)
-        parts: Iterable[Any] = ()
-        if kind is FunctionType:
-            if value.__name__ == name:
+        seen[id(value)] = value
+        try:
+            if type(value) is FunctionType and value.__name__ == name:
                 found[_function_behind(value)] = None
-            if value.__closure__ and is_own(value.__globals__):
-                parts = [cells_of(value)]
-        elif kind in (list, tuple):
-            parts = value[:_WIDEST]
-        elif kind in (MethodType, partial):
-            parts = [value.func] if kind is partial else [value.__func__, value.__self__]
-        elif issubclass(kind, dict):
-            found[_function_behind(dict.get(value, name))] = None
-            parts = list(dict.values(value)) if not depth or dict.__len__(value) <= _WIDEST else ()
-        elif issubclass(kind, type):
-            bases = type.__getattribute__(value, "__mro__") if is_own_class(value) else ()
-            queue.extend((dict(vars(base)), depth) for base in bases if is_own_class(base))
-        elif kind.__name__ == "SimpleNamespace" or is_own_class(kind):
-            queue.extend([(kind, depth), (attributes_of(value), depth)])
-        if depth < _DEEPEST:
-            queue.extend([(part, depth + 1) for part in parts if type(part) not in _DATA])
+            elif issubclass(type(value), dict):
+                found[_function_behind(dict.get(value, name))] = None
+            queue.extend((namespace, depth) for namespace in _namespaces_in(value))
+            if depth < _DEEPEST:
+                parts = _parts_of(value, is_whole=not depth)
+                queue.extend([(part, depth + 1) for part in parts if id(type(part)) not in _DATA])
+        except UNREADABLE:
+            continue
     return [function for function in found if function]
+
+
+def _namespaces_in(value: Any) -> list[Any]:
+    kind = type(value)
+    if kind is FunctionType:
+        return [cells_of(value)] if value.__closure__ and is_own(value.__globals__) else []
+    if issubclass(kind, type):
+        bases = type.__getattribute__(value, "__mro__") if is_own_class(value) else ()
+        return [dict(vars(base)) for base in bases if is_own_class(base)]
+    return [kind, attributes_of(value)] if kind is SimpleNamespace or is_own_class(kind) else []
+
+
+def _parts_of(value: Any, *, is_whole: bool) -> Iterable[Any]:
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return list(value[:_WIDEST])
+    if kind is MethodType or kind is partial:
+        return [value.func] if kind is partial else [value.__func__, value.__self__]
+    is_small = issubclass(kind, dict) and (is_whole or dict.__len__(value) <= _WIDEST)
+    return list(dict.values(value)) if is_small else ()
 
 
 def cells_of(function: FunctionType) -> dict[str, Any]:
@@ -133,7 +146,7 @@ def _function_behind(value: Any) -> FunctionType | None:
     found = None
     for _ in range(_MOST_LAYERS):
         kind = type(value)
-        if kind in _DATA or issubclass(kind, type):
+        if id(kind) in _DATA or issubclass(kind, type):
             break
         if kind in (MethodType, staticmethod, classmethod, partial):
             value = value.func if kind is partial else value.__func__

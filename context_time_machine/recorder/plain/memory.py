@@ -16,13 +16,15 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from context_time_machine.recorder.plain.lookup import cells_of, is_own, is_own_class
+from context_time_machine.recorder.plain.lookup import UNREADABLE, cells_of, is_own, is_own_class
 from context_time_machine.recorder.plain.trampolines import own_code
+from context_time_machine.recorder.scratch import Scratch
 from context_time_machine.records.own_objects import attributes_of
 
 _MOST_OBJECTS = 50_000
 _LARGEST_ARRAY = 1 << 22
-_ATOMS = frozenset({str, bytes, int, float, bool, type(None)})
+# By id, since a class may have no hash.
+_ATOMS = frozenset(map(id, (str, bytes, int, float, bool, type(None))))
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 # Code that has one of these may reach any attribute.
 _REFLECTION = frozenset({"getattr", "setattr", "vars", "__dict__", "globals", "eval", "exec"})
@@ -34,7 +36,8 @@ Read = Callable[[], list[Any]]
 
 
 class Memory:
-    def __init__(self, function: FunctionType, arguments: Iterable[Any]) -> None:
+    def __init__(self, function: FunctionType, arguments: Iterable[Any], scratch: Scratch) -> None:
+        self._scratch = scratch
         # How to read each part, and what it held. Holding that keeps any id from being used again.
         self._parts: list[tuple[Read, list[Any]]] = []
         self._seen: dict[int, Any] = {}
@@ -46,14 +49,16 @@ class Memory:
         self._watch(_surroundings)
         while self._queue and len(self._seen) < _MOST_OBJECTS:
             value = self._queue.popleft()
-            if type(value) not in _ATOMS and id(value) not in self._seen:
+            if id(type(value)) not in _ATOMS and id(value) not in self._seen:
                 self._seen[id(value)] = value
-                self._visit(value)
+                with suppress(*UNREADABLE):
+                    self._visit(value)
 
     def has_changed(self) -> bool:
         """Also if there was too much to read."""
         return (
             bool(self._queue)
+            or self._scratch.has_changed()
             or any(_differ(read(), before) for read, before in self._parts)
             or any(_has_changed_in_memory(*each) for each in self._databases)
         )
@@ -63,7 +68,8 @@ class Memory:
         return id(result) in self._seen and type(result) not in (tuple, frozenset)
 
     def _watch(self, read: Read) -> list[Any]:
-        self._parts.append((read, before := read()))
+        before = read()
+        self._parts.append((read, before))
         return before
 
     def _visit(self, value: Any) -> None:
@@ -149,7 +155,7 @@ def _differ(now: list[Any], before: list[Any]) -> bool:
     if len(now) != len(before):
         return True
     return not all(map(operator.is_, now, before)) and any(
-        a is not b and not (type(a) is type(b) and type(a) in _ATOMS and a == b)
+        a is not b and not (type(a) is type(b) and id(type(a)) in _ATOMS and a == b)
         for a, b in zip(now, before, strict=True)
     )
 

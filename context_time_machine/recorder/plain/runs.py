@@ -25,6 +25,7 @@ from context_time_machine.recorder.plain.pending import (
 )
 from context_time_machine.recorder.players import live_players, playback_scope, remembered_players
 from context_time_machine.recorder.scope import Scope, live_recordings, recording_scope
+from context_time_machine.recorder.scratch import Scratch
 from context_time_machine.recorder.spans import Span, wrap
 from context_time_machine.recorder.tools import PLAIN, RecordedRun, ToolCall, begin_run
 from context_time_machine.records.jsonio import Json
@@ -144,8 +145,10 @@ class _PlainTool:
         )
         if span is None:
             return None
-        is_recorded = isinstance(span, RecordedRun)
-        memory = Memory(self._original() or self._twin, (*args, *kwargs.values())) if is_recorded else None
+        memory = None
+        if isinstance(span, RecordedRun):
+            function = self._original() or self._twin
+            memory = Memory(function, (*args, *kwargs.values()), Scratch(span.scope.recording))
         return _PlainRun(span, memory, partial(self._reopen, answer))
 
     def _reopen(self, answer: Answer) -> None:

@@ -1,5 +1,6 @@
 """What a person should know before a fork starts."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.providers.model_calls import model_api
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import frozen_tools
@@ -17,6 +19,9 @@ from context_time_machine.replay.wording import plural, squeeze
 
 # Frameworks offer a handoff and a typed answer to the model as tools.
 _RUN_NO_CODE = ("transfer_to_", "final_result")
+_NETWORK = ("http", "connect", "send")
+# Other threads may have taken the numbers between the two.
+_NEARBY = sorted(range(-8, 9), key=abs)
 _MOST_EXAMPLES = 3
 _LONGEST_EXAMPLE = 80
 # A word up to its last slash, unless it is a URL, whose host says the most.
@@ -53,11 +58,14 @@ def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterat
         )
 
 
-def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
+def about_running_again(
+    session: Session, point: ForkPoint, *, allow_effects: bool = False, in_place: bool = False
+) -> Iterator[str]:
     if unrecorded := _unrecorded_tools(session, point):
         listed = ", ".join(f"{name} ({plural(count, 'call')})" for name, count in unrecorded.items())
         yield (
             f"These tools were not recorded, and will run again before step {point.step}: {listed}. "
+            f"{'' if allow_effects else 'Their effects are contained or blocked. '}"
             "Record with @tm.tool to freeze them, or pass --direct."
         )
     for cue in point.under_way:
@@ -68,7 +76,7 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
     for cue in point.entered:
         if cue.end.get("enter") == "to_resume":
             yield f"A graph was interrupted inside {cue.label}, which runs again with its own calls served."
-    yield from _about_side_effects(point)
+    yield from _about_side_effects(point, allow_effects, in_place)
     missed = [
         note.fields["text"]
         for note in session.index.record.notes
@@ -85,28 +93,66 @@ def about_running_again(session: Session, point: ForkPoint) -> Iterator[str]:
         yield "The record has gaps, so the agent may ask for a call that cannot be served."
 
 
-def _about_side_effects(point: ForkPoint) -> Iterator[str]:
+def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -> Iterator[str]:
     record, frozen = point.bodies.record, frozen_tools(point)
     frozen -= {cue.number for cue in point.entered}
     # A fork's calls to a stored conversation go to a copy.
     frozen |= {cue.number for cue in point.cues if cue.is_protocol and cue.start.get("framework") != "mcp"}
+    live = {cue.number for cue in point.served if "live" in cue.start}
+    served, workspace = _served_calls(point), Timeline(record).folder or record.metadata.cwd
+    contained: list[SystemCall] = []
     before: list[SystemCall] = []
     after: list[SystemCall] = []
-    for call in record.system_calls.values():
-        if call.start.fields.get("parent") not in frozen and _is_side_effect(
-            made := SystemCall(record, call)
-        ):
-            (before if call.start.number < point.cue.start_at else after).append(made)
+    for number, call in record.system_calls.items():
+        made, parent = SystemCall(record, call), call.start.fields.get("parent")
+        if parent in frozen or number in served or not _is_side_effect(made):
+            continue
+        is_in_the_workspace = _is_within(made, workspace)
+        if is_in_the_workspace and not in_place:
+            continue
+        if call.start.number >= point.cue.start_at:
+            after.append(made)
+        elif allow_effects or is_in_the_workspace or (parent in live and made.operation in _NETWORK):
+            before.append(made)
+        else:
+            contained.append(made)
+    if contained:
+        yield (
+            f"Before step {point.step} these side effects cannot be served, so they are contained or blocked: "
+            f"{_examples(contained)}."
+        )
     if before:
         yield (
             f"These side effects are in no frozen tool, and will happen again before step {point.step}: "
             f"{_examples(before)}."
         )
     if after:
+        where = "the workspace itself" if in_place else "a private copy of the workspace"
         yield (
-            f"From step {point.step} on tools run for real, so these side effects may happen again: "
-            f"{_examples(after)}."
+            f"From step {point.step} on tools run for real in {where}, and may use the network and write "
+            f"elsewhere, so these side effects may happen again: {_examples(after)}."
         )
+
+
+def _served_calls(point: ForkPoint) -> set[int]:
+    """The numbers of the system calls whose results are served. Each was listed just as its effect began."""
+    calls, served = point.bodies.record.system_calls, set[int]()
+    for cue in point.cues:
+        if cue.is_effect and cue.has_result and cue in point.served:
+            kind = ("http" if cue.start["effect"] == "http" else "run", *cue.place)
+            for number in (cue.number + offset for offset in _NEARBY):
+                fields = calls[number].start.fields if number in calls and number not in served else {}
+                if (*map(fields.get, ("operation", "agent", "parent")), fields.get("branch", 0)) == kind:
+                    served.add(number)
+                    break
+    return served
+
+
+def _is_within(call: SystemCall, folder: str) -> bool:
+    names = ("path",) if call.operation in ("symlink", "chown") else ("path", "to", "database")
+    names = ("to",) if call.operation == "copy" else names
+    paths = [as_text(call.arguments[name]) for name in names if name in call.arguments]
+    return bool(folder and paths) and all(f"{path}{os.sep}".startswith(f"{folder}{os.sep}") for path in paths)
 
 
 def _is_side_effect(call: SystemCall) -> bool:
@@ -137,9 +183,10 @@ def _in_short(call: SystemCall) -> str:
 
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
-    """Calls in the served replies with no recorded run of that name, and no other run to stand for them."""
+    """Calls in the served replies with no recorded run of that name, and no other result to stand for them."""
     frozen = {inner for cue in point.served if cue.is_tool for inner in cue.descendants()}
     recorded = {run.name for run in session.tool_runs}
+    results = Counter(cue.near_step for cue in point.served if cue.is_effect and cue.has_result)
     unrecorded: Counter[str] = Counter()
     for step in sorted({cue.step for cue in point.served - frozen if cue.step}):
         turn = session.turn(step)
@@ -150,6 +197,7 @@ def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
             for call in entry.calls
         ]
         missing = [name for name in calls if name not in recorded and not name.startswith(_RUN_NO_CODE)]
-        if len(missing) > sum(run.name not in (*calls, "tm.now") for run in turn.tool_runs):
+        others = sum(run.name not in (*calls, "tm.now") for run in turn.tool_runs)
+        if len(missing) > others + results[step]:
             unrecorded.update(missing)
     return unrecorded
