@@ -63,7 +63,7 @@ class Exchange:
         self._log: SkimmedStream | None = None
         self._stream_bytes = 0
         self._scope = NOWHERE
-        # A stream's bytes, until its tool calls have been noted.
+        # The reply's bytes, until its tool calls have been noted.
         self._events: list[bytes] = []
         self._ended = self._needs_no_notice = self._was_answered = False
         self._started = self._save_by = 0.0
@@ -223,7 +223,7 @@ class Exchange:
         self._was_answered = log.assembler.answered
         self._events.append(chunk)
         if has_just_answered:
-            guarded(self.recording, self._note_calls, None)
+            self._look_for_calls(None)
         if log.assembler.done and not self._ended:
             self._write_response(writer, "complete")
         elif has_just_answered or self._ended or time.perf_counter() >= self._save_by:
@@ -252,8 +252,13 @@ class Exchange:
             self._save_stream(writer, everything=True)
         self._log, self._events = None, []
 
-    def _note_calls(self, reply: Json | None) -> None:
-        """Before the agent can act on them. `reply` is None for a stream."""
+    def _look_for_calls(self, reply: Json | None) -> None:
+        """Before the agent can act on them. `reply` is None for a stream. Most replies need only a glance."""
+        raw = b"".join(self._events)
+        if not self.recording.steps.declared_tools.issuperset(runs.names_in(raw)):
+            guarded(self.recording, self._note_calls, reply, raw)
+
+    def _note_calls(self, reply: Json | None, raw: bytes) -> None:
         scope, api = self._scope, self._attempt.api
         owner = scope.player or self.recording
         if reply is None and api == "responses" and self._log and self._log.assembler.done:
@@ -262,7 +267,7 @@ class Exchange:
         if reply is not None:
             runs.note_reply(owner, scope, self._call, reply)
         elif api:
-            runs.note_stream(owner, scope, self._call, api, b"".join(self._events))
+            runs.note_stream(owner, scope, self._call, api, raw)
 
     def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
         self._ended, self._needs_no_notice = True, outcome == "complete"
@@ -276,7 +281,7 @@ class Exchange:
         if self._family is not None:
             self._read_reply(reply, event, content)
             if self._log is None or not self._was_answered:
-                guarded(self.recording, self._note_calls, reply if self._log is None else None)
+                self._look_for_calls(reply if self._log is None else None)
         if self._forked.on_reply is not None and outcome != "error" and event.get("status") == 200:
             self._forked.on_reply(reply)
         writer.append(event, writer.pack(content))
@@ -289,6 +294,7 @@ class Exchange:
             event["stream_bytes"] = self._stream_bytes
             return self._log.assembler.result() if self._forked.on_reply else self._log.assembler.summary()
         body, self._chunks = b"".join(self._chunks), []
+        self._events = [body]
         if self._size > MAX_BODY_BYTES:
             event["body_omitted"] = True
         elif body:

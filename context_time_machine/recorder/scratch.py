@@ -1,6 +1,6 @@
 """The temporary folders that a run has made for itself.
 
-A rerun makes its own, which start empty and which no snapshot fills. So whatever changed one has to run again.
+A rerun makes its own, which no snapshot fills. So whatever changed one has to run again.
 """
 
 import os

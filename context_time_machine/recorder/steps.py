@@ -22,6 +22,8 @@ class StepCounter:
         self._redirected: BoundedDict[tuple[int, str], Attempt] = BoundedDict(4096)
         # Replies still being generated in the background, by id.
         self.background: BoundedDict[str, int] = BoundedDict(4096)
+        # The names that `@tm.tool` or a framework has answered to, and that need no plain tool.
+        self.declared_tools: set[bytes] = set()
 
     def begin(
         self, api: str | None, generates: bool, body: bytes, is_retry: bool, step: int | None

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.recorder.holding import Holding
-from context_time_machine.recorder.plain.pending import Answer, note_declared
+from context_time_machine.recorder.plain.pending import Answer
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import (
     Recording,
@@ -162,16 +162,12 @@ def begin_run(call: ToolCall) -> Span | None:
     if outer.tool is not None and outer.tool.is_also(call):
         return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
     if remembered_players and (playing := playback_scope()):
-        if call.answer is None:
-            note_declared(playing[0], call.name, playing[1])
         span = playing[0].begin_tool(call, playing[1])
         if span and not isinstance(span, RecordedRun):
             span.scope = span.scope._replace(tool=_enclosing(call, outer))
         return span
     scope = outer if outer.recording is not None and not outer.recording.closed else recording_scope()
     if scope.recording is not None:
-        if call.answer is None:
-            note_declared(scope.recording, call.name, scope)
         return RecordedRun(call, scope.recording, scope)
     if not call.is_protocol:
         report_unattributed_call("a tool call", is_model_call=False)
@@ -241,8 +237,10 @@ class RecordedRun(Span):
                     scope.tool.holding.release()
             if call.answer:
                 event |= {"answers": call.answer.reply.number, "index": call.answer.place}
-            elif call.framework:
-                event["framework"] = call.framework
+            else:
+                recording.steps.declared_tools.add(call.name.encode(errors="replace"))
+                if call.framework:
+                    event["framework"] = call.framework
             if call.is_protocol:
                 event["protocol"] = True
             if lane := recording.lane(caller()):

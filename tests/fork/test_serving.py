@@ -111,7 +111,7 @@ def test_a_fork_inside_a_nested_agent_runs_nothing_earlier_again(provider, chat,
     assert [each.name for each in session.tool_runs] == ["delegate", "note", "note"] * 2
     with tm.rerun(branch.id) as rerun:
         agent()
-    assert rerun.report.skipped_steps == [2, 3, 4, 5]
+    assert (rerun.report.steps, rerun.report.skipped_steps) == (6, [])
 
 
 def test_a_call_under_way_at_the_fork_point_is_live_and_keeps_its_number(provider):
@@ -193,7 +193,7 @@ def test_ignored_text_does_not_shift_an_edit(provider, chat):
 
 def test_unrecorded_tools_are_named_before_starting(api, provider, client, counting, capsys):
     run, agent = counting(api, client)
-    agent.count = lambda shelf: "Some."
+    agent.count = "Some.".format
     run, _ = recorded(agent)
     with tm.fork(run.id, step=3):
         assert "not recorded, and will run again before step 3: count (2 calls)" in capsys.readouterr().err

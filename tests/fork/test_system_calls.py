@@ -10,11 +10,18 @@ import httpx
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.replay.forking.cautions import about_running_again
+from context_time_machine.replay.forking.draft import Draft
 from tests.support.records import events_of, recorded, timemachine, whole_session, write_script
 
 
 def made(run):
     return [(call.tool, str(call), call.result) for call in whole_session(run).system_calls]
+
+
+def warnings_in_place(run):
+    session = tm.load(run.path)
+    return list(about_running_again(session, Draft(session, 1).point, in_place=True))
 
 
 @tm.tool
@@ -52,12 +59,29 @@ def test_the_fork_copies_what_was_served_and_records_what_is_live(provider, chat
     ]
     assert len(starts) == len(set(starts))
     assert branch.report.warnings == [
-        "These side effects are in no frozen tool, and will happen again before step 2: "
-        "write log; write workspace (by prepare).",
-        "From step 2 on tools run for real, so these side effects may happen again: "
-        f"write late (by save); run true late (by save); http POST {provider.url}/notify.",
+        "From step 2 on tools run for real in a private copy of the workspace, and may use the network and "
+        "write elsewhere, so these side effects may happen again: "
+        f"run true late (by save); http POST {provider.url}/notify.",
     ]
-    assert branch.report.warnings[1] in capsys.readouterr().err
+    assert branch.report.warnings[0] in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("allow_effects", "fate"), [(False, "so they are contained or blocked"), (True, "will happen again")]
+)
+def test_the_warning_says_what_becomes_of_an_effect_that_is_not_served(chat, allow_effects, fate):
+    def agent():
+        subprocess.run(["true", "early"])
+        chat("one")
+        subprocess.run(["true", "served"])
+        Path("log").write_text("")
+        chat("two")
+
+    session = tm.load(recorded(agent)[0].path)
+    point = Draft(session, 2).point
+    (warning,) = about_running_again(session, point, allow_effects=allow_effects)
+    assert fate in warning and warning.endswith(": run true early.")
+    assert "before step 2: write log." in " ".join(about_running_again(session, point, in_place=True))
 
 
 def test_a_tool_that_encloses_the_step_is_listed_once(chat):
@@ -75,7 +99,7 @@ def test_a_tool_that_encloses_the_step_is_listed_once(chat):
     with tm.fork(run.id, step=2) as branch:
         agent()
     assert sorted(made(branch)) == sorted(made(run)) and len(made(run)) == 4
-    assert branch.report.warnings[-1].endswith("write brief (by delegate); write workspace (by prepare).")
+    assert len(branch.report.warnings) == 1
 
 
 def test_a_long_warning_names_each_kind_and_counts(chat):
@@ -92,10 +116,8 @@ def test_a_long_warning_names_each_kind_and_counts(chat):
         build()
 
     run, _ = recorded(agent)
-    with tm.fork(run.id, step=1) as branch:
-        agent()
-    (warning,) = branch.report.warnings
-    assert "write out/0 (by build); run true xx" in warning and len(warning) < 300
+    (warning,) = warnings_in_place(run)
+    assert "write out/0 (by build); run true xx" in warning and len(warning) < 350
     assert warning.endswith("rmtree out (by build); 23 in all.")
 
 
@@ -110,9 +132,7 @@ def test_a_warning_keeps_the_names_at_the_end_of_long_paths(provider, chat):
         httpx.post(f"{provider.url}/notify/{'and-more/' * 10}end")
 
     run, _ = recorded(agent)
-    with tm.fork(run.id, step=1) as branch:
-        agent()
-    (warning,) = branch.report.warnings
+    (warning,) = warnings_in_place(run)
     assert f"run …/true …/server.py --quiet; write …/report.txt; http POST {provider.url}/notify" in warning
 
 
@@ -155,7 +175,7 @@ def test_a_restarted_program_reruns_and_forks(provider, tmp_path):
     assert len(tm.sessions()) == 1 and not Path("late").exists()
 
     forked = timemachine("fork", "last", "--step", 2, "--system", "Be brief.")
-    assert forked.returncode == 0 and "again: run touch late (by save); write report." in forked.stderr
-    assert (Path("early").exists(), Path("late").exists()) == (False, True)
+    assert forked.returncode == 0 and "again: run touch late (by save)." in forked.stderr
+    assert (Path("early").exists(), Path("late").exists()) == (False, False)
     assert tm.load("last").metadata["parent"] == parent.session_id
     assert made(tm.load("last")) == made(parent) and len(made(parent)) == 4

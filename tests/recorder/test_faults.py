@@ -135,6 +135,25 @@ def other_clients(server):
     yield asyncio.run(by_aiohttp()), len(server.requests) - sent
 
 
+def look_up(word):
+    return subprocess.check_output(["echo", word], text=True)
+
+
+def plain_tools_and_results(server):
+    async def in_a_loop():
+        process = await asyncio.create_subprocess_exec("echo", "hi", stdout=subprocess.PIPE)
+        async with aiohttp.ClientSession() as session, session.get(server.url) as response:
+            return await process.communicate(), await response.read()
+
+    server.say(calls=[("call_1", "look_up", {"word": "hi"})])
+    with httpx.Client(base_url=server.url, verify=False) as client:
+        client.post(CHAT, json=ASKED)
+        yield look_up("hi"), client.get("/other").json()
+    with os.popen("echo hi") as output, urllib3.PoolManager() as pool:
+        yield list(output), list(pool.request("GET", server.url, preload_content=False).stream())
+    yield asyncio.run(in_a_loop())
+
+
 AGENTS = [model_calls, async_model_calls, tools, threads_and_greenlets, files_and_processes, other_clients]
 
 
@@ -146,7 +165,7 @@ def doing_nothing(server):
     return ()
 
 
-@pytest.mark.parametrize("agent", [doing_nothing, *AGENTS])
+@pytest.mark.parametrize("agent", [doing_nothing, *AGENTS, plain_tools_and_results])
 def test_no_single_fault_reaches_the_agent(server, agent):
     program = recording_of(agent, server)
     assert program()[1] == list(agent(server))

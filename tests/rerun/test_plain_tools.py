@@ -7,6 +7,7 @@ import inspect
 import json
 import os
 import pickle
+import tempfile
 import threading
 import time
 import traceback
@@ -336,3 +337,17 @@ def test_a_live_tool_inside_it_still_runs(provider, openai):
     will_call(provider, ("charge", {"amount": 5}))
     reruns_alike(provider, lambda: loop(openai, _by_table(lambda amount: inner(amount)[:9])))
     assert ledger() == ["5", "5"]
+
+
+def test_a_tool_that_fills_the_runs_temporary_folder_is_entered(provider, openai):
+    def agent():
+        with tempfile.TemporaryDirectory() as folder:
+
+            def save(path, text):
+                Path(path).write_text(text)
+
+            loop(openai, lambda name, arguments: save(f"{folder}/{arguments['path']}", arguments["text"]))
+            return Path(folder, "a.txt").read_text()
+
+    will_call(provider, ("save", {"path": "a.txt", "text": "Hi"}))
+    assert reruns_alike(provider, agent) == "Hi"

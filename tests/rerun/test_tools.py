@@ -107,7 +107,7 @@ VALUES = [
 
 
 def frozen(function):
-    """What `function` gives on a rerun, where it must not run."""
+    """What `function` gives on a rerun, where it must not run unless it calls a model."""
     runs = []
 
     @tm.tool
@@ -122,9 +122,9 @@ def frozen(function):
             return error
 
     run, _ = recorded(agent)
-    with tm.rerun(run.id):
+    with tm.rerun(run.id) as rerun:
         result = agent()
-    assert runs == [1]
+    assert len(runs) == 1 + rerun.report.steps
     return result
 
 
@@ -269,13 +269,13 @@ def test_every_kind_of_tool_is_frozen(provider):
     assert runs == [1, 2, 2, 3, 9, "ticks"]
 
 
-def test_calls_nested_in_a_frozen_tool_are_skipped(provider, chat):
+def test_a_step_inside_a_tool_gets_its_own_answer(provider, chat):
     inner = tm.tool(lambda: chat("same").id, name="inner")
     outer = tm.tool(lambda: inner(), name="outer")
     run, result = recorded(lambda: (outer(), chat("same").id))
     with tm.rerun(run.id) as rerun:
         assert (outer(), chat("same").id) == result
-    assert (rerun.report.steps, rerun.report.tools, rerun.report.skipped_steps) == (1, 1, [1])
+    assert (rerun.report.steps, rerun.report.tools, rerun.report.skipped_steps) == (2, 2, [])
 
 
 def test_a_tool_called_with_other_arguments_does_not_run():

@@ -67,6 +67,8 @@ class Ask(NamedTuple):
     # A request's host:port, and its headers, which are never stored.
     address: str = ""
     headers: dict[bytes, bytes] | None = None
+    # One that cannot be recorded as a step. Only a tool's result may stand for it.
+    is_model_call: bool = False
 
 
 class Served(ABC):
@@ -127,7 +129,7 @@ def begin(
         return None
     if not _is_for_the_agent(sys._getframe()) or (ask := ask or _described(describe)) is None:
         return None
-    return Effect(ask, recording, scope)
+    return None if ask.is_model_call and scope.tool is None else Effect(ask, recording, scope)
 
 
 def _described(describe: Callable[[], Ask | None]) -> Ask | None:

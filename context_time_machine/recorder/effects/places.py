@@ -28,8 +28,16 @@ def _places() -> dict[str, str]:
     return places | {"{tmp}": tempfile.gettempdir()}
 
 
+def note_copy(real: str, copy: str) -> None:
+    """While the process works in a private copy at another path, the agent may name either."""
+    _seen.update(real=real, copy=copy)
+
+
 def with_names(text: str) -> str:
-    for name, path in sorted(_places().items(), key=lambda place: -len(place[1])):
+    places, copy = list((known := _places()).items()), _seen.get("copy")
+    if copy and f"{known.get('{cwd}')}{os.sep}".startswith(f"{copy}{os.sep}"):
+        places.insert(0, ("{cwd}", _seen["real"] + known["{cwd}"].removeprefix(copy)))
+    for name, path in sorted(places, key=lambda place: -len(place[1])):
         if path in text:
             text = re.sub(rf"(?<![\w.}}]){re.escape(path)}(?![\w-])", name, text)
     if found := _PYTEST.search(text):

@@ -36,18 +36,19 @@ def _as_bytes(headers: Pairs) -> dict[bytes, bytes]:
 
 
 def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> Ask | None:
-    """None for a model call, which has to be compared as one, and for what is no plain exchange."""
+    """None for telemetry, and for what is no plain exchange."""
     sent = _as_bytes(headers)
     body = body.encode(errors="replace") if isinstance(body, str) else body
     known = bytes(body or b"") if isinstance(body, bytes | bytearray | memoryview | None) else None
-    if b"upgrade" in sent or is_telemetry(url) or model_api(method.upper(), url, known):
+    if b"upgrade" in sent or is_telemetry(url):
         return None
+    is_model_call = model_api(method.upper(), url, known) is not None
     if known and (boundary := _BOUNDARY.search(sent.get(b"content-type", b""))):
         body = known.replace(boundary[1], b"boundary")
     arguments = {"method": method.upper(), "url": places.steady(_USER.sub("", url.partition("#")[0]))}
     if content := STREAM if known is None else described_input(body):
         arguments["body"] = content
-    return Ask("http", arguments, address_of(url), sent)
+    return Ask("http", arguments, address_of(url), sent, is_model_call)
 
 
 class Reply:

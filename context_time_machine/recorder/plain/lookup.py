@@ -19,8 +19,8 @@ _DATA = frozenset(map(id, (str, bytes, int, float, bool, type(None), ModuleType)
 # What an odd object, or one that another thread is changing, may raise when it is read.
 UNREADABLE = (TypeError, AttributeError, ValueError, RuntimeError, ReferenceError)
 
-# By each module's name: its id, and whether it is the agent's.
-_modules: dict[str, tuple[int, bool]] = {}
+# The names of the modules that are known not to be the agent's.
+_others: set[str] = set()
 
 
 def is_own(namespace: dict[str, Any]) -> bool:
@@ -49,12 +49,12 @@ def _namespace_of(module: Any) -> dict[str, Any]:
 
 
 def in_modules() -> Iterator[dict[str, Any]]:
-    for name, module in sys.modules.copy().items():
-        known = _modules.get(name)
-        if known is None or known[0] != id(module):
-            known = _modules[name] = id(module), is_own(_namespace_of(module))
-        if known[1]:
-            yield _namespace_of(module)
+    modules = sys.modules.copy()
+    for name in modules.keys() - _others:
+        if is_own(namespace := _namespace_of(modules[name])):
+            yield namespace
+        elif namespace.get("__file__") or name in sys.builtin_module_names:
+            _others.add(name)
 
 
 def on_this_stack() -> Iterator[dict[str, Any]]:

@@ -56,7 +56,7 @@ def calls_in_stream(api: str, events: bytes) -> list[Asked]:
 class Reply:
     """Its calls are read only if one of the agent's functions may be answering them."""
 
-    __slots__ = ("_calls", "_read", "answered", "declared", "number", "parent", "source")
+    __slots__ = ("_calls", "_read", "answered", "number", "parent", "source")
 
     def __init__(
         self, number: int, parent: int | None, read: Callable[[], list[Asked]], source: Source | None
@@ -68,8 +68,6 @@ class Reply:
         self._calls: list[Asked] | None = None
         # Each call's place in the reply, with the function that has answered it.
         self.answered: set[tuple[int, object]] = set()
-        # The names that `@tm.tool` or a framework has answered to.
-        self.declared: set[str] = set()
 
     @property
     def calls(self) -> list[Asked]:
@@ -97,12 +95,14 @@ class Pending:
         self.local_names: set[str] = set()
         self._lock = threading.RLock()
 
-    def answer(self, function: object, names: set[str], arguments: Json, scope: Scope) -> Answer | None:
+    def answer(
+        self, function: object, names: set[str], arguments: Json, scope: Scope, is_declared: bool
+    ) -> Answer | None:
         """Takes the call that these arguments answer. Inside a tool, only that tool's own replies count."""
         with self._lock:
             own = self.replies.get(scope.place)
             for reply in (own, *reversed(list(self.replies.values()))):
-                if reply is None or reply.parent != scope.parent or names <= reply.declared:
+                if reply is None or reply.parent != scope.parent or (is_declared and not reply.source):
                     continue
                 options = [
                     (_texts(asked.arguments) != _texts(carrying), index, asked.name, carrying)
@@ -118,11 +118,6 @@ class Pending:
 
 
 pending_of: weakref.WeakKeyDictionary[object, Pending] = weakref.WeakKeyDictionary()
-
-
-def note_declared(owner: object, name: str, scope: Scope) -> None:
-    if (pending := pending_of.get(owner)) and (reply := pending.replies.get(scope.place)):
-        reply.declared.add(name)
 
 
 def _parsed(arguments: Any) -> Any:

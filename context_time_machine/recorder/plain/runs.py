@@ -30,7 +30,8 @@ from context_time_machine.recorder.spans import Span, wrap
 from context_time_machine.recorder.tools import PLAIN, RecordedRun, ToolCall, begin_run
 from context_time_machine.records.jsonio import Json
 
-_NAME = re.compile(rb'"name": ?"([^"]+)"')
+# Finds every tool's name in a reply, whole or streamed, and some other names too.
+names_in = re.compile(rb'"name"\s*:\s*"([^"]+)"').findall
 _MOST_NAMES = 4096
 
 _names_of: weakref.WeakKeyDictionary[FunctionType, set[str]] = weakref.WeakKeyDictionary()
@@ -45,7 +46,7 @@ def note_reply(owner: object, scope: Scope, number: int, reply: Json) -> None:
 
 def note_stream(owner: object, scope: Scope, number: int, api: str, events: bytes) -> None:
     """It is parsed only if it has a new name, which may be a part of one."""
-    if names := [name.decode(errors="replace") for name in _NAME.findall(events)]:
+    if names := [name.decode(errors="replace") for name in names_in(events)]:
         pending, read = pending_of.get(owner), partial(calls_in_stream, api, events)
         if pending is None or not all(name in pending.looked_up for name in names):
             names += [call.name for call in read()]
@@ -136,7 +137,10 @@ class _PlainTool:
             arguments[self._rest] = rest
         if self._positional[:1] in (("self",), ("cls",)):
             del arguments[self._positional[0]]
-        answer = pending.answer(self, self._names, arguments, scope)
+        recording = playing[0].live_recording() if playing else scope.recording
+        declared = recording.steps.declared_tools if recording else ()
+        is_declared = all(name.encode(errors="replace") in declared for name in self._names)
+        answer = pending.answer(self, self._names, arguments, scope, is_declared)
         if answer is None:
             return None
         # No owner, so that a rerun still matches when a function has become a method.

@@ -171,6 +171,11 @@ def _mark_cap(recording: Recording, scope: Scope, group: str) -> None:
 def _write(recording: Recording, scope: Scope, fields: Json, arguments: Json) -> int:
     recording.credentials.notice_new_variables()
     redactor, content = recording.redactor, dict(arguments)
+    if (workspace := recording.options.workspace or {}).get("moved"):
+        # A fork's private copy is gone by the time that anybody reads this.
+        for name in content.keys() & {"path", "to", "cwd", "database"}:
+            if f"{content[name]}{os.sep}".startswith(workspace["folder"] + os.sep):
+                content[name] = workspace["shown_as"] + content[name].removeprefix(workspace["folder"])
     # Masked before it is cut, so that no half of a secret is left.
     for name in content.keys() & {"url", "command", "database"}:
         if isinstance(content[name], str):

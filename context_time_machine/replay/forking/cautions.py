@@ -118,8 +118,8 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
             contained.append(made)
     if contained:
         yield (
-            f"Before step {point.step} these side effects cannot be served, so they are contained or blocked: "
-            f"{_examples(contained)}."
+            f"Before step {point.step} these side effects cannot be served, so they are contained or "
+            f"blocked: {_examples(contained)}."
         )
     if before:
         yield (
@@ -183,7 +183,7 @@ def _in_short(call: SystemCall) -> str:
 
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
-    """Calls in the served replies with no recorded run of that name, and no other result to stand for them."""
+    """Calls in the served replies with no recorded run of that name, and no result to stand for them."""
     frozen = {inner for cue in point.served if cue.is_tool for inner in cue.descendants()}
     recorded = {run.name for run in session.tool_runs}
     results = Counter(cue.near_step for cue in point.served if cue.is_effect and cue.has_result)

@@ -63,16 +63,21 @@ class Effects:
         return "parent" in cue.start or any(step.is_claimed for step in self._steps)
 
     def can_serve(self, cue: Cue) -> bool:
-        """A process that called a model has to run, so that its calls are checked or refused."""
-        is_a_child = cue.start["effect"] == "subprocess" and any(
-            ran_at(cue, at) for at in self._model_callers
-        )
-        return cue.has_result and not is_a_child
+        """A process that called a model has to run, so that its calls are checked or refused.
+
+        Inside a tool, the result stands for the calls that the record missed.
+        """
+        if cue.start["effect"] != "subprocess" or not cue.has_result:
+            return cue.has_result
+        is_in_a_tool = "parent" in cue.start
+        moments = [started for started, has_calls in self._children if has_calls or not is_in_a_tool]
+        if not is_in_a_tool:
+            moments += [note.time for note in self._record.notes if note.fields["kind"] == "missed"]
+        return not any(ran_at(cue, moment) for moment in moments)
 
     @cached_property
-    def _model_callers(self) -> list[float]:
-        missed = [note.time for note in self._record.notes if note.fields["kind"] == "missed"]
-        return missed + [child.metadata.started.timestamp() for child in children_of(self._record)]
+    def _children(self) -> list[tuple[float, bool]]:
+        return [(each.metadata.started.timestamp(), bool(each.calls)) for each in children_of(self._record)]
 
 
 class ServedEffect(Served):

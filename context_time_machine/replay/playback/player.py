@@ -17,6 +17,7 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.credentials import CredentialFilter
+from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
 from context_time_machine.recorder.effects.with_httpx import ServedByHttpx, ask_of
 from context_time_machine.recorder.guards import OWN_SERVICE, address_of
@@ -103,6 +104,8 @@ class BasePlayer(Player):
         self._entered: set[int] = set()
 
     def start(self) -> None:
+        if (workspace := self.settings.workspace).keys() >= {"real", "folder"}:
+            places.note_copy(workspace["real"], workspace["folder"])
         live_players.append(self)
         remembered_players.add(self)
         weakref.finalize(self, hooks.uninstall).atexit = False
@@ -131,10 +134,10 @@ class BasePlayer(Player):
             with self.refuse.on_damage():
                 return self.route_to_provider(outgoing, pick, scope)
         transport = pick(outgoing.request.url)
-        inspect_httpx_request(outgoing.request, transport)
         ask = None if is_offline(transport) else ask_of(outgoing.request)
         if served := ask and self.serve_effect(ask, scope):
             return Route(ServedByHttpx(served), outgoing.request)
+        inspect_httpx_request(outgoing.request, transport)
         if not is_offline(transport):
             self.check_connection(address_of(outgoing.url), scope, is_telemetry=is_telemetry(outgoing.url))
         return Route(transport, outgoing.request)
@@ -171,6 +174,8 @@ class BasePlayer(Player):
 
     def makes_for_real(self, ask: Ask, scope: Scope) -> bool:
         """Whether the user has asked for a subprocess or a request to happen, recorded or not."""
+        if ask.is_model_call:
+            return False
         return self.is_for_real(scope) or (
             self.allows(ask.address) if ask.address else self.settings.live_tools
         )
