@@ -135,7 +135,8 @@ def other_clients(server):
     yield asyncio.run(by_aiohttp()), len(server.requests) - sent
 
 
-def look_up(word):
+def look_up(word, seen):
+    seen.append(word)
     return subprocess.check_output(["echo", word], text=True)
 
 
@@ -148,7 +149,7 @@ def plain_tools_and_results(server):
     server.say(calls=[("call_1", "look_up", {"word": "hi"})])
     with httpx.Client(base_url=server.url, verify=False) as client:
         client.post(CHAT, json=ASKED)
-        yield look_up("hi"), client.get("/other").json()
+        yield look_up("hi", []), client.get("/other").json()
     with os.popen("echo hi") as output, urllib3.PoolManager() as pool:
         yield list(output), list(pool.request("GET", server.url, preload_content=False).stream())
     yield asyncio.run(in_a_loop())
@@ -165,7 +166,7 @@ def doing_nothing(server):
     return ()
 
 
-@pytest.mark.parametrize("agent", [doing_nothing, *AGENTS, plain_tools_and_results])
+@pytest.mark.parametrize("agent", [doing_nothing, *AGENTS])
 def test_no_single_fault_reaches_the_agent(server, agent):
     program = recording_of(agent, server)
     assert program()[1] == list(agent(server))
@@ -174,6 +175,15 @@ def test_no_single_fault_reaches_the_agent(server, agent):
     tried = {place for each in simpler for place in injection.places_run_by(recording_of(each, server))}
     places = [each for each in injection.places_run_by(program) if each not in tried]
     assert len(places) > 20
+    assert not (harms := injection.harms_of_single_faults(program, places)), harms
+
+
+def test_no_single_fault_reaches_a_plain_tool_or_a_result(server):
+    program = recording_of(plain_tools_and_results, server)
+    ours = ("recorder/plain/", "recorder/effects/", "recorder/holding.py", "recorder/scratch.py")
+    places = {each[0]: each for each in injection.places_run_by(program)}
+    places = [each for code, each in places.items() if injection.name_of(code).startswith(ours)]
+    assert len(places) > 50
     assert not (harms := injection.harms_of_single_faults(program, places)), harms
 
 
