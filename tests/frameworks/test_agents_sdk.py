@@ -293,7 +293,7 @@ def test_a_side_call_is_told_apart_and_not_edited(provider, runs):
 
     story = [("count", {"shelf": 1})], "One.", [("count", {"shelf": 2})], "Two.", "Done."
     script(provider, *story)
-    session = frozen(provider, lambda: ask(make(count)), runs)
+    session = frozen(provider, lambda: ask(make(count)), runs, entered=[1, 2])
     assert agents_of(session) == ["counter", "counter/side-1", "counter", "counter/side-1", "counter"]
     script(provider, *story)
     with tm.fork(session.session_id, step=1, system=PIRATE) as branch:

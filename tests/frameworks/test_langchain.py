@@ -277,14 +277,14 @@ def test_a_fork_resumes_an_interrupted_sub_agent(provider, runs, step, entries):
         return graph.invoke(Command(resume={asked.id: "Yes."}), config)["messages"][-1].text
 
     script(provider, [("ask_clerk", {})], [("count", {"shelf": 1})], "Eleven.", "Done.")
-    session = frozen(provider, agent, runs)
+    session = frozen(provider, agent, runs, entered=["clerk", "clerk"])
     runs.clear()
     script(provider, *["Twelve.", "Aye."][step - 3 :])
     with tm.fork(session.session_id, step=step, system=PIRATE) as branch:
         assert agent() == "Aye."
+    assert runs == ["clerk"] * entries
     with tm.rerun(branch.id):
         assert agent() == "Aye."
-    assert runs == ["clerk"] * entries
 
 
 class Ticket(BaseModel):

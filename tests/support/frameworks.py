@@ -32,14 +32,14 @@ def script(provider, *replies):
             provider.say(calls=[(f"call_{step}_{at}", *call) for at, call in enumerate(reply)])
 
 
-def frozen(provider, agent, runs):
-    """Record an agent whose tools note their runs, and rerun it with none of them. Gives the session."""
+def frozen(provider, agent, runs, entered=()):
+    """Record an agent whose tools note their runs, and rerun it with only those `entered`."""
     run, result = recorded(agent)
     sent, ran = len(provider.requests), list(runs)
     assert ran
     with tm.rerun(run.id):
         assert agent() == result
-    assert (len(provider.requests), runs) == (sent, ran)
+    assert (len(provider.requests), runs) == (sent, [*ran, *entered])
     return whole_session(run)
 
 
