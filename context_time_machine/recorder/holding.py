@@ -11,7 +11,7 @@ _MOST_HELD = 32 << 20
 
 
 class Holding:
-    __slots__ = ("_held", "_is_released", "_outer", "_size", "_store", "has_steps", "is_for_real")
+    __slots__ = ("_held", "_is_released", "_outer", "_size", "has_steps", "is_for_real", "store")
 
     def __init__(self, outer: "Holding | None" = None, *, is_for_real: bool = False) -> None:
         self._outer = outer
@@ -20,7 +20,8 @@ class Holding:
         self.has_steps = self._is_released = False
         self._held: list[Callable[[], None]] = []
         self._size = 0
-        self._store: tuple[Path, int] | None = None
+        # As it was before the tool's first subprocess.
+        self.store: Store | None = None
 
     def add(self, write: Callable[[], None], size: int = 0) -> None:
         if self._is_released:
@@ -32,13 +33,6 @@ class Holding:
     @property
     def is_empty(self) -> bool:
         return not self._held
-
-    def watch_store(self, folder: Path) -> None:
-        """Call before a process is started."""
-        self._store = self._store or (folder, _changed_at(folder))
-
-    def may_have_a_recorded_child(self) -> bool:
-        return self._store is not None and _changed_at(self._store[0]) != self._store[1]
 
     def note_step(self) -> None:
         self.has_steps = True
@@ -53,8 +47,18 @@ class Holding:
             write()
 
 
-def _changed_at(folder: Path) -> int:
-    try:
-        return os.stat(folder).st_mtime_ns
-    except OSError:
-        return 0
+class Store:
+    """A folder of records. A child process that begins one changes it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._before = self._changed_at()
+
+    def has_changed(self) -> bool:
+        return self._changed_at() != self._before
+
+    def _changed_at(self) -> int:
+        try:
+            return os.stat(self._folder).st_mtime_ns
+        except OSError:
+            return 0

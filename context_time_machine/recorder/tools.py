@@ -286,7 +286,7 @@ class RecordedRun(Span):
             self._recording.mark_gap(failure)
 
     def _settle(self, *, may_be_entered: bool) -> None:
-        if may_be_entered or self._holding.may_have_a_recorded_child():
+        if may_be_entered or (self._holding.store and self._holding.store.has_changed()):
             self._holding.release()
 
     def _ending(self, outcome: str) -> Json:

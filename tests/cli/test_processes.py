@@ -242,7 +242,7 @@ def test_children_whose_records_are_gone_stay_offline(provider):
     assert (len(provider.requests), tools_run()) == (5, 3)
 
 
-def test_a_child_that_is_no_longer_started_is_unused_unless_a_frozen_tool_started_it(provider):
+def test_a_child_that_is_no_longer_started_is_unused(provider):
     source = """
     tm.tool(by_system)("In a tool.")
     if not os.environ.get("SKIP"):
@@ -250,12 +250,12 @@ def test_a_child_that_is_no_longer_started_is_unused_unless_a_frozen_tool_starte
     """
     timemachine("record", "--", sys.executable, script(source))
     parent = tm.sessions()[-1].id
-    assert [child["steps"] for child in as_json("rerun", parent)["children"]] == [1]
+    assert [child["steps"] for child in as_json("rerun", parent)["children"]] == [1] * 4
     result = timemachine("rerun", parent, env=os.environ | {"SKIP": "1"})
     assert result.returncode == 1 and result.stderr.count("Unused in the child") == 1
     result = timemachine("rerun", parent, "--live-tools")
     assert result.returncode == 0 and "were served 4 steps" in result.stderr
-    assert (len(provider.requests), tools_run()) == (4, 8)
+    assert (len(provider.requests), tools_run()) == (4, 4)
 
 
 def test_a_grandchild_is_linked_to_the_nearest_record_and_served(provider):

@@ -14,7 +14,7 @@ from context_time_machine.records.redaction import MASK
 from tests.recorder.test_secrets import everything_written
 from tests.support import replies, sdks
 from tests.support.provider import whole
-from tests.support.records import mismatch_of, recorded, said, write_script
+from tests.support.records import mismatch_of, recorded, said, whole_session, write_script
 
 SECRET = "Xk3vTq9LmZ2wQa81hF"
 BODY = base64.encodebytes(random.Random(1).randbytes(570)).decode()
@@ -89,7 +89,8 @@ def write(path, text):
 
 
 def coder(provider, chat, text=TEST, prompt="Go", tool=write, path="out"):
-    provider.say("", [("call_1", "write", {"path": path, "text": text})])
+    """No function has the tool's name, so one with no decorator is ordinary code."""
+    provider.say("", [("call_1", "save", {"path": path, "text": text})])
 
     def agent():
         history = [said("user", prompt() if callable(prompt) else prompt)]
@@ -239,3 +240,16 @@ def test_an_import_tells_who_gave_a_password(provider, role):
     else:
         fork.run_direct()
         assert STAND_IN.search(provider.requests[0].raw.decode())
+
+
+def test_an_entered_tool_is_not_given_a_mask_to_write(provider, chat, monkeypatch):
+    saved = []
+
+    def save(path, text):
+        saved.append(path)
+        return write(path, text)
+
+    run, _ = recorded(agent := coder(provider, chat, tool=save))
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("../elsewhere").resolve()))
+    assert "would be given the mask" in str(mismatch_of(run, agent))
+    assert (len(whole_session(run).tool_runs), Path("out").read_text()) == (1, TEST)

@@ -12,7 +12,9 @@ from functools import partial
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
+from context_time_machine.errors import DamagedRecord
 from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.holding import Store
 from context_time_machine.recorder.plain.lookup import is_own
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
@@ -24,6 +26,7 @@ from context_time_machine.recorder.system_calls.origin import is_agents_doing
 from context_time_machine.recorder.transport import is_sending_to_provider
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.metadata import read_metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import (
     describe_error,
@@ -171,9 +174,12 @@ class Effect:
         recording.credentials.notice_new_variables()
         if ask.headers:
             recording.credentials.request(ask.arguments["url"], ask.headers)
-        if self._holding and ask.kind == "subprocess":
-            self._holding.watch_store(layout.records_folder(recording.options.root))
-        event = {"type": "tool_start", "time": time.time(), "call": self._call, "name": ask.kind}
+        self._began, self._store = time.time(), None
+        if ask.kind == "subprocess":
+            self._store = Store(layout.records_folder(recording.options.root))
+            if self._holding:
+                self._holding.store = self._holding.store or self._store
+        event = {"type": "tool_start", "time": self._began, "call": self._call, "name": ask.kind}
         event |= scope.labels() | {"protocol": True, "effect": ask.kind}
         if lane := recording.lane(self._caller):
             event["lane"] = lane
@@ -208,7 +214,7 @@ class Effect:
         """`is_late`: the agent has made other calls since it had the result."""
         outputs = [result[name] for name in ("stdout", "stderr", "body") if result.get(name)]
         size, redactor = sum(map(len, outputs)), self.recording.redactor
-        if size > LARGEST_RESULT or not self.is_open or self._scratch.has_changed():
+        if size > LARGEST_RESULT or not self.is_open or self._scratch.has_changed() or self._has_a_record():
             self.give_up()
             return
         self._learn_bare_secrets(outputs)
@@ -217,6 +223,20 @@ class Effect:
         if self.recording.options.cwd == "":
             result = places.in_texts(places.with_names, result) | {"has_named_places": True}
         self._end("partial" if is_late else "complete", {"result": encode_value(result, redactor)}, size)
+
+    def _has_a_record(self) -> bool:
+        """Such a child has to run, for its calls to be checked. A tool stands for missed ones."""
+        if not (self._store and self._store.has_changed() and self.recording.is_open):
+            return False
+        from context_time_machine.records.child_records import descendants
+        from context_time_machine.records.reader import Record
+
+        for folder in descendants(self.recording.path, read_metadata(self.recording.path)):
+            with suppress(DamagedRecord):
+                is_new = read_metadata(folder).started.timestamp() >= self._began
+                if is_new and (self._holding is None or Record(folder).calls):
+                    return True
+        return False
 
     def _learn_bare_secrets(self, outputs: list[Any]) -> None:
         """As from `gh auth token`, whose output has no name beside it."""

@@ -17,7 +17,7 @@ def writer_of_reply(record: Record, cue: Cue, body: bytes) -> str | None:
     if not record.metadata.system_calls:
         is_unrecorded = _TOOL_CALL.search(body) and not any(event.type == "tool_start" for event in events)
         return f"the unrecorded tool that {cue.label} calls" if is_unrecorded else None
-    effect = next((event for event in events if _is_unfrozen(event, _CARRY_TEXT)), None)
+    effect = next((event for event in events if _is_unfrozen(record, event, cue, _CARRY_TEXT)), None)
     return _describe(effect, cue) if effect else None
 
 
@@ -26,7 +26,7 @@ def writer_of_result(record: Record, cue: Cue) -> str | None:
     starts = (call.start.fields for call in record.system_calls.values())
     read = {fields.get("path") for fields in starts if fields["operation"] == "read"}
     for event in _until_the_next_step(record, cue):
-        if _is_unfrozen(event, ("write",)) and event.fields.get("path") in read:
+        if _is_unfrozen(record, event, cue, ("write",)) and event.fields.get("path") in read:
             return _describe(event, cue)
     return None
 
@@ -41,9 +41,13 @@ def _until_the_next_step(record: Record, cue: Cue) -> Iterator[Event]:
         yield event
 
 
-def _is_unfrozen(event: Event, operations: tuple[str, ...]) -> bool:
-    """Inside a recorded tool it is either frozen, or has its arguments checked."""
-    return event.fields.get("operation") in operations and "parent" not in event.fields
+def _is_unfrozen(record: Record, event: Event, served: Cue, operations: tuple[str, ...]) -> bool:
+    """Inside a tool that is not entered, it is either frozen or has its arguments checked."""
+    if event.fields.get("operation") not in operations:
+        return False
+    tool = record.calls.get(event.fields.get("parent", 0))
+    is_entered = tool is not None and tool.end is not None and "enter" in tool.end.fields
+    return is_entered or event.fields.get("parent") in (None, served.place[1])
 
 
 def _describe(event: Event, cue: Cue) -> str:
