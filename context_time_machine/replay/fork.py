@@ -331,7 +331,8 @@ class Fork(PlayerBlock["Fork"]):
             )
         if self._plan.overlay["has_moved"] and not self._plan.destination.base_url:
             self._plan = replace(self._plan, destination=self._plan.destination.as_before(request))
-        return [*self._cautions, *about_running_again(self._draft.session, self._draft.point)]
+        terms = {"allow_effects": self._settings.allow_effects, "in_place": self._settings.in_place}
+        return [*self._cautions, *about_running_again(self._draft.session, self._draft.point, **terms)]
 
     def _said(self, cautions: list[str]) -> list[str]:
         for caution in () if self._plan.sample else cautions:

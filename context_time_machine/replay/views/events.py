@@ -119,7 +119,9 @@ def _tool_summary(session: Session, event: Event) -> list[Piece]:
     run = session.index.tool_run(event.fields["call"])
     if event.type == "tool_start":
         kind = "tool "
-        if event.fields.get("protocol"):
+        if "effect" in event.fields:
+            kind = "kept for reruns: "
+        elif event.fields.get("protocol"):
             kind = "MCP request " if event.fields.get("framework") == "mcp" else "framework call "
         return [(kind, BOLD), squeeze(f"{run.name}({show_arguments(run.arguments)})")]
     if event.type == "tool_yield":
