@@ -139,7 +139,9 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         item.session.stash[_TEST] = RecordedTest(folder, item.name, redact)
     elif folder.is_dir():
         advice = f"If the change is meant, record the test again with {_FLAG}."
-        item.session.stash[_TEST] = RerunTest(folder, settings, advice)
+        paths = getattr(item.config, "_tmp_path_factory", None)
+        temporary = [str(paths.getbasetemp())] if paths else []
+        item.session.stash[_TEST] = RerunTest(folder, settings, advice, temporary)
     else:
         missing = (
             f"there is no record at {os.path.relpath(folder)}; make it with `pytest {_FLAG}`, and commit it"

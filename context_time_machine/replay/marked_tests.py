@@ -21,6 +21,7 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
 from context_time_machine.records.removal import remove_record
 from context_time_machine.replay.children.family import Family
+from context_time_machine.replay.containment import guard
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import placeholder_keys
 from context_time_machine.replay.playback.player import Rerunner, Settings
@@ -101,9 +102,9 @@ class RecordedTest:
 
 
 class RerunTest:
-    def __init__(self, folder: Path, settings: Settings, advice: str) -> None:
+    def __init__(self, folder: Path, settings: Settings, advice: str, temporary: list[str]) -> None:
+        """`temporary` are the folders that pytest gives its tests to write in."""
         self._record = Record(folder)
-        self._settings = settings
         self._advice = advice
         self._findings = Findings()
         self._has_failed = False
@@ -112,8 +113,12 @@ class RerunTest:
         self._player.whole_process = True
         self._family = Family(self._record)
         self._family.serve(self._player)
-        self._let_fixtures_connect()
+        # The servers and processes that are already there are those of shared fixtures.
+        terms = guard.terms_of_a_block(self._player, temporary)
+        terms = replace(terms, is_test=True, newest_process=(), older_sockets=())
+        self._player.settings = self._settings = replace(settings, containment=terms.to_dict())
         self._player.start()
+        self._let_fixtures_work()
         self._keys = ExitStack()
         self._keys.enter_context(placeholder_keys(self._family.key_variables))
 
@@ -125,7 +130,7 @@ class RerunTest:
 
     def check(self, error: BaseException | None) -> None:
         """Called when the body ends. What tear-down asks for is not missing yet."""
-        self._let_fixtures_connect()
+        self._let_fixtures_work()
         ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
         self._judge(
             error, [cue.number for cue in self._player.script.cues if ends and cue.start_at > ends[0]]
@@ -145,6 +150,10 @@ class RerunTest:
             self._has_failed = True
             raise RerunMismatch(f"{report}\n{self._advice}") from error
 
-    def _let_fixtures_connect(self) -> None:
-        """They build the test's world, which may include a server on this machine."""
-        self._player.settings = replace(self._settings, allow_hosts=[*self._settings.allow_hosts, *LOOPBACK])
+    def _let_fixtures_work(self) -> None:
+        """They build the test's world, which may include files, and a server on this machine."""
+        self._player.settings = replace(
+            self._settings,
+            allow_hosts=[*self._settings.allow_hosts, *LOOPBACK],
+            containment=self._settings.containment | {"is_suspended": True},
+        )

@@ -66,6 +66,7 @@ class _Gate(BasePlayer):
     def __init__(self, launch: Json, job: Json) -> None:
         findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
         super().__init__(Settings(**job["settings"]), findings)
+        self.is_fork = job["plan"] is not None
         self._launch = launch
         self._job = job
         self._meeting_folder = os.path.dirname(launch["job"])
@@ -80,6 +81,8 @@ class _Gate(BasePlayer):
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         if self._job["plan"] is None and self._launch["is_offline"]:
             super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
+        else:
+            self.check_forks_connection(address, scope, is_telemetry)
 
     def live_recording(self) -> Recording | None:
         return self._whole.live_recording() if self._whole else None

@@ -26,7 +26,7 @@ class _NoModel(BasePlayer):
     whole_process = True
 
     def __init__(self, fixture: str) -> None:
-        super().__init__(Settings(allow_hosts=["*"]), Findings())
+        super().__init__(Settings(allow_effects=True), Findings())
         self._fixture = fixture
         link = Meeting("").link(asdict(self.settings), is_for_real=False)
         self.link = lambda scope: link | {"stand_ins": dict.fromkeys(USUAL_VARIABLES, PLACEHOLDER)}

@@ -1,6 +1,24 @@
-"""Stop the effects of Python code before they happen."""
+"""What a player calls, so that its code is contained from its start until its fork goes live."""
 
-from typing import TYPE_CHECKING
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.guards import expose_sends, guards
+from context_time_machine.recorder.players import Player
+from context_time_machine.recorder.scope import Scope
+from context_time_machine.recorder.spans import Span
+from context_time_machine.records.redaction import spell_pattern
+from context_time_machine.replay.containment import audit, wording
+from context_time_machine.replay.containment.listeners import sockets_of
+from context_time_machine.replay.containment.places import is_within
+from context_time_machine.replay.containment.processes import newest_process
+from context_time_machine.replay.containment.python_guard import PythonGuard
+from context_time_machine.replay.containment.terms import Terms
+from context_time_machine.replay.playback.tool_runs import LiveRun
 
 if TYPE_CHECKING:
     from context_time_machine.replay.playback.player import BasePlayer
@@ -8,7 +26,81 @@ if TYPE_CHECKING:
 
 def contain(player: "BasePlayer") -> None:
     """Called when a player starts."""
+    if player.settings.allow_effects:
+        player.findings.add("notes", wording.NOT_CONTAINED)
+        return
+    # The player's children are given its settings.
+    if not player.settings.containment:
+        player.settings = replace(player.settings, containment=terms_of_a_block(player).to_dict())
+    with audit.unguarded():
+        terms = Terms(**player.settings.containment)
+        guards[player] = guard = PythonGuard(player, terms)
+        if terms.owner == os.getpid() and not guard.is_off():
+            guard.watch_what_is_open()
+            expose_sends()
+            hooks.install()
+    audit.listen()
 
 
 def lift(player: "BasePlayer") -> None:
     """Called when a fork goes live, before the first thing that runs for real."""
+    if guard := _guard_of(player):
+        with audit.unguarded():
+            guard.bounds.blocked.settle()
+            guard.bounds.lift()
+
+
+def release(player: "BasePlayer") -> None:
+    """Called when a player closes."""
+    if guard := _guard_of(player):
+        with audit.unguarded():
+            guard.close()
+
+
+def check_request(player: "BasePlayer", address: str, scope: Scope, is_telemetry: bool) -> None:
+    """An HTTP request by a fork's code, which is refused until the fork has gone live."""
+    if player.is_fork and scope.player is player and not player.closed and (guard := _guard_of(player)):
+        guard.check_request(address, is_telemetry)
+
+
+def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Terms:
+    settings, record, vault = player.settings, getattr(player, "record", None), getattr(player, "vault", None)
+    here = os.getcwd()
+    writable = [os.path.realpath(each) for each in (*writable, settings.workspace.get("folder")) if each]
+    # A fork's block is already in its private copy.
+    folders = (here, settings.workspace.get("real"), record and not settings.in_place and record.metadata.cwd)
+    own = dict.fromkeys(os.path.realpath(each) for each in folders if each and os.path.isabs(each))
+    return Terms(
+        writable=[*writable, here] if settings.in_place else writable,
+        protected=[each for each in own if not any(is_within(each, folder) for folder in writable)],
+        redact=list(map(spell_pattern, vault.patterns)) if vault else [],
+        is_fork=player.is_fork,
+        owner=os.getpid(),
+        newest_process=newest_process(),
+        older_sockets=sorted(sockets_of(os.getpid())),
+    )
+
+
+def _guard_of(player: Player | None) -> PythonGuard | None:
+    guard = guards.get(player) if player else None
+    return guard if isinstance(guard, PythonGuard) else None
+
+
+class WithTheNetwork(Span):
+    """The run may use the network while it is inside this, native code and children included."""
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._window = ExitStack()
+        if guard := _guard_of(self.scope.player):
+            if isinstance(self, LiveRun):
+                guard.live_tools.add(self.scope.parent)
+            self._window.enter_context(guard.window("tool"))
+
+    def __exit__(self, *ending: Any) -> None:
+        self._window.close()
+        super().__exit__(*ending)
+
+
+class LiveToolRun(WithTheNetwork, LiveRun):
+    """A tool that the user asked to run for real."""

@@ -1,0 +1,42 @@
+"""What every process of one run knows about its bounds. It travels as `Settings.containment`."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+
+from context_time_machine.records.jsonio import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    # It is in the environment of each process of the run.
+    id: str = field(default_factory=lambda: f"contained-{os.urandom(8).hex()}")
+    started: float = field(default_factory=time.time)
+    writable: list[str]
+    # The user's own folders, which are not written even if they are in a temporary one.
+    protected: list[str]
+    # The user's patterns for secrets.
+    redact: list[str] = field(default_factory=list)
+    is_fork: bool = False
+    # For a restarted program: a file that is made when its fork goes live. A block has none.
+    live_file: str = ""
+    # For a block: its process, and what was there before it and so is no part of the run.
+    owner: int = 0
+    newest_process: Sequence[int] = ()
+    older_sockets: Sequence[str] = ()
+    is_test: bool = False
+    # While a marked test's fixtures are set up or torn down.
+    is_suspended: bool = False
+
+    @property
+    def is_block(self) -> bool:
+        return not self.live_file
+
+    @property
+    def has_no_copy(self) -> bool:
+        """A live tool then has nowhere else to work, and may write."""
+        return self.is_block and not self.is_fork
+
+    def to_dict(self) -> Json:
+        return asdict(self)
