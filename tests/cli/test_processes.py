@@ -214,7 +214,7 @@ def test_children_are_recorded_once_and_served_on_rerun(provider, style, by):
 def test_a_rerun_block_serves_its_children_too(provider, style):
     printed = record(style, "block")
     source = f"""
-    with tm.rerun("last") as rerun:
+    with tm.rerun("last", in_place=True) as rerun:
         print(agent(*{style.split()}))
     assert sum(child["steps"] for child in rerun.report.children) == 3
     """
@@ -383,7 +383,7 @@ def test_a_program_that_gets_past_the_hooks_has_no_key(provider):
 
     with tm.record() as run:
         assert keys() == [os.environ["OPENAI_API_KEY"]] * 3
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, allow_effects=True):
         assert keys() == ["timemachine-rerun-needs-no-key"] * 3
 
 
@@ -583,7 +583,7 @@ def test_a_marked_test_keeps_and_serves_its_children(provider, tmp_path):
     source = """
         import pytest, program
 
-        @pytest.mark.timemachine
+        @pytest.mark.timemachine(in_place=True)
         def test_agent():
             assert program.agent("by_subprocess") == "reply 5"
     """

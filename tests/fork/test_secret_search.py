@@ -107,7 +107,7 @@ def coder(provider, chat, text=TEST, prompt="Go", tool=write, path="out"):
 def test_a_made_up_password_gets_a_stand_in(provider, chat, tool, system_calls):
     run, _ = recorded(agent := coder(provider, chat, tool=tool), system_calls=system_calls)
     Path("out").unlink()
-    with tm.rerun(run.id, live_tools=True) as rerun:
+    with tm.rerun(run.id, live_tools=True, in_place=True) as rerun:
         agent()
     (word,) = STAND_IN.findall(str(rerun.report))
     assert Path("out").read_text() == TEST.replace("testpass123", word) and not rerun.report.changed
@@ -121,14 +121,14 @@ def test_a_made_up_password_gets_a_stand_in(provider, chat, tool, system_calls):
         assert word not in everything_written(each)
         assert set(MASK.findall(everything_written(each))) == set(MASK.findall(everything_written(run)))
     assert word in str(branch.report) and word in str(direct)
-    with tm.rerun(branch.id):
+    with tm.rerun(branch.id, allow_effects=True):
         agent()
 
 
 def test_a_made_up_number_stays_a_number(provider, chat):
     run, _ = recorded(agent := coder(provider, chat, '{"password": 48151623}'))
     Path("out").unlink()
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, allow_effects=True):
         agent()
     assert type(json.loads(Path("out").read_text())["password"]) is int
 
@@ -144,14 +144,14 @@ def test_an_experiment_goes_on_with_a_stand_in(provider, chat):
 def test_a_streamed_reply_can_make_one_up(api, provider, client):
     provider.say("", [("call_1", "write", {"text": TEST})])
     run, _ = recorded(agent := lambda: list(sdks.ask(api, client, "Go", stream=True)), system_calls=False)
-    with tm.rerun(run.id) as rerun:
+    with tm.rerun(run.id, allow_effects=True) as rerun:
         agent()
     assert rerun.report.notes
 
 
 def test_a_made_up_password_that_is_in_use_outside_the_folder_is_kept(provider, chat):
     run, _ = recorded(agent := coder(provider, chat, path="../out"), system_calls=False)
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, allow_effects=True):
         agent()
     assert Path("../out").read_text() == TEST
 
@@ -163,7 +163,7 @@ def test_a_secret_that_stood_bare_in_the_prompt_is_put_back(provider, chat, secr
     Path("out").unlink()
     tm.fork(run.id, step=2).run_direct()
     assert provider.requests[2].json == provider.requests[1].json
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, allow_effects=True):
         agent()
     assert Path("out").read_text() == text
 
@@ -183,7 +183,7 @@ def test_a_users_secret_in_another_spelling_is_not_made_up(provider, chat, shown
     read = tm.tool(lambda: settings.read_text(), name="read")
     run, _ = recorded(agent := coder(provider, chat, text, read))
     Path("out").unlink()
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, allow_effects=True):
         agent()
     assert Path("out").read_text() == text
     Path("out").unlink(), settings.unlink()
@@ -217,7 +217,7 @@ def test_nothing_is_made_up_after_input_that_the_record_lacks(api, provider, cli
     if unseen:
         assert "would be given the mask" in str(mismatch_of(run, agent))
     else:
-        with tm.rerun(run.id):
+        with tm.rerun(run.id, allow_effects=True):
             agent()
 
 

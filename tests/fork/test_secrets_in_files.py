@@ -148,13 +148,13 @@ def test_a_served_reply_never_writes_a_mask_into_a_file(provider, chat, system_c
         target.write_text(json.loads(call.function.arguments)["text"])
 
     run, _ = recorded(agent, system_calls=system_calls)
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, in_place=True):
         agent()
     assert target.read_text() == text
     target.write_text("DB_PASSWORD=changed5inceThen\n")
     assert "would be given the mask" in str(mismatch_of(run, agent))
     assert target.read_text() == "DB_PASSWORD=changed5inceThen\n"
-    with tm.rerun(run.id, allow_masks=True):
+    with tm.rerun(run.id, allow_masks=True, in_place=True):
         agent()
     assert "[masked:" in target.read_text()
 

@@ -277,7 +277,8 @@ def test_a_mask_is_not_sent_to_another_service(provider, chat):
         chat()
 
     run, _ = recorded(agent)
-    with pytest.raises(tm.TimeMachineError, match="would be given the mask"), tm.fork(run.id, step=1):
+    fork = tm.fork(run.id, step=1, allow_effects=True)
+    with pytest.raises(tm.TimeMachineError, match="would be given the mask"), fork:
         agent()
     assert len(provider.requests) == 2
 

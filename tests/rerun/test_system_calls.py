@@ -25,6 +25,6 @@ def test_a_record_with_system_calls_reruns(provider, chat):
     before = events_of(run)
     assert [call.operation for call in whole_session(run).system_calls] == ["write", "write", "run", "http"]
     Path("page").unlink()
-    with tm.rerun(run.id):
+    with tm.rerun(run.id, in_place=True):
         assert agent("second.log") == 200
     assert (Path("page").exists(), len(provider.requests), events_of(run)) == (False, 2, before)
