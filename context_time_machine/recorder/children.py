@@ -4,6 +4,7 @@ import json
 import os
 import runpy
 import shlex
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
@@ -13,7 +14,7 @@ from typing import Any
 
 import wrapt
 
-from context_time_machine.recorder import isolation, other_languages, pools
+from context_time_machine.recorder import guards, isolation, other_languages, pools
 from context_time_machine.recorder.commands import keeping_hooks
 from context_time_machine.recorder.environment import InheritedByPopen, inherited_environment
 from context_time_machine.recorder.faults import attempt, report_fault
@@ -85,6 +86,9 @@ async def _uvloop_hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_s
     environment = _environment(kwargs.get("env"), command or None, kwargs.get("cwd"))
     if environment is not None:
         args, kwargs = (args[0], *command), kwargs | {"env": environment}
+    if guards.guard_in_charge():
+        # uvloop raises no audit event of its own.
+        sys.audit("subprocess.Popen", None, ["sh", "-c", *command] if is_script else command, None, None)
     token = _is_starting.set(True)
     try:
         return await wrapped(*args, **kwargs)
@@ -115,7 +119,7 @@ def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     command = keeping_hooks(args[0], is_script=True) if len(args) == 1 and os.name == "posix" else None
     environment = _environment(None, command)
     if environment is None or command is None:
-        return wrapped(*args, **kwargs)
+        return guards.start_child(wrapped, args, kwargs)
     with ExitStack() as stack:
         try:
             # In a file, since any user can read a command line, and a link holds the user's patterns.
@@ -133,7 +137,7 @@ def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
 def _start(wrapped: Hook, args: Any, kwargs: Any) -> Any:
     token = _is_starting.set(True)
     try:
-        return wrapped(*args, **kwargs)
+        return guards.start_child(wrapped, args, kwargs)
     finally:
         _is_starting.reset(token)
 

@@ -82,6 +82,7 @@ _PLAYBACK_SEAMS = (
     ),
     *own_fetches.SEAMS,
     *sends.SEAMS,
+    *guards.SEAMS,
     *popen.PLAYBACK_SEAMS,
 )
 

@@ -187,6 +187,13 @@ def _websockets_hook(wrapped: Hook, protocol: Any, args: Any, kwargs: Any) -> An
     return wrapped(*args, **kwargs)
 
 
+def _websocket_address_hook(wrapped: Hook, address: Any, args: Any, kwargs: Any) -> Any:
+    """A client connects before it makes its handshake, and a rerun would stop it there."""
+    wrapped(*args, **kwargs)
+    if (playing := playback_scope()) and not playing[0].is_fork:
+        _inspect_socket(address.path)
+
+
 def _inspect_socket(url: str) -> None:
     if is_model_socket(url):
         meet_unrecordable("calls to a model over a WebSocket", "use the HTTP API")
@@ -219,4 +226,5 @@ SEAMS = (
     Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
     Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: _aiohttp_hook),
     Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websockets_hook),
+    Seam("websockets.uri", "WebSocketURI", "__init__", lambda _: _websocket_address_hook),
 )

@@ -24,6 +24,7 @@ class Player(ABC):
     """Every method is given the scope of the code that made the call."""
 
     closed = False
+    is_fork = False
     # Whether it takes all calls in the process, or only those of its own block.
     whole_process = False
     # Gives the link for a process that its code is about to start.

@@ -143,7 +143,14 @@ def _run_in(
         findings.add("notes", note)
     its_plan = plan and replace(plan, root=workspace.way_to(plan.root), workspace=workspace.snapshots)
     writable = [*workspace.writable, *([its_plan.root] if its_plan else [])]
-    with Sandbox(settings, writable=writable, protected=origin.folder, private=private) as sandbox:
+    with Sandbox(
+        settings,
+        origin.record,
+        writable=writable,
+        protected=origin.folder,
+        private=private,
+        is_fork=bool(plan),
+    ) as sandbox:
         job = _job(
             origin, command, replace(workspace.settings(settings), containment=sandbox.terms), its_plan
         )

@@ -5,7 +5,7 @@ from functools import partial
 
 from context_time_machine.errors import RerunMismatch
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
-from context_time_machine.recorder.guards import OWN_SERVICE, check_connection
+from context_time_machine.recorder.guards import OWN_SERVICE, as_a_fetch, check_connection, is_contained
 
 _TOKEN = "timemachine-rerun-needs-no-token"
 
@@ -22,20 +22,27 @@ async def _token_async() -> str:
     return _TOKEN
 
 
+def _fetching(invocation: Invocation) -> Invocation:
+    return invocation._replace(function=as_a_fetch(invocation.function))
+
+
 def _provided(attribute: str, invocation: Invocation) -> Invocation:
-    if getattr(invocation.instance, attribute) is None or _may_fetch():
+    if getattr(invocation.instance, attribute) is None:
         return invocation
+    if _may_fetch():
+        return _fetching(invocation)
     provider = _token_async if inspect.iscoroutinefunction(invocation.function) else lambda: _TOKEN
     return invocation.with_attributes(**{attribute: provider})
 
 
 def _google(invocation: Invocation) -> Invocation:
-    return invocation if _may_fetch() else invocation.with_attributes(access_token=_TOKEN)
+    return _fetching(invocation) if _may_fetch() else invocation.with_attributes(access_token=_TOKEN)
 
 
 def _litellm_is_offline(invocation: Invocation) -> Invocation:
     """Its native code does the download, out of the hooks' reach."""
-    return invocation if _may_fetch() else invocation._replace(function=lambda: True)
+    is_online = _may_fetch() and not is_contained()
+    return invocation if is_online else invocation._replace(function=lambda: True)
 
 
 _azure = partial(_provided, "_azure_ad_token_provider")

@@ -30,7 +30,7 @@ from context_time_machine.replay.playback.report import describe_unchecked
 from context_time_machine.replay.wording import step_ranges
 
 _IN_A_CHILD = "In a child process: "
-_PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "notes")
+_PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes")
 
 
 class Family:

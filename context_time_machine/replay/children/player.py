@@ -30,6 +30,7 @@ from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
 from context_time_machine.replay.children.meeting import Meeting
+from context_time_machine.replay.containment import guard
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.envelope import Envelope
 from context_time_machine.replay.forking.stopping import (
@@ -143,13 +144,14 @@ class ChildPlayer(BasePlayer):
         )
         self._sources = sources
         self._fork: Json | None = sources.plan["fork"]
+        self.is_fork = self._fork is not None
         self._is_live: bool = link["is_live"]
         self._began_live = self._is_live and self._fork is not None
-        self._is_for_real = not link["is_offline"]
+        self.was_started_for_real = not link["is_offline"]
         self._recording: Recording | None = None
         self._followed: dict[_Source, None] = {}
         self.link = lambda scope: meeting.link(
-            asdict(self.settings), self._is_for_real or self.is_for_real(scope), self._fork
+            asdict(self.settings), self.was_started_for_real or self.is_for_real(scope), self._fork
         )
 
     def end_job(self) -> None:
@@ -164,7 +166,7 @@ class ChildPlayer(BasePlayer):
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
     ) -> tuple[Span, Run]:
         scope = scope.for_child(RecordBlock)
-        if self._has_gone_live():
+        if self.has_gone_live():
             recording = self._own_recording()
             recording.join(name, None, patterns)
             return Span(scope), Run(recording.path.name, recording.path)
@@ -172,16 +174,18 @@ class ChildPlayer(BasePlayer):
         return source.begin_block(name, patterns, scope) if source else (Span(scope), Run("", Path()))
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
-        if not (self._is_for_real or self._fork or self._sources.meeting.is_live):
+        if self.is_fork:
+            self.check_forks_connection(address, scope, is_telemetry)
+        elif not (self.was_started_for_real or self._sources.meeting.is_live):
             super().check_connection(address, scope, is_telemetry=is_telemetry)
 
     def cannot_intercept(self, problem_text: str) -> None:
-        if self._has_gone_live():
+        if self.has_gone_live():
             self._sources.meter.refuse_if_capped(problem_text)
         super().cannot_intercept(problem_text)
 
     def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
-        if not self._has_gone_live():
+        if not self.has_gone_live():
             return None
         self._sources.meter.admit_unseen(calls, "child")
         return self._own_recording()
@@ -190,7 +194,7 @@ class ChildPlayer(BasePlayer):
         source, cue = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
         if source and cue:
             return source.serve_request(cue, outgoing)
-        if cue or self._has_gone_live():
+        if cue or self.has_gone_live():
             return self._send(outgoing, pick, scope)
         nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
         raise nearest.refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
@@ -212,11 +216,11 @@ class ChildPlayer(BasePlayer):
             span = source.serve_tool(cue, call, scope)
             (self._entered.add if source.is_entered(cue) else self._entered.discard)(cue.number)
             return self._as_own(span)
-        if cue or self._has_gone_live():
+        if cue or self.has_gone_live():
             if stop := self._sources.meter.stop:
                 raise _exception_for(stop)
             return RecordedRun(call, self._own_recording(), self._recorded(scope))
-        if (scope.parent or self._is_for_real) and (call.is_always_live or self.settings.live_tools):
+        if (scope.parent or self.was_started_for_real) and (call.is_always_live or self.settings.live_tools):
             return None
         nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
         raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
@@ -225,15 +229,18 @@ class ChildPlayer(BasePlayer):
         """Only from records that it has been served from, since any child may run the same command."""
         for source in () if self._began_live or self.closed else tuple(self._followed):
             if cue := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023
-                is_for_real = self._is_for_real or self.makes_for_real(ask, scope) or not self._is_served(cue)
+                is_for_real = (
+                    self.was_started_for_real or self.makes_for_real(ask, scope) or not self._is_served(cue)
+                )
                 return source.serve_result(cue, is_for_real=is_for_real)
         return None
 
     def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
         """As in the parent: served as often as it is asked for on a rerun, and always live in a fork."""
         if self._fork is not None:
-            is_recorded = self._has_gone_live()
-            return RecordedRun(call, self._own_recording(), self._recorded(scope)) if is_recorded else None
+            if self.has_gone_live():
+                return RecordedRun(call, self._own_recording(), self._recorded(scope))
+            return None if call.storage else guard.WithTheNetwork(scope)
         spans = (source.begin_tool(call, scope) for source in self._sources.likeliest_first(scope))
         return next(map(self._as_own, filter(None, spans)), None)
 
@@ -258,11 +265,11 @@ class ChildPlayer(BasePlayer):
             return True
         # A long-lived child did this for a tool that is now frozen, so a live one is asking anew.
         was_for_a_tool = any(start <= cue.call.start.time <= end for start, end in self._fork["frozen"])
-        if was_for_a_tool and self._has_gone_live():
+        if was_for_a_tool and self.has_gone_live():
             return False
         return cue.call.end is not None and cue.call.end.time <= self._fork["time"]
 
-    def _has_gone_live(self) -> bool:
+    def has_gone_live(self) -> bool:
         self._is_live = self._is_live or self._sources.meeting.is_live
         return self._is_live and self._fork is not None
 

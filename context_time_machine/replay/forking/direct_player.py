@@ -27,6 +27,8 @@ from context_time_machine.replay.playback.transport import Pick, Route
 
 
 class DirectPlayer(BasePlayer):
+    is_fork = True
+
     def __init__(self, branch: BranchRecord, findings: Findings) -> None:
         super().__init__(Settings(), findings)
         self._branch = branch

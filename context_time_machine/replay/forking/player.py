@@ -43,6 +43,7 @@ T = TypeVar("T")
 
 
 class Forker(Rerunner):
+    is_fork = True
     _checks_every_step = False
 
     def __init__(
@@ -117,7 +118,7 @@ class Forker(Rerunner):
         return route
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
-        """A fork runs unrecorded tools for real, and has warned of that."""
+        self.check_forks_connection(address, scope, is_telemetry)
 
     def cannot_intercept(self, problem_text: str) -> None:
         if not self._frontier.is_own_step_taken:
@@ -191,7 +192,7 @@ class Forker(Rerunner):
             return self._begin_storage(call, call.storage, scope)
         cue = self.script.claim_tool(call.name, comparable_call(call), scope)
         if cue in self._point.served or not self._branch.has_spent:
-            return None
+            return guard.WithTheNetwork(scope)
         return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
 
     def _begin_storage(self, call: ToolCall, storage: Storage, scope: Scope) -> Span:

@@ -40,7 +40,7 @@ class Findings:
 
     def add(self, kind: Kind, finding: Any) -> None:
         # An SDK retries a refused request, and a loop repeats a remark.
-        if kind in ("mismatches", "notes") and finding in self._found[kind]:
+        if kind in ("mismatches", "blocked", "notes") and finding in self._found[kind]:
             return
         self._found[kind].append(finding)
         if self._pass_on is not None:

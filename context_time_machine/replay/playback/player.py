@@ -50,7 +50,7 @@ from context_time_machine.replay.playback.plain_tools import PlainTools, are_tem
 from context_time_machine.replay.playback.refusals import Refusals, Stopped, refusal
 from context_time_machine.replay.playback.responses import ServedTransport
 from context_time_machine.replay.playback.script import Script
-from context_time_machine.replay.playback.tool_runs import EnteredRun, FrozenRun, LiveRun
+from context_time_machine.replay.playback.tool_runs import EnteredRun, FrozenRun
 from context_time_machine.replay.playback.transport import Pick, PlaybackTransport, Route
 from context_time_machine.replay.playback.vault import Vault, explain_masks
 
@@ -94,6 +94,9 @@ class Settings:
 class BasePlayer(Player):
     """The part that does not depend on having a record."""
 
+    # Whether its process is the child of a tool that is really running.
+    was_started_for_real = False
+
     def __init__(self, settings: Settings, findings: Findings) -> None:
         self.settings = settings
         self.findings = findings
@@ -118,6 +121,7 @@ class BasePlayer(Player):
 
     def close(self, error: BaseException | None = None) -> None:
         self.closed = True
+        guard.release(self)
         if self in live_players:
             live_players.remove(self)
         stop_watching()
@@ -125,6 +129,10 @@ class BasePlayer(Player):
     def is_for_real(self, scope: Scope) -> bool:
         """Whether the code is in a tool that is really running."""
         return bool(scope.parent) and scope.parent not in self._entered
+
+    def has_gone_live(self) -> bool:
+        """Whether it is in a child of a fork that has."""
+        return False
 
     def transport(self, pick: Pick, library: ModuleType, scope: Scope) -> PlaybackTransport:
         return PlaybackTransport(partial(self.route, pick=pick, scope=scope), pick, library, self.redirected)
@@ -179,6 +187,9 @@ class BasePlayer(Player):
         return self.is_for_real(scope) or (
             self.allows(ask.address) if ask.address else self.settings.live_tools
         )
+
+    def check_forks_connection(self, address: str, scope: Scope, is_telemetry: bool) -> None:
+        guard.check_request(self, address, scope, is_telemetry or _is_langsmith(address))
 
     def check_unrecordable_call(self, calls: str, fix: str, scope: Scope) -> Recording:
         recording = self.admit_unrecordable_call(calls, scope)
@@ -372,7 +383,7 @@ class Rerunner(BasePlayer):
             self._run_for_real()
             self._entered.discard(cue.number)
             report = partial(self._report_change, cue)
-            return LiveRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
+            return guard.LiveToolRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
         delivery = self._deliver(cue)
         frozen = FrozenRun(scope, delivery, call)
         if cue.is_plain and (not frozen.can_be_rebuilt() or self._plain.is_traceback_sent(cue)):
