@@ -23,7 +23,16 @@ if TYPE_CHECKING:
 _MARKER = "timemachine"
 _FLAG = "--timemachine-record"
 _FOLDER = "timemachine_records"
-_OPTIONS = ("ignore", "live_tools", "allow_hosts", "allow_masks", "allow_effects", "in_place", "redact")
+_OPTIONS = (
+    "ignore",
+    "live_tools",
+    "allow_hosts",
+    "allow_masks",
+    "allow_effects",
+    "in_place",
+    "redact",
+    "files",
+)
 
 _Hook = Generator[None, Any, Any]
 
@@ -129,6 +138,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
             pytest.fail(f"the {_MARKER} marker takes only the keywords {', '.join(_OPTIONS)}", pytrace=False)
         options |= marker.kwargs
     folder, redact = _record_of(item), options.pop("redact", ())
+    files = options.pop("files", False)
     try:
         settings = Settings.checked(**options)
     except TimeMachineError as error:
@@ -136,7 +146,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     # A plugin may run a test again.
     item.stash[_ERROR] = None
     if item.config.getoption(_FLAG):
-        item.session.stash[_TEST] = RecordedTest(folder, item.name, redact)
+        item.session.stash[_TEST] = RecordedTest(folder, item.name, redact, files)
     elif folder.is_dir():
         advice = f"If the change is meant, record the test again with {_FLAG}."
         paths = getattr(item.config, "_tmp_path_factory", None)

@@ -1,5 +1,6 @@
 """One test of the pytest plugin, from the start of its set-up to the end of its tear-down."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -20,6 +21,9 @@ from context_time_machine.records.ownership import RECORD_FILES, is_record
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Patterns
 from context_time_machine.records.removal import remove_record
+from context_time_machine.records.workspace.copying import copy_objects
+from context_time_machine.records.workspace.freeing import free_objects
+from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.playback.findings import Findings
@@ -46,8 +50,9 @@ def _set_aside(member: T, live: list[T]) -> Iterator[None]:
 class RecordedTest:
     """It records into the usual store. Only a test that passes replaces the record beside it."""
 
-    def __init__(self, folder: Path, name: str, redact: Patterns) -> None:
+    def __init__(self, folder: Path, name: str, redact: Patterns, files: bool) -> None:
         self._folder = folder
+        records = os.path.realpath(folder.parents[1])
         # No command, working folder or system calls, which would put this machine's paths in the repository.
         options = Options(
             root=store_root(),
@@ -57,6 +62,7 @@ class RecordedTest:
             cwd="",
             made_by="host",
             system_calls=False,
+            workspace={"folder": os.getcwd(), "shown_as": ".", "own_folders": [records]} if files else None,
         )
         restart_main_branch()
         self._recording = Recording(options, whole_process=True)
@@ -95,10 +101,15 @@ class RecordedTest:
             shutil.copy(file, folder / file.relative_to(self._recording.path))
         for child in children:
             shutil.copytree(child, folder / CHILDREN_FOLDER / child.name)
+        has_files = self._recording.options.workspace is not None
         for each in (*children, self._recording.path):
+            if has_files:
+                copy_objects(Record(each), ObjectStore.of_store(folder))
             # A child that outlives the test, such as a shared fixture's, goes on writing where it is.
             if not is_being_written(each):
                 remove_record(each)
+        if has_files:
+            free_objects(self._recording.options.root)
 
 
 class RerunTest:

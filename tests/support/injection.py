@@ -177,7 +177,9 @@ def recording_of(agent):
     """A program that records the agent, in a store of its own, and gives the run and the result."""
 
     def program():
-        with tm.record(dir=tempfile.mkdtemp(dir=".")) as run:
+        # Inside the usual store, the others are no part of its workspace.
+        Path(".timemachine").mkdir(exist_ok=True)
+        with tm.record(dir=tempfile.mkdtemp(dir=".timemachine")) as run:
             return run, agent()
 
     # A fault in putting a context variable back must not outlast its run.

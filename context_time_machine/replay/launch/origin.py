@@ -26,7 +26,7 @@ class Origin:
         timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), Vault.of(record)
         folder, recorded_cwd = vault.reveal(timeline.folder), vault.reveal(record.metadata.cwd)
         is_its_place = cwd == os.path.realpath(recorded_cwd) or Path(cwd).is_relative_to(folder)
-        if not os.path.isdir(folder):
+        if not (os.path.isabs(folder) and os.path.isdir(folder)):
             # The project has moved, or the record has come to another machine.
             folder = cwd
         elif not is_its_place:

@@ -115,7 +115,7 @@ class PrivateCopy(RealFolder):
         terms |= {"folder": self.folder} if self.writable else {}
         if self.origin.tree:
             terms |= {"recorded": self.origin.timeline.folder, "current": self._current, "links": self._links}
-            terms["refuses_masks"] = self._refuses_masks
+            terms |= {"refuses_masks": self._refuses_masks, "versions": f"{self._private}/versions"}
         # A fork's record may hold the path of its own copy, which is gone.
         name = re.escape(os.path.basename(self._copy))
         any_copy = rf"[^\s\"'=`(]*[/\\]{_COPY}[/\\]{name}"

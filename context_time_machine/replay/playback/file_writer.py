@@ -62,7 +62,9 @@ class FileWriter:
             return
         if entry:
             os.makedirs(above, exist_ok=True)
-        if not (entry and entry.is_folder and is_folder):
+        if entry and entry.is_stored and not (entry.is_folder or entry.is_link) and _is_own_file(target):
+            self._overwrite(path, entry)
+        elif not (entry and entry.is_folder and is_folder):
             remove(target)
             if entry:
                 self._create(path, entry)
@@ -106,6 +108,14 @@ class FileWriter:
                 os.close(descriptor)
             if entry.permissions & self._umask:
                 os.chmod(target, entry.permissions)
+
+    def _overwrite(self, path: str, entry: Entry) -> None:
+        """In place, since the agent may hold the file open."""
+        target, content = f"{self._folder}/{path}", self._content(path, entry)
+        if _bytes_of(target) != content:
+            os.chmod(target, stat.S_IWUSR | entry.permissions)
+            Path(target).write_bytes(content)
+        os.chmod(target, entry.permissions)
 
     def _borrow(self, path: str, entry: Entry) -> None:
         source, target = f"{self._today}/{path}", f"{self._folder}/{path}"
@@ -176,6 +186,14 @@ def remove(path: str) -> None:
     else:
         with suppress(FileNotFoundError, NotADirectoryError):
             os.unlink(path)
+
+
+def _is_own_file(path: str) -> bool:
+    """A plain file with no other name."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        return stat.S_ISREG(status.st_mode) and status.st_nlink == 1
+    return False
 
 
 def _holds_files(folder: str) -> bool:

@@ -3,6 +3,7 @@
 import threading
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records.jsonio import Json
@@ -10,6 +11,7 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import differences, is_within
 from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.file_versions import FileVersions
 from context_time_machine.replay.playback.file_writer import FileWriter
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
@@ -31,8 +33,8 @@ class ServedFiles:
         self._numbers = [event.number for event, _ in self._changes]
         self._lock = threading.RLock()
         self._passed = 0
-        # For each path, the event whose version it has, since parallel tools may end in another order.
-        self._versions: dict[str, int] = {}
+        # Threads stamp their events before they queue to write them.
+        self._times = list(accumulate((event.time for event, _ in self._changes), max))
         if "today" in terms:
             vault.search_also(terms["real"], terms["today"])
         if is_rewound and timeline.why_not and not record.metadata.spawned_by:
@@ -59,15 +61,17 @@ class ServedFiles:
                     self._apply(at, only_if_untouched=False)
 
     def _apply(self, at: int, *, only_if_untouched: bool) -> None:
-        (event, change), writer = self._changes[at], self._writer
+        change, writer = self._changes[at][1], self._writer
+        version = [self._times[at], at]
         try:
-            for difference in differences(self._timeline.store, change.before, change.after):
-                path = difference.path
-                if self._versions.get(path, 0) > event.number or is_within(path, self._current):
-                    continue
-                if not only_if_untouched or writer.holds(path, difference.before):
-                    writer.apply(difference)
-                    self._versions[path] = event.number
+            with self._versions.held() as versions:
+                for difference in differences(self._timeline.store, change.before, change.after):
+                    path = difference.path
+                    if versions.get(path, version) > version or is_within(path, self._current):
+                        continue
+                    if not only_if_untouched or writer.holds(path, difference.before):
+                        writer.apply(difference)
+                        versions[path] = version
         except (OSError, DamagedRecord) as error:
             raise self._refuse(
                 f"the private copy could not be given a tool's file changes: {error}"
@@ -84,6 +88,10 @@ class ServedFiles:
     @cached_property
     def _current(self) -> set[str]:
         return set(self._terms["current"])
+
+    @cached_property
+    def _versions(self) -> FileVersions:
+        return FileVersions(self._terms["versions"])
 
     @cached_property
     def _writer(self) -> FileWriter:
