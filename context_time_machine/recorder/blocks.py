@@ -187,7 +187,7 @@ class RecordBlock(Block[Run]):
         super().__init__()
         self._command = command
         self._system_calls = system_calls
-        self._workspace = terms_for(workspace)
+        self._workspace = workspace
         self._name = name
         self._intent = intent
         self._directory = directory
@@ -226,7 +226,7 @@ class RecordBlock(Block[Run]):
             intent=self._intent,
             redact=self._patterns,
             system_calls=self._system_calls,
-            workspace=self._workspace,
+            workspace=terms_for(self._workspace),
             made_by="host" if is_hosted() else "block",
             block=_blocks.next(name),
         )
@@ -245,7 +245,7 @@ class RecordBlock(Block[Run]):
             intent=self._intent or around.intent,
             redact=[*outer.redactor.patterns, *self._patterns],
             system_calls=self._system_calls and around.system_calls,
-            workspace=for_children(around.workspace) if self._workspace == {} else self._workspace,
+            workspace=for_children(around.workspace) if self._workspace is True else options.workspace,
             spawned_by=outer.nearest_id,
             branch=get_scope().for_child(RecordBlock).place[2] if outer.is_child else 0,
         )

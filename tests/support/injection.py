@@ -209,8 +209,8 @@ def _claims_to_be_whole(folder):
     if not (folder / "metadata.json").exists():
         return False
     metadata = current_metadata(folder)
-    # The codec marks a value that it could not read as lost, with the reason.
-    is_marked = metadata.gaps or any(b"Injected" in path.read_bytes() for path in folder.glob("*.jsonl"))
+    # A value that could not be read, or a snapshot that could not be taken, is marked with the reason.
+    is_marked = metadata.gaps or any(b"Injected" in path.read_bytes() for path in folder.glob("*.json*"))
     return metadata.status == "completed" and not is_marked
 
 
