@@ -224,11 +224,11 @@ class Fork(PlayerBlock["Fork"]):
             return f"Sends the step's request to {server}, with none of the agent's code."
         metadata = self._record.metadata
         command = command_lines.join(metadata.command)
-        folder = metadata.cwd if self._settings.in_place else f"a private copy of {metadata.cwd}"
-        return f"{self._about_going_live()} Runs `{command}` in {folder}."
+        return f"{self._about_going_live()} Runs `{command}` in {metadata.cwd}."
 
     def _about_going_live(self) -> str:
-        return f"From step {self._plan.step} on, tools run for real and may use the network."
+        where = "the workspace itself" if self._settings.in_place else "a private copy of the workspace"
+        return f"From step {self._plan.step} on, tools run for real in {where}, and may use the network."
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
@@ -254,9 +254,7 @@ class Fork(PlayerBlock["Fork"]):
                 self._spend = spend_in(account, share.fork, is_priced=False)
 
     def _restart(self, how: Restart) -> ForkReport:
-        cautions = self._said(self._before_agent_code())
-        if not self._plan.sample:
-            notify(self._about_going_live())
+        cautions = self._announced()
         with self._counted(is_watched=True) as plan:
             findings, exit_code = restart(self._record, how, self._settings, plan)
         for folder in map(Path, findings["record"]):
@@ -283,7 +281,7 @@ class Fork(PlayerBlock["Fork"]):
         return self._conclude(findings, cautions, "it was stopped")
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
-        cautions, findings = self._said(self._before_agent_code()), Findings()
+        cautions, findings = self._announced(), Findings()
         family = Family(self._record)
         # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
         is_watched = threading.current_thread() is threading.main_thread() and family.has_children
@@ -333,6 +331,12 @@ class Fork(PlayerBlock["Fork"]):
             self._plan = replace(self._plan, destination=self._plan.destination.as_before(request))
         terms = {"allow_effects": self._settings.allow_effects, "in_place": self._settings.in_place}
         return [*self._cautions, *about_running_again(self._draft.session, self._draft.point, **terms)]
+
+    def _announced(self) -> list[str]:
+        cautions = self._before_agent_code()
+        if not self._plan.sample:
+            notify(self._about_going_live())
+        return self._said(cautions)
 
     def _said(self, cautions: list[str]) -> list[str]:
         for caution in () if self._plan.sample else cautions:

@@ -59,8 +59,7 @@ def test_the_fork_copies_what_was_served_and_records_what_is_live(provider, chat
     ]
     assert len(starts) == len(set(starts))
     assert branch.report.warnings == [
-        "From step 2 on tools run for real in a private copy of the workspace, and may use the network and "
-        "write elsewhere, so these side effects may happen again: "
+        "From step 2 on, these side effects may happen again: "
         f"run true late (by save); http POST {provider.url}/notify.",
     ]
     assert branch.report.warnings[0] in capsys.readouterr().err

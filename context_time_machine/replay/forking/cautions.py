@@ -127,11 +127,7 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
             f"{_examples(before)}."
         )
     if after:
-        where = "the workspace itself" if in_place else "a private copy of the workspace"
-        yield (
-            f"From step {point.step} on tools run for real in {where}, and may use the network and write "
-            f"elsewhere, so these side effects may happen again: {_examples(after)}."
-        )
+        yield f"From step {point.step} on, these side effects may happen again: {_examples(after)}."
 
 
 def _served_calls(point: ForkPoint) -> set[int]:
