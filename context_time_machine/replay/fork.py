@@ -228,7 +228,10 @@ class Fork(PlayerBlock["Fork"]):
 
     def _about_going_live(self) -> str:
         where = "the workspace itself" if self._settings.in_place else "a private copy of the workspace"
-        return f"From step {self._plan.step} on, tools run for real in {where}, and may use the network."
+        return (
+            f"From step {self._plan.step} on, tools run for real in {where}. "
+            "They may use the network, and write elsewhere."
+        )
 
     def start(self, how: How) -> ForkReport:
         return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
@@ -254,7 +257,8 @@ class Fork(PlayerBlock["Fork"]):
                 self._spend = spend_in(account, share.fork, is_priced=False)
 
     def _restart(self, how: Restart) -> ForkReport:
-        cautions = self._announced()
+        terms = (self._record, how, self._settings, self._plan.step)
+        cautions = self._announced([] if self._plan.sample else check_restart(*terms))
         with self._counted(is_watched=True) as plan:
             findings, exit_code = restart(self._record, how, self._settings, plan)
         for folder in map(Path, findings["record"]):
@@ -281,7 +285,7 @@ class Fork(PlayerBlock["Fork"]):
         return self._conclude(findings, cautions, "it was stopped")
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
-        cautions, findings = self._announced(), Findings()
+        cautions, findings = self._announced([]), Findings()
         family = Family(self._record)
         # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
         is_watched = threading.current_thread() is threading.main_thread() and family.has_children
@@ -332,8 +336,8 @@ class Fork(PlayerBlock["Fork"]):
         terms = {"allow_effects": self._settings.allow_effects, "in_place": self._settings.in_place}
         return [*self._cautions, *about_running_again(self._draft.session, self._draft.point, **terms)]
 
-    def _announced(self) -> list[str]:
-        cautions = self._before_agent_code()
+    def _announced(self, about_files: list[str]) -> list[str]:
+        cautions = [*self._before_agent_code(), *about_files]
         if not self._plan.sample:
             notify(self._about_going_live())
         return self._said(cautions)
@@ -365,10 +369,10 @@ class Fork(PlayerBlock["Fork"]):
             return report
         spent = f"what ran for real is in {report.id}" if report else self._what_ran(findings)
         headline = f"The fork did not reach step {self._plan.step} as the record did, and {spent}"
-        inside += describe_blocked(findings["blocked"]) if inside else []
-        raise RerunMismatch(
-            "\n".join([f"{headline}.", *inside[:3]]) if inside else f"{headline}: {ending} first."
-        )
+        blocked = describe_blocked(findings["blocked"][:3])
+        blocked += ["--allow-effects lets such effects happen."] if blocked else []
+        lines = [f"{headline}.", *inside[:3]] if inside else [f"{headline}: {ending} first."]
+        raise RerunMismatch("\n".join([*lines, *blocked]))
 
     def _what_ran(self, findings: Findings) -> str:
         """In a fork that never went live."""

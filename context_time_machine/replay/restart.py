@@ -18,6 +18,7 @@ from context_time_machine.errors import BadInput
 from context_time_machine.recorder.isolation import isolated_by
 from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.surroundings import HOSTS
+from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import records_folder
 from context_time_machine.records.metadata import Metadata
@@ -28,6 +29,8 @@ from context_time_machine.replay.children.family import Family
 from context_time_machine.replay.containment.sandbox import Sandbox
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.launch import commands_in_copy
+from context_time_machine.replay.launch.copy_contents import CopyContents
+from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
 from context_time_machine.replay.playback.findings import Findings
@@ -105,7 +108,11 @@ def check_restart(record: Record, how: Restart, settings: Settings, step: int) -
     """Raises as `restart` would before it starts a fork, and gives its warnings."""
     command, folder = _command_and_folder(record, how, may_hold_masks=settings.allow_masks)
     _refuse_isolated_python(command)
-    return [] if settings.in_place else Origin.of(record, folder, step).cautions
+    if settings.in_place:
+        return []
+    origin = Origin.of(record, folder, step)
+    ours = own_folders(record.folder.parent.parent)
+    return list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
 
 
 def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.provider import failure
-from tests.support.records import write_script
+from tests.support.records import timemachine, write_script
 
 TESTS = """
     import os, openai, pytest
@@ -203,3 +203,14 @@ def test_fixtures_of_unmarked_tests_stay_live_and_out_of_records_in_any_order(pr
     for order in ("apart sharing marked", "marked sharing apart"):
         printed, asked = run_in_order(provider, order, "test_agent.py::TestStubbed")
         assert "3 passed, 1 skipped in" in printed and sorted(asked) == ["apart", "apart", "sharing"]
+
+
+@pytest.mark.parametrize("files", [False, True])
+def test_a_tests_record_holds_files_only_if_it_asks(project, files):
+    tests = (project / "test_agent.py").read_text()
+    (project / "test_agent.py").write_text(tests.replace("timemachine(", f"timemachine(files={files}, "))
+    assert "1 passed" in run_pytest("--timemachine-record", "-k", "a/b")
+    (record,) = project.glob("timemachine_records/*/*")
+    listed = timemachine("files", record)
+    assert ("added    touched" in listed.stdout) == files == (record / "workspace-objects").exists()
+    assert str(project) not in (record / "metadata.json").read_text()

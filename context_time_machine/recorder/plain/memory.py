@@ -179,6 +179,9 @@ def _reader_of(value: Any, kind: Any) -> Read | None:
     name = f"{kind.__module__}.{kind.__name__}"
     if kind in (io.StringIO, io.BytesIO):
         return lambda: [value.closed or value.tell()]
+    if kind in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom) and _is_a_file_being_written(value):
+        # Its buffer cannot be looked at without flushing it.
+        return lambda: [object()]
     if kind is bytearray or name == "array.array":
         return lambda: [zlib.crc32(value)]
     if name == "itertools.count":
@@ -201,6 +204,10 @@ def _reader_of(value: Any, kind: Any) -> Read | None:
     return None
 
 
+def _is_a_file_being_written(file: Any) -> bool:
+    return not file.closed and file.writable() and isinstance(file.name, str) and os.path.isfile(file.name)
+
+
 def _table_state(table: Any) -> object:
     with suppress(Exception):
         if table.size <= _LARGEST_ARRAY // 8:
@@ -210,10 +217,11 @@ def _table_state(table: Any) -> object:
 
 
 def _has_changed_in_memory(connection: Any, changes: int) -> bool:
-    """A database in a file is part of the world, and must not be written again."""
+    """What is committed to a file is part of the world, and must not be written again."""
     with suppress(Exception):  # It is closed, or another thread's.
         if connection.total_changes != changes:
             cursor = connection.cursor()
             cursor.row_factory = None
-            return not cursor.execute("PRAGMA database_list").fetchone()[2]
+            file = cursor.execute("PRAGMA database_list").fetchone()[2]
+            return not file or (connection.in_transaction and file.startswith(os.path.join(os.getcwd(), "")))
     return False

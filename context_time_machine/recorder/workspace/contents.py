@@ -4,6 +4,7 @@ import os
 import re
 import stat
 
+from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
 from context_time_machine.records.redaction import Redactor, Span
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore, object_id
@@ -36,7 +37,9 @@ def as_bytes(text: str) -> bytes:
 
 
 class Contents:
-    def __init__(self, store: ObjectStore, redactor: Redactor) -> None:
+    def __init__(self, store: ObjectStore, redactor: Redactor, folder: str, shown_as: str) -> None:
+        """The two paths differ in a private copy that has been moved."""
+        self._folders = folder, shown_as
         self.store = store
         self.redactor = redactor
         # The files that were too large, for whoever tells the user.
@@ -50,7 +53,7 @@ class Contents:
         mode = stat.S_IFREG | status.st_mode & 0o777
         try:
             if stat.S_ISLNK(status.st_mode):
-                mode, data = stat.S_IFLNK, os.fsencode(os.readlink(path))
+                mode, data = stat.S_IFLNK, os.fsencode(replace_folder(os.readlink(path), *self._folders))
             else:
                 data = read_file(path, status.st_size) if status.st_size <= LARGEST_FILE else b""
         except (FileNotFoundError, NotADirectoryError):

@@ -151,7 +151,8 @@ class Snapshots:
         # Deleting a record frees what only that record named.
         if scanner is None or not (scanner.tree and self._objects.has(scanner.tree)):
             scanner = _keep(key, self._new_scanner())
-        self._scanner, contents = scanner, Contents(self._objects, self._redactor)
+        real = self._terms["shown_as"] if self._terms.get("moved") else self._folder
+        self._scanner, contents = scanner, Contents(self._objects, self._redactor, self._folder, real)
         scanner.look(at_everything=at_everything)
         if not self._objects.folder.is_dir():
             layout.create_objects_folder(self._store)

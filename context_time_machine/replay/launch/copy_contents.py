@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,6 @@ from context_time_machine.replay.launch.agent_code import entry_files, with_impo
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.playback.file_writer import FileWriter
 from context_time_machine.replay.playback.vault import Vault
-from context_time_machine.replay.wording import some_of
 
 # Whatever has this entry is taken from the real workspace.
 _TODAYS = Entry(IGNORED | stat.S_IFREG, "")
@@ -66,7 +65,7 @@ class CopyContents:
             return []
         code = self._code - self.changed_by_the_run.keys()
         # Somebody who edits the script while it runs, or after it edited itself, means the edit to be tested.
-        scripts = self._code & {self._relative(file) for file in self._entry_files}
+        scripts = self._code & {self.relative(file) for file in self._entry_files}
         code |= {path for path in scripts - code if not self._is_today(path, self.changed_by_the_run[path])}
         unstored = (
             path
@@ -74,7 +73,7 @@ class CopyContents:
             if status is None
             or (is_secret_file(path.rpartition("/")[2]) and not stat.S_ISDIR(status.st_mode))
         )
-        named = {self._relative(path) for path in self._named} & (self.today or {}).keys()
+        named = {self.relative(path) for path in self._named} & (self.today or {}).keys()
         # Such as a key that was added for the fork, today's packages, or the files of a new command.
         added = {
             path
@@ -99,30 +98,22 @@ class CopyContents:
                 entries[path] = _TODAYS
         return list(entries.items())
 
-    def notes(self) -> Iterator[str]:
-        """The user may have meant a rewound file, such as a prompt, to be part of the agent."""
-        record, began = self._origin.record, self._origin.record.metadata.started.timestamp()
-        if record.metadata.system_calls:
-            calls = (call.start.fields for call in record.system_calls.values())
-            read = (
-                each.get("path") for each in calls if each["operation"] == "read" and "parent" not in each
-            )
-            suspects = {self._relative(Path(str(path))) for path in read} | self._code
-        else:
-            suspects = set(self._recorded)
-        edited = [
+    def edited_since(self, among: set[str] | None) -> list[str]:
+        """Those of these files, or of all, that are rewound though somebody edited them after the run."""
+        began = self._origin.record.metadata.started.timestamp()
+        return [
             path
             for path, entry in self._recorded.items()
-            if path in suspects and entry.is_stored and not entry.is_folder and not is_gits_own(path)
-            if not is_within(path, self.current)
+            if among is None or path in among or path in self._code
+            if entry.is_stored and not entry.is_folder and not is_gits_own(path)
             if (status := (self.today or {}).get(path)) and status.st_ctime >= began
-            if not self._is_today(path, entry) and not self._is_today(path, self.changed_by_the_run.get(path))
+            if not is_within(path, self.current) and not self._is_today(path, entry)
+            if not self._is_today(path, self.changed_by_the_run.get(path))
         ]
-        if edited:
-            yield (
-                "These files were edited after the run, and the agent saw them as they were: "
-                f"{some_of(edited)}. --current PATH gives it today's."
-            )
+
+    def edited_code(self) -> list[str]:
+        code = (path for path in self.current if path in self._code and path in self._recorded)
+        return [path for path in code if not self._is_today(path, self._recorded[path])]
 
     @cached_property
     def _code(self) -> set[str]:
@@ -145,11 +136,11 @@ class CopyContents:
         folder = self._origin.folder
         return FileWriter(self._store, folder, folder, lambda: Vault.of(self._origin.record))
 
-    def _relative(self, file: Path) -> str:
+    def relative(self, file: Path) -> str:
         return os.path.realpath(file).removeprefix(os.path.join(self._origin.folder, "")).replace(os.sep, "/")
 
     def _inside(self, given: str) -> str:
-        path = self._relative(Path(given))
+        path = self.relative(Path(given))
         if os.path.isabs(path):
             raise BadInput(f"--current takes a file or folder inside {self._origin.folder}, not {given}")
         if not os.path.lexists(given):

@@ -1,7 +1,7 @@
 """What a private copy is made from: a snapshot, or else the folder as it is now."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from context_time_machine.records.reader import Record
@@ -16,7 +16,9 @@ class Origin:
     # The real workspace, and the folder that the program starts in.
     folder: str
     cwd: str
-    tree: str | None
+    # A fork's.
+    step: int | None
+    tree: str | None = None
     # Why there is no tree.
     why_not: str = ""
 
@@ -30,18 +32,17 @@ class Origin:
             # The project has moved, or the record has come to another machine.
             folder = cwd
         elif not is_its_place:
-            return cls(
-                record, timeline, cwd, cwd, None, f"The snapshots are of another folder, {timeline.folder}"
-            )
+            why_not = f"The snapshots are of another folder, {timeline.folder}"
+            return cls(record, timeline, cwd, cwd, step, why_not=why_not)
+        origin = cls(record, timeline, folder, cwd, step)
         if not timeline.start:
-            why_not = f"The record has no snapshots of its workspace, since {timeline.why_not}"
-            return cls(record, timeline, folder, cwd, None, why_not)
+            return replace(
+                origin, why_not=f"The record has no snapshots of its workspace, since {timeline.why_not}"
+            )
         if step is not None and not timeline.at_step(step):
             why_not = f"The record's snapshots stopped before step {step}, since {timeline.why_not}"
-            return cls(record, timeline, folder, cwd, None, why_not)
-        return cls(
-            record, timeline, folder, cwd, timeline.at_step(step) if step and is_at_step else timeline.start
-        )
+            return replace(origin, why_not=why_not)
+        return replace(origin, tree=timeline.at_step(step) if step and is_at_step else timeline.start)
 
     @property
     def cautions(self) -> list[str]:

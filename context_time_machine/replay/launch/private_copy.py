@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
@@ -13,11 +14,13 @@ from pathlib import Path
 from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.common.git_folders import repository_of
 from context_time_machine.errors import BadInput
+from context_time_machine.recorder.system_calls.origin import is_installed
 from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.workspace.trees import Entry
 from context_time_machine.replay.launch.copy_contents import CopyContents
+from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounts import Mounts, can_mount
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.playback.file_writer import FileWriter
@@ -90,13 +93,15 @@ class PrivateCopy(RealFolder):
         self._mounts = Mounts(self._private) if command and is_coverable and can_mount() else None
         # Where the program can read the real workspace.
         self._today = os.path.join(self._private, "today") if self._mounts else origin.folder
+        self._is_restarted = bool(command)
         self._ours = self._our_folders()
         self._links: dict[str, str] = {}
+        self._around = _repository_around(origin.folder) if self._mounts else []
         contents = CopyContents(origin, command or [], current, self._ours)
         self._is_copied = bool(origin.tree) or contents.today is not None
         self._current = contents.current
         borrowed = self._fill(contents) if self._is_copied else []
-        self.notes[:0] = origin.cautions if self._is_copied or self._mounts else []
+        self.notes[:0] = doubts_about(origin, contents) if self._is_copied or self._mounts else []
         self.writable = [origin.folder]
         if self._mounts:
             self._mount(self._mounts, borrowed)
@@ -134,13 +139,26 @@ class PrivateCopy(RealFolder):
         moved = {
             name: self.relocated(value) for name, value in variables.items() if not _OUTSIDE.fullmatch(name)
         }
+        # As an editable install's are. The program most likely runs in this same environment.
+        sources = [
+            self.relocated(each) for each in sys.path if self._holds(each) and not is_installed(f"{each}/")
+        ]
+        if self.is_moved and sources:
+            moved["PYTHONPATH"] = os.pathsep.join(filter(None, [moved.get("PYTHONPATH"), *sources]))
+        if self._around:
+            # Git would stop looking for its repository at the copy's mount.
+            moved["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         return variables | moved | {"PWD": self.cwd}
 
     def relocated(self, text: str) -> str:
         return replace_folder(text, self.origin.folder, self.folder)
 
     def way_to(self, store: str) -> str:
-        is_covered = self._mounts and self._holds(os.path.realpath(store)) and os.path.isdir(store)
+        is_covered = (
+            self._mounts
+            and _is_in(os.path.realpath(store), [self.origin.folder, *self._around])
+            and os.path.isdir(store)
+        )
         return os.path.join(self._private, "store", os.path.basename(store)) if is_covered else store
 
     def _our_folders(self) -> list[str]:
@@ -176,7 +194,7 @@ class PrivateCopy(RealFolder):
         writer = FileWriter(
             origin.timeline.store, self._copy, origin.folder, partial(Vault.of, origin.record)
         )
-        writer.links = self._links
+        writer.links, writer.is_moved = self._links, not self._mounts
         try:
             writer.fill([(path, entry) for path, entry in entries if path not in apart])
         except OSError as error:
@@ -186,7 +204,7 @@ class PrivateCopy(RealFolder):
             ) from None
         if writer.masked and self._refuses_masks:
             raise BadInput(explain_masked_files(writer.masked))
-        self.notes += [*contents.notes(), *describe_outdated(writer.outdated)]
+        self.notes += describe_outdated(writer.outdated)
         if not self._mounts:
             for path in apart:
                 _lend_objects(f"{origin.folder}/{path}", f"{self._copy}/{path}")
@@ -218,11 +236,14 @@ class PrivateCopy(RealFolder):
                 mounts.shadow(source, target)
             else:
                 mounts.bind(f"{self._today}/{path}", target)
-        # A commit in the copy must not reach a repository that lies around it.
-        repository = repository_of(real)
-        if repository and not self._holds(shared := os.path.realpath(repository.shared)):
-            mounts.shadow(shared, shared)
-            self.writable.append(shared)
+        # `git stash` or `git commit` in the copy must not reach a repository that lies around it.
+        for folder in self._around:
+            mounts.shadow(folder, view := tempfile.mkdtemp(dir=self._private))
+            for shared in self._shared:
+                if _is_in(shared, [folder]) and os.path.isdir(shared):
+                    mounts.bind(shared, view + shared.removeprefix(folder))
+            mounts.bind(view, folder)
+            self.writable.append(folder)
         if self._is_copied and self._holds(self.cwd):
             os.makedirs(self._copy + self.cwd.removeprefix(real), exist_ok=True)
         mounts.bind(self._copy, real)
@@ -236,12 +257,37 @@ class PrivateCopy(RealFolder):
             )
             return
         self.folder, self.writable = self._copy, [self._copy]
+        if self._is_restarted and self._store:
+            self.notes.append(
+                "This system allows no mounts, so the private copy is at another path. "
+                "A script that holds the workspace's absolute path uses the real files."
+            )
         if self._holds(self.cwd):
             self.start_in = self.cwd = self._copy + self.cwd.removeprefix(self.origin.folder)
             os.makedirs(self.cwd, exist_ok=True)
         # It names a worktree's place in the real repository, which a commit in the copy would move.
         if os.path.isfile(link := os.path.join(self._copy, ".git")):
             os.unlink(link)
+
+
+def _repository_around(folder: str) -> list[str]:
+    """The rest of its working tree and git's own folder, where those lie outside it."""
+    repository = repository_of(folder)
+    if repository is None:
+        return []
+    top, shared = os.path.realpath(repository.top), os.path.realpath(repository.shared)
+    # A repository of dotfiles is no project, and a fork's tools must be able to write there.
+    is_project = top not in (
+        os.path.realpath(os.path.expanduser("~")),
+        os.path.realpath(tempfile.gettempdir()),
+        "/",
+    )
+    around = [top] if is_project and top != folder else []
+    return around if _is_in(shared, [folder, *around]) else [*around, shared]
+
+
+def _is_in(path: str, folders: list[str]) -> bool:
+    return any(map(Path(path).is_relative_to, folders))
 
 
 def _is_borrowed(entry: Entry | None) -> bool:

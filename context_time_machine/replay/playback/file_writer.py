@@ -10,15 +10,17 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.common.user_patterns import PatternTooSlow
 from context_time_machine.recorder.workspace.contents import as_bytes, as_text, read_file, stamp_of
 from context_time_machine.records.lines import CREATE_FLAGS, write_all
 from context_time_machine.records.redaction import MASK
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
 from context_time_machine.records.workspace.trees import Difference, Entry
+from context_time_machine.replay.playback.open_files import is_rebuilt_by_sqlite, keeping_open_files_in_step
 from context_time_machine.replay.playback.vault import Vault
 
-_WRITERS = int(os.environ.get("W", 2))
+_WRITERS = min(4, os.cpu_count() or 1)
 
 
 class FileWriter:
@@ -33,6 +35,8 @@ class FileWriter:
         self._new_vault = new_vault
         # Ignored folders that are too large to copy, and where a link to each should point.
         self.links: dict[str, str] = {}
+        # Whether the folder stands in for the workspace at another path, so that links must lead into it.
+        self.is_moved = False
         # The files that keep a mask, and those that are not stored and are no longer as they were.
         self.masked: list[str] = []
         self.outdated: list[str] = []
@@ -58,7 +62,7 @@ class FileWriter:
         if not Path(os.path.realpath(above)).is_relative_to(self._folder):
             raise OSError(f"{path} is behind a link that leads out of the workspace")
         is_folder = os.path.isdir(target) and not os.path.islink(target)
-        if entry and entry.is_ignored and os.path.lexists(target):
+        if entry and (entry.is_ignored or is_rebuilt_by_sqlite(target)) and os.path.lexists(target):
             return
         if entry:
             os.makedirs(above, exist_ok=True)
@@ -84,7 +88,7 @@ class FileWriter:
         if entry.is_folder:
             return os.path.isdir(target) and not (os.path.islink(target) or _holds_files(target))
         if entry.is_link:
-            return os.path.islink(target) and os.fsencode(os.readlink(target)) == self._content(path, entry)
+            return os.path.islink(target) and os.readlink(target) == self._link_target(path, entry)
         return not entry.is_stored or _bytes_of(target) == self._content(path, entry)
 
     def _create_all(self, entries: list[tuple[str, Entry]]) -> None:
@@ -98,7 +102,7 @@ class FileWriter:
         elif not entry.is_stored:
             self._borrow(path, entry)
         elif entry.is_link:
-            os.symlink(os.fsdecode(self._content(path, entry)), target)
+            os.symlink(self._link_target(path, entry), target)
         else:
             content = self._content(path, entry)
             descriptor = os.open(target, CREATE_FLAGS | os.O_EXCL, entry.permissions)
@@ -114,8 +118,13 @@ class FileWriter:
         target, content = f"{self._folder}/{path}", self._content(path, entry)
         if _bytes_of(target) != content:
             os.chmod(target, stat.S_IWUSR | entry.permissions)
-            Path(target).write_bytes(content)
+            with keeping_open_files_in_step(target):
+                Path(target).write_bytes(content)
         os.chmod(target, entry.permissions)
+
+    def _link_target(self, path: str, entry: Entry) -> str:
+        target = os.fsdecode(self._content(path, entry))
+        return replace_folder(target, self._today, self._folder) if self.is_moved and self._today else target
 
     def _borrow(self, path: str, entry: Entry) -> None:
         source, target = f"{self._today}/{path}", f"{self._folder}/{path}"

@@ -54,11 +54,11 @@ class ServedFiles:
             self._passed = max(self._passed, reached)
 
     def after(self, cue: Cue) -> None:
-        """Make the changes that were found while a tool ran."""
+        """Make the changes that were found while a tool ran. One that ran again has made its own."""
         if self._changes and cue.is_tool:
             with self._lock:
                 for at in range(*(bisect_right(self._numbers, each) for each in (cue.start_at, cue.end_at))):
-                    self._apply(at, only_if_untouched=False)
+                    self._apply(at, only_if_untouched=cue.end.get("enter") == "memory")
 
     def _apply(self, at: int, *, only_if_untouched: bool) -> None:
         change, writer = self._changes[at][1], self._writer
@@ -97,7 +97,7 @@ class ServedFiles:
     def _writer(self) -> FileWriter:
         terms = self._terms
         writer = FileWriter(self._timeline.store, terms["folder"], terms["today"], self._new_vault)
-        writer.links = terms["links"]
+        writer.links, writer.is_moved = terms["links"], not terms["is_mounted"]
         return writer
 
     def _new_vault(self) -> Vault:

@@ -1,0 +1,103 @@
+"""Where a private copy is not the world as it was, which the user must hear before trusting a result."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from context_time_machine.common.git_folders import repository_of
+from context_time_machine.recorder.workspace.selection import MARKERS
+from context_time_machine.records.reader import Record
+from context_time_machine.records.workspace.trees import is_gits_own, walk
+from context_time_machine.replay.launch.copy_contents import CopyContents
+from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.wording import some_of
+
+_MOST_LOOKED_AT = 500
+
+
+def doubts_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
+    yield from origin.cautions
+    if rewound := contents.edited_since(_read_by_the_agent(origin, contents)):
+        yield (
+            "These files were edited after the run, and the agent sees them as they were: "
+            f"{some_of(rewound)}. --current PATH gives it today's."
+        )
+    if origin.step is None:
+        return
+    if origin.tree and (edited := contents.edited_code()):
+        yield f"These files are the agent's code, so the fork has today's edits to them: {some_of(edited)}."
+    if changed := _ignored_and_changed(origin, origin.step):
+        yield (
+            f"These ignored files are not stored, and have changed since step {origin.step}, "
+            f"so the fork does not see them as they were: {some_of(changed)}."
+        )
+    repository = repository_of(origin.folder)
+    if repository and str(repository.top) != origin.folder:
+        yield (
+            f"Only {origin.folder} is rewound, and not the rest of its repository; "
+            f"record with --workspace {repository.top} to rewind that too."
+        )
+    elif repository and not repository.shared.is_relative_to(origin.folder):
+        yield "The workspace is a git worktree, so its files are rewound, but not its commits or its index."
+    if outside := _worked_on_outside(origin):
+        yield (
+            f"The run worked outside its workspace, where nothing is rewound and a fork's changes are real: "
+            f"{some_of(outside)}. Record with --workspace DIR if the agent's files are there."
+        )
+
+
+def _read_by_the_agent(origin: Origin, contents: CopyContents) -> set[str] | None:
+    """In its own code, or in a tool that runs again. An edit to one may be meant as a change to the agent."""
+    record = origin.record
+    if not record.metadata.system_calls:
+        return None
+    calls = [call.start.fields for call in record.system_calls.values()]
+    reads = [each for each in calls if each["operation"] == "read"]
+    running = {None, *_entered_tools(record)} if any("parent" in each for each in reads) else {None}
+    return {contents.relative(Path(str(each.get("path")))) for each in reads if each.get("parent") in running}
+
+
+def _entered_tools(record: Record) -> Iterator[int | None]:
+    for number, call in record.calls.items():
+        yield call.start.fields.get("parent")
+        if "live" in call.start.fields or (call.end and "enter" in call.end.fields):
+            yield number
+
+
+def _ignored_and_changed(origin: Origin, step: int) -> list[str]:
+    tree = origin.timeline.at_step(step) if origin.tree else None
+    began = origin.record.attempts[step][0].start.time
+    ignored = [path for path, entry in walk(origin.timeline.store, tree) if entry.is_ignored] if tree else []
+    return [path for path in ignored if _has_changed(Path(origin.folder, path), began, is_gits_own(path))]
+
+
+def _has_changed(path: Path, since: float, only_grows: bool) -> bool:
+    if not os.path.lexists(path):
+        return not path.name.endswith("cache") and (not only_grows or path.name == "objects")
+    if only_grows or path.name.endswith("cache") or any(os.path.exists(path / each) for each in MARKERS):
+        return False
+    with suppress(OSError):
+        inside = islice(path.rglob("*"), _MOST_LOOKED_AT) if path.is_dir() and not path.is_symlink() else ()
+        return any(
+            each.lstat().st_mtime > since and "__pycache__" not in each.parts for each in (path, *inside)
+        )
+    return True
+
+
+def _worked_on_outside(origin: Origin) -> list[str]:
+    """Where its tools changed a file or ran a command, other than in a temporary folder."""
+    calls = (call.start.fields for call in origin.record.system_calls.values())
+    tools = (each for each in calls if "parent" in each and each["operation"] not in ("read", "sqlite"))
+    places = dict.fromkeys(str(each.get("to") or each.get("path") or each.get("cwd") or "") for each in tools)
+    passing = os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())
+    return [
+        place
+        for place in places
+        if os.path.isabs(place) and not place.startswith((passing, "/dev/"))
+        if not any(
+            Path(place).is_relative_to(each) for each in (origin.folder, origin.timeline.folder or ".")
+        )
+    ]
