@@ -43,9 +43,9 @@ def rerun(
 
     CMD replaces the recorded command. The exit status is 1 if the run does not match the record.
     """
+    from context_time_machine.replay.launch.restart import Restart
     from context_time_machine.replay.questions import confirmer
     from context_time_machine.replay.rerun import rerun as prepare
-    from context_time_machine.replay.restart import Restart
     from context_time_machine.replay.views.text import safe
 
     prepared = prepare(

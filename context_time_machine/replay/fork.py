@@ -37,14 +37,7 @@ from context_time_machine.replay.forking.player import Forker
 from context_time_machine.replay.forking.report import ForkReport, report_on
 from context_time_machine.replay.forking.stopping import describe_stop, ending_a_stranded_parent
 from context_time_machine.replay.launch.in_this_process import working_in_a_copy
-from context_time_machine.replay.live.account import ENDED, Account, Caps, Stop
-from context_time_machine.replay.live.bills import Spend, spend_in
-from context_time_machine.replay.live.meter import Share
-from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
-from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.ignore import Rules
-from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.restart import (
+from context_time_machine.replay.launch.restart import (
     INTERRUPTED,
     Command,
     Confirm,
@@ -56,6 +49,13 @@ from context_time_machine.replay.restart import (
     restart,
     without_asking,
 )
+from context_time_machine.replay.live.account import ENDED, Account, Caps, Stop
+from context_time_machine.replay.live.bills import Spend, spend_in
+from context_time_machine.replay.live.meter import Share
+from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
+from context_time_machine.replay.playback.findings import Findings
+from context_time_machine.replay.playback.ignore import Rules
+from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import some_of
 

@@ -3,7 +3,7 @@
 import sys
 
 from context_time_machine.replay.forking.answers import Ask
-from context_time_machine.replay.restart import Confirm, without_asking
+from context_time_machine.replay.launch.restart import Confirm, without_asking
 from context_time_machine.replay.views.text import safe
 
 

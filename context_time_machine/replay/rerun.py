@@ -12,6 +12,7 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.store import Reference, find
 from context_time_machine.records.value_decoder import short_type
 from context_time_machine.replay.children.family import Family
+from context_time_machine.replay.launch.restart import Command, Paths, Restart, require_traffic, restart
 from context_time_machine.replay.playback.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.ignore import Rules
@@ -19,7 +20,6 @@ from context_time_machine.replay.playback.keys import placeholder_keys
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.player import Rerunner, Settings
 from context_time_machine.replay.playback.report import RerunReport, report_on
-from context_time_machine.replay.restart import Command, Paths, Restart, require_traffic, restart
 
 
 def rerun(

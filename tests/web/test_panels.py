@@ -73,7 +73,7 @@ def random_session(seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
     survey = Survey(random_session(seed)).completed()
-    spelled = b"".join(offline_report(survey, survey.overview(), [], None))
+    spelled = b"".join(offline_report(survey, survey.overview(), [], None, False))
     report = TypeAdapter(OfflineReport).validate_json(spelled)
     for turn, shared in zip(survey.session.turns, report.contexts, strict=True):
         outline = Outline(survey, turn.turn_number)

@@ -59,7 +59,7 @@ def test_every_route_needs_the_token(serve, provider, chat):
     wrong = ["Bearer", "Bearer wrong", f"Bearer {server.token[:-1]}", f"Basic {server.token}"]
     offers = [{}, {"params": {"token": ""}}, *({"headers": {"authorization": each}} for each in wrong)]
     for method, path in [*routes, ("get", "/openapi.json"), ("get", "/no/such/route")]:
-        url = path.format(id=run.id, a=run.id, b=run.id, n=1, job_id="1", position=0)
+        url = path.format(id=run.id, a=run.id, b=run.id, n=1, job_id="1", position=0, place=0)
         for offer in offers:
             response = server.stranger.request(method, url, json={"step": 1, "direct": True}, **offer)
             assert refusal(response)[0] == 401, path

@@ -34,8 +34,8 @@ from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.report import describe_reuse
+from context_time_machine.replay.launch.restart import Command, Paths, Restart, without_asking
 from context_time_machine.replay.live.bills import spend_in
-from context_time_machine.replay.restart import Command, Paths, Restart, without_asking
 from context_time_machine.replay.wording import plural
 
 _CONCURRENT = 4

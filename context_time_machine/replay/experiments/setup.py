@@ -14,7 +14,7 @@ from context_time_machine.replay.experiments.spending import Budget
 from context_time_machine.replay.forking import edits
 from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.edits import Edit
-from context_time_machine.replay.restart import Confirm, without_asking
+from context_time_machine.replay.launch.restart import Confirm, without_asking
 
 _BUDGET = tuple(each.name for each in fields(Budget) if each.name != "reads_pipe")
 

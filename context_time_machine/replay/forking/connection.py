@@ -31,9 +31,9 @@ from context_time_machine.replay.forking.destination import (
     usual_base_url,
     vendor_of,
 )
+from context_time_machine.replay.launch.restart import Confirm, require_trust
 from context_time_machine.replay.live.meter import Meter
 from context_time_machine.replay.live.transport import MeteredTransport
-from context_time_machine.replay.restart import Confirm, require_trust
 
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 # Making a client changes the environment for a moment.

@@ -19,10 +19,10 @@ from context_time_machine.replay.forking.direct_player import DirectPlayer
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.resending import Resender
+from context_time_machine.replay.launch.restart import Confirm
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.mismatch import problem
 from context_time_machine.replay.playback.refusals import Stopped
-from context_time_machine.replay.restart import Confirm
 
 _CHOICES = ("tool_choice", "function_call")
 

@@ -18,7 +18,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.order import ForkOrder, OrderedEdit
 from context_time_machine.replay.forking.report import ForkReport, was_interrupted
-from context_time_machine.replay.restart import without_asking
+from context_time_machine.replay.launch.restart import without_asking
 from context_time_machine.replay.views.text import safe
 
 _ORDER, _OUTPUT, _RECORD, _OUTCOME = "order.json", "output", "record", "outcome.json"

@@ -10,7 +10,7 @@ from context_time_machine.replay.forking.destination import Destination
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.edits import Edit, parse_setting
 from context_time_machine.replay.forking.plan import DEFAULT_MAX_STEPS
-from context_time_machine.replay.restart import Confirm
+from context_time_machine.replay.launch.restart import Confirm
 
 _FIELDS = {
     "system": ("text",),

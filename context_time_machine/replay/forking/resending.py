@@ -23,9 +23,9 @@ from context_time_machine.replay.forking.destination import (
 from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.editor import Editor
 from context_time_machine.replay.forking.validity import faults
+from context_time_machine.replay.launch.restart import Confirm
 from context_time_machine.replay.playback.paths import parse_path
 from context_time_machine.replay.playback.vault import Vault, explain_masks
-from context_time_machine.replay.restart import Confirm
 
 PROVIDERS = ("openai", "chat", "responses", "anthropic")
 

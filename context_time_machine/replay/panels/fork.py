@@ -9,9 +9,9 @@ from context_time_machine.replay.forking.draft import Draft
 from context_time_machine.replay.forking.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.forking.order import ForkOrder
+from context_time_machine.replay.launch.restart import has_command, without_asking
 from context_time_machine.replay.panels.paging import Page
 from context_time_machine.replay.panels.timeline import Survey
-from context_time_machine.replay.restart import has_command, without_asking
 from context_time_machine.replay.wording import squeeze
 
 _LONGEST_LINE = 400
