@@ -92,6 +92,8 @@ def heat(folders: Mapping[str, Path], path: str = "", seed: int = 0) -> Iterator
         # Nothing of the user's: no proxy, key or exporter's address, and a home that is thrown away.
         home = running.enter_context(tempfile.TemporaryDirectory())
         environment = {"HOME": home, "TMPDIR": home, "PATH": os.defpath, "PYTHONHASHSEED": str(seed)}
+        # A folder of its own, since no snapshots are taken of a home folder.
+        (project := Path(home, "project")).mkdir()
         entrants = {}
         for name, folder in folders.items():
             folder.mkdir(parents=True, exist_ok=True)
@@ -102,7 +104,7 @@ def heat(folders: Mapping[str, Path], path: str = "", seed: int = 0) -> Iterator
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 text=True,
-                cwd=home,
+                cwd=project,
                 env=environment,
             )
             entrants[name] = Entrant(name, running.enter_context(process))

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import certifi
@@ -68,7 +69,7 @@ def isolated(tmp_path, monkeypatch, one_certificate):
             "_PROXY"
         ):
             monkeypatch.delenv(name)
-    for name in ("TIMEMACHINE_DIR", "TIMEMACHINE_TOKEN"):
+    for name in ("TIMEMACHINE_DIR", "TIMEMACHINE_TOKEN", "TIMEMACHINE_WORKSPACE"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
@@ -77,6 +78,14 @@ def isolated(tmp_path, monkeypatch, one_certificate):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME", "TIKTOKEN_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "home" / name.lower()))
+
+
+@pytest.fixture
+def outside(monkeypatch):
+    """A folder that the test shares with its reruns and forks, which find it in $OUTSIDE."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("OUTSIDE", folder)
+        yield Path(folder)
 
 
 @pytest.fixture

@@ -22,6 +22,8 @@ from tests.support import replies
 from tests.support.provider import PATIENCE, whole
 from tests.support.records import as_json, timemachine, write_script
 
+pytestmark = pytest.mark.usefixtures("outside")
+
 PROGRAM = """
 import asyncio, contextlib, multiprocessing, os, shlex, subprocess, sys
 from concurrent.futures import ProcessPoolExecutor
@@ -35,7 +37,7 @@ def ask(text):
 
 @tm.tool
 def look_up(text):
-    with open("ran", "a") as file:
+    with open(os.environ["OUTSIDE"] + "/ran", "a") as file:
         file.write("x")
     return text.upper()
 
@@ -188,7 +190,7 @@ def children_of(id):
 
 
 def tools_run():
-    return len(Path("ran").read_text())
+    return len(Path(os.environ["OUTSIDE"], "ran").read_text())
 
 
 @pytest.mark.parametrize(
@@ -493,7 +495,8 @@ def test_a_child_that_outlives_the_rerun_stays_offline(provider):
         ask("Late.")
     """
     timemachine("record", "--", sys.executable, script(source))
-    assert timemachine("rerun", "last", env=os.environ | {"DAEMON": "1"}).returncode == 0
+    flags = ("--in-place", "--allow-effects")
+    assert timemachine("rerun", "last", *flags, env=os.environ | {"DAEMON": "1"}).returncode == 0
     Path("go").touch()
     wait_until(Path("done").exists)
     assert "was refused" in Path("done").read_text() and len(provider.requests) == 1

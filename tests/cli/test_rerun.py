@@ -132,7 +132,7 @@ def test_somebody_elses_command_is_not_run_unasked(provider, tmp_path):
         assert result.returncode == 2 and "would run `touch planted`" in result.stderr
     assert not (tmp_path / "planted").exists()
     assert timemachine("rerun", "last", "--", sys.executable, script).returncode == 0
-    result = timemachine("rerun", "last", "--trust")
+    result = timemachine("rerun", "last", "--trust", "--in-place")
     assert (tmp_path / "planted").exists() and "no Python process started" in result.stderr
 
 
@@ -158,12 +158,10 @@ def test_a_changed_workspace_is_named_and_setup_can_restore_it(provider, tmp_pat
     assert tm.load("last").metadata["git_commit"] == git("rev-parse", "HEAD").strip()
     (tmp_path / "notes").write_text("second")
     result = timemachine("rerun", "last")
-    assert result.returncode == 1 and "the workspace differs: notes changed" in result.stderr
-    result = timemachine("rerun", "last", "--setup", "git checkout notes")
-    assert result.returncode == 0 and "workspace" not in result.stderr
+    assert result.returncode == 0 and "as they were: notes." in result.stderr
+    assert timemachine("rerun", "last", "--in-place").returncode == 1
+    assert timemachine("rerun", "last", "--in-place", "--setup", "git checkout notes").returncode == 0
     assert "--setup command failed" in timemachine("rerun", "last", "--setup", "false").stderr
-    git("commit", "--allow-empty", "-m", "Move on")
-    assert "the record was made at commit" in timemachine("rerun", "last").stderr
 
 
 def test_a_rerun_loads_no_more_libraries_than_recording(provider, tmp_path):

@@ -126,8 +126,9 @@ def test_a_stopped_agent_ends_quietly_and_its_calls_under_way_are_billed(agent, 
     assert "Traceback" not in capfd.readouterr().err
 
 
-def test_an_agents_own_error_is_still_printed(agent, capfd):
-    agent("assert not os.path.exists('ran'), 'its own error'", "open('ran', 'w')")
+def test_an_agents_own_error_is_still_printed(agent, capfd, outside):
+    ran = str(outside / "ran")
+    agent(f"assert not os.path.exists({ran!r}), 'its own error'", f"open({ran!r}, 'w')")
     assert counts(compare(max_calls=3)) == [(0, 1, 0)] and "its own error" in capfd.readouterr().err
 
 

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 
 import httpx
 import pytest
@@ -165,7 +164,7 @@ def test_a_call_does_not_wait_for_a_stream_whose_reader_waits_for_it(record):
     assert compare(max_cost=0.1)[1] == (1, 1, 0)
 
 
-def test_a_sample_that_gives_up_on_a_call_that_the_cap_held_back_is_not_judged(record, provider):
+def test_a_sample_that_gives_up_on_a_call_that_the_cap_held_back_is_not_judged(record, provider, outside):
     billed, is_over = BilledModel(), provider.gate()
     source = """
         async def main():
@@ -173,7 +172,7 @@ def test_a_sample_that_gives_up_on_a_call_that_the_cap_held_back_is_not_judged(r
                 long = ASKED | {"max_tokens": 9000}
                 await client.post(URL, json=ASKED)
                 slow = asyncio.create_task(client.post(URL, json=long | {"user": "slow"}))
-                while "LIVE" in os.environ and not os.path.exists("slow"):
+                while "LIVE" in os.environ and not os.path.exists(os.environ["OUTSIDE"] + "/slow"):
                     await asyncio.sleep(0.01)
                 await asyncio.wait_for(client.post(URL, json=long), 0.2 if "LIVE" in os.environ else 60)
                 await slow
@@ -182,7 +181,7 @@ def test_a_sample_that_gives_up_on_a_call_that_the_cap_held_back_is_not_judged(r
 
     def model(request):
         if "user" in request.json:
-            Path("slow").touch()
+            (outside / "slow").touch()
             is_over.wait(PATIENCE)
         return billed(request)
 
