@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import sys
 from pathlib import Path
@@ -59,6 +60,17 @@ def test_a_fork_sees_the_files_of_its_step(project, provider, fixed, either_way)
     assert output_of(provider, 2, "cat calc ledger; echo other > calc; rmdir out") == "broken\ncharged\n"
     assert output_of(provider, 3, "cat calc") == "fixed\n"
     assert contents_of(project) == before
+
+
+def test_a_large_workspace_is_copied_whole_with_todays_code(provider):
+    write({f"part{number % 7}/{number}": f"{number}\n" for number in range(1100)})
+    Path("part0/0").write_bytes(random.Random(0).randbytes(200_000))
+    Path("part1/1").chmod(0o777)
+    describe = "ls -l part1/1 | cut -c1-10; cat part*/* | cksum"
+    expected = record_coder(provider, describe).stdout
+    shutil.rmtree("part3")
+    write({"prompts.py": "SYSTEM = 'Fix it.'  # Tidied."})
+    assert output_of(provider, 1, f"{describe}; grep -c Tidied prompts.py") == f"{expected[:-1]}1\n"
 
 
 def test_a_path_from_the_prompt_leads_to_the_copy(project, provider, fixed, either_way):

@@ -36,10 +36,12 @@ class IgnoreFile:
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> "IgnoreFile | None":
+        """None if there is no such file, or it has no patterns."""
         with suppress(OSError):
             if os.path.isfile(path):
                 with open(path, "rb") as file:
-                    return cls(os.fsdecode(file.read()))
+                    read = cls(os.fsdecode(file.read()))
+                return read if read._keeps else None
         return None
 
     def ignores(self, path: str, is_folder: bool) -> bool | None:

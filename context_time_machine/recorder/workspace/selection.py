@@ -101,6 +101,8 @@ class Selection:
             return names[-2:-1] == [".git"] and not _GIT_STATE.fullmatch(name)
         if is_folder and (name in _INSTALLED or self._is_marked(path)):
             return True
+        if not (rules.patterns or rules.is_ignored):
+            return False
         return (
             self._matches(path, is_folder, rules) and self._prefix_in_repository + path not in self._tracked
         )

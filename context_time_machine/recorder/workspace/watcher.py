@@ -25,6 +25,9 @@ class Watcher:
 
                 self._libc = ctypes.CDLL(None)
                 self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        if self.is_working:
+            self._waiting = select.poll()
+            self._waiting.register(self._descriptor)
 
     @property
     def is_working(self) -> bool:
@@ -40,9 +43,11 @@ class Watcher:
                 self.close()
 
     def has_news(self) -> bool:
-        waiting = select.poll()
-        waiting.register(self._descriptor)
-        return bool(waiting.poll(0))
+        try:
+            return bool(self._waiting.poll(0))
+        except RuntimeError:
+            # Another thread is asking too.
+            return True
 
     def changes(self) -> set[tuple[str, str]] | None:
         """The prefix and name of all that changed since the last call, or None if anything may have."""

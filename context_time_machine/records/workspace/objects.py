@@ -55,9 +55,13 @@ class ObjectStore:
     def has(self, name: str) -> bool:
         return any(os.access(_path(prefix, name), os.F_OK) for prefix in self._prefixes)
 
+    def path_of(self, name: str) -> str:
+        """Where it is if it is in the first folder."""
+        return _path(self._prefixes[0], name)
+
     def write(self, kind: Kind, data: bytes) -> str:
         name = object_id(kind, data)
-        path = _path(self._prefixes[0], name)
+        path = self.path_of(name)
         if not os.access(path, os.F_OK):
             _publish(path, zlib.compress(_header(kind, data) + data, 1))
         return name
@@ -88,7 +92,7 @@ class ObjectStore:
 
     def _damaged(self, name: str, problem: str) -> DamagedRecord:
         return DamagedRecord(
-            f"the workspace's snapshots are damaged: {_path(self._prefixes[0], name)} {problem}; "
+            f"the workspace's snapshots are damaged: {self.path_of(name)} {problem}; "
             "restore it from a copy, or record the run again"
         )
 

@@ -21,7 +21,7 @@ _MOST_WALKED = 10 * MOST_FILES
 _DEEPEST = 200
 _KIND = 0o170000
 _LINE = re.compile(rb"([0-7]{5,7}) ([^\0]+)\0(.{20})", re.DOTALL)
-_UNSAFE_NAME = re.compile(r"\.\.?|.*/.*" + (r"|.*[\\:].*" if os.name == "nt" else ""), re.DOTALL)
+_SEPARATOR = re.compile(r"[/\\:]" if os.name == "nt" else "/")
 
 
 class Entry(NamedTuple):
@@ -89,8 +89,11 @@ def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:
 
 def read_tree(store: ObjectStore, tree: str) -> dict[str, Entry]:
     lines = _LINE.findall(store.read("tree", tree))
-    entries = {os.fsdecode(name): Entry(int(mode, 8), id.hex()) for mode, name, id in lines}
-    if len(entries) < len(lines) or any(map(_UNSAFE_NAME.fullmatch, entries)):
+    names = os.fsdecode(b"\0".join([name for _, name, _ in lines]))
+    entries = dict(
+        zip(names.split("\0"), [Entry(int(mode, 8), id.hex()) for mode, _, id in lines], strict=False)
+    )
+    if len(entries) < len(lines) or "." in entries or ".." in entries or _SEPARATOR.search(names):
         raise DamagedRecord(f"the workspace's snapshots are damaged: the listing {tree} has an unsafe name")
     return entries
 
@@ -104,7 +107,19 @@ def entry_at(store: ObjectStore, tree: str, path: str) -> Entry | None:
 
 def walk(store: ObjectStore, tree: str) -> Iterator[tuple[str, Entry]]:
     """A folder comes before what it holds."""
-    return ((path, after) for path, _, after in differences(store, None, tree) if after)
+    folders, count = [("", tree)], 0
+    for prefix, folder in folders:
+        entries = read_tree(store, folder)
+        _check_size(count := count + len(entries), prefix)
+        for name, entry in entries.items():
+            if entry.mode & _KIND == stat.S_IFDIR:
+                folders.append((f"{prefix}{name}/", entry.id))
+            yield prefix + name, entry
+
+
+def _check_size(count: int, prefix: str) -> None:
+    if count > _MOST_WALKED or prefix.count("/") > _DEEPEST:
+        raise DamagedRecord("the workspace's snapshots are damaged: one is larger or deeper than any can be")
 
 
 def differences(store: ObjectStore, before: str | None, after: str | None) -> Iterator[Difference]:
@@ -113,8 +128,7 @@ def differences(store: ObjectStore, before: str | None, after: str | None) -> It
     A path that changes between a folder and something else comes twice, as a removal and an addition.
     """
     for count, difference in enumerate(_differences(store, before, after, "")):
-        if count > _MOST_WALKED:
-            raise DamagedRecord("the workspace's snapshots are damaged: one lists more files than any can")
+        _check_size(count, "")
         yield difference
 
 
@@ -123,8 +137,7 @@ def _differences(
 ) -> Iterator[Difference]:
     if before == after:
         return
-    if prefix.count("/") > _DEEPEST:
-        raise DamagedRecord("the workspace's snapshots are damaged: one is nested deeper than any can be")
+    _check_size(0, prefix)
     old, new = (read_tree(store, tree) if tree else {} for tree in (before, after))
     # Removals first, since a name may differ from a new one by its case alone.
     for name in [*(name for name in old if name not in new), *new]:

@@ -41,7 +41,7 @@ class CopyContents:
         self._entry_files = entry_files(command, origin.cwd)
         self._named = [Path(origin.cwd, word.rpartition("=")[2]) for word in command[1:]]
         self._asked = [self._inside(path) for path in current]
-        self._recorded = dict(walk(self._store, origin.tree)) if origin.tree else {}
+        self.recorded = dict(walk(self._store, origin.tree)) if origin.tree else {}
 
     @cached_property
     def today(self) -> dict[str, os.stat_result | None] | None:
@@ -78,7 +78,7 @@ class CopyContents:
         added = {
             path
             for path in (*unstored, *named)
-            if path not in self._recorded and path not in self.changed_by_the_run and self._has_a_place(path)
+            if path not in self.recorded and path not in self.changed_by_the_run and self._has_a_place(path)
         }
         return sorted({*code, *added, *self._asked})
 
@@ -86,7 +86,7 @@ class CopyContents:
         """In the order of `walk`."""
         if not self._origin.tree:
             return [(path, _folder(status) or _TODAYS) for path, status in (self.today or {}).items()]
-        entries = self._recorded.copy()
+        entries = self.recorded.copy()
         for path in self.current:
             if entries.get(path, _TODAYS).is_folder:
                 entries = {each: entry for each, entry in entries.items() if not each.startswith(f"{path}/")}
@@ -103,7 +103,7 @@ class CopyContents:
         began = self._origin.record.metadata.started.timestamp()
         return [
             path
-            for path, entry in self._recorded.items()
+            for path, entry in self.recorded.items()
             if among is None or path in among or path in self._code
             if entry.is_stored and not entry.is_folder and not is_gits_own(path)
             if (status := (self.today or {}).get(path)) and status.st_ctime >= began
@@ -112,8 +112,8 @@ class CopyContents:
         ]
 
     def edited_code(self) -> list[str]:
-        code = (path for path in self.current if path in self._code and path in self._recorded)
-        return [path for path in code if not self._is_today(path, self._recorded[path])]
+        code = (path for path in self.current if path in self._code and path in self.recorded)
+        return [path for path in code if not self._is_today(path, self.recorded[path])]
 
     @cached_property
     def _code(self) -> set[str]:
@@ -126,7 +126,7 @@ class CopyContents:
 
     def _has_a_place(self, path: str) -> bool:
         above = path.rpartition("/")[0]
-        return not above or above in self._recorded
+        return not above or above in self.recorded
 
     def _is_today(self, path: str, entry: Entry | None) -> bool:
         return self._real_folder.holds(path, entry)

@@ -7,7 +7,6 @@ file with the folder to start in, and a list of mounts.
 import ctypes
 import marshal
 import os
-import signal
 import sys
 
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
@@ -15,6 +14,8 @@ _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _SLAVE = 1, 32, 0x1000, 0x4000, 0x80000
 # A user namespace may not clear nosuid, nodev or noexec.
 _LOCKED_FLAGS = 2 | 4 | 8
 _CANNOT_START = 126
+# SIGPIPE and SIGXFSZ, which the command would ignore too. `signal` takes as long to import as all the rest.
+_IGNORED_BY_PYTHON = (13, 25)
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -39,12 +40,14 @@ def _unshare() -> None:
 
 def _shadow(source: str, target: str, scratch: str) -> None:
     """Show a folder, and keep what is written to it in `scratch`. Failing that, show it read-only."""
-    # By descriptor, since a path may hold a comma or a colon.
-    lower, upper, work = (
-        os.open(each, os.O_RDONLY) for each in (source, f"{scratch}/upper", f"{scratch}/work")
-    )
-    options = f"lowerdir=/proc/self/fd/{lower},upperdir=/proc/self/fd/{upper},workdir=/proc/self/fd/{work}"
-    for more in (",userxattr", ""):
+    # A volatile overlay does not flush the whole disk as it ends, but needs a new work folder each time.
+    for more in (",userxattr,volatile", ",volatile", ""):
+        os.mkdir(once := f"{scratch}/work-{os.urandom(4).hex()}")
+        # By descriptor, since a path may hold a comma or a colon.
+        lower, upper, work = (os.open(each, os.O_RDONLY) for each in (source, f"{scratch}/upper", once))
+        options = (
+            f"lowerdir=/proc/self/fd/{lower},upperdir=/proc/self/fd/{upper},workdir=/proc/self/fd/{work}"
+        )
         try:
             return _mount("overlay", target, 0, b"overlay", options + more)
         except OSError:
@@ -64,9 +67,8 @@ def _main(plan: str, *command: str) -> None:
             else:
                 _mount(source, target, _BIND | _RECURSIVE)
         os.chdir(folder)
-        # Python ignores these two, and the command would inherit that.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
+        for number in _IGNORED_BY_PYTHON:
+            _libc.signal(number, None)
         if command:
             os.execvp(command[0], command)
     except OSError as error:

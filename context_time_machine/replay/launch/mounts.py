@@ -26,8 +26,7 @@ class Mounts:
     def shadow(self, source: str, target: str) -> None:
         """`target` shows `source`, which no write reaches."""
         scratch = os.path.join(self._private, f"layer-{len(self._mounts)}")
-        for name in ("upper", "work"):
-            os.makedirs(os.path.join(scratch, name))
+        os.makedirs(os.path.join(scratch, "upper"))
         self._mounts.append((source, target, scratch))
 
     def around(self, command: list[str], folder: str) -> list[str]:

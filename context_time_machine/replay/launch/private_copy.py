@@ -19,11 +19,12 @@ from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records import layout
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.workspace.trees import Entry
+from context_time_machine.replay.launch.bulk_writing import writing_in_bulk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounts import Mounts, can_mount
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.playback.file_writer import FileWriter
+from context_time_machine.replay.playback.file_writer import FileWriter, remove
 from context_time_machine.replay.playback.files import describe_outdated, explain_masked_files
 from context_time_machine.replay.playback.player import Settings
 from context_time_machine.replay.playback.vault import Vault
@@ -98,10 +99,18 @@ class PrivateCopy(RealFolder):
         self._links: dict[str, str] = {}
         self._around = _repository_around(origin.folder) if self._mounts else []
         contents = CopyContents(origin, command or [], current, self._ours)
-        self._is_copied = bool(origin.tree) or contents.today is not None
-        self._current = contents.current
-        borrowed = self._fill(contents) if self._is_copied else []
-        self.notes[:0] = doubts_about(origin, contents) if self._is_copied or self._mounts else []
+        try:
+            with writing_in_bulk(origin.timeline.store, contents.recorded, self._copy) as written:
+                self._is_copied = bool(origin.tree) or contents.today is not None
+                self._current = contents.current
+                doubts = list(doubts_about(origin, contents))
+            borrowed = self._fill(contents, written) if self._is_copied else []
+        except OSError as error:
+            raise BadInput(
+                f"cannot make a private copy of the workspace in {self._private} ({error.strerror}); "
+                "name another temporary folder in TMPDIR"
+            ) from None
+        self.notes[:0] = doubts if self._is_copied or self._mounts else []
         self.writable = [origin.folder]
         if self._mounts:
             self._mount(self._mounts, borrowed)
@@ -181,7 +190,7 @@ class PrivateCopy(RealFolder):
     def _holds(self, path: str) -> bool:
         return Path(path).is_relative_to(self.origin.folder)
 
-    def _fill(self, contents: CopyContents) -> list[str]:
+    def _fill(self, contents: CopyContents, written: set[str]) -> list[str]:
         """Gives the paths that are too large to copy, and must be mounted."""
         origin, entries = self.origin, contents.entries()
         most = _MOST_BESIDE_MOUNTS if self._mounts else _MOST_WITHOUT_MOUNTS
@@ -195,13 +204,10 @@ class PrivateCopy(RealFolder):
             origin.timeline.store, self._copy, origin.folder, partial(Vault.of, origin.record)
         )
         writer.links, writer.is_moved = self._links, not self._mounts
-        try:
-            writer.fill([(path, entry) for path, entry in entries if path not in apart])
-        except OSError as error:
-            raise BadInput(
-                f"cannot make a private copy of the workspace in {self._private} ({error.strerror}); "
-                "name another temporary folder in TMPDIR"
-            ) from None
+        for path in self._current:
+            remove(f"{self._copy}/{path}")
+        done = written.difference(self._current).union(apart)
+        writer.fill([(path, entry) for path, entry in entries if path not in done])
         if writer.masked and self._refuses_masks:
             raise BadInput(explain_masked_files(writer.masked))
         self.notes += describe_outdated(writer.outdated)

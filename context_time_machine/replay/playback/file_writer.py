@@ -5,7 +5,6 @@ import os
 import shutil
 import stat
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +18,6 @@ from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectS
 from context_time_machine.records.workspace.trees import Difference, Entry
 from context_time_machine.replay.playback.open_files import is_rebuilt_by_sqlite, keeping_open_files_in_step
 from context_time_machine.replay.playback.vault import Vault
-
-_WRITERS = min(4, os.cpu_count() or 1)
 
 
 class FileWriter:
@@ -42,14 +39,9 @@ class FileWriter:
         self.outdated: list[str] = []
 
     def fill(self, entries: list[tuple[str, Entry]]) -> None:
-        """For a folder that is still empty. `entries` are as `walk` gives them."""
-        plain = [each for each in entries if each[1].is_plain_file]
-        self._create_all([each for each in entries if each[1].is_folder])
-        with ThreadPoolExecutor(_WRITERS) as pool:
-            size = len(plain) // _WRITERS + 1
-            written = pool.map(self._create_all, [plain[at : at + size] for at in range(0, len(plain), size)])
-            self._create_all([each for each in entries if not (each[1].is_folder or each[1].is_plain_file)])
-            list(written)
+        """For a folder that has none of these files yet. `entries` are as `walk` gives them."""
+        for path, entry in entries:
+            self._create(path, entry)
         # Last, since a folder that cannot be written could not have been filled.
         for path, entry in reversed(entries):
             if entry.is_folder:
@@ -91,14 +83,11 @@ class FileWriter:
             return os.path.islink(target) and os.readlink(target) == self._link_target(path, entry)
         return not entry.is_stored or _bytes_of(target) == self._content(path, entry)
 
-    def _create_all(self, entries: list[tuple[str, Entry]]) -> None:
-        for path, entry in entries:
-            self._create(path, entry)
-
     def _create(self, path: str, entry: Entry) -> None:
         target = f"{self._folder}/{path}"
         if entry.is_folder:
-            os.mkdir(target)
+            if os.path.islink(target) or not os.path.isdir(target):
+                os.mkdir(target)
         elif not entry.is_stored:
             self._borrow(path, entry)
         elif entry.is_link:
