@@ -16,8 +16,9 @@ from standard_workload import KEY, instant_server
 
 import context_time_machine as tm
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.launch.mounted_copy import MountedCopy
+from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.launch.private_copy import PrivateCopy
 
 _FILES_IN_A_FOLDER = 25
 
@@ -121,7 +122,9 @@ def _copies(scratch: Path, rounds: int) -> Figure:
     record = Record(_record())
 
     def copy(private: Path) -> None:
-        workspace = PrivateCopy(Origin.of(record, os.getcwd()), str(private), command=["true"])
+        origin = Origin.of(record, os.getcwd())
+        kind = MountedCopy if MountedCopy.is_possible(origin) else MovedCopy
+        workspace = kind(origin, str(private), command=["true"])
         subprocess.run(workspace.command(["true"]), cwd=workspace.start_in, check=True)
 
     ours, gits = [], []

@@ -54,9 +54,10 @@ def for_children(terms: Json | None) -> Json | None:
 
 
 class Snapshots:
-    """`terms` has the `folder`. A fork's may add the path that it is `shown_as` if it has `moved`,
-    more of our `own_folders`,
-    the `start` that its parent had, and the paths that are `current` instead.
+    """`terms` has the `folder`, and may have the path that it is `shown_as` and more of our `own_folders`.
+
+    A fork's say if its copy has `moved`, its parent's `start`, the names of trees that were `masked`
+    again, and the paths that are `current` and not rewound.
     """
 
     def __init__(self, terms: Json, store: Path, redactor: Redactor) -> None:

@@ -16,7 +16,7 @@ from context_time_machine.replay.forking.inherited_files import inherit_snapshot
 from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.forking.point import ForkPoint
 from context_time_machine.replay.forking.prefix import PrefixCopier
-from context_time_machine.replay.forking.real_folder import RealFolderGuard
+from context_time_machine.replay.forking.real_folder_guard import RealFolderGuard
 from context_time_machine.replay.forking.stopping import describe_stop, exception_for
 from context_time_machine.replay.live.account import Account, Stop
 from context_time_machine.replay.live.meter import Meter

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from context_time_machine.errors import BadInput
 from context_time_machine.records.jsonio import Json
-from context_time_machine.replay.launch.private_copy import RealFolder
+from context_time_machine.replay.launch.real_folder import RealFolder
 
 _VERIFY_SECONDS = 600
 _OUTPUT_KEPT = 2000

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from context_time_machine.common.working_folder import is_in_a_copy, moved_to, real_working_folder
 from context_time_machine.errors import BadInput
 from context_time_machine.records.reader import Record
+from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
+from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.playback.player import Settings
 
 # A process has one working folder.
@@ -32,7 +33,7 @@ def working_in_a_copy(
             raise _busy()
         with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
             origin = Origin.of(record, os.getcwd(), step, is_at_step=is_direct)
-            copy = PrivateCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
+            copy = MovedCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
             with moved_to(copy.cwd):
                 yield copy
     finally:

@@ -31,8 +31,10 @@ from context_time_machine.replay.forking.plan import Plan
 from context_time_machine.replay.launch import commands_in_copy
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
+from context_time_machine.replay.launch.mounted_copy import MountedCopy
+from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.launch.private_copy import PrivateCopy, RealFolder
+from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.playback.findings import Findings
 from context_time_machine.replay.playback.keys import PLACEHOLDER
 from context_time_machine.replay.playback.player import Settings
@@ -40,6 +42,10 @@ from context_time_machine.replay.playback.vault import Vault, explain_masks
 from context_time_machine.replay.process import PLAYBACK_ENTRY
 
 INTERRUPTED = 130
+_NO_MOUNTS = (
+    "The private copy cannot be mounted here, and so is at another path. "
+    "A script that holds the workspace's absolute path uses the real files."
+)
 
 Command = Sequence[str] | str | None
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -112,7 +118,8 @@ def check_restart(record: Record, how: Restart, settings: Settings, step: int) -
         return []
     origin = Origin.of(record, folder, step)
     ours = own_folders(record.folder.parent.parent)
-    return list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
+    doubts = list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
+    return doubts if MountedCopy.is_possible(origin) else [*doubts, _NO_MOUNTS]
 
 
 def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
@@ -125,7 +132,8 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
         if not settings.in_place:
             _require_program(command[0], folder)
             terms: Json = {"store": plan.root, "refuses_masks": not settings.allow_masks} if plan else {}
-            workspace = PrivateCopy(origin, private, command=command, current=how.current, **terms)
+            kind = MountedCopy if MountedCopy.is_possible(origin) else MovedCopy
+            workspace = kind(origin, private, command=command, current=how.current, **terms)
         findings, exit_code = _run_in(workspace, private, command, how, settings, plan)
         if how.verify and findings["live"] and exit_code != INTERRUPTED:
             verified = commands_in_copy.verify(how.verify, workspace)

@@ -1,0 +1,68 @@
+"""A private copy at a path of its own, for a process that cannot be given mounts."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+from context_time_machine.common.folder_names import replace_folder
+from context_time_machine.recorder.system_calls.origin import is_installed
+from context_time_machine.replay.launch.private_copy import PrivateCopy
+from context_time_machine.replay.wording import some_of
+
+# Variables that name the machine's folders, even where those lie inside the workspace.
+_OUTSIDE = re.compile(r"HOME|PATH|VIRTUAL_ENV|TMPDIR|(XDG|TIMEMACHINE)_\w+")
+
+
+class MovedCopy(PrivateCopy):
+    is_mounted = False
+    most_borrowed = (2000, 500 << 20)
+
+    def command(self, words: list[str]) -> list[str]:
+        # An interpreter finds its packages by its own path.
+        kept = int(os.path.exists(Path(words[0]).parent.parent / "pyvenv.cfg"))
+        return [*words[:kept], *map(self._relocated, words[kept:])]
+
+    def environment(self, variables: dict[str, str]) -> dict[str, str]:
+        moved = {
+            name: self._relocated(value) for name, value in variables.items() if not _OUTSIDE.fullmatch(name)
+        }
+        # As an editable install's are. The program most likely runs in this same environment.
+        sources = [
+            self._relocated(each) for each in sys.path if self._holds(each) and not is_installed(f"{each}/")
+        ]
+        if self.is_moved and sources:
+            moved["PYTHONPATH"] = os.pathsep.join(filter(None, [moved.get("PYTHONPATH"), *sources]))
+        return variables | moved | {"PWD": self.cwd}
+
+    def _relocated(self, text: str) -> str:
+        return replace_folder(text, self.origin.folder, self.folder)
+
+    def _is_linked(self, path: str) -> bool:
+        return not f"/{path}".endswith("/.git/objects")
+
+    def _place(self, unfilled: list[str]) -> None:
+        if not self._is_copied:
+            self.writable = []
+            self.notes = [
+                f"{self.origin.why_not}, and the folder is too large to copy, so it is used as it is now and "
+                "may not be changed."
+            ]
+            return
+        self.folder, self.writable = self._copy, [self._copy]
+        for path in unfilled:
+            _lend_objects(f"{self.origin.folder}/{path}", f"{self._copy}/{path}")
+        if self._store and (shared := list(filter(self._is_linked, self._links))):
+            self.notes.append(f"These are too large to copy, so the fork shares them: {some_of(shared)}.")
+        if self._holds(self.cwd):
+            self.start_in = self.cwd = self._copy + self.cwd.removeprefix(self.origin.folder)
+            os.makedirs(self.cwd, exist_ok=True)
+        # It names a worktree's place in the real repository, which a commit in the copy would move.
+        if os.path.isfile(link := os.path.join(self._copy, ".git")):
+            os.unlink(link)
+
+
+def _lend_objects(source: str, target: str) -> None:
+    """Git reads another folder's objects, and writes its own."""
+    os.makedirs(f"{target}/info")
+    Path(target, "info", "alternates").write_bytes(os.fsencode(source) + b"\n")
