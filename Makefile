@@ -9,7 +9,8 @@ PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist wo
 SLOW_TESTS := attach cli faults fleet frameworks viewer web experiments/test_blame.py experiments/test_spending.py \
 	fork/test_caps.py fork/test_system_calls.py recorder/test_crashes.py recorder/test_faults.py \
 	fork/test_edits.py fork/test_secrets_in_files.py importing/test_storing.py importing/test_streaming.py \
-	recorder/test_system_calls.py records/test_growth.py rerun/test_order.py
+	recorder/test_system_calls.py records/test_growth.py rerun/test_order.py \
+	workspace/test_private_copy.py workspace/test_beyond_the_snapshots.py containment experiments/test_verify.py
 
 .PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 

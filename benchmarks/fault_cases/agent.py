@@ -145,7 +145,8 @@ class _Warnings:
 
     def write(self, text: str) -> None:
         for line in filter(None, text.splitlines()):
-            tell("warning", line[:500])
+            # A disk that is full may stop the snapshots and still have room for the steps.
+            tell("no_snapshots" if "without snapshots" in line else "warning", line[:500])
 
     def flush(self) -> None:
         pass

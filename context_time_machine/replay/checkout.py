@@ -76,7 +76,7 @@ def checkout(
     return Checkout(
         path=target,
         step=step,
-        files=[path for path, each in stored if not each.is_folder],
+        files=sorted(path for path, each in stored if not each.is_folder),
         left_out={path: reason_for(store, each) for path, each in shown if not each.is_stored},
         masked=masked,
         notes=history.notes() if step is None else [],

@@ -115,7 +115,8 @@ def test_the_memory_tool_writes_nothing_on_a_rerun(provider, tmp_path):
     run, _ = recorded(agent)
     assert (len(tm.load(run.id).tool_runs), len(list(tmp_path.glob("memory/**/a.txt")))) == (1, 1)
     shutil.rmtree(tmp_path / "memory")
-    with tm.rerun(run.id):
+    # Its constructor makes the folder.
+    with tm.rerun(run.id, in_place=True):
         agent()
     assert not list(tmp_path.glob("memory/**/a.txt"))
 

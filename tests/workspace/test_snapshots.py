@@ -102,13 +102,15 @@ def test_changes_by_subprocesses_and_native_code_are_found(chat, either_way):
         chat()
         subprocess.run(["rm", "native"])
         chat()
+        write({"plain": ""})
         chat()
         write({"last": ""})
 
     assert changed_paths(timeline_of(recorded(agent)[0])) == [
         ("tool_end", ["d", "d/shell"]),
         ("tool_end", ["native"]),
-        ("request", ["native"]),
+        ("tool_end", ["native"]),
+        ("request", ["plain"]),
         (None, ["last"]),
     ]
 

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import sys
+import traceback
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ class RealFolderGuard:
 
     def check(self, event: str, arguments: tuple[Any, ...]) -> None:
         doing = self._starting(event, arguments) if event in _STARTS else self._with_a_file(event, arguments)
-        if doing:
+        if doing and not _is_in_a_session():
             text = (
                 f"the fork was stopped before it could {doing}, which is in the real workspace and not in a "
                 "private copy; use paths from the working folder, or fork with `timemachine fork` on Linux, "
@@ -93,6 +94,12 @@ class RealFolderGuard:
             return False
         real = Path(os.path.realpath(name))
         return real.is_relative_to(self._real) and not any(map(real.is_relative_to, self._ours))
+
+
+def _is_in_a_session() -> bool:
+    """A session of the Agents SDK opens its database, but a fork's calls to it go to a copy in memory."""
+    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
+    return any(each.startswith(("agents.memory.", "agents.extensions.memory.")) for each in modules)
 
 
 @cache
