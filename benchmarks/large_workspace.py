@@ -5,8 +5,8 @@ import random
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import chdir, closing, contextmanager, redirect_stderr
 from pathlib import Path
 from statistics import median
 
@@ -75,7 +75,8 @@ def _append(path: str) -> None:
 
 
 def _record() -> Path:
-    with tm.record() as run:
+    """Quietly, since the recorder remarks on a run that calls no model."""
+    with redirect_stderr(None), tm.record() as run:
         tm.now()
     return run.path
 
@@ -90,7 +91,7 @@ def _changing_steps(files: list[Path], rounds: int) -> Iterator[Figure]:
     # Until then git reads a file that is as new as its index.
     time.sleep(1)
     _git("status")
-    with tm.record(system_calls=False):
+    with redirect_stderr(None), tm.record():
         for file in random.Random(0).sample(files, rounds):
             ours.append(_seconds(_append, str(file)))
             gits.append(_seconds(_git, "--no-optional-locks", "status", "--porcelain"))
@@ -102,17 +103,22 @@ def _changing_steps(files: list[Path], rounds: int) -> Iterator[Figure]:
 
 
 def _plain_steps(rounds: int) -> Figure:
-    """Each step goes to one of two recordings in turn, of which one takes snapshots."""
+    """Two recordings take turns, a step each. One of them takes snapshots."""
     times: dict[bool, list[float]] = {True: [], False: []}
     with instant_server() as url, OpenAI(base_url=url, api_key=KEY) as client:
 
         def step() -> None:
             client.chat.completions.create(model="gpt-4o", messages=[{"role": "user", "content": "Go on."}])
 
-        for turn in range(2 * rounds):
-            takes_snapshots = turn % 4 in (1, 2)
+        def steps(takes_snapshots: bool) -> Generator[float, None, None]:
             with tm.record(workspace=takes_snapshots):
-                times[takes_snapshots] += [_seconds(step) for _ in range(11)][1:]
+                while True:
+                    yield _seconds(step)
+
+        with closing(steps(True)) as watched, closing(steps(False)) as unwatched:
+            for turn in range(40 * rounds):
+                takes_snapshots = turn % 4 in (1, 2)
+                times[takes_snapshots].append(next(watched if takes_snapshots else unwatched))
     added, bare = median(times[True]) - median(times[False]), median(times[False])
     value = f"{added * 1e3:+.3f} ms on {bare * 1e3:.2f} ms"
     return Figure("A step that runs no tool", value, "within 2%, which is noise", added <= 0.02 * bare)
