@@ -112,13 +112,22 @@ def test_code_that_the_run_changed_is_rewound_though_the_agent_imports_it(provid
     assert as_json("rerun", "coder")["matched"]
 
 
-def test_an_edited_prompt_file_is_named_and_can_be_used(provider):
-    write({"prompts.py": "SYSTEM = open('system.txt').read()", "system.txt": "Fix it.", "unread": ""})
+def test_a_prompt_file_is_part_of_the_agent(provider):
+    write({"prompts.py": "SYSTEM = open('texts/system.md').read()", "texts/system.md": "Fix it."})
     record_coder(provider)
-    write({"system.txt": "Break it.", "unread": "edited"})
+    write({"texts/system.md": "Break it."})
+    assert "Break it." in timemachine("rerun", "coder").stderr
+    write({"prompts.py": "SYSTEM = open('new_prompts/a.md').read()", "new_prompts/a.md": "Fix it."})
+    assert as_json("rerun", "coder")["matched"]
+
+
+def test_an_edited_input_is_named_and_can_be_used(provider):
+    write({"prompts.py": "SYSTEM = open('task.txt').read()", "task.txt": "Fix it.", "unread": ""})
+    record_coder(provider)
+    write({"task.txt": "Break it.", "unread": "edited"})
     (note,) = as_json("rerun", "coder")["notes"]
-    assert "as they were: system.txt. --current" in note
-    assert "Break it." in timemachine("rerun", "coder", "--current", "system.txt").stderr
+    assert "as they were: task.txt. --current" in note
+    assert "Break it." in timemachine("rerun", "coder", "--current", "task.txt").stderr
     assert "inside" in timemachine("rerun", "coder", "--current", "..").stderr
 
 

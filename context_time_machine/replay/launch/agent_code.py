@@ -9,6 +9,7 @@ from pathlib import Path
 
 from context_time_machine.recorder.system_calls.origin import is_installed
 from context_time_machine.recorder.workspace.contents import as_text
+from context_time_machine.records.reader import Record
 
 _IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:\\\r?\n|[^\n;#])+)",
@@ -16,6 +17,26 @@ _IMPORT = re.compile(
 )
 _NAME = re.compile(r"[\w.]+")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".bash")
+_PROMPT = re.compile(r"prompt|instruction|(^|/)system[^/]*\.(txt|md)$|\.(j2|jinja2?)$", re.IGNORECASE)
+
+
+def is_named_as_a_prompt(path: str) -> bool:
+    return bool(_PROMPT.search(path))
+
+
+def read_by_the_agent(record: Record) -> set[str]:
+    """The files that it opened in its own code, or in a tool that runs again."""
+    calls = (call.start.fields for call in record.system_calls.values())
+    reads = [each for each in calls if each["operation"] == "read"]
+    running = {None, *_entered_tools(record)} if any("parent" in each for each in reads) else {None}
+    return {str(each.get("path")) for each in reads if each.get("parent") in running}
+
+
+def _entered_tools(record: Record) -> Iterator[int | None]:
+    for number, call in record.calls.items():
+        yield call.start.fields.get("parent")
+        if "live" in call.start.fields or (call.end and "enter" in call.end.fields):
+            yield number
 
 
 def entry_files(command: list[str], cwd: str) -> list[Path]:

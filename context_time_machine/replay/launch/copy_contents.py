@@ -20,7 +20,12 @@ from context_time_machine.records.workspace.trees import (
     is_within,
     walk,
 )
-from context_time_machine.replay.launch.agent_code import entry_files, with_imports
+from context_time_machine.replay.launch.agent_code import (
+    entry_files,
+    is_named_as_a_prompt,
+    read_by_the_agent,
+    with_imports,
+)
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.playback.file_writer import FileWriter
 from context_time_machine.replay.playback.vault import Vault
@@ -74,6 +79,7 @@ class CopyContents:
             or (is_secret_file(path.rpartition("/")[2]) and not stat.S_ISDIR(status.st_mode))
         )
         named = {self.relative(path) for path in self._named} & (self.today or {}).keys()
+        named |= set(filter(is_named_as_a_prompt, (self.today or {}).keys() - self.recorded.keys()))
         # Such as a key that was added for the fork, today's packages, or the files of a new command.
         added = {
             path
@@ -98,13 +104,13 @@ class CopyContents:
                 entries[path] = _TODAYS
         return list(entries.items())
 
-    def edited_since(self, among: set[str] | None) -> list[str]:
-        """Those of these files, or of all, that are rewound though somebody edited them after the run."""
+    def edited_since(self) -> list[str]:
+        """The files that the agent may have read for itself, and that are rewound though they were edited."""
         began = self._origin.record.metadata.started.timestamp()
         return [
             path
             for path, entry in self.recorded.items()
-            if among is None or path in among or path in self._code
+            if path in self._read or path in self._code or not self._origin.record.metadata.system_calls
             if entry.is_stored and not entry.is_folder and not is_gits_own(path)
             if (status := (self.today or {}).get(path)) and status.st_ctime >= began
             if not is_within(path, self.current) and not self._is_today(path, entry)
@@ -122,7 +128,12 @@ class CopyContents:
             with suppress(DamagedRecord, TypeError):
                 loaded += map(str, (read_metadata(child).workspace or {}).get("code", ()))
         files = [*self._entry_files, *(Path(origin.folder, path) for path in loaded)]
-        return with_imports(files, origin.folder, origin.cwd)
+        prompts = {path for path in self._read if path in self.recorded and is_named_as_a_prompt(path)}
+        return with_imports(files, origin.folder, origin.cwd) | prompts
+
+    @cached_property
+    def _read(self) -> set[str]:
+        return {self.relative(Path(path)) for path in read_by_the_agent(self._origin.record)}
 
     def _has_a_place(self, path: str) -> bool:
         above = path.rpartition("/")[0]

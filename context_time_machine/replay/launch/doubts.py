@@ -9,7 +9,6 @@ from pathlib import Path
 
 from context_time_machine.common.git_folders import repository_of
 from context_time_machine.recorder.workspace.selection import MARKERS
-from context_time_machine.records.reader import Record
 from context_time_machine.records.workspace.trees import is_gits_own, walk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.origin import Origin
@@ -20,7 +19,7 @@ _MOST_LOOKED_AT = 500
 
 def doubts_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
     yield from origin.cautions
-    if rewound := contents.edited_since(_read_by_the_agent(origin, contents)):
+    if rewound := contents.edited_since():
         yield (
             "These files were edited after the run, and the agent sees them as they were: "
             f"{some_of(rewound)}. --current PATH gives it today's."
@@ -47,24 +46,6 @@ def doubts_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
             f"The run worked outside its workspace, where nothing is rewound and a fork's changes are real: "
             f"{some_of(outside)}. Record with --workspace DIR if the agent's files are there."
         )
-
-
-def _read_by_the_agent(origin: Origin, contents: CopyContents) -> set[str] | None:
-    """In its own code, or in a tool that runs again. An edit to one may be meant as a change to the agent."""
-    record = origin.record
-    if not record.metadata.system_calls:
-        return None
-    calls = [call.start.fields for call in record.system_calls.values()]
-    reads = [each for each in calls if each["operation"] == "read"]
-    running = {None, *_entered_tools(record)} if any("parent" in each for each in reads) else {None}
-    return {contents.relative(Path(str(each.get("path")))) for each in reads if each.get("parent") in running}
-
-
-def _entered_tools(record: Record) -> Iterator[int | None]:
-    for number, call in record.calls.items():
-        yield call.start.fields.get("parent")
-        if "live" in call.start.fields or (call.end and "enter" in call.end.fields):
-            yield number
 
 
 def _ignored_and_changed(origin: Origin, step: int) -> list[str]:
