@@ -22,8 +22,6 @@ from tests.support import replies
 from tests.support.provider import PATIENCE, whole
 from tests.support.records import as_json, timemachine, write_script
 
-pytestmark = pytest.mark.usefixtures("outside")
-
 PROGRAM = """
 import asyncio, contextlib, multiprocessing, os, shlex, subprocess, sys
 from concurrent.futures import ProcessPoolExecutor
@@ -37,7 +35,7 @@ def ask(text):
 
 @tm.tool
 def look_up(text):
-    with open(os.environ["OUTSIDE"] + "/ran", "a") as file:
+    with open("$OUTSIDE/ran", "a") as file:
         file.write("x")
     return text.upper()
 
@@ -162,11 +160,11 @@ STYLES_UNDER_THE_COMMAND = [
 
 
 @pytest.fixture(autouse=True)
-def program(provider, tmp_path):
+def program(provider, tmp_path, outside):
     """Every reply is new, so a child that is given another's answer changes the parent's last request."""
     numbers = count(1)
     provider.model = lambda request: whole(replies.body("chat", f"reply {next(numbers)}"))
-    return write_script(tmp_path / "program.py", PROGRAM)
+    return write_script(tmp_path / "program.py", PROGRAM.replace("$OUTSIDE", str(outside)))
 
 
 def python(*arguments):
@@ -257,7 +255,7 @@ def test_a_child_that_is_no_longer_started_is_unused(provider):
     assert result.returncode == 1 and result.stderr.count("Unused in the child") == 1
     result = timemachine("rerun", parent, "--live-tools")
     assert result.returncode == 0 and "were served 4 steps" in result.stderr
-    assert (len(provider.requests), tools_run()) == (4, 4)
+    assert (len(provider.requests), tools_run()) == (4, 8)
 
 
 def test_a_grandchild_is_linked_to_the_nearest_record_and_served(provider):

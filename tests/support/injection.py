@@ -121,7 +121,7 @@ def places_run_by(program):
 def failing_once(place):
     """Gives a list that is empty until the fault has happened."""
     faults = []
-    if place[0].co_name == "close":
+    if place[0] and place[0].co_name == "close":
         # Or an earlier run's abandoned stream could be closed in this one, and take the fault.
         gc.collect()
 

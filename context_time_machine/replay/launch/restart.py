@@ -119,6 +119,8 @@ def check_restart(record: Record, how: Restart, settings: Settings, step: int) -
     origin = Origin.of(record, folder, step)
     ours = own_folders(record.folder.parent.parent)
     doubts = list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
+    # Whoever turned the snapshots off needs no warning. The result still says so.
+    doubts = [each for each in doubts if record.metadata.workspace != {} or each not in origin.cautions]
     return doubts if MountedCopy.is_possible(origin) else [*doubts, _NO_MOUNTS]
 
 
