@@ -173,6 +173,14 @@ class Redactor:
             position = end
         return "".join([*pieces, text[position:]])
 
+    def replace_exactly(self, text: str, spans: Iterable[Span]) -> str:
+        """`replace`, for a file: nothing is fitted, so putting the values back gives the same bytes."""
+        pieces, position = [], 0
+        for start, end in spans:
+            pieces += [text[position:start], self.mask_for_guess(text[start:end])]
+            position = end
+        return "".join([*pieces, text[position:]])
+
     def _mask_strings(self, document: bytes, keep_signed: bool, use_patterns: bool) -> bytes:
         pieces: list[bytes] = []
         position = 0

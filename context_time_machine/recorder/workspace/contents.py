@@ -6,9 +6,9 @@ import stat
 
 from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
-from context_time_machine.records.redaction import Redactor, Span
+from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore, object_id
-from context_time_machine.records.workspace.trees import IGNORED, MASKED, UNSTORED, Entry
+from context_time_machine.records.workspace.trees import MASKED, UNSTORED, Entry
 
 # A file may have become a link or a pipe since it was listed.
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -45,9 +45,6 @@ class Contents:
         # The files that were too large, for whoever tells the user.
         self.too_large: list[str] = []
 
-    def ignored(self) -> Entry:
-        return Entry(IGNORED | stat.S_IFREG, self.store.write("blob", b"ignored"))
-
     def entry(self, path: str, status: os.stat_result) -> Entry | None:
         """None if the file has gone."""
         mode = stat.S_IFREG | status.st_mode & 0o777
@@ -81,15 +78,7 @@ class Contents:
             return Entry(mode, name if is_in_store else self.store.write("blob", data))
         if is_binary:
             return self._unstored(mode, _secret(data, redactor))
-        return Entry(mode | MASKED, self.store.write("blob", as_bytes(self._masked(text, spans))))
-
-    def _masked(self, text: str, spans: list[Span]) -> str:
-        """Each mask stands for exactly its span, so that putting the values back gives the same bytes."""
-        pieces, position = [], 0
-        for start, end in spans:
-            pieces += [text[position:start], self.redactor.mask_for_guess(text[start:end])]
-            position = end
-        return "".join([*pieces, text[position:]])
+        return Entry(mode | MASKED, self.store.write("blob", as_bytes(redactor.replace_exactly(text, spans))))
 
     def _unstored(self, mode: int, stamp: bytes) -> Entry:
         return Entry(mode | UNSTORED, self.store.write("blob", stamp))

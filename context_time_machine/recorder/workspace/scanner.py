@@ -9,7 +9,7 @@ from context_time_machine.recorder.workspace.contents import Contents
 from context_time_machine.recorder.workspace.selection import MARKERS, Rules, Selection
 from context_time_machine.recorder.workspace.watcher import Watcher
 from context_time_machine.records.workspace.objects import LARGEST_FILE
-from context_time_machine.records.workspace.trees import IGNORED, MOST_FILES, Entry, write_tree
+from context_time_machine.records.workspace.trees import IGNORED, MOST_FILES, Entry, write_ignored, write_tree
 
 MOST_NEW_BYTES = 200 << 20
 _DEEPEST = 100
@@ -177,7 +177,7 @@ class Scanner:
             entries = folder.entries.copy()
             for name, entry in folder.entries.items():
                 if entry is _IGNORED:
-                    entries[name] = contents.ignored()
+                    entries[name] = write_ignored(contents.store)
                 elif not entry.id:
                     entries[name] = Entry(entry.mode, self._tree_of(f"{prefix}{name}/", contents))
             folder.tree = write_tree(contents.store, entries)

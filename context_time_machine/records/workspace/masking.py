@@ -1,19 +1,18 @@
 """Write snapshots again with more masked in their files' contents and names, for a record that is shared."""
 
-import stat
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.records.redaction import Redactor, Span
+from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.workspace.copying import contents_first
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import (
-    IGNORED,
     MASKED,
     UNSTORED,
     Entry,
     differences,
     read_tree,
+    write_ignored,
     write_tree,
 )
 
@@ -54,7 +53,7 @@ class SnapshotMasker:
     def _entry(self, prefix: str, name: str, entry: Entry) -> Entry:
         # No command shows a repository's state, so nobody could read it before they share it.
         if name == ".git":
-            return Entry(IGNORED | stat.S_IFREG, self._target.write("blob", b"ignored"))
+            return write_ignored(self._target)
         if entry.is_folder:
             return Entry(entry.mode, self._tree(entry.id, f"{prefix}{name}/"))
         if not entry.is_stored:
@@ -77,7 +76,7 @@ class SnapshotMasker:
             # A mask would spoil a binary file.
             return UNSTORED, f"secret {redactor.fingerprint(text)}".encode()
         return (
-            (MASKED, _replaced(text, spans, redactor).encode(errors="surrogateescape"))
+            (MASKED, redactor.replace_exactly(text, spans).encode(errors="surrogateescape"))
             if spans
             else (0, data)
         )
@@ -89,14 +88,5 @@ class SnapshotMasker:
         # A pattern may be for a name, or for a stretch of a path.
         cut = len(prefix)
         in_path = [(max(0, start - cut), end - cut) for start, end in redactor.spans(path, learns=False)]
-        masked = _replaced(name, [(start, end) for start, end in in_path if end > 0], redactor)
-        return _replaced(masked, redactor.spans(masked, learns=False), redactor)
-
-
-def _replaced(text: str, spans: list[Span], redactor: Redactor) -> str:
-    """Each mask stands for exactly its span, as in the recorder's snapshots."""
-    pieces, position = [], 0
-    for start, end in spans:
-        pieces += [text[position:start], redactor.mask_for_guess(text[start:end])]
-        position = end
-    return "".join([*pieces, text[position:]])
+        masked = redactor.replace_exactly(name, [(start, end) for start, end in in_path if end > 0])
+        return redactor.replace_exactly(masked, redactor.spans(masked, learns=False))

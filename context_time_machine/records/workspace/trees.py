@@ -77,6 +77,10 @@ def is_within(path: str, paths: Container[str]) -> bool:
     return bool(path)
 
 
+def write_ignored(store: ObjectStore) -> Entry:
+    return Entry(IGNORED | stat.S_IFREG, store.write("blob", b"ignored"))
+
+
 def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:
     lines = sorted(
         (os.fsencode(f"{name}/" if entry.is_folder else name), entry) for name, entry in entries.items()
