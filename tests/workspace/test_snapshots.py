@@ -246,3 +246,11 @@ def test_a_listing_cannot_name_a_path_outside_its_folder(tmp_path, name):
     tree = store.write("tree", b"100644 %b\0%b" % (name, bytes.fromhex(store.write("blob", b""))))
     with pytest.raises(DamagedRecord, match="unsafe name"):
         list(walk(store, tree))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_a_secret_in_a_file_of_wide_characters_is_not_stored(chat, encoding):
+    Path("settings").write_text(f"token = {TOKEN}\r\n", encoding)
+    Path("notes").write_text("Nothing to hide here.\r\n", encoding)
+    timeline = timeline_of(recorded(chat)[0])
+    assert list(files_in(timeline, timeline.start)) == ["notes"]

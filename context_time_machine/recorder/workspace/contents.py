@@ -13,7 +13,8 @@ from context_time_machine.records.workspace.trees import MASKED, UNSTORED, Entry
 # A file may have become a link or a pipe since it was listed.
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 _UNREADABLE = b"unreadable"
-_TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}")
+# The second is how UTF-16 spells it.
+_TEXT_IN_BINARY = re.compile(rb"[ -~]{12,}|(?:[ -~]\x00){11,}[ -~]")
 
 
 def read_file(path: str, size: int) -> bytes:
@@ -71,7 +72,7 @@ class Contents:
         if is_in_store and not redactor.may_know(data):
             return Entry(mode, name)
         is_binary = b"\0" in data
-        legible = b"\n".join(_TEXT_IN_BINARY.findall(data)) if is_binary else data
+        legible = b"\n".join(_TEXT_IN_BINARY.findall(data)).replace(b"\0", b"") if is_binary else data
         text = as_text(legible) if redactor.may_match(legible) else ""
         spans = redactor.spans(text, learns=False) if text else []
         if not spans:
