@@ -1,6 +1,7 @@
 """`tm.rerun` and `tm.fork` blocks, whose own process is in no sandbox."""
 
 import asyncio
+import gc
 import logging
 import os
 import shutil
@@ -178,6 +179,43 @@ def test_a_file_and_a_connection_that_are_older_than_the_block_are_covered(rerun
         assert effects(rerun(lambda: print("again", file=ledger))) == ["write"]
         ledger.write("later")
     assert (outside / "ledger").read_text() == "charged\nlater"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lists what a process has open")
+class TestOlderFilesAcrossBlocks:
+    def test_the_heap_is_not_walked_again_for_the_same_files(self, rerun, outside):
+        walks = []
+
+        def note_a_walk(frame, event, function):
+            if event == "c_call" and function is gc.get_objects:
+                walks.append(function)
+
+        number = os.open(outside / "native", os.O_WRONLY | os.O_CREAT)
+        with open(outside / "ledger", "a") as ledger:
+            sys.setprofile(note_a_walk)
+            try:
+                blocked = [effects(rerun(lambda: ledger.write("again"))) for _ in range(3)]
+            finally:
+                sys.setprofile(None)
+                os.close(number)
+        assert (blocked, len(walks)) == ([["write"]] * 3, 1)
+
+    @pytest.mark.parametrize("is_reopened", [True, False])
+    def test_a_descriptor_that_gets_a_file_object_later_is_covered(self, rerun, outside, is_reopened):
+        number = os.open(outside / "ledger", os.O_WRONLY | os.O_APPEND)
+        assert rerun(lambda: None).matched
+        if is_reopened:
+            os.close(number)
+        with open(outside / "ledger" if is_reopened else number, "a") as ledger:
+            assert effects(rerun(lambda: ledger.write("again"))) == ["write"]
+        assert (outside / "ledger").read_text() == "charged\n"
+
+    def test_what_the_program_has_frozen_is_covered(self, rerun, outside):
+        with open(outside / "ledger", "a") as ledger, closing(sqlite3.connect("state.db")) as database:
+            gc.freeze()
+            assert effects(rerun(lambda: ledger.write("again"))) == ["write"]
+            assert effects(rerun(lambda: database.execute("CREATE TABLE more (text)"))) == ["database"]
+        assert (outside / "ledger").read_text() == "charged\n"
 
 
 STARTS = {

@@ -9,6 +9,7 @@ from typing import Any
 from context_time_machine.recorder.guards import SEND_EVENT, guard_in_charge
 from context_time_machine.recorder.players import live_players
 from context_time_machine.replay.containment.child_events import COMMANDS
+from context_time_machine.replay.containment.descriptors import forget_holders, known_holders
 from context_time_machine.replay.containment.file_events import CHANGES
 from context_time_machine.replay.containment.seccomp import CHANGING
 from context_time_machine.replay.containment.starters import this_thread
@@ -34,10 +35,14 @@ def listen() -> None:
     """The hook can never be removed, and is called for every `id()`, so it does as little as it can."""
     # A closure, because a module's names are cleared while the interpreter still raises events.
     events, players, changing = _EVENTS, live_players, CHANGING
+    holders, forget = known_holders, forget_holders
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in events and players and (event != "open" or arguments[2] & changing):
-            hear(event, arguments)
+        if event in events and (event != "open" or arguments[2] & changing):
+            if holders and event == "open":
+                forget(arguments[0])
+            if players:
+                hear(event, arguments)
 
     sys.addaudithook(hook)
 

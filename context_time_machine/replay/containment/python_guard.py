@@ -18,6 +18,7 @@ from context_time_machine.recorder.scope import get_scope
 from context_time_machine.replay.containment import audit, child_events, databases, origin, wording
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Blocked, Denial
+from context_time_machine.replay.containment.descriptors import holders_of, open_for_writing
 from context_time_machine.replay.containment.file_events import CHANGES
 from context_time_machine.replay.containment.messages import Message, tell
 from context_time_machine.replay.containment.network import addresses_of
@@ -52,8 +53,12 @@ class PythonGuard:
         self._open_files: OpenFiles | None = None
 
     def watch_what_is_open(self) -> None:
-        databases.watch_open_ones(is_database_shut)
-        self._open_files = OpenFiles(self._is_shut, _check_write)
+        descriptors = open_for_writing()
+        holders = holders_of([each for each in descriptors or () if self._is_shut(each.path)])
+        self._open_files = OpenFiles(holders, _check_write)
+        # This walks the heap too. SQLite opens a file to read as well, and with no file object.
+        if descriptors is None or any(each.is_readable and not holders.get(each) for each in descriptors):
+            databases.watch_open_ones(is_database_shut)
         self._sockets.note_older()
 
     def close(self) -> None:
