@@ -1,6 +1,12 @@
-"""A folder's path inside a text."""
+"""A folder's path inside another path, or inside a text."""
 
+import os
 import re
+
+
+def is_in_folder(path: str, folder: str) -> bool:
+    """By their names alone. A folder is in itself."""
+    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 def replace_folder(text: str, old: str, new: str) -> str:

@@ -10,6 +10,7 @@ from context_time_machine.recorder import children
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Effect,
+    NotingFailure,
     Served,
     begin,
     described_input,
@@ -110,11 +111,8 @@ async def _hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_script: 
         guarded(effect.recording, watch.made, protocol := factory())
         return protocol
 
-    try:
+    with NotingFailure(effect):
         transport, protocol = await wrapped(make_protocol, *args[1:], **kwargs)
-    except BaseException as error:
-        effect.failed(error)
-        raise
     watch.started(protocol)
     return transport, protocol
 

@@ -261,6 +261,20 @@ class Effect:
             write()
 
 
+class NotingFailure:
+    """Surrounds the library's own call. An exception there ends the effect, and goes on to the agent."""
+
+    def __init__(self, effect: Effect | None) -> None:
+        self._effect = effect
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and self._effect:
+            self._effect.failed(error)
+
+
 def _masked(value: Any, redactor: Redactor) -> Any:
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
         return mask_words(value, redactor)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.common.folder_names import is_in_folder
+
 _PYTEST = re.compile(r"\{tmp\}[/\\]pytest-of-[^/\\]+[/\\]pytest-\d+(?:[/\\]popen-gw\d+)?")
 _RANDOM_NAME = re.compile(r"(\{tmp\}[/\\][\w.-]*?)[a-z\d_]{8}(?=\.\w+\b|[/\\\s'\"]|$)")
 _LOOPBACK_PORT = re.compile(r"(//(?:127\.0\.0\.1|localhost|\[::1\])):\d+")
@@ -35,7 +37,7 @@ def note_copy(real: str, copy: str) -> None:
 
 def with_names(text: str) -> str:
     places, copy = list((known := _places()).items()), _seen.get("copy")
-    if copy and f"{known.get('{cwd}')}{os.sep}".startswith(f"{copy}{os.sep}"):
+    if copy and is_in_folder(known.get("{cwd}", ""), copy):
         places.insert(0, ("{cwd}", _seen["real"] + known["{cwd}"].removeprefix(copy)))
     for name, path in sorted(places, key=lambda place: -len(place[1])):
         if path in text:

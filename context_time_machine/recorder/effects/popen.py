@@ -13,6 +13,7 @@ from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Ask,
     Effect,
+    NotingFailure,
     Served,
     begin,
     described_input,
@@ -147,12 +148,8 @@ def _start_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
         children.count_as_started()
         ServedProcess(effect, process, given)
         return
-    try:
+    with NotingFailure(effect):
         wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect:
         vars(process)[_WATCH] = _Watch(effect, process)
 
@@ -216,12 +213,8 @@ def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
         effect.wait()
         code = effect.result["exit_code"] or 0
         return code if os.name != "posix" else -code if code < 0 else code << 8
-    try:
+    with NotingFailure(effect):
         status = wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect and status != -1:
         effect.ended({"exit_code": os.waitstatus_to_exitcode(status) if os.name == "posix" else status})
     return status

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from context_time_machine.recorder.effects.effect import Ask, Effect, Served, begin
+from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
 from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send
 from context_time_machine.recorder.faults import guarded
 from context_time_machine.recorder.seams import Hook, Seam
@@ -60,12 +60,8 @@ async def _connect_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -
             connector._loop.call_later(_SECONDS_TO_READ, _hang_up, protocol)
         make = sys.modules["aiohttp.connector"].Connection
         return make(connector, request.connection_key, protocol, connector._loop)
-    try:
+    with NotingFailure(effect):
         connection = await wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect:
         _unanswered.put(id(connection), (connection, effect))
     return connection
@@ -79,12 +75,8 @@ def _hang_up(protocol: Any) -> None:
 
 async def _start_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
     _, effect = _unanswered.pop(id(args[0] if args else kwargs["connection"]), (None, None))
-    try:
+    with NotingFailure(effect):
         result = await wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect:
         reply = Reply(effect, response.status, response.reason or "", response.raw_headers, None)
         if reply.is_encoded and not getattr(response._session, "auto_decompress", True):

@@ -7,7 +7,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from context_time_machine.recorder.effects.effect import Ask, Effect, Served, begin
+from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
 from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send, gunzipped
 from context_time_machine.recorder.faults import guarded
 from context_time_machine.recorder.seams import Hook, Seam
@@ -35,12 +35,8 @@ def _urllib_hook(wrapped: Hook, handler: Any, args: Any, kwargs: Any) -> Any:
         response = _as_received(effect, request.get_method())
         response.url, response.msg = request.get_full_url(), response.reason
         return response
-    try:
+    with NotingFailure(effect):
         response = wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect:
         reply = Reply(effect, response.status, response.reason, response.headers.items(), gunzipped)
         if reply.is_encoded:
@@ -59,12 +55,8 @@ def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     effect = begin(describe)
     if isinstance(effect, Served):
         return _served_by_urllib3(effect, given)
-    try:
+    with NotingFailure(effect):
         response = wrapped(*args, **kwargs)
-    except BaseException as error:
-        if effect:
-            effect.failed(error)
-        raise
     if effect:
         _watch_urllib3(effect, response, given)
     return response

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FrameType
 
+from context_time_machine.common.folder_names import is_in_folder
 from context_time_machine.recorder.faults import report_fault
 from context_time_machine.recorder.players import playback_scope, remembered_players
 from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
@@ -174,7 +175,7 @@ def _write(recording: Recording, scope: Scope, fields: Json, arguments: Json) ->
     if (workspace := recording.options.workspace or {}).get("moved"):
         # A fork's private copy is gone by the time that anybody reads this.
         for name in content.keys() & {"path", "to", "cwd", "database"}:
-            if f"{content[name]}{os.sep}".startswith(workspace["folder"] + os.sep):
+            if is_in_folder(str(content[name]), workspace["folder"]):
                 content[name] = workspace["shown_as"] + content[name].removeprefix(workspace["folder"])
     # Masked before it is cut, so that no half of a secret is left.
     for name in content.keys() & {"url", "command", "database"}:

@@ -142,17 +142,14 @@ class Family:
     def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
         cues = {record: CueSheet(record).all() for record in (self._record, *self._servable)}
         tools = [
-            (record, cue.call) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
+            (record, cue) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
         ]
 
         def is_expected(child: Record, cue: Cue) -> bool:
             """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
             moments = (child.metadata.started.timestamp(), cue.call.start.time)
             return bool(cue.step) or not any(
-                call.start.time <= moment and (call.end is None or moment <= call.end.time)
-                for record, call in tools
-                if record is not child
-                for moment in moments
+                ran_at(tool, moment) for record, tool in tools if record is not child for moment in moments
             )
 
         for child in self._servable:

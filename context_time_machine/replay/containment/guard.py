@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from context_time_machine.common.folder_names import is_in_folder
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.guards import expose_sends, guards
 from context_time_machine.recorder.players import Player
@@ -14,7 +15,6 @@ from context_time_machine.recorder.spans import Span
 from context_time_machine.records.redaction import spell_pattern
 from context_time_machine.replay.containment import audit, wording
 from context_time_machine.replay.containment.listeners import sockets_of
-from context_time_machine.replay.containment.places import is_within
 from context_time_machine.replay.containment.processes import newest_process
 from context_time_machine.replay.containment.python_guard import PythonGuard
 from context_time_machine.replay.containment.terms import Terms
@@ -72,7 +72,7 @@ def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Term
     own = dict.fromkeys(os.path.realpath(each) for each in folders if each and os.path.isabs(each))
     return Terms(
         writable=[*writable, here] if settings.in_place else writable,
-        protected=[each for each in own if not any(is_within(each, folder) for folder in writable)],
+        protected=[each for each in own if not any(is_in_folder(each, folder) for folder in writable)],
         redact=list(map(spell_pattern, vault.patterns)) if vault else [],
         is_fork=player.is_fork,
         owner=os.getpid(),

@@ -9,6 +9,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
+from context_time_machine.common.folder_names import is_in_folder
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.user_files import cache_dir, state_dir
@@ -44,10 +45,6 @@ class _Rule(Enum):
     SHUT = auto()
 
 
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
-
-
 def _real(folders: Iterable[str | os.PathLike[str] | None]) -> list[str]:
     return [os.path.normcase(os.path.realpath(os.path.expanduser(each))) for each in folders if each]
 
@@ -65,7 +62,10 @@ class Places:
         own = _real([tempfile.tempdir, *map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))]) or _real(["/tmp"])
         temporary = [*_real(_TEMPORARY if os.name == "posix" else ()), *own]
         shut = [
-            _top_entry(each, folder) for each in protected for folder in temporary if is_within(each, folder)
+            _top_entry(each, folder)
+            for each in protected
+            for folder in temporary
+            if is_in_folder(each, folder)
         ]
         rules = dict.fromkeys(temporary, _Rule.TEMPORARY) | dict.fromkeys([*protected, *shut], _Rule.SHUT)
         rules |= {folder: _Rule.SHARED for folder in own if rules[folder] is _Rule.SHUT}
@@ -73,7 +73,7 @@ class Places:
         self._rules = sorted(rules.items(), key=lambda rule: -len(rule[0]))
         caches = _real([cache_dir().parent, state_dir(), *_CACHES, *map(os.environ.get, _CACHE_VARIABLES)])
         precious = [*protected, *_real(["~"])]
-        self._caches = [cache for cache in caches if not any(is_within(each, cache) for each in precious)]
+        self._caches = [cache for cache in caches if not any(is_in_folder(each, cache) for each in precious)]
         self._needed = [*self._caches, *_real(terms.writable)]
 
     def check(self, change: Change, root: str = "") -> Denial | None:
@@ -86,12 +86,12 @@ class Places:
             return Denial(code=errno.EEXIST)
         if not exists and not change.may_create:
             return Denial(code=errno.ENOENT)
-        if any(is_within(path, cache) for cache in self._caches):
+        if any(is_in_folder(path, cache) for cache in self._caches):
             # A cache may be filled, but not emptied.
             if effect not in ("remove", "rename") or path.endswith(".lock") or self._is_new(path):
                 self._is_new(path)
                 return None
-        elif effect == "create" and any(is_within(folder, path) for folder in self._needed):
+        elif effect == "create" and any(is_in_folder(folder, path) for folder in self._needed):
             return None
         if effect == "link":
             # Writing to the new name would change the file. Programs answer this error by copying.
@@ -100,7 +100,7 @@ class Places:
 
     def _is_open(self, path: str) -> bool:
         for folder, rule in self._rules:
-            if is_within(path, folder):
+            if is_in_folder(path, folder):
                 if rule is _Rule.SHARED and path != folder:
                     entry = _top_entry(path, folder)
                     return os.path.basename(entry).startswith("timemachine-") or self._is_new(entry)
