@@ -16,8 +16,7 @@ from context_time_machine.analysis.conversation import Conversation, Conversatio
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.rope import Rope
 from context_time_machine.providers.neutral import Role
-
-MAIN = "main"
+from context_time_machine.records.events import MAIN
 
 _CANDIDATES = 64
 _SHORTEST_TASK = 12

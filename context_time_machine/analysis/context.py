@@ -6,13 +6,13 @@ from functools import cached_property
 from itertools import compress
 from typing import Literal
 
-from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.tally import Tally, tally_of
 from context_time_machine.analysis.tokens import TokenCounter
 from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,6 @@ from itertools import chain, filterfalse
 from typing import Any
 
 from context_time_machine.analysis.context import Context
-from context_time_machine.analysis.log_facts import LogFacts
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.rope import Rope, Weaver
 from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
@@ -20,6 +19,7 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text, dic
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.events import Call
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.reader import Record
 
 # The API family's name, the counter, and whether the step was imported.

@@ -206,6 +206,6 @@ def _imported(
     source: Importable, spool: Spool, format: str | None, turns: str | None, model: str | None
 ) -> Sequence[Import | Record]:
     # Opening a record has no need of the importers.
-    from context_time_machine.analysis.importers import import_runs
+    from context_time_machine.importers import import_runs
 
     return import_runs(source, spool, format, turns, model)

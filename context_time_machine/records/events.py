@@ -18,6 +18,9 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import damaged, reading
 from context_time_machine.records.payload_reader import PayloadReader
 
+# The agent that a run starts with, unless it is given a name.
+MAIN = "main"
+
 _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("type", "api", "method", "url", "key_env", "agent", "name", "kind", "text"), str),
     **dict.fromkeys(("outcome", "reply_id", "signature", "returns", "owner", "framework", "agent_from"), str),

@@ -11,8 +11,8 @@ from fastapi import Depends, Query, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from context_time_machine.analysis.importers.source import Upload
 from context_time_machine.errors import BadInput
+from context_time_machine.importers.source import Upload
 
 _UNNAMED = "upload.json"
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}

@@ -12,7 +12,7 @@ import pytest
 from transcripts import write_transcript
 
 import context_time_machine as tm
-from context_time_machine.analysis.importers import documents, history
+from context_time_machine.importers import documents, history
 from context_time_machine.records import keeping, spool
 from tests.support.logs import chat, contexts_of, write_lines
 from tests.support.mutations import samples, spoiled

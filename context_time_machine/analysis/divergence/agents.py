@@ -3,9 +3,9 @@
 from collections import Counter
 from itertools import product
 
-from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.divergence.run import Run, Step
 from context_time_machine.analysis.divergence.similarity import shared, words_of
+from context_time_machine.records.events import MAIN
 
 _SAME_AGENT = 0.5
 

@@ -3,7 +3,6 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
 from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
 from context_time_machine.analysis.facts.corpus import Corpus, Source
@@ -15,6 +14,7 @@ from context_time_machine.analysis.facts.results import FactResult, Near
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
 from context_time_machine.analysis.session import Session
 from context_time_machine.errors import BadInput
+from context_time_machine.records.events import MAIN
 
 _NEAREST = 3
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from context_time_machine.analysis.agents import MAIN
 from context_time_machine.analysis.diff import diff
 from context_time_machine.analysis.fleet.curves import WHOLE, Course
 from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
@@ -17,6 +16,7 @@ from context_time_machine.analysis.profile.analyzer import TokenAnalyzer, TokenP
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
+from context_time_machine.records.events import MAIN
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

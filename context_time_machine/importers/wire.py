@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.messages import is_reply, is_responses_item
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.messages import is_reply, is_responses_item
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts

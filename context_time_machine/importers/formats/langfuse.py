@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.otel import beside_the_messages
-from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Source
-from context_time_machine.analysis.importers.traced_calls import read_input, read_output
-from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
-from context_time_machine.analysis.importers.usage import read_counts, whole
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.formats.otel import beside_the_messages
+from context_time_machine.importers.run import Run
+from context_time_machine.importers.source import Source
+from context_time_machine.importers.traced_calls import read_input, read_output
+from context_time_machine.importers.traces import Kind, Span, runs_of
+from context_time_machine.importers.usage import read_counts, whole
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json

@@ -8,9 +8,9 @@ from itertools import chain, count, islice
 from typing import Any
 
 from context_time_machine._version import __version__
-from context_time_machine.analysis.importers.history import Histories
-from context_time_machine.analysis.importers.placing import Placer
-from context_time_machine.analysis.importers.run import LoggedCall, Remark, Run, Step, ToolUse
+from context_time_machine.importers.history import Histories
+from context_time_machine.importers.placing import Placer
+from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, ToolUse
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.shapes import as_list

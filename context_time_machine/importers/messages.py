@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.usage import whole
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
-from context_time_machine.analysis.importers import agent_logs
-from context_time_machine.analysis.importers.claude_code_tree import FRESH, Tree, kind_of
-from context_time_machine.analysis.importers.run import Run, Step
-from context_time_machine.analysis.importers.source import Entry, Source
+from context_time_machine.importers.formats import agent_logs
+from context_time_machine.importers.formats.claude_code_tree import FRESH, Tree, kind_of
+from context_time_machine.importers.run import Run, Step
+from context_time_machine.importers.source import Entry, Source
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf, Subsequence, grouped

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.messages import is_system
-from context_time_machine.analysis.importers.otel_spans import RawSpan, listed, read_span, spans_in, under
-from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Source
-from context_time_machine.analysis.importers.traced_calls import Answered, Asked, read_input, read_output
-from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
-from context_time_machine.analysis.importers.usage import read_counts
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.formats.otel_spans import RawSpan, listed, read_span, spans_in, under
+from context_time_machine.importers.messages import is_system
+from context_time_machine.importers.run import Run
+from context_time_machine.importers.source import Source
+from context_time_machine.importers.traced_calls import Answered, Asked, read_input, read_output
+from context_time_machine.importers.traces import Kind, Span, runs_of
+from context_time_machine.importers.usage import read_counts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
 

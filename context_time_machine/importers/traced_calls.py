@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.messages import (
+from context_time_machine.importers import wire
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.messages import (
     NotAMessage,
     is_message,
     read_message,
     reply_facts,
 )
-from context_time_machine.analysis.importers.usage import usage_in
+from context_time_machine.importers.usage import usage_in
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.history import History
-from context_time_machine.analysis.importers.run import Happening, Remark, Step
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.history import History
+from context_time_machine.importers.run import Happening, Remark, Step
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json

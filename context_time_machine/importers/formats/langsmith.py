@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.run import Run
-from context_time_machine.analysis.importers.source import Entry, Source
-from context_time_machine.analysis.importers.traced_calls import read_input, read_output
-from context_time_machine.analysis.importers.traces import Kind, Span, runs_of
-from context_time_machine.analysis.importers.usage import read_counts, usage_in
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.run import Run
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.traced_calls import read_input, read_output
+from context_time_machine.importers.traces import Kind, Span, runs_of
+from context_time_machine.importers.usage import read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf, Spooled

@@ -8,19 +8,19 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from context_time_machine.analysis.agents import MAIN
-from context_time_machine.analysis.importers import agent_logs
-from context_time_machine.analysis.importers.history import History
-from context_time_machine.analysis.importers.messages import is_reply
-from context_time_machine.analysis.importers.run import Happening, Remark, Run, Step
-from context_time_machine.analysis.importers.source import Entry, Source
-from context_time_machine.analysis.importers.tool_uses import ToolUses
-from context_time_machine.analysis.importers.usage import read_counts, whole
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers.formats import agent_logs
+from context_time_machine.importers.history import History
+from context_time_machine.importers.messages import is_reply
+from context_time_machine.importers.run import Happening, Remark, Run, Step
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.tool_uses import ToolUses
+from context_time_machine.importers.usage import read_counts, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Shelf, Spooled
 
 # They repeat what the items say, or are read for their counts.

@@ -7,7 +7,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any, Protocol
 
-from context_time_machine.analysis.importers import (
+from context_time_machine.errors import BadInput, TimeMachineError
+from context_time_machine.importers.as_record import as_record
+from context_time_machine.importers.documents import TOO_DEEP
+from context_time_machine.importers.formats import (
     claude_code,
     codex,
     conversation,
@@ -17,13 +20,10 @@ from context_time_machine.analysis.importers import (
     livecontext,
     otel,
 )
-from context_time_machine.analysis.importers.as_record import as_record
-from context_time_machine.analysis.importers.documents import TOO_DEEP
-from context_time_machine.analysis.importers.history import Histories
-from context_time_machine.analysis.importers.run import Happening, Run, Step
-from context_time_machine.analysis.importers.source import Source
-from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS
-from context_time_machine.errors import BadInput, TimeMachineError
+from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
+from context_time_machine.importers.history import Histories
+from context_time_machine.importers.run import Happening, Run, Step
+from context_time_machine.importers.source import Source
 from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import Contents, Import

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from context_time_machine.analysis.importers.documents import embedded
+from context_time_machine.importers.documents import embedded
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 

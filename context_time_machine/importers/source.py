@@ -16,10 +16,10 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from context_time_machine.analysis.importers import documents
-from context_time_machine.analysis.importers.history import Histories
-from context_time_machine.analysis.importers.times import read_time
 from context_time_machine.errors import BadInput, RecordNotFound
+from context_time_machine.importers import documents
+from context_time_machine.importers.history import Histories
+from context_time_machine.importers.times import read_time
 from context_time_machine.records.spool import Spooled, using_scratch_files
 
 _HEAD_BYTES = 64 << 10

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from context_time_machine.analysis.agents import MAIN
-from context_time_machine.analysis.importers import agent_logs
-from context_time_machine.analysis.importers.history import Held, Histories, History
-from context_time_machine.analysis.importers.run import Happening, Step
-from context_time_machine.analysis.importers.source import Entry, Source
-from context_time_machine.analysis.importers.tool_uses import ToolUses
-from context_time_machine.analysis.importers.usage import usage_in
-from context_time_machine.analysis.importers.wire import blocks_of
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers.formats import agent_logs
+from context_time_machine.importers.history import Held, Histories, History
+from context_time_machine.importers.run import Happening, Step
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.tool_uses import ToolUses
+from context_time_machine.importers.usage import usage_in
+from context_time_machine.importers.wire import blocks_of
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Shelf, Spooled
 
 FRESH = LogFacts(is_rebuilt=True, omits_prompt=True)

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 from typing import Any, NamedTuple
 
-from context_time_machine.analysis.agents import MAIN
-from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.messages import (
+from context_time_machine.importers import wire
+from context_time_machine.importers.messages import (
     ROLES,
     NotAMessage,
     is_message,
@@ -14,15 +13,16 @@ from context_time_machine.analysis.importers.messages import (
     read_message,
     reply_facts,
 )
-from context_time_machine.analysis.importers.run import Happening, Remark, Run, Step
-from context_time_machine.analysis.importers.source import Entry, Source
-from context_time_machine.analysis.importers.tool_uses import ToolUses
-from context_time_machine.analysis.importers.usage import usage_in
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers.run import Happening, Remark, Run, Step
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.tool_uses import ToolUses
+from context_time_machine.importers.usage import usage_in
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Spooled
 
 _EXIT = "exit"

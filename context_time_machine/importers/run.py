@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from context_time_machine.analysis.importers.history import History
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers.history import History
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
+from context_time_machine.records.outcome import Outcome
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,4 +63,5 @@ class Run:
     name: str | None = None
     metadata: Json = field(default_factory=dict)
     error: str | None = None
+    outcome: Outcome | None = None
     notes: list[str] = field(default_factory=list)

@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from context_time_machine.analysis.agents import MAIN
-from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.conversation import about, numbered, read_messages
-from context_time_machine.analysis.importers.history import History
-from context_time_machine.analysis.importers.messages import is_message, is_reply, is_system
-from context_time_machine.analysis.importers.run import Happening, Run, Step
-from context_time_machine.analysis.importers.source import Entry, Source
-from context_time_machine.analysis.importers.traced_calls import read_output
-from context_time_machine.analysis.importers.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
-from context_time_machine.analysis.importers.usage import usage_in, whole
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers import wire
+from context_time_machine.importers.formats.conversation import about, numbered, read_messages
+from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
+from context_time_machine.importers.history import History
+from context_time_machine.importers.messages import is_message, is_reply, is_system
+from context_time_machine.importers.run import Happening, Run, Step
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.traced_calls import read_output
+from context_time_machine.importers.usage import usage_in, whole
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
 
 _SHORTEST_TASK = 20

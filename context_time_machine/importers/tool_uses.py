@@ -1,7 +1,7 @@
 """Pair the tool calls in a transcript with their results."""
 
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.run import ToolUse
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.run import ToolUse
 from context_time_machine.providers import FAMILIES
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf, Spool

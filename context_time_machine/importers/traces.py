@@ -8,18 +8,18 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal, NamedTuple
 
-from context_time_machine.analysis.importers import wire
-from context_time_machine.analysis.importers.documents import embedded
-from context_time_machine.analysis.importers.history import Histories, History
-from context_time_machine.analysis.importers.messages import is_system
-from context_time_machine.analysis.importers.run import Happening, Run, Step, ToolUse
-from context_time_machine.analysis.importers.source import Source
-from context_time_machine.analysis.importers.traced_calls import Answered, Asked
-from context_time_machine.analysis.log_facts import LogFacts
+from context_time_machine.importers import wire
+from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.history import Histories, History
+from context_time_machine.importers.messages import is_system
+from context_time_machine.importers.run import Happening, Run, Step, ToolUse
+from context_time_machine.importers.source import Source
+from context_time_machine.importers.traced_calls import Answered, Asked
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
 
 Kind = Literal["model", "tool", "agent", "other"]

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Sequence
 
-from context_time_machine.analysis.importers.history import History
+from context_time_machine.importers.history import History
 from context_time_machine.records.memory import Contents, Ranges
 from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START
 from context_time_machine.records.spool import Shelf
