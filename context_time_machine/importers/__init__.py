@@ -5,20 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from context_time_machine.errors import BadInput, TimeMachineError
 from context_time_machine.importers.as_record import as_record
 from context_time_machine.importers.documents import TOO_DEEP
 from context_time_machine.importers.formats import (
-    claude_code,
-    codex,
+    BUILT_IN,
+    OTHER_NAMES,
+    Importer,
     conversation,
     generic,
-    langfuse,
-    langsmith,
     livecontext,
-    otel,
 )
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
@@ -32,34 +30,6 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.spool import LazySequence, Spool, Spooled
 
 ENTRY_POINTS = "context_time_machine.importers"
-
-
-class Importer(Protocol):
-    def recognises(self, source: Source) -> bool: ...
-
-    def read(self, source: Source) -> Iterable[Run | Json]:
-        """A dict is read as generic JSON if it has `turns`, and as a raw conversation if not."""
-
-
-# The most particular first.
-_BUILT_IN: dict[str, Importer] = {
-    "livecontext": livecontext,
-    "codex": codex,
-    "claude_code": claude_code,
-    "langsmith": langsmith,
-    "langfuse": langfuse,
-    "otel": otel,
-    "generic_json": generic,
-    "raw_conversation": conversation,
-}
-_OTHER_NAMES = {
-    **dict.fromkeys(
-        ("raw", "conversation", "openai", "anthropic", "tau_bench", "mini_swe_agent"), "raw_conversation"
-    ),
-    **dict.fromkeys(("generic", "json"), "generic_json"),
-    **dict.fromkeys(("opentelemetry", "otlp", "openinference"), "otel"),
-    "sqlite": "livecontext",
-}
 
 
 def import_runs(
@@ -92,7 +62,7 @@ def import_runs(
         raise BadInput(
             f"the {format} importer failed on {source.label}: {error!r}; check --format"
         ) from error
-    if turns and format not in ("generic_json", "livecontext") and format in _BUILT_IN:
+    if turns and format not in ("generic_json", "livecontext") and format in BUILT_IN:
         source.note(f"`--turns` does not apply to a {format} file.")
     if not runs:
         raise BadInput(f"{source.label} holds no model call or message, read as {format}; check the export")
@@ -180,10 +150,10 @@ def _named(format: str) -> tuple[str, Importer]:
         except Exception as error:
             raise BadInput(f"cannot load the {format} importer: {error!r}") from error
     name = format.lower().replace("-", "_")
-    name = _OTHER_NAMES.get(name, name)
-    if name not in _BUILT_IN:
-        raise BadInput(f"unknown format {format!r}; choose one of {', '.join([*_BUILT_IN, *plugins])}")
-    return name, _BUILT_IN[name]
+    name = OTHER_NAMES.get(name, name)
+    if name not in BUILT_IN:
+        raise BadInput(f"unknown format {format!r}; choose one of {', '.join([*BUILT_IN, *plugins])}")
+    return name, BUILT_IN[name]
 
 
 def _detected(source: Source) -> tuple[str, Importer]:
@@ -197,10 +167,10 @@ def _detected(source: Source) -> tuple[str, Importer]:
         except Exception as error:
             source.note(f"The {name} importer is broken, and was passed over: {error!r}.")
     source.forget_whole()
-    for name, importer in _BUILT_IN.items():
+    for name, importer in BUILT_IN.items():
         if importer.recognises(source):
             return name, importer
     raise BadInput(
-        f"{source.label} is in no format that can be imported ({', '.join([*_BUILT_IN, *plugins])}); "
+        f"{source.label} is in no format that can be imported ({', '.join([*BUILT_IN, *plugins])}); "
         "give `messages` or `turns`, or name one with --format"
     )
