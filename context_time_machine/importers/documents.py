@@ -18,7 +18,6 @@ TOO_LARGE = (
 )
 
 _BETWEEN_DOCUMENTS = re.compile(r"[\s\ufeff\x1a]*")
-_GZIP = b"\x1f\x8b"
 _DECODER = json.JSONDecoder(strict=False)
 
 
@@ -44,9 +43,6 @@ def opening_of(pieces: Iterator[str]) -> Iterator[str]:
 
 
 def _decoded(file: IO[bytes]) -> Iterator[str]:
-    file.seek(0)
-    if file.read(2) == _GZIP:
-        raise Unreadable("the file", "is compressed with gzip; unpack it, or pipe it in with zcat")
     file.seek(0)
     # Incremental also since a file that was cut off may end in the middle of a character.
     decoder = codecs.getincrementaldecoder(json.detect_encoding(file.read(4)))("surrogatepass")

@@ -18,6 +18,7 @@ from typing import IO, Any, NamedTuple
 
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.importers import documents
+from context_time_machine.importers.compression import compression_of, decompressed
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.times import read_time
 from context_time_machine.records.spool import Spooled, using_scratch_files
@@ -52,7 +53,7 @@ class Upload:
 
 
 class Source:
-    """Each view of the file is worked out when an importer first asks for it."""
+    """Each view is of the unpacked file, and is worked out when an importer first asks for it."""
 
     def __init__(self, given: Any, turns: str | None, histories: Histories) -> None:
         """`given` is a path, or the data that a JSON file would hold."""
@@ -148,8 +149,25 @@ class Source:
     def check_size(self) -> None:
         """For a file that is to be held whole."""
         with self._opened() as file:
-            if file.seek(0, os.SEEK_END) > documents.MAX_BYTES:
+            # Not to its end, which a small compressed file can put terabytes away.
+            file.seek(documents.MAX_BYTES)
+            if file.read(1):
                 raise BadInput(f"{self.label} {documents.TOO_LARGE}")
+
+    @contextmanager
+    def plain_file(self) -> Iterator[Path]:
+        """For a library that needs a path: the file itself, or a copy if it is compressed or piped."""
+        self.check_size()
+        with self._stored() as file:
+            is_compressed = compression_of(file.read(_HEAD_BYTES)) is not None
+        if self.path and self.path.is_file() and not is_compressed:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory(prefix="timemachine-") as folder:
+            copy = Path(folder, "unpacked")
+            with self._opened() as file, using_scratch_files(), copy.open("wb") as written:
+                shutil.copyfileobj(file, written)
+            yield copy
 
     def forget_whole(self) -> None:
         """Let go of `data` and `text`, once the importer that asked for them has passed."""
@@ -196,6 +214,11 @@ class Source:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
+        with self._stored() as file, decompressed(file) as plain:
+            yield plain
+
+    @contextmanager
+    def _stored(self) -> Iterator[IO[bytes]]:
         try:
             if self.path and self.path.is_file():
                 with self.path.open("rb") as file:
@@ -219,7 +242,7 @@ class Source:
             # A device such as /dev/zero never ends.
             head = pipe.read(_HEAD_BYTES)
             copy.write(head)
-            if b"{" in head:
+            if b"{" in head or compression_of(head):
                 shutil.copyfileobj(pipe, copy)
             else:
                 copy.write(pipe.read(documents.MAX_BYTES))

@@ -1,6 +1,5 @@
 """`timemachine load`."""
 
-import gzip
 import random
 import resource
 import subprocess
@@ -185,9 +184,3 @@ def test_a_note_about_one_of_several_runs_stands_under_it():
     lines = timemachine("load", write_json("plain.json", chat(3)), turns).stdout.splitlines()
     (at,) = (at for at, line in enumerate(lines) if "read as snapshots" in line)
     assert lines[at].startswith("  ") and " turns (generic_json" in lines[at - 1]
-
-
-def test_a_compressed_file_is_named_as_one():
-    Path("run.jsonl.gz").write_bytes(gzip.compress(write_json("run.json", chat(1)).read_bytes()))
-    with pytest.raises(tm.TimeMachineError, match="compressed with gzip"):
-        tm.load("run.jsonl.gz")
