@@ -6,7 +6,15 @@ from typing import Literal
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.presence import SENT_NOT_SEEN, passage_of
-from context_time_machine.analysis.facts.results import Difference, Interval, Near, Passage, Presence, Reason
+from context_time_machine.analysis.facts.results import (
+    Difference,
+    Exit,
+    Interval,
+    Near,
+    Passage,
+    Presence,
+    Reason,
+)
 from context_time_machine.analysis.facts.supersession import Contradiction, later_contradiction
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
@@ -14,7 +22,7 @@ from context_time_machine.analysis.profile.losses import change_between
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 
-Verdict = Literal["never_seen", "evicted", "altered", "superseded", "present", "unknown"]
+Verdict = Literal["never_seen", "evicted", "altered", "superseded", "present", "unsure", "unknown"]
 
 _HOW = {
     "dropped": "its {} was dropped",
@@ -84,6 +92,8 @@ class Examination:
             evidence = replace(evidence, held_by=entry.passage) if was_sent else evidence
             said = f"Whether step {step} saw it is unknown: {entry.doubt}."
             return Diagnosis("unknown", said, replace(evidence, doubt=entry.doubt))
+        if entry.status == "unsure" and entry.passage and not is_own_reply:
+            return self._unsure(latest, entry, entry.passage)
         if latest is None:
             return self._never_seen()
         if latest.last_step < step:
@@ -96,8 +106,7 @@ class Examination:
         passage = passage if against else self._last_quotation() or passage
         depth = _depth(self._turn, passage)
         evidence = Evidence(entered_by=latest.entered_by, held_by=passage, depth=depth)
-        is_message = passage.position is not None
-        where = f"message {passage.position}" if is_message else f"the {passage.place} {passage.name}"
+        where = _where(passage)
         if against:
             said = f"It is in {where}, but message {against.passage.position} says otherwise."
             return Diagnosis("superseded", said, _contradicted(evidence, against))
@@ -110,8 +119,7 @@ class Examination:
     def _gone(self, latest: Interval) -> Diagnosis:
         evidence, entry, left = _exit_of(latest), self._entries[self._step], latest.exit
         assert left
-        how = _HOW[left.reason].format("message" if left.held_by.position is not None else left.held_by.place)
-        how += " (simulated)" * left.simulated
+        how = _how(left)
         if entry.status == "altered" and entry.passage and self._is_rewritten(latest, entry.passage):
             since = next(
                 n for n, each in self._entries.items() if n >= left.step and each.status == "altered"
@@ -124,6 +132,18 @@ class Examination:
             )
             return Diagnosis("superseded", said, _contradicted(evidence, against))
         return Diagnosis("evicted", f"It left the context at step {left.step}: {how}.", evidence)
+
+    def _unsure(self, latest: Interval | None, entry: Presence, related: Passage) -> Diagnosis:
+        nearest = (Near(related, entry.presence_score, entry.difference),)
+        said = f"{_where(related)} is related, and may or may not state it."
+        if latest is None or latest.exit is None:
+            return Diagnosis("unsure", f"No context is known to hold it; {said}", Evidence(nearest=nearest))
+        evidence = replace(_exit_of(latest), nearest=nearest)
+        if against := self._contradiction(latest.exit.held_by):
+            said = f"Message {against.passage.position} says otherwise, and {said}"
+            return Diagnosis("superseded", said, _contradicted(evidence, against))
+        said = f"Its wording left at step {latest.exit.step}: {_how(latest.exit)}. Now {said}"
+        return Diagnosis("unsure", said, evidence)
 
     def _never_seen(self) -> Diagnosis:
         step, agent = self._step, self._turn.agent_name
@@ -168,6 +188,17 @@ class Examination:
         after = max((now for then, now in pairs.items() if then <= (position or 0)), default=-1)
         meaning = Meaning(self._tracker.embedder)
         return later_contradiction(self._turn, self._fact, holder, held_by, after, meaning)
+
+
+def _where(passage: Passage) -> str:
+    return (
+        f"the {passage.place} {passage.name}" if passage.position is None else f"message {passage.position}"
+    )
+
+
+def _how(left: Exit) -> str:
+    holder = left.held_by.place if left.held_by.position is None else "message"
+    return _HOW[left.reason].format(holder) + " (simulated)" * left.simulated
 
 
 def _was_only_sent(entry: Presence) -> bool:

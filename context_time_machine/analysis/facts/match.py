@@ -6,7 +6,7 @@ from typing import Generic, Literal, TypeVar
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.language.conflicts import Conflict
 
-Status = Literal["verbatim", "paraphrase", "altered", "absent", "unknown"]
+Status = Literal["verbatim", "paraphrase", "unsure", "altered", "absent", "unknown"]
 T = TypeVar("T")
 
 PRESENT = ("verbatim", "paraphrase")
@@ -55,4 +55,5 @@ class Verdict(Generic[T]):
         paraphrase, altered = best.get("paraphrase"), best.get("altered")
         if paraphrase and altered and altered[0].overrules(paraphrase[0]):
             paraphrase = None
-        return best.get("verbatim") or paraphrase or altered or best.get("absent")
+        related = max(filter(None, [altered, best.get("unsure")]), key=lambda it: it[0].score, default=None)
+        return best.get("verbatim") or paraphrase or related or best.get("absent")

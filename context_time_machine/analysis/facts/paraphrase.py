@@ -89,6 +89,8 @@ def _judged(
     else:
         score = _on_scale(evidence + _PASSAGE_WORDS * near + _NEARBY_WORDS * wide + _COSINE * cosine, _ENOUGH)
     if conflict is None and score >= threshold:
+        if cosine is None and [t.key for t in claim.wording] != [t.key for t in passage.wording]:
+            return Match("unsure", score, span)
         keys = {
             term.key
             for term in claim.content

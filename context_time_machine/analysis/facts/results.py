@@ -61,7 +61,10 @@ class RepeatedCall:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Exit:
-    """`step` is the first at which the fact was not known to be there."""
+    """`step` is the first at which the fact was not known to be there.
+
+    `reason` is what became of its message. It is a loss only if that step's status is absent or altered.
+    """
 
     step: int
     reason: Reason
