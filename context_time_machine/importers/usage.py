@@ -1,69 +1,143 @@
-"""Token counts under the many names that logs give them."""
+"""A log's token counts, and what else it says about the price of a call."""
 
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable
+from itertools import product
 
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.billing import Bill, Pass, bill_for, counts_of, terms_in
+from context_time_machine.providers.count_names import named_counts, tier_in_names
+from context_time_machine.providers.count_names import whole as whole
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_count, as_dict
+from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 
-_HOLDERS = ("usage_metadata", "usage", "token_usage")
-_NAMES = (
-    ("input_tokens", "prompt_tokens", "prompt", "input", "promptTokens", "prompt_token_count"),
-    (
-        "output_tokens",
-        "completion_tokens",
-        "completion",
-        "output",
-        "completionTokens",
-        "candidates_token_count",
-    ),
-    (
-        *("cache_read", "cached_tokens", "cached_input_tokens", "cache_read_input_tokens"),
-        *("cache_read.input_tokens", "cache_read_tokens", "cached_content_token_count"),
-    ),
-    (
-        *("cache_creation", "cache_write", "cache_write_tokens", "cache_creation_input_tokens"),
-        "cache_creation.input_tokens",
-    ),
-    ("reasoning", "reasoning_tokens", "reasoning_output_tokens"),
-)
+_HOLDERS = ("usage_metadata", "usageMetadata", "usage", "token_usage", "tokenUsage")
+_MEDIA = ("audio", "image", "video")
+
+
+class _BilledUsage(Usage):
+    """Carries its bill to the record, so that a format has only one value to pass on."""
+
+    bill: Bill
 
 
 def usage_in(holder: Json) -> Usage | None:
     """From a reply, or from a message that has its reply's counts beside it."""
-    for counts in (as_dict(holder.get(name)) for name in _HOLDERS):
-        # Anthropic's own counts leave the cached tokens out of the input.
-        is_anthropics = "cache_read_input_tokens" in counts or "cache_creation_input_tokens" in counts
-        numbers = {name: whole(value) if isinstance(value, str) else value for name, value in counts.items()}
-        usage = FAMILIES["anthropic"].read_usage({"usage": numbers}) if is_anthropics else None
-        if usage := usage or read_counts(counts):
-            return usage
-    return None
+    about = as_dict(holder.get("response_metadata"))
+    found = [
+        usage for place in (holder, about) for name in _HOLDERS if (usage := _read(as_dict(place.get(name))))
+    ]
+    if not found:
+        return None
+    # LangChain keeps the provider's own counts beside its summary of them, which has no passes or searches.
+    usage = max(found, key=lambda usage: _detail(_bill(usage)))
+    terms = {name: value for other in found for name, value in _bill(other).terms.items()}
+    return billed_as(usage, **terms | terms_in(about, holder))
 
 
-def read_counts(counts: Json) -> Usage | None:
-    flat = dict(counts)
-    for name, value in counts.items():
-        if "details" in name:
-            flat = as_dict(value) | {name.rpartition("details.")[2]: value} | flat
-    found = Usage(
-        *(next(filter(None, (whole(flat[name]) for name in names if name in flat)), 0) for names in _NAMES)
+def read_counts(
+    counts: Json, *, cache_is_apart: bool | None = None, reasoning_is_apart: bool | None = None
+) -> Usage | None:
+    """Say so if the producer is known to leave the cache out of the input, or reasoning out of the output.
+
+    Otherwise the total decides, and failing that a part counts as within its whole if it fits there.
+    """
+    named = named_counts(counts)
+    given, made = named.get("input_tokens", 0), named.get("output_tokens", 0)
+    given += named.get("input_tool_tokens", 0)
+    cached = named.get("cache_read_tokens", 0) + named.get("cache_write_tokens", 0)
+    reasoning = named.get("output_reasoning_tokens", 0)
+    # Gemini, which alone speaks of thoughts, leaves them out of its output.
+    likely = (cached > given, reasoning > made or any("thoughts" in name for name in counts))
+    adding_up = [
+        (with_cache, with_reasoning)
+        for with_cache, with_reasoning in product((likely[0], True), (likely[1], not likely[1]))
+        if given + made + cached * with_cache + reasoning * with_reasoning == named.get("total_tokens")
+    ]
+    with_cache, with_reasoning = (adding_up or [likely])[0]
+    given += cached * (with_cache if cache_is_apart is None else cache_is_apart or cached > given)
+    made += reasoning * (with_reasoning if reasoning_is_apart is None else reasoning_is_apart)
+    return _usage(given, made, named, counts)
+
+
+def read_langfuse_counts(details: Json) -> Usage | None:
+    """Langfuse's `usageDetails` count each kind of token apart, though some of its integrations do not."""
+    named = named_counts(details)
+    given, made = named.get("input_tokens", 0), named.get("output_tokens", 0)
+    if not details.keys() & {"input", "output"} or named.get("total_tokens") == given + made:
+        return read_counts(details)
+    read, reasoning = named.get("cache_read_tokens", 0), named.get("output_reasoning_tokens", 0)
+    given += read + named.get("cache_write_tokens", 0) + named.get("input_text_tokens", 0)
+    given += named.get("input_tool_tokens", 0) + sum(named.get(f"input_{kind}_tokens", 0) for kind in _MEDIA)
+    made = sum(whole(count) for name, count in details.items() if "output" in name or "reasoning" in name)
+    if "uncached_input_in_tier" in named:
+        given = named["uncached_input_in_tier"] + read
+    if "shown_output_in_tier" in named:
+        made = named["shown_output_in_tier"] + reasoning
+    return _usage(given, made, named, details)
+
+
+def billed_as(usage: Usage | None, **terms: object) -> Usage | None:
+    """Adds a `service_tier`, `speed`, `inference_geo`, `provider` or answering `model`, if it is text."""
+    stated = {name: value for name, value in terms.items() if value and isinstance(value, str)}
+    if usage is None or not stated:
+        return usage
+    bill = _bill(usage)
+    return _with_bill(usage, bill._replace(terms=bill.terms | stated))
+
+
+def in_passes(passes: Iterable[tuple[str | None, Usage | None]]) -> Usage | None:
+    """One step that ran a model several times. Each pass has its model, or None for that of the step."""
+    counted = [(model, usage) for model, usage in passes if usage]
+    if not counted:
+        return None
+    last = counted[-1][1]
+    billed = tuple(
+        one._replace(model=one.model or model) for model, usage in counted for one in _bill(usage).passes
     )
-    if thoughts := whole(flat.get("thoughts_token_count")):
-        # Gemini leaves them out of its output.
-        found = found._replace(output_tokens=found.output_tokens + thoughts, reasoning_tokens=thoughts)
-    cached = found.cached_tokens + found.cache_write_tokens
-    if cached > found.input_tokens:
-        # A part cannot exceed its whole, so this tracer counts them apart.
-        return found._replace(input_tokens=found.input_tokens + cached)
-    return found if found.input_tokens or found.output_tokens else None
+    whole_step = last._replace(output_tokens=sum(usage.output_tokens for _, usage in counted))
+    return _with_bill(whole_step, Bill(billed, _bill(last).terms))
 
 
-def whole(value: Any) -> int:
-    """A count, which a tracer may have written as text. 0 for anything else."""
-    if isinstance(value, str):
-        with suppress(ValueError):
-            value = float(value)
-    return as_count(value)
+def usage_fields(usage: Usage) -> Json:
+    """For the event that ends the step. It has a `bill` only if the counts do not say it all."""
+    bill = _bill(usage)
+    return {"usage": usage._asdict()} | ({} if bill == _plain_bill(usage) else {"bill": bill.to_dict()})
+
+
+def _read(counts: Json) -> Usage | None:
+    # Anthropic's own counts leave the cached tokens out of the input.
+    if counts.keys() & {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}:
+        numbers = {name: whole(value) for name, value in counts.items() if name.endswith("_tokens")}
+        reply = {"usage": counts | numbers}
+        if "prompt_tokens" not in counts and (usage := FAMILIES["anthropic"].read_usage(reply)):
+            return _with_bill(usage, bill_for(reply, usage))
+    return read_counts(counts)
+
+
+def _usage(given: int, made: int, named: dict[str, int], counts: Json) -> Usage | None:
+    if not (given or made):
+        return None
+    parts = ("cache_read_tokens", "cache_write_tokens", "output_reasoning_tokens")
+    usage = Usage(given, made, *(named.get(unit, 0) for unit in parts))
+    terms = terms_in({"service_tier": tier_in_names(counts)}, counts)
+    return _with_bill(usage, Bill((Pass(counts_of(usage, named)),), terms))
+
+
+def _detail(bill: Bill) -> int:
+    return sum(len(one.counts) for one in bill.passes)
+
+
+def _bill(usage: Usage) -> Bill:
+    bill: Bill | None = getattr(usage, "bill", None)
+    return bill or _plain_bill(usage)
+
+
+def _plain_bill(usage: Usage) -> Bill:
+    return Bill((Pass(counts_of(usage)),), {})
+
+
+def _with_bill(usage: Usage, bill: Bill) -> Usage:
+    billed = _BilledUsage(*usage)
+    billed.bill = bill
+    return billed
