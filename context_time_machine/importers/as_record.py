@@ -11,6 +11,7 @@ from context_time_machine._version import __version__
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.placing import Placer
 from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, ToolUse
+from context_time_machine.importers.usage import usage_fields
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.shapes import as_list
@@ -91,7 +92,7 @@ class _Layout:
             if isinstance(step.reply.get("id"), str):
                 ending["reply_id"] = step.reply["id"]
         if step.usage:
-            ending["usage"] = step.usage._asdict()
+            ending |= usage_fields(step.usage)
             self.totals.input_tokens += step.usage.input_tokens
             self.totals.output_tokens += step.usage.output_tokens
         self._end("response", call, step, ending)

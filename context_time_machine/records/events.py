@@ -27,7 +27,7 @@ _FIELD_TYPES: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("call", "step", "attempt", "parent", "polls", "snapshot"), int),
     **dict.fromkeys(("status", "body", "stream_bytes", "lane", "branch", "original", "edits"), int),
     **dict.fromkeys(("time", "duration", "first_token"), (int, float)),
-    **dict.fromkeys(("headers", "usage", "error", "arguments", "logged"), dict),
+    **dict.fromkeys(("headers", "usage", "error", "arguments", "logged", "bill"), dict),
     **dict.fromkeys(("operation", "effect"), str),
     **dict.fromkeys(("exit_code", "answers", "index"), int),
 }
