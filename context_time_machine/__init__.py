@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from context_time_machine.errors import RerunMismatch, TimeMachineError
     from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
+    from context_time_machine.recorder.outcomes import outcome
     from context_time_machine.recorder.tools import now, tool
     from context_time_machine.records.clearing import clear
     from context_time_machine.records.codecs import register_codec
@@ -59,6 +60,7 @@ __all__ = [
     "fork",
     "load",
     "now",
+    "outcome",
     "profile_all",
     "record",
     "register_codec",
@@ -93,6 +95,7 @@ _MODULES = {
     "fork": "replay.fork",
     "load": "analysis.loader",
     "now": "recorder.tools",
+    "outcome": "recorder.outcomes",
     "profile_all": "analysis.fleet.api",
     "record": "recorder.blocks",
     "register_codec": "records.codecs",

@@ -18,6 +18,7 @@ from context_time_machine.records.child_records import descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import MemoryRecord
 from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.outcome import Outcome, read_outcome
 
 _NO_LIMITS = Limits()
 
@@ -38,6 +39,7 @@ class Session:
         self.session_id: str = record.metadata.name if is_unstored_database else record.metadata.id
         self.name: str = record.metadata.name
         self.status: str = record.metadata.status
+        self.outcome: Outcome | None = read_outcome(record.metadata.outcome)
         self.path: Path = record.folder
         self.created_at: datetime = record.metadata.started
         self.turns: list[Turn] = list(self._turns.values())

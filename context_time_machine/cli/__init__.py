@@ -60,6 +60,7 @@ for _command in (
     share.serve,
     share.export,
     manage.sessions,
+    manage.outcome,
     manage.delete,
     manage.clear,
 ):

@@ -59,6 +59,12 @@ selection_options = together(
     click.option(
         "--until", metavar="WHEN", help="Only runs up to a date, its whole day included, or an age."
     ),
+    click.option(
+        "--outcome",
+        metavar="WORD",
+        multiple=True,
+        help="Only runs that are passed, failed or unknown, or have this label. Repeatable.",
+    ),
 )
 
 

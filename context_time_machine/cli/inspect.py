@@ -46,7 +46,7 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
     """Show what the model saw at a step, and its reply."""
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.files import step_files_view
-    from context_time_machine.replay.views.records import cautions
+    from context_time_machine.replay.views.records import heading
     from context_time_machine.replay.views.steps import step_view
 
     session = open_session(reference, **limits)
@@ -58,7 +58,7 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
     else:
         terminal = Terminal()
         shown = step_view(turn, terminal.width, full=not brief)
-        terminal.show([*cautions(session), *shown, *step_files_view(session, step)])
+        terminal.show([*heading(session), *shown, *step_files_view(session, step)])
 
 
 @click.command()
@@ -74,7 +74,7 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     from context_time_machine.analysis.diff import diff as compare
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.diff import diff_view
-    from context_time_machine.replay.views.records import cautions
+    from context_time_machine.replay.views.records import heading
 
     session = open_session(reference, **limits)
     changes = compare(session, before, after)
@@ -83,7 +83,7 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     else:
         terminal = Terminal()
         terminal.show(
-            [*cautions(session), *diff_view(changes, terminal.width, full=full, how_to_unfold="--full")]
+            [*heading(session), *diff_view(changes, terminal.width, full=full, how_to_unfold="--full")]
         )
 
 
@@ -117,7 +117,7 @@ def profile(
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.replay.terminal import Terminal
     from context_time_machine.replay.views.profile import profile_view
-    from context_time_machine.replay.views.records import cautions
+    from context_time_machine.replay.views.records import heading
 
     analyzer = TokenAnalyzer(price=by_model)
     session = open_one(reference, **options)
@@ -128,13 +128,13 @@ def profile(
     else:
         terminal = Terminal()
         terminal.show(
-            [*cautions(session), *profile_view(found, terminal.width, full=full, how_to_unfold="--full")]
+            [*heading(session), *profile_view(found, terminal.width, full=full, how_to_unfold="--full")]
         )
 
 
 def _print_report(session: "Session", fields: dict[str, Any]) -> None:
     print_notes(session.notes)
-    print_json({"id": session.session_id, **fields})
+    print_json({"id": session.session_id, "outcome": session.outcome and session.outcome.to_dict(), **fields})
 
 
 profile.params.append(PRICE)

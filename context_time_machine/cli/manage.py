@@ -1,4 +1,4 @@
-"""Commands that list and remove records."""
+"""Commands that list, judge and remove records."""
 
 import sys
 from pathlib import Path
@@ -45,6 +45,32 @@ def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
         example, demo = command_for(root, "record", "--", "python", "agent.py"), command_for(root, "demo")
         click.echo(f"No records in {root}.")
         click.echo(f"Make one with `{example}`, or try `{demo}`.")
+
+
+@click.command()
+@record_argument
+@click.argument("verdict", type=click.Choice(["passed", "failed"], case_sensitive=False), required=False)
+@click.option("--score", type=float, metavar="X", help="A reward or a score.")
+@click.option("--label", metavar="TEXT", help="Your own word for it, such as `timeout`.")
+@click.option("--clear", is_flag=True, help="Remove the outcome that it has.")
+@json_option
+@directory_option
+def outcome(
+    reference: str, verdict: str | None, score: float | None, label: str | None, clear: bool, as_json: bool
+) -> None:
+    """Show or set how well a run did its task.
+
+    The parts that you do not give stay as they were.
+    """
+    from context_time_machine.recorder import outcomes
+
+    folder = outcomes.folder_of(reference, directory())
+    passed = None if verdict is None else verdict == "passed"
+    now = outcomes.outcome(folder, passed=passed, score=score, label=label, clear=clear)
+    if as_json:
+        print_json({"id": folder.name, "outcome": now and now.to_dict()})
+    else:
+        _say(f"The outcome of {folder.name}: {now}." if now else f"{folder.name} has no outcome.")
 
 
 @click.command()

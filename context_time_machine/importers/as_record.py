@@ -19,6 +19,7 @@ from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import VALUE_FIELDS, Contents, Ranges
 from context_time_machine.records.metadata import Metadata, Totals, format_time
+from context_time_machine.records.outcome import read_outcome
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import encode_value
 
@@ -46,6 +47,8 @@ def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Co
     contents, times, now = layout.contents, layout.times, time.time()
     contents.started, ended = min(times, default=now), max(times, default=now)
     layout.totals.steps, layout.totals.events = len(contents.steps), len(contents.events)
+    # As it will be read back, since a log may give a score such as NaN.
+    outcome = read_outcome(run.outcome and run.outcome.to_dict())
     metadata = Metadata(
         id=f"import-{_fingerprint([format, run.id, run.metadata, run.error], times, contents)}",
         name=run.name or "",
@@ -55,6 +58,7 @@ def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Co
         imported_at=format_time(now),
         status="failed" if run.error else "completed",
         error=_error(run.error) if run.error else None,
+        outcome=outcome and outcome.to_dict(),
         totals=layout.totals,
         recorder=__version__,
         source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata},
@@ -102,8 +106,10 @@ class _Layout:
         named = given if isinstance(given, dict) else {} if given in (None, "") else {"input": given}
         arguments = {name: encode_value(value, _NO_MASKS) for name, value in named.items()}
         call = self._start("tool_start", tool, {"name": tool.name, "arguments": arguments})
+        # A command that fails has both an error and its output.
+        has_result = not tool.error or tool.result not in (None, tool.error)
         self._end(
-            "tool_end", call, tool, {} if tool.error else {"result": encode_value(tool.result, _NO_MASKS)}
+            "tool_end", call, tool, {"result": encode_value(tool.result, _NO_MASKS)} if has_result else {}
         )
 
     def add_remark(self, remark: Remark) -> None:

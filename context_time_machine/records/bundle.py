@@ -17,7 +17,7 @@ from context_time_machine.records import jsonio, layout
 from context_time_machine.records.child_records import descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import absence_of, parsing, reading
-from context_time_machine.records.metadata import METADATA_FILE
+from context_time_machine.records.metadata import METADATA_FILE, given_outcome_fields
 from context_time_machine.records.reader import Record
 from context_time_machine.records.workspace.copying import contents_first
 from context_time_machine.records.workspace.objects import Kind, ObjectStore
@@ -84,7 +84,7 @@ def _spelled(data: bytes) -> Json:
 
 def _packed(folder: Path, files: bool) -> Json:
     with reading(folder / METADATA_FILE) as file, parsing(folder / METADATA_FILE, "is not JSON"):
-        metadata = jsonio.loads(file.read()) | {"id": folder.name}
+        metadata = jsonio.loads(file.read()) | {"id": folder.name} | given_outcome_fields(folder)
     if not files and metadata.get("workspace"):
         metadata["workspace"] = without_files(metadata["workspace"])
     return {"metadata": metadata, "files": files_of(folder)}

@@ -274,6 +274,7 @@ def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
         metadata,
         name=redactor.mask(metadata.name),
         error=metadata.error and {name: mask(text) for name, text in metadata.error.items()},
+        outcome=metadata.outcome and metadata.outcome | {"label": mask(metadata.outcome["label"])},
         source=source | {name: mask(source[name]) for name in ("path", "notes", "metadata")},
     )
 

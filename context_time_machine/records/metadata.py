@@ -27,6 +27,7 @@ from context_time_machine.records.lines import (
 FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
 METADATA_DRAFT = f"{METADATA_FILE}.new"
+GIVEN_OUTCOME_FILE = "given-outcome.json"
 
 Status = Literal["recording", "completed", "failed", "incomplete"]
 _STATUSES = get_args(Status)
@@ -59,6 +60,9 @@ class Metadata:
     status: Status = "recording"
     error: Json | None = None
     exit_code: int | None = None
+    outcome: Json | None = None
+    # Whether a user set or cleared the outcome, which then outranks any that a log gives.
+    is_outcome_given: bool = False
     totals: Totals = field(default_factory=Totals)
     events_bytes: int = 0
     gaps: int = 0
@@ -140,12 +144,25 @@ def read_metadata(folder: Path, *, salvage: bool = False) -> Metadata:
     """
     try:
         text = _contents(f"{folder}{os.sep}{METADATA_FILE}")
-        return _parsed(folder, _salvaged(folder, text) if salvage else text)
+        metadata = _parsed(folder, _salvaged(folder, text) if salvage else text)
     except (OSError, *MALFORMED) as error:
         # These two know how to word what is wrong with a file.
         path = folder / METADATA_FILE
         with reading(path), parsing(path, "is not a JSON object, lacks a field or has a malformed one"):
             raise error
+    if given := given_outcome_fields(folder):
+        metadata.outcome, metadata.is_outcome_given = given["outcome"], True
+    return metadata
+
+
+def given_outcome_fields(folder: Path) -> Json:
+    """What a user's outcome changes in the metadata. If its file is damaged, the outcome is unknown."""
+    path, outcome = f"{folder}{os.sep}{GIVEN_OUTCOME_FILE}", None
+    if not os.access(path, os.F_OK):
+        return {}
+    with suppress(OSError, *MALFORMED):
+        outcome = jsonio.loads(_contents(path))
+    return {"outcome": outcome if isinstance(outcome, dict) else None, "is_outcome_given": True}
 
 
 def _contents(path: str) -> bytes:

@@ -13,7 +13,14 @@ from context_time_machine.records.events import EVENTS_KEPT, Call, Event, EventL
 from context_time_machine.records.lines import parsing, reading
 from context_time_machine.records.mapped import MappedValues
 from context_time_machine.records.message_reader import MessageReader
-from context_time_machine.records.metadata import METADATA_FILE, Metadata, Totals, format_time, read_metadata
+from context_time_machine.records.metadata import (
+    GIVEN_OUTCOME_FILE,
+    METADATA_FILE,
+    Metadata,
+    Totals,
+    format_time,
+    read_metadata,
+)
 from context_time_machine.records.payload_reader import PayloadReader
 from context_time_machine.records.payloads import MARKER
 from context_time_machine.records.snapshots import Snapshot
@@ -36,10 +43,10 @@ def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:
 def stamp_of(folder: Path) -> str:
     """It changes whenever opening the record again would show more, or another status."""
     marks = [int(liveness.is_being_written(folder))]
-    for path in (folder / layout.EVENTS_FILE, folder / METADATA_FILE, folder / layout.STREAMS_FILE):
+    for name in (layout.EVENTS_FILE, METADATA_FILE, layout.STREAMS_FILE, GIVEN_OUTCOME_FILE):
         with suppress(OSError):
-            status = path.stat()
-            marks += [status.st_size, status.st_mtime_ns]
+            status = (folder / name).stat()
+            marks += [status.st_size, status.st_mtime_ns, status.st_ino]
     return f"{hash(tuple(marks)) % 2**48:x}"
 
 

@@ -1,4 +1,4 @@
-"""Choose records by name and by date."""
+"""Choose records by name, by date and by outcome."""
 
 import re
 from collections.abc import Iterable
@@ -8,11 +8,13 @@ from datetime import UTC, date, datetime, time, timedelta
 from fnmatch import fnmatchcase
 
 from context_time_machine.errors import BadInput
+from context_time_machine.records.outcome import Outcome
 
 Names = str | Iterable[str] | None
 # An ISO date or time, or an age such as "7d".
 Moment = str | date | timedelta | None
 
+_VERDICTS = {"passed", "failed", "unknown"}
 _AGE = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw]|(?:sec|min|second|minute|hour|day|week)s?)")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -22,16 +24,16 @@ class Selection:
     names: tuple[str, ...] = ()
     since: datetime | None = None
     until: datetime | None = None
+    # Verdicts and labels, in lower case.
+    outcomes: frozenset[str] = frozenset()
 
     @classmethod
-    def checked(cls, name: Names, since: Moment, until: Moment) -> "Selection":
-        names = tuple(name) if isinstance(name, Iterable) and not isinstance(name, str) else (name,)
-        if name is not None and not all(isinstance(each, str) for each in names):
-            raise BadInput(f"a name must be text, not {name!r}")
+    def checked(cls, name: Names, since: Moment, until: Moment, outcome: Names = None) -> "Selection":
+        outcomes = frozenset(word.strip().casefold() for word in _texts(outcome, "an outcome to choose by"))
         first, last = moment_of(since, "--since"), moment_of(until, "--until", time_of_day=time.max)
         if first and last and first > last:
             raise BadInput(f"--since {since} is later than --until {until}; swap them")
-        return cls(tuple(each for each in names if each is not None), first, last)
+        return cls(_texts(name, "a name"), first, last, outcomes)
 
     def has_name(self, name: str) -> bool:
         # A test's name may hold brackets, which a glob would not take literally.
@@ -39,6 +41,24 @@ class Selection:
 
     def has_time(self, moment: datetime) -> bool:
         return (self.since or moment) <= moment <= (self.until or moment)
+
+    def has_outcome(self, outcome: Outcome | None) -> bool:
+        if not self.outcomes:
+            return True
+        outcome = outcome or Outcome()
+        # A label such as "failed" must not put a run among those with the opposite verdict.
+        return (
+            outcome.verdict in self.outcomes or (outcome.label or "").casefold() in self.outcomes - _VERDICTS
+        )
+
+
+def _texts(given: Names, what: str) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    texts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(text, str) for text in texts):
+        raise BadInput(f"{what} must be text, not {given!r}")
+    return texts
 
 
 def moment_of(given: Moment, flag: str, *, time_of_day: time = time.min) -> datetime | None:

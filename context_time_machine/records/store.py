@@ -15,6 +15,7 @@ from context_time_machine.records.child_records import ChildIndex, descendants
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_metadata
+from context_time_machine.records.outcome import Outcome, read_outcome
 from context_time_machine.records.ownership import is_record, is_unstarted
 from context_time_machine.records.reader import current_metadata
 from context_time_machine.records.selection import Moment, Names, Selection
@@ -33,6 +34,7 @@ class RecordSummary:
     id: str
     name: str = ""
     status: str
+    outcome: Outcome | None = None
     steps: int = 0
     parent: str | None = None
     fork_step: int | None = None
@@ -54,7 +56,12 @@ class RecordSummary:
 
     def to_dict(self) -> Json:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return fields | {"started_at": self.started_at.isoformat(), "path": str(self.path)}
+        outcome = self.outcome and self.outcome.to_dict()
+        return fields | {
+            "outcome": outcome,
+            "started_at": self.started_at.isoformat(),
+            "path": str(self.path),
+        }
 
 
 class Entry(NamedTuple):
@@ -65,15 +72,29 @@ class Entry(NamedTuple):
 
     def is_in(self, selection: Selection) -> bool:
         if self.metadata is None:
-            return not selection.names and selection.has_time(_modified(self.folder))
-        return selection.has_name(self.metadata.name) and selection.has_time(self.metadata.started)
+            is_unfiltered = not selection.names and selection.has_outcome(None)
+            return is_unfiltered and selection.has_time(_modified(self.folder))
+        return (
+            selection.has_name(self.metadata.name)
+            and selection.has_time(self.metadata.started)
+            and selection.has_outcome(read_outcome(self.metadata.outcome))
+        )
 
 
 def sessions(
-    *, name: Names = None, since: Moment = None, until: Moment = None, dir: Directory = None
+    *,
+    name: Names = None,
+    since: Moment = None,
+    until: Moment = None,
+    outcome: Names = None,
+    dir: Directory = None,
 ) -> list[RecordSummary]:
-    """The records in the store, newest first. `name` may be a glob; `since` and `until` a date or an age."""
-    selection = Selection.checked(name, since, until)
+    """The records in the store, newest first.
+
+    `name` may be a glob, and `since` and `until` a date or an age. `outcome` is "passed", "failed",
+    "unknown" or a label.
+    """
+    selection = Selection.checked(name, since, until, outcome)
     entries = newest_first(dir)
     index = ChildIndex(entry.metadata for entry in entries)
     rows = (
@@ -210,6 +231,7 @@ def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] 
         id=metadata.id,
         name=metadata.name,
         status=metadata.status,
+        outcome=read_outcome(metadata.outcome),
         steps=metadata.totals.steps,
         parent=metadata.parent,
         fork_step=metadata.fork_step,

@@ -9,6 +9,7 @@ from context_time_machine.analysis.profile.analyzer import TokenProfile
 from context_time_machine.analysis.profile.stats import TurnStats
 from context_time_machine.analysis.reconstructor import ReconstructedContext
 from context_time_machine.analysis.session import Session
+from context_time_machine.records.outcome import Outcome
 from context_time_machine.replay.panels.paging import Page
 
 T = TypeVar("T")
@@ -28,6 +29,12 @@ class Deleted:
     deleted: list[str]
     # Files among theirs that stay, since timemachine did not write them.
     left: list[str]
+
+
+@dataclass(frozen=True)
+class Judged:
+    session_id: str
+    outcome: Outcome | None
 
 
 @dataclass(frozen=True)

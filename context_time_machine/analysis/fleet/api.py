@@ -31,6 +31,7 @@ class Options(TypedDict, total=False):
     name: Names
     since: Moment
     until: Moment
+    outcome: Names
     forks: bool
     limit: int | None
     # Several, or "all", to compare them.
@@ -87,7 +88,9 @@ def _ask(question: Question, facts: Sequence[str | None], price: Prices, options
         window=window,
         models=models_named_in(window, price),
     )
-    selection = Selection.checked(options.get("name"), options.get("since"), options.get("until"))
+    selection = Selection.checked(
+        options.get("name"), options.get("since"), options.get("until"), options.get("outcome")
+    )
     choice = choose(selection, forks=options.get("forks", False), directory=options.get("dir"))
     gathering = Gathering(job, facts, list(strategies), choice)
     with (

@@ -11,7 +11,9 @@ from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import store
 from context_time_machine.records.families import family_tree
 from context_time_machine.records.layout import Directory
+from context_time_machine.records.outcome import Outcome
 from context_time_machine.records.reader import Record
+from context_time_machine.records.selection import Selection
 from context_time_machine.records.store import RecordSummary
 from context_time_machine.replay.panels.paging import Page
 
@@ -24,6 +26,7 @@ class SessionRow:
     session_id: str
     name: str
     status: str
+    outcome: Outcome | None
     source_format: str
     model_id: str | None
     created_at: str
@@ -54,9 +57,18 @@ class SessionList:
     stored: int
 
 
-def list_sessions(directory: Directory, search: str, status: str | None, page: Page) -> SessionList:
+def list_sessions(
+    directory: Directory, search: str, status: str | None, page: Page, outcome: str | None = None
+) -> SessionList:
     records, words = store.sessions(dir=directory), search.casefold().split()
-    matching = [each for each in records if status in (None, each.status) and _has_all(each, words)]
+    selection = Selection.checked(None, None, None, outcome or None)
+    matching = [
+        record
+        for record in records
+        if status in (None, record.status)
+        and selection.has_outcome(record.outcome)
+        and _has_all(record, words)
+    ]
     tree = list(family_tree(matching, every_sample=True))
     rows = [session_row(record, _first_model(record), len(lasts)) for (record,), lasts in page.of(tree)]
     return SessionList(rows, len(tree), len(records))
@@ -67,6 +79,7 @@ def session_row(record: RecordSummary, model: str | None, depth: int = 0) -> Ses
         session_id=record.id,
         name=record.name,
         status=record.status,
+        outcome=record.outcome,
         source_format=record.source_format,
         model_id=model,
         created_at=record.started_at.isoformat(),
@@ -86,7 +99,8 @@ def session_row(record: RecordSummary, model: str | None, depth: int = 0) -> Ses
 
 
 def _has_all(record: RecordSummary, words: list[str]) -> bool:
-    text = " ".join([record.id, record.name, record.intent or "", record.source_format, record.status])
+    facts = (record.id, record.name, record.intent, record.source_format, record.status, record.outcome)
+    text = " ".join(str(fact) for fact in facts if fact)
     return all(word in text.casefold() for word in words)
 
 

@@ -11,6 +11,7 @@ from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.child_records import descendants
 from context_time_machine.replay.forking.edits import describe
 from context_time_machine.replay.record_facts import cautions_about
+from context_time_machine.replay.views.sessions import VERDICT_STYLES
 from context_time_machine.replay.views.text import BOLD, CHANGED, DIM, REMOVED, block, line
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
@@ -27,6 +28,7 @@ def banner(session: Session) -> Iterator[Text]:
     ]
     summary = ", ".join(fact for fact in facts if isinstance(fact, str))
     yield line(("[replay] ", DIM), (session.session_id, BOLD), f" {squeeze(session.name)} ({summary})")
+    yield from _outcome_line(session)
     if metadata.parent:
         yield line(
             (f"A fork of {metadata.parent} at step {metadata.fork_step}; `info` lists its edits.", DIM)
@@ -34,6 +36,17 @@ def banner(session: Session) -> Iterator[Text]:
     if not session.turn_count and (children := descendants(session.index.record.folder, metadata)):
         yield line((f"Its child processes have records, such as {children[0].name}; `info` lists them.", DIM))
     yield from cautions(session)
+
+
+def heading(session: Session) -> Iterator[Text]:
+    """What stands above a command's report on one record."""
+    yield from _outcome_line(session)
+    yield from cautions(session)
+
+
+def _outcome_line(session: Session) -> Iterator[Text]:
+    if session.outcome:
+        yield line("Outcome: ", (squeeze(str(session.outcome)), VERDICT_STYLES[session.outcome.verdict]))
 
 
 def cautions(session: Session) -> Iterator[Text]:
@@ -54,6 +67,7 @@ def info_view(session: Session) -> Iterator[Text]:
         "name": session.name,
         "intent": metadata.intent,
         "status": metadata.status,
+        "outcome": session.outcome and squeeze(str(session.outcome)),
         "from": metadata.source and f"{metadata.source.get('path') or 'data'} ({session.source_format})",
         "about": metadata.source and session.metadata and squeeze(as_text(session.metadata), 300),
         "command": command_lines.join(metadata.command),

@@ -1,5 +1,6 @@
 """The list of records: forks and children under their parents, and each variant's samples on one line."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from rich.text import Text
@@ -10,6 +11,8 @@ from context_time_machine.replay.views.text import ADDED, CHANGED, DIM, REMOVED,
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
+VERDICT_STYLES = {"passed": ADDED, "failed": REMOVED, "unknown": ""}
+_OUTCOME_ROOM = 16
 _DEEPEST_INDENT = 6
 _MOST_REMARKS = 5
 
@@ -19,11 +22,20 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
     ids = [
         branch + (group[0].id if len(group) == 1 else plural(len(group), "sample")) for branch, group in rows
     ]
-    name_room = max(12, width - max(map(len, ids)) - 38)
+    outcomes = [_outcome(group) for _, group in rows]
+    outcome_heading = "outcome" if any(text for text, _ in outcomes) else ""
+    outcome_room = outcome_heading and 2 + max(len(outcome_heading), *(len(text) for text, _ in outcomes))
+    name_room = max(12, width - max(map(len, ids)) - 38 - (outcome_room or 0))
     cells = [
-        [id, _name(group[0], name_room), *_facts(group)] for id, (_, group) in zip(ids, rows, strict=True)
+        [id, _name(group[0], name_room), _status(group), outcome, *_sizes(group)]
+        for id, outcome, (_, group) in zip(ids, outcomes, rows, strict=True)
     ]
-    yield from table(["id", "name", "status", "steps", "tokens", "time"], cells, right=range(3, 6))
+    header = ["id", "name", "status", outcome_heading, "steps", "tokens", "time"]
+    yield from table(header, cells, right=range(4, 7))
+    verdicts = Counter(record.outcome.verdict if record.outcome else "unknown" for record in records)
+    if len(records) > 1 and verdicts["unknown"] < len(records):
+        counts = (f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICT_STYLES if verdicts[verdict])
+        yield line((f"Outcomes: {', '.join(counts)}.", DIM))
     if any(len(group) > 1 for _, group in rows):
         yield line(("A line of samples shows their means; --all lists each.", DIM))
     yield from (line((record.problem, DIM)) for record in records if record.problem)
@@ -51,11 +63,27 @@ def _tree(records: list[RecordSummary], every_sample: bool) -> Iterator[tuple[st
         yield indent + "".join("└ " if is_last else "├ " for is_last in lasts[-1:]), group
 
 
-def _facts(group: Group) -> list[Piece]:
+def _outcome(group: Group) -> tuple[str, str]:
+    outcomes = [record.outcome for record in group if record.outcome]
+    if len(group) > 1:
+        verdicts = [outcome.passed for outcome in outcomes if outcome.passed is not None]
+        return f"{sum(verdicts)}/{len(verdicts)} passed" if verdicts else "", ""
+    if not outcomes:
+        return "", ""
+    (outcome,) = outcomes
+    text = str(outcome) if outcome.passed is None else outcome.verdict
+    return squeeze(text, _OUTCOME_ROOM), VERDICT_STYLES[outcome.verdict]
+
+
+def _status(group: Group) -> Piece:
     statuses = {each.status for each in group}
     status = group[0].status if len(statuses) == 1 else "mixed"
     style = _STATUS_STYLES.get(status, REMOVED)
     has_missed = any(each.missed_calls or each.gaps for each in group)
+    return (f"{status}*", CHANGED if style == ADDED else style) if has_missed else (status, style)
+
+
+def _sizes(group: Group) -> list[Piece]:
     durations = [each.duration for each in group if each.duration is not None]
     counts = [
         f"{sum(getattr(each, name) for each in group) / len(group):,.0f}" for name in ("steps", "tokens")
@@ -63,7 +91,6 @@ def _facts(group: Group) -> list[Piece]:
     # No tokens means that none were reported, not that none were used.
     counts[1] = "" if counts[1] == "0" else counts[1]
     return [
-        (f"{status}*", CHANGED if style == ADDED else style) if has_missed else (status, style),
         *(["", ""] if group[0].problem else counts),
         (seconds(sum(durations) / len(durations)) if durations else "", DIM),
     ]

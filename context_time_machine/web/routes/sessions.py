@@ -8,7 +8,10 @@ from fastapi.responses import Response, StreamingResponse
 
 from context_time_machine.analysis.loader import SessionLoader
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+from context_time_machine.records.given_outcome import change_outcome
 from context_time_machine.records.metadata import Status
+from context_time_machine.records.outcome import checked_parts
+from context_time_machine.records.store import find_stored
 from context_time_machine.replay.export.report import render
 from context_time_machine.replay.panels.sessions import SessionList, list_sessions
 from context_time_machine.web import bodies
@@ -29,6 +32,16 @@ class ExportQuery:
     step: int | None = None
     redact: list[str] = field(default_factory=list)
     files: bool = False
+
+
+@dataclass(frozen=True)
+class OutcomeQuery:
+    # A misspelt field must not clear the outcome.
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    passed: bool | None = None
+    score: float | None = None
+    label: str | None = None
 
 
 @router.post("/sessions", openapi_extra=REQUEST_BODY)
@@ -60,10 +73,22 @@ def load_session(
 
 @router.get("/sessions")
 def sessions(
-    shelf: TheShelf, page: ThePage, search: str = "", status: Literal[Status, "unreadable"] | None = None
+    shelf: TheShelf,
+    page: ThePage,
+    search: str = "",
+    status: Literal[Status, "unreadable"] | None = None,
+    outcome: str | None = None,
 ) -> SessionList:
     """Newest first, with forks and child records after their parents."""
-    return list_sessions(shelf.root, search, status, page)
+    return list_sessions(shelf.root, search, status, page, outcome)
+
+
+@router.put("/session/{id}/outcome")
+def set_outcome(id: str, given: OutcomeQuery, shelf: TheShelf) -> bodies.Judged:
+    """It replaces the whole outcome, so an empty object clears it."""
+    folder = find_stored(id, shelf.root)
+    parts = checked_parts(given.passed, given.score, given.label)
+    return bodies.Judged(folder.name, change_outcome(folder, parts, clear=True))
 
 
 @router.delete("/session/{id}")
