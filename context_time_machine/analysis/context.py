@@ -14,6 +14,8 @@ from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.log_facts import LogFacts
 
+Provenance = Literal["recorded", "reconstructed", "simulated", "unlogged"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Simulation:
@@ -64,7 +66,7 @@ class Context:
     tools: list[ToolDefinition]
     parameters: Json
     server_history: ServerHistory | None
-    provenance: Literal["recorded", "reconstructed", "simulated"] = "recorded"
+    provenance: Provenance = "recorded"
     # The server held earlier messages, or the log lacks some, that this record does not show.
     has_unknown_history: bool = False
     # A summary that nobody but the provider can read stands for earlier messages.
@@ -96,9 +98,14 @@ class Context:
         return self.has_unknown_history or self.has_encrypted_summary
 
     @property
+    def is_unlogged(self) -> bool:
+        """The log lacks its input, or has only a fragment, so it cannot be compared with another."""
+        return self.provenance == "unlogged"
+
+    @property
     def shows_only_its_end(self) -> bool:
         """Its history is unknown, and none of it was rebuilt from earlier steps."""
-        return self.has_unknown_history and self.provenance == "recorded"
+        return self.has_unknown_history and self.provenance in ("recorded", "unlogged")
 
     @property
     def sent(self) -> list[Message]:

@@ -187,13 +187,15 @@ class ContextReader:
             context,
             history=context.history + Rope.of(reply),
             counted_reply=tuple(reply),
-            provenance="reconstructed" if log.is_rebuilt else "recorded",
+            provenance="reconstructed" if log.is_rebuilt else "unlogged" if log.lacks_history else "recorded",
             has_unknown_history=log.lacks_history,
             log=log,
         )
 
     def _continued(self, step: int, context: Context, held: Held, before: Context | None) -> Context:
         """`before` is the context of the step that `held` names."""
+        if context.is_unlogged:
+            return context
         family, counter = self.family(step), context.counter
         added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
         earlier = self._join(family, added, counter)

@@ -86,8 +86,10 @@ class ContextDiff:
     tokens_after: int
     token_source_before: str
     token_source_after: str
-    # Messages not in the later request, which the server may still have given to the model.
+    # Messages that one context shows, and the other may have held unseen.
     unknown: list[Placed]
+    # Those of the two steps whose input was not logged.
+    unlogged_steps: tuple[int, ...]
 
     @property
     def system_changed(self) -> bool:
@@ -100,7 +102,7 @@ class ContextDiff:
         return {
             name: [each.to_dict() for each in value] if isinstance(value, list) else value
             for name, value in fields.items()
-        }
+        } | {"unlogged_steps": list(self.unlogged_steps)}
 
 
 def diff(session: Session, before: int, after: int) -> ContextDiff:
@@ -120,18 +122,28 @@ def diff(session: Session, before: int, after: int) -> ContextDiff:
         each for each in kept if each.before.key == each.after.key and each.position_before not in in_order
     ]
     gone = [Placed(old[position], position, step) for position, step in sorted(trace.left.items())]
-    hidden = [each for each in gone if last.context.hides_history and each.message.role is not Role.SYSTEM]
+    came = [Placed(new[position], position, step) for position, step in sorted(trace.came.items())]
+    unknown, removed = list[Placed](), list[Placed]()
+    for placed in gone:
+        may_be_held = last.context.hides_history and placed.message.role is not Role.SYSTEM
+        (unknown if may_be_held or last.context.is_unlogged else removed).append(placed)
+    unlogged = tuple(dict.fromkeys(turn.turn_number for turn in (first, last) if turn.context.is_unlogged))
+    if unlogged:
+        # Two fragments that look alike need not be one message.
+        unknown += [Placed(edit.before, edit.position_before, after) for edit in changed]
+        changed, moved, kept = [], [], [edit for edit in kept if edit.before.key == edit.after.key]
     old_names, new_names = _tools_of(first), _tools_of(last)
     return ContextDiff(
         step_before=before,
         step_after=after,
-        added=[Placed(new[position], position, step) for position, step in sorted(trace.came.items())],
-        removed=[each for each in gone if each.message.role is Role.SYSTEM] if hidden else gone,
-        unknown=hidden,
+        added=[] if first.context.is_unlogged else came,
+        removed=removed,
+        unknown=unknown + came if first.context.is_unlogged else unknown,
+        unlogged_steps=unlogged,
         changed=changed,
         moved=moved,
         unchanged=len(kept) - len(changed) - len(moved),
-        passed_through=trace.passed_through,
+        passed_through=0 if unlogged else trace.passed_through,
         tools=list(_settings(path, _tools_of)),
         tools_reordered=[n for n in old_names if n in new_names] != [n for n in new_names if n in old_names],
         parameters=list(_settings(path, lambda turn: turn.parameters)),
@@ -149,8 +161,12 @@ def previous_turn(session: Session, turn: Turn) -> Turn | None:
 
 
 def _path(session: Session, first: Turn, last: Turn) -> list[Turn]:
-    """The steps through which one context became the other. Other agents' steps are not on the way."""
-    between = [turn for turn in session.turns if first.turn_number < turn.turn_number < last.turn_number]
+    """The logged steps by which one context became the other. Other agents' steps are not on the way."""
+    between = [
+        turn
+        for turn in session.turns
+        if first.turn_number < turn.turn_number < last.turn_number and not turn.context.is_unlogged
+    ]
     arriving = [turn for turn in between if turn.agent_name == last.agent_name] + [last]
     leaving = [
         turn
@@ -188,7 +204,8 @@ def _settings(path: list[Turn], read: Callable[[Turn], Json]) -> Iterator[Settin
     before, after = read(path[0]), read(path[-1])
     for name in before | after:
         final = spelled(after, name)
-        if spelled(before, name) != final:
+        lacking = path[0] if name not in before else path[-1] if name not in after else None
+        if spelled(before, name) != final and not (lacking and lacking.context.is_unlogged):
             steps = reversed(list(pairwise(path)))
             step = next(
                 later.turn_number for earlier, later in steps if spelled(read(earlier), name) != final

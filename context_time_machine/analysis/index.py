@@ -7,6 +7,7 @@ from context_time_machine.analysis.agents import infer_agents
 from context_time_machine.analysis.context_reader import ContextReader
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.tool_runs import ToolRun
+from context_time_machine.records.events import MAIN
 from context_time_machine.records.reader import Record
 
 
@@ -39,8 +40,13 @@ class RecordIndex:
         taken = set(filter(None, map(self.label, self.record.attempts)))
         names: dict[int, str] = {}
         for label, steps in by_label.items():
-            contexts = ((step, self.contexts.context(step).rope) for step in steps)
-            names |= infer_agents(contexts, self._reply, taken, label)
+            contexts = ((step, self.contexts.context(step)) for step in steps)
+            logged = ((step, context.rope) for step, context in contexts if not context.is_unlogged)
+            inferred = infer_agents(logged, self._reply, taken, label)
+            # Nothing shows that a step with no logged input is another agent's than the step before.
+            name = inferred[min(inferred)] if inferred else label or MAIN
+            for step in steps:
+                name = names[step] = inferred.get(step, name)
         return names
 
     def _reply(self, step: int) -> list[Message]:

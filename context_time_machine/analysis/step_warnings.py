@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.turn import Turn
 
 
-def warnings_for(turn: "Turn") -> Iterator[str]:
+def warnings_for(turn: "Turn", pairing: Pairing | None = None) -> Iterator[str]:
+    """A caller that visits every step gives the context's `pairing`, made from the step before's."""
     context = turn.context
     if simulation := context.simulation:
         yield (
@@ -19,10 +20,14 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
     if turn.total_tokens > turn.window.tokens:
         cause = " What must stay does not fit." if simulation else ""
         yield f"The context is {turn.total_tokens - turn.window.tokens:,} tokens over the limit.{cause}"
-    if context.has_unknown_history and context.log and context.log.lacks_history:
+    if context.is_unlogged and not context.history:
+        yield "The log lacks the messages that the model was given: unknown."
+    elif context.has_unknown_history and context.log and context.log.lacks_history:
         yield "The log lacks some of the messages that the model was given: unknown."
     elif context.has_unknown_history:
         yield "The server held earlier history that is not in this record: unknown."
+    if context.log and context.log.lacks_reply:
+        yield "The log lacks the model's reply: unknown."
     if context.superseded:
         yield f"The server hides {context.superseded:,} of the messages sent, as compacted or expired."
     if context.has_encrypted_summary:
@@ -36,5 +41,5 @@ def warnings_for(turn: "Turn") -> Iterator[str]:
             f"Likely truncated by the server: about {truncation.sent_tokens:,} tokens were sent, and it "
             f"reports {truncation.reported_tokens:,}. The messages were sent, but perhaps not seen."
         )
-    for orphan in Pairing(context, turn.api).unpaired:
+    for orphan in (pairing or Pairing(context, turn.api)).unpaired:
         yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."

@@ -35,7 +35,11 @@ def has_media(messages: Rope[Message]) -> bool:
 
 def is_stated(messages: Rope[Message]) -> bool:
     """Whether an imported file gives every message's count."""
-    return 0 < len(messages) == messages.total(_IS_STATED)
+    return 0 < len(messages) == stated_count(messages)
+
+
+def stated_count(messages: Rope[Message]) -> int:
+    return int(messages.total(_IS_STATED))
 
 
 def _system_tokens(message: Message) -> int:

@@ -13,6 +13,7 @@ from context_time_machine.analysis.server_side import cleared_tokens
 from context_time_machine.analysis.simulation import Simulator
 from context_time_machine.analysis.step_warnings import warnings_for
 from context_time_machine.analysis.system_calls import SystemCall, loose_calls
+from context_time_machine.analysis.tally import is_stated, stated_count
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
@@ -145,10 +146,12 @@ class Turn:
 
     @property
     def message_token_method(self) -> str:
-        stated = [message.is_count_stated for message in self.messages]
-        if stated and all(stated):
+        messages = self.context.rope
+        if is_stated(messages):
             return "as the file gives them"
-        return ("as the file gives them, or else " if any(stated) else "") + self.context.counter.method
+        return (
+            "as the file gives them, or else " if stated_count(messages) else ""
+        ) + self.context.counter.method
 
     @property
     def attempts(self) -> int:

@@ -14,6 +14,8 @@ class LogFacts:
     # The system prompt or the tool definitions were not logged.
     omits_prompt: bool = False
     lacks_history: bool = False
+    # The call was answered, but what the model said was not logged.
+    lacks_reply: bool = False
     # The file counts the reply among the turn's messages.
     includes_reply: bool = False
     follows_compaction: bool = False

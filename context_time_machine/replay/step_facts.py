@@ -1,5 +1,8 @@
 """What every front end says about a step, beyond the step's own fields."""
 
+from bisect import bisect_left
+
+from context_time_machine.analysis.tally import tokens_in
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.replay.wording import plural, seconds
 
@@ -33,9 +36,8 @@ def limit_place(turn: Turn) -> int | None:
     """How many messages, evicted ones included, come before the line that marks the limit."""
     if turn.simulation:
         return turn.simulation.goes.rindex(1) + 1
-    over = turn.total_tokens - turn.window.tokens
-    for position, message in reversed(list(enumerate(turn.messages))) if over > 0 else ():
-        over -= message.token_count
-        if over <= 0 or position == 0:
-            return position
-    return None
+    over, messages = turn.total_tokens - turn.window.tokens, turn.context.rope
+    if over <= 0 or not messages:
+        return None
+    # The latest position from which the messages add up to the excess.
+    return bisect_left(range(1, len(messages)), True, key=lambda at: tokens_in(messages[at:]) < over)

@@ -39,10 +39,14 @@ def read(source: Source) -> Iterator[Run]:
 
 
 def _tables(source: Source) -> _Tables:
-    if source.path is None or not recognises(source):
+    if not recognises(source):
         raise BadInput(f"{source.label} is not an SQLite file")
     source.check_size()
-    path = source.path.resolve()
+    with source.plain_file() as path:
+        return _read_tables(source, path.resolve())
+
+
+def _read_tables(source: Source, path: Path) -> _Tables:
     # Even a read-only connection makes files beside a database in WAL mode, unless it is immutable.
     is_in_use = any(Path(f"{path}-{suffix}").exists() for suffix in ("wal", "journal"))
     try:

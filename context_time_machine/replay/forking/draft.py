@@ -41,6 +41,8 @@ class Draft:
         self.point = ForkPoint(RequestBodies(record), CueSheet(record), step)
         if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
+        if self.turn.context.is_unlogged and not self.turn.context.history:
+            raise BadInput(f"the log lacks what the model was given at step {step}; try another step")
         if self.turn.simulation and self.turn.context.log is None:
             raise BadInput(f"step {step} is shown as simulated, not as it was sent; leave out the limit")
         self._request = sendable(self.turn, self.point.request_of(self.point.cue))

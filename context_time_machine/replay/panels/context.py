@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from context_time_machine.analysis.alignment import diff_words
+from context_time_machine.analysis.context import Provenance
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.losses import PREVIEW, Change, change_between
 from context_time_machine.analysis.system_calls import SystemCall, loose_calls
@@ -55,7 +56,7 @@ class ContextRow:
 
 @dataclass(frozen=True, kw_only=True)
 class Since:
-    """What changed after the same agent's previous `step`. `came` and `changed` are positions."""
+    """What changed after the same agent's previous logged `step`. `came` and `changed` are positions."""
 
     step: int
     is_compaction: bool
@@ -84,7 +85,7 @@ class Landmarks:
 class ContextHead:
     step: int
     model: str | None
-    provenance: Literal["recorded", "reconstructed", "simulated"]
+    provenance: Provenance
     message_count: int
     tokens: int
     token_source: str
@@ -126,7 +127,7 @@ class Outline:
         self._session = survey.session
         self._turn = turn = survey.session.turn(step)
         self._messages = turn.messages
-        self._earlier = earlier = (survey.previous or {}).get(step)
+        self._earlier = earlier = None if turn.context.is_unlogged else (survey.previous or {}).get(step)
         self._before = earlier.messages if earlier else []
         self._change = change_between(earlier, turn) if earlier else Change({}, [], None, False)
         self._was_at = {now: then for then, now in self._change.pairs.items()}

@@ -83,7 +83,9 @@ class Survey:
         latest: dict[str, Turn] = {}
         previous = {}
         for turn, agent in zip(turns, self._agents, strict=True):
-            previous[turn.turn_number], latest[agent] = latest.get(agent), turn
+            previous[turn.turn_number] = latest.get(agent)
+            if not turn.context.is_unlogged:
+                latest[agent] = turn
         self.previous = previous
         for turn in turns:
             self.losses += filter(None, [loss_between(previous[turn.turn_number], turn)])

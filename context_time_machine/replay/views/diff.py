@@ -52,9 +52,8 @@ def diff_view(diff: ContextDiff, width: int, *, full: bool, how_to_unfold: str) 
     yield from fold(
         diff.removed, lambda each: _placed(("- ", REMOVED), each, f"{left} {each.step}", lost_width)
     )
-    yield from fold(
-        diff.unknown, lambda each: _placed(("? ", CHANGED), each, "not sent; the server may hold it", width)
-    )
+    doubt = "unknown at the other step" if diff.unlogged_steps else "not sent; the server may hold it"
+    yield from fold(diff.unknown, lambda each: _placed(("? ", CHANGED), each, doubt, width))
     yield from fold(diff.changed, lambda each: _edited(each, full))
     yield from fold(diff.moved, lambda each: _moved(each, width))
     yield from fold(diff.added, lambda each: _placed(("+ ", ADDED), each, f"{came} {each.step}", width))
@@ -73,11 +72,19 @@ def _totals(diff: ContextDiff) -> Iterator[Text]:
         "moved": diff.moved,
     }
     counts = [f"{len(group):,} {name}" for name, group in groups.items() if group]
-    yield line(("Messages: ", BOLD), ", ".join([*counts, f"{diff.unchanged:,} unchanged"]))
+    if diff.unlogged_steps:
+        steps = " and ".join(f"step {step}" for step in diff.unlogged_steps)
+        yield line(
+            ("Messages: ", BOLD), (f"what changed is unknown. The log lacks the input of {steps}.", CHANGED)
+        )
+    else:
+        yield line(("Messages: ", BOLD), ", ".join([*counts, f"{diff.unchanged:,} unchanged"]))
     if diff.passed_through:
         yield line((f"{plural(diff.passed_through, 'other message')} came and left in between.", DIM))
     delta = diff.tokens_after - diff.tokens_before
     sources = " → ".join(dict.fromkeys([diff.token_source_before, diff.token_source_after]))
+    if diff.unlogged_steps and sources != "reported":
+        return
     caveat = "" if sources == "reported" else f" · {sources}"
     yield line(
         ("Tokens: ", BOLD), f"{diff.tokens_before:,} → {diff.tokens_after:,} ({delta:+,})", (caveat, DIM)

@@ -40,7 +40,7 @@ def step_view(turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
     )
     unlogged = f", {turn.unlogged_tokens:,} unlogged" if turn.unlogged_tokens else ""
     yield line(
-        f"{plural(len(messages), 'message')} · ",
+        f"{plural(len(messages), 'logged message' if turn.context.is_unlogged else 'message')} · ",
         f"{turn.total_tokens:,} tokens ({turn.token_source}{cached}{unlogged})",
         (f" · {turn.total_tokens / turn.window.tokens:.0%} of {limit_of(*turn.window)}", DIM),
     )

@@ -32,13 +32,14 @@ def timeline_view(session: Session, width: int, current: int | None) -> Iterator
     previous: dict[str, Turn] = {}
     for turn in session.turns:
         left = _left_since(previous.get(turn.agent_name), turn)
-        previous[turn.agent_name] = turn
+        if not turn.context.is_unlogged:
+            previous[turn.agent_name] = turn
         yield line(
             (f"{'>' if turn.turn_number == current else ' '}{turn.turn_number:>5} ", BOLD),
             agent_cell(turn.agent_name),
             f"{tokens_of(turn):>7} ",
             (_bar(turn.total_tokens / peak), "blue"),
-            f" {len(turn.messages):>4}",
+            f" {'?' if turn.context.is_unlogged else len(turn.messages):>4}",
             (f" {left:>4}", REMOVED),
             (f" {'' if turn.duration is None else seconds(turn.duration):>6} ", DIM),
             *_outcome(turn),
@@ -47,6 +48,8 @@ def timeline_view(session: Session, width: int, current: int | None) -> Iterator
 
 
 def _left_since(earlier: Turn | None, turn: Turn) -> str:
+    if turn.context.is_unlogged:
+        return "?"
     lost = earlier and len(earlier.messages) - len(align(earlier.messages, turn.messages))
     return "" if not lost else "?" if turn.has_unknown_history else f"-{lost}"
 
