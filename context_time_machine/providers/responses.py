@@ -10,6 +10,7 @@ from context_time_machine.providers.shapes import as_count, as_dict, as_list, as
 from context_time_machine.records.jsonio import Json
 
 _ITEM_LABELS = frozenset({"type", "id", "call_id", "status", "role"})
+_ROLES = {"configuration_update": "system"}
 
 
 class OpenAIResponses(Family):
@@ -23,6 +24,9 @@ class OpenAIResponses(Family):
         kind = as_text(item.get("type"))
         if kind == "message" or (not kind and "role" in item):
             return [utterance(item.get("role"), content.read_content(item.get("content")))]
+        if kind == "agent_message":
+            # What another agent said to this one.
+            return [utterance("user", content.read_content(item.get("content")))]
         if kind == "reasoning":
             text = content.flatten(as_list(item.get("summary")) + as_list(item.get("content")))
             return [utterance("assistant", [Part("thinking", text or content.ENCRYPTED)])]
@@ -31,13 +35,15 @@ class OpenAIResponses(Family):
         if kind.endswith("_output"):
             output = item["output"] if "output" in item else as_text(_details(item))
             return [utterance("tool", [content.tool_result(output, item.get("call_id"))])]
-        default_role = "user" if kind.endswith("_response") else "assistant"
+        default_role = "user" if kind.endswith("_response") else _ROLES.get(kind, "assistant")
         parts = content.read_content(item if kind == "compaction" else _without_role(item))
         return [utterance(item.get("role") or default_role, parts)]
 
     def joins(self, earlier: Utterance, later: Utterance) -> bool:
         """A reply's reasoning, text and calls are separate items. New text after text is a new reply."""
         if not earlier.role == later.role == Role.ASSISTANT:
+            return False
+        if any(part.is_compaction for part in (*earlier.parts, *later.parts)):
             return False
         spoke = any(part.kind == "text" for part in earlier.parts)
         return not spoke or all(part.kind in ("tool_call", "tool_result") for part in later.parts)

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -58,7 +57,7 @@ class Loss:
 class Change(NamedTuple):
     """By position: the messages that were kept or edited, those that left, and the summary of them."""
 
-    pairs: Mapping[int, int]
+    pairs: Alignment
     gone: list[int]
     summary: int | None
     is_compaction: bool
