@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
-from functools import cache
+from datetime import UTC, datetime, time
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
+from context_time_machine.analysis.pricing import PriceList, UnitPrices
 from context_time_machine.errors import BadInput
-from context_time_machine.providers.neutral import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, ModelPrice, Provider
 
 T = TypeVar("T")
 
@@ -57,61 +57,47 @@ def listed_window(model: str | None, url: str) -> int | None:
     return _hosted_windows().get(_bare(model)) if model else None
 
 
-def cost(
-    model: str | None, url: str, usage: Usage, when: datetime, prices: Prices, kept_an_hour: int = 0
-) -> float | None:
-    """At the user's own price, or else at the listed one."""
-    if (price := for_model(prices, model)) is not None:
-        return _cost_at(price, usage)
-    return _listed_cost(model, url, usage, when, kept_an_hour)
+def listed_prices(
+    model: str | None, url: str, when: datetime, provider: str | None = None
+) -> PriceList | None:
+    """`provider` is what a log calls it, where there is no URL."""
+    # Off-peak prices begin and end on a quarter of an hour.
+    quarter = when.replace(minute=when.minute // 15 * 15, second=0, microsecond=0)
+    return _listed_prices(model, _without_query(url), quarter, provider)
 
 
-def _cost_at(price: Sequence[float], usage: Usage) -> float:
-    """Cached tokens cost as much as other input, unless they have a price of their own."""
-    input, output, read, written = (*price, price[0], price[0])[:4]
-    fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
-    cached = usage.cached_tokens * read + usage.cache_write_tokens * written
-    return (fresh * input + cached + usage.output_tokens * output) / 1e6
-
-
-def _listed_cost(
-    model: str | None, url: str, usage: Usage, when: datetime, kept_an_hour: int
-) -> float | None:
-    """`kept_an_hour` is how many of the tokens written to the cache have the dearer, longer life."""
-    found = _find(model, _without_query(url))
+@lru_cache(maxsize=256)
+def _listed_prices(model: str | None, url: str, when: datetime, provider: str | None) -> PriceList | None:
+    found = _find(model, url, provider)
     if found is None:
         return None
-    import genai_prices
+    host, listed = found
+    # A host that is listed with the maker's standard prices has tiers of its own.
+    variants = (listed.price_variants or []) if any(listed is own for own in host.models) else []
+    on_terms = []
+    for terms in {str(variant.when): variant.when for variant in variants}.values():
+        alike = [variant for variant in variants if variant.when == terms]
+        starts = [getattr(variant.constraint, "start_date", when.date()) for variant in alike]
+        is_later = min(starts) > when.date()
+        moment = datetime.combine(min(starts), time(), UTC) if is_later else when
+        prices: UnitPrices = {}
+        for variant in reversed(alike):
+            if variant.constraint is None or variant.constraint.active(moment):
+                prices |= _by_unit(variant.prices)
+        on_terms.append((terms, prices, is_later))
+    return PriceList(_by_unit(listed.get_prices(when)), on_terms)
 
-    counts = genai_prices.Usage(
-        input_tokens=max(usage.input_tokens, usage.cached_tokens + usage.cache_write_tokens),
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cached_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        cache_write_1h_tokens=min(kept_an_hour, usage.cache_write_tokens) or None,
-    )
-    try:
-        return float(found[1].calc_price(counts, found[0], genai_request_timestamp=when).total_price)
-    except (ValueError, LookupError):
-        return None
 
+def _by_unit(prices: "ModelPrice") -> UnitPrices:
+    from genai_prices.data_units import unit_data
 
-def listed_rates(
-    model: str, url: str, when: datetime, tier: Mapping[str, str]
-) -> dict[str, list[tuple[int, float]]] | None:
-    """Each of a model's prices by its name, with the input tokens above which it applies."""
-    found = _find(model, _without_query(url))
-    if found is None:
-        return None
-    # Older releases of the list have no prices by tier.
-    by_tier = [tier] if tier and getattr(found[1], "price_variants", None) else []
     return {
-        name: [
-            (0, float(getattr(price, "base", price))),
-            *((each.start, float(each.price)) for each in getattr(price, "tiers", ())),
+        unit: [
+            (0, float(getattr(price, "base", price) / about["per"])),
+            *((tier.start, float(tier.price / about["per"])) for tier in getattr(price, "tiers", ())),
         ]
-        for name, price in vars(found[1].get_prices(when, *by_tier)).items()
-        if price is not None and not name.startswith("_")
+        for unit, about in unit_data.items()
+        if (price := vars(prices).get(about["price_key"])) is not None
     }
 
 
@@ -120,20 +106,24 @@ def _without_query(url: str) -> str:
 
 
 @cache
-def _find(model: str | None, url: str) -> "tuple[Provider, ModelInfo] | None":
+def _find(
+    model: str | None, url: str, named_provider: str | None = None
+) -> "tuple[Provider, ModelInfo] | None":
     if not model:
         return None
     from genai_prices.data_snapshot import get_snapshot
 
-    for name, provider, address in _guesses(model, url):
+    for name, provider, address in _guesses(model, url, named_provider):
         with suppress(LookupError):
             return get_snapshot().find_provider_model(name, None, provider, address)
     return None
 
 
-def _guesses(model: str, url: str) -> Iterator[tuple[str, str | None, str | None]]:
+def _guesses(model: str, url: str, provider: str | None) -> Iterator[tuple[str, str | None, str | None]]:
     if url:
         yield model, None, url
+    if provider:
+        yield model, provider, None
     name = re.split(r"/|^\w+:(?=[a-z].*\d)", model)[-1]
     yield name, None, None
     if name.startswith("text-embedding-"):

@@ -1,10 +1,11 @@
 """A log's token counts, and what else it says about the price of a call."""
 
+import re
 from collections.abc import Iterable
 from itertools import product
 
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, Pass, bill_for, counts_of, terms_in
+from context_time_machine.providers.billing import Bill, Pass, bill_for, charged_in, counts_of, terms_in
 from context_time_machine.providers.count_names import named_counts, tier_in_names
 from context_time_machine.providers.count_names import whole as whole
 from context_time_machine.providers.neutral import Usage
@@ -12,7 +13,7 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 
 _HOLDERS = ("usage_metadata", "usageMetadata", "usage", "token_usage", "tokenUsage")
-_MEDIA = ("audio", "image", "video")
+_OF_THE_CACHE, _OF_THE_OUTPUT = re.compile("cache|ephemeral"), re.compile("output|reasoning|thoughts")
 
 
 class _BilledUsage(Usage):
@@ -25,7 +26,10 @@ def usage_in(holder: Json) -> Usage | None:
     """From a reply, or from a message that has its reply's counts beside it."""
     about = as_dict(holder.get("response_metadata"))
     found = [
-        usage for place in (holder, about) for name in _HOLDERS if (usage := _read(as_dict(place.get(name))))
+        usage
+        for place in (holder, about)
+        for name in _HOLDERS
+        if (usage := _read(as_dict(place.get(name)), place))
     ]
     if not found:
         return None
@@ -67,9 +71,12 @@ def read_langfuse_counts(details: Json) -> Usage | None:
     if not details.keys() & {"input", "output"} or named.get("total_tokens") == given + made:
         return read_counts(details)
     read, reasoning = named.get("cache_read_tokens", 0), named.get("output_reasoning_tokens", 0)
-    given += read + named.get("cache_write_tokens", 0) + named.get("input_text_tokens", 0)
-    given += named.get("input_tool_tokens", 0) + sum(named.get(f"input_{kind}_tokens", 0) for kind in _MEDIA)
-    made = sum(whole(count) for name, count in details.items() if "output" in name or "reasoning" in name)
+    # The cache may be counted under two names at once.
+    uncached = (
+        count for name, count in details.items() if "input" in name and not _OF_THE_CACHE.search(name)
+    )
+    given = sum(map(whole, uncached)) + read + named.get("cache_write_tokens", 0)
+    made = sum(whole(count) for name, count in details.items() if _OF_THE_OUTPUT.search(name))
     if "uncached_input_in_tier" in named:
         given = named["uncached_input_in_tier"] + read
     if "shown_output_in_tier" in named:
@@ -102,16 +109,16 @@ def in_passes(passes: Iterable[tuple[str | None, Usage | None]]) -> Usage | None
 def usage_fields(usage: Usage) -> Json:
     """For the event that ends the step. It has a `bill` only if the counts do not say it all."""
     bill = _bill(usage)
-    return {"usage": usage._asdict()} | ({} if bill == _plain_bill(usage) else {"bill": bill.to_dict()})
+    return {"usage": usage._asdict()} | ({} if bill == Bill.plain(usage) else {"bill": bill.to_dict()})
 
 
-def _read(counts: Json) -> Usage | None:
+def _read(counts: Json, holder: Json) -> Usage | None:
     # Anthropic's own counts leave the cached tokens out of the input.
     if counts.keys() & {"cache_read_input_tokens", "cache_creation_input_tokens", "iterations"}:
         numbers = {name: whole(value) for name, value in counts.items() if name.endswith("_tokens")}
-        reply = {"usage": counts | numbers}
+        reply = holder | {"usage": counts | numbers}
         if "prompt_tokens" not in counts and (usage := FAMILIES["anthropic"].read_usage(reply)):
-            return _with_bill(usage, bill_for(reply, usage))
+            return _with_bill(usage, bill_for({}, reply, usage))
     return read_counts(counts)
 
 
@@ -120,8 +127,10 @@ def _usage(given: int, made: int, named: dict[str, int], counts: Json) -> Usage 
         return None
     parts = ("cache_read_tokens", "cache_write_tokens", "output_reasoning_tokens")
     usage = Usage(given, made, *(named.get(unit, 0) for unit in parts))
+    # OpenRouter's. Any other `cost` in a log is its writer's own guess.
+    charged = charged_in(counts) if "prompt_tokens" in counts else None
     terms = terms_in({"service_tier": tier_in_names(counts)}, counts)
-    return _with_bill(usage, Bill((Pass(counts_of(usage, named)),), terms))
+    return _with_bill(usage, Bill((Pass(counts_of(usage, named)),), terms, charged))
 
 
 def _detail(bill: Bill) -> int:
@@ -130,11 +139,7 @@ def _detail(bill: Bill) -> int:
 
 def _bill(usage: Usage) -> Bill:
     bill: Bill | None = getattr(usage, "bill", None)
-    return bill or _plain_bill(usage)
-
-
-def _plain_bill(usage: Usage) -> Bill:
-    return Bill((Pass(counts_of(usage)),), {})
+    return bill or Bill.plain(usage)
 
 
 def _with_bill(usage: Usage, bill: Bill) -> Usage:

@@ -11,6 +11,8 @@ from context_time_machine.providers.neutral import Reply, Usage, Utterance, utte
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
+_OVER_THE_CONTEXT = ("message", "fallback_message")
+
 
 class AnthropicMessages(Family):
     name = "anthropic"
@@ -42,7 +44,7 @@ class AnthropicMessages(Family):
     def read_usage(self, body: Json) -> Usage | None:
         usage = as_dict(body.get("usage"))
         # With server-side passes the top level is their sum; the last pass is the context's size.
-        passes = [each for each in dicts(usage.get("iterations")) if each.get("type") == "message"]
+        passes = [one for one in dicts(usage.get("iterations")) if one.get("type") in _OVER_THE_CONTEXT]
         context = passes[-1] if passes else usage
         if context.get("input_tokens") is None:
             return None

@@ -2,22 +2,30 @@
 
 import math
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.count_names import named_counts
+from context_time_machine.providers.count_names import HELPING_COUNTS, named_counts
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
-TERMS = ("service_tier", "speed", "inference_geo")
+_TERMS = ("service_tier", "speed", "inference_geo")
+# What the servers call the terms on which their standard prices apply.
+_STANDARD = ("auto", "default", "standard", "standard_only", "on_demand", "global", "not_available")
 # The units of `Usage`, in its order.
 _MAIN_UNITS = (
     *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
     "output_reasoning_tokens",
 )
-_NOT_BILLED = ("total_tokens", "input_text_tokens", "uncached_input_in_tier", "shown_output_in_tier")
-_HOSTED_CALLS = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
+_HOSTED_CALLS = {
+    "file_search_call": "storage_searches",
+    "code_interpreter_call": "code_executions",
+    "image_generation_call": "generated_images",
+}
+# Anthropic does not bill a refusal in one of these categories if it comes before any output.
+_FREE_REFUSALS = (None, "cyber", "cryptanalysis", "general_harms")
 
 
 class Pass(NamedTuple):
@@ -25,25 +33,21 @@ class Pass(NamedTuple):
 
     # By genai-prices' units, where a whole includes its parts.
     counts: dict[str, int]
-    # None for the model of the call.
+    # None for those of the call.
     model: str | None = None
-    # As in Anthropic's `usage.iterations`.
-    kind: str = "message"
+    speed: str | None = None
 
 
 class Bill(NamedTuple):
     passes: tuple[Pass, ...]
-    # Those of `TERMS` that are stated, and the `provider` and the `model` that answered.
+    # The tier, speed and region that are stated. A log may add the `provider` and the `model` that answered.
     terms: dict[str, str]
     # Dollars, where the provider states them.
     charged: float | None = None
 
-    @property
-    def tokens(self) -> int:
-        return sum(one.counts.get(unit, 0) for one in self.passes for unit in _MAIN_UNITS[:2])
-
-    def to_dict(self) -> Json:
-        return self._asdict() | {"passes": [one._asdict() for one in self.passes]}
+    @classmethod
+    def plain(cls, usage: Usage, terms: dict[str, str] | None = None) -> "Bill":
+        return cls((Pass(counts_of(usage)),), terms or {})
 
     @classmethod
     def from_dict(cls, stored: Json) -> "Bill":
@@ -51,18 +55,25 @@ class Bill(NamedTuple):
             Pass(
                 {unit: as_count(count) for unit, count in as_dict(one.get("counts")).items()},
                 as_text(one.get("model")) or None,
-                as_text(one.get("kind")),
+                as_text(one.get("speed")) or None,
             )
             for one in dicts(stored.get("passes"))
         )
         terms = {name: as_text(value) for name, value in as_dict(stored.get("terms")).items()}
         return cls(passes, terms, _amount(stored.get("charged")))
 
+    def to_dict(self) -> Json:
+        return self._asdict() | {"passes": [one._asdict() for one in self.passes]}
 
-def counts_of(usage: Usage, details: dict[str, int] | None = None) -> dict[str, int]:
+    @property
+    def tokens(self) -> int:
+        return sum(one.counts.get(unit, 0) for one in self.passes for unit in _MAIN_UNITS[:2])
+
+
+def counts_of(usage: Usage, details: Mapping[str, int] | None = None) -> dict[str, int]:
     """`details` are as `named_counts` gives them."""
-    counts = (details or {}) | dict(zip(_MAIN_UNITS, usage, strict=True))
-    return {unit: count for unit, count in counts.items() if count and unit not in _NOT_BILLED}
+    counts = {unit: count for unit, count in (details or {}).items() if unit not in HELPING_COUNTS}
+    return counts | {unit: count for unit, count in zip(_MAIN_UNITS, usage, strict=True) if count}
 
 
 def terms_in(*holders: Json) -> dict[str, str]:
@@ -70,39 +81,122 @@ def terms_in(*holders: Json) -> dict[str, str]:
     return {
         name: value.lower()
         for holder in holders
-        for name in TERMS
-        if (value := holder.get(name)) and isinstance(value, str)
+        for name in _TERMS
+        if (value := holder.get(name)) and isinstance(value, str) and value != "auto"
     }
 
 
-def bill_for(reply: Json, usage: Usage) -> Bill:
+def price_context(terms: Mapping[str, str]) -> dict[str, str]:
+    """The terms that are not the standard ones, as genai-prices names them."""
+    special = {name: terms[name] for name in _TERMS if terms.get(name, "auto") not in _STANDARD}
+    if special.get("service_tier") == "batch":
+        special["processing"] = special.pop("service_tier")
+    return special
+
+
+def bill_for(request: Json, reply: Json, usage: Usage) -> Bill:
     """`usage` is the reply's own, as its family reads it."""
     stated = as_dict(reply.get("usage"))
     details = named_counts(stated)
-    hosted = Counter(hosted_uses(reply)) | Counter(web_searches=details.pop("web_searches", 0))
-    passes = [
-        Pass(
-            counts_of(counted, named_counts(one)), as_text(one.get("model")) or None, as_text(one.get("type"))
+    searches = details.pop("web_searches", 0)
+    passes = list(_iterations(request, reply)) or [_only_pass(request, reply, usage, details)]
+    if _was_refused_for_free(reply, passes[-1]):
+        passes.pop()
+    if passes:
+        passes[-1].counts.update(hosted_uses(request, reply) | Counter(web_searches=searches))
+    return Bill(tuple(passes), terms_in(request, reply, stated), charged_in(stated))
+
+
+def with_all_output(usage: Usage, reply: Json) -> Usage:
+    """Some servers leave reasoning out of the reply's count, but not out of the total."""
+    stated = as_dict(reply.get("usage"))
+    totals = [usage.output_tokens, as_count(stated.get("total_tokens")) - usage.input_tokens]
+    if "citation_tokens" in stated:
+        # Perplexity leaves these out of both.
+        totals.append(
+            sum(as_count(stated.get(f"{kind}_tokens")) for kind in ("completion", "citation", "reasoning"))
         )
-        for one in dicts(stated.get("iterations"))
-        if (counted := FAMILIES["anthropic"].read_usage({"usage": one}))
-    ]
-    if not passes:
-        # Some servers leave reasoning out of the reply's count, but not out of the total.
-        beyond_input = details.get("total_tokens", 0) - usage.input_tokens
-        passes = [
-            Pass(counts_of(usage._replace(output_tokens=max(usage.output_tokens, beyond_input)), details))
-        ]
-    passes[-1].counts.update(hosted)
-    return Bill(tuple(passes), terms_in(reply, stated), _amount(stated.get("cost")))
+    return usage._replace(output_tokens=max(totals))
 
 
-def hosted_uses(reply: Json) -> dict[str, int]:
-    """A Responses reply has an item for each use of a tool that is billed by the call."""
-    kinds = (as_text(item.get("type")) for item in dicts(reply.get("output")))
-    return Counter(_HOSTED_CALLS[kind] for kind in kinds if kind in _HOSTED_CALLS)
+def charged_in(stated: Json) -> float | None:
+    """OpenRouter and Perplexity put the cost among the counts."""
+    cost = stated.get("cost")
+    # With the user's own key, `cost` is only OpenRouter's fee.
+    upstream = (
+        as_dict(stated.get("cost_details")).get("upstream_inference_cost") if stated.get("is_byok") else 0
+    )
+    return (_amount(as_dict(cost).get("total_cost", cost)) or 0) + (_amount(upstream) or 0) or None
 
 
-def _amount(value: object) -> float | None:
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return float(value) if isinstance(value, int | float) and is_number and 0 < value < math.inf else None
+def hosted_uses(request: Json, reply: Json) -> Counter[str]:
+    """The uses of the provider's own tools that have a fee."""
+    uses: Counter[str] = Counter()
+    for item in (*dicts(reply.get("output")), *dicts(reply.get("content"))):
+        kind = as_text(item.get("type"))
+        if kind in _HOSTED_CALLS:
+            uses[_HOSTED_CALLS[kind]] += 1
+        elif kind == "web_search_call":
+            # Opening a page, or looking within it, is free.
+            uses["web_searches"] += as_dict(item.get("action")).get("type") in (None, "search")
+        elif kind == "server_tool_use":
+            uses["code_executions"] += as_text(item.get("name")).endswith("code_execution")
+        elif kind == "shell_call":
+            place = as_text(as_dict(item.get("environment")).get("type"))
+            uses["code_executions"] += place.startswith("container")
+    counted = as_count(as_dict(as_dict(reply.get("tool_usage")).get("web_search")).get("num_requests"))
+    uses["web_searches"] = counted or uses["web_searches"] or int("web_search_options" in request)
+    return +uses
+
+
+def _only_pass(request: Json, reply: Json, usage: Usage, details: dict[str, int]) -> Pass:
+    may_be_another = request.get("fallbacks") or request.get("models")
+    model = as_text(reply.get("model")) if may_be_another else ""
+    return Pass(counts_of(with_all_output(usage, reply), details), model or None)
+
+
+def _iterations(request: Json, reply: Json) -> Iterator[Pass]:
+    listed = dicts(as_dict(reply.get("usage")).get("iterations"))
+    handovers = [block for block in dicts(reply.get("content")) if block.get("type") == "fallback"]
+    fallbacks = [one.get("model") for one in listed if one.get("type") == "fallback_message"]
+    # The top of `usage` has the speed of the attempt that answered, and not that of those that declined.
+    speeds = {as_text(entry.get("model")): entry for entry in dicts(request.get("fallbacks"))}
+    for position, one in enumerate(listed):
+        usage = FAMILIES["anthropic"].read_usage({"usage": one})
+        if usage is None:
+            continue
+        model, speed = as_text(one.get("model")), None
+        if one.get("type") == "advisor_message":
+            model, speed = model or _advisor_of(request), "standard"
+        elif one.get("type") == "fallback_message":
+            model = model or as_text(reply.get("model"))
+        elif fallbacks and one.get("model") not in fallbacks:
+            speed = as_text((request | speeds.get(model, {})).get("speed")) or "standard"
+            is_last_of_its_model = all(
+                later.get("model") != one.get("model") for later in listed[position + 1 :]
+            )
+            if one.get("type") == "message" and is_last_of_its_model and handovers:
+                trigger = handovers.pop(0).get("trigger")
+                if not usage.output_tokens and _is_free(trigger):
+                    continue
+        yield Pass(counts_of(usage, named_counts(one)), model or None, speed)
+
+
+def _advisor_of(request: Json) -> str:
+    named = (tool.get("model") for tool in dicts(request.get("tools")) if tool.get("name") == "advisor")
+    return as_text(next(named, None)) or "an unnamed advisor"
+
+
+def _was_refused_for_free(reply: Json, last: Pass) -> bool:
+    has_spoken = any(block.get("type") != "fallback" for block in dicts(reply.get("content")))
+    # A refusal may count the one token that ends it.
+    is_silent = not has_spoken and last.counts.get("output_tokens", 0) <= 1
+    return reply.get("stop_reason") == "refusal" and is_silent and _is_free(reply.get("stop_details"))
+
+
+def _is_free(refusal: Any) -> bool:
+    return isinstance(refusal, dict) and refusal.get("category") in _FREE_REFUSALS
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if type(value) in (int, float) and 0 < value < math.inf else None

@@ -12,7 +12,9 @@ from typing import Any
 from context_time_machine.providers.shapes import as_count, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
-_FILLERS = frozenset({"token", "tokens", "count", "details", "num", "content", "ephemeral"})
+_FILLERS = frozenset(
+    {"token", "tokens", "count", "details", "num", "content", "ephemeral", "ttl", "modality"}
+)
 _SYNONYMS = {
     **dict.fromkeys(("completion", "candidates"), "output"),
     **dict.fromkeys(("cached", "hit", "read"), "cache read"),
@@ -22,11 +24,14 @@ _SYNONYMS = {
     "document": "image",
     "1h": "cache write 1h",
     "5m": "cache write 5m",
+    "12h": "cache write 12h",
 }
 # LangChain puts the tier into the names of its counts.
 _TIERS = frozenset({"priority", "flex"})
 _MEDIA = ("audio", "image", "video")
-# The names on the left are genai-prices' units, but for the last four.
+# These only help to work out the others.
+HELPING_COUNTS = ("total_tokens", "input_text_tokens", "uncached_input_in_tier", "shown_output_in_tier")
+# By genai-prices' units, where it has one.
 _SPELLINGS = {
     "input_tokens": ["input"],
     "output_tokens": ["output"],
@@ -34,6 +39,7 @@ _SPELLINGS = {
     "cache_write_tokens": ["cache write", "input cache write"],
     "cache_write_5m_tokens": ["cache write 5m", "input cache write 5m"],
     "cache_write_1h_tokens": ["cache write 1h", "input cache write 1h"],
+    "cache_write_12h_tokens": ["cache write 12h", "input cache write 12h"],
     "output_reasoning_tokens": ["reasoning", "output reasoning"],
     "output_citation_tokens": ["citation"],
     "input_tool_tokens": ["tool", "tool use input"],

@@ -11,7 +11,9 @@ from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 
 # What a server puts around any request, around its tools, and in place of a tool that it defines itself.
-FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS = 100, 600, 2000
+FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS, _TOOLSET_TOKENS = 100, 600, 2000, 10_000
+# A second of sound is at most 32 tokens, and at least 1,000 bytes of WAV or MP3.
+_BYTES_PER_SOUND_TOKEN = 16
 # The most that an image is billed as. gpt-4o-mini: 2,833 and 8 tiles of 5,667. From gpt-5.4: 1.2 for each of
 # 10,000 patches, and one for rounding. From gpt-5.6, and so for any model that is not listed, of 30,000.
 _IMAGE_TOKENS = (
@@ -22,15 +24,15 @@ _IMAGE_TOKENS = (
 
 _HISTORIES = ("messages", "input", "system")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
-_FILES = ("file", "input_file", "document", "container_upload", "video_url")
+_FILES = ("file", "input_file", "document", "container_upload", "video_url", "audio_url")
 _SOUNDS = ("input_audio", "audio_url")
 _AGENTS_OWN_TOOL = re.compile(
-    r"$|function|custom|namespace|computer|local_shell|apply_patch|bash_|text_editor_|memory_"
+    r"$|function|custom|namespace|computer|browser_toolset|local_shell|apply_patch|bash_|text_editor_|memory_|wait_"
 )
 # With these the server searches, runs code, or makes further calls of its own.
 _OPEN_ENDED_FIELDS = (
     *("mcp_servers", "container", "web_search_options", "search_parameters"),
-    *("plugins", "models", "fallbacks", "audio"),
+    *("plugins", "models", "multi_agent"),
 )
 
 
@@ -70,30 +72,48 @@ def open_ended_parts(request: Json) -> list[str]:
     hosted = [as_text(tool.get("type")) for tool in dicts(request.get("tools")) if not _is_agents_own(tool)]
     management = request.get("context_management")
     edits = dicts(as_dict(management).get("edits") or management)
-    messages = [message for name in _HISTORIES for message in as_list(request.get(name))]
     return sorted(
         {
             *hosted,
             *(name for name in _OPEN_ENDED_FIELDS if request.get(name) not in (None, [])),
             *("context_management" for edit in edits if as_text(edit.get("type")).startswith("compact")),
-            *("modalities" for kind in as_list(request.get("modalities")) if kind != "text"),
-            *(block["type"] for each in messages for block in _blocks(each) if block.get("type") in _SOUNDS),
+            *("modalities" for kind in as_list(request.get("modalities")) if kind not in ("text", "audio")),
+            # The server then chooses the models.
+            *(["fallbacks"] if isinstance(request.get("fallbacks"), str) else []),
             # A stored prompt may bring tools and a model of its own.
             *(["prompt"] if isinstance(request.get("prompt"), dict) else []),
         }
     )
 
 
+def dearer_units(request: Json) -> list[str]:
+    """The kinds of token, beyond the ordinary ones, that it may be billed for."""
+    spelled = jsonio.dumps(request)
+    blocks = [block for name in _HISTORIES for block in _blocks(request.get(name))]
+    is_possible = {
+        "cache_write_1h_tokens": b'"ttl":"1h"' in spelled,
+        "cache_write_12h_tokens": b'"ttl":"12h"' in spelled,
+        "input_audio_tokens": any(block.get("type") in _SOUNDS or block.get("audio") for block in blocks),
+        "output_audio_tokens": request.get("audio") or "audio" in as_list(request.get("modalities")),
+    }
+    return [unit for unit, may_be_billed in is_possible.items() if may_be_billed]
+
+
 def _is_agents_own(tool: Json) -> bool:
     kind, place = as_text(tool.get("type")), as_text(as_dict(tool.get("environment")).get("type"))
-    return bool(_AGENTS_OWN_TOOL.match(kind)) or (kind == "shell" and not place.startswith("container"))
+    is_local_shell = kind == "shell" and not place.startswith("container")
+    return bool(_AGENTS_OWN_TOOL.match(kind)) or is_local_shell or tool.get("execution") == "client"
 
 
 def _in_field(name: str, value: Any, stored: Mapping[str, int]) -> int | None:
     """The tokens beyond those of its own text."""
     if name in ("tools", "functions") and value:
-        defined = [each for each in dicts(value) if each.get("type") not in (None, "function", "custom")]
-        return _TOOLS_TOKENS + _DEFINED_TOOL_TOKENS * len(defined)
+        kinds = [as_text(tool.get("type")) for tool in dicts(value)]
+        return _TOOLS_TOKENS + sum(
+            _TOOLSET_TOKENS if "toolset" in kind else _DEFINED_TOOL_TOKENS
+            for kind in kinds
+            if kind not in ("", "function", "custom")
+        )
     if name in ("response_format", "output_config", "output_format") and value:
         return _TOOLS_TOKENS
     earlier = as_dict(value).get("previous_message_id") if name == "thread" else value
@@ -109,6 +129,12 @@ def _in_message(message: Any, image_tokens: int, stored: Mapping[str, int]) -> i
         if kind in _IMAGES:
             # Its bytes are not billed.
             extra += image_tokens - len(jsonio.dumps(block))
+        elif kind == "input_audio" and as_dict(block.get(kind)).get("format") in ("wav", "mp3"):
+            size = len(as_text(block[kind].get("data")))
+            extra += size // _BYTES_PER_SOUND_TOKEN - size
+        elif kind == "input_audio" or block.get("audio"):
+            # It may be compressed much further, or be the id of an earlier reply's sound.
+            return None
         elif kind == "item_reference" or (kind == "reasoning" and not block.get("encrypted_content")):
             if block.get("id") and as_text(block["id"]) not in stored:
                 return None

@@ -2,19 +2,13 @@
 
 import json
 import threading
-from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis import models
-from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import pieces_of
 from context_time_machine.replay.live.account import Account, Caps
 from context_time_machine.replay.live.ceiling import Call, Ceiling, Unbounded
-from context_time_machine.replay.live.rates import rates_of
 from tests.support.billing import PRICE, BilledModel, limit_of
 from tests.support.provider import DISCONNECT, Response, failure
 from tests.support.records import said
@@ -165,18 +159,6 @@ def most(account, api="chat", model="gpt-4o", **fields):
     return Ceiling(Call("", URLS.get(api, URLS["chat"]), api, request), account).unlimited().dollars
 
 
-@pytest.mark.parametrize("model", ["gpt-4o", "claude-sonnet-4-5", "gemini-2.5-pro"])
-@given(counts=st.lists(st.integers(0, 150_000), min_size=5, max_size=5))
-def test_rates_agree_with_the_list_and_bound_every_mix_of_input(account, model, counts):
-    fresh, output, read, written, for_an_hour = counts
-    usage = Usage(fresh + read + written + for_an_hour, output, read, written + for_an_hour)
-    rates = rates_of(account, model, "", {})
-    cost = rates.cost([*usage[:4], for_an_hour])
-    assert cost == pytest.approx(models.cost(model, "", usage, datetime.now(UTC), None, for_an_hour))
-    for_input = rates.most_for_input(usage.input_tokens, may_keep_an_hour=True)
-    assert cost <= for_input + output * rates.most_per_output_token(usage.input_tokens) + 1e-9
-
-
 def test_dearer_kinds_of_input_reserve_more(account):
     text = {"type": "text", "text": "x" * 100_000}
     kept = text | {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
@@ -215,6 +197,10 @@ def test_an_image_is_taken_at_the_most_that_its_model_bills(model, tokens):
         {"modalities": ["text", "audio"]},
         {"context_management": {"edits": [{"type": "compact_20260112"}]}},
         {"model": "gpt-4o-search-preview"},
+        {"service_tier": "scale"},
+        {"inference_geo": "us"},
+        {"fallbacks": "default"},
+        {"prompt_cache_options": {"ttl": "12h"}},
     ],
     ids=json.dumps,
 )

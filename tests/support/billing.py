@@ -2,6 +2,8 @@
 
 import threading
 
+import genai_prices
+
 from tests.support import replies
 from tests.support.provider import failure, streamed, whole
 from tests.support.stories import FACT, RIGHT, WRONG
@@ -53,3 +55,15 @@ def _mark_as_cut(api, body):
         body |= {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
     else:
         body["stop_reason"] = "max_tokens"
+
+
+def listed_cost(model, context=None, **counts):
+    """By genai-prices' own sums."""
+    return float(
+        genai_prices.calc_price(genai_prices.Usage(**counts), model, price_context=context).total_price
+    )
+
+
+def one_pass(kind, model, read, written):
+    """An entry of Anthropic's `usage.iterations`."""
+    return {"type": kind, "model": model, "input_tokens": read, "output_tokens": written}

@@ -99,7 +99,7 @@ def encode(event):
 
 
 def _chat(whole, pieces):
-    envelope = {name: whole[name] for name in ("id", "created", "model")} | {
+    envelope = {name: whole[name] for name in ("id", "created", "model", "service_tier") if name in whole} | {
         "object": "chat.completion.chunk"
     }
     choice = whole["choices"][0]

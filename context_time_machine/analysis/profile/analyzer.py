@@ -9,6 +9,7 @@ from context_time_machine.analysis.eviction import Strategy
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.models import Prices, Windows, check_prices
 from context_time_machine.analysis.plain import as_plain
+from context_time_machine.analysis.pricing import total_of
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
@@ -50,8 +51,11 @@ class TokenProfile:
     input_tokens: int
     cached_tokens: int
     output_tokens: int
-    # Of the calls that have a price. None if none has.
+    # Of all that has a price. None if nothing has.
     total_cost: float | None
+    is_cost_partial: bool
+    cost_notes: list[str]
+    # The steps that lack a price, in whole or in part.
     unpriced_turns: list[int]
     cache_misses: list[CacheMiss]
     truncations: list[LikelyTruncation]
@@ -82,28 +86,35 @@ class TokenAnalyzer:
 
     def analyze_session(self, session: Session) -> TokenProfile:
         session = session.under(self._limits.over(session.limits))
+        # By agent: its latest step, and its latest whose input is known.
         latest: dict[str, Turn] = {}
+        latest_logged: dict[str, Turn] = {}
         first_seen: dict[int, tuple[Message, int, int]] = {}
-        stats, growth, losses, misses, truncations = [], [], [], [], []
+        stats, costs, growth, losses, misses, truncations = [], [], [], [], [], []
         tools = ToolWatch()
         for turn in session.turns:
             earlier, latest[turn.agent_name] = latest.get(turn.agent_name), turn
-            stats.append(stats_of(turn, earlier, cost_of(turn, session, self._prices)))
+            logged = latest_logged.get(turn.agent_name)
+            costs.append(cost_of(turn, session, self._prices))
+            sized = earlier if earlier and _has_a_size(earlier) else logged
+            stats.append(stats_of(turn, sized if _has_a_size(turn) else turn, costs[-1]))
             messages = turn.context.rope
-            for position in carryover(earlier.context.rope if earlier else Rope(), messages).came:
+            for position in carryover(logged.context.rope if logged else Rope(), messages).came:
                 message = messages[position]
                 first_seen.setdefault(message.key, (message, turn.turn_number, position))
             tools.see(turn)
-            losses += [loss] if (loss := loss_between(earlier, turn)) else []
+            losses += [loss] if (loss := loss_between(logged, turn)) else []
             if turn.likely_truncation:
                 truncations.append(LikelyTruncation(turn.turn_number, *turn.likely_truncation))
-            if earlier:
+            if sized and _has_a_size(turn):
                 growth.append(stats[-1].tokens_added_this_turn)
-                misses += [miss] if (miss := cache_miss(earlier, turn)) else []
+            if not turn.context.is_unlogged:
+                latest_logged[turn.agent_name] = turn
+                if earlier and earlier is logged and (miss := cache_miss(earlier, turn)):
+                    misses.append(miss)
         peak = max(stats, key=lambda each: each.total_tokens, default=None)
         largest = heapq.nlargest(_LARGEST, first_seen.values(), key=lambda each: each[0].token_count)
-        unpriced = [each.turn_number for each in stats if each.cost is None]
-        cost = sum(each.cost or 0 for each in stats) + sum(other_costs(session, self._prices))
+        total = total_of([*costs, *other_costs(session, self._prices)])
         return TokenProfile(
             session_id=session.session_id,
             per_turn_stats=stats,
@@ -121,13 +132,21 @@ class TokenAnalyzer:
             input_tokens=sum(each.total_tokens for each in stats),
             cached_tokens=sum(each.cached_tokens for each in stats),
             output_tokens=sum(each.output_tokens for each in stats),
-            total_cost=None if unpriced and not cost else cost,
-            unpriced_turns=unpriced,
+            total_cost=total.dollars if total.dollars or total.is_whole else None,
+            is_cost_partial=not total.is_whole,
+            cost_notes=list(total.notes),
+            unpriced_turns=[
+                step.turn_number for step, cost in zip(stats, costs, strict=True) if not cost.is_whole
+            ],
             cache_misses=misses,
             truncations=truncations,
             orphans=tools.orphans(),
             loops=tools.loops(),
         )
+
+
+def _has_a_size(turn: Turn) -> bool:
+    return not turn.context.is_unlogged or turn.usage is not None
 
 
 def _sparkline(values: list[int]) -> str:

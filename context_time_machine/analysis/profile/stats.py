@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from context_time_machine.analysis.profile.costs import Cost, output_tokens
+from context_time_machine.analysis.pricing import Cost
+from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.analysis.turn import Turn
 
 
@@ -33,6 +34,8 @@ class TurnStats:
     proximity_to_limit: float
     cost: float | None
     cost_source: str
+    # What has no price, or why the price is in doubt.
+    cost_notes: list[str]
 
 
 def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
@@ -63,4 +66,5 @@ def stats_of(turn: Turn, earlier: Turn | None, cost: Cost) -> TurnStats:
         proximity_to_limit=100 * total / window.tokens,
         cost=cost.dollars,
         cost_source=cost.source,
+        cost_notes=list(cost.notes),
     )

@@ -20,6 +20,8 @@ BROKE_OFF = "the reply broke off before its end"
 _UNFINISHED = (None, "in_progress", "queued", "error", "failed", "cancelled")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
+# OpenAI's 429 for one request that exceeds a whole minute's allowance. No wait mends it.
+_NEVER_FITS = re.compile(r"request (?:is )?too large", re.IGNORECASE)
 
 
 class Failure(NamedTuple):
@@ -33,13 +35,19 @@ class Failure(NamedTuple):
 
 def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> Failure:
     """`status` is None if no whole reply arrived."""
-    if status in (401, 402, 403, 404, 405) or _NO_CREDIT.search(message):
-        return Failure("fatal", message)
-    if status in (429, 529):
-        return Failure("limited", message, _retry_after(headers))
-    if status is not None and 400 <= status < 500 and status not in (408, 409):
+    should_retry = headers.get("x-should-retry")
+    is_busy = status in (429, 529)
+    if status == 429 and _NEVER_FITS.search(message):
         return Failure("rejected", message)
-    return Failure("passing", message, _retry_after(headers))
+    if should_retry != "true":
+        if status in (401, 402, 403, 404, 405) or _NO_CREDIT.search(message):
+            return Failure("fatal", message)
+        if should_retry == "false":
+            # A limit that no wait lifts holds for the other requests too.
+            return Failure("fatal" if is_busy else "rejected", message)
+        if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
+            return Failure("rejected", message)
+    return Failure("limited" if is_busy else "passing", message, _retry_after(headers))
 
 
 def of_exception(error: Exception) -> Failure:

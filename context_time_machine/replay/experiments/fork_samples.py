@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import chain, count
 
 from context_time_machine.analysis.loader import load
-from context_time_machine.analysis.profile.costs import cost_of, output_tokens
+from context_time_machine.analysis.pricing import is_same_model
+from context_time_machine.analysis.profile.costs import bill_of, cost_of
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import TimeMachineError
-from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records import layout
 from context_time_machine.records.child_records import descendants
@@ -23,7 +24,7 @@ from context_time_machine.replay.experiments.failures import Failure
 from context_time_machine.replay.experiments.last_replies import last_replies
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Subject
-from context_time_machine.replay.experiments.spending import Budget, require_bound, total_cost
+from context_time_machine.replay.experiments.spending import Budget, expected_cost, require_bound, total_cost
 from context_time_machine.replay.fork import Fork, ForkOptions, How
 from context_time_machine.replay.forking.direct import Direct
 from context_time_machine.replay.forking.draft import Draft
@@ -62,13 +63,12 @@ class ForkSamples(Subject):
         self.name, self.draft = name, draft
         self._options, self._how, self._budget, self._ledger = options, how, budget, ledger
         self.cautions = Fork(draft, options).check(how)
-        self._model = draft.editor.overlay.model or draft.session.index.contexts.listed_model(
-            draft.point.step
-        )
         self._url = options.destination.base_url or draft.point.cue.start["url"]
         assert options.account is not None
         self._account = options.account
-        require_bound(self._account, self._first_call())
+        first_call = self._first_call()
+        require_bound(self._account, first_call)
+        self._edited_terms = terms_in(first_call.request or {})
         way = (
             [how.provider, str(how.tools)]
             if isinstance(how, Direct)
@@ -198,7 +198,20 @@ class ForkSamples(Subject):
         return Call("the step", self._url, turn.api, request | {"model": model})
 
     def _cost_like(self, turn: Turn) -> float | None:
-        return self._budget.cost(self._model, self._url, Usage(turn.total_tokens, output_tokens(turn)))
+        draft = self.draft
+        model, request, passes = turn.model_id or "", turn.parameters, bill_of(turn, draft.session).passes
+        url = draft.session.index.record.attempts[turn.turn_number][0].start.fields["url"]
+        # The fork's edits are to its own agent's requests.
+        if turn.agent_name == draft.turn.agent_name:
+            url = self._url
+            if self._edited_terms != terms_in(draft.turn.parameters):
+                request = self._edited_terms
+            if new_model := draft.editor.overlay.model:
+                passes = tuple(
+                    one._replace(model=None) if is_same_model(one.model, model) else one for one in passes
+                )
+                model = new_model
+        return expected_cost(self._account, model, url, request, passes)
 
 
 def _children_of(session: Session) -> Iterator[Session]:

@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from context_time_machine.analysis.models import for_model
-from context_time_machine.analysis.profile.costs import output_tokens
+from context_time_machine.analysis.pricing import is_same_model
+from context_time_machine.analysis.profile.costs import bill_of, output_tokens
 from context_time_machine.analysis.session import Session
+from context_time_machine.providers.billing import Pass, counts_of
 from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
@@ -19,7 +20,12 @@ from context_time_machine.replay.experiments.checks import Reply
 from context_time_machine.replay.experiments.ledger import Ledger
 from context_time_machine.replay.experiments.scheduler import Scheduler
 from context_time_machine.replay.experiments.setup import Setup
-from context_time_machine.replay.experiments.spending import Quote, about_spending, require_bound
+from context_time_machine.replay.experiments.spending import (
+    Quote,
+    about_spending,
+    expected_cost,
+    require_bound,
+)
 from context_time_machine.replay.experiments.statistics import Tally
 from context_time_machine.replay.experiments.trial import Bench, Capped, Trial
 from context_time_machine.replay.forking.connection import Connection
@@ -30,6 +36,7 @@ from context_time_machine.replay.forking.resending import Resender
 from context_time_machine.replay.live.bills import spend_in
 from context_time_machine.replay.live.ceiling import Call
 from context_time_machine.replay.live.meter import Meter
+from context_time_machine.replay.live.rates import listing_of
 from context_time_machine.replay.wording import plural
 
 Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
@@ -110,13 +117,17 @@ class Lab:
         self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
         self._ledger = Ledger(store_root(setup.directory), session.session_id)
         longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
+        self._recorded_passes = bill_of(draft.turn, session).passes
         self._bench = Bench(self.resender, self._ledger, setup.check, self._price, longest)
         width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
         self._account = setup.budget.open_account(session, step)
         self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
         self._learn_secrets()
         self.warnings += [*self.resender.notes, *self._about_the_request()]
-        request, url = without_hosted_tools(self.resender.request)[0], self.resender.target.base_url
+        request, url = (
+            without_hosted_tools(self.resender.api, self.resender.request)[0],
+            self.resender.target.base_url,
+        )
         require_bound(self._account, Call("the step", url, self.resender.api, request))
 
     def __enter__(self) -> Self:
@@ -144,7 +155,8 @@ class Lab:
     @property
     def cost(self) -> float | None:
         dollars = spend_in(self._account).dollars
-        is_priced = dollars is not None and self._price(self.resender.request, Usage(1, 1)) is not None
+        model, url = as_text(self.resender.request.get("model")), self.resender.target.base_url
+        is_priced = dollars is not None and listing_of(self._account, model, url).prices
         return round(dollars or 0, 8) if is_priced else None
 
     @property
@@ -153,7 +165,9 @@ class Lab:
 
     def trial(self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = "") -> Trial:
         """Raises BadInput if the request would be invalid. Pools share no sample."""
-        request, _ = without_hosted_tools(self.resender.request_of(self.draft.trying(edits)))
+        request, _ = without_hosted_tools(
+            self.resender.api, self.resender.request_of(self.draft.trying(edits))
+        )
         target = self.resender.target
         key = self._ledger.key(target.api, target.base_url, pool, request)
         if key not in self._trials:
@@ -194,13 +208,16 @@ class Lab:
         self._bench.connection = Connection(self.resender.target, Meter(self._account, Capped))
         return quote.calls
 
-    def _model_of(self, request: Json) -> str | None:
-        turn, model = self.draft.turn, request.get("model")
-        is_own = model == turn.model_id and for_model(self._setup.budget.price, model) is None
-        return self.draft.session.index.contexts.listed_model(turn.turn_number) if is_own else model
-
     def _price(self, request: Json, usage: Usage) -> float | None:
-        return self._setup.budget.cost(self._model_of(request), self.resender.target.base_url, usage)
+        """It has as much sound as the recorded step had, and falls back if that did."""
+        model, recorded = as_text(request.get("model")), self._recorded_passes
+        last = recorded[-1] if recorded and model == self.draft.turn.model_id else Pass({})
+        media = {unit: count for unit, count in last.counts.items() if unit.endswith("_tokens")}
+        passes = [Pass(counts_of(usage, media))]
+        if request.get("fallbacks") and not is_same_model(last.model, model):
+            declined = [one for one in recorded if is_same_model(one.model, model)]
+            passes = [*declined, last._replace(counts=passes[0].counts)]
+        return expected_cost(self._account, model, self.resender.target.base_url, request, passes)
 
     def _learn_secrets(self) -> None:
         """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""
@@ -213,7 +230,7 @@ class Lab:
 
     def _about_the_request(self) -> Iterator[str]:
         turn, check = self.draft.turn, self._setup.check
-        request, hosted = without_hosted_tools(self.resender.request)
+        request, hosted = without_hosted_tools(self.resender.api, self.resender.request)
         if hosted:
             yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
         yield from check.about_tools(set(tool_names(request)))

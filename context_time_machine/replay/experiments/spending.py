@@ -4,22 +4,29 @@ import math
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 
 from context_time_machine import stand_in
 from context_time_machine.analysis import models
 from context_time_machine.analysis.models import Prices
+from context_time_machine.analysis.profile.costs import bill_of
 from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.system_calls import SystemCall
 from context_time_machine.errors import BadInput
-from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.billing import Bill, Pass, terms_in
 from context_time_machine.providers.request_sizes import stored_by
-from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.recorder.other_languages import able_to_call_a_model
+from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.live.account import Account, Caps
 from context_time_machine.replay.live.bills import Spend
 from context_time_machine.replay.live.ceiling import Call, Ceiling
-from context_time_machine.replay.live.rates import learn_listed_name, rates_of
+from context_time_machine.replay.live.rates import (
+    cost_in,
+    learn_listed_name,
+    learn_terms,
+    likely_terms,
+    listing_of,
+)
 from context_time_machine.replay.questions import ask_to_go_on, is_attended
 from context_time_machine.replay.views.text import safe
 from context_time_machine.replay.wording import dollars, plural
@@ -34,6 +41,18 @@ def total_cost(costs: Sequence[float | None]) -> float | None:
     return None if None in costs else sum(filter(None, costs))
 
 
+def expected_cost(
+    account: Account, model: str, url: str, request: Json, passes: Sequence[Pass]
+) -> float | None:
+    """Of a call with those passes, if nothing comes from the cache. Unknown if any part is."""
+    uncached = tuple(
+        one._replace(counts={unit: count for unit, count in one.counts.items() if "cache" not in unit})
+        for one in passes
+    )
+    cost = cost_in(account, Bill(uncached, likely_terms(account, model, url, request)), model, url)
+    return cost.dollars if cost.is_whole else None
+
+
 def require_bound(account: Account, call: Call) -> None:
     """Raises now, before anything has run, if a cap on cost would refuse the call for want of a bound."""
     if account.read().caps.dollars is not None:
@@ -46,6 +65,8 @@ def about_spending(spend: Spend, account: Account) -> Iterator[str]:
         most = "" if cap is None else f" All calls together cost at most {dollars(account.committed)}."
         calls = plural(spend.unreported, "call")
         yield f"{calls} reported no usage, so the cost is in part an estimate.{most}"
+    if spend.left_out:
+        yield f"The cost is partial: {'; '.join(spend.left_out)}."
     if cap is not None and round(spend.dollars or 0, 8) > cap:
         yield (
             f"--max-cost was passed: {dollars(spend.dollars)} was spent, since the server billed more than a "
@@ -124,17 +145,20 @@ class Budget:
         account = Account.create(Caps(self.max_calls, self.max_cost, self.prices))
         index, at = session.index, session.turns.index(session.turn(step))
         ahead = [turn for turn in session.turns[at : at + _STEPS_AHEAD] if turn.model_id and not turn.error]
-        for model, turn in {turn.model_id or "": turn for turn in ahead}.items():
+        # Of the steps that ask alike, the one that is nearest.
+        for turn in {(turn.model_id, str(terms_in(turn.parameters))): turn for turn in ahead[::-1]}.values():
+            model, bill = turn.model_id or "", bill_of(turn, session)
+            url = index.record.attempts[turn.turn_number][0].start.fields["url"]
             learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
+            learn_terms(account, model, url, turn.parameters, bill.terms)
+            fallbacks = [as_text(entry.get("model")) for entry in dicts(turn.parameters.get("fallbacks"))]
             # The agent's own Python may lack the list of prices, and takes a second to load it.
-            rates_of(account, model, index.record.attempts[turn.turn_number][0].start.fields["url"], {})
+            for name in (model, *fallbacks):
+                listing_of(account, name, url)
         for turn in session.turns[:at] if self.max_cost is not None else ():
             if turn.api == "responses" and turn.usage:
                 account.write(stored=stored_by(as_dict(turn.response), turn.usage))
         return account
-
-    def cost(self, model: str | None, url: str, usage: Usage) -> float | None:
-        return models.cost(model, url, usage, datetime.now(UTC), self.prices)
 
     def require_consent(self, quote: Quote) -> None:
         calls = f"{'' if quote.is_exact else 'about '}{plural(quote.calls, 'call')} to {quote.where}"

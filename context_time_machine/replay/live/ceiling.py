@@ -2,21 +2,30 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from context_time_machine.analysis.pricing import Rates
 from context_time_machine.errors import BadInput
 from context_time_machine.providers import reply_limits
+from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.endpoints import model_in_url
-from context_time_machine.providers.request_sizes import FRAME_TOKENS, Piece, open_ended_parts, pieces_of
-from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.request_sizes import (
+    FRAME_TOKENS,
+    Piece,
+    dearer_units,
+    open_ended_parts,
+    pieces_of,
+)
+from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 from context_time_machine.recorder.guards import address_of
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.live.account import Account
-from context_time_machine.replay.live.rates import Rates, listed_name, rates_of
+from context_time_machine.replay.live.rates import likely_terms, listed_name, listing_of
 
 # The largest that models have, for one whose own is not listed.
 _LONGEST_REPLY, _LONG_WINDOW = 1_000_000, 1_000_000
@@ -52,11 +61,6 @@ class Call:
     def is_stream(self) -> bool:
         return bool(as_dict(self.request).get("stream"))
 
-    @cached_property
-    def tier(self) -> Json:
-        given = {name: as_dict(self.request).get(name) for name in ("service_tier", "speed")}
-        return {name: value for name, value in given.items() if isinstance(value, str)}
-
 
 class Offer(NamedTuple):
     """A way to make a call. `limit` is the one that we put on its reply, if any."""
@@ -69,26 +73,33 @@ class Offer(NamedTuple):
     is_tight: bool = False
 
 
+class _Attempt(NamedTuple):
+    """A model that may be billed for a call: its own, or one that the server falls back on."""
+
+    # On each of the terms that may apply.
+    rates: list[Rates]
+    # Only a fallback has one that the request's limit does not replace.
+    own_limit: int = 0
+
+
 @dataclass
 class Ceiling:
     """Making one raises Unbounded."""
 
     call: Call
     account: Account
-    rates: Rates = field(init=False)
     pieces: list[Piece] = field(init=False)
 
     def __post_init__(self) -> None:
         call, account = self.call, self.account
         if call.request is None:
             raise Unbounded(f"--max-cost cannot bound the cost of {call.label}; {_OTHER_WAY}")
-        rates = rates_of(account, call.model, call.url, call.tier)
-        if rates is None:
-            raise Unbounded(
-                f"--max-cost needs the price of {call.model or 'the model'}, which is not listed; "
-                f"give --price {call.model and f'{call.model}='}IN,OUT"
-            )
-        self.rates, self._request, self._name = rates, call.request, listed_name(account, call.model)
+        self._request, self._name = call.request, listed_name(account, call.model)
+        self._dearer_units = dearer_units(call.request)
+        self._attempts = [_Attempt(self._rates_of(call.model, call.request))] + [
+            _Attempt(self._rates_of_fallback(entry), as_count(entry.get("max_tokens")))
+            for entry in dicts(call.request.get("fallbacks"))
+        ]
         if parts := open_ended_parts(call.request):
             raise Unbounded(
                 f"--max-cost cannot bound what the provider bills for {', '.join(parts)}; "
@@ -97,8 +108,7 @@ class Ceiling:
         if _SEARCHES.search(self._name):
             raise Unbounded(f"--max-cost cannot bound what {call.model} bills for its searches; {_OTHER_WAY}")
         self.pieces = pieces_of(call.request, self._name, account.stored)
-        self._may_keep_an_hour = b'"1h"' in jsonio.dumps(call.request)
-        self.input_tokens()
+        self.least()
 
     @property
     def server(self) -> str:
@@ -116,21 +126,18 @@ class Ceiling:
         bounds = [
             self._beyond(each["pieces"]) + each["tokens"] for each in earlier if each["server"] == self.server
         ]
-        bound = min([self._beyond([]), *bounds])
-        if bound < math.inf:
-            return int(bound)
-        if self._window is None:
-            raise Unbounded(
-                "--max-cost cannot bound a request with a file or with history that the server holds, "
-                f"since the context window of {self.call.model} is not listed; {_OTHER_WAY}"
-            )
-        return self._window
+        return self._or_the_window(min([self._beyond([]), *bounds]))
 
     def cost_with(self, input_tokens: int, output_tokens: int) -> float:
-        # A prediction is billed as output even where the reply does not follow it.
-        predicted = len(jsonio.dumps(self._request["prediction"])) if self._request.get("prediction") else 0
-        for_input = self.rates.most_for_input(input_tokens, may_keep_an_hour=self._may_keep_an_hour)
-        return for_input + (output_tokens + predicted) * self.rates.most_per_output_token(input_tokens)
+        first, *fallbacks = self._attempts
+        dollars = self._most_for(first, input_tokens, output_tokens + self._predicted_tokens)
+        written = output_tokens
+        for attempt in fallbacks:
+            # It has a tokenizer of its own, and may be given what the others wrote before they declined.
+            limit = attempt.own_limit or output_tokens
+            dollars += self._most_for(attempt, self._or_the_window(self._beyond([])) + written, limit)
+            written += limit
+        return dollars
 
     def unlimited(self) -> Offer:
         tokens, longest = self.input_tokens(), self._longest_reply
@@ -149,10 +156,11 @@ class Ceiling:
         if self.least() > room:
             return None
         tokens = unlimited.input_tokens
-        each = self.rates.most_per_output_token(tokens) * self._choices
-        affordable = int((room - self.cost_with(tokens, 0)) / each)
         name, accepted = self._accepted_limit(tokens)
-        limit = max(reply_limits.lowest_limit(self._request), min(affordable, accepted))
+        affordable = bisect_right(
+            range(1, accepted + 1), room, key=lambda limit: self.cost_with(tokens, limit * self._choices)
+        )
+        limit = max(reply_limits.lowest_limit(self._request), affordable)
         changes = unlimited.changes | reply_limits.limited_to(self._request, limit, name)
         return Offer(
             self.cost_with(tokens, limit * self._choices), tokens, changes, limit, affordable < accepted
@@ -170,6 +178,39 @@ class Ceiling:
             self.account.learn(f"limit of {self.server}", acceptable)
         return acceptable is not None
 
+    def _rates_of(self, model: str, request: Json) -> list[Rates]:
+        """A server may give the standard tier in place of the one asked for, or its project's own."""
+        listed = listing_of(self.account, model, self.call.url).prices
+        give_one = f"give --price {model and f'{model}='}IN,OUT"
+        if listed is None:
+            raise Unbounded(
+                f"--max-cost needs the price of {model or 'the model'}, which is not listed; {give_one}"
+            )
+        possible = [{}, terms_in(request), likely_terms(self.account, model, self.call.url, request)]
+        lacking = [what for terms in possible for what in listed.unlisted_terms(terms).values()]
+        if lacking := lacking or listed.rates({}).unpriced(self._dearer_units):
+            raise Unbounded(
+                f"--max-cost needs the price of {model} with {lacking[0]}, which is not listed; "
+                f"{give_one}, or {_OTHER_WAY}"
+            )
+        return [listed.rates(terms) for terms in possible]
+
+    def _rates_of_fallback(self, entry: Json) -> list[Rates]:
+        """It takes the request's speed only if it has that speed."""
+        model, request = as_text(entry.get("model")), self._request
+        listed = listing_of(self.account, model, self.call.url).prices
+        if listed and "speed" in listed.unlisted_terms(terms_in(request)):
+            request = request | {"speed": "standard"}
+        return self._rates_of(model, request | entry)
+
+    def _most_for(self, attempt: _Attempt, input_tokens: int, output_tokens: int) -> float:
+        return max(rates.most_for(input_tokens, output_tokens, self._dearer_units) for rates in attempt.rates)
+
+    @cached_property
+    def _predicted_tokens(self) -> int:
+        """A prediction is billed as output even where the reply does not follow it."""
+        return len(jsonio.dumps(self._request["prediction"])) if self._request.get("prediction") else 0
+
     def _accepted_limit(self, input_tokens: int) -> tuple[str, int]:
         """The field for a limit, and the highest that the server is likely to take."""
         name = reply_limits.limit_field(self.call.api or "", self._name, self._request)
@@ -181,6 +222,16 @@ class Ceiling:
         name, tokens = self.account.facts.get(f"limit of {self.server}", (name, likely))
         return name, tokens
 
+    def _or_the_window(self, bound: float) -> int:
+        if bound < math.inf:
+            return int(bound)
+        if self._window is None:
+            raise Unbounded(
+                "--max-cost cannot bound a request with a file or with history that the server holds, "
+                f"since the context window of {self.call.model} is not listed; {_OTHER_WAY}"
+            )
+        return self._window
+
     def _beyond(self, counted: list[int]) -> float:
         left, tokens = Counter(counted), float(FRAME_TOKENS)
         for piece in self.pieces:
@@ -191,7 +242,11 @@ class Ceiling:
 
     @property
     def _window(self) -> int | None:
-        return _LONG_WINDOW if "context-1m" in self.call.betas else self.rates.window
+        return (
+            _LONG_WINDOW
+            if "context-1m" in self.call.betas
+            else listing_of(self.account, self.call.model, self.call.url).window
+        )
 
     @property
     def _choices(self) -> int:

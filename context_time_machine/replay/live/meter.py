@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from context_time_machine.providers.billing import terms_in
 from context_time_machine.recorder import other_languages
 from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
@@ -110,7 +111,7 @@ class Meter:
             "max_steps": self._share and self._share.max_steps,
             "dollars": 0,
             "size": call.size,
-            "priced_as": None if call.request is None else [call.model, url, call.tier],
+            "priced_as": None if call.request is None else [call.model, url, terms_in(call.request)],
             "by": [os.getpid(), threading.get_ident(), caller()],
             "time": time.time(),
         }

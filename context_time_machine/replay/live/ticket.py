@@ -6,10 +6,11 @@ import weakref
 from typing import Any
 
 from context_time_machine.providers import FAMILIES, reply_limits
+from context_time_machine.providers.billing import Bill, bill_for, terms_in
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import stored_by
-from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.providers.sse import looks_like_events, split_events
 from context_time_machine.recorder.scope import caller
 from context_time_machine.records.jsonio import Json
@@ -17,11 +18,12 @@ from context_time_machine.records.reader import parse_body
 from context_time_machine.replay.live import bills, presence
 from context_time_machine.replay.live.account import Account, Stop, at_max_cost
 from context_time_machine.replay.live.ceiling import Call, Ceiling, Offer
+from context_time_machine.replay.live.rates import cost_in, learn_terms
 
 # A gateway gave up, while the model may have gone on.
 _TIMED_OUT = (408, 502, 504, 524)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
-_FREE: Json = {"passes": []}
+_FREE = Bill((), {})
 
 _of_this_thread = threading.local()
 
@@ -74,9 +76,12 @@ class Ticket:
         self._account.write(in_background=self.id)
 
     def failed(self, error: BaseException | None = None) -> None:
-        if self.background_id is None:
-            is_free = type(error).__name__ in _NEVER_SENT
-            self._settle(_FREE if is_free else bills.estimated_bill(self.call.size), 0 if is_free else None)
+        if self.background_id is not None:
+            return
+        if type(error).__name__ in _NEVER_SENT:
+            self._settle(_FREE, 0)
+        else:
+            self._settle(self._estimated_bill({}), None, is_estimate=True)
 
     def answered(self, status: int, body: bytes, *, is_all: bool = True) -> None:
         """Without `is_all`, more of a stream may follow."""
@@ -116,18 +121,19 @@ class Ticket:
             self._settle(_FREE, 0)
 
     def _replied(self, reply: Json, is_whole: bool) -> None:
-        ceiling, offer, usage = self._ceiling, self._offer, bills.usage_in(self.call.api, reply)
-        shown = self._bytes_shown(reply)
-        bill = bills.bill_for(reply, usage) if usage else bills.estimated_bill(self.call.size, shown)
-        if not is_whole:
-            self._settle(bill | {"is_estimate": True}, None)
-        elif ceiling is None or offer is None:
-            self._settle(bill, None)
+        call, ceiling, offer = self.call, self._ceiling, self._offer
+        request, usage = as_dict(call.request), bills.usage_in(call.api, reply)
+        bill = bill_for(request, reply, usage) if usage else self._estimated_bill(reply)
+        if not is_whole or ceiling is None or offer is None:
+            self._settle(bill, None, is_estimate=not (is_whole and usage))
         elif usage:
-            self._settle(bill | self._lessons(ceiling, reply, usage), bills.cost_of_bill(bill, ceiling.rates))
+            learn_terms(self._account, call.model, call.url, request, bill.terms)
+            cost = cost_in(self._account, bill, call.model, call.url)
+            most = cost.dollars if cost.is_whole else max(offer.dollars, cost.dollars or 0)
+            self._settle(bill, most, **self._lessons(ceiling, reply, usage))
         else:
-            most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, shown))
-            self._settle(bill, None if ceiling.may_reason_unseen else most)
+            most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, self._bytes_shown(reply)))
+            self._settle(bill, None if ceiling.may_reason_unseen else most, is_estimate=True)
         self._stop_if_cut(reply)
 
     def _stop_if_cut(self, reply: Json) -> None:
@@ -138,6 +144,10 @@ class Ticket:
                 reason = f", which cut a reply short at {offer.limit:,} tokens"
                 self.stop = at_max_cost(self._account.read(), reason)
 
+    def _estimated_bill(self, reply: Json) -> Bill:
+        terms = terms_in(as_dict(self.call.request), reply)
+        return bills.estimated_bill(self.call.size, self._bytes_shown(reply), terms)
+
     def _bytes_shown(self, reply: Json) -> int:
         said = FAMILIES[self.call.api].read_reply(reply).utterances if self.call.api else []
         # A tool call has tokens around its name and arguments.
@@ -146,14 +156,28 @@ class Ticket:
     def _lessons(self, ceiling: Ceiling, reply: Json, usage: Usage) -> dict[str, Any]:
         pieces = [piece.fingerprint for piece in ceiling.pieces]
         counted = {"server": ceiling.server, "pieces": pieces, "tokens": usage.input_tokens}
-        return {"counted": counted, "stored": stored_by(reply, usage)}
+        # A model that it fell back on counts tokens in its own way.
+        has_fallen_back = any(
+            one.get("type") == "fallback_message"
+            for one in dicts(as_dict(reply.get("usage")).get("iterations"))
+        )
+        return {"counted": None if has_fallen_back else counted, "stored": stored_by(reply, usage)}
 
-    def _settle(self, bill: Json, dollars: float | None) -> None:
+    def _settle(
+        self, bill: Bill, dollars: float | None, *, is_estimate: bool = False, **lessons: Any
+    ) -> None:
         """`dollars` is the most that it cost, or None for all that was reserved."""
         if self._is_settled or os.getpid() != self._pid:
             return
         self._is_settled = True
         reserved = self._offer.dollars if self._offer else 0
-        self._account.write(bill=self.id, dollars=reserved if dollars is None else dollars, **bill)
+        self._account.write(
+            bill=self.id,
+            dollars=reserved if dollars is None else dollars,
+            tokens=0 if is_estimate else bill.tokens,
+            is_estimate=is_estimate,
+            **bill.to_dict(),
+            **lessons,
+        )
         if self._held is not None:
             os.close(self._held)

@@ -63,7 +63,8 @@ def step_tokens_view(profile: TokenProfile, step: int, width: int) -> Iterator[T
     )
     yield line(
         f"{stats.proximity_to_limit:.1f}% of {limit_of(stats.model_limit, stats.limit_source)}; "
-        f"{stats.distance_to_limit:,} to go. Cost: {dollars(stats.cost)}"
+        f"{stats.distance_to_limit:,} to go. Cost: {_cost(stats.cost, stats.cost_source == 'partial')}",
+        *((f" · {note}", DIM) for note in stats.cost_notes),
     )
     for loss in (each for each in profile.evictions if each.step == step):
         yield from _loss(loss, width, None)
@@ -84,7 +85,7 @@ def _table(profile: TokenProfile, width: int, full: bool, how_to_unfold: str) ->
     columns["added"] = lambda each: f"{each.tokens_added_this_turn:+,}"
     columns["limit"] = lambda each: f"{each.proximity_to_limit:.0f}%"
     if profile.total_cost is not None:
-        columns["cost"] = lambda each: "?" if each.cost is None else dollars(each.cost)
+        columns["cost"] = _cost_cell
     shown = stats if full else _sampled(profile)
     filled = {name: [name, *map(cell, shown)] for name, cell in columns.items()}
     sizes = {name: max(map(len, cells)) for name, cells in filled.items()}
@@ -100,6 +101,14 @@ def _table(profile: TokenProfile, width: int, full: bool, how_to_unfold: str) ->
         yield line(
             (f"{len(shown)} of {len(stats):,} steps; {how_to_unfold} shows them all", DIM), width=width
         )
+
+
+def _cost_cell(stats: TurnStats) -> str:
+    return "?" if stats.cost is None else dollars(stats.cost) + "+" * (stats.cost_source == "partial")
+
+
+def _cost(amount: float | None, is_partial: bool) -> str:
+    return f"at least {dollars(amount)}" if is_partial and amount is not None else dollars(amount)
 
 
 def _count_of(field: str) -> Callable[[TurnStats], str]:
@@ -133,12 +142,12 @@ def _totals(profile: TokenProfile) -> Iterator[Text]:
         (f" · {sources}", DIM),
     )
     how = " and ".join(dict.fromkeys(each.cost_source for each in stats if each.cost))
-    unpriced = {each.model or "an unnamed model" for each in stats if each.cost is None}
-    lacking = unpriced and f"no price for {', '.join(sorted(unpriced))}; --price gives one"
+    remedy = "; --price gives one" * any(step.cost is None and step.total_tokens for step in stats)
+    notes = "; ".join(profile.cost_notes) + remedy
     yield line(
         ("Cost    ", BOLD),
-        dollars(profile.total_cost),
-        *((f" · {each}", DIM) for each in (how, lacking) if each),
+        _cost(profile.total_cost, profile.is_cost_partial),
+        *((f" · {each}", DIM) for each in (how, notes) if each),
     )
     if simulated := [each.turn_number for each in stats if each.provenance == "simulated"]:
         yield line((f"Eviction is simulated, not recorded, at {step_ranges(simulated)}.", CHANGED))
