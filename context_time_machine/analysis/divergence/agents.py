@@ -1,13 +1,10 @@
 """Which agent of one run is which of the other."""
 
 from collections import Counter
-from itertools import product
 
+from context_time_machine.analysis.divergence.look_alikes import pair_look_alikes
 from context_time_machine.analysis.divergence.run import Run, Step
-from context_time_machine.analysis.divergence.similarity import shared, words_of
 from context_time_machine.records.events import MAIN
-
-_SAME_AGENT = 0.5
 
 
 def pair_agents(a: Run, b: Run) -> dict[str, str]:
@@ -16,20 +13,16 @@ def pair_agents(a: Run, b: Run) -> dict[str, str]:
     _rejoin(b, a)
     openings = [_doubtful_by_opening(each) for each in (a, b)]
     pairs = {name: openings[1][opening] for opening, name in openings[0].items() if opening in openings[1]}
+    partners = set(pairs.values())
     named = [name for name in a.agents if name in b.agents and not _is_side(name)]
-    pairs |= {name: name for name in named if name not in pairs and name not in pairs.values()}
+    pairs |= {name: name for name in named if name not in pairs and name not in partners}
     if not pairs and a.agents and b.agents:
         pairs[lead_agent(a)] = lead_agent(b)
     ours, theirs = (
-        {name: words_of(steps[0].messages) for name, steps in run.agents.items() if name not in taken}
-        for run, taken in ((a, pairs.keys()), (b, pairs.values()))
+        {name: steps[0].messages for name, steps in run.agents.items() if name not in taken}
+        for run, taken in ((a, set(pairs)), (b, set(pairs.values())))
     )
-    likeness = {(x, y): shared(ours[x], theirs[y]) for x, y in product(ours, theirs)}
-    for x, y in sorted(likeness, key=lambda pair: -likeness[pair]):
-        if likeness[x, y] >= _SAME_AGENT and x in ours and y in theirs:
-            pairs[x] = y
-            del ours[x], theirs[y]
-    return pairs
+    return pairs | pair_look_alikes(ours, theirs)
 
 
 def lead_agent(run: Run) -> str:
@@ -38,15 +31,16 @@ def lead_agent(run: Run) -> str:
 
 def _rejoin(run: Run, other: Run) -> None:
     """A drastic change makes one agent look like two, one after the other."""
+    if MAIN not in run.agents or MAIN not in other.agents:
+        return
+    main, their_opening = run.agents[MAIN], _opening(other.agents[MAIN])
     shared_openings = set(map(_opening, other.agents.values()))
-    for name in [
-        each for each in run.agents if _is_side(each) and MAIN in run.agents and MAIN in other.agents
-    ]:
-        main, part = run.agents[MAIN], run.agents[name]
-        is_start = part[-1].number < main[0].number and _opening(part) == _opening(other.agents[MAIN])
-        is_shared = _opening(part) in shared_openings
-        if is_start or (part[0].number > main[-1].number and len(part) > 1 and not is_shared):
-            run.agents[MAIN] = sorted(main + run.agents.pop(name), key=lambda step: step.number)
+    for name in list(filter(_is_side, run.agents)):
+        part = run.agents[name]
+        if part[-1].number < main[0].number and _opening(part) == their_opening:
+            main[:0] = run.agents.pop(name)
+        elif part[0].number > main[-1].number and len(part) > 1 and _opening(part) not in shared_openings:
+            main += run.agents.pop(name)
 
 
 def _doubtful_by_opening(run: Run) -> dict[tuple[int, ...], str]:

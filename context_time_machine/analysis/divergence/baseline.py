@@ -10,14 +10,13 @@ from context_time_machine.analysis.divergence.results import (
 )
 from context_time_machine.analysis.divergence.summary import steps_of
 from context_time_machine.analysis.embeddings.service import EmbeddingService
-from context_time_machine.analysis.session import Session
 from context_time_machine.analysis.turn import Turn
 
 
 def by_cosine(
-    a: Session, b: Session, agent: str | None, embedder: EmbeddingService, threshold: float
+    ids: tuple[str, str], a: list[Turn], b: list[Turn], embedder: EmbeddingService, threshold: float
 ) -> DivergenceResult:
-    pairs = list(zip(a.turns_of(agent), b.turns_of(agent), strict=False))
+    pairs = list(zip(a, b, strict=False))
     texts = list({message.content: None for pair in pairs for turn in pair for message in turn.messages})
     rows, vectors = {text: at for at, text in enumerate(texts)}, np.array(embedder.embed_batch(texts))
     scores = []
@@ -29,8 +28,8 @@ def by_cosine(
     found = [] if at is None else _rows(*pairs[at])
     step_a, step_b = (None, None) if at is None else (turn.turn_number for turn in pairs[at])
     return DivergenceResult(
-        session_a_id=a.session_id,
-        session_b_id=b.session_id,
+        session_a_id=ids[0],
+        session_b_id=ids[1],
         method="cosine",
         divergence_turn=step_a,
         divergence_turn_b=step_b,

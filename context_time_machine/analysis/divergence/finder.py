@@ -13,10 +13,11 @@ from context_time_machine.analysis.divergence.results import (
     message_diff_of,
 )
 from context_time_machine.analysis.divergence.run import Reader, Run
-from context_time_machine.analysis.divergence.summary import summary_of
+from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
 from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
 from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.turn import Turn
 from context_time_machine.common.user_patterns import UserPattern
 from context_time_machine.errors import BadInput
 
@@ -45,7 +46,11 @@ class DivergenceFinder:
 
     def find(self, session_a: Session, session_b: Session, *, agent: str | None = None) -> DivergenceResult:
         if self.method == "cosine":
-            return by_cosine(session_a, session_b, agent, self.embedder, self.threshold)
+            ours, theirs, uncompared = _comparable_turns(session_a, session_b, agent)
+            ids = session_a.session_id, session_b.session_id
+            found = by_cosine(ids, ours, theirs, self.embedder, self.threshold)
+            summary = " ".join([found.summary, *about_uncompared(uncompared)])
+            return replace(found, summary=summary, uncompared_steps=uncompared)
         return self.line_up(session_a, session_b, agent)[0]
 
     def line_up(
@@ -53,7 +58,8 @@ class DivergenceFinder:
     ) -> tuple[DivergenceResult, LinedUpRuns]:
         """`find`, with the runs that show any pair of steps. Not part of the public API."""
         reader, meaning = Reader(self._ignore), Meaning(self.embedder)
-        a, b = Run(session_a.turns_of(agent), reader), Run(session_b.turns_of(agent), reader)
+        ours, theirs, uncompared = _comparable_turns(session_a, session_b, agent)
+        a, b = Run(ours, reader), Run(theirs, reader)
         runs = LinedUpRuns(a, b, Judge((a.clock, b.clock), meaning, self.threshold))
         aligned, parting = runs.aligned_steps(), runs.parting()
         result = DivergenceResult(
@@ -65,6 +71,7 @@ class DivergenceFinder:
             first_different_action=runs.first_different_action(),
             similarity_scores=[each.similarity for each in aligned if each.similarity is not None],
             aligned_steps=aligned,
+            uncompared_steps=uncompared,
             rows=[],
             notes=[],
         )
@@ -87,3 +94,11 @@ class DivergenceFinder:
             )
         summary = " ".join([summary_of(result, deciding, answered_at), *runs.mishaps()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
+
+
+def _comparable_turns(a: Session, b: Session, agent: str | None) -> tuple[list[Turn], list[Turn], list[int]]:
+    """Each run's steps, and the numbers of those left out of both because a log lacks their input."""
+    sides = a.turns_of(agent), b.turns_of(agent)
+    unlogged = {turn.turn_number for side in sides for turn in side if turn.context.is_unlogged}
+    ours, theirs = ([turn for turn in side if turn.turn_number not in unlogged] for side in sides)
+    return ours, theirs, sorted(unlogged)

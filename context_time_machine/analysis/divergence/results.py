@@ -1,6 +1,6 @@
 """What `DivergenceFinder` reports. Names that end in _a and _b are of the first run and the second."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from context_time_machine.analysis.alignment import Words, diff_words
@@ -111,6 +111,8 @@ class DivergenceResult:
     meets_again: Meeting | None = None
     similarity_scores: list[float]
     aligned_steps: list[AlignedStep]
+    # Those whose input a log lacks. They are left out of both runs.
+    uncompared_steps: list[int] = field(default_factory=list)
     message_diff: MessageDiff | None = None
     rows: list[Row]
     notes: list[str]

@@ -21,7 +21,16 @@ _CAUSES = {
 def summary_of(result: DivergenceResult, deciding: Row | None, answered_at: int | None) -> str:
     """`answered_at` is the step of A whose reply is the cause, if one is."""
     opening = _parting(result, deciding, answered_at) if deciding else _agreement(result)
-    return " ".join([opening, *_what_followed(result)])
+    return " ".join([opening, *_what_followed(result), *about_uncompared(result.uncompared_steps)])
+
+
+def about_uncompared(steps: list[int]) -> Iterator[str]:
+    if steps:
+        which = f"Step {steps[0]}" if len(steps) == 1 else f"{len(steps):,} steps, from step {steps[0]} on,"
+        yield (
+            f"{which} could not be compared, since a log lacks what the model was given. "
+            "The runs may differ there."
+        )
 
 
 def steps_of(a: int | None, b: int | None) -> str:
@@ -72,9 +81,11 @@ def _around_the_change(a: str, b: str) -> tuple[str, str]:
 def _agreement(result: DivergenceResult) -> str:
     count = len(result.similarity_scores)
     if not count:
-        return "There is nothing to compare: a run has no steps."
+        return f"There is nothing to compare{'' if result.uncompared_steps else ': a run has no steps'}."
     steps_compared = f"all {count:,} steps" if count > 1 else "the one step"
     said = f"No divergence: the contexts agree at {steps_compared} that both runs have."
+    if result.uncompared_steps:
+        said = f"The contexts agree at {steps_compared} that both logs show."
     for name, steps in (
         ("A", [each for each in result.aligned_steps if each.step_b is None]),
         ("B", [each for each in result.aligned_steps if each.step_a is None]),

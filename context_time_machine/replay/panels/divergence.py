@@ -26,6 +26,7 @@ class DivergencePanel:
     # The step of A at which the runs first make different calls.
     action_step: int | None
     aligned_steps: list[AlignedStep]
+    uncompared_steps: list[int]
     notes: list[str]
 
 
@@ -62,6 +63,7 @@ class Pairing:
             step_b=result.divergence_turn_b,
             action_step=action.action_a.step if action and action.action_a else None,
             aligned_steps=result.aligned_steps,
+            uncompared_steps=result.uncompared_steps,
             notes=result.notes,
         )
 
