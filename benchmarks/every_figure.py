@@ -14,6 +14,7 @@ import context_time_machine
 PARTS = {
     "peers": "Beside the peers",
     "at_size": "At size",
+    "growth": "From 1,000 to 4,000 steps",
     "imports_at_size": "Imports at size",
     "many_runs": "Start-up, and many runs",
     "large_workspace": "A large workspace",

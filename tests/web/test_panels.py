@@ -7,10 +7,11 @@ import context_time_machine as tm
 from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.replay.export.offline import OfflineReport, offline_report
 from context_time_machine.replay.panels.context import Outline
+from context_time_machine.replay.panels.message_rows import MessageRows
 from context_time_machine.replay.panels.paging import EVERYTHING
 from context_time_machine.replay.panels.texts import marked
 from context_time_machine.replay.panels.timeline import Survey
-from tests.support import stories
+from tests.support import histories, stories
 from tests.support.records import record_requests, said
 
 
@@ -71,11 +72,9 @@ def random_session(seed):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
+def test_rows_hold_every_message_in_order(seed):
     survey = Survey(random_session(seed)).completed()
-    spelled = b"".join(offline_report(survey, survey.overview(), [], None, False))
-    report = TypeAdapter(OfflineReport).validate_json(spelled)
-    for turn, shared in zip(survey.session.turns, report.contexts, strict=True):
+    for turn in survey.session.turns:
         outline = Outline(survey, turn.turn_number)
         rows = outline.rows(EVERYTHING, None)
         shown = [
@@ -89,9 +88,29 @@ def test_rows_hold_every_message_in_order_on_screen_and_in_a_report(seed):
         )
         since = outline.head().since
         assert sum(len(row.items) for row in rows if row.kind == "left") == (since.left if since else 0)
-        rebuilt = [row for table, start, end in shared.ranges for row in report.tables[table][start:end]]
-        assert [[report.items[at] for at in row.items] for row in rebuilt] == [
-            list(row.items) for row in rows
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("limits", [{}, {"window": 150}, {"limit": 150, "strategy": "local-global"}])
+def test_a_report_made_of_changes_holds_what_each_step_shows_by_itself(seed, limits):
+    session = tm.load(histories.random_session(seed, only_grows=seed == 0).path, **limits)
+    survey = Survey(session).completed()
+    spelled = b"".join(offline_report(survey, survey.overview(), [], None, False))
+    report, messages = TypeAdapter(OfflineReport).validate_json(spelled), []
+    for turn, shared in zip(session.turns, report.contexts, strict=True):
+        outline = Outline(survey, turn.turn_number)
+        rows = outline.rows(EVERYTHING, None)
+        kinds = [row.kind for row in rows]
+        assert shared.head == outline.head()
+        assert (shared.head.row_count, shared.head.landmarks.reply) == (len(rows), kinds.index("reply"))
+        for splice in shared.splices:
+            messages[splice.start : splice.start + splice.removed] = splice.added
+        assert [report.items[message.item] for message in messages] == [
+            item for row in rows if row.kind == "messages" for item in row.items
+        ]
+        assert [message.opens_row for message in messages] == list(MessageRows(turn.context.rope).opens)
+        assert [report.rows[place].kind for _, place in shared.inserts] == [
+            kind for kind in kinds if kind != "messages"
         ]
 
 

@@ -6,11 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Generic, TypeVar
 
 from context_time_machine.analysis.session import Session
 from context_time_machine.records import jsonio
-from context_time_machine.replay.panels.context import ContextHead, Outline, RowKind
+from context_time_machine.replay.panels.context import ContextHead, Groundwork, Outline, RowKind
 from context_time_machine.replay.panels.facts import FactPanel
 from context_time_machine.replay.panels.files import (
     DiffPage,
@@ -19,11 +18,10 @@ from context_time_machine.replay.panels.files import (
     diff_of,
     files_panel,
 )
+from context_time_machine.replay.panels.message_rows import MessageRows
 from context_time_machine.replay.panels.paging import EVERYTHING, Page
-from context_time_machine.replay.panels.texts import Item, Marked
+from context_time_machine.replay.panels.texts import Item, Marked, message_item
 from context_time_machine.replay.panels.timeline import Overview, StepRow, Survey, step_rows
-
-T = TypeVar("T", bound=Hashable)
 
 # A generated file would otherwise outweigh the rest of the page.
 _DIFF_LINES = Page(0, 5000)
@@ -31,7 +29,7 @@ _DIFF_LINES = Page(0, 5000)
 
 @dataclass(frozen=True, slots=True)
 class SharedRow:
-    """A context's row, with its items as places in the report's. A `messages` row has no position here."""
+    """A context's row, with its items as places in the report's."""
 
     kind: RowKind
     position: int | None
@@ -42,10 +40,30 @@ class SharedRow:
 
 
 @dataclass(frozen=True)
+class SharedMessage:
+    # Its place among the report's items.
+    item: int
+    opens_row: bool
+
+
+@dataclass(frozen=True)
+class Splice:
+    """From `start` on, so many messages are `removed`, and those `added` take their place."""
+
+    start: int
+    removed: int
+    added: list[SharedMessage]
+
+
+@dataclass(frozen=True)
 class SharedContext:
+    """It is as small as the step's change, so the page grows only with what is new."""
+
     head: ContextHead
-    # Each is one of the report's tables, and the start and the end of some of its rows.
-    ranges: list[tuple[int, int, int]]
+    # Made in order, they turn the messages of the step in `head.since`, if any, into this step's.
+    splices: list[Splice]
+    # The other rows: the position of the message that follows each, and its place among the report's rows.
+    inserts: list[tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -63,28 +81,11 @@ class OfflineReport:
     step: int | None
     steps: list[StepRow]
     contexts: list[SharedContext]
-    tables: list[list[SharedRow]]
+    rows: list[SharedRow]
     items: list[Item]
     facts: list[FactPanel]
     # Empty unless they were asked for.
     files: list[StepFiles]
-
-
-class _Table(Generic[T]):
-    def __init__(self) -> None:
-        self.entries: list[T] = []
-        self._places: dict[T, int] = {}
-
-    def place_of(self, entry: T, wished: int | None = None) -> int:
-        """An entry that recurs, such as "ok", is held again if that keeps a range whole."""
-        entries = self.entries
-        if wished is not None and entries[wished : wished + 1] == [entry]:
-            return wished
-        if wished == len(entries) or entry not in self._places:
-            self._places.setdefault(entry, len(entries))
-            entries.append(entry)
-            return len(entries) - 1
-        return self._places[entry]
 
 
 class _ArrayOnDisk:
@@ -115,8 +116,8 @@ def offline_report(
 ) -> Iterator[bytes]:
     """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
     with ExitStack() as files:
-        arrays = {name: _ArrayOnDisk(files) for name in ("steps", "contexts", "items")}
-        tables = _fill(survey, **arrays)
+        arrays = {name: _ArrayOnDisk(files) for name in ("steps", "contexts", "rows", "items")}
+        _fill(survey, **arrays)
         arrays["files"] = _ArrayOnDisk(files)
         for each in _step_files(survey.session) if has_files else ():
             arrays["files"].append(each)
@@ -125,7 +126,7 @@ def offline_report(
             step=step,
             steps=[],
             contexts=[],
-            tables=tables,
+            rows=[],
             items=[],
             facts=facts,
             files=[],
@@ -137,24 +138,36 @@ def offline_report(
 
 
 def _fill(
-    survey: Survey, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, items: _ArrayOnDisk
-) -> list[list[SharedRow]]:
-    """Returns the tables: one for each agent's messages, which then stay together, and one for other rows."""
-    tables: dict[str | None, tuple[int, _Table[SharedRow]]] = {}
+    survey: Survey, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, rows: _ArrayOnDisk, items: _ArrayOnDisk
+) -> None:
+    following = {
+        earlier.turn_number: step
+        for step, earlier in (survey.previous or {}).items()
+        if earlier and not survey.session.turn(step).context.is_unlogged
+    }
+    # By the step that will build on it.
+    groundwork: dict[int, Groundwork] = {}
     for turn in survey.session.turns:
-        outline, ranges = Outline(survey, turn.turn_number), list[tuple[int, int, int]]()
-        for row in outline.rows(EVERYTHING, None):
-            owner, position = (turn.agent_name, None) if row.kind == "messages" else (None, row.position)
-            number, table = tables.setdefault(owner, (len(tables), _Table()))
-            wished = ranges[-1][2] if ranges and ranges[-1][0] == number else None
-            shared = SharedRow(
-                row.kind, position, row.label, tuple(map(items.place_of, row.items)), row.words, row.is_error
-            )
-            at = table.place_of(shared, wished)
-            ranges.append((number, ranges.pop()[1] if at == wished else at, at + 1))
-        contexts.append(SharedContext(outline.head(), ranges))
+        outline = Outline(survey, turn.turn_number, groundwork.pop(turn.turn_number, None))
+        if turn.turn_number in following:
+            groundwork[following[turn.turn_number]] = outline.groundwork
+        inserts = []
+        for place, row in outline.inserted_rows():
+            held = tuple(map(items.place_of, row.items))
+            shared = SharedRow(row.kind, row.position, row.label, held, row.words, row.is_error)
+            inserts.append((place, rows.place_of(shared)))
+        splices = list(_splices(outline.groundwork.message_rows, items))
+        contexts.append(SharedContext(outline.head(), splices, inserts))
         steps.append(*step_rows(survey.session, [turn]))
-    return [table.entries for _, table in tables.values()]
+
+
+def _splices(rows: MessageRows, items: _ArrayOnDisk) -> Iterator[Splice]:
+    for gone, came in rows.carried.gaps():
+        added = [
+            SharedMessage(items.place_of(message_item(rows.messages[at], None)), bool(rows.opens[at]))
+            for at in came
+        ]
+        yield Splice(came.start, len(gone), added)
 
 
 def _step_files(session: Session) -> Iterator[StepFiles]:

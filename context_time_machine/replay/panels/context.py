@@ -2,17 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from itertools import compress, pairwise
+from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.alignment import diff_words
+from context_time_machine.analysis.alignment import align, diff_words
 from context_time_machine.analysis.context import Provenance
 from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.profile.losses import PREVIEW, Change, change_between
+from context_time_machine.analysis.pairing import Pairing
+from context_time_machine.analysis.profile.losses import PREVIEW, change_between
+from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.step_warnings import warnings_for
 from context_time_machine.analysis.system_calls import SystemCall, loose_calls
+from context_time_machine.analysis.tally import tokens_in
 from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.analysis.turn import Turn
-from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
+from context_time_machine.replay.panels.message_rows import MessageRows
 from context_time_machine.replay.panels.paging import Page
 from context_time_machine.replay.panels.texts import (
     Item,
@@ -110,45 +116,54 @@ class ContextPanel:
     rows: list[ContextRow]
 
 
+class Groundwork(NamedTuple):
+    """What an outline hands to that of the agent's next step, which then reads only what changed."""
+
+    message_rows: MessageRows
+    pairing: Pairing
+
+
 @dataclass(slots=True)
 class _Line:
-    """A row before its texts have been read."""
+    """A row before its texts have been read. It stands before the message at `place`."""
 
     kind: RowKind
+    place: int
     position: int | None = None
-    messages: list[Message] = field(default_factory=list)
+    messages: Rope[Message] = field(default_factory=Rope)
     run: ToolRun | None = None
     calls: list[SystemCall] = field(default_factory=list)
     label: str = ""
 
 
 class Outline:
-    def __init__(self, survey: Survey, step: int) -> None:
+    """Only `rows` and `panel` go through every message."""
+
+    def __init__(self, survey: Survey, step: int, earlier_work: Groundwork | None = None) -> None:
         self._session = survey.session
         self._turn = turn = survey.session.turn(step)
-        self._messages = turn.messages
+        self._messages = turn.context.rope
         self._earlier = earlier = None if turn.context.is_unlogged else (survey.previous or {}).get(step)
-        self._before = earlier.messages if earlier else []
-        self._change = change_between(earlier, turn) if earlier else Change({}, [], None, False)
-        self._was_at = {now: then for then, now in self._change.pairs.items()}
-        self._changed = [
-            now
-            for now, then in sorted(self._was_at.items())
+        self._before = earlier.context.rope if earlier else Rope()
+        self._change = change_between(earlier, turn) if earlier else None
+        edits = self._change.pairs.edits if self._change else {}
+        # The earlier position of each message that changed, by its position now.
+        self._changed = {
+            now: then
+            for then, now in sorted(edits.items())
             if self._before[then].key != self._messages[now].key
-        ]
-        at_start = loose_calls(self._session.index.record, None) if turn is self._session.turns[0] else []
-        self._lines = [
-            *_system_lines(at_start, "before the first step"),
-            *([_Line("tools")] if turn.tools else []),
-            *self._context_lines(),
-            _Line("reply", None, [] if turn.context.counted_reply else turn.reply),
-            *(
-                line
-                for run in turn.tool_runs
-                for line in (_Line("tool_run", run=run), *_system_lines(run.system_calls, f"by {run.name}"))
-            ),
-            *_system_lines(turn.system_calls, "outside tools"),
-        ]
+        }
+        message_rows, pairing = earlier_work or (None, None)
+        self.groundwork = Groundwork(
+            MessageRows(self._messages, message_rows), Pairing(turn.context, turn.api, pairing)
+        )
+        # The lines that are not the context's own messages, in order.
+        self._inserts = sorted(self._inserted_lines(), key=lambda line: line.place)
+        self._opens = self.groundwork.message_rows.opens + b"\1"
+        for line in self._inserts:
+            # Results that a line parts from their call each have a row of their own.
+            end = self._opens.index(1, line.place)
+            self._opens[line.place : end] = b"\1" * (end - line.place)
 
     def panel(self, message: int | None = None) -> ContextPanel:
         """With the rows around a message, which is given whole, or else around the reply."""
@@ -164,9 +179,16 @@ class Outline:
     def rows(self, page: Page, longest: int | None) -> list[ContextRow]:
         return [self._row(line, longest) for line in page.of(self._lines)]
 
+    def inserted_rows(self) -> list[tuple[int, ContextRow]]:
+        """All rows but the `messages`, whole, each after the position of the message that follows it."""
+        return [(line.place, self._row(line, None)) for line in self._inserts]
+
     def head(self) -> ContextHead:
         turn, since = self._turn, self._since()
-        firsts = {line.kind: at for at, line in reversed(list(enumerate(self._lines)))}
+        firsts: dict[RowKind, int] = {}
+        for at, line in enumerate(self._inserts):
+            if line.kind not in firsts:
+                firsts[line.kind] = at + self._opens.count(1, 0, line.place)
         return ContextHead(
             step=turn.turn_number,
             model=turn.context.model,
@@ -179,7 +201,7 @@ class Outline:
             parts=parts_of(turn),
             limit=turn.window.tokens,
             limit_source=turn.window.source,
-            warnings=turn.warnings,
+            warnings=list(warnings_for(turn, self.groundwork.pairing)),
             since=since,
             landmarks=Landmarks(
                 came=self._row_of(since.came[0]) if since and since.came else None,
@@ -188,65 +210,86 @@ class Outline:
                 limit=firsts.get("limit"),
                 reply=firsts["reply"],
             ),
-            row_count=len(self._lines),
+            row_count=len(self._inserts) + self._opens.count(1) - 1,
         )
 
-    def _context_lines(self) -> list[_Line]:
-        lines: list[_Line] = []
-        for line in self._one_for_each_message():
-            if lines and _continues(lines[-1], line):
-                lines[-1].messages += line.messages
-            else:
-                lines.append(line)
-        return lines
+    @cached_property
+    def _lines(self) -> list[_Line]:
+        own = [
+            _Line("messages", start, start, self._messages[start:stop])
+            for start, stop in pairwise(compress(range(len(self._opens)), self._opens))
+        ]
+        return sorted([*self._inserts, *own], key=lambda line: line.place)
 
-    def _one_for_each_message(self) -> Iterator[_Line]:
-        turn, changed = self._turn, set(self._changed)
-        evicted = turn.simulation.evicted if turn.simulation else {}
-        # What a simulation removed is among the evicted already.
-        gaps = self._gaps({message.key for message in evicted.values()})
-        limit_at, kept = limit_place(turn), iter(enumerate(self._messages))
-        for place in range(len(self._messages) + len(evicted)):
-            if place == limit_at:
-                yield _Line("limit")
-            if place in evicted:
-                yield _Line("evicted", None, [evicted[place]])
-                continue
-            position, message = next(kept)
-            yield from gaps.pop(position, ())
-            yield _Line("messages", position, [message])
-            if position in changed:
-                yield _Line("changed", self._was_at[position], [message])
-        yield from gaps.pop(len(self._messages), ())
+    def _inserted_lines(self) -> Iterator[_Line]:
+        """Those that have the same place come in the order in which they are shown."""
+        turn, end = self._turn, len(self._messages)
+        if turn is self._session.turns[0]:
+            yield from _system_lines(
+                0, loose_calls(self._session.index.record, None), "before the first step"
+            )
+        if turn.tools:
+            yield _Line("tools", 0)
+        for now, then in self._changed.items():
+            yield _Line("changed", now + 1, then, self._messages[now : now + 1])
+        if simulation := turn.simulation:
+            bounds = pairwise([-1, *simulation.spared, simulation.stays_from])
+            evicted = [
+                _Line("evicted", place, None, simulation.whole[spared + 1 : next_kept])
+                for place, (spared, next_kept) in enumerate(bounds)
+                if spared + 1 < next_kept
+            ]
+            yield from [*evicted, _Line("limit", evicted[-1].place)]
+        elif (limit_at := limit_place(turn)) is not None:
+            yield _Line("limit", limit_at)
+        yield from self._left_lines()
+        yield _Line("reply", end, None, Rope.of([] if turn.context.counted_reply else turn.reply))
+        for run in turn.tool_runs:
+            yield _Line("tool_run", end, run=run)
+            yield from _system_lines(end, run.system_calls, f"by {run.name}")
+        yield from _system_lines(end, turn.system_calls, "outside tools")
 
-    def _gaps(self, without: set[int]) -> dict[int, list[_Line]]:
-        """The messages that left, by the position that follows where they were."""
-        gaps: dict[int, list[_Line]] = {}
-        gone, follows = set(self._change.gone), 0
-        for position, message in enumerate(self._before) if gone else ():
-            follows = self._change.pairs.get(position, follows - 1) + 1
-            if position in gone and message.key not in without:
-                gaps.setdefault(follows, []).append(_Line("left", position, [message]))
-        return gaps
+    def _left_lines(self) -> Iterator[_Line]:
+        """The messages that left, where they were."""
+        if not (self._change and self._change.gone):
+            return
+        left = set(self._change.gone) - self._evicted_since(self._change.gone)
+        for went, came in self._change.pairs.gaps():
+            if positions := [position for position in went if position in left]:
+                yield _Line("left", came.start, positions[0], self._before.selected(positions))
+
+    def _evicted_since(self, gone: list[int]) -> set[int]:
+        """Those of these earlier positions whose messages a simulation removed, and so lists already."""
+        if not (self._earlier and (now := self._turn.simulation)):
+            return set()
+        then = self._earlier.simulation
+        carried = align(then.whole if then else self._before, now.whole)
+
+        def in_whole(position: int) -> int:
+            if then is None:
+                return position
+            beyond = position - len(then.spared)
+            return then.spared[position] if beyond < 0 else then.stays_from + beyond
+
+        return {position for position in gone if now.evicts(carried.get(in_whole(position), len(now.whole)))}
 
     def _row_of(self, position: int) -> int | None:
         """A position of -1 stands for the tool definitions."""
         if position < 0:
-            return next((at for at, line in enumerate(self._lines) if line.kind == "tools"), None)
-        holders = (
-            at
-            for at, line in enumerate(self._lines)
-            if line.kind == "messages" and 0 <= position - (line.position or 0) < len(line.messages)
-        )
-        return next(holders, None)
+            return next((at for at, line in enumerate(self._inserts) if line.kind == "tools"), None)
+        if position >= len(self._messages):
+            return None
+        inserts = sum(line.place <= position for line in self._inserts)
+        return inserts + self._opens.count(1, 0, position + 1) - 1
 
     def _row(self, line: _Line, longest: int | None) -> ContextRow:
         label, items, words = "", list[Item](), list[Marked]()
         if line.kind == "tools":
-            label = _counted("tool definition", [tool.token_count for tool in self._turn.tools])
-            items = [tool_item(tool, longest) for tool in self._turn.tools]
+            tools = self._turn.tools
+            label = _counted("tool definition", len(tools), sum(tool.token_count for tool in tools))
+            items = [tool_item(tool, longest) for tool in tools]
         elif line.kind in ("left", "evicted"):
-            label = _counted("message", [message.token_count for message in line.messages])
+            label = _counted("message", len(line.messages), tokens_in(line.messages))
             items = [message_item(message, PREVIEW) for message in line.messages[:_MOST_LISTED]]
         elif line.kind == "changed":
             before, after = self._before[line.position or 0], line.messages[0]
@@ -273,16 +316,16 @@ class Outline:
         return " · ".join([*filter(None, [status]), *reply_facts(turn)])
 
     def _since(self) -> Since | None:
-        if self._earlier is None:
+        if not (self._earlier and self._change):
             return None
-        came = [position for position in range(len(self._messages)) if position not in self._was_at]
+        came = self._change.pairs.came
         left = [self._before[position] for position in self._change.gone]
         return Since(
             step=self._earlier.turn_number,
             is_compaction=self._change.is_compaction,
             came=came,
             came_tokens=sum(self._messages[position].token_count for position in came),
-            changed=self._changed,
+            changed=list(self._changed),
             left=len(left),
             left_tokens=sum(message.token_count for message in left),
             first_left=squeeze(left[0].content, PREVIEW) if left else None,
@@ -290,21 +333,12 @@ class Outline:
         )
 
 
-def _system_lines(calls: list[SystemCall], place: str) -> list[_Line]:
-    return [_Line("system_calls", calls=calls, label=f"{len(calls):,} {place}")] if calls else []
+def _system_lines(place: int, calls: list[SystemCall], when: str) -> list[_Line]:
+    return [_Line("system_calls", place, calls=calls, label=f"{len(calls):,} {when}")] if calls else []
 
 
-def _continues(line: _Line, later: _Line) -> bool:
-    if line.kind != later.kind:
-        return False
-    if line.kind == "messages":
-        call, result = line.messages[0], later.messages[0]
-        return call.role is Role.ASSISTANT and result.is_tool_result and bool(call.call_ids & result.call_ids)
-    return line.kind in ("left", "evicted")
-
-
-def _counted(noun: str, tokens: list[int]) -> str:
-    return f"{plural(len(tokens), noun)} · {plural(sum(tokens), 'token')}"
+def _counted(noun: str, count: int, tokens: int) -> str:
+    return f"{plural(count, noun)} · {plural(tokens, 'token')}"
 
 
 def _settings_between(earlier: Turn, turn: Turn) -> list[str]:
