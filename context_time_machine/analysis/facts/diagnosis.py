@@ -5,6 +5,7 @@ from typing import Literal
 
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.corpus import Corpus
+from context_time_machine.analysis.facts.original_wording import LostWording, lost_wording
 from context_time_machine.analysis.facts.presence import SENT_NOT_SEEN, passage_of
 from context_time_machine.analysis.facts.results import (
     Difference,
@@ -56,6 +57,10 @@ class Evidence:
     depth: Depth | None = None
     doubt: str | None = None
     nearest: tuple[Near, ...] = ()
+    # The words in which it first came, at the last step that had them, if they have gone. If no step is
+    # known to have had the fact, this is the closest related passage that has gone.
+    original: Passage | None = None
+    original_left_at: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +68,8 @@ class Diagnosis:
     verdict: Verdict
     summary: str
     evidence: Evidence
+    # Whether the step at which the evidence says that it left is known to lack it.
+    is_sure_loss: bool = False
 
 
 class Examination:
@@ -79,6 +86,21 @@ class Examination:
         self.notes = self._life.notes
 
     def diagnose(self) -> Diagnosis:
+        turns = [
+            turn for turn in self._session.turns_of(self._turn.agent_name) if turn.turn_number <= self._step
+        ]
+        lost = lost_wording(turns, [self._entries[turn.turn_number] for turn in turns])
+        found = self._diagnosis(lost)
+        evidence = found.evidence
+        if lost:
+            evidence = replace(evidence, original=lost.passage, original_left_at=lost.left_at)
+        is_sure_loss = found.verdict != "unsure" and self._lacks_it(evidence.left_at)
+        return replace(found, evidence=evidence, is_sure_loss=is_sure_loss)
+
+    def _lacks_it(self, step: int | None) -> bool:
+        return step is not None and self._entries[step].status in ("absent", "altered")
+
+    def _diagnosis(self, lost: LostWording | None) -> Diagnosis:
         step, entry = self._step, self._entries[self._step]
         # A file that counts a reply among its turn's messages does not mean that the model was given it.
         is_own_reply = entry.message_position >= len(self._turn.context.sent)
@@ -95,13 +117,13 @@ class Examination:
         if entry.status == "unsure" and entry.passage and not is_own_reply:
             return self._unsure(latest, entry, entry.passage)
         if latest is None:
-            return self._never_seen()
+            return self._perhaps_seen(lost) if lost else self._never_seen()
         if latest.last_step < step:
             return self._gone(latest)
         assert entry.passage
-        return self._there(latest, entry.passage)
+        return self._there(latest, entry.passage, lost)
 
-    def _there(self, latest: Interval, passage: Passage) -> Diagnosis:
+    def _there(self, latest: Interval, passage: Passage, lost: LostWording | None) -> Diagnosis:
         against = self._contradiction(passage)
         passage = passage if against else self._last_quotation() or passage
         depth = _depth(self._turn, passage)
@@ -114,6 +136,7 @@ class Examination:
         after = f"{depth.messages_after:,} message{'s' * (depth.messages_after != 1)}"
         after += f" ({depth.tokens_after:,} tokens)"
         said = f"It is in {where}, {share} of the context, with {after} after it."
+        said += f" Its original wording left at step {lost.left_at}." if lost else ""
         return Diagnosis("present", said, evidence)
 
     def _gone(self, latest: Interval) -> Diagnosis:
@@ -126,12 +149,17 @@ class Examination:
             )
             evidence = _contradicted(evidence, Contradiction(entry.passage, entry.difference))
             return Diagnosis("altered", f"It was altered at step {since}: {how}.", evidence)
+        is_sure = self._lacks_it(left.step)
         if against := self._contradiction(left.held_by):
-            said = (
-                f"Message {against.passage.position} says otherwise, and the fact left at step {left.step}."
-            )
+            what = "the fact" if is_sure else "its wording"
+            said = f"Message {against.passage.position} says otherwise, and {what} left at step {left.step}."
             return Diagnosis("superseded", said, _contradicted(evidence, against))
-        return Diagnosis("evicted", f"It left the context at step {left.step}: {how}.", evidence)
+        said = f"It left the context at step {left.step}: {how}."
+        if not is_sure:
+            gone_by = next((n for n in self._entries if n > left.step and self._lacks_it(n)), self._step)
+            status = self._entries[left.step].status
+            said = f"It was gone by step {gone_by}, and {status} from step {left.step}, when {how}."
+        return Diagnosis("evicted", said, evidence)
 
     def _unsure(self, latest: Interval | None, entry: Presence, related: Passage) -> Diagnosis:
         nearest = (Near(related, entry.presence_score, entry.difference),)
@@ -145,15 +173,26 @@ class Examination:
         said = f"Its wording left at step {latest.exit.step}: {_how(latest.exit)}. Now {said}"
         return Diagnosis("unsure", said, evidence)
 
+    def _perhaps_seen(self, related: LostWording) -> Diagnosis:
+        said = (
+            "No context is known to have held it. A related passage, which may or may not state it, "
+            f"left at step {related.left_at}."
+        )
+        return Diagnosis("unsure", said, Evidence())
+
     def _never_seen(self) -> Diagnosis:
         step, agent = self._step, self._turn.agent_name
+        is_sure = all(
+            each.status not in ("unsure", "unknown") for n, each in self._entries.items() if n < step
+        )
         if any(each.agent_name != agent for each in self._session.turns):
             everyone = self._tracker.track(self._session, self._fact, regex=self._regex).intervals
             if other := next((each for each in everyone if each.first_step < step), None):
-                said = f"It never reached {agent}, though {other.agent} had it at step {other.first_step}."
+                said = "It never reached" if is_sure else "It is not known to have reached"
+                said += f" {agent}, though {other.agent} had it at step {other.first_step}."
                 return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
         later = next((n for n, each in self._entries.items() if n > step and each.is_present), None)
-        said = f"No context up to step {step} held it" + (
+        said = f"No context up to step {step} {'held' if is_sure else 'is known to have held'} it" + (
             f"; it first comes at step {later}." if later else "."
         )
         nearest = tuple(each for each in self._life.nearest if each.passage.step <= step)

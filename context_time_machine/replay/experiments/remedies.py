@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence
+from context_time_machine.analysis.facts.diagnosis import Diagnosis
 from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.lineage import Lineage, Version, lineages
 from context_time_machine.analysis.messages import Message
@@ -43,25 +43,31 @@ def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diag
     evidence, messages = diagnosis.evidence, turn.context.sent
     held_by, contrary = evidence.held_by, evidence.responsible if diagnosis.verdict == "superseded" else None
     is_there = held_by is not None and held_by.step == turn.turn_number
-    stated = held_by if is_there else evidence.entered_by
+    original = evidence.original
+    # A related passage is not known to state the fact, so the user's own words are said in its place.
+    stated = (original or held_by) if is_there else evidence.entered_by
     text = _sentence_around(session, stated) if stated else fact
-    restored = _restored(session, turn, evidence, held_by, text or "") if held_by and not is_there else None
+    lost = [original] if is_there else [held_by, original]
+    passages = list(filter(None, [*lost, evidence.entered_by])) if any(lost) else []
+    restored = _restored(session, turn, passages, text or "") if passages else None
     yield from [restored] if restored else []
     position = held_by.position if held_by and is_there and held_by.position is not None else -1
-    if text and position < len(messages) - 1:
+    if text and (original or position < len(messages) - 1):
         edit = Edit("insert", _near_the_end(messages, position), f"Reminder: {text}", "user")
         description = f"{'repeated' if held_by else 'said'} near the end"
         yield Remedy("moved", description, [edit], turn.context.counter.count(text))
     bulk = {*(_bulk(messages, position) if is_there else ()), *_removable(messages, contrary)}
     drops, tokens = [Edit("drop", at) for at in sorted(bulk)], sum(messages[at].token_count for at in bulk)
-    if bulk and restored:
+    if bulk and restored and not is_there:
         edits, description = [*restored.edits, *drops], "put back, and the later message removed"
         yield Remedy("decluttered", description, edits, restored.added_tokens - tokens)
     elif bulk:
         yield Remedy("decluttered", f"{plural(len(bulk), 'message')} after it removed", drops, -tokens)
 
 
-def _restored(session: Session, turn: Turn, evidence: Evidence, held_by: Passage, stated: str) -> Remedy:
+def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str) -> Remedy:
+    """`passages` are the last to hold the fact, and where it was first said, as before a summary."""
+    held_by = passages[0]
     then, request = session.turn(held_by.step), as_dict(turn.request)
     if held_by.position is None:
         if tool := next((each for each in then.tools if each.name == held_by.name), None):
@@ -71,9 +77,8 @@ def _restored(session: Session, turn: Turn, evidence: Evidence, held_by: Passage
             )
         edit = Edit("set", path=held_by.name, value=then.parameters[held_by.name or ""])
         return Remedy("restored", "the schema put back", [edit], 0, brings_more=True)
-    # The last message to hold it, and where it was first said if that is another, as before a summary.
     changes, known = dict[Lineage, Change](), lineages(session, turn)
-    for passage in (held_by, evidence.entered_by or held_by):
+    for passage in passages:
         found = _version_at(session, known, passage)
         if found and (change := restorations(session, found[0]).get(found[1])):
             changes.setdefault(found[0], change)

@@ -247,27 +247,33 @@ class _Test:
         """What an experiment that helps shows, and what it did. `helps_alone` if the bare fact does."""
         verdict, evidence = self._diagnosis.verdict, self._diagnosis.evidence
         if best.name == "restored":
-            lost = (
-                "the message with the fact"
-                if self._tried[0][0].brings_more and not helps_alone
-                else "the fact"
-            )
-            what = f"change to {lost}" if verdict == "altered" else f"loss of {lost}"
-            return f"The {what} at step {evidence.left_at} is the cause", "with it put back"
+            return f"The {self._what_was_undone(helps_alone)} is the cause", "with it put back"
         if best.name == "decluttered" and evidence.left_at is not None:
             return "The loss and the later message are the cause together", "with both undone"
         if best.name == "decluttered":
             return "What came after the fact is the cause", "without that"
         if verdict == "superseded":
             return "The later message overrode the fact", "with the fact repeated near the end"
+        if verdict == "unsure":
+            return "The model needed the fact stated plainly", "with it said near the end"
         if evidence.held_by is None:
             return "The model needed to be told the fact", "with it said near the end"
-        claim = (
-            "The fact was buried"
-            if evidence.held_by.step == self._step
-            else "The fact is needed, and close by"
-        )
+        # If its wording has gone, the reminder brings that back too, so its depth may not be what matters.
+        is_buried = verdict == "present" and evidence.original is None
+        claim = "The fact was buried" if is_buried else "The fact is needed, and close by"
         return claim, "with it repeated near the end"
+
+    def _what_was_undone(self, helps_alone: bool) -> str:
+        """The fact itself is called lost only where it is known to have been there, and then gone."""
+        diagnosis, evidence = self._diagnosis, self._diagnosis.evidence
+        left_at = evidence.original_left_at if evidence.left_at is None else evidence.left_at
+        if evidence.held_by is None:
+            lost = "the related passage" if diagnosis.verdict == "unsure" else "the original wording"
+        else:
+            lost = "the fact" if diagnosis.is_sure_loss else "the original wording"
+        if self._tried[0][0].brings_more and not helps_alone:
+            lost = f"the message with {lost}"
+        return f"{'change to' if diagnosis.verdict == 'altered' else 'loss of'} {lost} at step {left_at}"
 
     def _next(self, outcome: Outcome, experiments: list[Experiment], asked: list[str]) -> str | None:
         setup, session, step = self._setup, self._session, self._step

@@ -74,6 +74,8 @@ def _evidence(evidence: Evidence, width: int) -> Iterator[Text]:
     passages = [evidence.held_by, evidence.responsible]
     if evidence.entered_by and evidence.held_by and evidence.entered_by.text != evidence.held_by.text:
         passages.insert(0, evidence.entered_by)
+    if evidence.original and all(evidence.original.text != shown.text for shown in passages if shown):
+        passages.insert(0, evidence.original)
     for passage in filter(None, passages):
         yield from quote(passage, width, f"{where(passage)} of step {passage.step}")
     yield from difference_view(evidence.difference)
