@@ -1,6 +1,6 @@
 """Every distinct text that a session's steps were given, and which step was given which."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.turn import Turn
+from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
 
 TOOL_DEFINITION = "tool definition"
@@ -68,7 +69,9 @@ class Corpus:
         self.turns_by_agent: defaultdict[str, list[Turn]] = defaultdict(list)
         # By step: why its texts may not be all that the model saw.
         self.hidden_history: dict[int, str] = {}
-        self.omits_prompt = self._is_simulated = False
+        # By step: which of the instructions and the tools its log leaves out.
+        self.unlogged_parts: dict[int, str] = {}
+        self._is_simulated = False
         self._sources: dict[tuple[str, str, str | None], Source] = {}
         self._steps: defaultdict[str, list[_Step]] = defaultdict(list)
         self._latest: dict[str, tuple[Rope[Source], Rope[Message]]] = {}
@@ -93,10 +96,16 @@ class Corpus:
         messages = (each.message for each in self.sources if each.message)
         notes = {
             "Eviction is simulated: what it would remove was not searched.": self._is_simulated,
-            "The log lacks the system prompt or the tools, so they were not searched.": self.omits_prompt,
+            **dict.fromkeys(self._notes_on_the_log(), True),
             "Images, audio and files were not searched.": any(each.has_media for each in messages),
         }
         return [note for note, applies in notes.items() if applies]
+
+    def _notes_on_the_log(self) -> Iterator[str]:
+        total = sum(map(len, self._steps.values()))
+        for parts, count in Counter(self.unlogged_parts.values()).items():
+            where = "The" if count == total else f"At {count:,} of the {total:,} steps, the"
+            yield f"{where} log lacks {parts}, which could not be searched."
 
     def source_of(self, item: Message | ToolDefinition) -> Source:
         if isinstance(item, ToolDefinition):
@@ -141,7 +150,8 @@ class Corpus:
         elif context.has_unknown_history:
             self.hidden_history[turn.turn_number] = "it may be in history that this record does not show"
         self._is_simulated |= context.simulation is not None
-        self.omits_prompt |= bool(context.log and context.log.omits_prompt)
+        if context.log and context.log.omits_prompt:
+            self.unlogged_parts[turn.turn_number] = _unlogged_parts(context)
 
     def _fixtures(self, context: Context) -> Iterator[Source]:
         yield from map(self.source_of, context.tools)
@@ -152,6 +162,13 @@ class Corpus:
     def _source(self, place: str, text: str, name: str | None, message: Message | None = None) -> Source:
         key = (place, text, name)
         return self._sources.get(key) or self._sources.setdefault(key, Source(place, text, name, message))
+
+
+def _unlogged_parts(context: Context) -> str:
+    """The log says only that it leaves out the prompt or the tools. What the context has tells which."""
+    if not any(message.role is Role.SYSTEM for message in context.rope[:1]):
+        return "the system prompt" if context.tools else "the system prompt and the tool definitions"
+    return "some of the instructions or tools" if context.tools else "the tool definitions"
 
 
 def _replayed(steps: list[_Step]) -> Iterator[Given]:

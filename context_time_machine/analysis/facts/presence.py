@@ -34,7 +34,7 @@ def sightings(
     corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool, as_sent: bool
 ) -> list[Sighting]:
     """With `as_sent`, what was sent counts as present, whatever the server may have done with it."""
-    is_nowhere = all(match.status == "absent" for match in matches.values())
+    is_nowhere = not any(match.status in PRESENT for match in matches.values())
     found = []
     for steps in corpus.by_agent():
         for turn, match, source, position, is_only_in_results in _decisions(steps, matches):
@@ -44,7 +44,7 @@ def sightings(
             elif status in PRESENT:
                 doubt = None if as_sent else _doubt_that_it_was_seen(turn, is_only_in_results)
             else:
-                doubt = _doubt_that_it_was_absent(corpus, turn, is_nowhere)
+                doubt = _doubt_that_it_was_absent(corpus, turn, is_nowhere and status == "absent")
             entry = Presence(
                 turn_number=turn.turn_number,
                 agent=turn.agent_name,
@@ -118,8 +118,8 @@ def _doubt_that_it_was_seen(turn: Turn, is_only_in_results: bool) -> str | None:
 
 
 def _doubt_that_it_was_absent(corpus: Corpus, turn: Turn, is_nowhere: bool) -> str | None:
-    if is_nowhere and corpus.omits_prompt:
-        return "it is in no logged message, but the log leaves out the system prompt or the tools"
+    if is_nowhere and (unlogged := corpus.unlogged_parts.get(turn.turn_number)):
+        return f"no logged message is known to state it, but the log leaves out {unlogged}"
     return corpus.hidden_history.get(turn.turn_number)
 
 

@@ -135,6 +135,7 @@ def summary_of(rows: list[Row], curve: list[Point]) -> Summary:
         runs=len(rows),
         lost=outcomes["lost"],
         kept=outcomes["kept"],
+        unsure=outcomes["unsure"],
         unknown=outcomes["unknown"],
         never=outcomes["never"],
         kept_share=round(outcomes["kept"] / holders, _DIGITS) if holders else None,

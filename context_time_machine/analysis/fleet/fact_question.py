@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
 from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.facts.hand_off import successor_without
 from context_time_machine.analysis.facts.results import FactResult, Presence
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.curves import Course
@@ -80,10 +81,12 @@ def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
     if origin is result:
         # A transcript that outgrows its window is simulated unasked.
         is_simulated = bool(exit and exit.simulated)
+    outcome = "lost" if lost_at is not None else _outcome_without_loss(result.presence_entries, since)
+    successor = successor_without(result, origin.agent) if outcome == "kept" else None
     row = FactRow(
         **identity_of(session),
         agent=origin.agent or MAIN,
-        outcome="lost" if lost_at is not None else _outcome_without_loss(entries, since),
+        outcome=outcome,
         first_step=first,
         held_until=max(held, default=None),
         lost_at=lost_at,
@@ -92,11 +95,15 @@ def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
         returned_at=next(iter(present[len(held) :]), None),
         steps_present=len(present),
         steps_unknown=sum(each.status == "unknown" for each in entries),
+        steps_unsure=sum(each.status == "unsure" for each in entries),
+        not_passed_to=successor.agent if successor else None,
     )
     return Course(row, [each.turn_number for each in entries])
 
 
 def _outcome_without_loss(entries: list[Presence], since: list[Presence]) -> Outcome:
-    if since:
-        return "kept" if since[-1].is_present else "unknown"
-    return "unknown" if any(each.status == "unknown" for each in entries) else "never"
+    """`entries` are every agent's, since "never" speaks for them all."""
+    if since and since[-1].is_present:
+        return "kept"
+    statuses = {entry.status for entry in since[-1:] or entries}
+    return "unsure" if "unsure" in statuses else "unknown" if "unknown" in statuses else "never"

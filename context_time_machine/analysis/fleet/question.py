@@ -31,6 +31,8 @@ def identity_of(session: Session) -> dict[str, Any]:
         "started_at": session.created_at.isoformat(timespec="seconds"),
         "status": session.status,
         "steps": session.turn_count,
+        "run_outcome": session.outcome and session.outcome.verdict,
+        "run_score": session.outcome and session.outcome.score,
     }
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 from context_time_machine.analysis.fleet.spreadsheet import csv_text
 from context_time_machine.records.jsonio import Json
 
-# "unknown" is a run whose record cannot tell how it ended.
-Outcome = Literal["lost", "kept", "unknown", "never"]
+# "unsure" is a run with only a related passage, and "unknown" one whose record cannot tell how it ended.
+Outcome = Literal["lost", "kept", "unsure", "unknown", "never"]
 Omission = Literal["forks", "no_steps", "no_agent"]
 
 
@@ -28,6 +28,9 @@ class Row:
     lost_at: int | None
     # Whether the simulation caused the loss, and not the agent.
     simulated: bool
+    # How well the run did its task, if that is known.
+    run_outcome: str | None
+    run_score: float | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,6 +39,9 @@ class FactRow(Row):
     returned_at: int | None
     steps_present: int
     steps_unknown: int
+    steps_unsure: int
+    # An agent that ended after `agent` had kept it, and is not known to have had it then.
+    not_passed_to: str | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,6 +85,7 @@ class Summary:
     runs: int
     lost: int
     kept: int
+    unsure: int
     unknown: int
     never: int
     # Of the runs that had it, those that ended with no loss.

@@ -50,6 +50,7 @@ def _summary(survey: Survey, overview: Overview) -> Iterator[str]:
         "Record": _code(row.session_id),
         "Intent": row.intent and _code(row.intent),
         "Status": row.status,
+        "Outcome": row.outcome and _code(str(row.outcome)),
         "Started": f"{session.created_at:%Y-%m-%d %H:%M:%S} UTC",
         "Duration": row.duration and seconds(row.duration),
         "Source": _code(row.source_format),

@@ -7,7 +7,7 @@ from context_time_machine.analysis.facts.match import Status
 from context_time_machine.analysis.facts.results import FactResult, Passage, Presence
 from context_time_machine.analysis.session import Session
 from context_time_machine.replay import fact_story
-from context_time_machine.replay.fact_story import FactChange, describe_difference
+from context_time_machine.replay.fact_story import FactChange, Sign, describe_difference
 from context_time_machine.replay.wording import squeeze
 
 _AROUND = 50
@@ -38,7 +38,7 @@ class Quote:
 @dataclass(frozen=True, slots=True)
 class FactEvent:
     step: int
-    sign: str
+    sign: Sign
     text: str
     quotes: list[Quote]
     remarks: list[str]
@@ -73,7 +73,7 @@ def fact_panel(result: FactResult, session: Session) -> FactPanel:
         for agent in fact_story.telling_agents(result, by_agent)
     ]
     nearest = (
-        FactChange(each.passage.step, "~", f"score {each.score:.2f}", [each.passage], each.difference)
+        FactChange(each.passage.step, "·", f"score {each.score:.2f}", [each.passage], each.difference)
         for each in result.nearest
     )
     return FactPanel(

@@ -35,12 +35,13 @@ _MARKS: dict[str, tuple[str, str]] = {
     "altered": ("x", REMOVED),
     "absent": ("░", REMOVED),
     "unknown": ("?", CHANGED),
+    "unsure": ("±", CHANGED),
     "paraphrase": ("≈", ADDED),
     "verbatim": ("█", ADDED),
 }
 _LONGEST_BAR = 100
 _HEAD, _TAIL, _MOST_AGENTS = 8, 4, 8
-_SIGNS = {"+": ADDED, "~": ADDED, "-": REMOVED, "x": REMOVED, "?": CHANGED}
+_SIGNS = {"+": ADDED, "~": ADDED, "-": REMOVED, "x": REMOVED, "±": CHANGED, "?": CHANGED}
 
 
 def facts_view(results: list[FactResult], width: int, *, full: bool, how_to_unfold: str) -> Iterator[Text]:

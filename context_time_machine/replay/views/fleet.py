@@ -21,7 +21,7 @@ from context_time_machine.replay.views.text import (
 from context_time_machine.replay.wording import dollars, plural, squeeze
 
 _MOST_ROWS, _MOST_PROBLEMS = 30, 10
-_OUTCOME_STYLES = {"lost": REMOVED, "kept": ADDED, "unknown": CHANGED, "never": DIM}
+_OUTCOME_STYLES = {"lost": REMOVED, "kept": ADDED, "unsure": CHANGED, "unknown": CHANGED, "never": DIM}
 
 
 def fleet_view(report: FleetReport, width: int, *, full: bool) -> Iterator[Text]:
@@ -71,36 +71,61 @@ def _subject(results: list[Retention], width: int, full: bool) -> Iterator[Text]
 
 def _verdict(result: Retention) -> str:
     summary = result.summary
+    has_doubt = bool(summary.unsure or summary.unknown)
     if not result.curve:
-        return "No run is known to have had it." if summary.unknown else "No run had it."
+        return "No run is known to have had it." if has_doubt else "No run had it."
     if not summary.lost:
-        return (
-            f"No run {'is known to have ' * bool(summary.unknown)}lost it, up to step {summary.last_step:,}."
-        )
+        if stranded := _not_passed_on(result):
+            return (
+                f"In {plural(stranded, 'run')}, one agent kept it, but a later one is not known to have it."
+            )
+        return f"No run {'is known to have ' * has_doubt}lost it, up to step {summary.last_step:,}."
     what = "it" if result.fact is not None else "some of it"
+    runs = "runs that had it" if summary.never else "runs"
     if summary.lost == summary.runs == 1:
         return f"The run lost {what} at step {summary.median_step:,}."
     if summary.median_step is None:
-        return f"Most runs keep it: fewer than half have lost {what} by step {summary.last_step:,}."
+        if has_doubt or _not_passed_on(result):
+            return (
+                f"Fewer than half of the {runs} are known to have lost {what} by step {summary.last_step:,}."
+            )
+        return f"Most {runs} keep it: fewer than half have lost {what} by step {summary.last_step:,}."
     quartiles = {"a quarter": summary.lower_quartile_step, "three quarters": summary.upper_quartile_step}
     spread = "".join(
         f"; {share} by step {step:,}"
         for share, step in quartiles.items()
         if step not in (None, summary.median_step)
     )
-    return f"Half of the runs have lost {what} by step {summary.median_step:,} (the median{spread})."
+    said = f"Half of the {runs} have lost {what} by step {summary.median_step:,} (the median{spread})."
+    if 2 * summary.lost < summary.runs - summary.never:
+        said += " That is an estimate from the runs that could be followed so far."
+    return said
+
+
+def _not_passed_on(result: Retention) -> int:
+    return sum(isinstance(row, FactRow) and row.not_passed_to is not None for row in result.rows)
 
 
 def _details(result: Retention) -> Iterator[str]:
     summary = result.summary
     share = "" if summary.kept_share is None else f" ({percent(summary.kept_share)} of those that had it)"
+    stranded = _not_passed_on(result)
+    end = "its agent's last step" if stranded else "the end"
     counts = {
         "lost it" if result.fact is not None else "lost some": summary.lost,
-        f"kept it to the end{share}": summary.kept,
+        f"kept it to {end}{share}": summary.kept,
+        "unsure": summary.unsure,
         "unknown": summary.unknown,
         "never had it": summary.never,
     }
     yield f"{plural(summary.runs, 'run')}: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}."
+    if stranded and summary.lost:
+        yield f"In {plural(stranded, 'run')} that kept it, a later agent is not known to have it."
+    if summary.unsure:
+        yield (
+            "An unsure run has a related passage that may or may not state it; `fact --session ID` shows it. "
+            "The curve follows such a run only as far as it is known to have had the fact."
+        )
     if len(losses := {each.lost_at for each in result.rows if each.lost_at is not None}) > 1:
         yield f"The earliest loss is at step {min(losses):,}, and the latest at step {max(losses):,}."
     elif losses and summary.median_step is None:
@@ -125,9 +150,12 @@ def _spending(rows: list[ProfileRow]) -> str:
 
 def _recommendation(results: list[Retention]) -> str:
     best = [each.strategy for each in results if each.is_best]
+    has_doubt = any(result.summary.unsure for result in results)
     if len(best) in (0, len(results)):
-        return "No strategy keeps it longer than another."
-    return f"{' and '.join(best)} keep{'s' * (len(best) == 1)} it longest."
+        return f"No strategy {'is known to keep' if has_doubt else 'keeps'} it longer than another."
+    return (
+        f"{' and '.join(best)} keep{'s' * (len(best) == 1)} it longest{', as far as is known' * has_doubt}."
+    )
 
 
 def _comparison(results: list[Retention]) -> Iterator[Text]:
@@ -140,13 +168,15 @@ def _comparison(results: list[Retention]) -> Iterator[Text]:
             _number(each.summary.median_step) or "not reached" * bool(each.curve),
             _number(each.summary.lost),
             _number(each.summary.kept),
+            _number(each.summary.unsure),
             share(each.summary.final_retention),
             share(each.summary.mean_retention),
         ]
         for each in results
     ]
-    header = ["strategy", "median step", "lost", "kept", "final retention", "mean retention"]
-    return table(header, rows, right=range(1, 6))
+    unsure = "unsure" * any(result.summary.unsure for result in results)
+    header = ["strategy", "median step", "lost", "kept", unsure, "final retention", "mean retention"]
+    return table(header, rows, right=range(1, 7))
 
 
 def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]:
@@ -191,8 +221,10 @@ def _cells(rows: tuple[Row, ...], strategies: list[str]) -> dict[str, Piece]:
 def _outcome(row: Row) -> str:
     if row.outcome == "never":
         return "never had it"
-    if row.outcome == "unknown":
-        return "unknown" if row.held_until is None else f"unknown after {row.held_until:,}"
+    if row.outcome in ("unsure", "unknown"):
+        return row.outcome if row.held_until is None else f"{row.outcome} after {row.held_until:,}"
+    if isinstance(row, FactRow) and row.not_passed_to is not None:
+        return f"kept; not known to reach {squeeze(row.not_passed_to, 20)}"
     if row.outcome == "kept":
         return "kept" + f" ({row.status})" * (row.status != "completed")
     detail = ""
