@@ -68,6 +68,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/session/{id}/outcome": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Set Outcome
+         * @description It replaces the whole outcome, so an empty object clears it.
+         */
+        put: operations["set_outcome"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/session/{id}": {
         parameters: {
             query?: never;
@@ -529,7 +549,7 @@ export interface components {
              * Provenance
              * @enum {string}
              */
-            provenance: "recorded" | "reconstructed" | "simulated";
+            provenance: "recorded" | "reconstructed" | "simulated" | "unlogged";
             /** Message Count */
             message_count: number;
             /** Tokens */
@@ -563,8 +583,11 @@ export interface components {
         FactEvent: {
             /** Step */
             step: number;
-            /** Sign */
-            sign: string;
+            /**
+             * Sign
+             * @enum {string}
+             */
+            sign: "+" | "~" | "-" | "x" | "±" | "?" | "·";
             /** Text */
             text: string;
             /** Quotes */
@@ -662,6 +685,15 @@ export interface components {
             change: "same" | "removed" | "added" | "skipped";
             /** Text */
             text: string;
+        };
+        /** Outcome */
+        Outcome: {
+            /** Passed */
+            passed?: boolean | null;
+            /** Score */
+            score?: number | null;
+            /** Label */
+            label?: string | null;
         };
         /**
          * Overview
@@ -769,6 +801,7 @@ export interface components {
             name: string;
             /** Status */
             status: string;
+            outcome: components["schemas"]["Outcome"] | null;
             /** Source Format */
             source_format: string;
             /** Model Id */
@@ -800,19 +833,30 @@ export interface components {
             /** Depth */
             depth: number;
         };
-        /** SharedContext */
+        /**
+         * SharedContext
+         * @description It is as small as the step's change, so the page grows only with what is new.
+         */
         SharedContext: {
             head: components["schemas"]["ContextHead"];
-            /** Ranges */
-            ranges: [
-                number,
+            /** Splices */
+            splices: components["schemas"]["Splice"][];
+            /** Inserts */
+            inserts: [
                 number,
                 number
             ][];
         };
+        /** SharedMessage */
+        SharedMessage: {
+            /** Item */
+            item: number;
+            /** Opens Row */
+            opens_row: boolean;
+        };
         /**
          * SharedRow
-         * @description A context's row, with its items as places in the report's. A `messages` row has no position here.
+         * @description A context's row, with its items as places in the report's.
          */
         SharedRow: {
             /**
@@ -833,7 +877,7 @@ export interface components {
         };
         /**
          * Since
-         * @description What changed after the same agent's previous `step`. `came` and `changed` are positions.
+         * @description What changed after the same agent's previous logged `step`. `came` and `changed` are positions.
          */
         Since: {
             /** Step */
@@ -854,6 +898,18 @@ export interface components {
             first_left: string | null;
             /** Settings */
             settings: string[];
+        };
+        /**
+         * Splice
+         * @description From `start` on, so many messages are `removed`, and those `added` take their place.
+         */
+        Splice: {
+            /** Start */
+            start: number;
+            /** Removed */
+            removed: number;
+            /** Added */
+            added: components["schemas"]["SharedMessage"][];
         };
         /** StepFiles */
         StepFiles: {
@@ -893,7 +949,7 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "verbatim" | "paraphrase" | "altered" | "absent" | "unknown";
+            status: "verbatim" | "paraphrase" | "unsure" | "altered" | "absent" | "unknown";
             /** Position */
             position: number | null;
             /** Name */
@@ -913,8 +969,8 @@ export interface components {
             steps: components["schemas"]["StepRow"][];
             /** Contexts */
             contexts: components["schemas"]["SharedContext"][];
-            /** Tables */
-            tables: components["schemas"]["SharedRow"][][];
+            /** Rows */
+            rows: components["schemas"]["SharedRow"][];
             /** Items */
             items: components["schemas"]["Item"][];
             /** Facts */
@@ -1087,6 +1143,8 @@ export interface components {
             action_step: number | null;
             /** Aligned Steps */
             aligned_steps: components["schemas"]["AlignedStep"][];
+            /** Uncompared Steps */
+            uncompared_steps: number[];
             /** Notes */
             notes: string[];
         };
@@ -1122,6 +1180,8 @@ export interface components {
             similarity_scores: number[];
             /** Aligned Steps */
             aligned_steps: components["schemas"]["AlignedStep"][];
+            /** Uncompared Steps */
+            uncompared_steps?: number[];
             message_diff?: components["schemas"]["MessageDiff"] | null;
             /** Rows */
             rows: components["schemas"]["Row"][];
@@ -1184,6 +1244,8 @@ export interface components {
         /**
          * Exit
          * @description `step` is the first at which the fact was not known to be there.
+         *
+         *     `reason` is what became of its message. It is a loss only if that step's status is absent or altered.
          */
         Exit: {
             /** Step */
@@ -1364,6 +1426,12 @@ export interface components {
             /** Error */
             error?: string | null;
             result?: components["schemas"]["ForkResult"] | null;
+        };
+        /** Judged */
+        Judged: {
+            /** Session Id */
+            session_id: string;
+            outcome: components["schemas"]["Outcome"] | null;
         };
         /** LikelyTruncation */
         LikelyTruncation: {
@@ -1574,6 +1642,15 @@ export interface components {
             /** Steps */
             steps: number[];
         };
+        /** OutcomeQuery */
+        OutcomeQuery: {
+            /** Passed */
+            passed?: boolean | null;
+            /** Score */
+            score?: number | null;
+            /** Label */
+            label?: string | null;
+        };
         /** PresenceEntry */
         PresenceEntry: {
             /** Turn Number */
@@ -1584,7 +1661,7 @@ export interface components {
              * Status
              * @enum {string}
              */
-            status: "verbatim" | "paraphrase" | "altered" | "absent" | "unknown";
+            status: "verbatim" | "paraphrase" | "unsure" | "altered" | "absent" | "unknown";
             /** Is Present */
             is_present: boolean;
             /** Presence Score */
@@ -1888,6 +1965,7 @@ export interface operations {
             query?: {
                 search?: string;
                 status?: ("recording" | "completed" | "failed" | "incomplete" | "unreadable") | null;
+                outcome?: string | null;
                 offset?: number;
                 /** @description By default, all that follow. */
                 count?: number | null;
@@ -1989,6 +2067,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Loaded"];
+                };
+            };
+            /** @description The cause, and the fix. */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_outcome: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["OutcomeQuery"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Judged"];
                 };
             };
             /** @description The cause, and the fix. */

@@ -49,7 +49,7 @@ export const serverSource: Source = {
 };
 
 export const server = {
-  sessions: (query: Page & { search?: string; status?: SessionStatus }) =>
+  sessions: (query: Page & { search?: string; status?: SessionStatus; outcome?: string }) =>
     answer(client.GET("/api/sessions", { params: { query } })),
 
   importFiles(files: File[]) {

@@ -2,6 +2,7 @@ import { Fragment } from "react";
 import { useRunningForks } from "../api/queries";
 import { report } from "../api/source";
 import type { Overview } from "../api/types";
+import { describeOutcome } from "../components/Badges";
 import { Dialog } from "../components/Dialog";
 import { Notice, Sentence } from "../components/Notice";
 import { count, spaced, when } from "../format";
@@ -68,6 +69,7 @@ export function AboutDialog({ overview, onClose }: { overview: Overview; onClose
     Name: session.name,
     Id: session.session_id,
     Intent: session.intent,
+    Outcome: session.outcome && describeOutcome(session.outcome),
     Source: spaced(session.source_format),
     Started: when(session.created_at),
     Duration: session.duration && `${count(session.duration)} s`,

@@ -3,7 +3,7 @@ import { useEffect, useState } from "react";
 import { useOverview } from "../api/queries";
 import { report } from "../api/source";
 import { type Overview, STRATEGIES, type Subject } from "../api/types";
-import { Status } from "../components/Badges";
+import { Outcome, Status } from "../components/Badges";
 import { Failure, Waiting } from "../components/Notice";
 import { TopBar } from "../components/TopBar";
 import { capitalised, plural } from "../format";
@@ -51,6 +51,7 @@ export function SessionView({ id, route }: { id: string; route: Route }) {
         <div className="session-title">
           <h1 title={name}>{name}</h1>
           {session && <Status status={session.status} />}
+          {session?.outcome && <Outcome outcome={session.outcome} />}
         </div>
         <nav className="tabs" aria-label="Views">
           {OPEN_TABS.map((each) => {

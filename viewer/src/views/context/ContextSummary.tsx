@@ -1,4 +1,4 @@
-import { CircleDot, FlaskConical, Minus, Pencil, Plus, Puzzle } from "lucide-react";
+import { CircleDot, CircleHelp, FlaskConical, Minus, Pencil, Plus, Puzzle } from "lucide-react";
 import type { ReactNode } from "react";
 import type { ContextHead } from "../../api/types";
 import { CompositionBar, PartList } from "../../components/Composition";
@@ -9,6 +9,7 @@ const PROVENANCE = {
   recorded: [CircleDot, "plain", "This is the request that was sent."],
   reconstructed: [Puzzle, "caution", "Put together from a transcript, or from history that the server held."],
   simulated: [FlaskConical, "caution", "An eviction strategy made this context. It was never sent."],
+  unlogged: [CircleHelp, "caution", "The log lacks what the model was given at this step."],
 } as const;
 
 export function Provenance({ head }: { head: ContextHead }) {

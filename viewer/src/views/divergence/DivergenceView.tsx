@@ -1,5 +1,5 @@
 import { useQuery } from "@tanstack/react-query";
-import { ArrowLeftRight, CircleCheck, GitCompareArrows, Split } from "lucide-react";
+import { ArrowLeftRight, CircleCheck, CircleHelp, GitCompareArrows, Split } from "lucide-react";
 import { server } from "../../api/server";
 import type { DivergencePanel, SessionRow } from "../../api/types";
 import { Failure, Waiting } from "../../components/Notice";
@@ -110,12 +110,17 @@ function Picker({ side, sessions, value, onPick }: PickerProps) {
 }
 
 function Verdict({ panel }: { panel: DivergencePanel }) {
-  const hasParted = panel.step_a !== null;
+  const [Icon, tone, verdict] =
+    panel.step_a !== null
+      ? [Split, "bad", `Cause: ${spaced(panel.cause ?? "unknown")}`]
+      : panel.uncompared_steps.length > 0
+        ? [CircleHelp, "caution", "Not all compared"]
+        : [CircleCheck, "good", "No divergence"];
   return (
     <div className="parting">
-      <span className={`badge ${hasParted ? "bad" : "good"}`}>
-        {hasParted ? <Split /> : <CircleCheck />}
-        {hasParted ? `Cause: ${spaced(panel.cause ?? "unknown")}` : "No divergence"}
+      <span className={`badge ${tone}`}>
+        <Icon />
+        {verdict}
       </span>
       <p>
         {panel.summary} <span className="muted">{panel.notes.join(" ")}</span>

@@ -8,15 +8,17 @@ import { Failure, Notice, Waiting } from "../../components/Notice";
 import { capitalised, count, plural } from "../../format";
 import { change, type Route } from "../../route";
 import type { ViewProps } from "../SessionView";
-import { PresenceBar, passageHref, StepAxis } from "./PresenceBar";
+import { PresenceBar, PresenceLegend, passageHref, StepAxis } from "./PresenceBar";
 import "./facts.css";
 
-const SIGNS: Record<string, [string, string]> = {
+const SIGNS: Record<FactEvent["sign"], [string, string]> = {
   "+": ["+", "good"],
   "~": ["≈", "good"],
   "-": ["−", "bad"],
   x: ["×", "bad"],
+  "±": ["±", "caution"],
   "?": ["?", "caution"],
+  "·": ["·", "plain"],
 };
 const FIRST_EVENTS = 6;
 
@@ -140,6 +142,7 @@ function Fact({ route, subject, overview, text, isRegex, onRemove }: FactProps) 
           <Events events={lane.events} route={route} />
         </div>
       ))}
+      {fact && <PresenceLegend lanes={fact.lanes} />}
       {fact && fact.nearest.length > 0 && (
         <div className="lane">
           <h3>The nearest passages</h3>
@@ -161,8 +164,8 @@ function Events({ events, route }: { events: FactEvent[]; route: Route }) {
   return (
     <>
       {events.slice(0, shown).map((event, at) => {
-        const [sign, tone] = SIGNS[event.sign] ?? ["", ""];
-        const own = event.quotes.find(({ passage }) => passage.step === event.step)?.passage;
+        const [sign, tone] = SIGNS[event.sign];
+        const own = event.quotes.findLast(({ passage }) => passage.step === event.step)?.passage;
         return (
           <div key={at} className="event">
             <span className={`sign ${tone}`} aria-hidden>

@@ -3,12 +3,13 @@ import type { Lane, Overview, Stretch } from "../../api/types";
 import { go, type Route, tabHref } from "../../route";
 import { clamp, labelledPlaces, placeOf } from "../../steps";
 
-const LABELS = {
-  verbatim: "✓ Present",
-  paraphrase: "≈ Paraphrased",
-  altered: "× Altered",
-  absent: "− Absent",
-  unknown: "? Unknown",
+const STATUSES: Record<Stretch["status"], { mark: string; name: string; meaning: string }> = {
+  verbatim: { mark: "✓", name: "Present", meaning: "in these words" },
+  paraphrase: { mark: "≈", name: "Paraphrased", meaning: "in other words" },
+  unsure: { mark: "±", name: "Unsure", meaning: "a related passage may or may not state it" },
+  altered: { mark: "×", name: "Altered", meaning: "a passage says otherwise" },
+  absent: { mark: "−", name: "Absent", meaning: "nothing says it" },
+  unknown: { mark: "?", name: "Unknown", meaning: "the record cannot tell" },
 };
 
 export function passageHref(route: Route, step: number, place?: Pick<Stretch, "position" | "name" | "span">) {
@@ -54,7 +55,8 @@ export function PresenceBar({ lane, overview, route }: { lane: Lane; overview: O
       {segmentsOf(lane.stretches).map(({ status, first, last, stretches }) => {
         const [start, end] = [placeOf(steps, first), placeOf(steps, last) + 1];
         const range = first === last ? `step ${first}` : `steps ${first}–${last}`;
-        const label = `${LABELS[status]}, ${range}`;
+        const { mark, name } = STATUSES[status];
+        const label = `${mark} ${name}, ${range}`;
         return (
           <a
             key={first}
@@ -69,11 +71,26 @@ export function PresenceBar({ lane, overview, route }: { lane: Lane; overview: O
             onClick={(event) => openUnderPointer(event, stretches)}
           >
             <span className="long">{label}</span>
-            <span className="short">{label[0]}</span>
+            <span className="short">{mark}</span>
           </a>
         );
       })}
     </div>
+  );
+}
+
+export function PresenceLegend({ lanes }: { lanes: Lane[] }) {
+  const shown = new Set<string>(lanes.flatMap((lane) => lane.stretches.map(({ status }) => status)));
+  return (
+    <ul className="presence-legend" aria-label="Legend">
+      {Object.entries(STATUSES)
+        .filter(([status]) => shown.has(status))
+        .map(([status, { mark, name, meaning }]) => (
+          <li key={status}>
+            <span className={`status-key ${status}`}>{mark}</span> {name}: {meaning}
+          </li>
+        ))}
+    </ul>
   );
 }
 

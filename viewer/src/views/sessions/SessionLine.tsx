@@ -1,6 +1,6 @@
 import { CornerDownRight, Trash2 } from "lucide-react";
 import type { SessionRow } from "../../api/types";
-import { Status } from "../../components/Badges";
+import { Outcome, Status } from "../../components/Badges";
 import { count, spaced, when } from "../../format";
 import { sessionHref } from "../../route";
 
@@ -46,6 +46,7 @@ export function SessionLine({ session, isChosen, onChoose, onDelete }: Props) {
       <span>
         <Status status={session.status} />
       </span>
+      <span>{session.outcome && <Outcome outcome={session.outcome} />}</span>
       <span className="clipped muted">{session.model_id}</span>
       <span className="number">
         {count(session.turn_count)}

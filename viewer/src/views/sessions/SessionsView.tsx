@@ -14,6 +14,7 @@ import { SessionLine } from "./SessionLine";
 import "./sessions.css";
 
 const MOST_FILES_NAMED = 5;
+const VERDICTS = ["passed", "failed", "unknown"];
 
 // So that coming back from a session finds the list where it was.
 let scrolledTo = 0;
@@ -22,6 +23,7 @@ export function SessionsView({ route }: { route: Route }) {
   const filter = {
     search: route.params.get("search") ?? "",
     status: STATUSES.find((each) => each === route.params.get("status")),
+    outcome: route.params.get("outcome") || undefined,
   };
   const queries = useQueryClient();
   const list = useQuery({
@@ -34,7 +36,7 @@ export function SessionsView({ route }: { route: Route }) {
   const upload = useMutation({
     mutationFn: server.importFiles,
     onSuccess() {
-      change({ search: null, status: null });
+      change({ search: null, status: null, outcome: null });
       return queries.invalidateQueries({ queryKey: ["sessions"] });
     },
   });
@@ -100,6 +102,18 @@ export function SessionsView({ route }: { route: Route }) {
                 </option>
               ))}
             </select>
+            <select
+              aria-label="Outcome"
+              value={filter.outcome ?? ""}
+              onChange={(event) => change({ outcome: event.target.value })}
+            >
+              <option value="">Any outcome</option>
+              {[...new Set([...VERDICTS, ...(filter.outcome ? [filter.outcome] : [])])].map((outcome) => (
+                <option key={outcome} value={outcome}>
+                  {capitalised(outcome)}
+                </option>
+              ))}
+            </select>
             <button
               type="button"
               disabled={!b}
@@ -139,13 +153,14 @@ export function SessionsView({ route }: { route: Route }) {
               <span />
               <span>Name</span>
               <span>Status</span>
+              <span>Outcome</span>
               <span>Model</span>
               <span className="number">Steps</span>
               <span className="number">Tokens</span>
               <span>Started</span>
             </div>
             {list.data.total === 0 && (
-              <p className="empty">No session matches. Try fewer words, or any status.</p>
+              <p className="empty">No session matches. Try fewer words, or any status and outcome.</p>
             )}
             <PagedList
               count={list.data.total}
