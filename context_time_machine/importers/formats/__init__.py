@@ -4,14 +4,20 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from context_time_machine.importers.formats import (
+    atif,
     claude_code,
     codex,
     conversation,
+    gemini_cli,
     generic,
+    inspect_ai,
     langfuse,
     langsmith,
     livecontext,
+    opencode,
+    openhands,
     otel,
+    swe_agent,
 )
 from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
@@ -25,11 +31,17 @@ class Importer(Protocol):
         """A dict is read as generic JSON if it has `turns`, and as a raw conversation if not."""
 
 
-# The most particular first.
+# Those that need not be JSON come first, and then the most particular.
 BUILT_IN: dict[str, Importer] = {
     "livecontext": livecontext,
+    "inspect_ai": inspect_ai,
+    "openhands": openhands,
     "codex": codex,
     "claude_code": claude_code,
+    "gemini_cli": gemini_cli,
+    "atif": atif,
+    "opencode": opencode,
+    "swe_agent": swe_agent,
     "langsmith": langsmith,
     "langfuse": langfuse,
     "otel": otel,
@@ -42,5 +54,9 @@ OTHER_NAMES = {
     ),
     **dict.fromkeys(("generic", "json"), "generic_json"),
     **dict.fromkeys(("opentelemetry", "otlp", "openinference"), "otel"),
+    **dict.fromkeys(("inspect", "eval"), "inspect_ai"),
     "sqlite": "livecontext",
+    "gemini": "gemini_cli",
+    "harbor": "atif",
+    "sweagent": "swe_agent",
 }

@@ -1,0 +1,194 @@
+"""One sample's events. Each `model` event holds the whole of what its call was given."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from context_time_machine.importers import wire
+from context_time_machine.importers.formats.inspect_ai.messages import (
+    chat_message,
+    error_text,
+    read_content,
+    resolved,
+)
+from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
+from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
+from context_time_machine.importers.tool_uses import ToolUses
+from context_time_machine.importers.usage import billed_as, read_counts, usage_in
+from context_time_machine.providers.content import flatten
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.events import MAIN
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LogFacts
+
+# The calls within a span of one of these types have a context of their own.
+_OWN_CONTEXT = ("agent", "tool", "handoff", "subtask", "fork", "scorer")
+
+
+class _Scope:
+    """Whose calls a span holds. It takes a name only once it makes one."""
+
+    def __init__(self, name: str, *, is_main: bool = False) -> None:
+        self.name, self.is_main = name, is_main
+        # By the role of the model, such as a critic's.
+        self.transcripts: dict[str, Transcript] = {}
+
+
+class Sample:
+    def __init__(self, fields: Json, place: Place, model: Any) -> None:
+        self._fields, self._place, self._model = fields, place, model
+        # The oldest logs keep both under `transcript`.
+        older = as_dict(fields.get("transcript"))
+        self._events = fields.get("events") or older.get("events")
+        self._attachments = as_dict(fields.get("attachments") or older.get("content"))
+        pooled = as_dict(fields.get("events_data")).get("messages") or fields.get("message_pool")
+        self._pool = self._messages(pooled, place, "pooled message")
+        self._main = _Scope(MAIN, is_main=True)
+        self._spans: dict[str, _Scope] = {}
+        self._names: set[str] = set()
+        self._has_steps = False
+
+    def happenings(self) -> Iterator[Happening]:
+        yield from self._read(self._events, self._place, self._main)
+        if not self._has_steps:
+            yield from self._from_messages()
+
+    def _read(self, events: Any, place: Place, outer: _Scope) -> Iterator[Happening]:
+        for event, within in place.objects(events, "event"):
+            kind, scope = event.get("event"), self._spans.get(as_text(event.get("span_id")), outer)
+            if kind == "span_begin":
+                parent = self._spans.get(as_text(event.get("parent_id")), outer)
+                self._spans[as_text(event.get("id"))] = self._scope(
+                    event.get("type"), event.get("name"), parent
+                )
+            elif kind == "step" and event.get("type") == "scorer":
+                # Before spans, a step's events lay between its `begin` and its `end`.
+                is_open = event.get("action") == "begin"
+                outer = self._scope("scorer", event.get("name"), outer) if is_open else self._main
+            elif kind == "model":
+                yield self._step(event, within, self._transcript(scope, as_text(event.get("role"))))
+            elif kind == "compaction" and "error" not in as_dict(event.get("metadata")):
+                self._transcript(scope).mark_compacted()
+            elif kind == "sample_limit":
+                yield Remark(text=as_text(event.get("message")), started=within.time(event.get("timestamp")))
+            elif kind in ("tool", "subtask"):
+                if kind == "tool" and not event.get("pending"):
+                    yield self._tool_use(event, within, scope)
+                inner = self._scope(kind, event.get("function") or event.get("name"), scope)
+                yield from self._read(event.get("events"), within, inner)
+            elif not isinstance(kind, str) or {"input", "output"} <= event.keys():
+                # No other event is given to a model, unless it is a call of a kind that is new.
+                raise within.unknown("event", kind)
+
+    def _scope(self, kind: Any, name: Any, parent: _Scope) -> _Scope:
+        # The agents that a task runs one after another carry on one conversation.
+        if kind not in _OWN_CONTEXT or (kind == "agent" and parent.is_main):
+            return parent
+        short = as_text(name).rpartition("/")[2] or kind
+        return _Scope(f"scorer:{short}" if kind == "scorer" else short)
+
+    def _transcript(self, scope: _Scope, role: str = "") -> Transcript:
+        if role not in scope.transcripts:
+            name = role if role and scope.is_main else scope.name
+            self._names |= set() if scope.is_main else {MAIN}
+            agent = MAIN if scope.is_main and not role else unused_name(name, self._names)
+            scope.transcripts[role] = Transcript(self._place.source, agent, LogFacts())
+        return scope.transcripts[role]
+
+    def _step(self, event: Json, place: Place, transcript: Transcript) -> Step:
+        self._has_steps = True
+        given = self._input(event, place)
+        transcript.show(given)
+        output, call = as_dict(event.get("output")), as_dict(event.get("call"))
+        provider, _, model = as_text(event.get("model")).partition("/")
+        usage = _usage(output, as_dict(call.get("response")))
+        transcript.facts = LogFacts(lacks_history=not given)
+        if usage and event.get("cache") == "read":
+            # Inspect answered from its own cache, and nothing was billed.
+            transcript.facts, usage = replace(transcript.facts, stated_tokens=usage.input_tokens), None
+        transcript.parameters = self._parameters(event, place)
+        error = error_text(event.get("error") or output.get("error"))
+        # Until a call ends, its event holds a blank reply.
+        choices = [] if event.get("pending") or event.get("error") else dicts(output.get("choices"))
+        replies = self._messages([choice.get("message") for choice in choices], place, "reply")
+        step = transcript.step(
+            None,
+            model=as_dict(call.get("request")).get("model") or model or provider,
+            usage=billed_as(usage, provider=model and provider, model=output.get("model")),
+            started=place.time(event.get("timestamp")),
+            ended=place.time(event.get("completed")),
+            error=error,
+        )
+        if replies:
+            step.reply = wire.reply_body("chat", replies, as_text(choices[0].get("stop_reason")) or None)
+        return step
+
+    def _input(self, event: Json, place: Place) -> list[Json]:
+        if event.get("input_refs") is None:
+            return self._messages(event.get("input"), place, "message")
+        given = []
+        for bounds in as_list(event["input_refs"]) or [event["input_refs"]] * bool(event["input_refs"]):
+            match bounds:
+                case [int(start), int(end)] if 0 <= start <= end <= len(self._pool):
+                    given += self._pool[start:end]
+                case _:
+                    raise place.error("refers to messages that its sample lacks; export the log again")
+        return given
+
+    def _parameters(self, event: Json, place: Place) -> Json:
+        config, choice = as_dict(event.get("config")), event.get("tool_choice")
+        given = config | {"stop": config.get("stop_seqs"), "tools": self._resolved(event.get("tools"), place)}
+        if event.get("tools"):
+            named = {"type": "function", "function": {"name": as_dict(choice).get("name")}}
+            given["tool_choice"] = (
+                named if isinstance(choice, dict) else "required" if choice == "any" else choice
+            )
+        return wire.request_parts("chat", given, None)[0]
+
+    def _tool_use(self, event: Json, place: Place, scope: _Scope) -> ToolUse:
+        result = self._resolved(event.get("result"), place)
+        if any("type" in part for part in dicts(result)):
+            result = flatten(read_content(result, place)[0])
+        return ToolUse(
+            name=as_text(event.get("function")),
+            arguments=self._resolved(event.get("arguments"), place),
+            result=result,
+            error=error_text(event.get("error")),
+            agent=next(iter(scope.transcripts.values())).agent if scope.transcripts else MAIN,
+            started=place.time(event.get("timestamp")),
+            ended=place.time(event.get("completed")),
+        )
+
+    def _from_messages(self) -> Iterator[Happening]:
+        """For a sample that was logged without its events."""
+        source = self._place.source
+        messages = self._messages(self._fields.get("messages"), self._place, "message")
+        has_tools = any(message["role"] == "tool" for message in messages)
+        transcript = Transcript(source, facts=replace(REBUILT, only_grows=True, omits_prompt=has_tools))
+        tools = ToolUses("chat", source.scratch)
+        for message in messages:
+            if message["role"] == "assistant":
+                yield transcript.step(message, model=as_text(self._model).split("/", 1)[-1])
+            yield from tools.finished_by(message, None, MAIN)
+            transcript.add(message)
+        yield from transcript.unanswered()
+
+    def _messages(self, logged: Any, place: Place, noun: str) -> list[Json]:
+        return [
+            chat_message(self._resolved(item, within), within) for item, within in place.objects(logged, noun)
+        ]
+
+    def _resolved(self, value: Any, place: Place) -> Any:
+        return resolved(value, self._attachments, place)
+
+
+def _usage(output: Json, response: Json) -> Usage | None:
+    """The provider's own counts say more about the price, such as how long a cache write lasts."""
+    usage, raw = read_counts(as_dict(output.get("usage"))), usage_in(response)
+    return (
+        raw
+        if raw and usage and raw[:2] == usage[:2]
+        else billed_as(usage, service_tier=response.get("service_tier"))
+    )
