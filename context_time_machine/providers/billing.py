@@ -99,7 +99,11 @@ def bill_for(request: Json, reply: Json, usage: Usage) -> Bill:
     stated = as_dict(reply.get("usage"))
     details = named_counts(stated)
     searches = details.pop("web_searches", 0)
-    passes = list(_iterations(request, reply)) or [_only_pass(request, reply, usage, details)]
+    passes = list(_iterations(request, reply))
+    kinds = {as_text(one.get("type")) for one in dicts(stated.get("iterations"))}
+    # The top of `usage` leaves out compactions and advice.
+    if not passes or (usage.input_tokens and kinds <= {"compaction", "advisor_message"}):
+        passes.append(_top_pass(request, reply, usage, details))
     if _was_refused_for_free(reply, passes[-1]):
         passes.pop()
     if passes:
@@ -149,7 +153,7 @@ def hosted_uses(request: Json, reply: Json) -> Counter[str]:
     return +uses
 
 
-def _only_pass(request: Json, reply: Json, usage: Usage, details: dict[str, int]) -> Pass:
+def _top_pass(request: Json, reply: Json, usage: Usage, details: dict[str, int]) -> Pass:
     may_be_another = request.get("fallbacks") or request.get("models")
     model = as_text(reply.get("model")) if may_be_another else ""
     return Pass(counts_of(with_all_output(usage, reply), details), model or None)
@@ -159,8 +163,7 @@ def _iterations(request: Json, reply: Json) -> Iterator[Pass]:
     listed = dicts(as_dict(reply.get("usage")).get("iterations"))
     handovers = [block for block in dicts(reply.get("content")) if block.get("type") == "fallback"]
     fallbacks = [one.get("model") for one in listed if one.get("type") == "fallback_message"]
-    # The top of `usage` has the speed of the attempt that answered, and not that of those that declined.
-    speeds = {as_text(entry.get("model")): entry for entry in dicts(request.get("fallbacks"))}
+    entries = {as_text(entry.get("model")): entry for entry in dicts(request.get("fallbacks"))}
     for position, one in enumerate(listed):
         usage = FAMILIES["anthropic"].read_usage({"usage": one})
         if usage is None:
@@ -171,7 +174,8 @@ def _iterations(request: Json, reply: Json) -> Iterator[Pass]:
         elif one.get("type") == "fallback_message":
             model = model or as_text(reply.get("model"))
         elif fallbacks and one.get("model") not in fallbacks:
-            speed = as_text((request | speeds.get(model, {})).get("speed")) or "standard"
+            # It declined. The top of `usage` has only the speed of the attempt that answered.
+            speed = as_text((request | entries.get(model, {})).get("speed")) or "standard"
             is_last_of_its_model = all(
                 later.get("model") != one.get("model") for later in listed[position + 1 :]
             )

@@ -123,6 +123,16 @@ def test_an_attempt_that_declined_is_billed_as_its_category_says(provider, categ
     assert profile.peak_tokens == 4000
 
 
+def test_a_call_that_only_compacts_is_priced_by_that_pass(profile_of):
+    usage = {
+        "input_tokens": 0,
+        "output_tokens": 0,
+        "iterations": [one_pass("compaction", None, 100_000, 2000)],
+    }
+    profile = profile_of("anthropic", "claude-haiku-4-5", usage)
+    assert cost_and_source(profile) == priced(listed_cost("claude-haiku-4-5", **USED))
+
+
 def test_audio_has_its_own_price(profile_of):
     usage = usage_of("chat") | {
         "prompt_tokens_details": {"audio_tokens": 60_000},

@@ -23,7 +23,11 @@ def output_tokens(turn: Turn) -> int:
 
 
 def bill_of(turn: Turn, session: Session) -> Bill:
-    """From our own counts, where the provider's are missing or a simulation has changed the context."""
+    return _bill_and_whether_counted(turn, session)[0]
+
+
+def _bill_and_whether_counted(turn: Turn, session: Session) -> tuple[Bill, bool]:
+    """Our own counts stand in where the provider's are missing or a simulation has changed the context."""
     request, reply, usage = turn.parameters, as_dict(turn.response), turn.usage
     end = session.index.contexts.final_call(turn.turn_number).end
     if logged := as_dict(end and end.fields.get("bill")):
@@ -33,10 +37,11 @@ def bill_of(turn: Turn, session: Session) -> Bill:
             bill.passes[-1].counts.update(hosted_uses(request, reply))
     else:
         bill = bill_for(request, reply, usage or Usage(0, 0))
-    if _is_counted(turn):
-        return bill
+    has_input = (usage and usage.input_tokens) or any(one.counts.get("input_tokens") for one in bill.passes)
+    if has_input and not turn.simulation:
+        return bill, True
     own_reply = sum(message.token_count for message in turn.context.counted_reply)
-    return Bill.plain(Usage(max(0, turn.total_tokens - own_reply), output_tokens(turn)), bill.terms)
+    return Bill.plain(Usage(max(0, turn.total_tokens - own_reply), output_tokens(turn)), bill.terms), False
 
 
 def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
@@ -48,9 +53,10 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
     is_given = for_model(prices, turn.model_id) is not None
     model = turn.model_id if is_given else index.contexts.listed_model(turn.turn_number)
     url = index.record.attempts[turn.turn_number][0].start.fields["url"]
-    cost = _cost(bill_of(turn, session), model, url, turn.timestamp, prices)
+    bill, is_counted = _bill_and_whether_counted(turn, session)
+    cost = _cost(bill, model, url, turn.timestamp, prices)
     # A stream that broke off has only the counts from its beginning.
-    is_exact = _is_counted(turn) and turn.status != "partial"
+    is_exact = is_counted and turn.status != "partial"
     return cost._replace(source="estimated") if cost.source == "priced" and not is_exact else cost
 
 
@@ -69,10 +75,6 @@ def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
             yield _cost(bill_for(request, reply, usage), model, fields["url"], when, prices)
         elif call.end.fields.get("status") == 200 and (path := _BILLED_PATHS.search(fields["url"])):
             yield Cost(None, "unknown", (f"no price for the calls to /{path[1]}",))
-
-
-def _is_counted(turn: Turn) -> bool:
-    return bool(turn.usage and turn.usage.input_tokens) and not turn.simulation
 
 
 def _was_answered(turn: Turn, session: Session) -> bool:

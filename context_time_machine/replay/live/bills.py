@@ -6,6 +6,7 @@ from context_time_machine.analysis.pricing import Cost
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Bill, with_all_output
 from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.live.account import Account
 from context_time_machine.replay.live.rates import cost_in
@@ -30,7 +31,9 @@ class Spend(NamedTuple):
 def usage_in(api: str | None, reply: Json) -> Usage | None:
     families = [api] if api else ["responses", "chat"]
     usage = next(filter(None, (FAMILIES[name].read_usage(reply) for name in families)), None)
-    return with_all_output(usage, reply) if usage and usage.input_tokens else None
+    # A call that only compacts has all its counts in its passes.
+    is_counted = usage and (usage.input_tokens or as_dict(reply.get("usage")).get("iterations"))
+    return with_all_output(usage, reply) if usage and is_counted else None
 
 
 def estimated_bill(request_bytes: int, reply_bytes: int = 0, terms: dict[str, str] | None = None) -> Bill:

@@ -156,12 +156,10 @@ class Ticket:
     def _lessons(self, ceiling: Ceiling, reply: Json, usage: Usage) -> dict[str, Any]:
         pieces = [piece.fingerprint for piece in ceiling.pieces]
         counted = {"server": ceiling.server, "pieces": pieces, "tokens": usage.input_tokens}
-        # A model that it fell back on counts tokens in its own way.
-        has_fallen_back = any(
-            one.get("type") == "fallback_message"
-            for one in dicts(as_dict(reply.get("usage")).get("iterations"))
-        )
-        return {"counted": None if has_fallen_back else counted, "stored": stored_by(reply, usage)}
+        # A compaction, or a model that it fell back on, does not count the request as its own model would.
+        passes = dicts(as_dict(reply.get("usage")).get("iterations"))
+        is_its_own_count = all(one.get("type") == "message" for one in passes)
+        return {"counted": counted if is_its_own_count else None, "stored": stored_by(reply, usage)}
 
     def _settle(
         self, bill: Bill, dollars: float | None, *, is_estimate: bool = False, **lessons: Any
