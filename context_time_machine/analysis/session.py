@@ -15,6 +15,7 @@ from context_time_machine.analysis.turn import Turn
 from context_time_machine.errors import BadInput, DamagedRecord
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.child_records import descendants
+from context_time_machine.records.import_facts import successor_beside
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import MemoryRecord
 from context_time_machine.records.metadata import read_metadata
@@ -53,6 +54,8 @@ class Session:
     def notes(self) -> list[str]:
         """What the record lacks, and how an imported file was read."""
         notes = list(map(as_text, as_list(self._source.get("notes"))))
+        if successor := successor_beside(self.index.record.metadata, self.path):
+            notes.insert(0, f"This is an earlier form of the run, which {successor} has replaced.")
         return [self.missed_calls_note, *notes] if self.missed_calls else notes
 
     @cached_property

@@ -32,6 +32,10 @@ def replay(reference: str, **limits: Any) -> None:
     """
     from context_time_machine.replay.shell.loop import run_shell
 
+    if reference == "-":
+        raise click.UsageError(
+            "the shell reads its commands from stdin; pipe the log to `timemachine load -`"
+        )
     run_shell(open_session(reference, **limits), directory())
 
 
@@ -134,7 +138,13 @@ def profile(
 
 def _print_report(session: "Session", fields: dict[str, Any]) -> None:
     print_notes(session.notes)
-    print_json({"id": session.session_id, "outcome": session.outcome and session.outcome.to_dict(), **fields})
+    print_json(
+        {
+            "id": session.session_id,
+            "outcome": session.outcome.to_dict() if session.outcome else None,
+            **fields,
+        }
+    )
 
 
 profile.params.append(PRICE)

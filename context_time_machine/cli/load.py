@@ -1,5 +1,9 @@
 """`timemachine load`."""
 
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
 import click
 
 from context_time_machine.cli.common import (
@@ -7,21 +11,37 @@ from context_time_machine.cli.common import (
     directory_option,
     json_option,
     print_json,
+    print_notes,
     replay_command,
 )
 
+if TYPE_CHECKING:
+    from context_time_machine.records.load_results import PassedOver, Stored
+
 _LISTED = 20
+_NAMED_OF_A_KIND = 5
+_PASSED_OVER = {
+    "no_log": "Passed over, with no run to import",
+    "part_of_a_run": "Read as part of another file's run",
+    "unreadable": "NOT LOADED, since they could not be read",
+}
+
+
+class _FormatOption(click.Option):
+    """The importers take a while to load, so they are listed only when help is asked for."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        from context_time_machine.importers.formats import BUILT_IN
+
+        self.help = f"One of {', '.join(BUILT_IN)}.  [default: by content]"
+        return super().get_help_record(ctx)
 
 
 @click.command()
-@click.argument("paths", metavar="[FILE]...", nargs=-1)
-@click.option("--file", "-f", "files", metavar="FILE", multiple=True, help="A file to import. Repeatable.")
-@click.option(
-    "--format",
-    metavar="NAME",
-    help="generic_json, raw_conversation, livecontext, langsmith, langfuse, otel, claude_code or codex.  "
-    "[default: by content]",
-)
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--file", "-f", "files", metavar="PATH", multiple=True, help="The same as a PATH. Repeatable.")
+@click.option("--name", metavar="NAME", help="Name the run. Several runs become NAME-1, NAME-2 and so on.")
+@click.option("--format", metavar="NAME", cls=_FormatOption)
 @click.option(
     "--turns",
     type=click.Choice(["deltas", "snapshots"]),
@@ -29,52 +49,68 @@ _LISTED = 20
 )
 @click.option("--model", metavar="NAME", help="The model, where the file lacks it or has it wrong.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--full", is_flag=True, help="List every run, and every file that was passed over.")
 @json_option
 @directory_option
-def load(
-    paths: tuple[str, ...],
-    files: tuple[str, ...],
-    format: str | None,
-    turns: str | None,
-    model: str | None,
-    redact: tuple[str, ...],
-    as_json: bool,
-) -> None:
-    """Import transcripts or traces, as one record for each run."""
-    from collections import Counter
-    from dataclasses import asdict
+def load(paths: tuple[str, ...], files: tuple[str, ...], full: bool, as_json: bool, **options: Any) -> None:
+    """Import transcripts or traces, as one record for each run.
 
+    PATH is a file, which may be compressed with gzip or zstd, a folder to search, or - for stdin.
+    A run that has grown since it was loaded is updated.
+    """
     from context_time_machine.analysis.loader import SessionLoader
-    from context_time_machine.records.layout import store_root
-    from context_time_machine.records.store_commands import command_for
     from context_time_machine.replay.views.text import safe
-    from context_time_machine.replay.wording import plural, squeeze
 
     if not files + paths:
-        raise click.UsageError("give a file, as in `timemachine load --file run.json`")
-    stored = SessionLoader().store(
-        *files, *paths, format=format, turns=turns, model=model, redact=redact, dir=directory()
-    )
-    # Notes that hold for only some of the runs stand under those.
-    listed = [] if as_json else stored[:_LISTED]
-    counts = Counter(note for each in stored for note in dict.fromkeys(each.notes))
-    own = {note for each in listed for note in each.notes if counts[note] < len(stored)}
-    for note in counts:
-        if note not in own:
-            click.echo(safe(note), err=as_json)
+        raise click.UsageError("give a file or a folder, as in `timemachine load run.json`")
+    stored = SessionLoader().store(*files, *paths, **options, dir=directory())
+    passed_over = list(_about_passed_over(stored.passed_over, full=full or as_json))
     if as_json:
-        print_json([asdict(each) | {"path": str(each.path)} for each in stored])
+        print_notes([*dict.fromkeys(note for row in stored for note in row.notes), *passed_over])
+        print_json([row.to_dict() for row in stored])
         return
-    for each in listed:
-        verb = "Loaded" if each.is_new else "Already loaded:"
-        size = plural(each.steps, "step")
-        if each.children:
-            size += f", {plural(len(each.children), 'child record')}"
-        click.echo(safe(f"{verb} {each.id} {squeeze(each.name, 60)} ({each.format}, {size})"))
-        for note in each.notes:
-            if note in own:
-                click.echo(safe(f"  {note}"))
-    if len(stored) > _LISTED:
+    for line in (*_about_runs(stored, full=full), *passed_over):
+        click.echo(safe(line))
+    first = next((row for row in stored if row.is_new), stored[0])
+    click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(first.id)}")
+
+
+def _about_runs(stored: "list[Stored]", *, full: bool) -> Iterator[str]:
+    from context_time_machine.records.layout import store_root
+    from context_time_machine.records.store_commands import command_for
+    from context_time_machine.replay.wording import plural, squeeze
+
+    listed = sorted(stored, key=lambda row: not row.is_new)[: None if full else _LISTED]
+    # Notes that hold for only some of the runs stand under those.
+    counts = Counter(note for row in stored for note in dict.fromkeys(row.notes))
+    own = {note for row in listed for note in row.notes if counts[note] < len(stored)}
+    others = [note for note in counts if note not in own]
+    yield from others[:_LISTED]
+    for row in listed:
+        facts = [row.format, plural(row.steps, "step")]
+        facts += [plural(len(row.children), "child record")] if row.children else []
+        facts += [row.outcome.verdict] if row.outcome and row.outcome.passed is not None else []
+        yield f"{_verb(row)} {row.id} {squeeze(row.name, 70)} ({', '.join(facts)})"
+        yield from (f"  {note}" for note in row.notes if note in own)
+    if len(stored) > len(listed):
         listing = command_for(store_root(directory()), "sessions")
-        click.echo(f"… and {len(stored) - _LISTED:,} more; `{listing}` lists them.")
-    click.echo(f"Open {'it' if len(stored) == 1 else 'the first'} with: {replay_command(stored[0].id)}")
+        notes = f", with {plural(len(others) - _LISTED, 'more note')} that --full shows" * (
+            len(others) > _LISTED
+        )
+        yield f"… and {len(stored) - len(listed):,} more{notes}; `{listing}` lists them."
+        verbs = Counter(_verb(row).lower().removesuffix(":") for row in stored)
+        yield f"In all: {', '.join(f'{count:,} {verb}' for verb, count in verbs.items())}."
+
+
+def _verb(row: "Stored") -> str:
+    return "Updated" if row.is_updated else "Loaded" if row.is_new else "Already loaded:"
+
+
+def _about_passed_over(passed_over: "list[PassedOver]", *, full: bool) -> Iterator[str]:
+    for kind, heading in _PASSED_OVER.items():
+        if reasons := [entry.reason for entry in passed_over if entry.kind == kind]:
+            named = reasons if full or kind == "unreadable" else reasons[:_NAMED_OF_A_KIND]
+            yield f"{heading} ({len(reasons):,}):"
+            yield from (f"  {' '.join(reason.splitlines())}" for reason in named)
+            if len(reasons) > len(named):
+                yield f"  … and {len(reasons) - len(named):,} more, which --full lists."

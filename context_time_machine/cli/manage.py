@@ -20,7 +20,12 @@ from context_time_machine.errors import BadInput
 
 
 @click.command()
-@click.option("--all", "every_sample", is_flag=True, help="Give each sample of a comparison its own line.")
+@click.option(
+    "--all",
+    "every_sample",
+    is_flag=True,
+    help="Give each sample its own line, and list the imports that were replaced.",
+)
 @selection_options
 @json_option
 @directory_option
@@ -29,7 +34,7 @@ def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
     from context_time_machine.records import layout, store
     from context_time_machine.records.store_commands import command_for
 
-    records = store.sessions(**selection, dir=directory())
+    records = store.sessions(**selection, replaced=every_sample, dir=directory())
     if as_json:
         print_json_rows(each.to_dict() for each in records)
     elif records:
@@ -68,7 +73,7 @@ def outcome(
     passed = None if verdict is None else verdict == "passed"
     now = outcomes.outcome(folder, passed=passed, score=score, label=label, clear=clear)
     if as_json:
-        print_json({"id": folder.name, "outcome": now and now.to_dict()})
+        print_json({"id": folder.name, "outcome": now.to_dict() if now else None})
     else:
         _say(f"The outcome of {folder.name}: {now}." if now else f"{folder.name} has no outcome.")
 

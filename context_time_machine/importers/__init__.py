@@ -1,15 +1,14 @@
 """Importers: each recognises one format by its content, and reads it into runs."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any
 
 from context_time_machine.errors import BadInput, TimeMachineError
 from context_time_machine.importers.as_record import as_record
 from context_time_machine.importers.documents import TOO_DEEP
+from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.formats import (
     BUILT_IN,
     OTHER_NAMES,
@@ -20,38 +19,54 @@ from context_time_machine.importers.formats import (
 )
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.run import Happening, Run, Step
+from context_time_machine.importers.run import Happening as Happening
+from context_time_machine.importers.run import Run
+from context_time_machine.importers.run import Step as Step
 from context_time_machine.importers.source import Source
 from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import Contents, Import
-from context_time_machine.records.metadata import Metadata
+from context_time_machine.records.memory import Contents as Contents
+from context_time_machine.records.memory import Import
+from context_time_machine.records.metadata import Metadata as Metadata
 from context_time_machine.records.reader import Record
-from context_time_machine.records.spool import LazySequence, Spool, Spooled
+from context_time_machine.records.spool import LazySequence as LazySequence
+from context_time_machine.records.spool import Spool
+from context_time_machine.records.spool import Spooled as Spooled
 
 ENTRY_POINTS = "context_time_machine.importers"
+
+
+class NotALog(BadInput):
+    """The file does not seem meant to hold a run. `reason` says so without advice, for a list of files."""
+
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or message.partition("; ")[0]
+
+
+def check_options(format: str | None, turns: str | None) -> None:
+    if turns not in (None, DELTAS, SNAPSHOTS):
+        raise BadInput(f"turns are {DELTAS} or {SNAPSHOTS}, not {turns!r}")
+    if format:
+        _named(format)
 
 
 def import_runs(
     given: Any, spool: Spool, format: str | None = None, turns: str | None = None, model: str | None = None
 ) -> Sequence[Import | Record]:
     """Every run in a file, or in the data that a file would hold. Their bulk goes to `spool`."""
-    if turns not in (None, DELTAS, SNAPSHOTS):
-        raise BadInput(f"turns are {DELTAS} or {SNAPSHOTS}, not {turns!r}")
     source = Source(given, turns, Histories(spool, Spool()))
     if exports := _exports(source):
         if turns or model:
             raise BadInput(f"{source.label} is an exported record; leave out the turns and the model")
         return [bundle.unpack(each, source.label) for each in exports]
     format, importer = _named(format) if format else _detected(source)
-    runs, unanswered = _Runs(source, format), 0
+    runs, unanswered = FileRuns(source, format), 0
     try:
         for run in (run for each in importer.read(source) for run in _as_runs(each, source)):
-            if model:
-                run.happenings = _with_model(run.happenings, model)
-            metadata, contents = as_record(run, format, source.histories)
+            metadata, contents, identity = as_record(run, format, source.histories, model)
             if contents.steps:
-                runs.add(run.id, metadata, contents)
+                runs.add(metadata, contents, identity)
             else:
                 unanswered += 1
     except TimeMachineError:
@@ -65,57 +80,11 @@ def import_runs(
     if turns and format not in ("generic_json", "livecontext") and format in BUILT_IN:
         source.note(f"`--turns` does not apply to a {format} file.")
     if not runs:
-        raise BadInput(f"{source.label} holds no model call or message, read as {format}; check the export")
+        raise NotALog(f"{source.label} holds no model call or message, read as {format}; check the export")
     if unanswered:
         source.note(f"Runs with no model call are left out: {unanswered:,} of {unanswered + len(runs):,}.")
     runs.notes = source.notes
     return runs
-
-
-class _Runs(LazySequence[Import]):
-    """A run is named when it is asked for, since its name and notes depend on the whole file."""
-
-    def __init__(self, source: Source, format: str) -> None:
-        self.notes: list[str] = []
-        self.included = source.included
-        self._format, self._origin = format, source.origin
-        self._stem = source.path.stem.removesuffix(".trace").removesuffix(".traj") if source.path else ""
-        self._runs: Spooled[tuple[str | None, Metadata]] = Spooled(source.histories.spool)
-        self._earlier: Spooled[Contents] = Spooled(source.histories.spool)
-        # The latest stays out of the spool, which would copy a long run's arrays three times over.
-        self._latest: list[Contents] = []
-        self._uses: Counter[str] = Counter()
-
-    def __len__(self) -> int:
-        return len(self._runs)
-
-    def add(self, own_id: str | None, metadata: Metadata, contents: Contents) -> None:
-        # Two runs of one file may be the same in every way.
-        self._uses[metadata.id] += 1
-        metadata.id += f"-{uses}" if (uses := self._uses[metadata.id]) > 1 else ""
-        self._runs.append((own_id, metadata))
-        self._earlier.extend(self._latest)
-        self._latest = [contents]
-
-    def _item(self, index: int) -> Import:
-        own_id, metadata = self._runs[index]
-        index %= len(self)
-        contents = self._earlier[index] if index < len(self._earlier) else self._latest[0]
-        if len(self) > 1:
-            name = own_id or f"{self._stem or self._format}-{index + 1}"
-        else:
-            name = (self._format == "livecontext" and own_id) or self._stem or own_id or "import"
-        metadata.name = metadata.name or name
-        about = metadata.source or {}
-        about.update(path=self._origin and str(self._origin), notes=[*self.notes, *about["notes"]])
-        return Import(metadata, self._origin or Path(), contents)
-
-
-def _with_model(happenings: Iterable[Happening], model: str) -> Iterator[Happening]:
-    for each in happenings:
-        if isinstance(each, Step):
-            each.parameters = each.parameters | {"model": model}
-        yield each
 
 
 def _exports(source: Source) -> list[Json]:
@@ -167,10 +136,19 @@ def _detected(source: Source) -> tuple[str, Importer]:
         except Exception as error:
             source.note(f"The {name} importer is broken, and was passed over: {error!r}.")
     source.forget_whole()
-    for name, importer in BUILT_IN.items():
-        if importer.recognises(source):
-            return name, importer
-    raise BadInput(
+    # Outside the `try`, since a file that cannot be read or unpacked may well be a log.
+    may_be_json = source.opens_like_json
+    try:
+        for name, importer in BUILT_IN.items():
+            if importer.recognises(source):
+                return name, importer
+    except BadInput as error:
+        if may_be_json:
+            raise
+        problem = "is not JSON" if source.head.strip() else "is empty"
+        raise NotALog(str(error), f"{source.label} {problem}") from None
+    raise NotALog(
         f"{source.label} is in no format that can be imported ({', '.join([*BUILT_IN, *plugins])}); "
-        "give `messages` or `turns`, or name one with --format"
+        "give `messages` or `turns`, or name one with --format",
+        f"{source.label} is in no format that can be imported",
     )

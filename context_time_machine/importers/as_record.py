@@ -14,12 +14,14 @@ from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, To
 from context_time_machine.importers.usage import usage_fields
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
+from context_time_machine.providers.first_prompt import first_prompt
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import VALUE_FIELDS, Contents, Ranges
+from context_time_machine.records.memory import VALUE_FIELDS, Contents, Identity, Ranges
 from context_time_machine.records.metadata import Metadata, Totals, format_time
 from context_time_machine.records.outcome import read_outcome
+from context_time_machine.records.payloads import digest
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.value_encoder import encode_value
 
@@ -34,9 +36,11 @@ class _NoMasks(Redactor):
 _NO_MASKS = _NoMasks(b"")
 
 
-def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Contents]:
+def as_record(
+    run: Run, format: str, histories: Histories, model: str | None
+) -> tuple[Metadata, Contents, Identity]:
     """Its id comes from what the run holds, not from the file's name or encoding."""
-    layout = _Layout(histories)
+    layout = _Layout(histories, model)
     for happening in run.happenings:
         if isinstance(happening, Step):
             layout.add_step(happening)
@@ -48,7 +52,7 @@ def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Co
     contents.started, ended = min(times, default=now), max(times, default=now)
     layout.totals.steps, layout.totals.events = len(contents.steps), len(contents.events)
     # As it will be read back, since a log may give a score such as NaN.
-    outcome = read_outcome(run.outcome and run.outcome.to_dict())
+    outcome = read_outcome(run.outcome.to_dict() if run.outcome else None)
     metadata = Metadata(
         id=f"import-{_fingerprint([format, run.id, run.metadata, run.error], times, contents)}",
         name=run.name or "",
@@ -58,16 +62,17 @@ def as_record(run: Run, format: str, histories: Histories) -> tuple[Metadata, Co
         imported_at=format_time(now),
         status="failed" if run.error else "completed",
         error=_error(run.error) if run.error else None,
-        outcome=outcome and outcome.to_dict(),
+        outcome=outcome.to_dict() if outcome else None,
         totals=layout.totals,
         recorder=__version__,
-        source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata},
+        source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata, "model": model},
     )
-    return metadata, contents
+    return metadata, contents, Identity(run.id, run.name, is_timed=bool(times))
 
 
 class _Layout:
-    def __init__(self, histories: Histories) -> None:
+    def __init__(self, histories: Histories, model: str | None) -> None:
+        self._given_model = {"model": model} if model else {}
         self.contents, self.totals, self.times = Contents(histories.spool), Totals(), array("d")
         self._histories = histories
         self._calls = count(1)
@@ -86,7 +91,13 @@ class _Layout:
         start = {"step": number, "api": step.api, "method": "POST", "url": "", "logged": step.facts.to_dict()}
         call = self._start("request", step, start)
         contents.steps.append(number)
-        contents.snapshots.append((self._histories.offset_of(step.parameters | dict.fromkeys(lists)), lists))
+        parameters = step.parameters | self._given_model | dict.fromkeys(lists)
+        contents.snapshots.append((self._histories.offset_of(parameters), lists))
+        call_hash = digest(jsonio.dumps([step.started, step.parameters.get("model")]))
+        contents.call_hashes.append(int.from_bytes(call_hash[:8]))
+        if len(contents.steps) == 1:
+            prompt = first_prompt(step.api, map(self._histories.value, step.history.held()))
+            contents.prompt_offset = contents.spool.put(prompt)
         if step.reply is None and not (step.usage or step.error):
             return
         ending: Json = {} if step.error else {"status": 200}

@@ -3,18 +3,20 @@
 import io
 import json
 import os
+import re
 import shutil
+import sys
 import tempfile
 import weakref
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.importers import documents
@@ -23,7 +25,11 @@ from context_time_machine.importers.history import Histories
 from context_time_machine.importers.times import read_time
 from context_time_machine.records.spool import Spooled, using_scratch_files
 
+STDIN = "-"
+
 _HEAD_BYTES = 64 << 10
+# In UTF-8 or UTF-16, with or without a byte order mark. A `[` may also open a line of a plain log.
+_JSON_OPENING = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*(\{|\[[\s\0]*[\[{])")
 # A log may open with many lines of bookkeeping.
 _SAMPLE_ENTRIES, _SAMPLE_CHARACTERS = 2000, 32 << 20
 
@@ -47,6 +53,7 @@ class Upload:
     """A file that a client sent, kept for now at a `path` that means nothing to them."""
 
     path: Path
+    has_name: bool = True
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -56,7 +63,10 @@ class Source:
     """Each view is of the unpacked file, and is worked out when an importer first asks for it."""
 
     def __init__(self, given: Any, turns: str | None, histories: Histories) -> None:
-        """`given` is a path, or the data that a JSON file would hold."""
+        """`given` is a path, `-` for stdin, an open file, or the data that a JSON file would hold."""
+        is_stdin = isinstance(given, str) and given == STDIN
+        given = _piped_input() if is_stdin else given
+        self.is_stream = hasattr(given, "read") and not isinstance(given, os.PathLike)
         self.histories = histories
         # For whatever an importer must put aside while it reads.
         self.scratch = histories.scratch
@@ -65,7 +75,8 @@ class Source:
         self.origin = self.path and (
             Path(self.path.name) if isinstance(given, Upload) else self.path.absolute()
         )
-        self.label = given.path.name if isinstance(given, Upload) else str(self.path or "the data")
+        unnamed = "stdin" if is_stdin else "the data"
+        self.label = given.path.name if isinstance(given, Upload) else str(self.path or unnamed)
         self.turns = turns
         # The files beside it that were read as part of its run.
         self.included: list[Path] = []
@@ -74,8 +85,17 @@ class Source:
         self._repeats: Counter[str] = Counter()
         if self.path is not None:
             self._check(self.path)
-        elif not isinstance(given, dict | list):
-            raise BadInput(f"cannot load a {type(given).__name__}; give a path, a dict or a list")
+        elif not self.is_stream and not isinstance(given, dict | list):
+            raise BadInput(
+                f"cannot load a {type(given).__name__}; give a path, an open file, a dict or a list"
+            )
+
+    @property
+    def lasting_place(self) -> str | None:
+        """Where the same file would be found again once it has grown."""
+        if isinstance(self._given, Upload):
+            return self._given.path.name if self._given.has_name else None
+        return os.path.realpath(self.path) if self.path and self.path.is_file() else None
 
     @property
     def notes(self) -> list[str]:
@@ -109,6 +129,10 @@ class Source:
         """The first bytes, by which to recognise a file without reading it whole."""
         with self._opened() as file:
             return file.read(_HEAD_BYTES)
+
+    @property
+    def opens_like_json(self) -> bool:
+        return bool(_JSON_OPENING.match(self.head))
 
     @cached_property
     def data(self) -> bytes:
@@ -234,15 +258,19 @@ class Source:
     @cached_property
     def _copy(self) -> IO[bytes]:
         """Of data, or of a pipe, which can be read only once."""
-        if self.path is None:
+        if self.path is None and not self.is_stream:
             return io.BytesIO(self._spelled())
-        with self.path.open("rb") as pipe, using_scratch_files():
+        with (
+            self.path.open("rb") if self.path else nullcontext(_as_bytes(self._given)) as pipe,
+            using_scratch_files(),
+        ):
             copy = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, copy.close)
             # A device such as /dev/zero never ends.
             head = pipe.read(_HEAD_BYTES)
             copy.write(head)
-            if b"{" in head or compression_of(head):
+            # A raw stream may give only a few bytes at a time.
+            if len(head) < _HEAD_BYTES or b"{" in head or compression_of(head):
                 shutil.copyfileobj(pipe, copy)
             else:
                 copy.write(pipe.read(documents.MAX_BYTES))
@@ -262,6 +290,21 @@ class Source:
             raise BadInput(f"{self.label} is a folder; give a file in it")
         if not os.path.exists(path):
             raise RecordNotFound(f"there is no file {self.label}; check the path")
+
+
+def _piped_input() -> IO[str]:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise BadInput(f"`{STDIN}` reads from a pipe, and nothing is piped in; give a file")
+    return sys.stdin
+
+
+def _as_bytes(stream: Any) -> IO[bytes]:
+    if isinstance(stream.read(0), bytes):
+        return cast(IO[bytes], stream)
+    # Stdin's bytes are what was piped in, which may be compressed. Other text has been decoded on purpose.
+    if stream is sys.stdin and hasattr(stream, "buffer"):
+        return cast(IO[bytes], stream.buffer)
+    return io.BytesIO(stream.read().encode(errors="surrogatepass"))
 
 
 def _plain(value: Any) -> Any:

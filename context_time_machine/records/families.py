@@ -18,7 +18,9 @@ class Node(NamedTuple):
 
 def family_tree(records: list[RecordSummary], *, every_sample: bool) -> Iterator[Node]:
     """`records` are newest first. A family stands where its newest member would."""
-    by_id = {record.id: record for record in records}
+    # The forks of an import's earlier form stand under the form that is listed.
+    by_id = {id: record for record in records for id in record.replaces}
+    by_id |= {record.id: record for record in records}
     forked = {record.parent for record in records}
     children: defaultdict[str | None, dict[object, Group]] = defaultdict(dict)
     placed: set[str] = set()

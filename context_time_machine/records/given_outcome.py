@@ -26,7 +26,7 @@ def change_outcome(
         redactor = redactor or Redactor(user_key(), recall_patterns(metadata) or ())
         parts = parts | {"label": redactor.mask(parts["label"])}
     outcome = read_outcome(parts if clear else (metadata.outcome or {}) | parts)
-    write_given_outcome(folder, outcome and outcome.to_dict())
+    write_given_outcome(folder, outcome.to_dict() if outcome else None)
     return outcome
 
 

@@ -35,6 +35,14 @@ class Contents:
         # The steps' numbers, which rise, and for each its request and lists.
         self.steps = array("I")
         self.snapshots: Spooled[tuple[int, dict[str, Ranges]]] = Spooled(spool)
+        # For each step, a hash of its time and of the model that the log names.
+        self.call_hashes = array("Q")
+        self.prompt_offset: int | None = None
+
+    @property
+    def prompt(self) -> str:
+        """What the user first asked."""
+        return "" if self.prompt_offset is None else str(self.spool.get(self.prompt_offset))
 
     def message(self, line: int) -> bytes:
         return self.spool.read(self.messages[line])
@@ -54,12 +62,24 @@ class Contents:
         return fields | self.spool.get(values) if with_values and values is not None else fields
 
 
+class Identity(NamedTuple):
+    """What stays the same as a run's log grows."""
+
+    # The log's own id and name for the run.
+    id: str | None
+    name: str | None
+    is_timed: bool
+    # The real path of its file, or an upload's name. A pipe has neither.
+    file: str | None = None
+
+
 class Import(NamedTuple):
     """A run as it was read, ready to be stored or opened. `path` is the file that it came from."""
 
     metadata: Metadata
     path: Path
     contents: Contents
+    identity: Identity
 
 
 class _Events(LazyEvents):
@@ -78,7 +98,7 @@ class MemoryRecord(Record):
 
     def __init__(self, imported: Import) -> None:
         self.imported = imported
-        self.metadata, self.folder, self._contents = imported
+        self.metadata, self.folder, self._contents, _ = imported
         contents = self._contents
         self._ranges = RangeReader(lambda line: (contents.afters[line], contents.holders[line]))
         self._use_events(_Events(contents))

@@ -82,6 +82,8 @@ class Metadata:
     patterns: str | None = None
     source: Json | None = None
     imported_at: str | None = None
+    # The ids of later imports of its run. While one of them exists, this one does not count.
+    replaced_by: list[str] = field(default_factory=list)
 
     @property
     def added(self) -> datetime:
@@ -97,7 +99,7 @@ class Metadata:
         return (parse_time(self.ended_at) - self.started).total_seconds() if self.ended_at else None
 
 
-_ITEM_TYPES = {"command": str, "edits": dict, "missed_calls": str}
+_ITEM_TYPES = {"command": str, "edits": dict, "missed_calls": str, "replaced_by": str}
 
 
 def format_time(seconds: float) -> str:

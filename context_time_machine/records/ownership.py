@@ -9,7 +9,7 @@ from pathlib import Path
 from context_time_machine.records import jsonio, layout
 from context_time_machine.records.metadata import GIVEN_OUTCOME_FILE, METADATA_DRAFT, METADATA_FILE
 
-RECORD_FILES = (*layout.LINE_FILES, GIVEN_OUTCOME_FILE, METADATA_DRAFT, METADATA_FILE)
+RECORD_FILES = (*layout.LINE_FILES, layout.MARKS_FILE, GIVEN_OUTCOME_FILE, METADATA_DRAFT, METADATA_FILE)
 # Objects lie in folders that are named by the first two digits of their ids.
 OBJECT_GROUP = re.compile("[0-9a-f]{2}")
 

@@ -7,6 +7,7 @@ from operator import index
 from pathlib import Path
 from typing import Any
 
+from context_time_machine.errors import DamagedRecord
 from context_time_machine.records import jsonio, layout, liveness
 from context_time_machine.records.bounded import BoundedDict
 from context_time_machine.records.events import EVENTS_KEPT, Call, Event, EventLog, LazyEvents
@@ -94,11 +95,16 @@ class Record:
 
     # How many of the events that its metadata counts are no longer in the file.
     lost_events = 0
+    # For an import, which a later load may write anew under the same id.
+    _opened_as: tuple[int, int] | None = None
 
     def __init__(self, folder: Path, most_events: int | None = None) -> None:
         """`most_events` reads only the start of the run."""
         self.folder = folder
+        self._events_path = f"{folder}{os.sep}{layout.EVENTS_FILE}"
+        opened_as = _version_of(self._events_path)
         self.metadata = _with_true_status(folder)
+        self._opened_as = opened_as if self.metadata.made_by == "import" else None
         self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
         self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
         self._streams = StreamReader(folder / layout.STREAMS_FILE)
@@ -145,6 +151,7 @@ class Record:
 
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
         """With `original`, the request as the agent made it, before any edits of a fork."""
+        self._check_unchanged()
         fields = call.start.fields
         if original and "original" in fields:
             path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["original"])
@@ -166,9 +173,11 @@ class Record:
             return Snapshot(data["request"], lists)
 
     def message(self, line: int) -> Any:
+        self._check_unchanged()
         return self._messages.message(line)
 
     def message_bytes(self, line: int) -> bytes:
+        self._check_unchanged()
         return self._messages.message_bytes(line)
 
     def request(self, call: Call) -> Any:
@@ -180,6 +189,7 @@ class Record:
 
     def response_body(self, call: Call) -> bytes:
         """The decoded bytes of the response, as far as they came."""
+        self._check_unchanged()
         end = call.end.fields if call.end else {}
         if "body" in end:
             return self._payloads.body(end["body"])
@@ -194,7 +204,21 @@ class Record:
 
     def value(self, event: Event, name: str) -> Any:
         """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
+        self._check_unchanged()
         return self._payloads.resolve(event.fields.get(name))
+
+    def _check_unchanged(self) -> None:
+        """The new files number their lines anew, so the old events would point to the wrong ones."""
+        if self._opened_as and _version_of(self._events_path) not in (self._opened_as, None):
+            raise DamagedRecord(f"record {self.folder.name} was loaded anew while it was open; open it again")
+
+
+def _version_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size
 
 
 def parse_body(body: bytes) -> Any:

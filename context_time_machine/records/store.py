@@ -1,10 +1,10 @@
 """The folder of records: list them, find one, remove them."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound
 from context_time_machine.records import layout, liveness, removal
 from context_time_machine.records.child_records import ChildIndex, descendants
+from context_time_machine.records.import_facts import names_of, successor_of
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.layout import Directory
 from context_time_machine.records.metadata import METADATA_FILE, Metadata, read_metadata
@@ -51,12 +52,15 @@ class RecordSummary:
     duration: float | None = None
     tokens: int = 0
     source_format: str = "record"
+    # For an import: the record that now stands for its run, or those that it stands for.
+    replaced_by: str | None = None
+    replaces: list[str] = field(default_factory=list)
     path: Path
     problem: str | None = None
 
     def to_dict(self) -> Json:
         fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        outcome = self.outcome and self.outcome.to_dict()
+        outcome = self.outcome.to_dict() if self.outcome else None
         return fields | {
             "outcome": outcome,
             "started_at": self.started_at.isoformat(),
@@ -75,7 +79,7 @@ class Entry(NamedTuple):
             is_unfiltered = not selection.names and selection.has_outcome(None)
             return is_unfiltered and selection.has_time(_modified(self.folder))
         return (
-            selection.has_name(self.metadata.name)
+            any(map(selection.has_name, names_of(self.metadata)))
             and selection.has_time(self.metadata.started)
             and selection.has_outcome(read_outcome(self.metadata.outcome))
         )
@@ -87,22 +91,41 @@ def sessions(
     since: Moment = None,
     until: Moment = None,
     outcome: Names = None,
+    replaced: bool = False,
     dir: Directory = None,
 ) -> list[RecordSummary]:
     """The records in the store, newest first.
 
     `name` may be a glob, and `since` and `until` a date or an age. `outcome` is "passed", "failed",
-    "unknown" or a label.
+    "unknown" or a label. `replaced` adds the earlier forms of imports.
     """
     selection = Selection.checked(name, since, until, outcome)
     entries = newest_first(dir)
     index = ChildIndex(entry.metadata for entry in entries)
+    successors, predecessors = successors_among(entries), defaultdict(list)
+    for id, successor in successors.items():
+        predecessors[successor].append(id)
     rows = (
         summarise(*entry, index.descendants(entry.folder.name).values())
         for entry in entries
-        if entry.is_in(selection)
+        if entry.is_in(selection) and (replaced or entry.folder.name not in successors)
     )
-    return [row for row in rows if not row.problem or row.path.exists()]
+    return [
+        replace(row, replaced_by=successors.get(row.id), replaces=predecessors[row.id])
+        if row.id in successors or row.id in predecessors
+        else row
+        for row in rows
+        if not row.problem or row.path.exists()
+    ]
+
+
+def successors_among(entries: list[Entry]) -> dict[str, str]:
+    """For each import that a later load has replaced, the id of the record that stands for its run."""
+    stored = {metadata.id: metadata for _, metadata in entries if metadata}
+    successors = (
+        (id, successor_of(metadata, stored)) for id, metadata in stored.items() if metadata.replaced_by
+    )
+    return {id: successor for id, successor in successors if successor}
 
 
 class Deletion(NamedTuple):
@@ -110,7 +133,7 @@ class Deletion(NamedTuple):
     deleted: list[str]
     # What lay among their files, and stays because we did not write it.
     left: list[Path]
-    # Why the files of its snapshots stay, if they do.
+    # What else stays of the run, and why.
     notes: list[str]
 
 
@@ -123,8 +146,10 @@ def delete(record: Reference, *, dir: Directory = None) -> str:
 
 def delete_run(record: Reference, directory: Directory = None) -> Deletion:
     folder = find(record, directory)
+    earlier_forms: list[str] = []
     try:
-        children = descendants(folder, read_metadata(folder))
+        children = descendants(folder, metadata := read_metadata(folder))
+        earlier_forms = _forms_replaced_by(folder) if metadata.made_by == "import" else []
     except DamagedRecord:
         children = descendants(folder, None)
     for each in (folder, *children):
@@ -148,7 +173,17 @@ def delete_run(record: Reference, directory: Directory = None) -> Deletion:
             if not is_record(layout.records_folder(root) / each.name):
                 left += removal.remove_ledger(root, each.name)
     notes = free_objects(folder.parent.parent, released)
+    for id in earlier_forms:
+        command = command_for(folder.parent.parent, "delete", id)
+        notes.append(f"An earlier form of its run is still stored; `{command}` removes that.")
     return Deletion([each.name for each in (folder, *children)], left, notes)
+
+
+def _forms_replaced_by(folder: Path) -> list[str]:
+    if folder.parent != layout.records_folder(folder.parent.parent):
+        return []
+    successors = successors_among(newest_first(folder.parent.parent))
+    return [id for id, successor in successors.items() if successor == folder.name]
 
 
 def describe_left(left: list[Path]) -> list[str]:
@@ -269,6 +304,8 @@ def newest_first(directory: Directory) -> list[Entry]:
 def _named(name: str, known: list[Entry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
+    outdated = [id for id, successor in successors_among(known).items() if successor in answering]
+    answering = {id: entry for id, entry in answering.items() if id not in outdated} or answering
     # A fork's child may have a block's name, which must still mean the run that was forked.
     forks = (each.id for _, each in known if each and each.parent and each.id not in answering)
     below_forks = ChildIndex(metadata for _, metadata in known).descendants(*forks)
@@ -291,7 +328,7 @@ def _answers_to(name: str, metadata: Metadata | None) -> bool:
     """A sample is never `last`, so that the command which made it can be given again."""
     if name == "last":
         return metadata is None or metadata.sample is None
-    return metadata is not None and metadata.name == name
+    return metadata is not None and name in names_of(metadata)
 
 
 def _at_path(text: str) -> Path | None:

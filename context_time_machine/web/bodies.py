@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from context_time_machine.analysis.facts.results import FactResult, Presence
-from context_time_machine.analysis.loader import Stored
 from context_time_machine.analysis.profile.analyzer import TokenProfile
 from context_time_machine.analysis.profile.stats import TurnStats
 from context_time_machine.analysis.reconstructor import ReconstructedContext
 from context_time_machine.analysis.session import Session
+from context_time_machine.records.load_results import Stored
 from context_time_machine.records.outcome import Outcome
 from context_time_machine.replay.panels.paging import Page
 
@@ -64,8 +64,11 @@ class LoadedRun:
     name: str
     turn_count: int
     format: str
-    # False if the store had it already.
+    outcome: Outcome | None
+    # False if the store had all of it already.
     is_new: bool
+    # Whether the store had the run in an earlier form.
+    is_updated: bool
     notes: list[str]
 
 

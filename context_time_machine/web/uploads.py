@@ -4,14 +4,18 @@ import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
 
 from context_time_machine.errors import BadInput
+from context_time_machine.importers.compression import decompressed
+from context_time_machine.importers.documents import PIECE_BYTES, Unreadable
 from context_time_machine.importers.source import Upload
 
 _UNNAMED = "upload.json"
@@ -45,7 +49,21 @@ async def _received(
             raise BadInput(
                 "no run was sent; give a multipart field named `file`, a JSON body, or JSON text as `data`"
             )
+        await run_in_threadpool(_check_unpacked_size, uploads, request.app.state.access.max_upload_mb)
         yield uploads
+
+
+def _check_unpacked_size(uploads: list[Upload], most_mb: int) -> None:
+    room = int(most_mb * 1e6)
+    for upload in uploads:
+        # The importer words what is wrong with a damaged one.
+        with suppress(Unreadable), upload.path.open("rb") as file, decompressed(file) as plain:
+            while room >= 0 and (piece := plain.read(PIECE_BYTES)):
+                room -= len(piece)
+    if room < 0:
+        raise HTTPException(
+            413, f"the upload unpacks to over {most_mb:,} MB; raise --max-upload, or use `timemachine load`"
+        )
 
 
 def _saved(file: UploadFile, folder: Path) -> Upload:
@@ -55,20 +73,20 @@ def _saved(file: UploadFile, folder: Path) -> Upload:
         path = Path(tempfile.mkdtemp(dir=folder), path.name)
     with path.open("wb") as copy:
         shutil.copyfileobj(file.file, copy)
-    return Upload(path)
+    return Upload(path, has_name=bool(name))
 
 
 async def _streamed(request: Request, folder: Path) -> list[Upload]:
     with (folder / _UNNAMED).open("wb") as copy:
         async for piece in request.stream():
             await run_in_threadpool(copy.write, piece)
-        return [Upload(folder / _UNNAMED)] if copy.tell() else []
+        return [Upload(folder / _UNNAMED, has_name=False)] if copy.tell() else []
 
 
 def _written(content: bytes, folder: Path) -> list[Upload]:
     if content:
         (folder / _UNNAMED).write_bytes(content)
-    return [Upload(folder / _UNNAMED)] if content else []
+    return [Upload(folder / _UNNAMED, has_name=False)] if content else []
 
 
 Uploads = Annotated[list[Upload], Depends(_received)]

@@ -106,7 +106,7 @@ def test_what_a_killed_import_left_is_hidden_and_then_removed():
 def test_a_long_transcript_is_stored_once_not_once_a_step():
     path = write_json("long.json", chat(400, words=100))
     (stored,) = tm.SessionLoader().store(path)
-    assert sum(each.stat().st_size for each in stored.path.rglob("*.json*")) < 2 * path.stat().st_size
+    assert sum(each.stat().st_size for each in stored.path.rglob("*.*")) < 2.1 * path.stat().st_size
     assert contexts_of(tm.load(stored.id)) == contexts_of(tm.load(path))
 
 

@@ -12,8 +12,8 @@ import pytest
 from transcripts import write_transcript
 
 import context_time_machine as tm
-from context_time_machine.importers import documents, history
-from context_time_machine.records import keeping, spool
+from context_time_machine.importers import documents, history, storing
+from context_time_machine.records import spool
 from tests.support.logs import chat, contexts_of, write_lines
 from tests.support.mutations import samples, spoiled
 
@@ -115,10 +115,10 @@ def test_an_interrupt_between_runs_stores_none(monkeypatch):
     def interrupted(record, folder, *more):
         if any(folder.parent.glob("import-*")):
             raise KeyboardInterrupt
-        write(record, folder, *more)
+        return write(record, folder, *more)
 
-    write = keeping._write
-    monkeypatch.setattr(keeping, "_write", interrupted)
+    write = storing.write_import
+    monkeypatch.setattr(storing, "write_import", interrupted)
     with pytest.raises(KeyboardInterrupt):
         tm.SessionLoader().store(write_lines("set.jsonl", [{"messages": chat(n)} for n in (1, 2)]))
     assert list(Path(".timemachine/records").iterdir()) == []

@@ -7,7 +7,7 @@ from context_time_machine.errors import RecordNotFound
 from context_time_machine.records.child_records import ChildIndex
 from context_time_machine.records.layout import Directory, store_root
 from context_time_machine.records.selection import Selection
-from context_time_machine.records.store import Entry, newest_first
+from context_time_machine.records.store import Entry, newest_first, successors_among
 from context_time_machine.records.store_commands import command_for
 
 
@@ -21,7 +21,12 @@ def choose(selection: Selection, *, forks: bool, directory: Directory) -> Choice
     entries = newest_first(directory)
     # A record whose name cannot be read may be one of those meant, so it is tried and reported.
     by_date = Selection((), selection.since, selection.until)
-    matching = [each for each in entries if each.is_in(selection if each.metadata else by_date)]
+    replaced = successors_among(entries)
+    matching = [
+        entry
+        for entry in entries
+        if entry.folder.name not in replaced and entry.is_in(selection if entry.metadata else by_date)
+    ]
     unwanted = set() if forks else _forks_among(entries)
     steps = {
         folder: metadata.totals.steps if metadata else 0

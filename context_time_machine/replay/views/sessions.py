@@ -32,12 +32,17 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
     ]
     header = ["id", "name", "status", outcome_heading, "steps", "tokens", "time"]
     yield from table(header, cells, right=range(4, 7))
-    verdicts = Counter(record.outcome.verdict if record.outcome else "unknown" for record in records)
-    if len(records) > 1 and verdicts["unknown"] < len(records):
+    runs = [record for record in records if not record.replaced_by]
+    verdicts = Counter(record.outcome.verdict if record.outcome else "unknown" for record in runs)
+    if len(runs) > 1 and verdicts["unknown"] < len(runs):
         counts = (f"{verdicts[verdict]:,} {verdict}" for verdict in VERDICT_STYLES if verdicts[verdict])
         yield line((f"Outcomes: {', '.join(counts)}.", DIM))
     if any(len(group) > 1 for _, group in rows):
         yield line(("A line of samples shows their means; --all lists each.", DIM))
+    if not every_sample and (replaced := sum(len(record.replaces) for record in records)):
+        yield line(
+            (f"Imports that a later load replaced are left out ({replaced:,}); --all lists them.", DIM)
+        )
     yield from (line((record.problem, DIM)) for record in records if record.problem)
     missing = [record for record in records if record.missed_calls]
     for record in missing[:_MOST_REMARKS]:
@@ -53,7 +58,9 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
 
 def _name(record: RecordSummary, room: int) -> str:
     """A child has its parent's name, and is indented as a fork is."""
-    label = " (child)" if record.spawned_by and not record.parent else ""
+    label = (
+        " (child)" if record.spawned_by and not record.parent else " (replaced)" if record.replaced_by else ""
+    )
     return squeeze(record.name, room - len(label)) + label
 
 

@@ -51,9 +51,12 @@ def import_sessions(
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
+    name: str | None = None,
 ) -> list[bodies.LoadedRun]:
     """Store every run in some files."""
-    stored = SessionLoader().store(*uploads, format=format, turns=turns, model=model, dir=shelf.root)
+    stored = SessionLoader().store(
+        *uploads, format=format, turns=turns, model=model, name=name, dir=shelf.root
+    )
     return bodies.loaded_runs(stored)
 
 
@@ -64,9 +67,10 @@ def load_session(
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
+    name: str | None = None,
 ) -> bodies.Loaded:
     """Store every run in some files, and profile the first."""
-    runs = import_sessions(uploads, shelf, format, turns, model)
+    runs = import_sessions(uploads, shelf, format, turns, model, name)
     session = shelf.newest(runs[0].session_id).session
     return bodies.loaded(runs, session, TokenAnalyzer().analyze_session(session))
 

@@ -1,0 +1,71 @@
+"""The runs of one file."""
+
+from collections import Counter
+from pathlib import Path
+
+from context_time_machine.importers.naming import NamedBy, is_made_by_a_machine, means_something, stem_of
+from context_time_machine.importers.source import STDIN, Source
+from context_time_machine.records.memory import Contents, Identity, Import
+from context_time_machine.records.metadata import Metadata
+from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.spool import LazySequence, Spooled
+from context_time_machine.records.titles import title_of
+
+
+class FileRuns(LazySequence[Import]):
+    """A run is named when it is asked for, since its name and notes depend on the whole file."""
+
+    def __init__(self, source: Source, format: str) -> None:
+        self.notes: list[str] = []
+        self.included = source.included
+        self.hashes: set[str] = set()
+        self._format, self._origin, self._file = format, source.origin, source.lasting_place
+        self._path = source.origin or Path(STDIN if source.is_stream else "")
+        self._stem = stem_of(source.path) if source.path else "stdin" * source.is_stream
+        self._runs: Spooled[tuple[Identity, Metadata]] = Spooled(source.histories.spool)
+        self._earlier: Spooled[Contents] = Spooled(source.histories.spool)
+        # The latest stays out of the spool, which would copy a long run's arrays three times over.
+        self._latest: list[Contents] = []
+        self._uses: Counter[str] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def add(self, metadata: Metadata, contents: Contents, identity: Identity) -> None:
+        # Two runs of one file may be the same in every way.
+        self._uses[metadata.id] += 1
+        metadata.id += f"-{uses}" if (uses := self._uses[metadata.id]) > 1 else ""
+        self.hashes.add(metadata.id)
+        self._runs.append((identity._replace(file=self._file), metadata))
+        self._earlier.extend(self._latest)
+        self._latest = [contents]
+
+    def _item(self, index: int) -> Import:
+        identity, metadata = self._runs[index]
+        index %= len(self)
+        contents = self._earlier[index] if index < len(self._earlier) else self._latest[0]
+        if len(self) > 1:
+            in_file = identity.id or f"{self._stem or self._format}-{index + 1}"
+        else:
+            in_file = (self._format == "livecontext" and identity.id) or self._stem or identity.id or "import"
+        metadata.name, named_by = self._name(identity, in_file, contents)
+        others = dict.fromkeys(filter(None, (identity.name, in_file, identity.id)))
+        about = metadata.source or {}
+        about.update(
+            path=self._origin and str(self._origin),
+            notes=[*self.notes, *about["notes"]],
+            named_by=named_by,
+            other_names=[name for name in others if name != metadata.name],
+        )
+        return Import(metadata, self._path, contents, identity)
+
+    def _name(self, identity: Identity, in_file: str, contents: Contents) -> tuple[str, NamedBy]:
+        """`in_file` is the file's name, or what tells the run from the file's others."""
+        if identity.name and not is_made_by_a_machine(identity.name):
+            return identity.name, "log"
+        is_only_a_number = len(self) > 1 and not identity.id
+        if self._format == "livecontext" or (means_something(in_file) and not is_only_a_number):
+            return in_file, "file"
+        # Masked even while it is not stored, since a fork takes its name from this.
+        title = title_of(Redactor(b"").mask(contents.prompt))
+        return (title, "prompt") if title else (identity.name or in_file, "file")

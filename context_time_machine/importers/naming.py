@@ -1,0 +1,80 @@
+"""What an imported run is called."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Any, Literal
+
+from context_time_machine.errors import BadInput
+from context_time_machine.importers.compression import SUFFIXES
+from context_time_machine.records.titles import is_shown, on_one_line
+
+NamedBy = Literal["user", "log", "file", "prompt"]
+
+_LONGEST_NAME = 200
+# A UUID, a hash, or a prefix with random letters, such as `ses_4f9aK2mQx7Lp0RtZ`.
+_MADE_BY_A_MACHINE = re.compile(
+    r"[0-9a-f]{8}-[0-9a-f]{4}-|(?<![a-z0-9])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8,}(?![a-z0-9])"
+    r"|(?<![a-z0-9])(?=(?:[a-z]*\d){3})[a-z0-9]{16,}",
+    re.IGNORECASE,
+)
+_WORD = re.compile(r"[^\W\d_]+")
+# What any log may be called.
+_COMMON_WORD = re.compile(
+    r"[a-z]|(agent|chat|conversation|data|dump|event|export|file|history|import|input|log|message|out|output"
+    r"|result|rollout|run|session|span|stdin|temp|thread|tmp|trace|traj|trajectory|transcript|upload)s?",
+    re.IGNORECASE,
+)
+
+
+def stem_of(path: PurePath) -> str:
+    plain = path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
+    return plain.stem.removesuffix(".trace").removesuffix(".traj")
+
+
+def is_made_by_a_machine(name: str) -> bool:
+    return bool(_MADE_BY_A_MACHINE.search(name[:_LONGEST_NAME]))
+
+
+def means_something(name: str) -> bool:
+    words = _WORD.findall(name[:_LONGEST_NAME])
+    return not is_made_by_a_machine(name) and not all(map(_COMMON_WORD.fullmatch, words))
+
+
+def checked_name(name: Any) -> str:
+    if (
+        not isinstance(name, str)
+        or not 0 < len(name.strip()) <= _LONGEST_NAME
+        or not all(map(is_shown, name))
+    ):
+        raise BadInput(f"a name is one line of text, of 1 to {_LONGEST_NAME} characters")
+    if name.strip() in ("last", "-"):
+        raise BadInput(f"`{name.strip()}` has a meaning of its own as a record; choose another name")
+    return on_one_line(name)
+
+
+class Names:
+    """Those in a store, so that runs with the same opening can be told apart."""
+
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
+        self._numbers: Counter[str] = Counter()
+
+    def distinct(self, title: str) -> str:
+        name = title
+        while name in self._taken:
+            self._numbers[title] += 1
+            name = f"{title} ({self._numbers[title] + 1})"
+        self._taken.add(name)
+        return name
+
+    def numbered(self, stem: str, current: str | None) -> str:
+        """A run that has such a name already keeps its number."""
+        if current and re.fullmatch(rf"{re.escape(stem)}-\d+", current):
+            return current
+        while True:
+            self._numbers[stem] += 1
+            if (name := f"{stem}-{self._numbers[stem]}") not in self._taken:
+                self._taken.add(name)
+                return name
