@@ -1,8 +1,8 @@
 """Lists of wire messages that share their starts, so a step costs only what is new in it."""
 
 from array import array
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from context_time_machine.records import jsonio
@@ -73,6 +73,20 @@ class History(NamedTuple):
             store.links.append(added)
             store.marks.append(0)
             link, length = number, length + len(added.offsets)
+
+    def first(self, count: int) -> "History":
+        store, link, length = self
+        dropped = _Link(0, [], [])
+        while length > count:
+            dropped = store.links[link]
+            link, length = dropped.earlier, length - len(dropped.offsets)
+        return History(store, link, length).plus(islice(map(Held, *dropped[1:]), count - length))
+
+    def edited(self, edit: Callable[[Held], Iterable[Any]], start: int = 0) -> "History":
+        """With what `edit` gives in place of each message from `start` on. The unchanged start is shared."""
+        changes = (at for at, held in enumerate(self.held(start), start) if list(edit(held)) != [held])
+        first_change = next(changes, self.length)
+        return self.first(first_change).plus(chain.from_iterable(map(edit, self.held(first_change))))
 
     def held(self, start: int = 0) -> Iterator[Held]:
         links, link, length = array("q"), self.link, self.length

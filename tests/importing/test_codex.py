@@ -90,4 +90,4 @@ def test_a_forked_sub_agent_does_not_repeat_its_parents_steps():
     assert texts(session.turn(2).messages) == ["q0", "a0", "task"]
     assert "for the sub-agents t3" in session.notes[1]
     both = tm.SessionLoader().store("2026/03/15/child.jsonl", "./2026/03/14/parent.jsonl")
-    assert [(each.name, each.steps) for each in both] == [("parent", 2)]
+    assert [(each.name, each.steps) for each in both] == [("q0", 2)]

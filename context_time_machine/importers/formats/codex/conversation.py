@@ -1,0 +1,108 @@
+"""What Codex would send next, as items are added, compacted and rolled back."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+from context_time_machine.importers.formats.codex import items
+from context_time_machine.importers.history import Held, Histories, History
+from context_time_machine.providers.content import flatten
+from context_time_machine.providers.shapes import as_text, dicts
+from context_time_machine.records.jsonio import Json
+from context_time_machine.records.spool import Spooled
+
+_ANSWERED_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
+
+
+class State(NamedTuple):
+    history: History
+    lacks_history: bool = False
+    # Newer versions send these as items, and not beside the history.
+    holds_instructions: bool = False
+    holds_tools: bool = False
+
+
+class Conversation:
+    def __init__(self, histories: Histories, instructions: str) -> None:
+        self.state = State(histories.empty)
+        self._histories, self._instructions = histories, instructions
+        # What rolling back each turn returns to, and the same for the turn to come.
+        self._before_turns: Spooled[State] = Spooled(histories.scratch)
+        self._settled = self.state
+        self._awaits_prompt = False
+        # The calls that have no output, by id: the type and position of each, and those of earlier turns.
+        self._unanswered: dict[str, tuple[str, int]] = {}
+        self._abandoned: set[str] = set()
+
+    def add(self, item: Json) -> None:
+        if items.begins_turn(item):
+            self._before_turns.append(self._settled if self._before_turns else self.state)
+            self._awaits_prompt = False
+            self._abandoned.update(self._unanswered)
+        call_id = as_text(item.get("call_id"))
+        if call_id and item.get("type") in _ANSWERED_CALLS:
+            self._unanswered[call_id] = (item["type"], self.state.history.length)
+            self._abandoned.discard(call_id)
+        elif items.is_output(item):
+            self._unanswered.pop(call_id, None)
+        self._extend([item])
+        # The context that opens a turn is rolled back with it.
+        if not items.is_context(item):
+            self._settled = self.state
+
+    def lose_track(self) -> None:
+        self.state = self.state._replace(lacks_history=True)
+        self._settled = self._settled._replace(lacks_history=True)
+
+    def open_turn(self) -> None:
+        self._awaits_prompt = True
+
+    def close_turn(self) -> None:
+        if self._awaits_prompt:
+            self._settled, self._awaits_prompt = self.state, False
+
+    def to_send(self) -> State:
+        for call_id in reversed([id for id in self._unanswered if id in self._abandoned]):
+            kind, position = self._unanswered.pop(call_id)
+            history = self.state.history
+            rest = chain([items.aborted_output(kind, call_id)], history.held(position + 1))
+            self.state = self.state._replace(history=history.first(position + 1).plus(rest))
+        self._abandoned.clear()
+        self.state.history.mark_sent()
+        return self.state
+
+    def compact(self, payload: Json) -> None:
+        if isinstance(kept := payload.get("replacement_history"), list):
+            self.state = State(self._histories.empty)
+            sent = map(items.as_sent, dicts(kept))
+            self._extend([item for item in sent if item.get("type") not in items.NEVER_SENT])
+        else:
+            # Older versions log the summary alone, and keep what the user said.
+            content = [{"type": "input_text", "text": as_text(payload.get("message"))}]
+            said = self.state.history.edited(self._if_said_by_user)
+            summary = {"type": "message", "role": "user", "content": content}
+            self.state = self.state._replace(history=said.plus([summary]))
+        self._unanswered.clear()
+        # One that made room for a prompt is part of that prompt's turn.
+        if not self._awaits_prompt:
+            self._settled = self.state
+
+    def roll_back(self, turns: int) -> None:
+        for _ in range(min(turns, len(self._before_turns))):
+            self.state = self._settled = self._before_turns.pop()
+            self._unanswered.clear()
+
+    def _extend(self, added: list[Json]) -> None:
+        state = self.state
+        self.state = State(
+            state.history.plus(added),
+            state.lacks_history,
+            state.holds_instructions or any(map(self._is_the_instructions, added)),
+            state.holds_tools or any(item.get("type") == "additional_tools" for item in added),
+        )
+
+    def _is_the_instructions(self, item: Json) -> bool:
+        return item.get("role") == "developer" and flatten(item.get("content")) == self._instructions
+
+    def _if_said_by_user(self, held: Held) -> Iterable[Held]:
+        return [held] if self._histories.value(held).get("role") in ("user", "developer") else []
