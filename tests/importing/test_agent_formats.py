@@ -70,6 +70,14 @@ def test_a_transcript_agrees_with_a_plain_list_through_any_edits(seed):
             assert list(given) == [message for key in order for message in entries[key]]
 
 
+def test_a_rewind_into_what_was_lost_stays_unknown():
+    transcript, _ = new_transcript()
+    transcript.put("early", [said("user", "q")])
+    transcript.lose_earlier()
+    transcript.rewind("early")
+    assert transcript.step(None).facts.lacks_history
+
+
 def test_an_edit_near_the_end_does_not_build_the_history_again():
     transcript, histories = new_transcript()
     for number in range(200):

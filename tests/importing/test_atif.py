@@ -75,6 +75,13 @@ def test_a_sidechain_has_a_context_of_its_own():
     assert (contexts_of(session), agents_of(session)) == ([["go"], ["q"]], ["scout", "main"])
 
 
+def test_the_first_score_of_an_export_from_inspect_is_the_outcome():
+    assert (
+        str(tm.load(atif(QUESTION, ANSWER, extra={"scores": {"match": "I"}})).outcome)
+        == "failed (score 0, I)"
+    )
+
+
 def test_a_trial_has_its_continuation_its_sub_agents_and_its_reward():
     Path("trial/agent").mkdir(parents=True)
     references = [

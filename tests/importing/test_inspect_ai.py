@@ -123,6 +123,16 @@ def test_an_old_log_nests_events_and_marks_its_scorers_with_steps():
     assert agents_of(tm.load(inspect_log(inspect_sample(*events)))) == ["ask", "main", "scorer:judge"]
 
 
+def test_agents_that_a_solver_runs_side_by_side_have_a_context_each():
+    def span(id, type, name, parent=None):
+        return {"event": "span_begin", "id": id, "type": type, "name": name, "parent_id": parent}
+
+    spans = [span("1", "solver", "react"), span("a", "agent", "react", "1"), span("2", "solver", "team")]
+    spans += [span(id, "agent", "react", "2") for id in "bc"]
+    calls = [inspect_call(QUESTION, "a", span_id=id) for id in "abc"]
+    assert agents_of(tm.load(inspect_log(inspect_sample(*spans, *calls)))) == ["main", "react", "react-2"]
+
+
 def test_a_sample_without_events_is_rebuilt_from_its_messages():
     session = tm.load(inspect_log(inspect_sample(messages=chat(2))))
     assert contexts_of(session) == [["rules", "q0"], ["rules", "q0", "a0", "q1"]]

@@ -10,7 +10,8 @@ from typing import Any
 from context_time_machine.errors import BadInput
 from context_time_machine.importers import wire
 from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.inspect_ai.scores import score_outcome
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
 from context_time_machine.importers.source import Source
@@ -28,7 +29,7 @@ _Located = tuple[Json, Place]
 
 
 def recognises(source: Source) -> bool:
-    return any(as_text(fields.get("schema_version")).startswith("ATIF") for fields in source.sample())
+    return any(as_text(fields.get("schema_version")).startswith("ATIF") for fields in first_objects(source))
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -312,14 +313,16 @@ def _trial_result(source: Source) -> Json:
 
 
 def _outcome(fields: Json, trial: Json) -> Outcome | None:
-    rewards = as_dict(as_dict(trial.get("verifier_result")).get("rewards"))
-    holders = (
-        rewards,
+    """The format has no field for it, so producers use `extra`. Inspect's export has its `scores` there."""
+    rewards, extra = (
+        as_dict(as_dict(trial.get("verifier_result")).get("rewards")),
         as_dict(fields.get("extra")),
-        as_dict(as_dict(fields.get("final_metrics")).get("extra")),
     )
-    found = [*(holder.get("reward") for holder in holders), *(rewards.values() if len(rewards) == 1 else ())]
-    reward = next(
-        (float(value) for value in found if isinstance(value, int | float) and abs(value) < 2**53), None
-    )
-    return None if reward is None else Outcome(passed=reward == 1 if reward in (0, 1) else None, score=reward)
+    holders = (rewards, extra, as_dict(as_dict(fields.get("final_metrics")).get("extra")))
+    for reward in (
+        *(holder.get("reward") for holder in holders),
+        *(rewards.values() if len(rewards) == 1 else ()),
+    ):
+        if outcome := score_outcome(reward, is_accuracy=True):
+            return outcome
+    return score_outcome(next(iter(as_dict(extra.get("scores")).values()), None))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, reply_body, unused_name
 from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
 from context_time_machine.importers.source import Source
@@ -27,7 +27,7 @@ _ABOUT = ("sessionId", "projectHash", "startTime", "kind", "summary", "directori
 def recognises(source: Source) -> bool:
     return any(
         _is_header(fields) or any(record.get("type") == "gemini" for record in _records_in(fields))
-        for fields in source.sample()
+        for fields in first_objects(source)
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import Transcript, without_input
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
 from context_time_machine.importers.source import Source
@@ -31,13 +31,15 @@ _Parts = list[tuple[Json, Place]]
 
 def recognises(source: Source) -> bool:
     return any(
-        _is_message(one) for fields in source.sample() for one in [fields, *dicts(fields.get("messages"))[:1]]
+        _is_message(one)
+        for fields in first_objects(source)
+        for one in [fields, *dicts(fields.get("messages"))[:1]]
     )
 
 
 def read(source: Source) -> Iterator[Run]:
     place = Place(source, "OpenCode")
-    if any(map(_is_message, source.sample())):
+    if any(map(_is_message, first_objects(source))):
         # OpenCode's server gives the messages alone.
         yield _run({}, list(place.documents()), source)
         return

@@ -1,12 +1,20 @@
 """A place in a known producer's log, from which to read strictly and to refuse what is not understood."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from context_time_machine.errors import BadInput
 from context_time_machine.importers.source import Source
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
+
+# Enough to know a producer by, so that another's long log is not read through once for each.
+_OBJECTS_TO_RECOGNISE = 20
+
+
+def first_objects(source: Source) -> Iterator[Json]:
+    return islice(source.sample(), _OBJECTS_TO_RECOGNISE)
 
 
 class Place(NamedTuple):

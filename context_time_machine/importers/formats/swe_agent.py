@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.importers.documents import embedded
 from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import Transcript
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
 from context_time_machine.importers.source import Source
@@ -34,7 +34,7 @@ def recognises(source: Source) -> bool:
     return any(
         map(
             _is_trajectory,
-            (one for fields in source.sample() for one in [fields, *dicts(fields.get("attempts"))]),
+            (one for fields in first_objects(source) for one in [fields, *dicts(fields.get("attempts"))]),
         )
     )
 
@@ -198,11 +198,10 @@ def _run(fields: Json, place: Place) -> Run:
     if not _is_trajectory(fields):
         raise place.unknown("history", None)
     config, info = as_dict(embedded(fields.get("replay_config"))), as_dict(fields.get("info"))
-    path, status = place.source.path, as_text(info.get("exit_status"))
-    stem = path.name.partition(".traj")[0] if path and ".traj" in path.name else None
+    status = as_text(info.get("exit_status"))
     run = Run(
         happenings=[],
-        name=as_text(as_dict(config.get("problem_statement")).get("id") or fields.get("instance_id")) or stem,
+        name=as_text(as_dict(config.get("problem_statement")).get("id") or fields.get("instance_id")) or None,
         metadata={name: value for name, value in info.items() if not name.startswith("edited_files")},
         error=status if _CRASHES.search(status) else None,
     )

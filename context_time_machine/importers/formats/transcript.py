@@ -96,7 +96,11 @@ class Transcript:
 
     def rewind(self, key: Hashable) -> None:
         """To before this entry, or to the start if it is not there."""
-        self._cut(self._positions.get(key, 0))
+        if key not in self and self._context().is_partial:
+            # It may be among the entries that were lost.
+            self.lose_earlier()
+        else:
+            self._cut(self._positions.get(key, 0))
 
     def show(self, messages: Sequence[Json]) -> None:
         """For a log that gives the whole context again at each step."""
@@ -195,7 +199,7 @@ class Transcript:
 
 def without_input(source: Source, agent: str) -> Transcript:
     """For a call, such as a summariser's, whose reply is logged and whose input is not."""
-    return Transcript(source, agent, replace(REBUILT, lacks_history=True))
+    return Transcript(source, agent, LogFacts(lacks_history=True))
 
 
 def reply_body(reply: Json, finish_reason: Any = None) -> Json:

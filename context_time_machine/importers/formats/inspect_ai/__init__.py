@@ -1,32 +1,29 @@
 """Inspect AI's logs, as JSON or as an `.eval` archive. Each epoch of each sample is a run."""
 
-import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.inspect_ai.events import Sample
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.inspect_ai.scores import sample_outcome
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
 from context_time_machine.importers.usage import whole
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.outcome import Outcome
 
 # A log that is still being written has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
 _SAMPLE = re.compile(r"(samples/.*_epoch_\d+)(/sample)?\.json", re.DOTALL)
 _CHUNK = re.compile(r"(samples/.*_epoch_\d+/(?:messages|events|attachments))/(\d{1,12})\.json", re.DOTALL)
-_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 
 
 def recognises(source: Source) -> bool:
     if archive.is_archive(source):
         return any(name.encode() in source.head for name in (*_HEADERS, "_epoch_"))
-    return any(_is_log(fields) or _is_sample(fields) for fields in source.sample())
+    return any(_is_log(fields) or _is_sample(fields) for fields in first_objects(source))
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -96,30 +93,7 @@ def _run(header: Json, sample: Json, place: Place) -> Run:
         name=f"{task}-{sample_id}" + (f"-epoch-{epoch}" if has_epochs else ""),
         metadata=about | {"sample_id": sample.get("id"), "epoch": epoch},
         error=as_text(as_dict(error := sample.get("error")).get("message") or error) or None,
-        outcome=_outcome(sample, as_dict(header.get("results"))),
+        outcome=sample_outcome(sample, as_dict(header.get("results"))),
         notes=[f"Earlier attempts that failed are not logged whole, and are left out: {retries:,}."]
         * bool(retries),
     )
-
-
-def _outcome(sample: Json, results: Json) -> Outcome | None:
-    """From the task's headline scorer, or else its first."""
-    scores = as_dict(sample.get("scores")) or {"": sample.get("score")}
-    headline = as_dict(results.get("headline"))
-    scorer = name if (name := as_text(headline.get("scorer"))) in scores else next(iter(scores))
-    value = as_dict(scores[scorer]).get("value")
-    value = as_dict(value).get(as_text(headline.get("score")), value)
-    if value is None:
-        limit = as_text(as_dict(sample.get("limit")).get("type"))
-        return Outcome(label=f"{limit} limit") if limit else None
-    spelled = as_text(value)
-    if (grade := _GRADES.get(spelled, _GRADES.get(spelled.lower()))) is not None:
-        return Outcome(passed=grade == 1, score=grade, label=spelled)
-    with suppress(ValueError):
-        if not math.isfinite(score := float(spelled)):
-            return None
-        # A 1 passes only where the scorer counts right answers, and not on a scale from 1 to 5.
-        own = (summary for summary in dicts(results.get("scores")) if summary.get("scorer") == scorer)
-        is_verdict = score in (0, 1) and any("accuracy" in as_dict(summary.get("metrics")) for summary in own)
-        return Outcome(passed=score == 1 if is_verdict else None, score=score)
-    return Outcome(label=spelled)

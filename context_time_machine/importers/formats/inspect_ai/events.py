@@ -47,7 +47,8 @@ class Sample:
         self._pool = self._messages(pooled, place, "pooled message")
         self._main = _Scope(MAIN, is_main=True)
         self._spans: dict[str, _Scope] = {}
-        self._names: set[str] = set()
+        self._solver: str | None = None
+        self._names = {MAIN}
         self._has_steps = False
 
     def happenings(self) -> Iterator[Happening]:
@@ -83,16 +84,16 @@ class Sample:
                 raise within.unknown("event", kind)
 
     def _scope(self, kind: Any, name: Any, parent: _Scope) -> _Scope:
-        # The agents that a task runs one after another carry on one conversation.
-        if kind not in _OWN_CONTEXT or (kind == "agent" and parent.is_main):
+        short = as_text(name).rpartition("/")[2] or as_text(kind)
+        self._solver = short if kind == "solver" else self._solver
+        # An agent that is itself one of the task's solvers carries on the task's conversation.
+        if kind not in _OWN_CONTEXT or (kind == "agent" and parent.is_main and self._solver in (None, short)):
             return parent
-        short = as_text(name).rpartition("/")[2] or kind
         return _Scope(f"scorer:{short}" if kind == "scorer" else short)
 
     def _transcript(self, scope: _Scope, role: str = "") -> Transcript:
         if role not in scope.transcripts:
             name = role if role and scope.is_main else scope.name
-            self._names |= set() if scope.is_main else {MAIN}
             agent = MAIN if scope.is_main and not role else unused_name(name, self._names)
             scope.transcripts[role] = Transcript(self._place.source, agent, LogFacts())
         return scope.transcripts[role]

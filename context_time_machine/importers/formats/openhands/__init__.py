@@ -8,7 +8,7 @@ from pathlib import Path
 from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.openhands.actions import ActionLog, is_action_event
 from context_time_machine.importers.formats.openhands.sdk_events import SdkLog, is_sdk_event
-from context_time_machine.importers.formats.place import Place
+from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -26,7 +26,9 @@ _Events = list[tuple[Json, Place]]
 def recognises(source: Source) -> bool:
     if archive.is_archive(source):
         return b"event_0" in source.head
-    return any(_is_event(fields) or _list_name(fields) or _is_state(fields) for fields in source.sample())
+    return any(
+        _is_event(fields) or _list_name(fields) or _is_state(fields) for fields in first_objects(source)
+    )
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -40,7 +42,7 @@ def read(source: Source) -> Iterator[Run]:
                 [(within.object(members.value(name), "event"), within) for name, within in named],
                 source,
             )
-    elif any(map(_is_event, source.sample())):
+    elif any(map(_is_event, first_objects(source))):
         yield _from_events(list(place.documents()), source)
     else:
         for holder, within in place.documents():
