@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.message_parts import chat_call, from_parts, needs_converting
 from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
@@ -14,6 +15,13 @@ _OTHER_ROLE_NAMES = {
     **dict.fromkeys(("ai", "gpt", "model", "bot", "chatbot", "agent"), "assistant"),
     "human": "user",
     "toolresult": "tool_result",
+    **dict.fromkeys(("observation", "ipython", "function_response"), "tool"),
+}
+_OTHER_FIELD_NAMES = {
+    "toolcalls": "tool_calls",
+    "toolcallid": "tool_call_id",
+    "tool_name": "name",
+    "thinking": "reasoning_content",
 }
 _LANGCHAIN_TYPE = re.compile(r"(system|human|ai|tool|function|chat)(?:message)?(?:chunk)?", re.IGNORECASE)
 _RESPONSES_ITEM = re.compile(r"reasoning|compaction|item_reference|mcp_\w+|\w+_(call|output)")
@@ -36,11 +44,15 @@ def is_message(value: Any) -> bool:
 
 
 def is_responses_item(item: Json) -> bool:
-    return "role" not in item and bool(_RESPONSES_ITEM.fullmatch(as_text(item.get("type"))))
+    kind = as_text(item.get("type"))
+    return kind == "additional_tools" or ("role" not in item and bool(_RESPONSES_ITEM.fullmatch(kind)))
 
 
 def read_message(logged: Any) -> list[Json]:
-    """One logged message may hold several, as when it has the results of two tools."""
+    """One logged message may hold several, as when it has the results of two tools.
+
+    The last keeps whatever other fields the logged one had.
+    """
     if isinstance(logged, str):
         return [{"role": "user", "content": logged}]
     if isinstance(logged, list) and len(logged) == 2 and isinstance(logged[0], str):
@@ -51,24 +63,21 @@ def read_message(logged: Any) -> list[Json]:
         return [logged]
     if logged.get("object") == "response":
         return dicts(logged.get("output"))
-    message = _langchain(logged) or {name.lower(): value for name, value in logged.items()}
-    role = _role(message.pop("role", None) or message.pop("from", None))
-    if isinstance(message.get("parts"), list) and not message.get("content"):
-        return _from_parts(role, message["parts"])
-    if any(block.get("type") in ("tool-call", "tool-result") for block in dicts(message.get("content"))):
-        return _from_parts(role, message["content"])
-    name = next((name for name in _CONTENT_NAMES if name in message), None)
-    unknown = sorted(message.keys() - _LABELS - set(_ABOUT_THE_REPLY))
-    if name is None and unknown and not _INSTEAD_OF_CONTENT & message.keys():
-        raise NotAMessage(f"has no `content`, only {', '.join(unknown[:5])}; put its text there")
-    content = message.pop(name or "content", None)
-    extras = as_dict(message.pop("additional_kwargs", None))
-    message = {"role": role, "content": content} | {
-        name: value for name, value in (extras | message).items() if value and name not in _ABOUT_THE_REPLY
+    if answers := dicts(logged.get("tool_responses")):
+        # AutoGen sends these, and not the message that sums them up.
+        return [item for answer in answers for item in read_message(answer)]
+    fields = _langchain(logged) or {name.lower(): value for name, value in logged.items()}
+    role = role_named(fields.pop("role", None) or fields.pop("from", None))
+    fields = as_dict(fields.pop("additional_kwargs", None)) | {
+        name: value for name, value in fields.items() if value or name in _CONTENT_NAMES
     }
-    if calls := dicts(embedded(message.get("tool_calls") or extras.get("tool_calls"))):
-        message["tool_calls"] = list(map(_chat_call, calls))
-        if isinstance(content, list):
+    fields = {_OTHER_FIELD_NAMES.get(name, name): value for name, value in fields.items()}
+    *results, message = _with_content(role, fields)
+    message |= {name: value for name, value in fields.items() if value and name not in _ABOUT_THE_REPLY}
+    calls = embedded(message.get("tool_calls"))
+    if calls and calls == dicts(calls):
+        message["tool_calls"] = list(map(chat_call, calls))
+        if isinstance(content := message["content"], list):
             # LangChain keeps the provider's own form of each call too.
             message["content"] = [
                 block for block in content if as_dict(block).get("type") not in ("tool_use", "function_call")
@@ -77,7 +86,22 @@ def read_message(logged: Any) -> list[Json]:
         message["token_count"] = whole(message["token_count"])
     if role == "tool_result" and "tool_call_id" in message:
         message["role"] = "tool"
-    return [message]
+    return [*results, message]
+
+
+def _with_content(role: str, fields: Json) -> list[Json]:
+    """Takes the content out of `fields`."""
+    if isinstance(fields.get("parts"), list) and not fields.get("content"):
+        return from_parts(role, fields.pop("parts"))
+    name = next((name for name in _CONTENT_NAMES if name in fields), None)
+    unknown = sorted(fields.keys() - _LABELS - set(_ABOUT_THE_REPLY))
+    if name is None and unknown and not _INSTEAD_OF_CONTENT & fields.keys():
+        raise NotAMessage(f"has no `content`, only {', '.join(unknown[:5])}; put its text there")
+    content = fields.pop(name or "content", None)
+    if role == "function_call" and (calls := dicts(as_list(asked := embedded(content)) or [asked])):
+        # ShareGPT gives calls a role of their own.
+        return [{"role": "assistant", "content": None, "tool_calls": calls}]
+    return from_parts(role, content) if needs_converting(content) else [{"role": role, "content": content}]
 
 
 def reply_facts(logged: Any) -> Json:
@@ -92,12 +116,13 @@ def is_system(item: Json) -> bool:
 
 def is_reply(item: Json) -> bool:
     if is_responses_item(item):
-        return not item["type"].endswith(("_output", "_response", "_reference"))
+        return not item["type"].endswith(("_output", "_response", "_reference", "_tools"))
     return item.get("role") == "assistant"
 
 
-def _role(spelled: Any) -> str:
-    role = re.sub(r"[\s-]+", "_", as_text(spelled).strip().lower()) or "user"
+def role_named(spelled: Any) -> str:
+    # An enum may be logged with its class's name.
+    role = re.sub(r"[\s-]+", "_", as_text(spelled).strip().lower().removeprefix("messagerole.")) or "user"
     return _OTHER_ROLE_NAMES.get(role, role)
 
 
@@ -114,50 +139,3 @@ def _langchain(logged: Any, *, all_fields: bool = False) -> Json | None:
         "role": fields.get("role") or match[1],
         "tool_calls": calls,
     }
-
-
-def _chat_call(call: Json) -> Json:
-    if "custom" in call or isinstance(as_dict(call.get("function")).get("arguments"), str):
-        return {"type": "function"} | call
-    target = as_dict(call.get("function")) or call
-    arguments: Any = next((target[name] for name in ("arguments", "args", "input") if name in target), {})
-    function = {"name": target.get("name") or target.get("toolName"), "arguments": as_text(arguments)}
-    return {"id": _call_id(call), "type": "function", "function": function}
-
-
-def _call_id(fields: Json) -> Any:
-    return fields.get("id") or fields.get("call_id") or fields.get("toolCallId")
-
-
-def _from_parts(role: str, parts: list[Any]) -> list[Json]:
-    """OpenTelemetry's GenAI messages, Vercel's, and Gemini's, which have no `type`."""
-    results, blocks, calls, thoughts = list[Json](), list[Json](), list[Json](), list[str]()
-    for logged in parts:
-        part = logged if isinstance(logged, dict) else {"text": logged}
-        kind, text = part.get("type"), part.get("content", part.get("text"))
-        call = (
-            part
-            if kind in ("tool_call", "tool-call")
-            else as_dict(part.get("function_call") or part.get("functionCall"))
-        )
-        result = as_dict(part.get("function_response") or part.get("functionResponse"))
-        if call:
-            calls.append(_chat_call(call))
-        elif result := part if kind in ("tool_call_response", "tool-result") else result:
-            output = as_dict(result.get("output")).get("value", result.get("output"))
-            content = as_text(result.get("response", result.get("result", output)))
-            results.append({"role": "tool", "tool_call_id": _call_id(result), "content": content})
-        elif kind in ("reasoning", "thinking") or part.get("thought"):
-            thoughts.append(as_text(text))
-        elif kind in ("text", None) and text is not None:
-            blocks.append({"type": "text", "text": as_text(text)})
-        elif kind in ("blob", "uri"):
-            source = {"data": text, "url": part.get("uri"), "media_type": part.get("mime_type")}
-            blocks.append({"type": part.get("modality") or "file", "source": source})
-        else:
-            blocks.append(part)
-    is_plain = len(blocks) == 1 and blocks[0].get("type") == "text"
-    message: Json = {"role": role, "content": blocks[0]["text"] if is_plain else blocks or None}
-    message |= {"tool_calls": calls} if calls else {}
-    message |= {"reasoning_content": "\n".join(thoughts)} if any(thoughts) else {}
-    return [*results, message] if blocks or calls or not results else results

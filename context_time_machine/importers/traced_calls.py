@@ -7,12 +7,18 @@ from typing import Any
 from context_time_machine.importers import wire
 from context_time_machine.importers.documents import embedded
 from context_time_machine.importers.messages import (
+    ROLES,
     NotAMessage,
     is_message,
+    is_responses_item,
     read_message,
     reply_facts,
+    role_named,
 )
+from context_time_machine.importers.misreads import misread_in
+from context_time_machine.importers.open_calls import OpenCalls
 from context_time_machine.importers.usage import usage_in
+from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -20,7 +26,12 @@ from context_time_machine.records.jsonio import Json
 
 _LISTS = ("messages", "input", "contents", "prompts", "prompt")
 # JSON that did not parse, as an exporter's limit on an attribute's length leaves it.
-_CUT_MESSAGES = re.compile(r'\[\s*\{\s*"(role|parts|content)"|\{\s*"(messages|model)"')
+_CUT_MESSAGES = re.compile(r'[\[\s]+\{\s*"(role|parts|content|lc)"|\{\s*"(messages|model|role|contents)"')
+# What tracers log in place of text that they were told to hide, or found too long.
+_PLACEHOLDERS = frozenset(
+    {"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm", "[Filtered]"}
+    | {"<truncated due to size exceeding limit>", "<fully masked due to failed mask function>"}
+)
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 _BLOCKS = ("text", "thinking", "tool_use", "tool-call", "reasoning")
 _MESSAGE_FIELDS = frozenset({"content", "parts", "tool_calls", "function_call", "refusal"})
@@ -35,6 +46,8 @@ class Asked:
     # False if the tracer logged nothing, or something that is not a list of messages.
     is_known: bool = False
     has_roles: bool = False
+    # What was not understood in a message, which is then kept as the text of its JSON.
+    problem: str | None = None
 
 
 @dataclass(slots=True)
@@ -44,6 +57,7 @@ class Answered:
     body: Json | None = None
     usage: Usage | None = None
     finish_reason: Any = None
+    problem: str | None = None
 
 
 def read_input(logged: Any) -> Asked:
@@ -65,18 +79,27 @@ def read_input(logged: Any) -> Asked:
     if not has_roles and isinstance(value, dict) and not (name and (not given or "model" in given)):
         # A function's own arguments, from which it made a prompt that was not logged.
         return Asked([{"role": "user", "content": as_text(value)}])
+    if not has_roles and name is None and dicts(value):
+        # They may be messages, in a spelling that is not known.
+        return Asked([{"role": "user", "content": as_text(logged)}], problem="has no `role` and `content`")
     if not has_roles and name is None:
         messages = [value if isinstance(value, str) else as_text(logged)]
     if config := as_dict(given.get("config")):
-        tools = [
-            each for tool in dicts(config.get("tools")) for each in dicts(tool.get("function_declarations"))
-        ]
-        given |= {"system": config.get("system_instruction"), "tools": tools}
+        system = config.get("system_instruction") or config.get("systemInstruction")
+        given |= {"system": system, "tools": config.get("tools")}
     # Langfuse lists LangChain's tool definitions among the messages.
     if tools := [each["content"] for each in messages if _is_definition(each)]:
         given["tools"] = tools
-    items = _items([each for each in messages if not _is_definition(each)], "user")
-    return Asked(_with_call_ids(items), given, is_known=True, has_roles=has_roles)
+    items, problem = _items([_as_result(each) for each in messages if not _is_definition(each)], "user")
+    prompts = [item for item in items if item.get("role") in ("system", "user")]
+    continues = given.get("previous_response_id") or given.get("conversation")
+    if not (items or continues) or (prompts and all(map(_is_withheld, prompts))):
+        return Asked(given=given)
+    is_known = not problem and not any(
+        _is_withheld(item) for item in items if item.get("role") != "assistant"
+    )
+    items = list(map(OpenCalls().linked, _with_call_ids(items)))
+    return Asked(items, given, is_known, has_roles, problem)
 
 
 def read_output(logged: Any) -> Answered:
@@ -89,11 +112,13 @@ def read_output(logged: Any) -> Answered:
         [] if value in _EMPTY else _replies(value) or [value if isinstance(value, str) else as_text(logged)]
     )
     facts = holder | reply_facts(messages[-1]) if messages else {}
+    items, problem = _items(messages, "assistant")
     return Answered(
-        _items(messages, "assistant"),
+        [item for item in items if not _is_withheld(item)],
         None,
         usage_in(facts) or usage_in(holder) or usage_in(as_dict(holder.get("llm_output"))),
         facts.get("finish_reason") or facts.get("stop_reason"),
+        problem,
     )
 
 
@@ -116,6 +141,7 @@ def _replies(value: Any) -> list[Any]:
             else [{"role": "assistant"} | holder]
         )
     inner = [holder.get(name) for name in ("messages", "message", "output", "content")]
+    inner.append(as_dict(holder.get("output")).get("message"))
     inner.append([each.get("content") for each in dicts(holder.get("candidates"))])
     for each in (as_list(each) or [each] for each in inner):
         if all(map(_is_message, each)):
@@ -126,7 +152,7 @@ def _replies(value: Any) -> list[Any]:
 def _is_message(value: Any) -> bool:
     """Stricter than for a transcript, since the data that a model is given may have a `role` too."""
     fields = as_dict(value)
-    if "role" in fields or "parts" in fields:
+    if ("role" in fields or "parts" in fields) and not is_responses_item(fields):
         return bool(fields.keys() & _MESSAGE_FIELDS) or fields.keys() == {"role"}
     return is_message(value) or (
         len(as_list(value)) == 2 and value[0] in ("system", "user", "human", "ai", "assistant")
@@ -139,19 +165,59 @@ def _is_definition(message: Any) -> bool:
     return is_schema and message.get("role") == "tool" and not message.get("tool_call_id")
 
 
-def _items(messages: list[Any], role: str) -> list[Json]:
-    """Whatever is not a message is kept as text, since a trace cannot be mended by hand."""
-    items = []
+def _as_result(message: Any) -> Any:
+    """Langfuse's LangChain.js handler gives a tool's result the tool's name for a role, or no role."""
+    fields = as_dict(message)
+    is_spelled_so = fields.keys() - {"role"} == {"content", "additional_kwargs"}
+    if is_spelled_so and not (fields.get("role") and role_named(fields["role"]) in ROLES):
+        return {"role": "tool", "name": fields.get("role"), "content": fields["content"]}
+    return message
+
+
+def _is_withheld(item: Json) -> bool:
+    """A tracer that may not capture content still logs that there was a message."""
+    content = item.get("content")
+    if (
+        "content" not in item
+        or is_responses_item(item)
+        or item.keys()
+        & {
+            "tool_calls",
+            "function_call",
+            "refusal",
+            "audio",
+            "reasoning_content",
+        }
+    ):
+        return False
+    if isinstance(content, list):
+        return any(block == {"type": "text"} or flatten(block) in _PLACEHOLDERS for block in content)
+    return (content is None and item["role"] != "tool") or (
+        isinstance(content, str) and content in _PLACEHOLDERS
+    )
+
+
+def _items(messages: list[Any], role: str) -> tuple[list[Json], str | None]:
+    """Whatever is not understood is kept as text, since a trace cannot be mended by hand."""
+    items, first_problem = [], None
     for message in messages:
         if not _is_message(message):
             items += read_message({"role": role, "content": as_text(message)})
+            if isinstance(message, dict):
+                first_problem = first_problem or "has no `role` and `content`"
             continue
         lacks_role = isinstance(message, dict) and not is_message(message)
         try:
-            items += read_message({"role": role} | message if lacks_role else message)
-        except NotAMessage:
-            items.append({"role": role, "content": as_text(message)})
-    return items
+            read = read_message({"role": role} | message if lacks_role else message)
+            shown = (item for item in read if not (item.get("content") and _is_withheld(item)))
+            problem = next(filter(None, map(misread_in, shown)), None)
+        except NotAMessage as error:
+            read, problem = [], str(error).partition(";")[0]
+        if problem:
+            read = [{"role": read[-1].get("role", role) if read else role, "content": as_text(message)}]
+        items += read
+        first_problem = first_problem or problem
+    return items, first_problem
 
 
 def _with_call_ids(items: list[Json]) -> list[Json]:

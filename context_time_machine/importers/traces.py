@@ -10,8 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 from context_time_machine.importers import wire
 from context_time_machine.importers.documents import embedded
-from context_time_machine.importers.history import Histories, History
-from context_time_machine.importers.messages import is_system
+from context_time_machine.importers.history import History
+from context_time_machine.importers.messages import ROLES, is_system
+from context_time_machine.importers.misreads import miscount_in
+from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.run import Happening, Run, Step, ToolUse
 from context_time_machine.importers.source import Source
 from context_time_machine.importers.traced_calls import Answered, Asked
@@ -45,6 +47,8 @@ class Span:
     # For a tool.
     arguments: Any = None
     result: Any = None
+    # What an evaluation said of it: a name and a value for each score.
+    scores: list[tuple[str, Any]] = field(default_factory=list)
 
 
 class _Outline(NamedTuple):
@@ -72,17 +76,27 @@ class _Earlier(NamedTuple):
 
 
 def runs_of(source: Source, spans: Iterable[Span], about: Shelf[str, Json] | None = None) -> Iterator[Run]:
-    """`about` is each trace's own metadata, once all the spans have been read."""
+    """`about` is each trace's own metadata, once all the spans have been read. It may have `scores`."""
     scratch = source.scratch
     outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
     for positions in grouped(each.trace for each in outlines):
-        trace = _Trace(Subsequence(outlines, positions), source.histories)
+        trace = _Trace(Subsequence(outlines, positions), source)
         root = trace.root()
         run = Run(happenings=[], id=root.trace or None, error=root.error)
         run.happenings = trace.happenings(run.notes)
         run.metadata = {"trace_id": root.trace, "root": root.name} | ((about and about.get(root.trace)) or {})
+        if scores := [*run.metadata.get("scores", []), *root.scores]:
+            run.metadata["scores"] = [{"name": name, "value": value} for name, value in scores]
+            run.outcome = outcome_in(scores)
         run.name = "" if len(positions) == len(outlines) else f"{root.name}-{root.trace[:8]}"
         yield run
+
+
+def note_miscount(source: Source, counts: Json, span: Span) -> None:
+    """Counts that are only partly understood would give a wrong size and price, so none is used."""
+    if problem := miscount_in(counts):
+        source.note(f"The model call {span.id!r:.40} {problem}, so its tokens are estimated.", "counts")
+        span.answered.usage = None
 
 
 def _outline(span: Span, number: int, scratch: Spool) -> _Outline:
@@ -102,8 +116,8 @@ def _outline(span: Span, number: int, scratch: Spool) -> _Outline:
 class _Trace:
     """A span is known by its index, and one that was logged twice by its later form."""
 
-    def __init__(self, logged: Sequence[_Outline], histories: Histories) -> None:
-        self._histories, self._scratch = histories, histories.scratch
+    def __init__(self, logged: Sequence[_Outline], source: Source) -> None:
+        self._source, self._scratch = source, source.scratch
         self._spans = Subsequence(
             logged, array("q", (same[-1] for same in grouped(each.key for each in logged)))
         )
@@ -145,7 +159,8 @@ class _Trace:
                 yield _tool_use(span, agent)
                 continue
             previous = None if (offset := earlier.get(agent)) is None else self._scratch.get(offset)
-            step, said = _step(span, agent, previous, self._histories.empty)
+            step, said = _step(span, agent, previous, self._source.histories.empty)
+            self._note_doubts(span)
             earlier[agent] = self._scratch.put(_Earlier(step.api, step.history, step.facts, said))
             untimed += step.started is None
             unknown += step.facts.lacks_history
@@ -157,6 +172,15 @@ class _Trace:
         if others := len(self._order) - len(shown):
             notes.append(f"Spans with no model call or tool of their own are left out: {others:,}.")
 
+    def _note_doubts(self, span: Span) -> None:
+        place = f"the model call {span.id or span.name!r:.40}"
+        for part, problem in (("input", span.asked.problem), ("output", span.answered.problem)):
+            if problem:
+                self._source.note(f"The {part} of {place} {problem}. It is shown as it was logged.", part)
+        roles = (item["role"] for item in span.asked.items if item.get("role", "user") not in ROLES)
+        if role := next(roles, None):
+            self._source.note(f"The role {role!r:.40} in {place} is read as the user's.", "role")
+
     def _span(self, index: int) -> Span:
         span: Span = self._scratch.get(self._spans[index].offset)
         return span
@@ -164,8 +188,10 @@ class _Trace:
     def _filled(self, index: int) -> Span:
         span = self._span(index)
         if self._asked_in[index] != index:
+            own_usage = span.answered.usage
             span.asked = self._span(self._asked_in[index]).asked
             span.answered = self._span(self._answered_in[index]).answered
+            span.answered.usage = own_usage or span.answered.usage
         return span
 
     def _above(self, index: int) -> Iterator[int]:
@@ -244,13 +270,16 @@ def _step(
         ended=span.ended,
         facts=LogFacts(lacks_history=not asked.is_known),
     )
-    if not said and own_api is None and span.ended is None:
+    is_silent, has_ended = not said and own_api is None, bool(span.ended is not None or answered.usage)
+    if is_silent and not has_ended:
         step.reply = None
     if previous and _only_answers(previous, step, items):
         step.history = previous.history.plus([*previous.said, *items])
-        step.facts = replace(previous.facts, is_rebuilt=True, omits_prompt=True)
+        lacks_history = previous.facts.lacks_history or step.facts.lacks_history
+        step.facts = LogFacts(is_rebuilt=True, omits_prompt=True, lacks_history=lacks_history)
     elif not parameters.get("tools") and any(entry.calls for entry in DIALECTS[api].entries([*items, *said])):
         step.facts = replace(step.facts, omits_prompt=True)
+    step.facts = replace(step.facts, lacks_reply=is_silent and has_ended and not span.error)
     return step, said
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.message_parts import plain_text
 from context_time_machine.importers.messages import is_reply, is_responses_item
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
@@ -13,6 +14,10 @@ from context_time_machine.records.jsonio import Json
 _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "compaction"})
 _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call", "reasoning", "reasoning_content")
 _SCHEMA_NAMES = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+SYSTEM_NAMES = (
+    *("system", "instructions", "system_prompt", "systemPrompt", "system_message"),
+    *("system_instruction", "systemInstruction"),
+)
 # Tracers log much else beside a request's parameters, such as ids that differ at every step.
 PARAMETERS = (
     "temperature",
@@ -25,6 +30,7 @@ PARAMETERS = (
     "presence_penalty",
     *(*OUTPUT_CAP_FIELDS, "tool_choice", "parallel_tool_calls"),
     *("response_format", "reasoning", "reasoning_effort", "thinking", "previous_response_id", "functions"),
+    *("service_tier", "speed", "inference_geo"),
 )
 
 
@@ -73,9 +79,10 @@ def request_parts(api: str, given: Json, model: Any) -> tuple[Json, list[Json]]:
     """The request's parameters, and the message that begins its history if the system prompt goes there."""
     parameters: Json = {"model": as_text(model)} if model else {}
     parameters |= {name: given[name] for name in PARAMETERS if given.get(name) not in (None, "", [], {})}
-    if tools := dicts([embedded(tool) for tool in as_list(embedded(given.get("tools")))]):
-        parameters["tools"] = [_tool(api, tool) for tool in tools]
-    system = next(filter(None, map(given.get, ("system", "instructions", "system_prompt"))), None)
+    listed = embedded(given.get("tools")) or as_dict(given.get("toolConfig")).get("tools")
+    if tools := dicts([embedded(tool) for tool in as_list(listed)]):
+        parameters["tools"] = [_tool(api, function) for tool in tools for function in _functions(tool)]
+    system = plain_text(next(filter(None, map(given.get, SYSTEM_NAMES)), None))
     if system and (field := FAMILIES[api].system_field):
         return parameters | {field: system}, []
     return parameters, [{"role": "system", "content": system}] if system else []
@@ -97,6 +104,13 @@ def reply_body(api: str, items: list[Json], finish_reason: Any = None) -> Json:
 def blocks_of(message: Json) -> list[Any]:
     content = message.get("content")
     return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
+
+
+def _functions(tool: Json) -> list[Json]:
+    """Gemini lists several in one tool, and Bedrock wraps each one and its schema."""
+    if spec := as_dict(tool.get("toolSpec")):
+        return [spec | {"inputSchema": as_dict(spec.get("inputSchema")).get("json")}]
+    return dicts(tool.get("functionDeclarations") or tool.get("function_declarations")) or [tool]
 
 
 def _tool(api: str, tool: Json) -> Json:

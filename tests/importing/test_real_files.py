@@ -1,10 +1,12 @@
 """Real transcripts and traces. What each should give is worked out here from the file itself."""
 
 import json
+import re
 
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.providers.content import flatten
 from tests.support.logs import walk
 
 pytestmark = pytest.mark.usefixtures("vocabulary")
@@ -82,19 +84,30 @@ def test_codex(public_data):
 
 def test_tau_bench(public_data):
     path = public_data / "tau_bench" / "gpt-4o-airline.json"
-    runs = json.loads(path.read_text())
+    runs, failed = json.loads(path.read_text()), 0
     for session, run in zip(checked(path), runs, strict=True):
         assert session.turn_count == sum(message["role"] == "assistant" for message in run["traj"]) + 1
         assert len(session.turns[-1].messages) == len(run["traj"])
-        assert session.metadata["reward"] == run["reward"]
-    assert len(runs) == 100
+        assert session.metadata["reward"] == session.outcome.score == run["reward"]
+        failed += session.outcome.passed is False
+    assert (len(runs), failed) == (100, 69)
 
 
 def test_mini_swe_agent(public_data):
     paths = sorted((public_data / "mini_swe_agent").iterdir())
     for path in paths:
         (session,) = checked(path)
-        stats = json.loads(path.read_text())["info"]["model_stats"]
-        assert session.turn_count == stats["api_calls"] + 1
+        logged = json.loads(path.read_text())
+        stats = logged["info"]["model_stats"]
+        assert (session.turn_count, session.outcome.label) == (
+            stats["api_calls"],
+            logged["info"]["exit_status"],
+        )
+        codes = [run.result["returncode"] for run in session.tool_runs if run.result]
+        assert [code for code in codes if code is not None] == [
+            int(found[1])
+            for message in logged["messages"]
+            if (found := re.match(r"<returncode>(\d+)", flatten(message["content"])))
+        ]
         assert tm.TokenAnalyzer().analyze_session(session).total_cost == pytest.approx(stats["instance_cost"])
     assert len(paths) == 6

@@ -1,40 +1,32 @@
 """A raw conversation: one list of messages, with a step for each reply in it."""
 
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from context_time_machine.importers import wire
-from context_time_machine.importers.messages import (
-    ROLES,
-    NotAMessage,
-    is_message,
-    is_reply,
-    read_message,
-    reply_facts,
-)
-from context_time_machine.importers.run import Happening, Remark, Run, Step
+from context_time_machine.importers.formats import mini_swe_agent
+from context_time_machine.importers.messages import is_message, is_reply
+from context_time_machine.importers.misreads import counts_in
+from context_time_machine.importers.outcomes import outcome_in
+from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.tool_uses import ToolUses
-from context_time_machine.importers.usage import usage_in
-from context_time_machine.providers.content import flatten
-from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.importers.traced_calls import read_output
+from context_time_machine.importers.transcripts import Logged, names_no_role, numbered, read_messages
+from context_time_machine.importers.usage import read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.log_facts import LogFacts
+from context_time_machine.records.outcome import Outcome
 from context_time_machine.records.spool import Spooled
 
-_EXIT = "exit"
-_LISTS = ("messages", "traj", "conversation", "conversations", "input")
+_LISTS = ("messages", "traj", "conversation", "conversations", "input", "contents")
 _READ_ELSEWHERE = frozenset({*_LISTS, "model", "model_id", "system", "instructions", "tools"})
-
-
-class Logged(NamedTuple):
-    item: Json
-    # What the log keeps beside the message.
-    beside: Json
-    time: float | None
+# tau-bench's own test of whether a reward is the full one.
+_REWARD_TOLERANCE = 1e-6
 
 
 def recognises(source: Source) -> bool:
@@ -54,26 +46,12 @@ def read(source: Source) -> Iterator[Run]:
         name = _list_name(holder)
         if name is None:
             raise source.error(place, "has no list of `messages`; add one, or remove it")
+        if len(holder[name]) > 1 and all(map(names_no_role, holder[name])):
+            raise source.error(
+                place, "has messages with no `role`, so its replies are unknown; give each one"
+            )
         within = f"{place}, " if len(entries) > 1 else ""
-        yield read_run(source, holder, numbered(holder[name], within))
-
-
-def numbered(messages: list[Any], within: str) -> Iterator[Entry]:
-    return (Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1))
-
-
-def read_messages(source: Source, entries: Iterable[Entry]) -> Iterator[Logged]:
-    for value, place in entries:
-        try:
-            items = read_message(value)
-        except NotAMessage as problem:
-            raise source.error(place, str(problem)) from None
-        beside = reply_facts(value)
-        time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
-        for item in items:
-            if "role" in item and item["role"] not in (*ROLES, _EXIT):
-                source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
-            yield Logged(item, beside, time)
+        yield read_run(source, holder, list(numbered(holder[name], within)))
 
 
 def about(holder: Json, read_elsewhere: Set[str]) -> Json:
@@ -83,25 +61,32 @@ def about(holder: Json, read_elsewhere: Set[str]) -> Json:
     return rest | as_dict(own)
 
 
-def read_run(source: Source, holder: Json, entries: Iterable[Entry]) -> Run:
+def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
+    if mini_swe_agent.is_trajectory(holder, entries):
+        return mini_swe_agent.read_run(source, holder, entries)
     found = read_messages(source, entries)
     # A holder's messages are in memory already.
     logged: list[Logged] | Spooled[Logged] = list(found) if holder else Spooled(source.scratch, found)
-    api = wire.api_of((each.item for each in logged), "anthropic" if holder.get("system") else "chat")
-    configured = as_dict(as_dict(as_dict(holder.get("info")).get("config")).get("model")).get("model_name")
-    model = holder.get("model_id") or holder.get("model") or configured
+    body = as_dict(holder.get("response"))
+    usual = wire.api_of_body(body) or ("anthropic" if holder.get("system") else "chat")
+    # A request may be logged with its reply.
+    replied = read_output(body).items if wire.api_of_body(body) or "candidates" in body else []
+    logged.extend(Logged(item, {"extra": {"response": body}}, None) for item in replied)
+    api = wire.api_of((each.item for each in logged), usual)
+    model = holder.get("model_id") or holder.get("model") or holder.get("modelId")
     parameters, opening = wire.request_parts(api, holder, model)
-    metadata = about(holder, _READ_ELSEWHERE | parameters.keys())
-    if wire.api_of_body(body := holder.get("response")) == api:
-        # A request, logged with its reply.
-        replied = DIALECTS[api].reply_items(as_dict(body))
-        logged.extend(Logged(item, {"extra": {"response": body}}, None) for item in dicts(replied))
-        metadata.pop("response")
-    # mini-swe-agent closes with how it ended, which no model is given.
-    endings = [logged.pop()] if logged and logged[-1].item.get("role") == _EXIT else []
-    exits = [Remark(text=f"Exit: {flatten(each.item.get('content'))}") for each in endings]
+    metadata = about(holder, _READ_ELSEWHERE | parameters.keys() | ({"response"} if replied else set()))
     happenings = _happenings(source, api, parameters, opening, logged)
-    return Run(happenings=chain(happenings, exits), name=_name(holder), metadata=metadata)
+    return Run(
+        happenings=happenings, name=_name(holder), metadata=metadata, outcome=_outcome(holder, metadata)
+    )
+
+
+def _outcome(holder: Json, metadata: Json) -> Outcome | None:
+    outcome = outcome_in(metadata.items())
+    if outcome and outcome.score is not None and holder.keys() >= {"task_id", "reward", "traj"}:
+        return replace(outcome, passed=abs(outcome.score - 1) <= _REWARD_TOLERANCE)
+    return outcome
 
 
 def _happenings(
@@ -157,7 +142,8 @@ def _answer(step: Step, group: list[Logged]) -> Step:
     else:
         finish_reason = beside.get("finish_reason") or beside.get("stop_reason")
         step.reply = wire.reply_body(step.api, [each.item for each in group], finish_reason)
-    step.usage, step.ended = usage_in(body) or usage_in(beside), group[-1].time
+    counted = (usage_in(body), usage_in(beside), *map(read_counts, counts_in(beside)))
+    step.usage, step.ended = next(filter(None, counted), None), group[-1].time
     if model := body.get("model") or beside.get("model") or beside.get("model_name"):
         step.parameters = step.parameters | {"model": as_text(model)}
     return step
@@ -174,4 +160,9 @@ def _list_name(value: Any) -> str | None:
 def _name(holder: Json) -> str | None:
     if "task_id" in holder and "trial" in holder:
         return f"task-{as_text(holder['task_id'])}-trial-{as_text(holder['trial'])}"
-    return as_text(holder.get("instance_id") or holder.get("session_id") or holder.get("name")) or None
+    return (
+        as_text(
+            holder.get("instance_id") or holder.get("session_id") or holder.get("name") or holder.get("title")
+        )
+        or None
+    )

@@ -9,13 +9,16 @@ from itertools import pairwise
 from typing import Any
 
 from context_time_machine.importers import wire
-from context_time_machine.importers.formats.conversation import about, numbered, read_messages
+from context_time_machine.importers.formats.conversation import about
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
 from context_time_machine.importers.history import History
 from context_time_machine.importers.messages import is_message, is_reply, is_system
+from context_time_machine.importers.open_calls import OpenCalls
+from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.traced_calls import read_output
+from context_time_machine.importers.transcripts import check_counts, numbered, read_messages
 from context_time_machine.importers.usage import usage_in, whole
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.events import MAIN
@@ -59,9 +62,17 @@ class _Turn:
 def recognises(source: Source) -> bool:
     return any(
         isinstance(each.get("turns"), list)
-        or ("messages" in each and not is_message(each) and (source.is_list or each.keys() & _NUMBER_NAMES))
+        or (_is_turn(each) and (source.is_list or each.keys() & _NUMBER_NAMES))
         for each in source.sample()
     )
+
+
+def _is_turn(fields: Json) -> bool:
+    """What has an outcome, or says what wrote it, is a whole run."""
+    is_run = "trajectory_format" in fields or (
+        not fields.keys() & _NUMBER_NAMES and outcome_in(fields.items())
+    )
+    return "messages" in fields and not is_message(fields) and not is_run
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -85,9 +96,9 @@ def read_run(source: Source, holder: Json, entries: Iterable[Entry], style: str 
     run = Run(
         happenings=[], id=as_text(holder.get("session_id")) or None, metadata=about(holder, _READ_ELSEWHERE)
     )
-    turns = _in_order(
-        Spooled(source.scratch, (_turn(source, each, n) for n, each in enumerate(entries))), run
-    )
+    run.outcome, calls = outcome_in(run.metadata.items()), OpenCalls()
+    found = (_turn(source, entry, index, calls) for index, entry in enumerate(entries))
+    turns = _in_order(Spooled(source.scratch, found), run)
     style = style or _style(turns, source.turns, run)
     api = wire.api_of(item for turn in turns for item in turn.items())
     has_totals = style == SNAPSHOTS or _are_running_totals(api, turns, run)
@@ -95,7 +106,7 @@ def read_run(source: Source, holder: Json, entries: Iterable[Entry], style: str 
     return run
 
 
-def _turn(source: Source, entry: Entry, index: int) -> _Turn:
+def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
     fields = {"messages": entry.value} if isinstance(entry.value, list) else as_dict(entry.value)
     if not isinstance(fields.get("messages", 0), list | None):
         raise source.error(entry.place, "has no list of `messages`; add one, or remove the turn")
@@ -103,9 +114,9 @@ def _turn(source: Source, entry: Entry, index: int) -> _Turn:
     digits = as_text(number).strip().removesuffix(".0")
     if not digits.isdecimal() or float(digits) >= 10**9:
         raise source.error(entry.place, f"has the turn number {number!r:.40}; use a whole number, 0 or more")
-    items = [
-        each.item for each in read_messages(source, numbered(fields["messages"] or [], f"{entry.place}, "))
-    ]
+    check_counts(source, fields, entry.place)
+    messages = numbered(fields["messages"] or [], f"{entry.place}, ")
+    items = [logged.item for logged in read_messages(source, messages, calls)]
     time = source.time(fields.get("timestamp"), entry.place)
     for name in sorted(fields.keys() - _TURN_FIELDS - set(wire.PARAMETERS)):
         source.note(

@@ -9,7 +9,7 @@ from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.traced_calls import read_input, read_output
 from context_time_machine.importers.traces import Kind, Span, runs_of
-from context_time_machine.importers.usage import read_counts, usage_in
+from context_time_machine.importers.usage import billed_as, read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf, Spooled
@@ -46,6 +46,13 @@ def _spans(source: Source) -> Iterator[Span]:
             runs.append(Entry(merged, first_place))
         links[id] = (merged.get("trace_id"), merged.get("parent_run_id"))
         children.extend(Entry(child | {"parent_run_id": id}, place) for child in dicts(run.get("child_runs")))
+    cursors = [
+        as_dict(holder["cursors"]).get("next") for holder, _ in source.objects() if "cursors" in holder
+    ]
+    if cursors and all(cursors):
+        source.note(
+            "The file lacks the last page of the API's reply, so steps may be missing. Add the rest to it."
+        )
     return (_span(source, entry, _trace(entry.value["id"], links, len(runs))) for entry in runs)
 
 
@@ -77,6 +84,11 @@ def _span(source: Source, entry: Entry, trace: str) -> Span:
         ended=source.time(run.get("end_time"), place),
         error=as_text(run.get("error")) or None,
         agent=as_text(labels.get("lc_agent_name")) or None,
+        scores=[
+            (name, stats["avg"])
+            for name, stats in as_dict(embedded(run.get("feedback_stats"))).items()
+            if as_dict(stats).get("avg") is not None
+        ],
     )
     inputs, outputs = run.get("inputs"), run.get("outputs")
     if span.kind == "model":
@@ -85,7 +97,15 @@ def _span(source: Source, entry: Entry, trace: str) -> Span:
         span.model = (
             span.asked.given.get("model") or labels.get("ls_model_name") or span.asked.given.get("model_name")
         )
-        span.answered.usage = span.answered.usage or usage_in(labels) or read_counts(run)
+        usage = (
+            span.answered.usage
+            or usage_in(labels)
+            or read_counts({name: run[name] for name in run if "token" in name})
+        )
+        span.answered.usage = billed_as(usage, provider=labels.get("ls_provider"))
+        if labels.get("ls_model_type") == "chat" and as_dict(inputs).keys() == {"prompts"}:
+            # LangChain has run the messages together into one text.
+            span.asked.is_known = False
     elif span.kind == "tool":
         span.arguments = as_dict(inputs)["input"] if as_dict(inputs).keys() == {"input"} else inputs
         result = as_dict(outputs).get("output", outputs)

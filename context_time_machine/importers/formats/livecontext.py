@@ -14,6 +14,7 @@ from context_time_machine.importers.formats import conversation, generic
 from context_time_machine.importers.formats.turn_styles import SNAPSHOTS, are_snapshots
 from context_time_machine.importers.run import Remark, Run, Step
 from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.transcripts import numbered
 from context_time_machine.importers.wire import reply_body
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
@@ -120,7 +121,7 @@ def _timed_runs(source: Source, tables: _Tables) -> Iterator[Run]:
             run = _from_snapshots(source, holder, _by_time(source, snapshots[id]), messages[id], evicted)
         else:
             rows = _by_time(source, messages[id])
-            run = conversation.read_run(source, holder, conversation.numbered(list(map(_message, rows)), ""))
+            run = conversation.read_run(source, holder, list(numbered(list(map(_message, rows)), "")))
             run.id = as_text(id)
             for number, step in enumerate(_steps(run)):
                 step.number = number

@@ -1,17 +1,30 @@
-"""OpenTelemetry spans in the GenAI conventions, old and new, and in OpenInference's."""
+"""OpenTelemetry spans and log records in the GenAI conventions, old and new, and in OpenInference's."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from context_time_machine.importers.documents import embedded
-from context_time_machine.importers.formats.otel_spans import RawSpan, listed, read_span, spans_in, under
+from context_time_machine.importers.formats.otel_logs import Logs, calls_in, records_in
+from context_time_machine.importers.formats.otel_spans import (
+    DETAILS,
+    RawSpan,
+    has_gaps,
+    is_input_event,
+    listed,
+    read_span,
+    spans_in,
+    under,
+)
+from context_time_machine.importers.message_parts import needs_converting
 from context_time_machine.importers.messages import is_system
 from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
 from context_time_machine.importers.traced_calls import Answered, Asked, read_input, read_output
-from context_time_machine.importers.traces import Kind, Span, runs_of
-from context_time_machine.importers.usage import read_counts
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.importers.traces import Kind, Span, note_miscount, runs_of
+from context_time_machine.importers.usage import billed_as, read_counts
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
 _KIND_NAMES = (
@@ -24,6 +37,7 @@ _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("agent", "invoke_agent"), "agent"),
 }
 _MODELS = ("gen_ai.request.model", "llm.model_name", "gen_ai.response.model")
+_EVALUATION = "gen_ai.evaluation.result"
 _ADK = "gcp.vertex.agent."
 _INPUTS = (
     "gen_ai.input.messages",
@@ -33,12 +47,21 @@ _INPUTS = (
     f"{_ADK}llm_request",
 )
 _OUTPUTS = ("gen_ai.output.messages", "gen_ai.completion", "ai.response.text", f"{_ADK}llm_response")
+_FLATTENED_INPUTS = ("llm.input_messages", "gen_ai.prompt")
+_BLOCK_TYPES = (
+    *("text", "input_", "output_", "image", "audio", "file", "document", "refusal"),
+    *("tool", "function", "server_", "thinking", "reasoning", "redacted_"),
+)
+_COUNTS = ("ai.usage.", "gen_ai.usage.", "llm.token_count.")
+_TIERS = tuple(
+    f"{prefix}openai.{side}.service_tier" for side in ("response", "request") for prefix in ("", "gen_ai.")
+)
 _ARGUMENTS = ("gen_ai.tool.call.arguments", "input.value", "tool_arguments", f"{_ADK}tool_call_args")
 _RESULTS = ("gen_ai.tool.call.result", "output.value", "tool_response", f"{_ADK}tool_response")
 
 
 def recognises(source: Source) -> bool:
-    return any(any(spans_in(each)) for each in source.sample())
+    return any(any(spans_in(holder)) or any(records_in(holder)) for holder in source.sample())
 
 
 def read(source: Source) -> Iterator[Run]:
@@ -46,14 +69,35 @@ def read(source: Source) -> Iterator[Run]:
 
 
 def _spans(source: Source) -> Iterator[Span]:
+    logs = Logs(source)
     for holder, place in source.objects():
-        found = [_span(source, read_span(each)) for each in spans_in(holder)]
-        if not found:
-            source.note(f"There is no span at {place}, which is left out.", "empty")
-        yield from found
+        found = list(map(read_span, spans_in(holder)))
+        if not found and not any(records_in(holder)):
+            source.note(f"There is no span or log record at {place}, which is left out.", "empty")
+        yield from (_span(source, joined) for raw in found for joined in _with_logs(raw, logs))
+    for records in logs.without_spans():
+        yield from (_span(source, call) for call in calls_in(records))
+
+
+def _with_logs(raw: RawSpan, logs: Logs) -> list[RawSpan]:
+    """The records of a model call's span complete it. Those of any other span are calls made within it."""
+    records = list(logs.of(raw))
+    calls = list(calls_in(records))
+    is_call = _kind(raw) == "model" or (_kind(raw) == "other" and _any_of(raw.attributes, *_MODELS))
+    if is_call and len(calls) == 1:
+        # A span that has the messages in its own events would otherwise have each twice.
+        has_own = any(is_input_event(event.name) for event in raw.events)
+        return [raw if has_own else replace(raw, events=raw.events + [record.event for record in records])]
+    scores = [record.event for record in records if record.event.name == _EVALUATION]
+    asked = {name: value for name, value in raw.attributes.items() if name.startswith("gen_ai.request.")}
+    return [replace(raw, events=raw.events + scores), *(replace(call, attributes=asked) for call in calls)]
 
 
 def _span(source: Source, raw: RawSpan) -> Span:
+    details = {
+        name: value for event in raw.events if event.name == DETAILS for name, value in event.fields.items()
+    }
+    raw = replace(raw, attributes=details | raw.attributes)
     attributes = raw.attributes
     span = Span(
         id=raw.id,
@@ -65,6 +109,12 @@ def _span(source: Source, raw: RawSpan) -> Span:
         ended=source.time(raw.ended, f"span {raw.id}"),
         error=raw.error,
         agent=as_text(_any_of(attributes, "gen_ai.agent.name", "agent.name")) or None,
+        scores=[
+            (as_text(event.fields.get("gen_ai.evaluation.name")), score)
+            for event in raw.events
+            if event.name == _EVALUATION
+            for score in under(event.fields, "gen_ai.evaluation.score.").values()
+        ],
     )
     if span.kind == "agent":
         span.agent = span.agent or raw.name
@@ -78,6 +128,7 @@ def _span(source: Source, raw: RawSpan) -> Span:
     elif span.kind == "model":
         span.model = _any_of(attributes, *_MODELS)
         span.asked, span.answered = _asked(raw), _answered(raw)
+        note_miscount(source, _counts(attributes), span)
     return span
 
 
@@ -86,7 +137,8 @@ def _kind(raw: RawSpan) -> Kind:
     if named := as_text(_any_of(attributes, *_KIND_NAMES)).lower():
         return _KINDS.get(named, "other")
     has_messages = any(name.startswith((*_INPUTS, "llm.input_messages")) for name in attributes)
-    has_messages = has_messages or any(name.startswith("gen_ai.") for name, _ in raw.events)
+    events = (event.name for event in raw.events if event.name != _EVALUATION)
+    has_messages = has_messages or any(name.startswith("gen_ai.") for name in events)
     return "model" if has_messages or "gen_ai.usage.output_tokens" in attributes else "other"
 
 
@@ -96,16 +148,20 @@ def _any_of(attributes: Json, *names: str) -> Any:
 
 def _asked(raw: RawSpan) -> Asked:
     attributes = raw.attributes
-    asked = read_input(
-        _any_of(attributes, _INPUTS[0])
-        or _spelled_out(attributes, "llm.input_messages", "gen_ai.prompt")
-        or _any_of(attributes, *_INPUTS)
-        or _in_events(raw, is_input=True)
-    )
+    if not _any_of(attributes, _INPUTS[0]) and (flattened := _spelled_out(attributes, *_FLATTENED_INPUTS)):
+        asked = read_input(flattened)
+        is_cut = raw.lacks_attributes or any(has_gaps(attributes, prefix) for prefix in _FLATTENED_INPUTS)
+    elif in_one := _any_of(attributes, *_INPUTS):
+        asked, is_cut = read_input(in_one), False
+    else:
+        asked, is_cut = read_input(_in_events(raw, is_input=True)), raw.lacks_events
+    asked.is_known &= not is_cut
     # An exporter cuts a span at 128 attributes, so the raw request may have more than was spelled out.
     whole = read_input(attributes.get("input.value"))
     system = [item for item in asked.items[:1] if item.get("role") == "system"]
-    if not asked.items or (whole.has_roles and len(whole.items) >= len(asked.items) - len(system)):
+    if not asked.items or (
+        whole.has_roles and whole.is_known and len(whole.items) >= len(asked.items) - len(system)
+    ):
         has_own = whole.given.keys() & {"system", "instructions"} or any(map(is_system, whole.items[:1]))
         whole.given |= {"system": system[0]["content"]} if system and not has_own else {}
         asked = whole
@@ -141,11 +197,27 @@ def _answered(raw: RawSpan) -> Answered:
     )
     answered = whole if whole.body or not answered.items else answered
     answered.items += read_output(attributes.get("ai.response.toolCalls")).items
-    counts = under(attributes, "gen_ai.usage.") | under(attributes, "llm.token_count.")
-    answered.usage = whole.usage or read_counts(counts) or answered.usage
+    answered.usage = billed_by(attributes, whole.usage or counted_in(attributes) or answered.usage)
     reasons = as_list(embedded(attributes.get("gen_ai.response.finish_reasons")))
     answered.finish_reason = answered.finish_reason or whole.finish_reason or next(iter(reasons), None)
     return answered
+
+
+def counted_in(attributes: Json) -> Usage | None:
+    return read_counts(_counts(attributes))
+
+
+def billed_by(attributes: Json, usage: Usage | None) -> Usage | None:
+    return billed_as(
+        usage,
+        service_tier=_any_of(attributes, *_TIERS),
+        provider=_any_of(attributes, "gen_ai.provider.name", "llm.provider", "gen_ai.system"),
+        model=attributes.get("gen_ai.response.model"),
+    )
+
+
+def _counts(attributes: Json) -> Json:
+    return {name: count for prefix in _COUNTS for name, count in under(attributes, prefix).items()}
 
 
 def _spelled_out(attributes: Json, *prefixes: str) -> list[Json]:
@@ -179,7 +251,7 @@ def _message(fields: Json) -> Json:
     )
     # OpenLLMetry writes a list of blocks as JSON.
     parsed = as_list(embedded(content)) if fields.get("role") != "tool" else []
-    if parsed and all("type" in as_dict(block) for block in parsed):
+    if _are_blocks(parsed):
         content = parsed
     return {name: fields.get(name) for name in ("role", "name", "tool_call_id", "finish_reason")} | {
         "content": content or blocks or None,
@@ -192,6 +264,14 @@ def _message(fields: Json) -> Json:
             for call in calls
         ],
     }
+
+
+def _are_blocks(parsed: list[Any]) -> bool:
+    """Text that is a list in JSON may also be what someone really said."""
+    return bool(parsed) and all(
+        as_text(as_dict(block).get("type")).startswith(_BLOCK_TYPES) or needs_converting([block])
+        for block in parsed
+    )
 
 
 def _block(fields: Json) -> Json:
@@ -208,22 +288,34 @@ def _in_events(raw: RawSpan, *, is_input: bool) -> Any:
         if whole := _any_of(fields, *(_INPUTS if is_input else _OUTPUTS)):
             return whole
         fields = fields | as_dict(embedded(fields.get("gen_ai.event.content")))
-        if is_input and name.startswith("gen_ai.") and name.endswith(".message"):
-            role, message = name.split(".")[1], fields
+        if is_input and is_input_event(name):
+            messages.append(_event_message(name.split(".")[1], fields))
         elif not is_input and name == "gen_ai.choice":
-            role, message = (
-                "assistant",
-                as_dict(embedded(fields.get("message"))) or {"content": fields.get("message")},
+            said = fields.get("message", {"content": fields.get("content")})
+            is_whole = as_dict(embedded(said)).keys() & {"role", "content", "tool_calls"} or said == {}
+            message = embedded(said) if is_whole else {"content": said}
+            message = {"tool_calls": fields.get("tool_calls")} | message
+            messages.append(
+                _event_message("assistant", message) | {"finish_reason": fields.get("finish_reason")}
             )
-        else:
-            continue
-        answers = {"tool_call_id": message.get("id")} if role == "tool" else {}
-        messages.append(
-            {
-                "role": role,
-                "content": message.get("content"),
-                "tool_calls": message.get("tool_calls"),
-                **answers,
-            }
-        )
     return messages
+
+
+def _event_message(role: str, fields: Json) -> Json:
+    """Gemini's events have a whole message for their content, and Bedrock's a list of blocks."""
+    content = fields.get("content")
+    parsed = embedded(content)
+    if "parts" in as_dict(parsed):
+        return {"role": role, "parts": parsed["parts"]}
+    return {
+        "role": role,
+        "content": parsed if _are_blocks(as_list(parsed)) else content,
+        "tool_calls": list(map(_event_call, dicts(embedded(fields.get("tool_calls"))))),
+        "tool_call_id": fields.get("id") if role == "tool" else None,
+    }
+
+
+def _event_call(call: Json) -> Json:
+    """With content capture off, a call still has its name."""
+    function = as_dict(call.get("function"))
+    return call | {"function": {"arguments": "not logged"} | function} if function else call

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.importers.documents import embedded
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -13,6 +13,14 @@ _ENVELOPES = (
     *("instrumentationLibrarySpans", "spans", "data", "trace", "result"),
 )
 _IDS = ("spanId", "spanID", "span_id")
+_STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+
+DETAILS = "gen_ai.client.inference.operation.details"
+
+
+class Event(NamedTuple):
+    name: str
+    fields: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,12 +33,32 @@ class RawSpan:
     ended: Any
     # With dotted names, however the exporter nested them.
     attributes: Json
-    events: list[tuple[str, Json]]
+    events: list[Event]
     error: str | None
+    # A limit on their number made the exporter drop some.
+    lacks_attributes: bool = False
+    lacks_events: bool = False
+
+
+def is_input_event(name: str) -> bool:
+    return name.startswith("gen_ai.") and name.endswith(".message")
+
+
+def is_log_record(holder: Json) -> bool:
+    """One outside any envelope, as a console exporter writes it."""
+    is_named = holder.keys() & {"eventName", "event_name"} or "event.name" in as_dict(
+        holder.get("attributes")
+    )
+    is_logged = is_named or holder.keys() >= {"body", "severity_number"}
+    return bool(is_logged) and "attributes" in holder and not holder.keys() & _STARTS
 
 
 def spans_in(holder: Json) -> Iterator[Json]:
-    if _first(holder | as_dict(holder.get("context")), *_IDS, "context.span_id") and not holder.get("spans"):
+    if is_log_record(holder):
+        return
+    if first_of(holder | as_dict(holder.get("context")), *_IDS, "context.span_id") and not holder.get(
+        "spans"
+    ):
         yield holder
         return
     for name in _ENVELOPES:
@@ -40,37 +68,40 @@ def spans_in(holder: Json) -> Iterator[Json]:
 
 def read_span(logged: Json) -> RawSpan:
     span = as_dict(logged.get("context")) | logged
-    attributes = _attributes(_first(span, "attributes", "tags"))
+    attributes = read_attributes(first_of(span, "attributes", "tags"))
     attributes |= {name[11:]: value for name, value in span.items() if name.startswith("attributes.")}
     if span.get("span_kind"):
         attributes.setdefault("openinference.span.kind", span["span_kind"])
     events = []
-    for event in dicts(_first(span, "events", "span_events", "logs")):
-        fields = _attributes(_first(event, "attributes", "fields"))
-        events.append(
-            (
-                as_text(_first(event | fields, "event.name", "event_name", "event") or event.get("name")),
-                fields,
-            )
-        )
-    started = _first(span, "startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
-    ended = _first(span, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
+    for event in dicts(first_of(span, "events", "span_events", "logs")):
+        fields = read_attributes(first_of(event, "attributes", "fields"))
+        name = first_of(event | fields, "event.name", "event_name", "event") or event.get("name")
+        events.append(Event(as_text(name), fields))
+    started = first_of(span, *_STARTS)
+    ended = first_of(span, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
     if ended is None and isinstance(started, int) and isinstance(span.get("duration"), int):
         ended = started + span["duration"]
     parents = [each.get("spanID") for each in dicts(span.get("references"))]
     return RawSpan(
-        id=as_text(_first(span, *_IDS, "context.span_id")),
+        id=as_text(first_of(span, *_IDS, "context.span_id")),
         parent=as_text(
-            _first(span, "parentSpanId", "parent_span_id", "parent_id") or next(iter(parents), None)
+            first_of(span, "parentSpanId", "parent_span_id", "parent_id") or next(iter(parents), None)
         ),
-        trace=as_text(_first(span, "traceId", "traceID", "trace_id", "context.trace_id")),
-        name=as_text(_first(span, "name", "operationName")),
+        trace=as_text(first_of(span, "traceId", "traceID", "trace_id", "context.trace_id")),
+        name=as_text(first_of(span, "name", "operationName")),
         started=started,
         ended=ended,
         attributes=attributes,
         events=events,
         error=_error(span, attributes, events),
+        lacks_attributes=_has_dropped(span | attributes, "attributes"),
+        lacks_events=_has_dropped(span | attributes, "events"),
     )
+
+
+def _has_dropped(fields: Json, what: str) -> bool:
+    names = (f"dropped{what.title()}Count", f"dropped_{what}_count", f"otel.dropped_{what}_count")
+    return first_of(fields, *names) not in (None, 0, "0")
 
 
 def under(attributes: Json, prefix: str) -> Json:
@@ -89,13 +120,20 @@ def listed(attributes: Json, prefix: str) -> list[Json]:
     return [items[index] for index in sorted(items)]
 
 
-def _first(fields: Json, *names: str) -> Any:
+def has_gaps(attributes: Json, prefix: str) -> bool:
+    """Whether the list that `prefix.0.x` and so on spell out lacks an item before its last."""
+    indexes = {name.partition(".")[0] for name in under(attributes, f"{prefix}.")}
+    numbers = set(filter(str.isdecimal, indexes))
+    return numbers != set(map(str, range(len(numbers))))
+
+
+def first_of(fields: Json, *names: str) -> Any:
     return next((fields[name] for name in names if fields.get(name) not in (None, "")), None)
 
 
-def _attributes(given: Any) -> Json:
+def read_attributes(given: Any) -> Json:
     if isinstance(given, list):
-        return {as_text(each.get("key")): _value(each.get("value")) for each in dicts(given)}
+        return {as_text(each.get("key")): plain_value(each.get("value")) for each in dicts(given)}
     plain = as_dict(embedded(given))
     return plain if any("." in name for name in plain) else _dotted(plain)
 
@@ -108,26 +146,26 @@ def _dotted(nested: Json) -> Json:
     return flat
 
 
-def _value(wrapped: Any) -> Any:
+def plain_value(wrapped: Any) -> Any:
     if not isinstance(wrapped, dict):
         return wrapped
     kind, value = next(iter(wrapped.items()), ("", None))
     if kind.startswith("array"):
-        return [_value(each) for each in as_list(as_dict(value).get("values"))]
+        return [plain_value(each) for each in as_list(as_dict(value).get("values"))]
     if kind.startswith("kvlist"):
-        return _attributes(as_list(as_dict(value).get("values")))
+        return read_attributes(as_list(as_dict(value).get("values")))
     is_number = kind.startswith("int") and isinstance(value, str) and value.isdecimal() and len(value) < 30
     return int(str(value)) if is_number else value
 
 
-def _error(span: Json, attributes: Json, events: list[tuple[str, Json]]) -> str | None:
+def _error(span: Json, attributes: Json, events: list[Event]) -> str | None:
     status = as_dict(span.get("status")) or {
         "code": span.get("status_code"),
         "message": span.get("status_message"),
     }
-    code = as_text(_first(status, "code", "status_code") or attributes.get("otel.status_code"))
+    code = as_text(first_of(status, "code", "status_code") or attributes.get("otel.status_code"))
     if code != "2" and "ERROR" not in code.upper() and attributes.get("error") is not True:
         return None
     raised = next((fields.get("exception.message") for name, fields in events if name == "exception"), None)
-    described = _first(status, "message", "description") or attributes.get("otel.status_description")
+    described = first_of(status, "message", "description") or attributes.get("otel.status_description")
     return as_text(described or raised or attributes.get("error.type")) or "failed"

@@ -63,7 +63,9 @@ def _outcome(turn: Turn) -> list[Piece]:
     if turn.status == "error":
         return [(squeeze(turn.error or "error"), REMOVED)]
     pieces: list[Piece] = [] if turn.status == "complete" else [(f"({turn.status}) ", CHANGED)]
-    pieces += [(f"({run.name} raised) ", REMOVED) for run in turn.tool_runs if run.status == "error"]
+    # A log tells of commands that exit with an error too, and those raise nothing.
+    ending = "failed" if turn.context.log else "raised"
+    pieces += [(f"({run.name} {ending}) ", REMOVED) for run in turn.tool_runs if run.status == "error"]
     made = len(turn.system_calls) + sum(len(run.system_calls) for run in turn.tool_runs)
     if made:
         pieces.append((f"({plural(made, 'system call')}) ", DIM))

@@ -1,0 +1,92 @@
+"""Read a list of logged messages, and refuse it if its roles, content or counts are not understood."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from context_time_machine.importers.messages import (
+    ROLES,
+    NotAMessage,
+    is_message,
+    is_reply,
+    read_message,
+    reply_facts,
+)
+from context_time_machine.importers.misreads import counts_in, left_out_of, miscount_in, misread_in
+from context_time_machine.importers.open_calls import OpenCalls
+from context_time_machine.importers.source import Entry, Source
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.jsonio import Json
+
+# A message with no role is the user's, unless it has a field besides these, which may name who spoke.
+_PLAIN_FIELDS = frozenset({"content", "text", "token_count", "metadata", "timestamp", "id"})
+
+
+class Logged(NamedTuple):
+    item: Json
+    # What the log keeps beside the message.
+    beside: Json
+    time: float | None
+
+
+def numbered(messages: list[Any], within: str) -> Iterator[Entry]:
+    return (Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1))
+
+
+def read_messages(
+    source: Source, entries: Iterable[Entry], calls: OpenCalls | None = None
+) -> Iterator[Logged]:
+    """A role of the log's own is taken as input only just before a reply. Elsewhere it may be the model's."""
+    calls = calls or OpenCalls()
+    # The role and the place of a message that no known role has followed yet.
+    stranger: tuple[str, str] | None = None
+    for value, place in entries:
+        beside = reply_facts(value)
+        check_counts(source, beside, place)
+        time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
+        for item in map(calls.linked, _understood(source, value, place)):
+            if item.get("role", "user") not in ROLES:
+                stranger = stranger or (item["role"], place)
+                source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
+            elif stranger and not is_reply(item):
+                raise _unknown_role(source, *stranger)
+            else:
+                stranger = None
+            yield Logged(item, beside, time)
+    if stranger:
+        raise _unknown_role(source, *stranger)
+
+
+def check_counts(source: Source, holder: Json, place: str) -> None:
+    if problem := next(filter(None, map(miscount_in, counts_in(holder))), None):
+        raise source.error(place, f"{problem}; name the counts input_tokens, output_tokens and cached_tokens")
+
+
+def names_no_role(logged: Any) -> bool:
+    if not isinstance(logged, dict):
+        return isinstance(logged, str)
+    return logged.get("object") != "response" and not is_message(
+        {name: value for name, value in logged.items() if value or name.lower() != "role"}
+    )
+
+
+def _understood(source: Source, logged: Any, place: str) -> list[Json]:
+    if isinstance(logged, dict) and names_no_role(logged):
+        others = [name[:40] for name, value in logged.items() if value and name.lower() not in _PLAIN_FIELDS]
+        if others:
+            raise source.error(place, f"has no `role`, only {', '.join(others[:5])}; give it one")
+    try:
+        items = read_message(logged)
+    except NotAMessage as problem:
+        raise source.error(place, str(problem)) from None
+    for item in items:
+        if misread := misread_in(item):
+            raise source.error(place, f"{misread}; write it as OpenAI or Anthropic would")
+        for name in left_out_of(item):
+            source.note(f"The field {name!r:.40} of {place} is not read as part of the message.", "unread")
+    return items
+
+
+def _unknown_role(source: Source, role: str, place: str) -> Exception:
+    return source.error(
+        place, f"has the role {role!r:.40}, which may be the model's; use system, user, assistant or tool"
+    )
