@@ -54,12 +54,8 @@ def misread_in(item: Json) -> str | None:
     """What would be lost or taken for something else. It completes a sentence that begins with a place."""
     if is_responses_item(item):
         return _in_responses_item(item)
-    is_result = item.get("role") in ("tool", "tool_result", "function")
-    content = item.get("content")
-    for block in dicts(as_list(content) or [content]):
-        # A tool may return any data.
-        if problem := _in_block(block, is_data=is_result):
-            return problem
+    if problem := _in_content(item, is_data=item.get("role") in ("tool", "tool_result", "function")):
+        return problem
     calls = item.get("tool_calls", [])
     if calls != dicts(calls):
         return "has `tool_calls` that are not a list of calls"
@@ -115,6 +111,12 @@ def _in_responses_item(item: Json) -> str | None:
     return f"has the type {kind!r:.40}, but is not an item of the Responses API"
 
 
+def _in_content(holder: Json, *, is_data: bool) -> str | None:
+    """A tool's result `is_data`, and so may have any shape."""
+    blocks = dicts(as_list(holder.get("content")) or [holder.get("content")])
+    return next(filter(None, (_in_block(block, is_data=is_data) for block in blocks)), None)
+
+
 def _in_block(block: Json, *, is_data: bool) -> str | None:
     kind = as_text(block.get("type"))
     if kind in ("text", "input_text", "output_text"):
@@ -131,7 +133,7 @@ def _in_block(block: Json, *, is_data: bool) -> str | None:
         known = {"type", "tool_use_id", "content", "is_error", "cache_control"}
         lacks = next((name for name in ("content", "tool_use_id") if block.get(name) is None), None)
         has_more = any(block[name] for name in block.keys() - known)
-        return _lacking(block, lacks, known) if lacks and has_more else None
+        return _lacking(block, lacks, known) if lacks and has_more else _in_content(block, is_data=True)
     if is_data or [part.kind for part in read_content(block)] != ["other"]:
         return None
     # A provider's new kind of block is shown whole. Another program's kind would hide a call or a message.

@@ -1,7 +1,8 @@
 """Say which program wrote a file that cannot be read, by the names of its fields."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from context_time_machine.errors import BadInput
 from context_time_machine.importers.source import Source
@@ -49,12 +50,21 @@ _PRODUCERS: list[tuple[str, str | None, tuple[str, ...]]] = [
 ]
 
 
-def with_producer(error: BadInput, source: Source) -> BadInput:
-    """The refusal of a file, with what the file seems to be."""
+@contextmanager
+def naming_the_producer(source: Source) -> Iterator[None]:
+    """Adds what the file seems to be to a refusal of it."""
+    try:
+        yield
+    except BadInput as error:
+        if producer := producer_of(source):
+            error.args = (f"{error}. It looks like {producer}",)
+        raise
+
+
+def producer_of(source: Source) -> str | None:
     with suppress(BadInput):
         opening = source.head.decode(errors="replace")
         for producer, format, patterns in _PRODUCERS:
             if all(re.search(pattern, opening) for pattern in patterns):
-                advice = f"which `--format {format}` reads" if format else "which cannot be imported"
-                return BadInput(f"{error}. It looks like {producer}, {advice}")
-    return error
+                return f"{producer}, which {f'`--format {format}` reads' if format else 'cannot be imported'}"
+    return None

@@ -10,6 +10,7 @@ from context_time_machine.importers.formats import mini_swe_agent
 from context_time_machine.importers.messages import is_message, is_reply
 from context_time_machine.importers.misreads import counts_in
 from context_time_machine.importers.outcomes import outcome_in
+from context_time_machine.importers.producers import naming_the_producer
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.tool_uses import ToolUses
@@ -37,6 +38,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
+    with naming_the_producer(source):
+        yield from _runs(source)
+
+
+def _runs(source: Source) -> Iterator[Run]:
     entries = source.entries
     if any(is_message(value) and not _list_name(value) for value, _ in entries):
         yield read_run(source, {}, entries)

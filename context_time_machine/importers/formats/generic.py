@@ -15,6 +15,7 @@ from context_time_machine.importers.history import History
 from context_time_machine.importers.messages import is_message, is_reply, is_system
 from context_time_machine.importers.open_calls import OpenCalls
 from context_time_machine.importers.outcomes import outcome_in
+from context_time_machine.importers.producers import naming_the_producer
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.traced_calls import read_output
@@ -76,6 +77,11 @@ def _is_turn(fields: Json) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
+    with naming_the_producer(source):
+        yield from _runs(source)
+
+
+def _runs(source: Source) -> Iterator[Run]:
     entries = source.objects()
     if not any("turns" in value for value, _ in entries):
         run = read_run(source, {}, entries)
