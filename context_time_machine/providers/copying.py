@@ -13,6 +13,7 @@ from typing import Any
 
 from context_time_machine.errors import DamagedRecord, DeletedRecord
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.first_prompt import name_under_new_masks
 from context_time_machine.providers.replies import family_of
 from context_time_machine.providers.skimming import events_may_match
 from context_time_machine.providers.sse import split_events
@@ -39,7 +40,7 @@ _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 # A rerun finds calls by these, so only a copy that is for reading masks them.
 _LABELS = ("agent", "name", "owner", "key_env", "reply_id")
 _METADATA_TEXTS = ("name", "intent", "command", "cwd", "executable", "git_commit")
-_METADATA_FIELDS = ("error", "block", "sample", "source")
+_METADATA_FIELDS = ("error", "block", "sample", "source", "outcome")
 # A word inside punctuation, a word with its punctuation, and what is in quotes.
 _WORDS = (
     re.compile(r"""(?<![^\s"'`=:,;()<>])[^\s"'`=:,;()<>]{6,200}+=*"""),
@@ -258,7 +259,8 @@ def _masked_copy(record: Record, redactor: Redactor, files: bool) -> TemporaryRe
             writer.abandon()
             raise
         writer.close()
-        write_metadata(folder, replace(metadata, ended_at=record.metadata.ended_at))
+        name = name_under_new_masks(Record(folder))
+        write_metadata(folder, replace(metadata, name=name, ended_at=record.metadata.ended_at))
 
     return TemporaryRecord(record.metadata.id, write)
 
