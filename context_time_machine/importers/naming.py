@@ -1,8 +1,6 @@
 """What an imported run is called."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any, Literal
 
@@ -52,29 +50,3 @@ def checked_name(name: Any) -> str:
     if name.strip() in ("last", "-"):
         raise BadInput(f"`{name.strip()}` has a meaning of its own as a record; choose another name")
     return on_one_line(name)
-
-
-class Names:
-    """Those in a store, so that runs with the same opening can be told apart."""
-
-    def __init__(self, taken: Iterable[str]) -> None:
-        self._taken = set(taken)
-        self._numbers: Counter[str] = Counter()
-
-    def distinct(self, title: str) -> str:
-        name = title
-        while name in self._taken:
-            self._numbers[title] += 1
-            name = f"{title} ({self._numbers[title] + 1})"
-        self._taken.add(name)
-        return name
-
-    def numbered(self, stem: str, current: str | None) -> str:
-        """A run that has such a name already keeps its number."""
-        if current and re.fullmatch(rf"{re.escape(stem)}-\d+", current):
-            return current
-        while True:
-            self._numbers[stem] += 1
-            if (name := f"{stem}-{self._numbers[stem]}") not in self._taken:
-                self._taken.add(name)
-                return name

@@ -1,5 +1,6 @@
 """The imports that a store has, and which of them are the same run as one that is being loaded."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,8 +15,9 @@ from context_time_machine.importers.step_marks import Marks, marks_of, read_mark
 from context_time_machine.importers.unmarked_imports import Gist, UnmarkedImports, gist_of, is_unchanged_since
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records import jsonio
-from context_time_machine.records.import_facts import listed_in_source, successor_of
+from context_time_machine.records.import_facts import listed_in_source, source_of, successor_of
 from context_time_machine.records.keeping import suffix_for
+from context_time_machine.records.layout import MARKS_FILE
 from context_time_machine.records.memory import Import, MemoryRecord
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import Redactor
@@ -63,7 +65,7 @@ class Arrival:
 
     def __init__(self, run: Import, key: bytes, name: str | None) -> None:
         self.run, self.key, self.hash = run, key, run.metadata.id
-        identity, source, fingerprint = run.identity, run.metadata.source or {}, Redactor(key).fingerprint
+        identity, source, fingerprint = run.identity, source_of(run.metadata), Redactor(key).fingerprint
         if identity.id:
             places = [("id", identity.id)]
         else:
@@ -115,7 +117,7 @@ class StoredImports:
 
     def add(self, metadata: Metadata) -> Metadata:
         # A load may have a great many runs, and a log's own metadata can be large.
-        source = (metadata.source or {}) | {"metadata": None, "notes": None}
+        source = source_of(metadata) | {"metadata": None, "notes": None}
         stored = self.by_id[metadata.id] = replace(metadata, source=source)
         self._marks.pop(stored.id, None)
         self.index(stored)
@@ -129,7 +131,7 @@ class StoredImports:
         for key in listed_in_source(stored, "keys"):
             self._by_key[key][stored.id] = None
             self._unindexed[key].append(stored.id)
-        self._by_path[as_text((stored.source or {}).get("path"))][stored.id] = None
+        self._by_path[as_text(source_of(stored).get("path"))][stored.id] = None
 
     def predecessors(self, stored: Metadata) -> list[Metadata]:
         known = map(self.by_id.__getitem__, self._predecessors.get(stored.id, ()))
@@ -143,7 +145,9 @@ class StoredImports:
                 self._staging.change(stored.id, **{name: value})
 
     def is_marked(self, stored: Metadata) -> bool:
-        return (stored.source or {}).get("marked_with") == self.marker
+        """An export leaves its marks behind."""
+        is_comparable = source_of(stored).get("marked_with") == self.marker
+        return is_comparable and os.path.exists(self._staging.folder_of(stored.id) / MARKS_FILE)
 
     def with_hash(self, run_hash: str) -> list[Metadata]:
         """The records that stand for the runs that were once loaded in this form."""
@@ -194,13 +198,13 @@ class StoredImports:
             return None
         # With neither, only the file's place says that they are one run, and a file may be written anew.
         is_certain = bool(arrival.run.identity.id or arrival.run.identity.is_timed)
-        has_ended = bool((stored.source or {}).get("has_ended"))
+        has_ended = bool(source_of(stored).get("has_ended"))
         is_held, holds = theirs.is_within(ours), ours.is_within(theirs)
         if is_held and holds:
             if _size(stored) > _size(metadata):
                 return Relation.LONGER
             if _size(stored) == _size(metadata):
-                if (stored.source or {}).get("about") == arrival.about:
+                if source_of(stored).get("about") == arrival.about:
                     return Relation.SAME
                 if has_ended and not metadata.outcome:
                     return Relation.LONGER

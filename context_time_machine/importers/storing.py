@@ -1,15 +1,13 @@
 """Put runs into a store: all of them or none, and each run once, however often it is loaded as it grows."""
 
-import re
 from collections.abc import Iterable, Sequence
-from copy import copy
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.importers.naming import Names
+from context_time_machine.importers.run_settings import GivenSettings, Settings
 from context_time_machine.importers.step_marks import marks_of, write_marks
 from context_time_machine.importers.stored_imports import (
     Arrival,
@@ -19,17 +17,16 @@ from context_time_machine.importers.stored_imports import (
     StoredImports,
     hashes_of,
 )
+from context_time_machine.importers.stored_names import StoredNames, source_once_renamed
 from context_time_machine.providers.copying import fully_masked
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.bundle import records_of_run
 from context_time_machine.records.export_places import stage_export
-from context_time_machine.records.import_facts import listed_in_source, names_of
-from context_time_machine.records.jsonio import Json
+from context_time_machine.records.import_facts import latest_of, listed_in_source, source_of
 from context_time_machine.records.keeping import suffix_for, write_import
 from context_time_machine.records.load_results import Stored
 from context_time_machine.records.memory import Import
 from context_time_machine.records.metadata import Metadata, read_metadata
-from context_time_machine.records.origin import recall_patterns, remember_patterns
 from context_time_machine.records.outcome import read_outcome
 from context_time_machine.records.reader import Record
 from context_time_machine.records.redaction import Redactor
@@ -37,9 +34,6 @@ from context_time_machine.records.staging import Staging, may_replace, opens, st
 from context_time_machine.records.store import newest_first
 from context_time_machine.records.store_commands import command_for
 from context_time_machine.user_files import user_key
-
-# Enough to know the copies that people keep. A run may be loaded every minute for days.
-_MOST_HASHES, _MOST_KEYS = 50, 20
 
 
 def store_runs(
@@ -58,30 +52,15 @@ def store_runs(
     return list(storer.rows.values())
 
 
-@dataclass
-class _Settings:
-    """What the user has asked for a run, in this load and in earlier ones."""
-
-    redactor: Redactor
-    model: str | None
-    # Records whose patterns this user does not have.
-    unknown_masks: list[str]
-    notes: list[str] = field(default_factory=list)
-
-    @cached_property
-    def patterns(self) -> str | None:
-        return remember_patterns(self.redactor.patterns) if self.redactor.patterns else None
-
-
 class _Storer:
     def __init__(
         self, root: Path, staging: Staging, redactor: Redactor, name: str | None, *, is_one_run: bool
     ) -> None:
         self._root, self._staging, self._key = root, staging, user_key()
         self._redactor, self._name, self._is_one_run = redactor, name, is_one_run
-        self._redactors = {tuple(redactor.patterns): redactor}
+        self._settings = GivenSettings(redactor)
         records = [metadata for _, metadata in newest_first(root) if metadata]
-        self._names = Names(metadata.name for metadata in records)
+        self._names = StoredNames((metadata.name for metadata in records), name, is_one_run=is_one_run)
         self._imports = StoredImports(records, staging, redactor)
         self._had = set(self._imports.by_id)
         self.rows: dict[str, Stored] = {}
@@ -90,7 +69,9 @@ class _Storer:
         arrival = Arrival(run, self._key, self._name if self._is_one_run else None)
         matches = self._imports.matches(arrival, file)
         forms = [match for match in matches if match.relation is not Relation.PART]
-        settings = self._settings(run, matches)
+        settings = self._settings.with_those_of(
+            [match.stored for match in matches], source_of(run.metadata)["model"]
+        )
         fitting = [match for match in forms if self._fits(match.stored, arrival, settings)]
         closest = next(iter(fitting), None)
         longer = next((match.stored for match in forms if match.relation is Relation.LONGER), None)
@@ -135,76 +116,54 @@ class _Storer:
         if is_new and stored.made_by == "import":
             stored = self._imports.add(stored)
             self._place_among_its_forms(stored)
-        if self._name:
-            self._rename(stored, self._given_name(stored, self._redactor))
+        if name := self._names.users_name([stored], self._redactor):
+            self._rename(stored, name)
         row = self._add_row(stored, list(map(self._redactor.mask, notes)), is_new=is_new, is_updated=False)
         self.rows[id] = replace(row, steps=len(run[0].attempts), children=children)
 
-    def _settings(self, run: Import, matches: list[Match]) -> _Settings:
-        patterns, unknown = list(self._redactor.patterns), []
-        for stored, _ in matches:
-            recalled = recall_patterns(stored)
-            patterns += recalled or ()
-            unknown += [stored.id] * (recalled is None)
-        settings = _Settings(self._with(patterns), _source(run.metadata).get("model"), unknown)
-        if len(settings.redactor.patterns) > len(set(self._redactor.patterns)):
-            settings.notes.append("It keeps the masks that an earlier --redact gave it.")
-        earlier = next(filter(None, (as_text(_source(stored).get("model")) for stored, _ in matches)), None)
-        if earlier and not settings.model:
-            settings.model = earlier
-            settings.notes.append(f"It keeps the model {earlier}, which an earlier --model gave it.")
-        return settings
-
-    def _with(self, patterns: list[re.Pattern[str]]) -> Redactor:
-        distinct = tuple(dict.fromkeys(patterns))
-        if distinct not in self._redactors:
-            self._redactors[distinct] = copy(self._redactor)
-            self._redactors[distinct].patterns = list(distinct)
-        return self._redactors[distinct]
-
-    def _fits(self, stored: Metadata, arrival: Arrival, settings: _Settings) -> bool:
+    def _fits(self, stored: Metadata, arrival: Arrival, settings: Settings) -> bool:
         """Whether it has the masks and the model that the run is to have."""
-        model = _source(stored).get("model")
+        model = source_of(stored).get("model")
         # An older record does not say which model it was given, but its hash covers that.
         has_model = model == settings.model or (not model and hashes_of(stored)[-1] == arrival.hash)
-        return has_model and _has_masks(stored, settings)
+        return has_model and settings.has_masked(stored)
 
-    def _is_worth_marking(self, match: Match, arrival: Arrival, settings: _Settings) -> bool:
+    def _is_worth_marking(self, match: Match, arrival: Arrival, settings: Settings) -> bool:
         """An older record is written again, which gives it marks, an outcome and a better name."""
         stored = match.stored
         is_exact = hashes_of(stored)[-1] == arrival.hash and not settings.unknown_masks
-        return is_exact and not _source(stored).get("marked_with") and self._is_ours_alone(stored)
+        return is_exact and not self._imports.is_marked(stored) and self._is_ours_alone(stored)
 
     def _is_ours_alone(self, stored: Metadata) -> bool:
         return may_replace(self._staging.folder_of(stored.id))
 
-    def _relabel(self, match: Match, arrival: Arrival, forms: list[Match], settings: _Settings) -> None:
+    def _relabel(self, match: Match, arrival: Arrival, forms: list[Match], settings: Settings) -> None:
         stored, run = match.stored, arrival.run.metadata
         if judged := _judged_among([stored, *(form.stored for form in forms)]):
             self._imports.change(stored, outcome=judged.outcome, is_outcome_given=True)
-        elif run.outcome and match.relation is Relation.SAME:
+        elif run.outcome and hashes_of(stored)[-1] == arrival.hash:
             label = run.outcome["label"] and settings.redactor.mask(run.outcome["label"])
             self._imports.change(stored, outcome=run.outcome | {"label": label})
-        if name := self._users_name([stored, *(form.stored for form in forms)], settings.redactor):
+        if name := self._names.users_name([stored, *(form.stored for form in forms)], settings.redactor):
             self._rename(stored, name)
         keys = listed_in_source(stored, "keys")
         if self._imports.is_marked(stored) and not set(keys).issuperset(arrival.keys):
             # The file has moved, and may grow where it is now.
-            self._change_source(stored, keys=_latest([*keys, *arrival.keys], _MOST_KEYS))
+            self._change_source(stored, keys=latest_of([*keys, *arrival.keys]))
         if match.relation is Relation.LONGER:
             settings.notes.append("The stored record has more of this run than the file does.")
 
     def _write(
-        self, arrival: Arrival, grown: Metadata | None, forms: list[Match], settings: _Settings
+        self, arrival: Arrival, grown: Metadata | None, forms: list[Match], settings: Settings
     ) -> Metadata:
         id = grown.id if grown else self._free_id(arrival, settings)
         earlier = [form.stored for form in forms if form.relation is not Relation.LONGER]
         metadata = replace(arrival.run.metadata, id=id, patterns=settings.patterns)
-        metadata.source = _source(metadata) | {
+        metadata.source = source_of(metadata) | {
             "model": settings.model,
-            "hashes": _latest([*chain(*map(hashes_of, earlier)), arrival.hash], _MOST_HASHES),
-            "keys": _latest(
-                [*chain(*(listed_in_source(each, "keys") for each in earlier)), *arrival.keys], _MOST_KEYS
+            "hashes": latest_of([*chain(*map(hashes_of, earlier)), arrival.hash]),
+            "keys": latest_of(
+                [*chain(*(listed_in_source(stored, "keys") for stored in earlier)), *arrival.keys]
             ),
             "about": arrival.about,
             "has_ended": metadata.outcome is not None,
@@ -214,58 +173,26 @@ class _Storer:
             metadata.imported_at = grown.imported_at
         if judged := _judged_among([form.stored for form in forms]):
             metadata.outcome, metadata.is_outcome_given = judged.outcome, True
-        names_from_prompt = self._name_anew(metadata, grown, [form.stored for form in forms], settings)
-
-        def distinct(title: str) -> str:
-            same = (
-                stored.name
-                for stored in earlier
-                if stored.name.rpartition(" (")[0] == title or stored.name == title
-            )
-            return next(same, None) or self._names.distinct(title)
-
+        needs_title = self._names.name_anew(
+            metadata, grown, [form.stored for form in forms], settings.redactor
+        )
+        naming = partial(self._names.distinct, earlier) if needs_title else None
         folder, run = self._staging.new_folder(id), arrival.run._replace(metadata=metadata)
-        written = write_import(run, folder, settings.redactor, distinct if names_from_prompt else None)
+        written = write_import(run, folder, settings.redactor, naming)
         write_marks(folder, marks_of(run.contents, self._key))
         return self._imports.add(written)
 
-    def _name_anew(
-        self, metadata: Metadata, grown: Metadata | None, forms: list[Metadata], settings: _Settings
-    ) -> bool:
-        """Every name that the run had still opens it. Returns whether its prompt is yet to name it."""
-        source = _source(metadata)
-        others = [name for form in (metadata, *forms) for name in _lasting_names(form)]
-        if name := self._users_name(forms, settings.redactor):
-            metadata.name, source["named_by"] = name, "user"
-        elif grown and (named_by := _source(grown).get("named_by")):
-            metadata.name, source["named_by"] = grown.name, named_by
-            source["other_names"] = _other_than(grown.name, others)
-            return False
-        source["other_names"] = _other_than(metadata.name, others)
-        return bool(source["named_by"] == "prompt")
-
-    def _users_name(self, forms: list[Metadata], redactor: Redactor) -> str | None:
-        named = next((stored for stored in forms if _source(stored).get("named_by") == "user"), None)
-        if self._name:
-            return self._given_name(named, redactor)
-        return named.name if named else None
-
-    def _given_name(self, stored: Metadata | None, redactor: Redactor) -> str:
-        name = redactor.mask(self._name or "")
-        return name if self._is_one_run else self._names.numbered(name, stored.name if stored else None)
-
     def _rename(self, stored: Metadata, name: str) -> None:
         if stored.source and (name != stored.name or stored.source.get("named_by") != "user"):
-            others = _other_than(name, _lasting_names(stored))
-            self._change_source(stored, named_by="user", other_names=others)
+            self._change_source(stored, **source_once_renamed(stored, name))
         self._imports.change(stored, name=name)
 
     def _change_source(self, stored: Metadata, **fields: Any) -> None:
-        stored.source = _source(stored) | fields
+        stored.source = source_of(stored) | fields
         self._staging.change_source(stored.id, **fields)
         self._imports.index(stored)
 
-    def _free_id(self, arrival: Arrival, settings: _Settings) -> str:
+    def _free_id(self, arrival: Arrival, settings: Settings) -> str:
         """A damaged record is replaced, and so is the same form from before it was set aside."""
         infixes = chain([""], map("-0{}".format, count(2)))
         for id in (f"{arrival.hash}{infix}{suffix_for(settings.patterns)}" for infix in infixes):
@@ -279,7 +206,7 @@ class _Storer:
         """The record stays as it is, for the forks and notes that name it, but no longer counts as a run."""
         for other in (stored, *self._imports.predecessors(stored)):
             if other.id != successor.id:
-                ids = _latest([*other.replaced_by, successor.id], _MOST_HASHES)
+                ids = latest_of([*other.replaced_by, successor.id])
                 self._imports.change(other, replaced_by=ids)
                 self._imports.index(other)
         if stored.id not in self._had and stored.id in self.rows and self._staging.has(successor.id):
@@ -298,9 +225,9 @@ class _Storer:
                 if judged := _judged_among([exported, stored]):
                     self._imports.change(exported, outcome=judged.outcome, is_outcome_given=True)
 
-    def _about_other_form(self, match: Match, settings: _Settings) -> list[str]:
+    def _about_other_form(self, match: Match, settings: Settings) -> list[str]:
         stored = match.stored
-        if not _has_masks(stored, settings):
+        if not settings.has_masked(stored):
             command = command_for(self._root, "delete", stored.id)
             return [f"This run is also stored without these masks; `{command}` removes that."]
         if stored.id in settings.unknown_masks and stored.patterns != settings.patterns:
@@ -317,7 +244,7 @@ class _Storer:
             id=stored.id,
             name=stored.name,
             steps=stored.totals.steps,
-            format=as_text(_source(stored).get("format")) or "record",
+            format=as_text(source_of(stored).get("format")) or "record",
             outcome=read_outcome(stored.outcome),
             is_new=is_new,
             is_updated=is_updated,
@@ -327,32 +254,5 @@ class _Storer:
         return self.rows[stored.id]
 
 
-def _source(metadata: Metadata) -> Json:
-    return metadata.source or {}
-
-
-def _has_masks(stored: Metadata, settings: _Settings) -> bool:
-    wanted = settings.redactor.patterns
-    return (
-        not wanted
-        or stored.patterns == settings.patterns
-        or set(wanted).issubset(recall_patterns(stored) or ())
-    )
-
-
 def _judged_among(forms: Iterable[Metadata]) -> Metadata | None:
     return next((stored for stored in forms if stored.is_outcome_given), None)
-
-
-def _lasting_names(metadata: Metadata) -> list[str]:
-    """Not one that was cut from a prompt, since it may hold a part of what a later pattern masks."""
-    return names_of(metadata)[_source(metadata).get("named_by") == "prompt" :]
-
-
-def _other_than(name: str, names: Iterable[str]) -> list[str]:
-    return _latest((other for other in names if other != name), _MOST_KEYS)
-
-
-def _latest(texts: Iterable[str], most: int) -> list[str]:
-    """Each once, where it last stands."""
-    return list(dict.fromkeys(reversed(list(texts))))[:most][::-1]

@@ -14,6 +14,7 @@ from context_time_machine.errors import DamagedRecord
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.first_prompt import opening_prompt
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.import_facts import source_of
 from context_time_machine.records.memory import Import
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.reader import Record, parse_body
@@ -58,6 +59,9 @@ def gist_of(record: Record) -> Gist:
 
 def is_unchanged_since(stored: Metadata, run: Import, redactor: Redactor) -> bool:
     """Whether the record was made from the very file that the run is in."""
+    # One that once had marks may have come as an export, long after its file was read.
+    if "marked_with" in source_of(stored):
+        return False
     with suppress(OSError):
         if run.path.is_absolute() and _path_of(stored) == redactor.mask(str(run.path)):
             status = os.stat(run.path)
@@ -122,4 +126,4 @@ def _which_may_be(run: Import, with_its_start: Iterable[Metadata]) -> list[str]:
 
 
 def _path_of(stored: Metadata) -> str:
-    return as_text((stored.source or {}).get("path"))
+    return as_text(source_of(stored).get("path"))

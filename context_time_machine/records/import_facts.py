@@ -1,14 +1,27 @@
 """What an import's metadata says about its names and its earlier forms. An older record has none of it."""
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from pathlib import Path
 
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import METADATA_FILE, Metadata
+
+# Enough to know the copies that people keep. A run may be loaded every minute for days.
+_MOST_REMEMBERED = 50
+
+
+def source_of(metadata: Metadata) -> Json:
+    return metadata.source or {}
+
+
+def latest_of(texts: Iterable[str]) -> list[str]:
+    """Each once, where it last stands."""
+    return list(dict.fromkeys(reversed(list(texts))))[:_MOST_REMEMBERED][::-1]
 
 
 def listed_in_source(metadata: Metadata, name: str) -> list[str]:
-    listed = metadata.source and metadata.source.get(name)
+    listed = source_of(metadata).get(name)
     return [text for text in listed if isinstance(text, str)] if isinstance(listed, list) else []
 
 

@@ -54,7 +54,7 @@ def write_import(
         totals=Totals(),
         mask_key=redactor.fingerprint(""),
     )
-    writer = RecordWriter(folder, metadata, redactor)
+    needles, writer = redactor.needles, RecordWriter(folder, metadata, redactor)
     try:
         lines = array("I", [START])
         for line in range(1, len(contents.afters)):
@@ -72,8 +72,10 @@ def write_import(
         writer.abandon()
         raise
     writer.close()
-    # Again, since the messages may have given away a secret that the metadata holds too.
-    metadata = replace(_masked(metadata, redactor), ended_at=record.metadata.ended_at)
+    if redactor.needles is not needles:
+        # The messages gave away a secret, which the metadata may hold too.
+        metadata = _masked(metadata, redactor)
+    metadata.ended_at = record.metadata.ended_at
     if naming:
         metadata.name = naming(title_of(redactor.mask(contents.prompt)) or record.metadata.id)
     write_metadata(folder, metadata)

@@ -304,6 +304,9 @@ def newest_first(directory: Directory) -> list[Entry]:
 def _named(name: str, known: list[Entry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
+    if any(metadata and metadata.name == name and not metadata.source for _, metadata in answering.values()):
+        # A name that a recording has outranks the name of an import's file.
+        answering = {id: entry for id, entry in answering.items() if not entry[1] or entry[1].name == name}
     outdated = [id for id, successor in successors_among(known).items() if successor in answering]
     answering = {id: entry for id, entry in answering.items() if id not in outdated} or answering
     # A fork's child may have a block's name, which must still mean the run that was forked.

@@ -220,6 +220,12 @@ def test_exports_from_before_and_after_it_grew_are_one_run():
         assert [row.steps for row in tm.sessions(dir=name)] == [3]
 
 
+def test_an_export_is_replaced_by_the_grown_transcript():
+    store(tm.export(store(transcript(2), name="mine").id, "early.json"), dir="other")
+    store(transcript(6), dir="other")
+    assert [(row.name, row.steps) for row in tm.sessions(dir="other")] == [("mine", 3)]
+
+
 def test_an_open_session_never_mixes_the_two_forms():
     session = tm.load(store(transcript(4)).id)
     store(transcript(8))

@@ -7,7 +7,7 @@ import pytest
 import context_time_machine as tm
 from tests.support import sdks
 from tests.support.logs import call, chat, result, write_json, write_lines
-from tests.support.records import as_json, said, timemachine
+from tests.support.records import as_json, record_requests, said, timemachine
 
 UUID = "1af7fc5e-8455-4414-9ccd-011d40f70b2a"
 
@@ -71,6 +71,12 @@ def test_runs_with_the_same_opening_are_numbered():
     rows = tm.SessionLoader().store(write_lines("set.jsonl", runs[:2]))
     assert [*(row.name for row in rows), name_of(runs[2])] == ["Solve it", "Solve it (2)", "Solve it (3)"]
     assert tm.load("set-2").session_id == rows[1].id
+
+
+def test_the_name_of_a_recording_outranks_that_of_a_file():
+    run = record_requests([chat(1)], name="run")
+    name_of(write_json("run.json", chat(2)))
+    assert tm.load("run").session_id == run.id
 
 
 def test_a_given_name_renames_and_leaves_the_id():

@@ -1,5 +1,6 @@
 """The list of records: forks and children under their parents, and each variant's samples on one line."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -13,6 +14,7 @@ from context_time_machine.replay.wording import plural, seconds, squeeze
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
 VERDICT_STYLES = {"passed": ADDED, "failed": REMOVED, "unknown": ""}
 _OUTCOME_ROOM = 16
+_NUMBER = re.compile(r" \(\d{1,9}\)$")
 _DEEPEST_INDENT = 6
 _MOST_REMARKS = 5
 
@@ -59,9 +61,12 @@ def sessions_view(records: list[RecordSummary], width: int, *, every_sample: boo
 def _name(record: RecordSummary, room: int) -> str:
     """A child has its parent's name, and is indented as a fork is."""
     label = (
-        " (child)" if record.spawned_by and not record.parent else " (replaced)" if record.replaced_by else ""
+        " (child)" if record.spawned_by and not record.parent else " (replaced)" * bool(record.replaced_by)
     )
-    return squeeze(record.name, room - len(label)) + label
+    # The number is all that tells apart runs with the same opening.
+    name, number = _NUMBER.sub("", record.name), _NUMBER.search(record.name)
+    label = f"{number[0] if number else ''}{label}"
+    return squeeze(name, max(2, room - len(label))) + label
 
 
 def _tree(records: list[RecordSummary], every_sample: bool) -> Iterator[tuple[str, Group]]:
