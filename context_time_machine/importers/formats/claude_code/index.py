@@ -15,7 +15,6 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf, Spooled
 
 _CLEARED = "[Old tool result content cleared]"
-_CLOCK_SLACK = 1.0
 _READ_ELSEWHERE = (*lines.MESSAGES, "compact_boundary", "api_error", "custom-title", "ai-title")
 
 
@@ -168,7 +167,7 @@ class Index:
             key = reply_key(fields)
             if self._file_of_reply.setdefault(key, len(self._files)) != len(self._files):
                 return True
-            is_older = len(self._files) == 1 and time and self._opened and time < self._opened - _CLOCK_SLACK
+            is_older = len(self._files) == 1 and time and self._opened and time < self._opened
             original = self._made_elsewhere.get(key) or ("an earlier session" if is_older else "")
         if original:
             self.originals[original] += 1

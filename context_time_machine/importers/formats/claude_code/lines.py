@@ -24,7 +24,7 @@ _COMMAND = re.compile(
 
 
 def kind_of(fields: Json) -> str:
-    kind = as_text(fields.get("type")).lower()
+    kind = as_text(fields.get("type")).strip().lower()
     if kind == "attachment":
         return as_text(attachments.held_by(fields).get("type")) or kind
     return as_text(fields.get("subtype")) or kind if kind == "system" else kind

@@ -47,7 +47,9 @@ class Requests:
             prompt = {name: shape[name] for name in ("system", "tools") if shape.get(name)}
             self._prompts[as_text(fields.get("shapeHash"))] = self._scratch.put(prompt)
         elif isinstance(fields.get("message"), dict):
-            self._messages[as_text(fields.get("hash"))] = self._scratch.put(fields["message"])
+            # A setting on a message is no part of what is read, and would need its beta in a fork.
+            message = {name: value for name, value in fields["message"].items() if name != "output_config"}
+            self._messages[as_text(fields.get("hash"))] = self._scratch.put(message)
 
     def assemble(self, messages_in_lines: Iterable[Json]) -> None:
         """At a file's end. A message that was sent just as its lines have it is logged only by its hash."""

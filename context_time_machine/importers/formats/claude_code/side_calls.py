@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from context_time_machine.importers.formats.claude_code import attachments, lines
 from context_time_machine.importers.formats.claude_code.tree import State, Tree
@@ -33,7 +34,7 @@ def compactions_in(source: Source, tree: Tree) -> Iterator[Step]:
         state = _conversation(sent, tree) or State(source.histories.empty, _AGENT, lacks_history=True)
         history = state.history.plus(message for message in said if message["role"] == "user")
         step = state._replace(history=history, agent=_AGENT).step({"model": as_text(sent.get("model"))})
-        step.usage = usage
+        step.usage, step.facts = usage, replace(step.facts, lacks_reply=True)
         step.started = source.time(opening.get("timestamp"), opened_at)
         step.ended = source.time(closing.get("timestamp"), closed_at)
         yield step

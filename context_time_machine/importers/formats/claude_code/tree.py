@@ -62,7 +62,7 @@ class State(NamedTuple):
 class Tree:
     def __init__(self, histories: Histories, index: Index) -> None:
         self.said: Spooled[tuple[History, float | None]] = Spooled(histories.scratch)
-        # After the latest line that was no reply, for a run that has no step.
+        # After the latest message, for a run that has no step.
         self.latest: State | None = None
         # Whether a line names one that is missing, and whether any step lacks history.
         self.has_steps = self.has_gap = self.has_partial_step = False
@@ -152,7 +152,7 @@ class Tree:
             happening = agent_logs.failure(error, line.time)
         elif message := lines.given_by(fields):
             history = state.history.plus([self._as_given(message)])
-            state = self.latest = state._replace(history=history, time=line.time, added=1)
+            state = state._replace(history=history, time=line.time, added=1)
             is_from_the_user = "attachment" not in fields or line.kind == "queued_command"
             if is_from_the_user and not line.is_copy:
                 self.said.append((history, line.time))
@@ -161,6 +161,8 @@ class Tree:
         if number in self._index.before_unknown:
             state = state._replace(lacks_history=True)
         self._states[number] = state
+        if state.added:
+            self.latest = state
         if kept := self._kept.after(fields):
             self._moved[number] = self._with_kept(state, kept)
         return happening

@@ -34,6 +34,9 @@ class OutputLimit(NamedTuple):
 def as_sent(logged: Json) -> Json:
     item = {name: value for name, value in logged.items() if name != _LABELS}
     item |= {name: as_text(item[name]).strip().lower() for name in ("type", "role") if name in item}
+    if item.get("type") == "additional_tools":
+        # The same tools get a new id after each compaction, and would look changed.
+        item.pop("id", None)
     if item.get("type") in _COMPACTIONS:
         return item | {"type": "compaction"}
     # Older versions wrap one agent's message to another as JSON in an assistant's message.
