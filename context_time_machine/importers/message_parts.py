@@ -37,11 +37,11 @@ def from_parts(role: str, parts: list[Any]) -> list[Json]:
         part = _typed(logged) if isinstance(logged, dict) else {"type": "text", "text": as_text(logged)}
         kind, text = part.get("type"), part.get("content", part.get("text"))
         if kind in _CALL_TYPES:
-            calls.append(chat_call(part))
+            calls.append(chat_call(part, len(calls)))
         elif kind in _RESULT_TYPES and part.keys() & {"response", "result", "output"}:
             results.append(_result(part))
-        elif kind in ("reasoning", "thinking") and text is not None:
-            thoughts.append(as_text(text))
+        elif kind in ("reasoning", "thinking") and (thought := part.get("reasoning", text)) is not None:
+            thoughts.append(as_text(thought))
         elif kind == "text" and isinstance(text, str):
             blocks.append({"type": "text", "text": text})
         elif kind in ("blob", "uri"):
@@ -64,7 +64,7 @@ def plain_text(instructions: Any) -> Any:
     return from_parts("system", parts)[-1]["content"] if needs_converting(parts) else instructions
 
 
-def chat_call(call: Json) -> Json:
+def chat_call(call: Json, position: int) -> Json:
     """A call with no id gets one from what it asks, so that it has the same one in every step."""
     if "custom" in call:
         return {"type": "function"} | call
@@ -77,7 +77,7 @@ def chat_call(call: Json) -> Json:
         rest = {name: value for name, value in (call | target).items() if value and name not in _CALL_FIELDS}
         call = {"id": _call_id(call), "type": "function", "function": function} | rest
     if not call.get("id"):
-        asked = f"{function.get('name')} {canonical_arguments(function['arguments'])}"
+        asked = f"{position} {function.get('name')} {canonical_arguments(function['arguments'])}"
         call = call | {"id": f"call_{zlib.crc32(asked.encode(errors='replace')):08x}"}
     return {"type": "function"} | call
 

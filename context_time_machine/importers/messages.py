@@ -12,7 +12,7 @@ from context_time_machine.records.jsonio import Json
 ROLES = ("system", "developer", "user", "assistant", "tool", "tool_result", "function")
 
 _OTHER_ROLE_NAMES = {
-    **dict.fromkeys(("ai", "gpt", "model", "bot", "chatbot", "agent"), "assistant"),
+    **dict.fromkeys(("ai", "gpt", "chatgpt", "model", "bot", "chatbot", "agent"), "assistant"),
     "human": "user",
     "toolresult": "tool_result",
     **dict.fromkeys(("observation", "ipython", "function_response"), "tool"),
@@ -76,7 +76,7 @@ def read_message(logged: Any) -> list[Json]:
     message |= {name: value for name, value in fields.items() if value and name not in _ABOUT_THE_REPLY}
     calls = embedded(message.get("tool_calls"))
     if calls and calls == dicts(calls):
-        message["tool_calls"] = list(map(chat_call, calls))
+        message["tool_calls"] = [chat_call(call, position) for position, call in enumerate(calls)]
         if isinstance(content := message["content"], list):
             # LangChain keeps the provider's own form of each call too.
             message["content"] = [

@@ -37,7 +37,7 @@ _LABEL = re.compile(
     r"(?:^|_)(?:ids?|at|ts|by)$|id$|(?:type|kind|role|name|model|agent|status|state|phase|reason|signature)$|time|date"
 )
 _HOLDS_MORE = re.compile(
-    r"^(?:tool|function|parts$|results?$|outputs?$|observation|images$|files$|contextitems)|attach|calls?$"
+    r"^(?:tool|function|parts$|results?$|outputs?$|observation|images$|file|contextitems)|attach|calls?$"
 )
 _CUTS_HISTORY = re.compile(r"^is_?(?:compact_?)?summary|^condense|truncation")
 _CALL_OR_RESULT = re.compile(
@@ -156,6 +156,9 @@ def _listed(names: Set[str]) -> str:
 def _unread_fields(item: Json) -> Iterator[tuple[str, bool]]:
     """Each field whose words the message does not show, and whether the model may have been given them."""
     unread = [name for name in item if name not in _READ and name not in _BESIDE and not _LABEL.search(name)]
+    if item.get("role") == "assistant" and "error" in unread:
+        # It tells why the call gave no reply.
+        unread.remove("error")
     if not unread:
         return
     shown = "\n".join(part.render() for said in FAMILIES["chat"].read_item(item) for part in said.parts)

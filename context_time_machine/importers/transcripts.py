@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from context_time_machine.errors import BadInput
 from context_time_machine.importers.messages import (
     ROLES,
     NotAMessage,
@@ -46,6 +47,8 @@ def read_messages(
         for item in map(calls.linked, _understood(source, value, place)):
             if item.get("role", "user") not in ROLES:
                 stranger = stranger or (item["role"], place)
+                if "call" in item["role"]:
+                    raise _unknown_role(source, item["role"], place)
                 source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
             elif stranger and not is_reply(item):
                 raise _unknown_role(source, *stranger)
@@ -86,7 +89,7 @@ def _understood(source: Source, logged: Any, place: str) -> list[Json]:
     return items
 
 
-def _unknown_role(source: Source, role: str, place: str) -> Exception:
+def _unknown_role(source: Source, role: str, place: str) -> BadInput:
     return source.error(
         place, f"has the role {role!r:.40}, which may be the model's; use system, user, assistant or tool"
     )

@@ -74,7 +74,7 @@ def test_many_runs_need_load_all():
     path = write_lines("set.jsonl", [{"messages": chat(n), "reward": n} for n in (1, 2, 2)])
     sessions = tm.SessionLoader().load_all(path)
     assert [(each.name, each.turn_count, each.metadata) for each in sessions] == [
-        (f"set-{number}", n, {"reward": n}) for number, n in enumerate((1, 2, 2), 1)
+        ("q0", n, {"reward": n}) for n in (1, 2, 2)
     ]
     assert len({each.session_id for each in sessions}) == 3
     with pytest.raises(ValueError, match=r"holds 3 runs.*load_all"):

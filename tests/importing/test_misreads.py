@@ -218,6 +218,28 @@ def test_a_reply_logged_in_another_family_than_its_plain_request():
     assert (texts(turn.reply), turn.total_tokens) == ([ANSWER], 9)
 
 
+@pytest.mark.parametrize("reply", [{"response": ANSWER}, {"choices": [{"message": ANSWERS}]}])
+def test_a_reply_beside_the_messages(reply):
+    assert texts(tm.load({"messages": [ASKS]} | reply).turn(1).reply) == [ANSWER]
+
+
+def test_a_chat_of_agents_that_all_have_the_users_role_is_refused():
+    with pytest.raises(BadInput, match="several named speakers and no reply"):
+        tm.load([said("user", QUESTION, name="buyer"), said("user", ANSWER, name="clerk")])
+
+
+def test_a_reply_that_opens_the_file_and_one_that_failed():
+    first, second = tm.load([ANSWERS, ASKS, said("assistant", "", error="Too many requests")]).turns
+    assert (first.provenance, second.provenance) == ("unlogged", "reconstructed")
+    assert second.error == "Error: Too many requests"
+
+
+def test_two_equal_calls_with_no_ids_are_two_tool_runs():
+    asks = said("assistant", "", tool_calls=[{"function": {"name": "roll", "arguments": {}}}] * 2)
+    session = tm.load([ASKS, asks, said("tool", "3"), said("tool", "5")])
+    assert [run.result for run in session.tool_runs] == ["3", "5"]
+
+
 def renamed(value, rng):
     """With about one name in twelve changed to one that no format has."""
     if isinstance(value, list):

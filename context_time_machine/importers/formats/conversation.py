@@ -73,19 +73,38 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
     found = read_messages(source, entries)
     # A holder's messages are in memory already.
     logged: list[Logged] | Spooled[Logged] = list(found) if holder else Spooled(source.scratch, found)
-    body = as_dict(holder.get("response"))
-    usual = wire.api_of_body(body) or ("anthropic" if holder.get("system") else "chat")
-    # A request may be logged with its reply.
-    replied = read_output(body).items if wire.api_of_body(body) or "candidates" in body else []
-    logged.extend(Logged(item, {"extra": {"response": body}}, None) for item in replied)
+    _check_speakers(source, logged)
+    response = _response(holder, is_awaited=bool(logged) and not is_reply(logged[-1].item))
+    replied = read_output(response).items
+    logged.extend(Logged(item, {"extra": {"response": response}}, None) for item in replied)
+    usual = wire.api_of_body(response) or ("anthropic" if holder.get("system") else "chat")
     api = wire.api_of((each.item for each in logged), usual)
     model = holder.get("model_id") or holder.get("model") or holder.get("modelId")
     parameters, opening = wire.request_parts(api, holder, model)
-    metadata = about(holder, _READ_ELSEWHERE | parameters.keys() | ({"response"} if replied else set()))
+    metadata = about(
+        holder, _READ_ELSEWHERE | parameters.keys() | ({"response", "choices"} if replied else set())
+    )
     happenings = _happenings(source, api, parameters, opening, logged)
     return Run(
         happenings=happenings, name=_name(holder), metadata=metadata, outcome=_outcome(holder, metadata)
     )
+
+
+def _check_speakers(source: Source, logged: Sequence[Logged]) -> None:
+    """Some logs of several agents give every message the role `user`."""
+    if not any(is_reply(message.item) for message in logged):
+        names = {as_text(item.get("name")) for item, _, _ in logged if item.get("role") == "user"}
+        if len(names - {""}) > 1:
+            problem = "has several named speakers and no reply; give the model's messages the role assistant"
+            raise source.error("the conversation", problem)
+
+
+def _response(holder: Json, *, is_awaited: bool) -> Any:
+    """A request may be logged with its reply. Only a provider's whole one can follow a prefilled reply."""
+    if is_awaited and "choices" in holder and wire.api_of_body(holder):
+        return {name: holder[name] for name in ("id", "model", "choices", "usage") if name in holder}
+    response = holder.get("response")
+    return response if is_awaited or wire.api_of_body(response) else None
 
 
 def _outcome(holder: Json, metadata: Json) -> Outcome | None:
@@ -110,7 +129,9 @@ def _happenings(
     history, tools, latest = source.histories.empty, ToolUses(api, source.scratch), None
 
     def next_step() -> Step:
-        return Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest, facts=facts)
+        # A model was given something, even where the file begins with its reply.
+        known = facts if history.length else LogFacts(lacks_history=True)
+        return Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest, facts=known)
 
     is_answered = True
     for group in _by_reply(api, fitted()):
@@ -150,7 +171,10 @@ def _answer(step: Step, group: list[Logged]) -> Step:
         step.reply = wire.reply_body(step.api, [each.item for each in group], finish_reason)
     counted = (usage_in(body), usage_in(beside), *map(read_counts, counts_in(beside)))
     step.usage, step.ended = next(filter(None, counted), None), group[-1].time
-    if model := body.get("model") or beside.get("model") or beside.get("model_name"):
+    if not any(item.get("content") or item.get("tool_calls") for item, _, _ in group):
+        step.error = as_text(beside.get("error") or None) or None
+    holders = (body, beside, as_dict(beside.get("usage")))
+    if model := next(filter(None, (holder.get("model") for holder in holders)), beside.get("model_name")):
         step.parameters = step.parameters | {"model": as_text(model)}
     return step
 
