@@ -60,7 +60,7 @@ def misread_in(item: Json) -> str | None:
     if calls != dicts(calls):
         return "has `tool_calls` that are not a list of calls"
     for call in calls:
-        if not as_dict(call.get("function") or call.get("custom")).get("name"):
+        if as_dict(call.get("function") or call.get("custom")).get("name") is None:
             return "has a tool call with no `name`"
         for name in call.keys() - {"id", "type", "function", "custom", "index"}:
             if _HOLDS_MORE.search(name.lower()) or "arg" in name.lower() or "param" in name.lower():
@@ -125,7 +125,7 @@ def _in_block(block: Json, *, is_data: bool) -> str | None:
     if kind == "thinking" and not block.get("thinking") and (block.get("text") or block.get("content")):
         return _lacking(block, "thinking", {"type"})
     if kind == "tool_use":
-        if not block.get("name"):
+        if block.get("name") is None:
             return _lacking(block, "name", {"type"})
         rest = {name for name, value in block.items() if isinstance(value, dict) or "arg" in name}
         return _lacking(block, "input", {"type"}) if "input" not in block and rest - _BESIDE else None

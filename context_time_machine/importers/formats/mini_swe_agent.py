@@ -234,6 +234,8 @@ def _command_run(command: _Command, message: _Message) -> ToolUse:
         _, has_tag, rest = text.partition("</returncode>\n<output>\n")
         output = rest.rpartition("</output>")[0] if has_tag else text
         problem = "timed out" if stated is None and "timed out and has been killed" in text else None
+    if isinstance(code, str) and re.fullmatch(r"-?\d{1,9}", code):
+        code = int(code)
     run = _tool_use(command, code, output)
     run.error = as_text(problem) or (f"exit code {code}" if code else None)
     run.ended = message.time if command.is_alone else None
