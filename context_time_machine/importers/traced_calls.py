@@ -25,8 +25,12 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text, dic
 from context_time_machine.records.jsonio import Json
 
 _LISTS = ("messages", "input", "contents", "prompts", "prompt")
-# JSON that did not parse, as an exporter's limit on an attribute's length leaves it.
-_CUT_MESSAGES = re.compile(r'[\[\s]+\{\s*"(role|parts|content|lc)"|\{\s*"(messages|model|role|contents)"')
+# Messages that did not parse: JSON that a limit on its length has cut, or Python's own spelling of them.
+_CUT_MESSAGES = re.compile(
+    r"""[\[\s]+(\{\s*["'](role|parts|content|lc)["']|\w*(Message|Content)\w*\()"""
+    r"""|\{\s*["'](messages|model|role|contents)["']"""
+)
+_NOTHING = ("null", "None", "undefined")
 # What tracers log in place of text that they were told to hide, or found too long.
 _PLACEHOLDERS = frozenset(
     {"__REDACTED__", "[REDACTED]", "<elided>", "redacted-by-litellm", "[Filtered]"}
@@ -64,7 +68,7 @@ def read_input(logged: Any) -> Asked:
     value = embedded(logged)
     if as_dict(value).keys() == {"args", "kwargs"}:
         value = value["kwargs"] or value
-    if value in _EMPTY:
+    if value in _EMPTY or value in _NOTHING:
         return Asked()
     if isinstance(value, str) and _CUT_MESSAGES.match(value):
         return Asked([{"role": "user", "content": value}])

@@ -223,6 +223,13 @@ def test_a_reply_beside_the_messages(reply):
     assert texts(tm.load({"messages": [ASKS]} | reply).turn(1).reply) == [ANSWER]
 
 
+def test_a_reply_beside_the_messages_is_checked_too():
+    holder = {"messages": [ASKS], "response": {"role": "assistant", "parts": [UI_PART]}}
+    for data in (holder, {"turns": [holder]}):
+        with pytest.raises(BadInput, match=r"the response.* has a part of the type 'tool-countStock'"):
+            tm.load(data)
+
+
 def test_a_chat_of_agents_that_all_have_the_users_role_is_refused():
     with pytest.raises(BadInput, match="several named speakers and no reply"):
         tm.load([said("user", QUESTION, name="buyer"), said("user", ANSWER, name="clerk")])

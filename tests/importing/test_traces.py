@@ -223,7 +223,15 @@ def test_a_reply_in_json_is_kept_whole(reply):
     assert texts(tm.load(generation(output=reply)).turn(1).reply) == [reply]
 
 
-@pytest.mark.parametrize("logged", ['{"prompt": "q", "document": "the text"}', json.dumps(SENT)[:50]])
+@pytest.mark.parametrize(
+    "logged",
+    [
+        '{"prompt": "q", "document": "the text"}',
+        json.dumps(SENT)[:50],
+        repr(SENT),
+        "[HumanMessage(content='q')]",
+    ],
+)
 def test_input_that_is_not_messages_is_kept_whole_and_the_context_unknown(logged):
     turn = tm.load(generation(input=logged)).turn(1)
     assert (texts(turn.messages), turn.has_unknown_history) == ([logged], True)

@@ -75,7 +75,10 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
     logged: list[Logged] | Spooled[Logged] = list(found) if holder else Spooled(source.scratch, found)
     _check_speakers(source, logged)
     response = _response(holder, is_awaited=bool(logged) and not is_reply(logged[-1].item))
-    replied = read_output(response).items
+    answered = read_output(response)
+    if answered.problem:
+        raise source.error("the response", answered.problem)
+    replied = answered.items
     logged.extend(Logged(item, {"extra": {"response": response}}, None) for item in replied)
     usual = wire.api_of_body(response) or ("anthropic" if holder.get("system") else "chat")
     api = wire.api_of((each.item for each in logged), usual)

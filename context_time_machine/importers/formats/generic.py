@@ -229,6 +229,8 @@ def _steps(
         if is_delta:
             histories[turn.agent] = history.plus(reply)
         logged = read_output(fields.get("response"))
+        if logged.problem:
+            raise source.error(f"the response of turn {turn.number}", logged.problem)
         given = [wire.fitted(api, item) for item in logged.items]
         said = (
             reply or given or (_reply_in(turns[following].items(api), items, is_delta) if following else [])
