@@ -19,19 +19,14 @@ from context_time_machine.importers.formats import (
 )
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.run import Happening as Happening
+from context_time_machine.importers.producers import naming_the_producer, producer_of
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.run import Step as Step
 from context_time_machine.importers.source import Source
 from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import Contents as Contents
 from context_time_machine.records.memory import Import
-from context_time_machine.records.metadata import Metadata as Metadata
 from context_time_machine.records.reader import Record
-from context_time_machine.records.spool import LazySequence as LazySequence
 from context_time_machine.records.spool import Spool
-from context_time_machine.records.spool import Spooled as Spooled
 
 ENTRY_POINTS = "context_time_machine.importers"
 
@@ -60,7 +55,11 @@ def import_runs(
         if turns or model:
             raise BadInput(f"{source.label} is an exported record; leave out the turns and the model")
         return [bundle.unpack(each, source.label) for each in exports]
-    format, importer = _named(format) if format else _detected(source)
+    if format:
+        format, importer = _named(format)
+    else:
+        with naming_the_producer(source):
+            format, importer = _detected(source)
     runs, unanswered = FileRuns(source, format), 0
     try:
         for run in (run for each in importer.read(source) for run in _as_runs(each, source)):
@@ -146,9 +145,15 @@ def _detected(source: Source) -> tuple[str, Importer]:
         if may_be_json:
             raise
         problem = "is not JSON" if source.head.strip() else "is empty"
-        raise NotALog(str(error), f"{source.label} {problem}") from None
-    raise NotALog(
+        raise _unrecognised(source, str(error), problem) from None
+    raise _unrecognised(
+        source,
         f"{source.label} is in no format that can be imported ({', '.join([*BUILT_IN, *plugins])}); "
         "give `messages` or `turns`, or name one with --format",
-        f"{source.label} is in no format that can be imported",
+        "is in no format that can be imported",
     )
+
+
+def _unrecognised(source: Source, message: str, problem: str) -> BadInput:
+    """A known program's log is worth more than a mention among the files that are no logs."""
+    return BadInput(message) if producer_of(source) else NotALog(message, f"{source.label} {problem}")

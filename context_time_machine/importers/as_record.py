@@ -50,6 +50,8 @@ def as_record(
             layout.add_remark(happening)
     contents, times, now = layout.contents, layout.times, time.time()
     contents.started, ended = min(times, default=now), max(times, default=now)
+    if run.prompt:
+        contents.prompt_offset = contents.spool.put(run.prompt)
     layout.totals.steps, layout.totals.events = len(contents.steps), len(contents.events)
     # As it will be read back, since a log may give a score such as NaN.
     outcome = read_outcome(run.outcome.to_dict() if run.outcome else None)
@@ -67,7 +69,7 @@ def as_record(
         recorder=__version__,
         source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata, "model": model},
     )
-    return metadata, contents, Identity(run.id, run.name, is_timed=bool(times))
+    return metadata, contents, Identity(run.id, run.name, is_timed=bool(times), has_prompt=bool(run.prompt))
 
 
 class _Layout:
@@ -139,6 +141,8 @@ class _Layout:
         timing: Json = {"duration": 0, "untimed": True}
         if what.started is not None and what.ended is not None and what.ended >= what.started:
             timing = {"duration": round(what.ended - what.started, 6)}
+        elif what.duration is not None:
+            timing = {"duration": round(what.duration, 6)}
         outcome = {"outcome": "error", "error": _error(what.error)} if what.error else {"outcome": "complete"}
         self._add(type, what.ended, {"call": call, **outcome, **timing, **fields})
 

@@ -64,7 +64,8 @@ class FileRuns(LazySequence[Import]):
         if identity.name and not is_made_by_a_machine(identity.name):
             return identity.name, "log"
         is_only_a_number = len(self) > 1 and not identity.id
-        if self._format == "livecontext" or (means_something(in_file) and not is_only_a_number):
+        is_telling = means_something(in_file) and not is_only_a_number and not identity.has_prompt
+        if self._format == "livecontext" or is_telling:
             return in_file, "file"
         # Masked even while it is not stored, since a fork takes its name from this.
         title = title_of(Redactor(b"").mask(contents.prompt))

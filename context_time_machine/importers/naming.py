@@ -32,7 +32,7 @@ def stem_of(path: PurePath) -> str:
 
 
 def is_made_by_a_machine(name: str) -> bool:
-    return bool(_MADE_BY_A_MACHINE.search(name[:_LONGEST_NAME]))
+    return " " not in name.strip() and bool(_MADE_BY_A_MACHINE.search(name[:_LONGEST_NAME]))
 
 
 def means_something(name: str) -> bool:

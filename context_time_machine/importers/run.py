@@ -18,6 +18,8 @@ class LoggedCall:
     agent: str | None = None
     started: float | None = None
     ended: float | None = None
+    # For a log that gives a call's seconds, but not its start and end.
+    duration: float | None = None
     error: str | None = None
 
 
@@ -61,6 +63,8 @@ class Run:
     # The file's own id and name for the run.
     id: str | None = None
     name: str | None = None
+    # What the user first typed, whole, where the log tells that from the other messages. It names the run.
+    prompt: str | None = None
     metadata: Json = field(default_factory=dict)
     error: str | None = None
     outcome: Outcome | None = None

@@ -225,7 +225,7 @@ class StoredImports:
             theirs = self._unmarked.gist(stored.id)
             if theirs.is_within(arrival.gist) or is_unchanged_since(stored, run, self._redactor):
                 found.append(Match(stored, Relation.OUTDATED))
-            elif arrival.gist.is_within(theirs):
+            elif arrival.gist.stops_short_of(theirs):
                 found.append(Match(stored, Relation.LONGER))
             elif theirs.shares_a_call_with(arrival.gist):
                 found.append(Match(stored, Relation.OUTDATED))

@@ -8,6 +8,7 @@ from context_time_machine.records.import_facts import latest_of, names_of, sourc
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.titles import without_number
 
 
 class StoredNames:
@@ -45,7 +46,7 @@ class StoredNames:
     def distinct(self, forms: Sequence[Metadata], title: str) -> str:
         """Runs that open alike are numbered."""
         for stored in forms:
-            if title in (stored.name, stored.name.rpartition(" (")[0]):
+            if title in (stored.name, without_number(stored.name)):
                 return stored.name
         if title in self._taken:
             return self._first_free(title, "{} ({})", 2)

@@ -25,15 +25,21 @@ class Gist(NamedTuple):
     # The first prompt, as far as its first mask.
     prompt: str
     is_prompt_whole: bool
-    # Hashes of the replies' words and calls that hold no mask, alone and with the reply's id and time.
+    # Hashes of the replies' words and calls that hold no mask.
     said: frozenset[int]
-    calls: frozenset[int]
+    # The same, each with the time of its step, and those of the last step that has any.
+    timed: frozenset[int]
+    timed_last: frozenset[int]
 
     def is_within(self, other: "Gist") -> bool:
         return self.opens_like(other) and self.said <= other.said
 
+    def stops_short_of(self, other: "Gist") -> bool:
+        """It may also have fewer replies because those that a fork inherited are no longer counted."""
+        return self.is_within(other) and not other.timed_last <= self.timed
+
     def shares_a_call_with(self, other: "Gist") -> bool:
-        return self.opens_like(other) and not self.calls.isdisjoint(other.calls)
+        return self.opens_like(other) and not self.timed.isdisjoint(other.timed)
 
     def opens_like(self, other: "Gist") -> bool:
         shorter, longer = sorted((self, other), key=lambda gist: len(gist.prompt))
@@ -42,19 +48,20 @@ class Gist(NamedTuple):
         )
 
 
-_UNREADABLE = Gist("\0", True, frozenset([0]), frozenset())
+_UNREADABLE = Gist("\0", True, frozenset([0]), frozenset(), frozenset())
 
 
 def gist_of(record: Record) -> Gist:
-    said, calls = set[int](), set[int]()
+    said, timed, timed_last = set[int](), set[int](), frozenset[int]()
     for *_, call in record.attempts.values():
         body, family = as_dict(parse_body(record.response_body(call))), FAMILIES[call.start.fields["api"]]
         texts = (part.text for message in family.read_reply(body).utterances for part in message.parts)
         hashes = {hash(text.strip()) for text in texts if text.strip() and not MASK.search(text)}
         said.update(hashes)
-        calls.update(hash((as_text(body["id"]), call.start.time, text)) for text in hashes if "id" in body)
+        timed_last = frozenset(hash((call.start.time, text)) for text in hashes) or timed_last
+        timed.update(timed_last)
     prompt, *after_masks = MASK.split(opening_prompt(record), 1)
-    return Gist(prompt, not after_masks, frozenset(said), frozenset(calls))
+    return Gist(prompt, not after_masks, frozenset(said), frozenset(timed), timed_last)
 
 
 def is_unchanged_since(stored: Metadata, run: Import, redactor: Redactor) -> bool:

@@ -69,6 +69,8 @@ class Identity(NamedTuple):
     id: str | None
     name: str | None
     is_timed: bool
+    # Whether the log says which message the user first typed.
+    has_prompt: bool
     # The real path of its file, or an upload's name. A pipe has neither.
     file: str | None = None
 

@@ -10,6 +10,7 @@ LONGEST = 60
 # What a harness puts before the user's words, such as <environment_context>…</environment_context>.
 _TAGGED_OPENING = re.compile(r"\s*<([A-Za-z][\w-]{0,60})(?:\s[^<>]{0,200})?>.*?</\1>", re.DOTALL)
 _TAG = re.compile(r"</?[A-Za-z][\w-]{0,60}(?:\s[^<>]{0,200})?>")
+_NUMBER = re.compile(r" \(\d{1,9}\)$")
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # Controls, direction overrides and halves of an emoji. The two joiners are part of how words are spelled.
 _UNSHOWN_CATEGORIES, _JOINERS = ("Cc", "Cf", "Cs", "Zl", "Zp"), "\u200c\u200d"
@@ -35,6 +36,11 @@ def title_of(masked_prompt: str) -> str:
     start = title[:LONGEST]
     start = (_LAST_ASCII_WORD.sub("", start) if start[-1].isascii() else start[:-1]).rstrip()
     return start and f"{start}…"
+
+
+def without_number(name: str) -> str:
+    """Runs with the same title are numbered from `(2)`."""
+    return _NUMBER.sub("", name)
 
 
 def on_one_line(text: str) -> str:

@@ -196,6 +196,20 @@ def test_records_of_another_reading_are_replaced(name):
     assert [tm.load(id).turn_count for id in old] == [1, 2]
 
 
+def test_a_reading_that_counts_fewer_of_the_first_calls_is_no_shorter_copy():
+    def replies(*seconds):
+        asked = {"messages": [said("user", "Go")]}
+        listed = [
+            asked | {"timestamp": 1e9 + at, "response": said("assistant", f"at {at}")} for at in seconds
+        ]
+        return write_json("fork.json", {"turns": listed})
+
+    as_the_release_stored_it(store(replies(1, 2, 3), turns="snapshots"))
+    assert store(replies(1, 2), turns="snapshots").is_new is False
+    own = store(replies(2, 3), turns="snapshots")
+    assert listed() == [(own.id, 2)]
+
+
 def test_an_unchanged_file_is_one_run_however_it_was_misread():
     path = transcript(4)
     misread = store([said("user", "Nothing like it")])

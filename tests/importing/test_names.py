@@ -6,7 +6,7 @@ import pytest
 
 import context_time_machine as tm
 from tests.support import sdks
-from tests.support.logs import call, chat, result, write_json, write_lines
+from tests.support.logs import call, chat, claude_line, codex_says, result, write_json, write_lines
 from tests.support.records import as_json, record_requests, said, timemachine
 
 UUID = "1af7fc5e-8455-4414-9ccd-011d40f70b2a"
@@ -64,6 +64,14 @@ def test_no_part_of_a_secret_is_in_a_name():
 def test_nor_is_a_part_of_what_an_export_masks(format):
     assert "Margaret" in name_of(asked("word " * 10 + "Margaret Hamilton"))
     assert "Marg" not in tm.export("last", "out", format=format, redact=["Margaret Hamilton"]).read_text()
+
+
+@pytest.mark.parametrize("words", range(4, 20, 3))
+def test_nor_is_a_part_of_a_secret_in_a_coding_agents_prompt(words):
+    prompt = "word " * words + sdks.KEY
+    claude = [claude_line("u", None, "user", prompt), claude_line("a", "u", "assistant", "Yes")]
+    codex = [codex_says("user", prompt), codex_says("assistant", "Yes")]
+    assert all(sdks.KEY[:4] not in name_of(lines) for lines in (claude, codex))
 
 
 def test_runs_with_the_same_opening_are_numbered():

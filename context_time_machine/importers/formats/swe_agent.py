@@ -286,5 +286,8 @@ def _tool_use(step: Json, reply: _Entry | None, agent: str) -> Iterator[ToolUse]
             name=function["name"],
             arguments=embedded(function["arguments"]),
             result=step.get("observation"),
+            duration=seconds
+            if isinstance(seconds := step.get("execution_time"), float) and 0 < seconds < 1e9
+            else None,
             agent=agent,
         )

@@ -1,6 +1,5 @@
 """The list of records: forks and children under their parents, and each variant's samples on one line."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -8,13 +7,13 @@ from rich.text import Text
 
 from context_time_machine.records.families import Group, family_tree
 from context_time_machine.records.store import RecordSummary
+from context_time_machine.records.titles import without_number
 from context_time_machine.replay.views.text import ADDED, CHANGED, DIM, REMOVED, Piece, line, table
 from context_time_machine.replay.wording import plural, seconds, squeeze
 
 _STATUS_STYLES = {"completed": ADDED, "recording": "cyan", "incomplete": CHANGED}
 VERDICT_STYLES = {"passed": ADDED, "failed": REMOVED, "unknown": ""}
 _OUTCOME_ROOM = 16
-_NUMBER = re.compile(r" \(\d{1,9}\)$")
 _DEEPEST_INDENT = 6
 _MOST_REMARKS = 5
 
@@ -64,8 +63,8 @@ def _name(record: RecordSummary, room: int) -> str:
         " (child)" if record.spawned_by and not record.parent else " (replaced)" * bool(record.replaced_by)
     )
     # The number is all that tells apart runs with the same opening.
-    name, number = _NUMBER.sub("", record.name), _NUMBER.search(record.name)
-    label = f"{number[0] if number else ''}{label}"
+    name = without_number(record.name)
+    label = record.name.removeprefix(name) + label
     return squeeze(name, max(2, room - len(label))) + label
 
 
