@@ -9,7 +9,7 @@ from context_time_machine.records.memory import Contents, Identity, Import
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.spool import LazySequence, Spooled
-from context_time_machine.records.titles import title_of
+from context_time_machine.records.titles import on_one_line, title_of
 
 
 class FileRuns(LazySequence[Import]):
@@ -62,7 +62,7 @@ class FileRuns(LazySequence[Import]):
     def _name(self, identity: Identity, in_file: str, contents: Contents) -> tuple[str, NamedBy]:
         """`in_file` is the file's name, or what tells the run from the file's others."""
         if identity.name and not is_made_by_a_machine(identity.name):
-            return identity.name, "log"
+            return on_one_line(identity.name), "log"
         is_only_a_number = len(self) > 1 and not identity.id
         is_telling = means_something(in_file) and not is_only_a_number and not identity.has_prompt
         if self._format == "livecontext" or is_telling:

@@ -11,7 +11,6 @@ from context_time_machine.providers.content import flatten, readable
 from context_time_machine.providers.shapes import as_text
 
 _FAILED = "The call failed: "
-_LONGEST_TITLE = 60
 
 
 class LeftOut:
@@ -41,11 +40,6 @@ def has_prose(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(has_prose, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and (" " in value.strip() or not value.isascii())
-
-
-def title(text: Any) -> str | None:
-    words = " ".join(as_text(text).split())
-    return words[: _LONGEST_TITLE - 1].rstrip() + "…" if len(words) > _LONGEST_TITLE else words or None
 
 
 def by_time(logs: Iterable[Iterable[Happening]]) -> Iterator[Happening]:

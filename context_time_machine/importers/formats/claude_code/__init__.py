@@ -43,7 +43,7 @@ def _run(source: Source, entries: Sequence[Entry]) -> Run:
     tree = Tree(source.histories, index)
     logs = [tree.add_file(source, entries)]
     run = Run(happenings=[], metadata=_about(entries), error=agent_logs.last_failure(logs[0]))
-    run.name = agent_logs.title(_title(entries, index) or _first_prompt(index))
+    run.name, run.prompt = _title(entries, index).strip() or None, _first_prompt(index)
     session, sessions = _session_ids(source.path, entries, index)
     is_main = any(fields.get("isSidechain") is False for fields, _ in entries)
     agent = "" if is_main else next(iter(index.read_agents), "")

@@ -47,7 +47,7 @@ def read(source: Source) -> Iterator[Run]:
             )
         run.notes += left_out.notes()
         run.id = main.header.run_id or None
-        run.name = agent_logs.title(rollouts.title(main.header.id) or main.title)
+        run.name, run.prompt = rollouts.title(main.header.id) or main.title or None, main.prompt
         run.error = agent_logs.last_failure(main.logged)
         run.happenings = agent_logs.by_time(thread.logged for thread in waiting)
         run.metadata = {name: value for name, value in main.about.items() if "instructions" not in name}

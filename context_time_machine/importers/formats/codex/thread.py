@@ -43,7 +43,7 @@ class Thread:
         self.logged: Spooled[Happening] = Spooled(source.scratch)
         self.spawned: set[str] = set()
         self.reviews = 0
-        self.title = ""
+        self.title = self.prompt = ""
         self.ended: float | None = None
         self._source, self._left_out = source, left_out
         instructions = as_dict(about.get("base_instructions")).get("text") or about.get("instructions")
@@ -147,7 +147,7 @@ class Thread:
         self._conversation.add(self._as_given(item, metadata))
         if not self._is_own:
             return
-        self.title = self.title or items.typed_text(item)
+        self.prompt = self.prompt or items.typed_text(item)
         if item.get("role") == "user" or kind == "agent_message":
             self._said.append((self._conversation.state.history, time))
         self.logged.extend(self._tools.finished_by(item, time, self.agent))
