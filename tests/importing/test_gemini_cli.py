@@ -84,6 +84,11 @@ def test_a_compression_that_is_not_logged_shows_in_the_counts(tokens, context, u
     assert (contexts_of(session)[2], lacking(session)) == (context or said, unknown)
 
 
+def test_a_saved_chat_is_a_plain_conversation():
+    history = [{"role": role, "parts": [{"text": text}]} for role, text in (("user", "q"), ("model", "a"))]
+    assert contexts_of(tm.load({"history": history})) == [["q"]]
+
+
 def test_a_sub_agent_is_read_from_the_folder_of_the_session():
     call = gemini_call("c", "found", agentId="x", args={"agent_name": "scout"})
     lines = [

@@ -58,6 +58,12 @@ def test_an_old_trajectory_had_the_default_processor_unless_its_counts_deny_it(t
     assert (contexts_of(session)[-1][3], lacking(session)) == (third, unknown)
 
 
+def test_a_tag_keeps_or_removes_an_observation_whatever_its_age():
+    log = swe_trajectory(4, {"type": "last_n_observations", "n": 1})
+    log["history"][3]["tags"], log["history"][7]["tags"] = ["keep_output"], ["remove_output"]
+    assert contexts_of(tm.load(log))[-1][3::2] == ["o0\nmore", OMITTED, OMITTED]
+
+
 def test_a_demonstration_is_no_call_and_each_attempt_is_a_run():
     log = swe_trajectory(1)
     log["history"].insert(1, said("assistant", "like this", is_demo=True, agent="primary"))

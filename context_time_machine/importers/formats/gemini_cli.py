@@ -26,12 +26,17 @@ _ABOUT = ("sessionId", "projectHash", "startTime", "kind", "summary", "directori
 
 def recognises(source: Source) -> bool:
     return any(
-        _is_header(fields) or any(record.get("type") == "gemini" for record in _records_in(fields))
+        _is_header(fields)
+        or _is_saved_chat(fields)
+        or any(record.get("type") == "gemini" for record in _records_in(fields))
         for fields in first_objects(source)
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[Run | Json]:
+    if any(map(_is_saved_chat, first_objects(source))):
+        yield from ({"messages": fields.get("history")} for fields, _ in source.objects())
+        return
     for session in _sessions(source):
         sessions = _with_sub_agents(source, session)
         about = session.about
@@ -242,6 +247,11 @@ class _Session:
 
 def _is_header(fields: Json) -> bool:
     return {"sessionId", "projectHash"} <= fields.keys()
+
+
+def _is_saved_chat(fields: Json) -> bool:
+    """What `/chat save` writes: a plain conversation in the shapes of Gemini's API."""
+    return any(item.get("role") == "model" and "parts" in item for item in dicts(fields.get("history")))
 
 
 def _records_in(fields: Json) -> list[Json]:

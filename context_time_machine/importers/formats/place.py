@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.errors import BadInput
 from context_time_machine.importers.source import Source
+from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 
@@ -58,6 +59,11 @@ class Place(NamedTuple):
         if not isinstance(value := holder.get(name), str):
             raise self.error(f"has no text as its `{name}`; mend or remove it")
         return value
+
+    def number(self, value: Any, name: str) -> int:
+        if not (count := whole(value)) and value not in (0, "0"):
+            raise self.error(f"has no whole number as its `{name}`; mend or remove it")
+        return count
 
     def time(self, value: Any) -> float | None:
         return self.source.time(value, self.where or "the start")

@@ -130,12 +130,12 @@ class Sample:
         if event.get("input_refs") is None:
             return self._messages(event.get("input"), place, "message")
         given = []
-        for bounds in as_list(event["input_refs"]) or [event["input_refs"]] * bool(event["input_refs"]):
-            match bounds:
-                case [int(start), int(end)] if 0 <= start <= end <= len(self._pool):
-                    given += self._pool[start:end]
-                case _:
-                    raise place.error("refers to messages that its sample lacks; export the log again")
+        refs = event["input_refs"]
+        for bounds in refs if isinstance(refs, list) else [refs]:
+            ends = [place.number(end, "input_refs") for end in as_list(bounds)]
+            if len(ends) != 2 or not ends[0] <= ends[1] <= len(self._pool):
+                raise place.error("refers to messages that its sample lacks; export the log again")
+            given += self._pool[slice(*ends)]
         return given
 
     def _parameters(self, event: Json, place: Place) -> Json:

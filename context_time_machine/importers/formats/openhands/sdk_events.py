@@ -205,7 +205,7 @@ class SdkLog:
 
         kept = list(filter(is_kept, keys))
         if has_summary:
-            kept.insert(whole(event["summary_offset"]), position)
+            kept.insert(self._events[position][1].number(event["summary_offset"], "summary_offset"), position)
         return kept
 
     def _aside(self, event: Json, time: float | None) -> Iterator[Happening]:

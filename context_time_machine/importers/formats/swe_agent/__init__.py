@@ -1,20 +1,21 @@
 """SWE-agent's trajectories. Newer ones log each step's `query`, and older ones only a `history`."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any, NamedTuple
 
 from context_time_machine.importers.documents import embedded
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
+from context_time_machine.importers.formats.swe_agent.history import ElidedHistory, Entry, read_entries
 from context_time_machine.importers.formats.transcript import Transcript
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
 from context_time_machine.importers.source import Source
 from context_time_machine.importers.usage import whole
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.log_facts import LogFacts
@@ -23,9 +24,14 @@ from context_time_machine.records.outcome import Outcome
 # SWE-agent writes this in the model's name when it gives up.
 _EXIT = re.compile(r"Exit(ing)? due to ")
 _CRASHES = re.compile(r"exit_(error|api|environment_error)|early_exit")
+_LAST_N = "last_n_observations"
 _WORDS_UNCHANGED = ("default", "cache_control", "tag_tool_call_observations")
 # Before version 1, a trajectory did not name its history processor. The default kept this many observations.
 _KEPT_BY_DEFAULT = 5
+_ASSUMED_DEFAULT = (
+    "The log does not name its history processor, so SWE-agent's default is assumed: only the last "
+    f"{_KEPT_BY_DEFAULT} observations are shown, and whether a step saw the others is unknown."
+)
 # Prompts of code and prose have more than this.
 _FEWEST_CHARACTERS_PER_TOKEN = 2.8
 
@@ -50,24 +56,10 @@ def read(source: Source) -> Iterator[Run]:
             yield run
 
 
-class _Entry(NamedTuple):
-    logged: Json
-    message: Json
-
-    @property
-    def is_reply(self) -> bool:
-        return self.message["role"] == "assistant" and not self.logged.get("is_demo")
-
-    @property
-    def is_observation(self) -> bool:
-        unlabelled = "observation" if self.message["role"] in ("user", "tool") else None
-        return self.logged.get("message_type", unlabelled) == "observation" and not self.logged.get("is_demo")
-
-
 class _Trajectory:
     def __init__(self, fields: Json, place: Place, agent: Json, notes: list[str]) -> None:
         self._place, self._notes = place, notes
-        self._history = _entries(fields.get("history"), place, "history item")
+        self._history = read_entries(fields.get("history"), place, "history item")
         self._steps = list(place.objects(fields.get("trajectory"), "step"))
         self._totals = as_dict(as_dict(fields.get("info")).get("model_stats"))
         self._model = as_dict(agent.get("model"))
@@ -93,7 +85,7 @@ class _Trajectory:
             text = place.text(step, "response")
             kept = replies.pop() if replies and _is_reply_of(replies[-1], step) else None
             if _has_query(step):
-                transcript.show([entry.message for entry in _entries(step["query"], place, "message")])
+                transcript.show([entry.message for entry in read_entries(step["query"], place, "message")])
                 yield self._call(transcript, kept.message if kept else chat.assistant([text]))
                 yield from _tool_use(step, kept, MAIN) if kept or not self._history else ()
             elif _EXIT.match(text):
@@ -103,45 +95,48 @@ class _Trajectory:
 
     def _from_history(self) -> Iterator[Happening]:
         # Version 1.0 logs the processed history after each step. Its replies say which step is given it next.
-        logged = (_entries(step.get("messages"), place, "message") for step, place in self._steps)
+        logged = (read_entries(step.get("messages"), place, "message") for step, place in self._steps)
         processed = {sum(entry.is_reply for entry in entries): entries for entries in logged if entries}
         is_assumed = not processed and self._is_before_version_1 and not self._was_sent_whole()
         is_known = bool(processed or self._processors or is_assumed)
-        steps = [step for step, _ in self._steps]
-        histories: dict[str, list[_Entry]] = {}
-        replies = 0
+        histories = defaultdict[str, ElidedHistory](lambda: self._new_history(is_assumed=is_assumed))
+        steps, replies = deque(step for step, _ in self._steps), 0
         for entry in self._history:
-            earlier = histories.setdefault(agent := self._agent(entry), [])
+            earlier = histories[agent := self._agent(entry)]
             if entry.is_reply and _EXIT.match(text := flatten(entry.message["content"])):
                 yield Remark(text=text)
             elif entry.is_reply:
                 facts = replace(self._facts, is_rebuilt=replies not in processed, only_grows=not is_known)
                 if replies in processed:
-                    messages = [one.message for one in processed[replies]]
-                elif is_assumed:
-                    messages = self._as_by_default(earlier)
-                    facts = replace(facts, lacks_history=messages != [one.message for one in earlier])
+                    messages = [given.message for given in processed[replies]]
                 else:
-                    messages = self._processed(earlier)
+                    self._check_processors(replies)
+                    messages = list(earlier.messages)
+                if is_assumed and earlier.has_elided:
+                    facts = replace(facts, lacks_history=True)
+                    self._notes[:] = [_ASSUMED_DEFAULT]
                 (transcript := self._transcript(agent, facts)).show(messages)
                 yield self._call(transcript, entry.message)
-                if (
-                    at := next((n for n, step in enumerate(steps) if _is_reply_of(entry, step)), None)
-                ) is not None:
-                    yield from _tool_use(steps[at], entry, agent)
-                    del steps[: at + 1]
+                yield from _tool_use(_take_step(steps, entry), entry, agent)
             replies += entry.is_reply
-            earlier.append(entry)
+            earlier.add(entry)
 
-    def _as_by_default(self, entries: list[_Entry]) -> list[Json]:
-        messages = _last_observations(entries, {"n": _KEPT_BY_DEFAULT}, "Old output omitted ({} lines)")
-        note = (
-            "The log does not name its history processor, so SWE-agent's default is assumed: only the last "
-            f"{_KEPT_BY_DEFAULT} observations are shown, and whether a step saw the others is unknown."
+    def _new_history(self, *, is_assumed: bool) -> ElidedHistory:
+        if is_assumed:
+            return ElidedHistory({"n": _KEPT_BY_DEFAULT}, "Old output omitted ({} lines)")
+        settings = next(
+            (processor for processor in self._processors if processor.get("type") == _LAST_N), None
         )
-        if messages != entries and note not in self._notes:
-            self._notes.append(note)
-        return [entry.message for entry in messages]
+        return ElidedHistory(settings, "Old environment output: ({} lines omitted)")
+
+    def _check_processors(self, replies: int) -> None:
+        """None of them changes the first step's messages."""
+        for kind in (processor.get("type") for processor in self._processors if replies):
+            if kind not in (_LAST_N, *_WORDS_UNCHANGED):
+                raise self._place.error(
+                    f"lacks the messages that its history processor {as_text(kind)[:60]!r} made, so what the "
+                    "model saw cannot be shown; newer versions of SWE-agent log them"
+                )
 
     def _was_sent_whole(self) -> bool:
         """Whether the run's count of input tokens is too large for a history without its old observations."""
@@ -155,19 +150,7 @@ class _Trajectory:
             sent += (sizes[at] - omitted) * entry.is_reply
         return whole(self._totals.get("tokens_sent")) * _FEWEST_CHARACTERS_PER_TOKEN > sent
 
-    def _processed(self, entries: list[_Entry]) -> list[Json]:
-        for processor in self._processors:
-            kind = processor.get("type")
-            if kind == "last_n_observations":
-                entries = _last_observations(entries, processor, "Old environment output: ({} lines omitted)")
-            elif kind not in _WORDS_UNCHANGED and any(entry.is_reply for entry in entries):
-                raise self._place.error(
-                    f"lacks the messages that its history processor {as_text(kind)[:60]!r} made, so what the "
-                    "model saw cannot be shown; SWE-agent 1.1 and later log them"
-                )
-        return [entry.message for entry in entries]
-
-    def _agent(self, entry: _Entry) -> str:
+    def _agent(self, entry: Entry) -> str:
         name = entry.logged.get("agent")
         is_first = entry.logged.get("is_demo") or name in (None, self._history[0].logged.get("agent"))
         return MAIN if is_first else as_text(name)
@@ -217,66 +200,19 @@ def _has_query(step: Json) -> bool:
     return step.get("query") not in (None, [], [{}])
 
 
-def _is_reply_of(entry: _Entry, step: Json) -> bool:
+def _is_reply_of(entry: Entry, step: Json) -> bool:
     action = as_text(entry.logged.get("action", step.get("action")))
     is_same_action = action.strip() == as_text(step.get("action")).strip()
     return is_same_action and flatten(entry.message["content"]) == step.get("response")
 
 
-def _entries(logged: Any, place: Place, noun: str) -> list[_Entry]:
-    return [_Entry(item, _message(item, within)) for item, within in place.objects(logged, noun)]
+def _take_step(steps: deque[Json], reply: Entry) -> Json:
+    """Those before it were replies that the history did not keep."""
+    skipped = next((at for at, step in enumerate(steps) if _is_reply_of(reply, step)), None)
+    return {} if skipped is None else [steps.popleft() for _ in range(skipped + 1)][-1]
 
 
-def _message(item: Json, place: Place) -> Json:
-    role, content = item.get("role"), item.get("content")
-    if role not in ("system", "user", "assistant", "tool"):
-        raise place.unknown("role", role)
-    if isinstance(content, list):
-        blocks = [_block(block, within) for block, within in place.objects(content, "block")]
-    else:
-        blocks = [] if content is None and item.get("tool_calls") else [place.text(item, "content")]
-    if role == "tool":
-        return chat.tool_result(
-            next(iter(as_list(item.get("tool_call_ids"))), item.get("tool_call_id")), blocks
-        )
-    if role != "assistant":
-        return chat.message(role, blocks)
-    calls = [
-        chat.tool_call(call.get("id"), function.get("name"), function.get("arguments"))
-        for call, within in place.objects(item.get("tool_calls"), "tool call")
-        for function in [within.object(call.get("function"), "function")]
-    ]
-    thinking = "\n".join(as_text(block.get("thinking")) for block in dicts(item.get("thinking_blocks")))
-    return chat.assistant(blocks, calls, thinking)
-
-
-def _block(block: Json, place: Place) -> chat.Block:
-    """Without its cache mark, which moves at every step."""
-    if block.get("type") == "text":
-        return place.text(block, "text")
-    if block.get("type") == "image_url":
-        return chat.media("image", as_dict(block.get("image_url")).get("url"))
-    raise place.unknown("block type", block.get("type"))
-
-
-def _last_observations(entries: list[_Entry], settings: Json, stand_in: str) -> list[_Entry]:
-    """The first observation is the task, and stays."""
-    positions = [at for at, entry in enumerate(entries) if entry.is_observation]
-    period = whole(settings.get("polling")) or 1
-    old = set(positions[1 : max(0, len(positions) // period * period - whole(settings.get("n")))])
-    always = as_list(settings.get("always_keep_output_for_tags", ["keep_output"]))
-    never = as_list(settings.get("always_remove_output_for_tags", ["remove_output"]))
-    shown = list(entries)
-    for at in positions:
-        logged, message = entries[at]
-        tags = as_list(logged.get("tags"))
-        if any(tag in never for tag in tags) or (at in old and not any(tag in always for tag in tags)):
-            lines = len(flatten(message["content"]).splitlines())
-            shown[at] = _Entry(logged, message | {"content": stand_in.format(lines)})
-    return shown
-
-
-def _tool_use(step: Json, reply: _Entry | None, agent: str) -> Iterator[ToolUse]:
+def _tool_use(step: Json, reply: Entry | None, agent: str) -> Iterator[ToolUse]:
     if action := as_text(step.get("action")).strip():
         calls = reply.message.get("tool_calls") if reply else None
         function: Json = (
