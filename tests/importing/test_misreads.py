@@ -7,7 +7,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.errors import BadInput
-from tests.support.logs import call, result, texts, write_json
+from tests.support.logs import call, result, texts, write_json, write_lines
 from tests.support.records import said
 
 QUESTION, FOUND, ANSWER = "How many lamps are left?", "14 lamps are on the shelf.", "There are fourteen."
@@ -300,6 +300,19 @@ PRODUCED = {
 def test_a_refusal_names_the_producer(producer):
     with pytest.raises(BadInput, match=f"It looks like .*{producer}"):
         tm.SessionLoader().load(write_json("log.json", PRODUCED[producer]), format="raw_conversation")
+
+
+def test_the_producer_is_named_when_no_format_fits(tmp_path):
+    (tmp_path / "history.md").write_text(
+        f"\n# aider chat started at 2026-03-14 12:00:00\n\n#### {QUESTION}\n"
+    )
+    for path, producer in [
+        (tmp_path / "history.md", "an Aider chat history"),
+        (write_json("conversations.json", PRODUCED["a ChatGPT export"]), "a ChatGPT export"),
+        (write_lines("agent.jsonl", NOT_UNDERSTOOD["cursor"][0] * 2), "a Cursor agent transcript"),
+    ]:
+        with pytest.raises(BadInput, match=f"It looks like {producer}"):
+            tm.load(path)
 
 
 def test_other_programs_real_logs_are_not_taken_for_conversations(public_data):
