@@ -21,6 +21,8 @@ _PRODUCERS: list[tuple[str, str | None, tuple[str, ...]]] = [
     ("an ATIF trajectory", "atif", (r'"schema_version"\s*:\s*"ATIF',)),
     ("an OpenHands event log", "openhands", _fields("llm_message|tool_call_metadata", "source")),
     ("an OpenCode session", "opencode", _fields("sessionID", "messageID", "parts")),
+    ("Gemini CLI's streamed output", None, (r'"type"\s*:\s*"init"', r'"model"\s*:\s*"(?:auto|gemini)')),
+    ("OpenCode's streamed output", None, (r'"type"\s*:\s*"step_start"', *_fields("sessionID"))),
     ("an Amp thread", None, (r'"id"\s*:\s*"T-', *_fields("messageId"))),
     ("the chat panel's log of Cline or Roo Code", None, (r'"type"\s*:\s*"say"', *_fields("ts"))),
     (

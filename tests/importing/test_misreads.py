@@ -279,6 +279,8 @@ PRODUCED = {
         "projectHash": "p",
         "messages": NOT_UNDERSTOOD["gemini cli"][0],
     },
+    "Gemini CLI's streamed output": [{"type": "init", "session_id": "s", "model": "gemini-2.5-pro"}],
+    "OpenCode's streamed output": [{"type": "step_start", "sessionID": "s"}],
     "Cline or Roo Code": [{"ts": 1, "type": "say", "say": "text", "text": QUESTION}],
     "a Continue session": {"sessionId": "s", "history": [{"message": ASKS, "contextItems": []}]},
     "a GitHub Copilot chat": {
