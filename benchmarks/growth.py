@@ -105,7 +105,9 @@ def _costs(shape: str, steps: int, store: str) -> dict[str, float]:
 
 def figures(quick: bool) -> Iterator[Figure]:
     sizes = (4, 16) if quick else (1000, 4000)
-    for shape in list(SHAPES)[: 1 if quick else None]:
+    # A history that is rewritten at each step is read whole each time, before any command sees it.
+    timed = [shape for shape in SHAPES if shape != "a passing reminder"]
+    for shape in timed[: 1 if quick else None]:
         with tempfile.TemporaryDirectory() as store:
             small, large = (_costs(shape, steps, store) for steps in sizes)
         for name, cost in small.items():

@@ -35,6 +35,8 @@ class Conversation(Set[int]):
     def __le__(self, other: Set[object]) -> bool:
         if isinstance(other, Conversation) and other.order is self.order:
             return len(self) <= len(other)
+        if isinstance(other, Conversation) and len(other) == len(other.order):
+            return all(map(other.order.__contains__, self))
         return super().__le__(other)
 
     def count_shared(self, other: "Conversation") -> int:

@@ -58,6 +58,7 @@ class ProfileRow(Row):
     first_eviction: int | None
     evictions: int
     compactions: int
+    is_cost_partial: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

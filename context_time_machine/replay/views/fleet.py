@@ -142,9 +142,9 @@ def _details(result: Retention) -> Iterator[str]:
 def _spending(rows: list[ProfileRow]) -> str:
     sent, made = sum(each.input_tokens for each in rows), sum(each.output_tokens for each in rows)
     costs = [each.cost for each in rows if each.cost is not None]
-    unpriced = sum(bool(each.unpriced_steps) for each in rows)
-    cost = dollars(sum(costs) if costs else None)
-    caveat = f" ({plural(unpriced, 'run')} with unpriced steps)" if costs and unpriced else ""
+    partial = sum(row.is_cost_partial or bool(row.unpriced_steps) for row in rows) if costs else 0
+    cost = "at least " * bool(partial) + dollars(sum(costs) if costs else None)
+    caveat = f" ({plural(partial, 'run')} with unpriced calls)" if partial else ""
     return f"In all: {sent:,} tokens in, {made:,} out; cost {cost}{caveat}."
 
 

@@ -1463,8 +1463,11 @@ export interface components {
             turn_count: number;
             /** Format */
             format: string;
+            outcome: components["schemas"]["Outcome"] | null;
             /** Is New */
             is_new: boolean;
+            /** Is Updated */
+            is_updated: boolean;
             /** Notes */
             notes: string[];
             /** Model */
@@ -1488,8 +1491,11 @@ export interface components {
             turn_count: number;
             /** Format */
             format: string;
+            outcome: components["schemas"]["Outcome"] | null;
             /** Is New */
             is_new: boolean;
+            /** Is Updated */
+            is_updated: boolean;
             /** Notes */
             notes: string[];
         };
@@ -1718,6 +1724,10 @@ export interface components {
             output_tokens: number;
             /** Total Cost */
             total_cost: number | null;
+            /** Is Cost Partial */
+            is_cost_partial: boolean;
+            /** Cost Notes */
+            cost_notes: string[];
             /** Unpriced Turns */
             unpriced_turns: number[];
             /** Cache Misses */
@@ -1880,6 +1890,8 @@ export interface components {
             cost: number | null;
             /** Cost Source */
             cost_source: string;
+            /** Cost Notes */
+            cost_notes: string[];
             /** Turn */
             turn: number;
             /** Tokens Added */
@@ -2002,6 +2014,7 @@ export interface operations {
                 format?: string | null;
                 turns?: ("deltas" | "snapshots") | null;
                 model?: string | null;
+                name?: string | null;
                 /** @description JSON text, in place of a body. */
                 data?: string | null;
             };
@@ -2044,6 +2057,7 @@ export interface operations {
                 format?: string | null;
                 turns?: ("deltas" | "snapshots") | null;
                 model?: string | null;
+                name?: string | null;
                 /** @description JSON text, in place of a body. */
                 data?: string | null;
             };

@@ -133,7 +133,11 @@ export function SessionsView({ route }: { route: Route }) {
         )}
         {upload.data && first && (
           <Notice level="note">
-            {upload.data.some((each) => each.is_new) ? "Imported " : "Already imported: "}
+            {upload.data.some((run) => run.is_new && !run.is_updated)
+              ? "Imported "
+              : upload.data.some((run) => run.is_updated)
+                ? "Updated "
+                : "Already imported: "}
             <a href={sessionHref(first.session_id)}>{first.name}</a>
             {upload.data.length > 1 && ` and ${plural(upload.data.length - 1, "other run")}`}.{" "}
             <Sentence text={first.notes.join(" ")} />
