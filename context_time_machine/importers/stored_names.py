@@ -35,7 +35,7 @@ class StoredNames:
         """Returns whether its prompt is yet to name it. A record that grows keeps its name."""
         source = source_of(metadata)
         others = [name for form in (metadata, *forms) for name in _lasting_names(form)]
-        needs_title = source["named_by"] == "prompt"
+        needs_title: bool = source["named_by"] == "prompt"
         if name := self.users_name(forms, redactor):
             metadata.name, source["named_by"], needs_title = name, "user", False
         elif grown and (named_by := source_of(grown).get("named_by")):

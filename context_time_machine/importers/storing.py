@@ -63,6 +63,7 @@ class _Storer:
         self._names = StoredNames((metadata.name for metadata in records), name, is_one_run=is_one_run)
         self._imports = StoredImports(records, staging, redactor)
         self._had = set(self._imports.by_id)
+        self._first_files: dict[str, Path] = {}
         self.rows: dict[str, Stored] = {}
 
     def add_import(self, run: Import, file: RunsOfFile) -> None:
@@ -100,7 +101,11 @@ class _Storer:
                 settings.notes += self._about_other_form(match, settings)
         notes = [*map(settings.redactor.mask, listed_in_source(run.metadata, "notes")), *settings.notes]
         is_updated = is_new and any(match.stored.id in self._had for match in forms)
+        first_file = self._first_files.setdefault(stored.id, run.path)
         self._add_row(stored, notes, is_new=is_new, is_updated=is_updated)
+        if first_file != run.path:
+            both = f"{first_file} and {run.path} hold the same run, which is stored once."
+            self.rows[stored.id].notes.append(settings.redactor.mask(both))
 
     def add_export(self, export: Record) -> None:
         """It is stored as it is, so any new masks go on first."""

@@ -95,7 +95,8 @@ def test_a_shorter_copy_from_elsewhere_changes_nothing():
 
 
 def test_copies_in_one_load_give_one_row():
-    assert store(transcript(2, name="a"), transcript(6, name="b"), transcript(4, name="c")).steps == 3
+    row = store(transcript(2, name="a"), transcript(6, name="b"), transcript(4, name="c"))
+    assert row.steps == 3 and "/c hold the same run" in row.notes[-1]
 
 
 def test_what_the_user_set_stays():
