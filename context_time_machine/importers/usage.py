@@ -50,6 +50,13 @@ def read_counts(
     given, made = named.get("input_tokens", 0), named.get("output_tokens", 0)
     given += named.get("input_tool_tokens", 0)
     cached = named.get("cache_read_tokens", 0) + named.get("cache_write_tokens", 0)
+    if (
+        "prompt_tokens" in counts
+        and not cache_is_apart
+        and named.get("cache_read_tokens", 0) <= given < cached
+    ):
+        # Some versions of LiteLLM count the cache's reads within the input, but not its writes.
+        given += named["cache_write_tokens"]
     reasoning = named.get("output_reasoning_tokens", 0)
     # Gemini, which alone speaks of thoughts, leaves them out of its output.
     likely = (cached > given, reasoning > made or any("thoughts" in name for name in counts))

@@ -87,6 +87,12 @@ def test_every_spelling_gives_the_same_counts():
         )
 
 
+def test_cache_reads_are_not_counted_twice_where_only_the_writes_are_apart():
+    counts = {"prompt_tokens": 3006, "completion_tokens": 10, "total_tokens": 3016}
+    counts |= {"cache_read_input_tokens": 3000, "cache_creation_input_tokens": 200}
+    assert usage_in({"usage": counts}) == Usage(3206, 10, 3000, 200)
+
+
 def test_gemini_counts_its_thoughts_and_its_tools_apart():
     counts = {"promptTokenCount": 900, "candidatesTokenCount": 50, "thoughtsTokenCount": 20}
     counts |= {"cachedContentTokenCount": 400, "toolUsePromptTokenCount": 100}
