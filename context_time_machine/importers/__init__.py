@@ -29,6 +29,7 @@ from context_time_machine.records.reader import Record
 from context_time_machine.records.spool import Spool
 
 ENTRY_POINTS = "context_time_machine.importers"
+_TAR_MARK_AT = 257
 
 
 class NotALog(BadInput):
@@ -135,6 +136,8 @@ def _detected(source: Source) -> tuple[str, Importer]:
         except Exception as error:
             source.note(f"The {name} importer is broken, and was passed over: {error!r}.")
     source.forget_whole()
+    if source.head[_TAR_MARK_AT:].startswith((b"ustar\0", b"ustar  \0")):
+        raise NotALog(f"{source.label} is a tar archive; unpack it, and load the folder")
     # Outside the `try`, since a file that cannot be read or unpacked may well be a log.
     may_be_json = source.opens_like_json
     try:

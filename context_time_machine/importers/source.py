@@ -286,6 +286,8 @@ class Source:
             raise BadInput(f"the data is not JSON: {error}") from None
 
     def _check(self, path: Path) -> None:
+        if self._given == "":
+            raise BadInput("the path is empty; give a file or a folder")
         if os.path.isdir(path):
             raise BadInput(f"{self.label} is a folder; give a file in it")
         if not os.path.exists(path):

@@ -3,6 +3,7 @@
 import gzip
 import lzma
 import random
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,13 @@ def test_the_limit_on_size_is_for_the_unpacked_bytes(compress, monkeypatch):
     for opening in (b'{"messages": "', b""):
         with pytest.raises(tm.TimeMachineError, match="larger than the limit"):
             tm.load(written("bomb.z", compress(opening + b"a" * (8 << 20))))
+
+
+def test_a_tar_archive_is_named():
+    with tarfile.open("logs.tgz", "w:gz") as archive:
+        archive.add(write_json("run.json", chat(1)))
+    with pytest.raises(tm.TimeMachineError, match="is a tar archive"):
+        tm.load("logs.tgz")
 
 
 def test_another_compression_is_named():

@@ -130,3 +130,24 @@ def test_it_survives_export_and_load():
     path = tm.export("run", "run.json")
     (stored,) = tm.SessionLoader().store(path, dir="other")
     assert tm.load(stored.path).outcome == tm.load(path).outcome == Outcome(passed=False, label="for ACCT-7")
+
+
+def test_an_export_brings_its_outcome_to_a_record_that_has_none():
+    run = run_named("run")
+    tm.SessionLoader().store(tm.export("run", "before.json"), dir="other")
+    tm.outcome(run, passed=True)
+    (stored,) = tm.SessionLoader().store(tm.export("run", "after.json"), dir="other")
+    assert (stored.id, tm.load(stored.path).outcome) == (run.id, Outcome(passed=True))
+
+
+def test_an_export_masks_a_label():
+    run_named("run", label="for ACCT-7")
+    assert "ACCT" not in tm.export("run", "run.json", redact=[r"ACCT-\d+"]).read_text()
+
+
+def test_tau_bench_lists_its_failures_and_a_users_outcome_outlasts_a_load(public_data):
+    first, *_ = tm.SessionLoader().store(public_data / "tau_bench")
+    assert [len(tm.sessions(outcome=word)) for word in ("failed", "passed")] == [69, 31]
+    tm.outcome(first, clear=True)
+    again, *_ = tm.SessionLoader().store(public_data / "tau_bench")
+    assert (again.id, again.is_new, again.outcome) == (first.id, False, None)

@@ -74,6 +74,7 @@ def _course(session: Session, profile: TokenProfile, agent: str, opening: list[M
         output_tokens=profile.output_tokens,
         cost=None if profile.total_cost is None else round(profile.total_cost, 8),
         unpriced_steps=len(profile.unpriced_turns),
+        is_cost_partial=profile.is_cost_partial,
         first_eviction=min(profile.eviction_turns, default=None),
         evictions=len(profile.eviction_turns),
         compactions=len(profile.compaction_turns),
