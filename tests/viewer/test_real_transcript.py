@@ -16,7 +16,7 @@ def test_it_is_dropped_on_an_empty_store_and_opened(public_data, page, visit):
     expect(page.get_by_role("alert")).to_contain_text("notes.txt")
     drop_file(page, path.name, path.read_text())
     expect(page.locator(".session-line").last).to_contain_text(re.compile("from claude code.*170 steps"))
-    link(page, path.stem).first.click()
+    link(page, tm.load("last").name).first.click()
     shows_step(page, 170)
 
 
