@@ -34,6 +34,8 @@ class Step(LoggedCall):
     usage: Usage | None = None
     # Only where the file has its own numbers.
     number: int | None = None
+    # The log's own id for the call, such as its span's.
+    id: str | None = None
     facts: LogFacts = field(default_factory=LogFacts)
 
 
@@ -63,6 +65,8 @@ class Run:
     # The file's own id and name for the run.
     id: str | None = None
     name: str | None = None
+    # The ids of the sessions whose text it may share, as a fork does its original's. They share their masks.
+    kin: list[str] = field(default_factory=list)
     # What the user first typed, whole, where the log tells that from the other messages. It names the run.
     prompt: str | None = None
     metadata: Json = field(default_factory=dict)
