@@ -315,3 +315,12 @@ def test_a_window_of_one_exchange_loses_it_even_to_a_look_alike():
         for n in range(3)
     ]
     assert profile_of({"turns": [{"messages": each} for each in turns]}).eviction_turns == [1, 2]
+
+
+def test_a_step_that_was_never_sent_is_in_no_total():
+    answered = profile_of(chat(1))
+    asked_again = profile_of([*chat(1), said("user", "And then?")])
+    assert len(asked_again.per_turn_stats) == 2 and asked_again.input_tokens == answered.input_tokens > 0
+    # A file of turns need not have the replies to its calls.
+    turns = profile_of({"turns": [{"messages": [said("user", "q", token_count=7)]}]})
+    assert turns.input_tokens == 7

@@ -77,6 +77,13 @@ def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
             yield Cost(None, "unknown", (f"no price for the calls to /{path[1]}",))
 
 
+def was_sent(turn: Turn, session: Session) -> bool:
+    """A transcript that ends in a question has a step for what the model would have been given next."""
+    log = turn.context.log
+    is_only_prepared = log and log.is_rebuilt and turn.status == "unanswered" and turn.usage is None
+    return not is_only_prepared or _was_answered(turn, session)
+
+
 def _was_answered(turn: Turn, session: Session) -> bool:
     """Otherwise a call with no reply failed or was never made, and cost nothing."""
     omits_replies = turn.status == "unanswered" and session.source_format in _TURN_LOGS
