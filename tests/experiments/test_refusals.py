@@ -56,7 +56,25 @@ def test_a_comparison_starts_no_other_fork_after_such_a_refusal(provider, refusa
     record_eviction(provider)
     provider.model = lambda request: refusal
     report = tm.compare("run", 2, direct=True, samples=3, yes=True, concurrency=1)
-    assert [variant.errors for variant in report.variants] == [1]
+    assert [variant.errors for variant in report.variants] == [1] and len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("refusal", "sends"),
+    [
+        (failure(429, TOO_LARGE), 1),
+        (failure(429, TOO_LARGE, **{"x-should-retry": "true"}), 1),
+        (failure(500, **{"x-should-retry": "false"}), 1),
+        (failure(400, **{"x-should-retry": "true"}), 2),
+        (failure(429, "Slow down."), 2),
+    ],
+)
+def test_a_direct_fork_sends_again_only_what_may_yet_be_answered(api, provider, refusal, sends):
+    record_eviction(provider, api)
+    provider.queue(refusal)
+    report = tm.fork("run", step=2).run_direct()
+    assert (len(provider.requests), TOO_LARGE in str(report.error)) == (sends, TOO_LARGE in str(refusal))
+    assert report.status == ("completed" if sends == 2 else "failed")
 
 
 def test_the_advisor_is_left_out_so_a_cap_on_cost_can_hold(provider):

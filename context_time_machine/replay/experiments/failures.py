@@ -13,6 +13,7 @@ from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import parse_body
 from context_time_machine.replay.experiments.checks import Reply
+from context_time_machine.replay.forking.connection import never_fits
 from context_time_machine.replay.live.account import Stop
 
 BROKE_OFF = "the reply broke off before its end"
@@ -20,8 +21,6 @@ BROKE_OFF = "the reply broke off before its end"
 _UNFINISHED = (None, "in_progress", "queued", "error", "failed", "cancelled")
 _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit balance", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
-# OpenAI's 429 for one request that exceeds a whole minute's allowance. No wait mends it.
-_NEVER_FITS = re.compile(r"request (?:is )?too large", re.IGNORECASE)
 
 
 class Failure(NamedTuple):
@@ -37,7 +36,7 @@ def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> F
     """`status` is None if no whole reply arrived."""
     should_retry = headers.get("x-should-retry")
     is_busy = status in (429, 529)
-    if status == 429 and _NEVER_FITS.search(message):
+    if never_fits(status, message):
         return Failure("rejected", message)
     if should_retry != "true":
         if status in (401, 402, 403, 404, 405) or _NO_CREDIT.search(message):

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -38,6 +39,7 @@ from context_time_machine.replay.live.transport import MeteredTransport
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 # Making a client changes the environment for a moment.
 _OPENING = threading.Lock()
+_TOO_LARGE = re.compile(r"request (?:is )?too large", re.IGNORECASE)
 
 
 class ReplyFailed(Exception):
@@ -115,8 +117,9 @@ class Connection:
             client = stand_in.connected() if target.is_stand_in else _client_for(target)
             self._client: Any = self._open.enter_context(client)
         self._options = {"max_retries": 0} if meter else {}
+        http: Any = self._client._client
+        http.event_hooks["response"].append(_forbid_a_hopeless_retry)
         if meter:
-            http: Any = self._client._client
             endpoint = Endpoint(target.api, generates=True)
             pick = http._transport_for_url
             http._transport_for_url = lambda url: MeteredTransport(meter, pick(url), endpoint)
@@ -139,6 +142,19 @@ class Connection:
 
     def close(self) -> None:
         self._open.close()
+
+
+def never_fits(status: int | None, message: str) -> bool:
+    """OpenAI's 429 for one request that exceeds a whole minute's allowance. No wait mends it."""
+    return status == 429 and bool(_TOO_LARGE.search(message))
+
+
+def _forbid_a_hopeless_retry(response: Any) -> None:
+    """The SDKs try every 429 again, unless this header says not to."""
+    if response.status_code == 429:
+        response.read()
+        if never_fits(response.status_code, response.text):
+            response.headers["x-should-retry"] = "false"
 
 
 def _client_for(target: Target) -> Any:
