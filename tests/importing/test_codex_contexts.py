@@ -89,12 +89,8 @@ def test_a_call_that_was_cut_off_is_answered_as_codex_answers_it():
     assert "The turn was aborted: interrupted" in shell(session, "search interrupted")
 
 
-def test_a_rollback_takes_a_turns_context_and_its_compaction_with_it():
-    opening = [
-        event("task_started"),
-        COMPACTED,
-        says("user", "<environment_context>new</environment_context>"),
-    ]
+def test_a_rollback_takes_a_turns_context_with_it():
+    opening = [event("task_started"), says("user", "<environment_context>new</environment_context>")]
     second = [
         *opening,
         says("user", "<my_notes> q1"),
@@ -103,6 +99,40 @@ def test_a_rollback_takes_a_turns_context_and_its_compaction_with_it():
     ]
     again = [event("thread_rolled_back", num_turns=1), says("user", "q2"), says("assistant", "a2")]
     assert contexts_of(tm.load([*HEADER, *FIRST, *second, *again]))[2] == ["rules", "q0", "a0", "q2"]
+
+
+def exchange(number):
+    return [event("task_started"), says("user", f"q{number}"), says("assistant", f"a{number}")]
+
+
+def undo(turns):
+    return event("thread_rolled_back", num_turns=turns)
+
+
+REVIEW = [event("task_started"), says("user", "<user_action>review"), says("assistant", "one bug")]
+
+
+@pytest.mark.parametrize(
+    ("between", "kept", "is_unknown"),
+    [
+        ([COMPACTED, *exchange(1), *exchange(2), undo(1)], ["q0", SUMMARY, "q1", "a1"], False),
+        (
+            [COMPACTED, *REVIEW, *exchange(1), undo(1)],
+            ["q0", SUMMARY, "<user_action>review", "one bug"],
+            False,
+        ),
+        ([*REVIEW, undo(1)], ["q0", "a0"], False),
+        ([*exchange(1), COMPACTED, *exchange(2), undo(2)], [], True),
+        ([*exchange(1), *exchange(2), COMPACTED, undo(1), undo(1)], [], True),
+        ([event("task_started"), COMPACTED, *exchange(1)[1:], undo(1)], [], True),
+        ([COMPACTED, *exchange(1), *REVIEW, undo(1)], ["q1", "a1"], True),
+        ([COMPACTED, *exchange(1), *exchange(2), *REVIEW, undo(1), undo(1)], ["q1", "a1"], True),
+        ([*exchange(1), COMPACTED, undo(1), *exchange(2), COMPACTED], ["q0", SUMMARY], False),
+    ],
+)
+def test_a_rollback_shows_no_history_that_codex_may_have_dropped(between, kept, is_unknown):
+    last = tm.load([*HEADER, *FIRST, *between, *exchange(9)]).turns[-1]
+    assert (texts(last.messages), last.has_unknown_history) == (["rules", *kept, "q9"], is_unknown)
 
 
 def test_a_reviews_findings_are_history_and_no_call():

@@ -20,15 +20,20 @@ class State(NamedTuple):
     # Newer versions send these as items, and not beside the history.
     holds_instructions: bool = False
     holds_tools: bool = False
+    # How many compactions the log had by then, and how many of the first messages the latest one left.
+    compactions: int = 0
+    compacted_length: int = 0
 
 
 class Conversation:
     def __init__(self, histories: Histories, instructions: str) -> None:
         self.state = State(histories.empty)
         self._histories, self._instructions = histories, instructions
-        # What rolling back each turn returns to, and the same for the turn to come.
-        self._before_turns: Spooled[State] = Spooled(histories.scratch)
+        # What rolling back each turn returns to, and whether that turn is a review.
+        self._before_turns: Spooled[tuple[State, bool]] = Spooled(histories.scratch)
+        # What rolling back the turn to come returns to.
         self._settled = self.state
+        self._has_undone_review = False
         self._awaits_prompt = False
         # The calls that have no output, by id: the type and position of each, and those of earlier turns.
         self._unanswered: dict[str, tuple[str, int]] = {}
@@ -36,7 +41,8 @@ class Conversation:
 
     def add(self, item: Json) -> None:
         if items.begins_turn(item):
-            self._before_turns.append(self._settled if self._before_turns else self.state)
+            before = self._settled if self._before_turns else self.state
+            self._before_turns.append((before, items.is_review(item)))
             self._awaits_prompt = False
             self._abandoned.update(self._unanswered)
         call_id = as_text(item.get("call_id"))
@@ -72,6 +78,7 @@ class Conversation:
         return self.state
 
     def compact(self, payload: Json) -> None:
+        compactions, self._has_undone_review = self.state.compactions + 1, False
         if isinstance(kept := payload.get("replacement_history"), list):
             self.state = State(self._histories.empty)
             sent = map(items.as_sent, dicts(kept))
@@ -82,23 +89,41 @@ class Conversation:
             said = self.state.history.edited(self._if_said_by_user)
             summary = {"type": "message", "role": "user", "content": content}
             self.state = self.state._replace(history=said.plus([summary]))
+        self.state = self.state._replace(compactions=compactions, compacted_length=self.state.history.length)
         self._unanswered.clear()
         # One that made room for a prompt is part of that prompt's turn.
         if not self._awaits_prompt:
             self._settled = self.state
 
-    def roll_back(self, turns: int) -> None:
+    def roll_back(self, turns: int) -> bool:
+        """Returns whether it is sure what Codex kept.
+
+        Codex reads its rollout again from a compaction. If that is among the turns which it undoes, it
+        may lose all before it, as its version has it. It takes a review for one turn with all that precede.
+        """
+        compactions = self.state.compactions
         for _ in range(min(turns, len(self._before_turns))):
-            self.state = self._settled = self._before_turns.pop()
+            self.state, is_review = self._before_turns.pop()
+            self._has_undone_review |= is_review
+            self._settled = self.state
             self._unanswered.clear()
+        if self.state.compactions != compactions:
+            sure = []
+        elif self._has_undone_review and self.state.compacted_length:
+            sure = list(map(self._histories.value, self.state.history.held(self.state.compacted_length)))
+        else:
+            return True
+        self.state = State(self._histories.empty, lacks_history=True, compactions=compactions)
+        self._extend(sure)
+        self._settled = self.state
+        return False
 
     def _extend(self, added: list[Json]) -> None:
         state = self.state
-        self.state = State(
-            state.history.plus(added),
-            state.lacks_history,
-            state.holds_instructions or any(map(self._is_the_instructions, added)),
-            state.holds_tools or any(item.get("type") == "additional_tools" for item in added),
+        self.state = state._replace(
+            history=state.history.plus(added),
+            holds_instructions=state.holds_instructions or any(map(self._is_the_instructions, added)),
+            holds_tools=state.holds_tools or any(item.get("type") == "additional_tools" for item in added),
         )
 
     def _is_the_instructions(self, item: Json) -> bool:

@@ -229,7 +229,11 @@ class Thread:
         elif kind in ("task_complete", "turn_complete", "turn_aborted"):
             self._end_turn(kind, payload, time)
         elif kind == "thread_rolled_back":
-            self._conversation.roll_back(whole(payload.get("num_turns")))
+            if not self._conversation.roll_back(whole(payload.get("num_turns"))):
+                self._source.note(
+                    "A rollback may have made Codex drop its compacted history. "
+                    "Later steps leave that out, and are marked as lacking history."
+                )
             self._is_open = False
         elif kind == "thread_settings_applied":
             self._settings({"service_tier": None} | as_dict(payload.get("thread_settings")))
