@@ -50,6 +50,10 @@ class Asked:
     # False if the tracer logged nothing, or something that is not a list of messages.
     is_known: bool = False
     has_roles: bool = False
+    # The tracer may have left the text out of the messages that call a tool.
+    may_lack_text: bool = False
+    # Not all of it is as it was logged.
+    is_rebuilt: bool = False
     # What was not understood in a message, which is then kept as the text of its JSON.
     problem: str | None = None
 
@@ -103,7 +107,7 @@ def read_input(logged: Any) -> Asked:
         _is_withheld(item) for item in items if item.get("role") != "assistant"
     )
     items = list(map(OpenCalls().linked, _with_call_ids(items)))
-    return Asked(items, given, is_known, has_roles, problem)
+    return Asked(items, given, is_known, has_roles, problem=problem)
 
 
 def read_output(logged: Any) -> Answered:

@@ -3,7 +3,7 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Literal, NamedTuple
@@ -75,15 +75,23 @@ class _Earlier(NamedTuple):
     said: list[Json]
 
 
-def runs_of(source: Source, spans: Iterable[Span], about: Shelf[str, Json] | None = None) -> Iterator[Run]:
-    """`about` is each trace's own metadata, once all the spans have been read. It may have `scores`."""
+def runs_of(
+    source: Source,
+    spans: Iterable[Span],
+    about: Shelf[str, Json] | None = None,
+    mend: Callable[[Span], None] = lambda span: None,
+) -> Iterator[Run]:
+    """`about` is each trace's own metadata, once all the spans have been read. It may have `scores`.
+
+    By then, too, `mend` can complete a model call from the others in the file.
+    """
     scratch = source.scratch
     outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
     for positions in grouped(each.trace for each in outlines):
         trace = _Trace(Subsequence(outlines, positions), source)
         root = trace.root()
         run = Run(happenings=[], id=root.trace or None, error=root.error)
-        run.happenings = trace.happenings(run.notes)
+        run.happenings = trace.happenings(run.notes, mend)
         run.metadata = {"trace_id": root.trace, "root": root.name} | ((about and about.get(root.trace)) or {})
         if scores := [*run.metadata.get("scores", []), *root.scores]:
             run.metadata["scores"] = [{"name": name, "value": value} for name, value in scores]
@@ -145,7 +153,7 @@ class _Trace:
             next((each for each in self._order if self._parents[each] == _NONE), self._order[0])
         )
 
-    def happenings(self, notes: list[str]) -> Iterator[Happening]:
+    def happenings(self, notes: list[str], mend: Callable[[Span], None]) -> Iterator[Happening]:
         is_call = self._model_calls()
         shown = array("q", (each for each in self._order if is_call[each] or self._kinds[each] == "tool"))
         agents = [self._agent(each) for each in shown]
@@ -158,6 +166,7 @@ class _Trace:
             if span.kind == "tool":
                 yield _tool_use(span, agent)
                 continue
+            mend(span)
             previous = None if (offset := earlier.get(agent)) is None else self._scratch.get(offset)
             step, said = _step(span, agent, previous, self._source.histories.empty)
             self._note_doubts(span)
@@ -268,7 +277,7 @@ def _step(
         agent=agent,
         started=span.started,
         ended=span.ended,
-        facts=LogFacts(lacks_history=not asked.is_known),
+        facts=LogFacts(is_rebuilt=asked.is_rebuilt, lacks_history=not asked.is_known),
     )
     is_silent, has_ended = not said and own_api is None, bool(span.ended is not None or answered.usage)
     if is_silent and not has_ended:

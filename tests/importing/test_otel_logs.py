@@ -14,7 +14,7 @@ ABOUT = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o", "gen
 EVENTS = [
     ("gen_ai.system.message", {"content": "rules"}),
     ("gen_ai.user.message", {"content": "q"}),
-    ("gen_ai.assistant.message", {"tool_calls": [CALL]}),
+    ("gen_ai.assistant.message", {"content": "Hm.", "tool_calls": [CALL]}),
     ("gen_ai.tool.message", {"id": "c1", "content": "found"}),
     ("gen_ai.choice", {"index": 0, "finish_reason": "stop", "message": {"content": "a"}}),
 ]
@@ -22,12 +22,24 @@ WHOLE = {
     "gen_ai.system_instructions": [{"type": "text", "content": "rules"}],
     "gen_ai.input.messages": [
         {"role": "user", "parts": [{"type": "text", "content": "q"}]},
-        {"role": "assistant", "parts": [{"type": "tool_call", "id": "c1", "name": "look", "arguments": {}}]},
+        {
+            "role": "assistant",
+            "parts": [
+                {"type": "text", "content": "Hm."},
+                {"type": "tool_call", "id": "c1", "name": "look", "arguments": {}},
+            ],
+        },
         {"role": "tool", "parts": [{"type": "tool_call_response", "id": "c1", "response": "found"}]},
     ],
     "gen_ai.output.messages": [{"role": "assistant", "parts": [{"type": "text", "content": "a"}]}],
 }
-SEEN = [("system", "rules"), ("user", "q"), ("assistant", "look({})"), ("tool", "found"), ("assistant", "a")]
+SEEN = [
+    ("system", "rules"),
+    ("user", "q"),
+    ("assistant", "Hm.\nlook({})"),
+    ("tool", "found"),
+    ("assistant", "a"),
+]
 
 
 def wrapped(value):
@@ -127,6 +139,37 @@ def test_details_logged_at_the_start_and_at_the_end_are_one_call():
     assert [(seen(turn), turn.total_tokens) for turn in session.turns] == [(SEEN, 120)]
 
 
+def calling(text, span):
+    choice = {"message": {"tool_calls": [CALL]} | ({"content": text} if text else {})}
+    return per_message([*EVENTS[:2], ("gen_ai.choice", choice)], span=span)
+
+
+WITHOUT_TEXT = [*EVENTS[:2], ("gen_ai.assistant.message", {"tool_calls": [CALL]}), *EVENTS[3:]]
+
+
+@pytest.mark.parametrize(
+    ("replies", "shown", "provenance", "is_unknown"),
+    [
+        (["Hm."], "Hm.\nlook({})", "reconstructed", False),
+        ([None], "look({})", "recorded", False),
+        ([], "look({})", "reconstructed", True),
+        (["Hm.", "Aha."], "look({})", "reconstructed", True),
+    ],
+    ids=["it had text", "it had none", "it is not in the file", "two replies fit"],
+)
+def test_the_text_beside_a_call_comes_from_the_reply_that_made_it(replies, shown, provenance, is_unknown):
+    earlier = [logs(calling(text, f"e{number}")) for number, text in enumerate(replies)]
+    turn = load(logs(per_message(WITHOUT_TEXT, first_tick=9)), *earlier).turns[-1]
+    assert (turn.messages[2].content, turn.provenance) == (shown, provenance)
+    assert turn.has_unknown_history == is_unknown
+
+
+def test_that_reply_may_be_in_another_trace():
+    earlier = [logged | {"traceId": "u"} for logged in calling("Hm.", "e")]
+    path = write_lines("collector.jsonl", [logs(earlier + per_message(WITHOUT_TEXT, first_tick=9))])
+    assert seen(tm.SessionLoader().load_all(path)[1].turn(1)) == SEEN
+
+
 def test_with_content_capture_off_nothing_is_known():
     silent = [
         ("gen_ai.system.message", None),
@@ -178,7 +221,7 @@ def test_other_records_are_counted_and_an_evaluation_is_the_outcome():
     score = {"gen_ai.evaluation.name": "correctness", "gen_ai.evaluation.score.label": "fail"}
     others = [record("app.started"), record("gen_ai.evaluation.result", attributes=score, tick=9)]
     session = load(SPAN, logs(per_message() + others))
-    assert contexts_of(session) == [["rules", "q", "look({})", "found"]]
+    assert contexts_of(session) == [["rules", "q", "Hm.\nlook({})", "found"]]
     assert (session.notes, session.outcome.passed) == (
         ["Log records that are not GenAI events are left out: 1."],
         False,

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from context_time_machine.importers.documents import embedded
+from context_time_machine.importers.formats.otel_call_texts import CallTexts
 from context_time_machine.importers.formats.otel_logs import Logs, calls_in, records_in
 from context_time_machine.importers.formats.otel_spans import (
     DETAILS,
@@ -65,18 +66,20 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Run]:
-    return runs_of(source, _spans(source))
+    texts = CallTexts(source.scratch)
+    spans = (_span(source, raw, texts) for raw in _raw_spans(source))
+    return runs_of(source, spans, mend=texts.restore)
 
 
-def _spans(source: Source) -> Iterator[Span]:
+def _raw_spans(source: Source) -> Iterator[RawSpan]:
     logs = Logs(source)
     for holder, place in source.objects():
         found = list(map(read_span, spans_in(holder)))
         if not found and not any(records_in(holder)):
             source.note(f"There is no span or log record at {place}, which is left out.", "empty")
-        yield from (_span(source, joined) for raw in found for joined in _with_logs(raw, logs))
+        yield from (joined for raw in found for joined in _with_logs(raw, logs))
     for records in logs.without_spans():
-        yield from (_span(source, call) for call in calls_in(records))
+        yield from calls_in(records)
 
 
 def _with_logs(raw: RawSpan, logs: Logs) -> list[RawSpan]:
@@ -93,7 +96,7 @@ def _with_logs(raw: RawSpan, logs: Logs) -> list[RawSpan]:
     return [replace(raw, events=raw.events + scores), *(replace(call, attributes=asked) for call in calls)]
 
 
-def _span(source: Source, raw: RawSpan) -> Span:
+def _span(source: Source, raw: RawSpan, texts: CallTexts) -> Span:
     details = {
         name: value for event in raw.events if event.name == DETAILS for name, value in event.fields.items()
     }
@@ -129,6 +132,8 @@ def _span(source: Source, raw: RawSpan) -> Span:
         span.model = _any_of(attributes, *_MODELS)
         span.asked, span.answered = _asked(raw), _answered(raw)
         note_miscount(source, _counts(attributes), span)
+        if raw.events:
+            texts.remember(span)
     return span
 
 
@@ -155,6 +160,10 @@ def _asked(raw: RawSpan) -> Asked:
         asked, is_cut = read_input(in_one), False
     else:
         asked, is_cut = read_input(_in_events(raw, is_input=True)), raw.lacks_events
+        asked.may_lack_text = any(
+            is_input_event(name) and "tool_calls" in fields and "content" not in fields
+            for name, fields in raw.events
+        )
     asked.is_known &= not is_cut
     # An exporter cuts a span at 128 attributes, so the raw request may have more than was spelled out.
     whole = read_input(attributes.get("input.value"))
