@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +25,8 @@ from context_time_machine.user_files import user_key
 
 # A path, `-` for stdin, an open file, or the data that a JSON file would hold.
 Importable = Reference | IO[Any] | dict[str, Any] | list[Any]
+# What each of a log's own roles stands for, as in {"critic": "user"}.
+Roles = Mapping[str, str] | None
 
 
 class SessionLoader:
@@ -37,9 +39,10 @@ class SessionLoader:
         format: str | None = None,
         turns: str | None = None,
         model: str | None = None,
+        roles: Roles = None,
     ) -> Session:
         """The one run in a file. Nothing is written."""
-        records = _records(source, format, turns, model)
+        records = _records(source, format, turns, model, roles)
         if len(records) > 1:
             what = source if isinstance(source, str | os.PathLike) else "the data"
             raise BadInput(
@@ -55,9 +58,10 @@ class SessionLoader:
         format: str | None = None,
         turns: str | None = None,
         model: str | None = None,
+        roles: Roles = None,
     ) -> list[Session]:
         """Every run in a file or a folder. Nothing is written."""
-        return list(map(_session, _records(source, format, turns, model)))
+        return list(map(_session, _records(source, format, turns, model, roles)))
 
     def store(
         self,
@@ -65,6 +69,7 @@ class SessionLoader:
         format: str | None = None,
         turns: str | None = None,
         model: str | None = None,
+        roles: Roles = None,
         name: str | None = None,
         redact: Patterns = (),
         dir: Directory = None,
@@ -77,7 +82,7 @@ class SessionLoader:
         from context_time_machine.importers.storing import store_runs
 
         name, redactor = None if name is None else checked_name(name), Redactor(user_key(), redact)
-        files, passed_over = _read(sources, format, turns, model)
+        files, passed_over = _read(sources, format, turns, model, roles)
         return StoredRuns(store_runs(files, store_root(dir), redactor, name) if files else [], passed_over)
 
 
@@ -88,6 +93,7 @@ def load(
     format: str | None = None,
     turns: str | None = None,
     model: str | None = None,
+    roles: Roles = None,
     limit: int | None = None,
     strategy: Strategy | None = None,
     window: Windows = None,
@@ -96,9 +102,11 @@ def load(
     limits = Limits.checked(limit, strategy, window)
     folder = _stored(record, dir) if isinstance(record, str | os.PathLike) and record != "-" else None
     if folder is None:
-        return SessionLoader().load(record, format=format, turns=turns, model=model).under(limits)
-    if format or turns or model:
-        raise BadInput(f"{record} is a record; a format, turns and a model apply only to a file")
+        return (
+            SessionLoader().load(record, format=format, turns=turns, model=model, roles=roles).under(limits)
+        )
+    if format or turns or model or roles:
+        raise BadInput(f"{record} is a record; a format, turns, roles and a model apply only to a file")
     return Session(RecordIndex(Record(folder)), limits)
 
 
@@ -124,11 +132,11 @@ def _session(record: Import | Record) -> Session:
 
 
 def _records(
-    source: Importable, format: str | None, turns: str | None, model: str | None
+    source: Importable, format: str | None, turns: str | None, model: str | None, roles: Roles
 ) -> Sequence[Import | Record]:
     if isinstance(source, str | os.PathLike) and source and is_record(Path(os.path.expanduser(source))):
         return [Record(find(Path(source)))]
-    files, passed_over = _read([source], format, turns, model)
+    files, passed_over = _read([source], format, turns, model, roles)
     for entry in passed_over:
         if entry.kind == "unreadable":
             logging.getLogger("context_time_machine").warning("Passed over: %s", entry.reason)
@@ -136,15 +144,15 @@ def _records(
 
 
 def _read(
-    sources: Iterable[Importable], format: str | None, turns: str | None, model: str | None
+    sources: Iterable[Importable], format: str | None, turns: str | None, model: str | None, roles: Roles
 ) -> tuple[list[Sequence[Import | Record]], list[PassedOver]]:
     """The runs of each file, and what gave none."""
     # Opening a record has no need of the importers.
     from context_time_machine.importers import check_options, import_runs
     from context_time_machine.importers.folders import Files
 
-    check_options(format, turns)
-    files = Files(partial(import_runs, spool=Spool(), format=format, turns=turns, model=model))
+    check_options(format, turns, roles)
+    files = Files(partial(import_runs, spool=Spool(), format=format, turns=turns, model=model, roles=roles))
     for source in sources:
         files.add(source)
     return files.runs(), files.passed_over()

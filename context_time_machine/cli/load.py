@@ -47,6 +47,14 @@ class _FormatOption(click.Option):
     type=click.Choice(["deltas", "snapshots"]),
     help="Whether each turn adds messages, or is the whole context.  [default: by content]",
 )
+@click.option(
+    "--role",
+    "roles",
+    metavar="NAME=ROLE",
+    multiple=True,
+    callback=lambda _context, _option, pairs: dict(pair.partition("=")[::2] for pair in pairs),
+    help="Read a role of the log's own as user, assistant, system or tool. Repeatable.",
+)
 @click.option("--model", metavar="NAME", help="The model, where the file lacks it or has it wrong.")
 @click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
 @click.option("--full", is_flag=True, help="List every run, and every file that was passed over.")

@@ -1,6 +1,6 @@
 """Importers: each recognises one format by its content, and reads it into runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -19,6 +19,7 @@ from context_time_machine.importers.formats import (
 )
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
+from context_time_machine.importers.messages import checked_roles
 from context_time_machine.importers.producers import naming_the_producer, producer_of
 from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
@@ -40,7 +41,8 @@ class NotALog(BadInput):
         self.reason = reason or message.partition("; ")[0]
 
 
-def check_options(format: str | None, turns: str | None) -> None:
+def check_options(format: str | None, turns: str | None, roles: Mapping[str, str] | None) -> None:
+    checked_roles(roles or {})
     if turns not in (None, DELTAS, SNAPSHOTS):
         raise BadInput(f"turns are {DELTAS} or {SNAPSHOTS}, not {turns!r}")
     if format:
@@ -48,13 +50,20 @@ def check_options(format: str | None, turns: str | None) -> None:
 
 
 def import_runs(
-    given: Any, spool: Spool, format: str | None = None, turns: str | None = None, model: str | None = None
+    given: Any,
+    spool: Spool,
+    format: str | None = None,
+    turns: str | None = None,
+    model: str | None = None,
+    roles: Mapping[str, str] | None = None,
 ) -> Sequence[Import | Record]:
     """Every run in a file, or in the data that a file would hold. Their bulk goes to `spool`."""
-    source = Source(given, turns, Histories(spool, Spool()))
+    source = Source(given, turns, Histories(spool, Spool()), checked_roles(roles or {}))
     if exports := _exports(source):
-        if turns or model:
-            raise BadInput(f"{source.label} is an exported record; leave out the turns and the model")
+        if turns or model or roles:
+            raise BadInput(
+                f"{source.label} is an exported record; leave out the turns, the roles and the model"
+            )
         return [bundle.unpack(each, source.label) for each in exports]
     if format:
         format, importer = _named(format)
@@ -79,6 +88,8 @@ def import_runs(
         ) from error
     if turns and format not in ("generic_json", "livecontext") and format in BUILT_IN:
         source.note(f"`--turns` does not apply to a {format} file.")
+    if roles and format not in ("generic_json", "livecontext", "raw_conversation") and format in BUILT_IN:
+        source.note(f"`--role` does not apply to a {format} file.")
     if not runs:
         raise NotALog(f"{source.label} holds no model call or message, read as {format}; check the export")
     if unanswered:
@@ -100,7 +111,7 @@ def _as_runs(read: Run | Json, source: Source) -> Iterator[Run]:
     if isinstance(read, Run):
         yield read
         return
-    inner = Source(read, source.turns, source.histories)
+    inner = Source(read, source.turns, source.histories, source.roles)
     inner.label = source.label
     for run in (generic if "turns" in read else conversation).read(inner):
         run.notes += inner.notes

@@ -1,8 +1,10 @@
 """Messages as logs spell them, turned into what one of the three APIs would take."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from context_time_machine.errors import BadInput
 from context_time_machine.importers.documents import embedded
 from context_time_machine.importers.message_parts import chat_call, from_parts, needs_converting
 from context_time_machine.importers.usage import whole
@@ -48,10 +50,10 @@ def is_responses_item(item: Json) -> bool:
     return kind == "additional_tools" or ("role" not in item and bool(_RESPONSES_ITEM.fullmatch(kind)))
 
 
-def read_message(logged: Any) -> list[Json]:
+def read_message(logged: Any, own_roles: Mapping[str, str] | None = None) -> list[Json]:
     """One logged message may hold several, as when it has the results of two tools.
 
-    The last keeps whatever other fields the logged one had.
+    The last keeps whatever other fields the logged one had. `own_roles` says what the log's own stand for.
     """
     if isinstance(logged, str):
         return [{"role": "user", "content": logged}]
@@ -65,9 +67,10 @@ def read_message(logged: Any) -> list[Json]:
         return dicts(logged.get("output"))
     if answers := dicts(logged.get("tool_responses")):
         # AutoGen sends these, and not the message that sums them up.
-        return [item for answer in answers for item in read_message(answer)]
+        return [item for answer in answers for item in read_message(answer, own_roles)]
     fields = _langchain(logged) or {name.lower(): value for name, value in logged.items()}
     role = role_named(fields.pop("role", None) or fields.pop("from", None))
+    role = own_roles.get(role, role) if own_roles else role
     fields = as_dict(fields.pop("additional_kwargs", None)) | {
         name: value for name, value in fields.items() if value or name in _CONTENT_NAMES
     }
@@ -124,6 +127,20 @@ def role_named(spelled: Any) -> str:
     # An enum may be logged with its class's name.
     role = re.sub(r"[\s-]+", "_", as_text(spelled).strip().lower().removeprefix("messagerole.")) or "user"
     return _OTHER_ROLE_NAMES.get(role, role)
+
+
+def checked_roles(given: Any) -> dict[str, str]:
+    """What the user says that each of a log's own roles stands for."""
+    if not isinstance(given, Mapping):
+        raise BadInput(f"roles are a dict such as {{'critic': 'user'}}, not {given!r:.60}")
+    roles = {role_named(own): role_named(meant) for own, meant in given.items()}
+    for own, meant in given.items():
+        if not as_text(own).strip() or not as_text(meant).strip() or role_named(meant) not in ROLES:
+            raise BadInput(
+                f"{f'{own}={meant}'!r:.60} does not say what a role stands for; "
+                "give NAME=user, NAME=assistant, NAME=system or NAME=tool"
+            )
+    return roles
 
 
 def _langchain(logged: Any, *, all_fields: bool = False) -> Json | None:

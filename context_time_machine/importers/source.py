@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum
@@ -62,7 +62,9 @@ class Upload:
 class Source:
     """Each view is of the unpacked file, and is worked out when an importer first asks for it."""
 
-    def __init__(self, given: Any, turns: str | None, histories: Histories) -> None:
+    def __init__(
+        self, given: Any, turns: str | None, histories: Histories, roles: Mapping[str, str] | None = None
+    ) -> None:
         """`given` is a path, `-` for stdin, an open file, or the data that a JSON file would hold."""
         is_stdin = isinstance(given, str) and given == STDIN
         given = _piped_input() if is_stdin else given
@@ -77,7 +79,7 @@ class Source:
         )
         unnamed = "stdin" if is_stdin else "the data"
         self.label = given.path.name if isinstance(given, Upload) else str(self.path or unnamed)
-        self.turns = turns
+        self.turns, self.roles = turns, roles
         # The files beside it that were read as part of its run.
         self.included: list[Path] = []
         self._given = given

@@ -1,5 +1,6 @@
 """Read a list of logged messages, and refuse it if its roles, content or counts are not understood."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,6 @@ from context_time_machine.importers.messages import (
     ROLES,
     NotAMessage,
     is_message,
-    is_reply,
     read_message,
     reply_facts,
 )
@@ -36,27 +36,15 @@ def numbered(messages: list[Any], within: str) -> Iterator[Entry]:
 def read_messages(
     source: Source, entries: Iterable[Entry], calls: OpenCalls | None = None
 ) -> Iterator[Logged]:
-    """A role of the log's own is taken as input only just before a reply. Elsewhere it may be the model's."""
     calls = calls or OpenCalls()
-    # The role and the place of a message that no known role has followed yet.
-    stranger: tuple[str, str] | None = None
     for value, place in entries:
         beside = reply_facts(value)
         check_counts(source, beside, place)
         time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
         for item in map(calls.linked, _understood(source, value, place)):
             if item.get("role", "user") not in ROLES:
-                stranger = stranger or (item["role"], place)
-                if "call" in item["role"]:
-                    raise _unknown_role(source, item["role"], place)
-                source.note(f"The role {item['role']!r:.40} at {place} is read as the user's.", "role")
-            elif stranger and not is_reply(item):
-                raise _unknown_role(source, *stranger)
-            else:
-                stranger = None
+                raise _unknown_role(source, item["role"], place)
             yield Logged(item, beside, time)
-    if stranger:
-        raise _unknown_role(source, *stranger)
 
 
 def check_counts(source: Source, holder: Json, place: str) -> None:
@@ -78,7 +66,7 @@ def _understood(source: Source, logged: Any, place: str) -> list[Json]:
         if others:
             raise source.error(place, f"has no `role`, only {', '.join(others[:5])}; give it one")
     try:
-        items = read_message(logged)
+        items = read_message(logged, source.roles)
     except NotAMessage as problem:
         raise source.error(place, str(problem)) from None
     for item in items:
@@ -90,6 +78,9 @@ def _understood(source: Source, logged: Any, place: str) -> list[Json]:
 
 
 def _unknown_role(source: Source, role: str, place: str) -> BadInput:
+    option = shlex.quote(f"{role[:40]}=user")
     return source.error(
-        place, f"has the role {role!r:.40}, which may be the model's; use system, user, assistant or tool"
+        place,
+        f"has the role {role!r:.40}, which may be the model's; "
+        f"say whose it is with `load --role {option}`, or with assistant, system or tool in place of user",
     )

@@ -81,15 +81,6 @@ def test_many_runs_need_load_all():
         tm.load(path)
 
 
-def test_a_role_of_the_logs_own_is_kept_and_noted():
-    session = tm.load([said("Human", "Hi"), said("narrator", "Later"), said("AI", "Hello")])
-    assert [(each.role, each.metadata) for each in session.turn(1).messages] == [
-        ("user", {}),
-        ("user", {"sent_role": "narrator"}),
-    ]
-    assert "'narrator' at item 2" in session.notes[0]
-
-
 def test_whole_replies_among_the_messages_and_a_closing_exit():
     session = tm.load([said("user", "q"), replies.body("responses", "a"), said("exit", "Submitted")])
     assert [(texts(turn.reply), turn.total_tokens) for turn in session.turns] == [(["a"], 120)]

@@ -170,6 +170,7 @@ def test_in_a_trace_it_is_kept_as_logged_and_the_context_is_unknown(shape):
         (["customer", "clerk"], 1),
         (["user", "copilot", "user", "assistant"], 2),
         (["user", "assistant", "critic"], 3),
+        (["user", "planner", "assistant"], 2),
     ],
 )
 def test_a_role_that_may_be_the_models_is_refused(roles, place):

@@ -6,11 +6,17 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 from context_time_machine.importers import wire
 from context_time_machine.importers.formats.conversation import about
-from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS, are_snapshots
+from context_time_machine.importers.formats.turn_styles import (
+    DELTAS,
+    SNAPSHOTS,
+    are_snapshots,
+    have_one_task,
+    mark_of,
+)
+from context_time_machine.importers.formats.unnumbered_items import are_conversations
 from context_time_machine.importers.history import History
 from context_time_machine.importers.messages import is_message, is_reply, is_system
 from context_time_machine.importers.open_calls import OpenCalls
@@ -27,7 +33,7 @@ from context_time_machine.records.jsonio import Json
 from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
 
-_SHORTEST_TASK = 20
+_ITEMS_LOOKED_AT = 200
 # Near enough to a tokenizer, and the same on every machine.
 _TOKEN = re.compile(r"\d{1,3}|[A-Za-z]{1,8}|\S")
 _TURN_FIELDS = {
@@ -61,11 +67,20 @@ class _Turn:
 
 
 def recognises(source: Source) -> bool:
-    return any(
-        isinstance(each.get("turns"), list)
-        or (_is_turn(each) and (source.is_list or each.keys() & _NUMBER_NAMES))
-        for each in source.sample()
+    if any(
+        isinstance(fields.get("turns"), list) or (_is_turn(fields) and fields.keys() & _NUMBER_NAMES)
+        for fields in source.sample()
+    ):
+        return True
+    if not (source.is_list and any(map(_is_turn, source.sample()))):
+        return False
+    items = [as_dict(value) for value, _ in source.entries[:_ITEMS_LOOKED_AT]]
+    if source.turns or not are_conversations(source, items):
+        return True
+    source.note(
+        "Each item is read as a conversation. If they are one run's turns, pass `--format generic_json`."
     )
+    return False
 
 
 def _is_turn(fields: Json) -> bool:
@@ -134,7 +149,7 @@ def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
         total=whole(fields.get("total_tokens")),
         time=time,
         has_prompt=bool(items) and is_system(items[0]),
-        marks=[hash(_mark(item)) for item in items if not is_system(item)],
+        marks=[hash(mark_of(item)) for item in items if not is_system(item)],
         scratch=source.scratch,
         fields_at=source.scratch.put(fields | {"messages": None}),
         items_at=source.scratch.put(items),
@@ -166,21 +181,13 @@ def _style(turns: Sequence[_Turn], chosen: str | None, run: Run) -> str:
         style, reason = SNAPSHOTS, "each repeats earlier messages"
     elif len(agents) < len(turns) == prompts:
         style, reason = SNAPSHOTS, "each has its own system prompt"
-    elif _have_one_task(turns):
+    elif have_one_task(turn.items() for turn in turns):
         style, reason = SNAPSHOTS, "each begins with the same task"
     else:
         style, reason = DELTAS, "each adds to the ones before"
     other = DELTAS if style == SNAPSHOTS else SNAPSHOTS
     run.notes.append(f"The turns are read as {style}: {reason}. `--turns {other}` overrides this.")
     return style
-
-
-def _have_one_task(turns: Sequence[_Turn]) -> bool:
-    """A task that is pinned before the latest exchange. A "continue" before each reply is not one."""
-    if len(turns) <= 2 or len(task := "".join(map(_mark, turns[0].items()[:1]))) < _SHORTEST_TASK:
-        return False
-    later = (turn.items() for turn in turns[1:])
-    return all(len(items) > 2 and _mark(items[0]) == task and not is_reply(items[-1]) for items in later)
 
 
 def _are_running_totals(api: str, turns: Sequence[_Turn], run: Run) -> bool:
@@ -194,7 +201,7 @@ def _are_running_totals(api: str, turns: Sequence[_Turn], run: Run) -> bool:
     do_rise = True
     for turn in turns:
         for item in turn.items(api):
-            sizes[turn.agent] += whole(item.get("token_count")) or len(_TOKEN.findall(_mark(item)))
+            sizes[turn.agent] += whole(item.get("token_count")) or len(_TOKEN.findall(mark_of(item)))
         if turn.total:
             do_rise = do_rise and turn.total > last.get(turn.agent, (0, 0))[0]
             last[turn.agent] = (turn.total, sizes[turn.agent])
@@ -267,15 +274,9 @@ def _reply_in(later: list[Json], items: list[Json], is_delta: bool) -> list[Json
         return []
     start = 0
     if not is_delta:
-        marks, last = list(map(_mark, later[:-1])), _mark(items[-1])
+        marks, last = list(map(mark_of, later[:-1])), mark_of(items[-1])
         if marks.count(last) != 1:
             return []
         start = marks.index(last) + 1
     # A turn's closing message is its own reply.
     return [item for item in later[start:-1][:1] if is_reply(item)]
-
-
-def _mark(item: Any) -> str:
-    """What a message says, without the labels that may differ each time that it is logged."""
-    names = ("role", "content", "tool_calls", "tool_call_id", "call_id", "arguments", "output", "summary")
-    return " ".join(as_text(item[name]) for name in names if item.get(name))

@@ -2,14 +2,18 @@
 
 from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 
+from context_time_machine.importers.messages import is_reply
+from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf
 
 DELTAS, SNAPSHOTS = "deltas", "snapshots"
 
 # Other agents' turns may come between a turn and the one that continues it.
 _REACH = 8
+_SHORTEST_TASK = 20
 
 
 def are_snapshots(turns: Iterable[Sequence[Hashable]], *, prompt_given_once: bool = False) -> bool:
@@ -40,3 +44,19 @@ def _is_continued(turn: Sequence[Hashable], fresh: list[Hashable], later: Sequen
         return True
     # The last message may be a reminder that is sent once, or a reply that was reworded.
     return len(turn) > 2 and len(fresh) > 1 and fresh[-2] in later[:-2] and later[:2] == turn[:2]
+
+
+def have_one_task(turns: Iterable[list[Json]]) -> bool:
+    """A task that is pinned before the latest exchange. A "continue" before each reply is not one."""
+    rest = iter(turns)
+    first = list(islice(rest, 3))
+    if len(first) < 3 or len(task := "".join(map(mark_of, first[0][:1]))) < _SHORTEST_TASK:
+        return False
+    later = chain(first[1:], rest)
+    return all(len(items) > 2 and mark_of(items[0]) == task and not is_reply(items[-1]) for items in later)
+
+
+def mark_of(item: Json) -> str:
+    """What a message says, without the labels that may differ each time that it is logged."""
+    names = ("role", "content", "tool_calls", "tool_call_id", "call_id", "arguments", "output", "summary")
+    return " ".join(as_text(item[name]) for name in names if item.get(name))
