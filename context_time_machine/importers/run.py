@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from context_time_machine.importers.history import History
+from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.log_facts import LogFacts
@@ -52,6 +53,10 @@ class Remark:
 
     text: str
     started: float | None = None
+
+    @classmethod
+    def of_unsent(cls, message: Json, time: float | None) -> "Remark":
+        return cls(text=f"No reply followed: {flatten(message.get('content'))}", started=time)
 
 
 Happening = Step | ToolUse | Remark

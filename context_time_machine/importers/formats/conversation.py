@@ -6,6 +6,7 @@ from itertools import chain
 from typing import Any
 
 from context_time_machine.importers import wire
+from context_time_machine.importers.checked_messages import Logged, names_no_role, numbered, read_messages
 from context_time_machine.importers.formats import mini_swe_agent
 from context_time_machine.importers.messages import is_message, is_reply
 from context_time_machine.importers.misreads import counts_in
@@ -15,7 +16,6 @@ from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.tool_uses import ToolUses
 from context_time_machine.importers.traced_calls import read_output
-from context_time_machine.importers.transcripts import Logged, names_no_role, numbered, read_messages
 from context_time_machine.importers.usage import read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.events import MAIN

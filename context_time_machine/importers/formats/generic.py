@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from context_time_machine.importers import wire
+from context_time_machine.importers.checked_messages import check_counts, numbered, read_messages
 from context_time_machine.importers.formats.conversation import about
 from context_time_machine.importers.formats.turn_styles import (
     DELTAS,
@@ -25,7 +26,6 @@ from context_time_machine.importers.producers import naming_the_producer
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.traced_calls import read_output
-from context_time_machine.importers.transcripts import check_counts, numbered, read_messages
 from context_time_machine.importers.usage import usage_in, whole
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.events import MAIN

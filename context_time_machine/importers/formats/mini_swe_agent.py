@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common.user_patterns import UserPattern
 from context_time_machine.importers import wire
+from context_time_machine.importers.checked_messages import read_messages
 from context_time_machine.importers.messages import is_reply
 from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
 from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.transcripts import read_messages
 from context_time_machine.importers.usage import usage_in, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts

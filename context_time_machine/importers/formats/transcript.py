@@ -157,8 +157,7 @@ class Transcript:
             yield self.step(None)
         for key, time in self._unsent.items():
             for held in self._entries[key].messages[:1]:
-                said = flatten(self._source.histories.value(held).get("content"))
-                yield Remark(text=f"No reply followed: {said}", started=time)
+                yield Remark.of_unsent(self._source.histories.value(held), time)
 
     def _context(self) -> _Prefix:
         for key in self.keys[len(self._prefixes) - 1 :]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from context_time_machine.importers.history import History
 from context_time_machine.importers.run import Happening, Remark, Step
-from context_time_machine.providers.content import flatten, readable
+from context_time_machine.providers.content import readable
 from context_time_machine.providers.shapes import as_text
 
 _FAILED = "The call failed: "
@@ -51,7 +51,7 @@ def unsent(said: Iterable[tuple[History, float | None]]) -> Iterator[Remark]:
     """The last message of each history in `said` that no step was given."""
     for history, time in said:
         if item := history.unsent_ending():
-            yield Remark(text=f"No reply followed: {flatten(item.get('content'))}", started=time)
+            yield Remark.of_unsent(item, time)
 
 
 def failure(message: Any, time: float | None) -> Remark:
