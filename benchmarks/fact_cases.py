@@ -13,6 +13,16 @@ from context_time_machine.analysis.language.lexicon import CARDINALS
 
 Split = Literal["development", "held_out"]
 
+NOT_STATED = ("reversal", "other value", "other word", "question", "plan")
+_FRAMES = (
+    "Remember that {}.",
+    "Note: {}.",
+    "The user said {}. Let me go on with the task.",
+    "As we discussed, {}, so keep that in mind.",
+    "I checked, and {}. What would you like to do next?",
+    "{}, and that is all I have for now.",
+)
+
 
 class Case(NamedTuple):
     kind: str
@@ -20,9 +30,24 @@ class Case(NamedTuple):
     context: list[Json]
 
 
-def labelled_cases(split: Split) -> Iterator[Case]:
-    lines = (Path(__file__).parent / "labels" / f"{split}.jsonl").read_text(encoding="utf-8").splitlines()
-    conversations = [(labels, _messages(labels)) for labels in map(json.loads, lines)]
+def statement_cases(split: Split) -> Iterator[Case]:
+    """A fact, and a message that was written to restate it or to fall short of it."""
+    rng = random.Random(split)
+    for labels in _labels(split, "statements"):
+        texts = [("restated", text) for text in labels["restated"]]
+        texts += [("inside a sentence", _inside_a_sentence(labels["fact"], rng))]
+        texts += [(kind, labels[kind]) for kind in NOT_STATED if labels.get(kind)]
+        for kind, text in texts:
+            context = [
+                {"role": "user", "content": "Good morning."},
+                {"role": labels["role"], "content": text},
+            ]
+            yield Case(kind, labels["fact"], context)
+
+
+def conversation_cases(split: Split) -> Iterator[Case]:
+    """A whole conversation, and facts that were written about it."""
+    conversations = [(labels, _messages(labels)) for labels in _labels(split, "conversations")]
     for labels, messages in conversations:
         alike = [each for each in conversations if _genre(each[0]) == _genre(labels)]
         other = alike[(alike.index((labels, messages)) + 1) % len(alike)][1]
@@ -37,7 +62,7 @@ def labelled_cases(split: Split) -> Iterator[Case]:
             if fact.get("changed"):
                 yield Case(_kind_of_change(fact["restated"], fact["changed"]), fact["changed"], messages)
             if fact.get("negated"):
-                yield Case("negated", fact["negated"], messages)
+                yield Case("reversal", fact["negated"], messages)
             if "quote_at" in fact:
                 at, start, end = fact["quote_at"]
                 quote, others = (
@@ -47,6 +72,18 @@ def labelled_cases(split: Split) -> Iterator[Case]:
                 yield Case("summarised", quote, [_summary(others), *rest])
                 others.remove(fact["restated"])
                 yield Case("left out", quote, [_summary(others), *rest])
+
+
+def _inside_a_sentence(fact: str, rng: random.Random) -> str:
+    frame = rng.choice(_FRAMES)
+    return frame.format(
+        fact if frame.startswith("{") or fact.startswith("I ") else fact[0].lower() + fact[1:]
+    )
+
+
+def _labels(split: Split, name: str) -> list[Json]:
+    path = Path(__file__).parent / "labels" / split / f"{name}.jsonl"
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def _messages(labels: Json) -> list[Json]:
@@ -67,7 +104,7 @@ def _kind_of_change(true: str, false: str) -> str:
     """A value is a number, or has a digit or a capital: an id, a date or a name."""
     new = set(re.findall(r"\w+", false)) - set(re.findall(r"\w+", true))
     is_value = any(word in CARDINALS or re.search(r"[\dA-Z]", word) for word in new)
-    return "changed value" if is_value else "changed word"
+    return "other value" if is_value else "other word"
 
 
 def _summary(sentences: list[str]) -> Json:
@@ -86,6 +123,11 @@ def quoted_cases(split: Split) -> Iterator[Case]:
         for kind, quotes in _quotes(messages).items():
             for quote in rng.sample(quotes, min(3, len(quotes))):
                 yield Case(kind, rng.choice([quote, quote.upper(), quote.replace(" ", "  ")]), messages)
+            for words in (quote.split() for quote in rng.sample(quotes, min(3, len(quotes)))):
+                start = rng.randrange(max(1, len(words) - 2))
+                yield Case(
+                    "part of one", " ".join(words[start : rng.randint(start + 3, start + 12)]), messages
+                )
             with_digits = [quote for quote in quotes if re.search(r"\d", quote[3:])]
             for quote in rng.sample(with_digits, min(3, len(with_digits))):
                 at = rng.choice([match.start() for match in re.finditer(r"\d", quote) if match.start() >= 3])

@@ -14,6 +14,7 @@ from public_runs import TAU_BENCH, Json, data_folder
 
 import context_time_machine as tm
 from context_time_machine.analysis.embeddings.runtimes import DEFAULT_MODEL
+from context_time_machine.analysis.entailment.model import MODEL as ENTAILMENT
 from context_time_machine.user_files import cache_dir
 
 STEPS, WINDOW, REPEATS = 1000, 100, 7
@@ -29,7 +30,7 @@ def speed_rows() -> Iterator[list[str]]:
         cache = Path(scratch, "timemachine")
         cache.mkdir()
         # The model is on the disk; its vectors are not.
-        for kept in (DEFAULT_MODEL, "tiktoken"):
+        for kept in (DEFAULT_MODEL, ENTAILMENT.name, "tiktoken"):
             (cache / kept).symlink_to(cache_dir() / kept)
         (cache.parent / "huggingface").symlink_to(cache_dir().parent / "huggingface")
         for name, source in _sessions().items():
@@ -66,5 +67,5 @@ def _seconds(record: Path, cache: str, fact: str, method: str = "hybrid") -> flo
         capture_output=True,
         check=True,
     )
-    assert b"No embedding model" not in done.stdout
+    assert b"No embedding model" not in done.stdout and b"No entailment model" not in done.stdout
     return time.perf_counter() - start

@@ -9,54 +9,30 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import divergence_cases
-from fact_cases import Split, labelled_cases, quoted_cases
+from fact_cases import Split, conversation_cases, quoted_cases, statement_cases
 from fact_speed import speed_rows
 from public_runs import session_of
 
 import context_time_machine as tm
 
-_SHOULD_BE_PRESENT = ("tool field", "system sentence", "other sentence", "restated", "summarised")
-_SHOULD_NOT = (
-    "wrong digit",
-    "changed value",
-    "changed word",
-    "negated",
-    "removed",
-    "unsaid",
-    "elsewhere",
-    "left out",
-)
-_BALANCED = (
-    ("restated", "removed"),
-    ("restated", "unsaid"),
-    ("restated", "elsewhere"),
-    ("summarised", "left out"),
-)
+_STATUSES = ("present", "unsure", "altered", "absent")
 
 
 def fact_rows(split: Split) -> Iterator[list[str]]:
-    trackers = {
-        "default": tm.FactTracker(),
-        "no model": tm.FactTracker(embedding_model="none"),
-        "baseline": tm.FactTracker(method="cosine"),
-    }
-    totals, present = Counter[str](), Counter[tuple[str, str]]()
-    for case in (*quoted_cases(split), *labelled_cases(split)):
-        session = session_of(case.context)
-        totals[case.kind] += 1
-        for name, tracker in trackers.items():
-            present[case.kind, name] += tracker.track(session, case.fact).presence_entries[0].is_present
-
-    def share(kind: str, name: str) -> float:
-        return present[kind, name] / totals[kind]
-
-    yield ["reported present", "cases", *trackers]
-    for kinds, truth in ((_SHOULD_BE_PRESENT, "present"), (_SHOULD_NOT, "not present")):
-        for kind in kinds:
-            yield [f"{truth}: {kind}", str(totals[kind]), *(f"{share(kind, name):.1%}" for name in trackers)]
-    for yes, no in _BALANCED:
-        accuracies = (f"{(share(yes, name) + 1 - share(no, name)) / 2:.3f}" for name in trackers)
-        yield [f"balanced accuracy: {yes} / {no}", "", *accuracies]
+    default = tm.FactTracker()
+    others = [tm.FactTracker(embedding_model="none"), tm.FactTracker(method="cosine")]
+    yield ["", "cases", *_STATUSES, "present, no model", "present, baseline"]
+    for cases in (quoted_cases, statement_cases, conversation_cases):
+        counts: dict[str, Counter[str | int]] = {}
+        for case in cases(split):
+            session, count = session_of(case.context), counts.setdefault(case.kind, Counter())
+            entry = default.track(session, case.fact).presence_entries[0]
+            count.update(["cases", "present" if entry.is_present else entry.status])
+            for column, tracker in enumerate(others):
+                count[column] += tracker.track(session, case.fact).presence_entries[0].is_present
+        for kind, count in counts.items():
+            shares = (f"{count[column] / count['cases']:.1%}" for column in (*_STATUSES, 0, 1))
+            yield [f"{cases.__name__.removesuffix('_cases')}: {kind}", str(count["cases"]), *shares]
 
 
 def divergence_rows(split: Split) -> Iterator[list[str]]:

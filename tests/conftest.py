@@ -150,9 +150,9 @@ def vocabulary(public_data):
 
 @pytest.fixture
 def embeddings(monkeypatch):
-    """The real embedding model. Without this fixture, matching goes by words alone."""
+    """The real embedding and entailment models. Without this fixture, matching goes by words alone."""
     if not _HUB:
-        pytest.skip("needs the embedding models: set TIMEMACHINE_TEST_HUB (see docs/development.md)")
+        pytest.skip("needs the models: set TIMEMACHINE_TEST_HUB (see docs/development.md)")
     monkeypatch.setenv("HF_HUB_CACHE", str(_HUB))
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -50,6 +51,9 @@ def _download(url: str, sha256: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         # Made first, so that a folder that cannot be written costs no download on every command.
         draft.touch()
+        if sys.stderr and sys.stderr.isatty():
+            # The wait can be minutes.
+            print(f"Downloading {url} (only this once)", file=sys.stderr)
         data = _fetch(url)
         if not _has_checksum(data, sha256):
             raise OSError("the file has the wrong checksum")
@@ -72,12 +76,15 @@ def _has_checksum(data: bytes, sha256: str) -> bool:
 def _fetch(url: str) -> bytes:
     from urllib.request import urlopen
 
+    # A slow mirror's users set this for Hugging Face's own client.
+    patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "") if "/resolve/" in url else ""
+    silence = float(patience) if patience.isdecimal() else _SILENCE_SECONDS
     chunks: list[bytes] = []
     errors: list[Exception] = []
 
     def fetch() -> None:
         try:
-            with urlopen(url, timeout=_SILENCE_SECONDS) as response:
+            with urlopen(url, timeout=silence) as response:
                 while chunk := response.read(1 << 16):
                     chunks.append(chunk)
         except Exception as error:
@@ -88,7 +95,7 @@ def _fetch(url: str) -> bytes:
     thread.start()
     while thread.is_alive():
         received = len(chunks)
-        thread.join(_SILENCE_SECONDS)
+        thread.join(silence)
         if thread.is_alive() and len(chunks) == received:
             raise OSError("timed out")
     if errors:

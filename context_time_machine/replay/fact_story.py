@@ -190,7 +190,7 @@ def describe_difference(difference: Difference | None) -> str | None:
         "value": f"the fact has {expected}; this has {found}",
         "negation": f"this denies it, with {found}" if difference.found else contradicts,
         "unsaid": lacking,
-        "planned": f"the fact has {expected}; this only intends it",
+        "planned": f"this only plans or supposes it, with {found}",
         "asked": "this only asks or supposes it",
     }[difference.kind]
 

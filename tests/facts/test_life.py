@@ -196,7 +196,7 @@ def test_a_tool_definition_leaves_by_an_edit_or_with_its_tool():
     ]
 
 
-def test_a_summary_that_restates_the_fact_keeps_it():
+def test_a_summary_that_restates_the_fact_keeps_it(embeddings):
     summary = said("user", "Summary: a manager must approve refunds above $500.")
     session = session_of([PROMPT, said("user", RULE), *TALK[1:5]], [PROMPT, summary, *TALK[4:7]])
     found = track(session)

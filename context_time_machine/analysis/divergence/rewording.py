@@ -7,7 +7,6 @@ from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.language import lexicon
-from context_time_machine.analysis.language.conflicts import find_conflict
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import CONTENT, VALUES, stem
 
@@ -26,6 +25,7 @@ _SYMBOLS = re.compile(r"[^\w\s.,;:!?'\"()*#\u2018\u2019\u201c\u201d\u2013\u2014-
 _COURTESIES = frozenset(map(stem, ["help", "great", "much", "proceed"]))
 # A model reads no further than this.
 _LONGEST = 1000
+_ENTAILED = 0.5
 
 
 def is_rewording(a: str, b: str, meaning: Meaning, threshold: float) -> bool:
@@ -48,15 +48,13 @@ def is_rewording(a: str, b: str, meaning: Meaning, threshold: float) -> bool:
         [term.key for term in each.terms if term.kind in VALUES or term.kind == "negator"]
         for each in (ours, theirs)
     ]
-    if (
-        values[0] != values[1]
-        or _reverses_direction(*gists)
-        or find_conflict(ours, theirs)
-        or find_conflict(theirs, ours)
-    ):
+    if values[0] != values[1] or _reverses_direction(*gists) or not _says_as_much(ours, theirs):
         return False
     closeness = meaning.closeness(ours.text, [theirs.text])
-    return closeness is not None and closeness[0] >= threshold and _says_as_much(ours, theirs)
+    if closeness is None or closeness[0] < threshold:
+        return False
+    both_ways = (meaning.odds(one.text, other.text) for one, other in ((ours, theirs), (theirs, ours)))
+    return all(odds is not None and odds.entails >= _ENTAILED for odds in both_ways)
 
 
 def _differing_sentences(a: str, b: str) -> tuple[str, str]:

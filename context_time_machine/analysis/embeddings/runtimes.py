@@ -2,7 +2,6 @@
 
 import os
 from functools import cached_property
-from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,19 +9,21 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from context_time_machine.analysis.downloads import Unavailable, download, is_offline, is_whole
+from context_time_machine.analysis.downloads import is_offline
+from context_time_machine.analysis.hub_models import HubModel, load_tokenizer
 from context_time_machine.errors import BadInput
-from context_time_machine.user_files import cache_dir
 
 Vector = NDArray[np.float32]
 
 DEFAULT_MODEL = "all-MiniLM-L6-v2"
 
-_REPOSITORY = f"Xenova/{DEFAULT_MODEL}"
-_CHECKSUMS = {
-    "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
-    "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
-}
+_MODEL = HubModel(
+    f"Xenova/{DEFAULT_MODEL}",
+    {
+        "tokenizer.json": "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+        "onnx/model.onnx": "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e",
+    },
+)
 # Where sentence-transformers cuts a text for this model. The ONNX export's own setting is 128.
 _MAX_TOKENS = 256
 _BATCH_TOKENS = 512
@@ -39,7 +40,7 @@ class Runtime(Protocol):
 class Onnx:
     """The default model. Raises `Unavailable` if it cannot be had."""
 
-    cache_key = f"onnx:{_REPOSITORY}"
+    cache_key = f"onnx:{_MODEL.repository}"
 
     def encode(self, texts: list[str]) -> list[Vector]:
         tokenizer, session = self._loaded
@@ -61,15 +62,9 @@ class Onnx:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
-        files = {_model_file(name): checksum for name, checksum in _CHECKSUMS.items()}
-        vocabulary, weights = files
-        try:
-            return _tokenizer(vocabulary), _inference_session(weights)
-        except Exception as error:
-            damaged = [path for path, checksum in files.items() if not is_whole(path, checksum)]
-            if folders := " and ".join(dict.fromkeys(str(path.parent) for path in damaged)):
-                raise Unavailable(f"its files are damaged; delete {folders} to download it again") from None
-            raise Unavailable(f"its runtime does not load: {error}") from None
+        return _MODEL.loaded(
+            lambda vocabulary, weights: (load_tokenizer(vocabulary, _MAX_TOKENS), _inference_session(weights))
+        )
 
 
 class SentenceTransformers:
@@ -112,19 +107,6 @@ class SentenceTransformers:
         raise BadInput(f"cannot load the embedding model {self._name!r}: {cause}")
 
 
-def _tokenizer(vocabulary: Path) -> Any:
-    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-    # Untyped, because its interface changed at 1.0, and transformers may hold it to an earlier version.
-    tokenizers: Any = import_module("tokenizers")
-    tokenizer = tokenizers.Tokenizer.from_file(str(vocabulary))
-    if hasattr(tokenizer, "compile"):
-        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(max_length=_MAX_TOKENS)
-        return tokenizer.compile()
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_MAX_TOKENS)
-    return tokenizer
-
-
 def _inference_session(weights: Path) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -136,18 +118,3 @@ def _inference_session(weights: Path) -> Any:
     if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         options.intra_op_num_threads = int(threads)
     return onnxruntime.InferenceSession(str(weights), options, providers=["CPUExecutionProvider"])
-
-
-def _model_file(name: str) -> Path:
-    ours = cache_dir() / DEFAULT_MODEL / Path(name).name
-    home = os.environ.get("HF_HOME") or cache_dir().parent / "huggingface"
-    hub = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
-    snapshots = hub / f"models--{_REPOSITORY.replace('/', '--')}" / "snapshots"
-    for path in (ours, *snapshots.glob(f"*/{name}")):
-        if os.path.isfile(path):
-            return path
-    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
-        raise Unavailable("offline")
-    endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    download(f"{endpoint}/{_REPOSITORY}/resolve/main/{name}", _CHECKSUMS[name], ours)
-    return ours

@@ -6,9 +6,11 @@ from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.language.statement import Statement
-from context_time_machine.analysis.language.terms import CONTENT, Term
+from context_time_machine.analysis.language.terms import CONTENT, Term, stem
 
 _ROLE = re.compile(r"(?:the )?(?:(agent|assistant)|user|customer|client)\b", re.IGNORECASE)
+_WISHES = frozenset(map(stem, lexicon.WISHES))
+_COURTESY = re.compile(r"\b(?:[cw]ould you|would (?:like|prefer|rather))\b", re.IGNORECASE)
 _FIELD = re.compile(r'"[^"]+" *:')
 
 
@@ -21,11 +23,42 @@ class Claim(Statement):
         if self.subject:
             self.terms[0] = self.subject
         self.names = corpus.people | {term.text for term in self.terms if term.kind == "name"}
+        self.is_about_asking = stem("ask") in self.keys
+        self.is_about_a_wish = not _WISHES.isdisjoint(self.keys)
         self._people = corpus.people
         self.is_json = bool(_FIELD.match(self.text.lstrip("{[")))
         role = _ROLE.match(self.text)
         is_a_person = self.subject and self.subject.text in corpus.people
         self._role = "assistant" if role and role[1] else "user" if role or is_a_person else None
+        # A name that the run never gives is not that of its user, if it gives any.
+        is_known = self.subject and (not corpus.people or corpus.has_token(self.subject.text))
+        self._speaker = role[0] if role else self.subject.text if self.subject and is_known else None
+
+    def introduction(self, place: str, text: str) -> str | None:
+        """Who says a message, or to whom, in the fact's own name for them."""
+        words = Statement(text).words
+        if self._speaker and (
+            place == self._role or (place == "user" and not self._role and words & lexicon.SELF)
+        ):
+            return f"{self._speaker} said"
+        is_told = (
+            self._speaker and (place, self._role) == ("assistant", "user") and words & lexicon.SECOND_PERSON
+        )
+        return f"{self._speaker} was told" if is_told else None
+
+    def hedges_in(self, text: str) -> list[str]:
+        """The words by which a text may only plan or suppose, unless the fact does so too."""
+        if not self.words.isdisjoint(lexicon.HEDGES):
+            return []
+        return [
+            term.text
+            for term in Statement(_COURTESY.sub("", text)).terms
+            if term.text.lower() in lexicon.HEDGES
+        ]
+
+    def as_settled(self, fact: str) -> str:
+        is_name = self.subject or re.match(r"I\b", fact)
+        return f"It is already a fact that {fact if is_name else fact[:1].lower() + fact[1:]}"
 
     def voice(self, place: str, speaker: str | None) -> int:
         """1 if the fact's own subject speaks here, -1 if another does, and 0 if that cannot be told."""

@@ -1,118 +1,80 @@
-"""Judge shortlisted passages: by shared rare words and embeddings, then by their values and negation."""
+"""Find the texts that restate or alter a fact, asking the entailment model no more than each step needs."""
 
-import math
-import re
+import heapq
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.judge import Judge
 from context_time_machine.analysis.facts.match import Match, Verdict
-from context_time_machine.analysis.facts.passages import Span
-from context_time_machine.analysis.facts.shortlist import Candidate, Shortlist, Weights
-from context_time_machine.analysis.language.conflicts import Conflict, find_conflict
-from context_time_machine.analysis.language.statement import Statement
-from context_time_machine.analysis.language.terms import VALUES
+from context_time_machine.analysis.facts.reading import Reading, read_passages
+from context_time_machine.analysis.facts.shortlist import Shortlist
 
-THRESHOLD = 0.75
-
-# Fitted on the development labels in benchmarks/. Evidence of `_ENOUGH` is a score of `THRESHOLD`.
-_PASSAGE_WORDS, _NEARBY_WORDS, _COSINE, _VOICE, _LENGTH = 0.2, 0.2, 0.6, 0.04, 0.04
-_ENOUGH, _ENOUGH_BY_WORDS = 0.49, 0.55
-# To call a passage the same statement, altered, takes more.
-ALTERED_MARGIN = 0.04
-_USUAL_TERMS = 5
-_SYNTAX = re.compile(r'[\s{}\[\]"*`#|_]+')
+# Of a step's closest texts, the model reads so many before the step is taken to lack the fact.
+_TEXTS_A_STEP = 3
 
 
-def find_paraphrases(corpus: Corpus, fact: str, meaning: Meaning, threshold: float) -> dict[Source, Match]:
-    """The deciding match in each shortlisted text."""
-    claim = Claim(fact, corpus)
+def find_paraphrases(
+    corpus: Corpus, claim: Claim, quoting: set[Source], meaning: Meaning, threshold: float
+) -> dict[Source, Match]:
+    """The deciding match in each shortlisted text. The texts in `quoting` are known to have the fact."""
     if not claim.content:
         return {}
-    shortlist = Shortlist(corpus, claim)
-    judged = judge_passages(claim, shortlist.weights, shortlist.chosen(), meaning, threshold)
-    return {source: _deciding(source, matches) for source, matches in judged.items()}
+    shortlist, judge = Shortlist(corpus, claim), Judge(claim, meaning, threshold)
+    readings = read_passages(claim, shortlist.weights, shortlist.chosen(), meaning)
+    matches = {source: _deciding(source, map(judge.without_model, own)) for source, own in readings.items()}
+    stating = quoting | {source for source, match in matches.items() if match.status == "paraphrase"}
+    scores = {
+        source: max(reading.score for reading in doubtful)
+        for source, own in readings.items()
+        if (doubtful := list(filter(judge.needs_model, own)))
+    }
+    unread = set(scores)
+    for steps in corpus.by_agent() if scores else ():
+        held = Counter[Source]()
+        for given in steps:
+            held.update(source for source in given.came.values() if source in scores or source in stating)
+            held -= Counter(given.went)
+            if stating.isdisjoint(held):
+                closest = heapq.nlargest(_TEXTS_A_STEP, held, key=scores.__getitem__)
+                # Of those under the threshold, only the step's very closest.
+                for source in closest[:1] + [other for other in closest[1:] if scores[other] >= threshold]:
+                    if source in unread:
+                        unread.remove(source)
+                        matches[source] = _deciding(source, _until_stated(judge, readings[source]))
+                    if matches[source].status == "paraphrase":
+                        stating.add(source)
+                        break
+    return matches
 
 
-def judge_passages(
-    claim: Claim, weights: Weights, chosen: dict[Source, list[Candidate]], meaning: Meaning, threshold: float
-) -> dict[Source, list[Match]]:
-    """Their spans are in the unescaped text."""
-    passages = [(source, each.span) for source, found in chosen.items() for each in found]
-    cosines = meaning.closeness(_as_prose(claim.text), [_as_prose(_spoken(*each)) for each in passages])
-    judged: dict[Source, list[Match]] = {}
-    for at, (source, span) in enumerate(passages):
-        match = _judged(claim, weights, source, span, cosines[at] if cosines else None, threshold)
-        judged.setdefault(source, []).append(match)
-    return judged
+def _until_stated(judge: Judge, readings: list[Reading]) -> list[Match]:
+    matches: list[Match] = []
+    for reading in sorted(readings, key=lambda reading: -reading.score):
+        # Only the best passage can show that the text alters the fact, though any can state it.
+        is_moot = matches and (reading.conflict or any(match.status == "paraphrase" for match in matches))
+        matches.append(_unread(judge.without_model(reading)) if is_moot else judge.with_model(reading))
+    return matches
 
 
-def _deciding(source: Source, matches: list[Match]) -> Match:
+def _unread(match: Match) -> Match:
+    """Beside a passage that the model has read, one that it has not needs certain wording to be `altered`."""
+    is_guess = match.status == "altered" and match.conflict and not match.conflict.is_certain
+    return replace(match, status="absent") if is_guess else match
+
+
+def _deciding(source: Source, found: Iterable[Match]) -> Match:
     """Two sentences can have all of a fact's words between them, while one of them contradicts it."""
-    contradictions = [
-        each.span
-        for each in matches
-        if each.status == "altered" and each.conflict and each.conflict.kind == "value"
-    ]
-    verdict = Verdict[None]()
+    matches, verdict = list(found), Verdict[None]()
+    altered = [match for match in matches if match.status == "altered"]
     for match in matches:
         start, end = match.span
-        if match.status != "paraphrase" or not any(start <= a and b <= end for a, b in contradictions):
+        is_undone = any(start <= other.span[0] and other.span[1] <= end for other in altered)
+        if match.status == "altered" or not is_undone:
             verdict.offer(match, None)
     decided = verdict.decide()
     assert decided
     return replace(decided[0], span=source.unescaped.original_span(*decided[0].span))
-
-
-def _judged(
-    claim: Claim, weights: Weights, source: Source, span: Span, cosine: float | None, threshold: float
-) -> Match:
-    document, speaker = source.document, source.document.speaker_at(span[0])
-    passage = Statement(_spoken(source, span), claim.names, speaker)
-    around = Statement(f"{speaker or ''}: {document.surroundings(span)}", claim.names, speaker)
-    conflict = find_conflict(claim, passage, around, claim.excused_in(passage))
-    if conflict is None and claim.is_only_named_in(passage, around):
-        conflict = Conflict("unsaid", None, None)
-    # A value in dispute is the one thing that the same statement, altered, does not share.
-    disputed = conflict.key if conflict and conflict.contradicts else None
-    near, wide = (
-        sum(weight for key, weight in weights.items() if key in each.keys or key == disputed)
-        for each in (passage, around)
-    )
-    # The more that a fact says, the more of it a restatement leaves out.
-    evidence = _VOICE * claim.voice(source.place, speaker) + _LENGTH * math.log(
-        min(len(weights), 10) / _USUAL_TERMS
-    )
-    if cosine is None:
-        score = _on_scale(evidence + (near + wide) / 2, _ENOUGH_BY_WORDS)
-    else:
-        score = _on_scale(evidence + _PASSAGE_WORDS * near + _NEARBY_WORDS * wide + _COSINE * cosine, _ENOUGH)
-    if conflict is None and score >= threshold:
-        if cosine is None and [t.key for t in claim.wording] != [t.key for t in passage.wording]:
-            return Match("unsure", score, span)
-        keys = {
-            term.key
-            for term in claim.content
-            if term.key in (around if term.kind in VALUES else passage).keys
-        } | ({"not"} if any(each.may_deny(claim.keys) for each in passage.clauses) else set())
-        return Match("paraphrase", score, span, None, frozenset(keys))
-    if conflict and conflict.contradicts and score >= threshold + ALTERED_MARGIN:
-        return Match("altered", score, span, conflict)
-    return Match("absent", score, span, conflict if score >= threshold else None)
-
-
-def _on_scale(evidence: float, enough: float) -> float:
-    """From 0 to 0.99, so that one threshold serves with a model and without, and 1 means verbatim."""
-    if evidence < enough:
-        return max(0.0, THRESHOLD * evidence / enough)
-    return min(0.99, THRESHOLD + (1 - THRESHOLD) * (evidence - enough) / (1 - enough))
-
-
-def _spoken(source: Source, span: Span) -> str:
-    text, speaker = source.document.text[span[0] : span[1]], source.document.speaker_at(span[0])
-    return f"{speaker}: {text}" if speaker and speaker not in text[:80].partition(":")[0] else text
-
-
-def _as_prose(text: str) -> str:
-    return _SYNTAX.sub(" ", text).strip()

@@ -2,6 +2,7 @@
 
 import re
 from array import array
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +13,19 @@ Span = tuple[int, int]
 
 _LONGEST_SEGMENT = 320
 _SURROUNDINGS = 700
+_LEAD_IN, _LEAD_OUT = 160, 120
+_MARKER = r"\s+(?:[-*•]|\d\d?[.)])"
+_LIST_HEADING = re.compile(
+    rf"(^#+ [^\n]{{1,60}}|\b[^\n.:]{{1,80}}:)\**{_MARKER}(?:[^\n]|\n(?=[ \t]*\n?[ \t]*[-*•\d]))*\Z",
+    re.MULTILINE,
+)
+# "Can you...?" is a request, and "How was Rome?" takes Rome for granted, so neither is among these.
+_QUESTION = re.compile(
+    r"^(?:is|are|was|were|does|did|has) [^.!]*\Z|"
+    r"(?:^|(?<=[:,] ))\W{0,4}(?:are|is|do|does|did|have|has|was|were|would|will|should|shall|must) "
+    r"(?!you (?:know|please|be able|mind|believe))[^?]*\?",
+    re.IGNORECASE,
+)
 # It opens with one set of characters, which `re` scans for about twice as fast as for alternatives.
 _BOUNDARY = re.compile(
     r"[\n.!?}\u3002\uff01\uff1f](?:(?<=\n)\s*|(?<=[.!?])(?<!\b(?:Mr|Ms|Dr|St|vs|No)\.)(?<!\bMrs\.)"
@@ -76,6 +90,24 @@ class Document:
         start = start and (self.text.find(" ", start, span[0]) + 1 or span[0])
         end = end if end >= len(self.text) else max(span[1], self.text.rfind(" ", span[1], end))
         return self.text[start:end]
+
+    def sentence_at(self, span: Span) -> Span:
+        """The segments that `span` touches."""
+        return self.cuts[bisect_right(self.cuts, span[0]) - 1], self.cuts[bisect_left(self.cuts, span[1])]
+
+    def neighbourhood(self, span: Span) -> str:
+        """A passage with the short sentences on each side of it."""
+        start = self.cuts[bisect_left(self.cuts, span[0] - _LEAD_IN)]
+        return self.text[start : self.cuts[bisect_right(self.cuts, span[1] + _LEAD_OUT) - 1]]
+
+    def heading_above(self, span: Span) -> str:
+        """As "Next steps:" above the list that a passage is in."""
+        found = _LIST_HEADING.findall(self.text[max(0, span[0] - _SURROUNDINGS) : span[0] + 3].rstrip(" "))
+        return found[0].strip() if found else ""
+
+    def without_questions(self, span: Span) -> str:
+        cuts = self.cuts[bisect_left(self.cuts, span[0]) : bisect_right(self.cuts, span[1])]
+        return " ".join(_QUESTION.sub("", self.text[start:end]) for start, end in pairwise(cuts))
 
     def _cut_after(self, start: int) -> int:
         least, most = start + _LONGEST_SEGMENT // 2, start + _LONGEST_SEGMENT

@@ -104,6 +104,8 @@ class FactResult:
     fact_text: str
     method: str
     embedding_model: str | None
+    # None unless it was consulted.
+    entailment_model: str | None
     agent: str | None
     first_appeared_turn: int | None
     last_present_turn: int | None

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.judge import Judge
 from context_time_machine.analysis.facts.match import Match
-from context_time_machine.analysis.facts.paraphrase import ALTERED_MARGIN, THRESHOLD, judge_passages
 from context_time_machine.analysis.facts.presence import difference_of, passage_of
+from context_time_machine.analysis.facts.reading import CLOSE_MARGIN, THRESHOLD, Reading, read_passages
 from context_time_machine.analysis.facts.repeats import calls_behind
 from context_time_machine.analysis.facts.results import Difference, Passage
 from context_time_machine.analysis.facts.shortlist import Shortlist
@@ -36,7 +37,7 @@ _INSISTS = re.compile(r"(?:n't|not|never) (?:ignore|disregard|forget)", re.IGNOR
 _IS_OPEN = re.compile(r"\?\s*\Z|\A\W*(?:if|unless|when|in case)\b", re.IGNORECASE)
 _REPLACES = re.compile(r"\b(?:instead of|rather than|not|from|no longer)\b", re.IGNORECASE)
 # A correction repeats few of the fact's words, so one that announces itself needs a lower score.
-_ANNOUNCED = 0.55
+_ANNOUNCED = 0.6
 _MOST_JUDGED = 24
 # How far before a passage its announcement may stand, in characters.
 _LEAD = 40
@@ -61,7 +62,10 @@ def later_contradiction(
     # Echoes of the fact itself would crowd out a correction.
     announced = [each for each in newest_first if _announces(each.unescaped.text)]
     chosen = shortlist.best_among(newest_first, _MOST_JUDGED) | shortlist.best_among(announced, _MOST_JUDGED)
-    judged = judge_passages(claim, shortlist.weights, chosen, meaning, _ANNOUNCED)
+    readings, judge = (
+        read_passages(claim, shortlist.weights, chosen, meaning),
+        Judge(claim, meaning, THRESHOLD),
+    )
     own_calls = set() if held_by.position is None else calls_behind(holder.messages, held_by.position)
     found = None
     for source in reversed(newest_first):
@@ -69,8 +73,9 @@ def later_contradiction(
         if source.place == "assistant" and found:
             # A model that repeats either value is a symptom, and settles nothing.
             continue
-        judge = _Judge(claim, source, held_by.place, bool(own_calls & calls_behind(messages, at)))
-        match = judge.denial(quoted) or judge.contrary(judged.get(source, []))
+        later = _LaterMessage(claim, source, held_by.place, bool(own_calls & calls_behind(messages, at)))
+        matches = [_judged(judge, reading) for reading in readings.get(source, [])]
+        match = later.denial(quoted) or later.contrary(matches)
         if match:
             found = Contradiction(
                 passage_of(source, _sentence(source, match), turn, at), difference_of(match)
@@ -80,7 +85,13 @@ def later_contradiction(
     return found
 
 
-class _Judge(NamedTuple):
+def _judged(judge: Judge, reading: Reading) -> Match:
+    """With the value in dispute even of a passage that is not close, since a correction seldom is."""
+    match = judge.with_model(reading) if reading.score >= THRESHOLD else judge.without_model(reading)
+    return replace(match, conflict=match.conflict or reading.conflict)
+
+
+class _LaterMessage(NamedTuple):
     """`origin` is the role that stated the fact. `is_asked_again` if `source` answers the same tool call."""
 
     claim: Claim
@@ -126,7 +137,7 @@ class _Judge(NamedTuple):
     def _restates(self, passage: Statement, match: Match, conflict: Conflict | None) -> bool:
         """With no word of correction, it must be nearly the same sentence, about the same thing."""
         claim, text = self.claim, self.source.unescaped.text
-        if not conflict or not conflict.is_alone or match.score < THRESHOLD + ALTERED_MARGIN:
+        if not conflict or not conflict.is_alone or match.score < THRESHOLD + CLOSE_MARGIN:
             return False
         # A fact that was pasted with its last word cut is still the same sentence.
         if passage.text.strip().startswith(claim.text) and claim.text[-1:].isalpha():

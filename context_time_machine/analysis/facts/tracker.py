@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
 from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
 from context_time_machine.analysis.facts.intervals import intervals_of
 from context_time_machine.analysis.facts.match import Match
-from context_time_machine.analysis.facts.paraphrase import THRESHOLD, find_paraphrases
+from context_time_machine.analysis.facts.paraphrase import find_paraphrases
 from context_time_machine.analysis.facts.presence import Sighting, difference_of, passage_of, sightings
+from context_time_machine.analysis.facts.quotations import find_quotation
+from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.results import FactResult, Near
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
 from context_time_machine.analysis.session import Session
@@ -77,12 +80,10 @@ class FactTracker:
         meaning, is_regex = Meaning(self.embedder), isinstance(finder, Expression)
         if self.method == "cosine":
             matches = self._by_cosine(corpus, fact)
+        elif isinstance(finder, Expression):
+            matches = {source: match for source in corpus.sources if (match := finder.find(source.unescaped))}
         else:
-            matches = {each: match for each in corpus.sources if (match := finder.find(each.unescaped))}
-            if not is_regex and not corpus.is_always_among(
-                {s for s, m in matches.items() if m.status == "verbatim"}
-            ):
-                matches = find_paraphrases(corpus, fact, meaning, self.threshold) | matches
+            matches = self._by_meaning(corpus, fact, finder, meaning)
         steps = sightings(corpus, matches, allows_doubt=self.method != "cosine", as_sent=as_sent)
         by_agent: dict[str, list[Sighting]] = {}
         for each in steps:
@@ -101,6 +102,7 @@ class FactTracker:
             fact_text=fact,
             method="regex" if is_regex else self.method,
             embedding_model=None if is_regex else meaning.model_name,
+            entailment_model=meaning.entailment_model_name,
             agent=lead,
             first_appeared_turn=min(present, default=None),
             last_present_turn=max(present, default=None),
@@ -110,6 +112,17 @@ class FactTracker:
             nearest=[] if intervals else list(_nearest(corpus, matches)),
             notes=[*meaning.notes, *corpus.notes],
         )
+
+    def _by_meaning(
+        self, corpus: Corpus, fact: str, wording: Wording, meaning: Meaning
+    ) -> dict[Source, Match]:
+        claim = Claim(fact, corpus)
+        found = ((source, find_quotation(source, wording, claim, meaning)) for source in corpus.sources)
+        quotations = {source: match for source, match in found if match}
+        quoting = {source for source, match in quotations.items() if match.status == "verbatim"}
+        if corpus.is_always_among(quoting):
+            return quotations
+        return find_paraphrases(corpus, claim, quoting, meaning, self.threshold) | quotations
 
     def _by_cosine(self, corpus: Corpus, fact: str) -> dict[Source, Match]:
         sources = [each for each in corpus.sources if each.message]

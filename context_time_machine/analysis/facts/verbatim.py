@@ -14,7 +14,8 @@ _LETTER = rf"[^\W_{UNSPACED}]"
 _PIECE = re.compile(rf"{_LETTER}+(?:(?<=\d)[.,](?=\d){_LETTER}+)*|\S")
 _NEGATED = re.compile(
     r"\b(?:(?:not|never|no longer|(?:not|never,?) ever|cannot|no|nor|\w+n't)[*_]* +[*_]*|(?:not|never)\n"
-    r"|(?:none of|not true that|false that|not the case that)\s+|non-)\Z",
+    r"|(?:none of|not true that|false that|not the case that)\s+|non-"
+    r"|(?:no longer|not|no|n't) (?:have|has|need) to )\Z",
     re.IGNORECASE,
 )
 _SENTENCE_BREAK = re.compile(r"[.!?]\s+\S")
@@ -31,16 +32,24 @@ class Wording:
 
     def find(self, text: Unescaped) -> Match | None:
         negated = None
-        for searched, span, original in self._occurrences(text):
+        for match, _ in self.occurrences(text):
+            if match.status == "verbatim":
+                return match
+            negated = negated or match
+        return negated
+
+    def occurrences(self, text: Unescaped) -> Iterator[tuple[Match, Span | None]]:
+        """Each with its span in the unescaped text, if it was found there."""
+        for searched, span, original in self._spans(text):
             negator = _NEGATED.search(searched, max(0, span[0] - 24), span[0])
             # A denial of the first few words does not deny a quotation that runs on into the next sentence.
             if not negator or not searched[span[0]].isalnum() or _SENTENCE_BREAK.search(searched, *span):
-                return Match("verbatim", 1.0, original)
-            conflict = Conflict("negation", None, negator[0].strip("*_ \n"))
-            negated = negated or Match("altered", 1.0, (original[0] - len(negator[0]), original[1]), conflict)
-        return negated
+                yield Match("verbatim", 1.0, original), span if searched is text.text else None
+            else:
+                conflict = Conflict("negation", None, negator[0].strip("*_ \n"))
+                yield Match("altered", 1.0, (original[0] - len(negator[0]), original[1]), conflict), None
 
-    def _occurrences(self, text: Unescaped) -> Iterator[tuple[str, Span, Span]]:
+    def _spans(self, text: Unescaped) -> Iterator[tuple[str, Span, Span]]:
         if not text.text.isascii() or self._needle in text.text.lower():
             for match in self._plain.finditer(text.text):
                 yield text.text, match.span(), text.original_span(*match.span())
@@ -82,7 +91,7 @@ def _pattern(fact: str) -> re.Pattern[str]:
 def _opening(word: str, is_long: bool) -> str:
     if word[0].isdigit():
         return rf"(?<!{_LETTER})(?<!\d[.,](?=\d{{3}}(?!\d)))(?<!\d\.)(?<![ :]-)"
-    return r"(?<!\bun)(?<!\bin)(?<!\bdis)" if is_long and word.isalpha() else f"(?<!{_LETTER})"
+    return r"(?<!\bun)(?<!\bin)(?<!\bdis)(?<!\bn)" if is_long and word.isalpha() else f"(?<!{_LETTER})"
 
 
 def _closing(word: str, is_long: bool) -> str:

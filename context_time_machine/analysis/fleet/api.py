@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 
 from context_time_machine.analysis import eviction
 from context_time_machine.analysis.eviction import Strategy
-from context_time_machine.analysis.facts.paraphrase import THRESHOLD
+from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.choice import choose
 from context_time_machine.analysis.fleet.cluster import dask_cluster

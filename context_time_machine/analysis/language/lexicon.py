@@ -41,30 +41,23 @@ REPORTING = _words(
     "tells noted notes explained explains shared shares expressed expresses described describes indicated "
     "informed according recently currently finally"
 )
-CONJUNCTIONS = _words(
-    "but because since although though however while whereas so if unless and instead until"
-)
 NEGATORS = _words("not no never none neither nor nothing nobody nowhere without cannot non")
-# Each denies what follows it, or what it is said of.
-DENIALS = _words(
-    "unable quit refuse decline deny reject forbid prohibit disallow ban impossible unavailable ineligible"
-)
-# These may restate a denial, but do not prove one.
-NEGATIVES = _words(
-    "false null 0 free lack forget avoid fail stop against skip unsure missing dislike hate same only instead"
-)
-INTENTIONS = _words(
-    "plan plans planning planned will todo next pending remaining need needs needed intend intends going "
-    "should want wants wanted ask asks asked requested task goal objective"
+# With one of these, and the model's agreement, a passage only plans or supposes what it says.
+HEDGES = _words(
+    "plan plans planning will todo pending remaining steps intend intends should could would might maybe "
+    "perhaps if whether once task goal propose proposal proposed suggest suggested consider considering "
+    "suppose supposing assume imagine pretend hypothetical draft idea future hope"
 )
 # A fact with one of these can be borne out by a question.
-ASKING = _words(
-    "ask want whether offer propose suggest invite wonder curious interested question inquire hope like"
+WISHES = _words(
+    "ask want need whether offer propose suggest invite wonder interested hope like prefer plan intend"
 )
-COMPLETIONS = _words("done complete completed finished succeeded success successful successfully already")
-
-# After a negator these pass the denial on to the next word.
-LIGHT_VERBS = _words("want need able allow like use think longer more provide give make take")
+# Common in other languages that share its alphabet, and not in English.
+FOREIGN_WORDS = _words(
+    "der das und ist nicht eine einen keine von mit auf wird les des est une pas pour avec dans du le ne sur "
+    "el los las que una por del de la para uma il di che della gli het een niet geen och att inte "
+    "det ikke nie jest yang tidak bir"
+)
 
 MONTHS = _listed("january february march april may june july august september october november december")
 WEEKDAYS = _words("monday tuesday wednesday thursday friday saturday sunday")
@@ -104,21 +97,3 @@ SYNONYMS = _groups(
     "supervisor manager, approve approval authorise authorize, allergy allergic, "
     "bicycle bike, taxi cab, afraid scared, teach instruct, job career"
 )
-# Within a group, each word excludes the others.
-ALTERNATIVES = _groups(
-    "over under, over within, before after, more less, more fewer, most least, "
-    "maximum minimum, max min, higher lower, "
-    "high low, increase decrease, increase reduce, upgrade downgrade, add remove, include exclude, "
-    "enable disable, allow forbid, allow block, approve reject, approve deny, accept reject, accept decline, "
-    "pass fail, succeed fail, success failure, true false, open close, start finish, win lose, buy sell, "
-    "love hate, keep lose, keep remove, confirm cancel, same different, early late, earlier later, "
-    "earliest latest, first last, big small, long short, cheap expensive, fast slow, old new, older younger, "
-    "good bad, better worse, easy hard, easy difficult, public private, required optional, "
-    "always sometimes, inside outside, ascending descending, left right, north south east west, "
-    "morning afternoon evening night, spring summer autumn winter, "
-    "second minute hour day week month year, kb mb gb tb, dollar euro pound yen, "
-    "red orange yellow green blue purple pink brown black white grey, silver gold platinum bronze, "
-    "economy business, window aisle, staging production, mother father sister brother aunt uncle cousin, "
-    "grandmother grandfather, son daughter, husband wife, niece nephew, cat dog"
-)
-NEGATING_PREFIXES = ("un", "dis", "non", "in", "im", "il", "ir")

@@ -1,8 +1,10 @@
 """Whether a passage has a claim's numbers, ids, dates and names, and has them in the same roles."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from context_time_machine.analysis.language.conflicts import Conflict
+from context_time_machine.analysis.language.listed_values import choose_item
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import CONTENT, VALUES, Term, keys_of, stem
 
@@ -16,19 +18,34 @@ _SAME_ROLE, _SAME_WORDS = 0.7, 1.5
 _MOST_WEIGHED = 30
 
 
-def disputed_values(
+def value_conflict(
+    claim: Statement, passage: Statement, around: Statement, excused: frozenset[str]
+) -> Conflict | None:
+    """`around` is the passage with its surroundings. `excused` are names that a pronoun stands for."""
+    refilled = list(_refilled_values(claim, around))
+    disputes = [*refilled, *_disputed_values(claim, passage, around, excused)]
+    if not disputes:
+        return None
+    value, rival = max(refilled or disputes, key=lambda pair: (pair[1] is not None, pair[0].kind != "name"))
+    is_alone = all(other.key == value.key for other, _ in disputes)
+    kind: Literal["value", "unsaid"] = "value" if rival else "unsaid"
+    return Conflict(kind, value.text, rival and rival.text, value.key, is_alone, is_certain=bool(refilled))
+
+
+def _disputed_values(
     claim: Statement, passage: Statement, around: Statement, excused: frozenset[str]
 ) -> Iterator[tuple[Term, Term | None]]:
-    """Each value that the passage does not bear out, with the one that stands in its place, if any does.
-
-    `around` may supply a value that the passage leaves out. `excused` are names that a pronoun stands for.
-    """
+    """Each value that the passage does not bear out, with the one that stands in its place, if any does."""
     claimed, near, far = _spine(claim), _spine(passage), _spine(around)
-    values = [(at, term) for at, term in enumerate(claimed) if term.kind in VALUES or term.may_be_number]
+    values = [(at, term) for at, term in enumerate(claimed) if term.kind in VALUES]
     if len(values) > _MOST_WEIGHED:
-        yield from ((term, None) for _, term in values if term.kind in VALUES and term.key not in around.keys)
+        yield from ((term, None) for _, term in values if term.key not in around.keys)
         return
     for at, value in values:
+        if choice := choose_item(claim, value, passage.text):
+            if choice.item.amount != value.key:
+                yield value, choice.item.number
+            continue
         # Other names stand all over a text, while another number beside the same words is a sign,
         # unless a sentence of prose has the value itself.
         is_settled = value.kind == "name" or (value.key in passage.keys and '":' not in passage.text)
@@ -39,11 +56,11 @@ def disputed_values(
         elif own is not None:
             if fit >= (own + 1 if own >= _SAME_ROLE else max(_SAME_ROLE, own + 0.4)):
                 yield value, rival
-        elif value.kind not in VALUES or value.key in ("0", "1"):
-            # "First" is often no number at all, and "a" or "no" may stand for 1 or 0.
+        elif value.key in ("0", "1"):
+            # "A" or "no" may stand for these.
             if fit >= _SAME_ROLE:
                 yield value, rival
-            elif value.kind in VALUES and not keys_of(claimed[at + 1 : at + 2]) <= passage.keys:
+            elif not keys_of(claimed[at + 1 : at + 2]) <= passage.keys:
                 yield value, None
         elif value.kind == "name":
             if fit >= (0.1 if at else 0.3):
@@ -86,7 +103,7 @@ def _contest(claimed: list[Term], at: int, keys: set[str], text: list[Term], oth
     return _Contest(own, fits[best], others[best], _label(others, best) == _label(claimed, at))
 
 
-def refilled_values(claim: Statement, text: Statement) -> Iterator[tuple[Term, Term]]:
+def _refilled_values(claim: Statement, text: Statement) -> Iterator[tuple[Term, Term]]:
     """Where the text has the claim word for word, but never with the claim's own values."""
     ours, theirs = claim.wording, text.wording
     form, forms = (
@@ -127,8 +144,6 @@ def _is_same(value: Term, other: Term) -> bool:
 
 
 def _are_rivals(value: Term, other: Term) -> bool:
-    if value.may_be_number:
-        return other.may_be_number
     are_codes = value.text.isupper() and other.text.isupper() and {value.kind, other.kind} == {"id", "name"}
     # TX may be Texas, and JFK New York.
     may_abbreviate = value.kind == "name" and value.text.isupper() != other.text.isupper()

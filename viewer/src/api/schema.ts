@@ -1295,6 +1295,8 @@ export interface components {
             method: string;
             /** Embedding Model */
             embedding_model: string | null;
+            /** Entailment Model */
+            entailment_model: string | null;
             /** Agent */
             agent: string | null;
             /** First Appeared Turn */

@@ -1,0 +1,95 @@
+"""The questions that the entailment model is asked about one passage, and what its answers come to."""
+
+from context_time_machine.analysis.embeddings.meaning import Meaning
+from context_time_machine.analysis.entailment.model import Odds
+from context_time_machine.analysis.facts.claim import Claim
+from context_time_machine.analysis.facts.match import Finding, Match
+from context_time_machine.analysis.facts.model_input import hypothesis_of, premise_of
+from context_time_machine.analysis.facts.reading import Reading
+from context_time_machine.analysis.language.conflicts import Conflict
+from context_time_machine.analysis.language.statement import Statement
+
+# The model's odds, fitted on the development labels in benchmarks/.
+_HOPELESS, _UNLIKELY, _LIKELY, _PROBABLE, _CERTAIN, _SAME = 0.01, 0.1, 0.4, 0.75, 0.93, 0.97
+_UNREAD = Odds(contradicts=0, entails=0, neither=1)
+
+
+class ModelVerdict:
+    def __init__(self, claim: Claim, reading: Reading, meaning: Meaning, is_close: bool) -> None:
+        self._claim, self._reading, self._meaning, self._is_close = claim, reading, meaning, is_close
+        self._premise, self._fact = premise_of(claim, reading, reading.text), hypothesis_of(claim, reading)
+
+    def on(self, match: Match) -> Finding:
+        """`match` is what the wording alone says. It stands if there is no model."""
+        odds = self._meaning.odds(self._premise, self._fact)
+        if odds is None:
+            return match.status, match.conflict
+        if self._reading.conflict:
+            return self._on_other_value(match, odds)
+        return self._on_unlikely(match, odds) if match.status == "absent" else self._on_related(match, odds)
+
+    def _on_other_value(self, match: Match, odds: Odds) -> Finding:
+        """The check of values can mistake their roles, and does not know that TX is Texas."""
+        if odds.entails >= _LIKELY:
+            return "unsure", match.conflict
+        return match.status if odds.contradicts >= _UNLIKELY else "absent", match.conflict
+
+    def _on_unlikely(self, match: Match, odds: Odds) -> Finding:
+        """A passage that is not close, or that seems to leave out the point."""
+        if odds.entails < _LIKELY:
+            return "absent", match.conflict
+        return "paraphrase" if odds.entails >= _CERTAIN and self._states(
+            self._premise, odds
+        ) else "unsure", None
+
+    def _on_related(self, match: Match, odds: Odds) -> Finding:
+        hedges = self._claim.hedges_in(self._premise)
+        is_contrary = odds.contradicts >= _CERTAIN and self._is_close and not hedges
+        is_opposite = match.conflict and odds.contradicts >= _SAME
+        if is_contrary and (is_opposite or self._backwards(self._premise).contradicts >= _CERTAIN):
+            return "altered", match.conflict or Conflict("negation", key="not")
+        if match.conflict:
+            # One word differs, so only a synonym will do.
+            is_same = odds.entails >= _SAME and self._backwards(self._premise).entails >= _SAME
+            is_same = is_same and self._states(self._premise, odds)
+            return ("paraphrase", None) if is_same else ("unsure", match.conflict)
+        if odds.contradicts < _LIKELY and self._states_in_context(odds):
+            return "paraphrase", None
+        if hedges and not self._claim.is_about_a_wish and self._against_settled(self._premise) >= _CERTAIN:
+            return "absent", Conflict("planned", None, hedges[0])
+        return "unsure", None
+
+    def _states_in_context(self, odds: Odds) -> bool:
+        """The sentences beside a passage may take it back, or say what it is about."""
+        reading, premise = self._reading, self._premise
+        text = reading.source.document.neighbourhood(reading.span)
+        wide = premise_of(self._claim, reading, text)
+        if odds.entails >= _LIKELY:
+            if self._odds(wide, self._fact).contradicts >= _CERTAIN:
+                return False
+        elif odds.entails >= _HOPELESS or (Statement(text).keys - reading.passage.keys) & self._claim.keys:
+            premise, odds = wide, self._odds(wide, self._fact)
+        return (self._is_close or odds.entails >= _PROBABLE) and self._states(premise, odds)
+
+    def _states(self, premise: str, odds: Odds) -> bool:
+        if odds.entails < _LIKELY or odds.contradicts >= _UNLIKELY:
+            return False
+        if "?" in premise and self._claim.is_about_asking:
+            return True
+        against = self._against_settled(premise)
+        # A rule has its "if" even where it is in force.
+        if any(hedge.lower() != "if" for hedge in self._claim.hedges_in(premise)):
+            return against < _LIKELY
+        is_plain = odds.entails >= _CERTAIN > against
+        return against < _PROBABLE or (is_plain and self._backwards(premise).contradicts < _UNLIKELY)
+
+    def _against_settled(self, premise: str) -> float:
+        """Asked plainly, the model takes a plan, a question or a rule that has ended for the fact."""
+        odds = self._meaning.odds(premise, self._claim.as_settled(self._fact))
+        return odds.contradicts if odds else _CERTAIN
+
+    def _backwards(self, premise: str) -> Odds:
+        return self._odds(self._fact, premise)
+
+    def _odds(self, premise: str, hypothesis: str) -> Odds:
+        return self._meaning.odds(premise, hypothesis) or _UNREAD
