@@ -133,17 +133,25 @@ class PriceList(NamedTuple):
 
 
 def cost_of_bill(bill: Bill, model: str | None, prices_of: Callable[[str | None], PriceList | None]) -> Cost:
-    """`model` is the one that the request named."""
+    """`model` is the one that the request named. Another that answered decides the price."""
     own = prices_of(model)
     if bill.charged and not (own and own.is_given):
         return Cost(bill.charged, "reported")
-    if own is None and (answering := bill.terms.get("model")) and prices_of(answering):
-        model = answering
-    costs = []
+    costs, doubt = [], None
+    answering = None if own and own.is_given else bill.terms.get("model")
+    if answering and (own is None or not is_same_model(answering, model)):
+        if prices_of(answering):
+            model = answering
+        elif own and not answering.startswith(model or ""):
+            # It may be a deployment's own name for the same model.
+            doubt = f"{answering} answered, and is priced as {model}"
     for one in bill.passes:
         name = model if is_same_model(one.model, model) else one.model
         costs.append(_cost_of_pass(one, bill.terms, name or "an unnamed model", prices_of(name)))
-    return total_of(costs)
+    total = total_of(costs)
+    return (
+        total._replace(source="estimated", notes=(*total.notes, doubt)) if doubt and total.is_whole else total
+    )
 
 
 def is_same_model(of_a_pass: str | None, asked: str | None) -> bool:

@@ -81,7 +81,13 @@ def likely_truncation(context: Context, reported: int) -> Truncation | None:
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
 
 
+def summed_calls(context: Context) -> int:
+    return max(1, context.log.summed_calls) if context.log else 1
+
+
 def _reported(context: Context, usage: Usage | None) -> int:
+    if summed_calls(context) > 1:
+        return 0
     return (usage and usage.input_tokens) or (context.log and context.log.stated_tokens) or 0
 
 

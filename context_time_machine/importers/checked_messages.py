@@ -12,14 +12,27 @@ from context_time_machine.importers.messages import (
     read_message,
     reply_facts,
 )
-from context_time_machine.importers.misreads import counts_in, left_out_of, miscount_in, misread_in
+from context_time_machine.importers.misreads import (
+    counts_in,
+    left_out_of,
+    miscount_in,
+    misread_in,
+    usage_beside,
+)
 from context_time_machine.importers.open_calls import OpenCalls
 from context_time_machine.importers.source import Entry, Source
+from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.jsonio import Json
 
 # A message with no role is the user's, unless it has a field besides these, which may name who spoke.
 _PLAIN_FIELDS = frozenset({"content", "text", "token_count", "metadata", "timestamp", "id"})
+
+# Roles of a log's own that plainly name what a model is given.
+_NEVER_THE_MODELS = frozenset(
+    {"environment", "env", "context", "memory", "document", "retrieval", "feedback", "narrator"}
+    | {"customer", "client", "user_proxy", "input", "instruction", "prompt", "question", "notification"}
+)
 
 
 class Logged(NamedTuple):
@@ -42,7 +55,9 @@ def read_messages(
         check_counts(source, beside, place)
         time = source.time(beside.get("timestamp") or as_dict(beside.get("extra")).get("timestamp"), place)
         for item in map(calls.linked, _understood(source, value, place)):
-            if item.get("role", "user") not in ROLES:
+            if item.get("role") in _NEVER_THE_MODELS:
+                source.note(f"The role {item['role']!r} at {place} is read as the user's.", "role")
+            elif item.get("role", "user") not in ROLES:
                 raise _unknown_role(source, item["role"], place)
             yield Logged(item, beside, time)
 
@@ -50,6 +65,18 @@ def read_messages(
 def check_counts(source: Source, holder: Json, place: str) -> None:
     if problem := next(filter(None, map(miscount_in, counts_in(holder))), None):
         raise source.error(place, f"{problem}; name the counts input_tokens, output_tokens and cached_tokens")
+
+
+def usage_of_only_step(source: Source, holder: Json, steps: int, has_own_counts: bool) -> Usage | None:
+    """A run's counts are those of its step if it has but one."""
+    usage = None if has_own_counts else usage_beside(holder)
+    if usage and steps != 1:
+        source.note(
+            f"A run's own counts ({usage.input_tokens:,} tokens in, {usage.output_tokens:,} out) "
+            "belong to no one step, so its steps' tokens and cost are estimated.",
+            "run's counts",
+        )
+    return usage if steps == 1 else None
 
 
 def names_no_role(logged: Any) -> bool:

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Set
 from typing import Any
 
 from context_time_machine.importers.messages import is_responses_item
-from context_time_machine.importers.usage import read_counts
+from context_time_machine.importers.usage import read_counts, usage_in
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import read_content
 from context_time_machine.providers.count_names import named_counts, whole
+from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
 
@@ -39,15 +40,26 @@ _LABEL = re.compile(
 _HOLDS_MORE = re.compile(
     r"^(?:tool|function|parts$|results?$|outputs?$|observation|images$|file|contextitems)|attach|calls?$"
 )
-_CUTS_HISTORY = re.compile(r"^is_?(?:compact_?)?summary|^condense|truncation")
+_CUTS_HISTORY = re.compile(r"^is_?(?:compact_?)?summary|^condense|truncation_?(?:marker|parent)")
+# Beside a message that shows nothing, even one word under such a name may be what it said.
+_MAY_BE_CONTENT = re.compile(
+    r"body|text|content|message|msg|answer|reply|response|completion|value|data$|std(?:out|err)|prompt|query"
+    r"|question|utterance|result|output|error|command|action|code"
+)
+_NAMES_TOOLS = re.compile(r"(?:tool|function)s?_?(?:used|called|names|available)")
+_REPEATS_THE_CALL = re.compile(r"(?:tool|function)_?(?:arg|input|param)")
 _CALL_OR_RESULT = re.compile(
     r"tool|(?:tool|function)_(?:call|result|return|response|output|invocation|request)\w*"
 )
 _MESSAGE_WORDS = re.compile(
     r"text|content|parts|args|arguments|(?:tool|function)_?(?:call|use|res).*|call_?id"
 )
-_NOT_TOKENS = re.compile(r"total|cost|price|time|latency|duration|second|_ms$|request|miss|max|limit")
+_NOT_TOKENS = re.compile(
+    r"total|cost|price|time|latency|duration|second|_ms$|request|miss|max|limit|word|char|byte"
+)
 _COUNT_FIELDS = re.compile(r"(?:\w*_|token)?usage(?:_?metadata|_?details)?|tokens", re.IGNORECASE)
+
+_OWN_COUNT = re.compile(r"token|eval_count", re.IGNORECASE)
 
 
 def misread_in(item: Json) -> str | None:
@@ -80,6 +92,12 @@ def counts_in(holder: Json) -> list[Json]:
     return [
         value for name, value in holder.items() if isinstance(value, dict) and _COUNT_FIELDS.fullmatch(name)
     ]
+
+
+def usage_beside(holder: Json) -> Usage | None:
+    """Its counts may be together under some name, or among its own fields."""
+    own = {name: value for name, value in holder.items() if _OWN_COUNT.search(name)}
+    return usage_in(holder) or next(filter(None, map(read_counts, [*counts_in(holder), own])), None)
 
 
 def miscount_in(counts: Json) -> str | None:
@@ -130,7 +148,7 @@ def _in_block(block: Json, *, is_data: bool) -> str | None:
         rest = {name for name, value in block.items() if isinstance(value, dict) or "arg" in name}
         return _lacking(block, "input", {"type"}) if "input" not in block and rest - _BESIDE else None
     if kind == "tool_result":
-        known = {"type", "tool_use_id", "content", "is_error", "cache_control"}
+        known = {"type", "tool_use_id", "name", "content", "is_error", "cache_control"}
         lacks = next((name for name in ("content", "tool_use_id") if block.get(name) is None), None)
         has_more = any(block[name] for name in block.keys() - known)
         return _lacking(block, lacks, known) if lacks and has_more else _in_content(block, is_data=True)
@@ -166,7 +184,12 @@ def _unread_fields(item: Json) -> Iterator[tuple[str, bool]]:
         missing = [text for text in _texts(item[name]) if text.strip() not in shown]
         is_prose = any(" " in text.strip() for text in missing)
         holds_more = _HOLDS_MORE.search(name) and (is_prose or not isinstance(item[name], str))
-        if _CUTS_HISTORY.search(name) or (missing and (holds_more or not shown)):
+        is_echo = item.get("role") in ("tool", "function") and _REPEATS_THE_CALL.match(name)
+        is_label = is_echo or (_NAMES_TOOLS.fullmatch(name) and not is_prose and not dicts(item[name]))
+        is_content = not shown and (
+            is_prose or _MAY_BE_CONTENT.search(name) or not "".join(missing).isascii()
+        )
+        if _CUTS_HISTORY.search(name) or (missing and not is_label and (holds_more or is_content)):
             yield name, True
         elif is_prose:
             yield name, False

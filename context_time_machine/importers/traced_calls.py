@@ -17,7 +17,7 @@ from context_time_machine.importers.messages import (
 )
 from context_time_machine.importers.misreads import misread_in
 from context_time_machine.importers.open_calls import OpenCalls
-from context_time_machine.importers.usage import usage_in
+from context_time_machine.importers.usage import billed_as, usage_in
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Usage
@@ -66,6 +66,12 @@ class Answered:
     usage: Usage | None = None
     finish_reason: Any = None
     problem: str | None = None
+    # The one that answered, which after a fallback is not the one that was asked.
+    model: Any = None
+
+
+def usage_of(answered: Answered, asked_model: Any) -> Usage | None:
+    return billed_as(answered.usage, model=answered.model if answered.model != asked_model else None)
 
 
 def read_input(logged: Any) -> Asked:
@@ -114,7 +120,9 @@ def read_output(logged: Any) -> Answered:
     value = embedded(logged)
     holder = as_dict(value)
     if api := wire.api_of_body(holder):
-        return Answered(dicts(DIALECTS[api].reply_items(holder)), holder, usage_in(holder))
+        return Answered(
+            dicts(DIALECTS[api].reply_items(holder)), holder, usage_in(holder), model=holder.get("model")
+        )
     # A reply in JSON may have any fields, and is kept whole unless it is plainly a message.
     messages = (
         [] if value in _EMPTY else _replies(value) or [value if isinstance(value, str) else as_text(logged)]
@@ -127,7 +135,15 @@ def read_output(logged: Any) -> Answered:
         usage_in(facts) or usage_in(holder) or usage_in(as_dict(holder.get("llm_output"))),
         facts.get("finish_reason") or facts.get("stop_reason"),
         problem,
+        _answering_model(messages, holder),
     )
+
+
+def _answering_model(messages: list[Any], holder: Json) -> Any:
+    """LangChain keeps it beside the reply. A `model` within a reply that is JSON would be what was said."""
+    about = as_dict(reply_facts(messages[-1]).get("response_metadata")) if messages else {}
+    about = as_dict(holder.get("llm_output") or holder.get("llmOutput")) | about
+    return about.get("model_name") or about.get("model")
 
 
 def _replies(value: Any) -> list[Any]:

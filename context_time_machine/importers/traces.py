@@ -16,7 +16,7 @@ from context_time_machine.importers.misreads import miscount_in
 from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.run import Happening, Run, Step, ToolUse
 from context_time_machine.importers.source import Source
-from context_time_machine.importers.traced_calls import Answered, Asked
+from context_time_machine.importers.traced_calls import Answered, Asked, usage_of
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
@@ -272,7 +272,7 @@ def _step(
         history=empty.plus([*opening, *items]),
         parameters=parameters,
         reply=answered.body if own_api == api else wire.reply_body(api, said, answered.finish_reason),
-        usage=answered.usage,
+        usage=usage_of(answered, model),
         error=span.error,
         agent=agent,
         started=span.started,

@@ -33,8 +33,8 @@ _MEDIA = ("audio", "image", "video")
 HELPING_COUNTS = ("total_tokens", "input_text_tokens", "uncached_input_in_tier", "shown_output_in_tier")
 # By genai-prices' units, where it has one.
 _SPELLINGS = {
-    "input_tokens": ["input"],
-    "output_tokens": ["output"],
+    "input_tokens": ["input", "in", "input eval"],
+    "output_tokens": ["output", "out", "eval"],
     "cache_read_tokens": ["cache read", "input cache read"],
     "cache_write_tokens": ["cache write", "input cache write"],
     "cache_write_5m_tokens": ["cache write 5m", "input cache write 5m"],

@@ -4,6 +4,9 @@ from dataclasses import dataclass, fields
 
 from context_time_machine.records.jsonio import Json
 
+# Ends each of an import's notes that tells of model calls which are no steps. A total then says "at least".
+LACKS_CALLS = "The run's cost leaves those calls out."
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class LogFacts:
@@ -22,6 +25,8 @@ class LogFacts:
     # The context's size and the model's window, as the file gives them. 0 if it does not.
     stated_tokens: int = 0
     window: int = 0
+    # How many calls the step's counts are the sum of, if several. The sum is the size of no context.
+    summed_calls: int = 0
 
     def to_dict(self) -> Json:
         return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}

@@ -4,6 +4,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.errors import BadInput
+from context_time_machine.records.log_facts import LACKS_CALLS
 from tests.support.agent_formats import (
     agents_of,
     atif,
@@ -101,7 +102,9 @@ def test_a_trial_has_its_continuation_its_sub_agents_and_its_reward():
         ["main", "scout", "main"],
     )
     assert (session.name, session.outcome.passed) == ("ports__1", False)
-    assert session.notes == ["The trajectory '../../outside.json' was not found beside this one."]
+    assert session.notes == [
+        f"The trajectory '../../outside.json' was not found beside this one. {LACKS_CALLS}"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def test_in_a_trace_it_is_kept_as_logged_and_the_context_is_unknown(shape):
 @pytest.mark.parametrize(
     ("roles", "place"),
     [
-        (["customer", "clerk"], 1),
+        (["customer", "clerk"], 2),
         (["user", "copilot", "user", "assistant"], 2),
         (["user", "assistant", "critic"], 3),
         (["user", "planner", "assistant"], 2),

@@ -11,7 +11,7 @@ from context_time_machine.analysis.models import Prices, Windows, check_prices
 from context_time_machine.analysis.plain import as_plain
 from context_time_machine.analysis.pricing import total_of
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
-from context_time_machine.analysis.profile.costs import cost_of, other_costs, was_sent
+from context_time_machine.analysis.profile.costs import cost_of, input_tokens, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
 from context_time_machine.analysis.profile.stats import TurnStats, stats_of
 from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, ToolWatch
@@ -129,7 +129,7 @@ class TokenAnalyzer:
             compaction_turns=[loss.step for loss in losses if loss.kind == "compaction"],
             evictions=losses,
             largest_messages=[Excerpt.of(*each) for each in largest],
-            input_tokens=sum(turn.total_tokens for turn in session.turns if was_sent(turn, session)),
+            input_tokens=sum(input_tokens(turn, session) for turn in session.turns),
             cached_tokens=sum(each.cached_tokens for each in stats),
             output_tokens=sum(each.output_tokens for each in stats),
             total_cost=total.dollars if total.dollars or total.is_whole else None,

@@ -7,12 +7,15 @@ from datetime import UTC, datetime
 from context_time_machine.analysis.models import Prices, for_model, listed_prices
 from context_time_machine.analysis.pricing import Cost, PriceList, cost_of_bill
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.sizes import summed_calls
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Bill, bill_for, hosted_uses, terms_in
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.import_facts import listed_in_source, source_of
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 _TURN_LOGS = ("generic_json", "livecontext")
 _BILLED_PATHS = re.compile(r"/(embeddings|responses/compact|audio/\w+|images/\w+|videos|batches)/?(?:\?|$)")
@@ -54,15 +57,24 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
     model = turn.model_id if is_given else index.contexts.listed_model(turn.turn_number)
     url = index.record.attempts[turn.turn_number][0].start.fields["url"]
     bill, is_counted = _bill_and_whether_counted(turn, session)
-    cost = _cost(bill, model, url, turn.timestamp, prices)
+    if source_of(index.record.metadata).get("model"):
+        # The user has said that the file's models are wrong.
+        bill = bill._replace(terms={name: term for name, term in bill.terms.items() if name != "model"})
+    calls = summed_calls(turn.context) if is_counted and not bill.charged else 1
+    cost = _cost(_share_of(bill, calls), model, url, turn.timestamp, prices)
+    if calls > 1 and cost.dollars is not None:
+        doubt = "a step that stands for several calls is priced as if they were of one size"
+        cost = cost._replace(dollars=cost.dollars * calls, notes=(*cost.notes, doubt))
     # A stream that broke off has only the counts from its beginning.
-    is_exact = is_counted and turn.status != "partial"
+    is_exact = is_counted and turn.status != "partial" and calls == 1
     return cost._replace(source="estimated") if cost.source == "priced" and not is_exact else cost
 
 
 def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
-    """Of the calls that are not steps, such as compactions and embeddings."""
+    """Of the calls that are not steps, such as compactions, embeddings and those that a log lacks."""
     record = session.index.record
+    if any(LACKS_CALLS in note for note in listed_in_source(record.metadata, "notes")):
+        yield Cost(None, "unknown", ("the log lacks some of the run's calls",))
     for call in record.calls.values():
         fields = call.start.fields
         if fields.keys() & {"step", "polls"} or fields.get("method") != "POST" or call.end is None:
@@ -77,7 +89,23 @@ def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
             yield Cost(None, "unknown", (f"no price for the calls to /{path[1]}",))
 
 
-def was_sent(turn: Turn, session: Session) -> bool:
+def input_tokens(turn: Turn, session: Session) -> int:
+    """What the step adds to the run's total."""
+    if turn.usage and summed_calls(turn.context) > 1 and not turn.simulation:
+        return turn.usage.input_tokens
+    return turn.total_tokens if _was_sent(turn, session) else 0
+
+
+def _share_of(bill: Bill, calls: int) -> Bill:
+    """Their sum could reach the price of a long context, which none of them had."""
+    shares = (
+        one._replace(counts={unit: round(count / calls) for unit, count in one.counts.items()})
+        for one in bill.passes
+    )
+    return bill._replace(passes=tuple(shares))
+
+
+def _was_sent(turn: Turn, session: Session) -> bool:
     """A transcript that ends in a question has a step for what the model would have been given next."""
     log = turn.context.log
     is_only_prepared = log and log.is_rebuilt and turn.status == "unanswered" and turn.usage is None

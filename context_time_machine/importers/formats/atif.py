@@ -20,6 +20,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 from context_time_machine.records.outcome import Outcome
 
 _PRODUCER = "ATIF"
@@ -91,7 +92,7 @@ class _Family:
                     self._files.add(path)
                     return next(Place(self._source.including(Path(path)), _PRODUCER).documents(), None)
         self._source.note(
-            f"The trajectory {as_text(reference)!r:.200} was not found beside this one.", "file"
+            f"The trajectory {as_text(reference)!r:.200} was not found beside this one. {LACKS_CALLS}", "file"
         )
         return None
 
@@ -204,7 +205,7 @@ class _Trajectory:
             for name, count in as_dict(metrics.get("extra")).items()
             if "cache" in name or "reasoning" in name
         }
-        if is_several := whole(step.get("llm_call_count")) > 1:
+        if is_several := (calls := whole(step.get("llm_call_count"))) > 1:
             self._source.note(
                 "A step stands for several model calls, and its counts are their sum.", "several"
             )
@@ -216,7 +217,7 @@ class _Trajectory:
         model = step.get("model_name") or self._agent.get("model_name")
         call = transcript.step(reply, model=model, usage=None if is_several else usage, ended=time)
         if is_several:
-            call.usage, call.facts = usage, replace(call.facts, lacks_history=True)
+            call.usage, call.facts = usage, replace(call.facts, lacks_history=True, summed_calls=calls)
         return [call]
 
     def _other_step(

@@ -6,17 +6,24 @@ from itertools import chain
 from typing import Any
 
 from context_time_machine.importers import wire
-from context_time_machine.importers.checked_messages import Logged, names_no_role, numbered, read_messages
+from context_time_machine.importers.checked_messages import (
+    Logged,
+    names_no_role,
+    numbered,
+    read_messages,
+    usage_of_only_step,
+)
 from context_time_machine.importers.formats import mini_swe_agent
 from context_time_machine.importers.messages import is_message, is_reply
-from context_time_machine.importers.misreads import counts_in
+from context_time_machine.importers.misreads import usage_beside
 from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.producers import naming_the_producer
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.tool_uses import ToolUses
 from context_time_machine.importers.traced_calls import read_output
-from context_time_machine.importers.usage import read_counts, usage_in
+from context_time_machine.importers.usage import usage_in
+from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
@@ -87,7 +94,11 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
     metadata = about(
         holder, _READ_ELSEWHERE | parameters.keys() | ({"response", "choices"} if replied else set())
     )
-    happenings = _happenings(source, api, parameters, opening, logged)
+    usage = None
+    if usage_beside(holder):
+        replies = [group for group in _by_reply(api, logged) if is_reply(group[0].item)]
+        usage = usage_of_only_step(source, holder, len(replies), any(map(_usage, replies)))
+    happenings = _happenings(source, api, parameters, opening, logged, usage)
     return Run(
         happenings=happenings, name=_name(holder), metadata=metadata, outcome=_outcome(holder, metadata)
     )
@@ -118,8 +129,15 @@ def _outcome(holder: Json, metadata: Json) -> Outcome | None:
 
 
 def _happenings(
-    source: Source, api: str, parameters: Json, opening: list[Json], logged: Sequence[Logged]
+    source: Source,
+    api: str,
+    parameters: Json,
+    opening: list[Json],
+    logged: Sequence[Logged],
+    usage: Usage | None,
 ) -> Iterator[Happening]:
+    """`usage` is for a conversation whose one reply has none of its own."""
+
     def fitted() -> Iterator[Logged]:
         every = chain((Logged(item, {}, None) for item in opening), logged)
         return (Logged(wire.fitted(api, item), beside, time) for item, beside, time in every)
@@ -140,7 +158,7 @@ def _happenings(
     for group in _by_reply(api, fitted()):
         if is_answered := is_reply(group[0].item):
             step = _answer(next_step(), group)
-            parameters = step.parameters
+            parameters, step.usage = step.parameters, step.usage or usage
             yield step
         for item, _, time in group:
             yield from tools.finished_by(item, time, MAIN)
@@ -172,14 +190,18 @@ def _answer(step: Step, group: list[Logged]) -> Step:
     else:
         finish_reason = beside.get("finish_reason") or beside.get("stop_reason")
         step.reply = wire.reply_body(step.api, [each.item for each in group], finish_reason)
-    counted = (usage_in(body), usage_in(beside), *map(read_counts, counts_in(beside)))
-    step.usage, step.ended = next(filter(None, counted), None), group[-1].time
+    step.usage, step.ended = _usage(group), group[-1].time
     if not any(item.get("content") or item.get("tool_calls") for item, _, _ in group):
         step.error = as_text(beside.get("error") or None) or None
     holders = (body, beside, as_dict(beside.get("usage")))
     if model := next(filter(None, (holder.get("model") for holder in holders)), beside.get("model_name")):
         step.parameters = step.parameters | {"model": as_text(model)}
     return step
+
+
+def _usage(reply: list[Logged]) -> Usage | None:
+    beside = reply[-1].beside
+    return usage_in(as_dict(as_dict(beside.get("extra")).get("response"))) or usage_beside(beside)
 
 
 def _list_name(value: Any) -> str | None:

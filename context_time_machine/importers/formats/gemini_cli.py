@@ -16,6 +16,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 _PRODUCER = "Gemini CLI"
 _NOTICES = ("info", "warning", "error")
@@ -284,7 +285,10 @@ def _with_sub_agents(source: Source, root: _Session) -> list[_Session]:
                 for note in other.notes:
                     source.note(note)
             else:
-                source.note(f"No file was found beside this one for the sub-agent {name!r:.60}.", "sub-agent")
+                source.note(
+                    f"No file was found beside this one for the sub-agent {name!r:.60}. {LACKS_CALLS}",
+                    "sub-agent",
+                )
     return sessions
 
 

@@ -8,7 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from context_time_machine.importers import wire
-from context_time_machine.importers.checked_messages import check_counts, numbered, read_messages
+from context_time_machine.importers.checked_messages import (
+    check_counts,
+    numbered,
+    read_messages,
+    usage_of_only_step,
+)
 from context_time_machine.importers.formats.conversation import about
 from context_time_machine.importers.formats.turn_styles import (
     DELTAS,
@@ -19,14 +24,16 @@ from context_time_machine.importers.formats.turn_styles import (
 )
 from context_time_machine.importers.formats.unnumbered_items import are_conversations
 from context_time_machine.importers.history import History
-from context_time_machine.importers.messages import is_message, is_reply, is_system
+from context_time_machine.importers.messages import is_message, is_reply, is_system, reply_facts
+from context_time_machine.importers.misreads import usage_beside
 from context_time_machine.importers.open_calls import OpenCalls
 from context_time_machine.importers.outcomes import outcome_in
 from context_time_machine.importers.producers import naming_the_producer
 from context_time_machine.importers.run import Happening, Run, Step
 from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.traced_calls import read_output
-from context_time_machine.importers.usage import usage_in, whole
+from context_time_machine.importers.traced_calls import read_output, usage_of
+from context_time_machine.importers.usage import whole
+from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
@@ -140,9 +147,13 @@ def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
     items = [logged.item for logged in read_messages(source, messages, calls)]
     time = source.time(fields.get("timestamp"), entry.place)
     for name in sorted(fields.keys() - _TURN_FIELDS - set(wire.PARAMETERS)):
+        if usage_beside({name: fields[name]}):
+            continue
         source.note(
             f"The field {name!r:.40} of {entry.place} is not one of a turn's, and is left out.", "field"
         )
+    # A closing reply may have the call's counts beside it.
+    closing = fields["messages"][-1:] if items and is_reply(items[-1]) else []
     return _Turn(
         number=whole(number),
         agent=as_text(fields.get("agent_name") or fields.get("agent")) or None,
@@ -151,7 +162,7 @@ def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
         has_prompt=bool(items) and is_system(items[0]),
         marks=[hash(mark_of(item)) for item in items if not is_system(item)],
         scratch=source.scratch,
-        fields_at=source.scratch.put(fields | {"messages": None}),
+        fields_at=source.scratch.put(fields | {"messages": None, "closing": closing}),
         items_at=source.scratch.put(items),
     )
 
@@ -226,6 +237,9 @@ def _steps(
         for position, following in pairwise(own):
             next_of[position] = following
     is_delta = style == DELTAS
+    of_the_run = usage_beside(holder) and usage_of_only_step(
+        source, holder, len(turns), any(_usage(turn.fields(), None) for turn in turns)
+    )
     for turn, following in zip(turns, next_of, strict=True):
         fields, items = turn.fields(), turn.items(api)
         models = (each.get(name) for each in (fields, holder) for name in ("model_id", "model"))
@@ -247,7 +261,7 @@ def _steps(
             history=history,
             parameters=parameters,
             reply=wire.reply_body(api, said) if said else None,
-            usage=usage_in(fields) or logged.usage,
+            usage=_usage(fields, parameters.get("model")) or of_the_run,
             number=turn.number,
             agent=turn.agent or (MAIN if is_delta else None),
             started=turn.time,
@@ -259,6 +273,13 @@ def _steps(
                 window=whole(holder.get("context_window")),
             ),
         )
+
+
+def _usage(fields: Json, model: object) -> Usage | None:
+    answered = read_output(fields.get("response"))
+    closing = reply_facts(next(reversed(fields["closing"]), None))
+    answered.usage = usage_beside(fields) or answered.usage or usage_beside(closing)
+    return usage_of(answered, model)
 
 
 def _reply_start(api: str, items: list[Json]) -> int:

@@ -14,6 +14,7 @@ from context_time_machine.importers.traces import Kind, Span, note_miscount, run
 from context_time_machine.importers.usage import billed_as, read_counts, read_langfuse_counts, whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 from context_time_machine.records.spool import Shelf
 
 _KINDS: dict[str, Kind] = {"GENERATION": "model", "TOOL": "tool", "AGENT": "agent"}
@@ -107,7 +108,7 @@ def _note_missing_pages(source: Source, entries: Iterable[Entry]) -> None:
             total = max(total, whole(meta["totalPages"]))
         else:
             cursors.append(meta.get("cursor"))
-    advice = "so steps may be missing. Add the rest to it."
+    advice = f"so steps may be missing; add the rest to it. {LACKS_CALLS}"
     if len(pages) < total:
         held = f"page {min(pages):,}" if len(pages) == 1 else f"{len(pages):,} pages"
         source.note(f"The file has only {held} of the {total:,} in the API's reply, {advice}")

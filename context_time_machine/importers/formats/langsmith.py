@@ -12,6 +12,7 @@ from context_time_machine.importers.traces import Kind, Span, runs_of
 from context_time_machine.importers.usage import billed_as, read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 from context_time_machine.records.spool import Shelf, Spooled
 
 _LISTS = ("post", "patch", "runs")
@@ -51,7 +52,8 @@ def _spans(source: Source) -> Iterator[Span]:
     ]
     if cursors and all(cursors):
         source.note(
-            "The file lacks the last page of the API's reply, so steps may be missing. Add the rest to it."
+            "The file lacks the last page of the API's reply, so steps may be missing; add the rest to it. "
+            f"{LACKS_CALLS}"
         )
     return (_span(source, entry, _trace(entry.value["id"], links, len(runs))) for entry in runs)
 

@@ -12,6 +12,7 @@ from context_time_machine.importers.source import Source
 from context_time_machine.importers.usage import billed_as, read_counts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 # What OpenCode sends in place of a part or a result.
 _STAND_INS = {
@@ -192,7 +193,8 @@ class _Session:
                 heapq.heappush(self._prunings, (pruned, key, call_id))
         if about.get("sessionId"):
             self._source.note(
-                f"The sub-agent {as_text(about['sessionId'])!r:.60} is a session of its own; export it too.",
+                f"The sub-agent {as_text(about['sessionId'])!r:.60} is a session of its own; export it too. "
+                f"{LACKS_CALLS}",
                 "task",
             )
         if status in ("completed", "error"):

@@ -205,6 +205,7 @@ def _answered(raw: RawSpan) -> Answered:
         or _in_events(raw, is_input=False)
     )
     answered = whole if whole.body or not answered.items else answered
+    answered.model = answered.model or whole.model
     answered.items += read_output(attributes.get("ai.response.toolCalls")).items
     answered.usage = billed_by(attributes, whole.usage or counted_in(attributes) or answered.usage)
     reasons = as_list(embedded(attributes.get("gen_ai.response.finish_reasons")))
@@ -221,7 +222,7 @@ def billed_by(attributes: Json, usage: Usage | None) -> Usage | None:
         usage,
         service_tier=_any_of(attributes, *_TIERS),
         provider=_any_of(attributes, "gen_ai.provider.name", "llm.provider", "gen_ai.system"),
-        model=attributes.get("gen_ai.response.model"),
+        model=_any_of(attributes, "gen_ai.response.model", "ai.response.model", "llm.response.model_name"),
     )
 
 

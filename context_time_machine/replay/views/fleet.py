@@ -188,6 +188,8 @@ def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]
     numbers = range(2, header.index("agent"))
     if all(rows[0].agent == "main" for rows in shown):
         header[header.index("agent")] = ""
+    if not any(rows[0].run_outcome for rows in shown):
+        header[header.index("outcome")] = ""
     yield from table(
         header, [list(each.values()) for each in cells], right=numbers, width=None if full else width
     )
@@ -212,7 +214,9 @@ def _cells(rows: tuple[Row, ...], strategies: list[str]) -> dict[str, Piece]:
             "1st eviction": _number(row.first_eviction),
         }
     cells["agent"] = squeeze(row.agent, 20)
-    names = [f"under {each}" for each in strategies] if len(rows) > 1 else ["outcome"]
+    cells["outcome"] = squeeze(row.run_outcome or "", 20)
+    subject = "fact" if isinstance(row, FactRow) else "opening"
+    names = [f"under {each}" for each in strategies] if len(rows) > 1 else [subject]
     return cells | {
         name: (_outcome(each), _OUTCOME_STYLES[each.outcome]) for name, each in zip(names, rows, strict=True)
     }

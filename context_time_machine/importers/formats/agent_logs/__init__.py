@@ -9,6 +9,7 @@ from context_time_machine.importers.history import History
 from context_time_machine.importers.run import Happening, Remark, Step
 from context_time_machine.providers.content import readable
 from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 _FAILED = "The call failed: "
 
@@ -74,7 +75,7 @@ def about_sub_agents(files_read: int, missing: Collection[str]) -> Iterator[str]
     if missing:
         yield (
             f"No file was found for the sub-agents {', '.join(sorted(missing))}. "
-            "Their steps and their cost are missing."
+            f"Their steps are missing. {LACKS_CALLS}"
         )
 
 

@@ -11,6 +11,7 @@ from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.usage import usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 from context_time_machine.records.spool import Shelf
 
 FILE = "subagents/model-calls/calls.jsonl.record"
@@ -40,8 +41,8 @@ def compactions_in(source: Source, tree: Tree) -> Iterator[Step]:
         yield step
     if others:
         source.note(
-            f"Claude Code's own side calls ({', '.join(others)}) are not steps, and their cost is left out: "
-            f"{others.total():,} calls, with {tokens_in:,} tokens in and {tokens_out:,} out."
+            f"Claude Code's own side calls ({', '.join(others)}) are not steps: "
+            f"{others.total():,} calls, with {tokens_in:,} tokens in and {tokens_out:,} out. {LACKS_CALLS}"
         )
 
 

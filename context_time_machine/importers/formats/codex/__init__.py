@@ -10,6 +10,7 @@ from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Entry, Source
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 
 def recognises(source: Source) -> bool:
@@ -42,9 +43,7 @@ def read(source: Source) -> Iterator[Run]:
         run.notes += agent_logs.about_sub_agents(len(threads) - 1, missing)
         reviews_found = sum(thread.header.agent == "review" for thread in waiting)
         if (reviews := main.reviews - reviews_found) > 0:
-            run.notes.append(
-                f"No file was found for {reviews:,} of the reviews. Their steps and their cost are missing."
-            )
+            run.notes.append(f"No file was found for {reviews:,} of the reviews. {LACKS_CALLS}")
         run.notes += left_out.notes()
         run.id = main.header.run_id or None
         run.name, run.prompt = rollouts.title(main.header.id) or main.title or None, main.prompt

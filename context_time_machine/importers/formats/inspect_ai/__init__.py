@@ -13,6 +13,7 @@ from context_time_machine.importers.source import Source
 from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.jsonio import Json
+from context_time_machine.records.log_facts import LACKS_CALLS
 
 # A log that is still being written has only the second.
 _HEADERS = ("header.json", "_journal/start.json")
@@ -94,6 +95,6 @@ def _run(header: Json, sample: Json, place: Place) -> Run:
         metadata=about | {"sample_id": sample.get("id"), "epoch": epoch},
         error=as_text(as_dict(error := sample.get("error")).get("message") or error) or None,
         outcome=sample_outcome(sample, as_dict(header.get("results"))),
-        notes=[f"Earlier attempts that failed are not logged whole, and are left out: {retries:,}."]
+        notes=[f"Earlier attempts that failed are not logged whole: {retries:,}. {LACKS_CALLS}"]
         * bool(retries),
     )

@@ -18,7 +18,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.events import MAIN
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
+from context_time_machine.records.log_facts import LACKS_CALLS, LogFacts
 from context_time_machine.records.outcome import Outcome
 
 # SWE-agent writes this in the model's name when it gives up.
@@ -75,7 +75,7 @@ class _Trajectory:
         has_queries = any(_has_query(step) for step, _ in self._steps)
         yield from self._from_queries() if has_queries else self._from_history()
         if (missing := whole(self._totals.get("api_calls")) - self._calls) > 0:
-            self._notes.append(f"The log counts {missing:,} more model calls than it holds.")
+            self._notes.append(f"The log counts {missing:,} more model calls than it holds. {LACKS_CALLS}")
 
     def _from_queries(self) -> Iterator[Happening]:
         """A reply that was refused and asked for again is a step too, though the history lacks it."""
