@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -79,10 +79,11 @@ class SessionLoader:
         If a file that is given cannot be read, none is kept. One in a folder is only passed over.
         """
         from context_time_machine.importers.naming import checked_name
+        from context_time_machine.importers.stored_imports import stored_starts
         from context_time_machine.importers.storing import store_runs
 
         name, redactor = None if name is None else checked_name(name), Redactor(user_key(), redact)
-        files, passed_over = _read(sources, format, turns, model, roles)
+        files, passed_over = _read(sources, format, turns, model, roles, stored_starts(store_root(dir)))
         return StoredRuns(store_runs(files, store_root(dir), redactor, name) if files else [], passed_over)
 
 
@@ -144,7 +145,12 @@ def _records(
 
 
 def _read(
-    sources: Iterable[Importable], format: str | None, turns: str | None, model: str | None, roles: Roles
+    sources: Iterable[Importable],
+    format: str | None,
+    turns: str | None,
+    model: str | None,
+    roles: Roles,
+    stored_start: Callable[[str, str], float | None] | None = None,
 ) -> tuple[list[Sequence[Import | Record]], list[PassedOver]]:
     """The runs of each file, and what gave none."""
     # Opening a record has no need of the importers.
@@ -152,7 +158,8 @@ def _read(
     from context_time_machine.importers.folders import Files
 
     check_options(format, turns, roles)
-    files = Files(partial(import_runs, spool=Spool(), format=format, turns=turns, model=model, roles=roles))
+    read = partial(import_runs, spool=Spool(), format=format, turns=turns, model=model, roles=roles)
+    files = Files(partial(read, stored_start=stored_start))
     for source in sources:
         files.add(source)
     return files.runs(), files.passed_over()

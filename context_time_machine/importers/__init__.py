@@ -1,6 +1,6 @@
 """Importers: each recognises one format by its content, and reads it into runs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
@@ -25,7 +25,7 @@ from context_time_machine.importers.run import Run
 from context_time_machine.importers.source import Source
 from context_time_machine.records import bundle
 from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import Import
+from context_time_machine.records.memory import Import, Reading
 from context_time_machine.records.reader import Record
 from context_time_machine.records.spool import Spool
 
@@ -56,9 +56,12 @@ def import_runs(
     turns: str | None = None,
     model: str | None = None,
     roles: Mapping[str, str] | None = None,
+    stored_start: Callable[[str, str], float | None] | None = None,
 ) -> Sequence[Import | Record]:
     """Every run in a file, or in the data that a file would hold. Their bulk goes to `spool`."""
     source = Source(given, turns, Histories(spool, Spool()), checked_roles(roles or {}))
+    source.stored_start = stored_start or source.stored_start
+    is_format_chosen = bool(format)
     if exports := _exports(source):
         if turns or model or roles:
             raise BadInput(
@@ -70,7 +73,14 @@ def import_runs(
     else:
         with naming_the_producer(source):
             format, importer = _detected(source)
-    runs, unanswered = FileRuns(source, format), 0
+    takes_turns = format in ("generic_json", "livecontext") or format not in BUILT_IN
+    takes_roles = takes_turns or format == "raw_conversation"
+    options = [
+        *([turns] if turns and takes_turns else ()),
+        *(sorted(roles.items()) if roles and takes_roles else ()),
+    ]
+    reading = Reading(source.digest(), options=repr(options), is_chosen=is_format_chosen or bool(options))
+    runs, unanswered = FileRuns(source, format, reading), 0
     try:
         for run in (run for each in importer.read(source) for run in _as_runs(each, source)):
             metadata, contents, identity = as_record(run, format, source.histories, model)
@@ -86,9 +96,9 @@ def import_runs(
         raise BadInput(
             f"the {format} importer failed on {source.label}: {error!r}; check --format"
         ) from error
-    if turns and format not in ("generic_json", "livecontext") and format in BUILT_IN:
+    if turns and not takes_turns:
         source.note(f"`--turns` does not apply to a {format} file.")
-    if roles and format not in ("generic_json", "livecontext", "raw_conversation") and format in BUILT_IN:
+    if roles and not takes_roles:
         source.note(f"`--role` does not apply to a {format} file.")
     if not runs:
         raise NotALog(f"{source.label} holds no model call or message, read as {format}; check the export")

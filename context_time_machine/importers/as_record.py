@@ -9,13 +9,14 @@ from typing import Any
 
 from context_time_machine._version import __version__
 from context_time_machine.importers.history import Histories
+from context_time_machine.importers.naming import is_unique
 from context_time_machine.importers.placing import Placer
 from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, ToolUse
 from context_time_machine.importers.usage import usage_fields
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.first_prompt import first_prompt
-from context_time_machine.providers.shapes import as_list
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records import jsonio
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.memory import VALUE_FIELDS, Contents, Identity, Ranges
@@ -69,13 +70,23 @@ def as_record(
         recorder=__version__,
         source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata, "model": model},
     )
-    return metadata, contents, Identity(run.id, run.name, is_timed=bool(times), has_prompt=bool(run.prompt))
+    identity = Identity(
+        run.id,
+        run.name,
+        is_timed=bool(times),
+        has_prompt=bool(run.prompt),
+        is_trace=layout.has_call_ids,
+        has_gaps=layout.has_gaps,
+        kin=run.kin,
+    )
+    return metadata, contents, identity
 
 
 class _Layout:
     def __init__(self, histories: Histories, model: str | None) -> None:
         self._given_model = {"model": model} if model else {}
         self.contents, self.totals, self.times = Contents(histories.spool), Totals(), array("d")
+        self.has_call_ids = self.has_gaps = False
         self._histories = histories
         self._calls = count(1)
         self._placer = Placer(self.contents)
@@ -97,6 +108,9 @@ class _Layout:
         contents.snapshots.append((self._histories.offset_of(parameters), lists))
         call_hash = digest(jsonio.dumps([step.started, step.parameters.get("model")]))
         contents.call_hashes.append(int.from_bytes(call_hash[:8]))
+        contents.call_ids.append(_call_id(step))
+        self.has_call_ids |= bool(step.id)
+        self.has_gaps |= step.facts.lacks_history or step.facts.lacks_reply
         if len(contents.steps) == 1:
             prompt = first_prompt(step.api, map(self._histories.value, step.history.held()))
             contents.prompt_offset = contents.spool.put(prompt)
@@ -159,6 +173,14 @@ class _Layout:
         if name not in self._tools or self._tools[name][0] is not tools:
             self._tools[name] = (tools, self._placer.ranges(self._histories.empty.plus(tools)))
         return self._tools[name][1]
+
+
+def _call_id(step: Step) -> int:
+    """A step that only stands for messages not yet sent has none."""
+    reply_id = as_text(as_dict(step.reply).get("id"))
+    was_made = step.reply is not None or step.usage or step.error
+    id = step.id or (reply_id if is_unique(reply_id) else step.started if was_made else None)
+    return 0 if id is None else int.from_bytes(digest(jsonio.dumps(id))[:8])
 
 
 def _error(message: str) -> Json:

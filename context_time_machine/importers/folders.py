@@ -7,7 +7,9 @@ from typing import Any, Literal
 
 from context_time_machine.errors import BadInput, RecordNotFound
 from context_time_machine.importers import NotALog
+from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.source import STDIN
+from context_time_machine.importers.split_traces import read_together, sharing_traces
 from context_time_machine.records import layout
 from context_time_machine.records.load_results import PassedOver
 from context_time_machine.records.memory import Import
@@ -24,13 +26,13 @@ _NEVER_ENTERED = {".git", ".hg", "node_modules", "__pycache__", "site-packages",
 class Files:
     """The runs of the files that are given, and of those in the folders that are given."""
 
-    def __init__(self, read: Callable[[Any], Runs]) -> None:
+    def __init__(self, read: Callable[..., Runs]) -> None:
         self._read = read
         # Each with the real path of its file, if it has one, and the path as the user knows it.
         self._found: list[tuple[str | None, Path, Runs]] = []
         self._failed: dict[str, PassedOver] = {}
         self._skipped: list[PassedOver] = []
-        # By the real path of a sub-agent's file, the file of the run that took it in.
+        # By the real path of a sub-agent's file or of a part of a trace, the file of the run that took it in.
         self._parents: dict[str, Path] = {}
         self._seen: dict[str, Path] = {}
 
@@ -48,6 +50,7 @@ class Files:
 
     def runs(self) -> list[Runs]:
         """A sub-agent's file that was read with its parent's is no run of its own."""
+        self._join_traces()
         own = [runs for real, _, runs in self._found if real not in self._parents]
         if self._found or not self._seen:
             return own or [runs for _, _, runs in self._found]
@@ -64,6 +67,18 @@ class Files:
             if real in self._parents
         ]
         return [*failed, *self._skipped, *parts]
+
+    def _join_traces(self) -> None:
+        traced = {
+            path: runs
+            for _, path, runs in self._found
+            if isinstance(runs, FileRuns) and len(runs.traces) == len(runs) and os.path.isfile(path)
+        }
+        joined: dict[Path, Runs] = {}
+        for first, *others in sharing_traces(traced):
+            joined[first] = read_together({path: traced[path] for path in (first, *others)}, self._read)
+            self._parents |= dict.fromkeys(map(os.path.realpath, others), first)
+        self._found = [(real, path, joined.get(path, runs)) for real, path, runs in self._found]
 
     def _try(self, file: Path) -> None:
         real = os.path.realpath(file)

@@ -17,6 +17,10 @@ _MADE_BY_A_MACHINE = re.compile(
     r"|(?<![a-z0-9])(?=(?:[a-z]*\d){3})[a-z0-9]{16,}",
     re.IGNORECASE,
 )
+_LONG_TOKEN = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[a-z0-9]{16,}", re.IGNORECASE)
+# A random token keeps changing between letters and digits, or between cases.
+_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
+_FEWEST_PIECES = 7
 _WORD = re.compile(r"[^\W\d_]+")
 # What any log may be called.
 _COMMON_WORD = re.compile(
@@ -33,6 +37,12 @@ def stem_of(path: PurePath) -> str:
 
 def is_made_by_a_machine(name: str) -> bool:
     return " " not in name.strip() and bool(_MADE_BY_A_MACHINE.search(name[:_LONGEST_NAME]))
+
+
+def is_unique(id: str) -> bool:
+    """Whether it holds a token that was drawn at random, unlike `task-7` or a UUID of zeros."""
+    tokens = _LONG_TOKEN.findall(id[:_LONGEST_NAME])
+    return any(len(set(_PIECE.findall(token))) >= _FEWEST_PIECES for token in tokens)
 
 
 def means_something(name: str) -> bool:

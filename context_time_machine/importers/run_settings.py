@@ -40,10 +40,13 @@ class GivenSettings:
         self._redactor = redactor
         self._redactors = {tuple(dict.fromkeys(redactor.patterns)): redactor}
 
-    def with_those_of(self, earlier: Sequence[Metadata], model: str | None) -> Settings:
-        """Masks add up. An earlier model holds unless this load gives one."""
+    def with_those_of(
+        self, earlier: Sequence[Metadata], related: Sequence[Metadata], model: str | None
+    ) -> Settings:
+        """Masks add up, from `related` records too. An earlier model holds unless this load gives one."""
         recalled = {stored.id: recall_patterns(stored) for stored in earlier}
         inherited = [pattern for patterns in recalled.values() for pattern in patterns or ()]
+        inherited += [pattern for stored in related for pattern in recall_patterns(stored) or ()]
         unknown = [id for id, patterns in recalled.items() if patterns is None]
         settings = Settings(self._redactor_with(inherited), model, unknown)
         if not set(inherited).issubset(self._redactor.patterns):

@@ -9,11 +9,12 @@ import sys
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from hashlib import file_digest
 from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple, cast
@@ -82,6 +83,8 @@ class Source:
         self.turns, self.roles = turns, roles
         # The files beside it that were read as part of its run.
         self.included: list[Path] = []
+        # By a format and a session's id, when the run that the store has of it begins.
+        self.stored_start: Callable[[str, str], float | None] = lambda format, id: None
         self._given = given
         self._notes: dict[str, str] = {}
         self._repeats: Counter[str] = Counter()
@@ -98,6 +101,10 @@ class Source:
         if isinstance(self._given, Upload):
             return self._given.path.name if self._given.has_name else None
         return os.path.realpath(self.path) if self.path and self.path.is_file() else None
+
+    def digest(self) -> str:
+        with self._stored() as file:
+            return file_digest(cast(io.BufferedReader, file), "sha256").hexdigest()
 
     @property
     def notes(self) -> list[str]:

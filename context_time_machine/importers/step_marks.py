@@ -4,7 +4,7 @@ They are made before masking, since the masks of a run change as it gives away m
 """
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 from context_time_machine.providers import FAMILIES
 from context_time_machine.records import jsonio, layout
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.lines import MALFORMED
+from context_time_machine.records.log_facts import LogFacts
 from context_time_machine.records.memory import Contents
 from context_time_machine.records.message_pool import START
 
@@ -29,6 +31,10 @@ class StepMark(NamedTuple):
     reply: str
     # What `request` would be, had the history ended at each of the messages that are new in this step.
     on_the_way: str
+    # A hash of the call's id or time, which stays when its words change. Empty if the log has neither.
+    call: str = ""
+    # `1` if the log lacks some of the history.
+    has_gap: str = ""
 
     @property
     def requests(self) -> list[str]:
@@ -39,6 +45,11 @@ class StepMark(NamedTuple):
         if not self.reply:
             return self.request in later.requests
         return self.request == later.request and later.reply.startswith(self.reply)
+
+    def is_the_call(self, other: "StepMark") -> bool:
+        """For two steps with one `call`, which in different runs may be chance."""
+        is_asked_alike = self.request == other.request or bool(self.has_gap or other.has_gap)
+        return is_asked_alike and (self.reply.startswith(other.reply) or other.reply.startswith(self.reply))
 
 
 class Marks:
@@ -68,6 +79,30 @@ class Marks:
             any(map(step.grew_into, other._by_request.get(step.request, ()))) for step in self.steps
         )
 
+    def is_end_of(self, other: "Marks") -> bool:
+        """Whether the other has these steps after some more."""
+        skipped = len(other.steps) - len(self.steps)
+        return skipped > 0 and all(
+            step.grew_into(whole) or whole.grew_into(step)
+            for step, whole in zip(self.steps, other.steps[skipped:], strict=True)
+        )
+
+    @cached_property
+    def calls(self) -> Counter[str]:
+        return Counter(step.call for step in self.steps if step.call)
+
+    def count_calls_in(self, other: "Marks") -> int:
+        theirs = defaultdict(list)
+        for step in other.steps:
+            theirs[step.call].append(step)
+        return sum(any(map(step.is_the_call, theirs[step.call])) for step in self.steps if step.call)
+
+    @property
+    def detail(self) -> tuple[int, int]:
+        """How many of the calls have their whole history, and how many their reply."""
+        made = [step for step in self.steps if step.call or step.reply]
+        return sum(not step.has_gap for step in made), sum(len(step.reply) > _DIGITS for step in made)
+
     @cached_property
     def _by_request(self) -> dict[str, list[StepMark]]:
         steps = defaultdict(list)
@@ -92,8 +127,10 @@ def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
         histories.append(int(mark(histories[after], own), 16))
         lengths.append(lengths[after] + 1)
     seen = START
-    for call, (number, api, body) in zip(contents.call_hashes, _steps_of(contents), strict=True):
-        family, (parameters, lists) = FAMILIES[api], contents.snapshot(number)
+    for call, id, (request, body) in zip(
+        contents.call_hashes, contents.call_ids, _steps_of(contents), strict=True
+    ):
+        family, (parameters, lists) = FAMILIES[request["api"]], contents.snapshot(request["step"])
         system = mark(jsonio.loads(parameters).get(family.system_field))
         ranges = lists[family.history_field]
         last = ranges[-1][0]
@@ -106,18 +143,21 @@ def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
             said = family.read_reply(jsonio.loads(contents.body(body))).utterances
             parts = (mark(part.render(), part.call_id) for message in said for part in message.parts)
             reply = mark(call) + "".join(parts)
-        yield StepMark(number, mark(system, history), reply, on_the_way)
+        has_gap = "1" * LogFacts.from_dict(request["logged"]).lacks_history
+        yield StepMark(
+            request["step"], mark(system, history), reply, on_the_way, mark(id) if id else "", has_gap
+        )
 
 
-def _steps_of(contents: Contents) -> Iterator[tuple[int, str, int | None]]:
-    """Each step's number, API and reply. In an import, a response follows its request at once."""
+def _steps_of(contents: Contents) -> Iterator[tuple[Json, int | None]]:
+    """Each step's request event and reply. In an import, a response follows its request at once."""
     request = None
     for fields, _ in contents.events:
         if request:
-            yield request["step"], request["api"], fields.get("body")
+            yield request, fields.get("body")
         request = fields if fields["type"] == "request" else None
     if request:
-        yield request["step"], request["api"], None
+        yield request, None
 
 
 def write_marks(folder: Path, steps: Iterable[StepMark]) -> None:

@@ -1,48 +1,42 @@
 """The imports that a store has, and which of them are the same run as one that is being loaded."""
 
+import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
-from functools import cached_property
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from context_time_machine._version import __version__
-from context_time_machine.importers.step_marks import Marks, marks_of, read_marks
-from context_time_machine.importers.unmarked_imports import Gist, UnmarkedImports, gist_of, is_unchanged_since
-from context_time_machine.providers.shapes import as_text
-from context_time_machine.records import jsonio
-from context_time_machine.records.import_facts import listed_in_source, source_of, successor_of
+from context_time_machine.importers.arrival import Arrival, key_of_id
+from context_time_machine.importers.same_run import Match, Relation, compared, size_of
+from context_time_machine.importers.step_marks import Marks, read_marks
+from context_time_machine.importers.unmarked_imports import UnmarkedImports, is_unchanged_since
+from context_time_machine.providers.count_names import whole
+from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.import_facts import listed_in_source, names_of, source_of, successor_of
+from context_time_machine.records.jsonio import Json
 from context_time_machine.records.keeping import suffix_for
 from context_time_machine.records.layout import MARKS_FILE
-from context_time_machine.records.memory import Import, MemoryRecord
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.redaction import Redactor
 from context_time_machine.records.staging import Staging, opens
+from context_time_machine.records.store import newest_first
+from context_time_machine.user_files import user_key
 
 _SECOND_COPY = re.compile(r"-0\d+$")
 
 
-class Relation(IntEnum):
-    """What a stored record is to the run that is being loaded. The closest comes first."""
+class _Readings(NamedTuple):
+    """The records that were made from a file with another format or other options."""
 
-    SAME = 1
-    # It has the run's steps, and more.
-    LONGER = 2
-    # The run has each of its steps under the same number, so it can grow in place.
-    SHORTER = 3
-    # The run has its steps under other numbers, or as another release read them.
-    OUTDATED = 4
-    # A sub-agent's file that was loaded alone.
-    PART = 5
-
-
-class Match(NamedTuple):
-    stored: Metadata
-    relation: Relation
+    by_position: dict[int, list[Metadata]]
+    # One for each set of patterns.
+    masked: dict[str, Metadata]
 
 
 @dataclass
@@ -54,37 +48,11 @@ class RunsOfFile:
     claimed: set[str] = field(default_factory=set)
     # By key, whether any record is left that no run of the file is known to be.
     has_candidates: dict[str, bool] = field(default_factory=dict)
+    other_readings: _Readings | None = None
 
     def is_free_for(self, stored: Metadata, run_hash: str) -> bool:
         latest = hashes_of(stored)[-1]
         return stored.id not in self.claimed and (latest == run_hash or latest not in self.hashes)
-
-
-class Arrival:
-    """A run that is being loaded. `name` is what the user calls it, if it is the only one."""
-
-    def __init__(self, run: Import, key: bytes, name: str | None) -> None:
-        self.run, self.key, self.hash = run, key, run.metadata.id
-        identity, source, fingerprint = run.identity, source_of(run.metadata), Redactor(key).fingerprint
-        if identity.id:
-            places = [("id", identity.id)]
-        else:
-            places = [("file", identity.file)] if identity.file else [("name", name)] if name else []
-            places += [("start", run.metadata.started_at)] * identity.is_timed
-        own_name = None if identity.id else identity.name
-        # Where to look for its other forms. Keyed, since a path or an id may hold what a pattern masks.
-        self.keys = [
-            fingerprint(jsonio.dumps([source["format"], own_name, *place]).hex()) for place in places
-        ]
-        self.about = fingerprint(jsonio.dumps([source["metadata"], run.metadata.error]).hex())
-
-    @cached_property
-    def marks(self) -> Marks:
-        return Marks(list(marks_of(self.run.contents, self.key)))
-
-    @cached_property
-    def gist(self) -> Gist:
-        return gist_of(MemoryRecord(self.run))
 
 
 def hashes_of(stored: Metadata) -> list[str]:
@@ -102,9 +70,12 @@ class StoredImports:
         self._by_hash: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._by_key: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._by_path: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._by_digest: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        # By a key of its own or of its kin, one record for each set of patterns.
+        self._masked: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._predecessors: defaultdict[str, dict[str, None]] = defaultdict(dict)
         self._marks: dict[str, Marks | None] = {}
-        # By key, and then by a mark: the records that end so, and those that pass it.
+        # By key, and then by a mark: the records that end so, and those that pass it or make that call.
         self._endings: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._landmarks: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         self._unindexed: defaultdict[str, list[str]] = defaultdict(list)
@@ -131,6 +102,10 @@ class StoredImports:
         for key in listed_in_source(stored, "keys"):
             self._by_key[key][stored.id] = None
             self._unindexed[key].append(stored.id)
+        if stored.patterns:
+            for key in (*listed_in_source(stored, "keys"), *listed_in_source(stored, "kin")):
+                self._masked[key][stored.patterns] = stored.id
+        self._by_digest[as_text(_reading_of(stored).get("digest"))][stored.id] = None
         self._by_path[as_text(source_of(stored).get("path"))][stored.id] = None
 
     def predecessors(self, stored: Metadata) -> list[Metadata]:
@@ -159,7 +134,7 @@ class StoredImports:
     def matches(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
         """The closest first. They are claimed, so that no other run of the file gets them."""
         found: dict[str, Match] = {}
-        for search in (self._by_content, self._by_steps, self._by_gist, self._sub_agents):
+        for search in (self._by_file, self._by_content, self._by_steps, self._by_gist, self._sub_agents):
             for match in search(arrival, file):
                 if file.is_free_for(match.stored, arrival.hash):
                     found.setdefault(match.stored.id, match)
@@ -167,10 +142,56 @@ class StoredImports:
         file.claimed.update(found)
         return matches
 
+    def sharing_text_with(self, arrival: Arrival, matches: list[Match], file: RunsOfFile) -> list[Metadata]:
+        """Records whose masks it needs too: its kin, other parts of its trace, and earlier readings."""
+        keys = [*arrival.kin, *(arrival.keys if arrival.has_unique_id else ())]
+        kin = (self.by_id[id] for key in keys for id in self._masked.get(key, {}).values())
+        earlier = (stored for match in matches for stored in self.predecessors(match.stored))
+        by_patterns = {stored.patterns: stored for stored in chain(kin, earlier) if stored.patterns}
+        return [*by_patterns.values(), *self._read_otherwise(arrival, file).masked.values()]
+
+    def other_part_of(self, arrival: Arrival, file: RunsOfFile) -> Metadata | None:
+        """One with its id and none of its calls. Ask once its matches are claimed."""
+        ids = self._by_key.get(arrival.keys[0], ()) if arrival.has_unique_id else ()
+        return next(self._listed(id for id in ids if file.is_free_for(self.by_id[id], "")), None)
+
+    def _by_file(self, arrival: Arrival, file: RunsOfFile) -> Iterator[Match]:
+        """The same bytes, read with another format or options. The last run stands for any beyond it."""
+        position, readings = arrival.reading.position, self._read_otherwise(arrival, file).by_position
+        is_last = position == len(file.hashes) - 1
+        for at in [at for at in readings if at >= position] if is_last else [position]:
+            for stored in readings.get(at, ()):
+                stays = _reading_of(stored).get("is_chosen") and not arrival.reading.is_chosen
+                is_same = hashes_of(stored)[-1] == arrival.hash
+                if at == position or not stays:
+                    yield Match(stored, Relation.SAME if stays or is_same else Relation.OUTDATED)
+
+    def _read_otherwise(self, arrival: Arrival, file: RunsOfFile) -> _Readings:
+        if file.other_readings is None:
+            file.other_readings = found = _Readings({}, {})
+            ours = (source_of(arrival.run.metadata)["format"], arrival.reading.options)
+            for stored in self._listed(self._by_digest.get(arrival.reading.digest, ())):
+                reading = _reading_of(stored)
+                is_of_the_file = reading.get("digest") == arrival.reading.digest
+                if is_of_the_file and (source_of(stored).get("format"), reading.get("options")) != ours:
+                    found.by_position.setdefault(whole(reading.get("position")), []).append(stored)
+                    if stored.patterns:
+                        found.masked[stored.patterns] = stored
+        return file.other_readings
+
     def _by_content(self, arrival: Arrival, file: RunsOfFile) -> Iterator[Match]:
         for stored in self.with_hash(arrival.hash):
-            is_longer = hashes_of(stored)[-1] != arrival.hash and _size(stored) > _size(arrival.run.metadata)
+            is_longer = hashes_of(stored)[-1] != arrival.hash and self._is_fuller(stored, arrival)
             yield Match(stored, Relation.LONGER if is_longer else Relation.SAME)
+
+    def _is_fuller(self, stored: Metadata, arrival: Arrival) -> bool:
+        if match := self._compared(stored, arrival):
+            return match.relation is Relation.LONGER
+        return size_of(stored) > size_of(arrival.run.metadata)
+
+    def _compared(self, stored: Metadata, arrival: Arrival) -> Match | None:
+        marks = self._marks_of(stored.id)
+        return marks and compared(stored, marks, arrival)
 
     def _by_steps(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
         ids: set[str] = set()
@@ -183,36 +204,17 @@ class StoredImports:
                 ids.update(self._landmarks.get((key, arrival.marks.ending), ()))
                 for landmark in arrival.marks.landmarks():
                     ids.update(self._endings.get((key, landmark), ()))
+                for call in arrival.marks.calls if arrival.run.identity.id else ():
+                    ids.update(self._landmarks.get((key, call), ()))
+                ids.update(id for place in arrival.places for id in self._by_key.get(place, ()))
         free = (stored for stored in self._listed(sorted(ids)) if file.is_free_for(stored, ""))
-        found = [Match(stored, relation) for stored in free if (relation := self._relation(stored, arrival))]
-        if arrival.run.identity.id and len(file.hashes) == 1:
+        found = [match for stored in free if (match := self._compared(stored, arrival))]
+        if arrival.run.identity.id and (len(file.hashes) == 1 or arrival.run.identity.is_trace):
             return found
         # Several runs may open alike. This is the one that it has gone furthest with.
         found.sort(key=lambda match: (match.relation is Relation.LONGER, -match.stored.totals.events))
         is_known = any(file.is_free_for(stored, arrival.hash) for stored in self.with_hash(arrival.hash))
         return [] if is_known and len(file.hashes) > 1 else found[:1]
-
-    def _relation(self, stored: Metadata, arrival: Arrival) -> Relation | None:
-        theirs, ours, metadata = self._marks_of(stored.id), arrival.marks, arrival.run.metadata
-        if theirs is None:
-            return None
-        # With neither, only the file's place says that they are one run, and a file may be written anew.
-        is_certain = bool(arrival.run.identity.id or arrival.run.identity.is_timed)
-        has_ended = bool(source_of(stored).get("has_ended"))
-        is_held, holds = theirs.is_within(ours), ours.is_within(theirs)
-        if is_held and holds:
-            if _size(stored) > _size(metadata):
-                return Relation.LONGER
-            if _size(stored) == _size(metadata):
-                if source_of(stored).get("about") == arrival.about:
-                    return Relation.SAME
-                if has_ended and not metadata.outcome:
-                    return Relation.LONGER
-                if not is_certain and not metadata.outcome:
-                    return None
-        if is_held and (is_certain or not has_ended):
-            return Relation.SHORTER if theirs.begins(ours) else Relation.OUTDATED
-        return Relation.LONGER if holds and (is_certain or not metadata.outcome) else None
 
     def _by_gist(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
         """For records that another release or another user stored, whose steps may be laid out otherwise."""
@@ -229,6 +231,14 @@ class StoredImports:
                 found.append(Match(stored, Relation.LONGER))
             elif theirs.shares_a_call_with(arrival.gist):
                 found.append(Match(stored, Relation.OUTDATED))
+            elif (
+                arrival.has_unique_id
+                and run.identity.id in names_of(stored)
+                and theirs.timed & arrival.gist.timed
+            ):
+                # They open differently, so one of them lacks its history.
+                is_outdated = not run.identity.has_gaps or not arrival.gist.timed_last <= theirs.timed
+                found.append(Match(stored, Relation.OUTDATED if is_outdated else Relation.LONGER))
         if len(file.hashes) == 1:
             return found
         names = {run.metadata.name, *listed_in_source(run.metadata, "other_names")}
@@ -248,7 +258,7 @@ class StoredImports:
         for id in self._unindexed.pop(key, ()):
             if marks := self._marks_of(id):
                 self._endings[key, marks.ending].add(id)
-                for landmark in marks.landmarks():
+                for landmark in chain(marks.landmarks(), marks.calls):
                     self._landmarks[key, landmark].add(id)
 
     def _marks_of(self, id: str) -> Marks | None:
@@ -271,7 +281,22 @@ class StoredImports:
         return stored
 
 
-def _size(metadata: Metadata) -> tuple[int, int, int]:
-    """A log adds a step's results and counts after the step itself."""
-    totals = metadata.totals
-    return totals.steps, totals.events, totals.input_tokens + totals.output_tokens
+def stored_starts(root: Path) -> Callable[[str, str], float | None]:
+    """By a session's format and id, the time from which the store counts its file's calls as its own."""
+
+    @cache
+    def by_key() -> dict[str, float]:
+        starts: dict[str, float] = {}
+        for _, stored in reversed(newest_first(root)):
+            if stored and not stored.replaced_by:
+                # A copy that has made no call of its own has no time but that of its load.
+                own_start = stored.started.timestamp() if stored.started < stored.added else math.inf
+                start = own_start if listed_in_source(stored, "kin") else 0.0
+                starts |= dict.fromkeys(listed_in_source(stored, "keys"), start)
+        return starts
+
+    return lambda format, id: by_key().get(key_of_id(user_key(), format, id)) if by_key() else None
+
+
+def _reading_of(stored: Metadata) -> Json:
+    return as_dict(source_of(stored).get("reading"))

@@ -7,19 +7,18 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from context_time_machine.importers.arrival import Arrival
 from context_time_machine.importers.run_settings import GivenSettings, Settings
+from context_time_machine.importers.same_run import Match, Relation
 from context_time_machine.importers.step_marks import marks_of, write_marks
 from context_time_machine.importers.stored_imports import (
-    Arrival,
-    Match,
-    Relation,
     RunsOfFile,
     StoredImports,
     hashes_of,
 )
 from context_time_machine.importers.stored_names import StoredNames, source_once_renamed
 from context_time_machine.providers.copying import fully_masked
-from context_time_machine.providers.shapes import as_text
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.bundle import records_of_run
 from context_time_machine.records.export_places import stage_export
 from context_time_machine.records.import_facts import latest_of, listed_in_source, source_of
@@ -71,7 +70,9 @@ class _Storer:
         matches = self._imports.matches(arrival, file)
         forms = [match for match in matches if match.relation is not Relation.PART]
         settings = self._settings.with_those_of(
-            [match.stored for match in matches], source_of(run.metadata)["model"]
+            [match.stored for match in matches],
+            self._imports.sharing_text_with(arrival, matches, file),
+            source_of(run.metadata)["model"],
         )
         fitting = [match for match in forms if self._fits(match.stored, arrival, settings)]
         closest = next(iter(fitting), None)
@@ -99,6 +100,9 @@ class _Storer:
                 self._replace(match.stored, stored)
             if match.stored.id != stored.id:
                 settings.notes += self._about_other_form(match, settings)
+        if is_new and (part := self._imports.other_part_of(arrival, file)):
+            advice = " Load their files together to get one run." * run.identity.is_trace
+            settings.notes.append(f"{part.id} has the same id and other calls, so both count.{advice}")
         notes = [*map(settings.redactor.mask, listed_in_source(run.metadata, "notes")), *settings.notes]
         is_updated = is_new and any(match.stored.id in self._had for match in forms)
         first_file = self._first_files.setdefault(stored.id, run.path)
@@ -151,10 +155,15 @@ class _Storer:
             self._imports.change(stored, outcome=run.outcome | {"label": label})
         if name := self._names.users_name([stored, *(form.stored for form in forms)], settings.redactor):
             self._rename(stored, name)
-        keys = listed_in_source(stored, "keys")
-        if self._imports.is_marked(stored) and not set(keys).issuperset(arrival.keys):
+        keys, is_exact = listed_in_source(stored, "keys"), hashes_of(stored)[-1] == arrival.hash
+        new_keys = [*arrival.keys, *(arrival.places if is_exact else ())]
+        if self._imports.is_marked(stored) and not set(keys).issuperset(new_keys):
             # The file has moved, and may grow where it is now.
-            self._change_source(stored, keys=latest_of([*keys, *arrival.keys]))
+            self._change_source(stored, keys=latest_of([*keys, *new_keys]))
+        reading = as_dict(source_of(stored).get("reading"))
+        is_same_file = reading.get("digest") == arrival.reading.digest
+        if is_same_file and not is_exact and reading.get("is_chosen") and not arrival.reading.is_chosen:
+            settings.notes.append("It stays as an earlier --format, --turns or --role read it.")
         if match.relation is Relation.LONGER:
             settings.notes.append("The stored record has more of this run than the file does.")
 
@@ -167,9 +176,9 @@ class _Storer:
         metadata.source = source_of(metadata) | {
             "model": settings.model,
             "hashes": latest_of([*chain(*map(hashes_of, earlier)), arrival.hash]),
-            "keys": latest_of(
-                [*chain(*(listed_in_source(stored, "keys") for stored in earlier)), *arrival.keys]
-            ),
+            "keys": _carried_over(earlier, "keys", [*arrival.places, *arrival.keys]),
+            "kin": _carried_over(earlier, "kin", arrival.kin),
+            "reading": arrival.reading._asdict(),
             "about": arrival.about,
             "has_ended": metadata.outcome is not None,
             "marked_with": self._imports.marker,
@@ -239,7 +248,8 @@ class _Storer:
             return [f"It lacks any other masks that {stored.id} has, whose patterns are not on this machine."]
         if match.relation is Relation.LONGER or stored.id not in self._had:
             return []
-        return [f"It replaces {stored.id}, which still opens but is no longer listed or counted."]
+        lost = f" Calls that only it has: {match.lost_calls:,}." * bool(match.lost_calls)
+        return [f"It replaces {stored.id}, which still opens but is no longer listed or counted.{lost}"]
 
     def _add_row(self, stored: Metadata, notes: list[str], *, is_new: bool, is_updated: bool) -> Stored:
         earlier = self.rows.get(stored.id)
@@ -257,6 +267,10 @@ class _Storer:
             path=self._staging.store / stored.id,
         )
         return self.rows[stored.id]
+
+
+def _carried_over(earlier: list[Metadata], name: str, own: list[str]) -> list[str]:
+    return latest_of([*chain(*(listed_in_source(stored, name) for stored in earlier)), *own])
 
 
 def _judged_among(forms: Iterable[Metadata]) -> Metadata | None:

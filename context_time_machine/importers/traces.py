@@ -277,6 +277,8 @@ def _step(
         agent=agent,
         started=span.started,
         ended=span.ended,
+        # A call that only log records tell of is `SPAN/NUMBER`.
+        id=span.id.removesuffix("/1") or None,
         facts=LogFacts(is_rebuilt=asked.is_rebuilt, lacks_history=not asked.is_known),
     )
     is_silent, has_ended = not said and own_api is None, bool(span.ended is not None or answered.usage)

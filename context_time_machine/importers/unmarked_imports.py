@@ -14,7 +14,7 @@ from context_time_machine.errors import DamagedRecord
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.first_prompt import opening_prompt
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.import_facts import source_of
+from context_time_machine.records.import_facts import names_of, source_of
 from context_time_machine.records.memory import Import
 from context_time_machine.records.metadata import Metadata
 from context_time_machine.records.reader import Record, parse_body
@@ -89,7 +89,8 @@ class UnmarkedImports:
     def add(self, stored: Metadata) -> None:
         self._by_path[_path_of(stored)].append(stored)
         self._by_start[stored.started_at].append(stored)
-        self._by_name[stored.name].append(stored)
+        for name in names_of(stored):
+            self._by_name[name].append(stored)
 
     def candidates(self, run: Import, gist: Callable[[], Gist]) -> list[str]:
         """The ids of those from the same file, or with the same id or start."""

@@ -37,6 +37,8 @@ class Contents:
         self.snapshots: Spooled[tuple[int, dict[str, Ranges]]] = Spooled(spool)
         # For each step, a hash of its time and of the model that the log names.
         self.call_hashes = array("Q")
+        # For each step, a hash of what tells its call from the run's others, however it is worded. Or 0.
+        self.call_ids = array("Q")
         self.prompt_offset: int | None = None
 
     @property
@@ -62,6 +64,18 @@ class Contents:
         return fields | self.spool.get(values) if with_values and values is not None else fields
 
 
+class Reading(NamedTuple):
+    """How a run was read from its file."""
+
+    # Of the file's bytes.
+    digest: str = ""
+    position: int = 0
+    # The turns and the roles that were given.
+    options: str = ""
+    # Whether the user gave those or the format.
+    is_chosen: bool = False
+
+
 class Identity(NamedTuple):
     """What stays the same as a run's log grows."""
 
@@ -71,6 +85,12 @@ class Identity(NamedTuple):
     is_timed: bool
     # Whether the log says which message the user first typed.
     has_prompt: bool
+    # Whether its calls have ids of their own, so that they may be spread over several files.
+    is_trace: bool
+    # Whether the log lacks some step's history or reply.
+    has_gaps: bool
+    kin: list[str]
+    reading: Reading = Reading()
     # The real path of its file, or an upload's name. A pipe has neither.
     file: str | None = None
 

@@ -39,7 +39,7 @@ def read(source: Source) -> Iterator[Run]:
 
 
 def _run(source: Source, entries: Sequence[Entry]) -> Run:
-    index = Index(source.histories, copies.replies_made_elsewhere(source.path, entries))
+    index = Index(source.histories, copies.replies_made_elsewhere(source, entries))
     tree = Tree(source.histories, index)
     logs = [tree.add_file(source, entries)]
     run = Run(happenings=[], metadata=_about(entries), error=agent_logs.last_failure(logs[0]))
@@ -48,6 +48,7 @@ def _run(source: Source, entries: Sequence[Entry]) -> Run:
     is_main = any(fields.get("isSidechain") is False for fields, _ in entries)
     agent = "" if is_main else next(iter(index.read_agents), "")
     run.id = (f"{session}/{agent}" if agent else session) or None
+    run.kin = [original for original in index.originals if original != copies.UNNAMED]
 
     folders = _own_folders(source.path, sessions) if is_main else []
     for paths in _sub_agent_files(source.path, folders, sessions) if is_main else []:

@@ -1,18 +1,24 @@
 """A forked or resumed session may begin with a copy of another's lines, with nothing to mark it as one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import lines
-from context_time_machine.importers.source import Entry
+from context_time_machine.importers.naming import is_unique
+from context_time_machine.importers.source import Entry, Source
 from context_time_machine.importers.times import read_time
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf
+
+# In place of the id of an original that is not at hand.
+UNNAMED = "an earlier session"
 
 _MOST_LINES_BEFORE_A_MESSAGE = 2000
 
@@ -31,23 +37,28 @@ def reply_key(fields: Json) -> int:
     return hash(as_text([message.get("id") or fields.get("uuid"), message.get("content")]))
 
 
-def replies_made_elsewhere(path: Path | None, entries: Sequence[Entry]) -> Shelf[int, str]:
-    """By their key, with the id of the session that made them: the earliest beside `path` that has them."""
+def replies_made_elsewhere(source: Source, entries: Sequence[Entry]) -> Shelf[int, str]:
+    """By their key, with the id of the session that made them: the earliest beside the file that has them."""
     made_in: Shelf[int, str] = Shelf()
-    opening = _opening_of(fields for fields, _ in entries)
-    if path is None or opening is None:
+    path, opening = source.path, _opening_of(fields for fields, _ in entries)
+    if opening is None:
         return made_in
-    others = [
-        other for other in neighbours.logs_in(path.parent) if other != path and _may_hold(other, opening)
-    ]
-    own_id = _last_session(fields for fields, _ in entries) if others else ""
-    for other in others:
+    stored_start = partial(source.stored_start, "claude_code")
+    own_id = next(filter(None, (as_text(fields.get("sessionId")) for fields, _ in reversed(entries))), "")
+    for other in neighbours.logs_in(path.parent) if path else ():
+        if other == path or not _may_hold(other, opening):
+            continue
         other_id = _last_session_in(other) or ""
         # One with the same id is a backup of this file.
-        if other_id != own_id and _comes_first(other, other_id, entries, own_id):
+        if other_id != own_id and _comes_first(other, other_id, entries, own_id, stored_start):
             for fields in neighbours.lines_in(other):
                 if lines.is_reply(fields) and not fields.get("forkedFrom"):
                     made_in.setdefault(reply_key(fields), other_id)
+    # The original may have been cleaned up since this copy was stored.
+    if (start := is_unique(own_id) and stored_start(own_id)) and math.isfinite(start):
+        for fields, _ in entries:
+            if lines.is_reply(fields) and (_time_of(fields) or start) < start:
+                made_in.setdefault(reply_key(fields), UNNAMED)
     return made_in
 
 
@@ -83,32 +94,58 @@ def _compactions_in(path: Path) -> frozenset[str]:
 
 @neighbours.remembered
 def _last_session_in(path: Path) -> str:
-    return _last_session(neighbours.lines_in(path))
-
-
-def _last_session(every: Iterable[Json]) -> str:
     session = ""
-    for fields in every:
+    for fields in neighbours.lines_in(path):
         session = as_text(fields.get("sessionId")) or session
     return session
 
 
-def _comes_first(other: Path, other_id: str, entries: Sequence[Entry], own_id: str) -> bool:
+def _comes_first(
+    other: Path,
+    other_id: str,
+    entries: Sequence[Entry],
+    own_id: str,
+    stored_start: Callable[[str], float | None],
+) -> bool:
     """The first time in which they differ decides, so that any two files agree on which is the copy.
 
     A copy keeps its messages' times. It lacks the lines between them, or opens with a line of its own time.
+    Where they differ only in how they go on, that changes as they grow, so what is stored decides first.
     """
     theirs, ours = _times(neighbours.lines_in(other)), _times(fields for fields, _ in entries)
-    for their_time, our_time in zip_longest(theirs, ours, fillvalue=0.0):
+    last_shared, order = 0.0, (other_id > own_id) - (other_id < own_id)
+    for (their_time, _), (our_time, is_reply) in zip_longest(theirs, ours, fillvalue=(0.0, False)):
         if their_time != our_time:
-            return their_time < our_time
-    return other_id < own_id
+            order = 1 if their_time > our_time else -1
+            break
+        last_shared = our_time if is_reply else last_shared
+    claims = [_claim(stored_start(id), last_shared) for id in (other_id, own_id)]
+    if claims[0] != claims[1] and last_shared and not _share_a_reply_after(last_shared, other, entries):
+        return claims[0] > claims[1]
+    return order < 0
 
 
-def _times(every: Iterable[Json]) -> Iterator[float]:
+def _claim(stored_start: float | None, time: float) -> int:
+    """Above 0 if the stored session counts the call at this time, and below 0 if it leaves it to another."""
+    return 0 if stored_start is None else 1 if stored_start <= time else -1
+
+
+def _share_a_reply_after(time: float, other: Path, entries: Sequence[Entry]) -> bool:
+    def later_replies(every: Iterable[Json]) -> Iterator[int]:
+        return (reply_key(fields) for fields in every if lines.is_reply(fields) and _time_of(fields) > time)
+
+    ours = set(later_replies(fields for fields, _ in entries))
+    return not ours.isdisjoint(later_replies(neighbours.lines_in(other)))
+
+
+def _times(every: Iterable[Json]) -> Iterator[tuple[float, bool]]:
+    """Each with whether its line is a reply's."""
     for fields in every:
-        time = None
-        with suppress(ValueError):
-            time = read_time(fields.get("timestamp"))
-        if time or fields.get("uuid"):
-            yield time or 1.0
+        if (time := _time_of(fields)) or fields.get("uuid"):
+            yield time or 1.0, lines.is_reply(fields)
+
+
+def _time_of(fields: Json) -> float:
+    with suppress(ValueError):
+        return read_time(fields.get("timestamp")) or 0.0
+    return 0.0

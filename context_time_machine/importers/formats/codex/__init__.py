@@ -46,6 +46,8 @@ def read(source: Source) -> Iterator[Run]:
             run.notes.append(f"No file was found for {reviews:,} of the reviews. {LACKS_CALLS}")
         run.notes += left_out.notes()
         run.id = main.header.run_id or None
+        base = main.header.base
+        run.kin = [id for id in (main.header.id, main.header.forked_from, base and base.id) if id]
         run.name, run.prompt = rollouts.title(main.header.id) or main.title or None, main.prompt
         run.error = agent_logs.last_failure(main.logged)
         run.happenings = agent_logs.by_time(thread.logged for thread in waiting)
