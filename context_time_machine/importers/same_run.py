@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from context_time_machine.importers.arrival import Arrival
 from context_time_machine.importers.step_marks import Marks
-from context_time_machine.records.import_facts import listed_in_source, source_of
+from context_time_machine.records.import_facts import listed_in_source, reading_of, source_of
 from context_time_machine.records.metadata import Metadata
 
 
@@ -40,6 +40,12 @@ def compared(stored: Metadata, theirs: Marks, arrival: Arrival) -> Match | None:
         return Match(stored, Relation.LONGER)
     if relation := _by_growth(stored, theirs, arrival):
         return Match(stored, relation)
+    # It has grown or shrunk since it was read with other turns.
+    if reading_of(stored).get("options", arrival.reading.options) != arrival.reading.options:
+        if theirs.is_told_first_in(ours):
+            return Match(stored, Relation.OUTDATED)
+        if ours.is_told_first_in(theirs):
+            return Match(stored, Relation.LONGER)
     is_in_place = not set(arrival.places).isdisjoint(listed_in_source(stored, "keys"))
     if not _is_rewritten(theirs, arrival, is_in_place=is_in_place):
         return None

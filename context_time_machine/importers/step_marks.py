@@ -35,6 +35,8 @@ class StepMark(NamedTuple):
     call: str = ""
     # `1` if the log lacks some of the history.
     has_gap: str = ""
+    # A hash of the newest message of each step so far, which is the same for deltas as for snapshots.
+    newest: str = ""
 
     @property
     def requests(self) -> list[str]:
@@ -57,12 +59,14 @@ class Marks:
         self.steps = steps
 
     @property
-    def ending(self) -> str:
-        """Any run that holds this one has it among its `landmarks`."""
-        return self.steps[-1].request + self.steps[-1].reply[: 2 * _DIGITS]
+    def endings(self) -> tuple[str, str]:
+        """Any run that holds this one has one of them among its `landmarks`."""
+        last = self.steps[-1]
+        return last.request + last.reply[: 2 * _DIGITS], last.newest
 
     def landmarks(self) -> Iterator[str]:
         for step in self.steps:
+            yield step.newest
             yield from step.requests
             yield from (step.request + step.reply[:length] for length in (_DIGITS, 2 * _DIGITS))
 
@@ -72,6 +76,11 @@ class Marks:
             step.number == later.number and step.grew_into(later)
             for step, later in zip(self.steps, other.steps, strict=False)
         )
+
+    def is_told_first_in(self, other: "Marks") -> bool:
+        """Whether the other has more steps, of which the first end with the same messages as these."""
+        count = len(self.steps)
+        return count < len(other.steps) and self.steps[-1].newest == other.steps[count - 1].newest
 
     def is_within(self, other: "Marks") -> bool:
         """Whether the other has each of these steps, under any number."""
@@ -126,7 +135,7 @@ def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
         messages.append(own)
         histories.append(int(mark(histories[after], own), 16))
         lengths.append(lengths[after] + 1)
-    seen = START
+    seen, newest = START, ""
     for call, id, (request, body) in zip(
         contents.call_hashes, contents.call_ids, _steps_of(contents), strict=True
     ):
@@ -143,9 +152,10 @@ def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
             said = family.read_reply(jsonio.loads(contents.body(body))).utterances
             parts = (mark(part.render(), part.call_id) for message in said for part in message.parts)
             reply = mark(call) + "".join(parts)
+        newest = mark(newest, messages[last])
         has_gap = "1" * LogFacts.from_dict(request["logged"]).lacks_history
         yield StepMark(
-            request["step"], mark(system, history), reply, on_the_way, mark(id) if id else "", has_gap
+            request["step"], mark(system, history), reply, on_the_way, mark(id) if id else "", has_gap, newest
         )
 
 

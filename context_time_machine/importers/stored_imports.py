@@ -17,9 +17,14 @@ from context_time_machine.importers.same_run import Match, Relation, compared, s
 from context_time_machine.importers.step_marks import Marks, read_marks
 from context_time_machine.importers.unmarked_imports import UnmarkedImports, is_unchanged_since
 from context_time_machine.providers.count_names import whole
-from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.import_facts import listed_in_source, names_of, source_of, successor_of
-from context_time_machine.records.jsonio import Json
+from context_time_machine.providers.shapes import as_text
+from context_time_machine.records.import_facts import (
+    listed_in_source,
+    names_of,
+    reading_of,
+    source_of,
+    successor_of,
+)
 from context_time_machine.records.keeping import suffix_for
 from context_time_machine.records.layout import MARKS_FILE
 from context_time_machine.records.metadata import Metadata
@@ -105,7 +110,7 @@ class StoredImports:
         if stored.patterns:
             for key in (*listed_in_source(stored, "keys"), *listed_in_source(stored, "kin")):
                 self._masked[key][stored.patterns] = stored.id
-        self._by_digest[as_text(_reading_of(stored).get("digest"))][stored.id] = None
+        self._by_digest[as_text(reading_of(stored).get("digest"))][stored.id] = None
         self._by_path[as_text(source_of(stored).get("path"))][stored.id] = None
 
     def predecessors(self, stored: Metadata) -> list[Metadata]:
@@ -161,7 +166,7 @@ class StoredImports:
         is_last = position == len(file.hashes) - 1
         for at in [at for at in readings if at >= position] if is_last else [position]:
             for stored in readings.get(at, ()):
-                stays = _reading_of(stored).get("is_chosen") and not arrival.reading.is_chosen
+                stays = reading_of(stored).get("is_chosen") and not arrival.reading.is_chosen
                 is_same = hashes_of(stored)[-1] == arrival.hash
                 if at == position or not stays:
                     yield Match(stored, Relation.SAME if stays or is_same else Relation.OUTDATED)
@@ -171,7 +176,7 @@ class StoredImports:
             file.other_readings = found = _Readings({}, {})
             ours = (source_of(arrival.run.metadata)["format"], arrival.reading.options)
             for stored in self._listed(self._by_digest.get(arrival.reading.digest, ())):
-                reading = _reading_of(stored)
+                reading = reading_of(stored)
                 is_of_the_file = reading.get("digest") == arrival.reading.digest
                 if is_of_the_file and (source_of(stored).get("format"), reading.get("options")) != ours:
                     found.by_position.setdefault(whole(reading.get("position")), []).append(stored)
@@ -191,7 +196,7 @@ class StoredImports:
 
     def _compared(self, stored: Metadata, arrival: Arrival) -> Match | None:
         marks = self._marks_of(stored.id)
-        return marks and compared(stored, marks, arrival)
+        return compared(stored, marks, arrival) if marks else None
 
     def _by_steps(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
         ids: set[str] = set()
@@ -201,7 +206,8 @@ class StoredImports:
                 file.has_candidates[key] = any(file.is_free_for(stored, "") for stored in known)
             if file.has_candidates[key]:
                 self._index_marks(key)
-                ids.update(self._landmarks.get((key, arrival.marks.ending), ()))
+                for ending in arrival.marks.endings:
+                    ids.update(self._landmarks.get((key, ending), ()))
                 for landmark in arrival.marks.landmarks():
                     ids.update(self._endings.get((key, landmark), ()))
                 for call in arrival.marks.calls if arrival.run.identity.id else ():
@@ -257,7 +263,8 @@ class StoredImports:
     def _index_marks(self, key: str) -> None:
         for id in self._unindexed.pop(key, ()):
             if marks := self._marks_of(id):
-                self._endings[key, marks.ending].add(id)
+                for ending in marks.endings:
+                    self._endings[key, ending].add(id)
                 for landmark in chain(marks.landmarks(), marks.calls):
                     self._landmarks[key, landmark].add(id)
 
@@ -287,8 +294,9 @@ def stored_starts(root: Path) -> Callable[[str, str], float | None]:
     @cache
     def by_key() -> dict[str, float]:
         starts: dict[str, float] = {}
-        for _, stored in reversed(newest_first(root)):
-            if stored and not stored.replaced_by:
+        by_id = {stored.id: stored for _, stored in reversed(newest_first(root)) if stored}
+        for stored in by_id.values():
+            if not successor_of(stored, by_id):
                 # A copy that has made no call of its own has no time but that of its load.
                 own_start = stored.started.timestamp() if stored.started < stored.added else math.inf
                 start = own_start if listed_in_source(stored, "kin") else 0.0
@@ -296,7 +304,3 @@ def stored_starts(root: Path) -> Callable[[str, str], float | None]:
         return starts
 
     return lambda format, id: by_key().get(key_of_id(user_key(), format, id)) if by_key() else None
-
-
-def _reading_of(stored: Metadata) -> Json:
-    return as_dict(source_of(stored).get("reading"))

@@ -18,10 +18,10 @@ from context_time_machine.importers.stored_imports import (
 )
 from context_time_machine.importers.stored_names import StoredNames, source_once_renamed
 from context_time_machine.providers.copying import fully_masked
-from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.bundle import records_of_run
 from context_time_machine.records.export_places import stage_export
-from context_time_machine.records.import_facts import latest_of, listed_in_source, source_of
+from context_time_machine.records.import_facts import latest_of, listed_in_source, reading_of, source_of
 from context_time_machine.records.keeping import suffix_for, write_import
 from context_time_machine.records.load_results import Stored
 from context_time_machine.records.memory import Import
@@ -160,7 +160,7 @@ class _Storer:
         if self._imports.is_marked(stored) and not set(keys).issuperset(new_keys):
             # The file has moved, and may grow where it is now.
             self._change_source(stored, keys=latest_of([*keys, *new_keys]))
-        reading = as_dict(source_of(stored).get("reading"))
+        reading = reading_of(stored)
         is_same_file = reading.get("digest") == arrival.reading.digest
         if is_same_file and not is_exact and reading.get("is_chosen") and not arrival.reading.is_chosen:
             settings.notes.append("It stays as an earlier --format, --turns or --role read it.")

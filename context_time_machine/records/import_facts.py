@@ -25,6 +25,11 @@ def listed_in_source(metadata: Metadata, name: str) -> list[str]:
     return [text for text in listed if isinstance(text, str)] if isinstance(listed, list) else []
 
 
+def reading_of(metadata: Metadata) -> Json:
+    reading = source_of(metadata).get("reading")
+    return reading if isinstance(reading, dict) else {}
+
+
 def names_of(metadata: Metadata) -> list[str]:
     """Its name, then any others that open it, such as its file's."""
     return [metadata.name, *listed_in_source(metadata, "other_names")]
