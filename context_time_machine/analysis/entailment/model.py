@@ -40,9 +40,8 @@ def odds_of(premise: str, hypothesis: str) -> Odds | None:
     odds = cache.read(MODEL.repository, [key]).get(key)
     if odds is None:
         tokenizer, network = MODEL.loaded(_load)
-        tokens = tokenizer.encode(
-            *(text.encode(errors="replace").decode() for text in (premise, hypothesis))
-        ).ids
+        pair = tuple(text.encode(errors="replace").decode() for text in (premise, hypothesis))
+        tokens = tokenizer.encode_batch([pair])[0].ids
         # Cut short, a hypothesis would claim less than it does.
         odds = softmax(network.logits(tokens)) if len(tokens) < MAX_TOKENS else np.zeros(0, np.float32)
         cache.write(MODEL.repository, {key: odds})
