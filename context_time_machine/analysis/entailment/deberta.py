@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -36,17 +37,21 @@ class Deberta:
         distances = self._normalised(
             self._weights["deberta.encoder.rel_embeddings.weight"].copy(), "deberta.encoder"
         )
-        with self._one_thread():
+        with self._threads():
             self._distances = {layer: self._queries_and_keys(distances, layer) for layer in self._layers}
 
     def logits(self, tokens: Sequence[int]) -> Matrix:
-        with self._one_thread():
+        with self._threads():
             return self._logits(tokens)
 
     @contextmanager
-    def _one_thread(self) -> Iterator[None]:
-        """More threads gain nothing at this size, and on a busy machine they take ten times as long."""
-        with self._running, self._thread_pools.limit(limits=1, user_api="blas"):
+    def _threads(self) -> Iterator[None]:
+        """Two of our own. Those of the matrix library spin, and on a busy machine take ten times as long."""
+        with (
+            self._running,
+            self._thread_pools.limit(limits=1, user_api="blas"),
+            ThreadPoolExecutor(1) as self._helper,
+        ):
             yield
 
     def _logits(self, tokens: Sequence[int]) -> Matrix:
@@ -54,8 +59,12 @@ class Deberta:
         rows = np.concatenate([self._words[token : token + 1] for token in tokens])
         hidden = self._normalised(rows, "deberta.embeddings")
         for layer in self._layers:
-            attended = self._dense(self._attended(hidden, layer, buckets), f"{layer}.attention.output.dense")
-            hidden = self._normalised(attended + hidden, f"{layer}.attention.output")
+            # Only the first token's last state is used.
+            kept = slice(1 if layer == self._layers[-1] else None)
+            attended = self._dense(
+                self._attended(hidden, layer, buckets)[kept], f"{layer}.attention.output.dense"
+            )
+            hidden = self._normalised(attended + hidden[kept], f"{layer}.attention.output")
             wide = _gelu(self._dense(hidden, f"{layer}.intermediate.dense"))
             hidden = self._normalised(self._dense(wide, f"{layer}.output.dense") + hidden, f"{layer}.output")
         return self._dense(_gelu(self._dense(hidden[0], "pooler.dense")), "classifier")
@@ -78,7 +87,10 @@ class Deberta:
         )
 
     def _dense(self, rows: Matrix, name: str) -> Matrix:
-        result: Matrix = rows @ self._weights[f"{name}.weight"].T
+        weights = self._weights[f"{name}.weight"]
+        half = len(weights) // 2
+        second = self._helper.submit(np.matmul, rows, weights[half:].T)
+        result: Matrix = np.concatenate([rows @ weights[:half].T, second.result()], axis=-1)
         result += self._weights[f"{name}.bias"]
         return result
 
