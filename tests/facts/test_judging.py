@@ -45,6 +45,19 @@ def test_nor_is_it_with_no_model(text):
 
 
 @pytest.mark.parametrize(
+    ("fact", "text"),
+    [
+        ("we store backups in Oslo", "Do we store backups in Oslo?"),
+        ("we store backups in Oslo", "I don't think we store backups in Oslo."),
+        ("we store backups in Oslo", "Maybe next year we store backups in Oslo."),
+        ("backups go to Oslo", "Should backups go to Oslo?"),
+    ],
+)
+def test_a_fact_in_lower_case_is_still_a_statement(embeddings, fact, text):
+    assert entry(fact, text).status in ("altered", "unsure")
+
+
+@pytest.mark.parametrize(
     ("fact", "text", "difference"),
     [
         ("Refunds under $500 need approval", "Refunds over $500 need approval from Ben.", ("under", "over")),

@@ -166,7 +166,7 @@ def test_another_value_or_a_denial_is_altered(request, with_model, fact, text, e
         ("A manager must sign off refunds above five hundred dollars", said("system", RULE)),
         (
             "The customer does not want insurance",
-            said("user", "No, I'd rather not have any travel insurance."),
+            said("user", "No thanks, I don't want any travel insurance."),
         ),
         ("Ana went to Rome last summer", said("user", "Hey Ben, I went to Rome last summer.", name="Ana")),
         ("My budget is $600", said("user", "Summary: the customer has a budget of $600.")),

@@ -48,13 +48,7 @@ class Claim(Statement):
 
     def hedges_in(self, text: str) -> list[str]:
         """The words by which a text may only plan or suppose, unless the fact does so too."""
-        if not self.words.isdisjoint(lexicon.HEDGES):
-            return []
-        return [
-            term.text
-            for term in Statement(_COURTESY.sub("", text)).terms
-            if term.text.lower() in lexicon.HEDGES
-        ]
+        return [] if _hedges(self) else _hedges(Statement(_COURTESY.sub("", text)))
 
     def as_settled(self, fact: str) -> str:
         is_name = self.subject or re.match(r"I\b", fact)
@@ -97,3 +91,9 @@ class Claim(Statement):
         is_ordinary = first.text.endswith(("ed", "ing")) or corpus.has_token(first.text.lower())
         is_name = first.text.istitle() and (first.kind == "name" or not is_ordinary)
         return first._replace(kind="name") if is_name else None
+
+
+def _hedges(statement: Statement) -> list[str]:
+    return [
+        term.text for term in statement.terms if term.text.lower() in lexicon.HEDGES and term.kind != "month"
+    ]

@@ -18,6 +18,7 @@ class ModelVerdict:
     def __init__(self, claim: Claim, reading: Reading, meaning: Meaning, is_close: bool) -> None:
         self._claim, self._reading, self._meaning, self._is_close = claim, reading, meaning, is_close
         self._premise, self._fact = premise_of(claim, reading, reading.text), hypothesis_of(claim, reading)
+        self._is_its_subject_speaking = claim.voice(reading.source.place, reading.speaker) > 0
 
     def on(self, match: Match) -> Finding:
         """`match` is what the wording alone says. It stands if there is no model."""
@@ -62,19 +63,21 @@ class ModelVerdict:
     def _states_in_context(self, odds: Odds) -> bool:
         """The sentences beside a passage may take it back, or say what it is about."""
         reading, premise = self._reading, self._premise
-        text = reading.source.document.neighbourhood(reading.span)
+        document = reading.source.document
+        text = document.text[slice(*document.neighbourhood_of(reading.span))]
         wide = premise_of(self._claim, reading, text)
         if odds.entails >= _LIKELY:
             if self._odds(wide, self._fact).contradicts >= _CERTAIN:
                 return False
         elif odds.entails >= _HOPELESS or (Statement(text).keys - reading.passage.keys) & self._claim.keys:
             premise, odds = wide, self._odds(wide, self._fact)
-        return (self._is_close or odds.entails >= _PROBABLE) and self._states(premise, odds)
+        return self._states(premise, odds)
 
     def _states(self, premise: str, odds: Odds) -> bool:
-        if odds.entails < _LIKELY or odds.contradicts >= _UNLIKELY:
+        # Among a context's many loosely related passages, the model will accept some by chance.
+        if odds.entails < (_LIKELY if self._is_close else _SAME) or odds.contradicts >= _UNLIKELY:
             return False
-        if "?" in premise and self._claim.is_about_asking:
+        if "?" in premise and self._claim.is_about_asking and self._is_its_subject_speaking:
             return True
         against = self._against_settled(premise)
         # A rule has its "if" even where it is in force.

@@ -95,10 +95,10 @@ class Document:
         """The segments that `span` touches."""
         return self.cuts[bisect_right(self.cuts, span[0]) - 1], self.cuts[bisect_left(self.cuts, span[1])]
 
-    def neighbourhood(self, span: Span) -> str:
+    def neighbourhood_of(self, span: Span) -> Span:
         """A passage with the short sentences on each side of it."""
         start = self.cuts[bisect_left(self.cuts, span[0] - _LEAD_IN)]
-        return self.text[start : self.cuts[bisect_right(self.cuts, span[1] + _LEAD_OUT) - 1]]
+        return start, self.cuts[bisect_right(self.cuts, span[1] + _LEAD_OUT) - 1]
 
     def heading_above(self, span: Span) -> str:
         """As "Next steps:" above the list that a passage is in."""

@@ -46,7 +46,7 @@ NEGATORS = _words("not no never none neither nor nothing nobody nowhere without 
 HEDGES = _words(
     "plan plans planning will todo pending remaining steps intend intends should could would might maybe "
     "perhaps if whether once task goal propose proposal proposed suggest suggested consider considering "
-    "suppose supposing assume imagine pretend hypothetical draft idea future hope"
+    "suppose supposing assume imagine pretend hypothetical draft idea future hope may"
 )
 # A fact with one of these can be borne out by a question.
 WISHES = _words(
