@@ -29,7 +29,7 @@ def value_conflict(
     value, rival = max(refilled or disputes, key=lambda pair: (pair[1] is not None, pair[0].kind != "name"))
     is_alone = all(other.key == value.key for other, _ in disputes)
     kind: Literal["value", "unsaid"] = "value" if rival else "unsaid"
-    # A name or an amount has forms that we do not read, such as "a quarter". The model adds nothing on others.
+    # A name or an amount has forms that we do not read, such as "a quarter", and the model may.
     is_certain = bool(refilled) or (rival is None and value.kind not in ("name", "number"))
     return Conflict(kind, value.text, rival and rival.text, value.key, is_alone, is_certain)
 
