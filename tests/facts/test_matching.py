@@ -121,7 +121,7 @@ ALTERED = [
     ("Bob paid Alice $40", "Alice paid Bob $40.", "Bob", "Alice"),
     ("The host runs Python 3.1", "The host runs Python 3.10.", "3.1", "3.10"),
     ("The zip code is 2134", "The zip code is 02134.", "2134", "02134"),
-    ("The discount is $15", "The discount is 15%.", "15", "15"),
+    ("The discount is $15", "The discount is 15%.", "$15", "15%"),
     ("The budget is $50", "The budget is $50k.", "50", "50k"),
     ("Stop when retries < 3", "Stop when retries > 3.", "<", ">"),
     ("push to main", "Do **not** push to main.", None, "not"),

@@ -162,13 +162,20 @@ class Examination:
         return Diagnosis("evicted", said, evidence)
 
     def _unsure(self, latest: Interval | None, entry: Presence, related: Passage) -> Diagnosis:
-        nearest = (Near(related, entry.presence_score, entry.difference),)
+        nearest: tuple[Near, ...] = (Near(related, entry.presence_score, entry.difference),)
         said = f"{_where(related)} is related, and may or may not state it."
         if latest is None or latest.exit is None:
-            return Diagnosis("unsure", f"No context is known to hold it; {said}", Evidence(nearest=nearest))
+            other = self._other_holder()
+            opening = "No context is known to hold it"
+            if other:
+                opening = f"It is not known to have reached {self._turn.agent_name}, "
+                opening += f"though {other.agent} had it at step {other.first_step}"
+                nearest += (Near(other.entered_by, 1.0, None),)
+            return Diagnosis("unsure", f"{opening}; {said}", Evidence(nearest=nearest))
         evidence = replace(_exit_of(latest), nearest=nearest)
         if against := self._contradiction(latest.exit.held_by):
-            said = f"Message {against.passage.position} says otherwise, and {said}"
+            said = f"Message {against.passage.position} says otherwise, "
+            said += f"and its wording left at step {latest.exit.step}."
             return Diagnosis("superseded", said, _contradicted(evidence, against))
         said = f"Its wording left at step {latest.exit.step}: {_how(latest.exit)}. Now {said}"
         return Diagnosis("unsure", said, evidence)
@@ -180,17 +187,22 @@ class Examination:
         )
         return Diagnosis("unsure", said, Evidence())
 
+    def _other_holder(self) -> Interval | None:
+        """Another agent's time with the fact that began before this step."""
+        if all(turn.agent_name == self._turn.agent_name for turn in self._session.turns):
+            return None
+        everyone = self._tracker.track(self._session, self._fact, regex=self._regex).intervals
+        return next((interval for interval in everyone if interval.first_step < self._step), None)
+
     def _never_seen(self) -> Diagnosis:
         step, agent = self._step, self._turn.agent_name
         is_sure = all(
             each.status not in ("unsure", "unknown") for n, each in self._entries.items() if n < step
         )
-        if any(each.agent_name != agent for each in self._session.turns):
-            everyone = self._tracker.track(self._session, self._fact, regex=self._regex).intervals
-            if other := next((each for each in everyone if each.first_step < step), None):
-                said = "It never reached" if is_sure else "It is not known to have reached"
-                said += f" {agent}, though {other.agent} had it at step {other.first_step}."
-                return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
+        if other := self._other_holder():
+            said = "It never reached" if is_sure else "It is not known to have reached"
+            said += f" {agent}, though {other.agent} had it at step {other.first_step}."
+            return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
         later = next((n for n, each in self._entries.items() if n > step and each.is_present), None)
         said = f"No context up to step {step} {'held' if is_sure else 'is known to have held'} it" + (
             f"; it first comes at step {later}." if later else "."

@@ -4,6 +4,7 @@ from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.match import Finding, Match
 from context_time_machine.analysis.facts.model_verdict import ModelVerdict
+from context_time_machine.analysis.facts.passages import FORBIDDING
 from context_time_machine.analysis.facts.reading import CLOSE_MARGIN, Reading
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.near_quotation import is_near_quotation, negation
@@ -20,8 +21,8 @@ class Judge:
         self._claim, self._meaning, self._threshold = claim, meaning, threshold
 
     def without_model(self, reading: Reading) -> Match:
-        status, conflict = self._by_wording(reading) if reading.score >= self._threshold else ("absent", None)
-        return Match(status, reading.score, reading.span, conflict)
+        finding = self._by_wording(reading) if reading.score >= self._threshold else ("absent", None)
+        return self._match(reading, finding, reading.score)
 
     def needs_model(self, reading: Reading) -> bool:
         if len(self._claim.text) > _LONGEST_FACT or reading.score < self._threshold - _BELOW_THRESHOLD:
@@ -45,7 +46,17 @@ class Judge:
             match
         )
         score = match.score if status == "absent" else max(match.score, self._threshold)
-        return Match(status, score, match.span, conflict)
+        return self._match(reading, (status, conflict), score)
+
+    @staticmethod
+    def _match(reading: Reading, finding: Finding, score: float) -> Match:
+        status, conflict = finding
+        return Match(
+            "absent" if status == "altered" and reading.has_other_subject else status,
+            score,
+            reading.span,
+            conflict,
+        )
 
     def _is_close(self, reading: Reading) -> bool:
         return reading.score >= self._threshold + CLOSE_MARGIN
@@ -53,12 +64,14 @@ class Judge:
     def _by_wording(self, reading: Reading) -> Finding:
         claim, conflict = self._claim, reading.conflict
         said = Statement(reading.text.removeprefix(f"{reading.speaker}: "), claim.names, reading.speaker)
-        conflict = conflict or negation(claim, said)
+        conflict = conflict or (None if FORBIDDING.match(reading.heading) else negation(claim, said))
         if conflict and conflict.contradicts:
             return "altered" if conflict.is_certain or self._is_close(reading) else "absent", conflict
         if reading.is_only_asked:
             return "absent", Conflict("asked", is_certain=True)
-        if is_near_quotation(claim, said) and not claim.hedges_in(reading.heading):
+        if is_near_quotation(claim, said) and not (
+            claim.hedges_in(reading.heading) or FORBIDDING.match(reading.heading)
+        ):
             return "paraphrase", None
         conflict = conflict or reading.gap
         return ("absent", conflict) if conflict else ("unsure", reading.swap)

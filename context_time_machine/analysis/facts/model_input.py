@@ -7,6 +7,7 @@ from context_time_machine.analysis.facts.reading import Reading, as_prose
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.listed_values import choose_item
 from context_time_machine.analysis.language.terms import read_terms
+from context_time_machine.analysis.language.value_conflicts import regrouped
 
 _SUBJECT = re.compile(
     r"[Tt]he (?:user|customer|client|agent|assistant)\b"
@@ -28,6 +29,7 @@ _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)(?:T(\d\d:\d\d)[\d:.]*Z
 def premise_of(claim: Claim, reading: Reading, text: str) -> str:
     """`text` is the passage, perhaps with the sentences beside it."""
     for value in claim.content:
+        text = regrouped(value, text)
         if choice := choose_item(claim, value, text):
             text = choice.text
     text = (text if reading.heading in text else f"{reading.heading} {text}").removeprefix(

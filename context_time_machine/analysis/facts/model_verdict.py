@@ -63,8 +63,7 @@ class ModelVerdict:
     def _states_in_context(self, odds: Odds) -> bool:
         """The sentences beside a passage may take it back, or say what it is about."""
         reading, premise = self._reading, self._premise
-        document = reading.source.document
-        text = document.text[slice(*document.neighbourhood_of(reading.span))]
+        text = reading.wider_text
         wide = premise_of(self._claim, reading, text)
         if odds.entails >= _LIKELY:
             if self._odds(wide, self._fact).contradicts >= _CERTAIN:

@@ -14,6 +14,10 @@ Span = tuple[int, int]
 _LONGEST_SEGMENT = 320
 _SURROUNDINGS = 700
 _LEAD_IN, _LEAD_OUT = 160, 120
+# The heading of a list of things not to do.
+FORBIDDING = re.compile(
+    r"\W*(?:(?:you )?(?:must )?(?:never|not|do not|don't)|forbidden|prohibited|avoid)\b", re.IGNORECASE
+)
 _MARKER = r"\s+(?:[-*•]|\d\d?[.)])"
 _LIST_HEADING = re.compile(
     rf"(^#+ [^\n]{{1,60}}|\b[^\n.:]{{1,80}}:)\**{_MARKER}(?:[^\n]|\n(?=[ \t]*\n?[ \t]*[-*•\d]))*\Z",
@@ -84,12 +88,12 @@ class Document:
         opening = _SPEAKER.match(self.text, self.text.rfind("\n", max(0, offset - 5000), offset) + 1)
         return opening[1] if opening else None
 
-    def surroundings(self, span: Span) -> str:
+    def surroundings(self, span: Span) -> Span:
         start, end = max(0, span[0] - _SURROUNDINGS), span[1] + _SURROUNDINGS
         # Half a number would pass for another.
         start = start and (self.text.find(" ", start, span[0]) + 1 or span[0])
         end = end if end >= len(self.text) else max(span[1], self.text.rfind(" ", span[1], end))
-        return self.text[start:end]
+        return start, end
 
     def sentence_at(self, span: Span) -> Span:
         """The segments that `span` touches."""

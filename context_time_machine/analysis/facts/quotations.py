@@ -7,15 +7,14 @@ from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Source
 from context_time_machine.analysis.facts.match import Finding, Match
-from context_time_machine.analysis.facts.passages import Document, Span
+from context_time_machine.analysis.facts.passages import FORBIDDING, Document, Span
 from context_time_machine.analysis.facts.reading import as_prose
 from context_time_machine.analysis.facts.verbatim import Wording
 from context_time_machine.analysis.language.conflicts import Conflict
 
-# Fewer words than this are a name or a phrase, which the user only wants to find.
-_SHORTEST_STATEMENT = 3
 _SUPPOSING = re.compile(
-    r"\b(?:whether|if|unless|in case|suppos(?:e|ing)|assum(?:e|ing)|imagine|pretend|let's say)(?: that)? +\Z",
+    r"\b(?:whether|if|unless|in case|suppos(?:e|ing)|assum(?:e|ing)|imagine|pretend"
+    r"|let's say|make sure|ensure)(?: that)? +\Z",
     re.IGNORECASE,
 )
 _WORD = re.compile(r"[^\W\d_]")
@@ -38,7 +37,9 @@ _DOUBTFUL, _PROBABLE, _CERTAIN, _BEYOND_DOUBT = 0.5, 0.8, 0.95, 0.98
 
 def find_quotation(source: Source, wording: Wording, claim: Claim, meaning: Meaning) -> Match | None:
     """The first that states the fact, or else the first of all."""
-    is_phrase = claim.is_json or len(claim.text.split()) < _SHORTEST_STATEMENT or "?" in claim.text
+    # A name or an id is only to be found, wherever it stands.
+    is_name = not any(word[0].islower() for word in claim.text.split()[1:])
+    is_phrase = is_name or claim.is_json or "?" in claim.text
     first = None
     for match, span in wording.occurrences(source.unescaped):
         if match.status != "verbatim":
@@ -68,10 +69,13 @@ class _Sentence:
         is_capitalised = claim.text[0].isupper() and not claim.text.isupper()
         is_clause = self._ends_clause and (_SUBJECT.match(claim.text) or _INTRODUCES.search(self._before))
         self._is_statement = bool(is_capitalised or is_clause or self._before.endswith("that "))
-        self._is_statement &= not _BEFORE_A_NOUN.search(self._before)
+        self._is_statement &= not _BEFORE_A_NOUN.search(self._before) and len(claim.text.split()) > 2
         self._hedges = {hedge.lower() for hedge in claim.hedges_in(self._before)}
 
     def finding(self, meaning: Meaning) -> Finding:
+        heading = "" if _WORD.search(self._before) else self._document.heading_above(self.span)
+        if FORBIDDING.match(heading) and not FORBIDDING.match(self._quoted):
+            return "altered", Conflict("negation", None, heading.strip("#*: "))
         if self._is_supposed() or self._is_asked():
             return "unsure", Conflict("asked")
         rest = self._before + self._after
@@ -86,6 +90,8 @@ class _Sentence:
         is_question = self._after.rstrip("\"')* \r\n").endswith("?") and not _INTERROGATIVE.match(
             self._quoted
         )
+        # As in "My order is 88231, can you check it?"
+        is_question &= not re.search("[,;:] +\\w+ \\w", self._after)
         return is_question and self._ends_clause and (self._is_statement or not self._has_lead_in)
 
     def _by_model(self, meaning: Meaning) -> Finding:

@@ -3,12 +3,14 @@
 import math
 import re
 from functools import cached_property
+from itertools import pairwise
 
 from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Source
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.facts.shortlist import Candidate, Weights
+from context_time_machine.analysis.facts.tables import with_labelled_rows
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.near_quotation import swapped_word
 from context_time_machine.analysis.language.statement import Statement
@@ -24,6 +26,7 @@ _ENOUGH, _ENOUGH_BY_WORDS = 0.45, 0.5
 _USUAL_TERMS = 5
 _SYNTAX = re.compile(r'[\s{}\[\]"*`#|_]+')
 _OPEN_QUESTION = re.compile(r"\W*(?:which|what|where|when|who|how)\b[^.!]*\?\W*", re.IGNORECASE)
+_DETERMINERS = ("the", "my", "our", "your", "his", "her", "their")
 _SPACED_MARK = re.compile(r" ([:,])")
 
 
@@ -36,9 +39,13 @@ class Reading:
         self.cosine: float | None = None
         self._claim, self._weights = claim, weights
 
-    @property
+    @cached_property
     def text(self) -> str:
-        return self.source.document.text[slice(*self.span)]
+        return with_labelled_rows(self.source.document.text, self.span)
+
+    @property
+    def wider_text(self) -> str:
+        return with_labelled_rows(self.source.document.text, self.source.document.neighbourhood_of(self.span))
 
     @property
     def spoken(self) -> str:
@@ -56,8 +63,8 @@ class Reading:
 
     @cached_property
     def around(self) -> Statement:
-        text = f"{self.speaker or ''}: {self.source.document.surroundings(self.span)}"
-        return Statement(text, self._claim.names, self.speaker)
+        text = with_labelled_rows(self.source.document.text, self.source.document.surroundings(self.span))
+        return Statement(f"{self.speaker or ''}: {text}", self._claim.names, self.speaker)
 
     @cached_property
     def conflict(self) -> Conflict | None:
@@ -70,6 +77,20 @@ class Reading:
     @cached_property
     def swap(self) -> Conflict | None:
         return swapped_word(self._claim, self.passage)
+
+    @cached_property
+    def has_other_subject(self) -> bool:
+        """As "the production database" where the fact has "the staging database", with a value of its own."""
+        if len(self._claim.content) < 2 or (first := self._claim.content[0]).key in self.passage.keys:
+            return False
+        if self.conflict and self.conflict.key == first.key and self.conflict.is_alone:
+            return False
+        # An order such as "Enable caching" opens with its verb.
+        is_subject = self.conflict or first.kind == "name" or self._claim.terms[0].key in _DETERMINERS
+        return bool(is_subject) and any(
+            following.key == self._claim.content[1].key and term.key not in self._claim.keys
+            for term, following in pairwise(self.passage.content)
+        )
 
     @cached_property
     def gap(self) -> Conflict | None:

@@ -32,6 +32,9 @@ _REVOKES = re.compile(
     r"|no longer (?:appl|hold|stand|true|valid)\w*|(?:is|was|been) (?:revoked|withdrawn|lifted|rescinded))\b",
     re.IGNORECASE,
 )
+_AMENDS = re.compile(
+    r"(?:(?:actually|sorry|wait|no|oops)\W+)*(?:(?:let's )?make (?:that|it)|i meant?) (\S+)", re.IGNORECASE
+)
 _INSISTS = re.compile(r"(?:n't|not|never) (?:ignore|disregard|forget)", re.IGNORECASE)
 # A question or a condition asserts nothing.
 _IS_OPEN = re.compile(r"\?\s*\Z|\A\W*(?:if|unless|when|in case)\b", re.IGNORECASE)
@@ -67,6 +70,9 @@ def later_contradiction(
         Judge(claim, meaning, THRESHOLD),
     )
     own_calls = set() if held_by.position is None else calls_behind(holder.messages, held_by.position)
+    # The author's next message, if the fact's own is still there.
+    own = (at for at in range(after + 1, len(messages)) if messages[at].role.value == held_by.place)
+    next_own = next(own, None) if after >= 0 and held_by.text in messages[after].content else None
     found = None
     for source in reversed(newest_first):
         at, quoted = positions[source], wording.find(source.unescaped)
@@ -75,7 +81,9 @@ def later_contradiction(
             continue
         later = _LaterMessage(claim, source, held_by.place, bool(own_calls & calls_behind(messages, at)))
         matches = [_judged(judge, reading) for reading in readings.get(source, [])]
-        match = later.denial(quoted) or later.contrary(matches)
+        match = (
+            later.denial(quoted) or later.contrary(matches) or (later.amendment() if at == next_own else None)
+        )
         if match:
             found = Contradiction(
                 passage_of(source, _sentence(source, match), turn, at), difference_of(match)
@@ -88,7 +96,7 @@ def later_contradiction(
 def _judged(judge: Judge, reading: Reading) -> Match:
     """With the value in dispute even of a passage that is not close, since a correction seldom is."""
     match = judge.with_model(reading) if reading.score >= THRESHOLD else judge.without_model(reading)
-    return replace(match, conflict=match.conflict or reading.conflict)
+    return replace(match, conflict=None if reading.has_other_subject else match.conflict or reading.conflict)
 
 
 class _LaterMessage(NamedTuple):
@@ -104,6 +112,17 @@ class _LaterMessage(NamedTuple):
             return None
         sentence = self.source.unescaped.original[slice(*_sentence(self.source, quoted))]
         return None if _IS_OPEN.search(sentence) else quoted
+
+    def amendment(self) -> Match | None:
+        """ "Actually, make that $8,000" has none of the fact's words, only a value of the same kind."""
+        said = _AMENDS.match(self.source.unescaped.text)
+        new = Statement(f"to {said[1]}").content if said else []
+        kind = (new[0].kind, new[0].unit) if new and new[0].kind in VALUES else None
+        old = [term for term in self.claim.content if (term.kind, term.unit) == kind]
+        if not said or len(old) != 1 or new[0].key in self.claim.keys:
+            return None
+        conflict = Conflict("value", old[0].text, new[0].text, old[0].key)
+        return Match("altered", THRESHOLD, self.source.unescaped.original_span(*said.span()), conflict)
 
     def contrary(self, matches: list[Match]) -> Match | None:
         agreement = max((each.score for each in matches if each.status == "paraphrase"), default=0)
@@ -151,8 +170,9 @@ class _LaterMessage(NamedTuple):
             return False
         if self.is_asked_again or not is_json:
             return True
+        document = self.source.document
         labels = {term.key for term in claim.content if term.kind == "id" and term.key != conflict.key}
-        return bool(labels & Statement(self.source.document.surroundings(match.span)).keys)
+        return bool(labels & Statement(document.text[slice(*document.surroundings(match.span))]).keys)
 
 
 def _announces(text: str) -> bool:

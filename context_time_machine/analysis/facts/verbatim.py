@@ -15,7 +15,8 @@ _PIECE = re.compile(rf"{_LETTER}+(?:(?<=\d)[.,](?=\d){_LETTER}+)*|\S")
 _NEGATED = re.compile(
     r"\b(?:(?:not|never|no longer|(?:not|never,?) ever|cannot|no|nor|\w+n't)[*_]* +[*_]*|(?:not|never)\n"
     r"|(?:none of|not true that|false that|not the case that)\s+|non-"
-    r"|(?:no longer|not|no|n't) (?:have|has|need) to )\Z",
+    r"|(?:no longer|not|no|n't) (?:have|has|need) to "
+    r"|(?:jamais|pas|nunca|não|nicht|nie|niet|kein\w*|\u043d\u0435) )\Z|(?:[不别勿]|不要|不能|禁止)\Z",
     re.IGNORECASE,
 )
 _SENTENCE_BREAK = re.compile(r"[.!?]\s+\S")

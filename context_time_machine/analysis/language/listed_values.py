@@ -7,6 +7,7 @@ from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import CONTENT, Term
 
 _ITEM = re.compile(r".+?(?:[,;.] +(?:(?:and|or) )?| (?:and|or) |\n|\Z)")
+_NUMBER_FIELD = re.compile(r'"([^"\n]{1,60})": *"?\$?(\d+(?:\.\d+)?)"?(?=\s*(?:[,}]|\Z))')
 _LOOSE_END = re.compile(r"(?:,? (?:and|or)|,) (?=[A-Z]|\s*\Z)")
 
 
@@ -48,6 +49,20 @@ def choose_item(claim: Statement, value: Term, text: str) -> Choice | None:
             lead_in = item.text.partition(item.number.text)[0] if len(item.before) > lead else ""
             text = text.replace(item.text, lead_in, 1)
     return Choice(best[0], _LOOSE_END.sub(". ", text).strip())
+
+
+def named_field(claim: Statement, value: Term, text: str) -> Term | None:
+    """The number of a field that the claim names in full, where that of `value` fits less well."""
+    fields = [
+        (Statement(name).keys, Statement(number).terms[0]) for name, number in _NUMBER_FIELD.findall(text)
+    ]
+    own = max((len(name & claim.keys) for name, number in fields if number.key == value.key), default=None)
+    rivals = (
+        number
+        for name, number in fields
+        if own is not None and name <= claim.keys and len(name) > own and number.key not in claim.keys
+    )
+    return next(rivals, None)
 
 
 def _item(text: str) -> Item | None:

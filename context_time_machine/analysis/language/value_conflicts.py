@@ -1,10 +1,11 @@
 """Whether a passage has a claim's numbers, ids, dates and names, and has them in the same roles."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.language.conflicts import Conflict
-from context_time_machine.analysis.language.listed_values import choose_item
+from context_time_machine.analysis.language.listed_values import choose_item, named_field
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import CONTENT, VALUES, Term, keys_of, stem
 
@@ -22,8 +23,11 @@ def value_conflict(
     claim: Statement, passage: Statement, around: Statement, excused: frozenset[str]
 ) -> Conflict | None:
     """`around` is the passage with its surroundings. `excused` are names that a pronoun stands for."""
-    refilled = list(_refilled_values(claim, around))
-    disputes = [*refilled, *_disputed_values(claim, passage, around, excused)]
+    refilled, others = (
+        [dispute for dispute in found if regrouped(dispute[0], passage.text) == passage.text]
+        for found in (_refilled_values(claim, around), _disputed_values(claim, passage, around, excused))
+    )
+    disputes = [*refilled, *others]
     if not disputes:
         return None
     value, rival = max(refilled or disputes, key=lambda pair: (pair[1] is not None, pair[0].kind != "name"))
@@ -31,7 +35,23 @@ def value_conflict(
     kind: Literal["value", "unsaid"] = "value" if rival else "unsaid"
     # A name or an amount has forms that we do not read, such as "a quarter", and the model may.
     is_certain = bool(refilled) or (rival is None and value.kind not in ("name", "number"))
-    return Conflict(kind, value.text, rival and rival.text, value.key, is_alone, is_certain)
+    texts = [
+        term and (_with_unit(term) if rival and rival.key == value.key else term.text)
+        for term in (value, rival)
+    ]
+    return Conflict(kind, texts[0], texts[1], value.key, is_alone, is_certain)
+
+
+def regrouped(value: Term, text: str) -> str:
+    """With `value` in bare digits, since much of the world writes 1,200 as 1 200 or 1.200."""
+    if value.kind != "number" or not value.key.isdecimal() or not 3 < len(value.key) < 16:
+        return text
+    grouped = f"{int(value.key):,}".replace(",", "[ .'\u00a0\u202f]")
+    return re.sub(rf"(?<![\d.,]){grouped}(?!\d)", value.key, text)
+
+
+def _with_unit(term: Term) -> str:
+    return f"{term.text}%" if term.unit == "%" else term.unit + term.text
 
 
 def _disputed_values(
@@ -47,6 +67,9 @@ def _disputed_values(
         if choice := choose_item(claim, value, passage.text):
             if choice.item.amount != value.key:
                 yield value, choice.item.number
+            continue
+        if field := named_field(claim, value, passage.text):
+            yield value, field
             continue
         # Other names stand all over a text, while another number beside the same words is a sign,
         # unless a sentence of prose has the value itself.
