@@ -99,7 +99,8 @@ def staging_for(root: Path) -> Iterator[Staging]:
     with ExitStack() as until_done:
         # Windows cannot open a folder, and has no such lock.
         with suppress(OSError):
-            descriptor = os.open(store, os.O_RDONLY)
+            # Not the records folder, whose lock a running agent waits for at each snapshot.
+            descriptor = os.open(root, os.O_RDONLY)
             until_done.callback(os.close, descriptor)
             liveness.hold(descriptor)
         _restore_outgrown(store)

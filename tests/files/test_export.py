@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.records.layout import store_root
+from context_time_machine.records.staging import staging_for
 from tests.support.editing_agent import asking_for, changes_in, contents_of, record_edits, stored_objects
 from tests.support.records import as_json, timemachine
 
@@ -41,6 +43,12 @@ def test_names_and_contents_are_there_only_if_asked_and_then_masked(run, format)
     assert "More was masked" not in whole
     masked = legible(tm.export("last", format=format, files=True, redact=[r"\w+@acme\.test", "clients/acme"]))
     assert "quokka" in masked and "acme" not in masked
+
+
+def test_a_load_under_way_does_not_hold_up_a_running_agent(provider):
+    with staging_for(store_root(None)):
+        run = record_edits(provider, "touch b")
+    assert changes_in(run)
 
 
 def test_names_get_the_patterns_of_the_recording(provider):

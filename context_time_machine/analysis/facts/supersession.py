@@ -35,6 +35,7 @@ _REVOKES = re.compile(
 _AMENDS = re.compile(
     r"(?:(?:actually|sorry|wait|no|oops)\W+)*(?:(?:let's )?make (?:that|it)|i meant?) (\S+)", re.IGNORECASE
 )
+_ENDED = ("longer", "anymore")
 _INSISTS = re.compile(r"(?:n't|not|never) (?:ignore|disregard|forget)", re.IGNORECASE)
 # A question or a condition asserts nothing.
 _IS_OPEN = re.compile(r"\?\s*\Z|\A\W*(?:if|unless|when|in case)\b", re.IGNORECASE)
@@ -149,6 +150,9 @@ class _LaterMessage(NamedTuple):
         if values and all(each.key in passage.keys for each in values) and not _REPLACES.search(passage.text):
             return conflict is not None and conflict.kind == "negation"
         if any(_are_ids_of_a_kind(self.claim.content[-1], term) for term in new):
+            return True
+        # "Refunds no longer need approval" leaves the fact's values out, and says nothing else.
+        if new and len(passage.content) > 2 and all(term.text.lower() in _ENDED for term in new):
             return True
         has_rival = any((term.kind, term.unit) == (each.kind, each.unit) for each in values for term in new)
         return bool(conflict or has_rival) and score >= _ANNOUNCED and _share(self.claim, passage) >= 0.5
