@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
+from context_time_machine.analysis.divergence.timestamps import RunClock, is_run_time, stamps_in
 from tests.support import sdks
 from tests.support.logs import call, result, session_of, shell
 from tests.support.provider import failure
@@ -293,6 +294,12 @@ def test_noise_is_no_difference(a, b):
 )
 def test_data_is_not_noise(a, b):
     assert where(find(with_text(a), with_text(b))) == (2, 2, "tool_result")
+
+
+def test_times_on_the_hour_are_data_even_in_runs_that_began_on_the_hour():
+    slots = [stamps_in(f"Free: {hour}:00:00")[0] for hour in (10, 11)]
+    on_the_hour = RunClock(1_767_225_600, 1_767_225_605)
+    assert on_the_hour.holds(slots[0]) and not is_run_time(*slots, (on_the_hour, on_the_hour))
 
 
 def test_an_unlabelled_time_is_noise_if_each_run_was_going_on_at_its_own():

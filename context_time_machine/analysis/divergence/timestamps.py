@@ -102,7 +102,9 @@ def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunC
     is_scheduled = _SAYS_SCHEDULED.search(label.rpartition(', "')[2])
     # Two runs that were made together do not disagree about the date.
     could_differ = not is_day or abs(clocks[0].start - clocks[1].start) > 3600
-    if could_differ and (is_precise or not is_scheduled) and clocks[0].holds(a) and clocks[1].holds(b):
+    # Two clocks seldom both show :00 seconds, while a run often begins near the hour in some time zone.
+    could_be_clocks = is_precise or not (is_scheduled or len(seconds) == 2)
+    if could_differ and could_be_clocks and clocks[0].holds(a) and clocks[1].holds(b):
         return True
     # With no other sign: between two runs the time of day moves, and by more than one digit.
     has_moved = (a["time"] or a[0]) != (b["time"] or b[0]) and Hamming.distance(a[0], b[0]) > 1
