@@ -244,6 +244,22 @@ def test_a_direct_forks_tools_work_in_a_copy(project, provider, agent):
     assert report.replies[-1]["after"] == "broken\n" and Path("calc").exists()
 
 
+def test_a_direct_forks_tools_have_todays_settings_and_the_runs_own_files(project, provider, agent):
+    def bash(command):
+        return Path("approvals").read_text() + Path(command).read_text()
+
+    write({"approvals": "granted ", "calc": "broken"})
+    agent["bash"] = tm.tool(bash)
+    will_run(provider, "calc")
+    with tm.record("approved"):
+        agent["main"]()
+    write({"approvals": "revoked ", "calc": "fixed by hand"})
+    will_run(provider, "calc")
+    report = tm.fork("approved", 1).run_direct(tools={"bash": bash})
+    assert report.replies[-1]["after"] == "revoked broken"
+    assert any("today's edits to them: approvals" in note for note in report.notes)
+
+
 @pytest.mark.parametrize("doing", ["open({!r}, 'w')", "open({!r})", "os.system('rm ' + {!r})"])
 def test_a_fork_block_is_stopped_before_it_uses_the_real_folder(project, provider, agent, doing):
     agent["bash"] = tm.tool(lambda command: eval(doing.format(str(project / "calc"))), name="bash")

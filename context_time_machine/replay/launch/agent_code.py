@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
+from context_time_machine.analysis.tool_runs import ToolRun
 from context_time_machine.recorder.system_calls.origin import is_installed
 from context_time_machine.recorder.workspace.contents import as_text
 from context_time_machine.records.reader import Record
@@ -30,6 +31,15 @@ def read_by_the_agent(record: Record) -> set[str]:
     reads = [each for each in calls if each["operation"] == "read"]
     running = {None, *_entered_tools(record)} if any("parent" in each for each in reads) else {None}
     return {str(each.get("path")) for each in reads if each.get("parent") in running}
+
+
+def read_by_tools_for_themselves(record: Record) -> set[str]:
+    """Such as their settings. Python files, and any that the model named in a call, are the agent's work."""
+    calls = (call.start.fields for call in record.system_calls.values())
+    read = {Path(str(call.get("path"))) for call in calls if call["operation"] == "read" and "parent" in call}
+    tools = (ToolRun(record, call) for call in record.calls.values() if call.start.type == "tool_start")
+    asked = " ".join(str(tool.to_dict()["arguments"]) for tool in tools) if read else ""
+    return {str(path) for path in read if path.suffix != ".py" and path.name not in asked}
 
 
 def _entered_tools(record: Record) -> Iterator[int | None]:

@@ -24,6 +24,7 @@ from context_time_machine.replay.launch.agent_code import (
     entry_files,
     is_named_as_a_prompt,
     read_by_the_agent,
+    read_by_tools_for_themselves,
     with_imports,
 )
 from context_time_machine.replay.launch.origin import Origin
@@ -129,7 +130,10 @@ class CopyContents:
                 loaded += map(str, (read_metadata(child).workspace or {}).get("code", ()))
         files = [*self._entry_files, *(Path(origin.folder, path) for path in loaded)]
         prompts = {path for path in self._read if path in self.recorded and is_named_as_a_prompt(path)}
-        return with_imports(files, origin.folder, origin.cwd) | prompts
+        # A direct fork's tools are the user's own of today, and it takes no --current.
+        own = read_by_tools_for_themselves(origin.record) if origin.is_direct else ()
+        settings = {self.relative(Path(path)) for path in own} & self.recorded.keys()
+        return with_imports(files, origin.folder, origin.cwd) | prompts | settings
 
     @cached_property
     def _read(self) -> set[str]:

@@ -27,7 +27,7 @@ def doubts_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
     if origin.step is None:
         return
     if origin.tree and (edited := contents.edited_code()):
-        yield f"These files are the agent's code, so the fork has today's edits to them: {some_of(edited)}."
+        yield f"These files are part of the agent, so the fork has today's edits to them: {some_of(edited)}."
     if changed := _ignored_and_changed(origin, origin.step):
         yield (
             f"These ignored files are not stored, and have changed since step {origin.step}, "

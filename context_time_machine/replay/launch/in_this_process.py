@@ -32,7 +32,7 @@ def working_in_a_copy(
         if is_in_a_copy():
             raise _busy()
         with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
-            origin = Origin.of(record, os.getcwd(), step, is_at_step=is_direct)
+            origin = Origin.of(record, os.getcwd(), step, is_direct=is_direct)
             copy = MovedCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
             with moved_to(copy.cwd):
                 yield copy

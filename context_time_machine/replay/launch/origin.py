@@ -21,10 +21,11 @@ class Origin:
     tree: str | None = None
     # Why there is no tree.
     why_not: str = ""
+    is_direct: bool = False
 
     @classmethod
-    def of(cls, record: Record, cwd: str, step: int | None = None, *, is_at_step: bool = False) -> "Origin":
-        """A fork needs the snapshots up to its `step`. It begins with the first, unless it `is_at_step`."""
+    def of(cls, record: Record, cwd: str, step: int | None = None, *, is_direct: bool = False) -> "Origin":
+        """A fork needs the snapshots up to its `step`. It begins with the first, unless it `is_direct`."""
         timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), Vault.of(record)
         folder, recorded_cwd = vault.reveal(timeline.folder), vault.reveal(record.metadata.cwd)
         is_its_place = cwd == os.path.realpath(recorded_cwd) or Path(cwd).is_relative_to(folder)
@@ -34,7 +35,7 @@ class Origin:
         elif not is_its_place:
             why_not = f"The snapshots are of another folder, {timeline.folder}"
             return cls(record, timeline, cwd, cwd, step, why_not=why_not)
-        origin = cls(record, timeline, folder, cwd, step)
+        origin = cls(record, timeline, folder, cwd, step, is_direct=is_direct)
         if not timeline.start:
             return replace(
                 origin, why_not=f"The record has no snapshots of its workspace, since {timeline.why_not}"
@@ -42,7 +43,7 @@ class Origin:
         if step is not None and not timeline.at_step(step):
             why_not = f"The record's snapshots stopped before step {step}, since {timeline.why_not}"
             return replace(origin, why_not=why_not)
-        return replace(origin, tree=timeline.at_step(step) if step and is_at_step else timeline.start)
+        return replace(origin, tree=timeline.at_step(step) if step and is_direct else timeline.start)
 
     @property
     def cautions(self) -> list[str]:
