@@ -34,6 +34,28 @@ class Alignment(Carryover):
         super().__init__(sorted(stretches), before, after)
         self.edits = edits
 
+    def among(self, old: Carryover, new: Carryover) -> "Alignment":
+        """For what is left of the two contexts, once `old` and `new` have each removed some messages."""
+        edits = {old[a]: new[b] for a, b in self.edits.items() if a in old and b in new}
+        pairs = _chained(_chained(old.reversed().stretches, self.stretches), new.stretches)
+        kept = [each for each in pairs if each.before not in edits]
+        return Alignment(kept, edits, len(old), len(new))
+
+
+def _chained(first: list[Stretch], second: list[Stretch]) -> list[Stretch]:
+    """Where `first` and then `second` take each position."""
+    found, at = [], 0
+    for origin, middle, size in first:
+        while at < len(second) and second[at].before < middle + size:
+            before, after, length = second[at]
+            start, stop = max(middle, before), min(middle + size, before + length)
+            if start < stop:
+                found.append(Stretch(origin + start - middle, after + start - before, stop - start))
+            if before + length > middle + size:
+                break
+            at += 1
+    return found
+
 
 def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
     before, after = Rope.of(before), Rope.of(after)

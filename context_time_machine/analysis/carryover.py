@@ -61,6 +61,11 @@ class Carryover(Mapping[int, int]):
     def came(self) -> list[int]:
         return [position for _, came in self.gaps() for position in came]
 
+    def reversed(self) -> "Carryover":
+        """Later positions to earlier ones."""
+        before, after = self._lengths
+        return Carryover([Stretch(b, a, size) for a, b, size in self.stretches], after, before)
+
     def followed_by(self, rest: "Carryover") -> "Carryover":
         """For contexts that have these two parts."""
         before, after = self._lengths

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import compress
 from typing import Literal
 
+from context_time_machine.analysis.carryover import Carryover, Stretch
 from context_time_machine.analysis.messages import Message, ToolDefinition
 from context_time_machine.analysis.rope import Rope
 from context_time_machine.analysis.tally import Tally, tally_of
@@ -36,6 +37,13 @@ class Simulation:
         for position in self.spared:
             goes[position] = 0
         return bytes(goes)
+
+    @property
+    def kept(self) -> Carryover:
+        """From positions in the whole context to those in the simulated one."""
+        spared = [Stretch(position, at, 1) for at, position in enumerate(self.spared)]
+        rest = Stretch(self.stays_from, len(spared), len(self.whole) - self.stays_from)
+        return Carryover([*spared, rest], len(self.whole), len(spared) + rest.size)
 
     def evicts(self, position: int) -> bool:
         at = bisect_left(self.spared, position)

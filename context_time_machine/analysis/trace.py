@@ -4,9 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 
-from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.step_alignment import align_steps
 from context_time_machine.analysis.turn import Turn
 
 # Characters from which a message is unlikely to be said twice by chance.
@@ -32,7 +31,7 @@ class Trace:
         self.left: dict[int, int] = {}
         self._passed: set[int] = set()
         for earlier, later in pairwise(path):
-            self._advance(earlier.context.rope, later.context.rope, later.turn_number)
+            self._advance(earlier, later)
         # By position in the last context.
         placed = list(enumerate(self._followed))
         self.came = {at: each.came for at, each in placed if each.came is not None}
@@ -41,8 +40,8 @@ class Trace:
         self._reunite(old, new)
         self.passed_through = len(self._passed - {message.key for message in old + new})
 
-    def _advance(self, before: Rope[Message], after: Rope[Message], step: int) -> None:
-        pairs = align(before, after)
+    def _advance(self, earlier: Turn, later: Turn) -> None:
+        before, step, pairs = earlier.context.rope, later.turn_number, align_steps(earlier, later)
         went = pairs.update(self._followed, lambda _: _Followed(came=step))
         for position, each in zip(pairs.gone, went, strict=True):
             if each.origin is None:

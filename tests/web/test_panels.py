@@ -57,6 +57,23 @@ def test_the_limit_follows_what_is_evicted_or_precedes_what_does_not_fit():
     assert outline_of(run, 1, window=300).head().landmarks.limit == 2
 
 
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("strategy", ["oldest-first", "sliding-window", "local-global"])
+def test_only_what_the_agent_removed_has_left_a_simulated_context(seed, strategy):
+    chance, context, turns = random.Random(seed), [said("system", "Rules.", token_count=10)], []
+    for step in range(30):
+        texts = [chance.choice(["ok", "ok", "ok", f"Step {step}."]) for _ in range(2)]
+        roles = ("assistant", "user")
+        context = context + [said(*each, token_count=10) for each in zip(roles, texts, strict=True)]
+        turns.append({"messages": context, "agent_name": "main"})
+    session = tm.load({"turns": turns}, turns="snapshots", limit=100, strategy=strategy)
+    survey = Survey(session).completed()
+    for turn in session.turns[1:]:
+        outline = Outline(survey, turn.turn_number)
+        assert "left" not in [kind for kind, _, _ in shape(outline)]
+        assert outline.head().since.came == [len(turn.messages) - 2, len(turn.messages) - 1]
+
+
 def random_session(seed):
     chance, context, turns = random.Random(seed), [said("system", "Rules.")], []
     for step in range(25):

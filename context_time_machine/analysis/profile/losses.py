@@ -10,6 +10,7 @@ from context_time_machine.analysis.alignment import Alignment, align
 from context_time_machine.analysis.carryover import Stretch, carryover
 from context_time_machine.analysis.messages import KEY, Message
 from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.step_alignment import align_steps, messages_of, whole_of
 from context_time_machine.analysis.trace import DISTINCTIVE
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.providers.neutral import Role
@@ -69,8 +70,11 @@ def change_between(earlier: Turn | None, turn: Turn) -> Change:
 
 
 def alignment_of(earlier: Turn | None, turn: Turn) -> Alignment:
+    return align_steps(earlier, turn, _align_exchanges)
+
+
+def _align_exchanges(before: Rope[Message], after: Rope[Message]) -> Alignment:
     """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
-    before, after = _messages_of(earlier), turn.context.rope
     pairs = align(before, after)
     said = [a for a in pairs.edits if before[a].role is not Role.SYSTEM]
     if len(said) < 2 or len(after) > len(before) or any(before[a].call_ids for a in said):
@@ -82,12 +86,8 @@ def alignment_of(earlier: Turn | None, turn: Turn) -> Alignment:
     return Alignment(kept, prompts, len(before), len(after))
 
 
-def _messages_of(turn: Turn | None) -> Rope[Message]:
-    return turn.context.rope if turn else Rope()
-
-
 def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> Change:
-    before, after, newcomers = _messages_of(earlier), turn.context.rope, pairs.came
+    before, after, newcomers = messages_of(earlier), turn.context.rope, pairs.came
     # History that the record lacks may still hold whatever was not sent again.
     is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
@@ -99,7 +99,7 @@ def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> Change:
 
 
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
-    before, after = _messages_of(earlier), turn.context.rope
+    before, after = messages_of(earlier), turn.context.rope
     cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
     if after.begins_with(before) and not (cleared or turn.simulation):
         return None
@@ -126,7 +126,7 @@ def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     """No context ever held these, so they have no position."""
     if (simulation := turn.simulation) is None:
         return []
-    known = earlier.simulation.whole if earlier and earlier.simulation else _messages_of(earlier)
+    known = whole_of(earlier)
     arrived = [
         simulation.whole[at] for at in carryover(known, simulation.whole).came if simulation.evicts(at)
     ]

@@ -6,12 +6,13 @@ from functools import cached_property
 from itertools import compress, pairwise
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.alignment import align, diff_words
+from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.context import Provenance
 from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.pairing import Pairing
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
 from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.step_alignment import evicted_since
 from context_time_machine.analysis.step_warnings import warnings_for
 from context_time_machine.analysis.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.tally import tokens_in
@@ -251,27 +252,13 @@ class Outline:
 
     def _left_lines(self) -> Iterator[_Line]:
         """The messages that left, where they were."""
-        if not (self._change and self._change.gone):
+        if not (self._earlier and self._change and self._change.gone):
             return
-        left = set(self._change.gone) - self._evicted_since(self._change.gone)
+        # What a simulation evicted has rows of its own.
+        left = set(self._change.gone) - evicted_since(self._earlier, self._turn, self._change.gone)
         for went, came in self._change.pairs.gaps():
             if positions := [position for position in went if position in left]:
                 yield _Line("left", came.start, positions[0], self._before.selected(positions))
-
-    def _evicted_since(self, gone: list[int]) -> set[int]:
-        """Those of these earlier positions whose messages a simulation removed, and so lists already."""
-        if not (self._earlier and (now := self._turn.simulation)):
-            return set()
-        then = self._earlier.simulation
-        carried = align(then.whole if then else self._before, now.whole)
-
-        def in_whole(position: int) -> int:
-            if then is None:
-                return position
-            beyond = position - len(then.spared)
-            return then.spared[position] if beyond < 0 else then.stays_from + beyond
-
-        return {position for position in gone if now.evicts(carried.get(in_whole(position), len(now.whole)))}
 
     def _row_of(self, position: int) -> int | None:
         """A position of -1 stands for the tool definitions."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.step_alignment import align_steps
 from context_time_machine.analysis.turn import Turn
 from context_time_machine.replay.step_facts import gist_of
 from context_time_machine.replay.views.steps import tokens_of
@@ -50,7 +50,7 @@ def timeline_view(session: Session, width: int, current: int | None) -> Iterator
 def _left_since(earlier: Turn | None, turn: Turn) -> str:
     if turn.context.is_unlogged:
         return "?"
-    lost = earlier and len(earlier.messages) - len(align(earlier.messages, turn.messages))
+    lost = earlier and len(earlier.messages) - len(align_steps(earlier, turn))
     return "" if not lost else "?" if turn.has_unknown_history else f"-{lost}"
 
 
