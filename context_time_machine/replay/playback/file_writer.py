@@ -47,7 +47,8 @@ class FileWriter:
             if entry.is_folder:
                 os.chmod(f"{self._folder}/{path}", entry.permissions)
 
-    def apply(self, difference: Difference) -> None:
+    def apply(self, difference: Difference, *, was_absent: bool = False) -> None:
+        """With `was_absent`, what is there now was just made by the agent's own code, and stays."""
         path, _, entry = difference
         target = f"{self._folder}/{path}"
         above = os.path.dirname(target)
@@ -58,7 +59,10 @@ class FileWriter:
             return
         if entry:
             os.makedirs(above, exist_ok=True)
-        if entry and entry.is_stored and not (entry.is_folder or entry.is_link) and _is_own_file(target):
+        if entry and was_absent:
+            with suppress(FileExistsError):
+                self._create(path, entry)
+        elif entry and entry.is_stored and not (entry.is_folder or entry.is_link) and _is_own_file(target):
             self._overwrite(path, entry)
         elif not (entry and entry.is_folder and is_folder):
             remove(target)
@@ -82,6 +86,9 @@ class FileWriter:
         if entry.is_link:
             return os.path.islink(target) and os.readlink(target) == self._link_target(path, entry)
         return not entry.is_stored or _bytes_of(target) == self._content(path, entry)
+
+    def read(self, path: str) -> bytes | None:
+        return _bytes_of(f"{self._folder}/{path}")
 
     def _create(self, path: str, entry: Entry) -> None:
         target = f"{self._folder}/{path}"

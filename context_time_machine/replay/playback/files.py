@@ -8,9 +8,11 @@ from itertools import accumulate
 from context_time_machine.errors import DamagedRecord
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.reader import Record
+from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.records.workspace.trees import differences, is_within
+from context_time_machine.records.workspace.trees import Difference, differences, is_within
 from context_time_machine.replay.playback.cues import Cue
+from context_time_machine.replay.playback.file_history import FileHistory
 from context_time_machine.replay.playback.file_versions import FileVersions
 from context_time_machine.replay.playback.file_writer import FileWriter
 from context_time_machine.replay.playback.findings import Findings
@@ -69,8 +71,13 @@ class ServedFiles:
                     path = difference.path
                     if versions.get(path, version) > version or is_within(path, self._current):
                         continue
-                    if not only_if_untouched or writer.holds(path, difference.before):
-                        writer.apply(difference)
+                    is_absent = writer.holds(path, None)
+                    if only_if_untouched:
+                        is_due = writer.holds(path, difference.before)
+                    else:
+                        is_due = self._is_due(difference, at)
+                    if is_due:
+                        writer.apply(difference, was_absent=is_absent)
                         versions[path] = version
         except (OSError, DamagedRecord) as error:
             raise self._refuse(
@@ -82,12 +89,30 @@ class ServedFiles:
             self._findings.add("notes", note)
         writer.outdated.clear()
 
+    def _is_due(self, difference: Difference, at: int) -> bool:
+        """Not if it was the work of another of the agent's threads or processes, which is now further on."""
+        path, before, after = difference
+        if (content := self._writer.read(path)) is None:
+            return True
+        blob = object_id("blob", content)
+        if any(entry and entry.id == blob for entry in (before, after)):
+            return True
+        if (found := self._history.first_found(path, blob)) is not None:
+            return found <= self._changes[at][0].time
+        if before is None and after and after.is_plain_file:
+            return not content.startswith(self._timeline.store.read("blob", after.id))
+        return True
+
     def _refuse(self, text: str) -> BaseException:
         return Refusals(self._findings)(problem("refused", text))
 
     @cached_property
     def _current(self) -> set[str]:
         return set(self._terms["current"])
+
+    @cached_property
+    def _history(self) -> FileHistory:
+        return FileHistory(self._record)
 
     @cached_property
     def _versions(self) -> FileVersions:
