@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from context_time_machine.records.jsonio import Json
+
 _LATEST = 1e11
 _EPOCH = datetime(1970, 1, 1)
 
@@ -26,6 +28,13 @@ def read_time(value: Any) -> float | None:
     if not 0 <= seconds < _LATEST:
         raise ValueError("it is out of range")
     return seconds
+
+
+def time_of(fields: Json) -> float | None:
+    """A log line's time, or None if it has none that can be read."""
+    with suppress(ValueError):
+        return read_time(fields.get("timestamp"))
+    return None
 
 
 def _parsed(text: str) -> datetime:

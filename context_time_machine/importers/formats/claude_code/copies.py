@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -12,7 +11,7 @@ from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import lines
 from context_time_machine.importers.naming import is_unique
 from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.times import read_time
+from context_time_machine.importers.times import time_of
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json
 from context_time_machine.records.spool import Shelf
@@ -57,7 +56,7 @@ def replies_made_elsewhere(source: Source, entries: Sequence[Entry]) -> Shelf[in
     # The original may have been cleaned up since this copy was stored.
     if (start := is_unique(own_id) and stored_start(own_id)) and math.isfinite(start):
         for fields, _ in entries:
-            if lines.is_reply(fields) and (_time_of(fields) or start) < start:
+            if lines.is_reply(fields) and (time_of(fields) or start) < start:
                 made_in.setdefault(reply_key(fields), UNNAMED)
     return made_in
 
@@ -132,7 +131,11 @@ def _claim(stored_start: float | None, time: float) -> int:
 
 def _share_a_reply_after(time: float, other: Path, entries: Sequence[Entry]) -> bool:
     def later_replies(every: Iterable[Json]) -> Iterator[int]:
-        return (reply_key(fields) for fields in every if lines.is_reply(fields) and _time_of(fields) > time)
+        return (
+            reply_key(fields)
+            for fields in every
+            if lines.is_reply(fields) and (time_of(fields) or 0.0) > time
+        )
 
     ours = set(later_replies(fields for fields, _ in entries))
     return not ours.isdisjoint(later_replies(neighbours.lines_in(other)))
@@ -141,11 +144,5 @@ def _share_a_reply_after(time: float, other: Path, entries: Sequence[Entry]) -> 
 def _times(every: Iterable[Json]) -> Iterator[tuple[float, bool]]:
     """Each with whether its line is a reply's."""
     for fields in every:
-        if (time := _time_of(fields)) or fields.get("uuid"):
+        if (time := time_of(fields)) or fields.get("uuid"):
             yield time or 1.0, lines.is_reply(fields)
-
-
-def _time_of(fields: Json) -> float:
-    with suppress(ValueError):
-        return read_time(fields.get("timestamp")) or 0.0
-    return 0.0

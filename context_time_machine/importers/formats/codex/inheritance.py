@@ -14,9 +14,9 @@ from context_time_machine.importers.formats.codex.rollouts import (
     Rollouts,
     header_of,
     payload_of,
-    time_of,
 )
 from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.times import time_of
 from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.jsonio import Json

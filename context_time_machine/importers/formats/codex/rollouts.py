@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.importers.formats.agent_logs import neighbours
-from context_time_machine.importers.times import read_time
+from context_time_machine.importers.times import time_of
 from context_time_machine.importers.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.jsonio import Json
@@ -45,12 +45,6 @@ class Header(NamedTuple):
 
 def payload_of(fields: Json) -> Json:
     return as_dict(fields.get("payload"))
-
-
-def time_of(fields: Json) -> float | None:
-    with suppress(ValueError):
-        return read_time(fields.get("timestamp"))
-    return None
 
 
 def header_of(fields: Json) -> Header:

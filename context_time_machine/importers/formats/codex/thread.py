@@ -9,10 +9,11 @@ from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.formats.codex.conversation import Conversation
 from context_time_machine.importers.formats.codex.inheritance import Inheritance
-from context_time_machine.importers.formats.codex.rollouts import Header, payload_of, time_of
+from context_time_machine.importers.formats.codex.rollouts import Header, payload_of
 from context_time_machine.importers.history import History
 from context_time_machine.importers.run import Happening, Remark, Step
 from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.times import time_of
 from context_time_machine.importers.tool_uses import ToolUses
 from context_time_machine.importers.usage import billed_as, read_counts, whole
 from context_time_machine.providers.neutral import Usage
