@@ -102,13 +102,6 @@ def read_tree(store: ObjectStore, tree: str) -> dict[str, Entry]:
     return entries
 
 
-def entry_at(store: ObjectStore, tree: str, path: str) -> Entry | None:
-    entry: Entry | None = Entry(stat.S_IFDIR, tree)
-    for name in path.split("/"):
-        entry = read_tree(store, entry.id).get(name) if entry and entry.is_folder else None
-    return entry
-
-
 def walk(store: ObjectStore, tree: str) -> Iterator[tuple[str, Entry]]:
     """A folder comes before what it holds."""
     folders, count = [("", tree)], 0
