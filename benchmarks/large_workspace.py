@@ -15,7 +15,7 @@ from openai import OpenAI
 from standard_workload import KEY, instant_server
 
 import context_time_machine as tm
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin

@@ -12,7 +12,7 @@ from planted_secrets import KEYS, PASSWORDS
 from public_runs import data_folder
 
 import context_time_machine as tm
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
 
 _CODING_RUNS = ("mini_swe_agent", "claude_code", "codex", "more_logs")
 _VALUES_EACH = 10

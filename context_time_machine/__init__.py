@@ -9,31 +9,31 @@ from typing import TYPE_CHECKING
 from context_time_machine._version import __version__
 
 if TYPE_CHECKING:
-    from context_time_machine.analysis.diff import diff
+    from context_time_machine.analysis.changes.diff import diff
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
-    from context_time_machine.analysis.embeddings.service import EmbeddingService
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.analysis.files.listing import files
     from context_time_machine.analysis.fleet.api import fact_all, profile_all
-    from context_time_machine.analysis.loader import SessionLoader, load
+    from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
-    from context_time_machine.analysis.reconstructor import ContextReconstructor
-    from context_time_machine.analysis.session import Session
-    from context_time_machine.errors import RerunMismatch, TimeMachineError
+    from context_time_machine.analysis.session.loader import SessionLoader, load
+    from context_time_machine.analysis.session.reconstructor import ContextReconstructor
+    from context_time_machine.analysis.session.session import Session
+    from context_time_machine.common.errors import RerunMismatch, TimeMachineError
+    from context_time_machine.operations.checkout import checkout
+    from context_time_machine.operations.rerun import rerun
     from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.outcomes import outcome
-    from context_time_machine.recorder.tools import now, tool
-    from context_time_machine.records.clearing import clear
-    from context_time_machine.records.codecs import register_codec
-    from context_time_machine.records.store import delete, sessions
-    from context_time_machine.replay.checkout import checkout
-    from context_time_machine.replay.experiments.blame import blame
-    from context_time_machine.replay.experiments.comparison import compare
-    from context_time_machine.replay.experiments.why import why
-    from context_time_machine.replay.export.report import export
-    from context_time_machine.replay.fork import fork
-    from context_time_machine.replay.rerun import rerun
+    from context_time_machine.recorder.tools.decorator import now, tool
+    from context_time_machine.records.store.catalog import delete, sessions
+    from context_time_machine.records.store.clearing import clear
+    from context_time_machine.records.values.codecs import register_codec
+    from context_time_machine.replay.experiments.blame.run import blame
+    from context_time_machine.replay.experiments.compare.run import compare
+    from context_time_machine.replay.experiments.why.run import why
+    from context_time_machine.replay.fork.run import fork
+    from context_time_machine.reports.export.report import export
     from context_time_machine.web.server import serve
 
 __all__ = [
@@ -73,38 +73,38 @@ __all__ = [
 ]
 
 _MODULES = {
-    "ContextReconstructor": "analysis.reconstructor",
+    "ContextReconstructor": "analysis.session.reconstructor",
     "DivergenceFinder": "analysis.divergence.finder",
     "EmbeddingService": "analysis.embeddings.service",
     "FactTracker": "analysis.facts.tracker",
-    "RerunMismatch": "errors",
-    "Session": "analysis.session",
-    "SessionLoader": "analysis.loader",
-    "TimeMachineError": "errors",
+    "RerunMismatch": "common.errors",
+    "Session": "analysis.session.session",
+    "SessionLoader": "analysis.session.loader",
+    "TimeMachineError": "common.errors",
     "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
-    "blame": "replay.experiments.blame",
-    "checkout": "replay.checkout",
-    "clear": "records.clearing",
-    "compare": "replay.experiments.comparison",
-    "delete": "records.store",
-    "diff": "analysis.diff",
+    "blame": "replay.experiments.blame.run",
+    "checkout": "operations.checkout",
+    "clear": "records.store.clearing",
+    "compare": "replay.experiments.compare.run",
+    "delete": "records.store.catalog",
+    "diff": "analysis.changes.diff",
     "export": "replay.export.report",
     "fact_all": "analysis.fleet.api",
     "files": "analysis.files.listing",
-    "fork": "replay.fork",
-    "load": "analysis.loader",
-    "now": "recorder.tools",
+    "fork": "replay.fork.run",
+    "load": "analysis.session.loader",
+    "now": "recorder.tools.decorator",
     "outcome": "recorder.outcomes",
     "profile_all": "analysis.fleet.api",
     "record": "recorder.blocks",
-    "register_codec": "records.codecs",
-    "rerun": "replay.rerun",
+    "register_codec": "records.values.codecs",
+    "rerun": "operations.rerun",
     "serve": "web.server",
-    "sessions": "records.store",
+    "sessions": "records.store.catalog",
     "standby": "recorder.attach.listener",
-    "tool": "recorder.tools",
-    "why": "replay.experiments.why",
+    "tool": "recorder.tools.decorator",
+    "why": "replay.experiments.why.run",
 }
 
 if not TYPE_CHECKING:

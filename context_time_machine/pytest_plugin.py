@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from context_time_machine.errors import RerunMismatch, TimeMachineError
+from context_time_machine.common.errors import RerunMismatch, TimeMachineError
 
 if TYPE_CHECKING:
-    from context_time_machine.replay.marked_tests import RecordedTest, RerunTest
+    from context_time_machine.operations.marked_tests import RecordedTest, RerunTest
 
 _MARKER = "timemachine"
 _FLAG = "--timemachine-record"
@@ -107,7 +107,7 @@ def _around_shared(fixture: Any, node: pytest.Collector) -> AbstractContextManag
         return test.paused() if test else nullcontext()
     if test or node.config.getoption(_FLAG):
         return nullcontext()
-    from context_time_machine.replay.shared_fixtures import without_a_model
+    from context_time_machine.replay.launch.shared_fixtures import without_a_model
 
     return without_a_model(fixture.argname)
 
@@ -129,8 +129,8 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     """This runs after the skip marks have been looked at, and before the fixtures."""
     if item.get_closest_marker(_MARKER) is None:
         return
-    from context_time_machine.replay.marked_tests import RecordedTest, RerunTest
-    from context_time_machine.replay.playback.player import Settings
+    from context_time_machine.operations.marked_tests import RecordedTest, RerunTest
+    from context_time_machine.replay.player.player import Settings
 
     options: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers(_MARKER))):
@@ -194,7 +194,7 @@ def _keys_for_imports(is_needed: bool) -> AbstractContextManager[None]:
     """A module may make its client as it is imported, and that needs a key."""
     if not is_needed:
         return nullcontext()
-    from context_time_machine.replay.playback.keys import USUAL_VARIABLES, placeholder_keys
+    from context_time_machine.replay.player.keys import USUAL_VARIABLES, placeholder_keys
 
     return placeholder_keys(USUAL_VARIABLES)
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import context_time_machine as tm
-from context_time_machine.errors import BadInput, DamagedRecord
+from context_time_machine.common.errors import BadInput, DamagedRecord
 from fault_cases.bench import Bench, Run, Tally, require
 from fault_cases.front_ends import command, command_json
 from fault_cases.model import mark_of

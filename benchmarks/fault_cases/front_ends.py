@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from fastapi.testclient import TestClient
 
 from context_time_machine.cli import timemachine
-from context_time_machine.errors import TOO_DEEP, TimeMachineError
+from context_time_machine.common.errors import TOO_DEEP, TimeMachineError
 from context_time_machine.web.app import create_app
 from context_time_machine.web.guard import Access
 from fault_cases.bench import require

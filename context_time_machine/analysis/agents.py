@@ -12,11 +12,11 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Prefix
 
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.contexts.shared_list import Rope
 from context_time_machine.analysis.conversation import Conversation, Conversations
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.rope import Rope
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records.events import MAIN
+from context_time_machine.records.format.events import MAIN
 
 _CANDIDATES = 64
 _SHORTEST_TASK = 12

@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel, Prefix
 
-from context_time_machine.analysis.carryover import Carryover, Stretch, carryover
-from context_time_machine.analysis.messages import KEY, Message
-from context_time_machine.analysis.rope import Rope, common_length
+from context_time_machine.analysis.contexts.carryover import Carryover, Stretch, carryover
+from context_time_machine.analysis.contexts.messages import KEY, Message
+from context_time_machine.analysis.contexts.shared_list import Rope, common_length
 from context_time_machine.providers.neutral import Role
 
 # Words, runs of space, and single marks; scripts written without spaces go by character.

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Set
 from itertools import compress, count, islice
 from operator import attrgetter
 
-from context_time_machine.analysis.messages import KEY, Message
-from context_time_machine.analysis.rope import Rope
+from context_time_machine.analysis.contexts.messages import KEY, Message
+from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records.bounded import BoundedDict
 
 _IS_COMPACTION = attrgetter("is_compaction")
 _HISTORIES_KEPT = 64

@@ -4,15 +4,15 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import CONVERSATION_PATH
 from context_time_machine.providers.family import ServerHistory
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import Call
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.reader import Record
 
 _RECENT_STEPS = 64
 

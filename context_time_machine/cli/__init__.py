@@ -8,7 +8,7 @@ import sys
 import click
 
 from context_time_machine._version import __version__
-from context_time_machine.cli import (
+from context_time_machine.cli.commands import (
     analyse,
     experiment,
     files,
@@ -20,8 +20,8 @@ from context_time_machine.cli import (
     rerun,
     share,
 )
-from context_time_machine.cli.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
-from context_time_machine.errors import TOO_DEEP, RerunMismatch, TimeMachineError
+from context_time_machine.cli.commands.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
+from context_time_machine.common.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
 _BROKEN_PIPE = 141
 
@@ -79,7 +79,7 @@ def main() -> None:
         command = error.ctx.command_path if error.ctx else "timemachine"
         status = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`")
     except RerunMismatch as error:
-        from context_time_machine.replay.views.text import safe
+        from context_time_machine.common.safe_text import safe
 
         click.echo(safe(str(error)), err=True)
         status = MISMATCH
@@ -101,7 +101,7 @@ def main() -> None:
 
 
 def _fail(message: str) -> int:
-    from context_time_machine.replay.views.text import safe
+    from context_time_machine.common.safe_text import safe
 
     click.echo(f"error: {safe(' '.join(message.splitlines()))}", err=True)
     return BAD_INPUT

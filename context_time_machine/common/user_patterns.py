@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from re import _parser  # type: ignore[attr-defined]
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 
 if TYPE_CHECKING:
     import regex

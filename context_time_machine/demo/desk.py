@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from context_time_machine.recorder.tools import tool
+from context_time_machine.recorder.tools.decorator import tool
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
-from context_time_machine.errors import BadInput, TimeMachineError
+from context_time_machine.common.errors import BadInput, TimeMachineError
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.as_record import as_record
-from context_time_machine.importers.documents import TOO_DEEP
 from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.formats import (
     BUILT_IN,
@@ -19,15 +19,15 @@ from context_time_machine.importers.formats import (
 )
 from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.messages import checked_roles
-from context_time_machine.importers.producers import naming_the_producer, producer_of
+from context_time_machine.importers.input.documents import TOO_DEEP
+from context_time_machine.importers.input.producers import naming_the_producer, producer_of
+from context_time_machine.importers.input.source import Source
+from context_time_machine.importers.memory_record import Import, Reading
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.source import Source
-from context_time_machine.records import bundle
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import Import, Reading
-from context_time_machine.records.reader import Record
-from context_time_machine.records.spool import Spool
+from context_time_machine.importers.spool import Spool
+from context_time_machine.importers.translation.messages import checked_roles
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store import bundle
 
 ENTRY_POINTS = "context_time_machine.importers"
 _TAR_MARK_AT = 257

@@ -8,23 +8,23 @@ from itertools import chain, count, islice
 from typing import Any
 
 from context_time_machine._version import __version__
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import Histories
+from context_time_machine.importers.memory_record import VALUE_FIELDS, Contents, Identity, Ranges
 from context_time_machine.importers.naming import is_unique
 from context_time_machine.importers.placing import Placer
 from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, ToolUse
-from context_time_machine.importers.usage import usage_fields
+from context_time_machine.importers.translation.usage import usage_fields
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.first_prompt import first_prompt
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records import jsonio
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.memory import VALUE_FIELDS, Contents, Identity, Ranges
-from context_time_machine.records.metadata import Metadata, Totals, format_time
-from context_time_machine.records.outcome import read_outcome
-from context_time_machine.records.payloads import digest
-from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.value_encoder import encode_value
+from context_time_machine.records.format.metadata import Metadata, Totals, format_time
+from context_time_machine.records.format.outcome import read_outcome
+from context_time_machine.records.format.payloads import digest
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.values.encoder import encode_value
 
 
 class _NoMasks(Redactor):

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from context_time_machine.importers.input.source import STDIN, Source
+from context_time_machine.importers.memory_record import Contents, Identity, Import, Reading
 from context_time_machine.importers.naming import (
     NamedBy,
     is_made_by_a_machine,
@@ -12,12 +14,10 @@ from context_time_machine.importers.naming import (
     means_something,
     stem_of,
 )
-from context_time_machine.importers.source import STDIN, Source
-from context_time_machine.records.memory import Contents, Identity, Import, Reading
-from context_time_machine.records.metadata import Metadata
-from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.spool import LazySequence, Spooled
-from context_time_machine.records.titles import on_one_line, title_of
+from context_time_machine.importers.spool import LazySequence, Spooled
+from context_time_machine.records.format.metadata import Metadata
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.store.titles import on_one_line, title_of
 
 
 class _Place(NamedTuple):

@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from context_time_machine.errors import BadInput, RecordNotFound
+from context_time_machine.common.errors import BadInput, RecordNotFound
 from context_time_machine.importers import NotALog
 from context_time_machine.importers.file_runs import FileRuns
-from context_time_machine.importers.source import STDIN
+from context_time_machine.importers.input.source import STDIN
+from context_time_machine.importers.memory_record import Import
 from context_time_machine.importers.split_traces import read_together, sharing_traces
-from context_time_machine.records import layout
-from context_time_machine.records.load_results import PassedOver
-from context_time_machine.records.memory import Import
-from context_time_machine.records.ownership import is_record
-from context_time_machine.records.reader import Record
+from context_time_machine.importers.storing.load_results import PassedOver
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store.ownership import is_record
 
 Runs = Sequence[Import | Record]
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from context_time_machine.records import jsonio
-from context_time_machine.records.payloads import digest
-from context_time_machine.records.spool import Resident, Shelf, Spool, Spooled
+from context_time_machine.common import jsonio
+from context_time_machine.importers.spool import Resident, Shelf, Spool, Spooled
+from context_time_machine.records.format.payloads import digest
 
 _LONGEST_LINK = 1024
 _SENT, _WALKED = 1, 2

@@ -4,9 +4,9 @@ import re
 from pathlib import PurePath
 from typing import Any, Literal
 
-from context_time_machine.errors import BadInput
-from context_time_machine.importers.compression import SUFFIXES
-from context_time_machine.records.titles import is_shown, on_one_line
+from context_time_machine.common.errors import BadInput
+from context_time_machine.importers.input.compression import SUFFIXES
+from context_time_machine.records.store.titles import is_shown, on_one_line
 
 NamedBy = Literal["user", "log", "file", "prompt"]
 

@@ -4,9 +4,9 @@ from array import array
 from collections.abc import Sequence
 
 from context_time_machine.importers.history import History
-from context_time_machine.records.memory import Contents, Ranges
-from context_time_machine.records.message_pool import LONG_RUN, MOST_RANGES, START
-from context_time_machine.records.spool import Shelf
+from context_time_machine.importers.memory_record import Contents, Ranges
+from context_time_machine.importers.spool import Shelf
+from context_time_machine.records.format.message_pool import LONG_RUN, MOST_RANGES, START
 
 
 class Placer:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import History
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.import_provenance import LogFacts
+from context_time_machine.records.format.outcome import Outcome
 
 
 @dataclass(slots=True, kw_only=True)

@@ -10,9 +10,9 @@ from typing import Any
 
 from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.source import Source
-from context_time_machine.records.payloads import digest
-from context_time_machine.records.spool import Shelf, Spool, using_scratch_files
+from context_time_machine.importers.input.source import Source
+from context_time_machine.importers.spool import Shelf, Spool, using_scratch_files
+from context_time_machine.records.format.payloads import digest
 
 
 def sharing_traces(files: dict[Path, FileRuns]) -> Iterator[list[Path]]:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.anthropic_stream import AnthropicAssembler
 from context_time_machine.providers.family import Family, ServerHistory
 from context_time_machine.providers.neutral import Reply, Usage, Utterance, utterance
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _OVER_THE_CONTEXT = ("message", "fallback_message")
 

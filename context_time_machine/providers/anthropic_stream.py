@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.assembly import Assembler, settle
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records import jsonio
-from context_time_machine.records.jsonio import Json
 
 
 class AnthropicAssembler(Assembler):

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.sse import DONE, ServerEvent
-from context_time_machine.records.jsonio import Json
 
 
 class Text:

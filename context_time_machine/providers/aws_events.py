@@ -4,9 +4,9 @@ import base64
 import struct
 import zlib
 
+from context_time_machine.common import jsonio
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.sse import ServerEvent
-from context_time_machine.records import jsonio
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 

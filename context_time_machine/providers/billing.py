@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.count_names import HELPING_COUNTS, named_counts
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _TERMS = ("service_tier", "speed", "inference_geo")
 # What the servers call the terms on which their standard prices apply.

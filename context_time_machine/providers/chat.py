@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.chat_stream import ChatAssembler
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Part, Reply, Usage, Utterance, utterance
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 
 class OpenAIChat(Family):

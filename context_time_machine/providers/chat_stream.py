@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.assembly import Assembler, Text, settle
 from context_time_machine.providers.shapes import as_dict, as_list, dicts
-from context_time_machine.records.jsonio import Json
 
 # How far back a change may reach, so that a stream of ever new indexes takes linear time.
 _MOST_INTERLEAVED = 256

@@ -5,9 +5,9 @@ import zlib
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.neutral import COMPACTION, Part
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
 
 ENCRYPTED = "(encrypted)"
 

@@ -11,28 +11,29 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.errors import DamagedRecord, DeletedRecord
+from context_time_machine.common import jsonio
+from context_time_machine.common.errors import DamagedRecord, DeletedRecord
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.first_prompt import name_under_new_masks
 from context_time_machine.providers.replies import family_of
 from context_time_machine.providers.skimming import events_may_match
 from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
-from context_time_machine.records import jsonio, layout
-from context_time_machine.records.bundle import TemporaryRecord, files_of, without_files
-from context_time_machine.records.child_records import relatives
-from context_time_machine.records.events import SYSTEM_ARGUMENTS, Call, Event
-from context_time_machine.records.jsonio import Json
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.events import SYSTEM_ARGUMENTS, Call, Event
+from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.format.request_bodies import RequestBodies
+from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.masking.escapes import Unescaped
-from context_time_machine.records.metadata import Metadata, Totals, write_metadata
-from context_time_machine.records.origin import recall_patterns, remember_patterns
-from context_time_machine.records.reader import Record
-from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.request_bodies import RequestBodies
+from context_time_machine.records.masking.redaction import MASK, Redactor
+from context_time_machine.records.store.bundle import TemporaryRecord, files_of, without_files
+from context_time_machine.records.store.child_records import relatives
+from context_time_machine.records.store.origin import recall_patterns, remember_patterns
 from context_time_machine.records.workspace.masking import SnapshotMasker, texts_in
 from context_time_machine.records.workspace.objects import Kind, ObjectStore, object_id
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.records.writer import RecordWriter
 
 _VALUES = ("arguments", "value", "result", "error")
 _TEXTS = ("url", "headers", "error", "text")

@@ -9,8 +9,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_count, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _FILLERS = frozenset(
     {"token", "tokens", "count", "details", "num", "content", "ephemeral", "ttl", "modality"}

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.assembly import Assembler
 from context_time_machine.providers.neutral import Reply, Usage, Utterance
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
 
 TOOL_FIELDS = ("tools", "functions")
 OUTPUT_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")

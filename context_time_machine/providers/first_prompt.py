@@ -5,12 +5,12 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from context_time_machine.errors import DamagedRecord
+from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records.import_facts import source_of
-from context_time_machine.records.reader import Record
-from context_time_machine.records.titles import after_tags, title_of, without_number
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store.import_metadata import source_of
+from context_time_machine.records.store.titles import after_tags, title_of, without_number
 
 _MOST_MESSAGES = 50
 # How coding agents open the messages that they send in the user's name.

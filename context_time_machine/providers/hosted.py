@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.anthropic import AnthropicDialect
 from context_time_machine.providers.editing.dialect import without
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 # A search among the agent's own tools stays, since the deferred ones cannot be reached without it.
 _HOSTED = re.compile(

@@ -9,10 +9,10 @@ import zlib
 from typing import Any
 from urllib.parse import unquote
 
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.providers.shapes import as_dict, as_list
-from context_time_machine.records import jsonio
-from context_time_machine.records.jsonio import Json
 
 LARGEST_BODY = 64 << 20
 

@@ -5,8 +5,8 @@ from typing import Any
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.sse import looks_like_events, split_events
-from context_time_machine.records.events import Call
-from context_time_machine.records.reader import Record, parse_body
+from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.reader import Record, parse_body
 
 
 def family_of(call: Call) -> Family:

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import urlsplit
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.shapes import as_count, as_dict, dicts
-from context_time_machine.records.jsonio import Json
 
 # The Responses API takes no lower limit.
 _SHORTEST = 16

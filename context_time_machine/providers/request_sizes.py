@@ -5,10 +5,10 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records import jsonio
-from context_time_machine.records.jsonio import Json
 
 # What a server puts around any request, around its tools, and in place of a tool that it defines itself.
 FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS, _TOOLSET_TOKENS = 100, 600, 2000, 10_000

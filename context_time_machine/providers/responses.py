@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.family import Family, ServerHistory
 from context_time_machine.providers.neutral import Part, Reply, Role, Usage, Utterance, utterance
 from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
 
 _ITEM_LABELS = frozenset({"type", "id", "call_id", "status", "role"})
 _ROLES = {"configuration_update": "system"}

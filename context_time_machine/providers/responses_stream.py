@@ -3,9 +3,9 @@
 from copy import deepcopy
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.assembly import Assembler, settle
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.jsonio import Json
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 # Where the text of each kind of delta belongs: a list of the item's parts, the part's type and field.

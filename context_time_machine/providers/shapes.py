@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
 
 
 def as_dict(value: Any) -> Json:

@@ -12,7 +12,7 @@ from functools import cache
 from context_time_machine.providers.assembly import Assembler
 from context_time_machine.providers.sse import EventSplitter, cut_events, split_events
 from context_time_machine.providers.stream_log import StreamLog
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
 
 _INDEX = re.compile(rb'index":\s*(\d+)')
 _LATER_INDEX = re.compile(rb'index":\s*[1-9]')

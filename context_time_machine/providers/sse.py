@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from context_time_machine.records import jsonio
+from context_time_machine.common import jsonio
 
 DONE = "[DONE]"
 

@@ -13,13 +13,16 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.branches import Branch
-from context_time_machine.recorder.faults import attempt, is_playing, report_fault
-from context_time_machine.recorder.notices import notify
-from context_time_machine.recorder.players import playback_scope
-from context_time_machine.recorder.recording import Options, Recording
-from context_time_machine.recorder.scope import (
+from context_time_machine.recorder.core.branches import Branch
+from context_time_machine.recorder.core.faults import attempt, is_playing, report_fault
+from context_time_machine.recorder.core.host_detection import is_hosted, is_served
+from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.scope import (
     Scope,
     caller,
     get_scope,
@@ -27,14 +30,11 @@ from context_time_machine.recorder.scope import (
     tie_to_generator,
     untie,
 )
-from context_time_machine.recorder.spans import GuardedSpan, Span, Unwatched, wrap_unguarded
-from context_time_machine.recorder.surroundings import is_hosted, is_served
+from context_time_machine.recorder.core.spans import GuardedSpan, Span, Unwatched, wrap_unguarded
 from context_time_machine.recorder.workspace.snapshots import Workspace, for_children, terms_for
-from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.child_records import has_children
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import Directory, store_root
-from context_time_machine.records.redaction import Patterns, compile_patterns
+from context_time_machine.records.format.layout import Directory, store_root
+from context_time_machine.records.masking.redaction import Patterns, compile_patterns
+from context_time_machine.records.store.child_records import has_children
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

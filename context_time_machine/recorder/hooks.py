@@ -16,26 +16,19 @@ from typing import Any, cast
 
 import wrapt
 
-from context_time_machine.recorder import (
-    children,
-    frameworks,
-    greenlets,
-    guards,
-    other_clients,
-    pools,
-    scratch,
-    sends,
-    threads,
-)
+from context_time_machine.recorder import frameworks
+from context_time_machine.recorder.core import greenlets, guards, scratch, threads
+from context_time_machine.recorder.core.faults import guarded_hook, report_fault
+from context_time_machine.recorder.core.patch_points import Hook, Seam, report_lack
+from context_time_machine.recorder.core.players import live_players, remembered_players
+from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.effects import async_processes, popen, with_aiohttp, with_urllib
-from context_time_machine.recorder.faults import guarded_hook, report_fault
 from context_time_machine.recorder.frameworks import own_fetches
-from context_time_machine.recorder.plain.runs import stop_watching
-from context_time_machine.recorder.players import live_players, remembered_players
-from context_time_machine.recorder.scope import live_recordings
-from context_time_machine.recorder.seams import Hook, Seam, report_lack
+from context_time_machine.recorder.processes import children, pools
 from context_time_machine.recorder.system_calls import audit, http, processes
-from context_time_machine.recorder.transport import transport_hook
+from context_time_machine.recorder.tools.plain.runs import stop_watching
+from context_time_machine.recorder.transports import other_clients, sends
+from context_time_machine.recorder.transports.httpx_hook import transport_hook
 
 _SEAMS = (
     *(

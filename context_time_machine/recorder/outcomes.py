@@ -4,16 +4,16 @@ import os
 from pathlib import Path
 from typing import Protocol, SupportsFloat
 
-from context_time_machine.errors import BadInput
-from context_time_machine.recorder.players import playback_scope
-from context_time_machine.recorder.recording import Recording
-from context_time_machine.recorder.scope import live_recordings, recording_scope
-from context_time_machine.records.given_outcome import change_outcome
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import Directory
-from context_time_machine.records.outcome import Outcome, checked_parts, read_outcome
-from context_time_machine.records.ownership import is_record
-from context_time_machine.records.store import Reference, find
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import live_recordings, recording_scope
+from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.format.outcome import Outcome, checked_parts, read_outcome
+from context_time_machine.records.store.catalog import Reference, find
+from context_time_machine.records.store.given_outcome import change_outcome
+from context_time_machine.records.store.ownership import is_record
 
 
 class HasRecord(Protocol):

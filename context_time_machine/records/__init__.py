@@ -1,1 +1,1 @@
-"""The record format: see docs/record-format.md."""
+"""Records on the disk: their format, their store, their masks and their values."""

@@ -1,1 +1,1 @@
-"""Travel through a session: the cursor, the views that the CLI and the shell share, and the shell."""
+"""Run an agent's code or its steps again: reruns, forks and experiments."""

@@ -13,9 +13,9 @@ from fastapi.security import HTTPBearer
 from pydantic import TypeAdapter
 
 from context_time_machine._version import __version__
-from context_time_machine.replay.export.offline import OfflineReport
-from context_time_machine.replay.export.page import TITLE
-from context_time_machine.replay.forking.job import ForkJobs
+from context_time_machine.operations.fork_jobs import ForkJobs
+from context_time_machine.reports.export.offline import OfflineReport
+from context_time_machine.reports.export.page import TITLE
 from context_time_machine.web.bodies import About
 from context_time_machine.web.guard import Access, Guard
 from context_time_machine.web.responses import (
@@ -26,7 +26,7 @@ from context_time_machine.web.responses import (
     wants_page,
 )
 from context_time_machine.web.routes import analysis, forks, sessions, viewer
-from context_time_machine.web.shelf import Shelf
+from context_time_machine.web.session_cache import Shelf
 
 _DESCRIPTION = "Record an LLM agent, travel to any step, and see exactly what the model saw."
 

@@ -6,11 +6,11 @@ from typing import Any, TypeVar
 from context_time_machine.analysis.facts.results import FactResult, Presence
 from context_time_machine.analysis.profile.analyzer import TokenProfile
 from context_time_machine.analysis.profile.stats import TurnStats
-from context_time_machine.analysis.reconstructor import ReconstructedContext
-from context_time_machine.analysis.session import Session
-from context_time_machine.records.load_results import Stored
-from context_time_machine.records.outcome import Outcome
-from context_time_machine.replay.panels.paging import Page
+from context_time_machine.analysis.session.reconstructor import ReconstructedContext
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.importers.storing.load_results import Stored
+from context_time_machine.records.format.outcome import Outcome
+from context_time_machine.reports.panels.paging import Page
 
 T = TypeVar("T")
 

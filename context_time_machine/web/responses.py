@@ -11,9 +11,9 @@ from fastapi.responses import HTMLResponse, Response, StreamingResponse
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from context_time_machine.errors import TOO_DEEP, RecordNotFound, TimeMachineError
-from context_time_machine.records import jsonio
-from context_time_machine.replay.export.page import viewer_page
+from context_time_machine.common import jsonio
+from context_time_machine.common.errors import TOO_DEEP, RecordNotFound, TimeMachineError
+from context_time_machine.reports.export.page import viewer_page
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import uvicorn
 
-from context_time_machine.errors import BadInput
-from context_time_machine.records.layout import Directory, store_root
+from context_time_machine.common.errors import BadInput
+from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.web.app import create_app
 from context_time_machine.web.browser import browser_at, has_a_screen
 from context_time_machine.web.guard import Access

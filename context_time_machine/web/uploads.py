@@ -13,10 +13,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 
-from context_time_machine.errors import BadInput
-from context_time_machine.importers.compression import decompressed
-from context_time_machine.importers.documents import PIECE_BYTES, Unreadable
-from context_time_machine.importers.source import Upload
+from context_time_machine.common.errors import BadInput
+from context_time_machine.importers.input.compression import decompressed
+from context_time_machine.importers.input.documents import PIECE_BYTES, Unreadable
+from context_time_machine.importers.input.source import Upload
 
 _UNNAMED = "upload.json"
 _FILES = {"type": "array", "items": {"type": "string", "format": "binary"}}

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis.models import listed_prices
-from context_time_machine.analysis.pricing import cost_of_bill
+from context_time_machine.analysis.tokens.models import listed_prices
+from context_time_machine.analysis.tokens.pricing import cost_of_bill
 from context_time_machine.providers.billing import Bill, Pass
 from tests.support import replies, sdks
 from tests.support.billing import listed_cost, one_pass

@@ -10,25 +10,25 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.analysis.alignment import align
-from context_time_machine.analysis.carryover import carryover
+from context_time_machine.analysis.changes.diff import diff
+from context_time_machine.analysis.contexts.carryover import carryover
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.contexts.shared_list import Rope, Weaver
 from context_time_machine.analysis.conversation import Conversations
-from context_time_machine.analysis.diff import diff
 from context_time_machine.analysis.divergence.judge import Judge
 from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.run import Reader, Run
 from context_time_machine.analysis.divergence.similarity import RunningSimilarity, shared, words_of
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.match import Match, Verdict
 from context_time_machine.analysis.facts.presence import sightings
 from context_time_machine.analysis.facts.shortlist import _best_at_each
-from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 from context_time_machine.analysis.pairing import Pairing
-from context_time_machine.analysis.rope import Rope, Weaver
-from context_time_machine.analysis.search import search
-from context_time_machine.analysis.simulation import Limits
-from context_time_machine.replay.views.search import search_view
-from context_time_machine.replay.wording import step_ranges
+from context_time_machine.analysis.session.search import search
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.cli.views.search import search_view
+from context_time_machine.common.wording import step_ranges
 from tests.support.histories import changing_lists, message, random_session
 
 seeds = pytest.mark.parametrize("seed", range(4))

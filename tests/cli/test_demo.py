@@ -2,7 +2,7 @@ import re
 
 import context_time_machine as tm
 from context_time_machine.demo.agent import DECISION
-from context_time_machine.stand_in import answer
+from context_time_machine.replay.launch.demo_model import answer
 from tests.support.records import said, timemachine
 
 

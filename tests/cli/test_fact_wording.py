@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.replay.fact_story import changes_in, verdict_on
+from context_time_machine.reports.fact_story import changes_in, verdict_on
 from tests.support.fact_runs import FACT, RELATED, record_statuses
 from tests.support.records import as_json, said, timemachine
 

@@ -15,9 +15,9 @@ import pytest
 import uvloop
 
 import context_time_machine as tm
-from context_time_machine.recorder.commands import keeping_hooks
-from context_time_machine.recorder.isolation import isolated_by
-from context_time_machine.recorder.startup import BOOTSTRAP
+from context_time_machine.recorder.processes.commands import keeping_hooks
+from context_time_machine.recorder.processes.isolation import isolated_by
+from context_time_machine.recorder.processes.startup import BOOTSTRAP
 from tests.support import replies
 from tests.support.provider import PATIENCE, whole
 from tests.support.records import as_json, timemachine, write_script

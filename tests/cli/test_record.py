@@ -10,7 +10,7 @@ import venv
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.recorder import launch, startup
+from context_time_machine.recorder.processes import launch, startup
 from tests.support.records import TIMEMACHINE, timemachine, write_script
 
 AGENT = """

@@ -2,8 +2,8 @@ import io
 
 from rich.console import Console
 
-from context_time_machine.replay.terminal import Terminal
-from context_time_machine.replay.views.text import BOLD, DIM, line, table
+from context_time_machine.cli.terminal import Terminal
+from context_time_machine.cli.views.text import BOLD, DIM, line, table
 
 
 def test_a_terminal_prints_a_table_as_rich_would(monkeypatch):

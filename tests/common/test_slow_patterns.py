@@ -10,7 +10,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.common import user_patterns
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 from tests.support.records import record_requests, recorded, said
 
 SLOW = r"(\w|\w\w)+\d"

@@ -7,8 +7,8 @@ import threading
 import pytest
 
 from context_time_machine.common import user_patterns
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern
-from context_time_machine.errors import BadInput
 
 ENDLESS = r"(\w|\w\w)+\d"
 

@@ -10,7 +10,7 @@ from fault_cases.stream_fuzz import recorded_steps
 import context_time_machine as tm
 from context_time_machine.providers import FAMILIES, aws_events
 from context_time_machine.providers.sse import split_events
-from context_time_machine.records.value_decoder import Lost, decode_value
+from context_time_machine.records.values.decoder import Lost, decode_value
 from tests.support import replies, sdks
 from tests.support.records import ROOT
 

@@ -10,7 +10,7 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import split_events
 from context_time_machine.providers.stream_log import StreamLog
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
 from tests.support import replies, sdks
 
 KEY = "sk-proj-" + "aB3dE5" * 6

@@ -12,8 +12,8 @@ import click
 
 import context_time_machine as tm
 from context_time_machine.cli import timemachine as command_group
-from context_time_machine.replay.shell.commands import REPLAY
-from context_time_machine.replay.shell.fork_commands import FORK
+from context_time_machine.cli.shell.commands import REPLAY
+from context_time_machine.cli.shell.fork_commands import FORK
 from context_time_machine.web.app import _routes
 from tests.support.records import timemachine
 

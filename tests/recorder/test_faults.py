@@ -20,10 +20,10 @@ import pytest
 import urllib3
 
 import context_time_machine as tm
-from context_time_machine.recorder import children, process
-from context_time_machine.recorder.exchange import Exchange
-from context_time_machine.recorder.recording import Recording
-from context_time_machine.replay.playback.script import Script
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.http.exchange import Exchange
+from context_time_machine.recorder.processes import children, process
+from context_time_machine.replay.player.matching.call_matcher import Script
 from tests.support import injection, sdks
 from tests.support.players import after_a_rerun, forget_earlier_players
 from tests.support.provider import DISCONNECT, streamed, whole

@@ -6,7 +6,7 @@ from contextvars import Context
 
 import pytest
 
-from context_time_machine.recorder.variables import Variable
+from context_time_machine.recorder.core.variables import Variable
 
 # Each threshold puts the collection at another allocation.
 AGENT_WITH_FINALIZERS = """

@@ -7,9 +7,9 @@ import shutil
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.replay.cursor import Cursor
-from context_time_machine.replay.shell.commands import REPLAY
-from context_time_machine.replay.shell.registry import State
+from context_time_machine.cli.shell.commands import REPLAY
+from context_time_machine.cli.shell.cursor import Cursor
+from context_time_machine.cli.shell.registry import State
 from tests.support.records import ROOT
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1"

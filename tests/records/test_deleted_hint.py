@@ -1,6 +1,6 @@
 """The command that an error suggests acts on the store that the error is about."""
 
-from context_time_machine.records.lines import absence_of
+from context_time_machine.records.format.lines import absence_of
 
 
 def test_a_deleted_records_hint_names_its_store(tmp_path):

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records import history
+from context_time_machine.records.format import request_ranges as history
 from tests.support.records import record_requests, said, size_of, whole_session
 
 

@@ -7,17 +7,17 @@ import random
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records import events, numbered_lines, payload_reader, stream_reader
-from context_time_machine.records.lines import LineWriter
-from context_time_machine.records.numbered_lines import NumberedLines
-from context_time_machine.records.stream_reader import StreamReader
-from context_time_machine.records.streams import append_piece
-from context_time_machine.replay.cursor import Cursor
-from context_time_machine.replay.forking.draft import Draft
-from context_time_machine.replay.forking.edits import Edit
-from context_time_machine.replay.playback.cues import Cue
-from context_time_machine.replay.shell.commands import REPLAY
-from context_time_machine.replay.shell.registry import State
+from context_time_machine.cli.shell.commands import REPLAY
+from context_time_machine.cli.shell.cursor import Cursor
+from context_time_machine.cli.shell.registry import State
+from context_time_machine.records.format import events, numbered_lines, payload_reader, stream_reader
+from context_time_machine.records.format.lines import LineWriter
+from context_time_machine.records.format.numbered_lines import NumberedLines
+from context_time_machine.records.format.stream_reader import StreamReader
+from context_time_machine.records.format.streams import append_piece
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.replay.player.recorded_calls import Cue
 from tests.support.records import record_requests, said
 
 

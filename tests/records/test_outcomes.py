@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.outcome import Outcome
 from tests.support import replies, sdks
 from tests.support.logs import chat as conversation
 from tests.support.logs import shell, write_json

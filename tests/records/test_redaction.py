@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from context_time_machine.records.redaction import MASK, Redactor
+from context_time_machine.records.masking.redaction import MASK, Redactor
 
 # Assembled here so that no scanner takes this file for a leak.
 FILL = "A1b2C3d4E5f6G7h8I9j0K1l2M3n4O5p6Q7r"

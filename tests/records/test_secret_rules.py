@@ -9,10 +9,10 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from context_time_machine.records.redaction import MASK, Redactor
-from context_time_machine.records.value_decoder import decode_value
-from context_time_machine.records.value_encoder import encode_value
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.records.masking.redaction import MASK, Redactor
+from context_time_machine.records.values.decoder import decode_value
+from context_time_machine.records.values.encoder import encode_value
+from context_time_machine.replay.player.secrets.known_secrets import Vault
 
 # Each has a secret between « and ». All are made up.
 MASKED = [

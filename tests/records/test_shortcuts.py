@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import context_time_machine as tm
 from context_time_machine.providers.sse import cut_events
-from context_time_machine.records import payloads, streams
+from context_time_machine.records.format import payloads, streams
 from tests.support.records import said, whole_session
 
 PAGE = "A page of the report. " * 40

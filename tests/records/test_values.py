@@ -17,10 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.records import jsonio
-from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.value_decoder import decode_value
-from context_time_machine.records.value_encoder import encode_value
+from context_time_machine.common import jsonio
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.values.decoder import decode_value
+from context_time_machine.records.values.encoder import encode_value
 from tests.support.records import whole_session
 
 texts = st.text(st.characters(exclude_categories=()) | st.sampled_from('$"\\\ud83d\ude00'), max_size=6)

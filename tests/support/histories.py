@@ -3,8 +3,8 @@
 import random
 
 import context_time_machine as tm
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.tokens import TokenCounter
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.providers.neutral import Part, Role, Utterance
 from tests.support.records import record_requests, said
 

@@ -10,31 +10,43 @@ from pathlib import Path
 from types import FunctionType
 
 import context_time_machine as tm
-from context_time_machine.recorder.players import playback_scope
-from context_time_machine.recorder.scope import _tied, live_recordings
-from context_time_machine.records.reader import current_metadata
+from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.scope import _tied, live_recordings
+from context_time_machine.records.format.reader import current_metadata
 
 _PACKAGE = f"{Path(tm.__file__).parent}/"
 
 # The guard itself, and what only carries the agent's call through it. Nothing stands outside these to catch
 # a fault, so they must do no work of their own. Each is the start of `file:qualified name`.
 CARRIERS = (
-    "recorder/faults.py",
-    *(f"recorder/recording.py:{name}" for name in ("_Guard.", "Recording.mark_gap")),
-    *(f"recorder/spans.py:{name}" for name in ("GuardedSpan.", "Unwatched.", "guarded_span", "Span.body")),
+    "recorder/core/faults.py",
+    *(f"recorder/core/recording.py:{name}" for name in ("_Guard.", "Recording.mark_gap")),
     *(
-        f"recorder/spans.py:{name}"
+        f"recorder/core/spans.py:{name}"
+        for name in ("GuardedSpan.", "Unwatched.", "guarded_span", "Span.body")
+    ),
+    *(
+        f"recorder/core/spans.py:{name}"
         for name in ("_wrap_", "_await", "_iterate", "_first_step", "_has_started")
     ),
     *(f"recorder/blocks.py:{name}" for name in ("Block.", "record", "agent")),
     *(f"recorder/blocks.py:{name}" for name in ("RecordBlock.__init__", "AgentBlock.__init__")),
-    "records/redaction.py:compile_patterns",
-    *(f"recorder/transport.py:{name}" for name in ("transport_hook.<locals>", "RecordingTransport.handle_")),
-    *(f"recorder/tee.py:{name}" for name in ("_tell", "NotifyingBody.__iter__", "NotifyingBody.__aiter__")),
-    *(f"recorder/tee.py:{name}" for name in ("_Tee.__del__", "_SyncTee.", "_AsyncTee.", "_AsyncChunks.")),
-    *(f"recorder/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
-    *(f"recorder/greenlets.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
-    *(f"recorder/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),
+    "records/masking/redaction.py:compile_patterns",
+    *(
+        f"recorder/transports/httpx_hook.py:{name}"
+        for name in ("transport_hook.<locals>", "RecordingTransport.handle_")
+    ),
+    *(
+        f"recorder/transports/tee.py:{name}"
+        for name in ("_tell", "NotifyingBody.__iter__", "NotifyingBody.__aiter__")
+    ),
+    *(
+        f"recorder/transports/tee.py:{name}"
+        for name in ("_Tee.__del__", "_SyncTee.", "_AsyncTee.", "_AsyncChunks.")
+    ),
+    *(f"recorder/core/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
+    *(f"recorder/core/greenlets.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
+    *(f"recorder/processes/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),
     *(f"recorder/effects/with_httpx.py:{name}" for name in ("_SyncTee.", "_AsyncTee.")),
     *(f"recorder/effects/{name}" for name in ("pipes.py", "with_urllib.py:_teed")),
     "recorder/effects/async_processes.py:_Watch.listen.<locals>",
@@ -42,7 +54,7 @@ CARRIERS = (
     "recorder/plain/trampolines.py:_tidy",
     "recorder/system_calls/audit.py:_add_hook.<locals>",
     "recorder/hooks.py:_on_import",
-    "recorder/environment.py:InheritedByPopen.get",
+    "recorder/processes/environment.py:InheritedByPopen.get",
     *(
         f"recorder/frameworks/{name}"
         for name in (

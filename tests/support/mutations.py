@@ -9,7 +9,7 @@ from pathlib import Path
 from transcripts import FORMATS, write_transcript
 
 import context_time_machine as tm
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 from tests.support.logs import call, chat, claude_line, codex_counts, codex_line, codex_says, result
 from tests.support.records import said
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import context_time_machine as tm
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from tests.support.records import recorded
 
 

@@ -22,7 +22,7 @@ from functools import cache
 from pathlib import Path
 
 _CLIENT = Path(__file__).with_name("warm_cli_client.py")
-_PRELOADED_PACKAGES = ("cli", "analysis", "importers", "replay", "web")
+_PRELOADED_PACKAGES = ("cli", "analysis", "importers", "replay", "reports", "operations", "web")
 _PRELOADED_LIBRARIES = (
     "anthropic",
     "genai_prices.data",

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import differences, is_gits_own, walk
 from tests.support import replies

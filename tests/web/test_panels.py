@@ -5,12 +5,12 @@ from pydantic import TypeAdapter
 
 import context_time_machine as tm
 from context_time_machine.analysis.alignment import diff_words
-from context_time_machine.replay.export.offline import OfflineReport, offline_report
-from context_time_machine.replay.panels.context import Outline
-from context_time_machine.replay.panels.message_rows import MessageRows
-from context_time_machine.replay.panels.paging import EVERYTHING
-from context_time_machine.replay.panels.texts import marked
-from context_time_machine.replay.panels.timeline import Survey
+from context_time_machine.reports.export.offline import OfflineReport, offline_report
+from context_time_machine.reports.panels.context import Outline
+from context_time_machine.reports.panels.message_rows import MessageRows
+from context_time_machine.reports.panels.paging import EVERYTHING
+from context_time_machine.reports.panels.texts import marked
+from context_time_machine.reports.panels.timeline import Survey
 from tests.support import histories, stories
 from tests.support.records import record_requests, said
 

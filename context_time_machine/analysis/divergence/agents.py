@@ -4,7 +4,7 @@ from collections import Counter
 
 from context_time_machine.analysis.divergence.look_alikes import pair_look_alikes
 from context_time_machine.analysis.divergence.run import Run, Step
-from context_time_machine.records.events import MAIN
+from context_time_machine.records.format.events import MAIN
 
 
 def pair_agents(a: Run, b: Run) -> dict[str, str]:

@@ -14,12 +14,12 @@ from context_time_machine.analysis.divergence.results import (
 )
 from context_time_machine.analysis.divergence.run import Reader, Run
 from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
-from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
-from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning, check_options
+from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.user_patterns import UserPattern
-from context_time_machine.errors import BadInput
 
 Patterns = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
 

@@ -6,10 +6,10 @@ from operator import attrgetter
 
 from rapidfuzz.distance import Indel
 
+from context_time_machine.analysis.contexts.shared_list import Rope
 from context_time_machine.analysis.divergence.judge import Gap, Judge
 from context_time_machine.analysis.divergence.run import Said, Step
 from context_time_machine.analysis.divergence.similarity import shared, words_of
-from context_time_machine.analysis.rope import Rope
 
 # How many steps ahead a step's counterpart is looked for while the runs still agree.
 _REACH = 8

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from context_time_machine.analysis.alignment import Words, diff_words
-from context_time_machine.analysis.plain import as_plain
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.plain_data import as_plain
 
 Cause = Literal[
     "eviction",

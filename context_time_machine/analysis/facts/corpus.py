@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from context_time_machine.analysis.carryover import Carryover, carryover
-from context_time_machine.analysis.context import Context
+from context_time_machine.analysis.contexts.carryover import Carryover, carryover
+from context_time_machine.analysis.contexts.context import Context
+from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
+from context_time_machine.analysis.contexts.shared_list import Rope
 from context_time_machine.analysis.facts.passages import Document
 from context_time_machine.analysis.language.escapes import Unescaped
-from context_time_machine.analysis.messages import Message, ToolDefinition
-from context_time_machine.analysis.rope import Rope
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
 

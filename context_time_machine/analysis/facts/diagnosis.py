@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.original_wording import LostWording, lost_wording
 from context_time_machine.analysis.facts.presence import SENT_NOT_SEEN, passage_of
@@ -19,9 +18,10 @@ from context_time_machine.analysis.facts.results import (
 from context_time_machine.analysis.facts.supersession import Contradiction, later_contradiction
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 from context_time_machine.analysis.profile.losses import change_between
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
 
 Verdict = Literal["never_seen", "evicted", "altered", "superseded", "present", "unsure", "unknown"]
 

@@ -6,13 +6,13 @@ from itertools import groupby
 
 from rapidfuzz.distance import Postfix, Prefix
 
+from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.presence import Sighting, passage_of
 from context_time_machine.analysis.facts.repeats import repeated_calls
 from context_time_machine.analysis.facts.results import Exit, Interval, Passage, Reason
-from context_time_machine.analysis.messages import Message
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 
 _CUT_MARK = re.compile(r"truncat|omitted|elided|cleared|snip|\.\.\.|\u2026", re.IGNORECASE)

@@ -1,6 +1,5 @@
 """What a close passage says of a fact: by its wording, and by the model where that leaves doubt."""
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.match import Finding, Match
 from context_time_machine.analysis.facts.model_verdict import ModelVerdict
@@ -9,6 +8,7 @@ from context_time_machine.analysis.facts.reading import CLOSE_MARGIN, Reading
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.near_quotation import is_near_quotation, negation
 from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 
 # A passage this far under the threshold is raised to it if the model takes it to state the fact.
 _BELOW_THRESHOLD = 0.15

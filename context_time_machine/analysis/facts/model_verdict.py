@@ -1,13 +1,13 @@
 """The questions that the entailment model is asked about one passage, and what its answers come to."""
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
-from context_time_machine.analysis.entailment.model import Odds
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.match import Finding, Match
 from context_time_machine.analysis.facts.model_input import hypothesis_of, premise_of
 from context_time_machine.analysis.facts.reading import Reading
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.entailment.model import Odds
 
 # The model's odds, fitted on the development labels in benchmarks/.
 _HOPELESS, _UNLIKELY, _LIKELY, _PROBABLE, _CERTAIN, _SAME = 0.01, 0.1, 0.4, 0.75, 0.93, 0.97

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.facts.results import Passage, Presence
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.shapes import as_text
 
 

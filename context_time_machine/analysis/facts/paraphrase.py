@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
 from context_time_machine.analysis.facts.judge import Judge
 from context_time_machine.analysis.facts.match import Match, Verdict
 from context_time_machine.analysis.facts.reading import Reading, read_passages
 from context_time_machine.analysis.facts.shortlist import Shortlist
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 
 # Of a step's closest texts, the model reads so many before the step is taken to lack the fact.
 _TEXTS_A_STEP = 3

@@ -7,7 +7,7 @@ from context_time_machine.analysis.facts.corpus import Corpus, Given, Source
 from context_time_machine.analysis.facts.match import PRESENT, Match, Verdict
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.facts.results import Difference, Passage, Presence
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
 
 LONGEST_PASSAGE = 600
 SENT_NOT_SEEN = "it was sent, but perhaps not seen"

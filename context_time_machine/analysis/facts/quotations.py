@@ -3,7 +3,6 @@
 import re
 from itertools import pairwise
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Source
 from context_time_machine.analysis.facts.match import Finding, Match
@@ -11,6 +10,7 @@ from context_time_machine.analysis.facts.passages import FORBIDDING, Document, S
 from context_time_machine.analysis.facts.reading import as_prose
 from context_time_machine.analysis.facts.verbatim import Wording
 from context_time_machine.analysis.language.conflicts import Conflict
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 
 _SUPPOSING = re.compile(
     r"\b(?:whether|if|unless|in case|suppos(?:e|ing)|assum(?:e|ing)|imagine|pretend"

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_time_machine.analysis.facts.match import Status
-from context_time_machine.analysis.plain import as_plain
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.plain_data import as_plain
 
 Reason = Literal["dropped", "truncated", "summarised", "edited", "unknown"]
 

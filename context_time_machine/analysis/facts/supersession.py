@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from context_time_machine.analysis.embeddings.meaning import Meaning
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
 from context_time_machine.analysis.facts.judge import Judge
@@ -18,7 +17,8 @@ from context_time_machine.analysis.facts.verbatim import Wording
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import VALUES, Term
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.session.turn import Turn
 
 _CORRECTS = re.compile(
     r"\b(?:(?:actually|change of plans?)(?=[,:.!]| let)|(?:correction|update)(?=:)|instead|from now on"

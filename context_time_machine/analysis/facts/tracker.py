@@ -3,8 +3,6 @@
 import heapq
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.analysis.embeddings.meaning import Meaning, check_options
-from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, Source
 from context_time_machine.analysis.facts.intervals import intervals_of
@@ -15,9 +13,11 @@ from context_time_machine.analysis.facts.quotations import find_quotation
 from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.results import FactResult, Near
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
-from context_time_machine.analysis.session import Session
-from context_time_machine.errors import BadInput
-from context_time_machine.records.events import MAIN
+from context_time_machine.analysis.local_models.embeddings.meaning import Meaning, check_options
+from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.common.errors import BadInput
+from context_time_machine.records.format.events import MAIN
 
 _NEAREST = 3
 

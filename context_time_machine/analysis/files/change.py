@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from context_time_machine.analysis.files.line_diff import hunks
-from context_time_machine.errors import DamagedRecord
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.common.jsonio import Json
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
 from context_time_machine.records.workspace.trees import Entry
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from context_time_machine.analysis.files.change import FileChange
-from context_time_machine.errors import BadInput
-from context_time_machine.records.events import Event
-from context_time_machine.records.reader import Record
+from context_time_machine.common.errors import BadInput
+from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Change, Timeline
 from context_time_machine.records.workspace.trees import Difference, Entry, differences, is_gits_own

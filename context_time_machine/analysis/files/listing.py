@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from context_time_machine.analysis.files.change import FileChange
-from context_time_machine.analysis.loader import Importable, load
-from context_time_machine.analysis.session import Session
-from context_time_machine.errors import BadInput
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import Directory
+from context_time_machine.analysis.session.loader import Importable, load
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.records.format.layout import Directory
 
 
 class FileChanges(list[FileChange]):

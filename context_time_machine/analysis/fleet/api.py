@@ -6,8 +6,8 @@ from concurrent.futures import Executor
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import TypedDict, Unpack
 
-from context_time_machine.analysis import eviction
-from context_time_machine.analysis.eviction import Strategy
+from context_time_machine.analysis.contexts import eviction
+from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.choice import choose
@@ -20,11 +20,11 @@ from context_time_machine.analysis.fleet.profile_question import ProfileQuestion
 from context_time_machine.analysis.fleet.question import Question
 from context_time_machine.analysis.fleet.results import FleetReport
 from context_time_machine.analysis.fleet.workers import Workers, local_processes
-from context_time_machine.analysis.models import Prices, Windows, check_prices
-from context_time_machine.analysis.simulation import Limits
-from context_time_machine.errors import BadInput
-from context_time_machine.records.layout import Directory
-from context_time_machine.records.selection import Moment, Names, Selection
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.analysis.tokens.models import Prices, Windows, check_prices
+from context_time_machine.common.errors import BadInput
+from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.store.selection import Moment, Names, Selection
 
 
 class Options(TypedDict, total=False):

@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from context_time_machine.errors import RecordNotFound
-from context_time_machine.records.child_records import ChildIndex
-from context_time_machine.records.layout import Directory, store_root
-from context_time_machine.records.selection import Selection
-from context_time_machine.records.store import Entry, newest_first, successors_among
-from context_time_machine.records.store_commands import command_for
+from context_time_machine.common.errors import RecordNotFound
+from context_time_machine.records.format.layout import Directory, store_root
+from context_time_machine.records.format.store_commands import command_for
+from context_time_machine.records.store.catalog import Entry, newest_first, successors_among
+from context_time_machine.records.store.child_records import ChildIndex
+from context_time_machine.records.store.selection import Selection
 
 
 class Choice(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from context_time_machine._version import __version__
 from context_time_machine.analysis.fleet.workers import Workers
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 
 _CONNECT_SECONDS = 5
 # Long enough for a worker that died to be restarted.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from context_time_machine.analysis.fleet.job import Finding, Job
 from context_time_machine.analysis.fleet.workers import Workers
-from context_time_machine.errors import BadInput, TimeMachineError
+from context_time_machine.common.errors import BadInput, TimeMachineError
 
 Batch = list[Path]
 

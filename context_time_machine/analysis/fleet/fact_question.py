@@ -6,15 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
-from context_time_machine.analysis.embeddings.service import EmbeddingService, embedder_for
 from context_time_machine.analysis.facts.hand_off import successor_without
 from context_time_machine.analysis.facts.results import FactResult, Presence
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.curves import Course
 from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import FactRow, Outcome
-from context_time_machine.analysis.session import Session
-from context_time_machine.records.events import MAIN
+from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.records.format.events import MAIN
 
 _LACKING = ("absent", "altered")
 _choosing_embedder = threading.Lock()

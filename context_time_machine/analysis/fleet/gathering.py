@@ -10,7 +10,7 @@ from context_time_machine.analysis.fleet.choice import Choice
 from context_time_machine.analysis.fleet.curves import Cohort, mean_retention, summary_of
 from context_time_machine.analysis.fleet.job import Finding, Job, is_in_sight
 from context_time_machine.analysis.fleet.results import FleetReport, Omission, Retention, Skipped
-from context_time_machine.errors import BadInput, DamagedRecord, RecordNotFound, TimeMachineError
+from context_time_machine.common.errors import BadInput, DamagedRecord, RecordNotFound, TimeMachineError
 
 _MOST_NOTES = 10
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from context_time_machine.analysis.eviction import Strategy
+from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.fleet.question import Answer, Question
 from context_time_machine.analysis.fleet.results import Omission
-from context_time_machine.analysis.loader import load
-from context_time_machine.analysis.models import Windows
-from context_time_machine.analysis.simulation import Limits
-from context_time_machine.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
-from context_time_machine.records.metadata import read_metadata
+from context_time_machine.analysis.session.loader import load
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.analysis.tokens.models import Windows
+from context_time_machine.common.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
+from context_time_machine.records.format.metadata import read_metadata
 
 
 @dataclass(frozen=True, slots=True)

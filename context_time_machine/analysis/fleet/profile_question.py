@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
-from context_time_machine.analysis.diff import diff
+from context_time_machine.analysis.changes.diff import diff
+from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.fleet.curves import WHOLE, Course
 from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import Outcome, ProfileRow
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.models import Prices
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer, TokenProfile
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.tokens.models import Prices
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records.events import MAIN
+from context_time_machine.records.format.events import MAIN
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

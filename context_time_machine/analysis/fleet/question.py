@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from context_time_machine.analysis.fleet.curves import Course
-from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.session.session import Session
 
 
 class Question(Protocol):

@@ -4,7 +4,7 @@ from dataclasses import asdict, astuple, dataclass, fields
 from typing import Literal
 
 from context_time_machine.analysis.fleet.spreadsheet import csv_text
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
 
 # "unsure" is a run with only a related passage, and "unknown" one whose record cannot tell how it ended.
 Outcome = Literal["lost", "kept", "unsure", "unknown", "never"]

@@ -10,7 +10,7 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExec
 from contextlib import contextmanager
 from typing import Any
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 
 # Each may load the embedding model, so a large machine's every core would take gigabytes.
 _MOST_BY_DEFAULT = 8

@@ -4,22 +4,22 @@ import heapq
 import math
 from dataclasses import dataclass
 
-from context_time_machine.analysis.carryover import carryover
-from context_time_machine.analysis.eviction import Strategy
-from context_time_machine.analysis.messages import Message
-from context_time_machine.analysis.models import Prices, Windows, check_prices
-from context_time_machine.analysis.plain import as_plain
-from context_time_machine.analysis.pricing import total_of
+from context_time_machine.analysis.contexts.carryover import carryover
+from context_time_machine.analysis.contexts.eviction import Strategy
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.contexts.shared_list import Rope
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, input_tokens, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
 from context_time_machine.analysis.profile.stats import TurnStats, stats_of
 from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, ToolWatch
-from context_time_machine.analysis.rope import Rope
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.simulation import Limits
-from context_time_machine.analysis.turn import Turn
-from context_time_machine.records.jsonio import Json
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.tokens.models import Prices, Windows, check_prices
+from context_time_machine.analysis.tokens.pricing import total_of
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.plain_data import as_plain
 
 _LARGEST = 10
 _SPARKS, _SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 60

@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Prefix
 
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
 

@@ -4,18 +4,18 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from context_time_machine.analysis.models import Prices, for_model, listed_prices
-from context_time_machine.analysis.pricing import Cost, PriceList, cost_of_bill
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.sizes import summed_calls
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.contexts.sizes import summed_calls
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.tokens.models import Prices, for_model, listed_prices
+from context_time_machine.analysis.tokens.pricing import Cost, PriceList, cost_of_bill
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Bill, bill_for, hosted_uses, terms_in
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.import_facts import listed_in_source, source_of
-from context_time_machine.records.log_facts import LACKS_CALLS
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
+from context_time_machine.records.store.import_metadata import listed_in_source, source_of
 
 _TURN_LOGS = ("generic_json", "livecontext")
 _BILLED_PATHS = re.compile(r"/(embeddings|responses/compact|audio/\w+|images/\w+|videos|batches)/?(?:\?|$)")

@@ -7,12 +7,12 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.alignment import Alignment, align
-from context_time_machine.analysis.carryover import Stretch, carryover
-from context_time_machine.analysis.messages import KEY, Message
-from context_time_machine.analysis.rope import Rope
-from context_time_machine.analysis.step_alignment import align_steps, messages_of, whole_of
-from context_time_machine.analysis.trace import DISTINCTIVE
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.changes.step_alignment import align_steps, messages_of, whole_of
+from context_time_machine.analysis.changes.trace import DISTINCTIVE
+from context_time_machine.analysis.contexts.carryover import Stretch, carryover
+from context_time_machine.analysis.contexts.messages import KEY, Message
+from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 
 PREVIEW = 200

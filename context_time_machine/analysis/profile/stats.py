@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from context_time_machine.analysis.pricing import Cost
 from context_time_machine.analysis.profile.costs import output_tokens
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.tokens.pricing import Cost
 
 
 @dataclass(frozen=True, kw_only=True)

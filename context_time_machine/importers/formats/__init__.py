@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Protocol
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import (
     atif,
     claude_code,
@@ -16,12 +17,11 @@ from context_time_machine.importers.formats import (
     livecontext,
     opencode,
     openhands,
-    otel,
     swe_agent,
 )
+from context_time_machine.importers.formats.otel import importer as otel
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.source import Source
-from context_time_machine.records.jsonio import Json
 
 
 class Importer(Protocol):

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from context_time_machine.importers import documents
-from context_time_machine.importers.compression import decompressed
 from context_time_machine.importers.formats.place import Place
-from context_time_machine.importers.source import Source
+from context_time_machine.importers.input import documents
+from context_time_machine.importers.input.compression import decompressed
+from context_time_machine.importers.input.source import Source
 
 _ZSTD = 93
 # What zipfile raises for damage, a password, or a method that it does not know.

@@ -7,21 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.errors import BadInput
-from context_time_machine.importers import wire
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.inspect_ai.scores import score_outcome
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import read_counts, whole
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
+from context_time_machine.records.format.outcome import Outcome
 
 _PRODUCER = "ATIF"
 _COUNTS = ("prompt_tokens", "completion_tokens", "cached_tokens")

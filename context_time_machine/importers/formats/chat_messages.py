@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
 
 # A block, or the text of one.
 Block = Json | str

@@ -5,31 +5,31 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from context_time_machine.importers import wire
-from context_time_machine.importers.checked_messages import (
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.formats import mini_swe_agent
+from context_time_machine.importers.input.producers import naming_the_producer
+from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.run import Happening, Run, Step
+from context_time_machine.importers.spool import Spooled
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.checked_messages import (
     Logged,
     names_no_role,
     numbered,
     read_messages,
     usage_of_only_step,
 )
-from context_time_machine.importers.formats import mini_swe_agent
-from context_time_machine.importers.messages import is_message, is_reply
-from context_time_machine.importers.misreads import usage_beside
-from context_time_machine.importers.outcomes import outcome_in
-from context_time_machine.importers.producers import naming_the_producer
-from context_time_machine.importers.run import Happening, Run, Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.tool_uses import ToolUses
-from context_time_machine.importers.traced_calls import read_output
-from context_time_machine.importers.usage import usage_in
+from context_time_machine.importers.translation.messages import is_message, is_reply
+from context_time_machine.importers.translation.misreads import usage_beside
+from context_time_machine.importers.translation.outcomes import outcome_in
+from context_time_machine.importers.translation.tool_uses import ToolUses
+from context_time_machine.importers.translation.traced_calls import read_output
+from context_time_machine.importers.translation.usage import usage_in
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.outcome import Outcome
-from context_time_machine.records.spool import Spooled
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
+from context_time_machine.records.format.outcome import Outcome
 
 _LISTS = ("messages", "traj", "conversation", "conversations", "input", "contents")
 _READ_ELSEWHERE = frozenset({*_LISTS, "model", "model_id", "system", "instructions", "tools"})

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, reply_body, unused_name
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import read_counts
+from context_time_machine.importers.translation.usage import read_counts
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 _PRODUCER = "Gemini CLI"
 _NOTICES = ("info", "warning", "error")

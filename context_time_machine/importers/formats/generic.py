@@ -7,13 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from context_time_machine.importers import wire
-from context_time_machine.importers.checked_messages import (
-    check_counts,
-    numbered,
-    read_messages,
-    usage_of_only_step,
-)
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.conversation import about
 from context_time_machine.importers.formats.turn_styles import (
     DELTAS,
@@ -24,21 +18,27 @@ from context_time_machine.importers.formats.turn_styles import (
 )
 from context_time_machine.importers.formats.unnumbered_items import are_conversations
 from context_time_machine.importers.history import History
-from context_time_machine.importers.messages import is_message, is_reply, is_system, reply_facts
-from context_time_machine.importers.misreads import usage_beside
-from context_time_machine.importers.open_calls import OpenCalls
-from context_time_machine.importers.outcomes import outcome_in
-from context_time_machine.importers.producers import naming_the_producer
+from context_time_machine.importers.input.producers import naming_the_producer
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Happening, Run, Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.traced_calls import read_output, usage_of
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.spool import Shelf, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.checked_messages import (
+    check_counts,
+    numbered,
+    read_messages,
+    usage_of_only_step,
+)
+from context_time_machine.importers.translation.messages import is_message, is_reply, is_system, reply_facts
+from context_time_machine.importers.translation.misreads import usage_beside
+from context_time_machine.importers.translation.open_calls import OpenCalls
+from context_time_machine.importers.translation.outcomes import outcome_in
+from context_time_machine.importers.translation.traced_calls import read_output, usage_of
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.spool import Shelf, Spool, Spooled, Subsequence, grouped
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
 
 _ITEMS_LOOKED_AT = 200
 # Near enough to a tokenizer, and the same on every machine.

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.traced_calls import read_input, read_output
-from context_time_machine.importers.traces import Kind, Span, runs_of
-from context_time_machine.importers.usage import billed_as, read_counts, usage_in
+from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.translation.traced_calls import read_input, read_output
+from context_time_machine.importers.translation.traces import Kind, Span, runs_of
+from context_time_machine.importers.translation.usage import billed_as, read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
-from context_time_machine.records.spool import Shelf, Spooled
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 _LISTS = ("post", "patch", "runs")
 _KINDS: dict[str, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"}

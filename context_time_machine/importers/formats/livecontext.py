@@ -8,16 +8,16 @@ from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.errors import BadInput
-from context_time_machine.importers.checked_messages import numbered
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import conversation, generic
 from context_time_machine.importers.formats.turn_styles import SNAPSHOTS, are_snapshots
+from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Remark, Run, Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.wire import reply_body
+from context_time_machine.importers.translation.checked_messages import numbered
+from context_time_machine.importers.translation.wire import reply_body
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
 
 _TABLES = ("sessions", "messages", "snapshots", "evictions", "snapshot_messages")
 

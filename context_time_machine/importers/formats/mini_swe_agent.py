@@ -10,20 +10,20 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_patterns import UserPattern
-from context_time_machine.importers import wire
-from context_time_machine.importers.checked_messages import read_messages
-from context_time_machine.importers.messages import is_reply
-from context_time_machine.importers.outcomes import outcome_in
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.usage import usage_in, whole
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.checked_messages import read_messages
+from context_time_machine.importers.translation.messages import is_reply
+from context_time_machine.importers.translation.outcomes import outcome_in
+from context_time_machine.importers.translation.usage import usage_in, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
+from context_time_machine.records.format.outcome import Outcome
 
 _SUBMITTED = "Submitted"
 # The agent stopped itself, with no further call.

@@ -4,15 +4,15 @@ import heapq
 from collections.abc import Iterator
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import Transcript, without_input
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import billed_as, read_counts
+from context_time_machine.importers.translation.usage import billed_as, read_counts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 # What OpenCode sends in place of a part or a result.
 _STAND_INS = {

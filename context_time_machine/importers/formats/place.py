@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from context_time_machine.errors import BadInput
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import whole
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.input.source import Source
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
 
 # Enough to know a producer by, so that another's long log is not read through once for each.
 _OBJECTS_TO_RECOGNISE = 20

@@ -4,16 +4,16 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from context_time_machine.importers import wire
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import Held, History
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Step
-from context_time_machine.importers.source import Source
+from context_time_machine.importers.translation import wire
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
 
 REBUILT = LogFacts(is_rebuilt=True, omits_prompt=True)
 

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, islice
 
-from context_time_machine.importers.messages import is_reply
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.translation.messages import is_reply
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf
 
 DELTAS, SNAPSHOTS = "deltas", "snapshots"
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.turn_styles import are_snapshots, have_one_task, mark_of
-from context_time_machine.importers.messages import NotAMessage, is_reply, is_system, read_message
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.wire import SYSTEM_NAMES
+from context_time_machine.importers.input.source import Source
+from context_time_machine.importers.translation.messages import NotAMessage, is_reply, is_system, read_message
+from context_time_machine.importers.translation.wire import SYSTEM_NAMES
 from context_time_machine.providers.shapes import as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _ONLY_OF_A_TURN = frozenset({"turn", "turn_number", "agent", "agent_name", "snapshot_id"})
 _USUAL_IN_A_TURN = frozenset({"timestamp", "total_tokens"})

@@ -1,8 +1,8 @@
 """Turn a request of one API family into a request of another."""
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.conversion.reading import read_request
 from context_time_machine.providers.conversion.writing import WRITERS
-from context_time_machine.records.jsonio import Json
 
 
 def convert(request: Json, source: str, target: str) -> tuple[Json, list[str]]:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.editing.dialect import ToolRequest
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records.jsonio import Json
 
 
 class Media(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.conversion.portable import Media, Portable, Said, Tool
 from context_time_machine.providers.editing import DIALECTS
@@ -10,7 +11,6 @@ from context_time_machine.providers.editing.dialect import Entry
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS, TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _SAMPLING = ("temperature", "top_p")
 _READ = {

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.conversion.portable import Media, Portable, Said, Tool
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Role
-from context_time_machine.records import jsonio
-from context_time_machine.records.jsonio import Json
 
 # For a history that does not begin with the user, which some servers refuse.
 OPENING = "(The start of the conversation is not shown.)"

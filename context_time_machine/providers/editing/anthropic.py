@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing.dialect import (
     Dialect,
@@ -15,7 +16,6 @@ from context_time_machine.providers.editing.dialect import (
     without_cache_markers,
 )
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, retexted, without
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 # The older `function_call` has no id, so its name stands in.

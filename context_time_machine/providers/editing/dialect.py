@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import read_content
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Role, Utterance, utterance
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.records.jsonio import Json
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, retexted, without
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
 
 # Items that are whole without their id. The server ties an id to the reasoning that came before it.
 _SELF_CONTAINED = ("message", "function_call", "custom_tool_call")

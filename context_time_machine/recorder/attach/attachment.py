@@ -6,14 +6,14 @@ import threading
 from pathlib import Path
 
 from context_time_machine.common import command_lines
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.exchange import Exchange
-from context_time_machine.recorder.players import live_players
-from context_time_machine.recorder.recording import Options, Recording
-from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.core.players import live_players
+from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.scope import live_recordings
+from context_time_machine.recorder.http.exchange import Exchange
 from context_time_machine.recorder.workspace.snapshots import terms_for
-from context_time_machine.records.jsonio import Json
 
 
 class Attachment(Recording):

@@ -30,7 +30,7 @@ def address_of(pid: int) -> str:
         return f"\0timemachine-{namespace}-{pid}"
     from pathlib import Path
 
-    from context_time_machine.user_files import private_folder
+    from context_time_machine.common.user_files import private_folder
 
     return str(private_folder(Path(SHARED_FOLDER, f"timemachine-{os.geteuid()}")) / str(pid))
 

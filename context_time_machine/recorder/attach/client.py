@@ -10,15 +10,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.attach import target
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS, PROTOCOL, Channel, address_of
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
+from context_time_machine.recorder.attach.options import Wishes
 from context_time_machine.recorder.attach.remote import Request
 from context_time_machine.recorder.attach.switch import MAX_SECONDS_FOR_CALLS, not_attached
-from context_time_machine.recorder.attach.wishes import Wishes
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import store_root
+from context_time_machine.records.format.layout import store_root
 
 _SECONDS_FOR_AN_ANSWER = 30
 _SECONDS_FOR_START_UP = 5

@@ -7,13 +7,13 @@ import signal
 import sys
 from typing import NoReturn
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
-from context_time_machine.recorder.attach.wishes import Wishes
-from context_time_machine.recorder.launch import runnable
-from context_time_machine.recorder.notices import notify
-from context_time_machine.recorder.startup import LAUNCH_VARIABLE, hooked
+from context_time_machine.recorder.attach.options import Wishes
+from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.processes.launch import runnable
+from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 
 
 def exec_on_standby(command: list[str], defaults: Wishes) -> NoReturn:

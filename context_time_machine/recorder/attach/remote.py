@@ -7,13 +7,13 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from context_time_machine.errors import BadInput
-from context_time_machine.recorder import startup
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.user_files import private_folder, state_dir
 from context_time_machine.recorder.attach import injected, target
 from context_time_machine.recorder.attach.listener import REQUEST_ENTRY, STANDBY_ENTRY
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.store_commands import command_for
-from context_time_machine.user_files import private_folder, state_dir
+from context_time_machine.recorder.processes import startup
+from context_time_machine.records.format.store_commands import command_for
 
 USE_STANDBY = "start it with `timemachine record --standby -- CMD`, or call `tm.standby()` in it"
 

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
 from context_time_machine.recorder.attach.channel import PROTOCOL, Channel
 
 if TYPE_CHECKING:

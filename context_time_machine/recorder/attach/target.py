@@ -10,9 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from context_time_machine.errors import BadInput
-from context_time_machine.recorder.startup import LAUNCH_VARIABLE
-from context_time_machine.records.layout import store_root
+from context_time_machine.common.errors import BadInput
+from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE
+from context_time_machine.records.format.layout import store_root
 
 HAS_PROC = sys.platform == "linux"
 

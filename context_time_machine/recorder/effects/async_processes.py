@@ -6,7 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from context_time_machine.recorder import children
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.faults import guarded
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Effect,
@@ -17,9 +19,7 @@ from context_time_machine.recorder.effects.effect import (
 )
 from context_time_machine.recorder.effects.popen import ask_to_run
 from context_time_machine.recorder.effects.served_popen import NO_PROCESS
-from context_time_machine.recorder.faults import guarded
-from context_time_machine.recorder.seams import Hook, Seam
-from context_time_machine.records.jsonio import Json
+from context_time_machine.recorder.processes import children
 
 _STREAMS = ("stdin", "stdout", "stderr")
 

@@ -12,28 +12,25 @@ from functools import partial
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
-from context_time_machine.errors import DamagedRecord
+from context_time_machine.common import jsonio
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.scope import Scope, caller, recording_scope
+from context_time_machine.recorder.core.scratch import Scratch
 from context_time_machine.recorder.effects import places
-from context_time_machine.recorder.holding import Store
-from context_time_machine.recorder.plain.lookup import is_own
-from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.scope import Scope, caller, recording_scope
-from context_time_machine.recorder.scratch import Scratch
 from context_time_machine.recorder.system_calls.listing import is_covered
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
-from context_time_machine.recorder.transport import is_sending_to_provider
-from context_time_machine.records import jsonio, layout
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.metadata import read_metadata
-from context_time_machine.records.redaction import Redactor
-from context_time_machine.records.value_encoder import (
-    describe_error,
-    encode_arguments,
-    encode_value,
-)
-from context_time_machine.records.writer import RecordWriter
+from context_time_machine.recorder.tools.holding import Store
+from context_time_machine.recorder.tools.plain.lookup import is_own
+from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.metadata import read_metadata
+from context_time_machine.records.format.writer import RecordWriter
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.values.encoder import describe_error, encode_arguments, encode_value
 
 LARGEST_RESULT = 4 << 20
 # Stands for input that reading would use up.
@@ -228,8 +225,8 @@ class Effect:
         """Such a child has to run, for its calls to be checked. A tool stands for missed ones."""
         if not (self._store and self._store.has_changed() and self.recording.is_open):
             return False
-        from context_time_machine.records.child_records import descendants
-        from context_time_machine.records.reader import Record
+        from context_time_machine.records.format.reader import Record
+        from context_time_machine.records.store.child_records import descendants
 
         for folder in descendants(self.recording.path, read_metadata(self.recording.path)):
             with suppress(DamagedRecord):

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import wrapt
 
-from context_time_machine.recorder.faults import attempt
+from context_time_machine.recorder.core.faults import attempt
 
 _HARMLESS = frozenset(
     {

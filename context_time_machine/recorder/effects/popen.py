@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder import children
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
@@ -20,9 +21,8 @@ from context_time_machine.recorder.effects.effect import (
 )
 from context_time_machine.recorder.effects.pipes import WatchedPipe
 from context_time_machine.recorder.effects.served_popen import NO_PROCESS, ServedProcess
-from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.processes import children
 from context_time_machine.recorder.system_calls.processes import command_of
-from context_time_machine.records.jsonio import Json
 
 _WATCH = "_timemachine_watch"
 _SECONDS_TO_EXIT = 0.05

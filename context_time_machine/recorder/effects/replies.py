@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.providers.model_calls import model_api
-from context_time_machine.recorder.credentials import lower_case
+from context_time_machine.recorder.core.credentials import lower_case
+from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
@@ -18,9 +20,7 @@ from context_time_machine.recorder.effects.effect import (
     Served,
     described_input,
 )
-from context_time_machine.recorder.guards import address_of
 from context_time_machine.recorder.system_calls.masking import mask_text
-from context_time_machine.records.jsonio import Json
 
 _BOUNDARY = re.compile(rb'boundary="?([^";]+)')
 _USER = re.compile(r"(?<=://)[^/?#]*@")

@@ -5,9 +5,9 @@ import subprocess
 import threading
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.effects.effect import Served, described_input
 from context_time_machine.recorder.effects.pipes import WatchedPipe
-from context_time_machine.records.jsonio import Json
 
 # Above the largest process id of any system, so that a signal sent to it reaches nobody.
 NO_PROCESS = 2**31 - 2

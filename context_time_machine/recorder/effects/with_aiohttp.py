@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.recorder.core.faults import guarded
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
 from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send
-from context_time_machine.recorder.faults import guarded
-from context_time_machine.recorder.seams import Hook, Seam
-from context_time_machine.records.bounded import BoundedDict
 
 _SECONDS_TO_READ = 30
 

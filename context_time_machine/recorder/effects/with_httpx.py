@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.effects.effect import Ask, Effect, Served, begin
 from context_time_machine.recorder.effects.replies import Reply, ask_to_send
-from context_time_machine.recorder.faults import guarded
-from context_time_machine.recorder.streamed_bodies import ReadAhead, WatchedStream
-from context_time_machine.recorder.tee import stream_class
+from context_time_machine.recorder.transports.streamed_bodies import ReadAhead, WatchedStream
+from context_time_machine.recorder.transports.tee import stream_class
 
 
 def ask_of(request: Any) -> Ask | None:

@@ -7,10 +7,10 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from context_time_machine.recorder.core.faults import guarded
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
 from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send, gunzipped
-from context_time_machine.recorder.faults import guarded
-from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.system_calls.http import full_url
 
 _REPLY = "_timemachine_reply"

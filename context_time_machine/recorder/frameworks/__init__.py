@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from context_time_machine.recorder.seams import Seam
+from context_time_machine.recorder.core.patch_points import Seam
 
 # By the framework's module whose import brings in ours.
 INTEGRATIONS = {

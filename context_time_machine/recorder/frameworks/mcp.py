@@ -1,7 +1,7 @@
 """MCP clients. The handshake and the listings are recorded too, so that a rerun needs no server."""
 
+from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
-from context_time_machine.recorder.scope import get_scope
 
 _FRAMEWORK = "mcp"
 _MODULE = "mcp.client.session"

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from context_time_machine.recorder.core.scope import FrameworkName, get_scope
+from context_time_machine.recorder.core.spans import Span, wrap
 from context_time_machine.recorder.frameworks.rewiring import Invocation
-from context_time_machine.recorder.scope import FrameworkName, get_scope
-from context_time_machine.recorder.spans import Span, wrap
 
 
 def agent_span(name: Any) -> Span:

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from context_time_machine.recorder.faults import attempt
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.frameworks import agents_sessions
 from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
@@ -20,11 +22,10 @@ from context_time_machine.recorder.frameworks.rewiring import (
     rewired,
     watched,
 )
-from context_time_machine.recorder.spans import wrap
-from context_time_machine.recorder.tools import Printed, ToolCall, begin_run, is_always_live
-from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.own_objects import is_agents_own
-from context_time_machine.records.value_encoder import is_kept_whole
+from context_time_machine.recorder.tools import Printed
+from context_time_machine.recorder.tools.decorator import ToolCall, begin_run, is_always_live
+from context_time_machine.records.values.encoder import is_kept_whole
+from context_time_machine.records.values.own_objects import is_agents_own
 
 _FRAMEWORK = "openai-agents"
 _ACTIONS = "agents.run_internal.tool_actions"

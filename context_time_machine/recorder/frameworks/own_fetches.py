@@ -3,9 +3,9 @@
 import inspect
 from functools import partial
 
-from context_time_machine.errors import RerunMismatch
+from context_time_machine.common.errors import RerunMismatch
+from context_time_machine.recorder.core.guards import OWN_SERVICE, as_a_fetch, check_connection, is_contained
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
-from context_time_machine.recorder.guards import OWN_SERVICE, as_a_fetch, check_connection, is_contained
 
 _TOKEN = "timemachine-rerun-needs-no-token"
 

@@ -6,7 +6,11 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from types import MethodType
 from typing import Any
 
-from context_time_machine.recorder.faults import attempt
+from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.scope import get_scope
+from context_time_machine.recorder.core.spans import Unwatched, guarded_span
+from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.frameworks.naming import agent_span
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
@@ -15,10 +19,6 @@ from context_time_machine.recorder.frameworks.rewiring import (
     rewired,
     watched,
 )
-from context_time_machine.recorder.scope import get_scope
-from context_time_machine.recorder.seams import Hook, Seam
-from context_time_machine.recorder.spans import Unwatched, guarded_span
-from context_time_machine.recorder.variables import Variable
 
 _FRAMEWORK = "pydantic-ai"
 _OUTPUT = "pydantic_ai._output"

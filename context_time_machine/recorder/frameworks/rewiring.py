@@ -11,12 +11,18 @@ from typing import Any, Literal, NamedTuple
 
 import wrapt
 
-from context_time_machine.recorder.faults import attempt
-from context_time_machine.recorder.scope import get_scope
-from context_time_machine.recorder.seams import Hook, Seam, report_escaping_call
-from context_time_machine.recorder.spans import Span, wrap
-from context_time_machine.recorder.tools import RecordedRun, ToolCall, begin_run, is_always_live, unchanged
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.patch_points import Hook, Seam, report_escaping_call
+from context_time_machine.recorder.core.scope import get_scope
+from context_time_machine.recorder.core.spans import Span, wrap
+from context_time_machine.recorder.tools.decorator import (
+    RecordedRun,
+    ToolCall,
+    begin_run,
+    is_always_live,
+    unchanged,
+)
 
 
 class Overlaid(wrapt.ObjectProxy):  # type: ignore[type-arg]

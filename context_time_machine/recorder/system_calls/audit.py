@@ -7,8 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 from context_time_machine import records
-from context_time_machine.recorder.faults import report_fault
-from context_time_machine.recorder.scope import live_recordings
+from context_time_machine.recorder.core.faults import report_fault
+from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.system_calls import files
 from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
 from context_time_machine.recorder.system_calls.processes import command_of
@@ -68,7 +68,7 @@ def _add_hook() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     frame = sys._getframe(1).f_back
     # With no frame, it is the interpreter that opens the program.
-    if frame is None or frame.f_globals.get("__package__") == _RECORD_WRITING:
+    if frame is None or str(frame.f_globals.get("__package__")).startswith(_RECORD_WRITING):
         return
     if event in _LOWER_EVENTS and is_covered():
         return

@@ -4,11 +4,11 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.effects.with_httpx import Sending
-from context_time_machine.recorder.other_clients import inspect_bare_request
-from context_time_machine.recorder.seams import Hook, Seam
 from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
-from context_time_machine.recorder.transport import is_sending_to_provider
+from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
+from context_time_machine.recorder.transports.other_clients import inspect_bare_request
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 

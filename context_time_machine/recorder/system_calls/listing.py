@@ -10,18 +10,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FrameType
 
+from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.folder_names import is_in_folder
-from context_time_machine.recorder.faults import report_fault
-from context_time_machine.recorder.players import playback_scope, remembered_players
-from context_time_machine.recorder.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.scope import Scope, recording_scope
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.faults import report_fault
+from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.scope import Scope, recording_scope
+from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
-from context_time_machine.recorder.transport import is_sending_to_provider
-from context_time_machine.recorder.variables import Variable
-from context_time_machine.records.bounded import BoundedDict
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.value_encoder import type_name
+from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
+from context_time_machine.records.values.encoder import type_name
 
 # For each tool run, and for each step's other code. Reads count apart, so that they hide no write.
 MOST_LISTED = 1000

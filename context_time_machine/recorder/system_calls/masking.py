@@ -1,8 +1,8 @@
 """A system call's command or URL is never source code, so a credential's name there is always believed."""
 
 from context_time_machine.records.masking.command_lines import mask_command
-from context_time_machine.records.masking.names import Certainty
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.masking.rules.names import Certainty
 
 
 def mask_text(text: str, redactor: Redactor) -> str:

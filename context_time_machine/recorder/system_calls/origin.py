@@ -25,10 +25,11 @@ _UNLISTED_INSIDE = {
     "runpy": ("_get_code_from_file",),
 }
 # What these call was given to them by the agent, even if it is a library's function.
-_RUNNERS = (f"{_PACKAGE}.recorder.spans", f"{_PACKAGE}.recorder.threads", "multiprocessing.process")
+_RUNNERS = (f"{_PACKAGE}.recorder.core.spans", f"{_PACKAGE}.recorder.core.threads", "multiprocessing.process")
 # Every httpx request passes through the first two, and every hooked call through the guard.
 _CONDUITS = tuple(
-    f"{_PACKAGE}.{name}" for name in ("recorder.transport", "replay.playback.transport", "recorder.faults")
+    f"{_PACKAGE}.{name}"
+    for name in ("recorder.transports.httpx_hook", "replay.player.transport", "recorder.core.faults")
 )
 # Our hooks and tool wrappers know the agent's callable by one of these names.
 _HANDED_ON = frozenset({"wrapped", "function"})

@@ -5,7 +5,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.seams import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, Seam
 from context_time_machine.recorder.system_calls.files import absolute
 from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
 

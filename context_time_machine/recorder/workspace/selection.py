@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.recorder.workspace.git_index import tracked_paths
 from context_time_machine.recorder.workspace.gitignore import IgnoreFile
-from context_time_machine.records import layout
-from context_time_machine.user_files import cache_dir, state_dir
+from context_time_machine.records.format import layout
 
 # A folder that holds one of these was installed or is a cache, whatever its name.
 MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")

@@ -8,15 +8,15 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
-from context_time_machine.recorder.notices import notify
-from context_time_machine.recorder.surroundings import is_worker
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.host_detection import is_worker
+from context_time_machine.recorder.core.notices import notify
 from context_time_machine.recorder.workspace.contents import Contents
 from context_time_machine.recorder.workspace.scanner import PastALimit, Scanner
 from context_time_machine.recorder.workspace.selection import Selection, own_folders
 from context_time_machine.recorder.workspace.watcher import Watcher
-from context_time_machine.records import layout
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.format import layout
+from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore, locked
 
 VARIABLE = "TIMEMACHINE_WORKSPACE"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from context_time_machine.records.masking.names import Certainty
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.masking.rules.names import Certainty
 
 _SETTING = re.compile(r"([\w.-]+)=")
 _SCRIPT_FLAG = re.compile(r"-[a-z]*c")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, unquote
 
-from context_time_machine.records.masking.literals import has_a_random_part, is_plain, is_worth_seeking
+from context_time_machine.records.masking.rules.literals import has_a_random_part, is_plain, is_worth_seeking
 
 _MOST_SPELLINGS = 1024
 _MOST_PARTS = 64

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.records.masking.literals import has_a_random_part
-from context_time_machine.records.masking.names import WORD, Certainty, is_plural, word_set
-from context_time_machine.records.masking.values import secrets_in_literal
+from context_time_machine.records.masking.rules.literals import has_a_random_part
+from context_time_machine.records.masking.rules.names import WORD, Certainty, is_plural, word_set
+from context_time_machine.records.masking.rules.values import secrets_in_literal
 
 # Fields that tell about a credential, whose values may look random too.
 _DETAILS = word_set(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import Kind, ObjectStore
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import read_tree

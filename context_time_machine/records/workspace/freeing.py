@@ -10,10 +10,11 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
-from context_time_machine.errors import DamagedRecord
-from context_time_machine.records import jsonio, layout
-from context_time_machine.records.metadata import FORMAT_VERSION, METADATA_FILE
-from context_time_machine.records.ownership import OBJECT_GROUP, is_record, object_files
+from context_time_machine.common import jsonio
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.metadata import FORMAT_VERSION, METADATA_FILE
+from context_time_machine.records.store.ownership import OBJECT_GROUP, is_record, object_files
 from context_time_machine.records.workspace.objects import OBJECT_ID, ObjectStore, locked
 
 # Recorders wait for the lock, so a long sweep lets go of it this often.

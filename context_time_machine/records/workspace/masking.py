@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.workspace.copying import contents_first
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import (

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from context_time_machine.errors import DamagedRecord
-from context_time_machine.records import layout
-from context_time_machine.records.lines import CREATE_FLAGS, OWNER_ONLY, write_all
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.lines import CREATE_FLAGS, OWNER_ONLY, write_all
 
 Kind = Literal["blob", "tree"]
 

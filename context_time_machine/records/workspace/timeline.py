@@ -4,9 +4,9 @@ from bisect import bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
-from context_time_machine.errors import DamagedRecord
-from context_time_machine.records.events import Event
-from context_time_machine.records.reader import Record
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import OBJECT_ID, ObjectStore
 from context_time_machine.records.workspace.trees import is_within
 

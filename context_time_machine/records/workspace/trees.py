@@ -6,7 +6,7 @@ import stat
 from collections.abc import Container, Iterator
 from typing import NamedTuple
 
-from context_time_machine.errors import DamagedRecord
+from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.workspace.objects import ObjectStore
 
 # The blob has masks in place of the file's secrets.

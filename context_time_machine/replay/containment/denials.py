@@ -6,13 +6,13 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.redaction import Redactor
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.user_files import user_key
+from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.replay.containment import wording
 from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.mismatch import problem
-from context_time_machine.user_files import user_key
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.matching.mismatch import problem
 
 _MOST_LISTED = 50
 

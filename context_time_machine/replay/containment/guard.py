@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.folder_names import is_in_folder
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.guards import expose_sends, guards
-from context_time_machine.recorder.players import Player
-from context_time_machine.recorder.scope import Scope
-from context_time_machine.recorder.spans import Span
-from context_time_machine.records.redaction import spell_pattern
-from context_time_machine.replay.containment import audit, wording
+from context_time_machine.recorder.core.guards import expose_sends, guards
+from context_time_machine.recorder.core.players import Player
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.spans import Span
+from context_time_machine.records.masking.redaction import spell_pattern
+from context_time_machine.replay.containment import wording
 from context_time_machine.replay.containment.listeners import sockets_of
 from context_time_machine.replay.containment.processes import newest_process
-from context_time_machine.replay.containment.python_guard import PythonGuard
+from context_time_machine.replay.containment.python import audit
+from context_time_machine.replay.containment.python.python_guard import PythonGuard
 from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.playback.tool_runs import LiveRun
+from context_time_machine.replay.player.tools.tool_runs import LiveRun
 
 if TYPE_CHECKING:
-    from context_time_machine.replay.playback.player import BasePlayer
+    from context_time_machine.replay.player.player import BasePlayer
 
 
 def contain(player: "BasePlayer") -> None:

@@ -10,9 +10,9 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from context_time_machine.common.folder_names import is_in_folder
+from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.user_files import cache_dir, state_dir
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _CACHES = ("~/.cache", "~/Library/Caches", "~/.npm")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
 
 
 @dataclass(frozen=True, kw_only=True)

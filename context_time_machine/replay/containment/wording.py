@@ -2,7 +2,7 @@
 
 import os
 
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.containment.terms import Terms
 
 NOT_CONTAINED = "Effects outside the workspace were allowed, so what the agent's own code did was real."

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from context_time_machine.analysis.changes.lineage import Lineage, Version
+from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
-from context_time_machine.analysis.lineage import Lineage, Version
-from context_time_machine.analysis.messages import Message, ToolDefinition
-from context_time_machine.analysis.session import Session
-from context_time_machine.analysis.turn import Turn
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.family import TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_list
-from context_time_machine.records.jsonio import Json
 from context_time_machine.replay.experiments.lost_words import LostWords
-from context_time_machine.replay.forking.edits import Edit
+from context_time_machine.replay.fork.edits import Edit
 
 PARAMETER = "parameter"
 

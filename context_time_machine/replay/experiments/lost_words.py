@@ -11,8 +11,8 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Indel, Prefix
 
-from context_time_machine.analysis.lineage import Version
-from context_time_machine.analysis.messages import Message
+from context_time_machine.analysis.changes.lineage import Version
+from context_time_machine.analysis.contexts.messages import Message
 
 _SENTENCE_END = re.compile(r"(?<=\n)(?!\n)|(?<=[.!?] )")
 _ALIKE, _SAME_START = 0.7, 20

@@ -6,14 +6,14 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from context_time_machine.analysis.session import Session
+from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import command_lines
-from context_time_machine.records.layout import records_folder, store_root
+from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.experiments.setup import Setup
-from context_time_machine.replay.forking.destination import without_credentials, without_login
-from context_time_machine.replay.forking.edits import Edit
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.experiments.sampling.setup import Setup
+from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.replay.live.destination import without_credentials, without_login
+from context_time_machine.replay.player.secrets.known_secrets import Vault
 
 _LONGEST_FORK = 2000
 _UNNAMED = re.compile(r"^__main__:|:<lambda>$")

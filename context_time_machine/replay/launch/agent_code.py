@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-from context_time_machine.analysis.tool_runs import ToolRun
+from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.recorder.system_calls.origin import is_installed
 from context_time_machine.recorder.workspace.contents import as_text
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 
 _IMPORT = re.compile(
     r"(?:^|[;:])[ \t]*(?:from[ \t]+(\.*)([\w.]*)[ \t]+)?import[ \t]+(\([^)]*\)|(?:\\\r?\n|[^\n;#])+)",

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import Entry
-from context_time_machine.replay.playback.file_writer import remove
+from context_time_machine.replay.player.files.file_writer import remove
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "unpacking.py")
 _FILES_FOR_A_PROCESS = 500

@@ -6,8 +6,8 @@ import tempfile
 from contextlib import suppress
 from typing import IO, Any
 
-from context_time_machine.errors import BadInput
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.launch.real_folder import RealFolder
 
 _VERIFY_SECONDS = 600

@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from context_time_machine.errors import BadInput, DamagedRecord
+from context_time_machine.common.errors import BadInput, DamagedRecord
 from context_time_machine.recorder.workspace.scanner import PastALimit, list_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
-from context_time_machine.records.child_records import descendants
-from context_time_machine.records.metadata import read_metadata
+from context_time_machine.records.format.metadata import read_metadata
+from context_time_machine.records.store.child_records import descendants
 from context_time_machine.records.workspace.trees import (
     IGNORED,
     Entry,
@@ -28,8 +28,8 @@ from context_time_machine.replay.launch.agent_code import (
     with_imports,
 )
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.playback.file_writer import FileWriter
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.player.files.file_writer import FileWriter
+from context_time_machine.replay.player.secrets.known_secrets import Vault
 
 # Whatever has this entry is taken from the real workspace.
 _TODAYS = Entry(IGNORED | stat.S_IFREG, "")

@@ -8,11 +8,11 @@ from itertools import islice
 from pathlib import Path
 
 from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.wording import some_of
 from context_time_machine.recorder.workspace.selection import MARKERS
 from context_time_machine.records.workspace.trees import is_gits_own, walk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.wording import some_of
 
 _MOST_LOOKED_AT = 500
 

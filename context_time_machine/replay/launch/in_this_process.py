@@ -6,13 +6,13 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.working_folder import is_in_a_copy, moved_to, real_working_folder
-from context_time_machine.errors import BadInput
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
-from context_time_machine.replay.playback.player import Settings
+from context_time_machine.replay.player.player import Settings
 
 # A process has one working folder.
 _working_folder = threading.RLock()

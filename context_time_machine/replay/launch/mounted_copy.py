@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from context_time_machine.common.git_folders import repository_of
-from context_time_machine.records import layout
+from context_time_machine.records.format import layout
 from context_time_machine.replay.launch.mounts import Mounts, can_mount
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.private_copy import PrivateCopy

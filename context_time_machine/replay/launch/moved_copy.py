@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 from context_time_machine.common.folder_names import replace_folder
+from context_time_machine.common.wording import some_of
 from context_time_machine.recorder.system_calls.origin import is_installed
 from context_time_machine.replay.launch.private_copy import PrivateCopy
-from context_time_machine.replay.wording import some_of
 
 # Variables that name the machine's folders, even where those lie inside the workspace.
 _OUTSIDE = re.compile(r"HOME|PATH|VIRTUAL_ENV|TMPDIR|(XDG|TIMEMACHINE)_\w+")

@@ -4,9 +4,9 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from context_time_machine.records.reader import Record
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.replay.playback.vault import Vault
+from context_time_machine.replay.player.secrets.known_secrets import Vault
 
 
 @dataclass(frozen=True)

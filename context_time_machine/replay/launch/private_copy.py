@@ -12,21 +12,21 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from context_time_machine.errors import BadInput
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.recorder.workspace.selection import own_folders
-from context_time_machine.records import layout
-from context_time_machine.records.jsonio import Json
+from context_time_machine.records.format import layout
 from context_time_machine.records.workspace.trees import Entry
 from context_time_machine.replay.launch.bulk_writing import writing_in_bulk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
-from context_time_machine.replay.playback.file_writer import FileWriter, remove
-from context_time_machine.replay.playback.files import describe_outdated, explain_masked_files
-from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.playback.vault import Vault
-from context_time_machine.user_files import cache_dir, state_dir
+from context_time_machine.replay.player.files.file_writer import FileWriter, remove
+from context_time_machine.replay.player.files.served_files import describe_outdated, explain_masked_files
+from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.secrets.known_secrets import Vault
 
 _COPY = "timemachine-copy"
 

@@ -1,8 +1,8 @@
 """The workspace of a rerun or a fork that works in place."""
 
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.playback.player import Settings
+from context_time_machine.replay.player.player import Settings
 
 
 class RealFolder:

@@ -13,33 +13,33 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from context_time_machine.common import command_lines
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
 from context_time_machine.common.working_folder import real_working_folder
-from context_time_machine.errors import BadInput
-from context_time_machine.recorder.isolation import isolated_by
-from context_time_machine.recorder.launch import NEVER_STARTED, run_hooked, runnable
-from context_time_machine.recorder.surroundings import HOSTS
+from context_time_machine.recorder.core.host_detection import HOSTS
+from context_time_machine.recorder.processes.isolation import isolated_by
+from context_time_machine.recorder.processes.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.workspace.selection import own_folders
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.layout import records_folder
-from context_time_machine.records.metadata import Metadata
-from context_time_machine.records.origin import trusts_command
-from context_time_machine.records.reader import Record
-from context_time_machine.records.redaction import MASK
-from context_time_machine.replay.children.family import Family
-from context_time_machine.replay.containment.sandbox import Sandbox
-from context_time_machine.replay.forking.plan import Plan
+from context_time_machine.records.format.layout import records_folder
+from context_time_machine.records.format.metadata import Metadata
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.masking.redaction import MASK
+from context_time_machine.records.store.origin import trusts_command
+from context_time_machine.replay.containment.system.sandbox import Sandbox
 from context_time_machine.replay.launch import commands_in_copy
+from context_time_machine.replay.launch.children.child_processes import Family
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.launch.process import PLAYBACK_ENTRY
 from context_time_machine.replay.launch.real_folder import RealFolder
-from context_time_machine.replay.playback.findings import Findings
-from context_time_machine.replay.playback.keys import PLACEHOLDER
-from context_time_machine.replay.playback.player import Settings
-from context_time_machine.replay.playback.vault import Vault, explain_masks
-from context_time_machine.replay.process import PLAYBACK_ENTRY
+from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.keys import PLACEHOLDER
+from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
 
 INTERRUPTED = 130
 _NO_MOUNTS = (

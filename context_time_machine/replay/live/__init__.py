@@ -1,1 +1,1 @@
-"""What every live call of a fork or an experiment passes: the caps, and the count of what was spent."""
+"""The player of a fork. It runs in the agent's process."""

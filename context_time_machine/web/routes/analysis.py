@@ -6,9 +6,9 @@ from fastapi.responses import Response
 from context_time_machine.analysis.divergence.results import DivergenceResult
 from context_time_machine.analysis.files import listing
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
-from context_time_machine.analysis.reconstructor import ContextReconstructor
+from context_time_machine.analysis.session.reconstructor import ContextReconstructor
 from context_time_machine.web import bodies
-from context_time_machine.web.given import Newest, ThePage, TheShelf
+from context_time_machine.web.dependencies import Newest, ThePage, TheShelf
 from context_time_machine.web.responses import PlainRoute, long_json_response
 
 router = APIRouter(prefix="/api", route_class=PlainRoute)

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request
 
-from context_time_machine.replay.forking.draft import Draft
-from context_time_machine.replay.forking.draft_lines import DraftLine
-from context_time_machine.replay.forking.job import ForkJobs, JobStatus
-from context_time_machine.replay.forking.order import ForkOrder
-from context_time_machine.replay.panels.fork import DraftPanel, check_order, draft_panel, lines_of
-from context_time_machine.web.given import SessionId, ThePage, TheShelf
+from context_time_machine.operations.fork_jobs import ForkJobs, JobStatus
+from context_time_machine.operations.fork_request import ForkOrder
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.draft_lines import DraftLine
+from context_time_machine.reports.panels.fork import DraftPanel, check_order, draft_panel, lines_of
+from context_time_machine.web.dependencies import SessionId, ThePage, TheShelf
 from context_time_machine.web.responses import PlainRoute
 
 router = APIRouter(prefix="/api", route_class=PlainRoute)

@@ -6,16 +6,16 @@ from typing import Literal
 from fastapi import APIRouter
 from fastapi.responses import Response, StreamingResponse
 
-from context_time_machine.analysis.loader import SessionLoader
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
-from context_time_machine.records.given_outcome import change_outcome
-from context_time_machine.records.metadata import Status
-from context_time_machine.records.outcome import checked_parts
-from context_time_machine.records.store import find_stored
-from context_time_machine.replay.export.report import render
-from context_time_machine.replay.panels.sessions import SessionList, list_sessions
+from context_time_machine.analysis.session.loader import SessionLoader
+from context_time_machine.records.format.metadata import Status
+from context_time_machine.records.format.outcome import checked_parts
+from context_time_machine.records.store.catalog import find_stored
+from context_time_machine.records.store.given_outcome import change_outcome
+from context_time_machine.reports.export.report import render
+from context_time_machine.reports.panels.sessions import SessionList, list_sessions
 from context_time_machine.web import bodies
-from context_time_machine.web.given import SessionId, ThePage, TheShelf
+from context_time_machine.web.dependencies import SessionId, ThePage, TheShelf
 from context_time_machine.web.responses import PlainRoute
 from context_time_machine.web.uploads import REQUEST_BODY, Uploads
 

@@ -9,7 +9,7 @@ from context_time_machine.importers.history import History
 from context_time_machine.importers.run import Happening, Remark, Step
 from context_time_machine.providers.content import readable
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.log_facts import LACKS_CALLS
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 _FAILED = "The call failed: "
 

@@ -9,9 +9,9 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
-from context_time_machine.importers import documents
-from context_time_machine.importers.compression import SUFFIXES, decompressed
-from context_time_machine.records.jsonio import Json
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.input import documents
+from context_time_machine.importers.input.compression import SUFFIXES, decompressed
 
 T = TypeVar("T")
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import copies, lines, side_calls
 from context_time_machine.importers.formats.claude_code.index import Index
 from context_time_machine.importers.formats.claude_code.tree import Tree
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Happening, Run
-from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.spool import Shelf, Spooled, Subsequence, grouped
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf, Spooled, Subsequence, grouped
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
 _MOST_LINES_BEFORE_AN_ID = 100

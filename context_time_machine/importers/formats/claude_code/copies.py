@@ -7,14 +7,14 @@ from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import lines
+from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.naming import is_unique
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.times import time_of
+from context_time_machine.importers.spool import Shelf
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf
 
 # In place of the id of an original that is not at hand.
 UNNAMED = "an earlier session"

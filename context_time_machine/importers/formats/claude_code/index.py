@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.claude_code import attachments, lines, requests
 from context_time_machine.importers.formats.claude_code.copies import reply_key
 from context_time_machine.importers.history import Histories
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Remark
-from context_time_machine.importers.source import Entry, Source
+from context_time_machine.importers.spool import Shelf, Spooled
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf, Spooled
 
 _CLEARED = "[Old tool result content cleared]"
 _READ_ELSEWHERE = (*lines.MESSAGES, "compact_boundary", "api_error", "custom-title", "ai-title")

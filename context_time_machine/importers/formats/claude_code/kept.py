@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.claude_code.index import Index
 from context_time_machine.importers.formats.claude_code.lines import camel_cased
+from context_time_machine.importers.spool import Shelf
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf
 
 
 class Kept(NamedTuple):

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import orjson
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import Histories, History
 from context_time_machine.importers.run import Happening, Step
-from context_time_machine.importers.usage import whole
-from context_time_machine.importers.wire import blocks_of, request_parts
+from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.translation.usage import whole
+from context_time_machine.importers.translation.wire import blocks_of, request_parts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf, Spooled
 
 KINDS = ("api-request", "api-request-blob", "api-request-shape")
 # Among a step's parameters until `with_prompts`, so that a long prompt is not put aside with each step.

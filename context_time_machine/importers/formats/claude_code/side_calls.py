@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.claude_code import attachments, lines
 from context_time_machine.importers.formats.claude_code.tree import State, Tree
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.usage import usage_in
+from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.translation.usage import usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
-from context_time_machine.records.spool import Shelf
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 FILE = "subagents/model-calls/calls.jsonl.record"
 _AGENT = "compaction"

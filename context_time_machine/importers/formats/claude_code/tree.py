@@ -6,23 +6,23 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.claude_code import attachments, lines
 from context_time_machine.importers.formats.claude_code.index import Index, Line
 from context_time_machine.importers.formats.claude_code.kept import Kept, KeptLines
 from context_time_machine.importers.formats.claude_code.requests import PROMPT
 from context_time_machine.importers.history import Held, Histories, History
+from context_time_machine.importers.input.source import Entry, Source
 from context_time_machine.importers.run import Happening, Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.tool_uses import ToolUses
-from context_time_machine.importers.usage import usage_in
-from context_time_machine.importers.wire import blocks_of
+from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.translation.tool_uses import ToolUses
+from context_time_machine.importers.translation.usage import usage_in
+from context_time_machine.importers.translation.wire import blocks_of
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.spool import Shelf, Spooled
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
 
 
 class State(NamedTuple):

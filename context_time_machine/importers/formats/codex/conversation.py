@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.history import Held, Histories, History
+from context_time_machine.importers.spool import Spooled
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Spooled
 
 _ANSWERED_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 

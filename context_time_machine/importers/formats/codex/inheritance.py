@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from context_time_machine.errors import BadInput, RecordNotFound
+from context_time_machine.common.errors import BadInput, RecordNotFound
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.formats.codex.rollouts import (
@@ -15,12 +16,11 @@ from context_time_machine.importers.formats.codex.rollouts import (
     header_of,
     payload_of,
 )
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.times import time_of
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.times import time_of
+from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.spool import Shelf
 
 # These sort by the time at which they were made.
 _UUID_7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}")

@@ -4,10 +4,10 @@ import math
 import re
 from typing import Any, NamedTuple
 
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.jsonio import Json
+from context_time_machine.importers.input.documents import embedded
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 NEVER_SENT = ("ghost_snapshot", "other")
 

@@ -8,11 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.agent_logs import neighbours
-from context_time_machine.importers.times import time_of
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.input.times import time_of
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.jsonio import Json
 
 # A revert keeps its thread's id, and has an id of its own only in its file's name.
 _REVERT_NAME = re.compile(r"rollout-.*_([0-9a-f-]{36})")

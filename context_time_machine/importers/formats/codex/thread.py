@@ -5,23 +5,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.formats.codex.conversation import Conversation
 from context_time_machine.importers.formats.codex.inheritance import Inheritance
 from context_time_machine.importers.formats.codex.rollouts import Header, payload_of
 from context_time_machine.importers.history import History
+from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.run import Happening, Remark, Step
-from context_time_machine.importers.source import Entry, Source
-from context_time_machine.importers.times import time_of
-from context_time_machine.importers.tool_uses import ToolUses
-from context_time_machine.importers.usage import billed_as, read_counts, whole
+from context_time_machine.importers.spool import Spooled
+from context_time_machine.importers.translation.tool_uses import ToolUses
+from context_time_machine.importers.translation.usage import billed_as, read_counts, whole
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
-from context_time_machine.records.spool import Spooled
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
 
 # Codex's own record of its state, which it never sends.
 _BOOKKEEPING = (

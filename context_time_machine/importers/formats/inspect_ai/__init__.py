@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.inspect_ai.events import Sample
 from context_time_machine.importers.formats.inspect_ai.scores import sample_outcome
 from context_time_machine.importers.formats.place import Place, first_objects
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS
+from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
 # A log that is still being written has only the second.
 _HEADERS = ("header.json", "_journal/start.json")

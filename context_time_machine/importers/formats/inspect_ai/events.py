@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from context_time_machine.importers import wire
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.inspect_ai.messages import (
     chat_message,
     error_text,
@@ -14,14 +14,14 @@ from context_time_machine.importers.formats.inspect_ai.messages import (
 from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
 from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
-from context_time_machine.importers.tool_uses import ToolUses
-from context_time_machine.importers.usage import billed_as, read_counts, usage_in
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.tool_uses import ToolUses
+from context_time_machine.importers.translation.usage import billed_as, read_counts, usage_in
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LogFacts
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LogFacts
 
 # The calls within a span of one of these types have a context of their own.
 _OWN_CONTEXT = ("agent", "tool", "handoff", "subtask", "fork", "scorer")

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place
 from context_time_machine.providers.content import ENCRYPTED
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.jsonio import Json
 
 _REFERENCES = ("attachment://", "tc://")
 

@@ -4,9 +4,9 @@ import math
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.outcome import Outcome
 
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0, "yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 

@@ -5,15 +5,15 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.openhands.actions import ActionLog, is_action_event
 from context_time_machine.importers.formats.openhands.sdk_events import SdkLog, is_sdk_event
 from context_time_machine.importers.formats.place import Place, first_objects
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Run
-from context_time_machine.importers.source import Source
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.outcome import Outcome
 
 _PRODUCER = "OpenHands"
 _LISTS = ("history", "events", "items", "trajectory")

@@ -5,20 +5,20 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from context_time_machine.importers import wire
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.openhands.shell_output import shell_output
 from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import Transcript, unused_name, without_input
+from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import read_counts, usage_in, whole
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.usage import read_counts, usage_in, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
+from context_time_machine.records.format.events import MAIN
 
 _TOOLS = (
     *("run", "run_ipython", "read", "write", "edit", "browse", "browse_interactive", "call_tool_mcp"),

@@ -5,18 +5,18 @@ from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from context_time_machine.importers import wire
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.openhands.shell_output import shell_output
 from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import Transcript, without_input
+from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import read_counts, whole
+from context_time_machine.importers.translation import wire
+from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 _RESULTS = ("ObservationEvent", "UserRejectObservation", "AgentErrorEvent")
 _SENT = ("SystemPromptEvent", "MessageEvent", "ActionEvent", "CondensationSummaryEvent", *_RESULTS)

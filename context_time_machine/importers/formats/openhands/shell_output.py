@@ -1,7 +1,7 @@
 """How OpenHands words a command's output for the model. The log keeps the pieces apart."""
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.jsonio import Json
 
 
 def shell_output(output: str, about: Json) -> str:

@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
-from context_time_machine.importers.documents import embedded
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.swe_agent.history import ElidedHistory, Entry, read_entries
 from context_time_machine.importers.formats.transcript import Transcript
+from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
-from context_time_machine.importers.source import Source
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.events import MAIN
-from context_time_machine.records.jsonio import Json
-from context_time_machine.records.log_facts import LACKS_CALLS, LogFacts
-from context_time_machine.records.outcome import Outcome
+from context_time_machine.records.format.events import MAIN
+from context_time_machine.records.format.import_provenance import LACKS_CALLS, LogFacts
+from context_time_machine.records.format.outcome import Outcome
 
 # SWE-agent writes this in the model's name when it gives up.
 _EXIT = re.compile(r"Exit(ing)? due to ")

@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place
-from context_time_machine.importers.usage import whole
+from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
-from context_time_machine.records.jsonio import Json
 
 
 class Entry(NamedTuple):

@@ -1,0 +1,105 @@
+"""Messages and tool definitions as a person reads them."""
+
+from functools import cached_property
+from operator import attrgetter
+from string import ascii_letters
+from typing import Any
+
+from context_time_machine.analysis.tokens.counting import TokenCounter
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.family import tool_name
+from context_time_machine.providers.neutral import Role, Utterance
+from context_time_machine.providers.shapes import as_count, as_dict, as_text
+
+_LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
+
+# One function for all, since a rope keeps what each has read.
+KEY = attrgetter("key")
+
+
+class Message:
+    """One message. Steps that sent the same message share one object, so it is counted once."""
+
+    def __init__(self, utterance: Utterance, counter: TokenCounter, logged: Json | None = None) -> None:
+        """`logged` is the message as an imported file has it, perhaps with a count and labels."""
+        self.role = utterance.role
+        self.parts = utterance.parts
+        self.utterance = utterance
+        # Equal for messages that say the same, whatever their API family or cache markers.
+        self.key = hash((utterance.role, utterance.parts, utterance.name))
+        self.is_compaction = any(part.is_compaction for part in self.parts)
+        self.has_media = any(part.kind == "media" for part in self.parts)
+        self.is_tool_result = self.role in (Role.TOOL, Role.TOOL_RESULT)
+        self._counter = counter
+        self._stated_count = as_count(logged.get("token_count")) if logged else 0
+        self.is_count_stated = self._stated_count > 0
+        self._labels = logged.get("metadata") if logged else None
+
+    @cached_property
+    def content(self) -> str:
+        return "\n".join(part.render() for part in self.parts)
+
+    @cached_property
+    def token_count(self) -> int:
+        """Tokens of text. Media is left out: only the provider knows what it costs."""
+        text = "\n".join(part.render() for part in self.parts if part.kind != "media")
+        return self._stated_count or self._counter.count(text)
+
+    @cached_property
+    def token_ceiling(self) -> float:
+        """More than text of this kind is likely to count, found without loading a vocabulary."""
+        encoded = self.content.encode(errors="replace")
+        dense = len(encoded.translate(None, _LETTERS_AND_SPACE))
+        return self._stated_count or (len(encoded) - dense) / 3.5 + dense * 0.7
+
+    @cached_property
+    def thinking_tokens(self) -> int:
+        thoughts = (self._counter.count(part.render()) for part in self.parts if part.kind == "thinking")
+        return min(self.token_count, sum(thoughts))
+
+    @property
+    def metadata(self) -> Json:
+        labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
+        return {name: value for name, value in labels.items() if value} | as_dict(self._labels)
+
+    @cached_property
+    def call_ids(self) -> frozenset[str]:
+        return frozenset(part.call_id for part in self.parts if part.call_id)
+
+    def to_dict(self) -> Json:
+        parts = [
+            {
+                name: value
+                for name in part.__match_args__
+                if (value := getattr(part, name)) not in (None, False)
+            }
+            for part in self.parts
+        ]
+        return {
+            "role": self.role.value,
+            "content": self.content,
+            "token_count": self.token_count,
+            "parts": parts,
+            "metadata": self.metadata,
+        }
+
+    def __repr__(self) -> str:
+        return f"Message({self.role.value}, {self.content[:60]!r})"
+
+
+class ToolDefinition:
+    def __init__(self, definition: Any, counter: TokenCounter) -> None:
+        self.name = tool_name(definition)
+        self.definition = definition
+        self._counter = counter
+
+    @cached_property
+    def text(self) -> str:
+        return as_text(self.definition)
+
+    @cached_property
+    def token_count(self) -> int:
+        return self._counter.count(self.text)
+
+    def to_dict(self) -> Json:
+        return {"name": self.name, "definition": self.definition, "token_count": self.token_count}

@@ -1,0 +1,1 @@
+"""A record, loaded as steps that can be read."""

@@ -1,0 +1,277 @@
+"""Read each step's context and reply from a record."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, filterfalse
+from typing import Any
+
+from context_time_machine.analysis.contexts.context import Context
+from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
+from context_time_machine.analysis.contexts.shared_list import Rope, Weaver
+from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
+from context_time_machine.analysis.tokens.counting import TokenCounter, TokenCounters
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.content import ENCRYPTED, read_content
+from context_time_machine.providers.endpoints import model_in_url
+from context_time_machine.providers.family import TOOL_FIELDS, Family
+from context_time_machine.providers.neutral import COMPACTION, Role, Usage, Utterance, utterance
+from context_time_machine.providers.replies import family_of, read_response
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.import_provenance import LogFacts
+from context_time_machine.records.format.reader import Record
+
+# The API family's name, the counter, and whether the step was imported.
+_Reading = tuple[str, TokenCounter, bool]
+
+# A context is a few spans, so many are kept, unless edits all over a long history make for many strands.
+_CONTEXTS_KEPT, _MOST_LAID = 16_384, 1_000_000
+_REPLIES_KEPT = 256
+
+
+class ContextReader:
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._links = ServerLinks(record)
+        self._counters = TokenCounters()
+        self._weaver = Weaver[Message]()
+        self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
+        self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
+        self._items: dict[_Reading, dict[int, tuple[Message, ...]]] = {}
+        # By how it opens, the history that was read last: its lines, and its messages.
+        self._histories: BoundedDict[tuple[object, ...], tuple[Sequence[int], Rope[Message]]] = BoundedDict(
+            32
+        )
+        self._settings: BoundedDict[tuple[object, ...], tuple[Json, list[ToolDefinition]]] = BoundedDict(32)
+        self._joined: dict[tuple[Message, Message], Message | None] = {}
+        self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
+        self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
+
+    def family(self, step: int) -> Family:
+        return family_of(self._record.attempts[step][0])
+
+    def context(self, step: int) -> Context:
+        """The request, after any history that it left with the server."""
+        if known := self._contexts.get(step):
+            return known
+        if self._weaver.laid > _MOST_LAID:
+            self._weaver, self._contexts = Weaver(), BoundedDict(_CONTEXTS_KEPT)
+        unread: list[tuple[int, Context, Held | None]] = []
+        earlier: int | None = step
+        before = None
+        while earlier is not None and (before := self._contexts.get(earlier)) is None:
+            context = self._as_sent(earlier)
+            held = self._links.held(earlier, context.server_history) if context.server_history else None
+            unread.append((earlier, context, held))
+            earlier = held.step if held else None
+        for number, context, held in reversed(unread):
+            whole = self._continued(number, context, held, before) if held else context
+            before = self._contexts.put(number, self._as_shown(number, whole))
+        assert before is not None
+        return before
+
+    def listed_model(self, step: int) -> str | None:
+        """The name to look up. An Azure deployment has any name, while its reply names the model."""
+        url, model = self._record.attempts[step][0].start.fields["url"], self.context(step).model
+        is_deployment = "/deployments/" in url or ".azure." in url
+        return (is_deployment and as_text(as_dict(self.response(step)).get("model"))) or model
+
+    def usage(self, step: int) -> Usage | None:
+        end = self.final_call(step).end
+        if end and (counts := end.fields.get("usage")):
+            return Usage(*(counts.get(name, 0) for name in Usage._fields))
+        return self.family(step).read_usage(as_dict(self.response(step)))
+
+    def final_call(self, step: int) -> Call:
+        """The exchange that has the step's reply: its last attempt, or the fetch of a background reply."""
+        fetched = [
+            call
+            for call in self._record.polls.get(step, [])
+            if call.end and call.end.fields.get("status") == 200
+        ]
+        return (fetched or self._record.attempts[step])[-1]
+
+    def response(self, step: int) -> Any:
+        return read_response(self._record, self.final_call(step))
+
+    def reply(self, step: int, counter: TokenCounter) -> list[Message]:
+        known = self._replies.get((step, counter))
+        return list(
+            self._replies.put((step, counter), self._reply(step, counter)) if known is None else known
+        )
+
+    def _reply(self, step: int, counter: TokenCounter) -> list[Message]:
+        family = self.family(step)
+        body = as_dict(self.response(step))
+        said = family.read_reply(body).utterances
+        if len(said) == 1 and (logged := self._logged_reply(step, body)):
+            return [Message(said[0], counter, logged)]
+        return self._join(family, [self._message(each, counter) for each in said], counter)
+
+    def _logged_reply(self, step: int, body: Json) -> Json | None:
+        """An imported reply, if its file gives it a count or labels."""
+        if "logged" not in self._record.attempts[step][0].start.fields:
+            return None
+        holders = [
+            body,
+            *dicts(body.get("output")),
+            *(as_dict(each.get("message")) for each in dicts(body.get("choices"))),
+        ]
+        return next(
+            (each for each in holders if "role" in each and each.keys() & {"token_count", "metadata"}), None
+        )
+
+    def _as_sent(self, step: int) -> Context:
+        call, family = self._record.attempts[step][0], self.family(step)
+        snapshot = self._record.snapshot(call)
+        parameters = dict(as_dict(snapshot.request))
+        model = as_text(parameters.get("model")) or model_in_url(call.start.fields["url"])
+        counter = self._counters.for_model(model)
+
+        system = read_content(parameters.pop(family.system_field, None)) if family.system_field else []
+        preamble = [self._message(utterance(Role.SYSTEM, system), counter)] if system else []
+
+        inline = parameters.pop(family.history_field, None)
+        if inline is None and family.name == "chat":
+            inline = parameters.pop("prompt", None)
+        items = inline if isinstance(inline, list) else [] if inline is None else [inline]
+        inlined = [self._message(each, counter) for item in items for each in family.read_item(item)]
+        log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
+        history = self._weaver.rope(self._join(family, inlined, counter))
+        if lines := snapshot.lists.get(family.history_field):
+            history += self._history(family, lines, counter, log is not None)
+
+        tools = []
+        for name in TOOL_FIELDS:
+            tools += [ToolDefinition(each, counter) for each in as_list(parameters.pop(name, None))]
+            tools += [self._tool(line, counter) for line in snapshot.lists.get(name, [])]
+        for name in parameters.keys() & snapshot.lists.keys():
+            parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
+
+        # Steps mostly repeat these, and so share one copy. By `repr`, since Python takes True for 1.
+        spelled = (repr(parameters), *tools)
+        parameters, tools = self._settings.get(spelled) or self._settings.put(spelled, (parameters, tools))
+
+        context = Context(
+            model,
+            counter,
+            self._weaver.rope(preamble),
+            history,
+            tools,
+            parameters,
+            family.server_history(parameters),
+        )
+        return self._as_logged(step, context, log) if log else context
+
+    def _history(
+        self, family: Family, lines: Sequence[int], counter: TokenCounter, is_imported: bool
+    ) -> Rope[Message]:
+        """A history mostly continues the one before it, so only its new end is read."""
+        reading = (family.name, counter, is_imported)
+        known, opening = self._items.setdefault(reading, {}), (reading, *lines[:2])
+        done, history = self._histories.get(opening, ([], Rope()))
+        if lines[: len(done)] != done:
+            done, history = [], Rope()
+        new = lines[len(done) :]
+        for line in filterfalse(known.__contains__, new):
+            known[line] = tuple(self._read(family, self._record.message(line), counter, is_imported))
+        added = self._join(
+            family, [*history[-1:], *chain.from_iterable(map(known.__getitem__, new))], counter
+        )
+        return self._histories.put(opening, (lines, self._weaver.rope(added, history[:-1])))[1]
+
+    def _as_logged(self, step: int, context: Context, log: LogFacts) -> Context:
+        reply = self.reply(step, context.counter) if log.includes_reply else []
+        return replace(
+            context,
+            history=context.history + Rope.of(reply),
+            counted_reply=tuple(reply),
+            provenance="reconstructed" if log.is_rebuilt else "unlogged" if log.lacks_history else "recorded",
+            has_unknown_history=log.lacks_history,
+            log=log,
+        )
+
+    def _continued(self, step: int, context: Context, held: Held, before: Context | None) -> Context:
+        """`before` is the context of the step that `held` names."""
+        if context.is_unlogged:
+            return context
+        family, counter = self.family(step), context.counter
+        added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
+        earlier = self._join(family, added, counter)
+        kept = Rope[Message]()
+        if before and held.step is not None:
+            kept, earlier = before.history, self.reply(held.step, before.counter) + earlier
+            # An Anthropic thread holds the system prompt and the tools too.
+            if family.name == "anthropic":
+                preamble, tools = context.preamble or before.preamble, context.tools or before.tools
+                context = replace(context, preamble=preamble, tools=tools)
+        return replace(
+            context,
+            history=self._weaver.rope([*earlier, *context.history], kept),
+            provenance="reconstructed" if kept or earlier else context.provenance,
+            has_unknown_history=before.has_unknown_history if before else not held.is_whole,
+        )
+
+    def _as_shown(self, step: int, context: Context) -> Context:
+        """Without what the server leaves out. A coding agent's log has done that already."""
+        if not context.history.total(_is_server_marker):
+            return context
+        history = context.history.to_list()
+        is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
+        if gone := set() if is_settled else superseded(history, self.family(step).name, context.parameters):
+            history = [message for position, message in enumerate(history) if position not in gone]
+            shown = self._weaver.rope(history)
+            context = replace(context, history=shown, provenance="reconstructed", superseded=len(gone))
+        summaries = [
+            part for each in history if each.is_compaction for part in each.parts if part.is_compaction
+        ]
+        if not summaries:
+            return context
+        return replace(
+            context,
+            has_encrypted_summary=any(part.text == COMPACTION + ENCRYPTED for part in summaries),
+            # Whatever came before the summary, known or not, is no longer given.
+            has_unknown_history=context.has_unknown_history and not gone,
+        )
+
+    def _read(self, family: Family, item: Any, counter: TokenCounter, is_imported: bool) -> list[Message]:
+        said = family.read_item(item)
+        if is_imported and len(said) == 1 and as_dict(item).keys() & {"token_count", "metadata"}:
+            return [Message(said[0], counter, item)]
+        return [self._message(each, counter) for each in said]
+
+    def _join(self, family: Family, messages: list[Message], counter: TokenCounter) -> list[Message]:
+        if type(family).joins is Family.joins:
+            return messages
+        joined = messages[:1]
+        for message in messages[1:]:
+            if joined[-1].role is message.role and (
+                both := self._as_one(family, joined[-1], message, counter)
+            ):
+                joined[-1] = both
+            else:
+                joined.append(message)
+        return joined
+
+    def _as_one(
+        self, family: Family, first: Message, second: Message, counter: TokenCounter
+    ) -> Message | None:
+        if (first, second) not in self._joined:
+            both = replace(first.utterance, parts=first.parts + second.parts)
+            joins = family.joins(first.utterance, second.utterance)
+            self._joined[first, second] = self._message(both, counter) if joins else None
+        return self._joined[first, second]
+
+    def _message(self, said: Utterance, counter: TokenCounter) -> Message:
+        key = (said, counter)
+        return self._messages.get(key) or self._messages.setdefault(key, Message(said, counter))
+
+    def _tool(self, line: int, counter: TokenCounter) -> ToolDefinition:
+        if (line, counter) not in self._tools:
+            self._tools[line, counter] = ToolDefinition(self._record.message(line), counter)
+        return self._tools[line, counter]
+
+
+def _is_server_marker(message: Message) -> bool:
+    return message.is_compaction or message.utterance.is_transient

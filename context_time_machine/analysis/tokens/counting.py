@@ -1,0 +1,105 @@
+"""Count tokens, and say how good the count is."""
+
+import math
+import os
+import re
+import threading
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Literal
+
+import tiktoken
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
+
+from context_time_machine.analysis.local_models.downloads import Unavailable
+from context_time_machine.analysis.tokens.vocabulary import VOCABULARIES, find_or_download
+
+_STAND_IN_ENCODING = "o200k_base"
+# tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
+_SHORTEST_RUN, _RUN_PIECE = 2000, 1000
+_LONG_RUN = re.compile(rf"(?<!\S)\S{{{_SHORTEST_RUN},}}|(?<!\s)\s{{{_SHORTEST_RUN},}}")
+
+_loaded: dict[str, tiktoken.Encoding] = {}
+_loading = threading.Lock()
+
+
+class TokenCounter:
+    """The vocabulary loads at the first count. Without one, four bytes count as a token."""
+
+    def __init__(self, models_encoding: str | None) -> None:
+        self._name = models_encoding or _STAND_IN_ENCODING
+        self._is_models_own = models_encoding is not None
+
+    @property
+    def has_vocabulary(self) -> bool:
+        return not isinstance(self._encoding, str)
+
+    @property
+    def quality(self) -> Literal["counted", "estimated"]:
+        return "counted" if self._is_models_own and self.has_vocabulary else "estimated"
+
+    @property
+    def method(self) -> str:
+        if isinstance(self._encoding, str):
+            return f"estimated from length (no tiktoken vocabulary: {self._encoding})"
+        return f"{self.quality} with {self._name}"
+
+    def count(self, text: str) -> int:
+        encoding = self._encoding
+        if isinstance(encoding, str):
+            return math.ceil(len(text.encode(errors="replace")) / 4)
+        if len(text) < _SHORTEST_RUN:
+            return len(encoding.encode_ordinary(text))
+        cuts = [cut for run in _LONG_RUN.finditer(text) for cut in range(*run.span(), _RUN_PIECE)[1:]]
+        pieces = (text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))
+        return sum(len(encoding.encode_ordinary(piece)) for piece in pieces)
+
+    @cached_property
+    def _encoding(self) -> tiktoken.Encoding | str:
+        """The encoding, or the reason that there is none."""
+        try:
+            folder = find_or_download(VOCABULARIES[self._name])
+        except Unavailable as reason:
+            return str(reason)
+        with _loading:
+            if self._name not in _loaded:
+                _loaded[self._name] = _load(self._name, folder)
+            return _loaded[self._name]
+
+
+def _load(name: str, folder: Path) -> tiktoken.Encoding:
+    """Our own, and good only for encoding: the Python copy of its vocabulary, 25 MB, is emptied."""
+    # The variable is the only way to tell tiktoken where to look.
+    before = os.environ.get("TIKTOKEN_CACHE_DIR")
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+    try:
+        definition = ENCODING_CONSTRUCTORS[name]()
+    finally:
+        if before is None:
+            del os.environ["TIKTOKEN_CACHE_DIR"]
+        else:
+            os.environ["TIKTOKEN_CACHE_DIR"] = before
+    encoding = tiktoken.Encoding(**definition)
+    definition["mergeable_ranks"].clear()
+    return encoding
+
+
+class TokenCounters:
+    """One counter for each encoding that a session's models need."""
+
+    def __init__(self) -> None:
+        self._counters = {own: TokenCounter(own) for own in (*VOCABULARIES, None)}
+
+    def for_model(self, model: str | None) -> TokenCounter:
+        return self._counters[_encoding_of(model or "")]
+
+
+@cache
+def _encoding_of(model: str) -> str | None:
+    # Gateways put the vendor first, as in openai/gpt-4o; tiktoken does not know point releases.
+    name = re.sub(r"^gpt-5\.\d+", "gpt-5", model.rpartition("/")[2].removeprefix("openai."))
+    try:
+        encoding = tiktoken.encoding_name_for_model(name)
+    except KeyError:
+        return None
+    return encoding if encoding in VOCABULARIES else None

@@ -1,0 +1,118 @@
+"""Options and output that the commands share."""
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import click
+
+from context_time_machine.common import command_lines
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+MISMATCH, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+_DIRECTORY = "timemachine.directory"
+
+
+class _Report(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+R = TypeVar("R", bound=_Report)
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def _remember_directory(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
+    if value:
+        context.meta[_DIRECTORY] = value
+
+
+# Accepted before the command's name and after it.
+directory_option = click.option(
+    "--dir",
+    metavar="DIR",
+    expose_value=False,
+    callback=_remember_directory,
+    help="Where records are kept.  [default: $TIMEMACHINE_DIR, else .timemachine]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+record_argument = click.argument("reference", metavar="REC")
+selection_options = together(
+    click.option(
+        "--name", metavar="GLOB", multiple=True, help="Only records with this name, or glob. Repeatable."
+    ),
+    click.option(
+        "--since", metavar="WHEN", help="Only runs from a date (2026-03-14) or an age (12h, 7d) on."
+    ),
+    click.option(
+        "--until", metavar="WHEN", help="Only runs up to a date, its whole day included, or an age."
+    ),
+    click.option(
+        "--outcome",
+        metavar="WORD",
+        multiple=True,
+        help="Only runs that are passed, failed or unknown, or have this label. Repeatable.",
+    ),
+)
+
+
+def directory() -> str | None:
+    chosen: str | None = click.get_current_context().meta.get(_DIRECTORY)
+    return chosen
+
+
+def replay_command(record_id: str) -> str:
+    chosen = directory()
+    return command_lines.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
+
+
+def show_report(report: R, view: "Callable[[R, int], Iterable[Text]]", as_json: bool) -> None:
+    from context_time_machine.cli.terminal import Terminal
+
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        terminal = Terminal()
+        terminal.show(view(report, terminal.width))
+
+
+def print_notes(notes: list[str]) -> None:
+    """Beside a JSON document, so on stderr."""
+    for note in notes:
+        from context_time_machine.common.safe_text import safe
+
+        click.echo(safe(note), err=True)
+
+
+def print_json(document: Any) -> None:
+    from context_time_machine.common.jsonio import pieces_strictly
+
+    # All are made first, so that a failure leaves no half of a document.
+    _print_ascii(*pieces_strictly(document, indent=2))
+
+
+def print_json_rows(rows: Iterable[Any]) -> None:
+    """A list, with one line a row. Indenting thousands of rows would take most of the command's time."""
+    from context_time_machine.common.jsonio import dumps_strictly
+
+    lines = ",\n  ".join(map(dumps_strictly, rows))
+    _print_ascii(f"[\n  {lines}\n]" if lines else "[]")
+
+
+def _print_ascii(*pieces: str) -> None:
+    # ASCII, so that recorded escape sequences and half emojis are inert in any terminal.
+    for piece in pieces:
+        click.echo(piece.replace("\x7f", "\\u007f"), nl=False)
+    click.echo()

@@ -1,0 +1,188 @@
+"""Commands that make records."""
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from context_time_machine.cli.commands.common import directory, directory_option, replay_command
+from context_time_machine.common import command_lines
+from context_time_machine.recorder.core.notices import notify
+
+if TYPE_CHECKING:
+    from context_time_machine.recorder.attach.options import Wishes
+
+# A server makes a record for each request.
+_MOST_NAMED = 10
+
+
+class _CommandOrProcess(click.Command):
+    """What follows a command is the command's own, but options may follow a process id."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        words = self.make_parser(ctx).parse_args(list(args))[0].get("command")
+        if isinstance(words, tuple) and words and re.fullmatch("[0-9]{1,18}", words[0]):
+            ctx.allow_interspersed_args = args[: -len(words)][-1:] != ["--"]
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_CommandOrProcess, context_settings={"allow_interspersed_args": False})
+@click.option("--name", metavar="NAME", help="A name to find the record by.  [default: the program's]")
+@click.option("--intent", metavar="TEXT", help="What the run is for.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--no-system-calls", is_flag=True, help="Leave out files, subprocesses and other requests.")
+@click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    metavar="DIR",
+    help="The folder to take snapshots of.  [default: the current one]",
+)
+@click.option("--no-workspace", is_flag=True, help="Take no snapshots.")
+@click.option("--standby", is_flag=True, help="Run CMD unrecorded, ready for `record PID`.")
+@click.option("--stop", is_flag=True, help="End the recording of PID, which goes on running.")
+@directory_option
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD... | PID")
+def record(
+    name: str | None,
+    intent: str | None,
+    redact: tuple[str, ...],
+    no_system_calls: bool,
+    workspace: str | None,
+    no_workspace: bool,
+    standby: bool,
+    stop: bool,
+    command: tuple[str, ...],
+) -> int:
+    """Record an unmodified Python program, or a running process.
+
+    CMD may be `python agent.py`, `python -m agent`, a console script or `pytest`. Its exit status is
+    passed on.
+
+    PID is a process of yours that runs Python 3.14 or later, or called `tm.standby()`, or was started
+    with --standby.
+    """
+    from context_time_machine.recorder.attach.options import Wishes
+    from context_time_machine.records.format.layout import store_root
+    from context_time_machine.records.masking.redaction import compile_patterns
+
+    compile_patterns(redact)
+    root = str(store_root(directory())) if directory() else None
+    if workspace and no_workspace:
+        raise click.UsageError("give --workspace or --no-workspace, not both")
+    wishes = Wishes(name, intent, redact, not no_system_calls, root, workspace or not no_workspace)
+    if not click.get_current_context().allow_interspersed_args:
+        if stop:
+            raise click.UsageError("--stop takes a process id, as in `timemachine record 4121 --stop`")
+        if standby:
+            from context_time_machine.recorder.attach.launch import exec_on_standby
+
+            exec_on_standby(list(command), wishes)
+        return _record_command(list(command), wishes)
+    if standby or len(command) > 1:
+        raise click.UsageError(f"{command[0]} is taken for a process id; put `--` before a command")
+    if not stop:
+        _attach(int(command[0]), wishes)
+    elif wishes == Wishes(root=root):
+        _detach(int(command[0]))
+    else:
+        raise click.UsageError("the options that say what to record go with the start, not --stop")
+    return 0
+
+
+def _record_command(command: list[str], wishes: "Wishes") -> int:
+    from context_time_machine.recorder.processes.launch import record_command
+    from context_time_machine.recorder.workspace.snapshots import VARIABLE
+    from context_time_machine.records.format.layout import store_root
+
+    if wishes.workspace is not True:
+        os.environ[VARIABLE] = wishes.workspace or "0"
+    launched = record_command(
+        command,
+        root=store_root(wishes.root),
+        name=wishes.name,
+        intent=wishes.intent,
+        redact=list(wishes.redact),
+        system_calls=wishes.system_calls,
+    )
+    _report(launched.records, launched.problems, launched.why_empty)
+    return launched.exit_code
+
+
+def _attach(pid: int, wishes: "Wishes") -> None:
+    from context_time_machine.recorder.attach.client import attach
+
+    attached = attach(pid, wishes)
+    stop = f"timemachine record {pid} --stop"
+    if attached is None:
+        notify(
+            f"process {pid} is waiting outside Python (in a sleep or a read), so recording will start when "
+            f"its main thread next runs; cancel or end it with: {stop}"
+        )
+        return
+    for each in attached.blocks:
+        notify(f"calls inside the `tm.record` block that is under way stay in its own record, {each}")
+    notify(f"recording process {pid}; end it with: {stop}")
+    click.echo(attached.record.name)
+
+
+def _detach(pid: int) -> None:
+    from context_time_machine.common.wording import plural
+    from context_time_machine.recorder.attach.client import detach
+
+    def on_wait(calls: int) -> None:
+        notify(f"waiting for {plural(calls, 'call')} in flight; Ctrl-C ends the record without waiting")
+
+    detached = detach(pid, on_wait)
+    if detached is None:
+        notify(f"cancelled the request to record process {pid}; nothing was recorded")
+    else:
+        _report([detached.record] if detached.record.is_dir() else [], [], detached.why_empty)
+
+
+def _report(folders: list[Path], problems: list[str], why_empty: str) -> None:
+    from context_time_machine.common.wording import plural
+    from context_time_machine.records.format.store_commands import command_for
+    from context_time_machine.records.store.catalog import summarise
+
+    records = [summarise(folder) for folder in folders]
+    for each in records[:_MOST_NAMED]:
+        notify(f"recorded {each.id} ({plural(each.steps, 'step')}, {each.status})")
+    if more := records[_MOST_NAMED:]:
+        listing = command_for(more[0].path.parent.parent, "sessions")
+        notify(f"recorded {len(more):,} more; `{listing}` lists them")
+    for problem in problems:
+        notify(problem)
+    if with_steps := [each.path for each in records if each.steps]:
+        notify(f"open it with: {_opening_command(with_steps[0])}")
+    else:
+        notify(f"no model call was captured: {why_empty}")
+
+
+def _opening_command(folder: Path) -> str:
+    """A recording may be stopped from another folder than the one it was started from."""
+    from context_time_machine.records.format.layout import records_folder, store_root
+
+    if folder.parent == records_folder(store_root(directory())):
+        return replay_command(folder.name)
+    return command_lines.join(["timemachine", "replay", folder.name, "--dir", str(folder.parent.parent)])
+
+
+@click.command()
+@directory_option
+def demo() -> None:
+    """Record an example agent twice, and open the run that went wrong.
+
+    It needs no key and no network: the model is a scripted stand-in on this machine.
+    """
+    from context_time_machine.analysis.session.loader import load
+    from context_time_machine.cli.shell.loop import run_shell
+    from context_time_machine.cli.terminal import Terminal
+    from context_time_machine.demo.story import record_both_runs, tell
+
+    # The demo promises no download, not even tiktoken's vocabulary.
+    os.environ["TIMEMACHINE_OFFLINE"] = "1"
+    good, bad = record_both_runs(directory())
+    Terminal().show(tell(good, bad))
+    run_shell(load(bad.run.path), directory())

@@ -1,0 +1,104 @@
+"""Commands that show records outside the terminal."""
+
+import sys
+
+import click
+
+from context_time_machine.cli.commands.common import (
+    directory,
+    directory_option,
+    json_option,
+    print_json,
+    record_argument,
+)
+
+
+@click.command()
+@record_argument
+@click.option(
+    "--format",
+    type=click.Choice(["html", "markdown", "json"]),
+    help="A page that opens offline, a bug report, or the whole record.  [default: by FILE, else html]",
+)
+@click.option(
+    "-o", "--output", metavar="FILE", help="Where to write it, or - for stdout.  [default: ID.html]"
+)
+@click.option("-f", "--fact", "facts", metavar="TEXT", multiple=True, help="A fact to show. Repeatable.")
+@click.option("--step", type=int, metavar="N", help="The step to show first.")
+@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--files", is_flag=True, help="Include the workspace: its changes, or in JSON all its files.")
+@json_option
+@directory_option
+def export(
+    reference: str,
+    format: str | None,
+    output: str | None,
+    facts: tuple[str, ...],
+    step: int | None,
+    redact: tuple[str, ...],
+    files: bool,
+    as_json: bool,
+) -> None:
+    """Write a record as one file to share."""
+    from context_time_machine.analysis.session.loader import load
+    from context_time_machine.common.safe_text import safe
+    from context_time_machine.reports.export import report
+
+    format = report.format_for(output, format)
+    if output == "-":
+        if as_json and format != "json":
+            raise click.UsageError("--json and the report cannot share stdout; give --output a file")
+        sys.stdout.buffer.writelines(
+            report.render(load(reference, dir=directory()), format, facts, step, redact, files)
+        )
+        return
+    path = report.export(
+        reference, output, format=format, facts=facts, step=step, redact=redact, files=files, dir=directory()
+    )
+    size = path.stat().st_size
+    if as_json:
+        print_json({"path": str(path.absolute()), "format": format, "bytes": size})
+    else:
+        held = "the run's text and its files" if files else "the run's text"
+        click.echo(
+            safe(f"Wrote {path} ({size / 1000:,.0f} KB). It holds {held}: read it before you share it.")
+        )
+
+
+@click.command()
+@click.option("--host", default="localhost", metavar="ADDRESS", help="Where to listen.  [default: localhost]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="0 takes any.  [default: 8000]"
+)
+@click.option("--no-browser", is_flag=True, help="Do not open a browser.")
+@click.option(
+    "--token",
+    is_flag=False,
+    flag_value="",
+    metavar="[TOKEN]",
+    help="What every request must give.  [default: $TIMEMACHINE_TOKEN, or else a random one]",
+)
+@click.option("--allow-host", metavar="NAME", multiple=True, help="Another name for this server. Repeatable.")
+@click.option(
+    "--max-upload",
+    type=click.IntRange(1),
+    default=100,
+    metavar="MB",
+    help="The largest file to accept.  [default: 100]",
+)
+@directory_option
+def serve(
+    host: str, port: int, no_browser: bool, token: str | None, allow_host: tuple[str, ...], max_upload: int
+) -> None:
+    """Open the viewer in a browser, and serve the REST API."""
+    from context_time_machine.web import server
+
+    server.serve(
+        host=host,
+        port=port,
+        browser=not no_browser,
+        token=token or True,
+        allow_hosts=allow_host,
+        max_upload=max_upload,
+        dir=directory(),
+    )

@@ -1,0 +1,75 @@
+"""Flags that more than one command takes, and the reading of their values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from context_time_machine.common.errors import BadInput
+
+if TYPE_CHECKING:
+    from context_time_machine.replay.fork.edits import Edit
+    from context_time_machine.replay.live.destination import Destination
+
+T = TypeVar("T")
+
+
+def flag(name: str, help: str, metavar: str | None = None, **more: Any) -> click.Option:
+    # With `is_flag=False`, click would let the value be left out, and take none that begins with a dash.
+    return click.Option([f"--{name}"], help=help, metavar=metavar, is_flag=not metavar or None, **more)
+
+
+SET = flag("set", "Set a parameter; null removes it.", "PATH=JSON", multiple=True)
+PRICE = flag(
+    "price",
+    "Dollars a million tokens; cache reads and writes may follow. Repeatable.",
+    "[MODEL=]IN,OUT",
+    multiple=True,
+)
+DESTINATION: list[click.Parameter] = [
+    flag("base-url", "Send live calls to another server.", "URL"),
+    flag("api-key-env", "The environment variable that holds the key.", "NAME"),
+    flag("header", "Add a header to live calls.", "'NAME: VALUE'", multiple=True),
+]
+PERMISSIONS: list[click.Parameter] = [
+    flag("allow-masks", "Pass on a mask whose real value is not known."),
+    flag("trust", "Use the command or URL of a record that somebody else made."),
+]
+
+
+def destination(given: dict[str, Any]) -> Destination:
+    from context_time_machine.replay.live.destination import Destination
+
+    return Destination(given["base_url"], given["api_key_env"], dict(map(_header, given["header"])))
+
+
+def settings(given: tuple[str, ...]) -> list[Edit]:
+    from context_time_machine.replay.fork.edits import parse_setting
+
+    split = [each.partition("=") for each in given]
+    if any(not equals for _, equals, _ in split):
+        raise BadInput("--set takes PATH=JSON, as in --set temperature=0")
+    return [parse_setting(path, text) for path, _, text in split]
+
+
+def prices(given: tuple[str, ...]) -> dict[str, list[float]] | None:
+    usage = "--price takes dollars a million tokens, as in 2.5,10 or gpt-4o=2.5,10,1.25"
+    return by_model(given, lambda text: [float(each) for each in text.split(",")], usage)
+
+
+def by_model(given: tuple[str, ...], read: Callable[[str], T], usage: str) -> dict[str, T] | None:
+    try:
+        return {
+            model or "*": read(text) for model, _, text in (each.rpartition("=") for each in given)
+        } or None
+    except ValueError:
+        raise BadInput(usage) from None
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (match := re.fullmatch(r"([^:=]+)[:=](.*)", text, re.DOTALL)):
+        raise BadInput("--header takes 'NAME: VALUE'")
+    return match[1].strip(), match[2].strip()

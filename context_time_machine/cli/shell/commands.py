@@ -1,0 +1,306 @@
+"""The shell's commands. Each docstring is its line in `help`."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from rich.text import Text
+
+from context_time_machine.analysis.changes.diff import diff, previous_turn
+from context_time_machine.analysis.contexts.eviction import STRATEGIES
+from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
+from context_time_machine.analysis.session.loader import load
+from context_time_machine.analysis.session.search import search
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
+from context_time_machine.cli.shell.cursor import Cursor
+from context_time_machine.cli.shell.registry import (
+    Registry,
+    State,
+    UsageError,
+    numbers,
+    quoted_texts,
+    spellings,
+    take_flags,
+    take_word,
+    unquote,
+)
+from context_time_machine.cli.views.diff import diff_view
+from context_time_machine.cli.views.events import event_line, event_view
+from context_time_machine.cli.views.files import step_files_view
+from context_time_machine.cli.views.profile import profile_view, step_tokens_view
+from context_time_machine.cli.views.records import banner, info_view
+from context_time_machine.cli.views.search import search_view
+from context_time_machine.cli.views.steps import message_view, step_view
+from context_time_machine.cli.views.text import DIM, line
+from context_time_machine.cli.views.timeline import timeline_view
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.wording import plural
+
+REPLAY = Registry("(replay) ")
+
+_LIST_REACH = 10
+_MATCHING_FLAGS = ("agent", "method", "embedding-model", "threshold")
+
+
+@REPLAY.command("next [N]", "n")
+def _next(state: State, arguments: str) -> Iterable[Text]:
+    """Go forward one event, or N"""
+    return _move(state, state.cursor.move, _distance(arguments), "event")
+
+
+@REPLAY.command("prev [N]", "p")
+def _prev(state: State, arguments: str) -> Iterable[Text]:
+    """Go back one event, or N"""
+    return _move(state, state.cursor.move, -_distance(arguments), "event")
+
+
+@REPLAY.command("goto N")
+def _goto(state: State, arguments: str) -> Iterable[Text]:
+    """Go to event N"""
+    state.cursor.goto(*numbers(arguments, least=1))
+    return _here(state)
+
+
+@REPLAY.command("step-next [N]", "sn")
+def _step_next(state: State, arguments: str) -> Iterable[Text]:
+    """Go forward one step, or N"""
+    return _move(state, state.cursor.move_steps, _distance(arguments), "step")
+
+
+@REPLAY.command("step-prev [N]", "sp")
+def _step_prev(state: State, arguments: str) -> Iterable[Text]:
+    """Go back one step, or N"""
+    return _move(state, state.cursor.move_steps, -_distance(arguments), "step")
+
+
+@REPLAY.command("step N")
+def _step(state: State, arguments: str) -> Iterable[Text]:
+    """Go to step N"""
+    state.cursor.goto_step(*numbers(arguments, least=1))
+    return _here(state)
+
+
+@REPLAY.command("list [all]", "l", words=("all",))
+def _list(state: State, arguments: str) -> Iterator[Text]:
+    """The events around this one, or all of them"""
+    everything, rest = take_word(arguments, "all")
+    numbers(rest, most=0)
+    cursor = state.cursor
+    first = max(0, min(cursor.event.number - _LIST_REACH, len(cursor.events) - 2 * _LIST_REACH))
+    events = cursor.events if everything else cursor.events[first : first + 2 * _LIST_REACH]
+    for event in events:
+        yield event_line(
+            cursor.session, event, state.width, "> " if event.number == cursor.position else "  "
+        )
+    if len(events) < len(cursor.events):
+        yield line((f"{len(events)} of {len(cursor.events):,} events; `list all` shows the rest", DIM))
+
+
+@REPLAY.command("timeline", "t")
+def _timeline(state: State, arguments: str) -> Iterable[Text]:
+    """Every step: its size, what left the context, the reply"""
+    numbers(arguments, most=0)
+    return timeline_view(state.cursor.session, state.width, state.cursor.step)
+
+
+@REPLAY.command("context [N] [full]", "c", words=("full",))
+def _context(state: State, arguments: str) -> Iterable[Text]:
+    """What the model saw at this step, or at step N"""
+    full, rest = take_word(arguments, "full", "all")
+    turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
+    return [
+        *step_view(turn, state.width, full=full),
+        *step_files_view(state.cursor.session, turn.turn_number),
+    ]
+
+
+@REPLAY.command("show [I]")
+def _show(state: State, arguments: str) -> Iterable[Text]:
+    """Message I of this step in full, or else this event"""
+    if arguments:
+        return message_view(state.cursor.turn, *numbers(arguments))
+    return event_view(state.cursor.session, state.cursor.event, state.width)
+
+
+@REPLAY.command("tokens [N] [full]", words=("full",))
+def _tokens(state: State, arguments: str) -> Iterable[Text]:
+    """The run's token budget and cost, or step N's"""
+    full, rest = take_word(arguments, "full", "all")
+    session = state.cursor.session
+    steps = [session.turn(step).turn_number for step in numbers(rest)]
+    if state.profile is None or state.profile[0] is not session:
+        state.profile = (session, TokenAnalyzer().analyze_session(session))
+    if steps:
+        return step_tokens_view(state.profile[1], steps[0], state.width)
+    return profile_view(state.profile[1], state.width, full=full, how_to_unfold="`tokens full`")
+
+
+@REPLAY.command("limit N [STRATEGY]", words=(*STRATEGIES, "off"))
+def _limit(state: State, arguments: str) -> Iterable[Text]:
+    """Simulate eviction down to N tokens; `limit off` stops"""
+    first, _, strategy = arguments.partition(" ")
+    session = state.cursor.session
+    limit = None if first == "off" else numbers(first, least=1)[0]
+    chosen = None if limit is None else strategy.strip() or session.limits.strategy
+    state.cursor.session = session.under(Limits.checked(limit, chosen, session.limits.window))
+    said = (
+        "Contexts are shown as they were."
+        if limit is None
+        else f"Simulating a limit of {plural(limit, 'token')}."
+    )
+    return [line((said, DIM))]
+
+
+@REPLAY.command("diff [A] [B] [full]", "d", words=("full",))
+def _diff(state: State, arguments: str) -> Iterable[Text]:
+    """From step A (the previous) to step B (this one)"""
+    full, rest = take_word(arguments, "full", "all")
+    steps = numbers(rest, most=2)
+    session = state.cursor.session
+    if len(steps) < 2:
+        steps.append(state.cursor.turn.turn_number)
+    if len(steps) < 2:
+        previous = previous_turn(session, state.cursor.turn)
+        if previous is None:
+            raise BadInput(f"step {steps[0]} is its agent's first; go to a later one, or use `diff A B`")
+        steps.insert(0, previous.turn_number)
+    unfold = f"`diff {steps[0]} {steps[1]} full`"
+    return diff_view(diff(session, *steps), state.width, full=full, how_to_unfold=unfold)
+
+
+@REPLAY.command("files [N] [diff]", words=("diff", "all"))
+def _files(state: State, arguments: str) -> Iterable[Text]:
+    """The files that each step changed, or step N"""
+    from context_time_machine.cli.shell.file_commands import list_files
+
+    return list_files(state, arguments)
+
+
+@REPLAY.command("checkout [N] DIR", words=("--step",))
+def _checkout(state: State, arguments: str) -> Iterable[Text]:
+    """Write the files as they ended, or as step N began"""
+    from context_time_machine.cli.shell.file_commands import check_out
+
+    return check_out(state, arguments)
+
+
+@REPLAY.command("search TEXT")
+def _search(state: State, arguments: str) -> Iterable[Text]:
+    """Where a text appears, and at which steps"""
+    query = unquote(arguments)
+    if not query.strip():
+        raise UsageError("the text is missing")
+    return search_view(query, search(state.cursor.session, query), state.width)
+
+
+@REPLAY.command("fact TEXT", "f", words=("--regex", "--agent", "--method", "--full"))
+def _fact(state: State, arguments: str) -> Iterable[Text]:
+    """When a fact was in the context, and why it left"""
+    from context_time_machine.analysis.facts.tracker import FactTracker
+    from context_time_machine.cli.views.facts import facts_view
+
+    flags, rest = take_flags(arguments, ("regex", "full", "all"), _MATCHING_FLAGS)
+    if "all" in flags:
+        raise BadInput("the shell has one record open; run `timemachine fact --all` for many")
+    if not (facts := quoted_texts(rest)):
+        raise UsageError("the fact is missing")
+    tracker = FactTracker(**_matching(state, flags, "similarity_threshold"))
+    results = tracker.track_all(
+        state.cursor.session, facts, regex="regex" in flags, agent=_last(flags, "agent")
+    )
+    return facts_view(results, state.width, full="full" in flags, how_to_unfold="--full")
+
+
+@REPLAY.command("diverge REC", words=("--ignore", "--agent", "--method", "--full"))
+def _diverge(state: State, arguments: str) -> Iterable[Text]:
+    """Where this run and another parted, and why"""
+    from context_time_machine.analysis.divergence.finder import DivergenceFinder
+    from context_time_machine.cli.views.divergence import divergence_view
+
+    flags, rest = take_flags(arguments, ("full",), (*_MATCHING_FLAGS, "ignore"))
+    if not rest:
+        raise UsageError("the record is missing")
+    finder = DivergenceFinder(
+        **_matching(state, flags, "divergence_threshold"), ignore=flags.get("ignore", ())
+    )
+    a, b = state.cursor.session, load(unquote(rest), dir=state.directory)
+    result = finder.find(a, b, agent=_last(flags, "agent"))
+    return divergence_view(result, a, b, state.width, full="full" in flags, how_to_unfold="--full")
+
+
+@REPLAY.command("why TEXT [FLAGS]", words=("--step", *spellings(WHY_FLAGS)))
+def _why(state: State, arguments: str) -> Iterable[Text]:
+    """What became of a fact by this step; --expect tests it"""
+    from context_time_machine.cli.shell.experiment_commands import run_why
+
+    return run_why(state, arguments)
+
+
+@REPLAY.command("blame FLAGS", words=("--step", *spellings(BLAME_FLAGS)))
+def _blame(state: State, arguments: str) -> Iterable[Text]:
+    """Search for the cause at this step, given --expect"""
+    from context_time_machine.cli.shell.experiment_commands import search_for_blame
+
+    return search_for_blame(state, arguments)
+
+
+@REPLAY.command("fork [N]")
+def _fork(state: State, arguments: str) -> Iterable[Text]:
+    """Edit this step's context, or step N's, and go on live"""
+    from context_time_machine.cli.shell.fork_commands import begin_fork
+
+    return begin_fork(state, *numbers(arguments) or [state.cursor.turn.turn_number])
+
+
+@REPLAY.command("open REC")
+def _open(state: State, arguments: str) -> Iterable[Text]:
+    """Switch to another record, or to a file"""
+    if not arguments:
+        raise UsageError("the record is missing")
+    state.cursor = Cursor(load(unquote(arguments), dir=state.directory))
+    return banner(state.cursor.session)
+
+
+@REPLAY.command("info")
+def _info(state: State, arguments: str) -> Iterable[Text]:
+    """The record's command, status, models and totals"""
+    numbers(arguments, most=0)
+    return info_view(state.cursor.session)
+
+
+REPLAY.add_help_and_quit()
+
+
+def _matching(state: State, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:
+    """The arguments that `fact` and `diverge` share."""
+    options: dict[str, Any] = {
+        "method": _last(flags, "method") or "hybrid",
+        "embedding_model": state.embedder(_last(flags, "embedding-model")),
+    }
+    if threshold := _last(flags, "threshold"):
+        try:
+            options[threshold_name] = float(threshold)
+        except ValueError:
+            raise UsageError(f"--threshold takes a number, not {threshold!r}") from None
+    return options
+
+
+def _last(flags: dict[str, list[str]], name: str) -> str | None:
+    return flags[name][-1] if name in flags else None
+
+
+def _distance(arguments: str) -> int:
+    distance = next(iter(numbers(arguments)), 1)
+    if distance < 1:
+        raise UsageError("N must be 1 or more")
+    return distance
+
+
+def _move(state: State, move: Callable[[int], bool], distance: int, unit: str) -> list[Text]:
+    if move(distance):
+        return _here(state)
+    return [line((f"There is no {'later' if distance > 0 else 'earlier'} {unit}.", DIM))]
+
+
+def _here(state: State) -> list[Text]:
+    return [event_line(state.cursor.session, state.cursor.event, state.width)]

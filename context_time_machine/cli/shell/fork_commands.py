@@ -1,0 +1,207 @@
+"""The commands under the `(fork)` prompt. Each docstring is its line in `help`."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import click
+from rich.text import Text
+
+from context_time_machine.analysis.session.loader import load
+from context_time_machine.cli.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
+from context_time_machine.cli.questions import is_attended
+from context_time_machine.cli.shell.cursor import Cursor
+from context_time_machine.cli.shell.registry import (
+    Registry,
+    State,
+    UsageError,
+    numbers,
+    parse_flags,
+    quoted_text,
+    spellings,
+    split_words,
+)
+from context_time_machine.cli.views.fork import draft_view, fork_view
+from context_time_machine.cli.views.text import CHANGED, DIM, block, line
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.wording import plural
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.edits import Edit, describe, parse_setting, restoration
+
+FORK = Registry("(fork) ")
+
+_ROLES = ("user", "assistant", "system")
+
+
+def begin_fork(state: State, step: int) -> list[Text]:
+    state.draft = Draft(state.cursor.session, step)
+    state.registry = FORK
+    hint = "Make edits, then `continue`. `show` lists the messages, and `help` the commands."
+    effects = "From there on, tools run for real in a private copy of the workspace, and may use the network."
+    return [line(f"Forking at step {step}. ", (hint, DIM)), line((effects, DIM))]
+
+
+@FORK.command("set PATH VALUE", words=("context.system_prompt", "model", "temperature", "max_tokens"))
+def _set(state: State, arguments: str) -> Iterable[Text]:
+    """Set context.system_prompt, model, or a parameter"""
+    match = re.fullmatch(r"([^\s=]+)(?:\s*=\s*|\s+)(.+)", arguments, re.DOTALL)
+    if match is None:
+        raise UsageError("the value is missing")
+    text = match[2]
+    return _add(state, parse_setting(match[1], quoted_text(text) if text.startswith("'") else text))
+
+
+@FORK.command("edit I [TEXT]")
+def _edit(state: State, arguments: str) -> Iterable[Text]:
+    """Replace message I's text; with no text, in $EDITOR"""
+    word, text = _split(arguments, 1)
+    (position,) = numbers(word, least=1)
+    typed = quoted_text(text) if text else _from_editor(_draft(state), position)
+    return [line(("Unchanged.", DIM))] if typed is None else _add(state, Edit("edit", position, typed))
+
+
+@FORK.command("drop I...")
+def _drop(state: State, arguments: str) -> Iterable[Text]:
+    """Remove messages"""
+    return _add(state, *(Edit("drop", each) for each in numbers(arguments, least=1, most=10_000)))
+
+
+@FORK.command("insert I ROLE TEXT", words=_ROLES)
+def _insert(state: State, arguments: str) -> Iterable[Text]:
+    """Add a message before message I"""
+    word, role, text = _split(arguments, 2)
+    if not text:
+        raise UsageError("the text is missing")
+    return _add(state, Edit("insert", numbers(word)[0], quoted_text(text), role))
+
+
+@FORK.command("append [ROLE] TEXT", words=_ROLES)
+def _append(state: State, arguments: str) -> Iterable[Text]:
+    """Add a message at the end, by default the user's"""
+    role, text = _split(arguments, 1)
+    if role not in _ROLES:
+        role, text = "user", arguments
+    if not text:
+        raise UsageError("the text is missing")
+    return _add(state, Edit("insert", text=quoted_text(text), role=role))
+
+
+@FORK.command("restore STEP:I")
+def _restore(state: State, arguments: str) -> Iterable[Text]:
+    """Bring back message I of an earlier step"""
+    return _add(state, restoration(":".join(arguments.split())))
+
+
+@FORK.command("tool-result ID TEXT")
+def _tool_result(state: State, arguments: str) -> Iterable[Text]:
+    """Replace the result of the tool call with that id"""
+    call_id, text = _split(arguments, 1)
+    if not text:
+        raise UsageError("the text is missing")
+    return _add(state, Edit("tool_result", text=quoted_text(text), call_id=call_id))
+
+
+@FORK.command("show [I]", "context", "c")
+def _show(state: State, arguments: str) -> Iterable[Text]:
+    """The context with the edits, or message I in full"""
+    draft = _draft(state)
+    return (
+        block(draft.editor.text_at(*numbers(arguments), whole=True))
+        if arguments
+        else draft_view(draft, state.width)
+    )
+
+
+@FORK.command("undo")
+def _undo(state: State, arguments: str) -> Iterable[Text]:
+    """Take back the last edit"""
+    numbers(arguments, most=0)
+    return [line(("Undone: ", DIM), describe(_draft(state).undo().to_dict()), width=state.width)]
+
+
+@FORK.command("continue [FLAGS]", words=spellings(FORK_FLAGS))
+def _continue(state: State, arguments: str) -> Iterator[Text]:
+    """Go live. Flags as for `timemachine fork`, such as --direct"""
+    given, draft = _flags(arguments), _draft(state)
+    if is_comparison(given):
+        from context_time_machine.cli.views.comparison import comparison_view
+
+        yield from comparison_view(compare(draft, given, state.directory, reads_pipe=False), state.width)
+        yield line(("The edits stand. Change them and `continue` again, or `cancel`.", DIM))
+        return
+    fork = prepare(draft, given, state.directory)
+    try:
+        # Piped input holds the shell's next commands.
+        start(fork, draft, given, without_stdin=not is_attended())
+    except KeyboardInterrupt:
+        if fork.report is None:
+            raise
+    assert fork.report is not None
+    yield from fork_view(fork.report, state.width)
+    _leave(state)
+    state.cursor = Cursor(load(fork.report.path))
+    if draft.point.step in state.cursor.session.index.record.attempts:
+        state.cursor.goto_step(draft.point.step)
+    yield line((f"You are now in the fork. `open {fork.parent}` goes back.", DIM))
+
+
+@FORK.command("cancel")
+def _cancel(state: State, arguments: str) -> Iterable[Text]:
+    """Forget the edits, and go back"""
+    _leave(state)
+    return [line(("Nothing was sent.", DIM))]
+
+
+FORK.add_help_and_quit()
+
+
+def _draft(state: State) -> Draft:
+    assert state.draft is not None
+    return state.draft
+
+
+def _leave(state: State) -> None:
+    state.draft = state.registry = None
+
+
+def _add(state: State, *edits: Edit) -> Iterator[Text]:
+    draft = _draft(state)
+    known = draft.notes()
+    draft.add(*edits)
+    yield line(
+        (f"{plural(len(draft.edits), 'edit')}: ", DIM), describe(edits[-1].to_dict()), width=state.width
+    )
+    yield from (line((note, CHANGED)) for note in draft.notes() if note not in known)
+
+
+def _split(arguments: str, words: int) -> list[str]:
+    """That many words, and the rest."""
+    return [*arguments.split(None, words), *[""] * (words + 1)][: words + 1]
+
+
+def _flags(arguments: str) -> dict[str, Any]:
+    words = split_words(arguments)
+    with_values = spellings([each for each in FORK_FLAGS if not getattr(each, "is_flag", False)])
+    words = [
+        "--direct" if word == "direct" and before not in with_values else word
+        for before, word in pairwise(["", *words])
+    ]
+    if words and "--" not in words and not words[0].startswith("-"):
+        raise UsageError(f"{words[0]!r} is not a flag")
+    return parse_flags(words, FORK_FLAGS)
+
+
+def _from_editor(draft: Draft, position: int) -> str | None:
+    text = draft.editor.text_at(position)
+    if not is_attended() and not (os.environ.get("VISUAL") or os.environ.get("EDITOR")):
+        raise BadInput("there is no terminal for an editor; give the text after the position")
+    try:
+        typed = click.edit(text, require_save=False)
+    except (click.ClickException, UnicodeError) as error:
+        raise BadInput(
+            f"the editor failed ({error}); set $EDITOR, or give the text after the position"
+        ) from None
+    typed = typed if typed is None or text.endswith("\n") else typed.removesuffix("\n")
+    return None if typed == text else typed

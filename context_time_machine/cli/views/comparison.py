@@ -1,0 +1,79 @@
+"""Variants of a fork, side by side."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.text import Text
+
+from context_time_machine.cli.views.experiments import pass_cells, spending_line
+from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
+from context_time_machine.common.wording import dollars, plural, seconds, squeeze
+from context_time_machine.records.format.store_commands import command_for
+from context_time_machine.replay.experiments.compare.run import Comparison, Row
+from context_time_machine.replay.experiments.compare.verifying import describe_ending
+from context_time_machine.replay.experiments.sampling.statistics import spell_p
+from context_time_machine.replay.fork.edits import describe
+
+_LISTED = 4
+
+
+def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
+    rows, has_check = comparison.variants, bool(comparison.check)
+    yield heading(f"Forks of {comparison.parent} at step {comparison.step}")
+    header = [
+        "variant",
+        "passes" if has_check else "samples",
+        "95% range" * has_check,
+        "p" * any(each.p_value is not None for each in rows),
+        "errors" * any(each.errors for each in rows),
+        *("steps", "tokens", "cost", "time"),
+    ]
+    yield from table(header, list(map(_cells, rows)), right=range(1, len(header)))
+    against = " p is against the first row." if header[3] else ""
+    yield line((f"Steps, tokens, cost and time are the means of the live part.{against}", DIM))
+    for row in rows:
+        yield Text()
+        yield from _records(row, width)
+    yield Text()
+    runs = [run for row in rows for run in row.records if run.files]
+    if best := max(runs, key=lambda run: bool(run.passed), default=None):
+        command = command_for(Path(best.path).parents[1], "checkout", best.id, "DIR")
+        yield line((f"To get a sample's files: {command}", DIM))
+    if comparison.stopped:
+        yield line((comparison.stopped, REMOVED if comparison.error else CHANGED))
+    yield spending_line(comparison.calls, comparison.cost)
+    yield from (line((note, CHANGED)) for note in comparison.notes)
+
+
+def _cells(row: Row) -> list[Piece]:
+    passes: list[Piece] = [f"{row.samples:,}", ""]
+    return [
+        squeeze(row.name, 48),
+        *(passes if row.passes is None else pass_cells(row.passes, row.samples, row.interval)),
+        "" if row.p_value is None else spell_p(row.p_value),
+        f"{row.errors:,}" if row.errors else "",
+        "" if row.steps is None else f"{row.steps:,.1f}",
+        "" if row.tokens is None else f"{row.tokens:,.0f}",
+        dollars(row.cost) if row.records else "",
+        "" if row.seconds is None else seconds(row.seconds),
+    ]
+
+
+def _records(row: Row, width: int) -> Iterator[Text]:
+    edits = "; ".join(map(describe, row.edits))
+    yield line((row.name, BOLD), (f"  {edits}" if edits and edits != row.name else "", DIM), width=width)
+    unjudged = "records" if row.passes is None else "unsure"
+    for label, verdict in (("passed", True), ("failed", False), (unjudged, None)):
+        if ids := [each.id for each in row.records if each.passed is verdict]:
+            more = f" and {len(ids) - _LISTED:,} more (`sessions --all`)" if len(ids) > _LISTED else ""
+            yield line((f"  {label}: ", DIM), " ".join(ids[:_LISTED]), (more, DIM))
+    for reason, times in Counter(each.stopped for each in row.records if each.stopped).most_common(2):
+        yield line((f"  {plural(times, 'sample')} ended early: {squeeze(reason)}", CHANGED))
+    endings = (each.verified for each in row.records if each.verified and each.passed is False)
+    failures = [each for each in endings if each["exit_code"] != 0]
+    if failures:
+        count, first = plural(len(failures), "sample"), describe_ending(failures[0])
+        yield line((f"  --verify failed in {count}, first with {first}", CHANGED))
+    if row.error:
+        yield line((f"  It failed: {squeeze(row.error)}", REMOVED))

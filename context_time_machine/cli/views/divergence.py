@@ -1,0 +1,163 @@
+"""A divergence: the summary, the similarity curve, and both contexts with [-old-] and {+new+} marked."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby, zip_longest
+
+from rich.console import Console
+from rich.text import Text
+
+from context_time_machine.analysis.alignment import Words
+from context_time_machine.analysis.divergence.results import DivergenceResult, Row
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.cli.views.diff import marked_words
+from context_time_machine.cli.views.records import cautions
+from context_time_machine.cli.views.text import (
+    ADDED,
+    BOLD,
+    CHANGED,
+    DIM,
+    REMOVED,
+    Piece,
+    heading,
+    line,
+    role_tag,
+)
+from context_time_machine.common.wording import plural, squeeze, step_ranges
+
+_LEVELS = "▁▂▃▄▅▆▇"
+_SAME = "█"
+_LONGEST_CURVE = 100
+_SIGNS: dict[str, Piece] = {
+    "same": (" = ", DIM),
+    "reworded": (" ≈ ", DIM),
+    "changed": (" ≠ ", CHANGED),
+    "only_a": (" < ", REMOVED),
+    "only_b": (" > ", ADDED),
+}
+_HEAD, _TAIL, _FOLDED_LINES = 4, 1, 4
+
+
+def divergence_view(
+    result: DivergenceResult, a: Session, b: Session, width: int, *, full: bool, how_to_unfold: str
+) -> Iterator[Text]:
+    names = [squeeze(each.session_id if a.name == b.name else each.name, 60) for each in (a, b)]
+    yield heading(f"Divergence: A is {names[0]}, B is {names[1]}")
+    for name, session in (("A", a), ("B", b)):
+        yield from (line((f"{name}: ", DIM)) + each for each in cautions(session))
+    yield line(result.summary)
+    yield Text()
+    yield from _curve(result, width)
+    for name, steps in (
+        ("A", [each.step_a or 0 for each in result.aligned_steps if each.step_b is None]),
+        ("B", [each.step_b or 0 for each in result.aligned_steps if each.step_a is None]),
+    ):
+        if steps:
+            yield line((f"Only in {name}: ", BOLD), step_ranges(steps, 8))
+    literal = result.first_literal_difference
+    if literal and literal.step_a != result.divergence_turn:
+        yield from _table("First literal difference", literal.step_a, literal.step_b, width)
+        yield from _row(literal.row, width, full)
+    if result.divergence_turn is not None:
+        title = f"Where they part: {result.cause.replace('_', ' ')}" if result.cause else "Where they part"
+        yield from _table(title, result.divergence_turn, result.divergence_turn_b, width)
+        yield from _rows(result.rows, width, full, how_to_unfold)
+    yield from (line((note, DIM)) for note in result.notes)
+
+
+def _curve(result: DivergenceResult, width: int) -> Iterator[Text]:
+    steps = [each for each in result.aligned_steps if each.similarity is not None]
+    if not steps:
+        return
+    scores, label = result.similarity_scores, f"{steps[0].step_a} "
+    share = math.ceil(len(scores) / max(10, min(_LONGEST_CURVE, width - 14)))
+    lowest = [min(scores[start : start + share]) for start in range(0, len(scores), share)]
+    floor = min(0.9, *lowest)
+    marks = [
+        (_SAME, ADDED)
+        if score >= 1
+        else (_LEVELS[int((score - floor) / (1 - floor) * len(_LEVELS))], CHANGED)
+        for score in lowest
+    ]
+    scale = "" if min(scores) == 1 else f" ({_SAME} is 1, {_LEVELS[0]} is {floor:.2f})"
+    yield line(("Similarity at each step of A", BOLD), (scale, DIM))
+    yield line((label, DIM), *marks, (f" {steps[-1].step_a}", DIM))
+    if (
+        at := next((at for at, each in enumerate(steps) if each.step_a == result.divergence_turn), None)
+    ) is not None:
+        yield line(" " * (len(label) + at // share), (f"^ {result.divergence_turn}", REMOVED))
+
+
+def _table(title: str, step_a: int, step_b: int | None, width: int) -> Iterator[Text]:
+    yield Text()
+    yield line((title, BOLD))
+    yield line((f"{f'A, step {step_a}':<{_column(width)}} │ B, step {step_b}", DIM))
+
+
+def _rows(rows: list[Row], width: int, full: bool, how_to_unfold: str) -> Iterator[Text]:
+    for is_different, run in groupby(rows, lambda row: row.change not in ("same", "reworded")):
+        group = list(run)
+        head = _HEAD if is_different else 1
+        hidden = [] if full or len(group) <= head + _TAIL + 1 else group[head:-_TAIL]
+        for row in group[:head] if hidden else group:
+            yield from _row(row, width, full)
+        if hidden:
+            what = (
+                f"{len(hidden):,} more differences"
+                if is_different
+                else f"{plural(len(hidden), 'message')} that agree"
+            )
+            yield line((f"     … {what}; {how_to_unfold} shows them", DIM))
+            yield from _row(group[-1], width, full)
+
+
+def _row(row: Row, width: int, full: bool) -> Iterator[Text]:
+    words = row.words if row.change in ("changed", "reworded") else None
+    cells = [
+        _cell(
+            row,
+            position,
+            text,
+            words and [each for each in words if each.change != others],
+            _column(width),
+            full,
+        )
+        for position, text, others in (
+            (row.position_a, row.text_a, "added"),
+            (row.position_b, row.text_b, "removed"),
+        )
+    ]
+    for at, (left, right) in enumerate(zip_longest(*cells, fillvalue=Text())):
+        joined = (
+            left
+            + " " * (_column(width) - left.cell_len)
+            + line((" │ ", DIM) if at else _SIGNS[row.change])
+            + right
+        )
+        joined.rstrip()
+        yield joined
+
+
+def _cell(
+    row: Row, position: int | None, text: str | None, words: list[Words] | None, width: int, full: bool
+) -> list[Text]:
+    if text is None:
+        return []
+    head = line(
+        "" if position is None else f"{position} ",
+        role_tag(row.place),
+        f" {squeeze(row.name, 60)}: " if row.name else " ",
+    )
+    if words:
+        cell = head + marked_words(words, full)
+    elif full:
+        cell = head + line(text)
+    else:
+        style = {"only_a": REMOVED, "only_b": ADDED}.get(row.change, DIM)
+        room = width if row.change == "same" else (_FOLDED_LINES - 1) * width
+        cell = head + line((squeeze(text), style), width=max(10, room - head.cell_len))
+    return list(cell.wrap(Console(), width, overflow="fold", tab_size=4))
+
+
+def _column(width: int) -> int:
+    return (width - 3) // 2

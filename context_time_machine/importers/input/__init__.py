@@ -1,0 +1,1 @@
+"""Read a file: its compression, its JSON values and its times."""

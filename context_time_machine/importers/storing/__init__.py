@@ -1,0 +1,1 @@
+"""Keep imported runs in a store, each of them once."""

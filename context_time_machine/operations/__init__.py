@@ -1,0 +1,1 @@
+"""One typed request and result for each verb. Every front end calls these."""

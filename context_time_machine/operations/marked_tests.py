@@ -1,0 +1,170 @@
+"""One test of the pytest plugin, from the start of its set-up to the end of its tear-down."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from context_time_machine.common.errors import RerunMismatch
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.core.guards import LOOPBACK
+from context_time_machine.recorder.core.players import live_players
+from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.scope import live_recordings, restart_main_branch
+from context_time_machine.records.format.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
+from context_time_machine.records.format.liveness import is_being_written
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.masking.redaction import Patterns
+from context_time_machine.records.store.child_records import descendants
+from context_time_machine.records.store.ownership import RECORD_FILES, is_record
+from context_time_machine.records.store.removal import remove_record
+from context_time_machine.records.workspace.copying import copy_objects
+from context_time_machine.records.workspace.freeing import free_objects
+from context_time_machine.records.workspace.objects import ObjectStore
+from context_time_machine.replay.containment import guard
+from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.keys import placeholder_keys
+from context_time_machine.replay.player.player import Rerunner, Settings
+from context_time_machine.replay.player.report import report_on
+
+_TEAR_DOWN = "tear-down"
+
+T = TypeVar("T")
+
+
+@contextmanager
+def _set_aside(member: T, live: list[T]) -> Iterator[None]:
+    live.remove(member)
+    try:
+        yield
+    finally:
+        live.append(member)
+        # A block that ended meanwhile may have taken them out.
+        hooks.install()
+
+
+class RecordedTest:
+    """It records into the usual store. Only a test that passes replaces the record beside it."""
+
+    def __init__(self, folder: Path, name: str, redact: Patterns, files: bool) -> None:
+        self._folder = folder
+        records = os.path.realpath(folder.parents[1])
+        # No command, working folder or system calls, which would put this machine's paths in the repository.
+        options = Options(
+            root=store_root(),
+            name=name,
+            redact=redact,
+            command=[],
+            cwd="",
+            made_by="host",
+            system_calls=False,
+            workspace={"folder": os.getcwd(), "shown_as": ".", "own_folders": [records]} if files else None,
+        )
+        restart_main_branch()
+        self._recording = Recording(options, whole_process=True)
+        self._recording.open()
+        hooks.install()
+
+    def begin_body(self) -> None:
+        pass
+
+    def paused(self) -> AbstractContextManager[None]:
+        return _set_aside(self._recording, live_recordings)
+
+    def check(self, error: BaseException | None) -> None:
+        self._recording.note(_TEAR_DOWN, "the test's body ended here")
+
+    def finish(self, error: BaseException | None) -> None:
+        self._recording.close(error)
+        hooks.uninstall()
+        if error is None:
+            metadata = Record(self._recording.path).metadata
+            children = descendants(self._recording.path, metadata)
+            if metadata.gaps:
+                raise OSError(f"the record in {self._recording.path} has gaps, so it was not kept")
+            self._replace_record(children)
+
+    def _replace_record(self, children: list[Path]) -> None:
+        """Whatever else the user keeps in the test's folder stays."""
+        folder = self._folder.resolve()
+        if is_record(folder):
+            remove_record(folder)
+        for name in RECORD_FILES:
+            if (folder / name).exists():
+                raise OSError(f"{folder / name} is no part of a record, and would be replaced; move it away")
+        (folder / CONTEXTS_FOLDER).mkdir(parents=True, exist_ok=True)
+        for file in self._recording.path.rglob("*.json*"):
+            shutil.copy(file, folder / file.relative_to(self._recording.path))
+        for child in children:
+            shutil.copytree(child, folder / CHILDREN_FOLDER / child.name)
+        has_files = self._recording.options.workspace is not None
+        for each in (*children, self._recording.path):
+            if has_files:
+                copy_objects(Record(each), ObjectStore.of_store(folder))
+            # A child that outlives the test, such as a shared fixture's, goes on writing where it is.
+            if not is_being_written(each):
+                remove_record(each)
+        if has_files:
+            free_objects(self._recording.options.root)
+
+
+class RerunTest:
+    def __init__(self, folder: Path, settings: Settings, advice: str, temporary: list[str]) -> None:
+        """`temporary` are the folders that pytest gives its tests to write in."""
+        self._record = Record(folder)
+        self._advice = advice
+        self._findings = Findings()
+        self._has_failed = False
+        restart_main_branch()
+        self._player = Rerunner(self._record, settings, self._findings)
+        self._player.whole_process = True
+        self._family = Family(self._record)
+        self._family.serve(self._player)
+        # The servers and processes that are already there are those of shared fixtures.
+        terms = guard.terms_of_a_block(self._player, temporary)
+        terms = replace(terms, is_test=True, newest_process=(), older_sockets=())
+        self._player.settings = self._settings = replace(settings, containment=terms.to_dict())
+        self._player.start()
+        self._let_fixtures_work()
+        self._keys = ExitStack()
+        self._keys.enter_context(placeholder_keys(self._family.key_variables))
+
+    def begin_body(self) -> None:
+        self._player.settings = self._settings
+
+    def paused(self) -> AbstractContextManager[None]:
+        return _set_aside(self._player, live_players)
+
+    def check(self, error: BaseException | None) -> None:
+        """Called when the body ends. What tear-down asks for is not missing yet."""
+        self._let_fixtures_work()
+        ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
+        self._judge(
+            error, [cue.number for cue in self._player.script.cues if ends and cue.start_at > ends[0]]
+        )
+
+    def finish(self, error: BaseException | None) -> None:
+        self._player.close()
+        self._keys.close()
+        self._family.collect(self._findings)
+        if not self._has_failed:
+            self._judge(error, [])
+
+    def _judge(self, error: BaseException | None, expected_later: list[int]) -> None:
+        report = report_on(self._record, self._findings, excused=expected_later)
+        # A test that fails by itself leaves steps unused, and its own failure says more.
+        if report.mismatches or not (report.matched or error):
+            self._has_failed = True
+            raise RerunMismatch(f"{report}\n{self._advice}") from error
+
+    def _let_fixtures_work(self) -> None:
+        """They build the test's world, which may include files, and a server on this machine."""
+        self._player.settings = replace(
+            self._settings,
+            allow_hosts=[*self._settings.allow_hosts, *LOOPBACK],
+            containment=self._settings.containment | {"is_suspended": True},
+        )

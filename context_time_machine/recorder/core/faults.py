@@ -1,0 +1,126 @@
+"""The guard: a fault of the recorder's own becomes a gap in the record, and never reaches the agent.
+
+It stands wherever the agent's code calls ours. A player's checks are not guarded, since a rerun that went on
+after a fault might go live. What is here runs outside the guard, and so does as little as it can.
+"""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import live_recordings, recording_scope
+
+T = TypeVar("T")
+
+
+def report_fault(error: Exception, recording: Recording | None = None) -> None:
+    """Mark a gap in `recording`, or the running code's. If that is not known, it may be in any."""
+    with suppress(Exception):
+        recording = recording or recording_scope().recording
+    concerned = [recording] if recording else live_recordings.copy()
+    for each in concerned:
+        with suppress(Exception):
+            each.mark_gap(error)
+    if not concerned:
+        with suppress(Exception):
+            notify(f"the recorder failed ({type(error).__name__}); the agent goes on unrecorded")
+
+
+def is_playing() -> bool:
+    return bool(remembered_players) and playback_scope() is not None
+
+
+def guarded(recording: Recording | None, work: Callable[..., T], *arguments: Any) -> T | None:
+    """Do work that only records. It gives None if it fails. `recording` is as for `report_fault`."""
+    try:
+        return work(*arguments)
+    except Exception as error:
+        report_fault(error, recording)
+        return None
+
+
+def attempt(work: Callable[..., T], *arguments: Any) -> T | None:
+    """Do work that recordings and players share. It gives None if it fails, unless a player is in charge."""
+    try:
+        return work(*arguments)
+    except Exception as error:
+        if is_playing():
+            raise
+        report_fault(error)
+        return None
+
+
+def guarded_hook(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Wherever `hook` fails, the library's function runs once, and the agent gets what that gave."""
+
+    def guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if remembered_players and playback_scope():
+            return hook(wrapped, instance, args, kwargs)
+        original = _Original(wrapped)
+        try:
+            try:
+                return hook(original.call, instance, args, kwargs)
+            except Exception as error:
+                if error is original.error:
+                    raise
+                report_fault(error)
+            return original.outcome() if original.was_called else wrapped(*args, **kwargs)
+        finally:
+            # Its traceback holds this frame.
+            original.error = None
+
+    async def async_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
+        if remembered_players and playback_scope():
+            return await hook(wrapped, instance, args, kwargs)
+        original = _Original(wrapped)
+        try:
+            try:
+                return await hook(original.call_async, instance, args, kwargs)
+            except Exception as error:
+                if error is original.error:
+                    raise
+                report_fault(error)
+            return original.outcome() if original.was_called else await wrapped(*args, **kwargs)
+        finally:
+            original.error = None
+
+    return async_guard if inspect.iscoroutinefunction(hook) else guard
+
+
+class _Original:
+    """A library's function, and how its call ended."""
+
+    __slots__ = ("_function", "_result", "error", "was_called")
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._result = None
+        self.error: BaseException | None = None
+        self.was_called = False
+
+    def call(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.was_called = True
+        try:
+            self._result = self._function(*args, **kwargs)
+        except BaseException as error:
+            self.error = error
+            raise
+        return self._result
+
+    async def call_async(self, /, *args: Any, **kwargs: Any) -> Any:
+        self.was_called = True
+        try:
+            self._result = await self._function(*args, **kwargs)
+        except BaseException as error:
+            self.error = error
+            raise
+        return self._result
+
+    def outcome(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self._result

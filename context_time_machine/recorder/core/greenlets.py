@@ -1,0 +1,96 @@
+"""Give each new greenlet its scope. Like a thread, a greenlet starts with an empty context.
+
+Their classes are compiled and cannot be patched. gevent tells us when one of its own is spawned, and a trace
+function sees the first switch to any other.
+"""
+
+import sys
+from contextvars import Context
+from typing import Any
+
+from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.players import remembered_players
+from context_time_machine.recorder.core.scope import (
+    NOWHERE,
+    get_scope,
+    has_scope,
+    live_recordings,
+    scope_of_greenlet,
+    set_scope,
+)
+
+
+def watch() -> None:
+    """Call in each thread that has a scope to hand on, since a trace function belongs to one thread."""
+    greenlet = sys.modules.get("greenlet")
+    if greenlet and hasattr(greenlet, "gettrace") and not isinstance(greenlet.gettrace(), _Tracer):
+        greenlet.settrace(_Tracer(greenlet))
+    if gevents_own := _gevent_class("greenlet", "Greenlet"):
+        # Adding it again has no effect.
+        gevents_own.add_spawn_callback(_on_spawn)
+
+
+def stop_watching() -> None:
+    """The trace functions of other threads leave at their next switch."""
+    greenlet = sys.modules.get("greenlet")
+    if greenlet and hasattr(greenlet, "gettrace") and isinstance(tracer := greenlet.gettrace(), _Tracer):
+        tracer.leave()
+    if gevents_own := _gevent_class("greenlet", "Greenlet"):
+        gevents_own.remove_spawn_callback(_on_spawn)
+
+
+def _gevent_class(module: str, name: str) -> Any:
+    """If it is not loaded, an empty tuple: it is false, and nothing is an instance of it."""
+    return getattr(sys.modules.get(f"gevent.{module}"), name, ())
+
+
+def _on_spawn(spawned: Any) -> None:
+    attempt(_hand_on_to_spawned, spawned)
+
+
+def _hand_on_to_spawned(spawned: Any) -> None:
+    scope = get_scope().for_child(getattr(spawned, "_run", spawned))
+    # A context that the agent gave it may be shared with other greenlets.
+    context = Context() if spawned.gr_context is None else spawned.gr_context.copy()
+    if not has_scope(context):
+        context.run(set_scope, scope)
+        spawned.gr_context = context
+
+
+class _Tracer:
+    def __init__(self, greenlet: Any) -> None:
+        self._greenlet = greenlet
+        self._earlier = greenlet.gettrace()
+
+    def __call__(self, event: str, greenlets: tuple[Any, Any]) -> None:
+        """It runs in the greenlet that is switched to. One that is only starting has no frame below this."""
+        if not (live_recordings or remembered_players):
+            self.leave()
+        elif sys._getframe().f_back is None:
+            attempt(_take_scope, *greenlets)
+        if self._earlier is not None:
+            self._earlier(event, greenlets)
+
+    def leave(self) -> None:
+        # If another library's has been put in front of ours, ours stays, and passes calls on.
+        if self._greenlet.gettrace() is self:
+            self._greenlet.settrace(self._earlier)
+
+
+def _take_scope(starter: Any, new: Any) -> None:
+    is_shared = new.gr_context is not None and new.gr_context is starter.gr_context
+    if is_shared or has_scope(new.gr_context) or _runs_for_everyone(new):
+        return
+    # gevent's `spawn_raw` notes who called it. Otherwise a greenlet's parent is the one that made it.
+    spawner = getattr(new, "spawning_greenlet", None)
+    for source in (spawner() if spawner else new.parent, starter):
+        if source is not None and (scope := scope_of_greenlet(source)) is not NOWHERE:
+            set_scope(scope.for_child(new))
+            return
+
+
+def _runs_for_everyone(new: Any) -> bool:
+    """A hub belongs to no block, whichever first needed it. Nor does a greenlet spawned before any block."""
+    eventlet = getattr(getattr(sys.modules.get("eventlet.hubs"), "_threadlocal", None), "hub", None)
+    kinds = (_gevent_class("hub", "Hub"), _gevent_class("greenlet", "Greenlet"))
+    return isinstance(new, kinds) or new is getattr(eventlet, "greenlet", None)

@@ -1,0 +1,128 @@
+"""What only a rerun or a fork needs: to check a host, contain effects, and skip the SDKs' waits to retry."""
+
+import inspect
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from types import FrameType
+from typing import Any, Literal, Protocol
+from urllib.parse import urlsplit
+
+from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.players import Player, playback_scope, remembered_players
+from context_time_machine.recorder.core.variables import Variable
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+# Stands for wherever a library gets things for itself, such as access tokens. A rerun refuses it quietly.
+OWN_SERVICE = "own-service:443"
+# An audit event of ours, since Python has none for sending on a connected socket.
+SEND_EVENT = "timemachine.send"
+
+# Whether the running code's latest answer came from a record, so that there is no server to spare.
+was_served = Variable("timemachine_was_served", default=False)
+# Whether it is getting a credential, which a fork needs before it can send its first request.
+is_fetching = Variable("timemachine_is_fetching", default=False)
+
+
+class Guard(Protocol):
+    """It contains the effects of one player's code. `replay.containment` implements it."""
+
+    def is_off(self) -> bool: ...
+
+    def hear(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None: ...
+
+    def start_child(self, wrapped: Hook, args: Any, kwargs: Any) -> Any: ...
+
+    def connect_database(self, wrapped: Hook, args: Any, kwargs: Any) -> Any: ...
+
+    def window(self, subject: Literal["tool", "fetch"]) -> AbstractContextManager[None]: ...
+
+
+guards: weakref.WeakKeyDictionary[Player, Guard] = weakref.WeakKeyDictionary()
+
+
+def guard_in_charge() -> Guard | None:
+    """None for code outside every block, such as the program's other threads."""
+    playing = playback_scope() if remembered_players else None
+    if playing is None or playing[1].player is not playing[0] or playing[0].closed:
+        return None
+    return guards.get(playing[0])
+
+
+def is_contained() -> bool:
+    guard = guard_in_charge()
+    return guard is not None and not guard.is_off()
+
+
+def start_child(wrapped: Hook, args: Any, kwargs: Any) -> Any:
+    guard = guard_in_charge()
+    return guard.start_child(wrapped, args, kwargs) if guard else wrapped(*args, **kwargs)
+
+
+def _database_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
+    guard = guard_in_charge()
+    return guard.connect_database(wrapped, args, kwargs) if guard else wrapped(*args, **kwargs)
+
+
+def as_a_fetch(function: Callable[..., Any]) -> Callable[..., Any]:
+    @contextmanager
+    def fetching() -> Iterator[None]:
+        guard = guard_in_charge()
+        with is_fetching.holding(True), guard.window("fetch") if guard else nullcontext():
+            yield
+
+    async def fetch(*args: Any, **kwargs: Any) -> Any:
+        with fetching():
+            return await function(*args, **kwargs)
+
+    return fetch if inspect.iscoroutinefunction(function) else fetching()(function)
+
+
+def address_of(url: object) -> str:
+    try:
+        parts = urlsplit(str(url))
+        return f"{parts.hostname}:{parts.port or (443 if parts.scheme in ('https', 'wss') else 80)}"
+    except ValueError:
+        return str(url)  # Masked in the record, and so equal to no real address.
+
+
+def check_connection(address: str) -> None:
+    if playing := playback_scope():
+        playing[0].check_connection(address, playing[1])
+
+
+def wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:
+    if not (was_served.get() and playback_scope()):
+        return wrapped(*args, **kwargs)
+    return _at_once() if inspect.iscoroutinefunction(wrapped) else None
+
+
+async def _at_once() -> None:
+    pass
+
+
+def _send_hook(wrapped: Hook, sock: Any, args: Any, kwargs: Any) -> Any:
+    sys.audit(SEND_EVENT, sock)
+    return wrapped(*args, **kwargs)
+
+
+def expose_sends() -> None:
+    """A seam must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    import socket
+
+    for method in _SENDS:
+        if method not in vars(socket.socket):
+            setattr(socket.socket, method, getattr(socket.socket, method))
+
+
+_SENDS = ("send", "sendall")
+
+SEAMS = (
+    *(
+        Seam(module, owner, method, lambda _: _send_hook)
+        for module, owner in (("socket", "socket"), ("ssl", "SSLSocket"))
+        for method in _SENDS
+    ),
+    *(Seam(module, "", "connect", lambda _: _database_hook) for module in ("sqlite3", "sqlite3.dbapi2")),
+)

@@ -1,0 +1,65 @@
+"""The temporary folders that a run has made for itself.
+
+A rerun makes its own, which no snapshot fills. So whatever changed one has to run again.
+"""
+
+import os
+import weakref
+from contextlib import suppress
+from typing import Any
+
+from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import recording_scope
+from context_time_machine.records.format import layout
+
+_MOST_FOLDERS, _MOST_ENTRIES = 16, 5000
+
+_folders: weakref.WeakKeyDictionary[Recording, list[str]] = weakref.WeakKeyDictionary()
+
+
+class Scratch:
+    """How they were when it was made."""
+
+    def __init__(self, recording: Recording | None) -> None:
+        made = _folders.get(recording, ()) if recording else ()
+        self._before = {folder: _state(folder) for folder in made if os.path.isdir(folder)}
+
+    def has_changed(self) -> bool:
+        return any(_state(folder) != state for folder, state in self._before.items())
+
+
+def _state(folder: str) -> dict[str, tuple[int, int]]:
+    """The nearest files first."""
+    state: dict[str, tuple[int, int]] = {}
+    folders = [folder]
+    for each in folders:
+        with suppress(OSError), os.scandir(each) as entries:
+            for entry in entries:
+                if len(state) >= _MOST_ENTRIES:
+                    return state
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.name not in ("__pycache__", ".git", layout.DEFAULT_STORE):
+                        state[entry.path] = (0, 0)
+                        folders.append(entry.path)
+                else:
+                    status = entry.stat(follow_symlinks=False)
+                    state[entry.path] = (status.st_size, status.st_mtime_ns)
+    return state
+
+
+def _made_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
+    made = wrapped(*args, **kwargs)
+    playing = playback_scope() if remembered_players else None
+    recording = playing[0].live_recording() if playing else recording_scope().recording
+    if recording and not os.path.basename(folder := os.fsdecode(made)).startswith("timemachine"):
+        folders = [each for each in _folders.get(recording, ()) if os.path.isdir(each)]
+        _folders[recording] = [*folders, os.path.abspath(folder)][-_MOST_FOLDERS:]
+    return made
+
+
+SEAMS = (
+    Seam("tempfile", "", "mkdtemp", lambda _: _made_hook),
+    Seam("_pytest.tmpdir", "TempPathFactory", "mktemp", lambda _: _made_hook),
+)

@@ -1,0 +1,1 @@
+"""Record a request to a provider, and its response."""

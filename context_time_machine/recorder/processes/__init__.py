@@ -1,0 +1,1 @@
+"""Carry a recording, a rerun or a fork into other processes."""

@@ -1,0 +1,109 @@
+"""A job of a process pool belongs to whoever submitted it, whenever its worker was started."""
+
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.branches import Branch
+from context_time_machine.recorder.core.faults import report_fault
+from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.players import live_players
+from context_time_machine.recorder.core.scope import NOWHERE, lent_scope, live_recordings
+from context_time_machine.recorder.processes.links import RECORDING_ENTRY, link_here, named_by
+
+_NO_BLOCK = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
+
+# While there are any, the hooks here must outlast the blocks.
+used_in_a_block: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+class _Job:
+    def __init__(self, link: Json, function: Callable[..., Any]) -> None:
+        self._link = link
+        self._function = function
+        self._submitter = os.getpid()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if os.getpid() == self._submitter:
+            return self._function(*args, **kwargs)
+        with ExitStack() as joined:
+            self._attempt(lambda: joined.enter_context(named_by(self._link, "for_jobs")(self._link)))
+            try:
+                return self._function(*args, **kwargs)
+            finally:
+                self._attempt(joined.close)
+
+    def _attempt(self, work: Callable[[], object]) -> None:
+        try:
+            work()
+        except Exception as fault:
+            # A job that went on without its player would be live.
+            if self._link.get("entry", RECORDING_ENTRY) != RECORDING_ENTRY:
+                raise
+            report_fault(fault)
+
+
+def _job_link(pool: Any, function: Any) -> Json | None:
+    if isinstance(pool, getattr(sys.modules.get("multiprocessing.pool"), "ThreadPool", ())):
+        return None
+    link = link_here(function)
+    if link is None:
+        return _NO_BLOCK if pool in used_in_a_block else None
+    if "for_jobs" not in link:
+        return None
+    used_in_a_block.add(pool)
+    return link
+
+
+@contextmanager
+def outside_any_block(link: Json) -> Iterator[None]:
+    """A worker that began in a block is otherwise a part of it for good."""
+    players, recordings = live_players.copy(), live_recordings.copy()
+    live_players.clear()
+    live_recordings.clear()
+    try:
+        with lent_scope(NOWHERE):
+            yield
+    finally:
+        live_players[:0], live_recordings[:0] = players, recordings
+
+
+def _submit_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
+    # An executor takes its function by position alone, and may be given a job's `func` by keyword.
+    if args and (link := _job_link(pool, args[0])):
+        args = (_Job(link, args[0]), *args[1:])
+    elif not args and "func" in kwargs and (link := _job_link(pool, kwargs["func"])):
+        kwargs = kwargs | {"func": _Job(link, kwargs["func"])}
+    return wrapped(*args, **kwargs)
+
+
+def _chunks_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
+    """Below `map` and its kin. Each chunk has its own branch, so equal prompts keep their own answers."""
+    tasks = wrapped(*args, **kwargs)
+    link = _job_link(pool, _chunks_hook)
+    return tasks if link is None else _as_jobs(tasks, link, Branch(link["branch"]))
+
+
+def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json, branch: Branch) -> Iterator[tuple[Any, ...]]:
+    for job, index, function, *arguments in tasks:
+        yield job, index, _chunk_job(link, branch, function), *arguments
+
+
+def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job:
+    """It runs in the pool's own thread. Without a branch of its own, the job is still its submitter's."""
+    try:
+        link = link | {"branch": branch.child(_Job).id}
+    except Exception as fault:
+        report_fault(fault)
+    return _Job(link, function)
+
+
+SEAMS = (
+    Seam("concurrent.futures.process", "ProcessPoolExecutor", "submit", lambda _: _submit_hook),
+    Seam("multiprocessing.pool", "Pool", "apply_async", lambda _: _submit_hook),
+    Seam("multiprocessing.pool", "Pool", "_guarded_task_generation", lambda _: _chunks_hook),
+)

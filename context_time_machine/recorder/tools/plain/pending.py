@@ -1,0 +1,180 @@
+"""The tool calls that replies have asked for, and whether a call of a function answers one."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.shapes import as_dict, dicts
+from context_time_machine.providers.sse import split_events
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.records.values.own_objects import attributes_of
+
+_DEEPEST, _WIDEST = 4, 100
+
+# Gives the player that served a reply from its record.
+Source = Callable[[], Any]
+
+
+class Asked(NamedTuple):
+    name: str
+    # As the reply has them: an object, its JSON, or free text.
+    arguments: Any
+
+
+def calls_in(reply: Json) -> list[Asked]:
+    """In any of the three families."""
+    found = []
+    for choice in dicts(reply.get("choices")):
+        message = as_dict(choice.get("message"))
+        found += [each.get("function") or each.get("custom") for each in dicts(message.get("tool_calls"))]
+        found.append(message.get("function_call"))
+    for item in dicts(reply.get("output") or reply.get("content")):
+        if item.get("type") in ("function_call", "custom_tool_call", "tool_use"):
+            found.append(item)
+    return [
+        Asked(each["name"], each.get("arguments", each.get("input")))
+        for each in found
+        if type(each) is dict and type(each.get("name")) is str
+    ]
+
+
+def calls_in_stream(api: str, events: bytes) -> list[Asked]:
+    assembler = FAMILIES[api].assembler()
+    assembler.add_all(split_events(events))
+    return calls_in(assembler.result())
+
+
+class Reply:
+    """Its calls are read only if one of the agent's functions may be answering them."""
+
+    __slots__ = ("_calls", "_read", "answered", "number", "parent", "source")
+
+    def __init__(
+        self, number: int, parent: int | None, read: Callable[[], list[Asked]], source: Source | None
+    ) -> None:
+        self.number = number
+        self.source = source
+        self.parent = parent
+        self._read = read
+        self._calls: list[Asked] | None = None
+        # Each call's place in the reply, with the function that has answered it.
+        self.answered: set[tuple[int, object]] = set()
+
+    @property
+    def calls(self) -> list[Asked]:
+        if self._calls is None:
+            self._calls = [Asked(name, _parsed(arguments)) for name, arguments in self._read()]
+        return self._calls
+
+
+class Answer(NamedTuple):
+    reply: Reply
+    place: int
+    name: str
+    # Those of the function's arguments that carry the model's.
+    arguments: Json
+
+
+class Pending:
+    """Those of one recording or player: the latest reply with calls in each agent, tool and thread."""
+
+    def __init__(self) -> None:
+        self.replies: BoundedDict[object, Reply] = BoundedDict(1024)
+        # For each name that was looked up: how many modules there were if it was not found, else None.
+        self.looked_up: dict[str, int | None] = {}
+        # Closures, of which the agent may make new ones at any time.
+        self.local_names: set[str] = set()
+        self._lock = threading.RLock()
+
+    def answer(
+        self, function: object, names: set[str], arguments: Json, scope: Scope, is_declared: bool
+    ) -> Answer | None:
+        """Takes the call that these arguments answer. Inside a tool, only that tool's own replies count."""
+        with self._lock:
+            own = self.replies.get(scope.place)
+            for reply in (own, *reversed(list(self.replies.values()))):
+                if reply is None or reply.parent != scope.parent or (is_declared and not reply.source):
+                    continue
+                options = [
+                    (_texts(asked.arguments) != _texts(carrying), index, asked.name, carrying)
+                    for index, asked in enumerate(reply.calls)
+                    if asked.name in names and (index, function) not in reply.answered
+                    if (carrying := _carrying(arguments, asked.arguments)) is not None
+                ]
+                if options:
+                    _, index, name, carrying = min(options, key=lambda option: option[:2])
+                    reply.answered.add((index, function))
+                    return Answer(reply, index, name, carrying)
+        return None
+
+
+pending_of: weakref.WeakKeyDictionary[object, Pending] = weakref.WeakKeyDictionary()
+
+
+def _parsed(arguments: Any) -> Any:
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            return jsonio.loads(arguments.encode(errors="surrogatepass") or b"{}")
+    return arguments
+
+
+def _carrying(arguments: Json, asked: Any) -> Json | None:
+    """None if the function was given something else, and so is being used as a helper."""
+    named = asked if isinstance(asked, dict) else {}
+    shared = arguments.keys() & named.keys()
+    if not all(_holds(arguments[name], _texts(named[name])) for name in shared):
+        return None
+    rest = _texts([named[name] for name in named if name not in shared] if named else asked)
+    carrying = {
+        name: value
+        for name, value in arguments.items()
+        if name in shared or (rest and _holds(value, rest, any))
+    }
+    return carrying if carrying or not rest or not arguments else None
+
+
+def _holds(value: Any, wanted: list[str], how_many: Callable[[Iterator[bool]], bool] = all) -> bool:
+    """The agent may have converted a value, or put a folder or a prefix before it."""
+    texts = _texts(value)
+    whole = set(texts)
+    return how_many(each in whole or any(_is_inside(each, text) for text in texts) for each in wanted)
+
+
+def _is_inside(part: str, text: str) -> bool:
+    if part in (".", "./"):
+        return os.path.isabs(text)
+    return part.removeprefix("./").rstrip("/") in text or jsonio.dumps(part).decode()[1:-1] in text
+
+
+def _texts(value: Any, depth: int = 0) -> list[str]:
+    """The strings and numbers in a value. None of the agent's code is run."""
+    kind = type(value)
+    if issubclass(kind, Enum):
+        return _texts(value._value_, depth)
+    if issubclass(kind, str):
+        return [text] if (text := str.strip(value).lower()) else []
+    if kind in (int, float):
+        return [repr(value).removesuffix(".0")] if abs(value) < 1e100 else []
+    if kind is bool or issubclass(kind, PurePath) or kind.__module__ in ("datetime", "decimal", "uuid"):
+        return [str(value).lower()]
+    if value is None or depth > _DEEPEST:
+        return []
+    if issubclass(kind, dict):
+        parts = list(dict.values(value))
+    else:
+        parts = list(value if kind in (list, tuple, set, frozenset) else attributes_of(value).values())
+    return [text for part in parts[:_WIDEST] for text in _texts(part, depth + 1)]
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked child has a record of its own, which holds none of these replies.
+    os.register_at_fork(after_in_child=pending_of.clear)

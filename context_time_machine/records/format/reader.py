@@ -1,0 +1,230 @@
+"""Read one record. Nothing that a record names is imported, constructed or run."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+from operator import index
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.common.mapped import MappedValues
+from context_time_machine.records.format import layout, liveness
+from context_time_machine.records.format.context_snapshots import Snapshot
+from context_time_machine.records.format.events import EVENTS_KEPT, Call, Event, EventLog, LazyEvents
+from context_time_machine.records.format.lines import parsing, reading
+from context_time_machine.records.format.message_reader import MessageReader
+from context_time_machine.records.format.metadata import (
+    GIVEN_OUTCOME_FILE,
+    METADATA_FILE,
+    Metadata,
+    Totals,
+    format_time,
+    read_metadata,
+)
+from context_time_machine.records.format.payload_reader import PayloadReader
+from context_time_machine.records.format.payloads import MARKER
+from context_time_machine.records.format.stream_reader import StreamReader
+
+
+def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:
+    """The metadata as it stands now. Events are read only if the run has not ended cleanly.
+
+    `written` is what its file holds, if that has just been read.
+    """
+    metadata = _with_true_status(folder, written)
+    if metadata.status in ("recording", "incomplete"):
+        _count_totals(
+            metadata, EventLog(folder / layout.EVENTS_FILE, PayloadReader(folder / layout.PAYLOADS_FILE))
+        )
+    return metadata
+
+
+def stamp_of(folder: Path) -> str:
+    """It changes whenever opening the record again would show more, or another status."""
+    marks = [int(liveness.is_being_written(folder))]
+    for name in (layout.EVENTS_FILE, METADATA_FILE, layout.STREAMS_FILE, GIVEN_OUTCOME_FILE):
+        with suppress(OSError):
+            status = (folder / name).stat()
+            marks += [status.st_size, status.st_mtime_ns, status.st_ino]
+    return f"{hash(tuple(marks)) % 2**48:x}"
+
+
+def _with_true_status(folder: Path, written: Metadata | None = None) -> Metadata:
+    metadata = written or read_metadata(folder, salvage=True)
+    if metadata.status == "recording" and not liveness.is_being_written(folder):
+        # The writer may have finished between the two looks.
+        metadata = read_metadata(folder, salvage=True)
+        if metadata.status == "recording":
+            metadata.status = "incomplete"
+    elif metadata.status != "recording" and not _reaches(folder, metadata.events_bytes):
+        metadata.status = "incomplete"
+    return metadata
+
+
+def _reaches(folder: Path, size: int) -> bool:
+    """After a power loss, the events may have their whole length and end in zeros."""
+    try:
+        # A listing does this for every record, and a path or a buffer would double its cost.
+        with open(f"{folder}{os.sep}{layout.EVENTS_FILE}", "rb", buffering=0) as file:
+            file.seek(min(max(0, size - 1), 1 << 40))
+            return size <= 0 or file.read(1) not in (b"", b"\0")
+    except OSError:
+        with reading(folder / layout.EVENTS_FILE):
+            raise
+
+
+def _count_totals(metadata: Metadata, events: LazyEvents) -> None:
+    numbers = events.numbers
+    metadata.totals = Totals(
+        steps=len(numbers.attempts),
+        events=len(events),
+        input_tokens=sum(numbers.input_tokens.values()),
+        output_tokens=numbers.output_tokens,
+    )
+    metadata.gaps = max(
+        metadata.gaps, sum(events[each - 1].fields["kind"] == "gap" for each in numbers.notes)
+    )
+    if metadata.status == "incomplete" and events:
+        metadata.ended_at = format_time(events[-1].time)
+
+
+class Record:
+    """Opening it only indexes the events. They, requests and replies are read when they are asked for."""
+
+    # How many of the events that its metadata counts are no longer in the file.
+    lost_events = 0
+    # For an import, which a later load may write anew under the same id.
+    _opened_as: tuple[int, int] | None = None
+
+    def __init__(self, folder: Path, most_events: int | None = None) -> None:
+        """`most_events` reads only the start of the run."""
+        self.folder = folder
+        self._events_path = f"{folder}{os.sep}{layout.EVENTS_FILE}"
+        opened_as = _version_of(self._events_path)
+        self.metadata = _with_true_status(folder)
+        self._opened_as = opened_as if self.metadata.made_by == "import" else None
+        self._payloads = PayloadReader(folder / layout.PAYLOADS_FILE)
+        self._messages = MessageReader(folder / layout.MESSAGES_FILE, self._payloads)
+        self._streams = StreamReader(folder / layout.STREAMS_FILE)
+        self._use_events(EventLog(folder / layout.EVENTS_FILE, self._payloads, most_events))
+        if most_events is None:
+            self.lost_events = max(0, self.metadata.totals.events - len(self.events))
+        if self.metadata.status in ("recording", "incomplete"):
+            _count_totals(self.metadata, self.events)
+
+    def _use_events(self, events: LazyEvents) -> None:
+        self.events = events
+        self.numbers = numbers = events.numbers
+        recent: BoundedDict[int, Call] = BoundedDict(EVENTS_KEPT // 2)
+
+        # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
+        def call(start: int) -> Call:
+            if known := recent.get(start):
+                return known
+            end, yields = (
+                numbers.ends.get(start),
+                [events[each - 1] for each in numbers.yields.get(start, ())],
+            )
+            return recent.put(start, Call(events[start - 1], events[end - 1] if end else None, yields))
+
+        def calls(starts: list[int]) -> list[Call]:
+            return list(map(call, starts))
+
+        self.calls = MappedValues(numbers.calls, call)
+        # Apart from `calls`, since a rerun neither expects nor serves them.
+        self.system_calls = MappedValues(numbers.system_calls, call)
+        # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
+        self.attempts = MappedValues(numbers.attempts, calls)
+        self.polls = MappedValues(numbers.polls, calls)
+
+    @property
+    def notes(self) -> list[Event]:
+        return [self.events[number - 1] for number in self.numbers.notes]
+
+    @cached_property
+    def reported_tokens(self) -> dict[int, int]:
+        """The input of each step whose last attempt has a usage."""
+        tokens = self.numbers.input_tokens
+        return {step: tokens[each[-1]] for step, each in self.numbers.attempts.items() if each[-1] in tokens}
+
+    def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
+        """With `original`, the request as the agent made it, before any edits of a fork."""
+        self._check_unchanged()
+        fields = call.start.fields
+        if original and "original" in fields:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["original"])
+        elif "step" in fields:
+            path = self.folder / layout.snapshot_name(fields["step"])
+            with reading(path) as file:
+                stored = file.read()
+        elif "snapshot" in fields:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["snapshot"])
+        else:
+            return Snapshot(None, {})
+        with parsing(path, "is not a whole snapshot"):
+            data = jsonio.loads(self._payloads.expand(stored))
+            if "body" in data:
+                return Snapshot(parse_body(self._payloads.body(index(data["body"]))), {})
+            if not data["ranges"].keys() <= data["request"].keys():
+                raise ValueError
+            lists = {name: self._messages.members(ranges) for name, ranges in data["ranges"].items()}
+            return Snapshot(data["request"], lists)
+
+    def message(self, line: int) -> Any:
+        self._check_unchanged()
+        return self._messages.message(line)
+
+    def message_bytes(self, line: int) -> bytes:
+        self._check_unchanged()
+        return self._messages.message_bytes(line)
+
+    def request(self, call: Call) -> Any:
+        """The request's body as it was sent, apart from masks."""
+        snapshot = self.snapshot(call)
+        for name, lines in snapshot.lists.items():
+            snapshot.request[name] = [self.message(line) for line in lines]
+        return snapshot.request
+
+    def response_body(self, call: Call) -> bytes:
+        """The decoded bytes of the response, as far as they came."""
+        self._check_unchanged()
+        end = call.end.fields if call.end else {}
+        if "body" in end:
+            return self._payloads.body(end["body"])
+        if call.end is None or "stream_bytes" in end:
+            return self._streams.body(call.start.fields["call"], end.get("stream_bytes"))
+        return b""
+
+    def edits(self, call: Call) -> Any:
+        """The edits that a fork had in force for a request, if any."""
+        number = call.start.fields.get("edits")
+        return number and self._payloads.resolve(f"{MARKER.decode()}{number}")
+
+    def value(self, event: Event, name: str) -> Any:
+        """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
+        self._check_unchanged()
+        return self._payloads.resolve(event.fields.get(name))
+
+    def _check_unchanged(self) -> None:
+        """The new files number their lines anew, so the old events would point to the wrong ones."""
+        if self._opened_as and _version_of(self._events_path) not in (self._opened_as, None):
+            raise DamagedRecord(f"record {self.folder.name} was loaded anew while it was open; open it again")
+
+
+def _version_of(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size
+
+
+def parse_body(body: bytes) -> Any:
+    """A body as JSON if it is JSON, as text if not, and None if it is empty."""
+    try:
+        return jsonio.loads(body)
+    except ValueError:
+        return body.decode(errors="replace") or None

@@ -1,0 +1,1 @@
+"""The rules that find a secret in a text."""

@@ -1,0 +1,1 @@
+"""The folder of records: find, list, share and remove them."""

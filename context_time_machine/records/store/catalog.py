@@ -1,0 +1,361 @@
+"""The folder of records: list them, find one, remove them."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from context_time_machine.common.errors import BadInput, DamagedRecord, RecordNotFound
+from context_time_machine.common.jsonio import Json
+from context_time_machine.records.format import layout, liveness
+from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.format.metadata import METADATA_FILE, Metadata, read_metadata
+from context_time_machine.records.format.outcome import Outcome, read_outcome
+from context_time_machine.records.format.reader import current_metadata
+from context_time_machine.records.format.store_commands import command_for
+from context_time_machine.records.store import removal
+from context_time_machine.records.store.child_records import ChildIndex, descendants
+from context_time_machine.records.store.import_metadata import names_of, successor_of
+from context_time_machine.records.store.ownership import is_record, is_unstarted
+from context_time_machine.records.store.selection import Moment, Names, Selection
+from context_time_machine.records.workspace.freeing import free_objects, trees_named_by
+
+Reference = str | os.PathLike[str]
+
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RecordSummary:
+    """One row of `timemachine sessions`. A record that cannot be read has a `problem`."""
+
+    id: str
+    name: str = ""
+    status: str
+    outcome: Outcome | None = None
+    steps: int = 0
+    parent: str | None = None
+    fork_step: int | None = None
+    sample: Json | None = None
+    spawned_by: str | None = None
+    # The ids of its child records and of theirs, which go wherever it goes.
+    children: list[str] = field(default_factory=list)
+    # The kinds of model call that it, or one of those, did not record.
+    missed_calls: list[str] = field(default_factory=list)
+    # How many times the recorder failed, in it or in one of those.
+    gaps: int = 0
+    intent: str | None = None
+    started_at: datetime
+    duration: float | None = None
+    tokens: int = 0
+    source_format: str = "record"
+    # For an import: the record that now stands for its run, or those that it stands for.
+    replaced_by: str | None = None
+    replaces: list[str] = field(default_factory=list)
+    path: Path
+    problem: str | None = None
+
+    def to_dict(self) -> Json:
+        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        outcome = self.outcome.to_dict() if self.outcome else None
+        return fields | {
+            "outcome": outcome,
+            "started_at": self.started_at.isoformat(),
+            "path": str(self.path),
+        }
+
+
+class Entry(NamedTuple):
+    """A folder of the store, and its metadata as written, if that can be read."""
+
+    folder: Path
+    metadata: Metadata | None
+
+    def is_in(self, selection: Selection) -> bool:
+        if self.metadata is None:
+            is_unfiltered = not selection.names and selection.has_outcome(None)
+            return is_unfiltered and selection.has_time(_modified(self.folder))
+        return (
+            any(map(selection.has_name, names_of(self.metadata)))
+            and selection.has_time(self.metadata.started)
+            and selection.has_outcome(read_outcome(self.metadata.outcome))
+        )
+
+
+def sessions(
+    *,
+    name: Names = None,
+    since: Moment = None,
+    until: Moment = None,
+    outcome: Names = None,
+    replaced: bool = False,
+    dir: Directory = None,
+) -> list[RecordSummary]:
+    """The records in the store, newest first.
+
+    `name` may be a glob, and `since` and `until` a date or an age. `outcome` is "passed", "failed",
+    "unknown" or a label. `replaced` adds the earlier forms of imports.
+    """
+    selection = Selection.checked(name, since, until, outcome)
+    entries = newest_first(dir)
+    index = ChildIndex(entry.metadata for entry in entries)
+    successors, predecessors = successors_among(entries), defaultdict(list)
+    for id, successor in successors.items():
+        predecessors[successor].append(id)
+    rows = (
+        summarise(*entry, index.descendants(entry.folder.name).values())
+        for entry in entries
+        if entry.is_in(selection) and (replaced or entry.folder.name not in successors)
+    )
+    return [
+        replace(row, replaced_by=successors.get(row.id), replaces=predecessors[row.id])
+        if row.id in successors or row.id in predecessors
+        else row
+        for row in rows
+        if not row.problem or row.path.exists()
+    ]
+
+
+def successors_among(entries: list[Entry]) -> dict[str, str]:
+    """For each import that a later load has replaced, the id of the record that stands for its run."""
+    stored = {metadata.id: metadata for _, metadata in entries if metadata}
+    successors = (
+        (id, successor_of(metadata, stored)) for id, metadata in stored.items() if metadata.replaced_by
+    )
+    return {id: successor for id, successor in successors if successor}
+
+
+class Deletion(NamedTuple):
+    # The ids, with the run's own first.
+    deleted: list[str]
+    # What lay among their files, and stays because we did not write it.
+    left: list[Path]
+    # What else stays of the run, and why.
+    notes: list[str]
+
+
+def delete(record: Reference, *, dir: Directory = None) -> str:
+    """Remove a record with its child records, and return its id. A run that is still going is refused."""
+    deletion = delete_run(record, dir)
+    log_left(deletion.left, deletion.notes)
+    return deletion.deleted[0]
+
+
+def delete_run(record: Reference, directory: Directory = None) -> Deletion:
+    folder = find(record, directory)
+    earlier_forms: list[str] = []
+    try:
+        children = descendants(folder, metadata := read_metadata(folder))
+        earlier_forms = _forms_replaced_by(folder) if metadata.made_by == "import" else []
+    except DamagedRecord:
+        children = descendants(folder, None)
+    for each in (folder, *children):
+        if liveness.is_being_written(each):
+            which = "" if each == folder else f", a child of {folder.name},"
+            raise BadInput(f"record {each.name}{which} is still being written; stop its process first")
+    # A record that is given by its path may be in another store, and have experiments in either.
+    roots = {layout.store_root(directory)}
+    is_stored = folder.parent == layout.records_folder(folder.parent.parent)
+    if is_stored:
+        roots.add(folder.parent.parent)
+    released = trees_named_by([folder, *children]) if is_stored else set()
+    left: list[Path] = []
+    # The newest child first, so that an interruption leaves none without its parent.
+    for each in (*reversed(children), folder):
+        # Children that lie inside the record go with its files, and so are never reached through a link.
+        if each.parent == folder.parent:
+            left += removal.remove_record(each)
+        for root in roots:
+            # If only a copy was removed, the experiments still belong to the original.
+            if not is_record(layout.records_folder(root) / each.name):
+                left += removal.remove_ledger(root, each.name)
+    notes = free_objects(folder.parent.parent, released)
+    for id in earlier_forms:
+        command = command_for(folder.parent.parent, "delete", id)
+        notes.append(f"An earlier form of its run is still stored; `{command}` removes that.")
+    return Deletion([each.name for each in (folder, *children)], left, notes)
+
+
+def _forms_replaced_by(folder: Path) -> list[str]:
+    if folder.parent != layout.records_folder(folder.parent.parent):
+        return []
+    successors = successors_among(newest_first(folder.parent.parent))
+    return [id for id, successor in successors.items() if successor == folder.name]
+
+
+def describe_left(left: list[Path]) -> list[str]:
+    lines = [f"Left {path}, which does not seem to be timemachine's." for path in left[:_MOST_NAMED]]
+    return lines + [f"Left {len(left) - len(lines):,} more."] * (len(left) > len(lines))
+
+
+def log_left(left: list[Path], notes: list[str]) -> None:
+    """For callers in Python, whose result is only ids."""
+    import logging
+
+    for line in [*describe_left(left), *notes]:
+        logging.getLogger("context_time_machine").warning(line)
+
+
+def find(record: Reference, directory: Directory = None) -> Path:
+    """The folder of an id, `last`, a name (its newest record), a path or a unique id prefix."""
+    text = os.fspath(record)
+    root = layout.store_root(directory)
+    if not text:
+        raise BadInput("the record's name is empty; give an id, a name or `last`")
+    if isinstance(record, str) and os.sep not in text:
+        if (folder := _in_store(text, root)) and (is_record(folder) or is_unstarted(folder)):
+            return folder
+    elif folder := _at_path(text):
+        return folder
+    known = newest_first(directory)
+    if folder := _named(text, known):
+        return folder
+    if folder := _at_path(text):
+        return folder
+    matches = [folder for folder, _ in known if folder.name.startswith(text)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        examples = ", ".join(folder.name for folder in matches[:3])
+        raise BadInput(f"{len(matches)} records start with {text!r} ({examples}); give more of the id")
+    for path in (text, _in_store(text, root)):
+        if text != "last" and path and os.path.exists(path):
+            raise BadInput(
+                f"{path} is not a record; give a folder that timemachine wrote, with its {METADATA_FILE}"
+            )
+    if not known:
+        example = command_for(root, "record", "--", "python", "agent.py")
+        raise RecordNotFound(f"no record {text!r}: {root} holds none; make one with `{example}`")
+    raise RecordNotFound(f"no record {text!r} in {root}; `{command_for(root, 'sessions')}` lists them")
+
+
+def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:
+    """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
+    root = layout.store_root(directory)
+    if (folder := _in_store(reference, root)) and is_record(folder):
+        return folder
+    if by_name and (folder := _named(reference, newest_first(directory))):
+        return folder
+    raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
+
+
+def summarise(
+    folder: Path, written: Metadata | None = None, children: Collection[Metadata] = ()
+) -> RecordSummary:
+    """`written` is its metadata, if that has just been read."""
+    try:
+        metadata = current_metadata(folder, written)
+    except DamagedRecord as error:
+        return RecordSummary(
+            id=folder.name,
+            status="unreadable",
+            children=[child.id for child in children],
+            started_at=_modified(folder),
+            path=folder,
+            problem=str(error),
+        )
+    return summary_of(metadata, folder, children)
+
+
+def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] = ()) -> RecordSummary:
+    missed_calls = [kind for each in (metadata, *children) for kind in each.missed_calls]
+    return RecordSummary(
+        id=metadata.id,
+        name=metadata.name,
+        status=metadata.status,
+        outcome=read_outcome(metadata.outcome),
+        steps=metadata.totals.steps,
+        parent=metadata.parent,
+        fork_step=metadata.fork_step,
+        sample=metadata.sample,
+        spawned_by=metadata.spawned_by,
+        children=[child.id for child in children],
+        missed_calls=list(dict.fromkeys(missed_calls)),
+        gaps=sum(each.gaps for each in (metadata, *children)),
+        intent=metadata.intent,
+        started_at=metadata.started,
+        duration=metadata.duration,
+        tokens=metadata.totals.input_tokens + metadata.totals.output_tokens,
+        source_format=str((metadata.source or {}).get("format") or "record"),
+        path=folder,
+    )
+
+
+def newest_first(directory: Directory) -> list[Entry]:
+    root = layout.store_root(directory)
+    records = layout.records_folder(root)
+    found: list[tuple[datetime, str, Entry]] = []
+    for name in _folder_names(root):
+        folder = records / name
+        try:
+            metadata = read_metadata(folder)
+            # The first spares a listing from opening every record's other files.
+            if metadata.mask_key or is_record(folder):
+                found.append((metadata.added, name, Entry(folder, metadata)))
+        except DamagedRecord:
+            if is_record(folder):
+                found.append((_modified(folder), name, Entry(folder, None)))
+    return [entry for _, _, entry in sorted(found, reverse=True)]
+
+
+def _named(name: str, known: list[Entry]) -> Path | None:
+    """The newest that answers to it. A run stands for its children, unless it only launched or served."""
+    answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
+    if any(metadata and metadata.name == name and not metadata.source for _, metadata in answering.values()):
+        # A name that a recording has outranks the name of an import's file.
+        answering = {id: entry for id, entry in answering.items() if not entry[1] or entry[1].name == name}
+    outdated = [id for id, successor in successors_among(known).items() if successor in answering]
+    answering = {id: entry for id, entry in answering.items() if id not in outdated} or answering
+    # A fork's child may have a block's name, which must still mean the run that was forked.
+    forks = (each.id for _, each in known if each and each.parent and each.id not in answering)
+    below_forks = ChildIndex(metadata for _, metadata in known).descendants(*forks)
+    if name == "last" or answering.keys() - below_forks.keys():
+        answering = {id: each for id, each in answering.items() if id not in below_forks}
+    if not answering:
+        return None
+    children = Counter(metadata.spawned_by for _, metadata in known if metadata)
+    chosen, child = answering.pop(next(iter(answering)))
+    while child and child.spawned_by in answering:
+        folder, parent = answering.pop(child.spawned_by)
+        is_own_run = child.block or (child.made_by == "command" and children[child.spawned_by] == 1)
+        if not is_own_run or (parent and parent.block) or (folder / layout.snapshot_name(1)).exists():
+            chosen = folder
+        child = parent
+    return chosen
+
+
+def _answers_to(name: str, metadata: Metadata | None) -> bool:
+    """A sample is never `last`, so that the command which made it can be given again."""
+    if name == "last":
+        return metadata is None or metadata.sample is None
+    return metadata is not None and name in names_of(metadata)
+
+
+def _at_path(text: str) -> Path | None:
+    folder = Path(os.path.abspath(os.path.expanduser(text)))
+    return folder if is_record(folder) else None
+
+
+def _in_store(text: str, root: Path) -> Path | None:
+    """The folder that an id would have. Text that would lead out of the store is no id."""
+    is_plain = text == os.path.basename(text) and text.strip(". ") != ""
+    return layout.records_folder(root) / text if is_plain else None
+
+
+def _folder_names(root: Path) -> list[str]:
+    try:
+        return os.listdir(layout.records_folder(root))
+    except FileNotFoundError:
+        return []
+    except OSError as error:
+        raise BadInput(f"cannot list the records in {root}: {error.strerror}; check --dir") from None
+
+
+def _modified(folder: Path) -> datetime:
+    with suppress(OSError):
+        return datetime.fromtimestamp(folder.stat().st_mtime, UTC)
+    return datetime.fromtimestamp(0, UTC)

@@ -1,0 +1,130 @@
+"""Remove all of a store's records, or the old ones."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from context_time_machine.records.format import layout, liveness
+from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.format.metadata import METADATA_FILE, Metadata
+from context_time_machine.records.store import catalog as store
+from context_time_machine.records.store import ownership, removal
+from context_time_machine.records.store.catalog import Entry
+from context_time_machine.records.store.child_records import ChildIndex
+from context_time_machine.records.store.selection import Moment, moment_of
+from context_time_machine.records.workspace.freeing import free_objects
+
+
+def clear(*, older_than: Moment = None, dir: Directory = None) -> list[str]:
+    """Remove every record, or those that ended before an age or a date, and return their ids."""
+    clearing = Clearing(older_than, dir)
+    deleted = clearing.carry_out()
+    store.log_left(clearing.left, clearing.notes)
+    return deleted
+
+
+class Clearing:
+    """What would go, so that the user can be asked first."""
+
+    def __init__(self, older_than: Moment, directory: Directory) -> None:
+        self.root = layout.store_root(directory)
+        self.cutoff = moment_of(older_than, "--older-than")
+        # Listed first, so that a record which appears meanwhile does not have its ledger taken for a stray.
+        ledgers = removal.entries_of(layout.ledgers_folder(self.root))
+        entries = store.newest_first(directory)
+        self._index = ChildIndex(each.metadata for each in entries)
+        self.recording = [each.folder.name for each in entries if liveness.is_being_written(each.folder)]
+        old = {each.folder.name for each in entries if self._is_old(each)}.difference(self.recording)
+        staying = {each.folder.name for each in entries} - old
+        # A run that is under experiment may be forked again, and then needs even its workers' blocks.
+        studied = self._index.descendants(*filter(self._has_new_experiment, staying))
+        self.needed = sorted(old & self._whole_runs(staying.union(studied)))
+        old.difference_update(self.needed)
+        self.folders = [each.folder for each in entries if each.folder.name in old]
+        self.child_count = sum(self._index.parent_of(id) in old for id in old)
+        # Experiments on a file that was never stored leave replies that no record owns.
+        owned = {layout.ledger_path(self.root, each.folder.name) for each in entries}
+        unowned = [each for each in ledgers if each not in owned]
+        strays = set(filter(_is_ledger, unowned))
+        self.strays = [each for each in strays if not self.cutoff or _last_written([each]) < self.cutoff]
+        # What we cannot be sure that we wrote.
+        self.left = [
+            path
+            for path in (*self._beside_records(entries), *unowned)
+            if path not in strays and path.name != layout.IGNORE_FILE and os.path.lexists(path)
+        ]
+        # Why the files of the snapshots stay, if they do.
+        self.notes: list[str] = []
+
+    def carry_out(self) -> list[str]:
+        # A record is locked a moment after it appears, and the user may have taken long to answer.
+        started = [each.name for each in self.folders if liveness.is_being_written(each)]
+        spared = self._whole_runs(started)
+        self.recording += started
+        self.needed += [each.name for each in self.folders if each.name in spared - {*started}]
+        self.folders = [each for each in self.folders if each.name not in spared]
+        for stray in self.strays:
+            stray.unlink(missing_ok=True)
+        # Children first, so that an interruption leaves none without its parent.
+        for folder in sorted(self.folders, key=lambda each: -len(self._index.ancestors(each.name))):
+            self.left += removal.remove_record(folder) + removal.remove_ledger(self.root, folder.name)
+        removal.remove_abandoned_scaffolding(layout.records_folder(self.root))
+        self.notes = free_objects(self.root)
+        return [each.name for each in self.folders]
+
+    def _whole_runs(self, ids: Iterable[str]) -> set[str]:
+        """These records, their ancestors, and the children that any of them needs in order to rerun."""
+        heads = {each for id in ids for each in (id, *self._index.ancestors(id))}
+        return heads.union(self._index.descendants(*heads, unless=_is_served_block))
+
+    def _beside_records(self, entries: list[Entry]) -> list[Path]:
+        known = {each.folder for each in entries}
+        return [
+            path
+            for path in removal.entries_of(layout.records_folder(self.root))
+            if path not in known and not removal.is_scaffolding(path) and not ownership.is_record(path)
+        ]
+
+    def _has_new_experiment(self, id: str) -> bool:
+        return self.cutoff is not None and _last_written([layout.ledger_path(self.root, id)]) >= self.cutoff
+
+    def _is_old(self, entry: Entry) -> bool:
+        """Nothing has happened to it since the cutoff: not its end, its import, or an experiment on it."""
+        if self.cutoff is None:
+            return True
+        if entry.metadata and entry.metadata.added >= self.cutoff:
+            return False
+        if self._has_new_experiment(entry.folder.name):
+            return False
+        record = store.summarise(*entry)
+        if record.problem:
+            return (
+                _last_written(entry.folder / each for each in (METADATA_FILE, layout.EVENTS_FILE))
+                < self.cutoff
+            )
+        return record.started_at + timedelta(seconds=record.duration or 0) < self.cutoff
+
+
+def _is_served_block(metadata: Metadata) -> bool:
+    """A server may run for months, so each block that it serves is a run with an age of its own."""
+    return metadata.block is not None and metadata.made_by == "host"
+
+
+def _is_ledger(path: Path) -> bool:
+    if path.suffix != ".jsonl":
+        return False
+    with suppress(OSError):
+        # An experiment that got no reply leaves an empty one.
+        if layout.is_ours_alone(path.parent.parent) and not path.lstat().st_size:
+            return True
+    return ownership.is_ledger(path, has_our_name=layout.is_made_id(path.stem))
+
+
+def _last_written(paths: Iterable[Path]) -> datetime:
+    latest = datetime.min.replace(tzinfo=UTC)
+    for path in paths:
+        with suppress(OSError):
+            latest = max(latest, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+    return latest

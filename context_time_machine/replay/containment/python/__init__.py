@@ -1,0 +1,1 @@
+"""Stop the effects of Python code, through Python's audit events."""

@@ -1,0 +1,1 @@
+"""The operating system's sandbox around a restarted program."""

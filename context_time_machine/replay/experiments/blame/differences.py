@@ -1,0 +1,158 @@
+"""The ways in which a step differs from its counterpart in a good run, each as a change to make."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from context_time_machine.analysis.divergence.comparison import Placed, paired
+from context_time_machine.analysis.divergence.finder import DivergenceFinder
+from context_time_machine.analysis.divergence.run import Reader
+from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.errors import BadInput
+from context_time_machine.providers.neutral import Role
+from context_time_machine.replay.experiments.changes import (
+    PARAMETER,
+    Change,
+    Culprit,
+    exchange_at,
+    redefinition,
+)
+from context_time_machine.replay.experiments.lost_words import words_of
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.edits import Edit
+
+
+def counterpart(session: Session, step: int, good: Session) -> int:
+    """The good run's step that lines up with this one, or else the one as far past the last that does."""
+    agent = session.turn(step).agent_name
+    aligned = DivergenceFinder(embedding_model="none").find(session, good).aligned_steps
+    earlier = [
+        (each.step_a, each.step_b)
+        for each in aligned
+        if each.agent == agent and each.step_a is not None and each.step_b is not None and each.step_a <= step
+    ]
+    if not earlier:
+        raise BadInput(
+            f"no step of {good.session_id} lines up with step {step}; name one with --against-step"
+        )
+    ours, theirs = max(earlier)
+    beyond = sum(ours < each.turn_number <= step for each in session.turns_of(agent))
+    later = [
+        each.turn_number for each in good.turns_of(good.turn(theirs).agent_name) if each.turn_number >= theirs
+    ]
+    return later[min(beyond, len(later) - 1)]
+
+
+class Differences:
+    """Call ids differ between any two runs, so messages are compared without them."""
+
+    def __init__(
+        self, draft: Draft, good: Session, step: int, departed: list[Change], present: dict[int, Change]
+    ) -> None:
+        self._ours, self._theirs = draft.turn, good.turn(step)
+        self._good, self._present, self._reader = good, present, Reader([])
+        self._source = Draft(good, step).messages_of(step)
+        self._own_settings = {each.path or each.kind for each in draft.edits}
+        self._departed = {
+            self._wording(draft.session.turn(each.culprit.step), each): each
+            for each in departed
+            if not each.words
+        }
+
+    def changes(self) -> list[Change]:
+        settings = [*self._parameters(), *self._tools()] if self._ours.api == self._theirs.api else []
+        return list(dict.fromkeys([*settings, *self._messages()]))
+
+    def _wording(self, then: Turn, change: Change) -> object:
+        position = change.culprit.position
+        return change if position is None else self._reader.messages([then.messages[position]])[0].key
+
+    def _messages(self) -> Iterator[Change]:
+        ours, theirs = self._ours.context.sent, self._theirs.context.sent
+        pairs = list(
+            paired(*(list[Placed](enumerate(self._reader.messages(each))) for each in (ours, theirs)))
+        )
+        following, swapped = 0, set[int]()
+        for one, other in pairs:
+            at, there = one and one[0], other and other[0]
+            following = following if at is None else at + 1
+            if (one and other and one[1].text == other[1].text) or there in swapped:
+                continue
+            if there is None or other is None:
+                yield from [self._present[at]] if at in self._present else []
+                continue
+            # An edit changes only words.
+            is_swap = one is not None and (one[1].calls != other[1].calls or theirs[there].has_media)
+            if at is None and (known := self._departed.get(other[1].key)):
+                swapped.update(exchange_at(theirs, there))
+                yield known
+            elif at is not None and (not is_swap or theirs[there].is_tool_result):
+                yield self._change([there], at, Edit("edit", at, words_of(theirs[there])))
+            elif not theirs[there].is_tool_result:
+                place = following if at is None else at
+                # A request must not end halfway through what the good run has after our last message.
+                brought = range(there, len(theirs)) if place == len(ours) else exchange_at(theirs, there)
+                swapped.update(brought)
+                additions = [
+                    self._addition(each, place) for each in brought if not theirs[each].is_tool_result
+                ]
+                if None not in additions:
+                    drop = [] if at is None else [Edit("drop", at)]
+                    yield self._change(brought, at, *filter(None, additions), *drop)
+
+    def _addition(self, there: int, place: int) -> Edit | None:
+        message, source = self._theirs.context.sent[there], self._source
+        if message.role is Role.SYSTEM and not there:
+            return Edit("system", text=words_of(message))
+        if not message.call_ids and not message.has_media:
+            return Edit("insert", place, words_of(message), message.role.value)
+        if self._ours.api != self._theirs.api:
+            return None
+        entries = [source.entries[each] for each in source.exchange(source.positions.index(there) or 0)]
+        return Edit("splice", place, value=source.dialect.wire(entries))
+
+    def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> Change:
+        theirs, ours = self._theirs.context.sent, self._ours.context.sent
+        there, brought = positions[0], [theirs[each] for each in positions]
+        text, tokens = "\n".join(each.content for each in brought), sum(each.token_count for each in brought)
+        if at is None:
+            return Change(
+                replace(self._culprit(theirs[there].role.value, None, text), position=there), tokens, edits
+            )
+        culprit = replace(self._culprit(ours[at].role.value, ours[at].content, text), position=at)
+        return Change(culprit, tokens - ours[at].token_count, edits)
+
+    def _parameters(self) -> Iterator[Change]:
+        ours, theirs = (self._reader.settings(each)[1] for each in (self._ours, self._theirs))
+        for name in sorted((ours.keys() | theirs.keys()) - self._own_settings):
+            if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
+                value = self._theirs.model_id if name == "model" else self._theirs.parameters.get(name)
+                edit = Edit("model", text=value) if name == "model" else Edit("set", path=name, value=value)
+                texts = (
+                    ours[name].text if name in ours else None,
+                    None if value is None else json.dumps(value),
+                )
+                yield Change(self._culprit(PARAMETER, *texts, name), 0, (edit,))
+
+    def _tools(self) -> Iterator[Change]:
+        ours, theirs = ({tool.name: tool for tool in each.tools} for each in (self._ours, self._theirs))
+        said = [dict(self._reader.settings(each)[0]) for each in (self._ours, self._theirs)]
+        for name in ours | theirs:
+            if said[0].get(name) is not said[1].get(name):
+                one, other = ours.get(name), theirs.get(name)
+                texts = [each.text if each else None for each in (one, other)]
+                culprit = self._culprit(TOOL_DEFINITION, texts[0], texts[1], name)
+                yield redefinition(culprit, one, other)
+
+    def _culprit(self, role: str, ours: str | None, theirs: str | None, name: str | None = None) -> Culprit:
+        return Culprit(
+            action="add" if ours is None else "remove" if theirs is None else "replace",
+            role=role,
+            name=name,
+            content=(theirs or "") if ours is None else ours,
+            step=(self._theirs if ours is None else self._ours).turn_number,
+            record=self._good.session_id,
+            replacement=None if ours is None else theirs,
+        )

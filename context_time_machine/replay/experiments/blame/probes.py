@@ -1,0 +1,93 @@
+"""Turn the sets of changes that a search asks about into samples."""
+
+import math
+
+from context_time_machine.analysis.profile.costs import output_tokens
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.wording import plural
+from context_time_machine.replay.experiments.blame.search import Confirmation, TooLarge
+from context_time_machine.replay.experiments.changes import Change, edits_of
+from context_time_machine.replay.experiments.sampling.failures import is_about_length
+from context_time_machine.replay.experiments.sampling.statistics import Tally
+from context_time_machine.replay.experiments.sampling.step_sampler import Experiment, Lab, experiment_from
+from context_time_machine.replay.experiments.sampling.trial import Trial
+from context_time_machine.replay.fork.edits import Edit
+
+_CONFIRMATION = "confirmation"
+
+
+class Probes:
+    def __init__(self, lab: Lab, changes: list[Change], samples: int) -> None:
+        """`samples` is how many of each side a confirmation takes at a time."""
+        self._lab, self._samples = lab, samples
+        self.changes = list(dict.fromkeys(changes))
+        # How many tokens may be added to the request.
+        self.room = self._room_in_the_window()
+        self._untried: set[frozenset[Change]] = set()
+        self._refusal = ""
+        # The trials of the latest confirmation, with how many samples each had before it.
+        self._fresh: tuple[list[Change], list[tuple[Trial, int]]] | None = None
+
+    def edits(self, changes: list[Change]) -> list[Edit]:
+        return edits_of(changes, self._lab.draft.request_before)
+
+    def _trial(self, changes: list[Change], pool: str = "") -> Trial:
+        # However it was reached, one set must give one request.
+        chosen = set(changes)
+        ordered = [each for each in self.changes if each in chosen]
+        return self._lab.trial(self.edits(ordered), sum(each.tokens for each in changes), pool)
+
+    def sample(self, changes: list[Change], count: int) -> Tally:
+        tokens = sum(each.tokens for each in changes)
+        self._lab.scheduler.activity = f"trying {plural(len(changes), 'change')}"
+        # A single message is still worth a try, since the window is only known from a list.
+        if tokens > self.room and len(changes) > 1:
+            raise TooLarge
+        try:
+            trial = self._trial(changes)
+        except BadInput as error:
+            refusal = str(error)
+        else:
+            (tally,) = self._lab.sample([trial], count)
+            if trial.error is None:
+                return tally
+            refusal = trial.error
+        if is_about_length(refusal):
+            self.room = min(self.room, tokens - 1)
+        if len(changes) > 1 and tokens > 0:
+            raise TooLarge
+        self._untried.add(frozenset(changes))
+        self._refusal = refusal
+        return Tally()
+
+    def compare(self, changes: list[Change]) -> tuple[Tally, Tally]:
+        self._lab.scheduler.activity = "confirming"
+        trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
+        if self._fresh is None or self._fresh[0] is not changes:
+            self._fresh = changes, [(each, len(each.judged)) for each in trials]
+        control, fixed = self._lab.sample(trials, self._samples)
+        return control, fixed
+
+    def experiments(self, found: Confirmation[Change]) -> list[Experiment]:
+        """The fresh samples behind the latest confirmation."""
+        assert self._fresh
+        (control, controls_before), (fixed, fixed_before) = self._fresh[1]
+        description, edits = f"with {plural(len(found.changes), 'change')}", self.edits(found.changes)
+        return [
+            experiment_from("control", "unchanged", control, skip=controls_before),
+            experiment_from("fixed", description, fixed, edits, found.p_value, helps=True, skip=fixed_before),
+        ]
+
+    def about_the_untried(self) -> list[str]:
+        if not self._untried:
+            return []
+        return [
+            f"{plural(len(self._untried), 'set')} of changes could not be tried; the last: {self._refusal}"
+        ]
+
+    def _room_in_the_window(self) -> float:
+        """Some servers cut a request that is too long, instead of refusing it."""
+        window, turn = self._lab.draft.turn.window, self._lab.draft.turn
+        if window.source == "assumed" or turn.simulation or self._lab.draft.editor.overlay.model:
+            return math.inf
+        return max(0, window.tokens - turn.total_tokens - 2 * output_tokens(turn))

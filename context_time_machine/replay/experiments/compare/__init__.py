@@ -1,0 +1,1 @@
+"""Fork in several ways, and set the results side by side."""

@@ -1,0 +1,1 @@
+"""Send a step many times within a budget, and judge the replies."""

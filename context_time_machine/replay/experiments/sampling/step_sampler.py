@@ -1,0 +1,241 @@
+"""Send one step again and again, with changes. No tool is ever run."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from context_time_machine.analysis.profile.costs import bill_of, output_tokens
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.tokens.pricing import is_same_model
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import plural
+from context_time_machine.providers.billing import Pass, counts_of
+from context_time_machine.providers.family import tool_names
+from context_time_machine.providers.hosted import without_hosted_tools
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.records.format.layout import store_root
+from context_time_machine.records.masking.credential_fields import names_a_credential
+from context_time_machine.replay.experiments.sampling.checks import Reply
+from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
+from context_time_machine.replay.experiments.sampling.setup import Setup
+from context_time_machine.replay.experiments.sampling.spending import (
+    Quote,
+    about_spending,
+    expected_cost,
+    require_bound,
+)
+from context_time_machine.replay.experiments.sampling.statistics import Tally
+from context_time_machine.replay.experiments.sampling.trial import Bench, Capped, Trial
+from context_time_machine.replay.fork.connection import Connection
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.replay.fork.resending import Resender
+from context_time_machine.replay.live.destination import without_login
+from context_time_machine.replay.metering.bills import spend_in
+from context_time_machine.replay.metering.ceiling import Call
+from context_time_machine.replay.metering.meter import Meter
+from context_time_machine.replay.metering.rates import listing_of
+
+Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
+
+DEFAULT_SAMPLES = 10
+
+_DEFAULT_CONCURRENCY = 4
+_SHORTEST_REPLY = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    reply: str
+    passed: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """`errors` are calls that gave no reply. They are not among the `samples`."""
+
+    name: str
+    description: str
+    passes: int
+    samples: int
+    errors: int
+    rate: float | None
+    interval: tuple[float, float] | None
+    p_value: float | None
+    helps: bool
+    # Why it could not be sampled.
+    error: str | None
+    edits: list[Json]
+    replies: list[Sample]
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(self.passes, self.samples)
+
+
+def experiment_from(
+    name: str,
+    description: str,
+    trial: Trial,
+    edits: Sequence[Edit] = (),
+    p_value: float | None = None,
+    *,
+    helps: bool = False,
+    skip: int = 0,
+) -> Experiment:
+    """`skip` leaves out that many of the trial's first samples."""
+    replies = [Sample(*each) for each in trial.judged[skip:]]
+    tally = Tally(sum(each.passed for each in replies), len(replies))
+    return Experiment(
+        name=name,
+        description=description,
+        passes=tally.passes,
+        samples=tally.samples,
+        errors=trial.errors,
+        rate=tally.rate,
+        interval=tally.interval,
+        p_value=p_value,
+        helps=helps,
+        error=trial.error,
+        edits=[each.to_dict() for each in edits],
+        replies=replies,
+    )
+
+
+class Lab:
+    """Making one sends nothing. `quote` is asked for, and shown, just before the first call."""
+
+    def __init__(self, session: Session, step: int, setup: Setup, quote: Callable[[], Quote]) -> None:
+        setup.destination.check()
+        self.draft = draft = Draft(session, step)
+        draft.add(*setup.edits)
+        self.warnings = draft.check()
+        self.resender = Resender(draft, setup.destination, setup.provider, setup.confirm, setup.allow_masks)
+        self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
+        self._ledger = Ledger(store_root(setup.directory), session.session_id)
+        longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
+        self._recorded_passes = bill_of(draft.turn, session).passes
+        self._bench = Bench(self.resender, self._ledger, setup.check, self._price, longest)
+        width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
+        self._account = setup.budget.open_account(session, step)
+        self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
+        self._learn_secrets()
+        self.warnings += [*self.resender.notes, *self._about_the_request()]
+        request, url = (
+            without_hosted_tools(self.resender.api, self.resender.request)[0],
+            self.resender.target.base_url,
+        )
+        require_bound(self._account, Call("the step", url, self.resender.api, request))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.scheduler.close()
+        self._account.close()
+        if self._bench.connection:
+            self._bench.connection.close()
+
+    @property
+    def where(self) -> str:
+        return f"{self.resender.request.get('model')} at {without_login(self.resender.target.base_url)}"
+
+    @property
+    def fork_flags(self) -> list[str]:
+        """What a fork needs in order to go where these requests do. Only a direct one can change its API."""
+        return ["--direct"] if self.resender.api != self.draft.turn.api else []
+
+    @property
+    def calls(self) -> int:
+        return len(self._account.calls)
+
+    @property
+    def cost(self) -> float | None:
+        dollars = spend_in(self._account).dollars
+        model, url = as_text(self.resender.request.get("model")), self.resender.target.base_url
+        is_priced = dollars is not None and listing_of(self._account, model, url).prices
+        return round(dollars or 0, 8) if is_priced else None
+
+    @property
+    def reused(self) -> int:
+        return sum(min(each.kept, len(each.judged)) for each in self._trials.values())
+
+    def trial(self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = "") -> Trial:
+        """Raises BadInput if the request would be invalid. Pools share no sample."""
+        request, _ = without_hosted_tools(
+            self.resender.api, self.resender.request_of(self.draft.trying(edits))
+        )
+        target = self.resender.target
+        key = self._ledger.key(target.api, target.base_url, pool, request)
+        if key not in self._trials:
+            if self._setup.budget.fresh:
+                self._ledger.forget(key)
+            tokens = max(1, self.draft.turn.total_tokens + added_tokens)
+            self._trials[key] = Trial(self._bench, key, request, tokens)
+        return self._trials[key]
+
+    def sample(self, trials: Sequence[Trial], count: int) -> list[Tally]:
+        """So many more samples of each, taken in turn so that a stop leaves them level. Raises Halted."""
+        distinct = list(dict.fromkeys(trials))
+        try:
+            self.scheduler.collect([each for nth in range(count) for each in distinct if nth >= each.unused])
+        finally:
+            tallies = {each: each.use(count) for each in distinct}
+        return [tallies[each] for each in trials]
+
+    def notes(self, found_a_cause: bool) -> list[str]:
+        said = (
+            f"{plural(self.reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
+        )
+        doubt = "The check only rules things out, so an evasive reply passes too; read the usual reply."
+        is_doubtful = found_a_cause and self._setup.check.is_only_negative
+        spending = about_spending(spend_in(self._account), self._account)
+        return [
+            *self.warnings,
+            *spending,
+            *([doubt] if is_doubtful else []),
+            *([said] if self.reused else []),
+        ]
+
+    def _begin(self) -> int:
+        quote = self._quote()
+        self._setup.budget.require_consent(quote)
+        self._ledger.require_writable()
+        # Retries are the scheduler's, so that they count against the budget and all calls pause together.
+        self._bench.connection = Connection(self.resender.target, Meter(self._account, Capped))
+        return quote.calls
+
+    def _price(self, request: Json, usage: Usage) -> float | None:
+        """It has as much sound as the recorded step had, and falls back if that did."""
+        model, recorded = as_text(request.get("model")), self._recorded_passes
+        last = recorded[-1] if recorded and model == self.draft.turn.model_id else Pass({})
+        media = {unit: count for unit, count in last.counts.items() if unit.endswith("_tokens")}
+        passes = [Pass(counts_of(usage, media))]
+        if request.get("fallbacks") and not is_same_model(last.model, model):
+            declined = [one for one in recorded if is_same_model(one.model, model)]
+            passes = [*declined, last._replace(counts=passes[0].counts)]
+        return expected_cost(self._account, model, self.resender.target.base_url, request, passes)
+
+    def _learn_secrets(self) -> None:
+        """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""
+        vault, target = self.resender.vault, self.resender.target
+        headers = [value for name, value in target.headers.items() if names_a_credential(name)]
+        for secret in (os.environ.get(target.key_variable or ""), *headers):
+            vault.mask_credential(secret or "")
+        for text in self._setup.check.texts:
+            vault.mask(text)
+
+    def _about_the_request(self) -> Iterator[str]:
+        turn, check = self.draft.turn, self._setup.check
+        request, hosted = without_hosted_tools(self.resender.api, self.resender.request)
+        if hosted:
+            yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
+        yield from check.about_tools(set(tool_names(request)))
+        if request.get("seed") is not None:
+            yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
+        # This also finds a broken check while that is still free.
+        if turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response))):
+            yield f"The recorded reply of step {turn.turn_number} passes this check; is it the right one?"

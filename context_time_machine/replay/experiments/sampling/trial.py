@@ -1,0 +1,92 @@
+"""One request, sent many times."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.neutral import Usage
+from context_time_machine.replay.experiments.sampling import failures
+from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.failures import Failure
+from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.scheduler import Subject
+from context_time_machine.replay.experiments.sampling.statistics import Tally
+from context_time_machine.replay.fork.connection import Connection, ReplyFailed
+from context_time_machine.replay.fork.resending import Resender
+from context_time_machine.replay.metering.account import Stop
+
+
+class Capped(BaseException):
+    """What the meter raises for a trial. An SDK would take an ordinary exception for a lost connection."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
+@dataclass
+class Bench:
+    """What the trials of one experiment share."""
+
+    resender: Resender
+    ledger: Ledger
+    check: Check
+    # The cost of a request with that usage, if it is known.
+    price: Callable[[Json, Usage], float | None]
+    # The tokens that a reply is expected to have.
+    reply_tokens: int
+    connection: Connection | None = None
+
+
+class Trial(Subject):
+    def __init__(self, bench: Bench, key: str, request: Json, input_tokens: int) -> None:
+        """`request` still has its masks."""
+        super().__init__()
+        self._bench, self._key, self._request, self._input_tokens = bench, key, request, input_tokens
+        self._sendable = bench.resender.revealed(request)
+        self._lock = threading.Lock()
+        # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
+        self._replies = [each for each in bench.ledger.entries(key) if isinstance(each.get("response"), dict)]
+        self.kept = len(self._replies)
+        self.judged: list[tuple[str, bool]] = []
+
+    @property
+    def tally(self) -> Tally:
+        return Tally(sum(passed for _, passed in self.judged), len(self.judged))
+
+    @property
+    def unused(self) -> int:
+        return len(self._replies) - len(self.judged)
+
+    @property
+    def estimate(self) -> float | None:
+        return self._bench.price(self._request, Usage(self._input_tokens, self._bench.reply_tokens))
+
+    def use(self, count: int) -> Tally:
+        """Judge up to so many more replies."""
+        before, vault = self.tally, self._bench.resender.vault
+        for entry in self._replies[len(self.judged) : len(self.judged) + count]:
+            body = entry.get("whole") or jsonio.loads(vault.reveal_json(jsonio.dumps(entry["response"])))
+            reply = Reply.read(self._bench.resender.api, body)
+            self.judged.append((vault.mask(reply.spoken), self._bench.check.passes(reply)))
+        return Tally(self.tally.passes - before.passes, self.tally.samples - before.samples)
+
+    def draw(self) -> Failure | None:
+        bench, vault = self._bench, self._bench.resender.vault
+        assert bench.connection
+        try:
+            response = bench.connection.send(self._sendable)
+            reply = Reply.read(bench.resender.api, response)
+            if failures.has_broken_off(reply, self._request):
+                raise ReplyFailed(failures.BROKE_OFF)
+        except Capped as refusal:
+            return failures.of_stop(refusal.stop)
+        except Exception as error:
+            failure = failures.of_exception(error)
+            return failure._replace(message=vault.mask(failure.message))
+        entry = {"response": jsonio.loads(vault.mask_json(jsonio.dumps(response)))}
+        with self._lock:
+            bench.ledger.add(self._key, entry)
+            self._replies.append(entry | {"whole": response})
+        return None

@@ -1,0 +1,1 @@
+"""Test whether a fact is why a step went wrong."""

@@ -1,0 +1,294 @@
+"""`tm.why`: what had become of a fact by a step, and whether that is why the step went wrong."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence, Examination, Verdict
+from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import plural
+from context_time_machine.records.store.catalog import Reference
+from context_time_machine.replay.experiments.next_commands import (
+    about_secret_headers,
+    flags_for,
+    next_command,
+)
+from context_time_machine.replay.experiments.sampling.scheduler import Halted
+from context_time_machine.replay.experiments.sampling.setup import Setup, opened
+from context_time_machine.replay.experiments.sampling.spending import Quote, total_cost
+from context_time_machine.replay.experiments.sampling.statistics import (
+    LEVEL,
+    USUALLY,
+    Tally,
+    p_better,
+    p_phrase,
+    significant,
+)
+from context_time_machine.replay.experiments.sampling.step_sampler import (
+    DEFAULT_SAMPLES,
+    Experiment,
+    Lab,
+    Outcome,
+    experiment_from,
+)
+from context_time_machine.replay.experiments.sampling.trial import Trial
+from context_time_machine.replay.experiments.why.remedies import Remedy, remedies_for
+
+# A smaller lead than this is not worth more samples.
+_PROMISING = 0.25
+_PLACEHOLDER = ("--expect", "TEXT")
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhyReport:
+    id: str
+    step: int
+    agent: str
+    fact: str
+    verdict: Verdict
+    summary: str
+    evidence: Evidence
+    next_command: str | None
+    notes: list[str]
+    # The rest is filled in only with a check.
+    check: list[str] = field(default_factory=list)
+    experiments: list[Experiment] = field(default_factory=list)
+    outcome: Outcome | None = None
+    conclusion: str | None = None
+    error: str | None = None
+    calls: int = 0
+    reused: int = 0
+    cost: float | None = 0.0
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+
+def why(
+    record: Reference | Session,
+    step: int,
+    fact: str,
+    *,
+    regex: bool = False,
+    embedding_model: str | EmbeddingService | None = None,
+    **options: Any,
+) -> WhyReport:
+    """Diagnose a fact at a step, offline. With a check, such as `expect=`, also test that by experiment.
+
+    The keyword arguments are the flags of `timemachine why`.
+    """
+    setup = Setup.from_keywords(**options)
+    tracker = FactTracker(embedding_model=embedding_model)
+    named = embedding_model if isinstance(embedding_model, str) else None
+    session = opened(record, setup.directory)
+    return explain(session, step, fact, tracker, setup, regex=regex, embedding_model=named)
+
+
+def explain(
+    session: Session,
+    step: int,
+    fact: str,
+    tracker: FactTracker,
+    setup: Setup,
+    *,
+    regex: bool,
+    embedding_model: str | None,
+) -> WhyReport:
+    """`embedding_model` is the name that the user gave for the tracker's, if any."""
+    examination = Examination(session, step, fact, tracker, regex)
+    diagnosis, asked = examination.diagnose(), ["--fact", fact, *["--regex"] * regex]
+    asked += ["--embedding-model", embedding_model] if embedding_model else []
+    samples = ["--samples", str(setup.budget.samples)] if setup.budget.samples else []
+    report = WhyReport(
+        id=session.session_id,
+        step=step,
+        agent=session.turn(step).agent_name,
+        fact=fact,
+        verdict=diagnosis.verdict,
+        summary=diagnosis.summary,
+        evidence=diagnosis.evidence,
+        next_command=next_command(setup, "why", session, step, *asked, *samples, *_PLACEHOLDER),
+        notes=[*examination.notes, *about_secret_headers(setup)],
+    )
+    if not setup.check:
+        return report
+    held_by = diagnosis.evidence.held_by
+    is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
+    if is_in_prompt and any(each.kind == "system" for each in setup.edits):
+        raise BadInput(
+            "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
+        )
+    return _Test(session, step, None if regex else fact, diagnosis, setup).run(report, asked)
+
+
+class _Test:
+    def __init__(
+        self, session: Session, step: int, fact: str | None, diagnosis: Diagnosis, setup: Setup
+    ) -> None:
+        self._session, self._step, self._diagnosis, self._setup = session, step, diagnosis, setup
+        self._samples = setup.budget.samples or DEFAULT_SAMPLES
+        self._lab = lab = Lab(session, step, setup, self._quote)
+        self._control = lab.trial()
+        self._tried: list[tuple[Remedy, Trial]] = []
+        for remedy in remedies_for(session, lab.draft.turn, fact, diagnosis):
+            try:
+                trial = lab.trial(remedy.edits, remedy.added_tokens)
+                if trial is self._control:
+                    raise BadInput("it would change nothing")
+            except BadInput as error:
+                lab.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
+            else:
+                self._tried.append((remedy, trial))
+
+    def run(self, report: WhyReport, asked: list[str]) -> WhyReport:
+        halted = None
+        with self._lab as lab:
+            try:
+                lab.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
+            except Halted as raised:
+                halted = raised
+        experiments = self._experiments()
+        outcome, conclusion = self._conclude(experiments, halted)
+        refusal = next((each.error for each in experiments if each.error and outcome == "stopped"), None)
+        error = str(halted) if halted and halted.is_error else refusal
+        return replace(
+            report,
+            check=self._setup.check.flags,
+            experiments=experiments,
+            outcome=outcome,
+            conclusion=conclusion,
+            error=error,
+            next_command=self._next(outcome, experiments, asked),
+            calls=lab.calls,
+            reused=lab.reused,
+            cost=lab.cost,
+            notes=[*report.notes, *lab.notes(outcome == "cause")],
+        )
+
+    def _quote(self) -> Quote:
+        trials = [self._control, *(trial for _, trial in self._tried)]
+        needed = {trial: max(0, self._samples - trial.unused) for trial in trials}
+        costs = [
+            None if trial.estimate is None else trial.estimate * count for trial, count in needed.items()
+        ]
+        names = ", ".join(["control", *(remedy.name for remedy, _ in self._tried)])
+        kept = self._samples * len(needed) - sum(needed.values())
+        return Quote(
+            what=f"{plural(self._samples, 'sample')} each of {names}"
+            + (f", less {kept:,} kept" if kept else ""),
+            calls=sum(needed.values()),
+            cost=total_cost(costs),
+            where=self._lab.where,
+            remarks=self._lab.warnings,
+        )
+
+    def _experiments(self) -> list[Experiment]:
+        control = self._control.tally
+        p_values = [p_better(trial.tally, control) for _, trial in self._tried]
+        tested = (
+            experiment_from(
+                remedy.name,
+                remedy.description,
+                trial,
+                remedy.edits,
+                p_value if trial.tally.samples and control.samples else None,
+                helps=helps,
+            )
+            for (remedy, trial), p_value, helps in zip(
+                self._tried, p_values, significant(p_values), strict=True
+            )
+        )
+        return [experiment_from("control", "unchanged", self._control), *tested]
+
+    def _conclude(self, experiments: list[Experiment], halted: Halted | None) -> tuple[Outcome, str]:
+        control, *others = experiments
+        if control.error and not any(each.helps for each in others):
+            return "stopped", f"The unchanged request failed: {control.error}"
+        if halted:
+            return "stopped", f"It stopped early, {halted}; {self._setup.budget.how_to_resume}."
+        if helping := [each for each in others if each.helps]:
+            best = helping[0]
+            assert best.p_value is not None
+            claim, remedy = self._reading(best, any(each.name == "moved" for each in helping))
+            return "cause", (
+                f"{claim}: {remedy}, {best.tally} replies pass, against "
+                f"{control.tally} ({p_phrase(best.p_value)})."
+            )
+        if (control.rate or 0) >= USUALLY:
+            return "control_passes", (
+                f"The control passes in {control.tally} replies, so the failure does not recur: "
+                "it was chance, or the check does not catch it."
+            )
+        if failed := next((each for each in others if each.error), None):
+            return "stopped", f"Nothing was shown, since the experiment {failed.name} failed: {failed.error}"
+        if not others:
+            return (
+                "nothing_helps",
+                f"The control passes in {control.tally} replies, and no other experiment applies.",
+            )
+        best = max(others, key=lambda each: each.passes)
+        could_show = (
+            p_better(Tally(best.samples, best.samples), Tally(0, control.samples)) * len(others) < LEVEL
+        )
+        if not could_show or (best.rate or 0) - (control.rate or 0) >= _PROMISING:
+            return "too_few_samples", (
+                f"The samples are too few to tell: {best.name} passes in {best.tally} and the control in "
+                f"{control.tally}, which could be chance."
+            )
+        return "nothing_helps", (
+            f"Nothing helps: at best {best.tally} replies pass, against {control.tally} unchanged, "
+            "so this fact is not shown to be the cause."
+        )
+
+    def _reading(self, best: Experiment, helps_alone: bool) -> tuple[str, str]:
+        """What an experiment that helps shows, and what it did. `helps_alone` if the bare fact does."""
+        verdict, evidence = self._diagnosis.verdict, self._diagnosis.evidence
+        if best.name == "restored":
+            return f"The {self._what_was_undone(helps_alone)} is the cause", "with it put back"
+        if best.name == "decluttered" and evidence.left_at is not None:
+            return "The loss and the later message are the cause together", "with both undone"
+        if best.name == "decluttered":
+            return "What came after the fact is the cause", "without that"
+        if verdict == "superseded":
+            return "The later message overrode the fact", "with the fact repeated near the end"
+        if verdict == "unsure":
+            return "The model needed the fact stated plainly", "with it said near the end"
+        if evidence.held_by is None:
+            return "The model needed to be told the fact", "with it said near the end"
+        # If its wording has gone, the reminder brings that back too, so its depth may not be what matters.
+        is_buried = verdict == "present" and evidence.original is None
+        claim = "The fact was buried" if is_buried else "The fact is needed, and close by"
+        return claim, "with it repeated near the end"
+
+    def _what_was_undone(self, helps_alone: bool) -> str:
+        """The fact itself is called lost only where it is known to have been there, and then gone."""
+        diagnosis, evidence = self._diagnosis, self._diagnosis.evidence
+        left_at = evidence.original_left_at if evidence.left_at is None else evidence.left_at
+        if evidence.held_by is None:
+            lost = "the related passage" if diagnosis.verdict == "unsure" else "the original wording"
+        else:
+            lost = "the fact" if diagnosis.is_sure_loss else "the original wording"
+        if self._tried[0][0].brings_more and not helps_alone:
+            lost = f"the message with {lost}"
+        return f"{'change to' if diagnosis.verdict == 'altered' else 'loss of'} {lost} at step {left_at}"
+
+    def _next(self, outcome: Outcome, experiments: list[Experiment], asked: list[str]) -> str | None:
+        setup, session, step = self._setup, self._session, self._step
+        if outcome == "cause":
+            edits = next(
+                remedy.edits
+                for (remedy, _), each in zip(self._tried, experiments[1:], strict=True)
+                if each.helps
+            )
+            return next_command(setup, "fork", session, step, *flags_for(edits) or [], *self._lab.fork_flags)
+        if outcome == "too_few_samples":
+            more = str(max(DEFAULT_SAMPLES, 2 * self._samples))
+            return next_command(setup, "why", session, step, *asked, *setup.check.flags, "--samples", more)
+        return (
+            next_command(setup, "blame", session, step, *setup.check.flags)
+            if outcome == "nothing_helps"
+            else None
+        )

@@ -1,0 +1,1 @@
+"""Prepare a fork, run it, and say what came of it."""

@@ -1,0 +1,113 @@
+"""A direct fork: go on from the step's own request, with none of the agent's code."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from context_time_machine.common.errors import BadInput, RerunMismatch
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.working_folder import real_working_folder
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
+from context_time_machine.providers.family import tool_names
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.spans import Span
+from context_time_machine.replay.fork.answers import Answers, Ask, Tools, load_tools
+from context_time_machine.replay.fork.connection import Connection
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.resending import Resender
+from context_time_machine.replay.launch.restart import Confirm
+from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.live.destination import Destination
+from context_time_machine.replay.live.direct_player import DirectPlayer
+from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.refusals import Stopped
+
+_CHOICES = ("tool_choice", "function_call")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Direct:
+    provider: str | None = None
+    tools: Tools = None
+    ask: Ask | None = None
+    confirm: Confirm | None = None
+
+
+class DirectFork:
+    """Making one checks all that can be checked, and sends nothing."""
+
+    def __init__(self, draft: Draft, destination: Destination, how: Direct, allow_masks: bool) -> None:
+        self._draft = draft
+        self.runs_tools = how.tools is not None
+        self._resender = resender = Resender(draft, destination, how.provider, how.confirm, allow_masks)
+        self.notes, self.target = resender.notes, resender.target
+        self._answers = Answers(
+            draft.session, draft.point, load_tools(how.tools), how.ask, resender.vault, allow_masks
+        )
+
+    def run(self, plan: Plan, findings: Findings) -> None:
+        """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
+        point, parent = self._draft.point, self._draft.session.index.record.metadata
+        self._answers.moved_workspace = plan.moved_workspace
+        options = plan.options(parent, command=[], made_by="direct", cwd=real_working_folder())
+        with closing(Connection(self.target)) as connection:
+            branch = BranchRecord(plan, point, options, self._resender.vault, findings)
+            branch.recording.steps.count = point.step - 1
+            player, error = DirectPlayer(branch, findings), None
+            try:
+                player.start()
+                branch.prefix.copy_up_to()
+                branch.begin_spending()
+                with Span(Scope(branch.recording, point.cue.agent, player=player)):
+                    self._converse(connection, branch, findings)
+            except (Stopped, RerunMismatch):
+                pass  # It met a limit, which its record names.
+            except BaseException as raised:
+                error = raised
+                if isinstance(raised, BadInput):
+                    findings.add("mismatches", problem("refused", str(raised)))
+                elif not isinstance(raised, Exception):
+                    raise
+            finally:
+                player.close()
+                branch.close(error)
+
+    def _converse(self, connection: Connection, branch: BranchRecord, findings: Findings) -> None:
+        dialect, request = DIALECTS[self._resender.api], self._resender.request
+        offered = set(tool_names(request))
+        while True:
+            reply = connection.send(self._resender.revealed(request))
+            said = dialect.entries(dialect.reply_items(reply))
+            calls = [call for entry in said for call in entry.calls]
+            if not calls and reply.get("stop_reason") != "pause_turn":
+                return
+            step = branch.recording.steps.count
+            for call in calls:
+                answer = self._answers.answer(call, dialect, offered)
+                if answer is None:
+                    branch.note_stop(
+                        f"The fork stopped at the tool call {call.name}({call.arguments}), which the record "
+                        "cannot answer; pass --tools MODULE, or run it at a terminal."
+                    )
+                    return
+                if answer.is_reused:
+                    findings.add("reused", self._described(step, call, answer.result))
+                said.append(answer.result)
+            request = request | {dialect.family.history_field: dialect.items(request) + dialect.wire(said)}
+            if not self._always_chooses_alike():
+                request = without(request, *_CHOICES)
+
+    def _described(self, step: int, call: ToolRequest, result: Entry) -> Json:
+        texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
+        return {"step": step} | {name: self._resender.vault.mask(text) for name, text in texts.items()}
+
+    def _always_chooses_alike(self) -> bool:
+        """Agents often force a tool at one step only. Forced at every step, the fork would never end."""
+        turn = self._draft.turn
+        later = self._draft.session.turns[self._draft.session.turns.index(turn) + 1 :]
+        following = next((each for each in later if each.agent_name == turn.agent_name), None)
+        choices = [[each.parameters.get(name) for name in _CHOICES] for each in (turn, following or turn)]
+        is_set = any(path.startswith(_CHOICES) for path, _ in self._draft.editor.overlay.settings)
+        return following is not None and choices[0] == choices[1] and not is_set

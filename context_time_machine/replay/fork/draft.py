@@ -1,0 +1,178 @@
+"""A fork being prepared: a step, the edits so far, and the request that they give. Nothing is sent."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from copy import copy
+from functools import cache, cached_property, lru_cache
+
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.records.format.request_bodies import RequestBodies
+from context_time_machine.replay.fork.cautions import about_edits
+from context_time_machine.replay.fork.editor import Earlier, Editor
+from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.replay.fork.imported import about_the_log, reply_entries, sendable
+from context_time_machine.replay.fork.positions import Positions
+from context_time_machine.replay.fork.validity import faults
+from context_time_machine.replay.live.following import marks_of
+from context_time_machine.replay.live.history_edits import Track
+from context_time_machine.replay.live.identity import Identity, Setup, setup_of
+from context_time_machine.replay.live.overlay import Overlay
+from context_time_machine.replay.live.point import ForkPoint
+from context_time_machine.replay.player.recorded_calls import CueSheet
+
+_SOURCES_KEPT = 64
+
+
+class Draft:
+    def __init__(self, session: Session, step: int) -> None:
+        if type(step) is not int:
+            raise BadInput(f"the step to fork at must be a number, not {step!r}")
+        self.session = session
+        self.turn = session.turn(step)
+        self.edits: list[Edit] = []
+        record = session.index.record
+        self.point = ForkPoint(RequestBodies(record), CueSheet(record), step)
+        if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
+            raise BadInput(f"step {step} is not a request that a fork can read; try another step")
+        if self.turn.context.is_unlogged and not self.turn.context.history:
+            raise BadInput(f"the log lacks what the model was given at step {step}; try another step")
+        if self.turn.simulation and self.turn.context.log is None:
+            raise BadInput(f"step {step} is shown as simulated, not as it was sent; leave out the limit")
+        self._request = sendable(self.turn, self.point.request_of(self.point.cue))
+        self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
+        self.messages_of = lru_cache(_SOURCES_KEPT)(self._messages_of)
+        self._reused_ids = cache(self._find_reused_ids)
+        self.editor = self._made([])
+        self.request_before = self.editor.request()
+
+    def add(self, *edits: Edit) -> None:
+        """Raises BadInput, and changes nothing, if one of them cannot be made."""
+        self.editor = self._made([*self.edits, *edits])
+        self.edits += edits
+
+    def plus(self, edits: Sequence[Edit]) -> "Draft":
+        """Another draft, with more edits. This one is left as it is."""
+        other = copy(self)
+        other.edits = list(self.edits)
+        other.add(*edits)
+        return other
+
+    def trying(self, edits: Sequence[Edit]) -> Editor:
+        """The step with more edits, which are not kept. Raises BadInput if they make its request invalid."""
+        editor = self._made([*self.edits, *edits])
+        self._faults(editor)
+        return editor
+
+    def can_make(self, groups: Sequence[Sequence[Edit]]) -> list[bool]:
+        """For each group of edits, whether it can be made at all."""
+        editor, possible = self._made(self.edits), [False] * len(groups)
+        for at, group in enumerate(groups):
+            with suppress(BadInput):
+                for edit in group:
+                    editor.make(edit)
+                possible[at] = True
+        return possible
+
+    def undo(self) -> Edit:
+        if not self.edits:
+            raise BadInput("there is no edit to undo")
+        self.editor = self._made(self.edits[:-1])
+        return self.edits.pop()
+
+    def overlay(self) -> Json:
+        return self.editor.overlay.to_dict(self.editor.overlay.tracks[0])
+
+    def notes(self) -> list[str]:
+        """What the edits bring with them."""
+        before = [slot.entry.key for slot in self.editor.shown]
+        is_new_model = self.editor.overlay.model != self._inherited.model
+        return list(
+            dict.fromkeys(
+                [*self.editor.notes, *about_edits(self.editor, before, is_new_model)] if self.edits else []
+            )
+        )
+
+    def check(self) -> list[str]:
+        """Raises BadInput if the edits make the request invalid. Returns all that should be said first."""
+        found = self._faults(self.editor)
+        notes = self.notes() + [
+            f"As in the parent, the request {fault}."
+            for fault in found
+            if "tool call" in fault or self.turn.context.log
+        ]
+        notes += about_the_log(self.turn, self.editor.request())
+        if self.point.memory.assumed_empty:
+            notes.append("The conversation began before the record did. Whatever it held then is missing.")
+        return notes
+
+    def _faults_in(self, request: Json) -> list[str]:
+        return faults(self._inherited.dialect, request, self.point.cue.start.get("headers", {}))
+
+    @cached_property
+    def _parents_faults(self) -> list[str]:
+        return self._faults_in(self.request_before)
+
+    def _faults(self, editor: Editor) -> list[str]:
+        """Those that the parent's request had too. A new one raises."""
+        found = self._faults_in(editor.request())
+        if new := [fault for fault in found if fault not in self._parents_faults]:
+            raise BadInput(f"with these edits the request {new[0]}; change them, or add another")
+        return found
+
+    def _made(self, edits: list[Edit]) -> Editor:
+        editor = Editor(self.turn, self._request, self._inherited, self.messages_of)
+        # Restored messages keep their old order, however they were listed.
+        restores = iter(
+            sorted((each for each in edits if each.kind == "restore"), key=lambda e: (e.step, e.position))
+        )
+        for edit in edits:
+            editor.make(next(restores) if edit.kind == "restore" else edit)
+        return editor
+
+    def _messages_of(self, step: int) -> Earlier:
+        turn = self.session.turn(step)
+        point = ForkPoint(self.point.bodies, self.point.sheet, step)
+        dialect = DIALECTS[turn.api]
+        request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
+        request = sendable(turn, request)
+        system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
+        return Earlier(
+            dialect, system, entries, Positions(turn, system is not None, entries), self._reused_ids
+        )
+
+    def _find_reused_ids(self) -> set[str]:
+        def calls(messages: list[Message]) -> list[str]:
+            return [
+                part.call_id or "" for each in messages for part in each.parts if part.kind == "tool_call"
+            ]
+
+        replied = Counter(id for turn in self.session.turns for id in calls(turn.reply))
+        return {
+            id
+            for counts in (replied, Counter(calls(self.turn.messages)))
+            for id, n in counts.items()
+            if n > 1
+        }
+
+    def _new_overlay(self) -> Overlay:
+        api, index, name = self.turn.api, self.session.index, self.point.cue.start.get("agent")
+        own: dict[Setup, None] = {}
+        others: dict[Setup, None] = {}
+        for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
+            if turn.api == api and index.label(turn.turn_number) == name:
+                call = index.record.attempts[turn.turn_number][0]
+                request = self.point.bodies.opening(call, DIALECTS[api].family.history_field)
+                setup = setup_of(DIALECTS[api], as_dict(request))
+                setups = own if turn.agent_name == self.turn.agent_name else others
+                setups[setup] = None
+        track = Track(marks_of(DIALECTS[api].history(self._request)))
+        return Overlay(
+            int.from_bytes(os.urandom(4)), api, Identity(name, list(own), list(others)), tracks=[track]
+        )

@@ -1,0 +1,266 @@
+"""Make a person's edits, one by one, into an overlay."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.editing.dialect import Dialect, Entry, pair_up
+from context_time_machine.providers.neutral import Role, Utterance
+from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.replay.fork.positions import Positions
+from context_time_machine.replay.live.following import Mark, follow, marks_of
+from context_time_machine.replay.live.history_edits import GONE, Change, Insertion, Slot
+from context_time_machine.replay.live.overlay import Overlay
+from context_time_machine.replay.live.server_history import SERVER_LINKS
+from context_time_machine.replay.player.matching.paths import parse_path
+
+_ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
+
+
+@dataclass
+class Earlier:
+    """A step that messages can be brought from. `entries` follow its system prompt."""
+
+    dialect: Dialect
+    system: Utterance | None
+    entries: list[Entry]
+    positions: Positions
+    # The ids that the model gave to more than one call.
+    reused_ids: Callable[[], set[str]]
+    # Where those that are still there stand in the step that is edited, once that has been worked out.
+    kept: dict[int, int] | None = None
+
+    def exchange(self, index: int) -> list[int]:
+        """An entry by itself, or the tool call that it belongs to and then its results."""
+        pairs = pair_up(self.entries)
+        call = pairs.get(index, index)
+        return [call, *(result for result, each in pairs.items() if each == call)]
+
+
+Source = Callable[[int], Earlier]
+
+
+class Editor:
+    """`request` is the agent's own. `inherited` turns it into the one that `turn` shows."""
+
+    def __init__(self, turn: Turn, request: Json, inherited: Overlay, source: Source) -> None:
+        self.overlay = deepcopy(inherited)
+        self.notes: list[str] = []
+        self._turn = turn
+        self._request = request
+        self._source = source
+        self._dialect = dialect = inherited.dialect
+        self._track = self.overlay.tracks[0]
+        self._history = dialect.history(request)
+        self.shown = [slot for slot in self.slots() if not slot.is_dropped]
+        self._indexes = {_name_of(slot): index for index, slot in enumerate(self.shown)}
+        self.system = dialect.system(self.request())
+        self.positions = Positions(turn, self.system is not None, [slot.entry for slot in self.shown])
+        self._restored: set[tuple[int, int]] = set()
+
+    def request(self) -> Json:
+        return self.overlay.render(self._request, self._history, self._track)
+
+    def slots(self) -> list[Slot]:
+        return self._track.slots(self._dialect, self._history)
+
+    def index_of(self, slot: Slot) -> int | None:
+        """Its place among the shown messages. None if one of these edits added it."""
+        return self._indexes.get(_name_of(slot))
+
+    def text_at(self, position: int, *, whole: bool = False) -> str:
+        """A message as it stands now: the words that an edit replaces, or all of it."""
+        index = self.positions.index(position)
+        current = (slot.entry.said for slot in self.slots() if self.index_of(slot) == index)
+        said = self._dialect.system(self.request()) if index is None else next(current, None)
+        parts = said.parts if said else ()
+        return "\n".join(part.render() for part in parts if whole or part.kind in ("text", "tool_result"))
+
+    def make(self, edit: Edit) -> None:
+        if edit.kind in ("edit", "insert", "model") and not (edit.text or "").strip():
+            raise BadInput(f"{edit.kind} needs some text{'; drop removes a message' * (edit.kind == 'edit')}")
+        if edit.kind not in ("model", "set") and self._dialect.family.history_field not in self._request:
+            raise BadInput(f"step {self._turn.turn_number} has no messages to edit; use --set on its prompt")
+        getattr(self, f"_{edit.kind}")(edit)
+        if edit.kind != "model" and (edit.kind != "set" or parse_path(edit.path or "")[0] == "tools"):
+            self.overlay.rewrites_prompt = True
+
+    def _system(self, edit: Edit) -> None:
+        self.overlay.system = edit.text or ""
+
+    def _model(self, edit: Edit) -> None:
+        self.overlay.model = edit.text
+
+    def _set(self, edit: Edit) -> None:
+        field = parse_path(edit.path or "")[0]
+        if field == self._dialect.family.history_field:
+            raise BadInput(f"positions in {field} shift from step to step; use edit, drop or insert instead")
+        if field in SERVER_LINKS or field == "stream":
+            reason = (
+                "the agent's code expects its own" if field == "stream" else "a fork sends whole histories"
+            )
+            raise BadInput(f"{field} cannot be set: {reason}")
+        self.overlay.settings.append((edit.path or "", edit.value))
+        self.request()
+
+    def _edit(self, edit: Edit) -> None:
+        if change := self._change_at(edit.position):
+            change.text, change.dropped = edit.text, False
+        else:
+            self._system(edit)
+
+    def _drop(self, edit: Edit) -> None:
+        if change := self._change_at(edit.position):
+            change.dropped = True
+        else:
+            self._system(edit)
+
+    def _tool_result(self, edit: Edit) -> None:
+        results = {slot.entry.answers: slot for slot in self.shown if slot.entry.answers is not None}
+        step = self._turn.turn_number
+        if edit.call_id in results:
+            self._change_of(results[edit.call_id]).text = edit.text
+        elif any(edit.call_id in message.call_ids for message in self._turn.reply):
+            raise BadInput(f"{edit.call_id} is called in step {step}'s reply; fork at the agent's next step")
+        else:
+            known = f"the latest are {', '.join(map(str, list(results)[-3:]))}" if results else "it has none"
+            raise BadInput(f"step {step} has no result for the tool call {edit.call_id!r}; {known}")
+
+    def _insert(self, edit: Edit) -> None:
+        role, count = _ROLES.get((edit.role or "").lower()), len(self.positions.messages)
+        position = count if edit.position is None else edit.position
+        if role is None:
+            fix = (
+                "use --tool-result to change a result"
+                if edit.role == "tool"
+                else "it is system, user or assistant"
+            )
+            raise BadInput(f"a message cannot be inserted with the role {edit.role!r}; {fix}")
+        if not 0 <= position <= count:
+            raise BadInput(f"position {position} is out of range: a message can be inserted at 0 to {count}")
+        if role is Role.SYSTEM and position == 0 and self.system is None and not self.overlay.system:
+            self._system(edit)
+        elif role is Role.SYSTEM and self.overlay.api == "anthropic":
+            raise BadInput("Anthropic's API has one system prompt; use --system, or insert a user message")
+        else:
+            index = len(self.shown) if position == count else self.positions.index(position) or 0
+            self._place([self._dialect.message(role, edit.text or "")], index)
+
+    def _restore(self, edit: Edit) -> None:
+        step, position = edit.step or 0, edit.position or 0
+        earlier = self._source(step)
+        dialect, system, entries = earlier.dialect, earlier.system, earlier.entries
+        index = earlier.positions.index(position)
+        if index is None:
+            self.overlay.system = "\n".join(part.text for part in system.parts) if system else ""
+            return
+        if earlier.kept is None:
+            earlier.kept = follow(marks_of(entries), self._shown_marks)
+            earlier.kept |= self._same_calls(earlier, earlier.kept)
+        group, kept = earlier.exchange(index), earlier.kept
+        call = group[0]
+        # Words that only look like an earlier form of a message must not take its place.
+        is_identified = entries[index].calls or entries[index].answers is not None
+        if index in kept and (is_identified or self.shown[kept[index]].entry.key == entries[index].key):
+            self._revert(
+                self.shown[kept[index]],
+                self._portable(entries[index], dialect),
+                f"{step}:{position}",
+                kept[index],
+            )
+        elif (step, call) not in self._restored:
+            self._restored.add((step, call))
+            before = [kept[each] for each in range(call) if each in kept]
+            self._place(
+                [self._portable(entries[each], dialect) for each in group], before[-1] + 1 if before else None
+            )
+            if len(group) > 1:
+                self.notes.append(f"{step}:{position} is restored together with its tool call and results.")
+
+    def _splice(self, edit: Edit) -> None:
+        entries = [self._portable(each, self._dialect) for each in self._dialect.entries(edit.value)]
+        is_last = edit.position == len(self._turn.context.sent)
+        self._place(entries, len(self.shown) if is_last else self.positions.index(edit.position or 0) or 0)
+
+    def _same_calls(self, earlier: Earlier, kept: dict[int, int]) -> dict[int, int]:
+        """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
+
+        def name(entry: Entry) -> tuple[str, ...]:
+            return (entry.role, *(call.id for call in entry.calls), *filter(None, [entry.answers]))
+
+        taken = set(kept.values())
+        free = {name(slot.entry): at for at, slot in enumerate(self.shown) if at not in taken}
+        return {
+            at: free[key]
+            for at, key in enumerate(map(name, earlier.entries))
+            if at not in kept and key[1:] and key in free and not earlier.reused_ids().intersection(key[1:])
+        }
+
+    @cached_property
+    def _shown_marks(self) -> list[Mark]:
+        return marks_of([slot.entry for slot in self.shown])
+
+    def _revert(self, slot: Slot, earlier: Entry, source: str, index: int) -> None:
+        if slot.entry.key == earlier.key:
+            raise BadInput(
+                f"{source} is still in the context, as message {self.positions.position(index)}; "
+                "use insert to say it again"
+            )
+        change = self._change_of(slot)
+        change.items, change.text = list(earlier.items), None
+
+    def _portable(self, entry: Entry, source: Dialect) -> Entry:
+        if entry.has_reasoning:
+            self.notes.append(
+                "A restored message comes without its reasoning, which is only valid where it was."
+            )
+        if source is self._dialect and (portable := source.portable(entry)):
+            return portable
+        text = "\n".join(part.text for part in entry.said.parts if part.kind == "text")
+        if source is self._dialect or not all(part.kind in ("text", "thinking") for part in entry.said.parts):
+            raise BadInput(
+                "that message cannot be sent on its own, or to this step's API; insert its text instead"
+            )
+        return self._dialect.message(entry.role, text)
+
+    def _place(self, entries: list[Entry], index: int | None) -> None:
+        """Before the shown message at `index`, or else after the system prompt."""
+        insertions = self._track.insertions
+        following = self.shown[index] if index is not None and index < len(self.shown) else None
+        place = len(insertions)
+        if following is None:
+            anchor = GONE if index is None else len(self._history) - 1
+        elif following.insertion is None:
+            anchor = (following.origin or 0) - 1
+        else:
+            anchor = following.insertion.anchor
+            place = next(number for number, each in enumerate(insertions) if each is following.insertion)
+        insertions[place:place] = [Insertion(anchor, Change(items=list(entry.items))) for entry in entries]
+        if following is not None and following.entry.answers is not None:
+            self.notes.append(
+                "Nothing may come between a tool call and its results, so the message follows them."
+            )
+
+    def _change_at(self, position: int | None) -> Change | None:
+        """None for the system prompt."""
+        index = self.positions.index(position or 0)
+        if index is None:
+            return None
+        if self.shown[index].entry.is_compaction:
+            raise BadInput(f"message {position} is the provider's signed summary, and must stay as it is")
+        if any(slot.entry.is_compaction for slot in self.shown[index:]):
+            self.notes.append(f"Message {position} comes before a compaction, so the model may not see it.")
+        return self._change_of(self.shown[index])
+
+    def _change_of(self, slot: Slot) -> Change:
+        return (
+            slot.change if slot.origin is None else self._track.changes.setdefault(slot.origin, slot.change)
+        )
+
+
+def _name_of(slot: Slot) -> tuple[int | None, int]:
+    return slot.origin, id(slot.insertion)

@@ -1,0 +1,243 @@
+"""What a fork changed, against its parent."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import zip_longest
+from operator import attrgetter
+from pathlib import Path
+
+from context_time_machine.analysis.alignment import align
+from context_time_machine.analysis.session.loader import load
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import cause_of_failure, plural, squeeze, step_ranges
+from context_time_machine.providers.replies import read_response
+from context_time_machine.providers.shapes import as_count, as_dict, as_list
+from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.fork.file_changes import files_against
+from context_time_machine.replay.metering.bills import Spend
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.report import describe_changed, describe_ignored, group_ignored
+
+_STEPS_OF_CONTEXT = 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkReport:
+    id: str
+    parent: str
+    step: int
+    path: Path
+    status: str
+    error: str | None
+    stopped: str | None
+    edits: list[Json]
+    # What was said before the fork started, and what was noticed as it ran.
+    warnings: list[str]
+    notes: list[str]
+    served_steps: int
+    live_steps: int
+    tokens_spent: int
+    tokens_saved: int
+    # How the context at `step` differs, and the agent's replies from there on beside the parent's.
+    context: list[Json]
+    replies: list[Json]
+    first_changed_step: int | None
+    # The tool calls of a direct fork that were answered from the record, and so did not run.
+    reused_answers: list[Json]
+    # How its files differ from the parent's at the end, and what was kept from happening before `step`.
+    files: list[Json]
+    blocked: list[Json]
+    # How the command of --verify ended.
+    verified: Json | None
+
+    def to_dict(self) -> Json:
+        return asdict(self) | {"path": str(self.path)}
+
+
+def report_on(
+    parent: Session, step: int, findings: Findings, cautions: list[str], spend: Spend
+) -> ForkReport:
+    fork = load(Path(findings["record"][-1]))
+    record = fork.index.record
+    live = live_turns(fork)
+    own = next((turn for turn in live if turn.turn_number == step), None)
+    replies = _replies(parent, parent.turn(step), fork, own, has_ended=not findings["stopped"])
+    notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
+    notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
+    if own is None:
+        notes.append(f"The agent did not make the request of step {step} this time.")
+    notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
+    notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
+    files, about_files = files_against(parent.index.record, record)
+    notes += [*describe_blocked(findings["blocked"]), *about_files]
+    return ForkReport(
+        id=fork.session_id,
+        parent=parent.session_id,
+        step=step,
+        path=fork.path,
+        status=fork.status,
+        error=error_of(record),
+        stopped=next(iter(findings["stopped"]), None),
+        edits=record.metadata.edits,
+        warnings=cautions,
+        notes=[note for note in dict.fromkeys(notes) if note not in cautions],
+        served_steps=fork.turn_count - len(live),
+        live_steps=spend.steps,
+        tokens_spent=spend.tokens,
+        tokens_saved=_tokens_served(record),
+        context=_context_changes(parent.turn(step), own) if own else [],
+        replies=replies,
+        reused_answers=findings["reused"],
+        files=files,
+        blocked=findings["blocked"],
+        verified=next(iter(findings["verified"]), None),
+        first_changed_step=next(
+            (
+                each["parent_step"] if each["step"] is None else each["step"]
+                for each in replies
+                if each["changed"]
+            ),
+            None,
+        ),
+    )
+
+
+def describe_reuse(answer: Json) -> str:
+    call = f"{answer['tool']}({squeeze(answer['arguments'], 200)})"
+    return f'{call} did not run; its answer was reused from the record: "{squeeze(answer["result"], 200)}"'
+
+
+def was_interrupted(report: ForkReport) -> bool:
+    return (report.error or "").startswith("KeyboardInterrupt")
+
+
+def live_turns(fork: Session) -> list[Turn]:
+    attempts = fork.index.record.attempts
+    return [turn for turn in fork.turns if not attempts[turn.turn_number][0].start.fields.get("served")]
+
+
+def _tokens_served(record: Record) -> int:
+    total = 0
+    for call in record.calls.values():
+        if call.end and call.end.type == "response" and call.start.fields.get("served"):
+            # The recorder reads the usage of steps alone. Embeddings and compactions have one too.
+            is_other = "api" not in call.start.fields and "body" in call.end.fields
+            usage = as_dict(
+                as_dict(read_response(record, call) if is_other else call.end.fields).get("usage")
+            )
+            total += sum(
+                as_count(usage.get(name)) for name in ("input_tokens", "prompt_tokens", "output_tokens")
+            )
+    return total
+
+
+def error_of(record: Record) -> str | None:
+    metadata = record.metadata
+    if metadata.status == "failed":
+        return cause_of_failure(metadata)
+    return "the process died" if metadata.status == "incomplete" else None
+
+
+def _about_spending(spend: Spend, record: Record) -> Iterator[str]:
+    if spend.steps_in_children:
+        unedited = ", which get no edits," if record.metadata.edits else ""
+        yield f"Child processes{unedited} made {spend.steps_in_children:,} of the live steps."
+    if spend.unreported:
+        yield f"The tokens of {plural(spend.unreported, 'live call')} were not reported, and are not counted."
+
+
+def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> list[str]:
+    notes = []
+    if lossy := [turn.turn_number for turn in live if _dropped_thinking(turn)]:
+        notes.append(f"The provider dropped earlier thinking at {step_ranges(lossy)}.")
+    starts = (record.attempts[turn.turn_number][0].start.fields for turn in live)
+    plain = [
+        start["step"]
+        for start in starts
+        if not {"edits", "agent"} & start.keys() and start["step"] > (record.metadata.fork_step or 0)
+    ]
+    if plain and record.metadata.edits and record.metadata.made_by != "direct":
+        notes.append(
+            f"Taken for another agent's, and so not edited: {step_ranges(plain)}. `tm.agent` names agents."
+        )
+    asked = {*findings["used"], *findings["skipped"]}
+    served = {
+        call.start.fields.get("step")
+        for number, call in record.calls.items()
+        if call.start.fields.get("served") and number not in asked
+    }
+    if record.metadata.made_by != "direct" and (unused := [step for step in served if step]):
+        notes.append(f"The agent did not ask for {step_ranges(unused)}, which the fork's record still holds.")
+    return notes
+
+
+def _dropped_thinking(turn: Turn) -> bool:
+    changes = as_list(as_dict(turn.response).get("input_transformations"))
+    return any("allowed" not in str(as_dict(change).get("type")) for change in changes)
+
+
+def _context_changes(before: Turn, after: Turn) -> list[Json]:
+    old, new = before.context.sent, after.context.sent
+    pairs = align(old, new)
+
+    def change(a: int | None, b: int | None) -> Json:
+        message = old[a] if a is not None else new[b or 0]
+        return {
+            "change": "added" if a is None else "removed" if b is None else "changed",
+            "role": message.role.value,
+            "before": None if a is None else old[a].content,
+            "after": None if b is None else new[b].content,
+        }
+
+    kept = set(pairs.values())
+    return [
+        *(
+            change(a, pairs.get(a))
+            for a in range(len(old))
+            if a not in pairs or old[a].content != new[pairs[a]].content
+        ),
+        *(change(None, b) for b in range(len(new)) if b not in kept),
+    ]
+
+
+def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None, *, has_ended: bool) -> list[Json]:
+    def from_here(session: Session, start: Turn, agent_of: Callable[[Turn], str]) -> list[Turn]:
+        later = session.turns[session.turns.index(start) :]
+        return [turn for turn in later if agent_of(turn) == agent_of(start)]
+
+    def agent_in_fork(turn: Turn) -> str:
+        return fork.index.named_agent(turn.turn_number) or inferred[turn.turn_number]
+
+    # Reading all of a long run a second time would double the memory.
+    inferred = fork.index.agents_inferred_from(own.turn_number - _STEPS_OF_CONTEXT) if own else {}
+    theirs = from_here(parent, first, attrgetter("agent_name"))
+    ours = from_here(fork, own, agent_in_fork) if own else []
+    # The two last replies are the answers, however many steps each took.
+    last = [(theirs.pop(), ours.pop())] if has_ended and min(len(theirs), len(ours)) > 1 else []
+
+    def said(turn: Turn | None) -> str | None:
+        if turn is None:
+            return None
+        spoken = (
+            part.render() for message in turn.reply for part in message.parts if part.kind != "thinking"
+        )
+        return "\n".join(spoken) or (turn.error and f"({turn.error})") or ""
+
+    return [
+        {
+            "step": after and after.turn_number,
+            "parent_step": before and before.turn_number,
+            "before": said(before),
+            "after": said(after),
+            "changed": _squeezed(said(before)) != _squeezed(said(after)),
+        }
+        for before, after in (*zip_longest(theirs, ours), *last)
+    ]
+
+
+def _squeezed(text: str | None) -> str | None:
+    """Servers space a tool call's JSON differently."""
+    return text and "".join(text.split())

@@ -1,0 +1,192 @@
+"""The parent's side: what its children are served from, and what they did."""
+
+import os
+import shutil
+import tempfile
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import step_ranges
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.records.format.metadata import read_metadata
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store.child_records import descendants
+from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.live.player import Forker
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.keys import PLACEHOLDER, key_variables
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.player import Rerunner
+from context_time_machine.replay.player.recorded_calls import Cue, CueSheet
+from context_time_machine.replay.player.report import describe_unchecked
+from context_time_machine.replay.player.tools.entering import holding_steps, ran_at
+
+_IN_A_CHILD = "In a child process: "
+_PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes")
+
+
+class Family:
+    """Without a `folder` to meet in, it makes one when the first child starts, and `collect` removes it."""
+
+    def __init__(self, record: Record, folder: str | None = None) -> None:
+        self._record = record
+        self._folder = folder
+        self._owns_folder = folder is None
+        self._lock = threading.RLock()
+        self._is_prepared = False
+        self._is_live = False
+        self._fork: Json | None = None
+
+    @cached_property
+    def children(self) -> list[Record]:
+        return list(_opened(descendants(self._record.folder, self._record.metadata)))
+
+    @property
+    def has_children(self) -> bool:
+        return bool(self._servable)
+
+    @cached_property
+    def key_variables(self) -> list[str]:
+        records = (self._record, *self._servable)
+        return list(dict.fromkeys(name for record in records for name in key_variables(record)))
+
+    def serve(self, player: Rerunner) -> None:
+        """Answer the processes that `player`'s code starts."""
+        # Weakly, so that the hooks go as soon as nothing else holds the player.
+        held = weakref.proxy(player)
+        player.link = lambda scope: self._link(held, scope)
+        if isinstance(player, Forker):
+            player.on_spending = self._go_live
+        else:
+            player.on_live = self._go_live
+
+    def collect(self, findings: Findings, *, is_whole: bool = True) -> None:
+        """Add what the children found, and if the whole run was served, what they left unused."""
+        used: defaultdict[str, set[int]] = defaultdict(set)
+        skipped: defaultdict[str, set[int]] = defaultdict(set)
+        for report in Meeting(self._folder).reports() if self._folder else ():
+            kind, found = report.get("kind"), report.get("found")
+            if kind in ("used", "skipped"):
+                (used if kind == "used" else skipped)[report["child"]].add(report["found"])
+            elif kind == "mismatches":
+                text = f"{_IN_A_CHILD}{report['found']['message']}"
+                findings.add("mismatches", report["found"] | {"message": text})
+            elif report.get("refused"):
+                text = "A child process was stopped: {python} cannot load the hooks ({problem})."
+                text = text.format_map(report)
+                findings.add("mismatches", problem("unsupported", text))
+            elif kind in _PASSED_ON:
+                findings.add(kind, found)
+        # A child that is refused is the likelier cause of its parent's going astray than the reverse.
+        findings["mismatches"].sort(key=lambda each: not each["message"].startswith(_IN_A_CHILD))
+        if self._owns_folder and self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        if is_whole and self._servable:
+            self._account(findings, used, skipped)
+
+    @cached_property
+    def _servable(self) -> list[Record]:
+        """What a fork was served ran in the children of its parent, so those count too."""
+        found, metadata, seen = list(self.children), self._record.metadata, {self._record.metadata.id}
+        with suppress(DamagedRecord):
+            while metadata.parent and metadata.parent not in seen:
+                seen.add(metadata.parent)
+                folder = self._record.folder.parent / os.path.basename(metadata.parent)
+                metadata = read_metadata(folder)
+                found += _opened(descendants(folder, metadata))
+        return found
+
+    def _go_live(self) -> None:
+        """Something runs for real from now on, and may need a child to reach the world."""
+        with self._lock:
+            self._is_live = True
+            if self._folder:
+                Meeting(self._folder).announce_live()
+
+    def _link(self, player: Rerunner, scope: Scope) -> Json:
+        with self._lock:
+            if not self._is_prepared and not player.closed:
+                self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
+                meeting = Meeting(self._folder)
+                self._fork = player.terms_for_children() if isinstance(player, Forker) else None
+                meeting.prepare(
+                    {"records": list(self._catalogue()), "fork": self._fork, "ended": self._ended()}
+                )
+                if self._is_live:
+                    meeting.announce_live()
+                self._is_prepared = True
+        is_for_real = (player.is_for_real(scope) or player.settings.live_tools) and not player.closed
+        link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
+        if link["is_offline"] and not isinstance(player, Forker):
+            keys = [name for name in self.key_variables if not name.startswith("AWS_")]
+            link["stand_ins"] = dict.fromkeys(keys, PLACEHOLDER)
+        return link
+
+    def _ended(self) -> float:
+        metadata = self._record.metadata
+        return metadata.started.timestamp() + (metadata.duration or 0)
+
+    def _catalogue(self) -> Iterator[Json]:
+        for record in self._servable:
+            branches = {call.start.fields.get("branch", 0) for call in record.calls.values()}
+            yield {"folder": str(record.folder), "branches": sorted(branches)}
+
+    def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
+        cues = {record: CueSheet(record).all() for record in (self._record, *self._servable)}
+        tools = [
+            (record, cue) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
+        ]
+
+        def is_expected(child: Record, cue: Cue) -> bool:
+            """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
+            moments = (child.metadata.started.timestamp(), cue.call.start.time)
+            return bool(cue.step) or not any(
+                ran_at(tool, moment) for record, tool in tools if record is not child for moment in moments
+            )
+
+        for child in self._servable:
+            id = child.metadata.id
+            served = [cue for cue in cues[child] if cue.number in used[id] and not cue.is_protocol]
+            last_attempts = {cue.step: cue for cue in cues[child] if cue.step}
+            unused = [
+                cue.label
+                for cue in (cues[child] if child in self.children else ())
+                if cue.number not in used[id] and (cue.step or cue.number not in skipped[id])
+                if cue.call.end and not cue.is_protocol
+                if (cue.is_tool or last_attempts.get(cue.step or 0) is cue) and is_expected(child, cue)
+            ]
+            if out_of_reach := sorted(
+                cue.step
+                for cue in cues[child]
+                if cue.step and cue.label in unused and self._is_in_a_frozen_tool(cue, cues[self._record])
+            ):
+                findings.add("notes", describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
+            if served or unused:
+                steps = len({cue.step for cue in served if cue.step})
+                tool_count = sum(cue.is_tool for cue in served)
+                findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
+
+    def _is_in_a_frozen_tool(self, step: Cue, cues: list[Cue]) -> bool:
+        tools = [
+            cue for cue in cues if cue.is_tool and not cue.is_protocol and ran_at(cue, step.call.start.time)
+        ]
+        return bool(tools) and tools[-1].number not in self._entered
+
+    @cached_property
+    def _entered(self) -> set[int]:
+        return holding_steps(self._record, CueSheet(self._record).all())
+
+
+def _opened(folders: list[Path]) -> Iterator[Record]:
+    """The calls of one that is damaged are refused, like any that were never recorded."""
+    for folder in folders:
+        with suppress(DamagedRecord):
+            yield Record(folder)

@@ -1,0 +1,227 @@
+"""Rerun or fork a whole process. `bootstrap/sitecustomize.py` calls this before the program's first line."""
+
+import atexit
+import json
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from context_time_machine.common.errors import DamagedRecord, TimeMachineError
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.blocks import BlockCounter, Run
+from context_time_machine.recorder.core.players import live_players
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import NOWHERE, Scope, set_scope
+from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.processes.links import scope_of
+from context_time_machine.recorder.processes.startup import hooked, report_to_launcher
+from context_time_machine.recorder.tools.decorator import ToolCall
+from context_time_machine.records.format.metadata import read_metadata
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.values.encoder import type_name
+from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.player import play_in_this_child
+from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.live.player import Forker
+from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
+from context_time_machine.replay.player.block import PlayerSpan
+from context_time_machine.replay.player.findings import Findings, Kind
+from context_time_machine.replay.player.matching.asks import Outgoing
+from context_time_machine.replay.player.matching.ignore import shape_of
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.player import BasePlayer, Rerunner, Settings
+from context_time_machine.replay.player.transport import Pick, Route
+
+PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
+
+# In place of an enclosing tool's number: the code is in a block whose record is gone, and nothing may run.
+_IN_A_LOST_BLOCK = -1
+
+
+def play_in_this_process(launch: Json) -> None:
+    report_to_launcher(launch["reports"], started=True)
+    try:
+        job = json.loads(Path(launch["job"]).read_text())
+    except FileNotFoundError:
+        # The rerun has ended, and left a daemon behind.
+        play_in_this_child(Meeting("").link({}, is_for_real=False))
+    else:
+        _Gate(launch, job).start()
+        if job["branch"]:
+            set_scope(scope_of(job))
+
+
+class _Gate(BasePlayer):
+    """Stands in front of the whole process, until the code that made the record is reached."""
+
+    whole_process = True
+
+    def __init__(self, launch: Json, job: Json) -> None:
+        findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
+        super().__init__(Settings(**job["settings"]), findings)
+        self.is_fork = job["plan"] is not None
+        self._launch = launch
+        self._job = job
+        self._meeting_folder = os.path.dirname(launch["job"])
+        self._folder = Path(job["record"])
+        self._block: Json | None = job["block"]
+        self._blocks = BlockCounter()
+        self._has_seen_a_block = False
+        self._lock = threading.RLock()
+        self._whole: Rerunner | None = None
+        self.link = self._link
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        if self._job["plan"] is None and self._launch["is_offline"]:
+            super().check_connection(address, scope._replace(parent=None), is_telemetry=is_telemetry)
+        else:
+            self.check_forks_connection(address, scope, is_telemetry)
+
+    def live_recording(self) -> Recording | None:
+        return self._whole.live_recording() if self._whole else None
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        player = self._whole_process_player(lambda each: each.recognises_request(outgoing, scope))
+        if player is None:
+            raise self._refuse_outsider(outgoing.label)
+        return player.route_to_provider(outgoing, pick, scope._replace(player=player))
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
+            return player.begin_tool(call, scope._replace(player=player))
+        # Before and after the blocks, a tool was ordinary code.
+        if self._block is not None and not scope.parent and live_players == [self]:
+            return None
+        raise self._refuse_outsider(f"The tool {call.name}")
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        if player := self._whole_process_player(lambda each: False):
+            return player.begin_block(name, patterns, scope._replace(player=player))
+        if scope.parent:
+            return Span(scope), Run(self._folder.name, self._folder)
+        self._has_seen_a_block = True
+        folder = self._record_of(self._blocks.next(name))
+        if folder == self._folder and self._claim():
+            player = self._new_player()
+            span = PlayerSpan(player, scope, self._note_ending)
+        elif folder is not None and folder != self._folder:
+            # The program must get through its other blocks, offline, to reach this one.
+            player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
+            family = Family(player.record)
+            family.serve(player)
+            span = PlayerSpan(player, scope, partial(_collect, family, player.findings))
+        else:
+            return Span(scope._replace(parent=_IN_A_LOST_BLOCK)), Run(self._folder.name, self._folder)
+        return span, player.begin_block(name, patterns, span.scope)[1]
+
+    @cached_property
+    def _family(self) -> Family:
+        return Family(Record(self._folder), self._meeting_folder)
+
+    def _link(self, scope: Scope) -> Json:
+        """Until this process has asked for a call, it may be a launcher, and its child the agent."""
+        if self._block is None and self._family.has_children:
+            self._whole_process_player(lambda each: True)
+        if self._whole is not None and self._whole.link is not None:
+            return self._whole.link(scope)
+        return self._launch | {"is_inherited": True, "is_offline": not Meeting(self._meeting_folder).is_live}
+
+    def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
+        with self._lock:
+            if self._whole is None and self._may_take_process(recognises) and self._claim():
+                self._whole = player = self._new_player()
+                player.whole_process, player.redirected = True, self.redirected
+                player.start()
+                if self._job["plan"] and (share := Plan.from_dict(self._job["plan"]).share):
+                    hide_errors_after_a_stop(share)
+                if player.link:
+                    # For children that start where no hook sees it.
+                    os.environ.update(hooked(os.environ, player.link(NOWHERE)))
+                atexit.register(lambda: player.close(getattr(sys, "last_value", None)))
+            return self._whole
+
+    def _may_take_process(self, recognises: Callable[[Rerunner], bool]) -> bool:
+        """A command of the user's own may make a block's calls with no block around them."""
+        if self._block is None:
+            return True
+        if self._has_seen_a_block or not self._job["is_another_command"]:
+            return False
+        return recognises(Rerunner(Record(self._folder), self.settings, Findings()))
+
+    def _claim(self) -> bool:
+        """One process made the record, so one replays it: the first that asks."""
+        try:
+            os.mkdir(f"{self._launch['job']}.claimed")
+        except OSError:
+            return False
+        return True
+
+    def _new_player(self) -> Rerunner:
+        try:
+            if self._job["plan"] is None:
+                player = Rerunner(Record(self._folder), self.settings, self.findings)
+            else:
+                plan, start = Plan.from_dict(self._job["plan"]), self._job["start"]
+                if self._block is not None and not self._has_seen_a_block:
+                    start = start | {"made_by": "command", "block": None}
+                player = Forker(Record(self._folder), self.settings, self.findings, plan, start)
+        except TimeMachineError as error:
+            raise self.refuse(problem("refused", str(error))) from None
+        self._family.serve(player)
+        return player
+
+    def _record_of(self, block: Json) -> Path | None:
+        """The record that this block made in the recorded run."""
+        known = self._blocks_of_the_run()
+        for fields in (("name", "ordinal"), ("shape", "index")):
+            for folder, recorded in known.items():
+                if all(_described(recorded).get(name) == _described(block)[name] for name in fields):
+                    return folder
+        return None
+
+    def _blocks_of_the_run(self) -> dict[Path, Json]:
+        if self._block is None:
+            return {}
+        known, process = {self._folder: self._block}, str(self._block.get("process"))
+        for folder in self._folder.parent.iterdir():
+            with suppress(DamagedRecord):
+                if folder.name.partition("-")[0] == process.partition("-")[0]:
+                    metadata = read_metadata(folder)
+                    if metadata.block and metadata.block.get("process") == process and not metadata.parent:
+                        known.setdefault(folder, metadata.block)
+        return known
+
+    def _note_ending(self, error: BaseException | None) -> None:
+        self.findings.add("ended", error and type_name(type(error)))
+
+    def _note_other_blocks(self, kind: Kind, found: Any) -> None:
+        if kind == "mismatches":
+            self.findings.add(kind, problem("outside", f"In another `tm.record` block: {found['message']}"))
+
+    def _refuse_outsider(self, label: str) -> BaseException:
+        if self._block is None:
+            reason = "it is in another process than the recorded one, and cannot be served"
+        else:
+            reason = (
+                "it is outside the `tm.record` block that made the record; "
+                "`timemachine record` would record the whole program"
+            )
+        return self.refuse(problem("outside", f"{label} was refused: {reason}."))
+
+
+def _collect(family: Family, findings: Findings, error: BaseException | None) -> None:
+    family.collect(findings, is_whole=False)
+
+
+def _described(block: Json) -> Json:
+    """A name may hold the time or an id, and is then known by its shape."""
+    return block | {"shape": shape_of(str(block.get("name")))}

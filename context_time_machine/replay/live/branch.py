@@ -1,0 +1,110 @@
+"""The record that a fork writes."""
+
+import shutil
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.processes.links import link_to
+from context_time_machine.records.format.writer import RecordWriter
+from context_time_machine.records.masking.redaction import compile_patterns
+from context_time_machine.replay.live.inherited_files import inherit_snapshots
+from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.live.point import ForkPoint
+from context_time_machine.replay.live.prefix import PrefixCopier
+from context_time_machine.replay.live.real_folder_guard import RealFolderGuard
+from context_time_machine.replay.live.stopping import describe_stop, exception_for
+from context_time_machine.replay.metering.account import Account, Stop
+from context_time_machine.replay.metering.meter import Meter
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.refusals import Refusals
+from context_time_machine.replay.player.secrets.known_secrets import Vault
+
+
+class BranchRecord:
+    def __init__(
+        self, plan: Plan, point: ForkPoint, options: Options, vault: Vault, findings: Findings
+    ) -> None:
+        vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
+        parent = point.bodies.record
+        if options.workspace and "start" in options.workspace:
+            # A store that cannot be written is reported below.
+            with suppress(OSError):
+                inherited = inherit_snapshots(
+                    parent, options.workspace, options.root, vault if plan.redact else None
+                )
+                options = replace(options, workspace=inherited)
+        self.recording = recording = Recording(options, redactor=vault)
+        self._findings = findings
+        assert plan.share is not None
+        self.share = plan.share
+        self.meter = Meter(Account(plan.share.folder), self._exception_for, plan.share)
+        recording.next_call = count(max([*parent.calls, *parent.system_calls]) + 1).__next__
+        recording.open()
+        if not recording.is_open:
+            recording.close()
+            raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
+        if parent.metadata.mask_key != vault.fingerprint(""):
+            recording.write(_mark_mixed_masks)
+        terms = plan.workspace or {}
+        self._guard = (
+            RealFolderGuard(terms, recording, Refusals(findings)) if terms.get("is_exposed") else None
+        )
+        self.prefix = PrefixCopier(point, recording)
+        findings.add("record", str(recording.path))
+        if plan.announce_to:
+            with suppress(OSError):
+                Path(plan.announce_to).write_text(recording.path.name)
+
+    @property
+    def has_spent(self) -> bool:
+        return bool(self._findings["live"])
+
+    def begin_spending(self) -> None:
+        if not self.has_spent:
+            self._findings.add("live", True)
+            if self._guard:
+                self._guard.start()
+
+    def terms_for_children(self) -> Json:
+        return {
+            "recording": link_to(self.recording),
+            "share": list(self.share),
+            "is_capped": self.meter.account.caps.are_set,
+        }
+
+    def notice_stop(self) -> Stop | None:
+        """The limit that the fork has met, in this process or in a child."""
+        if self.meter.account.read().awaits_own_step(self.share.fork) or not (stop := self.meter.stop):
+            return None
+        self.note_stop(describe_stop(stop))
+        return stop
+
+    def _exception_for(self, stop: Stop) -> BaseException:
+        self.note_stop(describe_stop(stop))
+        return exception_for(describe_stop(stop))
+
+    def note_stop(self, reason: str) -> None:
+        if not self._findings["stopped"]:
+            self._findings.add("stopped", self.recording.redactor.mask(reason))
+            self.recording.note("stopped", reason)
+
+    def close(self, error: BaseException | None) -> None:
+        """A fork in which nothing ran for real holds nothing that its parent does not, and is removed."""
+        if self.has_spent:
+            self.notice_stop()
+            self.prefix.copy_up_to()
+        if self._guard:
+            self._guard.close()
+        self.recording.close(error)
+        if not self.has_spent:
+            shutil.rmtree(self.recording.path, ignore_errors=True)
+
+
+def _mark_mixed_masks(writer: RecordWriter) -> None:
+    writer.metadata.mask_key = ""
+    writer.save_metadata()

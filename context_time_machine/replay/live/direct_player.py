@@ -1,0 +1,85 @@
+"""The player of a direct fork. It serves nothing, and takes every call past the caps, its tools' too."""
+
+import re
+import threading
+import weakref
+from dataclasses import asdict
+from functools import partial
+
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder import hooks
+from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.core.guards import was_served
+from context_time_machine.recorder.core.players import remembered_players
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.tools.decorator import RecordedRun, ToolCall
+from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
+from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.metering.account import Step
+from context_time_machine.replay.metering.transport import MeteredTransport, begins_a_step
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.matching.asks import Outgoing
+from context_time_machine.replay.player.player import BasePlayer, Settings
+from context_time_machine.replay.player.transport import Pick, Route
+
+
+class DirectPlayer(BasePlayer):
+    is_fork = True
+
+    def __init__(self, branch: BranchRecord, findings: Findings) -> None:
+        super().__init__(Settings(), findings)
+        self._branch = branch
+        self._next_step: Step = "own"
+        self.link = partial(_link_for_children, branch, threading.Lock())
+
+    def start(self) -> None:
+        """It is not among the live players, which take the calls of code that is in no fork."""
+        remembered_players.add(self)
+        weakref.finalize(self, hooks.uninstall).atexit = False
+        hooks.install()
+
+    def live_recording(self) -> Recording | None:
+        return None if self.closed else self._branch.recording
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        """The tools run for real."""
+
+    def cannot_intercept(self, problem_text: str) -> None:
+        self._branch.meter.refuse_if_capped(problem_text)
+
+    def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
+        self._branch.meter.admit_unseen(calls, "other")
+        return self._branch.recording
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        recording = self._branch.recording
+        recording.join(None, None, patterns)
+        return Span(scope), Run(recording.path.name, recording.path)
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        return RecordedRun(call, self._branch.recording, scope)
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        step, self._next_step = self._next_step if begins_a_step(outgoing) else None, "other"
+        was_served.set(False)
+        recorded = partial(RecordingTransport, library=outgoing.library, scope=scope)
+        transport = pick(outgoing.request.url)
+        metered = MeteredTransport(self._branch.meter, transport, outgoing.endpoint, step, recorded)
+        return Route(metered, outgoing.request)
+
+
+def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:
+    folder = branch.meter.account.folder / branch.share.fork
+    meeting = Meeting(str(folder))
+    terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
+    with lock:
+        if folder.parent.is_dir() and not folder.is_dir():
+            folder.mkdir()
+            meeting.prepare({"records": [], "fork": terms, "ended": 0})
+            meeting.announce_live()
+    return meeting.link(asdict(Settings()), is_for_real=True, fork=terms)

@@ -1,0 +1,323 @@
+"""The player of a fork: it serves the calls before the fork point, and sends and records the rest."""
+
+import os
+import re
+import threading
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from typing import Any, TypeVar
+
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.core.guards import was_served
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import Scope, caller
+from context_time_machine.recorder.core.spans import Kind, Span
+from context_time_machine.recorder.effects.effect import Ask
+from context_time_machine.recorder.tools.decorator import RecordedRun, Storage, ToolCall, unchanged
+from context_time_machine.recorder.tools.plain.runs import stop_watching
+from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.values.decoder import decode_value
+from context_time_machine.replay.containment import guard
+from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.live.frontier import Frontier
+from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.live.point import ForkPoint
+from context_time_machine.replay.live.requests import LiveRequests
+from context_time_machine.replay.live.stopping import announce_process, exception_for
+from context_time_machine.replay.live.stored_objects import local_answer
+from context_time_machine.replay.metering.account import Step, at_max_steps
+from context_time_machine.replay.metering.transport import MeteredTransport
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.player import Rerunner, Settings
+from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.transport import Pick, Route
+
+T = TypeVar("T")
+
+
+class Forker(Rerunner):
+    is_fork = True
+    _checks_every_step = False
+
+    def __init__(
+        self, record: Record, settings: Settings, findings: Findings, plan: Plan, start: Json
+    ) -> None:
+        """`start` holds the fields of `Options` that say how the fork itself can be started again."""
+        super().__init__(record, settings, findings)
+        self._plan = plan
+        self._point = ForkPoint(self.script.bodies, self.script.sheet, plan.step)
+        self._entered = {cue.number for cue in self._point.entered}
+        self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
+        self.stage.order.finished(
+            *(
+                cue
+                for cue in self.script.cues
+                if (cue.is_protocol and not cue.is_effect) or cue not in self._point.served
+            )
+        )
+        self._lock = threading.RLock()
+        self._frontier = Frontier(self._point)
+        self._latest_step: BoundedDict[int, int] = BoundedDict(4096)
+        self.on_spending: Callable[[], None] = lambda: None
+        self._branch = BranchRecord(
+            plan, self._point, plan.options(record.metadata, **start), self.vault, findings
+        )
+
+    @property
+    def run(self) -> Run:
+        return Run(self._branch.recording.path.name, self._branch.recording.path)
+
+    def live_recording(self) -> Recording | None:
+        return self._branch.recording if self._branch.has_spent and not self.closed else None
+
+    def terms_for_children(self) -> Json:
+        """What a child process needs in order to be served, and then go live, with this fork."""
+        served = self._point.served.difference(self._point.entered)
+        frozen = [cue.call for cue in served if cue.is_tool and not cue.is_effect and "live" not in cue.start]
+        announce_process(self._branch.meter.account, self._branch.share.fork, self._pid)
+        return self._branch.terms_for_children() | {
+            "time": self._point.cue.call.start.time,
+            "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
+            "moved_server": self._live.moved_server,
+            "destination": asdict(self._plan.destination),
+            "api": self._plan.overlay["api"],
+        }
+
+    def close(self, error: BaseException | None = None) -> None:
+        if not self.closed:
+            super().close()
+            if os.getpid() == self._pid:
+                self._branch.close(None if self._follows_from_a_stop(error) else error)
+                stop_watching()
+                if not self.whole_process:
+                    announce_process(self._branch.meter.account, self._branch.share.fork, None)
+
+    def _follows_from_a_stop(self, error: BaseException | None) -> bool:
+        """An agent whose thread or child was stopped may fail for want of its result."""
+        stop = self._branch.notice_stop()
+        is_the_users = isinstance(error, KeyboardInterrupt) and not (stop and stop.is_in_a_child)
+        return bool(self.findings["stopped"]) and not is_the_users and not self.findings["mismatches"]
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        self._branch.recording.join(None, None, patterns)
+        return Span(scope), self.run
+
+    def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        route = super().route(outgoing, pick, scope)
+        if outgoing.endpoint is None and self.vault.has_handed_on_masks and not self.closed:
+            return route._replace(request=self._or_refuse(lambda: self._live.unmasked(outgoing)))
+        return route
+
+    def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
+        self.check_forks_connection(address, scope, is_telemetry)
+
+    def cannot_intercept(self, problem_text: str) -> None:
+        if not self._frontier.is_own_step_taken:
+            super().cannot_intercept(problem_text)
+        self._branch.meter.refuse_if_capped(problem_text)
+        self.findings.add("notes", f"A call got past the fork's edits and its record: {problem_text}.")
+
+    def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
+        self._require_open("A model call")
+        with self._lock:
+            if self._is_in_a_served_tool(scope) or not self._branch.has_spent or not self._may_go_live(None):
+                return None
+        self._branch.meter.admit_unseen(calls, "other")
+        return self._branch.recording
+
+    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+        self._require_open(outgoing.label)
+        with self._lock:
+            cue = self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
+            if cue is not None:
+                self._or_refuse(lambda: self._live.saw(cue, outgoing))
+                if cue in self._point.served:
+                    return self.serve_request(cue, outgoing)
+            # An SDK that is allowed more retries than it was must not make them for real.
+            repeats_a_served_call = cue is None and outgoing.is_retry and not self._frontier.has_crossed
+            if repeats_a_served_call or not self._may_go_live(cue):
+                raise self.refuse_request(outgoing)
+            return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
+
+    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+        self._require_open(f"The tool {call.name}")
+        with self._lock:
+            if call.is_protocol:
+                return self._begin_protocol(call, scope)
+            cue = None
+            if call.answer and call.answer.reply.source is None:
+                return self._run(call, scope, None)
+            if call.answer:
+                if (cue := self.claim_plain(call, call.answer, scope)) is None:
+                    return None
+            elif self._frontier.expects_more:
+                cue = self.script.claim_tool(call.name, comparable_call(call), scope)
+            if cue is not None and cue in self._point.served:
+                return self.serve_tool(cue, call, scope)
+            if cue is None and self._is_in_a_served_tool(scope):
+                return None
+            if not self._may_go_live(cue):
+                raise self.refuse_tool(call)
+            return self._run(call, scope, cue)
+
+    def _claim_effect(self, ask: Ask, scope: Scope) -> Cue | None:
+        with self._lock:
+            cue = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
+            if cue is None:
+                return None
+            is_in_own_lane = cue.lane == self._point.cue.lane
+            if cue in self._point.served:
+                # Once the fork's step is past, only another thread or task can still be catching up.
+                is_behind = cue.place == scope.place and not is_in_own_lane
+                return cue if is_behind or not self._frontier.is_own_step_taken else None
+            # It was under way in another thread or task, and is made for real, as a tool would be.
+            if not is_in_own_lane and self._may_go_live(cue):
+                self._begin_spending()
+                self._branch.prefix.copy_up_to()
+                self._frontier.cross()
+            return None
+
+    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+        """Always live, since the tools after the fork point need a real session with their server."""
+        if call.storage:
+            return self._begin_storage(call, call.storage, scope)
+        cue = self.script.claim_tool(call.name, comparable_call(call), scope)
+        if cue in self._point.served or not self._branch.has_spent:
+            return guard.WithTheNetwork(scope)
+        return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
+
+    def _begin_storage(self, call: ToolCall, storage: Storage, scope: Scope) -> Span:
+        cue = self._claim_storage(call, scope, self._point.served)
+        if cue is not None and cue in self._point.served:
+            return self.serve_tool(cue, call, scope)
+        if cue is None and not self._branch.has_spent:
+            return Span(scope)
+        self._begin_spending()
+        self._branch.prefix.copy_up_to(
+            *([cue.start_at] if cue and cue.start_at < self._point.cue.start_at else [])
+        )
+        # The real store has since been given the rest of the parent's run.
+        if (adapted := storage.from_parents) and cue and cue.call.end and "result" in cue.end:
+            with self.refuse.on_damage():
+                recorded = decode_value(self.vault.reveal_value(self.record.value(cue.call.end, "result")))
+
+            async def read(*args: Any, **kwargs: Any) -> Any:
+                return adapted(recorded)
+
+            return _ForkedRun(call, self._recorded(scope), None, lambda _: read, lambda: None)
+        return _ForkedRun(call, self._recorded(scope), None, unchanged, lambda: None)
+
+    def _require_open(self, label: str) -> None:
+        super()._require_open(label)
+        if self._branch.has_spent:
+            self._branch.notice_stop()
+        if self.findings["stopped"]:
+            raise exception_for(self.findings["stopped"][0])
+
+    def _is_in_a_served_tool(self, scope: Scope) -> bool:
+        is_served = any(cue.number == scope.parent for cue in self._point.served)
+        return is_served and scope.parent not in self._entered
+
+    def _may_go_live(self, cue: Cue | None) -> bool:
+        has_left_the_record = any(
+            each["kind"] in ("request", "tool", "value", "refused") for each in self.findings["mismatches"]
+        )
+        return not has_left_the_record and self._frontier.lets_through(cue)
+
+    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: Cue | None) -> Route:
+        is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
+        step = None
+        if outgoing.endpoint and outgoing.endpoint.generates:
+            step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
+        request, forked = self._live.rewrite(outgoing, scope.agent, step)
+        counted_as: Step | None = None
+        if step is not None and not is_attempt:
+            counted_as = "own" if step == self._plan.step else "other"
+            self._frontier.count(self._latest_step.put(caller(), step))
+        self._begin_spending()
+        self._branch.prefix.copy_up_to()
+        self._frontier.cross()
+        was_served.set(False)
+        library, transport = outgoing.library, pick(request.url)
+        recorded = partial(RecordingTransport, library=library, scope=self._recorded(scope), forked=forked)
+        if (answer := None if step else local_answer(outgoing, self._point)) is not None:
+            return Route(
+                recorded(library.MockTransport(lambda _: library.Response(200, json=answer))), request
+            )
+        return Route(
+            MeteredTransport(self._branch.meter, transport, outgoing.endpoint, counted_as, recorded), request
+        )
+
+    def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
+        # The meter would refuse it too, but threads reach the meter in any order, and would skip a number.
+        if self._frontier.live_steps >= (most := self._branch.share.max_steps):
+            raise self._branch.meter.stopped(at_max_steps(most))
+        step = self._frontier.number(cue)
+        if step == self._plan.step and cue is not self._point.cue:
+            self._live.saw(self._point.cue, outgoing)
+            self.findings.add(
+                "notes", f"The agent's own request at step {step} is not what it was in the parent."
+            )
+        return step
+
+    def _run(self, call: ToolCall, scope: Scope, cue: Cue | None) -> Span:
+        prepare = self._unmasking(call)
+        self._entered.discard(cue.number if cue else 0)
+        was_under_way = cue is not None and cue in self._point.under_way
+        self._begin_spending()
+        self._branch.prefix.copy_up_to(*([cue.start_at] if cue and was_under_way else []))
+        scope = self._recorded(scope)
+        number = cue.number if cue and was_under_way else None
+        return _ForkedRun(call, scope, number, prepare, self._frontier.cross)
+
+    def _recorded(self, scope: Scope) -> Scope:
+        return scope._replace(recording=self._branch.recording, player=self)
+
+    def _begin_spending(self) -> None:
+        self._run_for_real()
+        if not self._branch.has_spent:
+            self.stage.files.before(self._point.cue)
+            guard.lift(self)
+            self._branch.begin_spending()
+            self.on_spending()
+
+    def _or_refuse(self, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except BadInput as error:
+            raise self.refuse(problem("refused", str(error))) from None
+
+
+class _ForkedRun(RecordedRun):
+    def __init__(
+        self,
+        call: ToolCall,
+        scope: Scope,
+        number: int | None,
+        prepare: Callable[[Callable[..., Any]], Callable[..., Any]],
+        on_end: Callable[[], None],
+    ) -> None:
+        assert scope.recording is not None
+        super().__init__(call, scope.recording, scope, number)
+        self._prepare = prepare
+        self._on_end = on_end
+
+    def body(self, function: Callable[..., Any], kind: Kind) -> Callable[..., Any]:
+        return self._prepare(function)
+
+    def returned(self, value: Any) -> None:
+        super().returned(value)
+        self._on_end()
+
+    def raised(self, error: BaseException) -> None:
+        super().raised(error)
+        self._on_end()

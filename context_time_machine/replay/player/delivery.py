@@ -1,0 +1,105 @@
+"""One recorded call on its way back to the agent: when it may end, and what if it never did."""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.player.clock import Clock, pause
+from context_time_machine.replay.player.completion_order import Order
+from context_time_machine.replay.player.files.served_files import ServedFiles
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.read_ahead import ReadAhead
+from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.refusals import Refusals, Stopped
+from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+
+_GRACE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What all the calls of one rerun share."""
+
+    record: Record
+    answers: ReadAhead
+    vault: Vault
+    order: Order
+    clock: Clock
+    ended: threading.Event
+    refuse: Refusals
+    files: ServedFiles
+    allows_masks: bool = False
+    # For a child's record: when its parent's run ended, by which time the child had been killed.
+    killed_by: float = 0
+
+
+class Delivery:
+    def __init__(self, stage: Stage, cue: Cue) -> None:
+        self.stage = stage
+        self.cue = cue
+        self._was_cut_off = stage.record.metadata.status in ("incomplete", "recording")
+
+    def refuse_masks(self, served: bytes, find_writer: Callable[[], str | None]) -> None:
+        """Raises if what is served lacks a secret, and `find_writer` names code that would write its mask."""
+        stage = self.stage
+        masks = [] if stage.allows_masks else stage.vault.masks_in(served)
+        if masks and (writer := find_writer()):
+            raise stage.refuse(problem("mask", explain_masks(masks, writer), self.cue))
+
+    def wait(self) -> None:
+        """Returns once the call may end as it did."""
+        if not self.cue.was_abandoned:
+            self.stage.order.wait(self.cue)
+        if self._never_returned():
+            time.sleep(self._seconds_to_live())
+            # A thread that the run left behind is left behind again.
+            if not self._was_cut_off and self.stage.ended.wait(self._waited()[0] + _GRACE_SECONDS):
+                raise Stopped
+            raise self._no_answer()
+        self.stage.files.after(self.cue)
+
+    async def wait_async(self) -> None:
+        if not self.cue.was_abandoned:
+            await self.stage.order.wait_async(self.cue)
+        if self._never_returned():
+            await pause(self._seconds_to_live())
+            if self.cue.call.end or not self._was_cut_off:
+                await self.stage.clock.await_cancellation(*self._waited())
+            raise self._no_answer()
+        self.stage.files.after(self.cue)
+
+    def finish(self) -> None:
+        self.stage.order.finished(self.cue)
+
+    def read_too_far(self) -> BaseException:
+        text = f"The agent read more of {self.cue.label} than it did in the record, which has no more of it."
+        return self.stage.refuse(problem("unfinished", text, self.cue))
+
+    def _seconds_to_live(self) -> float:
+        """A child that was killed in this call waits to be killed again."""
+        if self.cue.call.end or not self._was_cut_off or not self.stage.killed_by:
+            return 0
+        return max(0, self.stage.killed_by - self.cue.call.start.time) + 2 * _GRACE_SECONDS
+
+    def _waited(self) -> tuple[float, float]:
+        """How far into the call, and into the run, it was given up on."""
+        call, metadata = self.cue.call, self.stage.record.metadata
+        began = metadata.started.timestamp()
+        moment = call.end.time if call.end else began + (metadata.duration or 0)
+        return max(0, moment - call.start.time), moment - began
+
+    def _never_returned(self) -> bool:
+        was_cancelled = self.cue.outcome == "cancelled"
+        return self.cue.call.end is None or (
+            was_cancelled and "Cancel" in str(self.cue.end["error"].get("type"))
+        )
+
+    def _no_answer(self) -> BaseException:
+        label = self.cue.label
+        if self.cue.call.end:
+            text = f"In the record {label} was cancelled, but this time the agent waited for it."
+        else:
+            text = f"The record ends before {label} did, so it has no answer; a fork can go on from there."
+        return self.stage.refuse(problem("unfinished", text, self.cue))

@@ -1,0 +1,154 @@
+"""The recorded results of subprocesses and requests: which one the agent is asking for, and its serving."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import Any
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.values.decoder import decode_value
+from context_time_machine.replay.player.delivery import Delivery
+from context_time_machine.replay.player.matching.asks import comparable_value
+from context_time_machine.replay.player.matching.call_matcher import Script, effects_group
+from context_time_machine.replay.player.matching.mismatch import mismatch
+from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.tools.classes import ClassFinder
+from context_time_machine.replay.player.tools.entering import children_of, ran_at
+from context_time_machine.replay.player.tools.mask_writes import writer_of_result
+
+
+class Effects:
+    """A command gives another result after each step, so each is served only between its own two."""
+
+    def __init__(self, record: Record, script: Script) -> None:
+        self._record = record
+        self._script = script
+        self._steps = [cue for cue in script.cues if cue.step]
+        self._before: dict[Cue, Cue] = {}
+        self._after: dict[Cue, Cue] = {}
+        latest: dict[object, Cue] = {}
+        waiting: defaultdict[object, list[Cue]] = defaultdict(list)
+        for cue in script.cues:
+            if cue.step:
+                latest[cue.place] = cue
+                self._after.update(dict.fromkeys(waiting.pop(cue.place, ()), cue))
+            elif cue.is_effect:
+                waiting[cue.place].append(cue)
+                if step := latest.get(cue.place):
+                    self._before[cue] = step
+
+    def claim(self, ask: Ask, scope: Scope) -> Cue | None:
+        arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
+        # A player reads a stream ahead, where a recording could not.
+        for each in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
+            call = {"owner": None, "arguments": each}
+            if cue := self._script.claim_among(self, effects_group(ask.kind), call, scope):
+                return cue
+        return None
+
+    def __contains__(self, cue: object) -> bool:
+        """Whether it is one that the agent may ask for now."""
+        if (
+            not isinstance(cue, Cue)
+            or not cue.is_effect
+            or (cue in self._after and self._after[cue].is_claimed)
+        ):
+            return False
+        if cue in self._before:
+            return self._before[cue].is_claimed
+        return "parent" in cue.start or any(step.is_claimed for step in self._steps)
+
+    def can_serve(self, cue: Cue) -> bool:
+        """A process that called a model has to run, so that its calls are checked or refused.
+
+        Inside a tool, the result stands for the calls that the record missed.
+        """
+        if cue.start["effect"] != "subprocess" or not cue.has_result:
+            return cue.has_result
+        is_in_a_tool = "parent" in cue.start
+        moments = [started for started, has_calls in self._children if has_calls or not is_in_a_tool]
+        if not is_in_a_tool:
+            moments += [note.time for note in self._record.notes if note.fields["kind"] == "missed"]
+        return not any(ran_at(cue, moment) for moment in moments)
+
+    @cached_property
+    def _children(self) -> list[tuple[float, bool]]:
+        return [(each.metadata.started.timestamp(), bool(each.calls)) for each in children_of(self._record)]
+
+
+class ServedEffect(Served):
+    def __init__(self, delivery: Delivery, script: Script) -> None:
+        self._delivery = delivery
+        self._script = script
+        self._has_ended = False
+        stage, cue = delivery.stage, delivery.cue
+        with stage.refuse.on_damage():
+            has_result = cue.call.end and "result" in cue.end
+            encoded = stage.record.value(cue.call.end, "result") if cue.call.end and has_result else None
+        revealed = stage.vault.reveal_value(encoded)
+        if stage.vault.has_handed_on_masks:
+            delivery.refuse_masks(jsonio.dumps(revealed), lambda: writer_of_result(stage.record, cue))
+        # One that was cancelled has none, and waits to be cancelled again.
+        self._recorded: Json = decode_value(revealed) or {"failure": None}
+        is_named = self._recorded.get("has_named_places")
+        self.result = places.in_texts(places.with_paths, self._recorded) if is_named else self._recorded
+
+    def wait(self) -> None:
+        try:
+            if self._must_wait():
+                self._delivery.wait()
+        finally:
+            self._delivery.finish()
+        self._raise_failure()
+
+    async def wait_async(self) -> None:
+        try:
+            if self._must_wait():
+                await self._delivery.wait_async()
+        finally:
+            self._delivery.finish()
+        self._raise_failure()
+
+    def check_input(self, given: Any) -> None:
+        recorded, actual = (
+            {"input": comparable_value(each)} for each in (self._recorded.get("input"), given)
+        )
+        if differences := list(self._script.compare(recorded, actual).differences()):
+            stage, what = self._delivery.stage, "a command with other input"
+            raise stage.refuse(mismatch("tool", what, self._delivery.cue, differences, stage.vault))
+
+    def read_too_far(self) -> BaseException:
+        return self._delivery.read_too_far()
+
+    def _must_wait(self) -> bool:
+        """One that ended late must not bring the files of later steps with it."""
+        has_ended, self._has_ended = self._has_ended, True
+        return not has_ended and not self._delivery.cue.was_abandoned
+
+    def _raise_failure(self) -> None:
+        if failure := self.result.get("failure"):
+            raise _rebuilt(failure)
+
+
+def _rebuilt(failure: Json) -> BaseException:
+    """It is caught as its own class, and reads as it did, though it has no pool or connection inside."""
+    kind: Any = ClassFinder(_rebuilt).find(str(failure["type"]))
+    kind = kind if isinstance(kind, type) and issubclass(kind, Exception) else OSError
+    message = str(failure["message"])
+    fields = dict(failure["fields"]) | (
+        {"reason": _rebuilt(failure["reason"])} if "reason" in failure else {}
+    )
+    namespace = {
+        "__module__": kind.__module__,
+        "__qualname__": kind.__qualname__,
+        "__str__": lambda self: message,
+        "__repr__": lambda self: failure.get("repr", f"{kind.__name__}({message!r})"),
+        "__init__": lambda self: None,
+    }
+    error: BaseException = type(kind.__name__, (kind,), namespace | fields)()
+    error.args = (message,)
+    return error

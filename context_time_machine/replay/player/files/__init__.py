@@ -1,0 +1,1 @@
+"""Serve the file changes of recorded calls."""

@@ -1,0 +1,1 @@
+"""Find the recorded call that the agent asks for, or say how it differs."""

@@ -1,0 +1,229 @@
+"""Find the recorded call that the agent is asking for, by its content."""
+
+import re
+import threading
+from bisect import bisect_left
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import chain, islice
+from operator import attrgetter
+from typing import Any
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.records.format.payloads import MARKER
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.format.request_bodies import RequestBodies
+from context_time_machine.records.masking.value_masks import TAG
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.matching.asks import Outgoing, comparable, route_of
+from context_time_machine.replay.player.matching.comparison import Comparison, Difference
+from context_time_machine.replay.player.matching.ignore import IgnoreRules
+from context_time_machine.replay.player.matching.masks import MaskMatcher
+from context_time_machine.replay.player.matching.mismatch import distance, excerpts
+from context_time_machine.replay.player.read_ahead import ReadAhead
+from context_time_machine.replay.player.recorded_calls import Cue, CueSheet
+
+# Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
+_LOOK_AHEAD = 8
+_READ_AHEAD = 32
+_NEAREST_AMONG = 32
+_REQUESTS = ""
+_INDIRECT = re.compile(b"|".join(map(re.escape, (MARKER, jsonio.dumps(TAG)))))
+
+Compare = Callable[[Cue], Comparison]
+
+
+class Script:
+    def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
+        self.sheet = CueSheet(record)
+        self.cues = self.sheet.all()
+        self.bodies = RequestBodies(record)
+        self.answers = ReadAhead(record)
+        # The ids of the stored conversations that the agent has used this time.
+        self.conversations: set[str] = set()
+        self._record = record
+        self._rules = rules
+        self._masks = masks
+        self._findings = findings
+        self._lock = threading.RLock()
+        self._arguments: dict[Cue, Json] = {}
+        # By tool name, in recorded order. A plain dict would walk past all its claimed ones on every call.
+        self._unclaimed: defaultdict[str, OrderedDict[Cue, None]] = defaultdict(OrderedDict)
+        for cue in self.cues:
+            self._unclaimed[_group(cue)][cue] = None
+
+    def claim_request(self, outgoing: Outgoing, scope: Scope) -> Cue | None:
+        with self._lock:
+            for cue in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
+                if not self.bodies.is_ready(cue.call):
+                    self._read_ahead()
+                if cue.place == scope.place and self._is_verbatim(cue, outgoing):
+                    return self._claim(cue)
+            method = outgoing.request.method
+            candidates = (cue for cue in self._candidates(_REQUESTS, scope) if cue.start["method"] == method)
+            return self._claim_first(candidates, self._request_comparer(outgoing))
+
+    def _read_ahead(self) -> None:
+        requests = list(islice(self._unclaimed[_REQUESTS], _READ_AHEAD))
+        self.bodies.read_ahead(cue.call for cue in requests)
+        first = bisect_left(self.cues, requests[0].number, key=attrgetter("number"))
+        self.answers.prepare(cue for cue in self.cues[first : first + 2 * _READ_AHEAD] if not cue.is_claimed)
+
+    def claim_tool(self, name: str, call: Json, scope: Scope) -> Cue | None:
+        with self._lock:
+            cue = next(iter(self._unclaimed[name]), None)
+            if cue and cue.place == scope.place and _is_same_plain_call(cue, call):
+                return self._claim(cue)
+            return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
+
+    def claim_among(self, among: Container[Cue], name: str, call: Json, scope: Scope) -> Cue | None:
+        with self._lock:
+            candidates = (cue for cue in self._candidates(name, scope) if cue in among)
+            return self._claim_first(candidates, self._tool_comparer(call))
+
+    def claim_despite_differences(self, cue: Cue) -> bool:
+        with self._lock:
+            return not cue.is_claimed and bool(self._claim(cue))
+
+    def differences(self, cue: Cue, call: Json) -> list[Difference]:
+        with self._lock:
+            return list(self._tool_comparer(call)(cue).differences())[::-1]
+
+    def claim_renamed(self, name: str, scope: Scope, among: Container[Cue]) -> Cue | None:
+        """The next call to a store whose conversation has another id on every run."""
+        with self._lock:
+            alike = (cue for cue in self._candidates(name, scope) if cue in among)
+            cue = next((cue for cue in alike if self._conversation_of(cue) not in self.conversations), None)
+            return cue and self._claim(cue)
+
+    def _conversation_of(self, cue: Cue) -> Any:
+        return as_dict(self._record.value(cue.call.start, "arguments")).get("session")
+
+    def answered_before(self, name: str, call: Json) -> Cue | None:
+        """The latest such call of a tool to have been claimed."""
+        compare = self._tool_comparer(call)
+        with self._lock:
+            alike = (cue for cue in reversed(self.cues) if cue.is_claimed and _group(cue) == name)
+            return next((cue for cue in alike if compare(cue).matches()), None)
+
+    def skip_nested(self, tool: Cue) -> list[Cue]:
+        with self._lock:
+            return [self._claim(cue) for cue in tool.descendants() if not cue.is_claimed]
+
+    def nearest_request(self, outgoing: Outgoing) -> tuple[Cue | None, list[Difference]]:
+        generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
+        alike = [cue for cue in self.cues if not cue.is_tool and bool(cue.step) == generates]
+        return self._nearest(alike, self._request_comparer(outgoing))
+
+    def nearest_tool(self, name: str, call: Json) -> tuple[Cue | None, list[Difference]]:
+        alike = [cue for cue in self.cues if _group(cue) == name]
+        return self._nearest(alike, self._tool_comparer(call))
+
+    def compare(self, recorded: Any, actual: Any) -> Comparison:
+        return Comparison(recorded, actual, self._rules, self._masks)
+
+    def _candidates(self, group: str, scope: Scope) -> Iterator[Cue]:
+        """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
+        place, unclaimed = scope.place, self._unclaimed[group]
+        return chain(
+            (cue for cue in unclaimed if cue.place == place),
+            (cue for cue in unclaimed if cue.place != place and cue.place[:2] == place[:2]),
+            (cue for cue in unclaimed if cue.place[:2] != place[:2]),
+        )
+
+    def _is_verbatim(self, cue: Cue, outgoing: Outgoing) -> bool:
+        return (
+            cue.start["method"] == outgoing.request.method
+            and route_of(cue.start["url"]) == route_of(outgoing.url)
+            and outgoing.body is not None
+            and self.bodies.is_verbatim(cue.call, outgoing.body)
+        )
+
+    def _request_comparer(self, outgoing: Outgoing) -> Compare:
+        path, parameters = route_of(outgoing.url)
+
+        def compare(cue: Cue) -> Comparison:
+            recorded_path, recorded_parameters = route_of(cue.start["url"])
+            is_same_path = path.endswith(recorded_path) or recorded_path.endswith(path)
+            recorded: Json = {
+                "(url)": path if is_same_path else recorded_path,
+                "(query)": recorded_parameters,
+            }
+            actual: Json = {"(url)": path, "(query)": parameters}
+            # A GET that follows a redirect is an attempt at its step, but sends none of that step's body.
+            if not cue.start.get("body_omitted") and cue.start["method"] != "GET":
+                recorded |= _as_fields(self.bodies.parsed(cue.call))
+                actual |= _as_fields(outgoing.parsed)
+            return self.compare(recorded, actual)
+
+        return compare
+
+    def _tool_comparer(self, call: Json) -> Compare:
+        def compare(cue: Cue) -> Comparison:
+            if cue not in self._arguments:
+                recorded = as_dict(self._record.value(cue.call.start, "arguments"))
+                self._arguments[cue] = {name: comparable(value) for name, value in recorded.items()}
+            owner = cue.start.get("owner", call["owner"])
+            return self.compare({"owner": owner, "arguments": self._arguments[cue]}, call)
+
+        return compare
+
+    def _claim_first(self, candidates: Iterable[Cue], compare: Compare) -> Cue | None:
+        for cue in candidates:
+            comparison = compare(cue)
+            if comparison.matches():
+                self._masks.keep(comparison.secrets)
+                if comparison.secrets and not self._masks.can_verify:
+                    self._findings.add("unverified_masks", sorted(comparison.secrets))
+                for rule, path, *values in comparison.excused:
+                    recorded, actual = excerpts(*values, vault=self._masks.vault)
+                    excused = {"rule": rule, "path": path, "recorded": recorded, "actual": actual}
+                    self._findings.add("ignored", excused | {"step": cue.near_step})
+                if cue.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(self._arguments.get(cue)):
+                    self._findings.add("uncompared", cue.label)
+                return self._claim(cue)
+        return None
+
+    def _claim(self, cue: Cue) -> Cue:
+        cue.is_claimed = True
+        del self._unclaimed[_group(cue)][cue]
+        self._arguments.pop(cue, None)
+        return cue
+
+    def _nearest(self, alike: list[Cue], compare: Compare) -> tuple[Cue | None, list[Difference]]:
+        """One that has had its answer is the nearest only if it is this very call, or no other is left."""
+        with self._lock:
+            waiting = [cue for cue in alike if not cue.is_claimed][:_NEAREST_AMONG]
+            answered = [cue for cue in reversed(alike) if cue.is_claimed][:_NEAREST_AMONG]
+            found = {cue: list(compare(cue).differences())[::-1] for cue in waiting + answered}
+        options = [cue for cue in answered if not found[cue]] or waiting or answered
+        nearest = min(options, key=lambda cue: distance(found[cue]), default=None)
+        return nearest, found[nearest] if nearest else []
+
+
+def _group(cue: Cue) -> str:
+    if cue.is_effect:
+        return effects_group(cue.start["effect"])
+    return cue.start["name"] if cue.is_tool else _REQUESTS
+
+
+def effects_group(kind: str) -> str:
+    """Apart from any tool of that name."""
+    return f"\0{kind}"
+
+
+def _is_same_plain_call(cue: Cue, call: Json) -> bool:
+    """The usual case, in which no payload or tagged value stands between the two sets of arguments."""
+    recorded = jsonio.dumps(cue.start.get("arguments"))
+    return (
+        recorded == jsonio.dumps(call["arguments"])
+        and cue.start.get("owner") == call["owner"]
+        and not _INDIRECT.search(recorded)
+    )
+
+
+def _as_fields(body: Any) -> Json:
+    return body if isinstance(body, dict) else {"(body)": body}

@@ -1,0 +1,55 @@
+"""What the model calls that a record missed mean for the verdict on its rerun."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.metadata import read_metadata
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store.child_records import descendants
+
+
+class MissedCalls(NamedTuple):
+    """Kinds of call. A tool's recorded result stands for the calls inside it, and nothing for the others."""
+
+    in_tools: list[str]
+    outside_tools: list[str]
+
+
+def missed_calls_of(record: Record) -> MissedCalls:
+    """Those of its child processes too."""
+    family = [record]
+    children = descendants(record.folder, record.metadata)
+    for folder in children if any(map(_has_missed_calls, children)) else ():
+        with suppress(DamagedRecord):
+            family.append(Record(folder))
+    kinds: dict[bool, dict[str, None]] = {True: {}, False: {}}
+    for member in family:
+        notes = [note for note in member.notes if note.fields["kind"] == "missed"]
+        others = [other for other in family if other is not member] if notes and member is not record else []
+        tool_times = [times for other in others for times in _tool_times(other)]
+        for note in notes:
+            kinds[_is_in_a_tool(note, tool_times)][note.fields["text"]] = None
+    return MissedCalls(list(kinds[True]), list(kinds[False]))
+
+
+def _has_missed_calls(folder: Path) -> bool:
+    with suppress(DamagedRecord):
+        return bool(read_metadata(folder).missed_calls)
+    return False
+
+
+def _is_in_a_tool(note: Event, tool_times: list[tuple[float, float]]) -> bool:
+    """A child works for a tool of another process if it made the call while that one ran."""
+    return "parent" in note.fields or any(start <= note.time <= end for start, end in tool_times)
+
+
+def _tool_times(record: Record) -> list[tuple[float, float]]:
+    calls = record.calls.values()
+    return [
+        (call.start.time, call.end.time)
+        for call in calls
+        if call.start.type == "tool_start" and call.end and "effect" not in call.start.fields
+    ]

@@ -1,0 +1,177 @@
+"""The verdict on a rerun."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import plural, step_ranges
+from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.lost_events import describe_lost_events
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.missed_calls import missed_calls_of
+from context_time_machine.replay.player.recorded_calls import CueSheet
+
+_LISTED = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class RerunReport:
+    id: str
+    matched: bool
+    # Served to the agent. `skipped_steps` are in a tool that could not be entered, and so were not checked.
+    steps: int
+    tools: int
+    skipped_steps: list[int]
+    mismatches: list[Json]
+    unused_steps: list[int]
+    unused_tools: list[str]
+    unused_requests: list[str]
+    ignored: list[Json]
+    changed: list[Json]
+    unverified_masks: int
+    uncompared: list[str]
+    # The records of child processes that were served or left unused.
+    children: list[Json]
+    # The kinds of model call that recorded tools made, and the record lacks.
+    missed_in_tools: list[str]
+    # The effects outside the workspace that were kept from happening.
+    blocked: list[Json]
+    notes: list[str]
+    exit_code: int | None = None
+
+    def to_dict(self) -> Json:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        verdict = "matched" if self.matched else "did not match"
+        served = f"{plural(self.steps, 'step')} and {plural(self.tools, 'tool call')} came from the record"
+        return "\n".join([f"The rerun of {self.id} {verdict}: {served}.", *self._details()])
+
+    def _details(self) -> Iterator[str]:
+        yield from _some([each["message"] for each in self.mismatches], 3)
+        if self.unused_steps:
+            yield f"Unused: {step_ranges(self.unused_steps)}."
+        if self.skipped_steps:
+            yield describe_unchecked(step_ranges(self.skipped_steps))
+        if unused := self.unused_tools + self.unused_requests:
+            yield f"Unused: {', '.join(_some(unused, 3))}."
+        yield from self._about_children()
+        yield from describe_ignored(self.ignored)
+        yield from describe_changed(self.changed)
+        yield from describe_blocked(self.blocked)
+        yield from self.notes
+        if self.missed_in_tools:
+            listed = "; ".join(self.missed_in_tools)
+            yield f"The record missed some model calls inside its tools, which were not compared: {listed}."
+        if self.uncompared:
+            listed = ", ".join(_some(self.uncompared, 3))
+            yield f"Not compared in full, since the record could not keep all of it: {listed}."
+        if self.unverified_masks:
+            yield (
+                f"{plural(self.unverified_masks, 'masked value')} could not be checked: "
+                "the record was made under another user's key."
+            )
+
+    def _about_children(self) -> Iterator[str]:
+        steps, tools = (sum(child[name] for child in self.children) for name in ("steps", "tools"))
+        if steps or tools:
+            yield f"Child processes were served {plural(steps, 'step')} and {plural(tools, 'tool call')}."
+        unused = [child for child in self.children if child["unused"]]
+        yield from _some(
+            [f"Unused in the child {each['id']}: {', '.join(_some(each['unused'], 3))}." for each in unused],
+            3,
+        )
+
+
+def report_on(
+    record: Record, findings: Findings, exit_code: int | None = None, excused: Iterable[int] = ()
+) -> RerunReport:
+    """`excused` are the numbers of calls that do not count as unused."""
+    used, skipped = set(findings["used"]), set(findings["skipped"])
+    every = CueSheet(record).all()
+    cues = [cue for cue in every if not cue.is_protocol]
+    accounted = {*used, *skipped, *excused}
+    unused = [cue for cue in cues if cue.number not in accounted]
+    # A step's last attempt has the answer that the run went on with.
+    last_attempts = {cue.step: cue for cue in cues if cue.step}
+    unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
+    skipped_steps = sorted({cue.step for cue in cues if cue.step and cue.number in skipped})
+    # The function may have a new name. Whatever took its place has been checked by the next request.
+    last_step = max((cue.start_at for cue in cues if cue.step and cue.number in used), default=0)
+    replaced = [cue for cue in unused if cue.is_plain and cue.end_at < last_step]
+    unused_tools = [cue.label for cue in unused if cue.is_tool and cue not in replaced]
+    # None of these fails a rerun.
+    spare = [cue for cue in unused if not cue.is_tool and not cue.step] + replaced
+    spare += [cue for cue in every if cue.is_effect and cue.has_result and cue.number not in accounted]
+    unused_in_children = any(child["unused"] for child in findings["children"])
+    missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
+    if missed.outside_tools and not any(each["kind"] == "unsupported" for each in mismatches):
+        listed = "; ".join(missed.outside_tools)
+        text = f"The record missed some model calls, so no rerun can match it: {listed}."
+        mismatches.append(problem("unsupported", text))
+    # First, since they are the likely cause of any others.
+    mismatches[:0] = [problem("damaged", text) for text in describe_lost_events(record)]
+    return RerunReport(
+        id=record.metadata.id,
+        matched=not (mismatches or unused_steps or skipped_steps or unused_tools or unused_in_children),
+        steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
+        tools=sum(cue.is_tool and cue.number in used for cue in cues),
+        skipped_steps=skipped_steps,
+        mismatches=mismatches,
+        unused_steps=unused_steps,
+        unused_tools=unused_tools,
+        unused_requests=[cue.label for cue in spare],
+        ignored=group_ignored(findings),
+        changed=list(findings["changed"]),
+        unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
+        uncompared=list(findings["uncompared"]),
+        children=list(findings["children"]),
+        missed_in_tools=missed.in_tools,
+        blocked=list(findings["blocked"]),
+        notes=list(findings["notes"]),
+        exit_code=exit_code,
+    )
+
+
+def describe_unchecked(steps: str) -> str:
+    return (
+        f"Not checked: {steps}, in a tool that a rerun cannot enter, such as an MCP server's. "
+        "--live-tools runs the tool for real, and checks its steps."
+    )
+
+
+def group_ignored(findings: Findings) -> list[Json]:
+    """Once each, though every later request repeats it."""
+    groups: dict[tuple[str, str, str], Json] = {}
+    for each in findings["ignored"]:
+        first: Json = {name: each[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
+        steps = groups.setdefault((each["rule"], each["recorded"], each["actual"]), first)["steps"]
+        if each["step"] and each["step"] not in steps[-1:]:
+            steps.append(each["step"])
+    return list(groups.values())
+
+
+def describe_ignored(ignored: list[Json]) -> list[str]:
+    return _some(
+        [
+            f"Ignored {each['recorded']} → {each['actual']} at {each['path']}"
+            f"{' in ' + step_ranges(each['steps']) if each['steps'] else ''}, by the rule {each['rule']}"
+            for each in ignored
+        ]
+    )
+
+
+def describe_changed(changed: list[Json]) -> list[str]:
+    return _some(
+        [
+            f"Changed: the tool {each['tool']}{' after step ' + str(each['step']) if each['step'] else ''} "
+            f"gave {each['actual']} at {each['path']}, where the record has {each['recorded']}"
+            for each in changed
+        ]
+    )
+
+
+def _some(lines: list[str], limit: int = _LISTED) -> list[str]:
+    return lines if len(lines) <= limit else [*lines[:limit], f"and {len(lines) - limit:,} more"]

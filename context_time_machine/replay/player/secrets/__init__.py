@@ -1,0 +1,1 @@
+"""Find the real values behind a record's masks."""

@@ -1,0 +1,1 @@
+"""Serve the agent's tools from the record."""

@@ -1,0 +1,61 @@
+"""Which recorded tools are entered: their code runs again, contained, and their own calls are served."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format.reader import Record
+from context_time_machine.records.store.child_records import descendants
+from context_time_machine.replay.player.recorded_calls import Cue
+
+_STARTS = ("run", "process", "fork", "exec")
+
+
+def is_needed(cue: Cue) -> bool:
+    """Whether the agent cannot go on as it did without this tool's own doing, in a fork as in a rerun."""
+    if cue.end.get("enter") in ("always", "memory"):
+        return True
+    # Nobody asked for a plain tool to be frozen, so it does not hide one that has to run.
+    return cue.is_plain and any("live" in inner.start or is_needed(inner) for inner in cue.children)
+
+
+def holding_steps(record: Record, cues: list[Cue]) -> set[int]:
+    """The tools that must be entered for each step to be checked, those of child processes too."""
+    tools = {cue.number: cue for cue in cues if cue.is_tool and not cue.is_protocol}
+    holders = [cue.place[1] for cue in cues if cue.step]
+    holders += _with_steps_in_children(record, tools) if tools else []
+    entered: set[int] = set()
+    for number in holders:
+        while (tool := tools.get(number or 0)) and number not in entered:
+            # The work of an MCP tool is its server's, which a rerun does not ask.
+            if tool.start.get("framework") == "mcp":
+                break
+            entered.add(tool.number)
+            number = tool.place[1]
+    return entered
+
+
+def children_of(record: Record) -> Iterator[Record]:
+    for folder in descendants(record.folder, record.metadata):
+        with suppress(DamagedRecord):
+            yield Record(folder)
+
+
+def ran_at(cue: Cue, moment: float) -> bool:
+    return cue.call.start.time <= moment and (cue.call.end is None or moment <= cue.call.end.time)
+
+
+def _with_steps_in_children(record: Record, tools: dict[int, Cue]) -> Iterator[int]:
+    children = [child for child in children_of(record) if child.attempts]
+    starts = (call.start.fields for call in record.system_calls.values() if children)
+    starters = {fields.get("parent") for fields in starts if fields["operation"] in _STARTS}
+    for child in children:
+        # A pool's worker is older than most of its jobs.
+        is_worker = child.metadata.made_by == "host"
+        steps = [attempts[0].start.time for attempts in child.attempts.values()] if is_worker else []
+        began = child.metadata.started.timestamp()
+        for tool in tools.values():
+            # Another tool may have been running at the same time.
+            may_start = tool.number in starters or not record.metadata.system_calls
+            if (may_start and ran_at(tool, began)) or any(ran_at(tool, moment) for moment in steps):
+                yield tool.number

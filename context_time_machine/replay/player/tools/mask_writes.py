@@ -1,0 +1,55 @@
+"""Whether code that runs again could put a served mask into the user's files, where a secret belongs."""
+
+import re
+from collections.abc import Iterator
+
+from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.player.recorded_calls import Cue
+
+_CARRY_TEXT = ("write", "append", "run", "exec", "sqlite")
+_TOOL_CALL = re.compile(rb'"(?:tool_calls":\s*\[\s*\{|tool_use"|function_call"|custom_tool_call")')
+
+
+def writer_of_reply(record: Record, cue: Cue, body: bytes) -> str | None:
+    """What acted on a reply, outside any recorded tool. It will do so again."""
+    events = list(_until_the_next_step(record, cue))
+    if not record.metadata.system_calls:
+        is_unrecorded = _TOOL_CALL.search(body) and not any(event.type == "tool_start" for event in events)
+        return f"the unrecorded tool that {cue.label} calls" if is_unrecorded else None
+    effect = next((event for event in events if _is_unfrozen(record, event, cue, _CARRY_TEXT)), None)
+    return _describe(effect, cue) if effect else None
+
+
+def writer_of_result(record: Record, cue: Cue) -> str | None:
+    """What rewrote, after a tool's run, a file that the run had read. A log or a report is no such file."""
+    starts = (call.start.fields for call in record.system_calls.values())
+    read = {fields.get("path") for fields in starts if fields["operation"] == "read"}
+    for event in _until_the_next_step(record, cue):
+        if _is_unfrozen(record, event, cue, ("write",)) and event.fields.get("path") in read:
+            return _describe(event, cue)
+    return None
+
+
+def _until_the_next_step(record: Record, cue: Cue) -> Iterator[Event]:
+    """The next step of the same thread or task, that is."""
+    for at in range(cue.start_at, len(record.events)):
+        event = record.events[at]
+        is_step = event.type == "request" and "step" in event.fields and "parent" not in event.fields
+        if is_step and event.number > cue.end_at and event.fields.get("lane", 0) == cue.lane:
+            return
+        yield event
+
+
+def _is_unfrozen(record: Record, event: Event, served: Cue, operations: tuple[str, ...]) -> bool:
+    """Inside a tool that is not entered, it is either frozen or has its arguments checked."""
+    if event.fields.get("operation") not in operations:
+        return False
+    tool = record.calls.get(event.fields.get("parent", 0))
+    is_entered = tool is not None and tool.end is not None and "enter" in tool.end.fields
+    return is_entered or event.fields.get("parent") in (None, served.place[1])
+
+
+def _describe(event: Event, cue: Cue) -> str:
+    path = event.fields.get("path") or event.fields.get("database")
+    return f"the code that {f'writes {path}' if path else 'runs a command'} after {cue.label}"

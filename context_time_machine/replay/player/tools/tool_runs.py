@@ -1,0 +1,264 @@
+"""A tool during a rerun: frozen, entered, or run for real and compared with the record."""
+
+from collections.abc import AsyncGenerator, Callable, Generator
+from contextlib import aclosing
+from functools import partial
+from typing import Any
+
+from context_time_machine.common import jsonio
+from context_time_machine.common.errors import RerunMismatch
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.spans import Kind, Span
+from context_time_machine.recorder.tools.decorator import ToolCall
+from context_time_machine.records.format.events import Event
+from context_time_machine.records.values.decoder import describe_exception
+from context_time_machine.records.values.encoder import describe_error
+from context_time_machine.replay.player.delivery import Delivery
+from context_time_machine.replay.player.matching.asks import comparable, comparable_value
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.refusals import Stopped
+from context_time_machine.replay.player.tools.mask_writes import writer_of_result
+from context_time_machine.replay.player.tools.values import Unfaithful, ValueBuilder
+
+Function = Callable[..., Any]
+
+
+class FrozenRun(Span):
+    def __init__(self, scope: Scope, delivery: Delivery, call: ToolCall) -> None:
+        super().__init__(scope)
+        self._delivery = delivery
+        self._cue = delivery.cue
+        self._function = call.function
+        self._restored = call.restored
+
+    def body(self, function: Function, kind: Kind) -> Function:
+        stand_ins: dict[str, Function] = {
+            "function": self._call,
+            "coroutine": self._await,
+            "generator": self._generate,
+            "async generator": self._generate_async,
+        }
+        stand_in = stand_ins.get(
+            self._cue.end.get("returns", kind) if kind == "function" else kind, self._call
+        )
+        return lambda *args, **kwargs: stand_in()
+
+    def returned(self, value: Any) -> None:
+        self._delivery.finish()
+
+    def raised(self, error: BaseException) -> None:
+        self._delivery.finish()
+
+    def _call(self) -> Any:
+        self._delivery.wait()
+        return self._ending()
+
+    async def _await(self) -> Any:
+        await self._delivery.wait_async()
+        return self._ending()
+
+    def _generate(self) -> Generator[Any, Any, Any]:
+        for event in self._cue.call.yields:
+            yield self._recorded(event, "value")
+        return self._call()
+
+    async def _generate_async(self) -> AsyncGenerator[Any, Any]:
+        for event in self._cue.call.yields:
+            yield self._recorded(event, "value")
+        await self._await()
+
+    def _ending(self) -> Any:
+        end = self._cue.call.end
+        if end is None or self._cue.outcome == "partial":
+            raise self._delivery.read_too_far()
+        if "error" not in end.fields:
+            return self._restored(self._recorded(end, "result"))
+        error = self._build(end.fields["error"].get("value"))
+        if not isinstance(error, BaseException):
+            raise self._refuse(Unfaithful("its exception is missing from the record; record again"))
+        raise error
+
+    def can_be_rebuilt(self) -> bool:
+        end, stage = self._cue.call.end, self._delivery.stage
+        if end is None or self._cue.outcome not in ("complete", "error"):
+            return True
+        with stage.refuse.on_damage():
+            is_error = "error" in end.fields
+            encoded = end.fields["error"].get("value") if is_error else stage.record.value(end, "result")
+        if type(encoded) is str:
+            return True
+        try:
+            builder = ValueBuilder(self._function, self._refuse)
+            builder.decode(stage.vault.reveal_value(encoded))
+        except Unfaithful:
+            return False
+        # The agent seldom looks inside an exception, and its failed call is better not made again.
+        return is_error or not builder.has_left_out
+
+    def _recorded(self, event: Event, name: str) -> Any:
+        with self._delivery.stage.refuse.on_damage():
+            return self._build(self._delivery.stage.answers.value(event, name))
+
+    def _build(self, encoded: Any) -> Any:
+        stage = self._delivery.stage
+        revealed = stage.vault.reveal_value(encoded)
+        if stage.vault.has_handed_on_masks:
+            self._delivery.refuse_masks(
+                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, self._cue)
+            )
+        if type(revealed) is str:
+            return revealed
+        try:
+            return ValueBuilder(self._function, self._refuse).decode(revealed)
+        except Unfaithful as reason:
+            raise self._refuse(reason) from None
+
+    def _refuse(self, reason: Unfaithful) -> BaseException:
+        text = f"The result of {self._cue.label} cannot be rebuilt: {reason}."
+        return self._delivery.stage.refuse(problem("value", text, self._cue))
+
+
+class LiveRun(Span):
+    """`prepare` wraps the tool's function. `report` is given what was recorded and what happened now."""
+
+    def __init__(
+        self,
+        scope: Scope,
+        delivery: Delivery,
+        prepare: Callable[[Function], Function],
+        report: Callable[[Json, Json], object],
+        kept: Callable[[Any], Any],
+    ) -> None:
+        super().__init__(scope)
+        self._delivery = delivery
+        self._prepare = prepare
+        self._report = report
+        self._kept = kept
+        self._yielded: list[Any] = []
+
+    def body(self, function: Function, kind: Kind) -> Function:
+        function = self._prepare(function)
+        order, cue = self._delivery.stage.order, self._delivery.cue
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
+            order.wait(cue)
+            return result
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            result = await function(*args, **kwargs)
+            await order.wait_async(cue)
+            return result
+
+        if kind == "coroutine":
+            return call_async
+        return call if kind == "function" and "returns" not in cue.end else function
+
+    def yielded(self, value: Any) -> None:
+        self._yielded.append(comparable_value(value))
+
+    def returned(self, value: Any) -> None:
+        self._end({"result": comparable_value(self._kept(value))})
+
+    def raised(self, error: BaseException) -> None:
+        self._end(
+            {} if isinstance(error, GeneratorExit) else {"error": describe_exception(describe_error(error))}
+        )
+
+    def _end(self, ending: Json) -> None:
+        self._delivery.finish()
+        record, call = self._delivery.stage.record, self._delivery.cue.call
+        if call.end is not None:
+            yielded = [comparable(record.value(event, "value")) for event in call.yields]
+            recorded = {"yielded": yielded, **_recorded_ending(self._delivery)}
+            self._report(recorded, {"yielded": self._yielded, **ending})
+
+
+def _recorded_ending(delivery: Delivery) -> Json:
+    end = delivery.cue.call.end
+    if end and "error" in end.fields:
+        return {"error": describe_exception(end.fields["error"])}
+    has_result = end and "result" in end.fields
+    return {"result": comparable(delivery.stage.record.value(end, "result"))} if end and has_result else {}
+
+
+class EnteredRun(FrozenRun):
+    """Its code runs, and then it ends as it did. `report` says whether it would have done so by itself.
+
+    With no `report`, it ends as it does now.
+    """
+
+    def __init__(
+        self, scope: Scope, delivery: Delivery, call: ToolCall, report: Callable[[Json, Json], bool] | None
+    ) -> None:
+        super().__init__(scope, delivery, call)
+        self._report = report
+        self._kept = call.kept
+
+    def body(self, function: Function, kind: Kind) -> Function:
+        bodies: dict[str, Function] = {
+            "coroutine": self._enter_async,
+            "generator": self._enter_generator,
+            "async generator": self._enter_async_generator,
+        }
+        kind = self._cue.end.get("returns", kind) if kind == "function" else kind
+        return partial(bodies.get(kind, self._enter), function)
+
+    def _enter(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = function(*args, **kwargs)
+        except (Exception, SystemExit) as error:
+            if _is_ours(error):
+                raise
+            self._delivery.wait()
+            if self._stands(error, is_error=True):
+                raise
+        else:
+            self._delivery.wait()
+            if self._stands(result):
+                return result
+        return self._ending()
+
+    async def _enter_async(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            result = await function(*args, **kwargs)
+        except (Exception, SystemExit) as error:
+            if _is_ours(error):
+                raise
+            await self._delivery.wait_async()
+            if self._stands(error, is_error=True):
+                raise
+        else:
+            await self._delivery.wait_async()
+            if self._stands(result):
+                return result
+        return self._ending()
+
+    def _enter_generator(self, function: Function, /, *args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        """What it yields is its own, since its consumer's calls come between those that it makes."""
+        result = yield from function(*args, **kwargs)
+        self._delivery.wait()
+        return result
+
+    async def _enter_async_generator(
+        self, function: Function, /, *args: Any, **kwargs: Any
+    ) -> AsyncGenerator[Any, Any]:
+        async with aclosing(function(*args, **kwargs)) as values:
+            async for value in values:
+                yield value
+        await self._delivery.wait_async()
+
+    def _stands(self, outcome: Any, *, is_error: bool = False) -> bool:
+        """Its own outcome is the better one if it is alike, since the agent may hold the same objects."""
+        if self._report is None:
+            return True
+        if is_error:
+            actual = {"error": describe_exception(describe_error(outcome, with_traceback=False))}
+        else:
+            actual = {"result": comparable_value(self._kept(outcome))}
+        return self._report(_recorded_ending(self._delivery), actual) or not self.can_be_rebuilt()
+
+
+def _is_ours(error: BaseException) -> bool:
+    return isinstance(error, RerunMismatch | Stopped)

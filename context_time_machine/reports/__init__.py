@@ -1,0 +1,1 @@
+"""Plain data and wording for every front end, and the exports."""

@@ -1,0 +1,114 @@
+"""A fork being prepared: its edited context, what it would do, and the messages that it could restore."""
+
+from dataclasses import dataclass, replace
+
+from context_time_machine.analysis.profile.losses import PREVIEW
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.wording import squeeze
+from context_time_machine.operations.fork_request import ForkOrder
+from context_time_machine.records.format.layout import Directory
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
+from context_time_machine.replay.fork.edits import describe
+from context_time_machine.replay.launch.restart import has_command, without_asking
+from context_time_machine.reports.panels.paging import Page
+from context_time_machine.reports.panels.timeline import Survey
+
+_LONGEST_LINE = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class DraftPanel:
+    model: str | None
+    message_count: int
+    line_count: int
+    # The lines that differ from the step's own.
+    edited_lines: list[int]
+    edits: list[str]
+    has_command: bool
+    # What starting it would do, or else the `problem` that stops it.
+    plan: str | None
+    problem: str | None
+    # For another user's record: what it would run or send, which takes `trust`.
+    distrust: str | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class LostMessage:
+    """It was message `position` of `step`, and was gone or cut short at `left_at`."""
+
+    step: int
+    position: int
+    left_at: int
+    role: str
+    tokens: int
+    text: str
+
+
+@dataclass(frozen=True)
+class LostPage:
+    messages: list[LostMessage]
+    total: int
+    is_whole: bool
+
+
+def draft_panel(draft: Draft, order: ForkOrder, directory: Directory) -> DraftPanel:
+    asked: list[str] = []
+
+    def confirm(what: str) -> bool:
+        asked.append(what)
+        return order.trust
+
+    plan = problem = None
+    try:
+        fork, how = order.prepare(draft, directory, confirm)
+        warnings, plan = fork.check(how), fork.describe(how)
+    except BadInput as error:
+        warnings, problem = draft.notes(), str(error)
+    lines = list(draft_lines(draft))
+    return DraftPanel(
+        model=draft.editor.overlay.model or draft.turn.context.model,
+        message_count=len(draft.turn.messages),
+        line_count=len(lines),
+        edited_lines=[at for at, line in enumerate(lines) if line.change != "same"],
+        edits=[squeeze(describe(edit.to_dict()), PREVIEW) for edit in draft.edits],
+        has_command=has_command(draft.session.index.record.metadata),
+        plan=plan,
+        problem=problem,
+        distrust=next(iter(asked), None),
+        warnings=warnings,
+    )
+
+
+def check_order(draft: Draft, order: ForkOrder, directory: Directory) -> None:
+    """Raises all that the fork would before it spends."""
+    fork, how = order.prepare(draft, directory, without_asking(order.trust))
+    fork.check(how)
+
+
+def lines_of(draft: Draft, page: Page) -> list[DraftLine]:
+    return [
+        replace(line, text=squeeze(line.text, _LONGEST_LINE)) for line in page.of(list(draft_lines(draft)))
+    ]
+
+
+def lost_before(survey: Survey, step: int, search: str, page: Page) -> LostPage:
+    """What the step's agent had lost by then, oldest first."""
+    is_whole, turn = survey.is_whole, survey.session.turn(step)
+    if survey.previous is None:
+        return LostPage([], 0, is_whole=False)
+    words = search.casefold().split()
+
+    def matches(at: int, position: int) -> bool:
+        content = survey.session.turn(at).messages[position].content.casefold()
+        return all(word in content for word in words)
+
+    found = [
+        LostMessage(each.step, each.position, loss.step, each.role, each.token_count, squeeze(each.content))
+        for loss in list(survey.losses)
+        if loss.step <= step and loss.agent == turn.agent_name
+        for each in [*loss.removed, *loss.shortened]
+        if each.position is not None and (not words or matches(each.step, each.position))
+    ]
+    return LostPage(list(page.of(found)), len(found), is_whole)

@@ -1,0 +1,51 @@
+"""What handlers are given: the server's state, and the parameters that several routes share."""
+
+from typing import Annotated, Literal
+
+from fastapi import Depends, Path, Query, Request
+
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.reports.panels.paging import Page
+from context_time_machine.web.session_cache import Reading, Shelf
+
+# Never `module:function`, which would run code of the client's choosing.
+StrategyName = Literal["oldest-first", "sliding-window", "local-global"]
+SessionId = Annotated[str, Path(description="An id, a name (its newest session) or `last`.")]
+
+
+async def _shelf(request: Request) -> Shelf:
+    shelf: Shelf = request.app.state.shelf
+    return shelf
+
+
+async def _limits(
+    limit: Annotated[
+        int | None, Query(gt=0, le=10**12, description="Simulate eviction down to so many tokens.")
+    ] = None,
+    strategy: StrategyName | None = None,
+) -> Limits:
+    return Limits.checked(limit, strategy, None)
+
+
+async def _page(
+    offset: Annotated[int, Query(ge=0)] = 0,
+    count: Annotated[int | None, Query(ge=0, description="By default, all that follow.")] = None,
+) -> Page:
+    return Page(offset, count)
+
+
+TheShelf = Annotated[Shelf, Depends(_shelf)]
+TheLimits = Annotated[Limits, Depends(_limits)]
+ThePage = Annotated[Page, Depends(_page)]
+
+
+def _newest(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+    return shelf.newest(id, limits)
+
+
+def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+    return shelf.shown(id, limits)
+
+
+Newest = Annotated[Reading, Depends(_newest)]
+Shown = Annotated[Reading, Depends(_shown)]

@@ -1,0 +1,155 @@
+"""The sessions that the server has open, and what it has worked out about them."""
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from context_time_machine.analysis.divergence.finder import DivergenceFinder
+from context_time_machine.analysis.facts.results import FactResult
+from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+from context_time_machine.analysis.session.loader import load
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.common.errors import BadInput, RecordNotFound, TimeMachineError
+from context_time_machine.records.format.reader import stamp_of
+from context_time_machine.records.store import catalog as store
+from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.reports.panels.divergence import Pairing
+from context_time_machine.reports.panels.timeline import Overview, Survey
+from context_time_machine.reports.record_warnings import Caution
+
+NO_LIMITS = Limits()
+
+_MOST_OPEN = 6
+# Seconds that a request waits for a survey, so that a short run never shows half read.
+_SHORT_WAIT = 0.5
+
+
+def _opened(folder: Path) -> Session:
+    try:
+        return load(folder)
+    except (RecordNotFound, BadInput):
+        # It was in the store a moment ago.
+        raise RecordNotFound(f"record {folder.name} was deleted; choose another session") from None
+
+
+class Reading:
+    """A record as it was at one moment. Its survey runs in the background, once somebody wants it."""
+
+    def __init__(self, folder: Path, limits: Limits, stamp: str) -> None:
+        self.stamp = stamp
+        self.session = _opened(folder).under(limits)
+        self.draft_at: Callable[[int], Draft] = lru_cache(4)(lambda step: Draft(self.session, step))
+        self.is_abandoned = False
+        self._survey = Survey(self.session)
+        self._failure: Exception | None = None
+        self._unstarted = threading.Lock()
+        self._ended = threading.Event()
+
+    @property
+    def has_ended(self) -> bool:
+        return self._ended.is_set()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._unstarted.locked() and not self.has_ended
+
+    def survey(self) -> Survey:
+        if self._unstarted.acquire(blocking=False):
+            threading.Thread(target=self._read, daemon=True).start()
+            self._ended.wait(_SHORT_WAIT)
+        return self._survey
+
+    def overview(self) -> Overview:
+        overview = self.survey().overview(self.stamp)
+        if self._failure is None:
+            return overview
+        cause = self._failure if isinstance(self._failure, TimeMachineError) else repr(self._failure)
+        # The steps that can be read are still worth showing.
+        caution = Caution("error", f"The run could not be read to its end: {cause}")
+        return replace(overview, is_whole=True, cautions=[caution, *overview.cautions])
+
+    def _read(self) -> None:
+        try:
+            for _ in self._survey.reading():
+                if self.is_abandoned:
+                    break
+        except Exception as error:
+            self._failure = error
+        finally:
+            self._ended.set()
+
+
+class Shelf:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # By folder and limits: the reading that the viewer is shown, and then any newer one.
+        self._open: dict[tuple[Path, Limits], list[Reading]] = {}
+        self._lock = threading.Lock()
+        # Facts and divergences share one embedding model, and take turns.
+        self._analysing = threading.RLock()
+        self._embedder = EmbeddingService()
+        self._pairing = lru_cache(2)(self._pair)
+
+    def newest(self, reference: str, limits: Limits = NO_LIMITS) -> Reading:
+        return self._readings(reference, limits, is_urgent=True)[-1]
+
+    def shown(self, reference: str, limits: Limits = NO_LIMITS) -> Reading:
+        """A run that grows is shown as it was until its next survey is whole, so that nothing flickers."""
+        readings = self._readings(reference, limits, is_urgent=False)
+        newest = readings[-1]
+        newest.survey()
+        with self._lock:
+            if len(readings) > 1 and (newest.has_ended or not readings[0].has_ended):
+                readings.pop(0).is_abandoned = True
+            return readings[0]
+
+    def warm_up(self) -> None:
+        """The newest session is the likeliest to be opened. Reading it loads the vocabulary and prices."""
+        with suppress(TimeMachineError):
+            self.shown("last")
+
+    def delete(self, session_id: str) -> store.Deletion:
+        folder = store.find_stored(session_id, self.root, by_name=False)
+        deletion = store.delete_run(folder, self.root)
+        with self._lock:
+            for key in [key for key in self._open if key[0].name in deletion.deleted]:
+                self._close(key)
+        self._pairing.cache_clear()
+        return deletion
+
+    def track(self, session: Session, fact: str, *, regex: bool, agent: str | None) -> FactResult:
+        # A pattern needs no model, and a slow one must keep nobody waiting.
+        with nullcontext() if regex else self._analysing:
+            return FactTracker(embedding_model=self._embedder).track(session, fact, regex=regex, agent=agent)
+
+    def pairing(self, a: Session, b: Session) -> Pairing:
+        with self._analysing:
+            return self._pairing(a, b)
+
+    def _pair(self, a: Session, b: Session) -> Pairing:
+        return Pairing(DivergenceFinder(embedding_model=self._embedder), a, b)
+
+    def _readings(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[Reading]:
+        folder = store.find_stored(reference, self.root)
+        key, stamp = (folder, limits), stamp_of(folder)
+        with self._lock:
+            readings = self._open.get(key, [])
+            if not readings or (readings[-1].stamp != stamp and (is_urgent or not readings[-1].is_busy)):
+                newer = Reading(folder, limits, stamp)
+                for each in readings[1:]:
+                    each.is_abandoned = True
+                readings = [*readings[:1], newer]
+            self._open.pop(key, None)
+            self._open[key] = readings
+            if len(self._open) > _MOST_OPEN:
+                self._close(next(iter(self._open)))
+            return readings
+
+    def _close(self, key: tuple[Path, Limits]) -> None:
+        for reading in self._open.pop(key):
+            reading.is_abandoned = True
