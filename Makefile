@@ -6,11 +6,12 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 # These start programs, servers or a browser for nearly every test, or try hundreds of cases.
-SLOW_TESTS := attach cli faults fleet frameworks viewer web experiments/test_blame.py experiments/test_spending.py \
-	fork/test_caps.py fork/test_system_calls.py recorder/test_crashes.py recorder/test_faults.py \
-	fork/test_edits.py fork/test_secrets_in_files.py importing/test_storing.py importing/test_streaming.py \
-	recorder/test_system_calls.py records/test_growth.py rerun/test_order.py \
-	workspace/test_private_copy.py workspace/test_beyond_the_snapshots.py containment experiments/test_verify.py
+SLOW_TESTS := cli faults web analysis/fleet importers/storing/test_storing.py importers/test_streaming.py \
+	$(addprefix recorder/,attach frameworks test_crashes.py test_faults.py test_system_calls.py) \
+	$(addprefix recorder/workspace/,test_private_copy.py test_beyond_the_snapshots.py) records/test_growth.py \
+	$(addprefix replay/experiments/,test_blame.py test_spending.py test_verify.py) \
+	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
+	replay/containment replay/player/test_order.py
 
 .PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 

@@ -75,7 +75,7 @@ __all__ = [
 _MODULES = {
     "ContextReconstructor": "analysis.session.reconstructor",
     "DivergenceFinder": "analysis.divergence.finder",
-    "EmbeddingService": "analysis.embeddings.service",
+    "EmbeddingService": "analysis.local_models.embeddings.service",
     "FactTracker": "analysis.facts.tracker",
     "RerunMismatch": "common.errors",
     "Session": "analysis.session.session",
@@ -89,7 +89,7 @@ _MODULES = {
     "compare": "replay.experiments.compare.run",
     "delete": "records.store.catalog",
     "diff": "analysis.changes.diff",
-    "export": "replay.export.report",
+    "export": "reports.export.report",
     "fact_all": "analysis.fleet.api",
     "files": "analysis.files.listing",
     "fork": "replay.fork.run",

@@ -180,7 +180,7 @@ def test_no_single_fault_reaches_the_agent(server, agent):
 
 def test_no_single_fault_reaches_a_plain_tool_or_a_result(server):
     program = recording_of(plain_tools_and_results, server)
-    ours = ("recorder/plain/", "recorder/effects/", "recorder/holding.py", "recorder/scratch.py")
+    ours = ("recorder/tools/plain/", "recorder/effects/", "recorder/tools/holding.py", "recorder/core/scratch.py")
     places = {each[0]: each for each in injection.places_run_by(program)}
     places = [each for code, each in places.items() if injection.name_of(code).startswith(ours)]
     assert len(places) > 50

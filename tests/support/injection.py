@@ -51,7 +51,7 @@ CARRIERS = (
     *(f"recorder/effects/{name}" for name in ("pipes.py", "with_urllib.py:_teed")),
     "recorder/effects/async_processes.py:_Watch.listen.<locals>",
     "recorder/effects/async_processes.py:_hook.<locals>",
-    "recorder/plain/trampolines.py:_tidy",
+    "recorder/tools/plain/trampolines.py:_tidy",
     "recorder/system_calls/audit.py:_add_hook.<locals>",
     "recorder/hooks.py:_on_import",
     "recorder/processes/environment.py:InheritedByPopen.get",
