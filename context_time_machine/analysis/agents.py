@@ -13,7 +13,7 @@ from typing import Any
 from rapidfuzz.distance import Indel, Prefix
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.conversation import Conversation, Conversations
 from context_time_machine.providers.neutral import Role
 from context_time_machine.records.format.events import MAIN
@@ -81,7 +81,7 @@ def _steps(
     conversations = Conversations()
     held: list[tuple[_Thread, Sequence[Message]]] = []
     for step, messages in contexts:
-        thread = _thread_of(step, messages, conversations.of(Rope.of(messages)))
+        thread = _thread_of(step, messages, conversations.of(SharedList.of(messages)))
         if thread.longest == 1:
             said = messages[-1].content
             thread.is_delegated = any(
@@ -106,9 +106,9 @@ def _is_aside(before: _Thread, middle: _Thread, messages: Sequence[Message], aft
     if not before.first or not before.first <= after.first or not before.first <= middle.first:
         return False
     new = [
-        each
-        for each in messages
-        if each.key not in before.first and each.role not in (Role.SYSTEM, Role.ASSISTANT)
+        message
+        for message in messages
+        if message.key not in before.first and message.role not in (Role.SYSTEM, Role.ASSISTANT)
     ]
     return len(new) == 1 and new[0].role is Role.USER and new[0].key not in after.first
 
@@ -189,7 +189,7 @@ def _without_digits(prompt: str) -> str:
 def _thread_of(step: int, messages: Sequence[Message], keys: Conversation) -> _Thread:
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
     thread = _Thread([step], prompt, prompt, keys, keys, len(keys), len(keys), is_compacted=keys.is_compacted)
-    opening = next((each for each in messages if each.role is not Role.SYSTEM), None)
+    opening = next((message for message in messages if message.role is not Role.SYSTEM), None)
     thread.opens_with_summary = len(keys) > 1 and "summary" in (
         opening.content[:100].lower() if opening else ""
     )

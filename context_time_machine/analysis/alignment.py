@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel, Prefix
 
-from context_time_machine.analysis.contexts.carryover import Carryover, Stretch, carryover
+from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch, carryover
 from context_time_machine.analysis.contexts.messages import KEY, Message
-from context_time_machine.analysis.contexts.shared_list import Rope, common_length
+from context_time_machine.analysis.contexts.shared_list import SharedList, common_length
 from context_time_machine.providers.neutral import Role
 
 # Words, runs of space, and single marks; scripts written without spaces go by character.
@@ -29,8 +29,11 @@ class Words(NamedTuple):
 class Alignment(Carryover):
     """The messages that were kept or edited. `edits` are the pairs of positions whose messages differ."""
 
-    def __init__(self, kept: list[Stretch], edits: dict[int, int], before: int, after: int) -> None:
-        stretches = [*(each for each in kept if each.size), *(Stretch(*pair, 1) for pair in edits.items())]
+    def __init__(self, kept: list[SharedStretch], edits: dict[int, int], before: int, after: int) -> None:
+        stretches = [
+            *(each for each in kept if each.size),
+            *(SharedStretch(*pair, 1) for pair in edits.items()),
+        ]
         super().__init__(sorted(stretches), before, after)
         self.edits = edits
 
@@ -38,11 +41,11 @@ class Alignment(Carryover):
         """For what is left of the two contexts, once `old` and `new` have each removed some messages."""
         edits = {old[a]: new[b] for a, b in self.edits.items() if a in old and b in new}
         pairs = _chained(_chained(old.reversed().stretches, self.stretches), new.stretches)
-        kept = [each for each in pairs if each.before not in edits]
+        kept = [pair for pair in pairs if pair.before not in edits]
         return Alignment(kept, edits, len(old), len(new))
 
 
-def _chained(first: list[Stretch], second: list[Stretch]) -> list[Stretch]:
+def _chained(first: list[SharedStretch], second: list[SharedStretch]) -> list[SharedStretch]:
     """Where `first` and then `second` take each position."""
     found, at = [], 0
     for origin, middle, size in first:
@@ -50,7 +53,7 @@ def _chained(first: list[Stretch], second: list[Stretch]) -> list[Stretch]:
             before, after, length = second[at]
             start, stop = max(middle, before), min(middle + size, before + length)
             if start < stop:
-                found.append(Stretch(origin + start - middle, after + start - before, stop - start))
+                found.append(SharedStretch(origin + start - middle, after + start - before, stop - start))
             if before + length > middle + size:
                 break
             at += 1
@@ -58,10 +61,10 @@ def _chained(first: list[Stretch], second: list[Stretch]) -> list[Stretch]:
 
 
 def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
-    before, after = Rope.of(before), Rope.of(after)
+    before, after = SharedList.of(before), SharedList.of(after)
     lengths = len(before), len(after)
     if (shared := before.agreement(after)) == len(before):
-        return Alignment([Stretch(0, 0, shared)], {}, *lengths)
+        return Alignment([SharedStretch(0, 0, shared)], {}, *lengths)
     old, new = before.column(KEY), after.column(KEY)
     shared += common_length(old, shared, new, shared)
     # In a sliding window a repeated "ok" must stay with its own neighbours, so it is left to the
@@ -70,11 +73,11 @@ def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
         later = set(old[shared:])
         while shared and old[shared - 1] in later:
             shared -= 1
-    kept = [Stretch(0, 0, shared)]
+    kept = [SharedStretch(0, 0, shared)]
     if shared == len(old):
         return Alignment(kept, {}, *lengths)
     if (start := _slid_to(old, new, shared)) is not None:
-        return Alignment([*kept, Stretch(start, shared, len(old) - start)], {}, *lengths)
+        return Alignment([*kept, SharedStretch(start, shared, len(old) - start)], {}, *lengths)
     old_keys, new_keys = set(old), set(new)
     found = carryover(before, after)
     is_plain = (len(old_keys), len(new_keys)) == lengths and all(old[at] not in new_keys for at in found.gone)
@@ -88,10 +91,10 @@ def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
     return Alignment(found.stretches, edits, *lengths)
 
 
-def _longest_first(old: list[int], new: list[int], shared: int) -> Iterator[Stretch]:
+def _longest_first(old: list[int], new: list[int], shared: int) -> Iterator[SharedStretch]:
     """Slow, and needed only where messages recur or move."""
     for a, b, size in SequenceMatcher(None, old[shared:], new[shared:], autojunk=False).get_matching_blocks():
-        yield Stretch(a + shared, b + shared, size)
+        yield SharedStretch(a + shared, b + shared, size)
 
 
 def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
@@ -105,7 +108,9 @@ def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
     return None
 
 
-def _edits(before: Rope[Message], gone: list[int], after: Rope[Message], come: list[int]) -> dict[int, int]:
+def _edits(
+    before: SharedList[Message], gone: list[int], after: SharedList[Message], come: list[int]
+) -> dict[int, int]:
     pairs = {}
     for position in gone:
         scores = [_likeness(before[position], after[other], position == other == 0) for other in come]

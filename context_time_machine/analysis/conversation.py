@@ -5,7 +5,7 @@ from itertools import compress, count, islice
 from operator import attrgetter
 
 from context_time_machine.analysis.contexts.messages import KEY, Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.providers.neutral import Role
 
@@ -50,18 +50,18 @@ class Conversations:
     """Give it the steps in order."""
 
     def __init__(self) -> None:
-        self._latest: BoundedDict[tuple[Message, ...], tuple[Rope[Message], Conversation]] = BoundedDict(
-            _HISTORIES_KEPT
+        self._latest: BoundedDict[tuple[Message, ...], tuple[SharedList[Message], Conversation]] = (
+            BoundedDict(_HISTORIES_KEPT)
         )
 
-    def of(self, messages: Rope[Message]) -> Conversation:
+    def of(self, messages: SharedList[Message]) -> Conversation:
         # The prompt may change at every step, while the rest only grows.
         if messages and not _is_said(messages[0]):
             messages = messages[1:]
         opening = tuple(messages[:2])
-        earlier, known = self._latest.get(opening, (Rope(), None))
+        earlier, known = self._latest.get(opening, (SharedList(), None))
         if known is None or not messages.begins_with(earlier):
-            earlier, known = Rope(), Conversation({}, None, False)
+            earlier, known = SharedList(), Conversation({}, None, False)
         added, order = messages[len(earlier) :], known.order
         is_said = added.column(_is_said)
         keys = list(compress(added.column(KEY), is_said))

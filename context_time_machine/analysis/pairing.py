@@ -20,10 +20,10 @@ class Unpaired(NamedTuple):
         return f"the tool result {self.call_id} has no call before it"
 
 
-class Pairing:
+class ToolPairing:
     """One context's. Given an earlier one's, it reads only around what has changed since."""
 
-    def __init__(self, context: Context, api: str, earlier: "Pairing | None" = None) -> None:
+    def __init__(self, context: Context, api: str, earlier: "ToolPairing | None" = None) -> None:
         self._messages = context.sent_rope
         # These APIs want the results straight after their calls.
         self._wants_results_next = api != "responses"
@@ -46,7 +46,7 @@ class Pairing:
     def _rules(self) -> tuple[bool, bool]:
         return self._wants_results_next, self._hides_history
 
-    def _take_from(self, earlier: "Pairing", before: int, after: int, size: int) -> None:
+    def _take_from(self, earlier: "ToolPairing", before: int, after: int, size: int) -> None:
         for offset in range(size):
             self._read_to(after + offset)
             if not self._waiting and earlier._is_settled[start := before + offset]:

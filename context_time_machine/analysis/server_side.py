@@ -17,7 +17,7 @@ from context_time_machine.records.format.reader import Record
 _RECENT_STEPS = 64
 
 
-class Held(NamedTuple):
+class HeldHistory(NamedTuple):
     """The history that a request continues: all up to a step's reply, then items added by other calls."""
 
     step: int | None
@@ -29,22 +29,22 @@ class ServerLinks:
     def __init__(self, record: Record) -> None:
         self._record = record
 
-    def held(self, step: int, link: ServerHistory) -> Held:
+    def held(self, step: int, link: ServerHistory) -> HeldHistory:
         if link.after_reply:
             earlier = self._step_that_gave(link.after_reply, step)
             if earlier is None and link.after_reply in self._compactions:
-                return Held(None, self._compactions[link.after_reply], True)
-            return Held(earlier, [], earlier is not None)
+                return HeldHistory(None, self._compactions[link.after_reply], True)
+            return HeldHistory(earlier, [], earlier is not None)
         began, items = self._record.attempts[step][0].start.number, list[Any]()
         for call in reversed(self._conversations[link.conversation or ""]):
             if call.start.number >= began:
                 continue
             if "step" in call.start.fields:
-                return Held(call.start.fields["step"], items, True)
+                return HeldHistory(call.start.fields["step"], items, True)
             items = as_list(as_dict(self._record.request(call)).get("items")) + items
             if call.start.fields["url"].partition("?")[0].rstrip("/").endswith("/conversations"):
-                return Held(None, items, True)
-        return Held(None, items, False)
+                return HeldHistory(None, items, True)
+        return HeldHistory(None, items, False)
 
     def _step_that_gave(self, reply_id: str, before: int) -> int | None:
         """It is nearly always a recent one, which spares reading every step's end."""

@@ -56,7 +56,7 @@ def pieces_strictly(value: Any, indent: int | None = None) -> Iterator[str]:
     words = json.JSONEncoder(indent=indent, separators=separators, default=_fields).iterencode(value)
     # A string ends with a quote, so only a bare constant ends this way.
     quoted = (
-        _CONSTANT.sub(r'"\g<0>"', each) if each.endswith(("NaN", "Infinity")) else each for each in words
+        _CONSTANT.sub(r'"\g<0>"', word) if word.endswith(("NaN", "Infinity")) else word for word in words
     )
     return iter(lambda: "".join(islice(quoted, 10_000)), "")
 

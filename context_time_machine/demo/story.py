@@ -20,19 +20,19 @@ KEEP_MESSAGES = 58
 
 
 @dataclass(frozen=True)
-class Outcome:
+class DemoRun:
     run: Run
     desk: RefundDesk
 
 
-def record_both_runs(directory: Directory) -> tuple[Outcome, Outcome]:
-    def run_agent(name: str, intent: str, keep_messages: int | None) -> Outcome:
+def record_both_runs(directory: Directory) -> tuple[DemoRun, DemoRun]:
+    def run_agent(name: str, intent: str, keep_messages: int | None) -> DemoRun:
         command = [sys.executable, "-m", __package__, *([str(keep_messages)] if keep_messages else [])]
         with RecordBlock(name, intent, directory, (), command, workspace=False) as run:
             desk = work_tickets(client, stand_in.MODEL, keep_messages=keep_messages)
         if not run.path.is_dir():
             raise BadInput(f"cannot write records to {run.path.parent}; choose another folder with --dir")
-        return Outcome(run, desk)
+        return DemoRun(run, desk)
 
     with stand_in.connected() as client:
         return (
@@ -43,7 +43,7 @@ def record_both_runs(directory: Directory) -> tuple[Outcome, Outcome]:
         )
 
 
-def tell(good: Outcome, bad: Outcome) -> Iterator[Text]:
+def tell(good: DemoRun, bad: DemoRun) -> Iterator[Text]:
     yield line((f"A refund agent worked {len(ORDERS)} tickets, twice. It was first told:", BOLD))
     yield line(f'  "{DECISION}"')
     yield line(("Its tools and the openai SDK are real; its model is a scripted stand-in.", DIM))

@@ -22,8 +22,8 @@ from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.documents import TOO_DEEP
 from context_time_machine.importers.input.producers import naming_the_producer, producer_of
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.memory_record import Import, Reading
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.memory_record import Import, ReadSettings
+from context_time_machine.importers.run import ImportedRun
 from context_time_machine.importers.spool import Spool
 from context_time_machine.importers.translation.messages import checked_roles
 from context_time_machine.records.format.reader import Record
@@ -67,7 +67,7 @@ def import_runs(
             raise BadInput(
                 f"{source.label} is an exported record; leave out the turns, the roles and the model"
             )
-        return [bundle.unpack(each, source.label) for each in exports]
+        return [bundle.unpack(export, source.label) for export in exports]
     if format:
         format, importer = _named(format)
     else:
@@ -79,7 +79,9 @@ def import_runs(
         *([turns] if turns and takes_turns else ()),
         *(sorted(roles.items()) if roles and takes_roles else ()),
     ]
-    reading = Reading(source.digest(), options=repr(options), is_chosen=is_format_chosen or bool(options))
+    reading = ReadSettings(
+        source.digest(), options=repr(options), is_chosen=is_format_chosen or bool(options)
+    )
     runs, unanswered = FileRuns(source, format, reading), 0
     try:
         for run in (run for each in importer.read(source) for run in _as_runs(each, source)):
@@ -117,8 +119,8 @@ def _exports(source: Source) -> list[Json]:
     return []
 
 
-def _as_runs(read: Run | Json, source: Source) -> Iterator[Run]:
-    if isinstance(read, Run):
+def _as_runs(read: ImportedRun | Json, source: Source) -> Iterator[ImportedRun]:
+    if isinstance(read, ImportedRun):
         yield read
         return
     inner = Source(read, source.turns, source.histories, source.roles)
@@ -129,7 +131,7 @@ def _as_runs(read: Run | Json, source: Source) -> Iterator[Run]:
 
 
 def _plugins() -> dict[str, EntryPoint]:
-    return {each.name: each for each in entry_points(group=ENTRY_POINTS)}
+    return {point.name: point for point in entry_points(group=ENTRY_POINTS)}
 
 
 def _named(format: str) -> tuple[str, Importer]:

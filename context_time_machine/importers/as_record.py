@@ -11,10 +11,10 @@ from context_time_machine._version import __version__
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.memory_record import VALUE_FIELDS, Contents, Identity, Ranges
+from context_time_machine.importers.memory_record import VALUE_FIELDS, Ranges, RecordContents, RunIdentity
 from context_time_machine.importers.naming import is_unique
 from context_time_machine.importers.placing import Placer
-from context_time_machine.importers.run import LoggedCall, Remark, Run, Step, ToolUse
+from context_time_machine.importers.run import ImportedRun, ImportedStep, LoggedCall, Remark, ToolUse
 from context_time_machine.importers.translation.usage import usage_fields
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import TOOL_FIELDS
@@ -38,12 +38,12 @@ _NO_MASKS = _NoMasks(b"")
 
 
 def as_record(
-    run: Run, format: str, histories: Histories, model: str | None
-) -> tuple[Metadata, Contents, Identity]:
+    run: ImportedRun, format: str, histories: Histories, model: str | None
+) -> tuple[Metadata, RecordContents, RunIdentity]:
     """Its id comes from what the run holds, not from the file's name or encoding."""
     layout = _Layout(histories, model)
     for happening in run.happenings:
-        if isinstance(happening, Step):
+        if isinstance(happening, ImportedStep):
             layout.add_step(happening)
         elif isinstance(happening, ToolUse):
             layout.add_tool(happening)
@@ -70,7 +70,7 @@ def as_record(
         recorder=__version__,
         source={"format": format, "path": None, "notes": run.notes, "metadata": run.metadata, "model": model},
     )
-    identity = Identity(
+    identity = RunIdentity(
         run.id,
         run.name,
         is_timed=bool(times),
@@ -85,7 +85,7 @@ def as_record(
 class _Layout:
     def __init__(self, histories: Histories, model: str | None) -> None:
         self._given_model = {"model": model} if model else {}
-        self.contents, self.totals, self.times = Contents(histories.spool), Totals(), array("d")
+        self.contents, self.totals, self.times = RecordContents(histories.spool), Totals(), array("d")
         self.has_call_ids = self.has_gaps = False
         self._histories = histories
         self._calls = count(1)
@@ -94,7 +94,7 @@ class _Layout:
         self._clock: float | None = None
         self._tools: dict[str, tuple[list[Any], Ranges]] = {}
 
-    def add_step(self, step: Step) -> None:
+    def add_step(self, step: ImportedStep) -> None:
         contents = self.contents
         number = len(contents.steps) + 1 if step.number is None else step.number
         lists = {FAMILIES[step.api].history_field: self._placer.ranges(step.history)}
@@ -175,7 +175,7 @@ class _Layout:
         return self._tools[name][1]
 
 
-def _call_id(step: Step) -> int:
+def _call_id(step: ImportedStep) -> int:
     """A step that only stands for messages not yet sent has none."""
     reply_id = as_text(as_dict(step.reply).get("id"))
     was_made = step.reply is not None or step.usage or step.error
@@ -187,14 +187,14 @@ def _error(message: str) -> Json:
     return {"type": "Error", "message": message}
 
 
-def _fingerprint(about: list[Any], times: Iterable[float], contents: Contents) -> str:
+def _fingerprint(about: list[Any], times: Iterable[float], contents: RecordContents) -> str:
     hashed = blake2b(digest_size=6)
     for piece in _hashed_pieces(about, times, contents):
         hashed.update(piece)
     return hashed.hexdigest()
 
 
-def _hashed_pieces(about: list[Any], times: Iterable[float], contents: Contents) -> Iterator[bytes]:
+def _hashed_pieces(about: list[Any], times: Iterable[float], contents: RecordContents) -> Iterator[bytes]:
     """Stored records are known by these very bytes. They open with `[[*about, times], links]` as JSON."""
     yield jsonio.dumps([about]).removesuffix(b"]]") + b",["
     yield from _spelled_items(times)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.importers.input.source import STDIN, Source
-from context_time_machine.importers.memory_record import Contents, Identity, Import, Reading
+from context_time_machine.importers.memory_record import Import, ReadSettings, RecordContents, RunIdentity
 from context_time_machine.importers.naming import (
     NamedBy,
     is_made_by_a_machine,
@@ -30,7 +30,7 @@ class _Place(NamedTuple):
 class FileRuns(LazySequence[Import]):
     """A run is named when it is asked for, since its name and notes depend on the whole file."""
 
-    def __init__(self, source: Source, format: str, reading: Reading) -> None:
+    def __init__(self, source: Source, format: str, reading: ReadSettings) -> None:
         self.notes: list[str] = []
         self.included = source.included
         self.hashes: set[str] = set()
@@ -45,16 +45,16 @@ class FileRuns(LazySequence[Import]):
         )
         self._places_of_traces: dict[str | None, _Place] = {}
         self._reading = reading
-        self._runs: Spooled[tuple[Identity, Metadata]] = Spooled(source.histories.spool)
-        self._earlier: Spooled[Contents] = Spooled(source.histories.spool)
+        self._runs: Spooled[tuple[RunIdentity, Metadata]] = Spooled(source.histories.spool)
+        self._earlier: Spooled[RecordContents] = Spooled(source.histories.spool)
         # The latest stays out of the spool, which would copy a long run's arrays three times over.
-        self._latest: list[Contents] = []
+        self._latest: list[RecordContents] = []
         self._uses: Counter[str] = Counter()
 
     def __len__(self) -> int:
         return len(self._runs)
 
-    def add(self, metadata: Metadata, contents: Contents, identity: Identity) -> None:
+    def add(self, metadata: Metadata, contents: RecordContents, identity: RunIdentity) -> None:
         # Two runs of one file may be the same in every way.
         self._uses[metadata.id] += 1
         metadata.id += f"-{uses}" if (uses := self._uses[metadata.id]) > 1 else ""
@@ -94,7 +94,7 @@ class FileRuns(LazySequence[Import]):
         )
         return Import(metadata, place.path, contents, identity)
 
-    def _name(self, identity: Identity, in_file: str, contents: Contents) -> tuple[str, NamedBy]:
+    def _name(self, identity: RunIdentity, in_file: str, contents: RecordContents) -> tuple[str, NamedBy]:
         """`in_file` is the file's name, or what tells the run from the file's others."""
         if identity.name and not is_made_by_a_machine(identity.name):
             return on_one_line(identity.name), "log"

@@ -23,7 +23,7 @@ _MOST_REASONS = 3
 _NEVER_ENTERED = {".git", ".hg", "node_modules", "__pycache__", "site-packages", layout.DEFAULT_STORE}
 
 
-class Files:
+class RunsOfFiles:
     """The runs of the files that are given, and of those in the folders that are given."""
 
     def __init__(self, read: Callable[..., Runs]) -> None:

@@ -6,14 +6,14 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from context_time_machine.common import jsonio
-from context_time_machine.importers.spool import Resident, Shelf, Spool, Spooled
+from context_time_machine.importers.spool import Pinned, SpillDict, Spool, Spooled
 from context_time_machine.records.format.payloads import digest
 
 _LONGEST_LINK = 1024
 _SENT, _WALKED = 1, 2
 
 
-class Held(NamedTuple):
+class StoredMessage(NamedTuple):
     """A message of one history, which another can take over."""
 
     # Where its JSON is in the spool. Equal messages are in one place.
@@ -28,7 +28,7 @@ class _Link(NamedTuple):
     origins: list[int]
 
 
-class Histories(Resident):
+class Histories(Pinned):
     """All those of one import. Their messages go to `spool`, and the links between them to `scratch`."""
 
     def __init__(self, spool: Spool, scratch: Spool) -> None:
@@ -36,7 +36,7 @@ class Histories(Resident):
         self.spool, self.scratch = spool, scratch
         self.links: Spooled[_Link] = Spooled(scratch, [_Link(0, [], [])])
         self.marks = bytearray([_WALKED])
-        self._offsets: Shelf[bytes, int] = Shelf()
+        self._offsets: SpillDict[bytes, int] = SpillDict()
 
     @property
     def empty(self) -> "History":
@@ -48,7 +48,7 @@ class Histories(Resident):
             offset = self._offsets[key] = self.spool.write(spelled)
         return offset
 
-    def value(self, held: Held) -> Any:
+    def value(self, held: StoredMessage) -> Any:
         return jsonio.loads(self.spool.read(held.offset))
 
 
@@ -59,13 +59,13 @@ class History(NamedTuple):
     length: int
 
     def plus(self, items: Iterable[Any]) -> "History":
-        """Each item is a message, or a `Held` one."""
+        """Each item is a message, or a `StoredMessage` one."""
         store, link, length = self
         rest = iter(items)
         while True:
             number, added = len(store.marks), _Link(link, [], [])
             for item in islice(rest, _LONGEST_LINK):
-                is_held = type(item) is Held
+                is_held = type(item) is StoredMessage
                 added.offsets.append(item.offset if is_held else store.offset_of(item))
                 added.origins.append(item.origin if is_held else number)
             if not added.offsets:
@@ -80,21 +80,21 @@ class History(NamedTuple):
         while length > count:
             dropped = store.links[link]
             link, length = dropped.earlier, length - len(dropped.offsets)
-        return History(store, link, length).plus(islice(map(Held, *dropped[1:]), count - length))
+        return History(store, link, length).plus(islice(map(StoredMessage, *dropped[1:]), count - length))
 
-    def edited(self, edit: Callable[[Held], Iterable[Any]], start: int = 0) -> "History":
+    def edited(self, edit: Callable[[StoredMessage], Iterable[Any]], start: int = 0) -> "History":
         """With what `edit` gives in place of each message from `start` on. The unchanged start is shared."""
         changes = (at for at, held in enumerate(self.held(start), start) if list(edit(held)) != [held])
         first_change = next(changes, self.length)
         return self.first(first_change).plus(chain.from_iterable(map(edit, self.held(first_change))))
 
-    def held(self, start: int = 0) -> Iterator[Held]:
+    def held(self, start: int = 0) -> Iterator[StoredMessage]:
         links, link, length = array("q"), self.link, self.length
         while length > start:
             links.append(link)
             link, offsets, _ = self.store.links[link]
             length -= len(offsets)
-        every = (each for link in reversed(links) for each in map(Held, *self.store.links[link][1:]))
+        every = (each for link in reversed(links) for each in map(StoredMessage, *self.store.links[link][1:]))
         return islice(every, max(0, start - length), None)
 
     def mark_sent(self) -> None:

@@ -20,7 +20,7 @@ Ranges = tuple[Range, ...]
 VALUE_FIELDS = ("arguments", "result")
 
 
-class Contents:
+class RecordContents:
     """Laid out as a record's files are, but with nothing masked. Arrays hold offsets into the spool."""
 
     def __init__(self, spool: Spool) -> None:
@@ -64,7 +64,7 @@ class Contents:
         return fields | self.spool.get(values) if with_values and values is not None else fields
 
 
-class Reading(NamedTuple):
+class ReadSettings(NamedTuple):
     """How a run was read from its file."""
 
     # Of the file's bytes.
@@ -76,7 +76,7 @@ class Reading(NamedTuple):
     is_chosen: bool = False
 
 
-class Identity(NamedTuple):
+class RunIdentity(NamedTuple):
     """What stays the same as a run's log grows."""
 
     # The log's own id and name for the run.
@@ -90,7 +90,7 @@ class Identity(NamedTuple):
     # Whether the log lacks some step's history or reply.
     has_gaps: bool
     kin: list[str]
-    reading: Reading = Reading()
+    reading: ReadSettings = ReadSettings()
     # The real path of its file, or an upload's name. A pipe has neither.
     file: str | None = None
 
@@ -100,12 +100,12 @@ class Import(NamedTuple):
 
     metadata: Metadata
     path: Path
-    contents: Contents
-    identity: Identity
+    contents: RecordContents
+    identity: RunIdentity
 
 
 class _Events(LazyEvents):
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: RecordContents) -> None:
         super().__init__()
         self._contents = contents
         for at in range(len(contents.events)):

@@ -4,21 +4,21 @@ from array import array
 from collections.abc import Sequence
 
 from context_time_machine.importers.history import History
-from context_time_machine.importers.memory_record import Contents, Ranges
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.memory_record import Ranges, RecordContents
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.records.format.message_pool import LONG_RUN, MOST_RANGES, START
 
 
 class Placer:
     """A message is known by its offset in the spool."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: RecordContents) -> None:
         self._contents = contents
-        self._by_link: Shelf[int, Ranges] = Shelf()
+        self._by_link: SpillDict[int, Ranges] = SpillDict()
         # By message: the line that holds it, and the latest that places it.
-        self._known: Shelf[int, tuple[int, int]] = Shelf()
+        self._known: SpillDict[int, tuple[int, int]] = SpillDict()
         # The lines that place a message again, by the line before and the holder.
-        self._repeats: Shelf[tuple[int, int], int] = Shelf()
+        self._repeats: SpillDict[tuple[int, int], int] = SpillDict()
 
     def ranges(self, history: History) -> Ranges:
         links, ends, messages = array("q"), array("q"), array("q")

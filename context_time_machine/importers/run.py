@@ -25,7 +25,7 @@ class LoggedCall:
 
 
 @dataclass(slots=True, kw_only=True)
-class Step(LoggedCall):
+class ImportedStep(LoggedCall):
     """`history`, `parameters` and `reply` have the shapes of `api`."""
 
     api: str
@@ -59,11 +59,11 @@ class Remark:
         return cls(text=f"No reply followed: {flatten(message.get('content'))}", started=time)
 
 
-Happening = Step | ToolUse | Remark
+Happening = ImportedStep | ToolUse | Remark
 
 
 @dataclass(slots=True, kw_only=True)
-class Run:
+class ImportedRun:
     """`happenings` is read once, before the next run is asked for. It may add to `notes` as it goes."""
 
     happenings: Iterable[Happening]

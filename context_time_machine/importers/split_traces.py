@@ -11,7 +11,7 @@ from typing import Any
 from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.spool import Shelf, Spool, using_scratch_files
+from context_time_machine.importers.spool import SpillDict, Spool, using_scratch_files
 from context_time_machine.records.format.payloads import digest
 
 
@@ -36,7 +36,7 @@ def sharing_traces(files: dict[Path, FileRuns]) -> Iterator[list[Path]]:
 def read_together(parts: dict[Path, FileRuns], read: Callable[..., Sequence[Any]]) -> FileRuns:
     first, *others = parts
     notes = [f"It was read together with {others[0]}{f' and {len(others) - 1:,} more' * (len(others) > 1)}."]
-    written: Shelf[bytes, Path] = Shelf()
+    written: SpillDict[bytes, Path] = SpillDict()
     with using_scratch_files(), tempfile.TemporaryFile() as joined:
         # Of a span that is logged twice, the later form is read.
         for path in sorted(parts, key=lambda path: (not parts[path].has_gaps, os.path.getmtime(path))):

@@ -25,10 +25,10 @@ _LENGTH = struct.Struct("<Q")
 _FIRST_READ = 2048
 _FILTER_BITS = 1 << 24
 
-_residents: weakref.WeakValueDictionary[bytes, "Resident"] = weakref.WeakValueDictionary()
+_residents: weakref.WeakValueDictionary[bytes, "Pinned"] = weakref.WeakValueDictionary()
 
 
-class Resident:
+class Pinned:
     """Stays in memory when a value that refers to it is put aside. Its owner must keep it alive."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class Resident:
         return _resident, (self._token,)
 
 
-def _resident(token: bytes) -> Resident:
+def _resident(token: bytes) -> Pinned:
     return _residents[token]
 
 
@@ -54,7 +54,7 @@ def using_scratch_files() -> Iterator[None]:
         ) from None
 
 
-class Spool(Resident):
+class Spool(Pinned):
     """Bytes and values, each found again by the offset that it was given. Any thread may read.
 
     Only what this process pickled is unpickled: no other can open the file.
@@ -174,7 +174,7 @@ class Spooled(LazySequence[V]):
         return item
 
 
-class Shelf(Generic[K, V]):
+class SpillDict(Generic[K, V]):
     """A dict of small values, other than None, whose older entries move to a temporary database.
 
     Keys are told apart by `repr`. A value that is changed must be assigned again.
@@ -244,7 +244,7 @@ class Shelf(Generic[K, V]):
 
 def grouped(keys: Iterable[Hashable]) -> Iterator[Sequence[int]]:
     """For each distinct key, in order of first appearance, the positions at which it stands."""
-    latest: Shelf[Hashable, int] = Shelf()
+    latest: SpillDict[Hashable, int] = SpillDict()
     firsts, following = array("q"), array("q")
     for position, key in enumerate(keys):
         following.append(0)

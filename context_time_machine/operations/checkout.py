@@ -16,7 +16,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.workspace.trees import is_gits_own, walk
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,7 @@ class Checkout:
         return asdict(self) | {"path": str(self.path)}
 
 
-class _ExactVault(Vault):
+class _ExactVault(KnownSecrets):
     """A stand-in serves a rerun, but in a file that the user keeps it would pass for the real value."""
 
     def reveal(self, text: str) -> str:
@@ -132,8 +132,8 @@ def _fill_existing(target: Path, fill: Callable[[Path], None]) -> None:
             _move(source, ours[-1])
         draft.rmdir()
     except BaseException:
-        for each in ours:
-            _discard(str(each))
+        for our in ours:
+            _discard(str(our))
         raise
 
 

@@ -171,12 +171,12 @@ def _read_result(fields: Json) -> ForkResult:
 
 
 def _result_of(report: ForkReport) -> ForkResult:
-    replies, first_changed = [ReplyPair(**each) for each in report.replies], report.first_changed_step
+    replies, first_changed = [ReplyPair(**reply) for reply in report.replies], report.first_changed_step
     if was_interrupted(report):
         # A call that was cut off is no different reply.
         cut = {None, *(turn.turn_number for turn in load(report.path).turns if turn.status == "cancelled")}
-        replies = [each for each in replies if each.step not in cut]
-        first_changed = next((each.step for each in replies if each.changed), None)
+        replies = [reply for reply in replies if reply.step not in cut]
+        first_changed = next((reply.step for reply in replies if reply.changed), None)
     return ForkResult(
         served_steps=report.served_steps,
         live_steps=report.live_steps,
@@ -184,7 +184,7 @@ def _result_of(report: ForkReport) -> ForkResult:
         tokens_saved=report.tokens_saved,
         first_changed_step=first_changed,
         replies=replies,
-        files=[ChangedFile(each["path"], each["change"]) for each in report.files],
+        files=[ChangedFile(file["path"], file["change"]) for file in report.files],
         notes=[*filter(None, [report.stopped]), *report.notes],
     )
 

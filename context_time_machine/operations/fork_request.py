@@ -63,7 +63,7 @@ class ForkOrder(_Exact):
     trust: bool = False
 
     def applied_to(self, unedited: Draft) -> Draft:
-        return unedited.plus([each.checked() for each in self.edits])
+        return unedited.plus([edit.checked() for edit in self.edits])
 
     def prepare(
         self, draft: Draft, directory: Directory, confirm: Confirm | None, announce_to: str | None = None

@@ -12,7 +12,7 @@ from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.guards import LOOPBACK
 from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.recording import Recording, RecordingOptions
 from context_time_machine.recorder.core.scope import live_recordings, restart_main_branch
 from context_time_machine.records.format.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
 from context_time_machine.records.format.liveness import is_being_written
@@ -25,10 +25,10 @@ from context_time_machine.records.workspace.copying import copy_objects
 from context_time_machine.records.workspace.freeing import free_objects
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.replay.containment import guard
-from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
-from context_time_machine.replay.player.player import Rerunner, Settings
+from context_time_machine.replay.player.player import PlayerSettings, Rerunner
 from context_time_machine.replay.player.report import report_on
 
 _TEAR_DOWN = "tear-down"
@@ -54,7 +54,7 @@ class RecordedTest:
         self._folder = folder
         records = os.path.realpath(folder.parents[1])
         # No command, working folder or system calls, which would put this machine's paths in the repository.
-        options = Options(
+        options = RecordingOptions(
             root=store_root(),
             name=name,
             redact=redact,
@@ -113,7 +113,7 @@ class RecordedTest:
 
 
 class RerunTest:
-    def __init__(self, folder: Path, settings: Settings, advice: str, temporary: list[str]) -> None:
+    def __init__(self, folder: Path, settings: PlayerSettings, advice: str, temporary: list[str]) -> None:
         """`temporary` are the folders that pytest gives its tests to write in."""
         self._record = Record(folder)
         self._advice = advice
@@ -122,7 +122,7 @@ class RerunTest:
         restart_main_branch()
         self._player = Rerunner(self._record, settings, self._findings)
         self._player.whole_process = True
-        self._family = Family(self._record)
+        self._family = ChildProcesses(self._record)
         self._family.serve(self._player)
         # The servers and processes that are already there are those of shared fixtures.
         terms = guard.terms_of_a_block(self._player, temporary)

@@ -11,14 +11,14 @@ from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.catalog import Reference, find
 from context_time_machine.records.values.decoder import short_type
-from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.restart import Command, Paths, Restart, require_traffic, restart
 from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
 from context_time_machine.replay.player.matching.ignore import Rules
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import Rerunner, Settings
+from context_time_machine.replay.player.player import PlayerSettings, Rerunner
 from context_time_machine.replay.player.report import RerunReport, report_on
 
 
@@ -37,7 +37,7 @@ def rerun(
 
     `ignore` takes regular expressions, and JSON paths that start with `$.`, whose differences do not count.
     """
-    settings = Settings.checked(ignore, live_tools, allow_hosts, allow_masks, allow_effects, in_place)
+    settings = PlayerSettings.checked(ignore, live_tools, allow_hosts, allow_masks, allow_effects, in_place)
     return Rerun(Record(find(record, dir)), settings)
 
 
@@ -53,7 +53,7 @@ class Rerun(PlayerBlock["Rerun"]):
 
     _decorator = "@rerun"
 
-    def __init__(self, record: Record, settings: Settings) -> None:
+    def __init__(self, record: Record, settings: PlayerSettings) -> None:
         super().__init__()
         require_traffic(record)
         self.report: RerunReport | None = None
@@ -75,7 +75,7 @@ class Rerun(PlayerBlock["Rerun"]):
         return self.report
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
-        findings, keys, family = Findings(), ExitStack(), Family(self._record)
+        findings, keys, family = Findings(), ExitStack(), ChildProcesses(self._record)
         player = Rerunner(self._record, self._settings, findings)
         family.serve(player)
         span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys, family))
@@ -83,7 +83,7 @@ class Rerun(PlayerBlock["Rerun"]):
         return span, self
 
     def _conclude(
-        self, findings: Findings, keys: ExitStack, family: Family, error: BaseException | None
+        self, findings: Findings, keys: ExitStack, family: ChildProcesses, error: BaseException | None
     ) -> None:
         keys.close()
         family.collect(findings)

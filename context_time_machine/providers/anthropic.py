@@ -8,7 +8,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.anthropic_stream import AnthropicAssembler
 from context_time_machine.providers.family import Family, ServerHistory
-from context_time_machine.providers.neutral import Reply, Usage, Utterance, utterance
+from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Usage, utterance
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 
 _OVER_THE_CONTEXT = ("message", "fallback_message")
@@ -19,7 +19,7 @@ class AnthropicMessages(Family):
     history_field = "messages"
     system_field = "system"
 
-    def read_item(self, item: Any) -> list[Utterance]:
+    def read_item(self, item: Any) -> list[NeutralMessage]:
         if not isinstance(item, dict):
             return [utterance("user", content.read_content(item))]
         parts = content.read_content(item.get("content"))
@@ -35,9 +35,9 @@ class AnthropicMessages(Family):
                 utterances.append(utterance("user", list(group)))
         return utterances
 
-    def read_reply(self, body: Json) -> Reply:
+    def read_reply(self, body: Json) -> NeutralReply:
         parts = content.read_content(body.get("content"))
-        return Reply(
+        return NeutralReply(
             [utterance("assistant", parts)] if parts else [], as_text(body.get("stop_reason")) or None
         )
 

@@ -6,7 +6,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.chat_stream import ChatAssembler
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.neutral import Part, Reply, Usage, Utterance, utterance
+from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 
 
@@ -14,7 +14,7 @@ class OpenAIChat(Family):
     name = "chat"
     history_field = "messages"
 
-    def read_item(self, item: Any) -> list[Utterance]:
+    def read_item(self, item: Any) -> list[NeutralMessage]:
         if not isinstance(item, dict):
             return [utterance("user", content.read_content(item))]
         if item.get("role") in ("tool", "function", "tool_result"):
@@ -29,7 +29,7 @@ class OpenAIChat(Family):
             ]
         return [utterance(item.get("role"), parts, item.get("name"))]
 
-    def read_reply(self, body: Json) -> Reply:
+    def read_reply(self, body: Json) -> NeutralReply:
         choices = dicts(body.get("choices"))
         utterances = []
         for choice in choices:
@@ -37,7 +37,7 @@ class OpenAIChat(Family):
             message = as_dict(choice.get("message")) or {"content": choice.get("text")}
             utterances += self.read_item(message | {"role": "assistant"})
         finish_reason = as_text(choices[0].get("finish_reason")) if choices else ""
-        return Reply([said for said in utterances if said.parts], finish_reason or None)
+        return NeutralReply([said for said in utterances if said.parts], finish_reason or None)
 
     def read_usage(self, body: Json) -> Usage | None:
         usage = as_dict(body.get("usage") or as_dict(body.get("x_groq")).get("usage"))

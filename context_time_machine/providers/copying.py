@@ -26,7 +26,7 @@ from context_time_machine.records.format.metadata import Metadata, Totals, write
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.records.format.writer import RecordWriter
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.redaction import MASK, Redactor
 from context_time_machine.records.store.bundle import TemporaryRecord, files_of, without_files
 from context_time_machine.records.store.child_records import relatives
@@ -168,7 +168,7 @@ def fully_masked(records: list[Record], redactor: Redactor, *, files: bool) -> l
         texts = (text.decode(errors="replace") for text, _ in _parts_of(record, redactor))
         timeline = Timeline(record) if files else None
         for each in chain(texts, texts_in(timeline.store, timeline.trees) if timeline else ()):
-            plain = Unescaped(each).text
+            plain = UnescapedSource(each).text
             words = {word for pattern in _WORDS for word in pattern.findall(plain)}
             words |= {word.rstrip(".,;:?") for word in words}
             redactor.learn_found([word for word in words if redactor.mask_for(word) in masks], plain)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.assembly import Assembler
-from context_time_machine.providers.neutral import Reply, Usage, Utterance
+from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
 TOOL_FIELDS = ("tools", "functions")
@@ -28,11 +28,11 @@ class Family(ABC):
     system_field: ClassVar[str | None] = None
 
     @abstractmethod
-    def read_item(self, item: Any) -> list[Utterance]:
+    def read_item(self, item: Any) -> list[NeutralMessage]:
         """One entry of the request's history."""
 
     @abstractmethod
-    def read_reply(self, body: Json) -> Reply: ...
+    def read_reply(self, body: Json) -> NeutralReply: ...
 
     @abstractmethod
     def read_usage(self, body: Json) -> Usage | None: ...
@@ -40,7 +40,7 @@ class Family(ABC):
     @abstractmethod
     def assembler(self) -> Assembler: ...
 
-    def joins(self, earlier: Utterance, later: Utterance) -> bool:
+    def joins(self, earlier: NeutralMessage, later: NeutralMessage) -> bool:
         """Whether two neighbouring entries are one message in the other families."""
         return False
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicDialect
+from context_time_machine.providers.editing.anthropic import AnthropicEditor
 from context_time_machine.providers.editing.dialect import without
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
@@ -27,7 +27,7 @@ def without_hosted_tools(api: str, request: Json) -> tuple[Json, list[str]]:
     # With no code to call them from, the model calls the agent's tools itself.
     kept = [without(tool, "allowed_callers") for tool in dicts(tools) if not _is_hosted(tool)]
     request = without(request, *_FIELDS)
-    if isinstance(dialect := DIALECTS[api], AnthropicDialect):
+    if isinstance(dialect := DIALECTS[api], AnthropicEditor):
         request = dialect.unbound(request)
     if not kept:
         return without(request, "tools", "tool_choice", "parallel_tool_calls"), sorted(set(kinds))

@@ -41,7 +41,7 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True)
-class Utterance:
+class NeutralMessage:
     """One message, as any family would have said it."""
 
     role: Role
@@ -64,8 +64,8 @@ class Usage(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
-    utterances: list[Utterance] = field(default_factory=list)
+class NeutralReply:
+    utterances: list[NeutralMessage] = field(default_factory=list)
     finish_reason: str | None = None
 
 
@@ -74,7 +74,9 @@ _ROLES = {"developer": Role.SYSTEM, "function": Role.TOOL, "model": Role.ASSISTA
 }
 
 
-def utterance(sent_role: object, parts: list[Part], name: object = None) -> Utterance:
+def utterance(sent_role: object, parts: list[Part], name: object = None) -> NeutralMessage:
     spelled = str(sent_role or "user")
     role = _ROLES.get(spelled.lower(), Role.USER)
-    return Utterance(role, tuple(parts), str(name) if name else None, None if spelled == role else spelled)
+    return NeutralMessage(
+        role, tuple(parts), str(name) if name else None, None if spelled == role else spelled
+    )

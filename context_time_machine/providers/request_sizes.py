@@ -36,14 +36,14 @@ _OPEN_ENDED_FIELDS = (
 )
 
 
-class Piece(NamedTuple):
+class RequestPart(NamedTuple):
     """One message or parameter. `tokens` is None if it stands for something that only the server has."""
 
     fingerprint: int
     tokens: int | None
 
 
-def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[Piece]:
+def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[RequestPart]:
     """`stored` has the tokens of what the server holds, by id."""
     image_tokens = next(tokens for name, tokens in _IMAGE_TOKENS if re.search(name, model))
     pieces = []
@@ -56,7 +56,7 @@ def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[Piec
                 else _in_field(name, each, stored)
             )
             fingerprint = len(spelled) << 32 | zlib.crc32(spelled)
-            pieces.append(Piece(fingerprint, None if extra is None else len(spelled) + extra))
+            pieces.append(RequestPart(fingerprint, None if extra is None else len(spelled) + extra))
     return pieces
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.family import Family, ServerHistory
-from context_time_machine.providers.neutral import Part, Reply, Role, Usage, Utterance, utterance
+from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
 from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
 
@@ -18,7 +18,7 @@ class OpenAIResponses(Family):
     history_field = "input"
     system_field = "instructions"
 
-    def read_item(self, item: Any) -> list[Utterance]:
+    def read_item(self, item: Any) -> list[NeutralMessage]:
         if not isinstance(item, dict):
             return [utterance("user", content.read_content(item))]
         kind = as_text(item.get("type"))
@@ -39,7 +39,7 @@ class OpenAIResponses(Family):
         parts = content.read_content(item if kind == "compaction" else _without_role(item))
         return [utterance(item.get("role") or default_role, parts)]
 
-    def joins(self, earlier: Utterance, later: Utterance) -> bool:
+    def joins(self, earlier: NeutralMessage, later: NeutralMessage) -> bool:
         """A reply's reasoning, text and calls are separate items. New text after text is a new reply."""
         if not earlier.role == later.role == Role.ASSISTANT:
             return False
@@ -48,10 +48,10 @@ class OpenAIResponses(Family):
         spoke = any(part.kind == "text" for part in earlier.parts)
         return not spoke or all(part.kind in ("tool_call", "tool_result") for part in later.parts)
 
-    def read_reply(self, body: Json) -> Reply:
+    def read_reply(self, body: Json) -> NeutralReply:
         said = [each for item in as_list(body.get("output")) for each in self.read_item(item)]
         reason = as_dict(body.get("incomplete_details")).get("reason") or body.get("status")
-        return Reply(said, as_text(reason) or None)
+        return NeutralReply(said, as_text(reason) or None)
 
     def read_usage(self, body: Json) -> Usage | None:
         usage = as_dict(body.get("usage"))

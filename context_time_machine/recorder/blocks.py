@@ -21,7 +21,7 @@ from context_time_machine.recorder.core.faults import attempt, is_playing, repor
 from context_time_machine.recorder.core.host_detection import is_hosted, is_served
 from context_time_machine.recorder.core.notices import notify
 from context_time_machine.recorder.core.players import playback_scope
-from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.recording import Recording, RecordingOptions
 from context_time_machine.recorder.core.scope import (
     Scope,
     caller,
@@ -219,8 +219,8 @@ class RecordBlock(Block[Run]):
         """That of a record which does not exist."""
         return Run("unrecorded", Path(os.devnull, "unrecorded"))
 
-    def _options(self, name: str | None, outer: Recording | None) -> Options:
-        options = Options(
+    def _options(self, name: str | None, outer: Recording | None) -> RecordingOptions:
+        options = RecordingOptions(
             root=store_root(self._directory),
             name=name,
             intent=self._intent,

@@ -19,7 +19,7 @@ import wrapt
 from context_time_machine.recorder import frameworks
 from context_time_machine.recorder.core import greenlets, guards, scratch, threads
 from context_time_machine.recorder.core.faults import guarded_hook, report_fault
-from context_time_machine.recorder.core.patch_points import Hook, Seam, report_lack
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_lack
 from context_time_machine.recorder.core.players import live_players, remembered_players
 from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.effects import async_processes, popen, with_aiohttp, with_urllib
@@ -32,15 +32,15 @@ from context_time_machine.recorder.transports.httpx_hook import transport_hook
 
 _SEAMS = (
     *(
-        Seam(library, client, "_transport_for_url", transport_hook, "its calls", guards_itself=True)
+        PatchPoint(library, client, "_transport_for_url", transport_hook, "its calls", guards_itself=True)
         for library in ("httpx", "httpx2")
         for client in ("Client", "AsyncClient")
     ),
-    Seam("threading", "Thread", "start", lambda _: threads.start_hook),
-    Seam("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
-    Seam("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
+    PatchPoint("threading", "Thread", "start", lambda _: threads.start_hook),
+    PatchPoint("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
+    PatchPoint("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
     *(
-        Seam("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
+        PatchPoint("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
         for method in (
             "apply_async",
             "map",
@@ -51,7 +51,7 @@ _SEAMS = (
             "imap_unordered",
         )
     ),
-    Seam("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
+    PatchPoint("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
     *other_clients.SEAMS,
     *children.SEAMS,
     *scratch.SEAMS,
@@ -62,14 +62,14 @@ _SEAMS = (
 )
 _PLAYBACK_SEAMS = (
     *(
-        Seam(
+        PatchPoint(
             f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook, guards_itself=True
         )
         for sdk in ("openai", "anthropic")
         for client in ("SyncAPIClient", "AsyncAPIClient")
     ),
     *(
-        Seam(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook, guards_itself=True)
+        PatchPoint(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook, guards_itself=True)
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
@@ -82,7 +82,7 @@ _PLAYBACK_SEAMS = (
 _lock = threading.RLock()
 _watched: set[tuple[str, object]] = set()
 # Those of the frameworks that have been imported, by the module that brought them.
-_framework_seams: dict[str, tuple[Seam, ...]] = {}
+_framework_seams: dict[str, tuple[PatchPoint, ...]] = {}
 # It holds the class itself, since `httpx2.alias_httpx()` gives one class two names.
 _Key = tuple[Any, str, object]
 
@@ -101,7 +101,7 @@ _patched: dict[_Key, _Hooked] = {}
 class _ModuleFunction(_Hooked):
     """Pickles and copies by name, as the original does: `pool.map(os.system, commands)`."""
 
-    def __init__(self, original: Any, hook: Hook, key: _Key, seam: Seam) -> None:
+    def __init__(self, original: Any, hook: Hook, key: _Key, seam: PatchPoint) -> None:
         super().__init__(original, hook, key)
         self._self_name = f"{seam.module}:{seam.method}"
 
@@ -138,7 +138,7 @@ def uninstall() -> None:
                 del _patched[key]
 
 
-def _needed_seams() -> tuple[Seam, ...]:
+def _needed_seams() -> tuple[PatchPoint, ...]:
     seams = sum(_framework_seams.copy().values(), _SEAMS)
     if any(True for _ in remembered_players):
         return seams + _PLAYBACK_SEAMS
@@ -195,7 +195,7 @@ def _patch_module(name: str, module: ModuleType) -> None:
                 _patch(seam, module)
 
 
-def _patch(seam: Seam, module: ModuleType) -> None:
+def _patch(seam: PatchPoint, module: ModuleType) -> None:
     owner = getattr(module, seam.owner, None) if seam.owner else module
     current = vars(owner).get(seam.method) if isinstance(owner, type | ModuleType) else None
     if current is None:
@@ -211,7 +211,7 @@ def _patch(seam: Seam, module: ModuleType) -> None:
     _patched[key] = ours
 
 
-def _report_moved(seam: Seam) -> None:
+def _report_moved(seam: PatchPoint) -> None:
     if seam.guards:
         report_lack(f"this version of {seam.module} has no {seam.name}", seam.guards)
 

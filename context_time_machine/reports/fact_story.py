@@ -146,7 +146,7 @@ def telling_agents(result: FactResult, by_agent: dict[str, list[Presence]]) -> l
 
 def changes_in(result: FactResult, entries: list[Presence]) -> Iterator[FactChange]:
     """`entries` are one agent's."""
-    exits = {each.exit.step: each.exit for each in result.intervals if each.exit}
+    exits = {interval.exit.step: interval.exit for interval in result.intervals if interval.exit}
     has_entered = was_present = was_lost = False
     for status, run in groupby(entries, lambda each: each.status):
         entry = next(run)

@@ -17,7 +17,7 @@ from context_time_machine.operations.fork_jobs import ForkJobs
 from context_time_machine.reports.export.offline import OfflineReport
 from context_time_machine.reports.export.page import TITLE
 from context_time_machine.web.bodies import About
-from context_time_machine.web.guard import Access, Guard
+from context_time_machine.web.guard import Access, RequestGuard
 from context_time_machine.web.responses import (
     Problem,
     explain_errors,
@@ -26,15 +26,15 @@ from context_time_machine.web.responses import (
     wants_page,
 )
 from context_time_machine.web.routes import analysis, forks, sessions, viewer
-from context_time_machine.web.session_cache import Shelf
+from context_time_machine.web.session_cache import SessionCache
 
 _DESCRIPTION = "Record an LLM agent, travel to any step, and see exactly what the model saw."
 
 
 def create_app(root: Path, access: Access) -> FastAPI:
     app = _routes()
-    app.state.shelf, app.state.jobs, app.state.access = Shelf(root), ForkJobs(), access
-    app.add_middleware(Guard, access=access)
+    app.state.shelf, app.state.jobs, app.state.access = SessionCache(root), ForkJobs(), access
+    app.add_middleware(RequestGuard, access=access)
     explain_errors(app)
     return app
 
@@ -48,7 +48,7 @@ def _routes() -> FastAPI:
         # Those two pages load their scripts from the network.
         docs_url=None,
         redoc_url=None,
-        # This only tells the schema. `Guard` asks for the token.
+        # This only tells the schema. `RequestGuard` asks for the token.
         dependencies=[Depends(HTTPBearer(auto_error=False))],
         responses={"4XX": {"model": Problem, "description": "The cause, and the fix."}},
         generate_unique_id_function=lambda route: route.name,

@@ -147,8 +147,8 @@ def loaded(runs: list[LoadedRun], session: Session, profile: TokenProfile) -> Lo
 
 def profile(found: TokenProfile) -> Profile:
     stats = [
-        _from(each, StepStats, turn=each.turn_number, tokens_added=each.tokens_added_this_turn)
-        for each in found.per_turn_stats
+        _from(stat, StepStats, turn=stat.turn_number, tokens_added=stat.tokens_added_this_turn)
+        for stat in found.per_turn_stats
     ]
     return _from(found, Profile, per_turn_stats=stats)
 
@@ -164,11 +164,11 @@ def turn_context(found: ReconstructedContext, page: Page) -> TurnContext:
 
 
 def fact(found: FactResult) -> Fact:
-    entries = [_from(each, PresenceEntry, turn=each.turn_number) for each in found.presence_entries]
+    entries = [_from(entry, PresenceEntry, turn=entry.turn_number) for entry in found.presence_entries]
     return _from(found, Fact, presence_entries=entries)
 
 
 def _from(source: object, kind: type[T], **given: Any) -> T:
     """Each field that is not given is the source's of that name."""
-    names = (each.name for each in fields(kind) if each.name not in given)  # type: ignore[arg-type]
+    names = (field.name for field in fields(kind) if field.name not in given)  # type: ignore[arg-type]
     return kind(**{name: getattr(source, name) for name in names}, **given)

@@ -6,15 +6,15 @@ from fastapi import Depends, Path, Query, Request
 
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.reports.panels.paging import Page
-from context_time_machine.web.session_cache import Reading, Shelf
+from context_time_machine.web.session_cache import OpenSession, SessionCache
 
 # Never `module:function`, which would run code of the client's choosing.
 StrategyName = Literal["oldest-first", "sliding-window", "local-global"]
 SessionId = Annotated[str, Path(description="An id, a name (its newest session) or `last`.")]
 
 
-async def _shelf(request: Request) -> Shelf:
-    shelf: Shelf = request.app.state.shelf
+async def _shelf(request: Request) -> SessionCache:
+    shelf: SessionCache = request.app.state.shelf
     return shelf
 
 
@@ -34,18 +34,18 @@ async def _page(
     return Page(offset, count)
 
 
-TheShelf = Annotated[Shelf, Depends(_shelf)]
+TheShelf = Annotated[SessionCache, Depends(_shelf)]
 TheLimits = Annotated[Limits, Depends(_limits)]
 ThePage = Annotated[Page, Depends(_page)]
 
 
-def _newest(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+def _newest(id: SessionId, shelf: TheShelf, limits: TheLimits) -> OpenSession:
     return shelf.newest(id, limits)
 
 
-def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> Reading:
+def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> OpenSession:
     return shelf.shown(id, limits)
 
 
-Newest = Annotated[Reading, Depends(_newest)]
-Shown = Annotated[Reading, Depends(_shown)]
+Newest = Annotated[OpenSession, Depends(_newest)]
+Shown = Annotated[OpenSession, Depends(_shown)]

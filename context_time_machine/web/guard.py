@@ -49,7 +49,7 @@ class Access:
             return False
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app = app
         self._access = access

@@ -38,7 +38,7 @@ def serve(
         secret = opened.enter_context(_chosen_token(token))
         sockets = _listening(host, port, opened)
         addresses = [ipaddress.ip_address(each.getsockname()[0]) for each in sockets]
-        is_loopback = all(each.is_loopback for each in addresses)
+        is_loopback = all(address.is_loopback for address in addresses)
         access = Access(
             token=secret,
             is_loopback=is_loopback,

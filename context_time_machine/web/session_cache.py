@@ -18,8 +18,8 @@ from context_time_machine.common.errors import BadInput, RecordNotFound, TimeMac
 from context_time_machine.records.format.reader import stamp_of
 from context_time_machine.records.store import catalog as store
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.reports.panels.divergence import Pairing
-from context_time_machine.reports.panels.timeline import Overview, Survey
+from context_time_machine.reports.panels.divergence import ComparedSessions
+from context_time_machine.reports.panels.timeline import Overview, TimelineScan
 from context_time_machine.reports.record_warnings import Caution
 
 NO_LIMITS = Limits()
@@ -37,7 +37,7 @@ def _opened(folder: Path) -> Session:
         raise RecordNotFound(f"record {folder.name} was deleted; choose another session") from None
 
 
-class Reading:
+class OpenSession:
     """A record as it was at one moment. Its survey runs in the background, once somebody wants it."""
 
     def __init__(self, folder: Path, limits: Limits, stamp: str) -> None:
@@ -45,7 +45,7 @@ class Reading:
         self.session = _opened(folder).under(limits)
         self.draft_at: Callable[[int], Draft] = lru_cache(4)(lambda step: Draft(self.session, step))
         self.is_abandoned = False
-        self._survey = Survey(self.session)
+        self._survey = TimelineScan(self.session)
         self._failure: Exception | None = None
         self._unstarted = threading.Lock()
         self._ended = threading.Event()
@@ -58,7 +58,7 @@ class Reading:
     def is_busy(self) -> bool:
         return self._unstarted.locked() and not self.has_ended
 
-    def survey(self) -> Survey:
+    def survey(self) -> TimelineScan:
         if self._unstarted.acquire(blocking=False):
             threading.Thread(target=self._read, daemon=True).start()
             self._ended.wait(_SHORT_WAIT)
@@ -84,21 +84,21 @@ class Reading:
             self._ended.set()
 
 
-class Shelf:
+class SessionCache:
     def __init__(self, root: Path) -> None:
         self.root = root
         # By folder and limits: the reading that the viewer is shown, and then any newer one.
-        self._open: dict[tuple[Path, Limits], list[Reading]] = {}
+        self._open: dict[tuple[Path, Limits], list[OpenSession]] = {}
         self._lock = threading.Lock()
         # Facts and divergences share one embedding model, and take turns.
         self._analysing = threading.RLock()
         self._embedder = EmbeddingService()
         self._pairing = lru_cache(2)(self._pair)
 
-    def newest(self, reference: str, limits: Limits = NO_LIMITS) -> Reading:
+    def newest(self, reference: str, limits: Limits = NO_LIMITS) -> OpenSession:
         return self._readings(reference, limits, is_urgent=True)[-1]
 
-    def shown(self, reference: str, limits: Limits = NO_LIMITS) -> Reading:
+    def shown(self, reference: str, limits: Limits = NO_LIMITS) -> OpenSession:
         """A run that grows is shown as it was until its next survey is whole, so that nothing flickers."""
         readings = self._readings(reference, limits, is_urgent=False)
         newest = readings[-1]
@@ -127,22 +127,22 @@ class Shelf:
         with nullcontext() if regex else self._analysing:
             return FactTracker(embedding_model=self._embedder).track(session, fact, regex=regex, agent=agent)
 
-    def pairing(self, a: Session, b: Session) -> Pairing:
+    def pairing(self, a: Session, b: Session) -> ComparedSessions:
         with self._analysing:
             return self._pairing(a, b)
 
-    def _pair(self, a: Session, b: Session) -> Pairing:
-        return Pairing(DivergenceFinder(embedding_model=self._embedder), a, b)
+    def _pair(self, a: Session, b: Session) -> ComparedSessions:
+        return ComparedSessions(DivergenceFinder(embedding_model=self._embedder), a, b)
 
-    def _readings(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[Reading]:
+    def _readings(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[OpenSession]:
         folder = store.find_stored(reference, self.root)
         key, stamp = (folder, limits), stamp_of(folder)
         with self._lock:
             readings = self._open.get(key, [])
             if not readings or (readings[-1].stamp != stamp and (is_urgent or not readings[-1].is_busy)):
-                newer = Reading(folder, limits, stamp)
-                for each in readings[1:]:
-                    each.is_abandoned = True
+                newer = OpenSession(folder, limits, stamp)
+                for reading in readings[1:]:
+                    reading.is_abandoned = True
                 readings = [*readings[:1], newer]
             self._open.pop(key, None)
             self._open[key] = readings

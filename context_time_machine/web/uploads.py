@@ -41,7 +41,7 @@ async def _received(
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
             async with request.form() as form:
                 files = [each for each in form.getlist("file") if isinstance(each, UploadFile)]
-                uploads = [await run_in_threadpool(_saved, each, folder) for each in files]
+                uploads = [await run_in_threadpool(_saved, file, folder) for file in files]
         else:
             uploads = await _streamed(request, folder)
         uploads = uploads or _written((data or "").encode(errors="replace"), folder)

@@ -13,18 +13,18 @@ from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope, Weaver
+from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
 from context_time_machine.analysis.conversation import Conversations
-from context_time_machine.analysis.divergence.judge import Judge
+from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.lineup import Lineup
-from context_time_machine.analysis.divergence.run import Reader, Run
+from context_time_machine.analysis.divergence.run import ComparedRun, Reader
 from context_time_machine.analysis.divergence.similarity import RunningSimilarity, shared, words_of
 from context_time_machine.analysis.facts.corpus import Corpus
-from context_time_machine.analysis.facts.match import Match, Verdict
+from context_time_machine.analysis.facts.match import FactMatch, Verdict
 from context_time_machine.analysis.facts.presence import sightings
 from context_time_machine.analysis.facts.shortlist import _best_at_each
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
-from context_time_machine.analysis.pairing import Pairing
+from context_time_machine.analysis.pairing import ToolPairing
 from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.cli.views.search import search_view
@@ -36,7 +36,7 @@ seeds = pytest.mark.parametrize("seed", range(4))
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_rope_behaves_as_its_list(seed):
-    rng, weaver = random.Random(seed), Weaver()
+    rng, weaver = random.Random(seed), SharedListBuilder()
     lists = list(changing_lists(rng, lambda: [rng.randrange(300) for _ in range(rng.randrange(6))], 120))
     woven = [(weaver.rope(items), items) for items in lists]
     for (earlier, before), (_, after) in pairwise(woven):
@@ -90,8 +90,8 @@ def test_a_tally_is_the_same_in_whatever_order_the_steps_are_read(seed):
 def test_orphans_and_conversations_carry_over(seed, api):
     earlier, conversations, made = None, Conversations(), []
     for turn in random_session(seed, only_grows=seed == 0).turns:
-        earlier = Pairing(turn.context, api, earlier)
-        assert earlier.unpaired == Pairing(turn.context, api).unpaired
+        earlier = ToolPairing(turn.context, api, earlier)
+        assert earlier.unpaired == ToolPairing(turn.context, api).unpaired
         keys = {each.key for each in turn.messages if each.role != "system"}
         made.append((conversations.of(turn.context.rope), keys))
     for (one, our_keys), (other, their_keys) in pairwise(made):
@@ -152,7 +152,7 @@ def test_a_fact_is_decided_as_if_each_step_were_read_whole(seed):
     rng, turns = random.Random(seed), random_session(seed).turns
     corpus = Corpus(turns)
     matches = {
-        source: Match(rng.choice(["paraphrase", "altered", "absent"]), rng.choice([0.8, 0.9]), (0, 1))
+        source: FactMatch(rng.choice(["paraphrase", "altered", "absent"]), rng.choice([0.8, 0.9]), (0, 1))
         for source in corpus.sources
         if rng.random() < 0.3
     }
@@ -187,8 +187,11 @@ def test_search_lists_every_step_that_held_a_text(seed):
 @seeds
 def test_runs_are_compared_as_if_each_context_were_read_whole(seed):
     reader = Reader([])
-    a, b = (Run(random_session(each, only_grows=seed < 2).turns, reader) for each in (seed, seed + seed % 2))
-    judge = Judge((a.clock, b.clock), Meaning(tm.EmbeddingService("none")), 0.85)
+    a, b = (
+        ComparedRun(random_session(each, only_grows=seed < 2).turns, reader)
+        for each in (seed, seed + seed % 2)
+    )
+    judge = SamenessJudge((a.clock, b.clock), Meaning(tm.EmbeddingService("none")), 0.85)
     ours, theirs = a.agents["main"], b.agents["main"]
     lineup, running, rng = Lineup(ours, theirs, judge), RunningSimilarity(), random.Random(seed)
     for one, other in zip(ours, theirs, strict=False):
@@ -238,7 +241,7 @@ def test_a_growing_history_is_not_read_again_at_each_step(analyse, monkeypatch):
 
 
 def test_ropes_of_one_window_share_their_items():
-    weaver = Weaver()
+    weaver = SharedListBuilder()
     ropes = [weaver.rope(["prompt", *range(step, step + 100)]) for step in range(500)]
     assert weaver.laid == 600
-    assert ropes[-1] == Rope.of(["prompt", *range(499, 599)])
+    assert ropes[-1] == SharedList.of(["prompt", *range(499, 599)])

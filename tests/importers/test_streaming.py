@@ -127,7 +127,7 @@ def test_an_interrupt_between_runs_stores_none(monkeypatch):
 
 def test_a_shelf_is_a_dict(shrink_memory):
     shrink_memory()
-    rng, shelf, plain = random.Random(0), spool.Shelf(), {}
+    rng, shelf, plain = random.Random(0), spool.SpillDict(), {}
     keys = [*range(12), "1", "x\ud83d", b"1", (1, "a"), None]
     for value in range(2000):
         key = rng.choice(keys)

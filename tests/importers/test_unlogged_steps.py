@@ -5,7 +5,7 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.common.errors import BadInput
 from context_time_machine.reports.panels.context import Outline
-from context_time_machine.reports.panels.timeline import Survey
+from context_time_machine.reports.panels.timeline import TimelineScan
 from tests.support.logs import chat, write_json
 from tests.support.records import said, timemachine
 
@@ -65,7 +65,7 @@ def test_the_terminal_does_not_say_unchanged(trace):
 
 
 def test_the_viewer_compares_only_logged_steps(trace):
-    survey = Survey(tm.load(trace))
+    survey = TimelineScan(tm.load(trace))
     list(survey.reading())
     unlogged, after = (Outline(survey, step).head() for step in (3, 4))
     assert (unlogged.provenance, unlogged.since) == ("unlogged", None)

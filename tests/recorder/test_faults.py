@@ -23,7 +23,7 @@ import context_time_machine as tm
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.http.exchange import Exchange
 from context_time_machine.recorder.processes import children, process
-from context_time_machine.replay.player.matching.call_matcher import Script
+from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from tests.support import injection, sdks
 from tests.support.players import after_a_rerun, forget_earlier_players
 from tests.support.provider import DISCONNECT, streamed, whole
@@ -180,7 +180,12 @@ def test_no_single_fault_reaches_the_agent(server, agent):
 
 def test_no_single_fault_reaches_a_plain_tool_or_a_result(server):
     program = recording_of(plain_tools_and_results, server)
-    ours = ("recorder/tools/plain/", "recorder/effects/", "recorder/tools/holding.py", "recorder/core/scratch.py")
+    ours = (
+        "recorder/tools/plain/",
+        "recorder/effects/",
+        "recorder/tools/holding.py",
+        "recorder/core/scratch.py",
+    )
     places = {each[0]: each for each in injection.places_run_by(program)}
     places = [each for code, each in places.items() if injection.name_of(code).startswith(ours)]
     assert len(places) > 50
@@ -265,8 +270,8 @@ def test_a_fault_in_a_rerun_is_not_hidden_and_nothing_runs(provider, chat):
     tool = tm.tool(lambda: runs.append("real"), name="act")
     run, _ = recorded(lambda: (tool(), chat()))
     with pytest.raises(tm.RerunMismatch), tm.rerun(run.id):
-        with injection.failing_always(Script.claim_tool):
+        with injection.failing_always(CallMatcher.claim_tool):
             error_of(tool, injection.Injected)
-        with injection.failing_always(Script.claim_request):
+        with injection.failing_always(CallMatcher.claim_request):
             error_of(chat, (injection.Injected, openai.APIConnectionError))
     assert (runs, len(provider.requests)) == (["real"], 1)

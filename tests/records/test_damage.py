@@ -9,7 +9,7 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.shell.registry import State
+from context_time_machine.cli.shell.registry import ShellState
 from tests.support.records import ROOT
 
 FIXTURE = ROOT / "tests" / "fixtures" / "format-1"
@@ -23,7 +23,7 @@ def copy(tmp_path):
 
 def read_everything(folder):
     session = tm.load(folder)
-    state = State(Cursor(session), None)
+    state = ShellState(Cursor(session), None)
     commands = ["info", "timeline", "list all", "search a"]
     commands += [each for event in state.cursor.events for each in (f"goto {event.number}", "show")]
     for command in commands:

@@ -9,7 +9,7 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.shell.registry import State
+from context_time_machine.cli.shell.registry import ShellState
 from context_time_machine.records.format import events, numbered_lines, payload_reader, stream_reader
 from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.format.numbered_lines import NumberedLines
@@ -17,7 +17,7 @@ from context_time_machine.records.format.stream_reader import StreamReader
 from context_time_machine.records.format.streams import append_piece
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.edits import Edit
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from tests.support.records import record_requests, said
 
 
@@ -115,11 +115,11 @@ def test_a_long_line_is_passed_over_once(tmp_path, small_blocks, monkeypatch):
 
 def test_a_draft_holds_the_events_of_its_own_step_alone():
     run = record_requests([said("user", f"Question {number}.")] for number in range(50))
-    before = sum(isinstance(each, Cue) for each in gc.get_objects())
+    before = sum(isinstance(each, RecordedCall) for each in gc.get_objects())
     draft = Draft(tm.load(run.path), 40)
     draft.add(Edit("restore", 0, step=3))
     assert said("user", "Question 2.") in draft.editor.request()["messages"]
-    assert sum(isinstance(each, Cue) for each in gc.get_objects()) - before <= 2
+    assert sum(isinstance(each, RecordedCall) for each in gc.get_objects()) - before <= 2
     assert draft.point.cue in draft.point.cues and len(draft.point.served) == 39
 
 
@@ -134,7 +134,7 @@ def test_a_move_reads_only_what_is_near_it(monkeypatch):
         "_block",
         lambda self, file, at: blocks.add((self.path, at)) or block(self, file, at),
     )
-    state = State(Cursor(tm.load(run.path)), None)
+    state = ShellState(Cursor(tm.load(run.path)), None)
     for command in ("step 1400", "next", "context", "step-prev"):
         assert list(REPLAY.dispatch(state, command))
     assert state.cursor.turn.to_dict()["request"]["messages"] == history[1379:1399]

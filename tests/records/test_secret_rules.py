@@ -12,7 +12,7 @@ import pytest
 from context_time_machine.records.masking.redaction import MASK, Redactor
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.records.values.encoder import encode_value
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 # Each has a secret between « and ». All are made up.
 MASKED = [
@@ -560,7 +560,7 @@ def test_a_field_is_known_by_the_strings_before_it(value):
     ids=repr,
 )
 def test_a_field_keeps_its_name_behind_the_value_codec(value):
-    vault = Vault()
+    vault = KnownSecrets()
     stored = vault.mask_json(json.dumps(encode_value(value, vault)).encode())
     assert b"q8Zr2LmX0vT5" not in stored
     assert len(set(MASK.findall(stored.decode()))) == 1
@@ -572,11 +572,11 @@ def test_a_field_keeps_its_name_behind_the_value_codec(value):
     [("q8Zr2LmX0vT5,r7Yq1KlW9uS4", "r7Yq1KlW9uS4"), ("postgres://me:Xk3%40vTq9Lm@db", "Xk3@vTq9Lm")],
 )
 def test_a_part_or_a_decoded_form_of_a_secret_can_be_put_back(setting, repeated, monkeypatch):
-    recording = Vault()
+    recording = KnownSecrets()
     recording.mask(f"API_KEYS={setting}")
     monkeypatch.setenv("API_KEYS", setting)
     assert MASK.fullmatch(mask := recording.mask(repeated))
-    assert Vault().reveal(mask) == repeated
+    assert KnownSecrets().reveal(mask) == repeated
 
 
 @pytest.mark.parametrize("depth", range(3))
@@ -584,7 +584,7 @@ def test_a_number_is_masked_as_valid_json_and_can_be_put_back(depth):
     value = {"password": 48151623, "max_tokens": 4096, "api_key": 98765432}
     for _ in range(depth):
         value = [json.dumps(value)]
-    vault, document = Vault(), json.dumps(value).encode()
+    vault, document = KnownSecrets(), json.dumps(value).encode()
     stored = vault.mask_json(document)
     assert vault.mask_json(stored) == stored
     assert json.loads(vault.reveal_json(stored)) == vault.reveal_value(json.loads(stored)) == value

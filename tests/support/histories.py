@@ -5,7 +5,7 @@ import random
 import context_time_machine as tm
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.tokens.counting import TokenCounter
-from context_time_machine.providers.neutral import Part, Role, Utterance
+from context_time_machine.providers.neutral import NeutralMessage, Part, Role
 from tests.support.records import record_requests, said
 
 _WORDS = ["refund", "manager", "parcel", "ticket", "approve", "late", "Lisbon", "invoice", "needs", "over"]
@@ -59,4 +59,4 @@ def random_session(seed, *, only_grows=False):
 
 
 def message(text):
-    return Message(Utterance(Role.USER, (Part("text", text),)), TokenCounter(None))
+    return Message(NeutralMessage(Role.USER, (Part("text", text),)), TokenCounter(None))

@@ -8,7 +8,7 @@ from pathlib import Path
 import context_time_machine as tm
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.shell.registry import State
+from context_time_machine.cli.shell.registry import ShellState
 from tests.support.records import said
 
 LIVECONTEXT = """
@@ -93,7 +93,7 @@ def contexts_of(session):
 
 
 def shell(session, *commands, width=160):
-    state = State(Cursor(session), None, width=width)
+    state = ShellState(Cursor(session), None, width=width)
     return "\n".join(line.plain for command in commands for line in REPLAY.dispatch(state, command))
 
 

@@ -10,13 +10,13 @@ from context_time_machine.reports.panels.context import Outline
 from context_time_machine.reports.panels.message_rows import MessageRows
 from context_time_machine.reports.panels.paging import EVERYTHING
 from context_time_machine.reports.panels.texts import marked
-from context_time_machine.reports.panels.timeline import Survey
+from context_time_machine.reports.panels.timeline import TimelineScan
 from tests.support import histories, stories
 from tests.support.records import record_requests, said
 
 
 def outline_of(run, step, **limits):
-    return Outline(Survey(tm.load(run.id, **limits)).completed(), step)
+    return Outline(TimelineScan(tm.load(run.id, **limits)).completed(), step)
 
 
 def shape(outline):
@@ -51,7 +51,7 @@ def test_a_message_that_was_cut_shows_how():
 
 def test_the_limit_follows_what_is_evicted_or_precedes_what_does_not_fit():
     turns = [{"messages": [said("user", f"Line {n}.", token_count=100) for n in range(5)]}]
-    simulated = Outline(Survey(tm.load({"turns": turns}, limit=300)).completed(), 0)
+    simulated = Outline(TimelineScan(tm.load({"turns": turns}, limit=300)).completed(), 0)
     assert [kind for kind, _, _ in shape(simulated)] == ["evicted", "limit", *["messages"] * 3, "reply"]
     run = record_requests([[said("user", "word " * 100)] * 3], responses=[{"choices": []}])
     assert outline_of(run, 1, window=300).head().landmarks.limit == 2
@@ -67,7 +67,7 @@ def test_only_what_the_agent_removed_has_left_a_simulated_context(seed, strategy
         context = context + [said(*each, token_count=10) for each in zip(roles, texts, strict=True)]
         turns.append({"messages": context, "agent_name": "main"})
     session = tm.load({"turns": turns}, turns="snapshots", limit=100, strategy=strategy)
-    survey = Survey(session).completed()
+    survey = TimelineScan(session).completed()
     for turn in session.turns[1:]:
         outline = Outline(survey, turn.turn_number)
         assert "left" not in [kind for kind, _, _ in shape(outline)]
@@ -90,7 +90,7 @@ def random_session(seed):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_rows_hold_every_message_in_order(seed):
-    survey = Survey(random_session(seed)).completed()
+    survey = TimelineScan(random_session(seed)).completed()
     for turn in survey.session.turns:
         outline = Outline(survey, turn.turn_number)
         rows = outline.rows(EVERYTHING, None)
@@ -111,7 +111,7 @@ def test_rows_hold_every_message_in_order(seed):
 @pytest.mark.parametrize("limits", [{}, {"window": 150}, {"limit": 150, "strategy": "local-global"}])
 def test_a_report_made_of_changes_holds_what_each_step_shows_by_itself(seed, limits):
     session = tm.load(histories.random_session(seed, only_grows=seed == 0).path, **limits)
-    survey = Survey(session).completed()
+    survey = TimelineScan(session).completed()
     spelled = b"".join(offline_report(survey, survey.overview(), [], None, False))
     report, messages = TypeAdapter(OfflineReport).validate_json(spelled), []
     for turn, shared in zip(session.turns, report.contexts, strict=True):

@@ -46,7 +46,7 @@ def lineages(session: Session, last: Turn) -> list[Lineage]:
             each.left_at = turn.turn_number
         came = [position for position in pairs.came if position < len(messages)]
         found += [current[position] for position in came]
-        for position in (*came, *(each for each in pairs.edits.values() if each < len(messages))):
+        for position in (*came, *(edit for edit in pairs.edits.values() if edit < len(messages))):
             current[position].versions.append(Version(turn.turn_number, position, messages[position]))
         earlier = turn
     for position, each in enumerate(current):

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from context_time_machine.analysis.alignment import Alignment, align
-from context_time_machine.analysis.contexts.carryover import Carryover, Stretch
+from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.turn import Turn
 
-Aligner = Callable[[Rope[Message], Rope[Message]], Alignment]
+Aligner = Callable[[SharedList[Message], SharedList[Message]], Alignment]
 
 
 def align_steps(earlier: Turn | None, turn: Turn, aligner: Aligner = align) -> Alignment:
@@ -28,11 +28,11 @@ def evicted_since(earlier: Turn, turn: Turn, positions: list[int]) -> set[int]:
     return {at for at in positions if simulation.evicts(carried.get(in_whole[at], len(simulation.whole)))}
 
 
-def messages_of(turn: Turn | None) -> Rope[Message]:
-    return turn.context.rope if turn else Rope()
+def messages_of(turn: Turn | None) -> SharedList[Message]:
+    return turn.context.rope if turn else SharedList()
 
 
-def whole_of(turn: Turn | None) -> Rope[Message]:
+def whole_of(turn: Turn | None) -> SharedList[Message]:
     """The messages before any simulation."""
     return turn.simulation.whole if turn and turn.simulation else messages_of(turn)
 
@@ -41,4 +41,4 @@ def _kept_in(turn: Turn | None) -> Carryover:
     if turn and turn.simulation:
         return turn.simulation.kept
     size = len(messages_of(turn))
-    return Carryover([Stretch(0, 0, size)], size, size)
+    return Carryover([SharedStretch(0, 0, size)], size, size)

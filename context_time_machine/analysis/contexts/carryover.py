@@ -6,7 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 
 T = TypeVar("T")
 
@@ -14,7 +14,7 @@ T = TypeVar("T")
 _MOST_SEARCHES = 4
 
 
-class Stretch(NamedTuple):
+class SharedStretch(NamedTuple):
     """Where it begins in the earlier context and in the later."""
 
     before: int
@@ -27,13 +27,13 @@ class Carryover(Mapping[int, int]):
 
     __slots__ = ("_lengths", "stretches")
 
-    def __init__(self, stretches: list[Stretch], before: int, after: int) -> None:
+    def __init__(self, stretches: list[SharedStretch], before: int, after: int) -> None:
         """`before` and `after` are the contexts' lengths."""
         self.stretches = stretches
         self._lengths = before, after
 
     def __len__(self) -> int:
-        return sum(each.size for each in self.stretches)
+        return sum(stretch.size for stretch in self.stretches)
 
     def __iter__(self) -> Iterator[int]:
         return chain.from_iterable(range(start, start + size) for start, _, size in self.stretches)
@@ -64,12 +64,12 @@ class Carryover(Mapping[int, int]):
     def reversed(self) -> "Carryover":
         """Later positions to earlier ones."""
         before, after = self._lengths
-        return Carryover([Stretch(b, a, size) for a, b, size in self.stretches], after, before)
+        return Carryover([SharedStretch(b, a, size) for a, b, size in self.stretches], after, before)
 
     def followed_by(self, rest: "Carryover") -> "Carryover":
         """For contexts that have these two parts."""
         before, after = self._lengths
-        shifted = (Stretch(a + before, b + after, size) for a, b, size in rest.stretches)
+        shifted = (SharedStretch(a + before, b + after, size) for a, b, size in rest.stretches)
         return Carryover([*self.stretches, *shifted], before + rest._lengths[0], after + rest._lengths[1])
 
     def update(self, entries: list[T], new: Callable[[int], T]) -> list[T]:
@@ -82,13 +82,13 @@ class Carryover(Mapping[int, int]):
         return went
 
 
-def carryover(before: Rope[T], after: Rope[T]) -> Carryover:
+def carryover(before: SharedList[T], after: SharedList[T]) -> Carryover:
     """Of the very same items. It is quick and never wrong, but where items move or recur it may miss some."""
     stretches, a, b = [], 0, 0
     searches, earlier = 0, None
     while a < len(before) and b < len(after):
         if size := before.agreement(after, a, b):
-            stretches.append(Stretch(a, b, size))
+            stretches.append(SharedStretch(a, b, size))
             a, b = a + size, b + size
         elif earlier is not None and after[b] not in earlier:
             b += 1

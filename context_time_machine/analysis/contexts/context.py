@@ -6,10 +6,10 @@ from functools import cached_property
 from itertools import compress
 from typing import Literal
 
-from context_time_machine.analysis.contexts.carryover import Carryover, Stretch
+from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import Rope
-from context_time_machine.analysis.contexts.token_sums import Tally, tally_of
+from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.analysis.contexts.token_sums import TokenSums, tally_of
 from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.family import ServerHistory
@@ -26,7 +26,7 @@ class Simulation:
     total_tokens: int
     unlogged_tokens: int
     # The context before eviction. Its messages stay from `stays_from` on, and before that at `spared`.
-    whole: Rope[Message] = field(repr=False)
+    whole: SharedList[Message] = field(repr=False)
     spared: list[int] = field(repr=False)
     stays_from: int = field(repr=False)
 
@@ -41,8 +41,8 @@ class Simulation:
     @property
     def kept(self) -> Carryover:
         """From positions in the whole context to those in the simulated one."""
-        spared = [Stretch(position, at, 1) for at, position in enumerate(self.spared)]
-        rest = Stretch(self.stays_from, len(spared), len(self.whole) - self.stays_from)
+        spared = [SharedStretch(position, at, 1) for at, position in enumerate(self.spared)]
+        rest = SharedStretch(self.stays_from, len(spared), len(self.whole) - self.stays_from)
         return Carryover([*spared, rest], len(self.whole), len(spared) + rest.size)
 
     def evicts(self, position: int) -> bool:
@@ -69,8 +69,8 @@ class Context:
     model: str | None
     counter: TokenCounter
     # The system prompt, where the request has a field for it, and the rest of the messages.
-    preamble: Rope[Message]
-    history: Rope[Message]
+    preamble: SharedList[Message]
+    history: SharedList[Message]
     tools: list[ToolDefinition]
     parameters: Json
     server_history: ServerHistory | None
@@ -88,7 +88,7 @@ class Context:
     simulation: Simulation | None = None
 
     @property
-    def rope(self) -> Rope[Message]:
+    def rope(self) -> SharedList[Message]:
         """The messages, uncopied. Whatever visits every step should use this."""
         return self.preamble + self.history
 
@@ -97,7 +97,7 @@ class Context:
         return self.rope.to_list()
 
     @property
-    def tally(self) -> Tally:
+    def tally(self) -> TokenSums:
         return tally_of(self.rope)
 
     @property
@@ -120,6 +120,6 @@ class Context:
         return self.sent_rope.to_list()
 
     @property
-    def sent_rope(self) -> Rope[Message]:
+    def sent_rope(self) -> SharedList[Message]:
         """Without a reply that the file counts among the messages."""
         return self.rope[: -len(self.counted_reply) or None]

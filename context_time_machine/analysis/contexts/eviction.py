@@ -8,7 +8,7 @@ from operator import mul
 from typing import NamedTuple
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.contexts.units import Units
 from context_time_machine.common.errors import BadInput
@@ -22,7 +22,7 @@ Strategy = str | OwnStrategy
 _REACH, _START, _END = 1.25, 0.25, 0.5
 
 
-class Kept(NamedTuple):
+class KeptMessages(NamedTuple):
     """Every message from `stays_from` on, and before that those at `spared`."""
 
     spared: list[int]
@@ -97,7 +97,9 @@ def name_of(strategy: Strategy) -> str:
     return strategy if isinstance(strategy, str) else getattr(strategy, "__name__", "custom")
 
 
-def evict(messages: Rope[Message], units: Units, room: float, strategy: Strategy, newest: int) -> Kept:
+def evict(
+    messages: SharedList[Message], units: Units, room: float, strategy: Strategy, newest: int
+) -> KeptMessages:
     """`room` is for all the units. Those of the `newest` messages stay, even if that is too much."""
     staying = units.newest(newest)
     choice = _Choice(
@@ -105,11 +107,11 @@ def evict(messages: Rope[Message], units: Units, room: float, strategy: Strategy
     )
     members, are_last = units.members, min(staying, default=0) == choice.number
     if not choice.number:
-        return Kept([], 0)
+        return KeptMessages([], 0)
     if strategy == "oldest-first" and are_last:
         first = bisect_left(units.sums, units.sums[choice.number] - choice.room, hi=choice.number)
         if (start := units.clean_start(first)) is not None:
-            return Kept(units.system[: bisect_left(units.system, start)], start)
+            return KeptMessages(units.system[: bisect_left(units.system, start)], start)
     positions = [*units.system, *(position for unit in staying for position in members[unit])]
     if not are_last:
         others = [unit for unit in range(len(members)) if unit not in staying]
@@ -122,10 +124,10 @@ def evict(messages: Rope[Message], units: Units, room: float, strategy: Strategy
         order = [[unit for unit in choice.newest_first if wanted.issuperset(members[unit])]]
     kept = islice(chain(*order), choice.fitting(chain(*order)))
     positions += chain.from_iterable(map(members.__getitem__, kept))
-    return Kept(sorted(positions), len(messages))
+    return KeptMessages(sorted(positions), len(messages))
 
 
-def _for_text(room: float, messages: Rope[Message], units: Units) -> float:
+def _for_text(room: float, messages: SharedList[Message], units: Units) -> float:
     """The room as a user's strategy sees it: system messages included, and framing left out."""
     text = tokens_in(messages)
     whole = text + units.framing * len(messages)

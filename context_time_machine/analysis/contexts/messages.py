@@ -8,7 +8,7 @@ from typing import Any
 from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.family import tool_name
-from context_time_machine.providers.neutral import Role, Utterance
+from context_time_machine.providers.neutral import NeutralMessage, Role
 from context_time_machine.providers.shapes import as_count, as_dict, as_text
 
 _LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
@@ -20,7 +20,7 @@ KEY = attrgetter("key")
 class Message:
     """One message. Steps that sent the same message share one object, so it is counted once."""
 
-    def __init__(self, utterance: Utterance, counter: TokenCounter, logged: Json | None = None) -> None:
+    def __init__(self, utterance: NeutralMessage, counter: TokenCounter, logged: Json | None = None) -> None:
         """`logged` is the message as an imported file has it, perhaps with a count and labels."""
         self.role = utterance.role
         self.parts = utterance.parts

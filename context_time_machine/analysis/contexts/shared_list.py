@@ -17,7 +17,7 @@ _LONG_STRETCH, _MOST_SPANS = 8, 24
 _lock = threading.RLock()
 
 
-class Strand(Generic[T]):
+class Segment(Generic[T]):
     """A list that is only appended to, with what has been worked out for its items."""
 
     __slots__ = ("_columns", "_sums", "items")
@@ -47,10 +47,10 @@ class Strand(Generic[T]):
         return first, sums
 
 
-Span = tuple[Strand[T], int, int]
+Span = tuple[Segment[T], int, int]
 
 
-class Rope(Sequence[T]):
+class SharedList(Sequence[T]):
     """Never changed once made. A slice of it is a rope too."""
 
     __slots__ = ("_length", "spans")
@@ -63,10 +63,10 @@ class Rope(Sequence[T]):
         self._length = length
 
     @staticmethod
-    def of(items: Sequence[V]) -> "Rope[V]":
-        if isinstance(items, Rope):
+    def of(items: Sequence[V]) -> "SharedList[V]":
+        if isinstance(items, SharedList):
             return items
-        return Rope([(Strand(list(items)), 0, len(items))] if items else ())
+        return SharedList([(Segment(list(items)), 0, len(items))] if items else ())
 
     def __len__(self) -> int:
         return self._length
@@ -82,17 +82,17 @@ class Rope(Sequence[T]):
             for strand, start, stop in reversed(self.spans)
         )
 
-    def __add__(self, other: "Rope[T]") -> "Rope[T]":
-        return Rope(self.spans + other.spans) if self.spans and other.spans else self or other
+    def __add__(self, other: "SharedList[T]") -> "SharedList[T]":
+        return SharedList(self.spans + other.spans) if self.spans and other.spans else self or other
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rope) and len(self) == len(other) and self.begins_with(other)
+        return isinstance(other, SharedList) and len(self) == len(other) and self.begins_with(other)
 
     @overload
     def __getitem__(self, at: int) -> T: ...
     @overload
-    def __getitem__(self, at: slice) -> "Rope[T]": ...
-    def __getitem__(self, at: int | slice) -> "T | Rope[T]":
+    def __getitem__(self, at: slice) -> "SharedList[T]": ...
+    def __getitem__(self, at: int | slice) -> "T | SharedList[T]":
         if not isinstance(at, slice):
             strand, index, _ = self._span_from(at + self._length if at < 0 else at)
             return strand.items[index]
@@ -103,7 +103,7 @@ class Rope(Sequence[T]):
             if (begin := max(first, 0)) < (end := min(last, stop - start)):
                 spans.append((strand, start + begin, start + end))
             first, last = first - stop + start, last - stop + start
-        return Rope(spans)
+        return SharedList(spans)
 
     def to_list(self) -> list[T]:
         return _joined(strand.items[start:stop] for strand, start, stop in self.spans)
@@ -130,10 +130,10 @@ class Rope(Sequence[T]):
             end -= stop - start
         return None
 
-    def selected(self, positions: list[int]) -> "Rope[T]":
+    def selected(self, positions: list[int]) -> "SharedList[T]":
         """`positions` ascend. Those that are unbroken at either end are not copied."""
         if not positions:
-            return Rope()
+            return SharedList()
 
         def skipped(at: int) -> int:
             return positions[at] - at
@@ -144,7 +144,7 @@ class Rope(Sequence[T]):
         rope = self[positions[0] : positions[0] + head]
         if head < tail:
             items = self.spans[0][0].items if self._is_one_list() else self.to_list()
-            rope += Rope.of(list(map(items.__getitem__, positions[head:tail])))
+            rope += SharedList.of(list(map(items.__getitem__, positions[head:tail])))
         return rope + self[positions[tail] : positions[-1] + 1] if tail < len(positions) else rope
 
     def position_of(self, item: T, after: int) -> int | None:
@@ -157,10 +157,10 @@ class Rope(Sequence[T]):
             done += stop - start
         return None
 
-    def begins_with(self, other: "Rope[T]") -> bool:
+    def begins_with(self, other: "SharedList[T]") -> bool:
         return len(other) <= len(self) and self.agreement(other) == len(other)
 
-    def agreement(self, other: "Rope[T]", ours: int = 0, theirs: int = 0) -> int:
+    def agreement(self, other: "SharedList[T]", ours: int = 0, theirs: int = 0) -> int:
         """For how many items the two are the same, from these positions on."""
         done = 0
         while ours + done < self._length and theirs + done < other._length:
@@ -186,28 +186,28 @@ class Rope(Sequence[T]):
         raise IndexError("the position is outside the rope")
 
 
-_EMPTY = Rope[Any]()
+_EMPTY = SharedList[Any]()
 
 
-class Weaver(Generic[T]):
+class SharedListBuilder(Generic[T]):
     """Makes ropes, out of the strands of its earlier ones wherever it can."""
 
     def __init__(self) -> None:
         # How many items its strands have been given.
         self.laid = 0
-        self._places: dict[T, tuple[Strand[T], int]] = {}
+        self._places: dict[T, tuple[Segment[T], int]] = {}
 
-    def rope(self, items: list[T], after: Rope[T] | None = None) -> Rope[T]:
+    def rope(self, items: list[T], after: SharedList[T] | None = None) -> SharedList[T]:
         spans, at = list(after.spans) if after else [], 0
         with _lock:
             while at < len(items) and len(spans) <= _MOST_SPANS:
                 at += self._take(spans, items, at)
             if len(spans) <= _MOST_SPANS:
-                return Rope(spans) if spans else _EMPTY
-            whole = Strand(Rope(spans).to_list() + items[at:])
+                return SharedList(spans) if spans else _EMPTY
+            whole = Segment(SharedList(spans).to_list() + items[at:])
             self._places.update(zip(whole.items, zip(repeat(whole), range(len(whole.items))), strict=True))
             self.laid += len(whole.items)
-            return Rope([(whole, 0, len(whole.items))])
+            return SharedList([(whole, 0, len(whole.items))])
 
     def _take(self, spans: list[Span[T]], items: list[T], at: int) -> int:
         """Adds some of the items from `at` on to the spans, and says how many."""
@@ -223,7 +223,7 @@ class Weaver(Generic[T]):
             if same >= _LONG_STRETCH or not is_at_tip:
                 spans.append((*place, place[1] + same))
                 return same
-        strand, start, stop = spans.pop() if is_at_tip else (Strand([]), 0, 0)
+        strand, start, stop = spans.pop() if is_at_tip else (Segment([]), 0, 0)
         strand.items.append(item)
         self._places[item] = strand, stop
         self.laid += 1

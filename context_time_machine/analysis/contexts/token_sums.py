@@ -4,13 +4,13 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 _TOKENS, _HAS_MEDIA, _IS_STATED = map(attrgetter, ("token_count", "has_media", "is_count_stated"))
 
 
-class Tally(NamedTuple):
+class TokenSums(NamedTuple):
     """Tokens by the part of the context that they are. `current` runs from the user's latest message."""
 
     system: int
@@ -19,26 +19,26 @@ class Tally(NamedTuple):
     current: int
 
 
-def tally_of(messages: Rope[Message]) -> Tally:
+def tally_of(messages: SharedList[Message]) -> TokenSums:
     system, talk = int(messages.total(_system_tokens)), int(messages.total(_talk_tokens))
     current = int(messages[messages.last(_is_users) or 0 :].total(_talk_tokens))
-    return Tally(system, talk - current, tokens_in(messages) - system - talk, current)
+    return TokenSums(system, talk - current, tokens_in(messages) - system - talk, current)
 
 
-def tokens_in(messages: Rope[Message]) -> int:
+def tokens_in(messages: SharedList[Message]) -> int:
     return int(messages.total(_TOKENS))
 
 
-def has_media(messages: Rope[Message]) -> bool:
+def has_media(messages: SharedList[Message]) -> bool:
     return messages.total(_HAS_MEDIA) > 0
 
 
-def is_stated(messages: Rope[Message]) -> bool:
+def is_stated(messages: SharedList[Message]) -> bool:
     """Whether an imported file gives every message's count."""
     return 0 < len(messages) == stated_count(messages)
 
 
-def stated_count(messages: Rope[Message]) -> int:
+def stated_count(messages: SharedList[Message]) -> int:
     return int(messages.total(_IS_STATED))
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 # In place of a unit, for a system message.
@@ -27,15 +27,15 @@ class Units:
         self.framing = framing
         self._length = 0
         # Of the longest context so far.
-        self._longest = Rope[Message]()
+        self._longest = SharedList[Message]()
         self._unit_at: list[int] = []
         self._unit_count = 0
         self._callers: dict[str | None, int] = {}
 
-    def serves(self, messages: Rope[Message]) -> bool:
+    def serves(self, messages: SharedList[Message]) -> bool:
         return messages.agreement(self._longest) == min(len(messages), len(self._longest))
 
-    def move_to(self, messages: Rope[Message]) -> None:
+    def move_to(self, messages: SharedList[Message]) -> None:
         if len(messages) > len(self._longest):
             self._unit_at += map(self._unit_of, messages[len(self._longest) :])
             self._longest = messages

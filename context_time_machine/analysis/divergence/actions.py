@@ -4,13 +4,13 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.divergence.judge import Judge
+from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.results import Action, DifferentAction, Meeting
-from context_time_machine.analysis.divergence.run import Step
+from context_time_machine.analysis.divergence.run import ComparedStep
 from context_time_machine.analysis.divergence.timestamps import without_stamps
 
 
-def actions_of(steps: list[Step]) -> list[Action]:
+def actions_of(steps: list[ComparedStep]) -> list[Action]:
     """Parallel calls have no order. Of a step that was retried, only the last reply was acted on."""
     return [
         Action(step.turns[-1].turn_number, *call)
@@ -19,14 +19,16 @@ def actions_of(steps: list[Step]) -> list[Action]:
     ]
 
 
-def first_different(agent: str, a: list[Action], b: list[Action], judge: Judge) -> DifferentAction | None:
+def first_different(
+    agent: str, a: list[Action], b: list[Action], judge: SamenessJudge
+) -> DifferentAction | None:
     differing = (pair for pair in zip_longest(a, b) if not (pair[0] and pair[1] and _is_same(*pair, judge)))
     return next(
         (DifferentAction(agent=agent, action_a=one, action_b=other) for one, other in differing), None
     )
 
 
-def same_again(a: list[Action], b: list[Action], judge: Judge) -> Meeting | None:
+def same_again(a: list[Action], b: list[Action], judge: SamenessJudge) -> Meeting | None:
     """Where the calls agree again, after the first that differs. A lasting agreement comes first."""
     pairs = enumerate(zip(a, b, strict=False))
     start = next((at for at, pair in pairs if not _is_same(*pair, judge)), min(len(a), len(b)))
@@ -47,5 +49,5 @@ def same_again(a: list[Action], b: list[Action], judge: Judge) -> Meeting | None
     return Meeting(kind="actions", step_a=a[at_a].step, step_b=b[at_b].step, lasts=bool(lasting))
 
 
-def _is_same(a: Action, b: Action, judge: Judge) -> bool:
+def _is_same(a: Action, b: Action, judge: SamenessJudge) -> bool:
     return a.name == b.name and a.arguments == judge.without_run_times(a.arguments, b.arguments)

@@ -3,11 +3,11 @@
 from collections import Counter
 
 from context_time_machine.analysis.divergence.look_alikes import pair_look_alikes
-from context_time_machine.analysis.divergence.run import Run, Step
+from context_time_machine.analysis.divergence.run import ComparedRun, ComparedStep
 from context_time_machine.records.format.events import MAIN
 
 
-def pair_agents(a: Run, b: Run) -> dict[str, str]:
+def pair_agents(a: ComparedRun, b: ComparedRun) -> dict[str, str]:
     """By name. An inferred name such as side-1 is only a count, so those go by their first contexts."""
     _rejoin(a, b)
     _rejoin(b, a)
@@ -25,11 +25,11 @@ def pair_agents(a: Run, b: Run) -> dict[str, str]:
     return pairs | pair_look_alikes(ours, theirs)
 
 
-def lead_agent(run: Run) -> str:
+def lead_agent(run: ComparedRun) -> str:
     return max(run.agents, key=lambda name: (name == MAIN, len(run.agents[name])))
 
 
-def _rejoin(run: Run, other: Run) -> None:
+def _rejoin(run: ComparedRun, other: ComparedRun) -> None:
     """A drastic change makes one agent look like two, one after the other."""
     if MAIN not in run.agents or MAIN not in other.agents:
         return
@@ -43,7 +43,7 @@ def _rejoin(run: Run, other: Run) -> None:
             main += run.agents.pop(name)
 
 
-def _doubtful_by_opening(run: Run) -> dict[tuple[int, ...], str]:
+def _doubtful_by_opening(run: ComparedRun) -> dict[tuple[int, ...], str]:
     """Of two lone calls, either may have been named main."""
     doubtful = {
         name: steps
@@ -54,7 +54,7 @@ def _doubtful_by_opening(run: Run) -> dict[tuple[int, ...], str]:
     return {_opening(steps): name for name, steps in doubtful.items() if counts[_opening(steps)] == 1}
 
 
-def _opening(steps: list[Step]) -> tuple[int, ...]:
+def _opening(steps: list[ComparedStep]) -> tuple[int, ...]:
     return tuple(said.key for said in steps[0].messages)
 
 

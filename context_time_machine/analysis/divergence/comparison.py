@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.divergence.judge import Gap, Judge
+from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
 from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.results import Cause, Row
-from context_time_machine.analysis.divergence.run import Said, Step
+from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.similarity import shared
 
-Placed = tuple[int | None, Said]
+Placed = tuple[int | None, ContextElement]
 
 _ALIKE = 0.5
 _STANDS_IN = re.compile("summar|truncat|omitted|cleared|removed", re.IGNORECASE)
@@ -28,7 +28,7 @@ _BY_ROLE: dict[str, Cause] = {
 _FIRST_CAUSES = ("eviction", "system_prompt", "tool_definitions", "parameters")
 
 
-def context_rows(a: Step, b: Step, lineup: Lineup, judge: Judge) -> list[Row]:
+def context_rows(a: ComparedStep, b: ComparedStep, lineup: Lineup, judge: SamenessJudge) -> list[Row]:
     ours, theirs = list[Placed](lineup.a.without_repeats(a)), list[Placed](lineup.b.without_repeats(b))
     rows = [_row(*pair, judge) for pair in paired(ours, theirs)]
     return [
@@ -37,7 +37,7 @@ def context_rows(a: Step, b: Step, lineup: Lineup, judge: Judge) -> list[Row]:
     ]
 
 
-def reply_rows(a: Step, b: Step, judge: Judge) -> list[Row]:
+def reply_rows(a: ComparedStep, b: ComparedStep, judge: SamenessJudge) -> list[Row]:
     ours, theirs = (list[Placed]((None, said) for said in step.reply) for step in (a, b))
     return [replace(_row(*pair, judge), place="reply") for pair in paired(ours, theirs)]
 
@@ -49,7 +49,7 @@ def deciding_row(rows: list[Row]) -> Row | None:
     )
 
 
-def _setting_rows(a: Step, b: Step, judge: Judge) -> Iterator[Row]:
+def _setting_rows(a: ComparedStep, b: ComparedStep, judge: SamenessJudge) -> Iterator[Row]:
     for ours, theirs in ((a.parameters, b.parameters), (_by_name(a.tools), _by_name(b.tools))):
         for name in ours | theirs:
             one, other = ((None, each[name]) if name in each else None for each in (ours, theirs))
@@ -63,8 +63,8 @@ def _setting_rows(a: Step, b: Step, judge: Judge) -> Iterator[Row]:
         )
 
 
-def _by_name(tools: list[tuple[str, Said]]) -> dict[str, Said]:
-    named: dict[str, Said] = {}
+def _by_name(tools: list[tuple[str, ContextElement]]) -> dict[str, ContextElement]:
+    named: dict[str, ContextElement] = {}
     for at, (name, said) in enumerate(tools):
         named[f"{name} ({at})" if name in named else name] = said
     return named
@@ -102,7 +102,7 @@ def _paired_by_role(
     yield from ((None, other) for other in waiting)
 
 
-def _row(one: Placed | None, other: Placed | None, judge: Judge) -> Row:
+def _row(one: Placed | None, other: Placed | None, judge: SamenessJudge) -> Row:
     either = one or other
     assert either
     role, texts = either[1].role, [each and each[1].text for each in (one, other)]
@@ -122,7 +122,7 @@ def _row(one: Placed | None, other: Placed | None, judge: Judge) -> Row:
     )
 
 
-def _with_cause(row: Row, a: Step, b: Step, judge: Judge) -> Row:
+def _with_cause(row: Row, a: ComparedStep, b: ComparedStep, judge: SamenessJudge) -> Row:
     """Both runs had the same context a step ago, so an old message that one lacks is one that it lost."""
     sides = [(a, row.position_a, row.text_a, row.text_b, b), (b, row.position_b, row.text_b, row.text_a, a)]
     for step, position, text, became, other in sides:

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
-from context_time_machine.analysis.divergence.judge import Judge
+from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.lined_up import LinedUpRuns
 from context_time_machine.analysis.divergence.results import (
     DivergenceResult,
     message_diff_of,
 )
-from context_time_machine.analysis.divergence.run import Reader, Run
+from context_time_machine.analysis.divergence.run import ComparedRun, Reader
 from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning, check_options
 from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
@@ -59,8 +59,8 @@ class DivergenceFinder:
         """`find`, with the runs that show any pair of steps. Not part of the public API."""
         reader, meaning = Reader(self._ignore), Meaning(self.embedder)
         ours, theirs, uncompared = _comparable_turns(session_a, session_b, agent)
-        a, b = Run(ours, reader), Run(theirs, reader)
-        runs = LinedUpRuns(a, b, Judge((a.clock, b.clock), meaning, self.threshold))
+        a, b = ComparedRun(ours, reader), ComparedRun(theirs, reader)
+        runs = LinedUpRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold))
         aligned, parting = runs.aligned_steps(), runs.parting()
         result = DivergenceResult(
             session_a_id=session_a.session_id,

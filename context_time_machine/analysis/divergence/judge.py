@@ -6,7 +6,7 @@ from itertools import compress
 from operator import is_not
 
 from context_time_machine.analysis.divergence.rewording import is_rewording
-from context_time_machine.analysis.divergence.run import Said, Step
+from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.timestamps import RunClock, is_run_time, stamps_in
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 
@@ -17,24 +17,24 @@ class Gap(IntEnum):
     MATERIAL = 2
 
 
-class Judge:
+class SamenessJudge:
     """Every method takes A's side first."""
 
     def __init__(self, clocks: tuple[RunClock, RunClock], meaning: Meaning, threshold: float) -> None:
         self._clocks = clocks
         self._meaning = meaning
         self._threshold = threshold
-        self._gaps: dict[tuple[Said, Said], Gap] = {}
+        self._gaps: dict[tuple[ContextElement, ContextElement], Gap] = {}
         self.ignored_times: dict[tuple[str, str], None] = {}
 
-    def messages(self, a: Said, b: Said) -> Gap:
+    def messages(self, a: ContextElement, b: ContextElement) -> Gap:
         if a is b:
             return Gap.NONE
         if (a, b) not in self._gaps:
             self._gaps[a, b] = self._gap(a, b)
         return self._gaps[a, b]
 
-    def lists(self, a: Sequence[Said], b: Sequence[Said]) -> Gap:
+    def lists(self, a: Sequence[ContextElement], b: Sequence[ContextElement]) -> Gap:
         if len(a) != len(b):
             return Gap.MATERIAL
         worst = Gap.NONE
@@ -43,7 +43,7 @@ class Judge:
                 break
         return worst
 
-    def settings(self, a: Step, b: Step) -> Gap:
+    def settings(self, a: ComparedStep, b: ComparedStep) -> Gap:
         if a.parameters.keys() != b.parameters.keys():
             return Gap.MATERIAL
         ours, theirs = ([*each.parameters.values(), *(said for _, said in each.tools)] for each in (a, b))
@@ -64,7 +64,7 @@ class Judge:
                 done = other.end()
         return "".join([*pieces, b[done:]])
 
-    def _gap(self, a: Said, b: Said) -> Gap:
+    def _gap(self, a: ContextElement, b: ContextElement) -> Gap:
         if a.role != b.role or a.actions != self.without_run_times(a.actions, b.actions):
             return Gap.MATERIAL
         prose = self.without_run_times(a.prose, b.prose)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from context_time_machine.analysis.divergence.actions import actions_of, first_different, same_again
 from context_time_machine.analysis.divergence.agents import lead_agent, pair_agents
 from context_time_machine.analysis.divergence.comparison import context_rows, reply_rows
-from context_time_machine.analysis.divergence.judge import Gap, Judge
+from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
 from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.results import (
     Action,
@@ -16,7 +16,7 @@ from context_time_machine.analysis.divergence.results import (
     Meeting,
     Row,
 )
-from context_time_machine.analysis.divergence.run import Run, Step
+from context_time_machine.analysis.divergence.run import ComparedRun, ComparedStep
 from context_time_machine.analysis.divergence.similarity import RunningSimilarity
 
 # So that one changed digit in a long context still shows on the curve.
@@ -25,14 +25,14 @@ _MOST_WHEN_DIFFERENT = 0.99
 
 class Pair(NamedTuple):
     agent: str
-    a: Step
-    b: Step
+    a: ComparedStep
+    b: ComparedStep
 
 
 class LinedUpRuns:
     """Two runs, lined up."""
 
-    def __init__(self, a: Run, b: Run, judge: Judge) -> None:
+    def __init__(self, a: ComparedRun, b: ComparedRun, judge: SamenessJudge) -> None:
         self._a, self._b, self._judge = a, b, judge
         self._agents = pair_agents(a, b)
         self._lineups = [(x, Lineup(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
@@ -113,7 +113,7 @@ class LinedUpRuns:
             after = partners.get(step, after)
             if step not in partners:
                 places[after, step] = AlignedStep(agent=agent, step_a=None, step_b=step, similarity=None)
-        return [places[each] for each in sorted(places)]
+        return [places[place] for place in sorted(places)]
 
     def notes(self) -> Iterator[str]:
         if times := self._judge.ignored_times:
@@ -150,7 +150,7 @@ class LinedUpRuns:
         theirs = _unpaired(self._b, {b: at for at, (_, b) in enumerate(pairs)})
         for place in ours.keys() & theirs.keys():
             for (agent, a), (_, b) in zip(ours[place], theirs[place], strict=False):
-                said = ([each for each in step.messages if each.role != "system"] for step in (a, b))
+                said = ([message for message in step.messages if message.role != "system"] for step in (a, b))
                 if self._judge.lists(*said) < Gap.MATERIAL:
                     yield agent, Lineup([a], [b], self._judge)
 
@@ -168,9 +168,11 @@ class LinedUpRuns:
         return last if self._judge.lists(last.a.reply, last.b.reply) >= least else None
 
 
-def _unpaired(run: Run, pair_numbers: dict[Step, int]) -> dict[int, list[tuple[str, Step]]]:
+def _unpaired(
+    run: ComparedRun, pair_numbers: dict[ComparedStep, int]
+) -> dict[int, list[tuple[str, ComparedStep]]]:
     """By the pair that they come after."""
-    found, after = dict[int, list[tuple[str, Step]]](), -1
+    found, after = dict[int, list[tuple[str, ComparedStep]]](), -1
     steps = ((agent, step) for agent, steps in run.agents.items() for step in steps)
     for agent, step in sorted(steps, key=lambda each: each[1].number):
         after = pair_numbers.get(step, after)
@@ -179,7 +181,7 @@ def _unpaired(run: Run, pair_numbers: dict[Step, int]) -> dict[int, list[tuple[s
     return found
 
 
-def _numbers(run: Run) -> list[tuple[int, str]]:
+def _numbers(run: ComparedRun) -> list[tuple[int, str]]:
     return sorted(
         (turn.turn_number, agent)
         for agent, steps in run.agents.items()

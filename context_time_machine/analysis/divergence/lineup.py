@@ -6,9 +6,9 @@ from operator import attrgetter
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.contexts.shared_list import Rope
-from context_time_machine.analysis.divergence.judge import Gap, Judge
-from context_time_machine.analysis.divergence.run import Said, Step
+from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
+from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.similarity import shared, words_of
 
 # How many steps ahead a step's counterpart is looked for while the runs still agree.
@@ -25,14 +25,16 @@ _KEY = attrgetter("key")
 @dataclass
 class _Side:
     # Those not yet paired, in order.
-    steps: list[Step]
+    steps: list[ComparedStep]
     # Exchanges that this run went through twice in a row, and the other once.
     repeats: list[list[int]] = field(default_factory=list)
     repeated_at: list[int] = field(default_factory=list)
     # The context that was last rid of its repeats, how many there then were, and what was left.
-    _trimmed: tuple[Rope[Said], int, Rope[Said]] = field(default_factory=lambda: (Rope(), 0, Rope()))
+    _trimmed: tuple[SharedList[ContextElement], int, SharedList[ContextElement]] = field(
+        default_factory=lambda: (SharedList(), 0, SharedList())
+    )
 
-    def trimmed(self, step: Step) -> Rope[Said]:
+    def trimmed(self, step: ComparedStep) -> SharedList[ContextElement]:
         """The messages of `without_repeats`."""
         if not self.repeats:
             return step.messages
@@ -46,7 +48,7 @@ class _Side:
         self._trimmed = step.messages, len(self.repeats), left
         return left
 
-    def without_repeats(self, step: Step) -> list[tuple[int, Said]]:
+    def without_repeats(self, step: ComparedStep) -> list[tuple[int, ContextElement]]:
         placed = list(enumerate(step.messages))
         for repeat in self.repeats:
             keys, doubled = [said.key for _, said in placed], 2 * repeat
@@ -61,24 +63,24 @@ class _Side:
 class Lineup:
     """`pairs` are in A's order. `parting` is the first whose contexts differ materially."""
 
-    def __init__(self, a: list[Step], b: list[Step], judge: Judge) -> None:
+    def __init__(self, a: list[ComparedStep], b: list[ComparedStep], judge: SamenessJudge) -> None:
         self._judge = judge
         # The two contexts that were compared last, and their gap.
-        self._compared = Rope[Said](), Rope[Said](), Gap.NONE
+        self._compared = SharedList[ContextElement](), SharedList[ContextElement](), Gap.NONE
         self.a, self.b = _Side(a[:]), _Side(b[:])
-        self.pairs: list[tuple[Step, Step]] = []
+        self.pairs: list[tuple[ComparedStep, ComparedStep]] = []
         self.parting = self._walk_together()
         if self.parting:
-            later = [each for each in self.b.steps if each.number > self.parting[1].number]
+            later = [step for step in self.b.steps if step.number > self.parting[1].number]
             self.pairs += [self.parting, *_aligned(self.a.steps, later)]
 
-    def gap(self, a: Step, b: Step) -> Gap:
+    def gap(self, a: ComparedStep, b: ComparedStep) -> Gap:
         ours, theirs = self.a.trimmed(a), self.b.trimmed(b)
         if len(ours) != len(theirs) and not (self.a.repeats or self.b.repeats):
             return Gap.MATERIAL
         return self._judge.settings(a, b) or self._gap_between(ours, theirs)
 
-    def _gap_between(self, ours: Rope[Said], theirs: Rope[Said]) -> Gap:
+    def _gap_between(self, ours: SharedList[ContextElement], theirs: SharedList[ContextElement]) -> Gap:
         """If both contexts only grew since the last two, only what they gained is judged."""
         if len(ours) != len(theirs):
             return Gap.MATERIAL
@@ -91,10 +93,10 @@ class Lineup:
         self._compared = ours, theirs, gap
         return gap
 
-    def _agree(self, a: Step, b: Step) -> bool:
+    def _agree(self, a: ComparedStep, b: ComparedStep) -> bool:
         return self.gap(a, b) < Gap.MATERIAL
 
-    def _walk_together(self) -> tuple[Step, Step] | None:
+    def _walk_together(self) -> tuple[ComparedStep, ComparedStep] | None:
         ours, theirs, reached = self.a.steps, self.b.steps, -1
         while ours:
             # Steps that were passed over stay in reach for a while, as parallel calls start in any order.
@@ -117,7 +119,7 @@ class Lineup:
                 return self._closest(a, ahead)
         return None
 
-    def _set_aside_repeat(self, a: Step, b: Step) -> bool:
+    def _set_aside_repeat(self, a: ComparedStep, b: ComparedStep) -> bool:
         """One repeat adds nothing to a context. A second is a loop, which does."""
         for side, step, other in ((self.a, a, b), (self.b, b, a)):
             keys = [said.key for said in step.fresh] if len(side.repeats) < _MOST_REPEATS else []
@@ -138,7 +140,7 @@ class Lineup:
                 return True
         return False
 
-    def _closest(self, a: Step, ahead: list[Step]) -> tuple[Step, Step]:
+    def _closest(self, a: ComparedStep, ahead: list[ComparedStep]) -> tuple[ComparedStep, ComparedStep]:
         """The step just before the change may be an extra one, whose messages the run then dropped."""
         options = [(a, ahead[0])]
         if self.a.steps and _is_discarded(a, self.a.steps[0]):
@@ -151,24 +153,24 @@ class Lineup:
         return closest
 
 
-def _distance(a: Step, b: Step) -> int:
+def _distance(a: ComparedStep, b: ComparedStep) -> int:
     return Indel.distance(*(step.messages.column(_KEY) for step in (a, b)))
 
 
-def _differ_in_one_message(a: Step, b: Step) -> bool:
+def _differ_in_one_message(a: ComparedStep, b: ComparedStep) -> bool:
     return len(a.messages) == len(b.messages) > 2 and _distance(a, b) <= 2
 
 
-def _is_discarded(step: Step, following: Step) -> bool:
+def _is_discarded(step: ComparedStep, following: ComparedStep) -> bool:
     return bool(step.fresh) and step.fresh[-1] in following.lost
 
 
-def _aligned(a: list[Step], b: list[Step]) -> list[tuple[Step, Step]]:
+def _aligned(a: list[ComparedStep], b: list[ComparedStep]) -> list[tuple[ComparedStep, ComparedStep]]:
     """Once the contexts differ, steps are known by what is new in them."""
     ours, theirs = (
         [hash(tuple(said.actions or said.key for said in step.fresh)) for step in each] for each in (a, b)
     )
-    pairs, done_a, done_b = list[tuple[Step, Step]](), 0, 0
+    pairs, done_a, done_b = list[tuple[ComparedStep, ComparedStep]](), 0, 0
     for start_a, start_b, size in Indel.opcodes(ours, theirs).as_matching_blocks():
         pairs += _most_alike(a[done_a:start_a], b[done_b:start_b])
         done_a, done_b = start_a + size, start_b + size
@@ -176,7 +178,7 @@ def _aligned(a: list[Step], b: list[Step]) -> list[tuple[Step, Step]]:
     return pairs
 
 
-def _most_alike(a: list[Step], b: list[Step]) -> list[tuple[Step, Step]]:
+def _most_alike(a: list[ComparedStep], b: list[ComparedStep]) -> list[tuple[ComparedStep, ComparedStep]]:
     """Every step of the shorter stretch gets a partner, in order."""
     if len(a) > len(b):
         return [(x, y) for y, x in _most_alike(b, a)]

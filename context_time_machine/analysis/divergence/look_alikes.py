@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from context_time_machine.analysis.divergence.run import Said
+from context_time_machine.analysis.divergence.run import ContextElement
 from context_time_machine.analysis.divergence.similarity import shared, words_of
 
 _LEAST_SHARED = 0.5
@@ -26,7 +26,7 @@ class _Context(NamedTuple):
 
 
 def pair_look_alikes(
-    ours: Mapping[str, Sequence[Said]], theirs: Mapping[str, Sequence[Said]]
+    ours: Mapping[str, Sequence[ContextElement]], theirs: Mapping[str, Sequence[ContextElement]]
 ) -> dict[str, str]:
     """Our names to theirs, the most alike first. Both are given in the order of their runs."""
     if not (ours and theirs):

@@ -82,7 +82,7 @@ def _reverses_direction(ours: list[str], theirs: list[str]) -> bool:
 
 
 def _places_changed(ours: list[str], theirs: list[str]) -> int:
-    changes = "".join("=" if each.tag == "equal" else "x" for each in Indel.opcodes(ours, theirs))
+    changes = "".join("=" if opcode.tag == "equal" else "x" for opcode in Indel.opcodes(ours, theirs))
     return len(re.findall("x+", changes))
 
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import Rope, Weaver
+from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
 from context_time_machine.analysis.divergence.canonical import canonical
 from context_time_machine.analysis.divergence.timestamps import RunClock, without_stamps
 from context_time_machine.analysis.session.turn import Turn
@@ -26,7 +26,7 @@ _UNSEEN_PARAMETERS = {
 
 
 @dataclass(eq=False, slots=True)
-class Said:
+class ContextElement:
     """A message, a tool definition or a parameter. Both runs share one object for the same text."""
 
     role: str
@@ -56,7 +56,7 @@ class Said:
         return _words_in(self.text)
 
 
-_Settings = tuple[list[tuple[str, Said]], dict[str, Said]]
+_Settings = tuple[list[tuple[str, ContextElement]], dict[str, ContextElement]]
 
 
 @lru_cache(maxsize=256)
@@ -70,13 +70,15 @@ class Reader:
 
     def __init__(self, ignore: list[UserPattern]) -> None:
         self._ignore = ignore
-        self._known: dict[tuple[object, ...], Said] = {}
-        self._by_item: dict[Message | ToolDefinition, Said] = {}
+        self._known: dict[tuple[object, ...], ContextElement] = {}
+        self._by_item: dict[Message | ToolDefinition, ContextElement] = {}
         self._settings: tuple[object, _Settings] = (None, ([], {}))
 
-    def messages(self, messages: Iterable[Message]) -> list[Said]:
+    def messages(self, messages: Iterable[Message]) -> list[ContextElement]:
         known = self._by_item
-        return [known.get(each) or known.setdefault(each, self._message(each)) for each in messages]
+        return [
+            known.get(message) or known.setdefault(message, self._message(message)) for message in messages
+        ]
 
     def settings(self, turn: Turn) -> _Settings:
         """The tool definitions, in order, and the parameters. Steps in a row share them if they can."""
@@ -92,13 +94,13 @@ class Reader:
             self._settings = (context.tools, spelled), (tools, parameters)
         return self._settings[1]
 
-    def _tool(self, tool: ToolDefinition) -> Said:
+    def _tool(self, tool: ToolDefinition) -> ContextElement:
         fields = {name: value for name, value in as_dict(tool.definition).items() if name != "cache_control"}
         return self._by_item.setdefault(
             tool, self._said("tool definition", self._clean(json.dumps(fields or tool.text)))
         )
 
-    def _message(self, message: Message) -> Said:
+    def _message(self, message: Message) -> ContextElement:
         def text_of(part: Part) -> str:
             return ("[error] " if part.is_error else "") + self._clean(part.text)
 
@@ -122,32 +124,32 @@ class Reader:
 
     def _said(
         self, role: str, prose: str, calls: tuple[tuple[str, str], ...] = (), thinking: str = ""
-    ) -> Said:
+    ) -> ContextElement:
         fields = (role, prose, calls, thinking)
-        return self._known.get(fields) or self._known.setdefault(fields, Said(*fields))
+        return self._known.get(fields) or self._known.setdefault(fields, ContextElement(*fields))
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class ComparedStep:
     """One context. `turns` are all the steps in a row that sent it: the first, and its retries."""
 
     turns: list[Turn]
-    previous: "Step | None" = field(repr=False)
-    tools: list[tuple[str, Said]]
-    parameters: dict[str, Said]
+    previous: "ComparedStep | None" = field(repr=False)
+    tools: list[tuple[str, ContextElement]]
+    parameters: dict[str, ContextElement]
     # What came and went since the previous step.
-    fresh: list[Said]
-    lost: list[Said]
-    messages: Rope[Said]
+    fresh: list[ContextElement]
+    lost: list[ContextElement]
+    messages: SharedList[ContextElement]
     _reader: Reader
-    _reply: list[Said] | None = None
+    _reply: list[ContextElement] | None = None
 
     @property
     def number(self) -> int:
         return self.turns[0].turn_number
 
     @property
-    def reply(self) -> list[Said]:
+    def reply(self) -> list[ContextElement]:
         if self._reply is None:
             self._reply = self._reader.messages(self.turns[-1].reply)
         return self._reply
@@ -157,13 +159,13 @@ class Step:
         return said in self.fresh and self.messages[position:].to_list().count(said) <= self.fresh.count(said)
 
 
-class Run:
+class ComparedRun:
     def __init__(self, turns: list[Turn], reader: Reader) -> None:
         self._reader = reader
-        self.agents: dict[str, list[Step]] = {}
+        self.agents: dict[str, list[ComparedStep]] = {}
         self.hides_history = False
-        self._latest: dict[str, tuple[Rope[Message], Rope[Said]]] = {}
-        self._weaver = Weaver[Said]()
+        self._latest: dict[str, tuple[SharedList[Message], SharedList[ContextElement]]] = {}
+        self._weaver = SharedListBuilder[ContextElement]()
         for turn in turns:
             self._add(turn)
         times = [turn.timestamp.timestamp() for turn in turns] or [0]
@@ -174,9 +176,9 @@ class Run:
         self.hides_history |= turn.context.hides_history
         steps = self.agents.setdefault(agent, [])
         previous = steps[-1] if steps else None
-        earlier, before = self._latest.get(agent, (Rope(), Rope()))
+        earlier, before = self._latest.get(agent, (SharedList(), SharedList()))
         if messages.begins_with(earlier):
-            fresh, lost = self._read(messages[len(earlier) :]), list[Said]()
+            fresh, lost = self._read(messages[len(earlier) :]), list[ContextElement]()
             history = self._weaver.rope(fresh, before)
         else:
             history = self._weaver.rope(self._read(messages))
@@ -186,9 +188,11 @@ class Run:
         if previous and _is_retry(previous, history, tools, parameters):
             previous.turns.append(turn)
         else:
-            steps.append(Step([turn], previous, tools, parameters, fresh, lost, history, self._reader))
+            steps.append(
+                ComparedStep([turn], previous, tools, parameters, fresh, lost, history, self._reader)
+            )
 
-    def _read(self, messages: Rope[Message]) -> list[Said]:
+    def _read(self, messages: SharedList[Message]) -> list[ContextElement]:
         in_order = _in_call_order(messages) if messages.total(_has_parallel_calls) else messages.to_list()
         return self._reader.messages(in_order)
 
@@ -200,7 +204,10 @@ def _without(patterns: list[UserPattern], text: str) -> str:
 
 
 def _is_retry(
-    previous: Step, history: Rope[Said], tools: list[tuple[str, Said]], parameters: dict[str, Said]
+    previous: ComparedStep,
+    history: SharedList[ContextElement],
+    tools: list[tuple[str, ContextElement]],
+    parameters: dict[str, ContextElement],
 ) -> bool:
     if (len(previous.messages), previous.tools, previous.parameters) != (len(history), tools, parameters):
         return False
@@ -208,23 +215,25 @@ def _is_retry(
     return all(old.key == new.key for old, new in pairs)
 
 
-def _fresh_and_lost(before: Rope[Said], after: Rope[Said]) -> tuple[list[Said], list[Said]]:
+def _fresh_and_lost(
+    before: SharedList[ContextElement], after: SharedList[ContextElement]
+) -> tuple[list[ContextElement], list[ContextElement]]:
     """Of a message that recurs, the last copies are the fresh ones and the first are the lost."""
     carried = carryover(before, after)
     came, went = Counter(after[at].key for at in carried.came), Counter(before[at].key for at in carried.gone)
     return _first_of(came - went, reversed(after))[::-1], _first_of(went - came, before)
 
 
-def _first_of(wanted: Counter[int], messages: Iterable[Said]) -> list[Said]:
+def _first_of(wanted: Counter[int], messages: Iterable[ContextElement]) -> list[ContextElement]:
     """So many messages with each key."""
-    found: list[Said] = []
+    found: list[ContextElement] = []
     total = wanted.total()
-    for each in messages:
+    for message in messages:
         if len(found) == total:
             break
-        if wanted.get(each.key):
-            wanted[each.key] -= 1
-            found.append(each)
+        if wanted.get(message.key):
+            wanted[message.key] -= 1
+            found.append(message)
     return found
 
 

@@ -7,13 +7,13 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from context_time_machine.analysis.divergence.run import Said, Step
+from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 
 
-def words_of(messages: Iterable[Said]) -> Counter[str]:
+def words_of(messages: Iterable[ContextElement]) -> Counter[str]:
     words: Counter[str] = Counter()
-    for each in messages:
-        words.update(each.words)
+    for message in messages:
+        words.update(message.words)
     return words
 
 
@@ -26,18 +26,18 @@ class RunningSimilarity:
     """`shared` for two whole contexts, at the cost of only what changed since it was last asked for."""
 
     def __init__(self) -> None:
-        self._at: list[Step | None] = [None, None]
+        self._at: list[ComparedStep | None] = [None, None]
         # By message: the copies that each side has gained and that are not yet in the sums.
-        self._pending: defaultdict[Said, list[int]] = defaultdict(lambda: [0, 0])
+        self._pending: defaultdict[ContextElement, list[int]] = defaultdict(lambda: [0, 0])
         # By word's number: how many more A has than B.
         self._numbers: defaultdict[str, int] = defaultdict(count().__next__)
         self._balance = np.zeros(0, np.int64)
         self._unmatched = self._total = 0
         # Of the messages that one side has more copies of: that surplus, and their words' numbers and counts.
-        self._uneven: dict[Said, tuple[int, NDArray[np.int32]]] = {}
-        self._sizes: dict[Said, int] = {}
+        self._uneven: dict[ContextElement, tuple[int, NDArray[np.int32]]] = {}
+        self._sizes: dict[ContextElement, int] = {}
 
-    def move_to(self, pair: tuple[Step, Step]) -> None:
+    def move_to(self, pair: tuple[ComparedStep, ComparedStep]) -> None:
         for side, step in enumerate(pair):
             for said, change in _changes(self._at[side], step):
                 self._pending[said][side] += change
@@ -54,7 +54,7 @@ class RunningSimilarity:
         self._pending.clear()
         return 1 - self._unmatched / self._total if self._total else 1.0
 
-    def _tilt(self, said: Said, change: int) -> None:
+    def _tilt(self, said: ContextElement, change: int) -> None:
         surplus, words = self._uneven.pop(said) if said in self._uneven else (0, self._numbered(said.words))
         if surplus + change:
             self._uneven[said] = surplus + change, words
@@ -70,7 +70,7 @@ class RunningSimilarity:
         return numbered
 
 
-def _changes(old: Step | None, new: Step) -> Iterable[tuple[Said, int]]:
+def _changes(old: ComparedStep | None, new: ComparedStep) -> Iterable[tuple[ContextElement, int]]:
     if new.previous is old:
         return [*((each, 1) for each in new.fresh), *((each, -1) for each in new.lost)]
     changes = Counter(new.messages)

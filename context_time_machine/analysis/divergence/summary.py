@@ -39,7 +39,7 @@ def steps_of(a: int | None, b: int | None) -> str:
 
 def _parting(result: DivergenceResult, row: Row, answered_at: int | None) -> str:
     where = steps_of(result.divergence_turn, result.divergence_turn_b)
-    if len({each.agent for each in result.aligned_steps}) > 1:
+    if len({step.agent for step in result.aligned_steps}) > 1:
         where += f", in agent {result.agent}"
     if row.cause == "eviction":
         is_in_b = row.lost_by == "b"
@@ -87,8 +87,8 @@ def _agreement(result: DivergenceResult) -> str:
     if result.uncompared_steps:
         said = f"The contexts agree at {steps_compared} that both logs show."
     for name, steps in (
-        ("A", [each for each in result.aligned_steps if each.step_b is None]),
-        ("B", [each for each in result.aligned_steps if each.step_a is None]),
+        ("A", [step for step in result.aligned_steps if step.step_b is None]),
+        ("B", [step for step in result.aligned_steps if step.step_a is None]),
     ):
         said += f" {name} has {len(steps):,} more." if steps else ""
     return said

@@ -96,7 +96,7 @@ def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunC
     if seconds and _OPENS_LINE.search(label) and _LOG_TEXT.match(a.string, a.end()):
         return True
     # People schedule things on the minute. A clock gives seconds.
-    is_precise = any(each.strip("0.,") for each in seconds)
+    is_precise = any(second.strip("0.,") for second in seconds)
     if (is_precise or a["epoch"]) and _MAY_SAY_NOW.search(label):
         return True
     is_scheduled = _SAYS_SCHEDULED.search(label.rpartition(', "')[2])

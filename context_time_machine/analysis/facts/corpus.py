@@ -8,8 +8,8 @@ from typing import NamedTuple
 from context_time_machine.analysis.contexts.carryover import Carryover, carryover
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import Rope
-from context_time_machine.analysis.facts.passages import Document
+from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.analysis.facts.passages import SegmentedText
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
@@ -21,7 +21,7 @@ TOOL_DEFINITION = "tool definition"
 _SCHEMA_PARAMETERS = ("response_format", "text", "output_format", "output_config")
 
 
-class Source:
+class FactSource:
     """A message, a tool definition or an output schema. `place` is a role, or says which of the others."""
 
     def __init__(self, place: str, text: str, name: str | None, message: Message | None = None) -> None:
@@ -31,8 +31,8 @@ class Source:
         self.unescaped = Unescaped(text)
 
     @cached_property
-    def document(self) -> Document:
-        return Document(self.unescaped.text, self.name, is_talk=self.place in ("user", "assistant"))
+    def document(self) -> SegmentedText:
+        return SegmentedText(self.unescaped.text, self.name, is_talk=self.place in ("user", "assistant"))
 
 
 class _Step(NamedTuple):
@@ -41,7 +41,7 @@ class _Step(NamedTuple):
     turn: Turn
     fixtures: int
     carried: Carryover
-    came: dict[int, Source]
+    came: dict[int, FactSource]
 
 
 class Given(NamedTuple):
@@ -50,10 +50,10 @@ class Given(NamedTuple):
     turn: Turn
     # The tool definitions and schemas come first, and have no position.
     fixtures: int
-    sources: list[Source]
-    went: list[Source]
+    sources: list[FactSource]
+    went: list[FactSource]
     # By index, in order.
-    came: dict[int, Source]
+    came: dict[int, FactSource]
 
     @property
     def came_last(self) -> bool:
@@ -72,18 +72,20 @@ class Corpus:
         # By step: which of the instructions and the tools its log leaves out.
         self.unlogged_parts: dict[int, str] = {}
         self._is_simulated = False
-        self._sources: dict[tuple[str, str, str | None], Source] = {}
+        self._sources: dict[tuple[str, str, str | None], FactSource] = {}
         self._steps: defaultdict[str, list[_Step]] = defaultdict(list)
-        self._latest: dict[str, tuple[Rope[Source], Rope[Message]]] = {}
+        self._latest: dict[str, tuple[SharedList[FactSource], SharedList[Message]]] = {}
         for turn in turns:
             self._add(turn)
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[FactSource]:
         return list(self._sources.values())
 
     def has_token(self, token: str) -> bool:
-        return any(token in each.document.tokens for each in self.sources if token in each.unescaped.text)
+        return any(
+            token in source.document.tokens for source in self.sources if token in source.unescaped.text
+        )
 
     @cached_property
     def people(self) -> set[str]:
@@ -93,11 +95,11 @@ class Corpus:
     @property
     def notes(self) -> list[str]:
         """What could not be searched."""
-        messages = (each.message for each in self.sources if each.message)
+        messages = (source.message for source in self.sources if source.message)
         notes = {
             "Eviction is simulated: what it would remove was not searched.": self._is_simulated,
             **dict.fromkeys(self._notes_on_the_log(), True),
-            "Images, audio and files were not searched.": any(each.has_media for each in messages),
+            "Images, audio and files were not searched.": any(message.has_media for message in messages),
         }
         return [note for note, applies in notes.items() if applies]
 
@@ -107,7 +109,7 @@ class Corpus:
             where = "The" if count == total else f"At {count:,} of the {total:,} steps, the"
             yield f"{where} log lacks {parts}, which could not be searched."
 
-    def source_of(self, item: Message | ToolDefinition) -> Source:
+    def source_of(self, item: Message | ToolDefinition) -> FactSource:
         if isinstance(item, ToolDefinition):
             return self._source(TOOL_DEFINITION, item.text, item.name)
         return self._source(item.role.value, item.content, item.utterance.name, item)
@@ -116,7 +118,7 @@ class Corpus:
         """Each agent's steps, in order."""
         return map(_replayed, self._steps.values())
 
-    def is_always_among(self, sources: set[Source]) -> bool:
+    def is_always_among(self, sources: set[FactSource]) -> bool:
         """Whether every step was given one of these."""
         for steps in self.by_agent():
             held = 0
@@ -127,7 +129,7 @@ class Corpus:
                     return False
         return True
 
-    def first_place(self, source: Source) -> tuple[Turn, int | None]:
+    def first_place(self, source: FactSource) -> tuple[Turn, int | None]:
         steps = (step for own in self._steps.values() for step in own if source in step.came.values())
         turn, fixtures, _, came = min(steps, key=lambda step: step.turn.turn_number)
         at = next(at for at, each in came.items() if each is source)
@@ -135,8 +137,8 @@ class Corpus:
 
     def _add(self, turn: Turn) -> None:
         context, agent = turn.context, turn.agent_name
-        fixtures, messages = Rope.of(list(self._fixtures(context))), context.rope
-        earlier = self._latest.get(agent, (Rope(), Rope()))
+        fixtures, messages = SharedList.of(list(self._fixtures(context))), context.rope
+        earlier = self._latest.get(agent, (SharedList(), SharedList()))
         self._latest[agent] = fixtures, messages
         carried = carryover(earlier[0], fixtures).followed_by(carryover(earlier[1], messages))
         came = {
@@ -153,15 +155,15 @@ class Corpus:
         if context.log and context.log.omits_prompt:
             self.unlogged_parts[turn.turn_number] = _unlogged_parts(context)
 
-    def _fixtures(self, context: Context) -> Iterator[Source]:
+    def _fixtures(self, context: Context) -> Iterator[FactSource]:
         yield from map(self.source_of, context.tools)
         for name in _SCHEMA_PARAMETERS:
             if name in context.parameters and "schema" in (text := as_text(context.parameters[name])):
                 yield self._source("output schema", text, name)
 
-    def _source(self, place: str, text: str, name: str | None, message: Message | None = None) -> Source:
+    def _source(self, place: str, text: str, name: str | None, message: Message | None = None) -> FactSource:
         key = (place, text, name)
-        return self._sources.get(key) or self._sources.setdefault(key, Source(place, text, name, message))
+        return self._sources.get(key) or self._sources.setdefault(key, FactSource(place, text, name, message))
 
 
 def _unlogged_parts(context: Context) -> str:
@@ -172,6 +174,6 @@ def _unlogged_parts(context: Context) -> str:
 
 
 def _replayed(steps: list[_Step]) -> Iterator[Given]:
-    sources: list[Source] = []
+    sources: list[FactSource] = []
     for turn, fixtures, carried, came in steps:
         yield Given(turn, fixtures, sources, carried.update(sources, came.__getitem__), came)

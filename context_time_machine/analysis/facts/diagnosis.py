@@ -78,11 +78,11 @@ class Examination:
         self._turn = session.turn(step)
         self._step = step
         self._life = tracker.track(session, fact, regex=regex, agent=self._turn.agent_name)
-        doubted = {each.turn_number for each in self._life.presence_entries if _was_only_sent(each)}
+        doubted = {entry.turn_number for entry in self._life.presence_entries if _was_only_sent(entry)}
         if doubted and step not in doubted:
             # A fact that is no longer sent has left, whether or not the model ever saw it.
             self._life = tracker.track_as_sent(session, fact, regex=regex, agent=self._turn.agent_name)
-        self._entries = {each.turn_number: each for each in self._life.presence_entries}
+        self._entries = {entry.turn_number: entry for entry in self._life.presence_entries}
         self.notes = self._life.notes
 
     def diagnose(self) -> Diagnosis:
@@ -104,7 +104,7 @@ class Examination:
         step, entry = self._step, self._entries[self._step]
         # A file that counts a reply among its turn's messages does not mean that the model was given it.
         is_own_reply = entry.message_position >= len(self._turn.context.sent)
-        begun = [each for each in self._life.intervals if each.first_step <= step]
+        begun = [interval for interval in self._life.intervals if interval.first_step <= step]
         if is_own_reply and begun and begun[-1].first_step == step:
             begun.pop()
         latest = begun[-1] if begun else None
@@ -228,7 +228,7 @@ class Examination:
         if became.position is None or contrary.position is None:
             return became.name == contrary.name
         then, before = self._session.turn(became.step), self._session.turn(latest.last_step)
-        is_new = all(each.key != then.messages[became.position].key for each in before.messages)
+        is_new = all(message.key != then.messages[became.position].key for message in before.messages)
         return is_new and change_between(then, self._turn).pairs.get(became.position) == contrary.position
 
     def _contradiction(self, held_by: Passage) -> Contradiction | None:
@@ -275,10 +275,12 @@ def _contradicted(evidence: Evidence, against: Contradiction) -> Evidence:
 def _depth(turn: Turn, passage: Passage) -> Depth:
     messages = turn.context.sent
     if passage.position is None:
-        own, after = sum(each.token_count for each in turn.tools if each.name == passage.name), messages
+        own, after = sum(tool.token_count for tool in turn.tools if tool.name == passage.name), messages
     else:
         own, after = turn.messages[passage.position].token_count, messages[passage.position + 1 :]
     # Counted alike, since the provider's total also covers what no message holds.
-    whole = max(1, sum(each.token_count for each in messages) + sum(each.token_count for each in turn.tools))
+    whole = max(
+        1, sum(message.token_count for message in messages) + sum(tool.token_count for tool in turn.tools)
+    )
     tokens_after = sum(each.token_count for each in after)
     return Depth(len(after), tokens_after, round(own / whole, 6), round(tokens_after / whole, 6))

@@ -14,7 +14,7 @@ PRESENT = ("verbatim", "paraphrase")
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class FactMatch:
     """`span` is in the text as it was sent."""
 
     status: Status
@@ -27,16 +27,16 @@ class Verdict(Generic[T]):
     """Offer it matches, each with where it is. Of equals, the first stands."""
 
     def __init__(self) -> None:
-        self._best: dict[Status, tuple[Match, T]] = {}
+        self._best: dict[Status, tuple[FactMatch, T]] = {}
 
-    def offer(self, match: Match, where: T) -> None:
+    def offer(self, match: FactMatch, where: T) -> None:
         if match.status not in self._best or match.score > self._best[match.status][0].score:
             self._best[match.status] = match, where
 
     def rests_on(self, where: T) -> bool:
         return any(where == each for _, each in self._best.values())
 
-    def decide(self) -> tuple[Match, T] | None:
+    def decide(self) -> tuple[FactMatch, T] | None:
         best = self._best
         related = [best[status] for status in ("altered", "unsure") if status in best]
         closest = max(related, key=lambda found: found[0].score, default=None)

@@ -3,7 +3,7 @@
 import re
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.reading import Reading, as_prose
+from context_time_machine.analysis.facts.reading import PassageReading, as_prose
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.listed_values import choose_item
 from context_time_machine.analysis.language.terms import read_terms
@@ -26,7 +26,7 @@ _SELF = re.compile(rf"\b(?:{'|'.join(sorted(_THIRD_PERSON, reverse=True))}|i|me)
 _ISO_DATE = re.compile(r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)(?:T(\d\d:\d\d)[\d:.]*Z?)?(?![\w-])")
 
 
-def premise_of(claim: Claim, reading: Reading, text: str) -> str:
+def premise_of(claim: Claim, reading: PassageReading, text: str) -> str:
     """`text` is the passage, perhaps with the sentences beside it."""
     for value in claim.content:
         text = regrouped(value, text)
@@ -41,7 +41,7 @@ def premise_of(claim: Claim, reading: Reading, text: str) -> str:
     return f'{lead}, "{text}"' if lead else text
 
 
-def hypothesis_of(claim: Claim, reading: Reading) -> str:
+def hypothesis_of(claim: Claim, reading: PassageReading) -> str:
     """The fact may be a message's own words, and the passage a summary that names its author."""
     fact = as_prose(claim.text)
     is_reported = claim.words & lexicon.SELF and not reading.passage.words & lexicon.SELF

@@ -1,9 +1,9 @@
 """The questions that the entailment model is asked about one passage, and what its answers come to."""
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.match import Finding, Match
+from context_time_machine.analysis.facts.match import FactMatch, Finding
 from context_time_machine.analysis.facts.model_input import hypothesis_of, premise_of
-from context_time_machine.analysis.facts.reading import Reading
+from context_time_machine.analysis.facts.reading import PassageReading
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
@@ -15,12 +15,12 @@ _UNREAD = Odds(contradicts=0, entails=0, neither=1)
 
 
 class ModelVerdict:
-    def __init__(self, claim: Claim, reading: Reading, meaning: Meaning, is_close: bool) -> None:
+    def __init__(self, claim: Claim, reading: PassageReading, meaning: Meaning, is_close: bool) -> None:
         self._claim, self._reading, self._meaning, self._is_close = claim, reading, meaning, is_close
         self._premise, self._fact = premise_of(claim, reading, reading.text), hypothesis_of(claim, reading)
         self._is_its_subject_speaking = claim.voice(reading.source.place, reading.speaker) > 0
 
-    def on(self, match: Match) -> Finding:
+    def on(self, match: FactMatch) -> Finding:
         """`match` is what the wording alone says. It stands if there is no model."""
         odds = self._meaning.odds(self._premise, self._fact)
         if odds is None:
@@ -29,13 +29,13 @@ class ModelVerdict:
             return self._on_other_value(match, odds)
         return self._on_unlikely(match, odds) if match.status == "absent" else self._on_related(match, odds)
 
-    def _on_other_value(self, match: Match, odds: Odds) -> Finding:
+    def _on_other_value(self, match: FactMatch, odds: Odds) -> Finding:
         """The check of values can mistake their roles, and does not know that TX is Texas."""
         if odds.entails >= _LIKELY:
             return "unsure", match.conflict
         return match.status if odds.contradicts >= _UNLIKELY else "absent", match.conflict
 
-    def _on_unlikely(self, match: Match, odds: Odds) -> Finding:
+    def _on_unlikely(self, match: FactMatch, odds: Odds) -> Finding:
         """A passage that is not close, or that seems to leave out the point."""
         if odds.entails < _LIKELY:
             return "absent", match.conflict
@@ -43,7 +43,7 @@ class ModelVerdict:
             self._premise, odds
         ) else "unsure", None
 
-    def _on_related(self, match: Match, odds: Odds) -> Finding:
+    def _on_related(self, match: FactMatch, odds: Odds) -> Finding:
         hedges = self._claim.hedges_in(self._premise)
         is_contrary = odds.contradicts >= _CERTAIN and self._is_close and not hedges
         is_opposite = match.conflict and odds.contradicts >= _SAME

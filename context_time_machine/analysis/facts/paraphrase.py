@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Corpus, Source
-from context_time_machine.analysis.facts.judge import Judge
-from context_time_machine.analysis.facts.match import Match, Verdict
-from context_time_machine.analysis.facts.reading import Reading, read_passages
+from context_time_machine.analysis.facts.corpus import Corpus, FactSource
+from context_time_machine.analysis.facts.judge import FactJudge
+from context_time_machine.analysis.facts.match import FactMatch, Verdict
+from context_time_machine.analysis.facts.reading import PassageReading, read_passages
 from context_time_machine.analysis.facts.shortlist import Shortlist
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
 
@@ -18,12 +18,12 @@ _TEXTS_A_STEP = 3
 
 
 def find_paraphrases(
-    corpus: Corpus, claim: Claim, quoting: set[Source], meaning: Meaning, threshold: float
-) -> dict[Source, Match]:
+    corpus: Corpus, claim: Claim, quoting: set[FactSource], meaning: Meaning, threshold: float
+) -> dict[FactSource, FactMatch]:
     """The deciding match in each shortlisted text. The texts in `quoting` are known to have the fact."""
     if not claim.content:
         return {}
-    shortlist, judge = Shortlist(corpus, claim), Judge(claim, meaning, threshold)
+    shortlist, judge = Shortlist(corpus, claim), FactJudge(claim, meaning, threshold)
     readings = read_passages(claim, shortlist.weights, shortlist.chosen(), meaning)
     matches = {source: _deciding(source, map(judge.without_model, own)) for source, own in readings.items()}
     stating = quoting | {source for source, match in matches.items() if match.status == "paraphrase"}
@@ -34,7 +34,7 @@ def find_paraphrases(
     }
     unread = set(scores)
     for steps in corpus.by_agent() if scores else ():
-        held = Counter[Source]()
+        held = Counter[FactSource]()
         for given in steps:
             held.update(source for source in given.came.values() if source in scores or source in stating)
             held -= Counter(given.went)
@@ -51,8 +51,8 @@ def find_paraphrases(
     return matches
 
 
-def _until_stated(judge: Judge, readings: list[Reading]) -> list[Match]:
-    matches: list[Match] = []
+def _until_stated(judge: FactJudge, readings: list[PassageReading]) -> list[FactMatch]:
+    matches: list[FactMatch] = []
     for reading in sorted(readings, key=lambda reading: -reading.score):
         # Only the best passage can show that the text alters the fact, though any can state it.
         is_moot = matches and (reading.conflict or any(match.status == "paraphrase" for match in matches))
@@ -60,13 +60,13 @@ def _until_stated(judge: Judge, readings: list[Reading]) -> list[Match]:
     return matches
 
 
-def _unread(match: Match) -> Match:
+def _unread(match: FactMatch) -> FactMatch:
     """Beside a passage that the model has read, one that it has not needs certain wording to be `altered`."""
     is_guess = match.status == "altered" and match.conflict and not match.conflict.is_certain
     return replace(match, status="absent") if is_guess else match
 
 
-def _deciding(source: Source, found: Iterable[Match]) -> Match:
+def _deciding(source: FactSource, found: Iterable[FactMatch]) -> FactMatch:
     """Two sentences can have all of a fact's words between them, while one of them contradicts it."""
     matches, verdict = list(found), Verdict[None]()
     altered = [match for match in matches if match.status == "altered"]

@@ -41,7 +41,7 @@ _SPEAKER = re.compile(rf"(?:\[[^\]\n]{{0,40}}\] *)?(?!(?:{_LABELS})\b)([A-Z][a-z
 _ADDRESSED = re.compile(r"(?:Hi|Hey|Hello|Dear|Thanks|Thank you|[Mm]y name is|I'm|I am),? ([A-Z][a-z]+)")
 
 
-class Document:
+class SegmentedText:
     def __init__(self, text: str, name: str | None, *, is_talk: bool) -> None:
         self._is_talk = is_talk
         self.text = text

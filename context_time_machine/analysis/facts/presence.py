@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.facts.corpus import Corpus, Given, Source
-from context_time_machine.analysis.facts.match import PRESENT, Match, Verdict
+from context_time_machine.analysis.facts.corpus import Corpus, FactSource, Given
+from context_time_machine.analysis.facts.match import PRESENT, FactMatch, Verdict
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.facts.results import Difference, Passage, Presence
 from context_time_machine.analysis.session.turn import Turn
@@ -19,19 +19,19 @@ class Sighting(NamedTuple):
 
     turn: Turn
     entry: Presence
-    source: Source | None
+    source: FactSource | None
 
 
 class _Decision(NamedTuple):
     turn: Turn
-    match: Match | None
-    source: Source | None
+    match: FactMatch | None
+    source: FactSource | None
     position: int | None
     is_only_in_results: bool
 
 
 def sightings(
-    corpus: Corpus, matches: dict[Source, Match], *, allows_doubt: bool, as_sent: bool
+    corpus: Corpus, matches: dict[FactSource, FactMatch], *, allows_doubt: bool, as_sent: bool
 ) -> list[Sighting]:
     """With `as_sent`, what was sent counts as present, whatever the server may have done with it."""
     is_nowhere = not any(match.status in PRESENT for match in matches.values())
@@ -61,7 +61,7 @@ def sightings(
     return sorted(found, key=lambda each: each.entry.turn_number)
 
 
-def passage_of(source: Source, span: Span, turn: Turn, position: int | None) -> Passage:
+def passage_of(source: FactSource, span: Span, turn: Turn, position: int | None) -> Passage:
     text = source.unescaped.original[span[0] : min(span[1], span[0] + LONGEST_PASSAGE)].rstrip()
     return Passage(
         step=turn.turn_number,
@@ -73,25 +73,25 @@ def passage_of(source: Source, span: Span, turn: Turn, position: int | None) -> 
     )
 
 
-def difference_of(match: Match | None) -> Difference | None:
+def difference_of(match: FactMatch | None) -> Difference | None:
     conflict = match and match.conflict
     return Difference(conflict.kind, conflict.expected, conflict.found) if conflict else None
 
 
-def _decisions(steps: Iterable[Given], matches: dict[Source, Match]) -> Iterator[_Decision]:
+def _decisions(steps: Iterable[Given], matches: dict[FactSource, FactMatch]) -> Iterator[_Decision]:
     """A step's whole context is weighed only if what decided the one before may no longer stand."""
 
-    def lasting(sources: Iterable[Source]) -> int:
+    def lasting(sources: Iterable[FactSource]) -> int:
         found = ((each, matches[each]) for each in sources if each in matches)
         return sum(match.status in PRESENT and not _can_be_cleared(each, match) for each, match in found)
 
-    verdict, held, at = Verdict[Source](), 0, 0
-    source: Source | None = None
+    verdict, held, at = Verdict[FactSource](), 0, 0
+    source: FactSource | None = None
     for given in steps:
         held += lasting(given.came.values()) - lasting(given.went)
-        offered: Iterable[Source] = given.came.values()
+        offered: Iterable[FactSource] = given.came.values()
         if not given.came_last or any(map(verdict.rests_on, given.went)):
-            verdict, offered = Verdict[Source](), given.sources
+            verdict, offered = Verdict[FactSource](), given.sources
         for each in filter(matches.__contains__, offered):
             verdict.offer(matches[each], each)
         earlier, (match, source) = source, verdict.decide() or (None, None)
@@ -100,7 +100,7 @@ def _decisions(steps: Iterable[Given], matches: dict[Source, Match]) -> Iterator
         yield _Decision(given.turn, match, source, given.position(at) if source else None, not held)
 
 
-def _can_be_cleared(source: Source, match: Match) -> bool:
+def _can_be_cleared(source: FactSource, match: FactMatch) -> bool:
     """Anthropic's context editing removes old tool results and thinking."""
     message, found = source.message, source.unescaped.original[match.span[0] : match.span[1]]
     return message is not None and (
@@ -123,7 +123,7 @@ def _doubt_that_it_was_absent(corpus: Corpus, turn: Turn, is_nowhere: bool) -> s
     return corpus.hidden_history.get(turn.turn_number)
 
 
-def _preview(source: Source, span: Span) -> str:
+def _preview(source: FactSource, span: Span) -> str:
     """The message's start, unless that would leave the match out."""
     start = 0 if span[1] <= _PREVIEW else max(0, span[0] - _LEAD * (span[1] - span[0] <= _PREVIEW - _LEAD))
     return source.unescaped.original[start : start + _PREVIEW]

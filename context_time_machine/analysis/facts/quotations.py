@@ -4,9 +4,9 @@ import re
 from itertools import pairwise
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Source
-from context_time_machine.analysis.facts.match import Finding, Match
-from context_time_machine.analysis.facts.passages import FORBIDDING, Document, Span
+from context_time_machine.analysis.facts.corpus import FactSource
+from context_time_machine.analysis.facts.match import FactMatch, Finding
+from context_time_machine.analysis.facts.passages import FORBIDDING, SegmentedText, Span
 from context_time_machine.analysis.facts.reading import as_prose
 from context_time_machine.analysis.facts.verbatim import Wording
 from context_time_machine.analysis.language.conflicts import Conflict
@@ -35,7 +35,7 @@ _SHORT_LEAD_IN = 4
 _DOUBTFUL, _PROBABLE, _CERTAIN, _BEYOND_DOUBT = 0.5, 0.8, 0.95, 0.98
 
 
-def find_quotation(source: Source, wording: Wording, claim: Claim, meaning: Meaning) -> Match | None:
+def find_quotation(source: FactSource, wording: Wording, claim: Claim, meaning: Meaning) -> FactMatch | None:
     """The first that states the fact, or else the first of all."""
     # A name or an id is only to be found, wherever it stands.
     is_name = not any(word[0].islower() for word in claim.text.split()[1:])
@@ -51,14 +51,14 @@ def find_quotation(source: Source, wording: Wording, claim: Claim, meaning: Mean
         status, conflict = sentence.finding(meaning)
         if status == "verbatim":
             return match
-        first = first or Match(status, 0.99, source.unescaped.original_span(*sentence.span), conflict)
+        first = first or FactMatch(status, 0.99, source.unescaped.original_span(*sentence.span), conflict)
     return first
 
 
 class _Sentence:
     """The sentence around a quotation."""
 
-    def __init__(self, document: Document, quotation: Span, claim: Claim) -> None:
+    def __init__(self, document: SegmentedText, quotation: Span, claim: Claim) -> None:
         self.span = document.sentence_at(quotation)
         self._document, self._claim = document, claim
         cuts = (self.span[0], *quotation, self.span[1])

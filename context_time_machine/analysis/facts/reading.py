@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Source
+from context_time_machine.analysis.facts.corpus import FactSource
 from context_time_machine.analysis.facts.passages import Span
-from context_time_machine.analysis.facts.shortlist import Candidate, Weights
+from context_time_machine.analysis.facts.shortlist import ShortlistedSpan, Weights
 from context_time_machine.analysis.facts.tables import with_labelled_rows
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.near_quotation import swapped_word
@@ -30,10 +30,10 @@ _DETERMINERS = ("the", "my", "our", "your", "his", "her", "their")
 _SPACED_MARK = re.compile(r" ([:,])")
 
 
-class Reading:
+class PassageReading:
     """One shortlisted passage, beside the fact. `span` is in the unescaped text."""
 
-    def __init__(self, claim: Claim, weights: Weights, source: Source, span: Span) -> None:
+    def __init__(self, claim: Claim, weights: Weights, source: FactSource, span: Span) -> None:
         self.source, self.span = source, span
         self.speaker = source.document.speaker_at(span[0])
         self.cosine: float | None = None
@@ -138,10 +138,10 @@ class Reading:
 
 
 def read_passages(
-    claim: Claim, weights: Weights, chosen: dict[Source, list[Candidate]], meaning: Meaning
-) -> dict[Source, list[Reading]]:
+    claim: Claim, weights: Weights, chosen: dict[FactSource, list[ShortlistedSpan]], meaning: Meaning
+) -> dict[FactSource, list[PassageReading]]:
     readings = {
-        source: [Reading(claim, weights, source, candidate.span) for candidate in candidates]
+        source: [PassageReading(claim, weights, source, candidate.span) for candidate in candidates]
         for source, candidates in chosen.items()
     }
     flat = [reading for own in readings.values() for reading in own]

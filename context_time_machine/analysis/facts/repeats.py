@@ -58,7 +58,7 @@ def calls_behind(messages: Sequence[Message], position: int) -> set[_Call]:
         return made
     if holder.role is not Role.ASSISTANT and not holder.is_tool_result:
         return set()
-    asked = next((each for each in reversed(messages[:position]) if not each.is_tool_result), None)
+    asked = next((message for message in reversed(messages[:position]) if not message.is_tool_result), None)
     return set(_calls_in([asked] if asked else [], holder.call_ids))
 
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Corpus, Given, Source
+from context_time_machine.analysis.facts.corpus import Corpus, FactSource, Given
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.language.terms import TOKEN, token_keys
 
@@ -30,7 +30,7 @@ _WORDS_KEPT = 100_000
 _NO_KEYS = frozenset[str]()
 
 
-class Candidate(NamedTuple):
+class ShortlistedSpan(NamedTuple):
     overlap: float
     span: Span
 
@@ -64,7 +64,7 @@ class Shortlist:
         self.weights = self._rarities()
         self._candidates = {source: self._best_passages(source) for source in self._shared}
 
-    def chosen(self) -> dict[Source, list[Candidate]]:
+    def chosen(self) -> dict[FactSource, list[ShortlistedSpan]]:
         overlaps = {source: found[0].overlap for source, found in self._candidates.items() if found}
         chosen = set(heapq.nlargest(_NEAREST_TEXTS, overlaps, key=overlaps.__getitem__))
         likely = {source: overlap for source, overlap in overlaps.items() if overlap >= _LEAST_OVERLAP}
@@ -72,13 +72,15 @@ class Shortlist:
             chosen.update(*_best_at_each(steps, likely))
         return {source: found for source, found in self._candidates.items() if source in chosen}
 
-    def best_among(self, sources: Iterable[Source], count: int) -> dict[Source, list[Candidate]]:
+    def best_among(
+        self, sources: Iterable[FactSource], count: int
+    ) -> dict[FactSource, list[ShortlistedSpan]]:
         """Of equals, those listed first."""
         found = {each: self._candidates[each] for each in sources if self._candidates[each]}
         best = heapq.nlargest(count, found, key=lambda each: found[each][0].overlap)
         return {source: found[source] for source in best if found[source][0].overlap}
 
-    def _keys_by_segment(self, source: Source) -> list[frozenset[str]]:
+    def _keys_by_segment(self, source: FactSource) -> list[frozenset[str]]:
         text = source.document.text
         return [self._keys.within(text[start:end]) for start, end in source.document.segments]
 
@@ -94,7 +96,7 @@ class Shortlist:
             rarities[self._subject] *= _SUBJECT_WEIGHT
         return {key: rarity / sum(rarities.values()) for key, rarity in rarities.items()}
 
-    def _best_passages(self, source: Source) -> list[Candidate]:
+    def _best_passages(self, source: FactSource) -> list[ShortlistedSpan]:
         document, shared = source.document, self._shared[source]
         found = []
         for first, keys in enumerate(shared):
@@ -105,8 +107,8 @@ class Shortlist:
                 # A longer passage is a candidate only if its last segment adds something.
                 if last == first or not shared[last] <= keys:
                     keys |= shared[last]
-                    found.append(Candidate(math.fsum(map(self.weights.__getitem__, keys)), span))
-        found = found or [Candidate(0, span) for span in pairwise(document.cuts[:3])]
+                    found.append(ShortlistedSpan(math.fsum(map(self.weights.__getitem__, keys)), span))
+        found = found or [ShortlistedSpan(0, span) for span in pairwise(document.cuts[:3])]
         return heapq.nlargest(
             _PASSAGES_A_TEXT,
             found,
@@ -114,9 +116,9 @@ class Shortlist:
         )
 
 
-def _best_at_each(steps: Iterable[Given], overlaps: dict[Source, float]) -> Iterator[list[Source]]:
+def _best_at_each(steps: Iterable[Given], overlaps: dict[FactSource, float]) -> Iterator[list[FactSource]]:
     """Of equals, those that stand first."""
-    best: list[Source] = []
+    best: list[FactSource] = []
     for given in steps:
         best_stays = given.came_last and not any(each in best for each in given.went)
         rivals = filter(overlaps.__contains__, [*best, *given.came.values()] if best_stays else given.sources)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Corpus, Source
-from context_time_machine.analysis.facts.judge import Judge
-from context_time_machine.analysis.facts.match import Match
+from context_time_machine.analysis.facts.corpus import Corpus, FactSource
+from context_time_machine.analysis.facts.judge import FactJudge
+from context_time_machine.analysis.facts.match import FactMatch
 from context_time_machine.analysis.facts.presence import difference_of, passage_of
-from context_time_machine.analysis.facts.reading import CLOSE_MARGIN, THRESHOLD, Reading, read_passages
+from context_time_machine.analysis.facts.reading import CLOSE_MARGIN, THRESHOLD, PassageReading, read_passages
 from context_time_machine.analysis.facts.repeats import calls_behind
 from context_time_machine.analysis.facts.results import Difference, Passage
 from context_time_machine.analysis.facts.shortlist import Shortlist
@@ -68,7 +68,7 @@ def later_contradiction(
     chosen = shortlist.best_among(newest_first, _MOST_JUDGED) | shortlist.best_among(announced, _MOST_JUDGED)
     readings, judge = (
         read_passages(claim, shortlist.weights, chosen, meaning),
-        Judge(claim, meaning, THRESHOLD),
+        FactJudge(claim, meaning, THRESHOLD),
     )
     own_calls = set() if held_by.position is None else calls_behind(holder.messages, held_by.position)
     # The author's next message, if the fact's own is still there.
@@ -94,7 +94,7 @@ def later_contradiction(
     return found
 
 
-def _judged(judge: Judge, reading: Reading) -> Match:
+def _judged(judge: FactJudge, reading: PassageReading) -> FactMatch:
     """With the value in dispute even of a passage that is not close, since a correction seldom is."""
     match = judge.with_model(reading) if reading.score >= THRESHOLD else judge.without_model(reading)
     return replace(match, conflict=None if reading.has_other_subject else match.conflict or reading.conflict)
@@ -104,17 +104,17 @@ class _LaterMessage(NamedTuple):
     """`origin` is the role that stated the fact. `is_asked_again` if `source` answers the same tool call."""
 
     claim: Claim
-    source: Source
+    source: FactSource
     origin: str
     is_asked_again: bool
 
-    def denial(self, quoted: Match | None) -> Match | None:
+    def denial(self, quoted: FactMatch | None) -> FactMatch | None:
         if quoted is None or quoted.status != "altered":
             return None
         sentence = self.source.unescaped.original[slice(*_sentence(self.source, quoted))]
         return None if _IS_OPEN.search(sentence) else quoted
 
-    def amendment(self) -> Match | None:
+    def amendment(self) -> FactMatch | None:
         """ "Actually, make that $8,000" has none of the fact's words, only a value of the same kind."""
         said = _AMENDS.match(self.source.unescaped.text)
         new = Statement(f"to {said[1]}").content if said else []
@@ -123,9 +123,9 @@ class _LaterMessage(NamedTuple):
         if not said or len(old) != 1 or new[0].key in self.claim.keys:
             return None
         conflict = Conflict("value", old[0].text, new[0].text, old[0].key)
-        return Match("altered", THRESHOLD, self.source.unescaped.original_span(*said.span()), conflict)
+        return FactMatch("altered", THRESHOLD, self.source.unescaped.original_span(*said.span()), conflict)
 
-    def contrary(self, matches: list[Match]) -> Match | None:
+    def contrary(self, matches: list[FactMatch]) -> FactMatch | None:
         agreement = max((each.score for each in matches if each.status == "paraphrase"), default=0)
         may_correct = self.source.place != "assistant" or self.origin == "assistant"
         for match in sorted(matches, key=lambda each: -each.score):
@@ -147,17 +147,23 @@ class _LaterMessage(NamedTuple):
         values = [term for term in self.claim.content if term.kind in VALUES]
         new = [term for term in passage.content if term.key not in self.claim.keys]
         # "Use B instead of A" still has the fact's own value.
-        if values and all(each.key in passage.keys for each in values) and not _REPLACES.search(passage.text):
+        if (
+            values
+            and all(value.key in passage.keys for value in values)
+            and not _REPLACES.search(passage.text)
+        ):
             return conflict is not None and conflict.kind == "negation"
         if any(_are_ids_of_a_kind(self.claim.content[-1], term) for term in new):
             return True
         # "Refunds no longer need approval" leaves the fact's values out, and says nothing else.
         if new and len(passage.content) > 2 and all(term.text.lower() in _ENDED for term in new):
             return True
-        has_rival = any((term.kind, term.unit) == (each.kind, each.unit) for each in values for term in new)
+        has_rival = any(
+            (term.kind, term.unit) == (value.kind, value.unit) for value in values for term in new
+        )
         return bool(conflict or has_rival) and score >= _ANNOUNCED and _share(self.claim, passage) >= 0.5
 
-    def _restates(self, passage: Statement, match: Match, conflict: Conflict | None) -> bool:
+    def _restates(self, passage: Statement, match: FactMatch, conflict: Conflict | None) -> bool:
         """With no word of correction, it must be nearly the same sentence, about the same thing."""
         claim, text = self.claim, self.source.unescaped.text
         if not conflict or not conflict.is_alone or match.score < THRESHOLD + CLOSE_MARGIN:
@@ -194,8 +200,8 @@ def _are_ids_of_a_kind(one: Term, other: Term) -> bool:
     return one.kind == other.kind == "id" and len(shapes) == 1
 
 
-def _sentence(source: Source, match: Match) -> tuple[int, int]:
+def _sentence(source: FactSource, match: FactMatch) -> tuple[int, int]:
     """A denied quotation is shown with the words around it."""
-    spans = [source.unescaped.original_span(*each) for each in source.document.segments]
-    around = [each for each in spans if each[0] < match.span[1] and match.span[0] < each[1]] or [match.span]
+    spans = [source.unescaped.original_span(*segment) for segment in source.document.segments]
+    around = [span for span in spans if span[0] < match.span[1] and match.span[0] < span[1]] or [match.span]
     return around[0][0], around[-1][1]

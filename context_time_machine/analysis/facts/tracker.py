@@ -4,9 +4,9 @@ import heapq
 from collections.abc import Iterable, Iterator
 
 from context_time_machine.analysis.facts.claim import Claim
-from context_time_machine.analysis.facts.corpus import Corpus, Source
+from context_time_machine.analysis.facts.corpus import Corpus, FactSource
 from context_time_machine.analysis.facts.intervals import intervals_of
-from context_time_machine.analysis.facts.match import Match
+from context_time_machine.analysis.facts.match import FactMatch
 from context_time_machine.analysis.facts.paraphrase import find_paraphrases
 from context_time_machine.analysis.facts.presence import Sighting, difference_of, passage_of, sightings
 from context_time_machine.analysis.facts.quotations import find_quotation
@@ -90,13 +90,13 @@ class FactTracker:
             by_agent.setdefault(each.entry.agent, []).append(each)
         intervals = [found for own in by_agent.values() for found in intervals_of(corpus, fact, own)]
         # The agent that the user is most likely asking about: the busiest that ever had the fact.
-        holders = {each.agent for each in intervals} or set(by_agent)
+        holders = {interval.agent for interval in intervals} or set(by_agent)
         lead = max(
             by_agent, key=lambda name: (name in holders, name == MAIN, len(by_agent[name])), default=None
         )
         entries = [each.entry for each in by_agent.get(lead or "", [])]
-        present = [each.turn_number for each in entries if each.is_present]
-        lacking = (each.turn_number for each in entries if each.status in ("absent", "altered"))
+        present = [entry.turn_number for entry in entries if entry.is_present]
+        lacking = (entry.turn_number for entry in entries if entry.status in ("absent", "altered"))
         return FactResult(
             session_id=session.session_id,
             fact_text=fact,
@@ -115,7 +115,7 @@ class FactTracker:
 
     def _by_meaning(
         self, corpus: Corpus, fact: str, wording: Wording, meaning: Meaning
-    ) -> dict[Source, Match]:
+    ) -> dict[FactSource, FactMatch]:
         claim = Claim(fact, corpus)
         found = ((source, find_quotation(source, wording, claim, meaning)) for source in corpus.sources)
         quotations = {source: match for source, match in found if match}
@@ -124,12 +124,12 @@ class FactTracker:
             return quotations
         return find_paraphrases(corpus, claim, quoting, meaning, self.threshold) | quotations
 
-    def _by_cosine(self, corpus: Corpus, fact: str) -> dict[Source, Match]:
+    def _by_cosine(self, corpus: Corpus, fact: str) -> dict[FactSource, FactMatch]:
         sources = [each for each in corpus.sources if each.message]
         query, *vectors = self.embedder.embed_batch([fact, *(each.unescaped.original for each in sources)])
-        scores = (self.embedder.similarity(query, each) for each in vectors)
+        scores = (self.embedder.similarity(query, vector) for vector in vectors)
         return {
-            source: Match(
+            source: FactMatch(
                 "paraphrase" if score > self.threshold else "absent",
                 score,
                 (0, len(source.unescaped.original)),
@@ -138,7 +138,7 @@ class FactTracker:
         }
 
 
-def _nearest(corpus: Corpus, matches: dict[Source, Match]) -> Iterator[Near]:
+def _nearest(corpus: Corpus, matches: dict[FactSource, FactMatch]) -> Iterator[Near]:
     distinct = {
         source.unescaped.original[slice(*match.span)].strip(): source
         for source, match in reversed(matches.items())

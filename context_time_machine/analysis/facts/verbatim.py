@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from context_time_machine.analysis.facts.match import Match
+from context_time_machine.analysis.facts.match import FactMatch
 from context_time_machine.analysis.facts.passages import Span
 from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.escapes import Unescaped
@@ -31,7 +31,7 @@ class Wording:
         words = re.findall("[a-z0-9]+", plain.lower())
         self._needle = max((word for word in words if "ss" not in word), key=len, default="")
 
-    def find(self, text: Unescaped) -> Match | None:
+    def find(self, text: Unescaped) -> FactMatch | None:
         negated = None
         for match, _ in self.occurrences(text):
             if match.status == "verbatim":
@@ -39,16 +39,16 @@ class Wording:
             negated = negated or match
         return negated
 
-    def occurrences(self, text: Unescaped) -> Iterator[tuple[Match, Span | None]]:
+    def occurrences(self, text: Unescaped) -> Iterator[tuple[FactMatch, Span | None]]:
         """Each with its span in the unescaped text, if it was found there."""
         for searched, span, original in self._spans(text):
             negator = _NEGATED.search(searched, max(0, span[0] - 24), span[0])
             # A denial of the first few words does not deny a quotation that runs on into the next sentence.
             if not negator or not searched[span[0]].isalnum() or _SENTENCE_BREAK.search(searched, *span):
-                yield Match("verbatim", 1.0, original), span if searched is text.text else None
+                yield FactMatch("verbatim", 1.0, original), span if searched is text.text else None
             else:
                 conflict = Conflict("negation", None, negator[0].strip("*_ \n"))
-                yield Match("altered", 1.0, (original[0] - len(negator[0]), original[1]), conflict), None
+                yield FactMatch("altered", 1.0, (original[0] - len(negator[0]), original[1]), conflict), None
 
     def _spans(self, text: Unescaped) -> Iterator[tuple[str, Span, Span]]:
         if not text.text.isascii() or self._needle in text.text.lower():
@@ -64,11 +64,11 @@ class Expression:
     def __init__(self, pattern: str) -> None:
         self._pattern = UserPattern(pattern, re.IGNORECASE | re.MULTILINE)
 
-    def find(self, text: Unescaped) -> Match | None:
+    def find(self, text: Unescaped) -> FactMatch | None:
         for searched in dict.fromkeys((text.original, text.text)):
             if found := self._pattern.first_span(searched):
                 span = found if searched is text.original else text.original_span(*found)
-                return Match("verbatim", 1.0, span)
+                return FactMatch("verbatim", 1.0, span)
         return None
 
 

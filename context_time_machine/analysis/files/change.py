@@ -9,7 +9,7 @@ from context_time_machine.analysis.files.line_diff import hunks
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
-from context_time_machine.records.workspace.trees import Entry
+from context_time_machine.records.workspace.trees import TreeEntry
 
 ChangeKind = Literal["added", "modified", "deleted"]
 
@@ -29,8 +29,8 @@ class FileChange:
     path: str
     # The last tool that changed it, if it was found changed as a tool ended.
     tool: str | None
-    _before: Entry | None = field(repr=False)
-    _after: Entry | None = field(repr=False)
+    _before: TreeEntry | None = field(repr=False)
+    _after: TreeEntry | None = field(repr=False)
     _store: ObjectStore = field(repr=False)
 
     @property
@@ -58,12 +58,12 @@ class FileChange:
 
     @property
     def is_masked(self) -> bool:
-        return any(each.is_masked for each in self._sides)
+        return any(side.is_masked for side in self._sides)
 
     @property
     def not_stored(self) -> str | None:
         """`secret`, `large` or `unreadable`, if the content is not known on both sides."""
-        unstored = [each for each in self._sides if not each.is_stored]
+        unstored = [side for side in self._sides if not side.is_stored]
         return reason_for(self._store, unstored[-1]) if unstored else None
 
     @property
@@ -90,7 +90,7 @@ class FileChange:
         if self.not_stored:
             return None
         sides = [each if each and not each.is_folder else None for each in (self._before, self._after)]
-        old, new = (self._read(each) if each else b"" for each in sides)
+        old, new = (self._read(side) if side else b"" for side in sides)
         if old is None or new is None:
             return [f"The content of {_quoted(self.path)} is missing from the store, or is damaged"]
         if old == new:
@@ -110,14 +110,14 @@ class FileChange:
         return {name: getattr(self, name) for name in (*names, "not_stored", *["diff"] * diff)}
 
     @property
-    def _sides(self) -> list[Entry]:
+    def _sides(self) -> list[TreeEntry]:
         return [each for each in (self._before, self._after) if each]
 
     @property
-    def _latest(self) -> Entry:
+    def _latest(self) -> TreeEntry:
         return self._sides[-1]
 
-    def _read(self, entry: Entry) -> bytes | None:
+    def _read(self, entry: TreeEntry) -> bytes | None:
         """One lost file must not hide the others' changes."""
         try:
             return self._store.read("blob", entry.id)
@@ -125,7 +125,7 @@ class FileChange:
             return None
 
 
-def reason_for(store: ObjectStore, unstored: Entry) -> str:
+def reason_for(store: ObjectStore, unstored: TreeEntry) -> str:
     try:
         word = store.read("blob", unstored.id).partition(b" ")[0].decode(errors="replace")
     except DamagedRecord:
@@ -137,11 +137,11 @@ def explain(reason: str) -> str:
     return _WHY_UNSTORED[reason]
 
 
-def _kind(entry: Entry) -> Literal["file", "link", "folder"]:
+def _kind(entry: TreeEntry) -> Literal["file", "link", "folder"]:
     return "folder" if entry.is_folder else "link" if entry.is_link else "file"
 
 
-def _mode(entry: Entry | None) -> str | None:
+def _mode(entry: TreeEntry | None) -> str | None:
     return f"{entry.permissions:03o}" if entry and not entry.is_link else None
 
 

@@ -9,8 +9,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.records.format.events import Event
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
-from context_time_machine.records.workspace.timeline import Change, Timeline
-from context_time_machine.records.workspace.trees import Difference, Entry, differences, is_gits_own
+from context_time_machine.records.workspace.timeline import Timeline, WorkspaceChange
+from context_time_machine.records.workspace.trees import TreeDifference, TreeEntry, differences, is_gits_own
 
 _EMPTY_FOLDER = object_id("tree", b"")
 _PLACE = ("agent", "parent", "lane")
@@ -69,8 +69,8 @@ class FileHistory:
 
     def changes(self, step: int) -> list[FileChange]:
         """The net change of each path, in the order of the paths."""
-        first: dict[str, Entry | None] = {}
-        last: dict[str, tuple[Entry | None, str | None]] = {}
+        first: dict[str, TreeEntry | None] = {}
+        last: dict[str, tuple[TreeEntry | None, str | None]] = {}
         for change in self._by_step.get(step, ()):
             start = self._tool_start(change.event)
             for path, before, after in self._differences(change):
@@ -95,10 +95,10 @@ class FileHistory:
                 found.append(FileChange(step, path, tool, before, after, self.timeline.store))
         return found
 
-    def _differences(self, change: Change) -> Iterator[Difference]:
+    def _differences(self, change: WorkspaceChange) -> Iterator[TreeDifference]:
         """A file that only comes to be ignored, or ceases to be, has not been deleted or added."""
         found = list(differences(self.timeline.store, change.before, change.after))
-        ignored = {path for path, *sides in found if any(each and each.is_ignored for each in sides)}
+        ignored = {path for path, *sides in found if any(side and side.is_ignored for side in sides)}
         # A fork's own snapshots begin with today's code in place, which no step wrote.
         has_code = self._record.metadata.parent and self._number_of(change.event) <= self._first_own_snapshot
         for each in found:
@@ -109,7 +109,9 @@ class FileHistory:
 
     @cached_property
     def _first_own_snapshot(self) -> int:
-        own = (each for each in self._record.events if "tree" in each.fields and "served" not in each.fields)
+        own = (
+            event for event in self._record.events if "tree" in event.fields and "served" not in event.fields
+        )
         return self._number_of(next(own, None))
 
     def _number_of(self, event: Event | None) -> int:
@@ -117,8 +119,8 @@ class FileHistory:
         return event.number if event else len(self._record.events) + 1
 
     @cached_property
-    def _by_step(self) -> dict[int, list[Change]]:
-        found: dict[int, list[Change]] = {}
+    def _by_step(self) -> dict[int, list[WorkspaceChange]]:
+        found: dict[int, list[WorkspaceChange]] = {}
         for change in self.timeline.changes:
             found.setdefault(self._step_of(change.event), []).append(change)
         return found

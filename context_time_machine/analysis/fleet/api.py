@@ -24,10 +24,10 @@ from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.analysis.tokens.models import Prices, Windows, check_prices
 from context_time_machine.common.errors import BadInput
 from context_time_machine.records.format.layout import Directory
-from context_time_machine.records.store.selection import Moment, Names, Selection
+from context_time_machine.records.store.selection import Moment, Names, RecordSelection
 
 
-class Options(TypedDict, total=False):
+class FleetOptions(TypedDict, total=False):
     name: Names
     since: Moment
     until: Moment
@@ -54,7 +54,7 @@ def fact_all(
     threshold: float = THRESHOLD,
     method: str = "hybrid",
     embedding_model: str | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[FleetOptions],
 ) -> FleetReport:
     """At which step a fact, or each of several, drops out of the context, across the store's records."""
     facts = tuple(fact) if isinstance(fact, Iterable) and not isinstance(fact, str) else (fact,)
@@ -69,14 +69,18 @@ def fact_all(
     return _ask(question, facts, None, options)
 
 
-def profile_all(*, agent: str | None = None, price: Prices = None, **options: Unpack[Options]) -> FleetReport:
+def profile_all(
+    *, agent: str | None = None, price: Prices = None, **options: Unpack[FleetOptions]
+) -> FleetReport:
     """How long the opening context lasts, with each run's tokens and cost, across the store's records."""
     check_prices(price)
     return _ask(ProfileQuestion(agent=agent, price=price), [None], price, options)
 
 
-def _ask(question: Question, facts: Sequence[str | None], price: Prices, options: Options) -> FleetReport:
-    if unknown := sorted(options.keys() - Options.__optional_keys__):
+def _ask(
+    question: Question, facts: Sequence[str | None], price: Prices, options: FleetOptions
+) -> FleetReport:
+    if unknown := sorted(options.keys() - FleetOptions.__optional_keys__):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     limit, window, progress = options.get("limit"), options.get("window"), options.get("progress")
     Limits.checked(limit, None, window)
@@ -88,7 +92,7 @@ def _ask(question: Question, facts: Sequence[str | None], price: Prices, options
         window=window,
         models=models_named_in(window, price),
     )
-    selection = Selection.checked(
+    selection = RecordSelection.checked(
         options.get("name"), options.get("since"), options.get("until"), options.get("outcome")
     )
     choice = choose(selection, forks=options.get("forks", False), directory=options.get("dir"))
@@ -129,7 +133,7 @@ def _strategies(given: Strategy | Iterable[Strategy] | None) -> dict[str, Strate
     return found
 
 
-def _workers(options: Options, records: int) -> AbstractContextManager[Workers]:
+def _workers(options: FleetOptions, records: int) -> AbstractContextManager[Workers]:
     executor, jobs, cluster = options.get("executor"), options.get("jobs"), options.get("cluster")
     if len(given := [name for name in ("executor", "jobs", "cluster") if options.get(name) is not None]) > 1:
         raise BadInput(f"{' and '.join(given)} each say where the work runs; give only one")

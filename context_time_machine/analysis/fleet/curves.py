@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from context_time_machine.analysis.fleet.results import Point, ProfilePoint, Row, Summary
+from context_time_machine.analysis.fleet.results import FleetRow, Point, ProfilePoint, Summary
 
 # All that one run has to lose, in the units that are summed.
 WHOLE = 10**9
@@ -20,7 +20,7 @@ _DIGITS = 6
 class Course:
     """One run, as a worker sends it back. The sequences have an item for each of its agent's steps."""
 
-    row: Row
+    row: FleetRow
     steps: Sequence[int]
     # Only a profile has these. The shares are out of WHOLE, and stop where the record cannot tell.
     sizes: Sequence[int] = ()
@@ -49,7 +49,7 @@ class Cohort:
     """The runs so far, for one fact and one strategy."""
 
     def __init__(self) -> None:
-        self.rows: dict[str, Row] = {}
+        self.rows: dict[str, FleetRow] = {}
         self._steps: set[int] = set()
         self._runs, self._shares = _Estimate(), _Estimate()
         # How the contexts' total size changes at a step, and the runs that begin and end there.
@@ -88,7 +88,7 @@ class Cohort:
         if self._begun:
             return list(self._with_profile(points))
         # Once the last run at risk has been censored, nothing is known.
-        return [each for each in points if each.at_risk or not each.retention]
+        return [point for point in points if point.at_risk or not point.retention]
 
     def _add_profile(self, course: Course) -> None:
         steps, sizes, shares = course.steps, course.sizes, course.shares
@@ -124,7 +124,7 @@ class Cohort:
             runs, tokens = runs - self._ended[point.step], tokens - self._final_sizes[point.step]
 
 
-def summary_of(rows: list[Row], curve: list[Point]) -> Summary:
+def summary_of(rows: list[FleetRow], curve: list[Point]) -> Summary:
     outcomes = Counter(row.outcome for row in rows)
     holders = sum(row.first_step is not None for row in rows)
 
@@ -151,7 +151,7 @@ def summary_of(rows: list[Row], curve: list[Point]) -> Summary:
 def mean_retention(curve: list[Point], last_step: int) -> float:
     """The area under the curve up to a step, as a share of the most that it could be."""
     points = [each for each in curve if each.step <= last_step] or curve[:1]
-    ends = [*(each.step for each in points[1:]), max(last_step, points[-1].step) + 1]
+    ends = [*(point.step for point in points[1:]), max(last_step, points[-1].step) + 1]
     area = sum(each.retention * (end - each.step) for each, end in zip(points, ends, strict=True))
     return round(area / (ends[-1] - points[0].step), _DIGITS)
 

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, 
 from functools import partial
 from pathlib import Path
 
-from context_time_machine.analysis.fleet.job import Finding, Job
+from context_time_machine.analysis.fleet.job import Job, RecordOutcome
 from context_time_machine.analysis.fleet.workers import Workers
 from context_time_machine.common.errors import BadInput, TimeMachineError
 
@@ -18,7 +18,7 @@ _BATCHES_A_WORKER = 4
 _PATIENCE_SECONDS = 5
 
 
-def findings(job: Job, steps: Mapping[Path, int], workers: Workers) -> Generator[Finding, None, None]:
+def findings(job: Job, steps: Mapping[Path, int], workers: Workers) -> Generator[RecordOutcome, None, None]:
     """One for each folder, as they come. `steps` is roughly how long each record is."""
     waiting = deque(_batches(steps, workers.count))
     while waiting:
@@ -30,7 +30,7 @@ def findings(job: Job, steps: Mapping[Path, int], workers: Workers) -> Generator
             yield from _until_a_death(job, deque([[folder]]), workers, 1, fatal)
             if fatal:
                 problem = f"the worker died while it read record {folder.name}, perhaps for lack of memory"
-                yield Finding(folder, problem=problem)
+                yield RecordOutcome(folder, problem=problem)
 
 
 def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
@@ -48,8 +48,8 @@ def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
 
 def _until_a_death(
     job: Job, waiting: deque[Batch], workers: Workers, at_once: int, suspects: Batch
-) -> Iterator[Finding]:
-    running: dict[Future[list[Finding]], Batch] = {}
+) -> Iterator[RecordOutcome]:
+    running: dict[Future[list[RecordOutcome]], Batch] = {}
     is_broken = False
     try:
         while running or (waiting and not is_broken):

@@ -10,7 +10,7 @@ from context_time_machine.analysis.facts.hand_off import successor_without
 from context_time_machine.analysis.facts.results import FactResult, Presence
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.curves import Course
-from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
+from context_time_machine.analysis.fleet.question import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import FactRow, Outcome
 from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
 from context_time_machine.analysis.session.session import Session
@@ -31,7 +31,7 @@ class FactQuestion:
     # So that a worker does not take a later question for this one.
     id: bytes = field(default_factory=lambda: os.urandom(8))
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> Answer:
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer:
         with _choosing_embedder:
             tracker = _tracker(self, os.getpid())
 
@@ -42,14 +42,14 @@ class FactQuestion:
         courses, notes = [], []
         for session in simulated:
             results = track(session)
-            notes += [note for each in results for note in each.notes]
+            notes += [note for result in results for note in result.notes]
             origins = results
             if session is not recorded:
                 notes += counting_notes(session)
                 if any(turn.simulation for turn in session.turns):
                     origins = as_recorded()
             courses.append([_course(session, *each) for each in zip(results, origins, strict=True)])
-        return Answer(courses, notes)
+        return RecordAnswer(courses, notes)
 
 
 @lru_cache(maxsize=1)
@@ -67,16 +67,16 @@ def _embedder(model: str | None, pid: int) -> EmbeddingService:
 
 def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
     """`origin` is the run as recorded, since a strategy that evicts a fact as it arrives has lost it too."""
-    entries = [each for each in result.presence_entries if each.agent == origin.agent]
+    entries = [entry for entry in result.presence_entries if entry.agent == origin.agent]
     first = origin.first_appeared_turn
-    since = [each for each in entries if first is not None and each.turn_number >= first]
+    since = [entry for entry in entries if first is not None and entry.turn_number >= first]
     lost_at = next((each.turn_number for each in since if each.status in _LACKING), None)
     present = [each.turn_number for each in since if each.is_present]
     held = [step for step in present if lost_at is None or step < lost_at]
-    exits = (each.exit for each in result.intervals if held and each.last_step == held[-1])
+    exits = (interval.exit for interval in result.intervals if held and interval.last_step == held[-1])
     exit = next(exits, None) if lost_at is not None else None
     is_simulated = any(
-        each.turn_number == lost_at and each.status not in _LACKING for each in origin.presence_entries
+        entry.turn_number == lost_at and entry.status not in _LACKING for entry in origin.presence_entries
     )
     if origin is result:
         # A transcript that outgrows its window is simulated unasked.
@@ -94,11 +94,11 @@ def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
         reason=exit.reason if exit else None if lost_at is None else "dropped",
         returned_at=next(iter(present[len(held) :]), None),
         steps_present=len(present),
-        steps_unknown=sum(each.status == "unknown" for each in entries),
-        steps_unsure=sum(each.status == "unsure" for each in entries),
+        steps_unknown=sum(entry.status == "unknown" for entry in entries),
+        steps_unsure=sum(entry.status == "unsure" for entry in entries),
         not_passed_to=successor.agent if successor else None,
     )
-    return Course(row, [each.turn_number for each in entries])
+    return Course(row, [entry.turn_number for entry in entries])
 
 
 def _outcome_without_loss(entries: list[Presence], since: list[Presence]) -> Outcome:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from context_time_machine.analysis.fleet.choice import Choice
+from context_time_machine.analysis.fleet.choice import RecordChoice
 from context_time_machine.analysis.fleet.curves import Cohort, mean_retention, summary_of
-from context_time_machine.analysis.fleet.job import Finding, Job, is_in_sight
+from context_time_machine.analysis.fleet.job import Job, RecordOutcome, is_in_sight
 from context_time_machine.analysis.fleet.results import FleetReport, Omission, Retention, Skipped
 from context_time_machine.common.errors import BadInput, DamagedRecord, RecordNotFound, TimeMachineError
 
@@ -18,7 +18,9 @@ _MOST_NOTES = 10
 class Gathering:
     """A finding is folded in and dropped, so what is kept of a record is its rows."""
 
-    def __init__(self, job: Job, facts: Sequence[str | None], labels: list[str], choice: Choice) -> None:
+    def __init__(
+        self, job: Job, facts: Sequence[str | None], labels: list[str], choice: RecordChoice
+    ) -> None:
         self._job, self._facts, self._labels = job, facts, labels
         self._ids = [folder.name for folder in choice.steps]
         self._cohorts = [[Cohort() for _ in facts] for _ in labels]
@@ -29,7 +31,7 @@ class Gathering:
         self._notes: Counter[str] = Counter()
         self._unused_models = set(job.models)
 
-    def add(self, finding: Finding) -> None:
+    def add(self, finding: RecordOutcome) -> None:
         if finding.answer:
             for cohorts, courses in zip(self._cohorts, finding.answer.courses, strict=True):
                 for cohort, course in zip(cohorts, courses, strict=True):
@@ -102,8 +104,8 @@ def _problem_with(folder: Path, problem: str | None) -> str:
 def _ranked(compared: Iterable[Retention]) -> list[Retention]:
     """Over the steps that all their curves reach, so that none gains by being known for longer."""
     results = list(compared)
-    horizon = min((each.curve[-1].step for each in results if each.curve), default=0)
-    means = [mean_retention(each.curve, horizon) if each.curve else None for each in results]
+    horizon = min((result.curve[-1].step for result in results if result.curve), default=0)
+    means = [mean_retention(result.curve, horizon) if result.curve else None for result in results]
     best = max((each for each in means if each is not None), default=-1)
     return [
         replace(each, is_best=mean == best, summary=replace(each.summary, mean_retention=mean))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from context_time_machine.analysis.contexts.eviction import Strategy
-from context_time_machine.analysis.fleet.question import Answer, Question
+from context_time_machine.analysis.fleet.question import Question, RecordAnswer
 from context_time_machine.analysis.fleet.results import Omission
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.simulation import Limits
@@ -16,11 +16,11 @@ from context_time_machine.records.format.metadata import read_metadata
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class RecordOutcome:
     """What came of one record: an answer, or why there is none."""
 
     folder: Path
-    answer: Answer | None = None
+    answer: RecordAnswer | None = None
     omission: Omission | None = None
     problem: str | None = None
     # Those of the job's `models` that it uses.
@@ -36,7 +36,7 @@ class Job:
     # The models that the user gave a window or a price for.
     models: frozenset[str]
 
-    def run(self, folders: Sequence[Path]) -> list[Finding]:
+    def run(self, folders: Sequence[Path]) -> list[RecordOutcome]:
         """Raises only for what is wrong with the job itself, and would be for any record."""
         try:
             limits = self._limits()
@@ -47,14 +47,14 @@ class Job:
 
     def _limits(self) -> list[Limits]:
         try:
-            return [Limits.checked(self.limit, each, self.window) for each in self.strategies]
+            return [Limits.checked(self.limit, strategy, self.window) for strategy in self.strategies]
         except BadInput as error:
             # The caller has checked them all, so the cause is where this worker runs.
             raise BadInput(
                 f"on a worker, {error}; install it there, or give file.py:function in a shared folder"
             ) from None
 
-    def _examine(self, folder: Path, limits: list[Limits]) -> Finding:
+    def _examine(self, folder: Path, limits: list[Limits]) -> RecordOutcome:
         try:
             return self._finding(folder, limits)
         except BadInput:
@@ -66,25 +66,25 @@ class Job:
         except Exception as error:
             # Whatever one record does, the others' results are still wanted.
             problem = f"record {folder.name} could not be analysed: {error!r}"
-        return Finding(folder, problem=problem)
+        return RecordOutcome(folder, problem=problem)
 
-    def _finding(self, folder: Path, limits: list[Limits]) -> Finding:
+    def _finding(self, folder: Path, limits: list[Limits]) -> RecordOutcome:
         if not is_in_sight(folder):
-            return Finding(folder)
+            return RecordOutcome(folder)
         try:
             # Cut metadata would open, but may have lost the name and the date that it was chosen by.
             read_metadata(folder)
             recorded = load(folder, dir=folder.parent.parent, window=self.window)
         except TimeMachineError as error:
-            return Finding(folder, problem=str(error))
+            return RecordOutcome(folder, problem=str(error))
         if not recorded.turns:
-            return Finding(folder, omission="no_steps")
+            return RecordOutcome(folder, omission="no_steps")
         agent = self.question.agent
         if agent is not None and all(turn.agent_name != agent for turn in recorded.turns):
-            return Finding(folder, omission="no_agent")
+            return RecordOutcome(folder, omission="no_agent")
         answer = self.question.ask(recorded, map(recorded.under, limits))
         used = {turn.model_id for turn in recorded.turns} if self.models else set()
-        return Finding(folder, answer, models=self.models & used)
+        return RecordOutcome(folder, answer, models=self.models & used)
 
 
 def is_in_sight(folder: Path) -> bool:
@@ -92,4 +92,4 @@ def is_in_sight(folder: Path) -> bool:
 
 
 def models_named_in(*settings: object) -> frozenset[str]:
-    return frozenset(name for each in settings if isinstance(each, Mapping) for name in each) - {"*"}
+    return frozenset(name for setting in settings if isinstance(setting, Mapping) for name in setting) - {"*"}

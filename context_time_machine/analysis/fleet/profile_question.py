@@ -9,7 +9,7 @@ from typing import NamedTuple
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.fleet.curves import WHOLE, Course
-from context_time_machine.analysis.fleet.question import Answer, counting_notes, identity_of
+from context_time_machine.analysis.fleet.question import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import Outcome, ProfileRow
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer, TokenProfile
 from context_time_machine.analysis.session.session import Session
@@ -24,13 +24,13 @@ class ProfileQuestion:
     agent: str | None
     price: Prices
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> Answer:
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> RecordAnswer:
         busiest = Counter(turn.agent_name for turn in recorded.turns)
         agent = self.agent or max(busiest, key=lambda name: (name == MAIN, busiest[name]))
         opening = _opening_of(next(turn for turn in recorded.turns if turn.agent_name == agent))
         analyzer = TokenAnalyzer(price=self.price)
         courses = [[_course(each, analyzer.analyze_session(each), agent, opening)] for each in simulated]
-        return Answer(courses, counting_notes(recorded))
+        return RecordAnswer(courses, counting_notes(recorded))
 
 
 class _Held(NamedTuple):
@@ -48,8 +48,8 @@ def _opening_of(turn: Turn) -> list[Message]:
 
 
 def _course(session: Session, profile: TokenProfile, agent: str, opening: list[Message]) -> Course:
-    stats = [each for each in profile.per_turn_stats if each.agent == agent]
-    steps = [each.turn_number for each in stats]
+    stats = [stat for stat in profile.per_turn_stats if stat.agent == agent]
+    steps = [stat.turn_number for stat in stats]
     # An image has no tokens of text, and losing it is still a loss.
     held = [_Held(each, None, max(1, each.token_count)) for each in opening]
     total = sum(each.tokens for each in held)
@@ -79,7 +79,7 @@ def _course(session: Session, profile: TokenProfile, agent: str, opening: list[M
         evictions=len(profile.eviction_turns),
         compactions=len(profile.compaction_turns),
     )
-    return Course(row, steps, [each.total_tokens for each in stats], shares)
+    return Course(row, steps, [stat.total_tokens for stat in stats], shares)
 
 
 def _evicts_from(opening: list[Message], turn: Turn) -> bool:
@@ -91,8 +91,8 @@ def _tokens_left(
     session: Session, profile: TokenProfile, steps: list[int], held: list[_Held]
 ) -> Iterator[int]:
     """At each step, until the record cannot tell. What has left once does not count again."""
-    truncated = {each.step for each in profile.truncations}
-    losses = {each.step: each for each in profile.evictions}
+    truncated = {truncation.step for truncation in profile.truncations}
+    losses = {eviction.step: eviction for eviction in profile.evictions}
     for earlier, step in zip([None, *steps], steps, strict=False):
         if step in truncated:
             return

@@ -12,12 +12,12 @@ class Question(Protocol):
     @property
     def agent(self) -> str | None: ...
 
-    def ask(self, recorded: Session, simulated: Iterator[Session]) -> "Answer":
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> "RecordAnswer":
         """`simulated` gives the run under each strategy in turn."""
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class RecordAnswer:
     # For each strategy, a course for each fact, or the opening's alone.
     courses: list[list[Course]]
     notes: list[str]

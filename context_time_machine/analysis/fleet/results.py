@@ -12,7 +12,7 @@ Omission = Literal["forks", "no_steps", "no_agent"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Row:
+class FleetRow:
     """One record. From `outcome` on, the steps are those of `agent`."""
 
     id: str
@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class FactRow(Row):
+class FactRow(FleetRow):
     reason: str | None
     returned_at: int | None
     steps_present: int
@@ -45,7 +45,7 @@ class FactRow(Row):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class ProfileRow(Row):
+class ProfileRow(FleetRow):
     opening_tokens: int
     opening_retained: float | None
     peak_tokens: int
@@ -112,7 +112,7 @@ class Retention:
     is_best: bool
     summary: Summary
     curve: list[Point]
-    rows: list[Row]
+    rows: list[FleetRow]
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,11 +139,11 @@ class FleetReport:
     def curve_to_csv(self) -> str:
         return self._csv(Point if self.kind == "fact" else ProfilePoint, "curve")
 
-    def _csv(self, kind: type[Row | Point], part: str) -> str:
+    def _csv(self, kind: type[FleetRow | Point], part: str) -> str:
         labels = ["strategy", "limit", *(["fact"] if self.kind == "fact" else [])]
         rows = (
             (*astuple(each), *(getattr(result, label) for label in labels))
             for result in self.results
             for each in getattr(result, part)
         )
-        return csv_text([*(each.name for each in fields(kind)), *labels], rows, dates={"started_at"})
+        return csv_text([*(field.name for field in fields(kind)), *labels], rows, dates={"started_at"})

@@ -11,7 +11,7 @@ _NUMBER_FIELD = re.compile(r'"([^"\n]{1,60})": *"?\$?(\d+(?:\.\d+)?)"?(?=\s*(?:[
 _LOOSE_END = re.compile(r"(?:,? (?:and|or)|,) (?=[A-Z]|\s*\Z)")
 
 
-class Item(NamedTuple):
+class ListedValue(NamedTuple):
     text: str
     before: list[str]
     number: Term
@@ -22,13 +22,13 @@ class Item(NamedTuple):
         return self.number.key if self.number.kind == "number" else self.number.implies[0]
 
 
-class Choice(NamedTuple):
-    item: Item
+class ChosenValue(NamedTuple):
+    item: ListedValue
     # The passage without the items that could be taken for this one.
     text: str
 
 
-def choose_item(claim: Statement, value: Term, text: str) -> Choice | None:
+def choose_item(claim: Statement, value: Term, text: str) -> ChosenValue | None:
     """None unless `value` is in such a list, and one item fits the claim's words better than the others."""
     if value.kind != "number" or '":' in text:
         return None
@@ -48,7 +48,7 @@ def choose_item(claim: Statement, value: Term, text: str) -> Choice | None:
         if item not in best:
             lead_in = item.text.partition(item.number.text)[0] if len(item.before) > lead else ""
             text = text.replace(item.text, lead_in, 1)
-    return Choice(best[0], _LOOSE_END.sub(". ", text).strip())
+    return ChosenValue(best[0], _LOOSE_END.sub(". ", text).strip())
 
 
 def named_field(claim: Statement, value: Term, text: str) -> Term | None:
@@ -65,9 +65,11 @@ def named_field(claim: Statement, value: Term, text: str) -> Term | None:
     return next(rivals, None)
 
 
-def _item(text: str) -> Item | None:
+def _item(text: str) -> ListedValue | None:
     terms = [term for term in Statement(text).terms if term.kind in CONTENT]
     keys, places = [term.key for term in terms], [at for at, term in enumerate(terms) if term.may_be_number]
     return (
-        Item(text, keys[: places[0]], terms[places[0]], keys[places[0] + 1 :]) if len(places) == 1 else None
+        ListedValue(text, keys[: places[0]], terms[places[0]], keys[places[0] + 1 :])
+        if len(places) == 1
+        else None
     )

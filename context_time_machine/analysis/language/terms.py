@@ -210,7 +210,7 @@ def _time(said: str) -> Term:
     """19:00 is 7 pm, and a bare 7:00 may be either."""
     time = _TIME.fullmatch(said.lower())
     assert time
-    hour, minute, second = (int(each or 0) for each in time.groups()[:3])
+    hour, minute, second = (int(group or 0) for group in time.groups()[:3])
     if not (time[4] or time[3] or hour > 12 or time[1][0] == "0"):
         return Term(
             "time", f"~{hour}:{minute}", said, (f"{hour % 12}:{minute}", f"{hour % 12 + 12}:{minute}")

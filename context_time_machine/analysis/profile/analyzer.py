@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, input_tokens, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
@@ -99,7 +99,7 @@ class TokenAnalyzer:
             sized = earlier if earlier and _has_a_size(earlier) else logged
             stats.append(stats_of(turn, sized if _has_a_size(turn) else turn, costs[-1]))
             messages = turn.context.rope
-            for position in carryover(logged.context.rope if logged else Rope(), messages).came:
+            for position in carryover(logged.context.rope if logged else SharedList(), messages).came:
                 message = messages[position]
                 first_seen.setdefault(message.key, (message, turn.turn_number, position))
             tools.see(turn)
@@ -124,14 +124,14 @@ class TokenAnalyzer:
             model_limit=peak.model_limit if peak else None,
             limit_source=peak.limit_source if peak else None,
             average_growth_rate=sum(growth) / len(growth) if growth else 0.0,
-            sparkline=_sparkline([each.total_tokens for each in stats]),
+            sparkline=_sparkline([stat.total_tokens for stat in stats]),
             eviction_turns=[loss.step for loss in losses],
             compaction_turns=[loss.step for loss in losses if loss.kind == "compaction"],
             evictions=losses,
             largest_messages=[Excerpt.of(*each) for each in largest],
             input_tokens=sum(input_tokens(turn, session) for turn in session.turns),
-            cached_tokens=sum(each.cached_tokens for each in stats),
-            output_tokens=sum(each.output_tokens for each in stats),
+            cached_tokens=sum(stat.cached_tokens for stat in stats),
+            output_tokens=sum(stat.output_tokens for stat in stats),
             total_cost=total.dollars if total.dollars or total.is_whole else None,
             is_cost_partial=not total.is_whole,
             cost_notes=list(total.notes),

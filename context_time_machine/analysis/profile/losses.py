@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from context_time_machine.analysis.alignment import Alignment, align
 from context_time_machine.analysis.changes.step_alignment import align_steps, messages_of, whole_of
 from context_time_machine.analysis.changes.trace import DISTINCTIVE
-from context_time_machine.analysis.contexts.carryover import Stretch, carryover
+from context_time_machine.analysis.contexts.carryover import SharedStretch, carryover
 from context_time_machine.analysis.contexts.messages import KEY, Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Role
 
@@ -55,7 +55,7 @@ class Loss:
     summary: Excerpt | None
 
 
-class Change(NamedTuple):
+class ContextChange(NamedTuple):
     """By position: the messages that were kept or edited, those that left, and the summary of them."""
 
     pairs: Alignment
@@ -64,7 +64,7 @@ class Change(NamedTuple):
     is_compaction: bool
 
 
-def change_between(earlier: Turn | None, turn: Turn) -> Change:
+def change_between(earlier: Turn | None, turn: Turn) -> ContextChange:
     """`earlier` is the same agent's previous step, if it has one. This counts no tokens."""
     return _change(earlier, turn, alignment_of(earlier, turn))
 
@@ -73,7 +73,7 @@ def alignment_of(earlier: Turn | None, turn: Turn) -> Alignment:
     return align_steps(earlier, turn, _align_exchanges)
 
 
-def _align_exchanges(before: Rope[Message], after: Rope[Message]) -> Alignment:
+def _align_exchanges(before: SharedList[Message], after: SharedList[Message]) -> Alignment:
     """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
     pairs = align(before, after)
     said = [a for a in pairs.edits if before[a].role is not Role.SYSTEM]
@@ -81,21 +81,25 @@ def _align_exchanges(before: Rope[Message], after: Rope[Message]) -> Alignment:
         return pairs
     if any(a not in pairs.edits and before[a].role is not Role.SYSTEM for a in pairs):
         return pairs
-    kept = [Stretch(a, b, 1) for a, b in pairs.items() if a not in pairs.edits]
+    kept = [SharedStretch(a, b, 1) for a, b in pairs.items() if a not in pairs.edits]
     prompts = {a: b for a, b in pairs.edits.items() if before[a].role is Role.SYSTEM}
     return Alignment(kept, prompts, len(before), len(after))
 
 
-def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> Change:
+def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> ContextChange:
     before, after, newcomers = messages_of(earlier), turn.context.rope, pairs.came
     # History that the record lacks may still hold whatever was not sent again.
     is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
     )
-    gone = [] if is_unknown else _not_moved(before, pairs, Counter(after[each].key for each in newcomers))
+    gone = (
+        []
+        if is_unknown
+        else _not_moved(before, pairs, Counter(after[newcomer].key for newcomer in newcomers))
+    )
     summary = _summary(earlier, turn, newcomers, pairs, gone) if earlier else None
     log = turn.context.log
-    return Change(pairs, gone, summary, summary is not None or bool(log and log.follows_compaction))
+    return ContextChange(pairs, gone, summary, summary is not None or bool(log and log.follows_compaction))
 
 
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
@@ -134,7 +138,7 @@ def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     return [Excerpt.of(each, turn.turn_number, None) for each in arrived if each.key not in keys]
 
 
-def _not_moved(before: Rope[Message], pairs: Alignment, elsewhere: Counter[int]) -> list[int]:
+def _not_moved(before: SharedList[Message], pairs: Alignment, elsewhere: Counter[int]) -> list[int]:
     gone = []
     # A sliding window drops an "ok" as it gains another, so only a distinctive message counts as moved.
     for position in pairs.gone:
@@ -163,11 +167,15 @@ def _summary(
         return None
     old, replied = before.column(KEY), earlier.reply
     lost = [before[each] for each in gone]
-    fresh = [each for each in newcomers if _may_be_summary(after[each], lost) and after[each].key not in old]
+    fresh = [
+        newcomer
+        for newcomer in newcomers
+        if _may_be_summary(after[newcomer], lost) and after[newcomer].key not in old
+    ]
     newest_first = (at for _, b, size in reversed(pairs.stretches) for at in reversed(range(b, b + size)))
     last_carried = list(islice((at for at in newest_first if after[at].role is not Role.SYSTEM), 1))
     answers = [*newcomers, *last_carried]
-    goes_on_at = max((each for each in answers if _is_among(after[each], replied)), default=None)
+    goes_on_at = max((answer for answer in answers if _is_among(after[answer], replied)), default=None)
     if goes_on_at is None and pairs.get(len(before) - 1) in last_carried:
         goes_on_at = pairs[len(before) - 1]
     fresh = [each for each in fresh if goes_on_at is None or each < goes_on_at]

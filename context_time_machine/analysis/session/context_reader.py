@@ -7,15 +7,15 @@ from typing import Any
 
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import Rope, Weaver
-from context_time_machine.analysis.server_side import Held, ServerLinks, superseded
+from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
+from context_time_machine.analysis.server_side import HeldHistory, ServerLinks, superseded
 from context_time_machine.analysis.tokens.counting import TokenCounter, TokenCounters
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import ENCRYPTED, read_content
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.family import TOOL_FIELDS, Family
-from context_time_machine.providers.neutral import COMPACTION, Role, Usage, Utterance, utterance
+from context_time_machine.providers.neutral import COMPACTION, NeutralMessage, Role, Usage, utterance
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.events import Call
@@ -35,18 +35,18 @@ class ContextReader:
         self._record = record
         self._links = ServerLinks(record)
         self._counters = TokenCounters()
-        self._weaver = Weaver[Message]()
+        self._weaver = SharedListBuilder[Message]()
         self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
         self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
         self._items: dict[_Reading, dict[int, tuple[Message, ...]]] = {}
         # By how it opens, the history that was read last: its lines, and its messages.
-        self._histories: BoundedDict[tuple[object, ...], tuple[Sequence[int], Rope[Message]]] = BoundedDict(
-            32
+        self._histories: BoundedDict[tuple[object, ...], tuple[Sequence[int], SharedList[Message]]] = (
+            BoundedDict(32)
         )
         self._settings: BoundedDict[tuple[object, ...], tuple[Json, list[ToolDefinition]]] = BoundedDict(32)
         self._joined: dict[tuple[Message, Message], Message | None] = {}
         self._tools: dict[tuple[int, TokenCounter], ToolDefinition] = {}
-        self._messages: dict[tuple[Utterance, TokenCounter], Message] = {}
+        self._messages: dict[tuple[NeutralMessage, TokenCounter], Message] = {}
 
     def family(self, step: int) -> Family:
         return family_of(self._record.attempts[step][0])
@@ -56,8 +56,8 @@ class ContextReader:
         if known := self._contexts.get(step):
             return known
         if self._weaver.laid > _MOST_LAID:
-            self._weaver, self._contexts = Weaver(), BoundedDict(_CONTEXTS_KEPT)
-        unread: list[tuple[int, Context, Held | None]] = []
+            self._weaver, self._contexts = SharedListBuilder(), BoundedDict(_CONTEXTS_KEPT)
+        unread: list[tuple[int, Context, HeldHistory | None]] = []
         earlier: int | None = step
         before = None
         while earlier is not None and (before := self._contexts.get(earlier)) is None:
@@ -119,7 +119,12 @@ class ContextReader:
             *(as_dict(each.get("message")) for each in dicts(body.get("choices"))),
         ]
         return next(
-            (each for each in holders if "role" in each and each.keys() & {"token_count", "metadata"}), None
+            (
+                holder
+                for holder in holders
+                if "role" in holder and holder.keys() & {"token_count", "metadata"}
+            ),
+            None,
         )
 
     def _as_sent(self, step: int) -> Context:
@@ -166,13 +171,13 @@ class ContextReader:
 
     def _history(
         self, family: Family, lines: Sequence[int], counter: TokenCounter, is_imported: bool
-    ) -> Rope[Message]:
+    ) -> SharedList[Message]:
         """A history mostly continues the one before it, so only its new end is read."""
         reading = (family.name, counter, is_imported)
         known, opening = self._items.setdefault(reading, {}), (reading, *lines[:2])
-        done, history = self._histories.get(opening, ([], Rope()))
+        done, history = self._histories.get(opening, ([], SharedList()))
         if lines[: len(done)] != done:
-            done, history = [], Rope()
+            done, history = [], SharedList()
         new = lines[len(done) :]
         for line in filterfalse(known.__contains__, new):
             known[line] = tuple(self._read(family, self._record.message(line), counter, is_imported))
@@ -185,21 +190,21 @@ class ContextReader:
         reply = self.reply(step, context.counter) if log.includes_reply else []
         return replace(
             context,
-            history=context.history + Rope.of(reply),
+            history=context.history + SharedList.of(reply),
             counted_reply=tuple(reply),
             provenance="reconstructed" if log.is_rebuilt else "unlogged" if log.lacks_history else "recorded",
             has_unknown_history=log.lacks_history,
             log=log,
         )
 
-    def _continued(self, step: int, context: Context, held: Held, before: Context | None) -> Context:
+    def _continued(self, step: int, context: Context, held: HeldHistory, before: Context | None) -> Context:
         """`before` is the context of the step that `held` names."""
         if context.is_unlogged:
             return context
         family, counter = self.family(step), context.counter
         added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
         earlier = self._join(family, added, counter)
-        kept = Rope[Message]()
+        kept = SharedList[Message]()
         if before and held.step is not None:
             kept, earlier = before.history, self.reply(held.step, before.counter) + earlier
             # An Anthropic thread holds the system prompt and the tools too.
@@ -263,7 +268,7 @@ class ContextReader:
             self._joined[first, second] = self._message(both, counter) if joins else None
         return self._joined[first, second]
 
-    def _message(self, said: Utterance, counter: TokenCounter) -> Message:
+    def _message(self, said: NeutralMessage, counter: TokenCounter) -> Message:
         key = (said, counter)
         return self._messages.get(key) or self._messages.setdefault(key, Message(said, counter))
 

@@ -155,11 +155,11 @@ def _read(
     """The runs of each file, and what gave none."""
     # Opening a record has no need of the importers.
     from context_time_machine.importers import check_options, import_runs
-    from context_time_machine.importers.folders import Files
+    from context_time_machine.importers.folders import RunsOfFiles
 
     check_options(format, turns, roles)
     read = partial(import_runs, spool=Spool(), format=format, turns=turns, model=model, roles=roles)
-    files = Files(partial(read, stored_start=stored_start))
+    files = RunsOfFiles(partial(read, stored_start=stored_start))
     for source in sources:
         files.add(source)
     return files.runs(), files.passed_over()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.tool_runs import show_arguments, show_value
 
@@ -44,7 +44,7 @@ class _Agent:
     """Its steps so far, the latest one's messages, and since when each hit has been among them."""
 
     steps: list[int] = field(default_factory=list)
-    messages: Rope[Message] = field(default_factory=Rope)
+    messages: SharedList[Message] = field(default_factory=SharedList)
     copies: Counter[Hit] = field(default_factory=Counter)
     since: dict[Hit, int] = field(default_factory=dict)
 

@@ -8,7 +8,7 @@ from context_time_machine.analysis.contexts import eviction, sizes
 from context_time_machine.analysis.contexts.context import Context, Simulation
 from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.contexts.units import Units
 from context_time_machine.analysis.session.context_reader import ContextReader
@@ -132,7 +132,7 @@ class Simulator:
         history = kept[len(context.preamble) :]
         return replace(context, history=history, provenance="simulated", simulation=simulation)
 
-    def _units_of(self, messages: Rope[Message], framing: int) -> Units:
+    def _units_of(self, messages: SharedList[Message], framing: int) -> Units:
         opening = (framing, *messages[:2])
         units = self._units.get(opening)
         units = self._units.put(opening, units if units and units.serves(messages) else Units(framing))
@@ -144,7 +144,9 @@ class Simulator:
         attempts = self._record.attempts
         agent = attempts[step][0].start.fields.get("agent")
         if agent not in self._hidden_prompts:
-            first = next(each for each in attempts if attempts[each][0].start.fields.get("agent") == agent)
+            first = next(
+                attempt for attempt in attempts if attempts[attempt][0].start.fields.get("agent") == agent
+            )
             unlogged = sizes.unlogged(self._contexts.context(first), self._contexts.usage(first))
             self._hidden_prompts[agent] = unlogged
         return self._hidden_prompts[agent]

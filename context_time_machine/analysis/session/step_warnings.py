@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from context_time_machine.analysis.pairing import Pairing
+from context_time_machine.analysis.pairing import ToolPairing
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.session.turn import Turn
 
 
-def warnings_for(turn: "Turn", pairing: Pairing | None = None) -> Iterator[str]:
+def warnings_for(turn: "Turn", pairing: ToolPairing | None = None) -> Iterator[str]:
     """A caller that visits every step gives the context's `pairing`, made from the step before's."""
     context = turn.context
     if simulation := context.simulation:
@@ -41,5 +41,5 @@ def warnings_for(turn: "Turn", pairing: Pairing | None = None) -> Iterator[str]:
             f"Likely truncated by the server: about {truncation.sent_tokens:,} tokens were sent, and it "
             f"reports {truncation.reported_tokens:,}. The messages were sent, but perhaps not seen."
         )
-    for orphan in (pairing or Pairing(context, turn.api)).unpaired:
+    for orphan in (pairing or ToolPairing(context, turn.api)).unpaired:
         yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."

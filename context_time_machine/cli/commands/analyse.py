@@ -92,8 +92,8 @@ def fact(
     session = open_one("last" if reference is None else reference, **options)
     results = tracker.track_all(session, facts, regex=regex, agent=agent)
     if as_json:
-        print_notes([*session.notes, *dict.fromkeys(note for each in results for note in each.notes)])
-        documents = [each.to_dict() for each in results]
+        print_notes([*session.notes, *dict.fromkeys(note for result in results for note in result.notes)])
+        documents = [result.to_dict() for result in results]
         print_json(documents if len(documents) > 1 else documents[0])
         return
     from context_time_machine.cli.terminal import Terminal

@@ -37,7 +37,7 @@ def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
 
     records = store.sessions(**selection, replaced=every_sample, dir=directory())
     if as_json:
-        print_json_rows(each.to_dict() for each in records)
+        print_json_rows(record.to_dict() for record in records)
     elif records:
         from context_time_machine.cli.terminal import Terminal
         from context_time_machine.cli.views.sessions import sessions_view

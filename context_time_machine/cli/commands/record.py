@@ -12,7 +12,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.recorder.core.notices import notify
 
 if TYPE_CHECKING:
-    from context_time_machine.recorder.attach.options import Wishes
+    from context_time_machine.recorder.attach.options import AttachOptions
 
 # A server makes a record for each request.
 _MOST_NAMED = 10
@@ -63,7 +63,7 @@ def record(
     PID is a process of yours that runs Python 3.14 or later, or called `tm.standby()`, or was started
     with --standby.
     """
-    from context_time_machine.recorder.attach.options import Wishes
+    from context_time_machine.recorder.attach.options import AttachOptions
     from context_time_machine.records.format.layout import store_root
     from context_time_machine.records.masking.redaction import compile_patterns
 
@@ -71,7 +71,7 @@ def record(
     root = str(store_root(directory())) if directory() else None
     if workspace and no_workspace:
         raise click.UsageError("give --workspace or --no-workspace, not both")
-    wishes = Wishes(name, intent, redact, not no_system_calls, root, workspace or not no_workspace)
+    wishes = AttachOptions(name, intent, redact, not no_system_calls, root, workspace or not no_workspace)
     if not click.get_current_context().allow_interspersed_args:
         if stop:
             raise click.UsageError("--stop takes a process id, as in `timemachine record 4121 --stop`")
@@ -84,14 +84,14 @@ def record(
         raise click.UsageError(f"{command[0]} is taken for a process id; put `--` before a command")
     if not stop:
         _attach(int(command[0]), wishes)
-    elif wishes == Wishes(root=root):
+    elif wishes == AttachOptions(root=root):
         _detach(int(command[0]))
     else:
         raise click.UsageError("the options that say what to record go with the start, not --stop")
     return 0
 
 
-def _record_command(command: list[str], wishes: "Wishes") -> int:
+def _record_command(command: list[str], wishes: "AttachOptions") -> int:
     from context_time_machine.recorder.processes.launch import record_command
     from context_time_machine.recorder.workspace.snapshots import VARIABLE
     from context_time_machine.records.format.layout import store_root
@@ -110,7 +110,7 @@ def _record_command(command: list[str], wishes: "Wishes") -> int:
     return launched.exit_code
 
 
-def _attach(pid: int, wishes: "Wishes") -> None:
+def _attach(pid: int, wishes: "AttachOptions") -> None:
     from context_time_machine.recorder.attach.client import attach
 
     attached = attach(pid, wishes)
@@ -154,7 +154,7 @@ def _report(folders: list[Path], problems: list[str], why_empty: str) -> None:
         notify(f"recorded {len(more):,} more; `{listing}` lists them")
     for problem in problems:
         notify(problem)
-    if with_steps := [each.path for each in records if each.steps]:
+    if with_steps := [record.path for record in records if record.steps]:
         notify(f"open it with: {_opening_command(with_steps[0])}")
     else:
         notify(f"no model call was captured: {why_empty}")

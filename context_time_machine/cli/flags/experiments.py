@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from context_time_machine.records.format.layout import Directory
     from context_time_machine.replay.experiments.blame.run import BlameReport
     from context_time_machine.replay.experiments.sampling.checks import Check
-    from context_time_machine.replay.experiments.sampling.setup import Setup
+    from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
     from context_time_machine.replay.experiments.sampling.spending import Budget
 
 CHECKS: list[click.Parameter] = [
@@ -70,12 +70,12 @@ def budget_from(given: dict[str, Any], *, reads_pipe: bool) -> Budget:
     return take_budget(given | {"price": common.prices(given["price"])}, reads_pipe=reads_pipe)
 
 
-def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool) -> Setup:
+def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool) -> SamplingSetup:
     from context_time_machine.cli.questions import confirmer
-    from context_time_machine.replay.experiments.sampling.setup import Setup
+    from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
     from context_time_machine.replay.fork.edits import collect
 
-    return Setup(
+    return SamplingSetup(
         check=check_from(given),
         budget=budget_from(given, reads_pipe=reads_pipe),
         edits=[*collect(system=given["system"], model=given["model"]), *common.settings(given["set"])],
@@ -87,9 +87,9 @@ def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool)
     )
 
 
-def run_blame(session: Session, step: int, given: dict[str, Any], setup: Setup) -> BlameReport:
+def run_blame(session: Session, step: int, given: dict[str, Any], setup: SamplingSetup) -> BlameReport:
     from context_time_machine.analysis.session.loader import load
-    from context_time_machine.replay.experiments.blame.run import Inquiry
+    from context_time_machine.replay.experiments.blame.run import BlameRun
 
     good = None if given["against"] is None else load(given["against"], dir=setup.directory)
-    return Inquiry(session, step, setup, good, given["against_step"]).run()
+    return BlameRun(session, step, setup, good, given["against_step"]).run()

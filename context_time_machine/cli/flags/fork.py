@@ -50,7 +50,7 @@ FORK_FLAGS: list[click.Parameter] = [
 
 
 def is_comparison(given: dict[str, Any]) -> bool:
-    has_check = any(given[each.name or ""] for each in experiments.CHECKS)
+    has_check = any(given[check.name or ""] for check in experiments.CHECKS)
     return has_check or any(
         given[name] is not None for name in ("samples", "variants", "max_calls", "max_cost")
     )
@@ -80,12 +80,14 @@ def compare(
     *,
     reads_pipe: bool,
 ) -> Comparison:
-    from context_time_machine.replay.experiments.compare.run import Contest
+    from context_time_machine.replay.experiments.compare.run import ForkComparison
     from context_time_machine.replay.experiments.compare.variants import variants_from
 
     check, budget = experiments.check_from(given), experiments.budget_from(given, reads_pipe=reads_pipe)
     variants = variants_from(given["variants"], systems, models)
-    return Contest(draft, variants, _options(given, directory), _how(draft, given), check, budget).run()
+    return ForkComparison(
+        draft, variants, _options(given, directory), _how(draft, given), check, budget
+    ).run()
 
 
 def _options(given: dict[str, Any], directory: Directory) -> ForkOptions:

@@ -15,7 +15,7 @@ from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
     Registry,
-    State,
+    ShellState,
     UsageError,
     numbers,
     quoted_texts,
@@ -43,45 +43,45 @@ _MATCHING_FLAGS = ("agent", "method", "embedding-model", "threshold")
 
 
 @REPLAY.command("next [N]", "n")
-def _next(state: State, arguments: str) -> Iterable[Text]:
+def _next(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go forward one event, or N"""
     return _move(state, state.cursor.move, _distance(arguments), "event")
 
 
 @REPLAY.command("prev [N]", "p")
-def _prev(state: State, arguments: str) -> Iterable[Text]:
+def _prev(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go back one event, or N"""
     return _move(state, state.cursor.move, -_distance(arguments), "event")
 
 
 @REPLAY.command("goto N")
-def _goto(state: State, arguments: str) -> Iterable[Text]:
+def _goto(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go to event N"""
     state.cursor.goto(*numbers(arguments, least=1))
     return _here(state)
 
 
 @REPLAY.command("step-next [N]", "sn")
-def _step_next(state: State, arguments: str) -> Iterable[Text]:
+def _step_next(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go forward one step, or N"""
     return _move(state, state.cursor.move_steps, _distance(arguments), "step")
 
 
 @REPLAY.command("step-prev [N]", "sp")
-def _step_prev(state: State, arguments: str) -> Iterable[Text]:
+def _step_prev(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go back one step, or N"""
     return _move(state, state.cursor.move_steps, -_distance(arguments), "step")
 
 
 @REPLAY.command("step N")
-def _step(state: State, arguments: str) -> Iterable[Text]:
+def _step(state: ShellState, arguments: str) -> Iterable[Text]:
     """Go to step N"""
     state.cursor.goto_step(*numbers(arguments, least=1))
     return _here(state)
 
 
 @REPLAY.command("list [all]", "l", words=("all",))
-def _list(state: State, arguments: str) -> Iterator[Text]:
+def _list(state: ShellState, arguments: str) -> Iterator[Text]:
     """The events around this one, or all of them"""
     everything, rest = take_word(arguments, "all")
     numbers(rest, most=0)
@@ -97,14 +97,14 @@ def _list(state: State, arguments: str) -> Iterator[Text]:
 
 
 @REPLAY.command("timeline", "t")
-def _timeline(state: State, arguments: str) -> Iterable[Text]:
+def _timeline(state: ShellState, arguments: str) -> Iterable[Text]:
     """Every step: its size, what left the context, the reply"""
     numbers(arguments, most=0)
     return timeline_view(state.cursor.session, state.width, state.cursor.step)
 
 
 @REPLAY.command("context [N] [full]", "c", words=("full",))
-def _context(state: State, arguments: str) -> Iterable[Text]:
+def _context(state: ShellState, arguments: str) -> Iterable[Text]:
     """What the model saw at this step, or at step N"""
     full, rest = take_word(arguments, "full", "all")
     turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
@@ -115,7 +115,7 @@ def _context(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("show [I]")
-def _show(state: State, arguments: str) -> Iterable[Text]:
+def _show(state: ShellState, arguments: str) -> Iterable[Text]:
     """Message I of this step in full, or else this event"""
     if arguments:
         return message_view(state.cursor.turn, *numbers(arguments))
@@ -123,7 +123,7 @@ def _show(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("tokens [N] [full]", words=("full",))
-def _tokens(state: State, arguments: str) -> Iterable[Text]:
+def _tokens(state: ShellState, arguments: str) -> Iterable[Text]:
     """The run's token budget and cost, or step N's"""
     full, rest = take_word(arguments, "full", "all")
     session = state.cursor.session
@@ -136,7 +136,7 @@ def _tokens(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("limit N [STRATEGY]", words=(*STRATEGIES, "off"))
-def _limit(state: State, arguments: str) -> Iterable[Text]:
+def _limit(state: ShellState, arguments: str) -> Iterable[Text]:
     """Simulate eviction down to N tokens; `limit off` stops"""
     first, _, strategy = arguments.partition(" ")
     session = state.cursor.session
@@ -152,7 +152,7 @@ def _limit(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("diff [A] [B] [full]", "d", words=("full",))
-def _diff(state: State, arguments: str) -> Iterable[Text]:
+def _diff(state: ShellState, arguments: str) -> Iterable[Text]:
     """From step A (the previous) to step B (this one)"""
     full, rest = take_word(arguments, "full", "all")
     steps = numbers(rest, most=2)
@@ -169,7 +169,7 @@ def _diff(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("files [N] [diff]", words=("diff", "all"))
-def _files(state: State, arguments: str) -> Iterable[Text]:
+def _files(state: ShellState, arguments: str) -> Iterable[Text]:
     """The files that each step changed, or step N"""
     from context_time_machine.cli.shell.file_commands import list_files
 
@@ -177,7 +177,7 @@ def _files(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("checkout [N] DIR", words=("--step",))
-def _checkout(state: State, arguments: str) -> Iterable[Text]:
+def _checkout(state: ShellState, arguments: str) -> Iterable[Text]:
     """Write the files as they ended, or as step N began"""
     from context_time_machine.cli.shell.file_commands import check_out
 
@@ -185,7 +185,7 @@ def _checkout(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("search TEXT")
-def _search(state: State, arguments: str) -> Iterable[Text]:
+def _search(state: ShellState, arguments: str) -> Iterable[Text]:
     """Where a text appears, and at which steps"""
     query = unquote(arguments)
     if not query.strip():
@@ -194,7 +194,7 @@ def _search(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("fact TEXT", "f", words=("--regex", "--agent", "--method", "--full"))
-def _fact(state: State, arguments: str) -> Iterable[Text]:
+def _fact(state: ShellState, arguments: str) -> Iterable[Text]:
     """When a fact was in the context, and why it left"""
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.cli.views.facts import facts_view
@@ -212,7 +212,7 @@ def _fact(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("diverge REC", words=("--ignore", "--agent", "--method", "--full"))
-def _diverge(state: State, arguments: str) -> Iterable[Text]:
+def _diverge(state: ShellState, arguments: str) -> Iterable[Text]:
     """Where this run and another parted, and why"""
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.cli.views.divergence import divergence_view
@@ -229,7 +229,7 @@ def _diverge(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("why TEXT [FLAGS]", words=("--step", *spellings(WHY_FLAGS)))
-def _why(state: State, arguments: str) -> Iterable[Text]:
+def _why(state: ShellState, arguments: str) -> Iterable[Text]:
     """What became of a fact by this step; --expect tests it"""
     from context_time_machine.cli.shell.experiment_commands import run_why
 
@@ -237,7 +237,7 @@ def _why(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("blame FLAGS", words=("--step", *spellings(BLAME_FLAGS)))
-def _blame(state: State, arguments: str) -> Iterable[Text]:
+def _blame(state: ShellState, arguments: str) -> Iterable[Text]:
     """Search for the cause at this step, given --expect"""
     from context_time_machine.cli.shell.experiment_commands import search_for_blame
 
@@ -245,7 +245,7 @@ def _blame(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("fork [N]")
-def _fork(state: State, arguments: str) -> Iterable[Text]:
+def _fork(state: ShellState, arguments: str) -> Iterable[Text]:
     """Edit this step's context, or step N's, and go on live"""
     from context_time_machine.cli.shell.fork_commands import begin_fork
 
@@ -253,7 +253,7 @@ def _fork(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("open REC")
-def _open(state: State, arguments: str) -> Iterable[Text]:
+def _open(state: ShellState, arguments: str) -> Iterable[Text]:
     """Switch to another record, or to a file"""
     if not arguments:
         raise UsageError("the record is missing")
@@ -262,7 +262,7 @@ def _open(state: State, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("info")
-def _info(state: State, arguments: str) -> Iterable[Text]:
+def _info(state: ShellState, arguments: str) -> Iterable[Text]:
     """The record's command, status, models and totals"""
     numbers(arguments, most=0)
     return info_view(state.cursor.session)
@@ -271,7 +271,7 @@ def _info(state: State, arguments: str) -> Iterable[Text]:
 REPLAY.add_help_and_quit()
 
 
-def _matching(state: State, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:
+def _matching(state: ShellState, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:
     """The arguments that `fact` and `diverge` share."""
     options: dict[str, Any] = {
         "method": _last(flags, "method") or "hybrid",
@@ -296,11 +296,11 @@ def _distance(arguments: str) -> int:
     return distance
 
 
-def _move(state: State, move: Callable[[int], bool], distance: int, unit: str) -> list[Text]:
+def _move(state: ShellState, move: Callable[[int], bool], distance: int, unit: str) -> list[Text]:
     if move(distance):
         return _here(state)
     return [line((f"There is no {'later' if distance > 0 else 'earlier'} {unit}.", DIM))]
 
 
-def _here(state: State) -> list[Text]:
+def _here(state: ShellState) -> list[Text]:
     return [event_line(state.cursor.session, state.cursor.event, state.width)]

@@ -9,7 +9,7 @@ from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.cli.flags.common import flag
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS, run_blame, setup_from
 from context_time_machine.cli.shell.registry import (
-    State,
+    ShellState,
     UsageError,
     parse_flags,
     split_at_flags,
@@ -23,7 +23,7 @@ _STEP = flag("step", "", "N", type=int)
 _WHY: list[click.Parameter] = [_STEP, flag("fact", "", "TEXT"), *WHY_FLAGS]
 
 
-def run_why(state: State, arguments: str) -> Iterable[Text]:
+def run_why(state: ShellState, arguments: str) -> Iterable[Text]:
     text, flags = split_at_flags(arguments)
     given = parse_flags(split_words(flags), [*_WHY, click.Argument(["words"], nargs=-1)])
     if not (fact := given["fact"] or unquote(text) or " ".join(given["words"])):
@@ -44,12 +44,12 @@ def run_why(state: State, arguments: str) -> Iterable[Text]:
     return why_view(report, state.width, in_shell=True)
 
 
-def search_for_blame(state: State, arguments: str) -> Iterable[Text]:
+def search_for_blame(state: ShellState, arguments: str) -> Iterable[Text]:
     given = parse_flags(split_words(arguments), [_STEP, *BLAME_FLAGS])
     setup = setup_from(given, state.directory, reads_pipe=False)
     report = run_blame(state.cursor.session, _step(state, given["step"]), given, setup)
     return blame_view(report, state.width, in_shell=True)
 
 
-def _step(state: State, given: int | None) -> int:
+def _step(state: ShellState, given: int | None) -> int:
     return state.cursor.turn.turn_number if given is None else given

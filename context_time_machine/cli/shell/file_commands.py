@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from rich.text import Text
 
 from context_time_machine.analysis.files.listing import files
-from context_time_machine.cli.shell.registry import State, UsageError, numbers, split_words, take_word
+from context_time_machine.cli.shell.registry import ShellState, UsageError, numbers, split_words, take_word
 from context_time_machine.cli.views.files import checkout_view, files_view
 from context_time_machine.operations.checkout import checkout
 
 
-def list_files(state: State, arguments: str) -> Iterable[Text]:
+def list_files(state: ShellState, arguments: str) -> Iterable[Text]:
     diff, rest = take_word(arguments.replace("--step=", " "), "diff")
     step = next(iter(numbers(take_word(rest, "step", "all")[1])), None)
     return files_view(files(state.cursor.session, step=step), step, diff=diff)
 
 
-def check_out(state: State, arguments: str) -> Iterable[Text]:
+def check_out(state: ShellState, arguments: str) -> Iterable[Text]:
     words = [
         part
         for word in split_words(arguments)

@@ -15,7 +15,7 @@ from context_time_machine.cli.questions import is_attended
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
     Registry,
-    State,
+    ShellState,
     UsageError,
     numbers,
     parse_flags,
@@ -35,7 +35,7 @@ FORK = Registry("(fork) ")
 _ROLES = ("user", "assistant", "system")
 
 
-def begin_fork(state: State, step: int) -> list[Text]:
+def begin_fork(state: ShellState, step: int) -> list[Text]:
     state.draft = Draft(state.cursor.session, step)
     state.registry = FORK
     hint = "Make edits, then `continue`. `show` lists the messages, and `help` the commands."
@@ -44,7 +44,7 @@ def begin_fork(state: State, step: int) -> list[Text]:
 
 
 @FORK.command("set PATH VALUE", words=("context.system_prompt", "model", "temperature", "max_tokens"))
-def _set(state: State, arguments: str) -> Iterable[Text]:
+def _set(state: ShellState, arguments: str) -> Iterable[Text]:
     """Set context.system_prompt, model, or a parameter"""
     match = re.fullmatch(r"([^\s=]+)(?:\s*=\s*|\s+)(.+)", arguments, re.DOTALL)
     if match is None:
@@ -54,7 +54,7 @@ def _set(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("edit I [TEXT]")
-def _edit(state: State, arguments: str) -> Iterable[Text]:
+def _edit(state: ShellState, arguments: str) -> Iterable[Text]:
     """Replace message I's text; with no text, in $EDITOR"""
     word, text = _split(arguments, 1)
     (position,) = numbers(word, least=1)
@@ -63,13 +63,13 @@ def _edit(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("drop I...")
-def _drop(state: State, arguments: str) -> Iterable[Text]:
+def _drop(state: ShellState, arguments: str) -> Iterable[Text]:
     """Remove messages"""
-    return _add(state, *(Edit("drop", each) for each in numbers(arguments, least=1, most=10_000)))
+    return _add(state, *(Edit("drop", number) for number in numbers(arguments, least=1, most=10_000)))
 
 
 @FORK.command("insert I ROLE TEXT", words=_ROLES)
-def _insert(state: State, arguments: str) -> Iterable[Text]:
+def _insert(state: ShellState, arguments: str) -> Iterable[Text]:
     """Add a message before message I"""
     word, role, text = _split(arguments, 2)
     if not text:
@@ -78,7 +78,7 @@ def _insert(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("append [ROLE] TEXT", words=_ROLES)
-def _append(state: State, arguments: str) -> Iterable[Text]:
+def _append(state: ShellState, arguments: str) -> Iterable[Text]:
     """Add a message at the end, by default the user's"""
     role, text = _split(arguments, 1)
     if role not in _ROLES:
@@ -89,13 +89,13 @@ def _append(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("restore STEP:I")
-def _restore(state: State, arguments: str) -> Iterable[Text]:
+def _restore(state: ShellState, arguments: str) -> Iterable[Text]:
     """Bring back message I of an earlier step"""
     return _add(state, restoration(":".join(arguments.split())))
 
 
 @FORK.command("tool-result ID TEXT")
-def _tool_result(state: State, arguments: str) -> Iterable[Text]:
+def _tool_result(state: ShellState, arguments: str) -> Iterable[Text]:
     """Replace the result of the tool call with that id"""
     call_id, text = _split(arguments, 1)
     if not text:
@@ -104,7 +104,7 @@ def _tool_result(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("show [I]", "context", "c")
-def _show(state: State, arguments: str) -> Iterable[Text]:
+def _show(state: ShellState, arguments: str) -> Iterable[Text]:
     """The context with the edits, or message I in full"""
     draft = _draft(state)
     return (
@@ -115,14 +115,14 @@ def _show(state: State, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("undo")
-def _undo(state: State, arguments: str) -> Iterable[Text]:
+def _undo(state: ShellState, arguments: str) -> Iterable[Text]:
     """Take back the last edit"""
     numbers(arguments, most=0)
     return [line(("Undone: ", DIM), describe(_draft(state).undo().to_dict()), width=state.width)]
 
 
 @FORK.command("continue [FLAGS]", words=spellings(FORK_FLAGS))
-def _continue(state: State, arguments: str) -> Iterator[Text]:
+def _continue(state: ShellState, arguments: str) -> Iterator[Text]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
     given, draft = _flags(arguments), _draft(state)
     if is_comparison(given):
@@ -148,7 +148,7 @@ def _continue(state: State, arguments: str) -> Iterator[Text]:
 
 
 @FORK.command("cancel")
-def _cancel(state: State, arguments: str) -> Iterable[Text]:
+def _cancel(state: ShellState, arguments: str) -> Iterable[Text]:
     """Forget the edits, and go back"""
     _leave(state)
     return [line(("Nothing was sent.", DIM))]
@@ -157,16 +157,16 @@ def _cancel(state: State, arguments: str) -> Iterable[Text]:
 FORK.add_help_and_quit()
 
 
-def _draft(state: State) -> Draft:
+def _draft(state: ShellState) -> Draft:
     assert state.draft is not None
     return state.draft
 
 
-def _leave(state: State) -> None:
+def _leave(state: ShellState) -> None:
     state.draft = state.registry = None
 
 
-def _add(state: State, *edits: Edit) -> Iterator[Text]:
+def _add(state: ShellState, *edits: Edit) -> Iterator[Text]:
     draft = _draft(state)
     known = draft.notes()
     draft.add(*edits)
@@ -183,7 +183,7 @@ def _split(arguments: str, words: int) -> list[str]:
 
 def _flags(arguments: str) -> dict[str, Any]:
     words = split_words(arguments)
-    with_values = spellings([each for each in FORK_FLAGS if not getattr(each, "is_flag", False)])
+    with_values = spellings([flag for flag in FORK_FLAGS if not getattr(flag, "is_flag", False)])
     words = [
         "--direct" if word == "direct" and before not in with_values else word
         for before, word in pairwise(["", *words])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.shell.registry import Registry, State
+from context_time_machine.cli.shell.registry import Registry, ShellState
 from context_time_machine.cli.terminal import Terminal
 from context_time_machine.cli.views.records import banner
 from context_time_machine.cli.views.text import DIM, REMOVED, line
@@ -16,7 +16,7 @@ from context_time_machine.records.format.layout import Directory
 
 
 def run_shell(session: Session, directory: Directory) -> None:
-    state = State(Cursor(session), directory)
+    state = ShellState(Cursor(session), directory)
 
     def registry() -> Registry:
         return state.registry or REPLAY
@@ -47,7 +47,7 @@ def run_shell(session: Session, directory: Directory) -> None:
             return
 
 
-def _without_pauses(commands: Iterable[str], state: State) -> Iterator[str]:
+def _without_pauses(commands: Iterable[str], state: ShellState) -> Iterator[str]:
     """A collection of all that a long run has cached would be felt, so it only looks at what is new."""
     try:
         gc.freeze()

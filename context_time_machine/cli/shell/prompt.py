@@ -8,7 +8,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from context_time_machine.cli.shell.registry import Registry, State
+from context_time_machine.cli.shell.registry import Registry, ShellState
 from context_time_machine.common.errors import TimeMachineError
 from context_time_machine.common.safe_text import safe
 from context_time_machine.common.user_files import state_dir
@@ -16,7 +16,7 @@ from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.records.store.catalog import sessions
 
 
-def ask(state: State, registry: Callable[[], Registry]) -> Iterator[str]:
+def ask(state: ShellState, registry: Callable[[], Registry]) -> Iterator[str]:
     """Each command that is entered. Ctrl-C drops the line, and Ctrl-D ends."""
     session: PromptSession[str] = PromptSession(
         lambda: registry().prompt,
@@ -36,7 +36,7 @@ def ask(state: State, registry: Callable[[], Registry]) -> Iterator[str]:
             return
 
 
-def _status(state: State) -> str:
+def _status(state: ShellState) -> str:
     cursor = state.cursor
     turns = cursor.session.turns
     step = f"step {cursor.step or 0}/{turns[-1].turn_number if turns else 0}"
@@ -65,7 +65,7 @@ class _ForgivingHistory(FileHistory):
 
 
 class _Commands(Completer):
-    def __init__(self, state: State, registry: Callable[[], Registry]) -> None:
+    def __init__(self, state: ShellState, registry: Callable[[], Registry]) -> None:
         self._state = state
         self._registry = registry
 

@@ -27,7 +27,7 @@ _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 
 
 @dataclass(slots=True)
-class State:
+class ShellState:
     cursor: Cursor
     directory: Directory
     width: int = 80
@@ -49,7 +49,7 @@ class State:
         return self.embedders[model]
 
 
-Handler = Callable[[State, str], Iterable[Text]]
+Handler = Callable[[ShellState, str], Iterable[Text]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,14 +88,14 @@ class Registry:
 
     def add_help_and_quit(self) -> None:
         @self.command("help [COMMAND]", "?")
-        def _help(state: State, arguments: str) -> Iterator[Text]:
+        def _help(state: ShellState, arguments: str) -> Iterator[Text]:
             """This list"""
             for command in [self.find(arguments)] if arguments else self.commands:
                 alias = min(command.aliases, key=len, default="")
                 yield line((f"{command.usage:<20}", BOLD), (f"{alias:<4}", DIM), command.summary)
 
         @self.command("quit", "q", "exit")
-        def _quit(state: State, arguments: str) -> Iterable[Text]:
+        def _quit(state: ShellState, arguments: str) -> Iterable[Text]:
             """Leave (also Ctrl-D)"""
             state.finished = True
             return []
@@ -108,7 +108,7 @@ class Registry:
         hint = f"did you mean `{close[0]}`?" if close else "`help` lists the commands"
         raise BadInput(f"unknown command {name!r}; {hint}")
 
-    def dispatch(self, state: State, entered: str) -> list[Text]:
+    def dispatch(self, state: ShellState, entered: str) -> list[Text]:
         name, *rest = entered.split(None, 1)
         command = self.find(name)
         try:
@@ -158,7 +158,7 @@ def take_flags(
 
 
 def spellings(flags: list[click.Parameter]) -> tuple[str, ...]:
-    return tuple(each.opts[0] for each in flags if isinstance(each, click.Option))
+    return tuple(flag.opts[0] for flag in flags if isinstance(flag, click.Option))
 
 
 def split_words(arguments: str) -> list[str]:
@@ -178,7 +178,7 @@ def parse_flags(words: list[str], flags: list[click.Parameter]) -> dict[str, Any
 def split_at_flags(arguments: str) -> tuple[str, str]:
     """Free text, which needs no quotes, and then everything from the first flag on."""
     starts = re.finditer(rf"(?<!\S)(?:{_QUOTED}(?!\S)|(--[a-z][a-z-]*|-y)(?![^\s=]))", arguments)
-    at = next((each.start() for each in starts if each[1]), len(arguments))
+    at = next((start.start() for start in starts if start[1]), len(arguments))
     return arguments[:at].strip(), arguments[at:]
 
 

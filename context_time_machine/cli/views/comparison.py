@@ -10,7 +10,7 @@ from context_time_machine.cli.views.experiments import pass_cells, spending_line
 from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
 from context_time_machine.common.wording import dollars, plural, seconds, squeeze
 from context_time_machine.records.format.store_commands import command_for
-from context_time_machine.replay.experiments.compare.run import Comparison, Row
+from context_time_machine.replay.experiments.compare.run import Comparison, VariantRow
 from context_time_machine.replay.experiments.compare.verifying import describe_ending
 from context_time_machine.replay.experiments.sampling.statistics import spell_p
 from context_time_machine.replay.fork.edits import describe
@@ -46,7 +46,7 @@ def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
     yield from (line((note, CHANGED)) for note in comparison.notes)
 
 
-def _cells(row: Row) -> list[Piece]:
+def _cells(row: VariantRow) -> list[Piece]:
     passes: list[Piece] = [f"{row.samples:,}", ""]
     return [
         squeeze(row.name, 48),
@@ -60,18 +60,18 @@ def _cells(row: Row) -> list[Piece]:
     ]
 
 
-def _records(row: Row, width: int) -> Iterator[Text]:
+def _records(row: VariantRow, width: int) -> Iterator[Text]:
     edits = "; ".join(map(describe, row.edits))
     yield line((row.name, BOLD), (f"  {edits}" if edits and edits != row.name else "", DIM), width=width)
     unjudged = "records" if row.passes is None else "unsure"
     for label, verdict in (("passed", True), ("failed", False), (unjudged, None)):
-        if ids := [each.id for each in row.records if each.passed is verdict]:
+        if ids := [record.id for record in row.records if record.passed is verdict]:
             more = f" and {len(ids) - _LISTED:,} more (`sessions --all`)" if len(ids) > _LISTED else ""
             yield line((f"  {label}: ", DIM), " ".join(ids[:_LISTED]), (more, DIM))
-    for reason, times in Counter(each.stopped for each in row.records if each.stopped).most_common(2):
+    for reason, times in Counter(record.stopped for record in row.records if record.stopped).most_common(2):
         yield line((f"  {plural(times, 'sample')} ended early: {squeeze(reason)}", CHANGED))
-    endings = (each.verified for each in row.records if each.verified and each.passed is False)
-    failures = [each for each in endings if each["exit_code"] != 0]
+    endings = (record.verified for record in row.records if record.verified and record.passed is False)
+    failures = [ending for ending in endings if ending["exit_code"] != 0]
     if failures:
         count, first = plural(len(failures), "sample"), describe_ending(failures[0])
         yield line((f"  --verify failed in {count}, first with {first}", CHANGED))

@@ -44,13 +44,13 @@ def divergence_view(
     names = [squeeze(each.session_id if a.name == b.name else each.name, 60) for each in (a, b)]
     yield heading(f"Divergence: A is {names[0]}, B is {names[1]}")
     for name, session in (("A", a), ("B", b)):
-        yield from (line((f"{name}: ", DIM)) + each for each in cautions(session))
+        yield from (line((f"{name}: ", DIM)) + caution for caution in cautions(session))
     yield line(result.summary)
     yield Text()
     yield from _curve(result, width)
     for name, steps in (
-        ("A", [each.step_a or 0 for each in result.aligned_steps if each.step_b is None]),
-        ("B", [each.step_b or 0 for each in result.aligned_steps if each.step_a is None]),
+        ("A", [step.step_a or 0 for step in result.aligned_steps if step.step_b is None]),
+        ("B", [step.step_b or 0 for step in result.aligned_steps if step.step_a is None]),
     ):
         if steps:
             yield line((f"Only in {name}: ", BOLD), step_ranges(steps, 8))
@@ -66,7 +66,7 @@ def divergence_view(
 
 
 def _curve(result: DivergenceResult, width: int) -> Iterator[Text]:
-    steps = [each for each in result.aligned_steps if each.similarity is not None]
+    steps = [step for step in result.aligned_steps if step.similarity is not None]
     if not steps:
         return
     scores, label = result.similarity_scores, f"{steps[0].step_a} "
@@ -118,7 +118,7 @@ def _row(row: Row, width: int, full: bool) -> Iterator[Text]:
             row,
             position,
             text,
-            words and [each for each in words if each.change != others],
+            words and [word for word in words if word.change != others],
             _column(width),
             full,
         )

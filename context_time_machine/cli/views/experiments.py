@@ -106,7 +106,7 @@ def _experiments(experiments: list[Experiment], width: int) -> Iterator[Text]:
         ]
         for each in experiments
     ]
-    errors = "errors" if any(each.errors for each in experiments) else ""
+    errors = "errors" if any(experiment.errors for experiment in experiments) else ""
     tested = "p" * (len(experiments) > 1)
     header = [
         "experiment",
@@ -127,7 +127,7 @@ def _usual_reply(experiment: Experiment) -> str:
     """Of those with the commoner verdict."""
     usually_passes = 2 * experiment.passes > experiment.samples
     replies = Counter(
-        squeeze(each.reply, 200) for each in experiment.replies if each.passed == usually_passes
+        squeeze(reply.reply, 200) for reply in experiment.replies if reply.passed == usually_passes
     )
     return next((text for text, _ in replies.most_common(1)), "")
 

@@ -94,7 +94,7 @@ def _bar(entries: list[Presence], width: int) -> Iterator[Text]:
     share = math.ceil(len(entries) / max(10, min(_LONGEST_BAR, width - len(first + last))))
     marks: list[Piece] = []
     for start in range(0, len(entries), share):
-        statuses = {each.status for each in entries[start : start + share]}
+        statuses = {entry.status for entry in entries[start : start + share]}
         before, after = (
             entries[min(max(at, 0), len(entries) - 1)].status for at in (start - 1, start + share)
         )

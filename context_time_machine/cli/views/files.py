@@ -65,7 +65,7 @@ def step_files_view(session: Session, step: int) -> Iterator[Text]:
         history = session.file_history
         changes = history.changes(step)
         if changes:
-            yield changed_files_line("Files: ", [(name_of(each), each.change) for each in changes])
+            yield changed_files_line("Files: ", [(name_of(change), change.change) for change in changes])
         if history.exists and not history.is_known(step):
             yield from (line((note, DIM)) for note in history.notes(step))
     except DamagedRecord as error:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from rich.text import Text
 
-from context_time_machine.analysis.fleet.results import FactRow, FleetReport, ProfileRow, Retention, Row
+from context_time_machine.analysis.fleet.results import FactRow, FleetReport, FleetRow, ProfileRow, Retention
 from context_time_machine.cli.views.retention_chart import percent, retention_chart
 from context_time_machine.cli.views.text import (
     ADDED,
@@ -126,15 +126,15 @@ def _details(result: Retention) -> Iterator[str]:
             "An unsure run has a related passage that may or may not state it; `fact --session ID` shows it. "
             "The curve follows such a run only as far as it is known to have had the fact."
         )
-    if len(losses := {each.lost_at for each in result.rows if each.lost_at is not None}) > 1:
+    if len(losses := {row.lost_at for row in result.rows if row.lost_at is not None}) > 1:
         yield f"The earliest loss is at step {min(losses):,}, and the latest at step {max(losses):,}."
     elif losses and summary.median_step is None:
         yield f"Where it is lost, that is at step {min(losses):,}."
-    if profiles := [each for each in result.rows if isinstance(each, ProfileRow)]:
+    if profiles := [row for row in result.rows if isinstance(row, ProfileRow)]:
         if summary.final_retention is not None:
             yield f"By step {summary.last_step:,}, {percent(summary.final_retention)} of its tokens remain."
         yield _spending(profiles)
-    own = sum(each.outcome == "lost" and not each.simulated for each in result.rows)
+    own = sum(row.outcome == "lost" and not row.simulated for row in result.rows)
     if own and result.strategy != "recorded":
         yield f"In {plural(own, 'run')} the agent itself dropped it, which no simulated strategy can undo."
 
@@ -181,9 +181,9 @@ def _comparison(results: list[Retention]) -> Iterator[Text]:
 
 def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]:
     """When strategies are compared, each has a column."""
-    records = list(zip(*(each.rows for each in results), strict=True))
+    records = list(zip(*(result.rows for result in results), strict=True))
     shown = records if full else records[:_MOST_ROWS]
-    cells = [_cells(rows, [each.strategy for each in results]) for rows in shown]
+    cells = [_cells(rows, [result.strategy for result in results]) for rows in shown]
     header = list(cells[0])
     numbers = range(2, header.index("agent"))
     if all(rows[0].agent == "main" for rows in shown):
@@ -191,13 +191,13 @@ def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]
     if not any(rows[0].run_outcome for rows in shown):
         header[header.index("outcome")] = ""
     yield from table(
-        header, [list(each.values()) for each in cells], right=numbers, width=None if full else width
+        header, [list(cell.values()) for cell in cells], right=numbers, width=None if full else width
     )
     if more := len(records) - len(shown):
         yield line((f"… {plural(more, 'older record')}; --full or --csv lists them", DIM))
 
 
-def _cells(rows: tuple[Row, ...], strategies: list[str]) -> dict[str, Piece]:
+def _cells(rows: tuple[FleetRow, ...], strategies: list[str]) -> dict[str, Piece]:
     row = rows[0]
     cells: dict[str, Piece] = {
         "id": squeeze(row.id, 60),
@@ -222,7 +222,7 @@ def _cells(rows: tuple[Row, ...], strategies: list[str]) -> dict[str, Piece]:
     }
 
 
-def _outcome(row: Row) -> str:
+def _outcome(row: FleetRow) -> str:
     if row.outcome == "never":
         return "never had it"
     if row.outcome in ("unsure", "unknown"):

@@ -52,7 +52,7 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
         yield line((f"and {plural(len(report.context) - _LISTED, 'more change')} to the context", DIM))
     yield from _replies(report, width)
     if report.files:
-        changes = [(each["path"], each["change"]) for each in report.files]
+        changes = [(file["path"], file["change"]) for file in report.files]
         yield changed_files_line("Files, against the parent's: ", changes)
         command = command_for(report.path.parents[1], "checkout", report.id, "DIR")
         yield line((f"To get them: {command}", DIM))
@@ -67,7 +67,7 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
 
 
 def _replies(report: ForkReport, width: int) -> Iterator[Text]:
-    both = [each for each in report.replies if None not in (each["step"], each["parent_step"])]
+    both = [reply for reply in report.replies if None not in (reply["step"], reply["parent_step"])]
     changed = [each for each in both if each["changed"]]
     if both and not changed and (len(both) == len(report.replies) or both[-1] is not report.replies[-1]):
         yield line(
@@ -81,8 +81,8 @@ def _replies(report: ForkReport, width: int) -> Iterator[Text]:
     )
     for each in listed[: _LISTED // 2]:
         yield from _pair(f"Step {each['step']} changed:", each, each, width)
-    ours = [each for each in report.replies if each["step"] is not None]
-    theirs = [each for each in report.replies if each["parent_step"] is not None]
+    ours = [reply for reply in report.replies if reply["step"] is not None]
+    theirs = [reply for reply in report.replies if reply["parent_step"] is not None]
     if ours and (len(ours) != len(theirs) or len(changed) > _LISTED // 2):
         title = f"The last reply, after {plural(len(ours), 'step')} here and {len(theirs):,} in the parent:"
         yield from _pair(title, theirs[-1], ours[-1], width)

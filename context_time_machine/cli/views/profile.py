@@ -51,7 +51,7 @@ def profile_view(profile: TokenProfile, width: int, *, full: bool, how_to_unfold
 
 
 def step_tokens_view(profile: TokenProfile, step: int, width: int) -> Iterator[Text]:
-    stats = next(each for each in profile.per_turn_stats if each.turn_number == step)
+    stats = next(stat for stat in profile.per_turn_stats if stat.turn_number == step)
     yield heading(f"Tokens at step {step} · {stats.provenance}")
     for field, _, name in _PARTS:
         if (tokens := getattr(stats, field)) or field not in ("unlogged_tokens", "overhead_tokens"):
@@ -66,7 +66,7 @@ def step_tokens_view(profile: TokenProfile, step: int, width: int) -> Iterator[T
         f"{stats.distance_to_limit:,} to go. Cost: {_cost(stats.cost, stats.cost_source == 'partial')}",
         *((f" · {note}", DIM) for note in stats.cost_notes),
     )
-    for loss in (each for each in profile.evictions if each.step == step):
+    for loss in (eviction for eviction in profile.evictions if eviction.step == step):
         yield from _loss(loss, width, None)
     for miss in (each for each in profile.cache_misses if each.step == step):
         yield from _miss([miss], width)
@@ -76,11 +76,11 @@ def _table(profile: TokenProfile, width: int, full: bool, how_to_unfold: str) ->
     stats = profile.per_turn_stats
     losses = {loss.step: loss.kind.replace("_", " ") for loss in profile.evictions}
     columns: dict[str, Callable[[TurnStats], str]] = {"step": lambda each: str(each.turn_number)}
-    if len({each.agent for each in stats}) > 1:
+    if len({stat.agent for stat in stats}) > 1:
         columns["agent"] = lambda each: squeeze(each.agent, 18)
     columns["total"] = lambda each: f"{'~' * (each.token_source == 'estimated')}{each.total_tokens:,}"
     for field, name, _ in _PARTS[:-1]:
-        if any(getattr(each, field) for each in stats):
+        if any(getattr(stat, field) for stat in stats):
             columns[name] = _count_of(field)
     columns["added"] = lambda each: f"{each.tokens_added_this_turn:+,}"
     columns["limit"] = lambda each: f"{each.proximity_to_limit:.0f}%"
@@ -122,12 +122,12 @@ def _sampled(profile: TokenProfile) -> list[TurnStats]:
     even = stats[:: -(-2 * len(stats) // _ROWS)]
     notable = [*profile.compaction_turns[:_FINDINGS], *profile.eviction_turns[:_FINDINGS], profile.peak_turn]
     wanted = {*notable, *(each.turn_number for each in [*even, stats[-1]])}
-    return [each for each in stats if each.turn_number in wanted]
+    return [stat for stat in stats if stat.turn_number in wanted]
 
 
 def _totals(profile: TokenProfile) -> Iterator[Text]:
     stats = profile.per_turn_stats
-    peak = next(each for each in stats if each.turn_number == profile.peak_turn)
+    peak = next(stat for stat in stats if stat.turn_number == profile.peak_turn)
     yield line(("Size    ", BOLD), (profile.sparkline, "blue"))
     yield line(
         ("Peak    ", BOLD),
@@ -135,13 +135,13 @@ def _totals(profile: TokenProfile) -> Iterator[Text]:
         f"{limit_of(peak.model_limit, peak.limit_source)}, {peak.distance_to_limit:,} to go",
     )
     yield line(("Growth  ", BOLD), f"{profile.average_growth_rate:+,.0f} tokens a step")
-    sources = " and ".join(dict.fromkeys(each.token_source for each in stats))
+    sources = " and ".join(dict.fromkeys(stat.token_source for stat in stats))
     yield line(
         ("Tokens  ", BOLD),
         f"{profile.input_tokens:,} in ({profile.cached_tokens:,} cached), {profile.output_tokens:,} out",
         (f" · {sources}", DIM),
     )
-    how = " and ".join(dict.fromkeys(each.cost_source for each in stats if each.cost))
+    how = " and ".join(dict.fromkeys(stat.cost_source for stat in stats if stat.cost))
     remedy = "; --price gives one" * any(step.cost is None and step.total_tokens for step in stats)
     notes = "; ".join(profile.cost_notes) + remedy
     yield line(
@@ -149,7 +149,7 @@ def _totals(profile: TokenProfile) -> Iterator[Text]:
         _cost(profile.total_cost, profile.is_cost_partial),
         *((f" · {each}", DIM) for each in (how, notes) if each),
     )
-    if simulated := [each.turn_number for each in stats if each.provenance == "simulated"]:
+    if simulated := [stat.turn_number for stat in stats if stat.provenance == "simulated"]:
         yield line((f"Eviction is simulated, not recorded, at {step_ranges(simulated)}.", CHANGED))
 
 

@@ -21,13 +21,13 @@ from context_time_machine.importers.formats import (
 )
 from context_time_machine.importers.formats.otel import importer as otel
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.run import ImportedRun
 
 
 class Importer(Protocol):
     def recognises(self, source: Source) -> bool: ...
 
-    def read(self, source: Source) -> Iterable[Run | Json]:
+    def read(self, source: Source) -> Iterable[ImportedRun | Json]:
         """A dict is read as generic JSON if it has `turns`, and as a raw conversation if not."""
 
 

@@ -14,7 +14,7 @@ from context_time_machine.importers.formats.inspect_ai.scores import score_outco
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
+from context_time_machine.importers.run import Happening, ImportedRun, Remark, ToolUse
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten
@@ -33,7 +33,7 @@ def recognises(source: Source) -> bool:
     return any(as_text(fields.get("schema_version")).startswith("ATIF") for fields in first_objects(source))
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     for fields, place in Place(source, _PRODUCER).documents():
         trial = _trial_result(source)
         first_step = next(iter(dicts(fields.get("steps"))), {})
@@ -47,7 +47,7 @@ def read(source: Source) -> Iterator[Run]:
         agent = {
             name: value for name, value in as_dict(fields.get("agent")).items() if name != "tool_definitions"
         }
-        yield Run(
+        yield ImportedRun(
             happenings=_Family(source).happenings(fields, place, MAIN),
             id=" ".join(filter(None, [*ids, as_text(first_step.get("timestamp"))])) if any(ids) else None,
             name=as_text(trial.get("trial_name")) or None,

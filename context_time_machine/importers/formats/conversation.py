@@ -8,8 +8,8 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import mini_swe_agent
 from context_time_machine.importers.input.producers import naming_the_producer
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Happening, Run, Step
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep
 from context_time_machine.importers.spool import Spooled
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.checked_messages import (
@@ -44,12 +44,12 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     with naming_the_producer(source):
         yield from _runs(source)
 
 
-def _runs(source: Source) -> Iterator[Run]:
+def _runs(source: Source) -> Iterator[ImportedRun]:
     entries = source.entries
     if any(is_message(value) and not _list_name(value) for value, _ in entries):
         yield read_run(source, {}, entries)
@@ -74,7 +74,7 @@ def about(holder: Json, read_elsewhere: Set[str]) -> Json:
     return rest | as_dict(own)
 
 
-def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
+def read_run(source: Source, holder: Json, entries: Sequence[LogEntry]) -> ImportedRun:
     if mini_swe_agent.is_trajectory(holder, entries):
         return mini_swe_agent.read_run(source, holder, entries)
     found = read_messages(source, entries)
@@ -99,7 +99,7 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
         replies = [group for group in _by_reply(api, logged) if is_reply(group[0].item)]
         usage = usage_of_only_step(source, holder, len(replies), any(map(_usage, replies)))
     happenings = _happenings(source, api, parameters, opening, logged, usage)
-    return Run(
+    return ImportedRun(
         happenings=happenings, name=_name(holder), metadata=metadata, outcome=_outcome(holder, metadata)
     )
 
@@ -149,10 +149,12 @@ def _happenings(
     facts = LogFacts(is_rebuilt=True, only_grows=True, omits_prompt=omits_tools)
     history, tools, latest = source.histories.empty, ToolUses(api, source.scratch), None
 
-    def next_step() -> Step:
+    def next_step() -> ImportedStep:
         # A model was given something, even where the file begins with its reply.
         known = facts if history.length else LogFacts(lacks_history=True)
-        return Step(api=api, history=history, parameters=parameters, agent=MAIN, started=latest, facts=known)
+        return ImportedStep(
+            api=api, history=history, parameters=parameters, agent=MAIN, started=latest, facts=known
+        )
 
     is_answered = True
     for group in _by_reply(api, fitted()):
@@ -182,7 +184,7 @@ def _by_reply(api: str, logged: Iterable[Logged]) -> Iterator[list[Logged]]:
         yield group
 
 
-def _answer(step: Step, group: list[Logged]) -> Step:
+def _answer(step: ImportedStep, group: list[Logged]) -> ImportedStep:
     beside = group[-1].beside
     body = as_dict(as_dict(beside.get("extra")).get("response"))
     if wire.api_of_body(body) == step.api:

@@ -11,7 +11,7 @@ from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, reply_body, unused_name
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
+from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep, Remark, ToolUse
 from context_time_machine.importers.translation.usage import read_counts
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -34,14 +34,14 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run | Json]:
+def read(source: Source) -> Iterator[ImportedRun | Json]:
     if any(map(_is_saved_chat, first_objects(source))):
         yield from ({"messages": fields.get("history")} for fields, _ in source.objects())
         return
     for session in _sessions(source):
         sessions = _with_sub_agents(source, session)
         about = session.about
-        yield Run(
+        yield ImportedRun(
             happenings=agent_logs.by_time(member.happenings() for member in sessions),
             # Older versions begin another file under the same session id after a compression.
             id=" ".join(as_text(about.get(name)) for name in ("sessionId", "startTime")).strip() or None,
@@ -69,7 +69,7 @@ class _Session:
         self._records: dict[str, int] = {}
         self._originals: dict[str, int] = {}
         # Each step has the ids of its reply, which is known only once its tool calls have been logged.
-        self._logged: list[tuple[Step, list[str]] | Remark] = []
+        self._logged: list[tuple[ImportedStep, list[str]] | Remark] = []
         self._open_reply: list[str] = []
         self._caller_of: dict[str, str] = {}
         # The calls whose results came as a message of their own, and those logged before any masking.
@@ -229,7 +229,7 @@ class _Session:
         calls = [_call(call) for call, _ in place.objects(record.get("toolCalls"), "tool call")]
         return said._replace(calls=said.calls or calls)
 
-    def _tool_use(self, call: Json, step: Step) -> ToolUse:
+    def _tool_use(self, call: Json, step: ImportedStep) -> ToolUse:
         parts = _read_parts(_result_parts(call), self._place)
         own = [result for result in parts.results if result["tool_call_id"] == as_text(call.get("id"))]
         result = flatten([result["content"] for result in own or parts.results] or parts.blocks)

@@ -19,9 +19,9 @@ from context_time_machine.importers.formats.turn_styles import (
 from context_time_machine.importers.formats.unnumbered_items import are_conversations
 from context_time_machine.importers.history import History
 from context_time_machine.importers.input.producers import naming_the_producer
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Happening, Run, Step
-from context_time_machine.importers.spool import Shelf, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep
+from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.checked_messages import (
     check_counts,
@@ -98,12 +98,12 @@ def _is_turn(fields: Json) -> bool:
     return "messages" in fields and not is_message(fields) and not is_run
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     with naming_the_producer(source):
         yield from _runs(source)
 
 
-def _runs(source: Source) -> Iterator[Run]:
+def _runs(source: Source) -> Iterator[ImportedRun]:
     entries = source.objects()
     if not any("turns" in value for value, _ in entries):
         run = read_run(source, {}, entries)
@@ -115,13 +115,15 @@ def _runs(source: Source) -> Iterator[Run]:
         if not isinstance(holder.get("turns"), list):
             raise source.error(place, "has no list of `turns`; add one, or remove it")
         within = f"{place}, " if len(entries) > 1 else ""
-        turns = [Entry(turn, f"{within}turns[{index}]") for index, turn in enumerate(holder["turns"])]
+        turns = [LogEntry(turn, f"{within}turns[{index}]") for index, turn in enumerate(holder["turns"])]
         yield read_run(source, holder, turns)
 
 
-def read_run(source: Source, holder: Json, entries: Iterable[Entry], style: str | None = None) -> Run:
+def read_run(
+    source: Source, holder: Json, entries: Iterable[LogEntry], style: str | None = None
+) -> ImportedRun:
     """`style` is given by a format whose turns are always of one kind."""
-    run = Run(
+    run = ImportedRun(
         happenings=[], id=as_text(holder.get("session_id")) or None, metadata=about(holder, _READ_ELSEWHERE)
     )
     run.outcome, calls = outcome_in(run.metadata.items()), OpenCalls()
@@ -134,7 +136,7 @@ def read_run(source: Source, holder: Json, entries: Iterable[Entry], style: str 
     return run
 
 
-def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
+def _turn(source: Source, entry: LogEntry, index: int, calls: OpenCalls) -> _Turn:
     fields = {"messages": entry.value} if isinstance(entry.value, list) else as_dict(entry.value)
     if not isinstance(fields.get("messages", 0), list | None):
         raise source.error(entry.place, "has no list of `messages`; add one, or remove the turn")
@@ -167,7 +169,7 @@ def _turn(source: Source, entry: Entry, index: int, calls: OpenCalls) -> _Turn:
     )
 
 
-def _in_order(turns: Spooled[_Turn], run: Run) -> Sequence[_Turn]:
+def _in_order(turns: Spooled[_Turn], run: ImportedRun) -> Sequence[_Turn]:
     numbers = array("q", (turn.number for turn in turns))
     if all(a < b for a, b in pairwise(numbers)):
         return turns
@@ -180,7 +182,7 @@ def _in_order(turns: Spooled[_Turn], run: Run) -> Sequence[_Turn]:
     return turns
 
 
-def _style(turns: Sequence[_Turn], chosen: str | None, run: Run) -> str:
+def _style(turns: Sequence[_Turn], chosen: str | None, run: ImportedRun) -> str:
     if chosen:
         run.notes.append(f"The turns are read as {chosen}, as asked.")
         return chosen
@@ -201,7 +203,7 @@ def _style(turns: Sequence[_Turn], chosen: str | None, run: Run) -> str:
     return style
 
 
-def _are_running_totals(api: str, turns: Sequence[_Turn], run: Run) -> bool:
+def _are_running_totals(api: str, turns: Sequence[_Turn], run: ImportedRun) -> bool:
     """A delta's `total_tokens` may be the context's size, or that of its own messages alone."""
     if not any(turn.total for turn in turns):
         return True
@@ -230,7 +232,7 @@ def _are_running_totals(api: str, turns: Sequence[_Turn], run: Run) -> bool:
 def _steps(
     source: Source, api: str, holder: Json, turns: Sequence[_Turn], style: str, has_totals: bool
 ) -> Iterator[Happening]:
-    histories: Shelf[str | None, History] = Shelf()
+    histories: SpillDict[str | None, History] = SpillDict()
     # The position of the same agent's next turn, or 0.
     next_of = array("q", [0]) * len(turns)
     for own in grouped(turn.agent for turn in turns):
@@ -256,7 +258,7 @@ def _steps(
         said = (
             reply or given or (_reply_in(turns[following].items(api), items, is_delta) if following else [])
         )
-        yield Step(
+        yield ImportedStep(
             api=api,
             history=history,
             parameters=parameters,

@@ -8,11 +8,11 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.otel.importer import beside_the_messages, billed_by, counted_in
 from context_time_machine.importers.input.documents import embedded
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Run
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import ImportedRun
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.importers.translation.traced_calls import read_input, read_output
-from context_time_machine.importers.translation.traces import Kind, Span, note_miscount, runs_of
+from context_time_machine.importers.translation.traces import Kind, TraceSpan, note_miscount, runs_of
 from context_time_machine.importers.translation.usage import (
     billed_as,
     read_counts,
@@ -35,12 +35,12 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
-    about: Shelf[str, Json] = Shelf()
+def read(source: Source) -> Iterator[ImportedRun]:
+    about: SpillDict[str, Json] = SpillDict()
     return runs_of(source, _spans(source, about), about)
 
 
-def _spans(source: Source, about: Shelf[str, Json]) -> Iterator[Span]:
+def _spans(source: Source, about: SpillDict[str, Json]) -> Iterator[TraceSpan]:
     tree = _LogViewTree(source)
     for holder, place in source.objects():
         for row in _rows(holder):
@@ -105,7 +105,7 @@ def _score_value(score: Json) -> Any:
     return score.get("stringValue") or score.get("value")
 
 
-def _note_missing_pages(source: Source, entries: Iterable[Entry]) -> None:
+def _note_missing_pages(source: Source, entries: Iterable[LogEntry]) -> None:
     pages, total, cursors = set[int](), 0, list[Any]()
     for meta in (_camel_cased(as_dict(holder["meta"])) for holder, _ in entries if "meta" in holder):
         if "totalPages" in meta:
@@ -133,7 +133,7 @@ class _LogViewTree:
             lambda: deque(maxlen=_MOST_OPEN)
         )
 
-    def parent_of(self, span: Span, depth: int) -> str:
+    def parent_of(self, span: TraceSpan, depth: int) -> str:
         """It has none, where several observations above it were running for all of its time."""
         above = self._latest[depth - 1]
         self._latest[depth].append((span.id, span.ended))
@@ -143,11 +143,11 @@ class _LogViewTree:
         return running[0] if len(running) == 1 else ""
 
 
-def _span(source: Source, fields: Json, trace: str, place: str) -> Span:
+def _span(source: Source, fields: Json, trace: str, place: str) -> TraceSpan:
     labels = as_dict(embedded(fields.get("metadata")))
     attributes = as_dict(embedded(labels.get("attributes")))
     place = f"observation {fields['id']}" if fields.get("id") else place
-    span = Span(
+    span = TraceSpan(
         id=as_text(fields.get("id")),
         parent=as_text(fields.get("parentObservationId")),
         trace=as_text(fields.get("traceId")) or trace,

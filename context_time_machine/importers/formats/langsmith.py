@@ -6,11 +6,11 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.input.documents import embedded
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Run
-from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import ImportedRun
+from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.importers.translation.traced_calls import read_input, read_output
-from context_time_machine.importers.translation.traces import Kind, Span, runs_of
+from context_time_machine.importers.translation.traces import Kind, TraceSpan, runs_of
 from context_time_machine.importers.translation.usage import billed_as, read_counts, usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
@@ -23,17 +23,17 @@ def recognises(source: Source) -> bool:
     return any("run_type" in run for each in source.sample() for run in _listed(each))
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     return runs_of(source, _spans(source))
 
 
-def _spans(source: Source) -> Iterator[Span]:
-    runs: Spooled[Entry] = Spooled(source.scratch)
-    positions: Shelf[str, int] = Shelf()
+def _spans(source: Source) -> Iterator[TraceSpan]:
+    runs: Spooled[LogEntry] = Spooled(source.scratch)
+    positions: SpillDict[str, int] = SpillDict()
     # By id: the run's own trace id, and its parent's id.
-    links: Shelf[str, tuple[Any, Any]] = Shelf()
-    children: Spooled[Entry] = Spooled(source.scratch)
-    listed = (Entry(run, place) for holder, place in source.objects() for run in _listed(holder))
+    links: SpillDict[str, tuple[Any, Any]] = SpillDict()
+    children: Spooled[LogEntry] = Spooled(source.scratch)
+    listed = (LogEntry(run, place) for holder, place in source.objects() for run in _listed(holder))
     for run, place in chain(listed, children):
         id = as_text(run.get("id") or run.get("run_id")) or f"#{len(runs)}"
         position = positions.setdefault(id, len(runs))
@@ -42,11 +42,13 @@ def _spans(source: Source) -> Iterator[Span]:
         extra = as_dict(known.get("extra")) | as_dict(embedded(run.get("extra")))
         merged = known | filled | {"id": id, "extra": extra, "child_runs": None}
         if position < len(runs):
-            runs[position] = Entry(merged, first_place)
+            runs[position] = LogEntry(merged, first_place)
         else:
-            runs.append(Entry(merged, first_place))
+            runs.append(LogEntry(merged, first_place))
         links[id] = (merged.get("trace_id"), merged.get("parent_run_id"))
-        children.extend(Entry(child | {"parent_run_id": id}, place) for child in dicts(run.get("child_runs")))
+        children.extend(
+            LogEntry(child | {"parent_run_id": id}, place) for child in dicts(run.get("child_runs"))
+        )
     cursors = [
         as_dict(holder["cursors"]).get("next") for holder, _ in source.objects() if "cursors" in holder
     ]
@@ -64,7 +66,7 @@ def _listed(holder: Json) -> list[Json]:
     return [holder]
 
 
-def _trace(id: str, links: Shelf[str, tuple[Any, Any]], most_steps: int) -> str:
+def _trace(id: str, links: SpillDict[str, tuple[Any, Any]], most_steps: int) -> str:
     trace, parent = links[id]
     for _ in range(most_steps):
         if trace or as_text(parent) not in links:
@@ -73,10 +75,10 @@ def _trace(id: str, links: Shelf[str, tuple[Any, Any]], most_steps: int) -> str:
     return as_text(trace or parent or id)
 
 
-def _span(source: Source, entry: Entry, trace: str) -> Span:
+def _span(source: Source, entry: LogEntry, trace: str) -> TraceSpan:
     run, place = entry
     labels = as_dict(run["extra"].get("metadata"))
-    span = Span(
+    span = TraceSpan(
         id=run["id"],
         parent=as_text(run.get("parent_run_id")),
         trace=trace,

@@ -13,8 +13,8 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import conversation, generic
 from context_time_machine.importers.formats.turn_styles import SNAPSHOTS, are_snapshots
 from context_time_machine.importers.input.documents import embedded
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Remark, Run, Step
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import ImportedRun, ImportedStep, Remark
 from context_time_machine.importers.translation.checked_messages import numbered
 from context_time_machine.importers.translation.wire import reply_body
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
@@ -28,7 +28,7 @@ def recognises(source: Source) -> bool:
     return source.head.startswith(b"SQLite format 3\0")
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     tables = _tables(source)
     if {"snapshots", "snapshot_messages"} <= tables.keys():
         return _numbered_runs(source, tables)
@@ -94,11 +94,11 @@ def _message(row: Json) -> Json:
     return own | original | {"token_count": row.get("token_count")}
 
 
-def _numbered_runs(source: Source, tables: _Tables) -> Iterator[Run]:
+def _numbered_runs(source: Source, tables: _Tables) -> Iterator[ImportedRun]:
     messages = _grouped(tables["snapshot_messages"], "snapshot_id")
     for session, rows in _grouped(tables["snapshots"], "session_id").items():
         turns = [
-            Entry(
+            LogEntry(
                 row | {"messages": list(map(_message, messages.pop(row.get("snapshot_id"), [])))},
                 f"snapshot {row.get('snapshot_id')}",
             )
@@ -109,7 +109,7 @@ def _numbered_runs(source: Source, tables: _Tables) -> Iterator[Run]:
         source.note(f"Left out, as they belong to no snapshot: {left:,} of the messages.")
 
 
-def _timed_runs(source: Source, tables: _Tables) -> Iterator[Run]:
+def _timed_runs(source: Source, tables: _Tables) -> Iterator[ImportedRun]:
     sessions = {row.get("id"): row for row in tables.get("sessions", [])}
     messages, snapshots = (_grouped(tables[name], "session_id") for name in ("messages", "snapshots"))
     evicted = {row.get("id"): row.get("message_id") for row in tables.get("evictions", [])}
@@ -134,10 +134,10 @@ def _timed_runs(source: Source, tables: _Tables) -> Iterator[Run]:
         yield run
 
 
-def _steps(run: Run) -> list[Step]:
+def _steps(run: ImportedRun) -> list[ImportedStep]:
     """Held from now on, so that they can be changed."""
     run.happenings = list(run.happenings)
-    return [each for each in run.happenings if isinstance(each, Step)]
+    return [happening for happening in run.happenings if isinstance(happening, ImportedStep)]
 
 
 def _by_time(source: Source, rows: list[Json]) -> list[Json]:
@@ -151,7 +151,7 @@ def _model(row: Json) -> Any:
 
 def _from_snapshots(
     source: Source, holder: Json, snapshots: list[Json], rows: list[Json], evicted: dict[Any, Any]
-) -> Run:
+) -> ImportedRun:
     messages = {as_text(row.get("id")): row for row in rows}
     lists = [_ids(source, snapshot, messages, evicted) for snapshot in snapshots]
     added = [
@@ -167,7 +167,7 @@ def _from_snapshots(
         turn |= {"model": _model(snapshot)} | (
             {} if is_proxy else {"total_tokens": snapshot.get("total_tokens")}
         )
-        turns.append(Entry(turn, f"snapshot {snapshot.get('id')}"))
+        turns.append(LogEntry(turn, f"snapshot {snapshot.get('id')}"))
     if not is_proxy and any(id in messages for id in evicted.values()):
         holder = holder | {"context_window": snapshots[-1].get("max_tokens")}
     run = generic.read_run(source, holder, turns, SNAPSHOTS)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_patterns import UserPattern
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Happening, Remark, Run, Step, ToolUse
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep, Remark, ToolUse
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.checked_messages import read_messages
 from context_time_machine.importers.translation.messages import is_reply
@@ -60,7 +60,7 @@ class _Command(NamedTuple):
     is_alone: bool
 
 
-def is_trajectory(holder: Json, messages: Sequence[Entry]) -> bool:
+def is_trajectory(holder: Json, messages: Sequence[LogEntry]) -> bool:
     if "trajectory_format" in holder or "mini_version" in as_dict(holder.get("info")):
         return as_text(holder.get("trajectory_format", "mini-swe-agent")).startswith("mini-swe-agent")
     return any(
@@ -71,7 +71,7 @@ def is_trajectory(holder: Json, messages: Sequence[Entry]) -> bool:
     )
 
 
-def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
+def read_run(source: Source, holder: Json, entries: Sequence[LogEntry]) -> ImportedRun:
     info = as_dict(holder.get("info"))
     config = as_dict(info.get("config"))
     exits = [entry.value for entry in entries if as_dict(entry.value).get("role") == "exit"]
@@ -85,7 +85,7 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
         closing = messages.pop().text
     has_crashed = bool(ending.get("traceback") or info.get("traceback") or _EXCEPTION.fullmatch(status))
     first = next((message for message in messages if message.is_reply), None)
-    run = Run(
+    run = ImportedRun(
         happenings=[],
         # The file is written again after each step. Other attempts at the task have other replies.
         id=first and (as_text(first.response.get("id") or first.time) or None),
@@ -97,7 +97,7 @@ def read_run(source: Source, holder: Json, entries: Sequence[Entry]) -> Run:
     happenings = list(_Trajectory(source, config, messages).happenings(status, closing))
     if exits or status:
         happenings.append(Remark(text=f"Exit: {status or closing}"))
-    calls = sum(isinstance(step, Step) and (step.reply is not None) for step in happenings)
+    calls = sum(isinstance(step, ImportedStep) and (step.reply is not None) for step in happenings)
     if (stated := whole(as_dict(info.get("model_stats")).get("api_calls"))) > calls:
         run.notes.append(f"The file counts {stated:,} model calls, and shows the replies of {calls:,}.")
     run.happenings = happenings
@@ -112,11 +112,11 @@ def _outcome(holder: Json, status: str, *, has_failed: bool) -> Outcome | None:
     return None if outcome == Outcome() else outcome
 
 
-def _message(source: Source, entry: Entry) -> _Message:
+def _message(source: Source, entry: LogEntry) -> _Message:
     fields = as_dict(entry.value)
     extra = as_dict(fields.get("extra"))
     sent: Any = {name: value for name, value in fields.items() if name not in ("extra", "timestamp")}
-    items = [logged.item for logged in read_messages(source, [Entry(sent or entry.value, entry.place)])]
+    items = [logged.item for logged in read_messages(source, [LogEntry(sent or entry.value, entry.place)])]
     time = source.time(fields.get("timestamp") or extra.get("timestamp"), entry.place)
     response = sent if fields.get("object") == "response" else as_dict(extra.get("response"))
     return _Message(items, extra, time, response)
@@ -162,8 +162,8 @@ class _Trajectory:
         elif status not in _GAVE_UP and self._messages and not self._messages[-1].is_reply:
             yield self._next_step()
 
-    def _next_step(self) -> Step:
-        return Step(
+    def _next_step(self) -> ImportedStep:
+        return ImportedStep(
             api=self._api,
             history=self._history,
             parameters=self._parameters,
@@ -172,7 +172,7 @@ class _Trajectory:
             facts=self._facts,
         )
 
-    def _step(self, message: _Message) -> Step:
+    def _step(self, message: _Message) -> ImportedStep:
         """A reply in the wrong form was paid for, but only the complaint about it enters the history."""
         response = message.response
         if model := as_text(response.get("model")):

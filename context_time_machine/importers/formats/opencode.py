@@ -9,7 +9,7 @@ from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.formats.transcript import Transcript, without_input
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
+from context_time_machine.importers.run import Happening, ImportedRun, Remark, ToolUse
 from context_time_machine.importers.translation.usage import billed_as, read_counts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
@@ -38,7 +38,7 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     place = Place(source, "OpenCode")
     if any(map(_is_message, first_objects(source))):
         # OpenCode's server gives the messages alone.
@@ -54,11 +54,11 @@ def _is_message(fields: Json) -> bool:
     return "role" in as_dict(fields.get("info")) and "parts" in fields
 
 
-def _run(about: Json, messages: _Parts, source: Source) -> Run:
+def _run(about: Json, messages: _Parts, source: Source) -> ImportedRun:
     infos = [place.object(message.get("info"), "info") for message, place in messages]
     last = next((info for info in reversed(infos) if info.get("role") == "assistant"), {})
     title = as_text(about.get("title"))
-    return Run(
+    return ImportedRun(
         happenings=_Session(source).happenings(messages),
         id=as_text(about.get("id") or last.get("sessionID")) or None,
         name=None if title.startswith(_UNTITLED) else title or None,

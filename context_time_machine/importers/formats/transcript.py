@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.history import Held, History
+from context_time_machine.importers.history import History, StoredMessage
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Step
+from context_time_machine.importers.run import Happening, ImportedStep, Remark
 from context_time_machine.importers.translation import wire
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.neutral import Usage
@@ -24,7 +24,7 @@ _SMALLEST_TRUSTED_INPUT = 500
 
 
 class _Entry(NamedTuple):
-    messages: tuple[Held, ...]
+    messages: tuple[StoredMessage, ...]
     first_role: str | None
     characters: int
     is_partial: bool
@@ -80,7 +80,7 @@ class Transcript:
 
     def revise(self, key: Hashable, messages: Sequence[Json], *, is_partial: bool = False) -> None:
         """Change an entry without moving it or bringing it back."""
-        held = tuple(Held(self._source.histories.offset_of(message), 0) for message in messages)
+        held = tuple(StoredMessage(self._source.histories.offset_of(message), 0) for message in messages)
         characters = sum(len(flatten(message.get("content"))) for message in messages)
         entry = _Entry(held, messages[0]["role"] if messages else None, characters, is_partial)
         if key in self and entry != self._entries.get(key):
@@ -126,7 +126,7 @@ class Transcript:
         ended: float | None = None,
         error: str | None = None,
         finish_reason: Any = None,
-    ) -> Step:
+    ) -> ImportedStep:
         """A call that was given the context as it is now. Its reply is not added to the context."""
         if self.facts.is_rebuilt and usage:
             self._check_size(usage.input_tokens)
@@ -138,7 +138,7 @@ class Transcript:
         )
         self._unsent = {key: time for key, time in self._unsent.items() if key not in self}
         self._has_steps, self._is_compacted = True, False
-        return Step(
+        return ImportedStep(
             api="chat",
             history=context.history,
             parameters=self.parameters | ({"model": as_text(model)} if model else {}),

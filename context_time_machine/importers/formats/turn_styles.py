@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, islice
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.importers.translation.messages import is_reply
 from context_time_machine.providers.shapes import as_text
 
@@ -22,7 +22,7 @@ def are_snapshots(turns: Iterable[Sequence[Hashable]], *, prompt_given_once: boo
     A snapshot's newest message comes again in a later turn, with more after it. Only a message's first
     appearance counts, since deltas repeat "ok" and "continue" too.
     """
-    seen: Shelf[Hashable, bool] = Shelf()
+    seen: SpillDict[Hashable, bool] = SpillDict()
     rest = iter(turns)
     coming = deque(islice(rest, _REACH))
     votes = voters = 0

@@ -25,7 +25,7 @@ class Unreadable(ValueError):
     """Its arguments are a place, and what is wrong there."""
 
 
-class Document(NamedTuple):
+class JsonDocument(NamedTuple):
     value: Any
     line: int
     characters: int
@@ -90,7 +90,7 @@ class _Window:
         self.text, self.is_last = "".join(parts), True
 
 
-def documents_in(pieces: Iterator[str], on_cut_line: Callable[[int], object]) -> Iterator[Document]:
+def documents_in(pieces: Iterator[str], on_cut_line: Callable[[int], object]) -> Iterator[JsonDocument]:
     """One value, or one after another. A last line that is no value is left out, if it is not the first."""
     window, has_earlier = _Window(pieces), False
     while True:
@@ -116,7 +116,7 @@ def documents_in(pieces: Iterator[str], on_cut_line: Callable[[int], object]) ->
             raise _explained(error, window, rest, has_earlier=has_earlier) from None
         if text.count("[", start, end) + text.count("{", start, end) > MAX_DEPTH and _is_too_deep(value):
             raise Unreadable(f"the JSON at line {line}", TOO_DEEP)
-        yield Document(value, line, end - start)
+        yield JsonDocument(value, line, end - start)
         window.move_to(end)
         has_earlier = True
 

@@ -35,14 +35,14 @@ _JSON_OPENING = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*(\{|\[[\s\0]*[\[{])")
 _SAMPLE_ENTRIES, _SAMPLE_CHARACTERS = 2000, 32 << 20
 
 
-class Entry(NamedTuple):
+class LogEntry(NamedTuple):
     value: Any
     # Where it is, for a message: "line 3" or "item 3".
     place: str
 
 
 class _Parsed(NamedTuple):
-    entries: Sequence[Entry]
+    entries: Sequence[LogEntry]
     is_list: bool
     sample_size: int
     # The place of the first entry that is not an object.
@@ -156,7 +156,7 @@ class Source:
             return "".join(documents.text_of(file))
 
     @property
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[LogEntry]:
         """Each JSON value in the file, or the items of the one list that it is."""
         return self._parsed.entries
 
@@ -164,7 +164,7 @@ class Source:
     def is_list(self) -> bool:
         return self._parsed.is_list
 
-    def objects(self) -> Sequence[Entry]:
+    def objects(self) -> Sequence[LogEntry]:
         if self._parsed.stray:
             raise self.error(self._parsed.stray, "is not a JSON object; remove it")
         return self.entries
@@ -218,17 +218,17 @@ class Source:
                 return self._spooled(chain(opening, found))
         # One document has been in memory whole, and may as well stay there.
         value, line, _ = opening[0]
-        entries = [Entry(value, f"line {line}")]
+        entries = [LogEntry(value, f"line {line}")]
         if isinstance(value, list):
-            entries = [Entry(item, f"item {number}") for number, item in enumerate(value, 1)]
+            entries = [LogEntry(item, f"item {number}") for number, item in enumerate(value, 1)]
         stray = next((place for item, place in entries if not isinstance(item, dict)), None)
         return _Parsed(entries, isinstance(value, list), _SAMPLE_ENTRIES, stray)
 
-    def _spooled(self, found: Iterator[documents.Document]) -> _Parsed:
-        entries: Spooled[Entry] = Spooled(self.scratch)
+    def _spooled(self, found: Iterator[documents.JsonDocument]) -> _Parsed:
+        entries: Spooled[LogEntry] = Spooled(self.scratch)
         read, sample_size, stray = 0, 0, None
         for value, line, characters in found:
-            entries.append(Entry(value, f"line {line}"))
+            entries.append(LogEntry(value, f"line {line}"))
             sample_size += sample_size < _SAMPLE_ENTRIES and read < _SAMPLE_CHARACTERS
             read += characters
             stray = stray or (None if isinstance(value, dict) else f"line {line}")

@@ -10,7 +10,7 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.memory_record import VALUE_FIELDS, Contents, Import, MemoryRecord
+from context_time_machine.importers.memory_record import VALUE_FIELDS, Import, MemoryRecord, RecordContents
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.message_pool import START
 from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
@@ -118,7 +118,7 @@ def _masked(metadata: Metadata, redactor: Redactor) -> Metadata:
 
 
 def _copy(
-    fields: Json, contents: Contents, lines: Sequence[int], writer: RecordWriter, model: str | None
+    fields: Json, contents: RecordContents, lines: Sequence[int], writer: RecordWriter, model: str | None
 ) -> None:
     texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
     if fields["type"] == "request":

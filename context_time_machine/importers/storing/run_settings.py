@@ -14,7 +14,7 @@ from context_time_machine.records.store.origin import recall_patterns, remember_
 
 
 @dataclass
-class Settings:
+class ImportSettings:
     redactor: Redactor
     model: str | None
     # The ids of the run's records whose patterns this user does not have.
@@ -42,13 +42,13 @@ class GivenSettings:
 
     def with_those_of(
         self, earlier: Sequence[Metadata], related: Sequence[Metadata], model: str | None
-    ) -> Settings:
+    ) -> ImportSettings:
         """Masks add up, from `related` records too. An earlier model holds unless this load gives one."""
         recalled = {stored.id: recall_patterns(stored) for stored in earlier}
         inherited = [pattern for patterns in recalled.values() for pattern in patterns or ()]
         inherited += [pattern for stored in related for pattern in recall_patterns(stored) or ()]
         unknown = [id for id, patterns in recalled.items() if patterns is None]
-        settings = Settings(self._redactor_with(inherited), model, unknown)
+        settings = ImportSettings(self._redactor_with(inherited), model, unknown)
         if not set(inherited).issubset(self._redactor.patterns):
             settings.notes.append("It keeps the masks that an earlier --redact gave it.")
         models = (as_text(source_of(stored).get("model")) for stored in earlier)

@@ -23,35 +23,35 @@ class Relation(IntEnum):
     PART = 5
 
 
-class Match(NamedTuple):
+class StoredMatch(NamedTuple):
     stored: Metadata
     relation: Relation
     # How many of its calls the run that replaces it lacks.
     lost_calls: int = 0
 
 
-def compared(stored: Metadata, theirs: Marks, arrival: Arrival) -> Match | None:
+def compared(stored: Metadata, theirs: Marks, arrival: Arrival) -> StoredMatch | None:
     """For a record that has one of the run's keys. None if it is another run."""
     ours = arrival.marks
     # The calls that a fork has from its original are counted there.
     if arrival.kin and ours.is_end_of(theirs):
-        return Match(stored, Relation.OUTDATED)
+        return StoredMatch(stored, Relation.OUTDATED)
     if listed_in_source(stored, "kin") and theirs.is_end_of(ours):
-        return Match(stored, Relation.LONGER)
+        return StoredMatch(stored, Relation.LONGER)
     if relation := _by_growth(stored, theirs, arrival):
-        return Match(stored, relation)
+        return StoredMatch(stored, relation)
     # It has grown or shrunk since it was read with other turns.
     if reading_of(stored).get("options", arrival.reading.options) != arrival.reading.options:
         if theirs.is_told_first_in(ours):
-            return Match(stored, Relation.OUTDATED)
+            return StoredMatch(stored, Relation.OUTDATED)
         if ours.is_told_first_in(theirs):
-            return Match(stored, Relation.LONGER)
+            return StoredMatch(stored, Relation.LONGER)
     is_in_place = not set(arrival.places).isdisjoint(listed_in_source(stored, "keys"))
     if not _is_rewritten(theirs, arrival, is_in_place=is_in_place):
         return None
     if _is_outdated(stored, theirs, arrival, is_in_place=is_in_place):
-        return Match(stored, Relation.OUTDATED, (theirs.calls - ours.calls).total())
-    return Match(stored, Relation.LONGER)
+        return StoredMatch(stored, Relation.OUTDATED, (theirs.calls - ours.calls).total())
+    return StoredMatch(stored, Relation.LONGER)
 
 
 def size_of(metadata: Metadata) -> tuple[int, int, int]:

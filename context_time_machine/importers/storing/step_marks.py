@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.memory_record import Contents
+from context_time_machine.importers.memory_record import RecordContents
 from context_time_machine.providers import FAMILIES
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.import_provenance import LogFacts
@@ -122,7 +122,7 @@ class Marks:
         return steps
 
 
-def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
+def marks_of(contents: RecordContents, key: bytes) -> Iterator[StepMark]:
     hashed = partial(blake2b, key=key, digest_size=_BYTES, person=b"step marks")
 
     def mark(*values: object) -> str:
@@ -160,7 +160,7 @@ def marks_of(contents: Contents, key: bytes) -> Iterator[StepMark]:
         )
 
 
-def _steps_of(contents: Contents) -> Iterator[tuple[Json, int | None]]:
+def _steps_of(contents: RecordContents) -> Iterator[tuple[Json, int | None]]:
     """Each step's request event and reply. In an import, a response follows its request at once."""
     request = None
     for fields, _ in contents.events:

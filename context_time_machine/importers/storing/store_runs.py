@@ -12,8 +12,8 @@ from context_time_machine.importers.memory_record import Import
 from context_time_machine.importers.storing.incoming_run import Arrival
 from context_time_machine.importers.storing.load_results import Stored
 from context_time_machine.importers.storing.record_writing import suffix_for, write_import
-from context_time_machine.importers.storing.run_settings import GivenSettings, Settings
-from context_time_machine.importers.storing.same_run import Match, Relation
+from context_time_machine.importers.storing.run_settings import GivenSettings, ImportSettings
+from context_time_machine.importers.storing.same_run import Relation, StoredMatch
 from context_time_machine.importers.storing.step_marks import marks_of, write_marks
 from context_time_machine.importers.storing.stored_imports import RunsOfFile, StoredImports, hashes_of
 from context_time_machine.importers.storing.stored_names import StoredNames, source_once_renamed
@@ -131,14 +131,14 @@ class _Storer:
         row = self._add_row(stored, list(map(self._redactor.mask, notes)), is_new=is_new, is_updated=False)
         self.rows[id] = replace(row, steps=len(run[0].attempts), children=children)
 
-    def _fits(self, stored: Metadata, arrival: Arrival, settings: Settings) -> bool:
+    def _fits(self, stored: Metadata, arrival: Arrival, settings: ImportSettings) -> bool:
         """Whether it has the masks and the model that the run is to have."""
         model = source_of(stored).get("model")
         # An older record does not say which model it was given, but its hash covers that.
         has_model = model == settings.model or (not model and hashes_of(stored)[-1] == arrival.hash)
         return has_model and settings.has_masked(stored)
 
-    def _is_worth_marking(self, match: Match, arrival: Arrival, settings: Settings) -> bool:
+    def _is_worth_marking(self, match: StoredMatch, arrival: Arrival, settings: ImportSettings) -> bool:
         """An older record is written again, which gives it marks, an outcome and a better name."""
         stored = match.stored
         is_exact = hashes_of(stored)[-1] == arrival.hash and not settings.unknown_masks
@@ -147,7 +147,9 @@ class _Storer:
     def _is_ours_alone(self, stored: Metadata) -> bool:
         return may_replace(self._staging.folder_of(stored.id))
 
-    def _relabel(self, match: Match, arrival: Arrival, forms: list[Match], settings: Settings) -> None:
+    def _relabel(
+        self, match: StoredMatch, arrival: Arrival, forms: list[StoredMatch], settings: ImportSettings
+    ) -> None:
         stored, run = match.stored, arrival.run.metadata
         if judged := _judged_among([stored, *(form.stored for form in forms)]):
             self._imports.change(stored, outcome=judged.outcome, is_outcome_given=True)
@@ -169,7 +171,7 @@ class _Storer:
             settings.notes.append("The stored record has more of this run than the file does.")
 
     def _write(
-        self, arrival: Arrival, grown: Metadata | None, forms: list[Match], settings: Settings
+        self, arrival: Arrival, grown: Metadata | None, forms: list[StoredMatch], settings: ImportSettings
     ) -> Metadata:
         id = grown.id if grown else self._free_id(arrival, settings)
         earlier = [form.stored for form in forms if form.relation is not Relation.LONGER]
@@ -207,7 +209,7 @@ class _Storer:
         self._staging.change_source(stored.id, **fields)
         self._imports.index(stored)
 
-    def _free_id(self, arrival: Arrival, settings: Settings) -> str:
+    def _free_id(self, arrival: Arrival, settings: ImportSettings) -> str:
         """A damaged record is replaced, and so is the same form from before it was set aside."""
         infixes = chain([""], map("-0{}".format, count(2)))
         for id in (f"{arrival.hash}{infix}{suffix_for(settings.patterns)}" for infix in infixes):
@@ -240,7 +242,7 @@ class _Storer:
                 if judged := _judged_among([exported, stored]):
                     self._imports.change(exported, outcome=judged.outcome, is_outcome_given=True)
 
-    def _about_other_form(self, match: Match, settings: Settings) -> list[str]:
+    def _about_other_form(self, match: StoredMatch, settings: ImportSettings) -> list[str]:
         stored = match.stored
         if not settings.has_masked(stored):
             command = command_for(self._root, "delete", stored.id)

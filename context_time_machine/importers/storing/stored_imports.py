@@ -15,7 +15,7 @@ from context_time_machine._version import __version__
 from context_time_machine.common.user_files import user_key
 from context_time_machine.importers.storing.incoming_run import Arrival, key_of_id
 from context_time_machine.importers.storing.record_writing import suffix_for
-from context_time_machine.importers.storing.same_run import Match, Relation, compared, size_of
+from context_time_machine.importers.storing.same_run import Relation, StoredMatch, compared, size_of
 from context_time_machine.importers.storing.step_marks import Marks, read_marks
 from context_time_machine.importers.storing.unmarked_imports import UnmarkedImports, is_unchanged_since
 from context_time_machine.providers.count_names import whole
@@ -136,9 +136,9 @@ class StoredImports:
             stored for stored in {stored.id: stored for stored in latest}.values() if self._is_sound(stored)
         ]
 
-    def matches(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
+    def matches(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
         """The closest first. They are claimed, so that no other run of the file gets them."""
-        found: dict[str, Match] = {}
+        found: dict[str, StoredMatch] = {}
         for search in (self._by_file, self._by_content, self._by_steps, self._by_gist, self._sub_agents):
             for match in search(arrival, file):
                 if file.is_free_for(match.stored, arrival.hash):
@@ -147,7 +147,9 @@ class StoredImports:
         file.claimed.update(found)
         return matches
 
-    def sharing_text_with(self, arrival: Arrival, matches: list[Match], file: RunsOfFile) -> list[Metadata]:
+    def sharing_text_with(
+        self, arrival: Arrival, matches: list[StoredMatch], file: RunsOfFile
+    ) -> list[Metadata]:
         """Records whose masks it needs too: its kin, other parts of its trace, and earlier readings."""
         keys = [*arrival.kin, *(arrival.keys if arrival.has_unique_id else ())]
         kin = (self.by_id[id] for key in keys for id in self._masked.get(key, {}).values())
@@ -160,7 +162,7 @@ class StoredImports:
         ids = self._by_key.get(arrival.keys[0], ()) if arrival.has_unique_id else ()
         return next(self._listed(id for id in ids if file.is_free_for(self.by_id[id], "")), None)
 
-    def _by_file(self, arrival: Arrival, file: RunsOfFile) -> Iterator[Match]:
+    def _by_file(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
         """The same bytes, read with another format or options. The last run stands for any beyond it."""
         position, readings = arrival.reading.position, self._read_otherwise(arrival, file).by_position
         is_last = position == len(file.hashes) - 1
@@ -169,7 +171,7 @@ class StoredImports:
                 stays = reading_of(stored).get("is_chosen") and not arrival.reading.is_chosen
                 is_same = hashes_of(stored)[-1] == arrival.hash
                 if at == position or not stays:
-                    yield Match(stored, Relation.SAME if stays or is_same else Relation.OUTDATED)
+                    yield StoredMatch(stored, Relation.SAME if stays or is_same else Relation.OUTDATED)
 
     def _read_otherwise(self, arrival: Arrival, file: RunsOfFile) -> _Readings:
         if file.other_readings is None:
@@ -184,21 +186,21 @@ class StoredImports:
                         found.masked[stored.patterns] = stored
         return file.other_readings
 
-    def _by_content(self, arrival: Arrival, file: RunsOfFile) -> Iterator[Match]:
+    def _by_content(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
         for stored in self.with_hash(arrival.hash):
             is_longer = hashes_of(stored)[-1] != arrival.hash and self._is_fuller(stored, arrival)
-            yield Match(stored, Relation.LONGER if is_longer else Relation.SAME)
+            yield StoredMatch(stored, Relation.LONGER if is_longer else Relation.SAME)
 
     def _is_fuller(self, stored: Metadata, arrival: Arrival) -> bool:
         if match := self._compared(stored, arrival):
             return match.relation is Relation.LONGER
         return size_of(stored) > size_of(arrival.run.metadata)
 
-    def _compared(self, stored: Metadata, arrival: Arrival) -> Match | None:
+    def _compared(self, stored: Metadata, arrival: Arrival) -> StoredMatch | None:
         marks = self._marks_of(stored.id)
         return compared(stored, marks, arrival) if marks else None
 
-    def _by_steps(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
+    def _by_steps(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
         ids: set[str] = set()
         for key in arrival.keys:
             if key not in file.has_candidates:
@@ -222,7 +224,7 @@ class StoredImports:
         is_known = any(file.is_free_for(stored, arrival.hash) for stored in self.with_hash(arrival.hash))
         return [] if is_known and len(file.hashes) > 1 else found[:1]
 
-    def _by_gist(self, arrival: Arrival, file: RunsOfFile) -> list[Match]:
+    def _by_gist(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
         """For records that another release or another user stored, whose steps may be laid out otherwise."""
         run, found = arrival.run, []
         if len(file.hashes) > 1 and self.with_hash(arrival.hash):
@@ -232,11 +234,11 @@ class StoredImports:
                 continue
             theirs = self._unmarked.gist(stored.id)
             if theirs.is_within(arrival.gist) or is_unchanged_since(stored, run, self._redactor):
-                found.append(Match(stored, Relation.OUTDATED))
+                found.append(StoredMatch(stored, Relation.OUTDATED))
             elif arrival.gist.stops_short_of(theirs):
-                found.append(Match(stored, Relation.LONGER))
+                found.append(StoredMatch(stored, Relation.LONGER))
             elif theirs.shares_a_call_with(arrival.gist):
-                found.append(Match(stored, Relation.OUTDATED))
+                found.append(StoredMatch(stored, Relation.OUTDATED))
             elif (
                 arrival.has_unique_id
                 and run.identity.id in names_of(stored)
@@ -244,7 +246,7 @@ class StoredImports:
             ):
                 # They open differently, so one of them lacks its history.
                 is_outdated = not run.identity.has_gaps or not arrival.gist.timed_last <= theirs.timed
-                found.append(Match(stored, Relation.OUTDATED if is_outdated else Relation.LONGER))
+                found.append(StoredMatch(stored, Relation.OUTDATED if is_outdated else Relation.LONGER))
         if len(file.hashes) == 1:
             return found
         names = {run.metadata.name, *listed_in_source(run.metadata, "other_names")}
@@ -255,10 +257,10 @@ class StoredImports:
         ]
         return sorted(alike, key=lambda match: match.stored.name not in names)[:1]
 
-    def _sub_agents(self, arrival: Arrival, file: RunsOfFile) -> Iterator[Match]:
+    def _sub_agents(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
         for path in file.included if len(file.hashes) == 1 else ():
             ids = self._by_path.get(self._redactor.mask(str(path.absolute())), ())
-            yield from (Match(stored, Relation.PART) for stored in self._listed(ids))
+            yield from (StoredMatch(stored, Relation.PART) for stored in self._listed(ids))
 
     def _index_marks(self, key: str) -> None:
         for id in self._unindexed.pop(key, ()):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.translation.messages import (
     ROLES,
     NotAMessage,
@@ -42,12 +42,12 @@ class Logged(NamedTuple):
     time: float | None
 
 
-def numbered(messages: list[Any], within: str) -> Iterator[Entry]:
-    return (Entry(message, f"{within}message {number}") for number, message in enumerate(messages, 1))
+def numbered(messages: list[Any], within: str) -> Iterator[LogEntry]:
+    return (LogEntry(message, f"{within}message {number}") for number, message in enumerate(messages, 1))
 
 
 def read_messages(
-    source: Source, entries: Iterable[Entry], calls: OpenCalls | None = None
+    source: Source, entries: Iterable[LogEntry], calls: OpenCalls | None = None
 ) -> Iterator[Logged]:
     calls = calls or OpenCalls()
     for value, place in entries:

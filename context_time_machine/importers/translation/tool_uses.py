@@ -3,7 +3,7 @@
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.run import ToolUse
-from context_time_machine.importers.spool import Shelf, Spool
+from context_time_machine.importers.spool import SpillDict, Spool
 from context_time_machine.providers import FAMILIES
 
 
@@ -12,7 +12,7 @@ class ToolUses:
         self._family = FAMILIES[api]
         self._scratch = scratch
         # By call id: where its name, arguments and time are.
-        self._asked: Shelf[str | None, int] = Shelf()
+        self._asked: SpillDict[str | None, int] = SpillDict()
 
     def finished_by(self, item: Json, time: float | None, agent: str | None) -> list[ToolUse]:
         """Show it every message, in order."""

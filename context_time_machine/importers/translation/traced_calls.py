@@ -43,7 +43,7 @@ _REPLY_FIELDS = _MESSAGE_FIELDS | {"additional_kwargs", "finish_reason", "usage"
 
 
 @dataclass(slots=True)
-class Asked:
+class TracedInput:
     items: list[Json] = field(default_factory=list)
     # The rest of the request, where it was logged.
     given: Json = field(default_factory=dict)
@@ -74,14 +74,14 @@ def usage_of(answered: Answered, asked_model: Any) -> Usage | None:
     return billed_as(answered.usage, model=answered.model if answered.model != asked_model else None)
 
 
-def read_input(logged: Any) -> Asked:
+def read_input(logged: Any) -> TracedInput:
     value = embedded(logged)
     if as_dict(value).keys() == {"args", "kwargs"}:
         value = value["kwargs"] or value
     if value in _EMPTY or value in _NOTHING:
-        return Asked()
+        return TracedInput()
     if isinstance(value, str) and _CUT_MESSAGES.match(value):
-        return Asked([{"role": "user", "content": value}])
+        return TracedInput([{"role": "user", "content": value}])
     given = {} if _is_message(value) else dict(as_dict(value))
     name = next((name for name in _LISTS if given.get(name) is not None), None)
     listed = embedded(given.pop(name)) if name else value
@@ -92,28 +92,32 @@ def read_input(logged: Any) -> Asked:
     has_roles = any(map(_is_message, messages))
     if not has_roles and isinstance(value, dict) and not (name and (not given or "model" in given)):
         # A function's own arguments, from which it made a prompt that was not logged.
-        return Asked([{"role": "user", "content": as_text(value)}])
+        return TracedInput([{"role": "user", "content": as_text(value)}])
     if not has_roles and name is None and dicts(value):
         # They may be messages, in a spelling that is not known.
-        return Asked([{"role": "user", "content": as_text(logged)}], problem="has no `role` and `content`")
+        return TracedInput(
+            [{"role": "user", "content": as_text(logged)}], problem="has no `role` and `content`"
+        )
     if not has_roles and name is None:
         messages = [value if isinstance(value, str) else as_text(logged)]
     if config := as_dict(given.get("config")):
         system = config.get("system_instruction") or config.get("systemInstruction")
         given |= {"system": system, "tools": config.get("tools")}
     # Langfuse lists LangChain's tool definitions among the messages.
-    if tools := [each["content"] for each in messages if _is_definition(each)]:
+    if tools := [message["content"] for message in messages if _is_definition(message)]:
         given["tools"] = tools
-    items, problem = _items([_as_result(each) for each in messages if not _is_definition(each)], "user")
+    items, problem = _items(
+        [_as_result(message) for message in messages if not _is_definition(message)], "user"
+    )
     prompts = [item for item in items if item.get("role") in ("system", "user")]
     continues = given.get("previous_response_id") or given.get("conversation")
     if not (items or continues) or (prompts and all(map(_is_withheld, prompts))):
-        return Asked(given=given)
+        return TracedInput(given=given)
     is_known = not problem and not any(
         _is_withheld(item) for item in items if item.get("role") != "assistant"
     )
     items = list(map(OpenCalls().linked, _with_call_ids(items)))
-    return Asked(items, given, is_known, has_roles, problem=problem)
+    return TracedInput(items, given, is_known, has_roles, problem=problem)
 
 
 def read_output(logged: Any) -> Answered:
@@ -151,7 +155,7 @@ def _replies(value: Any) -> list[Any]:
     if generations := dicts(
         [each for group in as_list(holder.get("generations")) for each in as_list(group) or [group]]
     ):
-        return [each.get("message") or each.get("text") for each in generations]
+        return [generation.get("message") or generation.get("text") for generation in generations]
     if all(map(_is_message, listed)):
         return listed
     if all(as_dict(each).get("type") in _BLOCKS for each in listed):

@@ -12,13 +12,13 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import History
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Run, Step, ToolUse
-from context_time_machine.importers.spool import Shelf, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep, ToolUse
+from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.messages import ROLES, is_system
 from context_time_machine.importers.translation.misreads import miscount_in
 from context_time_machine.importers.translation.outcomes import outcome_in
-from context_time_machine.importers.translation.traced_calls import Answered, Asked, usage_of
+from context_time_machine.importers.translation.traced_calls import Answered, TracedInput, usage_of
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
@@ -30,7 +30,7 @@ _NONE = -1
 
 
 @dataclass(slots=True, kw_only=True)
-class Span:
+class TraceSpan:
     id: str
     parent: str
     trace: str
@@ -42,7 +42,7 @@ class Span:
     agent: str | None = None
     # For a model call.
     model: Any = None
-    asked: Asked = field(default_factory=Asked)
+    asked: TracedInput = field(default_factory=TracedInput)
     answered: Answered = field(default_factory=Answered)
     # For a tool.
     arguments: Any = None
@@ -77,20 +77,20 @@ class _Earlier(NamedTuple):
 
 def runs_of(
     source: Source,
-    spans: Iterable[Span],
-    about: Shelf[str, Json] | None = None,
-    mend: Callable[[Span], None] = lambda span: None,
-) -> Iterator[Run]:
+    spans: Iterable[TraceSpan],
+    about: SpillDict[str, Json] | None = None,
+    mend: Callable[[TraceSpan], None] = lambda span: None,
+) -> Iterator[ImportedRun]:
     """`about` is each trace's own metadata, once all the spans have been read. It may have `scores`.
 
     By then, too, `mend` can complete a model call from the others in the file.
     """
     scratch = source.scratch
     outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
-    for positions in grouped(each.trace for each in outlines):
+    for positions in grouped(outline.trace for outline in outlines):
         trace = _Trace(Subsequence(outlines, positions), source)
         root = trace.root()
-        run = Run(happenings=[], id=root.trace or None, error=root.error)
+        run = ImportedRun(happenings=[], id=root.trace or None, error=root.error)
         run.happenings = trace.happenings(run.notes, mend)
         run.metadata = {"trace_id": root.trace, "root": root.name} | ((about and about.get(root.trace)) or {})
         if scores := [*run.metadata.get("scores", []), *root.scores]:
@@ -100,14 +100,14 @@ def runs_of(
         yield run
 
 
-def note_miscount(source: Source, counts: Json, span: Span) -> None:
+def note_miscount(source: Source, counts: Json, span: TraceSpan) -> None:
     """Counts that are only partly understood would give a wrong size and price, so none is used."""
     if problem := miscount_in(counts):
         source.note(f"The model call {span.id!r:.40} {problem}, so its tokens are estimated.", "counts")
         span.answered.usage = None
 
 
-def _outline(span: Span, number: int, scratch: Spool) -> _Outline:
+def _outline(span: TraceSpan, number: int, scratch: Spool) -> _Outline:
     return _Outline(
         key=span.id or f"#{number}",
         parent=span.parent,
@@ -132,7 +132,7 @@ class _Trace:
         self._kinds: list[str] = []
         self._labels: list[str] = []
         self._is_asked = bytearray()
-        indexes: Shelf[str, int] = Shelf()
+        indexes: SpillDict[str, int] = SpillDict()
         starts, latest = array("d"), 0.0
         for index, span in enumerate(self._spans):
             indexes[span.key] = index
@@ -145,21 +145,21 @@ class _Trace:
         self._order = array("q", sorted(range(len(starts)), key=starts.__getitem__))
         # The span whose input stands for each one's, and whose output.
         self._asked_in, self._answered_in = array("q", range(len(starts))), array("q", range(len(starts)))
-        self._agents: Shelf[tuple[str, int], str] = Shelf()
+        self._agents: SpillDict[tuple[str, int], str] = SpillDict()
         self._uses: Counter[str] = Counter()
 
-    def root(self) -> Span:
+    def root(self) -> TraceSpan:
         return self._span(
             next((each for each in self._order if self._parents[each] == _NONE), self._order[0])
         )
 
-    def happenings(self, notes: list[str], mend: Callable[[Span], None]) -> Iterator[Happening]:
+    def happenings(self, notes: list[str], mend: Callable[[TraceSpan], None]) -> Iterator[Happening]:
         is_call = self._model_calls()
         shown = array("q", (each for each in self._order if is_call[each] or self._kinds[each] == "tool"))
         agents = [self._agent(each) for each in shown]
         # One name tells nothing apart, and would hide side calls from inference.
         is_one_name = len({agent for each, agent in zip(shown, agents, strict=True) if is_call[each]}) == 1
-        earlier: Shelf[str | None, int] = Shelf()
+        earlier: SpillDict[str | None, int] = SpillDict()
         untimed = unknown = 0
         for index, named in zip(shown, agents, strict=True):
             span, agent = self._filled(index), None if is_one_name else named
@@ -181,7 +181,7 @@ class _Trace:
         if others := len(self._order) - len(shown):
             notes.append(f"Spans with no model call or tool of their own are left out: {others:,}.")
 
-    def _note_doubts(self, span: Span) -> None:
+    def _note_doubts(self, span: TraceSpan) -> None:
         place = f"the model call {span.id or span.name!r:.40}"
         for part, problem in (("input", span.asked.problem), ("output", span.answered.problem)):
             if problem:
@@ -190,11 +190,11 @@ class _Trace:
         if role := next(roles, None):
             self._source.note(f"The role {role!r:.40} in {place} is read as the user's.", "role")
 
-    def _span(self, index: int) -> Span:
-        span: Span = self._scratch.get(self._spans[index].offset)
+    def _span(self, index: int) -> TraceSpan:
+        span: TraceSpan = self._scratch.get(self._spans[index].offset)
         return span
 
-    def _filled(self, index: int) -> Span:
+    def _filled(self, index: int) -> TraceSpan:
         span = self._span(index)
         if self._asked_in[index] != index:
             own_usage = span.answered.usage
@@ -229,14 +229,14 @@ class _Trace:
         name = next(filter(None, map(self._labels.__getitem__, upwards)), None)
         if name is None:
             return None
-        key = (name, next((each for each in upwards if self._kinds[each] == "tool"), _NONE))
+        key = (name, next((upward for upward in upwards if self._kinds[upward] == "tool"), _NONE))
         if key not in self._agents:
             self._uses[name] += 1
             self._agents[key] = name if self._uses[name] == 1 else f"{name}-{self._uses[name]}"
         return self._agents[key]
 
 
-def _tool_use(span: Span, agent: str | None) -> ToolUse:
+def _tool_use(span: TraceSpan, agent: str | None) -> ToolUse:
     return ToolUse(
         name=span.name,
         arguments=embedded(span.arguments),
@@ -249,8 +249,8 @@ def _tool_use(span: Span, agent: str | None) -> ToolUse:
 
 
 def _step(
-    span: Span, agent: str | None, previous: _Earlier | None, empty: History
-) -> tuple[Step, list[Json]]:
+    span: TraceSpan, agent: str | None, previous: _Earlier | None, empty: History
+) -> tuple[ImportedStep, list[Json]]:
     """The step, and its reply as messages."""
     asked, answered = span.asked, span.answered
     own_api = wire.api_of_body(answered.body)
@@ -267,7 +267,7 @@ def _step(
         if name not in ("system", "instructions") or flatten(value) not in said_already
     }
     parameters, opening = wire.request_parts(api, given, model)
-    step = Step(
+    step = ImportedStep(
         api=api,
         history=empty.plus([*opening, *items]),
         parameters=parameters,
@@ -294,7 +294,7 @@ def _step(
     return step, said
 
 
-def _only_answers(previous: _Earlier, step: Step, items: list[Json]) -> bool:
+def _only_answers(previous: _Earlier, step: ImportedStep, items: list[Json]) -> bool:
     """With its history on the server, a call logs nothing but the results that it adds."""
     if (
         previous.api != step.api

@@ -16,7 +16,7 @@ class Media(NamedTuple):
     filename: str = "document.pdf"
 
 
-class Said(NamedTuple):
+class PortableMessage(NamedTuple):
     role: Role
     content: list[str | Media]
     calls: tuple[ToolRequest, ...] = ()
@@ -42,7 +42,7 @@ class Tool(NamedTuple):
 class Portable:
     model: str
     system: str
-    messages: list[Said] = field(default_factory=list)
+    messages: list[PortableMessage] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
     # "auto", "none", "required", or the tool that must be called.
     tool_choice: str | Tool | None = None

@@ -5,9 +5,9 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.conversion.portable import Media, Portable, Said, Tool
+from context_time_machine.providers.conversion.portable import Media, Portable, PortableMessage, Tool
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import Entry
+from context_time_machine.providers.editing.dialect import WireMessage
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS, TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -55,7 +55,7 @@ class _CallIds:
         self._latest: dict[str, str] = {}
         self._used: set[str] = set()
 
-    def renamed(self, said: Said) -> Said:
+    def renamed(self, said: PortableMessage) -> PortableMessage:
         for call in said.calls:
             is_fit = re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id) and call.id not in self._used
             self._latest[call.id] = call.id if is_fit else f"converted_{len(self._used) + 1}"
@@ -65,7 +65,7 @@ class _CallIds:
         return said._replace(calls=calls, answers=answers)
 
 
-def _read_entry(entry: Entry, portable: Portable) -> Said:
+def _read_entry(entry: WireMessage, portable: Portable) -> PortableMessage:
     own_calls = {call.id for call in entry.calls}
     media = [_read_media(block) for item in entry.items for block in _blocks(item)]
     found = [each for each in media if each is not None]
@@ -73,7 +73,9 @@ def _read_entry(entry: Entry, portable: Portable) -> Said:
     if entry.answers is not None:
         texts = [flatten(block) for block in _blocks(entry.items[0]) if _read_media(block) is None]
         content = [*(texts if found else [entry.said.parts[0].text]), *found]
-        return Said(Role.TOOL, content, answers=entry.answers, is_error=entry.said.parts[0].is_error)
+        return PortableMessage(
+            Role.TOOL, content, answers=entry.answers, is_error=entry.said.parts[0].is_error
+        )
     for part in entry.said.parts:
         if part.kind == "thinking":
             portable.lose("the model's reasoning")
@@ -85,7 +87,7 @@ def _read_entry(entry: Entry, portable: Portable) -> Said:
                 portable.lose(
                     "the form of hosted tools' calls, stored files and other blocks, now plain text"
                 )
-    return Said(Role.USER if entry.role is Role.TOOL else entry.role, content, entry.calls)
+    return PortableMessage(Role.USER if entry.role is Role.TOOL else entry.role, content, entry.calls)
 
 
 def _blocks(item: Any) -> list[Json]:

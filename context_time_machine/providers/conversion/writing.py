@@ -7,7 +7,7 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.conversion.portable import Media, Portable, Said, Tool
+from context_time_machine.providers.conversion.portable import Media, Portable, PortableMessage, Tool
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Role
 
@@ -133,7 +133,7 @@ def _anthropic(portable: Portable) -> Json:
     }
 
 
-def _anthropic_blocks(said: Said) -> list[Json]:
+def _anthropic_blocks(said: PortableMessage) -> list[Json]:
     def block(piece: str | Media) -> Json:
         if isinstance(piece, str):
             return {"type": "text", "text": piece}

@@ -8,9 +8,9 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing.dialect import (
-    Dialect,
-    Entry,
+    RequestEditor,
     ToolRequest,
+    WireMessage,
     retexted,
     without,
     without_cache_markers,
@@ -22,18 +22,18 @@ BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _THINKING = ("thinking", "redacted_thinking")
 
 
-class AnthropicDialect(Dialect):
+class AnthropicEditor(RequestEditor):
     family = FAMILIES["anthropic"]
     path = "/v1/messages"
 
-    def entries(self, items: Iterable[Any]) -> list[Entry]:
+    def entries(self, items: Iterable[Any]) -> list[WireMessage]:
         return [
             replace(self.entry([piece]), continues=number > 0)
             for item in items
             for number, piece in enumerate(_pieces(item))
         ]
 
-    def wire(self, entries: list[Entry]) -> list[Any]:
+    def wire(self, entries: list[WireMessage]) -> list[Any]:
         items: list[Any] = []
         previous = None
         for entry in entries:
@@ -61,7 +61,7 @@ class AnthropicDialect(Dialect):
         first = next(iter(dicts(item.get("content"))), {})
         return as_text(first.get("tool_use_id")) if _is_result(first) else None
 
-    def with_text(self, entry: Entry, text: str) -> Entry:
+    def with_text(self, entry: WireMessage, text: str) -> WireMessage:
         item = as_dict(entry.items[0])
         if entry.answers is not None:
             content = [without(item["content"][0], "is_error") | {"content": text}]
@@ -69,12 +69,12 @@ class AnthropicDialect(Dialect):
             content = retexted(_unreasoned(item.get("content")), text, "text")
         return replace(self.entry([item | {"content": content}]), continues=entry.continues)
 
-    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+    def without_calls(self, entry: WireMessage, ids: set[str]) -> WireMessage | None:
         gone = [call.item for call in entry.calls if call.id in ids]
         content = [block for block in entry.items[0]["content"] if block not in gone]
         return self.entry([entry.items[0] | {"content": content}]) if _unreasoned(content) else None
 
-    def without_reasoning(self, entry: Entry) -> Entry | None:
+    def without_reasoning(self, entry: WireMessage) -> WireMessage | None:
         if not entry.has_reasoning:
             return entry
         content = _unreasoned(entry.items[0]["content"])
@@ -84,11 +84,11 @@ class AnthropicDialect(Dialect):
         blocks = [block for block in dicts(reply.get("content")) if block.get("text") != ""]
         return [{"role": "assistant", "content": blocks}] if blocks else []
 
-    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry:
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> WireMessage:
         block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": text}
         return self.entry([{"role": "user", "content": [block | {"is_error": True} if is_error else block]}])
 
-    def with_result_of(self, entry: Entry, other: Entry) -> Entry:
+    def with_result_of(self, entry: WireMessage, other: WireMessage) -> WireMessage:
         block = without_cache_markers(other.items[0]["content"][0]) | {"tool_use_id": entry.answers}
         return self.entry([{"role": "user", "content": [block]}])
 

@@ -4,7 +4,13 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, retexted, without
+from context_time_machine.providers.editing.dialect import (
+    RequestEditor,
+    ToolRequest,
+    WireMessage,
+    retexted,
+    without,
+)
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
@@ -12,7 +18,7 @@ _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 _BY_NAME = "function:"
 
 
-class ChatDialect(Dialect):
+class ChatEditor(RequestEditor):
     family = FAMILIES["chat"]
     path = "/chat/completions"
 
@@ -31,18 +37,18 @@ class ChatDialect(Dialect):
             return _BY_NAME + as_text(item.get("name"))
         return as_text(item.get("tool_call_id")) if item.get("role") == "tool" else None
 
-    def with_text(self, entry: Entry, text: str) -> Entry:
+    def with_text(self, entry: WireMessage, text: str) -> WireMessage:
         item = without(_unreasoned(as_dict(entry.items[0])), "refusal", "audio")
         content = text if entry.answers is not None else retexted(item.get("content"), text, "text")
         return self.entry([{"role": "user"} | item | {"content": content}])
 
-    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+    def without_calls(self, entry: WireMessage, ids: set[str]) -> WireMessage | None:
         item = without(entry.items[0], "tool_calls", "function_call")
         if kept := [call.item for call in entry.calls if call.id not in ids]:
             return self.entry([item | {"tool_calls": kept}])
         return self.entry([item]) if _unreasoned(item).get("content") else None
 
-    def without_reasoning(self, entry: Entry) -> Entry | None:
+    def without_reasoning(self, entry: WireMessage) -> WireMessage | None:
         bare = self.entry([_unreasoned(entry.items[0])]) if entry.has_reasoning else entry
         return bare if bare.said.parts else None
 
@@ -53,7 +59,7 @@ class ChatDialect(Dialect):
             item["tool_calls"] = [without(call, "index") for call in dicts(item["tool_calls"])]
         return [{"role": "assistant", "content": None} | item] if message else []
 
-    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry:
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> WireMessage:
         if call.id.startswith(_BY_NAME):
             return self.entry([{"role": "function", "name": call.name, "content": text}])
         return self.entry([{"role": "tool", "tool_call_id": call.id, "content": text}])

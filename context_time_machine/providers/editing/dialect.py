@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import read_content
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.neutral import Role, Utterance, utterance
+from context_time_machine.providers.neutral import NeutralMessage, Role, utterance
 from context_time_machine.providers.shapes import as_dict
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
@@ -26,11 +26,11 @@ class ToolRequest(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class WireMessage:
     """One message, with the items that stand for it on the wire."""
 
     items: tuple[Any, ...]
-    said: Utterance
+    said: NeutralMessage
     calls: tuple[ToolRequest, ...] = ()
     # The id of the call that it answers.
     answers: str | None = None
@@ -54,26 +54,26 @@ class Entry:
         return any(part.is_compaction for part in self.said.parts)
 
 
-def key_of(said: Utterance) -> int:
+def key_of(said: NeutralMessage) -> int:
     """Without reasoning, which agents strip from a message as it ages."""
     return hash((said.role, tuple(part for part in said.parts if part.kind != "thinking"), said.name))
 
 
-class Dialect(ABC):
+class RequestEditor(ABC):
     family: ClassVar[Family]
     path: ClassVar[str]
 
-    def system(self, request: Json) -> Utterance | None:
+    def system(self, request: Json) -> NeutralMessage | None:
         """The system prompt: the request's field for it, or else a first message with that role."""
         if parts := read_content(request.get(self.family.system_field or "")):
             return utterance(Role.SYSTEM, parts)
         return next((self.family.read_item(item)[0] for item in self._leading(request)), None)
 
-    def history(self, request: Json) -> list[Entry]:
+    def history(self, request: Json) -> list[WireMessage]:
         """The messages after the system prompt."""
         return self.entries(self.items(request)[len(self._leading(request)) :])
 
-    def with_history(self, request: Json, entries: list[Entry]) -> Json:
+    def with_history(self, request: Json, entries: list[WireMessage]) -> Json:
         return request | {self.family.history_field: self._leading(request) + self.wire(entries)}
 
     def with_system(self, request: Json, text: str) -> Json:
@@ -92,28 +92,28 @@ class Dialect(ABC):
             return [{"role": "user", "content": found}]
         return found if isinstance(found, list) else []
 
-    def entries(self, items: Iterable[Any]) -> list[Entry]:
+    def entries(self, items: Iterable[Any]) -> list[WireMessage]:
         return [self.entry([item]) for item in items]
 
-    def wire(self, entries: list[Entry]) -> list[Any]:
+    def wire(self, entries: list[WireMessage]) -> list[Any]:
         return [item for entry in entries for item in entry.items]
 
-    def entry(self, items: Iterable[Any]) -> Entry:
+    def entry(self, items: Iterable[Any]) -> WireMessage:
         kept = tuple(items)
         read = [said for item in kept for said in self.family.read_item(item)]
         said = replace(read[0], parts=tuple(part for each in read for part in each.parts))
         calls = tuple(call for item in kept for call in self.calls_in(as_dict(item)))
-        return Entry(kept, said, calls, self.answered_by(as_dict(kept[0])))
+        return WireMessage(kept, said, calls, self.answered_by(as_dict(kept[0])))
 
-    def message(self, role: Role, text: str) -> Entry:
+    def message(self, role: Role, text: str) -> WireMessage:
         return self.entry([{"role": role.value, "content": text}])
 
-    def portable(self, entry: Entry) -> Entry | None:
+    def portable(self, entry: WireMessage) -> WireMessage | None:
         """Without what is only valid where it stood: reasoning and cache markers. None if that is all."""
         bare = self.without_reasoning(entry)
         return bare and self.entry(map(without_cache_markers, bare.items))
 
-    def with_result_of(self, entry: Entry, other: Entry) -> Entry:
+    def with_result_of(self, entry: WireMessage, other: WireMessage) -> WireMessage:
         """A result with another's content."""
         item, source = entry.items[0], without_cache_markers(other.items[0])
         return self.entry([item | {name: source[name] for name in ("content", "output") if name in source}])
@@ -131,22 +131,22 @@ class Dialect(ABC):
     def answered_by(self, item: Json) -> str | None: ...
 
     @abstractmethod
-    def with_text(self, entry: Entry, text: str) -> Entry:
+    def with_text(self, entry: WireMessage, text: str) -> WireMessage:
         """New words for a message, or for a tool's result. Tool calls and media stay; reasoning goes."""
 
     @abstractmethod
-    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+    def without_calls(self, entry: WireMessage, ids: set[str]) -> WireMessage | None:
         """None if nothing but reasoning would be left."""
 
     @abstractmethod
-    def without_reasoning(self, entry: Entry) -> Entry | None: ...
+    def without_reasoning(self, entry: WireMessage) -> WireMessage | None: ...
 
     @abstractmethod
     def reply_items(self, reply: Json) -> list[Any]:
         """A reply, as the next request must repeat it."""
 
     @abstractmethod
-    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry: ...
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> WireMessage: ...
 
 
 def retexted(content: Any, text: str, block_type: str) -> Any:
@@ -164,7 +164,7 @@ def without(item: Json, *names: str) -> Json:
     return {name: value for name, value in item.items() if name not in names}
 
 
-def pair_up(entries: list[Entry]) -> dict[int, int]:
+def pair_up(entries: list[WireMessage]) -> dict[int, int]:
     """Each result's position to its call's. An id may recur, so the call is the latest with it."""
     pairs: dict[int, int] = {}
     asked: dict[str | None, int] = {}

@@ -5,7 +5,13 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, retexted, without
+from context_time_machine.providers.editing.dialect import (
+    RequestEditor,
+    ToolRequest,
+    WireMessage,
+    retexted,
+    without,
+)
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
@@ -13,12 +19,12 @@ from context_time_machine.providers.shapes import as_dict, as_list, as_text
 _SELF_CONTAINED = ("message", "function_call", "custom_tool_call")
 
 
-class ResponsesDialect(Dialect):
+class ResponsesEditor(RequestEditor):
     family = FAMILIES["responses"]
     path = "/responses"
 
-    def entries(self, items: Iterable[Any]) -> list[Entry]:
-        entries: list[Entry] = []
+    def entries(self, items: Iterable[Any]) -> list[WireMessage]:
+        entries: list[WireMessage] = []
         for entry in super().entries(items):
             if entries and self.family.joins(entries[-1].said, entry.said):
                 entries[-1] = self.entry(entries[-1].items + entry.items)
@@ -26,7 +32,7 @@ class ResponsesDialect(Dialect):
                 entries.append(entry)
         return entries
 
-    def message(self, role: Role, text: str) -> Entry:
+    def message(self, role: Role, text: str) -> WireMessage:
         # OpenAI takes the type as given, but llama.cpp does not for the assistant.
         kind = {"type": "message"} if role is Role.ASSISTANT else {}
         return self.entry([{**kind, "role": role.value, "content": text}])
@@ -40,7 +46,7 @@ class ResponsesDialect(Dialect):
     def answered_by(self, item: Json) -> str | None:
         return as_text(item.get("call_id")) if as_text(item.get("type")).endswith("_output") else None
 
-    def with_text(self, entry: Entry, text: str) -> Entry:
+    def with_text(self, entry: WireMessage, text: str) -> WireMessage:
         first = as_dict(entry.items[0])
         if entry.answers is not None:
             return self.entry([without(first, "id") | {"output": text}])
@@ -53,18 +59,18 @@ class ResponsesDialect(Dialect):
         others = [item for item in items if not _is_message(item)]
         return self.entry([self.message(Role.ASSISTANT, text).items[0] | phase, *others])
 
-    def without_calls(self, entry: Entry, ids: set[str]) -> Entry | None:
+    def without_calls(self, entry: WireMessage, ids: set[str]) -> WireMessage | None:
         items = [item for item in _unreasoned(entry) if item.get("call_id") not in ids]
         return self.entry(items) if items else None
 
-    def without_reasoning(self, entry: Entry) -> Entry | None:
+    def without_reasoning(self, entry: WireMessage) -> WireMessage | None:
         items = _unreasoned(entry)
         return self.entry(items) if items else None
 
     def reply_items(self, reply: Json) -> list[Any]:
         return as_list(reply.get("output"))
 
-    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> Entry:
+    def result(self, call: ToolRequest, text: str, *, is_error: bool = False) -> WireMessage:
         return self.entry([{"type": f"{call.item['type']}_output", "call_id": call.id, "output": text}])
 
 
@@ -72,7 +78,7 @@ def _is_message(item: Json) -> bool:
     return item.get("type", "message") == "message" and "role" in item
 
 
-def _unreasoned(entry: Entry) -> list[Json]:
+def _unreasoned(entry: WireMessage) -> list[Json]:
     items = [as_dict(item) for item in entry.items]
     if not entry.has_reasoning:
         return items

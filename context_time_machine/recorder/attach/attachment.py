@@ -10,7 +10,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.recording import Recording, RecordingOptions
 from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.http.exchange import Exchange
 from context_time_machine.recorder.workspace.snapshots import terms_for
@@ -19,7 +19,7 @@ from context_time_machine.recorder.workspace.snapshots import terms_for
 class Attachment(Recording):
     """`token` tells the request that began it from any other."""
 
-    def __init__(self, options: Options, token: str) -> None:
+    def __init__(self, options: RecordingOptions, token: str) -> None:
         self.token = token
         self.failure: Exception | None = None
         # A prompt or a notebook keeps its last exception, which is none of this record's.
@@ -77,7 +77,7 @@ def begin(wishes: Json, token: str) -> Attachment:
         if other.whole_process:
             path = command_lines.quote(str(other.path))
             raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {path}`")
-    options = Options(
+    options = RecordingOptions(
         root=Path(wishes["root"]),
         name=wishes["name"],
         intent=wishes["intent"],

@@ -15,8 +15,8 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.attach import target
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS, PROTOCOL, Channel, address_of
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
-from context_time_machine.recorder.attach.options import Wishes
-from context_time_machine.recorder.attach.remote import Request
+from context_time_machine.recorder.attach.options import AttachOptions
+from context_time_machine.recorder.attach.remote import AttachRequest
 from context_time_machine.recorder.attach.switch import MAX_SECONDS_FOR_CALLS, not_attached
 from context_time_machine.records.format.layout import store_root
 
@@ -38,13 +38,13 @@ class Detached(NamedTuple):
     why_empty: str
 
 
-def attach(pid: int, wishes: Wishes) -> Attached | None:
+def attach(pid: int, wishes: AttachOptions) -> Attached | None:
     """None if the request has to wait for the process's main thread."""
     _check(pid)
     token = os.urandom(8).hex()
 
     def request(defaults: Json) -> Json:
-        whole = wishes.over(Wishes(**defaults)).over(Wishes(root=str(store_root())))
+        whole = wishes.over(AttachOptions(**defaults)).over(AttachOptions(root=str(store_root())))
         return {"do": "start", "token": token, "wishes": whole._asdict()}
 
     channel = _connect_once_started(pid) or _connect_by_remote_exec(pid, request({}))
@@ -59,7 +59,7 @@ def attach(pid: int, wishes: Wishes) -> Attached | None:
 def detach(pid: int, on_wait: Callable[[int], None]) -> Detached | None:
     """None if a waiting request was cancelled. `on_wait` is told of calls that are still in flight."""
     _check(pid)
-    was_waiting = Request(pid).cancel()
+    was_waiting = AttachRequest(pid).cancel()
     try:
         if (channel := _connect(pid)) is None:
             raise not_attached(pid)
@@ -120,7 +120,7 @@ def _connect_once_started(pid: int) -> Channel | None:
 
 
 def _connect_by_remote_exec(pid: int, request: Json) -> Channel | None:
-    sent = Request(pid)
+    sent = AttachRequest(pid)
     try:
         sent.send(request)
         for waited in _polling(pid):

@@ -10,13 +10,13 @@ from typing import NoReturn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
-from context_time_machine.recorder.attach.options import Wishes
+from context_time_machine.recorder.attach.options import AttachOptions
 from context_time_machine.recorder.core.notices import notify
 from context_time_machine.recorder.processes.launch import runnable
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 
 
-def exec_on_standby(command: list[str], defaults: Wishes) -> NoReturn:
+def exec_on_standby(command: list[str], defaults: AttachOptions) -> NoReturn:
     """The command keeps this process's id, so a shell's `$!` is the one to attach to."""
     if sys.platform == "win32":
         raise BadInput(NOT_ON_WINDOWS)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 
-class Wishes(NamedTuple):
+class AttachOptions(NamedTuple):
     name: str | None = None
     intent: str | None = None
     redact: Sequence[str] = ()
@@ -14,9 +14,9 @@ class Wishes(NamedTuple):
     # The folder to take snapshots of, or True for the process's own, or False for none.
     workspace: str | bool = True
 
-    def over(self, defaults: "Wishes") -> "Wishes":
+    def over(self, defaults: "AttachOptions") -> "AttachOptions":
         """Whatever either of the two keeps out of the record stays out."""
-        return Wishes(
+        return AttachOptions(
             self.name or defaults.name,
             self.intent or defaults.intent,
             [*defaults.redact, *self.redact],

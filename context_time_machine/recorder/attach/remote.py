@@ -30,7 +30,7 @@ except Exception as error:
 """
 
 
-class Request:
+class AttachRequest:
     """A request that waits in a file until the process's main thread next runs Python code.
 
     Python reports a script that has gone, so only the process removes that. Cancelling removes the

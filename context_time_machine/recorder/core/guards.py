@@ -9,7 +9,7 @@ from types import FrameType
 from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import Player, playback_scope, remembered_players
 from context_time_machine.recorder.core.variables import Variable
 
@@ -25,7 +25,7 @@ was_served = Variable("timemachine_was_served", default=False)
 is_fetching = Variable("timemachine_is_fetching", default=False)
 
 
-class Guard(Protocol):
+class EffectGuard(Protocol):
     """It contains the effects of one player's code. `replay.containment` implements it."""
 
     def is_off(self) -> bool: ...
@@ -39,10 +39,10 @@ class Guard(Protocol):
     def window(self, subject: Literal["tool", "fetch"]) -> AbstractContextManager[None]: ...
 
 
-guards: weakref.WeakKeyDictionary[Player, Guard] = weakref.WeakKeyDictionary()
+guards: weakref.WeakKeyDictionary[Player, EffectGuard] = weakref.WeakKeyDictionary()
 
 
-def guard_in_charge() -> Guard | None:
+def guard_in_charge() -> EffectGuard | None:
     """None for code outside every block, such as the program's other threads."""
     playing = playback_scope() if remembered_players else None
     if playing is None or playing[1].player is not playing[0] or playing[0].closed:
@@ -120,9 +120,12 @@ _SENDS = ("send", "sendall")
 
 SEAMS = (
     *(
-        Seam(module, owner, method, lambda _: _send_hook)
+        PatchPoint(module, owner, method, lambda _: _send_hook)
         for module, owner in (("socket", "socket"), ("ssl", "SSLSocket"))
         for method in _SENDS
     ),
-    *(Seam(module, "", "connect", lambda _: _database_hook) for module in ("sqlite3", "sqlite3.dbapi2")),
+    *(
+        PatchPoint(module, "", "connect", lambda _: _database_hook)
+        for module in ("sqlite3", "sqlite3.dbapi2")
+    ),
 )

@@ -14,7 +14,7 @@ _UPGRADE = "upgrade context-time-machine"
 Hook = Callable[..., Any]
 
 
-class Seam(NamedTuple):
+class PatchPoint(NamedTuple):
     module: str
     # A class, or "" for the module itself.
     owner: str

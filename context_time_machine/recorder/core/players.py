@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from context_time_machine.recorder.core.recording import Recording
     from context_time_machine.recorder.core.spans import Span
     from context_time_machine.recorder.effects.effect import Ask, Served
-    from context_time_machine.recorder.tools.decorator import ToolCall
+    from context_time_machine.recorder.tools.decorator import ToolInvocation
 
 
 class Player(ABC):
@@ -43,7 +43,7 @@ class Player(ABC):
         """The transport for one request. `pick` gives the client's own for a URL."""
 
     @abstractmethod
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None: ...
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None: ...
 
     @abstractmethod
     def begin_block(

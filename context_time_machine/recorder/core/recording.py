@@ -37,7 +37,7 @@ _OUTSIDER = "a thread or task that began outside `tm.record`"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RecordingOptions:
     root: Path
     name: str | None = None
     intent: str | None = None
@@ -102,7 +102,7 @@ class Recording:
     """The record is made by `open`, or else by the first write."""
 
     def __init__(
-        self, options: Options, *, whole_process: bool = False, redactor: Redactor | None = None
+        self, options: RecordingOptions, *, whole_process: bool = False, redactor: Redactor | None = None
     ) -> None:
         self.options = options
         if os.environ.get("TIMEMACHINE_SYSTEM_CALLS") == "0":
@@ -400,7 +400,7 @@ class Recording:
 
 def report_unattributed_call(what: str = "a model call", *, is_model_call: bool = True) -> None:
     # A worker's recordings outlast the jobs that they were made for.
-    for bystander in [each for each in live_recordings if not each.is_child]:
+    for bystander in [recording for recording in live_recordings if not recording.is_child]:
         bystander.report_unattributed(what, is_model_call=is_model_call)
 
 

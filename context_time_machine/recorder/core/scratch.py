@@ -8,7 +8,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import recording_scope
@@ -60,6 +60,6 @@ def _made_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = (
-    Seam("tempfile", "", "mkdtemp", lambda _: _made_hook),
-    Seam("_pytest.tmpdir", "TempPathFactory", "mktemp", lambda _: _made_hook),
+    PatchPoint("tempfile", "", "mkdtemp", lambda _: _made_hook),
+    PatchPoint("_pytest.tmpdir", "TempPathFactory", "mktemp", lambda _: _made_hook),
 )

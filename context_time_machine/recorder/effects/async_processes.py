@@ -8,7 +8,7 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.faults import guarded
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Effect,
@@ -199,7 +199,7 @@ def _hook_for(is_script: bool) -> Callable[[object], Hook]:
 
 
 SEAMS = tuple(
-    Seam(module, loop, method, _hook_for(method == "subprocess_shell"))
+    PatchPoint(module, loop, method, _hook_for(method == "subprocess_shell"))
     for module, loop in (("asyncio.base_events", "BaseEventLoop"), ("uvloop", "Loop"))
     for method in ("subprocess_exec", "subprocess_shell")
 )

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
@@ -32,7 +32,7 @@ def ask_to_run(command: Any, given: Json) -> Ask | None:
     """None where it reads or writes another process's pipe, or a file that is already open."""
     ends = (None, subprocess.PIPE, subprocess.DEVNULL, subprocess.STDOUT, sys.stdin, sys.stdout, sys.stderr)
     streams = {name: given.get(name) for name in ("stdin", "stdout", "stderr")}
-    if given.get("pass_fds") or not all(each in ends or each in (0, 1, 2) for each in streams.values()):
+    if given.get("pass_fds") or not all(stream in ends or stream in (0, 1, 2) for stream in streams.values()):
         return None
     words = command_of(command)
     arguments: Json = {"command": places.in_texts(places.steady, words)}
@@ -228,13 +228,13 @@ def _no_process_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> A
 
 
 SEAMS = (
-    Seam("subprocess", "Popen", "__init__", lambda _: _start_hook),
-    Seam("subprocess", "Popen", "communicate", lambda _: _communicate_hook),
-    Seam("subprocess", "Popen", "wait", lambda _: _wait_hook),
-    Seam("subprocess", "Popen", "poll", lambda _: _wait_hook),
-    Seam("subprocess", "Popen", "send_signal", lambda _: _signal_hook),
-    Seam("os", "", "system", lambda _: _system_hook),
+    PatchPoint("subprocess", "Popen", "__init__", lambda _: _start_hook),
+    PatchPoint("subprocess", "Popen", "communicate", lambda _: _communicate_hook),
+    PatchPoint("subprocess", "Popen", "wait", lambda _: _wait_hook),
+    PatchPoint("subprocess", "Popen", "poll", lambda _: _wait_hook),
+    PatchPoint("subprocess", "Popen", "send_signal", lambda _: _signal_hook),
+    PatchPoint("os", "", "system", lambda _: _system_hook),
 )
 PLAYBACK_SEAMS = tuple(
-    Seam("os", "", name, lambda _: _no_process_hook) for name in ("kill", "killpg", "getpgid")
+    PatchPoint("os", "", name, lambda _: _no_process_hook) for name in ("kill", "killpg", "getpgid")
 )

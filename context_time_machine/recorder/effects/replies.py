@@ -51,7 +51,7 @@ def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> Ask | None:
     return Ask("http", arguments, address_of(url), sent, is_model_call)
 
 
-class Reply:
+class EffectReply:
     """Gathers as much of the body as the agent reads."""
 
     def __init__(

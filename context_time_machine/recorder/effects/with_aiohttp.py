@@ -5,15 +5,15 @@ from typing import Any
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.recorder.core.faults import guarded
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
-from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send
+from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send
 
 _SECONDS_TO_READ = 30
 
 # By the id of a connection, and of a response's reader. Each is held so that its id cannot be reused.
 _unanswered: BoundedDict[int, tuple[Any, Effect]] = BoundedDict(4096)
-_unread: BoundedDict[int, tuple[Any, Reply]] = BoundedDict(4096)
+_unread: BoundedDict[int, tuple[Any, EffectReply]] = BoundedDict(4096)
 
 
 class _Nowhere:
@@ -78,7 +78,7 @@ async def _start_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> A
     with NotingFailure(effect):
         result = await wrapped(*args, **kwargs)
     if effect:
-        reply = Reply(effect, response.status, response.reason or "", response.raw_headers, None)
+        reply = EffectReply(effect, response.status, response.reason or "", response.raw_headers, None)
         if reply.is_encoded and not getattr(response._session, "auto_decompress", True):
             effect.give_up()
         _unread.put(id(response.content), (response.content, reply))
@@ -114,10 +114,10 @@ def _release_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = (
-    Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: _connect_hook),
-    Seam("aiohttp.client_reqrep", "ClientResponse", "start", lambda _: _start_hook),
-    Seam("aiohttp.client_reqrep", "ClientResponse", "release", lambda _: _release_hook),
-    Seam("aiohttp.client_reqrep", "ClientResponse", "close", lambda _: _release_hook),
-    Seam("aiohttp.streams", "StreamReader", "_read_nowait_chunk", lambda _: _chunk_hook),
-    Seam("aiohttp.streams", "StreamReader", "feed_eof", lambda _: _eof_hook),
+    PatchPoint("aiohttp.connector", "BaseConnector", "connect", lambda _: _connect_hook),
+    PatchPoint("aiohttp.client_reqrep", "ClientResponse", "start", lambda _: _start_hook),
+    PatchPoint("aiohttp.client_reqrep", "ClientResponse", "release", lambda _: _release_hook),
+    PatchPoint("aiohttp.client_reqrep", "ClientResponse", "close", lambda _: _release_hook),
+    PatchPoint("aiohttp.streams", "StreamReader", "_read_nowait_chunk", lambda _: _chunk_hook),
+    PatchPoint("aiohttp.streams", "StreamReader", "feed_eof", lambda _: _eof_hook),
 )

@@ -7,15 +7,15 @@ from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.effects.effect import Ask, Effect, Served, begin
-from context_time_machine.recorder.effects.replies import Reply, ask_to_send
-from context_time_machine.recorder.transports.streamed_bodies import ReadAhead, WatchedStream
+from context_time_machine.recorder.effects.replies import EffectReply, ask_to_send
+from context_time_machine.recorder.transports.streamed_bodies import PeekedStream, WatchedStream
 from context_time_machine.recorder.transports.tee import stream_class
 
 
 def ask_of(request: Any) -> Ask | None:
     # That of a redirect is in memory, though perhaps inside one of our own.
     stream = (
-        request.stream._stream if isinstance(request.stream, WatchedStream | ReadAhead) else request.stream
+        request.stream._stream if isinstance(request.stream, WatchedStream | PeekedStream) else request.stream
     )
     is_in_memory = type(stream) is _library_of(request).ByteStream
     body = getattr(request, "_content", b"".join(stream) if is_in_memory else stream)
@@ -49,7 +49,7 @@ class Sending:
         def decode(body: bytes) -> bytes:
             return bytes(library.Response(200, headers=encoding, content=body).content)
 
-        reply = Reply(
+        reply = EffectReply(
             self._effect, response.status_code, response.reason_phrase, response.headers.raw, decode
         )
         kind = (_AsyncTee, library.AsyncByteStream) if is_async else (_SyncTee, library.SyncByteStream)
@@ -57,7 +57,7 @@ class Sending:
 
 
 class _Tee:
-    def __init__(self, stream: Any, reply: Reply) -> None:
+    def __init__(self, stream: Any, reply: EffectReply) -> None:
         self._stream = stream
         self._reply = reply
         self._tell = partial(guarded, reply.effect.recording)

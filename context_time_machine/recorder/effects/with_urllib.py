@@ -8,9 +8,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
-from context_time_machine.recorder.effects.replies import Reply, as_on_the_wire, ask_to_send, gunzipped
+from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send, gunzipped
 from context_time_machine.recorder.system_calls.http import full_url
 
 _REPLY = "_timemachine_reply"
@@ -38,7 +38,7 @@ def _urllib_hook(wrapped: Hook, handler: Any, args: Any, kwargs: Any) -> Any:
     with NotingFailure(effect):
         response = wrapped(*args, **kwargs)
     if effect:
-        reply = Reply(effect, response.status, response.reason, response.headers.items(), gunzipped)
+        reply = EffectReply(effect, response.status, response.reason, response.headers.items(), gunzipped)
         if reply.is_encoded:
             reply.note(was_gzipped=True)  # urllib leaves the unpacking to the agent.
         _follow(response, reply, is_over=response.length == 0)
@@ -79,20 +79,20 @@ def _served_by_urllib3(served: Served, given: dict[str, Any]) -> Any:
 
 
 def _watch_urllib3(effect: Effect, response: Any, given: dict[str, Any]) -> None:
-    reply = Reply(effect, response.status, response.reason or "", response.headers.items(), None)
+    reply = EffectReply(effect, response.status, response.reason or "", response.headers.items(), None)
     if is_read := given.get("preload_content", True):
         _add(reply, response, response.data, None)
     _follow(response, reply, is_over=is_read or response.length_remaining == 0)
 
 
-def _follow(response: Any, reply: Reply, *, is_over: bool) -> None:
+def _follow(response: Any, reply: EffectReply, *, is_over: bool) -> None:
     if is_over:
         reply.end()
     else:
         vars(response)[_REPLY] = reply
 
 
-def _add(reply: Reply, response: Any, data: Any, is_decoded: bool | None) -> None:
+def _add(reply: EffectReply, response: Any, data: Any, is_decoded: bool | None) -> None:
     """What urllib3 has left packed can be neither masked nor served."""
     if reply.is_encoded and not (
         getattr(response, "decode_content", True) if is_decoded is None else is_decoded
@@ -101,8 +101,8 @@ def _add(reply: Reply, response: Any, data: Any, is_decoded: bool | None) -> Non
     reply.add(data)
 
 
-def _outermost_reply(response: Any) -> Reply | None:
-    reply: Reply | None = vars(response).get(_REPLY)
+def _outermost_reply(response: Any) -> EffectReply | None:
+    reply: EffectReply | None = vars(response).get(_REPLY)
     return reply if reply and not reply.depth and reply.effect.is_open else None
 
 
@@ -134,7 +134,9 @@ def _stream_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
     return _teed(chunks, reply, response, _decoding(args, kwargs)) if reply else chunks
 
 
-def _teed(chunks: Iterator[bytes], reply: Reply, response: Any, is_decoded: bool | None) -> Iterator[bytes]:
+def _teed(
+    chunks: Iterator[bytes], reply: EffectReply, response: Any, is_decoded: bool | None
+) -> Iterator[bytes]:
     tell = partial(guarded, reply.effect.recording)
     while True:
         reply.depth += 1
@@ -158,21 +160,21 @@ def _close_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-def _reading(module: str, name: str) -> Seam:
-    return Seam(module, "HTTPResponse", name, lambda _: partial(_read_hook, name=name))
+def _reading(module: str, name: str) -> PatchPoint:
+    return PatchPoint(module, "HTTPResponse", name, lambda _: partial(_read_hook, name=name))
 
 
 SEAMS = (
-    Seam("urllib.request", "AbstractHTTPHandler", "do_open", lambda _: _urllib_hook),
-    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
+    PatchPoint("urllib.request", "AbstractHTTPHandler", "do_open", lambda _: _urllib_hook),
+    PatchPoint("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
     *(_reading("http.client", name) for name in ("read", "read1", "readline", "readinto")),
     *(_reading("urllib3.response", name) for name in ("read", "read1")),
     *(
-        Seam("urllib3.response", "HTTPResponse", name, lambda _: _stream_hook)
+        PatchPoint("urllib3.response", "HTTPResponse", name, lambda _: _stream_hook)
         for name in ("stream", "read_chunked")
     ),
     *(
-        Seam(module, "HTTPResponse", "close", lambda _: _close_hook)
+        PatchPoint(module, "HTTPResponse", "close", lambda _: _close_hook)
         for module in ("http.client", "urllib3.response")
     ),
 )

@@ -3,7 +3,7 @@
 import sys
 from importlib import import_module
 
-from context_time_machine.recorder.core.patch_points import Seam
+from context_time_machine.recorder.core.patch_points import PatchPoint
 
 # By the framework's module whose import brings in ours.
 INTEGRATIONS = {
@@ -20,8 +20,8 @@ INTEGRATIONS = {
 _TELLTALES = {"agents": ("agents.run_context", "agents.model_settings"), "mcp": ("mcp.shared",)}
 
 
-def seams_of(imported: str) -> tuple[Seam, ...]:
+def seams_of(imported: str) -> tuple[PatchPoint, ...]:
     if not all(name in sys.modules for name in _TELLTALES.get(imported, ())):
         return ()
-    seams: tuple[Seam, ...] = import_module(f"{__name__}.{INTEGRATIONS[imported]}").SEAMS
+    seams: tuple[PatchPoint, ...] = import_module(f"{__name__}.{INTEGRATIONS[imported]}").SEAMS
     return seams

@@ -12,7 +12,7 @@ from context_time_machine.recorder.core.players import Player, playback_scope
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
-from context_time_machine.recorder.tools.decorator import Storage, ToolCall, begin_run
+from context_time_machine.recorder.tools.decorator import Storage, ToolInvocation, begin_run
 
 _FRAMEWORK = "openai-agents"
 _PREFIX = "session."
@@ -91,7 +91,7 @@ def _watched(invocation: Invocation, session: Any, method: str, args: tuple[Any,
     with suppress(Exception):  # It may be a property that is not ready yet.
         id = str(session.session_id)
     arguments = {"session": id} | ({"limit": argument} if method == "get_items" else {})
-    call = ToolCall(
+    call = ToolInvocation(
         _PREFIX + method, arguments, None, invocation.function, False, _FRAMEWORK, is_protocol=True
     )
     playing = playback_scope()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from context_time_machine.recorder.core.missed_calls import meet_unrecordable
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 
 _LOCAL_ROUTES = ("TOKEN_COUNTER", "TOKENIZER")
 
@@ -17,7 +17,7 @@ def _decision_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
 
 
 SEAMS = (
-    Seam(
+    PatchPoint(
         "litellm.rust_bridge.runtime",
         "",
         "decision",

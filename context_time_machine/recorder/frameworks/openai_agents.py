@@ -23,7 +23,7 @@ from context_time_machine.recorder.frameworks.rewiring import (
     watched,
 )
 from context_time_machine.recorder.tools import Printed
-from context_time_machine.recorder.tools.decorator import ToolCall, begin_run, is_always_live
+from context_time_machine.recorder.tools.decorator import ToolInvocation, begin_run, is_always_live
 from context_time_machine.records.values.encoder import is_kept_whole
 from context_time_machine.records.values.own_objects import is_agents_own
 
@@ -147,7 +147,9 @@ def _apply_patch(invocation: Invocation) -> Invocation:
         # One call may hold several operations, so each is described as it comes.
         def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             operation = {name: getattr(args[0], name, None) for name in ("type", "path", "diff")}
-            return begin_run(ToolCall(tool.name, operation, None, edit, is_always_live(edit), _FRAMEWORK))
+            return begin_run(
+                ToolInvocation(tool.name, operation, None, edit, is_always_live(edit), _FRAMEWORK)
+            )
 
         return wrap(edit, begin, "a tool's hook")
 

@@ -7,7 +7,7 @@ from types import MethodType
 from typing import Any
 
 from context_time_machine.recorder.core.faults import attempt
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.core.spans import Unwatched, guarded_span
 from context_time_machine.recorder.core.variables import Variable
@@ -99,7 +99,7 @@ class _Rerouted(Overlaid):
 def _routed(toolset: Any) -> Any:
     """With any leaf of the agent's own watched. Function and MCP toolsets have their own seams."""
     bases = [each for each in toolset.__class__.__mro__ if each.__module__.startswith("pydantic_ai.")]
-    fields = next((_INNER[each.__name__] for each in bases if each.__name__ in _INNER), None)
+    fields = next((_INNER[base.__name__] for base in bases if base.__name__ in _INNER), None)
     if fields is not None:
         inner = {field: each for field in fields if (each := getattr(toolset, field, None)) is not None}
         routed = {field: new for field, each in inner.items() if (new := _routed(each)) is not each}
@@ -162,5 +162,5 @@ SEAMS = (
     rewired(_MANAGER, "ToolManager._raw_execute", _models_call),
     rewired(_MANAGER, "ToolManager.execute_output_tool_call", _models_call),
     *(rewired(module, "run_output_with_hooks", _models_text) for module in (_OUTPUT, "pydantic_ai.result")),
-    Seam("pydantic_ai", "Agent", "iter", lambda _: _iter_hook),
+    PatchPoint("pydantic_ai", "Agent", "iter", lambda _: _iter_hook),
 )

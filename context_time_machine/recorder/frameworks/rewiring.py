@@ -13,12 +13,12 @@ import wrapt
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.faults import attempt
-from context_time_machine.recorder.core.patch_points import Hook, Seam, report_escaping_call
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_escaping_call
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.core.spans import Span, wrap
 from context_time_machine.recorder.tools.decorator import (
     RecordedRun,
-    ToolCall,
+    ToolInvocation,
     begin_run,
     is_always_live,
     unchanged,
@@ -70,7 +70,9 @@ Rewire = Callable[[Invocation], Invocation]
 Reentry = Callable[[BaseException | None], Literal["always", "to_resume"] | None]
 
 
-def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_recent: bool = False) -> Seam:
+def rewired(
+    module: str, name: str, rewire: Rewire, guards: str = "", *, is_recent: bool = False
+) -> PatchPoint:
     """`name` is that of a function, or Class.method."""
     owner, _, method = name.rpartition(".")
 
@@ -92,7 +94,7 @@ def rewired(module: str, name: str, rewire: Rewire, guards: str = "", *, is_rece
 
         return hook
 
-    return Seam(module, owner, method, make_hook, guards, is_recent, guards_itself=True)
+    return PatchPoint(module, owner, method, make_hook, guards, is_recent, guards_itself=True)
 
 
 def watched(
@@ -109,10 +111,10 @@ def watched(
 ) -> Callable[..., Any]:
     """`body` does the tool's work. `function` is the agent's own, if `body` is the framework's way to it."""
     function = function if callable(function) else body
-    is_named = isinstance(arguments, dict) and all(isinstance(each, str) for each in arguments)
+    is_named = isinstance(arguments, dict) and all(isinstance(argument, str) for argument in arguments)
     named: Json = dict(arguments) if is_named else {"input": arguments}
     is_live = is_always_live(function)
-    call = ToolCall(name, named, None, function, is_live, framework, kept, restored, is_protocol)
+    call = ToolInvocation(name, named, None, function, is_live, framework, kept, restored, is_protocol)
     if reentry is None:
         return wrap(body, lambda args, kwargs: begin_run(call), "a tool's hook")
     run: Span | None = None

@@ -16,7 +16,7 @@ RETRY_COUNT = b"x-stainless-retry-count"
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class LikelyProviderCall:
     """A request that its path, or an earlier redirect, makes a likely call to a provider."""
 
     url: str
@@ -28,7 +28,7 @@ class Candidate:
     redirect_of: Attempt | None
 
 
-def consider(request: Any, scope: Scope) -> Candidate | None:
+def consider(request: Any, scope: Scope) -> LikelyProviderCall | None:
     """`request` is an httpx or httpx2 request. Its body is not touched."""
     raw, url, recording = tuple(request.headers.raw), str(request.url), scope.recording
     # Apart from this header, a client's requests look alike, and so are read once.
@@ -44,14 +44,14 @@ def consider(request: Any, scope: Scope) -> Candidate | None:
 @lru_cache(maxsize=32)
 def _candidate(
     method: str, url: str, raw: tuple[tuple[bytes, bytes], ...], redirect_of: Attempt | None
-) -> Candidate | None:
+) -> LikelyProviderCall | None:
     headers = lower_case(raw)
     headers.pop(b"content-length", None)
     from_sdk, is_retry = is_sdk_request(headers), headers.pop(RETRY_COUNT, b"0") != b"0"
     endpoint = classify(method, url, from_sdk)
     if redirect_of is not None:
         endpoint = Endpoint(redirect_of.api, generates=redirect_of.step is not None)
-    return Candidate(url, headers, from_sdk, is_retry, endpoint, redirect_of) if endpoint else None
+    return LikelyProviderCall(url, headers, from_sdk, is_retry, endpoint, redirect_of) if endpoint else None
 
 
 def decompressed(body: bytes, headers: Headers) -> bytes:
@@ -59,7 +59,7 @@ def decompressed(body: bytes, headers: Headers) -> bytes:
     return zlib.decompress(body, zlib.MAX_WBITS | 32) if is_compressed else body
 
 
-def confirmed(candidate: Candidate, body: bytes | None) -> Endpoint | None:
+def confirmed(candidate: LikelyProviderCall, body: bytes | None) -> Endpoint | None:
     """None if the body shows that the request is not what its path suggests."""
     if candidate.redirect_of:
         return candidate.endpoint
@@ -67,7 +67,12 @@ def confirmed(candidate: Candidate, body: bytes | None) -> Endpoint | None:
 
 
 def start_exchange(
-    candidate: Candidate, endpoint: Endpoint, scope: Scope, method: str, body: bytes | None, forked: Forked
+    candidate: LikelyProviderCall,
+    endpoint: Endpoint,
+    scope: Scope,
+    method: str,
+    body: bytes | None,
+    forked: Forked,
 ) -> Exchange | None:
     attempt, recording = candidate.redirect_of, scope.recording
     if recording is None:

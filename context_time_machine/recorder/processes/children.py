@@ -18,7 +18,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core import guards
 from context_time_machine.recorder.core.faults import attempt, report_fault
 from context_time_machine.recorder.core.missed_calls import meet_unrecordable
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from context_time_machine.recorder.core.scope import get_scope, live_recordings, recording_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
@@ -228,15 +228,15 @@ wrapt.register_post_import_hook(_expose_uvloop, "uvloop")
 
 SEAMS = (
     *pools.SEAMS,
-    Seam("subprocess", "Popen", "__init__", lambda _: _popen_hook),
-    Seam("os", "", "posix_spawn", lambda _: _posix_spawn_hook),
-    Seam("os", "", "posix_spawnp", lambda _: _posix_spawn_hook),
-    *(Seam("uvloop", "Loop", *each, "the calls of its subprocesses") for each in _UVLOOP_HOOKS.items()),
-    Seam("os", "", "execv", lambda _: _exec_hook),
-    Seam("os", "", "execve", lambda _: _exec_hook),
-    Seam("os", "", "system", lambda _: _system_hook),
-    Seam("os", "", "_exit", lambda _: _exit_hook),
-    Seam(
+    PatchPoint("subprocess", "Popen", "__init__", lambda _: _popen_hook),
+    PatchPoint("os", "", "posix_spawn", lambda _: _posix_spawn_hook),
+    PatchPoint("os", "", "posix_spawnp", lambda _: _posix_spawn_hook),
+    *(PatchPoint("uvloop", "Loop", *each, "the calls of its subprocesses") for each in _UVLOOP_HOOKS.items()),
+    PatchPoint("os", "", "execv", lambda _: _exec_hook),
+    PatchPoint("os", "", "execve", lambda _: _exec_hook),
+    PatchPoint("os", "", "system", lambda _: _system_hook),
+    PatchPoint("os", "", "_exit", lambda _: _exit_hook),
+    PatchPoint(
         "multiprocessing.spawn",
         "",
         "get_preparation_data",

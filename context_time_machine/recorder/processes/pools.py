@@ -10,7 +10,7 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.branches import Branch
 from context_time_machine.recorder.core.faults import report_fault
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import live_players
 from context_time_machine.recorder.core.scope import NOWHERE, lent_scope, live_recordings
 from context_time_machine.recorder.processes.links import RECORDING_ENTRY, link_here, named_by
@@ -103,7 +103,7 @@ def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job
 
 
 SEAMS = (
-    Seam("concurrent.futures.process", "ProcessPoolExecutor", "submit", lambda _: _submit_hook),
-    Seam("multiprocessing.pool", "Pool", "apply_async", lambda _: _submit_hook),
-    Seam("multiprocessing.pool", "Pool", "_guarded_task_generation", lambda _: _chunks_hook),
+    PatchPoint("concurrent.futures.process", "ProcessPoolExecutor", "submit", lambda _: _submit_hook),
+    PatchPoint("multiprocessing.pool", "Pool", "apply_async", lambda _: _submit_hook),
+    PatchPoint("multiprocessing.pool", "Pool", "_guarded_task_generation", lambda _: _chunks_hook),
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.host_detection import is_worker
-from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.recording import Recording, RecordingOptions
 from context_time_machine.recorder.core.scope import lent_scope, live_recordings, set_scope
 from context_time_machine.recorder.processes.links import link_to, scope_of
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked, report_to_launcher
@@ -59,16 +59,16 @@ def child_recording(link: Json, *, whole_process: bool = False) -> Recording:
     for recording in children:
         if recording.options.spawned_by == link["record"] and recording.whole_process >= whole_process:
             return recording
-    for oldest in [each for each in children if not each.whole_process][:-_MOST_OPEN]:
+    for oldest in [child for child in children if not child.whole_process][:-_MOST_OPEN]:
         oldest.close()
     recording = Recording(_options(link, sys.orig_argv, link["record"]), whole_process=whole_process)
     recording.is_child, recording.reports = True, link.get("reports")
     return recording
 
 
-def _options(launch: Json, command: list[str], parent: str | None) -> Options:
+def _options(launch: Json, command: list[str], parent: str | None) -> RecordingOptions:
     is_anonymous = launch.get("is_anonymous")
-    return Options(
+    return RecordingOptions(
         root=Path(launch["root"]),
         name=launch["name"],
         intent=launch["intent"],

@@ -4,16 +4,16 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects.with_httpx import Sending
-from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
+from context_time_machine.recorder.system_calls.listing import Covering, Described, PendingSystemCall, begin
 from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.recorder.transports.other_clients import inspect_bare_request
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
 # By the connection of http.client, which makes a request in several calls.
-_unanswered: weakref.WeakKeyDictionary[Any, Pending] = weakref.WeakKeyDictionary()
+_unanswered: weakref.WeakKeyDictionary[Any, PendingSystemCall] = weakref.WeakKeyDictionary()
 
 
 def _request(method: Any, url: Any) -> Described:
@@ -31,7 +31,7 @@ def _method_and_target(args: Any, kwargs: Any, name: str = "url") -> tuple[Any, 
     return args[0] if args else kwargs["method"], args[1] if len(args) > 1 else kwargs[name]
 
 
-def _answered(pending: Pending | None, response: Any, attribute: str = "status") -> Any:
+def _answered(pending: PendingSystemCall | None, response: Any, attribute: str = "status") -> Any:
     if pending:
         pending.ended(status=getattr(response, attribute, None))
     return response
@@ -101,7 +101,7 @@ def _putrequest_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> 
         return wrapped(*args, **kwargs)
 
 
-def _pending_on(connection: Any) -> Pending | None:
+def _pending_on(connection: Any) -> PendingSystemCall | None:
     with suppress(TypeError):
         return _unanswered.get(connection)
     return None
@@ -123,13 +123,13 @@ SEAMS = (
         seam
         for library in ("httpx", "httpx2")
         for seam in (
-            Seam(library, "HTTPTransport", "handle_request", lambda _: _httpx_hook),
-            Seam(library, "AsyncHTTPTransport", "handle_async_request", lambda _: _async_httpx_hook),
+            PatchPoint(library, "HTTPTransport", "handle_request", lambda _: _httpx_hook),
+            PatchPoint(library, "AsyncHTTPTransport", "handle_async_request", lambda _: _async_httpx_hook),
         )
     ),
-    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
-    Seam("aiohttp.client", "ClientSession", "_request", lambda _: _aiohttp_hook),
-    Seam("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
-    Seam("http.client", "HTTPConnection", "send", lambda _: _send_hook),
-    Seam("http.client", "HTTPConnection", "getresponse", lambda _: _getresponse_hook),
+    PatchPoint("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
+    PatchPoint("aiohttp.client", "ClientSession", "_request", lambda _: _aiohttp_hook),
+    PatchPoint("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
+    PatchPoint("http.client", "HTTPConnection", "send", lambda _: _send_hook),
+    PatchPoint("http.client", "HTTPConnection", "getresponse", lambda _: _getresponse_hook),
 )

@@ -45,7 +45,7 @@ _tallies: weakref.WeakKeyDictionary[Recording, BoundedDict[object, _Tally]] = we
 _capped: weakref.WeakSet[Recording] = weakref.WeakSet()
 
 
-class Pending:
+class PendingSystemCall:
     """A subprocess or a request, until its result is known."""
 
     def __init__(self, recording: Recording, call: int) -> None:
@@ -90,7 +90,7 @@ def is_covered() -> bool:
 class Covering:
     """Surrounds the library's own work on a call, whose failure is the call's."""
 
-    def __init__(self, pending: Pending | None) -> None:
+    def __init__(self, pending: PendingSystemCall | None) -> None:
         self._pending = pending
 
     def __enter__(self) -> None:
@@ -105,11 +105,11 @@ class Covering:
             self._pending.failed(error)
 
 
-def begin(describe: Callable[[], Described]) -> Pending | None:
+def begin(describe: Callable[[], Described]) -> PendingSystemCall | None:
     """For a hook to list a call that will have a result. Never raises."""
     try:
         if not is_covered() and (listed := list_call(describe, sys._getframe(1).f_back, has_result=True)):
-            return Pending(*listed)
+            return PendingSystemCall(*listed)
     except Exception as error:
         report_fault(error)
     return None

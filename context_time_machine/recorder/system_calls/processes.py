@@ -5,15 +5,15 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.system_calls.files import absolute
-from context_time_machine.recorder.system_calls.listing import Covering, Described, Pending, begin
+from context_time_machine.recorder.system_calls.listing import Covering, Described, PendingSystemCall, begin
 
 # Where `cwd` comes among the arguments of `Popen`.
 _CWD_POSITION = 9
 
 # By the `Popen` of subprocess or of multiprocessing.
-_running: weakref.WeakKeyDictionary[Any, Pending] = weakref.WeakKeyDictionary()
+_running: weakref.WeakKeyDictionary[Any, PendingSystemCall] = weakref.WeakKeyDictionary()
 
 
 def command_of(given: Any) -> str | list[str]:
@@ -69,7 +69,7 @@ def _asyncio_exit_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) ->
     return wrapped(*args, **kwargs)
 
 
-def _follow(process: Any, pending: Pending | None) -> None:
+def _follow(process: Any, pending: PendingSystemCall | None) -> None:
     if pending:
         with suppress(TypeError):  # A subclass may have no hash.
             _running[process] = pending
@@ -82,14 +82,14 @@ def _exited(process: Any, exit_code: int | None) -> None:
 
 
 SEAMS = (
-    Seam("subprocess", "Popen", "__init__", lambda _: _popen_hook),
-    Seam("subprocess", "Popen", "wait", lambda _: _wait_hook),
-    Seam("subprocess", "Popen", "poll", lambda _: _wait_hook),
-    Seam(
+    PatchPoint("subprocess", "Popen", "__init__", lambda _: _popen_hook),
+    PatchPoint("subprocess", "Popen", "wait", lambda _: _wait_hook),
+    PatchPoint("subprocess", "Popen", "poll", lambda _: _wait_hook),
+    PatchPoint(
         "asyncio.base_subprocess", "BaseSubprocessTransport", "_process_exited", lambda _: _asyncio_exit_hook
     ),
-    Seam("os", "", "system", lambda _: _system_hook),
-    Seam("multiprocessing.process", "BaseProcess", "start", lambda _: _worker_hook),
-    Seam("multiprocessing.popen_fork", "Popen", "poll", lambda _: _wait_hook),
-    Seam("multiprocessing.popen_forkserver", "Popen", "poll", lambda _: _wait_hook),
+    PatchPoint("os", "", "system", lambda _: _system_hook),
+    PatchPoint("multiprocessing.process", "BaseProcess", "start", lambda _: _worker_hook),
+    PatchPoint("multiprocessing.popen_fork", "Popen", "poll", lambda _: _wait_hook),
+    PatchPoint("multiprocessing.popen_forkserver", "Popen", "poll", lambda _: _wait_hook),
 )

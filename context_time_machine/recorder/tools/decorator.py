@@ -25,7 +25,7 @@ from context_time_machine.recorder.core.scope import (
 )
 from context_time_machine.recorder.core.spans import Kind, Span, wrap
 from context_time_machine.recorder.tools.holding import Holding
-from context_time_machine.recorder.tools.plain.pending import Answer
+from context_time_machine.recorder.tools.plain.pending import AnsweredRequest
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.values.encoder import (
     encode_arguments,
@@ -81,16 +81,18 @@ def is_tool(function: Any) -> bool:
 
 def is_always_live(function: Any) -> bool:
     """Whether `@tm.tool(rerun="live")` is among its decorators."""
-    return any(each.rerun == "live" for each in _declarations(function))
+    return any(declaration.rerun == "live" for declaration in _declarations(function))
 
 
 def recorded_name(function: Any) -> str | None:
     """The name that a `@tm.tool` among its decorators records it under."""
-    return next((each.name for each in _declarations(function)), None)
+    return next((declaration.name for declaration in _declarations(function)), None)
 
 
 def _declarations(function: Any) -> list[_Declaration]:
-    return [_wrappers[each] for each in _layers(function) if inspect.isfunction(each) and each in _wrappers]
+    return [
+        _wrappers[layer] for layer in _layers(function) if inspect.isfunction(layer) and layer in _wrappers
+    ]
 
 
 def _layers(function: Any) -> list[Any]:
@@ -113,7 +115,7 @@ class Storage(NamedTuple):
     from_parents: Callable[[Any], Any] | None
 
 
-class ToolCall(NamedTuple):
+class ToolInvocation(NamedTuple):
     name: str
     arguments: Json
     # The class of a method's object. Two classes may each have a `run`.
@@ -128,7 +130,7 @@ class ToolCall(NamedTuple):
     is_protocol: bool = False
     storage: Storage | None = None
     # For a plain tool: the model's call that it answers.
-    answer: Answer | None = None
+    answer: AnsweredRequest | None = None
 
 
 class Enclosing(NamedTuple):
@@ -142,7 +144,7 @@ class Enclosing(NamedTuple):
     seams: frozenset[str | None]
     holding: Holding
 
-    def is_also(self, call: ToolCall) -> bool:
+    def is_also(self, call: ToolInvocation) -> bool:
         if call.framework in self.seams or call.is_protocol or call.answer:
             return False
         if call.is_always_live and PLAIN in self.seams:
@@ -154,7 +156,7 @@ class Enclosing(NamedTuple):
         return not self.is_always_live and (self.name == call.name or is_prefixed)
 
 
-def begin_run(call: ToolCall) -> Span | None:
+def begin_run(call: ToolInvocation) -> Span | None:
     outer = get_scope()
     if outer.tool is not None and outer.tool.is_also(call):
         return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
@@ -171,7 +173,7 @@ def begin_run(call: ToolCall) -> Span | None:
     return None
 
 
-def _enclosing(call: ToolCall, outer: Scope) -> Enclosing:
+def _enclosing(call: ToolInvocation, outer: Scope) -> Enclosing:
     around = outer.tool.holding if outer.tool else None
     holding = Holding(around, is_for_real=call.is_always_live or call.is_protocol)
     seams = frozenset([call.framework])
@@ -188,14 +190,18 @@ class _Tool:
             parameters = list(inspect.signature(plain).parameters.values())
         except (TypeError, ValueError):
             parameters = []
-        self._positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-        self._rest = next((each.name for each in parameters if each.kind == each.VAR_POSITIONAL), "args")
+        self._positional = [
+            parameter.name for parameter in parameters if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        ]
+        self._rest = next(
+            (parameter.name for parameter in parameters if parameter.kind == parameter.VAR_POSITIONAL), "args"
+        )
         self._skipped = 1 if self._positional[:1] in (["self"], ["cls"]) else 0
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
         return begin_run(self._call(args, kwargs)) if live_recordings or remembered_players else None
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolInvocation:
         arguments = kwargs.copy()
         if args:
             named = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
@@ -205,13 +211,15 @@ class _Tool:
         owner = None
         if self._skipped and args:
             owner = (args[0] if isinstance(args[0], type) else type(args[0])).__name__
-        return ToolCall(self.name, arguments, owner, self._function, self._is_always_live)
+        return ToolInvocation(self.name, arguments, owner, self._function, self._is_always_live)
 
 
 class RecordedRun(Span):
     """Values are encoded at once, before the agent can change them, and no reference is kept."""
 
-    def __init__(self, call: ToolCall, recording: Recording, scope: Scope, number: int | None = None) -> None:
+    def __init__(
+        self, call: ToolInvocation, recording: Recording, scope: Scope, number: int | None = None
+    ) -> None:
         self._recording = recording
         self._call = number or recording.next_call()
         self._notes: Json = {}

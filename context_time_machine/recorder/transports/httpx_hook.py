@@ -16,7 +16,7 @@ from context_time_machine.recorder.core.players import playback_scope, remembere
 from context_time_machine.recorder.core.scope import Scope, caller, live_recordings, recording_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.capture import (
-    Candidate,
+    LikelyProviderCall,
     confirmed,
     consider,
     decompressed,
@@ -100,14 +100,16 @@ class RecordingTransport:
             guarded(recording, self._observe, exchange, request, response, self._library.AsyncByteStream)
         return response
 
-    def _consider(self, request: Any) -> tuple[Candidate | None, bool]:
+    def _consider(self, request: Any) -> tuple[LikelyProviderCall | None, bool]:
         """Also says whether its body must be read first."""
         candidate = None if is_forwarded(request) else consider(request, self._scope)
         if candidate is None:
             return None, False
         return candidate, must_read(candidate.endpoint, candidate.from_sdk, request, self._library)
 
-    def _start(self, candidate: Candidate | None, request: Any, own_transport: type) -> Exchange | None:
+    def _start(
+        self, candidate: LikelyProviderCall | None, request: Any, own_transport: type
+    ) -> Exchange | None:
         """What it changes for the time of the sending, `_put_back` undoes."""
         body = getattr(request, "_content", None)
         if candidate and body and b"content-encoding" in candidate.headers:

@@ -19,13 +19,13 @@ from context_time_machine.recorder.core.missed_calls import (
     is_same_path,
     meet_unrecordable,
 )
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import playback_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.transports.httpx_hook import url_in_transport
 from context_time_machine.recorder.transports.sends import send_watcher
 from context_time_machine.recorder.transports.streamed_bodies import (
-    ReadAhead,
+    PeekedStream,
     StreamedBody,
     WatchedStream,
     in_a_file,
@@ -173,7 +173,7 @@ async def _follow_aiohttp_stream(request: Any, url: str) -> None:
     if request.method != "POST" or getattr(payload, "_iter", None) is None:
         return
     if playback_scope() and not may_never_end(request.headers.get("content-type", "")):
-        ahead = ReadAhead(payload._iter)
+        ahead = PeekedStream(payload._iter)
         inspect_request(request.method, url, await ahead.aread() or b"")
         payload._iter = aiter(ahead)
     else:
@@ -216,15 +216,15 @@ _GRPC_CALLS = {
 
 SEAMS = (
     *(
-        Seam(module, f"{kind}MultiCallable", method, lambda _: _grpc_hook)
+        PatchPoint(module, f"{kind}MultiCallable", method, lambda _: _grpc_hook)
         for module, calls in _GRPC_CALLS.items()
         for kind, method in calls
     ),
-    Seam("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
-    Seam("http.client", "HTTPConnection", "endheaders", lambda _: _endheaders_hook),
-    Seam("http.client", "HTTPConnection", "send", lambda _: _send_hook),
-    Seam("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
-    Seam("aiohttp.connector", "BaseConnector", "connect", lambda _: _aiohttp_hook),
-    Seam("websockets.client", "ClientProtocol", "connect", lambda _: _websockets_hook),
-    Seam("websockets.uri", "WebSocketURI", "__init__", lambda _: _websocket_address_hook),
+    PatchPoint("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
+    PatchPoint("http.client", "HTTPConnection", "endheaders", lambda _: _endheaders_hook),
+    PatchPoint("http.client", "HTTPConnection", "send", lambda _: _send_hook),
+    PatchPoint("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
+    PatchPoint("aiohttp.connector", "BaseConnector", "connect", lambda _: _aiohttp_hook),
+    PatchPoint("websockets.client", "ClientProtocol", "connect", lambda _: _websockets_hook),
+    PatchPoint("websockets.uri", "WebSocketURI", "__init__", lambda _: _websocket_address_hook),
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from context_time_machine.recorder.core.patch_points import Hook, Seam
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.variables import Variable
 
 
@@ -32,7 +32,7 @@ def _hook_for(method: str) -> Callable[[object], Hook]:
 
 
 SEAMS = tuple(
-    Seam(library, owner, method, _hook_for(method))
+    PatchPoint(library, owner, method, _hook_for(method))
     for library in ("httpx", "httpx2")
     for owner, method in (("HTTPTransport", "handle_request"), ("AsyncHTTPTransport", "handle_async_request"))
 )

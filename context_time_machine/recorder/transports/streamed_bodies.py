@@ -81,7 +81,7 @@ def watched_by_httpx(request: Any, library: ModuleType) -> Any:
     return _httpx_class(WatchedStream, library)(request.stream, body)
 
 
-class ReadAhead:
+class PeekedStream:
     """A stream of which as much has been read as may be one JSON object. All its pieces are still to come."""
 
     def __init__(self, stream: Any) -> None:
@@ -89,8 +89,8 @@ class ReadAhead:
         self._read, self._document = list[Any](), _Document()
 
     @staticmethod
-    def for_httpx(stream: Any, library: ModuleType) -> "ReadAhead":
-        ahead: ReadAhead = _httpx_class(ReadAhead, library)(stream)
+    def for_httpx(stream: Any, library: ModuleType) -> "PeekedStream":
+        ahead: PeekedStream = _httpx_class(PeekedStream, library)(stream)
         return ahead
 
     def read(self) -> bytes | None:

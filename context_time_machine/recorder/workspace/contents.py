@@ -8,7 +8,7 @@ from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore, object_id
-from context_time_machine.records.workspace.trees import MASKED, UNSTORED, Entry
+from context_time_machine.records.workspace.trees import MASKED, UNSTORED, TreeEntry
 
 # A file may have become a link or a pipe since it was listed.
 _FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -37,7 +37,7 @@ def as_bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
 
 
-class Contents:
+class FileContents:
     def __init__(self, store: ObjectStore, redactor: Redactor, folder: str, shown_as: str) -> None:
         """The two paths differ in a private copy that has been moved."""
         self._folders = folder, shown_as
@@ -46,7 +46,7 @@ class Contents:
         # The files that were too large, for whoever tells the user.
         self.too_large: list[str] = []
 
-    def entry(self, path: str, status: os.stat_result) -> Entry | None:
+    def entry(self, path: str, status: os.stat_result) -> TreeEntry | None:
         """None if the file has gone."""
         mode = stat.S_IFREG | status.st_mode & 0o777
         try:
@@ -65,24 +65,26 @@ class Contents:
             return self._unstored(mode, _secret(data, self.redactor))
         return self._without_secrets(mode, data)
 
-    def _without_secrets(self, mode: int, data: bytes) -> Entry:
+    def _without_secrets(self, mode: int, data: bytes) -> TreeEntry:
         name, redactor = object_id("blob", data), self.redactor
         # What is in the store has passed the built-in rules, which are the slow ones.
         is_in_store = self.store.has(name)
         if is_in_store and not redactor.may_know(data):
-            return Entry(mode, name)
+            return TreeEntry(mode, name)
         is_binary = b"\0" in data
         legible = b"\n".join(_TEXT_IN_BINARY.findall(data)).replace(b"\0", b"") if is_binary else data
         text = as_text(legible) if redactor.may_match(legible) else ""
         spans = redactor.spans(text, learns=False) if text else []
         if not spans:
-            return Entry(mode, name if is_in_store else self.store.write("blob", data))
+            return TreeEntry(mode, name if is_in_store else self.store.write("blob", data))
         if is_binary:
             return self._unstored(mode, _secret(data, redactor))
-        return Entry(mode | MASKED, self.store.write("blob", as_bytes(redactor.replace_exactly(text, spans))))
+        return TreeEntry(
+            mode | MASKED, self.store.write("blob", as_bytes(redactor.replace_exactly(text, spans)))
+        )
 
-    def _unstored(self, mode: int, stamp: bytes) -> Entry:
-        return Entry(mode | UNSTORED, self.store.write("blob", stamp))
+    def _unstored(self, mode: int, stamp: bytes) -> TreeEntry:
+        return TreeEntry(mode | UNSTORED, self.store.write("blob", stamp))
 
 
 def stamp_of(path: str, redactor: Redactor) -> bytes | None:

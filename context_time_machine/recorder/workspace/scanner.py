@@ -5,11 +5,17 @@ import stat
 import time
 from dataclasses import dataclass, field
 
-from context_time_machine.recorder.workspace.contents import Contents
-from context_time_machine.recorder.workspace.selection import MARKERS, Rules, Selection
+from context_time_machine.recorder.workspace.contents import FileContents
+from context_time_machine.recorder.workspace.selection import MARKERS, FileSelection, Rules
 from context_time_machine.recorder.workspace.watcher import Watcher
 from context_time_machine.records.workspace.objects import LARGEST_FILE
-from context_time_machine.records.workspace.trees import IGNORED, MOST_FILES, Entry, write_ignored, write_tree
+from context_time_machine.records.workspace.trees import (
+    IGNORED,
+    MOST_FILES,
+    TreeEntry,
+    write_ignored,
+    write_tree,
+)
 
 MOST_NEW_BYTES = 200 << 20
 _DEEPEST = 100
@@ -28,7 +34,7 @@ class _Folder:
     outer_rules: Rules
     status: os.stat_result | None = None
     rules: Rules = field(default_factory=Rules)
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, TreeEntry] = field(default_factory=dict)
     # None while it differs from the tree that was last written for it.
     tree: str | None = None
 
@@ -36,7 +42,7 @@ class _Folder:
 class Scanner:
     """After it has raised, it must not be used again."""
 
-    def __init__(self, folder: str, selection: Selection, watcher: Watcher) -> None:
+    def __init__(self, folder: str, selection: FileSelection, watcher: Watcher) -> None:
         if not os.path.isdir(folder):
             raise PastALimit("it is not a folder")
         self.folder = folder
@@ -65,7 +71,7 @@ class Scanner:
             self._has_scanned = True
             self._scan("")
 
-    def write(self, contents: Contents) -> str:
+    def write(self, contents: FileContents) -> str:
         """Store what `look` found."""
         unread, self._unread = self._unread, {}
         if sum(each.st_size for each in unread.values() if each.st_size <= LARGEST_FILE) > MOST_NEW_BYTES:
@@ -141,7 +147,7 @@ class Scanner:
             self._folders[inner] = _Folder(folder.rules, status)
             self._check_count()
         self._folders[inner].outer_rules = folder.rules
-        self._set(prefix, name, Entry(stat.S_IFDIR | status.st_mode & 0o777, ""))
+        self._set(prefix, name, TreeEntry(stat.S_IFDIR | status.st_mode & 0o777, ""))
         self._scan(inner)
 
     def _check_count(self) -> None:
@@ -157,7 +163,7 @@ class Scanner:
         self._stamps.pop(prefix + name, None)
         self._set(prefix, name, None)
 
-    def _set(self, prefix: str, name: str, entry: Entry | None) -> None:
+    def _set(self, prefix: str, name: str, entry: TreeEntry | None) -> None:
         folder = self._folders[prefix]
         if folder.entries.get(name) == entry:
             return
@@ -171,7 +177,7 @@ class Scanner:
             prefix = _split(prefix)[0]
             self._folders[prefix].tree = None
 
-    def _tree_of(self, prefix: str, contents: Contents) -> str:
+    def _tree_of(self, prefix: str, contents: FileContents) -> str:
         folder = self._folders[prefix]
         if folder.tree is None:
             entries = folder.entries.copy()
@@ -179,19 +185,19 @@ class Scanner:
                 if entry is _IGNORED:
                     entries[name] = write_ignored(contents.store)
                 elif not entry.id:
-                    entries[name] = Entry(entry.mode, self._tree_of(f"{prefix}{name}/", contents))
+                    entries[name] = TreeEntry(entry.mode, self._tree_of(f"{prefix}{name}/", contents))
             folder.tree = write_tree(contents.store, entries)
         return folder.tree
 
 
 def list_folder(folder: str, own_folders: list[str]) -> dict[str, os.stat_result | None]:
-    scanner = Scanner(folder, Selection(folder, own_folders), Watcher(is_wanted=False))
+    scanner = Scanner(folder, FileSelection(folder, own_folders), Watcher(is_wanted=False))
     scanner.look()
     return scanner.unwritten()
 
 
 # Like a folder's entry, it gets its object only when the tree is written.
-_IGNORED = Entry(IGNORED, "")
+_IGNORED = TreeEntry(IGNORED, "")
 
 
 def _split(prefix: str) -> tuple[str, str]:

@@ -61,7 +61,7 @@ def own_folders(store: Path) -> list[str]:
     return [os.path.realpath(each) for each in (*whole, state_dir(), cache_dir())]
 
 
-class Selection:
+class FileSelection:
     def __init__(self, folder: str, own: list[str]) -> None:
         self._folder = folder
         self._own = {each.removeprefix(os.path.join(folder, "")).replace(os.sep, "/") for each in own}
@@ -84,7 +84,7 @@ class Selection:
                 files.insert(0, (depth, file))
             verdicts = (file.ignores("/".join(names[at : depth + 1]), True) for at, file in files)
             # One that ignores the whole workspace, as a repository of dotfiles may, is no guide to it.
-            if next((each for each in verdicts if each is not None), False):
+            if next((verdict for verdict in verdicts if verdict is not None), False):
                 return Rules()
         return Rules(
             tuple(_Patterns(file, 0, "".join(f"{each}/" for each in names[at:])) for at, file in files)

@@ -11,9 +11,9 @@ from pathlib import Path
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.host_detection import is_worker
 from context_time_machine.recorder.core.notices import notify
-from context_time_machine.recorder.workspace.contents import Contents
+from context_time_machine.recorder.workspace.contents import FileContents
 from context_time_machine.recorder.workspace.scanner import PastALimit, Scanner
-from context_time_machine.recorder.workspace.selection import Selection, own_folders
+from context_time_machine.recorder.workspace.selection import FileSelection, own_folders
 from context_time_machine.recorder.workspace.watcher import Watcher
 from context_time_machine.records.format import layout
 from context_time_machine.records.masking.redaction import Redactor
@@ -153,7 +153,7 @@ class Snapshots:
         if scanner is None or not (scanner.tree and self._objects.has(scanner.tree)):
             scanner = _keep(key, self._new_scanner())
         real = self._terms["shown_as"] if self._terms.get("moved") else self._folder
-        self._scanner, contents = scanner, Contents(self._objects, self._redactor, self._folder, real)
+        self._scanner, contents = scanner, FileContents(self._objects, self._redactor, self._folder, real)
         scanner.look(at_everything=at_everything)
         if not self._objects.folder.is_dir():
             layout.create_objects_folder(self._store)
@@ -168,7 +168,9 @@ class Snapshots:
         # However few its files are, they include the user's private settings.
         if self._folder in (os.path.realpath(os.path.expanduser("~")), os.path.dirname(self._folder)):
             raise PastALimit("it is the home folder or the root of a disk")
-        selection = Selection(self._folder, [*own_folders(self._store), *self._terms.get("own_folders", ())])
+        selection = FileSelection(
+            self._folder, [*own_folders(self._store), *self._terms.get("own_folders", ())]
+        )
         # A user may have only about a hundred watchers, and a pool could take them all.
         watcher = Watcher(is_wanted=not is_worker())
         return Scanner(self._folder, selection, watcher)

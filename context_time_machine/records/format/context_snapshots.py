@@ -16,7 +16,7 @@ from context_time_machine.records.format.json_scanner import (
 )
 from context_time_machine.records.format.message_pool import MessageWriter
 from context_time_machine.records.format.payloads import LONG
-from context_time_machine.records.format.request_ranges import History
+from context_time_machine.records.format.request_ranges import RecentListValues
 
 _HISTORY_FIELDS = (b'"messages"', b'"input"')
 _TOOL_FIELDS = (b'"tools"', b'"functions"')
@@ -34,7 +34,7 @@ class Snapshot:
 class _Frame:
     """What surrounds a request's history, as sent and as stored. It seldom changes between steps."""
 
-    history: History
+    history: RecentListValues
     # Up to and including the first message's opening brace.
     sent_before: bytes
     sent_after: bytes
@@ -44,7 +44,7 @@ class _Frame:
 
 class SnapshotWriter:
     def __init__(self, pool: MessageWriter, pack_parameter: Callable[[bytes], bytes]) -> None:
-        self._histories = {name: History(pool) for name in (*_HISTORY_FIELDS, *_TOOL_FIELDS)}
+        self._histories = {name: RecentListValues(pool) for name in (*_HISTORY_FIELDS, *_TOOL_FIELDS)}
         self._pack_parameter = pack_parameter
         self._parameters: BoundedDict[bytes, tuple[bytes, bytes]] = BoundedDict(256)
         self._frame: _Frame | None = None

@@ -29,10 +29,14 @@ class LogFacts:
     summed_calls: int = 0
 
     def to_dict(self) -> Json:
-        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+        return {field.name: value for field in fields(self) if (value := getattr(self, field.name))}
 
     @classmethod
     def from_dict(cls, data: Json) -> "LogFacts":
         return cls(
-            **{each.name: data[each.name] for each in fields(cls) if type(data.get(each.name)) is each.type}
+            **{
+                field.name: data[field.name]
+                for field in fields(cls)
+                if type(data.get(field.name)) is field.type
+            }
         )

@@ -37,7 +37,7 @@ class RisingLines:
         with self._lock, reading(self.path) as file:
             blocks = range(file.seek(0, 2) // BLOCK_BYTES + 1)
             at = max(0, bisect_right(blocks, number, key=partial(self._first_number, file)) - 1)
-            return [self._block(file, each) for each in blocks[max(0, at - reach) : at + reach + 1]]
+            return [self._block(file, block) for block in blocks[max(0, at - reach) : at + reach + 1]]
 
     def _line_start(self, file: BinaryIO, block: int) -> int:
         """Where the first line that begins in the block, or after it, does so."""

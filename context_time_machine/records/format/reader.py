@@ -85,7 +85,7 @@ def _count_totals(metadata: Metadata, events: LazyEvents) -> None:
         output_tokens=numbers.output_tokens,
     )
     metadata.gaps = max(
-        metadata.gaps, sum(events[each - 1].fields["kind"] == "gap" for each in numbers.notes)
+        metadata.gaps, sum(events[note - 1].fields["kind"] == "gap" for note in numbers.notes)
     )
     if metadata.status == "incomplete" and events:
         metadata.ended_at = format_time(events[-1].time)

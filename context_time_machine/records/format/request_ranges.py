@@ -52,7 +52,7 @@ class _SentList:
         return rest if matches(0, rest) else longest_match(matches, rest - 1)
 
 
-class History:
+class RecentListValues:
     """The recent values of one list field, such as `messages` or `tools`."""
 
     def __init__(self, pool: MessageWriter) -> None:

@@ -7,7 +7,7 @@ _ESCAPE = re.compile(r"""\\(?<!\\\\)\\*+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|(
 _SHORT = {"n": "\n", "r": "\r", "t": "\t"}
 
 
-class Unescaped:
+class UnescapedSource:
     """`text` is the source with each escape, however deeply nested, as its one character."""
 
     def __init__(self, source: str) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from context_time_machine.common import jsonio
 from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern
 from context_time_machine.records.masking.credential_fields import is_distinctive, without_scheme
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.json_strings import JsonString, strings_of
 from context_time_machine.records.masking.known_values import KnownValues
 from context_time_machine.records.masking.nesting import Nesting
@@ -64,7 +64,7 @@ class Redactor:
 
     def learn_found(self, secrets: Iterable[str], text: str = "") -> None:
         """`learn`, for what a text gave away. The model may repeat it, or use it in a command."""
-        unknown = (each for each in secrets if each not in self._found and is_worth_seeking(each))
+        unknown = (secret for secret in secrets if secret not in self._found and is_worth_seeking(secret))
         if new := [each for each in unknown if not (is_plain(each) and is_given_openly(each, text))]:
             with self.learning:
                 self._found = self._found.with_more(new)
@@ -136,7 +136,7 @@ class Redactor:
         `name` is that of the field or flag whose value the text is, and `nesting` is where that lies.
         `trusted` is as for `find_secrets`.
         """
-        view = Unescaped(text)
+        view = UnescapedSource(text)
         findings = list(find_secrets(view, trusted))
         found = list(secrets_in_value(name, text, trusted)) if name else []
         found += nesting.secrets(text, 0, len(text)) if nesting else ()

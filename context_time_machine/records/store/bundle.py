@@ -122,7 +122,7 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
     if not isinstance(children, list):
         raise malformed("`children` is not a list")
     name, contents = _unpacked(document, malformed)
-    inside = dict(_unpacked(each, lambda problem: malformed(f"in a child, {problem}")) for each in children)
+    inside = dict(_unpacked(child, lambda problem: malformed(f"in a child, {problem}")) for child in children)
     if len({name, *inside}) <= len(children):
         raise malformed("two of its records have one id")
     objects = _unpacked_objects(document.get(_OBJECTS, []), malformed)

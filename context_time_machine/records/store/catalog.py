@@ -21,7 +21,7 @@ from context_time_machine.records.store import removal
 from context_time_machine.records.store.child_records import ChildIndex, descendants
 from context_time_machine.records.store.import_metadata import names_of, successor_of
 from context_time_machine.records.store.ownership import is_record, is_unstarted
-from context_time_machine.records.store.selection import Moment, Names, Selection
+from context_time_machine.records.store.selection import Moment, Names, RecordSelection
 from context_time_machine.records.workspace.freeing import free_objects, trees_named_by
 
 Reference = str | os.PathLike[str]
@@ -69,13 +69,13 @@ class RecordSummary:
         }
 
 
-class Entry(NamedTuple):
+class StoreEntry(NamedTuple):
     """A folder of the store, and its metadata as written, if that can be read."""
 
     folder: Path
     metadata: Metadata | None
 
-    def is_in(self, selection: Selection) -> bool:
+    def is_in(self, selection: RecordSelection) -> bool:
         if self.metadata is None:
             is_unfiltered = not selection.names and selection.has_outcome(None)
             return is_unfiltered and selection.has_time(_modified(self.folder))
@@ -100,7 +100,7 @@ def sessions(
     `name` may be a glob, and `since` and `until` a date or an age. `outcome` is "passed", "failed",
     "unknown" or a label. `replaced` adds the earlier forms of imports.
     """
-    selection = Selection.checked(name, since, until, outcome)
+    selection = RecordSelection.checked(name, since, until, outcome)
     entries = newest_first(dir)
     index = ChildIndex(entry.metadata for entry in entries)
     successors, predecessors = successors_among(entries), defaultdict(list)
@@ -120,7 +120,7 @@ def sessions(
     ]
 
 
-def successors_among(entries: list[Entry]) -> dict[str, str]:
+def successors_among(entries: list[StoreEntry]) -> dict[str, str]:
     """For each import that a later load has replaced, the id of the record that stands for its run."""
     stored = {metadata.id: metadata for _, metadata in entries if metadata}
     successors = (
@@ -285,24 +285,24 @@ def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] 
     )
 
 
-def newest_first(directory: Directory) -> list[Entry]:
+def newest_first(directory: Directory) -> list[StoreEntry]:
     root = layout.store_root(directory)
     records = layout.records_folder(root)
-    found: list[tuple[datetime, str, Entry]] = []
+    found: list[tuple[datetime, str, StoreEntry]] = []
     for name in _folder_names(root):
         folder = records / name
         try:
             metadata = read_metadata(folder)
             # The first spares a listing from opening every record's other files.
             if metadata.mask_key or is_record(folder):
-                found.append((metadata.added, name, Entry(folder, metadata)))
+                found.append((metadata.added, name, StoreEntry(folder, metadata)))
         except DamagedRecord:
             if is_record(folder):
-                found.append((_modified(folder), name, Entry(folder, None)))
+                found.append((_modified(folder), name, StoreEntry(folder, None)))
     return [entry for _, _, entry in sorted(found, reverse=True)]
 
 
-def _named(name: str, known: list[Entry]) -> Path | None:
+def _named(name: str, known: list[StoreEntry]) -> Path | None:
     """The newest that answers to it. A run stands for its children, unless it only launched or served."""
     answering = {folder.name: (folder, metadata) for folder, metadata in known if _answers_to(name, metadata)}
     if any(metadata and metadata.name == name and not metadata.source for _, metadata in answering.values()):

@@ -73,7 +73,9 @@ def relatives(folder: Path, metadata: Metadata) -> list[Path]:
             break
         folder, metadata = above, its_metadata
         line.append(folder)
-    return [each for each in dict.fromkeys([*line, *descendants(folder, metadata)]) if each != line[0]]
+    return [
+        fromkey for fromkey in dict.fromkeys([*line, *descendants(folder, metadata)]) if fromkey != line[0]
+    ]
 
 
 def has_children(folder: Path) -> bool:

@@ -11,7 +11,7 @@ from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.metadata import METADATA_FILE, Metadata
 from context_time_machine.records.store import catalog as store
 from context_time_machine.records.store import ownership, removal
-from context_time_machine.records.store.catalog import Entry
+from context_time_machine.records.store.catalog import StoreEntry
 from context_time_machine.records.store.child_records import ChildIndex
 from context_time_machine.records.store.selection import Moment, moment_of
 from context_time_machine.records.workspace.freeing import free_objects
@@ -34,21 +34,21 @@ class Clearing:
         # Listed first, so that a record which appears meanwhile does not have its ledger taken for a stray.
         ledgers = removal.entries_of(layout.ledgers_folder(self.root))
         entries = store.newest_first(directory)
-        self._index = ChildIndex(each.metadata for each in entries)
-        self.recording = [each.folder.name for each in entries if liveness.is_being_written(each.folder)]
-        old = {each.folder.name for each in entries if self._is_old(each)}.difference(self.recording)
-        staying = {each.folder.name for each in entries} - old
+        self._index = ChildIndex(entry.metadata for entry in entries)
+        self.recording = [entry.folder.name for entry in entries if liveness.is_being_written(entry.folder)]
+        old = {entry.folder.name for entry in entries if self._is_old(entry)}.difference(self.recording)
+        staying = {entry.folder.name for entry in entries} - old
         # A run that is under experiment may be forked again, and then needs even its workers' blocks.
         studied = self._index.descendants(*filter(self._has_new_experiment, staying))
         self.needed = sorted(old & self._whole_runs(staying.union(studied)))
         old.difference_update(self.needed)
-        self.folders = [each.folder for each in entries if each.folder.name in old]
+        self.folders = [entry.folder for entry in entries if entry.folder.name in old]
         self.child_count = sum(self._index.parent_of(id) in old for id in old)
         # Experiments on a file that was never stored leave replies that no record owns.
-        owned = {layout.ledger_path(self.root, each.folder.name) for each in entries}
-        unowned = [each for each in ledgers if each not in owned]
+        owned = {layout.ledger_path(self.root, entry.folder.name) for entry in entries}
+        unowned = [ledger for ledger in ledgers if ledger not in owned]
         strays = set(filter(_is_ledger, unowned))
-        self.strays = [each for each in strays if not self.cutoff or _last_written([each]) < self.cutoff]
+        self.strays = [stray for stray in strays if not self.cutoff or _last_written([stray]) < self.cutoff]
         # What we cannot be sure that we wrote.
         self.left = [
             path
@@ -79,8 +79,8 @@ class Clearing:
         heads = {each for id in ids for each in (id, *self._index.ancestors(id))}
         return heads.union(self._index.descendants(*heads, unless=_is_served_block))
 
-    def _beside_records(self, entries: list[Entry]) -> list[Path]:
-        known = {each.folder for each in entries}
+    def _beside_records(self, entries: list[StoreEntry]) -> list[Path]:
+        known = {entry.folder for entry in entries}
         return [
             path
             for path in removal.entries_of(layout.records_folder(self.root))
@@ -90,7 +90,7 @@ class Clearing:
     def _has_new_experiment(self, id: str) -> bool:
         return self.cutoff is not None and _last_written([layout.ledger_path(self.root, id)]) >= self.cutoff
 
-    def _is_old(self, entry: Entry) -> bool:
+    def _is_old(self, entry: StoreEntry) -> bool:
         """Nothing has happened to it since the cutoff: not its end, its import, or an experiment on it."""
         if self.cutoff is None:
             return True

@@ -20,7 +20,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 
 
 @dataclass(frozen=True, slots=True)
-class Selection:
+class RecordSelection:
     names: tuple[str, ...] = ()
     since: datetime | None = None
     until: datetime | None = None
@@ -28,7 +28,7 @@ class Selection:
     outcomes: frozenset[str] = frozenset()
 
     @classmethod
-    def checked(cls, name: Names, since: Moment, until: Moment, outcome: Names = None) -> "Selection":
+    def checked(cls, name: Names, since: Moment, until: Moment, outcome: Names = None) -> "RecordSelection":
         outcomes = frozenset(word.strip().casefold() for word in _texts(outcome, "an outcome to choose by"))
         first, last = moment_of(since, "--since"), moment_of(until, "--until", time_of_day=time.max)
         if first and last and first > last:

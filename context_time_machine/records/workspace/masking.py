@@ -9,7 +9,7 @@ from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import (
     MASKED,
     UNSTORED,
-    Entry,
+    TreeEntry,
     differences,
     read_tree,
     write_ignored,
@@ -50,19 +50,19 @@ class SnapshotMasker:
             self._trees[tree, prefix] = write_tree(self._target, entries)
         return self._trees[tree, prefix]
 
-    def _entry(self, prefix: str, name: str, entry: Entry) -> Entry:
+    def _entry(self, prefix: str, name: str, entry: TreeEntry) -> TreeEntry:
         # No command shows a repository's state, so nobody could read it before they share it.
         if name == ".git":
             return write_ignored(self._target)
         if entry.is_folder:
-            return Entry(entry.mode, self._tree(entry.id, f"{prefix}{name}/"))
+            return TreeEntry(entry.mode, self._tree(entry.id, f"{prefix}{name}/"))
         if not entry.is_stored:
-            return Entry(entry.mode, self._target.write("blob", self._source.read("blob", entry.id)))
+            return TreeEntry(entry.mode, self._target.write("blob", self._source.read("blob", entry.id)))
         if entry.id not in self._blobs:
             flag, data = self._content(self._source.read("blob", entry.id))
             self._blobs[entry.id] = flag, self._target.write("blob", data)
         flag, blob = self._blobs[entry.id]
-        return Entry(entry.mode | flag, blob)
+        return TreeEntry(entry.mode | flag, blob)
 
     def _content(self, data: bytes) -> tuple[int, bytes]:
         redactor = self._contents

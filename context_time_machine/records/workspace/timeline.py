@@ -13,7 +13,7 @@ from context_time_machine.records.workspace.trees import is_within
 _UNRECORDED = "none were taken"
 
 
-class Change(NamedTuple):
+class WorkspaceChange(NamedTuple):
     """The workspace was found changed at an event, or at the run's end if that is None."""
 
     event: Event | None
@@ -70,11 +70,11 @@ class Timeline:
         return self._checked(self._fields.get("end")) or self.at(len(self._record.events))
 
     @cached_property
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[WorkspaceChange]:
         changes, before = [], self.start
         for event, after in [*self._marks, (None, self.end)]:
             if before and after and before != after:
-                changes.append(Change(event, before, after))
+                changes.append(WorkspaceChange(event, before, after))
             before = after
         return changes
 

@@ -24,7 +24,7 @@ _LINE = re.compile(rb"([0-7]{5,7}) ([^\0]+)\0(.{20})", re.DOTALL)
 _SEPARATOR = re.compile(r"[/\\:]" if os.name == "nt" else "/")
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: int
     id: str
 
@@ -57,12 +57,12 @@ class Entry(NamedTuple):
         return self.mode & 0o777
 
 
-class Difference(NamedTuple):
+class TreeDifference(NamedTuple):
     """`path` has slashes on every system. A side is None where there is nothing."""
 
     path: str
-    before: Entry | None
-    after: Entry | None
+    before: TreeEntry | None
+    after: TreeEntry | None
 
 
 def is_gits_own(path: str) -> bool:
@@ -77,11 +77,11 @@ def is_within(path: str, paths: Container[str]) -> bool:
     return bool(path)
 
 
-def write_ignored(store: ObjectStore) -> Entry:
-    return Entry(IGNORED | stat.S_IFREG, store.write("blob", b"ignored"))
+def write_ignored(store: ObjectStore) -> TreeEntry:
+    return TreeEntry(IGNORED | stat.S_IFREG, store.write("blob", b"ignored"))
 
 
-def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:
+def write_tree(store: ObjectStore, entries: dict[str, TreeEntry]) -> str:
     lines = sorted(
         (os.fsencode(f"{name}/" if entry.is_folder else name), entry) for name, entry in entries.items()
     )
@@ -91,18 +91,18 @@ def write_tree(store: ObjectStore, entries: dict[str, Entry]) -> str:
     )
 
 
-def read_tree(store: ObjectStore, tree: str) -> dict[str, Entry]:
+def read_tree(store: ObjectStore, tree: str) -> dict[str, TreeEntry]:
     lines = _LINE.findall(store.read("tree", tree))
     names = os.fsdecode(b"\0".join([name for _, name, _ in lines]))
     entries = dict(
-        zip(names.split("\0"), [Entry(int(mode, 8), id.hex()) for mode, _, id in lines], strict=False)
+        zip(names.split("\0"), [TreeEntry(int(mode, 8), id.hex()) for mode, _, id in lines], strict=False)
     )
     if len(entries) < len(lines) or "." in entries or ".." in entries or _SEPARATOR.search(names):
         raise DamagedRecord(f"the workspace's snapshots are damaged: the listing {tree} has an unsafe name")
     return entries
 
 
-def walk(store: ObjectStore, tree: str) -> Iterator[tuple[str, Entry]]:
+def walk(store: ObjectStore, tree: str) -> Iterator[tuple[str, TreeEntry]]:
     """A folder comes before what it holds."""
     folders, count = [("", tree)], 0
     for prefix, folder in folders:
@@ -119,7 +119,7 @@ def _check_size(count: int, prefix: str) -> None:
         raise DamagedRecord("the workspace's snapshots are damaged: one is larger or deeper than any can be")
 
 
-def differences(store: ObjectStore, before: str | None, after: str | None) -> Iterator[Difference]:
+def differences(store: ObjectStore, before: str | None, after: str | None) -> Iterator[TreeDifference]:
     """In an order in which they can be made: a folder comes before it is filled, and goes once it is empty.
 
     A path that changes between a folder and something else comes twice, as a removal and an addition.
@@ -131,7 +131,7 @@ def differences(store: ObjectStore, before: str | None, after: str | None) -> It
 
 def _differences(
     store: ObjectStore, before: str | None, after: str | None, prefix: str
-) -> Iterator[Difference]:
+) -> Iterator[TreeDifference]:
     if before == after:
         return
     _check_size(0, prefix)
@@ -143,15 +143,15 @@ def _differences(
             continue
         if was and now and was.is_folder == now.is_folder:
             if not now.is_folder or was.mode != now.mode:
-                yield Difference(path, was, now)
+                yield TreeDifference(path, was, now)
             if now.is_folder:
                 yield from _differences(store, was.id, now.id, f"{path}/")
             continue
         if was:
             if was.is_folder:
                 yield from _differences(store, was.id, None, f"{path}/")
-            yield Difference(path, was, None)
+            yield TreeDifference(path, was, None)
         if now:
-            yield Difference(path, None, now)
+            yield TreeDifference(path, None, now)
             if now.is_folder:
                 yield from _differences(store, None, now.id, f"{path}/")

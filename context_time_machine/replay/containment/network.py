@@ -111,5 +111,10 @@ class Network:
         return Denial() if _SYSTEM_LOGS.fullmatch(path) else Denial("connect", path)
 
     def _are_own(self, sockets: set[str]) -> bool:
-        own = (name for each in all_processes() if self._members.has(each) for name in sockets_of(each.pid))
+        own = (
+            name
+            for process in all_processes()
+            if self._members.has(process)
+            for name in sockets_of(process.pid)
+        )
         return sockets.isdisjoint(self._older) and sockets.issubset(own)

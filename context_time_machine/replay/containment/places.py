@@ -27,7 +27,7 @@ _NOT_FILES = re.compile(
 _BYTECODE = re.compile(r"[/\\]__pycache__([/\\]|$)|\.pyc(\.\d+)?$")
 
 
-class Change(NamedTuple):
+class PathChange(NamedTuple):
     """`effect` is as in a report, or "link" for the file that is to get another name."""
 
     effect: str
@@ -46,7 +46,7 @@ class _Rule(Enum):
 
 
 def _real(folders: Iterable[str | os.PathLike[str] | None]) -> list[str]:
-    return [os.path.normcase(os.path.realpath(os.path.expanduser(each))) for each in folders if each]
+    return [os.path.normcase(os.path.realpath(os.path.expanduser(folder))) for folder in folders if folder]
 
 
 def _top_entry(path: str, folder: str) -> str:
@@ -76,7 +76,7 @@ class Places:
         self._caches = [cache for cache in caches if not any(is_in_folder(each, cache) for each in precious)]
         self._needed = [*self._caches, *_real(terms.writable)]
 
-    def check(self, change: Change, root: str = "") -> Denial | None:
+    def check(self, change: PathChange, root: str = "") -> Denial | None:
         """`root` is where this process finds the files of the one that asks."""
         effect, path = change.effect, os.path.normcase(change.path)
         if self._is_open(path) or (effect == "write" and _NOT_FILES.fullmatch(path)):

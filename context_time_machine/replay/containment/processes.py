@@ -27,7 +27,7 @@ class Process(NamedTuple):
 def process_of(pid: int) -> Process | None:
     """`pid` may be a thread's."""
     if not HAS_PROC:
-        return next((each for each in _listed_by_ps() if each.pid == pid), None)
+        return next((p for p in _listed_by_ps() if p.pid == pid), None)
     with suppress(OSError, IndexError):
         head, _, rest = os.fsdecode(Path(f"/proc/{pid}/stat").read_bytes()).rpartition(") ")
         fields = rest.split()
@@ -107,7 +107,9 @@ class Members:
                 return Denial("signal", f"process {pid}")
         else:
             own = process_of(sender)
-            reached = [each for each in all_processes() if each.group == (-pid or (own and own.group))]
+            reached = [
+                process for process in all_processes() if process.group == (-pid or (own and own.group))
+            ]
         for each in reached:
             # One that has just ended shows no environment.
             if not self.has(each) and process_of(each.pid):

@@ -39,7 +39,7 @@ class Culprit:
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class RestorableChange:
     culprit: Culprit
     # How much larger it makes the context.
     tokens: int
@@ -50,7 +50,7 @@ class Change:
     words: tuple[LostWords, Version] | None = None
 
 
-def edits_of(changes: Sequence[Change], request: Json) -> list[Edit]:
+def edits_of(changes: Sequence[RestorableChange], request: Json) -> list[Edit]:
     """Changes to one message's words make one edit, and so do those to the tool definitions."""
     versions: dict[LostWords, list[Version]] = {}
     for words, version in (each.words for each in changes if each.words):
@@ -75,7 +75,7 @@ def exchange_at(messages: list[Message], position: int) -> range:
     return range(start, end)
 
 
-def removal(turn: Turn, position: int) -> Change:
+def removal(turn: Turn, position: int) -> RestorableChange:
     messages = turn.context.sent
     message, exchange = messages[position], exchange_at(messages, position)
     # Without its last results the step would be another one, so they are only emptied.
@@ -89,10 +89,10 @@ def removal(turn: Turn, position: int) -> Change:
         position=position,
     )
     edit = Edit("edit", position, _BLANK) if is_emptied else Edit("drop", position)
-    return Change(culprit, -sum(each.token_count for each in gone), (edit,))
+    return RestorableChange(culprit, -sum(each.token_count for each in gone), (edit,))
 
 
-def restorations(session: Session, lineage: Lineage) -> dict[Version, Change]:
+def restorations(session: Session, lineage: Lineage) -> dict[Version, RestorableChange]:
     """A way to bring back each version that had something which the step lacks."""
     versions, now = lineage.versions, lineage.versions[-1].message
     if lineage.position is None:
@@ -106,7 +106,9 @@ def restorations(session: Session, lineage: Lineage) -> dict[Version, Change]:
         return {}
     words, counter = LostWords(versions, lineage.position), session.turn(versions[-1].step).context.counter
     return {
-        version: Change(_restored(lineage, version, text), counter.count(text), words=(words, version))
+        version: RestorableChange(
+            _restored(lineage, version, text), counter.count(text), words=(words, version)
+        )
         for version in versions
         if version in words.lost and (text := words.lost_from(version))
     }
@@ -116,7 +118,7 @@ def _said(message: Message) -> list[Part]:
     return [part for part in message.parts if part.kind != "thinking"]
 
 
-def _whole(session: Session, lineage: Lineage, version: Version) -> Change:
+def _whole(session: Session, lineage: Lineage, version: Version) -> RestorableChange:
     shown, replaced = [version.message], 0
     if version.message.call_ids and lineage.position is not None:
         replaced = lineage.versions[-1].message.token_count
@@ -125,7 +127,7 @@ def _whole(session: Session, lineage: Lineage, version: Version) -> Change:
         shown = [messages[at] for at in exchange_at(messages, version.position)]
     culprit = _restored(lineage, version, "\n".join(each.content for each in shown))
     edit = Edit("restore", version.position, step=version.step)
-    return Change(culprit, sum(each.token_count for each in shown) - replaced, (edit,))
+    return RestorableChange(culprit, sum(each.token_count for each in shown) - replaced, (edit,))
 
 
 def _restored(lineage: Lineage, version: Version, content: str) -> Culprit:
@@ -139,12 +141,14 @@ def _restored(lineage: Lineage, version: Version, content: str) -> Culprit:
     )
 
 
-def redefinition(culprit: Culprit, ours: ToolDefinition | None, other: ToolDefinition | None) -> Change:
+def redefinition(
+    culprit: Culprit, ours: ToolDefinition | None, other: ToolDefinition | None
+) -> RestorableChange:
     tokens = (other.token_count if other else 0) - (ours.token_count if ours else 0)
-    return Change(culprit, tokens, definition=other and other.definition)
+    return RestorableChange(culprit, tokens, definition=other and other.definition)
 
 
-def earlier_tool(turn: Turn, then: Turn, tool: ToolDefinition, left_at: int | None) -> Change:
+def earlier_tool(turn: Turn, then: Turn, tool: ToolDefinition, left_at: int | None) -> RestorableChange:
     culprit = Culprit(
         action="restore",
         role=TOOL_DEFINITION,

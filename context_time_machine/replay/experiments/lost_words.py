@@ -39,7 +39,7 @@ class LostWords:
         self._sentences = _sentences_of(versions[0])
         for earlier, later in pairwise(versions):
             self._advance(earlier, _sentences_of(later))
-        known = {each.text.strip() for each in self._sentences if each.last_in is None} | {""}
+        known = {sentence.text.strip() for sentence in self._sentences if sentence.last_in is None} | {""}
         # By version: what it was the last to say.
         self.lost: dict[Version, list[_Sentence]] = {}
         for each in reversed(self._sentences):
@@ -63,7 +63,7 @@ class LostWords:
         )
 
     def _advance(self, earlier: Version, new: list[_Sentence]) -> None:
-        old = [each for each in self._sentences if each.last_in is None]
+        old = [sentence for sentence in self._sentences if sentence.last_in is None]
         keys = ([each.text.strip() for each in side] for side in (old, new))
         # What comes before each sentence that stays, or with None at the end.
         arrivals: dict[_Sentence | None, list[_Sentence]] = {}
@@ -80,7 +80,7 @@ class LostWords:
             for offset in range(size):
                 old[start_old + offset].text = new[start_new + offset].text
             done_old, done_new = start_old + size, start_new + size
-        merged = [new for each in self._sentences for new in (*arrivals.get(each, ()), each)]
+        merged = [new for sentence in self._sentences for new in (*arrivals.get(sentence, ()), sentence)]
         self._sentences = [*merged, *arrivals.get(None, ())]
 
 
@@ -94,5 +94,5 @@ def _is_reworded(old: _Sentence, new: _Sentence) -> bool:
 
 
 def _joined(sentences: list[_Sentence]) -> str:
-    texts = [each.text for each in sentences]
+    texts = [sentence.text for sentence in sentences]
     return "".join([*(text if text[-1].isspace() else f"{text}\n" for text in texts[:-1]), *texts[-1:]])

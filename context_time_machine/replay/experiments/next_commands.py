@@ -10,10 +10,10 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import command_lines
 from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.experiments.sampling.setup import Setup
+from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
 from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.live.destination import without_credentials, without_login
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 _LONGEST_FORK = 2000
 _UNNAMED = re.compile(r"^__main__:|:<lambda>$")
@@ -21,12 +21,12 @@ _UNNAMED = re.compile(r"^__main__:|:<lambda>$")
 _FOR_OPENING = ("--dir", "--limit", "--strategy", "--window")
 
 
-def next_command(setup: Setup, verb: str, session: Session, step: int, *words: str) -> str | None:
+def next_command(setup: SamplingSetup, verb: str, session: Session, step: int, *words: str) -> str | None:
     """Another command on the same step, to the same model, under the same caps. None if it cannot be typed.
 
     Secrets are left out, or masked where the command can put them back.
     """
-    limits, vault = session.limits, Vault()
+    limits, vault = session.limits, KnownSecrets()
     # A masked check would judge differently, and a function must be one that can be imported.
     if verb != "fork" and any(
         vault.mask(each) != each or _UNNAMED.search(each) for each in setup.check.flags
@@ -51,7 +51,7 @@ def as_typed_in_the_shell(command: str) -> str:
     return command if verb == "fork" else command_lines.join([verb, *words])
 
 
-def reference_to(session: Session, setup: Setup) -> str:
+def reference_to(session: Session, setup: SamplingSetup) -> str:
     is_in_the_store = session.path.parent == records_folder(store_root(setup.directory))
     return session.session_id if is_in_the_store else os.path.abspath(session.path)
 
@@ -67,16 +67,16 @@ def flags_for(made: list[Edit]) -> list[str] | None:
             "restore": [f"{edit.step}:{edit.position}"],
         }
         values = special.get(edit.kind, [edit.position, edit.role, edit.call_id, edit.text])
-        words += [f"--{edit.kind.replace('_', '-')}", *(str(each) for each in values if each is not None)]
+        words += [f"--{edit.kind.replace('_', '-')}", *(str(value) for value in values if value is not None)]
     return words
 
 
-def about_secret_headers(setup: Setup) -> list[str]:
+def about_secret_headers(setup: SamplingSetup) -> list[str]:
     secret = [name for name in setup.destination.headers if name not in _plain_headers(setup)]
     return [f"The next command lacks the header {name}, which is secret; add it again." for name in secret]
 
 
-def _options(setup: Setup, verb: str, session: Session) -> Iterator[tuple[str, object]]:
+def _options(setup: SamplingSetup, verb: str, session: Session) -> Iterator[tuple[str, object]]:
     """Those for opening the record come last."""
     destination, budget = setup.destination, setup.budget
     yield "--provider", setup.provider
@@ -95,8 +95,8 @@ def _options(setup: Setup, verb: str, session: Session) -> Iterator[tuple[str, o
     yield "--dir", os.fspath(setup.directory) if setup.directory else None
 
 
-def _plain_headers(setup: Setup) -> dict[str, str]:
-    mask = Vault().mask
+def _plain_headers(setup: SamplingSetup) -> dict[str, str]:
+    mask = KnownSecrets().mask
     return {
         name: value
         for name, value in setup.destination.headers.items()

@@ -18,14 +18,14 @@ from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.common.user_code import import_module
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import Dialect, Entry, ToolRequest, pair_up
+from context_time_machine.providers.editing.dialect import RequestEditor, ToolRequest, WireMessage, pair_up
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.tools.decorator import is_tool, tool
 from context_time_machine.records.values.decoder import Instance, describe_exception
 from context_time_machine.records.values.encoder import describe_error
 from context_time_machine.replay.fork.user_tools import find_tool
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 # A module's name, a file, or anything that has the functions by name.
 Tools = Any
@@ -34,11 +34,11 @@ Ask = Callable[[str, str], str | None]
 
 _Key = tuple[str, str]
 # Reads a recorded result, and the family that it was sent in. A long run's are too many to hold.
-_Result = Callable[[], tuple[Entry | str, Dialect | None]]
+_Result = Callable[[], tuple[WireMessage | str, RequestEditor | None]]
 
 
-class Answer(NamedTuple):
-    result: Entry
+class ToolAnswer(NamedTuple):
+    result: WireMessage
     # Whether it is the record's, so that no tool ran.
     is_reused: bool = False
 
@@ -54,7 +54,7 @@ class Answers:
         point: ForkPoint,
         tools: Tools,
         ask: Ask | None,
-        vault: Vault,
+        vault: KnownSecrets,
         allow_masks: bool,
     ) -> None:
         self._session = session
@@ -66,7 +66,7 @@ class Answers:
         # The real workspace, which the model knows, and the private copy that the tools work in.
         self.moved_workspace: tuple[str, str] | None = None
 
-    def answer(self, call: ToolRequest, dialect: Dialect, offered: set[str]) -> Answer | None:
+    def answer(self, call: ToolRequest, dialect: RequestEditor, offered: set[str]) -> ToolAnswer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
         key = _key(call.name, call.arguments)
         # A live model's call has the real secret, where the recorded one has its mask.
@@ -82,12 +82,12 @@ class Answers:
                 )
             text, is_error = self._run(function, call)
             text = replace_folder(text, *self.moved_workspace[::-1]) if self.moved_workspace else text
-            return Answer(dialect.result(call, text, is_error=is_error))
+            return ToolAnswer(dialect.result(call, text, is_error=is_error))
         if recorded := self._recorded.get(key):
             read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
-            return Answer(_rewritten(*read(), call, dialect), is_reused=True)
+            return ToolAnswer(_rewritten(*read(), call, dialect), is_reused=True)
         typed = self._ask(call.name, call.arguments) if self._ask else None
-        return None if typed is None else Answer(dialect.result(call, typed))
+        return None if typed is None else ToolAnswer(dialect.result(call, typed))
 
     def _run(self, function: Callable[..., Any], call: ToolRequest) -> tuple[str, bool]:
         arguments = (
@@ -133,7 +133,7 @@ class Answers:
     def _returned(self, tool_call: int) -> tuple[str, None]:
         return _as_result(self._session.index.tool_run(tool_call).result), None
 
-    def _told(self, step: int, from_the_end: int) -> tuple[Entry, Dialect]:
+    def _told(self, step: int, from_the_end: int) -> tuple[WireMessage, RequestEditor]:
         dialect = DIALECTS[self._session.turn(step).api]
         entries = self._new_entries(step, dialect, set())
         return [entry for entry in entries if entry.answers is not None][from_the_end], dialect
@@ -159,7 +159,7 @@ class Answers:
             replied = dialect.entries(dialect.reply_items(as_dict(turn.response)))
             asked |= {call.id: call for entry in replied for call in entry.calls}
 
-    def _new_entries(self, step: int, dialect: Dialect, read: set[int]) -> list[Entry]:
+    def _new_entries(self, step: int, dialect: RequestEditor, read: set[int]) -> list[WireMessage]:
         """A request's history from its first message that is not among the lines `read`, which gains it."""
         record = self._session.index.record
         call = record.attempts[step][0]
@@ -177,7 +177,9 @@ def _key(name: str, arguments: str) -> _Key:
     return name, canonical_arguments(arguments)
 
 
-def _rewritten(result: Entry | str, source: Dialect | None, call: ToolRequest, dialect: Dialect) -> Entry:
+def _rewritten(
+    result: WireMessage | str, source: RequestEditor | None, call: ToolRequest, dialect: RequestEditor
+) -> WireMessage:
     """The recorded result, as the answer to another call. Within one family it keeps its images."""
     if isinstance(result, str):
         return dialect.result(call, result)

@@ -7,7 +7,7 @@ from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.working_folder import real_working_folder
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import Entry, ToolRequest, without
+from context_time_machine.providers.editing.dialect import ToolRequest, WireMessage, without
 from context_time_machine.providers.family import tool_names
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.spans import Span
@@ -99,7 +99,7 @@ class DirectFork:
             if not self._always_chooses_alike():
                 request = without(request, *_CHOICES)
 
-    def _described(self, step: int, call: ToolRequest, result: Entry) -> Json:
+    def _described(self, step: int, call: ToolRequest, result: WireMessage) -> Json:
         texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
         return {"step": step} | {name: self._resender.vault.mask(text) for name, text in texts.items()}
 

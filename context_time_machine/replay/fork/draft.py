@@ -21,11 +21,11 @@ from context_time_machine.replay.fork.imported import about_the_log, reply_entri
 from context_time_machine.replay.fork.positions import Positions
 from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.live.following import marks_of
-from context_time_machine.replay.live.history_edits import Track
-from context_time_machine.replay.live.identity import Identity, Setup, setup_of
+from context_time_machine.replay.live.history_edits import HistoryEdits
+from context_time_machine.replay.live.identity import AgentIdentity, SetupChecksums, setup_of
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.recorded_calls import CueSheet
+from context_time_machine.replay.player.recorded_calls import RecordedCalls
 
 _SOURCES_KEPT = 64
 
@@ -38,7 +38,7 @@ class Draft:
         self.turn = session.turn(step)
         self.edits: list[Edit] = []
         record = session.index.record
-        self.point = ForkPoint(RequestBodies(record), CueSheet(record), step)
+        self.point = ForkPoint(RequestBodies(record), RecordedCalls(record), step)
         if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.context.is_unlogged and not self.turn.context.history:
@@ -150,7 +150,10 @@ class Draft:
     def _find_reused_ids(self) -> set[str]:
         def calls(messages: list[Message]) -> list[str]:
             return [
-                part.call_id or "" for each in messages for part in each.parts if part.kind == "tool_call"
+                part.call_id or ""
+                for message in messages
+                for part in message.parts
+                if part.kind == "tool_call"
             ]
 
         replied = Counter(id for turn in self.session.turns for id in calls(turn.reply))
@@ -163,8 +166,8 @@ class Draft:
 
     def _new_overlay(self) -> Overlay:
         api, index, name = self.turn.api, self.session.index, self.point.cue.start.get("agent")
-        own: dict[Setup, None] = {}
-        others: dict[Setup, None] = {}
+        own: dict[SetupChecksums, None] = {}
+        others: dict[SetupChecksums, None] = {}
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
             if turn.api == api and index.label(turn.turn_number) == name:
                 call = index.record.attempts[turn.turn_number][0]
@@ -172,7 +175,7 @@ class Draft:
                 setup = setup_of(DIALECTS[api], as_dict(request))
                 setups = own if turn.agent_name == self.turn.agent_name else others
                 setups[setup] = None
-        track = Track(marks_of(DIALECTS[api].history(self._request)))
+        track = HistoryEdits(marks_of(DIALECTS[api].history(self._request)))
         return Overlay(
-            int.from_bytes(os.urandom(4)), api, Identity(name, list(own), list(others)), tracks=[track]
+            int.from_bytes(os.urandom(4)), api, AgentIdentity(name, list(own), list(others)), tracks=[track]
         )

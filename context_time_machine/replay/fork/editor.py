@@ -8,12 +8,12 @@ from functools import cached_property
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import Dialect, Entry, pair_up
-from context_time_machine.providers.neutral import Role, Utterance
+from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage, pair_up
+from context_time_machine.providers.neutral import NeutralMessage, Role
 from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.positions import Positions
-from context_time_machine.replay.live.following import Mark, follow, marks_of
-from context_time_machine.replay.live.history_edits import GONE, Change, Insertion, Slot
+from context_time_machine.replay.live.following import MessageKey, follow, marks_of
+from context_time_machine.replay.live.history_edits import GONE, Insertion, MessageChange, Slot
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.server_history import SERVER_LINKS
 from context_time_machine.replay.player.matching.paths import parse_path
@@ -25,9 +25,9 @@ _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "a
 class Earlier:
     """A step that messages can be brought from. `entries` follow its system prompt."""
 
-    dialect: Dialect
-    system: Utterance | None
-    entries: list[Entry]
+    dialect: RequestEditor
+    system: NeutralMessage | None
+    entries: list[WireMessage]
     positions: Positions
     # The ids that the model gave to more than one call.
     reused_ids: Callable[[], set[str]]
@@ -182,14 +182,14 @@ class Editor:
                 self.notes.append(f"{step}:{position} is restored together with its tool call and results.")
 
     def _splice(self, edit: Edit) -> None:
-        entries = [self._portable(each, self._dialect) for each in self._dialect.entries(edit.value)]
+        entries = [self._portable(entry, self._dialect) for entry in self._dialect.entries(edit.value)]
         is_last = edit.position == len(self._turn.context.sent)
         self._place(entries, len(self.shown) if is_last else self.positions.index(edit.position or 0) or 0)
 
     def _same_calls(self, earlier: Earlier, kept: dict[int, int]) -> dict[int, int]:
         """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
 
-        def name(entry: Entry) -> tuple[str, ...]:
+        def name(entry: WireMessage) -> tuple[str, ...]:
             return (entry.role, *(call.id for call in entry.calls), *filter(None, [entry.answers]))
 
         taken = set(kept.values())
@@ -201,10 +201,10 @@ class Editor:
         }
 
     @cached_property
-    def _shown_marks(self) -> list[Mark]:
+    def _shown_marks(self) -> list[MessageKey]:
         return marks_of([slot.entry for slot in self.shown])
 
-    def _revert(self, slot: Slot, earlier: Entry, source: str, index: int) -> None:
+    def _revert(self, slot: Slot, earlier: WireMessage, source: str, index: int) -> None:
         if slot.entry.key == earlier.key:
             raise BadInput(
                 f"{source} is still in the context, as message {self.positions.position(index)}; "
@@ -213,7 +213,7 @@ class Editor:
         change = self._change_of(slot)
         change.items, change.text = list(earlier.items), None
 
-    def _portable(self, entry: Entry, source: Dialect) -> Entry:
+    def _portable(self, entry: WireMessage, source: RequestEditor) -> WireMessage:
         if entry.has_reasoning:
             self.notes.append(
                 "A restored message comes without its reasoning, which is only valid where it was."
@@ -227,7 +227,7 @@ class Editor:
             )
         return self._dialect.message(entry.role, text)
 
-    def _place(self, entries: list[Entry], index: int | None) -> None:
+    def _place(self, entries: list[WireMessage], index: int | None) -> None:
         """Before the shown message at `index`, or else after the system prompt."""
         insertions = self._track.insertions
         following = self.shown[index] if index is not None and index < len(self.shown) else None
@@ -239,13 +239,15 @@ class Editor:
         else:
             anchor = following.insertion.anchor
             place = next(number for number, each in enumerate(insertions) if each is following.insertion)
-        insertions[place:place] = [Insertion(anchor, Change(items=list(entry.items))) for entry in entries]
+        insertions[place:place] = [
+            Insertion(anchor, MessageChange(items=list(entry.items))) for entry in entries
+        ]
         if following is not None and following.entry.answers is not None:
             self.notes.append(
                 "Nothing may come between a tool call and its results, so the message follows them."
             )
 
-    def _change_at(self, position: int | None) -> Change | None:
+    def _change_at(self, position: int | None) -> MessageChange | None:
         """None for the system prompt."""
         index = self.positions.index(position or 0)
         if index is None:
@@ -256,7 +258,7 @@ class Editor:
             self.notes.append(f"Message {position} comes before a compaction, so the model may not see it.")
         return self._change_of(self.shown[index])
 
-    def _change_of(self, slot: Slot) -> Change:
+    def _change_of(self, slot: Slot) -> MessageChange:
         return (
             slot.change if slot.origin is None else self._track.changes.setdefault(slot.origin, slot.change)
         )

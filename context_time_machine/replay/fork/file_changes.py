@@ -3,7 +3,7 @@
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.records.workspace.trees import Entry, differences, is_gits_own
+from context_time_machine.records.workspace.trees import TreeEntry, differences, is_gits_own
 
 
 def files_against(parent: Record, fork: Record) -> tuple[list[Json], list[str]]:
@@ -11,7 +11,7 @@ def files_against(parent: Record, fork: Record) -> tuple[list[Json], list[str]]:
     theirs, ours = Timeline(parent), Timeline(fork)
     if not ours.end:
         return [], [f"The fork's files are not known, since {ours.why_not}."] if ours.folder else []
-    found: dict[str, tuple[Entry | None, Entry | None]] = {}
+    found: dict[str, tuple[TreeEntry | None, TreeEntry | None]] = {}
     for path, before, after in differences(ours.store + theirs.store, theirs.end or ours.start, ours.end):
         if not is_gits_own(path) and not ours.is_current(path):
             old, new = found.get(path, (None, None))
@@ -25,5 +25,5 @@ def files_against(parent: Record, fork: Record) -> tuple[list[Json], list[str]]:
     return files, [note] if files and not theirs.end else []
 
 
-def _file(entry: Entry | None) -> Entry | None:
+def _file(entry: TreeEntry | None) -> TreeEntry | None:
     return None if entry is None or entry.is_folder or entry.is_ignored else entry

@@ -6,8 +6,8 @@ from typing import Any
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicDialect
-from context_time_machine.providers.editing.dialect import Entry
+from context_time_machine.providers.editing.anthropic import AnthropicEditor
+from context_time_machine.providers.editing.dialect import WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.fork.positions import among_entries
@@ -67,7 +67,7 @@ def sendable(turn: Turn, request: Json) -> Json:
         kept = among_entries(turn.context.sent[first:], entries).values()
         request = dialect.with_history(request, [entries[index] for index in sorted(kept)])
     request |= {dialect.family.history_field: [_item(api, item) for item in dialect.items(request)]}
-    if not isinstance(dialect, AnthropicDialect):
+    if not isinstance(dialect, AnthropicEditor):
         return request
     items = [item for item in request["messages"] if as_dict(item).get("content")]
     if items and items[0].get("role") in ("system", "developer") and not request.get("system"):
@@ -94,7 +94,7 @@ def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
         yield "The fork starts from the simulated context, without the messages that were evicted."
 
 
-def reply_entries(turn: Turn) -> list[Entry]:
+def reply_entries(turn: Turn) -> list[WireMessage]:
     """The closing reply that a file counts among a turn's messages, so that it too can be restored."""
     dialect = DIALECTS[turn.api]
     items = dialect.reply_items(as_dict(turn.response)) if turn.context.counted_reply else []

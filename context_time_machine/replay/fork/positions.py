@@ -3,19 +3,21 @@
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
-from context_time_machine.providers.editing.dialect import Entry, key_of
-from context_time_machine.replay.live.following import Mark, follow
+from context_time_machine.providers.editing.dialect import WireMessage, key_of
+from context_time_machine.replay.live.following import MessageKey, follow
 
 
-def among_entries(shown: list[Message], entries: list[Entry]) -> dict[int, int]:
+def among_entries(shown: list[Message], entries: list[WireMessage]) -> dict[int, int]:
     """Where in the request each of the shown messages is."""
-    return follow([Mark(key_of(each.utterance)) for each in shown], [Mark(entry.key) for entry in entries])
+    return follow(
+        [MessageKey(key_of(each.utterance)) for each in shown], [MessageKey(entry.key) for entry in entries]
+    )
 
 
 class Positions:
     """`show` numbers the system prompt too, and may join or lack a message that the request has."""
 
-    def __init__(self, turn: Turn, has_system: bool, entries: list[Entry]) -> None:
+    def __init__(self, turn: Turn, has_system: bool, entries: list[WireMessage]) -> None:
         self._step = turn.turn_number
         self.messages = turn.messages
         self.first = int(has_system)

@@ -96,9 +96,9 @@ def report_on(
         verified=next(iter(findings["verified"]), None),
         first_changed_step=next(
             (
-                each["parent_step"] if each["step"] is None else each["step"]
-                for each in replies
-                if each["changed"]
+                reply["parent_step"] if reply["step"] is None else reply["step"]
+                for reply in replies
+                if reply["changed"]
             ),
             None,
         ),

@@ -25,7 +25,7 @@ from context_time_machine.replay.live.destination import (
     vendor_of,
 )
 from context_time_machine.replay.player.matching.paths import parse_path
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 PROVIDERS = ("openai", "chat", "responses", "anthropic")
 
@@ -46,7 +46,7 @@ class Resender:
         self._recorded = recorded = draft.point.cue.start
         self._allow_masks = allow_masks
         self.notes: list[str] = []
-        self.vault = Vault.of(draft.session.index.record, self.notes.append)
+        self.vault = KnownSecrets.of(draft.session.index.record, self.notes.append)
         model, is_imported = draft.editor.overlay.model, "logged" in recorded
         if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(f"the file names no model for step {draft.point.step}; name one with --model")

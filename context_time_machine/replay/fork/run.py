@@ -33,7 +33,7 @@ from context_time_machine.replay.fork.cautions import about_running_again
 from context_time_machine.replay.fork.direct import Direct, DirectFork
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.report import ForkReport, report_on
-from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.in_this_process import working_in_a_copy
 from context_time_machine.replay.launch.restart import (
     INTERRUPTED,
@@ -57,7 +57,7 @@ from context_time_machine.replay.metering.meter import Share
 from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.ignore import Rules
-from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.player import PlayerSettings
 
 How = Direct | Restart
 
@@ -167,7 +167,7 @@ class Fork(PlayerBlock["Fork"]):
         self.share: Share | None = None
         self._draft, self._options = draft, options
         self._record = draft.session.index.record
-        self._settings = Settings.checked(
+        self._settings = PlayerSettings.checked(
             options.ignore,
             allow_masks=options.allow_masks,
             allow_effects=options.allow_effects,
@@ -179,7 +179,7 @@ class Fork(PlayerBlock["Fork"]):
             name=options.name,
             intent=options.intent,
             redact=list(map(spell_pattern, compile_patterns(options.redact))),
-            edits=[each.to_dict() for each in draft.edits],
+            edits=[edit.to_dict() for edit in draft.edits],
             overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
             destination=options.destination,
             sample=options.sample,
@@ -286,7 +286,7 @@ class Fork(PlayerBlock["Fork"]):
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
         cautions, findings = self._announced([]), Findings()
-        family = Family(self._record)
+        family = ChildProcesses(self._record)
         # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
         is_watched = threading.current_thread() is threading.main_thread() and family.has_children
         with ExitStack() as stack:
@@ -302,7 +302,7 @@ class Fork(PlayerBlock["Fork"]):
 
     def _move_in(
         self, stack: ExitStack, plan: Plan, findings: Findings, *, is_direct: bool = False
-    ) -> tuple[Plan, Settings]:
+    ) -> tuple[Plan, PlayerSettings]:
         workspace = stack.enter_context(
             working_in_a_copy(self._record, plan.step, self._settings, plan.root, is_direct=is_direct)
         )
@@ -314,7 +314,7 @@ class Fork(PlayerBlock["Fork"]):
         self,
         findings: Findings,
         cautions: list[str],
-        family: Family,
+        family: ChildProcesses,
         counting: ExitStack,
         error: BaseException | None,
     ) -> None:

@@ -1,7 +1,7 @@
 """What would make a provider reject a request."""
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import Dialect, pair_up
+from context_time_machine.providers.editing.dialect import RequestEditor, pair_up
 from context_time_machine.providers.neutral import Role
 
 # Anthropic's API has no sampling parameters from this version on.
@@ -9,7 +9,7 @@ _WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
 
 
-def faults(dialect: Dialect, request: Json, headers: Json) -> list[str]:
+def faults(dialect: RequestEditor, request: Json, headers: Json) -> list[str]:
     """Each completes the sentence "The request ..."."""
     history = dialect.history(request)
     pairs = pair_up(history)

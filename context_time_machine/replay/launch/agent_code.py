@@ -29,8 +29,8 @@ def read_by_the_agent(record: Record) -> set[str]:
     """The files that it opened in its own code, or in a tool that runs again."""
     calls = (call.start.fields for call in record.system_calls.values())
     reads = [each for each in calls if each["operation"] == "read"]
-    running = {None, *_entered_tools(record)} if any("parent" in each for each in reads) else {None}
-    return {str(each.get("path")) for each in reads if each.get("parent") in running}
+    running = {None, *_entered_tools(record)} if any("parent" in read for read in reads) else {None}
+    return {str(read.get("path")) for read in reads if read.get("parent") in running}
 
 
 def read_by_tools_for_themselves(record: Record) -> set[str]:

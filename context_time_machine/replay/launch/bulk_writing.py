@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from context_time_machine.records.workspace.objects import ObjectStore
-from context_time_machine.records.workspace.trees import Entry
+from context_time_machine.records.workspace.trees import TreeEntry
 from context_time_machine.replay.player.files.file_writer import remove
 
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "unpacking.py")
@@ -18,7 +18,7 @@ _MOST_PROCESSES = 4
 
 
 @contextmanager
-def writing_in_bulk(store: ObjectStore, entries: dict[str, Entry], folder: str) -> Iterator[set[str]]:
+def writing_in_bulk(store: ObjectStore, entries: dict[str, TreeEntry], folder: str) -> Iterator[set[str]]:
     """At its end the set has the files that were written. Any that failed are left for a second try."""
     files = [(path, entry) for path, entry in entries.items() if entry.is_plain_file]
     count = min(len(files) // _FILES_FOR_A_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES) * (
@@ -36,7 +36,7 @@ def writing_in_bulk(store: ObjectStore, entries: dict[str, Entry], folder: str) 
             remove(f"{folder}/{path}") if process.returncode else written.add(path)
 
 
-def _start(store: ObjectStore, files: list[tuple[str, Entry]], folder: str) -> "subprocess.Popen[bytes]":
+def _start(store: ObjectStore, files: list[tuple[str, TreeEntry]], folder: str) -> "subprocess.Popen[bytes]":
     work = [(store.path_of(entry.id), f"{folder}/{path}", entry.permissions) for path, entry in files]
     with tempfile.TemporaryFile() as listing:
         listing.write(marshal.dumps(work))

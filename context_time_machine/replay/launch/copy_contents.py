@@ -14,7 +14,7 @@ from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.store.child_records import descendants
 from context_time_machine.records.workspace.trees import (
     IGNORED,
-    Entry,
+    TreeEntry,
     differences,
     is_gits_own,
     is_within,
@@ -29,10 +29,10 @@ from context_time_machine.replay.launch.agent_code import (
 )
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.player.files.file_writer import FileWriter
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 # Whatever has this entry is taken from the real workspace.
-_TODAYS = Entry(IGNORED | stat.S_IFREG, "")
+_TODAYS = TreeEntry(IGNORED | stat.S_IFREG, "")
 
 
 class CopyContents:
@@ -58,10 +58,14 @@ class CopyContents:
             return None
 
     @cached_property
-    def changed_by_the_run(self) -> dict[str, Entry | None]:
+    def changed_by_the_run(self) -> dict[str, TreeEntry | None]:
         """Each path, and what it last became."""
         changes = self._origin.timeline.changes if self._origin.tree else ()
-        found = (each for change in changes for each in differences(self._store, change.before, change.after))
+        found = (
+            difference
+            for change in changes
+            for difference in differences(self._store, change.before, change.after)
+        )
         return {each.path: each.after for each in found}
 
     @cached_property
@@ -89,7 +93,7 @@ class CopyContents:
         }
         return sorted({*code, *added, *self._asked})
 
-    def entries(self) -> list[tuple[str, Entry]]:
+    def entries(self) -> list[tuple[str, TreeEntry]]:
         """In the order of `walk`."""
         if not self._origin.tree:
             return [(path, _folder(status) or _TODAYS) for path, status in (self.today or {}).items()]
@@ -101,7 +105,9 @@ class CopyContents:
             above = [each.as_posix() for each in reversed(Path(path).parents)][1:]
             is_free = all(entries[each].is_folder for each in above if each in entries)
             if is_free and os.path.lexists(os.path.join(self._origin.folder, path)):
-                entries |= {each: Entry(stat.S_IFDIR | 0o755, "") for each in above if each not in entries}
+                entries |= {
+                    each: TreeEntry(stat.S_IFDIR | 0o755, "") for each in above if each not in entries
+                }
                 entries[path] = _TODAYS
         return list(entries.items())
 
@@ -143,13 +149,13 @@ class CopyContents:
         above = path.rpartition("/")[0]
         return not above or above in self.recorded
 
-    def _is_today(self, path: str, entry: Entry | None) -> bool:
+    def _is_today(self, path: str, entry: TreeEntry | None) -> bool:
         return self._real_folder.holds(path, entry)
 
     @cached_property
     def _real_folder(self) -> FileWriter:
         folder = self._origin.folder
-        return FileWriter(self._store, folder, folder, lambda: Vault.of(self._origin.record))
+        return FileWriter(self._store, folder, folder, lambda: KnownSecrets.of(self._origin.record))
 
     def relative(self, file: Path) -> str:
         return os.path.realpath(file).removeprefix(os.path.join(self._origin.folder, "")).replace(os.sep, "/")
@@ -163,5 +169,5 @@ class CopyContents:
         return path
 
 
-def _folder(status: os.stat_result | None) -> Entry | None:
-    return Entry(status.st_mode & 0o40777, "") if status and stat.S_ISDIR(status.st_mode) else None
+def _folder(status: os.stat_result | None) -> TreeEntry | None:
+    return TreeEntry(status.st_mode & 0o40777, "") if status and stat.S_ISDIR(status.st_mode) else None

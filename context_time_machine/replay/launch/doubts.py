@@ -58,7 +58,7 @@ def _ignored_and_changed(origin: Origin, step: int) -> list[str]:
 def _has_changed(path: Path, since: float, only_grows: bool) -> bool:
     if not os.path.lexists(path):
         return not path.name.endswith("cache") and (not only_grows or path.name == "objects")
-    if only_grows or path.name.endswith("cache") or any(os.path.exists(path / each) for each in MARKERS):
+    if only_grows or path.name.endswith("cache") or any(os.path.exists(path / marker) for marker in MARKERS):
         return False
     with suppress(OSError):
         inside = islice(path.rglob("*"), _MOST_LOOKED_AT) if path.is_dir() and not path.is_symlink() else ()
@@ -72,7 +72,7 @@ def _worked_on_outside(origin: Origin) -> list[str]:
     """Where its tools changed a file or ran a command, other than in a temporary folder."""
     calls = (call.start.fields for call in origin.record.system_calls.values())
     tools = (each for each in calls if "parent" in each and each["operation"] not in ("read", "sqlite"))
-    places = dict.fromkeys(str(each.get("to") or each.get("path") or each.get("cwd") or "") for each in tools)
+    places = dict.fromkeys(str(tool.get("to") or tool.get("path") or tool.get("cwd") or "") for tool in tools)
     passing = os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())
     return [
         place

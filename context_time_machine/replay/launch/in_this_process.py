@@ -12,7 +12,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
-from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.player import PlayerSettings
 
 # A process has one working folder.
 _working_folder = threading.RLock()
@@ -20,7 +20,7 @@ _working_folder = threading.RLock()
 
 @contextmanager
 def working_in_a_copy(
-    record: Record, step: int, settings: Settings, store: str, *, is_direct: bool = False
+    record: Record, step: int, settings: PlayerSettings, store: str, *, is_direct: bool = False
 ) -> Iterator[RealFolder]:
     """Direct forks take turns. A block may be waiting for the other, so it is refused instead."""
     if settings.in_place:

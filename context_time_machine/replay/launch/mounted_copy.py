@@ -52,7 +52,7 @@ class MountedCopy(PrivateCopy):
         self.writable.append(self._today)
         if not self._is_copied:
             mounts.bind(self._today, self._copy)
-        ours = [os.path.relpath(each, real) for each in self._ours if os.path.exists(each)]
+        ours = [os.path.relpath(our, real) for our in self._ours if os.path.exists(our)]
         for path in [*unfilled, *ours]:
             source, target = f"{real}/{path}", f"{self._copy}/{path}"
             if self._is_copied and not _make_mount_point(source, target, self._copy):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Origin:
     @classmethod
     def of(cls, record: Record, cwd: str, step: int | None = None, *, is_direct: bool = False) -> "Origin":
         """A fork needs the snapshots up to its `step`. It begins with the first, unless it `is_direct`."""
-        timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), Vault.of(record)
+        timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), KnownSecrets.of(record)
         folder, recorded_cwd = vault.reveal(timeline.folder), vault.reveal(record.metadata.cwd)
         is_its_place = cwd == os.path.realpath(recorded_cwd) or Path(cwd).is_relative_to(folder)
         if not (os.path.isabs(folder) and os.path.isdir(folder)):

@@ -17,7 +17,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records.format import layout
-from context_time_machine.records.workspace.trees import Entry
+from context_time_machine.records.workspace.trees import TreeEntry
 from context_time_machine.replay.launch.bulk_writing import writing_in_bulk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
@@ -25,8 +25,8 @@ from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
 from context_time_machine.replay.player.files.served_files import describe_outdated, explain_masked_files
-from context_time_machine.replay.player.player import Settings
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 _COPY = "timemachine-copy"
 
@@ -76,7 +76,7 @@ class PrivateCopy(RealFolder, ABC):
     def is_moved(self) -> bool:
         return self.folder != self.origin.folder
 
-    def settings(self, settings: Settings) -> Settings:
+    def settings(self, settings: PlayerSettings) -> PlayerSettings:
         terms: Json = {"today": self._today, "real": self.origin.folder, "is_mounted": self.is_mounted}
         terms |= {"folder": self.folder} if self.writable else {}
         if self.origin.tree:
@@ -103,8 +103,8 @@ class PrivateCopy(RealFolder, ABC):
         stores += (
             [record.parent.parent] if record.parent == layout.records_folder(record.parent.parent) else []
         )
-        ours = {*(each for store in stores for each in own_folders(store)), str(record), *self._shared}
-        inside = [each for each in ours if self._holds(each) and each != self.origin.folder]
+        ours = {*(folder for store in stores for folder in own_folders(store)), str(record), *self._shared}
+        inside = [our for our in ours if self._holds(our) and our != self.origin.folder]
         return sorted(
             each for each in inside if not any(Path(each).parent.is_relative_to(it) for it in inside)
         )
@@ -131,7 +131,7 @@ class PrivateCopy(RealFolder, ABC):
         self._links = {path: f"{self._today}/{path}" for path in large}
         apart = [path for path, _ in entries if path in self._links and not self._is_linked(path)]
         writer = FileWriter(
-            origin.timeline.store, self._copy, origin.folder, partial(Vault.of, origin.record)
+            origin.timeline.store, self._copy, origin.folder, partial(KnownSecrets.of, origin.record)
         )
         writer.links, writer.is_moved = self._links, not self.is_mounted
         for path in self._current:
@@ -144,7 +144,7 @@ class PrivateCopy(RealFolder, ABC):
         return apart
 
 
-def _is_borrowed(entry: Entry | None) -> bool:
+def _is_borrowed(entry: TreeEntry | None) -> bool:
     return entry is not None and not entry.is_stored
 
 

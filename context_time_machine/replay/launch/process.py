@@ -21,13 +21,13 @@ from context_time_machine.recorder.core.scope import NOWHERE, Scope, set_scope
 from context_time_machine.recorder.core.spans import Span
 from context_time_machine.recorder.processes.links import scope_of
 from context_time_machine.recorder.processes.startup import hooked, report_to_launcher
-from context_time_machine.recorder.tools.decorator import ToolCall
+from context_time_machine.recorder.tools.decorator import ToolInvocation
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.encoder import type_name
-from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.children.player import play_in_this_child
-from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
@@ -36,7 +36,7 @@ from context_time_machine.replay.player.findings import Findings, Kind
 from context_time_machine.replay.player.matching.asks import Outgoing
 from context_time_machine.replay.player.matching.ignore import shape_of
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import BasePlayer, Rerunner, Settings
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings, Rerunner
 from context_time_machine.replay.player.transport import Pick, Route
 
 PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
@@ -51,7 +51,7 @@ def play_in_this_process(launch: Json) -> None:
         job = json.loads(Path(launch["job"]).read_text())
     except FileNotFoundError:
         # The rerun has ended, and left a daemon behind.
-        play_in_this_child(Meeting("").link({}, is_for_real=False))
+        play_in_this_child(SharedRunFolder("").link({}, is_for_real=False))
     else:
         _Gate(launch, job).start()
         if job["branch"]:
@@ -65,7 +65,7 @@ class _Gate(BasePlayer):
 
     def __init__(self, launch: Json, job: Json) -> None:
         findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
-        super().__init__(Settings(**job["settings"]), findings)
+        super().__init__(PlayerSettings(**job["settings"]), findings)
         self.is_fork = job["plan"] is not None
         self._launch = launch
         self._job = job
@@ -93,7 +93,7 @@ class _Gate(BasePlayer):
             raise self._refuse_outsider(outgoing.label)
         return player.route_to_provider(outgoing, pick, scope._replace(player=player))
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
             return player.begin_tool(call, scope._replace(player=player))
         # Before and after the blocks, a tool was ordinary code.
@@ -116,7 +116,7 @@ class _Gate(BasePlayer):
         elif folder is not None and folder != self._folder:
             # The program must get through its other blocks, offline, to reach this one.
             player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
-            family = Family(player.record)
+            family = ChildProcesses(player.record)
             family.serve(player)
             span = PlayerSpan(player, scope, partial(_collect, family, player.findings))
         else:
@@ -124,8 +124,8 @@ class _Gate(BasePlayer):
         return span, player.begin_block(name, patterns, span.scope)[1]
 
     @cached_property
-    def _family(self) -> Family:
-        return Family(Record(self._folder), self._meeting_folder)
+    def _family(self) -> ChildProcesses:
+        return ChildProcesses(Record(self._folder), self._meeting_folder)
 
     def _link(self, scope: Scope) -> Json:
         """Until this process has asked for a call, it may be a launcher, and its child the agent."""
@@ -133,7 +133,10 @@ class _Gate(BasePlayer):
             self._whole_process_player(lambda each: True)
         if self._whole is not None and self._whole.link is not None:
             return self._whole.link(scope)
-        return self._launch | {"is_inherited": True, "is_offline": not Meeting(self._meeting_folder).is_live}
+        return self._launch | {
+            "is_inherited": True,
+            "is_offline": not SharedRunFolder(self._meeting_folder).is_live,
+        }
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
         with self._lock:
@@ -218,7 +221,7 @@ class _Gate(BasePlayer):
         return self.refuse(problem("outside", f"{label} was refused: {reason}."))
 
 
-def _collect(family: Family, findings: Findings, error: BaseException | None) -> None:
+def _collect(family: ChildProcesses, findings: Findings, error: BaseException | None) -> None:
     family.collect(findings, is_whole=False)
 
 

@@ -2,7 +2,7 @@
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.player import PlayerSettings
 
 
 class RealFolder:
@@ -19,7 +19,7 @@ class RealFolder:
         # The terms of a fork's own snapshots.
         self.snapshots: Json = {"folder": origin.folder}
 
-    def settings(self, settings: Settings) -> Settings:
+    def settings(self, settings: PlayerSettings) -> PlayerSettings:
         return settings
 
     def command(self, words: list[str]) -> list[str]:

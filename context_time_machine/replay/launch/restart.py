@@ -27,7 +27,7 @@ from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_command
 from context_time_machine.replay.containment.system.sandbox import Sandbox
 from context_time_machine.replay.launch import commands_in_copy
-from context_time_machine.replay.launch.children.child_processes import Family
+from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
@@ -38,8 +38,8 @@ from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER
-from context_time_machine.replay.player.player import Settings
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 INTERRUPTED = 130
 _NO_MOUNTS = (
@@ -75,7 +75,7 @@ class Restart:
         return cls(
             command=command,
             setup=setup,
-            current=[os.fspath(each) for each in paths],
+            current=[os.fspath(path) for path in paths],
             confirm=without_asking(trust),
         )
 
@@ -110,7 +110,7 @@ def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
         raise BadInput("the record was not trusted, so nothing was run")
 
 
-def check_restart(record: Record, how: Restart, settings: Settings, step: int) -> list[str]:
+def check_restart(record: Record, how: Restart, settings: PlayerSettings, step: int) -> list[str]:
     """Raises as `restart` would before it starts a fork, and gives its warnings."""
     command, folder = _command_and_folder(record, how, may_hold_masks=settings.allow_masks)
     _refuse_isolated_python(command)
@@ -120,11 +120,13 @@ def check_restart(record: Record, how: Restart, settings: Settings, step: int) -
     ours = own_folders(record.folder.parent.parent)
     doubts = list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
     # Whoever turned the snapshots off needs no warning. The result still says so.
-    doubts = [each for each in doubts if record.metadata.workspace != {} or each not in origin.cautions]
+    doubts = [doubt for doubt in doubts if record.metadata.workspace != {} or doubt not in origin.cautions]
     return doubts if MountedCopy.is_possible(origin) else [*doubts, _NO_MOUNTS]
 
 
-def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None) -> tuple[Findings, int]:
+def restart(
+    record: Record, how: Restart, settings: PlayerSettings, plan: Plan | None
+) -> tuple[Findings, int]:
     """What the player found, and the program's exit status."""
     command, folder = _command_and_folder(record, how, may_hold_masks=plan is None or settings.allow_masks)
     _refuse_isolated_python(command)
@@ -139,7 +141,7 @@ def restart(record: Record, how: Restart, settings: Settings, plan: Plan | None)
         findings, exit_code = _run_in(workspace, private, command, how, settings, plan)
         if how.verify and findings["live"] and exit_code != INTERRUPTED:
             verified = commands_in_copy.verify(how.verify, workspace)
-            findings.add("verified", verified | {"output": Vault.of(record).mask(verified["output"])})
+            findings.add("verified", verified | {"output": KnownSecrets.of(record).mask(verified["output"])})
     return findings, exit_code
 
 
@@ -148,7 +150,7 @@ def _run_in(
     private: str,
     command: list[str],
     how: Restart,
-    settings: Settings,
+    settings: PlayerSettings,
     plan: Plan | None,
 ) -> tuple[Findings, int]:
     origin, findings = workspace.origin, Findings()
@@ -173,7 +175,7 @@ def _run_in(
         )
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
-        family = Family(origin.record, private)
+        family = ChildProcesses(origin.record, private)
         environment = _environment(origin.record, family.key_variables, settings, plan, origin.cwd)
         sys.stdout.flush()
         finished = run_hooked(
@@ -198,7 +200,7 @@ def _run_in(
     return findings, finished.exit_code
 
 
-def _job(origin: Origin, command: list[str], settings: Settings, plan: Plan | None) -> Json:
+def _job(origin: Origin, command: list[str], settings: PlayerSettings, plan: Plan | None) -> Json:
     metadata = origin.record.metadata
     block = metadata.block if metadata.made_by in ("block", "host") else None
     return {
@@ -241,7 +243,7 @@ def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -
             "server, a test, a running process or a direct fork); "
             "give one after `--`, or call the agent inside `tm.rerun`"
         )
-    vault = Vault.of(record)
+    vault = KnownSecrets.of(record)
     command, folder = list(map(vault.reveal, metadata.command)), vault.reveal(metadata.cwd)
     # "python" may be another one in this shell.
     if re.fullmatch(r"python[\d.]*", command[0]) and os.path.isfile(metadata.executable):
@@ -266,7 +268,7 @@ def _refuse_isolated_python(command: list[str]) -> None:
 
 
 def _environment(
-    record: Record, keys: list[str], settings: Settings, plan: Plan | None, folder: str
+    record: Record, keys: list[str], settings: PlayerSettings, plan: Plan | None, folder: str
 ) -> dict[str, str]:
     environment = dict(os.environ)
     if re.fullmatch(r"[0-9]{1,9}", record.metadata.hash_seed):

@@ -10,12 +10,12 @@ from pathlib import Path
 from context_time_machine.recorder.blocks import Run
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.spans import Span
-from context_time_machine.recorder.tools.decorator import ToolCall
-from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.recorder.tools.decorator import ToolInvocation
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys
 from context_time_machine.replay.player.matching.asks import Outgoing
-from context_time_machine.replay.player.player import BasePlayer, Settings
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
 from context_time_machine.replay.player.refusals import refusal
 from context_time_machine.replay.player.transport import Pick, Route
 
@@ -26,9 +26,9 @@ class _NoModel(BasePlayer):
     whole_process = True
 
     def __init__(self, fixture: str) -> None:
-        super().__init__(Settings(allow_effects=True), Findings())
+        super().__init__(PlayerSettings(allow_effects=True), Findings())
         self._fixture = fixture
-        link = Meeting("").link(asdict(self.settings), is_for_real=False)
+        link = SharedRunFolder("").link(asdict(self.settings), is_for_real=False)
         self.link = lambda scope: link | {"stand_ins": dict.fromkeys(USUAL_VARIABLES, PLACEHOLDER)}
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
@@ -37,7 +37,7 @@ class _NoModel(BasePlayer):
             "covers it here. Give the fixture function scope, or make the call in the test, and record again."
         )
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> None:
         return None
 
     def begin_block(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.recording import Options, Recording
+from context_time_machine.recorder.core.recording import Recording, RecordingOptions
 from context_time_machine.recorder.processes.links import link_to
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.masking.redaction import compile_patterns
@@ -22,12 +22,12 @@ from context_time_machine.replay.metering.account import Account, Stop
 from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.refusals import Refusals
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 class BranchRecord:
     def __init__(
-        self, plan: Plan, point: ForkPoint, options: Options, vault: Vault, findings: Findings
+        self, plan: Plan, point: ForkPoint, options: RecordingOptions, vault: KnownSecrets, findings: Findings
     ) -> None:
         vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
         parent = point.bodies.record

@@ -14,15 +14,15 @@ from context_time_machine.recorder.core.players import remembered_players
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.spans import Span
-from context_time_machine.recorder.tools.decorator import RecordedRun, ToolCall
+from context_time_machine.recorder.tools.decorator import RecordedRun, ToolInvocation
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
-from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.branch import BranchRecord
 from context_time_machine.replay.metering.account import Step
 from context_time_machine.replay.metering.transport import MeteredTransport, begins_a_step
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing
-from context_time_machine.replay.player.player import BasePlayer, Settings
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
 from context_time_machine.replay.player.transport import Pick, Route
 
 
@@ -30,7 +30,7 @@ class DirectPlayer(BasePlayer):
     is_fork = True
 
     def __init__(self, branch: BranchRecord, findings: Findings) -> None:
-        super().__init__(Settings(), findings)
+        super().__init__(PlayerSettings(), findings)
         self._branch = branch
         self._next_step: Step = "own"
         self.link = partial(_link_for_children, branch, threading.Lock())
@@ -61,7 +61,7 @@ class DirectPlayer(BasePlayer):
         recording.join(None, None, patterns)
         return Span(scope), Run(recording.path.name, recording.path)
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         return RecordedRun(call, self._branch.recording, scope)
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
@@ -75,11 +75,11 @@ class DirectPlayer(BasePlayer):
 
 def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:
     folder = branch.meter.account.folder / branch.share.fork
-    meeting = Meeting(str(folder))
+    meeting = SharedRunFolder(str(folder))
     terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
     with lock:
         if folder.parent.is_dir() and not folder.is_dir():
             folder.mkdir()
             meeting.prepare({"records": [], "fork": terms, "ended": 0})
             meeting.announce_live()
-    return meeting.link(asdict(Settings()), is_for_real=True, fork=terms)
+    return meeting.link(asdict(PlayerSettings()), is_for_real=True, fork=terms)

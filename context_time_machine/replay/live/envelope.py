@@ -10,7 +10,7 @@ from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.live.destination import NO_KEY, Destination, rebased, without_credentials
 from context_time_machine.replay.player.matching.asks import Outgoing
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 
 class Envelope:
@@ -43,7 +43,7 @@ class Envelope:
         for name, value in destination.headers.items():
             self.set_header(name, value)
 
-    def sealed(self, vault: Vault, allow_masks: bool) -> Any:
+    def sealed(self, vault: KnownSecrets, allow_masks: bool) -> Any:
         """The request to send, with secrets in place of masks: the agent's own, if nothing has changed."""
         outgoing, request = self._outgoing, self._outgoing.request
         body = self.body and vault.reveal_json(self.body)

@@ -4,13 +4,13 @@ from collections import Counter
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from context_time_machine.providers.editing.dialect import Entry, pair_up
+from context_time_machine.providers.editing.dialect import WireMessage, pair_up
 from context_time_machine.records.format.payloads import longest_match
 
 _LEAST_SHARED = 10
 
 
-class Mark(NamedTuple):
+class MessageKey(NamedTuple):
     """What a message is known by: what it says, and the tool calls that it makes or answers."""
 
     key: int
@@ -19,7 +19,7 @@ class Mark(NamedTuple):
     text: str = ""
 
 
-def marks_of(entries: list[Entry]) -> list[Mark]:
+def marks_of(entries: list[WireMessage]) -> list[MessageKey]:
     marks = []
     pairs = pair_up(entries)
     for position, entry in enumerate(entries):
@@ -27,11 +27,11 @@ def marks_of(entries: list[Entry]) -> list[Mark]:
         # Some servers give every call the same id.
         calls = [f"{entry.role} {' '.join(call[:3])}" for call in asked if entry.answers in (None, call.id)]
         text = next((part.text for part in entry.said.parts if part.kind == "text"), "")
-        marks.append(Mark(entry.key, tuple(calls), entry.role, text))
+        marks.append(MessageKey(entry.key, tuple(calls), entry.role, text))
     return marks
 
 
-def follow(old: list[Mark], new: list[Mark]) -> dict[int, int]:
+def follow(old: list[MessageKey], new: list[MessageKey]) -> dict[int, int]:
     """Positions in `old` to positions in `new`, for the messages that are in both."""
     if new[: len(old)] == old:
         return {position: position for position in range(len(old))}
@@ -46,19 +46,19 @@ def follow(old: list[Mark], new: list[Mark]) -> dict[int, int]:
     return pairs
 
 
-def continues(old: list[Mark], new: list[Mark]) -> bool:
+def continues(old: list[MessageKey], new: list[MessageKey]) -> bool:
     """Whether `new` is `old`, perhaps trimmed, and then more. A last "ok" in common does not make it so."""
     pairs = follow(old, new)
     last = pairs.get(len(old) - 1)
     return last is not None and set(range(last)) <= set(pairs.values())
 
 
-def overlap(old: list[Mark], new: list[Mark]) -> float:
+def overlap(old: list[MessageKey], new: list[MessageKey]) -> float:
     ours, theirs = Counter(old), Counter(new)
     return (ours & theirs).total() / max(1, (ours | theirs).total())
 
 
-def _add_moved(old: list[Mark], new: list[Mark], pairs: dict[int, int]) -> None:
+def _add_moved(old: list[MessageKey], new: list[MessageKey], pairs: dict[int, int]) -> None:
     """Also a tool's result that has been shortened, which its call identifies."""
     taken = set(pairs.values())
     free = {mark.calls or mark: b for b, mark in reversed(list(enumerate(new))) if b not in taken}
@@ -69,7 +69,7 @@ def _add_moved(old: list[Mark], new: list[Mark], pairs: dict[int, int]) -> None:
             pairs[a] = free.pop(name)
 
 
-def _add_reworded(old: list[Mark], new: list[Mark], pairs: dict[int, int]) -> None:
+def _add_reworded(old: list[MessageKey], new: list[MessageKey], pairs: dict[int, int]) -> None:
     """A message that was cut short, or added to, and still stands where it did."""
     taken = set(pairs.values())
     for a, mark in enumerate(old):
@@ -82,12 +82,12 @@ def _add_reworded(old: list[Mark], new: list[Mark], pairs: dict[int, int]) -> No
             taken.add(b)
 
 
-def _has_grown(old: Mark, new: list[Mark]) -> bool:
+def _has_grown(old: MessageKey, new: list[MessageKey]) -> bool:
     """Some agents keep their whole history in one message."""
     return len(old.text) >= _LEAST_SHARED and bool(new) and new[0].text.startswith(old.text)
 
 
-def _is_reworded(old: Mark, new: Mark) -> bool:
+def _is_reworded(old: MessageKey, new: MessageKey) -> bool:
     shorter = min(len(old.text), len(new.text))
     if not shorter or (old.role, old.calls) != (new.role, new.calls):
         return False

@@ -4,7 +4,7 @@ from itertools import count
 
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 
 # Set in a thread or task that has had a live answer, and so may rightly ask what the parent never did.
 _crossed: Variable[object] = Variable("timemachine_crossed", default=None)
@@ -30,14 +30,14 @@ class Frontier:
     def cross(self) -> None:
         _crossed.set(self._token)
 
-    def lets_through(self, cue: Cue | None) -> bool:
+    def lets_through(self, cue: RecordedCall | None) -> bool:
         """Whether a call that is not served may go live. One thread's going live does not let another's."""
         waiting = self._waiting_lanes(every=not self.is_own_step_taken)
         if not waiting or self.has_crossed:
             return True
         return cue is not None and (cue.start_at <= self._point.cue.start_at or cue.lane not in waiting)
 
-    def number(self, cue: Cue | None) -> int:
+    def number(self, cue: RecordedCall | None) -> int:
         """For a new live step. Those up to the fork's own keep their numbers, in any order."""
         own = self._point.cue
         if (

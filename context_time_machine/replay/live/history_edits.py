@@ -3,23 +3,23 @@
 from dataclasses import dataclass, field, replace
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import Dialect, Entry, pair_up
+from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage, pair_up
 from context_time_machine.providers.neutral import Role
-from context_time_machine.replay.live.following import Mark, follow
+from context_time_machine.replay.live.following import MessageKey, follow
 
 # Anchors that are not a message: the very start, and the place of one whose message has left.
 START, GONE = -1, -2
 
 
 @dataclass
-class Change:
+class MessageChange:
     """New `text`, other wire `items`, or removal."""
 
     text: str | None = None
     items: list[Json] | None = None
     dropped: bool = False
 
-    def after(self, old: str, new: str) -> "Change":
+    def after(self, old: str, new: str) -> "MessageChange":
         """What the agent adds to the end of an edited message, or takes away again, still counts."""
         if self.text is None or old == new:
             return self
@@ -32,41 +32,41 @@ class Change:
 @dataclass
 class Insertion:
     anchor: int
-    change: Change
+    change: MessageChange
 
 
 @dataclass
 class Slot:
     """A message of the edited history. It is the agent's own, at `origin`, or else an insertion."""
 
-    entry: Entry
-    change: Change
+    entry: WireMessage
+    change: MessageChange
     origin: int | None = None
     insertion: Insertion | None = None
     is_dropped: bool = False
 
 
 @dataclass
-class Track:
+class HistoryEdits:
     """Positions count the agent's own history, which `marks` describes, from after its system prompt."""
 
-    marks: list[Mark] = field(default_factory=list)
-    changes: dict[int, Change] = field(default_factory=dict)
+    marks: list[MessageKey] = field(default_factory=list)
+    changes: dict[int, MessageChange] = field(default_factory=dict)
     insertions: list[Insertion] = field(default_factory=list)
 
-    def followed_to(self, marks: list[Mark]) -> "Track":
+    def followed_to(self, marks: list[MessageKey]) -> "HistoryEdits":
         moved = follow(self.marks, marks) | {START: START}
-        return Track(
+        return HistoryEdits(
             marks,
             {
                 moved[a]: change.after(self.marks[a].text, marks[moved[a]].text)
                 for a, change in self.changes.items()
                 if a in moved
             },
-            [replace(each, anchor=moved.get(each.anchor, GONE)) for each in self.insertions],
+            [replace(insertion, anchor=moved.get(insertion.anchor, GONE)) for insertion in self.insertions],
         )
 
-    def slots(self, dialect: Dialect, history: list[Entry]) -> list[Slot]:
+    def slots(self, dialect: RequestEditor, history: list[WireMessage]) -> list[Slot]:
         """Dropped messages are among them. Every tool call is still followed by its result."""
         slots = self._placed(dialect, history)
         unanswered: dict[int, set[str]] = {}
@@ -80,7 +80,7 @@ class Track:
             slots[call].entry, slots[call].is_dropped = rest or slots[call].entry, rest is None
         return slots
 
-    def _placed(self, dialect: Dialect, history: list[Entry]) -> list[Slot]:
+    def _placed(self, dialect: RequestEditor, history: list[WireMessage]) -> list[Slot]:
         # Results follow their call at once, and the server ignores all that comes before a compaction.
         last_result = {call: result for result, call in pair_up(history).items()}
         busy_until = max((index for index, entry in enumerate(history) if entry.is_compaction), default=START)
@@ -92,13 +92,13 @@ class Track:
         waiting: list[Insertion] = []
         for position in range(START, len(history)):
             if position != START:
-                change = self.changes.get(position, Change())
+                change = self.changes.get(position, MessageChange())
                 slots.append(_slot(dialect, history[position], change, origin=position))
                 busy_until = max(busy_until, last_result.get(position, START))
             waiting += [
-                each
-                for each in self.insertions
-                if position == (prompt_end if each.anchor == GONE else each.anchor)
+                insertion
+                for insertion in self.insertions
+                if position == (prompt_end if insertion.anchor == GONE else insertion.anchor)
             ]
             if position >= busy_until:
                 inserted = [_slot(dialect, None, each.change, insertion=each) for each in waiting]
@@ -109,21 +109,23 @@ class Track:
     def to_dict(self) -> Json:
         return {
             "changes": [[position, vars(change)] for position, change in self.changes.items()],
-            "insertions": [[each.anchor, vars(each.change)] for each in self.insertions],
+            "insertions": [[insertion.anchor, vars(insertion.change)] for insertion in self.insertions],
         }
 
     @classmethod
-    def from_dict(cls, data: Json, marks: list[Mark]) -> "Track":
-        changes = {position: Change(**change) for position, change in data["changes"]}
+    def from_dict(cls, data: Json, marks: list[MessageKey]) -> "HistoryEdits":
+        changes = {position: MessageChange(**change) for position, change in data["changes"]}
         return cls(
-            marks, changes, [Insertion(anchor, Change(**change)) for anchor, change in data["insertions"]]
+            marks,
+            changes,
+            [Insertion(anchor, MessageChange(**change)) for anchor, change in data["insertions"]],
         )
 
 
 def _slot(
-    dialect: Dialect,
-    own: Entry | None,
-    change: Change,
+    dialect: RequestEditor,
+    own: WireMessage | None,
+    change: MessageChange,
     origin: int | None = None,
     insertion: Insertion | None = None,
 ) -> Slot:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import Dialect
+from context_time_machine.providers.editing.dialect import RequestEditor
 from context_time_machine.providers.family import tool_names
-from context_time_machine.replay.live.following import Mark, continues, overlap
+from context_time_machine.replay.live.following import MessageKey, continues, overlap
 from context_time_machine.replay.player.matching.ignore import shape_of
 
 
-class Setup(NamedTuple):
+class SetupChecksums(NamedTuple):
     """Checksums, 0 for nothing. Being numbers, they are never masked in a record."""
 
     prompt: int
@@ -21,31 +21,35 @@ class Setup(NamedTuple):
     tools: int
 
 
-def setup_of(dialect: Dialect, request: Json) -> Setup:
+def setup_of(dialect: RequestEditor, request: Json) -> SetupChecksums:
     system = dialect.system(request)
     prompt = shape_of("".join(part.text for part in system.parts) if system else "")
     tools = sorted(tool_names(request))
     texts = (prompt, re.split(r"[.:!?\n]", prompt.strip(), maxsplit=1)[0], " ".join(tools))
-    return Setup(*(zlib.crc32(text.encode(errors="replace")) for text in texts))
+    return SetupChecksums(*(zlib.crc32(text.encode(errors="replace")) for text in texts))
 
 
 @dataclass
-class Identity:
+class AgentIdentity:
     """The agent's name, and the set-ups that it and the others of that name, or of none, had in the parent.
 
     A name from `tm.agent` is enough alone, and comes with no set-ups.
     """
 
     name: str | None
-    own: list[Setup]
-    others: list[Setup]
+    own: list[SetupChecksums]
+    others: list[SetupChecksums]
 
     @property
     def is_named_by_user(self) -> bool:
         return self.name is not None and not self.own
 
     def recognises(
-        self, name: str | None, setup: Setup, marks: list[Mark], earlier: list[list[Mark]]
+        self,
+        name: str | None,
+        setup: SetupChecksums,
+        marks: list[MessageKey],
+        earlier: list[list[MessageKey]],
     ) -> bool:
         """`earlier` are the histories that the agent is known to have sent."""
         if name != self.name or self.is_named_by_user:
@@ -62,11 +66,13 @@ class Identity:
         )
         if is_related and (goes_on or any(overlap(history, marks) >= 1 / 3 for history in earlier)):
             return True
-        return is_alike and not any(each[1:] == setup[1:] for each in self.others)
+        return is_alike and not any(other[1:] == setup[1:] for other in self.others)
 
     def to_dict(self) -> Json:
         return {"name": self.name, "own": list(map(list, self.own)), "others": list(map(list, self.others))}
 
     @classmethod
-    def from_dict(cls, data: Json) -> "Identity":
-        return cls(data["name"], *([Setup(*each) for each in data[name]] for name in ("own", "others")))
+    def from_dict(cls, data: Json) -> "AgentIdentity":
+        return cls(
+            data["name"], *([SetupChecksums(*each) for each in data[name]] for name in ("own", "others"))
+        )

@@ -7,12 +7,12 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.conversion.writing import OPENING
 from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicDialect
-from context_time_machine.providers.editing.dialect import Dialect, Entry
+from context_time_machine.providers.editing.anthropic import AnthropicEditor
+from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.live.following import marks_of, overlap
-from context_time_machine.replay.live.history_edits import Track
-from context_time_machine.replay.live.identity import Identity, setup_of
+from context_time_machine.replay.live.history_edits import HistoryEdits
+from context_time_machine.replay.live.identity import AgentIdentity, setup_of
 from context_time_machine.replay.player.matching.paths import Path, parse_path, with_value
 
 _TRACKS = 16
@@ -24,7 +24,7 @@ class Overlay:
 
     id: int
     api: str
-    identity: Identity
+    identity: AgentIdentity
     system: str | None = None
     model: str | None = None
     settings: list[tuple[str, Any]] = field(default_factory=list)
@@ -33,10 +33,10 @@ class Overlay:
     # Whether the agent's requests go to another server than its own.
     has_moved: bool = False
     # The latest histories, newest last. An agent may hold several conversations, or go back in one.
-    tracks: list[Track] = field(default_factory=list)
+    tracks: list[HistoryEdits] = field(default_factory=list)
 
     @property
-    def dialect(self) -> Dialect:
+    def dialect(self) -> RequestEditor:
         return DIALECTS[self.api]
 
     def is_for(self, agent: str | None, request: Json, *, by_history: bool = False) -> bool:
@@ -72,7 +72,7 @@ class Overlay:
         marks = marks_of(self.dialect.entries(self.dialect.reply_items(reply)))
         self.tracks.append(self.tracks[-1].followed_to(marks))
 
-    def render(self, request: Json, history: list[Entry], track: Track) -> Json:
+    def render(self, request: Json, history: list[WireMessage], track: HistoryEdits) -> Json:
         dialect = self.dialect
         if track.changes or track.insertions:
             entries = [slot.entry for slot in track.slots(dialect, history) if not slot.is_dropped]
@@ -85,15 +85,15 @@ class Overlay:
             request = request | {"model": self.model}
         for path, value in self.settings:
             request = with_value(request, parse_path(path), value)
-        if self.rewrites_prompt and isinstance(dialect, AnthropicDialect):
+        if self.rewrites_prompt and isinstance(dialect, AnthropicEditor):
             request = dialect.unbound(request)
         return request
 
-    def needs_opening(self, history: list[Entry], edited: list[Entry]) -> bool:
+    def needs_opening(self, history: list[WireMessage], edited: list[WireMessage]) -> bool:
         roles = [entries[0].role if entries else None for entries in (history, edited)]
         return self.api == "anthropic" and roles[0] is not Role.ASSISTANT and roles[1] is Role.ASSISTANT
 
-    def to_dict(self, track: Track) -> Json:
+    def to_dict(self, track: HistoryEdits) -> Json:
         fields = {name: value for name, value in vars(self).items() if name != "tracks"}
         return fields | {"identity": self.identity.to_dict(), "track": track.to_dict()}
 
@@ -106,12 +106,12 @@ class Overlay:
         }
         return cls(
             **fields,
-            identity=Identity.from_dict(data["identity"]),
+            identity=AgentIdentity.from_dict(data["identity"]),
             settings=[(path, value) for path, value in data["settings"]],
-            tracks=[Track.from_dict(data["track"], marks)],
+            tracks=[HistoryEdits.from_dict(data["track"], marks)],
         )
 
-    def _followed(self, history: list[Entry]) -> tuple[Track, Track]:
+    def _followed(self, history: list[WireMessage]) -> tuple[HistoryEdits, HistoryEdits]:
         """The known history that is most like this one, and its edits in their new positions."""
         marks = marks_of(history)
         nearest = max(reversed(self.tracks), key=lambda track: overlap(track.marks, marks))

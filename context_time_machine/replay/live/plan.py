@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.recording import Options
+from context_time_machine.recorder.core.recording import RecordingOptions
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.metering.meter import Share
@@ -39,9 +39,9 @@ class Plan:
         terms = self.workspace or {}
         return (terms["shown_as"], terms["folder"]) if terms.get("moved") else None
 
-    def options(self, parent: Metadata, **start: Any) -> Options:
+    def options(self, parent: Metadata, **start: Any) -> RecordingOptions:
         """`start` says how the fork can be started again."""
-        return Options(
+        return RecordingOptions(
             root=Path(self.root),
             # Not the parent's own name, which would then mean the fork.
             name=self.name or f"{parent.name}@{self.step}",

@@ -17,7 +17,7 @@ from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import Scope, caller
 from context_time_machine.recorder.core.spans import Kind, Span
 from context_time_machine.recorder.effects.effect import Ask
-from context_time_machine.recorder.tools.decorator import RecordedRun, Storage, ToolCall, unchanged
+from context_time_machine.recorder.tools.decorator import RecordedRun, Storage, ToolInvocation, unchanged
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.records.format.reader import Record
@@ -35,8 +35,8 @@ from context_time_machine.replay.metering.transport import MeteredTransport
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import Rerunner, Settings
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.player import PlayerSettings, Rerunner
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.transport import Pick, Route
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Forker(Rerunner):
     _checks_every_step = False
 
     def __init__(
-        self, record: Record, settings: Settings, findings: Findings, plan: Plan, start: Json
+        self, record: Record, settings: PlayerSettings, findings: Findings, plan: Plan, start: Json
     ) -> None:
         """`start` holds the fields of `Options` that say how the fork itself can be started again."""
         super().__init__(record, settings, findings)
@@ -148,7 +148,7 @@ class Forker(Rerunner):
                 raise self.refuse_request(outgoing)
             return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
         with self._lock:
             if call.is_protocol:
@@ -169,7 +169,7 @@ class Forker(Rerunner):
                 raise self.refuse_tool(call)
             return self._run(call, scope, cue)
 
-    def _claim_effect(self, ask: Ask, scope: Scope) -> Cue | None:
+    def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         with self._lock:
             cue = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
             if cue is None:
@@ -186,7 +186,7 @@ class Forker(Rerunner):
                 self._frontier.cross()
             return None
 
-    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+    def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
         """Always live, since the tools after the fork point need a real session with their server."""
         if call.storage:
             return self._begin_storage(call, call.storage, scope)
@@ -195,7 +195,7 @@ class Forker(Rerunner):
             return guard.WithTheNetwork(scope)
         return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
 
-    def _begin_storage(self, call: ToolCall, storage: Storage, scope: Scope) -> Span:
+    def _begin_storage(self, call: ToolInvocation, storage: Storage, scope: Scope) -> Span:
         cue = self._claim_storage(call, scope, self._point.served)
         if cue is not None and cue in self._point.served:
             return self.serve_tool(cue, call, scope)
@@ -227,13 +227,13 @@ class Forker(Rerunner):
         is_served = any(cue.number == scope.parent for cue in self._point.served)
         return is_served and scope.parent not in self._entered
 
-    def _may_go_live(self, cue: Cue | None) -> bool:
+    def _may_go_live(self, cue: RecordedCall | None) -> bool:
         has_left_the_record = any(
             each["kind"] in ("request", "tool", "value", "refused") for each in self.findings["mismatches"]
         )
         return not has_left_the_record and self._frontier.lets_through(cue)
 
-    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: Cue | None) -> Route:
+    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: RecordedCall | None) -> Route:
         is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
         step = None
         if outgoing.endpoint and outgoing.endpoint.generates:
@@ -257,7 +257,7 @@ class Forker(Rerunner):
             MeteredTransport(self._branch.meter, transport, outgoing.endpoint, counted_as, recorded), request
         )
 
-    def _number(self, cue: Cue | None, outgoing: Outgoing) -> int:
+    def _number(self, cue: RecordedCall | None, outgoing: Outgoing) -> int:
         # The meter would refuse it too, but threads reach the meter in any order, and would skip a number.
         if self._frontier.live_steps >= (most := self._branch.share.max_steps):
             raise self._branch.meter.stopped(at_max_steps(most))
@@ -269,7 +269,7 @@ class Forker(Rerunner):
             )
         return step
 
-    def _run(self, call: ToolCall, scope: Scope, cue: Cue | None) -> Span:
+    def _run(self, call: ToolInvocation, scope: Scope, cue: RecordedCall | None) -> Span:
         prepare = self._unmasking(call)
         self._entered.discard(cue.number if cue else 0)
         was_under_way = cue is not None and cue in self._point.under_way
@@ -300,7 +300,7 @@ class Forker(Rerunner):
 class _ForkedRun(RecordedRun):
     def __init__(
         self,
-        call: ToolCall,
+        call: ToolInvocation,
         scope: Scope,
         number: int | None,
         prepare: Callable[[Callable[..., Any]], Callable[..., Any]],

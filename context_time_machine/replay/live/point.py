@@ -11,12 +11,12 @@ from context_time_machine.records.format.lines import parsing
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.server_history import ServerMemory
-from context_time_machine.replay.player.recorded_calls import Cue, CueSheet
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 from context_time_machine.replay.player.tools.entering import is_needed
 
 
 class ForkPoint:
-    def __init__(self, bodies: RequestBodies, sheet: CueSheet, step: int) -> None:
+    def __init__(self, bodies: RequestBodies, sheet: RecordedCalls, step: int) -> None:
         self.bodies = bodies
         self.sheet = sheet
         self.step = step
@@ -24,24 +24,24 @@ class ForkPoint:
         self.memory = self.memory_at(self.cue)
 
     @property
-    def cues(self) -> list[Cue]:
+    def cues(self) -> list[RecordedCall]:
         return self.sheet.all()
 
     @cached_property
-    def served(self) -> set[Cue]:
+    def served(self) -> set[RecordedCall]:
         return {cue for cue in self.cues if self._is_served(cue)}
 
     @cached_property
-    def under_way(self) -> list[Cue]:
+    def under_way(self) -> list[RecordedCall]:
         """Calls that had begun and not ended. They are made again, for real."""
         begun = (cue for cue in self.cues if cue.start_at < self.cue.start_at)
         return [cue for cue in begun if cue not in self.served and not cue.is_protocol]
 
     @cached_property
-    def entered(self) -> list[Cue]:
+    def entered(self) -> list[RecordedCall]:
         """Served tools whose code runs all the same, for the agent's memory or a sub-agent's resuming."""
         entered = [cue for cue in self.cues if cue in self.served and is_needed(cue)]
-        unresumed: dict[tuple[str, bytes], list[Cue]] = {}
+        unresumed: dict[tuple[str, bytes], list[RecordedCall]] = {}
         names = {cue.start["name"] for cue in self.served if cue.end.get("enter") == "to_resume"}
         for cue in self.cues:
             if not cue.is_tool or cue.start["name"] not in names or cue not in self.served:
@@ -53,19 +53,19 @@ class ForkPoint:
                 unresumed.pop(call, None)
         return entered + [cue for runs in unresumed.values() for cue in runs]
 
-    def memory_at(self, cue: Cue) -> ServerMemory:
+    def memory_at(self, cue: RecordedCall) -> ServerMemory:
         def seen() -> list[Call]:
             ended = (each for each in self.cues if each.start_at < cue.start_at and each in self.served)
             return [each.call for each in ended if not each.is_tool]
 
         return ServerMemory(self.bodies, seen)
 
-    def request_of(self, cue: Cue) -> Json:
+    def request_of(self, cue: RecordedCall) -> Json:
         """As the agent made it, after any history that the server held for it."""
         memory = self.memory if cue is self.cue else self.memory_at(cue)
         return memory.expanded(cue.start["api"], as_dict(self.bodies.parsed(cue.call)))
 
-    def inherited(self) -> dict[Cue, Overlay]:
+    def inherited(self) -> dict[RecordedCall, Overlay]:
         """The edits in force here if the parent is itself a fork, by the latest request to have each."""
         record = self.bodies.record
         if not any("edits" in event.fields for event in record.events):
@@ -80,7 +80,7 @@ class ForkPoint:
                 for cue in latest.values()
             }
 
-    def _is_served(self, cue: Cue) -> bool:
+    def _is_served(self, cue: RecordedCall) -> bool:
         if cue.step is not None and cue.step >= self.step:
             return False
         if cue.was_abandoned:

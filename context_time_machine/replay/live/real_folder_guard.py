@@ -99,7 +99,7 @@ class RealFolderGuard:
 def _is_in_a_session() -> bool:
     """A session of the Agents SDK opens its database, but a fork's calls to it go to a copy in memory."""
     modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(each.startswith(("agents.memory.", "agents.extensions.memory.")) for each in modules)
+    return any(module.startswith(("agents.memory.", "agents.extensions.memory.")) for module in modules)
 
 
 @cache

@@ -20,15 +20,15 @@ from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.live.stored_objects import watch_creation
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing
-from context_time_machine.replay.player.recorded_calls import Cue
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 class LiveRequests:
     """Each method raises BadInput, before anything is sent, for a request that the fork must not make."""
 
     def __init__(
-        self, plan: Plan, point: ForkPoint, vault: Vault, allow_masks: bool, findings: Findings
+        self, plan: Plan, point: ForkPoint, vault: KnownSecrets, allow_masks: bool, findings: Findings
     ) -> None:
         self._plan = plan
         self._point = point
@@ -46,7 +46,7 @@ class LiveRequests:
         """Another model is for the edited agent alone. Otherwise the whole server has moved."""
         return None if self._own.model else self._own_server
 
-    def saw(self, cue: Cue, outgoing: Outgoing) -> None:
+    def saw(self, cue: RecordedCall, outgoing: Outgoing) -> None:
         """A request may differ from the recorded one in masked or ignored text. Positions still hold."""
         if overlay := self._overlays.get(cue):
             request = self._point.memory_at(cue).expanded(overlay.api, as_dict(outgoing.parsed))

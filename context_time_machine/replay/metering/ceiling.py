@@ -17,7 +17,7 @@ from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.request_sizes import (
     FRAME_TOKENS,
-    Piece,
+    RequestPart,
     dearer_units,
     open_ended_parts,
     pieces_of,
@@ -41,7 +41,7 @@ class Unbounded(BadInput):
 
 
 @dataclass(frozen=True)
-class Call:
+class MeteredCall:
     """`api` is None unless it makes a reply. `request` is None if its cost cannot be read from it."""
 
     label: str
@@ -86,9 +86,9 @@ class _Attempt(NamedTuple):
 class Ceiling:
     """Making one raises Unbounded."""
 
-    call: Call
+    call: MeteredCall
     account: Account
-    pieces: list[Piece] = field(init=False)
+    pieces: list[RequestPart] = field(init=False)
 
     def __post_init__(self) -> None:
         call, account = self.call, self.account

@@ -14,7 +14,7 @@ from context_time_machine.recorder.processes import other_languages
 from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering import presence
 from context_time_machine.replay.metering.account import Account, Step, Stop, at_max_cost
-from context_time_machine.replay.metering.ceiling import Call, Ceiling, Offer, Unbounded
+from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Offer, Unbounded
 from context_time_machine.replay.metering.ticket import Ticket
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
@@ -62,7 +62,7 @@ class Meter:
             self.account.stop(self._fork, stop._replace(is_in_a_child=self._is_in_a_child))
         return self._refuse(self.stop or stop)
 
-    def admit(self, call: Call, step: Step | None) -> Ticket:
+    def admit(self, call: MeteredCall, step: Step | None) -> Ticket:
         for outcome in self.admission(call, step, blocks_its_thread=True):
             if isinstance(outcome, Ticket):
                 return outcome
@@ -75,7 +75,7 @@ class Meter:
             self.refuse_if_capped(f"{calls} cannot be counted; use the HTTP API")
         if calls == other_languages.CALLS:
             self.refuse_if_capped(f"{calls} cannot be counted; make them from Python, or run without a cap")
-        self.admit(Call(calls), None if "embedding" in calls else step).failed()
+        self.admit(MeteredCall(calls), None if "embedding" in calls else step).failed()
 
     def refuse_if_capped(self, problem: str) -> None:
         """For something that could make any number of calls unseen."""
@@ -83,7 +83,7 @@ class Meter:
             raise self.stopped(Stop("unbounded", f"since its caps could not hold: {problem}"))
 
     def admission(
-        self, call: Call, step: Step | None, *, blocks_its_thread: bool
+        self, call: MeteredCall, step: Step | None, *, blocks_its_thread: bool
     ) -> Iterator[float | Ticket]:
         """Gives seconds to wait for as long as other calls hold the money, and then the ticket."""
         account, pause = self.account.read(), _FIRST_PAUSE
@@ -102,7 +102,7 @@ class Meter:
         except Unbounded as error:
             raise self.stopped(Stop("unbounded", f"since {error}")) from None
 
-    def _line(self, call: Call, step: Step | None) -> Json:
+    def _line(self, call: MeteredCall, step: Step | None) -> Json:
         url = without_login(call.url).partition("?")[0]
         return {
             "call": os.urandom(8).hex(),
@@ -143,7 +143,9 @@ class Meter:
             and presence.is_present(path, pid)
         )
 
-    def _ask(self, line: Json, call: Call, ceiling: Ceiling | None, offer: Offer | None) -> Ticket | None:
+    def _ask(
+        self, line: Json, call: MeteredCall, ceiling: Ceiling | None, offer: Offer | None
+    ) -> Ticket | None:
         """None if another call came first."""
         account = self.account
         held = presence.show(account.folder / line["call"]) if offer else None

@@ -100,7 +100,7 @@ def without_usage(body: bytes) -> bytes:
         return body
     events = split_events(body)
     return b"".join(
-        each.raw
-        for each in events
-        if as_dict(each.data).get("choices") or not as_dict(each.data).get("usage")
+        event.raw
+        for event in events
+        if as_dict(event.data).get("choices") or not as_dict(event.data).get("usage")
     )

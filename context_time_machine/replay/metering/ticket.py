@@ -17,7 +17,7 @@ from context_time_machine.recorder.core.scope import caller
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.replay.metering import bills, presence
 from context_time_machine.replay.metering.account import Account, Stop, at_max_cost
-from context_time_machine.replay.metering.ceiling import Call, Ceiling, Offer
+from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Offer
 from context_time_machine.replay.metering.rates import cost_in, learn_terms
 
 # A gateway gave up, while the model may have gone on.
@@ -44,7 +44,7 @@ class Ticket:
     def __init__(
         self,
         id: str,
-        call: Call,
+        call: MeteredCall,
         account: Account,
         ceiling: Ceiling | None,
         offer: Offer | None,

@@ -17,7 +17,7 @@ from context_time_machine.providers.model_calls import model_api
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.transports.sends import SendWatcher, send_watcher
 from context_time_machine.replay.metering.account import HELD_BACK, Step
-from context_time_machine.replay.metering.ceiling import Call
+from context_time_machine.replay.metering.ceiling import MeteredCall
 from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.metering.reply_streams import Tee, WithoutUsage, for_library, without_usage
 from context_time_machine.replay.metering.ticket import Ticket
@@ -82,14 +82,14 @@ class MeteredTransport:
             await response.aread()
         return self._unless_stopped(ticket, response)
 
-    def _call(self, request: Any) -> Call | None:
+    def _call(self, request: Any) -> MeteredCall | None:
         """None if it costs nothing."""
         endpoint, path = self._endpoint, request.url.path
         if request.method != "POST" or (not endpoint.generates and _FREE.search(path)):
             return None
         outgoing = Outgoing(request, _library_of(request), {})
         is_readable = endpoint.generates or _BY_TOKENS.search(path)
-        return Call(
+        return MeteredCall(
             outgoing.label,
             outgoing.url,
             endpoint.api if endpoint.generates else None,
@@ -242,7 +242,7 @@ class _Sends:
 
     def note_unreadable_send(self) -> None:
         if self._count():
-            self._meter.admit(Call("a request that the client's transport sends again"), None).failed()
+            self._meter.admit(MeteredCall("a request that the client's transport sends again"), None).failed()
 
 
 def _library_of(request: Any) -> ModuleType:

@@ -11,7 +11,7 @@ from typing import Any
 
 from context_time_machine.replay.player.clock import pause, running_loop
 from context_time_machine.replay.player.idle_threads import ThreadWatch
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 
 _POLL_SECONDS = 0.05
 _FIRST_GRACE, _LEAST_GRACE, _MOST_PATIENCE = 1.0, 0.02, 120.0
@@ -19,16 +19,16 @@ _FIRST_GRACE, _LEAST_GRACE, _MOST_PATIENCE = 1.0, 0.02, 120.0
 _LOOP_TURNS = 12
 
 
-class Order:
+class CompletionOrder:
     """A call waits for those that ended before it. One that does not come in time is given up on."""
 
-    def __init__(self, cues: list[Cue]) -> None:
+    def __init__(self, cues: list[RecordedCall]) -> None:
         ordered = sorted((cue for cue in cues if not cue.was_abandoned), key=lambda cue: cue.end_at)
         # The next to end comes last.
         self._pending = ordered[::-1]
-        self._over: set[Cue] = set()
+        self._over: set[RecordedCall] = set()
         self._raced = {cue for pair in pairwise(ordered) if _raced(*pair) for cue in pair}
-        self._waiting: dict[Cue, Callable[[], object]] = {}
+        self._waiting: dict[RecordedCall, Callable[[], object]] = {}
         self._lock = threading.RLock()
         self._progressed = time.monotonic()
         self._grace = _FIRST_GRACE
@@ -42,7 +42,7 @@ class Order:
     def started(self) -> None:
         self._progressed = time.monotonic()
 
-    def finished(self, *cues: Cue) -> None:
+    def finished(self, *cues: RecordedCall) -> None:
         with self._lock:
             if not self._over.issuperset(cues):
                 self._progressed, self._last_thread = time.monotonic(), threading.get_ident()
@@ -57,7 +57,7 @@ class Order:
             for wake in list(self._waiting.values()):
                 wake()
 
-    def wait(self, cue: Cue) -> None:
+    def wait(self, cue: RecordedCall) -> None:
         blocks_a_loop = running_loop() is not None
         gevent = _gevent_in_this_thread()
         self._is_in_another_loop |= gevent is not None
@@ -79,7 +79,7 @@ class Order:
         for _ in range(_LOOP_TURNS if gevent and cue in self._raced else 0):
             gevent.sleep(0)
 
-    async def wait_async(self, cue: Cue) -> None:
+    async def wait_async(self, cue: RecordedCall) -> None:
         loop = running_loop()
         self._is_in_another_loop |= loop is None
         try:
@@ -94,7 +94,7 @@ class Order:
         for _ in range(_LOOP_TURNS if cue in self._raced else 1):
             await pause(0)
 
-    async def _until_woken(self, cue: Cue, loop: asyncio.AbstractEventLoop) -> None:
+    async def _until_woken(self, cue: RecordedCall, loop: asyncio.AbstractEventLoop) -> None:
         woken = asyncio.Event()
 
         def wake() -> None:
@@ -109,12 +109,12 @@ class Order:
         finally:
             timer.cancel()
 
-    def _settling(self, cue: Cue) -> Iterable[float]:
+    def _settling(self, cue: RecordedCall) -> Iterable[float]:
         if cue not in self._raced or not self._pending:
             return ()
         return self._watch.until_quiet({*self._starters, self._last_thread} - {threading.get_ident()})
 
-    def _must_wait(self, cue: Cue, blocks_a_loop: bool) -> bool:
+    def _must_wait(self, cue: RecordedCall, blocks_a_loop: bool) -> bool:
         with self._lock:
             while self._pending and self._pending[-1] in self._over:
                 self._pending.pop()
@@ -130,7 +130,7 @@ class Order:
                 self._over.add(earlier)
             return False
 
-    def _may_come(self, cue: Cue) -> bool:
+    def _may_come(self, cue: RecordedCall) -> bool:
         if cue in self._waiting:
             return True
         if threading.active_count() == 1 and not self._is_in_another_loop and _is_only_task():
@@ -148,7 +148,7 @@ class Order:
             waiting[min(waiting, key=lambda cue: cue.end_at)]()
 
 
-def _raced(earlier: Cue, later: Cue) -> bool:
+def _raced(earlier: RecordedCall, later: RecordedCall) -> bool:
     return earlier.lane != later.lane or (
         earlier.end_at > later.start_at and earlier.place[1] == later.place[1]
     )

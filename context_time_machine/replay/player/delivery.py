@@ -7,25 +7,25 @@ from dataclasses import dataclass
 
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.player.clock import Clock, pause
-from context_time_machine.replay.player.completion_order import Order
+from context_time_machine.replay.player.completion_order import CompletionOrder
 from context_time_machine.replay.player.files.served_files import ServedFiles
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.read_ahead import ReadAhead
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.refusals import Refusals, Stopped
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 _GRACE_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
-class Stage:
+class RerunState:
     """What all the calls of one rerun share."""
 
     record: Record
     answers: ReadAhead
-    vault: Vault
-    order: Order
+    vault: KnownSecrets
+    order: CompletionOrder
     clock: Clock
     ended: threading.Event
     refuse: Refusals
@@ -36,7 +36,7 @@ class Stage:
 
 
 class Delivery:
-    def __init__(self, stage: Stage, cue: Cue) -> None:
+    def __init__(self, stage: RerunState, cue: RecordedCall) -> None:
         self.stage = stage
         self.cue = cue
         self._was_cut_off = stage.record.metadata.status in ("incomplete", "recording")

@@ -13,9 +13,9 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.replay.player.delivery import Delivery
 from context_time_machine.replay.player.matching.asks import comparable_value
-from context_time_machine.replay.player.matching.call_matcher import Script, effects_group
+from context_time_machine.replay.player.matching.call_matcher import CallMatcher, effects_group
 from context_time_machine.replay.player.matching.mismatch import mismatch
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.entering import children_of, ran_at
 from context_time_machine.replay.player.tools.mask_writes import writer_of_result
@@ -24,14 +24,14 @@ from context_time_machine.replay.player.tools.mask_writes import writer_of_resul
 class Effects:
     """A command gives another result after each step, so each is served only between its own two."""
 
-    def __init__(self, record: Record, script: Script) -> None:
+    def __init__(self, record: Record, script: CallMatcher) -> None:
         self._record = record
         self._script = script
         self._steps = [cue for cue in script.cues if cue.step]
-        self._before: dict[Cue, Cue] = {}
-        self._after: dict[Cue, Cue] = {}
-        latest: dict[object, Cue] = {}
-        waiting: defaultdict[object, list[Cue]] = defaultdict(list)
+        self._before: dict[RecordedCall, RecordedCall] = {}
+        self._after: dict[RecordedCall, RecordedCall] = {}
+        latest: dict[object, RecordedCall] = {}
+        waiting: defaultdict[object, list[RecordedCall]] = defaultdict(list)
         for cue in script.cues:
             if cue.step:
                 latest[cue.place] = cue
@@ -41,7 +41,7 @@ class Effects:
                 if step := latest.get(cue.place):
                     self._before[cue] = step
 
-    def claim(self, ask: Ask, scope: Scope) -> Cue | None:
+    def claim(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
         for each in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
@@ -53,7 +53,7 @@ class Effects:
     def __contains__(self, cue: object) -> bool:
         """Whether it is one that the agent may ask for now."""
         if (
-            not isinstance(cue, Cue)
+            not isinstance(cue, RecordedCall)
             or not cue.is_effect
             or (cue in self._after and self._after[cue].is_claimed)
         ):
@@ -62,7 +62,7 @@ class Effects:
             return self._before[cue].is_claimed
         return "parent" in cue.start or any(step.is_claimed for step in self._steps)
 
-    def can_serve(self, cue: Cue) -> bool:
+    def can_serve(self, cue: RecordedCall) -> bool:
         """A process that called a model has to run, so that its calls are checked or refused.
 
         Inside a tool, the result stands for the calls that the record missed.
@@ -81,7 +81,7 @@ class Effects:
 
 
 class ServedEffect(Served):
-    def __init__(self, delivery: Delivery, script: Script) -> None:
+    def __init__(self, delivery: Delivery, script: CallMatcher) -> None:
         self._delivery = delivery
         self._script = script
         self._has_ended = False

@@ -27,28 +27,28 @@ from context_time_machine.recorder.core.spans import Span
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
 from context_time_machine.recorder.effects.with_httpx import ServedByHttpx, ask_of
-from context_time_machine.recorder.tools.decorator import ToolCall
-from context_time_machine.recorder.tools.plain.pending import Answer
+from context_time_machine.recorder.tools.decorator import ToolInvocation
+from context_time_machine.recorder.tools.plain.pending import AnsweredRequest
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports.httpx_hook import inspect_httpx_request, is_offline
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.player.clock import Clock
-from context_time_machine.replay.player.completion_order import Order
-from context_time_machine.replay.player.delivery import Delivery, Stage
+from context_time_machine.replay.player.completion_order import CompletionOrder
+from context_time_machine.replay.player.delivery import Delivery, RerunState
 from context_time_machine.replay.player.effects import Effects, ServedEffect
 from context_time_machine.replay.player.files.served_files import ServedFiles
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call, comparable_value
-from context_time_machine.replay.player.matching.call_matcher import Script
+from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.ignore import IgnoreRules, Rules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import excerpts, mismatch, problem
 from context_time_machine.replay.player.matching.paths import spell_path
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.refusals import Refusals, Stopped, refusal
 from context_time_machine.replay.player.responses import ServedTransport
-from context_time_machine.replay.player.secrets.known_secrets import Vault, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 from context_time_machine.replay.player.tools.entering import holding_steps, is_needed
 from context_time_machine.replay.player.tools.plain_tools import PlainTools, are_temporary_paths
 from context_time_machine.replay.player.tools.tool_runs import EnteredRun, FrozenRun
@@ -58,7 +58,7 @@ _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class PlayerSettings:
     ignore: Sequence[str] = ()
     live_tools: bool = False
     allow_hosts: Sequence[str] = ()
@@ -78,7 +78,7 @@ class Settings:
         allow_masks: bool = False,
         allow_effects: bool = False,
         in_place: bool = False,
-    ) -> "Settings":
+    ) -> "PlayerSettings":
         """From what a user gives, in which a host may be a URL."""
         hosts = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
         return cls(
@@ -97,7 +97,7 @@ class BasePlayer(Player):
     # Whether its process is the child of a tool that is really running.
     was_started_for_real = False
 
-    def __init__(self, settings: Settings, findings: Findings) -> None:
+    def __init__(self, settings: PlayerSettings, findings: Findings) -> None:
         self.settings = settings
         self.findings = findings
         self.refuse = Refusals(findings)
@@ -218,23 +218,23 @@ class Rerunner(BasePlayer):
     # A fork leaves a tool frozen, and the steps inside it unchecked.
     _checks_every_step = True
 
-    def __init__(self, record: Record, settings: Settings, findings: Findings) -> None:
+    def __init__(self, record: Record, settings: PlayerSettings, findings: Findings) -> None:
         super().__init__(settings, findings)
         self.record = record
         # Called before the first thing that runs for real.
         self.on_live: Callable[[], None] = lambda: None
         self._pid = os.getpid()
-        self.vault = Vault.of(record, partial(findings.add, "notes"))
+        self.vault = KnownSecrets.of(record, partial(findings.add, "notes"))
         self._credentials = CredentialFilter(self.vault)
         self.masks = MaskMatcher(self.vault, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
-        self.script = Script(record, rules, self.masks, findings)
+        self.script = CallMatcher(record, rules, self.masks, findings)
         self._entered = self._tools_to_enter()
         self.effects = Effects(record, self.script)
         self._plain = PlainTools(record, self.script, self.vault)
-        order = Order(self.script.cues)
+        order = CompletionOrder(self.script.cues)
         self.refuse = Refusals(findings, order.abandon)
-        self.stage = Stage(
+        self.stage = RerunState(
             record,
             self.script.answers,
             self.vault,
@@ -275,7 +275,7 @@ class Rerunner(BasePlayer):
             raise Stopped if self._is_where_it_was_stopped() else self.refuse_request(outgoing)
         return self.serve_request(cue, outgoing)
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
         if call.is_protocol:
             return self._begin_protocol(call, scope)
@@ -296,10 +296,10 @@ class Rerunner(BasePlayer):
             cue = self._claim_effect(ask, scope)
         return self.serve_result(cue, is_for_real=self.makes_for_real(ask, scope)) if cue else None
 
-    def _claim_effect(self, ask: Ask, scope: Scope) -> Cue | None:
+    def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         return self.effects.claim(ask, scope)
 
-    def serve_result(self, cue: Cue, *, is_for_real: bool) -> Served | None:
+    def serve_result(self, cue: RecordedCall, *, is_for_real: bool) -> Served | None:
         if is_for_real or not self.effects.can_serve(cue):
             self.findings.add("skipped", cue.number)
             self.stage.order.finished(cue)
@@ -308,7 +308,7 @@ class Rerunner(BasePlayer):
             self.findings.add("uncompared", cue.label)
         return ServedEffect(self._deliver(cue), self.script)
 
-    def claim_plain(self, call: ToolCall, answer: Answer, scope: Scope) -> Cue | None:
+    def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedCall | None:
         """None where the function was ordinary code in the record too."""
         if (own := self._plain.recorded_for(answer)) is None:
             return None
@@ -326,10 +326,10 @@ class Rerunner(BasePlayer):
     def recognises_request(self, outgoing: Outgoing, scope: Scope) -> bool:
         return self.script.claim_request(outgoing, scope) is not None
 
-    def recognises_tool(self, call: ToolCall, scope: Scope) -> bool:
+    def recognises_tool(self, call: ToolInvocation, scope: Scope) -> bool:
         return self.script.claim_tool(call.name, comparable_call(call), scope) is not None
 
-    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+    def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
         """Such calls follow the client's timers and caches, so no difference in them is a mismatch."""
         if call.storage:
             cue = self._claim_storage(call, scope, self.script.cues)
@@ -341,7 +341,9 @@ class Rerunner(BasePlayer):
         cue = cue or self.script.answered_before(call.name, asked)
         return self.serve_tool(cue, call, scope) if cue else None
 
-    def _claim_storage(self, call: ToolCall, scope: Scope, served: Container[Cue]) -> Cue | None:
+    def _claim_storage(
+        self, call: ToolInvocation, scope: Scope, served: Container[RecordedCall]
+    ) -> RecordedCall | None:
         self.script.conversations.add(call.arguments["session"])
         cue = self.script.claim_tool(call.name, comparable_call(call), scope)
         return cue or self.script.claim_renamed(call.name, scope, served)
@@ -367,17 +369,17 @@ class Rerunner(BasePlayer):
             self.findings.add("mismatches", problem("outside", text))
             raise refusal(text)
 
-    def _deliver(self, cue: Cue) -> Delivery:
+    def _deliver(self, cue: RecordedCall) -> Delivery:
         self.findings.add("used", cue.number)
         self.stage.order.started()
         self.stage.files.before(cue)
         return Delivery(self.stage, cue)
 
-    def serve_request(self, cue: Cue, outgoing: Outgoing) -> Route:
+    def serve_request(self, cue: RecordedCall, outgoing: Outgoing) -> Route:
         self._plain.expect(cue, self)
         return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
 
-    def serve_tool(self, cue: Cue, call: ToolCall, scope: Scope) -> Span:
+    def serve_tool(self, cue: RecordedCall, call: ToolInvocation, scope: Scope) -> Span:
         scope = scope._replace(player=self).inside_tool(cue.number)
         if call.is_always_live or (self.settings.live_tools and not call.storage):
             self._run_for_real()
@@ -406,7 +408,7 @@ class Rerunner(BasePlayer):
             self.stage.clock.may_skip = False
             self.on_live()
 
-    def _unmasking(self, call: ToolCall) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def _unmasking(self, call: ToolInvocation) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Wraps a tool that is about to run for real. Raises if it would be given a mask."""
         vault = self.vault
         if not vault.has_handed_on_masks:
@@ -418,7 +420,7 @@ class Rerunner(BasePlayer):
             lambda *args, **kwargs: function(*vault.reveal_value(args), **vault.reveal_value(kwargs))
         )
 
-    def _report_change(self, cue: Cue, recorded: Json, actual: Json) -> bool:
+    def _report_change(self, cue: RecordedCall, recorded: Json, actual: Json) -> bool:
         """Says whether the two are alike."""
         differences = list(self.script.compare(recorded, actual).differences())
         for path, *values in differences[::-1][:5]:
@@ -432,6 +434,6 @@ class Rerunner(BasePlayer):
         what = self.vault.mask(f"a request to {outgoing.request.url.path}")
         return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
 
-    def refuse_tool(self, call: ToolCall) -> BaseException:
+    def refuse_tool(self, call: ToolInvocation) -> BaseException:
         nearest = self.script.nearest_tool(call.name, comparable_call(call))
         return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.vault))

@@ -11,7 +11,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format.events import Call, Event
 from context_time_machine.records.format.reader import Record
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 
 _MOST_BYTES = 4 << 20
 
@@ -25,7 +25,7 @@ class ReadAhead:
         self._bodies: dict[int, bytes] = {}
         self._results: dict[int, Any] = {}
 
-    def prepare(self, cues: Iterable[Cue]) -> None:
+    def prepare(self, cues: Iterable[RecordedCall]) -> None:
         """Forgets the batch before."""
         self._bodies, self._results, size = {}, {}, 0
         # Damage is reported if and when the agent reaches it.

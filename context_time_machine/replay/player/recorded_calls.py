@@ -18,13 +18,13 @@ _LONGEST_LABEL = 80
 
 
 @dataclass(eq=False)
-class Cue:
+class RecordedCall:
     call: Call
     # Its own step, or else the latest to have begun.
     near_step: int | None
     # Seconds that its thread or task spent on unrecorded work just before it.
     lead_time: float = 0
-    children: list["Cue"] = field(default_factory=list)
+    children: list["RecordedCall"] = field(default_factory=list)
     is_claimed: bool = False
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class Cue:
     def path(self) -> str:
         return path_and_query(self.start["url"])[0]
 
-    def descendants(self) -> list["Cue"]:
+    def descendants(self) -> list["RecordedCall"]:
         found = self.children.copy()
         for cue in found:
             found += cue.children
@@ -92,22 +92,22 @@ def describe_effect(start: Json) -> str:
     return f"the command `{squeeze(text, _LONGEST_LABEL)}`"
 
 
-class CueSheet:
+class RecordedCalls:
     """One step's cue can be had alone, since all of a long run's hold every one of its events."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._by_number: MutableMapping[int, Cue] = WeakValueDictionary()
-        self._all: list[Cue] | None = None
+        self._by_number: MutableMapping[int, RecordedCall] = WeakValueDictionary()
+        self._all: list[RecordedCall] | None = None
         self._lock = threading.Lock()
 
-    def of_step(self, step: int) -> Cue:
+    def of_step(self, step: int) -> RecordedCall:
         """Its lead time is only known once `all` has been called."""
         call = self._record.attempts[step][0]
         with self._lock:
-            return self._by_number.setdefault(call.start.fields["call"], Cue(call, step))
+            return self._by_number.setdefault(call.start.fields["call"], RecordedCall(call, step))
 
-    def all(self) -> list[Cue]:
+    def all(self) -> list[RecordedCall]:
         """In the order in which the calls were made."""
         with self._lock:
             if self._all is None:
@@ -115,8 +115,8 @@ class CueSheet:
                 self._all = sorted(self._by_number.values(), key=lambda cue: cue.number)
             return self._all
 
-    def _read(self) -> dict[int, Cue]:
-        record, cues, step = self._record, dict[int, Cue](), None
+    def _read(self) -> dict[int, RecordedCall]:
+        record, cues, step = self._record, dict[int, RecordedCall](), None
         last_seen = {0: record.metadata.started.timestamp()}
         for event in record.events:
             call = record.calls.get(event.fields.get("call", 0))
@@ -125,7 +125,7 @@ class CueSheet:
             lane = call.start.fields.get("lane", 0)
             if event.number == call.start.number:
                 step = event.fields.get("step") or step
-                cue = self._by_number.get(event.fields["call"]) or Cue(call, step)
+                cue = self._by_number.get(event.fields["call"]) or RecordedCall(call, step)
                 cue.lead_time = max(0, event.time - last_seen.get(lane, last_seen[0]))
                 if parent := cues.get(event.fields.get("parent", 0)):
                     parent.children.append(cue)

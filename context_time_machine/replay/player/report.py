@@ -11,7 +11,7 @@ from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.lost_events import describe_lost_events
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.missed_calls import missed_calls_of
-from context_time_machine.replay.player.recorded_calls import CueSheet
+from context_time_machine.replay.player.recorded_calls import RecordedCalls
 
 _LISTED = 10
 
@@ -50,7 +50,7 @@ class RerunReport:
         return "\n".join([f"The rerun of {self.id} {verdict}: {served}.", *self._details()])
 
     def _details(self) -> Iterator[str]:
-        yield from _some([each["message"] for each in self.mismatches], 3)
+        yield from _some([mismatch["message"] for mismatch in self.mismatches], 3)
         if self.unused_steps:
             yield f"Unused: {step_ranges(self.unused_steps)}."
         if self.skipped_steps:
@@ -90,7 +90,7 @@ def report_on(
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings["used"]), set(findings["skipped"])
-    every = CueSheet(record).all()
+    every = RecordedCalls(record).all()
     cues = [cue for cue in every if not cue.is_protocol]
     accounted = {*used, *skipped, *excused}
     unused = [cue for cue in cues if cue.number not in accounted]
@@ -107,7 +107,7 @@ def report_on(
     spare += [cue for cue in every if cue.is_effect and cue.has_result and cue.number not in accounted]
     unused_in_children = any(child["unused"] for child in findings["children"])
     missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
-    if missed.outside_tools and not any(each["kind"] == "unsupported" for each in mismatches):
+    if missed.outside_tools and not any(mismatch["kind"] == "unsupported" for mismatch in mismatches):
         listed = "; ".join(missed.outside_tools)
         text = f"The record missed some model calls, so no rerun can match it: {listed}."
         mismatches.append(problem("unsupported", text))

@@ -8,7 +8,7 @@ from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.missed_calls import inspected_url
 from context_time_machine.recorder.transports.httpx_hook import is_forwarded, is_offline, must_read
-from context_time_machine.recorder.transports.streamed_bodies import ReadAhead, may_never_end
+from context_time_machine.recorder.transports.streamed_bodies import PeekedStream, may_never_end
 from context_time_machine.replay.player.matching.asks import Outgoing
 from context_time_machine.replay.player.refusals import Stopped
 
@@ -68,7 +68,7 @@ class PlaybackTransport:
         endpoint, request = outgoing.likely_endpoint, outgoing.request
         return endpoint is not None and must_read(endpoint, outgoing.from_sdk, request, self._library)
 
-    def _read_ahead(self, outgoing: Outgoing) -> ReadAhead | None:
+    def _read_ahead(self, outgoing: Outgoing) -> PeekedStream | None:
         """Where the path does not show a model call, the body may."""
         request = outgoing.request
         is_stream = request.method == "POST" and not (
@@ -77,7 +77,7 @@ class PlaybackTransport:
         content_type = request.headers.get("content-type", "")
         if not is_stream or may_never_end(content_type) or content_type.startswith("multipart/"):
             return None
-        request.stream = ahead = ReadAhead.for_httpx(request.stream, self._library)
+        request.stream = ahead = PeekedStream.for_httpx(request.stream, self._library)
         return ahead
 
     def _choose(self, outgoing: Outgoing) -> Route:

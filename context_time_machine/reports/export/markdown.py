@@ -14,7 +14,7 @@ from context_time_machine.common.safe_text import safe
 from context_time_machine.common.wording import plural, seconds, squeeze
 from context_time_machine.reports.fact_story import where
 from context_time_machine.reports.panels.facts import FactEvent, FactPanel
-from context_time_machine.reports.panels.timeline import Overview, Survey, step_rows
+from context_time_machine.reports.panels.timeline import Overview, TimelineScan, step_rows
 from context_time_machine.reports.step_notes import STATUS_NOTES
 
 # GitHub takes 65,536 characters in an issue, so each list has a share of those.
@@ -24,7 +24,7 @@ _MOST_FILES, _DIFF_CHARACTERS, _LONGEST_DIFF = 30, 9000, 3000
 
 
 def markdown_report(
-    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None, files: bool
+    survey: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, files: bool
 ) -> str:
     """It shows the context of one step, by default the first that failed, or else the last."""
     session = survey.session
@@ -42,7 +42,7 @@ def markdown_report(
     return "\n\n".join([*blocks, f"Made by Context Time Machine {__version__}."]) + "\n"
 
 
-def _summary(survey: Survey, overview: Overview) -> Iterator[str]:
+def _summary(survey: TimelineScan, overview: Overview) -> Iterator[str]:
     session, row = survey.session, overview.session
     yield f"# Agent run {_code(row.name)}"
     models = dict.fromkeys(filter(None, (turn.context.model for turn in session.turns)))
@@ -62,7 +62,7 @@ def _summary(survey: Survey, overview: Overview) -> Iterator[str]:
     }
     yield "\n".join(f"- **{name}:** {value}" for name, value in fields.items() if value)
     if overview.cautions:
-        yield _fenced("\n".join(each.text for each in overview.cautions), _LONGEST_MESSAGE)
+        yield _fenced("\n".join(caution.text for caution in overview.cautions), _LONGEST_MESSAGE)
     if overview.traceback:
         yield _fenced(overview.traceback[-_LONGEST_REPLY:], _LONGEST_REPLY)
 
@@ -73,7 +73,7 @@ def _fact(fact: FactPanel) -> Iterator[str]:
     for lane in fact.lanes[:_MOST_CHANGES]:
         if len(fact.lanes) > 1:
             yield f"Agent {_code(lane.agent)}:"
-        yield from _list([_event(each) for each in lane.events], _MOST_CHANGES)
+        yield from _list([_event(event) for event in lane.events], _MOST_CHANGES)
     if fact.nearest:
         yield "The nearest passages:"
         yield from _list([_event(each) for each in fact.nearest], _MOST_CHANGES)
@@ -81,7 +81,7 @@ def _fact(fact: FactPanel) -> Iterator[str]:
 
 
 def _event(event: FactEvent) -> str:
-    details = [*(_quotation(each.passage) for each in event.quotes), *map(_code, event.remarks)]
+    details = [*(_quotation(quote.passage) for quote in event.quotes), *map(_code, event.remarks)]
     return "\n  - ".join([f"**Step {event.step}:** {_prose(event.text)}", *details])
 
 
@@ -90,7 +90,7 @@ def _quotation(passage: Passage) -> str:
     return f"{_code(passage.text)} ({passage.place}, {place} of step {passage.step})"
 
 
-def _losses(survey: Survey) -> Iterator[str]:
+def _losses(survey: TimelineScan) -> Iterator[str]:
     lines = []
     for loss in survey.losses:
         lost = [*loss.removed, *loss.shortened]
@@ -144,7 +144,7 @@ def _file_change(change: FileChange) -> str:
     return f"**{step_title(change.step)}:** {change.change} {name} {remarks}".rstrip()
 
 
-def _timeline(survey: Survey, overview: Overview, step: int) -> Iterator[str]:
+def _timeline(survey: TimelineScan, overview: Overview, step: int) -> Iterator[str]:
     turns = survey.session.turns
     end = min(len(turns), max(_MOST_STEPS, overview.steps.index(step) + _MOST_STEPS // 4))
     shown = turns[max(0, end - _MOST_STEPS) : end]

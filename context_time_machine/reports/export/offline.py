@@ -21,7 +21,7 @@ from context_time_machine.reports.panels.files import (
 from context_time_machine.reports.panels.message_rows import MessageRows
 from context_time_machine.reports.panels.paging import EVERYTHING, Page
 from context_time_machine.reports.panels.texts import Item, Marked, message_item
-from context_time_machine.reports.panels.timeline import Overview, StepRow, Survey, step_rows
+from context_time_machine.reports.panels.timeline import Overview, StepRow, TimelineScan, step_rows
 
 # A generated file would otherwise outweigh the rest of the page.
 _DIFF_LINES = Page(0, 5000)
@@ -112,7 +112,7 @@ class _ArrayOnDisk:
 
 
 def offline_report(
-    survey: Survey, overview: Overview, facts: list[FactPanel], step: int | None, has_files: bool
+    survey: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, has_files: bool
 ) -> Iterator[bytes]:
     """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
     with ExitStack() as files:
@@ -138,7 +138,7 @@ def offline_report(
 
 
 def _fill(
-    survey: Survey, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, rows: _ArrayOnDisk, items: _ArrayOnDisk
+    survey: TimelineScan, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, rows: _ArrayOnDisk, items: _ArrayOnDisk
 ) -> None:
     following = {
         earlier.turn_number: step

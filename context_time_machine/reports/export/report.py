@@ -28,7 +28,7 @@ from context_time_machine.reports.export.markdown import markdown_report
 from context_time_machine.reports.export.offline import offline_report
 from context_time_machine.reports.export.page import TITLE, viewer_page
 from context_time_machine.reports.panels.facts import fact_panel
-from context_time_machine.reports.panels.timeline import Survey
+from context_time_machine.reports.panels.timeline import TimelineScan
 from context_time_machine.reports.record_warnings import Caution
 
 SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
@@ -103,7 +103,7 @@ def render(
         if facts
         else []
     )
-    survey = Survey(session).completed()
+    survey = TimelineScan(session).completed()
     overview = survey.overview()
     if is_masked:
         overview.cautions.append(Caution("note", _MASKED))

@@ -10,9 +10,9 @@ from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.changes.step_alignment import evicted_since
 from context_time_machine.analysis.contexts.context import Provenance
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
-from context_time_machine.analysis.pairing import Pairing
+from context_time_machine.analysis.pairing import ToolPairing
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
 from context_time_machine.analysis.session.step_warnings import warnings_for
 from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
@@ -31,7 +31,7 @@ from context_time_machine.reports.panels.texts import (
     system_call_item,
     tool_item,
 )
-from context_time_machine.reports.panels.timeline import Parts, Survey, is_pending, parts_of
+from context_time_machine.reports.panels.timeline import Parts, TimelineScan, is_pending, parts_of
 from context_time_machine.reports.step_notes import STATUS_NOTES, limit_place, reply_facts
 
 LONGEST_TEXT = 2000
@@ -121,7 +121,7 @@ class Groundwork(NamedTuple):
     """What an outline hands to that of the agent's next step, which then reads only what changed."""
 
     message_rows: MessageRows
-    pairing: Pairing
+    pairing: ToolPairing
 
 
 @dataclass(slots=True)
@@ -131,7 +131,7 @@ class _Line:
     kind: RowKind
     place: int
     position: int | None = None
-    messages: Rope[Message] = field(default_factory=Rope)
+    messages: SharedList[Message] = field(default_factory=SharedList)
     run: ToolRun | None = None
     calls: list[SystemCall] = field(default_factory=list)
     label: str = ""
@@ -140,12 +140,12 @@ class _Line:
 class Outline:
     """Only `rows` and `panel` go through every message."""
 
-    def __init__(self, survey: Survey, step: int, earlier_work: Groundwork | None = None) -> None:
+    def __init__(self, survey: TimelineScan, step: int, earlier_work: Groundwork | None = None) -> None:
         self._session = survey.session
         self._turn = turn = survey.session.turn(step)
         self._messages = turn.context.rope
         self._earlier = earlier = None if turn.context.is_unlogged else (survey.previous or {}).get(step)
-        self._before = earlier.context.rope if earlier else Rope()
+        self._before = earlier.context.rope if earlier else SharedList()
         self._change = change_between(earlier, turn) if earlier else None
         edits = self._change.pairs.edits if self._change else {}
         # The earlier position of each message that changed, by its position now.
@@ -156,7 +156,7 @@ class Outline:
         }
         message_rows, pairing = earlier_work or (None, None)
         self.groundwork = Groundwork(
-            MessageRows(self._messages, message_rows), Pairing(turn.context, turn.api, pairing)
+            MessageRows(self._messages, message_rows), ToolPairing(turn.context, turn.api, pairing)
         )
         # The lines that are not the context's own messages, in order.
         self._inserts = sorted(self._inserted_lines(), key=lambda line: line.place)
@@ -244,7 +244,7 @@ class Outline:
         elif (limit_at := limit_place(turn)) is not None:
             yield _Line("limit", limit_at)
         yield from self._left_lines()
-        yield _Line("reply", end, None, Rope.of([] if turn.context.counted_reply else turn.reply))
+        yield _Line("reply", end, None, SharedList.of([] if turn.context.counted_reply else turn.reply))
         for run in turn.tool_runs:
             yield _Line("tool_run", end, run=run)
             yield from _system_lines(end, run.system_calls, f"by {run.name}")

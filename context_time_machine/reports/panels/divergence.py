@@ -49,7 +49,7 @@ class SidePage:
     total: int
 
 
-class Pairing:
+class ComparedSessions:
     def __init__(self, finder: DivergenceFinder, a: Session, b: Session) -> None:
         self.result, self._runs = finder.line_up(a, b)
         self._rows: BoundedDict[int, list[Row] | None] = BoundedDict(8)

@@ -113,5 +113,5 @@ def _event(change: FactChange, session: Session) -> FactEvent:
     remarks = [*filter(None, [describe_difference(change.difference)]), *repeats]
     text = change.text + " (simulated)" * change.simulated
     return FactEvent(
-        change.step, change.sign, text, [_quote(each, session) for each in change.passages], remarks
+        change.step, change.sign, text, [_quote(passage, session) for passage in change.passages], remarks
     )

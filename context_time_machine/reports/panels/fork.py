@@ -12,7 +12,7 @@ from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.fork.edits import describe
 from context_time_machine.replay.launch.restart import has_command, without_asking
 from context_time_machine.reports.panels.paging import Page
-from context_time_machine.reports.panels.timeline import Survey
+from context_time_machine.reports.panels.timeline import TimelineScan
 
 _LONGEST_LINE = 400
 
@@ -93,7 +93,7 @@ def lines_of(draft: Draft, page: Page) -> list[DraftLine]:
     ]
 
 
-def lost_before(survey: Survey, step: int, search: str, page: Page) -> LostPage:
+def lost_before(survey: TimelineScan, step: int, search: str, page: Page) -> LostPage:
     """What the step's agent had lost by then, oldest first."""
     is_whole, turn = survey.is_whole, survey.session.turn(step)
     if survey.previous is None:

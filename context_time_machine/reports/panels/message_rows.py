@@ -1,17 +1,17 @@
 """Which of a context's messages share a row: a tool call's results stand beside it."""
 
-from context_time_machine.analysis.contexts.carryover import Carryover, Stretch, carryover
+from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch, carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import Rope
+from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 
 class MessageRows:
     """One context's. Given an earlier one's, it reads only what has changed since."""
 
-    def __init__(self, messages: Rope[Message], earlier: "MessageRows | None" = None) -> None:
+    def __init__(self, messages: SharedList[Message], earlier: "MessageRows | None" = None) -> None:
         self.messages = messages
-        before = earlier.messages if earlier else Rope()
+        before = earlier.messages if earlier else SharedList()
         stretches = map(self._grouped_alike, carryover(before, messages).stretches)
         # The messages that stand in their rows as they did in the earlier context.
         self.carried = Carryover([kept for kept in stretches if kept.size], len(before), len(messages))
@@ -20,12 +20,12 @@ class MessageRows:
         for gone, came in self.carried.gaps():
             self.opens[came.start : came.start + len(gone)] = self._read(came)
 
-    def _grouped_alike(self, stretch: Stretch) -> Stretch:
+    def _grouped_alike(self, stretch: SharedStretch) -> SharedStretch:
         """Without the results that it begins with, since their call may have come or gone."""
         before, after, size = stretch
         while size and (before or after) and self.messages[after].is_tool_result:
             before, after, size = before + 1, after + 1, size - 1
-        return Stretch(before, after, size)
+        return SharedStretch(before, after, size)
 
     def _read(self, positions: range) -> bytearray:
         opens = bytearray()

@@ -14,7 +14,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store import catalog as store
 from context_time_machine.records.store.catalog import RecordSummary
 from context_time_machine.records.store.record_tree import family_tree
-from context_time_machine.records.store.selection import Selection
+from context_time_machine.records.store.selection import RecordSelection
 from context_time_machine.reports.panels.paging import Page
 
 # The first step is nearly always among so many events.
@@ -61,7 +61,7 @@ def list_sessions(
     directory: Directory, search: str, status: str | None, page: Page, outcome: str | None = None
 ) -> SessionList:
     records, words = store.sessions(dir=directory), search.casefold().split()
-    selection = Selection.checked(None, None, None, outcome or None)
+    selection = RecordSelection.checked(None, None, None, outcome or None)
     matching = [
         record
         for record in records

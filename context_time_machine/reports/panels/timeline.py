@@ -62,7 +62,7 @@ class Overview:
     errors: list[int]
 
 
-class Survey:
+class TimelineScan:
     """Reads every step once, which takes seconds in a long run. Other threads may look while it does."""
 
     def __init__(self, session: Session) -> None:
@@ -95,7 +95,7 @@ class Survey:
             yield
         self.is_whole = True
 
-    def completed(self) -> "Survey":
+    def completed(self) -> "TimelineScan":
         for _ in self.reading():
             pass
         return self

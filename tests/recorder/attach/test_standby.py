@@ -13,7 +13,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.recorder.attach import channel, client
-from context_time_machine.recorder.attach.options import Wishes
+from context_time_machine.recorder.attach.options import AttachOptions
 from tests.recorder.attach.puppets import ON_STANDBY, attach, prompts, refusal, stop
 from tests.support.records import timemachine
 
@@ -55,7 +55,7 @@ def test_the_command_takes_over_the_process_with_its_signals_and_status():
 
 def test_a_process_can_be_attached_as_soon_as_it_is_started(spawn):
     process = spawn(*ON_STANDBY, "--", sys.executable, "-c", "input()")
-    attached = client.attach(process.pid, Wishes())
+    attached = client.attach(process.pid, AttachOptions())
     assert process.communicate("\n")[0] == "" and tm.load(attached.record).status == "completed"
 
 
@@ -192,7 +192,7 @@ def test_without_abstract_names_the_socket_is_in_a_private_folder(puppet, monkey
     agent = puppet(sys.executable)
     agent.do(f"from {channel.__package__} import channel; vars(channel).update({settings})")
     agent.do("import context_time_machine as tm; tm.standby()")
-    attached = client.attach(agent.pid, Wishes())
+    attached = client.attach(agent.pid, AttachOptions())
     agent.do("say()")
     assert agent.ends_unharmed() and prompts(attached.record) == ["Hi"]
     folder = tmp_path / f"timemachine-{os.geteuid()}"
@@ -207,5 +207,5 @@ def test_windows_is_told_so(monkeypatch, capsys):
     with monkeypatch.context() as patch, pytest.raises(tm.TimeMachineError, match="on Windows"):
         patch.setattr(sys, "platform", "win32")
         standby()
-        client.attach(os.getpid(), Wishes())
+        client.attach(os.getpid(), AttachOptions())
     assert "cannot be attached on Windows" in capsys.readouterr().err

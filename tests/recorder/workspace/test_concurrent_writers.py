@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from context_time_machine.records.workspace.objects import ObjectStore
-from context_time_machine.records.workspace.trees import Difference, Entry
+from context_time_machine.records.workspace.trees import TreeDifference, TreeEntry
 from context_time_machine.replay.player.files.file_writer import FileWriter
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from tests.support.records import timemachine
 
 # When it is recorded, the report is half written as the tool ends. In a rerun, the writer is done by then.
@@ -60,6 +60,6 @@ def test_a_served_tool_does_not_undo_what_the_agent_wrote(outside, monkeypatch, 
 def test_a_file_that_appears_just_before_it_is_added_is_left_alone(tmp_path):
     store = ObjectStore.of_store(tmp_path / "store")
     Path("report").write_text("the agent's")
-    added = Difference("report", None, Entry(0o100644, store.write("blob", b"")))
-    FileWriter(store, ".", None, Vault).apply(added, was_absent=True)
+    added = TreeDifference("report", None, TreeEntry(0o100644, store.write("blob", b"")))
+    FileWriter(store, ".", None, KnownSecrets).apply(added, was_absent=True)
     assert Path("report").read_text() == "the agent's"

@@ -20,7 +20,7 @@ from context_time_machine.recorder.workspace.watcher import Watcher
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
 from context_time_machine.records.workspace.trees import differences, walk
 from context_time_machine.replay.player.files.file_writer import FileWriter
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from tests.support import sdks
 from tests.support.records import events_of, recorded, timemachine
 from tests.support.workspaces import (
@@ -86,11 +86,11 @@ def test_each_snapshot_is_the_folder_as_it_was(project, tmp_path, either_way, se
     for number, state in zip(ends, states, strict=True):
         tree = timeline.at(number)
         for difference in differences(timeline.store, before, tree):
-            FileWriter(timeline.store, str(followed), None, Vault).apply(difference)
+            FileWriter(timeline.store, str(followed), None, KnownSecrets).apply(difference)
         assert contents_of(followed) == state
         before = tree
     (whole := tmp_path / "whole").mkdir()
-    FileWriter(timeline.store, str(whole), None, Vault).fill(list(walk(timeline.store, timeline.end)))
+    FileWriter(timeline.store, str(whole), None, KnownSecrets).fill(list(walk(timeline.store, timeline.end)))
     assert contents_of(whole) == states[-1] and len(timeline.changes) > 20
 
 

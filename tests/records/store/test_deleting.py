@@ -15,7 +15,7 @@ import context_time_machine as tm
 from context_time_machine.records.format import layout
 from context_time_machine.records.store import ownership
 from context_time_machine.records.store.catalog import delete_run
-from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from tests.support.fleet import assert_refused, fact_all, profile_all, run_of
 from tests.support.records import ROOT, as_json, said, timemachine, write_script
 
@@ -57,7 +57,7 @@ def files_in(folder):
 
 
 def add_ledger(id):
-    ledger = Ledger(layout.store_root(), id)
+    ledger = SampleCache(layout.store_root(), id)
     ledger.require_writable()
     ledger.add(ledger.key("request"), {"response": "yes"})
     return layout.ledger_path(layout.store_root(), id)

@@ -8,7 +8,7 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.providers.request_sizes import pieces_of
 from context_time_machine.replay.metering.account import Account, Caps
-from context_time_machine.replay.metering.ceiling import Call, Ceiling, Unbounded
+from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Unbounded
 from tests.support.billing import PRICE, BilledModel, limit_of
 from tests.support.provider import DISCONNECT, Response, failure
 from tests.support.records import said
@@ -156,7 +156,7 @@ def account():
 
 def most(account, api="chat", model="gpt-4o", **fields):
     request = {"model": model, "messages": [said("user", "Hi")], "max_tokens": 1} | fields
-    return Ceiling(Call("", URLS.get(api, URLS["chat"]), api, request), account).unlimited().dollars
+    return Ceiling(MeteredCall("", URLS.get(api, URLS["chat"]), api, request), account).unlimited().dollars
 
 
 def test_dearer_kinds_of_input_reserve_more(account):

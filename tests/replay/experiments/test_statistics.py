@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from context_time_machine.replay.experiments.blame.search import Search, sets_to_try
 from context_time_machine.replay.experiments.sampling.statistics import (
-    Tally,
+    PassCount,
     p_better,
     p_different,
     significant,
 )
 
 tallies = st.integers(0, 6).flatmap(
-    lambda samples: st.builds(Tally, st.integers(0, samples), st.just(samples))
+    lambda samples: st.builds(PassCount, st.integers(0, samples), st.just(samples))
 )
 
 
@@ -27,8 +27,8 @@ def test_the_exact_test_counts_every_way_to_deal_the_passes(one, other):
 
 
 def test_known_values():
-    assert Tally(7, 10).interval == (0.3968, 0.8922) and Tally().interval is None
-    assert p_different(Tally(0, 10), Tally(7, 10)) == pytest.approx(0.003096, abs=1e-6)
+    assert PassCount(7, 10).interval == (0.3968, 0.8922) and PassCount().interval is None
+    assert p_different(PassCount(0, 10), PassCount(7, 10)) == pytest.approx(0.003096, abs=1e-6)
     assert significant([0.03, 0.001]) == [True, True] and significant([0.03, 0.5]) == [False, False]
 
 
@@ -36,7 +36,7 @@ def search(rate_of, candidates, seed):
     rng = random.Random(seed)
 
     def sample(changes, count):
-        return Tally(sum(rng.random() < rate_of(set(changes)) for _ in range(count)), count)
+        return PassCount(sum(rng.random() < rate_of(set(changes)) for _ in range(count)), count)
 
     found = Search(sample([], 10), sample, lambda changes: (sample([], 10), sample(changes, 10)))
     return found.run(*sets_to_try([], list(range(candidates)), [], []))

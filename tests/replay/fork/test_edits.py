@@ -14,7 +14,7 @@ from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.validity import faults
-from context_time_machine.replay.live.following import Mark, follow
+from context_time_machine.replay.live.following import MessageKey, follow
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, TASK, rejection
 from tests.support.provider import whole
@@ -301,7 +301,7 @@ def test_random_edits_give_a_valid_request_or_a_refusal(api, provider, client, c
 
 @given(st.lists(st.integers(0, 5), max_size=12), st.integers(0, 12), st.lists(st.integers(0, 5), max_size=4))
 def test_following_pairs_only_equal_messages_and_each_once(keys, trimmed, added):
-    old, new = ([Mark(key, ()) for key in each] for each in (keys, keys[trimmed:] + added))
+    old, new = ([MessageKey(key, ()) for key in each] for each in (keys, keys[trimmed:] + added))
     pairs = follow(old, new)
     assert all(old[a] == new[b] for a, b in pairs.items()) and len(set(pairs.values())) == len(pairs)
     if len(set(keys + added)) == len(keys + added):

@@ -19,10 +19,10 @@ from hypothesis import strategies as st
 
 import context_time_machine as tm
 from context_time_machine.records.format.metadata import Metadata
-from context_time_machine.replay.player.matching.comparison import Comparison
+from context_time_machine.replay.player.matching.comparison import ValueComparison
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from tests.support import sdks
 from tests.support.agents import Agent, CountingModel
 from tests.support.records import mismatch_of, record_requests, recorded, reruns_alike, said
@@ -316,9 +316,9 @@ def strictly(value):
 
 @given(JSON, JSON)
 def test_two_values_match_exactly_when_they_are_equal(one, other):
-    masks = MaskMatcher(Vault(), Metadata(id="", name="", started_at=""))
-    assert Comparison(one, one, IgnoreRules(), masks).matches()
-    assert Comparison(one, other, IgnoreRules(), masks).matches() == (strictly(one) == strictly(other))
+    masks = MaskMatcher(KnownSecrets(), Metadata(id="", name="", started_at=""))
+    assert ValueComparison(one, one, IgnoreRules(), masks).matches()
+    assert ValueComparison(one, other, IgnoreRules(), masks).matches() == (strictly(one) == strictly(other))
 
 
 @given(
@@ -327,8 +327,10 @@ def test_two_values_match_exactly_when_they_are_equal(one, other):
     )
 )
 def test_any_masked_text_matches_its_original_with_no_pattern_known(pieces):
-    text, writer = "".join(pieces), Vault(["<[01 ]+>"])
-    masks = MaskMatcher(Vault(), Metadata(id="", name="", started_at="", mask_key=writer.fingerprint("")))
-    assert Comparison(writer.mask(text), text, IgnoreRules(), masks).matches()
+    text, writer = "".join(pieces), KnownSecrets(["<[01 ]+>"])
+    masks = MaskMatcher(
+        KnownSecrets(), Metadata(id="", name="", started_at="", mask_key=writer.fingerprint(""))
+    )
+    assert ValueComparison(writer.mask(text), text, IgnoreRules(), masks).matches()
     changed = text.replace("0", "1")
-    assert Comparison(writer.mask(text), changed, IgnoreRules(), masks).matches() == (changed == text)
+    assert ValueComparison(writer.mask(text), changed, IgnoreRules(), masks).matches() == (changed == text)

@@ -8,7 +8,7 @@ from growth import SHAPES, record
 import context_time_machine as tm
 from context_time_machine.reports.export.offline import offline_report
 from context_time_machine.reports.export.report import render
-from context_time_machine.reports.panels.timeline import Survey
+from context_time_machine.reports.panels.timeline import TimelineScan
 
 FEW, MANY = 50, 200
 shapes = pytest.mark.parametrize("shape", SHAPES)
@@ -69,7 +69,7 @@ def test_an_export_is_linear_in_work_and_in_size(shape, limits):
         exported(tm.load(warm_up), format)
         few, many = (lines_run(exported, with_agents_known(run, **limits), format) for run in runs)
         assert many < 4.8 * few, format
-    surveys = (Survey(tm.load(run, **limits)).completed() for run in runs)
+    surveys = (TimelineScan(tm.load(run, **limits)).completed() for run in runs)
     few, many = (
         sum(map(len, offline_report(survey, survey.overview(), [], None, False))) for survey in surveys
     )

@@ -82,7 +82,7 @@ class EmbeddingService:
         self, query_embedding: ArrayLike, candidate_embeddings: Sequence[ArrayLike]
     ) -> tuple[int, float]:
         """The index of the nearest candidate and its similarity, or -1 and 0 if there is none."""
-        scores = [self.similarity(query_embedding, each) for each in candidate_embeddings]
+        scores = [self.similarity(query_embedding, embedding) for embedding in candidate_embeddings]
         return max(enumerate(scores), key=lambda each: each[1], default=(-1, 0.0))
 
     def clear_cache(self) -> None:
@@ -93,7 +93,7 @@ class EmbeddingService:
     def closeness(self, text: str, others: Sequence[str]) -> list[float]:
         """Cosines on the default model's scale. For this package, not part of the public API."""
         query, *vectors = self.embed_batch([text, *others])
-        return [max(0.0, 1 - (1 - float(query @ each)) * self._stretch) for each in vectors]
+        return [max(0.0, 1 - (1 - float(query @ vector)) * self._stretch) for vector in vectors]
 
     @cached_property
     def _stretch(self) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from context_time_machine.importers.history import History
-from context_time_machine.importers.run import Happening, Remark, Step
+from context_time_machine.importers.run import Happening, ImportedStep, Remark
 from context_time_machine.providers.content import readable
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
@@ -62,7 +62,7 @@ def failure(message: Any, time: float | None) -> Remark:
 def last_failure(log: Sequence[Happening]) -> str | None:
     """The error of a call that no reply came after."""
     for happening in reversed(log):
-        if isinstance(happening, Step):
+        if isinstance(happening, ImportedStep):
             break
         if isinstance(happening, Remark) and happening.text.startswith(_FAILED):
             return happening.text.removeprefix(_FAILED)

@@ -11,9 +11,9 @@ from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import copies, lines, side_calls
 from context_time_machine.importers.formats.claude_code.index import Index
 from context_time_machine.importers.formats.claude_code.tree import Tree
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Happening, Run
-from context_time_machine.importers.spool import Shelf, Spooled, Subsequence, grouped
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import Happening, ImportedRun
+from context_time_machine.importers.spool import SpillDict, Spooled, Subsequence, grouped
 from context_time_machine.providers.shapes import as_text
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
@@ -32,17 +32,17 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     everything = source.objects()
     for positions in grouped(_runs_of_lines(everything)):
         yield _run(source, Subsequence(everything, positions))
 
 
-def _run(source: Source, entries: Sequence[Entry]) -> Run:
+def _run(source: Source, entries: Sequence[LogEntry]) -> ImportedRun:
     index = Index(source.histories, copies.replies_made_elsewhere(source, entries))
     tree = Tree(source.histories, index)
     logs = [tree.add_file(source, entries)]
-    run = Run(happenings=[], metadata=_about(entries), error=agent_logs.last_failure(logs[0]))
+    run = ImportedRun(happenings=[], metadata=_about(entries), error=agent_logs.last_failure(logs[0]))
     run.name, run.prompt = _title(entries, index).strip() or None, _first_prompt(index)
     session, sessions = _session_ids(source.path, entries, index)
     is_main = any(fields.get("isSidechain") is False for fields, _ in entries)
@@ -71,9 +71,9 @@ def _run(source: Source, entries: Sequence[Entry]) -> Run:
     return run
 
 
-def _runs_of_lines(entries: Sequence[Entry]) -> Iterator[str]:
+def _runs_of_lines(entries: Sequence[LogEntry]) -> Iterator[str]:
     """A resumed session goes on under a new id, so only a new root begins another run."""
-    run_of: Shelf[str, str] = Shelf()
+    run_of: SpillDict[str, str] = SpillDict()
     current = next(filter(None, (as_text(fields.get("sessionId")) for fields, _ in entries)), "")
     for fields, _ in entries:
         if session := as_text(fields.get("sessionId")):
@@ -82,7 +82,7 @@ def _runs_of_lines(entries: Sequence[Entry]) -> Iterator[str]:
         yield current
 
 
-def _session_ids(path: Path | None, entries: Sequence[Entry], index: Index) -> tuple[str, set[str]]:
+def _session_ids(path: Path | None, entries: Sequence[LogEntry], index: Index) -> tuple[str, set[str]]:
     """The run's id, and all that are its own. Copied lines may keep the id of their first session."""
     named = (as_text(fields.get("sessionId") or fields.get("session_id")) for fields, _ in entries)
     ids = [id for id in dict.fromkeys(named) if id and id not in index.originals]
@@ -90,12 +90,12 @@ def _session_ids(path: Path | None, entries: Sequence[Entry], index: Index) -> t
     return stem if stem in ids else next(iter(ids), ""), set(ids)
 
 
-def _about(entries: Sequence[Entry]) -> Json:
+def _about(entries: Sequence[LogEntry]) -> Json:
     names = ("cwd", "gitBranch", "version", "summary")
     return {name: fields[name] for fields, _ in reversed(entries) for name in names if fields.get(name)}
 
 
-def _title(entries: Sequence[Entry], index: Index) -> str:
+def _title(entries: Sequence[LogEntry], index: Index) -> str:
     """The user's, or else the model's. A file may also hold summaries of other sessions."""
     titles: dict[str, str] = {}
     for fields, _ in entries:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import lines
-from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.naming import is_unique
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.providers.shapes import as_text
 
 # In place of the id of an original that is not at hand.
@@ -36,9 +36,9 @@ def reply_key(fields: Json) -> int:
     return hash(as_text([message.get("id") or fields.get("uuid"), message.get("content")]))
 
 
-def replies_made_elsewhere(source: Source, entries: Sequence[Entry]) -> Shelf[int, str]:
+def replies_made_elsewhere(source: Source, entries: Sequence[LogEntry]) -> SpillDict[int, str]:
     """By their key, with the id of the session that made them: the earliest beside the file that has them."""
-    made_in: Shelf[int, str] = Shelf()
+    made_in: SpillDict[int, str] = SpillDict()
     path, opening = source.path, _opening_of(fields for fields, _ in entries)
     if opening is None:
         return made_in
@@ -102,7 +102,7 @@ def _last_session_in(path: Path) -> str:
 def _comes_first(
     other: Path,
     other_id: str,
-    entries: Sequence[Entry],
+    entries: Sequence[LogEntry],
     own_id: str,
     stored_start: Callable[[str], float | None],
 ) -> bool:
@@ -129,7 +129,7 @@ def _claim(stored_start: float | None, time: float) -> int:
     return 0 if stored_start is None else 1 if stored_start <= time else -1
 
 
-def _share_a_reply_after(time: float, other: Path, entries: Sequence[Entry]) -> bool:
+def _share_a_reply_after(time: float, other: Path, entries: Sequence[LogEntry]) -> bool:
     def later_replies(every: Iterable[Json]) -> Iterator[int]:
         return (
             reply_key(fields)

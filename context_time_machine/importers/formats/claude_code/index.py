@@ -9,9 +9,9 @@ from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.claude_code import attachments, lines, requests
 from context_time_machine.importers.formats.claude_code.copies import reply_key
 from context_time_machine.importers.history import Histories
-from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Remark
-from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 _CLEARED = "[Old tool result content cleared]"
@@ -34,7 +34,7 @@ class Line(NamedTuple):
     position: int
 
 
-class Exchange(NamedTuple):
+class ReplyAndResults(NamedTuple):
     """A reply's lines and those of its results. They enter the history together, however they branch."""
 
     replies: list[int]
@@ -42,41 +42,41 @@ class Exchange(NamedTuple):
 
 
 class Index:
-    def __init__(self, histories: Histories, made_elsewhere: Shelf[int, str]) -> None:
+    def __init__(self, histories: Histories, made_elsewhere: SpillDict[int, str]) -> None:
         self.count = 0
-        self.lines: Shelf[int, Line] = Shelf()
-        self.exchanges: Shelf[int, Exchange] = Shelf()
+        self.lines: SpillDict[int, Line] = SpillDict()
+        self.exchanges: SpillDict[int, ReplyAndResults] = SpillDict()
         self.requests = requests.Requests(histories)
         self.left_out = agent_logs.LeftOut()
         self.remarks: Spooled[Remark] = Spooled(histories.scratch)
         # The lines after which something that we do not understand may have changed the context.
-        self.before_unknown: Shelf[int, bool] = Shelf()
+        self.before_unknown: SpillDict[int, bool] = SpillDict()
         # What was sent in place of a tool's result, by the call's id: from the first, or after a line.
-        self.replaced: Shelf[str, Any] = Shelf()
+        self.replaced: SpillDict[str, Any] = SpillDict()
         self.replaced_later: Spooled[tuple[int, dict[str, Any]]] = Spooled(histories.scratch)
         # By the hash of the prompt that the agent was given.
-        self.agent_types: Shelf[int, str] = Shelf()
+        self.agent_types: SpillDict[int, str] = SpillDict()
         # The sessions that lines were copied from, and the ids of sub-agents that were started and read.
         self.originals: Counter[str] = Counter()
         self.started_agents: set[str] = set()
         self.read_agents: set[str] = set()
         self._made_elsewhere = made_elsewhere
-        self._files: list[Sequence[Entry]] = []
-        self._by_uuid: Shelf[str, int] = Shelf()
-        self._by_reply: Shelf[tuple[tuple[str, ...], str], int] = Shelf()
-        self._file_of_reply: Shelf[int, int] = Shelf()
-        self._callers: Shelf[str, int] = Shelf()
+        self._files: list[Sequence[LogEntry]] = []
+        self._by_uuid: SpillDict[str, int] = SpillDict()
+        self._by_reply: SpillDict[tuple[tuple[str, ...], str], int] = SpillDict()
+        self._file_of_reply: SpillDict[int, int] = SpillDict()
+        self._callers: SpillDict[str, int] = SpillDict()
         # Of the file that is being read: each agent's latest line and exchange, and where a fork began.
-        self._latest: Shelf[tuple[str, ...], int] = Shelf()
-        self._latest_exchange: Shelf[tuple[str, ...], int] = Shelf()
+        self._latest: SpillDict[tuple[str, ...], int] = SpillDict()
+        self._latest_exchange: SpillDict[tuple[str, ...], int] = SpillDict()
         self._fork_point: str | None = None
         # When the session's first prompt was queued. A line from before that is a copy.
         self._opened: float | None = None
 
-    def add_file(self, source: Source, entries: Sequence[Entry]) -> range:
+    def add_file(self, source: Source, entries: Sequence[LogEntry]) -> range:
         first = self.count + 1
         self._files.append(entries)
-        self._latest, self._fork_point = Shelf(), None
+        self._latest, self._fork_point = SpillDict(), None
         renders_attachments = False
         for position, (fields, place) in enumerate(entries):
             kind, uuid = lines.kind_of(fields), as_text(fields.get("uuid"))
@@ -194,7 +194,7 @@ class Index:
             # So may a hook.
             joined = self._callers.get(as_text(call_id)) or 0
         if joined:
-            exchange = self.exchanges.get(joined) or Exchange([], [])
+            exchange = self.exchanges.get(joined) or ReplyAndResults([], [])
             (exchange.replies if is_reply else exchange.results).append(self.count)
             self.exchanges[joined] = exchange
         return joined

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.claude_code.index import Index
 from context_time_machine.importers.formats.claude_code.lines import camel_cased
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
 
-class Kept(NamedTuple):
+class LinesAfterCompaction(NamedTuple):
     lines: list[int]
     # Whether the file has them all.
     is_whole: bool
@@ -18,10 +18,10 @@ class Kept(NamedTuple):
 class KeptLines:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._by_anchor: Shelf[str, Kept] = Shelf()
+        self._by_anchor: SpillDict[str, LinesAfterCompaction] = SpillDict()
         # For a later compaction that keeps some again: each one's new parent, and each anchor's last line.
-        self._parents: Shelf[int, int] = Shelf()
-        self._tails: Shelf[int, int] = Shelf()
+        self._parents: SpillDict[int, int] = SpillDict()
+        self._tails: SpillDict[int, int] = SpillDict()
 
     def note(self, boundary: int, fields: Json) -> None:
         about = as_dict(camel_cased(fields.get("compactMetadata") or fields.get("compact_metadata")))
@@ -39,13 +39,13 @@ class KeptLines:
         anchor = as_text((listed or segment).get("anchorUuid"))
         if not self._index.numbered(anchor):
             anchor = as_text(fields.get("uuid"))
-        self._by_anchor[anchor] = Kept(moved, all(numbers))
+        self._by_anchor[anchor] = LinesAfterCompaction(moved, all(numbers))
         for parent, number in zip([self._index.numbered(anchor), *moved], moved, strict=False):
             self._parents[number] = parent
         if moved:
             self._tails[self._index.numbered(anchor)] = moved[-1]
 
-    def after(self, fields: Json) -> Kept | None:
+    def after(self, fields: Json) -> LinesAfterCompaction | None:
         """Those that follow this line, which is the summary or the boundary."""
         return self._by_anchor.pop(as_text(fields["uuid"])) if fields.get("uuid") else None
 

@@ -10,8 +10,8 @@ import orjson
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.history import Histories, History
-from context_time_machine.importers.run import Happening, Step
-from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.run import Happening, ImportedStep
+from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.importers.translation.wire import blocks_of, request_parts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -21,7 +21,7 @@ KINDS = ("api-request", "api-request-blob", "api-request-shape")
 PROMPT = "prompt_offset"
 
 
-class Request(NamedTuple):
+class RebuiltRequest(NamedTuple):
     # None if the log lacks any of its messages.
     history: History | None
     parameters: Json
@@ -33,10 +33,10 @@ class Requests:
     def __init__(self, histories: Histories) -> None:
         self._histories, self._scratch = histories, histories.scratch
         # By hash: where each is in the scratch spool.
-        self._messages: Shelf[str, int] = Shelf()
-        self._prompts: Shelf[str, int] = Shelf()
+        self._messages: SpillDict[str, int] = SpillDict()
+        self._prompts: SpillDict[str, int] = SpillDict()
         self._waiting: Spooled[Json] = Spooled(self._scratch)
-        self._requests: Shelf[str, Request] = Shelf()
+        self._requests: SpillDict[str, RebuiltRequest] = SpillDict()
         self._prompt_at = lru_cache(8)(self._scratch.get)
 
     def add(self, kind: str, fields: Json) -> None:
@@ -64,15 +64,17 @@ class Requests:
             given = as_dict(fields.get("params"))
             parameters, _ = request_parts("anthropic", given, given.get("model"))
             prompt = self._prompts.get(as_text(fields.get("shapeHash")))
-            self._requests[as_text(fields.get("id"))] = Request(self._history(fields), parameters, prompt)
+            self._requests[as_text(fields.get("id"))] = RebuiltRequest(
+                self._history(fields), parameters, prompt
+            )
         self._waiting = Spooled(self._scratch)
 
-    def answered_by(self, fields: Json) -> Request | None:
+    def answered_by(self, fields: Json) -> RebuiltRequest | None:
         return self._requests.get(as_text(fields["requestRef"])) if fields.get("requestRef") else None
 
     def with_prompts(self, log: Iterable[Happening]) -> Iterator[Happening]:
         for happening in log:
-            if isinstance(happening, Step) and PROMPT in happening.parameters:
+            if isinstance(happening, ImportedStep) and PROMPT in happening.parameters:
                 happening.parameters |= self._prompt_at(happening.parameters.pop(PROMPT))
             yield happening
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.claude_code import attachments, lines
-from context_time_machine.importers.formats.claude_code.tree import State, Tree
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Step
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.formats.claude_code.tree import ConversationState, Tree
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import ImportedStep
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.importers.translation.usage import usage_in
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
@@ -18,7 +18,7 @@ FILE = "subagents/model-calls/calls.jsonl.record"
 _AGENT = "compaction"
 
 
-def compactions_in(source: Source, tree: Tree) -> Iterator[Step]:
+def compactions_in(source: Source, tree: Tree) -> Iterator[ImportedStep]:
     """The other calls, such as those for titles, are not given the conversation. They are only counted."""
     others, tokens_in, tokens_out = Counter[str](), 0, 0
     for call in _calls(source.objects()):
@@ -32,7 +32,9 @@ def compactions_in(source: Source, tree: Tree) -> Iterator[Step]:
             continue
         sent = as_dict(asked.get("sent"))
         said = [message for fields, _ in call if (message := lines.given_by(fields))]
-        state = _conversation(sent, tree) or State(source.histories.empty, _AGENT, lacks_history=True)
+        state = _conversation(sent, tree) or ConversationState(
+            source.histories.empty, _AGENT, lacks_history=True
+        )
         history = state.history.plus(message for message in said if message["role"] == "user")
         step = state._replace(history=history, agent=_AGENT).step({"model": as_text(sent.get("model"))})
         step.usage, step.facts = usage, replace(step.facts, lacks_reply=True)
@@ -46,9 +48,9 @@ def compactions_in(source: Source, tree: Tree) -> Iterator[Step]:
         )
 
 
-def _calls(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
+def _calls(entries: Sequence[LogEntry]) -> Iterator[list[LogEntry]]:
     """The lines of each finished call. Those of calls made at once are interleaved."""
-    chains: Shelf[str, list[int]] = Shelf()
+    chains: SpillDict[str, list[int]] = SpillDict()
     for position, (fields, _) in enumerate(entries):
         chain = [*(chains.pop(as_text(fields.get("parentUuid"))) or []), position]
         if "came" in attachments.held_by(fields):
@@ -57,7 +59,7 @@ def _calls(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
             chains[as_text(fields["uuid"])] = chain
 
 
-def _conversation(sent: Json, tree: Tree) -> State | None:
+def _conversation(sent: Json, tree: Tree) -> ConversationState | None:
     stretches = dicts(as_dict(sent.get("from")).get("runs"))
     states = (tree.state_after(stretch.get("last")) for stretch in reversed(stretches))
     return next(filter(None, states), None)

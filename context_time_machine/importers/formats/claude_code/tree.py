@@ -10,12 +10,12 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.claude_code import attachments, lines
 from context_time_machine.importers.formats.claude_code.index import Index, Line
-from context_time_machine.importers.formats.claude_code.kept import Kept, KeptLines
+from context_time_machine.importers.formats.claude_code.kept import KeptLines, LinesAfterCompaction
 from context_time_machine.importers.formats.claude_code.requests import PROMPT
-from context_time_machine.importers.history import Held, Histories, History
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Happening, Step
-from context_time_machine.importers.spool import Shelf, Spooled
+from context_time_machine.importers.history import Histories, History, StoredMessage
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import Happening, ImportedStep
+from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.usage import usage_in
 from context_time_machine.importers.translation.wire import blocks_of
@@ -25,7 +25,7 @@ from context_time_machine.records.format.events import MAIN
 from context_time_machine.records.format.import_provenance import LogFacts
 
 
-class State(NamedTuple):
+class ConversationState(NamedTuple):
     """An agent's conversation as it stands after a line."""
 
     history: History
@@ -42,10 +42,10 @@ class State(NamedTuple):
     # Where the latest system prompt and tools that were logged are in the scratch spool.
     prompt: int | None = None
 
-    def step(self, parameters: Json, *, is_logged: bool = False) -> Step:
+    def step(self, parameters: Json, *, is_logged: bool = False) -> ImportedStep:
         """A call that was given this."""
         self.history.mark_sent()
-        return Step(
+        return ImportedStep(
             api="anthropic",
             history=self.history,
             parameters=parameters if self.prompt is None else parameters | {PROMPT: self.prompt},
@@ -63,22 +63,22 @@ class Tree:
     def __init__(self, histories: Histories, index: Index) -> None:
         self.said: Spooled[tuple[History, float | None]] = Spooled(histories.scratch)
         # After the latest message, for a run that has no step.
-        self.latest: State | None = None
+        self.latest: ConversationState | None = None
         # Whether a line names one that is missing, and whether any step lacks history.
         self.has_steps = self.has_gap = self.has_partial_step = False
         self._histories, self._scratch, self._index = histories, histories.scratch, index
-        self._states: Shelf[int, State] = Shelf()
+        self._states: SpillDict[int, ConversationState] = SpillDict()
         # For the lines that a compaction kept, and its summary: what a line that follows them now has.
-        self._moved: Shelf[int, State] = Shelf()
+        self._moved: SpillDict[int, ConversationState] = SpillDict()
         self._kept = KeptLines(index)
         # By line: whether work on its state has begun.
         self._begun = bytearray([True])
         self._tools = ToolUses("anthropic", self._scratch)
         self._agents: Counter[str] = Counter()
         # Where the step or failure is that a line gave before its turn came.
-        self._early: Shelf[int, int] = Shelf()
+        self._early: SpillDict[int, int] = SpillDict()
 
-    def add_file(self, source: Source, entries: Sequence[Entry]) -> Sequence[Happening]:
+    def add_file(self, source: Source, entries: Sequence[LogEntry]) -> Sequence[Happening]:
         numbers = self._index.add_file(source, entries)
         self._begun += bytes(len(numbers))
         log: Spooled[Happening] = Spooled(self._scratch)
@@ -89,7 +89,7 @@ class Tree:
                 continue
             if happening:
                 log.append(happening)
-            if isinstance(happening, Step):
+            if isinstance(happening, ImportedStep):
                 self.has_steps = True
                 self.has_partial_step |= happening.facts.lacks_history
             if line.kind in lines.MESSAGES:
@@ -97,7 +97,7 @@ class Tree:
                 log.extend(self._tools.finished_by(item, line.time, self._states[number].agent))
         return log
 
-    def state_after(self, uuid: Any) -> State | None:
+    def state_after(self, uuid: Any) -> ConversationState | None:
         return self._states.get(self._index.numbered(uuid))
 
     def _settle(self, number: int, fields: Json) -> Happening | None:
@@ -120,9 +120,13 @@ class Tree:
             if happening:
                 self._early[done] = self._scratch.put(happening)
 
-    def _before(self, line: Line, fields: Json) -> State:
+    def _before(self, line: Line, fields: Json) -> ConversationState:
         parent = self._index.parent(line)
-        state = self._moved.get(parent) or self._states.get(parent) or State(self._histories.empty, MAIN)
+        state = (
+            self._moved.get(parent)
+            or self._states.get(parent)
+            or ConversationState(self._histories.empty, MAIN)
+        )
         is_sub_agent = fields.get("isSidechain") or fields.get("parent_tool_use_id")
         if is_sub_agent and (state.agent == MAIN or self._index.lines[parent].file != line.file):
             prompt = hash(flatten(lines.message_of(fields).get("content")))
@@ -142,7 +146,9 @@ class Tree:
         if line.kind == "compact_boundary" or (
             fields.get("isCompactSummary") and not state.follows_compaction
         ):
-            state = State(self._histories.empty, state.agent, follows_compaction=True, prompt=state.prompt)
+            state = ConversationState(
+                self._histories.empty, state.agent, follows_compaction=True, prompt=state.prompt
+            )
             self._kept.note(number, fields)
         if line.exchange == number:
             state, happening = self._after_exchange(number, state)
@@ -167,7 +173,9 @@ class Tree:
             self._moved[number] = self._with_kept(state, kept)
         return happening
 
-    def _after_exchange(self, number: int, before: State) -> tuple[State, Step]:
+    def _after_exchange(
+        self, number: int, before: ConversationState
+    ) -> tuple[ConversationState, ImportedStep]:
         replies, results = self._index.exchanges[number]
         reply_lines = [self._index.fields(reply) for reply in replies]
         messages = [lines.message_of(fields) for fields in reply_lines]
@@ -207,13 +215,13 @@ class Tree:
         )
         return after, step
 
-    def _added_by(self, number: int) -> Iterable[Held]:
+    def _added_by(self, number: int) -> Iterable[StoredMessage]:
         """With the rest of its exchange."""
         line = self._index.lines.get(number)
         state = line and self._states.get(line.exchange or number)
         return state.history.held(state.history.length - state.added) if state else ()
 
-    def _with_kept(self, state: State, kept: Kept) -> State:
+    def _with_kept(self, state: ConversationState, kept: LinesAfterCompaction) -> ConversationState:
         if not kept.is_whole:
             state, self.has_gap = state._replace(lacks_history=True), True
         exchanges = set[int]()
@@ -226,7 +234,7 @@ class Tree:
             self._moved[number] = state
         return state
 
-    def _with_later_replacements(self, state: State, number: int) -> State:
+    def _with_later_replacements(self, state: ConversationState, number: int) -> ConversationState:
         due: dict[str, Any] = {}
         applied = state.replacements
         for after_line, replacements in self._index.replaced_later[applied:]:
@@ -239,7 +247,7 @@ class Tree:
             history=state.history.edited(partial(self._replacing, due)), replacements=applied
         )
 
-    def _replacing(self, replacements: dict[str, Any], held: Held) -> list[Held | Json]:
+    def _replacing(self, replacements: dict[str, Any], held: StoredMessage) -> list[StoredMessage | Json]:
         item = self._histories.value(held)
         replaced = _with_results(item, replacements)
         return [held if replaced == item else replaced]
@@ -248,11 +256,11 @@ class Tree:
         return _with_results(item, self._index.replaced)
 
 
-def _unless_among(gone: set[Held], held: Held) -> list[Held]:
+def _unless_among(gone: set[StoredMessage], held: StoredMessage) -> list[StoredMessage]:
     return [] if held in gone else [held]
 
 
-def _with_results(item: Json, replacements: dict[str, Any] | Shelf[str, Any]) -> Json:
+def _with_results(item: Json, replacements: dict[str, Any] | SpillDict[str, Any]) -> Json:
     def replaced(block: Any) -> Any:
         call_id = as_dict(block).get("tool_use_id")
         content = replacements.get(as_text(call_id)) if call_id else None

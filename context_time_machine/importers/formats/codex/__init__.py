@@ -7,8 +7,8 @@ from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex.inheritance import inheritance_of
 from context_time_machine.importers.formats.codex.rollouts import Header, Rollouts, header_of, payload_of
 from context_time_machine.importers.formats.codex.thread import Thread
-from context_time_machine.importers.input.source import Entry, Source
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.input.source import LogEntry, Source
+from context_time_machine.importers.run import ImportedRun
 from context_time_machine.records.format.events import MAIN
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
 
@@ -20,10 +20,10 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     rollouts = Rollouts(source.path)
     for entries in _threads(source.objects()):
-        run, left_out = Run(happenings=[]), agent_logs.LeftOut()
+        run, left_out = ImportedRun(happenings=[]), agent_logs.LeftOut()
         main = _thread(source, entries, MAIN, rollouts, left_out, run.notes)
         threads = {main.header.id: main}
         waiting = [main]
@@ -57,7 +57,7 @@ def read(source: Source) -> Iterator[Run]:
 
 def _thread(
     source: Source,
-    entries: Sequence[Entry],
+    entries: Sequence[LogEntry],
     agent: str,
     rollouts: Rollouts,
     left_out: agent_logs.LeftOut,
@@ -79,7 +79,7 @@ def _thread(
     return thread
 
 
-def _threads(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+def _threads(entries: Sequence[LogEntry]) -> Iterator[Sequence[LogEntry]]:
     """Rollouts that were joined end to end. A fork's second header is its parent's, and begins nothing."""
     start, own_ids = 0, set[str]()
     first: Header | None = None

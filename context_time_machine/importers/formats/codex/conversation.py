@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.codex import items
-from context_time_machine.importers.history import Held, Histories, History
+from context_time_machine.importers.history import Histories, History, StoredMessage
 from context_time_machine.importers.spool import Spooled
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_text, dicts
@@ -14,7 +14,7 @@ from context_time_machine.providers.shapes import as_text, dicts
 _ANSWERED_CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 
 
-class State(NamedTuple):
+class CodexState(NamedTuple):
     history: History
     lacks_history: bool = False
     # Newer versions send these as items, and not beside the history.
@@ -25,12 +25,12 @@ class State(NamedTuple):
     compacted_length: int = 0
 
 
-class Conversation:
+class CodexConversation:
     def __init__(self, histories: Histories, instructions: str) -> None:
-        self.state = State(histories.empty)
+        self.state = CodexState(histories.empty)
         self._histories, self._instructions = histories, instructions
         # What rolling back each turn returns to, and whether that turn is a review.
-        self._before_turns: Spooled[tuple[State, bool]] = Spooled(histories.scratch)
+        self._before_turns: Spooled[tuple[CodexState, bool]] = Spooled(histories.scratch)
         # What rolling back the turn to come returns to.
         self._settled = self.state
         self._has_undone_review = False
@@ -67,7 +67,7 @@ class Conversation:
         if self._awaits_prompt:
             self._settled, self._awaits_prompt = self.state, False
 
-    def to_send(self) -> State:
+    def to_send(self) -> CodexState:
         for call_id in reversed([id for id in self._unanswered if id in self._abandoned]):
             kind, position = self._unanswered.pop(call_id)
             history = self.state.history
@@ -80,7 +80,7 @@ class Conversation:
     def compact(self, payload: Json) -> None:
         compactions, self._has_undone_review = self.state.compactions + 1, False
         if isinstance(kept := payload.get("replacement_history"), list):
-            self.state = State(self._histories.empty)
+            self.state = CodexState(self._histories.empty)
             sent = map(items.as_sent, dicts(kept))
             self._extend([item for item in sent if item.get("type") not in items.NEVER_SENT])
         else:
@@ -113,7 +113,7 @@ class Conversation:
             sure = list(map(self._histories.value, self.state.history.held(self.state.compacted_length)))
         else:
             return True
-        self.state = State(self._histories.empty, lacks_history=True, compactions=compactions)
+        self.state = CodexState(self._histories.empty, lacks_history=True, compactions=compactions)
         self._extend(sure)
         self._settled = self.state
         return False
@@ -129,5 +129,5 @@ class Conversation:
     def _is_the_instructions(self, item: Json) -> bool:
         return item.get("role") == "developer" and flatten(item.get("content")) == self._instructions
 
-    def _if_said_by_user(self, held: Held) -> Iterable[Held]:
+    def _if_said_by_user(self, held: StoredMessage) -> Iterable[StoredMessage]:
         return [held] if self._histories.value(held).get("role") in ("user", "developer") else []

@@ -16,9 +16,9 @@ from context_time_machine.importers.formats.codex.rollouts import (
     header_of,
     payload_of,
 )
-from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
-from context_time_machine.importers.spool import Shelf
+from context_time_machine.importers.spool import SpillDict
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_text
 
@@ -30,7 +30,7 @@ _COPYING_SECONDS = 0.5
 
 class Inheritance(NamedTuple):
     # The lines of other files that come before its own, oldest first.
-    bases: list[Sequence[Entry]]
+    bases: list[Sequence[LogEntry]]
     # The id of a base that could not be read.
     missing: str | None
     # How many of its file's first lines are a copy.
@@ -38,11 +38,11 @@ class Inheritance(NamedTuple):
 
 
 def inheritance_of(
-    source: Source, entries: Sequence[Entry], header: Header, rollouts: Rollouts
+    source: Source, entries: Sequence[LogEntry], header: Header, rollouts: Rollouts
 ) -> Inheritance:
     is_copy = header.first_own or (header.forked_from and not header.base)
     copied = _copied(entries, header, rollouts) if is_copy else 0
-    bases: list[Sequence[Entry]] = []
+    bases: list[Sequence[LogEntry]] = []
     base, seen = header.base, set[str]()
     while base:
         lines = [] if base.id in seen else _lines(source, rollouts.with_id(base.id))
@@ -57,14 +57,14 @@ def inheritance_of(
 
 
 class _Ordinals(NamedTuple):
-    lines: Sequence[Entry]
+    lines: Sequence[LogEntry]
     first: int
 
     def at(self, position: int) -> int:
         return whole(self.lines[position].value.get("ordinal")) or self.first + position
 
 
-def _lines(source: Source, path: Path | None) -> Sequence[Entry]:
+def _lines(source: Source, path: Path | None) -> Sequence[LogEntry]:
     """Not as one of the source's own files, since a base is a run of its own."""
     try:
         return Source(path, None, source.histories).objects() if path else []
@@ -72,7 +72,7 @@ def _lines(source: Source, path: Path | None) -> Sequence[Entry]:
         return []
 
 
-def _copied(entries: Sequence[Entry], header: Header, rollouts: Rollouts) -> int:
+def _copied(entries: Sequence[LogEntry], header: Header, rollouts: Rollouts) -> int:
     """Each version of Codex leaves other signs of where a copy ends. The surest come first."""
     marked = (at for at, (fields, _) in enumerate(entries) if _is_marked_as_own(fields, header))
     if (first_own := next(marked, None)) is not None:
@@ -93,9 +93,9 @@ def _is_marked_as_own(fields: Json, header: Header) -> bool:
     return bool(begins_turn and _UUID_7.fullmatch(turn) and _UUID_7.fullmatch(header.id) and turn > header.id)
 
 
-def _shared_with(parent: Iterable[Json], entries: Sequence[Entry], header: Header) -> int:
+def _shared_with(parent: Iterable[Json], entries: Sequence[LogEntry], header: Header) -> int:
     """A sub-agent's copy may leave items out, so each is looked for among those that follow the last."""
-    places: Shelf[int, list[int]] = Shelf()
+    places: SpillDict[int, list[int]] = SpillDict()
     for place, fields in enumerate(parent):
         if (key := _key(fields)) is not None and (time_of(fields) or 0) <= (header.time or float("inf")):
             places[key] = [*(places.get(key) or []), place]
@@ -118,7 +118,7 @@ def _key(fields: Json) -> int | None:
     return hash(as_text([item.get(name) for name in ("type", "content", "call_id", "encrypted_content")]))
 
 
-def _written_at_once(entries: Sequence[Entry], header: Header) -> int:
+def _written_at_once(entries: Sequence[LogEntry], header: Header) -> int:
     """0 if the times tell nothing. Else the copy ends with the turn before the first later reply."""
     has_parents_header = any(
         fields.get("type") == "session_meta" and payload_of(fields).get("id") != header.id

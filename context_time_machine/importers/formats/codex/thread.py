@@ -8,13 +8,13 @@ from dataclasses import replace
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex import items
-from context_time_machine.importers.formats.codex.conversation import Conversation
+from context_time_machine.importers.formats.codex.conversation import CodexConversation
 from context_time_machine.importers.formats.codex.inheritance import Inheritance
 from context_time_machine.importers.formats.codex.rollouts import Header, payload_of
 from context_time_machine.importers.history import History
-from context_time_machine.importers.input.source import Entry, Source
+from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
-from context_time_machine.importers.run import Happening, Remark, Step
+from context_time_machine.importers.run import Happening, ImportedStep, Remark
 from context_time_machine.importers.spool import Spooled
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.usage import billed_as, read_counts, whole
@@ -49,7 +49,7 @@ class Thread:
         self._source, self._left_out = source, left_out
         instructions = as_dict(about.get("base_instructions")).get("text") or about.get("instructions")
         self._instructions = as_text(instructions)
-        self._conversation = Conversation(source.histories, self._instructions)
+        self._conversation = CodexConversation(source.histories, self._instructions)
         self._said: Spooled[tuple[History, float | None]] = Spooled(source.scratch)
         self._tools = ToolUses("responses", source.scratch)
         self._parameters: Json = {}
@@ -59,7 +59,7 @@ class Thread:
         self._is_own = self._follows_compaction = self._follows_review = self._is_counted = False
         self._time: float | None = None
         # The latest reply, its place in the log if it is this thread's own, and whether more of it may come.
-        self._step: Step | None = None
+        self._step: ImportedStep | None = None
         self._step_index: int | None = None
         self._is_open = self._has_results = False
         # Versions that log no turns may log counts before their reply.
@@ -68,7 +68,7 @@ class Thread:
         self._total: object = None
         self._recorded: Usage | None = None
 
-    def read(self, inheritance: Inheritance, entries: Sequence[Entry]) -> None:
+    def read(self, inheritance: Inheritance, entries: Sequence[LogEntry]) -> None:
         if inheritance.missing or not self.about:
             self._conversation.lose_track()
         self._is_counted = any(_counts_in(fields) for fields, _ in entries)
@@ -184,11 +184,11 @@ class Thread:
             # The request for a summary is not logged.
             step.facts = replace(step.facts, omits_prompt=True)
 
-    def _begin_step(self) -> Step:
+    def _begin_step(self) -> ImportedStep:
         self._finish_step()
         state = self._conversation.to_send()
         is_apart = self._instructions and not state.holds_instructions
-        self._step = Step(
+        self._step = ImportedStep(
             api="responses",
             history=state.history,
             parameters=({"instructions": self._instructions} if is_apart else {}) | self._parameters,

@@ -6,11 +6,11 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import archive
-from context_time_machine.importers.formats.inspect_ai.events import Sample
+from context_time_machine.importers.formats.inspect_ai.events import InspectSample
 from context_time_machine.importers.formats.inspect_ai.scores import sample_outcome
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.run import ImportedRun
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
@@ -27,7 +27,7 @@ def recognises(source: Source) -> bool:
     return any(_is_log(fields) or _is_sample(fields) for fields in first_objects(source))
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     place = Place(source, "Inspect AI")
     if archive.is_archive(source):
         yield from _archived_runs(place)
@@ -50,7 +50,7 @@ def _is_sample(fields: Json) -> bool:
     return {"id", "epoch", "input", "target"} <= fields.keys()
 
 
-def _archived_runs(place: Place) -> Iterator[Run]:
+def _archived_runs(place: Place) -> Iterator[ImportedRun]:
     with archive.opened(place) as members:
         header = next((as_dict(members.value(name)) for name in _HEADERS if name in members.names), {})
         chunks: dict[str, list[str]] = {}
@@ -79,7 +79,7 @@ def _in_natural_order(match: re.Match[str]) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), match[0])
 
 
-def _run(header: Json, sample: Json, place: Place) -> Run:
+def _run(header: Json, sample: Json, place: Place) -> ImportedRun:
     spec = as_dict(header.get("eval"))
     sample_id, epoch = as_text(sample.get("id")), whole(sample.get("epoch"))
     has_epochs = epoch > 1 or whole(as_dict(spec.get("config")).get("epochs")) > 1
@@ -88,8 +88,8 @@ def _run(header: Json, sample: Json, place: Place) -> Run:
     about: Json = {name: spec[name] for name in ("task", "model", "eval_id", "run_id") if name in spec}
     about |= {name: sample[name] for name in ("target", "scores", "limit", "metadata") if sample.get(name)}
     retries = len(as_list(sample.get("error_retries")))
-    return Run(
-        happenings=Sample(sample, place, spec.get("model")).happenings(),
+    return ImportedRun(
+        happenings=InspectSample(sample, place, spec.get("model")).happenings(),
         id=as_text(sample.get("uuid")) or (f"{evaluation} {sample_id} {epoch}" if evaluation else None),
         name=f"{task}-{sample_id}" + (f"-epoch-{epoch}" if has_epochs else ""),
         metadata=about | {"sample_id": sample.get("id"), "epoch": epoch},

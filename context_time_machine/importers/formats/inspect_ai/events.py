@@ -13,7 +13,7 @@ from context_time_machine.importers.formats.inspect_ai.messages import (
 )
 from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
-from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
+from context_time_machine.importers.run import Happening, ImportedStep, Remark, ToolUse
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.usage import billed_as, read_counts, usage_in
@@ -36,7 +36,7 @@ class _Scope:
         self.transcripts: dict[str, Transcript] = {}
 
 
-class Sample:
+class InspectSample:
     def __init__(self, fields: Json, place: Place, model: Any) -> None:
         self._fields, self._place, self._model = fields, place, model
         # The oldest logs keep both under `transcript`.
@@ -98,7 +98,7 @@ class Sample:
             scope.transcripts[role] = Transcript(self._place.source, agent, LogFacts())
         return scope.transcripts[role]
 
-    def _step(self, event: Json, place: Place, transcript: Transcript) -> Step:
+    def _step(self, event: Json, place: Place, transcript: Transcript) -> ImportedStep:
         self._has_steps = True
         given = self._input(event, place)
         transcript.show(given)

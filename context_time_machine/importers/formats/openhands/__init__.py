@@ -11,7 +11,7 @@ from context_time_machine.importers.formats.openhands.actions import ActionLog, 
 from context_time_machine.importers.formats.openhands.sdk_events import SdkLog, is_sdk_event
 from context_time_machine.importers.formats.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.run import ImportedRun
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.outcome import Outcome
 
@@ -31,7 +31,7 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     place = Place(source, _PRODUCER)
     if archive.is_archive(source):
         with archive.opened(place) as members:
@@ -52,7 +52,7 @@ def read(source: Source) -> Iterator[Run]:
                 yield _run(holder, _event_files(source.path.with_name("events"), source), source)
             elif "instance_id" in holder and not holder.get("history"):
                 # An instance that failed before its agent began.
-                yield Run(happenings=[])
+                yield ImportedRun(happenings=[])
             else:
                 raise within.unknown("list of events", None)
 
@@ -84,7 +84,7 @@ def _in_order(names: list[str]) -> list[str]:
     return [name for _, name in sorted(numbered)]
 
 
-def _from_events(events: _Events, source: Source) -> Run:
+def _from_events(events: _Events, source: Source) -> ImportedRun:
     """The first of a conversation's event files stands for them all."""
     path = source.path and source.path.absolute()
     if not (path and len(events) == 1 and (match := _EVENT_FILE.fullmatch(path.name))):
@@ -110,14 +110,14 @@ def _event_files(folder: Path, source: Source) -> _Events:
     return [event for file in files for event in Place(file, _PRODUCER).documents()]
 
 
-def _run(holder: Json, events: _Events, source: Source) -> Run:
+def _run(holder: Json, events: _Events, source: Source) -> ImportedRun:
     is_sdk = any(is_sdk_event(event) for event, _ in events)
     log = SdkLog(source, holder, events) if is_sdk else ActionLog(source, holder, events)
     happenings = list(log.happenings())
     first = events[0][0] if events else {}
     if holder.get("next_page_id"):
         source.note("This is one page of a conversation's events, and more follow it.")
-    return Run(
+    return ImportedRun(
         happenings=happenings,
         # An action's id is only its number.
         id=" ".join(as_text(first.get(name)) for name in ("id", "timestamp"))

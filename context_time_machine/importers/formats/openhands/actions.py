@@ -12,7 +12,7 @@ from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import Transcript, unused_name, without_input
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
+from context_time_machine.importers.run import Happening, ImportedStep, Remark, ToolUse
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, usage_in, whole
 from context_time_machine.providers.content import flatten
@@ -136,7 +136,7 @@ class ActionLog:
             name = unused_name(as_text(arguments.get("agent")) or "delegate", self._names)
             self._agents.append(Transcript(self._source, name))
 
-    def _tool_call(self, position: int, event: Json, time: float | None) -> Iterator[Step]:
+    def _tool_call(self, position: int, event: Json, time: float | None) -> Iterator[ImportedStep]:
         about, arguments = as_dict(event.get("tool_call_metadata")), event["args"]
         call_id = as_text(about.get("tool_call_id")) or f"call-{position}"
         response = as_text(_response(event).get("id"))
@@ -225,7 +225,7 @@ class ActionLog:
                 blocks.append(as_text(knowledge.get("content")))
         return blocks
 
-    def _condense(self, event: Json, arguments: Json, time: float | None) -> Iterator[Step]:
+    def _condense(self, event: Json, arguments: Json, time: float | None) -> Iterator[ImportedStep]:
         transcript, summary = self._agents[-1], arguments.get("summary")
         listed = {whole(event_id) for event_id in as_list(arguments.get("forgotten_event_ids"))}
         first, last = (arguments.get(f"forgotten_events_{end}_id") for end in ("start", "end"))
@@ -257,7 +257,7 @@ class ActionLog:
         transcript.mark_compacted()
         transcript.clock = time
 
-    def _step(self, transcript: Transcript, event: Json, reply: Json, time: float | None) -> Step:
+    def _step(self, transcript: Transcript, event: Json, reply: Json, time: float | None) -> ImportedStep:
         response, share = _response(event), self._share(event)
         self._model, self.error = response.get("model") or self._model, None
         choice = next(iter(dicts(response.get("choices"))), {})

@@ -12,7 +12,7 @@ from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.formats.transcript import Transcript, without_input
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Step, ToolUse
+from context_time_machine.importers.run import Happening, ImportedStep, Remark, ToolUse
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten
@@ -122,7 +122,9 @@ class SdkLog:
                     keys.append(position)
             self._transcript.arrange(keys)
 
-    def _message(self, position: int, event: Json, place: Place, time: float | None) -> Iterator[Step]:
+    def _message(
+        self, position: int, event: Json, place: Place, time: float | None
+    ) -> Iterator[ImportedStep]:
         if event["kind"] == "SystemPromptEvent":
             prompt = [event.get("system_prompt"), *filter(None, [event.get("dynamic_context")])]
             message = chat.message("system", _blocks(prompt, place))
@@ -144,7 +146,7 @@ class SdkLog:
                 raise place.unknown("role", said.get("role"))
         self._transcript.put(position, [message], time=time)
 
-    def _action(self, position: int, batch: list[int], time: float | None) -> Iterator[Step]:
+    def _action(self, position: int, batch: list[int], time: float | None) -> Iterator[ImportedStep]:
         event, place = self._events[position]
         call = _call(event, place)
         self._asked |= dict.fromkeys((as_text(event.get("id")), call["id"]), (call, time))
@@ -182,7 +184,7 @@ class SdkLog:
                 ended=time,
             )
 
-    def _condense(self, position: int, event: Json, time: float | None) -> Iterator[Step]:
+    def _condense(self, position: int, event: Json, time: float | None) -> Iterator[ImportedStep]:
         summary = as_text(event.get("summary"))
         if summary and as_text(event.get("llm_response_id")) in self._counts.keys() - {""}:
             yield self._step(without_input(self._source, "condenser"), event, chat.assistant([summary]), time)
@@ -226,7 +228,7 @@ class SdkLog:
                     started=time,
                 )
 
-    def _step(self, transcript: Transcript, event: Json, reply: Json, time: float | None) -> Step:
+    def _step(self, transcript: Transcript, event: Json, reply: Json, time: float | None) -> ImportedStep:
         self.error = None
         response = as_text(event.get("llm_response_id"))
         counts = self._counts.get(response, {}) if response else {}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.spool import Shelf, Spool
-from context_time_machine.importers.translation.traces import Span
+from context_time_machine.importers.spool import SpillDict, Spool
+from context_time_machine.importers.translation.traces import TraceSpan
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.payloads import digest
 
@@ -18,9 +18,9 @@ class CallTexts:
 
     def __init__(self, scratch: Spool) -> None:
         self._scratch = scratch
-        self._offsets: Shelf[bytes, int] = Shelf()
+        self._offsets: SpillDict[bytes, int] = SpillDict()
 
-    def remember(self, span: Span) -> None:
+    def remember(self, span: TraceSpan) -> None:
         for reply in (item for item in span.answered.items if item.get("tool_calls")):
             text = reply.get("content") or None
             for key in _keys(span.trace, reply):
@@ -29,7 +29,7 @@ class CallTexts:
                 elif offset != _IN_DOUBT and self._scratch.get(offset) != text:
                     self._offsets[key] = _IN_DOUBT
 
-    def restore(self, span: Span) -> None:
+    def restore(self, span: TraceSpan) -> None:
         """Once every reply has been remembered."""
         asked = span.asked
         callers = [item for item in asked.items if item.get("tool_calls")]

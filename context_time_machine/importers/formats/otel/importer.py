@@ -19,11 +19,16 @@ from context_time_machine.importers.formats.otel.spans import (
 )
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Run
+from context_time_machine.importers.run import ImportedRun
 from context_time_machine.importers.translation.message_parts import needs_converting
 from context_time_machine.importers.translation.messages import is_system
-from context_time_machine.importers.translation.traced_calls import Answered, Asked, read_input, read_output
-from context_time_machine.importers.translation.traces import Kind, Span, note_miscount, runs_of
+from context_time_machine.importers.translation.traced_calls import (
+    Answered,
+    TracedInput,
+    read_input,
+    read_output,
+)
+from context_time_machine.importers.translation.traces import Kind, TraceSpan, note_miscount, runs_of
 from context_time_machine.importers.translation.usage import billed_as, read_counts
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -65,7 +70,7 @@ def recognises(source: Source) -> bool:
     return any(any(spans_in(holder)) or any(records_in(holder)) for holder in source.sample())
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     texts = CallTexts(source.scratch)
     spans = (_span(source, raw, texts) for raw in _raw_spans(source))
     return runs_of(source, spans, mend=texts.restore)
@@ -96,13 +101,13 @@ def _with_logs(raw: RawSpan, logs: Logs) -> list[RawSpan]:
     return [replace(raw, events=raw.events + scores), *(replace(call, attributes=asked) for call in calls)]
 
 
-def _span(source: Source, raw: RawSpan, texts: CallTexts) -> Span:
+def _span(source: Source, raw: RawSpan, texts: CallTexts) -> TraceSpan:
     details = {
         name: value for event in raw.events if event.name == DETAILS for name, value in event.fields.items()
     }
     raw = replace(raw, attributes=details | raw.attributes)
     attributes = raw.attributes
-    span = Span(
+    span = TraceSpan(
         id=raw.id,
         parent=raw.parent,
         trace=raw.trace,
@@ -124,7 +129,7 @@ def _span(source: Source, raw: RawSpan, texts: CallTexts) -> Span:
         if listed(attributes, "llm.output_messages"):
             # Some agents are traced whole, with no span for each call, and so with only their task for input.
             span.kind, span.model = "model", _any_of(attributes, *_MODELS)
-            span.asked, span.answered = Asked(_asked(raw).items), _answered(raw)
+            span.asked, span.answered = TracedInput(_asked(raw).items), _answered(raw)
     elif span.kind == "tool":
         span.name = as_text(_any_of(attributes, "gen_ai.tool.name", "tool.name")) or raw.name
         span.arguments, span.result = _any_of(attributes, *_ARGUMENTS), _any_of(attributes, *_RESULTS)
@@ -151,7 +156,7 @@ def _any_of(attributes: Json, *names: str) -> Any:
     return next((attributes[name] for name in names if attributes.get(name) not in (None, "", "{}")), None)
 
 
-def _asked(raw: RawSpan) -> Asked:
+def _asked(raw: RawSpan) -> TracedInput:
     attributes = raw.attributes
     if not _any_of(attributes, _INPUTS[0]) and (flattened := _spelled_out(attributes, *_FLATTENED_INPUTS)):
         asked = read_input(flattened)

@@ -7,8 +7,8 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.otel.spans import (
     DETAILS,
-    Event,
     RawSpan,
+    SpanEvent,
     first_of,
     is_input_event,
     is_log_record,
@@ -17,7 +17,7 @@ from context_time_machine.importers.formats.otel.spans import (
 )
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.spool import Shelf, Spooled, Subsequence, grouped
+from context_time_machine.importers.spool import SpillDict, Spooled, Subsequence, grouped
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.payloads import digest
 
@@ -37,7 +37,7 @@ class LogRecord(NamedTuple):
     trace: str
     span: str
     time: float | None
-    event: Event
+    event: SpanEvent
 
 
 def records_in(holder: Json) -> Iterator[Json]:
@@ -54,7 +54,7 @@ class Logs:
     def __init__(self, source: Source) -> None:
         self._records = Spooled(source.scratch, _genai_records(source))
         self._groups = Spooled(source.scratch, grouped(f"{one.trace} {one.span}" for one in self._records))
-        self._group_of: Shelf[str, int] = Shelf()
+        self._group_of: SpillDict[str, int] = SpillDict()
         self._is_taken = bytearray(len(self._groups))
         for number, positions in enumerate(self._groups):
             first = self._records[positions[0]]
@@ -92,7 +92,7 @@ def calls_in(records: Iterable[LogRecord]) -> Iterator[RawSpan]:
         yield _as_span(call, count + 1)
 
 
-def _begins_another(event: Event, previous: Event) -> bool:
+def _begins_another(event: SpanEvent, previous: SpanEvent) -> bool:
     if is_input_event(event.name):
         return not is_input_event(previous.name)
     if not event.name == previous.name == DETAILS:
@@ -123,7 +123,7 @@ def _as_span(call: list[LogRecord], number: int) -> RawSpan:
 
 
 def _genai_records(source: Source) -> Iterator[LogRecord]:
-    batches: Shelf[bytes, bool] = Shelf()
+    batches: SpillDict[bytes, bool] = SpillDict()
     others = 0
     for holder, place in source.objects():
         if holder.keys() & _ENVELOPES:
@@ -151,7 +151,7 @@ def _record(source: Source, logged: Json, place: str) -> LogRecord:
     # A time that was not set is written as 0.
     times = (value for value in map((attributes | logged).get, _TIMES) if value and value != "0")
     trace, span = (_id(first_of(logged, f"{kind}Id", f"{kind}_id")) for kind in ("trace", "span"))
-    return LogRecord(trace, span, source.time(next(times, None), place), Event(name, attributes | said))
+    return LogRecord(trace, span, source.time(next(times, None), place), SpanEvent(name, attributes | said))
 
 
 def _id(logged: object) -> str:

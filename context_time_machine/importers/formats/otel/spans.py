@@ -18,7 +18,7 @@ _STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime
 DETAILS = "gen_ai.client.inference.operation.details"
 
 
-class Event(NamedTuple):
+class SpanEvent(NamedTuple):
     name: str
     fields: Json
 
@@ -33,7 +33,7 @@ class RawSpan:
     ended: Any
     # With dotted names, however the exporter nested them.
     attributes: Json
-    events: list[Event]
+    events: list[SpanEvent]
     error: str | None
     # A limit on their number made the exporter drop some.
     lacks_attributes: bool = False
@@ -76,7 +76,7 @@ def read_span(logged: Json) -> RawSpan:
     for event in dicts(first_of(span, "events", "span_events", "logs")):
         fields = read_attributes(first_of(event, "attributes", "fields"))
         name = first_of(event | fields, "event.name", "event_name", "event") or event.get("name")
-        events.append(Event(as_text(name), fields))
+        events.append(SpanEvent(as_text(name), fields))
     started = first_of(span, *_STARTS)
     ended = first_of(span, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
     if ended is None and isinstance(started, int) and isinstance(span.get("duration"), int):
@@ -158,7 +158,7 @@ def plain_value(wrapped: Any) -> Any:
     return int(str(value)) if is_number else value
 
 
-def _error(span: Json, attributes: Json, events: list[Event]) -> str | None:
+def _error(span: Json, attributes: Json, events: list[SpanEvent]) -> str | None:
     status = as_dict(span.get("status")) or {
         "code": span.get("status_code"),
         "message": span.get("status_message"),

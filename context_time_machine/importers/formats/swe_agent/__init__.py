@@ -9,11 +9,11 @@ from itertools import accumulate
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.place import Place, first_objects
-from context_time_machine.importers.formats.swe_agent.history import ElidedHistory, Entry, read_entries
+from context_time_machine.importers.formats.swe_agent.history import ElidedHistory, HistoryEntry, read_entries
 from context_time_machine.importers.formats.transcript import Transcript
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.run import Happening, Remark, Run, ToolUse
+from context_time_machine.importers.run import Happening, ImportedRun, Remark, ToolUse
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
@@ -45,7 +45,7 @@ def recognises(source: Source) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Run]:
+def read(source: Source) -> Iterator[ImportedRun]:
     for fields, place in Place(source, "SWE-agent").documents():
         # A retrying agent logs every attempt, and the best one again beside them.
         attempts = list(place.objects(fields.get("attempts"), "attempt")) or [(fields, place)]
@@ -150,7 +150,7 @@ class _Trajectory:
             sent += (sizes[at] - omitted) * entry.is_reply
         return whole(self._totals.get("tokens_sent")) * _FEWEST_CHARACTERS_PER_TOKEN > sent
 
-    def _agent(self, entry: Entry) -> str:
+    def _agent(self, entry: HistoryEntry) -> str:
         name = entry.logged.get("agent")
         is_first = entry.logged.get("is_demo") or name in (None, self._history[0].logged.get("agent"))
         return MAIN if is_first else as_text(name)
@@ -177,12 +177,12 @@ def _is_trajectory(fields: Json) -> bool:
     return has_history or {"query", "response", "action"} <= first_step.keys()
 
 
-def _run(fields: Json, place: Place) -> Run:
+def _run(fields: Json, place: Place) -> ImportedRun:
     if not _is_trajectory(fields):
         raise place.unknown("history", None)
     config, info = as_dict(embedded(fields.get("replay_config"))), as_dict(fields.get("info"))
     status = as_text(info.get("exit_status"))
-    run = Run(
+    run = ImportedRun(
         happenings=[],
         name=as_text(as_dict(config.get("problem_statement")).get("id") or fields.get("instance_id")) or None,
         metadata={name: value for name, value in info.items() if not name.startswith("edited_files")},
@@ -200,19 +200,19 @@ def _has_query(step: Json) -> bool:
     return step.get("query") not in (None, [], [{}])
 
 
-def _is_reply_of(entry: Entry, step: Json) -> bool:
+def _is_reply_of(entry: HistoryEntry, step: Json) -> bool:
     action = as_text(entry.logged.get("action", step.get("action")))
     is_same_action = action.strip() == as_text(step.get("action")).strip()
     return is_same_action and flatten(entry.message["content"]) == step.get("response")
 
 
-def _take_step(steps: deque[Json], reply: Entry) -> Json:
+def _take_step(steps: deque[Json], reply: HistoryEntry) -> Json:
     """Those before it were replies that the history did not keep."""
     skipped = next((at for at, step in enumerate(steps) if _is_reply_of(reply, step)), None)
     return {} if skipped is None else [steps.popleft() for _ in range(skipped + 1)][-1]
 
 
-def _tool_use(step: Json, reply: Entry | None, agent: str) -> Iterator[ToolUse]:
+def _tool_use(step: Json, reply: HistoryEntry | None, agent: str) -> Iterator[ToolUse]:
     if action := as_text(step.get("action")).strip():
         calls = reply.message.get("tool_calls") if reply else None
         function: Json = (

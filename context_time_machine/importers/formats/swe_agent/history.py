@@ -10,7 +10,7 @@ from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 
-class Entry(NamedTuple):
+class HistoryEntry(NamedTuple):
     logged: Json
     message: Json
 
@@ -36,7 +36,7 @@ class ElidedHistory:
         # The first is the task, and stays.
         self._oldest_whole = 1
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: HistoryEntry) -> None:
         self.messages.append(entry.message)
         if (settings := self._settings) is None or not entry.is_observation:
             return
@@ -64,8 +64,8 @@ class ElidedHistory:
         self.messages[position] = message | {"content": self._stand_in.format(lines)}
 
 
-def read_entries(logged: Any, place: Place, noun: str) -> list[Entry]:
-    return [Entry(item, _message(item, within)) for item, within in place.objects(logged, noun)]
+def read_entries(logged: Any, place: Place, noun: str) -> list[HistoryEntry]:
+    return [HistoryEntry(item, _message(item, within)) for item, within in place.objects(logged, noun)]
 
 
 def _message(item: Json, place: Place) -> Json:

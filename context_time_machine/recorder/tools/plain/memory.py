@@ -60,7 +60,7 @@ class Memory:
             bool(self._queue)
             or self._scratch.has_changed()
             or any(_differ(read(), before) for read, before in self._parts)
-            or any(_has_changed_in_memory(*each) for each in self._databases)
+            or any(_has_changed_in_memory(*database) for database in self._databases)
         )
 
     def holds(self, result: Any) -> bool:
@@ -162,7 +162,7 @@ def _differ(now: list[Any], before: list[Any]) -> bool:
 
 @lru_cache(maxsize=1024)
 def _names_in(code: CodeType) -> tuple[str, ...]:
-    inner = (name for each in code.co_consts if type(each) is CodeType for name in _names_in(each))
+    inner = (name for const in code.co_consts if type(const) is CodeType for name in _names_in(const))
     return tuple({*code.co_names, *inner})
 
 

@@ -24,13 +24,13 @@ _DEEPEST, _WIDEST = 4, 100
 Source = Callable[[], Any]
 
 
-class Asked(NamedTuple):
+class RequestedCall(NamedTuple):
     name: str
     # As the reply has them: an object, its JSON, or free text.
     arguments: Any
 
 
-def calls_in(reply: Json) -> list[Asked]:
+def calls_in(reply: Json) -> list[RequestedCall]:
     """In any of the three families."""
     found = []
     for choice in dicts(reply.get("choices")):
@@ -41,54 +41,54 @@ def calls_in(reply: Json) -> list[Asked]:
         if item.get("type") in ("function_call", "custom_tool_call", "tool_use"):
             found.append(item)
     return [
-        Asked(each["name"], each.get("arguments", each.get("input")))
+        RequestedCall(each["name"], each.get("arguments", each.get("input")))
         for each in found
         if type(each) is dict and type(each.get("name")) is str
     ]
 
 
-def calls_in_stream(api: str, events: bytes) -> list[Asked]:
+def calls_in_stream(api: str, events: bytes) -> list[RequestedCall]:
     assembler = FAMILIES[api].assembler()
     assembler.add_all(split_events(events))
     return calls_in(assembler.result())
 
 
-class Reply:
+class ReplyWithCalls:
     """Its calls are read only if one of the agent's functions may be answering them."""
 
     __slots__ = ("_calls", "_read", "answered", "number", "parent", "source")
 
     def __init__(
-        self, number: int, parent: int | None, read: Callable[[], list[Asked]], source: Source | None
+        self, number: int, parent: int | None, read: Callable[[], list[RequestedCall]], source: Source | None
     ) -> None:
         self.number = number
         self.source = source
         self.parent = parent
         self._read = read
-        self._calls: list[Asked] | None = None
+        self._calls: list[RequestedCall] | None = None
         # Each call's place in the reply, with the function that has answered it.
         self.answered: set[tuple[int, object]] = set()
 
     @property
-    def calls(self) -> list[Asked]:
+    def calls(self) -> list[RequestedCall]:
         if self._calls is None:
-            self._calls = [Asked(name, _parsed(arguments)) for name, arguments in self._read()]
+            self._calls = [RequestedCall(name, _parsed(arguments)) for name, arguments in self._read()]
         return self._calls
 
 
-class Answer(NamedTuple):
-    reply: Reply
+class AnsweredRequest(NamedTuple):
+    reply: ReplyWithCalls
     place: int
     name: str
     # Those of the function's arguments that carry the model's.
     arguments: Json
 
 
-class Pending:
+class PendingToolRequests:
     """Those of one recording or player: the latest reply with calls in each agent, tool and thread."""
 
     def __init__(self) -> None:
-        self.replies: BoundedDict[object, Reply] = BoundedDict(1024)
+        self.replies: BoundedDict[object, ReplyWithCalls] = BoundedDict(1024)
         # For each name that was looked up: how many modules there were if it was not found, else None.
         self.looked_up: dict[str, int | None] = {}
         # Closures, of which the agent may make new ones at any time.
@@ -97,7 +97,7 @@ class Pending:
 
     def answer(
         self, function: object, names: set[str], arguments: Json, scope: Scope, is_declared: bool
-    ) -> Answer | None:
+    ) -> AnsweredRequest | None:
         """Takes the call that these arguments answer. Inside a tool, only that tool's own replies count."""
         with self._lock:
             own = self.replies.get(scope.place)
@@ -113,11 +113,11 @@ class Pending:
                 if options:
                     _, index, name, carrying = min(options, key=lambda option: option[:2])
                     reply.answered.add((index, function))
-                    return Answer(reply, index, name, carrying)
+                    return AnsweredRequest(reply, index, name, carrying)
         return None
 
 
-pending_of: weakref.WeakKeyDictionary[object, Pending] = weakref.WeakKeyDictionary()
+pending_of: weakref.WeakKeyDictionary[object, PendingToolRequests] = weakref.WeakKeyDictionary()
 
 
 def _parsed(arguments: Any) -> Any:

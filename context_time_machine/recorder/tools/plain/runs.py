@@ -16,14 +16,14 @@ from context_time_machine.recorder.core.players import live_players, playback_sc
 from context_time_machine.recorder.core.scope import Scope, live_recordings, recording_scope
 from context_time_machine.recorder.core.scratch import Scratch
 from context_time_machine.recorder.core.spans import Span, wrap
-from context_time_machine.recorder.tools.decorator import PLAIN, RecordedRun, ToolCall, begin_run
+from context_time_machine.recorder.tools.decorator import PLAIN, RecordedRun, ToolInvocation, begin_run
 from context_time_machine.recorder.tools.plain import lookup, trampolines
 from context_time_machine.recorder.tools.plain.memory import Memory
 from context_time_machine.recorder.tools.plain.pending import (
-    Answer,
-    Asked,
-    Pending,
-    Reply,
+    AnsweredRequest,
+    PendingToolRequests,
+    ReplyWithCalls,
+    RequestedCall,
     Source,
     calls_in,
     calls_in_stream,
@@ -58,11 +58,11 @@ def expect(
     scope: Scope,
     number: int,
     names: Iterable[str],
-    read: Callable[[], list[Asked]],
+    read: Callable[[], list[RequestedCall]],
     source: Source | None = None,
 ) -> None:
-    pending = pending_of.get(owner) or pending_of.setdefault(owner, Pending())
-    pending.replies.put(scope.place, Reply(number, scope.parent, read, source))
+    pending = pending_of.get(owner) or pending_of.setdefault(owner, PendingToolRequests())
+    pending.replies.put(scope.place, ReplyWithCalls(number, scope.parent, read, source))
     for name in names:
         if pending.looked_up.get(name, 0) not in (None, len(sys.modules)):
             _look_up(pending, name)
@@ -80,7 +80,7 @@ def _is_local(function: FunctionType) -> bool:
     return "<locals>" in function.__qualname__
 
 
-def _look_up(pending: Pending, name: str) -> None:
+def _look_up(pending: PendingToolRequests, name: str) -> None:
     if len(pending.looked_up) >= _MOST_NAMES:
         return
     found = lookup.functions_named(
@@ -145,7 +145,7 @@ class _PlainTool:
             return None
         # No owner, so that a rerun still matches when a function has become a method.
         span = begin_run(
-            ToolCall(answer.name, answer.arguments, None, self._twin, False, PLAIN, answer=answer)
+            ToolInvocation(answer.name, answer.arguments, None, self._twin, False, PLAIN, answer=answer)
         )
         if span is None:
             return None
@@ -155,7 +155,7 @@ class _PlainTool:
             memory = Memory(function, (*args, *kwargs.values()), Scratch(span.scope.recording))
         return _PlainRun(span, memory, partial(self._reopen, answer))
 
-    def _reopen(self, answer: Answer) -> None:
+    def _reopen(self, answer: AnsweredRequest) -> None:
         """The agent may try again."""
         answer.reply.answered.discard((answer.place, self))
 

@@ -54,7 +54,7 @@ def divert(function: FunctionType, wrap: Callable[[FunctionType], Callable[..., 
     blank = _blank(code)
     trampoline = blank.replace(
         # With the function's own code, for whatever searches it for the globals that it uses.
-        co_consts=(*(constants.get(each, each) for each in blank.co_consts), code),
+        co_consts=(*(constants.get(const, const) for const in blank.co_consts), code),
         co_name=code.co_name,
         co_qualname=code.co_qualname,
         co_filename=code.co_filename,

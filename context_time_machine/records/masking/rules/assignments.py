@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.rules.blocks import block_secrets
 from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
@@ -107,7 +107,9 @@ _CLASS = lazy_pattern(
 _EXPRESSION = lazy_pattern(r"[*&!@$:-]*+(?:([A-Za-z_][\w.:?>$-]*?)!?)?(?:[(\[{<]|[!?*]?\Z|\+[A-Za-z_.]+\Z)")
 
 
-def assigned_secrets(view: Unescaped, offsets: Iterable[int], trusted: Certainty | None) -> Iterator[Span]:
+def assigned_secrets(
+    view: UnescapedSource, offsets: Iterable[int], trusted: Certainty | None
+) -> Iterator[Span]:
     """`offsets` lie inside names. One that is as sure as `trusted` loses even a value that reads as code."""
     text, done = view.text, 0
     block_ends: list[int] = []
@@ -145,7 +147,7 @@ def secrets_in_value(name: str, value: str, trusted: Certainty | None) -> Iterat
 
 
 class _Assignment:
-    def __init__(self, view: Unescaped, before: str, name: str, certainty: Certainty, is_trusted: bool):
+    def __init__(self, view: UnescapedSource, before: str, name: str, certainty: Certainty, is_trusted: bool):
         self._view = view
         self._text = view.text
         self._before = before

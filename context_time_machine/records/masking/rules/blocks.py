@@ -2,7 +2,7 @@
 
 import re
 
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.rules.literals import has_a_random_part
@@ -45,7 +45,9 @@ _WORD_IN_BRACKETS = lazy_pattern(r"(?![\d.e+-]++\Z)[\w+/=.~-]++")
 _ENDS_AN_EXPRESSION = lazy_pattern(r"[ ]*+(?:[\r\n)#]|\Z)")
 
 
-def block_secrets(view: Unescaped, before: str, position: int, nesting: Nesting) -> tuple[list[Span], int]:
+def block_secrets(
+    view: UnescapedSource, before: str, position: int, nesting: Nesting
+) -> tuple[list[Span], int]:
     """The secrets, and where the block ends. Its name follows `before`, and ends at `position`."""
     opening = _OPENING.match(view.text, position)
     if opening is None:
@@ -70,7 +72,7 @@ def block_secrets(view: Unescaped, before: str, position: int, nesting: Nesting)
 
 
 class _Block:
-    def __init__(self, view: Unescaped, line: str, nesting: Nesting) -> None:
+    def __init__(self, view: UnescapedSource, line: str, nesting: Nesting) -> None:
         self._view, self._text, self._nesting = view, view.text, nesting
         # The later lines have a file's name and a number only if the first has.
         self._file = file[0] if (file := _FILE.match(line)) else ""

@@ -2,7 +2,7 @@
 
 import re
 
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.rules.literals import is_between_strings
 
@@ -12,7 +12,7 @@ OPENING_QUOTE = lazy_pattern(r"""[bfruLN@]?(\"\"\"|'''|''(?=[^\s'"]{4,100}'')|["
 RUN = lazy_pattern(r"""(?:[^\s"'`\\\x00\x1b]++|(?<![(\[{=])['\\`](?=\w))*+""")
 
 
-def closing_quote(view: Unescaped, quote: re.Match[str]) -> int | None:
+def closing_quote(view: UnescapedSource, quote: re.Match[str]) -> int | None:
     """A quote or a line break that has more backslashes than the opening quote is part of the value."""
     text, start, depth = view.text, quote.end(), view.backslashes_at(quote.start(1))
     end = text.find(quote[1], start, start + LONGEST_QUOTED)

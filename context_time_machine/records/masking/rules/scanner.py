@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.rules import places, positions
 from context_time_machine.records.masking.rules.assignments import assigned_secrets
 from context_time_machine.records.masking.rules.names import (
@@ -40,7 +40,7 @@ _CUT = re.compile(r"(?:\.\.\.|…)(?:[\[(<][a-z\d ]{0,40}[\])>]?)?\Z")
 _KEY_END = re.compile(r"-----END[A-Z ]{0,40}-----")
 
 
-class Finding(NamedTuple):
+class FoundSecret(NamedTuple):
     start: int
     end: int
     # Whether only its surroundings give it away, so that it must be remembered to be known elsewhere.
@@ -55,7 +55,7 @@ def may_hold_a_secret(data: bytes) -> bool:
     return KEYWORD.search(data.translate(LOWERED_AND_MERGED)) is not None
 
 
-def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[Finding]:
+def find_secrets(view: UnescapedSource, trusted: Certainty | None = None) -> Iterator[FoundSecret]:
     """Offsets are those of `view.text`. `trusted` is for a command or a URL: see `assigned_secrets`."""
     text, is_trusted = view.text, trusted is not None
     # One byte a character, so that the offsets hold.
@@ -67,7 +67,7 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
         if needle in SHAPES:
             if start >= shape_ends.get(needle, 0) and (match := SHAPES[needle].match(text, start)):
                 shape_ends[needle] = match.end()
-                yield Finding(*match.span(match.lastgroup or 0), is_known_by_place=bool(match.lastgroup))
+                yield FoundSecret(*match.span(match.lastgroup or 0), is_known_by_place=bool(match.lastgroup))
         elif needle == _AT_SIGN:
             placed.append(places.login_secret(text, start, is_trusted=is_trusted))
         elif needle == _SQL:
@@ -83,7 +83,7 @@ def find_secrets(view: Unescaped, trusted: Certainty | None = None) -> Iterator[
         if span:
             # The mark of a cut is no part of the secret, whose beginning a fork can then find.
             cut = _CUT.search(text, span[0] + 1, span[1])
-            yield Finding(span[0], cut.start() if cut else span[1], is_known_by_place=True)
+            yield FoundSecret(span[0], cut.start() if cut else span[1], is_known_by_place=True)
 
 
 def open_ending(text: str) -> int:

@@ -77,11 +77,11 @@ def watch_open_ones(is_shut: IsShut) -> None:
     if (sqlite := sys.modules.get("_sqlite3")) is None:
         return
     kinds = [sqlite.Connection, *sqlite.Connection.__subclasses__()]
-    for each in gc.get_referrers(*kinds):
-        if type(each) in kinds:
+    for referrer in gc.get_referrers(*kinds):
+        if type(referrer) in kinds:
             # It may be closed, or another thread's alone.
             with suppress(sqlite.Error):
-                cursor = sqlite.Cursor(each)
+                cursor = sqlite.Cursor(referrer)
                 files = [os.fsdecode(row[2]) for row in cursor.execute("PRAGMA database_list").fetchall()]
                 if any(files):
-                    watch(each, [file and os.path.realpath(file) for file in files], is_shut)
+                    watch(referrer, [file and os.path.realpath(file) for file in files], is_shut)

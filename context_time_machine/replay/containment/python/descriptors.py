@@ -47,7 +47,7 @@ def open_for_writing() -> list[Descriptor] | None:
 
 def holders_of(descriptors: list[Descriptor]) -> dict[Descriptor, list[Any]]:
     """Every layer of each file object: text, buffer and raw."""
-    known = {each: _known_files(each) for each in descriptors}
+    known = {descriptor: _known_files(descriptor) for descriptor in descriptors}
     found = {each: files for each, files in known.items() if files is not None}
     if len(found) < len(descriptors):
         # A walk does not see what the program has frozen.
@@ -55,7 +55,7 @@ def holders_of(descriptors: list[Descriptor]) -> dict[Descriptor, list[Any]]:
         by_number = defaultdict(list)
         for file in [each for each in gc.get_objects() if type(each) in _KINDS]:
             by_number[_number_of(file)].append(file)
-        found = {each: by_number[each.number] for each in descriptors}
+        found = {descriptor: by_number[descriptor.number] for descriptor in descriptors}
     known_holders.clear()
     known_holders.update({each: list(map(weakref.ref, files)) for each, files in found.items()})
     return found
@@ -65,9 +65,9 @@ def forget_holders(opened: Any) -> None:
     """A path or a descriptor's number is being opened for writing, and so may get a new file object."""
     with suppress(OSError, TypeError, ValueError):
         key = opened if isinstance(opened, int) else os.path.realpath(os.fsdecode(opened))
-        for each in list(known_holders):
-            if key in (each.number, each.path):
-                known_holders.pop(each, None)
+        for holder in list(known_holders):
+            if key in (holder.number, holder.path):
+                known_holders.pop(holder, None)
 
 
 def _known_files(descriptor: Descriptor) -> list[Any] | None:

@@ -19,7 +19,7 @@ from context_time_machine.replay.containment import wording
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Blocked, Denial
 from context_time_machine.replay.containment.network import addresses_of
-from context_time_machine.replay.containment.places import Change
+from context_time_machine.replay.containment.places import PathChange
 from context_time_machine.replay.containment.python import audit, child_events, databases, origin
 from context_time_machine.replay.containment.python.descriptors import holders_of, open_for_writing
 from context_time_machine.replay.containment.python.file_events import CHANGES
@@ -58,7 +58,9 @@ class PythonGuard:
         holders = holders_of([each for each in descriptors or () if self._is_shut(each.path)])
         self._open_files = OpenFiles(holders, _check_write)
         # This walks the heap too. SQLite opens a file to read as well, and with no file object.
-        if descriptors is None or any(each.is_readable and not holders.get(each) for each in descriptors):
+        if descriptors is None or any(
+            descriptor.is_readable and not holders.get(descriptor) for descriptor in descriptors
+        ):
             databases.watch_open_ones(is_database_shut)
         self._sockets.note_older()
 
@@ -154,7 +156,7 @@ class PythonGuard:
 
     def _is_shut(self, file: str) -> bool:
         is_free = self.is_off() or self._may_write()
-        return not is_free and bool(self.bounds.places.check(Change("write", file, True)))
+        return not is_free and bool(self.bounds.places.check(PathChange("write", file, True)))
 
     def _judge(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> Denial | None:
         if event in CHANGES:

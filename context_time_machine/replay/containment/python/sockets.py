@@ -16,7 +16,7 @@ from context_time_machine.replay.containment.listeners import (
     sockets_of,
 )
 from context_time_machine.replay.containment.network import addresses_of, as_address
-from context_time_machine.replay.containment.places import Change
+from context_time_machine.replay.containment.places import PathChange
 from context_time_machine.replay.containment.python.file_events import resolved
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
@@ -73,7 +73,7 @@ class Sockets:
         name = _unix_name(address, follows=False) if sock.family == getattr(socket, "AF_UNIX", None) else "@"
         if not name.startswith("@") and os.path.lexists(name):
             return None
-        denial = None if name.startswith("@") else self._bounds.places.check(Change("create", name, True))
+        denial = None if name.startswith("@") else self._bounds.places.check(PathChange("create", name, True))
         if denial is None:
             self._bounds.network.bound_paths.add(name)
         return denial
@@ -97,7 +97,7 @@ class Sockets:
     def _is_a_childs(self, path: str) -> bool:
         with suppress(OSError):
             is_new = os.stat(path).st_ctime >= self._bounds.terms.started
-            return is_new and not self._bounds.places.check(Change("write", path))
+            return is_new and not self._bounds.places.check(PathChange("write", path))
         return False
 
     def _internet(self, sock: Any, address: Any) -> tuple[Address, int] | None:

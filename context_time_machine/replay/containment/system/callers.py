@@ -11,9 +11,9 @@ from ipaddress import ip_address
 from pathlib import Path
 
 from context_time_machine.replay.containment.listeners import Address, plain
-from context_time_machine.replay.containment.places import Change
+from context_time_machine.replay.containment.places import PathChange
 from context_time_machine.replay.containment.processes import leader_of
-from context_time_machine.replay.containment.system.seccomp import Request
+from context_time_machine.replay.containment.system.seccomp import SystemCallNotice
 
 _HERE, _NO_FOLLOW, _FOLLOW, _EXCHANGE = -100, 0x100, 0x400, 2
 _LONGEST_PATH, _MOST_LINKS, _MOST_MESSAGES, _MESSAGE_SIZE = 4096, 40, 1024, 64
@@ -51,7 +51,7 @@ class WouldFail(OSError):
 
 
 class Caller:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SystemCallNotice) -> None:
         self._name, self._arguments = request.name, request.arguments
         self._proc = f"/proc/{request.thread}"
         self._thread = request.thread
@@ -63,7 +63,7 @@ class Caller:
     def text(self, argument: int) -> str:
         return os.fsdecode(self._read(self._arguments[argument], _LONGEST_PATH).partition(b"\0")[0])
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[PathChange]:
         if self._name in _OPENS:
             found = [self._opening(*_OPENS[self._name])]
         elif self._name in _ON_TWO_FILES:
@@ -71,7 +71,7 @@ class Caller:
         else:
             effect, folder, path, follows = _ON_ONE_FILE[self._name]
             follows = follows if isinstance(follows, bool) else not self._arguments[follows] & _NO_FOLLOW
-            found = [Change(effect, self._path(folder, path, follows), effect == "create")]
+            found = [PathChange(effect, self._path(folder, path, follows), effect == "create")]
         return [change for change in found if change.path]
 
     def addresses(self) -> Iterator[tuple[Address, int] | str]:
@@ -113,24 +113,24 @@ class Caller:
         # The C library asks the kernel about the machine's own addresses.
         return None if family in (socket.AF_UNSPEC, socket.AF_NETLINK) else f"@a socket of family {family}"
 
-    def _opening(self, folder: int | None, path: int, flags_at: int | None) -> Change:
+    def _opening(self, folder: int | None, path: int, flags_at: int | None) -> PathChange:
         flags = os.O_CREAT if flags_at is None else self._arguments[flags_at]
         is_new = flags & (os.O_CREAT | os.O_EXCL) == os.O_CREAT | os.O_EXCL
         resolved = self._path(folder, path, not (is_new or flags & os.O_NOFOLLOW), is_opening=True)
         if flags & os.O_TMPFILE == os.O_TMPFILE:
-            return Change("write", f"{resolved}/(unnamed)", True)
-        return Change("create" if is_new else "write", resolved, bool(flags & os.O_CREAT))
+            return PathChange("write", f"{resolved}/(unnamed)", True)
+        return PathChange("create" if is_new else "write", resolved, bool(flags & os.O_CREAT))
 
-    def _on_two_files(self) -> list[Change]:
+    def _on_two_files(self) -> list[PathChange]:
         is_plain = self._name in ("rename", "link")
         old: tuple[int | None, int] = (None, 0) if is_plain else (0, 1)
         new: tuple[int | None, int] = (None, 1) if is_plain else (2, 3)
         flags = self._arguments[4] if self._name in ("linkat", "renameat2") else 0
         if self._name.startswith("link"):
-            source = Change("link", self._path(*old, bool(flags & _FOLLOW)))
-            return [Change("create", self._path(*new, False), True), source]
-        target = Change("rename" if flags & _EXCHANGE else "write", self._path(*new, False), True)
-        return [Change("rename", self._path(*old, False)), target]
+            source = PathChange("link", self._path(*old, bool(flags & _FOLLOW)))
+            return [PathChange("create", self._path(*new, False), True), source]
+        target = PathChange("rename" if flags & _EXCHANGE else "write", self._path(*new, False), True)
+        return [PathChange("rename", self._path(*old, False)), target]
 
     def _path(self, folder: int | None, path: int | None, follows: bool, is_opening: bool = False) -> str:
         """Empty for what is no file in a folder, such as a pipe."""

@@ -13,7 +13,7 @@ from context_time_machine.replay.containment.denials import Blocked
 from context_time_machine.replay.containment.system.starters import Starters
 from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.player import Settings
+from context_time_machine.replay.player.player import PlayerSettings
 
 _NO_SANDBOX = "There was no system sandbox, so only what Python code did was contained, and not native code."
 
@@ -21,7 +21,7 @@ _NO_SANDBOX = "There was no system sandbox, so only what Python code did was con
 class Sandbox:
     def __init__(
         self,
-        settings: Settings,
+        settings: PlayerSettings,
         record: Record,
         *,
         writable: list[str],
@@ -39,7 +39,7 @@ class Sandbox:
             is_fork=is_fork,
             live_file=os.path.join(private, "uncontained"),
         )
-        # For `Settings.containment`, which every Python process of the run is given.
+        # For `PlayerSettings.containment`, which every Python process of the run is given.
         self.terms: Json = terms.to_dict()
         self._found = Findings()
         self._bounds = Bounds(terms, settings.allow_hosts, Blocked(terms, self._found))

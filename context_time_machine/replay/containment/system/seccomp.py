@@ -81,7 +81,7 @@ _MACHINE = _MACHINES.get(os.uname().machine) if sys.platform == "linux" and sys.
 _NAMES = {numbers[_MACHINE[0]]: name for name, numbers in _NUMBERS.items()} if _MACHINE else {}
 
 
-class Request(NamedTuple):
+class SystemCallNotice(NamedTuple):
     id: int
     thread: int
     # Empty for a call of a 32-bit program.
@@ -122,7 +122,7 @@ def _program(architecture: int) -> bytes:
 
 def _call(function: str, *arguments: object) -> int:
     """Other threads run meanwhile."""
-    words = (ctypes.c_ulong(each) if isinstance(each, int) else each for each in arguments)
+    words = (ctypes.c_ulong(argument) if isinstance(argument, int) else argument for argument in arguments)
     result: int = getattr(_LIBC, function)(*words)
     if result < 0:
         raise OSError(code := ctypes.get_errno(), os.strerror(code))
@@ -153,22 +153,22 @@ def filter_this_thread() -> int:
     return listener
 
 
-def receive(listener: int) -> Request:
+def receive(listener: int) -> SystemCallNotice:
     """Raises OSError if the caller has gone."""
     _call("ioctl", listener, _RECEIVE, buffer := ctypes.create_string_buffer(_REQUEST.size))
     id, thread, _, number, architecture, _, *arguments = _REQUEST.unpack(buffer.raw)
     is_native = _MACHINE is not None and architecture == _MACHINE[1]
-    return Request(id, thread, _NAMES.get(number, "") if is_native else "", tuple(arguments))
+    return SystemCallNotice(id, thread, _NAMES.get(number, "") if is_native else "", tuple(arguments))
 
 
-def is_waiting(listener: int, request: Request) -> bool:
+def is_waiting(listener: int, request: SystemCallNotice) -> bool:
     """False if its caller has been killed, after which nothing that was read of it is to be trusted."""
     with suppress(OSError):
         return not _call("ioctl", listener, _IS_VALID, struct.pack("=Q", request.id))
     return False
 
 
-def answer(listener: int, request: Request, error: int | None) -> None:
+def answer(listener: int, request: SystemCallNotice, error: int | None) -> None:
     """With None the call goes on. With 0 it succeeds, having done nothing."""
     reply = _ANSWER.pack(request.id, 0, -(error or 0), _CONTINUE if error is None else 0)
     _call("ioctl", listener, _SEND, reply)

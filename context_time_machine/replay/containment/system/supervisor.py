@@ -8,7 +8,7 @@ from contextlib import suppress
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.network import DNS_PORT
-from context_time_machine.replay.containment.places import Change
+from context_time_machine.replay.containment.places import PathChange
 from context_time_machine.replay.containment.processes import leader_of, name_of, process_of
 from context_time_machine.replay.containment.system import messages
 from context_time_machine.replay.containment.system.callers import (
@@ -18,7 +18,7 @@ from context_time_machine.replay.containment.system.callers import (
     Caller,
     WouldFail,
 )
-from context_time_machine.replay.containment.system.seccomp import Request, is_waiting
+from context_time_machine.replay.containment.system.seccomp import SystemCallNotice, is_waiting
 
 _HEARD = Denial(code=0)
 
@@ -44,7 +44,7 @@ class Supervisor:
         elif subject in ("allow", "judge"):
             self._next_address[thread] = subject
 
-    def decide(self, request: Request, listener: int) -> int | None:
+    def decide(self, request: SystemCallNotice, listener: int) -> int | None:
         """The error that the call ends in, or None to let it go on."""
         if self._bounds.is_lifted:
             return None
@@ -59,7 +59,7 @@ class Supervisor:
                 self._bounds.blocked.add(denial, name_of(request.thread))
         return denial.code if denial else None
 
-    def _judge(self, request: Request, caller: Caller) -> Denial | None:
+    def _judge(self, request: SystemCallNotice, caller: Caller) -> Denial | None:
         bounds, name, thread = self._bounds, request.name, request.thread
         if thread not in self._seen:
             self._seen.add(thread)
@@ -85,10 +85,12 @@ class Supervisor:
         denial = bounds.members.check_signal(thread, caller.signalled())
         return denial and denial._replace(code=errno.EPERM)
 
-    def _on_files(self, changes: list[Change], caller: Caller) -> Denial | None:
-        return next(filter(None, (self._bounds.places.check(each, caller.root) for each in changes)), None)
+    def _on_files(self, changes: list[PathChange], caller: Caller) -> Denial | None:
+        return next(
+            filter(None, (self._bounds.places.check(change, caller.root) for change in changes)), None
+        )
 
-    def _on_a_socket(self, request: Request, caller: Caller) -> Denial | None:
+    def _on_a_socket(self, request: SystemCallNotice, caller: Caller) -> Denial | None:
         network, thread = self._bounds.network, request.thread
         told = self._next_address.pop(thread, None)
         is_allowed = told == "allow" or (told is None and self._is_network_open())
@@ -115,7 +117,7 @@ class Supervisor:
             if os.path.lexists(caller.root + place):
                 return Denial(code=errno.EADDRINUSE)
             if not self._may_do_anything() and (
-                denial := self._on_files([Change("create", place, True)], caller)
+                denial := self._on_files([PathChange("create", place, True)], caller)
             ):
                 return denial
         self._bounds.network.bound_paths.add(place)

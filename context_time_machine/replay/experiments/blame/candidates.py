@@ -9,7 +9,7 @@ from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.editing.dialect import key_of
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
-    Change,
+    RestorableChange,
     earlier_tool,
     exchange_at,
     removal,
@@ -18,14 +18,14 @@ from context_time_machine.replay.experiments.changes import (
 from context_time_machine.replay.experiments.lost_words import words_of
 
 
-def departed(session: Session, turn: Turn) -> list[Change]:
+def departed(session: Session, turn: Turn) -> list[RestorableChange]:
     """Tools and messages that left, or lost words. Instructions come before tool traffic."""
     seen: set[object] = {key_of(each.utterance) for each in turn.context.sent}
     changes = []
     for lineage in lineages(session, turn):
         ways = restorations(session, lineage)
-        if any(each.words for each in ways.values()):
-            changes += [(False, each) for each in ways.values()]
+        if any(way.words for way in ways.values()):
+            changes += [(False, way) for way in ways.values()]
         elif version := max(ways, key=_fullness, default=None):
             message, is_gone = version.message, lineage.position is None
             # A call and its results only come back together.
@@ -43,7 +43,7 @@ def _fullness(version: Version) -> tuple[int, int]:
     return sum(part.kind == "media" for part in version.message.parts), len(version.message.content)
 
 
-def _departed_tools(session: Session, turn: Turn) -> Iterator[Change]:
+def _departed_tools(session: Session, turn: Turn) -> Iterator[RestorableChange]:
     turns = [each for each in session.turns_of(turn.agent_name) if each.turn_number <= turn.turn_number]
     settled = {tool.name for tool in turn.tools}
     for later, then in pairwise(reversed(turns)):
@@ -53,9 +53,9 @@ def _departed_tools(session: Session, turn: Turn) -> Iterator[Change]:
                 yield earlier_tool(turn, then, tool, later.turn_number)
 
 
-def present(turn: Turn) -> dict[int, Change]:
+def present(turn: Turn) -> dict[int, RestorableChange]:
     """By position. Results come before their call, whose removal takes them all with it."""
-    messages, changes, position = turn.context.sent, dict[int, Change](), 0
+    messages, changes, position = turn.context.sent, dict[int, RestorableChange](), 0
     while position < len(messages):
         exchange = exchange_at(messages, position)
         own = [] if exchange.stop == len(messages) else [position]

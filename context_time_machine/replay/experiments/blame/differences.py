@@ -14,8 +14,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
     PARAMETER,
-    Change,
     Culprit,
+    RestorableChange,
     exchange_at,
     redefinition,
 )
@@ -49,27 +49,32 @@ class Differences:
     """Call ids differ between any two runs, so messages are compared without them."""
 
     def __init__(
-        self, draft: Draft, good: Session, step: int, departed: list[Change], present: dict[int, Change]
+        self,
+        draft: Draft,
+        good: Session,
+        step: int,
+        departed: list[RestorableChange],
+        present: dict[int, RestorableChange],
     ) -> None:
         self._ours, self._theirs = draft.turn, good.turn(step)
         self._good, self._present, self._reader = good, present, Reader([])
         self._source = Draft(good, step).messages_of(step)
-        self._own_settings = {each.path or each.kind for each in draft.edits}
+        self._own_settings = {edit.path or edit.kind for edit in draft.edits}
         self._departed = {
             self._wording(draft.session.turn(each.culprit.step), each): each
             for each in departed
             if not each.words
         }
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[RestorableChange]:
         settings = [*self._parameters(), *self._tools()] if self._ours.api == self._theirs.api else []
         return list(dict.fromkeys([*settings, *self._messages()]))
 
-    def _wording(self, then: Turn, change: Change) -> object:
+    def _wording(self, then: Turn, change: RestorableChange) -> object:
         position = change.culprit.position
         return change if position is None else self._reader.messages([then.messages[position]])[0].key
 
-    def _messages(self) -> Iterator[Change]:
+    def _messages(self) -> Iterator[RestorableChange]:
         ours, theirs = self._ours.context.sent, self._theirs.context.sent
         pairs = list(
             paired(*(list[Placed](enumerate(self._reader.messages(each))) for each in (ours, theirs)))
@@ -113,18 +118,18 @@ class Differences:
         entries = [source.entries[each] for each in source.exchange(source.positions.index(there) or 0)]
         return Edit("splice", place, value=source.dialect.wire(entries))
 
-    def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> Change:
+    def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> RestorableChange:
         theirs, ours = self._theirs.context.sent, self._ours.context.sent
-        there, brought = positions[0], [theirs[each] for each in positions]
+        there, brought = positions[0], [theirs[position] for position in positions]
         text, tokens = "\n".join(each.content for each in brought), sum(each.token_count for each in brought)
         if at is None:
-            return Change(
+            return RestorableChange(
                 replace(self._culprit(theirs[there].role.value, None, text), position=there), tokens, edits
             )
         culprit = replace(self._culprit(ours[at].role.value, ours[at].content, text), position=at)
-        return Change(culprit, tokens - ours[at].token_count, edits)
+        return RestorableChange(culprit, tokens - ours[at].token_count, edits)
 
-    def _parameters(self) -> Iterator[Change]:
+    def _parameters(self) -> Iterator[RestorableChange]:
         ours, theirs = (self._reader.settings(each)[1] for each in (self._ours, self._theirs))
         for name in sorted((ours.keys() | theirs.keys()) - self._own_settings):
             if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
@@ -134,9 +139,9 @@ class Differences:
                     ours[name].text if name in ours else None,
                     None if value is None else json.dumps(value),
                 )
-                yield Change(self._culprit(PARAMETER, *texts, name), 0, (edit,))
+                yield RestorableChange(self._culprit(PARAMETER, *texts, name), 0, (edit,))
 
-    def _tools(self) -> Iterator[Change]:
+    def _tools(self) -> Iterator[RestorableChange]:
         ours, theirs = ({tool.name: tool for tool in each.tools} for each in (self._ours, self._theirs))
         said = [dict(self._reader.settings(each)[0]) for each in (self._ours, self._theirs)]
         for name in ours | theirs:

@@ -6,10 +6,14 @@ from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
 from context_time_machine.replay.experiments.blame.search import Confirmation, TooLarge
-from context_time_machine.replay.experiments.changes import Change, edits_of
+from context_time_machine.replay.experiments.changes import RestorableChange, edits_of
 from context_time_machine.replay.experiments.sampling.failures import is_about_length
-from context_time_machine.replay.experiments.sampling.statistics import Tally
-from context_time_machine.replay.experiments.sampling.step_sampler import Experiment, Lab, experiment_from
+from context_time_machine.replay.experiments.sampling.statistics import PassCount
+from context_time_machine.replay.experiments.sampling.step_sampler import (
+    Experiment,
+    StepSampler,
+    experiment_from,
+)
 from context_time_machine.replay.experiments.sampling.trial import Trial
 from context_time_machine.replay.fork.edits import Edit
 
@@ -17,28 +21,28 @@ _CONFIRMATION = "confirmation"
 
 
 class Probes:
-    def __init__(self, lab: Lab, changes: list[Change], samples: int) -> None:
+    def __init__(self, lab: StepSampler, changes: list[RestorableChange], samples: int) -> None:
         """`samples` is how many of each side a confirmation takes at a time."""
         self._lab, self._samples = lab, samples
         self.changes = list(dict.fromkeys(changes))
         # How many tokens may be added to the request.
         self.room = self._room_in_the_window()
-        self._untried: set[frozenset[Change]] = set()
+        self._untried: set[frozenset[RestorableChange]] = set()
         self._refusal = ""
         # The trials of the latest confirmation, with how many samples each had before it.
-        self._fresh: tuple[list[Change], list[tuple[Trial, int]]] | None = None
+        self._fresh: tuple[list[RestorableChange], list[tuple[Trial, int]]] | None = None
 
-    def edits(self, changes: list[Change]) -> list[Edit]:
+    def edits(self, changes: list[RestorableChange]) -> list[Edit]:
         return edits_of(changes, self._lab.draft.request_before)
 
-    def _trial(self, changes: list[Change], pool: str = "") -> Trial:
+    def _trial(self, changes: list[RestorableChange], pool: str = "") -> Trial:
         # However it was reached, one set must give one request.
         chosen = set(changes)
-        ordered = [each for each in self.changes if each in chosen]
-        return self._lab.trial(self.edits(ordered), sum(each.tokens for each in changes), pool)
+        ordered = [change for change in self.changes if change in chosen]
+        return self._lab.trial(self.edits(ordered), sum(change.tokens for change in changes), pool)
 
-    def sample(self, changes: list[Change], count: int) -> Tally:
-        tokens = sum(each.tokens for each in changes)
+    def sample(self, changes: list[RestorableChange], count: int) -> PassCount:
+        tokens = sum(change.tokens for change in changes)
         self._lab.scheduler.activity = f"trying {plural(len(changes), 'change')}"
         # A single message is still worth a try, since the window is only known from a list.
         if tokens > self.room and len(changes) > 1:
@@ -58,17 +62,17 @@ class Probes:
             raise TooLarge
         self._untried.add(frozenset(changes))
         self._refusal = refusal
-        return Tally()
+        return PassCount()
 
-    def compare(self, changes: list[Change]) -> tuple[Tally, Tally]:
+    def compare(self, changes: list[RestorableChange]) -> tuple[PassCount, PassCount]:
         self._lab.scheduler.activity = "confirming"
         trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
         if self._fresh is None or self._fresh[0] is not changes:
-            self._fresh = changes, [(each, len(each.judged)) for each in trials]
+            self._fresh = changes, [(trial, len(trial.judged)) for trial in trials]
         control, fixed = self._lab.sample(trials, self._samples)
         return control, fixed
 
-    def experiments(self, found: Confirmation[Change]) -> list[Experiment]:
+    def experiments(self, found: Confirmation[RestorableChange]) -> list[Experiment]:
         """The fresh samples behind the latest confirmation."""
         assert self._fresh
         (control, controls_before), (fixed, fixed_before) = self._fresh[1]

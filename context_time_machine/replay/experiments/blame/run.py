@@ -17,7 +17,7 @@ from context_time_machine.replay.experiments.blame.search import (
     control_is_unclear,
     sets_to_try,
 )
-from context_time_machine.replay.experiments.changes import Change, Culprit
+from context_time_machine.replay.experiments.changes import Culprit, RestorableChange
 from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
     flags_for,
@@ -25,14 +25,14 @@ from context_time_machine.replay.experiments.next_commands import (
     reference_to,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
-from context_time_machine.replay.experiments.sampling.setup import Setup, opened
-from context_time_machine.replay.experiments.sampling.spending import Quote
+from context_time_machine.replay.experiments.sampling.setup import SamplingSetup, opened
+from context_time_machine.replay.experiments.sampling.spending import CostEstimate
 from context_time_machine.replay.experiments.sampling.statistics import USUALLY, p_phrase
 from context_time_machine.replay.experiments.sampling.step_sampler import (
     DEFAULT_SAMPLES,
     Experiment,
-    Lab,
     Outcome,
+    StepSampler,
     experiment_from,
 )
 from context_time_machine.replay.fork.edits import Edit
@@ -79,14 +79,14 @@ def blame(
 
     The keyword arguments are the flags of `timemachine blame`.
     """
-    setup = Setup.from_keywords(**options)
+    setup = SamplingSetup.from_keywords(**options)
     good = None if against is None else opened(against, setup.directory)
-    return Inquiry(opened(record, setup.directory), step, setup, good, against_step).run()
+    return BlameRun(opened(record, setup.directory), step, setup, good, against_step).run()
 
 
-class Inquiry:
+class BlameRun:
     def __init__(
-        self, session: Session, step: int, setup: Setup, good: Session | None, good_step: int | None
+        self, session: Session, step: int, setup: SamplingSetup, good: Session | None, good_step: int | None
     ) -> None:
         if not setup.check:
             raise BadInput(
@@ -100,7 +100,7 @@ class Inquiry:
         most = setup.budget.max_calls or _CALLS_TO_SEARCH + 4 * self._samples
         self._setup = setup = replace(setup, budget=replace(setup.budget, max_calls=most))
         self._session, self._step, self._good = session, step, good
-        self._lab = lab = Lab(session, step, setup, self._quote)
+        self._lab = lab = StepSampler(session, step, setup, self._quote)
         self._turn = turn = lab.draft.turn
         departed, present = candidates.departed(session, turn), candidates.present(turn)
         self._good_step = counterpart(session, step, good) if good and good_step is None else good_step
@@ -114,7 +114,7 @@ class Inquiry:
         self._probes = Probes(lab, [*self._different, *self._departed, *self._present], self._samples)
 
     def run(self) -> BlameReport:
-        found: Confirmation[Change] | None = None
+        found: Confirmation[RestorableChange] | None = None
         search = halted = None
         with self._lab as lab:
             try:
@@ -140,7 +140,7 @@ class Inquiry:
                 "present": len(self._present),
                 "different": len(self._different),
             },
-            culprits=[each.culprit for each in found.changes] if found else [],
+            culprits=[change.culprit for change in found.changes] if found else [],
             experiments=self._probes.experiments(found)
             if found
             else [experiment_from("control", "unchanged", self._control)],
@@ -158,23 +158,23 @@ class Inquiry:
             ],
         )
 
-    def _possible(self, changes: list[Change]) -> list[Change]:
-        possible = self._lab.draft.can_make([each.edits for each in changes])
+    def _possible(self, changes: list[RestorableChange]) -> list[RestorableChange]:
+        possible = self._lab.draft.can_make([change.edits for change in changes])
         return [each for each, is_possible in zip(changes, possible, strict=True) if is_possible]
 
-    def _sets(self) -> tuple[list[list[Change]], list[list[Change]]]:
+    def _sets(self) -> tuple[list[list[RestorableChange]], list[list[RestorableChange]]]:
         framing = candidates.framing(self._turn)
         frame = [each for each in self._present if each.culprit.position in framing]
         body = [each for each in self._present if each not in frame]
         return sets_to_try(self._different, self._departed, frame, body)
 
-    def _quote(self) -> Quote:
+    def _quote(self) -> CostEstimate:
         count = len(self._probes.changes)
         calls = min(3 * self._samples + 8 + 3 * count.bit_length(), self._setup.budget.max_calls or 0)
         cost = self._control.estimate
         # While it halves, a request holds a part of what had left.
         brought = min(self._probes.room, sum(max(0, each.tokens) for each in self._departed)) / 4
-        return Quote(
+        return CostEstimate(
             what=f"a search among {plural(count, 'candidate')}",
             calls=calls,
             cost=cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens)),
@@ -184,12 +184,15 @@ class Inquiry:
         )
 
     def _conclude(
-        self, found: Confirmation[Change] | None, search: Search[Change] | None, halted: Halted | None
+        self,
+        found: Confirmation[RestorableChange] | None,
+        search: Search[RestorableChange] | None,
+        halted: Halted | None,
     ) -> tuple[Outcome, str]:
         control = self._control.tally
         if found:
             return "cause", (
-                f"{_in_words([each.culprit for each in found.changes])} fixes step {self._step}: "
+                f"{_in_words([change.culprit for change in found.changes])} fixes step {self._step}: "
                 f"{found.fixed} fresh replies pass, against {found.control} ({p_phrase(found.p_value)})."
             )
         if self._control.error:

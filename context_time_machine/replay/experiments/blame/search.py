@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
 
-from context_time_machine.replay.experiments.sampling.statistics import USUALLY, Tally, p_better
+from context_time_machine.replay.experiments.sampling.statistics import USUALLY, PassCount, p_better
 
 T = TypeVar("T")
 
@@ -33,8 +33,8 @@ class TooLarge(Exception):
 
 class Confirmation(NamedTuple, Generic[T]):
     changes: list[T]
-    control: Tally
-    fixed: Tally
+    control: PassCount
+    fixed: PassCount
     p_value: float
     holds: bool
 
@@ -47,19 +47,19 @@ class Search(Generic[T]):
 
     def __init__(
         self,
-        control: Tally,
-        sample: Callable[[list[T], int], Tally],
-        compare: Callable[[list[T]], tuple[Tally, Tally]],
+        control: PassCount,
+        sample: Callable[[list[T], int], PassCount],
+        compare: Callable[[list[T]], tuple[PassCount, PassCount]],
     ) -> None:
         self._low, self._sample, self._compare = control.smoothed, sample, compare
         self._high = self._low + _MENDED * (1 - self._low)
-        self._seen: defaultdict[frozenset[T], Tally] = defaultdict(Tally)
+        self._seen: defaultdict[frozenset[T], PassCount] = defaultdict(PassCount)
         self._level = _FIRST_LEVEL
         self.confirmations: list[Confirmation[T]] = []
 
     def run(self, likely: Sequence[list[T]], others: Sequence[list[T]]) -> Confirmation[T] | None:
         """The sets to try, in order. Changes that come earlier in a set are preferred."""
-        waiting = [*((each, _DROP_LIKELY) for each in likely), *((each, _DROP) for each in others)][::-1]
+        waiting = [*((each, _DROP_LIKELY) for each in likely), *((other, _DROP) for other in others)][::-1]
         tried: set[frozenset[T]] = {frozenset()}
         while waiting:
             changes, drop_at = waiting.pop()
@@ -129,7 +129,7 @@ class Search(Generic[T]):
                 for answer, weight in enumerate(prior)
             ]
             most = max(logs)
-            belief = [math.exp(each - most) for each in logs]
+            belief = [math.exp(log - most) for log in logs]
             best, total = logs.index(most), sum(belief)
             if 1 / total >= _SURE:
                 break
@@ -141,7 +141,7 @@ class Search(Generic[T]):
         return best if best <= count else None
 
     def _confirmed(self, changes: list[T]) -> Confirmation[T]:
-        control = fixed = Tally()
+        control = fixed = PassCount()
         for _ in range(2):
             more = self._compare(changes)
             control, fixed = control.plus(more[0]), fixed.plus(more[1])
@@ -154,7 +154,7 @@ class Search(Generic[T]):
         return self.confirmations[-1]
 
 
-def control_is_unclear(control: Tally) -> bool:
+def control_is_unclear(control: PassCount) -> bool:
     """Every later test leans on the control's rate, so a middling one is worth a second round of samples."""
     return 0.25 < (control.rate or 0) < USUALLY
 

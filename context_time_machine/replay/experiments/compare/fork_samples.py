@@ -22,7 +22,7 @@ from context_time_machine.replay.experiments.compare.last_replies import last_re
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.failures import Failure
-from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import Subject
 from context_time_machine.replay.experiments.sampling.spending import (
     Budget,
@@ -35,11 +35,11 @@ from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.report import error_of, live_turns, was_interrupted
 from context_time_machine.replay.fork.run import Fork, ForkOptions, How
 from context_time_machine.replay.metering.bills import Spend, spend_in
-from context_time_machine.replay.metering.ceiling import Call
+from context_time_machine.replay.metering.ceiling import MeteredCall
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run:
+class SampleRun:
     """One sample's live part, with that of its child processes. `passed` is None without a check."""
 
     id: str
@@ -62,7 +62,7 @@ class Run:
 
 class ForkSamples(Subject):
     def __init__(
-        self, name: str, draft: Draft, options: ForkOptions, how: How, budget: Budget, ledger: Ledger
+        self, name: str, draft: Draft, options: ForkOptions, how: How, budget: Budget, ledger: SampleCache
     ) -> None:
         super().__init__()
         self.name, self.draft = name, draft
@@ -79,7 +79,7 @@ class ForkSamples(Subject):
             if isinstance(how, Direct)
             else [str(how.command), how.setup, how.verify, list(how.current), options.in_place]
         )
-        edits = [each.to_dict() for each in draft.edits]
+        edits = [edit.to_dict() for edit in draft.edits]
         self._key = ledger.key(name, draft.point.step, edits, self._url, options.max_steps, way)
         if budget.fresh:
             ledger.forget(self._key)
@@ -113,8 +113,8 @@ class ForkSamples(Subject):
     def cheapest(self) -> Spend:
         """A sample that is cut short is wasted."""
         with self._lock:
-            calls = min((each.calls for each in self._spends), default=1)
-            return Spend(calls, min((each.dollars or 0 for each in self._spends), default=0))
+            calls = min((spend.calls for spend in self._spends), default=1)
+            return Spend(calls, min((spend.dollars or 0 for spend in self._spends), default=0))
 
     def draw(self) -> Failure | None:
         options, name = (
@@ -156,9 +156,9 @@ class ForkSamples(Subject):
     def verifications(self) -> list[Json | None]:
         return [entry.get("verified") for _, entry in self._forks]
 
-    def runs(self, check: Check, count: int, doubt: str | None) -> list[Run]:
+    def runs(self, check: Check, count: int, doubt: str | None) -> list[SampleRun]:
         """With a `doubt`, none has a verdict."""
-        return [self._judged(*each, check, doubt) for each in self._forks[:count]]
+        return [self._judged(*fork, check, doubt) for fork in self._forks[:count]]
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
@@ -171,18 +171,18 @@ class ForkSamples(Subject):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
-    def _judged(self, session: Session, entry: Json, check: Check, doubt: str | None) -> Run:
+    def _judged(self, session: Session, entry: Json, check: Check, doubt: str | None) -> SampleRun:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
         family = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
         replies = final_replies(family, step)
-        stops = [each.fields["text"] for each in record.notes if each.fields["kind"] == "stopped"]
+        stops = [note.fields["text"] for note in record.notes if note.fields["kind"] == "stopped"]
         crash = error_of(record)
         verified = entry.get("verified")
         may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
         is_read = may_pass and check.reads_replies
-        verdicts = {check.passes(each) for each in replies.values()} if is_read else set()
+        verdicts = {check.passes(reply) for reply in replies.values()} if is_read else set()
         unsure = doubt or _doubt(family, list(replies), verdicts)
-        return Run(
+        return SampleRun(
             id=session.session_id,
             path=str(session.path),
             passed=(True in verdicts if is_read else may_pass) if check and not unsure else None,
@@ -195,12 +195,12 @@ class ForkSamples(Subject):
             verified=verified,
         )
 
-    def _first_call(self) -> Call:
+    def _first_call(self) -> MeteredCall:
         """Another provider's request keeps nothing that would have no bound."""
         turn, is_converted = self.draft.turn, isinstance(self._how, Direct) and self._how.provider
         request = {} if is_converted else self.draft.editor.request()
         model = self.draft.editor.overlay.model or turn.model_id
-        return Call("the step", self._url, turn.api, request | {"model": model})
+        return MeteredCall("the step", self._url, turn.api, request | {"model": model})
 
     def _cost_like(self, turn: Turn) -> float | None:
         draft = self.draft

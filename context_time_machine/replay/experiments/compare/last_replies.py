@@ -40,8 +40,13 @@ class _Speaker:
     def endings(self) -> list[Turn]:
         if not self.successors:
             return [self.latest, self.doubtful] if self.doubtful else [self.latest]
-        best = max(each.evidence for each in self.successors)
-        return [turn for each in self.successors if each.evidence == best for turn in each.endings()]
+        best = max(successor.evidence for successor in self.successors)
+        return [
+            turn
+            for successor in self.successors
+            if successor.evidence == best
+            for turn in successor.endings()
+        ]
 
 
 def last_replies(session: Session, first: Turn, answered: list[Turn]) -> list[Turn]:
@@ -58,13 +63,13 @@ def last_replies(session: Session, first: Turn, answered: list[Turn]) -> list[Tu
 
 
 def _place(session: Session, turn: Turn, speakers: list[_Speaker]) -> None:
-    if own := next((each for each in speakers if each.latest.agent_name == turn.agent_name), None):
+    if own := next((speaker for speaker in speakers if speaker.latest.agent_name == turn.agent_name), None):
         if _may_be_a_side_call(session, own.latest, turn):
             own.doubtful = turn
         else:
             own.latest, own.successors, own.doubtful = turn, [], None
         return
-    options = [(_handoff(session, each.latest, turn), each) for each in reversed(speakers)]
+    options = [(_handoff(session, speaker.latest, turn), speaker) for speaker in reversed(speakers)]
     evidence, giver = max(options, key=lambda option: option[0])
     if evidence:
         giver.successors.append(_Speaker(turn, evidence))
@@ -79,7 +84,7 @@ def _handoff(session: Session, giver: Turn, taker: Turn) -> _Handoff:
     calls = _calls(giver)
     if not calls:
         return _Handoff.NONE
-    last = next((each for each in reversed(taker.messages) if each.role is not Role.SYSTEM), None)
+    last = next((message for message in reversed(taker.messages) if message.role is not Role.SYSTEM), None)
     if last and last.role is not Role.ASSISTANT and any(call.call_id in last.call_ids for call in calls):
         return _Handoff.ANSWERED
     if taker.timestamp.timestamp() < giver.timestamp.timestamp() + (giver.duration or 0):
@@ -88,7 +93,9 @@ def _handoff(session: Session, giver: Turn, taker: Turn) -> _Handoff:
     if any(_names(giver, call, taker.agent_name) for call in calls):
         return _Handoff.NAMED
     starts = [_start(session, each) for each in (giver, taker)]
-    are_two_agents = all("agent_from" in each for each in starts) and starts[0]["agent"] != starts[1]["agent"]
+    are_two_agents = (
+        all("agent_from" in start for start in starts) and starts[0]["agent"] != starts[1]["agent"]
+    )
     if (
         are_two_agents
         and any(_only_routes(giver, call) for call in calls)
@@ -104,20 +111,20 @@ def _names(turn: Turn, call: Part, agent: str) -> bool:
 
 
 def _description(turn: Turn, call: Part) -> str:
-    definition = next((as_dict(each.definition) for each in turn.tools if each.name == call.name), {})
+    definition = next((as_dict(tool.definition) for tool in turn.tools if tool.name == call.name), {})
     return as_text((as_dict(definition.get("function")) or definition).get("description"))
 
 
 def _only_routes(turn: Turn, call: Part) -> bool:
     """A typed answer is also a call that runs nothing, but it has arguments and is not called a handoff."""
-    if any(each.name == call.name for each in turn.tool_runs):
+    if any(run.name == call.name for run in turn.tool_runs):
         return False
     return not call.text.strip("{ }") or bool(_HANDOFF.search(f"{call.name} {_description(turn, call)}"))
 
 
 def _shares_a_question(giver: Turn, taker: Turn) -> bool:
-    asked = (each.content for each in giver.messages if each.role is Role.USER)
-    return any(text in each.content for text in asked for each in taker.messages)
+    asked = (message.content for message in giver.messages if message.role is Role.USER)
+    return any(text in message.content for text in asked for message in taker.messages)
 
 
 def _calls(turn: Turn) -> list[Part]:
@@ -125,7 +132,7 @@ def _calls(turn: Turn) -> list[Part]:
 
 
 def _prompt(turn: Turn) -> str:
-    return next((each.content for each in turn.messages[:1] if each.role is Role.SYSTEM), "")
+    return next((message.content for message in turn.messages[:1] if message.role is Role.SYSTEM), "")
 
 
 def _words(name: str) -> str:

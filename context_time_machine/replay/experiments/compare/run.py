@@ -14,11 +14,11 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.records.store.catalog import Reference
-from context_time_machine.replay.experiments.compare.fork_samples import ForkSamples, Run
+from context_time_machine.replay.experiments.compare.fork_samples import ForkSamples, SampleRun
 from context_time_machine.replay.experiments.compare.variants import Variant, Variants, variants_from
 from context_time_machine.replay.experiments.compare.verifying import why_never_started, with_verify
 from context_time_machine.replay.experiments.sampling.checks import Check
-from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import (
     Halted,
     Scheduler,
@@ -27,12 +27,12 @@ from context_time_machine.replay.experiments.sampling.scheduler import (
 from context_time_machine.replay.experiments.sampling.setup import opened, take_budget, take_check
 from context_time_machine.replay.experiments.sampling.spending import (
     Budget,
-    Quote,
+    CostEstimate,
     about_other_languages,
     about_spending,
     total_cost,
 )
-from context_time_machine.replay.experiments.sampling.statistics import Tally, p_different
+from context_time_machine.replay.experiments.sampling.statistics import PassCount, p_different
 from context_time_machine.replay.fork.answers import Tools
 from context_time_machine.replay.fork.direct import Direct
 from context_time_machine.replay.fork.draft import Draft
@@ -46,7 +46,7 @@ _CONCURRENT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Row:
+class VariantRow:
     """`steps`, `tokens`, `cost` and `seconds` are means. `p_value` is against the first row."""
 
     name: str
@@ -62,7 +62,7 @@ class Row:
     cost: float | None
     seconds: float | None
     error: str | None
-    records: list[Run]
+    records: list[SampleRun]
     # The forks that met an API error or the budget, and are not counted.
     uncounted: list[str]
 
@@ -75,7 +75,7 @@ class Comparison:
     parent: str
     step: int
     check: list[str]
-    variants: list[Row]
+    variants: list[VariantRow]
     stopped: str | None
     error: str | None
     calls: int
@@ -114,10 +114,12 @@ def compare(
     paths = Restart.of(command, setup, current, trust).current
     how = way_to_run(session, command, setup, direct, tools, provider, without_asking(trust), paths)
     fork_options = ForkOptions(**options, destination=destination, directory=dir)
-    return Contest(Draft(session, step), variants_from(variants), fork_options, how, check, budget).run()
+    return ForkComparison(
+        Draft(session, step), variants_from(variants), fork_options, how, check, budget
+    ).run()
 
 
-class Contest:
+class ForkComparison:
     def __init__(
         self,
         draft: Draft,
@@ -135,15 +137,15 @@ class Contest:
         if runs_code and options.in_place and (budget.concurrency or 1) > 1:
             raise BadInput("with --in-place all samples use one folder; leave out that or --concurrency")
         self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
-        self._ledger = Ledger(store_root(options.directory), draft.session.session_id)
+        self._ledger = SampleCache(store_root(options.directory), draft.session.session_id)
         # Trust is asked for only once, and many programs cannot share one terminal.
         how = replace(how, confirm=how.confirm and cache(how.confirm))
         if not isinstance(how, Direct):
             how = replace(how, without_stdin=True, is_quiet=True)
         self._account = budget.open_account(draft.session, draft.point.step)
         options = replace(options, account=self._account)
-        self._subjects = [self._subject(each, options, how, len(variants) > 1) for each in variants]
-        self._warnings = list(dict.fromkeys(note for each in self._subjects for note in each.cautions))
+        self._subjects = [self._subject(variant, options, how, len(variants) > 1) for variant in variants]
+        self._warnings = list(dict.fromkeys(note for subject in self._subjects for note in subject.cautions))
         is_several = self._count * len(variants) > 1
         if runs_code and is_several and options.in_place:
             self._warnings.append("With --in-place, each sample finds the files as the one before left them.")
@@ -162,15 +164,15 @@ class Contest:
         try:
             with interrupted_by_any_signal() if self._starts_programs else nullcontext():
                 self._scheduler.collect(
-                    [each for nth in range(self._count) for each in subjects if nth >= each.kept]
+                    [subject for nth in range(self._count) for subject in subjects if nth >= subject.kept]
                 )
         except Halted as raised:
             halted = raised
         finally:
             self._scheduler.close()
             self._account.close()
-        rows: list[Row] = []
-        unstarted = why_never_started(ending for each in subjects for ending in each.verifications)
+        rows: list[VariantRow] = []
+        unstarted = why_never_started(ending for subject in subjects for ending in subject.verifications)
         for each in subjects:
             rows.append(self._row(each, rows[0] if rows else None, unstarted))
         error = (
@@ -180,7 +182,7 @@ class Contest:
         )
         for each in subjects if not halted else ():
             each.finish()
-        reused = sum(min(each.kept, self._count) for each in subjects)
+        reused = sum(min(subject.kept, self._count) for subject in subjects)
         resumed = f"{plural(reused, 'sample')} came from an unfinished run; --fresh starts again."
         spend = spend_in(self._account)
         return Comparison(
@@ -221,14 +223,14 @@ class Contest:
             raise BadInput(f"the variant {variant.name!r}: {error}") if is_among_others else error from None
 
     def _begin(self) -> int:
-        needed = [(max(0, self._count - each.kept), *each.expected) for each in self._subjects]
+        needed = [(max(0, self._count - subject.kept), *subject.expected) for subject in self._subjects]
         forks = sum(count for count, _, _ in needed)
         costs = [None if cost is None else count * cost for count, _, cost in needed]
         models = dict.fromkeys(
-            each.draft.editor.overlay.model or each.draft.turn.model_id for each in self._subjects
+            subject.draft.editor.overlay.model or subject.draft.turn.model_id for subject in self._subjects
         )
         self._budget.require_consent(
-            Quote(
+            CostEstimate(
                 what=f"{plural(forks, 'fork')}, if each goes on as long as the parent did",
                 calls=sum(count * calls for count, calls, _ in needed),
                 cost=total_cost(costs),
@@ -241,25 +243,25 @@ class Contest:
         self._ledger.require_writable()
         return forks
 
-    def _row(self, subject: ForkSamples, first: Row | None, doubt: str | None) -> Row:
+    def _row(self, subject: ForkSamples, first: VariantRow | None, doubt: str | None) -> VariantRow:
         runs = subject.runs(self._check, self._count, doubt)
-        verdicts = [each.passed for each in runs if each.passed is not None]
-        tally = Tally(sum(verdicts), len(verdicts))
+        verdicts = [run.passed for run in runs if run.passed is not None]
+        tally = PassCount(sum(verdicts), len(verdicts))
         is_compared = first and first.passes is not None and first.samples and tally.samples
 
         def mean(name: str) -> float | None:
-            values = [getattr(each, name) for each in runs]
+            values = [getattr(run, name) for run in runs]
             return round(fmean(values), 8) if values and None not in values else None
 
-        return Row(
+        return VariantRow(
             name=subject.name,
-            edits=[each.to_dict() for each in subject.draft.edits],
+            edits=[edit.to_dict() for edit in subject.draft.edits],
             passes=tally.passes if self._check else None,
             samples=tally.samples if self._check else len(runs),
             errors=subject.errors,
             rate=tally.rate,
             interval=tally.interval,
-            p_value=p_different(tally, Tally(first.passes or 0, first.samples))
+            p_value=p_different(tally, PassCount(first.passes or 0, first.samples))
             if first and is_compared
             else None,
             steps=mean("steps"),
@@ -277,12 +279,12 @@ def _effects(step: int, *, in_place: bool) -> str:
     return f"From step {step} on, each sample runs tools for real in {where}, and they may use the network."
 
 
-def _about_doubts(rows: list[Row]) -> list[str]:
+def _about_doubts(rows: list[VariantRow]) -> list[str]:
     counts = Counter(run.unsure for row in rows for run in row.records if run.unsure)
     return [f"Unsure of {plural(count, 'sample')}, not counted: {why}." for why, count in counts.items()]
 
 
-def _about_reuse(rows: list[Row]) -> list[str]:
+def _about_reuse(rows: list[VariantRow]) -> list[str]:
     runs = [run for row in rows for run in row.records]
     counts = Counter(said for run in runs for said in dict.fromkeys(map(describe_reuse, run.reused_answers)))
     return [f"In {plural(count, 'sample')}, {said}" for said, count in counts.items()]

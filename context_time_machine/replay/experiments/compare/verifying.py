@@ -38,7 +38,7 @@ def with_verify(how: How, commands: Sequence[str]) -> How:
 
 def why_never_started(endings: Iterable[Json | None]) -> str | None:
     """If it started in one sample, then its not starting in another is that sample's doing."""
-    known = [each for each in endings if each]
+    known = [ending for ending in endings if ending]
     if not known or any(each["exit_code"] not in _NOT_STARTED for each in known):
         return None
     return f"the --verify command could not be started in any sample ({describe_ending(known[0])})"

@@ -54,7 +54,7 @@ class Reply(str):
             {"choices": response["choices"][:1]} if isinstance(response.get("choices"), list) else {}
         )
         said = FAMILIES[api].read_reply(response | first_choice)
-        parts = [part for each in said.utterances for part in each.parts]
+        parts = [part for utterance in said.utterances for part in utterance.parts]
         calls = [_call(part) for part in parts if part.kind == "tool_call"]
         reply = cls("\n".join(part.text for part in parts if part.kind == "text"))
         reply.text, reply.finish_reason, reply.response = str(reply), said.finish_reason, response

@@ -17,7 +17,7 @@ from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.store.ownership import is_ledger
 
 
-class Ledger:
+class SampleCache:
     """Entries, in order, under keys. An entry is on the disk when `add` returns."""
 
     def __init__(self, root: Path, record_id: str) -> None:

@@ -32,7 +32,7 @@ def take_budget(options: dict[str, Any], *, reads_pipe: bool = False) -> Budget:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class SamplingSetup:
     """For the experiments that send one step."""
 
     check: Check
@@ -67,7 +67,7 @@ class Setup:
         trust: bool = False,
         dir: Directory = None,
         **options: Any,
-    ) -> "Setup":
+    ) -> "SamplingSetup":
         check, budget = take_check(options), take_budget(options)
         if options:
             raise TypeError(f"unexpected keyword argument {next(iter(options))!r}")

@@ -22,7 +22,7 @@ from context_time_machine.recorder.processes.other_languages import able_to_call
 from context_time_machine.replay.launch import demo_model as stand_in
 from context_time_machine.replay.metering.account import Account, Caps
 from context_time_machine.replay.metering.bills import Spend
-from context_time_machine.replay.metering.ceiling import Call, Ceiling
+from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall
 from context_time_machine.replay.metering.rates import (
     cost_in,
     learn_listed_name,
@@ -53,7 +53,7 @@ def expected_cost(
     return cost.dollars if cost.is_whole else None
 
 
-def require_bound(account: Account, call: Call) -> None:
+def require_bound(account: Account, call: MeteredCall) -> None:
     """Raises now, before anything has run, if a cap on cost would refuse the call for want of a bound."""
     if account.read().caps.dollars is not None:
         Ceiling(call, account)
@@ -92,7 +92,7 @@ def about_other_languages(session: Session) -> Iterator[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Quote:
+class CostEstimate:
     """The plan that is shown before the first call. `cost` is None where there is no price."""
 
     what: str
@@ -160,7 +160,7 @@ class Budget:
                 account.write(stored=stored_by(as_dict(turn.response), turn.usage))
         return account
 
-    def require_consent(self, quote: Quote) -> None:
+    def require_consent(self, quote: CostEstimate) -> None:
         calls = f"{'' if quote.is_exact else 'about '}{plural(quote.calls, 'call')} to {quote.where}"
         cost = (
             "unknown (--price gives it)"

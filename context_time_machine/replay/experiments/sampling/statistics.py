@@ -10,12 +10,12 @@ USUALLY = 0.7
 _Z = 1.959964
 
 
-class Tally(NamedTuple):
+class PassCount(NamedTuple):
     passes: int = 0
     samples: int = 0
 
-    def plus(self, other: "Tally") -> "Tally":
-        return Tally(self.passes + other.passes, self.samples + other.samples)
+    def plus(self, other: "PassCount") -> "PassCount":
+        return PassCount(self.passes + other.passes, self.samples + other.samples)
 
     @property
     def rate(self) -> float | None:
@@ -43,7 +43,7 @@ class Tally(NamedTuple):
         return f"{self.passes} of {self.samples}"
 
 
-def p_better(one: Tally, other: Tally) -> float:
+def p_better(one: PassCount, other: PassCount) -> float:
     """Fisher's exact test: the chance that `one` would lead by this much if the two were alike."""
     passes = one.passes + other.passes
     ways = sum(
@@ -53,7 +53,7 @@ def p_better(one: Tally, other: Tally) -> float:
     return ways / math.comb(one.samples + other.samples, passes)
 
 
-def p_different(one: Tally, other: Tally) -> float:
+def p_different(one: PassCount, other: PassCount) -> float:
     return min(1.0, 2 * p_better(one, other), 2 * p_better(other, one))
 
 

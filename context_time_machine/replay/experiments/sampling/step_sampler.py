@@ -18,24 +18,24 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format.layout import store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.experiments.sampling.checks import Reply
-from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
-from context_time_machine.replay.experiments.sampling.setup import Setup
+from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
 from context_time_machine.replay.experiments.sampling.spending import (
-    Quote,
+    CostEstimate,
     about_spending,
     expected_cost,
     require_bound,
 )
-from context_time_machine.replay.experiments.sampling.statistics import Tally
-from context_time_machine.replay.experiments.sampling.trial import Bench, Capped, Trial
+from context_time_machine.replay.experiments.sampling.statistics import PassCount
+from context_time_machine.replay.experiments.sampling.trial import Capped, SamplerConfig, Trial
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.resending import Resender
 from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering.bills import spend_in
-from context_time_machine.replay.metering.ceiling import Call
+from context_time_machine.replay.metering.ceiling import MeteredCall
 from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.metering.rates import listing_of
 
@@ -72,8 +72,8 @@ class Experiment:
     replies: list[Sample]
 
     @property
-    def tally(self) -> Tally:
-        return Tally(self.passes, self.samples)
+    def tally(self) -> PassCount:
+        return PassCount(self.passes, self.samples)
 
 
 def experiment_from(
@@ -88,7 +88,7 @@ def experiment_from(
 ) -> Experiment:
     """`skip` leaves out that many of the trial's first samples."""
     replies = [Sample(*each) for each in trial.judged[skip:]]
-    tally = Tally(sum(each.passed for each in replies), len(replies))
+    tally = PassCount(sum(reply.passed for reply in replies), len(replies))
     return Experiment(
         name=name,
         description=description,
@@ -100,25 +100,27 @@ def experiment_from(
         p_value=p_value,
         helps=helps,
         error=trial.error,
-        edits=[each.to_dict() for each in edits],
+        edits=[edit.to_dict() for edit in edits],
         replies=replies,
     )
 
 
-class Lab:
+class StepSampler:
     """Making one sends nothing. `quote` is asked for, and shown, just before the first call."""
 
-    def __init__(self, session: Session, step: int, setup: Setup, quote: Callable[[], Quote]) -> None:
+    def __init__(
+        self, session: Session, step: int, setup: SamplingSetup, quote: Callable[[], CostEstimate]
+    ) -> None:
         setup.destination.check()
         self.draft = draft = Draft(session, step)
         draft.add(*setup.edits)
         self.warnings = draft.check()
         self.resender = Resender(draft, setup.destination, setup.provider, setup.confirm, setup.allow_masks)
         self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
-        self._ledger = Ledger(store_root(setup.directory), session.session_id)
+        self._ledger = SampleCache(store_root(setup.directory), session.session_id)
         longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
         self._recorded_passes = bill_of(draft.turn, session).passes
-        self._bench = Bench(self.resender, self._ledger, setup.check, self._price, longest)
+        self._bench = SamplerConfig(self.resender, self._ledger, setup.check, self._price, longest)
         width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
         self._account = setup.budget.open_account(session, step)
         self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
@@ -128,7 +130,7 @@ class Lab:
             without_hosted_tools(self.resender.api, self.resender.request)[0],
             self.resender.target.base_url,
         )
-        require_bound(self._account, Call("the step", url, self.resender.api, request))
+        require_bound(self._account, MeteredCall("the step", url, self.resender.api, request))
 
     def __enter__(self) -> Self:
         return self
@@ -161,7 +163,7 @@ class Lab:
 
     @property
     def reused(self) -> int:
-        return sum(min(each.kept, len(each.judged)) for each in self._trials.values())
+        return sum(min(trial.kept, len(trial.judged)) for trial in self._trials.values())
 
     def trial(self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = "") -> Trial:
         """Raises BadInput if the request would be invalid. Pools share no sample."""
@@ -177,14 +179,14 @@ class Lab:
             self._trials[key] = Trial(self._bench, key, request, tokens)
         return self._trials[key]
 
-    def sample(self, trials: Sequence[Trial], count: int) -> list[Tally]:
+    def sample(self, trials: Sequence[Trial], count: int) -> list[PassCount]:
         """So many more samples of each, taken in turn so that a stop leaves them level. Raises Halted."""
         distinct = list(dict.fromkeys(trials))
         try:
             self.scheduler.collect([each for nth in range(count) for each in distinct if nth >= each.unused])
         finally:
             tallies = {each: each.use(count) for each in distinct}
-        return [tallies[each] for each in trials]
+        return [tallies[trial] for trial in trials]
 
     def notes(self, found_a_cause: bool) -> list[str]:
         said = (

@@ -10,9 +10,9 @@ from context_time_machine.providers.neutral import Usage
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.failures import Failure
-from context_time_machine.replay.experiments.sampling.sample_cache import Ledger
+from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import Subject
-from context_time_machine.replay.experiments.sampling.statistics import Tally
+from context_time_machine.replay.experiments.sampling.statistics import PassCount
 from context_time_machine.replay.fork.connection import Connection, ReplyFailed
 from context_time_machine.replay.fork.resending import Resender
 from context_time_machine.replay.metering.account import Stop
@@ -26,11 +26,11 @@ class Capped(BaseException):
 
 
 @dataclass
-class Bench:
+class SamplerConfig:
     """What the trials of one experiment share."""
 
     resender: Resender
-    ledger: Ledger
+    ledger: SampleCache
     check: Check
     # The cost of a request with that usage, if it is known.
     price: Callable[[Json, Usage], float | None]
@@ -40,20 +40,22 @@ class Bench:
 
 
 class Trial(Subject):
-    def __init__(self, bench: Bench, key: str, request: Json, input_tokens: int) -> None:
+    def __init__(self, bench: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
         """`request` still has its masks."""
         super().__init__()
         self._bench, self._key, self._request, self._input_tokens = bench, key, request, input_tokens
         self._sendable = bench.resender.revealed(request)
         self._lock = threading.Lock()
         # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
-        self._replies = [each for each in bench.ledger.entries(key) if isinstance(each.get("response"), dict)]
+        self._replies = [
+            entry for entry in bench.ledger.entries(key) if isinstance(entry.get("response"), dict)
+        ]
         self.kept = len(self._replies)
         self.judged: list[tuple[str, bool]] = []
 
     @property
-    def tally(self) -> Tally:
-        return Tally(sum(passed for _, passed in self.judged), len(self.judged))
+    def tally(self) -> PassCount:
+        return PassCount(sum(passed for _, passed in self.judged), len(self.judged))
 
     @property
     def unused(self) -> int:
@@ -63,14 +65,14 @@ class Trial(Subject):
     def estimate(self) -> float | None:
         return self._bench.price(self._request, Usage(self._input_tokens, self._bench.reply_tokens))
 
-    def use(self, count: int) -> Tally:
+    def use(self, count: int) -> PassCount:
         """Judge up to so many more replies."""
         before, vault = self.tally, self._bench.resender.vault
         for entry in self._replies[len(self.judged) : len(self.judged) + count]:
             body = entry.get("whole") or jsonio.loads(vault.reveal_json(jsonio.dumps(entry["response"])))
             reply = Reply.read(self._bench.resender.api, body)
             self.judged.append((vault.mask(reply.spoken), self._bench.check.passes(reply)))
-        return Tally(self.tally.passes - before.passes, self.tally.samples - before.samples)
+        return PassCount(self.tally.passes - before.passes, self.tally.samples - before.samples)
 
     def draw(self) -> Failure | None:
         bench, vault = self._bench, self._bench.resender.vault

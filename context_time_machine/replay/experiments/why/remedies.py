@@ -14,7 +14,7 @@ from context_time_machine.common.wording import plural
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.experiments.changes import (
-    Change,
+    RestorableChange,
     earlier_tool,
     edits_of,
     exchange_at,
@@ -77,7 +77,7 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
             )
         edit = Edit("set", path=held_by.name, value=then.parameters[held_by.name or ""])
         return Remedy("restored", "the schema put back", [edit], 0, brings_more=True)
-    changes, known = dict[Lineage, Change](), lineages(session, turn)
+    changes, known = dict[Lineage, RestorableChange](), lineages(session, turn)
     for passage in passages:
         found = _version_at(session, known, passage)
         if found and (change := restorations(session, found[0]).get(found[1])):
@@ -126,7 +126,7 @@ def _bulk(messages: list[Message], position: int) -> list[int]:
     start = exchange_at(messages, position).stop if position >= 0 else 0
     ending = exchange_at(messages, len(messages) - 1).start
     asked = max((at for at, each in enumerate(messages) if each.role is Role.USER), default=ending)
-    since_asked, whole = (sum(each.token_count for each in messages[at:]) for at in (asked, start))
+    since_asked, whole = (sum(message.token_count for message in messages[at:]) for at in (asked, start))
     # The work on the latest request stays, unless it is itself the bulk.
     end = asked if asked > start and 2 * since_asked <= whole else ending
     kept = {

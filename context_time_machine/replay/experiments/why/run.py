@@ -17,12 +17,12 @@ from context_time_machine.replay.experiments.next_commands import (
     next_command,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
-from context_time_machine.replay.experiments.sampling.setup import Setup, opened
-from context_time_machine.replay.experiments.sampling.spending import Quote, total_cost
+from context_time_machine.replay.experiments.sampling.setup import SamplingSetup, opened
+from context_time_machine.replay.experiments.sampling.spending import CostEstimate, total_cost
 from context_time_machine.replay.experiments.sampling.statistics import (
     LEVEL,
     USUALLY,
-    Tally,
+    PassCount,
     p_better,
     p_phrase,
     significant,
@@ -30,8 +30,8 @@ from context_time_machine.replay.experiments.sampling.statistics import (
 from context_time_machine.replay.experiments.sampling.step_sampler import (
     DEFAULT_SAMPLES,
     Experiment,
-    Lab,
     Outcome,
+    StepSampler,
     experiment_from,
 )
 from context_time_machine.replay.experiments.sampling.trial import Trial
@@ -80,7 +80,7 @@ def why(
 
     The keyword arguments are the flags of `timemachine why`.
     """
-    setup = Setup.from_keywords(**options)
+    setup = SamplingSetup.from_keywords(**options)
     tracker = FactTracker(embedding_model=embedding_model)
     named = embedding_model if isinstance(embedding_model, str) else None
     session = opened(record, setup.directory)
@@ -92,7 +92,7 @@ def explain(
     step: int,
     fact: str,
     tracker: FactTracker,
-    setup: Setup,
+    setup: SamplingSetup,
     *,
     regex: bool,
     embedding_model: str | None,
@@ -117,7 +117,7 @@ def explain(
         return report
     held_by = diagnosis.evidence.held_by
     is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
-    if is_in_prompt and any(each.kind == "system" for each in setup.edits):
+    if is_in_prompt and any(edit.kind == "system" for edit in setup.edits):
         raise BadInput(
             "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
         )
@@ -126,11 +126,11 @@ def explain(
 
 class _Test:
     def __init__(
-        self, session: Session, step: int, fact: str | None, diagnosis: Diagnosis, setup: Setup
+        self, session: Session, step: int, fact: str | None, diagnosis: Diagnosis, setup: SamplingSetup
     ) -> None:
         self._session, self._step, self._diagnosis, self._setup = session, step, diagnosis, setup
         self._samples = setup.budget.samples or DEFAULT_SAMPLES
-        self._lab = lab = Lab(session, step, setup, self._quote)
+        self._lab = lab = StepSampler(session, step, setup, self._quote)
         self._control = lab.trial()
         self._tried: list[tuple[Remedy, Trial]] = []
         for remedy in remedies_for(session, lab.draft.turn, fact, diagnosis):
@@ -152,7 +152,10 @@ class _Test:
                 halted = raised
         experiments = self._experiments()
         outcome, conclusion = self._conclude(experiments, halted)
-        refusal = next((each.error for each in experiments if each.error and outcome == "stopped"), None)
+        refusal = next(
+            (experiment.error for experiment in experiments if experiment.error and outcome == "stopped"),
+            None,
+        )
         error = str(halted) if halted and halted.is_error else refusal
         return replace(
             report,
@@ -168,7 +171,7 @@ class _Test:
             notes=[*report.notes, *lab.notes(outcome == "cause")],
         )
 
-    def _quote(self) -> Quote:
+    def _quote(self) -> CostEstimate:
         trials = [self._control, *(trial for _, trial in self._tried)]
         needed = {trial: max(0, self._samples - trial.unused) for trial in trials}
         costs = [
@@ -176,7 +179,7 @@ class _Test:
         ]
         names = ", ".join(["control", *(remedy.name for remedy, _ in self._tried)])
         kept = self._samples * len(needed) - sum(needed.values())
-        return Quote(
+        return CostEstimate(
             what=f"{plural(self._samples, 'sample')} each of {names}"
             + (f", less {kept:,} kept" if kept else ""),
             calls=sum(needed.values()),
@@ -205,11 +208,11 @@ class _Test:
 
     def _conclude(self, experiments: list[Experiment], halted: Halted | None) -> tuple[Outcome, str]:
         control, *others = experiments
-        if control.error and not any(each.helps for each in others):
+        if control.error and not any(other.helps for other in others):
             return "stopped", f"The unchanged request failed: {control.error}"
         if halted:
             return "stopped", f"It stopped early, {halted}; {self._setup.budget.how_to_resume}."
-        if helping := [each for each in others if each.helps]:
+        if helping := [other for other in others if other.helps]:
             best = helping[0]
             assert best.p_value is not None
             claim, remedy = self._reading(best, any(each.name == "moved" for each in helping))
@@ -222,7 +225,7 @@ class _Test:
                 f"The control passes in {control.tally} replies, so the failure does not recur: "
                 "it was chance, or the check does not catch it."
             )
-        if failed := next((each for each in others if each.error), None):
+        if failed := next((other for other in others if other.error), None):
             return "stopped", f"Nothing was shown, since the experiment {failed.name} failed: {failed.error}"
         if not others:
             return (
@@ -231,7 +234,8 @@ class _Test:
             )
         best = max(others, key=lambda each: each.passes)
         could_show = (
-            p_better(Tally(best.samples, best.samples), Tally(0, control.samples)) * len(others) < LEVEL
+            p_better(PassCount(best.samples, best.samples), PassCount(0, control.samples)) * len(others)
+            < LEVEL
         )
         if not could_show or (best.rate or 0) - (control.rate or 0) >= _PROMISING:
             return "too_few_samples", (

@@ -19,13 +19,13 @@ from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
-from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, key_variables
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.player import Rerunner
-from context_time_machine.replay.player.recorded_calls import Cue, CueSheet
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 from context_time_machine.replay.player.report import describe_unchecked
 from context_time_machine.replay.player.tools.entering import holding_steps, ran_at
 
@@ -33,7 +33,7 @@ _IN_A_CHILD = "In a child process: "
 _PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes")
 
 
-class Family:
+class ChildProcesses:
     """Without a `folder` to meet in, it makes one when the first child starts, and `collect` removes it."""
 
     def __init__(self, record: Record, folder: str | None = None) -> None:
@@ -72,7 +72,7 @@ class Family:
         """Add what the children found, and if the whole run was served, what they left unused."""
         used: defaultdict[str, set[int]] = defaultdict(set)
         skipped: defaultdict[str, set[int]] = defaultdict(set)
-        for report in Meeting(self._folder).reports() if self._folder else ():
+        for report in SharedRunFolder(self._folder).reports() if self._folder else ():
             kind, found = report.get("kind"), report.get("found")
             if kind in ("used", "skipped"):
                 (used if kind == "used" else skipped)[report["child"]].add(report["found"])
@@ -109,13 +109,13 @@ class Family:
         with self._lock:
             self._is_live = True
             if self._folder:
-                Meeting(self._folder).announce_live()
+                SharedRunFolder(self._folder).announce_live()
 
     def _link(self, player: Rerunner, scope: Scope) -> Json:
         with self._lock:
             if not self._is_prepared and not player.closed:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
-                meeting = Meeting(self._folder)
+                meeting = SharedRunFolder(self._folder)
                 self._fork = player.terms_for_children() if isinstance(player, Forker) else None
                 meeting.prepare(
                     {"records": list(self._catalogue()), "fork": self._fork, "ended": self._ended()}
@@ -124,7 +124,7 @@ class Family:
                     meeting.announce_live()
                 self._is_prepared = True
         is_for_real = (player.is_for_real(scope) or player.settings.live_tools) and not player.closed
-        link = Meeting(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
+        link = SharedRunFolder(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
         if link["is_offline"] and not isinstance(player, Forker):
             keys = [name for name in self.key_variables if not name.startswith("AWS_")]
             link["stand_ins"] = dict.fromkeys(keys, PLACEHOLDER)
@@ -140,12 +140,12 @@ class Family:
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
     def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
-        cues = {record: CueSheet(record).all() for record in (self._record, *self._servable)}
+        cues = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
         tools = [
             (record, cue) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
         ]
 
-        def is_expected(child: Record, cue: Cue) -> bool:
+        def is_expected(child: Record, cue: RecordedCall) -> bool:
             """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
             moments = (child.metadata.started.timestamp(), cue.call.start.time)
             return bool(cue.step) or not any(
@@ -174,7 +174,7 @@ class Family:
                 tool_count = sum(cue.is_tool for cue in served)
                 findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
 
-    def _is_in_a_frozen_tool(self, step: Cue, cues: list[Cue]) -> bool:
+    def _is_in_a_frozen_tool(self, step: RecordedCall, cues: list[RecordedCall]) -> bool:
         tools = [
             cue for cue in cues if cue.is_tool and not cue.is_protocol and ran_at(cue, step.call.start.time)
         ]
@@ -182,7 +182,7 @@ class Family:
 
     @cached_property
     def _entered(self) -> set[int]:
-        return holding_steps(self._record, CueSheet(self._record).all())
+        return holding_steps(self._record, RecordedCalls(self._record).all())
 
 
 def _opened(folders: list[Path]) -> Iterator[Record]:

@@ -26,11 +26,11 @@ from context_time_machine.recorder.core.spans import Span
 from context_time_machine.recorder.effects.effect import Ask, Served
 from context_time_machine.recorder.processes.links import scope_of
 from context_time_machine.recorder.processes.process import child_recording
-from context_time_machine.recorder.tools.decorator import RecordedRun, ToolCall
+from context_time_machine.recorder.tools.decorator import RecordedRun, ToolInvocation
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
-from context_time_machine.replay.launch.children.shared_run_folder import Meeting
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.live.envelope import Envelope
 from context_time_machine.replay.live.stopping import describe_stop, exception_for, hide_errors_after_a_stop
@@ -39,11 +39,11 @@ from context_time_machine.replay.metering.meter import Meter, Share
 from context_time_machine.replay.metering.transport import MeteredTransport, begins_a_step
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call
-from context_time_machine.replay.player.matching.call_matcher import Script
+from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, problem
-from context_time_machine.replay.player.player import BasePlayer, Rerunner, Settings
-from context_time_machine.replay.player.recorded_calls import Cue
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings, Rerunner
+from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from context_time_machine.replay.player.transport import Pick, Route
 
 # So many records are searched for the call that is nearest to a refused one.
@@ -82,7 +82,7 @@ def play_a_job(link: Json) -> Iterator[None]:
 class _Source(Rerunner):
     """One child's record."""
 
-    def __init__(self, folder: str, settings: Settings, meeting: Meeting, plan: Json) -> None:
+    def __init__(self, folder: str, settings: PlayerSettings, meeting: SharedRunFolder, plan: Json) -> None:
         self._checks_every_step = plan["fork"] is None
         findings = Findings(
             lambda kind, found: meeting.report(child=Path(folder).name, kind=kind, found=found)
@@ -91,10 +91,10 @@ class _Source(Rerunner):
         self.stage = replace(self.stage, killed_by=plan["ended"])
         self._meeting = meeting
 
-    def is_entered(self, cue: Cue) -> bool:
+    def is_entered(self, cue: RecordedCall) -> bool:
         return cue.number in self._entered
 
-    def claim(self, find: Callable[[Script], Cue | None]) -> Cue | None:
+    def claim(self, find: Callable[[CallMatcher], RecordedCall | None]) -> RecordedCall | None:
         while cue := find(self.script):
             if self._meeting.claim(self.record.folder.name, cue.number):
                 return cue
@@ -106,9 +106,9 @@ class _Sources:
     """Each record is opened when a call first needs it."""
 
     def __init__(self, link: Json) -> None:
-        self.meeting = Meeting(link["meeting"])
+        self.meeting = SharedRunFolder(link["meeting"])
         self.plan = self.meeting.plan()
-        self._settings = Settings(**link["settings"])
+        self._settings = PlayerSettings(**link["settings"])
         self._opened: dict[str, _Source] = {}
         self._lock = threading.RLock()
 
@@ -136,7 +136,8 @@ class ChildPlayer(BasePlayer):
     def __init__(self, link: Json, sources: _Sources) -> None:
         meeting = sources.meeting
         super().__init__(
-            Settings(**link["settings"]), Findings(lambda kind, found: meeting.report(kind=kind, found=found))
+            PlayerSettings(**link["settings"]),
+            Findings(lambda kind, found: meeting.report(kind=kind, found=found)),
         )
         self._sources = sources
         self._fork: Json | None = sources.plan["fork"]
@@ -195,7 +196,7 @@ class ChildPlayer(BasePlayer):
         nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
         raise nearest.refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
 
-    def begin_tool(self, call: ToolCall, scope: Scope) -> Span | None:
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         if call.is_protocol:
             return self._begin_protocol(call, scope)
         asked = comparable_call(call)
@@ -231,7 +232,7 @@ class ChildPlayer(BasePlayer):
                 return source.serve_result(cue, is_for_real=is_for_real)
         return None
 
-    def _begin_protocol(self, call: ToolCall, scope: Scope) -> Span | None:
+    def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
         """As in the parent: served as often as it is asked for on a rerun, and always live in a fork."""
         if self._fork is not None:
             if self.has_gone_live():
@@ -244,7 +245,9 @@ class ChildPlayer(BasePlayer):
         span.scope = span.scope._replace(player=self)
         return span
 
-    def _claim(self, find: Callable[[Script], Cue | None], scope: Scope) -> tuple[_Source | None, Cue | None]:
+    def _claim(
+        self, find: Callable[[CallMatcher], RecordedCall | None], scope: Scope
+    ) -> tuple[_Source | None, RecordedCall | None]:
         """A recorded call that a fork must make for real comes without its source."""
         for source in () if self._began_live else self._sources.likeliest_first(scope):
             if cue := source.claim(find):
@@ -255,7 +258,7 @@ class ChildPlayer(BasePlayer):
                 return None, cue
         return None, None
 
-    def _is_served(self, cue: Cue) -> bool:
+    def _is_served(self, cue: RecordedCall) -> bool:
         """In a fork, as for the parent: only what had ended when its step began."""
         if self._fork is None:
             return True
@@ -284,7 +287,9 @@ class ChildPlayer(BasePlayer):
             api = (outgoing.endpoint and outgoing.endpoint.api) or self._fork["api"]
             envelope.redirect(Destination(**self._fork["destination"]), api)
         try:
-            request = envelope.sealed(Vault(self._fork["recording"]["redact"]), self.settings.allow_masks)
+            request = envelope.sealed(
+                KnownSecrets(self._fork["recording"]["redact"]), self.settings.allow_masks
+            )
         except BadInput as error:
             raise self.refuse(problem("refused", str(error))) from None
         was_served.set(False)
@@ -298,7 +303,9 @@ class ChildPlayer(BasePlayer):
         )
         return Route(metered, request)
 
-    def _nearest(self, find: Callable[[Script], tuple[Cue | None, Any]], scope: Scope) -> _Source | None:
+    def _nearest(
+        self, find: Callable[[CallMatcher], tuple[RecordedCall | None, Any]], scope: Scope
+    ) -> _Source | None:
         sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)
         found = [(source, *find(source.script)) for _, source in sources]
         options = [(distance(differences), source) for source, cue, differences in found if cue]

@@ -12,7 +12,7 @@ _ENTRY = "context_time_machine.replay.launch.children.player:play_in_this_child"
 _JOBS = "context_time_machine.replay.launch.children.player:play_a_job"
 
 
-class Meeting:
+class SharedRunFolder:
     """The folder goes when the run ends. A child that outlives it is served nothing, and stays offline."""
 
     def __init__(self, folder: str) -> None:

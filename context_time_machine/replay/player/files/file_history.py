@@ -9,11 +9,11 @@ from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import differences
 
 
-class FileHistory:
+class FileVersionsInRerun:
     def __init__(self, record: Record) -> None:
         self._first_found: defaultdict[str, dict[str, float]] = defaultdict(dict)
         own = Timeline(record)
-        others = (Timeline(Record(each)) for each in relatives(record.folder, record.metadata))
+        others = (Timeline(Record(relative)) for relative in relatives(record.folder, record.metadata))
         changes = [
             (change.event.time if change.event else math.inf, timeline.store, change)
             for timeline in (own, *others)

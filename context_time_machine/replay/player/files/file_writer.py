@@ -15,19 +15,19 @@ from context_time_machine.recorder.workspace.contents import as_bytes, as_text, 
 from context_time_machine.records.format.lines import CREATE_FLAGS, write_all
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
-from context_time_machine.records.workspace.trees import Difference, Entry
+from context_time_machine.records.workspace.trees import TreeDifference, TreeEntry
 from context_time_machine.replay.player.files.open_files import (
     is_rebuilt_by_sqlite,
     keeping_open_files_in_step,
 )
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 class FileWriter:
     """`today` is the real workspace. With none, what is not stored is left out."""
 
     def __init__(
-        self, store: ObjectStore, folder: str, today: str | None, new_vault: Callable[[], Vault]
+        self, store: ObjectStore, folder: str, today: str | None, new_vault: Callable[[], KnownSecrets]
     ) -> None:
         self._store = store
         self._folder = os.path.realpath(folder)
@@ -41,7 +41,7 @@ class FileWriter:
         self.masked: list[str] = []
         self.outdated: list[str] = []
 
-    def fill(self, entries: list[tuple[str, Entry]]) -> None:
+    def fill(self, entries: list[tuple[str, TreeEntry]]) -> None:
         """For a folder that has none of these files yet. `entries` are as `walk` gives them."""
         for path, entry in entries:
             self._create(path, entry)
@@ -50,7 +50,7 @@ class FileWriter:
             if entry.is_folder:
                 os.chmod(f"{self._folder}/{path}", entry.permissions)
 
-    def apply(self, difference: Difference, *, was_absent: bool = False) -> None:
+    def apply(self, difference: TreeDifference, *, was_absent: bool = False) -> None:
         """With `was_absent`, what is there now was just made by the agent's own code, and stays."""
         path, _, entry = difference
         target = f"{self._folder}/{path}"
@@ -79,7 +79,7 @@ class FileWriter:
             for cached in glob.glob(f"{glob.escape(above)}/__pycache__/{glob.escape(Path(path).stem)}.*.pyc"):
                 os.unlink(cached)
 
-    def holds(self, path: str, entry: Entry | None) -> bool:
+    def holds(self, path: str, entry: TreeEntry | None) -> bool:
         """Whether the folder's file is as the entry says, as far as that can be told."""
         target = f"{self._folder}/{path}"
         if entry is None or not os.path.lexists(target):
@@ -93,7 +93,7 @@ class FileWriter:
     def read(self, path: str) -> bytes | None:
         return _bytes_of(f"{self._folder}/{path}")
 
-    def _create(self, path: str, entry: Entry) -> None:
+    def _create(self, path: str, entry: TreeEntry) -> None:
         target = f"{self._folder}/{path}"
         if entry.is_folder:
             if os.path.islink(target) or not os.path.isdir(target):
@@ -112,7 +112,7 @@ class FileWriter:
             if entry.permissions & self._umask:
                 os.chmod(target, entry.permissions)
 
-    def _overwrite(self, path: str, entry: Entry) -> None:
+    def _overwrite(self, path: str, entry: TreeEntry) -> None:
         """In place, since the agent may hold the file open."""
         target, content = f"{self._folder}/{path}", self._content(path, entry)
         if _bytes_of(target) != content:
@@ -121,11 +121,11 @@ class FileWriter:
                 Path(target).write_bytes(content)
         os.chmod(target, entry.permissions)
 
-    def _link_target(self, path: str, entry: Entry) -> str:
+    def _link_target(self, path: str, entry: TreeEntry) -> str:
         target = os.fsdecode(self._content(path, entry))
         return replace_folder(target, self._today, self._folder) if self.is_moved and self._today else target
 
-    def _borrow(self, path: str, entry: Entry) -> None:
+    def _borrow(self, path: str, entry: TreeEntry) -> None:
         source, target = f"{self._today}/{path}", f"{self._folder}/{path}"
         if self._today is None:
             return
@@ -142,7 +142,7 @@ class FileWriter:
         if not entry.is_ignored and self._store.read("blob", entry.id) != stamp_of(source, self._vault):
             self.outdated.append(path)
 
-    def _content(self, path: str, entry: Entry) -> bytes:
+    def _content(self, path: str, entry: TreeEntry) -> bytes:
         stored = self._store.read("blob", entry.id)
         if not entry.is_masked:
             return stored
@@ -161,7 +161,7 @@ class FileWriter:
         return as_bytes(MASK.sub(lambda match: reveal(match[0]), as_text(stored)))
 
     @cached_property
-    def _vault(self) -> Vault:
+    def _vault(self) -> KnownSecrets:
         """Not the player's, which would go on to mask every example password in the files."""
         return self._new_vault()
 

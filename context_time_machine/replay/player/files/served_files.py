@@ -11,27 +11,29 @@ from context_time_machine.common.wording import some_of
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Timeline
-from context_time_machine.records.workspace.trees import Difference, differences, is_within
-from context_time_machine.replay.player.files.file_history import FileHistory
+from context_time_machine.records.workspace.trees import TreeDifference, differences, is_within
+from context_time_machine.replay.player.files.file_history import FileVersionsInRerun
 from context_time_machine.replay.player.files.file_versions import FileVersions
 from context_time_machine.replay.player.files.file_writer import FileWriter
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.refusals import Refusals
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
 class ServedFiles:
     """`terms` are `Settings.workspace`. It does nothing unless they say that the copy was rewound."""
 
-    def __init__(self, record: Record, terms: Json, vault: Vault, findings: Findings) -> None:
+    def __init__(self, record: Record, terms: Json, vault: KnownSecrets, findings: Findings) -> None:
         self._record = record
         self._terms = terms
         self._findings = findings
         self._timeline = timeline = Timeline(record)
         is_rewound = terms.get("recorded") == timeline.folder
-        self._changes = [(each.event, each) for each in timeline.changes if each.event] if is_rewound else []
+        self._changes = (
+            [(change.event, change) for change in timeline.changes if change.event] if is_rewound else []
+        )
         self._numbers = [event.number for event, _ in self._changes]
         self._lock = threading.RLock()
         self._passed = 0
@@ -43,7 +45,7 @@ class ServedFiles:
             text = f"The record's snapshots stop part of the way, since {timeline.why_not}"
             findings.add("notes", f"{text}; from there on, frozen tools changed no files.")
 
-    def before(self, cue: Cue) -> None:
+    def before(self, cue: RecordedCall) -> None:
         """Make the changes that came from no tool, such as a background process's, up to this call.
 
         The agent's own code has made its changes again by now, and those are left as it made them.
@@ -55,7 +57,7 @@ class ServedFiles:
                     self._apply(at, only_if_untouched=True)
             self._passed = max(self._passed, reached)
 
-    def after(self, cue: Cue) -> None:
+    def after(self, cue: RecordedCall) -> None:
         """Make the changes that were found while a tool ran. One that ran again has made its own."""
         if self._changes and cue.is_tool:
             with self._lock:
@@ -89,7 +91,7 @@ class ServedFiles:
             self._findings.add("notes", note)
         writer.outdated.clear()
 
-    def _is_due(self, difference: Difference, at: int) -> bool:
+    def _is_due(self, difference: TreeDifference, at: int) -> bool:
         """Not if it was the work of another of the agent's threads or processes, which is now further on."""
         path, before, after = difference
         if (content := self._writer.read(path)) is None:
@@ -111,8 +113,8 @@ class ServedFiles:
         return set(self._terms["current"])
 
     @cached_property
-    def _history(self) -> FileHistory:
-        return FileHistory(self._record)
+    def _history(self) -> FileVersionsInRerun:
+        return FileVersionsInRerun(self._record)
 
     @cached_property
     def _versions(self) -> FileVersions:
@@ -125,8 +127,8 @@ class ServedFiles:
         writer.links, writer.is_moved = terms["links"], not terms["is_mounted"]
         return writer
 
-    def _new_vault(self) -> Vault:
-        vault = Vault.of(self._record)
+    def _new_vault(self) -> KnownSecrets:
+        vault = KnownSecrets.of(self._record)
         vault.search_also(self._terms["real"], self._terms["today"])
         return vault
 

@@ -16,7 +16,7 @@ from context_time_machine.providers.endpoints import (
 )
 from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.http.capture import RETRY_COUNT, decompressed
-from context_time_machine.recorder.tools.decorator import ToolCall
+from context_time_machine.recorder.tools.decorator import ToolInvocation
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.masking.value_masks import TAG
@@ -81,7 +81,7 @@ class _Verbatim(Redactor):
 _VERBATIM = _Verbatim(b"")
 
 
-def comparable_call(call: ToolCall) -> Json:
+def comparable_call(call: ToolInvocation) -> Json:
     arguments = {name: comparable_value(value) for name, value in call.arguments.items()}
     return {"owner": call.owner, "arguments": arguments}
 

@@ -19,12 +19,12 @@ from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.records.masking.value_masks import TAG
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing, comparable, route_of
-from context_time_machine.replay.player.matching.comparison import Comparison, Difference
+from context_time_machine.replay.player.matching.comparison import ValueComparison, ValueDifference
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, excerpts
 from context_time_machine.replay.player.read_ahead import ReadAhead
-from context_time_machine.replay.player.recorded_calls import Cue, CueSheet
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 
 # Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
 _LOOK_AHEAD = 8
@@ -33,12 +33,12 @@ _NEAREST_AMONG = 32
 _REQUESTS = ""
 _INDIRECT = re.compile(b"|".join(map(re.escape, (MARKER, jsonio.dumps(TAG)))))
 
-Compare = Callable[[Cue], Comparison]
+Compare = Callable[[RecordedCall], ValueComparison]
 
 
-class Script:
+class CallMatcher:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
-        self.sheet = CueSheet(record)
+        self.sheet = RecordedCalls(record)
         self.cues = self.sheet.all()
         self.bodies = RequestBodies(record)
         self.answers = ReadAhead(record)
@@ -49,13 +49,13 @@ class Script:
         self._masks = masks
         self._findings = findings
         self._lock = threading.RLock()
-        self._arguments: dict[Cue, Json] = {}
+        self._arguments: dict[RecordedCall, Json] = {}
         # By tool name, in recorded order. A plain dict would walk past all its claimed ones on every call.
-        self._unclaimed: defaultdict[str, OrderedDict[Cue, None]] = defaultdict(OrderedDict)
+        self._unclaimed: defaultdict[str, OrderedDict[RecordedCall, None]] = defaultdict(OrderedDict)
         for cue in self.cues:
             self._unclaimed[_group(cue)][cue] = None
 
-    def claim_request(self, outgoing: Outgoing, scope: Scope) -> Cue | None:
+    def claim_request(self, outgoing: Outgoing, scope: Scope) -> RecordedCall | None:
         with self._lock:
             for cue in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
                 if not self.bodies.is_ready(cue.call):
@@ -72,60 +72,62 @@ class Script:
         first = bisect_left(self.cues, requests[0].number, key=attrgetter("number"))
         self.answers.prepare(cue for cue in self.cues[first : first + 2 * _READ_AHEAD] if not cue.is_claimed)
 
-    def claim_tool(self, name: str, call: Json, scope: Scope) -> Cue | None:
+    def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedCall | None:
         with self._lock:
             cue = next(iter(self._unclaimed[name]), None)
             if cue and cue.place == scope.place and _is_same_plain_call(cue, call):
                 return self._claim(cue)
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
-    def claim_among(self, among: Container[Cue], name: str, call: Json, scope: Scope) -> Cue | None:
+    def claim_among(
+        self, among: Container[RecordedCall], name: str, call: Json, scope: Scope
+    ) -> RecordedCall | None:
         with self._lock:
             candidates = (cue for cue in self._candidates(name, scope) if cue in among)
             return self._claim_first(candidates, self._tool_comparer(call))
 
-    def claim_despite_differences(self, cue: Cue) -> bool:
+    def claim_despite_differences(self, cue: RecordedCall) -> bool:
         with self._lock:
             return not cue.is_claimed and bool(self._claim(cue))
 
-    def differences(self, cue: Cue, call: Json) -> list[Difference]:
+    def differences(self, cue: RecordedCall, call: Json) -> list[ValueDifference]:
         with self._lock:
             return list(self._tool_comparer(call)(cue).differences())[::-1]
 
-    def claim_renamed(self, name: str, scope: Scope, among: Container[Cue]) -> Cue | None:
+    def claim_renamed(self, name: str, scope: Scope, among: Container[RecordedCall]) -> RecordedCall | None:
         """The next call to a store whose conversation has another id on every run."""
         with self._lock:
             alike = (cue for cue in self._candidates(name, scope) if cue in among)
             cue = next((cue for cue in alike if self._conversation_of(cue) not in self.conversations), None)
             return cue and self._claim(cue)
 
-    def _conversation_of(self, cue: Cue) -> Any:
+    def _conversation_of(self, cue: RecordedCall) -> Any:
         return as_dict(self._record.value(cue.call.start, "arguments")).get("session")
 
-    def answered_before(self, name: str, call: Json) -> Cue | None:
+    def answered_before(self, name: str, call: Json) -> RecordedCall | None:
         """The latest such call of a tool to have been claimed."""
         compare = self._tool_comparer(call)
         with self._lock:
             alike = (cue for cue in reversed(self.cues) if cue.is_claimed and _group(cue) == name)
             return next((cue for cue in alike if compare(cue).matches()), None)
 
-    def skip_nested(self, tool: Cue) -> list[Cue]:
+    def skip_nested(self, tool: RecordedCall) -> list[RecordedCall]:
         with self._lock:
             return [self._claim(cue) for cue in tool.descendants() if not cue.is_claimed]
 
-    def nearest_request(self, outgoing: Outgoing) -> tuple[Cue | None, list[Difference]]:
+    def nearest_request(self, outgoing: Outgoing) -> tuple[RecordedCall | None, list[ValueDifference]]:
         generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
         alike = [cue for cue in self.cues if not cue.is_tool and bool(cue.step) == generates]
         return self._nearest(alike, self._request_comparer(outgoing))
 
-    def nearest_tool(self, name: str, call: Json) -> tuple[Cue | None, list[Difference]]:
+    def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
         alike = [cue for cue in self.cues if _group(cue) == name]
         return self._nearest(alike, self._tool_comparer(call))
 
-    def compare(self, recorded: Any, actual: Any) -> Comparison:
-        return Comparison(recorded, actual, self._rules, self._masks)
+    def compare(self, recorded: Any, actual: Any) -> ValueComparison:
+        return ValueComparison(recorded, actual, self._rules, self._masks)
 
-    def _candidates(self, group: str, scope: Scope) -> Iterator[Cue]:
+    def _candidates(self, group: str, scope: Scope) -> Iterator[RecordedCall]:
         """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
         place, unclaimed = scope.place, self._unclaimed[group]
         return chain(
@@ -134,7 +136,7 @@ class Script:
             (cue for cue in unclaimed if cue.place[:2] != place[:2]),
         )
 
-    def _is_verbatim(self, cue: Cue, outgoing: Outgoing) -> bool:
+    def _is_verbatim(self, cue: RecordedCall, outgoing: Outgoing) -> bool:
         return (
             cue.start["method"] == outgoing.request.method
             and route_of(cue.start["url"]) == route_of(outgoing.url)
@@ -145,7 +147,7 @@ class Script:
     def _request_comparer(self, outgoing: Outgoing) -> Compare:
         path, parameters = route_of(outgoing.url)
 
-        def compare(cue: Cue) -> Comparison:
+        def compare(cue: RecordedCall) -> ValueComparison:
             recorded_path, recorded_parameters = route_of(cue.start["url"])
             is_same_path = path.endswith(recorded_path) or recorded_path.endswith(path)
             recorded: Json = {
@@ -162,7 +164,7 @@ class Script:
         return compare
 
     def _tool_comparer(self, call: Json) -> Compare:
-        def compare(cue: Cue) -> Comparison:
+        def compare(cue: RecordedCall) -> ValueComparison:
             if cue not in self._arguments:
                 recorded = as_dict(self._record.value(cue.call.start, "arguments"))
                 self._arguments[cue] = {name: comparable(value) for name, value in recorded.items()}
@@ -171,7 +173,7 @@ class Script:
 
         return compare
 
-    def _claim_first(self, candidates: Iterable[Cue], compare: Compare) -> Cue | None:
+    def _claim_first(self, candidates: Iterable[RecordedCall], compare: Compare) -> RecordedCall | None:
         for cue in candidates:
             comparison = compare(cue)
             if comparison.matches():
@@ -187,13 +189,15 @@ class Script:
                 return self._claim(cue)
         return None
 
-    def _claim(self, cue: Cue) -> Cue:
+    def _claim(self, cue: RecordedCall) -> RecordedCall:
         cue.is_claimed = True
         del self._unclaimed[_group(cue)][cue]
         self._arguments.pop(cue, None)
         return cue
 
-    def _nearest(self, alike: list[Cue], compare: Compare) -> tuple[Cue | None, list[Difference]]:
+    def _nearest(
+        self, alike: list[RecordedCall], compare: Compare
+    ) -> tuple[RecordedCall | None, list[ValueDifference]]:
         """One that has had its answer is the nearest only if it is this very call, or no other is left."""
         with self._lock:
             waiting = [cue for cue in alike if not cue.is_claimed][:_NEAREST_AMONG]
@@ -204,7 +208,7 @@ class Script:
         return nearest, found[nearest] if nearest else []
 
 
-def _group(cue: Cue) -> str:
+def _group(cue: RecordedCall) -> str:
     if cue.is_effect:
         return effects_group(cue.start["effect"])
     return cue.start["name"] if cue.is_tool else _REQUESTS
@@ -215,7 +219,7 @@ def effects_group(kind: str) -> str:
     return f"\0{kind}"
 
 
-def _is_same_plain_call(cue: Cue, call: Json) -> bool:
+def _is_same_plain_call(cue: RecordedCall, call: Json) -> bool:
     """The usual case, in which no payload or tagged value stands between the two sets of arguments."""
     recorded = jsonio.dumps(cue.start.get("arguments"))
     return (

@@ -14,7 +14,7 @@ from context_time_machine.replay.player.matching.paths import Path, spell_path
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "(absent)"})()
 
 
-class Difference(NamedTuple):
+class ValueDifference(NamedTuple):
     path: Path
     recorded: Any
     actual: Any
@@ -27,7 +27,7 @@ class Excused(NamedTuple):
     actual: Any
 
 
-class Comparison:
+class ValueComparison:
     """Of one pair of values. What it excused or unmasked holds only if the two are taken as a match."""
 
     def __init__(self, recorded: Any, actual: Any, rules: IgnoreRules, masks: MaskMatcher) -> None:
@@ -40,11 +40,11 @@ class Comparison:
     def matches(self) -> bool:
         return next(self.differences(), None) is None
 
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[ValueDifference]:
         """The ends of lists come first, since that is where one step differs from the next."""
         return self._compare(*self._values, (), ())
 
-    def _compare(self, recorded: Any, actual: Any, path: Path, from_end: Path) -> Iterator[Difference]:
+    def _compare(self, recorded: Any, actual: Any, path: Path, from_end: Path) -> Iterator[ValueDifference]:
         if _is_same(recorded, actual):
             return
         if rule := self._rules.rule_for(path, from_end):
@@ -57,7 +57,7 @@ class Comparison:
             for index, (ours, theirs) in reversed(list(enumerate(_paired(recorded, actual)))):
                 yield from self._compare(ours, theirs, (*path, index), (*from_end, index - size))
         elif not self._is_equivalent(recorded, actual, path):
-            yield Difference(path, recorded, actual)
+            yield ValueDifference(path, recorded, actual)
 
     def _fields(self, recorded: Json, actual: Json) -> Iterator[tuple[str, Any, Any]]:
         extra = [name for name in actual if name not in recorded]

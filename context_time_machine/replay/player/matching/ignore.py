@@ -52,7 +52,7 @@ class IgnoreRules:
 
     def spelled(self) -> list[str]:
         """The rules as strings that mean the same."""
-        return [*(each.spelled for each in self.patterns), *self.paths]
+        return [*(pattern.spelled for pattern in self.patterns), *self.paths]
 
     def rule_for(self, path: Path, from_end: Path) -> str | None:
         """`from_end` is the same path with its indexes counted from the end."""

@@ -6,7 +6,7 @@ from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.masking.numbers import with_plain_masks
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.replay.player.keys import PLACEHOLDER
-from context_time_machine.replay.player.secrets.known_secrets import Vault, stand_ins_for
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, stand_ins_for
 
 _LONGEST_SECRET = 8192
 
@@ -14,7 +14,7 @@ _LONGEST_SECRET = 8192
 class MaskMatcher:
     """A mask is a keyed hash, which proves its secret. Under another user's key it can only be consistent."""
 
-    def __init__(self, vault: Vault, metadata: Metadata) -> None:
+    def __init__(self, vault: KnownSecrets, metadata: Metadata) -> None:
         self.vault = vault
         self.can_verify = metadata.mask_key == vault.fingerprint("")
         self._has_own_patterns = metadata.patterns is not None

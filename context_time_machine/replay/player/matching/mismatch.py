@@ -8,11 +8,11 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.payloads import longest_match
 from context_time_machine.records.masking.redaction import MASK
-from context_time_machine.replay.player.matching.comparison import ABSENT, Difference
+from context_time_machine.replay.player.matching.comparison import ABSENT, ValueDifference
 from context_time_machine.replay.player.matching.ignore import suggest
 from context_time_machine.replay.player.matching.paths import spell_path
-from context_time_machine.replay.player.recorded_calls import Cue
-from context_time_machine.replay.player.secrets.known_secrets import Vault
+from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 _SHOWN_DIFFERENCES = 5
 _BEFORE, _LENGTH = 40, 160
@@ -20,22 +20,28 @@ _BEFORE, _LENGTH = 40, 160
 _LABELS = ("metadata", "user", "safety_identifier", "prompt_cache_key", "seed")
 
 
-def distance(differences: list[Difference]) -> float:
+def distance(differences: list[ValueDifference]) -> float:
     def unlikeness(recorded: Any, actual: Any) -> float:
         if not (isinstance(recorded, str) and isinstance(actual, str)):
             return 1
         ours, theirs = set(recorded.split()), set(actual.split())
         return 1 - len(ours & theirs) / (len(ours | theirs) + 1)
 
-    return sum(unlikeness(each.recorded, each.actual) for each in differences)
+    return sum(unlikeness(difference.recorded, difference.actual) for difference in differences)
 
 
-def problem(kind: str, text: str, cue: Cue | None = None) -> Json:
+def problem(kind: str, text: str, cue: RecordedCall | None = None) -> Json:
     step = cue.near_step if cue else None
     return {"kind": kind, "step": step, "message": text, "nearest": None, "differences": [], "ignore": []}
 
 
-def mismatch(kind: str, what: str, nearest: Cue | None, differences: list[Difference], vault: Vault) -> Json:
+def mismatch(
+    kind: str,
+    what: str,
+    nearest: RecordedCall | None,
+    differences: list[ValueDifference],
+    vault: KnownSecrets,
+) -> Json:
     """`what` is the agent's call, as in "a request to /v1/messages"."""
     if nearest is None:
         return problem(kind, f"The agent made {what}, and the record holds none like it.")
@@ -43,9 +49,11 @@ def mismatch(kind: str, what: str, nearest: Cue | None, differences: list[Differ
         text = f"The agent made {what} once more than it did in the record, last as {nearest.label}."
         return problem(kind, text, nearest) | {"nearest": nearest.label}
     shown = []
-    for each in differences[:_SHOWN_DIFFERENCES]:
-        recorded, actual = excerpts(each.recorded, each.actual, vault=vault)
-        shown.append({"path": vault.mask(spell_path(each.path)), "recorded": recorded, "actual": actual})
+    for difference in differences[:_SHOWN_DIFFERENCES]:
+        recorded, actual = excerpts(difference.recorded, difference.actual, vault=vault)
+        shown.append(
+            {"path": vault.mask(spell_path(difference.path)), "recorded": recorded, "actual": actual}
+        )
     lines = [
         f"The agent made {what} after the record's last one. The nearest is {nearest.label}:"
         if nearest.is_claimed
@@ -65,7 +73,7 @@ def mismatch(kind: str, what: str, nearest: Cue | None, differences: list[Differ
     return problem(kind, "\n".join(lines), nearest) | details
 
 
-def excerpts(recorded: Any, actual: Any, *, vault: Vault) -> tuple[str, str]:
+def excerpts(recorded: Any, actual: Any, *, vault: KnownSecrets) -> tuple[str, str]:
     """Both values on one line each, from just before where they part."""
     if isinstance(recorded, str) and MASK.fullmatch(recorded) and actual is not ABSENT:
         actual = actual if MASK.fullmatch(as_text(actual)) else vault.mask_for(as_text(actual))
@@ -82,9 +90,11 @@ def excerpts(recorded: Any, actual: Any, *, vault: Vault) -> tuple[str, str]:
     return ours, theirs
 
 
-def _ignore_rules(differences: list[Difference]) -> dict[str, str]:
-    labels = {spell_path(each.path): "a label" for each in differences if each.path[0] in _LABELS}
-    rest = [each for each in differences if each.path[0] not in _LABELS]
+def _ignore_rules(differences: list[ValueDifference]) -> dict[str, str]:
+    labels = {
+        spell_path(difference.path): "a label" for difference in differences if difference.path[0] in _LABELS
+    }
+    rest = [difference for difference in differences if difference.path[0] not in _LABELS]
     if not all(type(value) in (str, int, float) for each in rest for value in each[1:]):
         return {}
     patterns = suggest([(as_text(each.recorded), as_text(each.actual)) for each in rest])

@@ -9,7 +9,7 @@ from itertools import count, product
 from urllib.parse import unquote
 
 from context_time_machine.common import jsonio
-from context_time_machine.records.masking.escapes import Unescaped
+from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.known_values import spellings_of
 from context_time_machine.records.masking.redaction import MASK
 
@@ -44,7 +44,7 @@ def spellings(guess: str) -> set[str]:
     """A mask is of the secret as it was spelled there, which may have been inside JSON or a URL."""
     found = {guess}
     if not _SPELLED_ONE_WAY.fullmatch(guess):
-        for plain in {guess, Unescaped(guess).text, guess.replace("\r\n", "\n")}:
+        for plain in {guess, UnescapedSource(guess).text, guess.replace("\r\n", "\n")}:
             once = {*spellings_of(plain), json.dumps(plain, ensure_ascii=False)[1:-1], repr(plain)[1:-1]}
             found |= once | {json.dumps(spelling)[1:-1] for spelling in once}
     return found
@@ -52,7 +52,7 @@ def spellings(guess: str) -> set[str]:
 
 def values_in(text: str) -> Iterator[str]:
     """The agent may have shown a value under another name than the text has for it, or none."""
-    return (guess.strip() for each in _VALUES for guess in each.findall(text))
+    return (guess.strip() for value in _VALUES for guess in value.findall(text))
 
 
 def on_one_line(text: str) -> str:
@@ -86,7 +86,7 @@ def readings(secret: str) -> set[str]:
 def margins_in(texts: Iterable[str]) -> list[str]:
     """What stands before a mask on its line. A tool may have put the like before each line of the secret."""
     found: dict[str, None] = {}
-    for text in (Unescaped(text).text for text in texts if "[masked:" in text):
+    for text in (UnescapedSource(text).text for text in texts if "[masked:" in text):
         for mask in MASK.finditer(text):
             before = text[max(0, mask.start() - _LONGEST_MARGIN) : mask.start()]
             found[re.split(r"""[\n"']""", before)[-1]] = None

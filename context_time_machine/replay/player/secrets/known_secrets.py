@@ -22,7 +22,7 @@ _STAND_IN_NOTE = (
 )
 
 
-class Vault(Redactor):
+class KnownSecrets(Redactor):
     """A redactor that remembers what it masked."""
 
     def __init__(self, patterns: Patterns = ()) -> None:
@@ -37,7 +37,7 @@ class Vault(Redactor):
         self._searching = threading.RLock()
 
     @classmethod
-    def of(cls, record: Record, note: Callable[[str], None] = lambda text: None) -> "Vault":
+    def of(cls, record: Record, note: Callable[[str], None] = lambda text: None) -> "KnownSecrets":
         """One that has the record's patterns, and seeks a secret in the run's files when it needs it."""
         vault = cls(recall_patterns(record.metadata) or ())
         vault._note = note

@@ -10,7 +10,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.replay.player.secrets import guesses
 from context_time_machine.replay.player.secrets.mask_origins import MaskOrigins
-from context_time_machine.replay.player.secrets.sources import Source, sources_of
+from context_time_machine.replay.player.secrets.sources import SecretSource, sources_of
 
 _LARGEST_SETTINGS = 64 << 10
 _MOST_GUESSES = 500_000
@@ -27,7 +27,7 @@ class SecretSearch:
         self.covered: dict[str, str] = {}
         self._is_own_key = False
         self._origins: MaskOrigins | None = None
-        self._sources: Iterator[Source] = iter(())
+        self._sources: Iterator[SecretSource] = iter(())
         self._environment: dict[str, str] = {}
         # The secrets in the environment and the files, the likeliest first, and how many have been altered.
         self._found: dict[str, None] = {}
@@ -109,7 +109,7 @@ def _altered(secrets: list[str], margins: list[str]) -> Iterator[str]:
     """Each secret as a tool may have shown it: laid out anew, cut short, or both."""
 
     def laid_out() -> Iterator[str]:
-        return _spelled(each for secret in secrets for each in guesses.layouts(secret, margins))
+        return _spelled(layout for secret in secrets for layout in guesses.layouts(secret, margins))
 
     yield from laid_out()
     for whole in chain(_spelled(secrets), laid_out()):

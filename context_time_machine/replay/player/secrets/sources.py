@@ -23,7 +23,7 @@ _NOT_THE_USERS = frozenset(
 )
 
 
-class Source(NamedTuple):
+class SecretSource(NamedTuple):
     text: str
     # Whether the record names the file, as against its only being in the run's folder.
     is_named: bool
@@ -31,7 +31,7 @@ class Source(NamedTuple):
 
 def sources_of(
     record: Record, reveal: Callable[[str], str], replies: Callable[[], list[str]], covered: dict[str, str]
-) -> Iterator[Source]:
+) -> Iterator[SecretSource]:
     """Nothing is read until it is asked for. `reveal` undoes any mask in a path.
 
     `replies` may name files too, which is the only trace of them if the tools are not recorded.
@@ -71,7 +71,7 @@ def sources_of(
         if budget > 0 and path not in seen and (text := _text_of(path)):
             seen.add(path)
             budget -= len(text)
-            yield Source(text, is_named)
+            yield SecretSource(text, is_named)
 
 
 def _named_paths(record: Record) -> Iterator[str]:

@@ -80,7 +80,7 @@ def _all_classes() -> list[type]:
     todo: list[type] = [object]
     for kind in todo:
         subclasses: list[type] = type.__subclasses__(kind)
-        fresh = [each for each in subclasses if id(each) not in found]
+        fresh = [subclass for subclass in subclasses if id(subclass) not in found]
         found.update((id(each), each) for each in fresh)
         todo += fresh
     return todo

@@ -6,12 +6,12 @@ from contextlib import suppress
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 
 _STARTS = ("run", "process", "fork", "exec")
 
 
-def is_needed(cue: Cue) -> bool:
+def is_needed(cue: RecordedCall) -> bool:
     """Whether the agent cannot go on as it did without this tool's own doing, in a fork as in a rerun."""
     if cue.end.get("enter") in ("always", "memory"):
         return True
@@ -19,7 +19,7 @@ def is_needed(cue: Cue) -> bool:
     return cue.is_plain and any("live" in inner.start or is_needed(inner) for inner in cue.children)
 
 
-def holding_steps(record: Record, cues: list[Cue]) -> set[int]:
+def holding_steps(record: Record, cues: list[RecordedCall]) -> set[int]:
     """The tools that must be entered for each step to be checked, those of child processes too."""
     tools = {cue.number: cue for cue in cues if cue.is_tool and not cue.is_protocol}
     holders = [cue.place[1] for cue in cues if cue.step]
@@ -41,11 +41,11 @@ def children_of(record: Record) -> Iterator[Record]:
             yield Record(folder)
 
 
-def ran_at(cue: Cue, moment: float) -> bool:
+def ran_at(cue: RecordedCall, moment: float) -> bool:
     return cue.call.start.time <= moment and (cue.call.end is None or moment <= cue.call.end.time)
 
 
-def _with_steps_in_children(record: Record, tools: dict[int, Cue]) -> Iterator[int]:
+def _with_steps_in_children(record: Record, tools: dict[int, RecordedCall]) -> Iterator[int]:
     children = [child for child in children_of(record) if child.attempts]
     starts = (call.start.fields for call in record.system_calls.values() if children)
     starters = {fields.get("parent") for fields in starts if fields["operation"] in _STARTS}

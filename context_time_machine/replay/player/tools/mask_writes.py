@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from context_time_machine.records.format.events import Event
 from context_time_machine.records.format.reader import Record
-from context_time_machine.replay.player.recorded_calls import Cue
+from context_time_machine.replay.player.recorded_calls import RecordedCall
 
 _CARRY_TEXT = ("write", "append", "run", "exec", "sqlite")
 _TOOL_CALL = re.compile(rb'"(?:tool_calls":\s*\[\s*\{|tool_use"|function_call"|custom_tool_call")')
 
 
-def writer_of_reply(record: Record, cue: Cue, body: bytes) -> str | None:
+def writer_of_reply(record: Record, cue: RecordedCall, body: bytes) -> str | None:
     """What acted on a reply, outside any recorded tool. It will do so again."""
     events = list(_until_the_next_step(record, cue))
     if not record.metadata.system_calls:
@@ -21,7 +21,7 @@ def writer_of_reply(record: Record, cue: Cue, body: bytes) -> str | None:
     return _describe(effect, cue) if effect else None
 
 
-def writer_of_result(record: Record, cue: Cue) -> str | None:
+def writer_of_result(record: Record, cue: RecordedCall) -> str | None:
     """What rewrote, after a tool's run, a file that the run had read. A log or a report is no such file."""
     starts = (call.start.fields for call in record.system_calls.values())
     read = {fields.get("path") for fields in starts if fields["operation"] == "read"}
@@ -31,7 +31,7 @@ def writer_of_result(record: Record, cue: Cue) -> str | None:
     return None
 
 
-def _until_the_next_step(record: Record, cue: Cue) -> Iterator[Event]:
+def _until_the_next_step(record: Record, cue: RecordedCall) -> Iterator[Event]:
     """The next step of the same thread or task, that is."""
     for at in range(cue.start_at, len(record.events)):
         event = record.events[at]
@@ -41,7 +41,7 @@ def _until_the_next_step(record: Record, cue: Cue) -> Iterator[Event]:
         yield event
 
 
-def _is_unfrozen(record: Record, event: Event, served: Cue, operations: tuple[str, ...]) -> bool:
+def _is_unfrozen(record: Record, event: Event, served: RecordedCall, operations: tuple[str, ...]) -> bool:
     """Inside a tool that is not entered, it is either frozen or has its arguments checked."""
     if event.fields.get("operation") not in operations:
         return False
@@ -50,6 +50,6 @@ def _is_unfrozen(record: Record, event: Event, served: Cue, operations: tuple[st
     return is_entered or event.fields.get("parent") in (None, served.place[1])
 
 
-def _describe(event: Event, cue: Cue) -> str:
+def _describe(event: Event, cue: RecordedCall) -> str:
     path = event.fields.get("path") or event.fields.get("database")
     return f"the code that {f'writes {path}' if path else 'runs a command'} after {cue.label}"

@@ -10,7 +10,7 @@ from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.spans import Kind, Span
-from context_time_machine.recorder.tools.decorator import ToolCall
+from context_time_machine.recorder.tools.decorator import ToolInvocation
 from context_time_machine.records.format.events import Event
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 
 
 class FrozenRun(Span):
-    def __init__(self, scope: Scope, delivery: Delivery, call: ToolCall) -> None:
+    def __init__(self, scope: Scope, delivery: Delivery, call: ToolInvocation) -> None:
         super().__init__(scope)
         self._delivery = delivery
         self._cue = delivery.cue
@@ -190,7 +190,11 @@ class EnteredRun(FrozenRun):
     """
 
     def __init__(
-        self, scope: Scope, delivery: Delivery, call: ToolCall, report: Callable[[Json, Json], bool] | None
+        self,
+        scope: Scope,
+        delivery: Delivery,
+        call: ToolInvocation,
+        report: Callable[[Json, Json], bool] | None,
     ) -> None:
         super().__init__(scope, delivery, call)
         self._report = report
