@@ -24,7 +24,7 @@ class ToolPairing:
     """One context's. Given an earlier one's, it reads only around what has changed since."""
 
     def __init__(self, context: Context, api: str, earlier: "ToolPairing | None" = None) -> None:
-        self._messages = context.sent_rope
+        self._messages = context.sent_shared_list
         # These APIs want the results straight after their calls.
         self._wants_results_next = api != "responses"
         self._hides_history = context.hides_history

@@ -144,7 +144,12 @@ class RerunTest:
         self._let_fixtures_work()
         ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
         self._judge(
-            error, [cue.number for cue in self._player.script.cues if ends and cue.start_at > ends[0]]
+            error,
+            [
+                recorded_call.number
+                for recorded_call in self._player.script.recorded_calls
+                if ends and recorded_call.start_at > ends[0]
+            ],
         )
 
     def finish(self, error: BaseException | None) -> None:

@@ -30,7 +30,7 @@ from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports import other_clients, sends
 from context_time_machine.recorder.transports.httpx_hook import transport_hook
 
-_SEAMS = (
+_PATCH_POINTS = (
     *(
         PatchPoint(library, client, "_transport_for_url", transport_hook, "its calls", guards_itself=True)
         for library in ("httpx", "httpx2")
@@ -52,15 +52,19 @@ _SEAMS = (
         )
     ),
     PatchPoint("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
-    *other_clients.SEAMS,
-    *children.SEAMS,
-    *scratch.SEAMS,
-    *processes.SEAMS,
-    *http.SEAMS,
+    *other_clients.PATCH_POINTS,
+    *children.PATCH_POINTS,
+    *scratch.PATCH_POINTS,
+    *processes.PATCH_POINTS,
+    *http.PATCH_POINTS,
     # Last, and so outermost: what is served must not pass the hooks that would refuse it.
-    *(seam for each in (popen, async_processes, with_urllib, with_aiohttp) for seam in each.SEAMS),
+    *(
+        patch_point
+        for each in (popen, async_processes, with_urllib, with_aiohttp)
+        for patch_point in each.PATCH_POINTS
+    ),
 )
-_PLAYBACK_SEAMS = (
+_PLAYBACK_PATCH_POINTS = (
     *(
         PatchPoint(
             f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook, guards_itself=True
@@ -73,22 +77,22 @@ _PLAYBACK_SEAMS = (
         for sdk in ("openai", "anthropic")
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
-    *own_fetches.SEAMS,
-    *sends.SEAMS,
-    *guards.SEAMS,
-    *popen.PLAYBACK_SEAMS,
+    *own_fetches.PATCH_POINTS,
+    *sends.PATCH_POINTS,
+    *guards.PATCH_POINTS,
+    *popen.PLAYBACK_PATCH_POINTS,
 )
 
 _lock = threading.RLock()
 _watched: set[tuple[str, object]] = set()
 # Those of the frameworks that have been imported, by the module that brought them.
-_framework_seams: dict[str, tuple[PatchPoint, ...]] = {}
+_framework_patch_points: dict[str, tuple[PatchPoint, ...]] = {}
 # It holds the class itself, since `httpx2.alias_httpx()` gives one class two names.
 _Key = tuple[Any, str, object]
 
 
 class _Hooked(wrapt.FunctionWrapper):  # type: ignore[type-arg]
-    """It knows its seam, since another library may set it aside and put it back at any time."""
+    """It knows its patch point, since another library may set it aside and put it back at any time."""
 
     def __init__(self, original: Any, hook: Hook, key: _Key) -> None:
         super().__init__(original, hook)
@@ -101,9 +105,9 @@ _patched: dict[_Key, _Hooked] = {}
 class _ModuleFunction(_Hooked):
     """Pickles and copies by name, as the original does: `pool.map(os.system, commands)`."""
 
-    def __init__(self, original: Any, hook: Hook, key: _Key, seam: PatchPoint) -> None:
+    def __init__(self, original: Any, hook: Hook, key: _Key, patch_point: PatchPoint) -> None:
         super().__init__(original, hook, key)
-        self._self_name = f"{seam.module}:{seam.method}"
+        self._self_name = f"{patch_point.module}:{patch_point.method}"
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return pkgutil.resolve_name, (self._self_name,)
@@ -118,7 +122,7 @@ class _ModuleFunction(_Hooked):
 def install() -> None:
     """Call after a recording or a player has started."""
     audit.listen()
-    _when_imported((seam.module for seam in _needed_seams()), _patch_module)
+    _when_imported((patch_point.module for patch_point in _needed_patch_points()), _patch_module)
     _when_imported(frameworks.INTEGRATIONS, _add_framework)
     _when_imported(("greenlet", "gevent.greenlet"), _watch_greenlets)
 
@@ -127,10 +131,12 @@ def uninstall() -> None:
     """Call after one has ended. Does nothing while another goes on."""
     stop_watching()
     with _lock:
-        if _needed_seams():
+        if _needed_patch_points():
             return
         greenlets.stop_watching()
-        lasting = [seam.make_hook for seam in pools.SEAMS] if pools.used_in_a_block else []
+        lasting = (
+            [patch_point.make_hook for patch_point in pools.PATCH_POINTS] if pools.used_in_a_block else []
+        )
         for key, ours in reversed(list(_patched.items())):
             # If another library has wrapped ours since, ours stays, and passes calls through.
             if vars(key[0]).get(key[1]) is ours and key[2] not in lasting:
@@ -138,11 +144,11 @@ def uninstall() -> None:
                 del _patched[key]
 
 
-def _needed_seams() -> tuple[PatchPoint, ...]:
-    seams = sum(_framework_seams.copy().values(), _SEAMS)
+def _needed_patch_points() -> tuple[PatchPoint, ...]:
+    patch_points = sum(_framework_patch_points.copy().values(), _PATCH_POINTS)
     if any(True for _ in remembered_players):
-        return seams + _PLAYBACK_SEAMS
-    return seams if live_recordings else ()
+        return patch_points + _PLAYBACK_PATCH_POINTS
+    return patch_points if live_recordings else ()
 
 
 def _when_imported(names: Iterable[str], act: Callable[[str, ModuleType], None]) -> None:
@@ -167,17 +173,17 @@ def _on_import(act: Callable[[str, ModuleType], None], name: str, module: Module
 
 
 def _add_framework(name: str, module: ModuleType) -> None:
-    if not _needed_seams():
+    if not _needed_patch_points():
         return
-    seams = _framework_seams[name] = frameworks.seams_of(name)
-    _when_imported((seam.module for seam in seams), _patch_module)
-    for seam in seams:
-        if seam.guards and not seam.is_recent and not _exists(seam.module):
-            _report_moved(seam)
+    patch_points = _framework_patch_points[name] = frameworks.patch_points_of(name)
+    _when_imported((patch_point.module for patch_point in patch_points), _patch_module)
+    for patch_point in patch_points:
+        if patch_point.guards and not patch_point.is_recent and not _exists(patch_point.module):
+            _report_moved(patch_point)
 
 
 def _watch_greenlets(name: str, module: ModuleType) -> None:
-    if _needed_seams():
+    if _needed_patch_points():
         greenlets.watch()
 
 
@@ -190,34 +196,38 @@ def _exists(name: str) -> bool:
 
 def _patch_module(name: str, module: ModuleType) -> None:
     with _lock:
-        for seam in _needed_seams():
-            if seam.module == name:
-                _patch(seam, module)
+        for patch_point in _needed_patch_points():
+            if patch_point.module == name:
+                _patch(patch_point, module)
 
 
-def _patch(seam: PatchPoint, module: ModuleType) -> None:
-    owner = getattr(module, seam.owner, None) if seam.owner else module
-    current = vars(owner).get(seam.method) if isinstance(owner, type | ModuleType) else None
+def _patch(patch_point: PatchPoint, module: ModuleType) -> None:
+    owner = getattr(module, patch_point.owner, None) if patch_point.owner else module
+    current = vars(owner).get(patch_point.method) if isinstance(owner, type | ModuleType) else None
     if current is None:
-        _report_moved(seam)
+        _report_moved(patch_point)
         return
-    key = (owner, seam.method, seam.make_hook)
+    key = (owner, patch_point.method, patch_point.make_hook)
     ours = _hook_in(current, key)
     if ours is None:
-        hook = seam.make_hook(module)
-        hook = hook if seam.guards_itself else guarded_hook(hook)
-        ours = _Hooked(current, hook, key) if seam.owner else _ModuleFunction(current, hook, key, seam)
-        setattr(owner, seam.method, ours)
+        hook = patch_point.make_hook(module)
+        hook = hook if patch_point.guards_itself else guarded_hook(hook)
+        ours = (
+            _Hooked(current, hook, key)
+            if patch_point.owner
+            else _ModuleFunction(current, hook, key, patch_point)
+        )
+        setattr(owner, patch_point.method, ours)
     _patched[key] = ours
 
 
-def _report_moved(seam: PatchPoint) -> None:
-    if seam.guards:
-        report_lack(f"this version of {seam.module} has no {seam.name}", seam.guards)
+def _report_moved(patch_point: PatchPoint) -> None:
+    if patch_point.guards:
+        report_lack(f"this version of {patch_point.module} has no {patch_point.name}", patch_point.guards)
 
 
 def _hook_in(function: Any, key: _Key) -> _Hooked | None:
-    """Ours for this seam, even under other wrappers. A second one would record a tool twice."""
+    """Ours for this patch point, even under other wrappers. A second one would record a tool twice."""
     while function is not None:
         # Not `isinstance`, which a proxy answers for what it wraps.
         if issubclass(type(function), _Hooked) and function._self_key == key:

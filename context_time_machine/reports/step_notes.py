@@ -36,7 +36,7 @@ def limit_place(turn: Turn) -> int | None:
     """How many messages, evicted ones included, come before the line that marks the limit."""
     if turn.simulation:
         return turn.simulation.goes.rindex(1) + 1
-    over, messages = turn.total_tokens - turn.window.tokens, turn.context.rope
+    over, messages = turn.total_tokens - turn.window.tokens, turn.context.shared_list
     if over <= 0 or not messages:
         return None
     # The latest position from which the messages add up to the excess.

@@ -33,7 +33,7 @@ _DESCRIPTION = "Record an LLM agent, travel to any step, and see exactly what th
 
 def create_app(root: Path, access: Access) -> FastAPI:
     app = _routes()
-    app.state.shelf, app.state.jobs, app.state.access = SessionCache(root), ForkJobs(), access
+    app.state.session_cache, app.state.jobs, app.state.access = SessionCache(root), ForkJobs(), access
     app.add_middleware(RequestGuard, access=access)
     explain_errors(app)
     return app
@@ -62,7 +62,7 @@ def _routes() -> FastAPI:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    threading.Thread(target=app.state.shelf.warm_up, daemon=True).start()
+    threading.Thread(target=app.state.session_cache.warm_up, daemon=True).start()
     yield
     # After SIGTERM this is the last of our code to run.
     app.state.jobs.close()

@@ -13,9 +13,9 @@ StrategyName = Literal["oldest-first", "sliding-window", "local-global"]
 SessionId = Annotated[str, Path(description="An id, a name (its newest session) or `last`.")]
 
 
-async def _shelf(request: Request) -> SessionCache:
-    shelf: SessionCache = request.app.state.shelf
-    return shelf
+async def _session_cache(request: Request) -> SessionCache:
+    session_cache: SessionCache = request.app.state.session_cache
+    return session_cache
 
 
 async def _limits(
@@ -34,17 +34,17 @@ async def _page(
     return Page(offset, count)
 
 
-TheShelf = Annotated[SessionCache, Depends(_shelf)]
+TheShelf = Annotated[SessionCache, Depends(_session_cache)]
 TheLimits = Annotated[Limits, Depends(_limits)]
 ThePage = Annotated[Page, Depends(_page)]
 
 
-def _newest(id: SessionId, shelf: TheShelf, limits: TheLimits) -> OpenSession:
-    return shelf.newest(id, limits)
+def _newest(id: SessionId, session_cache: TheShelf, limits: TheLimits) -> OpenSession:
+    return session_cache.newest(id, limits)
 
 
-def _shown(id: SessionId, shelf: TheShelf, limits: TheLimits) -> OpenSession:
-    return shelf.shown(id, limits)
+def _shown(id: SessionId, session_cache: TheShelf, limits: TheLimits) -> OpenSession:
+    return session_cache.shown(id, limits)
 
 
 Newest = Annotated[OpenSession, Depends(_newest)]

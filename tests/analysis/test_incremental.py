@@ -35,28 +35,30 @@ seeds = pytest.mark.parametrize("seed", range(4))
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_a_rope_behaves_as_its_list(seed):
-    rng, weaver = random.Random(seed), SharedListBuilder()
+def test_a_shared_list_behaves_as_its_list(seed):
+    rng, list_builder = random.Random(seed), SharedListBuilder()
     lists = list(changing_lists(rng, lambda: [rng.randrange(300) for _ in range(rng.randrange(6))], 120))
-    woven = [(weaver.rope(items), items) for items in lists]
+    woven = [(list_builder.shared_list(items), items) for items in lists]
     for (earlier, before), (_, after) in pairwise(woven):
-        carried, entries = carryover(earlier, weaver.rope(after)), list(before)
+        carried, entries = carryover(earlier, list_builder.shared_list(after)), list(before)
         assert carried.update(entries, after.__getitem__) == [before[at] for at in carried.gone]
         assert entries == after
         assert all(before[a] == after[b] for a, b in carried.items())
     rng.shuffle(woven)
-    for rope, items in woven:
+    for shared_list, items in woven:
         start, stop = (rng.randrange(-5, len(items) + 5) for _ in range(2))
         chosen = [at for at in range(len(items)) if rng.random() < 0.8]
-        assert (list(rope), list(reversed(rope)), rope.column(str)) == (
+        assert (list(shared_list), list(reversed(shared_list)), shared_list.column(str)) == (
             items,
             items[::-1],
             [*map(str, items)],
         )
-        assert rope[start:stop].to_list() == items[start:stop]
-        assert rope[start:stop].total(abs) == sum(items[start:stop])
-        assert rope.selected(chosen).to_list() == [items[at] for at in chosen]
-        assert rope.last(_is_round) == max((at for at, n in enumerate(items) if _is_round(n)), default=None)
+        assert shared_list[start:stop].to_list() == items[start:stop]
+        assert shared_list[start:stop].total(abs) == sum(items[start:stop])
+        assert shared_list.selected(chosen).to_list() == [items[at] for at in chosen]
+        assert shared_list.last(_is_round) == max(
+            (at for at, n in enumerate(items) if _is_round(n)), default=None
+        )
 
 
 def _is_round(number):
@@ -93,7 +95,7 @@ def test_orphans_and_conversations_carry_over(seed, api):
         earlier = ToolPairing(turn.context, api, earlier)
         assert earlier.unpaired == ToolPairing(turn.context, api).unpaired
         keys = {each.key for each in turn.messages if each.role != "system"}
-        made.append((conversations.of(turn.context.rope), keys))
+        made.append((conversations.of(turn.context.shared_list), keys))
     for (one, our_keys), (other, their_keys) in pairwise(made):
         assert (set(one), len(one), one <= other) == (our_keys, len(our_keys), our_keys <= their_keys)
         assert one.count_shared(other) == len(our_keys & their_keys)
@@ -240,8 +242,8 @@ def test_a_growing_history_is_not_read_again_at_each_step(analyse, monkeypatch):
     assert 0 < reads[200] < 5 * reads[50]
 
 
-def test_ropes_of_one_window_share_their_items():
-    weaver = SharedListBuilder()
-    ropes = [weaver.rope(["prompt", *range(step, step + 100)]) for step in range(500)]
-    assert weaver.laid == 600
-    assert ropes[-1] == SharedList.of(["prompt", *range(499, 599)])
+def test_shared_lists_of_one_window_share_their_items():
+    list_builder = SharedListBuilder()
+    shared_lists = [list_builder.shared_list(["prompt", *range(step, step + 100)]) for step in range(500)]
+    assert list_builder.laid == 600
+    assert shared_lists[-1] == SharedList.of(["prompt", *range(499, 599)])

@@ -20,10 +20,12 @@ LIBRARY = sdks.http_library("chat")
 
 def hooked():
     forget_earlier_players()
-    seams = [(each, "_transport_for_url") for each in (LIBRARY.Client, LIBRARY.AsyncClient, httpx.Client)]
+    patch_points = [
+        (each, "_transport_for_url") for each in (LIBRARY.Client, LIBRARY.AsyncClient, httpx.Client)
+    ]
     return [
         vars(owner)[name]
-        for owner, name in [*seams, (threading.Thread, "start"), (ThreadPoolExecutor, "submit")]
+        for owner, name in [*patch_points, (threading.Thread, "start"), (ThreadPoolExecutor, "submit")]
     ]
 
 

@@ -120,7 +120,7 @@ def test_a_draft_holds_the_events_of_its_own_step_alone():
     draft.add(Edit("restore", 0, step=3))
     assert said("user", "Question 2.") in draft.editor.request()["messages"]
     assert sum(isinstance(each, RecordedCall) for each in gc.get_objects()) - before <= 2
-    assert draft.point.cue in draft.point.cues and len(draft.point.served) == 39
+    assert draft.point.recorded_call in draft.point.recorded_calls and len(draft.point.served) == 39
 
 
 def test_a_move_reads_only_what_is_near_it(monkeypatch):

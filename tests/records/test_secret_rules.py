@@ -560,11 +560,11 @@ def test_a_field_is_known_by_the_strings_before_it(value):
     ids=repr,
 )
 def test_a_field_keeps_its_name_behind_the_value_codec(value):
-    vault = KnownSecrets()
-    stored = vault.mask_json(json.dumps(encode_value(value, vault)).encode())
+    known_secrets = KnownSecrets()
+    stored = known_secrets.mask_json(json.dumps(encode_value(value, known_secrets)).encode())
     assert b"q8Zr2LmX0vT5" not in stored
     assert len(set(MASK.findall(stored.decode()))) == 1
-    assert repr(decode_value(vault.reveal_value(json.loads(stored)))) == repr(value)
+    assert repr(decode_value(known_secrets.reveal_value(json.loads(stored)))) == repr(value)
 
 
 @pytest.mark.parametrize(
@@ -584,10 +584,14 @@ def test_a_number_is_masked_as_valid_json_and_can_be_put_back(depth):
     value = {"password": 48151623, "max_tokens": 4096, "api_key": 98765432}
     for _ in range(depth):
         value = [json.dumps(value)]
-    vault, document = KnownSecrets(), json.dumps(value).encode()
-    stored = vault.mask_json(document)
-    assert vault.mask_json(stored) == stored
-    assert json.loads(vault.reveal_json(stored)) == vault.reveal_value(json.loads(stored)) == value
+    known_secrets, document = KnownSecrets(), json.dumps(value).encode()
+    stored = known_secrets.mask_json(document)
+    assert known_secrets.mask_json(stored) == stored
+    assert (
+        json.loads(known_secrets.reveal_json(stored))
+        == known_secrets.reveal_value(json.loads(stored))
+        == value
+    )
     inner = json.loads(MASK.sub("M", stored.decode()))
     for _ in range(depth):
         inner = json.loads(inner[0])

@@ -125,7 +125,9 @@ def test_a_report_made_of_changes_holds_what_each_step_shows_by_itself(seed, lim
         assert [report.items[message.item] for message in messages] == [
             item for row in rows if row.kind == "messages" for item in row.items
         ]
-        assert [message.opens_row for message in messages] == list(MessageRows(turn.context.rope).opens)
+        assert [message.opens_row for message in messages] == list(
+            MessageRows(turn.context.shared_list).opens
+        )
         assert [report.rows[place].kind for _, place in shared.inserts] == [
             kind for kind in kinds if kind != "messages"
         ]

@@ -40,7 +40,7 @@ def lineages(session: Session, last: Turn) -> list[Lineage]:
             break
         pairs, messages = (
             alignment_of(earlier, turn),
-            turn.context.sent_rope if turn is last else turn.context.rope,
+            turn.context.sent_shared_list if turn is last else turn.context.shared_list,
         )
         for each in pairs.update(current, lambda _: Lineage()):
             each.left_at = turn.turn_number

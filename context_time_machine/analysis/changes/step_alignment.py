@@ -29,7 +29,7 @@ def evicted_since(earlier: Turn, turn: Turn, positions: list[int]) -> set[int]:
 
 
 def messages_of(turn: Turn | None) -> SharedList[Message]:
-    return turn.context.rope if turn else SharedList()
+    return turn.context.shared_list if turn else SharedList()
 
 
 def whole_of(turn: Turn | None) -> SharedList[Message]:

@@ -41,7 +41,7 @@ class Trace:
         self.passed_through = len(self._passed - {message.key for message in old + new})
 
     def _advance(self, earlier: Turn, later: Turn) -> None:
-        before, step, pairs = earlier.context.rope, later.turn_number, align_steps(earlier, later)
+        before, step, pairs = earlier.context.shared_list, later.turn_number, align_steps(earlier, later)
         went = pairs.update(self._followed, lambda _: _Followed(came=step))
         for position, each in zip(pairs.gone, went, strict=True):
             if each.origin is None:

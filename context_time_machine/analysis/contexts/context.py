@@ -88,17 +88,17 @@ class Context:
     simulation: Simulation | None = None
 
     @property
-    def rope(self) -> SharedList[Message]:
+    def shared_list(self) -> SharedList[Message]:
         """The messages, uncopied. Whatever visits every step should use this."""
         return self.preamble + self.history
 
     @property
     def messages(self) -> list[Message]:
-        return self.rope.to_list()
+        return self.shared_list.to_list()
 
     @property
     def tally(self) -> TokenSums:
-        return tally_of(self.rope)
+        return tally_of(self.shared_list)
 
     @property
     def hides_history(self) -> bool:
@@ -117,9 +117,9 @@ class Context:
 
     @property
     def sent(self) -> list[Message]:
-        return self.sent_rope.to_list()
+        return self.sent_shared_list.to_list()
 
     @property
-    def sent_rope(self) -> SharedList[Message]:
+    def sent_shared_list(self) -> SharedList[Message]:
         """Without a reply that the file counts among the messages."""
-        return self.rope[: -len(self.counted_reply) or None]
+        return self.shared_list[: -len(self.counted_reply) or None]

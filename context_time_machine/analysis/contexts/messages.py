@@ -13,7 +13,7 @@ from context_time_machine.providers.shapes import as_count, as_dict, as_text
 
 _LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 
-# One function for all, since a rope keeps what each has read.
+# One function for all, since a shared list keeps what each has read.
 KEY = attrgetter("key")
 
 

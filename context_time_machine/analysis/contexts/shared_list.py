@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, overload
 T = TypeVar("T")
 V = TypeVar("V")
 
-# A shorter stretch is copied rather than referred to, and a rope with more spans is laid out afresh.
+# A shorter stretch is copied rather than referred to, and a shared list with more spans is laid out afresh.
 _LONG_STRETCH, _MOST_SPANS = 8, 24
 
 _lock = threading.RLock()
@@ -51,7 +51,7 @@ Span = tuple[Segment[T], int, int]
 
 
 class SharedList(Sequence[T]):
-    """Never changed once made. A slice of it is a rope too."""
+    """Never changed once made. A slice of it is a shared list too."""
 
     __slots__ = ("_length", "spans")
 
@@ -73,13 +73,13 @@ class SharedList(Sequence[T]):
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(
-            map(strand.items.__getitem__, range(start, stop)) for strand, start, stop in self.spans
+            map(segment.items.__getitem__, range(start, stop)) for segment, start, stop in self.spans
         )
 
     def __reversed__(self) -> Iterator[T]:
         return chain.from_iterable(
-            map(strand.items.__getitem__, reversed(range(start, stop)))
-            for strand, start, stop in reversed(self.spans)
+            map(segment.items.__getitem__, reversed(range(start, stop)))
+            for segment, start, stop in reversed(self.spans)
         )
 
     def __add__(self, other: "SharedList[T]") -> "SharedList[T]":
@@ -94,37 +94,37 @@ class SharedList(Sequence[T]):
     def __getitem__(self, at: slice) -> "SharedList[T]": ...
     def __getitem__(self, at: int | slice) -> "T | SharedList[T]":
         if not isinstance(at, slice):
-            strand, index, _ = self._span_from(at + self._length if at < 0 else at)
-            return strand.items[index]
+            segment, index, _ = self._span_from(at + self._length if at < 0 else at)
+            return segment.items[index]
         first, last, stride = at.indices(self._length)
         assert stride == 1
         spans = []
-        for strand, start, stop in self.spans:
+        for segment, start, stop in self.spans:
             if (begin := max(first, 0)) < (end := min(last, stop - start)):
-                spans.append((strand, start + begin, start + end))
+                spans.append((segment, start + begin, start + end))
             first, last = first - stop + start, last - stop + start
         return SharedList(spans)
 
     def to_list(self) -> list[T]:
-        return _joined(strand.items[start:stop] for strand, start, stop in self.spans)
+        return _joined(segment.items[start:stop] for segment, start, stop in self.spans)
 
     def column(self, read: Callable[[T], V]) -> list[V]:
         """`read` of each item. Results are kept by the function, so give the same one each time."""
-        return _joined(strand.column(read, start, stop) for strand, start, stop in self.spans)
+        return _joined(segment.column(read, start, stop) for segment, start, stop in self.spans)
 
     def total(self, measure: Callable[[T], float]) -> float:
         """The sum of `measure`, which is never negative, and is kept as for `column`."""
         total = 0.0
-        for strand, start, stop in self.spans:
-            first, sums = strand.sums(measure, start, stop)
+        for segment, start, stop in self.spans:
+            first, sums = segment.sums(measure, start, stop)
             total += sums[stop - first] - sums[start - first]
         return total
 
     def last(self, is_wanted: Callable[[T], bool]) -> int | None:
         """The position of the last such item."""
         end = self._length
-        for strand, start, stop in reversed(self.spans):
-            first, sums = strand.sums(is_wanted, start, stop)
+        for segment, start, stop in reversed(self.spans):
+            first, sums = segment.sums(is_wanted, start, stop)
             if (after := first + bisect_left(sums, sums[stop - first])) > start:
                 return end - (stop - after) - 1
             end -= stop - start
@@ -141,19 +141,21 @@ class SharedList(Sequence[T]):
         every = range(len(positions))
         head = bisect_right(every, skipped(0), key=skipped)
         tail = max(head, bisect_left(every, skipped(every[-1]), key=skipped))
-        rope = self[positions[0] : positions[0] + head]
+        shared_list = self[positions[0] : positions[0] + head]
         if head < tail:
             items = self.spans[0][0].items if self._is_one_list() else self.to_list()
-            rope += SharedList.of(list(map(items.__getitem__, positions[head:tail])))
-        return rope + self[positions[tail] : positions[-1] + 1] if tail < len(positions) else rope
+            shared_list += SharedList.of(list(map(items.__getitem__, positions[head:tail])))
+        return (
+            shared_list + self[positions[tail] : positions[-1] + 1] if tail < len(positions) else shared_list
+        )
 
     def position_of(self, item: T, after: int) -> int | None:
         """Its first from `after` on."""
         done = 0
-        for strand, start, stop in self.spans:
+        for segment, start, stop in self.spans:
             if after < done + stop - start:
                 with suppress(ValueError):
-                    return done + strand.items.index(item, start + max(0, after - done), stop) - start
+                    return done + segment.items.index(item, start + max(0, after - done), stop) - start
             done += stop - start
         return None
 
@@ -179,9 +181,9 @@ class SharedList(Sequence[T]):
         return len(self.spans) == 1 and self.spans[0][1] == 0
 
     def _span_from(self, position: int) -> Span[T]:
-        for strand, start, stop in self.spans if position >= 0 else ():
+        for segment, start, stop in self.spans if position >= 0 else ():
             if position < stop - start:
-                return strand, start + position, stop
+                return segment, start + position, stop
             position -= stop - start
         raise IndexError("the position is outside the rope")
 
@@ -190,14 +192,14 @@ _EMPTY = SharedList[Any]()
 
 
 class SharedListBuilder(Generic[T]):
-    """Makes ropes, out of the strands of its earlier ones wherever it can."""
+    """Makes shared lists, out of the segments of its earlier ones wherever it can."""
 
     def __init__(self) -> None:
-        # How many items its strands have been given.
+        # How many items its segments have been given.
         self.laid = 0
         self._places: dict[T, tuple[Segment[T], int]] = {}
 
-    def rope(self, items: list[T], after: SharedList[T] | None = None) -> SharedList[T]:
+    def shared_list(self, items: list[T], after: SharedList[T] | None = None) -> SharedList[T]:
         spans, at = list(after.spans) if after else [], 0
         with _lock:
             while at < len(items) and len(spans) <= _MOST_SPANS:
@@ -213,21 +215,21 @@ class SharedListBuilder(Generic[T]):
         """Adds some of the items from `at` on to the spans, and says how many."""
         item, is_at_tip = items[at], False
         if spans:
-            strand, start, stop = spans[-1]
-            is_at_tip = stop == len(strand.items)
-            if not is_at_tip and (same := common_length(strand.items, stop, items, at)):
-                spans[-1] = strand, start, stop + same
+            segment, start, stop = spans[-1]
+            is_at_tip = stop == len(segment.items)
+            if not is_at_tip and (same := common_length(segment.items, stop, items, at)):
+                spans[-1] = segment, start, stop + same
                 return same
         if place := self._places.get(item):
             same = common_length(place[0].items, place[1], items, at)
             if same >= _LONG_STRETCH or not is_at_tip:
                 spans.append((*place, place[1] + same))
                 return same
-        strand, start, stop = spans.pop() if is_at_tip else (Segment([]), 0, 0)
-        strand.items.append(item)
-        self._places[item] = strand, stop
+        segment, start, stop = spans.pop() if is_at_tip else (Segment([]), 0, 0)
+        segment.items.append(item)
+        self._places[item] = segment, stop
         self.laid += 1
-        spans.append((strand, start, stop + 1))
+        spans.append((segment, start, stop + 1))
         return 1
 
 

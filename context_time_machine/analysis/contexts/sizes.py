@@ -39,7 +39,7 @@ def framing(context: Context) -> int:
 
 
 def counted(context: Context) -> int:
-    text = tokens_in(context.rope) + sum(tool.token_count for tool in context.tools)
+    text = tokens_in(context.shared_list) + sum(tool.token_count for tool in context.tools)
     return text + framing(context) * (len(context.preamble) + len(context.history) + 1)
 
 
@@ -49,9 +49,9 @@ def measure(context: Context, usage: Usage | None) -> Size:
     if total := _reported(context, usage):
         return Size(total, "reported")
     # Providers do not say how they present tools or media to the model.
-    if _hides_anything(context) or context.tools or has_media(context.rope):
+    if _hides_anything(context) or context.tools or has_media(context.shared_list):
         return Size(counted(context), "estimated")
-    return Size(counted(context), "reported" if is_stated(context.rope) else context.counter.quality)
+    return Size(counted(context), "reported" if is_stated(context.shared_list) else context.counter.quality)
 
 
 def unlogged(context: Context, usage: Usage | None) -> int:
@@ -74,9 +74,9 @@ def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) 
 
 def likely_truncation(context: Context, reported: int) -> Truncation | None:
     """Reasoning and tool definitions are left out of our count, since servers withhold those on purpose."""
-    if reported >= _TRUNCATED_BELOW * context.rope.total(_CEILING):
+    if reported >= _TRUNCATED_BELOW * context.shared_list.total(_CEILING):
         return None
-    sent = int(context.rope.total(_tokens_always_given))
+    sent = int(context.shared_list.total(_tokens_always_given))
     share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
 

@@ -165,23 +165,23 @@ class ComparedRun:
         self.agents: dict[str, list[ComparedStep]] = {}
         self.hides_history = False
         self._latest: dict[str, tuple[SharedList[Message], SharedList[ContextElement]]] = {}
-        self._weaver = SharedListBuilder[ContextElement]()
+        self._list_builder = SharedListBuilder[ContextElement]()
         for turn in turns:
             self._add(turn)
         times = [turn.timestamp.timestamp() for turn in turns] or [0]
         self.clock = RunClock(min(times), max(times))
 
     def _add(self, turn: Turn) -> None:
-        agent, messages = turn.agent_name, turn.context.rope
+        agent, messages = turn.agent_name, turn.context.shared_list
         self.hides_history |= turn.context.hides_history
         steps = self.agents.setdefault(agent, [])
         previous = steps[-1] if steps else None
         earlier, before = self._latest.get(agent, (SharedList(), SharedList()))
         if messages.begins_with(earlier):
             fresh, lost = self._read(messages[len(earlier) :]), list[ContextElement]()
-            history = self._weaver.rope(fresh, before)
+            history = self._list_builder.shared_list(fresh, before)
         else:
-            history = self._weaver.rope(self._read(messages))
+            history = self._list_builder.shared_list(self._read(messages))
             fresh, lost = _fresh_and_lost(before, history)
         self._latest[agent] = messages, history
         tools, parameters = self._reader.settings(turn)

@@ -137,7 +137,7 @@ class Corpus:
 
     def _add(self, turn: Turn) -> None:
         context, agent = turn.context, turn.agent_name
-        fixtures, messages = SharedList.of(list(self._fixtures(context))), context.rope
+        fixtures, messages = SharedList.of(list(self._fixtures(context))), context.shared_list
         earlier = self._latest.get(agent, (SharedList(), SharedList()))
         self._latest[agent] = fixtures, messages
         carried = carryover(earlier[0], fixtures).followed_by(carryover(earlier[1], messages))
@@ -168,7 +168,7 @@ class Corpus:
 
 def _unlogged_parts(context: Context) -> str:
     """The log says only that it leaves out the prompt or the tools. What the context has tells which."""
-    if not any(message.role is Role.SYSTEM for message in context.rope[:1]):
+    if not any(message.role is Role.SYSTEM for message in context.shared_list[:1]):
         return "the system prompt" if context.tools else "the system prompt and the tool definitions"
     return "some of the instructions or tools" if context.tools else "the tool definitions"
 

@@ -56,7 +56,7 @@ def _cause(
     corpus: Corpus, last: Sighting, first: Sighting, held_by: Passage
 ) -> tuple[Reason, Passage | None]:
     before, after = last.turn, first.turn
-    messages = after.context.rope
+    messages = after.context.shared_list
     altered = first.entry.passage if first.entry.status == "altered" else None
 
     def message(position: int, start: int = 0) -> Passage:
@@ -73,7 +73,7 @@ def _cause(
             return "dropped", held_by
         as_edited = passage_of(corpus.source_of(tool), (0, PREVIEW), after, None) if tool else None
         return "edited", altered or as_edited
-    old = before.context.rope[held_by.position]
+    old = before.context.shared_list[held_by.position]
     change = change_between(before, after)
     now_at = change.pairs.get(held_by.position)
     if now_at is not None and messages[now_at].content == old.content:

@@ -51,7 +51,7 @@ class _Search:
         self._passage = passage
 
     def in_turn(self, turn: Turn) -> Passage | None:
-        passage, messages = self._passage, turn.context.sent_rope
+        passage, messages = self._passage, turn.context.sent_shared_list
         if passage.position is None:
             texts = [*(tool.text for tool in turn.tools), as_text(turn.parameters.get(passage.name or ""))]
             is_held = any(passage.text in text for text in texts)

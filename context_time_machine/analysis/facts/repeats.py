@@ -22,10 +22,10 @@ def repeated_calls(
     """`last` is the last step that had the fact, at `position`. `lacking` are those that then lacked it."""
     if position is None or not lacking:
         return []
-    messages = last.context.rope
+    messages = last.context.shared_list
     own = calls_behind(messages, position)
     keys = {term.key for term in Statement(fact).content}
-    after = lacking[0].context.rope
+    after = lacking[0].context.shared_list
     went = (messages[each] for each in carryover(messages, after).gone)
     suspects = {call for call in _calls_in(went) if _share_of(keys, call) >= 1 / 3}
     related = own | suspects.difference(_calls_in(after) if suspects else ())

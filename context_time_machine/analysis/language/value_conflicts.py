@@ -74,7 +74,9 @@ def _disputed_values(
         # Other names stand all over a text, while another number beside the same words is a sign,
         # unless a sentence of prose has the value itself.
         is_settled = value.kind == "name" or (value.key in passage.keys and '":' not in passage.text)
-        own, fit, rival, has_its_label = _contest(claimed, at, claim.keys, far, near if is_settled else far)
+        own, fit, rival, has_its_label = _comparison_run(
+            claimed, at, claim.keys, far, near if is_settled else far
+        )
         if value.key in excused:
             if fit >= (own or 0) + _SAME_WORDS:
                 yield value, rival
@@ -108,7 +110,9 @@ class _Contest(NamedTuple):
     has_its_label: bool
 
 
-def _contest(claimed: list[Term], at: int, keys: set[str], text: list[Term], others: list[Term]) -> _Contest:
+def _comparison_run(
+    claimed: list[Term], at: int, keys: set[str], text: list[Term], others: list[Term]
+) -> _Contest:
     value, slot = claimed[at], _Slot(claimed, at)
     places = [place for place, term in enumerate(text) if _is_same(value, term)]
     # Where an id is present, only one with the same label competes with it.

@@ -98,8 +98,8 @@ class TokenAnalyzer:
             costs.append(cost_of(turn, session, self._prices))
             sized = earlier if earlier and _has_a_size(earlier) else logged
             stats.append(stats_of(turn, sized if _has_a_size(turn) else turn, costs[-1]))
-            messages = turn.context.rope
-            for position in carryover(logged.context.rope if logged else SharedList(), messages).came:
+            messages = turn.context.shared_list
+            for position in carryover(logged.context.shared_list if logged else SharedList(), messages).came:
                 message = messages[position]
                 first_seen.setdefault(message.key, (message, turn.turn_number, position))
             tools.see(turn)

@@ -76,7 +76,7 @@ def cache_miss(earlier: Turn, turn: Turn) -> CacheMiss | None:
 
 
 def _is_another_question(change: Change, earlier: Turn) -> bool:
-    return change.part == "message" and change.position == len(earlier.context.rope) - 1
+    return change.part == "message" and change.position == len(earlier.context.shared_list) - 1
 
 
 def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
@@ -87,7 +87,7 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
     for position, (old, new) in enumerate(zip_longest(*tools, fillvalue="")):
         if old != new:
             yield _change("tools", position, old, new)
-    given, later = earlier.context.rope, turn.context.rope
+    given, later = earlier.context.shared_list, turn.context.shared_list
     same = len(given) if turn.context.shows_only_its_end else given.agreement(later)
     for position, message in enumerate(given[same:], same):
         if position == len(later) or message.key != later[position].key:

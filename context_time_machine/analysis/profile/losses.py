@@ -87,7 +87,7 @@ def _align_exchanges(before: SharedList[Message], after: SharedList[Message]) ->
 
 
 def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> ContextChange:
-    before, after, newcomers = messages_of(earlier), turn.context.rope, pairs.came
+    before, after, newcomers = messages_of(earlier), turn.context.shared_list, pairs.came
     # History that the record lacks may still hold whatever was not sent again.
     is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
@@ -103,7 +103,7 @@ def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> ContextChange
 
 
 def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
-    before, after = messages_of(earlier), turn.context.rope
+    before, after = messages_of(earlier), turn.context.shared_list
     cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
     if after.begins_with(before) and not (cleared or turn.simulation):
         return None
@@ -160,7 +160,7 @@ def _summary(
     earlier: Turn, turn: Turn, newcomers: list[int], pairs: Alignment, gone: list[int]
 ) -> int | None:
     """A new message that stands where the lost ones did, and not where the conversation goes on."""
-    before, after = earlier.context.rope, turn.context.rope
+    before, after = earlier.context.shared_list, turn.context.shared_list
     if marked := [position for position in newcomers if after[position].is_compaction]:
         return marked[0]
     if not gone or turn.simulation:

@@ -25,7 +25,7 @@ from context_time_machine.records.format.reader import Record
 # The API family's name, the counter, and whether the step was imported.
 _Reading = tuple[str, TokenCounter, bool]
 
-# A context is a few spans, so many are kept, unless edits all over a long history make for many strands.
+# A context is a few spans, so many are kept, unless edits all over a long history make for many segments.
 _CONTEXTS_KEPT, _MOST_LAID = 16_384, 1_000_000
 _REPLIES_KEPT = 256
 
@@ -35,7 +35,7 @@ class ContextReader:
         self._record = record
         self._links = ServerLinks(record)
         self._counters = TokenCounters()
-        self._weaver = SharedListBuilder[Message]()
+        self._list_builder = SharedListBuilder[Message]()
         self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
         self._replies: BoundedDict[tuple[int, TokenCounter], list[Message]] = BoundedDict(_REPLIES_KEPT)
         self._items: dict[_Reading, dict[int, tuple[Message, ...]]] = {}
@@ -55,8 +55,8 @@ class ContextReader:
         """The request, after any history that it left with the server."""
         if known := self._contexts.get(step):
             return known
-        if self._weaver.laid > _MOST_LAID:
-            self._weaver, self._contexts = SharedListBuilder(), BoundedDict(_CONTEXTS_KEPT)
+        if self._list_builder.laid > _MOST_LAID:
+            self._list_builder, self._contexts = SharedListBuilder(), BoundedDict(_CONTEXTS_KEPT)
         unread: list[tuple[int, Context, HeldHistory | None]] = []
         earlier: int | None = step
         before = None
@@ -143,7 +143,7 @@ class ContextReader:
         items = inline if isinstance(inline, list) else [] if inline is None else [inline]
         inlined = [self._message(each, counter) for item in items for each in family.read_item(item)]
         log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
-        history = self._weaver.rope(self._join(family, inlined, counter))
+        history = self._list_builder.shared_list(self._join(family, inlined, counter))
         if lines := snapshot.lists.get(family.history_field):
             history += self._history(family, lines, counter, log is not None)
 
@@ -161,7 +161,7 @@ class ContextReader:
         context = Context(
             model,
             counter,
-            self._weaver.rope(preamble),
+            self._list_builder.shared_list(preamble),
             history,
             tools,
             parameters,
@@ -184,7 +184,7 @@ class ContextReader:
         added = self._join(
             family, [*history[-1:], *chain.from_iterable(map(known.__getitem__, new))], counter
         )
-        return self._histories.put(opening, (lines, self._weaver.rope(added, history[:-1])))[1]
+        return self._histories.put(opening, (lines, self._list_builder.shared_list(added, history[:-1])))[1]
 
     def _as_logged(self, step: int, context: Context, log: LogFacts) -> Context:
         reply = self.reply(step, context.counter) if log.includes_reply else []
@@ -213,7 +213,7 @@ class ContextReader:
                 context = replace(context, preamble=preamble, tools=tools)
         return replace(
             context,
-            history=self._weaver.rope([*earlier, *context.history], kept),
+            history=self._list_builder.shared_list([*earlier, *context.history], kept),
             provenance="reconstructed" if kept or earlier else context.provenance,
             has_unknown_history=before.has_unknown_history if before else not held.is_whole,
         )
@@ -226,7 +226,7 @@ class ContextReader:
         is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
         if gone := set() if is_settled else superseded(history, self.family(step).name, context.parameters):
             history = [message for position, message in enumerate(history) if position not in gone]
-            shown = self._weaver.rope(history)
+            shown = self._list_builder.shared_list(history)
             context = replace(context, history=shown, provenance="reconstructed", superseded=len(gone))
         summaries = [
             part for each in history if each.is_compaction for part in each.parts if part.is_compaction

@@ -41,7 +41,7 @@ class RecordIndex:
         names: dict[int, str] = {}
         for label, steps in by_label.items():
             contexts = ((step, self.contexts.context(step)) for step in steps)
-            logged = ((step, context.rope) for step, context in contexts if not context.is_unlogged)
+            logged = ((step, context.shared_list) for step, context in contexts if not context.is_unlogged)
             inferred = infer_agents(logged, self._reply, taken, label)
             # Nothing shows that a step with no logged input is another agent's than the step before.
             name = inferred[min(inferred)] if inferred else label or MAIN

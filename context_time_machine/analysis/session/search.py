@@ -80,7 +80,7 @@ def search(session: Session, query: str) -> list[Hit]:
     for turn in session.turns:
         for tool in turn.tools:
             look("tool definition", tool.text, turn.turn_number)
-        agent, messages = agents.setdefault(turn.agent_name, _Agent()), turn.context.rope
+        agent, messages = agents.setdefault(turn.agent_name, _Agent()), turn.context.shared_list
         carried = carryover(agent.messages, messages)
         for position in carried.came:
             if hit := hit_in(messages[position].role.value, messages[position].content, position):

@@ -106,7 +106,7 @@ class Simulator:
         if unlogged := sizes.unlogged(context, usage):
             unlogged = min(unlogged, self._first_unlogged(step))
         # The provider's count is spread over the messages, since its tokenizer is seldom ours.
-        scale, messages = (before - unlogged) / counted, context.rope
+        scale, messages = (before - unlogged) / counted, context.shared_list
         framing = sizes.framing(context)
         strategy = self._limits.strategy or eviction.default_strategy(context.model)
         with self._evicting:

@@ -146,7 +146,7 @@ class Turn:
 
     @property
     def message_token_method(self) -> str:
-        messages = self.context.rope
+        messages = self.context.shared_list
         if is_stated(messages):
             return "as the file gives them"
         return (

@@ -71,49 +71,51 @@ def record(
     root = str(store_root(directory())) if directory() else None
     if workspace and no_workspace:
         raise click.UsageError("give --workspace or --no-workspace, not both")
-    wishes = AttachOptions(name, intent, redact, not no_system_calls, root, workspace or not no_workspace)
+    attach_options = AttachOptions(
+        name, intent, redact, not no_system_calls, root, workspace or not no_workspace
+    )
     if not click.get_current_context().allow_interspersed_args:
         if stop:
             raise click.UsageError("--stop takes a process id, as in `timemachine record 4121 --stop`")
         if standby:
             from context_time_machine.recorder.attach.launch import exec_on_standby
 
-            exec_on_standby(list(command), wishes)
-        return _record_command(list(command), wishes)
+            exec_on_standby(list(command), attach_options)
+        return _record_command(list(command), attach_options)
     if standby or len(command) > 1:
         raise click.UsageError(f"{command[0]} is taken for a process id; put `--` before a command")
     if not stop:
-        _attach(int(command[0]), wishes)
-    elif wishes == AttachOptions(root=root):
+        _attach(int(command[0]), attach_options)
+    elif attach_options == AttachOptions(root=root):
         _detach(int(command[0]))
     else:
         raise click.UsageError("the options that say what to record go with the start, not --stop")
     return 0
 
 
-def _record_command(command: list[str], wishes: "AttachOptions") -> int:
+def _record_command(command: list[str], attach_options: "AttachOptions") -> int:
     from context_time_machine.recorder.processes.launch import record_command
     from context_time_machine.recorder.workspace.snapshots import VARIABLE
     from context_time_machine.records.format.layout import store_root
 
-    if wishes.workspace is not True:
-        os.environ[VARIABLE] = wishes.workspace or "0"
+    if attach_options.workspace is not True:
+        os.environ[VARIABLE] = attach_options.workspace or "0"
     launched = record_command(
         command,
-        root=store_root(wishes.root),
-        name=wishes.name,
-        intent=wishes.intent,
-        redact=list(wishes.redact),
-        system_calls=wishes.system_calls,
+        root=store_root(attach_options.root),
+        name=attach_options.name,
+        intent=attach_options.intent,
+        redact=list(attach_options.redact),
+        system_calls=attach_options.system_calls,
     )
     _report(launched.records, launched.problems, launched.why_empty)
     return launched.exit_code
 
 
-def _attach(pid: int, wishes: "AttachOptions") -> None:
+def _attach(pid: int, attach_options: "AttachOptions") -> None:
     from context_time_machine.recorder.attach.client import attach
 
-    attached = attach(pid, wishes)
+    attached = attach(pid, attach_options)
     stop = f"timemachine record {pid} --stop"
     if attached is None:
         notify(

@@ -69,7 +69,7 @@ class Attachment(Recording):
         super().restart_in_child()
 
 
-def begin(wishes: Json, token: str) -> Attachment:
+def begin(attach_options: Json, token: str) -> Attachment:
     pid = os.getpid()
     if live_players:
         raise BadInput(f"process {pid} is in a rerun or a fork; attach to a live run, or once that has ended")
@@ -78,12 +78,12 @@ def begin(wishes: Json, token: str) -> Attachment:
             path = command_lines.quote(str(other.path))
             raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {path}`")
     options = RecordingOptions(
-        root=Path(wishes["root"]),
-        name=wishes["name"],
-        intent=wishes["intent"],
-        redact=wishes["redact"],
-        system_calls=wishes["system_calls"],
-        workspace=terms_for(wishes.get("workspace", True)),
+        root=Path(attach_options["root"]),
+        name=attach_options["name"],
+        intent=attach_options["intent"],
+        redact=attach_options["redact"],
+        system_calls=attach_options["system_calls"],
+        workspace=terms_for(attach_options.get("workspace", True)),
         made_by="attached",
         is_attached=True,
     )

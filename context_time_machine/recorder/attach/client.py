@@ -38,14 +38,14 @@ class Detached(NamedTuple):
     why_empty: str
 
 
-def attach(pid: int, wishes: AttachOptions) -> Attached | None:
+def attach(pid: int, attach_options: AttachOptions) -> Attached | None:
     """None if the request has to wait for the process's main thread."""
     _check(pid)
     token = os.urandom(8).hex()
 
     def request(defaults: Json) -> Json:
-        whole = wishes.over(AttachOptions(**defaults)).over(AttachOptions(root=str(store_root())))
-        return {"do": "start", "token": token, "wishes": whole._asdict()}
+        whole = attach_options.over(AttachOptions(**defaults)).over(AttachOptions(root=str(store_root())))
+        return {"do": "start", "token": token, "options": whole._asdict()}
 
     channel = _connect_once_started(pid) or _connect_by_remote_exec(pid, request({}))
     if channel is None:

@@ -86,7 +86,7 @@ class AttachRequest:
 
     def _script_text(self) -> str:
         launch = {"entry": REQUEST_ENTRY, "request": str(self._file), "reports": str(self._file)}
-        arguments = (str(self._script), startup.BOOTSTRAP_FILE, launch | startup.loan())
+        arguments = (str(self._script), startup.BOOTSTRAP_FILE, launch | startup.package_paths())
         return f"{Path(injected.__file__).read_text()}\nrun{arguments!a}\n"
 
     def _call(self, python: str) -> None:

@@ -77,7 +77,7 @@ class Switch:
                 with self._loading:
                     from context_time_machine.recorder.attach.attachment import begin
 
-                    self._attachment = begin(request["wishes"], request["token"])
+                    self._attachment = begin(request["options"], request["token"])
             except BadInput:
                 raise
             except Exception as error:

@@ -108,7 +108,7 @@ def _send_hook(wrapped: Hook, sock: Any, args: Any, kwargs: Any) -> Any:
 
 
 def expose_sends() -> None:
-    """A seam must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    """A patch point must be in its own class, and these are inherited from a compiled one, which cannot change."""
     import socket
 
     for method in _SENDS:
@@ -118,7 +118,7 @@ def expose_sends() -> None:
 
 _SENDS = ("send", "sendall")
 
-SEAMS = (
+PATCH_POINTS = (
     *(
         PatchPoint(module, owner, method, lambda _: _send_hook)
         for module, owner in (("socket", "socket"), ("ssl", "SSLSocket"))

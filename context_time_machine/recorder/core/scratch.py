@@ -59,7 +59,7 @@ def _made_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
     return made
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("tempfile", "", "mkdtemp", lambda _: _made_hook),
     PatchPoint("_pytest.tmpdir", "TempPathFactory", "mktemp", lambda _: _made_hook),
 )

@@ -198,7 +198,7 @@ def _hook_for(is_script: bool) -> Callable[[object], Hook]:
     return lambda _: partial(_hook, is_script=is_script)
 
 
-SEAMS = tuple(
+PATCH_POINTS = tuple(
     PatchPoint(module, loop, method, _hook_for(method == "subprocess_shell"))
     for module, loop in (("asyncio.base_events", "BaseEventLoop"), ("uvloop", "Loop"))
     for method in ("subprocess_exec", "subprocess_shell")

@@ -227,7 +227,7 @@ def _no_process_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> A
     return wrapped(*args, **kwargs)
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("subprocess", "Popen", "__init__", lambda _: _start_hook),
     PatchPoint("subprocess", "Popen", "communicate", lambda _: _communicate_hook),
     PatchPoint("subprocess", "Popen", "wait", lambda _: _wait_hook),
@@ -235,6 +235,6 @@ SEAMS = (
     PatchPoint("subprocess", "Popen", "send_signal", lambda _: _signal_hook),
     PatchPoint("os", "", "system", lambda _: _system_hook),
 )
-PLAYBACK_SEAMS = tuple(
+PLAYBACK_PATCH_POINTS = tuple(
     PatchPoint("os", "", name, lambda _: _no_process_hook) for name in ("kill", "killpg", "getpgid")
 )

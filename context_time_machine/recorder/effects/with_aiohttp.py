@@ -113,7 +113,7 @@ def _release_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("aiohttp.connector", "BaseConnector", "connect", lambda _: _connect_hook),
     PatchPoint("aiohttp.client_reqrep", "ClientResponse", "start", lambda _: _start_hook),
     PatchPoint("aiohttp.client_reqrep", "ClientResponse", "release", lambda _: _release_hook),

@@ -164,7 +164,7 @@ def _reading(module: str, name: str) -> PatchPoint:
     return PatchPoint(module, "HTTPResponse", name, lambda _: partial(_read_hook, name=name))
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("urllib.request", "AbstractHTTPHandler", "do_open", lambda _: _urllib_hook),
     PatchPoint("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
     *(_reading("http.client", name) for name in ("read", "read1", "readline", "readinto")),

@@ -20,8 +20,8 @@ INTEGRATIONS = {
 _TELLTALES = {"agents": ("agents.run_context", "agents.model_settings"), "mcp": ("mcp.shared",)}
 
 
-def seams_of(imported: str) -> tuple[PatchPoint, ...]:
+def patch_points_of(imported: str) -> tuple[PatchPoint, ...]:
     if not all(name in sys.modules for name in _TELLTALES.get(imported, ())):
         return ()
-    seams: tuple[PatchPoint, ...] = import_module(f"{__name__}.{INTEGRATIONS[imported]}").SEAMS
-    return seams
+    patch_points: tuple[PatchPoint, ...] = import_module(f"{__name__}.{INTEGRATIONS[imported]}").PATCH_POINTS
+    return patch_points

@@ -137,7 +137,7 @@ def _runners_call(invocation: Invocation) -> Invocation:
     return invocation if method is None else _watched(invocation, session, method, invocation.args[1:])
 
 
-SEAMS = (
+PATCH_POINTS = (
     rewired("agents.run_internal.session_persistence", "_call_session_method", _runners_call, "its sessions"),
     *(
         rewired(module, f"{store}.{method}", partial(_own_method, method))

@@ -20,7 +20,7 @@ def _toolset_member(invocation: Invocation) -> Invocation:
 
 
 def _any_tool(invocation: Invocation) -> Invocation:
-    """The agent's own class of tool has a `call` of its own, which no other seam covers."""
+    """The agent's own class of tool has a `call` of its own, which no other patch point covers."""
     tool, use = invocation.argument(0, "tool"), invocation.argument(1, "tool_use")
     if isinstance(inspect.getattr_static(tool, "call"), wrapt.FunctionWrapper):
         return invocation
@@ -28,7 +28,7 @@ def _any_tool(invocation: Invocation) -> Invocation:
     return invocation.with_argument(0, "tool", Overlaid(tool, call=call))
 
 
-SEAMS = (
+PATCH_POINTS = (
     *(
         rewired(f"{_TOOLS}._beta_functions", f"{tool}.call", _tool, "its tools")
         for tool in ("BetaFunctionTool", "BetaAsyncFunctionTool")

@@ -65,7 +65,7 @@ def _as_sent(content: Any) -> Any:
     return content
 
 
-SEAMS = (
+PATCH_POINTS = (
     rewired(_BASE, "BaseTool.run", partial(_tool, "_run", "func"), "its tools"),
     rewired(_BASE, "BaseTool.arun", partial(_tool, "_arun", "coroutine"), "its tools"),
 )

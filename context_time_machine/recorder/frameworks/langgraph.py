@@ -11,4 +11,6 @@ def _graph(invocation: Invocation) -> Invocation:
     return as_agent(invocation, None if name == _UNNAMED else name)
 
 
-SEAMS = tuple(rewired("langgraph.pregel", f"Pregel.{method}", _graph) for method in ("stream", "astream"))
+PATCH_POINTS = tuple(
+    rewired("langgraph.pregel", f"Pregel.{method}", _graph) for method in ("stream", "astream")
+)

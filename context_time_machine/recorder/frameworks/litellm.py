@@ -16,7 +16,7 @@ def _decision_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
     return decision
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint(
         "litellm.rust_bridge.runtime",
         "",

@@ -22,7 +22,7 @@ def _message(invocation: Invocation) -> Invocation:
         return invocation.as_tool(_FRAMEWORK, method, arguments, is_protocol=True)
     # A client may build the request itself, and not go through `call_tool`.
     enclosing = get_scope().tool
-    if enclosing is not None and _FRAMEWORK in enclosing.seams:
+    if enclosing is not None and _FRAMEWORK in enclosing.patch_points:
         return invocation
     return invocation.as_tool(_FRAMEWORK, params["name"], params.get("arguments") or {})
 
@@ -31,7 +31,7 @@ def _discovery(invocation: Invocation) -> Invocation:
     return invocation.as_tool(_FRAMEWORK, "server/discover", {}, is_protocol=True)
 
 
-SEAMS = (
+PATCH_POINTS = (
     rewired(_MODULE, "ClientSession.call_tool", _tool, "its tools"),
     # Without these a rerun asks the server itself, or refuses its host.
     rewired(_MODULE, "ClientSession._request_raw", _message),

@@ -165,7 +165,7 @@ def _turn(invocation: Invocation) -> Invocation:
     return as_agent(invocation, invocation.argument(1, "bindings").public_agent.name)
 
 
-SEAMS = (
+PATCH_POINTS = (
     # As it is bound where the runner calls it, which is not through the public `invoke_function_tool`.
     rewired(
         "agents.run_internal.tool_execution",
@@ -182,5 +182,5 @@ SEAMS = (
     rewired("agents.run_internal.turn_resolution", "check_for_final_output_from_tools", _final_output),
     rewired("agents.run", "run_single_turn", _turn),
     rewired("agents.run_internal.run_loop", "run_single_turn_streamed", _turn),
-    *agents_sessions.SEAMS,
+    *agents_sessions.PATCH_POINTS,
 )

@@ -28,7 +28,7 @@ def _browser(invocation: Invocation) -> Invocation:
     return invocation.as_tool(_FRAMEWORK, call.name, parsed_arguments(call.arguments))
 
 
-SEAMS = tuple(
+PATCH_POINTS = tuple(
     rewired(f"openai.lib.{module}", f"{kind}{name}", rewire, guards, is_recent=is_recent)
     for module, name, rewire, guards, is_recent in (
         ("responses_tool_runner", "ResponsesToolRunner._execute_function", _function, "its functions", False),

@@ -47,7 +47,7 @@ def _litellm_is_offline(invocation: Invocation) -> Invocation:
 
 _azure = partial(_provided, "_azure_ad_token_provider")
 
-SEAMS = (
+PATCH_POINTS = (
     *(
         rewired(module, f"{kind}{name}", rewire)
         for kind in ("", "Async")

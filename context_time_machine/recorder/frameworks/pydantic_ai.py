@@ -56,7 +56,7 @@ def _models_text(invocation: Invocation) -> Invocation:
 def _watched(body: Callable[..., Any], name: str, validated: Any, function: Any) -> Callable[..., Any]:
     enclosing = get_scope().tool
     # The agent's own toolset may hand the call on to one of the framework's.
-    if enclosing is not None and _FRAMEWORK in enclosing.seams and enclosing.name == name:
+    if enclosing is not None and _FRAMEWORK in enclosing.patch_points and enclosing.name == name:
         return body
     arguments = validated if (given := _given.get()) is None else given
 
@@ -97,7 +97,7 @@ class _Rerouted(Overlaid):
 
 
 def _routed(toolset: Any) -> Any:
-    """With any leaf of the agent's own watched. Function and MCP toolsets have their own seams."""
+    """With any leaf of the agent's own watched. Function and MCP toolsets have their own patch points."""
     bases = [each for each in toolset.__class__.__mro__ if each.__module__.startswith("pydantic_ai.")]
     fields = next((_INNER[base.__name__] for base in bases if base.__name__ in _INNER), None)
     if fields is not None:
@@ -154,7 +154,7 @@ async def _named(name: Any, run: AbstractAsyncContextManager[Any]) -> AsyncItera
             yield entered
 
 
-SEAMS = (
+PATCH_POINTS = (
     rewired("pydantic_ai.toolsets.function", "FunctionToolset.call_tool", _function_tool, "its tools"),
     rewired("pydantic_ai.toolsets.combined", "CombinedToolset.call_tool", _dispatch, "its toolsets"),
     rewired(_OUTPUT, "execute_output_function", _output_function, "its output functions"),

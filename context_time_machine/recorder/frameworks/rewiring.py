@@ -39,7 +39,7 @@ class Overlaid(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
 
 class Invocation(NamedTuple):
-    """A call of the function at a seam."""
+    """A call of the function at a patch point."""
 
     function: Callable[..., Any]
     instance: Any
@@ -61,7 +61,7 @@ class Invocation(NamedTuple):
         return self._replace(function=self.unbound.__get__(overlaid, type(self.instance)))
 
     def as_tool(self, framework: str, name: str, arguments: Any, **options: Any) -> "Invocation":
-        """For a seam that does nothing but run the tool. `options` are those of `watched`."""
+        """For a patch point that does nothing but run the tool. `options` are those of `watched`."""
         return self._replace(function=watched(self.function, framework, name, arguments, **options))
 
 

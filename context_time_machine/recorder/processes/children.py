@@ -31,7 +31,7 @@ from context_time_machine.recorder.processes.startup import (
     LAUNCH_VARIABLE,
     hooked,
     is_our_own_launch,
-    loan,
+    package_paths,
 )
 
 POPEN_PARAMETERS = (
@@ -98,7 +98,7 @@ async def _uvloop_hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_s
 
 
 def _expose_uvloop(module: ModuleType) -> None:
-    """A seam must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    """A patch point must be in its own class, and these are inherited from a compiled one, which cannot change."""
     with suppress(AttributeError, TypeError):
         for method in _UVLOOP_HOOKS:
             setattr(module.Loop, method, getattr(module.Loop, method))
@@ -200,7 +200,7 @@ class _Bootstrap:
         self._link = link
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return runpy.run_path, (BOOTSTRAP_FILE, {"GIVEN_LAUNCH": self._link | loan()})
+        return runpy.run_path, (BOOTSTRAP_FILE, {"GIVEN_LAUNCH": self._link | package_paths()})
 
 
 def _preparation_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
@@ -226,8 +226,8 @@ _UVLOOP_HOOKS: dict[str, Callable[[ModuleType], Hook]] = {
 }
 wrapt.register_post_import_hook(_expose_uvloop, "uvloop")
 
-SEAMS = (
-    *pools.SEAMS,
+PATCH_POINTS = (
+    *pools.PATCH_POINTS,
     PatchPoint("subprocess", "Popen", "__init__", lambda _: _popen_hook),
     PatchPoint("os", "", "posix_spawn", lambda _: _posix_spawn_hook),
     PatchPoint("os", "", "posix_spawnp", lambda _: _posix_spawn_hook),

@@ -102,7 +102,7 @@ def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job
     return _Job(link, function)
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("concurrent.futures.process", "ProcessPoolExecutor", "submit", lambda _: _submit_hook),
     PatchPoint("multiprocessing.pool", "Pool", "apply_async", lambda _: _submit_hook),
     PatchPoint("multiprocessing.pool", "Pool", "_guarded_task_generation", lambda _: _chunks_hook),

@@ -20,11 +20,15 @@ def hooked(environment: Mapping[str, str], launch: dict[str, Any]) -> dict[str, 
     """Each Python process in it first calls the function that `launch["entry"]` names, with `launch`."""
     path = environment.get("PYTHONPATH", "").split(os.pathsep) if environment.get("PYTHONPATH") else []
     path = [BOOTSTRAP, *(folder for folder in path if folder != BOOTSTRAP)]
-    return {**environment, "PYTHONPATH": os.pathsep.join(path), LAUNCH_VARIABLE: json.dumps(launch | loan())}
+    return {
+        **environment,
+        "PYTHONPATH": os.pathsep.join(path),
+        LAUNCH_VARIABLE: json.dumps(launch | package_paths()),
+    }
 
 
 @cache
-def loan() -> dict[str, Any]:
+def package_paths() -> dict[str, Any]:
     """Where a Python that lacks this package can find it."""
     specs = {package: importlib.util.find_spec(package) for package in _LENT_PACKAGES}
     return {

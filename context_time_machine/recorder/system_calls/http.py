@@ -118,11 +118,11 @@ def _getresponse_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) ->
         return _answered(pending, wrapped(*args, **kwargs))
 
 
-SEAMS = (
+PATCH_POINTS = (
     *(
-        seam
+        patch_point
         for library in ("httpx", "httpx2")
-        for seam in (
+        for patch_point in (
             PatchPoint(library, "HTTPTransport", "handle_request", lambda _: _httpx_hook),
             PatchPoint(library, "AsyncHTTPTransport", "handle_async_request", lambda _: _async_httpx_hook),
         )

@@ -81,7 +81,7 @@ def _exited(process: Any, exit_code: int | None) -> None:
             pending.ended(exit_code=exit_code)
 
 
-SEAMS = (
+PATCH_POINTS = (
     PatchPoint("subprocess", "Popen", "__init__", lambda _: _popen_hook),
     PatchPoint("subprocess", "Popen", "wait", lambda _: _wait_hook),
     PatchPoint("subprocess", "Popen", "poll", lambda _: _wait_hook),

@@ -134,20 +134,20 @@ class ToolInvocation(NamedTuple):
 
 
 class Enclosing(NamedTuple):
-    """The tool that the running code is in. A tool that crosses several seams is recorded at the first."""
+    """The tool that the running code is in. A tool that crosses several patch points is recorded at the first."""
 
     name: str
     function: Callable[..., Any]
     is_always_live: bool
     is_protocol: bool
     # The frameworks that it has come through, with None for `@tm.tool`.
-    seams: frozenset[str | None]
+    patch_points: frozenset[str | None]
     holding: Holding
 
     def is_also(self, call: ToolInvocation) -> bool:
-        if call.framework in self.seams or call.is_protocol or call.answer:
+        if call.framework in self.patch_points or call.is_protocol or call.answer:
             return False
-        if call.is_always_live and PLAIN in self.seams:
+        if call.is_always_live and PLAIN in self.patch_points:
             return False
         if _layers(call.function)[-1] is _layers(self.function)[-1]:
             return True
@@ -159,7 +159,9 @@ class Enclosing(NamedTuple):
 def begin_run(call: ToolInvocation) -> Span | None:
     outer = get_scope()
     if outer.tool is not None and outer.tool.is_also(call):
-        return Span(outer._replace(tool=outer.tool._replace(seams=outer.tool.seams | {call.framework})))
+        return Span(
+            outer._replace(tool=outer.tool._replace(patch_points=outer.tool.patch_points | {call.framework}))
+        )
     if remembered_players and (playing := playback_scope()):
         span = playing[0].begin_tool(call, playing[1])
         if span and not isinstance(span, RecordedRun):
@@ -176,8 +178,8 @@ def begin_run(call: ToolInvocation) -> Span | None:
 def _enclosing(call: ToolInvocation, outer: Scope) -> Enclosing:
     around = outer.tool.holding if outer.tool else None
     holding = Holding(around, is_for_real=call.is_always_live or call.is_protocol)
-    seams = frozenset([call.framework])
-    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, seams, holding)
+    patch_points = frozenset([call.framework])
+    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, patch_points, holding)
 
 
 class _Tool:
@@ -238,7 +240,7 @@ class RecordedRun(Span):
                 event["owner"] = call.owner
             if call.is_always_live:
                 event["live"] = True
-                if scope.tool and PLAIN in scope.tool.seams:
+                if scope.tool and PLAIN in scope.tool.patch_points:
                     scope.tool.holding.release()
             if call.answer:
                 event |= {"answers": call.answer.reply.number, "index": call.answer.place}

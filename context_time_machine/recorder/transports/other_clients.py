@@ -214,7 +214,7 @@ _GRPC_CALLS = {
     "grpc.aio._channel": tuple((kind, "__call__") for kind in ("UnaryUnary", "UnaryStream", "StreamStream")),
 }
 
-SEAMS = (
+PATCH_POINTS = (
     *(
         PatchPoint(module, f"{kind}MultiCallable", method, lambda _: _grpc_hook)
         for module, calls in _GRPC_CALLS.items()

@@ -31,7 +31,7 @@ def _hook_for(method: str) -> Callable[[object], Hook]:
     return lambda _: hook
 
 
-SEAMS = tuple(
+PATCH_POINTS = tuple(
     PatchPoint(library, owner, method, _hook_for(method))
     for library in ("httpx", "httpx2")
     for owner, method in (("HTTPTransport", "handle_request"), ("AsyncHTTPTransport", "handle_async_request"))

@@ -81,7 +81,7 @@ def ledgers_folder(root: Path) -> Path:
     return root / "experiments"
 
 
-def ledger_path(root: Path, record_id: str) -> Path:
+def sample_cache_path(root: Path, record_id: str) -> Path:
     # A LiveContext file names its own sessions.
     return ledgers_folder(root) / f"{quote(record_id, safe='', errors='replace')[:200]}.jsonl"
 

@@ -45,7 +45,7 @@ class Clearing:
         self.folders = [entry.folder for entry in entries if entry.folder.name in old]
         self.child_count = sum(self._index.parent_of(id) in old for id in old)
         # Experiments on a file that was never stored leave replies that no record owns.
-        owned = {layout.ledger_path(self.root, entry.folder.name) for entry in entries}
+        owned = {layout.sample_cache_path(self.root, entry.folder.name) for entry in entries}
         unowned = [ledger for ledger in ledgers if ledger not in owned]
         strays = set(filter(_is_ledger, unowned))
         self.strays = [stray for stray in strays if not self.cutoff or _last_written([stray]) < self.cutoff]
@@ -88,7 +88,10 @@ class Clearing:
         ]
 
     def _has_new_experiment(self, id: str) -> bool:
-        return self.cutoff is not None and _last_written([layout.ledger_path(self.root, id)]) >= self.cutoff
+        return (
+            self.cutoff is not None
+            and _last_written([layout.sample_cache_path(self.root, id)]) >= self.cutoff
+        )
 
     def _is_old(self, entry: StoreEntry) -> bool:
         """Nothing has happened to it since the cutoff: not its end, its import, or an experiment on it."""
@@ -119,7 +122,7 @@ def _is_ledger(path: Path) -> bool:
         # An experiment that got no reply leaves an empty one.
         if layout.is_ours_alone(path.parent.parent) and not path.lstat().st_size:
             return True
-    return ownership.is_ledger(path, has_our_name=layout.is_made_id(path.stem))
+    return ownership.is_sample_cache(path, has_our_name=layout.is_made_id(path.stem))
 
 
 def _last_written(paths: Iterable[Path]) -> datetime:

@@ -66,7 +66,7 @@ def is_unstarted(folder: Path) -> bool:
     return False
 
 
-def is_ledger(path: Path, *, has_our_name: bool) -> bool:
+def is_sample_cache(path: Path, *, has_our_name: bool) -> bool:
     """Whether it has nobody else's object, and has a line of ours, or our name and only stubs of one."""
     has_entry = has_other_text = False
     if path.is_symlink() or not os.path.isfile(path):
@@ -107,7 +107,7 @@ def is_stored_file(path: Path) -> bool:
         return is_record(path.parent.parent)
     if path.name in RECORD_FILES:
         return is_record(path.parent)
-    return is_ledger(path, has_our_name=False)
+    return is_sample_cache(path, has_our_name=False)
 
 
 def _is_stub_of_an_entry(line: bytes) -> bool:

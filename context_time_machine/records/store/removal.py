@@ -69,8 +69,8 @@ def _objects(folder: Path) -> Iterator[tuple[Path, bool]]:
 
 def remove_ledger(root: Path, record_id: str) -> list[Path]:
     """Returns the file at the ledger's place, if it is not ours."""
-    path = layout.ledger_path(root, record_id)
-    if ownership.is_ledger(path, has_our_name=True):
+    path = layout.sample_cache_path(root, record_id)
+    if ownership.is_sample_cache(path, has_our_name=True):
         path.unlink(missing_ok=True)
     return [path] if os.path.lexists(path) else []
 

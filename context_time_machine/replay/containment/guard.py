@@ -65,7 +65,11 @@ def check_request(player: "BasePlayer", address: str, scope: Scope, is_telemetry
 
 
 def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Terms:
-    settings, record, vault = player.settings, getattr(player, "record", None), getattr(player, "vault", None)
+    settings, record, known_secrets = (
+        player.settings,
+        getattr(player, "record", None),
+        getattr(player, "known_secrets", None),
+    )
     here = os.getcwd()
     writable = [os.path.realpath(each) for each in (*writable, settings.workspace.get("folder")) if each]
     # A fork's block is already in its private copy.
@@ -74,7 +78,7 @@ def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Term
     return Terms(
         writable=[*writable, here] if settings.in_place else writable,
         protected=[each for each in own if not any(is_in_folder(each, folder) for folder in writable)],
-        redact=list(map(spell_pattern, vault.patterns)) if vault else [],
+        redact=list(map(spell_pattern, known_secrets.patterns)) if known_secrets else [],
         is_fork=player.is_fork,
         owner=os.getpid(),
         newest_process=newest_process(),

@@ -26,10 +26,10 @@ def next_command(setup: SamplingSetup, verb: str, session: Session, step: int, *
 
     Secrets are left out, or masked where the command can put them back.
     """
-    limits, vault = session.limits, KnownSecrets()
+    limits, known_secrets = session.limits, KnownSecrets()
     # A masked check would judge differently, and a function must be one that can be imported.
     if verb != "fork" and any(
-        vault.mask(each) != each or _UNNAMED.search(each) for each in setup.check.flags
+        known_secrets.mask(each) != each or _UNNAMED.search(each) for each in setup.check.flags
     ):
         return None
     is_simulated = bool(limits.limit or limits.strategy)
@@ -37,7 +37,7 @@ def next_command(setup: SamplingSetup, verb: str, session: Session, step: int, *
         return None
     options = [(flag, str(value)) for flag, value in _options(setup, verb, session) if value is not None]
     own = [*words, *(flags_for(setup.edits) or []), *["--allow-masks"] * setup.allow_masks]
-    every = [verb, reference_to(session, setup), "--step", str(step), *map(vault.mask, own)]
+    every = [verb, reference_to(session, setup), "--step", str(step), *map(known_secrets.mask, own)]
     every += [word for option in options for word in option]
     command = command_lines.join(["timemachine", *every])
     is_too_long = verb == "fork" and len(command) > _LONGEST_FORK

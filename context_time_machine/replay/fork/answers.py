@@ -54,14 +54,14 @@ class Answers:
         point: ForkPoint,
         tools: Tools,
         ask: Ask | None,
-        vault: KnownSecrets,
+        known_secrets: KnownSecrets,
         allow_masks: bool,
     ) -> None:
         self._session = session
         self._point = point
         self._tools = tools
         self._ask = ask
-        self._vault = vault
+        self._known_secrets = known_secrets
         self._allow_masks = allow_masks
         # The real workspace, which the model knows, and the private copy that the tools work in.
         self.moved_workspace: tuple[str, str] | None = None
@@ -71,7 +71,7 @@ class Answers:
         key = _key(call.name, call.arguments)
         # A live model's call has the real secret, where the recorded one has its mask.
         if key not in self._recorded:
-            key = _key(call.name, self._vault.mask(call.arguments))
+            key = _key(call.name, self._known_secrets.mask(call.arguments))
         function = find_tool(self._tools, call.name)
         # A model may name anything, and a module has more in it than its tools.
         if function is not None and (call.name in offered or key in self._recorded):
@@ -93,8 +93,8 @@ class Answers:
         arguments = (
             replace_folder(call.arguments, *self.moved_workspace) if self.moved_workspace else call.arguments
         )
-        spelled = self._vault.reveal_json(arguments.encode(errors="replace"))
-        if (masks := self._vault.masks_in(spelled)) and not self._allow_masks:
+        spelled = self._known_secrets.reveal_json(arguments.encode(errors="replace"))
+        if (masks := self._known_secrets.masks_in(spelled)) and not self._allow_masks:
             raise BadInput(explain_masks(masks, f"the tool {call.name}"))
         recorded = function if is_tool(function) else tool(function, name=call.name)
         try:

@@ -68,21 +68,21 @@ def about_running_again(
             f"{'' if allow_effects else 'Their effects are contained or blocked. '}"
             "Record with @tm.tool to freeze them, or pass --direct."
         )
-    for cue in point.under_way:
-        if point.cue in cue.descendants():
-            yield f"Step {point.step} is inside {cue.label}, which runs again with its earlier calls served."
-        elif cue.is_tool or (cue.step and cue.step < point.step):
-            yield f"When step {point.step} began, {cue.label} had not ended, so it runs again."
-    for cue in point.entered:
-        if cue.end.get("enter") == "to_resume":
-            yield f"A graph was interrupted inside {cue.label}, which runs again with its own calls served."
+    for recorded_call in point.under_way:
+        if point.recorded_call in recorded_call.descendants():
+            yield f"Step {point.step} is inside {recorded_call.label}, which runs again with its earlier calls served."
+        elif recorded_call.is_tool or (recorded_call.step and recorded_call.step < point.step):
+            yield f"When step {point.step} began, {recorded_call.label} had not ended, so it runs again."
+    for recorded_call in point.entered:
+        if recorded_call.end.get("enter") == "to_resume":
+            yield f"A graph was interrupted inside {recorded_call.label}, which runs again with its own calls served."
     yield from _about_side_effects(point, allow_effects, in_place)
     missed = [
         note.fields["text"]
         for note in session.index.record.notes
         if note.fields["kind"] == "missed"
         and "parent" not in note.fields
-        and note.time < point.cue.call.start.time
+        and note.time < point.recorded_call.call.start.time
     ]
     if missed:
         yield (
@@ -95,10 +95,14 @@ def about_running_again(
 
 def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -> Iterator[str]:
     record, frozen = point.bodies.record, frozen_tools(point)
-    frozen -= {cue.number for cue in point.entered}
+    frozen -= {recorded_call.number for recorded_call in point.entered}
     # A fork's calls to a stored conversation go to a copy.
-    frozen |= {cue.number for cue in point.cues if cue.is_protocol and cue.start.get("framework") != "mcp"}
-    live = {cue.number for cue in point.served if "live" in cue.start}
+    frozen |= {
+        recorded_call.number
+        for recorded_call in point.recorded_calls
+        if recorded_call.is_protocol and recorded_call.start.get("framework") != "mcp"
+    }
+    live = {recorded_call.number for recorded_call in point.served if "live" in recorded_call.start}
     served, workspace = _served_calls(point), Timeline(record).folder or record.metadata.cwd
     contained: list[SystemCall] = []
     before: list[SystemCall] = []
@@ -110,7 +114,7 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
         is_in_the_workspace = _is_within(made, workspace)
         if is_in_the_workspace and not in_place:
             continue
-        if call.start.number >= point.cue.start_at:
+        if call.start.number >= point.recorded_call.start_at:
             after.append(made)
         elif allow_effects or is_in_the_workspace or (parent in live and made.operation in _NETWORK):
             before.append(made)
@@ -133,10 +137,10 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
 def _served_calls(point: ForkPoint) -> set[int]:
     """The numbers of the system calls whose results are served. Each was listed just as its effect began."""
     calls, served = point.bodies.record.system_calls, set[int]()
-    for cue in point.cues:
-        if cue.is_effect and cue.has_result and cue in point.served:
-            kind = ("http" if cue.start["effect"] == "http" else "run", *cue.place)
-            for number in (cue.number + offset for offset in _NEARBY):
+    for recorded_call in point.recorded_calls:
+        if recorded_call.is_effect and recorded_call.has_result and recorded_call in point.served:
+            kind = ("http" if recorded_call.start["effect"] == "http" else "run", *recorded_call.place)
+            for number in (recorded_call.number + offset for offset in _NEARBY):
                 fields = calls[number].start.fields if number in calls and number not in served else {}
                 if (*map(fields.get, ("operation", "agent", "parent")), fields.get("branch", 0)) == kind:
                     served.add(number)
@@ -180,11 +184,20 @@ def _in_short(call: SystemCall) -> str:
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
     """Calls in the served replies with no recorded run of that name, and no result to stand for them."""
-    frozen = {inner for cue in point.served if cue.is_tool for inner in cue.descendants()}
+    frozen = {
+        inner
+        for recorded_call in point.served
+        if recorded_call.is_tool
+        for inner in recorded_call.descendants()
+    }
     recorded = {run.name for run in session.tool_runs}
-    results = Counter(cue.near_step for cue in point.served if cue.is_effect and cue.has_result)
+    results = Counter(
+        recorded_call.near_step
+        for recorded_call in point.served
+        if recorded_call.is_effect and recorded_call.has_result
+    )
     unrecorded: Counter[str] = Counter()
-    for step in sorted({cue.step for cue in point.served - frozen if cue.step}):
+    for step in sorted({recorded_call.step for recorded_call in point.served - frozen if recorded_call.step}):
         turn = session.turn(step)
         dialect = DIALECTS.get(turn.api, DIALECTS["chat"])
         calls = [

@@ -44,7 +44,7 @@ class DirectFork:
         self._resender = resender = Resender(draft, destination, how.provider, how.confirm, allow_masks)
         self.notes, self.target = resender.notes, resender.target
         self._answers = Answers(
-            draft.session, draft.point, load_tools(how.tools), how.ask, resender.vault, allow_masks
+            draft.session, draft.point, load_tools(how.tools), how.ask, resender.known_secrets, allow_masks
         )
 
     def run(self, plan: Plan, findings: Findings) -> None:
@@ -53,14 +53,14 @@ class DirectFork:
         self._answers.moved_workspace = plan.moved_workspace
         options = plan.options(parent, command=[], made_by="direct", cwd=real_working_folder())
         with closing(Connection(self.target)) as connection:
-            branch = BranchRecord(plan, point, options, self._resender.vault, findings)
+            branch = BranchRecord(plan, point, options, self._resender.known_secrets, findings)
             branch.recording.steps.count = point.step - 1
             player, error = DirectPlayer(branch, findings), None
             try:
                 player.start()
                 branch.prefix.copy_up_to()
                 branch.begin_spending()
-                with Span(Scope(branch.recording, point.cue.agent, player=player)):
+                with Span(Scope(branch.recording, point.recorded_call.agent, player=player)):
                     self._converse(connection, branch, findings)
             except (Stopped, RerunMismatch):
                 pass  # It met a limit, which its record names.
@@ -101,7 +101,9 @@ class DirectFork:
 
     def _described(self, step: int, call: ToolRequest, result: WireMessage) -> Json:
         texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
-        return {"step": step} | {name: self._resender.vault.mask(text) for name, text in texts.items()}
+        return {"step": step} | {
+            name: self._resender.known_secrets.mask(text) for name, text in texts.items()
+        }
 
     def _always_chooses_alike(self) -> bool:
         """Agents often force a tool at one step only. Forced at every step, the fork would never end."""

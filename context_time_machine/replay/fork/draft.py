@@ -39,14 +39,14 @@ class Draft:
         self.edits: list[Edit] = []
         record = session.index.record
         self.point = ForkPoint(RequestBodies(record), RecordedCalls(record), step)
-        if self.point.cue.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
+        if self.point.recorded_call.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.context.is_unlogged and not self.turn.context.history:
             raise BadInput(f"the log lacks what the model was given at step {step}; try another step")
         if self.turn.simulation and self.turn.context.log is None:
             raise BadInput(f"step {step} is shown as simulated, not as it was sent; leave out the limit")
-        self._request = sendable(self.turn, self.point.request_of(self.point.cue))
-        self._inherited = self.point.inherited().get(self.point.cue) or self._new_overlay()
+        self._request = sendable(self.turn, self.point.request_of(self.point.recorded_call))
+        self._inherited = self.point.inherited().get(self.point.recorded_call) or self._new_overlay()
         self.messages_of = lru_cache(_SOURCES_KEPT)(self._messages_of)
         self._reused_ids = cache(self._find_reused_ids)
         self.editor = self._made([])
@@ -113,7 +113,7 @@ class Draft:
         return notes
 
     def _faults_in(self, request: Json) -> list[str]:
-        return faults(self._inherited.dialect, request, self.point.cue.start.get("headers", {}))
+        return faults(self._inherited.dialect, request, self.point.recorded_call.start.get("headers", {}))
 
     @cached_property
     def _parents_faults(self) -> list[str]:
@@ -140,7 +140,9 @@ class Draft:
         turn = self.session.turn(step)
         point = ForkPoint(self.point.bodies, self.point.sheet, step)
         dialect = DIALECTS[turn.api]
-        request = point.memory.expanded(turn.api, as_dict(point.bodies.parsed(point.cue.call, as_sent=True)))
+        request = point.memory.expanded(
+            turn.api, as_dict(point.bodies.parsed(point.recorded_call.call, as_sent=True))
+        )
         request = sendable(turn, request)
         system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
         return Earlier(
@@ -165,7 +167,7 @@ class Draft:
         }
 
     def _new_overlay(self) -> Overlay:
-        api, index, name = self.turn.api, self.session.index, self.point.cue.start.get("agent")
+        api, index, name = self.turn.api, self.session.index, self.point.recorded_call.start.get("agent")
         own: dict[SetupChecksums, None] = {}
         others: dict[SetupChecksums, None] = {}
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():

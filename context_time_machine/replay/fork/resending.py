@@ -43,10 +43,10 @@ class Resender:
         confirm: Confirm | None,
         allow_masks: bool,
     ) -> None:
-        self._recorded = recorded = draft.point.cue.start
+        self._recorded = recorded = draft.point.recorded_call.start
         self._allow_masks = allow_masks
         self.notes: list[str] = []
-        self.vault = KnownSecrets.of(draft.session.index.record, self.notes.append)
+        self.known_secrets = KnownSecrets.of(draft.session.index.record, self.notes.append)
         model, is_imported = draft.editor.overlay.model, "logged" in recorded
         if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(f"the file names no model for step {draft.point.step}; name one with --model")
@@ -89,8 +89,8 @@ class Resender:
 
     def revealed(self, document: Json) -> Json:
         spelled = jsonio.dumps(document)
-        revealed = self.vault.reveal_json(spelled)
-        if (masks := self.vault.masks_in(revealed)) and not self._allow_masks:
+        revealed = self.known_secrets.reveal_json(spelled)
+        if (masks := self.known_secrets.masks_in(revealed)) and not self._allow_masks:
             raise BadInput(explain_masks(masks, "the model"))
         result: Json = document if revealed == spelled else jsonio.loads(revealed)
         return result

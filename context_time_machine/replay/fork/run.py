@@ -325,7 +325,7 @@ class Fork(PlayerBlock["Fork"]):
             self._conclude(findings, cautions, "the block ended")
 
     def _before_agent_code(self) -> list[str]:
-        request = self._draft.point.cue.start
+        request = self._draft.point.recorded_call.start
         require_traffic(self._record)
         if self._plan.edits and is_bedrock(request["url"]) and "key_env" not in request:
             raise BadInput(

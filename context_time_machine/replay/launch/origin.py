@@ -26,8 +26,11 @@ class Origin:
     @classmethod
     def of(cls, record: Record, cwd: str, step: int | None = None, *, is_direct: bool = False) -> "Origin":
         """A fork needs the snapshots up to its `step`. It begins with the first, unless it `is_direct`."""
-        timeline, cwd, vault = Timeline(record), os.path.realpath(cwd), KnownSecrets.of(record)
-        folder, recorded_cwd = vault.reveal(timeline.folder), vault.reveal(record.metadata.cwd)
+        timeline, cwd, known_secrets = Timeline(record), os.path.realpath(cwd), KnownSecrets.of(record)
+        folder, recorded_cwd = (
+            known_secrets.reveal(timeline.folder),
+            known_secrets.reveal(record.metadata.cwd),
+        )
         is_its_place = cwd == os.path.realpath(recorded_cwd) or Path(cwd).is_relative_to(folder)
         if not (os.path.isabs(folder) and os.path.isdir(folder)):
             # The project has moved, or the record has come to another machine.

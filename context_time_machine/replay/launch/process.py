@@ -69,7 +69,7 @@ class _Gate(BasePlayer):
         self.is_fork = job["plan"] is not None
         self._launch = launch
         self._job = job
-        self._meeting_folder = os.path.dirname(launch["job"])
+        self._run_folder_folder = os.path.dirname(launch["job"])
         self._folder = Path(job["record"])
         self._block: Json | None = job["block"]
         self._blocks = BlockCounter()
@@ -125,7 +125,7 @@ class _Gate(BasePlayer):
 
     @cached_property
     def _family(self) -> ChildProcesses:
-        return ChildProcesses(Record(self._folder), self._meeting_folder)
+        return ChildProcesses(Record(self._folder), self._run_folder_folder)
 
     def _link(self, scope: Scope) -> Json:
         """Until this process has asked for a call, it may be a launcher, and its child the agent."""
@@ -135,7 +135,7 @@ class _Gate(BasePlayer):
             return self._whole.link(scope)
         return self._launch | {
             "is_inherited": True,
-            "is_offline": not SharedRunFolder(self._meeting_folder).is_live,
+            "is_offline": not SharedRunFolder(self._run_folder_folder).is_live,
         }
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:

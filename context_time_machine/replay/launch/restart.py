@@ -243,8 +243,8 @@ def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -
             "server, a test, a running process or a direct fork); "
             "give one after `--`, or call the agent inside `tm.rerun`"
         )
-    vault = KnownSecrets.of(record)
-    command, folder = list(map(vault.reveal, metadata.command)), vault.reveal(metadata.cwd)
+    known_secrets = KnownSecrets.of(record)
+    command, folder = list(map(known_secrets.reveal, metadata.command)), known_secrets.reveal(metadata.cwd)
     # "python" may be another one in this shell.
     if re.fullmatch(r"python[\d.]*", command[0]) and os.path.isfile(metadata.executable):
         command[0] = metadata.executable

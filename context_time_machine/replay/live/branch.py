@@ -27,18 +27,23 @@ from context_time_machine.replay.player.secrets.known_secrets import KnownSecret
 
 class BranchRecord:
     def __init__(
-        self, plan: Plan, point: ForkPoint, options: RecordingOptions, vault: KnownSecrets, findings: Findings
+        self,
+        plan: Plan,
+        point: ForkPoint,
+        options: RecordingOptions,
+        known_secrets: KnownSecrets,
+        findings: Findings,
     ) -> None:
-        vault.patterns = [*vault.patterns, *compile_patterns(plan.redact)]
+        known_secrets.patterns = [*known_secrets.patterns, *compile_patterns(plan.redact)]
         parent = point.bodies.record
         if options.workspace and "start" in options.workspace:
             # A store that cannot be written is reported below.
             with suppress(OSError):
                 inherited = inherit_snapshots(
-                    parent, options.workspace, options.root, vault if plan.redact else None
+                    parent, options.workspace, options.root, known_secrets if plan.redact else None
                 )
                 options = replace(options, workspace=inherited)
-        self.recording = recording = Recording(options, redactor=vault)
+        self.recording = recording = Recording(options, redactor=known_secrets)
         self._findings = findings
         assert plan.share is not None
         self.share = plan.share
@@ -48,7 +53,7 @@ class BranchRecord:
         if not recording.is_open:
             recording.close()
             raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
-        if parent.metadata.mask_key != vault.fingerprint(""):
+        if parent.metadata.mask_key != known_secrets.fingerprint(""):
             recording.write(_mark_mixed_masks)
         terms = plan.workspace or {}
         self._guard = (

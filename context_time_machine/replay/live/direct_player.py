@@ -75,11 +75,11 @@ class DirectPlayer(BasePlayer):
 
 def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:
     folder = branch.meter.account.folder / branch.share.fork
-    meeting = SharedRunFolder(str(folder))
+    run_folder = SharedRunFolder(str(folder))
     terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
     with lock:
         if folder.parent.is_dir() and not folder.is_dir():
             folder.mkdir()
-            meeting.prepare({"records": [], "fork": terms, "ended": 0})
-            meeting.announce_live()
-    return meeting.link(asdict(PlayerSettings()), is_for_real=True, fork=terms)
+            run_folder.prepare({"records": [], "fork": terms, "ended": 0})
+            run_folder.announce_live()
+    return run_folder.link(asdict(PlayerSettings()), is_for_real=True, fork=terms)

@@ -43,12 +43,14 @@ class Envelope:
         for name, value in destination.headers.items():
             self.set_header(name, value)
 
-    def sealed(self, vault: KnownSecrets, allow_masks: bool) -> Any:
+    def sealed(self, known_secrets: KnownSecrets, allow_masks: bool) -> Any:
         """The request to send, with secrets in place of masks: the agent's own, if nothing has changed."""
         outgoing, request = self._outgoing, self._outgoing.request
-        body = self.body and vault.reveal_json(self.body)
-        self._headers = {name: vault.reveal_json(value) for name, value in self._headers.items()}
-        masks = vault.masks_in(b" ".join([body or b"", unquote_to_bytes(self.url), *self._headers.values()]))
+        body = self.body and known_secrets.reveal_json(self.body)
+        self._headers = {name: known_secrets.reveal_json(value) for name, value in self._headers.items()}
+        masks = known_secrets.masks_in(
+            b" ".join([body or b"", unquote_to_bytes(self.url), *self._headers.values()])
+        )
         if masks and not allow_masks:
             raise BadInput(explain_masks(masks, "the model" if outgoing.endpoint else address_of(self.url)))
         if (self.url, body, self._headers) == (outgoing.url, outgoing.body, dict(request.headers.raw)):

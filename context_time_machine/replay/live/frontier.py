@@ -14,7 +14,7 @@ class Frontier:
     def __init__(self, point: ForkPoint) -> None:
         self._point = point
         self._token = object()
-        self._unserved = {cue for cue in point.served if not cue.is_protocol}
+        self._unserved = {recorded_call for recorded_call in point.served if not recorded_call.is_protocol}
         self.live_steps = 0
         self.is_own_step_taken = False
         self._later_steps = count(point.step + 1)
@@ -30,25 +30,29 @@ class Frontier:
     def cross(self) -> None:
         _crossed.set(self._token)
 
-    def lets_through(self, cue: RecordedCall | None) -> bool:
+    def lets_through(self, recorded_call: RecordedCall | None) -> bool:
         """Whether a call that is not served may go live. One thread's going live does not let another's."""
         waiting = self._waiting_lanes(every=not self.is_own_step_taken)
         if not waiting or self.has_crossed:
             return True
-        return cue is not None and (cue.start_at <= self._point.cue.start_at or cue.lane not in waiting)
+        return recorded_call is not None and (
+            recorded_call.start_at <= self._point.recorded_call.start_at or recorded_call.lane not in waiting
+        )
 
-    def number(self, cue: RecordedCall | None) -> int:
+    def number(self, recorded_call: RecordedCall | None) -> int:
         """For a new live step. Those up to the fork's own keep their numbers, in any order."""
-        own = self._point.cue
+        own = self._point.recorded_call
         if (
-            cue is not None
-            and cue.step
-            and cue.step <= self._point.step
-            and not (cue.step == own.step and self.is_own_step_taken)
+            recorded_call is not None
+            and recorded_call.step
+            and recorded_call.step <= self._point.step
+            and not (recorded_call.step == own.step and self.is_own_step_taken)
         ):
-            return cue.step
+            return recorded_call.step
         # A request that has changed is still the fork's own step, if it comes in that step's place.
-        is_in_its_place = (cue is None or cue.lane == own.lane) and not self._waiting_lanes(every=True)
+        is_in_its_place = (
+            recorded_call is None or recorded_call.lane == own.lane
+        ) and not self._waiting_lanes(every=True)
         if self.is_own_step_taken or not is_in_its_place or (self.has_crossed and self.live_steps):
             return next(self._later_steps)
         return self._point.step
@@ -59,5 +63,9 @@ class Frontier:
 
     def _waiting_lanes(self, *, every: bool) -> set[int]:
         """Those with calls still to be served. Once its own step is past, the fork's lane has skipped any."""
-        self._unserved = {cue for cue in self._unserved if not cue.is_claimed}
-        return {cue.lane for cue in self._unserved if every or cue.lane != self._point.cue.lane}
+        self._unserved = {recorded_call for recorded_call in self._unserved if not recorded_call.is_claimed}
+        return {
+            recorded_call.lane
+            for recorded_call in self._unserved
+            if every or recorded_call.lane != self._point.recorded_call.lane
+        }

@@ -53,13 +53,14 @@ class Forker(Rerunner):
         super().__init__(record, settings, findings)
         self._plan = plan
         self._point = ForkPoint(self.script.bodies, self.script.sheet, plan.step)
-        self._entered = {cue.number for cue in self._point.entered}
-        self._live = LiveRequests(plan, self._point, self.vault, settings.allow_masks, findings)
+        self._entered = {recorded_call.number for recorded_call in self._point.entered}
+        self._live = LiveRequests(plan, self._point, self.known_secrets, settings.allow_masks, findings)
         self.stage.order.finished(
             *(
-                cue
-                for cue in self.script.cues
-                if (cue.is_protocol and not cue.is_effect) or cue not in self._point.served
+                recorded_call
+                for recorded_call in self.script.recorded_calls
+                if (recorded_call.is_protocol and not recorded_call.is_effect)
+                or recorded_call not in self._point.served
             )
         )
         self._lock = threading.RLock()
@@ -67,7 +68,7 @@ class Forker(Rerunner):
         self._latest_step: BoundedDict[int, int] = BoundedDict(4096)
         self.on_spending: Callable[[], None] = lambda: None
         self._branch = BranchRecord(
-            plan, self._point, plan.options(record.metadata, **start), self.vault, findings
+            plan, self._point, plan.options(record.metadata, **start), self.known_secrets, findings
         )
 
     @property
@@ -80,10 +81,14 @@ class Forker(Rerunner):
     def terms_for_children(self) -> Json:
         """What a child process needs in order to be served, and then go live, with this fork."""
         served = self._point.served.difference(self._point.entered)
-        frozen = [cue.call for cue in served if cue.is_tool and not cue.is_effect and "live" not in cue.start]
+        frozen = [
+            recorded_call.call
+            for recorded_call in served
+            if recorded_call.is_tool and not recorded_call.is_effect and "live" not in recorded_call.start
+        ]
         announce_process(self._branch.meter.account, self._branch.share.fork, self._pid)
         return self._branch.terms_for_children() | {
-            "time": self._point.cue.call.start.time,
+            "time": self._point.recorded_call.call.start.time,
             "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
             "moved_server": self._live.moved_server,
             "destination": asdict(self._plan.destination),
@@ -113,7 +118,7 @@ class Forker(Rerunner):
 
     def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         route = super().route(outgoing, pick, scope)
-        if outgoing.endpoint is None and self.vault.has_handed_on_masks and not self.closed:
+        if outgoing.endpoint is None and self.known_secrets.has_handed_on_masks and not self.closed:
             return route._replace(request=self._or_refuse(lambda: self._live.unmasked(outgoing)))
         return route
 
@@ -137,50 +142,54 @@ class Forker(Rerunner):
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         self._require_open(outgoing.label)
         with self._lock:
-            cue = self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
-            if cue is not None:
-                self._or_refuse(lambda: self._live.saw(cue, outgoing))
-                if cue in self._point.served:
-                    return self.serve_request(cue, outgoing)
+            recorded_call = (
+                self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
+            )
+            if recorded_call is not None:
+                self._or_refuse(lambda: self._live.saw(recorded_call, outgoing))
+                if recorded_call in self._point.served:
+                    return self.serve_request(recorded_call, outgoing)
             # An SDK that is allowed more retries than it was must not make them for real.
-            repeats_a_served_call = cue is None and outgoing.is_retry and not self._frontier.has_crossed
-            if repeats_a_served_call or not self._may_go_live(cue):
+            repeats_a_served_call = (
+                recorded_call is None and outgoing.is_retry and not self._frontier.has_crossed
+            )
+            if repeats_a_served_call or not self._may_go_live(recorded_call):
                 raise self.refuse_request(outgoing)
-            return self._or_refuse(lambda: self._send(outgoing, pick, scope, cue))
+            return self._or_refuse(lambda: self._send(outgoing, pick, scope, recorded_call))
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
         with self._lock:
             if call.is_protocol:
                 return self._begin_protocol(call, scope)
-            cue = None
+            recorded_call = None
             if call.answer and call.answer.reply.source is None:
                 return self._run(call, scope, None)
             if call.answer:
-                if (cue := self.claim_plain(call, call.answer, scope)) is None:
+                if (recorded_call := self.claim_plain(call, call.answer, scope)) is None:
                     return None
             elif self._frontier.expects_more:
-                cue = self.script.claim_tool(call.name, comparable_call(call), scope)
-            if cue is not None and cue in self._point.served:
-                return self.serve_tool(cue, call, scope)
-            if cue is None and self._is_in_a_served_tool(scope):
+                recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
+            if recorded_call is not None and recorded_call in self._point.served:
+                return self.serve_tool(recorded_call, call, scope)
+            if recorded_call is None and self._is_in_a_served_tool(scope):
                 return None
-            if not self._may_go_live(cue):
+            if not self._may_go_live(recorded_call):
                 raise self.refuse_tool(call)
-            return self._run(call, scope, cue)
+            return self._run(call, scope, recorded_call)
 
     def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         with self._lock:
-            cue = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
-            if cue is None:
+            recorded_call = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
+            if recorded_call is None:
                 return None
-            is_in_own_lane = cue.lane == self._point.cue.lane
-            if cue in self._point.served:
+            is_in_own_lane = recorded_call.lane == self._point.recorded_call.lane
+            if recorded_call in self._point.served:
                 # Once the fork's step is past, only another thread or task can still be catching up.
-                is_behind = cue.place == scope.place and not is_in_own_lane
-                return cue if is_behind or not self._frontier.is_own_step_taken else None
+                is_behind = recorded_call.place == scope.place and not is_in_own_lane
+                return recorded_call if is_behind or not self._frontier.is_own_step_taken else None
             # It was under way in another thread or task, and is made for real, as a tool would be.
-            if not is_in_own_lane and self._may_go_live(cue):
+            if not is_in_own_lane and self._may_go_live(recorded_call):
                 self._begin_spending()
                 self._branch.prefix.copy_up_to()
                 self._frontier.cross()
@@ -190,25 +199,36 @@ class Forker(Rerunner):
         """Always live, since the tools after the fork point need a real session with their server."""
         if call.storage:
             return self._begin_storage(call, call.storage, scope)
-        cue = self.script.claim_tool(call.name, comparable_call(call), scope)
-        if cue in self._point.served or not self._branch.has_spent:
+        recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
+        if recorded_call in self._point.served or not self._branch.has_spent:
             return guard.WithTheNetwork(scope)
         return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
 
     def _begin_storage(self, call: ToolInvocation, storage: Storage, scope: Scope) -> Span:
-        cue = self._claim_storage(call, scope, self._point.served)
-        if cue is not None and cue in self._point.served:
-            return self.serve_tool(cue, call, scope)
-        if cue is None and not self._branch.has_spent:
+        recorded_call = self._claim_storage(call, scope, self._point.served)
+        if recorded_call is not None and recorded_call in self._point.served:
+            return self.serve_tool(recorded_call, call, scope)
+        if recorded_call is None and not self._branch.has_spent:
             return Span(scope)
         self._begin_spending()
         self._branch.prefix.copy_up_to(
-            *([cue.start_at] if cue and cue.start_at < self._point.cue.start_at else [])
+            *(
+                [recorded_call.start_at]
+                if recorded_call and recorded_call.start_at < self._point.recorded_call.start_at
+                else []
+            )
         )
         # The real store has since been given the rest of the parent's run.
-        if (adapted := storage.from_parents) and cue and cue.call.end and "result" in cue.end:
+        if (
+            (adapted := storage.from_parents)
+            and recorded_call
+            and recorded_call.call.end
+            and "result" in recorded_call.end
+        ):
             with self.refuse.on_damage():
-                recorded = decode_value(self.vault.reveal_value(self.record.value(cue.call.end, "result")))
+                recorded = decode_value(
+                    self.known_secrets.reveal_value(self.record.value(recorded_call.call.end, "result"))
+                )
 
             async def read(*args: Any, **kwargs: Any) -> Any:
                 return adapted(recorded)
@@ -224,20 +244,22 @@ class Forker(Rerunner):
             raise exception_for(self.findings["stopped"][0])
 
     def _is_in_a_served_tool(self, scope: Scope) -> bool:
-        is_served = any(cue.number == scope.parent for cue in self._point.served)
+        is_served = any(recorded_call.number == scope.parent for recorded_call in self._point.served)
         return is_served and scope.parent not in self._entered
 
-    def _may_go_live(self, cue: RecordedCall | None) -> bool:
+    def _may_go_live(self, recorded_call: RecordedCall | None) -> bool:
         has_left_the_record = any(
             each["kind"] in ("request", "tool", "value", "refused") for each in self.findings["mismatches"]
         )
-        return not has_left_the_record and self._frontier.lets_through(cue)
+        return not has_left_the_record and self._frontier.lets_through(recorded_call)
 
-    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope, cue: RecordedCall | None) -> Route:
+    def _send(
+        self, outgoing: Outgoing, pick: Pick, scope: Scope, recorded_call: RecordedCall | None
+    ) -> Route:
         is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
         step = None
         if outgoing.endpoint and outgoing.endpoint.generates:
-            step = self._latest_step[caller()] if is_attempt else self._number(cue, outgoing)
+            step = self._latest_step[caller()] if is_attempt else self._number(recorded_call, outgoing)
         request, forked = self._live.rewrite(outgoing, scope.agent, step)
         counted_as: Step | None = None
         if step is not None and not is_attempt:
@@ -257,26 +279,26 @@ class Forker(Rerunner):
             MeteredTransport(self._branch.meter, transport, outgoing.endpoint, counted_as, recorded), request
         )
 
-    def _number(self, cue: RecordedCall | None, outgoing: Outgoing) -> int:
+    def _number(self, recorded_call: RecordedCall | None, outgoing: Outgoing) -> int:
         # The meter would refuse it too, but threads reach the meter in any order, and would skip a number.
         if self._frontier.live_steps >= (most := self._branch.share.max_steps):
             raise self._branch.meter.stopped(at_max_steps(most))
-        step = self._frontier.number(cue)
-        if step == self._plan.step and cue is not self._point.cue:
-            self._live.saw(self._point.cue, outgoing)
+        step = self._frontier.number(recorded_call)
+        if step == self._plan.step and recorded_call is not self._point.recorded_call:
+            self._live.saw(self._point.recorded_call, outgoing)
             self.findings.add(
                 "notes", f"The agent's own request at step {step} is not what it was in the parent."
             )
         return step
 
-    def _run(self, call: ToolInvocation, scope: Scope, cue: RecordedCall | None) -> Span:
+    def _run(self, call: ToolInvocation, scope: Scope, recorded_call: RecordedCall | None) -> Span:
         prepare = self._unmasking(call)
-        self._entered.discard(cue.number if cue else 0)
-        was_under_way = cue is not None and cue in self._point.under_way
+        self._entered.discard(recorded_call.number if recorded_call else 0)
+        was_under_way = recorded_call is not None and recorded_call in self._point.under_way
         self._begin_spending()
-        self._branch.prefix.copy_up_to(*([cue.start_at] if cue and was_under_way else []))
+        self._branch.prefix.copy_up_to(*([recorded_call.start_at] if recorded_call and was_under_way else []))
         scope = self._recorded(scope)
-        number = cue.number if cue and was_under_way else None
+        number = recorded_call.number if recorded_call and was_under_way else None
         return _ForkedRun(call, scope, number, prepare, self._frontier.cross)
 
     def _recorded(self, scope: Scope) -> Scope:
@@ -285,7 +307,7 @@ class Forker(Rerunner):
     def _begin_spending(self) -> None:
         self._run_for_real()
         if not self._branch.has_spent:
-            self.stage.files.before(self._point.cue)
+            self.stage.files.before(self._point.recorded_call)
             guard.lift(self)
             self._branch.begin_spending()
             self.on_spending()

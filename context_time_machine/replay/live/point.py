@@ -20,50 +20,77 @@ class ForkPoint:
         self.bodies = bodies
         self.sheet = sheet
         self.step = step
-        self.cue = sheet.of_step(step)
-        self.memory = self.memory_at(self.cue)
+        self.recorded_call = sheet.of_step(step)
+        self.memory = self.memory_at(self.recorded_call)
 
     @property
-    def cues(self) -> list[RecordedCall]:
+    def recorded_calls(self) -> list[RecordedCall]:
         return self.sheet.all()
 
     @cached_property
     def served(self) -> set[RecordedCall]:
-        return {cue for cue in self.cues if self._is_served(cue)}
+        return {recorded_call for recorded_call in self.recorded_calls if self._is_served(recorded_call)}
 
     @cached_property
     def under_way(self) -> list[RecordedCall]:
         """Calls that had begun and not ended. They are made again, for real."""
-        begun = (cue for cue in self.cues if cue.start_at < self.cue.start_at)
-        return [cue for cue in begun if cue not in self.served and not cue.is_protocol]
+        begun = (
+            recorded_call
+            for recorded_call in self.recorded_calls
+            if recorded_call.start_at < self.recorded_call.start_at
+        )
+        return [
+            recorded_call
+            for recorded_call in begun
+            if recorded_call not in self.served and not recorded_call.is_protocol
+        ]
 
     @cached_property
     def entered(self) -> list[RecordedCall]:
         """Served tools whose code runs all the same, for the agent's memory or a sub-agent's resuming."""
-        entered = [cue for cue in self.cues if cue in self.served and is_needed(cue)]
+        entered = [
+            recorded_call
+            for recorded_call in self.recorded_calls
+            if recorded_call in self.served and is_needed(recorded_call)
+        ]
         unresumed: dict[tuple[str, bytes], list[RecordedCall]] = {}
-        names = {cue.start["name"] for cue in self.served if cue.end.get("enter") == "to_resume"}
-        for cue in self.cues:
-            if not cue.is_tool or cue.start["name"] not in names or cue not in self.served:
+        names = {
+            recorded_call.start["name"]
+            for recorded_call in self.served
+            if recorded_call.end.get("enter") == "to_resume"
+        }
+        for recorded_call in self.recorded_calls:
+            if (
+                not recorded_call.is_tool
+                or recorded_call.start["name"] not in names
+                or recorded_call not in self.served
+            ):
                 continue
-            call = cue.start["name"], jsonio.dumps(self.bodies.record.value(cue.call.start, "arguments"))
-            if cue.end.get("enter") == "to_resume":
-                unresumed.setdefault(call, []).append(cue)
-            elif not str(as_dict(cue.end.get("error")).get("type")).endswith(":GraphInterrupt"):
+            call = (
+                recorded_call.start["name"],
+                jsonio.dumps(self.bodies.record.value(recorded_call.call.start, "arguments")),
+            )
+            if recorded_call.end.get("enter") == "to_resume":
+                unresumed.setdefault(call, []).append(recorded_call)
+            elif not str(as_dict(recorded_call.end.get("error")).get("type")).endswith(":GraphInterrupt"):
                 unresumed.pop(call, None)
-        return entered + [cue for runs in unresumed.values() for cue in runs]
+        return entered + [recorded_call for runs in unresumed.values() for recorded_call in runs]
 
-    def memory_at(self, cue: RecordedCall) -> ServerMemory:
+    def memory_at(self, recorded_call: RecordedCall) -> ServerMemory:
         def seen() -> list[Call]:
-            ended = (each for each in self.cues if each.start_at < cue.start_at and each in self.served)
+            ended = (
+                each
+                for each in self.recorded_calls
+                if each.start_at < recorded_call.start_at and each in self.served
+            )
             return [each.call for each in ended if not each.is_tool]
 
         return ServerMemory(self.bodies, seen)
 
-    def request_of(self, cue: RecordedCall) -> Json:
+    def request_of(self, recorded_call: RecordedCall) -> Json:
         """As the agent made it, after any history that the server held for it."""
-        memory = self.memory if cue is self.cue else self.memory_at(cue)
-        return memory.expanded(cue.start["api"], as_dict(self.bodies.parsed(cue.call)))
+        memory = self.memory if recorded_call is self.recorded_call else self.memory_at(recorded_call)
+        return memory.expanded(recorded_call.start["api"], as_dict(self.bodies.parsed(recorded_call.call)))
 
     def inherited(self) -> dict[RecordedCall, Overlay]:
         """The edits in force here if the parent is itself a fork, by the latest request to have each."""
@@ -71,18 +98,26 @@ class ForkPoint:
         if not any("edits" in event.fields for event in record.events):
             return {}
         edited = [
-            cue for cue in self.cues if "edits" in cue.start and (cue in self.served or cue is self.cue)
+            recorded_call
+            for recorded_call in self.recorded_calls
+            if "edits" in recorded_call.start
+            and (recorded_call in self.served or recorded_call is self.recorded_call)
         ]
         with parsing(record.folder / layout.PAYLOADS_FILE, "holds edits that cannot be read"):
-            latest = {record.edits(cue.call)["id"]: cue for cue in edited}
+            latest = {record.edits(recorded_call.call)["id"]: recorded_call for recorded_call in edited}
             return {
-                cue: Overlay.from_dict(record.edits(cue.call), self.request_of(cue))
-                for cue in latest.values()
+                recorded_call: Overlay.from_dict(
+                    record.edits(recorded_call.call), self.request_of(recorded_call)
+                )
+                for recorded_call in latest.values()
             }
 
-    def _is_served(self, cue: RecordedCall) -> bool:
-        if cue.step is not None and cue.step >= self.step:
+    def _is_served(self, recorded_call: RecordedCall) -> bool:
+        if recorded_call.step is not None and recorded_call.step >= self.step:
             return False
-        if cue.was_abandoned:
-            return max([cue.start_at, *(event.number for event in cue.call.yields)]) < self.cue.start_at
-        return cue.end_at < self.cue.start_at
+        if recorded_call.was_abandoned:
+            return (
+                max([recorded_call.start_at, *(event.number for event in recorded_call.call.yields)])
+                < self.recorded_call.start_at
+            )
+        return recorded_call.end_at < self.recorded_call.start_at

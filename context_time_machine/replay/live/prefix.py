@@ -13,7 +13,7 @@ class PrefixCopier:
     def __init__(self, point: ForkPoint, recording: Recording) -> None:
         self._copier = EventCopier(point.bodies, recording.redactor)
         self._recording = recording
-        numbers = {cue.number for cue in point.served}
+        numbers = {recorded_call.number for recorded_call in point.served}
         if recording.options.system_calls:
             numbers |= _served_system_calls(point)
         events = point.bodies.record.events
@@ -27,14 +27,18 @@ class PrefixCopier:
 
 def frozen_tools(point: ForkPoint) -> set[int]:
     """The call numbers of the tools whose code does not run again, and of all the calls inside those."""
-    frozen = [cue for cue in point.served if cue.is_tool and not cue.start.get("live")]
-    return {each.number for cue in frozen for each in (cue, *cue.descendants())}
+    frozen = [
+        recorded_call
+        for recorded_call in point.served
+        if recorded_call.is_tool and not recorded_call.start.get("live")
+    ]
+    return {each.number for recorded_call in frozen for each in (recorded_call, *recorded_call.descendants())}
 
 
 def _served_system_calls(point: ForkPoint) -> set[int]:
     """The fork records any other itself, since it is live by the time that it makes it again."""
     frozen = frozen_tools(point)
-    live_at = min(cue.start_at for cue in (point.cue, *point.under_way))
+    live_at = min(recorded_call.start_at for recorded_call in (point.recorded_call, *point.under_way))
     return {
         number
         for number, call in point.bodies.record.system_calls.items()

@@ -28,32 +28,36 @@ class LiveRequests:
     """Each method raises BadInput, before anything is sent, for a request that the fork must not make."""
 
     def __init__(
-        self, plan: Plan, point: ForkPoint, vault: KnownSecrets, allow_masks: bool, findings: Findings
+        self, plan: Plan, point: ForkPoint, known_secrets: KnownSecrets, allow_masks: bool, findings: Findings
     ) -> None:
         self._plan = plan
         self._point = point
-        self._vault = vault
+        self._known_secrets = known_secrets
         self._allow_masks = allow_masks
         self._findings = findings
-        self._own = Overlay.from_dict(plan.overlay, point.request_of(point.cue))
-        others = {cue: each for cue, each in point.inherited().items() if each.id != self._own.id}
-        self._overlays = others | {point.cue: self._own}
+        self._own = Overlay.from_dict(plan.overlay, point.request_of(point.recorded_call))
+        others = {
+            recorded_call: each
+            for recorded_call, each in point.inherited().items()
+            if each.id != self._own.id
+        }
+        self._overlays = others | {point.recorded_call: self._own}
         # Where the agent itself sends the fork's step.
-        self._own_server = address_of(point.cue.start["url"])
+        self._own_server = address_of(point.recorded_call.start["url"])
 
     @property
     def moved_server(self) -> str | None:
         """Another model is for the edited agent alone. Otherwise the whole server has moved."""
         return None if self._own.model else self._own_server
 
-    def saw(self, cue: RecordedCall, outgoing: Outgoing) -> None:
+    def saw(self, recorded_call: RecordedCall, outgoing: Outgoing) -> None:
         """A request may differ from the recorded one in masked or ignored text. Positions still hold."""
-        if overlay := self._overlays.get(cue):
-            request = self._point.memory_at(cue).expanded(overlay.api, as_dict(outgoing.parsed))
-            recorded, history = map(overlay.dialect.history, (self._point.request_of(cue), request))
+        if overlay := self._overlays.get(recorded_call):
+            request = self._point.memory_at(recorded_call).expanded(overlay.api, as_dict(outgoing.parsed))
+            recorded, history = map(overlay.dialect.history, (self._point.request_of(recorded_call), request))
             if [entry.role for entry in history] == [entry.role for entry in recorded]:
                 overlay.tracks[0].marks = marks_of(history)
-        if cue is self._point.cue:
+        if recorded_call is self._point.recorded_call:
             self._own_server = address_of(outgoing.url)
 
     def rewrite(self, outgoing: Outgoing, agent: str | None, step: int | None) -> tuple[Any, Forked]:
@@ -86,7 +90,7 @@ class LiveRequests:
         has_moved = address_of(outgoing.url) == self.moved_server
         if (overlay is self._own or has_moved) and not outgoing.is_redirect:
             envelope.redirect(self._plan.destination, api or self._own.api)
-        return envelope.sealed(self._vault, self._allow_masks), Forked(
+        return envelope.sealed(self._known_secrets, self._allow_masks), Forked(
             step=step,
             original=outgoing.body if edits or envelope.body != outgoing.body else None,
             edits=edits,
@@ -95,7 +99,7 @@ class LiveRequests:
 
     def unmasked(self, outgoing: Outgoing) -> Any:
         """For a request that is not edited."""
-        return Envelope(outgoing).sealed(self._vault, self._allow_masks)
+        return Envelope(outgoing).sealed(self._known_secrets, self._allow_masks)
 
     def _overlay_for(self, api: str, agent: str | None, request: Json, step: int | None) -> Overlay | None:
         if step == self._plan.step:

@@ -16,7 +16,11 @@ def local_answer(outgoing: Outgoing, point: ForkPoint) -> Json | None:
     """None for a call that may go to the server."""
     method, body = outgoing.request.method, as_dict(outgoing.parsed)
     reply, path = _REPLY_PATH.search(outgoing.url), CONVERSATION_PATH.search(outgoing.url)
-    if reply and method == "DELETE" and any(cue.end.get("reply_id") == reply[1] for cue in point.cues):
+    if (
+        reply
+        and method == "DELETE"
+        and any(recorded_call.end.get("reply_id") == reply[1] for recorded_call in point.recorded_calls)
+    ):
         return {"id": reply[1], "object": "response.deleted", "deleted": True}
     if path is None or not path[1] or (method == "GET" and (path[3] or not path[2])):
         return None

@@ -22,12 +22,15 @@ _LOOP_TURNS = 12
 class CompletionOrder:
     """A call waits for those that ended before it. One that does not come in time is given up on."""
 
-    def __init__(self, cues: list[RecordedCall]) -> None:
-        ordered = sorted((cue for cue in cues if not cue.was_abandoned), key=lambda cue: cue.end_at)
+    def __init__(self, recorded_calls: list[RecordedCall]) -> None:
+        ordered = sorted(
+            (recorded_call for recorded_call in recorded_calls if not recorded_call.was_abandoned),
+            key=lambda recorded_call: recorded_call.end_at,
+        )
         # The next to end comes last.
         self._pending = ordered[::-1]
         self._over: set[RecordedCall] = set()
-        self._raced = {cue for pair in pairwise(ordered) if _raced(*pair) for cue in pair}
+        self._raced = {recorded_call for pair in pairwise(ordered) if _raced(*pair) for recorded_call in pair}
         self._waiting: dict[RecordedCall, Callable[[], object]] = {}
         self._lock = threading.RLock()
         self._progressed = time.monotonic()
@@ -42,11 +45,11 @@ class CompletionOrder:
     def started(self) -> None:
         self._progressed = time.monotonic()
 
-    def finished(self, *cues: RecordedCall) -> None:
+    def finished(self, *recorded_calls: RecordedCall) -> None:
         with self._lock:
-            if not self._over.issuperset(cues):
+            if not self._over.issuperset(recorded_calls):
                 self._progressed, self._last_thread = time.monotonic(), threading.get_ident()
-                self._over.update(cues)
+                self._over.update(recorded_calls)
                 if self._waiting:
                     self._wake_next()
 
@@ -57,15 +60,15 @@ class CompletionOrder:
             for wake in list(self._waiting.values()):
                 wake()
 
-    def wait(self, cue: RecordedCall) -> None:
+    def wait(self, recorded_call: RecordedCall) -> None:
         blocks_a_loop = running_loop() is not None
         gevent = _gevent_in_this_thread()
         self._is_in_another_loop |= gevent is not None
-        if self._must_wait(cue, blocks_a_loop):
+        if self._must_wait(recorded_call, blocks_a_loop):
             woken = threading.Event()
             try:
-                self._waiting[cue] = woken.set
-                while self._must_wait(cue, blocks_a_loop):
+                self._waiting[recorded_call] = woken.set
+                while self._must_wait(recorded_call, blocks_a_loop):
                     # Unless it is patched, a thread's event would stop every greenlet of that thread.
                     if gevent:
                         gevent.sleep(0.002)
@@ -73,69 +76,71 @@ class CompletionOrder:
                         woken.wait(_POLL_SECONDS)
                     woken.clear()
             finally:
-                del self._waiting[cue]
-        for seconds in self._settling(cue):
+                del self._waiting[recorded_call]
+        for seconds in self._settling(recorded_call):
             time.sleep(seconds)
-        for _ in range(_LOOP_TURNS if gevent and cue in self._raced else 0):
+        for _ in range(_LOOP_TURNS if gevent and recorded_call in self._raced else 0):
             gevent.sleep(0)
 
-    async def wait_async(self, cue: RecordedCall) -> None:
+    async def wait_async(self, recorded_call: RecordedCall) -> None:
         loop = running_loop()
         self._is_in_another_loop |= loop is None
         try:
-            while loop and self._must_wait(cue, blocks_a_loop=False):
-                await self._until_woken(cue, loop)
-            while self._must_wait(cue, blocks_a_loop=False):
+            while loop and self._must_wait(recorded_call, blocks_a_loop=False):
+                await self._until_woken(recorded_call, loop)
+            while self._must_wait(recorded_call, blocks_a_loop=False):
                 await pause(0.002)
         finally:
-            self._waiting.pop(cue, None)
-        for seconds in self._settling(cue):
+            self._waiting.pop(recorded_call, None)
+        for seconds in self._settling(recorded_call):
             await pause(seconds)
-        for _ in range(_LOOP_TURNS if cue in self._raced else 1):
+        for _ in range(_LOOP_TURNS if recorded_call in self._raced else 1):
             await pause(0)
 
-    async def _until_woken(self, cue: RecordedCall, loop: asyncio.AbstractEventLoop) -> None:
+    async def _until_woken(self, recorded_call: RecordedCall, loop: asyncio.AbstractEventLoop) -> None:
         woken = asyncio.Event()
 
         def wake() -> None:
             with suppress(RuntimeError):  # The loop has closed.
                 loop.call_soon_threadsafe(woken.set)
 
-        self._waiting[cue] = wake
+        self._waiting[recorded_call] = wake
         timer = loop.call_later(_POLL_SECONDS, woken.set)
         try:
-            if self._must_wait(cue, blocks_a_loop=False):
+            if self._must_wait(recorded_call, blocks_a_loop=False):
                 await woken.wait()
         finally:
             timer.cancel()
 
-    def _settling(self, cue: RecordedCall) -> Iterable[float]:
-        if cue not in self._raced or not self._pending:
+    def _settling(self, recorded_call: RecordedCall) -> Iterable[float]:
+        if recorded_call not in self._raced or not self._pending:
             return ()
         return self._watch.until_quiet({*self._starters, self._last_thread} - {threading.get_ident()})
 
-    def _must_wait(self, cue: RecordedCall, blocks_a_loop: bool) -> bool:
+    def _must_wait(self, recorded_call: RecordedCall, blocks_a_loop: bool) -> bool:
         with self._lock:
             while self._pending and self._pending[-1] in self._over:
                 self._pending.pop()
             for earlier in reversed(self._pending):
-                if earlier.end_at >= cue.end_at:
+                if earlier.end_at >= recorded_call.end_at:
                     break
-                overlapped = earlier.end_at > cue.start_at
+                overlapped = earlier.end_at > recorded_call.start_at
                 # A call that blocks an event loop can only have raced the calls of other threads.
                 if earlier in self._over or (blocks_a_loop and not overlapped):
                     continue
-                if (overlapped or earlier.lane != cue.lane) and self._may_come(earlier):
+                if (overlapped or earlier.lane != recorded_call.lane) and self._may_come(earlier):
                     return True
                 self._over.add(earlier)
             return False
 
-    def _may_come(self, cue: RecordedCall) -> bool:
-        if cue in self._waiting:
+    def _may_come(self, recorded_call: RecordedCall) -> bool:
+        if recorded_call in self._waiting:
             return True
         if threading.active_count() == 1 and not self._is_in_another_loop and _is_only_task():
             return False
-        recorded = cue.end.get("duration", 0) if cue.is_claimed else cue.lead_time
+        recorded = (
+            recorded_call.end.get("duration", 0) if recorded_call.is_claimed else recorded_call.lead_time
+        )
         if time.monotonic() - self._progressed < min(self._grace + 2 * recorded, _MOST_PATIENCE):
             return True
         # The code no longer runs things side by side as it did, and the next wait may be in vain too.
@@ -143,9 +148,13 @@ class CompletionOrder:
         return False
 
     def _wake_next(self) -> None:
-        waiting = {cue: wake for cue, wake in self._waiting.copy().items() if cue not in self._over}
+        waiting = {
+            recorded_call: wake
+            for recorded_call, wake in self._waiting.copy().items()
+            if recorded_call not in self._over
+        }
         if waiting:
-            waiting[min(waiting, key=lambda cue: cue.end_at)]()
+            waiting[min(waiting, key=lambda recorded_call: recorded_call.end_at)]()
 
 
 def _raced(earlier: RecordedCall, later: RecordedCall) -> bool:

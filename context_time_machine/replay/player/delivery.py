@@ -24,7 +24,7 @@ class RerunState:
 
     record: Record
     answers: ReadAhead
-    vault: KnownSecrets
+    known_secrets: KnownSecrets
     order: CompletionOrder
     clock: Clock
     ended: threading.Event
@@ -36,70 +36,70 @@ class RerunState:
 
 
 class Delivery:
-    def __init__(self, stage: RerunState, cue: RecordedCall) -> None:
+    def __init__(self, stage: RerunState, recorded_call: RecordedCall) -> None:
         self.stage = stage
-        self.cue = cue
+        self.recorded_call = recorded_call
         self._was_cut_off = stage.record.metadata.status in ("incomplete", "recording")
 
     def refuse_masks(self, served: bytes, find_writer: Callable[[], str | None]) -> None:
         """Raises if what is served lacks a secret, and `find_writer` names code that would write its mask."""
         stage = self.stage
-        masks = [] if stage.allows_masks else stage.vault.masks_in(served)
+        masks = [] if stage.allows_masks else stage.known_secrets.masks_in(served)
         if masks and (writer := find_writer()):
-            raise stage.refuse(problem("mask", explain_masks(masks, writer), self.cue))
+            raise stage.refuse(problem("mask", explain_masks(masks, writer), self.recorded_call))
 
     def wait(self) -> None:
         """Returns once the call may end as it did."""
-        if not self.cue.was_abandoned:
-            self.stage.order.wait(self.cue)
+        if not self.recorded_call.was_abandoned:
+            self.stage.order.wait(self.recorded_call)
         if self._never_returned():
             time.sleep(self._seconds_to_live())
             # A thread that the run left behind is left behind again.
             if not self._was_cut_off and self.stage.ended.wait(self._waited()[0] + _GRACE_SECONDS):
                 raise Stopped
             raise self._no_answer()
-        self.stage.files.after(self.cue)
+        self.stage.files.after(self.recorded_call)
 
     async def wait_async(self) -> None:
-        if not self.cue.was_abandoned:
-            await self.stage.order.wait_async(self.cue)
+        if not self.recorded_call.was_abandoned:
+            await self.stage.order.wait_async(self.recorded_call)
         if self._never_returned():
             await pause(self._seconds_to_live())
-            if self.cue.call.end or not self._was_cut_off:
+            if self.recorded_call.call.end or not self._was_cut_off:
                 await self.stage.clock.await_cancellation(*self._waited())
             raise self._no_answer()
-        self.stage.files.after(self.cue)
+        self.stage.files.after(self.recorded_call)
 
     def finish(self) -> None:
-        self.stage.order.finished(self.cue)
+        self.stage.order.finished(self.recorded_call)
 
     def read_too_far(self) -> BaseException:
-        text = f"The agent read more of {self.cue.label} than it did in the record, which has no more of it."
-        return self.stage.refuse(problem("unfinished", text, self.cue))
+        text = f"The agent read more of {self.recorded_call.label} than it did in the record, which has no more of it."
+        return self.stage.refuse(problem("unfinished", text, self.recorded_call))
 
     def _seconds_to_live(self) -> float:
         """A child that was killed in this call waits to be killed again."""
-        if self.cue.call.end or not self._was_cut_off or not self.stage.killed_by:
+        if self.recorded_call.call.end or not self._was_cut_off or not self.stage.killed_by:
             return 0
-        return max(0, self.stage.killed_by - self.cue.call.start.time) + 2 * _GRACE_SECONDS
+        return max(0, self.stage.killed_by - self.recorded_call.call.start.time) + 2 * _GRACE_SECONDS
 
     def _waited(self) -> tuple[float, float]:
         """How far into the call, and into the run, it was given up on."""
-        call, metadata = self.cue.call, self.stage.record.metadata
+        call, metadata = self.recorded_call.call, self.stage.record.metadata
         began = metadata.started.timestamp()
         moment = call.end.time if call.end else began + (metadata.duration or 0)
         return max(0, moment - call.start.time), moment - began
 
     def _never_returned(self) -> bool:
-        was_cancelled = self.cue.outcome == "cancelled"
-        return self.cue.call.end is None or (
-            was_cancelled and "Cancel" in str(self.cue.end["error"].get("type"))
+        was_cancelled = self.recorded_call.outcome == "cancelled"
+        return self.recorded_call.call.end is None or (
+            was_cancelled and "Cancel" in str(self.recorded_call.end["error"].get("type"))
         )
 
     def _no_answer(self) -> BaseException:
-        label = self.cue.label
-        if self.cue.call.end:
+        label = self.recorded_call.label
+        if self.recorded_call.call.end:
             text = f"In the record {label} was cancelled, but this time the agent waited for it."
         else:
             text = f"The record ends before {label} did, so it has no answer; a fork can go on from there."
-        return self.stage.refuse(problem("unfinished", text, self.cue))
+        return self.stage.refuse(problem("unfinished", text, self.recorded_call))

@@ -27,53 +27,53 @@ class Effects:
     def __init__(self, record: Record, script: CallMatcher) -> None:
         self._record = record
         self._script = script
-        self._steps = [cue for cue in script.cues if cue.step]
+        self._steps = [recorded_call for recorded_call in script.recorded_calls if recorded_call.step]
         self._before: dict[RecordedCall, RecordedCall] = {}
         self._after: dict[RecordedCall, RecordedCall] = {}
         latest: dict[object, RecordedCall] = {}
         waiting: defaultdict[object, list[RecordedCall]] = defaultdict(list)
-        for cue in script.cues:
-            if cue.step:
-                latest[cue.place] = cue
-                self._after.update(dict.fromkeys(waiting.pop(cue.place, ()), cue))
-            elif cue.is_effect:
-                waiting[cue.place].append(cue)
-                if step := latest.get(cue.place):
-                    self._before[cue] = step
+        for recorded_call in script.recorded_calls:
+            if recorded_call.step:
+                latest[recorded_call.place] = recorded_call
+                self._after.update(dict.fromkeys(waiting.pop(recorded_call.place, ()), recorded_call))
+            elif recorded_call.is_effect:
+                waiting[recorded_call.place].append(recorded_call)
+                if step := latest.get(recorded_call.place):
+                    self._before[recorded_call] = step
 
     def claim(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
         for each in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
             call = {"owner": None, "arguments": each}
-            if cue := self._script.claim_among(self, effects_group(ask.kind), call, scope):
-                return cue
+            if recorded_call := self._script.claim_among(self, effects_group(ask.kind), call, scope):
+                return recorded_call
         return None
 
-    def __contains__(self, cue: object) -> bool:
+    def __contains__(self, recorded_call: object) -> bool:
         """Whether it is one that the agent may ask for now."""
         if (
-            not isinstance(cue, RecordedCall)
-            or not cue.is_effect
-            or (cue in self._after and self._after[cue].is_claimed)
+            not isinstance(recorded_call, RecordedCall)
+            or not recorded_call.is_effect
+            or (recorded_call in self._after and self._after[recorded_call].is_claimed)
         ):
             return False
-        if cue in self._before:
-            return self._before[cue].is_claimed
-        return "parent" in cue.start or any(step.is_claimed for step in self._steps)
+        if recorded_call in self._before:
+            return self._before[recorded_call].is_claimed
+        return "parent" in recorded_call.start or any(step.is_claimed for step in self._steps)
 
-    def can_serve(self, cue: RecordedCall) -> bool:
+    def can_serve(self, recorded_call: RecordedCall) -> bool:
         """A process that called a model has to run, so that its calls are checked or refused.
 
         Inside a tool, the result stands for the calls that the record missed.
         """
-        if cue.start["effect"] != "subprocess" or not cue.has_result:
-            return cue.has_result
-        is_in_a_tool = "parent" in cue.start
+        if recorded_call.start["effect"] != "subprocess" or not recorded_call.has_result:
+            return recorded_call.has_result
+        is_in_a_tool = "parent" in recorded_call.start
         moments = [started for started, has_calls in self._children if has_calls or not is_in_a_tool]
         if not is_in_a_tool:
             moments += [note.time for note in self._record.notes if note.fields["kind"] == "missed"]
-        return not any(ran_at(cue, moment) for moment in moments)
+        return not any(ran_at(recorded_call, moment) for moment in moments)
 
     @cached_property
     def _children(self) -> list[tuple[float, bool]]:
@@ -85,13 +85,19 @@ class ServedEffect(Served):
         self._delivery = delivery
         self._script = script
         self._has_ended = False
-        stage, cue = delivery.stage, delivery.cue
+        stage, recorded_call = delivery.stage, delivery.recorded_call
         with stage.refuse.on_damage():
-            has_result = cue.call.end and "result" in cue.end
-            encoded = stage.record.value(cue.call.end, "result") if cue.call.end and has_result else None
-        revealed = stage.vault.reveal_value(encoded)
-        if stage.vault.has_handed_on_masks:
-            delivery.refuse_masks(jsonio.dumps(revealed), lambda: writer_of_result(stage.record, cue))
+            has_result = recorded_call.call.end and "result" in recorded_call.end
+            encoded = (
+                stage.record.value(recorded_call.call.end, "result")
+                if recorded_call.call.end and has_result
+                else None
+            )
+        revealed = stage.known_secrets.reveal_value(encoded)
+        if stage.known_secrets.has_handed_on_masks:
+            delivery.refuse_masks(
+                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, recorded_call)
+            )
         # One that was cancelled has none, and waits to be cancelled again.
         self._recorded: Json = decode_value(revealed) or {"failure": None}
         is_named = self._recorded.get("has_named_places")
@@ -119,7 +125,9 @@ class ServedEffect(Served):
         )
         if differences := list(self._script.compare(recorded, actual).differences()):
             stage, what = self._delivery.stage, "a command with other input"
-            raise stage.refuse(mismatch("tool", what, self._delivery.cue, differences, stage.vault))
+            raise stage.refuse(
+                mismatch("tool", what, self._delivery.recorded_call, differences, stage.known_secrets)
+            )
 
     def read_too_far(self) -> BaseException:
         return self._delivery.read_too_far()
@@ -127,7 +135,7 @@ class ServedEffect(Served):
     def _must_wait(self) -> bool:
         """One that ended late must not bring the files of later steps with it."""
         has_ended, self._has_ended = self._has_ended, True
-        return not has_ended and not self._delivery.cue.was_abandoned
+        return not has_ended and not self._delivery.recorded_call.was_abandoned
 
     def _raise_failure(self) -> None:
         if failure := self.result.get("failure"):

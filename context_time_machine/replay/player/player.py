@@ -224,33 +224,37 @@ class Rerunner(BasePlayer):
         # Called before the first thing that runs for real.
         self.on_live: Callable[[], None] = lambda: None
         self._pid = os.getpid()
-        self.vault = KnownSecrets.of(record, partial(findings.add, "notes"))
-        self._credentials = CredentialFilter(self.vault)
-        self.masks = MaskMatcher(self.vault, record.metadata)
+        self.known_secrets = KnownSecrets.of(record, partial(findings.add, "notes"))
+        self._credentials = CredentialFilter(self.known_secrets)
+        self.masks = MaskMatcher(self.known_secrets, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
         self.script = CallMatcher(record, rules, self.masks, findings)
         self._entered = self._tools_to_enter()
         self.effects = Effects(record, self.script)
-        self._plain = PlainTools(record, self.script, self.vault)
-        order = CompletionOrder(self.script.cues)
+        self._plain = PlainTools(record, self.script, self.known_secrets)
+        order = CompletionOrder(self.script.recorded_calls)
         self.refuse = Refusals(findings, order.abandon)
         self.stage = RerunState(
             record,
             self.script.answers,
-            self.vault,
+            self.known_secrets,
             order,
             Clock(),
             threading.Event(),
             self.refuse,
-            ServedFiles(record, settings.workspace, self.vault, findings),
+            ServedFiles(record, settings.workspace, self.known_secrets, findings),
             settings.allow_masks,
         )
 
     def _tools_to_enter(self) -> set[int]:
-        cues = self.script.cues
-        entered = {cue.number for cue in cues if is_needed(cue)}
-        entered |= holding_steps(self.record, cues) if self._checks_every_step else set()
-        return entered - {cue.number for cue in cues if "live" in cue.start or self.settings.live_tools}
+        recorded_calls = self.script.recorded_calls
+        entered = {recorded_call.number for recorded_call in recorded_calls if is_needed(recorded_call)}
+        entered |= holding_steps(self.record, recorded_calls) if self._checks_every_step else set()
+        return entered - {
+            recorded_call.number
+            for recorded_call in recorded_calls
+            if "live" in recorded_call.start or self.settings.live_tools
+        }
 
     @property
     def run(self) -> Run:
@@ -265,25 +269,25 @@ class Rerunner(BasePlayer):
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
     ) -> tuple[Span, Run]:
-        self.vault.patterns = list(dict.fromkeys([*self.vault.patterns, *patterns]))
+        self.known_secrets.patterns = list(dict.fromkeys([*self.known_secrets.patterns, *patterns]))
         return Span(scope), self.run
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
         self._require_open(outgoing.label)
-        cue = self.script.claim_request(outgoing, scope)
-        if cue is None:
+        recorded_call = self.script.claim_request(outgoing, scope)
+        if recorded_call is None:
             raise Stopped if self._is_where_it_was_stopped() else self.refuse_request(outgoing)
-        return self.serve_request(cue, outgoing)
+        return self.serve_request(recorded_call, outgoing)
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
         if call.is_protocol:
             return self._begin_protocol(call, scope)
         if call.answer:
-            cue = self.claim_plain(call, call.answer, scope)
-            return self.serve_tool(cue, call, scope) if cue else None
-        if cue := self.script.claim_tool(call.name, comparable_call(call), scope):
-            return self.serve_tool(cue, call, scope)
+            recorded_call = self.claim_plain(call, call.answer, scope)
+            return self.serve_tool(recorded_call, call, scope) if recorded_call else None
+        if recorded_call := self.script.claim_tool(call.name, comparable_call(call), scope):
+            return self.serve_tool(recorded_call, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
             return None
@@ -293,32 +297,36 @@ class Rerunner(BasePlayer):
         if scope.player is not self or self.closed or os.getpid() != self._pid:
             return None
         with self.refuse.on_damage():
-            cue = self._claim_effect(ask, scope)
-        return self.serve_result(cue, is_for_real=self.makes_for_real(ask, scope)) if cue else None
+            recorded_call = self._claim_effect(ask, scope)
+        return (
+            self.serve_result(recorded_call, is_for_real=self.makes_for_real(ask, scope))
+            if recorded_call
+            else None
+        )
 
     def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
         return self.effects.claim(ask, scope)
 
-    def serve_result(self, cue: RecordedCall, *, is_for_real: bool) -> Served | None:
-        if is_for_real or not self.effects.can_serve(cue):
-            self.findings.add("skipped", cue.number)
-            self.stage.order.finished(cue)
+    def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:
+        if is_for_real or not self.effects.can_serve(recorded_call):
+            self.findings.add("skipped", recorded_call.number)
+            self.stage.order.finished(recorded_call)
             return None
-        if as_dict(cue.start.get("arguments")).get("body") == STREAM:
-            self.findings.add("uncompared", cue.label)
-        return ServedEffect(self._deliver(cue), self.script)
+        if as_dict(recorded_call.start.get("arguments")).get("body") == STREAM:
+            self.findings.add("uncompared", recorded_call.label)
+        return ServedEffect(self._deliver(recorded_call), self.script)
 
     def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedCall | None:
         """None where the function was ordinary code in the record too."""
         if (own := self._plain.recorded_for(answer)) is None:
             return None
         asked = comparable_call(call)
-        if cue := self.script.claim_among(self._plain.due, call.name, asked, scope):
-            return cue
+        if recorded_call := self.script.claim_among(self._plain.due, call.name, asked, scope):
+            return recorded_call
         differences = self.script.differences(own, asked)
         if not are_temporary_paths(differences):
             raise self.refuse(
-                mismatch("tool", f"a call of the tool {call.name}", own, differences, self.vault)
+                mismatch("tool", f"a call of the tool {call.name}", own, differences, self.known_secrets)
             )
         self._entered.add(own.number)
         return own if self.script.claim_despite_differences(own) else None
@@ -332,34 +340,44 @@ class Rerunner(BasePlayer):
     def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
         """Such calls follow the client's timers and caches, so no difference in them is a mismatch."""
         if call.storage:
-            cue = self._claim_storage(call, scope, self.script.cues)
-            return self.serve_tool(cue, call, scope) if cue else Span(scope)
+            recorded_call = self._claim_storage(call, scope, self.script.recorded_calls)
+            return self.serve_tool(recorded_call, call, scope) if recorded_call else Span(scope)
         asked = comparable_call(call)
-        cue = self.script.claim_tool(call.name, asked, scope)
+        recorded_call = self.script.claim_tool(call.name, asked, scope)
         if self._needs_tool_servers:
-            return self.serve_tool(cue, call._replace(is_always_live=True), scope) if cue else Span(scope)
-        cue = cue or self.script.answered_before(call.name, asked)
-        return self.serve_tool(cue, call, scope) if cue else None
+            return (
+                self.serve_tool(recorded_call, call._replace(is_always_live=True), scope)
+                if recorded_call
+                else Span(scope)
+            )
+        recorded_call = recorded_call or self.script.answered_before(call.name, asked)
+        return self.serve_tool(recorded_call, call, scope) if recorded_call else None
 
     def _claim_storage(
         self, call: ToolInvocation, scope: Scope, served: Container[RecordedCall]
     ) -> RecordedCall | None:
         self.script.conversations.add(call.arguments["session"])
-        cue = self.script.claim_tool(call.name, comparable_call(call), scope)
-        return cue or self.script.claim_renamed(call.name, scope, served)
+        recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
+        return recorded_call or self.script.claim_renamed(call.name, scope, served)
 
     @cached_property
     def _needs_tool_servers(self) -> bool:
         """Whether a tool that runs for real may talk to one, which takes a real handshake."""
-        always_live = (cue for cue in self.script.cues if "live" in cue.start)
+        always_live = (
+            recorded_call for recorded_call in self.script.recorded_calls if "live" in recorded_call.start
+        )
         return self.settings.live_tools or any(
-            inner.start.get("framework") == "mcp" for cue in always_live for inner in cue.descendants()
+            inner.start.get("framework") == "mcp"
+            for recorded_call in always_live
+            for inner in recorded_call.descendants()
         )
 
     def _is_where_it_was_stopped(self) -> bool:
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
         was_stopped = any(event.fields.get("kind") == "stopped" for event in self.record.events)
-        return was_stopped and all(cue.is_claimed for cue in self.script.cues if cue.step)
+        return was_stopped and all(
+            recorded_call.is_claimed for recorded_call in self.script.recorded_calls if recorded_call.step
+        )
 
     def _require_open(self, label: str) -> None:
         if self.closed:
@@ -369,35 +387,39 @@ class Rerunner(BasePlayer):
             self.findings.add("mismatches", problem("outside", text))
             raise refusal(text)
 
-    def _deliver(self, cue: RecordedCall) -> Delivery:
-        self.findings.add("used", cue.number)
+    def _deliver(self, recorded_call: RecordedCall) -> Delivery:
+        self.findings.add("used", recorded_call.number)
         self.stage.order.started()
-        self.stage.files.before(cue)
-        return Delivery(self.stage, cue)
+        self.stage.files.before(recorded_call)
+        return Delivery(self.stage, recorded_call)
 
-    def serve_request(self, cue: RecordedCall, outgoing: Outgoing) -> Route:
-        self._plain.expect(cue, self)
-        return Route(ServedTransport(self._deliver(cue), outgoing.library), outgoing.request)
+    def serve_request(self, recorded_call: RecordedCall, outgoing: Outgoing) -> Route:
+        self._plain.expect(recorded_call, self)
+        return Route(ServedTransport(self._deliver(recorded_call), outgoing.library), outgoing.request)
 
-    def serve_tool(self, cue: RecordedCall, call: ToolInvocation, scope: Scope) -> Span:
-        scope = scope._replace(player=self).inside_tool(cue.number)
+    def serve_tool(self, recorded_call: RecordedCall, call: ToolInvocation, scope: Scope) -> Span:
+        scope = scope._replace(player=self).inside_tool(recorded_call.number)
         if call.is_always_live or (self.settings.live_tools and not call.storage):
             self._run_for_real()
-            self._entered.discard(cue.number)
-            report = partial(self._report_change, cue)
-            return guard.LiveToolRun(scope, self._deliver(cue), self._unmasking(call), report, call.kept)
-        delivery = self._deliver(cue)
-        frozen = FrozenRun(scope, delivery, call)
-        if cue.is_plain and (not frozen.can_be_rebuilt() or self._plain.is_traceback_sent(cue)):
-            self._entered.add(cue.number)
-        if cue.number in self._entered:
-            # A framework keeps part of an interrupted sub-agent's outcome on the side.
-            is_resumed = cue.end.get("enter") in ("always", "to_resume")
-            return EnteredRun(
-                scope, delivery, call, None if is_resumed else partial(self._report_change, cue)
+            self._entered.discard(recorded_call.number)
+            report = partial(self._report_change, recorded_call)
+            return guard.LiveToolRun(
+                scope, self._deliver(recorded_call), self._unmasking(call), report, call.kept
             )
-        if cue.children:
-            nested = self.script.skip_nested(cue)
+        delivery = self._deliver(recorded_call)
+        frozen = FrozenRun(scope, delivery, call)
+        if recorded_call.is_plain and (
+            not frozen.can_be_rebuilt() or self._plain.is_traceback_sent(recorded_call)
+        ):
+            self._entered.add(recorded_call.number)
+        if recorded_call.number in self._entered:
+            # A framework keeps part of an interrupted sub-agent's outcome on the side.
+            is_resumed = recorded_call.end.get("enter") in ("always", "to_resume")
+            return EnteredRun(
+                scope, delivery, call, None if is_resumed else partial(self._report_change, recorded_call)
+            )
+        if recorded_call.children:
+            nested = self.script.skip_nested(recorded_call)
             for each in nested:
                 self.findings.add("skipped", each.number)
             self.stage.order.finished(*nested)
@@ -410,30 +432,40 @@ class Rerunner(BasePlayer):
 
     def _unmasking(self, call: ToolInvocation) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
         """Wraps a tool that is about to run for real. Raises if it would be given a mask."""
-        vault = self.vault
-        if not vault.has_handed_on_masks:
+        known_secrets = self.known_secrets
+        if not known_secrets.has_handed_on_masks:
             return lambda function: function
-        masks = vault.masks_in(jsonio.dumps(comparable_value(vault.reveal_value(call.arguments))))
+        masks = known_secrets.masks_in(
+            jsonio.dumps(comparable_value(known_secrets.reveal_value(call.arguments)))
+        )
         if masks and not self.settings.allow_masks:
             raise self.refuse(problem("mask", explain_masks(masks, f"the tool {call.name}")))
         return lambda function: (
-            lambda *args, **kwargs: function(*vault.reveal_value(args), **vault.reveal_value(kwargs))
+            lambda *args, **kwargs: function(
+                *known_secrets.reveal_value(args), **known_secrets.reveal_value(kwargs)
+            )
         )
 
-    def _report_change(self, cue: RecordedCall, recorded: Json, actual: Json) -> bool:
+    def _report_change(self, recorded_call: RecordedCall, recorded: Json, actual: Json) -> bool:
         """Says whether the two are alike."""
         differences = list(self.script.compare(recorded, actual).differences())
         for path, *values in differences[::-1][:5]:
-            before, after = excerpts(*values, vault=self.vault)
-            change = {"tool": cue.start["name"], "step": cue.near_step, "path": spell_path(path)}
+            before, after = excerpts(*values, known_secrets=self.known_secrets)
+            change = {
+                "tool": recorded_call.start["name"],
+                "step": recorded_call.near_step,
+                "path": spell_path(path),
+            }
             self.findings.add("changed", change | {"recorded": before, "actual": after})
         return not differences
 
     def refuse_request(self, outgoing: Outgoing) -> BaseException:
         self._credentials.request(outgoing.url, outgoing.headers)
-        what = self.vault.mask(f"a request to {outgoing.request.url.path}")
-        return self.refuse(mismatch("request", what, *self.script.nearest_request(outgoing), self.vault))
+        what = self.known_secrets.mask(f"a request to {outgoing.request.url.path}")
+        return self.refuse(
+            mismatch("request", what, *self.script.nearest_request(outgoing), self.known_secrets)
+        )
 
     def refuse_tool(self, call: ToolInvocation) -> BaseException:
         nearest = self.script.nearest_tool(call.name, comparable_call(call))
-        return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.vault))
+        return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.known_secrets))

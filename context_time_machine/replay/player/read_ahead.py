@@ -25,16 +25,16 @@ class ReadAhead:
         self._bodies: dict[int, bytes] = {}
         self._results: dict[int, Any] = {}
 
-    def prepare(self, cues: Iterable[RecordedCall]) -> None:
+    def prepare(self, recorded_calls: Iterable[RecordedCall]) -> None:
         """Forgets the batch before."""
         self._bodies, self._results, size = {}, {}, 0
         # Damage is reported if and when the agent reaches it.
         with suppress(DamagedRecord):
-            for cue in cues:
-                if (end := cue.call.end) is None or size > _MOST_BYTES:
+            for recorded_call in recorded_calls:
+                if (end := recorded_call.call.end) is None or size > _MOST_BYTES:
                     continue
-                if not cue.is_tool:
-                    body = self._bodies[end.number] = self._record.response_body(cue.call)
+                if not recorded_call.is_tool:
+                    body = self._bodies[end.number] = self._record.response_body(recorded_call.call)
                     size += len(body)
                 elif "result" in end.fields:
                     result = self._record.value(end, "result")

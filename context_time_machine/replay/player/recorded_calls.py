@@ -76,8 +76,8 @@ class RecordedCall:
 
     def descendants(self) -> list["RecordedCall"]:
         found = self.children.copy()
-        for cue in found:
-            found += cue.children
+        for recorded_call in found:
+            found += recorded_call.children
         return found
 
 
@@ -93,7 +93,7 @@ def describe_effect(start: Json) -> str:
 
 
 class RecordedCalls:
-    """One step's cue can be had alone, since all of a long run's hold every one of its events."""
+    """One step's recorded call can be had alone, since all of a long run's hold every one of its events."""
 
     def __init__(self, record: Record) -> None:
         self._record = record
@@ -112,11 +112,11 @@ class RecordedCalls:
         with self._lock:
             if self._all is None:
                 self._by_number = self._read()
-                self._all = sorted(self._by_number.values(), key=lambda cue: cue.number)
+                self._all = sorted(self._by_number.values(), key=lambda recorded_call: recorded_call.number)
             return self._all
 
     def _read(self) -> dict[int, RecordedCall]:
-        record, cues, step = self._record, dict[int, RecordedCall](), None
+        record, recorded_calls, step = self._record, dict[int, RecordedCall](), None
         last_seen = {0: record.metadata.started.timestamp()}
         for event in record.events:
             call = record.calls.get(event.fields.get("call", 0))
@@ -125,10 +125,10 @@ class RecordedCalls:
             lane = call.start.fields.get("lane", 0)
             if event.number == call.start.number:
                 step = event.fields.get("step") or step
-                cue = self._by_number.get(event.fields["call"]) or RecordedCall(call, step)
-                cue.lead_time = max(0, event.time - last_seen.get(lane, last_seen[0]))
-                if parent := cues.get(event.fields.get("parent", 0)):
-                    parent.children.append(cue)
-                cues[cue.number] = cue
+                recorded_call = self._by_number.get(event.fields["call"]) or RecordedCall(call, step)
+                recorded_call.lead_time = max(0, event.time - last_seen.get(lane, last_seen[0]))
+                if parent := recorded_calls.get(event.fields.get("parent", 0)):
+                    parent.children.append(recorded_call)
+                recorded_calls[recorded_call.number] = recorded_call
             last_seen[lane] = event.time
-        return cues
+        return recorded_calls

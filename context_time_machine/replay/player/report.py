@@ -91,20 +91,53 @@ def report_on(
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings["used"]), set(findings["skipped"])
     every = RecordedCalls(record).all()
-    cues = [cue for cue in every if not cue.is_protocol]
+    recorded_calls = [recorded_call for recorded_call in every if not recorded_call.is_protocol]
     accounted = {*used, *skipped, *excused}
-    unused = [cue for cue in cues if cue.number not in accounted]
+    unused = [recorded_call for recorded_call in recorded_calls if recorded_call.number not in accounted]
     # A step's last attempt has the answer that the run went on with.
-    last_attempts = {cue.step: cue for cue in cues if cue.step}
-    unused_steps = sorted(cue.step for cue in unused if cue.step and last_attempts[cue.step] is cue)
-    skipped_steps = sorted({cue.step for cue in cues if cue.step and cue.number in skipped})
+    last_attempts = {
+        recorded_call.step: recorded_call for recorded_call in recorded_calls if recorded_call.step
+    }
+    unused_steps = sorted(
+        recorded_call.step
+        for recorded_call in unused
+        if recorded_call.step and last_attempts[recorded_call.step] is recorded_call
+    )
+    skipped_steps = sorted(
+        {
+            recorded_call.step
+            for recorded_call in recorded_calls
+            if recorded_call.step and recorded_call.number in skipped
+        }
+    )
     # The function may have a new name. Whatever took its place has been checked by the next request.
-    last_step = max((cue.start_at for cue in cues if cue.step and cue.number in used), default=0)
-    replaced = [cue for cue in unused if cue.is_plain and cue.end_at < last_step]
-    unused_tools = [cue.label for cue in unused if cue.is_tool and cue not in replaced]
+    last_step = max(
+        (
+            recorded_call.start_at
+            for recorded_call in recorded_calls
+            if recorded_call.step and recorded_call.number in used
+        ),
+        default=0,
+    )
+    replaced = [
+        recorded_call
+        for recorded_call in unused
+        if recorded_call.is_plain and recorded_call.end_at < last_step
+    ]
+    unused_tools = [
+        recorded_call.label
+        for recorded_call in unused
+        if recorded_call.is_tool and recorded_call not in replaced
+    ]
     # None of these fails a rerun.
-    spare = [cue for cue in unused if not cue.is_tool and not cue.step] + replaced
-    spare += [cue for cue in every if cue.is_effect and cue.has_result and cue.number not in accounted]
+    spare = [
+        recorded_call for recorded_call in unused if not recorded_call.is_tool and not recorded_call.step
+    ] + replaced
+    spare += [
+        recorded_call
+        for recorded_call in every
+        if recorded_call.is_effect and recorded_call.has_result and recorded_call.number not in accounted
+    ]
     unused_in_children = any(child["unused"] for child in findings["children"])
     missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
     if missed.outside_tools and not any(mismatch["kind"] == "unsupported" for mismatch in mismatches):
@@ -116,13 +149,19 @@ def report_on(
     return RerunReport(
         id=record.metadata.id,
         matched=not (mismatches or unused_steps or skipped_steps or unused_tools or unused_in_children),
-        steps=len({cue.step for cue in cues if cue.step and cue.number in used}),
-        tools=sum(cue.is_tool and cue.number in used for cue in cues),
+        steps=len(
+            {
+                recorded_call.step
+                for recorded_call in recorded_calls
+                if recorded_call.step and recorded_call.number in used
+            }
+        ),
+        tools=sum(recorded_call.is_tool and recorded_call.number in used for recorded_call in recorded_calls),
         skipped_steps=skipped_steps,
         mismatches=mismatches,
         unused_steps=unused_steps,
         unused_tools=unused_tools,
-        unused_requests=[cue.label for cue in spare],
+        unused_requests=[recorded_call.label for recorded_call in spare],
         ignored=group_ignored(findings),
         changed=list(findings["changed"]),
         unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),

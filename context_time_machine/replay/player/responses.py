@@ -19,7 +19,7 @@ class ServedTransport:
     def __init__(self, delivery: Delivery, library: ModuleType) -> None:
         self._delivery = delivery
         self._library = library
-        self._end = delivery.cue.end
+        self._end = delivery.recorded_call.end
 
     def handle_request(self, request: Any) -> Any:
         if self._has_begun():
@@ -40,14 +40,14 @@ class ServedTransport:
             self._delivery.finish()
 
     def chunks(self) -> list[bytes]:
-        stage, cue = self._delivery.stage, self._delivery.cue
+        stage, recorded_call = self._delivery.stage, self._delivery.recorded_call
         if self._end.get("body_omitted"):
-            text = f"The reply to {cue.label} was too large to record, so it cannot be served."
-            raise stage.refuse(problem("value", text, cue))
+            text = f"The reply to {recorded_call.label} was too large to record, so it cannot be served."
+            raise stage.refuse(problem("value", text, recorded_call))
         with stage.refuse.on_damage():
-            body = stage.vault.reveal_json(stage.answers.response_body(cue.call))
-            if stage.vault.has_handed_on_masks:
-                self._delivery.refuse_masks(body, lambda: writer_of_reply(stage.record, cue, body))
+            body = stage.known_secrets.reveal_json(stage.answers.response_body(recorded_call.call))
+            if stage.known_secrets.has_handed_on_masks:
+                self._delivery.refuse_masks(body, lambda: writer_of_reply(stage.record, recorded_call, body))
         if "stream_bytes" not in self._end:
             return [body] if body else []
         if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):
@@ -98,7 +98,7 @@ class _Body:
         self._served = served
         self._delivery = delivery
         chunks = served.chunks()
-        cut = len(chunks) if "error" in delivery.cue.end else -1
+        cut = len(chunks) if "error" in delivery.recorded_call.end else -1
         self._early, self._last = chunks[:cut], chunks[cut:]
 
     def _after_the_end(self) -> None:

@@ -143,9 +143,9 @@ class Outline:
     def __init__(self, survey: TimelineScan, step: int, earlier_work: Groundwork | None = None) -> None:
         self._session = survey.session
         self._turn = turn = survey.session.turn(step)
-        self._messages = turn.context.rope
+        self._messages = turn.context.shared_list
         self._earlier = earlier = None if turn.context.is_unlogged else (survey.previous or {}).get(step)
-        self._before = earlier.context.rope if earlier else SharedList()
+        self._before = earlier.context.shared_list if earlier else SharedList()
         self._change = change_between(earlier, turn) if earlier else None
         edits = self._change.pairs.edits if self._change else {}
         # The earlier position of each message that changed, by its position now.

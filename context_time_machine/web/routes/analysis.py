@@ -33,11 +33,13 @@ def files(reading: Newest, page: ThePage, step: int | None = None, diff: bool = 
 
 
 @router.post("/session/{id}/fact")
-def fact(query: bodies.FactQuery, reading: Newest, shelf: TheShelf) -> bodies.Fact:
-    return bodies.fact(shelf.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent))
+def fact(query: bodies.FactQuery, reading: Newest, session_cache: TheShelf) -> bodies.Fact:
+    return bodies.fact(
+        session_cache.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent)
+    )
 
 
 @router.post("/divergence")
-def divergence(query: bodies.DivergenceQuery, shelf: TheShelf) -> DivergenceResult:
-    a, b = (shelf.newest(each).session for each in (query.session_a_id, query.session_b_id))
-    return shelf.pairing(a, b).result
+def divergence(query: bodies.DivergenceQuery, session_cache: TheShelf) -> DivergenceResult:
+    a, b = (session_cache.newest(each).session for each in (query.session_a_id, query.session_b_id))
+    return session_cache.pairing(a, b).result

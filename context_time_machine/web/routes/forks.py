@@ -30,10 +30,10 @@ Jobs = Annotated[ForkJobs, Depends(_jobs)]
 
 
 @router.post("/session/{id}/fork", status_code=202)
-def start_fork(id: SessionId, order: ForkOrder, shelf: TheShelf, jobs: Jobs) -> JobStatus:
-    draft = _edited(id, order, shelf)
-    check_order(draft, order, shelf.root)
-    return jobs.start(draft.session.path, order, shelf.root).status()
+def start_fork(id: SessionId, order: ForkOrder, session_cache: TheShelf, jobs: Jobs) -> JobStatus:
+    draft = _edited(id, order, session_cache)
+    check_order(draft, order, session_cache.root)
+    return jobs.start(draft.session.path, order, session_cache.root).status()
 
 
 @router.get("/forks")
@@ -53,19 +53,19 @@ def stop_fork(job_id: str, jobs: Jobs) -> JobStatus:
 
 
 @router.post("/viewer/{id}/draft", tags=["viewer"])
-def draft(id: SessionId, order: ForkOrder, shelf: TheShelf) -> DraftPanel:
-    return draft_panel(_edited(id, order, shelf), order, shelf.root)
+def draft(id: SessionId, order: ForkOrder, session_cache: TheShelf) -> DraftPanel:
+    return draft_panel(_edited(id, order, session_cache), order, session_cache.root)
 
 
 @router.post("/viewer/{id}/draft/lines", tags=["viewer"])
-def draft_lines(id: SessionId, order: ForkOrder, shelf: TheShelf, page: ThePage) -> list[DraftLine]:
-    return lines_of(_edited(id, order, shelf), page)
+def draft_lines(id: SessionId, order: ForkOrder, session_cache: TheShelf, page: ThePage) -> list[DraftLine]:
+    return lines_of(_edited(id, order, session_cache), page)
 
 
 @router.post("/viewer/{id}/draft/text/{position}", tags=["viewer"])
-def draft_text(id: SessionId, position: int, order: ForkOrder, shelf: TheShelf) -> MessageText:
-    return MessageText(_edited(id, order, shelf).editor.text_at(position))
+def draft_text(id: SessionId, position: int, order: ForkOrder, session_cache: TheShelf) -> MessageText:
+    return MessageText(_edited(id, order, session_cache).editor.text_at(position))
 
 
-def _edited(id: str, order: ForkOrder, shelf: TheShelf) -> Draft:
-    return order.applied_to(shelf.newest(id).draft_at(order.step))
+def _edited(id: str, order: ForkOrder, session_cache: TheShelf) -> Draft:
+    return order.applied_to(session_cache.newest(id).draft_at(order.step))

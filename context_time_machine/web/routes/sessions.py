@@ -47,7 +47,7 @@ class OutcomeQuery:
 @router.post("/sessions", openapi_extra=REQUEST_BODY)
 def import_sessions(
     uploads: Uploads,
-    shelf: TheShelf,
+    session_cache: TheShelf,
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
@@ -55,7 +55,7 @@ def import_sessions(
 ) -> list[bodies.LoadedRun]:
     """Store every run in some files."""
     stored = SessionLoader().store(
-        *uploads, format=format, turns=turns, model=model, name=name, dir=shelf.root
+        *uploads, format=format, turns=turns, model=model, name=name, dir=session_cache.root
     )
     return bodies.loaded_runs(stored)
 
@@ -63,51 +63,51 @@ def import_sessions(
 @router.post("/session/load", openapi_extra=REQUEST_BODY)
 def load_session(
     uploads: Uploads,
-    shelf: TheShelf,
+    session_cache: TheShelf,
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
     name: str | None = None,
 ) -> bodies.Loaded:
     """Store every run in some files, and profile the first."""
-    runs = import_sessions(uploads, shelf, format, turns, model, name)
-    session = shelf.newest(runs[0].session_id).session
+    runs = import_sessions(uploads, session_cache, format, turns, model, name)
+    session = session_cache.newest(runs[0].session_id).session
     return bodies.loaded(runs, session, TokenAnalyzer().analyze_session(session))
 
 
 @router.get("/sessions")
 def sessions(
-    shelf: TheShelf,
+    session_cache: TheShelf,
     page: ThePage,
     search: str = "",
     status: Literal[Status, "unreadable"] | None = None,
     outcome: str | None = None,
 ) -> SessionList:
     """Newest first, with forks and child records after their parents."""
-    return list_sessions(shelf.root, search, status, page, outcome)
+    return list_sessions(session_cache.root, search, status, page, outcome)
 
 
 @router.put("/session/{id}/outcome")
-def set_outcome(id: str, given: OutcomeQuery, shelf: TheShelf) -> bodies.Judged:
+def set_outcome(id: str, given: OutcomeQuery, session_cache: TheShelf) -> bodies.Judged:
     """It replaces the whole outcome, so an empty object clears it."""
-    folder = find_stored(id, shelf.root)
+    folder = find_stored(id, session_cache.root)
     parts = checked_parts(given.passed, given.score, given.label)
     return bodies.Judged(folder.name, change_outcome(folder, parts, clear=True))
 
 
 @router.delete("/session/{id}")
-def delete_session(id: str, shelf: TheShelf) -> bodies.Deleted:
+def delete_session(id: str, session_cache: TheShelf) -> bodies.Deleted:
     """Its child records go with it."""
-    deleted, left, notes = shelf.delete(id)
+    deleted, left, notes = session_cache.delete(id)
     message = ". ".join([f"Session {deleted[0]} deleted", *notes])
     return bodies.Deleted(message, deleted, list(map(str, left)))
 
 
 @router.post("/session/{id}/export", response_class=Response)
-def export_session(id: SessionId, query: ExportQuery, shelf: TheShelf) -> Response:
+def export_session(id: SessionId, query: ExportQuery, session_cache: TheShelf) -> Response:
     """The file that `timemachine export` would write."""
     pieces = render(
-        shelf.newest(id).session, query.format, query.facts, query.step, query.redact, query.files
+        session_cache.newest(id).session, query.format, query.facts, query.step, query.redact, query.files
     )
     return StreamingResponse(
         pieces, media_type="application/octet-stream", headers={"content-disposition": "attachment"}

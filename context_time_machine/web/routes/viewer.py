@@ -57,16 +57,20 @@ def lost_messages(n: int, reading: Shown, page: ThePage, search: str = "") -> Lo
 
 
 @router.post("/{id}/fact")
-def fact_life(query: FactQuery, reading: Shown, shelf: TheShelf) -> FactPanel:
-    result = shelf.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent)
+def fact_life(query: FactQuery, reading: Shown, session_cache: TheShelf) -> FactPanel:
+    result = session_cache.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent)
     return fact_panel(result, reading.session)
 
 
 @router.get("/{a}/versus/{b}")
-def versus(a: str, b: str, shelf: TheShelf) -> DivergencePanel:
-    return shelf.pairing(shelf.shown(a).session, shelf.shown(b).session).panel()
+def versus(a: str, b: str, session_cache: TheShelf) -> DivergencePanel:
+    return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).panel()
 
 
 @router.get("/{a}/versus/{b}/{n}")
-def side_by_side(a: str, b: str, n: int, shelf: TheShelf, page: ThePage, unfolded: bool = False) -> SidePage:
-    return shelf.pairing(shelf.shown(a).session, shelf.shown(b).session).sides(n, page, unfolded=unfolded)
+def side_by_side(
+    a: str, b: str, n: int, session_cache: TheShelf, page: ThePage, unfolded: bool = False
+) -> SidePage:
+    return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).sides(
+        n, page, unfolded=unfolded
+    )

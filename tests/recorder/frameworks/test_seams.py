@@ -11,53 +11,53 @@ from langchain_core.tools import BaseTool, tool
 
 import context_time_machine as tm
 from context_time_machine.common.errors import BadInput
-from context_time_machine.recorder.frameworks import INTEGRATIONS, seams_of
+from context_time_machine.recorder.frameworks import INTEGRATIONS, patch_points_of
 from tests.support.frameworks import counter
 from tests.support.players import after_a_rerun, forget_earlier_players
 from tests.support.records import events_of, recorded, timemachine, write_script
 
 
-def owner_of(seam):
-    module = import_module(seam.module)
-    return getattr(module, seam.owner) if seam.owner else module
+def owner_of(patch_point):
+    module = import_module(patch_point.module)
+    return getattr(module, patch_point.owner) if patch_point.owner else module
 
 
-def is_installed(seam):
+def is_installed(patch_point):
     """Some of the Agents SDK's sessions need a database's driver."""
     try:
-        import_module(seam.module)
+        import_module(patch_point.module)
     except ImportError:
-        return not seam.module.startswith("agents.extensions.memory.")
+        return not patch_point.module.startswith("agents.extensions.memory.")
     return True
 
 
-def hooked(seams):
-    return [isinstance(vars(owner_of(each))[each.method], wrapt.FunctionWrapper) for each in seams]
+def hooked(patch_points):
+    return [isinstance(vars(owner_of(each))[each.method], wrapt.FunctionWrapper) for each in patch_points]
 
 
 @pytest.fixture(params=INTEGRATIONS)
-def seams(request):
+def patch_points(request):
     import_module(request.param)
-    return [seam for seam in seams_of(request.param) if is_installed(seam)]
+    return [patch_point for patch_point in patch_points_of(request.param) if is_installed(patch_point)]
 
 
-def test_every_seam_is_there(seams):
+def test_every_patch_point_is_there(patch_points):
     with tm.record():
-        assert seams and all(hooked(seams))
+        assert patch_points and all(hooked(patch_points))
 
 
-# LangGraph's seams only give names.
+# LangGraph's patch points only give names.
 @pytest.mark.parametrize("seams", sorted(INTEGRATIONS.keys() - {"langgraph.pregel"}), indirect=True)
-def test_a_moved_seam_warns_and_refuses(seams, chat, monkeypatch, capsys):
-    seam = seams[0]
-    monkeypatch.delattr(owner_of(seam), seam.method)
+def test_a_moved_patch_point_warns_and_refuses(patch_points, chat, monkeypatch, capsys):
+    patch_point = patch_points[0]
+    monkeypatch.delattr(owner_of(patch_point), patch_point.method)
     run, _ = recorded(chat)
-    assert f"has no {seam.name}, so {seam.guards} are not recorded" in capsys.readouterr().err
-    with pytest.raises(BadInput, match=f"{seam.guards} would go live"), tm.rerun(run.id):
+    assert f"has no {patch_point.name}, so {patch_point.guards} are not recorded" in capsys.readouterr().err
+    with pytest.raises(BadInput, match=f"{patch_point.guards} would go live"), tm.rerun(run.id):
         chat()
 
 
-def test_a_seam_that_has_changed_inside_leaves_the_tool_working(chat, runs, monkeypatch, capsys):
+def test_a_patch_point_that_has_changed_inside_leaves_the_tool_working(chat, runs, monkeypatch, capsys):
     count = tool(counter(runs))
     monkeypatch.setattr(BaseTool, "run", lambda self, given, **more: self.func(**given))
     monkeypatch.delattr(BaseTool, "_filter_injected_args")
@@ -104,7 +104,7 @@ PROGRAM = """
 """
 
 
-def test_a_release_without_the_seams_module_warns_and_refuses(provider, tmp_path):
+def test_a_release_without_the_patch_points_module_warns_and_refuses(provider, tmp_path):
     write_script(tmp_path / "agents" / "__init__.py", "from agents import model_settings, run_context")
     for name in ("agents/model_settings.py", "agents/run_context.py", "mcp.py"):
         write_script(tmp_path / name, "")

@@ -43,8 +43,8 @@ class PythonGuard:
         # Weakly, so that the hooks go as soon as nothing else holds the player.
         self._player: BasePlayer = weakref.proxy(player)
         self._terms = terms
-        vault = getattr(player, "vault", None)
-        blocked = Blocked(terms, player.findings, vault and vault.mask)
+        known_secrets = getattr(player, "known_secrets", None)
+        blocked = Blocked(terms, player.findings, known_secrets and known_secrets.mask)
         self.bounds = Bounds(terms, player.settings.allow_hosts, blocked)
         self.is_in_the_sandbox = tell(terms.id, "hello")
         self._starters = Starters(self.bounds)
@@ -229,7 +229,7 @@ class PythonGuard:
 
     def _is_with_a_tool_server(self) -> bool:
         tool = get_scope().tool
-        return self._terms.is_fork and tool is not None and tool.is_protocol and "mcp" in tool.seams
+        return self._terms.is_fork and tool is not None and tool.is_protocol and "mcp" in tool.patch_points
 
     def _is_in_a_live_tool(self) -> bool:
         if get_scope().parent in self.live_tools:

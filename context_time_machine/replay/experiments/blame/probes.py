@@ -21,9 +21,9 @@ _CONFIRMATION = "confirmation"
 
 
 class Probes:
-    def __init__(self, lab: StepSampler, changes: list[RestorableChange], samples: int) -> None:
+    def __init__(self, sampler: StepSampler, changes: list[RestorableChange], samples: int) -> None:
         """`samples` is how many of each side a confirmation takes at a time."""
-        self._lab, self._samples = lab, samples
+        self._sampler, self._samples = sampler, samples
         self.changes = list(dict.fromkeys(changes))
         # How many tokens may be added to the request.
         self.room = self._room_in_the_window()
@@ -33,17 +33,17 @@ class Probes:
         self._fresh: tuple[list[RestorableChange], list[tuple[Trial, int]]] | None = None
 
     def edits(self, changes: list[RestorableChange]) -> list[Edit]:
-        return edits_of(changes, self._lab.draft.request_before)
+        return edits_of(changes, self._sampler.draft.request_before)
 
     def _trial(self, changes: list[RestorableChange], pool: str = "") -> Trial:
         # However it was reached, one set must give one request.
         chosen = set(changes)
         ordered = [change for change in self.changes if change in chosen]
-        return self._lab.trial(self.edits(ordered), sum(change.tokens for change in changes), pool)
+        return self._sampler.trial(self.edits(ordered), sum(change.tokens for change in changes), pool)
 
     def sample(self, changes: list[RestorableChange], count: int) -> PassCount:
         tokens = sum(change.tokens for change in changes)
-        self._lab.scheduler.activity = f"trying {plural(len(changes), 'change')}"
+        self._sampler.scheduler.activity = f"trying {plural(len(changes), 'change')}"
         # A single message is still worth a try, since the window is only known from a list.
         if tokens > self.room and len(changes) > 1:
             raise TooLarge
@@ -52,7 +52,7 @@ class Probes:
         except BadInput as error:
             refusal = str(error)
         else:
-            (tally,) = self._lab.sample([trial], count)
+            (tally,) = self._sampler.sample([trial], count)
             if trial.error is None:
                 return tally
             refusal = trial.error
@@ -65,11 +65,11 @@ class Probes:
         return PassCount()
 
     def compare(self, changes: list[RestorableChange]) -> tuple[PassCount, PassCount]:
-        self._lab.scheduler.activity = "confirming"
+        self._sampler.scheduler.activity = "confirming"
         trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
         if self._fresh is None or self._fresh[0] is not changes:
             self._fresh = changes, [(trial, len(trial.judged)) for trial in trials]
-        control, fixed = self._lab.sample(trials, self._samples)
+        control, fixed = self._sampler.sample(trials, self._samples)
         return control, fixed
 
     def experiments(self, found: Confirmation[RestorableChange]) -> list[Experiment]:
@@ -91,7 +91,7 @@ class Probes:
 
     def _room_in_the_window(self) -> float:
         """Some servers cut a request that is too long, instead of refusing it."""
-        window, turn = self._lab.draft.turn.window, self._lab.draft.turn
-        if window.source == "assumed" or turn.simulation or self._lab.draft.editor.overlay.model:
+        window, turn = self._sampler.draft.turn.window, self._sampler.draft.turn
+        if window.source == "assumed" or turn.simulation or self._sampler.draft.editor.overlay.model:
             return math.inf
         return max(0, window.tokens - turn.total_tokens - 2 * output_tokens(turn))

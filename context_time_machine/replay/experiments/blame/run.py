@@ -100,28 +100,28 @@ class BlameRun:
         most = setup.budget.max_calls or _CALLS_TO_SEARCH + 4 * self._samples
         self._setup = setup = replace(setup, budget=replace(setup.budget, max_calls=most))
         self._session, self._step, self._good = session, step, good
-        self._lab = lab = StepSampler(session, step, setup, self._quote)
-        self._turn = turn = lab.draft.turn
+        self._sampler = sampler = StepSampler(session, step, setup, self._quote)
+        self._turn = turn = sampler.draft.turn
         departed, present = candidates.departed(session, turn), candidates.present(turn)
         self._good_step = counterpart(session, step, good) if good and good_step is None else good_step
         different = []
         if good and self._good_step is not None:
-            different = Differences(lab.draft, good, self._good_step, departed, present).changes()
+            different = Differences(sampler.draft, good, self._good_step, departed, present).changes()
         self._different, self._departed, self._present = map(
             self._possible, (different, departed, list(present.values()))
         )
-        self._control = lab.trial()
-        self._probes = Probes(lab, [*self._different, *self._departed, *self._present], self._samples)
+        self._control = sampler.trial()
+        self._probes = Probes(sampler, [*self._different, *self._departed, *self._present], self._samples)
 
     def run(self) -> BlameReport:
         found: Confirmation[RestorableChange] | None = None
         search = halted = None
-        with self._lab as lab:
+        with self._sampler as sampler:
             try:
-                lab.scheduler.activity = "sampling the control"
-                (control,) = lab.sample([self._control], self._samples)
+                sampler.scheduler.activity = "sampling the control"
+                (control,) = sampler.sample([self._control], self._samples)
                 if control_is_unclear(control):
-                    control = control.plus(*lab.sample([self._control], self._samples))
+                    control = control.plus(*sampler.sample([self._control], self._samples))
                 if not self._control.error and (control.rate or 0) < USUALLY:
                     search = Search(control, self._probes.sample, self._probes.compare)
                     found = search.run(*self._sets())
@@ -148,18 +148,18 @@ class BlameRun:
             conclusion=conclusion,
             error=str(halted) if halted and halted.is_error else self._control.error,
             next_command=self._next(outcome, edits),
-            calls=lab.calls,
-            reused=lab.reused,
-            cost=lab.cost,
+            calls=sampler.calls,
+            reused=sampler.reused,
+            cost=sampler.cost,
             notes=[
-                *lab.notes(found is not None),
+                *sampler.notes(found is not None),
                 *([] if found else self._probes.about_the_untried()),
                 *about_secret_headers(self._setup),
             ],
         )
 
     def _possible(self, changes: list[RestorableChange]) -> list[RestorableChange]:
-        possible = self._lab.draft.can_make([change.edits for change in changes])
+        possible = self._sampler.draft.can_make([change.edits for change in changes])
         return [each for each, is_possible in zip(changes, possible, strict=True) if is_possible]
 
     def _sets(self) -> tuple[list[list[RestorableChange]], list[list[RestorableChange]]]:
@@ -178,9 +178,9 @@ class BlameRun:
             what=f"a search among {plural(count, 'candidate')}",
             calls=calls,
             cost=cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens)),
-            where=self._lab.where,
+            where=self._sampler.where,
             is_exact=False,
-            remarks=self._lab.warnings,
+            remarks=self._sampler.warnings,
         )
 
     def _conclude(
@@ -234,7 +234,9 @@ class BlameRun:
                 str(2 * self._samples),
             )
         flags = flags_for(edits)
-        return next_command(setup, "fork", session, step, *flags, *self._lab.fork_flags) if flags else None
+        return (
+            next_command(setup, "fork", session, step, *flags, *self._sampler.fork_flags) if flags else None
+        )
 
 
 def _in_words(culprits: list[Culprit]) -> str:

@@ -62,13 +62,19 @@ class SampleRun:
 
 class ForkSamples(Subject):
     def __init__(
-        self, name: str, draft: Draft, options: ForkOptions, how: How, budget: Budget, ledger: SampleCache
+        self,
+        name: str,
+        draft: Draft,
+        options: ForkOptions,
+        how: How,
+        budget: Budget,
+        sample_cache: SampleCache,
     ) -> None:
         super().__init__()
         self.name, self.draft = name, draft
-        self._options, self._how, self._budget, self._ledger = options, how, budget, ledger
+        self._options, self._how, self._budget, self._sample_cache = options, how, budget, sample_cache
         self.cautions = Fork(draft, options).check(how)
-        self._url = options.destination.base_url or draft.point.cue.start["url"]
+        self._url = options.destination.base_url or draft.point.recorded_call.start["url"]
         assert options.account is not None
         self._account = options.account
         first_call = self._first_call()
@@ -80,9 +86,9 @@ class ForkSamples(Subject):
             else [str(how.command), how.setup, how.verify, list(how.current), options.in_place]
         )
         edits = [edit.to_dict() for edit in draft.edits]
-        self._key = ledger.key(name, draft.point.step, edits, self._url, options.max_steps, way)
+        self._key = sample_cache.key(name, draft.point.step, edits, self._url, options.max_steps, way)
         if budget.fresh:
-            ledger.forget(self._key)
+            sample_cache.forget(self._key)
         self._forks = self._unfinished()
         self.kept = len(self._forks)
         earlier = as_dict(self._forks[0][0].index.record.metadata.sample) if self._forks else {}
@@ -147,7 +153,7 @@ class ForkSamples(Subject):
             if failure:
                 self.failed_records.append(report.id)
             else:
-                self._ledger.add(self._key, entry)
+                self._sample_cache.add(self._key, entry)
                 self._forks.append((session, entry))
                 self._spends.append(spend)
         return failure
@@ -162,11 +168,11 @@ class ForkSamples(Subject):
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
-        self._ledger.forget(self._key)
+        self._sample_cache.forget(self._key)
 
     def _unfinished(self) -> list[tuple[Session, Json]]:
         folder, forks = layout.records_folder(layout.store_root(self._options.directory)), []
-        for entry in (each for each in self._ledger.entries(self._key) if "steps" in each):
+        for entry in (each for each in self._sample_cache.entries(self._key) if "steps" in each):
             with suppress(TimeMachineError):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks

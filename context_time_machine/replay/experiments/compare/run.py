@@ -137,7 +137,7 @@ class ForkComparison:
         if runs_code and options.in_place and (budget.concurrency or 1) > 1:
             raise BadInput("with --in-place all samples use one folder; leave out that or --concurrency")
         self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
-        self._ledger = SampleCache(store_root(options.directory), draft.session.session_id)
+        self._sample_cache = SampleCache(store_root(options.directory), draft.session.session_id)
         # Trust is asked for only once, and many programs cannot share one terminal.
         how = replace(how, confirm=how.confirm and cache(how.confirm))
         if not isinstance(how, Direct):
@@ -218,7 +218,7 @@ class ForkComparison:
             how = replace(how, provider=variant.provider or how.provider) if isinstance(how, Direct) else how
             draft.add(*self._draft.edits, *variant.edits)
             options = replace(options, destination=destination)
-            return ForkSamples(variant.name, draft, options, how, self._budget, self._ledger)
+            return ForkSamples(variant.name, draft, options, how, self._budget, self._sample_cache)
         except BadInput as error:
             raise BadInput(f"the variant {variant.name!r}: {error}") if is_among_others else error from None
 
@@ -240,7 +240,7 @@ class ForkComparison:
                 remarks=self._warnings,
             )
         )
-        self._ledger.require_writable()
+        self._sample_cache.require_writable()
         return forks
 
     def _row(self, subject: ForkSamples, first: VariantRow | None, doubt: str | None) -> VariantRow:

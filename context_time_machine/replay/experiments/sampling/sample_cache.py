@@ -14,14 +14,14 @@ from context_time_machine.common.user_files import user_key
 from context_time_machine.recorder.core.notices import notify
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.lines import LineWriter
-from context_time_machine.records.store.ownership import is_ledger
+from context_time_machine.records.store.ownership import is_sample_cache
 
 
 class SampleCache:
     """Entries, in order, under keys. An entry is on the disk when `add` returns."""
 
     def __init__(self, root: Path, record_id: str) -> None:
-        self._root, self._path = root, layout.ledger_path(root, record_id)
+        self._root, self._path = root, layout.sample_cache_path(root, record_id)
         self._secret, self._lock = user_key(), threading.Lock()
         self._entries: defaultdict[str, list[Json]] = defaultdict(list)
         self._has_failed = False
@@ -41,7 +41,7 @@ class SampleCache:
     def require_writable(self) -> None:
         try:
             layout.create_folder(self._root, self._path.parent)
-            if os.path.lexists(self._path) and not is_ledger(self._path, has_our_name=True):
+            if os.path.lexists(self._path) and not is_sample_cache(self._path, has_our_name=True):
                 raise BadInput(
                     f"cannot keep the replies in {self._path}, which holds something else; "
                     "move it, or change --dir"

@@ -117,10 +117,12 @@ class StepSampler:
         self.warnings = draft.check()
         self.resender = Resender(draft, setup.destination, setup.provider, setup.confirm, setup.allow_masks)
         self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
-        self._ledger = SampleCache(store_root(setup.directory), session.session_id)
+        self._sample_cache = SampleCache(store_root(setup.directory), session.session_id)
         longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
         self._recorded_passes = bill_of(draft.turn, session).passes
-        self._bench = SamplerConfig(self.resender, self._ledger, setup.check, self._price, longest)
+        self._sampler_config = SamplerConfig(
+            self.resender, self._sample_cache, setup.check, self._price, longest
+        )
         width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
         self._account = setup.budget.open_account(session, step)
         self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
@@ -138,8 +140,8 @@ class StepSampler:
     def __exit__(self, *exception: object) -> None:
         self.scheduler.close()
         self._account.close()
-        if self._bench.connection:
-            self._bench.connection.close()
+        if self._sampler_config.connection:
+            self._sampler_config.connection.close()
 
     @property
     def where(self) -> str:
@@ -171,12 +173,12 @@ class StepSampler:
             self.resender.api, self.resender.request_of(self.draft.trying(edits))
         )
         target = self.resender.target
-        key = self._ledger.key(target.api, target.base_url, pool, request)
+        key = self._sample_cache.key(target.api, target.base_url, pool, request)
         if key not in self._trials:
             if self._setup.budget.fresh:
-                self._ledger.forget(key)
+                self._sample_cache.forget(key)
             tokens = max(1, self.draft.turn.total_tokens + added_tokens)
-            self._trials[key] = Trial(self._bench, key, request, tokens)
+            self._trials[key] = Trial(self._sampler_config, key, request, tokens)
         return self._trials[key]
 
     def sample(self, trials: Sequence[Trial], count: int) -> list[PassCount]:
@@ -205,9 +207,9 @@ class StepSampler:
     def _begin(self) -> int:
         quote = self._quote()
         self._setup.budget.require_consent(quote)
-        self._ledger.require_writable()
+        self._sample_cache.require_writable()
         # Retries are the scheduler's, so that they count against the budget and all calls pause together.
-        self._bench.connection = Connection(self.resender.target, Meter(self._account, Capped))
+        self._sampler_config.connection = Connection(self.resender.target, Meter(self._account, Capped))
         return quote.calls
 
     def _price(self, request: Json, usage: Usage) -> float | None:
@@ -223,12 +225,12 @@ class StepSampler:
 
     def _learn_secrets(self) -> None:
         """A server may repeat its key in an error, and a kept reply may hide what the check looks for."""
-        vault, target = self.resender.vault, self.resender.target
+        known_secrets, target = self.resender.known_secrets, self.resender.target
         headers = [value for name, value in target.headers.items() if names_a_credential(name)]
         for secret in (os.environ.get(target.key_variable or ""), *headers):
-            vault.mask_credential(secret or "")
+            known_secrets.mask_credential(secret or "")
         for text in self._setup.check.texts:
-            vault.mask(text)
+            known_secrets.mask(text)
 
     def _about_the_request(self) -> Iterator[str]:
         turn, check = self.draft.turn, self._setup.check

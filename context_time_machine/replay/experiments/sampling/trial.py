@@ -30,7 +30,7 @@ class SamplerConfig:
     """What the trials of one experiment share."""
 
     resender: Resender
-    ledger: SampleCache
+    sample_cache: SampleCache
     check: Check
     # The cost of a request with that usage, if it is known.
     price: Callable[[Json, Usage], float | None]
@@ -40,15 +40,22 @@ class SamplerConfig:
 
 
 class Trial(Subject):
-    def __init__(self, bench: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
+    def __init__(self, sampler_config: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
         """`request` still has its masks."""
         super().__init__()
-        self._bench, self._key, self._request, self._input_tokens = bench, key, request, input_tokens
-        self._sendable = bench.resender.revealed(request)
+        self._sampler_config, self._key, self._request, self._input_tokens = (
+            sampler_config,
+            key,
+            request,
+            input_tokens,
+        )
+        self._sendable = sampler_config.resender.revealed(request)
         self._lock = threading.Lock()
         # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
         self._replies = [
-            entry for entry in bench.ledger.entries(key) if isinstance(entry.get("response"), dict)
+            entry
+            for entry in sampler_config.sample_cache.entries(key)
+            if isinstance(entry.get("response"), dict)
         ]
         self.kept = len(self._replies)
         self.judged: list[tuple[str, bool]] = []
@@ -63,32 +70,36 @@ class Trial(Subject):
 
     @property
     def estimate(self) -> float | None:
-        return self._bench.price(self._request, Usage(self._input_tokens, self._bench.reply_tokens))
+        return self._sampler_config.price(
+            self._request, Usage(self._input_tokens, self._sampler_config.reply_tokens)
+        )
 
     def use(self, count: int) -> PassCount:
         """Judge up to so many more replies."""
-        before, vault = self.tally, self._bench.resender.vault
+        before, known_secrets = self.tally, self._sampler_config.resender.known_secrets
         for entry in self._replies[len(self.judged) : len(self.judged) + count]:
-            body = entry.get("whole") or jsonio.loads(vault.reveal_json(jsonio.dumps(entry["response"])))
-            reply = Reply.read(self._bench.resender.api, body)
-            self.judged.append((vault.mask(reply.spoken), self._bench.check.passes(reply)))
+            body = entry.get("whole") or jsonio.loads(
+                known_secrets.reveal_json(jsonio.dumps(entry["response"]))
+            )
+            reply = Reply.read(self._sampler_config.resender.api, body)
+            self.judged.append((known_secrets.mask(reply.spoken), self._sampler_config.check.passes(reply)))
         return PassCount(self.tally.passes - before.passes, self.tally.samples - before.samples)
 
     def draw(self) -> Failure | None:
-        bench, vault = self._bench, self._bench.resender.vault
-        assert bench.connection
+        sampler_config, known_secrets = self._sampler_config, self._sampler_config.resender.known_secrets
+        assert sampler_config.connection
         try:
-            response = bench.connection.send(self._sendable)
-            reply = Reply.read(bench.resender.api, response)
+            response = sampler_config.connection.send(self._sendable)
+            reply = Reply.read(sampler_config.resender.api, response)
             if failures.has_broken_off(reply, self._request):
                 raise ReplyFailed(failures.BROKE_OFF)
         except Capped as refusal:
             return failures.of_stop(refusal.stop)
         except Exception as error:
             failure = failures.of_exception(error)
-            return failure._replace(message=vault.mask(failure.message))
-        entry = {"response": jsonio.loads(vault.mask_json(jsonio.dumps(response)))}
+            return failure._replace(message=known_secrets.mask(failure.message))
+        entry = {"response": jsonio.loads(known_secrets.mask_json(jsonio.dumps(response)))}
         with self._lock:
-            bench.ledger.add(self._key, entry)
+            sampler_config.sample_cache.add(self._key, entry)
             self._replies.append(entry | {"whole": response})
         return None

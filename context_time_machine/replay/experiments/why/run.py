@@ -130,24 +130,24 @@ class _Test:
     ) -> None:
         self._session, self._step, self._diagnosis, self._setup = session, step, diagnosis, setup
         self._samples = setup.budget.samples or DEFAULT_SAMPLES
-        self._lab = lab = StepSampler(session, step, setup, self._quote)
-        self._control = lab.trial()
+        self._sampler = sampler = StepSampler(session, step, setup, self._quote)
+        self._control = sampler.trial()
         self._tried: list[tuple[Remedy, Trial]] = []
-        for remedy in remedies_for(session, lab.draft.turn, fact, diagnosis):
+        for remedy in remedies_for(session, sampler.draft.turn, fact, diagnosis):
             try:
-                trial = lab.trial(remedy.edits, remedy.added_tokens)
+                trial = sampler.trial(remedy.edits, remedy.added_tokens)
                 if trial is self._control:
                     raise BadInput("it would change nothing")
             except BadInput as error:
-                lab.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
+                sampler.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
             else:
                 self._tried.append((remedy, trial))
 
     def run(self, report: WhyReport, asked: list[str]) -> WhyReport:
         halted = None
-        with self._lab as lab:
+        with self._sampler as sampler:
             try:
-                lab.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
+                sampler.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
             except Halted as raised:
                 halted = raised
         experiments = self._experiments()
@@ -165,10 +165,10 @@ class _Test:
             conclusion=conclusion,
             error=error,
             next_command=self._next(outcome, experiments, asked),
-            calls=lab.calls,
-            reused=lab.reused,
-            cost=lab.cost,
-            notes=[*report.notes, *lab.notes(outcome == "cause")],
+            calls=sampler.calls,
+            reused=sampler.reused,
+            cost=sampler.cost,
+            notes=[*report.notes, *sampler.notes(outcome == "cause")],
         )
 
     def _quote(self) -> CostEstimate:
@@ -184,8 +184,8 @@ class _Test:
             + (f", less {kept:,} kept" if kept else ""),
             calls=sum(needed.values()),
             cost=total_cost(costs),
-            where=self._lab.where,
-            remarks=self._lab.warnings,
+            where=self._sampler.where,
+            remarks=self._sampler.warnings,
         )
 
     def _experiments(self) -> list[Experiment]:
@@ -287,7 +287,9 @@ class _Test:
                 for (remedy, _), each in zip(self._tried, experiments[1:], strict=True)
                 if each.helps
             )
-            return next_command(setup, "fork", session, step, *flags_for(edits) or [], *self._lab.fork_flags)
+            return next_command(
+                setup, "fork", session, step, *flags_for(edits) or [], *self._sampler.fork_flags
+            )
         if outcome == "too_few_samples":
             more = str(max(DEFAULT_SAMPLES, 2 * self._samples))
             return next_command(setup, "why", session, step, *asked, *setup.check.flags, "--samples", more)

@@ -115,13 +115,13 @@ class ChildProcesses:
         with self._lock:
             if not self._is_prepared and not player.closed:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
-                meeting = SharedRunFolder(self._folder)
+                run_folder = SharedRunFolder(self._folder)
                 self._fork = player.terms_for_children() if isinstance(player, Forker) else None
-                meeting.prepare(
+                run_folder.prepare(
                     {"records": list(self._catalogue()), "fork": self._fork, "ended": self._ended()}
                 )
                 if self._is_live:
-                    meeting.announce_live()
+                    run_folder.announce_live()
                 self._is_prepared = True
         is_for_real = (player.is_for_real(scope) or player.settings.live_tools) and not player.closed
         link = SharedRunFolder(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
@@ -140,43 +140,62 @@ class ChildProcesses:
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
     def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
-        cues = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
+        recorded_calls = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
         tools = [
-            (record, cue) for record in cues for cue in cues[record] if cue.is_tool and not cue.is_effect
+            (record, recorded_call)
+            for record in recorded_calls
+            for recorded_call in recorded_calls[record]
+            if recorded_call.is_tool and not recorded_call.is_effect
         ]
 
-        def is_expected(child: Record, cue: RecordedCall) -> bool:
+        def is_expected(child: Record, recorded_call: RecordedCall) -> bool:
             """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
-            moments = (child.metadata.started.timestamp(), cue.call.start.time)
-            return bool(cue.step) or not any(
+            moments = (child.metadata.started.timestamp(), recorded_call.call.start.time)
+            return bool(recorded_call.step) or not any(
                 ran_at(tool, moment) for record, tool in tools if record is not child for moment in moments
             )
 
         for child in self._servable:
             id = child.metadata.id
-            served = [cue for cue in cues[child] if cue.number in used[id] and not cue.is_protocol]
-            last_attempts = {cue.step: cue for cue in cues[child] if cue.step}
+            served = [
+                recorded_call
+                for recorded_call in recorded_calls[child]
+                if recorded_call.number in used[id] and not recorded_call.is_protocol
+            ]
+            last_attempts = {
+                recorded_call.step: recorded_call
+                for recorded_call in recorded_calls[child]
+                if recorded_call.step
+            }
             unused = [
-                cue.label
-                for cue in (cues[child] if child in self.children else ())
-                if cue.number not in used[id] and (cue.step or cue.number not in skipped[id])
-                if cue.call.end and not cue.is_protocol
-                if (cue.is_tool or last_attempts.get(cue.step or 0) is cue) and is_expected(child, cue)
+                recorded_call.label
+                for recorded_call in (recorded_calls[child] if child in self.children else ())
+                if recorded_call.number not in used[id]
+                and (recorded_call.step or recorded_call.number not in skipped[id])
+                if recorded_call.call.end and not recorded_call.is_protocol
+                if (recorded_call.is_tool or last_attempts.get(recorded_call.step or 0) is recorded_call)
+                and is_expected(child, recorded_call)
             ]
             if out_of_reach := sorted(
-                cue.step
-                for cue in cues[child]
-                if cue.step and cue.label in unused and self._is_in_a_frozen_tool(cue, cues[self._record])
+                recorded_call.step
+                for recorded_call in recorded_calls[child]
+                if recorded_call.step
+                and recorded_call.label in unused
+                and self._is_in_a_frozen_tool(recorded_call, recorded_calls[self._record])
             ):
                 findings.add("notes", describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
             if served or unused:
-                steps = len({cue.step for cue in served if cue.step})
-                tool_count = sum(cue.is_tool for cue in served)
+                steps = len({recorded_call.step for recorded_call in served if recorded_call.step})
+                tool_count = sum(recorded_call.is_tool for recorded_call in served)
                 findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
 
-    def _is_in_a_frozen_tool(self, step: RecordedCall, cues: list[RecordedCall]) -> bool:
+    def _is_in_a_frozen_tool(self, step: RecordedCall, recorded_calls: list[RecordedCall]) -> bool:
         tools = [
-            cue for cue in cues if cue.is_tool and not cue.is_protocol and ran_at(cue, step.call.start.time)
+            recorded_call
+            for recorded_call in recorded_calls
+            if recorded_call.is_tool
+            and not recorded_call.is_protocol
+            and ran_at(recorded_call, step.call.start.time)
         ]
         return bool(tools) and tools[-1].number not in self._entered
 

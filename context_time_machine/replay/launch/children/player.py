@@ -69,7 +69,7 @@ def play_in_this_child(link: Json) -> None:
 @contextmanager
 def play_a_job(link: Json) -> Iterator[None]:
     player = ChildPlayer(
-        link, _for_jobs.get(link["meeting"]) or _for_jobs.put(link["meeting"], _Sources(link))
+        link, _for_jobs.get(link["run_folder"]) or _for_jobs.put(link["run_folder"], _Sources(link))
     )
     player.start()
     try:
@@ -82,23 +82,25 @@ def play_a_job(link: Json) -> Iterator[None]:
 class _Source(Rerunner):
     """One child's record."""
 
-    def __init__(self, folder: str, settings: PlayerSettings, meeting: SharedRunFolder, plan: Json) -> None:
+    def __init__(
+        self, folder: str, settings: PlayerSettings, run_folder: SharedRunFolder, plan: Json
+    ) -> None:
         self._checks_every_step = plan["fork"] is None
         findings = Findings(
-            lambda kind, found: meeting.report(child=Path(folder).name, kind=kind, found=found)
+            lambda kind, found: run_folder.report(child=Path(folder).name, kind=kind, found=found)
         )
         super().__init__(Record(Path(folder)), settings, findings)
         self.stage = replace(self.stage, killed_by=plan["ended"])
-        self._meeting = meeting
+        self._run_folder = run_folder
 
-    def is_entered(self, cue: RecordedCall) -> bool:
-        return cue.number in self._entered
+    def is_entered(self, recorded_call: RecordedCall) -> bool:
+        return recorded_call.number in self._entered
 
     def claim(self, find: Callable[[CallMatcher], RecordedCall | None]) -> RecordedCall | None:
-        while cue := find(self.script):
-            if self._meeting.claim(self.record.folder.name, cue.number):
-                return cue
-            self.stage.order.finished(cue)
+        while recorded_call := find(self.script):
+            if self._run_folder.claim(self.record.folder.name, recorded_call.number):
+                return recorded_call
+            self.stage.order.finished(recorded_call)
         return None
 
 
@@ -106,8 +108,8 @@ class _Sources:
     """Each record is opened when a call first needs it."""
 
     def __init__(self, link: Json) -> None:
-        self.meeting = SharedRunFolder(link["meeting"])
-        self.plan = self.meeting.plan()
+        self.run_folder = SharedRunFolder(link["run_folder"])
+        self.plan = self.run_folder.plan()
         self._settings = PlayerSettings(**link["settings"])
         self._opened: dict[str, _Source] = {}
         self._lock = threading.RLock()
@@ -122,7 +124,7 @@ class _Sources:
             with self._lock:
                 if entry["folder"] not in self._opened:
                     self._opened[entry["folder"]] = _Source(
-                        entry["folder"], self._settings, self.meeting, self.plan
+                        entry["folder"], self._settings, self.run_folder, self.plan
                     )
             yield self._opened[entry["folder"]]
 
@@ -134,10 +136,10 @@ def _exception_for(stop: Stop) -> BaseException:
 
 class ChildPlayer(BasePlayer):
     def __init__(self, link: Json, sources: _Sources) -> None:
-        meeting = sources.meeting
+        run_folder = sources.run_folder
         super().__init__(
             PlayerSettings(**link["settings"]),
-            Findings(lambda kind, found: meeting.report(kind=kind, found=found)),
+            Findings(lambda kind, found: run_folder.report(kind=kind, found=found)),
         )
         self._sources = sources
         self._fork: Json | None = sources.plan["fork"]
@@ -147,7 +149,7 @@ class ChildPlayer(BasePlayer):
         self.was_started_for_real = not link["is_offline"]
         self._recording: Recording | None = None
         self._followed: dict[_Source, None] = {}
-        self.link = lambda scope: meeting.link(
+        self.link = lambda scope: run_folder.link(
             asdict(self.settings), self.was_started_for_real or self.is_for_real(scope), self._fork
         )
 
@@ -173,7 +175,7 @@ class ChildPlayer(BasePlayer):
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
         if self.is_fork:
             self.check_forks_connection(address, scope, is_telemetry)
-        elif not (self.was_started_for_real or self._sources.meeting.is_live):
+        elif not (self.was_started_for_real or self._sources.run_folder.is_live):
             super().check_connection(address, scope, is_telemetry=is_telemetry)
 
     def cannot_intercept(self, problem_text: str) -> None:
@@ -188,10 +190,10 @@ class ChildPlayer(BasePlayer):
         return self._own_recording()
 
     def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        source, cue = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
-        if source and cue:
-            return source.serve_request(cue, outgoing)
-        if cue or self.has_gone_live():
+        source, recorded_call = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
+        if source and recorded_call:
+            return source.serve_request(recorded_call, outgoing)
+        if recorded_call or self.has_gone_live():
             return self._send(outgoing, pick, scope)
         nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
         raise nearest.refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
@@ -201,19 +203,23 @@ class ChildPlayer(BasePlayer):
             return self._begin_protocol(call, scope)
         asked = comparable_call(call)
         source: _Source | None = None
-        cue = None
+        recorded_call = None
         with self.refuse.on_damage():
             if call.answer is None:
-                source, cue = self._claim(lambda script: script.claim_tool(call.name, asked, scope), scope)
+                source, recorded_call = self._claim(
+                    lambda script: script.claim_tool(call.name, asked, scope), scope
+                )
             elif source := call.answer.reply.source and call.answer.reply.source():
-                cue = source.claim_plain(call, call.answer, scope)
-                if cue is None:
+                recorded_call = source.claim_plain(call, call.answer, scope)
+                if recorded_call is None:
                     return None
-        if source and cue and self._is_served(cue):
-            span = source.serve_tool(cue, call, scope)
-            (self._entered.add if source.is_entered(cue) else self._entered.discard)(cue.number)
+        if source and recorded_call and self._is_served(recorded_call):
+            span = source.serve_tool(recorded_call, call, scope)
+            (self._entered.add if source.is_entered(recorded_call) else self._entered.discard)(
+                recorded_call.number
+            )
             return self._as_own(span)
-        if cue or self.has_gone_live():
+        if recorded_call or self.has_gone_live():
             if stop := self._sources.meter.stop:
                 raise _exception_for(stop)
             return RecordedRun(call, self._own_recording(), self._recorded(scope))
@@ -225,11 +231,13 @@ class ChildPlayer(BasePlayer):
     def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
         """Only from records that it has been served from, since any child may run the same command."""
         for source in () if self._began_live or self.closed else tuple(self._followed):
-            if cue := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023
+            if recorded_call := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023
                 is_for_real = (
-                    self.was_started_for_real or self.makes_for_real(ask, scope) or not self._is_served(cue)
+                    self.was_started_for_real
+                    or self.makes_for_real(ask, scope)
+                    or not self._is_served(recorded_call)
                 )
-                return source.serve_result(cue, is_for_real=is_for_real)
+                return source.serve_result(recorded_call, is_for_real=is_for_real)
         return None
 
     def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
@@ -250,26 +258,28 @@ class ChildPlayer(BasePlayer):
     ) -> tuple[_Source | None, RecordedCall | None]:
         """A recorded call that a fork must make for real comes without its source."""
         for source in () if self._began_live else self._sources.likeliest_first(scope):
-            if cue := source.claim(find):
-                if self._is_served(cue):
+            if recorded_call := source.claim(find):
+                if self._is_served(recorded_call):
                     self._followed[source] = None
-                    return source, cue
-                source.stage.order.finished(cue)
-                return None, cue
+                    return source, recorded_call
+                source.stage.order.finished(recorded_call)
+                return None, recorded_call
         return None, None
 
-    def _is_served(self, cue: RecordedCall) -> bool:
+    def _is_served(self, recorded_call: RecordedCall) -> bool:
         """In a fork, as for the parent: only what had ended when its step began."""
         if self._fork is None:
             return True
         # A long-lived child did this for a tool that is now frozen, so a live one is asking anew.
-        was_for_a_tool = any(start <= cue.call.start.time <= end for start, end in self._fork["frozen"])
+        was_for_a_tool = any(
+            start <= recorded_call.call.start.time <= end for start, end in self._fork["frozen"]
+        )
         if was_for_a_tool and self.has_gone_live():
             return False
-        return cue.call.end is not None and cue.call.end.time <= self._fork["time"]
+        return recorded_call.call.end is not None and recorded_call.call.end.time <= self._fork["time"]
 
     def has_gone_live(self) -> bool:
-        self._is_live = self._is_live or self._sources.meeting.is_live
+        self._is_live = self._is_live or self._sources.run_folder.is_live
         return self._is_live and self._fork is not None
 
     def _own_recording(self) -> Recording:
@@ -308,7 +318,9 @@ class ChildPlayer(BasePlayer):
     ) -> _Source | None:
         sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)
         found = [(source, *find(source.script)) for _, source in sources]
-        options = [(distance(differences), source) for source, cue, differences in found if cue]
+        options = [
+            (distance(differences), source) for source, recorded_call, differences in found if recorded_call
+        ]
         return min(options, key=lambda option: option[0])[1] if options else None
 
     def _refuse_unrecorded(self, label: str) -> BaseException:

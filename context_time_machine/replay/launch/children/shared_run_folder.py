@@ -37,7 +37,7 @@ class SharedRunFolder:
         return {
             "entry": _ENTRY,
             "for_jobs": _JOBS,
-            "meeting": self._folder,
+            "run_folder": self._folder,
             "reports": str(self._reports),
             "settings": settings,
             "is_live": is_live,

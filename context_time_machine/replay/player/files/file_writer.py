@@ -27,12 +27,16 @@ class FileWriter:
     """`today` is the real workspace. With none, what is not stored is left out."""
 
     def __init__(
-        self, store: ObjectStore, folder: str, today: str | None, new_vault: Callable[[], KnownSecrets]
+        self,
+        store: ObjectStore,
+        folder: str,
+        today: str | None,
+        new_known_secrets: Callable[[], KnownSecrets],
     ) -> None:
         self._store = store
         self._folder = os.path.realpath(folder)
         self._today = today
-        self._new_vault = new_vault
+        self._new_known_secrets = new_known_secrets
         # Ignored folders that are too large to copy, and where a link to each should point.
         self.links: dict[str, str] = {}
         # Whether the folder stands in for the workspace at another path, so that links must lead into it.
@@ -139,7 +143,9 @@ class FileWriter:
         with suppress(OSError):
             if is_inside:
                 copy_from(source, target)
-        if not entry.is_ignored and self._store.read("blob", entry.id) != stamp_of(source, self._vault):
+        if not entry.is_ignored and self._store.read("blob", entry.id) != stamp_of(
+            source, self._known_secrets
+        ):
             self.outdated.append(path)
 
     def _content(self, path: str, entry: TreeEntry) -> bytes:
@@ -149,11 +155,11 @@ class FileWriter:
         known: dict[str, str] = {}
         text = as_text(_bytes_of(f"{self._today}/{path}") or b"") if self._today else ""
         with suppress(PatternTooSlow):
-            values = (text[start:end] for start, end in self._vault.spans(text, learns=False))
-            known = {self._vault.mask_for_guess(value): value for value in values}
+            values = (text[start:end] for start, end in self._known_secrets.spans(text, learns=False))
+            known = {self._known_secrets.mask_for_guess(value): value for value in values}
 
         def reveal(mask: str) -> str:
-            value = known.get(mask) or self._vault.reveal(mask)
+            value = known.get(mask) or self._known_secrets.reveal(mask)
             if value == mask and path not in self.masked:
                 self.masked.append(path)
             return value
@@ -161,9 +167,9 @@ class FileWriter:
         return as_bytes(MASK.sub(lambda match: reveal(match[0]), as_text(stored)))
 
     @cached_property
-    def _vault(self) -> KnownSecrets:
+    def _known_secrets(self) -> KnownSecrets:
         """Not the player's, which would go on to mask every example password in the files."""
-        return self._new_vault()
+        return self._new_known_secrets()
 
     @cached_property
     def _umask(self) -> int:

@@ -25,7 +25,7 @@ from context_time_machine.replay.player.secrets.known_secrets import KnownSecret
 class ServedFiles:
     """`terms` are `Settings.workspace`. It does nothing unless they say that the copy was rewound."""
 
-    def __init__(self, record: Record, terms: Json, vault: KnownSecrets, findings: Findings) -> None:
+    def __init__(self, record: Record, terms: Json, known_secrets: KnownSecrets, findings: Findings) -> None:
         self._record = record
         self._terms = terms
         self._findings = findings
@@ -40,29 +40,34 @@ class ServedFiles:
         # Threads stamp their events before they queue to write them.
         self._times = list(accumulate((event.time for event, _ in self._changes), max))
         if "today" in terms:
-            vault.search_also(terms["real"], terms["today"])
+            known_secrets.search_also(terms["real"], terms["today"])
         if is_rewound and timeline.why_not and not record.metadata.spawned_by:
             text = f"The record's snapshots stop part of the way, since {timeline.why_not}"
             findings.add("notes", f"{text}; from there on, frozen tools changed no files.")
 
-    def before(self, cue: RecordedCall) -> None:
+    def before(self, recorded_call: RecordedCall) -> None:
         """Make the changes that came from no tool, such as a background process's, up to this call.
 
         The agent's own code has made its changes again by now, and those are left as it made them.
         """
         with self._lock:
-            reached = bisect_right(self._numbers, cue.start_at)
+            reached = bisect_right(self._numbers, recorded_call.start_at)
             for at in range(self._passed, reached):
                 if self._changes[at][0].type != "tool_end":
                     self._apply(at, only_if_untouched=True)
             self._passed = max(self._passed, reached)
 
-    def after(self, cue: RecordedCall) -> None:
+    def after(self, recorded_call: RecordedCall) -> None:
         """Make the changes that were found while a tool ran. One that ran again has made its own."""
-        if self._changes and cue.is_tool:
+        if self._changes and recorded_call.is_tool:
             with self._lock:
-                for at in range(*(bisect_right(self._numbers, each) for each in (cue.start_at, cue.end_at))):
-                    self._apply(at, only_if_untouched=cue.end.get("enter") == "memory")
+                for at in range(
+                    *(
+                        bisect_right(self._numbers, each)
+                        for each in (recorded_call.start_at, recorded_call.end_at)
+                    )
+                ):
+                    self._apply(at, only_if_untouched=recorded_call.end.get("enter") == "memory")
 
     def _apply(self, at: int, *, only_if_untouched: bool) -> None:
         change, writer = self._changes[at][1], self._writer
@@ -123,14 +128,14 @@ class ServedFiles:
     @cached_property
     def _writer(self) -> FileWriter:
         terms = self._terms
-        writer = FileWriter(self._timeline.store, terms["folder"], terms["today"], self._new_vault)
+        writer = FileWriter(self._timeline.store, terms["folder"], terms["today"], self._new_known_secrets)
         writer.links, writer.is_moved = terms["links"], not terms["is_mounted"]
         return writer
 
-    def _new_vault(self) -> KnownSecrets:
-        vault = KnownSecrets.of(self._record)
-        vault.search_also(self._terms["real"], self._terms["today"])
-        return vault
+    def _new_known_secrets(self) -> KnownSecrets:
+        known_secrets = KnownSecrets.of(self._record)
+        known_secrets.search_also(self._terms["real"], self._terms["today"])
+        return known_secrets
 
 
 def describe_outdated(paths: list[str]) -> list[str]:

@@ -39,7 +39,7 @@ Compare = Callable[[RecordedCall], ValueComparison]
 class CallMatcher:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
         self.sheet = RecordedCalls(record)
-        self.cues = self.sheet.all()
+        self.recorded_calls = self.sheet.all()
         self.bodies = RequestBodies(record)
         self.answers = ReadAhead(record)
         # The ids of the stored conversations that the agent has used this time.
@@ -52,76 +52,111 @@ class CallMatcher:
         self._arguments: dict[RecordedCall, Json] = {}
         # By tool name, in recorded order. A plain dict would walk past all its claimed ones on every call.
         self._unclaimed: defaultdict[str, OrderedDict[RecordedCall, None]] = defaultdict(OrderedDict)
-        for cue in self.cues:
-            self._unclaimed[_group(cue)][cue] = None
+        for recorded_call in self.recorded_calls:
+            self._unclaimed[_group(recorded_call)][recorded_call] = None
 
     def claim_request(self, outgoing: Outgoing, scope: Scope) -> RecordedCall | None:
         with self._lock:
-            for cue in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
-                if not self.bodies.is_ready(cue.call):
+            for recorded_call in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
+                if not self.bodies.is_ready(recorded_call.call):
                     self._read_ahead()
-                if cue.place == scope.place and self._is_verbatim(cue, outgoing):
-                    return self._claim(cue)
+                if recorded_call.place == scope.place and self._is_verbatim(recorded_call, outgoing):
+                    return self._claim(recorded_call)
             method = outgoing.request.method
-            candidates = (cue for cue in self._candidates(_REQUESTS, scope) if cue.start["method"] == method)
+            candidates = (
+                recorded_call
+                for recorded_call in self._candidates(_REQUESTS, scope)
+                if recorded_call.start["method"] == method
+            )
             return self._claim_first(candidates, self._request_comparer(outgoing))
 
     def _read_ahead(self) -> None:
         requests = list(islice(self._unclaimed[_REQUESTS], _READ_AHEAD))
-        self.bodies.read_ahead(cue.call for cue in requests)
-        first = bisect_left(self.cues, requests[0].number, key=attrgetter("number"))
-        self.answers.prepare(cue for cue in self.cues[first : first + 2 * _READ_AHEAD] if not cue.is_claimed)
+        self.bodies.read_ahead(recorded_call.call for recorded_call in requests)
+        first = bisect_left(self.recorded_calls, requests[0].number, key=attrgetter("number"))
+        self.answers.prepare(
+            recorded_call
+            for recorded_call in self.recorded_calls[first : first + 2 * _READ_AHEAD]
+            if not recorded_call.is_claimed
+        )
 
     def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedCall | None:
         with self._lock:
-            cue = next(iter(self._unclaimed[name]), None)
-            if cue and cue.place == scope.place and _is_same_plain_call(cue, call):
-                return self._claim(cue)
+            recorded_call = next(iter(self._unclaimed[name]), None)
+            if (
+                recorded_call
+                and recorded_call.place == scope.place
+                and _is_same_plain_call(recorded_call, call)
+            ):
+                return self._claim(recorded_call)
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
     def claim_among(
         self, among: Container[RecordedCall], name: str, call: Json, scope: Scope
     ) -> RecordedCall | None:
         with self._lock:
-            candidates = (cue for cue in self._candidates(name, scope) if cue in among)
+            candidates = (
+                recorded_call for recorded_call in self._candidates(name, scope) if recorded_call in among
+            )
             return self._claim_first(candidates, self._tool_comparer(call))
 
-    def claim_despite_differences(self, cue: RecordedCall) -> bool:
+    def claim_despite_differences(self, recorded_call: RecordedCall) -> bool:
         with self._lock:
-            return not cue.is_claimed and bool(self._claim(cue))
+            return not recorded_call.is_claimed and bool(self._claim(recorded_call))
 
-    def differences(self, cue: RecordedCall, call: Json) -> list[ValueDifference]:
+    def differences(self, recorded_call: RecordedCall, call: Json) -> list[ValueDifference]:
         with self._lock:
-            return list(self._tool_comparer(call)(cue).differences())[::-1]
+            return list(self._tool_comparer(call)(recorded_call).differences())[::-1]
 
     def claim_renamed(self, name: str, scope: Scope, among: Container[RecordedCall]) -> RecordedCall | None:
         """The next call to a store whose conversation has another id on every run."""
         with self._lock:
-            alike = (cue for cue in self._candidates(name, scope) if cue in among)
-            cue = next((cue for cue in alike if self._conversation_of(cue) not in self.conversations), None)
-            return cue and self._claim(cue)
+            alike = (
+                recorded_call for recorded_call in self._candidates(name, scope) if recorded_call in among
+            )
+            recorded_call = next(
+                (
+                    recorded_call
+                    for recorded_call in alike
+                    if self._conversation_of(recorded_call) not in self.conversations
+                ),
+                None,
+            )
+            return recorded_call and self._claim(recorded_call)
 
-    def _conversation_of(self, cue: RecordedCall) -> Any:
-        return as_dict(self._record.value(cue.call.start, "arguments")).get("session")
+    def _conversation_of(self, recorded_call: RecordedCall) -> Any:
+        return as_dict(self._record.value(recorded_call.call.start, "arguments")).get("session")
 
     def answered_before(self, name: str, call: Json) -> RecordedCall | None:
         """The latest such call of a tool to have been claimed."""
         compare = self._tool_comparer(call)
         with self._lock:
-            alike = (cue for cue in reversed(self.cues) if cue.is_claimed and _group(cue) == name)
-            return next((cue for cue in alike if compare(cue).matches()), None)
+            alike = (
+                recorded_call
+                for recorded_call in reversed(self.recorded_calls)
+                if recorded_call.is_claimed and _group(recorded_call) == name
+            )
+            return next((recorded_call for recorded_call in alike if compare(recorded_call).matches()), None)
 
     def skip_nested(self, tool: RecordedCall) -> list[RecordedCall]:
         with self._lock:
-            return [self._claim(cue) for cue in tool.descendants() if not cue.is_claimed]
+            return [
+                self._claim(recorded_call)
+                for recorded_call in tool.descendants()
+                if not recorded_call.is_claimed
+            ]
 
     def nearest_request(self, outgoing: Outgoing) -> tuple[RecordedCall | None, list[ValueDifference]]:
         generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
-        alike = [cue for cue in self.cues if not cue.is_tool and bool(cue.step) == generates]
+        alike = [
+            recorded_call
+            for recorded_call in self.recorded_calls
+            if not recorded_call.is_tool and bool(recorded_call.step) == generates
+        ]
         return self._nearest(alike, self._request_comparer(outgoing))
 
     def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
-        alike = [cue for cue in self.cues if _group(cue) == name]
+        alike = [recorded_call for recorded_call in self.recorded_calls if _group(recorded_call) == name]
         return self._nearest(alike, self._tool_comparer(call))
 
     def compare(self, recorded: Any, actual: Any) -> ValueComparison:
@@ -131,24 +166,28 @@ class CallMatcher:
         """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
         place, unclaimed = scope.place, self._unclaimed[group]
         return chain(
-            (cue for cue in unclaimed if cue.place == place),
-            (cue for cue in unclaimed if cue.place != place and cue.place[:2] == place[:2]),
-            (cue for cue in unclaimed if cue.place[:2] != place[:2]),
+            (recorded_call for recorded_call in unclaimed if recorded_call.place == place),
+            (
+                recorded_call
+                for recorded_call in unclaimed
+                if recorded_call.place != place and recorded_call.place[:2] == place[:2]
+            ),
+            (recorded_call for recorded_call in unclaimed if recorded_call.place[:2] != place[:2]),
         )
 
-    def _is_verbatim(self, cue: RecordedCall, outgoing: Outgoing) -> bool:
+    def _is_verbatim(self, recorded_call: RecordedCall, outgoing: Outgoing) -> bool:
         return (
-            cue.start["method"] == outgoing.request.method
-            and route_of(cue.start["url"]) == route_of(outgoing.url)
+            recorded_call.start["method"] == outgoing.request.method
+            and route_of(recorded_call.start["url"]) == route_of(outgoing.url)
             and outgoing.body is not None
-            and self.bodies.is_verbatim(cue.call, outgoing.body)
+            and self.bodies.is_verbatim(recorded_call.call, outgoing.body)
         )
 
     def _request_comparer(self, outgoing: Outgoing) -> Compare:
         path, parameters = route_of(outgoing.url)
 
-        def compare(cue: RecordedCall) -> ValueComparison:
-            recorded_path, recorded_parameters = route_of(cue.start["url"])
+        def compare(recorded_call: RecordedCall) -> ValueComparison:
+            recorded_path, recorded_parameters = route_of(recorded_call.start["url"])
             is_same_path = path.endswith(recorded_path) or recorded_path.endswith(path)
             recorded: Json = {
                 "(url)": path if is_same_path else recorded_path,
@@ -156,62 +195,73 @@ class CallMatcher:
             }
             actual: Json = {"(url)": path, "(query)": parameters}
             # A GET that follows a redirect is an attempt at its step, but sends none of that step's body.
-            if not cue.start.get("body_omitted") and cue.start["method"] != "GET":
-                recorded |= _as_fields(self.bodies.parsed(cue.call))
+            if not recorded_call.start.get("body_omitted") and recorded_call.start["method"] != "GET":
+                recorded |= _as_fields(self.bodies.parsed(recorded_call.call))
                 actual |= _as_fields(outgoing.parsed)
             return self.compare(recorded, actual)
 
         return compare
 
     def _tool_comparer(self, call: Json) -> Compare:
-        def compare(cue: RecordedCall) -> ValueComparison:
-            if cue not in self._arguments:
-                recorded = as_dict(self._record.value(cue.call.start, "arguments"))
-                self._arguments[cue] = {name: comparable(value) for name, value in recorded.items()}
-            owner = cue.start.get("owner", call["owner"])
-            return self.compare({"owner": owner, "arguments": self._arguments[cue]}, call)
+        def compare(recorded_call: RecordedCall) -> ValueComparison:
+            if recorded_call not in self._arguments:
+                recorded = as_dict(self._record.value(recorded_call.call.start, "arguments"))
+                self._arguments[recorded_call] = {name: comparable(value) for name, value in recorded.items()}
+            owner = recorded_call.start.get("owner", call["owner"])
+            return self.compare({"owner": owner, "arguments": self._arguments[recorded_call]}, call)
 
         return compare
 
     def _claim_first(self, candidates: Iterable[RecordedCall], compare: Compare) -> RecordedCall | None:
-        for cue in candidates:
-            comparison = compare(cue)
+        for recorded_call in candidates:
+            comparison = compare(recorded_call)
             if comparison.matches():
                 self._masks.keep(comparison.secrets)
                 if comparison.secrets and not self._masks.can_verify:
                     self._findings.add("unverified_masks", sorted(comparison.secrets))
                 for rule, path, *values in comparison.excused:
-                    recorded, actual = excerpts(*values, vault=self._masks.vault)
+                    recorded, actual = excerpts(*values, known_secrets=self._masks.known_secrets)
                     excused = {"rule": rule, "path": path, "recorded": recorded, "actual": actual}
-                    self._findings.add("ignored", excused | {"step": cue.near_step})
-                if cue.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(self._arguments.get(cue)):
-                    self._findings.add("uncompared", cue.label)
-                return self._claim(cue)
+                    self._findings.add("ignored", excused | {"step": recorded_call.near_step})
+                if recorded_call.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(
+                    self._arguments.get(recorded_call)
+                ):
+                    self._findings.add("uncompared", recorded_call.label)
+                return self._claim(recorded_call)
         return None
 
-    def _claim(self, cue: RecordedCall) -> RecordedCall:
-        cue.is_claimed = True
-        del self._unclaimed[_group(cue)][cue]
-        self._arguments.pop(cue, None)
-        return cue
+    def _claim(self, recorded_call: RecordedCall) -> RecordedCall:
+        recorded_call.is_claimed = True
+        del self._unclaimed[_group(recorded_call)][recorded_call]
+        self._arguments.pop(recorded_call, None)
+        return recorded_call
 
     def _nearest(
         self, alike: list[RecordedCall], compare: Compare
     ) -> tuple[RecordedCall | None, list[ValueDifference]]:
         """One that has had its answer is the nearest only if it is this very call, or no other is left."""
         with self._lock:
-            waiting = [cue for cue in alike if not cue.is_claimed][:_NEAREST_AMONG]
-            answered = [cue for cue in reversed(alike) if cue.is_claimed][:_NEAREST_AMONG]
-            found = {cue: list(compare(cue).differences())[::-1] for cue in waiting + answered}
-        options = [cue for cue in answered if not found[cue]] or waiting or answered
-        nearest = min(options, key=lambda cue: distance(found[cue]), default=None)
+            waiting = [recorded_call for recorded_call in alike if not recorded_call.is_claimed][
+                :_NEAREST_AMONG
+            ]
+            answered = [recorded_call for recorded_call in reversed(alike) if recorded_call.is_claimed][
+                :_NEAREST_AMONG
+            ]
+            found = {
+                recorded_call: list(compare(recorded_call).differences())[::-1]
+                for recorded_call in waiting + answered
+            }
+        options = (
+            [recorded_call for recorded_call in answered if not found[recorded_call]] or waiting or answered
+        )
+        nearest = min(options, key=lambda recorded_call: distance(found[recorded_call]), default=None)
         return nearest, found[nearest] if nearest else []
 
 
-def _group(cue: RecordedCall) -> str:
-    if cue.is_effect:
-        return effects_group(cue.start["effect"])
-    return cue.start["name"] if cue.is_tool else _REQUESTS
+def _group(recorded_call: RecordedCall) -> str:
+    if recorded_call.is_effect:
+        return effects_group(recorded_call.start["effect"])
+    return recorded_call.start["name"] if recorded_call.is_tool else _REQUESTS
 
 
 def effects_group(kind: str) -> str:
@@ -219,12 +269,12 @@ def effects_group(kind: str) -> str:
     return f"\0{kind}"
 
 
-def _is_same_plain_call(cue: RecordedCall, call: Json) -> bool:
+def _is_same_plain_call(recorded_call: RecordedCall, call: Json) -> bool:
     """The usual case, in which no payload or tagged value stands between the two sets of arguments."""
-    recorded = jsonio.dumps(cue.start.get("arguments"))
+    recorded = jsonio.dumps(recorded_call.start.get("arguments"))
     return (
         recorded == jsonio.dumps(call["arguments"])
-        and cue.start.get("owner") == call["owner"]
+        and recorded_call.start.get("owner") == call["owner"]
         and not _INDIRECT.search(recorded)
     )
 

@@ -84,7 +84,7 @@ class ValueComparison:
         if not self._rules.patterns:
             return False
         if "[masked:" in ours:
-            theirs = self._masks.vault.mask(theirs) if self._masks.can_verify else theirs
+            theirs = self._masks.known_secrets.mask(theirs) if self._masks.can_verify else theirs
         (ours, our_parts), (theirs, their_parts) = self._rules.blank(ours), self._rules.blank(theirs)
         if ours != theirs and not self._unmasks(ours, theirs):
             return False
@@ -98,12 +98,14 @@ class ValueComparison:
         if masks.unify(recorded, actual, self.secrets):
             return True
         # A short password is masked in a tool's result, and not in the message that repeats it.
-        if not (masks.can_verify or masks.vault.masks_in(actual.encode(errors="replace"))):
+        if not (masks.can_verify or masks.known_secrets.masks_in(actual.encode(errors="replace"))):
             return False
         if masks.unify(actual, recorded, self.secrets):
             return True
         # Each side may have a mask where the other has the secret.
-        return "[masked:" in actual and masks.unify(actual, masks.vault.reveal_known(recorded), self.secrets)
+        return "[masked:" in actual and masks.unify(
+            actual, masks.known_secrets.reveal_known(recorded), self.secrets
+        )
 
 
 def _is_same(recorded: Any, actual: Any) -> bool:

@@ -14,9 +14,9 @@ _LONGEST_SECRET = 8192
 class MaskMatcher:
     """A mask is a keyed hash, which proves its secret. Under another user's key it can only be consistent."""
 
-    def __init__(self, vault: KnownSecrets, metadata: Metadata) -> None:
-        self.vault = vault
-        self.can_verify = metadata.mask_key == vault.fingerprint("")
+    def __init__(self, known_secrets: KnownSecrets, metadata: Metadata) -> None:
+        self.known_secrets = known_secrets
+        self.can_verify = metadata.mask_key == known_secrets.fingerprint("")
         self._has_own_patterns = metadata.patterns is not None
         self._assumed: dict[str, str] = {}
 
@@ -42,14 +42,14 @@ class MaskMatcher:
 
     def keep(self, found: dict[str, str]) -> None:
         """The texts that `found` came from have been taken as a match."""
-        self.vault.secrets |= found
+        self.known_secrets.secrets |= found
         for secret in found.values():
-            self.vault.learn(secret)
+            self.known_secrets.learn(secret)
         if not self.can_verify:
             self._assumed |= found
 
     def _fits(self, mask: str, guess: str, found: dict[str, str], text: str) -> bool:
-        if guess in (mask, PLACEHOLDER) or mask == self.vault.mask_for_guess(guess):
+        if guess in (mask, PLACEHOLDER) or mask == self.known_secrets.mask_for_guess(guess):
             return True
         if guess in stand_ins_for(mask):
             return True
@@ -61,7 +61,7 @@ class MaskMatcher:
         if self._has_own_patterns or guess.split() == [guess] or guess.startswith("-----BEGIN"):
             return True
         # Several words could be any change of the text, unless they are a passphrase.
-        return any(text[start:end] == guess for start, end in self.vault.spans(text, learns=False))
+        return any(text[start:end] == guess for start, end in self.known_secrets.spans(text, learns=False))
 
 
 def _ends(text: str, start: int, following: str) -> Iterator[int]:

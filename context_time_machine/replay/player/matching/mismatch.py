@@ -30,8 +30,8 @@ def distance(differences: list[ValueDifference]) -> float:
     return sum(unlikeness(difference.recorded, difference.actual) for difference in differences)
 
 
-def problem(kind: str, text: str, cue: RecordedCall | None = None) -> Json:
-    step = cue.near_step if cue else None
+def problem(kind: str, text: str, recorded_call: RecordedCall | None = None) -> Json:
+    step = recorded_call.near_step if recorded_call else None
     return {"kind": kind, "step": step, "message": text, "nearest": None, "differences": [], "ignore": []}
 
 
@@ -40,7 +40,7 @@ def mismatch(
     what: str,
     nearest: RecordedCall | None,
     differences: list[ValueDifference],
-    vault: KnownSecrets,
+    known_secrets: KnownSecrets,
 ) -> Json:
     """`what` is the agent's call, as in "a request to /v1/messages"."""
     if nearest is None:
@@ -50,9 +50,9 @@ def mismatch(
         return problem(kind, text, nearest) | {"nearest": nearest.label}
     shown = []
     for difference in differences[:_SHOWN_DIFFERENCES]:
-        recorded, actual = excerpts(difference.recorded, difference.actual, vault=vault)
+        recorded, actual = excerpts(difference.recorded, difference.actual, known_secrets=known_secrets)
         shown.append(
-            {"path": vault.mask(spell_path(difference.path)), "recorded": recorded, "actual": actual}
+            {"path": known_secrets.mask(spell_path(difference.path)), "recorded": recorded, "actual": actual}
         )
     lines = [
         f"The agent made {what} after the record's last one. The nearest is {nearest.label}:"
@@ -73,12 +73,14 @@ def mismatch(
     return problem(kind, "\n".join(lines), nearest) | details
 
 
-def excerpts(recorded: Any, actual: Any, *, vault: KnownSecrets) -> tuple[str, str]:
+def excerpts(recorded: Any, actual: Any, *, known_secrets: KnownSecrets) -> tuple[str, str]:
     """Both values on one line each, from just before where they part."""
     if isinstance(recorded, str) and MASK.fullmatch(recorded) and actual is not ABSENT:
-        actual = actual if MASK.fullmatch(as_text(actual)) else vault.mask_for(as_text(actual))
+        actual = actual if MASK.fullmatch(as_text(actual)) else known_secrets.mask_for(as_text(actual))
     texts = [
-        vault.mask(repr(value) if value is ABSENT else json.dumps(value, ensure_ascii=False, default=repr))
+        known_secrets.mask(
+            repr(value) if value is ABSENT else json.dumps(value, ensure_ascii=False, default=repr)
+        )
         for value in (recorded, actual)
     ]
     shared = longest_match(lambda a, b: texts[0][a:b] == texts[1][a:b], min(map(len, texts)))

@@ -39,12 +39,12 @@ class KnownSecrets(Redactor):
     @classmethod
     def of(cls, record: Record, note: Callable[[str], None] = lambda text: None) -> "KnownSecrets":
         """One that has the record's patterns, and seeks a secret in the run's files when it needs it."""
-        vault = cls(recall_patterns(record.metadata) or ())
-        vault._note = note
+        known_secrets = cls(recall_patterns(record.metadata) or ())
+        known_secrets._note = note
         # Nothing here can match a mask that was made under another user's key.
-        if record.metadata.mask_key in ("", vault.fingerprint("")):
-            vault._search.use(record, vault.reveal_known)
-        return vault
+        if record.metadata.mask_key in ("", known_secrets.fingerprint("")):
+            known_secrets._search.use(record, known_secrets.reveal_known)
+        return known_secrets
 
     def search_also(self, workspace: str, readable_at: str) -> None:
         """A private copy covers the real workspace, which may hold secrets that the copy does not."""

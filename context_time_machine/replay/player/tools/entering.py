@@ -11,18 +11,24 @@ from context_time_machine.replay.player.recorded_calls import RecordedCall
 _STARTS = ("run", "process", "fork", "exec")
 
 
-def is_needed(cue: RecordedCall) -> bool:
+def is_needed(recorded_call: RecordedCall) -> bool:
     """Whether the agent cannot go on as it did without this tool's own doing, in a fork as in a rerun."""
-    if cue.end.get("enter") in ("always", "memory"):
+    if recorded_call.end.get("enter") in ("always", "memory"):
         return True
     # Nobody asked for a plain tool to be frozen, so it does not hide one that has to run.
-    return cue.is_plain and any("live" in inner.start or is_needed(inner) for inner in cue.children)
+    return recorded_call.is_plain and any(
+        "live" in inner.start or is_needed(inner) for inner in recorded_call.children
+    )
 
 
-def holding_steps(record: Record, cues: list[RecordedCall]) -> set[int]:
+def holding_steps(record: Record, recorded_calls: list[RecordedCall]) -> set[int]:
     """The tools that must be entered for each step to be checked, those of child processes too."""
-    tools = {cue.number: cue for cue in cues if cue.is_tool and not cue.is_protocol}
-    holders = [cue.place[1] for cue in cues if cue.step]
+    tools = {
+        recorded_call.number: recorded_call
+        for recorded_call in recorded_calls
+        if recorded_call.is_tool and not recorded_call.is_protocol
+    }
+    holders = [recorded_call.place[1] for recorded_call in recorded_calls if recorded_call.step]
     holders += _with_steps_in_children(record, tools) if tools else []
     entered: set[int] = set()
     for number in holders:
@@ -41,8 +47,10 @@ def children_of(record: Record) -> Iterator[Record]:
             yield Record(folder)
 
 
-def ran_at(cue: RecordedCall, moment: float) -> bool:
-    return cue.call.start.time <= moment and (cue.call.end is None or moment <= cue.call.end.time)
+def ran_at(recorded_call: RecordedCall, moment: float) -> bool:
+    return recorded_call.call.start.time <= moment and (
+        recorded_call.call.end is None or moment <= recorded_call.call.end.time
+    )
 
 
 def _with_steps_in_children(record: Record, tools: dict[int, RecordedCall]) -> Iterator[int]:

@@ -24,23 +24,23 @@ from context_time_machine.replay.player.secrets.known_secrets import KnownSecret
 
 
 class PlainTools:
-    def __init__(self, record: Record, script: CallMatcher, vault: KnownSecrets) -> None:
+    def __init__(self, record: Record, script: CallMatcher, known_secrets: KnownSecrets) -> None:
         self._record = record
         self._script = script
-        self._vault = vault
+        self._known_secrets = known_secrets
         # By the number of the request whose reply they answer.
         self._runs: defaultdict[int, list[RecordedCall]] = defaultdict(list)
-        for cue in script.cues:
-            if cue.is_plain:
-                self._runs[cue.start["answers"]].append(cue)
+        for recorded_call in script.recorded_calls:
+            if recorded_call.is_plain:
+                self._runs[recorded_call.start["answers"]].append(recorded_call)
         self._due: set[RecordedCall] = set()
 
     def expect(self, request: RecordedCall, source: object) -> None:
         """`source` is the player that is serving the reply."""
-        if (cues := self._runs.get(request.number)) and (playing := playback_scope()):
-            self._due.update(cues)
-            names = dict.fromkeys(cue.start["name"] for cue in cues)
-            read = partial(_calls_of, self._record, self._vault, request)
+        if (recorded_calls := self._runs.get(request.number)) and (playing := playback_scope()):
+            self._due.update(recorded_calls)
+            names = dict.fromkeys(recorded_call.start["name"] for recorded_call in recorded_calls)
+            read = partial(_calls_of, self._record, self._known_secrets, request)
             runs.expect(*playing, request.number, names, read, weakref.ref(source))
 
     @property
@@ -49,23 +49,30 @@ class PlainTools:
         return self._due
 
     def recorded_for(self, answer: AnsweredRequest) -> RecordedCall | None:
-        cues = self._runs.get(answer.reply.number, ())
+        recorded_calls = self._runs.get(answer.reply.number, ())
         return next(
-            (cue for cue in cues if cue.start.get("index") == answer.place and not cue.is_claimed), None
+            (
+                recorded_call
+                for recorded_call in recorded_calls
+                if recorded_call.start.get("index") == answer.place and not recorded_call.is_claimed
+            ),
+            None,
         )
 
-    def is_traceback_sent(self, cue: RecordedCall) -> bool:
+    def is_traceback_sent(self, recorded_call: RecordedCall) -> bool:
         """Only the tool's own code can raise its exception with the same traceback."""
-        if "error" not in cue.end:
+        if "error" not in recorded_call.end:
             return False
-        later = (each for each in self._script.cues if each.step and each.start_at > cue.end_at)
-        step = next((each for each in later if each.place[:2] == cue.place[:2]), None)
+        later = (
+            each for each in self._script.recorded_calls if each.step and each.start_at > recorded_call.end_at
+        )
+        step = next((each for each in later if each.place[:2] == recorded_call.place[:2]), None)
         request = jsonio.dumps(self._script.bodies.parsed(step.call)) if step else b""
         return b"Traceback (most recent call last)" in request
 
 
-def _calls_of(record: Record, vault: KnownSecrets, request: RecordedCall) -> list[RequestedCall]:
-    body = vault.reveal_json(record.response_body(request.call))
+def _calls_of(record: Record, known_secrets: KnownSecrets, request: RecordedCall) -> list[RequestedCall]:
+    body = known_secrets.reveal_json(record.response_body(request.call))
     if "stream_bytes" in request.end or not request.end:
         return calls_in_stream(request.start.get("api", "responses"), body)
     return calls_in(as_dict(parse_body(body)))

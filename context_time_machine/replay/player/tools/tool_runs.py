@@ -28,7 +28,7 @@ class FrozenRun(Span):
     def __init__(self, scope: Scope, delivery: Delivery, call: ToolInvocation) -> None:
         super().__init__(scope)
         self._delivery = delivery
-        self._cue = delivery.cue
+        self._recorded_call = delivery.recorded_call
         self._function = call.function
         self._restored = call.restored
 
@@ -40,7 +40,7 @@ class FrozenRun(Span):
             "async generator": self._generate_async,
         }
         stand_in = stand_ins.get(
-            self._cue.end.get("returns", kind) if kind == "function" else kind, self._call
+            self._recorded_call.end.get("returns", kind) if kind == "function" else kind, self._call
         )
         return lambda *args, **kwargs: stand_in()
 
@@ -59,18 +59,18 @@ class FrozenRun(Span):
         return self._ending()
 
     def _generate(self) -> Generator[Any, Any, Any]:
-        for event in self._cue.call.yields:
+        for event in self._recorded_call.call.yields:
             yield self._recorded(event, "value")
         return self._call()
 
     async def _generate_async(self) -> AsyncGenerator[Any, Any]:
-        for event in self._cue.call.yields:
+        for event in self._recorded_call.call.yields:
             yield self._recorded(event, "value")
         await self._await()
 
     def _ending(self) -> Any:
-        end = self._cue.call.end
-        if end is None or self._cue.outcome == "partial":
+        end = self._recorded_call.call.end
+        if end is None or self._recorded_call.outcome == "partial":
             raise self._delivery.read_too_far()
         if "error" not in end.fields:
             return self._restored(self._recorded(end, "result"))
@@ -80,8 +80,8 @@ class FrozenRun(Span):
         raise error
 
     def can_be_rebuilt(self) -> bool:
-        end, stage = self._cue.call.end, self._delivery.stage
-        if end is None or self._cue.outcome not in ("complete", "error"):
+        end, stage = self._recorded_call.call.end, self._delivery.stage
+        if end is None or self._recorded_call.outcome not in ("complete", "error"):
             return True
         with stage.refuse.on_damage():
             is_error = "error" in end.fields
@@ -90,7 +90,7 @@ class FrozenRun(Span):
             return True
         try:
             builder = ValueBuilder(self._function, self._refuse)
-            builder.decode(stage.vault.reveal_value(encoded))
+            builder.decode(stage.known_secrets.reveal_value(encoded))
         except Unfaithful:
             return False
         # The agent seldom looks inside an exception, and its failed call is better not made again.
@@ -102,10 +102,10 @@ class FrozenRun(Span):
 
     def _build(self, encoded: Any) -> Any:
         stage = self._delivery.stage
-        revealed = stage.vault.reveal_value(encoded)
-        if stage.vault.has_handed_on_masks:
+        revealed = stage.known_secrets.reveal_value(encoded)
+        if stage.known_secrets.has_handed_on_masks:
             self._delivery.refuse_masks(
-                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, self._cue)
+                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, self._recorded_call)
             )
         if type(revealed) is str:
             return revealed
@@ -115,8 +115,8 @@ class FrozenRun(Span):
             raise self._refuse(reason) from None
 
     def _refuse(self, reason: Unfaithful) -> BaseException:
-        text = f"The result of {self._cue.label} cannot be rebuilt: {reason}."
-        return self._delivery.stage.refuse(problem("value", text, self._cue))
+        text = f"The result of {self._recorded_call.label} cannot be rebuilt: {reason}."
+        return self._delivery.stage.refuse(problem("value", text, self._recorded_call))
 
 
 class LiveRun(Span):
@@ -139,21 +139,21 @@ class LiveRun(Span):
 
     def body(self, function: Function, kind: Kind) -> Function:
         function = self._prepare(function)
-        order, cue = self._delivery.stage.order, self._delivery.cue
+        order, recorded_call = self._delivery.stage.order, self._delivery.recorded_call
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **kwargs)
-            order.wait(cue)
+            order.wait(recorded_call)
             return result
 
         async def call_async(*args: Any, **kwargs: Any) -> Any:
             result = await function(*args, **kwargs)
-            await order.wait_async(cue)
+            await order.wait_async(recorded_call)
             return result
 
         if kind == "coroutine":
             return call_async
-        return call if kind == "function" and "returns" not in cue.end else function
+        return call if kind == "function" and "returns" not in recorded_call.end else function
 
     def yielded(self, value: Any) -> None:
         self._yielded.append(comparable_value(value))
@@ -168,7 +168,7 @@ class LiveRun(Span):
 
     def _end(self, ending: Json) -> None:
         self._delivery.finish()
-        record, call = self._delivery.stage.record, self._delivery.cue.call
+        record, call = self._delivery.stage.record, self._delivery.recorded_call.call
         if call.end is not None:
             yielded = [comparable(record.value(event, "value")) for event in call.yields]
             recorded = {"yielded": yielded, **_recorded_ending(self._delivery)}
@@ -176,7 +176,7 @@ class LiveRun(Span):
 
 
 def _recorded_ending(delivery: Delivery) -> Json:
-    end = delivery.cue.call.end
+    end = delivery.recorded_call.call.end
     if end and "error" in end.fields:
         return {"error": describe_exception(end.fields["error"])}
     has_result = end and "result" in end.fields
@@ -206,7 +206,7 @@ class EnteredRun(FrozenRun):
             "generator": self._enter_generator,
             "async generator": self._enter_async_generator,
         }
-        kind = self._cue.end.get("returns", kind) if kind == "function" else kind
+        kind = self._recorded_call.end.get("returns", kind) if kind == "function" else kind
         return partial(bodies.get(kind, self._enter), function)
 
     def _enter(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
