@@ -9,8 +9,6 @@ from types import ModuleType
 from typing import Any
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.records.values.decoder import describe_exception
-from context_time_machine.records.values.encoder import describe_error
 
 
 def import_module(name: str, what: str) -> ModuleType:
@@ -22,7 +20,7 @@ def import_module(name: str, what: str) -> ModuleType:
     try:
         return importlib.import_module(Path(name).stem if is_file else name)
     except (Exception, SystemExit) as error:
-        cause = describe_exception(describe_error(error, with_traceback=False))
+        cause = f"{type(error).__qualname__}: {error}".removesuffix(": ")
         raise BadInput(f"cannot import {what} from {name}: {cause}") from None
 
 

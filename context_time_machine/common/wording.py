@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from context_time_machine.records.format.metadata import Metadata
-from context_time_machine.records.values.decoder import describe_exception
-
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
@@ -40,7 +37,3 @@ def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
     if len(spelled) > limit:
         spelled[limit - 1 : -1] = ["…"]
     return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"
-
-
-def cause_of_failure(metadata: Metadata) -> str:
-    return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.common.wording import cause_of_failure, plural, squeeze
+from context_time_machine.common.wording import plural, squeeze
+from context_time_machine.records.format.metadata import cause_of_failure
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,7 +108,7 @@ def _send_hook(wrapped: Hook, sock: Any, args: Any, kwargs: Any) -> Any:
 
 
 def expose_sends() -> None:
-    """A patch point must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    """A patched method must be in its own class, and these are inherited from a compiled, fixed one."""
     import socket
 
     for method in _SENDS:

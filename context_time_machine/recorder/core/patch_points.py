@@ -20,7 +20,7 @@ class PatchPoint(NamedTuple):
     owner: str
     method: str
     make_hook: Callable[[ModuleType], Hook]
-    # What escapes if a release has moved the patch point, such as "its calls". Empty if nothing important does.
+    # What escapes if a release has moved it, such as "its calls". Empty if nothing important does.
     guards: str = ""
     # Older releases have neither its module nor what it guards.
     is_recent: bool = False

@@ -98,7 +98,7 @@ async def _uvloop_hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_s
 
 
 def _expose_uvloop(module: ModuleType) -> None:
-    """A patch point must be in its own class, and these are inherited from a compiled one, which cannot change."""
+    """A patched method must be in its own class, and these are inherited from a compiled, fixed one."""
     with suppress(AttributeError, TypeError):
         for method in _UVLOOP_HOOKS:
             setattr(module.Loop, method, getattr(module.Loop, method))

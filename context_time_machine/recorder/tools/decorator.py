@@ -134,7 +134,7 @@ class ToolInvocation(NamedTuple):
 
 
 class Enclosing(NamedTuple):
-    """The tool that the running code is in. A tool that crosses several patch points is recorded at the first."""
+    """The tool that the running code is in. One that crosses several hooks is recorded at the first."""
 
     name: str
     function: Callable[..., Any]

@@ -23,6 +23,7 @@ from context_time_machine.records.format.lines import (
     reading,
     write_all,
 )
+from context_time_machine.records.values.decoder import describe_exception
 
 FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
@@ -239,3 +240,7 @@ def _types_of(kind: type) -> dict[str, tuple[type, ...]]:
 
 def _malformed(folder: Path, name: str) -> DamagedRecord:
     return damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
+
+
+def cause_of_failure(metadata: Metadata) -> str:
+    return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"

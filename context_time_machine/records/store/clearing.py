@@ -47,7 +47,7 @@ class Clearing:
         # Experiments on a file that was never stored leave replies that no record owns.
         owned = {layout.sample_cache_path(self.root, entry.folder.name) for entry in entries}
         unowned = [ledger for ledger in ledgers if ledger not in owned]
-        strays = set(filter(_is_ledger, unowned))
+        strays = set(filter(_is_sample_cache, unowned))
         self.strays = [stray for stray in strays if not self.cutoff or _last_written([stray]) < self.cutoff]
         # What we cannot be sure that we wrote.
         self.left = [
@@ -115,7 +115,7 @@ def _is_served_block(metadata: Metadata) -> bool:
     return metadata.block is not None and metadata.made_by == "host"
 
 
-def _is_ledger(path: Path) -> bool:
+def _is_sample_cache(path: Path) -> bool:
     if path.suffix != ".jsonl":
         return False
     with suppress(OSError):

@@ -70,12 +70,18 @@ def about_running_again(
         )
     for recorded_call in point.under_way:
         if point.recorded_call in recorded_call.descendants():
-            yield f"Step {point.step} is inside {recorded_call.label}, which runs again with its earlier calls served."
+            yield (
+                f"Step {point.step} is inside {recorded_call.label}, "
+                "which runs again with its earlier calls served."
+            )
         elif recorded_call.is_tool or (recorded_call.step and recorded_call.step < point.step):
             yield f"When step {point.step} began, {recorded_call.label} had not ended, so it runs again."
     for recorded_call in point.entered:
         if recorded_call.end.get("enter") == "to_resume":
-            yield f"A graph was interrupted inside {recorded_call.label}, which runs again with its own calls served."
+            yield (
+                f"A graph was interrupted inside {recorded_call.label}, "
+                "which runs again with its own calls served."
+            )
     yield from _about_side_effects(point, allow_effects, in_place)
     missed = [
         note.fields["text"]

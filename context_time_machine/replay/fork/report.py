@@ -11,9 +11,10 @@ from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.wording import cause_of_failure, plural, squeeze, step_ranges
+from context_time_machine.common.wording import plural, squeeze, step_ranges
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
+from context_time_machine.records.format.metadata import cause_of_failure
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment.wording import describe_blocked
 from context_time_machine.replay.fork.file_changes import files_against

@@ -74,7 +74,8 @@ class Delivery:
         self.stage.order.finished(self.recorded_call)
 
     def read_too_far(self) -> BaseException:
-        text = f"The agent read more of {self.recorded_call.label} than it did in the record, which has no more of it."
+        label = self.recorded_call.label
+        text = f"The agent read more of {label} than it did in the record, which has no more of it."
         return self.stage.refuse(problem("unfinished", text, self.recorded_call))
 
     def _seconds_to_live(self) -> float:

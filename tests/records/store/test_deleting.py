@@ -60,7 +60,7 @@ def add_ledger(id):
     ledger = SampleCache(layout.store_root(), id)
     ledger.require_writable()
     ledger.add(ledger.key("request"), {"response": "yes"})
-    return layout.ledger_path(layout.store_root(), id)
+    return layout.sample_cache_path(layout.store_root(), id)
 
 
 def test_clear_leaves_and_names_the_users_files(project):
@@ -177,7 +177,7 @@ def test_a_users_file_at_a_ledgers_place_is_neither_written_nor_removed(project)
 def test_a_ledger_that_was_cut_anywhere_is_still_ours(end, zeros):
     path = add_ledger("cut")
     path.write_bytes(path.read_bytes()[:end] + b"\0" * zeros)
-    assert ownership.is_ledger(path, has_our_name=True)
+    assert ownership.is_sample_cache(path, has_our_name=True)
     path.unlink()
 
 

@@ -20,7 +20,7 @@ def backdate(*paths):
 
 
 def ledger_of(id):
-    path = layout.ledger_path(layout.store_root(), id)
+    path = layout.sample_cache_path(layout.store_root(), id)
     path.parent.mkdir(exist_ok=True)
     path.touch()
     return path
