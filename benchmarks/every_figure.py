@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md, each beside its target. Exits with 1 if a target is missed."""
+"""The figures of docs/reference/performance.md beside their targets. Exits with 1 if one is missed."""
 
 import argparse
 import compileall

@@ -53,7 +53,7 @@ EVENTS_KEPT = 4096
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """`number` is the line number. docs/record-format.md lists the fields of each type."""
+    """`number` is the line number. docs/reference/record-format.md lists the fields of each type."""
 
     number: int
     type: str

@@ -8,7 +8,7 @@ Kind = Literal[
     # The number of a recorded call that the agent asked for, or that was nested in a frozen tool.
     "used",
     "skipped",
-    # docs/rerun.md describes these.
+    # docs/reference/rerun.md describes these.
     "mismatches",
     "ignored",
     "changed",
