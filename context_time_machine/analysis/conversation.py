@@ -5,8 +5,8 @@ from itertools import compress, count, islice
 from operator import attrgetter
 
 from context_time_machine.analysis.contexts.messages import KEY, Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 _IS_COMPACTION = attrgetter("is_compaction")

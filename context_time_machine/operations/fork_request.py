@@ -3,25 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from context_time_machine.common.errors import BadInput
+from context_time_machine.history.edits import parse_edit
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit, parse_setting
 from context_time_machine.replay.fork.run import Fork, ForkOptions, How, way_to_run
 from context_time_machine.replay.launch.restart import Confirm
 from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.live.plan import DEFAULT_MAX_STEPS
-
-_FIELDS = {
-    "system": ("text",),
-    "model": ("text",),
-    "set": ("path", "text"),
-    "edit": ("position", "text"),
-    "drop": ("position",),
-    "insert": ("position", "role", "text"),
-    "restore": ("step", "position"),
-    "tool_result": ("call_id", "text"),
-}
 
 
 class _Exact:
@@ -41,12 +29,6 @@ class OrderedEdit(_Exact):
     call_id: str | None = None
     path: str | None = None
 
-    def checked(self) -> Edit:
-        given = {name: getattr(self, name) for name in _FIELDS[self.kind]}
-        if missing := [name for name, value in given.items() if value is None]:
-            raise BadInput(f"the edit {self.kind!r} needs a {missing[0]}")
-        return parse_setting(**given) if self.kind == "set" else Edit(self.kind, **given)
-
 
 @dataclass(frozen=True)
 class ForkOrder(_Exact):
@@ -63,7 +45,7 @@ class ForkOrder(_Exact):
     trust: bool = False
 
     def applied_to(self, unedited: Draft) -> Draft:
-        return unedited.plus([edit.checked() for edit in self.edits])
+        return unedited.plus([parse_edit(vars(edit)) for edit in self.edits])
 
     def prepare(
         self, draft: Draft, directory: Directory, confirm: Confirm | None, announce_to: str | None = None

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis.alignment import diff_words
+from context_time_machine.analysis.changes.words import diff_words
 from tests.support.records import record_requests, said, whole_session
 
 SYSTEM = said("system", "You work the refund desk.")

@@ -9,11 +9,8 @@ from itertools import accumulate, count, pairwise
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.changes.diff import diff
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
 from context_time_machine.analysis.conversation import Conversations
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.lineup import Lineup
@@ -24,11 +21,14 @@ from context_time_machine.analysis.facts.match import FactMatch, Verdict
 from context_time_machine.analysis.facts.presence import sightings
 from context_time_machine.analysis.facts.shortlist import _best_at_each
 from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
-from context_time_machine.analysis.pairing import ToolPairing
 from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.cli.views.search import search_view
 from context_time_machine.common.wording import step_ranges
+from context_time_machine.history.alignment import align
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.pairing import ToolPairing
+from context_time_machine.history.shared_list import SharedList, SharedListBuilder
 from tests.support.histories import changing_lists, message, random_session
 
 seeds = pytest.mark.parametrize("seed", range(4))

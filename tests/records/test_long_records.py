@@ -10,13 +10,15 @@ import context_time_machine as tm
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import ShellState
+from context_time_machine.history.edits import (
+    RestoreMessage,
+)
 from context_time_machine.records.format import events, numbered_lines, payload_reader, stream_reader
 from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.format.numbered_lines import NumberedLines
 from context_time_machine.records.format.stream_reader import StreamReader
 from context_time_machine.records.format.streams import append_piece
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from tests.support.records import record_requests, said
 
@@ -117,7 +119,7 @@ def test_a_draft_holds_the_events_of_its_own_step_alone():
     run = record_requests([said("user", f"Question {number}.")] for number in range(50))
     before = sum(isinstance(each, RecordedCall) for each in gc.get_objects())
     draft = Draft(tm.load(run.path), 40)
-    draft.add(Edit("restore", 0, step=3))
+    draft.add(RestoreMessage(3, 0))
     assert said("user", "Question 2.") in draft.editor.request()["messages"]
     assert sum(isinstance(each, RecordedCall) for each in gc.get_objects()) - before <= 2
     assert draft.point.recorded_call in draft.point.recorded_calls and len(draft.point.served) == 39

@@ -4,7 +4,7 @@ import pytest
 from pydantic import TypeAdapter
 
 import context_time_machine as tm
-from context_time_machine.analysis.alignment import diff_words
+from context_time_machine.analysis.changes.words import diff_words
 from context_time_machine.reports.export.offline import OfflineReport, offline_report
 from context_time_machine.reports.panels.context import Outline
 from context_time_machine.reports.panels.message_rows import MessageRows

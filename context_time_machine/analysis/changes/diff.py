@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Any
 
-from context_time_machine.analysis.alignment import Words, diff_words
 from context_time_machine.analysis.changes.trace import Trace
+from context_time_machine.analysis.changes.words import Words, diff_words
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn

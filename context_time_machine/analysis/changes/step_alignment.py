@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from context_time_machine.analysis.alignment import Alignment, align
-from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.alignment import Alignment, align
+from context_time_machine.history.carryover import Carryover, SharedStretch
+from context_time_machine.history.shared_list import SharedList
 
 Aligner = Callable[[SharedList[Message], SharedList[Message]], Alignment]
 

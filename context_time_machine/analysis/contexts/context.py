@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import compress
 from typing import Literal
 
-from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import TokenSums, tally_of
 from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.carryover import Carryover, SharedStretch
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.family import ServerHistory
 from context_time_machine.records.format.import_provenance import LogFacts
 

@@ -8,11 +8,11 @@ from operator import mul
 from typing import NamedTuple
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.contexts.units import Units
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.user_code import import_function
+from context_time_machine.history.shared_list import SharedList
 
 # Given the messages and the tokens that they may take, returns those to keep.
 OwnStrategy = Callable[[list[Message], int], Iterable[Message]]

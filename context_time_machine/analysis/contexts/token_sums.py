@@ -4,7 +4,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 _TOKENS, _HAS_MEDIA, _IS_STATED = map(attrgetter, ("token_count", "has_media", "is_count_stated"))

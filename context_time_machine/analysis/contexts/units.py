@@ -3,7 +3,7 @@
 from bisect import bisect_left
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 # In place of a unit, for a system message.

@@ -6,10 +6,10 @@ from operator import attrgetter
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
 from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.similarity import shared, words_of
+from context_time_machine.history.shared_list import SharedList
 
 # How many steps ahead a step's counterpart is looked for while the runs still agree.
 _REACH = 8

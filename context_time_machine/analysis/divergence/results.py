@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from context_time_machine.analysis.alignment import Words, diff_words
+from context_time_machine.analysis.changes.words import Words, diff_words
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.plain_data import as_plain
 

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
 from context_time_machine.analysis.divergence.canonical import canonical
 from context_time_machine.analysis.divergence.timestamps import RunClock, without_stamps
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.user_patterns import UserPattern, replace_spans
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.shared_list import SharedList, SharedListBuilder
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_dict
 

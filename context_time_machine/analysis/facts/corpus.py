@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from context_time_machine.analysis.contexts.carryover import Carryover, carryover
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.facts.passages import SegmentedText
 from context_time_machine.analysis.language.escapes import Unescaped
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.carryover import Carryover, carryover
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_text
 

@@ -3,13 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.results import RepeatedCall
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.carryover import carryover
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.neutral import Role
 

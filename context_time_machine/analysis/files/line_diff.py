@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
-from context_time_machine.analysis.contexts.shared_list import common_length
+from context_time_machine.history.shared_list import common_length
 
 _CONTEXT = 3
 # Exact alignment takes time and memory in proportion to this product of the two lengths.

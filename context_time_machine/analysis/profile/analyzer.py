@@ -4,10 +4,8 @@ import heapq
 import math
 from dataclasses import dataclass
 
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, input_tokens, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
@@ -20,6 +18,8 @@ from context_time_machine.analysis.tokens.models import Prices, Windows, check_p
 from context_time_machine.analysis.tokens.pricing import total_of
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.plain_data import as_plain
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.shared_list import SharedList
 
 _LARGEST = 10
 _SPARKS, _SPARKLINE_WIDTH = "▁▂▃▄▅▆▇█", 60

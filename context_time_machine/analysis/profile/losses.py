@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.alignment import Alignment, align
 from context_time_machine.analysis.changes.step_alignment import align_steps, messages_of, whole_of
 from context_time_machine.analysis.changes.trace import DISTINCTIVE
-from context_time_machine.analysis.contexts.carryover import SharedStretch, carryover
 from context_time_machine.analysis.contexts.messages import KEY, Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.alignment import Alignment, align
+from context_time_machine.history.carryover import SharedStretch, carryover
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 PREVIEW = 200

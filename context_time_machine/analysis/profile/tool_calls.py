@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from context_time_machine.analysis.pairing import ToolPairing
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.providers.content import canonical_arguments
 
 _LEAST_REPEATS, _LONGEST_CYCLE = 3, 4

@@ -7,11 +7,11 @@ from typing import Any
 
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.contexts.shared_list import SharedList, SharedListBuilder
 from context_time_machine.analysis.server_side import HeldHistory, ServerLinks, superseded
 from context_time_machine.analysis.tokens.counting import TokenCounter, TokenCounters
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.shared_list import SharedList, SharedListBuilder
 from context_time_machine.providers.content import ENCRYPTED, read_content
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.family import TOOL_FIELDS, Family

@@ -3,10 +3,10 @@
 from functools import cached_property
 from weakref import WeakValueDictionary
 
-from context_time_machine.analysis.agents import infer_agents
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.context_reader import ContextReader
 from context_time_machine.analysis.session.tool_runs import ToolRun
+from context_time_machine.history.agents import infer_agents
 from context_time_machine.records.format.events import MAIN
 from context_time_machine.records.format.reader import Record
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.tool_runs import show_arguments, show_value
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.shared_list import SharedList
 
 
 class Stay(NamedTuple):

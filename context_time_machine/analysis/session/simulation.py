@@ -8,7 +8,6 @@ from context_time_machine.analysis.contexts import eviction, sizes
 from context_time_machine.analysis.contexts.context import Context, Simulation
 from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.contexts.units import Units
 from context_time_machine.analysis.session.context_reader import ContextReader
@@ -16,6 +15,7 @@ from context_time_machine.analysis.tokens import models
 from context_time_machine.analysis.tokens.models import Window, Windows
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.records.format.reader import Record
 
 # A simulated context may list thousands of positions, and is quick to make again.

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from context_time_machine.analysis.pairing import ToolPairing
+from context_time_machine.history.pairing import ToolPairing
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.session.turn import Turn

@@ -45,8 +45,8 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
     """
     from context_time_machine.analysis.session.loader import load
     from context_time_machine.cli.views.fork import fork_view
+    from context_time_machine.history.edits import collect
     from context_time_machine.replay.fork.draft import Draft
-    from context_time_machine.replay.fork.edits import collect
     from context_time_machine.replay.fork.report import was_interrupted
 
     varied = {name: given[name] if len(given[name]) > 1 else () for name in ("system", "model")}

@@ -11,7 +11,7 @@ import click
 from context_time_machine.common.errors import BadInput
 
 if TYPE_CHECKING:
-    from context_time_machine.replay.fork.edits import Edit
+    from context_time_machine.history.edits import Edit
     from context_time_machine.replay.live.destination import Destination
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def destination(given: dict[str, Any]) -> Destination:
 
 
 def settings(given: tuple[str, ...]) -> list[Edit]:
-    from context_time_machine.replay.fork.edits import parse_setting
+    from context_time_machine.history.edits import parse_setting
 
     split = [each.partition("=") for each in given]
     if any(not equals for _, equals, _ in split):

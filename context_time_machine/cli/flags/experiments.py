@@ -72,8 +72,8 @@ def budget_from(given: dict[str, Any], *, reads_pipe: bool) -> Budget:
 
 def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool) -> SamplingSetup:
     from context_time_machine.cli.questions import confirmer
+    from context_time_machine.history.edits import collect
     from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
-    from context_time_machine.replay.fork.edits import collect
 
     return SamplingSetup(
         check=check_from(given),

@@ -27,8 +27,18 @@ from context_time_machine.cli.views.fork import draft_view, fork_view
 from context_time_machine.cli.views.text import CHANGED, DIM, block, line
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import (
+    AppendMessage,
+    DropMessage,
+    Edit,
+    InsertMessage,
+    ReplaceResult,
+    ReplaceText,
+    describe,
+    parse_setting,
+    restoration,
+)
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit, describe, parse_setting, restoration
 
 FORK = Registry("(fork) ")
 
@@ -59,13 +69,13 @@ def _edit(state: ShellState, arguments: str) -> Iterable[Text]:
     word, text = _split(arguments, 1)
     (position,) = numbers(word, least=1)
     typed = quoted_text(text) if text else _from_editor(_draft(state), position)
-    return [line(("Unchanged.", DIM))] if typed is None else _add(state, Edit("edit", position, typed))
+    return [line(("Unchanged.", DIM))] if typed is None else _add(state, ReplaceText(position, typed))
 
 
 @FORK.command("drop I...")
 def _drop(state: ShellState, arguments: str) -> Iterable[Text]:
     """Remove messages"""
-    return _add(state, *(Edit("drop", number) for number in numbers(arguments, least=1, most=10_000)))
+    return _add(state, *(DropMessage(number) for number in numbers(arguments, least=1, most=10_000)))
 
 
 @FORK.command("insert I ROLE TEXT", words=_ROLES)
@@ -74,7 +84,7 @@ def _insert(state: ShellState, arguments: str) -> Iterable[Text]:
     word, role, text = _split(arguments, 2)
     if not text:
         raise UsageError("the text is missing")
-    return _add(state, Edit("insert", numbers(word)[0], quoted_text(text), role))
+    return _add(state, InsertMessage(numbers(word)[0], role, quoted_text(text)))
 
 
 @FORK.command("append [ROLE] TEXT", words=_ROLES)
@@ -85,7 +95,7 @@ def _append(state: ShellState, arguments: str) -> Iterable[Text]:
         role, text = "user", arguments
     if not text:
         raise UsageError("the text is missing")
-    return _add(state, Edit("insert", text=quoted_text(text), role=role))
+    return _add(state, AppendMessage(role, quoted_text(text)))
 
 
 @FORK.command("restore STEP:I")
@@ -100,7 +110,7 @@ def _tool_result(state: ShellState, arguments: str) -> Iterable[Text]:
     call_id, text = _split(arguments, 1)
     if not text:
         raise UsageError("the text is missing")
-    return _add(state, Edit("tool_result", text=quoted_text(text), call_id=call_id))
+    return _add(state, ReplaceResult(call_id, quoted_text(text)))
 
 
 @FORK.command("show [I]", "context", "c")

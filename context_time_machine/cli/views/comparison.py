@@ -9,11 +9,11 @@ from rich.text import Text
 from context_time_machine.cli.views.experiments import pass_cells, spending_line
 from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
 from context_time_machine.common.wording import dollars, plural, seconds, squeeze
+from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.experiments.compare.run import Comparison, VariantRow
 from context_time_machine.replay.experiments.compare.verifying import describe_ending
 from context_time_machine.replay.experiments.sampling.statistics import spell_p
-from context_time_machine.replay.fork.edits import describe
 
 _LISTED = 4
 

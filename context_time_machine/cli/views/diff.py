@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from rich.text import Text
 
-from context_time_machine.analysis.alignment import Words, diff_words
 from context_time_machine.analysis.changes.diff import ContextDiff, Edited, Placed, Setting
+from context_time_machine.analysis.changes.words import Words, diff_words
 from context_time_machine.cli.views.text import (
     ADDED,
     BOLD,

@@ -7,7 +7,7 @@ from itertools import groupby, zip_longest
 from rich.console import Console
 from rich.text import Text
 
-from context_time_machine.analysis.alignment import Words
+from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.divergence.results import DivergenceResult, Row
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.cli.views.diff import marked_words

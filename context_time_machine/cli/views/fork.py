@@ -19,10 +19,10 @@ from context_time_machine.cli.views.text import (
 )
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, squeeze
+from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
-from context_time_machine.replay.fork.edits import describe
 from context_time_machine.replay.fork.report import ForkReport
 
 _MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "same": (" ", "")}

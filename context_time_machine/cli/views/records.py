@@ -10,9 +10,9 @@ from context_time_machine.cli.views.sessions import VERDICT_STYLES
 from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, block, line
 from context_time_machine.common import command_lines
 from context_time_machine.common.wording import plural, seconds, squeeze
+from context_time_machine.history.edits import describe
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.store.child_records import descendants
-from context_time_machine.replay.fork.edits import describe
 from context_time_machine.reports.record_warnings import cautions_about
 
 _STYLES = {"error": REMOVED, "warning": CHANGED, "note": DIM}

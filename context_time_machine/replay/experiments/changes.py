@@ -10,11 +10,17 @@ from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.edits import (
+    DropMessage,
+    Edit,
+    ReplaceText,
+    RestoreMessage,
+    SetParameter,
+)
 from context_time_machine.providers.family import TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Part
 from context_time_machine.providers.shapes import as_list
 from context_time_machine.replay.experiments.lost_words import LostWords
-from context_time_machine.replay.fork.edits import Edit
 
 PARAMETER = "parameter"
 
@@ -55,13 +61,13 @@ def edits_of(changes: Sequence[RestorableChange], request: Json) -> list[Edit]:
     versions: dict[LostWords, list[Version]] = {}
     for words, version in (each.words for each in changes if each.words):
         versions.setdefault(words, []).append(version)
-    edits = [Edit("edit", words.position, words.with_those_of(chosen)) for words, chosen in versions.items()]
+    edits = [ReplaceText(words.position, words.with_those_of(chosen)) for words, chosen in versions.items()]
     edits += [edit for change in changes for edit in change.edits]
     tools = {each.culprit.name: each.definition for each in changes if each.culprit.role == TOOL_DEFINITION}
     if tools:
         field = next((name for name in TOOL_FIELDS if request.get(name)), TOOL_FIELDS[0])
         merged = {tool_name(each): each for each in as_list(request.get(field))} | tools
-        edits.append(Edit("set", path=field, value=list(filter(None, merged.values())) or None))
+        edits.append(SetParameter(field, list(filter(None, merged.values())) or None))
     return edits
 
 
@@ -88,7 +94,7 @@ def removal(turn: Turn, position: int) -> RestorableChange:
         step=turn.turn_number,
         position=position,
     )
-    edit = Edit("edit", position, _BLANK) if is_emptied else Edit("drop", position)
+    edit = ReplaceText(position, _BLANK) if is_emptied else DropMessage(position)
     return RestorableChange(culprit, -sum(each.token_count for each in gone), (edit,))
 
 
@@ -126,7 +132,7 @@ def _whole(session: Session, lineage: Lineage, version: Version) -> RestorableCh
         messages = session.turn(version.step).messages
         shown = [messages[at] for at in exchange_at(messages, version.position)]
     culprit = _restored(lineage, version, "\n".join(each.content for each in shown))
-    edit = Edit("restore", version.position, step=version.step)
+    edit = RestoreMessage(version.step, version.position)
     return RestorableChange(culprit, sum(each.token_count for each in shown) - replaced, (edit,))
 
 

@@ -1,6 +1,5 @@
 """The command that an experiment suggests next, with all the options that the user gave to this one."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -8,10 +7,10 @@ from typing import Any
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import command_lines
+from context_time_machine.history.edits import flags_for
 from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.live.destination import without_credentials, without_login
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
@@ -54,21 +53,6 @@ def as_typed_in_the_shell(command: str) -> str:
 def reference_to(session: Session, setup: SamplingSetup) -> str:
     is_in_the_store = session.path.parent == records_folder(store_root(setup.directory))
     return session.session_id if is_in_the_store else os.path.abspath(session.path)
-
-
-def flags_for(made: list[Edit]) -> list[str] | None:
-    """None if `timemachine fork` has no flag for one of them."""
-    words: list[str] = []
-    for edit in made:
-        if edit.kind == "splice":
-            return None
-        special = {
-            "set": [f"{edit.path}={json.dumps(edit.value)}"],
-            "restore": [f"{edit.step}:{edit.position}"],
-        }
-        values = special.get(edit.kind, [edit.position, edit.role, edit.call_id, edit.text])
-        words += [f"--{edit.kind.replace('_', '-')}", *(str(value) for value in values if value is not None)]
-    return words
 
 
 def about_secret_headers(setup: SamplingSetup) -> list[str]:

@@ -5,18 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import astuple
 from functools import cache, cached_property, lru_cache
 
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.edits import Edit, RestoreMessage
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.replay.fork.cautions import about_edits
 from context_time_machine.replay.fork.editor import Earlier, Editor
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.imported import about_the_log, reply_entries, sendable
 from context_time_machine.replay.fork.positions import Positions
 from context_time_machine.replay.fork.validity import faults
@@ -129,11 +130,9 @@ class Draft:
     def _made(self, edits: list[Edit]) -> Editor:
         editor = Editor(self.turn, self._request, self._inherited, self.messages_of)
         # Restored messages keep their old order, however they were listed.
-        restores = iter(
-            sorted((each for each in edits if each.kind == "restore"), key=lambda e: (e.step, e.position))
-        )
+        restores = iter(sorted((edit for edit in edits if isinstance(edit, RestoreMessage)), key=astuple))
         for edit in edits:
-            editor.make(next(restores) if edit.kind == "restore" else edit)
+            editor.make(next(restores) if isinstance(edit, RestoreMessage) else edit)
         return editor
 
     def _messages_of(self, step: int) -> Earlier:

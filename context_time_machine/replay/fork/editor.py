@@ -4,13 +4,26 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.edits import (
+    AppendMessage,
+    DropMessage,
+    Edit,
+    InsertMessage,
+    ReplaceResult,
+    ReplaceText,
+    RestoreMessage,
+    SetModel,
+    SetParameter,
+    SetSystem,
+    SpliceExchange,
+)
 from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage, pair_up
 from context_time_machine.providers.neutral import NeutralMessage, Role
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.positions import Positions
 from context_time_machine.replay.live.following import MessageKey, follow, marks_of
 from context_time_machine.replay.live.history_edits import GONE, Insertion, MessageChange, Slot
@@ -81,22 +94,46 @@ class Editor:
         return "\n".join(part.render() for part in parts if whole or part.kind in ("text", "tool_result"))
 
     def make(self, edit: Edit) -> None:
-        if edit.kind in ("edit", "insert", "model") and not (edit.text or "").strip():
-            raise BadInput(f"{edit.kind} needs some text{'; drop removes a message' * (edit.kind == 'edit')}")
-        if edit.kind not in ("model", "set") and self._dialect.family.history_field not in self._request:
+        if isinstance(edit, ReplaceText | InsertMessage | AppendMessage | SetModel) and not edit.text.strip():
+            hint = "; drop removes a message" if isinstance(edit, ReplaceText) else ""
+            raise BadInput(f"{edit.kind} needs some text{hint}")
+        if isinstance(edit, SetModel):
+            self.overlay.model = edit.text
+        elif isinstance(edit, SetParameter):
+            self._set(edit.path, edit.value)
+        elif self._dialect.family.history_field not in self._request:
             raise BadInput(f"step {self._turn.turn_number} has no messages to edit; use --set on its prompt")
-        getattr(self, f"_{edit.kind}")(edit)
-        if edit.kind != "model" and (edit.kind != "set" or parse_path(edit.path or "")[0] == "tools"):
+        else:
+            self._change_messages(edit)
             self.overlay.rewrites_prompt = True
 
-    def _system(self, edit: Edit) -> None:
-        self.overlay.system = edit.text or ""
+    def _change_messages(self, edit: Edit) -> None:
+        match edit:
+            case SetSystem(text):
+                self.overlay.system = text
+            case ReplaceText(position, text):
+                if change := self._change_at(position):
+                    change.text, change.dropped = text, False
+                else:
+                    self.overlay.system = text
+            case DropMessage(position):
+                if change := self._change_at(position):
+                    change.dropped = True
+                else:
+                    self.overlay.system = ""
+            case InsertMessage(position, role, text):
+                self._insert(position, role, text)
+            case AppendMessage(role, text):
+                self._insert(len(self.positions.messages), role, text)
+            case RestoreMessage(step, position):
+                self._restore(step, position)
+            case ReplaceResult(call_id, text):
+                self._replace_result(call_id, text)
+            case SpliceExchange(position, items):
+                self._splice(position, items)
 
-    def _model(self, edit: Edit) -> None:
-        self.overlay.model = edit.text
-
-    def _set(self, edit: Edit) -> None:
-        field = parse_path(edit.path or "")[0]
+    def _set(self, path: str, value: Any) -> None:
+        field = parse_path(path)[0]
         if field == self._dialect.family.history_field:
             raise BadInput(f"positions in {field} shift from step to step; use edit, drop or insert instead")
         if field in SERVER_LINKS or field == "stream":
@@ -104,54 +141,41 @@ class Editor:
                 "the agent's code expects its own" if field == "stream" else "a fork sends whole histories"
             )
             raise BadInput(f"{field} cannot be set: {reason}")
-        self.overlay.settings.append((edit.path or "", edit.value))
+        self.overlay.settings.append((path, value))
         self.request()
+        self.overlay.rewrites_prompt |= field == "tools"
 
-    def _edit(self, edit: Edit) -> None:
-        if change := self._change_at(edit.position):
-            change.text, change.dropped = edit.text, False
-        else:
-            self._system(edit)
-
-    def _drop(self, edit: Edit) -> None:
-        if change := self._change_at(edit.position):
-            change.dropped = True
-        else:
-            self._system(edit)
-
-    def _tool_result(self, edit: Edit) -> None:
+    def _replace_result(self, call_id: str, text: str) -> None:
         results = {slot.entry.answers: slot for slot in self.shown if slot.entry.answers is not None}
         step = self._turn.turn_number
-        if edit.call_id in results:
-            self._change_of(results[edit.call_id]).text = edit.text
-        elif any(edit.call_id in message.call_ids for message in self._turn.reply):
-            raise BadInput(f"{edit.call_id} is called in step {step}'s reply; fork at the agent's next step")
+        if call_id in results:
+            self._change_of(results[call_id]).text = text
+        elif any(call_id in message.call_ids for message in self._turn.reply):
+            raise BadInput(f"{call_id} is called in step {step}'s reply; fork at the agent's next step")
         else:
             known = f"the latest are {', '.join(map(str, list(results)[-3:]))}" if results else "it has none"
-            raise BadInput(f"step {step} has no result for the tool call {edit.call_id!r}; {known}")
+            raise BadInput(f"step {step} has no result for the tool call {call_id!r}; {known}")
 
-    def _insert(self, edit: Edit) -> None:
-        role, count = _ROLES.get((edit.role or "").lower()), len(self.positions.messages)
-        position = count if edit.position is None else edit.position
+    def _insert(self, position: int, role_name: str, text: str) -> None:
+        role, count = _ROLES.get(role_name.lower()), len(self.positions.messages)
         if role is None:
             fix = (
                 "use --tool-result to change a result"
-                if edit.role == "tool"
+                if role_name == "tool"
                 else "it is system, user or assistant"
             )
-            raise BadInput(f"a message cannot be inserted with the role {edit.role!r}; {fix}")
+            raise BadInput(f"a message cannot be inserted with the role {role_name!r}; {fix}")
         if not 0 <= position <= count:
             raise BadInput(f"position {position} is out of range: a message can be inserted at 0 to {count}")
         if role is Role.SYSTEM and position == 0 and self.system is None and not self.overlay.system:
-            self._system(edit)
+            self.overlay.system = text
         elif role is Role.SYSTEM and self.overlay.api == "anthropic":
             raise BadInput("Anthropic's API has one system prompt; use --system, or insert a user message")
         else:
             index = len(self.shown) if position == count else self.positions.index(position) or 0
-            self._place([self._dialect.message(role, edit.text or "")], index)
+            self._place([self._dialect.message(role, text)], index)
 
-    def _restore(self, edit: Edit) -> None:
-        step, position = edit.step or 0, edit.position or 0
+    def _restore(self, step: int, position: int) -> None:
         earlier = self._source(step)
         dialect, system, entries = earlier.dialect, earlier.system, earlier.entries
         index = earlier.positions.index(position)
@@ -181,10 +205,10 @@ class Editor:
             if len(group) > 1:
                 self.notes.append(f"{step}:{position} is restored together with its tool call and results.")
 
-    def _splice(self, edit: Edit) -> None:
-        entries = [self._portable(entry, self._dialect) for entry in self._dialect.entries(edit.value)]
-        is_last = edit.position == len(self._turn.context.sent)
-        self._place(entries, len(self.shown) if is_last else self.positions.index(edit.position or 0) or 0)
+    def _splice(self, position: int, items: list[Any]) -> None:
+        entries = [self._portable(entry, self._dialect) for entry in self._dialect.entries(items)]
+        is_last = position == len(self._turn.context.sent)
+        self._place(entries, len(self.shown) if is_last else self.positions.index(position) or 0)
 
     def _same_calls(self, earlier: Earlier, kept: dict[int, int]) -> dict[int, int]:
         """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
@@ -247,9 +271,9 @@ class Editor:
                 "Nothing may come between a tool call and its results, so the message follows them."
             )
 
-    def _change_at(self, position: int | None) -> MessageChange | None:
+    def _change_at(self, position: int) -> MessageChange | None:
         """None for the system prompt."""
-        index = self.positions.index(position or 0)
+        index = self.positions.index(position)
         if index is None:
             return None
         if self.shown[index].entry.is_compaction:

@@ -6,12 +6,12 @@ from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
 
-from context_time_machine.analysis.alignment import align
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, squeeze, step_ranges
+from context_time_machine.history.alignment import align
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.format.metadata import cause_of_failure

@@ -17,6 +17,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.safe_text import safe
 from context_time_machine.common.wording import some_of
 from context_time_machine.common.working_folder import real_working_folder
+from context_time_machine.history import edits
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.core.notices import notify
 from context_time_machine.recorder.core.scope import get_scope
@@ -27,7 +28,6 @@ from context_time_machine.records.masking.redaction import Patterns, compile_pat
 from context_time_machine.records.store.catalog import Reference
 from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.replay.containment.wording import describe_blocked
-from context_time_machine.replay.fork import edits
 from context_time_machine.replay.fork.answers import Ask, Tools
 from context_time_machine.replay.fork.cautions import about_running_again
 from context_time_machine.replay.fork.direct import Direct, DirectFork

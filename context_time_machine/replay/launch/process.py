@@ -14,6 +14,7 @@ from typing import Any
 
 from context_time_machine.common.errors import DamagedRecord, TimeMachineError
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.similarity import shape_of
 from context_time_machine.recorder.blocks import BlockCounter, Run
 from context_time_machine.recorder.core.players import live_players
 from context_time_machine.recorder.core.recording import Recording
@@ -34,7 +35,6 @@ from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
 from context_time_machine.replay.player.block import PlayerSpan
 from context_time_machine.replay.player.findings import Findings, Kind
 from context_time_machine.replay.player.matching.asks import Outgoing
-from context_time_machine.replay.player.matching.ignore import shape_of
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.player import BasePlayer, PlayerSettings, Rerunner
 from context_time_machine.replay.player.transport import Pick, Route

@@ -6,19 +6,19 @@ from functools import cached_property
 from itertools import compress, pairwise
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.alignment import diff_words
 from context_time_machine.analysis.changes.step_alignment import evicted_since
+from context_time_machine.analysis.changes.words import diff_words
 from context_time_machine.analysis.contexts.context import Provenance
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.contexts.token_sums import tokens_in
-from context_time_machine.analysis.pairing import ToolPairing
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
 from context_time_machine.analysis.session.step_warnings import warnings_for
 from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.wording import plural, seconds, squeeze
+from context_time_machine.history.pairing import ToolPairing
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.reports.panels.message_rows import MessageRows
 from context_time_machine.reports.panels.paging import Page

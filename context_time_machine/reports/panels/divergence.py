@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from context_time_machine.analysis.alignment import Words
+from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.divergence.finder import DivergenceFinder
 from context_time_machine.analysis.divergence.results import AlignedStep, Cause, Row
 from context_time_machine.analysis.session.session import Session

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
+from context_time_machine.history.edits import describe
 from context_time_machine.operations.fork_request import ForkOrder
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
-from context_time_machine.replay.fork.edits import describe
 from context_time_machine.replay.launch.restart import has_command, without_asking
 from context_time_machine.reports.panels.paging import Page
 from context_time_machine.reports.panels.timeline import TimelineScan

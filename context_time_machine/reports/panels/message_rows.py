@@ -1,8 +1,8 @@
 """Which of a context's messages share a row: a tool call's results stand beside it."""
 
-from context_time_machine.analysis.contexts.carryover import Carryover, SharedStretch, carryover
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.history.carryover import Carryover, SharedStretch, carryover
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from context_time_machine.analysis.alignment import Words
+from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.session.system_calls import SystemCall
 from context_time_machine.analysis.session.tool_runs import ToolRun, show_arguments, show_value

@@ -8,8 +8,8 @@ from context_time_machine.analysis.profile.losses import Loss, loss_between
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.wording import squeeze
+from context_time_machine.history.edits import describe
 from context_time_machine.records.store.catalog import summary_of
-from context_time_machine.replay.fork.edits import describe
 from context_time_machine.reports.panels.sessions import SessionRow, session_row
 from context_time_machine.reports.record_warnings import Caution, cautions_about
 from context_time_machine.reports.step_notes import STATUS_NOTES, gist_of

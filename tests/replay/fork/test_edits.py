@@ -9,10 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
+from context_time_machine.history.edits import (
+    DropMessage,
+    InsertMessage,
+    ReplaceText,
+    RestoreMessage,
+)
 from context_time_machine.providers.conversion import convert
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.live.following import MessageKey, follow
 from tests.support import replies, sdks
@@ -269,7 +274,7 @@ def test_an_edited_reply_loses_its_reasoning_and_the_ids_tied_to_it():
     items = [said("user", "Hi"), {"type": "reasoning", "id": "rs_1", "summary": []}, *reply]
     items.append({"type": "function_call_output", "call_id": "c", "output": "ok"})
     draft = Draft(tm.load(record_requests([{"model": "m", "input": items}], "responses").id), 1)
-    draft.add(Edit("edit", 1, "Hm."))
+    draft.add(ReplaceText(1, "Hm."))
     edited = draft.editor.request()["input"]
     assert (
         edited[1] == said("assistant", "Hm.", type="message") and "id" not in edited[2] and len(edited) == 4
@@ -280,10 +285,10 @@ def test_random_edits_give_a_valid_request_or_a_refusal(api, provider, client, c
     run, _ = counting(api, client, steps=6, keep=3)
     session, position = tm.load(run.id), st.integers(0, 8)
     edit = st.one_of(
-        st.builds(Edit, st.just("drop"), position),
-        st.builds(Edit, st.just("edit"), position, st.just("text")),
-        st.builds(Edit, st.just("insert"), position, st.just("text"), st.sampled_from(["user", "assistant"])),
-        st.builds(Edit, st.just("restore"), position, step=st.integers(1, 5)),
+        st.builds(DropMessage, position),
+        st.builds(ReplaceText, position, st.just("text")),
+        st.builds(InsertMessage, position, st.sampled_from(["user", "assistant"]), st.just("text")),
+        st.builds(RestoreMessage, st.integers(1, 5), position),
     )
 
     @given(st.lists(edit, min_size=1, max_size=5))
@@ -325,9 +330,9 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
             assert dialect.history(body) and len(draft.editor.shown) == sent
             for position in range(len(draft.turn.messages)):
                 for edit in (
-                    Edit("drop", position),
-                    Edit("edit", position, "new"),
-                    Edit("insert", position, "new", "user"),
+                    DropMessage(position),
+                    ReplaceText(position, "new"),
+                    InsertMessage(position, "user", "new"),
                 ):
                     with suppress(tm.TimeMachineError):
                         draft.add(edit)

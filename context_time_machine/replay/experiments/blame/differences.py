@@ -11,6 +11,16 @@ from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
+from context_time_machine.history.edits import (
+    DropMessage,
+    Edit,
+    InsertMessage,
+    ReplaceText,
+    SetModel,
+    SetParameter,
+    SetSystem,
+    SpliceExchange,
+)
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
     PARAMETER,
@@ -21,7 +31,6 @@ from context_time_machine.replay.experiments.changes import (
 )
 from context_time_machine.replay.experiments.lost_words import words_of
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit
 
 
 def counterpart(session: Session, step: int, good: Session) -> int:
@@ -59,7 +68,9 @@ class Differences:
         self._ours, self._theirs = draft.turn, good.turn(step)
         self._good, self._present, self._reader = good, present, Reader([])
         self._source = Draft(good, step).messages_of(step)
-        self._own_settings = {edit.path or edit.kind for edit in draft.edits}
+        self._own_settings = {
+            edit.path if isinstance(edit, SetParameter) else edit.kind for edit in draft.edits
+        }
         self._departed = {
             self._wording(draft.session.turn(each.culprit.step), each): each
             for each in departed
@@ -94,7 +105,7 @@ class Differences:
                 swapped.update(exchange_at(theirs, there))
                 yield known
             elif at is not None and (not is_swap or theirs[there].is_tool_result):
-                yield self._change([there], at, Edit("edit", at, words_of(theirs[there])))
+                yield self._change([there], at, ReplaceText(at, words_of(theirs[there])))
             elif not theirs[there].is_tool_result:
                 place = following if at is None else at
                 # A request must not end halfway through what the good run has after our last message.
@@ -104,19 +115,19 @@ class Differences:
                     self._addition(each, place) for each in brought if not theirs[each].is_tool_result
                 ]
                 if None not in additions:
-                    drop = [] if at is None else [Edit("drop", at)]
+                    drop = [] if at is None else [DropMessage(at)]
                     yield self._change(brought, at, *filter(None, additions), *drop)
 
     def _addition(self, there: int, place: int) -> Edit | None:
         message, source = self._theirs.context.sent[there], self._source
         if message.role is Role.SYSTEM and not there:
-            return Edit("system", text=words_of(message))
+            return SetSystem(words_of(message))
         if not message.call_ids and not message.has_media:
-            return Edit("insert", place, words_of(message), message.role.value)
+            return InsertMessage(place, message.role.value, words_of(message))
         if self._ours.api != self._theirs.api:
             return None
         entries = [source.entries[each] for each in source.exchange(source.positions.index(there) or 0)]
-        return Edit("splice", place, value=source.dialect.wire(entries))
+        return SpliceExchange(place, value=source.dialect.wire(entries))
 
     def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> RestorableChange:
         theirs, ours = self._theirs.context.sent, self._ours.context.sent
@@ -134,7 +145,7 @@ class Differences:
         for name in sorted((ours.keys() | theirs.keys()) - self._own_settings):
             if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
                 value = self._theirs.model_id if name == "model" else self._theirs.parameters.get(name)
-                edit = Edit("model", text=value) if name == "model" else Edit("set", path=name, value=value)
+                edit = SetModel(value) if name == "model" else SetParameter(name, value)
                 texts = (
                     ours[name].text if name in ours else None,
                     None if value is None else json.dumps(value),

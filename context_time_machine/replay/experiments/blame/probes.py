@@ -5,6 +5,7 @@ import math
 from context_time_machine.analysis.profile.costs import output_tokens
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import Edit
 from context_time_machine.replay.experiments.blame.search import Confirmation, TooLarge
 from context_time_machine.replay.experiments.changes import RestorableChange, edits_of
 from context_time_machine.replay.experiments.sampling.failures import is_about_length
@@ -15,7 +16,6 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
     experiment_from,
 )
 from context_time_machine.replay.experiments.sampling.trial import Trial
-from context_time_machine.replay.fork.edits import Edit
 
 _CONFIRMATION = "confirmation"
 

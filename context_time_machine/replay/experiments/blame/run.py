@@ -7,6 +7,7 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import Edit, flags_for
 from context_time_machine.records.store.catalog import Reference
 from context_time_machine.replay.experiments.blame import candidates
 from context_time_machine.replay.experiments.blame.differences import Differences, counterpart
@@ -20,7 +21,6 @@ from context_time_machine.replay.experiments.blame.search import (
 from context_time_machine.replay.experiments.changes import Culprit, RestorableChange
 from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
-    flags_for,
     next_command,
     reference_to,
 )
@@ -35,7 +35,6 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
     StepSampler,
     experiment_from,
 )
-from context_time_machine.replay.fork.edits import Edit
 
 # With fewer, not even a perfect result could be confirmed.
 _FEWEST_SAMPLES = 5

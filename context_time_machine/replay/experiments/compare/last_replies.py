@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from context_time_machine.analysis.agents import is_same_prompt
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.agents import is_same_prompt
 from context_time_machine.providers.neutral import Part, Role
 from context_time_machine.providers.shapes import as_dict, as_text
 

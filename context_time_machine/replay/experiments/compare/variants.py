@@ -10,8 +10,8 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
-from context_time_machine.replay.fork import edits
-from context_time_machine.replay.fork.edits import Edit
+from context_time_machine.history import edits
+from context_time_machine.history.edits import Edit
 
 Variants = str | os.PathLike[str] | Iterable[Mapping[str, Any]]
 
@@ -89,5 +89,5 @@ def _variant(fields: Any, system: str | None, model: str | None) -> Variant:
 
 
 def _label(edit: Edit) -> str:
-    text = (edit.text or "") if edit.kind in ("model", "system") else edits.describe(edit.to_dict())
+    text = edit.text if isinstance(edit, edits.SetModel | edits.SetSystem) else edits.describe(edit.to_dict())
     return squeeze(text, _LONGEST_NAME) or "no system prompt"

@@ -7,12 +7,12 @@ from typing import Any
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
+from context_time_machine.history import edits
+from context_time_machine.history.edits import Edit
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.store.catalog import Reference
 from context_time_machine.replay.experiments.sampling.checks import KINDS, Check
 from context_time_machine.replay.experiments.sampling.spending import Budget
-from context_time_machine.replay.fork import edits
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.launch.restart import Confirm, without_asking
 from context_time_machine.replay.live.destination import Destination
 

@@ -10,6 +10,7 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.tokens.pricing import is_same_model
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import Edit
 from context_time_machine.providers.billing import Pass, counts_of
 from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.hosted import without_hosted_tools
@@ -31,7 +32,6 @@ from context_time_machine.replay.experiments.sampling.statistics import PassCoun
 from context_time_machine.replay.experiments.sampling.trial import Capped, SamplerConfig, Trial
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.edits import Edit
 from context_time_machine.replay.fork.resending import Resender
 from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering.bills import spend_in

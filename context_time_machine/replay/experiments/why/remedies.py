@@ -11,6 +11,12 @@ from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import (
+    DropMessage,
+    Edit,
+    InsertMessage,
+    SetParameter,
+)
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.experiments.changes import (
@@ -20,7 +26,6 @@ from context_time_machine.replay.experiments.changes import (
     exchange_at,
     restorations,
 )
-from context_time_machine.replay.fork.edits import Edit
 
 # In characters: how far a sentence may reach to each side of the fact, and what a message may have besides.
 _AROUND, _NOTHING_MORE = 200, 12
@@ -53,11 +58,11 @@ def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diag
     yield from [restored] if restored else []
     position = held_by.position if held_by and is_there and held_by.position is not None else -1
     if text and (original or position < len(messages) - 1):
-        edit = Edit("insert", _near_the_end(messages, position), f"Reminder: {text}", "user")
+        edit = InsertMessage(_near_the_end(messages, position), "user", f"Reminder: {text}")
         description = f"{'repeated' if held_by else 'said'} near the end"
         yield Remedy("moved", description, [edit], turn.context.counter.count(text))
     bulk = {*(_bulk(messages, position) if is_there else ()), *_removable(messages, contrary)}
-    drops, tokens = [Edit("drop", at) for at in sorted(bulk)], sum(messages[at].token_count for at in bulk)
+    drops, tokens = [DropMessage(at) for at in sorted(bulk)], sum(messages[at].token_count for at in bulk)
     if bulk and restored and not is_there:
         edits, description = [*restored.edits, *drops], "put back, and the later message removed"
         yield Remedy("decluttered", description, edits, restored.added_tokens - tokens)
@@ -75,7 +80,7 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
             return Remedy(
                 "restored", "the tool's definition put back", edits, tool.token_count, brings_more=True
             )
-        edit = Edit("set", path=held_by.name, value=then.parameters[held_by.name or ""])
+        edit = SetParameter(held_by.name or "", then.parameters[held_by.name or ""])
         return Remedy("restored", "the schema put back", [edit], 0, brings_more=True)
     changes, known = dict[Lineage, RestorableChange](), lineages(session, turn)
     for passage in passages:

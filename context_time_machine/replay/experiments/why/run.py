@@ -10,10 +10,10 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
+from context_time_machine.history.edits import flags_for
 from context_time_machine.records.store.catalog import Reference
 from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
-    flags_for,
     next_command,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted

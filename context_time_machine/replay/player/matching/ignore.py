@@ -12,7 +12,6 @@ Rules = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
 
 _BLANK = "\0"
 _TEXTS_KEPT = 1024
-_NUMBER_OR_ID = re.compile(r"[0-9a-f]+(?:-[0-9a-f]+)*")
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? )?"
 # What tends to differ between two runs of the same code. A pattern comes before any that it contains.
@@ -77,11 +76,6 @@ class IgnoreRules:
 def _split_at_masks(text: str) -> list[str]:
     """Every second piece is a mask, whose digits are not text."""
     return re.split(f"({MASK.pattern})", text)
-
-
-def shape_of(text: str) -> str:
-    """A name or a prompt, without any number, time or id in it."""
-    return _NUMBER_OR_ID.sub(lambda match: match[0] if match[0].isalpha() else "0", text)
 
 
 def _covers(wanted: Path, steps: Sequence[tuple[str | int, str | int]]) -> bool:

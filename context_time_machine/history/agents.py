@@ -13,8 +13,8 @@ from typing import Any
 from rapidfuzz.distance import Indel, Prefix
 
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.contexts.shared_list import SharedList
 from context_time_machine.analysis.conversation import Conversation, Conversations
+from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 from context_time_machine.records.format.events import MAIN
 

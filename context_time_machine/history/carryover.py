@@ -6,7 +6,7 @@ from itertools import chain
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from context_time_machine.analysis.contexts.shared_list import SharedList
+from context_time_machine.history.shared_list import SharedList
 
 T = TypeVar("T")
 

@@ -2,9 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.contexts.carryover import carryover
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.history.carryover import carryover
 from context_time_machine.providers.neutral import Role
 
 
