@@ -1,4 +1,4 @@
-"""A coding agent as a plain loop over the openai SDK. README.md shows how to debug it."""
+"""A coding agent as a plain loop over the openai SDK. docs/guides/coding-agent.md shows how to debug it."""
 
 import inspect
 import json
