@@ -13,8 +13,8 @@ from pathlib import Path
 from public_runs import TAU_BENCH, Json, data_folder
 
 import context_time_machine as tm
-from context_time_machine.analysis.local_models.embeddings.runtimes import DEFAULT_MODEL
-from context_time_machine.analysis.local_models.entailment.model import MODEL as ENTAILMENT
+from context_time_machine.analysis.local_models.embeddings import DEFAULT_MODEL
+from context_time_machine.analysis.local_models.entailment import MODEL as ENTAILMENT
 from context_time_machine.common.user_files import cache_dir
 
 STEPS, WINDOW, REPEATS = 1000, 100, 7

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.analysis.files.listing import files
     from context_time_machine.analysis.fleet.api import fact_all, profile_all
-    from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+    from context_time_machine.analysis.local_models.embeddings import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.analysis.session.loader import SessionLoader, load
     from context_time_machine.analysis.session.reconstructor import ContextReconstructor
@@ -75,7 +75,7 @@ __all__ = [
 _MODULES = {
     "ContextReconstructor": "analysis.session.reconstructor",
     "DivergenceFinder": "analysis.divergence.finder",
-    "EmbeddingService": "analysis.local_models.embeddings.service",
+    "EmbeddingService": "analysis.local_models.embeddings",
     "FactTracker": "analysis.facts.tracker",
     "RerunMismatch": "common.errors",
     "Session": "analysis.session.session",

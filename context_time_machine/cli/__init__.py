@@ -79,7 +79,7 @@ def main() -> None:
         command = error.ctx.command_path if error.ctx else "timemachine"
         status = _fail(f"{error.format_message().rstrip('.')}; see `{command} --help`")
     except RerunMismatch as error:
-        from context_time_machine.common.safe_text import safe
+        from context_time_machine.common.wording import safe
 
         click.echo(safe(str(error)), err=True)
         status = MISMATCH
@@ -101,7 +101,7 @@ def main() -> None:
 
 
 def _fail(message: str) -> int:
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
 
     click.echo(f"error: {safe(' '.join(message.splitlines()))}", err=True)
     return BAD_INPUT

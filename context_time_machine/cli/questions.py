@@ -2,7 +2,7 @@
 
 import sys
 
-from context_time_machine.common.safe_text import safe
+from context_time_machine.common.wording import safe
 from context_time_machine.replay.fork.answers import Ask
 from context_time_machine.replay.launch.restart import Confirm, without_asking
 

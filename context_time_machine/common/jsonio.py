@@ -12,6 +12,8 @@ Json = dict[str, Any]
 STRING_LITERAL = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"', re.DOTALL)
 _CONSTANT = re.compile(r"(NaN|-?Infinity)$")
 
+_SIMPLE = frozenset({str, int, float, bool, type(None)})
+
 
 def _dumps_like_orjson(value: Any) -> bytes:
     """The same bytes, but for how a very large or small float is spelled."""
@@ -94,3 +96,17 @@ def is_valid(data: bytes) -> bool:
 def on_one_line(document: bytes) -> bytes:
     """Valid JSON holds raw line breaks only between tokens, so dropping them changes nothing."""
     return document.replace(b"\n", b"").replace(b"\r", b"")
+
+
+def as_plain(result: Any) -> Json:
+    """What `dataclasses.asdict` gives, without the deep copy of each number that makes it slow."""
+    return {
+        name: each if type(each := getattr(result, name)) in _SIMPLE else _plain(each)
+        for name in result.__dataclass_fields__
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return type(value)(map(_plain, value))
+    return as_plain(value) if hasattr(value, "__dataclass_fields__") else value

@@ -1,7 +1,11 @@
-"""Small pieces of English. The agent's process uses them too, so this loads no terminal library."""
+"""Small pieces of English, and text made safe for a terminal. Loads no terminal library."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+
+# Control characters, direction overrides, line separators and halves of an emoji.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def plural(count: int, noun: str) -> str:
@@ -37,3 +41,8 @@ def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
     if len(spelled) > limit:
         spelled[limit - 1 : -1] = ["…"]
     return f"step{'' if len(numbers) == 1 else 's'} {', '.join(spelled)}"
+
+
+def safe(text: str) -> str:
+    """Recorded text, written so that it can do nothing to a terminal."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))

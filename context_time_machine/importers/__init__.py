@@ -17,7 +17,6 @@ from context_time_machine.importers.formats import (
     generic,
     livecontext,
 )
-from context_time_machine.importers.formats.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.documents import TOO_DEEP
 from context_time_machine.importers.input.producers import naming_the_producer, producer_of
@@ -25,6 +24,7 @@ from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.memory_record import Import, ReadSettings
 from context_time_machine.importers.run import ImportedRun
 from context_time_machine.importers.spool import Spool
+from context_time_machine.importers.transcripts.turn_styles import DELTAS, SNAPSHOTS
 from context_time_machine.importers.translation.messages import checked_roles
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store import bundle

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.spool import Spool, Spooled
+from context_time_machine.records.format.content_readers import RangeReader
 from context_time_machine.records.format.context_snapshots import Snapshot
 from context_time_machine.records.format.events import Call, Event, LazyEvents
 from context_time_machine.records.format.message_pool import START, Range
-from context_time_machine.records.format.message_reader import RangeReader
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 

@@ -15,7 +15,7 @@ from context_time_machine.analysis.session.loader import load
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import RecordNotFound, TimeMachineError
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.safe_text import safe
+from context_time_machine.common.wording import safe
 from context_time_machine.operations.fork_request import ForkOrder, OrderedEdit
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.report import ForkReport, was_interrupted

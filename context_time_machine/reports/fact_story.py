@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Literal
 
-from context_time_machine.analysis.facts.hand_off import Successor, successor_without
 from context_time_machine.analysis.facts.match import PRESENT
 from context_time_machine.analysis.facts.results import (
     Difference,
@@ -15,6 +14,8 @@ from context_time_machine.analysis.facts.results import (
     Passage,
     Presence,
     RepeatedCall,
+    Successor,
+    successor_without,
 )
 from context_time_machine.common.wording import plural, squeeze, step_ranges
 from context_time_machine.records.format.events import MAIN

@@ -10,7 +10,7 @@ from pathlib import Path
 from context_time_machine.analysis.divergence.finder import DivergenceFinder
 from context_time_machine.analysis.facts.results import FactResult
 from context_time_machine.analysis.facts.tracker import FactTracker
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.simulation import Limits

@@ -20,7 +20,7 @@ from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.match import FactMatch, Verdict
 from context_time_machine.analysis.facts.presence import sightings
 from context_time_machine.analysis.facts.shortlist import _best_at_each
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.cli.views.search import search_view

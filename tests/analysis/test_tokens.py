@@ -5,7 +5,7 @@ import tiktoken
 
 from context_time_machine.analysis.local_models import downloads
 from context_time_machine.analysis.local_models.downloads import Unavailable
-from context_time_machine.analysis.tokens.vocabulary import Vocabulary, find_or_download
+from context_time_machine.analysis.tokens.counting import Vocabulary, find_or_download
 from tests.support.provider import Response
 from tests.support.records import record_requests, said, whole_session
 

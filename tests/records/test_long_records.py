@@ -13,11 +13,11 @@ from context_time_machine.cli.shell.registry import ShellState
 from context_time_machine.history.edits import (
     RestoreMessage,
 )
-from context_time_machine.records.format import events, numbered_lines, payload_reader, stream_reader
+from context_time_machine.records.format import content_readers, events, numbered_lines
+from context_time_machine.records.format.content_readers import StreamReader
 from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.format.numbered_lines import NumberedLines
-from context_time_machine.records.format.stream_reader import StreamReader
-from context_time_machine.records.format.streams import append_piece
+from context_time_machine.records.format.writer import append_piece
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from tests.support.records import record_requests, said
@@ -88,7 +88,7 @@ def test_a_stream_is_whole_however_far_apart_its_pieces_are(tmp_path, small_bloc
 
 
 def test_a_stream_that_unpacks_beyond_any_real_reply_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(stream_reader, "_MOST_BYTES", 25_000)
+    monkeypatch.setattr(content_readers, "_MOST_BYTES", 25_000)
     lines = LineWriter(path := tmp_path / "streams.jsonl")
     for call in (1, 1, 2, 2, 2):
         append_piece(lines, call, b"x" * 10_000)
@@ -145,7 +145,7 @@ def test_a_move_reads_only_what_is_near_it(monkeypatch):
 
 
 def test_references_that_double_at_each_line_are_refused(monkeypatch):
-    monkeypatch.setattr(payload_reader, "_MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(content_readers, "_MOST_BYTES", 1 << 20)
     folder = record_requests([[said("user", "Hello.")]]).path
     payloads = folder / "payloads.jsonl"
     first = payloads.read_bytes().count(b"\n") + 1

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import context_time_machine as tm
 from context_time_machine.providers.sse import cut_events
-from context_time_machine.records.format import payloads, streams
+from context_time_machine.records.format import payloads, writer
 from tests.support.records import said, whole_session
 
 PAGE = "A page of the report. " * 40
@@ -27,7 +27,7 @@ def stored_text(run):
 @example(b"x", 512)
 def test_a_streams_piece_of_any_size_is_zlib(unit, times):
     written = []
-    streams.append_piece(SimpleNamespace(append_numbered=written.append), 7, unit * times)
+    writer.append_piece(SimpleNamespace(append_numbered=written.append), 7, unit * times)
     line = json.loads(b"{%b}" % written[0])
     assert zlib.decompress(base64.b64decode(line["zlib"], validate=True)) == unit * times
 

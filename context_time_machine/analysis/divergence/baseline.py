@@ -9,7 +9,7 @@ from context_time_machine.analysis.divergence.results import (
     message_diff_of,
 )
 from context_time_machine.analysis.divergence.summary import steps_of
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService
 from context_time_machine.analysis.session.turn import Turn
 
 

@@ -14,8 +14,8 @@ from context_time_machine.analysis.divergence.results import (
 )
 from context_time_machine.analysis.divergence.run import ComparedRun, Reader
 from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning, check_options
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
+from context_time_machine.analysis.local_models.meaning import Meaning, check_options
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput

@@ -8,7 +8,7 @@ from operator import is_not
 from context_time_machine.analysis.divergence.rewording import is_rewording
 from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.timestamps import RunClock, is_run_time, stamps_in
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 
 
 class Gap(IntEnum):

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from context_time_machine.analysis.changes.words import Words, diff_words
-from context_time_machine.common.jsonio import Json
-from context_time_machine.common.plain_data import as_plain
+from context_time_machine.common.jsonio import Json, as_plain
 
 Cause = Literal[
     "eviction",

@@ -8,7 +8,7 @@ from rapidfuzz.distance import Indel
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.statement import Statement
 from context_time_machine.analysis.language.terms import CONTENT, VALUES, stem
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 
 _WANTING = re.compile(r"\b(?:(?:would|'d) (?:like|love)|looking|hoping|need)(?= to\b)", re.IGNORECASE)
 _CLOSING = re.compile(

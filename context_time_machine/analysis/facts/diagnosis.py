@@ -18,7 +18,7 @@ from context_time_machine.analysis.facts.results import (
 from context_time_machine.analysis.facts.supersession import Contradiction, later_contradiction
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 from context_time_machine.analysis.profile.losses import change_between
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
 from context_time_machine.analysis.facts.passages import Span
-from context_time_machine.analysis.language.conflicts import Conflict
+from context_time_machine.analysis.language.statement import Conflict
 
 Status = Literal["verbatim", "paraphrase", "unsure", "altered", "absent", "unknown"]
 Finding = tuple[Status, Conflict | None]

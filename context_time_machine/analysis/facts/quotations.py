@@ -9,8 +9,8 @@ from context_time_machine.analysis.facts.match import FactMatch, Finding
 from context_time_machine.analysis.facts.passages import FORBIDDING, SegmentedText, Span
 from context_time_machine.analysis.facts.reading import as_prose
 from context_time_machine.analysis.facts.verbatim import Wording
-from context_time_machine.analysis.language.conflicts import Conflict
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.language.statement import Conflict
+from context_time_machine.analysis.local_models.meaning import Meaning
 
 _SUPPOSING = re.compile(
     r"\b(?:whether|if|unless|in case|suppos(?:e|ing)|assum(?:e|ing)|imagine|pretend"

@@ -7,14 +7,12 @@ from itertools import pairwise
 
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import FactSource
-from context_time_machine.analysis.facts.passages import Span
+from context_time_machine.analysis.facts.passages import Span, with_labelled_rows
 from context_time_machine.analysis.facts.shortlist import ShortlistedSpan, Weights
-from context_time_machine.analysis.facts.tables import with_labelled_rows
-from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.near_quotation import swapped_word
-from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.language.statement import Conflict, Statement
 from context_time_machine.analysis.language.value_conflicts import value_conflict
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 
 THRESHOLD = 0.75
 # A passage this far over the threshold is more than related: it may be the same statement, altered.

@@ -14,10 +14,9 @@ from context_time_machine.analysis.facts.repeats import calls_behind
 from context_time_machine.analysis.facts.results import Difference, Passage
 from context_time_machine.analysis.facts.shortlist import Shortlist
 from context_time_machine.analysis.facts.verbatim import Wording
-from context_time_machine.analysis.language.conflicts import Conflict
-from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.language.statement import Conflict, Statement
 from context_time_machine.analysis.language.terms import VALUES, Term
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning
+from context_time_machine.analysis.local_models.meaning import Meaning
 from context_time_machine.analysis.session.turn import Turn
 
 _CORRECTS = re.compile(

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from context_time_machine.analysis.facts.claim import Claim
 from context_time_machine.analysis.facts.corpus import Corpus, FactSource
 from context_time_machine.analysis.facts.intervals import intervals_of
+from context_time_machine.analysis.facts.judge import find_paraphrases
 from context_time_machine.analysis.facts.match import FactMatch
-from context_time_machine.analysis.facts.paraphrase import find_paraphrases
 from context_time_machine.analysis.facts.presence import Sighting, difference_of, passage_of, sightings
 from context_time_machine.analysis.facts.quotations import find_quotation
 from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.results import FactResult, Near
 from context_time_machine.analysis.facts.verbatim import Expression, Wording
-from context_time_machine.analysis.local_models.embeddings.meaning import Meaning, check_options
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
+from context_time_machine.analysis.local_models.meaning import Meaning, check_options
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.records.format.events import MAIN

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from context_time_machine.analysis.facts.match import FactMatch
 from context_time_machine.analysis.facts.passages import Span
-from context_time_machine.analysis.language.conflicts import Conflict
 from context_time_machine.analysis.language.escapes import Unescaped
+from context_time_machine.analysis.language.statement import Conflict
 from context_time_machine.analysis.language.terms import UNSPACED
 from context_time_machine.common.user_patterns import UserPattern
 

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 
-from context_time_machine.analysis.facts.hand_off import successor_without
-from context_time_machine.analysis.facts.results import FactResult, Presence
+from context_time_machine.analysis.facts.results import FactResult, Presence, successor_without
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.curves import Course
 from context_time_machine.analysis.fleet.question import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import FactRow, Outcome
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService, embedder_for
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.records.format.events import MAIN
 

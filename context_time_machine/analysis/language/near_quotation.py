@@ -5,8 +5,7 @@ import re
 from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.language import lexicon
-from context_time_machine.analysis.language.conflicts import Conflict
-from context_time_machine.analysis.language.statement import Statement
+from context_time_machine.analysis.language.statement import Conflict, Statement
 from context_time_machine.analysis.language.terms import Term
 
 # A denial brings these along: "do not", "no longer", "not any more".

@@ -1,7 +1,9 @@
-"""A stretch of text, read for comparison with another."""
+"""A stretch of text, read for comparison with another, and the ways in which two conflict."""
 
 from collections.abc import Container
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from context_time_machine.analysis.language import lexicon
 from context_time_machine.analysis.language.terms import CONTENT, Term, keys_of, read_terms
@@ -41,3 +43,21 @@ class Statement:
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(term.text.lower() for term in self.terms)
+
+
+@dataclass(frozen=True, slots=True)
+class Conflict:
+    """`value` and `negation` contradict the claim. The other kinds leave it open."""
+
+    kind: Literal["value", "negation", "unsaid", "planned", "asked"]
+    expected: str | None = None
+    found: str | None = None
+    # The claim's term that is in dispute.
+    key: str | None = None
+    is_alone: bool = True
+    # The wording leaves no doubt, so the entailment model is not asked.
+    is_certain: bool = False
+
+    @property
+    def contradicts(self) -> bool:
+        return self.kind in ("value", "negation")

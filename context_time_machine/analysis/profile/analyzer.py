@@ -16,8 +16,7 @@ from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.analysis.tokens.models import Prices, Windows, check_prices
 from context_time_machine.analysis.tokens.pricing import total_of
-from context_time_machine.common.jsonio import Json
-from context_time_machine.common.plain_data import as_plain
+from context_time_machine.common.jsonio import Json, as_plain
 from context_time_machine.history.carryover import carryover
 from context_time_machine.history.shared_list import SharedList
 

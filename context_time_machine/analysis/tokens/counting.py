@@ -1,9 +1,12 @@
 """Count tokens, and say how good the count is."""
 
+import hashlib
 import math
 import os
 import re
+import tempfile
 import threading
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal
@@ -11,8 +14,8 @@ from typing import Literal
 import tiktoken
 from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
-from context_time_machine.analysis.local_models.downloads import Unavailable
-from context_time_machine.analysis.tokens.vocabulary import VOCABULARIES, find_or_download
+from context_time_machine.analysis.local_models.downloads import Unavailable, download, is_whole
+from context_time_machine.common.user_files import cache_dir
 
 _STAND_IN_ENCODING = "o200k_base"
 # tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
@@ -21,6 +24,40 @@ _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_SHORTEST_RUN},}}|(?<!\s)\s{{{_SHORTEST_RU
 
 _loaded: dict[str, tiktoken.Encoding] = {}
 _loading = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Vocabulary:
+    url: str
+    sha256: str
+
+    @property
+    def file_name(self) -> str:
+        """The name under which tiktoken looks for it."""
+        return hashlib.sha1(self.url.encode(), usedforsecurity=False).hexdigest()
+
+
+_SOURCE = "https://openaipublic.blob.core.windows.net/encodings"
+VOCABULARIES = {
+    "o200k_base": Vocabulary(
+        f"{_SOURCE}/o200k_base.tiktoken", "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+    ),
+    "cl100k_base": Vocabulary(
+        f"{_SOURCE}/cl100k_base.tiktoken", "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7"
+    ),
+}
+
+
+def find_or_download(vocabulary: Vocabulary) -> Path:
+    """A folder that holds the vocabulary, verified."""
+    chosen = os.environ.get("TIKTOKEN_CACHE_DIR")
+    ours = cache_dir() / "tiktoken"
+    tiktokens_own = Path(chosen) if chosen else Path(tempfile.gettempdir(), "data-gym-cache")
+    for folder in (tiktokens_own, ours):
+        if is_whole(folder / vocabulary.file_name, vocabulary.sha256):
+            return folder
+    download(vocabulary.url, vocabulary.sha256, ours / vocabulary.file_name)
+    return ours
 
 
 class TokenCounter:

@@ -91,7 +91,7 @@ def show_report(report: R, view: "Callable[[R, int], Iterable[Text]]", as_json: 
 def print_notes(notes: list[str]) -> None:
     """Beside a JSON document, so on stderr."""
     for note in notes:
-        from context_time_machine.common.safe_text import safe
+        from context_time_machine.common.wording import safe
 
         click.echo(safe(note), err=True)
 

@@ -110,7 +110,7 @@ def _check_outputs(paths: list[str]) -> None:
 
 
 def _write_csv(path: str, text: str) -> None:
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
     from context_time_machine.records.store.output import write_output
 
     if path != _STDOUT:

@@ -67,7 +67,7 @@ def load(paths: tuple[str, ...], files: tuple[str, ...], full: bool, as_json: bo
     A run that has grown since it was loaded is updated.
     """
     from context_time_machine.analysis.session.loader import SessionLoader
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
 
     if not files + paths:
         raise click.UsageError("give a file or a folder, as in `timemachine load run.json`")

@@ -143,7 +143,7 @@ def _left_as_json(left: list[Path]) -> dict[str, list[str]]:
 
 
 def _say(*lines: str) -> None:
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
 
     for line in lines:
         click.echo(safe(line))

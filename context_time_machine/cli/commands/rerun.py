@@ -44,7 +44,7 @@ def rerun(
     CMD replaces the recorded command. The exit status is 1 if the run does not match the record.
     """
     from context_time_machine.cli.questions import confirmer
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
     from context_time_machine.operations.rerun import rerun as prepare
     from context_time_machine.replay.launch.restart import Restart
 

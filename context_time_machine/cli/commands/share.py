@@ -41,7 +41,7 @@ def export(
 ) -> None:
     """Write a record as one file to share."""
     from context_time_machine.analysis.session.loader import load
-    from context_time_machine.common.safe_text import safe
+    from context_time_machine.common.wording import safe
     from context_time_machine.reports.export import report
 
     format = report.format_for(output, format)

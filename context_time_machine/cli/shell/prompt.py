@@ -10,9 +10,8 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 from context_time_machine.cli.shell.registry import Registry, ShellState
 from context_time_machine.common.errors import TimeMachineError
-from context_time_machine.common.safe_text import safe
 from context_time_machine.common.user_files import state_dir
-from context_time_machine.common.wording import plural, squeeze
+from context_time_machine.common.wording import plural, safe, squeeze
 from context_time_machine.records.store.catalog import sessions
 
 

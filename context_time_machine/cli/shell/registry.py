@@ -18,7 +18,7 @@ from context_time_machine.common.errors import TOO_DEEP, BadInput
 from context_time_machine.records.format.layout import Directory
 
 if TYPE_CHECKING:
-    from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+    from context_time_machine.analysis.local_models.embeddings import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenProfile
     from context_time_machine.analysis.session.session import Session
     from context_time_machine.replay.fork.draft import Draft
@@ -42,7 +42,7 @@ class ShellState:
 
     def embedder(self, model: str | None) -> "EmbeddingService":
         """A model stays loaded from one command to the next."""
-        from context_time_machine.analysis.local_models.embeddings.service import embedder_for
+        from context_time_machine.analysis.local_models.embeddings import embedder_for
 
         if model not in self.embedders:
             self.embedders[model] = embedder_for(model)

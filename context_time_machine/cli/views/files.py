@@ -10,8 +10,7 @@ from context_time_machine.analysis.files.change import FileChange, explain
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.cli.views.text import ADDED, BOLD, CHANGED, DIM, REMOVED, line
 from context_time_machine.common.errors import DamagedRecord
-from context_time_machine.common.safe_text import safe
-from context_time_machine.common.wording import plural
+from context_time_machine.common.wording import plural, safe
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.files.listing import FileChanges

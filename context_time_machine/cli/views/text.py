@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Span, Text
 
-from context_time_machine.common.safe_text import safe
-from context_time_machine.common.wording import squeeze
+from context_time_machine.common.wording import safe, squeeze
 
 Piece = str | tuple[str, str]
 

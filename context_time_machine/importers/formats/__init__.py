@@ -17,9 +17,9 @@ from context_time_machine.importers.formats import (
     livecontext,
     opencode,
     openhands,
+    otel,
     swe_agent,
 )
-from context_time_machine.importers.formats.otel import importer as otel
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import ImportedRun
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import chat_messages as chat
 from context_time_machine.importers.formats.inspect_ai.scores import score_outcome
-from context_time_machine.importers.formats.place import Place, first_objects
-from context_time_machine.importers.formats.transcript import REBUILT, Transcript, unused_name
+from context_time_machine.importers.input.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedRun, Remark, ToolUse
+from context_time_machine.importers.transcripts import chat_messages as chat
+from context_time_machine.importers.transcripts.transcript import REBUILT, Transcript, unused_name
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
-from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place, first_objects
-from context_time_machine.importers.formats.transcript import REBUILT, Transcript, reply_body, unused_name
+from context_time_machine.importers.input.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep, Remark, ToolUse
+from context_time_machine.importers.transcripts import agent_logs
+from context_time_machine.importers.transcripts import chat_messages as chat
+from context_time_machine.importers.transcripts.transcript import REBUILT, Transcript, reply_body, unused_name
 from context_time_machine.importers.translation.usage import read_counts
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts

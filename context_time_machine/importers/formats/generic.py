@@ -9,19 +9,19 @@ from itertools import pairwise
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.conversation import about
-from context_time_machine.importers.formats.turn_styles import (
-    DELTAS,
-    SNAPSHOTS,
-    are_snapshots,
-    have_one_task,
-    mark_of,
-)
-from context_time_machine.importers.formats.unnumbered_items import are_conversations
 from context_time_machine.importers.history import History
 from context_time_machine.importers.input.producers import naming_the_producer
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep
 from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.transcripts.turn_styles import (
+    DELTAS,
+    SNAPSHOTS,
+    are_conversations,
+    are_snapshots,
+    have_one_task,
+    mark_of,
+)
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.checked_messages import (
     check_counts,

@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats.otel.importer import beside_the_messages, billed_by, counted_in
+from context_time_machine.importers.formats.otel import beside_the_messages, billed_by, counted_in
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import ImportedRun

@@ -11,10 +11,10 @@ from typing import Any
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats import conversation, generic
-from context_time_machine.importers.formats.turn_styles import SNAPSHOTS, are_snapshots
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import ImportedRun, ImportedStep, Remark
+from context_time_machine.importers.transcripts.turn_styles import SNAPSHOTS, are_snapshots
 from context_time_machine.importers.translation.checked_messages import numbered
 from context_time_machine.importers.translation.wire import reply_body
 from context_time_machine.providers.shapes import as_dict, as_list, as_text

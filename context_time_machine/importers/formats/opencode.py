@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.place import Place, first_objects
-from context_time_machine.importers.formats.transcript import Transcript, without_input
+from context_time_machine.importers.input.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedRun, Remark, ToolUse
+from context_time_machine.importers.transcripts import chat_messages as chat
+from context_time_machine.importers.transcripts.transcript import Transcript, without_input
 from context_time_machine.importers.translation.usage import billed_as, read_counts
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.import_provenance import LACKS_CALLS

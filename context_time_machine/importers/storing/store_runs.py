@@ -9,11 +9,10 @@ from typing import Any
 
 from context_time_machine.common.user_files import user_key
 from context_time_machine.importers.memory_record import Import
-from context_time_machine.importers.storing.incoming_run import Arrival
 from context_time_machine.importers.storing.load_results import Stored
 from context_time_machine.importers.storing.record_writing import suffix_for, write_import
 from context_time_machine.importers.storing.run_settings import GivenSettings, ImportSettings
-from context_time_machine.importers.storing.same_run import Relation, StoredMatch
+from context_time_machine.importers.storing.same_run import Arrival, Relation, StoredMatch
 from context_time_machine.importers.storing.step_marks import marks_of, write_marks
 from context_time_machine.importers.storing.stored_imports import RunsOfFile, StoredImports, hashes_of
 from context_time_machine.importers.storing.stored_names import StoredNames, source_once_renamed

@@ -13,9 +13,15 @@ from typing import Any, NamedTuple
 
 from context_time_machine._version import __version__
 from context_time_machine.common.user_files import user_key
-from context_time_machine.importers.storing.incoming_run import Arrival, key_of_id
 from context_time_machine.importers.storing.record_writing import suffix_for
-from context_time_machine.importers.storing.same_run import Relation, StoredMatch, compared, size_of
+from context_time_machine.importers.storing.same_run import (
+    Arrival,
+    Relation,
+    StoredMatch,
+    compared,
+    key_of_id,
+    size_of,
+)
 from context_time_machine.importers.storing.step_marks import Marks, read_marks
 from context_time_machine.importers.storing.unmarked_imports import UnmarkedImports, is_unchanged_since
 from context_time_machine.providers.count_names import whole

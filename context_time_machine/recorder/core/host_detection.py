@@ -5,7 +5,7 @@ import threading
 from contextlib import suppress
 from types import FrameType
 
-from context_time_machine.common.git_folders import Repository, repository_of
+from context_time_machine.common.paths import Repository, repository_of
 
 # Packages that call the user's code when somebody else asks: servers, workers and test runners.
 HOSTS = frozenset(

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.common.folder_names import is_in_folder
+from context_time_machine.common.paths import is_in_folder
 
 _PYTEST = re.compile(r"\{tmp\}[/\\]pytest-of-[^/\\]+[/\\]pytest-\d+(?:[/\\]popen-gw\d+)?")
 _RANDOM_NAME = re.compile(r"(\{tmp\}[/\\][\w.-]*?)[a-z\d_]{8}(?=\.\w+\b|[/\\\s'\"]|$)")

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.common.folder_names import is_in_folder
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 
-from context_time_machine.common.folder_names import replace_folder
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore, object_id

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.paths import repository_of
 from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.recorder.workspace.git_index import tracked_paths
 from context_time_machine.recorder.workspace.gitignore import IgnoreFile

@@ -6,17 +6,17 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.records.format.json_scanner import (
+from context_time_machine.records.format.message_pool import MessageWriter
+from context_time_machine.records.format.payloads import LONG
+from context_time_machine.records.format.request_ranges import (
     FIELD_END,
     FIELD_NAME,
     LIST_OF_OBJECTS,
     OBJECT_START,
+    RecentListValues,
     expect,
     value_at,
 )
-from context_time_machine.records.format.message_pool import MessageWriter
-from context_time_machine.records.format.payloads import LONG
-from context_time_machine.records.format.request_ranges import RecentListValues
 
 _HISTORY_FIELDS = (b'"messages"', b'"input"')
 _TOOL_FIELDS = (b'"tools"', b'"functions"')

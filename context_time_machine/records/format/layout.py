@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
-from context_time_machine.common.working_folder import real_working_folder
+from context_time_machine.common.paths import real_working_folder
 from context_time_machine.records.format.lines import OWNER_ONLY
 
 Directory = str | os.PathLike[str] | None

@@ -1,21 +1,21 @@
 """Read one record. Nothing that a record names is imported, constructed or run."""
 
 import os
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from operator import index
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import DamagedRecord
-from context_time_machine.common.mapped import MappedValues
 from context_time_machine.records.format import layout, liveness
+from context_time_machine.records.format.content_readers import MessageReader, PayloadReader, StreamReader
 from context_time_machine.records.format.context_snapshots import Snapshot
 from context_time_machine.records.format.events import EVENTS_KEPT, Call, Event, EventLog, LazyEvents
 from context_time_machine.records.format.lines import parsing, reading
-from context_time_machine.records.format.message_reader import MessageReader
 from context_time_machine.records.format.metadata import (
     GIVEN_OUTCOME_FILE,
     METADATA_FILE,
@@ -24,9 +24,29 @@ from context_time_machine.records.format.metadata import (
     format_time,
     read_metadata,
 )
-from context_time_machine.records.format.payload_reader import PayloadReader
 from context_time_machine.records.format.payloads import MARKER
-from context_time_machine.records.format.stream_reader import StreamReader
+
+V = TypeVar("V")
+
+
+class MappedValues(Mapping[int, V]):
+    """A view of a dict whose values are worked out on demand."""
+
+    def __init__(self, source: Mapping[int, Any], convert: Callable[[Any], V]) -> None:
+        self._source = source
+        self._convert = convert
+
+    def __getitem__(self, key: int) -> V:
+        return self._convert(self._source[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._source
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._source)
+
+    def __len__(self) -> int:
+        return len(self._source)
 
 
 def current_metadata(folder: Path, written: Metadata | None = None) -> Metadata:

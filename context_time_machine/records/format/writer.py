@@ -2,7 +2,10 @@
 
 import os
 import shutil
+import struct
 import time
+import zlib
+from binascii import b2a_base64
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,13 +19,17 @@ from context_time_machine.records.format.lines import CREATE_FLAGS, OWNER_ONLY, 
 from context_time_machine.records.format.message_pool import MessageWriter, Range
 from context_time_machine.records.format.metadata import Metadata, format_time, write_metadata
 from context_time_machine.records.format.payloads import LONG, PayloadWriter, is_stored_as_it_is
-from context_time_machine.records.format.streams import append_piece
-from context_time_machine.records.masking.redaction import Redactor
-from context_time_machine.records.masking.value_masks import mask_encoded
+from context_time_machine.records.masking.redaction import Redactor, mask_encoded
 
 # Beyond this many records at once, as in a busy server, open files would starve the agent's sockets.
 _MANY_WRITERS = 8
 _open_writers: set[int] = set()
+
+_SHORT_PIECE = 16 << 10
+# Such as a reply's last event or two, which repeat too little to be worth compressing.
+_TINY_PIECE = 512
+# zlib's header, and that of one last block which holds its bytes as they are.
+_STORED = b"\x78\x01\x01"
 
 
 class _StoredResult(NamedTuple):
@@ -243,3 +250,19 @@ class RecordWriter:
         value = self._pack_json(value)
         # Whole, since a schema of short strings would otherwise be repeated in every snapshot.
         return self._payloads.reference(value) if len(value) >= LONG else value
+
+
+def append_piece(lines: LineWriter, call: int, piece: bytes) -> None:
+    """Server-sent events repeat a long envelope around every token, so the pieces are compressed."""
+    packed = b2a_base64(_as_zlib(piece), newline=False)
+    lines.append_numbered(b'"call":%d,"zlib":"%b"' % (call, packed))
+
+
+def _as_zlib(piece: bytes) -> bytes:
+    size = len(piece)
+    if size < _TINY_PIECE:
+        return _STORED + struct.pack("<HH", size, size ^ 0xFFFF) + piece + zlib.adler32(piece).to_bytes(4)
+    # Clearing zlib's usual tables takes longer than compressing a short piece.
+    window_bits, memory_level = (13, 4) if size < _SHORT_PIECE else (zlib.MAX_WBITS, zlib.DEF_MEM_LEVEL)
+    compressor = zlib.compressobj(1, zlib.DEFLATED, window_bits, memory_level)
+    return compressor.compress(piece) + compressor.flush()

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from context_time_machine.common import jsonio
-from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.rules.names import Certainty, certainty_of
+from context_time_machine.records.masking.rules.nesting import Nesting
 
 _LONGEST_NAME = 100
 _PROGRAM_REACH = 20

@@ -5,6 +5,7 @@ import re
 import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.user_patterns import PatternTooSlow, UserPattern
@@ -12,11 +13,11 @@ from context_time_machine.records.masking.credential_fields import is_distinctiv
 from context_time_machine.records.masking.escapes import UnescapedSource
 from context_time_machine.records.masking.json_strings import JsonString, strings_of
 from context_time_machine.records.masking.known_values import KnownValues
-from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.numbers import as_masked_number, fitted
 from context_time_machine.records.masking.rules.assignments import secrets_in_value
 from context_time_machine.records.masking.rules.literals import is_given_openly, is_plain, is_worth_seeking
 from context_time_machine.records.masking.rules.names import Certainty
+from context_time_machine.records.masking.rules.nesting import Nesting
 from context_time_machine.records.masking.rules.scanner import find_secrets, may_hold_a_secret, open_ending
 
 Span = tuple[int, int]
@@ -26,6 +27,10 @@ MASK = re.compile(r"\[masked:[0-9a-f]{12}\]")
 
 # How far back a user's pattern may have begun in text that is still arriving.
 _PATTERN_REACH = 256
+
+TAG = "$"
+
+_DATA_FIELDS = frozenset({"text", "parts", "items", "value", "fields", "args", "private", "extra", "cause"})
 
 
 def compile_patterns(patterns: Patterns | str | re.Pattern[str]) -> list[re.Pattern[str]]:
@@ -247,3 +252,21 @@ def _outside_masks(text: str, spans: list[Span]) -> Iterator[Span]:
             start, at = masks[at][1], at + 1
         if start < end:
             yield start, end
+
+
+def mask_encoded(encoded: Any, redactor: Redactor) -> Any:
+    """Apply the user's patterns to an encoded value: to its data, and never to the codec's own words."""
+    if isinstance(encoded, str):
+        return redactor.mask(encoded)
+    if isinstance(encoded, list):
+        return [mask_encoded(item, redactor) for item in encoded]
+    if isinstance(encoded, dict) and TAG in encoded:
+        return {
+            name: mask_encoded(value, redactor) if name in _DATA_FIELDS else value
+            for name, value in encoded.items()
+        }
+    if isinstance(encoded, dict):
+        return {redactor.mask(key): mask_encoded(value, redactor) for key, value in encoded.items()}
+    if type(encoded) is int and (masked := redactor.mask(str(encoded))) != str(encoded):
+        return masked
+    return encoded

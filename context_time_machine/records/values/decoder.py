@@ -15,8 +15,7 @@ from zoneinfo import ZoneInfo
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.records.masking.redaction import MASK
-from context_time_machine.records.masking.value_masks import TAG
+from context_time_machine.records.masking.redaction import MASK, TAG
 
 FACTORIES = {f"builtins:{kind.__name__}": kind for kind in (list, dict, set, int, float, str)}
 

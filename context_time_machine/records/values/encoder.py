@@ -22,8 +22,7 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.payloads import LONG
 from context_time_machine.records.masking.credential_fields import is_credential_field
-from context_time_machine.records.masking.redaction import Redactor
-from context_time_machine.records.masking.value_masks import TAG, mask_encoded
+from context_time_machine.records.masking.redaction import TAG, Redactor, mask_encoded
 from context_time_machine.records.values.codecs import codec_for
 from context_time_machine.records.values.own_objects import attributes_of, is_agents_own
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from context_time_machine.common.folder_names import is_in_folder
+from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.guards import expose_sends, guards
 from context_time_machine.recorder.core.players import Player

@@ -9,7 +9,7 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import NamedTuple
 
-from context_time_machine.common.folder_names import is_in_folder
+from context_time_machine.common.paths import is_in_folder
 from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.terms import Terms

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.folder_names import replace_folder
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.common.user_code import import_module
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import DIALECTS

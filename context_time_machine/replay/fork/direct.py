@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.working_folder import real_working_folder
+from context_time_machine.common.paths import real_working_folder
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import ToolRequest, WireMessage, without
 from context_time_machine.providers.family import tool_names

@@ -14,9 +14,8 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.safe_text import safe
-from context_time_machine.common.wording import some_of
-from context_time_machine.common.working_folder import real_working_folder
+from context_time_machine.common.paths import real_working_folder
+from context_time_machine.common.wording import safe, some_of
 from context_time_machine.history import edits
 from context_time_machine.providers.endpoints import is_bedrock
 from context_time_machine.recorder.core.notices import notify

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.paths import repository_of
 from context_time_machine.common.wording import some_of
 from context_time_machine.recorder.workspace.selection import MARKERS
 from context_time_machine.records.workspace.trees import is_gits_own, walk

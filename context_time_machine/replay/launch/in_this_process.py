@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.working_folder import is_in_a_copy, moved_to, real_working_folder
+from context_time_machine.common.paths import is_in_a_copy, moved_to, real_working_folder
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin

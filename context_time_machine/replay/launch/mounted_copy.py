@@ -5,7 +5,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.paths import repository_of
 from context_time_machine.records.format import layout
 from context_time_machine.replay.launch.mounts import Mounts, can_mount
 from context_time_machine.replay.launch.origin import Origin

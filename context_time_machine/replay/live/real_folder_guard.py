@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.core.players import playback_scope
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import get_scope

@@ -5,8 +5,8 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.folder_names import replace_folder
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.providers.editing.anthropic import with_binding_beta
 from context_time_machine.providers.endpoints import with_model_in_url
 from context_time_machine.providers.shapes import as_dict

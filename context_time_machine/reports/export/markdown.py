@@ -10,8 +10,7 @@ from context_time_machine.analysis.files.change import FileChange
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.cli.views.files import name_of, remarks_on, step_title
-from context_time_machine.common.safe_text import safe
-from context_time_machine.common.wording import plural, seconds, squeeze
+from context_time_machine.common.wording import plural, safe, seconds, squeeze
 from context_time_machine.reports.fact_story import where
 from context_time_machine.reports.panels.facts import FactEvent, FactPanel
 from context_time_machine.reports.panels.timeline import Overview, TimelineScan, step_rows

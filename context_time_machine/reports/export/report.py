@@ -13,8 +13,8 @@ from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.safe_text import safe
 from context_time_machine.common.user_files import user_key
+from context_time_machine.common.wording import safe
 from context_time_machine.importers.memory_record import MemoryRecord
 from context_time_machine.importers.storing.record_writing import as_stored
 from context_time_machine.providers.copying import fully_masked

@@ -7,7 +7,7 @@ from context_time_machine.analysis.files.change import ChangeKind, FileChange
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.cli.views.files import name_of, remarks_on
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.safe_text import safe
+from context_time_machine.common.wording import safe
 from context_time_machine.reports.panels.paging import Page
 
 # A minified file is one line of megabytes.

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.analysis.local_models.embeddings.runtimes import Onnx
+from context_time_machine.analysis.local_models.embeddings import Onnx
 from tests.support.logs import chat, session_of
 from tests.support.provider import Response
 from tests.support.records import as_json, record_requests, said, timemachine

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from context_time_machine.analysis.local_models.downloads import Unavailable
-from context_time_machine.analysis.local_models.entailment.model import MODEL, odds_of
+from context_time_machine.analysis.local_models.entailment import MODEL, odds_of
 from tests.support.provider import Response
 
 PAIRS = [

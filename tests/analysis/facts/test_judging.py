@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis.local_models.embeddings import meaning
+from context_time_machine.analysis.local_models import meaning
 from tests.support.logs import chat, session_of
 from tests.support.records import said
 

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.analysis.local_models.embeddings import runtimes
 from tests.support.fleet import RULE, TROUBLE, fact_all, in_threads, profile_all, run_of
 from tests.support.records import TIMEMACHINE, as_json, write_script
 
@@ -43,8 +42,8 @@ def test_every_executor_gives_the_same_and_needs_no_key():
 
 
 def test_a_worker_loads_the_model_once(embeddings, monkeypatch):
-    loads, load = [], runtimes._inference_session
-    monkeypatch.setattr(runtimes, "_inference_session", lambda path: loads.append(path) or load(path))
+    loads, load = [], embeddings._inference_session
+    monkeypatch.setattr(embeddings, "_inference_session", lambda path: loads.append(path) or load(path))
     for number in range(4):
         run_of(3, 3, opening=f"{RULE[:-1]} from a manager, says clerk {'ABCD'[number]}.")
     report = in_threads(tm.fact_all, "A manager must approve refunds above $500")

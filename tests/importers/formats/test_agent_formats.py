@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.importers.formats.transcript import Transcript
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.spool import Spool
+from context_time_machine.importers.transcripts.transcript import Transcript
 from tests.support.agent_formats import inspect_log, pooled_sample, whole_logs, write_zip
 from tests.support.logs import walk, write_lines
 from tests.support.mutations import check, spoiled

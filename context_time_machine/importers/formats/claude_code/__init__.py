@@ -6,14 +6,14 @@ from itertools import chain, islice
 from pathlib import Path
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
-from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import copies, lines, side_calls
 from context_time_machine.importers.formats.claude_code.index import Index
 from context_time_machine.importers.formats.claude_code.tree import Tree
+from context_time_machine.importers.input import neighbours
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Happening, ImportedRun
 from context_time_machine.importers.spool import SpillDict, Spooled, Subsequence, grouped
+from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.providers.shapes import as_text
 
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
+from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 
 # Older versions log an attachment's data but not its wording. These are the fields that the wording quotes.

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.claude_code import lines
+from context_time_machine.importers.input import neighbours
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.naming import is_unique

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.claude_code import attachments, lines, requests
 from context_time_machine.importers.formats.claude_code.copies import reply_key
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Remark
 from context_time_machine.importers.spool import SpillDict, Spooled
+from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 _CLEARED = "[Old tool result content cleared]"

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex.inheritance import inheritance_of
 from context_time_machine.importers.formats.codex.rollouts import Header, Rollouts, header_of, payload_of
 from context_time_machine.importers.formats.codex.thread import Thread
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import ImportedRun
+from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.records.format.events import MAIN
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
 

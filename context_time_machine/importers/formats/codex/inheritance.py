@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from context_time_machine.common.errors import BadInput, RecordNotFound
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats.agent_logs import neighbours
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.formats.codex.rollouts import (
     Header,
@@ -16,6 +15,7 @@ from context_time_machine.importers.formats.codex.rollouts import (
     header_of,
     payload_of,
 )
+from context_time_machine.importers.input import neighbours
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.spool import SpillDict

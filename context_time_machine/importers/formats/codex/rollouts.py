@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats.agent_logs import neighbours
+from context_time_machine.importers.input import neighbours
 from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers.shapes import as_dict, as_text

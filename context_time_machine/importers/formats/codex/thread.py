@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import agent_logs
 from context_time_machine.importers.formats.codex import items
 from context_time_machine.importers.formats.codex.conversation import CodexConversation
 from context_time_machine.importers.formats.codex.inheritance import Inheritance
@@ -16,6 +15,7 @@ from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.input.times import time_of
 from context_time_machine.importers.run import Happening, ImportedStep, Remark
 from context_time_machine.importers.spool import Spooled
+from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.usage import billed_as, read_counts, whole
 from context_time_machine.providers.neutral import Usage

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.inspect_ai.events import InspectSample
 from context_time_machine.importers.formats.inspect_ai.scores import sample_outcome
-from context_time_machine.importers.formats.place import Place, first_objects
+from context_time_machine.importers.input import archive
+from context_time_machine.importers.input.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import ImportedRun
 from context_time_machine.importers.translation.usage import whole

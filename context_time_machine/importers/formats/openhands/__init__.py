@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import archive
 from context_time_machine.importers.formats.openhands.actions import ActionLog, is_action_event
 from context_time_machine.importers.formats.openhands.sdk_events import SdkLog, is_sdk_event
-from context_time_machine.importers.formats.place import Place, first_objects
+from context_time_machine.importers.input import archive
+from context_time_machine.importers.input.place import Place, first_objects
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import ImportedRun
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.openhands.shell_output import shell_output
-from context_time_machine.importers.formats.place import Place
-from context_time_machine.importers.formats.transcript import Transcript, unused_name, without_input
 from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.place import Place
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedStep, Remark, ToolUse
+from context_time_machine.importers.transcripts import chat_messages as chat
+from context_time_machine.importers.transcripts.transcript import Transcript, unused_name, without_input
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, usage_in, whole
 from context_time_machine.providers.content import flatten
@@ -309,3 +308,15 @@ def _said(event: Json, place: Place) -> list[chat.Block]:
 def _images(holder: Json) -> list[Any]:
     urls = as_list(holder.get("image_urls") or holder.get("images_urls"))
     return [chat.media("image", url) for url in urls if url]
+
+
+def shell_output(output: str, about: Json) -> str:
+    """How OpenHands words a command's output for the model. The log keeps the pieces apart."""
+    lines = [as_text(about.get("prefix")) + output + as_text(about.get("suffix"))]
+    if about.get("working_dir"):
+        lines.append(f"[Current working directory: {about['working_dir']}]")
+    if about.get("py_interpreter_path"):
+        lines.append(f"[Python interpreter: {about['py_interpreter_path']}]")
+    if about.get("exit_code") not in (None, -1):
+        lines.append(f"[Command finished with exit code {about['exit_code']}]")
+    return "\n".join(lines)

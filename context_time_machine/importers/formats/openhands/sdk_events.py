@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import chat_messages as chat
-from context_time_machine.importers.formats.openhands.shell_output import shell_output
-from context_time_machine.importers.formats.place import Place
-from context_time_machine.importers.formats.transcript import Transcript, without_input
+from context_time_machine.importers.formats.openhands.actions import shell_output
 from context_time_machine.importers.input.documents import embedded
+from context_time_machine.importers.input.place import Place
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedStep, Remark, ToolUse
+from context_time_machine.importers.transcripts import chat_messages as chat
+from context_time_machine.importers.transcripts.transcript import Transcript, without_input
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.usage import read_counts, whole
 from context_time_machine.providers.content import flatten

@@ -4,10 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from context_time_machine.records.masking.escapes import UnescapedSource
-from context_time_machine.records.masking.nesting import Nesting
 from context_time_machine.records.masking.rules.blocks import block_secrets
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
-from context_time_machine.records.masking.rules.lines import LINE_MARKS, NEXT_LINE
 from context_time_machine.records.masking.rules.literals import (
     is_prose,
     is_reference,
@@ -22,18 +19,18 @@ from context_time_machine.records.masking.rules.names import (
     certainty_of,
     name_in_login,
 )
-from context_time_machine.records.masking.rules.quotes import (
-    LONGEST_QUOTED,
-    OPENING_QUOTE,
-    RUN,
-    closing_quote,
-    run_end,
-)
+from context_time_machine.records.masking.rules.nesting import Nesting
+from context_time_machine.records.masking.rules.patterns import LINE_MARKS, NEXT_LINE, lazy_pattern
 from context_time_machine.records.masking.rules.settings import end_of_phrase, is_setting, starts_a_line
 from context_time_machine.records.masking.rules.values import (
     COOKIE,
     JUDGED,
+    LONGEST_QUOTED,
+    OPENING_QUOTE,
+    RUN,
     SCHEME,
+    closing_quote,
+    run_end,
     secrets_in_cookies,
     secrets_in_literal,
 )

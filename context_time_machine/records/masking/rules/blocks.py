@@ -3,10 +3,10 @@
 import re
 
 from context_time_machine.records.masking.escapes import UnescapedSource
-from context_time_machine.records.masking.nesting import Nesting
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.rules.literals import has_a_random_part
-from context_time_machine.records.masking.rules.quotes import OPENING_QUOTE, closing_quote
+from context_time_machine.records.masking.rules.nesting import Nesting
+from context_time_machine.records.masking.rules.patterns import lazy_pattern
+from context_time_machine.records.masking.rules.values import OPENING_QUOTE, closing_quote
 
 Span = tuple[int, int]
 

@@ -2,8 +2,8 @@
 
 import re
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.rules.names import WORD, Certainty, mentions_a_credential, word_set
+from context_time_machine.records.masking.rules.patterns import lazy_pattern
 
 SHORTEST_SECRET = 4
 _SHORTEST_PASSWORD = 3

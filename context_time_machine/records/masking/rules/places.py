@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
-from context_time_machine.records.masking.rules.lines import NEXT_LINE
 from context_time_machine.records.masking.rules.literals import (
     has_a_random_part,
     is_between_strings,
@@ -12,6 +10,7 @@ from context_time_machine.records.masking.rules.literals import (
     is_secret,
 )
 from context_time_machine.records.masking.rules.names import Certainty
+from context_time_machine.records.masking.rules.patterns import NEXT_LINE, lazy_pattern
 from context_time_machine.records.masking.rules.programs import LONGEST_COMMAND, commands_at
 
 Span = tuple[int, int]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
+from context_time_machine.records.masking.rules.patterns import lazy_pattern
 from context_time_machine.records.masking.rules.places import VALUE, Span, is_password
 
 _REACH = 300

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
-from context_time_machine.records.masking.rules.lines import LINE_MARKS, NEXT_LINE
 from context_time_machine.records.masking.rules.names import word_set
+from context_time_machine.records.masking.rules.patterns import LINE_MARKS, NEXT_LINE, lazy_pattern
 
 LONGEST_COMMAND = 600
 

@@ -1,8 +1,8 @@
 """Tell a setting, whose value needs no quotes whatever it holds, from a line of code."""
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
 from context_time_machine.records.masking.rules.literals import is_prose, is_secret, is_variable, is_words
 from context_time_machine.records.masking.rules.names import Certainty, mentions_a_credential, word_set
+from context_time_machine.records.masking.rules.patterns import lazy_pattern
 
 _SECTION_REACH = 600
 

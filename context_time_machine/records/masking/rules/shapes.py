@@ -2,7 +2,7 @@
 
 import re
 
-from context_time_machine.records.masking.rules.lazy_patterns import lazy_pattern
+from context_time_machine.records.masking.rules.patterns import lazy_pattern
 
 # A key starts a word, also after an escape such as %20 or a colour code.
 _BOUNDARY = r"(?:(?<![A-Za-z0-9])|(?<=%[0-9A-F][0-9A-F])|(?<=[\d\[]m))"

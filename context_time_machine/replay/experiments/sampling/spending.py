@@ -13,8 +13,7 @@ from context_time_machine.analysis.tokens.models import Prices
 from context_time_machine.cli.questions import ask_to_go_on, is_attended
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.safe_text import safe
-from context_time_machine.common.wording import dollars, plural
+from context_time_machine.common.wording import dollars, plural, safe
 from context_time_machine.providers.billing import Bill, Pass, terms_in
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text, dicts

@@ -5,7 +5,7 @@ from typing import Any
 
 from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence, Examination, Verdict
 from context_time_machine.analysis.facts.tracker import FactTracker
-from context_time_machine.analysis.local_models.embeddings.service import EmbeddingService
+from context_time_machine.analysis.local_models.embeddings import EmbeddingService
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json

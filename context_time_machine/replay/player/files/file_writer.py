@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from context_time_machine.common.folder_names import replace_folder
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.common.user_patterns import PatternTooSlow
 from context_time_machine.recorder.workspace.contents import as_bytes, as_text, read_file, stamp_of
 from context_time_machine.records.format.lines import CREATE_FLAGS, write_all

@@ -18,8 +18,7 @@ from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.http.capture import RETRY_COUNT, decompressed
 from context_time_machine.recorder.tools.decorator import ToolInvocation
 from context_time_machine.records.format.reader import parse_body
-from context_time_machine.records.masking.redaction import Redactor
-from context_time_machine.records.masking.value_masks import TAG
+from context_time_machine.records.masking.redaction import TAG, Redactor
 from context_time_machine.records.values.decoder import decode_value, short_type
 from context_time_machine.records.values.encoder import encode_value
 

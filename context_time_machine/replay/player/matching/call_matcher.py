@@ -16,7 +16,7 @@ from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.records.format.payloads import MARKER
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
-from context_time_machine.records.masking.value_masks import TAG
+from context_time_machine.records.masking.redaction import TAG
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.asks import Outgoing, comparable, route_of
 from context_time_machine.replay.player.matching.comparison import ValueComparison, ValueDifference

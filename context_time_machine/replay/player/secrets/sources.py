@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
-from context_time_machine.common.git_folders import repository_of
+from context_time_machine.common.paths import repository_of
 from context_time_machine.records.format.reader import Record
 
 _LARGEST_FILE = 2 << 20

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.tools import Printed
-from context_time_machine.records.masking.value_masks import TAG
+from context_time_machine.records.masking.redaction import TAG
 from context_time_machine.records.values.codecs import known_codecs
 from context_time_machine.records.values.decoder import Decoder, Lost, short_type
 from context_time_machine.records.values.own_objects import is_agents_own

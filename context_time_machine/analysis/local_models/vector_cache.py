@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 
 import numpy as np
+from numpy.typing import NDArray
 
-from context_time_machine.analysis.local_models.embeddings.runtimes import Vector
 from context_time_machine.common.user_files import cache_dir
+
+Vector = NDArray[np.float32]
 
 _SCHEMA = "CREATE TABLE IF NOT EXISTS vectors (model TEXT, text BLOB, vector BLOB, PRIMARY KEY (model, text))"
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from context_time_machine.importers.formats.place import Place
 from context_time_machine.importers.input import documents
 from context_time_machine.importers.input.compression import decompressed
+from context_time_machine.importers.input.place import Place
 from context_time_machine.importers.input.source import Source
 
 _ZSTD = 93

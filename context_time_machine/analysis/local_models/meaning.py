@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 
 from context_time_machine.analysis.local_models.downloads import Unavailable
-from context_time_machine.analysis.local_models.embeddings.service import (
-    NO_MODEL,
-    EmbeddingService,
-    NoEmbeddings,
-)
-from context_time_machine.analysis.local_models.entailment.model import MODEL, Odds, odds_of
+from context_time_machine.analysis.local_models.embeddings import NO_MODEL, EmbeddingService, NoEmbeddings
+from context_time_machine.analysis.local_models.entailment import MODEL, Odds, odds_of
 from context_time_machine.common.errors import BadInput
 
 METHODS = ("hybrid", "cosine")

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from context_time_machine.analysis.language.lexicon import FOREIGN_WORDS
-from context_time_machine.analysis.local_models.embeddings import cache
-from context_time_machine.analysis.local_models.entailment.deberta import MAX_TOKENS, Deberta, softmax
-from context_time_machine.analysis.local_models.hub_models import HubModel, load_tokenizer
+from context_time_machine.analysis.local_models import vector_cache
+from context_time_machine.analysis.local_models.deberta import MAX_TOKENS, Deberta, softmax
+from context_time_machine.analysis.local_models.downloads import HubModel, load_tokenizer
 
 MODEL = HubModel(
     "cross-encoder/nli-deberta-v3-xsmall",
@@ -37,14 +37,14 @@ def odds_of(premise: str, hypothesis: str) -> Odds | None:
     if _is_foreign(premise) or _is_foreign(hypothesis):
         return None
     key = json.dumps([premise, hypothesis])
-    odds = cache.read(MODEL.repository, [key]).get(key)
+    odds = vector_cache.read(MODEL.repository, [key]).get(key)
     if odds is None:
         tokenizer, network = MODEL.loaded(_load)
         pair = tuple(text.encode(errors="replace").decode() for text in (premise, hypothesis))
         tokens = tokenizer.encode_batch([pair])[0].ids
         # Cut short, a hypothesis would claim less than it does.
         odds = softmax(network.logits(tokens)) if len(tokens) < MAX_TOKENS else np.zeros(0, np.float32)
-        cache.write(MODEL.repository, {key: odds})
+        vector_cache.write(MODEL.repository, {key: odds})
     return Odds(*odds.tolist()) if len(odds) == len(Odds._fields) else None
 
 

@@ -1,1 +1,0 @@
-"""Sentence embeddings, computed on this machine and kept on its disk."""

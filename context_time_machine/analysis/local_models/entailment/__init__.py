@@ -1,1 +1,0 @@
-"""Whether one text follows from another, as a small model on this machine judges it."""
