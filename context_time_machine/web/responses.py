@@ -73,7 +73,7 @@ def _explained(request: Request, error: Exception) -> Response:
     if isinstance(error, RecursionError):
         return error_response(400, TOO_DEEP)
     if isinstance(error, TimeMachineError):
-        return error_response(404 if isinstance(error, RecordNotFound) else 400, str(error))
+        return error_response(404 if isinstance(error, RecordNotFound) else 400, error.worded("json"))
     return error_response(500, f"the server could not use its files: {error}")
 
 

@@ -38,7 +38,7 @@ def run_shell(session: Session, directory: Directory) -> None:
         try:
             terminal.show(registry().dispatch(state, entered))
         except TimeMachineError as error:
-            terminal.show([line((f"error: {error}", REMOVED))])
+            terminal.show([line((f"error: {error.worded('flag')}", REMOVED))])
         except KeyboardInterrupt:
             if not is_interactive:
                 raise
