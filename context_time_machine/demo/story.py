@@ -11,7 +11,8 @@ from context_time_machine.cli.views.text import ADDED, BOLD, DIM, REMOVED, line
 from context_time_machine.common.errors import BadInput
 from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
 from context_time_machine.demo.desk import ORDERS, RefundDesk
-from context_time_machine.recorder.blocks import RecordBlock, Run
+from context_time_machine.recorder.blocks import RecordBlock
+from context_time_machine.recorder.core.recording import Run
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.launch import demo_model as stand_in

@@ -10,10 +10,11 @@ from typing import TypeVar
 
 from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.recorder import hooks
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import LOOPBACK
-from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.recording import Recording, RecordingOptions
-from context_time_machine.recorder.core.scope import live_recordings, restart_main_branch
+from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import restart_main_branch
 from context_time_machine.records.format.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
 from context_time_machine.records.format.liveness import is_being_written
 from context_time_machine.records.format.reader import Record
@@ -65,7 +66,7 @@ class RecordedTest:
             workspace={"folder": os.getcwd(), "shown_as": ".", "own_folders": [records]} if files else None,
         )
         restart_main_branch()
-        self._recording = Recording(options, whole_process=True)
+        self._recording = Recording(options, active.recordings, whole_process=True)
         self._recording.open()
         hooks.install()
 
@@ -73,7 +74,7 @@ class RecordedTest:
         pass
 
     def paused(self) -> AbstractContextManager[None]:
-        return _set_aside(self._recording, live_recordings)
+        return _set_aside(self._recording, active.recordings)
 
     def check(self, error: BaseException | None) -> None:
         self._recording.note(_TEAR_DOWN, "the test's body ended here")
@@ -137,7 +138,7 @@ class RerunTest:
         self._player.settings = self._settings
 
     def paused(self) -> AbstractContextManager[None]:
-        return _set_aside(self._player, live_players)
+        return _set_aside(self._player, active.players)
 
     def check(self, error: BaseException | None) -> None:
         """Called when the body ends. What tear-down asks for is not missing yet."""

@@ -5,8 +5,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from context_time_machine.common.errors import BadInput, RerunMismatch
-from context_time_machine.recorder.core.scope import get_scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.scope import Span, get_scope
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.catalog import Reference, find

@@ -6,7 +6,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -16,21 +16,15 @@ from typing import Any, ClassVar, Generic, TypeVar, overload
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.branches import Branch
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.callers import Branch, caller
 from context_time_machine.recorder.core.faults import attempt, is_playing, report_fault
-from context_time_machine.recorder.core.host_detection import is_hosted, is_served
-from context_time_machine.recorder.core.notices import notify
-from context_time_machine.recorder.core.players import playback_scope
-from context_time_machine.recorder.core.recording import Recording, RecordingOptions
-from context_time_machine.recorder.core.scope import (
-    Scope,
-    caller,
-    get_scope,
-    recording_scope,
-    tie_to_generator,
-    untie,
-)
-from context_time_machine.recorder.core.spans import GuardedSpan, Span, Unwatched, wrap_unguarded
+from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span, get_scope, tie_to_generator, untie
+from context_time_machine.recorder.core.spans import GuardedSpan, Unwatched, wrap_unguarded
+from context_time_machine.recorder.host_detection import is_hosted, is_served
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.workspace.snapshots import Workspace, for_children, terms_for
 from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.records.masking.redaction import Patterns, compile_patterns
@@ -41,14 +35,6 @@ T = TypeVar("T")
 
 # Modules that run a generator as set-up and tear-down: context managers and fixtures.
 _SET_UP_DRIVERS = ("contextlib", "_pytest", "pytest", "anyio.pytest_plugin")
-
-
-@dataclass(frozen=True, slots=True)
-class Run:
-    """The record that a `tm.record` block writes to."""
-
-    id: str
-    path: Path
 
 
 class BlockCounter:
@@ -203,7 +189,7 @@ class RecordBlock(Block[Run]):
             recording, span = scope.recording, Span(scope)
             recording.join(name, self._intent, self._patterns, self._system_calls)
         else:
-            recording = Recording(self._options(name, scope.recording))
+            recording = Recording(self._options(name, scope.recording), active.recordings)
             try:
                 recording.reports = scope.recording.reports if scope.recording else None
                 recording.open()

@@ -17,15 +17,15 @@ from typing import Any, cast
 import wrapt
 
 from context_time_machine.recorder import frameworks
-from context_time_machine.recorder.core import greenlets, guards, scratch, threads
+from context_time_machine.recorder.core import greenlets, guards, threads
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import guarded_hook, report_fault
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_lack
-from context_time_machine.recorder.core.players import live_players, remembered_players
-from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.effects import async_processes, popen, with_aiohttp, with_urllib
 from context_time_machine.recorder.frameworks import own_fetches
 from context_time_machine.recorder.processes import children, pools
 from context_time_machine.recorder.system_calls import audit, http, processes
+from context_time_machine.recorder.tools import scratch
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports import other_clients, sends
 from context_time_machine.recorder.transports.httpx_hook import transport_hook
@@ -146,9 +146,9 @@ def uninstall() -> None:
 
 def _needed_patch_points() -> tuple[PatchPoint, ...]:
     patch_points = sum(_framework_patch_points.copy().values(), _PATCH_POINTS)
-    if any(True for _ in remembered_players):
+    if any(True for _ in active.remembered_players):
         return patch_points + _PLAYBACK_PATCH_POINTS
-    return patch_points if live_recordings else ()
+    return patch_points if active.recordings else ()
 
 
 def _when_imported(names: Iterable[str], act: Callable[[str, ModuleType], None]) -> None:
@@ -166,9 +166,9 @@ def _on_import(act: Callable[[str, ModuleType], None], name: str, module: Module
     try:
         act(name, module)
     except Exception as error:
-        if live_players:
+        if active.players:
             raise
-        for recording in live_recordings.copy():
+        for recording in active.recordings.copy():
             report_fault(error, recording)
 
 

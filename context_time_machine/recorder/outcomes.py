@@ -6,9 +6,8 @@ from typing import Protocol, SupportsFloat
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import live_recordings, recording_scope
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.outcome import Outcome, checked_parts, read_outcome
 from context_time_machine.records.store.catalog import Reference, find
@@ -45,7 +44,7 @@ def outcome(
         recording = playing[0].live_recording() if playing else recording_scope().recording
         return _change_while_recording(recording, parts, clear) if recording else read_outcome(parts)
     folder = folder_of(record, dir)
-    for recording in live_recordings.copy():
+    for recording in active.recordings.copy():
         if recording.path == folder:
             return _change_while_recording(recording, parts, clear)
     return change_outcome(folder, parts, clear=clear)

@@ -20,9 +20,10 @@ import pytest
 import urllib3
 
 import context_time_machine as tm
+from context_time_machine.recorder import whole_process
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.http.exchange import Exchange
-from context_time_machine.recorder.processes import children, process
+from context_time_machine.recorder.processes import children
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from tests.support import injection, sdks
 from tests.support.players import after_a_rerun, forget_earlier_players
@@ -183,8 +184,8 @@ def test_no_single_fault_reaches_a_plain_tool_or_a_result(server):
     ours = (
         "recorder/tools/plain/",
         "recorder/effects/",
-        "recorder/tools/holding.py",
-        "recorder/core/scratch.py",
+        "recorder/core/tool_calls.py",
+        "recorder/tools/scratch.py",
     )
     places = {each[0]: each for each in injection.places_run_by(program)}
     places = [each for code, each in places.items() if injection.name_of(code).startswith(ours)]
@@ -250,7 +251,7 @@ def test_a_stream_survives_a_fault_in_its_fast_path(provider, api, is_async, mon
         children._before_fork,
         children._after_fork,
         children._exit_hook,
-        process.child_recording,
+        whole_process.child_recording,
         Recording.restart_in_child,
         Recording.rest,
         Recording.close_unless_stuck,

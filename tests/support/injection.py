@@ -10,8 +10,8 @@ from pathlib import Path
 from types import FunctionType
 
 import context_time_machine as tm
-from context_time_machine.recorder.core.players import playback_scope
-from context_time_machine.recorder.core.scope import _tied, live_recordings
+from context_time_machine.recorder.core.active import active, playback_scope
+from context_time_machine.recorder.core.scope import _tied
 from context_time_machine.records.format.reader import current_metadata
 
 _PACKAGE = f"{Path(tm.__file__).parent}/"
@@ -20,11 +20,9 @@ _PACKAGE = f"{Path(tm.__file__).parent}/"
 # a fault, so they must do no work of their own. Each is the start of `file:qualified name`.
 CARRIERS = (
     "recorder/core/faults.py",
-    *(f"recorder/core/recording.py:{name}" for name in ("_Guard.", "Recording.mark_gap")),
-    *(
-        f"recorder/core/spans.py:{name}"
-        for name in ("GuardedSpan.", "Unwatched.", "guarded_span", "Span.body")
-    ),
+    *(f"recorder/core/guarded_writer.py:{name}" for name in ("_Guard.", "GuardedWriter.mark_gap")),
+    *(f"recorder/core/spans.py:{name}" for name in ("GuardedSpan.", "Unwatched.", "guarded_span")),
+    "recorder/core/scope.py:Span.body",
     *(
         f"recorder/core/spans.py:{name}"
         for name in ("_wrap_", "_await", "_iterate", "_first_step", "_has_started")
@@ -110,7 +108,7 @@ def _on_each_call(act):
 def _place(frame):
     """A function, and where it is called from. Inside a write, which has one guard, that does not count."""
     outer = frame.f_back
-    while outer is not None and outer.f_code.co_qualname != "Recording.write":
+    while outer is not None and outer.f_code.co_qualname != "GuardedWriter.write":
         outer = outer.f_back
     return frame.f_code, None if outer or not frame.f_back else (frame.f_back.f_code, frame.f_back.f_lasti)
 
@@ -144,7 +142,7 @@ def failing_once(place):
             and _place(frame) == place
             and not _is_choosing_a_guard(frame)
         ):
-            faults.append(bool(live_recordings))
+            faults.append(bool(active.recordings))
             raise Injected
 
     with _on_each_call(fail):
@@ -184,7 +182,7 @@ _fault_lists = []
 
 
 def note_fault():
-    _fault_lists[-1].append(bool(live_recordings))
+    _fault_lists[-1].append(bool(active.recordings))
     return Injected()
 
 
@@ -210,7 +208,7 @@ def harm_of(fault, program, expected):
     except Exception as error:
         return f"the agent got {error!r}"
     finally:
-        for left_open in live_recordings.copy():
+        for left_open in active.recordings.copy():
             left_open.close(Injected())
         for left_tied in _tied.keys() - tied_before:
             del _tied[left_tied]

@@ -4,13 +4,13 @@ from contextlib import contextmanager
 
 import context_time_machine as tm
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.active import active, playback_scope
 from tests.support.records import recorded
 
 
 def forget_earlier_players():
     """An earlier test's may be held by a traceback, a pool's thread or gevent's hub."""
-    remembered_players.clear()
+    active.remembered_players.clear()
     hooks.uninstall()
 
 
@@ -21,4 +21,4 @@ def after_a_rerun():
     with tm.rerun(run.id):
         held = playback_scope()[0]
     yield
-    assert held in remembered_players
+    assert held in active.remembered_players

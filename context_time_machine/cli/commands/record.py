@@ -9,7 +9,7 @@ import click
 
 from context_time_machine.cli.commands.common import directory, directory_option, replay_command
 from context_time_machine.common import command_lines
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.notices import notify
 
 if TYPE_CHECKING:
     from context_time_machine.recorder.attach.options import AttachOptions

@@ -9,9 +9,9 @@ from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.recording import Recording, RecordingOptions
-from context_time_machine.recorder.core.scope import live_recordings
+from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.http.exchange import Exchange
 from context_time_machine.recorder.workspace.snapshots import terms_for
 
@@ -25,10 +25,10 @@ class Attachment(Recording):
         # A prompt or a notebook keeps its last exception, which is none of this record's.
         self._earlier_error = id(getattr(sys, "last_value", None))
         self._ending = threading.RLock()
-        super().__init__(options, whole_process=True)
+        super().__init__(options, active.recordings, whole_process=True)
 
     def blocks_under_way(self) -> list[str]:
-        return [each.path.name for each in live_recordings.copy() if each.options.block]
+        return [each.path.name for each in active.recordings.copy() if each.options.block]
 
     def take_no_more(self) -> None:
         """Calls that have begun are still recorded to their end."""
@@ -71,9 +71,9 @@ class Attachment(Recording):
 
 def begin(attach_options: Json, token: str) -> Attachment:
     pid = os.getpid()
-    if live_players:
+    if active.players:
         raise BadInput(f"process {pid} is in a rerun or a fork; attach to a live run, or once that has ended")
-    for other in live_recordings.copy():
+    for other in active.recordings.copy():
         if other.whole_process:
             path = command_lines.quote(str(other.path))
             raise BadInput(f"process {pid} is already being recorded; see `timemachine replay {path}`")

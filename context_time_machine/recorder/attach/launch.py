@@ -11,7 +11,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
 from context_time_machine.recorder.attach.options import AttachOptions
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.processes.launch import runnable
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 

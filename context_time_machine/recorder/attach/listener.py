@@ -16,7 +16,7 @@ from typing import Any
 from context_time_machine.recorder.attach import channel, fork_warning
 from context_time_machine.recorder.attach.channel import Channel
 from context_time_machine.recorder.attach.switch import Switch
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.notices import notify
 
 STANDBY_ENTRY = f"{__name__}:stand_by_with_defaults"
 REQUEST_ENTRY = f"{__name__}:take_request"

@@ -9,10 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from context_time_machine.recorder.core.notices import notify
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import live_recordings, recording_scope
+from context_time_machine.recorder.notices import notify
 
 T = TypeVar("T")
 
@@ -21,7 +20,7 @@ def report_fault(error: Exception, recording: Recording | None = None) -> None:
     """Mark a gap in `recording`, or the running code's. If that is not known, it may be in any."""
     with suppress(Exception):
         recording = recording or recording_scope().recording
-    concerned = [recording] if recording else live_recordings.copy()
+    concerned = [recording] if recording else active.recordings.copy()
     for each in concerned:
         with suppress(Exception):
             each.mark_gap(error)
@@ -31,7 +30,7 @@ def report_fault(error: Exception, recording: Recording | None = None) -> None:
 
 
 def is_playing() -> bool:
-    return bool(remembered_players) and playback_scope() is not None
+    return bool(active.remembered_players) and playback_scope() is not None
 
 
 def guarded(recording: Recording | None, work: Callable[..., T], *arguments: Any) -> T | None:
@@ -58,7 +57,7 @@ def guarded_hook(hook: Callable[..., Any]) -> Callable[..., Any]:
     """Wherever `hook` fails, the library's function runs once, and the agent gets what that gave."""
 
     def guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if remembered_players and playback_scope():
+        if active.remembered_players and playback_scope():
             return hook(wrapped, instance, args, kwargs)
         original = _Original(wrapped)
         try:
@@ -74,7 +73,7 @@ def guarded_hook(hook: Callable[..., Any]) -> Callable[..., Any]:
             original.error = None
 
     async def async_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if remembered_players and playback_scope():
+        if active.remembered_players and playback_scope():
             return await hook(wrapped, instance, args, kwargs)
         original = _Original(wrapped)
         try:

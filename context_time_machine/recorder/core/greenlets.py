@@ -8,13 +8,12 @@ import sys
 from contextvars import Context
 from typing import Any
 
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import attempt
-from context_time_machine.recorder.core.players import remembered_players
 from context_time_machine.recorder.core.scope import (
     NOWHERE,
     get_scope,
     has_scope,
-    live_recordings,
     scope_of_greenlet,
     set_scope,
 )
@@ -64,7 +63,7 @@ class _Tracer:
 
     def __call__(self, event: str, greenlets: tuple[Any, Any]) -> None:
         """It runs in the greenlet that is switched to. One that is only starting has no frame below this."""
-        if not (live_recordings or remembered_players):
+        if not (active.recordings or active.remembered_players):
             self.leave()
         elif sys._getframe().f_back is None:
             attempt(_take_scope, *greenlets)

@@ -9,8 +9,9 @@ from types import FrameType
 from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
+from context_time_machine.recorder.core.active import active, playback_scope
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import Player, playback_scope, remembered_players
+from context_time_machine.recorder.core.players import Player
 from context_time_machine.recorder.core.variables import Variable
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -44,7 +45,7 @@ guards: weakref.WeakKeyDictionary[Player, EffectGuard] = weakref.WeakKeyDictiona
 
 def guard_in_charge() -> EffectGuard | None:
     """None for code outside every block, such as the program's other threads."""
-    playing = playback_scope() if remembered_players else None
+    playing = playback_scope() if active.remembered_players else None
     if playing is None or playing[1].player is not playing[0] or playing[0].closed:
         return None
     return guards.get(playing[0])

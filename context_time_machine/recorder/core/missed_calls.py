@@ -2,9 +2,11 @@
 
 from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.providers.model_calls import model_api
-from context_time_machine.recorder.core.players import playback_scope
-from context_time_machine.recorder.core.recording import report_unattributed_call
-from context_time_machine.recorder.core.scope import recording_scope
+from context_time_machine.recorder.core.active import (
+    playback_scope,
+    recording_scope,
+    report_unattributed_call,
+)
 from context_time_machine.recorder.core.variables import Variable
 
 _USUAL_FIX = "make them through the openai or anthropic SDK, or in a function that has @tm.tool"
@@ -36,4 +38,4 @@ def meet_unrecordable(calls: str, fix: str = _USUAL_FIX) -> None:
             report_unattributed_call()
             return
         recording = scope.recording
-    recording.note_missed_call(calls, fix, scope)
+    recording.note_missed_call(calls, fix, scope.labels())

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from context_time_machine.recorder.core.players import Player, live_players, playback_scope
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.players import Player
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import live_recordings, recording_scope
 
 _UPGRADE = "upgrade context-time-machine"
 
@@ -34,7 +34,7 @@ class PatchPoint(NamedTuple):
 
 def report_lack(cause: str, calls: str) -> None:
     """A library's calls get past the hooks: every recording warns, and every rerun refuses."""
-    _report(live_players.copy(), live_recordings.copy(), f"{cause}, so {calls}")
+    _report(active.players.copy(), active.recordings.copy(), f"{cause}, so {calls}")
 
 
 def report_escaping_call(cause: str, calls: str) -> None:

@@ -1,23 +1,45 @@
-"""What the hooks call while a rerun or a fork is under way. `replay.playback` implements it."""
-
-from __future__ import annotations
+"""What the hooks call while a rerun or a fork is under way. `replay.player` implements it."""
 
 import re
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, NamedTuple
 
-from context_time_machine.recorder.core.scope import Scope, get_scope
+from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 
-if TYPE_CHECKING:
-    from context_time_machine.common.jsonio import Json
-    from context_time_machine.recorder.blocks import Run
-    from context_time_machine.recorder.core.recording import Recording
-    from context_time_machine.recorder.core.spans import Span
-    from context_time_machine.recorder.effects.effect import Ask, Served
-    from context_time_machine.recorder.tools.decorator import ToolInvocation
+
+class EffectRequest(NamedTuple):
+    kind: Literal["subprocess", "http"]
+    arguments: Json
+    # A request's host:port, and its headers, which are never stored.
+    address: str = ""
+    headers: dict[bytes, bytes] | None = None
+    # One that cannot be recorded as a step. Only a tool's result may stand for it.
+    is_model_call: bool = False
+
+
+class Served(ABC):
+    """A recorded result on its way back to the agent."""
+
+    result: Json
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Returns once it may end as it did, or raises what it did."""
+
+    @abstractmethod
+    async def wait_async(self) -> None: ...
+
+    @abstractmethod
+    def check_input(self, given: Any) -> None:
+        """Raises unless a process was given the same."""
+
+    @abstractmethod
+    def read_too_far(self) -> BaseException: ...
 
 
 class Player(ABC):
@@ -34,7 +56,7 @@ class Player(ABC):
         """A fork's own, once it has gone live."""
         return None
 
-    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+    def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
         """The recorded result of a subprocess or a request. With none, it is made, if it is allowed."""
         return None
 
@@ -62,23 +84,3 @@ class Player(ABC):
     @abstractmethod
     def cannot_intercept(self, problem: str) -> None:
         """Some model calls would get past the hooks."""
-
-
-live_players: list[Player] = []
-# A thread or task that outlives a rerun still holds its player, and must still be kept from going live.
-remembered_players: weakref.WeakSet[Player] = weakref.WeakSet()
-
-
-def playback_scope() -> tuple[Player, Scope] | None:
-    """The player that answers the running code. It is not `scope.player` for code outside every block."""
-    scope = get_scope()
-    own, live = scope.player, live_players.copy()
-    if own is not None and not own.closed:
-        return own, scope
-    if own is None and scope.recording is not None and not scope.recording.closed:
-        return None
-    for player in reversed(live):
-        if player.whole_process:
-            return player, Scope(None, scope.agent, None, scope.tie, player, scope.branch)
-    chosen = own or (live[-1] if live else None)
-    return None if chosen is None else (chosen, scope)

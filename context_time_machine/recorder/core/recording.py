@@ -1,64 +1,44 @@
-"""One live recording: its writer, its counters, and the promise that it never harms the agent."""
+"""One live recording: its counters, its open calls, what it has missed, and its start and end."""
 
 import os
 import re
-import sys
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from types import TracebackType
 from typing import Protocol
 
-from context_time_machine._version import __version__
-from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
 from context_time_machine.recorder.core.credentials import CredentialFilter
-from context_time_machine.recorder.core.host_detection import git_commit
-from context_time_machine.recorder.core.notices import notify, why_no_model_call
-from context_time_machine.recorder.core.scope import Scope, live_recordings
+from context_time_machine.recorder.core.guarded_writer import GuardedWriter, write_note
+from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.steps import StepCounter
-from context_time_machine.recorder.processes.startup import report_to_launcher
-from context_time_machine.recorder.workspace.snapshots import Snapshots, for_children, settled
+from context_time_machine.recorder.notices import notify, report_to_launcher, why_no_model_call
+from context_time_machine.recorder.workspace.snapshots import (
+    Snapshots,
+    for_children,
+    settled,
+)
 from context_time_machine.records.format import layout
-from context_time_machine.records.format.metadata import Metadata, format_time, write_metadata
+from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.writer import RecordWriter, create_record
-from context_time_machine.records.masking.redaction import Patterns, Redactor
+from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.store.origin import command_signature, remember_patterns
 from context_time_machine.records.values.encoder import masked_error
 
 _OUTSIDER = "a thread or task that began outside `tm.record`"
 
 
-@dataclass(frozen=True, kw_only=True)
-class RecordingOptions:
-    root: Path
-    name: str | None = None
-    intent: str | None = None
-    redact: Patterns = ()
-    system_calls: bool = True
-    # The terms of its snapshots, or None for no snapshots.
-    workspace: Json | None = None
-    command: list[str] = field(default_factory=lambda: list(sys.orig_argv))
-    # The folder that the command was run in, if not the current one.
-    cwd: str | None = None
-    made_by: str = "command"
-    # Whether it, or a recording above it, was begun from outside the program.
-    is_attached: bool = False
-    block: Json | None = None
-    spawned_by: str | None = None
-    # The branch that its code starts in, where that is a child's place in its parent's run.
-    branch: int = 0
-    parent: str | None = None
-    fork_step: int | None = None
-    edits: list[Json] = field(default_factory=list)
-    sample: Json | None = None
+@dataclass(frozen=True, slots=True)
+class Run:
+    """The record that a `tm.record` block writes to."""
+
+    id: str
+    path: Path
 
 
 class OpenCall(Protocol):
@@ -80,47 +60,32 @@ def to_microsecond(seconds: float) -> float:
     return int(seconds * 1e6) / 1e6
 
 
-class _Guard:
-    """`with recording.guard:` turns a failure of our own bookkeeping into a gap in the record."""
-
-    def __init__(self, on_failure: Callable[[Exception], None]) -> None:
-        self._on_failure = on_failure
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> bool | None:
-        if not isinstance(error, Exception):
-            return None
-        self._on_failure(error)
-        return True
-
-
-class Recording:
-    """The record is made by `open`, or else by the first write."""
+class Recording(GuardedWriter):
+    """Until it closes it is in `listed_in`, which is `active.recordings`, so that the hooks find it."""
 
     def __init__(
-        self, options: RecordingOptions, *, whole_process: bool = False, redactor: Redactor | None = None
+        self,
+        options: RecordingOptions,
+        listed_in: list["Recording"],
+        *,
+        whole_process: bool = False,
+        redactor: Redactor | None = None,
     ) -> None:
         self.options = options
         if os.environ.get("TIMEMACHINE_SYSTEM_CALLS") == "0":
             self.options = replace(options, system_calls=False)
-        cwd = _working_folder() if options.cwd is None else options.cwd
-        self.options = replace(self.options, workspace=settled(options.workspace, cwd))
+        self.options = replace(self.options, workspace=settled(options.workspace, options.working_folder()))
         self.whole_process = whole_process
-        self.redactor = redactor or Redactor(user_key(), options.redact)
+        super().__init__(redactor or Redactor(user_key(), options.redact))
+        self._listed_in = listed_in
         self.credentials = CredentialFilter(self.redactor)
-        self.guard = _Guard(self.mark_gap)
         self.next_call = count(1).__next__
-        self.closed = False
         # Whether it stands for a child process's part in its parent's run.
         self.is_child = False
         # The file in which `timemachine record` hears of new records.
         self.reports: str | None = None
         self._start()
-        live_recordings.append(self)
+        listed_in.append(self)
 
     def _start(self) -> None:
         self._started = time.time()
@@ -132,28 +97,13 @@ class Recording:
         self._next_lane = count().__next__
         self.made_other_calls = False
         self.last_ignored_host: str | None = None
-        self._writer: RecordWriter | None = None
         self._snapshots: Snapshots | None = None
-        self._lock = threading.RLock()
-        self._queue: deque[tuple[Callable[..., None], tuple[object, ...]]] = deque()
-        self._writing = False
-        self._is_resting = False
         self._missed: dict[str, None] = {}
-        self._gaps = 0
-        self._unwritten_gap: str | None = None
-        self._last_gap_note: int | None = None
-
-    @property
-    def is_open(self) -> bool:
-        return self._writer is not None
 
     @property
     def nearest_id(self) -> str | None:
         """The record that a child is linked to: this one, or its parent's if it has none yet."""
         return self.path.name if self.is_open else self.options.spawned_by
-
-    def open(self) -> None:
-        self.write(lambda writer: None)
 
     def lane(self, caller: int) -> int:
         """A small number for a thread or task. Calls in one lane never raced each other."""
@@ -180,34 +130,6 @@ class Recording:
 
         self.write(relabel)
 
-    def write(self, action: Callable[..., None], *arguments: object) -> None:
-        """Run `action(writer, *arguments)`, alone, and without letting its failure reach the agent."""
-        with self._lock:
-            if self.closed:
-                return
-            self._queue.append((action, arguments))
-            # A finaliser or a signal handler can get here from inside another write.
-            if self._writing:
-                return
-            self._writing = True
-            try:
-                while self._queue:
-                    try:
-                        writer = self._writer or self._open_writer()
-                        if self._is_resting:
-                            self._is_resting = False
-                            writer.save_metadata()
-                        if self._unwritten_gap is not None:
-                            self._note_gap(writer)
-                        action, arguments = self._queue[0]
-                        action(writer, *arguments)
-                    except Exception as error:
-                        self.mark_gap(error)
-                    finally:
-                        self._queue.popleft()
-            finally:
-                self._writing = False
-
     def checkpoint_open_calls(self) -> None:
         for call in list(self.open_calls.values()):
             call.checkpoint()
@@ -217,11 +139,11 @@ class Recording:
         if self._warn_once(text):
             self.note(kind, text)
 
-    def note_missed_call(self, calls: str, fix: str, scope: Scope) -> None:
+    def note_missed_call(self, calls: str, fix: str, labels: Json) -> None:
         """The run makes a model call that cannot be recorded. `calls` names its kind."""
         self._warn_once(f"{calls} are not recorded; {fix}")
         self.write(_list_as_missed, calls)
-        self.write(_note, "missed", calls, scope.labels())
+        self.write(write_note, "missed", calls, labels)
 
     def report_unattributed(self, what: str, *, is_model_call: bool) -> None:
         text = (
@@ -240,7 +162,7 @@ class Recording:
         return is_new
 
     def note(self, kind: str, text: str) -> None:
-        self.write(_note, kind, text)
+        self.write(write_note, kind, text)
 
     def explain_empty(self, *, failed: bool) -> str:
         return why_no_model_call(
@@ -261,7 +183,7 @@ class Recording:
             if self.closed:
                 return
             self.closed = True
-            live_recordings.remove(self)
+            self._listed_in.remove(self)
             writer, self._writer = self._writer, None
         if writer is not None:
             with self.guard:
@@ -285,22 +207,8 @@ class Recording:
 
     def rest(self) -> None:
         """Read as completed until the next write, since a pool ends its idle workers with a signal."""
-
-        def mark(writer: RecordWriter) -> None:
-            metadata = writer.metadata
-            ending = replace(
-                metadata,
-                status="completed",
-                ended_at=format_time(time.time()),
-                totals=replace(metadata.totals, events=writer.event_count),
-                events_bytes=(self.path / layout.EVENTS_FILE).stat().st_size,
-                gaps=self._gaps,
-            )
-            write_metadata(self.path, ending)
-            self._is_resting = True
-
         if self.is_open and not self._is_resting and not self.open_calls:
-            self.write(mark)
+            self.write(self._save_as_completed)
 
     def restart_in_child(self) -> None:
         """After a fork: leave the parent's record alone, and start another when there is need."""
@@ -321,39 +229,12 @@ class Recording:
         self.is_child = True
         # A thread that held it did not come through the fork.
         self.redactor.learning = threading.RLock()
+        self._forget_writer()
         self._start()
-
-    def _note_gap(self, writer: RecordWriter) -> None:
-        # One note stands for a whole run of failed writes.
-        if writer.event_count != self._last_gap_note:
-            _note(writer, "gap", f"some events are missing here: {self._unwritten_gap}")
-            self._last_gap_note = writer.event_count
-        self._unwritten_gap = None
 
     def _open_writer(self) -> RecordWriter:
         options = self.options
-        cwd = _working_folder() if options.cwd is None else options.cwd
-        metadata = Metadata(
-            id=self.path.name,
-            name="",
-            cwd=self.redactor.mask(cwd),
-            executable=self.redactor.mask(sys.executable or "") if options.command else "",
-            made_by=options.made_by,
-            block=options.block and options.block | {"name": self.redactor.mask(options.block["name"])},
-            hash_seed=os.environ.get("PYTHONHASHSEED", ""),
-            git_commit=git_commit(cwd),
-            started_at=format_time(self._started),
-            parent=options.parent,
-            fork_step=options.fork_step,
-            edits=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.edits))),
-            sample=jsonio.loads(self.redactor.mask_json(jsonio.dumps(options.sample))),
-            spawned_by=options.spawned_by,
-            branch=options.branch,
-            python=sys.version.split()[0],
-            recorder=__version__,
-            mask_key=self.redactor.fingerprint(""),
-            workspace={},
-        )
+        metadata = options.new_metadata(self.path.name, self._started, self.redactor)
         self._label(metadata)
         self._writer = create_record(self.options.root, metadata, self.redactor)
         self.path = self._writer.folder
@@ -371,7 +252,7 @@ class Recording:
                 writer.save_metadata()
 
     def _label(self, metadata: Metadata) -> None:
-        metadata.name = self.redactor.mask(self.options.name or _program_name(self.options.command))
+        metadata.name = self.redactor.mask(self.options.name_or_program())
         metadata.intent = self.options.intent and self.redactor.mask(self.options.intent)
         metadata.system_calls = self.options.system_calls
         metadata.command = self.credentials.command(self.options.command)
@@ -385,48 +266,9 @@ class Recording:
         if error:
             metadata.error = masked_error(error, self.redactor)
 
-    def mark_gap(self, error: Exception) -> None:
-        self._gaps += 1
-        self._unwritten_gap = cause = type(error).__name__
-        # The fault may be in the masks themselves.
-        with suppress(Exception):
-            reason = (error.strerror if isinstance(error, OSError) else None) or repr(error)
-            self._unwritten_gap = cause = self.redactor.mask(reason)[:200]
-        if self._gaps == 1:
-            notify(
-                f"could not write to {self.path} ({cause}); the agent goes on, and the record will have a gap"
-            )
-
-
-def report_unattributed_call(what: str = "a model call", *, is_model_call: bool = True) -> None:
-    # A worker's recordings outlast the jobs that they were made for.
-    for bystander in [recording for recording in live_recordings if not recording.is_child]:
-        bystander.report_unattributed(what, is_model_call=is_model_call)
-
-
-def _note(writer: RecordWriter, kind: str, text: str, labels: Json | None = None) -> None:
-    event = {"type": "note", "time": time.time(), "kind": kind, **(labels or {})}
-    # A gap's cause is masked already, and may be that a pattern of the user's ran out of time.
-    writer.append(event, writer.pack({"text": text}, use_patterns=kind != "gap"))
-
 
 def _list_as_missed(writer: RecordWriter, calls: str) -> None:
     """Saved at once, since the run may be killed."""
     if calls not in writer.metadata.missed_calls:
         writer.metadata.missed_calls.append(calls)
         writer.save_metadata()
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd()
-    except OSError:
-        return ""
-
-
-def _program_name(command: list[str]) -> str:
-    """The script or module that a Python command runs, else the command's own name."""
-    words = [Path(word).name for word in command] or ["run"]
-    if words[0].startswith("python") and "-c" not in words:
-        return next((word.removesuffix(".py") for word in words[1:] if not word.startswith("-")), words[0])
-    return words[0].removesuffix(".py")

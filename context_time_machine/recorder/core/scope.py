@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import sys
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
 from dataclasses import dataclass
-from types import FrameType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import FrameType, TracebackType
+from typing import Any, Literal, NamedTuple, Protocol
 
-from context_time_machine.recorder.core.branches import Branch
+from context_time_machine.recorder.core.callers import Branch, caller, caller_in
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.tool_calls import Enclosing
 from context_time_machine.recorder.core.variables import Variable
-
-if TYPE_CHECKING:
-    from context_time_machine.recorder.core.players import Player
-    from context_time_machine.recorder.core.recording import Recording
-    from context_time_machine.recorder.tools.decorator import Enclosing
 
 
 class FrameworkName(str):
@@ -26,13 +22,19 @@ class FrameworkName(str):
     __slots__ = ()
 
 
+class PlayerOfScope(Protocol):
+    """All that a scope knows of its player. `active.playback_scope` gives the player itself."""
+
+    closed: bool
+
+
 class Scope(NamedTuple):
     recording: Recording | None = None
     agent: str | None = None
     # The call number of the enclosing tool.
     parent: int | None = None
     tie: _Tie | None = None
-    player: Player | None = None
+    player: PlayerOfScope | None = None
     branch: Branch | None = None
     tool: Enclosing | None = None
 
@@ -79,28 +81,12 @@ NOWHERE = Scope()
 _current = Variable("timemachine_scope", default=NOWHERE)
 _tied: dict[FrameType, list[Scope]] = {}
 
-live_recordings: list[Recording] = []
 # That of code outside every block, while a whole process is recorded or rerun.
 _main_branch = [Branch()]
 
 
 def restart_main_branch() -> None:
     _main_branch[0] = Branch()
-
-
-def caller() -> int:
-    """The running task, or else the running greenlet or thread."""
-    asyncio = sys.modules.get("asyncio")
-    if asyncio and asyncio._get_running_loop():
-        return id(asyncio.current_task())
-    current_greenlet = getattr(sys.modules.get("greenlet"), "getcurrent", None)
-    return _caller_in(current_greenlet()) if current_greenlet else threading.get_ident()
-
-
-def _caller_in(greenlet: Any) -> int:
-    """The one with no parent is the thread itself. gevent's `get_ident` gives the running one's id."""
-    is_patched = getattr(threading.get_ident, "__module__", "_thread") != "_thread"
-    return threading.get_ident() if not is_patched and greenlet.parent is None else id(greenlet)
 
 
 def get_scope() -> Scope:
@@ -110,9 +96,7 @@ def get_scope() -> Scope:
 
 def scope_of_greenlet(greenlet: Any) -> Scope:
     """That of one in this thread that is not running."""
-    return _with_ties(
-        _current.get_in(greenlet.gr_context) or NOWHERE, greenlet.gr_frame, _caller_in(greenlet)
-    )
+    return _with_ties(_current.get_in(greenlet.gr_context) or NOWHERE, greenlet.gr_frame, caller_in(greenlet))
 
 
 def has_scope(context: Context | None) -> bool:
@@ -158,12 +142,40 @@ def untie(frame: FrameType) -> None:
         _current.set(tie.outer)
 
 
-def recording_scope() -> Scope:
-    """The current scope, with the recording that its calls go to, if there is one."""
-    scope = get_scope()
-    if scope.recording is not None and not scope.recording.closed:
-        return scope
-    for recording in live_recordings.copy():
-        if recording.whole_process:
-            return Scope(recording, scope.agent, None, scope.tie, None, scope.branch)
-    return Scope(None, scope.agent, None, scope.tie)
+Kind = Literal["function", "coroutine", "generator", "async generator"]
+
+
+class Span:
+    """One run of a wrapped function. Inside `with span:` its scope is the current one."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def body(self, function: Callable[..., Any], kind: Kind) -> Callable[..., Any]:
+        """What to run. On a rerun it is a stand-in of the same kind."""
+        return function
+
+    def deferred(self, kind: Kind) -> None:
+        """A plain function has returned a coroutine or a generator, which does the work."""
+
+    def yielded(self, value: Any) -> None:
+        pass
+
+    def returned(self, value: Any) -> None:
+        pass
+
+    def raised(self, error: BaseException) -> None:
+        pass
+
+    def __enter__(self) -> None:
+        self._outer = get_scope()
+        set_scope(self.scope)
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        # A generator keeps whatever scope it was in when it paused. When the collector closes a
+        # forgotten coroutine, the current context is somebody else's and must be left alone.
+        if not isinstance(error, GeneratorExit) or get_scope() is self.scope:
+            self.scope = get_scope()
+            set_scope(self._outer)

@@ -9,50 +9,12 @@ import inspect
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from context_time_machine.recorder.core.faults import guarded, is_playing, report_fault
-from context_time_machine.recorder.core.scope import NOWHERE, Scope, get_scope, set_scope
+from context_time_machine.recorder.core.scope import NOWHERE, Kind, Span
 
 F = TypeVar("F")
-
-Kind = Literal["function", "coroutine", "generator", "async generator"]
-
-
-class Span:
-    """One run of a wrapped function. Inside `with span:` its scope is the current one."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-
-    def body(self, function: Callable[..., Any], kind: Kind) -> Callable[..., Any]:
-        """What to run. On a rerun it is a stand-in of the same kind."""
-        return function
-
-    def deferred(self, kind: Kind) -> None:
-        """A plain function has returned a coroutine or a generator, which does the work."""
-
-    def yielded(self, value: Any) -> None:
-        pass
-
-    def returned(self, value: Any) -> None:
-        pass
-
-    def raised(self, error: BaseException) -> None:
-        pass
-
-    def __enter__(self) -> None:
-        self._outer = get_scope()
-        set_scope(self.scope)
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        # A generator keeps whatever scope it was in when it paused. When the collector closes a
-        # forgotten coroutine, the current context is somebody else's and must be left alone.
-        if not isinstance(error, GeneratorExit) or get_scope() is self.scope:
-            self.scope = get_scope()
-            set_scope(self._outer)
 
 
 class Unwatched(Span):

@@ -9,11 +9,11 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
+from context_time_machine.recorder.core.players import Served
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Effect,
     NotingFailure,
-    Served,
     begin,
     described_input,
 )

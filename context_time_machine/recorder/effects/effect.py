@@ -5,26 +5,27 @@ import os
 import re
 import sys
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import FrameType
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.callers import caller
+from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.core.scope import Scope, caller, recording_scope
-from context_time_machine.recorder.core.scratch import Scratch
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.tool_calls import StoreWatch
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.system_calls.listing import is_covered
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
-from context_time_machine.recorder.tools.holding import Store
 from context_time_machine.recorder.tools.plain.lookup import is_own
+from context_time_machine.recorder.tools.scratch import Scratch
 from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.metadata import read_metadata
@@ -61,36 +62,6 @@ _ASKS_FOR_A_SECRET = re.compile(
 )
 
 
-class Ask(NamedTuple):
-    kind: Literal["subprocess", "http"]
-    arguments: Json
-    # A request's host:port, and its headers, which are never stored.
-    address: str = ""
-    headers: dict[bytes, bytes] | None = None
-    # One that cannot be recorded as a step. Only a tool's result may stand for it.
-    is_model_call: bool = False
-
-
-class Served(ABC):
-    """A recorded result on its way back to the agent."""
-
-    result: Json
-
-    @abstractmethod
-    def wait(self) -> None:
-        """Returns once it may end as it did, or raises what it did."""
-
-    @abstractmethod
-    async def wait_async(self) -> None: ...
-
-    @abstractmethod
-    def check_input(self, given: Any) -> None:
-        """Raises unless a process was given the same."""
-
-    @abstractmethod
-    def read_too_far(self) -> BaseException: ...
-
-
 def described_input(content: Any) -> Any:
     """What a process or a server is sent, in the form in which it is stored and compared."""
     if not isinstance(content, str | bytes | bytearray | memoryview) or not content:
@@ -107,12 +78,12 @@ def described_input(content: Any) -> Any:
 
 
 def begin(
-    describe: Callable[[], Ask | None], *, may_serve: bool = True, may_be_covered: bool = False
+    describe: Callable[[], EffectRequest | None], *, may_serve: bool = True, may_be_covered: bool = False
 ) -> "Effect | Served | None":
     """For a hook to call. `describe` gives None for a call whose result cannot be served."""
     if is_sending_to_provider() if may_be_covered else is_covered():
         return None
-    if remembered_players and (playing := playback_scope()):
+    if active.remembered_players and (playing := playback_scope()):
         player, scope = playing
         if (ask := _described(describe)) is None:
             return None
@@ -132,7 +103,7 @@ def begin(
     return None if ask.is_model_call and scope.tool is None else Effect(ask, recording, scope)
 
 
-def _described(describe: Callable[[], Ask | None]) -> Ask | None:
+def _described(describe: Callable[[], EffectRequest | None]) -> EffectRequest | None:
     """None also for arguments that the call itself is about to reject."""
     with suppress(TypeError, ValueError, LookupError, AttributeError, OSError):
         return describe()
@@ -159,7 +130,7 @@ def _is_for_the_agent(frame: FrameType | None) -> bool:
 class Effect:
     """It is among the recording's open calls until it ends. One that ends with no result is never served."""
 
-    def __init__(self, ask: Ask, recording: Recording, scope: Scope) -> None:
+    def __init__(self, ask: EffectRequest, recording: Recording, scope: Scope) -> None:
         self.recording = recording
         # Says what to do when the agent has moved on to another call, or the recording ends.
         self.on_leaving: Callable[[bool], None] = lambda is_last: self.give_up()
@@ -173,7 +144,7 @@ class Effect:
             recording.credentials.request(ask.arguments["url"], ask.headers)
         self._began, self._store = time.time(), None
         if ask.kind == "subprocess":
-            self._store = Store(layout.records_folder(recording.options.root))
+            self._store = StoreWatch(layout.records_folder(recording.options.root))
             if self._holding:
                 self._holding.store = self._holding.store or self._store
         event = {"type": "tool_start", "time": self._began, "call": self._call, "name": ask.kind}

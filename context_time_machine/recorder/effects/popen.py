@@ -9,13 +9,12 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
+from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
-    Ask,
     Effect,
     NotingFailure,
-    Served,
     begin,
     described_input,
 )
@@ -28,7 +27,7 @@ _WATCH = "_timemachine_watch"
 _SECONDS_TO_EXIT = 0.05
 
 
-def ask_to_run(command: Any, given: Json) -> Ask | None:
+def ask_to_run(command: Any, given: Json) -> EffectRequest | None:
     """None where it reads or writes another process's pipe, or a file that is already open."""
     ends = (None, subprocess.PIPE, subprocess.DEVNULL, subprocess.STDOUT, sys.stdin, sys.stdout, sys.stderr)
     streams = {name: given.get(name) for name in ("stdin", "stdout", "stderr")}
@@ -42,7 +41,7 @@ def ask_to_run(command: Any, given: Json) -> Ask | None:
         arguments["pipes"] = " ".join(piped)
     if any(given.get(name) for name in ("text", "universal_newlines", "encoding", "errors")):
         arguments["text"] = True
-    return Ask("subprocess", arguments)
+    return EffectRequest("subprocess", arguments)
 
 
 class _Watch:

@@ -11,15 +11,9 @@ from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.providers.model_calls import model_api
 from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.core.guards import address_of
+from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.effects import places
-from context_time_machine.recorder.effects.effect import (
-    LARGEST_RESULT,
-    STREAM,
-    Ask,
-    Effect,
-    Served,
-    described_input,
-)
+from context_time_machine.recorder.effects.effect import LARGEST_RESULT, STREAM, Effect, described_input
 from context_time_machine.recorder.system_calls.masking import mask_text
 
 _BOUNDARY = re.compile(rb'boundary="?([^";]+)')
@@ -35,7 +29,7 @@ def _as_bytes(headers: Pairs) -> dict[bytes, bytes]:
     return lower_case((encoded(name), encoded(value)) for name, value in headers)
 
 
-def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> Ask | None:
+def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> EffectRequest | None:
     """None for telemetry, and for what is no plain exchange."""
     sent = _as_bytes(headers)
     body = body.encode(errors="replace") if isinstance(body, str) else body
@@ -48,7 +42,7 @@ def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> Ask | None:
     arguments = {"method": method.upper(), "url": places.steady(_USER.sub("", url.partition("#")[0]))}
     if content := STREAM if known is None else described_input(body):
         arguments["body"] = content
-    return Ask("http", arguments, address_of(url), sent, is_model_call)
+    return EffectRequest("http", arguments, address_of(url), sent, is_model_call)
 
 
 class EffectReply:

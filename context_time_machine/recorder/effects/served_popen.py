@@ -6,7 +6,8 @@ import threading
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.effects.effect import Served, described_input
+from context_time_machine.recorder.core.players import Served
+from context_time_machine.recorder.effects.effect import described_input
 from context_time_machine.recorder.effects.pipes import WatchedPipe
 
 # Above the largest process id of any system, so that a signal sent to it reaches nobody.

@@ -6,7 +6,8 @@ from typing import Any
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
+from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.effects.effect import Effect, NotingFailure, begin
 from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send
 
 _SECONDS_TO_READ = 30
@@ -44,7 +45,7 @@ class _Nowhere:
 async def _connect_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
     request = args[0] if args else kwargs["req"]
 
-    def describe() -> Ask | None:
+    def describe() -> EffectRequest | None:
         body = getattr(request.body, "_value", request.body)
         return ask_to_send(request.method, str(request.url), request.headers.items(), body)
 

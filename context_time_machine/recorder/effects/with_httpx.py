@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
-from context_time_machine.recorder.effects.effect import Ask, Effect, Served, begin
+from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.effects.effect import Effect, begin
 from context_time_machine.recorder.effects.replies import EffectReply, ask_to_send
 from context_time_machine.recorder.transports.streamed_bodies import PeekedStream, WatchedStream
 from context_time_machine.recorder.transports.tee import stream_class
 
 
-def ask_of(request: Any) -> Ask | None:
+def ask_of(request: Any) -> EffectRequest | None:
     # That of a redirect is in memory, though perhaps inside one of our own.
     stream = (
         request.stream._stream if isinstance(request.stream, WatchedStream | PeekedStream) else request.stream

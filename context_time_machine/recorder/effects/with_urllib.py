@@ -9,7 +9,8 @@ from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.effects.effect import Ask, Effect, NotingFailure, Served, begin
+from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.effects.effect import Effect, NotingFailure, begin
 from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send, gunzipped
 from context_time_machine.recorder.system_calls.http import full_url
 
@@ -48,7 +49,7 @@ def _urllib_hook(wrapped: Hook, handler: Any, args: Any, kwargs: Any) -> Any:
 def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     given = dict(zip(_URLOPEN_PARAMETERS, args, strict=False)) | kwargs
 
-    def describe() -> Ask | None:
+    def describe() -> EffectRequest | None:
         url = full_url(pool.scheme, pool.host, pool.port, given["url"])
         return ask_to_send(given["method"], url, (given.get("headers") or {}).items(), given.get("body"))
 

@@ -8,11 +8,13 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
-from context_time_machine.recorder.core.players import Player, playback_scope
+from context_time_machine.recorder.core.active import playback_scope
+from context_time_machine.recorder.core.players import Player
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.core.spans import wrap
+from context_time_machine.recorder.core.tool_calls import Storage, ToolInvocation
 from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
-from context_time_machine.recorder.tools.decorator import Storage, ToolInvocation, begin_run
+from context_time_machine.recorder.tools.decorator import begin_run
 
 _FRAMEWORK = "openai-agents"
 _PREFIX = "session."

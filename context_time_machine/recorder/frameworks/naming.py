@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from context_time_machine.recorder.core.scope import FrameworkName, get_scope
-from context_time_machine.recorder.core.spans import Span, wrap
+from context_time_machine.recorder.core.scope import FrameworkName, Span, get_scope
+from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.frameworks.rewiring import Invocation
 
 

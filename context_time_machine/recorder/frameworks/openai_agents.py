@@ -10,6 +10,7 @@ from typing import Any
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.recorder.core.faults import attempt
 from context_time_machine.recorder.core.spans import wrap
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.frameworks import agents_sessions
 from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
@@ -23,7 +24,7 @@ from context_time_machine.recorder.frameworks.rewiring import (
     watched,
 )
 from context_time_machine.recorder.tools import Printed
-from context_time_machine.recorder.tools.decorator import ToolInvocation, begin_run, is_always_live
+from context_time_machine.recorder.tools.decorator import begin_run, is_always_live
 from context_time_machine.records.values.encoder import is_kept_whole
 from context_time_machine.records.values.own_objects import is_agents_own
 

@@ -14,15 +14,10 @@ import wrapt
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.faults import attempt
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_escaping_call
-from context_time_machine.recorder.core.scope import get_scope
-from context_time_machine.recorder.core.spans import Span, wrap
-from context_time_machine.recorder.tools.decorator import (
-    RecordedRun,
-    ToolInvocation,
-    begin_run,
-    is_always_live,
-    unchanged,
-)
+from context_time_machine.recorder.core.scope import Span, get_scope
+from context_time_machine.recorder.core.spans import wrap
+from context_time_machine.recorder.core.tool_calls import ToolInvocation, unchanged
+from context_time_machine.recorder.tools.decorator import RecordedRun, begin_run, is_always_live
 
 
 class Overlaid(wrapt.ObjectProxy):  # type: ignore[type-arg]

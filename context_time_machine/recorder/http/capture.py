@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any
 
 from context_time_machine.providers.endpoints import Endpoint, classify, confirm, is_sdk_request
+from context_time_machine.recorder.core.active import report_unattributed_call
 from context_time_machine.recorder.core.credentials import Headers, lower_case
-from context_time_machine.recorder.core.recording import report_unattributed_call
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.steps import Attempt
 from context_time_machine.recorder.http.exchange import MAX_BODY_BYTES, Exchange, Forked

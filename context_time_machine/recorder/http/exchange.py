@@ -11,12 +11,13 @@ from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
+from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.credentials import Headers
 from context_time_machine.recorder.core.faults import guarded, report_fault
-from context_time_machine.recorder.core.notices import notify
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.core.scope import NOWHERE, Scope, caller
+from context_time_machine.recorder.core.scope import NOWHERE, Scope
 from context_time_machine.recorder.core.steps import Attempt
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.tools.plain import runs
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.values.encoder import describe_error

@@ -16,11 +16,11 @@ import wrapt
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core import guards
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import attempt, report_fault
 from context_time_machine.recorder.core.missed_calls import meet_unrecordable
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
-from context_time_machine.recorder.core.scope import get_scope, live_recordings, recording_scope, set_scope
+from context_time_machine.recorder.core.scope import get_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.processes import isolation, other_languages, pools
 from context_time_machine.recorder.processes.commands import keeping_hooks
@@ -181,7 +181,7 @@ def _meet_isolated_python(command: Any, link: Json) -> None:
         )
     scope = playing[1] if playing else recording_scope()
     if recording := playing[0].live_recording() if playing else scope.recording:
-        recording.note_missed_call(isolation.CALLS, fix, scope)
+        recording.note_missed_call(isolation.CALLS, fix, scope.labels())
 
 
 def _changes(environment: Mapping[str, str]) -> dict[str, str]:
@@ -214,7 +214,7 @@ def _preparation_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> 
 
 def _exit_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     """A forked worker leaves by `os._exit`, without unwinding a block or running atexit."""
-    for recording in live_recordings.copy():
+    for recording in active.recordings.copy():
         if recording.is_child and args:
             recording.close_unless_stuck(SystemExit(args[0]) if args[0] else None)
     return wrapped(*args, **kwargs)
@@ -248,18 +248,18 @@ PATCH_POINTS = (
 
 def _before_fork() -> None:
     _fork_link.set(None)
-    if (live_recordings or remembered_players) and not _is_starting.get():
+    if (active.recordings or active.remembered_players) and not _is_starting.get():
         _fork_link.set(link_here(_before_fork))
 
 
 def _after_fork() -> None:
-    for recording in live_recordings.copy():
+    for recording in active.recordings.copy():
         try:
             recording.restart_in_child()
         except Exception as fault:
             # It may still hold the parent's files.
             recording.closed = True
-            live_recordings.remove(recording)
+            active.recordings.remove(recording)
             report_fault(fault, recording)
     link = _fork_link.get()
     if link is None or "is_inherited" in link:

@@ -12,16 +12,16 @@ from importlib import import_module
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.branches import Branch
-from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.active import playback_scope, recording_scope
+from context_time_machine.recorder.core.callers import Branch
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import FrameworkName, Scope, get_scope, recording_scope
+from context_time_machine.recorder.core.scope import FrameworkName, Scope, get_scope
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE
 from context_time_machine.recorder.workspace.snapshots import for_children
 from context_time_machine.records.masking.redaction import spell_pattern
 
-RECORDING_ENTRY = "context_time_machine.recorder.processes.process:record_this_process"
-_RECORDING_JOBS = "context_time_machine.recorder.processes.process:record_a_job"
+RECORDING_ENTRY = "context_time_machine.recorder.whole_process:record_this_process"
+_RECORDING_JOBS = "context_time_machine.recorder.whole_process:record_a_job"
 # A link travels in an environment variable, whose size is limited.
 _LONGEST_INTENT = 4000
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.branches import Branch
+from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.callers import Branch
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.scope import NOWHERE, lent_scope, live_recordings
+from context_time_machine.recorder.core.scope import NOWHERE, lent_scope
 from context_time_machine.recorder.processes.links import RECORDING_ENTRY, link_here, named_by
 
 _NO_BLOCK = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
@@ -62,14 +62,14 @@ def _job_link(pool: Any, function: Any) -> Json | None:
 @contextmanager
 def outside_any_block(link: Json) -> Iterator[None]:
     """A worker that began in a block is otherwise a part of it for good."""
-    players, recordings = live_players.copy(), live_recordings.copy()
-    live_players.clear()
-    live_recordings.clear()
+    players, recordings = active.players.copy(), active.recordings.copy()
+    active.players.clear()
+    active.recordings.clear()
     try:
         with lent_scope(NOWHERE):
             yield
     finally:
-        live_players[:0], live_recordings[:0] = players, recordings
+        active.players[:0], active.recordings[:0] = players, recordings
 
 
 def _submit_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:

@@ -46,15 +46,3 @@ def is_our_own_launch(environment: Mapping[str, str]) -> bool:
     with suppress(ValueError, KeyError, TypeError):
         return bool(json.loads(environment[LAUNCH_VARIABLE])["pid"] == os.getpid())
     return False
-
-
-def report_to_launcher(path: str | None, **fields: object) -> None:
-    """Any number of processes may append to one file."""
-    if path is None:
-        return
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
-        try:
-            os.write(descriptor, json.dumps({"pid": os.getpid(), **fields}).encode() + b"\n")
-        finally:
-            os.close(descriptor)

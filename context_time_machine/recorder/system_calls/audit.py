@@ -7,8 +7,8 @@ from functools import cache, partial
 from typing import Any
 
 from context_time_machine import records
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import report_fault
-from context_time_machine.recorder.core.scope import live_recordings
 from context_time_machine.recorder.system_calls import files
 from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
 from context_time_machine.recorder.system_calls.processes import command_of
@@ -45,7 +45,7 @@ _EVENTS: dict[str, Callable[..., Described]] = {
 
 def listen() -> None:
     """Called whenever a recording or a player has started."""
-    if any(recording.options.system_calls for recording in live_recordings.copy()):
+    if any(recording.options.system_calls for recording in active.recordings.copy()):
         _add_hook()
 
 
@@ -53,7 +53,7 @@ def listen() -> None:
 def _add_hook() -> None:
     """It can never be removed, and is called for every `id()`, so it does as little as it can."""
     # A closure, because a module's names are cleared while the interpreter still raises events.
-    events, recordings, report = _EVENTS, live_recordings, report_fault
+    events, recordings, report = _EVENTS, active.recordings, report_fault
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event in events and recordings:

@@ -12,11 +12,10 @@ from types import FrameType
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.paths import is_in_folder
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import report_fault
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.core.scope import Scope, recording_scope
+from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.system_calls.origin import is_agents_doing
@@ -148,7 +147,7 @@ def _described(describe: Callable[[], Described]) -> Described:
 
 
 def _destination() -> tuple[Recording | None, Scope]:
-    if remembered_players and (playing := playback_scope()):
+    if active.remembered_players and (playing := playback_scope()):
         player, scope = playing
         return player.live_recording() if scope.player is player or player.whole_process else None, scope
     scope = recording_scope()

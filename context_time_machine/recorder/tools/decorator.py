@@ -5,27 +5,26 @@ import time
 import weakref
 from collections.abc import Callable
 from datetime import datetime, tzinfo
-from functools import partial
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
-from context_time_machine.recorder.core.recording import (
-    Recording,
-    outcome_of,
-    report_unattributed_call,
-    to_microsecond,
-)
-from context_time_machine.recorder.core.scope import (
-    Scope,
-    caller,
-    get_scope,
-    live_recordings,
+from context_time_machine.recorder.core.active import (
+    active,
+    playback_scope,
     recording_scope,
+    report_unattributed_call,
 )
-from context_time_machine.recorder.core.spans import Kind, Span, wrap
-from context_time_machine.recorder.tools.holding import Holding
-from context_time_machine.recorder.tools.plain.pending import AnsweredRequest
+from context_time_machine.recorder.core.callers import caller
+from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.scope import Kind, Scope, Span, get_scope
+from context_time_machine.recorder.core.spans import wrap
+from context_time_machine.recorder.core.tool_calls import (
+    PLAIN,
+    Enclosing,
+    HeldResults,
+    ToolInvocation,
+    layers_of,
+)
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.values.encoder import (
     encode_arguments,
@@ -37,11 +36,6 @@ from context_time_machine.records.values.encoder import (
 F = TypeVar("F", bound=Callable[..., Any])
 
 OnRerun = Literal["frozen", "live"]
-
-# In place of a framework's name, for a function that has no decorator.
-PLAIN = "plain"
-
-_MOST_DECORATORS = 32
 
 
 class _Declaration(NamedTuple):
@@ -91,69 +85,8 @@ def recorded_name(function: Any) -> str | None:
 
 def _declarations(function: Any) -> list[_Declaration]:
     return [
-        _wrappers[layer] for layer in _layers(function) if inspect.isfunction(layer) and layer in _wrappers
+        _wrappers[layer] for layer in layers_of(function) if inspect.isfunction(layer) and layer in _wrappers
     ]
-
-
-def _layers(function: Any) -> list[Any]:
-    """A function, and all that it wraps."""
-    layers: list[Any] = []
-    while function is not None and len(layers) < _MOST_DECORATORS:
-        layers.append(function := getattr(function, "__func__", function))
-        function = function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
-    return layers
-
-
-def unchanged(value: Any) -> Any:
-    return value
-
-
-class Storage(NamedTuple):
-    """Marks a protocol call to a store of conversations, which a player may run: it only reaches a copy."""
-
-    # If the copy lacks what is asked for: makes the answer from the parent's, who saw the store as it was.
-    from_parents: Callable[[Any], Any] | None
-
-
-class ToolInvocation(NamedTuple):
-    name: str
-    arguments: Json
-    # The class of a method's object. Two classes may each have a `run`.
-    owner: str | None
-    function: Callable[..., Any]
-    is_always_live: bool
-    framework: str | None = None
-    # What the record keeps of the result, and what a rerun makes of that.
-    kept: Callable[[Any], Any] = unchanged
-    restored: Callable[[Any], Any] = unchanged
-    # A client's own talk with a server of tools, such as listing them.
-    is_protocol: bool = False
-    storage: Storage | None = None
-    # For a plain tool: the model's call that it answers.
-    answer: AnsweredRequest | None = None
-
-
-class Enclosing(NamedTuple):
-    """The tool that the running code is in. One that crosses several hooks is recorded at the first."""
-
-    name: str
-    function: Callable[..., Any]
-    is_always_live: bool
-    is_protocol: bool
-    # The frameworks that it has come through, with None for `@tm.tool`.
-    patch_points: frozenset[str | None]
-    holding: Holding
-
-    def is_also(self, call: ToolInvocation) -> bool:
-        if call.framework in self.patch_points or call.is_protocol or call.answer:
-            return False
-        if call.is_always_live and PLAIN in self.patch_points:
-            return False
-        if _layers(call.function)[-1] is _layers(self.function)[-1]:
-            return True
-        # What a live tool calls must stay in the record, to be frozen. A server's tool may get a prefix.
-        is_prefixed = call.framework is not None and self.name.endswith((f"_{call.name}", f"-{call.name}"))
-        return not self.is_always_live and (self.name == call.name or is_prefixed)
 
 
 def begin_run(call: ToolInvocation) -> Span | None:
@@ -162,7 +95,7 @@ def begin_run(call: ToolInvocation) -> Span | None:
         return Span(
             outer._replace(tool=outer.tool._replace(patch_points=outer.tool.patch_points | {call.framework}))
         )
-    if remembered_players and (playing := playback_scope()):
+    if active.remembered_players and (playing := playback_scope()):
         span = playing[0].begin_tool(call, playing[1])
         if span and not isinstance(span, RecordedRun):
             span.scope = span.scope._replace(tool=_enclosing(call, outer))
@@ -177,7 +110,7 @@ def begin_run(call: ToolInvocation) -> Span | None:
 
 def _enclosing(call: ToolInvocation, outer: Scope) -> Enclosing:
     around = outer.tool.holding if outer.tool else None
-    holding = Holding(around, is_for_real=call.is_always_live or call.is_protocol)
+    holding = HeldResults(around, is_for_real=call.is_always_live or call.is_protocol)
     patch_points = frozenset([call.framework])
     return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, patch_points, holding)
 
@@ -201,7 +134,7 @@ class _Tool:
         self._skipped = 1 if self._positional[:1] in (["self"], ["cls"]) else 0
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
-        return begin_run(self._call(args, kwargs)) if live_recordings or remembered_players else None
+        return begin_run(self._call(args, kwargs)) if active.recordings or active.remembered_players else None
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolInvocation:
         arguments = kwargs.copy()

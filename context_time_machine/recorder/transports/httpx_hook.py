@@ -9,11 +9,12 @@ from types import ModuleType
 from typing import Any
 
 from context_time_machine.providers.endpoints import Endpoint, is_same_operation
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.core.faults import guarded, report_fault
 from context_time_machine.recorder.core.missed_calls import inspect_request, inspected_url, is_same_path
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
-from context_time_machine.recorder.core.scope import Scope, caller, live_recordings, recording_scope
+from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.capture import (
     LikelyProviderCall,
@@ -36,11 +37,11 @@ _in_transport: Variable[tuple[Any, int | None] | None] = Variable("timemachine_i
 
 def transport_hook(library: ModuleType) -> Callable[..., Any]:
     def hook(wrapped: Callable[..., Any], client: Any, args: Any, kwargs: Any) -> Any:
-        if remembered_players and (playing := playback_scope()):
+        if active.remembered_players and (playing := playback_scope()):
             return playing[0].transport(wrapped, library, playing[1])
         transport = wrapped(*args, **kwargs)
         try:
-            return RecordingTransport(transport, library) if live_recordings else transport
+            return RecordingTransport(transport, library) if active.recordings else transport
         except Exception as error:
             report_fault(error)
             return transport

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from context_time_machine.providers.model_calls import GZIP, is_model_procedure, is_model_socket
+from context_time_machine.recorder.core.active import playback_scope
 from context_time_machine.recorder.core.guards import address_of, check_connection
 from context_time_machine.recorder.core.missed_calls import (
     inspect_request,
@@ -20,7 +21,6 @@ from context_time_machine.recorder.core.missed_calls import (
     meet_unrecordable,
 )
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import playback_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.transports.httpx_hook import url_in_transport
 from context_time_machine.recorder.transports.sends import send_watcher

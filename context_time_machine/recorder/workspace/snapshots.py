@@ -9,8 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.host_detection import is_worker
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.host_detection import is_worker
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.workspace.contents import FileContents
 from context_time_machine.recorder.workspace.scanner import PastALimit, Scanner
 from context_time_machine.recorder.workspace.selection import FileSelection, own_folders

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.guards import expose_sends, guards
-from context_time_machine.recorder.core.players import Player
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.records.masking.redaction import spell_pattern
 from context_time_machine.replay.containment import wording
 from context_time_machine.replay.containment.listeners import sockets_of
@@ -86,7 +84,7 @@ def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Term
     )
 
 
-def _guard_of(player: Player | None) -> PythonGuard | None:
+def _guard_of(player: Any) -> PythonGuard | None:
     guard = guards.get(player) if player else None
     return guard if isinstance(guard, PythonGuard) else None
 

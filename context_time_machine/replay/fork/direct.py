@@ -9,8 +9,7 @@ from context_time_machine.common.paths import real_working_folder
 from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.editing.dialect import ToolRequest, WireMessage, without
 from context_time_machine.providers.family import tool_names
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.replay.fork.answers import Answers, Ask, Tools, load_tools
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft

@@ -18,9 +18,8 @@ from context_time_machine.common.paths import real_working_folder
 from context_time_machine.common.wording import safe, some_of
 from context_time_machine.history import edits
 from context_time_machine.providers.endpoints import is_bedrock
-from context_time_machine.recorder.core.notices import notify
-from context_time_machine.recorder.core.scope import get_scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.scope import Span, get_scope
+from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.processes.launch import note_exit_code
 from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.records.masking.redaction import Patterns, compile_patterns, spell_pattern

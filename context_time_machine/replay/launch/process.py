@@ -15,14 +15,14 @@ from typing import Any
 from context_time_machine.common.errors import DamagedRecord, TimeMachineError
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.similarity import shape_of
-from context_time_machine.recorder.blocks import BlockCounter, Run
-from context_time_machine.recorder.core.players import live_players
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import NOWHERE, Scope, set_scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.blocks import BlockCounter
+from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import NOWHERE, Scope, Span, set_scope
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.notices import report_to_launcher
 from context_time_machine.recorder.processes.links import scope_of
-from context_time_machine.recorder.processes.startup import hooked, report_to_launcher
-from context_time_machine.recorder.tools.decorator import ToolInvocation
+from context_time_machine.recorder.processes.startup import hooked
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.encoder import type_name
@@ -97,7 +97,7 @@ class _Gate(BasePlayer):
         if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
             return player.begin_tool(call, scope._replace(player=player))
         # Before and after the blocks, a tool was ordinary code.
-        if self._block is not None and not scope.parent and live_players == [self]:
+        if self._block is not None and not scope.parent and active.players == [self]:
             return None
         raise self._refuse_outsider(f"The tool {call.name}")
 

@@ -16,7 +16,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
-from context_time_machine.recorder.core.host_detection import HOSTS
+from context_time_machine.recorder.host_detection import HOSTS
 from context_time_machine.recorder.processes.isolation import isolated_by
 from context_time_machine.recorder.processes.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.workspace.selection import own_folders

@@ -7,10 +7,9 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
-from context_time_machine.recorder.blocks import Run
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
-from context_time_machine.recorder.tools.decorator import ToolInvocation
+from context_time_machine.recorder.core.recording import Run
+from context_time_machine.recorder.core.scope import Scope, Span
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.recording import Recording, RecordingOptions
+from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.processes.links import link_to
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.masking.redaction import compile_patterns
@@ -43,7 +45,7 @@ class BranchRecord:
                     parent, options.workspace, options.root, known_secrets if plan.redact else None
                 )
                 options = replace(options, workspace=inherited)
-        self.recording = recording = Recording(options, redactor=known_secrets)
+        self.recording = recording = Recording(options, active.recordings, redactor=known_secrets)
         self._findings = findings
         assert plan.share is not None
         self.share = plan.share

@@ -8,13 +8,12 @@ from functools import partial
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import was_served
-from context_time_machine.recorder.core.players import remembered_players
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
-from context_time_machine.recorder.tools.decorator import RecordedRun, ToolInvocation
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.branch import BranchRecord
@@ -37,7 +36,7 @@ class DirectPlayer(BasePlayer):
 
     def start(self) -> None:
         """It is not among the live players, which take the calls of code that is in no fork."""
-        remembered_players.add(self)
+        active.remembered_players.add(self)
         weakref.finalize(self, hooks.uninstall).atexit = False
         hooks.install()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.recording import RecordingOptions
+from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.metering.meter import Share

@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.guards import was_served
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import Scope, caller
-from context_time_machine.recorder.core.spans import Kind, Span
-from context_time_machine.recorder.effects.effect import Ask
-from context_time_machine.recorder.tools.decorator import RecordedRun, Storage, ToolInvocation, unchanged
+from context_time_machine.recorder.core.players import EffectRequest
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Kind, Scope, Span
+from context_time_machine.recorder.core.tool_calls import Storage, ToolInvocation, unchanged
+from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.records.format.reader import Record
@@ -178,7 +178,7 @@ class Forker(Rerunner):
                 raise self.refuse_tool(call)
             return self._run(call, scope, recorded_call)
 
-    def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
+    def _claim_effect(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
         with self._lock:
             recorded_call = None if self._frontier.has_crossed else self.effects.claim(ask, scope)
             if recorded_call is None:

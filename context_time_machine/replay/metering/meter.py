@@ -9,7 +9,7 @@ from typing import NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import dollars
 from context_time_machine.providers.billing import terms_in
-from context_time_machine.recorder.core.scope import caller
+from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.processes import other_languages
 from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering import presence

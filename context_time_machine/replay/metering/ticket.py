@@ -13,7 +13,7 @@ from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.providers.sse import looks_like_events, split_events
-from context_time_machine.recorder.core.scope import caller
+from context_time_machine.recorder.core.callers import caller
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.replay.metering import bills, presence
 from context_time_machine.replay.metering.account import Account, Stop, at_max_cost

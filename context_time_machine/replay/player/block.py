@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from context_time_machine.recorder.blocks import Block, is_clean_exit
-from context_time_machine.recorder.core.branches import Branch
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.callers import Branch
+from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.replay.player.player import Rerunner
 from context_time_machine.replay.player.refusals import Stopped
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.effects import places
-from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
+from context_time_machine.recorder.effects.effect import STREAM
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.replay.player.delivery import Delivery
@@ -41,7 +42,7 @@ class Effects:
                 if step := latest.get(recorded_call.place):
                     self._before[recorded_call] = step
 
-    def claim(self, ask: Ask, scope: Scope) -> RecordedCall | None:
+    def claim(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
         arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
         for each in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):

@@ -17,18 +17,16 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import Endpoint, is_telemetry
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.blocks import Run
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.credentials import CredentialFilter
 from context_time_machine.recorder.core.guards import OWN_SERVICE, address_of
-from context_time_machine.recorder.core.players import Player, live_players, remembered_players
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Span
+from context_time_machine.recorder.core.players import EffectRequest, Player, Served
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span
+from context_time_machine.recorder.core.tool_calls import AnsweredRequest, ToolInvocation
 from context_time_machine.recorder.effects import places
-from context_time_machine.recorder.effects.effect import STREAM, Ask, Served
+from context_time_machine.recorder.effects.effect import STREAM
 from context_time_machine.recorder.effects.with_httpx import ServedByHttpx, ask_of
-from context_time_machine.recorder.tools.decorator import ToolInvocation
-from context_time_machine.recorder.tools.plain.pending import AnsweredRequest
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports.httpx_hook import inspect_httpx_request, is_offline
 from context_time_machine.records.format.reader import Record
@@ -109,8 +107,8 @@ class BasePlayer(Player):
     def start(self) -> None:
         if (workspace := self.settings.workspace).keys() >= {"real", "folder"}:
             places.note_copy(workspace["real"], workspace["folder"])
-        live_players.append(self)
-        remembered_players.add(self)
+        active.players.append(self)
+        active.remembered_players.add(self)
         weakref.finalize(self, hooks.uninstall).atexit = False
         try:
             hooks.install()
@@ -122,8 +120,8 @@ class BasePlayer(Player):
     def close(self, error: BaseException | None = None) -> None:
         self.closed = True
         guard.release(self)
-        if self in live_players:
-            live_players.remove(self)
+        if self in active.players:
+            active.players.remove(self)
         stop_watching()
 
     def is_for_real(self, scope: Scope) -> bool:
@@ -180,7 +178,7 @@ class BasePlayer(Player):
             allowed in (address.rpartition(":")[0], address, "*") for allowed in self.settings.allow_hosts
         )
 
-    def makes_for_real(self, ask: Ask, scope: Scope) -> bool:
+    def makes_for_real(self, ask: EffectRequest, scope: Scope) -> bool:
         """Whether the user has asked for a subprocess or a request to happen, recorded or not."""
         if ask.is_model_call:
             return False
@@ -293,7 +291,7 @@ class Rerunner(BasePlayer):
             return None
         raise Stopped if self._is_where_it_was_stopped() else self.refuse_tool(call)
 
-    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+    def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
         if scope.player is not self or self.closed or os.getpid() != self._pid:
             return None
         with self.refuse.on_damage():
@@ -304,7 +302,7 @@ class Rerunner(BasePlayer):
             else None
         )
 
-    def _claim_effect(self, ask: Ask, scope: Scope) -> RecordedCall | None:
+    def _claim_effect(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
         return self.effects.claim(ask, scope)
 
     def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:

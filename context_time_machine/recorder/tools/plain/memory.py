@@ -16,9 +16,9 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from context_time_machine.recorder.core.scratch import Scratch
 from context_time_machine.recorder.tools.plain.lookup import UNREADABLE, cells_of, is_own, is_own_class
 from context_time_machine.recorder.tools.plain.trampolines import own_code
+from context_time_machine.recorder.tools.scratch import Scratch
 from context_time_machine.records.values.own_objects import attributes_of
 
 _MOST_OBJECTS = 50_000

@@ -4,10 +4,9 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from enum import Enum
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
@@ -16,18 +15,14 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.shapes import as_dict, dicts
 from context_time_machine.providers.sse import split_events
 from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.core.tool_calls import (
+    AnsweredRequest,
+    ReplyWithCalls,
+    RequestedCall,
+)
 from context_time_machine.records.values.own_objects import attributes_of
 
 _DEEPEST, _WIDEST = 4, 100
-
-# Gives the player that served a reply from its record.
-Source = Callable[[], Any]
-
-
-class RequestedCall(NamedTuple):
-    name: str
-    # As the reply has them: an object, its JSON, or free text.
-    arguments: Any
 
 
 def calls_in(reply: Json) -> list[RequestedCall]:
@@ -51,37 +46,6 @@ def calls_in_stream(api: str, events: bytes) -> list[RequestedCall]:
     assembler = FAMILIES[api].assembler()
     assembler.add_all(split_events(events))
     return calls_in(assembler.result())
-
-
-class ReplyWithCalls:
-    """Its calls are read only if one of the agent's functions may be answering them."""
-
-    __slots__ = ("_calls", "_read", "answered", "number", "parent", "source")
-
-    def __init__(
-        self, number: int, parent: int | None, read: Callable[[], list[RequestedCall]], source: Source | None
-    ) -> None:
-        self.number = number
-        self.source = source
-        self.parent = parent
-        self._read = read
-        self._calls: list[RequestedCall] | None = None
-        # Each call's place in the reply, with the function that has answered it.
-        self.answered: set[tuple[int, object]] = set()
-
-    @property
-    def calls(self) -> list[RequestedCall]:
-        if self._calls is None:
-            self._calls = [RequestedCall(name, _parsed(arguments)) for name, arguments in self._read()]
-        return self._calls
-
-
-class AnsweredRequest(NamedTuple):
-    reply: ReplyWithCalls
-    place: int
-    name: str
-    # Those of the function's arguments that carry the model's.
-    arguments: Json
 
 
 class PendingToolRequests:
@@ -118,13 +82,6 @@ class PendingToolRequests:
 
 
 pending_of: weakref.WeakKeyDictionary[object, PendingToolRequests] = weakref.WeakKeyDictionary()
-
-
-def _parsed(arguments: Any) -> Any:
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            return jsonio.loads(arguments.encode(errors="surrogatepass") or b"{}")
-    return arguments
 
 
 def _carrying(arguments: Json, asked: Any) -> Json | None:

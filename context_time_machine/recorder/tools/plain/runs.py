@@ -12,23 +12,27 @@ from types import FunctionType
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.players import live_players, playback_scope, remembered_players
-from context_time_machine.recorder.core.scope import Scope, live_recordings, recording_scope
-from context_time_machine.recorder.core.scratch import Scratch
-from context_time_machine.recorder.core.spans import Span, wrap
-from context_time_machine.recorder.tools.decorator import PLAIN, RecordedRun, ToolInvocation, begin_run
-from context_time_machine.recorder.tools.plain import lookup, trampolines
-from context_time_machine.recorder.tools.plain.memory import Memory
-from context_time_machine.recorder.tools.plain.pending import (
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.scope import Scope, Span
+from context_time_machine.recorder.core.spans import wrap
+from context_time_machine.recorder.core.tool_calls import (
+    PLAIN,
     AnsweredRequest,
-    PendingToolRequests,
     ReplyWithCalls,
     RequestedCall,
     Source,
+    ToolInvocation,
+)
+from context_time_machine.recorder.tools.decorator import RecordedRun, begin_run
+from context_time_machine.recorder.tools.plain import lookup, trampolines
+from context_time_machine.recorder.tools.plain.memory import Memory
+from context_time_machine.recorder.tools.plain.pending import (
+    PendingToolRequests,
     calls_in,
     calls_in_stream,
     pending_of,
 )
+from context_time_machine.recorder.tools.scratch import Scratch
 
 # Finds every tool's name in a reply, whole or streamed, and some other names too.
 names_in = re.compile(rb'"name"\s*:\s*"([^"]+)"').findall
@@ -105,7 +109,7 @@ def _watch(name: str, functions: list[FunctionType]) -> None:
 def stop_watching() -> None:
     """Does nothing while a recording or a player goes on."""
     with _lock:
-        if not live_recordings and not live_players:
+        if not active.recordings and not active.players:
             trampolines.restore_all()
 
 
@@ -124,7 +128,7 @@ class _PlainTool:
         self._rest = code.co_varnames[code.co_argcount + code.co_kwonlyargcount] if has_rest else ""
 
     def begin(self, args: tuple[Any, ...], kwargs: Json) -> Span | None:
-        playing = playback_scope() if remembered_players else None
+        playing = playback_scope() if active.remembered_players else None
         scope = playing[1] if playing else recording_scope()
         if scope.tool is not None and not scope.tool.holding.has_steps and playing is None:
             return None

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import SEND_EVENT, guard_in_charge
-from context_time_machine.recorder.core.players import live_players
 from context_time_machine.replay.containment.python.child_events import COMMANDS
 from context_time_machine.replay.containment.python.descriptors import forget_holders, known_holders
 from context_time_machine.replay.containment.python.file_events import CHANGES
@@ -34,7 +34,7 @@ def unguarded() -> Iterator[None]:
 def listen() -> None:
     """The hook can never be removed, and is called for every `id()`, so it does as little as it can."""
     # A closure, because a module's names are cleared while the interpreter still raises events.
-    events, players, changing = _EVENTS, live_players, CHANGING
+    events, players, changing = _EVENTS, active.players, CHANGING
     holders, forget = known_holders, forget_holders
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:

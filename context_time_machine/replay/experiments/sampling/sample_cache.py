@@ -11,7 +11,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.notices import notify
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.store.ownership import is_sample_cache

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from context_time_machine.common.wording import dollars, plural
-from context_time_machine.recorder.core.notices import notify
+from context_time_machine.recorder.notices import notify
 from context_time_machine.replay.experiments.sampling.failures import Failure
 from context_time_machine.replay.experiments.sampling.progress import Bar
 from context_time_machine.replay.experiments.sampling.spending import Budget

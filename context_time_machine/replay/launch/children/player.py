@@ -17,17 +17,17 @@ from typing import Any
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.blocks import RecordBlock, Run
+from context_time_machine.recorder.blocks import RecordBlock
+from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import address_of, was_served
-from context_time_machine.recorder.core.players import live_players, remembered_players
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import Scope, lent_scope, set_scope
-from context_time_machine.recorder.core.spans import Span
-from context_time_machine.recorder.effects.effect import Ask, Served
+from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span, lent_scope, set_scope
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.processes.links import scope_of
-from context_time_machine.recorder.processes.process import child_recording
-from context_time_machine.recorder.tools.decorator import RecordedRun, ToolInvocation
+from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
+from context_time_machine.recorder.whole_process import child_recording
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
@@ -54,9 +54,9 @@ _for_jobs: BoundedDict[str, "_Sources"] = BoundedDict(8)
 
 def play_in_this_child(link: Json) -> None:
     # Those of a forked parent, or of the environment that a worker was started in.
-    for inherited in list(remembered_players):
+    for inherited in list(active.remembered_players):
         inherited.closed = True
-    live_players.clear()
+    active.players.clear()
     player = ChildPlayer(link, sources := _Sources(link))
     player.whole_process = True
     player.start()
@@ -228,7 +228,7 @@ class ChildPlayer(BasePlayer):
         nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
         raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
 
-    def serve_effect(self, ask: Ask, scope: Scope) -> Served | None:
+    def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
         """Only from records that it has been served from, since any child may run the same command."""
         for source in () if self._began_live or self.closed else tuple(self._followed):
             if recorded_call := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023

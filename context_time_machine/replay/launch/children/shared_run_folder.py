@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.processes.startup import report_to_launcher
+from context_time_machine.recorder.notices import report_to_launcher
 
 _ENTRY = "context_time_machine.replay.launch.children.player:play_in_this_child"
 _JOBS = "context_time_machine.replay.launch.children.player:play_a_job"

@@ -15,8 +15,8 @@ from context_time_machine.providers.endpoints import (
     path_and_query,
 )
 from context_time_machine.recorder.core.credentials import lower_case
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.http.capture import RETRY_COUNT, decompressed
-from context_time_machine.recorder.tools.decorator import ToolInvocation
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.records.masking.redaction import TAG, Redactor
 from context_time_machine.records.values.decoder import decode_value, short_type

@@ -8,14 +8,10 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.recorder.core.players import playback_scope
+from context_time_machine.recorder.core.active import playback_scope
+from context_time_machine.recorder.core.tool_calls import AnsweredRequest, RequestedCall
 from context_time_machine.recorder.tools.plain import runs
-from context_time_machine.recorder.tools.plain.pending import (
-    AnsweredRequest,
-    RequestedCall,
-    calls_in,
-    calls_in_stream,
-)
+from context_time_machine.recorder.tools.plain.pending import calls_in, calls_in_stream
 from context_time_machine.records.format.reader import Record, parse_body
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.comparison import ValueDifference

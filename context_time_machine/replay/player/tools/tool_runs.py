@@ -8,9 +8,8 @@ from typing import Any
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.spans import Kind, Span
-from context_time_machine.recorder.tools.decorator import ToolInvocation
+from context_time_machine.recorder.core.scope import Kind, Scope, Span
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.records.format.events import Event
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error

@@ -1,5 +1,7 @@
-"""What the recorder tells the person who runs the agent."""
+"""What the recorder tells the person who runs the agent, and the command that launched it."""
 
+import json
+import os
 import sys
 from contextlib import suppress
 
@@ -29,3 +31,15 @@ def why_no_model_call(*, failed: bool, missed: str | None, other_calls: bool, ho
     if clients := [name for name in _OTHER_CLIENTS if name in sys.modules]:
         return f"only httpx and httpx2 are captured, and this program loaded {', '.join(clients)} instead"
     return "the code never imported openai or anthropic, nor sent a request through httpx"
+
+
+def report_to_launcher(path: str | None, **fields: object) -> None:
+    """Any number of processes may append to one file."""
+    if path is None:
+        return
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(descriptor, json.dumps({"pid": os.getpid(), **fields}).encode() + b"\n")
+        finally:
+            os.close(descriptor)

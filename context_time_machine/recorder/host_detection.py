@@ -2,10 +2,7 @@
 
 import sys
 import threading
-from contextlib import suppress
 from types import FrameType
-
-from context_time_machine.common.paths import Repository, repository_of
 
 # Packages that call the user's code when somebody else asks: servers, workers and test runners.
 HOSTS = frozenset(
@@ -51,21 +48,3 @@ def _is_inside_a_host(frame: FrameType | None, modules: tuple[str, ...]) -> bool
             return True
         frame = frame.f_back
     return False
-
-
-def git_commit(folder: str) -> str | None:
-    with suppress(OSError, ValueError):
-        if repository := repository_of(folder):
-            return _head(repository)
-    return None
-
-
-def _head(repository: Repository) -> str | None:
-    head = (repository.own / "HEAD").read_text().strip()
-    if not head.startswith("ref:"):
-        return head
-    branch, git = head.removeprefix("ref:").strip(), repository.shared
-    if (git / branch).exists():
-        return (git / branch).read_text().strip()
-    packed = (line.partition(" ") for line in (git / "packed-refs").read_text().splitlines())
-    return next((commit for commit, _, name in packed if name == branch), None)

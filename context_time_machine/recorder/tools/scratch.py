@@ -8,10 +8,9 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
+from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import playback_scope, remembered_players
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import recording_scope
 from context_time_machine.records.format import layout
 
 _MOST_FOLDERS, _MOST_ENTRIES = 16, 5000
@@ -51,7 +50,7 @@ def _state(folder: str) -> dict[str, tuple[int, int]]:
 
 def _made_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
     made = wrapped(*args, **kwargs)
-    playing = playback_scope() if remembered_players else None
+    playing = playback_scope() if active.remembered_players else None
     recording = playing[0].live_recording() if playing else recording_scope().recording
     if recording and not os.path.basename(folder := os.fsdecode(made)).startswith("timemachine"):
         folders = [each for each in _folders.get(recording, ()) if os.path.isdir(each)]

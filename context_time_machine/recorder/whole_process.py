@@ -9,11 +9,14 @@ from pathlib import Path
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.host_detection import is_worker
-from context_time_machine.recorder.core.recording import Recording, RecordingOptions
-from context_time_machine.recorder.core.scope import lent_scope, live_recordings, set_scope
+from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.recorder.core.scope import lent_scope, set_scope
+from context_time_machine.recorder.host_detection import is_worker
+from context_time_machine.recorder.notices import report_to_launcher
 from context_time_machine.recorder.processes.links import link_to, scope_of
-from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked, report_to_launcher
+from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 
 # Each holds a few files open, and a server's pool may work for thousands of blocks.
 _MOST_OPEN = 8
@@ -23,10 +26,12 @@ def record_this_process(launch: Json) -> None:
     # A launcher that replaces itself with the program keeps its process id.
     is_first = "command" in launch and launch.get("first_pid", os.getpid()) == os.getpid()
     # A worker's link says more than the environment that it was started in.
-    for earlier in [each for each in live_recordings if each.whole_process]:
+    for earlier in [each for each in active.recordings if each.whole_process]:
         earlier.close()
     if is_first:
-        recording = Recording(_options(launch, launch["command"], None), whole_process=True)
+        recording = Recording(
+            _options(launch, launch["command"], None), active.recordings, whole_process=True
+        )
         recording.reports = launch.get("reports")
         recording.open()
         # For children that start where no hook sees it, and for the program that replaces this one.
@@ -55,13 +60,15 @@ def child_recording(link: Json, *, whole_process: bool = False) -> Recording:
     """This process's part of a linked run. It gets a record only once it has something to put in it."""
     atexit.unregister(_close_children)
     atexit.register(_close_children)
-    children = [each for each in live_recordings if each.is_child]
+    children = [each for each in active.recordings if each.is_child]
     for recording in children:
         if recording.options.spawned_by == link["record"] and recording.whole_process >= whole_process:
             return recording
     for oldest in [child for child in children if not child.whole_process][:-_MOST_OPEN]:
         oldest.close()
-    recording = Recording(_options(link, sys.orig_argv, link["record"]), whole_process=whole_process)
+    recording = Recording(
+        _options(link, sys.orig_argv, link["record"]), active.recordings, whole_process=whole_process
+    )
     recording.is_child, recording.reports = True, link.get("reports")
     return recording
 
@@ -85,7 +92,7 @@ def _options(launch: Json, command: list[str], parent: str | None) -> RecordingO
 
 
 def _close_children() -> None:
-    for recording in live_recordings.copy():
+    for recording in active.recordings.copy():
         if recording.is_child and not recording.whole_process:
             recording.close()
 
