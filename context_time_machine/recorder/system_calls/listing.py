@@ -12,6 +12,7 @@ from types import FrameType
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.core.active import playback_scope
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import get_scope
