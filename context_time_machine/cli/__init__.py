@@ -29,8 +29,8 @@ _BROKEN_PIPE = 141
 @click.group(
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="REC is a record's id, a unique prefix of it, its name (the newest), `last`, its path, "
-    "or a file that `load` can read.",
+    epilog="REC is a record's id, its name (the newest with that name), the start of one id or name, `last`, "
+    "its path, or a file that `load` can read.",
 )
 @directory_option
 @click.version_option(__version__, prog_name="timemachine")

@@ -43,7 +43,7 @@ def outcome(
     if record is None:
         recording = playing[0].live_recording() if playing else recording_scope().recording
         return _change_while_recording(recording, parts, clear) if recording else read_outcome(parts)
-    folder = folder_of(record, dir)
+    folder = folder_of(record, dir, to_change=bool(parts or clear))
     for recording in active.recordings.copy():
         if recording.path == folder:
             return _change_while_recording(recording, parts, clear)
@@ -61,10 +61,10 @@ def _change_while_recording(recording: Recording, parts: Json, clear: bool) -> O
     return results[-1]
 
 
-def folder_of(record: Reference | HasRecord, directory: Directory) -> Path:
+def folder_of(record: Reference | HasRecord, directory: Directory, *, to_change: bool) -> Path:
     if isinstance(record, str | os.PathLike):
         try:
-            return find(record, directory)
+            return find(record, directory, to_change=to_change)
         except BadInput:
             if not os.path.isfile(record):
                 raise

@@ -10,7 +10,9 @@ from context_time_machine.web.session_cache import OpenSession, SessionCache
 
 # Never `module:function`, which would run code of the client's choosing.
 StrategyName = Literal["oldest-first", "sliding-window", "local-global"]
-SessionId = Annotated[str, Path(description="An id, a name (its newest session) or `last`.")]
+SessionId = Annotated[
+    str, Path(description="An id, a name (its newest session), the start of either, or `last`.")
+]
 
 
 async def _session_cache(request: Request) -> SessionCache:

@@ -1,6 +1,6 @@
 """Options and output that the commands share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
@@ -19,6 +19,7 @@ class _Report(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=_Report)
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +35,29 @@ def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
+class _Argument(click.Argument):
+    """Before 8.5, click takes no help for an argument."""
+
+    def __init__(self, names: Sequence[str], *, help: str, **settings: Any) -> None:
+        super().__init__(names, **settings)
+        self.help = help
+
+
+def argument(name: str, metavar: str, help: str, **settings: Any) -> Callable[[F], F]:
+    return click.argument(name, cls=_Argument, metavar=metavar, help=help, **settings)
+
+
+def given_once(what: str, flag: str, positional: T | None, flagged: T | None) -> T | None:
+    """For a value that may be an argument or a flag. `what` is the argument's name."""
+    if positional is not None and flagged is not None:
+        raise usage_error(f"{what} is given twice, as the argument {positional!r} and by {flag}; keep one")
+    return flagged if positional is None else positional
+
+
+def usage_error(message: str) -> click.UsageError:
+    return click.UsageError(message, click.get_current_context())
+
+
 def _remember_directory(context: click.Context, parameter: click.Parameter, value: str | None) -> None:
     if value:
         context.meta[_DIRECTORY] = value
@@ -45,25 +69,27 @@ directory_option = click.option(
     metavar="DIR",
     expose_value=False,
     callback=_remember_directory,
-    help="Where records are kept.  [default: $TIMEMACHINE_DIR, else .timemachine]",
+    help="The folder where records are kept.  [default: $TIMEMACHINE_DIR, else .timemachine]",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-record_argument = click.argument("reference", metavar="REC")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON document.")
+RECORD_HELP = "The record: its id, its name, the start of either, `last`, its path, or a log file."
+record_argument = argument("reference", "REC", RECORD_HELP)
+redact_option = click.option(
+    "--redact", metavar="REGEX", multiple=True, help="Also mask any text that matches REGEX. Repeatable."
+)
 selection_options = together(
     click.option(
-        "--name", metavar="GLOB", multiple=True, help="Only records with this name, or glob. Repeatable."
+        "--name", metavar="GLOB", multiple=True, help="Keep only records whose name matches GLOB. Repeatable."
     ),
     click.option(
-        "--since", metavar="WHEN", help="Only runs from a date (2026-03-14) or an age (12h, 7d) on."
+        "--since", metavar="WHEN", help="Keep only runs since a date (2026-03-14) or an age (12h, 7d)."
     ),
-    click.option(
-        "--until", metavar="WHEN", help="Only runs up to a date, its whole day included, or an age."
-    ),
+    click.option("--until", metavar="WHEN", help="Keep only runs up to the end of a date, or up to an age."),
     click.option(
         "--outcome",
         metavar="WORD",
         multiple=True,
-        help="Only runs that are passed, failed or unknown, or have this label. Repeatable.",
+        help="Keep only runs whose outcome is passed, failed or unknown, or has this label. Repeatable.",
     ),
 )
 

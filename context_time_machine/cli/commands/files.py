@@ -3,6 +3,7 @@
 import click
 
 from context_time_machine.cli.commands.common import (
+    argument,
     directory,
     directory_option,
     json_option,
@@ -15,7 +16,7 @@ from context_time_machine.cli.commands.common import (
 
 @click.command()
 @record_argument
-@click.option("--step", type=int, metavar="N", help="Only this step.  [default: all]")
+@click.option("--step", type=int, metavar="N", help="Show only step N's changes.  [default: every step's]")
 @click.option("--diff", is_flag=True, help="Show each change as a unified diff.")
 @json_option
 @directory_option
@@ -36,8 +37,13 @@ def files(reference: str, step: int | None, diff: bool, as_json: bool) -> None:
 
 @click.command()
 @record_argument
-@click.argument("folder", metavar="DIR")
-@click.option("--step", type=int, metavar="N", help="As this step began.  [default: as the run ended]")
+@argument("folder", "DIR", "The folder to write into, which must be new or empty.")
+@click.option(
+    "--step",
+    type=int,
+    metavar="N",
+    help="Write the files as they were when step N began.  [default: as the run ended]",
+)
 @json_option
 @directory_option
 def checkout(reference: str, folder: str, step: int | None, as_json: bool) -> None:

@@ -34,7 +34,7 @@ def _csv_option(flag: str, what: str) -> Callable[[Any], Any]:
 fleet_options = together(
     comparing_limit_options,
     click.option(
-        "--all", "every_record", is_flag=True, help="Every record, or those that the filters leave."
+        "--all", "every_record", is_flag=True, help="Analyse every record, or all that the filters keep."
     ),
     selection_options,
     click.option("--forks", is_flag=True, help="With --all, count forks and experiments' samples too."),

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from context_time_machine.cli.commands.common import (
+    RECORD_HELP,
+    argument,
     directory,
     directory_option,
     json_option,
     print_json,
     print_notes,
     record_argument,
+    usage_error,
 )
 from context_time_machine.cli.commands.fleet import fleet_options, open_one, report_on_all
 from context_time_machine.cli.commands.limits import check_models, limit_options, open_session
@@ -22,13 +25,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("reference", metavar="[REC]", default="last")
+@argument("reference", "[REC]", f"{RECORD_HELP}  [default: last]", default="last")
 @limit_options
 @directory_option
 def replay(reference: str, **limits: Any) -> None:
     """Walk through a record in the shell.
 
-    Commands are read from a pipe too. REC is the newest record unless given.
+    Commands are read from a pipe too.
     """
     from context_time_machine.cli.shell.loop import run_shell
 
@@ -42,7 +45,7 @@ def replay(reference: str, **limits: Any) -> None:
 @click.command()
 @record_argument
 @click.option("--step", type=int, metavar="N", help="The step to show.  [default: the last]")
-@click.option("--brief", is_flag=True, help="One line a message.")
+@click.option("--brief", is_flag=True, help="Show each message on one line.")
 @json_option
 @limit_options
 @directory_option
@@ -67,9 +70,9 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
 
 @click.command()
 @record_argument
-@click.argument("before", metavar="A", type=int)
-@click.argument("after", metavar="B", type=int)
-@click.option("--full", is_flag=True, help="List every message, and edited ones whole.")
+@argument("before", "A", "The number of the step to compare from.", type=int)
+@argument("after", "B", "The number of the step to compare to.", type=int)
+@click.option("--full", is_flag=True, help="List every change, and show edited messages in full.")
 @json_option
 @limit_options
 @directory_option
@@ -92,11 +95,13 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
 
 
 @click.command()
-@click.argument("reference", metavar="[REC]", required=False)
+@argument("reference", "[REC]", f"{RECORD_HELP} Leave it out with --all.", required=False)
 @click.option("--full", is_flag=True, help="List every step and every finding, or with --all every record.")
 @json_option
 @fleet_options
-@click.option("--agent", metavar="NAME", help="With --all, whose opening to follow.  [default: main]")
+@click.option(
+    "--agent", metavar="NAME", help="With --all, the agent whose opening context to follow.  [default: main]"
+)
 @directory_option
 def profile(
     reference: str | None,
@@ -117,7 +122,7 @@ def profile(
         report_on_all(partial(profile_all, price=by_model), reference, full=full, as_json=as_json, **options)
         return
     if reference is None:
-        raise click.UsageError("Missing argument 'REC': give a record, or --all", click.get_current_context())
+        raise usage_error("Missing argument 'REC': give a record, or --all")
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.cli.terminal import Terminal
     from context_time_machine.cli.views.profile import profile_view

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from context_time_machine.cli.commands.common import (
+    argument,
     directory,
     directory_option,
     json_option,
     print_json,
     print_notes,
+    redact_option,
     replay_command,
 )
 
@@ -33,19 +35,21 @@ class _FormatOption(click.Option):
     def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
         from context_time_machine.importers.formats import BUILT_IN
 
-        self.help = f"One of {', '.join(BUILT_IN)}.  [default: by content]"
+        self.help = f"The file's format: one of {', '.join(BUILT_IN)}.  [default: detected]"
         return super().get_help_record(ctx)
 
 
 @click.command()
-@click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--file", "-f", "files", metavar="PATH", multiple=True, help="The same as a PATH. Repeatable.")
+@argument("paths", "[PATH]...", "A file (plain, gzip or zstd), a folder to search, or - for stdin.", nargs=-1)
+@click.option(
+    "--file", "-f", "files", metavar="PATH", multiple=True, help="Another way to give a PATH. Repeatable."
+)
 @click.option("--name", metavar="NAME", help="Name the run. Several runs become NAME-1, NAME-2 and so on.")
 @click.option("--format", metavar="NAME", cls=_FormatOption)
 @click.option(
     "--turns",
     type=click.Choice(["deltas", "snapshots"]),
-    help="Whether each turn adds messages, or is the whole context.  [default: by content]",
+    help="Whether each turn adds messages, or is the whole context.  [default: detected]",
 )
 @click.option(
     "--role",
@@ -55,15 +59,14 @@ class _FormatOption(click.Option):
     callback=lambda _context, _option, pairs: dict(pair.partition("=")[::2] for pair in pairs),
     help="Read a role of the log's own as user, assistant, system or tool. Repeatable.",
 )
-@click.option("--model", metavar="NAME", help="The model, where the file lacks it or has it wrong.")
-@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option("--model", metavar="NAME", help="Name the model, where the file lacks it or has it wrong.")
+@redact_option
 @click.option("--full", is_flag=True, help="List every run, and every file that was passed over.")
 @json_option
 @directory_option
 def load(paths: tuple[str, ...], files: tuple[str, ...], full: bool, as_json: bool, **options: Any) -> None:
     """Import transcripts or traces, as one record for each run.
 
-    PATH is a file, which may be compressed with gzip or zstd, a folder to search, or - for stdin.
     A run that has grown since it was loaded is updated.
     """
     from context_time_machine.analysis.session.loader import SessionLoader

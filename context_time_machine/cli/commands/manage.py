@@ -2,21 +2,30 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from context_time_machine.cli.commands.common import (
+    argument,
     directory,
     directory_option,
     json_option,
     print_json,
     print_json_rows,
     print_notes,
-    record_argument,
     selection_options,
 )
 from context_time_machine.common.errors import BadInput
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from rich.text import Text
+
+    from context_time_machine.records.format.layout import Directory
+
+_STORED_RECORD = "The record: its id or the start of it, its whole name, `last`, or its path."
 
 
 @click.command()
@@ -31,34 +40,46 @@ from context_time_machine.common.errors import BadInput
 @directory_option
 def sessions(every_sample: bool, as_json: bool, **selection: Any) -> None:
     """List records, newest first, with forks and child records under their parents."""
-    from context_time_machine.records.format import layout
-    from context_time_machine.records.format.store_commands import command_for
-    from context_time_machine.records.store import catalog as store
+    from context_time_machine.records.store import catalog
 
-    records = store.sessions(**selection, replaced=every_sample, dir=directory())
     if as_json:
+        records = catalog.sessions(**selection, replaced=every_sample, dir=directory())
         print_json_rows(record.to_dict() for record in records)
-    elif records:
+    else:
         from context_time_machine.cli.terminal import Terminal
-        from context_time_machine.cli.views.sessions import sessions_view
 
         terminal = Terminal()
-        terminal.show(sessions_view(records, terminal.width, every_sample=every_sample))
-    elif any(selection.values()):
-        click.echo(f"No record in {layout.store_root(directory())} matches.")
-    else:
-        root = layout.store_root(directory())
-        example, demo = command_for(root, "record", "--", "python", "agent.py"), command_for(root, "demo")
-        click.echo(f"No records in {root}.")
-        click.echo(f"Make one with `{example}`, or try `{demo}`.")
+        terminal.show(listing(directory(), terminal.width, every_sample, **selection))
+
+
+def listing(store: "Directory", width: int, every_sample: bool, **selection: Any) -> "Iterable[Text]":
+    from context_time_machine.cli.views.sessions import sessions_view
+    from context_time_machine.cli.views.text import line
+    from context_time_machine.records.format.layout import store_root
+    from context_time_machine.records.format.store_commands import command_for
+    from context_time_machine.records.store import catalog
+
+    if records := catalog.sessions(**selection, replaced=every_sample, dir=store):
+        return sessions_view(records, width, every_sample=every_sample)
+    root = store_root(store)
+    if any(selection.values()):
+        return [line(f"No record in {root} matches.")]
+    example, demo = command_for(root, "record", "--", "python", "agent.py"), command_for(root, "demo")
+    return [line(f"No records in {root}."), line(f"Make one with `{example}`, or try `{demo}`.")]
 
 
 @click.command()
-@record_argument
-@click.argument("verdict", type=click.Choice(["passed", "failed"], case_sensitive=False), required=False)
-@click.option("--score", type=float, metavar="X", help="A reward or a score.")
-@click.option("--label", metavar="TEXT", help="Your own word for it, such as `timeout`.")
-@click.option("--clear", is_flag=True, help="Remove the outcome that it has.")
+@argument("reference", "REC", f"{_STORED_RECORD} To only show the outcome, the start of a name is enough.")
+@argument(
+    "verdict",
+    "[passed|failed]",
+    "Whether the run did its task.",
+    type=click.Choice(["passed", "failed"], case_sensitive=False),
+    required=False,
+)
+@click.option("--score", type=float, metavar="X", help="Set a number for it, such as a reward.")
+@click.option("--label", metavar="TEXT", help="Set your own word for it, such as `timeout`.")
+@click.option("--clear", is_flag=True, help="Remove the outcome that the record has.")
 @json_option
 @directory_option
 def outcome(
@@ -70,7 +91,8 @@ def outcome(
     """
     from context_time_machine.recorder import outcomes
 
-    folder = outcomes.folder_of(reference, directory())
+    is_changed = clear or (verdict, score, label) != (None, None, None)
+    folder = outcomes.folder_of(reference, directory(), to_change=is_changed)
     passed = None if verdict is None else verdict == "passed"
     now = outcomes.outcome(folder, passed=passed, score=score, label=label, clear=clear)
     if as_json:
@@ -80,7 +102,7 @@ def outcome(
 
 
 @click.command()
-@record_argument
+@argument("reference", "REC", _STORED_RECORD)
 @json_option
 @directory_option
 def delete(reference: str, as_json: bool) -> None:
@@ -101,9 +123,9 @@ def delete(reference: str, as_json: bool) -> None:
 @click.option(
     "--older-than",
     metavar="AGE",
-    help="Only records that ended longer ago than 30m (minutes), 12h, 7d or 4w, or before a date.",
+    help="Remove only records that ended before a date, or longer ago than an age (30m, 12h, 7d, 4w).",
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@click.option("--yes", "-y", is_flag=True, help="Delete without asking first.")
 @json_option
 @directory_option
 def clear(older_than: str | None, yes: bool, as_json: bool) -> None:

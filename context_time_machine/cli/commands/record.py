@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from context_time_machine.cli.commands.common import directory, directory_option, replay_command
+from context_time_machine.cli.commands.common import (
+    argument,
+    directory,
+    directory_option,
+    redact_option,
+    replay_command,
+)
 from context_time_machine.common import command_lines
 from context_time_machine.recorder.notices import notify
 
@@ -30,20 +36,29 @@ class _CommandOrProcess(click.Command):
 
 @click.command(cls=_CommandOrProcess, context_settings={"allow_interspersed_args": False})
 @click.option("--name", metavar="NAME", help="A name to find the record by.  [default: the program's]")
-@click.option("--intent", metavar="TEXT", help="What the run is for.")
-@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
-@click.option("--no-system-calls", is_flag=True, help="Leave out files, subprocesses and other requests.")
+@click.option("--intent", metavar="TEXT", help="A note of what the run is for, kept in the record.")
+@redact_option
+@click.option(
+    "--no-system-calls", is_flag=True, help="Do not record file access, subprocesses or other HTTP requests."
+)
 @click.option(
     "--workspace",
     type=click.Path(exists=True, file_okay=False, resolve_path=True),
     metavar="DIR",
     help="The folder to take snapshots of.  [default: the current one]",
 )
-@click.option("--no-workspace", is_flag=True, help="Take no snapshots.")
+@click.option("--no-workspace", is_flag=True, help="Take no snapshots of the workspace.")
 @click.option("--standby", is_flag=True, help="Run CMD unrecorded, ready for `record PID`.")
 @click.option("--stop", is_flag=True, help="End the recording of PID, which goes on running.")
 @directory_option
-@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD... | PID")
+@argument(
+    "command",
+    "-- CMD... | PID",
+    "The command to run, or the id of a running process.",
+    nargs=-1,
+    required=True,
+    type=click.UNPROCESSED,
+)
 def record(
     name: str | None,
     intent: str | None,

@@ -10,6 +10,7 @@ from context_time_machine.cli.commands.common import (
     json_option,
     print_json,
     record_argument,
+    redact_option,
 )
 
 
@@ -18,14 +19,27 @@ from context_time_machine.cli.commands.common import (
 @click.option(
     "--format",
     type=click.Choice(["html", "markdown", "json"]),
-    help="A page that opens offline, a bug report, or the whole record.  [default: by FILE, else html]",
+    help="Write a page that opens offline, a bug report, or the whole record.  "
+    "[default: by FILE's suffix, else html]",
 )
 @click.option(
-    "-o", "--output", metavar="FILE", help="Where to write it, or - for stdout.  [default: ID.html]"
+    "-o",
+    "--output",
+    metavar="FILE",
+    help="The file or folder to write to, or - for stdout.  [default: ID.html]",
 )
-@click.option("-f", "--fact", "facts", metavar="TEXT", multiple=True, help="A fact to show. Repeatable.")
-@click.option("--step", type=int, metavar="N", help="The step to show first.")
-@click.option("--redact", metavar="REGEX", multiple=True, help="Also mask text that matches. Repeatable.")
+@click.option(
+    "-f",
+    "--fact",
+    "facts",
+    metavar="TEXT",
+    multiple=True,
+    help="Show when this fact was in the context. Repeatable.",
+)
+@click.option(
+    "--step", type=int, metavar="N", help="The step that the page opens at, or that Markdown shows."
+)
+@redact_option
 @click.option("--files", is_flag=True, help="Include the workspace: its changes, or in JSON all its files.")
 @json_option
 @directory_option
@@ -55,20 +69,22 @@ def export(
     path = report.export(
         reference, output, format=format, facts=facts, step=step, redact=redact, files=files, dir=directory()
     )
-    size = path.stat().st_size
     if as_json:
-        print_json({"path": str(path.absolute()), "format": format, "bytes": size})
+        print_json({"path": str(path.absolute()), "format": format, "bytes": path.stat().st_size})
     else:
-        held = "the run's text and its files" if files else "the run's text"
-        click.echo(
-            safe(f"Wrote {path} ({size / 1000:,.0f} KB). It holds {held}: read it before you share it.")
-        )
+        click.echo(safe(report.describe_written(path, files=files)))
 
 
 @click.command()
-@click.option("--host", default="localhost", metavar="ADDRESS", help="Where to listen.  [default: localhost]")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8000, metavar="N", help="0 takes any.  [default: 8000]"
+    "--host", default="localhost", metavar="ADDRESS", help="The address to listen on.  [default: localhost]"
+)
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    metavar="N",
+    help="The port to listen on; 0 takes any free one.  [default: 8000]",
 )
 @click.option("--no-browser", is_flag=True, help="Do not open a browser.")
 @click.option(
@@ -76,15 +92,20 @@ def export(
     is_flag=False,
     flag_value="",
     metavar="[TOKEN]",
-    help="What every request must give.  [default: $TIMEMACHINE_TOKEN, or else a random one]",
+    help="The secret that every request must give.  [default: $TIMEMACHINE_TOKEN, or else a random one]",
 )
-@click.option("--allow-host", metavar="NAME", multiple=True, help="Another name for this server. Repeatable.")
+@click.option(
+    "--allow-host",
+    metavar="NAME",
+    multiple=True,
+    help="Also accept requests addressed to this host name. Repeatable.",
+)
 @click.option(
     "--max-upload",
     type=click.IntRange(1),
     default=100,
     metavar="MB",
-    help="The largest file to accept.  [default: 100]",
+    help="The largest upload to accept, in megabytes.  [default: 100]",
 )
 @directory_option
 def serve(

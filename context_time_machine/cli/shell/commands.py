@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import click
 from rich.text import Text
 
 from context_time_machine.analysis.changes.diff import diff, previous_turn
@@ -11,6 +12,8 @@ from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
+from context_time_machine.cli.commands import manage, share
+from context_time_machine.cli.flags.common import prices
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
@@ -18,8 +21,10 @@ from context_time_machine.cli.shell.registry import (
     ShellState,
     UsageError,
     numbers,
+    parse_flags,
     quoted_texts,
     spellings,
+    split_words,
     take_flags,
     take_word,
     unquote,
@@ -122,17 +127,16 @@ def _show(state: ShellState, arguments: str) -> Iterable[Text]:
     return event_view(state.cursor.session, state.cursor.event, state.width)
 
 
-@REPLAY.command("tokens [N] [full]", words=("full",))
+@REPLAY.command("profile [full]", words=("full", "--price"))
+def _profile(state: ShellState, arguments: str) -> Iterable[Text]:
+    """Where the tokens and the money went, and what left"""
+    return _token_profile(state, arguments, "profile", most_steps=0)
+
+
+@REPLAY.command("tokens [N] [full]", words=("full", "--price"))
 def _tokens(state: ShellState, arguments: str) -> Iterable[Text]:
-    """The run's token budget and cost, or step N's"""
-    full, rest = take_word(arguments, "full", "all")
-    session = state.cursor.session
-    steps = [session.turn(step).turn_number for step in numbers(rest)]
-    if state.profile is None or state.profile[0] is not session:
-        state.profile = (session, TokenAnalyzer().analyze_session(session))
-    if steps:
-        return step_tokens_view(state.profile[1], steps[0], state.width)
-    return profile_view(state.profile[1], state.width, full=full, how_to_unfold="`tokens full`")
+    """Step N's tokens and cost, or else the profile"""
+    return _token_profile(state, arguments, "tokens", most_steps=1)
 
 
 @REPLAY.command("limit N [STRATEGY]", words=(*STRATEGIES, "off"))
@@ -252,6 +256,27 @@ def _fork(state: ShellState, arguments: str) -> Iterable[Text]:
     return begin_fork(state, *numbers(arguments) or [state.cursor.turn.turn_number])
 
 
+@REPLAY.command("export [FILE]", words=("--format", "--fact", "--step", "--redact", "--files"))
+def _export(state: ShellState, arguments: str) -> Iterable[Text]:
+    """Write this record as one file to share"""
+    from context_time_machine.reports.export.report import describe_written, export
+
+    path_argument = click.Argument(["path"], required=False)
+    given = parse_flags(split_words(arguments), [path_argument, *_flags_of(share.export)])
+    outputs = [output for name in ("path", "output") if (output := given.pop(name)) is not None]
+    if len(outputs) > 1 or "-" in outputs:
+        raise UsageError("give one file to write to")
+    path = export(state.cursor.session, next(iter(outputs), None), **given)
+    return [line(describe_written(path, files=given["files"]))]
+
+
+@REPLAY.command("sessions [FLAGS]", words=("--all", "--name", "--since", "--until", "--outcome"))
+def _sessions(state: ShellState, arguments: str) -> Iterable[Text]:
+    """List the records, for `open` and `diverge`"""
+    given = parse_flags(split_words(arguments), _flags_of(manage.sessions))
+    return manage.listing(state.directory, state.width, **given)
+
+
 @REPLAY.command("open REC")
 def _open(state: ShellState, arguments: str) -> Iterable[Text]:
     """Switch to another record, or to a file"""
@@ -269,6 +294,27 @@ def _info(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 REPLAY.add_help_and_quit()
+
+
+def _token_profile(state: ShellState, arguments: str, name: str, *, most_steps: int) -> Iterable[Text]:
+    flags, rest = take_flags(arguments, ("full",), ("price",))
+    full, rest = take_word(rest, "full", "all")
+    session = state.cursor.session
+    steps = [session.turn(step).turn_number for step in numbers(rest, most=most_steps)]
+    if by_model := prices(tuple(flags.get("price", ()))):
+        profile = TokenAnalyzer(price=by_model).analyze_session(session)
+    else:
+        if state.profile is None or state.profile[0] is not session:
+            state.profile = (session, TokenAnalyzer().analyze_session(session))
+        profile = state.profile[1]
+    if steps:
+        return step_tokens_view(profile, steps[0], state.width)
+    return profile_view(profile, state.width, full=full or "full" in flags, how_to_unfold=f"`{name} full`")
+
+
+def _flags_of(command: click.Command) -> list[click.Parameter]:
+    """Without those that make no sense once a record is open."""
+    return [flag for flag in command.params if flag.name not in ("reference", "dir", "as_json")]
 
 
 def _matching(state: ShellState, flags: dict[str, list[str]], threshold_name: str) -> dict[str, Any]:

@@ -146,7 +146,7 @@ def delete(record: Reference, *, dir: Directory = None) -> str:
 
 
 def delete_run(record: Reference, directory: Directory = None) -> Deletion:
-    folder = find(record, directory)
+    folder = find(record, directory, to_change=True)
     earlier_forms: list[str] = []
     try:
         children = descendants(folder, metadata := read_metadata(folder))
@@ -200,8 +200,11 @@ def log_left(left: list[Path], notes: list[str]) -> None:
         logging.getLogger("context_time_machine").warning(line)
 
 
-def find(record: Reference, directory: Directory = None) -> Path:
-    """The folder of an id, `last`, a name (its newest record), a path or a unique id prefix."""
+def find(record: Reference, directory: Directory = None, *, to_change: bool = False) -> Path:
+    """The folder of an id, `last`, a name (its newest record), a path, or the start of one id or name.
+
+    A record `to_change` needs its whole name, or else deleting `run` twice would go on to `run-2`.
+    """
     text = os.fspath(record)
     root = layout.store_root(directory)
     if not text:
@@ -216,12 +219,10 @@ def find(record: Reference, directory: Directory = None) -> Path:
         return folder
     if folder := _at_path(text):
         return folder
-    matches = [folder for folder, _ in known if folder.name.startswith(text)]
-    if len(matches) == 1:
-        return matches[0]
-    if matches:
-        examples = ", ".join(folder.name for folder in matches[:3])
-        raise BadInput(f"{len(matches)} records start with {text!r} ({examples}); give more of the id")
+    # A file is more likely meant than a record that only starts with its name.
+    is_file = os.path.isfile(os.path.expanduser(text))
+    if isinstance(record, str) and not is_file and (folder := _by_prefix(text, known, to_change)):
+        return folder
     for path in (text, _in_store(text, root)):
         if text != "last" and path and os.path.exists(path):
             raise BadInput(
@@ -233,12 +234,15 @@ def find(record: Reference, directory: Directory = None) -> Path:
     raise RecordNotFound(f"no record {text!r} in {root}; `{command_for(root, 'sessions')}` lists them")
 
 
-def find_stored(reference: str, directory: Directory = None, *, by_name: bool = True) -> Path:
-    """The folder of an id, a name or `last`. Never a path, so the reference may come from a client."""
+def find_stored(
+    reference: str, directory: Directory = None, *, by_name: bool = True, to_change: bool = False
+) -> Path:
+    """As `find`, but never a path, so the reference may come from a client."""
     root = layout.store_root(directory)
     if (folder := _in_store(reference, root)) and is_record(folder):
         return folder
-    if by_name and (folder := _named(reference, newest_first(directory))):
+    known = newest_first(directory) if by_name and reference else []
+    if folder := _named(reference, known) or _by_prefix(reference, known, to_change):
         return folder
     raise RecordNotFound(f"there is no session with the {'id or name' if by_name else 'id'} {reference!r}")
 
@@ -326,6 +330,32 @@ def _named(name: str, known: list[StoreEntry]) -> Path | None:
             chosen = folder
         child = parent
     return chosen
+
+
+def _by_prefix(prefix: str, known: list[StoreEntry], to_change: bool) -> Path | None:
+    # The id of a record that is gone also starts the ids of those made in the same second.
+    if prefix == "last" or layout.is_made_id(prefix):
+        return None
+    by_id = {folder.name: folder for folder, _ in known if folder.name.startswith(prefix)}
+    # An import also answers to its file's name, and must not be its own rival.
+    firsts = (
+        next((name for name in names_of(metadata) if name.startswith(prefix)), None)
+        for folder, metadata in known
+        if metadata and folder.name not in by_id
+    )
+    candidates = [*by_id, *dict.fromkeys(filter(None, firsts))]
+    if len(candidates) > 1:
+        listed = ", ".join(candidates[:_MOST_NAMED]) + ", …" * (len(candidates) > _MOST_NAMED)
+        raise BadInput(
+            f"{len(candidates):,} records start with {prefix!r} ({listed}); give more of the id or name"
+        )
+    if by_id or not candidates:
+        return next(iter(by_id.values()), None)
+    if to_change:
+        raise BadInput(
+            f"no record is named {prefix!r}; to change or delete {candidates[0]!r}, give its whole name"
+        )
+    return _named(candidates[0], known)
 
 
 def _answers_to(name: str, metadata: Metadata | None) -> bool:

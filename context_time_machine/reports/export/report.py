@@ -11,6 +11,7 @@ from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.session.index import RecordIndex
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.user_files import user_key
@@ -41,7 +42,7 @@ _FORMATS = {suffix: name for name, suffix in SUFFIXES.items()} | {".htm": "html"
 
 
 def export(
-    record: Reference,
+    record: Reference | Session,
     output: str | os.PathLike[str] | None = None,
     *,
     format: str | None = None,
@@ -52,18 +53,26 @@ def export(
     dir: Directory = None,
 ) -> Path:
     """Write one file to share, and return its path. The arguments are the flags of `timemachine export`."""
-    session, format = load(record, dir=dir), format_for(output, format)
+    session = record.under(Limits()) if isinstance(record, Session) else load(record, dir=dir)
+    format = format_for(output, format)
     path = Path(os.path.expanduser(output or "."))
     if path.is_dir() or os.fspath(output or "").endswith(os.sep):
         path /= session.index.record.metadata.id + SUFFIXES[format]
         # A file that the user names is replaced, as by any other command. This name is our choice.
         if os.path.lexists(path) and not (path.is_file() and _is_export(path)):
             raise BadInput(f"{path} exists, and is no export; name it with --output to replace it")
-    for source in (record, session.path):
+    for source in [session.path] if isinstance(record, Session) else [record, session.path]:
         if os.path.exists(source) and Path(source).resolve() in (path.resolve(), *path.resolve().parents):
             raise BadInput(f"{path} is, or is inside, the run that is being exported; write to another file")
     write_output(path, render(session, format, facts, step, redact, files), is_private=True)
     return path
+
+
+def describe_written(path: Path, *, files: bool) -> str:
+    held = "the run's text and its files" if files else "the run's text"
+    return (
+        f"Wrote {path} ({path.stat().st_size / 1000:,.0f} KB). It holds {held}: read it before you share it."
+    )
 
 
 def format_for(output: str | os.PathLike[str] | None, format: str | None) -> str:

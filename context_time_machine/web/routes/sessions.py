@@ -90,7 +90,7 @@ def sessions(
 @router.put("/session/{id}/outcome")
 def set_outcome(id: str, given: OutcomeQuery, session_cache: TheShelf) -> bodies.Judged:
     """It replaces the whole outcome, so an empty object clears it."""
-    folder = find_stored(id, session_cache.root)
+    folder = find_stored(id, session_cache.root, to_change=True)
     parts = checked_parts(given.passed, given.score, given.label)
     return bodies.Judged(folder.name, change_outcome(folder, parts, clear=True))
 
