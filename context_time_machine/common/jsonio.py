@@ -1,8 +1,10 @@
 """JSON that survives what orjson alone does not: lone surrogates, big integers and deep nesting."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -99,7 +101,7 @@ def on_one_line(document: bytes) -> bytes:
 
 
 def as_plain(result: Any) -> Json:
-    """What `dataclasses.asdict` gives, without the deep copy of each number that makes it slow."""
+    """A dataclass as JSON data, with its paths and times as text. `dataclasses.asdict` is far slower."""
     return {
         name: each if type(each := getattr(result, name)) in _SIMPLE else _plain(each)
         for name in result.__dataclass_fields__
@@ -109,4 +111,8 @@ def as_plain(result: Any) -> Json:
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(_plain, value))
-    return as_plain(value) if hasattr(value, "__dataclass_fields__") else value
+    if hasattr(value, "__dataclass_fields__"):
+        return as_plain(value)
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,7 +1,7 @@
 """The runs of one file."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from context_time_machine.importers.naming import (
     means_something,
     stem_of,
 )
-from context_time_machine.importers.spool import LazySequence, Spooled
+from context_time_machine.importers.spool import Spooled
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.store.titles import on_one_line, title_of
@@ -27,7 +27,7 @@ class _Place(NamedTuple):
     stem: str
 
 
-class FileRuns(LazySequence[Import]):
+class FileRuns(Sequence[Import]):
     """A run is named when it is asked for, since its name and notes depend on the whole file."""
 
     def __init__(self, source: Source, format: str, reading: ReadSettings) -> None:
@@ -73,7 +73,7 @@ class FileRuns(LazySequence[Import]):
                 self._places_of_traces.setdefault(trace, part._place)
             self._reading = self._reading._replace(is_chosen=part._reading.is_chosen)
 
-    def _item(self, index: int) -> Import:
+    def __getitem__(self, index: int) -> Import:  # type: ignore[override]
         identity, metadata = self._runs[index]
         index %= len(self)
         place = self._places_of_traces.get(identity.id, self._place)

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from context_time_machine.common.errors import BadInput, RecordNotFound
-from context_time_machine.importers import NotALog
 from context_time_machine.importers.file_runs import FileRuns
 from context_time_machine.importers.history import Histories
 from context_time_machine.importers.input.source import STDIN, Source
 from context_time_machine.importers.memory_record import Import
+from context_time_machine.importers.reading import NotALog
 from context_time_machine.importers.spool import SpillDict, Spool, using_scratch_files
 from context_time_machine.importers.storing.load_results import PassedOver
 from context_time_machine.records.format import layout

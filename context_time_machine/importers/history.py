@@ -59,7 +59,7 @@ class History(NamedTuple):
     length: int
 
     def plus(self, items: Iterable[Any]) -> "History":
-        """Each item is a message, or a `StoredMessage` one."""
+        """Each item is a message, or a `StoredMessage`."""
         store, link, length = self
         rest = iter(items)
         while True:

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 from array import array
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO, Any, Generic, TypeVar, overload
@@ -23,9 +23,8 @@ HELD_ENTRIES = 20_000
 
 _LENGTH = struct.Struct("<Q")
 _FIRST_READ = 2048
-_FILTER_BITS = 1 << 24
 
-_residents: weakref.WeakValueDictionary[bytes, "Pinned"] = weakref.WeakValueDictionary()
+_pinned: weakref.WeakValueDictionary[bytes, "Pinned"] = weakref.WeakValueDictionary()
 
 
 class Pinned:
@@ -33,14 +32,14 @@ class Pinned:
 
     def __init__(self) -> None:
         self._token = os.urandom(8)
-        _residents[self._token] = self
+        _pinned[self._token] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _resident, (self._token,)
+        return _find_pinned, (self._token,)
 
 
-def _resident(token: bytes) -> Pinned:
-    return _residents[token]
+def _find_pinned(token: bytes) -> Pinned:
+    return _pinned[token]
 
 
 @contextmanager
@@ -113,65 +112,50 @@ class Spool(Pinned):
 
 
 class LazySequence(Sequence[V]):
-    def _item(self, index: int) -> V:
-        raise NotImplementedError
+    """Each item is read when it is asked for, by its key: an index into another list, or an offset."""
+
+    def __init__(self, read: Callable[[int], V], keys: Sequence[int]) -> None:
+        self._read, self._keys = read, keys
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[V]:
+        return map(self._read, self._keys)
 
     @overload
     def __getitem__(self, index: int) -> V: ...
-
     @overload
     def __getitem__(self, index: slice) -> Sequence[V]: ...
-
     def __getitem__(self, index: int | slice) -> V | Sequence[V]:
-        return Subsequence(self, range(len(self))[index]) if isinstance(index, slice) else self._item(index)
-
-
-class Subsequence(LazySequence[V]):
-    """Some of a sequence's items, each read when it is asked for."""
-
-    def __init__(self, whole: Sequence[V], indexes: Sequence[int]) -> None:
-        self._whole, self._indexes = whole, indexes
-
-    def __len__(self) -> int:
-        return len(self._indexes)
-
-    def __iter__(self) -> Iterator[V]:
-        return map(self._whole.__getitem__, self._indexes)
-
-    def _item(self, index: int) -> V:
-        return self._whole[self._indexes[index]]
+        if isinstance(index, slice):
+            return LazySequence(self._read, self._keys[index])
+        return self._read(self._keys[index])
 
 
 class Spooled(LazySequence[V]):
-    """A list that holds eight bytes for each item. What it gives is a copy: assign it to change it."""
+    """A list that holds eight bytes for each item. What it gives is a copy: assign it to change it.
+
+    An iteration also gives the items that are appended meanwhile.
+    """
+
+    _keys: "array[int]"
 
     def __init__(self, spool: Spool, items: Iterable[V] = ()) -> None:
-        self._spool = spool
-        self._offsets = array("q", map(spool.put, items))
-
-    def __len__(self) -> int:
-        return len(self._offsets)
-
-    def __iter__(self) -> Iterator[V]:
-        """Items that are appended meanwhile come too."""
-        return map(self._spool.get, self._offsets)
+        super().__init__(spool.get, array("q", map(spool.put, items)))
+        self._put = spool.put
 
     def __setitem__(self, index: int, item: V) -> None:
-        self._offsets[index] = self._spool.put(item)
+        self._keys[index] = self._put(item)
 
     def append(self, item: V) -> None:
-        self._offsets.append(self._spool.put(item))
+        self._keys.append(self._put(item))
 
     def extend(self, items: Iterable[V]) -> None:
-        self._offsets.extend(map(self._spool.put, items))
+        self._keys.extend(map(self._put, items))
 
     def pop(self) -> V:
-        item: V = self._spool.get(self._offsets.pop())
-        return item
-
-    def _item(self, index: int) -> V:
-        item: V = self._spool.get(self._offsets[index])
-        return item
+        return self._read(self._keys.pop())
 
 
 class SpillDict(Generic[K, V]):
@@ -183,8 +167,6 @@ class SpillDict(Generic[K, V]):
     def __init__(self) -> None:
         self._held: dict[K, V | None] = {}
         self._database: sqlite3.Connection | None = None
-        # A bit for each hash among the moved keys, so that a new key seldom costs a query.
-        self._moved = bytearray()
 
     def __contains__(self, key: K) -> bool:
         return self.get(key) is not None
@@ -200,10 +182,9 @@ class SpillDict(Generic[K, V]):
             self._move_oldest()
 
     def get(self, key: K) -> V | None:
-        if key in self._held or not self._may_have_moved(key):
+        if key in self._held or self._database is None:
             return self._held.get(key)
-        assert self._database is not None
-        row = self._database.execute("SELECT value FROM shelf WHERE key = ?", (repr(key),)).fetchone()
+        row = self._database.execute("SELECT value FROM entries WHERE key = ?", (repr(key),)).fetchone()
         value: V | None = row and pickle.loads(row[0])
         return value
 
@@ -215,14 +196,12 @@ class SpillDict(Generic[K, V]):
 
     def pop(self, key: K) -> V | None:
         value = self.get(key)
-        if not self._may_have_moved(key):
+        if self._database is None:
             self._held.pop(key, None)
         elif value is not None:
+            # None hides whatever the database has under this key.
             self[key] = None
         return value
-
-    def _may_have_moved(self, key: K) -> bool:
-        return bool(self._moved and self._moved[(bit := hash(key) % _FILTER_BITS) >> 3] >> (bit & 7) & 1)
 
     def _move_oldest(self) -> None:
         oldest = list(islice(self._held, len(self._held) // 2 + 1))
@@ -233,13 +212,9 @@ class SpillDict(Generic[K, V]):
                 self._database = sqlite3.connect("", check_same_thread=False)
                 weakref.finalize(self, self._database.close)
                 self._database.execute("PRAGMA journal_mode = OFF")
-                self._database.execute("CREATE TABLE shelf (key TEXT PRIMARY KEY, value) WITHOUT ROWID")
-                self._moved = bytearray(_FILTER_BITS >> 3)
+                self._database.execute("CREATE TABLE entries (key TEXT PRIMARY KEY, value) WITHOUT ROWID")
             with self._database:
-                self._database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", sorted(rows))
-        for key in oldest:
-            bit = hash(key) % _FILTER_BITS
-            self._moved[bit >> 3] |= 1 << (bit & 7)
+                self._database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", sorted(rows))
 
 
 def grouped(keys: Iterable[Hashable]) -> Iterator[Sequence[int]]:

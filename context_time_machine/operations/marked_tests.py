@@ -20,10 +20,10 @@ from context_time_machine.records.format.liveness import is_being_written
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.redaction import Patterns
 from context_time_machine.records.store.child_records import descendants
+from context_time_machine.records.store.freeing import free_objects
 from context_time_machine.records.store.ownership import RECORD_FILES, is_record
 from context_time_machine.records.store.removal import remove_record
 from context_time_machine.records.workspace.copying import copy_objects
-from context_time_machine.records.workspace.freeing import free_objects
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses

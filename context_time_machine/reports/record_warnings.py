@@ -6,7 +6,7 @@ from typing import Literal
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.wording import plural, squeeze
-from context_time_machine.records.format.metadata import cause_of_failure
+from context_time_machine.records.values.decoder import cause_of_failure
 
 
 @dataclass(frozen=True, slots=True)

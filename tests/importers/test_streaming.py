@@ -125,14 +125,14 @@ def test_an_interrupt_between_runs_stores_none(monkeypatch):
     assert list(Path(".timemachine/records").iterdir()) == []
 
 
-def test_a_shelf_is_a_dict(shrink_memory):
+def test_a_dict_that_spills_is_still_a_dict(shrink_memory):
     shrink_memory()
-    rng, shelf, plain = random.Random(0), spool.SpillDict(), {}
+    rng, spilling, plain = random.Random(0), spool.SpillDict(), {}
     keys = [*range(12), "1", "x\ud83d", b"1", (1, "a"), None]
     for value in range(2000):
         key = rng.choice(keys)
         if rng.random() < 0.3:
-            assert shelf.pop(key) == plain.pop(key, None)
+            assert spilling.pop(key) == plain.pop(key, None)
         else:
-            shelf[key] = plain[key] = value
-        assert shelf.get(other := rng.choice(keys)) == plain.get(other)
+            spilling[key] = plain[key] = value
+        assert spilling.get(other := rng.choice(keys)) == plain.get(other)

@@ -154,8 +154,8 @@ def _read(
 ) -> tuple[list[Sequence[Import | Record]], list[PassedOver]]:
     """The runs of each file, and what gave none."""
     # Opening a record has no need of the importers.
-    from context_time_machine.importers import check_options, import_runs
     from context_time_machine.importers.folders import RunsOfFiles
+    from context_time_machine.importers.reading import check_options, import_runs
 
     check_options(format, turns, roles)
     read = partial(import_runs, spool=Spool(), format=format, turns=turns, model=model, roles=roles)

@@ -10,7 +10,7 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats import conversation, generic
+from context_time_machine.importers.formats import generic_json, raw_conversation
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import ImportedRun, ImportedStep, Remark
@@ -104,7 +104,7 @@ def _numbered_runs(source: Source, tables: _Tables) -> Iterator[ImportedRun]:
             )
             for row in rows
         ]
-        yield generic.read_run(source, {"session_id": session}, turns)
+        yield generic_json.read_run(source, {"session_id": session}, turns)
     if left := sum(map(len, messages.values())):
         source.note(f"Left out, as they belong to no snapshot: {left:,} of the messages.")
 
@@ -121,7 +121,7 @@ def _timed_runs(source: Source, tables: _Tables) -> Iterator[ImportedRun]:
             run = _from_snapshots(source, holder, _by_time(source, snapshots[id]), messages[id], evicted)
         else:
             rows = _by_time(source, messages[id])
-            run = conversation.read_run(source, holder, list(numbered(list(map(_message, rows)), "")))
+            run = raw_conversation.read_run(source, holder, list(numbered(list(map(_message, rows)), "")))
             run.id = as_text(id)
             for number, step in enumerate(_steps(run)):
                 step.number = number
@@ -170,7 +170,7 @@ def _from_snapshots(
         turns.append(LogEntry(turn, f"snapshot {snapshot.get('id')}"))
     if not is_proxy and any(id in messages for id in evicted.values()):
         holder = holder | {"context_window": snapshots[-1].get("max_tokens")}
-    run = generic.read_run(source, holder, turns, SNAPSHOTS)
+    run = generic_json.read_run(source, holder, turns, SNAPSHOTS)
     for step, reply in zip(_steps(run), replies, strict=True):
         if reply and not step.facts.includes_reply:
             step.reply = reply_body(step.api, [{"role": "assistant", "content": reply.get("content")}])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.translation.usage import whole
+from context_time_machine.providers.count_names import whole
 from context_time_machine.providers.shapes import as_text
 
 # Enough to know a producer by, so that another's long log is not read through once for each.

@@ -1,11 +1,11 @@
 """What a load reports."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from context_time_machine.common.jsonio import Json
+from context_time_machine.common.jsonio import Json, as_plain
 from context_time_machine.records.format.outcome import Outcome
 
 
@@ -28,7 +28,7 @@ class Stored:
     children: list[str] = field(default_factory=list)
 
     def to_dict(self) -> Json:
-        return asdict(self) | {"path": str(self.path)}
+        return as_plain(self)
 
 
 class PassedOver(NamedTuple):

@@ -13,7 +13,7 @@ from context_time_machine.importers.history import History
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
 from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep, ToolUse
-from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.spool import LazySequence, SpillDict, Spool, Spooled, grouped
 from context_time_machine.importers.translation import wire
 from context_time_machine.importers.translation.messages import ROLES, is_system
 from context_time_machine.importers.translation.misreads import miscount_in
@@ -88,7 +88,7 @@ def runs_of(
     scratch = source.scratch
     outlines = Spooled(scratch, (_outline(span, number, scratch) for number, span in enumerate(spans)))
     for positions in grouped(outline.trace for outline in outlines):
-        trace = _Trace(Subsequence(outlines, positions), source)
+        trace = _Trace(LazySequence(outlines.__getitem__, positions), source)
         root = trace.root()
         run = ImportedRun(happenings=[], id=root.trace or None, error=root.error)
         run.happenings = trace.happenings(run.notes, mend)
@@ -126,8 +126,8 @@ class _Trace:
 
     def __init__(self, logged: Sequence[_Outline], source: Source) -> None:
         self._source, self._scratch = source, source.scratch
-        self._spans = Subsequence(
-            logged, array("q", (same[-1] for same in grouped(each.key for each in logged)))
+        self._spans = LazySequence(
+            logged.__getitem__, array("q", (same[-1] for same in grouped(each.key for each in logged)))
         )
         self._kinds: list[str] = []
         self._labels: list[str] = []

@@ -22,7 +22,6 @@ from context_time_machine.records.format.payloads import MARKER, VALUE
 _REFERENCE = re.compile(rb'"@payload:(\d{1,18})"')
 _MOST_BYTES = 512 << 20
 
-_PLAIN_LINK = re.compile(rb'"after":(\d{1,15}),"same":(\d{1,15})')
 _LINKS_KEPT = 1 << 15
 _NO_LINES = array("q")
 
@@ -157,9 +156,6 @@ class MessageReader:
 
 def _link(lines: NumberedLines, line: int) -> tuple[int, int]:
     fields = lines.fields(line)
-    # A window that slides can make this run for every message of every step, so it skips the parser.
-    if (plain := _PLAIN_LINK.fullmatch(fields)) and (after := int(plain[1])) < line:
-        return after, int(plain[2])
     with lines.parsing(line):
         entry = jsonio.loads_fast(b"{%b}" % fields)
         if (after := index(entry["after"])) >= line:

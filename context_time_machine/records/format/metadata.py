@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache
 from itertools import repeat
 from pathlib import Path
 from types import UnionType
@@ -23,7 +23,6 @@ from context_time_machine.records.format.lines import (
     reading,
     write_all,
 )
-from context_time_machine.records.values.decoder import describe_exception
 
 FORMAT_VERSION = 1
 METADATA_FILE = "metadata.json"
@@ -169,12 +168,8 @@ def given_outcome_fields(folder: Path) -> Json:
 
 
 def _contents(path: str) -> bytes:
-    """In half the system calls of a file object."""
-    descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-    try:
-        return b"".join(iter(partial(os.read, descriptor, 1 << 14), b""))
-    finally:
-        os.close(descriptor)
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 def _salvaged(folder: Path, text: bytes) -> bytes:
@@ -240,7 +235,3 @@ def _types_of(kind: type) -> dict[str, tuple[type, ...]]:
 
 def _malformed(folder: Path, name: str) -> DamagedRecord:
     return damaged(folder / METADATA_FILE, f"has a malformed {name!r}")
-
-
-def cause_of_failure(metadata: Metadata) -> str:
-    return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"

@@ -2,11 +2,11 @@
 
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.jsonio import Json
+from context_time_machine.common.jsonio import Json, as_plain
 
 LONGEST_LABEL = 200
 
@@ -24,7 +24,7 @@ class Outcome:
         return "unknown" if self.passed is None else "passed" if self.passed else "failed"
 
     def to_dict(self) -> Json:
-        return asdict(self)
+        return as_plain(self)
 
     def __str__(self) -> str:
         score = "" if self.score is None else f"score {self.score:.10g}"

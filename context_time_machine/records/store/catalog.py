@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.common.errors import BadInput, DamagedRecord, RecordNotFound
-from context_time_machine.common.jsonio import Json
+from context_time_machine.common.jsonio import Json, as_plain
 from context_time_machine.records.format import layout, liveness
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.metadata import METADATA_FILE, Metadata, read_metadata
@@ -19,10 +19,10 @@ from context_time_machine.records.format.reader import current_metadata
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.records.store import removal
 from context_time_machine.records.store.child_records import ChildIndex, descendants
+from context_time_machine.records.store.freeing import free_objects, trees_named_by
 from context_time_machine.records.store.import_metadata import names_of, successor_of
 from context_time_machine.records.store.ownership import is_record, is_unstarted
 from context_time_machine.records.store.selection import Moment, Names, RecordSelection
-from context_time_machine.records.workspace.freeing import free_objects, trees_named_by
 
 Reference = str | os.PathLike[str]
 
@@ -60,13 +60,7 @@ class RecordSummary:
     problem: str | None = None
 
     def to_dict(self) -> Json:
-        fields = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        outcome = self.outcome.to_dict() if self.outcome else None
-        return fields | {
-            "outcome": outcome,
-            "started_at": self.started_at.isoformat(),
-            "path": str(self.path),
-        }
+        return as_plain(self)
 
 
 class StoreEntry(NamedTuple):

@@ -73,9 +73,7 @@ def relatives(folder: Path, metadata: Metadata) -> list[Path]:
             break
         folder, metadata = above, its_metadata
         line.append(folder)
-    return [
-        fromkey for fromkey in dict.fromkeys([*line, *descendants(folder, metadata)]) if fromkey != line[0]
-    ]
+    return [other for other in dict.fromkeys([*line, *descendants(folder, metadata)]) if other != line[0]]
 
 
 def has_children(folder: Path) -> bool:

@@ -13,8 +13,8 @@ from context_time_machine.records.store import catalog as store
 from context_time_machine.records.store import ownership, removal
 from context_time_machine.records.store.catalog import StoreEntry
 from context_time_machine.records.store.child_records import ChildIndex
+from context_time_machine.records.store.freeing import free_objects
 from context_time_machine.records.store.selection import Moment, moment_of
-from context_time_machine.records.workspace.freeing import free_objects
 
 
 def clear(*, older_than: Moment = None, dir: Directory = None) -> list[str]:

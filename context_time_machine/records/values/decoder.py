@@ -15,6 +15,7 @@ from zoneinfo import ZoneInfo
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
+from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.masking.redaction import MASK, TAG
 
 FACTORIES = {f"builtins:{kind.__name__}": kind for kind in (list, dict, set, int, float, str)}
@@ -56,6 +57,10 @@ def short_type(name: object) -> str:
 def describe_exception(error: Json) -> str:
     message = str(error.get("message") or "")
     return f"{short_type(error.get('type', 'Error'))}{message and ': '}{message}"
+
+
+def cause_of_failure(metadata: Metadata) -> str:
+    return describe_exception(metadata.error) if metadata.error else f"exit status {metadata.exit_code}"
 
 
 class Decoder:

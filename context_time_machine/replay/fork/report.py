@@ -14,8 +14,8 @@ from context_time_machine.common.wording import plural, squeeze, step_ranges
 from context_time_machine.history.alignment import align
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
-from context_time_machine.records.format.metadata import cause_of_failure
 from context_time_machine.records.format.reader import Record
+from context_time_machine.records.values.decoder import cause_of_failure
 from context_time_machine.replay.containment.wording import describe_blocked
 from context_time_machine.replay.fork.file_changes import files_against
 from context_time_machine.replay.metering.bills import Spend

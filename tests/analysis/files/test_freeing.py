@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records.workspace import freeing
+from context_time_machine.records.store import freeing
 from context_time_machine.records.workspace.copying import contents_first, copy_objects
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.timeline import Timeline

@@ -12,7 +12,7 @@ from context_time_machine.importers.formats.claude_code.tree import Tree
 from context_time_machine.importers.input import neighbours
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Happening, ImportedRun
-from context_time_machine.importers.spool import SpillDict, Spooled, Subsequence, grouped
+from context_time_machine.importers.spool import LazySequence, SpillDict, Spooled, grouped
 from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.providers.shapes import as_text
 
@@ -35,7 +35,7 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Iterator[ImportedRun]:
     everything = source.objects()
     for positions in grouped(_runs_of_lines(everything)):
-        yield _run(source, Subsequence(everything, positions))
+        yield _run(source, LazySequence(everything.__getitem__, positions))
 
 
 def _run(source: Source, entries: Sequence[LogEntry]) -> ImportedRun:

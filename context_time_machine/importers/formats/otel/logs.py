@@ -17,7 +17,7 @@ from context_time_machine.importers.formats.otel.spans import (
 )
 from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.input.source import Source
-from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.spool import LazySequence, SpillDict, Spool, Spooled, grouped
 from context_time_machine.importers.translation.traces import TraceSpan
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.payloads import digest
@@ -75,7 +75,7 @@ class Logs:
     def _take(self, number: int) -> Iterator[LogRecord]:
         """In order of time, since batches may arrive out of order."""
         self._is_taken[number] = True
-        records = Subsequence(self._records, self._groups[number])
+        records = LazySequence(self._records, self._groups[number])
         times = [record.time or 0 for record in records]
         order = sorted(range(len(times)), key=times.__getitem__) if all(times) else range(len(times))
         return map(records.__getitem__, order)

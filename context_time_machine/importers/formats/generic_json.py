@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.importers.formats.conversation import about
+from context_time_machine.importers.formats.raw_conversation import about
 from context_time_machine.importers.history import History
 from context_time_machine.importers.input.producers import naming_the_producer
 from context_time_machine.importers.input.source import LogEntry, Source
 from context_time_machine.importers.run import Happening, ImportedRun, ImportedStep
-from context_time_machine.importers.spool import SpillDict, Spool, Spooled, Subsequence, grouped
+from context_time_machine.importers.spool import LazySequence, SpillDict, Spool, Spooled, grouped
 from context_time_machine.importers.transcripts.turn_styles import (
     DELTAS,
     SNAPSHOTS,
@@ -175,7 +175,7 @@ def _in_order(turns: Spooled[_Turn], run: ImportedRun) -> Sequence[_Turn]:
         return turns
     order = array("q", sorted(range(len(numbers)), key=numbers.__getitem__))
     if all(numbers[a] < numbers[b] for a, b in pairwise(order)):
-        return Subsequence(turns, order)
+        return LazySequence(turns.__getitem__, order)
     run.notes.append("Some turns share a number, so all are numbered from 0 in the order of the file.")
     for number, turn in enumerate(turns):
         turns[number] = replace(turn, number=number)
