@@ -20,6 +20,7 @@ from context_time_machine.recorder.core.active import active, playback_scope, re
 from context_time_machine.recorder.core.callers import Branch, caller
 from context_time_machine.recorder.core.faults import attempt, is_playing, report_fault
 from context_time_machine.recorder.core.options import RecordingOptions
+from context_time_machine.recorder.core.origin import Owner, owner_of
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span, get_scope, tie_to_generator, untie
 from context_time_machine.recorder.core.spans import GuardedSpan, Unwatched, wrap_unguarded
@@ -35,6 +36,7 @@ T = TypeVar("T")
 
 # Modules that run a generator as set-up and tear-down: context managers and fixtures.
 _SET_UP_DRIVERS = ("contextlib", "_pytest", "pytest", "anyio.pytest_plugin")
+_WITH_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__")
 
 
 class BlockCounter:
@@ -124,7 +126,11 @@ def _possible_users(frame: FrameType) -> tuple[FrameType | int, ...]:
 
 def _calling_frame(frame: FrameType) -> FrameType:
     """The first that is not a method of a block."""
-    while frame.f_back and frame.f_code.co_qualname.startswith(("Block.", "PlayerBlock.")):
+    while (
+        frame.f_back
+        and frame.f_code.co_name in _WITH_METHODS
+        and owner_of(frame.f_globals) is Owner.THIS_PACKAGE
+    ):
         frame = frame.f_back
     return frame
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.origin import hook_entry, passes_call_on
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.notices import notify
 
@@ -56,11 +57,12 @@ def attempt(work: Callable[..., T], *arguments: Any) -> T | None:
 def guarded_hook(hook: Callable[..., Any]) -> Callable[..., Any]:
     """Wherever `hook` fails, the library's function runs once, and the agent gets what that gave."""
 
+    @hook_entry
     def guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if active.remembered_players and playback_scope():
-            return hook(wrapped, instance, args, kwargs)
         original = _Original(wrapped)
         try:
+            if active.remembered_players and playback_scope():
+                return hook(original.call, instance, args, kwargs)
             try:
                 return hook(original.call, instance, args, kwargs)
             except Exception as error:
@@ -72,11 +74,12 @@ def guarded_hook(hook: Callable[..., Any]) -> Callable[..., Any]:
             # Its traceback holds this frame.
             original.error = None
 
+    @hook_entry
     async def async_guard(wrapped: Any, instance: Any, args: Any, kwargs: Any) -> Any:
-        if active.remembered_players and playback_scope():
-            return await hook(wrapped, instance, args, kwargs)
         original = _Original(wrapped)
         try:
+            if active.remembered_players and playback_scope():
+                return await hook(original.call_async, instance, args, kwargs)
             try:
                 return await hook(original.call_async, instance, args, kwargs)
             except Exception as error:
@@ -101,6 +104,7 @@ class _Original:
         self.error: BaseException | None = None
         self.was_called = False
 
+    @passes_call_on
     def call(self, /, *args: Any, **kwargs: Any) -> Any:
         self.was_called = True
         try:
@@ -110,6 +114,7 @@ class _Original:
             raise
         return self._result
 
+    @passes_call_on
     async def call_async(self, /, *args: Any, **kwargs: Any) -> Any:
         self.was_called = True
         try:

@@ -10,6 +10,7 @@ from typing import Any
 
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.scope import (
     NOWHERE,
     get_scope,
@@ -17,6 +18,8 @@ from context_time_machine.recorder.core.scope import (
     scope_of_greenlet,
     set_scope,
 )
+
+runs_agents_code(__name__)
 
 
 def watch() -> None:

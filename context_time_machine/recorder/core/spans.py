@@ -12,7 +12,11 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackTyp
 from typing import Any, TypeVar, cast
 
 from context_time_machine.recorder.core.faults import guarded, is_playing, report_fault
+from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.scope import NOWHERE, Kind, Span
+
+runs_agents_code(__name__)
+
 
 F = TypeVar("F")
 

@@ -10,7 +10,10 @@ from typing import Any
 
 from context_time_machine.recorder.core import greenlets
 from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.scope import NOWHERE, Scope, get_scope, lent_scope, set_scope
+
+runs_agents_code(__name__)
 
 
 def start_hook(wrapped: Callable[..., Any], thread: threading.Thread, args: Any, kwargs: Any) -> Any:

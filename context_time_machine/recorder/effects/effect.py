@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from types import FrameType
 from typing import Any
 
 from context_time_machine.common import jsonio
@@ -16,6 +15,7 @@ from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.callers import caller
+from context_time_machine.recorder.core.origin import callers, is_agents_code, is_agents_doing, is_in
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.core.scope import Scope
@@ -23,8 +23,6 @@ from context_time_machine.recorder.core.tool_calls import StoreWatch
 from context_time_machine.recorder.effects import places
 from context_time_machine.recorder.system_calls.listing import is_covered
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
-from context_time_machine.recorder.system_calls.origin import is_agents_doing
-from context_time_machine.recorder.tools.plain.lookup import is_own
 from context_time_machine.recorder.tools.scratch import Scratch
 from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.records.format import layout
@@ -40,23 +38,11 @@ _LARGEST_INPUT = 1 << 20
 _DEEPEST_CAUSE = 3
 # These make requests and start processes for themselves: telemetry, sign-ins, downloads and tool servers.
 _FOR_THEMSELVES = (
-    *(
-        "opentelemetry",
-        "sentry_sdk",
-        "posthog",
-        "langsmith",
-        "langfuse",
-        "logfire",
-        "ddtrace",
-        "wandb",
-        "weave",
-    ),
+    *("opentelemetry", "sentry_sdk", "posthog", "langsmith", "langfuse", "logfire", "ddtrace", "wandb"),
     *("mlflow", "agentops", "braintrust", "analytics", "segment", "agents.tracing", "litellm", "tiktoken"),
     *("google.auth", "google.oauth2", "azure.identity", "msal", "keyring", "botocore.credentials"),
-    *("botocore.tokens", "huggingface_hub", "mcp", "openai", "anthropic"),
+    *("botocore.tokens", "huggingface_hub", "weave", "mcp", "openai", "anthropic"),
 )
-_HOOKS = (__package__, f"{__package__.rpartition('.')[0]}.system_calls.http")
-_PREFIXES = tuple(f"{name}." for name in _FOR_THEMSELVES)
 _ASKS_FOR_A_SECRET = re.compile(
     r"token|secret|passw|credential|key|auth|vault|decrypt|\b(pass|gopass|op|bw|sops|gpg)\b", re.IGNORECASE
 )
@@ -98,7 +84,7 @@ def begin(
             return None
     if recording is None or not _keeps_results(recording) or (scope.tool and scope.tool.holding.is_for_real):
         return None
-    if not _is_for_the_agent(sys._getframe()) or (ask := ask or _described(describe)) is None:
+    if not _is_for_the_agent() or (ask := ask or _described(describe)) is None:
         return None
     return None if ask.is_model_call and scope.tool is None else Effect(ask, recording, scope)
 
@@ -115,16 +101,13 @@ def _keeps_results(recording: Recording) -> bool:
     return recording.options.system_calls or is_a_test
 
 
-def _is_for_the_agent(frame: FrameType | None) -> bool:
-    while frame is not None and str(frame.f_globals.get("__name__")).startswith(_HOOKS):
-        frame = frame.f_back
-    if not is_agents_doing(frame):
-        return False
-    while frame is not None and not is_own(frame.f_globals):
-        if f"{frame.f_globals.get('__name__')}.".startswith(_PREFIXES):
+def _is_for_the_agent() -> bool:
+    for _, module, frame in callers(sys._getframe(), in_a_hook=True):
+        if is_agents_code(frame.f_globals):
+            break
+        if is_in(module, *_FOR_THEMSELVES):
             return False
-        frame = frame.f_back
-    return True
+    return is_agents_doing(sys._getframe(), in_a_hook=True)
 
 
 class Effect:

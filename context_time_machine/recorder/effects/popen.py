@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.origin import callers, is_in
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.effects import places
@@ -155,10 +156,8 @@ def _start_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
 
 def _is_asyncios() -> bool:
     """Its own hook has seen it."""
-    frame: Any = sys._getframe()
-    while frame and str(frame.f_globals.get("__name__")).startswith(("context_time_machine.", "wrapt")):
-        frame = frame.f_back
-    return bool(frame) and str(frame.f_globals.get("__name__")).startswith("asyncio.")
+    nearest = next(callers(sys._getframe(), in_a_hook=True), None)
+    return nearest is not None and is_in(nearest[1], "asyncio")
 
 
 def _watch_of(process: Any) -> _Watch | None:

@@ -19,6 +19,7 @@ from context_time_machine.recorder.core import guards
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import attempt, report_fault
 from context_time_machine.recorder.core.missed_calls import meet_unrecordable
+from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import get_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
@@ -81,6 +82,7 @@ def _posix_spawn_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> 
     return _start(wrapped, args, kwargs)
 
 
+@passes_call_on
 async def _uvloop_hook(wrapped: Hook, loop: Any, args: Any, kwargs: Any, *, is_script: bool) -> Any:
     """uvloop starts its children without Popen."""
     command = keeping_hooks(list(args[1:]), is_script=is_script)

@@ -11,9 +11,13 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.callers import Branch
 from context_time_machine.recorder.core.faults import report_fault
+from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import NOWHERE, lent_scope
 from context_time_machine.recorder.processes.links import RECORDING_ENTRY, link_here, named_by
+
+runs_agents_code(__name__)
+
 
 _NO_BLOCK = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder.core.origin import is_installed
 from context_time_machine.recorder.system_calls.listing import Described
-from context_time_machine.recorder.system_calls.origin import is_installed
 
 _CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/etc/ssl/", "/etc/pki/", "/usr/lib/ssl/", "/usr/share/zoneinfo/")

@@ -15,11 +15,11 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import report_fault
+from context_time_machine.recorder.core.origin import is_agents_doing
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
-from context_time_machine.recorder.system_calls.origin import is_agents_doing
 from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.records.values.encoder import type_name
 
@@ -108,7 +108,7 @@ class Covering:
 def begin(describe: Callable[[], Described]) -> PendingSystemCall | None:
     """For a hook to list a call that will have a result. Never raises."""
     try:
-        if not is_covered() and (listed := list_call(describe, sys._getframe(1).f_back, has_result=True)):
+        if not is_covered() and (listed := list_call(describe, sys._getframe(), has_result=True)):
             return PendingSystemCall(*listed)
     except Exception as error:
         report_fault(error)
@@ -118,11 +118,12 @@ def begin(describe: Callable[[], Described]) -> PendingSystemCall | None:
 def list_call(
     describe: Callable[[], Described], frame: FrameType | None, *, has_result: bool = False
 ) -> tuple[Recording, int] | None:
+    """Only a hook learns of a result, and then `frame` is inside that hook."""
     recording, scope = _destination()
     # A system call alone is no reason for a child process to have a record.
     if recording is None or not recording.options.system_calls or not recording.is_open:
         return None
-    if not is_agents_doing(frame) or (described := _described(describe)) is None:
+    if not is_agents_doing(frame, in_a_hook=has_result) or (described := _described(describe)) is None:
         return None
     with recording.guard:
         tally = _tally_of(recording, scope)

@@ -14,6 +14,7 @@ from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.core.faults import guarded, report_fault
 from context_time_machine.recorder.core.missed_calls import inspect_request, inspected_url, is_same_path
+from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.capture import (
@@ -63,6 +64,7 @@ class RecordingTransport:
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
+    @passes_call_on
     def handle_request(self, request: Any) -> Any:
         recording = self._scope.recording
         candidate, must_be_read = guarded(recording, self._consider, request) or (None, False)
@@ -82,6 +84,7 @@ class RecordingTransport:
             guarded(recording, self._observe, exchange, request, response, self._library.SyncByteStream)
         return response
 
+    @passes_call_on
     async def handle_async_request(self, request: Any) -> Any:
         recording = self._scope.recording
         candidate, must_be_read = guarded(recording, self._consider, request) or (None, False)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from context_time_machine.analysis.session.tool_runs import ToolRun
-from context_time_machine.recorder.system_calls.origin import is_installed
+from context_time_machine.recorder.core.origin import is_installed
 from context_time_machine.recorder.workspace.contents import as_text
 from context_time_machine.records.format.reader import Record
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.common.wording import some_of
-from context_time_machine.recorder.system_calls.origin import is_installed
+from context_time_machine.recorder.core.origin import is_installed
 from context_time_machine.replay.launch.private_copy import PrivateCopy
 
 # Variables that name the machine's folders, even where those lie inside the workspace.

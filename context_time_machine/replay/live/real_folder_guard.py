@@ -11,10 +11,10 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.core.active import playback_scope
+from context_time_machine.recorder.core.origin import is_agents_doing
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.system_calls import files
-from context_time_machine.recorder.system_calls.origin import is_agents_doing
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.refusals import Refusals
 

@@ -2,16 +2,22 @@
 
 In the record, a slow call gave every other thread time to act on the previous result and to wait for
 the next. A served call takes no time, so it must leave them that time on purpose.
+
+The system is asked, and not the clock: a thread that a busy machine keeps from running is not asleep.
 """
 
+import re
 import sys
+import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType, FrameType
+from typing import NamedTuple
 
 _POLL_SECONDS = 0.0005
-# A thread that stays at one instruction for this long is blocked there.
-_STILL_SECONDS = 0.03
+# A shorter sleep may be a part of the thread's work.
+_LONG_SLEEP_SECONDS = 0.03
 _WAITS = {
     ("threading", "wait"),
     ("threading", "join"),
@@ -19,49 +25,70 @@ _WAITS = {
     ("selectors", "select"),
     ("concurrent.futures.thread", "_worker"),
 }
+_SWITCHES = re.compile(rb"ctxt_switches:\s*(\d+)")
 
-_Position = tuple[CodeType, int]
+_Line = tuple[CodeType, int]
+
+
+class _Sleep(NamedTuple):
+    line: _Line
+    is_a_known_wait: bool
+    # It changes whenever the thread runs, as one does that is only waiting for the interpreter's lock.
+    progress: object
 
 
 class ThreadWatch:
     def __init__(self) -> None:
-        self._blocking: set[_Position] = set()
+        # Where a thread has been seen to sleep for long.
+        self._waits: set[_Line] = set()
         self._patience = 1.0
 
     def until_quiet(self, threads: set[int]) -> Iterator[float]:
-        """Yields pauses, in seconds, until each of the threads is blocked or gone."""
+        """Yields pauses, in seconds, until each of the threads is waiting or gone."""
         started = time.monotonic()
-        seen: dict[int, tuple[_Position, float]] = {}
-        is_busy = bool(threads)
-        while is_busy:
+        asleep_since = dict.fromkeys(threads, started)
+        before = _look_at(threads)
+        while before:
             yield _POLL_SECONDS
-            now, is_busy = time.monotonic(), False
-            for thread, position in self._running(threads).items():
-                if thread not in seen or seen[thread][0] != position:
-                    seen[thread] = (position, now)
-                if now - seen[thread][1] > _STILL_SECONDS:
-                    self._blocking.add(position)
-                else:
-                    is_busy = True
-            if is_busy and now - started > self._patience:
+            latest, now = _look_at(threads), time.monotonic()
+            for thread, sleep in latest.items():
+                if not sleep or not (earlier := before.get(thread)) or earlier.line != sleep.line:
+                    asleep_since[thread] = now
+                elif now - asleep_since[thread] > _LONG_SLEEP_SECONDS:
+                    self._waits.add(sleep.line)
+            if all(
+                sleep == before.get(thread) and self._is_a_wait(sleep) for thread, sleep in latest.items()
+            ):
+                return
+            if now - started > self._patience:
                 # Some thread computes all the time, and must not hold up every call.
                 self._patience /= 4
                 return
+            before = latest
 
-    def _running(self, threads: set[int]) -> dict[int, _Position]:
-        frames = sys._current_frames()
-        return {
-            thread: (frame.f_code, frame.f_lasti)
-            for thread in threads
-            if (frame := frames.get(thread)) and not self._is_blocked(frame)
-        }
+    def _is_a_wait(self, sleep: _Sleep | None) -> bool:
+        return sleep is not None and (sleep.is_a_known_wait or sleep.line in self._waits)
 
-    def _is_blocked(self, frame: FrameType) -> bool:
-        outer = frame.f_back and frame.f_back.f_back
-        if outer and (outer.f_globals.get("__name__"), outer.f_code.co_name) == ("threading", "start"):
-            return False
-        place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
-        if place == ("selectors", "select") and frame.f_locals.get("timeout") == 0:
-            # An event loop with work to do only glances at its sockets.
-            return False
-        return place in _WAITS or (frame.f_code, frame.f_lasti) in self._blocking
+
+def _look_at(threads: set[int]) -> dict[int, _Sleep | None]:
+    """Those that still exist, with None for one that has work to do."""
+    frames = sys._current_frames()
+    native_ids = {thread.ident: thread.native_id for thread in threading.enumerate()}
+    return {thread: _sleep_of(frames[thread], native_ids.get(thread)) for thread in threads & frames.keys()}
+
+
+def _sleep_of(frame: FrameType, native_id: int | None) -> _Sleep | None:
+    outer = frame.f_back and frame.f_back.f_back
+    # It waits only for the thread that it has just started.
+    if outer and _function_of(outer) == ("threading", "start"):
+        return None
+    line, is_a_known_wait = (frame.f_code, frame.f_lineno), _function_of(frame) in _WAITS
+    with suppress(OSError), open(f"/proc/self/task/{native_id}/status", "rb", buffering=0) as file:
+        status = file.read()
+        return _Sleep(line, is_a_known_wait, _SWITCHES.findall(status)) if b"\nState:\tS" in status else None
+    # Only Linux tells. Elsewhere the processor time of all the other threads has to do.
+    return _Sleep(line, is_a_known_wait, round(time.process_time() - time.thread_time(), 4))
+
+
+def _function_of(frame: FrameType) -> tuple[object, str]:
+    return frame.f_globals.get("__name__"), frame.f_code.co_name

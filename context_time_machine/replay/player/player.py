@@ -49,7 +49,7 @@ from context_time_machine.replay.player.responses import ServedTransport
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 from context_time_machine.replay.player.tools.entering import holding_steps, is_needed
 from context_time_machine.replay.player.tools.plain_tools import PlainTools, are_temporary_paths
-from context_time_machine.replay.player.tools.tool_runs import EnteredRun, FrozenRun
+from context_time_machine.replay.player.tools.tool_runs import EnteredRun, FrozenRun, with_secrets_revealed
 from context_time_machine.replay.player.transport import Pick, PlaybackTransport, Route
 
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
@@ -438,11 +438,7 @@ class Rerunner(BasePlayer):
         )
         if masks and not self.settings.allow_masks:
             raise self.refuse(problem("mask", explain_masks(masks, f"the tool {call.name}")))
-        return lambda function: (
-            lambda *args, **kwargs: function(
-                *known_secrets.reveal_value(args), **known_secrets.reveal_value(kwargs)
-            )
-        )
+        return partial(with_secrets_revealed, known_secrets)
 
     def _report_change(self, recorded_call: RecordedCall, recorded: Json, actual: Json) -> bool:
         """Says whether the two are alike."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.missed_calls import inspected_url
+from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.transports.httpx_hook import is_forwarded, is_offline, must_read
 from context_time_machine.recorder.transports.streamed_bodies import PeekedStream, may_never_end
 from context_time_machine.replay.player.matching.asks import Outgoing
@@ -35,6 +36,7 @@ class PlaybackTransport:
         self._library = library
         self._redirected = redirected
 
+    @passes_call_on
     def handle_request(self, request: Any) -> Any:
         outgoing = Outgoing(request, self._library, self._redirected)
         ahead = self._read_ahead(outgoing)
@@ -57,6 +59,7 @@ class PlaybackTransport:
             await stopped.let_calls_end()
             raise
 
+    @passes_call_on
     async def _send_async(self, outgoing: Outgoing) -> Any:
         route = self._choose(outgoing)
         if outgoing.endpoint is None and not is_offline(route.transport):

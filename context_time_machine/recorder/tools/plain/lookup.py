@@ -4,15 +4,14 @@ import inspect
 import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from context_time_machine.recorder.system_calls.origin import is_installed
+from context_time_machine.recorder.core.origin import is_agents_code
 from context_time_machine.recorder.tools.decorator import is_tool
 from context_time_machine.records.values.own_objects import attributes_of
 
-_PACKAGE = __name__.partition(".")[0]
 _DEEPEST, _WIDEST, _MOST_OBJECTS, _MOST_LAYERS = 4, 200, 50_000, 32
 _GENERATORS = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _DATA = frozenset(map(id, (str, bytes, int, float, bool, type(None), ModuleType)))
@@ -23,23 +22,10 @@ UNREADABLE = (TypeError, AttributeError, ValueError, RuntimeError, ReferenceErro
 _others: set[str] = set()
 
 
-def is_own(namespace: dict[str, Any]) -> bool:
-    """Whether these are the globals of the agent's own code."""
-    return _is_own(str(namespace.get("__name__")), str(namespace.get("__file__")))
-
-
-@lru_cache(maxsize=8192)
-def _is_own(module: str, file: str) -> bool:
-    package = module.partition(".")[0]
-    if file == "None":
-        return package not in sys.stdlib_module_names
-    return package != _PACKAGE and not is_installed(file)
-
-
 def is_own_class(kind: type) -> bool:
     name = type.__getattribute__(kind, "__dict__").get("__module__")
     module = sys.modules.get(name) if type(name) is str else None
-    return type(name) is str and (module is None or is_own(_namespace_of(module)))
+    return type(name) is str and (module is None or is_agents_code(_namespace_of(module)))
 
 
 def _namespace_of(module: Any) -> dict[str, Any]:
@@ -51,7 +37,7 @@ def _namespace_of(module: Any) -> dict[str, Any]:
 def in_modules() -> Iterator[dict[str, Any]]:
     modules = sys.modules.copy()
     for name in modules.keys() - _others:
-        if is_own(namespace := _namespace_of(modules[name])):
+        if is_agents_code(namespace := _namespace_of(modules[name])):
             yield namespace
         elif namespace.get("__file__") or name in sys.builtin_module_names:
             _others.add(name)
@@ -81,7 +67,7 @@ def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 def _in_frames(frames: Iterable[FrameType]) -> Iterator[dict[str, Any]]:
     for frame in frames:
-        if is_own(frame.f_globals):
+        if is_agents_code(frame.f_globals):
             yield dict(frame.f_locals)
             yield frame.f_globals
 
@@ -114,7 +100,7 @@ def functions_named(name: str, namespaces: Iterable[dict[str, Any]]) -> list[Fun
 def _namespaces_in(value: Any) -> list[Any]:
     kind = type(value)
     if kind is FunctionType:
-        return [cells_of(value)] if value.__closure__ and is_own(value.__globals__) else []
+        return [cells_of(value)] if value.__closure__ and is_agents_code(value.__globals__) else []
     if issubclass(kind, type):
         bases = type.__getattribute__(value, "__mro__") if is_own_class(value) else ()
         return [dict(vars(base)) for base in bases if is_own_class(base)]
@@ -153,7 +139,7 @@ def _function_behind(value: Any) -> FunctionType | None:
             continue
         if kind is FunctionType and is_tool(value):
             return None
-        if kind is FunctionType and is_own(value.__globals__):
+        if kind is FunctionType and is_agents_code(value.__globals__):
             found = None if value.__code__.co_flags & _GENERATORS else value
         inner = attributes_of(value).get("__wrapped__")
         is_callable_object = inner is None and kind is not FunctionType and is_own_class(kind)

@@ -16,7 +16,8 @@ from functools import lru_cache, partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from context_time_machine.recorder.tools.plain.lookup import UNREADABLE, cells_of, is_own, is_own_class
+from context_time_machine.recorder.core.origin import is_agents_code
+from context_time_machine.recorder.tools.plain.lookup import UNREADABLE, cells_of, is_own_class
 from context_time_machine.recorder.tools.plain.trampolines import own_code
 from context_time_machine.recorder.tools.scratch import Scratch
 from context_time_machine.records.values.own_objects import attributes_of
@@ -94,7 +95,7 @@ class Memory:
     def _visit_function(self, function: FunctionType) -> None:
         namespace = function.__globals__
         self._queue.append(vars(function).get("__wrapped__"))
-        if not is_own(namespace):
+        if not is_agents_code(namespace):
             return
         names = _names_in(own_code(function))
         self._name(names)
@@ -103,7 +104,7 @@ class Memory:
         self._queue += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
     def _visit_module(self, namespace: dict[str, Any]) -> None:
-        if is_own(namespace):
+        if is_agents_code(namespace):
             self._attributes(namespace.copy)
         elif namespace.get("__name__") == "random":
             self._queue.append(namespace.get("_inst"))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from context_time_machine.recorder.core.origin import hook_entry
 from context_time_machine.replay.containment.python.descriptors import Descriptor
 
 _METHODS = ("write", "truncate")
@@ -32,6 +33,7 @@ class OpenFiles:
                 vars(file).pop(name, None)
 
 
+@hook_entry
 def _checked(check: Callable[[], None], file: Any, wrapped: Callable[..., Any], *args: Any) -> Any:
     if file is not sys.stdout and file is not sys.stderr:
         check()

@@ -20,9 +20,15 @@ from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Blocked, Denial
 from context_time_machine.replay.containment.network import addresses_of
 from context_time_machine.replay.containment.places import PathChange
-from context_time_machine.replay.containment.python import audit, child_events, databases, origin
+from context_time_machine.replay.containment.python import audit, child_events, databases
 from context_time_machine.replay.containment.python.descriptors import holders_of, open_for_writing
 from context_time_machine.replay.containment.python.file_events import CHANGES
+from context_time_machine.replay.containment.python.housekeeping import (
+    is_fetching_credentials,
+    is_housekeeping,
+    is_network_housekeeping,
+    is_starting_a_tool_server,
+)
 from context_time_machine.replay.containment.python.open_files import OpenFiles
 from context_time_machine.replay.containment.python.sockets import Sockets, is_local_name
 from context_time_machine.replay.containment.system.messages import Message, tell
@@ -87,7 +93,7 @@ class PythonGuard:
 
     def start_child(self, wrapped: Callable[..., T], args: Any, kwargs: Any) -> T:
         is_free = self.is_in_the_sandbox or getattr(this_thread, "is_ours", False) or self.is_off()
-        if is_free or self._may_write() or origin.is_housekeeping(sys._getframe(1)):
+        if is_free or self._may_write() or is_housekeeping(sys._getframe(), in_a_hook=True):
             return wrapped(*args, **kwargs)
         return self._starters.run(wrapped, args, kwargs)
 
@@ -110,7 +116,7 @@ class PythonGuard:
         if self.is_off() or address == OWN_SERVICE:
             return
         with audit.unguarded():
-            if self._is_with_a_tool_server() or origin.is_fetching_credentials(sys._getframe(1)):
+            if self._is_with_a_tool_server() or is_fetching_credentials(sys._getframe(1)):
                 self._sockets.allow(address)
             host, _, port = address.rpartition(":")
             if self._may_connect() or self._sockets.is_allowed_name(host, port) or not port.isdigit():
@@ -140,16 +146,12 @@ class PythonGuard:
         elif not self.is_in_the_sandbox and not self._may_write():
             denial = self._judge(event, arguments, frame)
             # What would fail anyway is left to fail as it would.
-            if (
-                denial
-                and denial.code not in (errno.EEXIST, errno.ENOENT)
-                and not origin.is_housekeeping(frame)
-            ):
+            if denial and denial.code not in (errno.EEXIST, errno.ENOENT) and not is_housekeeping(frame):
                 self._refuse(denial)
 
     def is_database_shut(self, file: str, is_reported: bool, frame: FrameType | None) -> bool:
         with audit.unguarded():
-            is_shut = self._is_shut(file) and not origin.is_housekeeping(frame)
+            is_shut = self._is_shut(file) and not is_housekeeping(frame)
             if is_shut and is_reported:
                 self.bounds.blocked.add(Denial("database", file), _AGENT)
         return is_shut
@@ -169,10 +171,10 @@ class PythonGuard:
             pid = arguments[0] if event == "os.kill" else -arguments[0]
             return self.bounds.members.check_signal(os.getpid(), pid) if arguments[1] else None
         words = child_events.COMMANDS[event](*arguments)
-        if child_events.is_hooked_python(words) or origin.is_housekeeping(frame):
+        if child_events.is_hooked_python(words) or is_housekeeping(frame):
             return None
         needs_servers = self._terms.is_fork or self._player.settings.live_tools
-        if self._may_connect() or (needs_servers and origin.is_starting_a_tool_server(frame)):
+        if self._may_connect() or (needs_servers and is_starting_a_tool_server(frame)):
             self._player.findings.add("notes", wording.LIVE_CHILD)
             return None
         return Denial("run", child_events.shown(words))
@@ -183,7 +185,7 @@ class PythonGuard:
         self._learn_hosts()
         if self._may_connect() or self._sockets.is_allowed_name(host, arguments[1:] and arguments[1]):
             self._tell("allow-lookups")
-        elif is_local_name(host) or origin.is_housekeeping(frame, on_the_network=True):
+        elif is_local_name(host) or is_network_housekeeping(frame):
             self._tell("drop-lookups")
         else:
             self._refuse(Denial("lookup", host))
@@ -195,9 +197,7 @@ class PythonGuard:
         elif self.is_in_the_sandbox:
             if self._windows:
                 self._tell("judge")
-        elif (denial := self._sockets.check(sock, address)) and not origin.is_housekeeping(
-            frame, on_the_network=True
-        ):
+        elif (denial := self._sockets.check(sock, address)) and not is_network_housekeeping(frame):
             self._refuse(denial)
 
     def _learn_hosts(self) -> None:

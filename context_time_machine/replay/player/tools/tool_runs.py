@@ -8,6 +8,7 @@ from typing import Any
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.scope import Kind, Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.records.format.events import Event
@@ -17,8 +18,12 @@ from context_time_machine.replay.player.delivery import Delivery
 from context_time_machine.replay.player.matching.asks import comparable, comparable_value
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.refusals import Stopped
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from context_time_machine.replay.player.tools.mask_writes import writer_of_result
 from context_time_machine.replay.player.tools.values import Unfaithful, ValueBuilder
+
+runs_agents_code(__name__)
+
 
 Function = Callable[..., Any]
 
@@ -116,6 +121,12 @@ class FrozenRun(Span):
     def _refuse(self, reason: Unfaithful) -> BaseException:
         text = f"The result of {self._recorded_call.label} cannot be rebuilt: {reason}."
         return self._delivery.stage.refuse(problem("value", text, self._recorded_call))
+
+
+def with_secrets_revealed(known_secrets: KnownSecrets, function: Function) -> Function:
+    return lambda *args, **kwargs: function(
+        *known_secrets.reveal_value(args), **known_secrets.reveal_value(kwargs)
+    )
 
 
 class LiveRun(Span):
