@@ -27,15 +27,10 @@ from context_time_machine.recorder.processes import children, pools
 from context_time_machine.recorder.system_calls import audit, http, processes
 from context_time_machine.recorder.tools import scratch
 from context_time_machine.recorder.tools.plain.runs import stop_watching
-from context_time_machine.recorder.transports import other_clients, sends
-from context_time_machine.recorder.transports.httpx_hook import transport_hook
+from context_time_machine.recorder.transports import httpx_adapter, other_clients
 
 _PATCH_POINTS = (
-    *(
-        PatchPoint(library, client, "_transport_for_url", transport_hook, "its calls", guards_itself=True)
-        for library in ("httpx", "httpx2")
-        for client in ("Client", "AsyncClient")
-    ),
+    *httpx_adapter.PATCH_POINTS,
     PatchPoint("threading", "Thread", "start", lambda _: threads.start_hook),
     PatchPoint("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
     PatchPoint("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
@@ -78,7 +73,7 @@ _PLAYBACK_PATCH_POINTS = (
         for resource in ("SyncAPIResource", "AsyncAPIResource")
     ),
     *own_fetches.PATCH_POINTS,
-    *sends.PATCH_POINTS,
+    *httpx_adapter.PLAYBACK_PATCH_POINTS,
     *guards.PATCH_POINTS,
     *popen.PLAYBACK_PATCH_POINTS,
 )

@@ -31,17 +31,19 @@ CARRIERS = (
     *(f"recorder/blocks.py:{name}" for name in ("RecordBlock.__init__", "AgentBlock.__init__")),
     "records/masking/redaction.py:compile_patterns",
     *(
-        f"recorder/transports/httpx_hook.py:{name}"
-        for name in ("transport_hook.<locals>", "RecordingTransport.handle_")
+        f"recorder/transports/httpx_adapter.py:{name}"
+        for name in (
+            "_client_hook",
+            "_GuardedTransport.",
+            "_NotifyingBody.__iter__",
+            "_NotifyingBody.__aiter__",
+        )
     ),
     *(
-        f"recorder/transports/tee.py:{name}"
-        for name in ("_tell", "NotifyingBody.__iter__", "NotifyingBody.__aiter__")
+        f"recorder/transports/httpx_adapter.py:_Stream.{name}"
+        for name in ("__iter__", "__aiter__", "close", "aclose")
     ),
-    *(
-        f"recorder/transports/tee.py:{name}"
-        for name in ("_Tee.__del__", "_SyncTee.", "_AsyncTee.", "_AsyncChunks.")
-    ),
+    *(f"recorder/http/handlers.py:{name}" for name in ("_tell", "_RecordedStream.", "_RecordedChunks.")),
     *(f"recorder/core/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
     *(f"recorder/core/greenlets.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
     *(f"recorder/processes/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),

@@ -1,18 +1,13 @@
 """Model calls that cannot be recorded: a recording says that it missed them, and a player decides on them."""
 
-from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.providers.model_calls import model_api
 from context_time_machine.recorder.core.active import (
     playback_scope,
     recording_scope,
     report_unattributed_call,
 )
-from context_time_machine.recorder.core.variables import Variable
 
 _USUAL_FIX = "make them through the openai or anthropic SDK, or in a function that has @tm.tool"
-
-# The URL of a request that was looked at in an httpx client, whose transport may use another library.
-inspected_url: Variable[str | None] = Variable("timemachine_inspected_url", default=None)
 
 
 def inspect_request(method: str, url: str, body: bytes | None) -> bool:
@@ -21,10 +16,6 @@ def inspect_request(method: str, url: str, body: bytes | None) -> bool:
     if api is not None:
         meet_unrecordable(f"calls to {api}")
     return api is not None
-
-
-def is_same_path(url: str, other: object) -> bool:
-    return other is not None and path_and_query(url)[0] == path_and_query(str(other))[0]
 
 
 def meet_unrecordable(calls: str, fix: str = _USUAL_FIX) -> None:

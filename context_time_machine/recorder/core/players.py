@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, Literal, NamedTuple
 
 from context_time_machine.common.jsonio import Json
@@ -43,7 +42,7 @@ class Served(ABC):
 
 
 class Player(ABC):
-    """Every method is given the scope of the code that made the call."""
+    """Every method is given the scope of the code that made the call. It is also an HTTP `Handler`."""
 
     closed = False
     is_fork = False
@@ -59,10 +58,6 @@ class Player(ABC):
     def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
         """The recorded result of a subprocess or a request. With none, it is made, if it is allowed."""
         return None
-
-    @abstractmethod
-    def transport(self, pick: Callable[[Any], Any], library: ModuleType, scope: Scope) -> Any:
-        """The transport for one request. `pick` gives the client's own for a URL."""
 
     @abstractmethod
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None: ...

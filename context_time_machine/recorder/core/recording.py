@@ -42,8 +42,8 @@ class Run:
 
 
 class OpenCall(Protocol):
-    def checkpoint(self) -> None:
-        """Write what has arrived so far."""
+    def checkpoint(self, caller: int) -> None:
+        """Write what has arrived so far, if it is a call of `caller`, who has moved on."""
 
     def close(self) -> None:
         """Write the call's end, since nobody will read more of it."""
@@ -130,9 +130,9 @@ class Recording(GuardedWriter):
 
         self.write(relabel)
 
-    def checkpoint_open_calls(self) -> None:
+    def checkpoint_open_calls(self, caller: int) -> None:
         for call in list(self.open_calls.values()):
-            call.checkpoint()
+            call.checkpoint(caller)
 
     def report_missed(self, kind: str, text: str) -> None:
         """Say, once, that something could not be captured."""

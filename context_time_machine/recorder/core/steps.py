@@ -4,14 +4,14 @@ import threading
 from typing import NamedTuple
 
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.recorder.core.callers import caller
+from context_time_machine.providers.endpoints import Endpoint
 from context_time_machine.records.format.payloads import digest
 
 
 class Attempt(NamedTuple):
     step: int | None
     number: int
-    api: str | None
+    endpoint: Endpoint
 
 
 class StepCounter:
@@ -26,23 +26,23 @@ class StepCounter:
         self.declared_tools: set[bytes] = set()
 
     def begin(
-        self, api: str | None, generates: bool, body: bytes, is_retry: bool, step: int | None
+        self, endpoint: Endpoint, caller: int, body: bytes, is_retry: bool, step: int | None
     ) -> Attempt:
         """`step` is a new step's number, where that is not simply the next."""
         with self._lock:
-            if is_retry and (failed := self._failed.pop((caller(), digest(body)), None)):
-                return Attempt(failed.step, failed.number + 1, failed.api)
-            if not generates:
-                return Attempt(None, 1, api)
+            if is_retry and (failed := self._failed.pop((caller, digest(body)), None)):
+                return failed._replace(number=failed.number + 1)
+            if not endpoint.generates:
+                return Attempt(None, 1, endpoint)
             self.count += 1
-            return Attempt(step or self.count, 1, api)
+            return Attempt(step or self.count, 1, endpoint)
 
-    def follow_redirect(self, url: str) -> Attempt | None:
-        earlier = self._redirected.pop((caller(), url), None) if self._redirected else None
-        return earlier and Attempt(earlier.step, earlier.number + 1, earlier.api)
+    def follow_redirect(self, caller: int, url: str) -> Attempt | None:
+        earlier = self._redirected.pop((caller, url), None)
+        return earlier and earlier._replace(number=earlier.number + 1)
 
-    def may_be_retried(self, attempt: Attempt, by: int, body: bytes) -> None:
-        self._failed.put((by, digest(body)), attempt)
+    def may_be_retried(self, attempt: Attempt, caller: int, body: bytes) -> None:
+        self._failed.put((caller, digest(body)), attempt)
 
-    def was_redirected(self, attempt: Attempt, by: int, url: str) -> None:
-        self._redirected.put((by, url), attempt)
+    def was_redirected(self, attempt: Attempt, caller: int, url: str) -> None:
+        self._redirected.put((caller, url), attempt)

@@ -21,10 +21,10 @@ from context_time_machine.recorder.core.recording import Recording, outcome_of, 
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.tool_calls import StoreWatch
 from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.http.sending import is_sending_to_provider
 from context_time_machine.recorder.system_calls.listing import is_covered
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
 from context_time_machine.recorder.tools.scratch import Scratch
-from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.writer import RecordWriter
@@ -143,8 +143,8 @@ class Effect:
     def is_open(self) -> bool:
         return self._call in self.recording.open_calls
 
-    def checkpoint(self) -> None:
-        if self._caller == caller():
+    def checkpoint(self, caller: int) -> None:
+        if self._caller == caller:
             self.on_leaving(False)
 
     def close(self) -> None:

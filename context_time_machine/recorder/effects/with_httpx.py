@@ -1,30 +1,20 @@
 """The requests of httpx and httpx2."""
 
-import sys
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
-from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.core.players import EffectRequest
 from context_time_machine.recorder.effects.effect import Effect, begin
 from context_time_machine.recorder.effects.replies import EffectReply, ask_to_send
-from context_time_machine.recorder.transports.streamed_bodies import PeekedStream, WatchedStream
-from context_time_machine.recorder.transports.tee import stream_class
+from context_time_machine.recorder.transports.httpx_adapter import as_stream, content_of, library_of
 
 
 def ask_of(request: Any) -> EffectRequest | None:
-    # That of a redirect is in memory, though perhaps inside one of our own.
-    stream = (
-        request.stream._stream if isinstance(request.stream, WatchedStream | PeekedStream) else request.stream
-    )
-    is_in_memory = type(stream) is _library_of(request).ByteStream
-    body = getattr(request, "_content", b"".join(stream) if is_in_memory else stream)
+    content = content_of(request)
+    body = request.stream if content is None else content
     return ask_to_send(request.method, str(request.url), request.headers.raw, body)
-
-
-def _library_of(request: Any) -> Any:
-    return sys.modules[type(request).__module__.partition(".")[0]]
 
 
 class Sending:
@@ -33,7 +23,7 @@ class Sending:
     def __init__(self, request: Any) -> None:
         effect = begin(partial(ask_of, request), may_serve=False)
         self._effect = effect if isinstance(effect, Effect) else None
-        self._library = _library_of(request)
+        self._library = library_of(request)
 
     def __enter__(self) -> "Sending":
         return self
@@ -53,8 +43,7 @@ class Sending:
         reply = EffectReply(
             self._effect, response.status_code, response.reason_phrase, response.headers.raw, decode
         )
-        kind = (_AsyncTee, library.AsyncByteStream) if is_async else (_SyncTee, library.SyncByteStream)
-        response.stream = stream_class(*kind)(response.stream, reply)
+        response.stream = as_stream((_AsyncTee if is_async else _SyncTee)(response.stream, reply), library)
 
 
 class _Tee:
@@ -94,45 +83,3 @@ class _AsyncTee(_Tee):
     async def aclose(self) -> None:
         self._tell(self._reply.end, False)
         await self._stream.aclose()
-
-
-class ServedByHttpx:
-    """A transport."""
-
-    def __init__(self, served: Served) -> None:
-        self._served = served
-
-    def handle_request(self, request: Any) -> Any:
-        self._served.wait()
-        return self._response(request, _library_of(request).SyncByteStream)
-
-    async def handle_async_request(self, request: Any) -> Any:
-        await self._served.wait_async()
-        return self._response(request, _library_of(request).AsyncByteStream)
-
-    def _response(self, request: Any, stream_base: type) -> Any:
-        result = self._served.result
-        headers = [
-            (name.encode("latin-1", "replace"), value.encode("latin-1", "replace"))
-            for name, value in result["headers"].items()
-        ]
-        return _library_of(request).Response(
-            result["status"],
-            headers=headers,
-            stream=stream_class(_ServedBody, stream_base)(self._served),
-            extensions={"reason_phrase": result["reason"].encode()},
-        )
-
-
-class _ServedBody:
-    def __init__(self, served: Served) -> None:
-        self._served = served
-
-    def __iter__(self) -> Iterator[bytes]:
-        yield self._served.result["body"]
-        if self._served.result.get("is_cut"):
-            raise self._served.read_too_far()
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        for chunk in self:
-            yield chunk

@@ -11,12 +11,11 @@ from context_time_machine.providers.responses_stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.skimming import SkimmedStream
 from context_time_machine.providers.sse import looks_like_events
-from context_time_machine.recorder.core.callers import caller
-from context_time_machine.recorder.core.credentials import Headers
 from context_time_machine.recorder.core.faults import guarded, report_fault
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
-from context_time_machine.recorder.core.scope import NOWHERE, Scope
+from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.steps import Attempt
+from context_time_machine.recorder.http.messages import Decode, HttpRequest, HttpResponse
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.tools.plain import runs
 from context_time_machine.records.format.writer import RecordWriter
@@ -43,39 +42,53 @@ UNFORKED = Forked()
 class Exchange:
     """It ends only inside `Recording.write`, so any thread or finaliser may end it."""
 
-    def __init__(self, recording: Recording, attempt: Attempt, polls: int | None, forked: Forked) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        scope: Scope,
+        request: HttpRequest,
+        attempt: Attempt | None,
+        forked: Forked,
+    ) -> None:
+        """It notes the request, for `sent` to write. `attempt` is given if that follows a redirect."""
+        endpoint, body, caller, steps = request.endpoint, request.body, request.caller.id, recording.steps
+        assert endpoint is not None
+        if recording.open_calls:
+            # The agent has moved on, perhaps from a stream that it will never close.
+            recording.checkpoint_open_calls(caller)
+        self._polls = steps.background.get(endpoint.fetches) if endpoint.fetches and not attempt else None
+        attempt = attempt or steps.begin(endpoint, caller, body or b"", request.is_retry, forked.step)
+        if attempt.step is None:
+            recording.made_other_calls = True
+            body = None if body and len(body) > MAX_BODY_BYTES else body
+        elif scope.tool is not None:
+            scope.tool.holding.note_step()
         self.recording = recording
+        self._scope = scope
         self._forked = forked
         self._attempt = attempt
-        self._polls = polls
-        self._family = FAMILIES.get(attempt.api or "")
+        self._api = attempt.endpoint.api
+        self._family = FAMILIES.get(self._api or "")
         self._call = recording.next_call()
-        self._caller = caller()
-        self._lane = recording.lane(self._caller)
-        self._request_body = b""
+        self._caller = caller
+        self._lane = recording.lane(caller)
+        self._request_body, self._is_upload = body or b"", body is None
+        target = recording.credentials.request(request.url, request.headers)
         # The arguments of `_write_request`, until it has run.
-        self._unwritten: tuple[float, Scope, str, Json] | None = None
-        self._is_upload = False
+        self._unwritten: tuple[float, str, Json] | None = (time.time(), request.method, target)
         self._response: Json = {}
         self._headers: dict[str, str] = {}
-        self._decode: Callable[[bytes], bytes] = bytes
+        self._decode: Decode = bytes
         self._chunks: list[bytes] = []
         self._size = 0
         self._log: SkimmedStream | None = None
         self._stream_bytes = 0
-        self._scope = NOWHERE
         # The reply's bytes, until its tool calls have been noted.
         self._events: list[bytes] = []
         self._ended = self._needs_no_notice = self._was_answered = False
-        self._started = self._save_by = 0.0
-
-    def begin(self, scope: Scope, method: str, target: Json, body: bytes | None) -> None:
-        """Note the request, for `sent` to write. `body` is None for an upload."""
-        self._request_body, self._is_upload = body or b"", body is None
-        self._unwritten, self._scope = (time.time(), scope, method, target), scope
-        self.recording.open_calls[self._call] = self
         self._started = time.perf_counter()
         self._save_by = self._started + _CHECKPOINT_SECONDS
+        recording.open_calls[self._call] = self
 
     def sent(self) -> None:
         """Write the request, unless that has been done."""
@@ -85,9 +98,11 @@ class Exchange:
             if not self.recording.is_open:
                 self.recording.open_calls.pop(self._call, None)
 
-    def responded(self, status: int, headers: Headers, decode: Callable[[bytes], bytes]) -> None:
+    def responded(self, request: HttpRequest, response: HttpResponse) -> None:
+        self.sent()
+        status, decode = response.status, response.decoder(request)
         self._response["status"] = status
-        self._headers = self.recording.credentials.response_headers(headers)
+        self._headers = self.recording.credentials.response_headers(response.headers)
         self._decode = decode
         content_type = self._headers.get("content-type", "")
         if content_type.startswith(aws_events.CONTENT_TYPE):
@@ -97,10 +112,8 @@ class Exchange:
             self._log = self._new_log()
         if status >= 300:
             self._expect_retry()
-
-    def redirected(self, url: str) -> None:
-        self.recording.steps.was_redirected(self._attempt, self._caller, url)
-        if "location" in self._headers:
+        if url := response.redirects_to(request):
+            self.recording.steps.was_redirected(self._attempt, self._caller, url)
             self._headers["location"] = self.recording.credentials.url(self._headers["location"])
 
     def received(self, chunk: bytes) -> None:
@@ -137,9 +150,9 @@ class Exchange:
         self._log, self._needs_no_notice = None, True
         report_fault(fault, self.recording)
 
-    def checkpoint(self) -> None:
-        # Another task's stream is still being read, and checkpoints itself.
-        if self._log is not None and self._caller == caller():
+    def checkpoint(self, caller: int) -> None:
+        # Another caller's stream is still being read, and checkpoints itself.
+        if self._log is not None and self._caller == caller:
             self._write(self._save_stream)
 
     def _write(self, action: Callable[..., None], *arguments: Any) -> None:
@@ -159,13 +172,11 @@ class Exchange:
             open_calls.pop(self._call, None)
             raise
 
-    def _write_request(
-        self, writer: RecordWriter, began: float, scope: Scope, method: str, target: Json
-    ) -> None:
+    def _write_request(self, writer: RecordWriter, began: float, method: str, target: Json) -> None:
         events_before, body = writer.event_count, self._request_body
         try:
             event = {"type": "request", "time": began, "call": self._call, "method": method}
-            event |= scope.labels() | self._labels()
+            event |= self._scope.labels() | self._labels()
             if self._forked.original is not None:
                 event.update(writer.add_original(self._forked.original, self._forked.edits))
             if self._attempt.step is not None:
@@ -179,7 +190,7 @@ class Exchange:
         except BaseException:
             # After Ctrl-C the call is still open, and its request is written along with its end.
             if writer.event_count == events_before:
-                self._unwritten = (began, scope, method, target)
+                self._unwritten = (began, method, target)
             raise
 
     def _labels(self) -> Json:
@@ -187,8 +198,8 @@ class Exchange:
         labels: Json = {"lane": self._lane} if self._lane else {}
         if attempt.step is not None:
             labels["step"] = attempt.step
-        if attempt.api:
-            labels["api"] = attempt.api
+        if self._api:
+            labels["api"] = self._api
         if self._polls:
             labels["polls"] = self._polls
         if attempt.number > 1:
@@ -260,7 +271,7 @@ class Exchange:
             guarded(self.recording, self._note_calls, reply, raw)
 
     def _note_calls(self, reply: Json | None, raw: bytes) -> None:
-        scope, api = self._scope, self._attempt.api
+        scope, api = self._scope, self._api
         owner = scope.player or self.recording
         if reply is None and api == "responses" and self._log and self._log.assembler.done:
             # Its last event holds the whole reply, and the name of every tool that was offered.

@@ -6,9 +6,9 @@ from typing import Any
 
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.effects.with_httpx import Sending
+from context_time_machine.recorder.http.sending import is_sending_to_provider
 from context_time_machine.recorder.system_calls.listing import Covering, Described, PendingSystemCall, begin
-from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
-from context_time_machine.recorder.transports.other_clients import inspect_bare_request
+from context_time_machine.recorder.transports.httpx_adapter import inspect_bare_request
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 

@@ -19,8 +19,8 @@ from context_time_machine.recorder.core.origin import is_agents_doing
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
+from context_time_machine.recorder.http.sending import is_sending_to_provider
 from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
-from context_time_machine.recorder.transports.httpx_hook import is_sending_to_provider
 from context_time_machine.records.values.encoder import type_name
 
 # For each tool run, and for each step's other code. Reads count apart, so that they hide no write.

@@ -166,7 +166,7 @@ class RecordedRun(Span):
         # Not `recording.guard`, here or below: a plain `try` costs nothing.
         try:
             if recording.open_calls:
-                recording.checkpoint_open_calls()
+                recording.checkpoint_open_calls(caller())
             event = {"type": "tool_start", "time": time.time(), "call": self._call, "name": call.name}
             event |= scope.labels()
             if call.owner:

@@ -14,17 +14,16 @@ from typing import Any
 from context_time_machine.providers.model_calls import GZIP, is_model_procedure, is_model_socket
 from context_time_machine.recorder.core.active import playback_scope
 from context_time_machine.recorder.core.guards import address_of, check_connection
-from context_time_machine.recorder.core.missed_calls import (
-    inspect_request,
-    inspected_url,
-    is_same_path,
-    meet_unrecordable,
-)
+from context_time_machine.recorder.core.missed_calls import inspect_request, meet_unrecordable
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.variables import Variable
-from context_time_machine.recorder.transports.httpx_hook import url_in_transport
-from context_time_machine.recorder.transports.sends import send_watcher
-from context_time_machine.recorder.transports.streamed_bodies import (
+from context_time_machine.recorder.http.sending import (
+    inspected_url,
+    is_same_path,
+    send_watcher,
+    url_being_sent,
+)
+from context_time_machine.recorder.http.streamed_bodies import (
     PeekedStream,
     StreamedBody,
     WatchedStream,
@@ -66,22 +65,13 @@ def _peeked(body: Any) -> bytes | None:
 
 
 def _is_dealt_with(url: str) -> bool:
-    """Whether it comes from an httpx client, where it was recorded or looked at."""
-    return is_same_path(url, url_in_transport()) or is_same_path(url, inspected_url.get())
-
-
-def inspect_bare_request(request: Any) -> None:
-    """For one that reaches httpx's own transport. Only one that came through a client has been looked at."""
-    url, outer_url = str(request.url), inspected_url.get()
-    if url_in_transport() is None and not is_same_path(url, outer_url):
-        inspect_request(request.method, url, getattr(request, "_content", None))
-        if outer_url is None:
-            check_connection(address_of(url))
+    """Whether it comes from a client with an adapter, where it was recorded or looked at."""
+    return is_same_path(url, url_being_sent()) or is_same_path(url, inspected_url.get())
 
 
 def _needs_no_more_looks(method: str, url: str, body: bytes | None) -> bool:
     """Called once for each attempt."""
-    if (watcher := send_watcher.get()) and is_same_path(url, url_in_transport()):
+    if (watcher := send_watcher.get()) and is_same_path(url, url_being_sent()):
         watcher.note_unreadable_send()
     return _is_dealt_with(url) or inspect_request(method, url, body) or body is not None
 

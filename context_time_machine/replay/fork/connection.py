@@ -21,6 +21,7 @@ from context_time_machine.providers.family import read_error
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.guards import LOOPBACK, address_of
+from context_time_machine.recorder.transports.httpx_adapter import send_through
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_target
 from context_time_machine.replay.launch import demo_model as stand_in
@@ -33,8 +34,8 @@ from context_time_machine.replay.live.destination import (
     usual_base_url,
     vendor_of,
 )
+from context_time_machine.replay.metering.handler import MeteredHandler
 from context_time_machine.replay.metering.meter import Meter
-from context_time_machine.replay.metering.transport import MeteredTransport
 
 _KEPT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 # Making a client changes the environment for a moment.
@@ -120,9 +121,7 @@ class Connection:
         http: Any = self._client._client
         http.event_hooks["response"].append(_forbid_a_hopeless_retry)
         if meter:
-            endpoint = Endpoint(target.api, generates=True)
-            pick = http._transport_for_url
-            http._transport_for_url = lambda url: MeteredTransport(meter, pick(url), endpoint)
+            send_through(http, MeteredHandler(meter, endpoint=Endpoint(target.api, generates=True)))
         self._takes_bytes = "content" in inspect.signature(self._client.post).parameters
 
     def send(self, request: Json) -> Json:

@@ -20,6 +20,7 @@ from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import NOWHERE, Scope, Span, set_scope
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.notices import report_to_launcher
 from context_time_machine.recorder.processes.links import scope_of
 from context_time_machine.recorder.processes.startup import hooked
@@ -34,10 +35,10 @@ from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
 from context_time_machine.replay.player.block import PlayerSpan
 from context_time_machine.replay.player.findings import Findings, Kind
-from context_time_machine.replay.player.matching.asks import Outgoing
+from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings, Rerunner
-from context_time_machine.replay.player.transport import Pick, Route
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.rerunner import Rerunner
 
 PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
 
@@ -87,11 +88,11 @@ class _Gate(BasePlayer):
     def live_recording(self) -> Recording | None:
         return self._whole.live_recording() if self._whole else None
 
-    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        player = self._whole_process_player(lambda each: each.recognises_request(outgoing, scope))
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
+        player = self._whole_process_player(lambda each: each.recognises_request(request, scope))
         if player is None:
-            raise self._refuse_outsider(outgoing.label)
-        return player.route_to_provider(outgoing, pick, scope._replace(player=player))
+            raise self._refuse_outsider(request.label)
+        return player.route_to_provider(request, scope._replace(player=player))
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):

@@ -10,13 +10,13 @@ from pathlib import Path
 from context_time_machine.recorder.core.recording import Run
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys
-from context_time_machine.replay.player.matching.asks import Outgoing
 from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
 from context_time_machine.replay.player.refusals import refusal
-from context_time_machine.replay.player.transport import Pick, Route
 
 
 class _NoModel(BasePlayer):
@@ -30,7 +30,7 @@ class _NoModel(BasePlayer):
         link = SharedRunFolder("").link(asdict(self.settings), is_for_real=False)
         self.link = lambda scope: link | {"stand_ins": dict.fromkeys(USUAL_VARIABLES, PLACEHOLDER)}
 
-    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
         raise refusal(
             f"A model call was refused: a marked test uses the fixture {self._fixture!r}, and no record "
             "covers it here. Give the fixture function scope, or make the call in the test, and record again."

@@ -9,20 +9,18 @@ from functools import partial
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
-from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.tools.decorator import RecordedRun
-from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.live.envelope import go_live
 from context_time_machine.replay.metering.account import Step
-from context_time_machine.replay.metering.transport import MeteredTransport, begins_a_step
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.asks import Outgoing
+from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
-from context_time_machine.replay.player.transport import Pick, Route
 
 
 class DirectPlayer(BasePlayer):
@@ -63,13 +61,9 @@ class DirectPlayer(BasePlayer):
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         return RecordedRun(call, self._branch.recording, scope)
 
-    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        step, self._next_step = self._next_step if begins_a_step(outgoing) else None, "other"
-        was_served.set(False)
-        recorded = partial(RecordingTransport, library=outgoing.library, scope=scope)
-        transport = pick(outgoing.request.url)
-        metered = MeteredTransport(self._branch.meter, transport, outgoing.endpoint, step, recorded)
-        return Route(metered, outgoing.request)
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
+        step, self._next_step = self._next_step if request.begins_a_step else None, "other"
+        return go_live(request, self._branch.meter, step, scope)
 
 
 def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:

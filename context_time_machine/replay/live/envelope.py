@@ -1,67 +1,108 @@
-"""A live request's URL and headers, and the request that is made of them."""
+"""A fork's live request on its way out: its URL, key and secrets, and the handlers that it passes."""
 
 import os
-from typing import Any
+from functools import partial
 from urllib.parse import unquote_to_bytes
 
+from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
+from context_time_machine.common.jsonio import Json
+from context_time_machine.common.paths import replace_folder
+from context_time_machine.providers.editing.anthropic import with_binding_beta
+from context_time_machine.providers.endpoints import with_model_in_url
 from context_time_machine.recorder.core.credentials import KEY_HEADERS
-from context_time_machine.recorder.core.guards import address_of
+from context_time_machine.recorder.core.guards import address_of, was_served
+from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.http.exchange import UNFORKED, Forked
+from context_time_machine.recorder.http.handlers import RecordingHandler
+from context_time_machine.recorder.http.messages import Handler, HttpRequest, HttpResponse
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.live.destination import NO_KEY, Destination, rebased, without_credentials
-from context_time_machine.replay.player.matching.asks import Outgoing
+from context_time_machine.replay.metering.account import Step
+from context_time_machine.replay.metering.handler import MeteredHandler
+from context_time_machine.replay.metering.meter import Meter
+from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
 
 class Envelope:
-    def __init__(self, outgoing: Outgoing) -> None:
-        self._outgoing = outgoing
-        self.url = outgoing.url
-        self.body = outgoing.body
-        self._headers = dict(outgoing.request.headers.raw)
+    def __init__(self, request: HttpRequest) -> None:
+        self._request = request
+        self.url = request.url
+        self.body = request.body
+        self._headers = list(request.raw_headers)
 
     def set_header(self, name: str, value: str) -> None:
         """An empty value removes it."""
-        for old in [old for old in self._headers if old.lower() == name.lower().encode()]:
-            del self._headers[old]
+        self._headers = [header for header in self._headers if header[0].lower() != name.lower().encode()]
         if value:
-            self._headers[name.encode()] = value.encode("latin-1")
+            self._headers.append((name.encode(), value.encode("latin-1")))
+
+    def set_body(self, body: Json) -> None:
+        self.body = jsonio.dumps(body)
+        betas = self._request.headers.get(b"anthropic-beta", b"").decode("latin-1")
+        self.set_header("anthropic-beta", with_binding_beta(body, betas))
+
+    def set_model(self, model: str) -> None:
+        """Some clouds have it in the URL."""
+        self.url = with_model_in_url(self.url, model) or self.url
+
+    def move_folder(self, real: str, copy: str) -> None:
+        """A model that was shown the real folder would send the tools there."""
+        spelled = (jsonio.dumps(folder)[1:-1].decode("latin-1") for folder in (real, copy))
+        self.body = self.body and replace_folder(self.body.decode("latin-1"), *spelled).encode("latin-1")
 
     def redirect(self, destination: Destination, api: str) -> None:
         before = address_of(self.url)
         self.url = rebased(self.url, destination.base_url) if destination.base_url else self.url
         has_moved = address_of(self.url) != before
         key = os.environ.get(destination.key_variable(api, self.url) or "") or NO_KEY
-        for name in [name.decode("latin-1") for name in self._headers]:
+        for name in [name.decode("latin-1") for name, _ in self._headers]:
             if name.lower() in KEY_HEADERS and (has_moved or destination.api_key_env):
                 self.set_header(name, f"Bearer {key}" if name.lower() == "authorization" else key)
             elif has_moved and names_a_credential(name):
                 self.set_header(name, "")
         if has_moved:
             self.url = without_credentials(self.url)
-            self.set_header("Host", self._outgoing.library.URL(self.url).netloc.decode())
+            self.set_header("Host", "")
         for name, value in destination.headers.items():
             self.set_header(name, value)
 
-    def sealed(self, known_secrets: KnownSecrets, allow_masks: bool) -> Any:
+    def sealed(self, known_secrets: KnownSecrets, allow_masks: bool) -> HttpRequest:
         """The request to send, with secrets in place of masks: the agent's own, if nothing has changed."""
-        outgoing, request = self._outgoing, self._outgoing.request
+        request = self._request
         body = self.body and known_secrets.reveal_json(self.body)
-        self._headers = {name: known_secrets.reveal_json(value) for name, value in self._headers.items()}
+        headers = [(name, known_secrets.reveal_json(value)) for name, value in self._headers]
         masks = known_secrets.masks_in(
-            b" ".join([body or b"", unquote_to_bytes(self.url), *self._headers.values()])
+            b" ".join([body or b"", unquote_to_bytes(self.url), *(value for _, value in headers)])
         )
         if masks and not allow_masks:
-            raise BadInput(explain_masks(masks, "the model" if outgoing.endpoint else address_of(self.url)))
-        if (self.url, body, self._headers) == (outgoing.url, outgoing.body, dict(request.headers.raw)):
+            raise BadInput(explain_masks(masks, "the model" if request.endpoint else address_of(self.url)))
+        if (self.url, body, sorted(headers)) == (request.url, request.body, sorted(request.raw_headers)):
             return request
-        if outgoing.headers.get(b"authorization", b"").startswith(b"AWS4"):
+        if request.headers.get(b"authorization", b"").startswith(b"AWS4"):
             raise BadInput(
                 "AWS has signed this request, so a fork cannot change it; pass --direct --provider"
             )
-        for name in () if body is None else ("content-length", "content-encoding", "transfer-encoding"):
-            self.set_header(name, "")
-        content = {"stream": request.stream} if body is None else {"content": body}
-        return outgoing.library.Request(
-            request.method, self.url, headers=self._headers, extensions=request.extensions, **content
-        )
+        return request.rewritten(self.url, headers, body)
+
+
+def go_live(
+    request: HttpRequest, meter: Meter, step: Step | None, scope: Scope, forked: Forked = UNFORKED
+) -> Route:
+    """Past the meter, into the recording of `scope`, and to the server."""
+    was_served.set(False)
+    return Route(MeteredHandler(meter, step, partial(RecordingHandler, scope, forked)), request)
+
+
+class OwnAnswer(Handler):
+    """Stands in for the server."""
+
+    def __init__(self, answer: Json) -> None:
+        self._body = jsonio.dumps(answer)
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        return HttpResponse(200, [(b"Content-Type", b"application/json")], self._body)
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        return self.send(request)

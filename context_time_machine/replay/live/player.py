@@ -5,25 +5,25 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any, TypeVar
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.players import EffectRequest
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Kind, Scope, Span
 from context_time_machine.recorder.core.tool_calls import Storage, ToolInvocation, unchanged
+from context_time_machine.recorder.http.handlers import RecordingHandler
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.tools.plain.runs import stop_watching
-from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.live.envelope import OwnAnswer, go_live
 from context_time_machine.replay.live.frontier import Frontier
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
@@ -31,13 +31,13 @@ from context_time_machine.replay.live.requests import LiveRequests
 from context_time_machine.replay.live.stopping import announce_process, exception_for
 from context_time_machine.replay.live.stored_objects import local_answer
 from context_time_machine.replay.metering.account import Step, at_max_steps
-from context_time_machine.replay.metering.transport import MeteredTransport
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call
+from context_time_machine.replay.player.handler import Route
+from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import PlayerSettings, Rerunner
+from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.recorded_calls import RecordedCall
-from context_time_machine.replay.player.transport import Pick, Route
+from context_time_machine.replay.player.rerunner import Rerunner
 
 T = TypeVar("T")
 
@@ -116,10 +116,10 @@ class Forker(Rerunner):
         self._branch.recording.join(None, None, patterns)
         return Span(scope), self.run
 
-    def route(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        route = super().route(outgoing, pick, scope)
-        if outgoing.endpoint is None and self.known_secrets.has_handed_on_masks and not self.closed:
-            return route._replace(request=self._or_refuse(lambda: self._live.unmasked(outgoing)))
+    def route(self, request: HttpRequest) -> Route:
+        route = super().route(request)
+        if request.endpoint is None and self.known_secrets.has_handed_on_masks and not self.closed:
+            return route._replace(request=self._or_refuse(lambda: self._live.unmasked(request)))
         return route
 
     def check_connection(self, address: str, scope: Scope, *, is_telemetry: bool = False) -> None:
@@ -139,23 +139,21 @@ class Forker(Rerunner):
         self._branch.meter.admit_unseen(calls, "other")
         return self._branch.recording
 
-    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        self._require_open(outgoing.label)
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
+        self._require_open(request.label)
         with self._lock:
-            recorded_call = (
-                self.script.claim_request(outgoing, scope) if self._frontier.expects_more else None
-            )
+            recorded_call = self.script.claim_request(request, scope) if self._frontier.expects_more else None
             if recorded_call is not None:
-                self._or_refuse(lambda: self._live.saw(recorded_call, outgoing))
+                self._or_refuse(lambda: self._live.saw(recorded_call, request))
                 if recorded_call in self._point.served:
-                    return self.serve_request(recorded_call, outgoing)
+                    return self.serve_request(recorded_call, request)
             # An SDK that is allowed more retries than it was must not make them for real.
             repeats_a_served_call = (
-                recorded_call is None and outgoing.is_retry and not self._frontier.has_crossed
+                recorded_call is None and request.is_retry and not self._frontier.has_crossed
             )
             if repeats_a_served_call or not self._may_go_live(recorded_call):
-                raise self.refuse_request(outgoing)
-            return self._or_refuse(lambda: self._send(outgoing, pick, scope, recorded_call))
+                raise self.refuse_request(request)
+            return self._or_refuse(lambda: self._send(request, scope, recorded_call))
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         self._require_open(f"The tool {call.name}")
@@ -253,39 +251,33 @@ class Forker(Rerunner):
         )
         return not has_left_the_record and self._frontier.lets_through(recorded_call)
 
-    def _send(
-        self, outgoing: Outgoing, pick: Pick, scope: Scope, recorded_call: RecordedCall | None
-    ) -> Route:
-        is_attempt = (outgoing.is_retry or outgoing.is_redirect) and caller() in self._latest_step
+    def _send(self, request: HttpRequest, scope: Scope, recorded_call: RecordedCall | None) -> Route:
+        caller = request.caller.id
+        is_attempt = (request.is_retry or request.is_redirect) and caller in self._latest_step
         step = None
-        if outgoing.endpoint and outgoing.endpoint.generates:
-            step = self._latest_step[caller()] if is_attempt else self._number(recorded_call, outgoing)
-        request, forked = self._live.rewrite(outgoing, scope.agent, step)
+        if request.generates:
+            step = self._latest_step[caller] if is_attempt else self._number(recorded_call, request)
+        sent, forked = self._live.rewrite(request, scope.agent, step)
         counted_as: Step | None = None
         if step is not None and not is_attempt:
             counted_as = "own" if step == self._plan.step else "other"
-            self._frontier.count(self._latest_step.put(caller(), step))
+            self._frontier.count(self._latest_step.put(caller, step))
         self._begin_spending()
         self._branch.prefix.copy_up_to()
         self._frontier.cross()
         was_served.set(False)
-        library, transport = outgoing.library, pick(request.url)
-        recorded = partial(RecordingTransport, library=library, scope=self._recorded(scope), forked=forked)
-        if (answer := None if step else local_answer(outgoing, self._point)) is not None:
-            return Route(
-                recorded(library.MockTransport(lambda _: library.Response(200, json=answer))), request
-            )
-        return Route(
-            MeteredTransport(self._branch.meter, transport, outgoing.endpoint, counted_as, recorded), request
-        )
+        scope = self._recorded(scope)
+        if (answer := None if step else local_answer(request, self._point)) is not None:
+            return Route(RecordingHandler(scope, forked, OwnAnswer(answer)), sent)
+        return go_live(sent, self._branch.meter, counted_as, scope, forked)
 
-    def _number(self, recorded_call: RecordedCall | None, outgoing: Outgoing) -> int:
+    def _number(self, recorded_call: RecordedCall | None, request: HttpRequest) -> int:
         # The meter would refuse it too, but threads reach the meter in any order, and would skip a number.
         if self._frontier.live_steps >= (most := self._branch.share.max_steps):
             raise self._branch.meter.stopped(at_max_steps(most))
         step = self._frontier.number(recorded_call)
         if step == self._plan.step and recorded_call is not self._point.recorded_call:
-            self._live.saw(self._point.recorded_call, outgoing)
+            self._live.saw(self._point.recorded_call, request)
             self.findings.add(
                 "notes", f"The agent's own request at step {step} is not what it was in the parent."
             )

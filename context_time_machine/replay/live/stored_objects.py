@@ -6,16 +6,16 @@ from collections.abc import Callable
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import CONVERSATION_PATH
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.matching.asks import Outgoing
 
 _REPLY_PATH = re.compile(r"/responses/([^/?]+)/?(?:\?|$)")
 
 
-def local_answer(outgoing: Outgoing, point: ForkPoint) -> Json | None:
+def local_answer(request: HttpRequest, point: ForkPoint) -> Json | None:
     """None for a call that may go to the server."""
-    method, body = outgoing.request.method, as_dict(outgoing.parsed)
-    reply, path = _REPLY_PATH.search(outgoing.url), CONVERSATION_PATH.search(outgoing.url)
+    method, body = request.method, as_dict(request.parsed)
+    reply, path = _REPLY_PATH.search(request.url), CONVERSATION_PATH.search(request.url)
     if (
         reply
         and method == "DELETE"
@@ -36,14 +36,14 @@ def local_answer(outgoing: Outgoing, point: ForkPoint) -> Json | None:
     memory.extend_conversation(id, items)
     if method == "GET":
         items = memory.conversation(id) or []
-        items = items if outgoing.request.url.params.get("order") == "asc" else items[::-1]
+        items = items if "order=asc" in request.url else items[::-1]
     return {"object": "list", "data": items, "has_more": False, "first_id": None, "last_id": None}
 
 
-def watch_creation(outgoing: Outgoing, point: ForkPoint) -> Callable[[Json], None] | None:
+def watch_creation(request: HttpRequest, point: ForkPoint) -> Callable[[Json], None] | None:
     """A new conversation is the fork's own, and starts with the items that it is made with."""
-    path = CONVERSATION_PATH.search(outgoing.url)
+    path = CONVERSATION_PATH.search(request.url)
     if path is None or path[1]:
         return None
-    items = as_list(as_dict(outgoing.parsed).get("items"))
+    items = as_list(as_dict(request.parsed).get("items"))
     return lambda reply: point.memory.extend_conversation(as_text(reply.get("id")), items)

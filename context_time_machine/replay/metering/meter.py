@@ -1,7 +1,6 @@
 """The one place where a live call is allowed, made to wait, or refused."""
 
 import os
-import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -9,7 +8,9 @@ from typing import NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import dollars
 from context_time_machine.providers.billing import terms_in
-from context_time_machine.recorder.core.callers import caller
+from context_time_machine.recorder.core.scope import NOWHERE
+from context_time_machine.recorder.http.handlers import running_caller
+from context_time_machine.recorder.http.messages import Caller
 from context_time_machine.recorder.processes import other_languages
 from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering import presence
@@ -62,8 +63,8 @@ class Meter:
             self.account.stop(self._fork, stop._replace(is_in_a_child=self._is_in_a_child))
         return self._refuse(self.stop or stop)
 
-    def admit(self, call: MeteredCall, step: Step | None) -> Ticket:
-        for outcome in self.admission(call, step, blocks_its_thread=True):
+    def admit(self, call: MeteredCall, step: Step | None, caller: Caller) -> Ticket:
+        for outcome in self.admission(call, step, caller, is_async=False):
             if isinstance(outcome, Ticket):
                 return outcome
             time.sleep(outcome)
@@ -75,7 +76,9 @@ class Meter:
             self.refuse_if_capped(f"{calls} cannot be counted; use the HTTP API")
         if calls == other_languages.CALLS:
             self.refuse_if_capped(f"{calls} cannot be counted; make them from Python, or run without a cap")
-        self.admit(MeteredCall(calls), None if "embedding" in calls else step).failed()
+        self.admit(
+            MeteredCall(calls), None if "embedding" in calls else step, running_caller(NOWHERE)
+        ).failed()
 
     def refuse_if_capped(self, problem: str) -> None:
         """For something that could make any number of calls unseen."""
@@ -83,26 +86,26 @@ class Meter:
             raise self.stopped(Stop("unbounded", f"since its caps could not hold: {problem}"))
 
     def admission(
-        self, call: MeteredCall, step: Step | None, *, blocks_its_thread: bool
+        self, call: MeteredCall, step: Step | None, caller: Caller, *, is_async: bool
     ) -> Iterator[float | Ticket]:
         """Gives seconds to wait for as long as other calls hold the money, and then the ticket."""
         account, pause = self.account.read(), _FIRST_PAUSE
         try:
             ceiling = None if account.caps.dollars is None else Ceiling(call, account)
             while True:
-                line = self._line(call, step)
+                line = self._line(call, step, caller)
                 if stop := account.read().obstacle(line):
                     raise self.stopped(stop)
-                offer, must_wait = self._offer(ceiling, blocks_its_thread) if ceiling else (None, False)
+                offer, must_wait = self._offer(ceiling, caller, is_async) if ceiling else (None, False)
                 if must_wait:
                     yield (pause := min(2 * pause, _LONGEST_PAUSE))
-                elif ticket := self._ask(line, call, ceiling, offer):
+                elif ticket := self._ask(line, call, caller, ceiling, offer):
                     yield ticket
                     return
         except Unbounded as error:
             raise self.stopped(Stop("unbounded", f"since {error}")) from None
 
-    def _line(self, call: MeteredCall, step: Step | None) -> Json:
+    def _line(self, call: MeteredCall, step: Step | None, caller: Caller) -> Json:
         url = without_login(call.url).partition("?")[0]
         return {
             "call": os.urandom(8).hex(),
@@ -112,16 +115,16 @@ class Meter:
             "dollars": 0,
             "size": call.size,
             "priced_as": None if call.request is None else [call.model, url, terms_in(call.request)],
-            "by": [os.getpid(), threading.get_ident(), caller()],
+            "by": [os.getpid(), caller.thread, caller.id],
             "time": time.time(),
         }
 
-    def _offer(self, ceiling: Ceiling, blocks_its_thread: bool) -> tuple[Offer | None, bool]:
+    def _offer(self, ceiling: Ceiling, caller: Caller, is_async: bool) -> tuple[Offer | None, bool]:
         """A call waits rather than have its reply limited for the sake of money that may come back."""
         account = self.account
         under_way, committed = account.snapshot()
         room = (account.caps.dollars or 0) - committed
-        returning = sum(each["dollars"] for each in under_way if self._will_end(each, blocks_its_thread))
+        returning = sum(each["dollars"] for each in under_way if self._will_end(each, caller, is_async))
         offer = ceiling.within(room)
         if offer and offer.limit is None:
             return offer, False
@@ -132,9 +135,9 @@ class Meter:
             raise self.stopped(at_max_cost(account, reason))
         return offer, False
 
-    def _will_end(self, other: Json, blocks_its_thread: bool) -> bool:
+    def _will_end(self, other: Json, caller: Caller, is_async: bool) -> bool:
         pid, thread, task = other["by"]
-        is_held_up = task == caller() or (blocks_its_thread and thread == threading.get_ident())
+        is_held_up = task == caller.id or (not is_async and thread == caller.thread)
         path = self.account.folder / other["call"]
         return (
             not (pid == os.getpid() and is_held_up)
@@ -144,14 +147,14 @@ class Meter:
         )
 
     def _ask(
-        self, line: Json, call: MeteredCall, ceiling: Ceiling | None, offer: Offer | None
+        self, line: Json, call: MeteredCall, caller: Caller, ceiling: Ceiling | None, offer: Offer | None
     ) -> Ticket | None:
         """None if another call came first."""
         account = self.account
         held = presence.show(account.folder / line["call"]) if offer else None
         was_written = account.write(**line | {"dollars": offer.dollars if offer else 0})
         if line["call"] in account.read().calls:
-            return Ticket(line["call"], call, account, ceiling, offer, held)
+            return Ticket(line["call"], call, caller.id, account, ceiling, offer, held)
         if held is not None:
             os.close(held)
         if not was_written:

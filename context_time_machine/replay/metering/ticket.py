@@ -22,7 +22,6 @@ from context_time_machine.replay.metering.rates import cost_in, learn_terms
 
 # A gateway gave up, while the model may have gone on.
 _TIMED_OUT = (408, 502, 504, 524)
-_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "UnsupportedProtocol")
 _FREE = Bill((), {})
 
 _of_this_thread = threading.local()
@@ -45,6 +44,7 @@ class Ticket:
         self,
         id: str,
         call: MeteredCall,
+        caller: int,
         account: Account,
         ceiling: Ceiling | None,
         offer: Offer | None,
@@ -59,7 +59,7 @@ class Ticket:
         self.background_id: str | None = None
         self._account, self._ceiling, self._offer, self._held = account, ceiling, offer, held
         self._pid, self._is_settled = os.getpid(), False
-        self._caller = caller()
+        self._caller = caller
         _tickets_here().add(self)
 
     def is_awaited_by_another(self) -> bool:
@@ -75,10 +75,10 @@ class Ticket:
         self.background_id = background_id
         self._account.write(in_background=self.id)
 
-    def failed(self, error: BaseException | None = None) -> None:
+    def failed(self, *, was_never_sent: bool = False) -> None:
         if self.background_id is not None:
             return
-        if type(error).__name__ in _NEVER_SENT:
+        if was_never_sent:
             self._settle(_FREE, 0)
         else:
             self._settle(self._estimated_bill({}), None, is_estimate=True)

@@ -24,9 +24,9 @@ from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, key_variables
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import Rerunner
 from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 from context_time_machine.replay.player.report import describe_unchecked
+from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.tools.entering import holding_steps, ran_at
 
 _IN_A_CHILD = "In a child process: "

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,32 +19,32 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.blocks import RecordBlock
 from context_time_machine.recorder.core.active import active
-from context_time_machine.recorder.core.guards import address_of, was_served
+from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span, lent_scope, set_scope
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.processes.links import scope_of
 from context_time_machine.recorder.tools.decorator import RecordedRun
-from context_time_machine.recorder.transports.httpx_hook import RecordingTransport
 from context_time_machine.recorder.whole_process import child_recording
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.live.destination import Destination
-from context_time_machine.replay.live.envelope import Envelope
+from context_time_machine.replay.live.envelope import Envelope, go_live
 from context_time_machine.replay.live.stopping import describe_stop, exception_for, hide_errors_after_a_stop
-from context_time_machine.replay.metering.account import Account, Stop
+from context_time_machine.replay.metering.account import Account, Step, Stop
 from context_time_machine.replay.metering.meter import Meter, Share
-from context_time_machine.replay.metering.transport import MeteredTransport, begins_a_step
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.asks import Outgoing, comparable_call
+from context_time_machine.replay.player.handler import Route
+from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, problem
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings, Rerunner
+from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
 from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
-from context_time_machine.replay.player.transport import Pick, Route
 
 # So many records are searched for the call that is nearest to a refused one.
 _NEAREST_AMONG = 16
@@ -189,14 +189,14 @@ class ChildPlayer(BasePlayer):
         self._sources.meter.admit_unseen(calls, "child")
         return self._own_recording()
 
-    def route_to_provider(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
-        source, recorded_call = self._claim(lambda script: script.claim_request(outgoing, scope), scope)
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
+        source, recorded_call = self._claim(lambda script: script.claim_request(request, scope), scope)
         if source and recorded_call:
-            return source.serve_request(recorded_call, outgoing)
+            return source.serve_request(recorded_call, request)
         if recorded_call or self.has_gone_live():
-            return self._send(outgoing, pick, scope)
-        nearest = self._nearest(lambda script: script.nearest_request(outgoing), scope)
-        raise nearest.refuse_request(outgoing) if nearest else self._refuse_unrecorded(outgoing.label)
+            return self._send(request, scope)
+        nearest = self._nearest(lambda script: script.nearest_request(request), scope)
+        raise nearest.refuse_request(request) if nearest else self._refuse_unrecorded(request.label)
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
         if call.is_protocol:
@@ -290,28 +290,18 @@ class ChildPlayer(BasePlayer):
     def _recorded(self, scope: Scope) -> Scope:
         return scope._replace(recording=self._own_recording(), player=self)
 
-    def _send(self, outgoing: Outgoing, pick: Pick, scope: Scope) -> Route:
+    def _send(self, request: HttpRequest, scope: Scope) -> Route:
         assert self._fork is not None
-        envelope = Envelope(outgoing)
-        if address_of(outgoing.url) == self._fork["moved_server"] and not outgoing.is_redirect:
-            api = (outgoing.endpoint and outgoing.endpoint.api) or self._fork["api"]
+        envelope = Envelope(request)
+        if address_of(request.url) == self._fork["moved_server"] and not request.is_redirect:
+            api = (request.endpoint and request.endpoint.api) or self._fork["api"]
             envelope.redirect(Destination(**self._fork["destination"]), api)
         try:
-            request = envelope.sealed(
-                KnownSecrets(self._fork["recording"]["redact"]), self.settings.allow_masks
-            )
+            sent = envelope.sealed(KnownSecrets(self._fork["recording"]["redact"]), self.settings.allow_masks)
         except BadInput as error:
             raise self.refuse(problem("refused", str(error))) from None
-        was_served.set(False)
-        recorded = partial(RecordingTransport, library=outgoing.library, scope=self._recorded(scope))
-        metered = MeteredTransport(
-            self._sources.meter,
-            pick(request.url),
-            outgoing.endpoint,
-            "child" if begins_a_step(outgoing) else None,
-            recorded,
-        )
-        return Route(metered, request)
+        step: Step | None = "child" if request.begins_a_step else None
+        return go_live(sent, self._sources.meter, step, self._recorded(scope))
 
     def _nearest(
         self, find: Callable[[CallMatcher], tuple[RecordedCall | None, Any]], scope: Scope

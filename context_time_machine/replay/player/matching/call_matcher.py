@@ -13,12 +13,13 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.scope import Scope
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.records.format.payloads import MARKER
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.records.masking.redaction import TAG
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.asks import Outgoing, comparable, route_of
+from context_time_machine.replay.player.matching.asks import comparable, route_of
 from context_time_machine.replay.player.matching.comparison import ValueComparison, ValueDifference
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
@@ -55,20 +56,20 @@ class CallMatcher:
         for recorded_call in self.recorded_calls:
             self._unclaimed[_group(recorded_call)][recorded_call] = None
 
-    def claim_request(self, outgoing: Outgoing, scope: Scope) -> RecordedCall | None:
+    def claim_request(self, request: HttpRequest, scope: Scope) -> RecordedCall | None:
         with self._lock:
             for recorded_call in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
                 if not self.bodies.is_ready(recorded_call.call):
                     self._read_ahead()
-                if recorded_call.place == scope.place and self._is_verbatim(recorded_call, outgoing):
+                if recorded_call.place == scope.place and self._is_verbatim(recorded_call, request):
                     return self._claim(recorded_call)
-            method = outgoing.request.method
+            method = request.method
             candidates = (
                 recorded_call
                 for recorded_call in self._candidates(_REQUESTS, scope)
                 if recorded_call.start["method"] == method
             )
-            return self._claim_first(candidates, self._request_comparer(outgoing))
+            return self._claim_first(candidates, self._request_comparer(request))
 
     def _read_ahead(self) -> None:
         requests = list(islice(self._unclaimed[_REQUESTS], _READ_AHEAD))
@@ -146,14 +147,14 @@ class CallMatcher:
                 if not recorded_call.is_claimed
             ]
 
-    def nearest_request(self, outgoing: Outgoing) -> tuple[RecordedCall | None, list[ValueDifference]]:
-        generates = bool(outgoing.endpoint and outgoing.endpoint.generates)
+    def nearest_request(self, request: HttpRequest) -> tuple[RecordedCall | None, list[ValueDifference]]:
+        generates = bool(request.endpoint and request.endpoint.generates)
         alike = [
             recorded_call
             for recorded_call in self.recorded_calls
             if not recorded_call.is_tool and bool(recorded_call.step) == generates
         ]
-        return self._nearest(alike, self._request_comparer(outgoing))
+        return self._nearest(alike, self._request_comparer(request))
 
     def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
         alike = [recorded_call for recorded_call in self.recorded_calls if _group(recorded_call) == name]
@@ -175,16 +176,16 @@ class CallMatcher:
             (recorded_call for recorded_call in unclaimed if recorded_call.place[:2] != place[:2]),
         )
 
-    def _is_verbatim(self, recorded_call: RecordedCall, outgoing: Outgoing) -> bool:
+    def _is_verbatim(self, recorded_call: RecordedCall, request: HttpRequest) -> bool:
         return (
-            recorded_call.start["method"] == outgoing.request.method
-            and route_of(recorded_call.start["url"]) == route_of(outgoing.url)
-            and outgoing.body is not None
-            and self.bodies.is_verbatim(recorded_call.call, outgoing.body)
+            recorded_call.start["method"] == request.method
+            and route_of(recorded_call.start["url"]) == route_of(request.url)
+            and request.body is not None
+            and self.bodies.is_verbatim(recorded_call.call, request.body)
         )
 
-    def _request_comparer(self, outgoing: Outgoing) -> Compare:
-        path, parameters = route_of(outgoing.url)
+    def _request_comparer(self, request: HttpRequest) -> Compare:
+        path, parameters = route_of(request.url)
 
         def compare(recorded_call: RecordedCall) -> ValueComparison:
             recorded_path, recorded_parameters = route_of(recorded_call.start["url"])
@@ -197,7 +198,7 @@ class CallMatcher:
             # A GET that follows a redirect is an attempt at its step, but sends none of that step's body.
             if not recorded_call.start.get("body_omitted") and recorded_call.start["method"] != "GET":
                 recorded |= _as_fields(self.bodies.parsed(recorded_call.call))
-                actual |= _as_fields(outgoing.parsed)
+                actual |= _as_fields(request.parsed)
             return self.compare(recorded, actual)
 
         return compare

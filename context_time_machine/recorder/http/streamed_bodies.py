@@ -7,9 +7,7 @@ import io
 import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import chain
-from types import ModuleType
 from typing import Any
 
 from context_time_machine.providers.model_calls import GZIP, LARGEST_BODY
@@ -75,12 +73,6 @@ class WatchedStream:
             yield piece
 
 
-def watched_by_httpx(request: Any, library: ModuleType) -> Any:
-    """A stream to put in place of the request's own."""
-    body = StreamedBody(request.method, str(request.url))
-    return _httpx_class(WatchedStream, library)(request.stream, body)
-
-
 class PeekedStream:
     """A stream of which as much has been read as may be one JSON object. All its pieces are still to come."""
 
@@ -88,13 +80,13 @@ class PeekedStream:
         self._stream = self._rest = stream
         self._read, self._document = list[Any](), _Document()
 
-    @staticmethod
-    def for_httpx(stream: Any, library: ModuleType) -> "PeekedStream":
-        ahead: PeekedStream = _httpx_class(PeekedStream, library)(stream)
-        return ahead
+    @property
+    def content(self) -> bytes:
+        """The pieces that have been read, as they came."""
+        return b"".join(self._read)
 
     def read(self) -> bytes | None:
-        """The body, if it was read to its end."""
+        """The body, unpacked, if it was read to its end."""
         self._rest = iter(self._rest)
         for piece in self._rest:
             if not self._keep(piece):
@@ -147,8 +139,3 @@ def in_a_file(body: Any) -> bytes | None:
             body.seek(start)
         return bytes(document.text) if document.is_possible else b""
     return None
-
-
-@cache
-def _httpx_class(base: type, library: ModuleType) -> type:
-    return type(base.__name__, (base, library.SyncByteStream, library.AsyncByteStream), {})

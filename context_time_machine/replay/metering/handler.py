@@ -1,0 +1,325 @@
+"""The handlers that take a live request past the meter, and show the meter its reply."""
+
+import re
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing, closing, contextmanager, suppress
+from functools import partial
+from itertools import count
+
+from context_time_machine.common import jsonio
+from context_time_machine.providers import aws_events
+from context_time_machine.providers.endpoints import Endpoint, is_same_operation
+from context_time_machine.providers.model_calls import model_api
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.sse import EventSplitter, looks_like_events, split_events
+from context_time_machine.recorder.http.messages import (
+    ByteStream,
+    Caller,
+    Decode,
+    Handler,
+    HttpRequest,
+    HttpResponse,
+    ReadyStream,
+    unframed,
+)
+from context_time_machine.recorder.http.sending import SendWatcher, send_watcher
+from context_time_machine.replay.metering.account import HELD_BACK, Step
+from context_time_machine.replay.metering.ceiling import MeteredCall
+from context_time_machine.replay.metering.meter import Meter
+from context_time_machine.replay.metering.ticket import Ticket
+from context_time_machine.replay.player.clock import pause
+
+# Of a provider's calls that make no reply: those that are billed by their tokens, and those that are free.
+_BY_TOKENS = re.compile(r"/(embeddings|responses/compact)/?$")
+_FREE = re.compile(
+    r"/(count_tokens|input_tokens|moderations|cancel)/?$|count-tokens:|/(conversations|files|uploads)(/|$)"
+)
+_MAY_END_A_STREAM = re.compile(rb"\[DONE\]|message_stop|response\.(completed|incomplete|failed)")
+# The model is at work, and a GET of the new location gives its reply.
+_SEE_OTHER = 303
+
+
+class MeteredHandler(Handler):
+    """`recorded` puts the recorder around what sends, so that it never sees a refused call.
+
+    `endpoint` is for requests that are known to be of another kind than their URLs suggest.
+    """
+
+    def __init__(
+        self,
+        meter: Meter,
+        step: Step | None = None,
+        recorded: Callable[[Handler | None], Handler | None] = lambda through: through,
+        endpoint: Endpoint | None = None,
+    ) -> None:
+        self._meter, self._step, self._recorded, self._endpoint = meter, step, recorded, endpoint
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        call = self._call(request)
+        ticket = self._meter.admit(call, self._step, request.caller) if call else self._fetched(request)
+        response = self._sender(request, ticket).send(request)
+        if ticket and ticket.stop:
+            # A reply that the cap spoiled is in the record, but the agent must not act on it.
+            _read(response)
+            raise self._meter.stopped(ticket.stop)
+        return response
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        call, ticket, is_held_back = self._call(request), self._fetched(request), False
+        outcomes = self._meter.admission(call, self._step, request.caller, is_async=True) if call else ()
+        try:
+            for outcome in outcomes:
+                if isinstance(outcome, Ticket):
+                    ticket = outcome
+                    is_held_back |= ticket.limits_the_reply and ticket.call.is_stream
+                else:
+                    is_held_back = True
+                    await pause(outcome)
+            response = await self._sender(request, ticket).asend(request)
+        except BaseException as error:
+            # The agent's own time limit may have run out because of us, and then says nothing of it.
+            if is_held_back and type(error).__name__ in ("CancelledError", "Cancelled"):
+                self._meter.stopped(HELD_BACK)
+            raise
+        if ticket and ticket.stop:
+            await _aread(response)
+            raise self._meter.stopped(ticket.stop)
+        return response
+
+    def _endpoint_of(self, request: HttpRequest) -> Endpoint:
+        return self._endpoint or request.endpoint or Endpoint(None)
+
+    def _call(self, request: HttpRequest) -> MeteredCall | None:
+        """None if it costs nothing."""
+        endpoint, path = self._endpoint_of(request), request.path
+        if request.method != "POST" or (not endpoint.generates and _FREE.search(path)):
+            return None
+        is_readable = endpoint.generates or _BY_TOKENS.search(path)
+        return MeteredCall(
+            request.label,
+            request.url,
+            endpoint.api if endpoint.generates else None,
+            (is_readable and as_dict(request.parsed)) or None,
+            len(request.body or b""),
+            request.headers.get(b"anthropic-beta", b"").decode("latin-1"),
+            can_be_changed=not request.headers.get(b"authorization", b"").startswith(b"AWS4"),
+        )
+
+    def _fetched(self, request: HttpRequest) -> Ticket | None:
+        return self._meter.in_background.get(self._endpoint_of(request).fetches or request.url)
+
+    def _sender(self, request: HttpRequest, ticket: Ticket | None) -> Handler:
+        through: Handler | None = None
+        if ticket is not None:
+            sends = _FurtherSends(self._meter, ticket, self._endpoint_of(request), request.caller)
+            through = _Billed(self._meter, ticket, sends)
+            through = _Limited(through, ticket) if ticket.changes else through
+        return self._recorded(through) or request.adapter
+
+
+def _read(response: HttpResponse) -> bytes:
+    with closing(response.stream) as stream:
+        return b"".join(stream)
+
+
+async def _aread(response: HttpResponse) -> bytes:
+    async with aclosing(response.stream) as stream:
+        return b"".join([chunk async for chunk in stream])
+
+
+class _Limited(Handler):
+    """Makes the ticket's changes. A reply that a limit may cut short is read before the agent gets any."""
+
+    def __init__(self, through: Handler, ticket: Ticket) -> None:
+        self._through, self._ticket = through, ticket
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        response = self._through.send(self._changed(request))
+        return self._as_asked(request, response, _read(response) if self._must_hold(response) else None)
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        response = await self._through.asend(self._changed(request))
+        return self._as_asked(
+            request, response, await _aread(response) if self._must_hold(response) else None
+        )
+
+    def _must_hold(self, response: HttpResponse) -> bool:
+        """An error may be the server's refusal of a change."""
+        return self._ticket.limits_the_reply or response.status >= 300 or response.content is not None
+
+    def _changed(self, request: HttpRequest) -> HttpRequest:
+        if request.method != "POST":
+            return request
+        body = jsonio.dumps(as_dict(self._ticket.call.request) | self._ticket.changes)
+        return request.rewritten(request.url, request.raw_headers, body)
+
+    def _as_asked(self, request: HttpRequest, response: HttpResponse, held: bytes | None) -> HttpResponse:
+        decode = response.decoder(request)
+        stream: ByteStream = _WithoutUsage(response.stream, decode)
+        if held is not None:
+            body = decode(held)
+            stream = ReadyStream(_without_usage(body) if "stream_options" in self._ticket.changes else body)
+        return HttpResponse(response.status, unframed(response.raw_headers), stream)
+
+
+class _WithoutUsage:
+    """A decoded body, as it arrives, less the event that `_without_usage` drops."""
+
+    def __init__(self, stream: ByteStream, decode: Decode) -> None:
+        self._stream, self._decode, self._splitter = stream, decode, EventSplitter()
+        self.close, self.aclose = stream.close, stream.aclose
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            yield _without_usage(self._splitter.whole_events(self._decode(chunk)))
+        yield _without_usage(self._splitter.rest())
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        async for chunk in self._stream:
+            yield _without_usage(self._splitter.whole_events(self._decode(chunk)))
+        yield _without_usage(self._splitter.rest())
+
+
+def _without_usage(body: bytes) -> bytes:
+    """The agent did not ask for the event that has the usage and no choice, and may fail on it."""
+    if not looks_like_events(body):
+        return body
+    return b"".join(
+        event.raw
+        for event in split_events(body)
+        if as_dict(event.data).get("choices") or not as_dict(event.data).get("usage")
+    )
+
+
+class _Billed(Handler):
+    """Sends, and shows the ticket how its call ended. `sends` watches what the client does with it."""
+
+    def __init__(self, meter: Meter, ticket: Ticket, sends: SendWatcher | None) -> None:
+        self._meter, self._ticket, self._sends = meter, ticket, sends
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        with self._sending(request):
+            response = request.adapter.send(request)
+        return self._passed_on(request, response)
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        with self._sending(request):
+            response = await request.adapter.asend(request)
+        return self._passed_on(request, response)
+
+    @contextmanager
+    def _sending(self, request: HttpRequest) -> Iterator[None]:
+        try:
+            with send_watcher.holding(self._sends):
+                yield
+        except BaseException as error:
+            self._ticket.failed(was_never_sent=request.adapter.was_never_sent(error))
+            raise
+
+    def _passed_on(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        ticket = self._ticket
+        show = partial(self._show, response.status, response.content_type)
+        if response.status == _SEE_OTHER and (location := response.redirects_to(request)):
+            ticket.goes_on_as(location)
+            self._await_the_rest()
+        elif ticket.call.request is None:
+            show(b"")
+        elif response.content is not None:
+            show(response.content)
+        else:
+            response.stream = _BilledStream(response.stream, response.decoder(request), show, ticket)
+        return response
+
+    def _show(self, status: int, content_type: str, body: bytes, *, is_all: bool = True) -> None:
+        if content_type.startswith(aws_events.CONTENT_TYPE):
+            body = aws_events.FrameDecoder().decode(body)
+        self._ticket.answered(status, body, is_all=is_all)
+        self._await_the_rest()
+
+    def _await_the_rest(self) -> None:
+        if self._ticket.background_id:
+            self._meter.in_background[self._ticket.background_id] = self._ticket
+
+
+class _BilledStream:
+    """Passes a reply on as it is read, and shows all of it once it ends or is let go."""
+
+    def __init__(self, stream: ByteStream, decode: Decode, show: Callable[..., None], ticket: Ticket) -> None:
+        self._stream, self._decode, self._show, self._set_reading = stream, decode, show, ticket.set_reading
+        self._decoded: list[bytes] | None = []
+        self._set_reading(False)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            self._set_reading(True)
+            for chunk in self._stream:
+                yield self._keep(chunk)
+                self._set_reading(True)
+        finally:
+            self._end()
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        self._async_chunks = self._stream.__aiter__()
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            self._set_reading(True)
+            return self._keep(await self._async_chunks.__anext__())
+        except BaseException:
+            self._end()
+            raise
+
+    def close(self) -> None:
+        self._end()
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._end()
+        await self._stream.aclose()
+
+    def _keep(self, chunk: bytes) -> bytes:
+        self._set_reading(False)
+        if self._decoded is not None:
+            decoded = b""
+            with suppress(Exception):  # The agent's own client is about to fail on the same bytes.
+                decoded = self._decode(chunk)
+            self._decoded.append(decoded)
+            # An agent that has the last event need never close the stream.
+            if _MAY_END_A_STREAM.search(decoded):
+                self._show(b"".join(self._decoded), is_all=False)
+        return chunk
+
+    def _end(self) -> None:
+        decoded, self._decoded = self._decoded, None
+        if decoded is not None:
+            self._show(b"".join(decoded), is_all=True)
+
+    __del__ = _end
+
+
+class _FurtherSends(SendWatcher):
+    """A ticket pays for one model call. Each further one that the client's transport makes needs its own."""
+
+    def __init__(self, meter: Meter, ticket: Ticket, endpoint: Endpoint, caller: Caller) -> None:
+        self._meter, self._ticket, self._endpoint, self._caller = meter, ticket, endpoint, caller
+        self._count = count().__next__
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        return self._handler_for(request).send(request)
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        return await self._handler_for(request).asend(request)
+
+    def _handler_for(self, request: HttpRequest) -> Handler:
+        is_alike = request.method == "POST" and is_same_operation(request.url, self._ticket.call.url)
+        if not (is_alike or model_api(request.method, request.url, request.content)):
+            return request.adapter
+        if self._count():
+            return MeteredHandler(self._meter, endpoint=self._endpoint if is_alike else None)
+        return _Billed(self._meter, self._ticket, None) if is_alike else request.adapter
+
+    def note_unreadable_send(self) -> None:
+        if self._count():
+            call = MeteredCall("a request that the client's transport sends again")
+            self._meter.admit(call, None, self._caller).failed()

@@ -1,0 +1,233 @@
+"""A player as the handler of HTTP requests, and the handlers that answer from a record."""
+
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import NamedTuple
+
+from context_time_machine.common.bounded import BoundedDict
+from context_time_machine.providers import aws_events
+from context_time_machine.providers.endpoints import Endpoint
+from context_time_machine.providers.sse import cut_events, split_events
+from context_time_machine.recorder.core.guards import was_served
+from context_time_machine.recorder.core.origin import passes_call_on
+from context_time_machine.recorder.core.players import Served
+from context_time_machine.recorder.http.messages import (
+    Adapter,
+    Failure,
+    Handler,
+    HttpRequest,
+    HttpResponse,
+    ReadyStream,
+    encoded_headers,
+)
+from context_time_machine.recorder.http.sending import inspected_url, is_forwarded
+from context_time_machine.recorder.http.streamed_bodies import PeekedStream, may_never_end
+from context_time_machine.replay.player.delivery import Delivery
+from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.player.refusals import Stopped
+from context_time_machine.replay.player.tools.classes import ClassFinder
+from context_time_machine.replay.player.tools.mask_writes import writer_of_reply
+
+
+class Route(NamedTuple):
+    """Who answers a request, and the request as they are to get it."""
+
+    handler: Handler
+    request: HttpRequest
+
+
+class RoutingHandler(Handler):
+    """Learns what a request is, and passes it to the handler that `route` chooses."""
+
+    def __init__(self) -> None:
+        # The calls that a provider has redirected, by their caller and their new URL.
+        self.redirected: BoundedDict[tuple[int, str], Endpoint] = BoundedDict(4096)
+
+    @abstractmethod
+    def route(self, request: HttpRequest) -> Route:
+        """Raises to refuse it."""
+
+    @passes_call_on
+    def send(self, request: HttpRequest) -> HttpResponse:
+        if (ahead := _peek_at(request)) and ahead.read() is not None:
+            request.set_content(ahead.content)
+        handler, request = self._choose(request)
+        with _as_inspected(request):
+            return self._noting_redirect(request, handler.send(request))
+
+    @passes_call_on
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        if (ahead := _peek_at(request)) and await ahead.aread() is not None:
+            request.set_content(ahead.content)
+        try:
+            handler, request = self._choose(request)
+            with _as_inspected(request):
+                return self._noting_redirect(request, await handler.asend(request))
+        except Stopped as stopped:
+            await stopped.let_calls_end()
+            raise
+
+    def _choose(self, request: HttpRequest) -> Route:
+        if is_forwarded(request):
+            return Route(request.adapter, request)
+        if endpoint := self.redirected.pop((request.caller.id, request.url), None):
+            request.follow_redirect(endpoint)
+        # A refusal counts as served: older SDKs retry it, and need not wait first.
+        was_served.set(True)
+        return self.route(request)
+
+    def _noting_redirect(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
+        if request.endpoint and (url := response.redirects_to(request)):
+            self.redirected.put((request.caller.id, url), request.endpoint)
+        return response
+
+
+def _peek_at(request: HttpRequest) -> PeekedStream | None:
+    """Where the path does not show a model call, a streamed body may."""
+    if request.content is not None or request.method != "POST":
+        return None
+    content_type = request.headers.get(b"content-type", b"").decode("latin-1")
+    if may_never_end(content_type) or content_type.startswith("multipart/") or is_forwarded(request):
+        return None
+    request.stream = ahead = PeekedStream(request.stream)
+    return ahead
+
+
+def _as_inspected(request: HttpRequest) -> AbstractContextManager[None]:
+    is_other_traffic = request.endpoint is None and not request.adapter.is_in_process
+    return inspected_url.holding(request.url) if is_other_traffic else nullcontext()
+
+
+class ServedCall(Handler):
+    """Plays one recorded exchange with a provider."""
+
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery = delivery
+        self._end = delivery.recorded_call.end
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        if "status" in self._end:
+            return self._response(request.adapter)
+        try:
+            self._delivery.wait()
+            raise _failure(self._delivery, request.adapter) or self._delivery.read_too_far()
+        finally:
+            self._delivery.finish()
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        if "status" in self._end:
+            return self._response(request.adapter)
+        try:
+            await self._delivery.wait_async()
+            raise _failure(self._delivery, request.adapter) or self._delivery.read_too_far()
+        finally:
+            self._delivery.finish()
+
+    def _response(self, adapter: Adapter) -> HttpResponse:
+        headers = encoded_headers(self._end.get("headers", {}).items())
+        return HttpResponse(
+            self._end["status"], headers, _ServedStream(self._chunks(), self._delivery, adapter)
+        )
+
+    def _chunks(self) -> list[bytes]:
+        state, recorded_call = self._delivery.stage, self._delivery.recorded_call
+        if self._end.get("body_omitted"):
+            text = f"The reply to {recorded_call.label} was too large to record, so it cannot be served."
+            raise state.refuse(problem("value", text, recorded_call))
+        with state.refuse.on_damage():
+            body = state.known_secrets.reveal_json(state.answers.response_body(recorded_call.call))
+            if state.known_secrets.has_handed_on_masks:
+                self._delivery.refuse_masks(body, lambda: writer_of_reply(state.record, recorded_call, body))
+        if "stream_bytes" not in self._end:
+            return [body] if body else []
+        if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):
+            return [aws_events.as_frame(event) for event in split_events(body)]
+        return cut_events(body)
+
+
+def _failure(delivery: Delivery, adapter: Adapter) -> BaseException | None:
+    """What ended the exchange, as the client in use now would raise it."""
+    if (error := delivery.recorded_call.end.get("error")) is None:
+        return None
+    module, _, name = str(error.get("type")).partition(":")
+    kind, message = ClassFinder(_failure).find(f"{module}:{name}"), str(error.get("message") or "")
+    rebuilt = None
+    if isinstance(kind, type) and issubclass(kind, BaseException):
+        with suppress(TypeError):
+            rebuilt = kind(message) if message else kind()
+    return adapter.exception_for(Failure(module, name, message, rebuilt))
+
+
+class _ServedStream:
+    """The last chunk waits for the call's turn. All of them come first if a failure ended it."""
+
+    def __init__(self, chunks: list[bytes], delivery: Delivery, adapter: Adapter) -> None:
+        self._delivery, self._adapter = delivery, adapter
+        cut = len(chunks) if "error" in delivery.recorded_call.end else -1
+        self._early, self._last = chunks[:cut], chunks[cut:]
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            yield from self._early
+            self._delivery.wait()
+        finally:
+            self.close()
+        yield from self._last
+        self._after_the_end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        try:
+            for chunk in self._early:
+                yield chunk
+            await self._delivery.wait_async()
+        finally:
+            self.close()
+        for chunk in self._last:
+            yield chunk
+        self._after_the_end()
+
+    def close(self) -> None:
+        self._delivery.finish()
+
+    async def aclose(self) -> None:
+        self.close()
+
+    def _after_the_end(self) -> None:
+        if failure := _failure(self._delivery, self._adapter):
+            raise failure
+        end = self._delivery.recorded_call.end
+        was_closed = end.get("closed_early") or "stream_bytes" not in end
+        # The agent closed the response when there was more to read.
+        if was_closed and end.get("outcome") == "partial" and end["status"] < 300:
+            raise self._delivery.read_too_far()
+
+
+class ServedRequest(Handler):
+    """Plays the recorded result of a request that was no call to a provider."""
+
+    def __init__(self, served: Served) -> None:
+        self._served = served
+
+    def send(self, request: HttpRequest) -> HttpResponse:
+        self._served.wait()
+        return self._response()
+
+    async def asend(self, request: HttpRequest) -> HttpResponse:
+        await self._served.wait_async()
+        return self._response()
+
+    def _response(self) -> HttpResponse:
+        result = self._served.result
+        headers = encoded_headers(result["headers"].items())
+        return HttpResponse(result["status"], headers, _ResultStream(self._served), result["reason"])
+
+
+class _ResultStream(ReadyStream):
+    def __init__(self, served: Served) -> None:
+        self._served = served
+
+    def __iter__(self) -> Iterator[bytes]:
+        yield self._served.result["body"]
+        if self._served.result.get("is_cut"):
+            raise self._served.read_too_far()
