@@ -75,7 +75,7 @@ class Logs:
     def _take(self, number: int) -> Iterator[LogRecord]:
         """In order of time, since batches may arrive out of order."""
         self._is_taken[number] = True
-        records = LazySequence(self._records, self._groups[number])
+        records = LazySequence(self._records.__getitem__, self._groups[number])
         times = [record.time or 0 for record in records]
         order = sorted(range(len(times)), key=times.__getitem__) if all(times) else range(len(times))
         return map(records.__getitem__, order)
