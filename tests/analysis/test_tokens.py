@@ -5,7 +5,7 @@ import tiktoken
 
 from context_time_machine.analysis.local_models import downloads
 from context_time_machine.analysis.local_models.downloads import Unavailable
-from context_time_machine.analysis.tokens.counting import Vocabulary, find_or_download
+from context_time_machine.analysis.tokens.counting import VOCABULARIES, Vocabulary, find_or_download
 from tests.support.provider import Response
 from tests.support.records import record_requests, said, whole_session
 
@@ -34,6 +34,12 @@ def test_messages_are_counted_with_the_models_encoding(model, encoding, source):
 
 
 @pytest.mark.usefixtures("vocabulary")
+@pytest.mark.parametrize("name", VOCABULARIES)
+def test_a_text_is_split_as_tiktoken_splits_it(name):
+    assert VOCABULARIES[name].pattern == tiktoken.get_encoding(name)._pat_str
+
+
+@pytest.mark.usefixtures("vocabulary")
 def test_a_long_unbroken_run_is_counted():
     assert turn_without_usage("gpt-4o", "a" * 400_000).messages[0].token_count == 50_000
 
@@ -47,13 +53,13 @@ def test_offline_with_no_vocabulary_counts_are_labelled_estimates():
 @pytest.fixture
 def served(provider, monkeypatch):
     monkeypatch.delenv("TIMEMACHINE_OFFLINE")
-    return Vocabulary(f"{provider.url}/vocabulary", hashlib.sha256(b"tokens").hexdigest())
+    return Vocabulary(f"{provider.url}/vocabulary", hashlib.sha256(b"tokens").hexdigest(), "")
 
 
 def test_a_vocabulary_is_downloaded_once(provider, served):
     provider.queue(Response([b"tokens"]))
     assert find_or_download(served) == find_or_download(served)
-    assert (find_or_download(served) / served.file_name).read_bytes() == b"tokens"
+    assert find_or_download(served).read_bytes() == b"tokens"
     assert len(provider.requests) == 1
 
 

@@ -121,6 +121,8 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (framing | response.headers).items():
             self.send_header(name, value)
         self.end_headers()
+        if self.command == "HEAD":
+            return
         for chunk in response.chunks:
             if chunk is DISCONNECT:
                 self.close_connection = True
@@ -133,7 +135,7 @@ class _Handler(BaseHTTPRequestHandler):
                 self.wfile.write(b"%x\r\n%b\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
 
-    do_GET = do_DELETE = do_POST
+    do_GET = do_HEAD = do_DELETE = do_POST
 
     def log_message(self, *args):
         pass

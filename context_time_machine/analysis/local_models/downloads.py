@@ -1,13 +1,17 @@
-"""Fetch a known file once. The libraries' own downloads have no off switch, and are slow to give up."""
+"""Fetch a known file once: a model's through huggingface_hub, and any other from its URL."""
 
 import hashlib
 import os
+import shutil
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,88 +34,97 @@ def is_offline() -> bool:
 
 
 def is_whole(path: Path, sha256: str) -> bool:
-    try:
-        return _has_checksum(path.read_bytes(), sha256)
-    except OSError:
-        return False
+    with suppress(OSError), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == sha256
+    return False
 
 
-def download(url: str, sha256: str, path: Path) -> None:
+def download(source: str, fetch: Callable[[str], Path], sha256: str, path: Path) -> None:
+    """`fetch` puts the file somewhere in an empty folder. It reaches `path` only if its checksum is right."""
     if is_offline():
         raise Unavailable("offline")
-    with ExitStack() as held:
-        # Workers that all need the file wait for the first one's download.
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            liveness.hold(held.enter_context(path.with_name(f"{path.name}.lock").open("ab")).fileno())
-        if not is_whole(path, sha256):
-            _download(url, sha256, path)
-
-
-def _download(url: str, sha256: str, path: Path) -> None:
     failure = path.with_name(f"{path.name}.failed")
-    with suppress(OSError):
-        if time.time() - failure.stat().st_mtime < _RETRY_AFTER_SECONDS:
-            raise Unavailable(f"its download failed; delete {failure} to try again today")
-    draft = path.with_name(f"{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Made first, so that a folder that cannot be written costs no download on every command.
-        draft.touch()
-        if sys.stderr and sys.stderr.isatty():
-            # The wait can be minutes.
-            print(f"Downloading {url} (only this once)", file=sys.stderr)
-        data = _fetch(url)
-        if not _has_checksum(data, sha256):
+        with path.with_name(f"{path.name}.lock").open("ab") as lock:
+            # Workers that all need the file wait for the first one's download.
+            liveness.hold(lock.fileno())
+            if is_whole(path, sha256):
+                return
+            if failure.exists() and time.time() - failure.stat().st_mtime < _RETRY_AFTER_SECONDS:
+                raise Unavailable(f"its download failed; delete {failure} to try again today")
+            if sys.stderr and sys.stderr.isatty():
+                # The wait can be minutes.
+                print(f"Downloading {source} (only this once)", file=sys.stderr)
+            try:
+                _fetch_checked(fetch, sha256, path)
+            except Exception:
+                failure.touch()
+                raise
+            failure.unlink(missing_ok=True)
+    except Unavailable:
+        raise
+    except Exception as error:
+        # The hub's client raises the errors of whichever HTTP library its version uses.
+        cause = str(error).strip().partition("\n")[0] or repr(error)
+        raise Unavailable(f"its download failed: {cause}") from None
+
+
+def _fetch_checked(fetch: Callable[[str], Path], sha256: str, path: Path) -> None:
+    with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as folder:
+        draft = fetch(folder)
+        if not is_whole(draft, sha256):
             raise OSError("the file has the wrong checksum")
-        draft.write_bytes(data)
         draft.replace(path)
-        failure.unlink(missing_ok=True)
-    except OSError as error:
-        with suppress(OSError):
-            failure.touch()
-        raise Unavailable(f"its download failed: {error}") from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
-def _has_checksum(data: bytes, sha256: str) -> bool:
-    return hashlib.sha256(data).hexdigest() == sha256
-
-
-def _fetch(url: str) -> bytes:
+def fetch_url(url: str, folder: str) -> Path:
     from urllib.request import urlopen
 
-    # A slow mirror's users set this for Hugging Face's own client.
-    patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "") if "/resolve/" in url else ""
-    silence = float(patience) if patience.isdecimal() else _SILENCE_SECONDS
-    chunks: list[bytes] = []
-    errors: list[Exception] = []
+    draft = Path(folder, "draft")
+    response = _within(_SILENCE_SECONDS, partial(urlopen, url, timeout=_SILENCE_SECONDS))
+    with response, draft.open("wb") as file:
+        shutil.copyfileobj(response, file)
+    return draft
 
-    def fetch() -> None:
+
+def _fetch_from_hub(repository: str, name: str, folder: str) -> Path:
+    # The client reads these as it is imported. A program that has imported it already keeps its own.
+    for variable in ("HF_HUB_DISABLE_PROGRESS_BARS", "HF_HUB_DISABLE_TELEMETRY"):
+        os.environ.setdefault(variable, "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
+
+    endpoint = os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
+    patience = os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT", "")
+    seconds = float(patience) if patience.isdecimal() else _SILENCE_SECONDS
+    # Asked first, since a download from a hub that is out of reach is tried again and again.
+    url = hf_hub_url(repository, name, endpoint=endpoint)
+    _within(seconds, partial(get_hf_file_metadata, url, token=False, timeout=seconds))
+    return Path(hf_hub_download(repository, name, local_dir=folder, endpoint=endpoint, token=False))
+
+
+def _within(seconds: float, connect: Callable[[], T]) -> T:
+    """In a thread, because a socket's timeout does not cover looking up the host."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
         try:
-            with urlopen(url, timeout=silence) as response:
-                while chunk := response.read(1 << 16):
-                    chunks.append(chunk)
+            outcome.set_result(connect())
         except Exception as error:
-            errors.append(error)
+            outcome.set_exception(error)
 
-    # In a thread, because a socket's timeout does not cover looking up the host.
-    thread = threading.Thread(target=fetch, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        received = len(chunks)
-        thread.join(silence)
-        if thread.is_alive() and len(chunks) == received:
-            raise OSError("timed out")
-    if errors:
-        raise OSError(str(errors[0]))
-    return b"".join(chunks)
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return outcome.result(seconds)
+    except TimeoutError:
+        raise OSError("timed out") from None
 
 
 @dataclass(frozen=True)
 class HubModel:
+    """The files of a model on Hugging Face: found on this machine, or else downloaded once."""
+
     repository: str
     # By the file's name in the repository.
     checksums: dict[str, str]
@@ -133,6 +146,7 @@ class HubModel:
 
     def _file(self, name: str) -> Path:
         ours = cache_dir() / self.name / Path(name).name
+        # Looked up here, since the hub's client is slow to import, and knows only the revision it last saw.
         home = os.environ.get("HF_HOME") or cache_dir().parent / "huggingface"
         hub = Path(os.environ.get("HF_HUB_CACHE") or Path(home, "hub")).expanduser()
         snapshots = hub / f"models--{self.repository.replace('/', '--')}" / "snapshots"
@@ -141,8 +155,8 @@ class HubModel:
                 return path
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
             raise Unavailable("offline")
-        endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-        download(f"{endpoint}/{self.repository}/resolve/main/{name}", self.checksums[name], ours)
+        fetch = partial(_fetch_from_hub, self.repository, name)
+        download(f"{name} of {self.repository}", fetch, self.checksums[name], ours)
         return ours
 
 

@@ -6,15 +6,15 @@ import os
 import re
 import tempfile
 import threading
+from base64 import b64decode
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal
 
 import tiktoken
-from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
 
-from context_time_machine.analysis.local_models.downloads import Unavailable, download, is_whole
+from context_time_machine.analysis.local_models.downloads import Unavailable, download, fetch_url, is_whole
 from context_time_machine.common.user_files import cache_dir
 
 _STAND_IN_ENCODING = "o200k_base"
@@ -30,6 +30,7 @@ _loading = threading.Lock()
 class Vocabulary:
     url: str
     sha256: str
+    pattern: str
 
     @property
     def file_name(self) -> str:
@@ -38,25 +39,35 @@ class Vocabulary:
 
 
 _SOURCE = "https://openaipublic.blob.core.windows.net/encodings"
+# How each vocabulary splits a text into words, as tiktoken (MIT) publishes it. Its own loader takes its
+# folder only from an environment variable, and downloads with no time limit.
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_LEAD, _ENDING = r"[^\r\n\p{L}\p{N}]?", "(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
 VOCABULARIES = {
     "o200k_base": Vocabulary(
-        f"{_SOURCE}/o200k_base.tiktoken", "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
+        f"{_SOURCE}/o200k_base.tiktoken",
+        "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d",
+        f"{_LEAD}{_UPPER}*{_LOWER}+{_ENDING}|{_LEAD}{_UPPER}+{_LOWER}*{_ENDING}"
+        r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
     ),
     "cl100k_base": Vocabulary(
-        f"{_SOURCE}/cl100k_base.tiktoken", "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7"
+        f"{_SOURCE}/cl100k_base.tiktoken",
+        "223921b76ee99bde995b7ff738513eef100fb51d18c93597a113bcffe865b2a7",
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+        r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s",
     ),
 }
 
 
 def find_or_download(vocabulary: Vocabulary) -> Path:
-    """A folder that holds the vocabulary, verified."""
+    """Its file, verified."""
     chosen = os.environ.get("TIKTOKEN_CACHE_DIR")
-    ours = cache_dir() / "tiktoken"
+    ours = cache_dir() / "tiktoken" / vocabulary.file_name
     tiktokens_own = Path(chosen) if chosen else Path(tempfile.gettempdir(), "data-gym-cache")
-    for folder in (tiktokens_own, ours):
-        if is_whole(folder / vocabulary.file_name, vocabulary.sha256):
-            return folder
-    download(vocabulary.url, vocabulary.sha256, ours / vocabulary.file_name)
+    for path in (tiktokens_own / vocabulary.file_name, ours):
+        if is_whole(path, vocabulary.sha256):
+            return path
+    download(vocabulary.url, partial(fetch_url, vocabulary.url), vocabulary.sha256, ours)
     return ours
 
 
@@ -95,29 +106,23 @@ class TokenCounter:
     def _encoding(self) -> tiktoken.Encoding | str:
         """The encoding, or the reason that there is none."""
         try:
-            folder = find_or_download(VOCABULARIES[self._name])
+            path = find_or_download(VOCABULARIES[self._name])
         except Unavailable as reason:
             return str(reason)
         with _loading:
             if self._name not in _loaded:
-                _loaded[self._name] = _load(self._name, folder)
+                _loaded[self._name] = _load(self._name, path)
             return _loaded[self._name]
 
 
-def _load(name: str, folder: Path) -> tiktoken.Encoding:
-    """Our own, and good only for encoding: the Python copy of its vocabulary, 25 MB, is emptied."""
-    # The variable is the only way to tell tiktoken where to look.
-    before = os.environ.get("TIKTOKEN_CACHE_DIR")
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
-    try:
-        definition = ENCODING_CONSTRUCTORS[name]()
-    finally:
-        if before is None:
-            del os.environ["TIKTOKEN_CACHE_DIR"]
-        else:
-            os.environ["TIKTOKEN_CACHE_DIR"] = before
-    encoding = tiktoken.Encoding(**definition)
-    definition["mergeable_ranks"].clear()
+def _load(name: str, path: Path) -> tiktoken.Encoding:
+    """Good only for encoding ordinary text."""
+    with path.open("rb") as file:
+        ranks = {b64decode(token): int(rank) for token, rank in map(bytes.split, file)}
+    pattern = VOCABULARIES[name].pattern
+    encoding = tiktoken.Encoding(name, pat_str=pattern, mergeable_ranks=ranks, special_tokens={})
+    # It encodes with a copy of its own, and would keep these 25 MB too.
+    ranks.clear()
     return encoding
 
 

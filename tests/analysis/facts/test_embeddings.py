@@ -10,6 +10,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.analysis.local_models.embeddings import Onnx
+from tests.support.hub import serve_as_hub
 from tests.support.logs import chat, session_of
 from tests.support.provider import Response
 from tests.support.records import as_json, record_requests, said, timemachine
@@ -81,20 +82,19 @@ def test_a_cache_that_cannot_be_used_costs_only_time(embedded, fault):
 
 def test_the_model_is_downloaded_once(embeddings, provider, monkeypatch):
     (snapshot,) = Path(os.environ["HF_HUB_CACHE"]).glob("models--Xenova--*/snapshots/*")
-    provider.model = lambda sent: Response([(snapshot / sent.path.partition("/main/")[2]).read_bytes()])
-    monkeypatch.delenv("HF_HUB_CACHE")
-    monkeypatch.delenv("TIMEMACHINE_OFFLINE")
-    monkeypatch.setenv("HF_ENDPOINT", provider.url)
-    assert [len(tm.EmbeddingService().embed(text)) for text in "ab"] == [384, 384]
-    assert len(provider.requests) == 2
+    serve_as_hub(provider, monkeypatch, lambda name: (snapshot / name).read_bytes())
+    assert len(tm.EmbeddingService().embed("a")) == 384 and provider.requests
+    provider.requests.clear()
+    assert len(tm.EmbeddingService().embed("b")) == 384 and not provider.requests
     (cache_file().parent / "all-MiniLM-L6-v2" / "model.onnx").write_bytes(b"cut")
     with pytest.raises(tm.TimeMachineError, match="its files are damaged; delete"):
         tm.EmbeddingService().embed("c")
 
 
 def test_a_failed_download_falls_back_to_words_and_is_not_retried(provider, monkeypatch):
+    serve_as_hub(provider, monkeypatch, None)
     provider.model = lambda sent: Response([b"no"], 404)
-    monkeypatch.setenv("HF_ENDPOINT", provider.url)
+    monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
     session = session_of([said("user", RULE)])
     assert "offline" in tm.FactTracker().track(session, RESTATED).notes[0] and provider.requests == []
     monkeypatch.delenv("TIMEMACHINE_OFFLINE")

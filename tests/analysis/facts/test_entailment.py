@@ -12,7 +12,7 @@ import pytest
 
 from context_time_machine.analysis.local_models.downloads import Unavailable
 from context_time_machine.analysis.local_models.entailment import MODEL, odds_of
-from tests.support.provider import Response
+from tests.support.hub import serve_as_hub
 
 PAIRS = [
     ("A man is eating a pizza.", "A man eats something."),
@@ -59,13 +59,12 @@ def test_its_answers_outlive_the_model(embeddings, monkeypatch):
 
 
 def test_it_is_downloaded_once(snapshot, provider, monkeypatch):
-    provider.model = lambda sent: Response([(snapshot / sent.path.partition("/main/")[2]).read_bytes()])
-    monkeypatch.delenv("HF_HUB_CACHE")
-    monkeypatch.delenv("TIMEMACHINE_OFFLINE")
-    monkeypatch.setenv("HF_ENDPOINT", provider.url)
-    assert odds_of(*PAIRS[0]).entails > 0.9 > odds_of(*PAIRS[1]).entails
-    assert [sent.path.rpartition("/")[2] for sent in provider.requests] == [
+    serve_as_hub(provider, monkeypatch, lambda name: (snapshot / name).read_bytes())
+    assert odds_of(*PAIRS[0]).entails > 0.9
+    assert {sent.path.rpartition("/")[2] for sent in provider.requests} == {
         "tokenizer.json",
         "model.safetensors",
-    ]
+    }
+    provider.requests.clear()
+    assert odds_of(*PAIRS[1]).entails < 0.9 and not provider.requests
     Path(os.environ["XDG_CACHE_HOME"], "timemachine", MODEL.name, "model.safetensors").unlink()
