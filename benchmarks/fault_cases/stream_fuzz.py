@@ -11,8 +11,7 @@ from typing import Any
 import httpx
 
 import context_time_machine as tm
-from context_time_machine.providers import aws_events
-from context_time_machine.providers.sse import split_events
+from context_time_machine.providers.framing import aws_events
 from fault_cases.bench import Tally, require
 from fault_cases.model import replies, text_for
 from fault_cases.mutation import bounded, compact, mutated_bytes, mutated_json, shuffled
@@ -56,7 +55,7 @@ def fuzz_streams(store: Path, seed: int, cases: int, kinds: tuple[str, ...] = tu
 
 def recorded_steps(store: Path, kind: str, streams: list[list[bytes]]) -> list[dict[str, Any]]:
     """One step for each list of chunks, which must reach the agent as they are."""
-    content_type = aws_events.CONTENT_TYPE if kind == "bedrock" else "text/event-stream"
+    content_type = aws_events.AWS_EVENTS.content_types[0] if kind == "bedrock" else "text/event-stream"
     said = [{"role": "user", "content": "Hi"}]
     request = {"model": "m", "input" if kind == "responses" else "messages": said, "stream": True}
     if kind in ("anthropic", "bedrock"):
@@ -93,7 +92,7 @@ def _wire(rng: random.Random, kind: str) -> bytes:
             events[at] = mutated_json(rng, events[at], rng.choice([events, _RARER]))
     pieces = [b"data: %b\n\n" % compact(event) for event in events] + [b"data: [DONE]\n\n"] * (api == "chat")
     if kind == "bedrock":
-        pieces = [aws_events.as_frame(event) for event in split_events(b"".join(pieces))]
+        pieces = aws_events.AWS_EVENTS.chunks(b"".join(pieces))
         if pieces and rng.random() < 0.2:
             at, lengths = rng.randrange(len(pieces)), rng.choices([0, 4, 16, 75, 2**32 - 1], k=2)
             pieces[at] = struct.pack(">II", *lengths) + pieces[at][8:]

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import CONVERSATION_PATH
-from context_time_machine.providers.family import ServerHistory
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.replies import family_of, read_response
+from context_time_machine.providers.server_state import ServerHistory
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.reader import Record
@@ -82,7 +82,7 @@ class ServerLinks:
         for call in self._answered:
             fields = call.start.fields
             if "step" in fields:
-                link = family_of(call).server_history(as_dict(self._record.snapshot(call).request))
+                link = family_of(call).server_state.link(as_dict(self._record.snapshot(call).request))
                 if link and link.conversation and call.end and "reply_id" in call.end.fields:
                     calls[link.conversation].append(call)
             elif fields["method"] == "POST":

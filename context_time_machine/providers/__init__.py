@@ -1,10 +1,11 @@
-"""The three API families: wire formats to neutral messages, stream assembly and usage."""
+"""The API families. Each is one folder, and one line here."""
 
-from context_time_machine.providers.anthropic import AnthropicMessages
-from context_time_machine.providers.chat import OpenAIChat
-from context_time_machine.providers.family import Family
-from context_time_machine.providers.responses import OpenAIResponses
+from context_time_machine.providers.anthropic.family import AnthropicMessages
+from context_time_machine.providers.chat.family import OpenAIChat
+from context_time_machine.providers.family import Registry
+from context_time_machine.providers.responses.family import OpenAIResponses
 
-FAMILIES: dict[str, Family] = {
-    family.name: family for family in (OpenAIChat(), OpenAIResponses(), AnthropicMessages())
-}
+FAMILIES = Registry()
+FAMILIES.add(OpenAIChat())
+FAMILIES.add(OpenAIResponses())
+FAMILIES.add(AnthropicMessages())

@@ -40,6 +40,11 @@ def tool_call(name: Any, arguments: Any, call_id: Any, *, is_hosted: bool = Fals
     return Part("tool_call", as_text(arguments), as_text(name), as_text(call_id) or None, is_hosted=is_hosted)
 
 
+def incomplete(part: Part) -> Part:
+    """A call that the model did not finish is shown, but not as a call."""
+    return Part("other", f"[incomplete call] {part.name}({part.text}") if part.kind == "tool_call" else part
+
+
 def canonical_arguments(arguments: str) -> str:
     """A call's arguments, spelled one way whatever their spacing and key order."""
     with suppress(ValueError, RecursionError):
@@ -116,6 +121,8 @@ def _read_block(block: Any) -> list[Part]:
         return [media(_MEDIA_KINDS[kind], block)]
     if kind in ("thinking", "redacted_thinking"):
         return [Part("thinking", flatten(block.get("thinking")) or ENCRYPTED)]
+    if kind.startswith("incomplete_") and kind.endswith("tool_use"):
+        return [incomplete(tool_call(block.get("name"), block.get("partial_json"), None))]
     if kind.endswith("tool_use"):
         return [
             tool_call(block.get("name"), block.get("input"), block.get("id"), is_hosted=kind != "tool_use")

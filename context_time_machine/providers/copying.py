@@ -14,12 +14,11 @@ from typing import Any
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord, DeletedRecord
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import assembler_for
 from context_time_machine.providers.first_prompt import name_under_new_masks
-from context_time_machine.providers.replies import family_of
-from context_time_machine.providers.skimming import events_may_match
-from context_time_machine.providers.sse import split_events
-from context_time_machine.providers.stream_log import StreamLog
+from context_time_machine.providers.framing.sse import split_events
+from context_time_machine.providers.streams.skimming import events_may_match
+from context_time_machine.providers.streams.stream_log import StreamLog
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
@@ -139,7 +138,7 @@ class _ThoroughCopier(EventCopier):
 
 
 def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
-    assembler = (family_of(call) if "api" in call.start.fields else FAMILIES["responses"]).assembler()
+    assembler = assembler_for(call.start.fields.get("api"))()
     if not events_may_match(body, assembler, redactor):
         return body
     log = StreamLog(assembler, redactor)

@@ -1,62 +1,43 @@
 """Which HTTP requests can be recorded as calls to a provider. The host never decides: any can be one."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from urllib.parse import quote, unquote, urlsplit
 
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.family import Endpoint, Family
+from context_time_machine.providers.framing.aws_events import AWS_EVENTS
+from context_time_machine.providers.framing.sse import SSE, Framing
+from context_time_machine.providers.responses.stream import ResponsesAssembler
+from context_time_machine.providers.server_state import StoreCall
+from context_time_machine.providers.streams.assembly import Assembler
+from context_time_machine.providers.vendor import Vendor
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
-    api: str | None
-    # Whether the call generates a reply, and so is a step.
-    generates: bool = False
-    # Unless a provider's SDK sent the request, its body must hold one of these. Other services have
-    # paths such as /messages too.
-    evidence: tuple[bytes, ...] = ()
-    # The id of the background reply that this call fetches.
-    fetches: str | None = None
-
-
-_MODEL = (b'"model"',)
-_GENERATING = (
-    (r"/chat/completions$", Endpoint("chat", True)),
-    (r"/completions$", Endpoint("chat", True, (b'"prompt"',))),
-    (r"/responses$", Endpoint("responses", True, (b'"model"', b'"input"'))),
-    (r"/messages$", Endpoint("anthropic", True, (b'"max_tokens"', *_MODEL))),
-    (r"/model/.+/invoke(-with-response-stream)?$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
-    (r"(?<!count-tokens):(streamR|r)awPredict$", Endpoint("anthropic", True, (b'"anthropic_version"',))),
-)
 CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
-_FETCH = re.compile(r"/responses/(resp_[^/]+)$")
-_SUPPORTING = re.compile(
-    r"/(embeddings|moderations|messages/count_tokens|responses/(compact|input_tokens|resp_.+)"
-    r"|v1/conversations(/conv_.+)?)$"
-)
 # These carry credentials or telemetry, not the agent's work.
 _NEVER = re.compile(r"/(oauth2?|token|\w*api_keys|client_secrets|realtime/\w*sessions|traces/ingest)(/|$)")
 # The Agents SDK's traces, and the tables that litellm downloads and has copies of.
 _TELEMETRY = re.compile(r"/traces/ingest|/BerriAI/litellm/|/model_prices_and_context_window\.json")
-_MODEL_IN_PATH = re.compile(r"/deployments/([^/]+)/|/model/(.+)/invoke|/models/([^/:]+):")
 
 
 @lru_cache(maxsize=256)
 def classify(method: str, url: str, from_sdk: bool) -> Endpoint | None:
     path = unquote(urlsplit(url).path).rstrip("/")
-    if method == "POST":
-        for pattern, endpoint in _GENERATING:
-            if re.search(pattern, path):
-                return endpoint
-    if method == "GET" and (fetch := _FETCH.search(path)):
-        return Endpoint("responses", fetches=fetch[1])
-    if _SUPPORTING.search(path) or (from_sdk and not _NEVER.search(path)):
+    for family in FAMILIES.values():
+        if endpoint := family.endpoint(method, path):
+            return endpoint
+    patterns = filter(None, (family.supporting_paths for family in FAMILIES.values()))
+    if any(re.search(f"(?:{pattern})$", path) for pattern in patterns) or (
+        from_sdk and not _NEVER.search(path)
+    ):
         return Endpoint(None)
     return None
 
 
 def confirm(endpoint: Endpoint, body: bytes, from_sdk: bool) -> Endpoint | None:
     """Check a path's verdict against the body."""
-    if endpoint.api == "anthropic" and b'"messages"' not in body:
+    if endpoint.requires not in body:
         return Endpoint(None) if from_sdk else None
     return (
         endpoint
@@ -65,15 +46,62 @@ def confirm(endpoint: Endpoint, body: bytes, from_sdk: bool) -> Endpoint | None:
     )
 
 
-def is_sdk_request(headers: dict[bytes, bytes]) -> bool:
-    """`headers` has lower-case names."""
-    agent = headers.get(b"user-agent", b"")
-    return b"OpenAI" in agent or b"Anthropic" in agent or b"anthropic-version" in headers
+def sdk_vendor(headers: Mapping[bytes, bytes]) -> Vendor | None:
+    """Whose SDK sent a request. `headers` has lower-case names."""
+    for family in FAMILIES.values():
+        if family.vendor.is_sdk_request(headers):
+            return family.vendor
+    return None
+
+
+def is_sdk_request(headers: Mapping[bytes, bytes]) -> bool:
+    return sdk_vendor(headers) is not None
+
+
+def is_signed(headers: Mapping[bytes, bytes]) -> bool:
+    """Whether any change to the request would break its signature."""
+    return headers.get(b"authorization", b"").startswith(b"AWS4")
+
+
+def is_free(path: str) -> bool:
+    """Of a POST that generates nothing."""
+    return any(re.search(family.free_paths, path) for family in FAMILIES.values() if family.free_paths)
+
+
+def is_billed_by_tokens(path: str) -> bool:
+    """Of a POST that generates nothing."""
+    patterns = filter(None, (family.token_billed_paths for family in FAMILIES.values()))
+    return any(re.search(pattern, path) for pattern in patterns)
+
+
+def text_headers(headers: Mapping[bytes, bytes]) -> dict[str, str]:
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in headers.items()}
+
+
+def store_call(method: str, url: str) -> tuple[Family, StoreCall] | None:
+    """What a call does to the history that a server holds, and whose server that is."""
+    for family in FAMILIES.values():
+        if call := family.server_state.store_call(method, url):
+            return family, call
+    return None
+
+
+def framing_of(content_type: str, api: str | None) -> Framing | None:
+    """None unless the reply is a stream."""
+    for framing in (SSE, AWS_EVENTS, *([FAMILIES[api].framing] if api else [])):
+        if content_type.startswith(framing.content_types):
+            return framing
+    return None
+
+
+def assembler_for(api: str | None) -> Callable[[], Assembler]:
+    """A stream that is no family's is still masked, by the assembler that joins any event's `delta`."""
+    return FAMILIES[api].assembler if api else ResponsesAssembler
 
 
 def is_same_operation(url: str, other: str) -> bool:
     """Whether two paths end alike, as a provider's does and that of a gateway in front of it."""
-    first, second = (path_and_query(each)[0].rstrip("/").rpartition("/")[2] for each in (url, other))
+    first, second = (path_and_query(one)[0].rstrip("/").rpartition("/")[2] for one in (url, other))
     return first == second
 
 
@@ -88,12 +116,13 @@ def is_telemetry(url: str) -> bool:
     return bool(_TELEMETRY.search(url))
 
 
-def is_bedrock(url: str) -> bool:
-    return bool(re.search(r"/model/.+/invoke", url))
+def signing_variables(url: str) -> tuple[str, ...]:
+    """The variables that hold the credentials, if a cloud's client signs requests to this URL."""
+    return next(filter(None, (family.signing_variables(url) for family in FAMILIES.values())), ())
 
 
 def with_model_in_url(url: str, model: str) -> str | None:
-    match = _MODEL_IN_PATH.search(url)
+    match = _model_in_path(url)
     if match is None:
         return None
     start, end = match.span(match.lastindex or 0)
@@ -102,5 +131,10 @@ def with_model_in_url(url: str, model: str) -> str | None:
 
 def model_in_url(url: str) -> str | None:
     """Azure, Bedrock and Vertex name the model in the path."""
-    match = _MODEL_IN_PATH.search(url)
+    match = _model_in_path(url)
     return unquote(match[match.lastindex or 0]) if match else None
+
+
+def _model_in_path(url: str) -> re.Match[str] | None:
+    patterns = dict.fromkeys(family.model_in_path for family in FAMILIES.values())
+    return re.search("|".join(filter(None, patterns)), url)

@@ -4,10 +4,8 @@ import re
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicEditor
-from context_time_machine.providers.editing.dialect import without
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts, without
 
 # A search among the agent's own tools stays, since the deferred ones cannot be reached without it.
 _HOSTED = re.compile(
@@ -26,9 +24,7 @@ def without_hosted_tools(api: str, request: Json) -> tuple[Json, list[str]]:
         return request, []
     # With no code to call them from, the model calls the agent's tools itself.
     kept = [without(tool, "allowed_callers") for tool in dicts(tools) if not _is_hosted(tool)]
-    request = without(request, *_FIELDS)
-    if isinstance(dialect := DIALECTS[api], AnthropicEditor):
-        request = dialect.unbound(request)
+    request = FAMILIES[api].editor.unbound(without(request, *_FIELDS))
     if not kept:
         return without(request, "tools", "tool_choice", "parallel_tool_calls"), sorted(set(kinds))
     choice = as_dict(request.get("tool_choice"))

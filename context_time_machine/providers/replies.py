@@ -4,14 +4,13 @@ from typing import Any
 
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.sse import looks_like_events, split_events
+from context_time_machine.providers.framing.sse import looks_like_events, split_events
 from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.reader import Record, parse_body
 
 
 def family_of(call: Call) -> Family:
-    # A family from a later release reads best as the one that most servers imitate.
-    return FAMILIES.get(call.start.fields.get("api", ""), FAMILIES["chat"])
+    return FAMILIES[call.start.fields.get("api", "")]
 
 
 def read_body(family: Family, body: bytes) -> Any:

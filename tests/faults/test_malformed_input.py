@@ -8,8 +8,9 @@ from fault_cases.mutation import bounded
 from fault_cases.stream_fuzz import recorded_steps
 
 import context_time_machine as tm
-from context_time_machine.providers import FAMILIES, aws_events
-from context_time_machine.providers.sse import split_events
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.framing import aws_events
+from context_time_machine.providers.framing.sse import split_events
 from context_time_machine.records.values.decoder import Lost, decode_value
 from tests.support import replies, sdks
 from tests.support.records import ROOT
@@ -18,7 +19,7 @@ ENDLESS = {"$": "range", "items": [10**18]}
 
 
 def frames_of(chunks):
-    return [aws_events.as_frame(event) for event in split_events(b"".join(chunks))]
+    return aws_events.AWS_EVENTS.chunks(b"".join(chunks))
 
 
 @pytest.mark.parametrize(

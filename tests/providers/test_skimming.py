@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.skimming import SkimmedStream
-from context_time_machine.providers.sse import split_events
-from context_time_machine.providers.stream_log import StreamLog
+from context_time_machine.providers.framing.sse import split_events
+from context_time_machine.providers.streams.skimming import SkimmedStream
+from context_time_machine.providers.streams.stream_log import StreamLog
 from context_time_machine.records.masking.redaction import Redactor
 from tests.support import replies, sdks
 

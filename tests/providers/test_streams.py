@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.sse import EventSplitter, split_events
+from context_time_machine.providers.framing.sse import EventSplitter, split_events
 from tests.support import replies, sdks
 
 calls = st.lists(st.dictionaries(st.text("ab", max_size=2), st.text(max_size=5) | st.integers()), max_size=3)

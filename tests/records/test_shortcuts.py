@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.providers.sse import cut_events
+from context_time_machine.providers.framing.sse import cut_events
 from context_time_machine.records.format import payloads, writer
 from tests.support.records import said, whole_session
 

@@ -12,7 +12,7 @@ from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.carryover import Carryover, SharedStretch
 from context_time_machine.history.shared_list import SharedList
-from context_time_machine.providers.family import ServerHistory
+from context_time_machine.providers.server_state import ServerHistory
 from context_time_machine.records.format.import_provenance import LogFacts
 
 Provenance = Literal["recorded", "reconstructed", "simulated", "unlogged"]

@@ -165,7 +165,7 @@ class ContextReader:
             history,
             tools,
             parameters,
-            family.server_history(parameters),
+            family.server_state.link(parameters),
         )
         return self._as_logged(step, context, log) if log else context
 

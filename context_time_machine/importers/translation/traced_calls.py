@@ -19,8 +19,8 @@ from context_time_machine.importers.translation.messages import (
 from context_time_machine.importers.translation.misreads import misread_in
 from context_time_machine.importers.translation.open_calls import OpenCalls
 from context_time_machine.importers.translation.usage import billed_as, usage_in
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
@@ -125,7 +125,10 @@ def read_output(logged: Any) -> Answered:
     holder = as_dict(value)
     if api := wire.api_of_body(holder):
         return Answered(
-            dicts(DIALECTS[api].reply_items(holder)), holder, usage_in(holder), model=holder.get("model")
+            dicts(FAMILIES[api].editor.reply_items(holder)),
+            holder,
+            usage_in(holder),
+            model=holder.get("model"),
         )
     # A reply in JSON may have any fields, and is kept whole unless it is plainly a message.
     messages = (

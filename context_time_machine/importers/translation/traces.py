@@ -19,8 +19,8 @@ from context_time_machine.importers.translation.messages import ROLES, is_system
 from context_time_machine.importers.translation.misreads import miscount_in
 from context_time_machine.importers.translation.outcomes import outcome_in
 from context_time_machine.importers.translation.traced_calls import Answered, TracedInput, usage_of
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.format.import_provenance import LogFacts
 
@@ -288,7 +288,9 @@ def _step(
         step.history = previous.history.plus([*previous.said, *items])
         lacks_history = previous.facts.lacks_history or step.facts.lacks_history
         step.facts = LogFacts(is_rebuilt=True, omits_prompt=True, lacks_history=lacks_history)
-    elif not parameters.get("tools") and any(entry.calls for entry in DIALECTS[api].entries([*items, *said])):
+    elif not parameters.get("tools") and any(
+        entry.calls for entry in FAMILIES[api].editor.entries([*items, *said])
+    ):
         step.facts = replace(step.facts, omits_prompt=True)
     step.facts = replace(step.facts, lacks_reply=is_silent and has_ended and not span.error)
     return step, said
@@ -302,6 +304,6 @@ def _only_answers(previous: _Earlier, step: ImportedStep, items: list[Json]) -> 
         or (step.api == "responses" and "previous_response_id" in step.parameters)
     ):
         return False
-    dialect = DIALECTS[step.api]
+    dialect = FAMILIES[step.api].editor
     asked = {call.id for entry in dialect.entries(previous.said) for call in entry.calls}
     return any(entry.answers in asked for entry in dialect.entries(items[:1]))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import ToolRequest
+from context_time_machine.providers.editing import ToolRequest
 from context_time_machine.providers.neutral import Role
 
 

@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import flatten
 from context_time_machine.providers.conversion.portable import Media, Portable, PortableMessage, Tool
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import WireMessage
+from context_time_machine.providers.editing import WireMessage
 from context_time_machine.providers.family import OUTPUT_CAP_FIELDS, TOOL_FIELDS, tool_name
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
@@ -24,7 +24,7 @@ _READ = {
 
 
 def read_request(request: Json, api: str) -> Portable:
-    dialect = DIALECTS[api]
+    dialect = FAMILIES[api].editor
     system = dialect.system(request)
     portable = Portable(
         as_text(request.get("model")), "\n".join(part.text for part in system.parts) if system else ""

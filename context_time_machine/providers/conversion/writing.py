@@ -7,12 +7,10 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion.portable import Media, Portable, PortableMessage, Tool
-from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers.editing import OPENING
 from context_time_machine.providers.neutral import Role
-
-# For a history that does not begin with the user, which some servers refuse.
-OPENING = "(The start of the conversation is not shown.)"
 
 _DEFAULT_MAX_TOKENS = 4096
 
@@ -104,7 +102,7 @@ def _responses(portable: Portable) -> Json:
 
 
 def _anthropic(portable: Portable) -> Json:
-    dialect = DIALECTS["anthropic"]
+    dialect = FAMILIES["anthropic"].editor
     system, items = [portable.system], []
     for said in portable.messages:
         if said.role is Role.SYSTEM:

@@ -4,7 +4,7 @@ import threading
 from typing import NamedTuple
 
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.providers.endpoints import Endpoint
+from context_time_machine.providers.family import Endpoint
 from context_time_machine.records.format.payloads import digest
 
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES, aws_events
-from context_time_machine.providers.responses_stream import ResponsesAssembler
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import assembler_for, framing_of
+from context_time_machine.providers.framing.sse import looks_like_events
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.providers.skimming import SkimmedStream
-from context_time_machine.providers.sse import looks_like_events
+from context_time_machine.providers.streams.skimming import SkimmedStream
 from context_time_machine.recorder.core.faults import guarded, report_fault
 from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
 from context_time_machine.recorder.core.scope import Scope
@@ -104,11 +104,10 @@ class Exchange:
         self._response["status"] = status
         self._headers = self.recording.credentials.response_headers(response.headers)
         self._decode = decode
-        content_type = self._headers.get("content-type", "")
-        if content_type.startswith(aws_events.CONTENT_TYPE):
-            frames = aws_events.FrameDecoder()
-            self._decode = lambda chunk: frames.decode(decode(chunk))
-        if content_type.startswith(("text/event-stream", aws_events.CONTENT_TYPE)) and status < 300:
+        framing = framing_of(self._headers.get("content-type", ""), self._attempt.api)
+        if framing and status < 300:
+            if (as_events := framing.decoder()) is not bytes:
+                self._decode = lambda chunk: as_events(decode(chunk))
             self._log = self._new_log()
         if status >= 300:
             self._expect_retry()
@@ -210,7 +209,7 @@ class Exchange:
         self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)
 
     def _new_log(self) -> SkimmedStream:
-        new_assembler = self._family.assembler if self._family else ResponsesAssembler
+        new_assembler = assembler_for(self._attempt.api)
         return SkimmedStream(new_assembler, self.recording.redactor, in_full=bool(self._forked.on_reply))
 
     def _receive(self, writer: RecordWriter, raw: bytes) -> None:
@@ -273,9 +272,8 @@ class Exchange:
     def _note_calls(self, reply: Json | None, raw: bytes) -> None:
         scope, api = self._scope, self._api
         owner = scope.player or self.recording
-        if reply is None and api == "responses" and self._log and self._log.assembler.done:
-            # Its last event holds the whole reply, and the name of every tool that was offered.
-            reply = summary if (summary := self._log.assembler.summary()).get("output") else None
+        if reply is None and self._log:
+            reply = self._log.assembler.final_reply()
         if reply is not None:
             runs.note_reply(owner, scope, self._call, reply)
         elif api:
@@ -321,8 +319,8 @@ class Exchange:
     def _read_reply(self, reply: Json, event: Json, content: Json) -> None:
         assert self._family is not None
         step, background = self._attempt.step, self.recording.steps.background
-        reply_id = reply.get("id") if isinstance(reply.get("id"), str) else None
-        pending = reply.get("status") in ("queued", "in_progress")
+        reply_id = self._family.server_state.reply_id(reply)
+        pending = self._family.server_state.is_pending(reply)
         if reply_id and step is not None:
             content["reply_id"] = reply_id
             if pending:

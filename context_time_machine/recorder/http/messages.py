@@ -13,13 +13,8 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote, urljoin
 
 from context_time_machine.common import jsonio
-from context_time_machine.providers.endpoints import (
-    Endpoint,
-    classify,
-    confirm,
-    is_sdk_request,
-    path_and_query,
-)
+from context_time_machine.providers.endpoints import classify, confirm, is_sdk_request, path_and_query
+from context_time_machine.providers.family import Endpoint
 from context_time_machine.recorder.core.credentials import Headers, lower_case
 from context_time_machine.recorder.core.scope import Scope
 

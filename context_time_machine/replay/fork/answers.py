@@ -16,9 +16,9 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.common.user_code import import_module
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import canonical_arguments
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import RequestEditor, ToolRequest, WireMessage, pair_up
+from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, pair_up
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.tools.decorator import is_tool, tool
 from context_time_machine.records.values.decoder import Instance, describe_exception
@@ -134,7 +134,7 @@ class Answers:
         return _as_result(self._session.index.tool_run(tool_call).result), None
 
     def _told(self, step: int, from_the_end: int) -> tuple[WireMessage, RequestEditor]:
-        dialect = DIALECTS[self._session.turn(step).api]
+        dialect = FAMILIES[self._session.turn(step).api].editor
         entries = self._new_entries(step, dialect, set())
         return [entry for entry in entries if entry.answers is not None][from_the_end], dialect
 
@@ -144,7 +144,7 @@ class Answers:
         asked: dict[str, ToolRequest] = {}
         read: set[int] = set()
         for turn in self._session.turns:
-            dialect = DIALECTS[turn.api]
+            dialect = FAMILIES[turn.api].editor
             entries = self._new_entries(turn.turn_number, dialect, read)
             pairs = pair_up(entries)
             results = [index for index, entry in enumerate(entries) if entry.answers is not None]

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.system_calls import SystemCall
 from context_time_machine.common.wording import plural, squeeze
-from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.providers.model_calls import model_api
 from context_time_machine.providers.shapes import as_dict, as_text
@@ -205,7 +205,7 @@ def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
     unrecorded: Counter[str] = Counter()
     for step in sorted({recorded_call.step for recorded_call in point.served - frozen if recorded_call.step}):
         turn = session.turn(step)
-        dialect = DIALECTS.get(turn.api, DIALECTS["chat"])
+        dialect = FAMILIES[turn.api].editor
         calls = [
             call.name
             for entry in dialect.entries(dialect.reply_items(as_dict(turn.response)))

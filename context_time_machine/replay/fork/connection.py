@@ -14,10 +14,8 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import with_binding_beta
-from context_time_machine.providers.endpoints import Endpoint, model_in_url, path_and_query, with_model_in_url
-from context_time_machine.providers.family import read_error
+from context_time_machine.providers.endpoints import model_in_url, path_and_query, with_model_in_url
+from context_time_machine.providers.family import Endpoint, read_error
 from context_time_machine.providers.replies import read_body
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.guards import LOOPBACK, address_of
@@ -127,9 +125,8 @@ class Connection:
     def send(self, request: Json) -> Json:
         """Raises the SDK's errors, and ReplyFailed."""
         api, headers = self._target.api, self._target.headers
-        if betas := with_binding_beta(request, headers.get("anthropic-beta", "")):
-            headers = headers | {"anthropic-beta": betas}
-        path = "/completions" if api == "chat" and "messages" not in request else DIALECTS[api].path
+        headers = headers | FAMILIES[api].headers_for(request, headers)
+        path = FAMILIES[api].path_for(request)
         options = {"headers": headers, **self._options}
         # The SDK's own encoding takes three times the request's size, in each thread.
         given = {"content": jsonio.dumps(request)} if self._takes_bytes else {"body": request}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import ToolRequest, WireMessage, without
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.editing import ToolRequest, WireMessage
 from context_time_machine.providers.family import tool_names
+from context_time_machine.providers.shapes import without
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.replay.fork.answers import Answers, Ask, Tools, load_tools
 from context_time_machine.replay.fork.connection import Connection
@@ -74,7 +75,7 @@ class DirectFork:
                 branch.close(error)
 
     def _converse(self, connection: Connection, branch: BranchRecord, findings: Findings) -> None:
-        dialect, request = DIALECTS[self._resender.api], self._resender.request
+        dialect, request = FAMILIES[self._resender.api].editor, self._resender.request
         offered = set(tool_names(request))
         while True:
             reply = connection.send(self._resender.revealed(request))

@@ -13,7 +13,7 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.edits import Edit, RestoreMessage
-from context_time_machine.providers.editing import DIALECTS
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.replay.fork.cautions import about_edits
@@ -40,7 +40,7 @@ class Draft:
         self.edits: list[Edit] = []
         record = session.index.record
         self.point = ForkPoint(RequestBodies(record), RecordedCalls(record), step)
-        if self.point.recorded_call.start.get("api") not in DIALECTS or not as_dict(self.turn.request):
+        if self.point.recorded_call.start.get("api") not in FAMILIES or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.context.is_unlogged and not self.turn.context.history:
             raise BadInput(f"the log lacks what the model was given at step {step}; try another step")
@@ -138,7 +138,7 @@ class Draft:
     def _messages_of(self, step: int) -> Earlier:
         turn = self.session.turn(step)
         point = ForkPoint(self.point.bodies, self.point.sheet, step)
-        dialect = DIALECTS[turn.api]
+        dialect = FAMILIES[turn.api].editor
         request = point.memory.expanded(
             turn.api, as_dict(point.bodies.parsed(point.recorded_call.call, as_sent=True))
         )
@@ -172,11 +172,11 @@ class Draft:
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
             if turn.api == api and index.label(turn.turn_number) == name:
                 call = index.record.attempts[turn.turn_number][0]
-                request = self.point.bodies.opening(call, DIALECTS[api].family.history_field)
-                setup = setup_of(DIALECTS[api], as_dict(request))
+                request = self.point.bodies.opening(call, FAMILIES[api].history_field)
+                setup = setup_of(FAMILIES[api].editor, as_dict(request))
                 setups = own if turn.agent_name == self.turn.agent_name else others
                 setups[setup] = None
-        track = HistoryEdits(marks_of(DIALECTS[api].history(self._request)))
+        track = HistoryEdits(marks_of(FAMILIES[api].editor.history(self._request)))
         return Overlay(
             int.from_bytes(os.urandom(4)), api, AgentIdentity(name, list(own), list(others)), tracks=[track]
         )

@@ -22,7 +22,7 @@ from context_time_machine.history.edits import (
     SetSystem,
     SpliceExchange,
 )
-from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage, pair_up
+from context_time_machine.providers.editing import RequestEditor, WireMessage, pair_up
 from context_time_machine.providers.neutral import NeutralMessage, Role
 from context_time_machine.replay.fork.positions import Positions
 from context_time_machine.replay.live.following import MessageKey, follow, marks_of

@@ -5,9 +5,9 @@ from typing import Any
 
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicEditor
-from context_time_machine.providers.editing.dialect import WireMessage
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.anthropic.editing import AnthropicEditor
+from context_time_machine.providers.editing import WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.fork.positions import among_entries
@@ -54,7 +54,7 @@ def sendable(turn: Turn, request: Json) -> Json:
     """Without the log's own labels, and without whatever a simulation evicted."""
     if turn.context.log is None:
         return request
-    api, dialect = turn.api, DIALECTS[turn.api]
+    api, dialect = turn.api, FAMILIES[turn.api].editor
     request = {name: value for name, value in request.items() if name in (*_SHARED, *_PARAMETERS[api])}
     if not request.get("tools"):
         request = {
@@ -82,7 +82,7 @@ def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
         return
     if log.omits_prompt and not request.get("tools"):
         yield "The log has no tool definitions, so the model cannot call a tool; --set tools=JSON gives them."
-    if log.omits_prompt and DIALECTS[turn.api].system(request) is None:
+    if log.omits_prompt and FAMILIES[turn.api].editor.system(request) is None:
         yield "The log has no system prompt, so none is sent; --system gives one."
     if log.lacks_history:
         yield "The log lacks some of the messages that the model was given, and so does the fork."
@@ -96,7 +96,7 @@ def about_the_log(turn: Turn, request: Json) -> Iterator[str]:
 
 def reply_entries(turn: Turn) -> list[WireMessage]:
     """The closing reply that a file counts among a turn's messages, so that it too can be restored."""
-    dialect = DIALECTS[turn.api]
+    dialect = FAMILIES[turn.api].editor
     items = dialect.reply_items(as_dict(turn.response)) if turn.context.counted_reply else []
     return dialect.entries(_item(turn.api, item) for item in items)
 

@@ -3,7 +3,7 @@
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
-from context_time_machine.providers.editing.dialect import WireMessage, key_of
+from context_time_machine.providers.editing import WireMessage, key_of
 from context_time_machine.replay.live.following import MessageKey, follow
 
 

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import without
 from context_time_machine.providers.endpoints import model_in_url
+from context_time_machine.providers.shapes import without
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.editor import Editor
@@ -106,7 +106,7 @@ class Resender:
             if name in request and f"the parameter {name}" in lost:
                 converted[name] = request[name]
                 lost.remove(f"the parameter {name}")
-        if found := faults(DIALECTS[self.api], converted, {}):
+        if found := faults(FAMILIES[self.api].editor, converted, {}):
             raise BadInput(f"for the {self.api} API, the request {found[0]}; edit it, or choose another step")
         if lost and (note := f"Not carried over to the {self.api} API: {'; '.join(lost)}.") not in self.notes:
             self.notes.append(note)

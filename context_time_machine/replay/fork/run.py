@@ -17,7 +17,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
 from context_time_machine.common.wording import safe, some_of
 from context_time_machine.history import edits
-from context_time_machine.providers.endpoints import is_bedrock
+from context_time_machine.providers.endpoints import signing_variables
 from context_time_machine.recorder.core.scope import Span, get_scope
 from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.processes.launch import note_exit_code
@@ -325,7 +325,7 @@ class Fork(PlayerBlock["Fork"]):
     def _before_agent_code(self) -> list[str]:
         request = self._draft.point.recorded_call.start
         require_traffic(self._record)
-        if self._plan.edits and is_bedrock(request["url"]) and "key_env" not in request:
+        if self._plan.edits and signing_variables(request["url"]) and "key_env" not in request:
             raise BadInput(
                 "AWS signs a request before a fork can edit it; pass --direct with --provider and --model"
             )

@@ -1,7 +1,7 @@
 """What would make a provider reject a request."""
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import RequestEditor, pair_up
+from context_time_machine.providers.editing import RequestEditor, pair_up
 from context_time_machine.providers.neutral import Role
 
 # Anthropic's API has no sampling parameters from this version on.

@@ -8,8 +8,8 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import replace_folder
-from context_time_machine.providers.editing.anthropic import with_binding_beta
-from context_time_machine.providers.endpoints import with_model_in_url
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import is_signed, text_headers, with_model_in_url
 from context_time_machine.recorder.core.credentials import KEY_HEADERS
 from context_time_machine.recorder.core.guards import address_of, was_served
 from context_time_machine.recorder.core.scope import Scope
@@ -38,10 +38,11 @@ class Envelope:
         if value:
             self._headers.append((name.encode(), value.encode("latin-1")))
 
-    def set_body(self, body: Json) -> None:
+    def set_body(self, body: Json, api: str) -> None:
         self.body = jsonio.dumps(body)
-        betas = self._request.headers.get(b"anthropic-beta", b"").decode("latin-1")
-        self.set_header("anthropic-beta", with_binding_beta(body, betas))
+        headers = text_headers(self._request.headers)
+        for name, value in FAMILIES[api].headers_for(body, headers).items():
+            self.set_header(name, value)
 
     def set_model(self, model: str) -> None:
         """Some clouds have it in the URL."""
@@ -80,7 +81,7 @@ class Envelope:
             raise BadInput(explain_masks(masks, "the model" if request.endpoint else address_of(self.url)))
         if (self.url, body, sorted(headers)) == (request.url, request.body, sorted(request.raw_headers)):
             return request
-        if request.headers.get(b"authorization", b"").startswith(b"AWS4"):
+        if is_signed(request.headers):
             raise BadInput(
                 "AWS has signed this request, so a fork cannot change it; pass --direct --provider"
             )

@@ -4,7 +4,7 @@ from collections import Counter
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
-from context_time_machine.providers.editing.dialect import WireMessage, pair_up
+from context_time_machine.providers.editing import WireMessage, pair_up
 from context_time_machine.records.format.payloads import longest_match
 
 _LEAST_SHARED = 10

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage, pair_up
+from context_time_machine.providers.editing import RequestEditor, WireMessage, pair_up
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.live.following import MessageKey, follow
 

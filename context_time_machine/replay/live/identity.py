@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.similarity import shape_of
-from context_time_machine.providers.editing.dialect import RequestEditor
+from context_time_machine.providers.editing import RequestEditor
 from context_time_machine.providers.family import tool_names
 from context_time_machine.replay.live.following import MessageKey, continues, overlap
 

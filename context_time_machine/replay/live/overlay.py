@@ -5,10 +5,9 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.conversion.writing import OPENING
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.anthropic import AnthropicEditor
-from context_time_machine.providers.editing.dialect import RequestEditor, WireMessage
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.anthropic.editing import AnthropicEditor
+from context_time_machine.providers.editing import OPENING, RequestEditor, WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.live.following import marks_of, overlap
 from context_time_machine.replay.live.history_edits import HistoryEdits
@@ -37,7 +36,7 @@ class Overlay:
 
     @property
     def dialect(self) -> RequestEditor:
-        return DIALECTS[self.api]
+        return FAMILIES[self.api].editor
 
     def is_for(self, agent: str | None, request: Json, *, by_history: bool = False) -> bool:
         """`by_history` is for a request that has no set-up of its own to go by."""
@@ -100,7 +99,7 @@ class Overlay:
     @classmethod
     def from_dict(cls, data: Json, request: Json) -> "Overlay":
         """`request` is the one whose positions the edits count."""
-        marks = marks_of(DIALECTS[data["api"]].history(request))
+        marks = marks_of(FAMILIES[data["api"]].editor.history(request))
         fields = {
             name: data[name] for name in ("id", "api", "system", "model", "rewrites_prompt", "has_moved")
         }

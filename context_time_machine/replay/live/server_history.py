@@ -7,11 +7,10 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.editing import DIALECTS
-from context_time_machine.providers.editing.dialect import without
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import CONVERSATION_PATH
 from context_time_machine.providers.replies import read_response
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, without
 from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.request_bodies import RequestBodies
 
@@ -50,7 +49,7 @@ class ServerMemory:
                 "the server held the start of this conversation and the record does not, so a fork cannot "
                 "rebuild it; record the run from the conversation's first request"
             )
-        dialect = DIALECTS[api]
+        dialect = FAMILIES[api].editor
         history = {dialect.family.history_field: earlier + dialect.items(request)}
         return without(request, *SERVER_LINKS) | _thread_fields(self._memory, request) | history
 
@@ -86,7 +85,7 @@ class ServerMemory:
 
     def _check_start(self, memory: _Memory, api: str, request: Json, ending: Json) -> None:
         """Only the token count shows whether a conversation already held something."""
-        link = DIALECTS[api].family.server_history(request)
+        link = FAMILIES[api].server_state.link(request)
         if link and link.conversation and link.conversation not in memory.conversations:
             most_tokens = len(as_text(request)) / 2 + 200
             if ending.get("usage", {}).get("input_tokens", 0) > most_tokens and not request.get("tools"):
@@ -95,7 +94,7 @@ class ServerMemory:
                 self.assumed_empty.add(link.conversation)
 
     def _earlier(self, memory: _Memory, api: str, request: Json) -> list[Any] | None:
-        link = DIALECTS[api].family.server_history(request)
+        link = FAMILIES[api].server_state.link(request)
         if link is None:
             return []
         if link.after_reply:
@@ -105,7 +104,7 @@ class ServerMemory:
         return memory.conversations.get(link.conversation or "", [])
 
     def _remember(self, memory: _Memory, api: str, request: Json, reply: Json) -> None:
-        dialect, id = DIALECTS[api], as_text(reply.get("id"))
+        dialect, id = FAMILIES[api].editor, as_text(reply.get("id"))
         if not request and id not in memory.pending:
             return
         request = request or memory.pending.pop(id)
@@ -116,7 +115,7 @@ class ServerMemory:
         added = dialect.items(request) + dialect.reply_items(reply)
         memory.replies[id] = None if earlier is None else earlier + added
         memory.threads[id] = _thread_fields(memory, request)
-        link = dialect.family.server_history(request)
+        link = dialect.family.server_state.link(request)
         if link and link.conversation:
             _extend(memory, link.conversation, added)
 

@@ -1,17 +1,25 @@
 """The handlers that take a live request past the meter, and show the meter its reply."""
 
-import re
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing, contextmanager, suppress
 from functools import partial
 from itertools import count
 
 from context_time_machine.common import jsonio
-from context_time_machine.providers import aws_events
-from context_time_machine.providers.endpoints import Endpoint, is_same_operation
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import (
+    assembler_for,
+    framing_of,
+    is_billed_by_tokens,
+    is_free,
+    is_same_operation,
+    is_signed,
+    text_headers,
+)
+from context_time_machine.providers.family import Endpoint, Family
+from context_time_machine.providers.framing.sse import EventSplitter, looks_like_events, split_events
 from context_time_machine.providers.model_calls import model_api
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.providers.sse import EventSplitter, looks_like_events, split_events
 from context_time_machine.recorder.http.messages import (
     ByteStream,
     Caller,
@@ -29,12 +37,6 @@ from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.metering.ticket import Ticket
 from context_time_machine.replay.player.clock import pause
 
-# Of a provider's calls that make no reply: those that are billed by their tokens, and those that are free.
-_BY_TOKENS = re.compile(r"/(embeddings|responses/compact)/?$")
-_FREE = re.compile(
-    r"/(count_tokens|input_tokens|moderations|cancel)/?$|count-tokens:|/(conversations|files|uploads)(/|$)"
-)
-_MAY_END_A_STREAM = re.compile(rb"\[DONE\]|message_stop|response\.(completed|incomplete|failed)")
 # The model is at work, and a GET of the new location gives its reply.
 _SEE_OTHER = 303
 
@@ -92,17 +94,17 @@ class MeteredHandler(Handler):
     def _call(self, request: HttpRequest) -> MeteredCall | None:
         """None if it costs nothing."""
         endpoint, path = self._endpoint_of(request), request.path
-        if request.method != "POST" or (not endpoint.generates and _FREE.search(path)):
+        if request.method != "POST" or (not endpoint.generates and is_free(path)):
             return None
-        is_readable = endpoint.generates or _BY_TOKENS.search(path)
+        is_readable = endpoint.generates or is_billed_by_tokens(path)
         return MeteredCall(
             request.label,
             request.url,
             endpoint.api if endpoint.generates else None,
             (is_readable and as_dict(request.parsed)) or None,
             len(request.body or b""),
-            request.headers.get(b"anthropic-beta", b"").decode("latin-1"),
-            can_be_changed=not request.headers.get(b"authorization", b"").startswith(b"AWS4"),
+            FAMILIES[endpoint.api].features(text_headers(request.headers)) if endpoint.api else "",
+            can_be_changed=not is_signed(request.headers),
         )
 
     def _fetched(self, request: HttpRequest) -> Ticket | None:
@@ -154,40 +156,40 @@ class _Limited(Handler):
         return request.rewritten(request.url, request.raw_headers, body)
 
     def _as_asked(self, request: HttpRequest, response: HttpResponse, held: bytes | None) -> HttpResponse:
-        decode = response.decoder(request)
-        stream: ByteStream = _WithoutUsage(response.stream, decode)
+        decode, call = response.decoder(request), self._ticket.call
+        family = FAMILIES[call.api or ""]
+        was_asked = family.asking_for_usage(as_dict(call.request)).keys() & self._ticket.changes.keys()
+        strip: Decode = partial(_without_usage, family) if was_asked else bytes
+        stream: ByteStream = _WithoutUsage(response.stream, decode, strip)
         if held is not None:
-            body = decode(held)
-            stream = ReadyStream(_without_usage(body) if "stream_options" in self._ticket.changes else body)
+            stream = ReadyStream(strip(decode(held)))
         return HttpResponse(response.status, unframed(response.raw_headers), stream)
 
 
 class _WithoutUsage:
     """A decoded body, as it arrives, less the event that `_without_usage` drops."""
 
-    def __init__(self, stream: ByteStream, decode: Decode) -> None:
-        self._stream, self._decode, self._splitter = stream, decode, EventSplitter()
+    def __init__(self, stream: ByteStream, decode: Decode, strip: Decode) -> None:
+        self._stream, self._decode, self._strip, self._splitter = stream, decode, strip, EventSplitter()
         self.close, self.aclose = stream.close, stream.aclose
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._stream:
-            yield _without_usage(self._splitter.whole_events(self._decode(chunk)))
-        yield _without_usage(self._splitter.rest())
+            yield self._strip(self._splitter.whole_events(self._decode(chunk)))
+        yield self._strip(self._splitter.rest())
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         async for chunk in self._stream:
-            yield _without_usage(self._splitter.whole_events(self._decode(chunk)))
-        yield _without_usage(self._splitter.rest())
+            yield self._strip(self._splitter.whole_events(self._decode(chunk)))
+        yield self._strip(self._splitter.rest())
 
 
-def _without_usage(body: bytes) -> bytes:
+def _without_usage(family: Family, body: bytes) -> bytes:
     """The agent did not ask for the event that has the usage and no choice, and may fail on it."""
     if not looks_like_events(body):
         return body
     return b"".join(
-        event.raw
-        for event in split_events(body)
-        if as_dict(event.data).get("choices") or not as_dict(event.data).get("usage")
+        event.raw for event in split_events(body) if not family.is_usage_alone(as_dict(event.data))
     )
 
 
@@ -231,8 +233,8 @@ class _Billed(Handler):
         return response
 
     def _show(self, status: int, content_type: str, body: bytes, *, is_all: bool = True) -> None:
-        if content_type.startswith(aws_events.CONTENT_TYPE):
-            body = aws_events.FrameDecoder().decode(body)
+        if framing := framing_of(content_type, self._ticket.call.api):
+            body = framing.decoder()(body)
         self._ticket.answered(status, body, is_all=is_all)
         self._await_the_rest()
 
@@ -247,6 +249,7 @@ class _BilledStream:
     def __init__(self, stream: ByteStream, decode: Decode, show: Callable[..., None], ticket: Ticket) -> None:
         self._stream, self._decode, self._show, self._set_reading = stream, decode, show, ticket.set_reading
         self._decoded: list[bytes] | None = []
+        self._may_end = assembler_for(ticket.call.api)().may_end
         self._set_reading(False)
 
     def __iter__(self) -> Iterator[bytes]:
@@ -286,7 +289,7 @@ class _BilledStream:
                 decoded = self._decode(chunk)
             self._decoded.append(decoded)
             # An agent that has the last event need never close the stream.
-            if _MAY_END_A_STREAM.search(decoded):
+            if self._may_end(decoded):
                 self._show(b"".join(self._decoded), is_all=False)
         return chunk
 

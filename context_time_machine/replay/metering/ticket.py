@@ -9,10 +9,10 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES, reply_limits
 from context_time_machine.providers.billing import Bill, bill_for, terms_in
 from context_time_machine.providers.family import read_error
+from context_time_machine.providers.framing.sse import looks_like_events, split_events
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.providers.sse import looks_like_events, split_events
 from context_time_machine.recorder.core.callers import caller
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.replay.metering import bills, presence

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.providers import aws_events
-from context_time_machine.providers.endpoints import Endpoint
-from context_time_machine.providers.sse import cut_events, split_events
+from context_time_machine.providers.endpoints import framing_of
+from context_time_machine.providers.family import Endpoint
+from context_time_machine.providers.framing.sse import SSE
 from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.players import Served
@@ -141,9 +141,8 @@ class ServedCall(Handler):
                 self._delivery.refuse_masks(body, lambda: writer_of_reply(state.record, recorded_call, body))
         if "stream_bytes" not in self._end:
             return [body] if body else []
-        if self._end.get("headers", {}).get("content-type", "").startswith(aws_events.CONTENT_TYPE):
-            return [aws_events.as_frame(event) for event in split_events(body)]
-        return cut_events(body)
+        content_type = self._end.get("headers", {}).get("content-type", "")
+        return (framing_of(content_type, recorded_call.start.get("api")) or SSE).chunks(body)
 
 
 def _failure(delivery: Delivery, adapter: Adapter) -> BaseException | None:

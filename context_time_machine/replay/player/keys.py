@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from context_time_machine.providers.endpoints import is_bedrock
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import signing_variables
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.credential_fields import names_a_credential
 
 PLACEHOLDER = "timemachine-rerun-needs-no-key"
 
-USUAL_VARIABLES = ("OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+USUAL_VARIABLES = tuple(name for vendor in FAMILIES.vendors for name in vendor.key_variables[:1])
 
 
 def key_variables(record: Record) -> list[str]:
@@ -21,8 +22,8 @@ def key_variables(record: Record) -> list[str]:
         # Anybody may have made the record, and must not get to set PATH.
         if name.isidentifier() and names_a_credential(name):
             names[name] = None
-        elif is_bedrock(fields.get("url", "")):
-            names |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
+        else:
+            names |= dict.fromkeys(signing_variables(fields.get("url", "")))
     return list(names)
 
 

@@ -15,8 +15,8 @@ from context_time_machine.history.edits import (
     ReplaceText,
     RestoreMessage,
 )
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
-from context_time_machine.providers.editing import DIALECTS
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.live.following import MessageKey, follow
@@ -191,7 +191,9 @@ def test_anthropics_own_rules_are_kept(provider, counting):
         TASK not in contexts(branch)[0] and "must not begin with the assistant" in branch.report.warnings[0]
     )
     assert faults(
-        DIALECTS["anthropic"], sdks.arguments("anthropic", top_k=1), {"anthropic-version": "2026-10-21"}
+        FAMILIES["anthropic"].editor,
+        sdks.arguments("anthropic", top_k=1),
+        {"anthropic-version": "2026-10-21"},
     )
 
 
@@ -321,8 +323,8 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
             if not body or not path.endswith(("/chat/completions", "/responses", "/messages")):
                 continue
             api = replies.api_of(path)
-            dialect = DIALECTS[api]
-            if dialect.family.server_history(body) or faults(dialect, body, {}):
+            dialect = FAMILIES[api].editor
+            if dialect.family.server_state.link(body) or faults(dialect, body, {}):
                 continue
             draft = Draft(tm.load(record_requests([body], api).id), 1)
             assert draft.editor.request() == body
@@ -340,11 +342,11 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
                         draft.undo()
                         assert not [each for each in faults(dialect, edited, {}) if "tool call" in each]
                         assert edited != body and (edit.kind == "drop" or '"new"' in json.dumps(edited))
-            for other in DIALECTS:
+            for other in FAMILIES:
                 converted = convert(body, api, other)[0]
-                assert not [each for each in faults(DIALECTS[other], converted, {}) if "tool" in each], (
-                    cassette.name
-                )
+                assert not [
+                    each for each in faults(FAMILIES[other].editor, converted, {}) if "tool" in each
+                ], cassette.name
             checked += 1
     assert checked > 340
 

@@ -12,8 +12,8 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.framing.sse import split_events
 from context_time_machine.providers.shapes import as_dict, dicts
-from context_time_machine.providers.sse import split_events
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.tool_calls import (
     AnsweredRequest,

@@ -61,7 +61,7 @@ class MaskOrigins:
         given = [snapshot.request, *map(self._record.message, lines)]
         self._shown |= self._take(given).difference(self.from_the_model)
         request = as_dict(snapshot.request)
-        link = family_of(call).server_history(request) if "api" in fields else None
+        link = family_of(call).server_state.link(request) if "api" in fields else None
         if (
             (link and (link.after_reply or link.conversation) not in self._ids)
             or isinstance(request.get("prompt"), dict)

@@ -6,25 +6,29 @@ from itertools import groupby
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing.dialect import (
+from context_time_machine.providers.editing import (
     RequestEditor,
     ToolRequest,
     WireMessage,
     retexted,
-    without,
     without_cache_markers,
 )
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts, without
 
-BINDING_BETA = "thinking-binding-controls-2026-08-01"
+# The API needs a cap on the reply, which other APIs and transcripts may lack.
+DEFAULT_MAX_TOKENS = 4096
 
+# The API has no sampling parameters from this version on.
+_WITHOUT_SAMPLING = "2026-10-21"
+_SAMPLING = ("temperature", "top_p", "top_k")
 _THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicEditor(RequestEditor):
-    family = FAMILIES["anthropic"]
-    path = "/v1/messages"
+    opens_with_user = True
+    binds_reasoning = True
+    logged_parameters = ("max_tokens", "stop_sequences", "thinking")
 
     def entries(self, items: Iterable[Any]) -> list[WireMessage]:
         return [
@@ -106,12 +110,48 @@ class AnthropicEditor(RequestEditor):
         binding = as_dict(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
         return request | {"thinking": thinking | {"block_binding": binding}}
 
+    def faults(self, request: Json, headers: Json) -> list[str]:
+        found, history = super().faults(request, headers), self.history(request)
+        if history and history[-1].role is Role.ASSISTANT:
+            found.append("ends with the assistant's own message, where it needs the user's")
+        if misplaced_system_messages([as_dict(item) for item in self.items(request)]):
+            found.append(
+                "has a system message where Anthropic's API takes none: it must follow the user's message "
+                "or a tool's result, and come last or just before the assistant's"
+            )
+        if "max_tokens" not in request:
+            found.append("has no max_tokens")
+        if str(headers.get("anthropic-version", "")) >= _WITHOUT_SAMPLING:
+            found += [
+                f"has {name}, which this version of the API refuses" for name in _SAMPLING if name in request
+            ]
+        return found
 
-def with_binding_beta(request: Json, betas: str) -> str:
-    """The `anthropic-beta` header that the request needs, given the one that it had."""
-    if "block_binding" not in as_dict(request.get("thinking")) or BINDING_BETA in betas:
-        return betas
-    return ",".join(filter(None, [betas, BINDING_BETA]))
+    def from_log(self, request: Json) -> Json:
+        request = super().from_log(request)
+        items = [item for item in request["messages"] if as_dict(item).get("content")]
+        if items and items[0].get("role") in ("system", "developer") and not request.get("system"):
+            request |= {"system": items.pop(0)["content"]}
+        # Its thinking was signed together with a prompt that the log may not have kept.
+        return self.unbound({"max_tokens": DEFAULT_MAX_TOKENS} | request | {"messages": items})
+
+
+def misplaced_system_messages(items: list[Json]) -> list[int]:
+    """Their positions. Neighbours count as one, and one that only changes a setting may stand anywhere."""
+    misplaced = []
+    for is_system, group in groupby(range(len(items)), lambda index: items[index].get("role") == "system"):
+        run = list(group)
+        before = items[run[0] - 1] if run[0] else {}
+        after = items[run[-1] + 1].get("role") if run[-1] + 1 < len(items) else "assistant"
+        if is_system and not (_awaits_a_reply(before) and after == "assistant"):
+            misplaced += [index for index in run if items[index].get("content")]
+    return misplaced
+
+
+def _awaits_a_reply(item: Json) -> bool:
+    """The user's turn, or the assistant's if it paused after a hosted tool's result."""
+    last = as_dict(next(reversed(as_list(item.get("content"))), None))
+    return item.get("role") == "user" or as_text(last.get("type")).endswith("_tool_result")
 
 
 def _is_result(block: Any) -> bool:

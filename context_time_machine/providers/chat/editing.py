@@ -3,15 +3,8 @@
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing.dialect import (
-    RequestEditor,
-    ToolRequest,
-    WireMessage,
-    retexted,
-    without,
-)
-from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, retexted
+from context_time_machine.providers.shapes import as_dict, as_text, dicts, without
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details")
 # The older `function_call` has no id, so its name stands in.
@@ -19,8 +12,16 @@ _BY_NAME = "function:"
 
 
 class ChatEditor(RequestEditor):
-    family = FAMILIES["chat"]
-    path = "/chat/completions"
+    logged_parameters = (
+        *("temperature", "top_p", "seed", "stop", "max_tokens", "max_completion_tokens", "frequency_penalty"),
+        *("presence_penalty", "parallel_tool_calls", "response_format", "reasoning_effort"),
+    )
+    logged_fields = ("role", "content", "name", "tool_calls", "tool_call_id", "function_call", "refusal")
+
+    def faults(self, request: Json, headers: Json) -> list[str]:
+        """A system prompt alone is a whole request here."""
+        found = super().faults(request, headers)
+        return [fault for fault in found if fault != "has no messages" or not self.system(request)]
 
     def calls_in(self, item: Json) -> list[ToolRequest]:
         calls = []

@@ -4,8 +4,8 @@ from copy import deepcopy
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.assembly import Assembler, settle
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.streams.assembly import Assembler, settle
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 # Where the text of each kind of delta belongs: a list of the item's parts, the part's type and field.
@@ -24,6 +24,7 @@ _ITEM_DELTAS = {
 class ResponsesAssembler(Assembler):
     CONTINUED = frozenset({"delta"})
     LANDMARKS = (b'"response"', b'"error"', b"[DONE")
+    LAST_WORDS = (*(name.encode() for name in _LAST_EVENTS), b"[DONE]")
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,6 +60,9 @@ class ResponsesAssembler(Assembler):
         else:
             # Not part of the reply, but still text that a secret could be split across.
             self._append(self._other_texts, f"{kind} {position}", event, "delta")
+
+    def final_reply(self) -> Json | None:
+        return self.summary() if self.done and self.summary().get("output") else None
 
     def _summary(self) -> Json:
         return self._response

@@ -4,24 +4,17 @@ from collections.abc import Iterable
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.editing.dialect import (
-    RequestEditor,
-    ToolRequest,
-    WireMessage,
-    retexted,
-    without,
-)
+from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, retexted
 from context_time_machine.providers.neutral import Role
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, without
 
 # Items that are whole without their id. The server ties an id to the reasoning that came before it.
 _SELF_CONTAINED = ("message", "function_call", "custom_tool_call")
 
 
 class ResponsesEditor(RequestEditor):
-    family = FAMILIES["responses"]
-    path = "/responses"
+    logged_parameters = ("temperature", "top_p", "max_output_tokens", "parallel_tool_calls", "reasoning")
+    logged_fields = ("type", "role", "content", "phase")
 
     def entries(self, items: Iterable[Any]) -> list[WireMessage]:
         entries: list[WireMessage] = []

@@ -1,22 +1,46 @@
-"""OpenAI Responses."""
+"""Where Responses requests go, and how they and their replies read."""
 
-from typing import Any
+import re
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
-from context_time_machine.providers.family import Family, ServerHistory
+from context_time_machine.providers.family import Endpoint, Family, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
-from context_time_machine.providers.responses_stream import ResponsesAssembler
+from context_time_machine.providers.openai_vendor import DEPLOYMENT_IN_PATH, OPENAI
+from context_time_machine.providers.responses.server_state import ResponsesState
+from context_time_machine.providers.responses.stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
 
+if TYPE_CHECKING:
+    from context_time_machine.providers.editing import RequestEditor
+
+_FETCH = re.compile(r"/responses/(resp_[^/]+)$")
 _ITEM_LABELS = frozenset({"type", "id", "call_id", "status", "role"})
 _ROLES = {"configuration_update": "system"}
 
 
 class OpenAIResponses(Family):
     name = "responses"
+    vendor = OPENAI
+    routes = (Route("/responses", (b'"model"', b'"input"')),)
+    path = "/responses"
+    supporting_paths = "/responses/(compact|input_tokens|resp_.+)|/v1/conversations(/conv_.+)?"
+    token_billed_paths = "/responses/compact/?$"
+    free_paths = "/(input_tokens|cancel)/?$|/conversations(/|$)"
+    model_in_path = DEPLOYMENT_IN_PATH
     history_field = "input"
     system_field = "instructions"
+    transport_fields = ("background",)
+    wants_results_next = False
+    splits_replies = True
+    server_state = ResponsesState()
+
+    def endpoint(self, method: str, path: str) -> Endpoint | None:
+        if method == "GET" and (fetch := _FETCH.search(path)):
+            return Endpoint(self.name, fetches=fetch[1])
+        return super().endpoint(method, path)
 
     def read_item(self, item: Any) -> list[NeutralMessage]:
         if not isinstance(item, dict):
@@ -49,7 +73,12 @@ class OpenAIResponses(Family):
         return not spoke or all(part.kind in ("tool_call", "tool_result") for part in later.parts)
 
     def read_reply(self, body: Json) -> NeutralReply:
-        said = [each for item in as_list(body.get("output")) for each in self.read_item(item)]
+        said = []
+        for item in as_list(body.get("output")):
+            (message,) = self.read_item(item)
+            if as_dict(item).get("status") == "incomplete" and item.get("call_id"):
+                message = replace(message, parts=tuple(map(content.incomplete, message.parts)))
+            said.append(message)
         reason = as_dict(body.get("incomplete_details")).get("reason") or body.get("status")
         return NeutralReply(said, as_text(reason) or None)
 
@@ -69,12 +98,10 @@ class OpenAIResponses(Family):
     def assembler(self) -> ResponsesAssembler:
         return ResponsesAssembler()
 
-    def server_history(self, request: Json) -> ServerHistory | None:
-        if previous := request.get("previous_response_id"):
-            return ServerHistory(after_reply=as_text(previous))
-        if conversation := request.get("conversation"):
-            return ServerHistory(conversation=as_text(as_dict(conversation).get("id") or conversation))
-        return None
+    def new_editor(self) -> "RequestEditor":
+        from context_time_machine.providers.responses.editing import ResponsesEditor
+
+        return ResponsesEditor(self)
 
 
 def _call(kind: str, item: Json) -> list[Part]:

@@ -3,8 +3,8 @@
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.assembly import Assembler, Text, settle
 from context_time_machine.providers.shapes import as_dict, as_list, dicts
+from context_time_machine.providers.streams.assembly import Assembler, Text, settle
 
 # How far back a change may reach, so that a stream of ever new indexes takes linear time.
 _MOST_INTERLEAVED = 256
@@ -17,6 +17,7 @@ class ChatAssembler(Assembler):
         | {"arguments", "input", "transcript", "data"}
     )
     LANDMARKS = (b'h_reason":"', b'usage":{', b'"error"', b"[DONE")
+    LAST_WORDS = (b"[DONE]",)
     HAS_CHOICES = True
 
     def __init__(self) -> None:

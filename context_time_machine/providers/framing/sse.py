@@ -1,8 +1,9 @@
-"""Server-sent events, split from bytes that may be cut anywhere."""
+"""Server-sent events, split from bytes that may be cut anywhere. Every other framing converts to them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from context_time_machine.common import jsonio
 
@@ -20,6 +21,12 @@ class ServerEvent:
     raw: bytes
     data: Any
 
+    @property
+    def name(self) -> str:
+        """Its `event:` line, for an API that says an event's type nowhere else."""
+        lines = (line[6:] for line in self.raw.splitlines() if line.startswith(b"event:"))
+        return next(lines, b"").strip().decode(errors="replace")
+
     def with_data(self, data: bytes) -> bytes:
         kept = [line for line in self.raw.splitlines() if line and not line.startswith(b"data:")]
         return b"\n".join([*kept, b"data: " + data, b"\n"])
@@ -27,6 +34,23 @@ class ServerEvent:
     def data_bytes(self) -> bytes:
         lines = [line[5:] for line in self.raw.splitlines() if line.startswith(b"data:")]
         return b" ".join(lines).strip()
+
+
+class Framing:
+    """From the wire to the server-sent events that a record holds, and back. This one changes nothing."""
+
+    content_types: ClassVar[tuple[str, ...]] = ("text/event-stream",)
+
+    def decoder(self) -> Callable[[bytes], bytes]:
+        """For one stream's chunks, in order. It is `bytes` itself if they need no decoding."""
+        return bytes
+
+    def chunks(self, stored: bytes) -> list[bytes]:
+        """What to play to a client, one event at a time."""
+        return cut_events(stored)
+
+
+SSE = Framing()
 
 
 class EventSplitter:

@@ -10,7 +10,10 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.content import read_content
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import NeutralMessage, Role, utterance
-from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.shapes import as_dict, field_at, with_field, without
+
+# For a history that does not begin with the user, which some servers refuse.
+OPENING = "(The start of the conversation is not shown.)"
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
 _CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
@@ -60,12 +63,20 @@ def key_of(said: NeutralMessage) -> int:
 
 
 class RequestEditor(ABC):
-    family: ClassVar[Family]
-    path: ClassVar[str]
+    # Whether a history must not begin with the assistant.
+    opens_with_user: ClassVar[bool] = False
+    # Whether reasoning is signed together with all that came before it.
+    binds_reasoning: ClassVar[bool] = False
+    # What a request made from a log keeps: of its parameters, and of each message's fields.
+    logged_parameters: ClassVar[tuple[str, ...]] = ()
+    logged_fields: ClassVar[tuple[str, ...]] = ("role", "content")
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
 
     def system(self, request: Json) -> NeutralMessage | None:
         """The system prompt: the request's field for it, or else a first message with that role."""
-        if parts := read_content(request.get(self.family.system_field or "")):
+        if parts := read_content(self.family.system_of(request)):
             return utterance(Role.SYSTEM, parts)
         return next((self.family.read_item(item)[0] for item in self._leading(request)), None)
 
@@ -74,20 +85,24 @@ class RequestEditor(ABC):
         return self.entries(self.items(request)[len(self._leading(request)) :])
 
     def with_history(self, request: Json, entries: list[WireMessage]) -> Json:
-        return request | {self.family.history_field: self._leading(request) + self.wire(entries)}
+        return self.with_items(request, self._leading(request) + self.wire(entries))
+
+    def with_items(self, request: Json, items: list[Any]) -> Json:
+        return with_field(request, self.family.history_field, items)
 
     def with_system(self, request: Json, text: str) -> Json:
         """An empty text removes the prompt."""
         field, leading = self.family.system_field, self._leading(request)
         if field and not leading:
-            rest = {name: value for name, value in request.items() if name != field}
-            return request | {field: retexted(request.get(field), text, "text")} if text else rest
+            return with_field(
+                request, field, retexted(field_at(request, field), text, "text") if text else None
+            )
         old = self.entry(leading) if leading else self.message(Role.SYSTEM, text)
         new = list(self.with_text(old, text).items) if text else []
-        return request | {self.family.history_field: new + self.items(request)[len(leading) :]}
+        return self.with_items(request, new + self.items(request)[len(leading) :])
 
     def items(self, request: Json) -> list[Any]:
-        found = request.get(self.family.history_field)
+        found = field_at(request, self.family.history_field)
         if isinstance(found, str):
             return [{"role": "user", "content": found}]
         return found if isinstance(found, list) else []
@@ -118,8 +133,40 @@ class RequestEditor(ABC):
         item, source = entry.items[0], without_cache_markers(other.items[0])
         return self.entry([item | {name: source[name] for name in ("content", "output") if name in source}])
 
+    def unbound(self, request: Json) -> Json:
+        """An edited request, made acceptable to a server that `binds_reasoning`."""
+        return request
+
+    def faults(self, request: Json, headers: Json) -> list[str]:
+        """What the server would refuse, apart from unpaired tool calls. Each completes "The request ..."."""
+        found = [] if self.history(request) else ["has no messages"]
+        if request.get("tool_choice") not in (None, "none", "auto") and not self.family.tools_of(request):
+            found.append("has a tool_choice, but no tools")
+        return found
+
+    def from_log(self, request: Json) -> Json:
+        """An imported step's request, without the log's own labels."""
+        fields = (self.family.history_field, self.family.system_field or "", *self.family.tool_fields)
+        kept = {"model", "tool_choice", *self.logged_parameters, *(name.partition(".")[0] for name in fields)}
+        request = {name: value for name, value in request.items() if name in kept}
+        if not request.get("tools"):
+            request = without(request, "tool_choice", "parallel_tool_calls")
+        return self.with_items(request, list(map(self.item_from_log, self.items(request))))
+
+    def item_from_log(self, item: Any) -> Any:
+        if "role" not in as_dict(item):
+            return item
+        bare = {name: value for name, value in item.items() if name in self.logged_fields}
+        # No API has a place for a result without its call, or for a role of the log's own.
+        is_known = item["role"] in (Role.SYSTEM, Role.USER, Role.ASSISTANT, "developer", "function")
+        return (
+            bare
+            | {"content": bare.get("content") or (None if bare.get("tool_calls") else "")}
+            | ({} if is_known or item.get("tool_call_id") else {"role": "user"})
+        )
+
     def _leading(self, request: Json) -> list[Any]:
-        if read_content(request.get(self.family.system_field or "")):
+        if read_content(self.family.system_of(request)):
             return []
         first = self.items(request)[:1]
         return first if first and self.family.read_item(first[0])[0].role is Role.SYSTEM else []
@@ -158,10 +205,6 @@ def retexted(content: Any, text: str, block_type: str) -> Any:
     place = content.index(old[0]) if old else 0
     rest = [block for block in content[place:] if block not in old]
     return [*content[:place], {"type": block_type, "text": text, **markers}, *rest]
-
-
-def without(item: Json, *names: str) -> Json:
-    return {name: value for name, value in item.items() if name not in names}
 
 
 def pair_up(entries: list[WireMessage]) -> dict[int, int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.sse import DONE, ServerEvent
+from context_time_machine.providers.framing.sse import DONE, ServerEvent
 
 
 class Text:
@@ -36,7 +36,10 @@ class Assembler(ABC):
     # The names of the strings that arrive in fragments.
     CONTINUED: ClassVar[frozenset[str]]
     # Spaces aside, one is in every event that bears on `answered`, `done` or `summary`.
-    LANDMARKS: ClassVar[tuple[bytes, ...]]
+    # They let the recorder skim a stream. Without them it parses every event.
+    LANDMARKS: ClassVar[tuple[bytes, ...]] = ()
+    # One is in the stream's last event. Without them, any event may be the last.
+    LAST_WORDS: ClassVar[tuple[bytes, ...]] = ()
     # Whether a reply can hold several answers, each with an end of its own.
     HAS_CHOICES: ClassVar[bool] = False
 
@@ -47,10 +50,12 @@ class Assembler(ABC):
         self._error: Any = None
         self._final_summary: Json | None = None
         self._fragments: list[Fragment] = []
+        # The event that `_add` is reading.
+        self._event: ServerEvent | None = None
 
     def add(self, event: ServerEvent) -> list[Fragment]:
         """Take in an event, and return the generated text that it carries."""
-        self._fragments = []
+        self._fragments, self._event = [], event
         data = event.data
         if data == DONE:
             self.answered = self.done = True
@@ -78,6 +83,14 @@ class Assembler(ABC):
     def summary(self) -> Json:
         """At least the reply's id, status and usage, as of the stream's last event, whatever came with it."""
         return self._summary() if self._final_summary is None else self._final_summary
+
+    @classmethod
+    def may_end(cls, events: bytes) -> bool:
+        return not cls.LAST_WORDS or any(map(events.__contains__, cls.LAST_WORDS))
+
+    def final_reply(self) -> Json | None:
+        """The whole reply, if the stream's last event has come and holds it."""
+        return None
 
     @abstractmethod
     def _summary(self) -> Json: ...

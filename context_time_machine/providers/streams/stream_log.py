@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import takewhile
 
 from context_time_machine.common import jsonio
-from context_time_machine.providers.assembly import Assembler, Fragment, Text
-from context_time_machine.providers.sse import ServerEvent
+from context_time_machine.providers.framing.sse import ServerEvent
+from context_time_machine.providers.streams.assembly import Assembler, Fragment, Text
 from context_time_machine.records.masking.redaction import Redactor, Span
 
 # A text that none of this many latest events continued is taken to have ended.

@@ -4,18 +4,20 @@ from typing import Any
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.assembly import Assembler, settle
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.providers.streams.assembly import Assembler, settle
 
 
 class AnthropicAssembler(Assembler):
     CONTINUED = frozenset({"text", "thinking", "partial_json", "content"})
     LANDMARKS = (b'"message_', b'"error"', b"[DONE")
+    LAST_WORDS = (b"message_stop", b"[DONE]")
 
     def __init__(self) -> None:
         super().__init__()
         self._message: Json = {}
         self._blocks: dict[Any, Json] = {}
+        self._incomplete: list[Json] = []
 
     def _add(self, event: Json) -> None:
         kind = event.get("type")
@@ -23,6 +25,9 @@ class AnthropicAssembler(Assembler):
             self._add_delta(self._blocks.setdefault(event.get("index"), {"type": "text"}), event["delta"])
         elif kind == "content_block_start":
             self._blocks[event.get("index")] = dict(as_dict(event.get("content_block")))
+        elif kind == "content_block_stop" and event.get("incomplete"):
+            # It is no part of the content, and the next block takes its index.
+            self._incomplete.append(self._blocks.pop(event.get("index")))
         elif kind == "message_start":
             self._message = dict(as_dict(event.get("message")))
         elif kind == "message_delta":
@@ -56,4 +61,6 @@ class AnthropicAssembler(Assembler):
                     block["input"] = jsonio.loads(arguments.encode(errors="surrogatepass"))
                 except ValueError:
                     block["input"] = arguments  # The stream ended inside them.
-        return self._message | {"content": as_list(self._message.get("content")) + blocks}
+        reply = self._message | {"content": as_list(self._message.get("content")) + blocks}
+        left_out = [block | {"type": f"incomplete_{block.get('type')}"} for block in settle(self._incomplete)]
+        return reply | {"incomplete_content": left_out} if left_out else reply

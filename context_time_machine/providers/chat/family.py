@@ -1,18 +1,43 @@
-"""OpenAI Chat Completions, and the many servers that imitate it."""
+"""Where Chat Completions requests go, and how they and their replies read."""
 
-from typing import Any
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
-from context_time_machine.providers.chat_stream import ChatAssembler
-from context_time_machine.providers.family import Family
+from context_time_machine.providers.chat.stream import ChatAssembler
+from context_time_machine.providers.family import Family, RequestParts, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
-from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
+from context_time_machine.providers.openai_vendor import DEPLOYMENT_IN_PATH, OPENAI
+from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
+
+if TYPE_CHECKING:
+    from context_time_machine.providers.editing import RequestEditor
 
 
 class OpenAIChat(Family):
     name = "chat"
+    vendor = OPENAI
+    routes = (Route("/chat/completions"), Route("/completions", (b'"prompt"',)))
+    path = "/chat/completions"
+    after_base_url = "(?:/chat)?/completions"
+    supporting_paths = "/(embeddings|moderations)"
+    token_billed_paths = "/embeddings/?$"
+    free_paths = "/moderations/?$|/(files|uploads)(/|$)"
+    model_in_path = DEPLOYMENT_IN_PATH
     history_field = "messages"
+    tool_fields = ("tools", "functions")
+    choice_fields = ("tool_choice", "function_call")
+
+    def path_for(self, request: Json) -> str:
+        return self.path if "messages" in request else "/completions"
+
+    def split_request(self, request: Json) -> RequestParts:
+        """The older completions endpoint has a prompt in place of messages."""
+        if "messages" not in request:
+            request = without(request, "prompt") | {"messages": request.get("prompt")}
+        return super().split_request(request)
 
     def read_item(self, item: Any) -> list[NeutralMessage]:
         if not isinstance(item, dict):
@@ -35,7 +60,10 @@ class OpenAIChat(Family):
         for choice in choices:
             # The older completions endpoint gives text; a filtered choice gives nothing.
             message = as_dict(choice.get("message")) or {"content": choice.get("text")}
-            utterances += self.read_item(message | {"role": "assistant"})
+            (said,) = self.read_item(message | {"role": "assistant"})
+            if choice.get("finish_reason") == "length" and _ends_within_a_call(message):
+                said = replace(said, parts=(*said.parts[:-1], content.incomplete(said.parts[-1])))
+            utterances.append(said)
         finish_reason = as_text(choices[0].get("finish_reason")) if choices else ""
         return NeutralReply([said for said in utterances if said.parts], finish_reason or None)
 
@@ -57,8 +85,32 @@ class OpenAIChat(Family):
             as_count(as_dict(usage.get("completion_tokens_details")).get("reasoning_tokens")),
         )
 
+    def asking_for_usage(self, request: Json) -> Json:
+        options = as_dict(request.get("stream_options"))
+        is_silent = request.get("stream") and not options.get("include_usage")
+        return {"stream_options": options | {"include_usage": True}} if is_silent else {}
+
+    def is_usage_alone(self, event: Json) -> bool:
+        return bool(event.get("usage")) and not event.get("choices")
+
     def assembler(self) -> ChatAssembler:
         return ChatAssembler()
+
+    def new_editor(self) -> "RequestEditor":
+        from context_time_machine.providers.chat.editing import ChatEditor
+
+        return ChatEditor(self)
+
+
+def _ends_within_a_call(message: Json) -> bool:
+    """This API marks no block, but a function's arguments are JSON once they are whole."""
+    calls = [call.get("function") for call in dicts(message.get("tool_calls"))]
+    last = as_dict(calls[-1] if calls else message.get("function_call"))
+    try:
+        json.loads(as_text(last.get("arguments")))
+    except (ValueError, RecursionError):
+        return bool(last.get("name"))
+    return False
 
 
 def _thinking(message: Json) -> list[Part]:

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from functools import cache
 
-from context_time_machine.providers.assembly import Assembler
-from context_time_machine.providers.sse import EventSplitter, cut_events, split_events
-from context_time_machine.providers.stream_log import StreamLog
+from context_time_machine.providers.framing.sse import EventSplitter, cut_events, split_events
+from context_time_machine.providers.streams.assembly import Assembler
+from context_time_machine.providers.streams.stream_log import StreamLog
 from context_time_machine.records.masking.redaction import Redactor
 
 _INDEX = re.compile(rb'index":\s*(\d+)')
@@ -38,7 +38,8 @@ class SkimmedStream:
         self._taken: list[bytes] = []
         self._waiting: list[bytes] = []
         self._has_answered = False
-        self._log = StreamLog(self.assembler, redactor) if in_full or redactor.patterns else None
+        can_skim = self._landmarks and not in_full and not redactor.patterns
+        self._log = None if can_skim else StreamLog(self.assembler, redactor)
         self._can_hold = self._log is None
 
     def holds(self, chunk: bytes) -> bool:

@@ -1,0 +1,1 @@
+"""Anthropic Messages, also as served by Bedrock and Vertex."""

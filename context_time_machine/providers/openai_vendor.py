@@ -1,0 +1,20 @@
+"""OpenAI, the vendor of both Chat Completions and Responses."""
+
+from context_time_machine.providers.vendor import Vendor
+
+# Azure's.
+DEPLOYMENT_IN_PATH = r"/deployments/([^/]+)/"
+
+
+class OpenAIVendor(Vendor):
+    name, title = "openai", "OpenAI"
+    official_url = "https://api.openai.com/v1"
+    base_url_variable = "OPENAI_BASE_URL"
+    key_variables = ("OPENAI_API_KEY",)
+    own_models = r"gpt|chatgpt|codex|o\d|ft:"
+    user_agent = b"OpenAI"
+    key_headers = ("authorization", "api-key")
+    kept_headers = ("openai-beta",)
+
+
+OPENAI = OpenAIVendor()

@@ -1,0 +1,38 @@
+"""Who serves a family: its usual server, its credentials, and how to send it a request."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import ClassVar
+
+
+class Vendor:
+    # As `--provider` spells it, and as a person would.
+    name: ClassVar[str]
+    title: ClassVar[str]
+    official_url: ClassVar[str]
+    base_url_variable: ClassVar[str]
+    # The first is the usual one. The others are tried if it is not set.
+    key_variables: ClassVar[tuple[str, ...]] = ()
+    # A pattern for the start of the names of the models that the official server has.
+    own_models: ClassVar[str] = "(?!)"
+    # What its SDK puts in the user agent.
+    user_agent: ClassVar[bytes | None] = None
+    # In lower case: the headers that may hold its key, and those that choose a version or a feature.
+    key_headers: ClassVar[tuple[str, ...]] = ("authorization",)
+    kept_headers: ClassVar[tuple[str, ...]] = ()
+
+    def usual_base_url(self) -> str:
+        """Where its SDK would send a request now."""
+        return os.environ.get(self.base_url_variable) or self.official_url
+
+    def base_url(self, given: str) -> str:
+        """As the family's `path` continues it."""
+        return given
+
+    def serves(self, model: str) -> bool:
+        return bool(re.match(self.own_models, model))
+
+    def is_sdk_request(self, headers: Mapping[bytes, bytes]) -> bool:
+        """`headers` has lower-case names."""
+        return self.user_agent is not None and self.user_agent in headers.get(b"user-agent", b"")
