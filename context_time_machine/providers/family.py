@@ -37,7 +37,7 @@ class Endpoint:
 
 
 class Route(NamedTuple):
-    """A POST that generates a reply. `path` is a pattern for the end of its path; the rest is as `Endpoint`."""
+    """A POST that generates a reply. `path` is a pattern for how its path ends. See also `Endpoint`."""
 
     path: str
     evidence: tuple[bytes, ...] = ()
