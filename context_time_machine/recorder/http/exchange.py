@@ -104,7 +104,7 @@ class Exchange:
         self._response["status"] = status
         self._headers = self.recording.credentials.response_headers(response.headers)
         self._decode = decode
-        framing = framing_of(self._headers.get("content-type", ""), self._attempt.api)
+        framing = framing_of(self._headers.get("content-type", ""), self._api)
         if framing and status < 300:
             if (as_events := framing.decoder()) is not bytes:
                 self._decode = lambda chunk: as_events(decode(chunk))
@@ -209,7 +209,7 @@ class Exchange:
         self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)
 
     def _new_log(self) -> SkimmedStream:
-        new_assembler = assembler_for(self._attempt.api)
+        new_assembler = assembler_for(self._api)
         return SkimmedStream(new_assembler, self.recording.redactor, in_full=bool(self._forked.on_reply))
 
     def _receive(self, writer: RecordWriter, raw: bytes) -> None:

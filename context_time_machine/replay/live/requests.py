@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.endpoints import store_call
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.http.exchange import Forked
@@ -73,8 +74,8 @@ class LiveRequests:
         """The request to send, and what its record needs. `step` is its number, if it is a step."""
         change = self._change_for(request, agent, step)
         envelope, overlay = Envelope(request), change.overlay
-        if change.body is not None and change.body != as_dict(request.parsed):
-            envelope.set_body(change.body)
+        if change.api and change.body is not None and change.body != as_dict(request.parsed):
+            envelope.set_body(change.body, change.api)
         if step and overlay and overlay.model:
             envelope.set_model(overlay.model)
         if step and self._plan.moved_workspace:
@@ -86,8 +87,8 @@ class LiveRequests:
         return envelope.sealed(self._known_secrets, self._allow_masks), forked
 
     def _change_for(self, request: HttpRequest, agent: str | None, step: int | None) -> _BodyChange:
-        if request.path.endswith("/responses/compact"):
-            return self._change_compaction("responses", as_dict(request.parsed), agent)
+        if (found := store_call(request.method, request.url)) and found[1].kind == "compact":
+            return self._change_compaction(found[0].name, as_dict(request.parsed), agent)
         if api := request.endpoint and request.endpoint.api:
             return self._change_step(api, as_dict(request.parsed), agent, step)
         return _BodyChange(on_reply=watch_creation(request, self._point))
