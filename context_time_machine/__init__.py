@@ -13,15 +13,15 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.analysis.files.listing import files
-    from context_time_machine.analysis.fleet.api import fact_all, profile_all
     from context_time_machine.analysis.local_models.embeddings import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.analysis.session.loader import SessionLoader, load
     from context_time_machine.analysis.session.reconstructor import ContextReconstructor
     from context_time_machine.analysis.session.session import Session
+    from context_time_machine.api import blame, compare, fork, rerun, why
     from context_time_machine.common.errors import RerunMismatch, TimeMachineError
     from context_time_machine.operations.checkout import checkout
-    from context_time_machine.operations.rerun import rerun
+    from context_time_machine.operations.fleet import fact_all, profile_all
     from context_time_machine.recorder.attach.listener import standby
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.outcomes import outcome
@@ -29,10 +29,6 @@ if TYPE_CHECKING:
     from context_time_machine.records.store.catalog import delete, sessions
     from context_time_machine.records.store.clearing import clear
     from context_time_machine.records.values.codecs import register_codec
-    from context_time_machine.replay.experiments.blame.run import blame
-    from context_time_machine.replay.experiments.compare.run import compare
-    from context_time_machine.replay.experiments.why.run import why
-    from context_time_machine.replay.fork.run import fork
     from context_time_machine.reports.export.report import export
     from context_time_machine.web.server import serve
 
@@ -83,28 +79,28 @@ _MODULES = {
     "TimeMachineError": "common.errors",
     "TokenAnalyzer": "analysis.profile.analyzer",
     "agent": "recorder.blocks",
-    "blame": "replay.experiments.blame.run",
+    "blame": "api",
     "checkout": "operations.checkout",
     "clear": "records.store.clearing",
-    "compare": "replay.experiments.compare.run",
+    "compare": "api",
     "delete": "records.store.catalog",
     "diff": "analysis.changes.diff",
     "export": "reports.export.report",
-    "fact_all": "analysis.fleet.api",
+    "fact_all": "operations.fleet",
     "files": "analysis.files.listing",
-    "fork": "replay.fork.run",
+    "fork": "api",
     "load": "analysis.session.loader",
     "now": "recorder.tools.decorator",
     "outcome": "recorder.outcomes",
-    "profile_all": "analysis.fleet.api",
+    "profile_all": "operations.fleet",
     "record": "recorder.blocks",
     "register_codec": "records.values.codecs",
-    "rerun": "operations.rerun",
+    "rerun": "api",
     "serve": "web.server",
     "sessions": "records.store.catalog",
     "standby": "recorder.attach.listener",
     "tool": "recorder.tools.decorator",
-    "why": "replay.experiments.why.run",
+    "why": "api",
 }
 
 if not TYPE_CHECKING:

@@ -84,7 +84,7 @@ def main() -> None:
         click.echo(safe(str(error)), err=True)
         status = MISMATCH
     except TimeMachineError as error:
-        status = _fail(str(error))
+        status = _fail(error.worded("flag"))
     except RecursionError:
         status = _fail(TOO_DEEP)
     except BrokenPipeError:

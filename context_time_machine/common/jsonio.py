@@ -65,7 +65,9 @@ def pieces_strictly(value: Any, indent: int | None = None) -> Iterator[str]:
     return iter(lambda: "".join(islice(quoted, 10_000)), "")
 
 
-def _fields(value: Any) -> Json:
+def _fields(value: Any) -> Json | str:
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
     if not hasattr(value, "__dataclass_fields__"):
         raise TypeError(f"a {type(value).__name__} is not JSON")
     return {name: getattr(value, name) for name in value.__dataclass_fields__}

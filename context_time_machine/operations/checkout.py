@@ -1,9 +1,9 @@
-"""`tm.checkout`."""
+"""Write a record's workspace into a folder."""
 
 import os
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -13,8 +13,10 @@ from context_time_machine.analysis.session.loader import Importable, load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.common.wording import plural
 from context_time_machine.records.format.layout import Directory
-from context_time_machine.records.workspace.trees import is_gits_own, walk
+from context_time_machine.records.workspace.trees import TreeEntry, is_gits_own, walk
+from context_time_machine.replay.callbacks import Callbacks, Quote
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
@@ -36,12 +38,29 @@ class Checkout:
         return asdict(self) | {"path": str(self.path)}
 
 
-class _ExactVault(KnownSecrets):
+class _ExactSecrets(KnownSecrets):
     """A stand-in serves a rerun, but in a file that the user keeps it would pass for the real value."""
 
     def reveal(self, text: str) -> str:
         value = super().reveal(text)
         return value if self.mask_for_guess(value) == text else text
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckoutRequest:
+    record: Importable | Session
+    folder: str | os.PathLike[str]
+    step: int | None = None
+    dir: Directory = None
+
+
+@dataclass(frozen=True)
+class CheckoutPlan:
+    quote: Quote
+    session: Session
+    step: int | None
+    target: Path
+    entries: list[tuple[str, TreeEntry]]
 
 
 def checkout(
@@ -52,35 +71,67 @@ def checkout(
     dir: Directory = None,
 ) -> Checkout:
     """Write the workspace as a step began, by default as the run ended, into a new or empty folder."""
-    session = record if isinstance(record, Session) else load(record, dir=dir)
-    history, tree = session.file_history, _tree_at(session, step)
-    store, today = history.timeline.store, history.timeline.folder
-    if not os.fspath(folder):
+    return run(plan(CheckoutRequest(record=record, folder=folder, step=step, dir=dir)), Callbacks())
+
+
+def plan(request: CheckoutRequest) -> CheckoutPlan:
+    session = request.record if isinstance(request.record, Session) else load(request.record, dir=request.dir)
+    tree = _tree_at(session, request.step)
+    if not os.fspath(request.folder):
         raise BadInput("the folder's name is empty; name a new or empty folder")
-    target = Path(os.path.abspath(os.path.expanduser(folder)))
-    shown = [(path, each) for path, each in walk(store, tree) if not (each.is_ignored or is_gits_own(path))]
-    stored = [(path, each) for path, each in shown if each.is_stored]
+    target = Path(os.path.abspath(os.path.expanduser(request.folder)))
+    with _explaining_errors(target):
+        _require_empty(target)
+    entries = [
+        (path, entry)
+        for path, entry in walk(session.file_history.timeline.store, tree)
+        if not (entry.is_ignored or is_gits_own(path))
+    ]
+    files = plural(sum(entry.is_stored and not entry.is_folder for _, entry in entries), "file")
+    quote = Quote(what=f"a checkout of {files}", effects=f"Writes them into {target}.")
+    return CheckoutPlan(quote, session, request.step, target, entries)
+
+
+def run(plan: CheckoutPlan, callbacks: Callbacks) -> Checkout:
+    """It replaces nothing, and so needs no consent. Cancelled, it leaves nothing behind."""
+    history, target = plan.session.file_history, plan.target
+    store, today = history.timeline.store, history.timeline.folder
+    stored = [(path, entry) for path, entry in plan.entries if entry.is_stored]
     masked: list[str] = []
 
     def fill(place: Path) -> None:
+        callbacks.raise_if_cancelled()
         source = today if os.path.isdir(today) else None
-        writer = FileWriter(store, str(place), source, lambda: _ExactVault.of(session.index.record))
+        writer = FileWriter(store, str(place), source, lambda: _ExactSecrets.of(plan.session.index.record))
         writer.fill(stored)
         masked.extend(writer.masked)
+        callbacks.raise_if_cancelled()
 
-    try:
+    with _explaining_errors(target):
         _fill_existing(target, fill) if os.path.lexists(target) else _fill_new(target, fill)
+    return Checkout(
+        path=target,
+        step=plan.step,
+        files=sorted(path for path, entry in stored if not entry.is_folder),
+        left_out={path: reason_for(store, entry) for path, entry in plan.entries if not entry.is_stored},
+        masked=masked,
+        notes=history.notes() if plan.step is None else [],
+    )
+
+
+@contextmanager
+def _explaining_errors(target: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise BadInput(f"cannot write {target}: {cause}; choose another place") from None
-    return Checkout(
-        path=target,
-        step=step,
-        files=sorted(path for path, each in stored if not each.is_folder),
-        left_out={path: reason_for(store, each) for path, each in shown if not each.is_stored},
-        masked=masked,
-        notes=history.notes() if step is None else [],
-    )
+
+
+def _require_empty(target: Path) -> None:
+    if os.path.lexists(target) and (not target.is_dir() or os.listdir(target)):
+        problem = "is not empty" if target.is_dir() else "is not a folder"
+        raise BadInput(f"{target} {problem}; name a new or empty folder")
 
 
 def _tree_at(session: Session, step: int | None) -> str:
@@ -101,7 +152,7 @@ def _tree_at(session: Session, step: int | None) -> str:
 
 def _fill_new(target: Path, fill: Callable[[Path], None]) -> None:
     """It gets its name only once it is whole."""
-    new_parents = list(takewhile(lambda each: not os.path.lexists(each), target.parents))
+    new_parents = list(takewhile(lambda parent: not os.path.lexists(parent), target.parents))
     draft = target.with_name(f".checkout-{os.urandom(4).hex()}")
     try:
         draft.mkdir(parents=True)
@@ -109,17 +160,15 @@ def _fill_new(target: Path, fill: Callable[[Path], None]) -> None:
         draft.rename(target)
     except BaseException:
         _discard(str(draft))
-        for each in new_parents:
+        for parent in new_parents:
             with suppress(OSError):
-                each.rmdir()
+                parent.rmdir()
         raise
 
 
 def _fill_existing(target: Path, fill: Callable[[Path], None]) -> None:
     """It is not replaced, since it may be a mount, or the folder that a shell is in."""
-    if not target.is_dir() or os.listdir(target):
-        problem = "is not empty" if target.is_dir() else "is not a folder"
-        raise BadInput(f"{target} {problem}; name a new or empty folder")
+    _require_empty(target)
     draft = target / f".checkout-{os.urandom(4).hex()}"
     ours = [draft]
     try:
@@ -132,8 +181,8 @@ def _fill_existing(target: Path, fill: Callable[[Path], None]) -> None:
             _move(source, ours[-1])
         draft.rmdir()
     except BaseException:
-        for our in ours:
-            _discard(str(our))
+        for path in ours:
+            _discard(str(path))
         raise
 
 

@@ -1,51 +1,73 @@
-"""`tm.rerun`: run the agent's code again, with every answer taken from a record."""
+"""Run the agent's code again, with every answer taken from a record."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import partial
 
 from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.recorder.core.scope import Span, get_scope
-from context_time_machine.records.format.layout import Directory
+from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.catalog import Reference, find
 from context_time_machine.records.values.decoder import short_type
+from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
-from context_time_machine.replay.launch.restart import Command, Paths, Restart, require_traffic, restart
+from context_time_machine.replay.launch.restart import Program, require_traffic, restart
+from context_time_machine.replay.options import Command, LaunchOptions, Paths
 from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
-from context_time_machine.replay.player.matching.ignore import Rules
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.report import RerunReport, report_on
 from context_time_machine.replay.player.rerunner import Rerunner
 
 
-def rerun(
-    record: Reference,
-    *,
-    ignore: Rules = (),
-    live_tools: bool = False,
-    allow_hosts: Iterable[str] | str = (),
-    allow_masks: bool = False,
-    allow_effects: bool = False,
-    in_place: bool = False,
-    dir: Directory = None,
-) -> "Rerun":
-    """Answer the calls inside a `with` block from a record, or `run` the recorded program that way.
+@dataclass(frozen=True, kw_only=True)
+class RerunRequest(LaunchOptions):
+    record: Reference
+    live_tools: bool = False
+    allow_hosts: Iterable[str] | str = ()
 
-    `ignore` takes regular expressions, and JSON paths that start with `$.`, whose differences do not count.
-    """
-    settings = PlayerSettings.checked(ignore, live_tools, allow_hosts, allow_masks, allow_effects, in_place)
-    return Rerun(Record(find(record, dir)), settings)
+    def open(self) -> tuple[Record, PlayerSettings]:
+        settings = PlayerSettings.checked(
+            self.ignore,
+            self.live_tools,
+            self.allow_hosts,
+            self.allow_masks,
+            self.allow_effects,
+            self.in_place,
+        )
+        record = Record(find(self.record, self.dir))
+        require_traffic(record)
+        return record, settings
 
 
-def _raise_if_undecided(findings: Findings) -> None:
-    """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
-    for each in findings["mismatches"]:
-        if each["kind"] == "refused":
-            raise BadInput(each["message"])
+@dataclass(frozen=True)
+class RerunPlan:
+    quote: Quote
+    record: Record
+    program: Program
+    settings: PlayerSettings
+
+
+def plan(request: RerunRequest, confirm: Confirm | None = None) -> RerunPlan:
+    record, settings = request.open()
+    return _plan(record, settings, request, confirm)
+
+
+def run(plan: RerunPlan, callbacks: Callbacks) -> RerunReport:
+    """It needs consent only if an option lets it change something."""
+    if plan.quote.cautions:
+        callbacks.require_consent(lambda: plan.quote)
+    findings, exit_code = restart(plan.record, plan.program, plan.settings, callbacks)
+    callbacks.raise_if_cancelled()
+    difference = _ended_differently(plan.record.metadata, findings, exit_code)
+    if difference and not findings["mismatches"]:
+        findings.add("mismatches", problem("ending", difference))
+    _raise_if_undecided(findings)
+    return report_on(plan.record, findings, exit_code)
 
 
 class Rerun(PlayerBlock["Rerun"]):
@@ -53,25 +75,18 @@ class Rerun(PlayerBlock["Rerun"]):
 
     _decorator = "@rerun"
 
-    def __init__(self, record: Record, settings: PlayerSettings) -> None:
+    def __init__(self, request: RerunRequest, callbacks: Callbacks) -> None:
         super().__init__()
-        require_traffic(record)
         self.report: RerunReport | None = None
-        self._record = record
-        self._settings = settings
+        self._request, self._callbacks = request, callbacks
+        self._record, self._settings = request.open()
 
     def run(
         self, command: Command = None, *, setup: str | None = None, current: Paths = (), trust: bool = False
     ) -> RerunReport:
         """Start the recorded command, or another, as `timemachine rerun` does."""
-        return self.restart(Restart.of(command, setup, current, trust))
-
-    def restart(self, how: Restart) -> RerunReport:
-        findings, exit_code = restart(self._record, how, self._settings, None)
-        if not findings["mismatches"] and (difference := self._ended_differently(findings, exit_code)):
-            findings.add("mismatches", problem("ending", difference))
-        self.report = report_on(self._record, findings, exit_code)
-        _raise_if_undecided(findings)
+        request = replace(self._request, command=command, setup=setup, current=current, trust=trust)
+        self.report = run(_plan(self._record, self._settings, request, None), self._callbacks)
         return self.report
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
@@ -99,21 +114,44 @@ class Rerun(PlayerBlock["Rerun"]):
         mismatch.report = report
         raise mismatch from error
 
-    def _ended_differently(self, findings: Findings, exit_code: int) -> str | None:
-        metadata = self._record.metadata
-        if metadata.status not in ("completed", "failed"):
-            return None
-        if findings["ended"]:
-            before, now = (metadata.error or {}).get("type"), findings["ended"][-1]
-            endings = [f"raised {short_type(each)}" if each else "completed" for each in (now, before)]
-            return None if endings[0] == endings[1] else "The block {}; in the record it {}.".format(*endings)
-        if metadata.exit_code is None:
-            is_same = bool(exit_code) == (metadata.status == "failed")
-            return (
-                None
-                if is_same
-                else f"The program's exit status is {exit_code}; the run had {metadata.status}."
-            )
-        if exit_code != metadata.exit_code:
-            return f"The program's exit status is {exit_code}; in the record it is {metadata.exit_code}."
+
+def _plan(
+    record: Record, settings: PlayerSettings, options: LaunchOptions, confirm: Confirm | None
+) -> RerunPlan:
+    program = Program.find(record, options, options.confirmer(confirm), may_hold_masks=True)
+    cautions = {
+        "The tools run for real.": settings.live_tools,
+        f"Requests may reach {', '.join(settings.allow_hosts)}.": settings.allow_hosts,
+        "It works in the real folder.": settings.in_place,
+        "Effects outside the workspace happen again.": settings.allow_effects,
+    }
+    quote = Quote(
+        what="a rerun, with every model call answered from the record",
+        effects=program.describe(record.metadata),
+        cautions=[caution for caution, applies in cautions.items() if applies],
+    )
+    return RerunPlan(quote, record, program, settings)
+
+
+def _raise_if_undecided(findings: Findings) -> None:
+    """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
+    for each in findings["mismatches"]:
+        if each["kind"] == "refused":
+            raise BadInput(each["message"])
+
+
+def _ended_differently(metadata: Metadata, findings: Findings, exit_code: int) -> str | None:
+    if metadata.status not in ("completed", "failed"):
         return None
+    if findings["ended"]:
+        before, now = (metadata.error or {}).get("type"), findings["ended"][-1]
+        endings = [f"raised {short_type(each)}" if each else "completed" for each in (now, before)]
+        return None if endings[0] == endings[1] else "The block {}; in the record it {}.".format(*endings)
+    if metadata.exit_code is None:
+        is_same = bool(exit_code) == (metadata.status == "failed")
+        return (
+            None if is_same else f"The program's exit status is {exit_code}; the run had {metadata.status}."
+        )
+    if exit_code != metadata.exit_code:
+        return f"The program's exit status is {exit_code}; in the record it is {metadata.exit_code}."
+    return None

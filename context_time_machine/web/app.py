@@ -13,7 +13,7 @@ from fastapi.security import HTTPBearer
 from pydantic import TypeAdapter
 
 from context_time_machine._version import __version__
-from context_time_machine.operations.fork_jobs import ForkJobs
+from context_time_machine.operations.jobs import Jobs
 from context_time_machine.reports.export.offline import OfflineReport
 from context_time_machine.reports.export.page import TITLE
 from context_time_machine.web.bodies import About
@@ -33,7 +33,7 @@ _DESCRIPTION = "Record an LLM agent, travel to any step, and see exactly what th
 
 def create_app(root: Path, access: Access) -> FastAPI:
     app = _routes()
-    app.state.session_cache, app.state.jobs, app.state.access = SessionCache(root), ForkJobs(), access
+    app.state.session_cache, app.state.jobs, app.state.access = SessionCache(root), Jobs(), access
     app.add_middleware(RequestGuard, access=access)
     explain_errors(app)
     return app

@@ -1,7 +1,7 @@
 """Share the records out, and carry on when a worker dies."""
 
 from collections import deque
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from functools import partial
 from pathlib import Path
@@ -15,19 +15,24 @@ Batch = list[Path]
 # A batch is worth sending, and still soon done.
 _MOST_RECORDS, _ENOUGH_STEPS = 32, 1000
 _BATCHES_A_WORKER = 4
-_PATIENCE_SECONDS = 5
+_WAIT_SECONDS, _WAITS_BEFORE_A_CHECK = 0.1, 50
 
 
-def findings(job: Job, steps: Mapping[Path, int], workers: Workers) -> Generator[RecordOutcome, None, None]:
-    """One for each folder, as they come. `steps` is roughly how long each record is."""
+def findings(
+    job: Job, steps: Mapping[Path, int], workers: Workers, checkpoint: Callable[[], None]
+) -> Generator[RecordOutcome, None, None]:
+    """One for each folder, as they come. `steps` is roughly how long each record is.
+
+    `checkpoint` is called often, and may raise to end the work.
+    """
     waiting = deque(_batches(steps, workers.count))
     while waiting:
         suspects: Batch = []
-        yield from _until_a_death(job, waiting, workers, 2 * workers.count, suspects)
+        yield from _until_a_death(job, waiting, workers, 2 * workers.count, suspects, checkpoint)
         # A death fails all that was under way, so each is tried alone to find which caused it.
         for folder in suspects:
             fatal: Batch = []
-            yield from _until_a_death(job, deque([[folder]]), workers, 1, fatal)
+            yield from _until_a_death(job, deque([[folder]]), workers, 1, fatal, checkpoint)
             if fatal:
                 problem = f"the worker died while it read record {folder.name}, perhaps for lack of memory"
                 yield RecordOutcome(folder, problem=problem)
@@ -37,9 +42,9 @@ def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
     """The longest first, so that no worker is left with one at the end."""
     most = min(_MOST_RECORDS, len(steps) // (_BATCHES_A_WORKER * workers))
     batch: Batch = []
-    for folder in sorted(steps, key=lambda each: -steps[each]):
+    for folder in sorted(steps, key=lambda path: -steps[path]):
         batch.append(folder)
-        if len(batch) >= most or sum(steps[each] for each in batch) >= _ENOUGH_STEPS:
+        if len(batch) >= most or sum(steps[path] for path in batch) >= _ENOUGH_STEPS:
             yield batch
             batch = []
     if batch:
@@ -47,7 +52,12 @@ def _batches(steps: Mapping[Path, int], workers: int) -> Iterator[Batch]:
 
 
 def _until_a_death(
-    job: Job, waiting: deque[Batch], workers: Workers, at_once: int, suspects: Batch
+    job: Job,
+    waiting: deque[Batch],
+    workers: Workers,
+    at_once: int,
+    suspects: Batch,
+    checkpoint: Callable[[], None],
 ) -> Iterator[RecordOutcome]:
     running: dict[Future[list[RecordOutcome]], Batch] = {}
     is_broken = False
@@ -63,7 +73,10 @@ def _until_a_death(
             except Exception as error:
                 workers.check()
                 raise BadInput(f"the executor takes no work: {error}") from error
-            done, _ = wait(running, _PATIENCE_SECONDS, FIRST_COMPLETED)
+            for _ in range(_WAITS_BEFORE_A_CHECK):
+                checkpoint()
+                if (done := wait(running, _WAIT_SECONDS, FIRST_COMPLETED).done) or not running:
+                    break
             if not done:
                 workers.check()
             for future in done:

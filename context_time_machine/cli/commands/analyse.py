@@ -82,7 +82,7 @@ def fact(
     if not (facts := facts if text is None else (text,)):
         raise usage_error('the fact is missing; give it after the record, as in `fact last "the deadline"`')
     if every_record:
-        from context_time_machine.analysis.fleet.api import fact_all
+        from context_time_machine.operations.fleet import fact_all
 
         analyse = partial(
             fact_all,

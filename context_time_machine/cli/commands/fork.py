@@ -13,8 +13,8 @@ from context_time_machine.cli.commands.common import (
     record_argument,
     show_report,
 )
-from context_time_machine.cli.flags.common import SET, settings
-from context_time_machine.cli.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
+from context_time_machine.cli.flags.common import SET
+from context_time_machine.cli.flags.fork import FORK_FLAGS, is_comparison, plan_fork, run_comparison
 
 
 @click.command()
@@ -35,7 +35,7 @@ from context_time_machine.cli.flags.fork import FORK_FLAGS, compare, is_comparis
 )
 @json_option
 @directory_option
-def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
+def fork(reference: str, as_json: bool, **flags: Any) -> int:
     """Serve a record up to step N, then go live with edits.
 
     I is the position that `show --step N` prints. Edits can be repeated, and hold for every later
@@ -43,34 +43,28 @@ def fork(reference: str, step: int, as_json: bool, **given: Any) -> int:
 
     With --samples, a check or several variants, it shows its plan, asks, and gives a table.
     """
-    from context_time_machine.analysis.session.loader import load
+    from context_time_machine.cli.callbacks import for_one_run
     from context_time_machine.cli.views.fork import fork_view
-    from context_time_machine.history.edits import collect
-    from context_time_machine.replay.fork.draft import Draft
-    from context_time_machine.replay.fork.report import was_interrupted
+    from context_time_machine.operations.fork import run
+    from context_time_machine.replay.fork.result import is_interruption
 
-    varied = {name: given[name] if len(given[name]) > 1 else () for name in ("system", "model")}
-    shared = {name: given[name][0] for name in varied if len(given[name]) == 1}
-    shared |= {name: given[name] for name in ("edit", "drop", "insert", "restore", "tool_result")}
-    edits = [*collect(**shared), *settings(given["set"])]
-    draft = Draft(load(reference, dir=directory()), step)
-    draft.add(*edits)
-    if is_comparison(given) or any(varied.values()):
+    flags |= {"record": reference, "dir": directory()}
+    for name in ("system", "model"):
+        if values := flags.pop(name):
+            flags |= {f"{name}s": values} if values[1:] else {name: values[0]}
+    if is_comparison(flags):
         from context_time_machine.cli.views.comparison import comparison_view
 
-        comparison = compare(draft, given, directory(), varied["system"], varied["model"], reads_pipe=True)
+        comparison = run_comparison(**flags, reads_pipe=True)
         show_report(comparison, comparison_view, as_json)
         return MISMATCH if comparison.error else 0
-    prepared = prepare(draft, given, directory())
+    plan = plan_fork(**flags)
     try:
-        start(prepared, draft, given, stdout_to_stderr=as_json)
+        error = run(plan, for_one_run(keeps_stdout=as_json)).error
     finally:
-        if prepared.report is not None:
-            show_report(prepared.report, fork_view, as_json)
-    assert prepared.report is not None
-    if was_interrupted(prepared.report):
-        return INTERRUPTED
-    return MISMATCH if prepared.report.error else 0
+        if plan.partial_result is not None:
+            show_report(plan.partial_result, fork_view, as_json)
+    return INTERRUPTED if is_interruption(error) else MISMATCH if error else 0
 
 
 fork.params.insert(4, SET)

@@ -117,7 +117,7 @@ def profile(
     """
     by_model = prices(price)
     if every_record:
-        from context_time_machine.analysis.fleet.api import profile_all
+        from context_time_machine.operations.fleet import profile_all
 
         report_on_all(partial(profile_all, price=by_model), reference, full=full, as_json=as_json, **options)
         return

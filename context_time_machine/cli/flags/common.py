@@ -12,7 +12,6 @@ from context_time_machine.common.errors import BadInput
 
 if TYPE_CHECKING:
     from context_time_machine.history.edits import Edit
-    from context_time_machine.replay.live.destination import Destination
 
 T = TypeVar("T")
 
@@ -40,19 +39,25 @@ PERMISSIONS: list[click.Parameter] = [
 ]
 
 
-def destination(given: dict[str, Any]) -> Destination:
-    from context_time_machine.replay.live.destination import Destination
+def keywords_from(flags: dict[str, Any]) -> dict[str, Any]:
+    """Parsed flags as a request's keywords. One that was not given leaves the request's own default."""
+    keywords = {name: value for name, value in flags.items() if value is not None and value != ()}
+    if "header" in keywords:
+        keywords["headers"] = dict(map(_header, keywords.pop("header")))
+    if "price" in keywords:
+        keywords["price"] = prices(keywords["price"])
+    if "set" in keywords:
+        keywords["edits"] = [_setting(text) for text in keywords.pop("set")]
+    return keywords
 
-    return Destination(given["base_url"], given["api_key_env"], dict(map(_header, given["header"])))
 
-
-def settings(given: tuple[str, ...]) -> list[Edit]:
+def _setting(text: str) -> Edit:
     from context_time_machine.history.edits import parse_setting
 
-    split = [each.partition("=") for each in given]
-    if any(not equals for _, equals, _ in split):
+    path, equals, value = text.partition("=")
+    if not equals:
         raise BadInput("--set takes PATH=JSON, as in --set temperature=0")
-    return [parse_setting(path, text) for path, _, text in split]
+    return parse_setting(path, value)
 
 
 def prices(given: tuple[str, ...]) -> dict[str, list[float]] | None:

@@ -10,12 +10,8 @@ from context_time_machine.cli.flags import common
 from context_time_machine.cli.flags.common import flag
 
 if TYPE_CHECKING:
-    from context_time_machine.analysis.session.session import Session
-    from context_time_machine.records.format.layout import Directory
     from context_time_machine.replay.experiments.blame.run import BlameReport
-    from context_time_machine.replay.experiments.sampling.checks import Check
-    from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
-    from context_time_machine.replay.experiments.sampling.spending import Budget
+    from context_time_machine.replay.experiments.why.run import WhyReport
 
 CHECKS: list[click.Parameter] = [
     flag("expect", "A good reply has these whole words, in any case.", "TEXT", multiple=True),
@@ -58,38 +54,17 @@ BLAME_FLAGS: list[click.Parameter] = [
 ]
 
 
-def check_from(given: dict[str, Any]) -> Check:
-    from context_time_machine.replay.experiments.sampling.setup import take_check
+def run_why(*, yes: bool, reads_pipe: bool, **flags: Any) -> WhyReport:
+    from context_time_machine.cli.callbacks import for_samples, trust_asker
+    from context_time_machine.operations.why import WhyRequest, plan, run
 
-    return take_check(dict(given))
-
-
-def budget_from(given: dict[str, Any], *, reads_pipe: bool) -> Budget:
-    from context_time_machine.replay.experiments.sampling.setup import take_budget
-
-    return take_budget(given | {"price": common.prices(given["price"])}, reads_pipe=reads_pipe)
+    with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
+        return run(plan(WhyRequest.from_keywords(**common.keywords_from(flags)), trust_asker()), callbacks)
 
 
-def setup_from(given: dict[str, Any], directory: Directory, *, reads_pipe: bool) -> SamplingSetup:
-    from context_time_machine.cli.questions import confirmer
-    from context_time_machine.history.edits import collect
-    from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
+def run_blame(*, yes: bool, reads_pipe: bool, **flags: Any) -> BlameReport:
+    from context_time_machine.cli.callbacks import for_samples, trust_asker
+    from context_time_machine.operations.blame import BlameRequest, plan, run
 
-    return SamplingSetup(
-        check=check_from(given),
-        budget=budget_from(given, reads_pipe=reads_pipe),
-        edits=[*collect(system=given["system"], model=given["model"]), *common.settings(given["set"])],
-        destination=common.destination(given),
-        provider=given["provider"],
-        allow_masks=given["allow_masks"],
-        confirm=confirmer(given["trust"]),
-        directory=directory,
-    )
-
-
-def run_blame(session: Session, step: int, given: dict[str, Any], setup: SamplingSetup) -> BlameReport:
-    from context_time_machine.analysis.session.loader import load
-    from context_time_machine.replay.experiments.blame.run import BlameRun
-
-    good = None if given["against"] is None else load(given["against"], dir=setup.directory)
-    return BlameRun(session, step, setup, good, given["against_step"]).run()
+    with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
+        return run(plan(BlameRequest.from_keywords(**common.keywords_from(flags)), trust_asker()), callbacks)

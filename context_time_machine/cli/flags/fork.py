@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,11 +10,12 @@ from context_time_machine.cli.flags import common, experiments
 from context_time_machine.cli.flags.common import flag
 
 if TYPE_CHECKING:
-    from context_time_machine.records.format.layout import Directory
+    from context_time_machine.operations.fork import ForkPlan
     from context_time_machine.replay.experiments.compare.run import Comparison
-    from context_time_machine.replay.fork.draft import Draft
-    from context_time_machine.replay.fork.run import Fork, ForkOptions, How
 
+_COMMAND = click.Argument(["command"], nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]")
+# Before 8.5, click takes no help for an argument.
+vars(_COMMAND)["help"] = "The command to run in place of the recorded one."
 # `rerun` takes these too.
 RESTART_FLAGS: list[click.Parameter] = [
     flag(
@@ -30,7 +29,7 @@ RESTART_FLAGS: list[click.Parameter] = [
     flag("in-place", "Use the real folder as it is now, and not a private copy."),
     flag("allow-effects", "Let effects outside the workspace happen again."),
     *common.PERMISSIONS,
-    click.Argument(["command"], nargs=-1, type=click.UNPROCESSED, metavar="[-- CMD...]"),
+    _COMMAND,
 ]
 FORK_FLAGS: list[click.Parameter] = [
     flag("max-steps", "Stop after N live steps.  [default: 50]", "N", type=int),
@@ -49,58 +48,27 @@ FORK_FLAGS: list[click.Parameter] = [
 ]
 
 
-def is_comparison(given: dict[str, Any]) -> bool:
-    has_check = any(given[check.name or ""] for check in experiments.CHECKS)
-    return has_check or any(
-        given[name] is not None for name in ("samples", "variants", "max_calls", "max_cost")
-    )
+def is_comparison(flags: dict[str, Any]) -> bool:
+    names = [check.name for check in experiments.CHECKS]
+    names += ["samples", "variants", "max_calls", "max_cost", "systems", "models"]
+    return any(flags.get(name or "") not in (None, ()) for name in names)
 
 
-def prepare(draft: Draft, given: dict[str, Any], directory: Directory) -> Fork:
-    from context_time_machine.replay.fork.run import Fork
+def plan_fork(**flags: Any) -> ForkPlan:
+    from context_time_machine.cli.callbacks import trust_asker
+    from context_time_machine.operations.fork import ForkRequest, plan
 
-    return Fork(draft, _options(given, directory))
-
-
-def start(fork: Fork, draft: Draft, given: dict[str, Any], **streams: Any) -> None:
-    """`streams` are those of `Restart`."""
-    from context_time_machine.cli.questions import tool_asker
-    from context_time_machine.replay.fork.direct import Direct
-
-    how = _how(draft, given)
-    fork.start(replace(how, ask=tool_asker()) if isinstance(how, Direct) else replace(how, **streams))
+    # One fork does not ask first, and has nothing to price or to share out.
+    unused = {option.name for option in experiments.SPENDING}
+    keywords = common.keywords_from({name: value for name, value in flags.items() if name not in unused})
+    return plan(ForkRequest.from_keywords(**keywords), trust_asker())
 
 
-def compare(
-    draft: Draft,
-    given: dict[str, Any],
-    directory: Directory,
-    systems: Sequence[str] = (),
-    models: Sequence[str] = (),
-    *,
-    reads_pipe: bool,
-) -> Comparison:
-    from context_time_machine.replay.experiments.compare.run import ForkComparison
-    from context_time_machine.replay.experiments.compare.variants import variants_from
+def run_comparison(*, yes: bool, reads_pipe: bool, **flags: Any) -> Comparison:
+    from context_time_machine.cli.callbacks import for_samples, trust_asker
+    from context_time_machine.operations.compare import CompareRequest, plan, run
 
-    check, budget = experiments.check_from(given), experiments.budget_from(given, reads_pipe=reads_pipe)
-    variants = variants_from(given["variants"], systems, models)
-    return ForkComparison(
-        draft, variants, _options(given, directory), _how(draft, given), check, budget
-    ).run()
-
-
-def _options(given: dict[str, Any], directory: Directory) -> ForkOptions:
-    from context_time_machine.replay.fork.run import ForkOptions
-
-    names = ("name", "intent", "max_steps", "ignore", "allow_masks", "allow_effects", "in_place", "redact")
-    chosen = {name: given[name] for name in names if given[name] is not None}
-    return ForkOptions(**chosen, destination=common.destination(given), directory=directory)
-
-
-def _how(draft: Draft, given: dict[str, Any]) -> How:
-    from context_time_machine.cli.questions import confirmer
-    from context_time_machine.replay.fork.run import way_to_run
-
-    chosen = {name: given[name] for name in ("command", "setup", "current", "direct", "tools", "provider")}
-    return way_to_run(draft.session, **chosen, confirm=confirmer(given["trust"]))
+    with for_samples(yes=yes, reads_pipe=reads_pipe) as callbacks:
+        return run(
+            plan(CompareRequest.from_keywords(**common.keywords_from(flags)), trust_asker()), callbacks
+        )

@@ -1,13 +1,14 @@
 """`why` and `blame` at the prompt. They take the flags of the commands."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import click
 from rich.text import Text
 
-from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.cli.flags import experiments
 from context_time_machine.cli.flags.common import flag
-from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS, run_blame, setup_from
+from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.registry import (
     ShellState,
     UsageError,
@@ -17,7 +18,6 @@ from context_time_machine.cli.shell.registry import (
     unquote,
 )
 from context_time_machine.cli.views.experiments import blame_view, why_view
-from context_time_machine.replay.experiments.why.run import explain
 
 _STEP = flag("step", "", "N", type=int)
 _WHY: list[click.Parameter] = [_STEP, flag("fact", "", "TEXT"), *WHY_FLAGS]
@@ -30,26 +30,20 @@ def run_why(state: ShellState, arguments: str) -> Iterable[Text]:
         raise UsageError("the fact is missing")
     if given["words"] and (given["fact"] or text):
         raise UsageError(f"{given['words'][0]!r} is not a flag; put a text with spaces in quotes")
-    tracker = FactTracker(embedding_model=state.embedder(given["embedding_model"]))
-    setup = setup_from(given, state.directory, reads_pipe=False)
-    report = explain(
-        state.cursor.session,
-        _step(state, given["step"]),
-        fact,
-        tracker,
-        setup,
-        regex=given["regex"],
-        embedding_model=given["embedding_model"],
-    )
-    return why_view(report, state.width, in_shell=True)
+    given = _at_the_cursor(state, given) | {
+        "fact": fact,
+        "embedding_model": state.embedder(given["embedding_model"]),
+    }
+    del given["words"]
+    return why_view(experiments.run_why(**given), state.width, in_shell=True)
 
 
 def search_for_blame(state: ShellState, arguments: str) -> Iterable[Text]:
     given = parse_flags(split_words(arguments), [_STEP, *BLAME_FLAGS])
-    setup = setup_from(given, state.directory, reads_pipe=False)
-    report = run_blame(state.cursor.session, _step(state, given["step"]), given, setup)
-    return blame_view(report, state.width, in_shell=True)
+    return blame_view(experiments.run_blame(**_at_the_cursor(state, given)), state.width, in_shell=True)
 
 
-def _step(state: ShellState, given: int | None) -> int:
-    return state.cursor.turn.turn_number if given is None else given
+def _at_the_cursor(state: ShellState, flags: dict[str, Any]) -> dict[str, Any]:
+    step = state.cursor.turn.turn_number if flags["step"] is None else flags["step"]
+    # Piped input holds the shell's next commands.
+    return flags | {"record": state.cursor.session, "step": step, "dir": state.directory, "reads_pipe": False}

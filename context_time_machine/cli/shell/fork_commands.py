@@ -10,8 +10,8 @@ import click
 from rich.text import Text
 
 from context_time_machine.analysis.session.loader import load
-from context_time_machine.cli.flags.fork import FORK_FLAGS, compare, is_comparison, prepare, start
-from context_time_machine.cli.questions import is_attended
+from context_time_machine.cli.callbacks import for_one_run, is_attended
+from context_time_machine.cli.flags.fork import FORK_FLAGS, is_comparison, plan_fork, run_comparison
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
     Registry,
@@ -38,6 +38,7 @@ from context_time_machine.history.edits import (
     parse_setting,
     restoration,
 )
+from context_time_machine.operations.fork import run
 from context_time_machine.replay.fork.draft import Draft
 
 FORK = Registry("(fork) ")
@@ -134,27 +135,28 @@ def _undo(state: ShellState, arguments: str) -> Iterable[Text]:
 @FORK.command("continue [FLAGS]", words=spellings(FORK_FLAGS))
 def _continue(state: ShellState, arguments: str) -> Iterator[Text]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
-    given, draft = _flags(arguments), _draft(state)
-    if is_comparison(given):
+    draft = _draft(state)
+    flags = _flags(arguments) | {"record": draft, "step": draft.point.step, "dir": state.directory}
+    # Piped input holds the shell's next commands, and is neither an answer nor the program's.
+    if is_comparison(flags):
         from context_time_machine.cli.views.comparison import comparison_view
 
-        yield from comparison_view(compare(draft, given, state.directory, reads_pipe=False), state.width)
+        yield from comparison_view(run_comparison(**flags, reads_pipe=False), state.width)
         yield line(("The edits stand. Change them and `continue` again, or `cancel`.", DIM))
         return
-    fork = prepare(draft, given, state.directory)
+    plan = plan_fork(**flags)
     try:
-        # Piped input holds the shell's next commands.
-        start(fork, draft, given, without_stdin=not is_attended())
+        result = run(plan, for_one_run(keeps_stdin=not is_attended()))
     except KeyboardInterrupt:
-        if fork.report is None:
+        if plan.partial_result is None:
             raise
-    assert fork.report is not None
-    yield from fork_view(fork.report, state.width)
+        result = plan.partial_result
+    yield from fork_view(result, state.width)
     _leave(state)
-    state.cursor = Cursor(load(fork.report.path))
+    state.cursor = Cursor(load(result.path))
     if draft.point.step in state.cursor.session.index.record.attempts:
         state.cursor.goto_step(draft.point.step)
-    yield line((f"You are now in the fork. `open {fork.parent}` goes back.", DIM))
+    yield line((f"You are now in the fork. `open {result.parent}` goes back.", DIM))
 
 
 @FORK.command("cancel")

@@ -17,13 +17,12 @@ from context_time_machine.cli.views.text import (
     line,
     role_tag,
 )
-from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
-from context_time_machine.replay.fork.report import ForkReport
+from context_time_machine.replay.fork.result import ForkResult, ReplyPair
 
 _MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "same": (" ", "")}
 _LISTED = 6
@@ -40,7 +39,7 @@ def draft_view(draft: Draft, width: int) -> Iterator[Text]:
     yield from (line((note, CHANGED)) for note in draft.notes())
 
 
-def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
+def fork_view(report: ForkResult, width: int) -> Iterator[Text]:
     yield heading(f"Fork {report.id} of {report.parent} at step {report.step}")
     for edit in report.edits:
         yield line(("Edit: ", BOLD), describe(edit), width=width)
@@ -66,7 +65,7 @@ def fork_view(report: ForkReport, width: int) -> Iterator[Text]:
     yield line(f"Tokens: {report.tokens_spent:,} spent, {report.tokens_saved:,} saved")
 
 
-def _replies(report: ForkReport, width: int) -> Iterator[Text]:
+def _replies(report: ForkResult, width: int) -> Iterator[Text]:
     both = [reply for reply in report.replies if None not in (reply["step"], reply["parent_step"])]
     changed = [each for each in both if each["changed"]]
     if both and not changed and (len(both) == len(report.replies) or both[-1] is not report.replies[-1]):
@@ -88,7 +87,7 @@ def _replies(report: ForkReport, width: int) -> Iterator[Text]:
         yield from _pair(title, theirs[-1], ours[-1], width)
 
 
-def _pair(title: str, theirs: Json, ours: Json, width: int) -> Iterator[Text]:
+def _pair(title: str, theirs: ReplyPair, ours: ReplyPair, width: int) -> Iterator[Text]:
     yield line((title, BOLD))
     yield line(("  parent  ", DIM), (squeeze(theirs["before"], 3 * width) or "(empty)", REMOVED))
     yield line(("  fork    ", DIM), (squeeze(ours["after"], 3 * width) or "(empty)", ADDED))

@@ -10,7 +10,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.history.edits import flags_for
 from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
+from context_time_machine.replay.experiments.sampling.step_sampler import SamplingOptions
 from context_time_machine.replay.live.destination import without_credentials, without_login
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
@@ -20,7 +20,7 @@ _UNNAMED = re.compile(r"^__main__:|:<lambda>$")
 _FOR_OPENING = ("--dir", "--limit", "--strategy", "--window")
 
 
-def next_command(setup: SamplingSetup, verb: str, session: Session, step: int, *words: str) -> str | None:
+def next_command(options: SamplingOptions, verb: str, session: Session, step: int, *words: str) -> str | None:
     """Another command on the same step, to the same model, under the same caps. None if it cannot be typed.
 
     Secrets are left out, or masked where the command can put them back.
@@ -28,16 +28,16 @@ def next_command(setup: SamplingSetup, verb: str, session: Session, step: int, *
     limits, known_secrets = session.limits, KnownSecrets()
     # A masked check would judge differently, and a function must be one that can be imported.
     if verb != "fork" and any(
-        known_secrets.mask(each) != each or _UNNAMED.search(each) for each in setup.check.flags
+        known_secrets.mask(each) != each or _UNNAMED.search(each) for each in options.check.flags
     ):
         return None
     is_simulated = bool(limits.limit or limits.strategy)
     if (verb == "fork" and is_simulated) or not isinstance(limits.strategy, str | None):
         return None
-    options = [(flag, str(value)) for flag, value in _options(setup, verb, session) if value is not None]
-    own = [*words, *(flags_for(setup.edits) or []), *["--allow-masks"] * setup.allow_masks]
-    every = [verb, reference_to(session, setup), "--step", str(step), *map(known_secrets.mask, own)]
-    every += [word for option in options for word in option]
+    flags = [(flag, str(value)) for flag, value in _options(options, verb, session) if value is not None]
+    own = [*words, *(flags_for(options.edits) or []), *["--allow-masks"] * options.allow_masks]
+    every = [verb, reference_to(session, options), "--step", str(step), *map(known_secrets.mask, own)]
+    every += [word for flag in flags for word in flag]
     command = command_lines.join(["timemachine", *every])
     is_too_long = verb == "fork" and len(command) > _LONGEST_FORK
     return None if is_too_long or "\0" in "".join(every) else command
@@ -50,40 +50,39 @@ def as_typed_in_the_shell(command: str) -> str:
     return command if verb == "fork" else command_lines.join([verb, *words])
 
 
-def reference_to(session: Session, setup: SamplingSetup) -> str:
-    is_in_the_store = session.path.parent == records_folder(store_root(setup.directory))
+def reference_to(session: Session, options: SamplingOptions) -> str:
+    is_in_the_store = session.path.parent == records_folder(store_root(options.dir))
     return session.session_id if is_in_the_store else os.path.abspath(session.path)
 
 
-def about_secret_headers(setup: SamplingSetup) -> list[str]:
-    secret = [name for name in setup.destination.headers if name not in _plain_headers(setup)]
+def about_secret_headers(options: SamplingOptions) -> list[str]:
+    secret = [name for name in options.destination.headers if name not in _plain_headers(options)]
     return [f"The next command lacks the header {name}, which is secret; add it again." for name in secret]
 
 
-def _options(setup: SamplingSetup, verb: str, session: Session) -> Iterator[tuple[str, object]]:
+def _options(options: SamplingOptions, verb: str, session: Session) -> Iterator[tuple[str, object]]:
     """Those for opening the record come last."""
-    destination, budget = setup.destination, setup.budget
-    yield "--provider", setup.provider
-    yield "--base-url", destination.base_url and without_credentials(without_login(destination.base_url))
-    yield "--api-key-env", destination.api_key_env
-    yield from (("--header", f"{name}: {value}") for name, value in _plain_headers(setup).items())
-    for prefix, price in _by_model(budget.price):
+    yield "--provider", options.provider
+    yield "--base-url", options.base_url and without_credentials(without_login(options.base_url))
+    yield "--api-key-env", options.api_key_env
+    yield from (("--header", f"{name}: {value}") for name, value in _plain_headers(options).items())
+    for prefix, price in _by_model(options.price):
         yield "--price", prefix + ",".join(map(_number, price))
-    yield "--max-calls", budget.max_calls
-    yield "--max-cost", None if budget.max_cost is None else _number(budget.max_cost)
+    yield "--max-calls", options.max_calls
+    yield "--max-cost", None if options.max_cost is None else _number(options.max_cost)
     if verb != "fork":
-        yield "--concurrency", budget.concurrency
+        yield "--concurrency", options.concurrency
         yield "--limit", session.limits.limit
         yield "--strategy", session.limits.strategy
         yield from (("--window", f"{prefix}{tokens}") for prefix, tokens in _by_model(session.limits.window))
-    yield "--dir", os.fspath(setup.directory) if setup.directory else None
+    yield "--dir", os.fspath(options.dir) if options.dir else None
 
 
-def _plain_headers(setup: SamplingSetup) -> dict[str, str]:
+def _plain_headers(options: SamplingOptions) -> dict[str, str]:
     mask = KnownSecrets().mask
     return {
         name: value
-        for name, value in setup.destination.headers.items()
+        for name, value in options.destination.headers.items()
         if not names_a_credential(name) and mask(value) == value
     }
 

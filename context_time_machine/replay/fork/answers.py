@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, is_dataclass
@@ -20,10 +20,9 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, pair_up
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.recorder.tools.decorator import is_tool, tool
+from context_time_machine.recorder.tools.decorator import is_tool, recorded_name, tool
 from context_time_machine.records.values.decoder import Instance, describe_exception
 from context_time_machine.records.values.encoder import describe_error
-from context_time_machine.replay.fork.user_tools import find_tool
 from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
 
@@ -53,26 +52,26 @@ class Answers:
         session: Session,
         point: ForkPoint,
         tools: Tools,
-        ask: Ask | None,
         known_secrets: KnownSecrets,
         allow_masks: bool,
     ) -> None:
         self._session = session
         self._point = point
         self._tools = tools
-        self._ask = ask
         self._known_secrets = known_secrets
         self._allow_masks = allow_masks
         # The real workspace, which the model knows, and the private copy that the tools work in.
         self.moved_workspace: tuple[str, str] | None = None
 
-    def answer(self, call: ToolRequest, dialect: RequestEditor, offered: set[str]) -> ToolAnswer | None:
+    def answer(
+        self, call: ToolRequest, dialect: RequestEditor, offered: set[str], ask: Ask | None
+    ) -> ToolAnswer | None:
         """`offered` are the tools in the request. None if nobody has an answer."""
         key = _key(call.name, call.arguments)
         # A live model's call has the real secret, where the recorded one has its mask.
         if key not in self._recorded:
             key = _key(call.name, self._known_secrets.mask(call.arguments))
-        function = find_tool(self._tools, call.name)
+        function = _find_tool(self._tools, call.name)
         # A model may name anything, and a module has more in it than its tools.
         if function is not None and (call.name in offered or key in self._recorded):
             if not callable(function):
@@ -86,7 +85,7 @@ class Answers:
         if recorded := self._recorded.get(key):
             read = recorded.pop(0) if len(recorded) > 1 else recorded[0]
             return ToolAnswer(_rewritten(*read(), call, dialect), is_reused=True)
-        typed = self._ask(call.name, call.arguments) if self._ask else None
+        typed = ask(call.name, call.arguments) if ask else None
         return None if typed is None else ToolAnswer(dialect.result(call, typed))
 
     def _run(self, function: Callable[..., Any], call: ToolRequest) -> tuple[str, bool]:
@@ -199,3 +198,24 @@ def _as_result(value: Any) -> str:
         return each.model_dump(mode="json") if hasattr(each, "model_dump") else str(each)
 
     return value if isinstance(value, str) else json.dumps(value, default=plain)
+
+
+def _find_tool(tools: Any, name: str) -> Any:
+    """What `tools` has under that name, or None. It may be something that cannot be called."""
+    is_mapping = isinstance(tools, Mapping)
+    plain = tools.get(name) if is_mapping else getattr(tools, name, None)
+    if tools is None or (is_mapping and plain is not None):
+        return plain
+    declared, of_frameworks = {}, []
+    for key, member in tools.items() if is_mapping else inspect.getmembers_static(tools):
+        # A module may hold proxies, which raise when they are looked at.
+        with suppress(Exception):
+            if recorded_name(member) == name:
+                declared[key] = member if is_mapping else getattr(tools, key)
+            elif vars(member).get("name") == name and "description" in vars(member):
+                of_frameworks.append(member)
+    if name in declared:
+        return plain
+    if len(set(declared.values())) > 1:
+        raise BadInput(f"--tools has several tools named {name} ({', '.join(declared)}); keep one of them")
+    return next((each for each in (*declared.values(), plain, *of_frameworks) if each is not None), None)

@@ -22,8 +22,9 @@ from context_time_machine.recorder.core.guards import LOOPBACK, address_of
 from context_time_machine.recorder.transports.httpx_adapter import send_through
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_target
+from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.launch import demo_model as stand_in
-from context_time_machine.replay.launch.restart import Confirm, require_trust
+from context_time_machine.replay.launch.restart import require_trust
 from context_time_machine.replay.live.destination import (
     NO_KEY,
     Destination,
@@ -78,7 +79,9 @@ def choose_target(
             variable = usual
         else:
             key = f"the key in {variable}" if variable else "no key"
-            require_trust(f"send the conversation and {key} to {base_url}", confirm, "your own --base-url")
+            require_trust(
+                f"send the conversation and {key} to {base_url}", confirm, "your own --base-url URL"
+            )
     headers = {name: value for name, value in recorded.get("headers", {}).items() if name in _KEPT_HEADERS}
     return Target(
         api,

@@ -1,9 +1,10 @@
 """A direct fork: go on from the step's own request, with none of the agent's code."""
 
+from asyncio import CancelledError
 from contextlib import closing
-from dataclasses import dataclass
+from functools import partial
 
-from context_time_machine.common.errors import BadInput, RerunMismatch
+from context_time_machine.common.errors import BadInput, Cancelled, RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
 from context_time_machine.providers import FAMILIES
@@ -11,15 +12,18 @@ from context_time_machine.providers.editing import ToolRequest, WireMessage
 from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.shapes import without
 from context_time_machine.recorder.core.scope import Scope, Span
-from context_time_machine.replay.fork.answers import Answers, Ask, Tools, load_tools
+from context_time_machine.recorder.http.exchange import Exchange
+from context_time_machine.replay.callbacks import Callbacks, Confirm
+from context_time_machine.replay.fork.answers import Answers, Tools, load_tools
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.resending import Resender
-from context_time_machine.replay.launch.restart import Confirm
 from context_time_machine.replay.live.branch import BranchRecord
-from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.live.direct_player import DirectPlayer
 from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.live.stopping import describe_stop
+from context_time_machine.replay.metering.account import CANCELLED
+from context_time_machine.replay.options import RouteOptions
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.refusals import Stopped
@@ -27,27 +31,21 @@ from context_time_machine.replay.player.refusals import Stopped
 _CHOICES = ("tool_choice", "function_call")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Direct:
-    provider: str | None = None
-    tools: Tools = None
-    ask: Ask | None = None
-    confirm: Confirm | None = None
-
-
 class DirectFork:
     """Making one checks all that can be checked, and sends nothing."""
 
-    def __init__(self, draft: Draft, destination: Destination, how: Direct, allow_masks: bool) -> None:
-        self._draft = draft
-        self.runs_tools = how.tools is not None
-        self._resender = resender = Resender(draft, destination, how.provider, how.confirm, allow_masks)
+    def __init__(self, draft: Draft, options: RouteOptions, tools: Tools, confirm: Confirm | None) -> None:
+        self._draft, allow_masks = draft, options.allow_masks
+        self.runs_tools = tools is not None
+        self._resender = resender = Resender(
+            draft, options.destination, options.provider, confirm, allow_masks
+        )
         self.notes, self.target = resender.notes, resender.target
         self._answers = Answers(
-            draft.session, draft.point, load_tools(how.tools), how.ask, resender.known_secrets, allow_masks
+            draft.session, draft.point, load_tools(tools), resender.known_secrets, allow_masks
         )
 
-    def run(self, plan: Plan, findings: Findings) -> None:
+    def run(self, plan: Plan, findings: Findings, callbacks: Callbacks) -> None:
         """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
         point, parent = self._draft.point, self._draft.session.index.record.metadata
         self._answers.moved_workspace = plan.moved_workspace
@@ -61,9 +59,14 @@ class DirectFork:
                 branch.prefix.copy_up_to()
                 branch.begin_spending()
                 with Span(Scope(branch.recording, point.recorded_call.agent, player=player)):
-                    self._converse(connection, branch, findings)
+                    self._converse(connection, branch, findings, callbacks)
             except (Stopped, RerunMismatch):
                 pass  # It met a limit, which its record names.
+            except Cancelled:
+                branch.note_stop(describe_stop(CANCELLED))
+                for call in list(branch.recording.open_calls.values()):
+                    if isinstance(call, Exchange):
+                        call.failed(CancelledError())
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):
@@ -74,18 +77,21 @@ class DirectFork:
                 player.close()
                 branch.close(error)
 
-    def _converse(self, connection: Connection, branch: BranchRecord, findings: Findings) -> None:
+    def _converse(
+        self, connection: Connection, branch: BranchRecord, findings: Findings, callbacks: Callbacks
+    ) -> None:
         dialect, request = FAMILIES[self._resender.api].editor, self._resender.request
         offered = set(tool_names(request))
         while True:
-            reply = connection.send(self._resender.revealed(request))
+            reply = callbacks.unless_cancelled(partial(connection.send, self._resender.revealed(request)))
             said = dialect.entries(dialect.reply_items(reply))
             calls = [call for entry in said for call in entry.calls]
             if not calls and reply.get("stop_reason") != "pause_turn":
                 return
             step = branch.recording.steps.count
             for call in calls:
-                answer = self._answers.answer(call, dialect, offered)
+                callbacks.raise_if_cancelled()
+                answer = self._answers.answer(call, dialect, offered, callbacks.tool_result)
                 if answer is None:
                     branch.note_stop(
                         f"The fork stopped at the tool call {call.name}({call.arguments}), which the record "

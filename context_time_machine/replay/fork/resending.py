@@ -11,12 +11,12 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
 from context_time_machine.providers.endpoints import model_in_url
 from context_time_machine.providers.shapes import without
+from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.editor import Editor
 from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.launch import demo_model as stand_in
-from context_time_machine.replay.launch.restart import Confirm
 from context_time_machine.replay.live.destination import (
     Destination,
     base_url_of,

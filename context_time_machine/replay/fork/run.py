@@ -1,169 +1,99 @@
-"""`tm.fork`: serve a record up to a step, then go live with edits."""
+"""One run of a fork: serve a record up to a step, then go live with edits."""
 
 import shutil
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, Self
 
-from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput, RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
 from context_time_machine.common.wording import safe, some_of
-from context_time_machine.history import edits
 from context_time_machine.providers.endpoints import signing_variables
 from context_time_machine.recorder.core.scope import Span, get_scope
-from context_time_machine.recorder.notices import notify
 from context_time_machine.recorder.processes.launch import note_exit_code
-from context_time_machine.records.format.layout import Directory, store_root
+from context_time_machine.records.format.layout import store_root
 from context_time_machine.records.masking.redaction import Patterns, compile_patterns, spell_pattern
-from context_time_machine.records.store.catalog import Reference
 from context_time_machine.records.store.origin import recall_patterns
+from context_time_machine.replay.callbacks import Callbacks, Confirm, Progress, polling
 from context_time_machine.replay.containment.wording import describe_blocked
-from context_time_machine.replay.fork.answers import Ask, Tools
+from context_time_machine.replay.fork.answers import Tools
 from context_time_machine.replay.fork.cautions import about_running_again
-from context_time_machine.replay.fork.direct import Direct, DirectFork
+from context_time_machine.replay.fork.direct import DirectFork
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.report import ForkReport, report_on
+from context_time_machine.replay.fork.result import ForkResult, result_of
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.in_this_process import working_in_a_copy
 from context_time_machine.replay.launch.restart import (
     INTERRUPTED,
-    Command,
-    Confirm,
-    Paths,
-    Restart,
-    check_restart,
+    Program,
+    about_the_copy,
     has_command,
     require_traffic,
     restart,
-    without_asking,
 )
-from context_time_machine.replay.live.destination import Destination, without_login
+from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.live.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import describe_stop, ending_a_stranded_parent
-from context_time_machine.replay.metering.account import ENDED, Account, Caps, Stop
+from context_time_machine.replay.metering.account import CANCELLED, ENDED, Account, Caps, Stop
 from context_time_machine.replay.metering.bills import Spend, spend_in
 from context_time_machine.replay.metering.meter import Share
-from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
+from context_time_machine.replay.options import LaunchOptions, RouteOptions
+from context_time_machine.replay.player.block import PlayerSpan
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.ignore import Rules
 from context_time_machine.replay.player.player import PlayerSettings
-
-How = Direct | Restart
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForkOptions:
+class ForkOptions(LaunchOptions, RouteOptions):
     name: str | None = None
     intent: str | None = None
     max_steps: int = DEFAULT_MAX_STEPS
-    destination: Destination = field(default_factory=Destination)
-    ignore: Rules = ()
-    allow_masks: bool = False
-    allow_effects: bool = False
-    in_place: bool = False
     redact: Patterns = ()
-    directory: Directory = None
-    # For a fork that is one sample of a comparison.
-    sample: Json | None = None
-    account: Account | None = None
-    announce_to: str | None = None
+    direct: bool = False
+    tools: Tools = None
+
+    def is_direct(self, session: Session) -> bool:
+        """If that is asked for, or if there is no command to start."""
+        is_asked = self.direct or self.tools is not None or self.provider
+        if not is_asked and (self.command or has_command(session.index.record.metadata)):
+            return False
+        if self.command or self.setup or self.current:
+            raise BadInput(
+                "a direct fork runs no command; leave out CMD, --setup and --current, "
+                "or give CMD without --direct"
+            )
+        return True
 
 
-def way_to_run(
-    session: Session,
-    command: Command,
-    setup: str | None,
-    direct: bool,
-    tools: Tools,
-    provider: str | None,
-    confirm: Confirm | None,
-    current: Sequence[str] = (),
-) -> How:
-    """Directly if that is asked for, or if there is no command to start."""
-    if not (direct or tools or provider) and (command or has_command(session.index.record.metadata)):
-        return Restart(command=command, setup=setup, current=current, confirm=confirm)
-    if command or setup or current:
-        raise BadInput(
-            "a direct fork runs no command; leave out CMD, --setup and --current, "
-            "or give CMD without --direct"
-        )
-    return Direct(provider=provider, tools=tools, confirm=confirm)
+class SampleTerms(NamedTuple):
+    """For a fork that is one sample of a comparison, which has given its warnings already."""
+
+    label: Json
+    account: Account
+    verify: str | None
 
 
-def fork(
-    record: Reference,
-    step: int,
-    *,
-    system: str | None = None,
-    model: str | None = None,
-    set: Mapping[str, Any] | None = None,
-    edit: Mapping[int, str] | None = None,
-    drop: Iterable[int] | int = (),
-    insert: Iterable[tuple[int, str, str]] = (),
-    restore: Iterable[str | tuple[int, int]] | str = (),
-    tool_result: Mapping[str, str] | None = None,
-    name: str | None = None,
-    intent: str | None = None,
-    max_steps: int = DEFAULT_MAX_STEPS,
-    base_url: str | None = None,
-    api_key_env: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    ignore: Rules = (),
-    allow_masks: bool = False,
-    allow_effects: bool = False,
-    in_place: bool = False,
-    redact: Patterns = (),
-    dir: Directory = None,
-) -> "Fork":
-    """Prepare a fork at `step`. Call the agent inside it as a `with` block, or use `run` or `run_direct`.
+class ForkRun:
+    """Either `prepare` and then `start` it, or call the agent inside `begin_block`'s span."""
 
-    The arguments are the flags of `timemachine fork`. An edit that cannot be made raises here.
-    """
-    draft = Draft(load(record, dir=dir), step)
-    changes: dict[str, Any] = {"edit": edit, "drop": drop, "insert": insert, "restore": restore}
-    draft.add(*edits.collect(system=system, model=model, set=set, tool_result=tool_result, **changes))
-    options = ForkOptions(
-        name=name,
-        intent=intent,
-        max_steps=max_steps,
-        destination=Destination(base_url, api_key_env, dict(headers or {})),
-        ignore=ignore,
-        allow_masks=allow_masks,
-        allow_effects=allow_effects,
-        in_place=in_place,
-        redact=redact,
-        directory=dir,
-    )
-    return Fork(draft, options)
-
-
-class Fork(PlayerBlock["Fork"]):
-    """`id` and `path` are the new record's, from when it starts. `report` is there once it has ended."""
-
-    _decorator = "@fork"
-
-    def __init__(self, draft: Draft, options: ForkOptions) -> None:
-        super().__init__()
+    def __init__(self, draft: Draft, options: ForkOptions, sample: SampleTerms | None = None) -> None:
         if type(options.max_steps) is not int or options.max_steps < 1:
             raise BadInput(f"--max-steps must be 1 or more, not {options.max_steps!r}")
         options.destination.check()
-        self.parent = draft.session.session_id
-        self.id: str | None = None
+        self.draft, self.options, self._sample = draft, options, sample
+        # The new record's folder, from when a block begins, and the result, once anything has run for real.
         self.path: Path | None = None
-        self.report: ForkReport | None = None
-        # The limit that ended its latest run, and where that run's calls were counted.
+        self.result: ForkResult | None = None
+        # The limit that ended it, and where its calls were counted.
         self.stop: Stop | None = None
         self.share: Share | None = None
-        self._draft, self._options = draft, options
         self._record = draft.session.index.record
         self._settings = PlayerSettings.checked(
             options.ignore,
@@ -173,118 +103,62 @@ class Fork(PlayerBlock["Fork"]):
         )
         self._plan = Plan(
             step=draft.point.step,
-            root=str(store_root(options.directory)),
+            root=str(store_root(options.dir)),
             name=options.name,
             intent=options.intent,
             redact=list(map(spell_pattern, compile_patterns(options.redact))),
             edits=[edit.to_dict() for edit in draft.edits],
-            overlay=draft.overlay() | ({"has_moved": True} if options.destination.base_url else {}),
+            overlay=draft.overlay() | ({"has_moved": True} if options.base_url else {}),
             destination=options.destination,
-            sample=options.sample,
-            announce_to=options.announce_to,
+            sample=sample.label if sample else None,
         )
-        self._spend = Spend()
-        self._cautions = draft.check()
+        self._spend, self._callbacks = Spend(), Callbacks()
+        self.cautions = draft.check()
         if recall_patterns(self._record.metadata) is None and not self._plan.redact:
-            self._cautions.append(
+            self.cautions.append(
                 "The parent was masked with patterns that this user lacks; --redact gives them."
             )
 
-    def run(
-        self, command: Command = None, *, setup: str | None = None, current: Paths = (), trust: bool = False
-    ) -> ForkReport:
-        """Start the recorded command, or another, as `timemachine fork` does."""
-        return self.start(Restart.of(command, setup, current, trust))
+    def prepare(self, confirm: Confirm | None) -> Self:
+        """Raises all that can be known before spending, and completes the `cautions`."""
+        options = self.options
+        self._way: DirectFork | Program
+        if options.is_direct(self.draft.session):
+            self._way = DirectFork(self.draft, options, options.tools, confirm)
+            self.cautions += self._way.notes
+            return self
+        self.cautions += self._before_agent_code()
+        self._way = Program.find(self._record, options, confirm, may_hold_masks=options.allow_masks)
+        if not self._sample:
+            self.cautions += about_the_copy(self._record, self._way, self._plan.step)
+        return self
 
-    def run_direct(
-        self, *, provider: str | None = None, tools: Tools = None, ask: Ask | None = None, trust: bool = False
-    ) -> ForkReport:
-        """Go on from the step's request with no agent code, as `timemachine fork --direct` does."""
-        return self.start(Direct(provider=provider, tools=tools, ask=ask, confirm=without_asking(trust)))
+    @property
+    def description(self) -> str:
+        if isinstance(self._way, Program):
+            return f"{self.effects} {self._way.describe(self._record.metadata)}"
+        target = self._way.target
+        server = "the demo's scripted model" if target.is_stand_in else without_login(target.base_url)
+        sends = f"Sends the step's request to {server}, with none of the agent's code."
+        return f"{sends} {self.effects}" if self._way.runs_tools else sends
 
-    def check(self, how: How) -> list[str]:
-        """Raises all that `start` would before it spends, and gives the warnings that it would print."""
-        if isinstance(how, Direct):
-            return [
-                *self._cautions,
-                *DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks).notes,
-            ]
-        return [
-            *self._before_agent_code(),
-            *check_restart(self._record, how, self._settings, self._plan.step),
-        ]
-
-    def describe(self, how: How) -> str:
-        """What `start` would set going, once `check` has passed."""
-        if isinstance(how, Direct):
-            target = DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks).target
-            server = "the demo's scripted model" if target.is_stand_in else without_login(target.base_url)
-            return f"Sends the step's request to {server}, with none of the agent's code."
-        metadata = self._record.metadata
-        command = command_lines.join(metadata.command)
-        return f"{self._about_going_live()} Runs `{command}` in {metadata.cwd}."
-
-    def _about_going_live(self) -> str:
+    @property
+    def effects(self) -> str:
         where = "the workspace itself" if self._settings.in_place else "a private copy of the workspace"
         return (
             f"From step {self._plan.step} on, tools run for real in {where}. "
             "They may use the network, and write elsewhere."
         )
 
-    def start(self, how: How) -> ForkReport:
-        return self._go_direct(how) if isinstance(how, Direct) else self._restart(how)
+    def start(self, callbacks: Callbacks) -> ForkResult:
+        callbacks.raise_if_cancelled()
+        self._begin(callbacks, runs_agent=isinstance(self._way, Program))
+        return self._restart(self._way) if isinstance(self._way, Program) else self._go_direct(self._way)
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> Any:
-        """An agent that fails because a part of it was stopped ends the block as a stop does."""
-        is_our_stop = super().__exit__(kind, error, traceback)
-        return is_our_stop or bool(self.report and self.report.stopped and not self.report.error)
-
-    @contextmanager
-    def _counted(self, *, is_watched: bool = False) -> Iterator[Plan]:
-        """The plan of one run, with a share in an account."""
-        with ExitStack() as stack:
-            account = self._options.account or stack.enter_context(closing(Account.create(Caps())))
-            self.share = share = Share.new(account, self._options.max_steps)
-            if is_watched:
-                stack.enter_context(ending_a_stranded_parent(account, share.fork))
-            try:
-                yield replace(self._plan, share=share)
-            finally:
-                self.stop = account.read().stop_of(share.fork)
-                account.stop(share.fork, ENDED)
-                self._spend = spend_in(account, share.fork, is_priced=False)
-
-    def _restart(self, how: Restart) -> ForkReport:
-        terms = (self._record, how, self._settings, self._plan.step)
-        cautions = self._announced([] if self._plan.sample else check_restart(*terms))
-        with self._counted(is_watched=True) as plan:
-            findings, exit_code = restart(self._record, how, self._settings, plan)
-        for folder in map(Path, findings["record"]):
-            if not findings["live"]:
-                shutil.rmtree(folder, ignore_errors=True)
-            elif not findings["ended"] and not findings["stopped"]:
-                note_exit_code(folder, exit_code)
-        if exit_code == INTERRUPTED and not findings["live"]:
-            raise KeyboardInterrupt
-        return self._conclude(findings, cautions, f"the program ended with exit status {exit_code}")
-
-    def _go_direct(self, how: Direct) -> ForkReport:
-        direct = DirectFork(self._draft, self._plan.destination, how, self._settings.allow_masks)
-        cautions, findings = self._said([*self._cautions, *direct.notes]), Findings()
-        try:
-            with self._counted() as plan, ExitStack() as stack:
-                if direct.runs_tools:
-                    plan, _ = self._move_in(stack, plan, findings, is_direct=True)
-                direct.run(plan, findings)
-        except BaseException:
-            if findings["live"]:
-                self._keep(findings, cautions)
-            raise
-        return self._conclude(findings, cautions, "it was stopped")
-
-    def _begin(self, default_name: str | None) -> tuple[Span, "Fork"]:
-        cautions, findings = self._announced([]), Findings()
-        family = ChildProcesses(self._record)
+    def begin_block(self, callbacks: Callbacks) -> Span:
+        self.cautions += self._before_agent_code()
+        self._begin(callbacks, runs_agent=True)
+        findings, family = Findings(), ChildProcesses(self._record)
         # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
         is_watched = threading.current_thread() is threading.main_thread() and family.has_children
         with ExitStack() as stack:
@@ -293,10 +167,81 @@ class Fork(PlayerBlock["Fork"]):
             plan, settings = self._move_in(stack, plan, findings)
             player = Forker(self._record, settings, findings, plan, start)
             counting = stack.pop_all()
-        self.id, self.path, self.report = player.run.id, player.run.path, None
+        self.path = player.run.path
         family.serve(player)
-        end = partial(self._end_block, findings, cautions, family, counting)
-        return PlayerSpan(player, get_scope(), end), self
+        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, family, counting))
+
+    def _begin(self, callbacks: Callbacks, *, runs_agent: bool) -> None:
+        self._callbacks = callbacks
+        warnings = [f"warning: {safe(caution)}" for caution in self.cautions]
+        for notice in () if self._sample else [*[self.effects] * runs_agent, *warnings]:
+            callbacks.notice(notice)
+
+    @contextmanager
+    def _counted(self, *, is_watched: bool = False) -> Iterator[Plan]:
+        """The plan of one run, with a share in an account."""
+        with ExitStack() as stack:
+            account = (
+                self._sample.account if self._sample else stack.enter_context(closing(Account.create(Caps())))
+            )
+            self.share = share = Share.new(account, self.options.max_steps)
+            plan = replace(self._plan, share=share, announce_to=str(account.folder / f"{share.fork}.id"))
+            if is_watched:
+                stack.enter_context(ending_a_stranded_parent(account, share.fork))
+            if self._callbacks.progress or self._callbacks.is_cancelled:
+                stack.enter_context(polling(self._watcher(account, share, Path(plan.announce_to or ""))))
+            try:
+                yield plan
+            finally:
+                if self._callbacks.cancelled:
+                    account.stop(share.fork, CANCELLED)
+                self.stop = account.read().stop_of(share.fork)
+                account.stop(share.fork, ENDED)
+                self._spend = spend_in(account, share.fork, is_priced=False)
+
+    def _watcher(self, account: Account, share: Share, announced: Path) -> Callable[[], None]:
+        callbacks, told = self._callbacks, Progress(0, None)
+
+        def watch() -> None:
+            nonlocal told
+            # This also holds for child processes, and for an agent that ignores its interruption.
+            if not account.read().stop_of(share.fork) and callbacks.cancelled:
+                account.stop(share.fork, CANCELLED)
+            if callbacks.progress:
+                with suppress(FileNotFoundError):
+                    now = Progress(len(account.calls), None, record=announced.read_text() or None)
+                    if now != told:
+                        callbacks.progress(told := now)
+
+        return watch
+
+    def _restart(self, program: Program) -> ForkResult:
+        verify = self._sample.verify if self._sample else None
+        with self._counted(is_watched=True) as plan:
+            findings, exit_code = restart(
+                self._record, program, self._settings, self._callbacks, plan, verify
+            )
+        for folder in map(Path, findings["record"]):
+            if not findings["live"]:
+                shutil.rmtree(folder, ignore_errors=True)
+            elif not findings["ended"] and not findings["stopped"]:
+                note_exit_code(folder, exit_code)
+        if exit_code == INTERRUPTED and not findings["live"] and not self._callbacks.cancelled:
+            raise KeyboardInterrupt
+        return self._conclude(findings, f"the program ended with exit status {exit_code}")
+
+    def _go_direct(self, direct: DirectFork) -> ForkResult:
+        findings = Findings()
+        try:
+            with self._counted() as plan, ExitStack() as stack:
+                if direct.runs_tools:
+                    plan, _ = self._move_in(stack, plan, findings, is_direct=True)
+                direct.run(plan, findings, self._callbacks)
+        except BaseException:
+            if findings["live"]:
+                self._keep(findings)
+            raise
+        return self._conclude(findings, "it was stopped")
 
     def _move_in(
         self, stack: ExitStack, plan: Plan, findings: Findings, *, is_direct: bool = False
@@ -309,63 +254,51 @@ class Fork(PlayerBlock["Fork"]):
         return replace(plan, workspace=workspace.snapshots), workspace.settings(self._settings)
 
     def _end_block(
-        self,
-        findings: Findings,
-        cautions: list[str],
-        family: ChildProcesses,
-        counting: ExitStack,
-        error: BaseException | None,
+        self, findings: Findings, family: ChildProcesses, counting: ExitStack, error: BaseException | None
     ) -> None:
         counting.close()
         family.collect(findings, is_whole=False)
         is_agents_own = error is not None and not findings["mismatches"]
         if findings["live"] or not is_agents_own:
-            self._conclude(findings, cautions, "the block ended")
+            self._conclude(findings, "the block ended")
 
     def _before_agent_code(self) -> list[str]:
-        request = self._draft.point.recorded_call.start
+        request = self.draft.point.recorded_call.start
         require_traffic(self._record)
         if self._plan.edits and signing_variables(request["url"]) and "key_env" not in request:
             raise BadInput(
-                "AWS signs a request before a fork can edit it; pass --direct with --provider and --model"
+                "AWS signs a request before a fork can edit it",
+                hint="pass --direct with --provider NAME and --model NAME",
             )
         if self._plan.overlay["has_moved"] and not self._plan.destination.base_url:
             self._plan = replace(self._plan, destination=self._plan.destination.as_before(request))
         terms = {"allow_effects": self._settings.allow_effects, "in_place": self._settings.in_place}
-        return [*self._cautions, *about_running_again(self._draft.session, self._draft.point, **terms)]
+        return list(about_running_again(self.draft.session, self.draft.point, **terms))
 
-    def _announced(self, about_files: list[str]) -> list[str]:
-        cautions = [*self._before_agent_code(), *about_files]
-        if not self._plan.sample:
-            notify(self._about_going_live())
-        return self._said(cautions)
-
-    def _said(self, cautions: list[str]) -> list[str]:
-        for caution in () if self._plan.sample else cautions:
-            notify(f"warning: {safe(caution)}")
-        return cautions
-
-    def _keep(self, findings: Findings, cautions: list[str]) -> ForkReport:
+    def _keep(self, findings: Findings) -> ForkResult:
         if self.stop and not findings["stopped"]:
             findings.add("stopped", describe_stop(self.stop))
-        self.report = report = report_on(
-            self._draft.session, self._plan.step, findings, cautions, self._spend
+        is_cancelled = self.stop is not None and self.stop.cause == CANCELLED.cause
+        self.result = result_of(
+            self.draft.session, self._plan.step, findings, self.cautions, self._spend, is_cancelled
         )
-        self.id, self.path = report.id, report.path
-        return report
+        self.path = self.result.path
+        return self.result
 
-    def _conclude(self, findings: Findings, cautions: list[str], ending: str) -> ForkReport:
-        self.id = self.path = self.report = None
-        report = self._keep(findings, cautions) if findings["live"] else None
+    def _conclude(self, findings: Findings, ending: str) -> ForkResult:
+        self.path = None
+        result = self._keep(findings) if findings["live"] else None
+        if result is None:
+            self._callbacks.raise_if_cancelled()
         if refused := [each for each in findings["mismatches"] if each["kind"] in ("refused", "mask")]:
-            kept = f" (the fork so far is {report.id})" if report else ""
+            kept = f" (the fork so far is {result.id})" if result else ""
             raise BadInput(refused[0]["message"] + kept)
         inside = [
-            each["message"] for each in findings["mismatches"] if each["kind"] != "outside" or not report
+            each["message"] for each in findings["mismatches"] if each["kind"] != "outside" or not result
         ]
-        if report is not None and not inside:
-            return report
-        spent = f"what ran for real is in {report.id}" if report else self._what_ran(findings)
+        if result is not None and not inside:
+            return result
+        spent = f"what ran for real is in {result.id}" if result else self._what_ran(findings)
         headline = f"The fork did not reach step {self._plan.step} as the record did, and {spent}"
         blocked = describe_blocked(findings["blocked"][:3])
         blocked += ["--allow-effects lets such effects happen."] if blocked else []

@@ -5,10 +5,8 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -25,6 +23,7 @@ from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_command
+from context_time_machine.replay.callbacks import Callbacks, Confirm
 from context_time_machine.replay.containment.system.sandbox import Sandbox
 from context_time_machine.replay.launch import commands_in_copy
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
@@ -36,6 +35,7 @@ from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.process import PLAYBACK_ENTRY
 from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.live.plan import Plan
+from context_time_machine.replay.options import LaunchOptions
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER
 from context_time_machine.replay.player.player import PlayerSettings
@@ -47,37 +47,37 @@ _NO_MOUNTS = (
     "A script that holds the workspace's absolute path uses the real files."
 )
 
-Command = Sequence[str] | str | None
-Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
-# Shown what a record from somebody else would do, and says whether to go on.
-Confirm = Callable[[str], bool]
 
+@dataclass(frozen=True)
+class Program:
+    """The command to start, and where. `find` makes every check that needs no workspace."""
 
-@dataclass(frozen=True, kw_only=True)
-class Restart:
-    command: Command = None
-    setup: str | None = None
-    # Files and folders that are not rewound.
-    current: Sequence[str] = ()
-    confirm: Confirm | None = None
-    # Whether the program is kept from this process's input, and from its output.
-    without_stdin: bool = False
-    stdout_to_stderr: bool = False
-    # For one of many runs, whose output would be a jumble.
-    is_quiet: bool = False
-    # A shell command to run in the workspace once the program has ended.
-    verify: str | None = None
+    command: list[str]
+    folder: str
+    options: LaunchOptions
 
     @classmethod
-    def of(cls, command: Command, setup: str | None, current: Paths, trust: bool) -> "Restart":
-        """From the arguments of a `run` method."""
-        paths = [current] if isinstance(current, str | os.PathLike) else current
-        return cls(
-            command=command,
-            setup=setup,
-            current=[os.fspath(path) for path in paths],
-            confirm=without_asking(trust),
+    def find(
+        cls, record: Record, options: LaunchOptions, confirm: Confirm | None, *, may_hold_masks: bool
+    ) -> "Program":
+        require_traffic(record)
+        if given := options.command:
+            words = shlex.split(given) if isinstance(given, str) else list(map(os.fspath, given))
+            if not words:
+                raise BadInput("the command is empty; give one such as `python agent.py`")
+            command, folder = runnable(words), real_working_folder()
+        else:
+            command, folder = _recorded_command(record, confirm, may_hold_masks=may_hold_masks)
+        if cause := isolated_by(command):
+            raise BadInput(f"with {cause} Python would start without the hooks, and go live; leave it out")
+        return cls(command, folder, options)
+
+    def describe(self, metadata: Metadata) -> str:
+        """A recorded command is shown with its masks."""
+        command, folder = (
+            (self.command, self.folder) if self.options.command else (metadata.command, metadata.cwd)
         )
+        return f"Runs `{command_lines.join(command)}` in {folder}."
 
 
 def has_command(metadata: Metadata) -> bool:
@@ -99,48 +99,65 @@ def require_traffic(record: Record) -> None:
         )
 
 
-def without_asking(trust: bool) -> Confirm | None:
-    return (lambda _: True) if trust else None
+def require_command(record: Record) -> None:
+    require_traffic(record)
+    metadata = record.metadata
+    if not has_command(metadata) and metadata.spawned_by:
+        raise BadInput(
+            f"record {metadata.id} is a worker's, which has no command; its parent is {metadata.spawned_by}"
+        )
+    if not has_command(metadata):
+        raise BadInput(
+            f"record {metadata.id} has no command that leads back to its calls (it is from a notebook, a "
+            "server, a test, a running process or a direct fork); "
+            "give one after `--`, or call the agent inside `tm.rerun`"
+        )
 
 
 def require_trust(what: str, confirm: Confirm | None, own: str) -> None:
     if confirm is None:
-        raise BadInput(f"this user did not make the record, which would {what}; pass --trust, or give {own}")
+        problem = f"this user did not make the record, which would {what}"
+        raise BadInput(problem, hint=f"pass --trust, or give {own}")
     if not confirm(f"This user did not make the record. It would {what}"):
         raise BadInput("the record was not trusted, so nothing was run")
 
 
-def check_restart(record: Record, how: Restart, settings: PlayerSettings, step: int) -> list[str]:
-    """Raises as `restart` would before it starts a fork, and gives its warnings."""
-    command, folder = _command_and_folder(record, how, may_hold_masks=settings.allow_masks)
-    _refuse_isolated_python(command)
-    if settings.in_place:
+def about_the_copy(record: Record, program: Program, step: int) -> list[str]:
+    """Where a fork's private copy would differ from the workspace as it was."""
+    if program.options.in_place:
         return []
-    origin = Origin.of(record, folder, step)
+    origin = Origin.of(record, program.folder, step)
     ours = own_folders(record.folder.parent.parent)
-    doubts = list(doubts_about(origin, CopyContents(origin, command, how.current, ours)))
+    doubts = list(
+        doubts_about(origin, CopyContents(origin, program.command, program.options.current_paths, ours))
+    )
     # Whoever turned the snapshots off needs no warning. The result still says so.
     doubts = [doubt for doubt in doubts if record.metadata.workspace != {} or doubt not in origin.cautions]
     return doubts if MountedCopy.is_possible(origin) else [*doubts, _NO_MOUNTS]
 
 
 def restart(
-    record: Record, how: Restart, settings: PlayerSettings, plan: Plan | None
+    record: Record,
+    program: Program,
+    settings: PlayerSettings,
+    callbacks: Callbacks,
+    plan: Plan | None = None,
+    verify: str | None = None,
 ) -> tuple[Findings, int]:
-    """What the player found, and the program's exit status."""
-    command, folder = _command_and_folder(record, how, may_hold_masks=plan is None or settings.allow_masks)
-    _refuse_isolated_python(command)
-    origin = Origin.of(record, folder, plan.step if plan else None)
+    """What the player found, and the program's exit status. `verify` is a shell command to run afterwards."""
+    origin, command = Origin.of(record, program.folder, plan.step if plan else None), program.command
     with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
         workspace = RealFolder(origin)
         if not settings.in_place:
-            _require_program(command[0], folder)
+            _require_program(command[0], program.folder)
             terms: Json = {"store": plan.root, "refuses_masks": not settings.allow_masks} if plan else {}
             kind = MountedCopy if MountedCopy.is_possible(origin) else MovedCopy
-            workspace = kind(origin, private, command=command, current=how.current, **terms)
-        findings, exit_code = _run_in(workspace, private, command, how, settings, plan)
-        if how.verify and findings["live"] and exit_code != INTERRUPTED:
-            verified = commands_in_copy.verify(how.verify, workspace)
+            workspace = kind(origin, private, command=command, current=program.options.current_paths, **terms)
+        if program.options.setup:
+            commands_in_copy.set_up(program.options.setup, workspace, callbacks)
+        findings, exit_code = _run_in(workspace, private, command, settings, callbacks, plan)
+        if verify and findings["live"] and exit_code != INTERRUPTED and not callbacks.cancelled:
+            verified = commands_in_copy.verify(verify, workspace, callbacks)
             findings.add("verified", verified | {"output": KnownSecrets.of(record).mask(verified["output"])})
     return findings, exit_code
 
@@ -149,15 +166,11 @@ def _run_in(
     workspace: RealFolder,
     private: str,
     command: list[str],
-    how: Restart,
     settings: PlayerSettings,
+    callbacks: Callbacks,
     plan: Plan | None,
 ) -> tuple[Findings, int]:
     origin, findings = workspace.origin, Findings()
-    stdout = subprocess.DEVNULL if how.is_quiet else sys.__stderr__ if how.stdout_to_stderr else None
-    streams: Json = {"stdin": subprocess.DEVNULL if how.without_stdin else None, "stdout": stdout}
-    if how.setup:
-        commands_in_copy.set_up(how.setup, workspace, **streams)
     for note in workspace.notes:
         findings.add("notes", note)
     its_plan = plan and replace(plan, root=workspace.way_to(plan.root), workspace=workspace.snapshots)
@@ -177,15 +190,17 @@ def _run_in(
         Path(private, "job.json").write_text(json.dumps(job))
         family = ChildProcesses(origin.record, private)
         environment = _environment(origin.record, family.key_variables, settings, plan, origin.cwd)
-        sys.stdout.flush()
-        finished = run_hooked(
-            workspace.command(command),
-            launch,
-            workspace.environment(environment),
-            sandbox.start,
-            cwd=workspace.start_in,
-            **streams,
-        )
+        if callbacks.streams.stdout is None:
+            sys.stdout.flush()
+        with commands_in_copy.cancellable(sandbox.start, callbacks) as start:
+            finished = run_hooked(
+                workspace.command(command),
+                launch,
+                workspace.environment(environment),
+                start,
+                cwd=workspace.start_in,
+                **callbacks.streams._asdict(),
+            )
         for report in finished.reports:
             if plan and report.get("kind") == "record":
                 findings.add("record", str(records_folder(Path(plan.root)) / Path(report["found"]).name))
@@ -196,6 +211,7 @@ def _run_in(
     if any(report.get("refused") for report in finished.reports):
         raise BadInput(finished.problems[-1])
     if not finished.reports:
+        callbacks.raise_if_cancelled()
         raise BadInput(f"nothing could be served: {NEVER_STARTED.partition(';')[0]}; give the Python command")
     return findings, finished.exit_code
 
@@ -226,23 +242,11 @@ def _require_program(program: str, folder: str) -> None:
         )
 
 
-def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -> tuple[list[str], str]:
+def _recorded_command(
+    record: Record, confirm: Confirm | None, *, may_hold_masks: bool
+) -> tuple[list[str], str]:
+    require_command(record)
     metadata = record.metadata
-    if how.command:
-        words = (
-            shlex.split(how.command) if isinstance(how.command, str) else list(map(os.fspath, how.command))
-        )
-        return runnable(words), real_working_folder()
-    if not has_command(metadata) and metadata.spawned_by:
-        raise BadInput(
-            f"record {metadata.id} is a worker's, which has no command; its parent is {metadata.spawned_by}"
-        )
-    if not has_command(metadata):
-        raise BadInput(
-            f"record {metadata.id} has no command that leads back to its calls (it is from a notebook, a "
-            "server, a test, a running process or a direct fork); "
-            "give one after `--`, or call the agent inside `tm.rerun`"
-        )
     known_secrets = KnownSecrets.of(record)
     command, folder = list(map(known_secrets.reveal, metadata.command)), known_secrets.reveal(metadata.cwd)
     # "python" may be another one in this shell.
@@ -252,7 +256,7 @@ def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -
         shown = command_lines.join(
             [command[0] if command[0] == metadata.executable else metadata.command[0], *metadata.command[1:]]
         )
-        require_trust(f"run `{shown}` in {metadata.cwd}", how.confirm, "your own command after `--`")
+        require_trust(f"run `{shown}` in {metadata.cwd}", confirm, "your own command after `--`")
     if (masks := MASK.findall(" ".join(command))) and not may_hold_masks:
         raise BadInput(explain_masks(masks, "the recorded command"))
     if not os.path.isdir(folder):
@@ -260,11 +264,6 @@ def _command_and_folder(record: Record, how: Restart, *, may_hold_masks: bool) -
             f"the record was made in {metadata.cwd}, which is not here; give the command after `--`"
         )
     return command, folder
-
-
-def _refuse_isolated_python(command: list[str]) -> None:
-    if cause := isolated_by(command):
-        raise BadInput(f"with {cause} Python would start without the hooks, and go live; leave it out")
 
 
 def _environment(

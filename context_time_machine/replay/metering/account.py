@@ -40,12 +40,13 @@ class Caps(NamedTuple):
 class Stop(NamedTuple):
     """Why no more calls are made. `text` completes "It stopped"."""
 
-    cause: Literal["steps", "cap", "unbounded", "limit_refused", "ended"]
+    cause: Literal["steps", "cap", "unbounded", "limit_refused", "ended", "cancelled"]
     text: str
     is_in_a_child: bool = False
 
 
 ENDED = Stop("ended", "since its run had ended")
+CANCELLED = Stop("cancelled", "since it was cancelled")
 HELD_BACK = Stop(
     "cap",
     "since the agent gave up on a call that --max-cost held back; raise the cap, or use --max-calls",

@@ -3,14 +3,11 @@
 from dataclasses import dataclass, replace
 
 from context_time_machine.analysis.profile.losses import PREVIEW
-from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import squeeze
 from context_time_machine.history.edits import describe
-from context_time_machine.operations.fork_request import ForkOrder
-from context_time_machine.records.format.layout import Directory
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
-from context_time_machine.replay.launch.restart import has_command, without_asking
+from context_time_machine.replay.launch.restart import has_command
 from context_time_machine.reports.panels.paging import Page
 from context_time_machine.reports.panels.timeline import TimelineScan
 
@@ -53,19 +50,9 @@ class LostPage:
     is_whole: bool
 
 
-def draft_panel(draft: Draft, order: ForkOrder, directory: Directory) -> DraftPanel:
-    asked: list[str] = []
-
-    def confirm(what: str) -> bool:
-        asked.append(what)
-        return order.trust
-
-    plan = problem = None
-    try:
-        fork, how = order.prepare(draft, directory, confirm)
-        warnings, plan = fork.check(how), fork.describe(how)
-    except BadInput as error:
-        warnings, problem = draft.notes(), str(error)
+def draft_panel(
+    draft: Draft, warnings: list[str], *, plan: str | None, problem: str | None, distrust: str | None
+) -> DraftPanel:
     lines = list(draft_lines(draft))
     return DraftPanel(
         model=draft.editor.overlay.model or draft.turn.context.model,
@@ -76,15 +63,9 @@ def draft_panel(draft: Draft, order: ForkOrder, directory: Directory) -> DraftPa
         has_command=has_command(draft.session.index.record.metadata),
         plan=plan,
         problem=problem,
-        distrust=next(iter(asked), None),
+        distrust=distrust,
         warnings=warnings,
     )
-
-
-def check_order(draft: Draft, order: ForkOrder, directory: Directory) -> None:
-    """Raises all that the fork would before it spends."""
-    fork, how = order.prepare(draft, directory, without_asking(order.trust))
-    fork.check(how)
 
 
 def lines_of(draft: Draft, page: Page) -> list[DraftLine]:
@@ -93,20 +74,20 @@ def lines_of(draft: Draft, page: Page) -> list[DraftLine]:
     ]
 
 
-def lost_before(survey: TimelineScan, step: int, search: str, page: Page) -> LostPage:
+def lost_before(scan: TimelineScan, step: int, search: str, page: Page) -> LostPage:
     """What the step's agent had lost by then, oldest first."""
-    is_whole, turn = survey.is_whole, survey.session.turn(step)
-    if survey.previous is None:
+    is_whole, turn = scan.is_whole, scan.session.turn(step)
+    if scan.previous is None:
         return LostPage([], 0, is_whole=False)
     words = search.casefold().split()
 
     def matches(at: int, position: int) -> bool:
-        content = survey.session.turn(at).messages[position].content.casefold()
+        content = scan.session.turn(at).messages[position].content.casefold()
         return all(word in content for word in words)
 
     found = [
         LostMessage(each.step, each.position, loss.step, each.role, each.token_count, squeeze(each.content))
-        for loss in list(survey.losses)
+        for loss in list(scan.losses)
         if loss.step <= step and loss.agent == turn.agent_name
         for each in [*loss.removed, *loss.shortened]
         if each.position is not None and (not words or matches(each.step, each.position))

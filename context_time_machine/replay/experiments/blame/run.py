@@ -1,14 +1,12 @@
-"""`tm.blame`: the smallest change to a step's context that fixes its reply."""
+"""Search for the smallest change to a step's context that fixes its reply."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit, flags_for
-from context_time_machine.records.store.catalog import Reference
+from context_time_machine.replay.callbacks import Quote
 from context_time_machine.replay.experiments.blame import candidates
 from context_time_machine.replay.experiments.blame.differences import Differences, counterpart
 from context_time_machine.replay.experiments.blame.probes import Probes
@@ -25,13 +23,12 @@ from context_time_machine.replay.experiments.next_commands import (
     reference_to,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
-from context_time_machine.replay.experiments.sampling.setup import SamplingSetup, opened
-from context_time_machine.replay.experiments.sampling.spending import CostEstimate
 from context_time_machine.replay.experiments.sampling.statistics import USUALLY, p_phrase
 from context_time_machine.replay.experiments.sampling.step_sampler import (
     DEFAULT_SAMPLES,
     Experiment,
     Outcome,
+    SamplingOptions,
     StepSampler,
     experiment_from,
 )
@@ -66,40 +63,22 @@ class BlameReport:
         return asdict(self)
 
 
-def blame(
-    record: Reference | Session,
-    step: int,
-    *,
-    against: Reference | Session | None = None,
-    against_step: int | None = None,
-    **options: Any,
-) -> BlameReport:
-    """Search for the messages whose return or removal makes a step pass a check, such as `expect=`.
+def samples_for(options: SamplingOptions) -> int:
+    return max(_FEWEST_SAMPLES, options.samples or DEFAULT_SAMPLES)
 
-    The keyword arguments are the flags of `timemachine blame`.
-    """
-    setup = SamplingSetup.from_keywords(**options)
-    good = None if against is None else opened(against, setup.directory)
-    return BlameRun(opened(record, setup.directory), step, setup, good, against_step).run()
+
+def calls_to_allow(options: SamplingOptions) -> int:
+    """A search has no end of its own, so it always has a cap."""
+    return options.max_calls or _CALLS_TO_SEARCH + 4 * samples_for(options)
 
 
 class BlameRun:
-    def __init__(
-        self, session: Session, step: int, setup: SamplingSetup, good: Session | None, good_step: int | None
-    ) -> None:
-        if not setup.check:
-            raise BadInput(
-                "blame needs a check that says what a good reply is; give --expect TEXT, --expect-regex, "
-                "--expect-tool, one of their --expect-not forms, or --check module:function"
-            )
-        if good is None and good_step is not None:
-            raise BadInput("--against-step is a step of the good run; name that run with --against")
-        self._samples = max(_FEWEST_SAMPLES, setup.budget.samples or DEFAULT_SAMPLES)
-        self._as_given = setup
-        most = setup.budget.max_calls or _CALLS_TO_SEARCH + 4 * self._samples
-        self._setup = setup = replace(setup, budget=replace(setup.budget, max_calls=most))
+    """Making one sends nothing."""
+
+    def __init__(self, sampler: StepSampler, good: Session | None, good_step: int | None) -> None:
+        session, step = sampler.draft.session, sampler.draft.point.step
+        self._sampler, self._options, self._samples = sampler, sampler.options, samples_for(sampler.options)
         self._session, self._step, self._good = session, step, good
-        self._sampler = sampler = StepSampler(session, step, setup, self._quote)
         self._turn = turn = sampler.draft.turn
         departed, present = candidates.departed(session, turn), candidates.present(turn)
         self._good_step = counterpart(session, step, good) if good and good_step is None else good_step
@@ -115,17 +94,17 @@ class BlameRun:
     def run(self) -> BlameReport:
         found: Confirmation[RestorableChange] | None = None
         search = halted = None
-        with self._sampler as sampler:
-            try:
-                sampler.scheduler.activity = "sampling the control"
-                (control,) = sampler.sample([self._control], self._samples)
-                if control_is_unclear(control):
-                    control = control.plus(*sampler.sample([self._control], self._samples))
-                if not self._control.error and (control.rate or 0) < USUALLY:
-                    search = Search(control, self._probes.sample, self._probes.compare)
-                    found = search.run(*self._sets())
-            except Halted as raised:
-                halted = raised
+        sampler = self._sampler
+        try:
+            sampler.scheduler.activity = "sampling the control"
+            (control,) = sampler.sample([self._control], self._samples)
+            if control_is_unclear(control):
+                control = control.plus(*sampler.sample([self._control], self._samples))
+            if not self._control.error and (control.rate or 0) < USUALLY:
+                search = Search(control, self._probes.sample, self._probes.compare)
+                found = search.run(*self._sets())
+        except Halted as raised:
+            halted = raised
         outcome, conclusion = self._conclude(found, search, halted)
         edits = self._probes.edits(found.changes) if found else []
         return BlameReport(
@@ -133,7 +112,7 @@ class BlameRun:
             step=self._step,
             against=self._good.session_id if self._good else None,
             against_step=self._good_step,
-            check=self._setup.check.flags,
+            check=self._options.check.flags,
             candidates={
                 "left": len(self._departed),
                 "present": len(self._present),
@@ -153,7 +132,7 @@ class BlameRun:
             notes=[
                 *sampler.notes(found is not None),
                 *([] if found else self._probes.about_the_untried()),
-                *about_secret_headers(self._setup),
+                *about_secret_headers(self._options),
             ],
         )
 
@@ -167,19 +146,15 @@ class BlameRun:
         body = [each for each in self._present if each not in frame]
         return sets_to_try(self._different, self._departed, frame, body)
 
-    def _quote(self) -> CostEstimate:
+    def quote(self) -> Quote:
         count = len(self._probes.changes)
-        calls = min(3 * self._samples + 8 + 3 * count.bit_length(), self._setup.budget.max_calls or 0)
+        calls = min(3 * self._samples + 8 + 3 * count.bit_length(), calls_to_allow(self._options))
         cost = self._control.estimate
         # While it halves, a request holds a part of what had left.
         brought = min(self._probes.room, sum(max(0, each.tokens) for each in self._departed)) / 4
-        return CostEstimate(
-            what=f"a search among {plural(count, 'candidate')}",
-            calls=calls,
-            cost=cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens)),
-            where=self._sampler.where,
-            is_exact=False,
-            remarks=self._sampler.warnings,
+        cost = cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens))
+        return self._sampler.quote(
+            f"a search among {plural(count, 'candidate')}", calls, cost, is_exact=False
         )
 
     def _conclude(
@@ -197,7 +172,7 @@ class BlameRun:
         if self._control.error:
             return "stopped", f"The unchanged request failed: {self._control.error}"
         if halted:
-            return "stopped", f"The search stopped {halted}; {self._setup.budget.how_to_resume}."
+            return "stopped", f"The search stopped {halted}; {self._options.how_to_resume}."
         if search is None:
             return "control_passes", (
                 f"The control passes in {control} replies, so there is nothing to blame: "
@@ -215,26 +190,26 @@ class BlameRun:
         )
 
     def _next(self, outcome: Outcome, edits: list[Edit]) -> str | None:
-        setup, session, step = self._as_given, self._session, self._step
+        options, session, step = self._options, self._session, self._step
         if outcome == "too_few_samples":
             against = (
-                ["--against", reference_to(self._good, setup), "--against-step", str(self._good_step)]
+                ["--against", reference_to(self._good, options), "--against-step", str(self._good_step)]
                 if self._good
                 else []
             )
             return next_command(
-                setup,
+                options,
                 "blame",
                 session,
                 step,
                 *against,
-                *setup.check.flags,
+                *options.check.flags,
                 "--samples",
                 str(2 * self._samples),
             )
         flags = flags_for(edits)
         return (
-            next_command(setup, "fork", session, step, *flags, *self._sampler.fork_flags) if flags else None
+            next_command(options, "fork", session, step, *flags, *self._sampler.fork_flags) if flags else None
         )
 
 

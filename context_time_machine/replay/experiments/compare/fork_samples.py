@@ -12,28 +12,27 @@ from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.analysis.tokens.pricing import is_same_model
-from context_time_machine.common.errors import TimeMachineError
+from context_time_machine.common.errors import Cancelled, TimeMachineError
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format import layout
 from context_time_machine.records.store.child_records import descendants
+from context_time_machine.replay.callbacks import Callbacks, Confirm, Streams
 from context_time_machine.replay.experiments.compare.last_replies import last_replies
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.failures import Failure
-from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
-from context_time_machine.replay.experiments.sampling.scheduler import Subject
+from context_time_machine.replay.experiments.sampling.scheduler import Scheduler, Subject
 from context_time_machine.replay.experiments.sampling.spending import (
-    Budget,
     expected_cost,
     require_bound,
     total_cost,
 )
-from context_time_machine.replay.fork.direct import Direct
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.report import error_of, live_turns, was_interrupted
-from context_time_machine.replay.fork.run import Fork, ForkOptions, How
+from context_time_machine.replay.fork.result import error_of, is_interruption, live_turns
+from context_time_machine.replay.fork.run import ForkOptions, ForkRun, SampleTerms
+from context_time_machine.replay.metering.account import Account
 from context_time_machine.replay.metering.bills import Spend, spend_in
 from context_time_machine.replay.metering.ceiling import MeteredCall
 
@@ -60,35 +59,89 @@ class SampleRun:
     verified: Json | None
 
 
+class ForkEstimate:
+    """A fork's calls and their cost, if it goes on as the parent did."""
+
+    def __init__(self, draft: Draft, options: ForkOptions, account: Account) -> None:
+        self._draft, self._options, self._account = draft, options, account
+        self._is_direct = options.is_direct(draft.session)
+        self.model = str(draft.editor.overlay.model or draft.turn.model_id)
+        self.url = options.base_url or draft.point.recorded_call.start["url"]
+        self.first_call = self._first_call()
+        self._edited_terms = terms_in(self.first_call.request or {})
+
+    def calls_and_cost(self) -> tuple[int, float | None]:
+        session, turn = self._draft.session, self._draft.turn
+        later = session.turns[session.turns.index(turn) :]
+        if self._is_direct:
+            later = [each for each in later if each.agent_name == turn.agent_name]
+            answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
+            later = later[: next(answered, len(later)) + 1]
+        steps = [(each.timestamp, self._cost_like(each)) for each in later]
+        steps += [
+            (each.timestamp, cost_of(each, child, self._account.caps.prices).dollars)
+            for child in (() if self._is_direct else _children_of(session))
+            for each in child.turns
+            if each.timestamp >= turn.timestamp
+        ]
+        costs = [cost for _, cost in sorted(steps, key=lambda step: step[0])[: self._options.max_steps]]
+        return len(costs), total_cost(costs)
+
+    def _first_call(self) -> MeteredCall:
+        """Another provider's request keeps nothing that would have no bound."""
+        turn, is_converted = self._draft.turn, self._options.provider
+        request = {} if is_converted else self._draft.editor.request()
+        model = self._draft.editor.overlay.model or turn.model_id
+        return MeteredCall("the step", self.url, turn.api, request | {"model": model})
+
+    def _cost_like(self, turn: Turn) -> float | None:
+        draft = self._draft
+        model, request, passes = turn.model_id or "", turn.parameters, bill_of(turn, draft.session).passes
+        url = draft.session.index.record.attempts[turn.turn_number][0].start.fields["url"]
+        # The fork's edits are to its own agent's requests.
+        if turn.agent_name == draft.turn.agent_name:
+            url = self.url
+            if self._edited_terms != terms_in(draft.turn.parameters):
+                request = self._edited_terms
+            if new_model := draft.editor.overlay.model:
+                passes = tuple(
+                    one._replace(model=None) if is_same_model(one.model, model) else one for one in passes
+                )
+                model = new_model
+        return expected_cost(self._account, model, url, request, passes)
+
+
 class ForkSamples(Subject):
+    # A fork ends its own program when it is cancelled, which may take a few signals.
+    seconds_after_cancel = 10
+
     def __init__(
         self,
         name: str,
         draft: Draft,
         options: ForkOptions,
-        how: How,
-        budget: Budget,
-        sample_cache: SampleCache,
+        scheduler: Scheduler,
+        confirm: Confirm | None,
+        verify: str | None,
     ) -> None:
         super().__init__()
         self.name, self.draft = name, draft
-        self._options, self._how, self._budget, self._sample_cache = options, how, budget, sample_cache
-        self.cautions = Fork(draft, options).check(how)
-        self._url = options.destination.base_url or draft.point.recorded_call.start["url"]
-        assert options.account is not None
-        self._account = options.account
-        first_call = self._first_call()
-        require_bound(self._account, first_call)
-        self._edited_terms = terms_in(first_call.request or {})
+        self._options, self._scheduler, self._confirm, self._verify = options, scheduler, confirm, verify
+        self._account, self._sample_cache = scheduler.account, scheduler.cache_of(draft.session.session_id)
+        self.cautions = ForkRun(draft, options).prepare(confirm).cautions
+        self.estimate = ForkEstimate(draft, options, self._account)
+        require_bound(self._account, self.estimate.first_call)
         way = (
-            [how.provider, str(how.tools)]
-            if isinstance(how, Direct)
-            else [str(how.command), how.setup, how.verify, list(how.current), options.in_place]
+            [options.provider, str(options.tools)]
+            if options.is_direct(draft.session)
+            else [str(options.command), options.setup, verify, options.current_paths, options.in_place]
         )
         edits = [edit.to_dict() for edit in draft.edits]
-        self._key = sample_cache.key(name, draft.point.step, edits, self._url, options.max_steps, way)
-        if budget.fresh:
-            sample_cache.forget(self._key)
+        self._key = self._sample_cache.key(
+            name, draft.point.step, edits, self.estimate.url, options.max_steps, way
+        )
+        if scheduler.budget.fresh:
+            self._sample_cache.forget(self._key)
         self._forks = self._unfinished()
         self.kept = len(self._forks)
         earlier = as_dict(self._forks[0][0].index.record.metadata.sample) if self._forks else {}
@@ -97,25 +150,6 @@ class ForkSamples(Subject):
         self._spends: list[Spend] = []
         self.failed_records: list[str] = []
 
-    @property
-    def expected(self) -> tuple[int, float | None]:
-        """One sample's calls and cost, if it goes on as the parent did."""
-        session, turn = self.draft.session, self.draft.turn
-        later = session.turns[session.turns.index(turn) :]
-        if isinstance(self._how, Direct):
-            later = [each for each in later if each.agent_name == turn.agent_name]
-            answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
-            later = later[: next(answered, len(later)) + 1]
-        steps = [(each.timestamp, self._cost_like(each)) for each in later]
-        steps += [
-            (each.timestamp, cost_of(each, child, self._budget.prices).dollars)
-            for child in (() if isinstance(self._how, Direct) else _children_of(session))
-            for each in child.turns
-            if each.timestamp >= turn.timestamp
-        ]
-        costs = [cost for _, cost in sorted(steps, key=lambda step: step[0])[: self._options.max_steps]]
-        return len(costs), total_cost(costs)
-
     def cheapest(self) -> Spend:
         """A sample that is cut short is wasted."""
         with self._lock:
@@ -123,35 +157,33 @@ class ForkSamples(Subject):
             return Spend(calls, min((spend.dollars or 0 for spend in self._spends), default=0))
 
     def draw(self) -> Failure | None:
-        options, name = (
-            self._options,
-            self._options.name or f"{self.draft.session.name}@{self.draft.point.step}",
-        )
+        name = self._options.name or f"{self.draft.session.name}@{self.draft.point.step}"
         with self._lock:
-            fork = Fork(
-                self.draft,
-                replace(
-                    options,
-                    name=f"{name} {self.name}",
-                    sample={"group": self._group, "variant": self.name, "number": next(self._numbers)},
-                ),
-            )
-        report = fork.start(self._how)
-        if was_interrupted(report):
+            label = {"group": self._group, "variant": self.name, "number": next(self._numbers)}
+            options = replace(self._options, name=f"{name} {self.name}")
+            fork = ForkRun(self.draft, options, SampleTerms(label, self._account, self._verify))
+        # Many programs cannot share one terminal.
+        shared = self._scheduler.callbacks
+        quiet = Callbacks(is_cancelled=shared.is_cancelled, streams=Streams(stderr=shared.streams.stderr))
+        result = fork.prepare(self._confirm).start(quiet)
+        if is_interruption(result.error):
             raise KeyboardInterrupt
         assert fork.share is not None
-        session, spend = load(report.path), spend_in(self._account, fork.share.fork)
+        session, spend = load(result.path), spend_in(self._account, fork.share.fork)
+        if fork.stop and fork.stop.cause == "cancelled":
+            self.failed_records.append(result.id)
+            raise Cancelled("it was cancelled")
         # --max-steps chooses how many of the agent's steps are judged, unless its children took some.
         if fork.stop and (fork.stop.cause != "steps" or spend.steps_in_children):
             failure: Failure | None = failures.of_stop(fork.stop)
         else:
             failure = _failure_of(session, has_children=spend.steps_in_children > 0)
-        entry = {"record": report.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
-        entry |= {"reused_answers": report.reused_answers, "has_children": spend.steps_in_children > 0}
-        entry |= {"files": report.files, "verified": report.verified}
+        entry = {"record": result.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
+        entry |= {"reused_answers": result.reused_answers, "has_children": spend.steps_in_children > 0}
+        entry |= {"files": result.files, "verified": result.verified}
         with self._lock:
             if failure:
-                self.failed_records.append(report.id)
+                self.failed_records.append(result.id)
             else:
                 self._sample_cache.add(self._key, entry)
                 self._forks.append((session, entry))
@@ -171,7 +203,7 @@ class ForkSamples(Subject):
         self._sample_cache.forget(self._key)
 
     def _unfinished(self) -> list[tuple[Session, Json]]:
-        folder, forks = layout.records_folder(layout.store_root(self._options.directory)), []
+        folder, forks = layout.records_folder(layout.store_root(self._options.dir)), []
         for entry in (each for each in self._sample_cache.entries(self._key) if "steps" in each):
             with suppress(TimeMachineError):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
@@ -200,29 +232,6 @@ class ForkSamples(Subject):
             files=entry.get("files", []),
             verified=verified,
         )
-
-    def _first_call(self) -> MeteredCall:
-        """Another provider's request keeps nothing that would have no bound."""
-        turn, is_converted = self.draft.turn, isinstance(self._how, Direct) and self._how.provider
-        request = {} if is_converted else self.draft.editor.request()
-        model = self.draft.editor.overlay.model or turn.model_id
-        return MeteredCall("the step", self._url, turn.api, request | {"model": model})
-
-    def _cost_like(self, turn: Turn) -> float | None:
-        draft = self.draft
-        model, request, passes = turn.model_id or "", turn.parameters, bill_of(turn, draft.session).passes
-        url = draft.session.index.record.attempts[turn.turn_number][0].start.fields["url"]
-        # The fork's edits are to its own agent's requests.
-        if turn.agent_name == draft.turn.agent_name:
-            url = self._url
-            if self._edited_terms != terms_in(draft.turn.parameters):
-                request = self._edited_terms
-            if new_model := draft.editor.overlay.model:
-                passes = tuple(
-                    one._replace(model=None) if is_same_model(one.model, model) else one for one in passes
-                )
-                model = new_model
-        return expected_cost(self._account, model, url, request, passes)
 
 
 def _children_of(session: Session) -> Iterator[Session]:

@@ -1,48 +1,35 @@
-"""`tm.compare`: fork several times, in several ways, and set the results side by side."""
+"""Fork several times, in several ways, and set the results side by side."""
 
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
-from functools import cache
 from statistics import fmean
-from typing import Any
 
-from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
-from context_time_machine.records.format.layout import Directory, store_root
-from context_time_machine.records.store.catalog import Reference
+from context_time_machine.replay.callbacks import Confirm, Quote
 from context_time_machine.replay.experiments.compare.fork_samples import ForkSamples, SampleRun
-from context_time_machine.replay.experiments.compare.variants import Variant, Variants, variants_from
-from context_time_machine.replay.experiments.compare.verifying import why_never_started, with_verify
+from context_time_machine.replay.experiments.compare.variants import Variant
+from context_time_machine.replay.experiments.compare.verifying import verify_command, why_never_started
 from context_time_machine.replay.experiments.sampling.checks import Check
-from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import (
+    CONCURRENCY,
     Halted,
     Scheduler,
     interrupted_by_any_signal,
 )
-from context_time_machine.replay.experiments.sampling.setup import opened, take_budget, take_check
 from context_time_machine.replay.experiments.sampling.spending import (
-    Budget,
-    CostEstimate,
     about_other_languages,
     about_spending,
+    learn_prices,
     total_cost,
 )
 from context_time_machine.replay.experiments.sampling.statistics import PassCount, p_different
-from context_time_machine.replay.fork.answers import Tools
-from context_time_machine.replay.fork.direct import Direct
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.report import describe_reuse
-from context_time_machine.replay.fork.run import ForkOptions, How, way_to_run
-from context_time_machine.replay.launch.restart import Command, Paths, Restart, without_asking
-from context_time_machine.replay.live.destination import Destination
+from context_time_machine.replay.fork.result import describe_reuse
+from context_time_machine.replay.fork.run import ForkOptions
 from context_time_machine.replay.metering.bills import spend_in
-
-_CONCURRENT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,90 +74,66 @@ class Comparison:
         return asdict(self)
 
 
-def compare(
-    record: Reference | Session,
-    step: int,
-    variants: Variants | None = None,
-    *,
-    command: Command = None,
-    setup: str | None = None,
-    current: Paths = (),
-    direct: bool = False,
-    tools: Tools = None,
-    provider: str | None = None,
-    base_url: str | None = None,
-    api_key_env: str | None = None,
-    headers: Mapping[str, str] | None = None,
-    trust: bool = False,
-    dir: Directory = None,
-    **options: Any,
-) -> Comparison:
-    """Run `samples` forks of each variant: a dict of the edits that `tm.fork` takes, or one in a TOML file.
-
-    The keyword arguments are the flags of `timemachine fork`.
-    """
-    session, check, budget = opened(record, dir), take_check(options), take_budget(options)
-    destination = Destination(base_url, api_key_env, dict(headers or {}))
-    paths = Restart.of(command, setup, current, trust).current
-    how = way_to_run(session, command, setup, direct, tools, provider, without_asking(trust), paths)
-    fork_options = ForkOptions(**options, destination=destination, directory=dir)
-    return ForkComparison(
-        Draft(session, step), variants_from(variants), fork_options, how, check, budget
-    ).run()
-
-
 class ForkComparison:
+    """Making one sends nothing."""
+
     def __init__(
         self,
+        scheduler: Scheduler,
         draft: Draft,
         variants: list[Variant],
         options: ForkOptions,
-        how: How,
         check: Check,
-        budget: Budget,
+        confirm: Confirm | None,
     ) -> None:
         """`draft` has the edits that every variant shares."""
-        self._draft, self._check, self._budget = draft, check, budget
-        self._count = budget.samples or 1
-        how = with_verify(how, check.commands)
-        runs_code = not isinstance(how, Direct) or how.tools is not None
-        if runs_code and options.in_place and (budget.concurrency or 1) > 1:
+        self._scheduler, self._draft, self._check, self._confirm = scheduler, draft, check, confirm
+        self._budget, self._account = scheduler.budget, scheduler.account
+        self._count = self._budget.samples or 1
+        self._is_direct = is_direct = options.is_direct(draft.session)
+        self._verify = verify_command(check.commands, is_direct=is_direct, has_setup=bool(options.setup))
+        runs_code = not is_direct or options.tools is not None
+        if runs_code and options.in_place and (self._budget.concurrency or 1) > 1:
             raise BadInput("with --in-place all samples use one folder; leave out that or --concurrency")
         self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
-        self._sample_cache = SampleCache(store_root(options.directory), draft.session.session_id)
-        # Trust is asked for only once, and many programs cannot share one terminal.
-        how = replace(how, confirm=how.confirm and cache(how.confirm))
-        if not isinstance(how, Direct):
-            how = replace(how, without_stdin=True, is_quiet=True)
-        self._account = budget.open_account(draft.session, draft.point.step)
-        options = replace(options, account=self._account)
-        self._subjects = [self._subject(variant, options, how, len(variants) > 1) for variant in variants]
+        learn_prices(self._account, draft.session, draft.point.step)
+        self._subjects = [self._subject(variant, options, len(variants) > 1) for variant in variants]
         self._warnings = list(dict.fromkeys(note for subject in self._subjects for note in subject.cautions))
         is_several = self._count * len(variants) > 1
         if runs_code and is_several and options.in_place:
             self._warnings.append("With --in-place, each sample finds the files as the one before left them.")
-        if self._account.caps.are_set and not isinstance(how, Direct):
+        if self._account.caps.are_set and not is_direct:
             self._warnings += about_other_languages(draft.session)
         # Forks that run together may all be cut short by a cap that one of them alone would have fitted.
         # The tools of a direct fork run in this process, which has one working folder.
-        are_apart = not runs_code or not (options.in_place or isinstance(how, Direct))
+        are_apart = not runs_code or not (options.in_place or is_direct)
         is_parallel = is_several and are_apart and not self._account.caps.are_set
-        width = budget.concurrency or (_CONCURRENT if is_parallel else 1)
-        self._starts_programs = not isinstance(how, Direct)
-        self._scheduler = Scheduler(budget, self._account, width, self._begin, inline=width == 1)
+        self.width = self._budget.concurrency or (CONCURRENCY if is_parallel else 1)
+        self.needed = [
+            subject for nth in range(self._count) for subject in self._subjects if nth >= subject.kept
+        ]
+
+    def quote(self) -> Quote:
+        estimates = {subject: subject.estimate.calls_and_cost() for subject in self._subjects}
+        return Quote(
+            what=f"{plural(len(self.needed), 'fork')}, if each goes on as long as the parent did",
+            calls=sum(estimates[subject][0] for subject in self.needed),
+            is_exact=False,
+            where=", ".join(dict.fromkeys(subject.estimate.model for subject in self._subjects)),
+            cost=total_cost([estimates[subject][1] for subject in self.needed]),
+            max_calls=self._budget.max_calls,
+            max_cost=self._budget.max_cost,
+            effects=self._effects,
+            cautions=list(self._warnings),
+        )
 
     def run(self) -> Comparison:
         halted, subjects = None, self._subjects
         try:
-            with interrupted_by_any_signal() if self._starts_programs else nullcontext():
-                self._scheduler.collect(
-                    [subject for nth in range(self._count) for subject in subjects if nth >= subject.kept]
-                )
+            with nullcontext() if self._is_direct else interrupted_by_any_signal():
+                self._scheduler.collect(self.needed)
         except Halted as raised:
             halted = raised
-        finally:
-            self._scheduler.close()
-            self._account.close()
         rows: list[VariantRow] = []
         unstarted = why_never_started(ending for subject in subjects for ending in subject.verifications)
         for each in subjects:
@@ -205,43 +168,25 @@ class ForkComparison:
             ],
         )
 
-    def _subject(
-        self, variant: Variant, options: ForkOptions, how: How, is_among_others: bool
-    ) -> ForkSamples:
-        draft, own = Draft(self._draft.session, self._draft.point.step), options.destination
+    def _subject(self, variant: Variant, options: ForkOptions, is_among_others: bool) -> ForkSamples:
         # One server's key and headers never go to another.
-        destination = Destination(variant.base_url) if variant.base_url else own
-        destination = replace(destination, api_key_env=variant.api_key_env or destination.api_key_env)
+        if variant.base_url:
+            options = replace(options, base_url=variant.base_url, api_key_env=None, headers=None)
+        options = replace(
+            options,
+            api_key_env=variant.api_key_env or options.api_key_env,
+            provider=variant.provider or options.provider,
+        )
         try:
-            if variant.provider and not isinstance(how, Direct):
-                raise BadInput("only a direct fork can change its provider; pass --direct")
-            how = replace(how, provider=variant.provider or how.provider) if isinstance(how, Direct) else how
+            if variant.provider and not self._is_direct:
+                raise BadInput("only a direct fork can change its provider", hint="pass --direct")
+            draft = Draft(self._draft.session, self._draft.point.step)
             draft.add(*self._draft.edits, *variant.edits)
-            options = replace(options, destination=destination)
-            return ForkSamples(variant.name, draft, options, how, self._budget, self._sample_cache)
+            return ForkSamples(variant.name, draft, options, self._scheduler, self._confirm, self._verify)
         except BadInput as error:
-            raise BadInput(f"the variant {variant.name!r}: {error}") if is_among_others else error from None
-
-    def _begin(self) -> int:
-        needed = [(max(0, self._count - subject.kept), *subject.expected) for subject in self._subjects]
-        forks = sum(count for count, _, _ in needed)
-        costs = [None if cost is None else count * cost for count, _, cost in needed]
-        models = dict.fromkeys(
-            subject.draft.editor.overlay.model or subject.draft.turn.model_id for subject in self._subjects
-        )
-        self._budget.require_consent(
-            CostEstimate(
-                what=f"{plural(forks, 'fork')}, if each goes on as long as the parent did",
-                calls=sum(count * calls for count, calls, _ in needed),
-                cost=total_cost(costs),
-                where=", ".join(map(str, models)),
-                is_exact=False,
-                effects=self._effects,
-                remarks=self._warnings,
-            )
-        )
-        self._sample_cache.require_writable()
-        return forks
+            if not is_among_others:
+                raise
+            raise BadInput(f"the variant {variant.name!r}: {error.problem}", hint=error.hint) from None
 
     def _row(self, subject: ForkSamples, first: VariantRow | None, doubt: str | None) -> VariantRow:
         runs = subject.runs(self._check, self._count, doubt)

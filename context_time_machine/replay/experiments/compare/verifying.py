@@ -4,13 +4,10 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import squeeze
-from context_time_machine.replay.fork.direct import Direct
-from context_time_machine.replay.fork.run import How
 
 # A shell's statuses for a command that cannot be run, and for one that is not found.
 _NOT_STARTED = (126, 127)
@@ -18,22 +15,22 @@ _NOT_STARTED = (126, 127)
 _PROGRAM = re.compile(r"\s*([\w.+-]+)(?:\s+(?![\s(])|$)")
 
 
-def with_verify(how: How, commands: Sequence[str]) -> How:
-    """Raises now, before anything is spent, if the commands could never be run."""
+def verify_command(commands: Sequence[str], *, is_direct: bool, has_setup: bool) -> str | None:
+    """All as one. Raises now, before anything is spent, if the commands could never be run."""
     if not commands:
-        return how
-    if isinstance(how, Direct):
+        return None
+    if is_direct:
         raise BadInput(
             "--verify judges the files that the agent's program leaves, and a direct fork starts no program; "
             "leave out --direct, --tools and --provider, and give `-- CMD` if the record has no command"
         )
     if os.name == "nt":
-        return replace(how, verify=" && ".join(commands))
+        return " && ".join(commands)
     for command in commands:
-        _require_startable(command, may_be_installed=bool(how.setup))
+        _require_startable(command, may_be_installed=has_setup)
     # On lines of their own, since one may end in a comment.
     joined = " && ".join(f"(\n{command}\n)" for command in commands)
-    return replace(how, verify=joined if commands[1:] else commands[0])
+    return joined if commands[1:] else commands[0]
 
 
 def why_never_started(endings: Iterable[Json | None]) -> str | None:

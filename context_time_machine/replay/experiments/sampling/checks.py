@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from context_time_machine.analysis.language.escapes import Unescaped
@@ -85,6 +86,12 @@ class Check:
         self._patterns = {text: UserPattern(text) for kind, text in self._expected if kind.endswith("regex")}
         given = [check] if isinstance(check, str) or callable(check) else list(check or ())
         self._functions = [(_name_of(each), _function(each)) for each in given]
+        self._given_functions = given
+
+    def __reduce__(self) -> tuple[Callable[..., "Check"], tuple[object, ...]]:
+        """Another process imports the functions again, by the names that were given."""
+        expected = {kind: [text for own, text in self._expected if own == kind] for kind in KINDS}
+        return partial(Check, **expected), (self._given_functions, self.commands)
 
     def __bool__(self) -> bool:
         return self.reads_replies or bool(self.commands)

@@ -4,6 +4,7 @@ import hmac
 import os
 import threading
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
-from context_time_machine.recorder.notices import notify
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.lines import LineWriter
 from context_time_machine.records.store.ownership import is_sample_cache
@@ -25,6 +25,9 @@ class SampleCache:
         self._secret, self._lock = user_key(), threading.Lock()
         self._entries: defaultdict[str, list[Json]] = defaultdict(list)
         self._has_failed = False
+        self._notice: Callable[[str], object] | None = None
+        # What is forgotten before `begin_writing` stays on the disk, in case nobody agrees to go on.
+        self._unwritten: list[Json] = []
         with suppress(OSError), self._path.open("rb") as file:
             for line in file:
                 # A damaged line only loses its own entry.
@@ -38,7 +41,7 @@ class SampleCache:
     def entries(self, key: str) -> list[Json]:
         return list(self._entries[key])
 
-    def require_writable(self) -> None:
+    def begin_writing(self, notice: Callable[[str], object]) -> None:
         try:
             layout.create_folder(self._root, self._path.parent)
             if os.path.lexists(self._path) and not is_sample_cache(self._path, has_our_name=True):
@@ -52,6 +55,12 @@ class SampleCache:
             raise BadInput(
                 f"cannot keep the replies in {self._path.parent} ({error.strerror}); change --dir"
             ) from None
+        self.flush(notice)
+
+    def flush(self, notice: Callable[[str], object]) -> None:
+        self._notice = notice
+        while self._unwritten:
+            self._append(self._unwritten.pop(0))
 
     def add(self, key: str, entry: Json) -> None:
         self._append({"key": key, "entry": entry})
@@ -69,11 +78,16 @@ class SampleCache:
     def _append(self, line: Json) -> None:
         with self._lock:
             self._take(line)
+            if self._notice is None:
+                self._unwritten.append(line)
+                return
             try:
                 with self._path.open("ab", buffering=0) as file:
                     # The first newline ends any line that a killed process left half written.
                     file.write(b"\n" + jsonio.dumps(line) + b"\n")
             except OSError as error:
                 if not self._has_failed:
-                    notify(f"could not write to {self._path} ({error.strerror}), so this cannot be resumed")
+                    self._notice(
+                        f"could not write to {self._path} ({error.strerror}), so this cannot be resumed"
+                    )
                 self._has_failed = True

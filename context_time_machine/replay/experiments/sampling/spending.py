@@ -1,19 +1,17 @@
-"""What an experiment may spend, what it is likely to, and the user's consent to that."""
+"""What an experiment may spend, and what it is likely to."""
 
 import math
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from context_time_machine.analysis.profile.costs import bill_of
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.system_calls import SystemCall
 from context_time_machine.analysis.tokens import models
 from context_time_machine.analysis.tokens.models import Prices
-from context_time_machine.cli.questions import ask_to_go_on, is_attended
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.wording import dollars, plural, safe
+from context_time_machine.common.wording import dollars, plural
 from context_time_machine.providers.billing import Bill, Pass, terms_in
 from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
@@ -91,30 +89,13 @@ def about_other_languages(session: Session) -> Iterator[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CostEstimate:
-    """The plan that is shown before the first call. `cost` is None where there is no price."""
-
-    what: str
-    calls: int
-    cost: float | None
-    where: str
-    is_exact: bool = True
-    # What it does besides calling a model, which is said first.
-    effects: str | None = None
-    remarks: list[str] = field(default_factory=list)
-
-
-@dataclass(frozen=True, kw_only=True)
 class Budget:
     samples: int | None = None
     max_calls: int | None = None
     max_cost: float | None = None
     concurrency: int | None = None
     price: Prices = None
-    yes: bool = False
     fresh: bool = False
-    # Whether piped input is there to answer the question, as it is not in the shell or a program.
-    reads_pipe: bool = False
 
     def __post_init__(self) -> None:
         for name, most in (
@@ -139,50 +120,24 @@ class Budget:
         given = self.price if isinstance(self.price, Mapping) else {"*": self.price} if self.price else {}
         return {model: list(price) for model, price in given.items()} or {stand_in.MODEL: [0, 0]}
 
-    def open_account(self, session: Session, step: int) -> Account:
-        """It is told what only the record knows."""
-        account = Account.create(Caps(self.max_calls, self.max_cost, self.prices))
-        index, at = session.index, session.turns.index(session.turn(step))
-        ahead = [turn for turn in session.turns[at : at + _STEPS_AHEAD] if turn.model_id and not turn.error]
-        # Of the steps that ask alike, the one that is nearest.
-        for turn in {(turn.model_id, str(terms_in(turn.parameters))): turn for turn in ahead[::-1]}.values():
-            model, bill = turn.model_id or "", bill_of(turn, session)
-            url = index.record.attempts[turn.turn_number][0].start.fields["url"]
-            learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
-            learn_terms(account, model, url, turn.parameters, bill.terms)
-            fallbacks = [as_text(entry.get("model")) for entry in dicts(turn.parameters.get("fallbacks"))]
-            # The agent's own Python may lack the list of prices, and takes a second to load it.
-            for name in (model, *fallbacks):
-                listing_of(account, name, url)
-        for turn in session.turns[:at] if self.max_cost is not None else ():
-            if turn.api == "responses" and turn.usage:
-                account.write(stored=stored_by(as_dict(turn.response), turn.usage))
-        return account
+    def open_account(self) -> Account:
+        return Account.create(Caps(self.max_calls, self.max_cost, self.prices))
 
-    def require_consent(self, quote: CostEstimate) -> None:
-        calls = f"{'' if quote.is_exact else 'about '}{plural(quote.calls, 'call')} to {quote.where}"
-        cost = (
-            "unknown (--price gives it)"
-            if quote.cost is None
-            else dollars(quote.cost)
-            if quote.cost
-            else "nothing"
-        )
-        caps = [
-            *([plural(self.max_calls, "call")] if self.max_calls else []),
-            *([dollars(self.max_cost)] if self.max_cost is not None else []),
-        ]
-        lines = [
-            *filter(None, [quote.effects]),
-            *(f"warning: {remark}" for remark in quote.remarks),
-            f"Plan: {quote.what}: {calls}.",
-            f"Estimated cost: {cost}." + (f" It stops at {' or '.join(caps)}." if caps else ""),
-        ]
-        sys.stderr.write(safe("\n".join(lines)) + "\n")
-        if self.yes:
-            return
-        agrees = ask_to_go_on() if is_attended() or (self.reads_pipe and sys.stdin) else None
-        if agrees is None:
-            raise BadInput(f"nobody agreed to {calls}, so nothing was sent; pass --yes (in Python, yes=True)")
-        if not agrees:
-            raise BadInput("the plan was declined, so nothing was sent")
+
+def learn_prices(account: Account, session: Session, step: int) -> None:
+    """Tell the account what only the record knows about the calls from that step on."""
+    index, at = session.index, session.turns.index(session.turn(step))
+    ahead = [turn for turn in session.turns[at : at + _STEPS_AHEAD] if turn.model_id and not turn.error]
+    # Of the steps that ask alike, the one that is nearest.
+    for turn in {(turn.model_id, str(terms_in(turn.parameters))): turn for turn in ahead[::-1]}.values():
+        model, bill = turn.model_id or "", bill_of(turn, session)
+        url = index.record.attempts[turn.turn_number][0].start.fields["url"]
+        learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
+        learn_terms(account, model, url, turn.parameters, bill.terms)
+        fallbacks = [as_text(entry.get("model")) for entry in dicts(turn.parameters.get("fallbacks"))]
+        # The agent's own Python may lack the list of prices, and takes a second to load it.
+        for name in (model, *fallbacks):
+            listing_of(account, name, url)
+    for turn in session.turns[:at] if account.caps.dollars is not None else ():
+        if turn.api == "responses" and turn.usage:
+            account.write(stored=stored_by(as_dict(turn.response), turn.usage))

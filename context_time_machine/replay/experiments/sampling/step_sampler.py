@@ -1,13 +1,15 @@
 """Send one step again and again, with changes. No tool is ever run."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal, Self
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
 
 from context_time_machine.analysis.profile.costs import bill_of, output_tokens
-from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.tokens.pricing import is_same_model
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit
@@ -16,16 +18,15 @@ from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.format.layout import store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.experiments.sampling.checks import Reply
-from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
+from context_time_machine.replay.callbacks import Confirm, Quote
+from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
-from context_time_machine.replay.experiments.sampling.setup import SamplingSetup
 from context_time_machine.replay.experiments.sampling.spending import (
-    CostEstimate,
+    Budget,
     about_spending,
     expected_cost,
+    learn_prices,
     require_bound,
 )
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
@@ -38,12 +39,12 @@ from context_time_machine.replay.metering.bills import spend_in
 from context_time_machine.replay.metering.ceiling import MeteredCall
 from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.metering.rates import listing_of
+from context_time_machine.replay.options import RouteOptions
 
 Outcome = Literal["cause", "control_passes", "nothing_helps", "too_few_samples", "stopped"]
 
 DEFAULT_SAMPLES = 10
 
-_DEFAULT_CONCURRENCY = 4
 _SHORTEST_REPLY = 32
 
 
@@ -105,27 +106,42 @@ def experiment_from(
     )
 
 
+@dataclass(frozen=True, kw_only=True)
+class SamplingOptions(Budget, RouteOptions):
+    """For the experiments that send one step."""
+
+    check: Check = field(default_factory=Check)
+    # Made in every request, the control's too.
+    edits: Sequence[Edit] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.check.commands:
+            raise BadInput(
+                "why and blame only send one step again and run no tool, so --verify has no files to judge; "
+                "check the reply with --expect or --check, or use `fork --verify`"
+            )
+
+
 class StepSampler:
-    """Making one sends nothing. `quote` is asked for, and shown, just before the first call."""
+    """Making one sends nothing. It samples while its scheduler runs, and `calls` and `cost` are that one's."""
 
     def __init__(
-        self, session: Session, step: int, setup: SamplingSetup, quote: Callable[[], CostEstimate]
+        self, scheduler: Scheduler, draft: Draft, options: SamplingOptions, confirm: Confirm | None
     ) -> None:
-        setup.destination.check()
-        self.draft = draft = Draft(session, step)
-        draft.add(*setup.edits)
+        """`draft` has the options' edits."""
+        options.destination.check()
+        self.scheduler, self.draft, self.options = scheduler, draft, options
         self.warnings = draft.check()
-        self.resender = Resender(draft, setup.destination, setup.provider, setup.confirm, setup.allow_masks)
-        self._setup, self._quote, self._trials = setup, quote, dict[str, Trial]()
-        self._sample_cache = SampleCache(store_root(setup.directory), session.session_id)
+        self.resender = Resender(draft, options.destination, options.provider, confirm, options.allow_masks)
+        self._account, self._trials = scheduler.account, dict[str, Trial]()
+        self._sample_cache = scheduler.cache_of(draft.session.session_id)
+        self._recorded_passes = bill_of(draft.turn, draft.session).passes
         longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
-        self._recorded_passes = bill_of(draft.turn, session).passes
-        self._sampler_config = SamplerConfig(
-            self.resender, self._sample_cache, setup.check, self._price, longest
+        self._config = SamplerConfig(
+            self.resender, self._sample_cache, options.check, self._price, longest, cache(self._connect)
         )
-        width = setup.budget.concurrency or _DEFAULT_CONCURRENCY
-        self._account = setup.budget.open_account(session, step)
-        self.scheduler = Scheduler(setup.budget, self._account, width, self._begin)
+        learn_prices(self._account, draft.session, draft.point.step)
         self._learn_secrets()
         self.warnings += [*self.resender.notes, *self._about_the_request()]
         request, url = (
@@ -134,18 +150,17 @@ class StepSampler:
         )
         require_bound(self._account, MeteredCall("the step", url, self.resender.api, request))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.scheduler.close()
-        self._account.close()
-        if self._sampler_config.connection:
-            self._sampler_config.connection.close()
-
-    @property
-    def where(self) -> str:
-        return f"{self.resender.request.get('model')} at {without_login(self.resender.target.base_url)}"
+    def quote(self, what: str, calls: int, cost: float | None, *, is_exact: bool = True) -> Quote:
+        return Quote(
+            what=what,
+            calls=calls,
+            is_exact=is_exact,
+            where=f"{self.resender.request.get('model')} at {without_login(self.resender.target.base_url)}",
+            cost=cost,
+            max_calls=self.scheduler.budget.max_calls,
+            max_cost=self.scheduler.budget.max_cost,
+            cautions=list(self.warnings),
+        )
 
     @property
     def fork_flags(self) -> list[str]:
@@ -175,10 +190,10 @@ class StepSampler:
         target = self.resender.target
         key = self._sample_cache.key(target.api, target.base_url, pool, request)
         if key not in self._trials:
-            if self._setup.budget.fresh:
+            if self.scheduler.budget.fresh:
                 self._sample_cache.forget(key)
             tokens = max(1, self.draft.turn.total_tokens + added_tokens)
-            self._trials[key] = Trial(self._sampler_config, key, request, tokens)
+            self._trials[key] = Trial(self._config, key, request, tokens)
         return self._trials[key]
 
     def sample(self, trials: Sequence[Trial], count: int) -> list[PassCount]:
@@ -195,7 +210,7 @@ class StepSampler:
             f"{plural(self.reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
         )
         doubt = "The check only rules things out, so an evasive reply passes too; read the usual reply."
-        is_doubtful = found_a_cause and self._setup.check.is_only_negative
+        is_doubtful = found_a_cause and self.options.check.is_only_negative
         spending = about_spending(spend_in(self._account), self._account)
         return [
             *self.warnings,
@@ -204,13 +219,10 @@ class StepSampler:
             *([said] if self.reused else []),
         ]
 
-    def _begin(self) -> int:
-        quote = self._quote()
-        self._setup.budget.require_consent(quote)
-        self._sample_cache.require_writable()
+    def _connect(self) -> Connection:
         # Retries are the scheduler's, so that they count against the budget and all calls pause together.
-        self._sampler_config.connection = Connection(self.resender.target, Meter(self._account, Capped))
-        return quote.calls
+        connection = Connection(self.resender.target, Meter(self._account, Capped))
+        return self.scheduler.resources.enter_context(closing(connection))
 
     def _price(self, request: Json, usage: Usage) -> float | None:
         """It has as much sound as the recorded step had, and falls back if that did."""
@@ -229,11 +241,11 @@ class StepSampler:
         headers = [value for name, value in target.headers.items() if names_a_credential(name)]
         for secret in (os.environ.get(target.key_variable or ""), *headers):
             known_secrets.mask_credential(secret or "")
-        for text in self._setup.check.texts:
+        for text in self.options.check.texts:
             known_secrets.mask(text)
 
     def _about_the_request(self) -> Iterator[str]:
-        turn, check = self.draft.turn, self._setup.check
+        turn, check = self.draft.turn, self.options.check
         request, hosted = without_hosted_tools(self.resender.api, self.resender.request)
         if hosted:
             yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."

@@ -25,7 +25,7 @@ class Capped(BaseException):
         self.stop = stop
 
 
-@dataclass
+@dataclass(frozen=True)
 class SamplerConfig:
     """What the trials of one experiment share."""
 
@@ -36,26 +36,20 @@ class SamplerConfig:
     price: Callable[[Json, Usage], float | None]
     # The tokens that a reply is expected to have.
     reply_tokens: int
-    connection: Connection | None = None
+    # Opens the connection, or gives the one that is open.
+    connection: Callable[[], Connection]
 
 
 class Trial(Subject):
-    def __init__(self, sampler_config: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
+    def __init__(self, config: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
         """`request` still has its masks."""
         super().__init__()
-        self._sampler_config, self._key, self._request, self._input_tokens = (
-            sampler_config,
-            key,
-            request,
-            input_tokens,
-        )
-        self._sendable = sampler_config.resender.revealed(request)
+        self._config, self._key, self._request, self._input_tokens = config, key, request, input_tokens
+        self._sendable = config.resender.revealed(request)
         self._lock = threading.Lock()
         # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
         self._replies = [
-            entry
-            for entry in sampler_config.sample_cache.entries(key)
-            if isinstance(entry.get("response"), dict)
+            entry for entry in config.sample_cache.entries(key) if isinstance(entry.get("response"), dict)
         ]
         self.kept = len(self._replies)
         self.judged: list[tuple[str, bool]] = []
@@ -70,27 +64,27 @@ class Trial(Subject):
 
     @property
     def estimate(self) -> float | None:
-        return self._sampler_config.price(
-            self._request, Usage(self._input_tokens, self._sampler_config.reply_tokens)
-        )
+        return self._config.price(self._request, Usage(self._input_tokens, self._config.reply_tokens))
 
     def use(self, count: int) -> PassCount:
         """Judge up to so many more replies."""
-        before, known_secrets = self.tally, self._sampler_config.resender.known_secrets
+        before, known_secrets = self.tally, self._config.resender.known_secrets
         for entry in self._replies[len(self.judged) : len(self.judged) + count]:
             body = entry.get("whole") or jsonio.loads(
                 known_secrets.reveal_json(jsonio.dumps(entry["response"]))
             )
-            reply = Reply.read(self._sampler_config.resender.api, body)
-            self.judged.append((known_secrets.mask(reply.spoken), self._sampler_config.check.passes(reply)))
+            reply = Reply.read(self._config.resender.api, body)
+            self.judged.append((known_secrets.mask(reply.spoken), self._config.check.passes(reply)))
         return PassCount(self.tally.passes - before.passes, self.tally.samples - before.samples)
 
+    def prepare(self) -> None:
+        self._config.connection()
+
     def draw(self) -> Failure | None:
-        sampler_config, known_secrets = self._sampler_config, self._sampler_config.resender.known_secrets
-        assert sampler_config.connection
+        config, known_secrets = self._config, self._config.resender.known_secrets
         try:
-            response = sampler_config.connection.send(self._sendable)
-            reply = Reply.read(sampler_config.resender.api, response)
+            response = config.connection().send(self._sendable)
+            reply = Reply.read(config.resender.api, response)
             if failures.has_broken_off(reply, self._request):
                 raise ReplyFailed(failures.BROKE_OFF)
         except Capped as refusal:
@@ -100,6 +94,6 @@ class Trial(Subject):
             return failure._replace(message=known_secrets.mask(failure.message))
         entry = {"response": jsonio.loads(known_secrets.mask_json(jsonio.dumps(response)))}
         with self._lock:
-            sampler_config.sample_cache.add(self._key, entry)
+            config.sample_cache.add(self._key, entry)
             self._replies.append(entry | {"whole": response})
         return None

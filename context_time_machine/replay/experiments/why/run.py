@@ -1,24 +1,23 @@
-"""`tm.why`: what had become of a fact by a step, and whether that is why the step went wrong."""
+"""What had become of a fact by a step, and whether that is why the step went wrong."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import NamedTuple
 
 from context_time_machine.analysis.facts.diagnosis import Diagnosis, Evidence, Examination, Verdict
 from context_time_machine.analysis.facts.tracker import FactTracker
-from context_time_machine.analysis.local_models.embeddings import EmbeddingService
+from context_time_machine.analysis.local_models.embeddings import DEFAULT_MODEL, EmbeddingService
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import flags_for
-from context_time_machine.records.store.catalog import Reference
+from context_time_machine.replay.callbacks import Quote
 from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
     next_command,
 )
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
-from context_time_machine.replay.experiments.sampling.setup import SamplingSetup, opened
-from context_time_machine.replay.experiments.sampling.spending import CostEstimate, total_cost
+from context_time_machine.replay.experiments.sampling.spending import total_cost
 from context_time_machine.replay.experiments.sampling.statistics import (
     LEVEL,
     USUALLY,
@@ -31,6 +30,7 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
     DEFAULT_SAMPLES,
     Experiment,
     Outcome,
+    SamplingOptions,
     StepSampler,
     experiment_from,
 )
@@ -67,41 +67,22 @@ class WhyReport:
         return asdict(self)
 
 
-def why(
-    record: Reference | Session,
-    step: int,
-    fact: str,
-    *,
-    regex: bool = False,
-    embedding_model: str | EmbeddingService | None = None,
-    **options: Any,
-) -> WhyReport:
-    """Diagnose a fact at a step, offline. With a check, such as `expect=`, also test that by experiment.
-
-    The keyword arguments are the flags of `timemachine why`.
-    """
-    setup = SamplingSetup.from_keywords(**options)
-    tracker = FactTracker(embedding_model=embedding_model)
-    named = embedding_model if isinstance(embedding_model, str) else None
-    session = opened(record, setup.directory)
-    return explain(session, step, fact, tracker, setup, regex=regex, embedding_model=named)
-
-
 def explain(
     session: Session,
     step: int,
     fact: str,
-    tracker: FactTracker,
-    setup: SamplingSetup,
+    options: SamplingOptions,
     *,
     regex: bool,
-    embedding_model: str | None,
-) -> WhyReport:
-    """`embedding_model` is the name that the user gave for the tracker's, if any."""
-    examination = Examination(session, step, fact, tracker, regex)
+    embedding_model: str | EmbeddingService | None,
+) -> "Explanation":
+    """The offline part."""
+    examination = Examination(session, step, fact, FactTracker(embedding_model=embedding_model), regex)
     diagnosis, asked = examination.diagnose(), ["--fact", fact, *["--regex"] * regex]
-    asked += ["--embedding-model", embedding_model] if embedding_model else []
-    samples = ["--samples", str(setup.budget.samples)] if setup.budget.samples else []
+    name = embedding_model.model_name if isinstance(embedding_model, EmbeddingService) else embedding_model
+    is_named = name and (isinstance(embedding_model, str) or name != DEFAULT_MODEL)
+    asked += ["--embedding-model", str(name)] if is_named else []
+    samples = ["--samples", str(options.samples)] if options.samples else []
     report = WhyReport(
         id=session.session_id,
         step=step,
@@ -110,27 +91,35 @@ def explain(
         verdict=diagnosis.verdict,
         summary=diagnosis.summary,
         evidence=diagnosis.evidence,
-        next_command=next_command(setup, "why", session, step, *asked, *samples, *_PLACEHOLDER),
-        notes=[*examination.notes, *about_secret_headers(setup)],
+        next_command=next_command(options, "why", session, step, *asked, *samples, *_PLACEHOLDER),
+        notes=[*examination.notes, *about_secret_headers(options)],
     )
-    if not setup.check:
-        return report
-    held_by = diagnosis.evidence.held_by
-    is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
-    if is_in_prompt and any(edit.kind == "system" for edit in setup.edits):
-        raise BadInput(
-            "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
-        )
-    return _Test(session, step, None if regex else fact, diagnosis, setup).run(report, asked)
+    return Explanation(report, diagnosis, None if regex else fact, asked)
 
 
-class _Test:
-    def __init__(
-        self, session: Session, step: int, fact: str | None, diagnosis: Diagnosis, setup: SamplingSetup
-    ) -> None:
-        self._session, self._step, self._diagnosis, self._setup = session, step, diagnosis, setup
-        self._samples = setup.budget.samples or DEFAULT_SAMPLES
-        self._sampler = sampler = StepSampler(session, step, setup, self._quote)
+class Explanation(NamedTuple):
+    report: WhyReport
+    diagnosis: Diagnosis
+    # None for a regular expression.
+    fact: str | None
+    # The flags that ask the same again.
+    flags: list[str]
+
+
+class WhyTest:
+    """Tests an explanation by experiment. Making one sends nothing."""
+
+    def __init__(self, sampler: StepSampler, explanation: Explanation) -> None:
+        self._report, diagnosis, fact, self._asked = explanation
+        session, step, options = sampler.draft.session, sampler.draft.point.step, sampler.options
+        held_by = diagnosis.evidence.held_by
+        is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
+        if is_in_prompt and any(edit.kind == "system" for edit in options.edits):
+            raise BadInput(
+                "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
+            )
+        self._session, self._step, self._diagnosis, self._options = session, step, diagnosis, options
+        self._sampler, self._samples = sampler, options.samples or DEFAULT_SAMPLES
         self._control = sampler.trial()
         self._tried: list[tuple[Remedy, Trial]] = []
         for remedy in remedies_for(session, sampler.draft.turn, fact, diagnosis):
@@ -143,13 +132,12 @@ class _Test:
             else:
                 self._tried.append((remedy, trial))
 
-    def run(self, report: WhyReport, asked: list[str]) -> WhyReport:
-        halted = None
-        with self._sampler as sampler:
-            try:
-                sampler.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
-            except Halted as raised:
-                halted = raised
+    def run(self) -> WhyReport:
+        sampler, report, halted = self._sampler, self._report, None
+        try:
+            sampler.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
+        except Halted as raised:
+            halted = raised
         experiments = self._experiments()
         outcome, conclusion = self._conclude(experiments, halted)
         refusal = next(
@@ -159,19 +147,19 @@ class _Test:
         error = str(halted) if halted and halted.is_error else refusal
         return replace(
             report,
-            check=self._setup.check.flags,
+            check=self._options.check.flags,
             experiments=experiments,
             outcome=outcome,
             conclusion=conclusion,
             error=error,
-            next_command=self._next(outcome, experiments, asked),
+            next_command=self._next(outcome, experiments),
             calls=sampler.calls,
             reused=sampler.reused,
             cost=sampler.cost,
             notes=[*report.notes, *sampler.notes(outcome == "cause")],
         )
 
-    def _quote(self) -> CostEstimate:
+    def quote(self) -> Quote:
         trials = [self._control, *(trial for _, trial in self._tried)]
         needed = {trial: max(0, self._samples - trial.unused) for trial in trials}
         costs = [
@@ -179,14 +167,8 @@ class _Test:
         ]
         names = ", ".join(["control", *(remedy.name for remedy, _ in self._tried)])
         kept = self._samples * len(needed) - sum(needed.values())
-        return CostEstimate(
-            what=f"{plural(self._samples, 'sample')} each of {names}"
-            + (f", less {kept:,} kept" if kept else ""),
-            calls=sum(needed.values()),
-            cost=total_cost(costs),
-            where=self._sampler.where,
-            remarks=self._sampler.warnings,
-        )
+        what = f"{plural(self._samples, 'sample')} each of {names}" + f", less {kept:,} kept" * bool(kept)
+        return self._sampler.quote(what, sum(needed.values()), total_cost(costs))
 
     def _experiments(self) -> list[Experiment]:
         control = self._control.tally
@@ -211,7 +193,7 @@ class _Test:
         if control.error and not any(other.helps for other in others):
             return "stopped", f"The unchanged request failed: {control.error}"
         if halted:
-            return "stopped", f"It stopped early, {halted}; {self._setup.budget.how_to_resume}."
+            return "stopped", f"It stopped early, {halted}; {self._options.how_to_resume}."
         if helping := [other for other in others if other.helps]:
             best = helping[0]
             assert best.p_value is not None
@@ -279,8 +261,8 @@ class _Test:
             lost = f"the message with {lost}"
         return f"{'change to' if diagnosis.verdict == 'altered' else 'loss of'} {lost} at step {left_at}"
 
-    def _next(self, outcome: Outcome, experiments: list[Experiment], asked: list[str]) -> str | None:
-        setup, session, step = self._setup, self._session, self._step
+    def _next(self, outcome: Outcome, experiments: list[Experiment]) -> str | None:
+        options, session, step = self._options, self._session, self._step
         if outcome == "cause":
             edits = next(
                 remedy.edits
@@ -288,13 +270,15 @@ class _Test:
                 if each.helps
             )
             return next_command(
-                setup, "fork", session, step, *flags_for(edits) or [], *self._sampler.fork_flags
+                options, "fork", session, step, *flags_for(edits) or [], *self._sampler.fork_flags
             )
         if outcome == "too_few_samples":
             more = str(max(DEFAULT_SAMPLES, 2 * self._samples))
-            return next_command(setup, "why", session, step, *asked, *setup.check.flags, "--samples", more)
+            return next_command(
+                options, "why", session, step, *self._asked, *options.check.flags, "--samples", more
+            )
         return (
-            next_command(setup, "blame", session, step, *setup.check.flags)
+            next_command(options, "blame", session, step, *options.check.flags)
             if outcome == "nothing_helps"
             else None
         )

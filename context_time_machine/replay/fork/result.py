@@ -5,6 +5,9 @@ from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
+from typing import Literal
+
+from typing_extensions import TypedDict
 
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
@@ -16,8 +19,9 @@ from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_count, as_dict, as_list
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import cause_of_failure
+from context_time_machine.records.workspace.timeline import Timeline
+from context_time_machine.records.workspace.trees import TreeEntry, differences, is_gits_own
 from context_time_machine.replay.containment.wording import describe_blocked
-from context_time_machine.replay.fork.file_changes import files_against
 from context_time_machine.replay.metering.bills import Spend
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.report import describe_changed, describe_ignored, group_ignored
@@ -25,8 +29,25 @@ from context_time_machine.replay.player.report import describe_changed, describe
 _STEPS_OF_CONTEXT = 500
 
 
+class ReplyPair(TypedDict):
+    """The fork's reply beside the parent's. A step is None where that run had ended."""
+
+    step: int | None
+    parent_step: int | None
+    before: str | None
+    after: str | None
+    changed: bool
+
+
+class ChangedFile(TypedDict):
+    """How one of the fork's files differs from the parent's at the end."""
+
+    path: str
+    change: Literal["added", "modified", "deleted"]
+
+
 @dataclass(frozen=True, kw_only=True)
-class ForkReport:
+class ForkResult:
     id: str
     parent: str
     step: int
@@ -44,12 +65,12 @@ class ForkReport:
     tokens_saved: int
     # How the context at `step` differs, and the agent's replies from there on beside the parent's.
     context: list[Json]
-    replies: list[Json]
+    replies: list[ReplyPair]
     first_changed_step: int | None
     # The tool calls of a direct fork that were answered from the record, and so did not run.
     reused_answers: list[Json]
     # How its files differ from the parent's at the end, and what was kept from happening before `step`.
-    files: list[Json]
+    files: list[ChangedFile]
     blocked: list[Json]
     # How the command of --verify ended.
     verified: Json | None
@@ -58,29 +79,37 @@ class ForkReport:
         return asdict(self) | {"path": str(self.path)}
 
 
-def report_on(
-    parent: Session, step: int, findings: Findings, cautions: list[str], spend: Spend
-) -> ForkReport:
+def result_of(
+    parent: Session, step: int, findings: Findings, cautions: list[str], spend: Spend, is_cancelled: bool
+) -> ForkResult:
     fork = load(Path(findings["record"][-1]))
     record = fork.index.record
     live = live_turns(fork)
     own = next((turn for turn in live if turn.turn_number == step), None)
-    replies = _replies(parent, parent.turn(step), fork, own, has_ended=not findings["stopped"])
+    error = error_of(record)
+    is_cut_off = is_cancelled or is_interruption(error)
+    replies = _replies(
+        parent, parent.turn(step), fork, own, has_ended=not (findings["stopped"] or is_cut_off)
+    )
+    if is_cut_off:
+        # A call that was cut off, or never made, is no different reply.
+        cut = {None, *(turn.turn_number for turn in live if turn.status in ("cancelled", "unfinished"))}
+        replies = [reply for reply in replies if reply["step"] not in cut]
     notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
     notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
     if own is None:
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
     notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
-    files, about_files = files_against(parent.index.record, record)
+    files, about_files = _files_against(parent.index.record, record)
     notes += [*describe_blocked(findings["blocked"]), *about_files]
-    return ForkReport(
+    return ForkResult(
         id=fork.session_id,
         parent=parent.session_id,
         step=step,
         path=fork.path,
         status=fork.status,
-        error=error_of(record),
+        error=None if is_cancelled and is_interruption(error) else error,
         stopped=next(iter(findings["stopped"]), None),
         edits=record.metadata.edits,
         warnings=cautions,
@@ -111,8 +140,8 @@ def describe_reuse(answer: Json) -> str:
     return f'{call} did not run; its answer was reused from the record: "{squeeze(answer["result"], 200)}"'
 
 
-def was_interrupted(report: ForkReport) -> bool:
-    return (report.error or "").startswith("KeyboardInterrupt")
+def is_interruption(error: str | None) -> bool:
+    return (error or "").startswith("KeyboardInterrupt")
 
 
 def live_turns(fork: Session) -> list[Turn]:
@@ -204,7 +233,9 @@ def _context_changes(before: Turn, after: Turn) -> list[Json]:
     ]
 
 
-def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None, *, has_ended: bool) -> list[Json]:
+def _replies(
+    parent: Session, first: Turn, fork: Session, own: Turn | None, *, has_ended: bool
+) -> list[ReplyPair]:
     def from_here(session: Session, start: Turn, agent_of: Callable[[Turn], str]) -> list[Turn]:
         later = session.turns[session.turns.index(start) :]
         return [turn for turn in later if agent_of(turn) == agent_of(start)]
@@ -242,3 +273,26 @@ def _replies(parent: Session, first: Turn, fork: Session, own: Turn | None, *, h
 def _squeezed(text: str | None) -> str | None:
     """Servers space a tool call's JSON differently."""
     return text and "".join(text.split())
+
+
+def _files_against(parent: Record, fork: Record) -> tuple[list[ChangedFile], list[str]]:
+    """With a note if they could not be compared with the parent's."""
+    theirs, ours = Timeline(parent), Timeline(fork)
+    if not ours.end:
+        return [], [f"The fork's files are not known, since {ours.why_not}."] if ours.folder else []
+    found: dict[str, tuple[TreeEntry | None, TreeEntry | None]] = {}
+    for path, before, after in differences(ours.store + theirs.store, theirs.end or ours.start, ours.end):
+        if not is_gits_own(path) and not ours.is_current(path):
+            old, new = found.get(path, (None, None))
+            found[path] = (old or _file(before), new or _file(after))
+    files: list[ChangedFile] = [
+        {"path": path, "change": "modified" if old and new else "added" if new else "deleted"}
+        for path, (old, new) in sorted(found.items())
+        if old or new
+    ]
+    note = "The parent's last files are not known, so the fork's are compared with those that it began with."
+    return files, [note] if files and not theirs.end else []
+
+
+def _file(entry: TreeEntry | None) -> TreeEntry | None:
+    return None if entry is None or entry.is_folder or entry.is_ignored else entry
