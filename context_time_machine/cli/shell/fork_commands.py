@@ -136,7 +136,8 @@ def _undo(state: ShellState, arguments: str) -> Iterable[Text]:
 def _continue(state: ShellState, arguments: str) -> Iterator[Text]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
     draft = _draft(state)
-    flags = _flags(arguments) | {"record": draft, "step": draft.point.step, "dir": state.directory}
+    flags = _flags(arguments)
+    flags.update(record=draft, step=draft.point.step, dir=state.directory)
     # Piped input holds the shell's next commands, and is neither an answer nor the program's.
     if is_comparison(flags):
         from context_time_machine.cli.views.comparison import comparison_view

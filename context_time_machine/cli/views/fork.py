@@ -89,8 +89,8 @@ def _replies(report: ForkResult, width: int) -> Iterator[Text]:
 
 def _pair(title: str, theirs: ReplyPair, ours: ReplyPair, width: int) -> Iterator[Text]:
     yield line((title, BOLD))
-    yield line(("  parent  ", DIM), (squeeze(theirs["before"], 3 * width) or "(empty)", REMOVED))
-    yield line(("  fork    ", DIM), (squeeze(ours["after"], 3 * width) or "(empty)", ADDED))
+    yield line(("  parent  ", DIM), (squeeze(theirs["before"] or "", 3 * width) or "(empty)", REMOVED))
+    yield line(("  fork    ", DIM), (squeeze(ours["after"] or "", 3 * width) or "(empty)", ADDED))
 
 
 def _row(message: DraftLine, width: int) -> Text:

@@ -260,8 +260,8 @@ def _replies(
 
     return [
         {
-            "step": after and after.turn_number,
-            "parent_step": before and before.turn_number,
+            "step": after.turn_number if after else None,
+            "parent_step": before.turn_number if before else None,
             "before": said(before),
             "after": said(after),
             "changed": _squeezed(said(before)) != _squeezed(said(after)),

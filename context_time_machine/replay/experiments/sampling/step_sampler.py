@@ -124,7 +124,7 @@ class SamplingOptions(Budget, RouteOptions):
 
 
 class StepSampler:
-    """Making one sends nothing. It samples while its scheduler runs, and `calls` and `cost` are that one's."""
+    """Making one sends nothing. It samples while its scheduler runs, whose `calls` and `cost` it gives."""
 
     def __init__(
         self, scheduler: Scheduler, draft: Draft, options: SamplingOptions, confirm: Confirm | None
