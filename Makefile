@@ -13,7 +13,7 @@ SLOW_TESTS := cli faults web analysis/fleet importers/storing/test_storing.py im
 	$(addprefix replay/fork/,test_caps.py test_edits.py test_secrets_in_files.py test_system_calls.py) \
 	replay/containment replay/player/test_order.py
 
-.PHONY: demo test check lint viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
+.PHONY: demo test check lint docs viewer benchmark viewer-benchmark accuracy blame-accuracy secret-accuracy
 
 demo: $(VENV)/.installed
 	@$(BIN)/timemachine demo
@@ -29,6 +29,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/generate.py
 
 viewer: $(VENV)/.installed viewer/node_modules/.installed
 	$(BIN)/python -m context_time_machine.web.app | npm --prefix viewer run --silent types
