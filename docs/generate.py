@@ -72,7 +72,7 @@ def _commands(arguments: list[str], present: str) -> Iterator[str]:
         yield from (inspect.cleandoc(command.help or "").replace("\b\n", ""), "")
         shown = (option.get_help_record(context) for option in command.params if option.opts != ["--dir"])
         if rows := [(f"`{record[0]}`", record[1]) for record in shown if record]:
-            yield from _table(("Flag", "Meaning"), rows)
+            yield from _table(("Argument or flag", "Meaning"), rows)
 
 
 def _shell(arguments: list[str], present: str) -> Iterator[str]:
