@@ -4,14 +4,17 @@ A region lies between `<!-- generated: KIND ARGUMENTS -->` and `<!-- end -->`. I
 of routes, the code decides which rows there are, and the last column is written in the page and kept.
 """
 
+import ast
 import dataclasses
 import inspect
 import pkgutil
 import re
+import sys
 import types
 import typing
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -101,8 +104,9 @@ def _parameters(function: Callable[..., Any]) -> Iterator[str]:
         if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) and not is_past_positional:
             yield "*"
         is_past_positional = parameter.kind >= parameter.VAR_POSITIONAL
-        if typing.get_origin(parameter.annotation) is typing.Unpack:
-            yield from (f"{key}=..." for key in typing.get_args(parameter.annotation)[0].__annotations__)
+        hint = _annotations(function).get(name) if parameter.kind is parameter.VAR_KEYWORD else None
+        if typing.get_origin(hint) is typing.Unpack:
+            yield from (f"{key}=..." for key in typing.get_args(hint)[0].__annotations__)
         else:
             yield str(parameter.replace(annotation=parameter.empty))
 
@@ -130,7 +134,7 @@ def _type_at(path: str) -> type:
         is_field = isinstance(found, type) and not inspect.isfunction(getattr(found, name, None))
         found = _hint(found, name) if is_field else getattr(found, name)
         if inspect.isfunction(found):
-            found = typing.get_type_hints(found)["return"]
+            found = _annotations(found)["return"]
         # A list stands for its items, and an optional value for that value.
         if isinstance(found, type) and issubclass(found, list):
             found = vars(found)["__orig_bases__"][0]
@@ -140,9 +144,23 @@ def _type_at(path: str) -> type:
     return found
 
 
+def _annotations(owner: Any) -> dict[str, Any]:
+    return typing.get_type_hints(owner, localns=_imported_for_types(owner.__module__))
+
+
+@cache
+def _imported_for_types(module: str) -> dict[str, Any]:
+    """What a module imports only under TYPE_CHECKING, in order to load quickly."""
+    names: dict[str, Any] = {}
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+            exec("\n".join(map(ast.unparse, node.body)), {}, names)
+    return names
+
+
 def _hints(owner: type) -> dict[str, Any]:
     """The public fields, with those that subclasses in the same module add."""
-    hints = typing.get_type_hints(owner)
+    hints = _annotations(owner)
     if dataclasses.is_dataclass(owner):
         hints = {field.name: hints[field.name] for field in dataclasses.fields(owner) if field.repr}
     for subclass in owner.__subclasses__():
@@ -155,7 +173,7 @@ def _hint(owner: type, name: str) -> Any:
     if name in (hints := _hints(owner)):
         return hints[name]
     member = getattr(owner, name)
-    return typing.get_type_hints(member.fget if isinstance(member, property) else member.func)["return"]
+    return _annotations(member.fget if isinstance(member, property) else member.func)["return"]
 
 
 def _type_words(hint: Any) -> str:
