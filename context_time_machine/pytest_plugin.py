@@ -130,7 +130,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker(_MARKER) is None:
         return
     from context_time_machine.operations.marked_tests import RecordedTest, RerunTest
-    from context_time_machine.replay.player.player import PlayerSettings
+    from context_time_machine.replay.player.settings import PlayerSettings
 
     options: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers(_MARKER))):

@@ -29,9 +29,9 @@ from context_time_machine.replay.containment import guard
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
-from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.report import report_on
 from context_time_machine.replay.player.rerunner import Rerunner
+from context_time_machine.replay.player.settings import PlayerSettings
 
 _TEAR_DOWN = "tear-down"
 

@@ -19,9 +19,9 @@ from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.report import RerunReport, report_on
 from context_time_machine.replay.player.rerunner import Rerunner
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 @dataclass(frozen=True, kw_only=True)

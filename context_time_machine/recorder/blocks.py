@@ -17,7 +17,7 @@ from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
-from context_time_machine.recorder.core.callers import Branch, caller
+from context_time_machine.recorder.core.callers import Branch, Started, caller
 from context_time_machine.recorder.core.faults import attempt, is_playing, report_fault
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.origin import Owner, owner_of
@@ -89,7 +89,9 @@ class Block(ABC, Generic[T]):
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, traceback: Any) -> None:
         # One block object may be in use by several generators, threads or tasks at once.
         entered, users = self._entered.copy(), attempt(_possible_users, sys._getframe()) or ()
-        entry = next((each for user in users for each in reversed(entered) if each[0] == user), entered[-1])
+        entry = next(
+            (begun for user in users for begun in reversed(entered) if begun[0] == user), entered[-1]
+        )
         self._entered.remove(entry)
         user, span = entry
         if isinstance(user, FrameType):
@@ -239,7 +241,7 @@ class RecordBlock(Block[Run]):
             system_calls=self._system_calls and around.system_calls,
             workspace=for_children(around.workspace) if self._workspace is True else options.workspace,
             spawned_by=outer.nearest_id,
-            branch=get_scope().for_child(RecordBlock).place[2] if outer.is_child else 0,
+            branch=get_scope().for_child(Started.RECORD_BLOCK).place[2] if outer.is_child else 0,
         )
 
 

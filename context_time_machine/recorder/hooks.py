@@ -17,61 +17,38 @@ from typing import Any, cast
 import wrapt
 
 from context_time_machine.recorder import frameworks
-from context_time_machine.recorder.core import greenlets, guards, threads
+from context_time_machine.recorder.core import guards, threads
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import guarded_hook, report_fault
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_lack
-from context_time_machine.recorder.effects import async_processes, popen, with_aiohttp, with_urllib
+from context_time_machine.recorder.effects import (
+    async_processes,
+    popen,
+    with_aiohttp,
+    with_httpx,
+    with_urllib,
+)
 from context_time_machine.recorder.frameworks import own_fetches
 from context_time_machine.recorder.processes import children, pools
-from context_time_machine.recorder.system_calls import audit, http, processes
+from context_time_machine.recorder.system_calls import audit
 from context_time_machine.recorder.tools import scratch
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.recorder.transports import httpx_adapter, other_clients
 
 _PATCH_POINTS = (
     *httpx_adapter.PATCH_POINTS,
-    PatchPoint("threading", "Thread", "start", lambda _: threads.start_hook),
-    PatchPoint("asyncio.base_events", "BaseEventLoop", "create_task", lambda _: threads.task_hook),
-    PatchPoint("concurrent.futures.thread", "ThreadPoolExecutor", "submit", lambda _: threads.submit_hook),
-    *(
-        PatchPoint("multiprocessing.pool", "Pool", method, lambda _: threads.thread_pool_hook)
-        for method in (
-            "apply_async",
-            "map",
-            "map_async",
-            "starmap",
-            "starmap_async",
-            "imap",
-            "imap_unordered",
-        )
-    ),
-    PatchPoint("gevent.threadpool", "ThreadPool", "spawn", lambda _: threads.submit_hook),
+    *threads.PATCH_POINTS,
     *other_clients.PATCH_POINTS,
     *children.PATCH_POINTS,
     *scratch.PATCH_POINTS,
-    *processes.PATCH_POINTS,
-    *http.PATCH_POINTS,
     # Last, and so outermost: what is served must not pass the hooks that would refuse it.
-    *(
-        patch_point
-        for each in (popen, async_processes, with_urllib, with_aiohttp)
-        for patch_point in each.PATCH_POINTS
-    ),
+    *popen.PATCH_POINTS,
+    *async_processes.PATCH_POINTS,
+    *with_httpx.PATCH_POINTS,
+    *with_urllib.PATCH_POINTS,
+    *with_aiohttp.PATCH_POINTS,
 )
 _PLAYBACK_PATCH_POINTS = (
-    *(
-        PatchPoint(
-            f"{sdk}._base_client", client, "_sleep_for_retry", lambda _: guards.wait_hook, guards_itself=True
-        )
-        for sdk in ("openai", "anthropic")
-        for client in ("SyncAPIClient", "AsyncAPIClient")
-    ),
-    *(
-        PatchPoint(f"{sdk}._resource", resource, "_sleep", lambda _: guards.wait_hook, guards_itself=True)
-        for sdk in ("openai", "anthropic")
-        for resource in ("SyncAPIResource", "AsyncAPIResource")
-    ),
     *own_fetches.PATCH_POINTS,
     *httpx_adapter.PLAYBACK_PATCH_POINTS,
     *guards.PATCH_POINTS,
@@ -128,7 +105,7 @@ def uninstall() -> None:
     with _lock:
         if _needed_patch_points():
             return
-        greenlets.stop_watching()
+        threads.stop_watching_greenlets()
         lasting = (
             [patch_point.make_hook for patch_point in pools.PATCH_POINTS] if pools.used_in_a_block else []
         )
@@ -179,7 +156,7 @@ def _add_framework(name: str, module: ModuleType) -> None:
 
 def _watch_greenlets(name: str, module: ModuleType) -> None:
     if _needed_patch_points():
-        greenlets.watch()
+        threads.watch_greenlets()
 
 
 def _exists(name: str) -> bool:

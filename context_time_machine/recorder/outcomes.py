@@ -6,7 +6,11 @@ from typing import Protocol, SupportsFloat
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.active import (
+    active,
+    current_recording,
+    playback_scope,
+)
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.outcome import Outcome, checked_parts, read_outcome
@@ -41,7 +45,7 @@ def outcome(
     if playing and not playing[0].is_fork and (parts or clear):
         return read_outcome(parts)
     if record is None:
-        recording = playing[0].live_recording() if playing else recording_scope().recording
+        recording = current_recording()
         return _change_while_recording(recording, parts, clear) if recording else read_outcome(parts)
     folder = folder_of(record, dir, to_change=bool(parts or clear))
     for recording in active.recordings.copy():

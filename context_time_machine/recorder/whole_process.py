@@ -26,7 +26,7 @@ def record_this_process(launch: Json) -> None:
     # A launcher that replaces itself with the program keeps its process id.
     is_first = "command" in launch and launch.get("first_pid", os.getpid()) == os.getpid()
     # A worker's link says more than the environment that it was started in.
-    for earlier in [each for each in active.recordings if each.whole_process]:
+    for earlier in [other for other in active.recordings if other.whole_process]:
         earlier.close()
     if is_first:
         recording = Recording(
@@ -60,7 +60,7 @@ def child_recording(link: Json, *, whole_process: bool = False) -> Recording:
     """This process's part of a linked run. It gets a record only once it has something to put in it."""
     atexit.unregister(_close_children)
     atexit.register(_close_children)
-    children = [each for each in active.recordings if each.is_child]
+    children = [other for other in active.recordings if other.is_child]
     for recording in children:
         if recording.options.spawned_by == link["record"] and recording.whole_process >= whole_process:
             return recording

@@ -44,8 +44,8 @@ CARRIERS = (
         for name in ("__iter__", "__aiter__", "close", "aclose")
     ),
     *(f"recorder/http/handlers.py:{name}" for name in ("_tell", "_RecordedStream.", "_RecordedChunks.")),
-    *(f"recorder/core/threads.py:{name}" for name in ("start_hook.<locals>", "_call_in")),
-    *(f"recorder/core/greenlets.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
+    *(f"recorder/core/threads.py:{name}" for name in ("_start_hook.<locals>", "_call_in")),
+    *(f"recorder/core/threads.py:{name}" for name in ("_on_spawn", "_Tracer.__call__")),
     *(f"recorder/processes/pools.py:{name}" for name in ("_Job.", "_as_jobs", "_chunk_job")),
     *(f"recorder/effects/with_httpx.py:{name}" for name in ("_SyncTee.", "_AsyncTee.")),
     *(f"recorder/effects/{name}" for name in ("pipes.py", "with_urllib.py:_teed")),
@@ -54,7 +54,7 @@ CARRIERS = (
     "recorder/tools/plain/trampolines.py:_tidy",
     "recorder/system_calls/audit.py:_add_hook.<locals>",
     "recorder/hooks.py:_on_import",
-    "recorder/processes/environment.py:InheritedByPopen.get",
+    "recorder/processes/children.py:InheritedByPopen.get",
     *(
         f"recorder/frameworks/{name}"
         for name in (

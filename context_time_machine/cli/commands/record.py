@@ -18,7 +18,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.recorder.notices import notify
 
 if TYPE_CHECKING:
-    from context_time_machine.recorder.attach.options import AttachOptions
+    from context_time_machine.recorder.attach.client import AttachOptions
 
 # A server makes a record for each request.
 _MOST_NAMED = 10
@@ -78,7 +78,7 @@ def record(
     PID is a process of yours that runs Python 3.14 or later, or called `tm.standby()`, or was started
     with --standby.
     """
-    from context_time_machine.recorder.attach.options import AttachOptions
+    from context_time_machine.recorder.attach.client import AttachOptions
     from context_time_machine.records.format.layout import store_root
     from context_time_machine.records.masking.redaction import compile_patterns
 
@@ -93,7 +93,7 @@ def record(
         if stop:
             raise click.UsageError("--stop takes a process id, as in `timemachine record 4121 --stop`")
         if standby:
-            from context_time_machine.recorder.attach.launch import exec_on_standby
+            from context_time_machine.recorder.attach.client import exec_on_standby
 
             exec_on_standby(list(command), attach_options)
         return _record_command(list(command), attach_options)

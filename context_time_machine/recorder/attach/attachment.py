@@ -28,7 +28,7 @@ class Attachment(Recording):
         super().__init__(options, active.recordings, whole_process=True)
 
     def blocks_under_way(self) -> list[str]:
-        return [each.path.name for each in active.recordings.copy() if each.options.block]
+        return [recording.path.name for recording in active.recordings.copy() if recording.options.block]
 
     def take_no_more(self) -> None:
         """Calls that have begun are still recorded to their end."""

@@ -1,28 +1,56 @@
-"""Ask another process to start or stop recording itself. No signal is ever sent."""
+"""Put a command on standby, and ask such a process to start or stop recording. No signal is ever sent."""
 
 import json
 import os
+import shutil
+import signal
 import socket
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.attach import target
 from context_time_machine.recorder.attach.channel import NOT_ON_WINDOWS, PROTOCOL, Channel, address_of
 from context_time_machine.recorder.attach.listener import STANDBY_ENTRY
-from context_time_machine.recorder.attach.options import AttachOptions
 from context_time_machine.recorder.attach.remote import AttachRequest
 from context_time_machine.recorder.attach.switch import MAX_SECONDS_FOR_CALLS, not_attached
+from context_time_machine.recorder.notices import notify
+from context_time_machine.recorder.processes.launch import runnable
+from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 from context_time_machine.records.format.layout import store_root
 
 _SECONDS_FOR_AN_ANSWER = 30
 _SECONDS_FOR_START_UP = 5
 _SECONDS_FOR_THE_MAIN_THREAD = 3
+
+
+class AttachOptions(NamedTuple):
+    """What the person who attaches asks of the record."""
+
+    name: str | None = None
+    intent: str | None = None
+    redact: Sequence[str] = ()
+    system_calls: bool = True
+    # The store, as an absolute path.
+    root: str | None = None
+    # The folder to take snapshots of, or True for the process's own, or False for none.
+    workspace: str | bool = True
+
+    def over(self, defaults: "AttachOptions") -> "AttachOptions":
+        """Whatever either of the two keeps out of the record stays out."""
+        return AttachOptions(
+            self.name or defaults.name,
+            self.intent or defaults.intent,
+            [*defaults.redact, *self.redact],
+            self.system_calls and defaults.system_calls,
+            self.root or defaults.root,
+            defaults.workspace and (defaults.workspace if self.workspace is True else self.workspace),
+        )
 
 
 class Attached(NamedTuple):
@@ -36,6 +64,23 @@ class Detached(NamedTuple):
 
     record: Path
     why_empty: str
+
+
+def exec_on_standby(command: list[str], defaults: AttachOptions) -> NoReturn:
+    """The command keeps this process's id, so a shell's `$!` is the one to attach to."""
+    if sys.platform == "win32":
+        raise BadInput(NOT_ON_WINDOWS)
+    if json.loads(os.environ.get(LAUNCH_VARIABLE, "{}")).get("is_offline"):
+        raise BadInput("this is inside a rerun, where nothing may go live; leave out `record --standby`")
+    command = runnable(command)
+    if not shutil.which(command[0]):
+        raise BadInput(f"cannot run {command[0]!r}: no such program; give one such as `-- python agent.py`")
+    environment = hooked(os.environ, {"entry": STANDBY_ENTRY, "defaults": defaults._asdict()})
+    notify(f"process {os.getpid()} is on standby; record it with: timemachine record {os.getpid()}")
+    # Python ignores these two, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execvpe(command[0], command, environment)
 
 
 def attach(pid: int, attach_options: AttachOptions) -> Attached | None:

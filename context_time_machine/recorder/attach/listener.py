@@ -3,17 +3,19 @@
 import _thread
 import atexit
 import os
+import re
 import signal
 import socket
 import sys
 
 # Before 3.13, whichever thread imports this first is taken for the main one, and exit waits for it.
-import threading  # noqa: F401
+import threading
 import time
+import warnings
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.attach import channel, fork_warning
+from context_time_machine.recorder.attach import channel
 from context_time_machine.recorder.attach.channel import Channel
 from context_time_machine.recorder.attach.switch import Switch
 from context_time_machine.recorder.notices import notify
@@ -120,10 +122,34 @@ def _listen() -> None:
         _listener = _listener or _Listener()
 
 
+_PYTHON_WARNS = sys.version_info >= (3, 12)
+_MESSAGE = re.compile(r"This process \(pid=\d+\) is multi-threaded, use of fork")
+_FILTER = ("ignore", _MESSAGE, DeprecationWarning, None, 0)
+
+
+def _mute_fork_warning() -> None:
+    """From 3.12, Python warns of a fork in a process with threads. Only the agent's own should cause that."""
+    if not _PYTHON_WARNS:
+        return
+    # Not `filterwarnings`, after which every warning that has been shown once would be shown again.
+    filters: Any = warnings.filters
+    with suppress(ValueError):
+        filters.remove(_FILTER)
+    if _thread_count() <= 2:
+        filters.insert(0, _FILTER)
+
+
+def _thread_count() -> int:
+    try:
+        return len(os.listdir("/proc/self/task"))
+    except OSError:
+        return threading.active_count() + 1
+
+
 def _before_fork() -> None:
     if _listener is not None:
         _switch.before_fork()
-        fork_warning.mute_unless_deserved()
+        _mute_fork_warning()
 
 
 def _after_fork() -> None:

@@ -49,6 +49,12 @@ def playback_scope() -> tuple[Player, Scope] | None:
     return None if chosen is None else (chosen, scope)
 
 
+def current_recording() -> Recording | None:
+    """That of the running code, which under a player is a fork's own once it has gone live."""
+    playing = playback_scope() if active.remembered_players else None
+    return playing[0].live_recording() if playing else recording_scope().recording
+
+
 def report_unattributed_call(what: str = "a model call", *, is_model_call: bool = True) -> None:
     # A worker's recordings outlast the jobs that they were made for.
     for bystander in [recording for recording in active.recordings if not recording.is_child]:

@@ -8,6 +8,18 @@ from typing import Any
 from context_time_machine.common.bounded import BoundedDict
 
 
+class Started:
+    """The names of work that is not a function. Records hold ids made from them, so they cannot change."""
+
+    COMMAND = "_environment"
+    EXEC = "_exec_hook"
+    FORK = "_before_fork"
+    SPAWNED_WORKER = "_preparation_hook"
+    POOL_MAP = "_chunks_hook"
+    POOL_CHUNK = "_Job"
+    RECORD_BLOCK = "RecordBlock"
+
+
 class Branch:
     """Names a thread, pool job or task by how it was started.
 
@@ -22,7 +34,7 @@ class Branch:
 
     def child(self, work: Any) -> "Branch":
         """Counted for each function apart, since a library starts tasks of its own that a rerun does not."""
-        name = getattr(work, "__qualname__", None)
+        name = work if type(work) is str else getattr(work, "__qualname__", None)
         name = name if isinstance(name, str) else type(work).__name__
         started = self._started = self._started or BoundedDict(256)
         ordinal = started.put(name, started.get(name, 0) + 1)

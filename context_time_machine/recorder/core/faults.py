@@ -22,9 +22,9 @@ def report_fault(error: Exception, recording: Recording | None = None) -> None:
     with suppress(Exception):
         recording = recording or recording_scope().recording
     concerned = [recording] if recording else active.recordings.copy()
-    for each in concerned:
+    for target in concerned:
         with suppress(Exception):
-            each.mark_gap(error)
+            target.mark_gap(error)
     if not concerned:
         with suppress(Exception):
             notify(f"the recorder failed ({type(error).__name__}); the agent goes on unrecorded")

@@ -93,7 +93,7 @@ def check_connection(address: str) -> None:
         playing[0].check_connection(address, playing[1])
 
 
-def wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:
+def _wait_hook(wrapped: Hook, client: Any, args: Any, kwargs: Any) -> Any:
     if not (was_served.get() and playback_scope()):
         return wrapped(*args, **kwargs)
     return _at_once() if inspect.iscoroutinefunction(wrapped) else None
@@ -119,7 +119,15 @@ def expose_sends() -> None:
 
 _SENDS = ("send", "sendall")
 
+_SDK_WAITS = (("_base_client", "APIClient", "_sleep_for_retry"), ("_resource", "APIResource", "_sleep"))
+
 PATCH_POINTS = (
+    *(
+        PatchPoint(f"{sdk}.{module}", f"{kind}{owner}", method, lambda _: _wait_hook, guards_itself=True)
+        for sdk in ("openai", "anthropic")
+        for kind in ("Sync", "Async")
+        for module, owner, method in _SDK_WAITS
+    ),
     *(
         PatchPoint(module, owner, method, lambda _: _send_hook)
         for module, owner in (("socket", "socket"), ("ssl", "SSLSocket"))

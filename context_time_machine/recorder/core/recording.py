@@ -55,11 +55,6 @@ def outcome_of(error: BaseException) -> str:
     return "error" if isinstance(error, Exception | SystemExit) else "cancelled"
 
 
-def to_microsecond(seconds: float) -> float:
-    """`round(seconds, 6)` goes through decimal digits, which takes many times as long."""
-    return int(seconds * 1e6) / 1e6
-
-
 class Recording(GuardedWriter):
     """Until it closes it is in `listed_in`, which is `active.recordings`, so that the hooks find it."""
 

@@ -158,6 +158,7 @@ def _wrap_generator(function: Callable[..., Any], begin: Begin) -> Callable[...,
     return wrapper
 
 
+# A task that runs this is named after it in records.
 async def _await(span: Span, start: Callable[[], Awaitable[Any]]) -> Any:
     try:
         with span:

@@ -170,13 +170,13 @@ class Enclosing(NamedTuple):
     is_always_live: bool
     is_protocol: bool
     # The frameworks that it has come through, with None for `@tm.tool`.
-    patch_points: frozenset[str | None]
+    frameworks: frozenset[str | None]
     holding: HeldResults
 
     def is_also(self, call: ToolInvocation) -> bool:
-        if call.framework in self.patch_points or call.is_protocol or call.answer:
+        if call.framework in self.frameworks or call.is_protocol or call.answer:
             return False
-        if call.is_always_live and PLAIN in self.patch_points:
+        if call.is_always_live and PLAIN in self.frameworks:
             return False
         if layers_of(call.function)[-1] is layers_of(self.function)[-1]:
             return True

@@ -1,1 +1,1 @@
-"""The results of the agent's subprocesses and HTTP requests, which a rerun serves and does not repeat."""
+"""The agent's subprocesses and HTTP requests. One hook for each library lists, records and serves them."""

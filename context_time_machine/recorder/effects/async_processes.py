@@ -20,6 +20,9 @@ from context_time_machine.recorder.effects.effect import (
 from context_time_machine.recorder.effects.popen import ask_to_run
 from context_time_machine.recorder.effects.served_popen import NO_PROCESS
 from context_time_machine.recorder.processes import children
+from context_time_machine.recorder.system_calls.listing import (
+    pending_on,
+)
 
 _STREAMS = ("stdin", "stdout", "stderr")
 
@@ -194,12 +197,21 @@ class _ServedTransport:
     resume_reading = pause_reading
 
 
+def _exit_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
+    if args and args[0] is not None and (pending := pending_on(getattr(transport, "_proc", None))):
+        pending.ended(exit_code=args[0])
+    return wrapped(*args, **kwargs)
+
+
 def _hook_for(is_script: bool) -> Callable[[object], Hook]:
     return lambda _: partial(_hook, is_script=is_script)
 
 
-PATCH_POINTS = tuple(
-    PatchPoint(module, loop, method, _hook_for(method == "subprocess_shell"))
-    for module, loop in (("asyncio.base_events", "BaseEventLoop"), ("uvloop", "Loop"))
-    for method in ("subprocess_exec", "subprocess_shell")
+PATCH_POINTS = (
+    PatchPoint("asyncio.base_subprocess", "BaseSubprocessTransport", "_process_exited", lambda _: _exit_hook),
+    *(
+        PatchPoint(module, loop, method, _hook_for(method == "subprocess_shell"))
+        for module, loop in (("asyncio.base_events", "BaseEventLoop"), ("uvloop", "Loop"))
+        for method in ("subprocess_exec", "subprocess_shell")
+    ),
 )

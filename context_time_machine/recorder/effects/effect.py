@@ -17,13 +17,17 @@ from context_time_machine.recorder.core.active import active, playback_scope, re
 from context_time_machine.recorder.core.callers import caller
 from context_time_machine.recorder.core.origin import callers, is_agents_code, is_agents_doing, is_in
 from context_time_machine.recorder.core.players import EffectRequest, Served
-from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.recording import Recording, outcome_of
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.tool_calls import StoreWatch
-from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.http.sending import is_sending_to_provider
-from context_time_machine.recorder.system_calls.listing import is_covered
-from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
+from context_time_machine.recorder.system_calls.listing import (
+    if_describable,
+    is_covered,
+    mask_text,
+    mask_words,
+)
 from context_time_machine.recorder.tools.scratch import Scratch
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.metadata import read_metadata
@@ -58,8 +62,8 @@ def described_input(content: Any) -> Any:
             text = data.decode()
             with suppress(ValueError, RecursionError):
                 if text.startswith(("{", "[")):
-                    return places.in_texts(places.steady, jsonio.loads(data))
-            return places.steady(text)
+                    return path_names.in_texts(path_names.steady, jsonio.loads(data))
+            return path_names.steady(text)
     return f"({len(data):,} bytes with the SHA-256 {hashlib.sha256(data).hexdigest()[:12]}…)"
 
 
@@ -71,7 +75,7 @@ def begin(
         return None
     if active.remembered_players and (playing := playback_scope()):
         player, scope = playing
-        if (ask := _described(describe)) is None:
+        if (ask := if_describable(describe)) is None:
             return None
         if may_serve and (served := player.serve_effect(ask, scope)):
             return served
@@ -84,16 +88,9 @@ def begin(
             return None
     if recording is None or not _keeps_results(recording) or (scope.tool and scope.tool.holding.is_for_real):
         return None
-    if not _is_for_the_agent() or (ask := ask or _described(describe)) is None:
+    if not _is_for_the_agent() or (ask := ask or if_describable(describe)) is None:
         return None
     return None if ask.is_model_call and scope.tool is None else Effect(ask, recording, scope)
-
-
-def _described(describe: Callable[[], EffectRequest | None]) -> EffectRequest | None:
-    """None also for arguments that the call itself is about to reject."""
-    with suppress(TypeError, ValueError, LookupError, AttributeError, OSError):
-        return describe()
-    return None
 
 
 def _keeps_results(recording: Recording) -> bool:
@@ -172,7 +169,7 @@ class Effect:
         if "input" in result:
             result = result | {"input": _masked(result["input"], redactor)}
         if self.recording.options.cwd == "":
-            result = places.in_texts(places.with_names, result) | {"has_named_places": True}
+            result = path_names.in_texts(path_names.with_names, result) | {"has_named_places": True}
         self._end("partial" if is_late else "complete", {"result": encode_value(result, redactor)}, size)
 
     def _has_a_record(self) -> bool:
@@ -200,7 +197,7 @@ class Effect:
 
     def _end(self, outcome: str, content: Json, size: int = 0) -> None:
         if self.recording.open_calls.pop(self._call, None):
-            duration = to_microsecond(time.perf_counter() - self._started)
+            duration = round(time.perf_counter() - self._started, 6)
             event = {"type": "tool_end", "time": time.time(), "call": self._call}
             self._write(event | {"outcome": outcome, "duration": duration}, content, size)
 
@@ -237,7 +234,7 @@ def _described_failure(error: BaseException, depth: int = 0) -> Json:
     described = describe_error(error, with_traceback=False)
     fields = {name: getattr(error, name, None) for name in ("errno", "strerror", "filename", "reason")}
     described["repr"] = repr(error)
-    described["fields"] = {name: each for name, each in fields.items() if type(each) in (int, str)}
+    described["fields"] = {name: field for name, field in fields.items() if type(field) in (int, str)}
     if isinstance(fields["reason"], BaseException) and depth < _DEEPEST_CAUSE:
         described["reason"] = _described_failure(fields["reason"], depth + 1)
     return described

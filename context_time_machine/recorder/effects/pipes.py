@@ -7,19 +7,8 @@ import wrapt
 from context_time_machine.recorder.core.faults import attempt
 
 _HARMLESS = frozenset(
-    {
-        "closed",
-        "name",
-        "mode",
-        "encoding",
-        "errors",
-        "readable",
-        "writable",
-        "isatty",
-        "flush",
-        "seekable",
-        "tell",
-    }
+    {"closed", "name", "mode", "encoding", "errors"}
+    | {"readable", "writable", "isatty", "flush", "seekable", "tell"}
 )
 
 

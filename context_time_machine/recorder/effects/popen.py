@@ -1,4 +1,4 @@
-"""`subprocess.Popen` and `os.system`, and so `subprocess.run`, `os.popen` and the like."""
+"""`subprocess.Popen`, `os.system` and the processes of `multiprocessing`, which are only listed."""
 
 import os
 import subprocess
@@ -11,7 +11,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.origin import callers, is_in
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import EffectRequest, Served
-from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.effects.effect import (
     LARGEST_RESULT,
     Effect,
@@ -22,7 +22,15 @@ from context_time_machine.recorder.effects.effect import (
 from context_time_machine.recorder.effects.pipes import WatchedPipe
 from context_time_machine.recorder.effects.served_popen import NO_PROCESS, ServedProcess
 from context_time_machine.recorder.processes import children
-from context_time_machine.recorder.system_calls.processes import command_of
+from context_time_machine.recorder.system_calls.files import absolute
+from context_time_machine.recorder.system_calls.listing import (
+    Covering,
+    Described,
+    begin_listing,
+    command_of,
+    pending_on,
+    set_pending,
+)
 
 _WATCH = "_timemachine_watch"
 _SECONDS_TO_EXIT = 0.05
@@ -35,10 +43,10 @@ def ask_to_run(command: Any, given: Json) -> EffectRequest | None:
     if given.get("pass_fds") or not all(stream in ends or stream in (0, 1, 2) for stream in streams.values()):
         return None
     words = command_of(command)
-    arguments: Json = {"command": places.in_texts(places.steady, words)}
+    arguments: Json = {"command": path_names.in_texts(path_names.steady, words)}
     if given.get("cwd") is not None:
-        arguments["cwd"] = places.steady(os.path.abspath(os.fsdecode(given["cwd"])))
-    if piped := [name for name, each in streams.items() if each == subprocess.PIPE]:
+        arguments["cwd"] = path_names.steady(os.path.abspath(os.fsdecode(given["cwd"])))
+    if piped := [name for name, stream in streams.items() if stream == subprocess.PIPE]:
         arguments["pipes"] = " ".join(piped)
     if any(given.get(name) for name in ("text", "universal_newlines", "encoding", "errors")):
         arguments["text"] = True
@@ -93,7 +101,7 @@ class _Watch:
 
     def timed_out(self, error: subprocess.TimeoutExpired) -> None:
         so_far = {"output": error.output, "stderr": error.stderr}
-        if sum(len(each or "") for each in so_far.values()) > LARGEST_RESULT:
+        if sum(len(output or "") for output in so_far.values()) > LARGEST_RESULT:
             self.effect.give_up()
         self.result |= {"timeouts": self.result.get("timeouts", 0) + 1, "so_far": so_far}
 
@@ -148,10 +156,16 @@ def _start_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
         children.count_as_started()
         ServedProcess(effect, process, given)
         return
-    with NotingFailure(effect):
+    pending = begin_listing(lambda: _listed_run(given["args"], given.get("cwd")))
+    with NotingFailure(effect), Covering(pending):
         wrapped(*args, **kwargs)
+    set_pending(process, pending)
     if effect:
         vars(process)[_WATCH] = _Watch(effect, process)
+
+
+def _listed_run(command: Any, cwd: Any = None) -> Described:
+    return "run", {"command": command_of(command)} | ({} if cwd is None else {"cwd": absolute(cwd)})
 
 
 def _is_asyncios() -> bool:
@@ -193,8 +207,11 @@ def _wait_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
         if watch and not watch.is_communicating:
             watch.timed_out(error)
         raise
-    if watch and exit_code is not None:
-        watch.exited(exit_code)
+    if exit_code is not None:
+        if pending := pending_on(process):
+            pending.ended(exit_code=exit_code)
+        if watch:
+            watch.exited(exit_code)
     return exit_code
 
 
@@ -205,17 +222,36 @@ def _signal_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _system_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
-    effect = begin(lambda: ask_to_run(args[0] if args else kwargs["command"], {}))
+    command = args[0] if args else kwargs.get("command")
+    effect = begin(lambda: ask_to_run(command, {}))
     if isinstance(effect, Served):
         children.count_as_started()
         effect.wait()
         code = effect.result["exit_code"] or 0
         return code if os.name != "posix" else -code if code < 0 else code << 8
-    with NotingFailure(effect):
+    pending = begin_listing(lambda: _listed_run(command))
+    with NotingFailure(effect), Covering(pending):
         status = wrapped(*args, **kwargs)
-    if effect and status != -1:
-        effect.ended({"exit_code": os.waitstatus_to_exitcode(status) if os.name == "posix" else status})
+    if type(status) is int and status != -1:
+        exit_code = os.waitstatus_to_exitcode(status) if os.name == "posix" else status
+        if pending:
+            pending.ended(exit_code=exit_code)
+        if effect:
+            effect.ended({"exit_code": exit_code})
     return status
+
+
+def _worker_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
+    def describe() -> Described:
+        target = getattr(process, "_target", None) or type(process)
+        target = getattr(target, "func", target)
+        return "process", {"function": getattr(target, "__qualname__", type(target).__name__)}
+
+    pending = begin_listing(describe)
+    with Covering(pending):
+        result = wrapped(*args, **kwargs)
+    set_pending(getattr(process, "_popen", None), pending)
+    return result
 
 
 def _no_process_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
@@ -232,6 +268,9 @@ PATCH_POINTS = (
     PatchPoint("subprocess", "Popen", "poll", lambda _: _wait_hook),
     PatchPoint("subprocess", "Popen", "send_signal", lambda _: _signal_hook),
     PatchPoint("os", "", "system", lambda _: _system_hook),
+    PatchPoint("multiprocessing.process", "BaseProcess", "start", lambda _: _worker_hook),
+    PatchPoint("multiprocessing.popen_fork", "Popen", "poll", lambda _: _wait_hook),
+    PatchPoint("multiprocessing.popen_forkserver", "Popen", "poll", lambda _: _wait_hook),
 )
 PLAYBACK_PATCH_POINTS = tuple(
     PatchPoint("os", "", name, lambda _: _no_process_hook) for name in ("kill", "killpg", "getpgid")

@@ -12,9 +12,13 @@ from context_time_machine.providers.model_calls import model_api
 from context_time_machine.recorder.core.credentials import lower_case
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.core.players import EffectRequest, Served
-from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.effects.effect import LARGEST_RESULT, STREAM, Effect, described_input
-from context_time_machine.recorder.system_calls.masking import mask_text
+from context_time_machine.recorder.system_calls.listing import (
+    Described,
+    PendingSystemCall,
+    mask_text,
+)
 
 _BOUNDARY = re.compile(rb'boundary="?([^";]+)')
 _USER = re.compile(r"(?<=://)[^/?#]*@")
@@ -39,10 +43,21 @@ def ask_to_send(method: str, url: str, headers: Pairs, body: Any) -> EffectReque
     is_model_call = model_api(method.upper(), url, known) is not None
     if known and (boundary := _BOUNDARY.search(sent.get(b"content-type", b""))):
         body = known.replace(boundary[1], b"boundary")
-    arguments = {"method": method.upper(), "url": places.steady(_USER.sub("", url.partition("#")[0]))}
+    arguments = {"method": method.upper(), "url": path_names.steady(_USER.sub("", url.partition("#")[0]))}
     if content := STREAM if known is None else described_input(body):
         arguments["body"] = content
     return EffectRequest("http", arguments, address_of(url), sent, is_model_call)
+
+
+def listed_request(method: Any, url: Any) -> Described:
+    """It is listed as a system call until its response's headers arrive."""
+    return "http", {"method": str(method).upper(), "url": str(url).partition("#")[0]}
+
+
+def list_status(pending: PendingSystemCall | None, response: Any, attribute: str = "status") -> Any:
+    if pending:
+        pending.ended(status=getattr(response, attribute, None))
+    return response
 
 
 class EffectReply:

@@ -8,7 +8,18 @@ from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.effects.effect import Effect, NotingFailure, begin
-from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send
+from context_time_machine.recorder.effects.replies import (
+    EffectReply,
+    as_on_the_wire,
+    ask_to_send,
+    list_status,
+    listed_request,
+)
+from context_time_machine.recorder.system_calls.listing import (
+    Covering,
+    Described,
+    begin_listing,
+)
 
 _SECONDS_TO_READ = 30
 
@@ -40,6 +51,18 @@ class _Nowhere:
 
     abort = close
     writelines = pause_reading = resume_reading = write
+
+
+async def _request_hook(wrapped: Hook, session: Any, args: Any, kwargs: Any) -> Any:
+    def describe() -> Described:
+        given = dict(zip(("method", "str_or_url"), args, strict=False)) | kwargs
+        url = session._build_url(given["str_or_url"])
+        if parameters := given.get("params"):
+            url = url.with_query([*url.query.items(), *url.with_query(parameters).query.items()])
+        return listed_request(given["method"], url)
+
+    with Covering(pending := begin_listing(describe)):
+        return list_status(pending, await wrapped(*args, **kwargs))
 
 
 async def _connect_hook(wrapped: Hook, connector: Any, args: Any, kwargs: Any) -> Any:
@@ -115,6 +138,7 @@ def _release_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
 
 
 PATCH_POINTS = (
+    PatchPoint("aiohttp.client", "ClientSession", "_request", lambda _: _request_hook),
     PatchPoint("aiohttp.connector", "BaseConnector", "connect", lambda _: _connect_hook),
     PatchPoint("aiohttp.client_reqrep", "ClientResponse", "start", lambda _: _start_hook),
     PatchPoint("aiohttp.client_reqrep", "ClientResponse", "release", lambda _: _release_hook),

@@ -5,45 +5,71 @@ from functools import partial
 from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
+from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.players import EffectRequest
-from context_time_machine.recorder.effects.effect import Effect, begin
-from context_time_machine.recorder.effects.replies import EffectReply, ask_to_send
-from context_time_machine.recorder.transports.httpx_adapter import as_stream, content_of, library_of
+from context_time_machine.recorder.effects.effect import Effect, NotingFailure, begin
+from context_time_machine.recorder.effects.replies import (
+    EffectReply,
+    ask_to_send,
+    list_status,
+    listed_request,
+)
+from context_time_machine.recorder.http.sending import is_sending_to_provider
+from context_time_machine.recorder.system_calls.listing import (
+    Covering,
+    PendingSystemCall,
+    begin_listing,
+)
+from context_time_machine.recorder.transports.httpx_adapter import (
+    as_stream,
+    content_of,
+    inspect_bare_request,
+    library_of,
+)
 
 
-def ask_of(request: Any) -> EffectRequest | None:
-    content = content_of(request)
-    body = request.stream if content is None else content
-    return ask_to_send(request.method, str(request.url), request.headers.raw, body)
+def _hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
+    if is_sending_to_provider():
+        return wrapped(*args, **kwargs)
+    pending, effect = _begin(request := args[0] if args else kwargs["request"])
+    with NotingFailure(effect), Covering(pending):
+        response = wrapped(*args, **kwargs)
+    if effect:
+        _watch(effect, response, library_of(request), _SyncTee)
+    return list_status(pending, response, "status_code")
 
 
-class Sending:
-    """Surrounds the work of the library's own transport. A player has served what it could by then."""
+async def _async_hook(wrapped: Hook, transport: Any, args: Any, kwargs: Any) -> Any:
+    if is_sending_to_provider():
+        return await wrapped(*args, **kwargs)
+    pending, effect = _begin(request := args[0] if args else kwargs["request"])
+    with NotingFailure(effect), Covering(pending):
+        response = await wrapped(*args, **kwargs)
+    if effect:
+        _watch(effect, response, library_of(request), _AsyncTee)
+    return list_status(pending, response, "status_code")
 
-    def __init__(self, request: Any) -> None:
-        effect = begin(partial(ask_of, request), may_serve=False)
-        self._effect = effect if isinstance(effect, Effect) else None
-        self._library = library_of(request)
 
-    def __enter__(self) -> "Sending":
-        return self
+def _begin(request: Any) -> tuple[PendingSystemCall | None, Effect | None]:
+    def describe() -> EffectRequest | None:
+        body = request.stream if (content := content_of(request)) is None else content
+        return ask_to_send(request.method, str(request.url), request.headers.raw, body)
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error is not None and self._effect:
-            guarded(self._effect.recording, self._effect.failed, error)
+    inspect_bare_request(request)
+    pending = begin_listing(lambda: listed_request(request.method, request.url))
+    # A player has served what it could before the library's own transport is reached.
+    effect = begin(describe, may_serve=False)
+    return pending, effect if isinstance(effect, Effect) else None
 
-    def watch(self, response: Any, *, is_async: bool) -> None:
-        if self._effect is None:
-            return
-        library, encoding = self._library, {"content-encoding": response.headers.get("content-encoding", "")}
 
-        def decode(body: bytes) -> bytes:
-            return bytes(library.Response(200, headers=encoding, content=body).content)
+def _watch(effect: Effect, response: Any, library: Any, tee: "type[_SyncTee | _AsyncTee]") -> None:
+    encoding = {"content-encoding": response.headers.get("content-encoding", "")}
 
-        reply = EffectReply(
-            self._effect, response.status_code, response.reason_phrase, response.headers.raw, decode
-        )
-        response.stream = as_stream((_AsyncTee if is_async else _SyncTee)(response.stream, reply), library)
+    def decode(body: bytes) -> bytes:
+        return bytes(library.Response(200, headers=encoding, content=body).content)
+
+    reply = EffectReply(effect, response.status_code, response.reason_phrase, response.headers.raw, decode)
+    response.stream = as_stream(tee(response.stream, reply), library)
 
 
 class _Tee:
@@ -83,3 +109,12 @@ class _AsyncTee(_Tee):
     async def aclose(self) -> None:
         self._tell(self._reply.end, False)
         await self._stream.aclose()
+
+
+PATCH_POINTS = (
+    *(PatchPoint(name, "HTTPTransport", "handle_request", lambda _: _hook) for name in ("httpx", "httpx2")),
+    *(
+        PatchPoint(name, "AsyncHTTPTransport", "handle_async_request", lambda _: _async_hook)
+        for name in ("httpx", "httpx2")
+    ),
+)

@@ -1,4 +1,4 @@
-"""The requests of urllib and urllib3, and so of requests."""
+"""The requests of http.client, urllib and urllib3, and so of requests."""
 
 import io
 import sys
@@ -9,11 +9,25 @@ from typing import Any
 
 from context_time_machine.recorder.core.faults import guarded
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
-from context_time_machine.recorder.core.players import EffectRequest, Served
+from context_time_machine.recorder.core.players import Served
 from context_time_machine.recorder.effects.effect import Effect, NotingFailure, begin
-from context_time_machine.recorder.effects.replies import EffectReply, as_on_the_wire, ask_to_send, gunzipped
-from context_time_machine.recorder.system_calls.http import full_url
+from context_time_machine.recorder.effects.replies import (
+    EffectReply,
+    as_on_the_wire,
+    ask_to_send,
+    gunzipped,
+    list_status,
+    listed_request,
+)
+from context_time_machine.recorder.system_calls.listing import (
+    Covering,
+    Described,
+    begin_listing,
+    pending_on,
+    set_pending,
+)
 
+_USUAL_PORTS = {"http": 80, "https": 443}
 _REPLY = "_timemachine_reply"
 _URLOPEN_PARAMETERS = ("method", "url", "body", "headers")
 
@@ -27,10 +41,17 @@ def _as_received(served: Served, method: str) -> Any:
     return response
 
 
+def _full_url(scheme: str, host: str, port: int | None, target: str) -> str:
+    if target.startswith(("http://", "https://")):
+        return target  # As it is given to a proxy.
+    host = f"[{host}]" if ":" in host and "[" not in host else host
+    return f"{scheme}://{host}{'' if port in (None, _USUAL_PORTS.get(scheme)) else f':{port}'}{target}"
+
+
 def _urllib_hook(wrapped: Hook, handler: Any, args: Any, kwargs: Any) -> Any:
     request = args[1] if len(args) > 1 else kwargs["req"]
     effect = begin(
-        lambda: ask_to_send(request.get_method(), request.full_url, request.header_items(), request.data)
+        lambda: ask_to_send(request.get_method(), request._full_url, request.header_items(), request.data)
     )
     if isinstance(effect, Served):
         response = _as_received(effect, request.get_method())
@@ -49,15 +70,16 @@ def _urllib_hook(wrapped: Hook, handler: Any, args: Any, kwargs: Any) -> Any:
 def _urllib3_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     given = dict(zip(_URLOPEN_PARAMETERS, args, strict=False)) | kwargs
 
-    def describe() -> EffectRequest | None:
-        url = full_url(pool.scheme, pool.host, pool.port, given["url"])
-        return ask_to_send(given["method"], url, (given.get("headers") or {}).items(), given.get("body"))
+    def url() -> str:
+        return _full_url(pool.scheme, pool.host, pool.port, given["url"])
 
-    effect = begin(describe)
+    headers = given.get("headers") or {}
+    effect = begin(lambda: ask_to_send(given["method"], url(), headers.items(), given.get("body")))
     if isinstance(effect, Served):
         return _served_by_urllib3(effect, given)
-    with NotingFailure(effect):
-        response = wrapped(*args, **kwargs)
+    pending = begin_listing(lambda: listed_request(given["method"], url()))
+    with NotingFailure(effect), Covering(pending):
+        response = list_status(pending, wrapped(*args, **kwargs))
     if effect:
         _watch_urllib3(effect, response, given)
     return response
@@ -161,11 +183,39 @@ def _close_hook(wrapped: Hook, response: Any, args: Any, kwargs: Any) -> Any:
     return wrapped(*args, **kwargs)
 
 
+def _putrequest_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    """A connection of http.client makes a request in several calls, and that is only listed."""
+
+    def describe() -> Described:
+        given = dict(zip(("method", "url"), args, strict=False)) | kwargs
+        scheme = "https" if connection.default_port == _USUAL_PORTS["https"] else "http"
+        tunnel = connection._tunnel_host and (connection._tunnel_host, connection._tunnel_port)
+        host, port = tunnel or (connection.host, connection.port)
+        return listed_request(given["method"], _full_url(scheme, host, port, given["url"]))
+
+    set_pending(connection, pending := begin_listing(describe))
+    with Covering(pending):
+        return wrapped(*args, **kwargs)
+
+
+def _send_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    with Covering(pending_on(connection)):
+        return wrapped(*args, **kwargs)
+
+
+def _getresponse_hook(wrapped: Hook, connection: Any, args: Any, kwargs: Any) -> Any:
+    with Covering(pending := pending_on(connection)):
+        return list_status(pending, wrapped(*args, **kwargs))
+
+
 def _reading(module: str, name: str) -> PatchPoint:
     return PatchPoint(module, "HTTPResponse", name, lambda _: partial(_read_hook, name=name))
 
 
 PATCH_POINTS = (
+    PatchPoint("http.client", "HTTPConnection", "putrequest", lambda _: _putrequest_hook),
+    PatchPoint("http.client", "HTTPConnection", "send", lambda _: _send_hook),
+    PatchPoint("http.client", "HTTPConnection", "getresponse", lambda _: _getresponse_hook),
     PatchPoint("urllib.request", "AbstractHTTPHandler", "do_open", lambda _: _urllib_hook),
     PatchPoint("urllib3.connectionpool", "HTTPConnectionPool", "urlopen", lambda _: _urllib3_hook),
     *(_reading("http.client", name) for name in ("read", "read1", "readline", "readinto")),

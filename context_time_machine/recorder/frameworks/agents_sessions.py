@@ -80,7 +80,7 @@ def _is_left_alone(session: Any) -> bool:
     enclosing = get_scope().tool
     if enclosing is not None and enclosing.is_protocol and enclosing.name.startswith(_PREFIX):
         return True
-    return any(each.__name__ == "OpenAIConversationsSession" for each in type(session).__mro__)
+    return any(base.__name__ == "OpenAIConversationsSession" for base in type(session).__mro__)
 
 
 def _watched(invocation: Invocation, session: Any, method: str, args: tuple[Any, ...]) -> Invocation:

@@ -1,7 +1,6 @@
 """The names of LangGraph's graphs, among which are LangChain's agents."""
 
-from context_time_machine.recorder.frameworks.naming import as_agent
-from context_time_machine.recorder.frameworks.rewiring import Invocation, rewired
+from context_time_machine.recorder.frameworks.rewiring import Invocation, as_agent, rewired
 
 _UNNAMED = "LangGraph"
 

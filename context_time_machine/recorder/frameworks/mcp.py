@@ -22,7 +22,7 @@ def _message(invocation: Invocation) -> Invocation:
         return invocation.as_tool(_FRAMEWORK, method, arguments, is_protocol=True)
     # A client may build the request itself, and not go through `call_tool`.
     enclosing = get_scope().tool
-    if enclosing is not None and _FRAMEWORK in enclosing.patch_points:
+    if enclosing is not None and _FRAMEWORK in enclosing.frameworks:
         return invocation
     return invocation.as_tool(_FRAMEWORK, params["name"], params.get("arguments") or {})
 

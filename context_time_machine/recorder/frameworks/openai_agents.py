@@ -12,11 +12,11 @@ from context_time_machine.recorder.core.faults import attempt
 from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.frameworks import agents_sessions
-from context_time_machine.recorder.frameworks.naming import as_agent
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
     Overlaid,
     Reentry,
+    as_agent,
     computer_actions,
     parsed_arguments,
     plain_field,

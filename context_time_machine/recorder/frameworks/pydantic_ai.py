@@ -11,10 +11,10 @@ from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.core.spans import Unwatched, guarded_span
 from context_time_machine.recorder.core.variables import Variable
-from context_time_machine.recorder.frameworks.naming import agent_span
 from context_time_machine.recorder.frameworks.rewiring import (
     Invocation,
     Overlaid,
+    agent_span,
     parsed_arguments,
     rewired,
     watched,
@@ -56,7 +56,7 @@ def _models_text(invocation: Invocation) -> Invocation:
 def _watched(body: Callable[..., Any], name: str, validated: Any, function: Any) -> Callable[..., Any]:
     enclosing = get_scope().tool
     # The agent's own toolset may hand the call on to one of the framework's.
-    if enclosing is not None and _FRAMEWORK in enclosing.patch_points and enclosing.name == name:
+    if enclosing is not None and _FRAMEWORK in enclosing.frameworks and enclosing.name == name:
         return body
     arguments = validated if (given := _given.get()) is None else given
 
@@ -98,15 +98,15 @@ class _Rerouted(Overlaid):
 
 def _routed(toolset: Any) -> Any:
     """With any leaf of the agent's own watched. Function and MCP toolsets have their own patch points."""
-    bases = [each for each in toolset.__class__.__mro__ if each.__module__.startswith("pydantic_ai.")]
+    bases = [base for base in toolset.__class__.__mro__ if base.__module__.startswith("pydantic_ai.")]
     fields = next((_INNER[base.__name__] for base in bases if base.__name__ in _INNER), None)
     if fields is not None:
         inner = {field: each for field in fields if (each := getattr(toolset, field, None)) is not None}
-        routed = {field: new for field, each in inner.items() if (new := _routed(each)) is not each}
+        routed = {field: new for field, old in inner.items() if (new := _routed(old)) is not old}
         return _Rerouted(toolset, **routed) if routed else toolset
     if (
         not bases
-        or next((each for each in toolset.__class__.__mro__ if "call_tool" in vars(each)), None) in bases
+        or next((base for base in toolset.__class__.__mro__ if "call_tool" in vars(base)), None) in bases
     ):
         return toolset
 

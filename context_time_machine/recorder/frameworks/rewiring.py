@@ -14,7 +14,7 @@ import wrapt
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.faults import attempt
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint, report_escaping_call
-from context_time_machine.recorder.core.scope import Span, get_scope
+from context_time_machine.recorder.core.scope import FrameworkName, Span, get_scope
 from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.core.tool_calls import ToolInvocation, unchanged
 from context_time_machine.recorder.tools.decorator import RecordedRun, begin_run, is_always_live
@@ -141,6 +141,19 @@ class _NotingReentry(Span):
         with suppress(AttributeError, LookupError, TypeError):
             if when := self._reentry(error):
                 self._run.note({"enter": when})
+
+
+def agent_span(name: Any) -> Span:
+    """A name from `tm.agent` wins. The agent's tools are its own, even if it is itself a tool."""
+    scope = get_scope()._replace(tool=None)
+    may_name = scope.agent is None or isinstance(scope.agent, FrameworkName)
+    is_name = isinstance(name, str) and name
+    return Span(scope._replace(agent=FrameworkName(name)) if may_name and is_name else scope)
+
+
+def as_agent(invocation: Invocation, name: Any) -> Invocation:
+    named: Callable[..., Any] = wrap(invocation.function, lambda *_: agent_span(name), "an agent's hook")
+    return invocation._replace(function=named)
 
 
 def plain_field(item: Any, name: str) -> Any:

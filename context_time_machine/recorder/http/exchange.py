@@ -12,7 +12,7 @@ from context_time_machine.providers.framing.sse import looks_like_events
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.streams.skimming import SkimmedStream
 from context_time_machine.recorder.core.faults import guarded, report_fault
-from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.recording import Recording, outcome_of
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.steps import Attempt
 from context_time_machine.recorder.http.messages import Decode, HttpRequest, HttpResponse
@@ -281,7 +281,7 @@ class Exchange:
 
     def _write_response(self, writer: RecordWriter, outcome: str, error: BaseException | None = None) -> None:
         self._ended, self._needs_no_notice = True, outcome == "complete"
-        duration = to_microsecond(time.perf_counter() - self._started)
+        duration = round(time.perf_counter() - self._started, 6)
         event = {"type": "response", "time": time.time(), "call": self._call, "outcome": outcome}
         event |= {"duration": duration, **self._response}
         reply = as_dict(self._store_body(writer, event))
@@ -300,7 +300,7 @@ class Exchange:
         if self._log is not None:
             self._save_stream(writer, everything=True)
             if self._log.text_began is not None:
-                event["first_token"] = to_microsecond(self._log.text_began - self._started)
+                event["first_token"] = round(self._log.text_began - self._started, 6)
             event["stream_bytes"] = self._stream_bytes
             return self._log.assembler.result() if self._forked.on_reply else self._log.assembler.summary()
         body, self._chunks = b"".join(self._chunks), []

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import count
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +17,13 @@ import wrapt
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core import guards
-from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.active import (
+    active,
+    current_recording,
+    playback_scope,
+    recording_scope,
+)
+from context_time_machine.recorder.core.callers import Started
 from context_time_machine.recorder.core.faults import attempt, report_fault
 from context_time_machine.recorder.core.missed_calls import meet_unrecordable
 from context_time_machine.recorder.core.origin import passes_call_on
@@ -25,7 +32,6 @@ from context_time_machine.recorder.core.scope import get_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.processes import isolation, other_languages, pools
 from context_time_machine.recorder.processes.commands import keeping_hooks
-from context_time_machine.recorder.processes.environment import InheritedByPopen, inherited_environment
 from context_time_machine.recorder.processes.links import link_here, named_by, scope_of
 from context_time_machine.recorder.processes.startup import (
     BOOTSTRAP_FILE,
@@ -36,25 +42,47 @@ from context_time_machine.recorder.processes.startup import (
 )
 
 POPEN_PARAMETERS = (
-    *(
-        "args",
-        "bufsize",
-        "executable",
-        "stdin",
-        "stdout",
-        "stderr",
-        "preexec_fn",
-        "close_fds",
-        "shell",
-        "cwd",
-    ),
-    *("env", "universal_newlines", "startupinfo", "creationflags", "restore_signals", "start_new_session"),
-    "pass_fds",
+    *("args", "bufsize", "executable", "stdin", "stdout", "stderr", "preexec_fn", "close_fds", "shell"),
+    *("cwd", "env", "universal_newlines", "startupinfo", "creationflags", "restore_signals"),
+    *("start_new_session", "pass_fds"),
 )
 
 # Set while one hook has a start in hand, which may pass through another on its way down.
 _is_starting = Variable("timemachine_is_starting", default=False)
 _fork_link: Variable[Json | None] = Variable("timemachine_fork_link", default=None)
+
+
+def _find_environ() -> Any:
+    try:
+        import ctypes
+
+        return ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    except (ImportError, OSError, TypeError, ValueError):
+        return None
+
+
+_ENVIRON = _find_environ()
+
+
+def _inherited_environment() -> dict[str, str]:
+    """`os.environ` lacks what `os.putenv` and native code have changed."""
+    if not _ENVIRON:
+        return dict(os.environ)
+    # No Python code runs in this loop, so no other thread can move the array meanwhile.
+    entries = list(iter(map(_ENVIRON.__getitem__, count()).__next__, None))
+    environment: dict[str, str] = {}
+    for entry in entries:
+        name, equals, value = os.fsdecode(entry).partition("=")
+        if name and equals:
+            environment.setdefault(name, value)
+    return environment
+
+
+class InheritedByPopen(dict[str, str]):
+    """Given no `env`, Popen looks for the program on the PATH of `os.environ`. It asks with `get`."""
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return os.environ.get(name, default) if name == "PATH" else super().get(name, default)
 
 
 def _popen_hook(wrapped: Hook, process: Any, args: Any, kwargs: Any) -> Any:
@@ -108,7 +136,7 @@ def _expose_uvloop(module: ModuleType) -> None:
 
 def _exec_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     """The new program goes on as this process would have: pexpect forks and then execs."""
-    if len(args) > 1 and not _is_starting.get() and (link := link_here(_exec_hook)):
+    if len(args) > 1 and not _is_starting.get() and (link := link_here(Started.EXEC)):
         args = (args[0], keeping_hooks(args[1], is_script=False), *args[2:])
         _meet_isolated_python(args[1], link)
     if len(args) == 3 and isinstance(args[2], Mapping):
@@ -150,10 +178,10 @@ def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | 
     if _is_starting.get() or command is None:
         return None
     try:
-        environment = inherited_environment() if given is None else _decoded(given)
+        environment = _inherited_environment() if given is None else _decoded(given)
     except (TypeError, AttributeError):
         return None  # The call itself will say what is wrong.
-    link = None if is_our_own_launch(environment) else link_here(_environment)
+    link = None if is_our_own_launch(environment) else link_here(Started.COMMAND)
     if link is None:
         return None
     if other_languages.calls_a_model(command, cwd):
@@ -166,7 +194,7 @@ def _environment(given: Any, command: Any, cwd: Any = None) -> dict[str, str] | 
 
 def count_as_started() -> None:
     """For a process that is served, so that the later ones have the names that they had."""
-    get_scope().for_child(_environment)
+    get_scope().for_child(Started.COMMAND)
 
 
 def _meet_isolated_python(command: Any, link: Json) -> None:
@@ -181,13 +209,13 @@ def _meet_isolated_python(command: Any, link: Json) -> None:
             f"a Python child was refused: with {cause} it would start without the hooks, "
             f"and could go live; {fix}"
         )
-    scope = playing[1] if playing else recording_scope()
-    if recording := playing[0].live_recording() if playing else scope.recording:
+    if recording := current_recording():
+        scope = playing[1] if playing else recording_scope()
         recording.note_missed_call(isolation.CALLS, fix, scope.labels())
 
 
 def _changes(environment: Mapping[str, str]) -> dict[str, str]:
-    inherited = inherited_environment()
+    inherited = _inherited_environment()
     return {name: value for name, value in environment.items() if inherited.get(name) != value}
 
 
@@ -208,7 +236,7 @@ class _Bootstrap:
 def _preparation_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:
     """A worker by spawn or forkserver reads this before it imports the agent's code."""
     preparation = wrapped(*args, **kwargs)
-    link = link_here(_preparation_hook)
+    link = link_here(Started.SPAWNED_WORKER)
     if link is None or "is_inherited" in link:
         return preparation
     return preparation | {"timemachine": _Bootstrap(link)}
@@ -233,7 +261,10 @@ PATCH_POINTS = (
     PatchPoint("subprocess", "Popen", "__init__", lambda _: _popen_hook),
     PatchPoint("os", "", "posix_spawn", lambda _: _posix_spawn_hook),
     PatchPoint("os", "", "posix_spawnp", lambda _: _posix_spawn_hook),
-    *(PatchPoint("uvloop", "Loop", *each, "the calls of its subprocesses") for each in _UVLOOP_HOOKS.items()),
+    *(
+        PatchPoint("uvloop", "Loop", *method_and_hook, "the calls of its subprocesses")
+        for method_and_hook in _UVLOOP_HOOKS.items()
+    ),
     PatchPoint("os", "", "execv", lambda _: _exec_hook),
     PatchPoint("os", "", "execve", lambda _: _exec_hook),
     PatchPoint("os", "", "system", lambda _: _system_hook),
@@ -251,7 +282,7 @@ PATCH_POINTS = (
 def _before_fork() -> None:
     _fork_link.set(None)
     if (active.recordings or active.remembered_players) and not _is_starting.get():
-        _fork_link.set(link_here(_before_fork))
+        _fork_link.set(link_here(Started.FORK))
 
 
 def _after_fork() -> None:
@@ -266,7 +297,7 @@ def _after_fork() -> None:
     link = _fork_link.get()
     if link is None or "is_inherited" in link:
         return
-    os.environ.update(_changes(hooked(inherited_environment(), link)))
+    os.environ.update(_changes(hooked(_inherited_environment(), link)))
     if playback_scope():
         named_by(link, "entry")(link)
     else:

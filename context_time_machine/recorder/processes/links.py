@@ -65,7 +65,7 @@ def link_to(recording: Recording) -> Json:
 def _is_borrowed() -> bool:
     """Whether this package was put into the running process, and so is on no worker's path."""
     return LAUNCH_VARIABLE not in os.environ and any(
-        type(each).__name__ == "_Lender" for each in sys.meta_path
+        type(finder).__name__ == "_Lender" for finder in sys.meta_path
     )
 
 

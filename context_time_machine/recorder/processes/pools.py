@@ -9,7 +9,7 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active
-from context_time_machine.recorder.core.callers import Branch
+from context_time_machine.recorder.core.callers import Branch, Started
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
@@ -88,7 +88,7 @@ def _submit_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
 def _chunks_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     """Below `map` and its kin. Each chunk has its own branch, so equal prompts keep their own answers."""
     tasks = wrapped(*args, **kwargs)
-    link = _job_link(pool, _chunks_hook)
+    link = _job_link(pool, Started.POOL_MAP)
     return tasks if link is None else _as_jobs(tasks, link, Branch(link["branch"]))
 
 
@@ -100,7 +100,7 @@ def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json, branch: Branch) -> It
 def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job:
     """It runs in the pool's own thread. Without a branch of its own, the job is still its submitter's."""
     try:
-        link = link | {"branch": branch.child(_Job).id}
+        link = link | {"branch": branch.child(Started.POOL_CHUNK).id}
     except Exception as fault:
         report_fault(fault)
     return _Job(link, function)

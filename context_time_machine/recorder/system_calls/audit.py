@@ -10,8 +10,7 @@ from context_time_machine import records
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.system_calls import files
-from context_time_machine.recorder.system_calls.listing import Described, is_covered, list_call
-from context_time_machine.recorder.system_calls.processes import command_of
+from context_time_machine.recorder.system_calls.listing import Described, command_of, is_covered, list_call
 
 # It opens a file at every step, and so is let go before any other work.
 _RECORD_WRITING = records.__name__

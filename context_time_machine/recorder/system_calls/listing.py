@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import FrameType
+from typing import Any, TypeVar
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
@@ -16,12 +17,16 @@ from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.origin import is_agents_doing
-from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.recording import Recording, outcome_of
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.sending import is_sending_to_provider
-from context_time_machine.recorder.system_calls.masking import mask_text, mask_words
+from context_time_machine.records.masking.command_lines import mask_command
+from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.records.masking.rules.names import Certainty
 from context_time_machine.records.values.encoder import type_name
+
+T = TypeVar("T")
 
 # For each tool run, and for each step's other code. Reads count apart, so that they hide no write.
 MOST_LISTED = 1000
@@ -78,9 +83,24 @@ class PendingSystemCall:
         # It ends once, and not in a forked child, whose record lacks its start.
         pid, self._pid = self._pid, None
         if pid == os.getpid():
-            duration = to_microsecond(time.perf_counter() - self._started)
+            duration = round(time.perf_counter() - self._started, 6)
             event = {"type": "system_result", "time": time.time(), "call": self._call, "duration": duration}
             self._recording.write(lambda writer: writer.append(event | fields, writer.pack(content)))
+
+
+# By the process or the connection that makes it, which the agent will ask for the result.
+_pending: weakref.WeakKeyDictionary[Any, PendingSystemCall | None] = weakref.WeakKeyDictionary()
+
+
+def set_pending(maker: Any, pending: PendingSystemCall | None) -> None:
+    with suppress(TypeError):  # A subclass may have no hash.
+        _pending[maker] = pending
+
+
+def pending_on(maker: Any) -> PendingSystemCall | None:
+    with suppress(TypeError):
+        return _pending.get(maker)
+    return None
 
 
 def is_covered() -> bool:
@@ -105,7 +125,7 @@ class Covering:
             self._pending.failed(error)
 
 
-def begin(describe: Callable[[], Described]) -> PendingSystemCall | None:
+def begin_listing(describe: Callable[[], Described]) -> PendingSystemCall | None:
     """For a hook to list a call that will have a result. Never raises."""
     try:
         if not is_covered() and (listed := list_call(describe, sys._getframe(), has_result=True)):
@@ -123,7 +143,7 @@ def list_call(
     # A system call alone is no reason for a child process to have a record.
     if recording is None or not recording.options.system_calls or not recording.is_open:
         return None
-    if not is_agents_doing(frame, in_a_hook=has_result) or (described := _described(describe)) is None:
+    if not is_agents_doing(frame, in_a_hook=has_result) or (described := if_describable(describe)) is None:
         return None
     with recording.guard:
         tally = _tally_of(recording, scope)
@@ -141,7 +161,7 @@ def list_call(
     return None
 
 
-def _described(describe: Callable[[], Described]) -> Described:
+def if_describable(describe: Callable[[], T | None]) -> T | None:
     """None also for arguments that the call itself is about to reject."""
     with suppress(TypeError, ValueError, LookupError, AttributeError, AssertionError, OSError):
         return describe()
@@ -189,6 +209,22 @@ def _write(recording: Recording, scope: Scope, fields: Json, arguments: Json) ->
     event = {"type": "system_call", "time": time.time(), "call": call, **fields, **scope.labels()}
     recording.write(lambda writer: writer.append(event, writer.pack(content)))
     return call
+
+
+def command_of(given: Any) -> str | list[str]:
+    if isinstance(given, str | bytes | os.PathLike):
+        return os.fsdecode(given)
+    # Reading an iterator would use it up.
+    return [f"<{type(given).__name__}>"] if iter(given) is given else list(map(os.fsdecode, given))
+
+
+def mask_text(text: str, redactor: Redactor) -> str:
+    """A URL or a command is never source code, so a credential's name there is always believed."""
+    return redactor.replace(text, redactor.spans(text, trusted=Certainty.POSSIBLE))
+
+
+def mask_words(words: list[str], redactor: Redactor) -> list[str]:
+    return mask_command(words, redactor, Certainty.POSSIBLE)
 
 
 def _cut(text: str) -> str:

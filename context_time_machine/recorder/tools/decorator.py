@@ -15,7 +15,7 @@ from context_time_machine.recorder.core.active import (
     report_unattributed_call,
 )
 from context_time_machine.recorder.core.callers import caller
-from context_time_machine.recorder.core.recording import Recording, outcome_of, to_microsecond
+from context_time_machine.recorder.core.recording import Recording, outcome_of
 from context_time_machine.recorder.core.scope import Kind, Scope, Span, get_scope
 from context_time_machine.recorder.core.spans import wrap
 from context_time_machine.recorder.core.tool_calls import (
@@ -93,7 +93,7 @@ def begin_run(call: ToolInvocation) -> Span | None:
     outer = get_scope()
     if outer.tool is not None and outer.tool.is_also(call):
         return Span(
-            outer._replace(tool=outer.tool._replace(patch_points=outer.tool.patch_points | {call.framework}))
+            outer._replace(tool=outer.tool._replace(frameworks=outer.tool.frameworks | {call.framework}))
         )
     if active.remembered_players and (playing := playback_scope()):
         span = playing[0].begin_tool(call, playing[1])
@@ -111,8 +111,8 @@ def begin_run(call: ToolInvocation) -> Span | None:
 def _enclosing(call: ToolInvocation, outer: Scope) -> Enclosing:
     around = outer.tool.holding if outer.tool else None
     holding = HeldResults(around, is_for_real=call.is_always_live or call.is_protocol)
-    patch_points = frozenset([call.framework])
-    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, patch_points, holding)
+    frameworks = frozenset([call.framework])
+    return Enclosing(call.name, call.function, call.is_always_live, call.is_protocol, frameworks, holding)
 
 
 class _Tool:
@@ -173,7 +173,7 @@ class RecordedRun(Span):
                 event["owner"] = call.owner
             if call.is_always_live:
                 event["live"] = True
-                if scope.tool and PLAIN in scope.tool.patch_points:
+                if scope.tool and PLAIN in scope.tool.frameworks:
                     scope.tool.holding.release()
             if call.answer:
                 event |= {"answers": call.answer.reply.number, "index": call.answer.place}
@@ -230,7 +230,7 @@ class RecordedRun(Span):
             self._holding.release()
 
     def _ending(self, outcome: str) -> Json:
-        duration = to_microsecond(time.perf_counter() - self._started)
+        duration = round(time.perf_counter() - self._started, 6)
         event = {"type": "tool_end", "time": time.time(), "call": self._call}
         return event | {"outcome": outcome, "duration": duration, **self._notes}
 

@@ -8,7 +8,9 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
+from context_time_machine.recorder.core.active import (
+    current_recording,
+)
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.records.format import layout
@@ -33,8 +35,8 @@ def _state(folder: str) -> dict[str, tuple[int, int]]:
     """The nearest files first."""
     state: dict[str, tuple[int, int]] = {}
     folders = [folder]
-    for each in folders:
-        with suppress(OSError), os.scandir(each) as entries:
+    for parent in folders:
+        with suppress(OSError), os.scandir(parent) as entries:
             for entry in entries:
                 if len(state) >= _MOST_ENTRIES:
                     return state
@@ -50,10 +52,9 @@ def _state(folder: str) -> dict[str, tuple[int, int]]:
 
 def _made_hook(wrapped: Hook, instance: Any, args: Any, kwargs: Any) -> Any:
     made = wrapped(*args, **kwargs)
-    playing = playback_scope() if active.remembered_players else None
-    recording = playing[0].live_recording() if playing else recording_scope().recording
+    recording = current_recording()
     if recording and not os.path.basename(folder := os.fsdecode(made)).startswith("timemachine"):
-        folders = [each for each in _folders.get(recording, ()) if os.path.isdir(each)]
+        folders = [known for known in _folders.get(recording, ()) if os.path.isdir(known)]
         _folders[recording] = [*folders, os.path.abspath(folder)][-_MOST_FOLDERS:]
     return made
 

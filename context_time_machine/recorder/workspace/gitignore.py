@@ -2,7 +2,10 @@
 
 import os
 import re
+import struct
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 _TOKEN = re.compile(r"\\.|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]])*\]|.", re.DOTALL)
 _MEMBER = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
@@ -63,7 +66,7 @@ def _translated(pattern: str) -> str:
     *folders, last = segments
     if "/" not in pattern:
         return rf"{_segment(last)}\x00[^\x00]*\x00{kind}"
-    parts = [r"(?:[^\x00]*/)?" if _is_any_depth(each) else f"{_segment(each)}/" for each in folders]
+    parts = [r"(?:[^\x00]*/)?" if _is_any_depth(folder) else f"{_segment(folder)}/" for folder in folders]
     parts.append(r"[^\x00]+" if _is_any_depth(last) else _segment(last))
     return rf"[^\x00]*+\x00{''.join(parts)}\x00{kind}"
 
@@ -101,3 +104,39 @@ def _character(token: str) -> str:
         else:
             members += re.escape(low[-1]) + (f"-{re.escape(high[-1])}" if high[-1:] > low[-1] else "")
     return rf"(?![/\x00])[{'^' * is_negated}{members}]" if members else _NEVER
+
+
+# An entry's times, inode, mode, owner, size and object name come before its flags.
+_FLAGS_AT = 60
+_HAS_MORE_FLAGS = 0x4000
+
+
+def tracked_paths(index: Path) -> set[str]:
+    """Git never ignores these, nor the folders that hold them. An unreadable index tracks nothing."""
+    paths: set[str] = set()
+    with suppress(OSError, ValueError, IndexError, struct.error):
+        for path in map(os.fsdecode, list(_names(index.read_bytes()))):
+            while path and path not in paths:
+                paths.add(path)
+                path = path.rpartition("/")[0]
+    return paths
+
+
+def _names(data: bytes) -> Iterator[bytes]:
+    version, count = struct.unpack_from(">II", data, 4)
+    start, name = 12, b""
+    for _ in range(count):
+        (flags,) = struct.unpack_from(">H", data, start + _FLAGS_AT)
+        at = start + _FLAGS_AT + (4 if flags & _HAS_MORE_FLAGS else 2)
+        if version < 4:
+            end = data.index(b"\0", at)
+            name, start = data[at:end], start + (end - start + 8) // 8 * 8
+        else:
+            # Version 4 says how much of the previous name to drop.
+            dropped = data[at] & 127
+            while data[at] & 128:
+                at += 1
+                dropped = (dropped + 1) << 7 | data[at] & 127
+            end = data.index(b"\0", at + 1)
+            name, start = name[: len(name) - dropped] + data[at + 1 : end], end + 1
+        yield name

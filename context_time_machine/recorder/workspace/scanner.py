@@ -74,7 +74,10 @@ class Scanner:
     def write(self, contents: FileContents) -> str:
         """Store what `look` found."""
         unread, self._unread = self._unread, {}
-        if sum(each.st_size for each in unread.values() if each.st_size <= LARGEST_FILE) > MOST_NEW_BYTES:
+        if (
+            sum(status.st_size for status in unread.values() if status.st_size <= LARGEST_FILE)
+            > MOST_NEW_BYTES
+        ):
             raise PastALimit(f"it has more than {MOST_NEW_BYTES >> 20} MB of files to store at once")
         for (prefix, name), status in unread.items():
             if prefix + name in self._stamps:
@@ -157,8 +160,11 @@ class Scanner:
     def _forget(self, prefix: str, name: str) -> None:
         inner = f"{prefix}{name}/"
         if inner in self._folders:
-            for each in {*self._folders[inner].entries, *(name for at, name in self._unread if at == inner)}:
-                self._forget(inner, each)
+            for inner_name in {
+                *self._folders[inner].entries,
+                *(name for at, name in self._unread if at == inner),
+            }:
+                self._forget(inner, inner_name)
             del self._folders[inner]
         self._stamps.pop(prefix + name, None)
         self._set(prefix, name, None)

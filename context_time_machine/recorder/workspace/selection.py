@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from context_time_machine.common.paths import repository_of
 from context_time_machine.common.user_files import cache_dir, state_dir
-from context_time_machine.recorder.workspace.git_index import tracked_paths
-from context_time_machine.recorder.workspace.gitignore import IgnoreFile
+from context_time_machine.recorder.workspace.gitignore import IgnoreFile, tracked_paths
 from context_time_machine.records.format import layout
 
 # A folder that holds one of these was installed or is a cache, whatever its name.
@@ -58,13 +57,13 @@ def is_secret_file(name: str) -> bool:
 def own_folders(store: Path) -> list[str]:
     """Those of this package. They are no part of a workspace that happens to hold them."""
     whole = [store] if layout.is_ours_alone(store) else layout.folders_of(store)
-    return [os.path.realpath(each) for each in (*whole, state_dir(), cache_dir())]
+    return [os.path.realpath(folder) for folder in (*whole, state_dir(), cache_dir())]
 
 
 class FileSelection:
     def __init__(self, folder: str, own: list[str]) -> None:
         self._folder = folder
-        self._own = {each.removeprefix(os.path.join(folder, "")).replace(os.sep, "/") for each in own}
+        self._own = {path.removeprefix(os.path.join(folder, "")).replace(os.sep, "/") for path in own}
         self._repository = repository_of(folder)
 
     def is_left_out(self, path: str, name: str) -> bool:
@@ -87,7 +86,7 @@ class FileSelection:
             if next((verdict for verdict in verdicts if verdict is not None), False):
                 return Rules()
         return Rules(
-            tuple(_Patterns(file, 0, "".join(f"{each}/" for each in names[at:])) for at, file in files)
+            tuple(_Patterns(file, 0, "".join(f"{name}/" for name in names[at:])) for at, file in files)
         )
 
     def rules_inside(self, prefix: str, outer: Rules) -> Rules:

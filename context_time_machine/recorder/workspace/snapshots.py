@@ -187,9 +187,9 @@ class Snapshots:
 
     def _note_code(self, files: tuple[str, ...]) -> None:
         prefix = os.path.join(self._folder, "")
-        inside = {each for each in (self._script, *files) if each.startswith(prefix) and os.path.isfile(each)}
+        inside = {file for file in (self._script, *files) if file.startswith(prefix) and os.path.isfile(file)}
         self.fields["code"] = [
-            self._redactor.mask(Path(each[len(prefix) :]).as_posix()) for each in sorted(inside)
+            self._redactor.mask(Path(file[len(prefix) :]).as_posix()) for file in sorted(inside)
         ]
 
 

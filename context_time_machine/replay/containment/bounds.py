@@ -4,11 +4,34 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 
+from context_time_machine.recorder.core.players import Player
 from context_time_machine.replay.containment.denials import Blocked
 from context_time_machine.replay.containment.network import Hosts, Network
-from context_time_machine.replay.containment.places import Places
 from context_time_machine.replay.containment.processes import Members
 from context_time_machine.replay.containment.terms import Terms
+from context_time_machine.replay.containment.writable_paths import WritablePaths
+from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.refusals import Refusals
+from context_time_machine.replay.player.settings import PlayerSettings
+
+
+class ContainedPlayer(Player):
+    """What containment needs of a player."""
+
+    # Whether its process is the child of a tool that is really running.
+    was_started_for_real = False
+
+    def __init__(self, settings: PlayerSettings, findings: Findings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.findings = findings
+        self.refuse = Refusals(findings)
+        # The addresses of the servers of tools that it has reached for real.
+        self.tool_servers: set[str] = set()
+
+    def has_gone_live(self) -> bool:
+        """Whether it is in a child of a fork that has."""
+        return False
 
 
 class Bounds:
@@ -20,8 +43,8 @@ class Bounds:
         self._is_lifted = False
 
     @cached_property
-    def places(self) -> Places:
-        return Places(self.terms)
+    def paths(self) -> WritablePaths:
+        return WritablePaths(self.terms)
 
     def lift(self) -> None:
         self._is_lifted = True

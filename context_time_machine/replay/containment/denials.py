@@ -1,6 +1,7 @@
 """An effect that is kept from happening, and the list of those that a report shows."""
 
 import errno
+import os
 import threading
 from collections.abc import Callable
 from functools import cached_property
@@ -9,7 +10,6 @@ from typing import NamedTuple
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
 from context_time_machine.records.masking.redaction import Redactor
-from context_time_machine.replay.containment import wording
 from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
@@ -50,7 +50,7 @@ class Blocked:
                 self._list(denial, process)
 
     def explain(self, denial: Denial, process: str) -> str:
-        return wording.explain(self._entry(denial, process), self._terms)
+        return _explain(self._entry(denial, process), self._terms)
 
     def note_own_port(self, port: int) -> None:
         with self._lock:
@@ -73,6 +73,77 @@ class Blocked:
             self._findings.add("mismatches", self.mismatch)
 
     def _entry(self, denial: Denial, process: str) -> Json:
-        target, process = (wording.printable(self._mask(text)) for text in (denial.target, process))
+        target, process = (_printable(self._mask(text)) for text in (denial.target, process))
         entry = {"effect": denial.effect, "target": target, "process": process}
-        return entry | {"message": f"Blocked: {wording.attempt(entry)}."}
+        return entry | {"message": f"Blocked: {_attempt(entry)}."}
+
+
+NOT_CONTAINED = "Effects outside the workspace were allowed, so what the agent's own code did was real."
+LIVE_CHILD = "A live tool started a program with no sandbox, so what that wrote was not contained."
+
+_MOST_SHOWN, _LONGEST = 10, 300
+_VERBS = {
+    "write": "write {}",
+    "create": "create {}",
+    "remove": "remove {}",
+    "rename": "move {}",
+    "change": "change the attributes of {}",
+    "database": "write to the database {}",
+    "connect": "reach {}",
+    "lookup": "look up {}",
+    "signal": "signal {}",
+    "run": "run `{}`",
+    "unknown": "do something that could not be inspected ({})",
+}
+_ON_FILES = ("write", "create", "remove", "rename", "change", "database")
+
+
+def describe_blocked(blocked: list[Json]) -> list[str]:
+    lines = [entry["message"] for entry in blocked]
+    return (
+        lines
+        if len(lines) <= _MOST_SHOWN
+        else [*lines[:_MOST_SHOWN], f"and {len(lines) - _MOST_SHOWN:,} more"]
+    )
+
+
+def _attempt(entry: Json) -> str:
+    return f"{entry['process']} tried to {_VERBS[entry['effect']].format(entry['target'])}"
+
+
+def _explain(entry: Json, terms: Terms) -> str:
+    when = "before the fork's step" if terms.is_fork else "in a rerun"
+    cause = ", and there is no sandbox to put it in" if entry["effect"] == "run" else ""
+    *fixes, last = _fixes(entry["effect"], entry["target"], terms)
+    return (
+        f"An effect was stopped {when}: {_attempt(entry)}{cause}. To fix that, {', '.join(fixes)}, or {last}."
+    )
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold any bytes, and a terminal's escapes."""
+    shown = "".join(
+        character if character.isprintable() else ascii(character)[1:-1] for character in text[:_LONGEST]
+    )
+    return shown if len(text) <= _LONGEST else f"{shown}…"
+
+
+def _fixes(effect: str, target: str, terms: Terms) -> list[str]:
+    def option(name: str) -> str:
+        return f"{name}=True" if terms.is_block else f"--{name.replace('_', '-')}"
+
+    fixes = ["put @tm.tool on the function that does it and record again"]
+    if effect == "database":
+        fixes.append("use a database in memory")
+    if effect in _ON_FILES and any(target.startswith(folder + os.sep) for folder in terms.protected):
+        if terms.is_test:
+            fixes.append("work in pytest's tmp_path")
+        elif terms.is_block and not terms.is_fork:
+            fixes.append("use `timemachine rerun` for a private copy")
+        else:
+            fixes.append("use a path relative to the working folder")
+        fixes.append(f"pass {option('in_place')} to use the real folder")
+    # Neither a Unix socket nor an unknown name can be allowed as a host.
+    if effect in ("connect", "lookup") and not terms.is_fork and not {"/", "@", " "} & set(target):
+        fixes.append(f"pass allow_hosts={target!r}" if terms.is_block else f"pass --allow-host {target}")
+    return [*fixes, f"pass {option('allow_effects')} to let every effect happen"]

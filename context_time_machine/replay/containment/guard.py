@@ -4,29 +4,27 @@ import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from context_time_machine.common.paths import is_in_folder
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.guards import expose_sends, guards
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.records.masking.redaction import spell_pattern
-from context_time_machine.replay.containment import wording
-from context_time_machine.replay.containment.listeners import sockets_of
+from context_time_machine.replay.containment.bounds import ContainedPlayer
+from context_time_machine.replay.containment.denials import NOT_CONTAINED
+from context_time_machine.replay.containment.network import sockets_of
 from context_time_machine.replay.containment.processes import newest_process
 from context_time_machine.replay.containment.python import audit
 from context_time_machine.replay.containment.python.python_guard import PythonGuard
 from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.player.tools.tool_runs import LiveRun
 
-if TYPE_CHECKING:
-    from context_time_machine.replay.player.player import BasePlayer
 
-
-def contain(player: "BasePlayer") -> None:
+def contain(player: ContainedPlayer) -> None:
     """Called when a player starts."""
     if player.settings.allow_effects:
-        player.findings.add("notes", wording.NOT_CONTAINED)
+        player.findings.add("notes", NOT_CONTAINED)
         return
     # The player's children are given its settings.
     if not player.settings.containment:
@@ -41,7 +39,7 @@ def contain(player: "BasePlayer") -> None:
     audit.listen()
 
 
-def lift(player: "BasePlayer") -> None:
+def lift(player: ContainedPlayer) -> None:
     """Called when a fork goes live, before the first thing that runs for real."""
     if guard := _guard_of(player):
         with audit.unguarded():
@@ -49,33 +47,35 @@ def lift(player: "BasePlayer") -> None:
             guard.bounds.lift()
 
 
-def release(player: "BasePlayer") -> None:
+def release(player: ContainedPlayer) -> None:
     """Called when a player closes."""
     if guard := _guard_of(player):
         with audit.unguarded():
             guard.close()
 
 
-def check_request(player: "BasePlayer", address: str, scope: Scope, is_telemetry: bool) -> None:
+def check_request(player: ContainedPlayer, address: str, scope: Scope, is_telemetry: bool) -> None:
     """An HTTP request by a fork's code, which is refused until the fork has gone live."""
     if player.is_fork and scope.player is player and not player.closed and (guard := _guard_of(player)):
         guard.check_request(address, is_telemetry)
 
 
-def terms_of_a_block(player: "BasePlayer", writable: Sequence[str] = ()) -> Terms:
+def terms_of_a_block(player: ContainedPlayer, writable: Sequence[str] = ()) -> Terms:
     settings, record, known_secrets = (
         player.settings,
         getattr(player, "record", None),
         getattr(player, "known_secrets", None),
     )
     here = os.getcwd()
-    writable = [os.path.realpath(each) for each in (*writable, settings.workspace.get("folder")) if each]
+    writable = [
+        os.path.realpath(folder) for folder in (*writable, settings.workspace.get("folder")) if folder
+    ]
     # A fork's block is already in its private copy.
     folders = (here, settings.workspace.get("real"), record and not settings.in_place and record.metadata.cwd)
-    own = dict.fromkeys(os.path.realpath(each) for each in folders if each and os.path.isabs(each))
+    own = dict.fromkeys(os.path.realpath(folder) for folder in folders if folder and os.path.isabs(folder))
     return Terms(
         writable=[*writable, here] if settings.in_place else writable,
-        protected=[each for each in own if not any(is_in_folder(each, folder) for folder in writable)],
+        protected=[path for path in own if not any(is_in_folder(path, folder) for folder in writable)],
         redact=list(map(spell_pattern, known_secrets.patterns)) if known_secrets else [],
         is_fork=player.is_fork,
         owner=os.getpid(),

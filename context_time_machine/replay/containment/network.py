@@ -4,18 +4,13 @@ import errno
 import os
 import re
 import socket
-from collections.abc import Callable, Iterable
+import struct
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 
 from context_time_machine.replay.containment.denials import Denial
-from context_time_machine.replay.containment.listeners import (
-    Address,
-    is_this_machine,
-    listening_at,
-    plain,
-    sockets_of,
-)
 from context_time_machine.replay.containment.processes import HAS_PROC, Members, all_processes
 
 DNS_PORT = 53
@@ -23,6 +18,53 @@ DNS_PORT = 53
 _TELEMETRY_PORTS = (4317, 4318, 8125, 8126)
 _USER_DATABASES = re.compile(r"(/var)?/run/(nscd|systemd/userdb)/.*|/var/lib/sss/pipes/nss")
 _SYSTEM_LOGS = re.compile(r"/dev/log|/run/systemd/(journal/.*|notify|resolve/.*)|(/private)?/var/run/syslog")
+
+
+Address = IPv4Address | IPv6Address
+
+_LISTENING = "0A"
+
+
+def plain(address: Address) -> Address:
+    return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
+
+
+def is_this_machine(address: Address) -> bool:
+    if address.is_loopback or address.is_unspecified:
+        return True
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    with suppress(OSError), socket.socket(family) as probe:
+        probe.bind((str(address), 0))
+        return not address.is_multicast
+    return False
+
+
+def listening_at(pid: int, address: Address, port: int, is_datagram: bool) -> set[str]:
+    """The sockets, named as in a process's list of descriptors. Only Linux tells."""
+    found = set()
+    for table in ("udp", "udp6") if is_datagram else ("tcp", "tcp6"):
+        for row in _rows(f"/proc/{pid}/net/{table}"):
+            host, _, at = row[1].partition(":")
+            if int(at, 16) == port and (is_datagram or row[3] == _LISTENING):
+                words = (int(host[start : start + 8], 16) for start in range(0, len(host), 8))
+                bound = plain(ip_address(b"".join(struct.pack("=I", word) for word in words)))
+                if bound == address or bound.is_unspecified or address.is_unspecified:
+                    found.add(f"socket:[{row[9]}]")
+    return found
+
+
+def _rows(path: str) -> Iterator[list[str]]:
+    with suppress(FileNotFoundError):
+        yield from map(str.split, Path(path).read_text().splitlines()[1:])
+
+
+def sockets_of(pid: int) -> set[str]:
+    found = set()
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                found.add(os.readlink(f"/proc/{pid}/fd/{name}"))
+    return {name for name in found if name.startswith("socket:")}
 
 
 def as_address(host: str) -> Address | None:
@@ -36,7 +78,7 @@ def addresses_of(host: str) -> set[Address]:
         return {address}
     with suppress(OSError, UnicodeError):
         found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
-        return set(filter(None, (as_address(str(each[4][0])) for each in found)))
+        return set(filter(None, (as_address(str(entry[4][0])) for entry in found)))
     return set()
 
 
@@ -45,8 +87,8 @@ class Hosts:
 
     def __init__(self, allowed: Iterable[str] = ()) -> None:
         self._allowed: dict[tuple[str, int | None], set[Address]] = {}
-        for each in allowed:
-            self.add(each)
+        for host in allowed:
+            self.add(host)
 
     def __bool__(self) -> bool:
         return bool(self._allowed)

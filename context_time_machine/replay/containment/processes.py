@@ -110,8 +110,8 @@ class Members:
             reached = [
                 process for process in all_processes() if process.group == (-pid or (own and own.group))
             ]
-        for each in reached:
+        for process in reached:
             # One that has just ended shows no environment.
-            if not self.has(each) and process_of(each.pid):
-                return Denial("signal", f"process {each.pid} ({each.name})")
+            if not self.has(process) and process_of(process.pid):
+                return Denial("signal", f"process {process.pid} ({process.name})")
         return None

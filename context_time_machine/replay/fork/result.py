@@ -21,7 +21,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import cause_of_failure
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import TreeEntry, differences, is_gits_own
-from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.containment.denials import describe_blocked
 from context_time_machine.replay.metering.bills import Spend
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.report import describe_changed, describe_ignored, group_ignored

@@ -21,7 +21,7 @@ from context_time_machine.records.format.layout import store_root
 from context_time_machine.records.masking.redaction import Patterns, compile_patterns, spell_pattern
 from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Progress, polling
-from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.containment.denials import describe_blocked
 from context_time_machine.replay.fork.answers import Tools
 from context_time_machine.replay.fork.cautions import about_running_again
 from context_time_machine.replay.fork.direct import DirectFork
@@ -47,7 +47,7 @@ from context_time_machine.replay.metering.meter import Share
 from context_time_machine.replay.options import LaunchOptions, RouteOptions
 from context_time_machine.replay.player.block import PlayerSpan
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 @dataclass(frozen=True, kw_only=True)

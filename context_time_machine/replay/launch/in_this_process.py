@@ -12,7 +12,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
-from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.settings import PlayerSettings
 
 # A process has one working folder.
 _working_folder = threading.RLock()

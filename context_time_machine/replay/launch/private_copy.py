@@ -25,8 +25,8 @@ from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
 from context_time_machine.replay.player.files.served_files import describe_outdated, explain_masked_files
-from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+from context_time_machine.replay.player.settings import PlayerSettings
 
 _COPY = "timemachine-copy"
 

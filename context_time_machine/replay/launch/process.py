@@ -37,8 +37,9 @@ from context_time_machine.replay.player.block import PlayerSpan
 from context_time_machine.replay.player.findings import Findings, Kind
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.rerunner import Rerunner
+from context_time_machine.replay.player.settings import PlayerSettings
 
 PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
 

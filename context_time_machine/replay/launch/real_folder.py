@@ -2,7 +2,7 @@
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 class RealFolder:

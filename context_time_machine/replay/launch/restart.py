@@ -38,8 +38,8 @@ from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.options import LaunchOptions
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER
-from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.settings import PlayerSettings
 
 INTERRUPTED = 130
 _NO_MOUNTS = (

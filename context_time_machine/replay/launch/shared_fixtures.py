@@ -15,8 +15,9 @@ from context_time_machine.replay.launch.children.shared_run_folder import Shared
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.refusals import refusal
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 class _NoModel(BasePlayer):

@@ -20,7 +20,8 @@ from context_time_machine.replay.live.envelope import go_live
 from context_time_machine.replay.metering.account import Step
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.player import BasePlayer
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 class DirectPlayer(BasePlayer):

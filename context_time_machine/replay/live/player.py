@@ -35,9 +35,9 @@ from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.player import PlayerSettings
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.rerunner import Rerunner
+from context_time_machine.replay.player.settings import PlayerSettings
 
 T = TypeVar("T")
 

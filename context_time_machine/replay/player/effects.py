@@ -8,7 +8,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.effects.effect import STREAM
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
@@ -102,7 +102,9 @@ class ServedEffect(Served):
         # One that was cancelled has none, and waits to be cancelled again.
         self._recorded: Json = decode_value(revealed) or {"failure": None}
         is_named = self._recorded.get("has_named_places")
-        self.result = places.in_texts(places.with_paths, self._recorded) if is_named else self._recorded
+        self.result = (
+            path_names.in_texts(path_names.with_paths, self._recorded) if is_named else self._recorded
+        )
 
     def wait(self) -> None:
         try:

@@ -3,83 +3,40 @@
 import os
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import is_telemetry
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import OWN_SERVICE, address_of
-from context_time_machine.recorder.core.players import EffectRequest, Player
+from context_time_machine.recorder.core.players import EffectRequest
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.effects import places
+from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.effects.replies import ask_to_send
 from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.http.sending import inspect_unrecorded
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.replay.containment import guard
+from context_time_machine.replay.containment.bounds import ContainedPlayer
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route, RoutingHandler, ServedRequest
-from context_time_machine.replay.player.matching.ignore import IgnoreRules, Rules
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import Refusals, refusal
+from context_time_machine.replay.player.refusals import refusal
+from context_time_machine.replay.player.settings import PlayerSettings
 
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlayerSettings:
-    ignore: Sequence[str] = ()
-    live_tools: bool = False
-    allow_hosts: Sequence[str] = ()
-    allow_masks: bool = False
-    allow_effects: bool = False
-    in_place: bool = False
-    # What the launcher tells each process about the sandbox, and about the private copy.
-    containment: Json = field(default_factory=dict)
-    workspace: Json = field(default_factory=dict)
-
-    @classmethod
-    def checked(
-        cls,
-        ignore: Rules = (),
-        live_tools: bool = False,
-        allow_hosts: Iterable[str] | str = (),
-        allow_masks: bool = False,
-        allow_effects: bool = False,
-        in_place: bool = False,
-    ) -> "PlayerSettings":
-        """From what a user gives, in which a host may be a URL."""
-        hosts = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
-        return cls(
-            ignore=IgnoreRules(ignore).spelled(),
-            live_tools=live_tools,
-            allow_hosts=[address_of(host) if "://" in host else host.lower() for host in hosts],
-            allow_masks=allow_masks,
-            allow_effects=allow_effects,
-            in_place=in_place,
-        )
-
-
-class BasePlayer(Player, RoutingHandler):
-    # Whether its process is the child of a tool that is really running.
-    was_started_for_real = False
-
+class BasePlayer(ContainedPlayer, RoutingHandler):
     def __init__(self, settings: PlayerSettings, findings: Findings) -> None:
-        super().__init__()
-        self.settings = settings
-        self.findings = findings
-        self.refuse = Refusals(findings)
-        self._tool_servers: set[str] = set()
+        super().__init__(settings, findings)
         # The tools whose code runs again, though not for real: their own calls are served or refused.
         self._entered: set[int] = set()
 
     def start(self) -> None:
         if (workspace := self.settings.workspace).keys() >= {"real", "folder"}:
-            places.note_copy(workspace["real"], workspace["folder"])
+            path_names.note_copy(workspace["real"], workspace["folder"])
         active.players.append(self)
         active.remembered_players.add(self)
         weakref.finalize(self, hooks.uninstall).atexit = False
@@ -100,10 +57,6 @@ class BasePlayer(Player, RoutingHandler):
     def is_for_real(self, scope: Scope) -> bool:
         """Whether the code is in a tool that is really running."""
         return bool(scope.parent) and scope.parent not in self._entered
-
-    def has_gone_live(self) -> bool:
-        """Whether it is in a child of a fork that has."""
-        return False
 
     def route(self, request: HttpRequest) -> Route:
         scope = request.caller.scope
@@ -130,9 +83,9 @@ class BasePlayer(Player, RoutingHandler):
             raise refusal("A rerun does without what a library fetches for itself.")
         # A session with a server of tools that was opened for real is also closed for real.
         if scope.tool and scope.tool.is_protocol:
-            self._tool_servers.add(address)
+            self.tool_servers.add(address)
         # A tool that is running for real may reach anything.
-        if self.is_for_real(scope) or address in self._tool_servers:
+        if self.is_for_real(scope) or address in self.tool_servers:
             return
         if self.settings.allow_effects:
             return

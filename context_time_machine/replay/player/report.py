@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, step_ranges
 from context_time_machine.records.format.reader import Record
-from context_time_machine.replay.containment.wording import describe_blocked
+from context_time_machine.replay.containment.denials import describe_blocked
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.lost_events import describe_lost_events
 from context_time_machine.replay.player.matching.mismatch import problem

@@ -32,10 +32,11 @@ from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import excerpts, mismatch, problem
 from context_time_machine.replay.player.matching.paths import spell_path
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.refusals import Refusals, Stopped, refusal
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.settings import PlayerSettings
 from context_time_machine.replay.player.tools.entering import holding_steps, is_needed
 from context_time_machine.replay.player.tools.plain_tools import PlainTools, are_temporary_paths
 from context_time_machine.replay.player.tools.tool_runs import EnteredRun, FrozenRun, with_secrets_revealed

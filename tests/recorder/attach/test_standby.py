@@ -13,7 +13,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.recorder.attach import channel, client
-from context_time_machine.recorder.attach.options import AttachOptions
+from context_time_machine.recorder.attach.client import AttachOptions
 from tests.recorder.attach.puppets import ON_STANDBY, attach, prompts, refusal, stop
 from tests.support.records import timemachine
 

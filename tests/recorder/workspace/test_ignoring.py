@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from context_time_machine.recorder.workspace.git_index import tracked_paths
+from context_time_machine.recorder.workspace.gitignore import tracked_paths
 from context_time_machine.recorder.workspace.scanner import list_folder
 from context_time_machine.recorder.workspace.selection import is_secret_file
 from tests.support.workspaces import git, write

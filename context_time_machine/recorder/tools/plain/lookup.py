@@ -75,7 +75,7 @@ def _in_frames(frames: Iterable[FrameType]) -> Iterator[dict[str, Any]]:
 def functions_named(name: str, namespaces: Iterable[dict[str, Any]]) -> list[FunctionType]:
     """By their own name, or that of the variable, attribute or key that holds them."""
     found: dict[FunctionType | None, None] = {}
-    queue: deque[tuple[Any, int]] = deque((each, 0) for each in namespaces)
+    queue: deque[tuple[Any, int]] = deque((namespace, 0) for namespace in namespaces)
     # Each is held, so that its id is not used again.
     seen: dict[int, Any] = {}
     while queue and len(seen) < _MOST_OBJECTS:

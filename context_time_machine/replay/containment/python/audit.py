@@ -8,9 +8,8 @@ from typing import Any
 
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import SEND_EVENT, guard_in_charge
-from context_time_machine.replay.containment.python.child_events import COMMANDS
-from context_time_machine.replay.containment.python.descriptors import forget_holders, known_holders
-from context_time_machine.replay.containment.python.file_events import CHANGES
+from context_time_machine.replay.containment.python.events import CHANGES, COMMANDS
+from context_time_machine.replay.containment.python.open_files import forget_holders, known_holders
 from context_time_machine.replay.containment.system.seccomp import CHANGING
 from context_time_machine.replay.containment.system.starters import this_thread
 

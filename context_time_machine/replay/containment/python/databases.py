@@ -69,7 +69,7 @@ def watch(connection: Any, files: list[str], is_shut: IsShut) -> None:
     connection.set_authorizer(ours := _Authorizer(files, is_shut))
     # The program's own authorizer cannot be asked for, but it is what the connection has let go of.
     held = set(map(id, gc.get_referents(connection)))
-    replaced = next((each for each in before if id(each) not in held), None)
+    replaced = next((referent for referent in before if id(referent) not in held), None)
     ours.inner = replaced.inner if isinstance(replaced, _Authorizer) else replaced
 
 

@@ -11,33 +11,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from context_time_machine.recorder.core.guards import OWN_SERVICE, SEND_EVENT, guard_in_charge, is_fetching
 from context_time_machine.recorder.core.scope import get_scope
-from context_time_machine.replay.containment import wording
-from context_time_machine.replay.containment.bounds import Bounds
-from context_time_machine.replay.containment.denials import Blocked, Denial
+from context_time_machine.replay.containment.bounds import Bounds, ContainedPlayer
+from context_time_machine.replay.containment.denials import LIVE_CHILD, Blocked, Denial
 from context_time_machine.replay.containment.network import addresses_of
-from context_time_machine.replay.containment.places import PathChange
-from context_time_machine.replay.containment.python import audit, child_events, databases
-from context_time_machine.replay.containment.python.descriptors import holders_of, open_for_writing
-from context_time_machine.replay.containment.python.file_events import CHANGES
+from context_time_machine.replay.containment.python import audit, databases, events
+from context_time_machine.replay.containment.python.events import CHANGES
 from context_time_machine.replay.containment.python.housekeeping import (
     is_fetching_credentials,
     is_housekeeping,
     is_network_housekeeping,
     is_starting_a_tool_server,
 )
-from context_time_machine.replay.containment.python.open_files import OpenFiles
+from context_time_machine.replay.containment.python.open_files import OpenFiles, holders_of, open_for_writing
 from context_time_machine.replay.containment.python.sockets import Sockets, is_local_name
-from context_time_machine.replay.containment.system.messages import Message, tell
 from context_time_machine.replay.containment.system.starters import Starters, this_thread
+from context_time_machine.replay.containment.system.supervisor import Message, tell
 from context_time_machine.replay.containment.terms import Terms
+from context_time_machine.replay.containment.writable_paths import PathChange
 from context_time_machine.replay.player.refusals import Stopped, refusal
-
-if TYPE_CHECKING:
-    from context_time_machine.replay.player.player import BasePlayer
 
 T = TypeVar("T")
 
@@ -45,9 +40,9 @@ _AGENT = "the agent"
 
 
 class PythonGuard:
-    def __init__(self, player: "BasePlayer", terms: Terms) -> None:
+    def __init__(self, player: ContainedPlayer, terms: Terms) -> None:
         # Weakly, so that the hooks go as soon as nothing else holds the player.
-        self._player: BasePlayer = weakref.proxy(player)
+        self._player: ContainedPlayer = weakref.proxy(player)
         self._terms = terms
         known_secrets = getattr(player, "known_secrets", None)
         blocked = Blocked(terms, player.findings, known_secrets and known_secrets.mask)
@@ -61,7 +56,7 @@ class PythonGuard:
 
     def watch_what_is_open(self) -> None:
         descriptors = open_for_writing()
-        holders = holders_of([each for each in descriptors or () if self._is_shut(each.path)])
+        holders = holders_of([opened for opened in descriptors or () if self._is_shut(opened.path)])
         self._open_files = OpenFiles(holders, _check_write)
         # This walks the heap too. SQLite opens a file to read as well, and with no file object.
         if descriptors is None or any(
@@ -123,8 +118,7 @@ class PythonGuard:
                 return
             found = addresses_of(host) if is_local_name(host) else ()
             if not found or (
-                not self.is_in_the_sandbox
-                and all(self._sockets.check_address(each, int(port)) for each in found)
+                not self.is_in_the_sandbox and all(self._sockets.check_address(ip, int(port)) for ip in found)
             ):
                 self._refuse(Denial() if is_telemetry else Denial("connect", address))
 
@@ -158,26 +152,26 @@ class PythonGuard:
 
     def _is_shut(self, file: str) -> bool:
         is_free = self.is_off() or self._may_write()
-        return not is_free and bool(self.bounds.places.check(PathChange("write", file, True)))
+        return not is_free and bool(self.bounds.paths.check(PathChange("write", file, True)))
 
     def _judge(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> Denial | None:
         if event in CHANGES:
             changes = (change for change in CHANGES[event](*arguments) if change.path)
-            return next(filter(None, map(self.bounds.places.check, changes)), None)
+            return next(filter(None, map(self.bounds.paths.check, changes)), None)
         if event == "sqlite3.connect":
             file = databases.file_of(arguments[0])
             return Denial("database", file) if file and self._is_shut(file) else None
         if event in ("os.kill", "os.killpg"):
             pid = arguments[0] if event == "os.kill" else -arguments[0]
             return self.bounds.members.check_signal(os.getpid(), pid) if arguments[1] else None
-        words = child_events.COMMANDS[event](*arguments)
-        if child_events.is_hooked_python(words) or is_housekeeping(frame):
+        words = events.COMMANDS[event](*arguments)
+        if events.is_hooked_python(words) or is_housekeeping(frame):
             return None
         needs_servers = self._terms.is_fork or self._player.settings.live_tools
         if self._may_connect() or (needs_servers and is_starting_a_tool_server(frame)):
-            self._player.findings.add("notes", wording.LIVE_CHILD)
+            self._player.findings.add("notes", LIVE_CHILD)
             return None
-        return Denial("run", child_events.shown(words))
+        return Denial("run", events.shown(words))
 
     def _on_lookup(self, event: str, arguments: tuple[Any, ...], frame: FrameType | None) -> None:
         is_by_name = event in audit.LOOKUPS[:2]
@@ -201,7 +195,7 @@ class PythonGuard:
             self._refuse(denial)
 
     def _learn_hosts(self) -> None:
-        for address in list(self._player._tool_servers):
+        for address in list(self._player.tool_servers):
             self._sockets.allow(address)
 
     def _refuse(self, denial: Denial) -> None:
@@ -229,7 +223,7 @@ class PythonGuard:
 
     def _is_with_a_tool_server(self) -> bool:
         tool = get_scope().tool
-        return self._terms.is_fork and tool is not None and tool.is_protocol and "mcp" in tool.patch_points
+        return self._terms.is_fork and tool is not None and tool.is_protocol and "mcp" in tool.frameworks
 
     def _is_in_a_live_tool(self) -> bool:
         if get_scope().parent in self.live_tools:

@@ -9,15 +9,16 @@ from typing import Any
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Denial
-from context_time_machine.replay.containment.listeners import (
+from context_time_machine.replay.containment.network import (
     Address,
+    addresses_of,
+    as_address,
     is_this_machine,
     listening_at,
     sockets_of,
 )
-from context_time_machine.replay.containment.network import addresses_of, as_address
-from context_time_machine.replay.containment.places import PathChange
-from context_time_machine.replay.containment.python.file_events import resolved
+from context_time_machine.replay.containment.python.events import resolved
+from context_time_machine.replay.containment.writable_paths import PathChange
 
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 
@@ -73,7 +74,7 @@ class Sockets:
         name = _unix_name(address, follows=False) if sock.family == getattr(socket, "AF_UNIX", None) else "@"
         if not name.startswith("@") and os.path.lexists(name):
             return None
-        denial = None if name.startswith("@") else self._bounds.places.check(PathChange("create", name, True))
+        denial = None if name.startswith("@") else self._bounds.paths.check(PathChange("create", name, True))
         if denial is None:
             self._bounds.network.bound_paths.add(name)
         return denial
@@ -97,14 +98,14 @@ class Sockets:
     def _is_a_childs(self, path: str) -> bool:
         with suppress(OSError):
             is_new = os.stat(path).st_ctime >= self._bounds.terms.started
-            return is_new and not self._bounds.places.check(PathChange("write", path))
+            return is_new and not self._bounds.paths.check(PathChange("write", path))
         return False
 
     def _internet(self, sock: Any, address: Any) -> tuple[Address, int] | None:
         if sock.family not in (socket.AF_INET, socket.AF_INET6):
             return None
         version, host = 4 if sock.family == socket.AF_INET else 6, os.fsdecode(address[0]) or "0.0.0.0"
-        found = sorted(addresses_of(host), key=lambda each: each.version != version)
+        found = sorted(addresses_of(host), key=lambda ip: ip.version != version)
         return (found[0], address[1]) if found else None
 
     def _allow_proxies(self) -> None:

@@ -10,10 +10,10 @@ from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 
-from context_time_machine.replay.containment.listeners import Address, plain
-from context_time_machine.replay.containment.places import PathChange
+from context_time_machine.replay.containment.network import Address, plain
 from context_time_machine.replay.containment.processes import leader_of
 from context_time_machine.replay.containment.system.seccomp import SystemCallNotice
+from context_time_machine.replay.containment.writable_paths import PathChange
 
 _HERE, _NO_FOLLOW, _FOLLOW, _EXCHANGE = -100, 0x100, 0x400, 2
 _LONGEST_PATH, _MOST_LINKS, _MOST_MESSAGES, _MESSAGE_SIZE = 4096, 40, 1024, 64

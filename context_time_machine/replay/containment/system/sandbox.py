@@ -13,7 +13,7 @@ from context_time_machine.replay.containment.denials import Blocked
 from context_time_machine.replay.containment.system.starters import Starters
 from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.player import PlayerSettings
+from context_time_machine.replay.player.settings import PlayerSettings
 
 _NO_SANDBOX = "There was no system sandbox, so only what Python code did was contained, and not native code."
 
@@ -65,8 +65,8 @@ class Sandbox:
         """Add what was blocked."""
         self._bounds.blocked.settle()
         for kind in ("blocked", "notes"):
-            for each in self._found[kind]:
-                findings.add(kind, each)
+            for finding in self._found[kind]:
+                findings.add(kind, finding)
         # First, since it is the likely cause of any others.
-        if not any(each["kind"] == "effect" for each in findings["mismatches"]):
+        if not any(found["kind"] == "effect" for found in findings["mismatches"]):
             findings["mismatches"][:0] = self._found["mismatches"]

@@ -2,15 +2,15 @@
 
 import errno
 import os
+import sys
 from collections import Counter
 from contextlib import suppress
+from typing import Literal
 
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.network import DNS_PORT
-from context_time_machine.replay.containment.places import PathChange
 from context_time_machine.replay.containment.processes import leader_of, name_of, process_of
-from context_time_machine.replay.containment.system import messages
 from context_time_machine.replay.containment.system.callers import (
     ON_FILES,
     ON_SOCKETS,
@@ -19,6 +19,44 @@ from context_time_machine.replay.containment.system.callers import (
     WouldFail,
 )
 from context_time_machine.replay.containment.system.seccomp import SystemCallNotice, is_waiting
+from context_time_machine.replay.containment.writable_paths import PathChange
+
+Message = Literal[
+    # Questions.
+    "hello",
+    "is-a-tool-running",
+    # For the whole run, from the one until the other.
+    "tool-begins",
+    "tool-ends",
+    "fetch-begins",
+    "fetch-ends",
+    # For this thread's next address: allow it, or judge it as if no live tool were running.
+    "allow",
+    "judge",
+    # For this thread's questions to a name server.
+    "allow-lookups",
+    "drop-lookups",
+    # While this thread opens a database, which it may do without the right to write.
+    "quiet-begins",
+    "quiet-ends",
+]
+
+_MESSAGES = "/dev/null/"
+
+
+def tell(run: str, message: Message) -> bool:
+    """Tell the sandbox what only Python knows. True if this run's heard it, and for a question, says yes.
+
+    It asks to make a folder where none can be. The sandbox sees that call at once, and knows the thread.
+    """
+    if sys.platform != "linux":
+        return False
+    try:
+        os.mkdir(f"{_MESSAGES}{run}/{message}")
+    except OSError:
+        return False
+    return True
+
 
 _HEARD = Denial(code=0)
 
@@ -64,10 +102,8 @@ class Supervisor:
         if thread not in self._seen:
             self._seen.add(thread)
             bounds.members.add(leader_of(thread))
-        if name in ("mkdir", "mkdirat") and (path := caller.text(name != "mkdir")).startswith(
-            messages.FOLDER
-        ):
-            run, _, message = path.removeprefix(messages.FOLDER).partition("/")
+        if name in ("mkdir", "mkdirat") and (path := caller.text(name != "mkdir")).startswith(_MESSAGES):
+            run, _, message = path.removeprefix(_MESSAGES).partition("/")
             if run != bounds.terms.id or (message == "is-a-tool-running" and not self._is_network_open()):
                 return Denial(code=errno.ENOTDIR)
             self.hear(thread, message)
@@ -86,9 +122,7 @@ class Supervisor:
         return denial and denial._replace(code=errno.EPERM)
 
     def _on_files(self, changes: list[PathChange], caller: Caller) -> Denial | None:
-        return next(
-            filter(None, (self._bounds.places.check(change, caller.root) for change in changes)), None
-        )
+        return next(filter(None, (self._bounds.paths.check(change, caller.root) for change in changes)), None)
 
     def _on_a_socket(self, request: SystemCallNotice, caller: Caller) -> Denial | None:
         network, thread = self._bounds.network, request.thread

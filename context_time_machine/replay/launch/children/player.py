@@ -17,8 +17,8 @@ from typing import Any
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.blocks import RecordBlock
 from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.callers import Started
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.recording import Recording, Run
@@ -41,10 +41,11 @@ from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, problem
-from context_time_machine.replay.player.player import BasePlayer, PlayerSettings
+from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+from context_time_machine.replay.player.settings import PlayerSettings
 
 # So many records are searched for the call that is nearest to a refused one.
 _NEAREST_AMONG = 16
@@ -164,7 +165,7 @@ class ChildPlayer(BasePlayer):
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
     ) -> tuple[Span, Run]:
-        scope = scope.for_child(RecordBlock)
+        scope = scope.for_child(Started.RECORD_BLOCK)
         if self.has_gone_live():
             recording = self._own_recording()
             recording.join(name, None, patterns)

@@ -4,8 +4,8 @@ import glob
 import os
 import shutil
 import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -16,10 +16,6 @@ from context_time_machine.records.format.lines import CREATE_FLAGS, write_all
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.workspace.objects import LARGEST_FILE, ObjectStore
 from context_time_machine.records.workspace.trees import TreeDifference, TreeEntry
-from context_time_machine.replay.player.files.open_files import (
-    is_rebuilt_by_sqlite,
-    keeping_open_files_in_step,
-)
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
@@ -62,7 +58,7 @@ class FileWriter:
         if not Path(os.path.realpath(above)).is_relative_to(self._folder):
             raise OSError(f"{path} is behind a link that leads out of the workspace")
         is_folder = os.path.isdir(target) and not os.path.islink(target)
-        if entry and (entry.is_ignored or is_rebuilt_by_sqlite(target)) and os.path.lexists(target):
+        if entry and (entry.is_ignored or _is_rebuilt_by_sqlite(target)) and os.path.lexists(target):
             return
         if entry:
             os.makedirs(above, exist_ok=True)
@@ -121,7 +117,7 @@ class FileWriter:
         target, content = f"{self._folder}/{path}", self._content(path, entry)
         if _bytes_of(target) != content:
             os.chmod(target, stat.S_IWUSR | entry.permissions)
-            with keeping_open_files_in_step(target):
+            with _keeping_open_files_in_step(target):
                 Path(target).write_bytes(content)
         os.chmod(target, entry.permissions)
 
@@ -220,3 +216,37 @@ def _bytes_of(path: str) -> bytes | None:
         if stat.S_ISREG(status.st_mode) and status.st_size <= LARGEST_FILE:
             return read_file(path, status.st_size)
     return None
+
+
+_LOG, _LOG_INDEX = "-wal", "-shm"
+_LOG_INDEX_HEADER = 96
+
+
+def _is_rebuilt_by_sqlite(path: str) -> bool:
+    return path.endswith(_LOG_INDEX) and os.path.exists(path.removesuffix(_LOG_INDEX) + _LOG)
+
+
+@contextmanager
+def _keeping_open_files_in_step(path: str) -> Iterator[None]:
+    """Whatever was writing at the file's end goes on at its new end."""
+    writers = list(_writing_at_the_end(os.stat(path)))
+    yield
+    for descriptor in writers:
+        os.lseek(descriptor, 0, os.SEEK_END)
+    if path.endswith(_LOG):
+        # SQLite reads its log again when the index has no valid header.
+        with suppress(OSError), open(path.removesuffix(_LOG) + _LOG_INDEX, "r+b") as index:
+            index.write(bytes(_LOG_INDEX_HEADER))
+
+
+def _writing_at_the_end(file: os.stat_result) -> Iterator[int]:
+    if not os.path.isdir("/dev/fd"):
+        return
+    import fcntl
+
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            is_writer = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE != os.O_RDONLY
+            is_it = is_writer and os.path.samestat(os.fstat(descriptor), file)
+            if is_it and os.lseek(descriptor, 0, os.SEEK_CUR) == file.st_size:
+                yield descriptor

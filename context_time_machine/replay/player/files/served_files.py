@@ -12,8 +12,7 @@ from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import TreeDifference, differences, is_within
-from context_time_machine.replay.player.files.file_history import FileVersionsInRerun
-from context_time_machine.replay.player.files.file_versions import FileVersions
+from context_time_machine.replay.player.files.file_versions import FileVersions, FileVersionTimes
 from context_time_machine.replay.player.files.file_writer import FileWriter
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
@@ -60,13 +59,9 @@ class ServedFiles:
     def after(self, recorded_call: RecordedCall) -> None:
         """Make the changes that were found while a tool ran. One that ran again has made its own."""
         if self._changes and recorded_call.is_tool:
+            first = bisect_right(self._numbers, recorded_call.start_at)
             with self._lock:
-                for at in range(
-                    *(
-                        bisect_right(self._numbers, each)
-                        for each in (recorded_call.start_at, recorded_call.end_at)
-                    )
-                ):
+                for at in range(first, bisect_right(self._numbers, recorded_call.end_at)):
                     self._apply(at, only_if_untouched=recorded_call.end.get("enter") == "memory")
 
     def _apply(self, at: int, *, only_if_untouched: bool) -> None:
@@ -118,8 +113,8 @@ class ServedFiles:
         return set(self._terms["current"])
 
     @cached_property
-    def _history(self) -> FileVersionsInRerun:
-        return FileVersionsInRerun(self._record)
+    def _history(self) -> FileVersionTimes:
+        return FileVersionTimes(self._record)
 
     @cached_property
     def _versions(self) -> FileVersions:

@@ -64,7 +64,7 @@ def on_one_line(text: str) -> str:
 
 def words_in(text: str) -> set[str]:
     """`values_in`, for prose too."""
-    words = {*values_in(text), *(word for each in _WORDS for word in each.findall(text))}
+    words = {*values_in(text), *(word for pattern in _WORDS for word in pattern.findall(text))}
     return {form for word in words for form in _trimmed(word)}
 
 

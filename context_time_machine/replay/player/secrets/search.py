@@ -65,7 +65,7 @@ class SecretSearch:
         """After `seek` has failed: whether the model gave it first, and cannot have had it from the user."""
         shown = self._origins.from_the_model.get(mask) if self._origins else None
         # A secret that it was shown, and that is now lost, has another mask in another spelling.
-        return shown is not None and self._is_own_key and all(each in self._secrets for each in shown)
+        return shown is not None and self._is_own_key and all(other in self._secrets for other in shown)
 
     def _seek_in_the_record(self, shown: Iterable[str], origins: MaskOrigins) -> None:
         """The model may only have named what stood bare in a prompt, or respelled a secret that it saw."""
@@ -92,7 +92,7 @@ class SecretSearch:
             self._remember(found)
 
     def _remember(self, values: Iterable[str]) -> None:
-        self._secrets.update((self._redactor.mask_for_guess(each), each) for each in _spelled(set(values)))
+        self._secrets.update((self._redactor.mask_for_guess(value), value) for value in _spelled(set(values)))
 
     def _try(self, values: Iterable[str], origins: MaskOrigins) -> None:
         """`_remember`, for more guesses than are worth keeping."""

@@ -44,7 +44,9 @@ def sources_of(
         for path in paths:
             yield path
             yield from (
-                at + path[len(each) :] for each, at in covered.items() if Path(path).is_relative_to(each)
+                at + path[len(folder) :]
+                for folder, at in covered.items()
+                if Path(path).is_relative_to(folder)
             )
 
     def resolved(names: Iterable[str]) -> Iterator[str]:

@@ -41,7 +41,8 @@ class ClassFinder:
         made = next((kind for kind in (*self._nearby, *_all_classes()) if _qualname(kind) == name), None)
         generic = self.find(f"{module}:{base}")
         kinds = [
-            self.find(f"builtins:{each}") or self.find(f"{module}:{each}") for each in arguments.split(", ")
+            self.find(f"builtins:{argument}") or self.find(f"{module}:{argument}")
+            for argument in arguments.split(", ")
         ]
         is_model = hasattr(generic, "__pydantic_generic_metadata__")
         return made or (generic[tuple(kinds)] if is_model and all(kinds) else None)
@@ -81,6 +82,6 @@ def _all_classes() -> list[type]:
     for kind in todo:
         subclasses: list[type] = type.__subclasses__(kind)
         fresh = [subclass for subclass in subclasses if id(subclass) not in found]
-        found.update((id(each), each) for each in fresh)
+        found.update((id(subclass), subclass) for subclass in fresh)
         todo += fresh
     return todo

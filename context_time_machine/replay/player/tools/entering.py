@@ -23,11 +23,7 @@ def is_needed(recorded_call: RecordedCall) -> bool:
 
 def holding_steps(record: Record, recorded_calls: list[RecordedCall]) -> set[int]:
     """The tools that must be entered for each step to be checked, those of child processes too."""
-    tools = {
-        recorded_call.number: recorded_call
-        for recorded_call in recorded_calls
-        if recorded_call.is_tool and not recorded_call.is_protocol
-    }
+    tools = {call.number: call for call in recorded_calls if call.is_tool and not call.is_protocol}
     holders = [recorded_call.place[1] for recorded_call in recorded_calls if recorded_call.step]
     holders += _with_steps_in_children(record, tools) if tools else []
     entered: set[int] = set()
@@ -48,9 +44,8 @@ def children_of(record: Record) -> Iterator[Record]:
 
 
 def ran_at(recorded_call: RecordedCall, moment: float) -> bool:
-    return recorded_call.call.start.time <= moment and (
-        recorded_call.call.end is None or moment <= recorded_call.call.end.time
-    )
+    call = recorded_call.call
+    return call.start.time <= moment and (call.end is None or moment <= call.end.time)
 
 
 def _with_steps_in_children(record: Record, tools: dict[int, RecordedCall]) -> Iterator[int]:

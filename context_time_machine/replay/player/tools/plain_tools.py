@@ -20,13 +20,13 @@ from context_time_machine.replay.player.secrets.known_secrets import KnownSecret
 
 
 class PlainTools:
-    def __init__(self, record: Record, script: CallMatcher, known_secrets: KnownSecrets) -> None:
+    def __init__(self, record: Record, matcher: CallMatcher, known_secrets: KnownSecrets) -> None:
         self._record = record
-        self._script = script
+        self._matcher = matcher
         self._known_secrets = known_secrets
         # By the number of the request whose reply they answer.
         self._runs: defaultdict[int, list[RecordedCall]] = defaultdict(list)
-        for recorded_call in script.recorded_calls:
+        for recorded_call in matcher.recorded_calls:
             if recorded_call.is_plain:
                 self._runs[recorded_call.start["answers"]].append(recorded_call)
         self._due: set[RecordedCall] = set()
@@ -45,25 +45,20 @@ class PlainTools:
         return self._due
 
     def recorded_for(self, answer: AnsweredRequest) -> RecordedCall | None:
-        recorded_calls = self._runs.get(answer.reply.number, ())
-        return next(
-            (
-                recorded_call
-                for recorded_call in recorded_calls
-                if recorded_call.start.get("index") == answer.place and not recorded_call.is_claimed
-            ),
-            None,
-        )
+        unclaimed = (run for run in self._runs.get(answer.reply.number, ()) if not run.is_claimed)
+        return next((run for run in unclaimed if run.start.get("index") == answer.place), None)
 
     def is_traceback_sent(self, recorded_call: RecordedCall) -> bool:
         """Only the tool's own code can raise its exception with the same traceback."""
         if "error" not in recorded_call.end:
             return False
         later = (
-            each for each in self._script.recorded_calls if each.step and each.start_at > recorded_call.end_at
+            call
+            for call in self._matcher.recorded_calls
+            if call.step and call.start_at > recorded_call.end_at
         )
-        step = next((each for each in later if each.place[:2] == recorded_call.place[:2]), None)
-        request = jsonio.dumps(self._script.bodies.parsed(step.call)) if step else b""
+        step = next((call for call in later if call.place[:2] == recorded_call.place[:2]), None)
+        request = jsonio.dumps(self._matcher.bodies.parsed(step.call)) if step else b""
         return b"Traceback (most recent call last)" in request
 
 

@@ -66,7 +66,7 @@ class ValueBuilder(Decoder):
         return kind
 
     def _codec(self, kind: Any, tagged: Json) -> Any:
-        codec = next((each for each in known_codecs() if each.kind is kind), None)
+        codec = next((codec for codec in known_codecs() if codec.kind is kind), None)
         if codec is None:
             raise Unfaithful(f"no codec is registered for {kind.__name__}; call tm.register_codec for it")
         return codec.decode(self.decode(tagged["value"]))
@@ -86,12 +86,12 @@ class ValueBuilder(Decoder):
             return self._printed(tagged["fields"])
         fields = self.decode(tagged["fields"])
         declared = dataclasses.fields(kind)
-        for each in declared:
-            if each.name not in fields and each.default_factory is not dataclasses.MISSING:
-                fields[each.name] = each.default_factory()
-            elif each.default is not dataclasses.MISSING:
-                fields.setdefault(each.name, each.default)
-        _check_fields(fields, {each.name: each.init for each in declared})
+        for field in declared:
+            if field.name not in fields and field.default_factory is not dataclasses.MISSING:
+                fields[field.name] = field.default_factory()
+            elif field.default is not dataclasses.MISSING:
+                fields.setdefault(field.name, field.default)
+        _check_fields(fields, {field.name: field.init for field in declared})
         return _filled(object.__new__(kind), self._attributes(tagged.get("extra", {})) | fields)
 
     def _printed(self, fields: Json) -> Printed:
@@ -110,7 +110,7 @@ class ValueBuilder(Decoder):
         allows_extra = kind.model_config.get("extra") == "allow"
         # A cached property keeps its value among the fields.
         unknown = {} if allows_extra else {name: 0 for name in undeclared if not hasattr(kind, name)}
-        _check_fields(fields | unknown, {name: each.is_required() for name, each in declared.items()})
+        _check_fields(fields | unknown, {name: field.is_required() for name, field in declared.items()})
         for name in declared.keys() - fields.keys():
             fields[name] = declared[name].get_default(call_default_factory=True)
         state = {
@@ -132,7 +132,7 @@ class ValueBuilder(Decoder):
 
     def _subclass(self, kind: Any, tagged: Json) -> Any:
         value = self.decode(tagged["value"])
-        base: Any = next((each for each in _BASES if issubclass(kind, each)), None)
+        base: Any = next((base for base in _BASES if issubclass(kind, base)), None)
         if base is None:
             _require(kind.__module__.startswith("pydantic"), "it has another base class")
             return kind(value)
@@ -141,7 +141,7 @@ class ValueBuilder(Decoder):
         if base is dict:
             # Not dict's own methods, which would leave an OrderedDict's order empty.
             made = kind.__new__(kind)
-            setter = next(each for each in kind.__mro__ if each.__module__ in ("builtins", "collections"))
+            setter = next(base for base in kind.__mro__ if base.__module__ in ("builtins", "collections"))
             for key, item in value.items():
                 setter.__setitem__(made, key, item)
         else:
@@ -156,7 +156,7 @@ class ValueBuilder(Decoder):
 
     def _exception(self, kind: Any, tagged: Json) -> BaseException:
         _require(issubclass(kind, BaseException), "it is not an exception")
-        args = [self._attribute(each) for each in tagged["args"]]
+        args = [self._attribute(argument) for argument in tagged["args"]]
         built_in: Any = next(base for base in kind.__mro__ if vars(builtins).get(base.__name__) is base)
         error: BaseException = built_in.__new__(kind, *args)
         built_in.__init__(error, *args)

@@ -53,7 +53,7 @@ def _top_entry(path: str, folder: str) -> str:
     return os.path.join(folder, path[len(folder) :].lstrip(os.sep).partition(os.sep)[0]).rstrip(os.sep)
 
 
-class Places:
+class WritablePaths:
     def __init__(self, terms: Terms) -> None:
         self._started = terms.started
         self._made: set[str] = set()
@@ -62,10 +62,10 @@ class Places:
         own = _real([tempfile.tempdir, *map(os.environ.get, ("TMPDIR", "TEMP", "TMP"))]) or _real(["/tmp"])
         temporary = [*_real(_TEMPORARY if os.name == "posix" else ()), *own]
         shut = [
-            _top_entry(each, folder)
-            for each in protected
+            _top_entry(project, folder)
+            for project in protected
             for folder in temporary
-            if is_in_folder(each, folder)
+            if is_in_folder(project, folder)
         ]
         rules = dict.fromkeys(temporary, _Rule.TEMPORARY) | dict.fromkeys([*protected, *shut], _Rule.SHUT)
         rules |= {folder: _Rule.SHARED for folder in own if rules[folder] is _Rule.SHUT}
@@ -73,7 +73,9 @@ class Places:
         self._rules = sorted(rules.items(), key=lambda rule: -len(rule[0]))
         caches = _real([cache_dir().parent, state_dir(), *_CACHES, *map(os.environ.get, _CACHE_VARIABLES)])
         precious = [*protected, *_real(["~"])]
-        self._caches = [cache for cache in caches if not any(is_in_folder(each, cache) for each in precious)]
+        self._caches = [
+            cache for cache in caches if not any(is_in_folder(folder, cache) for folder in precious)
+        ]
         self._needed = [*self._caches, *_real(terms.writable)]
 
     def check(self, change: PathChange, root: str = "") -> Denial | None:
