@@ -88,7 +88,7 @@ def _signatures(names: list[str], present: str) -> Iterator[str]:
     for name in names:
         function = pkgutil.resolve_name(f"{tm.__name__}:{name}")
         label = name if "." in name else f"tm.{name}"
-        signature = f"{label}({', '.join(_parameters(function))})"
+        signature = f"{label}{_bare_signature(function)}"
         # A line breaks between parameters only.
         lines = re.findall(r".{1,100}(?:, |$)", signature)
         yield from (f"### {label}", "", "```text", "\n    ".join(map(str.strip, lines)), "```", "")
@@ -96,19 +96,11 @@ def _signatures(names: list[str], present: str) -> Iterator[str]:
             yield from (inspect.cleandoc(function.__doc__), "")
 
 
-def _parameters(function: Callable[..., Any]) -> Iterator[str]:
-    is_past_positional = False
-    for name, parameter in inspect.signature(function).parameters.items():
-        if name == "self":
-            continue
-        if parameter.kind in (parameter.KEYWORD_ONLY, parameter.VAR_KEYWORD) and not is_past_positional:
-            yield "*"
-        is_past_positional = parameter.kind >= parameter.VAR_POSITIONAL
-        hint = _annotations(function).get(name) if parameter.kind is parameter.VAR_KEYWORD else None
-        if typing.get_origin(hint) is typing.Unpack:
-            yield from (f"{key}=..." for key in typing.get_args(hint)[0].__annotations__)
-        else:
-            yield str(parameter.replace(annotation=parameter.empty))
+def _bare_signature(function: Callable[..., Any]) -> inspect.Signature:
+    parameters = inspect.signature(function).parameters
+    return inspect.Signature(
+        [given.replace(annotation=given.empty) for name, given in parameters.items() if name != "self"]
+    )
 
 
 def _fields(arguments: list[str], present: str) -> Iterator[str]:
