@@ -206,7 +206,7 @@ def _hashed_pieces(about: list[Any], times: Iterable[float], contents: RecordCon
     yield from map(contents.spool.read, contents.bodies)
     for request, lists in contents.snapshots:
         yield contents.spool.read(request)
-        yield jsonio.dumps({name: [*chain(*each)] for name, each in lists.items()})
+        yield jsonio.dumps({name: [*chain(*ranges)] for name, ranges in lists.items()})
     for index in range(len(contents.events)):
         yield jsonio.dumps(contents.fields(index) | {"time": None})
 

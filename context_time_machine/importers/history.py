@@ -94,7 +94,7 @@ class History(NamedTuple):
             links.append(link)
             link, offsets, _ = self.store.links[link]
             length -= len(offsets)
-        every = (each for link in reversed(links) for each in map(StoredMessage, *self.store.links[link][1:]))
+        every = (held for link in reversed(links) for held in map(StoredMessage, *self.store.links[link][1:]))
         return islice(every, max(0, start - length), None)
 
     def mark_sent(self) -> None:

@@ -128,7 +128,7 @@ class MemoryRecord(Record):
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
         request, lists = self._contents.snapshot(call.start.fields["step"])
         return Snapshot(
-            jsonio.loads(request), {name: self._ranges.members(each) for name, each in lists.items()}
+            jsonio.loads(request), {name: self._ranges.members(ranges) for name, ranges in lists.items()}
         )
 
     def message(self, line: int) -> Any:

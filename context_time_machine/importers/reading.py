@@ -82,7 +82,7 @@ def import_runs(
     )
     runs, unanswered = FileRuns(source, format, reading), 0
     try:
-        for run in (run for each in found.importer().read(source) for run in _as_runs(each, source)):
+        for run in (run for read in found.importer().read(source) for run in _as_runs(read, source)):
             metadata, contents, identity = as_record(run, format, source.histories, model)
             if contents.steps:
                 runs.add(metadata, contents, identity)
@@ -113,7 +113,11 @@ def _exports(source: Source) -> list[Json]:
     # A file that is not JSON may still be a plugin's.
     with suppress(BadInput):
         if not livecontext.recognises(source) and source.mentions(f'"{bundle.MARK}"'):
-            return [each for each, _ in source.entries if isinstance(each, dict) and bundle.MARK in each]
+            return [
+                document
+                for document, _ in source.entries
+                if isinstance(document, dict) and bundle.MARK in document
+            ]
     return []
 
 

@@ -123,8 +123,8 @@ class Corpus:
         for steps in self.by_agent():
             held = 0
             for given in steps:
-                held += sum(each in sources for each in given.came.values())
-                held -= sum(each in sources for each in given.went)
+                held += sum(source in sources for source in given.came.values())
+                held -= sum(source in sources for source in given.went)
                 if not held:
                     return False
         return True
@@ -132,7 +132,7 @@ class Corpus:
     def first_place(self, source: FactSource) -> tuple[Turn, int | None]:
         steps = (step for own in self._steps.values() for step in own if source in step.came.values())
         turn, fixtures, _, came = min(steps, key=lambda step: step.turn.turn_number)
-        at = next(at for at, each in came.items() if each is source)
+        at = next(at for at, arrived in came.items() if arrived is source)
         return turn, at - fixtures if at >= fixtures else None
 
     def _add(self, turn: Turn) -> None:

@@ -145,7 +145,7 @@ class Examination:
         how = _how(left)
         if entry.status == "altered" and entry.passage and self._is_rewritten(latest, entry.passage):
             since = next(
-                n for n, each in self._entries.items() if n >= left.step and each.status == "altered"
+                n for n, presence in self._entries.items() if n >= left.step and presence.status == "altered"
             )
             evidence = _contradicted(evidence, Contradiction(entry.passage, entry.difference))
             return Diagnosis("altered", f"It was altered at step {since}: {how}.", evidence)
@@ -197,17 +197,17 @@ class Examination:
     def _never_seen(self) -> Diagnosis:
         step, agent = self._step, self._turn.agent_name
         is_sure = all(
-            each.status not in ("unsure", "unknown") for n, each in self._entries.items() if n < step
+            presence.status not in ("unsure", "unknown") for n, presence in self._entries.items() if n < step
         )
         if other := self._other_holder():
             said = "It never reached" if is_sure else "It is not known to have reached"
             said += f" {agent}, though {other.agent} had it at step {other.first_step}."
             return Diagnosis("never_seen", said, Evidence(nearest=(Near(other.entered_by, 1.0, None),)))
-        later = next((n for n, each in self._entries.items() if n > step and each.is_present), None)
+        later = next((n for n, presence in self._entries.items() if n > step and presence.is_present), None)
         said = f"No context up to step {step} {'held' if is_sure else 'is known to have held'} it" + (
             f"; it first comes at step {later}." if later else "."
         )
-        nearest = tuple(each for each in self._life.nearest if each.passage.step <= step)
+        nearest = tuple(difference for difference in self._life.nearest if difference.passage.step <= step)
         return Diagnosis("never_seen", said, Evidence(nearest=nearest))
 
     def _last_quotation(self) -> Passage | None:
@@ -282,5 +282,5 @@ def _depth(turn: Turn, passage: Passage) -> Depth:
     whole = max(
         1, sum(message.token_count for message in messages) + sum(tool.token_count for tool in turn.tools)
     )
-    tokens_after = sum(each.token_count for each in after)
+    tokens_after = sum(message.token_count for message in after)
     return Depth(len(after), tokens_after, round(own / whole, 6), round(tokens_after / whole, 6))

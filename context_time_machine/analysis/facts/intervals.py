@@ -21,7 +21,7 @@ _LONGEST_STUB = 120
 
 def intervals_of(corpus: Corpus, fact: str, steps: list[Sighting]) -> Iterator[Interval]:
     """`steps` are one agent's."""
-    runs = [list(run) for _, run in groupby(steps, lambda each: each.entry.is_present)]
+    runs = [list(run) for _, run in groupby(steps, lambda seen: seen.entry.is_present)]
     for at, run in enumerate(runs):
         if run[0].entry.is_present:
             assert run[0].entry.passage
@@ -39,7 +39,7 @@ def _exit(corpus: Corpus, fact: str, last: Sighting, without: list[Sighting]) ->
     first, held_by = without[0], last.entry.passage
     assert held_by
     reason, responsible = _cause(corpus, last, first, held_by)
-    lacking = [each.turn for each in without if each.entry.status != "unknown"]
+    lacking = [seen.turn for seen in without if seen.entry.status != "unknown"]
     return Exit(
         step=first.entry.turn_number,
         reason=reason,
@@ -65,10 +65,10 @@ def _cause(
         return passage_of(corpus.source_of(messages[position]), (start, start + PREVIEW), after, position)
 
     if first.entry.status == "unknown":
-        summaries = [at for at, each in enumerate(messages) if each.is_compaction]
+        summaries = [at for at, message in enumerate(messages) if message.is_compaction]
         return "unknown", message(summaries[-1]) if summaries else None
     if held_by.position is None:
-        tool = next((each for each in after.tools if each.name == held_by.name), None)
+        tool = next((tool for tool in after.tools if tool.name == held_by.name), None)
         if tool is None and held_by.name not in after.parameters:
             return "dropped", held_by
         as_edited = passage_of(corpus.source_of(tool), (0, PREVIEW), after, None) if tool else None
@@ -96,7 +96,7 @@ def _replacement(before: Turn, after: Turn, position: int) -> int | None:
     old, new = before.messages, after.messages
     if position + 1 >= min(len(old), len(new)) or new[position].role is not old[position].role:
         return None
-    is_new = all(new[position].key != each.key for each in old)
+    is_new = all(new[position].key != message.key for message in old)
     return position if is_new and new[position + 1].key == old[position + 1].key else None
 
 

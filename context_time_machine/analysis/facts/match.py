@@ -34,7 +34,7 @@ class Verdict(Generic[T]):
             self._best[match.status] = match, where
 
     def rests_on(self, where: T) -> bool:
-        return any(where == each for _, each in self._best.values())
+        return any(where == place for _, place in self._best.values())
 
     def decide(self) -> tuple[FactMatch, T] | None:
         best = self._best

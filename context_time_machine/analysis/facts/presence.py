@@ -58,7 +58,7 @@ def sightings(
                 doubt=doubt,
             )
             found.append(Sighting(turn, entry, source))
-    return sorted(found, key=lambda each: each.entry.turn_number)
+    return sorted(found, key=lambda seen: seen.entry.turn_number)
 
 
 def passage_of(source: FactSource, span: Span, turn: Turn, position: int | None) -> Passage:
@@ -82,8 +82,8 @@ def _decisions(steps: Iterable[Given], matches: dict[FactSource, FactMatch]) -> 
     """A step's whole context is weighed only if what decided the one before may no longer stand."""
 
     def lasting(sources: Iterable[FactSource]) -> int:
-        found = ((each, matches[each]) for each in sources if each in matches)
-        return sum(match.status in PRESENT and not _can_be_cleared(each, match) for each, match in found)
+        found = ((source, matches[source]) for source in sources if source in matches)
+        return sum(match.status in PRESENT and not _can_be_cleared(source, match) for source, match in found)
 
     verdict, held, at = Verdict[FactSource](), 0, 0
     source: FactSource | None = None
@@ -92,8 +92,8 @@ def _decisions(steps: Iterable[Given], matches: dict[FactSource, FactMatch]) -> 
         offered: Iterable[FactSource] = given.came.values()
         if not given.came_last or any(map(verdict.rests_on, given.went)):
             verdict, offered = Verdict[FactSource](), given.sources
-        for each in filter(matches.__contains__, offered):
-            verdict.offer(matches[each], each)
+        for text in filter(matches.__contains__, offered):
+            verdict.offer(matches[text], text)
         earlier, (match, source) = source, verdict.decide() or (None, None)
         if source and (source is not earlier or given.went or not given.came_last):
             at = given.sources.index(source)

@@ -26,7 +26,7 @@ def repeated_calls(
     own = calls_behind(messages, position)
     keys = {term.key for term in Statement(fact).content}
     after = lacking[0].context.shared_list
-    went = (messages[each] for each in carryover(messages, after).gone)
+    went = (messages[position] for position in carryover(messages, after).gone)
     suspects = {call for call in _calls_in(went) if _share_of(keys, call) >= 1 / 3}
     related = own | suspects.difference(_calls_in(after) if suspects else ())
     again: dict[_Call, list[int]] = {}
@@ -40,15 +40,15 @@ def repeated_calls(
             earlier_step=_made_last(corpus, call, last),
             steps=steps,
         )
-        for call, steps in sorted(again.items(), key=lambda each: (each[1], each[0]))
+        for call, steps in sorted(again.items(), key=lambda repeat: (repeat[1], repeat[0]))
     ]
 
 
 def _made_last(corpus: Corpus, call: _Call, last: Turn) -> int | None:
     """The latest step up to `last` at which its agent made the call."""
     turns = corpus.turns_by_agent[last.agent_name]
-    earlier = reversed(turns[: bisect_right(turns, last.turn_number, key=lambda each: each.turn_number)])
-    return next((each.turn_number for each in earlier if call in _calls_in(each.reply)), None)
+    earlier = reversed(turns[: bisect_right(turns, last.turn_number, key=lambda turn: turn.turn_number)])
+    return next((turn.turn_number for turn in earlier if call in _calls_in(turn.reply)), None)
 
 
 def calls_behind(messages: Sequence[Message], position: int) -> set[_Call]:

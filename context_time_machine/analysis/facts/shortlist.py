@@ -60,7 +60,7 @@ class Shortlist:
         self._longest = max(_LONGEST_LIST, len(claim.text) * 5 // 4)
         self._corpus = corpus
         self._keys = _KeysByWord(self._wanted)
-        self._shared = {each: self._keys_by_segment(each) for each in corpus.sources}
+        self._shared = {source: self._keys_by_segment(source) for source in corpus.sources}
         self.weights = self._rarities()
         self._candidates = {source: self._best_passages(source) for source in self._shared}
 
@@ -76,8 +76,8 @@ class Shortlist:
         self, sources: Iterable[FactSource], count: int
     ) -> dict[FactSource, list[ShortlistedSpan]]:
         """Of equals, those listed first."""
-        found = {each: self._candidates[each] for each in sources if self._candidates[each]}
-        best = heapq.nlargest(count, found, key=lambda each: found[each][0].overlap)
+        found = {source: self._candidates[source] for source in sources if self._candidates[source]}
+        best = heapq.nlargest(count, found, key=lambda source: found[source][0].overlap)
         return {source: found[source] for source in best if found[source][0].overlap}
 
     def _keys_by_segment(self, source: FactSource) -> list[frozenset[str]]:
@@ -112,7 +112,9 @@ class Shortlist:
         return heapq.nlargest(
             _PASSAGES_A_TEXT,
             found,
-            key=lambda each: each.overlap - (each.span[1] - each.span[0]) / _DILUTING_LENGTH,
+            key=lambda candidate: (
+                candidate.overlap - (candidate.span[1] - candidate.span[0]) / _DILUTING_LENGTH
+            ),
         )
 
 
@@ -120,7 +122,7 @@ def _best_at_each(steps: Iterable[Given], overlaps: dict[FactSource, float]) -> 
     """Of equals, those that stand first."""
     best: list[FactSource] = []
     for given in steps:
-        best_stays = given.came_last and not any(each in best for each in given.went)
+        best_stays = given.came_last and not any(source in best for source in given.went)
         rivals = filter(overlaps.__contains__, [*best, *given.came.values()] if best_stays else given.sources)
         best = heapq.nlargest(_TEXTS_A_STEP, dict.fromkeys(rivals), key=overlaps.__getitem__)
         yield best

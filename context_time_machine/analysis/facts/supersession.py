@@ -63,7 +63,7 @@ def later_contradiction(
     shortlist = Shortlist(corpus, claim)
     newest_first = sorted(positions, key=positions.__getitem__, reverse=True)
     # Echoes of the fact itself would crowd out a correction.
-    announced = [each for each in newest_first if _announces(each.unescaped.text)]
+    announced = [source for source in newest_first if _announces(source.unescaped.text)]
     chosen = shortlist.best_among(newest_first, _MOST_JUDGED) | shortlist.best_among(announced, _MOST_JUDGED)
     readings, judge = (
         read_passages(claim, shortlist.weights, chosen, meaning),
@@ -125,9 +125,9 @@ class _LaterMessage(NamedTuple):
         return FactMatch("altered", THRESHOLD, self.source.unescaped.original_span(*said.span()), conflict)
 
     def contrary(self, matches: list[FactMatch]) -> FactMatch | None:
-        agreement = max((each.score for each in matches if each.status == "paraphrase"), default=0)
+        agreement = max((match.score for match in matches if match.status == "paraphrase"), default=0)
         may_correct = self.source.place != "assistant" or self.origin == "assistant"
-        for match in sorted(matches, key=lambda each: -each.score):
+        for match in sorted(matches, key=lambda match: -match.score):
             text = self.source.unescaped.text
             with_lead, passage = text[max(0, match.span[0] - _LEAD) : match.span[1]], text[slice(*match.span)]
             conflict = match.conflict if match.conflict and match.conflict.contradicts else None
@@ -195,7 +195,7 @@ def _share(these: Statement, among: Statement, disputed: str | None = None) -> f
 
 
 def _are_ids_of_a_kind(one: Term, other: Term) -> bool:
-    shapes = {re.sub(r"\d+", "0", re.sub("[a-z]+", "a", each.text.lower())) for each in (one, other)}
+    shapes = {re.sub(r"\d+", "0", re.sub("[a-z]+", "a", term.text.lower())) for term in (one, other)}
     return one.kind == other.kind == "id" and len(shapes) == 1
 
 

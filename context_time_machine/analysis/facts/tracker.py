@@ -56,7 +56,7 @@ class FactTracker:
             raise BadInput("a regular expression cannot be matched by cosine; leave one of the two out")
         finders = [self._finder(fact, regex) for fact in facts]
         corpus = Corpus(session.turns_of(agent))
-        return [self._tracked(session, corpus, *each) for each in zip(facts, finders, strict=True)]
+        return [self._tracked(session, corpus, *pair) for pair in zip(facts, finders, strict=True)]
 
     def track_as_sent(self, session: Session, fact: str, *, regex: bool, agent: str) -> FactResult:
         """With no doubt that the server passed on what it was sent. Not part of the public API."""
@@ -86,15 +86,15 @@ class FactTracker:
             matches = self._by_meaning(corpus, fact, finder, meaning)
         steps = sightings(corpus, matches, allows_doubt=self.method != "cosine", as_sent=as_sent)
         by_agent: dict[str, list[Sighting]] = {}
-        for each in steps:
-            by_agent.setdefault(each.entry.agent, []).append(each)
+        for seen in steps:
+            by_agent.setdefault(seen.entry.agent, []).append(seen)
         intervals = [found for own in by_agent.values() for found in intervals_of(corpus, fact, own)]
         # The agent that the user is most likely asking about: the busiest that ever had the fact.
         holders = {interval.agent for interval in intervals} or set(by_agent)
         lead = max(
             by_agent, key=lambda name: (name in holders, name == MAIN, len(by_agent[name])), default=None
         )
-        entries = [each.entry for each in by_agent.get(lead or "", [])]
+        entries = [seen.entry for seen in by_agent.get(lead or "", [])]
         present = [entry.turn_number for entry in entries if entry.is_present]
         lacking = (entry.turn_number for entry in entries if entry.status in ("absent", "altered"))
         return FactResult(
@@ -107,8 +107,8 @@ class FactTracker:
             first_appeared_turn=min(present, default=None),
             last_present_turn=max(present, default=None),
             disappeared_at_turn=next((step for step in lacking if present and step > present[0]), None),
-            intervals=sorted(intervals, key=lambda each: each.first_step),
-            presence_entries=[each.entry for each in steps],
+            intervals=sorted(intervals, key=lambda interval: interval.first_step),
+            presence_entries=[seen.entry for seen in steps],
             nearest=[] if intervals else list(_nearest(corpus, matches)),
             notes=[*meaning.notes, *corpus.notes],
         )
@@ -125,8 +125,10 @@ class FactTracker:
         return find_paraphrases(corpus, claim, quoting, meaning, self.threshold) | quotations
 
     def _by_cosine(self, corpus: Corpus, fact: str) -> dict[FactSource, FactMatch]:
-        sources = [each for each in corpus.sources if each.message]
-        query, *vectors = self.embedder.embed_batch([fact, *(each.unescaped.original for each in sources)])
+        sources = [source for source in corpus.sources if source.message]
+        query, *vectors = self.embedder.embed_batch(
+            [fact, *(source.unescaped.original for source in sources)]
+        )
         scores = (self.embedder.similarity(query, vector) for vector in vectors)
         return {
             source: FactMatch(
@@ -143,7 +145,7 @@ def _nearest(corpus: Corpus, matches: dict[FactSource, FactMatch]) -> Iterator[N
         source.unescaped.original[slice(*match.span)].strip(): source
         for source, match in reversed(matches.items())
     }
-    for source in heapq.nlargest(_NEAREST, distinct.values(), key=lambda each: matches[each].score):
+    for source in heapq.nlargest(_NEAREST, distinct.values(), key=lambda source: matches[source].score):
         match = matches[source]
         yield Near(
             passage_of(source, match.span, *corpus.first_place(source)),

@@ -89,15 +89,15 @@ class FileChange:
     def diff_lines(self) -> list[str] | None:
         if self.not_stored:
             return None
-        sides = [each if each and not each.is_folder else None for each in (self._before, self._after)]
+        sides = [side if side and not side.is_folder else None for side in (self._before, self._after)]
         old, new = (self._read(side) if side else b"" for side in sides)
         if old is None or new is None:
             return [f"The content of {_quoted(self.path)} is missing from the store, or is damaged"]
         if old == new:
             return []
         a, b = (
-            _quoted(f"{letter}/{self.path}") if each else "/dev/null"
-            for letter, each in zip("ab", sides, strict=True)
+            _quoted(f"{letter}/{self.path}") if side else "/dev/null"
+            for letter, side in zip("ab", sides, strict=True)
         )
         if b"\0" in old or b"\0" in new:
             return [f"Binary files {a} and {b} differ"]
@@ -111,7 +111,7 @@ class FileChange:
 
     @property
     def _sides(self) -> list[TreeEntry]:
-        return [each for each in (self._before, self._after) if each]
+        return [side for side in (self._before, self._after) if side]
 
     @property
     def _latest(self) -> TreeEntry:

@@ -86,9 +86,9 @@ class FileHistory:
                 # Its files speak for a folder that has any.
                 before, after = (
                     None
-                    if each and each.is_folder and (path in holders or each.id != _EMPTY_FOLDER)
-                    else each
-                    for each in (before, after)
+                    if side and side.is_folder and (path in holders or side.id != _EMPTY_FOLDER)
+                    else side
+                    for side in (before, after)
                 )
                 is_shown = bool(before or after)
             if is_shown:
@@ -101,11 +101,13 @@ class FileHistory:
         ignored = {path for path, *sides in found if any(side and side.is_ignored for side in sides)}
         # A fork's own snapshots begin with today's code in place, which no step wrote.
         has_code = self._record.metadata.parent and self._number_of(change.event) <= self._first_own_snapshot
-        for each in found:
-            if has_code and self.timeline.is_current(each.path):
+        for changed in found:
+            if has_code and self.timeline.is_current(changed.path):
                 continue
-            if not is_gits_own(each.path) and ignored.isdisjoint([each.path, *_folders_above(each.path)]):
-                yield each
+            if not is_gits_own(changed.path) and ignored.isdisjoint(
+                [changed.path, *_folders_above(changed.path)]
+            ):
+                yield changed
 
     @cached_property
     def _first_own_snapshot(self) -> int:

@@ -27,7 +27,7 @@ def hunks(before: str, after: str) -> Iterator[str]:
     """Line by line, without line ends."""
     old, new = _lines(before), _lines(after)
     numbers: dict[str, int] = {}
-    old_keys, new_keys = ([numbers.setdefault(line, len(numbers)) for line in each] for each in (old, new))
+    old_keys, new_keys = ([numbers.setdefault(line, len(numbers)) for line in lines] for lines in (old, new))
     groups: list[list[_Edit]] = []
     for edit in _edits(old_keys, new_keys, 0, 0, _MOST_SPLITS):
         last = groups[-1][-1] if groups else None

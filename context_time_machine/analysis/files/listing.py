@@ -20,7 +20,7 @@ class FileChanges(list[FileChange]):
 
     def to_dict(self) -> list[Json]:
         """What `timemachine files --json` prints, which is a list."""
-        return [each.to_dict(diff=self._has_diffs) for each in self]
+        return [change.to_dict(diff=self._has_diffs) for change in self]
 
 
 def files(
@@ -33,7 +33,7 @@ def files(
     if step is not None and step != 0:
         session.turn(step)
     steps = history.steps if step is None else [step]
-    changes = [change for each in steps for change in history.changes(each)]
+    changes = [change for number in steps for change in history.changes(number)]
     if step is not None and not changes and not history.is_known(step):
         raise BadInput(f"what step {step} changed is unknown: the {history.stop}")
     return FileChanges(changes, history.notes(step), diff=diff)

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from bisect import bisect_right
-from functools import cached_property
+
+from context_time_machine.records.masking.escapes import Substituted
 
 # JSON inside JSON doubles the backslashes, so any number of them is one escape.
 _ESCAPE = (
@@ -16,26 +16,14 @@ _TYPOGRAPHY = re.compile("[\u2018\u2019\u201c\u201d\u2010\u2011]")
 _TYPED = dict(zip("\u2018\u2019\u201c\u201d\u2010\u2011", "''\"\"--", strict=True))
 
 
-class Unescaped:
+class Unescaped(Substituted):
     def __init__(self, original: str) -> None:
-        self.original = original
-        is_composed = original.isascii() or unicodedata.is_normalized("NFC", original)
-        self._pattern = _ESCAPES if is_composed else _ESCAPES_AND_ACCENTS
-        text = original if is_composed and "\\" not in original else self._pattern.sub(_plain, original)
-        self.text = text if text.isascii() else _TYPOGRAPHY.sub(lambda match: _TYPED[match[0]], text)
-
-    def original_span(self, start: int, end: int) -> tuple[int, int]:
-        ends, shifts = self._shifts
-        return start + shifts[bisect_right(ends, start)], end + shifts[bisect_right(ends, end)]
-
-    @cached_property
-    def _shifts(self) -> tuple[list[int], list[int]]:
-        """Where each replacement ends in the text, and how far the original is ahead from there on."""
-        ends, shifts = list[int](), [0]
-        for match in self._pattern.finditer(self.original):
-            shifts.append(shifts[-1] + len(match[0]) - len(_plain(match)))
-            ends.append(match.end() - shifts[-1])
-        return ends, shifts
+        if original.isascii() or unicodedata.is_normalized("NFC", original):
+            super().__init__(original, _ESCAPES if "\\" in original else None, _plain)
+        else:
+            super().__init__(original, _ESCAPES_AND_ACCENTS, _plain)
+        if not self.text.isascii():
+            self.text = _TYPOGRAPHY.sub(lambda match: _TYPED[match[0]], self.text)
 
 
 def _plain(match: re.Match[str]) -> str:

@@ -205,7 +205,7 @@ def _refilled_values(claim: Statement, text: Statement) -> Iterator[tuple[Term, 
     """Where the text has the claim word for word, but never with the claim's own values."""
     ours, theirs = claim.wording, text.wording
     form, forms = (
-        [term.kind if term.kind in VALUES else term.key for term in each] for each in (ours, theirs)
+        [term.kind if term.kind in VALUES else term.key for term in terms] for terms in (ours, theirs)
     )
     if all(term.kind != "word" for term in ours):
         return

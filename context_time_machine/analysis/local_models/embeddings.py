@@ -68,7 +68,7 @@ class Onnx:
 
     def encode(self, texts: list[str]) -> list[Vector]:
         tokenizer, session = self._loaded
-        rows = [each.ids for each in tokenizer.encode_batch(texts)]
+        rows = [encoding.ids for encoding in tokenizer.encode_batch(texts)]
         # Texts of one length go together, since padding costs as much as words do.
         waiting = sorted(range(len(texts)), key=lambda index: -len(rows[index]))
         vectors: dict[int, Vector] = {}
@@ -108,7 +108,7 @@ class SentenceTransformers:
             return f"sentence-transformers:{self._name}"
         # A folder's model may be trained further under the same name.
         folder = Path(self._name).resolve()
-        changed = max((each.stat().st_mtime_ns for each in folder.iterdir() if each.is_file()), default=0)
+        changed = max((file.stat().st_mtime_ns for file in folder.iterdir() if file.is_file()), default=0)
         return f"sentence-transformers:{folder}:{changed}"
 
     def encode(self, texts: list[str]) -> list[Vector]:
@@ -190,7 +190,7 @@ class EmbeddingService:
     ) -> tuple[int, float]:
         """The index of the nearest candidate and its similarity, or -1 and 0 if there is none."""
         scores = [self.similarity(query_embedding, embedding) for embedding in candidate_embeddings]
-        return max(enumerate(scores), key=lambda each: each[1], default=(-1, 0.0))
+        return max(enumerate(scores), key=lambda scored: scored[1], default=(-1, 0.0))
 
     def clear_cache(self) -> None:
         """Forget this model's vectors, on the disk too."""

@@ -244,7 +244,7 @@ def _steps(
     )
     for turn, following in zip(turns, next_of, strict=True):
         fields, items = turn.fields(), turn.items(api)
-        models = (each.get(name) for each in (fields, holder) for name in ("model_id", "model"))
+        models = (given.get(name) for given in (fields, holder) for name in ("model_id", "model"))
         parameters, opening = wire.request_parts(api, holder | fields, next(filter(None, models), None))
         cut = _reply_start(api, items)
         history = (histories.get(turn.agent) or source.histories.empty.plus(opening)).plus(items[:cut])

@@ -20,7 +20,7 @@ _KINDS: dict[str, Kind] = {"llm": "model", "chat_model": "model", "tool": "tool"
 
 
 def recognises(source: Source) -> bool:
-    return any("run_type" in run for each in source.sample() for run in _listed(each))
+    return any("run_type" in run for holder in source.sample() for run in _listed(holder))
 
 
 def read(source: Source) -> Iterator[ImportedRun]:

@@ -200,7 +200,7 @@ def _is_proxy(lists: list[list[str]], added: list[list[str]], messages: dict[str
         return False
     said = [[(messages[id].get("role"), messages[id].get("content")) for id in ids] for ids in added]
     return any(map(_has_original, messages.values())) or are_snapshots(
-        [[each for each in turn if each[0] != "system"] for turn in said]
+        [[message for message in turn if message[0] != "system"] for turn in said]
     )
 
 

@@ -88,7 +88,7 @@ def read_run(source: Source, holder: Json, entries: Sequence[LogEntry]) -> Impor
     replied = answered.items
     logged.extend(Logged(item, {"extra": {"response": response}}, None) for item in replied)
     usual = wire.api_of_body(response) or ("anthropic" if holder.get("system") else "chat")
-    api = wire.api_of((each.item for each in logged), usual)
+    api = wire.api_of((message.item for message in logged), usual)
     model = holder.get("model_id") or holder.get("model") or holder.get("modelId")
     parameters, opening = wire.request_parts(api, holder, model)
     metadata = about(
@@ -144,7 +144,7 @@ def _happenings(
 
     trial = ToolUses(api, source.scratch)
     omits_tools = not parameters.keys() & {"tools", "functions"} and any(
-        trial.finished_by(each.item, None, None) for each in fitted()
+        trial.finished_by(message.item, None, None) for message in fitted()
     )
     facts = LogFacts(is_rebuilt=True, only_grows=True, omits_prompt=omits_tools)
     history, tools, latest = source.histories.empty, ToolUses(api, source.scratch), None
@@ -172,14 +172,14 @@ def _happenings(
 def _by_reply(api: str, logged: Iterable[Logged]) -> Iterator[list[Logged]]:
     """A Responses reply is several items, which the next message or result ends."""
     group: list[Logged] = []
-    for each in logged:
+    for message in logged:
         last = group[-1].item if group else {}
-        are_both_words = "role" in last and "role" in each.item
-        goes_on = api == "responses" and is_reply(last) and is_reply(each.item) and not are_both_words
+        are_both_words = "role" in last and "role" in message.item
+        goes_on = api == "responses" and is_reply(last) and is_reply(message.item) and not are_both_words
         if group and not goes_on:
             yield group
             group = []
-        group.append(each)
+        group.append(message)
     if group:
         yield group
 
@@ -191,7 +191,7 @@ def _answer(step: ImportedStep, group: list[Logged]) -> ImportedStep:
         step.reply = body
     else:
         finish_reason = beside.get("finish_reason") or beside.get("stop_reason")
-        step.reply = wire.reply_body(step.api, [each.item for each in group], finish_reason)
+        step.reply = wire.reply_body(step.api, [message.item for message in group], finish_reason)
     step.usage, step.ended = _usage(group), group[-1].time
     if not any(item.get("content") or item.get("tool_calls") for item, _, _ in group):
         step.error = as_text(beside.get("error") or None) or None

@@ -123,7 +123,7 @@ def _copy(
     texts = writer.pack({name: fields.pop(name) for name in _TEXTS if name in fields})
     if fields["type"] == "request":
         request, lists = contents.snapshot(fields["step"])
-        ranges = {name: [(lines[last], length) for last, length in each] for name, each in lists.items()}
+        ranges = {name: [(lines[last], length) for last, length in ranges] for name, ranges in lists.items()}
         parameters = jsonio.loads(request) | ({"model": model} if model else {})
         writer.append_split_step(fields, texts, parameters, ranges)
     elif values := {name: fields.pop(name) for name in VALUE_FIELDS if name in fields}:

@@ -8,13 +8,13 @@ from context_time_machine.common import jsonio
 from context_time_machine.importers.memory_record import Import, MemoryRecord
 from context_time_machine.importers.naming import is_unique
 from context_time_machine.importers.storing.step_marks import Marks, marks_of
-from context_time_machine.importers.storing.unmarked_imports import Gist, gist_of
+from context_time_machine.importers.storing.unmarked_imports import RunOutline, outline_of
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.store.import_metadata import listed_in_source, reading_of, source_of
 
 
-class Arrival:
+class IncomingRun:
     """`name` is what the user calls it, if it is the only one."""
 
     def __init__(self, run: Import, key: bytes, name: str | None) -> None:
@@ -44,8 +44,8 @@ class Arrival:
         return Marks(list(marks_of(self.run.contents, self.key)))
 
     @cached_property
-    def gist(self) -> Gist:
-        return gist_of(MemoryRecord(self.run))
+    def outline(self) -> RunOutline:
+        return outline_of(MemoryRecord(self.run))
 
 
 def key_of_id(key: bytes, format: str, id: str) -> str:
@@ -78,26 +78,26 @@ class StoredMatch(NamedTuple):
     lost_calls: int = 0
 
 
-def compared(stored: Metadata, theirs: Marks, arrival: Arrival) -> StoredMatch | None:
+def compared(stored: Metadata, theirs: Marks, incoming: IncomingRun) -> StoredMatch | None:
     """For a record that has one of the run's keys. None if it is another run."""
-    ours = arrival.marks
+    ours = incoming.marks
     # The calls that a fork has from its original are counted there.
-    if arrival.kin and ours.is_end_of(theirs):
+    if incoming.kin and ours.is_end_of(theirs):
         return StoredMatch(stored, Relation.OUTDATED)
     if listed_in_source(stored, "kin") and theirs.is_end_of(ours):
         return StoredMatch(stored, Relation.LONGER)
-    if relation := _by_growth(stored, theirs, arrival):
+    if relation := _by_growth(stored, theirs, incoming):
         return StoredMatch(stored, relation)
     # It has grown or shrunk since it was read with other turns.
-    if reading_of(stored).get("options", arrival.reading.options) != arrival.reading.options:
+    if reading_of(stored).get("options", incoming.reading.options) != incoming.reading.options:
         if theirs.is_told_first_in(ours):
             return StoredMatch(stored, Relation.OUTDATED)
         if ours.is_told_first_in(theirs):
             return StoredMatch(stored, Relation.LONGER)
-    is_in_place = not set(arrival.places).isdisjoint(listed_in_source(stored, "keys"))
-    if not _is_rewritten(theirs, arrival, is_in_place=is_in_place):
+    is_in_place = not set(incoming.places).isdisjoint(listed_in_source(stored, "keys"))
+    if not _is_rewritten(theirs, incoming, is_in_place=is_in_place):
         return None
-    if _is_outdated(stored, theirs, arrival, is_in_place=is_in_place):
+    if _is_outdated(stored, theirs, incoming, is_in_place=is_in_place):
         return StoredMatch(stored, Relation.OUTDATED, (theirs.calls - ours.calls).total())
     return StoredMatch(stored, Relation.LONGER)
 
@@ -108,18 +108,18 @@ def size_of(metadata: Metadata) -> tuple[int, int, int]:
     return totals.steps, totals.events, totals.input_tokens + totals.output_tokens
 
 
-def _by_growth(stored: Metadata, theirs: Marks, arrival: Arrival) -> Relation | None:
+def _by_growth(stored: Metadata, theirs: Marks, incoming: IncomingRun) -> Relation | None:
     """Where all the steps of one are in the other."""
-    ours, metadata = arrival.marks, arrival.run.metadata
+    ours, metadata = incoming.marks, incoming.run.metadata
     # With neither, only the file's place says that they are one run, and a file may be written anew.
-    is_certain = bool(arrival.run.identity.id or arrival.run.identity.is_timed)
+    is_certain = bool(incoming.run.identity.id or incoming.run.identity.is_timed)
     has_ended = bool(source_of(stored).get("has_ended"))
     is_held, holds = theirs.is_within(ours), ours.is_within(theirs)
     if is_held and holds:
         if size_of(stored) > size_of(metadata):
             return Relation.LONGER
         if size_of(stored) == size_of(metadata):
-            if source_of(stored).get("about") == arrival.about:
+            if source_of(stored).get("about") == incoming.about:
                 return Relation.SAME
             if has_ended and not metadata.outcome:
                 return Relation.LONGER
@@ -130,19 +130,19 @@ def _by_growth(stored: Metadata, theirs: Marks, arrival: Arrival) -> Relation | 
     return Relation.LONGER if holds and (is_certain or not metadata.outcome) else None
 
 
-def _is_rewritten(theirs: Marks, arrival: Arrival, *, is_in_place: bool) -> bool:
+def _is_rewritten(theirs: Marks, incoming: IncomingRun, *, is_in_place: bool) -> bool:
     """Whether they are one run, although neither has all the other's steps word for word."""
-    ours, identity = arrival.marks, arrival.run.identity
-    if arrival.has_unique_id:
+    ours, identity = incoming.marks, incoming.run.identity
+    if incoming.has_unique_id:
         # Parts with no call in common both count. A collector that rotates its file leaves them at one path.
         return bool(ours.calls & theirs.calls) or (is_in_place and not identity.is_trace)
     shared = ours.count_calls_in(theirs) if identity.id else 0
     return shared > 0 and (is_in_place or shared >= min(ours.calls.total(), theirs.calls.total()))
 
 
-def _is_outdated(stored: Metadata, theirs: Marks, arrival: Arrival, *, is_in_place: bool) -> bool:
+def _is_outdated(stored: Metadata, theirs: Marks, incoming: IncomingRun, *, is_in_place: bool) -> bool:
     """The one with all the other's calls wins, else the later one. With the same calls, the fuller one."""
-    ours, metadata = arrival.marks, arrival.run.metadata
+    ours, metadata = incoming.marks, incoming.run.metadata
     has_gained, has_lost = bool(ours.calls - theirs.calls), bool(theirs.calls - ours.calls)
     if has_gained != has_lost:
         return has_gained

@@ -12,7 +12,7 @@ from context_time_machine.importers.memory_record import Import
 from context_time_machine.importers.storing.load_results import Stored
 from context_time_machine.importers.storing.record_writing import suffix_for, write_import
 from context_time_machine.importers.storing.run_settings import GivenSettings, ImportSettings
-from context_time_machine.importers.storing.same_run import Arrival, Relation, StoredMatch
+from context_time_machine.importers.storing.same_run import IncomingRun, Relation, StoredMatch
 from context_time_machine.importers.storing.step_marks import marks_of, write_marks
 from context_time_machine.importers.storing.stored_imports import RunsOfFile, StoredImports, hashes_of
 from context_time_machine.importers.storing.stored_names import StoredNames, source_once_renamed
@@ -66,15 +66,15 @@ class _Storer:
         self.rows: dict[str, Stored] = {}
 
     def add_import(self, run: Import, file: RunsOfFile) -> None:
-        arrival = Arrival(run, self._key, self._name if self._is_one_run else None)
-        matches = self._imports.matches(arrival, file)
+        incoming = IncomingRun(run, self._key, self._name if self._is_one_run else None)
+        matches = self._imports.matches(incoming, file)
         forms = [match for match in matches if match.relation is not Relation.PART]
         settings = self._settings.with_those_of(
             [match.stored for match in matches],
-            self._imports.sharing_text_with(arrival, matches, file),
+            self._imports.sharing_text_with(incoming, matches, file),
             source_of(run.metadata)["model"],
         )
-        fitting = [match for match in forms if self._fits(match.stored, arrival, settings)]
+        fitting = [match for match in forms if self._fits(match.stored, incoming, settings)]
         closest = next(iter(fitting), None)
         longer = next((match.stored for match in forms if match.relation is Relation.LONGER), None)
         holds_it = closest is not None and closest.relation <= Relation.LONGER
@@ -85,13 +85,13 @@ class _Storer:
                 "It is left as it was, since it was stored with --redact patterns that this machine lacks; "
                 "give them again to store the rest."
             ]
-        elif closest and holds_it and not self._is_worth_marking(closest, arrival, settings):
+        elif closest and holds_it and not self._is_worth_marking(closest, incoming, settings):
             stored = closest.stored
-            self._relabel(closest, arrival, forms, settings)
+            self._relabel(closest, incoming, forms, settings)
         else:
             may_grow = closest and closest.relation in (Relation.SAME, Relation.SHORTER)
             grown = closest.stored if closest and may_grow and self._is_ours_alone(closest.stored) else None
-            stored, is_new = self._write(arrival, grown, forms, settings), not holds_it
+            stored, is_new = self._write(incoming, grown, forms, settings), not holds_it
         file.claimed.add(stored.id)
         if is_new and longer:
             self._replace(stored, longer)
@@ -100,7 +100,7 @@ class _Storer:
                 self._replace(match.stored, stored)
             if match.stored.id != stored.id:
                 settings.notes += self._about_other_form(match, settings)
-        if is_new and (part := self._imports.other_part_of(arrival, file)):
+        if is_new and (part := self._imports.other_part_of(incoming, file)):
             advice = " Load their files together to get one run." * run.identity.is_trace
             settings.notes.append(f"{part.id} has the same id and other calls, so both count.{advice}")
         notes = [*map(settings.redactor.mask, listed_in_source(run.metadata, "notes")), *settings.notes]
@@ -130,62 +130,66 @@ class _Storer:
         row = self._add_row(stored, list(map(self._redactor.mask, notes)), is_new=is_new, is_updated=False)
         self.rows[id] = replace(row, steps=len(run[0].attempts), children=children)
 
-    def _fits(self, stored: Metadata, arrival: Arrival, settings: ImportSettings) -> bool:
+    def _fits(self, stored: Metadata, incoming: IncomingRun, settings: ImportSettings) -> bool:
         """Whether it has the masks and the model that the run is to have."""
         model = source_of(stored).get("model")
         # An older record does not say which model it was given, but its hash covers that.
-        has_model = model == settings.model or (not model and hashes_of(stored)[-1] == arrival.hash)
+        has_model = model == settings.model or (not model and hashes_of(stored)[-1] == incoming.hash)
         return has_model and settings.has_masked(stored)
 
-    def _is_worth_marking(self, match: StoredMatch, arrival: Arrival, settings: ImportSettings) -> bool:
+    def _is_worth_marking(self, match: StoredMatch, incoming: IncomingRun, settings: ImportSettings) -> bool:
         """An older record is written again, which gives it marks, an outcome and a better name."""
         stored = match.stored
-        is_exact = hashes_of(stored)[-1] == arrival.hash and not settings.unknown_masks
+        is_exact = hashes_of(stored)[-1] == incoming.hash and not settings.unknown_masks
         return is_exact and not self._imports.is_marked(stored) and self._is_ours_alone(stored)
 
     def _is_ours_alone(self, stored: Metadata) -> bool:
         return may_replace(self._staging.folder_of(stored.id))
 
     def _relabel(
-        self, match: StoredMatch, arrival: Arrival, forms: list[StoredMatch], settings: ImportSettings
+        self, match: StoredMatch, incoming: IncomingRun, forms: list[StoredMatch], settings: ImportSettings
     ) -> None:
-        stored, run = match.stored, arrival.run.metadata
+        stored, run = match.stored, incoming.run.metadata
         if judged := _judged_among([stored, *(form.stored for form in forms)]):
             self._imports.change(stored, outcome=judged.outcome, is_outcome_given=True)
-        elif run.outcome and hashes_of(stored)[-1] == arrival.hash:
+        elif run.outcome and hashes_of(stored)[-1] == incoming.hash:
             label = run.outcome["label"] and settings.redactor.mask(run.outcome["label"])
             self._imports.change(stored, outcome=run.outcome | {"label": label})
         if name := self._names.users_name([stored, *(form.stored for form in forms)], settings.redactor):
             self._rename(stored, name)
-        keys, is_exact = listed_in_source(stored, "keys"), hashes_of(stored)[-1] == arrival.hash
-        new_keys = [*arrival.keys, *(arrival.places if is_exact else ())]
+        keys, is_exact = listed_in_source(stored, "keys"), hashes_of(stored)[-1] == incoming.hash
+        new_keys = [*incoming.keys, *(incoming.places if is_exact else ())]
         if self._imports.is_marked(stored) and not set(keys).issuperset(new_keys):
             # The file has moved, and may grow where it is now.
             self._change_source(stored, keys=latest_of([*keys, *new_keys]))
         reading = reading_of(stored)
-        is_same_file = reading.get("digest") == arrival.reading.digest
-        if is_same_file and not is_exact and reading.get("is_chosen") and not arrival.reading.is_chosen:
+        is_same_file = reading.get("digest") == incoming.reading.digest
+        if is_same_file and not is_exact and reading.get("is_chosen") and not incoming.reading.is_chosen:
             settings.notes.append("It stays as an earlier --format, --turns or --role read it.")
         if match.relation is Relation.LONGER:
             settings.notes.append("The stored record has more of this run than the file does.")
 
     def _write(
-        self, arrival: Arrival, grown: Metadata | None, forms: list[StoredMatch], settings: ImportSettings
+        self,
+        incoming: IncomingRun,
+        grown: Metadata | None,
+        forms: list[StoredMatch],
+        settings: ImportSettings,
     ) -> Metadata:
-        id = grown.id if grown else self._free_id(arrival, settings)
+        id = grown.id if grown else self._free_id(incoming, settings)
         earlier = [form.stored for form in forms if form.relation is not Relation.LONGER]
-        metadata = replace(arrival.run.metadata, id=id, patterns=settings.patterns)
+        metadata = replace(incoming.run.metadata, id=id, patterns=settings.patterns)
         metadata.source = source_of(metadata) | {
             "model": settings.model,
-            "hashes": latest_of([*chain(*map(hashes_of, earlier)), arrival.hash]),
-            "keys": _carried_over(earlier, "keys", [*arrival.places, *arrival.keys]),
-            "kin": _carried_over(earlier, "kin", arrival.kin),
-            "reading": arrival.reading._asdict(),
-            "about": arrival.about,
+            "hashes": latest_of([*chain(*map(hashes_of, earlier)), incoming.hash]),
+            "keys": _carried_over(earlier, "keys", [*incoming.places, *incoming.keys]),
+            "kin": _carried_over(earlier, "kin", incoming.kin),
+            "reading": incoming.reading._asdict(),
+            "about": incoming.about,
             "has_ended": metadata.outcome is not None,
             "marked_with": self._imports.marker,
         }
-        if grown and hashes_of(grown)[-1] == arrival.hash:
+        if grown and hashes_of(grown)[-1] == incoming.hash:
             metadata.imported_at = grown.imported_at
         if judged := _judged_among([form.stored for form in forms]):
             metadata.outcome, metadata.is_outcome_given = judged.outcome, True
@@ -193,7 +197,7 @@ class _Storer:
             metadata, grown, [form.stored for form in forms], settings.redactor
         )
         naming = partial(self._names.distinct, earlier) if needs_title else None
-        folder, run = self._staging.new_folder(id), arrival.run._replace(metadata=metadata)
+        folder, run = self._staging.new_folder(id), incoming.run._replace(metadata=metadata)
         written = write_import(run, folder, settings.redactor, naming)
         write_marks(folder, marks_of(run.contents, self._key))
         return self._imports.add(written)
@@ -208,12 +212,12 @@ class _Storer:
         self._staging.change_source(stored.id, **fields)
         self._imports.index(stored)
 
-    def _free_id(self, arrival: Arrival, settings: ImportSettings) -> str:
+    def _free_id(self, incoming: IncomingRun, settings: ImportSettings) -> str:
         """A damaged record is replaced, and so is the same form from before it was set aside."""
         infixes = chain([""], map("-0{}".format, count(2)))
-        for id in (f"{arrival.hash}{infix}{suffix_for(settings.patterns)}" for infix in infixes):
+        for id in (f"{incoming.hash}{infix}{suffix_for(settings.patterns)}" for infix in infixes):
             folder, known = self._staging.folder_of(id), self._imports.by_id.get(id)
-            is_same_form = known and known.replaced_by and hashes_of(known)[-1] == arrival.hash
+            is_same_form = known and known.replaced_by and hashes_of(known)[-1] == incoming.hash
             if (is_same_form or not opens(folder)) and may_replace(folder):
                 break
         return id

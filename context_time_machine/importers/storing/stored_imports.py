@@ -15,7 +15,7 @@ from context_time_machine._version import __version__
 from context_time_machine.common.user_files import user_key
 from context_time_machine.importers.storing.record_writing import suffix_for
 from context_time_machine.importers.storing.same_run import (
-    Arrival,
+    IncomingRun,
     Relation,
     StoredMatch,
     compared,
@@ -142,116 +142,116 @@ class StoredImports:
             stored for stored in {stored.id: stored for stored in latest}.values() if self._is_sound(stored)
         ]
 
-    def matches(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
+    def matches(self, incoming: IncomingRun, file: RunsOfFile) -> list[StoredMatch]:
         """The closest first. They are claimed, so that no other run of the file gets them."""
         found: dict[str, StoredMatch] = {}
-        for search in (self._by_file, self._by_content, self._by_steps, self._by_gist, self._sub_agents):
-            for match in search(arrival, file):
-                if file.is_free_for(match.stored, arrival.hash):
+        for search in (self._by_file, self._by_content, self._by_steps, self._by_outline, self._sub_agents):
+            for match in search(incoming, file):
+                if file.is_free_for(match.stored, incoming.hash):
                     found.setdefault(match.stored.id, match)
         matches = sorted(found.values(), key=lambda match: (match.relation, -match.stored.totals.events))
         file.claimed.update(found)
         return matches
 
     def sharing_text_with(
-        self, arrival: Arrival, matches: list[StoredMatch], file: RunsOfFile
+        self, incoming: IncomingRun, matches: list[StoredMatch], file: RunsOfFile
     ) -> list[Metadata]:
         """Records whose masks it needs too: its kin, other parts of its trace, and earlier readings."""
-        keys = [*arrival.kin, *(arrival.keys if arrival.has_unique_id else ())]
+        keys = [*incoming.kin, *(incoming.keys if incoming.has_unique_id else ())]
         kin = (self.by_id[id] for key in keys for id in self._masked.get(key, {}).values())
         earlier = (stored for match in matches for stored in self.predecessors(match.stored))
         by_patterns = {stored.patterns: stored for stored in chain(kin, earlier) if stored.patterns}
-        return [*by_patterns.values(), *self._read_otherwise(arrival, file).masked.values()]
+        return [*by_patterns.values(), *self._read_otherwise(incoming, file).masked.values()]
 
-    def other_part_of(self, arrival: Arrival, file: RunsOfFile) -> Metadata | None:
+    def other_part_of(self, incoming: IncomingRun, file: RunsOfFile) -> Metadata | None:
         """One with its id and none of its calls. Ask once its matches are claimed."""
-        ids = self._by_key.get(arrival.keys[0], ()) if arrival.has_unique_id else ()
+        ids = self._by_key.get(incoming.keys[0], ()) if incoming.has_unique_id else ()
         return next(self._listed(id for id in ids if file.is_free_for(self.by_id[id], "")), None)
 
-    def _by_file(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
+    def _by_file(self, incoming: IncomingRun, file: RunsOfFile) -> Iterator[StoredMatch]:
         """The same bytes, read with another format or options. The last run stands for any beyond it."""
-        position, readings = arrival.reading.position, self._read_otherwise(arrival, file).by_position
+        position, readings = incoming.reading.position, self._read_otherwise(incoming, file).by_position
         is_last = position == len(file.hashes) - 1
         for at in [at for at in readings if at >= position] if is_last else [position]:
             for stored in readings.get(at, ()):
-                stays = reading_of(stored).get("is_chosen") and not arrival.reading.is_chosen
-                is_same = hashes_of(stored)[-1] == arrival.hash
+                stays = reading_of(stored).get("is_chosen") and not incoming.reading.is_chosen
+                is_same = hashes_of(stored)[-1] == incoming.hash
                 if at == position or not stays:
                     yield StoredMatch(stored, Relation.SAME if stays or is_same else Relation.OUTDATED)
 
-    def _read_otherwise(self, arrival: Arrival, file: RunsOfFile) -> _Readings:
+    def _read_otherwise(self, incoming: IncomingRun, file: RunsOfFile) -> _Readings:
         if file.other_readings is None:
             file.other_readings = found = _Readings({}, {})
-            ours = (source_of(arrival.run.metadata)["format"], arrival.reading.options)
-            for stored in self._listed(self._by_digest.get(arrival.reading.digest, ())):
+            ours = (source_of(incoming.run.metadata)["format"], incoming.reading.options)
+            for stored in self._listed(self._by_digest.get(incoming.reading.digest, ())):
                 reading = reading_of(stored)
-                is_of_the_file = reading.get("digest") == arrival.reading.digest
+                is_of_the_file = reading.get("digest") == incoming.reading.digest
                 if is_of_the_file and (source_of(stored).get("format"), reading.get("options")) != ours:
                     found.by_position.setdefault(whole(reading.get("position")), []).append(stored)
                     if stored.patterns:
                         found.masked[stored.patterns] = stored
         return file.other_readings
 
-    def _by_content(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
-        for stored in self.with_hash(arrival.hash):
-            is_longer = hashes_of(stored)[-1] != arrival.hash and self._is_fuller(stored, arrival)
+    def _by_content(self, incoming: IncomingRun, file: RunsOfFile) -> Iterator[StoredMatch]:
+        for stored in self.with_hash(incoming.hash):
+            is_longer = hashes_of(stored)[-1] != incoming.hash and self._is_fuller(stored, incoming)
             yield StoredMatch(stored, Relation.LONGER if is_longer else Relation.SAME)
 
-    def _is_fuller(self, stored: Metadata, arrival: Arrival) -> bool:
-        if match := self._compared(stored, arrival):
+    def _is_fuller(self, stored: Metadata, incoming: IncomingRun) -> bool:
+        if match := self._compared(stored, incoming):
             return match.relation is Relation.LONGER
-        return size_of(stored) > size_of(arrival.run.metadata)
+        return size_of(stored) > size_of(incoming.run.metadata)
 
-    def _compared(self, stored: Metadata, arrival: Arrival) -> StoredMatch | None:
+    def _compared(self, stored: Metadata, incoming: IncomingRun) -> StoredMatch | None:
         marks = self._marks_of(stored.id)
-        return compared(stored, marks, arrival) if marks else None
+        return compared(stored, marks, incoming) if marks else None
 
-    def _by_steps(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
+    def _by_steps(self, incoming: IncomingRun, file: RunsOfFile) -> list[StoredMatch]:
         ids: set[str] = set()
-        for key in arrival.keys:
+        for key in incoming.keys:
             if key not in file.has_candidates:
                 known = map(self.by_id.__getitem__, self._by_key.get(key, ()))
                 file.has_candidates[key] = any(file.is_free_for(stored, "") for stored in known)
             if file.has_candidates[key]:
                 self._index_marks(key)
-                for ending in arrival.marks.endings:
+                for ending in incoming.marks.endings:
                     ids.update(self._landmarks.get((key, ending), ()))
-                for landmark in arrival.marks.landmarks():
+                for landmark in incoming.marks.landmarks():
                     ids.update(self._endings.get((key, landmark), ()))
-                for call in arrival.marks.calls if arrival.run.identity.id else ():
+                for call in incoming.marks.calls if incoming.run.identity.id else ():
                     ids.update(self._landmarks.get((key, call), ()))
-                ids.update(id for place in arrival.places for id in self._by_key.get(place, ()))
+                ids.update(id for place in incoming.places for id in self._by_key.get(place, ()))
         free = (stored for stored in self._listed(sorted(ids)) if file.is_free_for(stored, ""))
-        found = [match for stored in free if (match := self._compared(stored, arrival))]
-        if arrival.run.identity.id and (len(file.hashes) == 1 or arrival.run.identity.is_trace):
+        found = [match for stored in free if (match := self._compared(stored, incoming))]
+        if incoming.run.identity.id and (len(file.hashes) == 1 or incoming.run.identity.is_trace):
             return found
         # Several runs may open alike. This is the one that it has gone furthest with.
         found.sort(key=lambda match: (match.relation is Relation.LONGER, -match.stored.totals.events))
-        is_known = any(file.is_free_for(stored, arrival.hash) for stored in self.with_hash(arrival.hash))
+        is_known = any(file.is_free_for(stored, incoming.hash) for stored in self.with_hash(incoming.hash))
         return [] if is_known and len(file.hashes) > 1 else found[:1]
 
-    def _by_gist(self, arrival: Arrival, file: RunsOfFile) -> list[StoredMatch]:
+    def _by_outline(self, incoming: IncomingRun, file: RunsOfFile) -> list[StoredMatch]:
         """For records that another release or another user stored, whose steps may be laid out otherwise."""
-        run, found = arrival.run, []
-        if len(file.hashes) > 1 and self.with_hash(arrival.hash):
+        run, found = incoming.run, []
+        if len(file.hashes) > 1 and self.with_hash(incoming.hash):
             return []
-        for stored in self._listed(self._unmarked.candidates(run, lambda: arrival.gist)):
+        for stored in self._listed(self._unmarked.candidates(run, lambda: incoming.outline)):
             if self.is_marked(stored) or not file.is_free_for(stored, ""):
                 continue
-            theirs = self._unmarked.gist(stored.id)
-            if theirs.is_within(arrival.gist) or is_unchanged_since(stored, run, self._redactor):
+            theirs = self._unmarked.outline(stored.id)
+            if theirs.is_within(incoming.outline) or is_unchanged_since(stored, run, self._redactor):
                 found.append(StoredMatch(stored, Relation.OUTDATED))
-            elif arrival.gist.stops_short_of(theirs):
+            elif incoming.outline.stops_short_of(theirs):
                 found.append(StoredMatch(stored, Relation.LONGER))
-            elif theirs.shares_a_call_with(arrival.gist):
+            elif theirs.shares_a_call_with(incoming.outline):
                 found.append(StoredMatch(stored, Relation.OUTDATED))
             elif (
-                arrival.has_unique_id
+                incoming.has_unique_id
                 and run.identity.id in names_of(stored)
-                and theirs.timed & arrival.gist.timed
+                and theirs.timed & incoming.outline.timed
             ):
                 # They open differently, so one of them lacks its history.
-                is_outdated = not run.identity.has_gaps or not arrival.gist.timed_last <= theirs.timed
+                is_outdated = not run.identity.has_gaps or not incoming.outline.timed_last <= theirs.timed
                 found.append(StoredMatch(stored, Relation.OUTDATED if is_outdated else Relation.LONGER))
         if len(file.hashes) == 1:
             return found
@@ -259,11 +259,12 @@ class StoredImports:
         alike = [
             match
             for match in found
-            if match.stored.name in names or self._unmarked.gist(match.stored.id).is_within(arrival.gist)
+            if match.stored.name in names
+            or self._unmarked.outline(match.stored.id).is_within(incoming.outline)
         ]
         return sorted(alike, key=lambda match: match.stored.name not in names)[:1]
 
-    def _sub_agents(self, arrival: Arrival, file: RunsOfFile) -> Iterator[StoredMatch]:
+    def _sub_agents(self, incoming: IncomingRun, file: RunsOfFile) -> Iterator[StoredMatch]:
         for path in file.included if len(file.hashes) == 1 else ():
             ids = self._by_path.get(self._redactor.mask(str(path.absolute())), ())
             yield from (StoredMatch(stored, Relation.PART) for stored in self._listed(ids))

@@ -21,7 +21,7 @@ from context_time_machine.records.masking.redaction import MASK, Redactor
 from context_time_machine.records.store.import_metadata import names_of, source_of
 
 
-class Gist(NamedTuple):
+class RunOutline(NamedTuple):
     # The first prompt, as far as its first mask.
     prompt: str
     is_prompt_whole: bool
@@ -31,27 +31,27 @@ class Gist(NamedTuple):
     timed: frozenset[int]
     timed_last: frozenset[int]
 
-    def is_within(self, other: "Gist") -> bool:
+    def is_within(self, other: "RunOutline") -> bool:
         return self.opens_like(other) and self.said <= other.said
 
-    def stops_short_of(self, other: "Gist") -> bool:
+    def stops_short_of(self, other: "RunOutline") -> bool:
         """It may also have fewer replies because those that a fork inherited are no longer counted."""
         return self.is_within(other) and not other.timed_last <= self.timed
 
-    def shares_a_call_with(self, other: "Gist") -> bool:
+    def shares_a_call_with(self, other: "RunOutline") -> bool:
         return self.opens_like(other) and not self.timed.isdisjoint(other.timed)
 
-    def opens_like(self, other: "Gist") -> bool:
-        shorter, longer = sorted((self, other), key=lambda gist: len(gist.prompt))
+    def opens_like(self, other: "RunOutline") -> bool:
+        shorter, longer = sorted((self, other), key=lambda outline: len(outline.prompt))
         return self.prompt == other.prompt or (
             not shorter.is_prompt_whole and longer.prompt.startswith(shorter.prompt)
         )
 
 
-_UNREADABLE = Gist("\0", True, frozenset([0]), frozenset(), frozenset())
+_UNREADABLE = RunOutline("\0", True, frozenset([0]), frozenset(), frozenset())
 
 
-def gist_of(record: Record) -> Gist:
+def outline_of(record: Record) -> RunOutline:
     said, timed, timed_last = set[int](), set[int](), frozenset[int]()
     for *_, call in record.attempts.values():
         body, family = as_dict(parse_body(record.response_body(call))), FAMILIES[call.start.fields["api"]]
@@ -61,7 +61,7 @@ def gist_of(record: Record) -> Gist:
         timed_last = frozenset(hash((call.start.time, text)) for text in hashes) or timed_last
         timed.update(timed_last)
     prompt, *after_masks = MASK.split(opening_prompt(record), 1)
-    return Gist(prompt, not after_masks, frozenset(said), frozenset(timed), timed_last)
+    return RunOutline(prompt, not after_masks, frozenset(said), frozenset(timed), timed_last)
 
 
 def is_unchanged_since(stored: Metadata, run: Import, redactor: Redactor) -> bool:
@@ -82,7 +82,7 @@ class UnmarkedImports:
         self._by_path: defaultdict[str, list[Metadata]] = defaultdict(list)
         self._by_start: defaultdict[str, list[Metadata]] = defaultdict(list)
         self._by_name: defaultdict[str, list[Metadata]] = defaultdict(list)
-        self._gists: dict[str, Gist] = {}
+        self._outlines: dict[str, RunOutline] = {}
         # By path, and then by first prompt. Those whose prompt holds a mask are under None.
         self._by_prompt: dict[str, defaultdict[str | None, list[str]]] = {}
 
@@ -92,13 +92,13 @@ class UnmarkedImports:
         for name in names_of(stored):
             self._by_name[name].append(stored)
 
-    def candidates(self, run: Import, gist: Callable[[], Gist]) -> list[str]:
+    def candidates(self, run: Import, outline: Callable[[], RunOutline]) -> list[str]:
         """The ids of those from the same file, or with the same id or start."""
         identity, ids = run.identity, []
         path = self._redactor.mask(str(run.path))
         if identity.file and (from_the_file := self._by_path.get(path)):
             by_prompt = self._prompts_at(path)
-            ids += by_prompt[gist().prompt] + by_prompt[None]
+            ids += by_prompt[outline().prompt] + by_prompt[None]
             ids += [from_the_file[0].id] if len(from_the_file) == 1 else []
         if identity.id:
             ids += [stored.id for stored in self._by_name.get(identity.id, ())]
@@ -106,20 +106,20 @@ class UnmarkedImports:
             ids += _which_may_be(run, self._by_start.get(run.metadata.started_at, ()))
         return list(dict.fromkeys(ids))
 
-    def gist(self, id: str) -> Gist:
-        if id not in self._gists:
+    def outline(self, id: str) -> RunOutline:
+        if id not in self._outlines:
             try:
-                self._gists[id] = gist_of(Record(self._store / id))
+                self._outlines[id] = outline_of(Record(self._store / id))
             except (DamagedRecord, LookupError):
-                self._gists[id] = _UNREADABLE
-        return self._gists[id]
+                self._outlines[id] = _UNREADABLE
+        return self._outlines[id]
 
     def _prompts_at(self, path: str) -> defaultdict[str | None, list[str]]:
         if path not in self._by_prompt:
             self._by_prompt[path] = defaultdict(list)
             for stored in self._by_path[path]:
-                gist = self.gist(stored.id)
-                self._by_prompt[path][gist.prompt if gist.is_prompt_whole else None].append(stored.id)
+                outline = self.outline(stored.id)
+                self._by_prompt[path][outline.prompt if outline.is_prompt_whole else None].append(stored.id)
         return self._by_prompt[path]
 
 

@@ -41,8 +41,8 @@ def are_snapshots(turns: Iterable[Sequence[Hashable]], *, prompt_given_once: boo
         for message in fresh:
             seen[message] = True
         if fresh:
-            later = (each for each in coming if not prompt_given_once or (each and each[0] in turn))
-            votes += any(_is_continued(turn, fresh, each) for each in later)
+            later = (marks for marks in coming if not prompt_given_once or (marks and marks[0] in turn))
+            votes += any(_is_continued(turn, fresh, other) for other in later)
             voters += 1
     return bool(voters) and 3 * votes >= (2 * voters + 1 if prompt_given_once else voters)
 

@@ -187,7 +187,7 @@ class LazyEvents(Sequence[Event]):
     def __getitem__(self, at: slice) -> list[Event]: ...
     def __getitem__(self, at: int | slice) -> Event | list[Event]:
         if isinstance(at, slice):
-            return [self[each] for each in range(len(self))[at]]
+            return [self[index] for index in range(len(self))[at]]
         if known := self._recent.get(at):
             return known
         place = range(len(self))[at]
@@ -242,5 +242,5 @@ def _is_event(fields: Json) -> bool:
 def _is_event_shape(kind: str, names: tuple[str, ...], types: tuple[type, ...]) -> bool:
     """A long record has only a few shapes."""
     return {"time", *_REQUIRED.get(kind, ())} <= set(names) and all(
-        issubclass(each, _FIELD_TYPES.get(name, object)) for name, each in zip(names, types, strict=True)
+        issubclass(kind, _FIELD_TYPES.get(name, object)) for name, kind in zip(names, types, strict=True)
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from context_time_machine.common.paths import real_working_folder
-from context_time_machine.records.format.lines import OWNER_ONLY
 
 Directory = str | os.PathLike[str] | None
 
@@ -27,6 +26,7 @@ STAGING_PREFIX = ".importing-"
 STAGING_LOCK = "lock"
 IGNORE_FILE = ".gitignore"
 
+OWNER_ONLY = 0o600
 OWNER_ONLY_FOLDER = 0o700
 DEFAULT_STORE = ".timemachine"
 
@@ -61,7 +61,7 @@ def objects_folder(root: Path) -> Path:
 
 
 def folders_of(root: Path) -> list[Path]:
-    return [records_folder(root), ledgers_folder(root), objects_folder(root)]
+    return [records_folder(root), sample_caches_folder(root), objects_folder(root)]
 
 
 def snapshot_name(step: int) -> str:
@@ -77,13 +77,13 @@ def is_made_id(name: str) -> bool:
     return bool(_MADE_ID.fullmatch(name))
 
 
-def ledgers_folder(root: Path) -> Path:
+def sample_caches_folder(root: Path) -> Path:
     return root / "experiments"
 
 
 def sample_cache_path(root: Path, record_id: str) -> Path:
     # A LiveContext file names its own sessions.
-    return ledgers_folder(root) / f"{quote(record_id, safe='', errors='replace')[:200]}.jsonl"
+    return sample_caches_folder(root) / f"{quote(record_id, safe='', errors='replace')[:200]}.jsonl"
 
 
 def create_records_folder(root: Path) -> Path:
@@ -99,7 +99,7 @@ def create_objects_folder(root: Path) -> Path:
 
 
 def create_folder(root: Path, folder: Path) -> Path:
-    """For records or ledgers. It is private if we make it, and what we put in it is hidden from git."""
+    """For records or sample caches. It is private if we make it, and what we put in it is hidden from git."""
     is_new = not folder.is_dir()
     if is_new:
         root.mkdir(OWNER_ONLY_FOLDER, parents=True, exist_ok=True)
@@ -108,13 +108,15 @@ def create_folder(root: Path, folder: Path) -> Path:
         if is_new:
             _create_ignore_file(root, "*\n")
     # A user who has removed our file means to commit the records.
-    elif not (folder / IGNORE_FILE).exists() and not any(is_made_id(each.stem) for each in folder.iterdir()):
+    elif not (folder / IGNORE_FILE).exists() and not any(
+        is_made_id(entry.stem) for entry in folder.iterdir()
+    ):
         _create_ignore_file(folder, _IGNORE_OUR_NAMES)
     return folder
 
 
 def hide_from_git(path: Path) -> None:
-    """For a record or a ledger that is named by its user, and so escapes our patterns."""
+    """For a record or a sample cache that is named by its user, and so escapes our patterns."""
     ignore, line = path.with_name(IGNORE_FILE), "/" + re.sub(r"[^\w.-]", r"\\\g<0>", path.name) + "\n"
     with suppress(OSError, UnicodeError):
         text = ignore.read_text("utf-8")

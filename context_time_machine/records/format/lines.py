@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from context_time_machine.common.errors import DamagedRecord, DeletedRecord
+from context_time_machine.records.format.layout import CONTEXTS_FOLDER, OWNER_ONLY
 
 CREATE_FLAGS = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _APPEND_FLAGS = CREATE_FLAGS & ~os.O_CREAT | os.O_APPEND
-OWNER_ONLY = 0o600
 # What data of the wrong shape raises.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError, zlib.error)
 
@@ -26,7 +26,7 @@ def write_all(descriptor: int, data: bytes) -> None:
 
 
 def _record_of(path: Path) -> Path:
-    return path.parent.parent if path.parent.name == "contexts" else path.parent
+    return path.parent.parent if path.parent.name == CONTEXTS_FOLDER else path.parent
 
 
 def absence_of(path: Path) -> DamagedRecord:
@@ -34,15 +34,15 @@ def absence_of(path: Path) -> DamagedRecord:
     folder = _record_of(path)
     for _ in range(100):
         changed = 0.0
-        for each in (folder, folder / "contexts"):
+        for directory in (folder, folder / CONTEXTS_FOLDER):
             with suppress(OSError):
-                changed = max(changed, each.stat().st_mtime)
+                changed = max(changed, directory.stat().st_mtime)
         if abs(time.time() - changed) > _SETTLING_SECONDS:
             break
         time.sleep(_SETTLING_SECONDS / 5)
     if folder.exists():
         return damaged(path, "is missing")
-    # Here, since the layout imports this module.
+    # Here, since a recording never needs it.
     from context_time_machine.records.format.store_commands import command_for
 
     listing = command_for(folder.parent.parent, "sessions")

@@ -14,10 +14,10 @@ from typing import Any, Literal, get_args, get_origin
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.jsonio import Json
+from context_time_machine.records.format.layout import OWNER_ONLY
 from context_time_machine.records.format.lines import (
     CREATE_FLAGS,
     MALFORMED,
-    OWNER_ONLY,
     damaged,
     parsing,
     reading,
@@ -227,10 +227,10 @@ def _types_of(kind: type) -> dict[str, tuple[type, ...]]:
     def outermost(annotation: Any) -> tuple[type, ...]:
         origin = get_origin(annotation)
         if origin is UnionType:
-            return tuple(each for option in get_args(annotation) for each in outermost(option))
+            return tuple(kind for option in get_args(annotation) for kind in outermost(option))
         return (str if origin is Literal else origin or annotation,)
 
-    return {each.name: outermost(each.type) for each in fields(kind)}
+    return {field.name: outermost(field.type) for field in fields(kind)}
 
 
 def _malformed(folder: Path, name: str) -> DamagedRecord:

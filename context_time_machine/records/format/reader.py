@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from context_time_machine.common import jsonio
-from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format import layout, liveness
 from context_time_machine.records.format.content_readers import MessageReader, PayloadReader, StreamReader
 from context_time_machine.records.format.context_snapshots import Snapshot
-from context_time_machine.records.format.events import EVENTS_KEPT, Call, Event, EventLog, LazyEvents
+from context_time_machine.records.format.events import Call, Event, EventLog, LazyEvents
 from context_time_machine.records.format.lines import parsing, reading
 from context_time_machine.records.format.metadata import (
     GIVEN_OUTCOME_FILE,
@@ -138,17 +137,13 @@ class Record:
     def _use_events(self, events: LazyEvents) -> None:
         self.events = events
         self.numbers = numbers = events.numbers
-        recent: BoundedDict[int, Call] = BoundedDict(EVENTS_KEPT // 2)
 
         # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
         def call(start: int) -> Call:
-            if known := recent.get(start):
-                return known
-            end, yields = (
-                numbers.ends.get(start),
-                [events[each - 1] for each in numbers.yields.get(start, ())],
+            end, yields = numbers.ends.get(start), numbers.yields.get(start, ())
+            return Call(
+                events[start - 1], events[end - 1] if end else None, [events[at - 1] for at in yields]
             )
-            return recent.put(start, Call(events[start - 1], events[end - 1] if end else None, yields))
 
         def calls(starts: list[int]) -> list[Call]:
             return list(map(call, starts))
@@ -168,7 +163,11 @@ class Record:
     def reported_tokens(self) -> dict[int, int]:
         """The input of each step whose last attempt has a usage."""
         tokens = self.numbers.input_tokens
-        return {step: tokens[each[-1]] for step, each in self.numbers.attempts.items() if each[-1] in tokens}
+        return {
+            step: tokens[attempts[-1]]
+            for step, attempts in self.numbers.attempts.items()
+            if attempts[-1] in tokens
+        }
 
     def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
         """With `original`, the request as the agent made it, before any edits of a fork."""

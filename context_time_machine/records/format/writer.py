@@ -15,7 +15,8 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format import layout, liveness
 from context_time_machine.records.format.context_snapshots import SnapshotWriter
-from context_time_machine.records.format.lines import CREATE_FLAGS, OWNER_ONLY, LineWriter, write_all
+from context_time_machine.records.format.layout import OWNER_ONLY
+from context_time_machine.records.format.lines import CREATE_FLAGS, LineWriter, write_all
 from context_time_machine.records.format.message_pool import MessageWriter, Range
 from context_time_machine.records.format.metadata import Metadata, format_time, write_metadata
 from context_time_machine.records.format.payloads import LONG, PayloadWriter, is_stored_as_it_is

@@ -35,7 +35,7 @@ class KnownValues:
     def with_more(self, values: list[str]) -> "KnownValues":
         """The oldest are forgotten, so that the cost of a search is bounded."""
         needle_of = dict(self._needle_of)
-        for value in (form for each in values[-_MOST_SPELLINGS:] for form in _forms_of(each)):
+        for value in (form for given in values[-_MOST_SPELLINGS:] for form in _forms_of(given)):
             # The longest plain run is there however a serialiser chose to escape the rest.
             needle = max(_PLAIN_RUN.findall(value), key=len).encode()
             needle_of |= dict.fromkeys(_escaped(value), needle)
@@ -66,7 +66,7 @@ def spellings_of(value: str) -> Iterable[str]:
 def _forms_of(value: str) -> list[str]:
     """The value, what it decodes to, and each key if it is a list of them or a login."""
     decoded = [
-        each for each in (unquote(value), _login_in(value)) if each != value and is_worth_seeking(each)
+        form for form in (unquote(value), _login_in(value)) if form != value and is_worth_seeking(form)
     ]
     parts = [part for whole in (value, *decoded) if "\n" not in whole for part in _SEPARATOR.split(whole)]
     keys = [part for part in parts[:_MOST_PARTS] if part != value and len(part) >= _SHORTEST_ANYWHERE]

@@ -4,7 +4,7 @@ import hmac
 import re
 import threading
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from context_time_machine.common import jsonio
@@ -70,7 +70,7 @@ class Redactor:
     def learn_found(self, secrets: Iterable[str], text: str = "") -> None:
         """`learn`, for what a text gave away. The model may repeat it, or use it in a command."""
         unknown = (secret for secret in secrets if secret not in self._found and is_worth_seeking(secret))
-        if new := [each for each in unknown if not (is_plain(each) and is_given_openly(each, text))]:
+        if new := [secret for secret in unknown if not (is_plain(secret) and is_given_openly(secret, text))]:
             with self.learning:
                 self._found = self._found.with_more(new)
                 self.needles = self._credentials.needles | self._found.needles
@@ -151,7 +151,7 @@ class Redactor:
             self.learn_found(placed, view.text)
         seen = [(start, end) for start, end, _ in findings]
         seen += self._given_spans(view.text, use_patterns)
-        found += ((view.source_offset(start), view.source_offset(end)) for start, end in seen)
+        found += (view.original_span(start, end) for start, end in seen)
         if view.text != text:
             found += self._given_spans(text, use_patterns)
         merged: list[Span] = []
@@ -171,20 +171,11 @@ class Redactor:
 
     def replace(self, text: str, spans: Iterable[Span]) -> str:
         """Put a mask in each of the spans, which are sorted and apart."""
-        pieces: list[str] = []
-        position = 0
-        for start, end in spans:
-            pieces += (text[position:start], self.mask_at(text, start, end))
-            position = end
-        return "".join([*pieces, text[position:]])
+        return _with_masks(text, spans, self.mask_at)
 
     def replace_exactly(self, text: str, spans: Iterable[Span]) -> str:
         """`replace`, for a file: nothing is fitted, so putting the values back gives the same bytes."""
-        pieces, position = [], 0
-        for start, end in spans:
-            pieces += [text[position:start], self.mask_for_guess(text[start:end])]
-            position = end
-        return "".join([*pieces, text[position:]])
+        return _with_masks(text, spans, lambda text, start, end: self.mask_for_guess(text[start:end]))
 
     def _mask_strings(self, document: bytes, keep_signed: bool, use_patterns: bool) -> bytes:
         pieces: list[bytes] = []
@@ -240,6 +231,14 @@ class Redactor:
                     f"redaction pattern {self.patterns.index(pattern) + 1} takes too long to match; "
                     "simplify it, above all any repeat inside a repeat"
                 ) from None
+
+
+def _with_masks(text: str, spans: Iterable[Span], mask_at: Callable[[str, int, int], str]) -> str:
+    pieces, position = list[str](), 0
+    for start, end in spans:
+        pieces += (text[position:start], mask_at(text, start, end))
+        position = end
+    return "".join([*pieces, text[position:]])
 
 
 def _outside_masks(text: str, spans: list[Span]) -> Iterator[Span]:

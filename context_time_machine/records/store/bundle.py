@@ -51,7 +51,9 @@ def records_of_run(record: Record) -> list[Record]:
 
 def pack(record: Record, children: Sequence[Record] = (), *, files: bool = False) -> Json:
     """`files` adds the snapshots of the workspace."""
-    head, *rest = (_packed(each.folder, files and bool(Timeline(each).start)) for each in (record, *children))
+    head, *rest = (
+        _packed(member.folder, files and bool(Timeline(member).start)) for member in (record, *children)
+    )
     document = {MARK: VERSION, **head, "children": rest}
     if files:
         document[_OBJECTS] = list(_packed_objects([record, *children]))
@@ -137,9 +139,9 @@ def unpack(document: Json, label: str) -> TemporaryRecord:
 
     try:
         record = TemporaryRecord(name, write)
-        for each in records_of_run(record):
-            _read_every_step(each)
-            if not _has_every_file(each):
+        for member in records_of_run(record):
+            _read_every_step(member)
+            if not _has_every_file(member):
                 raise malformed(f"`{_OBJECTS}` lacks some of the workspace's files")
     except DamagedRecord as error:
         # Its advice is for a record in the store.
@@ -208,8 +210,8 @@ def _folder_name(id: str) -> str:
 
 
 def _write_files(folder: Path, contents: dict[str, bytes]) -> None:
-    for each in (folder, folder / layout.CONTEXTS_FOLDER):
-        each.mkdir(layout.OWNER_ONLY_FOLDER, parents=True)
+    for directory in (folder, folder / layout.CONTEXTS_FOLDER):
+        directory.mkdir(layout.OWNER_ONLY_FOLDER, parents=True)
     for name, data in contents.items():
         with open(folder / name, "wb", opener=layout.open_owner_only) as file:
             file.write(data)

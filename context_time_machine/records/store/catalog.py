@@ -147,10 +147,10 @@ def delete_run(record: Reference, directory: Directory = None) -> Deletion:
         earlier_forms = _forms_replaced_by(folder) if metadata.made_by == "import" else []
     except DamagedRecord:
         children = descendants(folder, None)
-    for each in (folder, *children):
-        if liveness.is_being_written(each):
-            which = "" if each == folder else f", a child of {folder.name},"
-            raise BadInput(f"record {each.name}{which} is still being written; stop its process first")
+    for member in (folder, *children):
+        if liveness.is_being_written(member):
+            which = "" if member == folder else f", a child of {folder.name},"
+            raise BadInput(f"record {member.name}{which} is still being written; stop its process first")
     # A record that is given by its path may be in another store, and have experiments in either.
     roots = {layout.store_root(directory)}
     is_stored = folder.parent == layout.records_folder(folder.parent.parent)
@@ -159,19 +159,19 @@ def delete_run(record: Reference, directory: Directory = None) -> Deletion:
     released = trees_named_by([folder, *children]) if is_stored else set()
     left: list[Path] = []
     # The newest child first, so that an interruption leaves none without its parent.
-    for each in (*reversed(children), folder):
+    for member in (*reversed(children), folder):
         # Children that lie inside the record go with its files, and so are never reached through a link.
-        if each.parent == folder.parent:
-            left += removal.remove_record(each)
+        if member.parent == folder.parent:
+            left += removal.remove_record(member)
         for root in roots:
             # If only a copy was removed, the experiments still belong to the original.
-            if not is_record(layout.records_folder(root) / each.name):
-                left += removal.remove_ledger(root, each.name)
+            if not is_record(layout.records_folder(root) / member.name):
+                left += removal.remove_sample_cache(root, member.name)
     notes = free_objects(folder.parent.parent, released)
     for id in earlier_forms:
         command = command_for(folder.parent.parent, "delete", id)
         notes.append(f"An earlier form of its run is still stored; `{command}` removes that.")
-    return Deletion([each.name for each in (folder, *children)], left, notes)
+    return Deletion([member.name for member in (folder, *children)], left, notes)
 
 
 def _forms_replaced_by(folder: Path) -> list[str]:
@@ -260,7 +260,7 @@ def summarise(
 
 
 def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] = ()) -> RecordSummary:
-    missed_calls = [kind for each in (metadata, *children) for kind in each.missed_calls]
+    missed_calls = [kind for member in (metadata, *children) for kind in member.missed_calls]
     return RecordSummary(
         id=metadata.id,
         name=metadata.name,
@@ -273,7 +273,7 @@ def summary_of(metadata: Metadata, folder: Path, children: Collection[Metadata] 
         spawned_by=metadata.spawned_by,
         children=[child.id for child in children],
         missed_calls=list(dict.fromkeys(missed_calls)),
-        gaps=sum(each.gaps for each in (metadata, *children)),
+        gaps=sum(member.gaps for member in (metadata, *children)),
         intent=metadata.intent,
         started_at=metadata.started,
         duration=metadata.duration,
@@ -309,10 +309,12 @@ def _named(name: str, known: list[StoreEntry]) -> Path | None:
     outdated = [id for id, successor in successors_among(known).items() if successor in answering]
     answering = {id: entry for id, entry in answering.items() if id not in outdated} or answering
     # A fork's child may have a block's name, which must still mean the run that was forked.
-    forks = (each.id for _, each in known if each and each.parent and each.id not in answering)
+    forks = (
+        metadata.id for _, metadata in known if metadata and metadata.parent and metadata.id not in answering
+    )
     below_forks = ChildIndex(metadata for _, metadata in known).descendants(*forks)
     if name == "last" or answering.keys() - below_forks.keys():
-        answering = {id: each for id, each in answering.items() if id not in below_forks}
+        answering = {id: entry for id, entry in answering.items() if id not in below_forks}
     if not answering:
         return None
     children = Counter(metadata.spawned_by for _, metadata in known if metadata)

@@ -31,8 +31,8 @@ class Clearing:
     def __init__(self, older_than: Moment, directory: Directory) -> None:
         self.root = layout.store_root(directory)
         self.cutoff = moment_of(older_than, "--older-than")
-        # Listed first, so that a record which appears meanwhile does not have its ledger taken for a stray.
-        ledgers = removal.entries_of(layout.ledgers_folder(self.root))
+        # Listed first, so that a record which appears meanwhile does not have its samples taken for strays.
+        caches = removal.entries_of(layout.sample_caches_folder(self.root))
         entries = store.newest_first(directory)
         self._index = ChildIndex(entry.metadata for entry in entries)
         self.recording = [entry.folder.name for entry in entries if liveness.is_being_written(entry.folder)]
@@ -46,7 +46,7 @@ class Clearing:
         self.child_count = sum(self._index.parent_of(id) in old for id in old)
         # Experiments on a file that was never stored leave replies that no record owns.
         owned = {layout.sample_cache_path(self.root, entry.folder.name) for entry in entries}
-        unowned = [ledger for ledger in ledgers if ledger not in owned]
+        unowned = [cache for cache in caches if cache not in owned]
         strays = set(filter(_is_sample_cache, unowned))
         self.strays = [stray for stray in strays if not self.cutoff or _last_written([stray]) < self.cutoff]
         # What we cannot be sure that we wrote.
@@ -60,23 +60,23 @@ class Clearing:
 
     def carry_out(self) -> list[str]:
         # A record is locked a moment after it appears, and the user may have taken long to answer.
-        started = [each.name for each in self.folders if liveness.is_being_written(each)]
+        started = [folder.name for folder in self.folders if liveness.is_being_written(folder)]
         spared = self._whole_runs(started)
         self.recording += started
-        self.needed += [each.name for each in self.folders if each.name in spared - {*started}]
-        self.folders = [each for each in self.folders if each.name not in spared]
+        self.needed += [folder.name for folder in self.folders if folder.name in spared - {*started}]
+        self.folders = [folder for folder in self.folders if folder.name not in spared]
         for stray in self.strays:
             stray.unlink(missing_ok=True)
         # Children first, so that an interruption leaves none without its parent.
-        for folder in sorted(self.folders, key=lambda each: -len(self._index.ancestors(each.name))):
-            self.left += removal.remove_record(folder) + removal.remove_ledger(self.root, folder.name)
+        for folder in sorted(self.folders, key=lambda folder: -len(self._index.ancestors(folder.name))):
+            self.left += removal.remove_record(folder) + removal.remove_sample_cache(self.root, folder.name)
         removal.remove_abandoned_scaffolding(layout.records_folder(self.root))
         self.notes = free_objects(self.root)
-        return [each.name for each in self.folders]
+        return [folder.name for folder in self.folders]
 
     def _whole_runs(self, ids: Iterable[str]) -> set[str]:
         """These records, their ancestors, and the children that any of them needs in order to rerun."""
-        heads = {each for id in ids for each in (id, *self._index.ancestors(id))}
+        heads = {member for id in ids for member in (id, *self._index.ancestors(id))}
         return heads.union(self._index.descendants(*heads, unless=_is_served_block))
 
     def _beside_records(self, entries: list[StoreEntry]) -> list[Path]:
@@ -104,7 +104,7 @@ class Clearing:
         record = store.summarise(*entry)
         if record.problem:
             return (
-                _last_written(entry.folder / each for each in (METADATA_FILE, layout.EVENTS_FILE))
+                _last_written(entry.folder / name for name in (METADATA_FILE, layout.EVENTS_FILE))
                 < self.cutoff
             )
         return record.started_at + timedelta(seconds=record.duration or 0) < self.cutoff

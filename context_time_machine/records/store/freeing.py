@@ -127,10 +127,10 @@ class _Sweep:
         holders = Counter(chain.from_iterable(trees.values()))
         order = [name for name in trees if not holders[name]]
         for name in order:
-            for each in trees[name]:
-                holders[each] -= 1
-                if not holders[each] and each in trees:
-                    order.append(each)
+            for child in trees[name]:
+                holders[child] -= 1
+                if not holders[child] and child in trees:
+                    order.append(child)
         return [*(self._unneeded.keys() - trees.keys()), *reversed(order)]
 
     def _mark(self, tree: str, record: str) -> None:

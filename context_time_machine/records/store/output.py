@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.records.format.lines import OWNER_ONLY
+from context_time_machine.records.format.layout import OWNER_ONLY
 from context_time_machine.records.store.ownership import is_stored_file
 
 

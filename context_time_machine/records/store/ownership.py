@@ -21,16 +21,16 @@ _MARKS = {
     layout.MESSAGES_FILE: re.compile(rb'\{"id":1,"after":0,"message":'),
 }
 _MARKED_BYTES = 1 << 20
-_LEDGER_LINE = re.compile(rb'\{"key":"[0-9a-f]{32}","entry":')
-# How a ledger's line begins, with zeros for its key, and how each of a record's files does.
-_LEDGER_START = b'{"key":"' + b"0" * 32 + b'","entry":'
+_SAMPLE_LINE = re.compile(rb'\{"key":"[0-9a-f]{32}","entry":')
+# How a sample cache's line begins, with zeros for its key, and how each of a record's files does.
+_SAMPLE_START = b'{"key":"' + b"0" * 32 + b'","entry":'
 _STARTS = {
     **dict.fromkeys(layout.LINE_FILES, b'{"id":1,'),
     layout.EVENTS_FILE: b'{"type":"',
     METADATA_FILE: b'{\n "format_version": 1,\n "id": "',
 }
 _OBJECT_FILE = re.compile(rf"[0-9a-f]{{38}}(\.[0-9a-f]{{8}}{re.escape(layout.OBJECT_DRAFT_SUFFIX)})?")
-_LEDGER_KEY = re.compile(rb'(?<=^\{"key":")[0-9a-f]{1,32}')
+_SAMPLE_KEY = re.compile(rb'(?<=^\{"key":")[0-9a-f]{1,32}')
 
 
 def is_record(folder: Path) -> bool:
@@ -58,10 +58,10 @@ def is_unstarted(folder: Path) -> bool:
         return False
     with suppress(OSError):
         return all(
-            (each.name == METADATA_DRAFT and _could_begin(_start_of(each) or b"", _STARTS[METADATA_FILE]))
-            or (each.name in layout.LINE_FILES and not each.stat().st_size)
-            or (each.name == layout.CONTEXTS_FOLDER and not os.listdir(each))
-            for each in folder.iterdir()
+            (file.name == METADATA_DRAFT and _could_begin(_start_of(file) or b"", _STARTS[METADATA_FILE]))
+            or (file.name in layout.LINE_FILES and not file.stat().st_size)
+            or (file.name == layout.CONTEXTS_FOLDER and not os.listdir(file))
+            for file in folder.iterdir()
         )
     return False
 
@@ -73,7 +73,7 @@ def is_sample_cache(path: Path, *, has_our_name: bool) -> bool:
         return False
     with suppress(OSError), path.open("rb") as file:
         for line in file:
-            if _LEDGER_LINE.match(line):
+            if _SAMPLE_LINE.match(line):
                 has_entry = True
             elif not _is_stub_of_an_entry(line):
                 has_other_text = True
@@ -101,7 +101,7 @@ def _scanned(folder: str | Path) -> list[os.DirEntry[str]]:
 
 
 def is_stored_file(path: Path) -> bool:
-    """Whether writing to this path would spoil a record or a ledger."""
+    """Whether writing to this path would spoil a record or a sample cache."""
     path = Path(os.path.realpath(path))
     if layout.is_snapshot_name(f"{path.parent.name}/{path.name}"):
         return is_record(path.parent.parent)
@@ -111,8 +111,8 @@ def is_stored_file(path: Path) -> bool:
 
 
 def _is_stub_of_an_entry(line: bytes) -> bool:
-    with_zeros = _LEDGER_KEY.sub(lambda key: b"0" * len(key[0]), line.removesuffix(b"\n"))
-    return _could_begin(with_zeros, _LEDGER_START)
+    with_zeros = _SAMPLE_KEY.sub(lambda key: b"0" * len(key[0]), line.removesuffix(b"\n"))
+    return _could_begin(with_zeros, _SAMPLE_START)
 
 
 def _could_begin(content: bytes, start: bytes) -> bool:

@@ -40,7 +40,7 @@ def foreign_files(folder: Path) -> list[Path]:
 def _contents(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Each path of a record and whether it is ours, in the order of removal. No link is followed."""
     # The metadata is last, so that a removal which is cut short leaves a record that can be removed again.
-    for path in sorted(entries_of(folder), key=lambda each: each.name == METADATA_FILE):
+    for path in sorted(entries_of(folder), key=lambda path: path.name == METADATA_FILE):
         if not _is_folder(path):
             yield path, path.name in ownership.RECORD_FILES or not os.path.lexists(path)
             continue
@@ -67,8 +67,8 @@ def _objects(folder: Path) -> Iterator[tuple[Path, bool]]:
         yield path, is_group or (path.name == layout.IGNORE_FILE and not _is_folder(path))
 
 
-def remove_ledger(root: Path, record_id: str) -> list[Path]:
-    """Returns the file at the ledger's place, if it is not ours."""
+def remove_sample_cache(root: Path, record_id: str) -> list[Path]:
+    """Returns the file at the sample cache's place, if it is not ours."""
     path = layout.sample_cache_path(root, record_id)
     if ownership.is_sample_cache(path, has_our_name=True):
         path.unlink(missing_ok=True)

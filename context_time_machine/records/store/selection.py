@@ -37,7 +37,7 @@ class RecordSelection:
 
     def has_name(self, name: str) -> bool:
         # A test's name may hold brackets, which a glob would not take literally.
-        return not self.names or any(name == each or fnmatchcase(name, each) for each in self.names)
+        return not self.names or any(name == pattern or fnmatchcase(name, pattern) for pattern in self.names)
 
     def has_time(self, moment: datetime) -> bool:
         return (self.since or moment) <= moment <= (self.until or moment)

@@ -94,21 +94,23 @@ def _send_data(send: Any) -> dict[str, Any]:
 
 def _validation_data(error: Any) -> dict[str, Any]:
     # An error of the user's own type has no page to link to.
-    errors = [each | {"url": "url" in each} for each in error.errors()]
+    errors = [problem | {"url": "url" in problem} for problem in error.errors()]
     return {"title": error.title, "errors": errors}
 
 
 def _validation_error(data: dict[str, Any]) -> Any:
     core: Any = sys.modules["pydantic_core"]
     details = [
-        each if each["url"] else each | {"type": core.PydanticCustomError(each["type"], each["msg"])}
-        for each in data["errors"]
+        problem
+        if problem["url"]
+        else problem | {"type": core.PydanticCustomError(problem["type"], problem["msg"])}
+        for problem in data["errors"]
     ]
     # Some messages are worded one way for Python input and another for JSON.
     options = [
         core.ValidationError.from_exception_data(data["title"], details, mode) for mode in ("python", "json")
     ]
-    messages = [each["msg"] for each in data["errors"]]
+    messages = [problem["msg"] for problem in data["errors"]]
     return next(
-        (error for error in options if [each["msg"] for each in error.errors()] == messages), options[0]
+        (error for error in options if [problem["msg"] for problem in error.errors()] == messages), options[0]
     )

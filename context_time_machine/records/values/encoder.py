@@ -232,7 +232,9 @@ class _Encoder:
         if dataclasses.is_dataclass(kind):
             names = [field.name for field in dataclasses.fields(kind) if hasattr(value, field.name)]
             # What __post_init__ has worked out.
-            rest = {field: each for field, each in attributes_of(value).items() if field not in names}
+            rest = {
+                field: attribute for field, attribute in attributes_of(value).items() if field not in names
+            }
             extra = {"extra": self._attributes(rest)} if rest else {}
             return self._object("dataclass", name, {field: getattr(value, field) for field in names}, **extra)
         if issubclass(kind, tuple) and hasattr(kind, "_fields"):
@@ -313,5 +315,5 @@ def _is_a(kind: type, module: str, name: str) -> bool:
 
 def _built_in_fields(error: BaseException) -> Json:
     """What some built-in exceptions keep outside both `args` and `__dict__`."""
-    names = [name for kind, each in _BUILT_IN_FIELDS.items() if isinstance(error, kind) for name in each]
+    names = [name for kind, fields in _BUILT_IN_FIELDS.items() if isinstance(error, kind) for name in fields]
     return {name: getattr(error, name) for name in names if getattr(error, name) is not None}

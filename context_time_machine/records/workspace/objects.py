@@ -12,7 +12,8 @@ from typing import Literal
 
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format import layout
-from context_time_machine.records.format.lines import CREATE_FLAGS, OWNER_ONLY, write_all
+from context_time_machine.records.format.layout import OWNER_ONLY
+from context_time_machine.records.format.lines import CREATE_FLAGS, write_all
 
 Kind = Literal["blob", "tree"]
 

@@ -45,7 +45,7 @@ class Timeline:
 
     def _paths(self, name: str) -> list[str]:
         listed = self._fields.get(name)
-        return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+        return [path for path in listed if isinstance(path, str)] if isinstance(listed, list) else []
 
     @cached_property
     def _marks(self) -> list[tuple[Event, str | None]]:

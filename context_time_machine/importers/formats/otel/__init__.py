@@ -188,7 +188,7 @@ def beside_the_messages(attributes: Json) -> Json:
     if isinstance(instructions, list):
         instructions = "\n".join(as_text(as_dict(part).get("content", part)) for part in instructions)
     tools = (
-        [each.get("tool.json_schema") for each in listed(attributes, "llm.tools")]
+        [tool.get("tool.json_schema") for tool in listed(attributes, "llm.tools")]
         or listed(attributes, "llm.request.functions")
         or _any_of(attributes, "gen_ai.tool.definitions", "ai.prompt.tools")
         or as_dict(embedded(attributes.get("model_request_parameters"))).get("function_tools")
@@ -251,7 +251,7 @@ def _spelled_out(attributes: Json, *prefixes: str) -> list[Json]:
 
 
 def _message(fields: Json) -> Json:
-    calls = [each | under(each, "tool_call.") for each in listed(fields, "tool_calls")]
+    calls = [call | under(call, "tool_call.") for call in listed(fields, "tool_calls")]
     if name := _any_of(fields, "function_call_name", "function_call.name"):
         calls.append(
             {
@@ -259,9 +259,9 @@ def _message(fields: Json) -> Json:
                 "arguments": _any_of(fields, "function_call_arguments_json", "function_call.arguments"),
             }
         )
-    blocks = [_block(under(each, "message_content.")) for each in listed(fields, "contents")]
+    blocks = [_block(under(block, "message_content.")) for block in listed(fields, "contents")]
     content = fields.get("content") or "\n".join(
-        as_text(each[""]) for each in listed(fields, "content") if "" in each
+        as_text(part[""]) for part in listed(fields, "content") if "" in part
     )
     # OpenLLMetry writes a list of blocks as JSON.
     parsed = as_list(embedded(content)) if fields.get("role") != "tool" else []
@@ -297,7 +297,7 @@ def _block(fields: Json) -> Json:
 def _in_events(raw: RawSpan, *, is_input: bool) -> Any:
     """The conventions once put each message in an event."""
     messages = []
-    logged = [(as_text(each.get("event.name")), each) for each in listed(raw.attributes, "events")]
+    logged = [(as_text(event.get("event.name")), event) for event in listed(raw.attributes, "events")]
     for name, fields in [*raw.events, *logged]:
         if whole := _any_of(fields, *(_INPUTS if is_input else _OUTPUTS)):
             return whole

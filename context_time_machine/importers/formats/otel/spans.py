@@ -81,7 +81,7 @@ def read_span(logged: Json) -> RawSpan:
     ended = first_of(span, "endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
     if ended is None and isinstance(started, int) and isinstance(span.get("duration"), int):
         ended = started + span["duration"]
-    parents = [each.get("spanID") for each in dicts(span.get("references"))]
+    parents = [reference.get("spanID") for reference in dicts(span.get("references"))]
     return RawSpan(
         id=as_text(first_of(span, *_IDS, "context.span_id")),
         parent=as_text(
@@ -116,7 +116,7 @@ def listed(attributes: Json, prefix: str) -> list[Json]:
         if index.isdecimal() and len(index) < 10:
             items.setdefault(int(index), {})[rest] = value
     if not items:
-        return [_dotted(each) for each in dicts(embedded(attributes.get(prefix)))]
+        return [_dotted(item) for item in dicts(embedded(attributes.get(prefix)))]
     return [items[index] for index in sorted(items)]
 
 
@@ -133,7 +133,9 @@ def first_of(fields: Json, *names: str) -> Any:
 
 def read_attributes(given: Any) -> Json:
     if isinstance(given, list):
-        return {as_text(each.get("key")): plain_value(each.get("value")) for each in dicts(given)}
+        return {
+            as_text(attribute.get("key")): plain_value(attribute.get("value")) for attribute in dicts(given)
+        }
     plain = as_dict(embedded(given))
     return plain if any("." in name for name in plain) else _dotted(plain)
 
@@ -142,7 +144,7 @@ def _dotted(nested: Json) -> Json:
     flat: Json = {}
     for name, value in nested.items():
         inner = _dotted(value) if isinstance(value, dict) else {}
-        flat |= {name: value} | {f"{name}.{rest}": each for rest, each in inner.items()}
+        flat |= {name: value} | {f"{name}.{rest}": nested for rest, nested in inner.items()}
     return flat
 
 
@@ -151,7 +153,7 @@ def plain_value(wrapped: Any) -> Any:
         return wrapped
     kind, value = next(iter(wrapped.items()), ("", None))
     if kind.startswith("array"):
-        return [plain_value(each) for each in as_list(as_dict(value).get("values"))]
+        return [plain_value(item) for item in as_list(as_dict(value).get("values"))]
     if kind.startswith("kvlist"):
         return read_attributes(as_list(as_dict(value).get("values")))
     is_number = kind.startswith("int") and isinstance(value, str) and value.isdecimal() and len(value) < 30

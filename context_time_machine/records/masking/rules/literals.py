@@ -115,7 +115,7 @@ def repeats_its_name(value: str, name: str) -> bool:
     """As a constant or an enum's member does, such as `REFRESH_TOKEN_GRANT = "refresh_token"`."""
     if any(map(str.isdigit, value)) or not value.isascii() or not is_words(value):
         return False
-    in_value, in_name = ({word.lower() for word in WORD.findall(each)} for each in (value, name))
+    in_value, in_name = ({word.lower() for word in WORD.findall(text)} for text in (value, name))
     return mentions_a_credential(value) and in_value - {"x"} <= in_name
 
 
