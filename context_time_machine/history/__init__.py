@@ -1,1 +1,1 @@
-"""The one model of a conversation, which analyses and forks share. It loads inside the agent."""
+"""The one model of a conversation, which analysis and forks share. It loads inside the agent."""

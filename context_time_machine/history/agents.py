@@ -1,25 +1,38 @@
-"""Tell apart the conversations that interleave in a record, where `tm.agent` did not name them."""
+"""Tell apart the conversations that interleave in a run, where `tm.agent` did not name them.
+
+`infer_agents` has the whole record, and so can see which history went on. A fork must decide as each request
+is made, so its `AgentIdentity` starts from what `infer_agents` found in the parent.
+"""
 
 import json
 import re
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from rapidfuzz.distance import Indel, Prefix
-
-from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.conversation import Conversation, Conversations
+from context_time_machine.common.jsonio import Json
+from context_time_machine.history.alignment import follow
+from context_time_machine.history.conversation import Conversation, Conversations, RequestHistory
+from context_time_machine.history.messages import HistoryMessage
 from context_time_machine.history.shared_list import SharedList
-from context_time_machine.providers.neutral import Role
+from context_time_machine.history.similarity import (
+    is_cut_or_extended,
+    shape_of,
+    shared_prefix,
+    word_similarity,
+)
+from context_time_machine.providers.neutral import NeutralMessage, Role
 from context_time_machine.records.format.events import MAIN
 
 _CANDIDATES = 64
 _SHORTEST_TASK = 12
+
+_shape_of = lru_cache(2 * _CANDIDATES)(shape_of)
 
 
 @dataclass(slots=True, eq=False)
@@ -46,14 +59,10 @@ class _Thread:
         self.longest = max(self.longest, later.longest)
         self.weight += later.weight
 
-    def shared_with(self, later: "_Thread") -> float:
-        both = self.latest.count_shared(later.first)
-        return both / max(1, len(self.latest) + len(later.first) - both)
-
 
 def infer_agents(
-    contexts: Iterable[tuple[int, Sequence[Message]]],
-    reply_of: Callable[[int], list[Message]],
+    contexts: Iterable[tuple[int, Sequence[HistoryMessage]]],
+    reply_of: Callable[[int], Sequence[HistoryMessage]],
     taken: set[str],
     label: str | None = None,
 ) -> dict[int, str]:
@@ -74,18 +83,21 @@ def infer_agents(
 
 
 def _steps(
-    contexts: Iterable[tuple[int, Sequence[Message]]], reply_of: Callable[[int], list[Message]]
+    contexts: Iterable[tuple[int, Sequence[HistoryMessage]]],
+    reply_of: Callable[[int], Sequence[HistoryMessage]],
 ) -> Iterator[_Thread]:
     recent: deque[int] = deque(maxlen=_CANDIDATES)
     tasks_given = cache(lambda step: _long_arguments(reply_of(step)))
     conversations = Conversations()
-    held: list[tuple[_Thread, Sequence[Message]]] = []
+    held: list[tuple[_Thread, Sequence[HistoryMessage]]] = []
     for step, messages in contexts:
         thread = _thread_of(step, messages, conversations.of(SharedList.of(messages)))
         if thread.longest == 1:
             said = messages[-1].content
             thread.is_delegated = any(
-                task in said and 10 * len(task) > len(said) for each in recent for task in tasks_given(each)
+                task in said and 10 * len(task) > len(said)
+                for earlier in recent
+                for task in tasks_given(earlier)
             )
         recent.append(step)
         held = [*held[-2:], (thread, messages)]
@@ -101,7 +113,7 @@ def _steps(
     yield from (thread for thread, _ in held[-1:])
 
 
-def _is_aside(before: _Thread, middle: _Thread, messages: Sequence[Message], after: _Thread) -> bool:
+def _is_aside(before: _Thread, middle: _Thread, messages: Sequence[HistoryMessage], after: _Thread) -> bool:
     """As when a title is asked for under the agent's own prompt."""
     if not before.first or not before.first <= after.first or not before.first <= middle.first:
         return False
@@ -113,14 +125,14 @@ def _is_aside(before: _Thread, middle: _Thread, messages: Sequence[Message], aft
     return len(new) == 1 and new[0].role is Role.USER and new[0].key not in after.first
 
 
-def _long_arguments(reply: list[Message]) -> list[str]:
+def _long_arguments(reply: Sequence[HistoryMessage]) -> list[str]:
     values: list[Any] = []
     for part in (part for message in reply for part in message.parts if part.kind == "tool_call"):
         with suppress(ValueError, RecursionError):
             values.append(json.loads(part.text))
     for value in values:
         values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return [each for each in values if isinstance(each, str) and " " in each and len(each) >= _SHORTEST_TASK]
+    return [text for text in values if isinstance(text, str) and " " in text and len(text) >= _SHORTEST_TASK]
 
 
 def _claim_to_be_main(thread: _Thread) -> tuple[bool, bool, int]:
@@ -151,12 +163,17 @@ def _starts_afresh(earlier: _Thread, later: _Thread) -> bool:
 
 
 def _changes_prompt(earlier: _Thread, later: _Thread) -> bool:
-    return earlier.shared_with(later) >= 1 / 3
+    return is_related(earlier.latest, later.first)
 
 
 def _is_compacted(earlier: _Thread, later: _Thread) -> bool:
     """The server's summary is of some conversation, whatever became of its prompt."""
     return later.is_compacted
+
+
+def is_related(one: Conversation, other: Conversation) -> bool:
+    """Whether they share enough to be one conversation under two prompts."""
+    return one.overlap(other) >= 1 / 3
 
 
 def is_same_prompt(prompt: str, other: str) -> bool:
@@ -166,27 +183,22 @@ def is_same_prompt(prompt: str, other: str) -> bool:
 
 def _alike(prompt: str, other: str) -> bool:
     """A prompt may hold the time, or a counter."""
-    return prompt == other or _without_digits(prompt) == _without_digits(other)
+    return prompt == other or _shape_of(prompt) == _shape_of(other)
 
 
 def _similar(prompt: str, other: str) -> bool:
-    return Indel.normalized_similarity(prompt.split(), other.split()) >= 0.6
+    return word_similarity(prompt.split(), other.split()) >= 0.6
 
 
 def _gained_a_summary(prompt: str, other: str) -> bool:
-    shared = Prefix.similarity(prompt, other)
+    shared = shared_prefix(prompt, other)
     # An agent's earlier summary is replaced, so the word may stand just before the first difference.
     return shared == len(prompt) or (
         shared > len(prompt) / 2 and "summary" in other[max(0, shared - 100) :][:200].lower()
     )
 
 
-@lru_cache(maxsize=2 * _CANDIDATES)
-def _without_digits(prompt: str) -> str:
-    return re.sub(r"\d+", "0", prompt)
-
-
-def _thread_of(step: int, messages: Sequence[Message], keys: Conversation) -> _Thread:
+def _thread_of(step: int, messages: Sequence[HistoryMessage], keys: Conversation) -> _Thread:
     prompt = messages[0].content if messages and messages[0].role is Role.SYSTEM else ""
     thread = _Thread([step], prompt, prompt, keys, keys, len(keys), len(keys), is_compacted=keys.is_compacted)
     opening = next((message for message in messages if message.role is not Role.SYSTEM), None)
@@ -204,14 +216,18 @@ def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], b
         if thread.is_aside:
             merged.append(thread)
             continue
-        options = [each for each in recent if each.steps[-1] < thread.steps[0] and continues(each, thread)]
+        options = [old for old in recent if old.steps[-1] < thread.steps[0] and continues(old, thread)]
         if options:
             earlier = (
                 options[0]
                 if len(options) == 1
                 else max(
                     options,
-                    key=lambda each: (each.latest <= thread.first, each.shared_with(thread), each.longest),
+                    key=lambda old: (
+                        old.latest <= thread.first,
+                        old.latest.overlap(thread.first),
+                        old.longest,
+                    ),
                 )
             )
             earlier.absorb(thread)
@@ -220,3 +236,84 @@ def _merge(threads: Iterable[_Thread], continues: Callable[[_Thread, _Thread], b
             merged.append(earlier := thread)
         recent = [earlier, *recent[:_CANDIDATES]]
     return merged
+
+
+class SetupChecksums(NamedTuple):
+    """Of a request's prompt and tools, 0 for nothing. Being numbers, they are never masked in a record."""
+
+    prompt: int
+    # The prompt's first sentence, which stays when a summary or retrieved text is put after it.
+    opening: int
+    tools: int
+
+    @classmethod
+    def of(cls, system: NeutralMessage | None, tool_names: list[str]) -> "SetupChecksums":
+        prompt = _shape_of("".join(part.text for part in system.parts) if system else "")
+        texts = (prompt, re.split(r"[.:!?\n]", prompt.strip(), maxsplit=1)[0], " ".join(sorted(tool_names)))
+        return cls(*(zlib.crc32(text.encode(errors="replace")) for text in texts))
+
+
+@dataclass
+class AgentIdentity:
+    """The agent's name, and the set-ups that it and the others of that name, or of none, had in the parent.
+
+    A name from `tm.agent` is enough alone, and comes with no set-ups.
+    """
+
+    name: str | None
+    own: list[SetupChecksums]
+    others: list[SetupChecksums]
+
+    def recognises(
+        self, name: str | None, setup: SetupChecksums, history: RequestHistory, earlier: list[RequestHistory]
+    ) -> bool:
+        """`earlier` are the histories that the agent is known to have sent."""
+        if name != self.name or self._is_named_by_user:
+            return name == self.name
+        if setup in self.own and setup not in self.others:
+            return True
+        goes_on = any(_goes_on(known, history) for known in earlier)
+        is_alike = any(own[1:] == setup[1:] for own in self.own)
+        if setup in self.others:
+            return is_alike and goes_on
+        # New to the parent: the agent has changed a part of its set-up, or this is a side call.
+        shares_setup = is_alike or any(
+            own.prompt == setup.prompt or own.tools == setup.tools != 0 for own in self.own
+        )
+        if shares_setup and (goes_on or self.owns(name, history, earlier)):
+            return True
+        return is_alike and not any(other[1:] == setup[1:] for other in self.others)
+
+    def owns(self, name: str | None, history: RequestHistory, earlier: list[RequestHistory]) -> bool:
+        """For a request that has no set-up of its own to go by."""
+        if name not in (None, self.name) or self._is_named_by_user:
+            return name == self.name
+        return any(is_related(known.conversation, history.conversation) for known in earlier)
+
+    def to_dict(self) -> Json:
+        return {"name": self.name, "own": list(map(list, self.own)), "others": list(map(list, self.others))}
+
+    @classmethod
+    def from_dict(cls, data: Json) -> "AgentIdentity":
+        own, others = ([SetupChecksums(*setup) for setup in data[name]] for name in ("own", "others"))
+        return cls(data["name"], own, others)
+
+    @property
+    def _is_named_by_user(self) -> bool:
+        return self.name is not None and not self.own
+
+
+def _goes_on(earlier: RequestHistory, later: RequestHistory) -> bool:
+    """Whether `later` is `earlier`, perhaps trimmed, and then more. A last "ok" in common is not enough."""
+    old, new = earlier.messages[earlier.first :], later.messages[later.first :]
+    pairs = follow(old, new)
+    # Two workers' tasks may come from one template, and so look like edits of each other.
+    alike = {
+        b
+        for a, b in pairs.edits.items()
+        if not (old[a].call_ids or old[a].spoken == new[b].spoken)
+        and not is_cut_or_extended(old[a].spoken, new[b].spoken)
+    }
+    last = pairs.get(len(old) - 1)
+    unknown = alike.union(pairs.came).difference(pairs.moves.values())
+    return last is not None and all(position > last for position in unknown)

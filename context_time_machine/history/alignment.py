@@ -1,56 +1,90 @@
-"""Match the messages of two contexts, and the words of two texts."""
+"""Which message of one context is which of another. `diff`, the profile and forks all ask `follow`."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 
-from rapidfuzz.distance import Indel, Prefix
-
-from context_time_machine.analysis.contexts.messages import KEY, Message
 from context_time_machine.history.carryover import Carryover, SharedStretch, carryover
+from context_time_machine.history.conversation import RequestHistory
+from context_time_machine.history.messages import KEY, HistoryMessage
+from context_time_machine.history.pairing import calls_in, exchange_at
 from context_time_machine.history.shared_list import SharedList, common_length
+from context_time_machine.history.similarity import text_similarity
+from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.neutral import Role
 
+# Characters from which a message is unlikely to be said twice by chance.
+DISTINCTIVE = 20
 _SIMILAR_ENOUGH = 0.5
-_COMPARED_CHARACTERS = 4000
+
+_Messages = SharedList[HistoryMessage]
 
 
 class Alignment(Carryover):
-    """The messages that were kept or edited. `edits` are the pairs of positions whose messages differ."""
+    """The messages that were kept or edited, in order. `edits` are the pairs of positions that differ.
+
+    `moves` are the messages that changed places. To the mapping itself, those went and came.
+    """
 
     def __init__(self, kept: list[SharedStretch], edits: dict[int, int], before: int, after: int) -> None:
         stretches = [
-            *(each for each in kept if each.size),
+            *(stretch for stretch in kept if stretch.size),
             *(SharedStretch(*pair, 1) for pair in edits.items()),
         ]
         super().__init__(sorted(stretches), before, after)
         self.edits = edits
+        self.moves: dict[int, int] = {}
+        # Set by `among`: the earlier positions whose messages were sent again, and then removed.
+        self.removed_later: set[int] = set()
 
     def among(self, old: Carryover, new: Carryover) -> "Alignment":
         """For what is left of the two contexts, once `old` and `new` have each removed some messages."""
-        edits = {old[a]: new[b] for a, b in self.edits.items() if a in old and b in new}
+        edits, moves = (
+            {old[a]: new[b] for a, b in pairs.items() if a in old and b in new}
+            for pairs in (self.edits, self.moves)
+        )
         pairs = _chained(_chained(old.reversed().stretches, self.stretches), new.stretches)
-        kept = [pair for pair in pairs if pair.before not in edits]
-        return Alignment(kept, edits, len(old), len(new))
+        left = Alignment([pair for pair in pairs if pair.before not in edits], edits, len(old), len(new))
+        left.moves = moves
+        origins = old.reversed()
+        left.removed_later = {a for a in left.gone if origins[a] in self}
+        return left
 
 
-def _chained(first: list[SharedStretch], second: list[SharedStretch]) -> list[SharedStretch]:
-    """Where `first` and then `second` take each position."""
-    found, at = [], 0
-    for origin, middle, size in first:
-        while at < len(second) and second[at].before < middle + size:
-            before, after, length = second[at]
-            start, stop = max(middle, before), min(middle + size, before + length)
-            if start < stop:
-                found.append(SharedStretch(origin + start - middle, after + start - before, stop - start))
-            if before + length > middle + size:
-                break
-            at += 1
-    return found
+def follow(before: Sequence[HistoryMessage], after: Sequence[HistoryMessage]) -> Alignment:
+    """From one step to a later one, where a message that looks like an old one may be the next."""
+    before, after = SharedList.of(before), SharedList.of(after)
+    pairs = align(before, after)
+    if not pairs.edits and len(pairs) == len(before):
+        return pairs
+    edits = pairs.edits
+    if _is_next_exchange(before, after, pairs):
+        edits = {a: b for a, b in edits.items() if before[a].role is Role.SYSTEM}
+    stretches = [
+        _without_new_results(before, after, pairs, stretch)
+        for stretch in pairs.stretches
+        if stretch.before in edits or stretch.before not in pairs.edits
+    ]
+    edits = {a: b for a, b, size in stretches if size and a in edits}
+    kept = [stretch for stretch in stretches if stretch.before not in edits]
+    pairs = Alignment(kept, edits, len(before), len(after))
+    pairs.moves = _moves(before, after, pairs)
+    return pairs
 
 
-def align(before: Sequence[Message], after: Sequence[Message]) -> Alignment:
+def follow_entries(old: RequestHistory, new: RequestHistory) -> dict[int, int]:
+    """`follow` for two requests: where each entry of `old` that was kept, changed or moved is in `new`."""
+    pairs = follow(old.messages, new.messages)
+    return {
+        a - old.first: b - new.first
+        for a, b in (*pairs.items(), *pairs.moves.items())
+        if a >= old.first and b >= new.first
+    }
+
+
+def align(before: Sequence[HistoryMessage], after: Sequence[HistoryMessage]) -> Alignment:
+    """By content alone, as for two versions of one step."""
     before, after = SharedList.of(before), SharedList.of(after)
     lengths = len(before), len(after)
     if (shared := before.agreement(after)) == len(before):
@@ -98,12 +132,10 @@ def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
     return None
 
 
-def _edits(
-    before: SharedList[Message], gone: list[int], after: SharedList[Message], come: list[int]
-) -> dict[int, int]:
+def _edits(before: _Messages, gone: list[int], after: _Messages, come: list[int]) -> dict[int, int]:
     pairs = {}
     for position in gone:
-        scores = [_likeness(before[position], after[other], position == other == 0) for other in come]
+        scores = [_likeness(before, position, after, other) for other in come]
         if scores and max(scores) >= _SIMILAR_ENOUGH:
             best = scores.index(max(scores))
             pairs[position] = come[best]
@@ -111,22 +143,82 @@ def _edits(
     return pairs
 
 
-def _likeness(old: Message, new: Message, both_first: bool) -> float:
-    """How likely it is that `new` is an edit of `old`."""
+def _likeness(before: _Messages, a: int, after: _Messages, b: int) -> float:
+    """How likely it is that the message at `b` is an edit of the one at `a`."""
+    old, new = before[a], after[b]
     if old.role is not new.role:
         # A fork must send a logged result that has no call as the user's.
         return float(old.is_tool_result and not old.call_ids and old.content == new.content)
     if old.call_ids and new.call_ids:
-        return 1 if old.call_ids & new.call_ids else 0
-    if both_first and old.role is Role.SYSTEM:
+        return float(bool(old.call_ids & new.call_ids) and not _is_another_call(old, after, b))
+    if a == b == 0 and old.role is Role.SYSTEM:
         return 1
-    a, b = old.content[:_COMPARED_CHARACTERS], new.content[:_COMPARED_CHARACTERS]
-    shorter = min(len(a), len(b))
-    # Cutting a message short, or adding to it, leaves it the same message however much that is.
-    if shorter >= 20 and Prefix.similarity(a, b) >= max(20, shorter / 2):
-        return max(0.9, Indel.normalized_similarity(a.split(), b.split()))
-    return Indel.normalized_similarity(_words(a), _words(b))
+    return text_similarity(old.spoken, new.spoken)
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+" if " " in text else r"\w", text)
+def _is_another_call(old: HistoryMessage, after: _Messages, position: int) -> bool:
+    """Some servers give every call one id. An agent may shorten a call's arguments, but not its newest's."""
+    earlier, later = (
+        {(call.name, canonical_arguments(call.text)) for call in calls_in(message.utterance)}
+        for message in (old, after[position])
+    )
+    if not (earlier and later) or earlier & later:
+        return False
+    is_same_tool = {name for name, _ in earlier} & {name for name, _ in later}
+    return not is_same_tool or exchange_at(after, position).stop == len(after)
+
+
+def _is_next_exchange(before: _Messages, after: _Messages, pairs: Alignment) -> bool:
+    """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
+    said = [a for a in pairs.edits if before[a].role is not Role.SYSTEM]
+    if len(said) < 2 or len(after) > len(before) or any(before[a].call_ids for a in said):
+        return False
+    return all(a in pairs.edits or before[a].role is Role.SYSTEM for a in pairs)
+
+
+def _without_new_results(
+    before: _Messages, after: _Messages, pairs: Alignment, stretch: SharedStretch
+) -> SharedStretch:
+    """A result that answers another call is another result, whatever its id and its words."""
+    a, b, size = stretch
+    if not (before[a].is_tool_result and before[a].call_ids):
+        return stretch
+    old, new = exchange_at(before, a), exchange_at(after, b)
+    if old.start == a or new.start == b or pairs.get(old.start) == new.start:
+        return stretch
+    if not _is_another_call(before[old.start], after, new.start):
+        return stretch
+    skipped = min(size, old.stop - a)
+    return SharedStretch(a + skipped, b + skipped, size - skipped)
+
+
+def _moves(before: _Messages, after: _Messages, pairs: Alignment) -> dict[int, int]:
+    """A sliding window drops an "ok" as it gains another, so a message must be the only one of its kind."""
+    arrived = {after[b].key: b for b in reversed(pairs.came)}
+    found = {a: arrived[before[a].key] for a in pairs.gone if before[a].key in arrived}
+    copies = Counter(before.column(KEY) if found else ())
+    moves: dict[int, int] = {}
+    for a, b in found.items():
+        call = exchange_at(before, a).start
+        if call != a:
+            is_moved = moves.get(call, pairs.get(call)) == exchange_at(after, b).start
+        else:
+            is_moved = b < len(after) - 1 or len(before[a].content) >= DISTINCTIVE
+        if is_moved and copies[before[a].key] == 1:
+            moves[a] = b
+    return moves
+
+
+def _chained(first: list[SharedStretch], second: list[SharedStretch]) -> list[SharedStretch]:
+    """Where `first` and then `second` take each position."""
+    found, at = [], 0
+    for origin, middle, size in first:
+        while at < len(second) and second[at].before < middle + size:
+            before, after, length = second[at]
+            start, stop = max(middle, before), min(middle + size, before + length)
+            if start < stop:
+                found.append(SharedStretch(origin + start - middle, after + start - before, stop - start))
+            if before + length > middle + size:
+                break
+            at += 1
+    return found

@@ -137,6 +137,10 @@ class RequestEditor(ABC):
         """An edited request, made acceptable to a server that `binds_reasoning`."""
         return request
 
+    def misplaced_system_messages(self, entries: list[WireMessage]) -> list[int]:
+        """The positions of those that stand where the API takes none."""
+        return []
+
     def faults(self, request: Json, headers: Json) -> list[str]:
         """What the server would refuse, apart from unpaired tool calls. Each completes "The request ..."."""
         found = [] if self.history(request) else ["has no messages"]
@@ -205,17 +209,6 @@ def retexted(content: Any, text: str, block_type: str) -> Any:
     place = content.index(old[0]) if old else 0
     rest = [block for block in content[place:] if block not in old]
     return [*content[:place], {"type": block_type, "text": text, **markers}, *rest]
-
-
-def pair_up(entries: list[WireMessage]) -> dict[int, int]:
-    """Each result's position to its call's. An id may recur, so the call is the latest with it."""
-    pairs: dict[int, int] = {}
-    asked: dict[str | None, int] = {}
-    for position, entry in enumerate(entries):
-        asked.update((call.id, position) for call in entry.calls)
-        if entry.answers in asked:
-            pairs[position] = asked[entry.answers]
-    return pairs
 
 
 def without_cache_markers(item: Any) -> Any:

@@ -24,6 +24,7 @@ class StoreCall(NamedTuple):
     kind: Literal["create", "add", "list", "remove", "read", "update", "delete", "delete_reply", "compact"]
     id: str = ""
     item_id: str = ""
+    is_newest_first: bool = False
 
 
 class ServerState:
@@ -33,6 +34,8 @@ class ServerState:
     link_fields: ClassVar[tuple[str, ...]] = ()
     # The fields that a request leaves out when it continues a reply, and gets from the earlier request.
     inherited_fields: ClassVar[tuple[str, ...]] = ()
+    # Whether a reply may say that the server removed some of the request.
+    edits_context: ClassVar[bool] = False
 
     def link(self, request: Json) -> ServerHistory | None:
         return None
@@ -51,8 +54,15 @@ class ServerState:
         """By a `create` or an `add`."""
         return []
 
+    def items_returned(self, call: StoreCall, reply: Json) -> list[Any]:
+        """The shorter history from a `compact`, or the conversation's items that another call shows."""
+        return []
+
     def local_reply(self, call: StoreCall, url: str, request: Json, held: list[Any]) -> Json | None:
-        """The server's answer, given the conversation's items. None for a call that may go to the server."""
+        """The server's answer, or None for a call that may go to the server.
+
+        `held` are the conversation's items, each with an id. For an `add`, they are only the new ones.
+        """
         return None
 
     def compacts_in_place(self, parameters: Json) -> bool:

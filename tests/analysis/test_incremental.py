@@ -11,7 +11,6 @@ import pytest
 import context_time_machine as tm
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.conversation import Conversations
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.run import ComparedRun, Reader
@@ -27,8 +26,10 @@ from context_time_machine.cli.views.search import search_view
 from context_time_machine.common.wording import step_ranges
 from context_time_machine.history.alignment import align
 from context_time_machine.history.carryover import carryover
+from context_time_machine.history.conversation import Conversations
 from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.history.shared_list import SharedList, SharedListBuilder
+from context_time_machine.providers import FAMILIES
 from tests.support.histories import changing_lists, message, random_session
 
 seeds = pytest.mark.parametrize("seed", range(4))
@@ -92,8 +93,8 @@ def test_a_tally_is_the_same_in_whatever_order_the_steps_are_read(seed):
 def test_orphans_and_conversations_carry_over(seed, api):
     earlier, conversations, made = None, Conversations(), []
     for turn in random_session(seed, only_grows=seed == 0).turns:
-        earlier = ToolPairing(turn.context, api, earlier)
-        assert earlier.unpaired == ToolPairing(turn.context, api).unpaired
+        earlier = ToolPairing(turn.context.shared_list, FAMILIES[api], False, earlier)
+        assert earlier.unpaired == ToolPairing(turn.messages, FAMILIES[api], False).unpaired
         keys = {each.key for each in turn.messages if each.role != "system"}
         made.append((conversations.of(turn.context.shared_list), keys))
     for (one, our_keys), (other, their_keys) in pairwise(made):

@@ -8,7 +8,7 @@ from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.providers.neutral import NeutralMessage, Part, Role
 from tests.support.records import record_requests, said
 
-_WORDS = ["refund", "manager", "parcel", "ticket", "approve", "late", "Lisbon", "invoice", "needs", "over"]
+WORDS = ["refund", "manager", "parcel", "ticket", "approve", "late", "Lisbon", "invoice", "needs", "over"]
 
 
 def changing_lists(rng, new_items, steps=40):
@@ -32,7 +32,7 @@ def random_messages(rng):
     """A few messages as the Chat API has them."""
 
     def text():
-        return " ".join(rng.choices(_WORDS, k=rng.randrange(2, 30)))
+        return " ".join(rng.choices(WORDS, k=rng.randrange(2, 30)))
 
     kind = rng.random()
     if kind < 0.4:

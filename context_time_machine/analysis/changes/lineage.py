@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from context_time_machine.analysis.changes.step_alignment import align_steps
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.profile.losses import alignment_of
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 
@@ -39,7 +39,7 @@ def lineages(session: Session, last: Turn) -> list[Lineage]:
         if turn.turn_number > last.turn_number:
             break
         pairs, messages = (
-            alignment_of(earlier, turn),
+            align_steps(earlier, turn),
             turn.context.sent_shared_list if turn is last else turn.context.shared_list,
         )
         for each in pairs.update(current, lambda _: Lineage()):

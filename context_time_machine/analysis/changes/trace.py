@@ -7,9 +7,7 @@ from itertools import pairwise
 from context_time_machine.analysis.changes.step_alignment import align_steps
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.turn import Turn
-
-# Characters from which a message is unlikely to be said twice by chance.
-DISTINCTIVE = 20
+from context_time_machine.history.alignment import DISTINCTIVE
 
 
 @dataclass(slots=True)
@@ -43,16 +41,18 @@ class Trace:
     def _advance(self, earlier: Turn, later: Turn) -> None:
         before, step, pairs = earlier.context.shared_list, later.turn_number, align_steps(earlier, later)
         went = pairs.update(self._followed, lambda _: _Followed(came=step))
-        for position, each in zip(pairs.gone, went, strict=True):
-            if each.origin is None:
+        for position, followed in zip(pairs.gone, went, strict=True):
+            if position in pairs.moves:
+                self._followed[pairs.moves[position]] = followed
+            elif followed.origin is None:
                 self._passed.add(before[position].key)
             else:
-                self.left[each.origin] = step
-        for position in pairs.edits.values():
+                self.left[followed.origin] = step
+        for position in (*pairs.edits.values(), *pairs.moves.values()):
             self._followed[position].changed_at = step
 
     def _reunite(self, old: list[Message], new: list[Message]) -> None:
-        """A message that left and came back, or moved, is in both contexts after all."""
+        """A message that left and came back at another step is in both contexts after all."""
         newcomers: defaultdict[int, list[int]] = defaultdict(list)
         for position in sorted(self.came):
             newcomers[new[position].key].append(position)
@@ -60,11 +60,8 @@ class Trace:
             for position in newcomers[old[origin].key]:
                 # A "yes" that leaves, and another that comes later, answer different questions.
                 same_place = _key_before(old, origin) == _key_before(new, position)
-                if (
-                    same_place
-                    or self.left[origin] == self.came[position]
-                    or len(old[origin].content) >= DISTINCTIVE
-                ):
+                is_same = same_place or len(old[origin].content) >= DISTINCTIVE
+                if is_same and self.left[origin] != self.came[position]:
                     newcomers[old[origin].key].remove(position)
                     self.pairs[origin] = position
                     self.changed_at[position] = self.came.pop(position)

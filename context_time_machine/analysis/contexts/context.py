@@ -77,6 +77,8 @@ class Context:
     provenance: Provenance = "recorded"
     # The server held earlier messages, or the log lacks some, that this record does not show.
     has_unknown_history: bool = False
+    # One of the messages was deleted from the server's history, and the record does not show which.
+    has_unknown_deletion: bool = False
     # A summary that nobody but the provider can read stands for earlier messages.
     has_encrypted_summary: bool = False
     # How many of the messages that were sent the server keeps from the model.

@@ -1,43 +1,29 @@
 """Messages and tool definitions as a person reads them."""
 
 from functools import cached_property
-from operator import attrgetter
 from string import ascii_letters
 from typing import Any
 
 from context_time_machine.analysis.tokens.counting import TokenCounter
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.family import tool_name
-from context_time_machine.providers.neutral import NeutralMessage, Role
+from context_time_machine.history.messages import HistoryMessage
+from context_time_machine.providers.neutral import NeutralMessage
 from context_time_machine.providers.shapes import as_count, as_dict, as_text
 
 _LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 
-# One function for all, since a shared list keeps what each has read.
-KEY = attrgetter("key")
 
-
-class Message:
+class Message(HistoryMessage):
     """One message. Steps that sent the same message share one object, so it is counted once."""
 
     def __init__(self, utterance: NeutralMessage, counter: TokenCounter, logged: Json | None = None) -> None:
         """`logged` is the message as an imported file has it, perhaps with a count and labels."""
-        self.role = utterance.role
-        self.parts = utterance.parts
-        self.utterance = utterance
-        # Equal for messages that say the same, whatever their API family or cache markers.
-        self.key = hash((utterance.role, utterance.parts, utterance.name))
-        self.is_compaction = any(part.is_compaction for part in self.parts)
+        super().__init__(utterance)
         self.has_media = any(part.kind == "media" for part in self.parts)
-        self.is_tool_result = self.role in (Role.TOOL, Role.TOOL_RESULT)
         self._counter = counter
         self._stated_count = as_count(logged.get("token_count")) if logged else 0
         self.is_count_stated = self._stated_count > 0
         self._labels = logged.get("metadata") if logged else None
-
-    @cached_property
-    def content(self) -> str:
-        return "\n".join(part.render() for part in self.parts)
 
     @cached_property
     def token_count(self) -> int:
@@ -62,10 +48,6 @@ class Message:
         labels = {"name": self.utterance.name, "sent_role": self.utterance.sent_role}
         return {name: value for name, value in labels.items() if value} | as_dict(self._labels)
 
-    @cached_property
-    def call_ids(self) -> frozenset[str]:
-        return frozenset(part.call_id for part in self.parts if part.call_id)
-
     def to_dict(self) -> Json:
         parts = [
             {
@@ -88,8 +70,8 @@ class Message:
 
 
 class ToolDefinition:
-    def __init__(self, definition: Any, counter: TokenCounter) -> None:
-        self.name = tool_name(definition)
+    def __init__(self, name: str, definition: Any, counter: TokenCounter) -> None:
+        self.name = name
         self.definition = definition
         self._counter = counter
 

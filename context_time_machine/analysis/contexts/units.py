@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.history.pairing import Callers
 from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
@@ -30,7 +31,7 @@ class Units:
         self._longest = SharedList[Message]()
         self._unit_at: list[int] = []
         self._unit_count = 0
-        self._callers: dict[str | None, int] = {}
+        self._callers = Callers[int]()
 
     def serves(self, messages: SharedList[Message]) -> bool:
         return messages.agreement(self._longest) == min(len(messages), len(self._longest))
@@ -93,15 +94,9 @@ class Units:
             self.sums[later] += tokens
 
     def _unit_of(self, message: Message) -> int:
-        """An id may be used again, so a result is of the latest call with it, or with no id of the last."""
         if message.role is Role.SYSTEM:
             return _STAYS
-        if message.role is Role.ASSISTANT:
-            self._callers.update(dict.fromkeys([None, *message.call_ids], self._unit_count))
-        else:
-            for part in message.parts:
-                if part.kind == "tool_result" and part.call_id in self._callers:
-                    return self._callers[part.call_id]
-            self._callers.pop(None, None)
+        for _, unit in self._callers.read(message.utterance, self._unit_count):
+            return unit
         self._unit_count += 1
         return self._unit_count - 1

@@ -1,18 +1,16 @@
 """What left an agent's context between one step and its next."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
 from context_time_machine.analysis.changes.step_alignment import align_steps, messages_of, whole_of
-from context_time_machine.analysis.changes.trace import DISTINCTIVE
-from context_time_machine.analysis.contexts.messages import KEY, Message
+from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.turn import Turn
-from context_time_machine.history.alignment import Alignment, align
-from context_time_machine.history.carryover import SharedStretch, carryover
-from context_time_machine.history.shared_list import SharedList
+from context_time_machine.history.alignment import Alignment
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.messages import KEY
 from context_time_machine.providers.neutral import Role
 
 PREVIEW = 200
@@ -66,37 +64,16 @@ class ContextChange(NamedTuple):
 
 def change_between(earlier: Turn | None, turn: Turn) -> ContextChange:
     """`earlier` is the same agent's previous step, if it has one. This counts no tokens."""
-    return _change(earlier, turn, alignment_of(earlier, turn))
-
-
-def alignment_of(earlier: Turn | None, turn: Turn) -> Alignment:
-    return align_steps(earlier, turn, _align_exchanges)
-
-
-def _align_exchanges(before: SharedList[Message], after: SharedList[Message]) -> Alignment:
-    """If a window keeps no message and does not grow, look-alikes are the next exchange, not edits."""
-    pairs = align(before, after)
-    said = [a for a in pairs.edits if before[a].role is not Role.SYSTEM]
-    if len(said) < 2 or len(after) > len(before) or any(before[a].call_ids for a in said):
-        return pairs
-    if any(a not in pairs.edits and before[a].role is not Role.SYSTEM for a in pairs):
-        return pairs
-    kept = [SharedStretch(a, b, 1) for a, b in pairs.items() if a not in pairs.edits]
-    prompts = {a: b for a, b in pairs.edits.items() if before[a].role is Role.SYSTEM}
-    return Alignment(kept, prompts, len(before), len(after))
+    return _change(earlier, turn, align_steps(earlier, turn))
 
 
 def _change(earlier: Turn | None, turn: Turn, pairs: Alignment) -> ContextChange:
-    before, after, newcomers = messages_of(earlier), turn.context.shared_list, pairs.came
+    newcomers = pairs.came
     # History that the record lacks may still hold whatever was not sent again.
     is_unknown = turn.context.shows_only_its_end or (
         turn.has_unknown_history and not (earlier and earlier.has_unknown_history)
     )
-    gone = (
-        []
-        if is_unknown
-        else _not_moved(before, pairs, Counter(after[newcomer].key for newcomer in newcomers))
-    )
+    gone = [] if is_unknown else [position for position in pairs.gone if position not in pairs.moves]
     summary = _summary(earlier, turn, newcomers, pairs, gone) if earlier else None
     log = turn.context.log
     return ContextChange(pairs, gone, summary, summary is not None or bool(log and log.follows_compaction))
@@ -107,7 +84,7 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     cleared = max(0, turn.cleared_tokens - (earlier.cleared_tokens if earlier else 0))
     if after.begins_with(before) and not (cleared or turn.simulation):
         return None
-    pairs = alignment_of(earlier, turn)
+    pairs = align_steps(earlier, turn)
     _, gone, summary, is_compaction = _change(earlier, turn, pairs)
     cuts = {a: cut for a, b in pairs.edits.items() if (cut := _cut(before[a], after[b]))}
     step = earlier.turn_number if earlier else turn.turn_number
@@ -136,18 +113,6 @@ def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     ]
     keys = {each.key for each in arrived}.intersection(known.column(KEY)) if arrived else set()
     return [Excerpt.of(each, turn.turn_number, None) for each in arrived if each.key not in keys]
-
-
-def _not_moved(before: SharedList[Message], pairs: Alignment, elsewhere: Counter[int]) -> list[int]:
-    gone = []
-    # A sliding window drops an "ok" as it gains another, so only a distinctive message counts as moved.
-    for position in pairs.gone:
-        message = before[position]
-        if elsewhere[message.key] and len(message.content) >= DISTINCTIVE:
-            elsewhere[message.key] -= 1
-        else:
-            gone.append(position)
-    return gone
 
 
 def _cut(before: Message, after: Message) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from context_time_machine.analysis.profile.losses import PREVIEW
-from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.session.turn import Turn, pairing_of
 from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.providers.content import canonical_arguments
 
@@ -46,7 +46,7 @@ class ToolWatch:
 
     def see(self, turn: Turn) -> None:
         step, agent = turn.turn_number, turn.agent_name
-        pairing = self._pairings[agent] = ToolPairing(turn.context, turn.api, self._pairings.get(agent))
+        pairing = self._pairings[agent] = pairing_of(turn, self._pairings.get(agent))
         for kind, call_id, name, position in pairing.unpaired:
             first = Orphan(kind=kind, call_id=call_id, name=name, step=step, position=position, steps=[])
             steps = self._orphans.setdefault((kind, call_id), first).steps

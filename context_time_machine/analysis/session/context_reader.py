@@ -7,20 +7,27 @@ from typing import Any
 
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
-from context_time_machine.analysis.server_side import HeldHistory, ServerLinks, superseded
 from context_time_machine.analysis.tokens.counting import TokenCounter, TokenCounters
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.server_held import (
+    HeldHistory,
+    RecordedServer,
+    final_call,
+    has_encrypted_summary,
+    hidden_by_server,
+)
 from context_time_machine.history.shared_list import SharedList, SharedListBuilder
-from context_time_machine.providers.content import ENCRYPTED, read_content
+from context_time_machine.providers.content import read_content
 from context_time_machine.providers.endpoints import model_in_url
-from context_time_machine.providers.family import TOOL_FIELDS, Family
-from context_time_machine.providers.neutral import COMPACTION, NeutralMessage, Role, Usage, utterance
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.neutral import NeutralMessage, Role, Usage, utterance
 from context_time_machine.providers.replies import family_of, read_response
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.import_provenance import LogFacts
 from context_time_machine.records.format.reader import Record
+from context_time_machine.records.format.request_bodies import RequestBodies
 
 # The API family's name, the counter, and whether the step was imported.
 _Reading = tuple[str, TokenCounter, bool]
@@ -33,7 +40,7 @@ _REPLIES_KEPT = 256
 class ContextReader:
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._links = ServerLinks(record)
+        self._server = RecordedServer(RequestBodies(record))
         self._counters = TokenCounters()
         self._list_builder = SharedListBuilder[Message]()
         self._contexts: BoundedDict[int, Context] = BoundedDict(_CONTEXTS_KEPT)
@@ -62,7 +69,8 @@ class ContextReader:
         before = None
         while earlier is not None and (before := self._contexts.get(earlier)) is None:
             context = self._as_sent(earlier)
-            held = self._links.held(earlier, context.server_history) if context.server_history else None
+            link = context.server_history
+            held = self._server.held(link, self._record.attempts[earlier][0]) if link else None
             unread.append((earlier, context, held))
             earlier = held.step if held else None
         for number, context, held in reversed(unread):
@@ -84,13 +92,7 @@ class ContextReader:
         return self.family(step).read_usage(as_dict(self.response(step)))
 
     def final_call(self, step: int) -> Call:
-        """The exchange that has the step's reply: its last attempt, or the fetch of a background reply."""
-        fetched = [
-            call
-            for call in self._record.polls.get(step, [])
-            if call.end and call.end.fields.get("status") == 200
-        ]
-        return (fetched or self._record.attempts[step])[-1]
+        return final_call(self._record, step)
 
     def response(self, step: int) -> Any:
         return read_response(self._record, self.final_call(step))
@@ -107,7 +109,7 @@ class ContextReader:
         said = family.read_reply(body).utterances
         if len(said) == 1 and (logged := self._logged_reply(step, body)):
             return [Message(said[0], counter, logged)]
-        return self._join(family, [self._message(each, counter) for each in said], counter)
+        return self._join(family, [self._message(one, counter) for one in said], counter)
 
     def _logged_reply(self, step: int, body: Json) -> Json | None:
         """An imported reply, if its file gives it a count or labels."""
@@ -116,7 +118,7 @@ class ContextReader:
         holders = [
             body,
             *dicts(body.get("output")),
-            *(as_dict(each.get("message")) for each in dicts(body.get("choices"))),
+            *(as_dict(choice.get("message")) for choice in dicts(body.get("choices"))),
         ]
         return next(
             (
@@ -130,27 +132,23 @@ class ContextReader:
     def _as_sent(self, step: int) -> Context:
         call, family = self._record.attempts[step][0], self.family(step)
         snapshot = self._record.snapshot(call)
-        parameters = dict(as_dict(snapshot.request))
+        sent = family.split_request(as_dict(snapshot.request))
+        parameters = dict(sent.parameters)
         model = as_text(parameters.get("model")) or model_in_url(call.start.fields["url"])
         counter = self._counters.for_model(model)
 
-        system = read_content(parameters.pop(family.system_field, None)) if family.system_field else []
+        system = read_content(sent.system)
         preamble = [self._message(utterance(Role.SYSTEM, system), counter)] if system else []
 
-        inline = parameters.pop(family.history_field, None)
-        if inline is None and family.name == "chat":
-            inline = parameters.pop("prompt", None)
-        items = inline if isinstance(inline, list) else [] if inline is None else [inline]
-        inlined = [self._message(each, counter) for item in items for each in family.read_item(item)]
+        inlined = [self._message(said, counter) for item in sent.items for said in family.read_item(item)]
         log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
         history = self._list_builder.shared_list(self._join(family, inlined, counter))
         if lines := snapshot.lists.get(family.history_field):
             history += self._history(family, lines, counter, log is not None)
 
-        tools = []
-        for name in TOOL_FIELDS:
-            tools += [ToolDefinition(each, counter) for each in as_list(parameters.pop(name, None))]
-            tools += [self._tool(line, counter) for line in snapshot.lists.get(name, [])]
+        tools = [ToolDefinition(family.tool_name(tool), tool, counter) for tool in sent.tools]
+        pooled = (line for name in family.tool_fields for line in snapshot.lists.get(name, []))
+        tools += [self._tool(family, line, counter) for line in pooled]
         for name in parameters.keys() & snapshot.lists.keys():
             parameters[name] = [self._record.message(line) for line in snapshot.lists[name]]
 
@@ -202,20 +200,21 @@ class ContextReader:
         if context.is_unlogged:
             return context
         family, counter = self.family(step), context.counter
-        added = [self._message(each, counter) for item in held.items for each in family.read_item(item)]
-        earlier = self._join(family, added, counter)
+        earlier = [self._message(said, counter) for item in held.items for said in family.read_item(item)]
         kept = SharedList[Message]()
         if before and held.step is not None:
             kept, earlier = before.history, self.reply(held.step, before.counter) + earlier
-            # An Anthropic thread holds the system prompt and the tools too.
-            if family.name == "anthropic":
-                preamble, tools = context.preamble or before.preamble, context.tools or before.tools
-                context = replace(context, preamble=preamble, tools=tools)
+            if family.system_field in family.server_state.inherited_fields:
+                context = replace(context, preamble=context.preamble or before.preamble)
+            if not set(family.server_state.inherited_fields).isdisjoint(family.tool_fields):
+                context = replace(context, tools=context.tools or before.tools)
+        added = self._join(family, [*kept[-1:], *earlier, *context.history], counter)
         return replace(
             context,
-            history=self._list_builder.shared_list([*earlier, *context.history], kept),
+            history=self._list_builder.shared_list(added, kept[:-1]),
             provenance="reconstructed" if kept or earlier else context.provenance,
-            has_unknown_history=before.has_unknown_history if before else not held.is_whole,
+            has_unknown_history=before.has_unknown_history if before else held.lacks_start,
+            has_unknown_deletion=before.has_unknown_deletion if before else held.has_unknown_deletion,
         )
 
     def _as_shown(self, step: int, context: Context) -> Context:
@@ -224,18 +223,16 @@ class ContextReader:
             return context
         history = context.history.to_list()
         is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
-        if gone := set() if is_settled else superseded(history, self.family(step).name, context.parameters):
+        said = [] if is_settled else [message.utterance for message in history]
+        if gone := hidden_by_server(self.family(step), said, context.parameters):
             history = [message for position, message in enumerate(history) if position not in gone]
             shown = self._list_builder.shared_list(history)
             context = replace(context, history=shown, provenance="reconstructed", superseded=len(gone))
-        summaries = [
-            part for each in history if each.is_compaction for part in each.parts if part.is_compaction
-        ]
-        if not summaries:
+        if not any(message.is_compaction for message in history):
             return context
         return replace(
             context,
-            has_encrypted_summary=any(part.text == COMPACTION + ENCRYPTED for part in summaries),
+            has_encrypted_summary=has_encrypted_summary(history),
             # Whatever came before the summary, known or not, is no longer given.
             has_unknown_history=context.has_unknown_history and not gone,
         )
@@ -244,7 +241,7 @@ class ContextReader:
         said = family.read_item(item)
         if is_imported and len(said) == 1 and as_dict(item).keys() & {"token_count", "metadata"}:
             return [Message(said[0], counter, item)]
-        return [self._message(each, counter) for each in said]
+        return [self._message(one, counter) for one in said]
 
     def _join(self, family: Family, messages: list[Message], counter: TokenCounter) -> list[Message]:
         if type(family).joins is Family.joins:
@@ -272,9 +269,10 @@ class ContextReader:
         key = (said, counter)
         return self._messages.get(key) or self._messages.setdefault(key, Message(said, counter))
 
-    def _tool(self, line: int, counter: TokenCounter) -> ToolDefinition:
+    def _tool(self, family: Family, line: int, counter: TokenCounter) -> ToolDefinition:
         if (line, counter) not in self._tools:
-            self._tools[line, counter] = ToolDefinition(self._record.message(line), counter)
+            tool = self._record.message(line)
+            self._tools[line, counter] = ToolDefinition(family.tool_name(tool), tool, counter)
         return self._tools[line, counter]
 
 

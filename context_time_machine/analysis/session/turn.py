@@ -1,5 +1,6 @@
 """One step of a session."""
 
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -8,14 +9,14 @@ from context_time_machine.analysis.contexts import sizes
 from context_time_machine.analysis.contexts.context import Context, Simulation
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.contexts.token_sums import is_stated, stated_count
-from context_time_machine.analysis.server_side import cleared_tokens
 from context_time_machine.analysis.session.index import RecordIndex
 from context_time_machine.analysis.session.simulation import Simulator
-from context_time_machine.analysis.session.step_warnings import warnings_for
 from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.analysis.tokens.models import Window
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.pairing import ToolPairing
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
@@ -127,7 +128,8 @@ class Turn:
     @cached_property
     def cleared_tokens(self) -> int:
         """What the server says that it removed by its own context editing."""
-        return cleared_tokens(self.response) if self.api == "anthropic" else 0
+        state = self._index.contexts.family(self.turn_number).server_state
+        return state.cleared_tokens(as_dict(self.response)) if state.edits_context else 0
 
     @cached_property
     def likely_truncation(self) -> sizes.Truncation | None:
@@ -255,6 +257,49 @@ class Turn:
             return None
         seconds: float = self._final.start.time - self._attempts[0].start.time + self._ending[field]
         return round(seconds, 6)
+
+
+def pairing_of(turn: Turn, earlier: ToolPairing | None = None) -> ToolPairing:
+    context = turn.context
+    return ToolPairing(context.sent_shared_list, FAMILIES[turn.api], context.hides_history, earlier)
+
+
+def warnings_for(turn: Turn, pairing: ToolPairing | None = None) -> Iterator[str]:
+    """A caller that visits every step gives the context's `pairing`, made from the step before's."""
+    context = turn.context
+    if simulation := context.simulation:
+        yield (
+            f"Simulated, not recorded: {simulation.strategy} evicts {simulation.goes.count(1):,} of the "
+            f"messages to fit {simulation.tokens_before:,} tokens into {simulation.limit:,}."
+        )
+    if turn.total_tokens > turn.window.tokens:
+        cause = " What must stay does not fit." if simulation else ""
+        yield f"The context is {turn.total_tokens - turn.window.tokens:,} tokens over the limit.{cause}"
+    if context.is_unlogged and not context.history:
+        yield "The log lacks the messages that the model was given: unknown."
+    elif context.has_unknown_history and context.log and context.log.lacks_history:
+        yield "The log lacks some of the messages that the model was given: unknown."
+    elif context.has_unknown_history:
+        yield "The server held earlier history that is not in this record: unknown."
+    if context.has_unknown_deletion:
+        yield "One of the messages may have been deleted from the conversation: unknown which."
+    if context.log and context.log.lacks_reply:
+        yield "The log lacks the model's reply: unknown."
+    if context.superseded:
+        yield f"The server hides {context.superseded:,} of the messages sent, as compacted or expired."
+    if context.has_encrypted_summary:
+        yield "An encrypted summary stands for earlier messages. What it kept is unknown."
+    if any(message.is_compaction for message in turn.reply):
+        yield "The server compacted this context during the step. Later steps are given its summary."
+    if turn.cleared_tokens:
+        yield f"The server cleared {turn.cleared_tokens:,} tokens of old results or thinking: unknown which."
+    if truncation := turn.likely_truncation:
+        yield (
+            f"Likely truncated by the server: about {truncation.sent_tokens:,} tokens were sent, and it "
+            f"reports {truncation.reported_tokens:,}. The messages were sent, but perhaps not seen."
+        )
+    for orphan in (pairing or pairing_of(turn)).unpaired:
+        yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."
 
 
 def call_error(call: Call, response: Any) -> str | None:

@@ -110,6 +110,9 @@ class AnthropicEditor(RequestEditor):
         binding = as_dict(thinking.get("block_binding")) | {"prefix_mismatch_behavior": "drop_block"}
         return request | {"thinking": thinking | {"block_binding": binding}}
 
+    def misplaced_system_messages(self, entries: list[WireMessage]) -> list[int]:
+        return misplaced_system_messages([as_dict(entry.items[0]) for entry in entries])
+
     def faults(self, request: Json, headers: Json) -> list[str]:
         found, history = super().faults(request, headers), self.history(request)
         if history and history[-1].role is Role.ASSISTANT:

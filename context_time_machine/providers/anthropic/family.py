@@ -27,6 +27,7 @@ _OVER_THE_CONTEXT = ("message", "fallback_message")
 class AnthropicState(ServerState):
     link_fields = ("thread",)
     inherited_fields = ("system", "tools")
+    edits_context = True
 
     def link(self, request: Json) -> ServerHistory | None:
         previous = as_dict(request.get("thread")).get("previous_message_id")

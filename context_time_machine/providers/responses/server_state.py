@@ -2,7 +2,7 @@
 
 import re
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.server_state import ServerHistory, ServerState, StoreCall
@@ -38,7 +38,8 @@ class ResponsesState(ServerState):
         if not conversation:
             return StoreCall("create") if method == "POST" else None
         if method == "GET":
-            return StoreCall("list" if of_items and not item else "read", conversation, item)
+            is_list, is_ascending = of_items and not item, _query(url).get("order") == "asc"
+            return StoreCall("list" if is_list else "read", conversation, item, not is_ascending)
         if method == "DELETE":
             return StoreCall("remove" if item else "delete", conversation, item)
         return StoreCall("add" if of_items else "update", conversation)
@@ -46,18 +47,34 @@ class ResponsesState(ServerState):
     def items_added(self, request: Json) -> list[Any]:
         return as_list(request.get("items"))
 
+    def items_returned(self, call: StoreCall, reply: Json) -> list[Any]:
+        if call.kind == "read":
+            return [reply] if call.item_id and reply else []
+        return as_list(reply.get("output" if call.kind == "compact" else "data"))
+
     def local_reply(self, call: StoreCall, url: str, request: Json, held: list[Any]) -> Json | None:
         if call.kind == "delete_reply":
             return {"id": call.id, "object": "response.deleted", "deleted": True}
         if call.kind in ("remove", "update", "delete"):
             deleted = {"object": "conversation.deleted", "deleted": True} if call.kind == "delete" else {}
             return {"id": call.id, "object": "conversation", "metadata": request.get("metadata")} | deleted
-        if call.kind not in ("add", "list"):
-            return None
-        is_ascending = parse_qs(url.partition("?")[2]).get("order") == ["asc"]
-        items = self.items_added(request) if call.kind == "add" else held if is_ascending else held[::-1]
-        return {"object": "list", "data": items, "has_more": False, "first_id": None, "last_id": None}
+        if call.kind == "read":
+            return next((item for item in held if item["id"] == call.item_id), None)
+        return _page(held[::-1] if call.is_newest_first else held, _query(url))
 
     def compacts_in_place(self, parameters: Json) -> bool:
         """The compaction endpoint, by contrast, hands back the user's messages, to go before its summary."""
         return bool(parameters.get("context_management"))
+
+
+def _query(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("?")[2]))
+
+
+def _page(items: list[Json], query: dict[str, str]) -> Json:
+    ids, after, limit = [item["id"] for item in items], query.get("after"), query.get("limit", "")
+    rest = items[ids.index(after) + 1 :] if after in ids else items
+    page = rest[: int(limit)] if limit.isdecimal() else rest
+    first, last = (page[0]["id"], page[-1]["id"]) if page else (None, None)
+    has_more = len(page) < len(rest)
+    return {"object": "list", "data": page, "has_more": has_more, "first_id": first, "last_id": last}

@@ -17,9 +17,10 @@ from context_time_machine.history.edits import (
     RestoreMessage,
     SetParameter,
 )
-from context_time_machine.providers.family import TOOL_FIELDS, tool_name
+from context_time_machine.history.pairing import exchange_at
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Part
-from context_time_machine.providers.shapes import as_list
+from context_time_machine.providers.shapes import as_list, field_at
 from context_time_machine.replay.experiments.lost_words import LostWords
 
 PARAMETER = "parameter"
@@ -56,29 +57,23 @@ class RestorableChange:
     words: tuple[LostWords, Version] | None = None
 
 
-def edits_of(changes: Sequence[RestorableChange], request: Json) -> list[Edit]:
+def edits_of(changes: Sequence[RestorableChange], api: str, request: Json) -> list[Edit]:
     """Changes to one message's words make one edit, and so do those to the tool definitions."""
     versions: dict[LostWords, list[Version]] = {}
-    for words, version in (each.words for each in changes if each.words):
+    for words, version in (change.words for change in changes if change.words):
         versions.setdefault(words, []).append(version)
-    edits = [ReplaceText(words.position, words.with_those_of(chosen)) for words, chosen in versions.items()]
+    edits: list[Edit] = [
+        ReplaceText(words.position, words.with_those_of(chosen)) for words, chosen in versions.items()
+    ]
     edits += [edit for change in changes for edit in change.edits]
-    tools = {each.culprit.name: each.definition for each in changes if each.culprit.role == TOOL_DEFINITION}
-    if tools:
-        field = next((name for name in TOOL_FIELDS if request.get(name)), TOOL_FIELDS[0])
-        merged = {tool_name(each): each for each in as_list(request.get(field))} | tools
-        edits.append(SetParameter(field, list(filter(None, merged.values())) or None))
+    redefined = [change for change in changes if change.culprit.role == TOOL_DEFINITION]
+    if redefined:
+        family = FAMILIES[api]
+        field = next((name for name in family.tool_fields if field_at(request, name)), family.tool_fields[0])
+        tools = {family.tool_name(tool): tool for tool in as_list(field_at(request, field))}
+        tools |= {change.culprit.name or "": change.definition for change in redefined}
+        edits.append(SetParameter(field, list(filter(None, tools.values())) or None))
     return edits
-
-
-def exchange_at(messages: list[Message], position: int) -> range:
-    """A message by itself, or the tool calls and results that it is among."""
-    start, end = position, position + 1
-    while start and messages[start].is_tool_result:
-        start -= 1
-    while end < len(messages) and messages[end].is_tool_result:
-        end += 1
-    return range(start, end)
 
 
 def removal(turn: Turn, position: int) -> RestorableChange:

@@ -16,9 +16,10 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.common.user_code import import_module
+from context_time_machine.history.pairing import pair_up
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import canonical_arguments
-from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, pair_up
+from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.tools.decorator import is_tool, recorded_name, tool
 from context_time_machine.records.values.decoder import Instance, describe_exception

@@ -12,6 +12,9 @@ from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.agents import AgentIdentity, SetupChecksums
+from context_time_machine.history.conversation import RequestHistory
+from context_time_machine.history.edited_history import HistoryEdits
 from context_time_machine.history.edits import Edit, RestoreMessage
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.shapes import as_dict
@@ -21,9 +24,6 @@ from context_time_machine.replay.fork.editor import Earlier, Editor
 from context_time_machine.replay.fork.imported import about_the_log, reply_entries, sendable
 from context_time_machine.replay.fork.positions import Positions
 from context_time_machine.replay.fork.validity import faults
-from context_time_machine.replay.live.following import marks_of
-from context_time_machine.replay.live.history_edits import HistoryEdits
-from context_time_machine.replay.live.identity import AgentIdentity, SetupChecksums, setup_of
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.player.recorded_calls import RecordedCalls
@@ -109,7 +109,7 @@ class Draft:
             if "tool call" in fault or self.turn.context.log
         ]
         notes += about_the_log(self.turn, self.editor.request())
-        if self.point.memory.assumed_empty:
+        if self.point.server.has_assumed_empty:
             notes.append("The conversation began before the record did. Whatever it held then is missing.")
         return notes
 
@@ -137,16 +137,10 @@ class Draft:
 
     def _messages_of(self, step: int) -> Earlier:
         turn = self.session.turn(step)
-        point = ForkPoint(self.point.bodies, self.point.sheet, step)
         dialect = FAMILIES[turn.api].editor
-        request = point.memory.expanded(
-            turn.api, as_dict(point.bodies.parsed(point.recorded_call.call, as_sent=True))
-        )
-        request = sendable(turn, request)
-        system, entries = dialect.system(request), dialect.history(request) + reply_entries(turn)
-        return Earlier(
-            dialect, system, entries, Positions(turn, system is not None, entries), self._reused_ids
-        )
+        request = sendable(turn, self.point.request_of(self.point.sheet.of_step(step), as_sent=True))
+        history = RequestHistory(dialect.system(request), dialect.history(request) + reply_entries(turn))
+        return Earlier(dialect, history, Positions(turn, history), self._reused_ids)
 
     def _find_reused_ids(self) -> set[str]:
         def calls(messages: list[Message]) -> list[str]:
@@ -172,11 +166,13 @@ class Draft:
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():
             if turn.api == api and index.label(turn.turn_number) == name:
                 call = index.record.attempts[turn.turn_number][0]
-                request = self.point.bodies.opening(call, FAMILIES[api].history_field)
-                setup = setup_of(FAMILIES[api].editor, as_dict(request))
+                request = as_dict(self.point.bodies.opening(call, FAMILIES[api].history_field))
+                setup = SetupChecksums.of(
+                    FAMILIES[api].editor.system(request), FAMILIES[api].tool_names(request)
+                )
                 setups = own if turn.agent_name == self.turn.agent_name else others
                 setups[setup] = None
-        track = HistoryEdits(marks_of(FAMILIES[api].editor.history(self._request)))
+        track = HistoryEdits(RequestHistory.of(FAMILIES[api].editor, self._request))
         return Overlay(
             int.from_bytes(os.urandom(4)), api, AgentIdentity(name, list(own), list(others)), tracks=[track]
         )

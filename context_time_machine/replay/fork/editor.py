@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.alignment import follow_entries
+from context_time_machine.history.conversation import RequestHistory
+from context_time_machine.history.edited_history import GONE, Insertion, MessageChange, Slot
 from context_time_machine.history.edits import (
     AppendMessage,
     DropMessage,
@@ -22,13 +24,12 @@ from context_time_machine.history.edits import (
     SetSystem,
     SpliceExchange,
 )
-from context_time_machine.providers.editing import RequestEditor, WireMessage, pair_up
-from context_time_machine.providers.neutral import NeutralMessage, Role
+from context_time_machine.history.pairing import pair_up
+from context_time_machine.providers.editing import RequestEditor, WireMessage
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.shapes import field_at
 from context_time_machine.replay.fork.positions import Positions
-from context_time_machine.replay.live.following import MessageKey, follow, marks_of
-from context_time_machine.replay.live.history_edits import GONE, Insertion, MessageChange, Slot
 from context_time_machine.replay.live.overlay import Overlay
-from context_time_machine.replay.live.server_history import SERVER_LINKS
 from context_time_machine.replay.player.matching.paths import parse_path
 
 _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
@@ -36,22 +37,25 @@ _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "a
 
 @dataclass
 class Earlier:
-    """A step that messages can be brought from. `entries` follow its system prompt."""
+    """A step that messages can be brought from."""
 
     dialect: RequestEditor
-    system: NeutralMessage | None
-    entries: list[WireMessage]
+    history: RequestHistory
     positions: Positions
     # The ids that the model gave to more than one call.
     reused_ids: Callable[[], set[str]]
     # Where those that are still there stand in the step that is edited, once that has been worked out.
     kept: dict[int, int] | None = None
 
+    @property
+    def entries(self) -> list[WireMessage]:
+        return self.history.entries
+
     def exchange(self, index: int) -> list[int]:
         """An entry by itself, or the tool call that it belongs to and then its results."""
         pairs = pair_up(self.entries)
         call = pairs.get(index, index)
-        return [call, *(result for result, each in pairs.items() if each == call)]
+        return [call, *(result for result, asked in pairs.items() if asked == call)]
 
 
 Source = Callable[[int], Earlier]
@@ -68,18 +72,18 @@ class Editor:
         self._source = source
         self._dialect = dialect = inherited.dialect
         self._track = self.overlay.tracks[0]
-        self._history = dialect.history(request)
         self.shown = [slot for slot in self.slots() if not slot.is_dropped]
         self._indexes = {_name_of(slot): index for index, slot in enumerate(self.shown)}
         self.system = dialect.system(self.request())
-        self.positions = Positions(turn, self.system is not None, [slot.entry for slot in self.shown])
+        self._shown_history = RequestHistory(self.system, [slot.entry for slot in self.shown])
+        self.positions = Positions(turn, self._shown_history)
         self._restored: set[tuple[int, int]] = set()
 
     def request(self) -> Json:
-        return self.overlay.render(self._request, self._history, self._track)
+        return self.overlay.render(self._request, self._track)
 
     def slots(self) -> list[Slot]:
-        return self._track.slots(self._dialect, self._history)
+        return self._track.slots(self._dialect)
 
     def index_of(self, slot: Slot) -> int | None:
         """Its place among the shown messages. None if one of these edits added it."""
@@ -101,7 +105,7 @@ class Editor:
             self.overlay.model = edit.text
         elif isinstance(edit, SetParameter):
             self._set(edit.path, edit.value)
-        elif self._dialect.family.history_field not in self._request:
+        elif field_at(self._request, self._dialect.family.history_field) is None:
             raise BadInput(f"step {self._turn.turn_number} has no messages to edit; use --set on its prompt")
         else:
             self._change_messages(edit)
@@ -134,16 +138,18 @@ class Editor:
 
     def _set(self, path: str, value: Any) -> None:
         field = parse_path(path)[0]
-        if field == self._dialect.family.history_field:
+        if field == self._dialect.family.history_field.partition(".")[0]:
             raise BadInput(f"positions in {field} shift from step to step; use edit, drop or insert instead")
-        if field in SERVER_LINKS or field == "stream":
+        if field in self._dialect.family.server_state.link_fields or field == "stream":
             reason = (
                 "the agent's code expects its own" if field == "stream" else "a fork sends whole histories"
             )
             raise BadInput(f"{field} cannot be set: {reason}")
         self.overlay.settings.append((path, value))
         self.request()
-        self.overlay.rewrites_prompt |= field == "tools"
+        self.overlay.rewrites_prompt |= any(
+            name.partition(".")[0] == field for name in self._dialect.family.tool_fields
+        )
 
     def _replace_result(self, call_id: str, text: str) -> None:
         results = {slot.entry.answers: slot for slot in self.shown if slot.entry.answers is not None}
@@ -169,22 +175,19 @@ class Editor:
             raise BadInput(f"position {position} is out of range: a message can be inserted at 0 to {count}")
         if role is Role.SYSTEM and position == 0 and self.system is None and not self.overlay.system:
             self.overlay.system = text
-        elif role is Role.SYSTEM and self.overlay.api == "anthropic":
-            raise BadInput("Anthropic's API has one system prompt; use --system, or insert a user message")
         else:
             index = len(self.shown) if position == count else self.positions.index(position) or 0
             self._place([self._dialect.message(role, text)], index)
 
     def _restore(self, step: int, position: int) -> None:
         earlier = self._source(step)
-        dialect, system, entries = earlier.dialect, earlier.system, earlier.entries
+        dialect, system, entries = earlier.dialect, earlier.history.prompt, earlier.entries
         index = earlier.positions.index(position)
         if index is None:
             self.overlay.system = "\n".join(part.text for part in system.parts) if system else ""
             return
         if earlier.kept is None:
-            earlier.kept = follow(marks_of(entries), self._shown_marks)
-            earlier.kept |= self._same_calls(earlier, earlier.kept)
+            earlier.kept = self._still_shown(earlier)
         group, kept = earlier.exchange(index), earlier.kept
         call = group[0]
         # Words that only look like an earlier form of a message must not take its place.
@@ -198,9 +201,9 @@ class Editor:
             )
         elif (step, call) not in self._restored:
             self._restored.add((step, call))
-            before = [kept[each] for each in range(call) if each in kept]
+            before = [kept[at] for at in range(call) if at in kept]
             self._place(
-                [self._portable(entries[each], dialect) for each in group], before[-1] + 1 if before else None
+                [self._portable(entries[at], dialect) for at in group], before[-1] + 1 if before else None
             )
             if len(group) > 1:
                 self.notes.append(f"{step}:{position} is restored together with its tool call and results.")
@@ -210,23 +213,15 @@ class Editor:
         is_last = position == len(self._turn.context.sent)
         self._place(entries, len(self.shown) if is_last else self.positions.index(position) or 0)
 
-    def _same_calls(self, earlier: Earlier, kept: dict[int, int]) -> dict[int, int]:
+    def _still_shown(self, earlier: Earlier) -> dict[int, int]:
         """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
-
-        def name(entry: WireMessage) -> tuple[str, ...]:
-            return (entry.role, *(call.id for call in entry.calls), *filter(None, [entry.answers]))
-
-        taken = set(kept.values())
-        free = {name(slot.entry): at for at, slot in enumerate(self.shown) if at not in taken}
-        return {
-            at: free[key]
-            for at, key in enumerate(map(name, earlier.entries))
-            if at not in kept and key[1:] and key in free and not earlier.reused_ids().intersection(key[1:])
-        }
-
-    @cached_property
-    def _shown_marks(self) -> list[MessageKey]:
-        return marks_of([slot.entry for slot in self.shown])
+        kept = follow_entries(earlier.history, self._shown_history)
+        for index, entry in enumerate(earlier.entries):
+            now = {call[:3] for call in self.shown[kept[index]].entry.calls} if index in kept else None
+            if now and any(call[:3] not in now and call.id in earlier.reused_ids() for call in entry.calls):
+                for member in earlier.exchange(index):
+                    kept.pop(member, None)
+        return kept
 
     def _revert(self, slot: Slot, earlier: WireMessage, source: str, index: int) -> None:
         if slot.entry.key == earlier.key:
@@ -257,12 +252,12 @@ class Editor:
         following = self.shown[index] if index is not None and index < len(self.shown) else None
         place = len(insertions)
         if following is None:
-            anchor = GONE if index is None else len(self._history) - 1
+            anchor = GONE if index is None else len(self._track.history.entries) - 1
         elif following.insertion is None:
             anchor = (following.origin or 0) - 1
         else:
             anchor = following.insertion.anchor
-            place = next(number for number, each in enumerate(insertions) if each is following.insertion)
+            place = next(number for number, added in enumerate(insertions) if added is following.insertion)
         insertions[place:place] = [
             Insertion(anchor, MessageChange(items=list(entry.items))) for entry in entries
         ]

@@ -1,33 +1,39 @@
 """A step's messages, by the positions that `show` prints."""
 
-from context_time_machine.analysis.contexts.messages import Message
+from collections.abc import Sequence
+
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
-from context_time_machine.providers.editing import WireMessage, key_of
-from context_time_machine.replay.live.following import MessageKey, follow
+from context_time_machine.history.alignment import align
+from context_time_machine.history.conversation import RequestHistory
+from context_time_machine.history.messages import HistoryMessage
+from context_time_machine.history.server_held import hidden_by_server
+from context_time_machine.providers import FAMILIES
 
 
-def among_entries(shown: list[Message], entries: list[WireMessage]) -> dict[int, int]:
-    """Where in the request each of the shown messages is."""
-    return follow(
-        [MessageKey(key_of(each.utterance)) for each in shown], [MessageKey(entry.key) for entry in entries]
-    )
+def among_entries(turn: Turn, shown: Sequence[HistoryMessage], history: RequestHistory) -> dict[int, int]:
+    """From the position of each shown message, the prompt aside, to its index among the entries."""
+    said = [message.utterance for message in history.messages]
+    hidden = hidden_by_server(FAMILIES[turn.api], said, turn.parameters) if turn.context.superseded else ()
+    seen = [position for position in range(len(said)) if position not in hidden]
+    if len(seen) in (len(shown), len(shown) + len(turn.context.counted_reply)):
+        pairs = dict(enumerate(range(len(seen))))
+    else:
+        # A log may join or lack a message that the request has.
+        pairs = dict(align(shown, [history.messages[position] for position in seen]))
+    return {at: seen[there] - history.first for at, there in pairs.items() if seen[there] >= history.first}
 
 
 class Positions:
-    """`show` numbers the system prompt too, and may join or lack a message that the request has."""
+    """`show` numbers the system prompt too, and leaves out what the server hides."""
 
-    def __init__(self, turn: Turn, has_system: bool, entries: list[WireMessage]) -> None:
+    def __init__(self, turn: Turn, history: RequestHistory) -> None:
         self._step = turn.turn_number
         self.messages = turn.messages
-        self.first = int(has_system)
+        self.first = history.first
         self._sent = len(turn.context.sent)
-        sent = turn.context.sent[self.first :]
-        if len(entries) in (len(sent), len(self.messages) - self.first):
-            self._indexes = dict(enumerate(range(len(entries))))
-        else:
-            self._indexes = among_entries(sent, entries)
-        self._positions = {index: shown + self.first for shown, index in reversed(self._indexes.items())}
+        self._indexes = among_entries(turn, turn.context.sent, history)
+        self._positions = {index: position for position, index in self._indexes.items()}
 
     def index(self, position: int) -> int | None:
         """The index among the entries, or None for the system prompt."""
@@ -36,13 +42,13 @@ class Positions:
             raise BadInput(f"message {position} is out of range: step {self._step} has {extent}")
         if position < self.first:
             return None
-        if position >= self._sent and position - self.first not in self._indexes:
+        if position in self._indexes:
+            return self._indexes[position]
+        if position >= self._sent:
             raise BadInput(
                 f"message {position} is step {self._step}'s own reply; fork a later step to change it"
             )
-        if position - self.first not in self._indexes:
-            raise BadInput(f"message {position} of step {self._step} is not one that a fork can change")
-        return self._indexes[position - self.first]
+        raise BadInput(f"message {position} of step {self._step} is not one that a fork can change")
 
     def position(self, index: int) -> int | None:
         return self._positions.get(index)

@@ -29,7 +29,6 @@ from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.live.requests import LiveRequests
 from context_time_machine.replay.live.stopping import announce_process, exception_for
-from context_time_machine.replay.live.stored_objects import local_answer
 from context_time_machine.replay.metering.account import Step, at_max_steps
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
@@ -267,7 +266,7 @@ class Forker(Rerunner):
         self._frontier.cross()
         was_served.set(False)
         scope = self._recorded(scope)
-        if (answer := None if step else local_answer(request, self._point)) is not None:
+        if (answer := None if step else self._live.own_answer(request)) is not None:
             return Route(RecordingHandler(scope, forked, OwnAnswer(answer)), sent)
         return go_live(sent, self._branch.meter, counted_as, scope, forked)
 

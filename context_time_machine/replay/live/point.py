@@ -4,13 +4,13 @@ from functools import cached_property
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.fork_server import ForkServer
+from context_time_machine.history.server_held import RecordedServer
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.format import layout
-from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.lines import parsing
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.replay.live.overlay import Overlay
-from context_time_machine.replay.live.server_history import ServerMemory
 from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 from context_time_machine.replay.player.tools.entering import is_needed
 
@@ -21,7 +21,8 @@ class ForkPoint:
         self.sheet = sheet
         self.step = step
         self.recorded_call = sheet.of_step(step)
-        self.memory = self.memory_at(self.recorded_call)
+        self._recorded_server = RecordedServer(bodies)
+        self.server = ForkServer(self._recorded_server, self.recorded_call.call)
 
     @property
     def recorded_calls(self) -> list[RecordedCall]:
@@ -76,21 +77,15 @@ class ForkPoint:
                 unresumed.pop(call, None)
         return entered + [recorded_call for runs in unresumed.values() for recorded_call in runs]
 
-    def memory_at(self, recorded_call: RecordedCall) -> ServerMemory:
-        def seen() -> list[Call]:
-            ended = (
-                each
-                for each in self.recorded_calls
-                if each.start_at < recorded_call.start_at and each in self.served
-            )
-            return [each.call for each in ended if not each.is_tool]
+    def expanded(self, recorded_call: RecordedCall, request: Json) -> Json:
+        """A request for that step, after any history that the server held for it then."""
+        is_own = recorded_call is self.recorded_call
+        server = self.server if is_own else ForkServer(self._recorded_server, recorded_call.call)
+        return server.expanded(recorded_call.start["api"], request)
 
-        return ServerMemory(self.bodies, seen)
-
-    def request_of(self, recorded_call: RecordedCall) -> Json:
-        """As the agent made it, after any history that the server held for it."""
-        memory = self.memory if recorded_call is self.recorded_call else self.memory_at(recorded_call)
-        return memory.expanded(recorded_call.start["api"], as_dict(self.bodies.parsed(recorded_call.call)))
+    def request_of(self, recorded_call: RecordedCall, *, as_sent: bool = False) -> Json:
+        """Whole, and unless `as_sent`, as the agent made it."""
+        return self.expanded(recorded_call, as_dict(self.bodies.parsed(recorded_call.call, as_sent=as_sent)))
 
     def inherited(self) -> dict[RecordedCall, Overlay]:
         """The edits in force here if the parent is itself a fork, by the latest request to have each."""

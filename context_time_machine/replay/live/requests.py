@@ -7,16 +7,16 @@ from typing import NamedTuple
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.endpoints import store_call
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.server_state import StoreCall
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.http.exchange import Forked
 from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.replay.live.envelope import Envelope
-from context_time_machine.replay.live.following import marks_of
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.live.stored_objects import watch_creation
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
@@ -59,12 +59,8 @@ class LiveRequests:
         return None if self._own.model else self._own_server
 
     def saw(self, recorded_call: RecordedCall, request: HttpRequest) -> None:
-        """A request may differ from the recorded one in masked or ignored text. Positions still hold."""
         if overlay := self._overlays.get(recorded_call):
-            body = self._point.memory_at(recorded_call).expanded(overlay.api, as_dict(request.parsed))
-            recorded, history = map(overlay.dialect.history, (self._point.request_of(recorded_call), body))
-            if [entry.role for entry in history] == [entry.role for entry in recorded]:
-                overlay.tracks[0].marks = marks_of(history)
+            overlay.adopt(self._point.expanded(recorded_call, as_dict(request.parsed)))
         if recorded_call is self._point.recorded_call:
             self._own_server = address_of(request.url)
 
@@ -87,29 +83,45 @@ class LiveRequests:
         return envelope.sealed(self._known_secrets, self._allow_masks), forked
 
     def _change_for(self, request: HttpRequest, agent: str | None, step: int | None) -> _BodyChange:
-        if (found := store_call(request.method, request.url)) and found[1].kind == "compact":
-            return self._change_compaction(found[0].name, as_dict(request.parsed), agent)
+        made = as_dict(request.parsed)
         if api := request.endpoint and request.endpoint.api:
-            return self._change_step(api, as_dict(request.parsed), agent, step)
-        return _BodyChange(on_reply=watch_creation(request, self._point))
+            return self._change_step(api, made, agent, step)
+        if (found := store_call(request.method, request.url)) is None:
+            return _BodyChange()
+        if found[1].kind == "compact":
+            return self._change_compaction(*found, made, agent)
+        return _BodyChange(on_reply=partial(self._point.server.note, *found, made))
 
     def _change_step(self, api: str, made: Json, agent: str | None, step: int | None) -> _BodyChange:
-        remember = partial(self._point.memory.remember, api, made)
+        remember = partial(self._point.server.remember, api, made)
         if not (made and step):
             return _BodyChange(api, on_reply=remember)
-        body, edits = self._point.memory.expanded(api, made), None
+        body, edits = self._point.server.expanded(api, made), None
         if overlay := self._overlay_for(api, agent, body, step):
             body, edits = self._edited(overlay, body, step)
         return _BodyChange(api, body, overlay, edits, remember)
 
-    def _change_compaction(self, api: str, made: Json, agent: str | None) -> _BodyChange:
+    def _change_compaction(
+        self, family: Family, call: StoreCall, made: Json, agent: str | None
+    ) -> _BodyChange:
         """The server is to summarise the history as the fork has edited it."""
         if not made:
-            return _BodyChange(api)
-        body = self._point.memory.expanded(api, made)
-        if overlay := self._overlay_for(api, agent, body, None):
-            return _BodyChange(api, overlay.apply_to_messages(body), overlay, None, overlay.note_compaction)
-        return _BodyChange(api, body)
+            return _BodyChange(family.name)
+        body = self._point.server.expanded(family.name, made)
+        overlay = self._overlay_for(family.name, agent, body, None)
+
+        def on_reply(reply: Json) -> None:
+            self._point.server.note(family, call, made, reply)
+            if overlay:
+                overlay.note_compaction(reply)
+
+        body = overlay.apply_to_messages(body) if overlay else body
+        return _BodyChange(family.name, body, overlay, None, on_reply)
+
+    def own_answer(self, request: HttpRequest) -> Json | None:
+        """None for a request that may go to the server."""
+        found = store_call(request.method, request.url)
+        return found and self._point.server.answer(*found, request.url, as_dict(request.parsed))
 
     def unmasked(self, request: HttpRequest) -> HttpRequest:
         """For a request that is not edited."""

@@ -6,16 +6,14 @@ from functools import cached_property
 from itertools import compress, pairwise
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.changes.step_alignment import evicted_since
 from context_time_machine.analysis.changes.words import diff_words
 from context_time_machine.analysis.contexts.context import Provenance
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
-from context_time_machine.analysis.session.step_warnings import warnings_for
 from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.session.tool_runs import ToolRun
-from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.analysis.session.turn import Turn, pairing_of, warnings_for
 from context_time_machine.common.wording import plural, seconds, squeeze
 from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.history.shared_list import SharedList
@@ -155,9 +153,7 @@ class Outline:
             if self._before[then].key != self._messages[now].key
         }
         message_rows, pairing = earlier_work or (None, None)
-        self.groundwork = Groundwork(
-            MessageRows(self._messages, message_rows), ToolPairing(turn.context, turn.api, pairing)
-        )
+        self.groundwork = Groundwork(MessageRows(self._messages, message_rows), pairing_of(turn, pairing))
         # The lines that are not the context's own messages, in order.
         self._inserts = sorted(self._inserted_lines(), key=lambda line: line.place)
         self._opens = self.groundwork.message_rows.opens + b"\1"
@@ -255,7 +251,7 @@ class Outline:
         if not (self._earlier and self._change and self._change.gone):
             return
         # What a simulation evicted has rows of its own.
-        left = set(self._change.gone) - evicted_since(self._earlier, self._turn, self._change.gone)
+        left = set(self._change.gone) - self._change.pairs.removed_later
         for went, came in self._change.pairs.gaps():
             if positions := [position for position in went if position in left]:
                 yield _Line("left", came.start, positions[0], self._before.selected(positions))

@@ -19,7 +19,6 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.validity import faults
-from context_time_machine.replay.live.following import MessageKey, follow
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, TASK, rejection
 from tests.support.provider import whole
@@ -179,12 +178,8 @@ def test_a_bad_edit_is_refused_before_anything_is_spent(api, provider, client, c
 
 def test_anthropics_own_rules_are_kept(provider, counting):
     run, agent = counting("anthropic", sdks.client("anthropic", provider), steps=3)
-    for edits, message in (
-        ({"drop": [3]}, "ends with the assistant's"),
-        ({"insert": [(1, "system", "x")]}, "one system"),
-    ):
-        with pytest.raises(tm.TimeMachineError, match=message):
-            tm.fork(run.id, step=2, **edits)
+    with pytest.raises(tm.TimeMachineError, match="ends with the assistant's"):
+        tm.fork(run.id, step=2, drop=3)
     with tm.fork(run.id, step=2, drop=1) as branch:
         agent()
     assert (
@@ -304,15 +299,6 @@ def test_random_edits_give_a_valid_request_or_a_refusal(api, provider, client, c
             assert rejection(api, draft.editor.request()) is None
 
     check()
-
-
-@given(st.lists(st.integers(0, 5), max_size=12), st.integers(0, 12), st.lists(st.integers(0, 5), max_size=4))
-def test_following_pairs_only_equal_messages_and_each_once(keys, trimmed, added):
-    old, new = ([MessageKey(key, ()) for key in each] for each in (keys, keys[trimmed:] + added))
-    pairs = follow(old, new)
-    assert all(old[a] == new[b] for a, b in pairs.items()) and len(set(pairs.values())) == len(pairs)
-    if len(set(keys + added)) == len(keys + added):
-        assert pairs == {position: position - trimmed for position in range(trimmed, len(keys))}
 
 
 def test_every_real_request_can_be_edited_and_converted(public_data):

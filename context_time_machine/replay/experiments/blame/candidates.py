@@ -6,12 +6,12 @@ from itertools import pairwise
 from context_time_machine.analysis.changes.lineage import Version, lineages
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers.editing import key_of
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
     RestorableChange,
     earlier_tool,
-    exchange_at,
     removal,
     restorations,
 )

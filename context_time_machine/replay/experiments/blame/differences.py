@@ -21,12 +21,12 @@ from context_time_machine.history.edits import (
     SetSystem,
     SpliceExchange,
 )
+from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.experiments.changes import (
     PARAMETER,
     Culprit,
     RestorableChange,
-    exchange_at,
     redefinition,
 )
 from context_time_machine.replay.experiments.lost_words import words_of

@@ -17,13 +17,13 @@ from context_time_machine.history.edits import (
     InsertMessage,
     SetParameter,
 )
+from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.experiments.changes import (
     RestorableChange,
     earlier_tool,
     edits_of,
-    exchange_at,
     restorations,
 )
 
