@@ -145,7 +145,7 @@ class Differences:
         for name in sorted((ours.keys() | theirs.keys()) - self._own_settings):
             if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
                 value = self._theirs.model_id if name == "model" else self._theirs.parameters.get(name)
-                edit = SetModel(value) if name == "model" else SetParameter(name, value)
+                edit = SetModel(str(value)) if name == "model" else SetParameter(name, value)
                 texts = (
                     ours[name].text if name in ours else None,
                     None if value is None else json.dumps(value),

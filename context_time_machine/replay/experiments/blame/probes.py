@@ -33,7 +33,7 @@ class Probes:
         self._fresh: tuple[list[RestorableChange], list[tuple[Trial, int]]] | None = None
 
     def edits(self, changes: list[RestorableChange]) -> list[Edit]:
-        return edits_of(changes, self._sampler.draft.request_before)
+        return edits_of(changes, self._sampler.draft.turn.api, self._sampler.draft.request_before)
 
     def _trial(self, changes: list[RestorableChange], pool: str = "") -> Trial:
         # However it was reached, one set must give one request.

@@ -67,7 +67,7 @@ def remedies_for(session: Session, turn: Turn, fact: str | None, diagnosis: Diag
         edits, description = [*restored.edits, *drops], "put back, and the later message removed"
         yield Remedy("decluttered", description, edits, restored.added_tokens - tokens)
     elif bulk:
-        yield Remedy("decluttered", f"{plural(len(bulk), 'message')} after it removed", drops, -tokens)
+        yield Remedy("decluttered", f"{plural(len(bulk), 'message')} after it removed", [*drops], -tokens)
 
 
 def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str) -> Remedy:
@@ -76,7 +76,7 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
     then, request = session.turn(held_by.step), as_dict(turn.request)
     if held_by.position is None:
         if tool := next((each for each in then.tools if each.name == held_by.name), None):
-            edits = edits_of([earlier_tool(turn, then, tool, None)], request)
+            edits = edits_of([earlier_tool(turn, then, tool, None)], turn.api, request)
             return Remedy(
                 "restored", "the tool's definition put back", edits, tool.token_count, brings_more=True
             )
@@ -91,7 +91,7 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
     return Remedy(
         "restored",
         f"the lost message{'s' * (len(made) > 1)} put back",
-        edits_of(made, request),
+        edits_of(made, turn.api, request),
         sum(each.tokens for each in made),
         brings_more=sum(len(each.culprit.content) for each in made) > len(stated) + _NOTHING_MORE,
     )
