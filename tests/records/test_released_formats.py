@@ -47,6 +47,18 @@ def test_a_format_1_fork_reruns_and_forks_with_its_edits(provider):
     assert provider.requests[0].json["messages"][2]["content"] == "Hurry."
 
 
+def test_a_format_1_record_that_names_our_own_classes_reruns(provider):
+    """It holds a `Printed`, and an exception whose module has moved since."""
+    from tests.support import own_classes_agent  # It loads the Agents SDK, which takes seconds.
+
+    path, ran = ROOT / "tests" / "fixtures" / "format-1-own-classes", []
+    look, load = tm.load(path).tool_runs
+    assert (look.name, load.error.partition(":")[0]) == ("look", "RecordNotFound")
+    with tm.rerun(path):
+        assert own_classes_agent.run(ran) == ("Eleven.", "RecordNotFound")
+    assert (ran, provider.requests) == ([], [])
+
+
 def test_format_1_imported_turns_open_whole():
     session = tm.load(ROOT / "tests" / "fixtures" / "format-1-turns")
     assert (session.source_format, session.metadata, len(session.notes)) == ("generic_json", {"case": 7}, 1)

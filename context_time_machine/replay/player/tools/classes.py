@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, get_args
 
+_OURS = f"{__name__.partition('.')[0]}."
+
 
 class ClassFinder:
     def __init__(self, tool: Callable[..., Any]) -> None:
@@ -22,6 +24,9 @@ class ClassFinder:
         own_module = getattr(self._tool, "__module__", None)
         if own_module and "__main__" in (module, own_module):
             homes.append(own_module)
+        # One of ours may have moved since the record was made. No two of them share a name.
+        if module.startswith(_OURS):
+            homes += [loaded for loaded in list(sys.modules) if loaded.startswith(_OURS)]
         for home in homes:
             found: Any = sys.modules.get(home)
             for part in qualname.split("."):
