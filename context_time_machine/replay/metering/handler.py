@@ -171,7 +171,12 @@ class _WithoutUsage:
 
     def __init__(self, stream: ByteStream, decode: Decode, strip: Decode) -> None:
         self._stream, self._decode, self._strip, self._splitter = stream, decode, strip, EventSplitter()
-        self.close, self.aclose = stream.close, stream.aclose
+
+    def close(self) -> None:
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in self._stream:
