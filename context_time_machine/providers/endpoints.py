@@ -111,6 +111,29 @@ def path_and_query(url: str) -> tuple[str, str]:
     return path, query
 
 
+def base_url_of(url: str) -> str | None:
+    """None for a cloud whose URLs do not end as its API family's do."""
+    bare = url.partition("?")[0]
+    endings = (_after_base_url(family, bare) for family in FAMILIES.values())
+    return next((bare.removesuffix(ending) for ending in endings if ending), None)
+
+
+def rebased(url: str, base_url: str) -> str:
+    """A provider's URL at another server."""
+    bare = url.partition("?")[0]
+    query, after_version = url[len(bare) :], re.sub(r"^.*/v1(?=/)", "", urlsplit(bare).path)
+    for family in FAMILIES.values():
+        is_supporting = family.supporting_paths and re.search(f"(?:{family.supporting_paths})/?$", bare)
+        if tail := _after_base_url(family, bare) or (is_supporting and after_version):
+            return family.url_at(base_url, tail) + query
+    return base_url.rstrip("/") + after_version + query
+
+
+def _after_base_url(family: Family, bare_url: str) -> str | None:
+    ending = re.search(f"(?:{family.after_base_url or re.escape(family.path)})/?$", bare_url)
+    return ending[0] if ending else None
+
+
 def is_telemetry(url: str) -> bool:
     """Whether a library makes this request for itself, and does without it."""
     return bool(_TELEMETRY.search(url))

@@ -17,6 +17,7 @@ from context_time_machine.providers.streams.assembly import Assembler
 from context_time_machine.providers.vendor import Vendor
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
 OUTPUT_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -107,6 +108,10 @@ class Family(ABC):
     def editor(self) -> "RequestEditor":
         return self.new_editor()
 
+    def converter(self) -> "Converter":
+        """Without one, its requests can be forked within the family only."""
+        raise BadInput(f"a request cannot be converted to or from the {self.name} API")
+
     def endpoint(self, method: str, path: str) -> Endpoint | None:
         for route in self.routes if method == "POST" else ():
             if re.search(f"(?:{route.path})$", path):
@@ -115,6 +120,10 @@ class Family(ABC):
 
     def path_for(self, request: Json) -> str:
         return self.path
+
+    def url_at(self, base_url: str, tail: str) -> str:
+        """`tail` is what followed the base URL at another server."""
+        return base_url.rstrip("/") + tail
 
     def signing_variables(self, url: str) -> tuple[str, ...]:
         """The variables that hold the credentials, if a cloud's client signs requests to this URL."""
@@ -178,6 +187,13 @@ class Registry(dict[str, Family]):
         raise BadInput(
             f"the API family {name!r} is not one that this version knows ({', '.join(self)}); "
             "if a newer version made the record, upgrade context-time-machine"
+        )
+
+    @property
+    def provider_names(self) -> list[str]:
+        """What `--provider` takes: a vendor, or one of its families."""
+        return list(
+            dict.fromkeys(name for family in self.values() for name in (family.vendor.name, family.name))
         )
 
     @property

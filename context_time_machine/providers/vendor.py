@@ -3,7 +3,10 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from context_time_machine.providers.sending import ModelServer, Sender
 
 
 class Vendor:
@@ -36,3 +39,9 @@ class Vendor:
     def is_sdk_request(self, headers: Mapping[bytes, bytes]) -> bool:
         """`headers` has lower-case names."""
         return self.user_agent is not None and self.user_agent in headers.get(b"user-agent", b"")
+
+    def sender(self, server: "ModelServer") -> "Sender":
+        """Import it here, since nothing is sent from inside the agent."""
+        from context_time_machine.providers.sending import PlainSender
+
+        return PlainSender(server, {"authorization": f"Bearer {server.key}"} if server.key_variable else {})

@@ -16,6 +16,7 @@ from context_time_machine.providers.server_state import ServerHistory, ServerSta
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -58,6 +59,9 @@ class AnthropicMessages(Family):
     system_field = "system"
     transport_fields = ("anthropic_version", "anthropic_beta")
     server_state = AnthropicState()
+
+    def url_at(self, base_url: str, tail: str) -> str:
+        return self.vendor.base_url(base_url) + "/v1" + tail.removeprefix("/v1")
 
     def signing_variables(self, url: str) -> tuple[str, ...]:
         return ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY") if re.search(_BEDROCK, url) else ()
@@ -120,6 +124,11 @@ class AnthropicMessages(Family):
 
     def assembler(self) -> AnthropicAssembler:
         return AnthropicAssembler()
+
+    def converter(self) -> "Converter":
+        from context_time_machine.providers.anthropic.conversion import AnthropicConverter
+
+        return AnthropicConverter(self)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.anthropic.editing import AnthropicEditor

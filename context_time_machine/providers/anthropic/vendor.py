@@ -1,8 +1,12 @@
 """Anthropic's server and credentials."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from context_time_machine.providers.vendor import Vendor
+
+if TYPE_CHECKING:
+    from context_time_machine.providers.sending import ModelServer, Sender
 
 
 class AnthropicVendor(Vendor):
@@ -21,3 +25,8 @@ class AnthropicVendor(Vendor):
 
     def is_sdk_request(self, headers: Mapping[bytes, bytes]) -> bool:
         return b"anthropic-version" in headers or super().is_sdk_request(headers)
+
+    def sender(self, server: "ModelServer") -> "Sender":
+        from context_time_machine.providers.anthropic.sending import open_sender
+
+        return open_sender(server)

@@ -9,10 +9,11 @@ from context_time_machine.providers import content
 from context_time_machine.providers.chat.stream import ChatAssembler
 from context_time_machine.providers.family import Family, RequestParts, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
-from context_time_machine.providers.openai_vendor import DEPLOYMENT_IN_PATH, OPENAI
+from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
 
@@ -95,6 +96,11 @@ class OpenAIChat(Family):
 
     def assembler(self) -> ChatAssembler:
         return ChatAssembler()
+
+    def converter(self) -> "Converter":
+        from context_time_machine.providers.chat.conversion import ChatConverter
+
+        return ChatConverter(self)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.chat.editing import ChatEditor

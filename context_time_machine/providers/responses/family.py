@@ -8,12 +8,13 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.family import Endpoint, Family, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
-from context_time_machine.providers.openai_vendor import DEPLOYMENT_IN_PATH, OPENAI
+from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.responses.server_state import ResponsesState
 from context_time_machine.providers.responses.stream import ResponsesAssembler
 from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
 _FETCH = re.compile(r"/responses/(resp_[^/]+)$")
@@ -97,6 +98,11 @@ class OpenAIResponses(Family):
 
     def assembler(self) -> ResponsesAssembler:
         return ResponsesAssembler()
+
+    def converter(self) -> "Converter":
+        from context_time_machine.providers.responses.conversion import ResponsesConverter
+
+        return ResponsesConverter(self)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.responses.editing import ResponsesEditor

@@ -9,7 +9,6 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing import ToolRequest, WireMessage
-from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.shapes import without
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.http.exchange import Exchange
@@ -27,8 +26,6 @@ from context_time_machine.replay.options import RouteOptions
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.refusals import Stopped
-
-_CHOICES = ("tool_choice", "function_call")
 
 
 class DirectFork:
@@ -80,18 +77,21 @@ class DirectFork:
     def _converse(
         self, connection: Connection, branch: BranchRecord, findings: Findings, callbacks: Callbacks
     ) -> None:
-        dialect, request = FAMILIES[self._resender.api].editor, self._resender.request
-        offered = set(tool_names(request))
+        family, request = FAMILIES[self._resender.api], self._resender.request
+        editor, offered = family.editor, set(family.tool_names(request))
         while True:
             reply = callbacks.unless_cancelled(partial(connection.send, self._resender.revealed(request)))
-            said = dialect.entries(dialect.reply_items(reply))
+            said = editor.entries(editor.reply_items(reply))
             calls = [call for entry in said for call in entry.calls]
-            if not calls and reply.get("stop_reason") != "pause_turn":
+            if not calls and not family.is_paused(reply):
+                return
+            if len(calls) > len(family.requested_calls(reply)):
+                branch.note_stop("The fork stopped at a reply that ended in the middle of a tool call.")
                 return
             step = branch.recording.steps.count
             for call in calls:
                 callbacks.raise_if_cancelled()
-                answer = self._answers.answer(call, dialect, offered, callbacks.tool_result)
+                answer = self._answers.answer(call, editor, offered, callbacks.tool_result)
                 if answer is None:
                     branch.note_stop(
                         f"The fork stopped at the tool call {call.name}({call.arguments}), which the record "
@@ -101,9 +101,9 @@ class DirectFork:
                 if answer.is_reused:
                     findings.add("reused", self._described(step, call, answer.result))
                 said.append(answer.result)
-            request = request | {dialect.family.history_field: dialect.items(request) + dialect.wire(said)}
+            request = editor.with_items(request, editor.items(request) + editor.wire(said))
             if not self._always_chooses_alike():
-                request = without(request, *_CHOICES)
+                request = without(request, *family.choice_fields)
 
     def _described(self, step: int, call: ToolRequest, result: WireMessage) -> Json:
         texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
@@ -115,7 +115,8 @@ class DirectFork:
         """Agents often force a tool at one step only. Forced at every step, the fork would never end."""
         turn = self._draft.turn
         later = self._draft.session.turns[self._draft.session.turns.index(turn) + 1 :]
-        following = next((each for each in later if each.agent_name == turn.agent_name), None)
-        choices = [[each.parameters.get(name) for name in _CHOICES] for each in (turn, following or turn)]
-        is_set = any(path.startswith(_CHOICES) for path, _ in self._draft.editor.overlay.settings)
+        following = next((other for other in later if other.agent_name == turn.agent_name), None)
+        fields = FAMILIES[turn.api].choice_fields
+        choices = [[one.parameters.get(name) for name in fields] for one in (turn, following or turn)]
+        is_set = any(path.startswith(fields) for path, _ in self._draft.editor.overlay.settings)
         return following is not None and choices[0] == choices[1] and not is_set

@@ -1,6 +1,5 @@
 """Send a step's request again with none of the agent's code: to which server, and in what form."""
 
-import re
 from dataclasses import replace
 from urllib.parse import urlsplit
 
@@ -9,27 +8,18 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
-from context_time_machine.providers.endpoints import model_in_url
-from context_time_machine.providers.shapes import without
+from context_time_machine.providers.endpoints import base_url_of, model_in_url
+from context_time_machine.providers.portable import PARAMETER
+from context_time_machine.providers.shapes import field_at, with_field, without
 from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.editor import Editor
 from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.launch import demo_model as stand_in
-from context_time_machine.replay.live.destination import (
-    Destination,
-    base_url_of,
-    is_official,
-    usual_base_url,
-    vendor_of,
-)
+from context_time_machine.replay.live.destination import Destination, is_official
 from context_time_machine.replay.player.matching.paths import parse_path
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
-
-PROVIDERS = ("openai", "chat", "responses", "anthropic")
-
-_MAKERS_OWN = re.compile(r"claude|gpt|chatgpt|codex|o\d|ft:")
 
 
 class Resender:
@@ -54,7 +44,8 @@ class Resender:
         is_official_server = not destination.base_url if is_imported else is_official(recorded["url"])
         self.api = _api_for(provider, recorded["api"], model if is_official_server else None)
         self.request = self.request_of(draft.editor)
-        changes_vendor = vendor_of(self.api) != vendor_of(recorded["api"])
+        vendor = FAMILIES[self.api].vendor
+        changes_vendor = vendor is not FAMILIES[recorded["api"]].vendor
         if changes_vendor and model is None and destination.base_url is None:
             raise BadInput(f"{draft.turn.model_id} is not a model of that provider; name one with --model")
         if base_url_of(recorded["url"]) is None and not (is_imported or provider or destination.base_url):
@@ -64,13 +55,12 @@ class Resender:
             )
         if (
             is_imported
-            and is_official(destination.base_url or usual_base_url(self.api))
-            and not (provider or _MAKERS_OWN.match(model or ""))
+            and is_official(destination.base_url or vendor.usual_base_url())
+            and not (provider or vendor.serves(model or ""))
         ):
-            raise BadInput(
-                f"{model} is not a name that OpenAI or Anthropic serves; give --base-url or --model"
-            )
-        if draft.turn.model_id == stand_in.MODEL and self.api == "chat" and not destination.base_url:
+            vendors = " or ".join(known.title for known in FAMILIES.vendors)
+            raise BadInput(f"{model} is not a name that {vendors} serves; give --base-url or --model")
+        if draft.turn.model_id == stand_in.MODEL and self.api == STAND_IN.api and not destination.base_url:
             if model not in (None, stand_in.MODEL):
                 raise BadInput(f"the demo's stand-in cannot play {model}; give its server with --base-url")
             self.target = STAND_IN
@@ -83,7 +73,7 @@ class Resender:
 
     def request_of(self, editor: Editor) -> Json:
         """In the target's API, without what ties it to a cloud's URL or to the agent's polling."""
-        request = without(editor.request(), "background", "anthropic_version", "anthropic_beta")
+        request = without(editor.request(), *FAMILIES[self._recorded["api"]].transport_fields)
         model = editor.overlay.model or request.get("model") or model_in_url(self._recorded["url"])
         return self._converted(request | {"model": model} if model else request, editor)
 
@@ -102,10 +92,13 @@ class Resender:
         converted, lost = convert(request, source, self.api)
         # A parameter that the user sets while switching is meant for the new provider.
         for path, _ in editor.overlay.settings:
-            name = str(parse_path(path)[0])
-            if name in request and f"the parameter {name}" in lost:
-                converted[name] = request[name]
-                lost.remove(f"the parameter {name}")
+            names = [str(step) for step in parse_path(path)]
+            for field in (".".join(names[:depth]) for depth in (1, 2)):
+                if PARAMETER + field in lost:
+                    value, written = field_at(request, field), field_at(converted, field)
+                    are_objects = isinstance(value, dict) and isinstance(written, dict)
+                    converted = with_field(converted, field, written | value if are_objects else value)
+                    lost.remove(PARAMETER + field)
         if found := faults(FAMILIES[self.api].editor, converted, {}):
             raise BadInput(f"for the {self.api} API, the request {found[0]}; edit it, or choose another step")
         if lost and (note := f"Not carried over to the {self.api} API: {'; '.join(lost)}.") not in self.notes:
@@ -115,10 +108,11 @@ class Resender:
 
 def _api_for(provider: str | None, own: str, model: str | None) -> str:
     if provider is None and model:
-        # The two providers' own servers have only their own models. A gateway may have any.
-        provider = "anthropic" if model.startswith("claude") else "openai"
-    if provider is not None and provider not in PROVIDERS:
-        raise BadInput(f"unknown provider {provider!r}; choose one of {', '.join(PROVIDERS)}")
-    if provider == "openai":
-        return "chat" if own == "anthropic" else own
-    return provider or own
+        # The vendors' own servers have only their own models. A gateway may have any.
+        provider = next((vendor.name for vendor in FAMILIES.vendors if vendor.serves(model)), None)
+    if provider is None or provider in FAMILIES:
+        return provider or own
+    names = [name for name, family in FAMILIES.items() if family.vendor.name == provider]
+    if not names:
+        raise BadInput(f"unknown provider {provider!r}; choose one of {', '.join(FAMILIES.provider_names)}")
+    return own if own in names else names[0]

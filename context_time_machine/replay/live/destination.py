@@ -7,33 +7,20 @@ from urllib.parse import urlsplit
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import base_url_of
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.records.store.origin import trusts_target
 
-NO_KEY = "none"
-
-_ENDPOINT = re.compile(r"(?:/chat/completions|/completions|/responses|(?:/v1)?/messages)/?$")
-_OFFICIAL = {"OPENAI": "https://api.openai.com/v1", "ANTHROPIC": "https://api.anthropic.com"}
-
-
-def vendor_of(api: str) -> str:
-    return "ANTHROPIC" if api == "anthropic" else "OPENAI"
-
-
-def usual_base_url(api: str) -> str:
-    """Where the SDK would send a request now."""
-    return os.environ.get(f"{vendor_of(api)}_BASE_URL") or _OFFICIAL[vendor_of(api)]
-
 
 def is_official(url: str) -> bool:
-    return address_of(url) in map(address_of, _OFFICIAL.values())
+    return any(address_of(url) == address_of(vendor.official_url) for vendor in FAMILIES.vendors)
 
 
-def base_url_of(url: str) -> str | None:
-    """None for a cloud whose URLs do not end as its API family's do."""
-    bare = url.partition("?")[0]
-    return _ENDPOINT.sub("", bare) if _ENDPOINT.search(bare) else None
+def is_usual(api: str, url: str) -> bool:
+    """Whether it is the server that the vendor's settings in the environment are meant for."""
+    return address_of(url) == address_of(FAMILIES[api].vendor.usual_base_url())
 
 
 def without_login(url: str) -> str:
@@ -42,20 +29,8 @@ def without_login(url: str) -> str:
 
 def without_credentials(url: str) -> str:
     bare, _, query = url.partition("?")
-    kept = [each for each in query.split("&") if each and not names_a_credential(each.partition("=")[0])]
+    kept = [pair for pair in query.split("&") if pair and not names_a_credential(pair.partition("=")[0])]
     return f"{bare}?{'&'.join(kept)}" if kept else bare
-
-
-def rebased(url: str, base_url: str) -> str:
-    """A provider's URL at another server."""
-    bare = url.partition("?")[0]
-    endpoint = _ENDPOINT.search(bare)
-    tail = endpoint[0] if endpoint else re.sub(r"^.*/v1(?=/)", "", urlsplit(bare).path)
-    base = base_url.rstrip("/")
-    # Anthropic's base URL leaves out the version that OpenAI's has.
-    if "/messages" in tail:
-        base, tail = base.removesuffix("/v1"), "/v1" + tail.removeprefix("/v1")
-    return base + tail + url[len(bare) :]
 
 
 @dataclass(frozen=True)
@@ -94,4 +69,4 @@ class Destination:
         """The variable whose key the user has meant for this server, if any."""
         if self.api_key_env:
             return self.api_key_env
-        return f"{vendor_of(api)}_API_KEY" if address_of(url) == address_of(usual_base_url(api)) else None
+        return next(iter(FAMILIES[api].vendor.key_variables), None) if is_usual(api, url) else None

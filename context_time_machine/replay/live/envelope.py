@@ -9,7 +9,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.endpoints import is_signed, text_headers, with_model_in_url
+from context_time_machine.providers.endpoints import is_signed, rebased, text_headers, with_model_in_url
+from context_time_machine.providers.sending import NO_KEY
 from context_time_machine.recorder.core.credentials import KEY_HEADERS
 from context_time_machine.recorder.core.guards import address_of, was_served
 from context_time_machine.recorder.core.scope import Scope
@@ -17,7 +18,7 @@ from context_time_machine.recorder.http.exchange import UNFORKED, Forked
 from context_time_machine.recorder.http.handlers import RecordingHandler
 from context_time_machine.recorder.http.messages import Handler, HttpRequest, HttpResponse
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.live.destination import NO_KEY, Destination, rebased, without_credentials
+from context_time_machine.replay.live.destination import Destination, without_credentials
 from context_time_machine.replay.metering.account import Step
 from context_time_machine.replay.metering.handler import MeteredHandler
 from context_time_machine.replay.metering.meter import Meter

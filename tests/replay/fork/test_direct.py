@@ -1,6 +1,7 @@
 """Direct forks, which need none of the agent's code."""
 
 import json
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -253,3 +254,21 @@ def test_a_real_server_accepts_each_familys_edited_and_converted_requests(api, m
             provider=target
         )
         assert report.error is None and report.replies[0]["after"] and report.tokens_spent
+
+
+def test_another_server_gets_no_setting_from_the_environment_which_is_never_changed(
+    api, client, counting, other_server, monkeypatch
+):
+    run, _ = counting(api, client, steps=2)
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY", "ANTHROPIC_AUTH_TOKEN"):
+        monkeypatch.setenv(name, "for-the-usual-server")
+    for name in ("OPENAI_CUSTOM_HEADERS", "ANTHROPIC_CUSTOM_HEADERS"):
+        headers = ("X-Team", "authorization", "x-api-key")
+        monkeypatch.setenv(name, "\n".join(f"{header}: for-the-usual-server" for header in headers))
+    monkeypatch.setenv("OTHER_KEY", "its-own-key")
+    removed = []
+    monkeypatch.setattr(os, "unsetenv", removed.append)
+    tm.fork(run.id, step=2, base_url=f"{other_server.url}/v1", api_key_env="OTHER_KEY").run_direct()
+    (sent,) = (str(request.headers) for request in other_server.requests)
+    assert "its-own-key" in sent and "for-the-usual-server" not in sent
+    assert not [name for name in removed if name.startswith((b"OPENAI", b"ANTHROPIC"))]

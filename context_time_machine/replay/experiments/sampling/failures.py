@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.family import read_error
+from context_time_machine.providers.sending import never_fits
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.replay.experiments.sampling.checks import Reply
-from context_time_machine.replay.fork.connection import never_fits
 from context_time_machine.replay.metering.account import Stop
 
 BROKE_OFF = "the reply broke off before its end"

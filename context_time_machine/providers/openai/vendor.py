@@ -1,6 +1,11 @@
 """OpenAI, the vendor of both Chat Completions and Responses."""
 
+from typing import TYPE_CHECKING
+
 from context_time_machine.providers.vendor import Vendor
+
+if TYPE_CHECKING:
+    from context_time_machine.providers.sending import ModelServer, Sender
 
 # Azure's.
 DEPLOYMENT_IN_PATH = r"/deployments/([^/]+)/"
@@ -15,6 +20,11 @@ class OpenAIVendor(Vendor):
     user_agent = b"OpenAI"
     key_headers = ("authorization", "api-key")
     kept_headers = ("openai-beta",)
+
+    def sender(self, server: "ModelServer") -> "Sender":
+        from context_time_machine.providers.openai.sending import open_sender
+
+        return open_sender(server)
 
 
 OPENAI = OpenAIVendor()

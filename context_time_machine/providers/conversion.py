@@ -1,0 +1,178 @@
+"""Turn a request of one family into a request of another, and name whatever does not carry over."""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.content import flatten
+from context_time_machine.providers.editing import WireMessage
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.neutral import Role
+from context_time_machine.providers.portable import (
+    CONTENT_FIELD,
+    EMPTY,
+    MESSAGE_FIELD,
+    PARAMETER,
+    TOOL_FIELD,
+    Fields,
+    Media,
+    Portable,
+    PortableMessage,
+    Schema,
+)
+from context_time_machine.providers.shapes import as_dict, as_list, as_text
+
+REASONING = "the model's reasoning"
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+
+
+def convert(request: Json, source: str, target: str) -> tuple[Json, list[str]]:
+    """The new request, and the names of what the other family has no place for."""
+    if source == target:
+        return request, []
+    portable, writer = FAMILIES[source].converter().read(request), FAMILIES[target].converter()
+    for feature in portable.features:
+        if feature not in writer.carries:
+            portable.lose_feature(feature)
+    return present(writer.write(portable)), portable.lost()
+
+
+def present(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value not in EMPTY}
+
+
+class Converter(ABC):
+    """A family takes from each object the fields that it understands. The rest are reported for it."""
+
+    # The optional features of `Portable` that `write` has a place for.
+    carries: ClassVar[frozenset[str]] = frozenset()
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+
+    @abstractmethod
+    def write(self, portable: Portable) -> Json:
+        """Empty fields are left out for it."""
+
+    @abstractmethod
+    def read_settings(self, request: Fields) -> None: ...
+
+    @abstractmethod
+    def read_item(self, item: Fields) -> list[str | Media]:
+        """The content of one entry of the history. Its calls, and the call that it answers, are known."""
+
+    def read_block(self, block: Fields, kind: str) -> list[str | Media] | None:
+        """For a block that is not text. None if it has no portable form."""
+        return None
+
+    def read_tool(self, tool: Fields) -> list[Schema] | None:
+        """None for a tool that is not a function."""
+        return None
+
+    def read(self, request: Json) -> Portable:
+        family, portable = self.family, Portable(as_text(request.get("model")))
+        fields = portable.fields(request, PARAMETER)
+        fields.skip("model", "stream", family.history_field, *family.tool_fields, *family.transport_fields)
+        for definition in family.tools_of(request):
+            tool = portable.fields(definition, TOOL_FIELD)
+            if (functions := self.read_tool(tool)) is None:
+                tool.skip(*tool.holder)
+                portable.lose(f"the provider's own tool {family.tool_name(definition)}")
+            portable.tools += functions or []
+        if portable.tools:
+            portable.features["tools"] = f"{PARAMETER}{family.tool_fields[0]}"
+        self.read_settings(fields)
+        ids = _CallIds()
+        entries = family.editor.entries(family.editor.items(request))
+        messages = [ids.renamed(self.read_message(entry, portable)) for entry in entries]
+        system = self.read_content(fields.take(family.system_field), portable) if family.system_field else []
+        if not system and messages and messages[0].role is Role.SYSTEM:
+            system = messages.pop(0).content
+        portable.system = text_alone(PortableMessage(Role.SYSTEM, system), portable)
+        portable.messages = [
+            said for said in messages if said.content or said.calls or said.answers is not None
+        ]
+        return portable
+
+    def read_message(self, entry: WireMessage, portable: Portable) -> PortableMessage:
+        content: list[str | Media] = []
+        for item in entry.items:
+            is_object = isinstance(item, dict)
+            content += self.read_item(portable.fields(item, MESSAGE_FIELD)) if is_object else [as_text(item)]
+        if entry.answers is not None:
+            return PortableMessage(Role.TOOL, content, (), entry.answers, entry.said.parts[0].is_error)
+        return PortableMessage(Role.USER if entry.role is Role.TOOL else entry.role, content, entry.calls)
+
+    def read_content(self, content: Any, portable: Portable) -> list[str | Media]:
+        pieces: list[str | Media] = []
+        for given in as_list(content) or [content]:
+            if not isinstance(given, dict):
+                pieces += [] if given in EMPTY else [as_text(given)]
+                continue
+            block = portable.fields(given, CONTENT_FIELD)
+            kind = as_text(block.take("type"))
+            if kind in (*_TEXT_BLOCKS, "refusal"):
+                pieces += filter(None, [as_text(block.take("refusal" if kind == "refusal" else "text"))])
+            elif kind in ("thinking", "redacted_thinking"):
+                pieces += left_out(block, REASONING)
+            elif (read := self.read_block(block, kind)) is not None:
+                pieces += read
+            else:
+                pieces += as_plain_text(block, flatten(given))
+        if any(isinstance(piece, Media) for piece in pieces):
+            portable.features["media"] = "images and documents"
+        return pieces
+
+
+def left_out(fields: Fields, what: str) -> list[str | Media]:
+    fields.skip(*fields.holder)
+    fields.portable.lose(what)
+    return []
+
+
+def as_plain_text(fields: Fields, text: str) -> list[str | Media]:
+    kind = as_text(fields.holder.get("type")) or "untyped"
+    return [*left_out(fields, f"the form of {kind} content, now plain text"), text]
+
+
+def text_alone(said: PortableMessage, portable: Portable) -> str:
+    if said.media:
+        portable.lose(f"images and documents in {said.role.value} messages")
+    return said.text
+
+
+def read_function(tool: Fields, schema_field: str) -> Schema:
+    schema: Json = {"type": "object"} | (as_dict(tool.take(schema_field)) or {"properties": {}})
+    name, description = as_text(tool.take("name")), as_text(tool.take("description"))
+    return Schema(name, description, schema, tool.feature("strict", "strict"))
+
+
+def read_tool_choice(request: Fields, path: str, mode: Any, name: Any) -> None:
+    """`mode` and `name` are what the field at `path` says. A choice of a tool that is lost is lost too."""
+    tools = request.portable.tools
+    if choice := next((tool for tool in tools if tool.name == name), None):
+        request.setting("tool_choice", path, choice)
+    elif tools and mode in ("auto", "none", "required"):
+        request.setting("tool_choice", path, mode)
+    elif request.take(path) and mode not in ("auto", "none"):
+        request.portable.lose(PARAMETER + path)
+
+
+class _CallIds:
+    """Anthropic wants ids to be distinct and plain, and OpenAI wants them short."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, str] = {}
+        self._used: set[str] = set()
+
+    def renamed(self, said: PortableMessage) -> PortableMessage:
+        for call in said.calls:
+            is_fit = re.fullmatch(r"[A-Za-z0-9_-]{1,40}", call.id) and call.id not in self._used
+            self._latest[call.id] = call.id if is_fit else f"converted_{len(self._used) + 1}"
+            self._used.add(self._latest[call.id])
+        calls = tuple(call._replace(id=self._latest[call.id]) for call in said.calls)
+        answers = None if said.answers is None else self._latest.get(said.answers, said.answers)
+        return said._replace(calls=calls, answers=answers)

@@ -1,0 +1,1 @@
+"""What Chat Completions and Responses share. It is not a family."""
