@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.history.server_held import without_hidden
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.conversion import convert
 from context_time_machine.providers.endpoints import base_url_of, model_in_url
@@ -89,7 +90,7 @@ class Resender:
         source = self._recorded["api"]
         if source == self.api:
             return request
-        converted, lost = convert(request, source, self.api)
+        converted, lost = convert(without_hidden(FAMILIES[source], request), source, self.api)
         # A parameter that the user sets while switching is meant for the new provider.
         for path, _ in editor.overlay.settings:
             names = [str(step) for step in parse_path(path)]
