@@ -80,7 +80,13 @@ def test_an_edit_goes_to_the_shown_copy_of_a_message_that_a_compaction_also_hide
 def test_edits_leave_system_messages_where_anthropic_takes_them(provider, edits, roles):
     """The expired message is sent, but has no position."""
     expired = said("system", "Hurry.", clear_at="next_user_message")
-    history = [said("user", "One"), expired, said("assistant", "A"), said("user", "Two"), said("system", "Rule.")]
+    history = [
+        said("user", "One"),
+        expired,
+        said("assistant", "A"),
+        said("user", "Two"),
+        said("system", "Rule."),
+    ]
     client = sdks.client("anthropic", provider)
     run, _ = recorded(lambda: sdks.ask("anthropic", client, history))
     with tm.fork(run.id, 1, **edits):
@@ -90,7 +96,11 @@ def test_edits_leave_system_messages_where_anthropic_takes_them(provider, edits,
 
 def test_a_users_message_between_a_call_and_its_result_parts_them_for_the_profile_and_a_fork():
     call = {"id": "c", "type": "function", "function": {"name": "f", "arguments": "{}"}}
-    history = [said("assistant", None, tool_calls=[call]), said("user", "Wait."), said("tool", "1", tool_call_id="c")]
+    history = [
+        said("assistant", None, tool_calls=[call]),
+        said("user", "Wait."),
+        said("tool", "1", tool_call_id="c"),
+    ]
     session = whole_session(record_requests([history]))
     orphans = tm.TokenAnalyzer().analyze_session(session).orphans
     assert [orphan.kind for orphan in orphans] == ["call", "result"]

@@ -35,7 +35,10 @@ def by_reply(client, rng, server, name):
 
 
 def by_conversation(client, rng, server, name):
-    conversation, items = client.conversations.create(items=[said("user", "ok")]).id, client.conversations.items
+    conversation, items = (
+        client.conversations.create(items=[said("user", "ok")]).id,
+        client.conversations.items,
+    )
     while True:
         if rng.random() < 0.4:
             added = items.create(conversation, items=[said("user", question(rng)), said("user", "ok")]).data
