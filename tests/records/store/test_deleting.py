@@ -56,17 +56,17 @@ def files_in(folder):
     return {str(each.relative_to(folder)): each.read_text() for each in found}
 
 
-def add_ledger(id):
-    ledger = SampleCache(layout.store_root(), id)
-    ledger.require_writable()
-    ledger.add(ledger.key("request"), {"response": "yes"})
+def add_sample_cache(id):
+    cache = SampleCache(layout.store_root(), id)
+    cache.begin_writing(print)
+    cache.add(cache.key("request"), {"response": "yes"})
     return layout.sample_cache_path(layout.store_root(), id)
 
 
 def test_clear_leaves_and_names_the_users_files(project):
     write(USERS_FILES)
     run = run_of(1)
-    add_ledger(run.id), add_ledger("a file's own name")
+    add_sample_cache(run.id), add_sample_cache("a file's own name")
     assert [each.id for each in tm.sessions()] == [run.id] == [tm.load("last").session_id]
     result = as_json("clear", "--yes")
     assert result["deleted"] == [run.id] and files_in(project) == USERS_FILES
@@ -156,26 +156,26 @@ def test_a_damaged_record_of_an_earlier_release_goes(fixture, survivor):
     assert tm.clear() == ["renamed"] and not folder.exists()
 
 
-def test_a_ledger_goes_only_with_the_record_that_owns_it(tmp_path):
+def test_a_sample_cache_goes_only_with_the_record_that_owns_it(tmp_path):
     run = run_of(1)
-    ledger = add_ledger(run.id)
+    cache = add_sample_cache(run.id)
     tm.delete(shutil.copytree(run.path, tmp_path / "backup" / run.id))
-    assert ledger.exists()
+    assert cache.exists()
     tm.delete(run.path, dir="elsewhere")
-    assert not ledger.exists()
+    assert not cache.exists()
 
 
-def test_a_users_file_at_a_ledgers_place_is_neither_written_nor_removed(project):
+def test_a_users_file_at_a_sample_caches_place_is_neither_written_nor_removed(project):
     run = run_of(1)
     write(mine := {f"experiments/{run.id}.jsonl": '{"score": 1}\n'})
     with pytest.raises(tm.TimeMachineError, match="holds something else"):
-        add_ledger(run.id)
+        add_sample_cache(run.id)
     assert len(delete_run(run.id).left) == 1 and files_in(project) == mine
 
 
 @given(end=st.integers(0, 150), zeros=st.integers(0, 9))
-def test_a_ledger_that_was_cut_anywhere_is_still_ours(end, zeros):
-    path = add_ledger("cut")
+def test_a_sample_cache_that_was_cut_anywhere_is_still_ours(end, zeros):
+    path = add_sample_cache("cut")
     path.write_bytes(path.read_bytes()[:end] + b"\0" * zeros)
     assert ownership.is_sample_cache(path, has_our_name=True)
     path.unlink()
@@ -218,7 +218,7 @@ def test_git_is_kept_from_our_files_alone(project, is_empty_at_first):
         write(mine)
     mode = project.stat().st_mode
     run = run_of(1)
-    add_ledger(run.id), add_ledger("named [by] its user")
+    add_sample_cache(run.id), add_sample_cache("named [by] its user")
     export = json.loads(tm.export(run.id, "../run.json").read_text())
     export["metadata"]["id"] = "test_refund"
     tm.SessionLoader().store(CHAT, export)
@@ -228,7 +228,7 @@ def test_git_is_kept_from_our_files_alone(project, is_empty_at_first):
 
 def test_a_users_ignore_file_is_never_changed(project):
     write({".gitignore": "mine\n", "records/.gitignore": "mine\n"})
-    add_ledger(run_of(1).id)
+    add_sample_cache(run_of(1).id)
     tm.clear()
     assert Path(".gitignore").read_text() == Path("records/.gitignore").read_text() == "mine\n"
 
@@ -248,7 +248,12 @@ def test_an_export_replaces_the_file_that_is_named_or_an_earlier_export(format):
 def test_no_output_replaces_a_file_of_the_store(tmp_path):
     run, other = run_of(1), run_of(1)
     (link := tmp_path / "link.json").symlink_to(other.path / "metadata.json")
-    for path in (other.path / "events.jsonl", other.path / "contexts/step-001.json", add_ledger("a"), link):
+    for path in (
+        other.path / "events.jsonl",
+        other.path / "contexts/step-001.json",
+        add_sample_cache("a"),
+        link,
+    ):
         with pytest.raises(tm.TimeMachineError, match="belongs to a record"):
             tm.export(run.id, path)
     assert_refused(timemachine("profile", "--all", "--csv", link), "belongs to a record")

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.records.format import layout, reader
+from context_time_machine.records.format import layout, metadata, reader
 from tests.support.fleet import amend, assert_refused, run_of
 from tests.support.records import as_json, timemachine
 
@@ -52,8 +52,8 @@ def test_dates_the_wrong_way_round():
 
 def test_a_listing_reads_each_finished_record_once(monkeypatch):
     runs = [run_of(1) for _ in range(3)]
-    opened, real = [], os.open
-    monkeypatch.setattr(os, "open", lambda path, *more: opened.append(path) or real(path, *more))
+    opened, real = [], metadata._contents
+    monkeypatch.setattr(metadata, "_contents", lambda path: opened.append(path) or real(path))
     monkeypatch.setattr(reader, "EventLog", None)
     assert [each.id for each in tm.sessions()] == [each.id for each in runs[::-1]] and len(opened) == 3
 
