@@ -17,7 +17,6 @@ from context_time_machine.importers.run import ImportedRun, ImportedStep, Logged
 from context_time_machine.importers.spool import SpillDict
 from context_time_machine.importers.translation.usage import usage_fields
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.family import TOOL_FIELDS
 from context_time_machine.providers.first_prompt import first_prompt
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 from context_time_machine.records.format.message_pool import LONG_RUN, MOST_RANGES, START
@@ -99,7 +98,7 @@ class _Layout:
         contents = self.contents
         number = len(contents.steps) + 1 if step.number is None else step.number
         lists = {FAMILIES[step.api].history_field: self._placer.ranges(step.history)}
-        for name in TOOL_FIELDS:
+        for name in FAMILIES[step.api].tool_fields:
             if tools := as_list(step.parameters.get(name)):
                 lists[name] = self._tool_ranges(name, tools)
         start = {"step": number, "api": step.api, "method": "POST", "url": "", "logged": step.facts.to_dict()}

@@ -157,6 +157,14 @@ class RequestEditor(ABC):
             request = without(request, "tool_choice", "parallel_tool_calls")
         return self.with_items(request, list(map(self.item_from_log, self.items(request))))
 
+    def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
+        """The body of a reply that said these. Only a family that importers write needs it."""
+        raise NotImplementedError(f"nothing is imported as the {self.family.name} API")
+
+    def tool_from_log(self, logged: Json, described: Json, schema: Any) -> Json:
+        """A logged function, in this family's form. `described` is its name and description."""
+        return logged
+
     def item_from_log(self, item: Any) -> Any:
         if "role" not in as_dict(item):
             return item

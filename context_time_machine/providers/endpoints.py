@@ -14,7 +14,8 @@ from context_time_machine.providers.server_state import StoreCall
 from context_time_machine.providers.streams.assembly import Assembler
 from context_time_machine.providers.vendor import Vendor
 
-CONVERSATION_PATH = re.compile(r"/conversations(?:/([^/?]+)(/items)?(/[^/?]+)?)?/?(?:\?|$)")
+# Calls that cost money, though not by their tokens.
+_OTHERWISE_BILLED = r"/(audio/\w+|images/\w+|videos|batches)/?$"
 # These carry credentials or telemetry, not the agent's work.
 _NEVER = re.compile(r"/(oauth2?|token|\w*api_keys|client_secrets|realtime/\w*sessions|traces/ingest)(/|$)")
 # The Agents SDK's traces, and the tables that litellm downloads and has copies of.
@@ -72,6 +73,17 @@ def is_billed_by_tokens(path: str) -> bool:
     """Of a POST that generates nothing."""
     patterns = filter(None, (family.token_billed_paths for family in FAMILIES.values()))
     return any(re.search(pattern, path) for pattern in patterns)
+
+
+def generates_no_tokens(url: str) -> bool:
+    return "/embeddings" in url
+
+
+def billed_operation(url: str) -> str | None:
+    """The end of the path, if a POST to it costs money without being a step."""
+    patterns = filter(None, [_OTHERWISE_BILLED, *(family.token_billed_paths for family in FAMILIES.values())])
+    found = re.search("|".join(patterns), path_and_query(url)[0])
+    return found[0].rstrip("/") if found else None
 
 
 def text_headers(headers: Mapping[bytes, bytes]) -> dict[str, str]:

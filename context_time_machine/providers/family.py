@@ -15,12 +15,14 @@ from context_time_machine.providers.server_state import ServerState
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, field_at, with_field
 from context_time_machine.providers.streams.assembly import Assembler
 from context_time_machine.providers.vendor import Vendor
+from context_time_machine.records.format.context_snapshots import ListFields
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.billing import Billing
     from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
-OUTPUT_CAP_FIELDS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +80,8 @@ class Family(ABC):
     system_field: ClassVar[str | None] = None
     tool_fields: ClassVar[tuple[str, ...]] = ("tools",)
     choice_fields: ClassVar[tuple[str, ...]] = ("tool_choice",)
+    # The fields that limit a reply's tokens. Without any, `--max-cost` refuses the family's calls.
+    limit_fields: ClassVar[tuple[str, ...]] = ()
     # Fields that tie a request to a cloud's URL or to the agent's polling, and are left out of a resend.
     transport_fields: ClassVar[tuple[str, ...]] = ()
     # Whether tool results must come straight after their calls.
@@ -111,6 +115,11 @@ class Family(ABC):
     def converter(self) -> "Converter":
         """Without one, its requests can be forked within the family only."""
         raise BadInput(f"a request cannot be converted to or from the {self.name} API")
+
+    def billing(self) -> "Billing":
+        from context_time_machine.providers.billing import Billing
+
+        return Billing(self)
 
     def endpoint(self, method: str, path: str) -> Endpoint | None:
         for route in self.routes if method == "POST" else ():
@@ -166,6 +175,21 @@ class Family(ABC):
         parts = (part for said in self.read_reply(reply).utterances for part in said.parts)
         return [part for part in parts if part.kind == "tool_call" and not part.is_hosted]
 
+    def function_calls(self, reply: Json) -> list[tuple[str, Any]]:
+        """The names and arguments that a plain function may answer. Records hold positions in this list."""
+        return [(call.name or "", call.text) for call in self.requested_calls(reply)]
+
+    def limit_field(self, model: str, request: Json) -> str:
+        """For a request that has no limit of its own."""
+        return self.limit_fields[0]
+
+    def reached_limit(self, reply: Json) -> bool:
+        return self.read_reply(reply).finish_reason in _AT_THE_LIMIT
+
+    def is_own_reply(self, body: Json) -> bool:
+        """Whether a log's object is one of this family's whole replies."""
+        return False
+
     def asking_for_usage(self, request: Json) -> Json:
         """The fields to change, if the reply to this request would not say what it used."""
         return {}
@@ -189,6 +213,14 @@ class Registry(dict[str, Family]):
             "if a newer version made the record, upgrade context-time-machine"
         )
 
+    def list_fields(self) -> ListFields:
+        """The lists whose entries a record stores once each. A nested one is stored as a parameter."""
+        histories = (family.history_field for family in self.values())
+        tools = (field for family in self.values() for field in family.tool_fields)
+        return ListFields(
+            *(tuple(dict.fromkeys(name for name in names if "." not in name)) for names in (histories, tools))
+        )
+
     @property
     def provider_names(self) -> list[str]:
         """What `--provider` takes: a vendor, or one of its families."""
@@ -201,6 +233,11 @@ class Registry(dict[str, Family]):
         return list(dict.fromkeys(family.vendor for family in self.values()))
 
 
+def named_calls(calls: list[Any]) -> list[tuple[str, Any]]:
+    named = (call for call in calls if type(call) is dict and type(call.get("name")) is str)
+    return [(call["name"], call.get("arguments", call.get("input"))) for call in named]
+
+
 def read_error(body: Any) -> str | None:
     error = as_dict(body).get("error")
     return as_text(as_dict(error).get("message") or error) if error else None
@@ -211,10 +248,3 @@ def tool_name(definition: Any) -> str:
     kind = as_text(tool.get("type"))
     name = tool.get("name") or as_dict(tool.get(kind or "function")).get("name")
     return as_text(name or tool.get("server_label") or kind or "?")
-
-
-TOOL_FIELDS = ("tools", "functions")
-
-
-def tool_names(request: Json) -> list[str]:
-    return [tool_name(tool) for field in TOOL_FIELDS for tool in as_list(request.get(field))]

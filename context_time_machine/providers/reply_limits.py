@@ -4,8 +4,8 @@ import re
 from urllib.parse import urlsplit
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
-from context_time_machine.providers.shapes import as_count, as_dict, dicts
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.shapes import as_count, as_dict, field_at, with_field
 
 # The Responses API takes no lower limit.
 _SHORTEST = 16
@@ -22,12 +22,11 @@ _LONGEST = (
 _OPENAI_REASONER = re.compile(r"o\d|gpt-[5-9]|codex")
 _OTHER_REASONER = re.compile(r"gemini|grok|claude")
 _REASONING_FIELDS = ("reasoning", "reasoning_effort", "thinking")
-_AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
 
 
-def own_limit(request: Json) -> int | None:
+def own_limit(family: Family, request: Json) -> int | None:
     """For each choice, reasoning included. Of two limits, a server may heed either."""
-    return max(as_count(request.get(field)) for field in OUTPUT_CAP_FIELDS) or None
+    return max((as_count(field_at(request, field)) for field in family.limit_fields), default=0) or None
 
 
 def lowest_limit(request: Json) -> int:
@@ -53,30 +52,23 @@ def is_at_openai(url: str) -> bool:
     return (urlsplit(url).hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
 
 
-def limit_field(api: str, model: str, request: Json) -> str:
-    """OpenAI's reasoning models refuse `max_tokens`, and many other servers ignore its newer name."""
-    if api == "responses":
-        return "max_output_tokens"
-    is_newer = api == "chat" and "messages" in request and _OPENAI_REASONER.match(_bare(model))
-    return "max_completion_tokens" if is_newer else "max_tokens"
+def is_openai_reasoner(model: str) -> bool:
+    return bool(_OPENAI_REASONER.match(_bare(model)))
 
 
-def limited_to(request: Json, tokens: int, field: str) -> Json:
-    """The fields to change. `field` is for a request that has no limit of its own."""
-    own = {name: as_count(request.get(name)) for name in OUTPUT_CAP_FIELDS}
-    return {name: min(limit, tokens) for name, limit in own.items() if limit} or {field: tokens}
+def limited_to(family: Family, request: Json, tokens: int, field: str) -> Json:
+    """The top-level fields to change. `field` is for a request that has no limit of its own."""
+    own = {name: as_count(field_at(request, name)) for name in family.limit_fields}
+    limits = {name: min(limit, tokens) for name, limit in own.items() if limit} or {field: tokens}
+    for name, limit in limits.items():
+        request = with_field(request, name, limit)
+    return {top: request[top] for top in (name.partition(".")[0] for name in limits)}
 
 
 def may_reason_unseen(model: str, request: Json) -> bool:
     """Whether a reply may be billed for more tokens than it shows."""
-    is_reasoner = _OPENAI_REASONER.match(_bare(model)) or _OTHER_REASONER.search(model.lower())
+    is_reasoner = is_openai_reasoner(model) or _OTHER_REASONER.search(model.lower())
     return bool(is_reasoner or any(map(request.get, _REASONING_FIELDS)))
-
-
-def reached_its_limit(reply: Json) -> bool:
-    reasons = [choice.get("finish_reason") for choice in dicts(reply.get("choices"))]
-    reasons += [reply.get("stop_reason"), as_dict(reply.get("incomplete_details")).get("reason")]
-    return any(reason in _AT_THE_LIMIT for reason in reasons)
 
 
 def acceptable_limit(refusal: str, field: str, tokens: int) -> tuple[str, int] | None:

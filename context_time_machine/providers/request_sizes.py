@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 # What a server puts around any request, around its tools, and in place of a tool that it defines itself.
@@ -22,7 +22,6 @@ _IMAGE_TOKENS = (
     (r"", 36_001),
 )
 
-_HISTORIES = ("messages", "input", "system")
 _IMAGES = ("image", "image_url", "input_image", "computer_screenshot")
 _FILES = ("file", "input_file", "document", "container_upload", "video_url", "audio_url")
 _SOUNDS = ("input_audio", "audio_url")
@@ -46,25 +45,18 @@ class RequestPart(NamedTuple):
 def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[RequestPart]:
     """`stored` has the tokens of what the server holds, by id."""
     image_tokens = next(tokens for name, tokens in _IMAGE_TOKENS if re.search(name, model))
-    pieces = []
+    pieces, histories = [], _histories()
     for name, value in request.items():
-        for each in value if name in _HISTORIES and isinstance(value, list) else [value]:
-            spelled = jsonio.dumps([name, each])
+        for item in value if name in histories and isinstance(value, list) else [value]:
+            spelled = jsonio.dumps([name, item])
             extra = (
-                _in_message(each, image_tokens, stored)
-                if name in _HISTORIES
-                else _in_field(name, each, stored)
+                _in_message(item, image_tokens, stored)
+                if name in histories
+                else _in_field(name, item, stored)
             )
             fingerprint = len(spelled) << 32 | zlib.crc32(spelled)
             pieces.append(RequestPart(fingerprint, None if extra is None else len(spelled) + extra))
     return pieces
-
-
-def stored_by(reply: Json, usage: Usage) -> dict[str, int]:
-    """The ids by which a later request may bring in this call or its reasoning, each with its most tokens."""
-    reasoning = [item for item in dicts(reply.get("output")) if item.get("type") == "reasoning"]
-    whole = {as_text(reply.get("id")): usage.input_tokens + usage.output_tokens} if reply.get("id") else {}
-    return whole | {as_text(item.get("id")): usage.output_tokens for item in reasoning}
 
 
 def open_ended_parts(request: Json) -> list[str]:
@@ -89,7 +81,7 @@ def open_ended_parts(request: Json) -> list[str]:
 def dearer_units(request: Json) -> list[str]:
     """The kinds of token, beyond the ordinary ones, that it may be billed for."""
     spelled = jsonio.dumps(request)
-    blocks = [block for name in _HISTORIES for block in _blocks(request.get(name))]
+    blocks = [block for name in _histories() for block in _blocks(request.get(name))]
     is_possible = {
         "cache_write_1h_tokens": b'"ttl":"1h"' in spelled,
         "cache_write_12h_tokens": b'"ttl":"12h"' in spelled,
@@ -97,6 +89,12 @@ def dearer_units(request: Json) -> list[str]:
         "output_audio_tokens": request.get("audio") or "audio" in as_list(request.get("modalities")),
     }
     return [unit for unit, may_be_billed in is_possible.items() if may_be_billed]
+
+
+def _histories() -> set[str]:
+    """Of every family, since a call that is not a step belongs to none."""
+    paths = (path for family in FAMILIES.values() for path in (family.history_field, family.system_field))
+    return {path.partition(".")[0] for path in paths if path}
 
 
 def _is_agents_own(tool: Json) -> bool:
@@ -107,7 +105,7 @@ def _is_agents_own(tool: Json) -> bool:
 
 def _in_field(name: str, value: Any, stored: Mapping[str, int]) -> int | None:
     """The tokens beyond those of its own text."""
-    if name in ("tools", "functions") and value:
+    if name in FAMILIES.list_fields().tools and value:
         kinds = [as_text(tool.get("type")) for tool in dicts(value)]
         return _TOOLS_TOKENS + sum(
             _TOOLSET_TOKENS if "toolset" in kind else _DEFINED_TOOL_TOKENS
@@ -116,9 +114,9 @@ def _in_field(name: str, value: Any, stored: Mapping[str, int]) -> int | None:
         )
     if name in ("response_format", "output_config", "output_format") and value:
         return _TOOLS_TOKENS
-    earlier = as_dict(value).get("previous_message_id") if name == "thread" else value
-    if name in ("previous_response_id", "conversation", "thread") and earlier:
-        return stored.get(as_text(earlier))
+    for family in FAMILIES.values():
+        if link := family.server_state.link({name: value}):
+            return stored.get(link.after_reply or link.conversation or "")
     return 0
 
 
@@ -148,8 +146,8 @@ def _blocks(message: Any) -> Iterator[Json]:
     """It and all that it holds, such as the images in a tool's result."""
     waiting = [message]
     while waiting:
-        if isinstance(each := waiting.pop(), list):
-            waiting += each
-        elif isinstance(each, dict):
-            yield each
-            waiting += [each.get("content"), each.get("output")]
+        if isinstance(item := waiting.pop(), list):
+            waiting += item
+        elif isinstance(item, dict):
+            yield item
+            waiting += [item.get("content"), item.get("output")]

@@ -85,9 +85,11 @@ class SdkSender(Sender):
         return "", self._client.post(path, cast_to=bytes, options=options, **body)
 
 
-def headers_from_environment(client: Any, *kept: str) -> list[str]:
+def only_with(credentials: Json, client: Any, omit: object, *kept: str) -> Json:
     """An SDK adds tokens and headers from the environment, which are meant for the usual server alone."""
-    return [name for name in client.default_headers if not _PLAIN_HEADER.match(name) and name not in kept]
+    added = (name for name in client.default_headers if not _PLAIN_HEADER.match(name))
+    # The credentials come last, since the SDK applies these in order and ignores case.
+    return {name: omit for name in added if name not in (*kept, *credentials)} | credentials
 
 
 def never_fits(status: int | None, message: str) -> bool:

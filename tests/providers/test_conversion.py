@@ -166,5 +166,4 @@ def test_a_new_field_anywhere_in_a_real_request_is_carried_or_named(public_data)
         "prompt_cache_breakpoint",
         "prompt_cache_options",
         "stream_options",
-        "direct",
     }

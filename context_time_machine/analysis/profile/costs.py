@@ -1,6 +1,5 @@
 """What a recorded call was billed for, and what that cost."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -10,7 +9,8 @@ from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.analysis.tokens.models import Prices, for_model, listed_prices
 from context_time_machine.analysis.tokens.pricing import Cost, PriceList, cost_of_bill
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, bill_for, hosted_uses, terms_in
+from context_time_machine.providers.billing import Bill, terms_in, usage_of_other_call
+from context_time_machine.providers.endpoints import billed_operation
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.replies import read_response
 from context_time_machine.providers.shapes import as_dict, as_text
@@ -18,7 +18,6 @@ from context_time_machine.records.format.import_provenance import LACKS_CALLS
 from context_time_machine.records.store.import_metadata import listed_in_source, source_of
 
 _TURN_LOGS = ("generic_json", "livecontext")
-_BILLED_PATHS = re.compile(r"/(embeddings|responses/compact|audio/\w+|images/\w+|videos|batches)/?(?:\?|$)")
 
 
 def output_tokens(turn: Turn) -> int:
@@ -33,13 +32,14 @@ def _bill_and_whether_counted(turn: Turn, session: Session) -> tuple[Bill, bool]
     """Our own counts stand in where the provider's are missing or a simulation has changed the context."""
     request, reply, usage = turn.parameters, as_dict(turn.response), turn.usage
     end = session.index.contexts.final_call(turn.turn_number).end
+    billing = FAMILIES[turn.api].billing()
     if logged := as_dict(end and end.fields.get("bill")):
         bill = Bill.from_dict(logged)
         bill = bill._replace(terms=terms_in(request, reply) | bill.terms)
         if bill.passes and not any("web_searches" in one.counts for one in bill.passes):
-            bill.passes[-1].counts.update(hosted_uses(request, reply))
+            bill.passes[-1].counts.update(billing.hosted_uses(request, reply))
     else:
-        bill = bill_for(request, reply, usage or Usage(0, 0))
+        bill = billing.bill(request, reply, usage or Usage(0, 0))
     has_input = (usage and usage.input_tokens) or any(one.counts.get("input_tokens") for one in bill.passes)
     if has_input and not turn.simulation:
         return bill, True
@@ -80,13 +80,13 @@ def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
         if fields.keys() & {"step", "polls"} or fields.get("method") != "POST" or call.end is None:
             continue
         reply = as_dict(read_response(record, call)) if "body" in call.end.fields else {}
-        usage = FAMILIES["responses"].read_usage(reply) or FAMILIES["chat"].read_usage(reply)
-        request = as_dict(record.snapshot(call).request) if usage else {}
-        if usage and (model := as_text(request.get("model"))):
-            when = datetime.fromtimestamp(call.start.time, UTC)
-            yield _cost(bill_for(request, reply, usage), model, fields["url"], when, prices)
-        elif call.end.fields.get("status") == 200 and (path := _BILLED_PATHS.search(fields["url"])):
-            yield Cost(None, "unknown", (f"no price for the calls to /{path[1]}",))
+        counted = usage_of_other_call(reply)
+        request = as_dict(record.snapshot(call).request) if counted else {}
+        if counted and (model := as_text(request.get("model"))):
+            (family, usage), when = counted, datetime.fromtimestamp(call.start.time, UTC)
+            yield _cost(family.billing().bill(request, reply, usage), model, fields["url"], when, prices)
+        elif call.end.fields.get("status") == 200 and (operation := billed_operation(fields["url"])):
+            yield Cost(None, "unknown", (f"no price for the calls to {operation}",))
 
 
 def input_tokens(turn: Turn, session: Session) -> int:

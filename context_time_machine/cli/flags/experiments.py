@@ -38,7 +38,7 @@ _ONE_STEP: list[click.Parameter] = [
     flag("system", "Use this system prompt, in the control too.", "TEXT"),
     flag("model", "Ask another model, in the control too.", "NAME"),
     common.SET,
-    flag("provider", "Send through openai, chat, responses or anthropic.", "NAME"),
+    flag("provider", "Send through this vendor or API family, such as anthropic.", "NAME"),
     *common.DESTINATION,
     *common.PERMISSIONS,
 ]

@@ -35,7 +35,7 @@ FORK_FLAGS: list[click.Parameter] = [
     flag("max-steps", "Stop after N live steps.  [default: 50]", "N", type=int),
     flag("direct", "Go on from the step's request, with no agent code."),
     flag("tools", "Directly, with these functions to answer new tool calls.", "MODULE"),
-    flag("provider", "Directly, through openai, chat, responses or anthropic.", "NAME"),
+    flag("provider", "Directly, through this vendor or API family, such as anthropic.", "NAME"),
     *common.DESTINATION,
     flag("name", "A name for the fork.  [default: the parent's, then @N]", "NAME"),
     flag("intent", "What the fork is for.", "TEXT"),

@@ -35,6 +35,7 @@ from context_time_machine.importers.translation.open_calls import OpenCalls
 from context_time_machine.importers.translation.outcomes import outcome_in
 from context_time_machine.importers.translation.traced_calls import read_output, usage_of
 from context_time_machine.importers.translation.usage import whole
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format.events import MAIN
@@ -286,7 +287,7 @@ def _usage(fields: Json, model: object) -> Usage | None:
 
 def _reply_start(api: str, items: list[Json]) -> int:
     start = len(items)
-    while start and is_reply(items[start - 1]) and (api == "responses" or start == len(items)):
+    while start and is_reply(items[start - 1]) and (FAMILIES[api].splits_replies or start == len(items)):
         start -= 1
     return start
 

@@ -25,6 +25,7 @@ from context_time_machine.importers.translation.outcomes import outcome_in
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.traced_calls import read_output
 from context_time_machine.importers.translation.usage import usage_in
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.events import MAIN
@@ -175,7 +176,9 @@ def _by_reply(api: str, logged: Iterable[Logged]) -> Iterator[list[Logged]]:
     for message in logged:
         last = group[-1].item if group else {}
         are_both_words = "role" in last and "role" in message.item
-        goes_on = api == "responses" and is_reply(last) and is_reply(message.item) and not are_both_words
+        goes_on = (
+            FAMILIES[api].splits_replies and is_reply(last) and is_reply(message.item) and not are_both_words
+        )
         if group and not goes_on:
             yield group
             group = []

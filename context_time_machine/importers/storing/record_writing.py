@@ -11,6 +11,7 @@ from typing import Any
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.memory_record import VALUE_FIELDS, Import, MemoryRecord, RecordContents
+from context_time_machine.providers import FAMILIES
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.message_pool import START
 from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
@@ -56,7 +57,7 @@ def write_import(
         totals=Totals(),
         mask_key=redactor.fingerprint(""),
     )
-    needles, writer = redactor.needles, RecordWriter(folder, metadata, redactor)
+    needles, writer = redactor.needles, RecordWriter(folder, metadata, redactor, FAMILIES.list_fields())
     try:
         lines = array("I", [START])
         for line in range(1, len(contents.afters)):

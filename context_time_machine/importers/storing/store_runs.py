@@ -16,7 +16,7 @@ from context_time_machine.importers.storing.same_run import IncomingRun, Relatio
 from context_time_machine.importers.storing.step_marks import marks_of, write_marks
 from context_time_machine.importers.storing.stored_imports import RunsOfFile, StoredImports, hashes_of
 from context_time_machine.importers.storing.stored_names import StoredNames, source_once_renamed
-from context_time_machine.providers.copying import fully_masked
+from context_time_machine.providers.masking import TRAFFIC_RULES
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.metadata import Metadata, read_metadata
 from context_time_machine.records.format.outcome import read_outcome
@@ -25,6 +25,7 @@ from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.store.bundle import records_of_run
 from context_time_machine.records.store.catalog import newest_first
+from context_time_machine.records.store.copying import fully_masked
 from context_time_machine.records.store.export_places import stage_export
 from context_time_machine.records.store.import_metadata import (
     latest_of,
@@ -113,7 +114,7 @@ class _Storer:
 
     def add_export(self, export: Record) -> None:
         """It is stored as it is, so any new masks go on first."""
-        run = fully_masked(records_of_run(export), self._redactor, files=True)
+        run = fully_masked(records_of_run(export), self._redactor, TRAFFIC_RULES, files=True)
         id, *children = stage_export(run, self._staging)
         is_new = any(map(self._staging.has, (id, *children)))
         stored = self._imports.by_id.get(id) or read_metadata(self._staging.folder_of(id))

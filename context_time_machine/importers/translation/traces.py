@@ -298,11 +298,7 @@ def _step(
 
 def _only_answers(previous: _Earlier, step: ImportedStep, items: list[Json]) -> bool:
     """With its history on the server, a call logs nothing but the results that it adds."""
-    if (
-        previous.api != step.api
-        or step.error
-        or (step.api == "responses" and "previous_response_id" in step.parameters)
-    ):
+    if previous.api != step.api or step.error or FAMILIES[step.api].server_state.link(step.parameters):
         return False
     dialect = FAMILIES[step.api].editor
     asked = {call.id for entry in dialect.entries(previous.said) for call in entry.calls}

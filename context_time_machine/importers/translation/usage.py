@@ -6,7 +6,7 @@ from itertools import product
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, Pass, bill_for, charged_in, counts_of, terms_in
+from context_time_machine.providers.billing import Bill, Pass, charged_in, counts_of, terms_in
 from context_time_machine.providers.count_names import named_counts, tier_in_names
 from context_time_machine.providers.count_names import whole as whole
 from context_time_machine.providers.neutral import Usage
@@ -125,7 +125,7 @@ def _read(counts: Json, holder: Json) -> Usage | None:
         numbers = {name: whole(value) for name, value in counts.items() if name.endswith("_tokens")}
         reply = holder | {"usage": counts | numbers}
         if "prompt_tokens" not in counts and (usage := FAMILIES["anthropic"].read_usage(reply)):
-            return _with_bill(usage, bill_for({}, reply, usage))
+            return _with_bill(usage, FAMILIES["anthropic"].billing().bill({}, reply, usage))
     return read_counts(counts)
 
 

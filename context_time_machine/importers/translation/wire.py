@@ -8,7 +8,6 @@ from context_time_machine.importers.input.documents import embedded
 from context_time_machine.importers.translation.message_parts import plain_text
 from context_time_machine.importers.translation.messages import is_reply, is_responses_item
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.family import OUTPUT_CAP_FIELDS
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 _ANTHROPIC_BLOCKS = frozenset({"tool_use", "tool_result", "thinking", "redacted_thinking", "compaction"})
@@ -28,7 +27,7 @@ PARAMETERS = (
     "stop_sequences",
     "frequency_penalty",
     "presence_penalty",
-    *(*OUTPUT_CAP_FIELDS, "tool_choice", "parallel_tool_calls"),
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "tool_choice", "parallel_tool_calls"),
     *("response_format", "reasoning", "reasoning_effort", "thinking", "previous_response_id", "functions"),
     *("service_tier", "speed", "inference_geo"),
 )
@@ -49,20 +48,12 @@ def api_of(items: Iterable[Json], otherwise: str = "chat") -> str:
 
 def api_of_body(body: Any) -> str | None:
     """For a provider's whole reply."""
-    reply = as_dict(body)
-    if "choices" in reply and (
-        "object" in reply
-        or any(each.keys() & {"message", "finish_reason"} for each in dicts(reply["choices"]))
-    ):
-        return "chat"
-    if isinstance(reply.get("output"), list) and (reply.get("object") == "response" or "status" in reply):
-        return "responses"
-    return "anthropic" if "stop_reason" in reply and isinstance(reply.get("content"), list) else None
+    return next((name for name, family in FAMILIES.items() if family.is_own_reply(as_dict(body))), None)
 
 
 def fitted(api: str, item: Json) -> Json:
     """Only Chat can hold a log that mixes the families."""
-    if api != "chat" or not is_responses_item(item):
+    if FAMILIES[api].splits_replies or not is_responses_item(item):
         return item
     if item["type"] == "function_call":
         function = {"name": item.get("name"), "arguments": item.get("arguments")}
@@ -89,21 +80,7 @@ def request_parts(api: str, given: Json, model: Any) -> tuple[Json, list[Json]]:
 
 
 def reply_body(api: str, items: list[Json], finish_reason: Any = None) -> Json:
-    if api == "responses":
-        return {"output": items, "status": finish_reason}
-    if api == "chat":
-        return {"choices": [{"message": item, "finish_reason": finish_reason} for item in items]}
-    blocks = [block for item in items for block in blocks_of(item)]
-    return (items[0] if len(items) == 1 else {}) | {
-        "role": "assistant",
-        "content": blocks,
-        "stop_reason": finish_reason,
-    }
-
-
-def blocks_of(message: Json) -> list[Any]:
-    content = message.get("content")
-    return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
+    return FAMILIES[api].editor.reply_from_log(items, finish_reason)
 
 
 def _functions(tool: Json) -> list[Json]:
@@ -116,11 +93,7 @@ def _functions(tool: Json) -> list[Json]:
 def _tool(api: str, tool: Json) -> Json:
     function = as_dict(tool.get("function")) or tool
     schema = next((name for name in _SCHEMA_NAMES if name in function), None)
-    own = {"chat": "function", "responses": "parameters", "anthropic": "input_schema"}[api]
-    if own in tool or schema is None:
+    if schema is None:
         return tool
-    named: Json = {name: function[name] for name in ("name", "description") if name in function}
-    if api == "anthropic":
-        return named | {"input_schema": embedded(function[schema])}
-    named["parameters"] = embedded(function[schema])
-    return {"type": "function"} | ({"function": named} if api == "chat" else named)
+    described = {name: function[name] for name in ("name", "description") if name in function}
+    return FAMILIES[api].editor.tool_from_log(tool, described, embedded(function[schema]))

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.content import blocks_of
 from context_time_machine.providers.editing import (
     RequestEditor,
     ToolRequest,
@@ -46,7 +47,7 @@ class AnthropicEditor(RequestEditor):
             if (after_result and (is_result or entry.continues)) or (
                 is_result and entry.continues and items and items[-1].get("role") == "user"
             ):
-                items[-1] = items[-1] | {"content": _blocks(items[-1]) + _blocks(entry.items[0])}
+                items[-1] = items[-1] | {"content": blocks_of(items[-1]) + blocks_of(entry.items[0])}
             else:
                 items += entry.items
             previous = entry
@@ -130,6 +131,14 @@ class AnthropicEditor(RequestEditor):
             ]
         return found
 
+    def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
+        blocks = [block for item in items for block in blocks_of(item)]
+        said = {"role": "assistant", "content": blocks, "stop_reason": finish_reason}
+        return (items[0] if len(items) == 1 else {}) | said
+
+    def tool_from_log(self, logged: Json, described: Json, schema: Any) -> Json:
+        return logged if "input_schema" in logged else described | {"input_schema": schema}
+
     def from_log(self, request: Json) -> Json:
         request = super().from_log(request)
         items = [item for item in request["messages"] if as_dict(item).get("content")]
@@ -159,10 +168,6 @@ def _awaits_a_reply(item: Json) -> bool:
 
 def _is_result(block: Any) -> bool:
     return as_dict(block).get("type") == "tool_result"
-
-
-def _blocks(item: Json) -> list[Any]:
-    return as_list(item["content"]) or [{"type": "text", "text": item["content"]}]
 
 
 def _pieces(item: Any) -> list[Any]:

@@ -10,12 +10,13 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.anthropic.stream import AnthropicAssembler
 from context_time_machine.providers.anthropic.vendor import AnthropicVendor
-from context_time_machine.providers.family import Family, Route
+from context_time_machine.providers.family import Family, Route, named_calls
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Usage, utterance
 from context_time_machine.providers.server_state import ServerHistory, ServerState
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.billing import Billing
     from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
@@ -57,6 +58,7 @@ class AnthropicMessages(Family):
     model_in_path = r"/model/(.+)/invoke|/models/([^/:]+):"
     history_field = "messages"
     system_field = "system"
+    limit_fields = ("max_tokens",)
     transport_fields = ("anthropic_version", "anthropic_beta")
     server_state = AnthropicState()
 
@@ -122,8 +124,21 @@ class AnthropicMessages(Family):
             as_count(as_dict(usage.get("output_tokens_details")).get("thinking_tokens")),
         )
 
+    def function_calls(self, reply: Json) -> list[tuple[str, Any]]:
+        return named_calls(
+            [block for block in dicts(reply.get("content")) if block.get("type") == "tool_use"]
+        )
+
+    def is_own_reply(self, body: Json) -> bool:
+        return "stop_reason" in body and isinstance(body.get("content"), list)
+
     def assembler(self) -> AnthropicAssembler:
         return AnthropicAssembler()
+
+    def billing(self) -> "Billing":
+        from context_time_machine.providers.anthropic.billing import AnthropicBilling
+
+        return AnthropicBilling(self)
 
     def converter(self) -> "Converter":
         from context_time_machine.providers.anthropic.conversion import AnthropicConverter

@@ -3,7 +3,7 @@
 import anthropic
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.sending import ModelServer, SdkSender, headers_from_environment
+from context_time_machine.providers.sending import ModelServer, SdkSender, only_with
 
 
 def open_sender(server: ModelServer) -> SdkSender:
@@ -14,5 +14,4 @@ def open_sender(server: ModelServer) -> SdkSender:
         return SdkSender(client, {})
     # Older versions of the SDK take the other kind of credential from the environment.
     client.api_key, client.auth_token = credential.get("api_key"), credential.get("auth_token")
-    omitted = dict.fromkeys(headers_from_environment(client, "anthropic-version"), anthropic.Omit())
-    return SdkSender(client, omitted | client.auth_headers)
+    return SdkSender(client, only_with(client.auth_headers, client, anthropic.Omit(), "anthropic-version"))

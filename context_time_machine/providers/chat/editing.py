@@ -23,6 +23,16 @@ class ChatEditor(RequestEditor):
         found = super().faults(request, headers)
         return [fault for fault in found if fault != "has no messages" or not self.system(request)]
 
+    def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
+        return {"choices": [{"message": item, "finish_reason": finish_reason} for item in items]}
+
+    def tool_from_log(self, logged: Json, described: Json, schema: Any) -> Json:
+        return (
+            logged
+            if "function" in logged
+            else {"type": "function", "function": described | {"parameters": schema}}
+        )
+
     def calls_in(self, item: Json) -> list[ToolRequest]:
         calls = []
         for call in dicts(item.get("tool_calls")):

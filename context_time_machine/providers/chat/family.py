@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.chat.stream import ChatAssembler
-from context_time_machine.providers.family import Family, RequestParts, Route
+from context_time_machine.providers.family import Family, RequestParts, Route, named_calls
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.billing import Billing
     from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
@@ -29,6 +30,7 @@ class OpenAIChat(Family):
     model_in_path = DEPLOYMENT_IN_PATH
     history_field = "messages"
     tool_fields = ("tools", "functions")
+    limit_fields = ("max_tokens", "max_completion_tokens")
     choice_fields = ("tool_choice", "function_call")
 
     def path_for(self, request: Json) -> str:
@@ -86,6 +88,33 @@ class OpenAIChat(Family):
             as_count(as_dict(usage.get("completion_tokens_details")).get("reasoning_tokens")),
         )
 
+    def function_calls(self, reply: Json) -> list[tuple[str, Any]]:
+        found = []
+        for choice in dicts(reply.get("choices")):
+            message = as_dict(choice.get("message"))
+            found += [call.get("function") or call.get("custom") for call in dicts(message.get("tool_calls"))]
+            found.append(message.get("function_call"))
+        return named_calls(found)
+
+    def limit_field(self, model: str, request: Json) -> str:
+        """OpenAI's reasoning models refuse `max_tokens`, and many other servers ignore its newer name."""
+        from context_time_machine.providers.reply_limits import is_openai_reasoner
+
+        return (
+            "max_completion_tokens" if "messages" in request and is_openai_reasoner(model) else "max_tokens"
+        )
+
+    def reached_limit(self, reply: Json) -> bool:
+        return any(
+            Family.reached_limit(self, {"choices": [choice]}) for choice in dicts(reply.get("choices"))
+        )
+
+    def is_own_reply(self, body: Json) -> bool:
+        has_answers = any(
+            choice.keys() & {"message", "finish_reason"} for choice in dicts(body.get("choices"))
+        )
+        return "choices" in body and ("object" in body or has_answers)
+
     def asking_for_usage(self, request: Json) -> Json:
         options = as_dict(request.get("stream_options"))
         is_silent = request.get("stream") and not options.get("include_usage")
@@ -96,6 +125,11 @@ class OpenAIChat(Family):
 
     def assembler(self) -> ChatAssembler:
         return ChatAssembler()
+
+    def billing(self) -> "Billing":
+        from context_time_machine.providers.chat.billing import ChatBilling
+
+        return ChatBilling(self)
 
     def converter(self) -> "Converter":
         from context_time_machine.providers.chat.conversion import ChatConverter

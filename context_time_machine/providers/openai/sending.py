@@ -5,7 +5,7 @@ import re
 import openai
 
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH
-from context_time_machine.providers.sending import ModelServer, SdkSender, headers_from_environment
+from context_time_machine.providers.sending import ModelServer, SdkSender, only_with
 
 
 def open_sender(server: ModelServer) -> SdkSender:
@@ -14,5 +14,5 @@ def open_sender(server: ModelServer) -> SdkSender:
     credentials = {"api-key": server.key} if is_azure else {}
     if server.is_usual:
         return SdkSender(client, credentials)
-    omitted = dict.fromkeys(headers_from_environment(client), openai.Omit())
-    return SdkSender(client, omitted | credentials | {"Authorization": f"Bearer {server.key}"})
+    credentials["Authorization"] = f"Bearer {server.key}"
+    return SdkSender(client, only_with(credentials, client, openai.Omit()))

@@ -30,6 +30,12 @@ class ResponsesEditor(RequestEditor):
         kind = {"type": "message"} if role is Role.ASSISTANT else {}
         return self.entry([{**kind, "role": role.value, "content": text}])
 
+    def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
+        return {"output": items, "status": finish_reason}
+
+    def tool_from_log(self, logged: Json, described: Json, schema: Any) -> Json:
+        return logged if "parameters" in logged else {"type": "function", **described, "parameters": schema}
+
     def calls_in(self, item: Json) -> list[ToolRequest]:
         if not (as_text(item.get("type")).endswith("_call") and item.get("call_id")):
             return []

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
-from context_time_machine.providers.family import Endpoint, Family, Route
+from context_time_machine.providers.family import Endpoint, Family, Route, named_calls
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.responses.server_state import ResponsesState
 from context_time_machine.providers.responses.stream import ResponsesAssembler
-from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text
+from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts
 
 if TYPE_CHECKING:
+    from context_time_machine.providers.billing import Billing
     from context_time_machine.providers.conversion import Converter
     from context_time_machine.providers.editing import RequestEditor
 
@@ -33,6 +34,7 @@ class OpenAIResponses(Family):
     model_in_path = DEPLOYMENT_IN_PATH
     history_field = "input"
     system_field = "instructions"
+    limit_fields = ("max_output_tokens",)
     transport_fields = ("background",)
     wants_results_next = False
     splits_replies = True
@@ -96,8 +98,22 @@ class OpenAIResponses(Family):
             as_count(as_dict(usage.get("output_tokens_details")).get("reasoning_tokens")),
         )
 
+    def function_calls(self, reply: Json) -> list[tuple[str, Any]]:
+        items = dicts(reply.get("output"))
+        return named_calls(
+            [item for item in items if item.get("type") in ("function_call", "custom_tool_call")]
+        )
+
+    def is_own_reply(self, body: Json) -> bool:
+        return isinstance(body.get("output"), list) and (body.get("object") == "response" or "status" in body)
+
     def assembler(self) -> ResponsesAssembler:
         return ResponsesAssembler()
+
+    def billing(self) -> "Billing":
+        from context_time_machine.providers.responses.billing import ResponsesBilling
+
+        return ResponsesBilling(self)
 
     def converter(self) -> "Converter":
         from context_time_machine.providers.responses.conversion import ResponsesConverter

@@ -13,6 +13,7 @@ from typing import Protocol
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
+from context_time_machine.providers import FAMILIES
 from context_time_machine.recorder.core.credentials import CredentialFilter
 from context_time_machine.recorder.core.guarded_writer import GuardedWriter, write_note
 from context_time_machine.recorder.core.options import RecordingOptions
@@ -231,7 +232,7 @@ class Recording(GuardedWriter):
         options = self.options
         metadata = options.new_metadata(self.path.name, self._started, self.redactor)
         self._label(metadata)
-        self._writer = create_record(self.options.root, metadata, self.redactor)
+        self._writer = create_record(self.options.root, metadata, self.redactor, FAMILIES.list_fields())
         self.path = self._writer.folder
         report_to_launcher(self.reports, record=str(self.path), is_block=options.block is not None)
         if options.workspace is not None:

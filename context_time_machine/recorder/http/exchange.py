@@ -274,8 +274,8 @@ class Exchange:
         owner = scope.player or self.recording
         if reply is None and self._log:
             reply = self._log.assembler.final_reply()
-        if reply is not None:
-            runs.note_reply(owner, scope, self._call, reply)
+        if api and reply is not None:
+            runs.note_reply(owner, scope, self._call, api, reply)
         elif api:
             runs.note_stream(owner, scope, self._call, api, raw)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
@@ -18,8 +18,12 @@ from context_time_machine.records.format.request_ranges import (
     value_at,
 )
 
-_HISTORY_FIELDS = (b'"messages"', b'"input"')
-_TOOL_FIELDS = (b'"tools"', b'"functions"')
+
+class ListFields(NamedTuple):
+    """The names of the requests' top-level lists whose entries go to messages.jsonl."""
+
+    histories: tuple[str, ...]
+    tools: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +47,13 @@ class _Frame:
 
 
 class SnapshotWriter:
-    def __init__(self, pool: MessageWriter, pack_parameter: Callable[[bytes], bytes]) -> None:
-        self._histories = {name: RecentListValues(pool) for name in (*_HISTORY_FIELDS, *_TOOL_FIELDS)}
+    def __init__(
+        self, pool: MessageWriter, pack_parameter: Callable[[bytes], bytes], fields: ListFields
+    ) -> None:
+        self._history_fields = [jsonio.dumps(name) for name in fields.histories]
+        self._histories = {
+            jsonio.dumps(name): RecentListValues(pool) for name in (*fields.histories, *fields.tools)
+        }
         self._pack_parameter = pack_parameter
         self._parameters: BoundedDict[bytes, tuple[bytes, bytes]] = BoundedDict(256)
         self._frame: _Frame | None = None
@@ -75,7 +84,7 @@ class SnapshotWriter:
                 stored, position = self._parameter(name, body, position)
             fields.append(stored)
         head = b'{"request":{%b},"ranges":{' % b",".join(fields)
-        main = next((name for name in _HISTORY_FIELDS if name in lists), None)
+        main = next((name for name in self._history_fields if name in lists), None)
         others = [b"%b:%b" % (name, found[2]) for name, found in lists.items() if name != main]
         if main is None:
             return head + b",".join(others) + b"}}"

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format import layout, liveness
-from context_time_machine.records.format.context_snapshots import SnapshotWriter
+from context_time_machine.records.format.context_snapshots import ListFields, SnapshotWriter
 from context_time_machine.records.format.layout import OWNER_ONLY
 from context_time_machine.records.format.lines import CREATE_FLAGS, LineWriter, write_all
 from context_time_machine.records.format.message_pool import MessageWriter, Range
@@ -49,12 +49,12 @@ class EventMarker(Protocol):
     def marked(self, event: Json) -> AbstractContextManager[Json]: ...
 
 
-def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "RecordWriter":
+def create_record(root: Path, metadata: Metadata, redactor: Redactor, lists: ListFields) -> "RecordWriter":
     """Start a record, whose id gets a suffix if it is taken. A failure leaves nothing behind."""
     folder = layout.create_record_folder(root, metadata.id)
     metadata.id = folder.name
     try:
-        return RecordWriter(folder, metadata, redactor)
+        return RecordWriter(folder, metadata, redactor, lists)
     except OSError:
         shutil.rmtree(folder, ignore_errors=True)
         raise
@@ -63,7 +63,7 @@ def create_record(root: Path, metadata: Metadata, redactor: Redactor) -> "Record
 class RecordWriter:
     """Whatever an event refers to is written before it, so a record is whole at every moment."""
 
-    def __init__(self, folder: Path, metadata: Metadata, redactor: Redactor) -> None:
+    def __init__(self, folder: Path, metadata: Metadata, redactor: Redactor, lists: ListFields) -> None:
         self.folder = folder
         self._prefix = f"{folder}{os.sep}"
         self.metadata = metadata
@@ -87,7 +87,7 @@ class RecordWriter:
             self._streams = open_lines(layout.STREAMS_FILE)
             self._payloads = PayloadWriter(open_lines(layout.PAYLOADS_FILE))
             self._pool = MessageWriter(open_lines(layout.MESSAGES_FILE), self._pack_json)
-            self._snapshots = SnapshotWriter(self._pool, self._pack_parameter)
+            self._snapshots = SnapshotWriter(self._pool, self._pack_parameter, lists)
             self.save_metadata()
             opened.callback(_open_writers.discard, id(self))
             _open_writers.add(id(self))

@@ -4,14 +4,15 @@ import math
 from collections import deque
 from functools import partial
 
-from context_time_machine.providers.copying import EventCopier
+from context_time_machine.providers.masking import TRAFFIC_RULES
 from context_time_machine.recorder.core.recording import Recording
+from context_time_machine.records.store.copying import EventCopier
 from context_time_machine.replay.live.point import ForkPoint
 
 
 class PrefixCopier:
     def __init__(self, point: ForkPoint, recording: Recording) -> None:
-        self._copier = EventCopier(point.bodies, recording.redactor)
+        self._copier = EventCopier(point.bodies, recording.redactor, TRAFFIC_RULES)
         self._recording = recording
         numbers = {recorded_call.number for recorded_call in point.served}
         if recording.options.system_calls:

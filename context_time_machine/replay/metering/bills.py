@@ -5,9 +5,8 @@ from typing import NamedTuple
 from context_time_machine.analysis.tokens.pricing import Cost
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, with_all_output
+from context_time_machine.providers.billing import Bill, Billing, usage_of_other_call, with_all_output
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.shapes import as_dict
 from context_time_machine.replay.metering.account import Account
 from context_time_machine.replay.metering.rates import cost_in
 
@@ -28,12 +27,16 @@ class Spend(NamedTuple):
     left_out: tuple[str, ...] = ()
 
 
-def usage_in(api: str | None, reply: Json) -> Usage | None:
-    families = [api] if api else ["responses", "chat"]
-    usage = next(filter(None, (FAMILIES[name].read_usage(reply) for name in families)), None)
-    # A call that only compacts has all its counts in its passes.
-    is_counted = usage and (usage.input_tokens or as_dict(reply.get("usage")).get("iterations"))
-    return with_all_output(usage, reply) if usage and is_counted else None
+def usage_in(api: str | None, reply: Json) -> tuple[Billing, Usage] | None:
+    """With the rules by which it is billed."""
+    family, usage = (
+        (FAMILIES[api], FAMILIES[api].read_usage(reply))
+        if api
+        else usage_of_other_call(reply) or (None, None)
+    )
+    if family and usage and (billing := family.billing()).is_counted(reply, usage):
+        return billing, with_all_output(usage, reply)
+    return None
 
 
 def estimated_bill(request_bytes: int, reply_bytes: int = 0, terms: dict[str, str] | None = None) -> Bill:

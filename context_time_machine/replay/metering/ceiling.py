@@ -12,9 +12,10 @@ from context_time_machine.analysis.tokens.pricing import Rates
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import reply_limits
+from context_time_machine.providers import FAMILIES, reply_limits
 from context_time_machine.providers.billing import terms_in
-from context_time_machine.providers.endpoints import model_in_url
+from context_time_machine.providers.endpoints import generates_no_tokens, model_in_url
+from context_time_machine.providers.family import Family
 from context_time_machine.providers.request_sizes import (
     FRAME_TOKENS,
     RequestPart,
@@ -92,7 +93,8 @@ class Ceiling:
 
     def __post_init__(self) -> None:
         call, account = self.call, self.account
-        if call.request is None:
+        self._family = FAMILIES[call.api] if call.api else None
+        if call.request is None or (self._family and not self._family.limit_fields):
             raise Unbounded(f"--max-cost cannot bound the cost of {call.label}; {_OTHER_WAY}")
         self._request, self._name = call.request, listed_name(account, call.model)
         self._dearer_units = dearer_units(call.request)
@@ -122,9 +124,10 @@ class Ceiling:
     def input_tokens(self) -> int:
         """A request that the server has counted bounds all the pieces that it shares with this one."""
         # A conversation grows while its name stays.
-        earlier = [] if self._request.get("conversation") else self.account.counted.copy()
+        link = self._family.server_state.link(self._request) if self._family else None
+        earlier = [] if link and link.conversation else self.account.counted.copy()
         bounds = [
-            self._beyond(each["pieces"]) + each["tokens"] for each in earlier if each["server"] == self.server
+            self._beyond(call["pieces"]) + call["tokens"] for call in earlier if call["server"] == self.server
         ]
         return self._or_the_window(min([self._beyond([]), *bounds]))
 
@@ -153,27 +156,28 @@ class Ceiling:
         unlimited = self.unlimited()
         if unlimited.dollars <= room:
             return unlimited
-        if self.least() > room:
+        if self._family is None or self.least() > room:
             return None
         tokens = unlimited.input_tokens
-        name, accepted = self._accepted_limit(tokens)
+        name, accepted = self._accepted_limit(self._family, tokens)
         affordable = bisect_right(
             range(1, accepted + 1), room, key=lambda limit: self.cost_with(tokens, limit * self._choices)
         )
         limit = max(reply_limits.lowest_limit(self._request), affordable)
-        changes = unlimited.changes | reply_limits.limited_to(self._request, limit, name)
+        changes = unlimited.changes | reply_limits.limited_to(self._family, self._request, limit, name)
         return Offer(
             self.cost_with(tokens, limit * self._choices), tokens, changes, limit, affordable < accepted
         )
 
     def learn_from_refusal(self, offer: Offer, refusal: str) -> bool:
         """Whether the server refused something that we added, and another request may do."""
-        if "stream_options" in offer.changes and _ABOUT_USAGE.search(refusal):
+        for_usage = self._family.asking_for_usage(self._request).keys() if self._family else set[str]()
+        if for_usage & offer.changes.keys() and _ABOUT_USAGE.search(refusal):
             self.account.learn(f"no usage from {self.server}", True)
             return True
-        if offer.limit is None or reply_limits.own_limit(self._request):
+        if offer.limit is None or self._own_limit:
             return False
-        (name,) = offer.changes.keys() - {"stream_options"}
+        (name,) = offer.changes.keys() - for_usage
         if acceptable := reply_limits.acceptable_limit(refusal, name, offer.limit):
             self.account.learn(f"limit of {self.server}", acceptable)
         return acceptable is not None
@@ -211,10 +215,10 @@ class Ceiling:
         """A prediction is billed as output even where the reply does not follow it."""
         return len(jsonio.dumps(self._request["prediction"])) if self._request.get("prediction") else 0
 
-    def _accepted_limit(self, input_tokens: int) -> tuple[str, int]:
+    def _accepted_limit(self, family: Family, input_tokens: int) -> tuple[str, int]:
         """The field for a limit, and the highest that the server is likely to take."""
-        name = reply_limits.limit_field(self.call.api or "", self._name, self._request)
-        if own := reply_limits.own_limit(self._request):
+        name = family.limit_field(self._name, self._request)
+        if own := self._own_limit:
             return name, own
         # Some servers refuse a limit that would not fit the window together with the input.
         beside_input = window - input_tokens if (window := self._window or 0) > 2 * input_tokens else None
@@ -249,6 +253,10 @@ class Ceiling:
         )
 
     @property
+    def _own_limit(self) -> int | None:
+        return reply_limits.own_limit(self._family, self._request) if self._family else None
+
+    @property
     def _choices(self) -> int:
         return reply_limits.choice_count(self._request)
 
@@ -259,19 +267,13 @@ class Ceiling:
     @property
     def _longest_reply(self) -> int:
         """Another server may give any model that name."""
-        if "/embeddings" in self.call.url:
+        if generates_no_tokens(self.call.url):
             return 0
         at_openai = reply_limits.is_at_openai(self.call.url) and reply_limits.longest_reply(self._name)
-        return reply_limits.own_limit(self._request) or at_openai or self._window or _LONGEST_REPLY
+        return self._own_limit or at_openai or self._window or _LONGEST_REPLY
 
     @property
     def _asking_for_usage(self) -> Json:
         """Without its usage, a stream is counted at a token a byte, and would use up the cap early."""
-        options = as_dict(self._request.get("stream_options"))
-        is_silent = (
-            self.call.api == "chat" and self._request.get("stream") and not options.get("include_usage")
-        )
-        is_needed = (
-            is_silent and self._can_be_limited and f"no usage from {self.server}" not in self.account.facts
-        )
-        return {"stream_options": options | {"include_usage": True}} if is_needed else {}
+        can_ask = self._can_be_limited and f"no usage from {self.server}" not in self.account.facts
+        return self._family.asking_for_usage(self._request) if self._family and can_ask else {}

@@ -7,12 +7,11 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES, reply_limits
-from context_time_machine.providers.billing import Bill, bill_for, terms_in
+from context_time_machine.providers.billing import Bill, Billing, terms_in
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.framing.sse import looks_like_events, split_events
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.request_sizes import stored_by
-from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.recorder.core.callers import caller
 from context_time_machine.records.format.reader import parse_body
 from context_time_machine.replay.metering import bills, presence
@@ -94,9 +93,8 @@ class Ticket:
             self._refused(status, body)
             return
         reply, is_whole, is_over = self._read(body)
-        is_pending = reply.get("status") in ("queued", "in_progress") and as_dict(self.call.request).get(
-            "background"
-        )
+        state = FAMILIES[self.call.api].server_state if self.call.api else None
+        is_pending = state and state.is_pending(reply) and as_dict(self.call.request).get("background")
         if is_pending and is_all:
             self.goes_on_as(as_text(reply.get("id")))
         elif is_all or is_over:
@@ -122,25 +120,28 @@ class Ticket:
 
     def _replied(self, reply: Json, is_whole: bool) -> None:
         call, ceiling, offer = self.call, self._ceiling, self._offer
-        request, usage = as_dict(call.request), bills.usage_in(call.api, reply)
-        bill = bill_for(request, reply, usage) if usage else self._estimated_bill(reply)
+        request, counted = as_dict(call.request), bills.usage_in(call.api, reply)
+        usage = counted[1] if counted else None
+        bill = counted[0].bill(request, reply, counted[1]) if counted else self._estimated_bill(reply)
         if not is_whole or ceiling is None or offer is None:
             self._settle(bill, None, is_estimate=not (is_whole and usage))
-        elif usage:
+        elif counted:
             learn_terms(self._account, call.model, call.url, request, bill.terms)
             cost = cost_in(self._account, bill, call.model, call.url)
             most = cost.dollars if cost.is_whole else max(offer.dollars, cost.dollars or 0)
-            self._settle(bill, most, **self._lessons(ceiling, reply, usage))
+            self._settle(bill, most, **self._lessons(ceiling, reply, *counted))
         else:
             most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, self._bytes_shown(reply)))
             self._settle(bill, None if ceiling.may_reason_unseen else most, is_estimate=True)
-        self._stop_if_cut(reply)
+        self._stop_if_cut(reply, usage)
 
-    def _stop_if_cut(self, reply: Json) -> None:
-        offer, usage = self._offer, bills.usage_in(self.call.api, reply)
+    def _stop_if_cut(self, reply: Json, usage: Usage | None) -> None:
+        offer = self._offer
         if offer and offer.limit:
             allowed = offer.limit * reply_limits.choice_count(as_dict(self.call.request))
-            if reply_limits.reached_its_limit(reply) or (usage and usage.output_tokens == allowed):
+            if FAMILIES[self.call.api or ""].reached_limit(reply) or (
+                usage and usage.output_tokens == allowed
+            ):
                 reason = f", which cut a reply short at {offer.limit:,} tokens"
                 self.stop = at_max_cost(self._account.read(), reason)
 
@@ -151,15 +152,16 @@ class Ticket:
     def _bytes_shown(self, reply: Json) -> int:
         said = FAMILIES[self.call.api].read_reply(reply).utterances if self.call.api else []
         # A tool call has tokens around its name and arguments.
-        return sum(len(part.render().encode(errors="replace")) + 20 for each in said for part in each.parts)
+        return sum(len(part.render().encode(errors="replace")) + 20 for one in said for part in one.parts)
 
-    def _lessons(self, ceiling: Ceiling, reply: Json, usage: Usage) -> dict[str, Any]:
+    def _lessons(self, ceiling: Ceiling, reply: Json, billing: Billing, usage: Usage) -> dict[str, Any]:
         pieces = [piece.fingerprint for piece in ceiling.pieces]
         counted = {"server": ceiling.server, "pieces": pieces, "tokens": usage.input_tokens}
-        # A compaction, or a model that it fell back on, does not count the request as its own model would.
-        passes = dicts(as_dict(reply.get("usage")).get("iterations"))
-        is_its_own_count = all(one.get("type") == "message" for one in passes)
-        return {"counted": counted if is_its_own_count else None, "stored": stored_by(reply, usage)}
+        is_its_own_count = billing.counts_the_request(reply)
+        return {
+            "counted": counted if is_its_own_count else None,
+            "stored": billing.stored_tokens(reply, usage),
+        }
 
     def _settle(
         self, bill: Bill, dollars: float | None, *, is_estimate: bool = False, **lessons: Any

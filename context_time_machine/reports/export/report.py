@@ -18,11 +18,12 @@ from context_time_machine.common.user_files import user_key
 from context_time_machine.common.wording import safe
 from context_time_machine.importers.memory_record import MemoryRecord
 from context_time_machine.importers.storing.record_writing import as_stored
-from context_time_machine.providers.copying import fully_masked
+from context_time_machine.providers.masking import TRAFFIC_RULES
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.masking.redaction import Patterns, Redactor
 from context_time_machine.records.store import bundle
 from context_time_machine.records.store.catalog import Reference
+from context_time_machine.records.store.copying import fully_masked
 from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.records.store.output import write_output
 from context_time_machine.reports.export.markdown import markdown_report
@@ -98,12 +99,14 @@ def render(
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
     if format == "json":
-        head, *children = fully_masked(bundle.records_of_run(record), redactor, files=files)
+        head, *children = fully_masked(bundle.records_of_run(record), redactor, TRAFFIC_RULES, files=files)
         document = bundle.pack(head, children, files=files)
         return map(str.encode, chain(jsonio.pieces_strictly(document, indent=1), ["\n"]))
-    unmasked, record = record, fully_masked([record], redactor, files=files)[0]
+    unmasked, record = record, fully_masked([record], redactor, TRAFFIC_RULES, files=files)[0]
     # With its files, a copy may differ only in leaving out the state of a git repository.
-    is_masked = (fully_masked([unmasked], redactor, files=False)[0] if files else record) is not unmasked
+    is_masked = (
+        fully_masked([unmasked], redactor, TRAFFIC_RULES, files=False)[0] if files else record
+    ) is not unmasked
     session = session if record is session.index.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]

@@ -6,7 +6,7 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.formats.claude_code import attachments
 from context_time_machine.importers.transcripts import agent_logs
-from context_time_machine.importers.translation.wire import blocks_of
+from context_time_machine.providers.content import blocks_of
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 MESSAGES = ("user", "assistant")

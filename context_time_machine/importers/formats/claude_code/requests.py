@@ -13,7 +13,8 @@ from context_time_machine.importers.history import Histories, History
 from context_time_machine.importers.run import Happening, ImportedStep
 from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.importers.translation.usage import whole
-from context_time_machine.importers.translation.wire import blocks_of, request_parts
+from context_time_machine.importers.translation.wire import request_parts
+from context_time_machine.providers.content import blocks_of
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 
 KINDS = ("api-request", "api-request-blob", "api-request-shape")

@@ -18,8 +18,7 @@ from context_time_machine.importers.spool import SpillDict, Spooled
 from context_time_machine.importers.transcripts import agent_logs
 from context_time_machine.importers.translation.tool_uses import ToolUses
 from context_time_machine.importers.translation.usage import usage_in
-from context_time_machine.importers.translation.wire import blocks_of
-from context_time_machine.providers.content import flatten
+from context_time_machine.providers.content import blocks_of, flatten
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
 from context_time_machine.records.format.events import MAIN
 from context_time_machine.records.format.import_provenance import LogFacts

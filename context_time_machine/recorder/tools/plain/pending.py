@@ -13,7 +13,6 @@ from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.framing.sse import split_events
-from context_time_machine.providers.shapes import as_dict, dicts
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.core.tool_calls import (
     AnsweredRequest,
@@ -25,27 +24,14 @@ from context_time_machine.records.values.own_objects import attributes_of
 _DEEPEST, _WIDEST = 4, 100
 
 
-def calls_in(reply: Json) -> list[RequestedCall]:
-    """In any of the three families."""
-    found = []
-    for choice in dicts(reply.get("choices")):
-        message = as_dict(choice.get("message"))
-        found += [each.get("function") or each.get("custom") for each in dicts(message.get("tool_calls"))]
-        found.append(message.get("function_call"))
-    for item in dicts(reply.get("output") or reply.get("content")):
-        if item.get("type") in ("function_call", "custom_tool_call", "tool_use"):
-            found.append(item)
-    return [
-        RequestedCall(each["name"], each.get("arguments", each.get("input")))
-        for each in found
-        if type(each) is dict and type(each.get("name")) is str
-    ]
+def calls_in(api: str, reply: Json) -> list[RequestedCall]:
+    return [RequestedCall(*call) for call in FAMILIES[api].function_calls(reply)]
 
 
 def calls_in_stream(api: str, events: bytes) -> list[RequestedCall]:
     assembler = FAMILIES[api].assembler()
     assembler.add_all(split_events(events))
-    return calls_in(assembler.result())
+    return calls_in(api, assembler.result())
 
 
 class PendingToolRequests:

@@ -42,9 +42,9 @@ _names_of: weakref.WeakKeyDictionary[FunctionType, set[str]] = weakref.WeakKeyDi
 _lock = threading.RLock()
 
 
-def note_reply(owner: object, scope: Scope, number: int, reply: Json) -> None:
+def note_reply(owner: object, scope: Scope, number: int, api: str, reply: Json) -> None:
     """`owner` is the recording or the player. `scope` and `number` are those of the request."""
-    if calls := calls_in(reply):
+    if calls := calls_in(api, reply):
         expect(owner, scope, number, [call.name for call in calls], lambda: calls)
 
 

@@ -12,8 +12,8 @@ from context_time_machine.analysis.tokens.models import Prices
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import dollars, plural
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Bill, Pass, terms_in
-from context_time_machine.providers.request_sizes import stored_by
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 from context_time_machine.recorder.processes.other_languages import able_to_call_a_model
 from context_time_machine.replay.launch import demo_model as stand_in
@@ -139,5 +139,5 @@ def learn_prices(account: Account, session: Session, step: int) -> None:
         for name in (model, *fallbacks):
             listing_of(account, name, url)
     for turn in session.turns[:at] if account.caps.dollars is not None else ():
-        if turn.api == "responses" and turn.usage:
-            account.write(stored=stored_by(as_dict(turn.response), turn.usage))
+        if turn.usage and (family := FAMILIES[turn.api]).server_state.link_fields:
+            account.write(stored=family.billing().stored_tokens(as_dict(turn.response), turn.usage))

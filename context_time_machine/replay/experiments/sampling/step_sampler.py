@@ -13,8 +13,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import Edit
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Pass, counts_of
-from context_time_machine.providers.family import tool_names
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
@@ -249,7 +249,7 @@ class StepSampler:
         request, hosted = without_hosted_tools(self.resender.api, self.resender.request)
         if hosted:
             yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
-        yield from check.about_tools(set(tool_names(request)))
+        yield from check.about_tools(set(FAMILIES[self.resender.api].tool_names(request)))
         if request.get("seed") is not None:
             yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
         # This also finds a broken check while that is still free.

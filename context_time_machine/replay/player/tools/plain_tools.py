@@ -63,10 +63,12 @@ class PlainTools:
 
 
 def _calls_of(record: Record, known_secrets: KnownSecrets, request: RecordedCall) -> list[RequestedCall]:
+    if not (api := request.start.get("api")):
+        return []
     body = known_secrets.reveal_json(record.response_body(request.call))
     if "stream_bytes" in request.end or not request.end:
-        return calls_in_stream(request.start.get("api", "responses"), body)
-    return calls_in(as_dict(parse_body(body)))
+        return calls_in_stream(api, body)
+    return calls_in(api, as_dict(parse_body(body)))
 
 
 def are_temporary_paths(differences: list[ValueDifference]) -> bool:

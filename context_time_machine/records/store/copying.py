@@ -9,17 +9,13 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord, DeletedRecord
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.endpoints import assembler_for
-from context_time_machine.providers.first_prompt import name_under_new_masks
-from context_time_machine.providers.framing.sse import split_events
-from context_time_machine.providers.streams.skimming import events_may_match
-from context_time_machine.providers.streams.stream_log import StreamLog
 from context_time_machine.records.format import layout
+from context_time_machine.records.format.context_snapshots import ListFields
 from context_time_machine.records.format.events import SYSTEM_ARGUMENTS, Call, Event
 from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
 from context_time_machine.records.format.reader import Record
@@ -49,8 +45,20 @@ _WORDS = (
 )
 
 
+class TrafficRules(NamedTuple):
+    """What only the providers know about the calls in a record."""
+
+    list_fields: Callable[[], ListFields]
+    masked_stream: Callable[[Call, bytes, Redactor], bytes]
+    # A body with the numbers among its tool calls' arguments masked.
+    masked_arguments: Callable[[bytes, Redactor], bytes]
+    # The name for a masked copy.
+    name_of: Callable[[Record], str]
+
+
 class EventCopier:
-    def __init__(self, bodies: RequestBodies, redactor: Redactor) -> None:
+    def __init__(self, bodies: RequestBodies, redactor: Redactor, rules: TrafficRules) -> None:
+        self._rules = rules
         self._bodies = bodies
         self._record = bodies.record
         self._redactor = redactor
@@ -102,7 +110,7 @@ class EventCopier:
         writer.append(fields, texts)
 
     def _copy_stream(self, call: Call, body: bytes, writer: RecordWriter) -> int:
-        body = _masked_stream(call, body, self._redactor)
+        body = self._rules.masked_stream(call, body, self._redactor)
         if body:
             writer.append_stream(call.start.fields["call"], body)
         return len(body)
@@ -116,37 +124,12 @@ class _ThoroughCopier(EventCopier):
         super().copy(event, fields | labels, writer)
 
     def screened(self, body: bytes) -> bytes:
-        """Anthropic's tool calls hold their arguments as JSON, where a secret may be a number."""
-        if b'tool_use"' not in body or not jsonio.is_valid(body):
-            return body
-        document = jsonio.loads(body)
-        masked = self._without_numbers(document, is_argument=False)
-        return body if masked == document else jsonio.dumps(masked)
-
-    def _without_numbers(self, value: Any, *, is_argument: bool) -> Any:
-        if isinstance(value, list):
-            return [self._without_numbers(item, is_argument=is_argument) for item in value]
-        if isinstance(value, dict):
-            is_call = str(value.get("type")).endswith("tool_use")
-            return {
-                key: self._without_numbers(item, is_argument=is_argument or (is_call and key == "input"))
-                for key, item in value.items()
-            }
-        if is_argument and type(value) in (int, float) and self._redactor.spans(str(value)):
-            return self._redactor.mask(str(value))
-        return value
+        return self._rules.masked_arguments(body, self._redactor)
 
 
-def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
-    assembler = assembler_for(call.start.fields.get("api"))()
-    if not events_may_match(body, assembler, redactor):
-        return body
-    log = StreamLog(assembler, redactor)
-    log.add(split_events(body))
-    return log.take(everything=True)
-
-
-def fully_masked(records: list[Record], redactor: Redactor, *, files: bool) -> list[Record]:
+def fully_masked(
+    records: list[Record], redactor: Redactor, rules: TrafficRules, *, files: bool
+) -> list[Record]:
     """Each record of one run itself, if there is nothing more to mask in it, and otherwise a masked copy.
 
     The whole run is read first, so that a secret is also masked where it stands before the name that gives it
@@ -158,13 +141,13 @@ def fully_masked(records: list[Record], redactor: Redactor, *, files: bool) -> l
             run[folder] = run.get(folder) or Record(folder)
     masks, changed, needles = set[str](), set[Path](), redactor.needles
     for folder, record in run.items():
-        for text, mask in _parts_of(record, redactor):
+        for text, mask in _parts_of(record, redactor, rules):
             if mask(text) != text:
                 changed.add(folder)
             masks.update(MASK.findall(text.decode(errors="replace")) if b"[masked:" in text else ())
     # The recorder could not go back and mask what it had written before it knew.
     for record in records if masks else ():
-        texts = (text.decode(errors="replace") for text, _ in _parts_of(record, redactor))
+        texts = (text.decode(errors="replace") for text, _ in _parts_of(record, redactor, rules))
         timeline = Timeline(record) if files else None
         for each in chain(texts, texts_in(timeline.store, timeline.trees) if timeline else ()):
             plain = UnescapedSource(each).text
@@ -175,10 +158,12 @@ def fully_masked(records: list[Record], redactor: Redactor, *, files: bool) -> l
     def has_more(record: Record) -> bool:
         if redactor.patterns or record.folder in changed or (files and _has_more_in_files(record, redactor)):
             return True
-        parts = _parts_of(record, redactor) if needles is not redactor.needles else ()
+        parts = _parts_of(record, redactor, rules) if needles is not redactor.needles else ()
         return any(mask(text) != text for text, mask in parts)
 
-    return [_masked_copy(record, redactor, files) if has_more(record) else record for record in records]
+    return [
+        _masked_copy(record, redactor, rules, files) if has_more(record) else record for record in records
+    ]
 
 
 def _has_more_in_files(record: Record, redactor: Redactor) -> bool:
@@ -204,7 +189,9 @@ class _Nowhere(ObjectStore):
         return object_id(kind, data)
 
 
-def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:
+def _parts_of(
+    record: Record, redactor: Redactor, rules: TrafficRules
+) -> Iterator[tuple[bytes, Callable[[bytes], bytes]]]:
     """Each part once, with what masks it."""
     mask_json = partial(redactor.mask_json, use_patterns=False)
 
@@ -223,7 +210,7 @@ def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Calla
             yield from ((record.message_bytes(line), mask_json) for line in sorted(new_lines))
         body = record.response_body(call)
         if call.end is None or "body" not in call.end.fields:
-            yield body, partial(_masked_stream, call, redactor=redactor)
+            yield body, lambda stream: rules.masked_stream(call, stream, redactor)
         else:
             yield body, mask_json if jsonio.is_valid(body) else redactor.mask_bytes
 
@@ -240,15 +227,15 @@ def _parts_of(record: Record, redactor: Redactor) -> Iterator[tuple[bytes, Calla
         yield from ((line.encode(errors="surrogateescape"), redactor.mask_bytes) for line in lines)
 
 
-def _masked_copy(record: Record, redactor: Redactor, files: bool) -> TemporaryRecord:
+def _masked_copy(record: Record, redactor: Redactor, rules: TrafficRules, files: bool) -> TemporaryRecord:
     """The same run, written again through the redactor."""
 
     def write(folder: Path) -> None:
         folder.mkdir(layout.OWNER_ONLY_FOLDER)
         trees = _masked_trees(record, redactor, ObjectStore(layout.objects_folder(folder))) if files else {}
         metadata = _masked_metadata(record.metadata, redactor, trees)
-        writer = RecordWriter(folder, metadata, redactor)
-        copier = _ThoroughCopier(RequestBodies(record), redactor)
+        writer = RecordWriter(folder, metadata, redactor, rules.list_fields())
+        copier = _ThoroughCopier(RequestBodies(record), redactor, rules)
         try:
             for event in record.events:
                 tree = str(event.fields.get("tree"))
@@ -259,7 +246,7 @@ def _masked_copy(record: Record, redactor: Redactor, files: bool) -> TemporaryRe
             writer.abandon()
             raise
         writer.close()
-        name = name_under_new_masks(Record(folder))
+        name = rules.name_of(Record(folder))
         write_metadata(folder, replace(metadata, name=name, ended_at=record.metadata.ended_at))
 
     return TemporaryRecord(record.metadata.id, write)
