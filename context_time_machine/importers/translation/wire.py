@@ -95,5 +95,5 @@ def _tool(api: str, tool: Json) -> Json:
     schema = next((name for name in _SCHEMA_NAMES if name in function), None)
     if schema is None:
         return tool
-    described = {name: function[name] for name in ("name", "description") if name in function}
+    described: Json = {name: function[name] for name in ("name", "description") if name in function}
     return FAMILIES[api].editor.tool_from_log(tool, described, embedded(function[schema]))

@@ -121,10 +121,9 @@ class Ticket:
     def _replied(self, reply: Json, is_whole: bool) -> None:
         call, ceiling, offer = self.call, self._ceiling, self._offer
         request, counted = as_dict(call.request), bills.usage_in(call.api, reply)
-        usage = counted[1] if counted else None
         bill = counted[0].bill(request, reply, counted[1]) if counted else self._estimated_bill(reply)
         if not is_whole or ceiling is None or offer is None:
-            self._settle(bill, None, is_estimate=not (is_whole and usage))
+            self._settle(bill, None, is_estimate=not (is_whole and counted))
         elif counted:
             learn_terms(self._account, call.model, call.url, request, bill.terms)
             cost = cost_in(self._account, bill, call.model, call.url)
@@ -133,14 +132,14 @@ class Ticket:
         else:
             most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, self._bytes_shown(reply)))
             self._settle(bill, None if ceiling.may_reason_unseen else most, is_estimate=True)
-        self._stop_if_cut(reply, usage)
+        self._stop_if_cut(reply)
 
-    def _stop_if_cut(self, reply: Json, usage: Usage | None) -> None:
-        offer = self._offer
+    def _stop_if_cut(self, reply: Json) -> None:
+        offer, counted = self._offer, bills.usage_in(self.call.api, reply)
         if offer and offer.limit:
             allowed = offer.limit * reply_limits.choice_count(as_dict(self.call.request))
             if FAMILIES[self.call.api or ""].reached_limit(reply) or (
-                usage and usage.output_tokens == allowed
+                counted and counted[1].output_tokens == allowed
             ):
                 reason = f", which cut a reply short at {offer.limit:,} tokens"
                 self.stop = at_max_cost(self._account.read(), reason)
