@@ -21,6 +21,9 @@ class Vendor:
     own_models: ClassVar[str] = "(?!)"
     # What its SDK puts in the user agent.
     user_agent: ClassVar[bytes | None] = None
+    # The header in which its SDK counts its retries, and the module and name of that SDK's base exception.
+    retry_header: ClassVar[bytes | None] = None
+    sdk_error: ClassVar[tuple[str, str] | None] = None
     # In lower case: the headers that may hold its key, and those that choose a version or a feature.
     key_headers: ClassVar[tuple[str, ...]] = ("authorization",)
     kept_headers: ClassVar[tuple[str, ...]] = ()

@@ -16,6 +16,8 @@ class AnthropicVendor(Vendor):
     key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
     own_models = "claude"
     user_agent = b"Anthropic"
+    retry_header = b"x-stainless-retry-count"
+    sdk_error = ("anthropic", "AnthropicError")
     key_headers = ("authorization", "x-api-key")
     kept_headers = ("anthropic-version", "anthropic-beta")
 

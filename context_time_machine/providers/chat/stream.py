@@ -26,7 +26,7 @@ class ChatAssembler(Assembler):
         self._choices: dict[Any, Json] = {}
 
     def _add(self, event: Json) -> None:
-        self._envelope.update((name, value) for name, value in event.items() if value)
+        self._envelope |= {name: value for name, value in event.items() if value}
         for change in dicts(event.get("choices")):
             index = change.get("index") or 0
             choice = self._choices.get(index)

@@ -18,6 +18,8 @@ class OpenAIVendor(Vendor):
     key_variables = ("OPENAI_API_KEY",)
     own_models = r"gpt|chatgpt|codex|o\d|ft:"
     user_agent = b"OpenAI"
+    retry_header = b"x-stainless-retry-count"
+    sdk_error = ("openai", "OpenAIError")
     key_headers = ("authorization", "api-key")
     kept_headers = ("openai-beta",)
 

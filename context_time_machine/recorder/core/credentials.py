@@ -7,6 +7,8 @@ from urllib.parse import unquote_plus, urlsplit, urlunsplit
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.endpoints import sdk_vendor
 from context_time_machine.records.masking.command_lines import mask_command, named_words
 from context_time_machine.records.masking.credential_fields import (
     is_credential_field,
@@ -20,11 +22,8 @@ from context_time_machine.records.store.origin import target_signature
 # With lower-case names.
 Headers = dict[bytes, bytes]
 
-# Any other request header could be somebody's credential, whatever its name.
-_KEPT_REQUEST_HEADERS = frozenset({"anthropic-version", "anthropic-beta", "openai-beta", "user-agent"})
 # Bodies are stored decoded, so these would describe bytes that are no longer there.
 _FRAMING_HEADERS = frozenset({"content-encoding", "content-length", "transfer-encoding", "connection"})
-KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 # Any other parameter of a URL could be a credential too.
 _KEPT_PARAMETERS = frozenset(
     {"api-version", "beta", "alt", "stream", "include", "limit", "order", "after", "before", "starting_after"}
@@ -39,6 +38,10 @@ def lower_case(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
         name = name.lower()
         headers[name] = b"%b, %b" % (headers[name], value) if name in headers else value
     return headers
+
+
+def is_key_header(name: str) -> bool:
+    return any(name.lower() in vendor.key_headers for vendor in FAMILIES.vendors)
 
 
 class CredentialFilter:
@@ -102,24 +105,28 @@ class CredentialFilter:
         # A new header may carry a variable's new value.
         self._learn_environment()
         described: Json = {"url": self.url(url), "headers": {}}
+        # Any other request header could be somebody's credential, whatever its name.
+        kept = {"user-agent", *(name for vendor in FAMILIES.vendors for name in vendor.kept_headers)}
         for raw_name, raw_value in headers.items():
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
-            if name in _KEPT_REQUEST_HEADERS:
+            if name in kept:
                 described["headers"][name] = value
             elif names_a_credential(name):
                 credential = without_scheme(value)
                 # A signed header is new with every request, and useless once sent.
                 if " " not in credential:
                     self._redactor.learn(credential)
-                if name in KEY_HEADERS and (variable := self._variable_of(credential, headers)):
+                if is_key_header(name) and (variable := self._variable_of(credential, headers)):
                     described["key_env"] = variable
         return described | {"signature": self._signature(described)}
 
     def _variable_of(self, credential: str, headers: Headers) -> str | None:
         # Two variables may hold one value, and only the SDK's own is sure to go on holding it.
-        usual = "ANTHROPIC_API_KEY" if b"anthropic-version" in headers else "OPENAI_API_KEY"
-        if credential and os.environ.get(usual) == credential:
-            return usual
+        sdk = sdk_vendor(headers)
+        for vendor in [sdk] if sdk else FAMILIES.vendors:
+            for usual in vendor.key_variables[:1]:
+                if credential and os.environ.get(usual) == credential:
+                    return usual
         if credential in self._variables or " " in credential or not is_distinctive(credential):
             return self._variables.get(credential)
         return next((name for name, value in os.environ.items() if value == credential), None)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from context_time_machine.recorder.core.missed_calls import meet_unrecordable
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
+from context_time_machine.recorder.http.sending import meet_unrecordable
 
 _LOCAL_ROUTES = ("TOKEN_COUNTER", "TOKENIZER")
 

@@ -117,8 +117,13 @@ class Exchange:
 
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
-        log, is_plain = self._log, self._decode is bytes
-        if log is not None and is_plain and time.perf_counter() < self._save_by and log.holds(chunk):
+        log = self._log
+        if (
+            log is not None
+            and self._decode is bytes
+            and time.perf_counter() < self._save_by
+            and log.holds(chunk)
+        ):
             self._events.append(chunk)
             return
         if self.recording.closed and not self._needs_no_notice:
@@ -126,11 +131,7 @@ class Exchange:
             notify(
                 f"a reply is being read after {self.recording.path.name} ended, so its rest is not recorded"
             )
-        if log is None and is_plain and not self._size and chunk.startswith(b"{"):
-            # The usual reply is one chunk of plain JSON, with nothing to write until it ends.
-            self._chunks, self._size = [chunk], len(chunk)
-        else:
-            self._write(self._receive, chunk)
+        self._write(self._receive, chunk)
 
     def finished(self) -> None:
         self._write(self._end, "complete")

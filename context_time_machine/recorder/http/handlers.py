@@ -164,7 +164,11 @@ class _RecordedStream:
         exchange = self._exchange
         try:
             for chunk in self._stream:
-                _tell(exchange, exchange.received, chunk)
+                # Not `_tell`, since a call for each chunk shows in the overhead.
+                try:
+                    exchange.received(chunk)
+                except Exception as fault:
+                    exchange.give_up(fault)
                 yield chunk
         except GeneratorExit:
             _tell(exchange, exchange.close)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote, urljoin
 
 from context_time_machine.common import jsonio
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import classify, confirm, is_sdk_request, path_and_query
 from context_time_machine.providers.family import Endpoint
 from context_time_machine.recorder.core.credentials import Headers, lower_case
@@ -21,7 +22,6 @@ from context_time_machine.recorder.core.scope import Scope
 RawHeaders = Sequence[tuple[bytes, bytes]]
 Decode = Callable[[bytes], bytes]
 
-_RETRY_COUNT = b"x-stainless-retry-count"
 _ZLIB_ENCODINGS = (b"gzip", b"deflate")
 _FRAMING = (b"content-length", b"content-encoding", b"transfer-encoding")
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -175,7 +175,8 @@ def _read_head(method: str, url: str, raw: RawHeaders) -> tuple[Headers, bool, b
 def _read_alike(method: str, url: str, raw: RawHeaders) -> tuple[Headers, bool, bool, Endpoint | None]:
     headers = lower_case(raw)
     headers.pop(b"content-length", None)
-    from_sdk, is_retry = is_sdk_request(headers), headers.pop(_RETRY_COUNT, b"0") != b"0"
+    counts = [headers.pop(vendor.retry_header, b"0") for vendor in FAMILIES.vendors if vendor.retry_header]
+    from_sdk, is_retry = is_sdk_request(headers), any(count != b"0" for count in counts)
     return headers, from_sdk, is_retry, classify(method, url, from_sdk)
 
 

@@ -1,11 +1,22 @@
-"""The request on its way out. A user's transport may pass it to another client, where it is not new."""
+"""Requests on their way out: whether each is new, and whether it is a model call that cannot be recorded.
+
+A user's transport may pass one to another client, where it must not count again. A recording notes a call
+that it misses, and a player decides on it.
+"""
 
 from abc import abstractmethod
 
 from context_time_machine.providers.endpoints import is_same_operation, path_and_query
-from context_time_machine.recorder.core.missed_calls import inspect_request
+from context_time_machine.providers.model_calls import model_api
+from context_time_machine.recorder.core.active import (
+    playback_scope,
+    recording_scope,
+    report_unattributed_call,
+)
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.messages import Handler, HttpRequest
+
+_USUAL_FIX = "make them through the openai or anthropic SDK, or in a function that has @tm.tool"
 
 
 class SendWatcher(Handler):
@@ -59,3 +70,25 @@ def inspect_unrecorded(request: HttpRequest) -> bool:
     if request.adapter.is_in_process or is_same_path(request.url, inspected_url.get()):
         return False
     return inspect_request(request.method, request.url, request.content) or request.content is not None
+
+
+def inspect_request(method: str, url: str, body: bytes | None) -> bool:
+    """Call before sending a request that is not recorded. Says whether it is a model call, or refuses it."""
+    api = model_api(method, url, body)
+    if api is not None:
+        meet_unrecordable(f"calls to {api}")
+    return api is not None
+
+
+def meet_unrecordable(calls: str, fix: str = _USUAL_FIX) -> None:
+    """One of these `calls` is about to be made. The phrase is stored unmasked, so it holds no user's text."""
+    if playing := playback_scope():
+        player, scope = playing
+        recording = player.check_unrecordable_call(calls, fix, scope)
+    else:
+        scope = recording_scope()
+        if scope.recording is None:
+            report_unattributed_call()
+            return
+        recording = scope.recording
+    recording.note_missed_call(calls, fix, scope.labels())

@@ -12,7 +12,7 @@ from typing import Any
 
 from context_time_machine.providers.model_calls import GZIP, LARGEST_BODY
 from context_time_machine.recorder.core.faults import attempt
-from context_time_machine.recorder.core.missed_calls import inspect_request
+from context_time_machine.recorder.http.sending import inspect_request
 
 _FIRST_BYTES = 4096
 

@@ -25,11 +25,11 @@ from context_time_machine.recorder.core.active import (
 )
 from context_time_machine.recorder.core.callers import Started
 from context_time_machine.recorder.core.faults import attempt, report_fault
-from context_time_machine.recorder.core.missed_calls import meet_unrecordable
 from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import get_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
+from context_time_machine.recorder.http.sending import meet_unrecordable
 from context_time_machine.recorder.processes import isolation, other_languages, pools
 from context_time_machine.recorder.processes.commands import keeping_hooks
 from context_time_machine.recorder.processes.links import link_here, named_by, scope_of

@@ -13,7 +13,6 @@ from typing import Any
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.faults import attempt, guarded_hook, report_fault
 from context_time_machine.recorder.core.guards import address_of, check_connection
-from context_time_machine.recorder.core.missed_calls import inspect_request
 from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.scope import NOWHERE
@@ -29,6 +28,7 @@ from context_time_machine.recorder.http.messages import (
     HttpResponse,
 )
 from context_time_machine.recorder.http.sending import (
+    inspect_request,
     inspected_url,
     is_same_path,
     is_sending_to_provider,

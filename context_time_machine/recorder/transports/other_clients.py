@@ -14,12 +14,13 @@ from typing import Any
 from context_time_machine.providers.model_calls import GZIP, is_model_procedure, is_model_socket
 from context_time_machine.recorder.core.active import playback_scope
 from context_time_machine.recorder.core.guards import address_of, check_connection
-from context_time_machine.recorder.core.missed_calls import inspect_request, meet_unrecordable
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.sending import (
+    inspect_request,
     inspected_url,
     is_same_path,
+    meet_unrecordable,
     send_watcher,
     url_being_sent,
 )

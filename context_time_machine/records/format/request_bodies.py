@@ -1,13 +1,11 @@
 """A record's request bodies, rebuilt from messages that are seldom read twice."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
-from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format.context_snapshots import Snapshot
 from context_time_machine.records.format.events import Call
 from context_time_machine.records.format.reader import Record
@@ -17,8 +15,6 @@ T = TypeVar("T")
 # An image may recur in thousands of messages, and is read out whole in each.
 _BYTES_KEPT = 16 << 20
 _ENTRY_BYTES = 200
-# How many of a request's last messages are read ahead.
-_LIKELY_NEW = 4
 
 # Bytes as they stand, or the lines of messages that are to be joined by commas.
 _Part = bytes | Sequence[int]
@@ -57,7 +53,6 @@ class RequestBodies:
         self._parsed = _Messages(record.message, lambda message: len(jsonio.dumps(message)))
         self._encoded = _Messages(record.message_bytes, len)
         self._snapshots: BoundedDict[tuple[int, bool], Snapshot] = BoundedDict(256)
-        self._ready: BoundedDict[int, list[_Part]] = BoundedDict(128)
         # By their first line: lists that were compared lately, and their bytes. The next is mostly longer.
         self._joined: BoundedDict[int, tuple[Sequence[int], bytearray]] = BoundedDict(8)
 
@@ -85,26 +80,12 @@ class RequestBodies:
     def is_verbatim(self, call: Call, body: bytes) -> bool:
         """For one thread at a time."""
         position = 0
-        for part in self._ready.get(call.start.number) or self._parts(call, as_sent=False):
+        for part in self._parts(call, as_sent=False):
             piece = part if isinstance(part, bytes) else self._join(part)
             if not body.startswith(piece, position):
                 return False
             position += len(piece)
         return position == len(body)
-
-    def read_ahead(self, calls: Iterable[Call]) -> None:
-        """Reading many in a row takes a fraction of the time of reading each between two SDK calls."""
-        with suppress(DamagedRecord):
-            for call in calls:
-                if not self.is_ready(call):
-                    parts = self._parts(call, as_sent=False)
-                    for part in parts:
-                        if not isinstance(part, bytes):
-                            self._encoded.at(part[-_LIKELY_NEW:])
-                    self._ready.put(call.start.number, parts)
-
-    def is_ready(self, call: Call) -> bool:
-        return call.start.number in self._ready
 
     def _join(self, lines: Sequence[int]) -> bytearray:
         known, joined = self._joined.pop(lines[0], ([], bytearray()))

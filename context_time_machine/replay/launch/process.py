@@ -71,7 +71,7 @@ class _Gate(BasePlayer):
         self.is_fork = job["plan"] is not None
         self._launch = launch
         self._job = job
-        self._run_folder_folder = os.path.dirname(launch["job"])
+        self._run_folder = os.path.dirname(launch["job"])
         self._folder = Path(job["record"])
         self._block: Json | None = job["block"]
         self._blocks = BlockCounter()
@@ -90,13 +90,13 @@ class _Gate(BasePlayer):
         return self._whole.live_recording() if self._whole else None
 
     def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
-        player = self._whole_process_player(lambda each: each.recognises_request(request, scope))
+        player = self._whole_process_player(lambda player: player.recognises_request(request, scope))
         if player is None:
             raise self._refuse_outsider(request.label)
         return player.route_to_provider(request, scope._replace(player=player))
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
-        if player := self._whole_process_player(lambda each: each.recognises_tool(call, scope)):
+        if player := self._whole_process_player(lambda player: player.recognises_tool(call, scope)):
             return player.begin_tool(call, scope._replace(player=player))
         # Before and after the blocks, a tool was ordinary code.
         if self._block is not None and not scope.parent and active.players == [self]:
@@ -106,7 +106,7 @@ class _Gate(BasePlayer):
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
     ) -> tuple[Span, Run]:
-        if player := self._whole_process_player(lambda each: False):
+        if player := self._whole_process_player(lambda _: False):
             return player.begin_block(name, patterns, scope._replace(player=player))
         if scope.parent:
             return Span(scope), Run(self._folder.name, self._folder)
@@ -118,26 +118,26 @@ class _Gate(BasePlayer):
         elif folder is not None and folder != self._folder:
             # The program must get through its other blocks, offline, to reach this one.
             player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
-            family = ChildProcesses(player.record)
-            family.serve(player)
-            span = PlayerSpan(player, scope, partial(_collect, family, player.findings))
+            children = ChildProcesses(player.record)
+            children.serve(player)
+            span = PlayerSpan(player, scope, partial(_collect, children, player.findings))
         else:
             return Span(scope._replace(parent=_IN_A_LOST_BLOCK)), Run(self._folder.name, self._folder)
         return span, player.begin_block(name, patterns, span.scope)[1]
 
     @cached_property
-    def _family(self) -> ChildProcesses:
-        return ChildProcesses(Record(self._folder), self._run_folder_folder)
+    def _children(self) -> ChildProcesses:
+        return ChildProcesses(Record(self._folder), self._run_folder)
 
     def _link(self, scope: Scope) -> Json:
         """Until this process has asked for a call, it may be a launcher, and its child the agent."""
-        if self._block is None and self._family.has_children:
-            self._whole_process_player(lambda each: True)
+        if self._block is None and self._children.has_children:
+            self._whole_process_player(lambda _: True)
         if self._whole is not None and self._whole.link is not None:
             return self._whole.link(scope)
         return self._launch | {
             "is_inherited": True,
-            "is_offline": not SharedRunFolder(self._run_folder_folder).is_live,
+            "is_offline": not SharedRunFolder(self._run_folder).is_live,
         }
 
     def _whole_process_player(self, recognises: Callable[[Rerunner], bool]) -> Rerunner | None:
@@ -181,7 +181,7 @@ class _Gate(BasePlayer):
                 player = Forker(Record(self._folder), self.settings, self.findings, plan, start)
         except TimeMachineError as error:
             raise self.refuse(problem("refused", str(error))) from None
-        self._family.serve(player)
+        self._children.serve(player)
         return player
 
     def _record_of(self, block: Json) -> Path | None:
@@ -223,8 +223,8 @@ class _Gate(BasePlayer):
         return self.refuse(problem("outside", f"{label} was refused: {reason}."))
 
 
-def _collect(family: ChildProcesses, findings: Findings, error: BaseException | None) -> None:
-    family.collect(findings, is_whole=False)
+def _collect(children: ChildProcesses, findings: Findings, error: BaseException | None) -> None:
+    children.collect(findings, is_whole=False)
 
 
 def _described(block: Json) -> Json:

@@ -12,9 +12,14 @@ from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.processes.links import link_to
+from context_time_machine.records.format import layout
+from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.writer import RecordWriter
-from context_time_machine.records.masking.redaction import compile_patterns
-from context_time_machine.replay.live.inherited_files import inherit_snapshots
+from context_time_machine.records.masking.redaction import Redactor, compile_patterns
+from context_time_machine.records.workspace.copying import copy_objects
+from context_time_machine.records.workspace.masking import SnapshotMasker
+from context_time_machine.records.workspace.objects import ObjectStore
+from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.live.prefix import PrefixCopier
@@ -41,7 +46,7 @@ class BranchRecord:
         if options.workspace and "start" in options.workspace:
             # A store that cannot be written is reported below.
             with suppress(OSError):
-                inherited = inherit_snapshots(
+                inherited = _inherit_snapshots(
                     parent, options.workspace, options.root, known_secrets if plan.redact else None
                 )
                 options = replace(options, workspace=inherited)
@@ -115,3 +120,19 @@ class BranchRecord:
 def _mark_mixed_masks(writer: RecordWriter) -> None:
     writer.metadata.mask_key = ""
     writer.save_metadata()
+
+
+def _inherit_snapshots(parent: Record, terms: Json, root: Path, with_new_patterns: Redactor | None) -> Json:
+    """Copy the served steps' snapshots, so that the fork stands alone once its parent is deleted.
+
+    Gives the terms of the fork's snapshots, with the new name of each that had to be `masked` again.
+    """
+    layout.create_records_folder(root)
+    layout.create_objects_folder(root)
+    target, timeline = ObjectStore.of_store(root), Timeline(parent)
+    if with_new_patterns is None:
+        copy_objects(parent, target)
+        return terms
+    masker = SnapshotMasker(timeline.store, target, with_new_patterns, Redactor(b""))
+    masked = {tree: masker.masked(tree) for tree in timeline.trees}
+    return terms | {"start": masked[terms["start"]], "masked": masked}

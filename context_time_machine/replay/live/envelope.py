@@ -11,7 +11,7 @@ from context_time_machine.common.paths import replace_folder
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import is_signed, rebased, text_headers, with_model_in_url
 from context_time_machine.providers.sending import NO_KEY
-from context_time_machine.recorder.core.credentials import KEY_HEADERS
+from context_time_machine.recorder.core.credentials import is_key_header
 from context_time_machine.recorder.core.guards import address_of, was_served
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.recorder.http.exchange import UNFORKED, Forked
@@ -60,7 +60,7 @@ class Envelope:
         has_moved = address_of(self.url) != before
         key = os.environ.get(destination.key_variable(api, self.url) or "") or NO_KEY
         for name in [name.decode("latin-1") for name, _ in self._headers]:
-            if name.lower() in KEY_HEADERS and (has_moved or destination.api_key_env):
+            if is_key_header(name) and (has_moved or destination.api_key_env):
                 self.set_header(name, f"Bearer {key}" if name.lower() == "authorization" else key)
             elif has_moved and names_a_credential(name):
                 self.set_header(name, "")

@@ -51,13 +51,13 @@ class Forker(Rerunner):
         """`start` holds the fields of `Options` that say how the fork itself can be started again."""
         super().__init__(record, settings, findings)
         self._plan = plan
-        self._point = ForkPoint(self.script.bodies, self.script.sheet, plan.step)
+        self._point = ForkPoint(self.matcher.bodies, self.matcher.call_index, plan.step)
         self._entered = {recorded_call.number for recorded_call in self._point.entered}
         self._live = LiveRequests(plan, self._point, self.known_secrets, settings.allow_masks, findings)
-        self.stage.order.finished(
+        self.state.order.finished(
             *(
                 recorded_call
-                for recorded_call in self.script.recorded_calls
+                for recorded_call in self.matcher.recorded_calls
                 if (recorded_call.is_protocol and not recorded_call.is_effect)
                 or recorded_call not in self._point.served
             )
@@ -141,7 +141,9 @@ class Forker(Rerunner):
     def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
         self._require_open(request.label)
         with self._lock:
-            recorded_call = self.script.claim_request(request, scope) if self._frontier.expects_more else None
+            recorded_call = (
+                self.matcher.claim_request(request, scope) if self._frontier.expects_more else None
+            )
             if recorded_call is not None:
                 self._or_refuse(lambda: self._live.saw(recorded_call, request))
                 if recorded_call in self._point.served:
@@ -166,7 +168,7 @@ class Forker(Rerunner):
                 if (recorded_call := self.claim_plain(call, call.answer, scope)) is None:
                     return None
             elif self._frontier.expects_more:
-                recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
+                recorded_call = self.matcher.claim_tool(call.name, comparable_call(call), scope)
             if recorded_call is not None and recorded_call in self._point.served:
                 return self.serve_tool(recorded_call, call, scope)
             if recorded_call is None and self._is_in_a_served_tool(scope):
@@ -196,7 +198,7 @@ class Forker(Rerunner):
         """Always live, since the tools after the fork point need a real session with their server."""
         if call.storage:
             return self._begin_storage(call, call.storage, scope)
-        recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
+        recorded_call = self.matcher.claim_tool(call.name, comparable_call(call), scope)
         if recorded_call in self._point.served or not self._branch.has_spent:
             return guard.WithTheNetwork(scope)
         return _ForkedRun(call, self._recorded(scope), None, self._unmasking(call), lambda: None)
@@ -246,7 +248,7 @@ class Forker(Rerunner):
 
     def _may_go_live(self, recorded_call: RecordedCall | None) -> bool:
         has_left_the_record = any(
-            each["kind"] in ("request", "tool", "value", "refused") for each in self.findings["mismatches"]
+            found["kind"] in ("request", "tool", "value", "refused") for found in self.findings["mismatches"]
         )
         return not has_left_the_record and self._frontier.lets_through(recorded_call)
 
@@ -298,7 +300,7 @@ class Forker(Rerunner):
     def _begin_spending(self) -> None:
         self._run_for_real()
         if not self._branch.has_spent:
-            self.stage.files.before(self._point.recorded_call)
+            self.state.files.before(self._point.recorded_call)
             guard.lift(self)
             self._branch.begin_spending()
             self.on_spending()

@@ -45,9 +45,9 @@ class LiveRequests:
         self._findings = findings
         self._own = Overlay.from_dict(plan.overlay, point.request_of(point.recorded_call))
         others = {
-            recorded_call: each
-            for recorded_call, each in point.inherited().items()
-            if each.id != self._own.id
+            recorded_call: overlay
+            for recorded_call, overlay in point.inherited().items()
+            if overlay.id != self._own.id
         }
         self._overlays = others | {point.recorded_call: self._own}
         # Where the agent itself sends the fork's step.

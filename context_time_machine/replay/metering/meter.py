@@ -124,7 +124,7 @@ class Meter:
         account = self.account
         under_way, committed = account.snapshot()
         room = (account.caps.dollars or 0) - committed
-        returning = sum(each["dollars"] for each in under_way if self._will_end(each, caller, is_async))
+        returning = sum(other["dollars"] for other in under_way if self._will_end(other, caller, is_async))
         offer = ceiling.within(room)
         if offer and offer.limit is None:
             return offer, False

@@ -10,7 +10,6 @@ from context_time_machine.replay.player.clock import Clock, pause
 from context_time_machine.replay.player.completion_order import CompletionOrder
 from context_time_machine.replay.player.files.served_files import ServedFiles
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.read_ahead import ReadAhead
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.refusals import Refusals, Stopped
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
@@ -23,7 +22,6 @@ class RerunState:
     """What all the calls of one rerun share."""
 
     record: Record
-    answers: ReadAhead
     known_secrets: KnownSecrets
     order: CompletionOrder
     clock: Clock
@@ -36,57 +34,57 @@ class RerunState:
 
 
 class Delivery:
-    def __init__(self, stage: RerunState, recorded_call: RecordedCall) -> None:
-        self.stage = stage
+    def __init__(self, state: RerunState, recorded_call: RecordedCall) -> None:
+        self.state = state
         self.recorded_call = recorded_call
-        self._was_cut_off = stage.record.metadata.status in ("incomplete", "recording")
+        self._was_cut_off = state.record.metadata.status in ("incomplete", "recording")
 
     def refuse_masks(self, served: bytes, find_writer: Callable[[], str | None]) -> None:
         """Raises if what is served lacks a secret, and `find_writer` names code that would write its mask."""
-        stage = self.stage
-        masks = [] if stage.allows_masks else stage.known_secrets.masks_in(served)
+        state = self.state
+        masks = [] if state.allows_masks else state.known_secrets.masks_in(served)
         if masks and (writer := find_writer()):
-            raise stage.refuse(problem("mask", explain_masks(masks, writer), self.recorded_call))
+            raise state.refuse(problem("mask", explain_masks(masks, writer), self.recorded_call))
 
     def wait(self) -> None:
         """Returns once the call may end as it did."""
         if not self.recorded_call.was_abandoned:
-            self.stage.order.wait(self.recorded_call)
+            self.state.order.wait(self.recorded_call)
         if self._never_returned():
             time.sleep(self._seconds_to_live())
             # A thread that the run left behind is left behind again.
-            if not self._was_cut_off and self.stage.ended.wait(self._waited()[0] + _GRACE_SECONDS):
+            if not self._was_cut_off and self.state.ended.wait(self._waited()[0] + _GRACE_SECONDS):
                 raise Stopped
             raise self._no_answer()
-        self.stage.files.after(self.recorded_call)
+        self.state.files.after(self.recorded_call)
 
     async def wait_async(self) -> None:
         if not self.recorded_call.was_abandoned:
-            await self.stage.order.wait_async(self.recorded_call)
+            await self.state.order.wait_async(self.recorded_call)
         if self._never_returned():
             await pause(self._seconds_to_live())
             if self.recorded_call.call.end or not self._was_cut_off:
-                await self.stage.clock.await_cancellation(*self._waited())
+                await self.state.clock.await_cancellation(*self._waited())
             raise self._no_answer()
-        self.stage.files.after(self.recorded_call)
+        self.state.files.after(self.recorded_call)
 
     def finish(self) -> None:
-        self.stage.order.finished(self.recorded_call)
+        self.state.order.finished(self.recorded_call)
 
     def read_too_far(self) -> BaseException:
         label = self.recorded_call.label
         text = f"The agent read more of {label} than it did in the record, which has no more of it."
-        return self.stage.refuse(problem("unfinished", text, self.recorded_call))
+        return self.state.refuse(problem("unfinished", text, self.recorded_call))
 
     def _seconds_to_live(self) -> float:
         """A child that was killed in this call waits to be killed again."""
-        if self.recorded_call.call.end or not self._was_cut_off or not self.stage.killed_by:
+        if self.recorded_call.call.end or not self._was_cut_off or not self.state.killed_by:
             return 0
-        return max(0, self.stage.killed_by - self.recorded_call.call.start.time) + 2 * _GRACE_SECONDS
+        return max(0, self.state.killed_by - self.recorded_call.call.start.time) + 2 * _GRACE_SECONDS
 
     def _waited(self) -> tuple[float, float]:
         """How far into the call, and into the run, it was given up on."""
-        call, metadata = self.recorded_call.call, self.stage.record.metadata
+        call, metadata = self.recorded_call.call, self.state.record.metadata
         began = metadata.started.timestamp()
         moment = call.end.time if call.end else began + (metadata.duration or 0)
         return max(0, moment - call.start.time), moment - began
@@ -103,4 +101,4 @@ class Delivery:
             text = f"In the record {label} was cancelled, but this time the agent waited for it."
         else:
             text = f"The record ends before {label} did, so it has no answer; a fork can go on from there."
-        return self.stage.refuse(problem("unfinished", text, self.recorded_call))
+        return self.state.refuse(problem("unfinished", text, self.recorded_call))

@@ -25,15 +25,15 @@ from context_time_machine.replay.player.tools.mask_writes import writer_of_resul
 class Effects:
     """A command gives another result after each step, so each is served only between its own two."""
 
-    def __init__(self, record: Record, script: CallMatcher) -> None:
+    def __init__(self, record: Record, matcher: CallMatcher) -> None:
         self._record = record
-        self._script = script
-        self._steps = [recorded_call for recorded_call in script.recorded_calls if recorded_call.step]
+        self._matcher = matcher
+        self._steps = [recorded_call for recorded_call in matcher.recorded_calls if recorded_call.step]
         self._before: dict[RecordedCall, RecordedCall] = {}
         self._after: dict[RecordedCall, RecordedCall] = {}
         latest: dict[object, RecordedCall] = {}
         waiting: defaultdict[object, list[RecordedCall]] = defaultdict(list)
-        for recorded_call in script.recorded_calls:
+        for recorded_call in matcher.recorded_calls:
             if recorded_call.step:
                 latest[recorded_call.place] = recorded_call
                 self._after.update(dict.fromkeys(waiting.pop(recorded_call.place, ()), recorded_call))
@@ -45,9 +45,9 @@ class Effects:
     def claim(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
         arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
-        for each in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
-            call = {"owner": None, "arguments": each}
-            if recorded_call := self._script.claim_among(self, effects_group(ask.kind), call, scope):
+        for variant in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
+            call = {"owner": None, "arguments": variant}
+            if recorded_call := self._matcher.claim_among(self, effects_group(ask.kind), call, scope):
                 return recorded_call
         return None
 
@@ -78,26 +78,28 @@ class Effects:
 
     @cached_property
     def _children(self) -> list[tuple[float, bool]]:
-        return [(each.metadata.started.timestamp(), bool(each.calls)) for each in children_of(self._record)]
+        return [
+            (child.metadata.started.timestamp(), bool(child.calls)) for child in children_of(self._record)
+        ]
 
 
 class ServedEffect(Served):
-    def __init__(self, delivery: Delivery, script: CallMatcher) -> None:
+    def __init__(self, delivery: Delivery, matcher: CallMatcher) -> None:
         self._delivery = delivery
-        self._script = script
+        self._matcher = matcher
         self._has_ended = False
-        stage, recorded_call = delivery.stage, delivery.recorded_call
-        with stage.refuse.on_damage():
+        state, recorded_call = delivery.state, delivery.recorded_call
+        with state.refuse.on_damage():
             has_result = recorded_call.call.end and "result" in recorded_call.end
             encoded = (
-                stage.record.value(recorded_call.call.end, "result")
+                state.record.value(recorded_call.call.end, "result")
                 if recorded_call.call.end and has_result
                 else None
             )
-        revealed = stage.known_secrets.reveal_value(encoded)
-        if stage.known_secrets.has_handed_on_masks:
+        revealed = state.known_secrets.reveal_value(encoded)
+        if state.known_secrets.has_handed_on_masks:
             delivery.refuse_masks(
-                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, recorded_call)
+                jsonio.dumps(revealed), lambda: writer_of_result(state.record, recorded_call)
             )
         # One that was cancelled has none, and waits to be cancelled again.
         self._recorded: Json = decode_value(revealed) or {"failure": None}
@@ -124,12 +126,12 @@ class ServedEffect(Served):
 
     def check_input(self, given: Any) -> None:
         recorded, actual = (
-            {"input": comparable_value(each)} for each in (self._recorded.get("input"), given)
+            {"input": comparable_value(value)} for value in (self._recorded.get("input"), given)
         )
-        if differences := list(self._script.compare(recorded, actual).differences()):
-            stage, what = self._delivery.stage, "a command with other input"
-            raise stage.refuse(
-                mismatch("tool", what, self._delivery.recorded_call, differences, stage.known_secrets)
+        if differences := list(self._matcher.compare(recorded, actual).differences()):
+            state, what = self._delivery.state, "a command with other input"
+            raise state.refuse(
+                mismatch("tool", what, self._delivery.recorded_call, differences, state.known_secrets)
             )
 
     def read_too_far(self) -> BaseException:

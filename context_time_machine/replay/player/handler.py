@@ -131,12 +131,12 @@ class ServedCall(Handler):
         )
 
     def _chunks(self) -> list[bytes]:
-        state, recorded_call = self._delivery.stage, self._delivery.recorded_call
+        state, recorded_call = self._delivery.state, self._delivery.recorded_call
         if self._end.get("body_omitted"):
             text = f"The reply to {recorded_call.label} was too large to record, so it cannot be served."
             raise state.refuse(problem("value", text, recorded_call))
         with state.refuse.on_damage():
-            body = state.known_secrets.reveal_json(state.answers.response_body(recorded_call.call))
+            body = state.known_secrets.reveal_json(state.record.response_body(recorded_call.call))
             if state.known_secrets.has_handed_on_masks:
                 self._delivery.refuse_masks(body, lambda: writer_of_reply(state.record, recorded_call, body))
         if "stream_bytes" not in self._end:

@@ -93,7 +93,7 @@ def describe_effect(start: Json) -> str:
 
 
 class RecordedCalls:
-    """One step's recorded call can be had alone, since all of a long run's hold every one of its events."""
+    """One step's call can be read alone, since reading all of a long run's holds all its events."""
 
     def __init__(self, record: Record) -> None:
         self._record = record

@@ -7,10 +7,10 @@ from typing import Any
 
 from context_time_machine.common.errors import DamagedRecord, RerunMismatch
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers import FAMILIES
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.matching.mismatch import problem
 
-_SDK_ERRORS = (("openai", "OpenAIError"), ("anthropic", "AnthropicError"))
 _REFUSALS_BEFORE_STOPPING = 25
 
 
@@ -79,7 +79,8 @@ class _DamageRefused:
 
 def refusal(message: str) -> RerunMismatch:
     """An SDK retries a stranger's exception and calls it a connection error, but lets its own through."""
-    bases = (getattr(sys.modules.get(sdk), name, None) for sdk, name in _SDK_ERRORS)
+    errors = filter(None, (vendor.sdk_error for vendor in FAMILIES.vendors))
+    bases = (getattr(sys.modules.get(sdk), name, None) for sdk, name in errors)
     return _mismatch_class(tuple(filter(None, bases)))(message)
 
 

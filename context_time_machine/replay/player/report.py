@@ -8,9 +8,8 @@ from context_time_machine.common.wording import plural, step_ranges
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment.denials import describe_blocked
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.lost_events import describe_lost_events
+from context_time_machine.replay.player.incomplete_records import describe_lost_events, missed_calls_of
 from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.missed_calls import missed_calls_of
 from context_time_machine.replay.player.recorded_calls import RecordedCalls
 
 _LISTED = 10

@@ -56,15 +56,14 @@ class Rerunner(BasePlayer):
         self._credentials = CredentialFilter(self.known_secrets)
         self.masks = MaskMatcher(self.known_secrets, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
-        self.script = CallMatcher(record, rules, self.masks, findings)
+        self.matcher = CallMatcher(record, rules, self.masks, findings)
         self._entered = self._tools_to_enter()
-        self.effects = Effects(record, self.script)
-        self._plain = PlainTools(record, self.script, self.known_secrets)
-        order = CompletionOrder(self.script.recorded_calls)
+        self.effects = Effects(record, self.matcher)
+        self._plain = PlainTools(record, self.matcher, self.known_secrets)
+        order = CompletionOrder(self.matcher.recorded_calls)
         self.refuse = Refusals(findings, order.abandon)
-        self.stage = RerunState(
+        self.state = RerunState(
             record,
-            self.script.answers,
             self.known_secrets,
             order,
             Clock(),
@@ -75,7 +74,7 @@ class Rerunner(BasePlayer):
         )
 
     def _tools_to_enter(self) -> set[int]:
-        recorded_calls = self.script.recorded_calls
+        recorded_calls = self.matcher.recorded_calls
         entered = {recorded_call.number for recorded_call in recorded_calls if is_needed(recorded_call)}
         entered |= holding_steps(self.record, recorded_calls) if self._checks_every_step else set()
         return entered - {
@@ -91,8 +90,8 @@ class Rerunner(BasePlayer):
     def close(self, error: BaseException | None = None) -> None:
         super().close()
         if os.getpid() == self._pid:
-            self.stage.ended.set()
-            self.stage.order.abandon()
+            self.state.ended.set()
+            self.state.order.abandon()
 
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
@@ -102,7 +101,7 @@ class Rerunner(BasePlayer):
 
     def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
         self._require_open(request.label)
-        recorded_call = self.script.claim_request(request, scope)
+        recorded_call = self.matcher.claim_request(request, scope)
         if recorded_call is None:
             raise Stopped if self._is_where_it_was_stopped() else self.refuse_request(request)
         return self.serve_request(recorded_call, request)
@@ -114,7 +113,7 @@ class Rerunner(BasePlayer):
         if call.answer:
             recorded_call = self.claim_plain(call, call.answer, scope)
             return self.serve_tool(recorded_call, call, scope) if recorded_call else None
-        if recorded_call := self.script.claim_tool(call.name, comparable_call(call), scope):
+        if recorded_call := self.matcher.claim_tool(call.name, comparable_call(call), scope):
             return self.serve_tool(recorded_call, call, scope)
         # A tool that runs for real may use any other.
         if scope.parent and (call.is_always_live or self.settings.live_tools):
@@ -138,61 +137,61 @@ class Rerunner(BasePlayer):
     def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:
         if is_for_real or not self.effects.can_serve(recorded_call):
             self.findings.add("skipped", recorded_call.number)
-            self.stage.order.finished(recorded_call)
+            self.state.order.finished(recorded_call)
             return None
         if as_dict(recorded_call.start.get("arguments")).get("body") == STREAM:
             self.findings.add("uncompared", recorded_call.label)
-        return ServedEffect(self._deliver(recorded_call), self.script)
+        return ServedEffect(self._deliver(recorded_call), self.matcher)
 
     def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedCall | None:
         """None where the function was ordinary code in the record too."""
         if (own := self._plain.recorded_for(answer)) is None:
             return None
         asked = comparable_call(call)
-        if recorded_call := self.script.claim_among(self._plain.due, call.name, asked, scope):
+        if recorded_call := self.matcher.claim_among(self._plain.due, call.name, asked, scope):
             return recorded_call
-        differences = self.script.differences(own, asked)
+        differences = self.matcher.differences(own, asked)
         if not are_temporary_paths(differences):
             raise self.refuse(
                 mismatch("tool", f"a call of the tool {call.name}", own, differences, self.known_secrets)
             )
         self._entered.add(own.number)
-        return own if self.script.claim_despite_differences(own) else None
+        return own if self.matcher.claim_despite_differences(own) else None
 
     def recognises_request(self, request: HttpRequest, scope: Scope) -> bool:
-        return self.script.claim_request(request, scope) is not None
+        return self.matcher.claim_request(request, scope) is not None
 
     def recognises_tool(self, call: ToolInvocation, scope: Scope) -> bool:
-        return self.script.claim_tool(call.name, comparable_call(call), scope) is not None
+        return self.matcher.claim_tool(call.name, comparable_call(call), scope) is not None
 
     def _begin_protocol(self, call: ToolInvocation, scope: Scope) -> Span | None:
         """Such calls follow the client's timers and caches, so no difference in them is a mismatch."""
         if call.storage:
-            recorded_call = self._claim_storage(call, scope, self.script.recorded_calls)
+            recorded_call = self._claim_storage(call, scope, self.matcher.recorded_calls)
             return self.serve_tool(recorded_call, call, scope) if recorded_call else Span(scope)
         asked = comparable_call(call)
-        recorded_call = self.script.claim_tool(call.name, asked, scope)
+        recorded_call = self.matcher.claim_tool(call.name, asked, scope)
         if self._needs_tool_servers:
             return (
                 self.serve_tool(recorded_call, call._replace(is_always_live=True), scope)
                 if recorded_call
                 else Span(scope)
             )
-        recorded_call = recorded_call or self.script.answered_before(call.name, asked)
+        recorded_call = recorded_call or self.matcher.answered_before(call.name, asked)
         return self.serve_tool(recorded_call, call, scope) if recorded_call else None
 
     def _claim_storage(
         self, call: ToolInvocation, scope: Scope, served: Container[RecordedCall]
     ) -> RecordedCall | None:
-        self.script.conversations.add(call.arguments["session"])
-        recorded_call = self.script.claim_tool(call.name, comparable_call(call), scope)
-        return recorded_call or self.script.claim_renamed(call.name, scope, served)
+        self.matcher.conversations.add(call.arguments["session"])
+        recorded_call = self.matcher.claim_tool(call.name, comparable_call(call), scope)
+        return recorded_call or self.matcher.claim_renamed(call.name, scope, served)
 
     @cached_property
     def _needs_tool_servers(self) -> bool:
         """Whether a tool that runs for real may talk to one, which takes a real handshake."""
         always_live = (
-            recorded_call for recorded_call in self.script.recorded_calls if "live" in recorded_call.start
+            recorded_call for recorded_call in self.matcher.recorded_calls if "live" in recorded_call.start
         )
         return self.settings.live_tools or any(
             inner.start.get("framework") == "mcp"
@@ -204,7 +203,7 @@ class Rerunner(BasePlayer):
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
         was_stopped = any(event.fields.get("kind") == "stopped" for event in self.record.events)
         return was_stopped and all(
-            recorded_call.is_claimed for recorded_call in self.script.recorded_calls if recorded_call.step
+            recorded_call.is_claimed for recorded_call in self.matcher.recorded_calls if recorded_call.step
         )
 
     def _require_open(self, label: str) -> None:
@@ -217,9 +216,9 @@ class Rerunner(BasePlayer):
 
     def _deliver(self, recorded_call: RecordedCall) -> Delivery:
         self.findings.add("used", recorded_call.number)
-        self.stage.order.started()
-        self.stage.files.before(recorded_call)
-        return Delivery(self.stage, recorded_call)
+        self.state.order.started()
+        self.state.files.before(recorded_call)
+        return Delivery(self.state, recorded_call)
 
     def serve_request(self, recorded_call: RecordedCall, request: HttpRequest) -> Route:
         self._plain.expect(recorded_call, self)
@@ -247,15 +246,15 @@ class Rerunner(BasePlayer):
                 scope, delivery, call, None if is_resumed else partial(self._report_change, recorded_call)
             )
         if recorded_call.children:
-            nested = self.script.skip_nested(recorded_call)
-            for each in nested:
-                self.findings.add("skipped", each.number)
-            self.stage.order.finished(*nested)
+            nested = self.matcher.skip_nested(recorded_call)
+            for inner in nested:
+                self.findings.add("skipped", inner.number)
+            self.state.order.finished(*nested)
         return frozen
 
     def _run_for_real(self) -> None:
-        if self.stage.clock.may_skip:
-            self.stage.clock.may_skip = False
+        if self.state.clock.may_skip:
+            self.state.clock.may_skip = False
             self.on_live()
 
     def _unmasking(self, call: ToolInvocation) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -272,7 +271,7 @@ class Rerunner(BasePlayer):
 
     def _report_change(self, recorded_call: RecordedCall, recorded: Json, actual: Json) -> bool:
         """Says whether the two are alike."""
-        differences = list(self.script.compare(recorded, actual).differences())
+        differences = list(self.matcher.compare(recorded, actual).differences())
         for path, *values in differences[::-1][:5]:
             before, after = excerpts(*values, known_secrets=self.known_secrets)
             change = {
@@ -287,9 +286,9 @@ class Rerunner(BasePlayer):
         self._credentials.request(request.url, request.headers)
         what = self.known_secrets.mask(f"a request to {request.path}")
         return self.refuse(
-            mismatch("request", what, *self.script.nearest_request(request), self.known_secrets)
+            mismatch("request", what, *self.matcher.nearest_request(request), self.known_secrets)
         )
 
     def refuse_tool(self, call: ToolInvocation) -> BaseException:
-        nearest = self.script.nearest_tool(call.name, comparable_call(call))
+        nearest = self.matcher.nearest_tool(call.name, comparable_call(call))
         return self.refuse(mismatch("tool", f"a call of the tool {call.name}", *nearest, self.known_secrets))

@@ -28,7 +28,6 @@ def steps_of(run):
 def test_a_body_is_verbatim_only_for_its_own_step_whatever_was_compared_before(histories):
     sent = list(map(body_of, histories))
     bodies, calls = steps_of(record_requests(sent))
-    bodies.read_ahead(calls)
     for body in sent:
         assert [bodies.is_verbatim(call, body) for call in calls] == [each == body for each in sent]
 

@@ -86,7 +86,7 @@ class ChildProcesses:
             elif kind in _PASSED_ON:
                 findings.add(kind, found)
         # A child that is refused is the likelier cause of its parent's going astray than the reverse.
-        findings["mismatches"].sort(key=lambda each: not each["message"].startswith(_IN_A_CHILD))
+        findings["mismatches"].sort(key=lambda found: not found["message"].startswith(_IN_A_CHILD))
         if self._owns_folder and self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         if is_whole and self._servable:

@@ -91,17 +91,17 @@ class _Source(Rerunner):
             lambda kind, found: run_folder.report(child=Path(folder).name, kind=kind, found=found)
         )
         super().__init__(Record(Path(folder)), settings, findings)
-        self.stage = replace(self.stage, killed_by=plan["ended"])
+        self.state = replace(self.state, killed_by=plan["ended"])
         self._run_folder = run_folder
 
     def is_entered(self, recorded_call: RecordedCall) -> bool:
         return recorded_call.number in self._entered
 
     def claim(self, find: Callable[[CallMatcher], RecordedCall | None]) -> RecordedCall | None:
-        while recorded_call := find(self.script):
+        while recorded_call := find(self.matcher):
             if self._run_folder.claim(self.record.folder.name, recorded_call.number):
                 return recorded_call
-            self.stage.order.finished(recorded_call)
+            self.state.order.finished(recorded_call)
         return None
 
 
@@ -191,12 +191,12 @@ class ChildPlayer(BasePlayer):
         return self._own_recording()
 
     def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
-        source, recorded_call = self._claim(lambda script: script.claim_request(request, scope), scope)
+        source, recorded_call = self._claim(lambda matcher: matcher.claim_request(request, scope), scope)
         if source and recorded_call:
             return source.serve_request(recorded_call, request)
         if recorded_call or self.has_gone_live():
             return self._send(request, scope)
-        nearest = self._nearest(lambda script: script.nearest_request(request), scope)
+        nearest = self._nearest(lambda matcher: matcher.nearest_request(request), scope)
         raise nearest.refuse_request(request) if nearest else self._refuse_unrecorded(request.label)
 
     def begin_tool(self, call: ToolInvocation, scope: Scope) -> Span | None:
@@ -208,7 +208,7 @@ class ChildPlayer(BasePlayer):
         with self.refuse.on_damage():
             if call.answer is None:
                 source, recorded_call = self._claim(
-                    lambda script: script.claim_tool(call.name, asked, scope), scope
+                    lambda matcher: matcher.claim_tool(call.name, asked, scope), scope
                 )
             elif source := call.answer.reply.source and call.answer.reply.source():
                 recorded_call = source.claim_plain(call, call.answer, scope)
@@ -226,13 +226,13 @@ class ChildPlayer(BasePlayer):
             return RecordedRun(call, self._own_recording(), self._recorded(scope))
         if (scope.parent or self.was_started_for_real) and (call.is_always_live or self.settings.live_tools):
             return None
-        nearest = self._nearest(lambda script: script.nearest_tool(call.name, asked), scope)
+        nearest = self._nearest(lambda matcher: matcher.nearest_tool(call.name, asked), scope)
         raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
 
     def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
         """Only from records that it has been served from, since any child may run the same command."""
         for source in () if self._began_live or self.closed else tuple(self._followed):
-            if recorded_call := source.claim(lambda script: source.effects.claim(ask, scope)):  # noqa: B023
+            if recorded_call := source.claim(lambda matcher: source.effects.claim(ask, scope)):  # noqa: B023
                 is_for_real = (
                     self.was_started_for_real
                     or self.makes_for_real(ask, scope)
@@ -263,7 +263,7 @@ class ChildPlayer(BasePlayer):
                 if self._is_served(recorded_call):
                     self._followed[source] = None
                     return source, recorded_call
-                source.stage.order.finished(recorded_call)
+                source.state.order.finished(recorded_call)
                 return None, recorded_call
         return None, None
 
@@ -308,7 +308,7 @@ class ChildPlayer(BasePlayer):
         self, find: Callable[[CallMatcher], tuple[RecordedCall | None, Any]], scope: Scope
     ) -> _Source | None:
         sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)
-        found = [(source, *find(source.script)) for _, source in sources]
+        found = [(source, *find(source.matcher)) for _, source in sources]
         options = [
             (distance(differences), source) for source, recorded_call, differences in found if recorded_call
         ]

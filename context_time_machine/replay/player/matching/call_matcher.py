@@ -2,11 +2,9 @@
 
 import re
 import threading
-from bisect import bisect_left
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import chain, islice
-from operator import attrgetter
 from typing import Any
 
 from context_time_machine.common import jsonio
@@ -24,12 +22,10 @@ from context_time_machine.replay.player.matching.comparison import ValueComparis
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, excerpts
-from context_time_machine.replay.player.read_ahead import ReadAhead
 from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
 
 # Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
 _LOOK_AHEAD = 8
-_READ_AHEAD = 32
 _NEAREST_AMONG = 32
 _REQUESTS = ""
 _INDIRECT = re.compile(b"|".join(map(re.escape, (MARKER, jsonio.dumps(TAG)))))
@@ -39,10 +35,9 @@ Compare = Callable[[RecordedCall], ValueComparison]
 
 class CallMatcher:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
-        self.sheet = RecordedCalls(record)
-        self.recorded_calls = self.sheet.all()
+        self.call_index = RecordedCalls(record)
+        self.recorded_calls = self.call_index.all()
         self.bodies = RequestBodies(record)
-        self.answers = ReadAhead(record)
         # The ids of the stored conversations that the agent has used this time.
         self.conversations: set[str] = set()
         self._record = record
@@ -59,8 +54,6 @@ class CallMatcher:
     def claim_request(self, request: HttpRequest, scope: Scope) -> RecordedCall | None:
         with self._lock:
             for recorded_call in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
-                if not self.bodies.is_ready(recorded_call.call):
-                    self._read_ahead()
                 if recorded_call.place == scope.place and self._is_verbatim(recorded_call, request):
                     return self._claim(recorded_call)
             method = request.method
@@ -70,16 +63,6 @@ class CallMatcher:
                 if recorded_call.start["method"] == method
             )
             return self._claim_first(candidates, self._request_comparer(request))
-
-    def _read_ahead(self) -> None:
-        requests = list(islice(self._unclaimed[_REQUESTS], _READ_AHEAD))
-        self.bodies.read_ahead(recorded_call.call for recorded_call in requests)
-        first = bisect_left(self.recorded_calls, requests[0].number, key=attrgetter("number"))
-        self.answers.prepare(
-            recorded_call
-            for recorded_call in self.recorded_calls[first : first + 2 * _READ_AHEAD]
-            if not recorded_call.is_claimed
-        )
 
     def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedCall | None:
         with self._lock:

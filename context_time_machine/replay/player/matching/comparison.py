@@ -64,8 +64,8 @@ class ValueComparison:
         for name, value in recorded.items():
             twin = name
             if name not in actual:
-                twin = next((each for each in extra if self._masks.unify(name, each, self.secrets)), name)
-                extra = [each for each in extra if each != twin]
+                twin = next((other for other in extra if self._masks.unify(name, other, self.secrets)), name)
+                extra = [other for other in extra if other != twin]
             yield name, value, actual.get(twin, ABSENT)
         yield from ((name, ABSENT, actual[name]) for name in extra)
 

@@ -102,6 +102,6 @@ def suggest(pairs: list[tuple[str, str]]) -> dict[str, str]:
     if not pairs or not suffices(list(needed)):
         return {}
     for pattern in reversed(list(needed)):
-        if suffices([each for each in needed if each != pattern]):
+        if suffices([other for other in needed if other != pattern]):
             del needed[pattern]
     return needed

@@ -97,7 +97,7 @@ def _ignore_rules(differences: list[ValueDifference]) -> dict[str, str]:
         spell_path(difference.path): "a label" for difference in differences if difference.path[0] in _LABELS
     }
     rest = [difference for difference in differences if difference.path[0] not in _LABELS]
-    if not all(type(value) in (str, int, float) for each in rest for value in each[1:]):
+    if not all(type(value) in (str, int, float) for difference in rest for value in difference[1:]):
         return {}
-    patterns = suggest([(as_text(each.recorded), as_text(each.actual)) for each in rest])
+    patterns = suggest([(as_text(difference.recorded), as_text(difference.actual)) for difference in rest])
     return patterns | labels if patterns or not rest else {}

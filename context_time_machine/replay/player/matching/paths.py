@@ -45,7 +45,7 @@ def with_value(holder: Any, path: Path, value: Any, above: Path = ()) -> Any:
     if isinstance(holder, dict) or (holder is None and isinstance(step, str)):
         fields = dict(holder or {})
         fields[str(step)] = with_value(fields.get(str(step)), path[1:], value, (*above, step))
-        return {name: each for name, each in fields.items() if not (is_removal and name == str(step))}
+        return {name: field for name, field in fields.items() if not (is_removal and name == str(step))}
     raise BadInput(
         f"cannot set {spell_path((*above, *path))}: the request has no {spell_path((*above, step))}"
     )

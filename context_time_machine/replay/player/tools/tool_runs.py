@@ -84,32 +84,32 @@ class FrozenRun(Span):
         raise error
 
     def can_be_rebuilt(self) -> bool:
-        end, stage = self._recorded_call.call.end, self._delivery.stage
+        end, state = self._recorded_call.call.end, self._delivery.state
         if end is None or self._recorded_call.outcome not in ("complete", "error"):
             return True
-        with stage.refuse.on_damage():
+        with state.refuse.on_damage():
             is_error = "error" in end.fields
-            encoded = end.fields["error"].get("value") if is_error else stage.record.value(end, "result")
+            encoded = end.fields["error"].get("value") if is_error else state.record.value(end, "result")
         if type(encoded) is str:
             return True
         try:
             builder = ValueBuilder(self._function, self._refuse)
-            builder.decode(stage.known_secrets.reveal_value(encoded))
+            builder.decode(state.known_secrets.reveal_value(encoded))
         except Unfaithful:
             return False
         # The agent seldom looks inside an exception, and its failed call is better not made again.
         return is_error or not builder.has_left_out
 
     def _recorded(self, event: Event, name: str) -> Any:
-        with self._delivery.stage.refuse.on_damage():
-            return self._build(self._delivery.stage.answers.value(event, name))
+        with self._delivery.state.refuse.on_damage():
+            return self._build(self._delivery.state.record.value(event, name))
 
     def _build(self, encoded: Any) -> Any:
-        stage = self._delivery.stage
-        revealed = stage.known_secrets.reveal_value(encoded)
-        if stage.known_secrets.has_handed_on_masks:
+        state = self._delivery.state
+        revealed = state.known_secrets.reveal_value(encoded)
+        if state.known_secrets.has_handed_on_masks:
             self._delivery.refuse_masks(
-                jsonio.dumps(revealed), lambda: writer_of_result(stage.record, self._recorded_call)
+                jsonio.dumps(revealed), lambda: writer_of_result(state.record, self._recorded_call)
             )
         if type(revealed) is str:
             return revealed
@@ -120,7 +120,7 @@ class FrozenRun(Span):
 
     def _refuse(self, reason: Unfaithful) -> BaseException:
         text = f"The result of {self._recorded_call.label} cannot be rebuilt: {reason}."
-        return self._delivery.stage.refuse(problem("value", text, self._recorded_call))
+        return self._delivery.state.refuse(problem("value", text, self._recorded_call))
 
 
 def with_secrets_revealed(known_secrets: KnownSecrets, function: Function) -> Function:
@@ -149,7 +149,7 @@ class LiveRun(Span):
 
     def body(self, function: Function, kind: Kind) -> Function:
         function = self._prepare(function)
-        order, recorded_call = self._delivery.stage.order, self._delivery.recorded_call
+        order, recorded_call = self._delivery.state.order, self._delivery.recorded_call
 
         def call(*args: Any, **kwargs: Any) -> Any:
             result = function(*args, **kwargs)
@@ -178,7 +178,7 @@ class LiveRun(Span):
 
     def _end(self, ending: Json) -> None:
         self._delivery.finish()
-        record, call = self._delivery.stage.record, self._delivery.recorded_call.call
+        record, call = self._delivery.state.record, self._delivery.recorded_call.call
         if call.end is not None:
             yielded = [comparable(record.value(event, "value")) for event in call.yields]
             recorded = {"yielded": yielded, **_recorded_ending(self._delivery)}
@@ -190,7 +190,7 @@ def _recorded_ending(delivery: Delivery) -> Json:
     if end and "error" in end.fields:
         return {"error": describe_exception(end.fields["error"])}
     has_result = end and "result" in end.fields
-    return {"result": comparable(delivery.stage.record.value(end, "result"))} if end and has_result else {}
+    return {"result": comparable(delivery.state.record.value(end, "result"))} if end and has_result else {}
 
 
 class EnteredRun(FrozenRun):
