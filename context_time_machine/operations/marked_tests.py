@@ -149,7 +149,7 @@ class RerunTest:
             error,
             [
                 recorded_call.number
-                for recorded_call in self._player.script.recorded_calls
+                for recorded_call in self._player.matcher.recorded_calls
                 if ends and recorded_call.start_at > ends[0]
             ],
         )

@@ -138,7 +138,7 @@ class Draft:
     def _messages_of(self, step: int) -> Earlier:
         turn = self.session.turn(step)
         dialect = FAMILIES[turn.api].editor
-        request = sendable(turn, self.point.request_of(self.point.sheet.of_step(step), as_sent=True))
+        request = sendable(turn, self.point.request_of(self.point.call_index.of_step(step), as_sent=True))
         history = RequestHistory(dialect.system(request), dialect.history(request) + reply_entries(turn))
         return Earlier(dialect, history, Positions(turn, history), self._reused_ids)
 

@@ -16,17 +16,17 @@ from context_time_machine.replay.player.tools.entering import is_needed
 
 
 class ForkPoint:
-    def __init__(self, bodies: RequestBodies, sheet: RecordedCalls, step: int) -> None:
+    def __init__(self, bodies: RequestBodies, call_index: RecordedCalls, step: int) -> None:
         self.bodies = bodies
-        self.sheet = sheet
+        self.call_index = call_index
         self.step = step
-        self.recorded_call = sheet.of_step(step)
+        self.recorded_call = call_index.of_step(step)
         self._recorded_server = RecordedServer(bodies)
         self.server = ForkServer(self._recorded_server, self.recorded_call.call)
 
     @property
     def recorded_calls(self) -> list[RecordedCall]:
-        return self.sheet.all()
+        return self.call_index.all()
 
     @cached_property
     def served(self) -> set[RecordedCall]:

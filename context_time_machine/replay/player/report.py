@@ -79,7 +79,10 @@ class RerunReport:
             yield f"Child processes were served {plural(steps, 'step')} and {plural(tools, 'tool call')}."
         unused = [child for child in self.children if child["unused"]]
         yield from _some(
-            [f"Unused in the child {each['id']}: {', '.join(_some(each['unused'], 3))}." for each in unused],
+            [
+                f"Unused in the child {child['id']}: {', '.join(_some(child['unused'], 3))}."
+                for child in unused
+            ],
             3,
         )
 
@@ -184,10 +187,10 @@ def group_ignored(findings: Findings) -> list[Json]:
     """Once each, though every later request repeats it."""
     groups: dict[tuple[str, str, str], Json] = {}
     for each in findings["ignored"]:
-        first: Json = {name: each[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
-        steps = groups.setdefault((each["rule"], each["recorded"], each["actual"]), first)["steps"]
-        if each["step"] and each["step"] not in steps[-1:]:
-            steps.append(each["step"])
+        first: Json = {name: found[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
+        steps = groups.setdefault((found["rule"], found["recorded"], found["actual"]), first)["steps"]
+        if found["step"] and found["step"] not in steps[-1:]:
+            steps.append(found["step"])
     return list(groups.values())
 
 
@@ -195,8 +198,8 @@ def describe_ignored(ignored: list[Json]) -> list[str]:
     return _some(
         [
             f"Ignored {each['recorded']} → {each['actual']} at {each['path']}"
-            f"{' in ' + step_ranges(each['steps']) if each['steps'] else ''}, by the rule {each['rule']}"
-            for each in ignored
+            f"{' in ' + step_ranges(group['steps']) if group['steps'] else ''}, by the rule {group['rule']}"
+            for group in ignored
         ]
     )
 
@@ -205,8 +208,8 @@ def describe_changed(changed: list[Json]) -> list[str]:
     return _some(
         [
             f"Changed: the tool {each['tool']}{' after step ' + str(each['step']) if each['step'] else ''} "
-            f"gave {each['actual']} at {each['path']}, where the record has {each['recorded']}"
-            for each in changed
+            f"gave {change['actual']} at {change['path']}, where the record has {change['recorded']}"
+            for change in changed
         ]
     )
 
