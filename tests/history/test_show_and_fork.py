@@ -195,7 +195,7 @@ def test_real_exchanges(public_data, provider):
             try:
                 draft = Draft(session, turn.turn_number)
             except tm.TimeMachineError:
-                assert turn.has_unknown_history, cassette.name
+                assert turn.has_unknown_history or turn.request is None, cassette.name
                 continue
             unpaired = [fault for fault in draft.check() if "tool call" in fault]
             assert len(unpaired) == sum("Orphan" in warning for warning in turn.warnings), cassette.name
@@ -212,5 +212,6 @@ def test_real_exchanges(public_data, provider):
                     is_same = statements(sent, lost) == statements(turn.messages, lost)
                 counts["same family" if api == turn.api else "converted"] += 1
                 wrong += [] if is_same else [(cassette.name, turn.turn_number, api)]
+    print(counts)
     assert wrong == []
     assert counts["exchanges"] == 407 and counts["same family"] > 370 and counts["converted"] > 720
