@@ -26,7 +26,7 @@ class ForkServer:
         self._conversations: dict[str, StoredItems] = {}
         # What a background reply was asked, until it is fetched.
         self._pending: dict[str, Json] = {}
-        self._new_ids = (f"item_fork_{at.start.number}_{number}" for number in count(1))
+        self._new_ids = map(f"item_fork_{at.start.number}_{{}}".format, count(1))
         # Whether a conversation began before the record did, and seems to have been empty then.
         self.has_assumed_empty = False
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar, overload
 T = TypeVar("T")
 V = TypeVar("V")
 
-# A shorter stretch is copied rather than referred to, and a shared list with more spans is laid out afresh.
+# A shorter stretch is copied rather than referred to, and a shared list with more spans is copied whole.
 _LONG_STRETCH, _MOST_SPANS = 8, 24
 
 _lock = threading.RLock()
@@ -185,7 +185,7 @@ class SharedList(Sequence[T]):
             if position < stop - start:
                 return segment, start + position, stop
             position -= stop - start
-        raise IndexError("the position is outside the rope")
+        raise IndexError("the position is outside the list")
 
 
 _EMPTY = SharedList[Any]()
@@ -196,7 +196,7 @@ class SharedListBuilder(Generic[T]):
 
     def __init__(self) -> None:
         # How many items its segments have been given.
-        self.laid = 0
+        self.stored_items = 0
         self._places: dict[T, tuple[Segment[T], int]] = {}
 
     def shared_list(self, items: list[T], after: SharedList[T] | None = None) -> SharedList[T]:
@@ -208,7 +208,7 @@ class SharedListBuilder(Generic[T]):
                 return SharedList(spans) if spans else _EMPTY
             whole = Segment(SharedList(spans).to_list() + items[at:])
             self._places.update(zip(whole.items, zip(repeat(whole), range(len(whole.items))), strict=True))
-            self.laid += len(whole.items)
+            self.stored_items += len(whole.items)
             return SharedList([(whole, 0, len(whole.items))])
 
     def _take(self, spans: list[Span[T]], items: list[T], at: int) -> int:
@@ -228,7 +228,7 @@ class SharedListBuilder(Generic[T]):
         segment, start, stop = spans.pop() if is_at_tip else (Segment([]), 0, 0)
         segment.items.append(item)
         self._places[item] = segment, stop
-        self.laid += 1
+        self.stored_items += 1
         spans.append((segment, start, stop + 1))
         return 1
 

@@ -164,6 +164,11 @@ def with_model_in_url(url: str, model: str) -> str | None:
     return url[:start] + quote(model, safe=":@") + url[end:]
 
 
+def is_deployment(url: str) -> bool:
+    """Whether the request names the model by whatever its owner called it, as on Azure."""
+    return "/deployments/" in url or ".azure." in url
+
+
 def model_in_url(url: str) -> str | None:
     """Azure, Bedrock and Vertex name the model in the path."""
     match = _model_in_path(url)

@@ -39,14 +39,14 @@ seeds = pytest.mark.parametrize("seed", range(4))
 def test_a_shared_list_behaves_as_its_list(seed):
     rng, list_builder = random.Random(seed), SharedListBuilder()
     lists = list(changing_lists(rng, lambda: [rng.randrange(300) for _ in range(rng.randrange(6))], 120))
-    woven = [(list_builder.shared_list(items), items) for items in lists]
-    for (earlier, before), (_, after) in pairwise(woven):
+    built = [(list_builder.shared_list(items), items) for items in lists]
+    for (earlier, before), (_, after) in pairwise(built):
         carried, entries = carryover(earlier, list_builder.shared_list(after)), list(before)
         assert carried.update(entries, after.__getitem__) == [before[at] for at in carried.gone]
         assert entries == after
         assert all(before[a] == after[b] for a, b in carried.items())
-    rng.shuffle(woven)
-    for shared_list, items in woven:
+    rng.shuffle(built)
+    for shared_list, items in built:
         start, stop = (rng.randrange(-5, len(items) + 5) for _ in range(2))
         chosen = [at for at in range(len(items)) if rng.random() < 0.8]
         assert (list(shared_list), list(reversed(shared_list)), shared_list.column(str)) == (
@@ -246,5 +246,5 @@ def test_a_growing_history_is_not_read_again_at_each_step(analyse, monkeypatch):
 def test_shared_lists_of_one_window_share_their_items():
     list_builder = SharedListBuilder()
     shared_lists = [list_builder.shared_list(["prompt", *range(step, step + 100)]) for step in range(500)]
-    assert list_builder.laid == 600
+    assert list_builder.stored_items == 600
     assert shared_lists[-1] == SharedList.of(["prompt", *range(499, 599)])

@@ -69,15 +69,15 @@ def test_an_edit_goes_to_the_shown_copy_of_a_message_that_a_compaction_also_hide
 
 
 @pytest.mark.parametrize(
-    ("edits", "roles"),
+    ("edits", "roles", "is_moved"),
     [
-        ({"insert": [(1, "system", "Now.")]}, "user system system assistant user system"),
-        ({"insert": [(2, "system", "Now.")]}, "user system assistant user system system"),
-        ({"insert": [(4, "user", "More.")]}, "user system assistant user user system"),
-        ({"drop": [1]}, "user user system"),
+        ({"insert": [(1, "system", "Now.")]}, "user system system assistant user system", False),
+        ({"insert": [(2, "system", "Now.")]}, "user system assistant user system system", True),
+        ({"insert": [(4, "user", "More.")]}, "user system assistant user user system", True),
+        ({"drop": [1]}, "user user system", False),
     ],
 )
-def test_edits_leave_system_messages_where_anthropic_takes_them(provider, edits, roles):
+def test_edits_leave_system_messages_where_anthropic_takes_them(provider, edits, roles, is_moved):
     """The expired message is sent, but has no position."""
     expired = said("system", "Hurry.", clear_at="next_user_message")
     history = [
@@ -89,8 +89,9 @@ def test_edits_leave_system_messages_where_anthropic_takes_them(provider, edits,
     ]
     client = sdks.client("anthropic", provider)
     run, _ = recorded(lambda: sdks.ask("anthropic", client, history))
-    with tm.fork(run.id, 1, **edits):
+    with tm.fork(run.id, 1, **edits) as branch:
         sdks.ask("anthropic", client, history)
+    assert any("is moved" in warning for warning in branch.report.warnings) == is_moved
     assert [message["role"] for message in provider.requests[-1].json["messages"]] == roles.split()
 
 

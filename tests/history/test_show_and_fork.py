@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections import Counter
 from urllib.parse import urlsplit
 
@@ -98,6 +99,7 @@ _AGENTS = {
     whole_to_chat: "chat",
 }
 _STEPS = 14
+_MEDIA = re.compile(r"\[(?:image|file|audio|video): (?:[^]]*?, )??([^] ,]+)(?:, \w+ detail)?]")
 
 
 def run_agents(clients, server, seed):
@@ -109,21 +111,19 @@ def run_agents(clients, server, seed):
         next(rng.choice(agents))
 
 
-def statements(messages, lost=""):
-    """The system's words, and all else in order, without what a conversion says that it loses."""
-    system, rest = [], []
+def statements(messages, lost):
+    """The system's words, the others' and the calls, without what a conversion says that it loses."""
+    system, spoken, calls = [], [], []
     for message in messages:
+        # An image or a file is known by its checksum or its address.
+        media = "" if f"images and documents in {message.role} messages" in lost else r"\1"
         for part in message.parts:
-            if part.kind == "thinking" and "reasoning" in lost:
-                continue
-            if part.kind == "media":
-                words = "" if "images" in lost or "stored files" in lost or "by URL" in lost else "[media]"
-            elif part.kind == "tool_call" and not part.is_hosted:
-                words = f"{part.name}({canonical_arguments(part.text)})"
-            else:
-                words = part.render()
-            (system if message.role == "system" else rest).extend(words.replace(OPENING, "").split())
-    return "".join(system), "".join(rest)
+            if part.kind == "tool_call" and not part.is_hosted:
+                calls.append((part.name, canonical_arguments(part.text)))
+            elif part.kind != "thinking" or "reasoning" not in lost:
+                words = _MEDIA.sub(media, part.render()).replace(OPENING, "").split()
+                (system if message.role == "system" else spoken).extend(words)
+    return "".join(system), "".join(spoken), calls
 
 
 def seen_in(api, request):
@@ -200,11 +200,7 @@ def test_real_exchanges(public_data, provider):
             unpaired = [fault for fault in draft.check() if "tool call" in fault]
             assert len(unpaired) == sum("Orphan" in warning for warning in turn.warnings), cassette.name
             for api in sdks.APIS:
-                try:
-                    request, lost = resent(draft, api, provider)
-                except tm.TimeMachineError as error:
-                    assert api != turn.api and f"for the {api} API" in str(error), cassette.name
-                    continue
+                request, lost = resent(draft, api, provider)
                 sent = seen_in(api, request)
                 if api == turn.api:
                     is_same = [message.key for message in sent] == [message.key for message in turn.messages]
@@ -212,6 +208,5 @@ def test_real_exchanges(public_data, provider):
                     is_same = statements(sent, lost) == statements(turn.messages, lost)
                 counts["same family" if api == turn.api else "converted"] += 1
                 wrong += [] if is_same else [(cassette.name, turn.turn_number, api)]
-    print(counts)
     assert wrong == []
-    assert counts["exchanges"] == 407 and counts["same family"] > 370 and counts["converted"] > 720
+    assert counts["exchanges"] == 407 and counts["same family"] == 384 and counts["converted"] == 768

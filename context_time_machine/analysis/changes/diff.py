@@ -93,14 +93,14 @@ class ContextDiff:
 
     @property
     def system_changed(self) -> bool:
-        placed = [each.message for each in self.added + self.removed]
-        return any(message.role is Role.SYSTEM for message in placed + [each.after for each in self.changed])
+        placed = [entry.message for entry in self.added + self.removed]
+        return any(message.role is Role.SYSTEM for message in placed + [edit.after for edit in self.changed])
 
     def to_dict(self) -> Json:
         fields = vars(self) | {"system_changed": self.system_changed}
         fields["token_delta"] = self.tokens_after - self.tokens_before
         return {
-            name: [each.to_dict() for each in value] if isinstance(value, list) else value
+            name: [entry.to_dict() for entry in value] if isinstance(value, list) else value
             for name, value in fields.items()
         } | {"unlogged_steps": list(self.unlogged_steps)}
 
@@ -117,9 +117,9 @@ def diff(session: Session, before: int, after: int) -> ContextDiff:
     kept = [
         Edited(old[a], new[b], a, b, trace.changed_at.get(b, after)) for a, b in sorted(trace.pairs.items())
     ]
-    changed = [each for each in kept if each.before.key != each.after.key]
+    changed = [pair for pair in kept if pair.before.key != pair.after.key]
     moved = [
-        each for each in kept if each.before.key == each.after.key and each.position_before not in in_order
+        pair for pair in kept if pair.before.key == pair.after.key and pair.position_before not in in_order
     ]
     gone = [Placed(old[position], position, step) for position, step in sorted(trace.left.items())]
     came = [Placed(new[position], position, step) for position, step in sorted(trace.came.items())]
@@ -157,7 +157,7 @@ def diff(session: Session, before: int, after: int) -> ContextDiff:
 def previous_turn(session: Session, turn: Turn) -> Turn | None:
     """The same agent's step before this one."""
     earlier = reversed(session.turns[: session.turns.index(turn)])
-    return next((each for each in earlier if each.agent_name == turn.agent_name), None)
+    return next((other for other in earlier if other.agent_name == turn.agent_name), None)
 
 
 def _path(session: Session, first: Turn, last: Turn) -> list[Turn]:
@@ -181,7 +181,9 @@ def _in_order(pairs: dict[int, int]) -> set[int]:
     earlier = sorted(pairs)
     matcher = SequenceMatcher(None, earlier, sorted(pairs, key=pairs.__getitem__), autojunk=False)
     return {
-        each for start, _, size in matcher.get_matching_blocks() for each in earlier[start : start + size]
+        position
+        for start, _, size in matcher.get_matching_blocks()
+        for position in earlier[start : start + size]
     }
 
 

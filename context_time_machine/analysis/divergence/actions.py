@@ -33,7 +33,7 @@ def same_again(a: list[Action], b: list[Action], judge: SamenessJudge) -> Meetin
     pairs = enumerate(zip(a, b, strict=False))
     start = next((at for at, pair in pairs if not _is_same(*pair, judge)), min(len(a), len(b)))
     a, b = a[start:], b[start:]
-    keys = ([hash((each.name, without_stamps(each.arguments))) for each in side] for side in (a, b))
+    keys = ([hash((call.name, without_stamps(call.arguments))) for call in side] for side in (a, b))
     agreeing = [
         (block.a + offset, block.b + offset)
         for block in Indel.opcodes(*keys).as_matching_blocks()

@@ -11,7 +11,7 @@ def pair_agents(a: ComparedRun, b: ComparedRun) -> dict[str, str]:
     """By name. An inferred name such as side-1 is only a count, so those go by their first contexts."""
     _rejoin(a, b)
     _rejoin(b, a)
-    openings = [_doubtful_by_opening(each) for each in (a, b)]
+    openings = [_doubtful_by_opening(run) for run in (a, b)]
     pairs = {name: openings[1][opening] for opening, name in openings[0].items() if opening in openings[1]}
     partners = set(pairs.values())
     named = [name for name in a.agents if name in b.agents and not _is_side(name)]

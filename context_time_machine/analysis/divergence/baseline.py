@@ -53,13 +53,13 @@ def _rows(a: Turn, b: Turn) -> list[Row]:
     ours, theirs = ({message.content for message in turn.messages} for turn in (a, b))
     return [
         *(
-            Row(change="only_a", place=each.role.value, position_a=at, text_a=each.content, text_b=None)
-            for at, each in enumerate(a.messages)
-            if each.content not in theirs
+            Row(change="only_a", place=said.role.value, position_a=at, text_a=said.content, text_b=None)
+            for at, said in enumerate(a.messages)
+            if said.content not in theirs
         ),
         *(
-            Row(change="only_b", place=each.role.value, position_b=at, text_a=None, text_b=each.content)
-            for at, each in enumerate(b.messages)
-            if each.content not in ours
+            Row(change="only_b", place=said.role.value, position_b=at, text_a=None, text_b=said.content)
+            for at, said in enumerate(b.messages)
+            if said.content not in ours
         ),
     ]

@@ -60,8 +60,8 @@ def _as_json(literal: re.Match[str]) -> str:
 
 def _spelled(value: Any) -> str:
     if isinstance(value, dict):
-        fields = sorted((json.dumps(str(name), ensure_ascii=False), each) for name, each in value.items())
-        return "{" + ", ".join(f"{name}: {_spelled(each)}" for name, each in fields) + "}"
+        fields = sorted((json.dumps(str(name), ensure_ascii=False), inner) for name, inner in value.items())
+        return "{" + ", ".join(f"{name}: {_spelled(inner)}" for name, inner in fields) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_spelled, value))}]"
     if isinstance(value, _Number):

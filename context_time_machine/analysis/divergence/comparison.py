@@ -52,12 +52,12 @@ def deciding_row(rows: list[Row]) -> Row | None:
 def _setting_rows(a: ComparedStep, b: ComparedStep, judge: SamenessJudge) -> Iterator[Row]:
     for ours, theirs in ((a.parameters, b.parameters), (_by_name(a.tools), _by_name(b.tools))):
         for name in ours | theirs:
-            one, other = ((None, each[name]) if name in each else None for each in (ours, theirs))
+            one, other = ((None, side[name]) if name in side else None for side in (ours, theirs))
             if (row := _row(one, other, judge)).cause:
                 yield replace(row, name=name)
     names = [[name for name, _ in step.tools] for step in (a, b)]
     if names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
-        text_a, text_b = (", ".join(each) for each in names)
+        text_a, text_b = (", ".join(side) for side in names)
         yield Row(
             change="changed", place="tool order", text_a=text_a, text_b=text_b, cause="tool_definitions"
         )
@@ -105,12 +105,12 @@ def _paired_by_role(
 def _row(one: Placed | None, other: Placed | None, judge: SamenessJudge) -> Row:
     either = one or other
     assert either
-    role, texts = either[1].role, [each and each[1].text for each in (one, other)]
+    role, texts = either[1].role, [side and side[1].text for side in (one, other)]
     gap = judge.messages(one[1], other[1]) if one and other else Gap.MATERIAL
     if one and other and gap:
         texts[1] = judge.without_run_times(one[1].text, other[1].text)
         if texts[0] == texts[1]:
-            texts = [f"[thinking] {each[1].thinking}\n{texts[0]}" for each in (one, other)]
+            texts = [f"[thinking] {side[1].thinking}\n{texts[0]}" for side in (one, other)]
     return Row(
         change=("same", "reworded", "changed")[gap] if one and other else "only_a" if one else "only_b",
         place=role,

@@ -40,7 +40,7 @@ class DivergenceFinder:
         self.method = method
         self.embedder = embedder_for(embedding_model)
         listed = [ignore] if isinstance(ignore, str | re.Pattern) else ignore
-        self._ignore = [UserPattern(each, role="the ignore rule") for each in listed]
+        self._ignore = [UserPattern(rule, role="the ignore rule") for rule in listed]
         if self._ignore and method == "cosine":
             raise BadInput("the cosine method ignores nothing; leave out either it or the patterns")
 
@@ -69,7 +69,7 @@ class DivergenceFinder:
             summary="",
             first_literal_difference=runs.first_literal_difference(),
             first_different_action=runs.first_different_action(),
-            similarity_scores=[each.similarity for each in aligned if each.similarity is not None],
+            similarity_scores=[pair.similarity for pair in aligned if pair.similarity is not None],
             aligned_steps=aligned,
             uncompared_steps=uncompared,
             rows=[],

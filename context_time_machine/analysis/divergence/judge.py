@@ -46,7 +46,7 @@ class SamenessJudge:
     def settings(self, a: ComparedStep, b: ComparedStep) -> Gap:
         if a.parameters.keys() != b.parameters.keys():
             return Gap.MATERIAL
-        ours, theirs = ([*each.parameters.values(), *(said for _, said in each.tools)] for each in (a, b))
+        ours, theirs = ([*step.parameters.values(), *(said for _, said in step.tools)] for step in (a, b))
         return self.lists(ours, theirs)
 
     def without_run_times(self, a: str, b: str) -> str:

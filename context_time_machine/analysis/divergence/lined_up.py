@@ -38,7 +38,7 @@ class LinedUpRuns:
         self._lineups = [(x, Lineup(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
         self._lineups += list(self._strays())
         pairs = {Pair(agent, *pair): lineup for agent, lineup in self._lineups for pair in lineup.pairs}
-        self._lineup_of = dict(sorted(pairs.items(), key=lambda each: each[0].a.number))
+        self._lineup_of = dict(sorted(pairs.items(), key=lambda entry: entry[0].a.number))
         self._gaps = {pair: lineup.gap(pair.a, pair.b) for pair, lineup in self._lineup_of.items()}
 
     def parting(self) -> Pair | None:
@@ -108,7 +108,7 @@ class LinedUpRuns:
             or AlignedStep(agent=agent, step_a=step, step_b=None, similarity=None)
             for step, agent in _numbers(self._a)
         }
-        partners, after = {each.step_b: step for step, each in paired.items()}, -1
+        partners, after = {pair.step_b: step for step, pair in paired.items()}, -1
         for step, agent in _numbers(self._b):
             after = partners.get(step, after)
             if step not in partners:
@@ -174,7 +174,7 @@ def _unpaired(
     """By the pair that they come after."""
     found, after = dict[int, list[tuple[str, ComparedStep]]](), -1
     steps = ((agent, step) for agent, steps in run.agents.items() for step in steps)
-    for agent, step in sorted(steps, key=lambda each: each[1].number):
+    for agent, step in sorted(steps, key=lambda entry: entry[1].number):
         after = pair_numbers.get(step, after)
         if step not in pair_numbers:
             found.setdefault(after, []).append((agent, step))

@@ -168,7 +168,7 @@ def _is_discarded(step: ComparedStep, following: ComparedStep) -> bool:
 def _aligned(a: list[ComparedStep], b: list[ComparedStep]) -> list[tuple[ComparedStep, ComparedStep]]:
     """Once the contexts differ, steps are known by what is new in them."""
     ours, theirs = (
-        [hash(tuple(said.actions or said.key for said in step.fresh)) for step in each] for each in (a, b)
+        [hash(tuple(said.actions or said.key for said in step.fresh)) for step in side] for side in (a, b)
     )
     pairs, done_a, done_b = list[tuple[ComparedStep, ComparedStep]](), 0, 0
     for start_a, start_b, size in Indel.opcodes(ours, theirs).as_matching_blocks():

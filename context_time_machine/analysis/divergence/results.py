@@ -128,7 +128,7 @@ def message_diff_of(rows: list[Row]) -> MessageDiff:
     differing = [row for row in rows if row.change not in ("same", "reworded")]
     messages = [row for row in differing if row.position_a is not None or row.position_b is not None]
     modified = []
-    for row in (each for each in differing if each.change == "changed"):
+    for row in (found for found in differing if found.change == "changed"):
         first = next(iter(row.words), None)
         start = max(0, len(first.text) - 20) if first and first.change == "same" else 0
         modified.append(((row.text_a or "")[start : start + 50], (row.text_b or "")[start : start + 50]))

@@ -39,14 +39,14 @@ def is_rewording(a: str, b: str, meaning: Meaning, threshold: float) -> bool:
     )
     if _SYMBOLS.findall(ours.text) != _SYMBOLS.findall(theirs.text):
         return False
-    gists = [_gist(each) for each in (ours, theirs)]
+    gists = [_gist(side) for side in (ours, theirs)]
     if gists[0] == gists[1]:
         return True
     if _places_changed(*gists) < 2 or max(len(ours.text), len(theirs.text)) > _LONGEST:
         return False
     values = [
-        [term.key for term in each.terms if term.kind in VALUES or term.kind == "negator"]
-        for each in (ours, theirs)
+        [term.key for term in side.terms if term.kind in VALUES or term.kind == "negator"]
+        for side in (ours, theirs)
     ]
     if values[0] != values[1] or _reverses_direction(*gists) or not _says_as_much(ours, theirs):
         return False
@@ -89,6 +89,6 @@ def _places_changed(ours: list[str], theirs: list[str]) -> int:
 def _says_as_much(ours: Statement, theirs: Statement) -> bool:
     """An added request leaves the cosine high, but it brings words that replace none."""
     keys = [
-        {term.key for term in each.terms if term.kind in CONTENT} - _COURTESIES for each in (ours, theirs)
+        {term.key for term in side.terms if term.kind in CONTENT} - _COURTESIES for side in (ours, theirs)
     ]
     return abs(len(keys[0]) - len(keys[1])) <= 1

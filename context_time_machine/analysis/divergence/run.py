@@ -105,20 +105,20 @@ class Reader:
             return ("[error] " if part.is_error else "") + self._clean(part.text)
 
         parts, name = message.parts, None if message.is_tool_result else message.utterance.name
-        prose = "\n".join(text_of(each) for each in parts if each.kind not in ("tool_call", "thinking"))
+        prose = "\n".join(text_of(part) for part in parts if part.kind not in ("tool_call", "thinking"))
         return self._said(
             "tool" if message.is_tool_result else message.role.value,
             f"{name}: {prose}" if name else prose,
             tuple(
-                sorted((each.name or "", text_of(each) or "{}") for each in parts if each.kind == "tool_call")
+                sorted((part.name or "", text_of(part) or "{}") for part in parts if part.kind == "tool_call")
             ),
-            "\n".join(each.text for each in parts if each.kind == "thinking"),
+            "\n".join(part.text for part in parts if part.kind == "thinking"),
         )
 
     def _clean(self, text: str) -> str:
         """A pattern may be written for the text as it is shown, or as it was sent."""
         shown = canonical(text)
-        if as_sent := [each for each in self._ignore if not each.matches(shown) and each.matches(text)]:
+        if as_sent := [rule for rule in self._ignore if not rule.matches(shown) and rule.matches(text)]:
             shown = canonical(_without(as_sent, text))
         return _without(self._ignore, shown)
 
@@ -258,7 +258,7 @@ def _in_call_order(messages: Iterable[Message]) -> Iterator[Message]:
             continue
         if results:
             yield from sorted(
-                results, key=lambda each: order.get(min(each.call_ids, default=None), len(order))
+                results, key=lambda result: order.get(min(result.call_ids, default=None), len(order))
             )
             results = []
         if message:

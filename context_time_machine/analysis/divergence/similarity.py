@@ -72,7 +72,7 @@ class RunningSimilarity:
 
 def _changes(old: ComparedStep | None, new: ComparedStep) -> Iterable[tuple[ContextElement, int]]:
     if new.previous is old:
-        return [*((each, 1) for each in new.fresh), *((each, -1) for each in new.lost)]
+        return [*((said, 1) for said in new.fresh), *((said, -1) for said in new.lost)]
     changes = Counter(new.messages)
     changes.subtract(old.messages if old else ())
-    return [each for each in changes.items() if each[1]]
+    return [change for change in changes.items() if change[1]]

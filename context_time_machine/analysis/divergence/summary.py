@@ -43,7 +43,7 @@ def _parting(result: DivergenceResult, row: Row, answered_at: int | None) -> str
         where += f", in agent {result.agent}"
     if row.cause == "eviction":
         is_in_b = row.lost_by == "b"
-        others = sum(each.cause == "eviction" for each in result.rows) - 1
+        others = sum(row.cause == "eviction" for row in result.rows) - 1
         what = f"{others + 1:,} messages, the first being" if others else "a message,"
         verb = "cut or replaced" if row.change == "changed" else "lost"
         quoted = _cut(row.text_a if is_in_b else row.text_b)
@@ -104,7 +104,7 @@ def _what_followed(result: DivergenceResult) -> Iterator[str]:
         yield f"Their wording first differs at {steps_of(literal.step_a, literal.step_b)}."
     if action:
         one, other = action.action_a, action.action_b
-        texts = [each.arguments if each else "" for each in (one, other)]
+        texts = [call.arguments if call else "" for call in (one, other)]
         a, b = _around_the_change(*texts) if one and other and one.name == other.name else map(_cut, texts)
         yield f"They first act differently when A {_does(one, a)} and B {_does(other, b)}."
     elif result.divergence_turn is not None:

@@ -90,7 +90,7 @@ def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunC
     """For two stamps that differ, in the same place of the same text."""
     label = a.string[max(0, a.start() - _LABEL_CHARACTERS) : a.start()]
     is_day = a["date"] and not a["time"]
-    seconds = [found[1] or found[2] for each in (a, b) if (found := _SECONDS.search(each[0]))]
+    seconds = [found[1] or found[2] for stamp in (a, b) if (found := _SECONDS.search(stamp[0]))]
     if _SAYS_TODAY.search(label) or ((seconds or a["time"] or a["epoch"]) and _SAYS_NOW.search(label)):
         return True
     if seconds and _OPENS_LINE.search(label) and _LOG_TEXT.match(a.string, a.end()):

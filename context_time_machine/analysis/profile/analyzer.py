@@ -111,8 +111,8 @@ class TokenAnalyzer:
                 latest_logged[turn.agent_name] = turn
                 if earlier and earlier is logged and (miss := cache_miss(earlier, turn)):
                     misses.append(miss)
-        peak = max(stats, key=lambda each: each.total_tokens, default=None)
-        largest = heapq.nlargest(_LARGEST, first_seen.values(), key=lambda each: each[0].token_count)
+        peak = max(stats, key=lambda step: step.total_tokens, default=None)
+        largest = heapq.nlargest(_LARGEST, first_seen.values(), key=lambda seen: seen[0].token_count)
         total = total_of([*costs, *other_costs(session, self._prices)])
         return TokenProfile(
             session_id=session.session_id,
@@ -127,7 +127,7 @@ class TokenAnalyzer:
             eviction_turns=[loss.step for loss in losses],
             compaction_turns=[loss.step for loss in losses if loss.kind == "compaction"],
             evictions=losses,
-            largest_messages=[Excerpt.of(*each) for each in largest],
+            largest_messages=[Excerpt.of(*seen) for seen in largest],
             input_tokens=sum(input_tokens(turn, session) for turn in session.turns),
             cached_tokens=sum(stat.cached_tokens for stat in stats),
             output_tokens=sum(stat.output_tokens for stat in stats),

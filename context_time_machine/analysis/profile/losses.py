@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from context_time_machine.analysis.changes.step_alignment import align_steps, messages_of, whole_of
+from context_time_machine.analysis.changes.trace import align_steps, messages_of, whole_of
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.history.alignment import Alignment
@@ -88,7 +88,7 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
     _, gone, summary, is_compaction = _change(earlier, turn, pairs)
     cuts = {a: cut for a, b in pairs.edits.items() if (cut := _cut(before[a], after[b]))}
     step = earlier.turn_number if earlier else turn.turn_number
-    removed = [Excerpt.of(before[each], step, each) for each in gone] + _evicted_on_arrival(earlier, turn)
+    removed = [Excerpt.of(before[at], step, at) for at in gone] + _evicted_on_arrival(earlier, turn)
     if not (removed or cuts or cleared):
         return None
     return Loss(
@@ -96,9 +96,9 @@ def loss_between(earlier: Turn | None, turn: Turn) -> Loss | None:
         agent=turn.agent_name,
         kind="compaction" if is_compaction else "eviction" if removed or cuts else "server_edit",
         simulated=turn.simulation is not None,
-        tokens_removed=sum(each.token_count for each in removed) + sum(cuts.values()) + cleared,
+        tokens_removed=sum(excerpt.token_count for excerpt in removed) + sum(cuts.values()) + cleared,
         removed=removed,
-        shortened=[Excerpt.of(before[each], step, each) for each in cuts],
+        shortened=[Excerpt.of(before[at], step, at) for at in cuts],
         summary=None if summary is None else Excerpt.of(after[summary], turn.turn_number, summary),
     )
 
@@ -111,13 +111,13 @@ def _evicted_on_arrival(earlier: Turn | None, turn: Turn) -> list[Excerpt]:
     arrived = [
         simulation.whole[at] for at in carryover(known, simulation.whole).came if simulation.evicts(at)
     ]
-    keys = {each.key for each in arrived}.intersection(known.column(KEY)) if arrived else set()
-    return [Excerpt.of(each, turn.turn_number, None) for each in arrived if each.key not in keys]
+    keys = {message.key for message in arrived}.intersection(known.column(KEY)) if arrived else set()
+    return [Excerpt.of(message, turn.turn_number, None) for message in arrived if message.key not in keys]
 
 
 def _cut(before: Message, after: Message) -> int:
     """Agents strip reasoning from a message as it ages, which loses nothing that was said."""
-    old, new = (each.token_count - each.thinking_tokens for each in (before, after))
+    old, new = (message.token_count - message.thinking_tokens for message in (before, after))
     return old - new if old - new >= max(_LEAST_CUT, old / 3) else 0
 
 
@@ -131,7 +131,7 @@ def _summary(
     if not gone or turn.simulation:
         return None
     old, replied = before.column(KEY), earlier.reply
-    lost = [before[each] for each in gone]
+    lost = [before[at] for at in gone]
     fresh = [
         newcomer
         for newcomer in newcomers
@@ -143,11 +143,11 @@ def _summary(
     goes_on_at = max((answer for answer in answers if _is_among(after[answer], replied)), default=None)
     if goes_on_at is None and pairs.get(len(before) - 1) in last_carried:
         goes_on_at = pairs[len(before) - 1]
-    fresh = [each for each in fresh if goes_on_at is None or each < goes_on_at]
-    said = [each for each in fresh if "summar" in after[each].content[: 2 * PREVIEW].lower()]
+    fresh = [at for at in fresh if goes_on_at is None or at < goes_on_at]
+    said = [at for at in fresh if "summar" in after[at].content[: 2 * PREVIEW].lower()]
     if turn.context.log and turn.context.log.follows_compaction:
         return next(iter(said or fresh), None)
-    early = [each for each in fresh if len(gone) > 1 and each < max([*last_carried, goes_on_at or 0])]
+    early = [at for at in fresh if len(gone) > 1 and at < max([*last_carried, goes_on_at or 0])]
     rewritten = [b for a, b in pairs.edits.items() if _is_updated_summary(before[a], after[b])]
     return next(iter(said or early or rewritten), None)
 
@@ -160,14 +160,12 @@ def _may_be_summary(message: Message, lost: list[Message]) -> bool:
     if "summar" in text[: 2 * PREVIEW].lower():
         return True
     is_notice = len(text) < PREVIEW / 2 and _REMOVAL.search(text)
-    return not is_notice and not any(
-        each.role is message.role and each.content.endswith(text) for each in lost
-    )
+    return not is_notice and not any(old.role is message.role and old.content.endswith(text) for old in lost)
 
 
 def _is_updated_summary(before: Message, after: Message) -> bool:
     """A prompt that only has a new time in it is not one."""
-    old, new = (re.findall(r"[^\W\d]+", each.content.lower()) for each in (before, after))
+    old, new = (re.findall(r"[^\W\d]+", message.content.lower()) for message in (before, after))
     return bool(set(new) - set(old)) and any(word.startswith("summar") for word in new)
 
 
@@ -176,5 +174,5 @@ def _is_among(message: Message, replied: list[Message]) -> bool:
         return [word for part in of.parts if part.kind != "thinking" for word in part.text.split()]
 
     return message.role is Role.ASSISTANT and any(
-        message.call_ids & each.call_ids or words(message) == words(each) for each in replied
+        message.call_ids & reply.call_ids or words(message) == words(reply) for reply in replied
     )

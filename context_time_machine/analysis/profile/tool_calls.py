@@ -76,7 +76,7 @@ def _loops_of(agent: str, steps: list[tuple[int, list[_Call]]]) -> Iterator[Loop
             between = [made for _, made in steps[run[-1] + 1 : place] if made] if is_near else None
             if not is_near or last_between not in (None, between):
                 if len(run) >= _LEAST_REPEATS:
-                    numbers = [steps[each][0] for each in run]
+                    numbers = [steps[at][0] for at in run]
                     yield Loop(
                         agent=agent, name=call[0], arguments=call[1][:PREVIEW], count=len(run), steps=numbers
                     )

@@ -19,7 +19,7 @@ from context_time_machine.history.server_held import (
 )
 from context_time_machine.history.shared_list import SharedList, SharedListBuilder
 from context_time_machine.providers.content import read_content
-from context_time_machine.providers.endpoints import model_in_url
+from context_time_machine.providers.endpoints import is_deployment, model_in_url
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import NeutralMessage, Role, Usage, utterance
 from context_time_machine.providers.replies import family_of, read_response
@@ -33,7 +33,7 @@ from context_time_machine.records.format.request_bodies import RequestBodies
 _Reading = tuple[str, TokenCounter, bool]
 
 # A context is a few spans, so many are kept, unless edits all over a long history make for many segments.
-_CONTEXTS_KEPT, _MOST_LAID = 16_384, 1_000_000
+_CONTEXTS_KEPT, _MOST_STORED_ITEMS = 16_384, 1_000_000
 _REPLIES_KEPT = 256
 
 
@@ -62,7 +62,7 @@ class ContextReader:
         """The request, after any history that it left with the server."""
         if known := self._contexts.get(step):
             return known
-        if self._list_builder.laid > _MOST_LAID:
+        if self._list_builder.stored_items > _MOST_STORED_ITEMS:
             self._list_builder, self._contexts = SharedListBuilder(), BoundedDict(_CONTEXTS_KEPT)
         unread: list[tuple[int, Context, HeldHistory | None]] = []
         earlier: int | None = step
@@ -80,10 +80,9 @@ class ContextReader:
         return before
 
     def listed_model(self, step: int) -> str | None:
-        """The name to look up. An Azure deployment has any name, while its reply names the model."""
+        """The name to look up. A deployment may have any name, while its reply names the model."""
         url, model = self._record.attempts[step][0].start.fields["url"], self.context(step).model
-        is_deployment = "/deployments/" in url or ".azure." in url
-        return (is_deployment and as_text(as_dict(self.response(step)).get("model"))) or model
+        return (is_deployment(url) and as_text(as_dict(self.response(step)).get("model"))) or model
 
     def usage(self, step: int) -> Usage | None:
         end = self.final_call(step).end

@@ -137,7 +137,7 @@ class Turn:
         sent = self._index.contexts.context(self.turn_number)
         found = self.usage and sizes.likely_truncation(sent, self.usage.input_tokens + self.cleared_tokens)
         is_explained = (
-            not found or sent.has_encrypted_summary or any(each.is_compaction for each in self.reply)
+            not found or sent.has_encrypted_summary or any(said.is_compaction for said in self.reply)
         )
         return None if is_explained else found
 

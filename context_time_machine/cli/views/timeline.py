@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from context_time_machine.analysis.changes.step_alignment import align_steps
+from context_time_machine.analysis.changes.trace import align_steps
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.cli.views.steps import tokens_of

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from context_time_machine.analysis.changes.lineage import Lineage, Version
+from context_time_machine.analysis.changes.trace import Lineage, Version
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session.session import Session
@@ -90,19 +90,21 @@ def removal(turn: Turn, position: int) -> RestorableChange:
         position=position,
     )
     edit = ReplaceText(position, _BLANK) if is_emptied else DropMessage(position)
-    return RestorableChange(culprit, -sum(each.token_count for each in gone), (edit,))
+    return RestorableChange(culprit, -sum(said.token_count for said in gone), (edit,))
 
 
 def restorations(session: Session, lineage: Lineage) -> dict[Version, RestorableChange]:
     """A way to bring back each version that had something which the step lacks."""
     versions, now = lineage.versions, lineage.versions[-1].message
     if lineage.position is None:
-        return {each: _whole(session, lineage, each) for each in versions}
-    if now.call_ids or any(each.message.has_media for each in versions):
+        return {version: _whole(session, lineage, version) for version in versions}
+    if now.call_ids or any(version.message.has_media for version in versions):
         fuller = (
-            each for each in versions if any(part.text not in now.content for part in _said(each.message))
+            version
+            for version in versions
+            if any(part.text not in now.content for part in _said(version.message))
         )
-        return {each: _whole(session, lineage, each) for each in fuller}
+        return {version: _whole(session, lineage, version) for version in fuller}
     if len(versions) == 1:
         return {}
     words, counter = LostWords(versions, lineage.position), session.turn(versions[-1].step).context.counter
@@ -126,9 +128,9 @@ def _whole(session: Session, lineage: Lineage, version: Version) -> RestorableCh
     elif version.message.call_ids:
         messages = session.turn(version.step).messages
         shown = [messages[at] for at in exchange_at(messages, version.position)]
-    culprit = _restored(lineage, version, "\n".join(each.content for each in shown))
+    culprit = _restored(lineage, version, "\n".join(said.content for said in shown))
     edit = RestoreMessage(version.step, version.position)
-    return RestorableChange(culprit, sum(each.token_count for each in shown) - replaced, (edit,))
+    return RestorableChange(culprit, sum(said.token_count for said in shown) - replaced, (edit,))
 
 
 def _restored(lineage: Lineage, version: Version, content: str) -> Culprit:
@@ -158,4 +160,4 @@ def earlier_tool(turn: Turn, then: Turn, tool: ToolDefinition, left_at: int | No
         step=then.turn_number,
         left_at=left_at,
     )
-    return redefinition(culprit, next((each for each in turn.tools if each.name == tool.name), None), tool)
+    return redefinition(culprit, next((ours for ours in turn.tools if ours.name == tool.name), None), tool)

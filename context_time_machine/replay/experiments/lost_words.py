@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from rapidfuzz.distance import Indel, Prefix
 
-from context_time_machine.analysis.changes.lineage import Version
+from context_time_machine.analysis.changes.trace import Version
 from context_time_machine.analysis.contexts.messages import Message
 
 _SENTENCE_END = re.compile(r"(?<=\n)(?!\n)|(?<=[.!?] )")

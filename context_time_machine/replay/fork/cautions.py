@@ -33,7 +33,9 @@ def about_edits(editor: Editor, before: list[int], is_new_model: bool) -> Iterat
     slots = editor.slots()
     for slot in slots:
         index = editor.index_of(slot)
-        if index is None:
+        if slot.is_moved:
+            yield "A system message is moved to the next place where this API takes one."
+        if index is None or editor.positions.position(index) is None:
             continue
         label, old = f"Message {editor.positions.position(index)}", editor.shown[index].entry
         if slot.is_dropped and not slot.change.dropped:

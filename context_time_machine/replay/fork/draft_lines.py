@@ -30,6 +30,8 @@ def draft_lines(draft: Draft) -> Iterator[DraftLine]:
     for slot in editor.slots():
         index, said = editor.index_of(slot), slot.entry.said
         text = "\n".join(part.render() for part in said.parts)
+        if index is not None and editor.positions.position(index) is None:
+            continue  # The server hides it, and so does `show`.
         if index is not None:
             is_same = said == editor.shown[index].entry.said
             change = "removed" if slot.is_dropped else "same" if is_same else "changed"

@@ -14,7 +14,7 @@ from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.player.matching.paths import Path, parse_path, with_value
 
-_TRACKS = 16
+_HISTORIES_KEPT = 16
 
 
 @dataclass
@@ -56,7 +56,7 @@ class Overlay:
         """The edited request, the edits as they stand for it, and which of them have ceased to hold."""
         nearest, track = self._followed(request)
         # The first is kept for good, since the request that it describes may be yet to come.
-        self.tracks = [self.tracks[0], *self.tracks[1:][-_TRACKS:], track]
+        self.tracks = [self.tracks[0], *self.tracks[1:][-_HISTORIES_KEPT:], track]
         fitting = [
             (path, value)
             for path, value in self.settings

@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis.changes.lineage import Version
+from context_time_machine.analysis.changes.trace import Version
 from context_time_machine.replay.experiments.lost_words import LostWords
 from tests.support.records import said
 

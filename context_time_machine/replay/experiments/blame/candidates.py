@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from context_time_machine.analysis.changes.lineage import Version, lineages
+from context_time_machine.analysis.changes.trace import Version, lineages
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.history.pairing import exchange_at

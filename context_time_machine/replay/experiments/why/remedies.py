@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.changes.lineage import Lineage, Version, lineages
+from context_time_machine.analysis.changes.trace import Lineage, Version, lineages
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.facts.diagnosis import Diagnosis
 from context_time_machine.analysis.facts.results import Passage
