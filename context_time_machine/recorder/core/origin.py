@@ -6,7 +6,8 @@ has the marks, so a hook needs none. Any other code that calls what the agent ga
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import lru_cache
 from types import FrameType
@@ -66,29 +67,36 @@ def runs_agents_code(module: str) -> None:
     _runners.add(module)
 
 
-def callers(frame: FrameType | None, *, in_a_hook: bool = False) -> Iterator[tuple[Owner, str, FrameType]]:
-    """From `frame` outwards, those that count, with their modules. `in_a_hook` leaves out that hook's."""
+def callers(frame: FrameType | None, *, in_a_hook: bool = False) -> list[tuple[Owner, str, FrameType]]:
+    """Those that count, with their modules, from `frame` outwards to the first in the agent's own code.
+
+    `in_a_hook` leaves out the frames of the hook that asks.
+    """
+    found = []
     is_passed_on, through_library = in_a_hook, False
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
         owner = _owner(module, str(frame.f_globals.get("__file__")))
+        if owner is Owner.AGENT:
+            return [*found, (owner, module, frame)]
         if owner is not Owner.THIS_PACKAGE:
             # wrapt stands between our hooks and their callers, where it has no compiled part.
             if not is_in(module, "wrapt"):
                 is_passed_on, through_library = False, through_library or owner is Owner.LIBRARY
-                yield owner, module, frame
+                found.append((owner, module, frame))
         elif id(frame.f_code) in _entries:
             is_passed_on = False
         elif is_passed_on or id(frame.f_code) in _passing_on:
             is_passed_on = True
         elif module in _runners:
-            yield Owner.AGENT, module, frame
+            found.append((Owner.AGENT, module, frame))
         # The recorder's own work needs only the standard library.
         elif through_library and is_in(module, _RECORDER):
             is_passed_on = True
         else:
-            yield owner, module, frame
+            found.append((owner, module, frame))
         frame = frame.f_back
+    return found
 
 
 def is_agents_doing(frame: FrameType | None, *, in_a_hook: bool = False) -> bool:
@@ -101,6 +109,12 @@ def is_agents_doing(frame: FrameType | None, *, in_a_hook: bool = False) -> bool
         if caller.f_code.co_name in _UNLISTED_INSIDE.get(module, ()):
             return False
     return True
+
+
+def is_called_from(*packages: str) -> bool:
+    """Whether the code of one of these is anywhere on the stack."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(is_in(str(frame.f_globals.get("__name__")), *packages) for frame, _ in frames)
 
 
 def owner_of(namespace: dict[str, Any]) -> Owner:

@@ -15,7 +15,7 @@ from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active, playback_scope, recording_scope
 from context_time_machine.recorder.core.callers import caller
-from context_time_machine.recorder.core.origin import callers, is_agents_code, is_agents_doing, is_in
+from context_time_machine.recorder.core.origin import Owner, callers, is_agents_doing, is_in
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.recording import Recording, outcome_of
 from context_time_machine.recorder.core.scope import Scope
@@ -99,12 +99,11 @@ def _keeps_results(recording: Recording) -> bool:
 
 
 def _is_for_the_agent() -> bool:
-    for _, module, frame in callers(sys._getframe(), in_a_hook=True):
-        if is_agents_code(frame.f_globals):
-            break
-        if is_in(module, *_FOR_THEMSELVES):
-            return False
-    return is_agents_doing(sys._getframe(), in_a_hook=True)
+    libraries = (
+        module for owner, module, _ in callers(sys._getframe(), in_a_hook=True) if owner is Owner.LIBRARY
+    )
+    is_for_itself = any(is_in(module, *_FOR_THEMSELVES) for module in libraries)
+    return not is_for_itself and is_agents_doing(sys._getframe(), in_a_hook=True)
 
 
 class Effect:

@@ -170,8 +170,7 @@ def _listed_run(command: Any, cwd: Any = None) -> Described:
 
 def _is_asyncios() -> bool:
     """Its own hook has seen it."""
-    nearest = next(callers(sys._getframe(), in_a_hook=True), None)
-    return nearest is not None and is_in(nearest[1], "asyncio")
+    return any(is_in(module, "asyncio") for _, module, _ in callers(sys._getframe(), in_a_hook=True)[:1])
 
 
 def _watch_of(process: Any) -> _Watch | None:

@@ -3,7 +3,6 @@
 import filecmp
 import os
 import sys
-import traceback
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.core.active import playback_scope
-from context_time_machine.recorder.core.origin import is_agents_doing
+from context_time_machine.recorder.core.origin import is_agents_doing, is_called_from
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.system_calls import files
@@ -98,8 +97,7 @@ class RealFolderGuard:
 
 def _is_in_a_session() -> bool:
     """A session of the Agents SDK opens its database, but a fork's calls to it go to a copy in memory."""
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in traceback.walk_stack(sys._getframe()))
-    return any(module.startswith(("agents.memory.", "agents.extensions.memory.")) for module in modules)
+    return is_called_from("agents.memory", "agents.extensions.memory")
 
 
 @cache

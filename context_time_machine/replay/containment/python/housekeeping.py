@@ -2,7 +2,7 @@
 
 from types import FrameType
 
-from context_time_machine.recorder.core.origin import Owner, callers, is_in
+from context_time_machine.recorder.core.origin import Owner, callers, is_called_from, is_in
 
 # The tools that a test or a program is run under.
 _TOOLS = ("_pytest", "xdist", "execnet", "coverage", "hypothesis", "debugpy", "pydevd", "_pydevd_bundle")
@@ -41,9 +41,9 @@ def _is_a_tool(module: str) -> bool:
     return is_in(module, *_TOOLS) and not is_in(module, *_TOOLS_FOR_AGENTS)
 
 
-def is_fetching_credentials(frame: FrameType | None) -> bool:
-    return any(is_in(module, *_CREDENTIALS) for _, module, _ in callers(frame))
+def is_fetching_credentials() -> bool:
+    return is_called_from(*_CREDENTIALS)
 
 
-def is_starting_a_tool_server(frame: FrameType | None) -> bool:
-    return any(is_in(module, "mcp.client.stdio") for _, module, _ in callers(frame))
+def is_starting_a_tool_server() -> bool:
+    return is_called_from("mcp.client.stdio")

@@ -111,7 +111,7 @@ class PythonGuard:
         if self.is_off() or address == OWN_SERVICE:
             return
         with audit.unguarded():
-            if self._is_with_a_tool_server() or is_fetching_credentials(sys._getframe(1)):
+            if self._is_with_a_tool_server() or is_fetching_credentials():
                 self._sockets.allow(address)
             host, _, port = address.rpartition(":")
             if self._may_connect() or self._sockets.is_allowed_name(host, port) or not port.isdigit():
@@ -168,7 +168,7 @@ class PythonGuard:
         if events.is_hooked_python(words) or is_housekeeping(frame):
             return None
         needs_servers = self._terms.is_fork or self._player.settings.live_tools
-        if self._may_connect() or (needs_servers and is_starting_a_tool_server(frame)):
+        if self._may_connect() or (needs_servers and is_starting_a_tool_server()):
             self._player.findings.add("notes", LIVE_CHILD)
             return None
         return Denial("run", events.shown(words))
