@@ -6,11 +6,7 @@ from typing import Protocol, SupportsFloat
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.core.active import (
-    active,
-    current_recording,
-    playback_scope,
-)
+from context_time_machine.recorder.core.active import active, current_recording, playback_scope
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.outcome import Outcome, checked_parts, read_outcome

@@ -19,11 +19,7 @@ from context_time_machine.recorder.core.guarded_writer import GuardedWriter, wri
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.steps import StepCounter
 from context_time_machine.recorder.notices import notify, report_to_launcher, why_no_model_call
-from context_time_machine.recorder.workspace.snapshots import (
-    Snapshots,
-    for_children,
-    settled,
-)
+from context_time_machine.recorder.workspace.snapshots import Snapshots, for_children, settled
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.writer import RecordWriter, create_record

@@ -20,9 +20,7 @@ from context_time_machine.recorder.effects.effect import (
 from context_time_machine.recorder.effects.popen import ask_to_run
 from context_time_machine.recorder.effects.served_popen import NO_PROCESS
 from context_time_machine.recorder.processes import children
-from context_time_machine.recorder.system_calls.listing import (
-    pending_on,
-)
+from context_time_machine.recorder.system_calls.listing import pending_on
 
 _STREAMS = ("stdin", "stdout", "stderr")
 

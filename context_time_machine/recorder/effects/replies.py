@@ -14,11 +14,7 @@ from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.effects import path_names
 from context_time_machine.recorder.effects.effect import LARGEST_RESULT, STREAM, Effect, described_input
-from context_time_machine.recorder.system_calls.listing import (
-    Described,
-    PendingSystemCall,
-    mask_text,
-)
+from context_time_machine.recorder.system_calls.listing import Described, PendingSystemCall, mask_text
 
 _BOUNDARY = re.compile(rb'boundary="?([^";]+)')
 _USER = re.compile(r"(?<=://)[^/?#]*@")

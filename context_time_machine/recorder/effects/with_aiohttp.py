@@ -15,11 +15,7 @@ from context_time_machine.recorder.effects.replies import (
     list_status,
     listed_request,
 )
-from context_time_machine.recorder.system_calls.listing import (
-    Covering,
-    Described,
-    begin_listing,
-)
+from context_time_machine.recorder.system_calls.listing import Covering, Described, begin_listing
 
 _SECONDS_TO_READ = 30
 

@@ -15,11 +15,7 @@ from context_time_machine.recorder.effects.replies import (
     listed_request,
 )
 from context_time_machine.recorder.http.sending import is_sending_to_provider
-from context_time_machine.recorder.system_calls.listing import (
-    Covering,
-    PendingSystemCall,
-    begin_listing,
-)
+from context_time_machine.recorder.system_calls.listing import Covering, PendingSystemCall, begin_listing
 from context_time_machine.recorder.transports.httpx_adapter import (
     as_stream,
     content_of,

@@ -8,9 +8,7 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from context_time_machine.recorder.core.active import (
-    current_recording,
-)
+from context_time_machine.recorder.core.active import current_recording
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.records.format import layout

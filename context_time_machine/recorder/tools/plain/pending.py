@@ -14,11 +14,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.framing.sse import split_events
 from context_time_machine.recorder.core.scope import Scope
-from context_time_machine.recorder.core.tool_calls import (
-    AnsweredRequest,
-    ReplyWithCalls,
-    RequestedCall,
-)
+from context_time_machine.recorder.core.tool_calls import AnsweredRequest, ReplyWithCalls, RequestedCall
 from context_time_machine.records.values.own_objects import attributes_of
 
 _DEEPEST, _WIDEST = 4, 100
