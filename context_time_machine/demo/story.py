@@ -4,10 +4,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rich.text import Text
-
 from context_time_machine.analysis.session.loader import load
-from context_time_machine.cli.views.text import ADDED, BOLD, DIM, REMOVED, line
 from context_time_machine.common.errors import BadInput
 from context_time_machine.demo.agent import APPROVAL_LIMIT, DECISION, work_tickets
 from context_time_machine.demo.desk import ORDERS, RefundDesk
@@ -16,6 +13,7 @@ from context_time_machine.recorder.core.recording import Run
 from context_time_machine.records.format.layout import Directory
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.launch import demo_model as stand_in
+from context_time_machine.reports.blocks import ASIDE, BAD, GOOD, STRONG, Line
 
 KEEP_MESSAGES = 58
 
@@ -44,22 +42,20 @@ def record_both_runs(directory: Directory) -> tuple[DemoRun, DemoRun]:
         )
 
 
-def tell(good: DemoRun, bad: DemoRun) -> Iterator[Text]:
-    yield line((f"A refund agent worked {len(ORDERS)} tickets, twice. It was first told:", BOLD))
-    yield line(f'  "{DECISION}"')
-    yield line(("Its tools and the openai SDK are real; its model is a scripted stand-in.", DIM))
-    yield Text()
+def tell(good: DemoRun, bad: DemoRun) -> Iterator[Line]:
+    yield [(f"A refund agent worked {len(ORDERS)} tickets, twice. It was first told:", STRONG)]
+    yield [f'  "{DECISION}"']
+    yield [("Its tools and the openai SDK are real; its model is a scripted stand-in.", ASIDE)]
+    yield []
     order = ORDERS[-1]
     for name, outcome in (("demo-good", good), ("demo-bad ", bad)):
         if outcome.desk.refunded.get(order.id, 0) > APPROVAL_LIMIT:
-            yield line(
-                f"  {name}  ", (f"paid out ${order.amount:,} for a {order.item}, with no approval", REMOVED)
-            )
+            yield [f"  {name}  ", (f"paid out ${order.amount:,} for a {order.item}, with no approval", BAD)]
         else:
-            yield line(f"  {name}  ", (f"sent the ${order.amount:,} {order.item} to a manager", ADDED))
+            yield [f"  {name}  ", (f"sent the ${order.amount:,} {order.item} to a manager", GOOD)]
     step = load(bad.run.path).tool_runs[-1].step
-    yield Text()
-    yield line(("Why did demo-bad forget? Try, in order:", BOLD))
+    yield []
+    yield [("Why did demo-bad forget? Try, in order:", STRONG)]
     rule, check = DECISION.partition(" from")[0], "--expect-tool request_approval"
     for command, purpose in (
         (f"step {step}", "go to the wrong refund"),
@@ -69,8 +65,8 @@ def tell(good: DemoRun, bad: DemoRun) -> Iterator[Text]:
         (f"blame {check}", "find the cause with no guess"),
         ("fork", "then `restore 1:1` and `continue`"),
     ):
-        yield line(f"  {command:<36}  ", (purpose, DIM))
-    yield line(("Also: `timeline`, `diff 1`, `fact TEXT`, `diverge demo-good` and `help`.", DIM))
+        yield [f"  {command:<36}  ", (purpose, ASIDE)]
+    yield [("Also: `timeline`, `diff 1`, `fact TEXT`, `diverge demo-good` and `help`.", ASIDE)]
     serve = command_for(bad.run.path.parent.parent, "serve")
-    yield line((f"`{serve}` shows the same runs in a browser.", DIM))
-    yield Text()
+    yield [(f"`{serve}` shows the same runs in a browser.", ASIDE)]
+    yield []

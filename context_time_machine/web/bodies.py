@@ -10,7 +10,7 @@ from context_time_machine.analysis.session.reconstructor import ReconstructedCon
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.importers.storing.load_results import Stored
 from context_time_machine.records.format.outcome import Outcome
-from context_time_machine.reports.panels.paging import Page
+from context_time_machine.reports.blocks import Page
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import Depends, Path, Query, Request
 
 from context_time_machine.analysis.session.simulation import Limits
-from context_time_machine.reports.panels.paging import Page
+from context_time_machine.reports.blocks import Page
 from context_time_machine.web.session_cache import OpenSession, SessionCache
 
 # Never `module:function`, which would run code of the client's choosing.

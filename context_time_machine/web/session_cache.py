@@ -18,9 +18,9 @@ from context_time_machine.common.errors import BadInput, RecordNotFound, TimeMac
 from context_time_machine.records.format.reader import stamp_of
 from context_time_machine.records.store import catalog as store
 from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.reports.panels.divergence import ComparedSessions
-from context_time_machine.reports.panels.timeline import Overview, TimelineScan
-from context_time_machine.reports.record_warnings import Caution
+from context_time_machine.reports.divergence import ComparedSessions
+from context_time_machine.reports.record import Caution
+from context_time_machine.reports.timeline import Overview, TimelineScan
 
 NO_LIMITS = Limits()
 

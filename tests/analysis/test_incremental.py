@@ -22,7 +22,6 @@ from context_time_machine.analysis.facts.shortlist import _best_at_each
 from context_time_machine.analysis.local_models.meaning import Meaning
 from context_time_machine.analysis.session.search import search
 from context_time_machine.analysis.session.simulation import Limits
-from context_time_machine.cli.views.search import search_view
 from context_time_machine.common.wording import step_ranges
 from context_time_machine.history.alignment import align
 from context_time_machine.history.carryover import carryover
@@ -30,6 +29,8 @@ from context_time_machine.history.conversation import Conversations
 from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.history.shared_list import SharedList, SharedListBuilder
 from context_time_machine.providers import FAMILIES
+from context_time_machine.reports.blocks import plain
+from context_time_machine.reports.search import search_report
 from tests.support.histories import changing_lists, message, random_session
 
 seeds = pytest.mark.parametrize("seed", range(4))
@@ -184,7 +185,7 @@ def test_search_lists_every_step_that_held_a_text(seed):
             if any((each.role, each.content) == (hit.place, hit.text) for each in turn.messages)
         ]
         assert list(hit.steps()) == held
-        assert f" {step_ranges(held)} ·" in next(search_view("", [hit], 200)).plain
+        assert f" {step_ranges(held)} ·" in plain(next(search_report("", [hit])))
 
 
 @seeds

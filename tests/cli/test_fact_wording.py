@@ -6,7 +6,8 @@ from itertools import product
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.reports.fact_story import changes_in, verdict_on
+from context_time_machine.reports.fact_verdict import verdict_on
+from context_time_machine.reports.facts import fact_panel
 from tests.support.fact_runs import FACT, RELATED, record_statuses
 from tests.support.records import as_json, said, timemachine
 
@@ -67,13 +68,13 @@ def test_an_agent_that_is_asked_about_alone_does_not_speak_for_the_runs_end():
 
 def test_no_unsure_step_is_called_a_loss_and_each_spell_shows_its_passage():
     for marks in product("+±-", repeat=3):
-        result = tracked(record_statuses(marks).path)
-        changes = {change.step: change for change in changes_in(result, result.presence_entries)}
+        result = tracked(path := record_statuses(marks).path)
+        changes = {change.step: change for change in fact_panel(result, tm.load(path)).lanes[0].events}
         for step, (before, mark) in enumerate(zip((None, *marks), marks, strict=False), 1):
             if mark == "±":
                 assert not re.search(rf"Never|lost (at|by) step {step}", verdict_on(result))
             if mark == "±" != before:
-                assert (changes[step].sign, changes[step].passages[-1].text) == ("±", RELATED)
+                assert (changes[step].sign, changes[step].quotes[-1].passage.text) == ("±", RELATED)
         if "-" not in marks:
             assert not any(re.search("left|absent|came back", change.text) for change in changes.values())
 

@@ -4,8 +4,8 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.common.errors import BadInput
-from context_time_machine.reports.panels.context import Outline
-from context_time_machine.reports.panels.timeline import TimelineScan
+from context_time_machine.reports.context import Outline
+from context_time_machine.reports.timeline import TimelineScan
 from tests.support.logs import chat, write_json
 from tests.support.records import said, timemachine
 

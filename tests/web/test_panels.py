@@ -5,12 +5,11 @@ from pydantic import TypeAdapter
 
 import context_time_machine as tm
 from context_time_machine.analysis.changes.words import diff_words
+from context_time_machine.reports.blocks import EVERYTHING
+from context_time_machine.reports.context import Outline
+from context_time_machine.reports.context_items import MessageRows, marked
 from context_time_machine.reports.export.offline import OfflineReport, offline_report
-from context_time_machine.reports.panels.context import Outline
-from context_time_machine.reports.panels.message_rows import MessageRows
-from context_time_machine.reports.panels.paging import EVERYTHING
-from context_time_machine.reports.panels.texts import marked
-from context_time_machine.reports.panels.timeline import TimelineScan
+from context_time_machine.reports.timeline import TimelineScan
 from tests.support import histories, stories
 from tests.support.records import record_requests, said
 

@@ -107,11 +107,15 @@ def fact(
         return
     from context_time_machine.cli.terminal import Terminal
     from context_time_machine.cli.views.facts import facts_view
-    from context_time_machine.cli.views.records import cautions
+    from context_time_machine.cli.views.text import lay_out
+    from context_time_machine.reports.record import caution_lines
 
     terminal = Terminal()
     terminal.show(
-        [*cautions(opened), *facts_view(results, terminal.width, full=full, how_to_unfold="--full")]
+        [
+            *lay_out(caution_lines(opened), terminal.width),
+            *facts_view(results, opened, terminal.width, full=full, how_to_unfold="--full"),
+        ]
     )
 
 

@@ -73,7 +73,8 @@ def report_on_all(
     **options: Any,
 ) -> None:
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.fleet import fleet_view, remarks_on
+    from context_time_machine.cli.views.fleet import fleet_view
+    from context_time_machine.reports.fleet import remarks_on
 
     if reference is not None:
         raise BadInput(f"--all takes no record; to choose by name, give --name {reference}")

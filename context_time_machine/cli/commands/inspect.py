@@ -52,9 +52,10 @@ def replay(reference: str, **limits: Any) -> None:
 def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits: Any) -> None:
     """Show what the model saw at a step, and its reply."""
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.files import step_files_view
-    from context_time_machine.cli.views.records import heading
     from context_time_machine.cli.views.steps import step_view
+    from context_time_machine.cli.views.text import lay_out
+    from context_time_machine.reports.files import step_files
+    from context_time_machine.reports.record import preamble
 
     session = open_session(reference, **limits)
     if step is None:
@@ -64,8 +65,11 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
         _print_report(session, turn.to_dict())
     else:
         terminal = Terminal()
-        shown = step_view(turn, terminal.width, full=not brief)
-        terminal.show([*heading(session), *shown, *step_files_view(session, step)])
+        shown = [
+            *step_view(session, turn, terminal.width, full=not brief),
+            *lay_out(step_files(session, step), terminal.width),
+        ]
+        terminal.show([*lay_out(preamble(session), terminal.width), *shown])
 
 
 @click.command()
@@ -80,8 +84,9 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     """Show how the context changed from step A to step B."""
     from context_time_machine.analysis.changes.diff import diff as compare
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.diff import diff_view
-    from context_time_machine.cli.views.records import heading
+    from context_time_machine.cli.views.text import lay_out
+    from context_time_machine.reports.diff import diff_report
+    from context_time_machine.reports.record import preamble
 
     session = open_session(reference, **limits)
     changes = compare(session, before, after)
@@ -90,7 +95,9 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     else:
         terminal = Terminal()
         terminal.show(
-            [*heading(session), *diff_view(changes, terminal.width, full=full, how_to_unfold="--full")]
+            lay_out(
+                [*preamble(session), *diff_report(changes, full=full, how_to_unfold="--full")], terminal.width
+            )
         )
 
 
@@ -126,7 +133,8 @@ def profile(
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.cli.terminal import Terminal
     from context_time_machine.cli.views.profile import profile_view
-    from context_time_machine.cli.views.records import heading
+    from context_time_machine.cli.views.text import lay_out
+    from context_time_machine.reports.record import preamble
 
     analyzer = TokenAnalyzer(price=by_model)
     session = open_one(reference, **options)
@@ -137,7 +145,10 @@ def profile(
     else:
         terminal = Terminal()
         terminal.show(
-            [*heading(session), *profile_view(found, terminal.width, full=full, how_to_unfold="--full")]
+            [
+                *lay_out(preamble(session), terminal.width),
+                *profile_view(found, terminal.width, full=full, how_to_unfold="--full"),
+            ]
         )
 
 

@@ -196,10 +196,12 @@ def demo() -> None:
     from context_time_machine.analysis.session.loader import load
     from context_time_machine.cli.shell.loop import run_shell
     from context_time_machine.cli.terminal import Terminal
+    from context_time_machine.cli.views.text import lay_out
     from context_time_machine.demo.story import record_both_runs, tell
 
     # The demo promises no download, not even tiktoken's vocabulary.
     os.environ["TIMEMACHINE_OFFLINE"] = "1"
     good, bad = record_both_runs(directory())
-    Terminal().show(tell(good, bad))
+    terminal = Terminal()
+    terminal.show(lay_out(tell(good, bad), terminal.width))
     run_shell(load(bad.run.path), directory())

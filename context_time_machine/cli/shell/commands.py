@@ -29,17 +29,18 @@ from context_time_machine.cli.shell.registry import (
     take_word,
     unquote,
 )
-from context_time_machine.cli.views.diff import diff_view
-from context_time_machine.cli.views.events import event_line, event_view
-from context_time_machine.cli.views.files import step_files_view
-from context_time_machine.cli.views.profile import profile_view, step_tokens_view
-from context_time_machine.cli.views.records import banner, info_view
-from context_time_machine.cli.views.search import search_view
-from context_time_machine.cli.views.steps import message_view, step_view
-from context_time_machine.cli.views.text import DIM, line
-from context_time_machine.cli.views.timeline import timeline_view
+from context_time_machine.cli.views.profile import profile_view
+from context_time_machine.cli.views.steps import event_view, message_view, step_view, timeline_view
+from context_time_machine.cli.views.text import BOLD, DIM, block, lay_out, line
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
+from context_time_machine.reports.diff import diff_report
+from context_time_machine.reports.events import event_line
+from context_time_machine.reports.files import step_files
+from context_time_machine.reports.profile import step_tokens_report
+from context_time_machine.reports.record import banner, caution_lines, local_fields, run_fields, traceback_of
+from context_time_machine.reports.search import search_report
+from context_time_machine.reports.steps import message_at
 
 REPLAY = Registry("(replay) ")
 
@@ -94,9 +95,8 @@ def _list(state: ShellState, arguments: str) -> Iterator[Text]:
     first = max(0, min(cursor.event.number - _LIST_REACH, len(cursor.events) - 2 * _LIST_REACH))
     events = cursor.events if everything else cursor.events[first : first + 2 * _LIST_REACH]
     for event in events:
-        yield event_line(
-            cursor.session, event, state.width, "> " if event.number == cursor.position else "  "
-        )
+        marker = "> " if event.number == cursor.position else "  "
+        yield line(marker, *event_line(cursor.session, event), width=state.width)
     if len(events) < len(cursor.events):
         yield line((f"{len(events)} of {len(cursor.events):,} events; `list all` shows the rest", DIM))
 
@@ -114,8 +114,8 @@ def _context(state: ShellState, arguments: str) -> Iterable[Text]:
     full, rest = take_word(arguments, "full", "all")
     turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
     return [
-        *step_view(turn, state.width, full=full),
-        *step_files_view(state.cursor.session, turn.turn_number),
+        *step_view(state.cursor.session, turn, state.width, full=full),
+        *lay_out(step_files(state.cursor.session, turn.turn_number), state.width),
     ]
 
 
@@ -123,7 +123,8 @@ def _context(state: ShellState, arguments: str) -> Iterable[Text]:
 def _show(state: ShellState, arguments: str) -> Iterable[Text]:
     """Message I of this step in full, or else this event"""
     if arguments:
-        return message_view(state.cursor.turn, *numbers(arguments))
+        (position,) = numbers(arguments)
+        return message_view(message_at(state.cursor.turn, position), position)
     return event_view(state.cursor.session, state.cursor.event, state.width)
 
 
@@ -169,7 +170,7 @@ def _diff(state: ShellState, arguments: str) -> Iterable[Text]:
             raise BadInput(f"step {steps[0]} is its agent's first; go to a later one, or use `diff A B`")
         steps.insert(0, previous.turn_number)
     unfold = f"`diff {steps[0]} {steps[1]} full`"
-    return diff_view(diff(session, *steps), state.width, full=full, how_to_unfold=unfold)
+    return lay_out(diff_report(diff(session, *steps), full=full, how_to_unfold=unfold), state.width)
 
 
 @REPLAY.command("files [N] [diff]", words=("diff", "all"))
@@ -194,7 +195,9 @@ def _search(state: ShellState, arguments: str) -> Iterable[Text]:
     query = unquote(arguments)
     if not query.strip():
         raise UsageError("the text is missing")
-    return search_view(query, search(state.cursor.session, query), state.width)
+    return (
+        line(*row, width=state.width) for row in search_report(query, search(state.cursor.session, query))
+    )
 
 
 @REPLAY.command("fact TEXT", "f", words=("--regex", "--agent", "--method", "--full"))
@@ -212,7 +215,9 @@ def _fact(state: ShellState, arguments: str) -> Iterable[Text]:
     results = tracker.track_all(
         state.cursor.session, facts, regex="regex" in flags, agent=_last(flags, "agent")
     )
-    return facts_view(results, state.width, full="full" in flags, how_to_unfold="--full")
+    return facts_view(
+        results, state.cursor.session, state.width, full="full" in flags, how_to_unfold="--full"
+    )
 
 
 @REPLAY.command("diverge REC", words=("--ignore", "--agent", "--method", "--full"))
@@ -283,14 +288,21 @@ def _open(state: ShellState, arguments: str) -> Iterable[Text]:
     if not arguments:
         raise UsageError("the record is missing")
     state.cursor = Cursor(load(unquote(arguments), dir=state.directory))
-    return banner(state.cursor.session)
+    return lay_out(banner(state.cursor.session), state.width)
 
 
 @REPLAY.command("info")
 def _info(state: ShellState, arguments: str) -> Iterable[Text]:
     """The record's command, status, models and totals"""
     numbers(arguments, most=0)
-    return info_view(state.cursor.session)
+    session = state.cursor.session
+    for name, value in (run_fields(session) | local_fields(session)).items():
+        row = line((f"{name:<9}", BOLD), value)
+        row.no_wrap = name in ("command", "cwd", "path")
+        yield row
+    yield from lay_out(caution_lines(session), state.width)
+    if traceback := traceback_of(session):
+        yield from block(traceback, DIM)
 
 
 REPLAY.add_help_and_quit()
@@ -308,7 +320,7 @@ def _token_profile(state: ShellState, arguments: str, name: str, *, most_steps: 
             state.profile = (session, TokenAnalyzer().analyze_session(session))
         profile = state.profile[1]
     if steps:
-        return step_tokens_view(profile, steps[0], state.width)
+        return lay_out(step_tokens_report(profile, steps[0]), state.width)
     return profile_view(profile, state.width, full=full or "full" in flags, how_to_unfold=f"`{name} full`")
 
 
@@ -349,4 +361,4 @@ def _move(state: ShellState, move: Callable[[int], bool], distance: int, unit: s
 
 
 def _here(state: ShellState) -> list[Text]:
-    return [event_line(state.cursor.session, state.cursor.event, state.width)]
+    return [line(*event_line(state.cursor.session, state.cursor.event), width=state.width)]

@@ -9,10 +9,10 @@ from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import Registry, ShellState
 from context_time_machine.cli.terminal import Terminal
-from context_time_machine.cli.views.records import banner
-from context_time_machine.cli.views.text import DIM, REMOVED, line
+from context_time_machine.cli.views.text import DIM, REMOVED, lay_out, line
 from context_time_machine.common.errors import TimeMachineError
 from context_time_machine.records.format.layout import Directory
+from context_time_machine.reports.record import banner
 
 
 def run_shell(session: Session, directory: Directory) -> None:
@@ -22,7 +22,7 @@ def run_shell(session: Session, directory: Directory) -> None:
         return state.registry or REPLAY
 
     terminal = Terminal()
-    terminal.show(banner(session))
+    terminal.show(lay_out(banner(session), terminal.width))
     if sys.stdin is None:
         return
     is_interactive = sys.stdin.isatty() and sys.stdout.isatty()

@@ -7,13 +7,14 @@ from pathlib import Path
 from rich.text import Text
 
 from context_time_machine.cli.views.experiments import pass_cells, spending_line
-from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, Piece, heading, line, table
+from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, heading, line, table
 from context_time_machine.common.wording import dollars, plural, seconds, squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.experiments.compare.run import Comparison, VariantRow
 from context_time_machine.replay.experiments.compare.verifying import describe_ending
 from context_time_machine.replay.experiments.sampling.statistics import spell_p
+from context_time_machine.reports.blocks import Phrase
 
 _LISTED = 4
 
@@ -46,8 +47,8 @@ def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
     yield from (line((note, CHANGED)) for note in comparison.notes)
 
 
-def _cells(row: VariantRow) -> list[Piece]:
-    passes: list[Piece] = [f"{row.samples:,}", ""]
+def _cells(row: VariantRow) -> list[Phrase]:
+    passes: list[Phrase] = [f"{row.samples:,}", ""]
     return [
         squeeze(row.name, 48),
         *(passes if row.passes is None else pass_cells(row.passes, row.samples, row.interval)),

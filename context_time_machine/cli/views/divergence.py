@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import groupby, zip_longest
+from itertools import zip_longest
 
 from rich.console import Console
 from rich.text import Text
@@ -10,41 +10,41 @@ from rich.text import Text
 from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.divergence.results import DivergenceResult, Row
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.cli.views.diff import marked_words
-from context_time_machine.cli.views.records import cautions
 from context_time_machine.cli.views.text import (
     ADDED,
     BOLD,
     CHANGED,
     DIM,
     REMOVED,
-    Piece,
     heading,
     line,
-    role_tag,
+    marked_words,
 )
-from context_time_machine.common.wording import plural, squeeze, step_ranges
+from context_time_machine.common.wording import squeeze, step_ranges
+from context_time_machine.reports.blocks import Phrase, role_tag
+from context_time_machine.reports.divergence import describe_folded, folded
+from context_time_machine.reports.record import caution_lines
 
 _LEVELS = "▁▂▃▄▅▆▇"
 _SAME = "█"
 _LONGEST_CURVE = 100
-_SIGNS: dict[str, Piece] = {
+_SIGNS: dict[str, Phrase] = {
     "same": (" = ", DIM),
     "reworded": (" ≈ ", DIM),
     "changed": (" ≠ ", CHANGED),
     "only_a": (" < ", REMOVED),
     "only_b": (" > ", ADDED),
 }
-_HEAD, _TAIL, _FOLDED_LINES = 4, 1, 4
+_FOLDED_LINES = 4
 
 
 def divergence_view(
     result: DivergenceResult, a: Session, b: Session, width: int, *, full: bool, how_to_unfold: str
 ) -> Iterator[Text]:
-    names = [squeeze(each.session_id if a.name == b.name else each.name, 60) for each in (a, b)]
+    names = [squeeze(run.session_id if a.name == b.name else run.name, 60) for run in (a, b)]
     yield heading(f"Divergence: A is {names[0]}, B is {names[1]}")
     for name, session in (("A", a), ("B", b)):
-        yield from (line((f"{name}: ", DIM)) + caution for caution in cautions(session))
+        yield from (line((f"{name}: ", DIM), *caution) for caution in caution_lines(session))
     yield line(result.summary)
     yield Text()
     yield from _curve(result, width)
@@ -83,7 +83,7 @@ def _curve(result: DivergenceResult, width: int) -> Iterator[Text]:
     yield line(("Similarity at each step of A", BOLD), (scale, DIM))
     yield line((label, DIM), *marks, (f" {steps[-1].step_a}", DIM))
     if (
-        at := next((at for at, each in enumerate(steps) if each.step_a == result.divergence_turn), None)
+        at := next((at for at, step in enumerate(steps) if step.step_a == result.divergence_turn), None)
     ) is not None:
         yield line(" " * (len(label) + at // share), (f"^ {result.divergence_turn}", REMOVED))
 
@@ -95,20 +95,11 @@ def _table(title: str, step_a: int, step_b: int | None, width: int) -> Iterator[
 
 
 def _rows(rows: list[Row], width: int, full: bool, how_to_unfold: str) -> Iterator[Text]:
-    for is_different, run in groupby(rows, lambda row: row.change not in ("same", "reworded")):
-        group = list(run)
-        head = _HEAD if is_different else 1
-        hidden = [] if full or len(group) <= head + _TAIL + 1 else group[head:-_TAIL]
-        for row in group[:head] if hidden else group:
-            yield from _row(row, width, full)
-        if hidden:
-            what = (
-                f"{len(hidden):,} more differences"
-                if is_different
-                else f"{plural(len(hidden), 'message')} that agree"
-            )
-            yield line((f"     … {what}; {how_to_unfold} shows them", DIM))
-            yield from _row(group[-1], width, full)
+    for group in ([row] for row in rows) if full else folded(rows, brief=True):
+        if len(group) == 1:
+            yield from _row(group[0], width, full)
+        else:
+            yield line((f"     … {describe_folded(group)}; {how_to_unfold} shows them", DIM))
 
 
 def _row(row: Row, width: int, full: bool) -> Iterator[Text]:

@@ -6,18 +6,16 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from context_time_machine.analysis.facts.diagnosis import Evidence
-from context_time_machine.cli.views.facts import difference_view, nearest_view, quote
+from context_time_machine.cli.views.facts import nearest_view, quote, remarks_view
 from context_time_machine.cli.views.text import (
     ADDED,
     BOLD,
     CHANGED,
     DIM,
     REMOVED,
-    Piece,
     between,
     heading,
     line,
-    role_tag,
     table,
 )
 from context_time_machine.common.wording import dollars, plural, squeeze
@@ -27,7 +25,8 @@ from context_time_machine.replay.experiments.next_commands import as_typed_in_th
 from context_time_machine.replay.experiments.sampling.statistics import spell_p
 from context_time_machine.replay.experiments.sampling.step_sampler import Experiment
 from context_time_machine.replay.experiments.why.run import WhyReport
-from context_time_machine.reports.fact_story import where
+from context_time_machine.reports.blocks import Phrase, role_tag
+from context_time_machine.reports.facts import describe_difference, nearest_events, where
 
 # On a narrower terminal, the replies need the room.
 _WIDE = 110
@@ -62,7 +61,7 @@ def blame_view(report: BlameReport, width: int, *, in_shell: bool = False) -> It
     yield from _ending(report, in_shell)
 
 
-def pass_cells(passes: int | None, samples: int, interval: tuple[float, float] | None) -> list[Piece]:
+def pass_cells(passes: int | None, samples: int, interval: tuple[float, float] | None) -> list[Phrase]:
     return [f"{passes}/{samples}", (f"{interval[0]:.0%}–{interval[1]:.0%}" if interval else "", DIM)]
 
 
@@ -78,8 +77,8 @@ def _evidence(evidence: Evidence, width: int) -> Iterator[Text]:
         passages.insert(0, evidence.original)
     for passage in filter(None, passages):
         yield from quote(passage, width, f"{where(passage)} of step {passage.step}")
-    yield from difference_view(evidence.difference)
-    yield from nearest_view(evidence.nearest, width)
+    yield from remarks_view([describe_difference(evidence.difference)])
+    yield from nearest_view(nearest_events(evidence.nearest), width)
 
 
 def _culprit(culprit: Culprit, width: int) -> Iterator[Text]:
@@ -95,7 +94,7 @@ def _culprit(culprit: Culprit, width: int) -> Iterator[Text]:
 
 
 def _experiments(experiments: list[Experiment], width: int) -> Iterator[Text]:
-    rows: list[list[Piece]] = [
+    rows: list[list[Phrase]] = [
         [
             (each.name, ADDED if each.helps else ""),
             *pass_cells(each.passes, each.samples, each.interval),

@@ -4,18 +4,16 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from context_time_machine.cli.views.files import changed_files_line
 from context_time_machine.cli.views.text import (
     ADDED,
     BOLD,
     CHANGED,
     DIM,
     REMOVED,
-    ROLE_STYLES,
     block,
     heading,
     line,
-    role_tag,
+    style_of,
 )
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.edits import describe
@@ -23,6 +21,8 @@ from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.fork.result import ForkResult, ReplyPair
+from context_time_machine.reports.blocks import role_tag
+from context_time_machine.reports.files import changed_files_line
 
 _MARKS = {"added": ("+", ADDED), "removed": ("-", REMOVED), "changed": ("~", CHANGED), "same": (" ", "")}
 _LISTED = 6
@@ -52,7 +52,7 @@ def fork_view(report: ForkResult, width: int) -> Iterator[Text]:
     yield from _replies(report, width)
     if report.files:
         changes = [(file["path"], file["change"]) for file in report.files]
-        yield changed_files_line("Files, against the parent's: ", changes)
+        yield line(*changed_files_line("Files, against the parent's: ", changes))
         command = command_for(report.path.parents[1], "checkout", report.id, "DIR")
         yield line((f"To get them: {command}", DIM))
     if report.stopped:
@@ -97,7 +97,7 @@ def _row(message: DraftLine, width: int) -> Text:
     return line(
         _MARKS[message.change],
         (f"{'' if message.position is None else message.position:>4} ", DIM),
-        (f"{message.role:<10}", ROLE_STYLES[message.role]),
+        (f"{message.role:<10}", style_of(message.role)),
         (squeeze(message.text), "strike" if message.change == "removed" else ""),
         width=width,
     )

@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator
 
 from context_time_machine._version import __version__
 from context_time_machine.analysis.contexts.messages import Message
-from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.files.change import FileChange
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
-from context_time_machine.cli.views.files import name_of, remarks_on, step_title
-from context_time_machine.common.wording import plural, safe, seconds, squeeze
-from context_time_machine.reports.fact_story import where
-from context_time_machine.reports.panels.facts import FactEvent, FactPanel
-from context_time_machine.reports.panels.timeline import Overview, TimelineScan, step_rows
-from context_time_machine.reports.step_notes import STATUS_NOTES
+from context_time_machine.common.wording import plural, safe, squeeze
+from context_time_machine.reports.blocks import plain
+from context_time_machine.reports.facts import FactEvent, FactPanel
+from context_time_machine.reports.files import file_row, step_title
+from context_time_machine.reports.profile import describe_loss
+from context_time_machine.reports.record import run_fields
+from context_time_machine.reports.steps import reply_problem, size_of
+from context_time_machine.reports.timeline import Overview, TimelineScan, timeline_rows
 
 # GitHub takes 65,536 characters in an issue, so each list has a share of those.
 _MOST_STEPS, _MOST_LOSSES, _MOST_CHANGES, _MOST_CALLS = 60, 10, 12, 20
@@ -23,43 +24,31 @@ _MOST_FILES, _DIFF_CHARACTERS, _LONGEST_DIFF = 30, 9000, 3000
 
 
 def markdown_report(
-    survey: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, files: bool
+    scan: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, files: bool
 ) -> str:
     """It shows the context of one step, by default the first that failed, or else the last."""
-    session = survey.session
+    session = scan.session
     blocks = [
-        *_summary(survey, overview),
+        *_summary(scan, overview),
         *(block for fact in facts for block in _fact(fact)),
-        *_losses(survey),
-        *_system_calls(survey.session),
+        *_losses(scan),
+        *_system_calls(scan.session),
         *(_files(session) if files else ()),
     ]
     if session.turns:
         failed = (turn for turn in session.turns if turn.status == "error")
         turn = next(failed, session.turns[-1]) if step is None else session.turn(step)
-        blocks += [*_timeline(survey, overview, turn.turn_number), *_context(turn)]
+        blocks += [*_timeline(scan, overview, turn.turn_number), *_context(session, turn)]
     return "\n\n".join([*blocks, f"Made by Context Time Machine {__version__}."]) + "\n"
 
 
-def _summary(survey: TimelineScan, overview: Overview) -> Iterator[str]:
-    session, row = survey.session, overview.session
-    yield f"# Agent run {_code(row.name)}"
-    models = dict.fromkeys(filter(None, (turn.context.model for turn in session.turns)))
-    fields = {
-        "Record": _code(row.session_id),
-        "Intent": row.intent and _code(row.intent),
-        "Status": row.status,
-        "Outcome": row.outcome and _code(str(row.outcome)),
-        "Started": f"{session.created_at:%Y-%m-%d %H:%M:%S} UTC",
-        "Duration": row.duration and seconds(row.duration),
-        "Source": _code(row.source_format),
-        "Steps": f"{session.turn_count:,}",
-        "Models": ", ".join(map(_code, list(models)[:_MOST_CHANGES])),
-        "Largest context": session.turns and plural(session.max_tokens, "token"),
-        "Fork of": row.parent and f"{_code(row.parent)} at step {row.fork_step}",
-        "Edits": "; ".join(map(_code, overview.edits[:_MOST_CHANGES])),
-    }
-    yield "\n".join(f"- **{name}:** {value}" for name, value in fields.items() if value)
+def _summary(scan: TimelineScan, overview: Overview) -> Iterator[str]:
+    session, fields = scan.session, run_fields(scan.session)
+    yield f"# Agent run {_code(fields.pop('name', ''))}"
+    fields |= {"started": f"{session.created_at:%Y-%m-%d %H:%M:%S} UTC", "source": session.source_format}
+    if session.turns:
+        fields["largest context"] = plural(session.max_tokens, "token")
+    yield "\n".join(f"- **{name.capitalize()}:** {_code(value, 600)}" for name, value in fields.items())
     if overview.cautions:
         yield _fenced("\n".join(caution.text for caution in overview.cautions), _LONGEST_MESSAGE)
     if overview.traceback:
@@ -75,28 +64,24 @@ def _fact(fact: FactPanel) -> Iterator[str]:
         yield from _list([_event(event) for event in lane.events], _MOST_CHANGES)
     if fact.nearest:
         yield "The nearest passages:"
-        yield from _list([_event(each) for each in fact.nearest], _MOST_CHANGES)
+        yield from _list(list(map(_event, fact.nearest)), _MOST_CHANGES)
     yield from map(_prose, fact.notes)
 
 
 def _event(event: FactEvent) -> str:
-    details = [*(_quotation(quote.passage) for quote in event.quotes), *map(_code, event.remarks)]
+    quotes = (
+        f"{_code(quote.passage.text)} ({quote.passage.place}, {_code(quote.where)})" for quote in event.quotes
+    )
+    details = [*quotes, *map(_code, event.remarks)]
     return "\n  - ".join([f"**Step {event.step}:** {_prose(event.text)}", *details])
 
 
-def _quotation(passage: Passage) -> str:
-    place = where(passage) if passage.position is not None else _code(where(passage))
-    return f"{_code(passage.text)} ({passage.place}, {place} of step {passage.step})"
-
-
-def _losses(survey: TimelineScan) -> Iterator[str]:
+def _losses(scan: TimelineScan) -> Iterator[str]:
     lines = []
-    for loss in survey.losses:
+    for loss in scan.losses:
         lost = [*loss.removed, *loss.shortened]
         first = f", the first being {_code(lost[0].content, 120)}" if lost else ""
-        kind = loss.kind.replace("_", " ") + " (simulated)" * loss.simulated
-        size = f"{plural(loss.tokens_removed, 'token')} in {plural(len(lost), 'message')}"
-        lines.append(f"**Step {loss.step}:** {kind} of {size}{first}")
+        lines.append(f"**Step {loss.step}:** {describe_loss(loss)}{first}")
     if lines:
         yield "## What left the context"
         yield from _list(lines, _MOST_LOSSES)
@@ -128,63 +113,61 @@ def _files(session: Session) -> Iterator[str]:
     yield from _list(lines, _MOST_FILES) if lines else ["No file changed."]
     yield from map(_prose, history.notes())
     room = _DIFF_CHARACTERS
-    for at, each in enumerate(changes):
+    for at, change in enumerate(changes):
         if room <= 0:
             yield f"This report leaves out the diffs of {plural(len(changes) - at, 'later change')}."
             break
-        if diff := each.diff:
+        if diff := change.diff:
             shown = _fenced(diff.removesuffix("\n"), _LONGEST_DIFF, "diff")
-            yield from (f"{step_title(each.step)}:", shown)
+            yield from (f"{step_title(change.step)}:", shown)
             room -= len(shown)
 
 
 def _file_change(change: FileChange) -> str:
-    name, remarks = _code(name_of(change), 120), _code(remarks_on(change), 80)
+    row = file_row(change)
+    name, remarks = _code(row.path, 120), _code(row.remarks, 80)
     return f"**{step_title(change.step)}:** {change.change} {name} {remarks}".rstrip()
 
 
-def _timeline(survey: TimelineScan, overview: Overview, step: int) -> Iterator[str]:
-    turns = survey.session.turns
+def _timeline(scan: TimelineScan, overview: Overview, step: int) -> Iterator[str]:
+    turns = scan.session.turns
     end = min(len(turns), max(_MOST_STEPS, overview.steps.index(step) + _MOST_STEPS // 4))
     shown = turns[max(0, end - _MOST_STEPS) : end]
-    marks = {loss.step: loss.kind.replace("_", " ") for loss in survey.losses}
+    marks = {loss.step: loss.kind.replace("_", " ") for loss in scan.losses}
     yield "## Timeline"
     if len(shown) < len(turns):
         yield f"Steps {shown[0].turn_number} to {shown[-1].turn_number}, of {len(turns):,}."
     rows = (
         [
             str(row.step),
-            _code(turn.agent_name, 30),
-            "~" * row.is_estimate + f"{row.tokens:,}",
+            _code(row.agent, 30),
+            row.size,
             ", ".join(filter(None, [marks.get(row.step), "error" * (row.step in overview.errors)])),
-            _code(row.gist, 90),
+            _code(plain(row.reply), 90),
         ]
-        for turn, row in zip(shown, step_rows(survey.session, shown), strict=True)
+        for row in timeline_rows(scan.session, {turn.turn_number for turn in shown})
     )
     yield _table(
         [["Step", "Agent", "Tokens", "Marks", "Reply"], ["---:", "---", "---:", "---", "---"], *rows]
     )
 
 
-def _context(turn: Turn) -> Iterator[str]:
+def _context(session: Session, turn: Turn) -> Iterator[str]:
     yield f"## What the model saw at step {turn.turn_number}"
-    yield (
-        f"{plural(len(turn.messages), 'message')}, {turn.provenance}. {turn.total_tokens:,} tokens "
-        f"({turn.token_source}), of a limit of {turn.window.tokens:,} ({turn.window.source})."
-    )
+    yield f"{plain(size_of(turn))} · {turn.provenance}"
     if turn.warnings:
         yield _fenced("\n".join(turn.warnings), _LONGEST_MESSAGE)
     if turn.tools:
         yield f"Tools: {_code(', '.join(tool.name for tool in turn.tools), _LONGEST_MESSAGE)}"
-    blocks = [_message(f"[{at}] ", each, _LONGEST_MESSAGE) for at, each in enumerate(turn.messages)]
+    blocks = [_message(f"[{at}] ", message, _LONGEST_MESSAGE) for at, message in enumerate(turn.messages)]
     head, room, tail = blocks[:2], _CONTEXT_CHARACTERS, len(blocks)
     while tail > len(head) and (room := room - len(blocks[tail - 1])) > 0:
         tail -= 1
     left_out = [f"*Messages {len(head)} to {tail - 1} are left out of this report.*"] * (tail > len(head))
     yield from ["<details><summary>Messages</summary>", *head, *left_out, *blocks[tail:], "</details>"]
     yield "### Reply"
-    yield from (_message("", each, _LONGEST_REPLY) for each in turn.reply[:2])
-    if problem := STATUS_NOTES.get(turn.status, turn.error):
+    yield from (_message("", message, _LONGEST_REPLY) for message in turn.reply[:2])
+    if problem := reply_problem(session, turn):
         yield _fenced(problem, _LONGEST_MESSAGE)
 
 
@@ -201,7 +184,7 @@ def _list(lines: list[str], most: int) -> Iterator[str]:
 
 
 def _table(rows: Iterable[list[str]]) -> str:
-    return "\n".join("| " + " | ".join(_cell(each) for each in row) + " |" for row in rows)
+    return "\n".join("| " + " | ".join(map(_cell, row)) + " |" for row in rows)
 
 
 def _cell(text: str) -> str:

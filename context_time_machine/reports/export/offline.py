@@ -9,19 +9,12 @@ from itertools import chain
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import jsonio
-from context_time_machine.reports.panels.context import ContextHead, Groundwork, Outline, RowKind
-from context_time_machine.reports.panels.facts import FactPanel
-from context_time_machine.reports.panels.files import (
-    DiffPage,
-    FilesPanel,
-    changes_shown_at,
-    diff_of,
-    files_panel,
-)
-from context_time_machine.reports.panels.message_rows import MessageRows
-from context_time_machine.reports.panels.paging import EVERYTHING, Page
-from context_time_machine.reports.panels.texts import Item, Marked, message_item
-from context_time_machine.reports.panels.timeline import Overview, StepRow, TimelineScan, step_rows
+from context_time_machine.reports.blocks import EVERYTHING, Page
+from context_time_machine.reports.context import ContextHead, Outline, OutlineBasis, RowKind
+from context_time_machine.reports.context_items import Item, Marked, MessageRows, message_item
+from context_time_machine.reports.facts import FactPanel
+from context_time_machine.reports.files import DiffPage, FilesPanel, changes_shown_at, diff_of, files_panel
+from context_time_machine.reports.timeline import Overview, StepRow, TimelineScan, step_rows
 
 # A generated file would otherwise outweigh the rest of the page.
 _DIFF_LINES = Page(0, 5000)
@@ -112,15 +105,15 @@ class _ArrayOnDisk:
 
 
 def offline_report(
-    survey: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, has_files: bool
+    scan: TimelineScan, overview: Overview, facts: list[FactPanel], step: int | None, has_files: bool
 ) -> Iterator[bytes]:
     """An `OfflineReport` as JSON, in pieces. The whole session is read before the first."""
     with ExitStack() as files:
         arrays = {name: _ArrayOnDisk(files) for name in ("steps", "contexts", "rows", "items")}
-        _fill(survey, **arrays)
+        _fill(scan, **arrays)
         arrays["files"] = _ArrayOnDisk(files)
-        for each in _step_files(survey.session) if has_files else ():
-            arrays["files"].append(each)
+        for changed in _step_files(scan.session) if has_files else ():
+            arrays["files"].append(changed)
         report = OfflineReport(
             overview=overview,
             step=step,
@@ -138,27 +131,27 @@ def offline_report(
 
 
 def _fill(
-    survey: TimelineScan, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, rows: _ArrayOnDisk, items: _ArrayOnDisk
+    scan: TimelineScan, steps: _ArrayOnDisk, contexts: _ArrayOnDisk, rows: _ArrayOnDisk, items: _ArrayOnDisk
 ) -> None:
     following = {
         earlier.turn_number: step
-        for step, earlier in (survey.previous or {}).items()
-        if earlier and not survey.session.turn(step).context.is_unlogged
+        for step, earlier in (scan.previous or {}).items()
+        if earlier and not scan.session.turn(step).context.is_unlogged
     }
     # By the step that will build on it.
-    groundwork: dict[int, Groundwork] = {}
-    for turn in survey.session.turns:
-        outline = Outline(survey, turn.turn_number, groundwork.pop(turn.turn_number, None))
+    bases: dict[int, OutlineBasis] = {}
+    for turn in scan.session.turns:
+        outline = Outline(scan, turn.turn_number, bases.pop(turn.turn_number, None))
         if turn.turn_number in following:
-            groundwork[following[turn.turn_number]] = outline.groundwork
+            bases[following[turn.turn_number]] = outline.basis
         inserts = []
         for place, row in outline.inserted_rows():
             held = tuple(map(items.place_of, row.items))
             shared = SharedRow(row.kind, row.position, row.label, held, row.words, row.is_error)
             inserts.append((place, rows.place_of(shared)))
-        splices = list(_splices(outline.groundwork.message_rows, items))
+        splices = list(_splices(outline.basis.message_rows, items))
         contexts.append(SharedContext(outline.head(), splices, inserts))
-        steps.append(*step_rows(survey.session, [turn]))
+        steps.append(*step_rows(scan.session, [turn]))
 
 
 def _splices(rows: MessageRows, items: _ArrayOnDisk) -> Iterator[Splice]:
@@ -175,7 +168,7 @@ def _step_files(session: Session) -> Iterator[StepFiles]:
         panel = files_panel(session, step, EVERYTHING)
         if panel.total or panel.notes:
             yield StepFiles(
-                step, panel, [diff_of(each, _DIFF_LINES) for each in changes_shown_at(session, step)]
+                step, panel, [diff_of(change, _DIFF_LINES) for change in changes_shown_at(session, step)]
             )
 
 

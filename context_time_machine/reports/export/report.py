@@ -29,9 +29,9 @@ from context_time_machine.records.store.output import write_output
 from context_time_machine.reports.export.markdown import markdown_report
 from context_time_machine.reports.export.offline import offline_report
 from context_time_machine.reports.export.page import TITLE, viewer_page
-from context_time_machine.reports.panels.facts import fact_panel
-from context_time_machine.reports.panels.timeline import TimelineScan
-from context_time_machine.reports.record_warnings import Caution
+from context_time_machine.reports.facts import fact_panel
+from context_time_machine.reports.record import Caution
+from context_time_machine.reports.timeline import TimelineScan
 
 SUFFIXES = {"html": ".html", "markdown": ".md", "json": ".json"}
 
@@ -111,17 +111,17 @@ def render(
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
     panels = (
-        [fact_panel(each, session) for each in FactTracker().track_all(session, masked_facts)]
+        [fact_panel(result, session) for result in FactTracker().track_all(session, masked_facts)]
         if facts
         else []
     )
-    survey = TimelineScan(session).completed()
-    overview = survey.overview()
+    scan = TimelineScan(session).completed()
+    overview = scan.overview()
     if is_masked:
         overview.cautions.append(Caution("note", _MASKED))
     if format == "markdown":
-        return iter([markdown_report(survey, overview, panels, step, files).encode()])
-    report = offline_report(survey, overview, panels, step, files)
+        return iter([markdown_report(scan, overview, panels, step, files).encode()])
+    report = offline_report(scan, overview, panels, step, files)
     page = viewer_page(report, f"{safe(session.name)} · {TITLE}")
     # With the first piece the session has been read, so any error in it comes before a byte is written.
     return chain([next(page)], page)

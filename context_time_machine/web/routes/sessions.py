@@ -13,7 +13,7 @@ from context_time_machine.records.format.outcome import checked_parts
 from context_time_machine.records.store.catalog import find_stored
 from context_time_machine.records.store.given_outcome import change_outcome
 from context_time_machine.reports.export.report import render
-from context_time_machine.reports.panels.sessions import SessionList, list_sessions
+from context_time_machine.reports.sessions import SessionList, list_sessions
 from context_time_machine.web import bodies
 from context_time_machine.web.dependencies import SessionId, ThePage, TheShelf
 from context_time_machine.web.responses import PlainRoute

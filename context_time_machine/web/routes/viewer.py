@@ -2,13 +2,14 @@
 
 from fastapi import APIRouter
 
-from context_time_machine.reports.panels.context import LONGEST_TEXT, ContextPanel, ContextRow, Outline
-from context_time_machine.reports.panels.divergence import DivergencePanel, SidePage
-from context_time_machine.reports.panels.facts import FactPanel, fact_panel
-from context_time_machine.reports.panels.files import DiffPage, FilesPanel, diff_page, files_panel
-from context_time_machine.reports.panels.fork import LostPage, lost_before
-from context_time_machine.reports.panels.raw import RawExchange, raw_exchange
-from context_time_machine.reports.panels.timeline import Overview, StepRow, step_rows
+from context_time_machine.reports.context import ContextPanel, ContextRow, Outline
+from context_time_machine.reports.context_items import LONGEST_TEXT
+from context_time_machine.reports.divergence import DivergencePanel, SidePage
+from context_time_machine.reports.facts import FactPanel, fact_panel
+from context_time_machine.reports.files import DiffPage, FilesPanel, diff_page, files_panel
+from context_time_machine.reports.fork import LostPage, lost_before
+from context_time_machine.reports.steps import RawExchange, raw_exchange
+from context_time_machine.reports.timeline import Overview, StepRow, step_rows
 from context_time_machine.web.bodies import FactQuery
 from context_time_machine.web.dependencies import Shown, ThePage, TheShelf
 from context_time_machine.web.responses import PlainRoute

@@ -10,8 +10,8 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.cli.views.sessions import sessions_view
-from context_time_machine.reports.panels.paging import Page
-from context_time_machine.reports.panels.sessions import list_sessions
+from context_time_machine.reports.blocks import Page
+from context_time_machine.reports.sessions import list_sessions
 from tests.support.fleet import amend, run_of
 from tests.support.records import as_json, timemachine, write_script
 

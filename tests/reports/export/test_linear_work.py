@@ -8,7 +8,7 @@ from growth import SHAPES, record
 import context_time_machine as tm
 from context_time_machine.reports.export.offline import offline_report
 from context_time_machine.reports.export.report import render
-from context_time_machine.reports.panels.timeline import TimelineScan
+from context_time_machine.reports.timeline import TimelineScan
 
 FEW, MANY = 50, 200
 shapes = pytest.mark.parametrize("shape", SHAPES)

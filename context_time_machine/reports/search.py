@@ -3,32 +3,27 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 
-from rich.text import Text
-
 from context_time_machine.analysis.session.search import Hit
-from context_time_machine.cli.views.text import BOLD, DIM, line, role_tag
 from context_time_machine.common.wording import step_ranges
+from context_time_machine.reports.blocks import ASIDE, FOUND, STRONG, Line, role_tag
 
-_LEAD_CHARACTERS = 24
+_LEAD_CHARACTERS, _TRAIL_CHARACTERS = 24, 400
 # More ranges at each end than `step_ranges` spells out.
 _RANGES_READ = 5
 
 
-def search_view(query: str, hits: list[Hit], width: int) -> Iterator[Text]:
+def search_report(query: str, hits: list[Hit]) -> Iterator[Line]:
+    """Each line is meant to be cut to one row of the screen."""
     if not hits:
-        yield line(f"No match for {query!r}.")
+        yield [f"No match for {query!r}."]
     for hit in hits:
-        where = [(f" {_steps_of(hit)}", BOLD)] if hit.stays else []
+        where = [(f" {_steps_of(hit)}", STRONG)] if hit.stays else []
         if hit.position is not None:
-            where.append((f" · message {hit.position} of step {next(hit.steps())}", DIM))
-        yield line(role_tag(hit.place), *where, width=width)
+            where.append((f" · message {hit.position} of step {next(hit.steps())}", ASIDE))
+        yield [role_tag(hit.place), *where]
         start, end = hit.span
-        lead = (
-            hit.text[:start]
-            if start <= _LEAD_CHARACTERS
-            else f"…{hit.text[start - _LEAD_CHARACTERS : start]}"
-        )
-        yield line("    ", lead, (hit.text[start:end], "reverse"), hit.text[end : end + width], width=width)
+        lead = "…" * (start > _LEAD_CHARACTERS) + hit.text[max(0, start - _LEAD_CHARACTERS) : start]
+        yield ["    ", lead, (hit.text[start:end], FOUND), hit.text[end : end + _TRAIL_CHARACTERS]]
 
 
 def _steps_of(hit: Hit) -> str:
@@ -41,4 +36,4 @@ def _steps_of(hit: Hit) -> str:
 
 def _first_ranges(steps: Iterator[int], direction: int) -> Iterator[int]:
     ranges = groupby(enumerate(steps), lambda pair: pair[1] - direction * pair[0])
-    return (step for _, each in islice(ranges, _RANGES_READ) for _, step in each)
+    return (step for _, run in islice(ranges, _RANGES_READ) for _, step in run)

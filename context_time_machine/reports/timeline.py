@@ -1,18 +1,19 @@
 """The run as a whole, and a line for each step."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from context_time_machine.analysis.changes.trace import align_steps
 from context_time_machine.analysis.profile.losses import Loss, loss_between
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
-from context_time_machine.common.wording import squeeze
-from context_time_machine.history.edits import describe
+from context_time_machine.common.wording import plural, seconds, squeeze
 from context_time_machine.records.store.catalog import summary_of
-from context_time_machine.reports.panels.sessions import SessionRow, session_row
-from context_time_machine.reports.record_warnings import Caution, cautions_about
-from context_time_machine.reports.step_notes import STATUS_NOTES, gist_of
+from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, Line, Phrase
+from context_time_machine.reports.record import Caution, cautions_about, edits_of, traceback_of
+from context_time_machine.reports.sessions import SessionRow, session_row
+from context_time_machine.reports.steps import gist_of, is_pending, tokens_of
 
 _GIST = 200
 
@@ -38,6 +39,20 @@ class StepRow:
     tokens: int
     is_estimate: bool
     parts: Parts
+
+
+@dataclass(frozen=True, kw_only=True)
+class TimelineRow:
+    """A step in a table of text. `left` is how many messages left since its agent's step before."""
+
+    step: int
+    agent: str
+    tokens: int
+    size: str
+    messages: str
+    left: str
+    duration: str
+    reply: Line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,13 +95,7 @@ class TimelineScan:
         """Pauses after each step, so that the caller can give up."""
         turns = self.session.turns
         self._agents = [turn.agent_name for turn in turns]
-        latest: dict[str, Turn] = {}
-        previous = {}
-        for turn, agent in zip(turns, self._agents, strict=True):
-            previous[turn.turn_number] = latest.get(agent)
-            if not turn.context.is_unlogged:
-                latest[agent] = turn
-        self.previous = previous
+        self.previous = previous = previous_steps(self.session)
         for turn in turns:
             self.losses += filter(None, [loss_between(previous[turn.turn_number], turn)])
             self._errors += [turn.turn_number] * _has_failed(turn)
@@ -106,9 +115,9 @@ class TimelineScan:
         places = {name: at for at, name in enumerate(dict.fromkeys(names))}
         return Overview(
             session=session_row(summary_of(metadata, session.path), session.model_id),
-            edits=[squeeze(describe(edit), _GIST) for edit in metadata.edits],
+            edits=edits_of(session),
             cautions=list(cautions_about(session)),
-            traceback=str((metadata.error or {}).get("traceback") or "").strip(),
+            traceback=traceback_of(session),
             version=f"{version}-{len(places)}",
             is_whole=is_whole,
             steps=[turn.turn_number for turn in session.turns],
@@ -127,7 +136,7 @@ def parts_of(turn: Turn) -> Parts:
     known = [tally.system, tools, tally.history, tally.results, tally.current]
     if (total := turn.total_tokens) < (counted := sum(known)):
         # The provider's tokenizer is seldom ours, and its total is the one to draw.
-        known = [each * total // counted for each in known]
+        known = [tokens * total // counted for tokens in known]
     return Parts._make([*known, total - sum(known)])
 
 
@@ -136,17 +145,13 @@ def step_rows(session: Session, turns: Iterable[Turn]) -> list[StepRow]:
         StepRow(
             step=turn.turn_number,
             kind=_kind(session, turn),
-            gist=squeeze(turn.error or gist_of(turn) or _silence(session, turn), _GIST),
+            gist=squeeze(gist_of(session, turn), _GIST),
             tokens=turn.total_tokens,
             is_estimate=turn.token_source == "estimated",
             parts=parts_of(turn),
         )
         for turn in turns
     ]
-
-
-def is_pending(session: Session, turn: Turn) -> bool:
-    return turn.status == "unfinished" and session.status == "recording"
 
 
 def _kind(session: Session, turn: Turn) -> StepKind:
@@ -163,9 +168,49 @@ def _has_failed(turn: Turn) -> bool:
     return turn.status == "error" or any(run.status == "error" for run in turn.tool_runs)
 
 
-def _silence(session: Session, turn: Turn) -> str:
-    if is_pending(session, turn):
-        return "waiting for the reply"
-    # Many logs hold no replies, and then the newest message tells the steps apart.
-    newest = [message.content for message in turn.messages[-1:] if turn.status == "unanswered"]
-    return next(iter(newest), STATUS_NOTES.get(turn.status, ""))
+def timeline_rows(session: Session, shown: Container[int] | None = None) -> Iterator[TimelineRow]:
+    """Unlike a scan, it counts the tokens of no message, so it is quick in a long run."""
+    for step, earlier in previous_steps(session).items():
+        if shown is None or step in shown:
+            turn = session.turn(step)
+            yield TimelineRow(
+                step=step,
+                agent=turn.agent_name,
+                tokens=turn.total_tokens,
+                size=tokens_of(turn),
+                messages="?" if turn.context.is_unlogged else str(len(turn.context.shared_list)),
+                left=_left_since(earlier, turn),
+                duration="" if turn.duration is None else seconds(turn.duration),
+                reply=_reply(session, turn),
+            )
+
+
+def previous_steps(session: Session) -> dict[int, Turn | None]:
+    """By step: the same agent's logged step before it."""
+    latest: dict[str, Turn] = {}
+    previous = {}
+    for turn in session.turns:
+        previous[turn.turn_number] = latest.get(agent := turn.agent_name)
+        if not turn.context.is_unlogged:
+            latest[agent] = turn
+    return previous
+
+
+def _left_since(earlier: Turn | None, turn: Turn) -> str:
+    if turn.context.is_unlogged:
+        return "?"
+    lost = earlier and len(earlier.context.shared_list) - len(align_steps(earlier, turn))
+    return "" if not lost else "?" if turn.has_unknown_history else f"-{lost}"
+
+
+def _reply(session: Session, turn: Turn) -> Line:
+    gist, status = squeeze(gist_of(session, turn)), turn.status
+    if status == "error":
+        return [(gist or "error", BAD)]
+    marks: list[Phrase] = [] if status == "complete" else [(f"({status}) ", CAUTION)]
+    # A log tells of commands that exit with an error too, and those raise nothing.
+    ending = "failed" if turn.context.log else "raised"
+    marks += [(f"({run.name} {ending}) ", BAD) for run in turn.tool_runs if run.status == "error"]
+    if made := len(turn.system_calls) + sum(len(run.system_calls) for run in turn.tool_runs):
+        marks.append((f"({plural(made, 'system call')}) ", ASIDE))
+    return [*marks, "" if gist == status else gist.removeprefix(f"{status}: ")]

@@ -8,8 +8,8 @@ from context_time_machine.history.edits import describe
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.launch.restart import has_command
-from context_time_machine.reports.panels.paging import Page
-from context_time_machine.reports.panels.timeline import TimelineScan
+from context_time_machine.reports.blocks import Page
+from context_time_machine.reports.timeline import TimelineScan
 
 _LONGEST_LINE = 400
 

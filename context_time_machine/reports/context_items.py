@@ -1,4 +1,4 @@
-"""Messages and changed texts as a panel holds them: cut short, until a reader asks for the whole."""
+"""What stands in a context's rows. Texts are cut short, until a reader asks for the whole."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,9 +7,14 @@ from typing import Literal
 from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
 from context_time_machine.analysis.session.system_calls import SystemCall
-from context_time_machine.analysis.session.tool_runs import ToolRun, show_arguments, show_value
-from context_time_machine.common.wording import seconds
+from context_time_machine.analysis.session.tool_runs import ToolRun, show_arguments
+from context_time_machine.history.carryover import Carryover, SharedStretch, carryover
+from context_time_machine.history.shared_list import SharedList
+from context_time_machine.providers.neutral import Role
+from context_time_machine.reports.blocks import plain
+from context_time_machine.reports.steps import ending_of, results_of
 
+LONGEST_TEXT = 2000
 # Characters of unchanged text that are kept on each side of a change.
 _AROUND = 160
 
@@ -66,22 +71,16 @@ def tool_item(tool: ToolDefinition, longest: int | None) -> Item:
 
 def run_items(run: ToolRun, longest: int | None) -> list[Item]:
     call = _piece("tool_call", show_arguments(run.arguments), longest, run.name)
-    results = [_piece("tool_result", f"yielded {show_value(each)}", longest) for each in run.yielded]
-    if run.error:
-        results.append(_piece("tool_result", run.traceback.strip() or run.error, longest, is_error=True))
-    elif run.status == "complete":
-        result = run.result
-        results.append(
-            _piece("tool_result", result if isinstance(result, str) else show_value(result), longest)
-        )
+    results = [
+        _piece("tool_result", text, longest, is_error=how == "raised") for how, text in results_of(run)
+    ]
     return [Item("tool run", None, None, (call,)), Item("result", None, None, tuple(results))]
 
 
 def system_call_item(call: SystemCall, longest: int | None) -> Item:
     """Its role is the operation, and its name is how it ended."""
-    ending = call.outcome + ("" if call.duration is None else f" · {seconds(call.duration)}")
     subject = _piece("text", call.subject, longest, is_error=call.has_failed)
-    return Item(call.operation, ending or None, None, (subject,))
+    return Item(call.operation, plain(ending_of(call)) or None, None, (subject,))
 
 
 def marked(words: Iterable[Words], longest: int | None) -> list[Marked]:
@@ -96,10 +95,48 @@ def marked(words: Iterable[Words], longest: int | None) -> list[Marked]:
         else:
             skipped = Marked("skipped", f"{len(text) - head - tail:,} characters")
             found += [Marked(change, text[:head]), skipped, Marked(change, text[len(text) - tail :])]
-    return [each for each in found if each.text]
+    return [piece for piece in found if piece.text]
 
 
 def _piece(
     kind: PieceKind, text: str, longest: int | None, name: str | None = None, *, is_error: bool = False
 ) -> Piece:
     return Piece(kind, text[:longest], len(text), 0, name, None, is_error)
+
+
+class MessageRows:
+    """Which messages share a row: a tool call's results stand beside it.
+
+    Given an earlier context's rows, it reads only what has changed since.
+    """
+
+    def __init__(self, messages: SharedList[Message], earlier: "MessageRows | None" = None) -> None:
+        self.messages = messages
+        before = earlier.messages if earlier else SharedList()
+        stretches = map(self._grouped_alike, carryover(before, messages).stretches)
+        # The messages that stand in their rows as they did in the earlier context.
+        self.carried = Carryover([kept for kept in stretches if kept.size], len(before), len(messages))
+        # A 1 for each message that opens a row, and a 0 for one that joins the row before it.
+        self.opens: bytearray = bytearray(earlier.opens if earlier else b"")
+        for gone, came in self.carried.gaps():
+            self.opens[came.start : came.start + len(gone)] = self._read(came)
+
+    def _grouped_alike(self, stretch: SharedStretch) -> SharedStretch:
+        """Without the results that it begins with, since their call may have come or gone."""
+        before, after, size = stretch
+        while size and (before or after) and self.messages[after].is_tool_result:
+            before, after, size = before + 1, after + 1, size - 1
+        return SharedStretch(before, after, size)
+
+    def _read(self, positions: range) -> bytearray:
+        opens = bytearray()
+        opener = self.messages[self.opens.rindex(1, 0, positions.start)] if positions.start else None
+        for message in self.messages[positions.start : positions.stop]:
+            joins = opener is not None and _answers(message, opener)
+            opener = opener if joins else message
+            opens.append(not joins)
+        return opens
+
+
+def _answers(result: Message, call: Message) -> bool:
+    return call.role is Role.ASSISTANT and result.is_tool_result and bool(call.call_ids & result.call_ids)

@@ -1,5 +1,6 @@
 """One step's context as rows: its messages, with what left standing where it was, and then the reply."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,28 +12,29 @@ from context_time_machine.analysis.contexts.context import Provenance
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
+from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
 from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.analysis.session.turn import Turn, pairing_of, warnings_for
-from context_time_machine.common.wording import plural, seconds, squeeze
+from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.pairing import ToolPairing
 from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.reports.panels.message_rows import MessageRows
-from context_time_machine.reports.panels.paging import Page
-from context_time_machine.reports.panels.texts import (
+from context_time_machine.reports.blocks import Page
+from context_time_machine.reports.context_items import (
+    LONGEST_TEXT,
     Item,
     Marked,
+    MessageRows,
     marked,
     message_item,
     run_items,
     system_call_item,
     tool_item,
 )
-from context_time_machine.reports.panels.timeline import Parts, TimelineScan, is_pending, parts_of
-from context_time_machine.reports.step_notes import STATUS_NOTES, limit_place, reply_facts
+from context_time_machine.reports.steps import cached_tokens, reply_facts, reply_problem, timing_of
+from context_time_machine.reports.timeline import Parts, TimelineScan, parts_of
 
-LONGEST_TEXT = 2000
 # Rows on each side of the one that is shown first.
 _REACH = 60
 # A loss lists no more messages than this. The step before it has them all.
@@ -115,7 +117,7 @@ class ContextPanel:
     rows: list[ContextRow]
 
 
-class Groundwork(NamedTuple):
+class OutlineBasis(NamedTuple):
     """What an outline hands to that of the agent's next step, which then reads only what changed."""
 
     message_rows: MessageRows
@@ -123,7 +125,7 @@ class Groundwork(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Line:
+class OutlineLine:
     """A row before its texts have been read. It stands before the message at `place`."""
 
     kind: RowKind
@@ -133,16 +135,19 @@ class _Line:
     run: ToolRun | None = None
     calls: list[SystemCall] = field(default_factory=list)
     label: str = ""
+    # Why the reply is missing or not whole.
+    problem: str | None = None
+    is_error: bool = False
 
 
 class Outline:
-    """Only `rows` and `panel` go through every message."""
+    """Given a scan that has read nothing, it opens no other step, and so lacks what changed and what left."""
 
-    def __init__(self, survey: TimelineScan, step: int, earlier_work: Groundwork | None = None) -> None:
-        self._session = survey.session
-        self._turn = turn = survey.session.turn(step)
+    def __init__(self, scan: TimelineScan, step: int, earlier_basis: OutlineBasis | None = None) -> None:
+        self._session = scan.session
+        self._turn = turn = scan.session.turn(step)
         self._messages = turn.context.shared_list
-        self._earlier = earlier = None if turn.context.is_unlogged else (survey.previous or {}).get(step)
+        self._earlier = earlier = None if turn.context.is_unlogged else (scan.previous or {}).get(step)
         self._before = earlier.context.shared_list if earlier else SharedList()
         self._change = change_between(earlier, turn) if earlier else None
         edits = self._change.pairs.edits if self._change else {}
@@ -152,11 +157,11 @@ class Outline:
             for then, now in sorted(edits.items())
             if self._before[then].key != self._messages[now].key
         }
-        message_rows, pairing = earlier_work or (None, None)
-        self.groundwork = Groundwork(MessageRows(self._messages, message_rows), pairing_of(turn, pairing))
+        message_rows, pairing = earlier_basis or (None, None)
+        self.basis = OutlineBasis(MessageRows(self._messages, message_rows), pairing_of(turn, pairing))
         # The lines that are not the context's own messages, in order.
         self._inserts = sorted(self._inserted_lines(), key=lambda line: line.place)
-        self._opens = self.groundwork.message_rows.opens + b"\1"
+        self._opens = self.basis.message_rows.opens + b"\1"
         for line in self._inserts:
             # Results that a line parts from their call each have a row of their own.
             end = self._opens.index(1, line.place)
@@ -170,15 +175,18 @@ class Outline:
         page = Page(max(0, centre - _REACH), min(centre, _REACH) + _REACH)
         rows = self.rows(page, LONGEST_TEXT)
         if focus is not None:
-            rows[focus - page.offset] = self._row(self._lines[focus], None)
+            rows[focus - page.offset] = self._row(self.lines[focus], None)
         return ContextPanel(head, centre, page.offset, rows)
 
     def rows(self, page: Page, longest: int | None) -> list[ContextRow]:
-        return [self._row(line, longest) for line in page.of(self._lines)]
+        return [self._row(line, longest) for line in page.of(self.lines)]
 
     def inserted_rows(self) -> list[tuple[int, ContextRow]]:
         """All rows but the `messages`, whole, each after the position of the message that follows it."""
         return [(line.place, self._row(line, None)) for line in self._inserts]
+
+    def warnings(self) -> list[str]:
+        return list(warnings_for(self._turn, self.basis.pairing))
 
     def head(self) -> ContextHead:
         turn, since = self._turn, self._since()
@@ -194,11 +202,11 @@ class Outline:
             tokens=turn.total_tokens,
             token_source=turn.token_source,
             token_method=turn.message_token_method,
-            cached_tokens=turn.usage.cached_tokens if turn.usage and not turn.simulation else 0,
+            cached_tokens=cached_tokens(turn),
             parts=parts_of(turn),
             limit=turn.window.tokens,
             limit_source=turn.window.source,
-            warnings=list(warnings_for(turn, self.groundwork.pairing)),
+            warnings=self.warnings(),
             since=since,
             landmarks=Landmarks(
                 came=self._row_of(since.came[0]) if since and since.came else None,
@@ -211,42 +219,38 @@ class Outline:
         )
 
     @cached_property
-    def _lines(self) -> list[_Line]:
+    def lines(self) -> list[OutlineLine]:
         own = [
-            _Line("messages", start, start, self._messages[start:stop])
+            OutlineLine("messages", start, start, self._messages[start:stop])
             for start, stop in pairwise(compress(range(len(self._opens)), self._opens))
         ]
         return sorted([*self._inserts, *own], key=lambda line: line.place)
 
-    def _inserted_lines(self) -> Iterator[_Line]:
+    def _inserted_lines(self) -> Iterator[OutlineLine]:
         """Those that have the same place come in the order in which they are shown."""
-        turn, end = self._turn, len(self._messages)
+        turn = self._turn
         if turn is self._session.turns[0]:
             yield from _system_lines(
                 0, loose_calls(self._session.index.record, None), "before the first step"
             )
         if turn.tools:
-            yield _Line("tools", 0)
+            yield OutlineLine("tools", 0)
         for now, then in self._changed.items():
-            yield _Line("changed", now + 1, then, self._messages[now : now + 1])
+            yield OutlineLine("changed", now + 1, then, self._messages[now : now + 1])
         if simulation := turn.simulation:
             bounds = pairwise([-1, *simulation.spared, simulation.stays_from])
             evicted = [
-                _Line("evicted", place, None, simulation.whole[spared + 1 : next_kept])
+                OutlineLine("evicted", place, None, simulation.whole[spared + 1 : next_kept])
                 for place, (spared, next_kept) in enumerate(bounds)
                 if spared + 1 < next_kept
             ]
-            yield from [*evicted, _Line("limit", evicted[-1].place)]
-        elif (limit_at := limit_place(turn)) is not None:
-            yield _Line("limit", limit_at)
+            yield from [*evicted, OutlineLine("limit", evicted[-1].place)]
+        elif (limit_at := _limit_place(turn)) is not None:
+            yield OutlineLine("limit", limit_at)
         yield from self._left_lines()
-        yield _Line("reply", end, None, SharedList.of([] if turn.context.counted_reply else turn.reply))
-        for run in turn.tool_runs:
-            yield _Line("tool_run", end, run=run)
-            yield from _system_lines(end, run.system_calls, f"by {run.name}")
-        yield from _system_lines(end, turn.system_calls, "outside tools")
+        yield from reply_lines(self._session, turn)
 
-    def _left_lines(self) -> Iterator[_Line]:
+    def _left_lines(self) -> Iterator[OutlineLine]:
         """The messages that left, where they were."""
         if not (self._earlier and self._change and self._change.gone):
             return
@@ -254,7 +258,7 @@ class Outline:
         left = set(self._change.gone) - self._change.pairs.removed_later
         for went, came in self._change.pairs.gaps():
             if positions := [position for position in went if position in left]:
-                yield _Line("left", came.start, positions[0], self._before.selected(positions))
+                yield OutlineLine("left", came.start, positions[0], self._before.selected(positions))
 
     def _row_of(self, position: int) -> int | None:
         """A position of -1 stands for the tool definitions."""
@@ -265,8 +269,8 @@ class Outline:
         inserts = sum(line.place <= position for line in self._inserts)
         return inserts + self._opens.count(1, 0, position + 1) - 1
 
-    def _row(self, line: _Line, longest: int | None) -> ContextRow:
-        label, items, words = "", list[Item](), list[Marked]()
+    def _row(self, line: OutlineLine, longest: int | None) -> ContextRow:
+        label, items, words = line.label, list[Item](), list[Marked]()
         if line.kind == "tools":
             tools = self._turn.tools
             label = _counted("tool definition", len(tools), sum(tool.token_count for tool in tools))
@@ -279,24 +283,17 @@ class Outline:
             label = f"{before.token_count:,} → {plural(after.token_count, 'token')}"
             words = marked(diff_words(before.content, after.content), longest)
         elif line.calls:
-            label, items = line.label, [system_call_item(call, longest) for call in line.calls]
+            label, items = (
+                f"{len(line.calls):,} {label}",
+                [system_call_item(call, longest) for call in line.calls],
+            )
         elif line.run:
-            label = line.run.status if line.run.duration is None else seconds(line.run.duration)
             items = run_items(line.run, longest)
         else:
-            label = self._about_the_reply() if line.kind == "reply" else ""
             items = [message_item(message, longest) for message in line.messages]
-        status = line.run.status if line.run else line.kind == "reply" and self._turn.status
-        return ContextRow(line.kind, line.position, label, tuple(items), tuple(words), status == "error")
-
-    def _about_the_reply(self) -> str:
-        turn = self._turn
-        if turn.context.counted_reply:
-            return "the last message above, which the file counts in this turn"
-        status = (
-            "waiting for it" if is_pending(self._session, turn) else STATUS_NOTES.get(turn.status, turn.error)
-        )
-        return " · ".join([*filter(None, [status]), *reply_facts(turn)])
+        if line.problem:
+            label = " · ".join(filter(None, [line.problem, label]))
+        return ContextRow(line.kind, line.position, label, tuple(items), tuple(words), line.is_error)
 
     def _since(self) -> Since | None:
         if not (self._earlier and self._change):
@@ -316,8 +313,27 @@ class Outline:
         )
 
 
-def _system_lines(place: int, calls: list[SystemCall], when: str) -> list[_Line]:
-    return [_Line("system_calls", place, calls=calls, label=f"{len(calls):,} {when}")] if calls else []
+def reply_lines(session: Session, turn: Turn) -> Iterator[OutlineLine]:
+    """The reply, and what the agent then did."""
+    end, reply = len(turn.context.shared_list), [] if turn.context.counted_reply else turn.reply
+    yield OutlineLine(
+        "reply",
+        end,
+        messages=SharedList.of(reply),
+        label=" · ".join(reply_facts(turn)),
+        problem=reply_problem(session, turn),
+        is_error=turn.status == "error",
+    )
+    for run in turn.tool_runs:
+        yield OutlineLine("tool_run", end, run=run, label=timing_of(run), is_error=run.status == "error")
+        yield from _system_lines(end, run.system_calls, f"by {run.name}", run)
+    yield from _system_lines(end, turn.system_calls, "outside tools")
+
+
+def _system_lines(
+    place: int, calls: list[SystemCall], when: str, run: ToolRun | None = None
+) -> list[OutlineLine]:
+    return [OutlineLine("system_calls", place, run=run, calls=calls, label=when)] if calls else []
 
 
 def _counted(noun: str, count: int, tokens: int) -> str:
@@ -326,8 +342,19 @@ def _counted(noun: str, count: int, tokens: int) -> str:
 
 def _settings_between(earlier: Turn, turn: Turn) -> list[str]:
     before, after = (
-        {name: as_text(value) for name, value in each.parameters.items()}
-        | {f"tool {tool.name}": tool.text for tool in each.tools}
-        for each in (earlier, turn)
+        {name: as_text(value) for name, value in step.parameters.items()}
+        | {f"tool {tool.name}": tool.text for tool in step.tools}
+        for step in (earlier, turn)
     )
     return [name for name in before | after if before.get(name) != after.get(name)]
+
+
+def _limit_place(turn: Turn) -> int | None:
+    """How many messages, evicted ones included, come before the line that marks the limit."""
+    if turn.simulation:
+        return turn.simulation.goes.rindex(1) + 1
+    over, messages = turn.total_tokens - turn.window.tokens, turn.context.shared_list
+    if over <= 0 or not messages:
+        return None
+    # The latest position from which the messages add up to the excess.
+    return bisect_left(range(1, len(messages)), True, key=lambda at: tokens_in(messages[at:]) < over)

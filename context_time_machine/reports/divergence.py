@@ -1,5 +1,6 @@
 """Two runs lined up, and any pair of their steps side by side."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
@@ -10,11 +11,11 @@ from context_time_machine.analysis.divergence.results import AlignedStep, Cause,
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
-from context_time_machine.reports.panels.context import LONGEST_TEXT
-from context_time_machine.reports.panels.paging import Page
-from context_time_machine.reports.panels.texts import Marked, marked
+from context_time_machine.reports.blocks import Page
+from context_time_machine.reports.context_items import LONGEST_TEXT, Marked, marked
 
-_LEAST_FOLDED = 3
+_AGREEING = ("same", "reworded")
+_DIFFERENCES_SHOWN = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,21 +72,31 @@ class ComparedSessions:
         rows = self._rows.get(step_a) or self._rows.put(step_a, self._runs.rows_at(step_a))
         if rows is None:
             raise BadInput(f"step {step_a} of the first session is lined up with no step of the second")
-        groups = [[row] for row in rows] if unfolded else _folded(rows)
+        groups = [[row] for row in rows] if unfolded else list(folded(rows))
         # Later steps differ because of this one, so only here does a row have a cause.
         causes = {_place(row): row.cause for row in self.result.rows if step_a == self.result.divergence_turn}
         return SidePage([_side_row(group, causes) for group in page.of(groups)], len(groups))
 
 
-def _folded(rows: list[Row]) -> list[list[Row]]:
-    groups: list[list[Row]] = []
-    for is_same, found in groupby(rows, lambda row: row.change == "same" and row.place != "reply"):
-        run = list(found)
-        if is_same and len(run) >= _LEAST_FOLDED + 2:
-            groups += [run[:1], run[1:-1], run[-1:]]
+def folded(rows: list[Row], *, brief: bool = False) -> Iterator[list[Row]]:
+    """Each row alone, but the middle of a long run of like rows as one group.
+
+    If `brief`, a reworded row counts as the same, and long runs of differences are folded too.
+    """
+
+    def agrees(row: Row) -> bool:
+        return row.change in _AGREEING if brief else row.change == "same" and row.place != "reply"
+
+    for is_agreed, found in groupby(rows, agrees):
+        run, head = list(found), 1 if is_agreed else _DIFFERENCES_SHOWN
+        if (is_agreed or brief) and len(run) > head + 2:
+            yield from [*([row] for row in run[:head]), run[head:-1], run[-1:]]
         else:
-            groups += ([row] for row in run)
-    return groups
+            yield from ([row] for row in run)
+
+
+def describe_folded(group: list[Row]) -> str:
+    return f"{len(group):,} {'messages that agree' if group[0].change in _AGREEING else 'more differences'}"
 
 
 def _place(row: Row) -> tuple[object, ...]:
@@ -95,7 +106,7 @@ def _place(row: Row) -> tuple[object, ...]:
 def _side_row(group: list[Row], causes: dict[tuple[object, ...], Cause | None]) -> SideRow:
     row = group[0]
     if len(group) > 1:
-        return SideRow(change="folded", label=f"{len(group):,} messages are the same", words=[])
+        return SideRow(change="folded", label=describe_folded(group), words=[])
     is_edited = row.change in ("reworded", "changed")
     words = row.words if is_edited else [Words("same", row.text_a or row.text_b or "")]
     return SideRow(
