@@ -107,7 +107,7 @@ def _around_shared(fixture: Any, node: pytest.Collector) -> AbstractContextManag
         return test.paused() if test else nullcontext()
     if test or node.config.getoption(_FLAG):
         return nullcontext()
-    from context_time_machine.replay.launch.shared_fixtures import without_a_model
+    from context_time_machine.operations.marked_tests import without_a_model
 
     return without_a_model(fixture.argname)
 

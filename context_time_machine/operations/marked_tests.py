@@ -1,10 +1,11 @@
-"""One test of the pytest plugin, from the start of its set-up to the end of its tear-down."""
+"""The pytest plugin's work: one test, from its set-up to its tear-down, and the fixtures that tests share."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,8 +14,10 @@ from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.guards import LOOPBACK
 from context_time_machine.recorder.core.options import RecordingOptions
-from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.core.scope import restart_main_branch
+from context_time_machine.recorder.core.recording import Recording, Run
+from context_time_machine.recorder.core.scope import Scope, Span, restart_main_branch
+from context_time_machine.recorder.core.tool_calls import ToolInvocation
+from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.records.format.layout import CHILDREN_FOLDER, CONTEXTS_FOLDER, store_root
 from context_time_machine.records.format.liveness import is_being_written
 from context_time_machine.records.format.reader import Record
@@ -27,8 +30,12 @@ from context_time_machine.records.workspace.copying import copy_objects
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
+from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
 from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.keys import placeholder_keys
+from context_time_machine.replay.player.handler import Route
+from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys
+from context_time_machine.replay.player.player import BasePlayer
+from context_time_machine.replay.player.refusals import refusal
 from context_time_machine.replay.player.report import report_on
 from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.settings import PlayerSettings
@@ -104,12 +111,12 @@ class RecordedTest:
         for child in children:
             shutil.copytree(child, folder / CHILDREN_FOLDER / child.name)
         has_files = self._recording.options.workspace is not None
-        for each in (*children, self._recording.path):
+        for path in (*children, self._recording.path):
             if has_files:
-                copy_objects(Record(each), ObjectStore.of_store(folder))
+                copy_objects(Record(path), ObjectStore.of_store(folder))
             # A child that outlives the test, such as a shared fixture's, goes on writing where it is.
-            if not is_being_written(each):
-                remove_record(each)
+            if not is_being_written(path):
+                remove_record(path)
         if has_files:
             free_objects(self._recording.options.root)
 
@@ -124,8 +131,8 @@ class RerunTest:
         restart_main_branch()
         self._player = Rerunner(self._record, settings, self._findings)
         self._player.whole_process = True
-        self._family = ChildProcesses(self._record)
-        self._family.serve(self._player)
+        self._children = ChildProcesses(self._record)
+        self._children.serve(self._player)
         # The servers and processes that are already there are those of shared fixtures.
         terms = guard.terms_of_a_block(self._player, temporary)
         terms = replace(terms, is_test=True, newest_process=(), older_sockets=())
@@ -133,7 +140,7 @@ class RerunTest:
         self._player.start()
         self._let_fixtures_work()
         self._keys = ExitStack()
-        self._keys.enter_context(placeholder_keys(self._family.key_variables))
+        self._keys.enter_context(placeholder_keys(self._children.key_variables))
 
     def begin_body(self) -> None:
         self._player.settings = self._settings
@@ -157,7 +164,7 @@ class RerunTest:
     def finish(self, error: BaseException | None) -> None:
         self._player.close()
         self._keys.close()
-        self._family.collect(self._findings)
+        self._children.collect(self._findings)
         if not self._has_failed:
             self._judge(error, [])
 
@@ -175,3 +182,38 @@ class RerunTest:
             allow_hosts=[*self._settings.allow_hosts, *LOOPBACK],
             containment=self._settings.containment | {"is_suspended": True},
         )
+
+
+class _NoModel(BasePlayer):
+    """It has no record. It refuses model calls, and lets everything else run."""
+
+    whole_process = True
+
+    def __init__(self, fixture: str) -> None:
+        super().__init__(PlayerSettings(allow_effects=True), Findings())
+        self._fixture = fixture
+        link = SharedRunFolder("").link(asdict(self.settings), is_for_real=False)
+        self.link = lambda scope: link | {"stand_ins": dict.fromkeys(USUAL_VARIABLES, PLACEHOLDER)}
+
+    def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
+        raise refusal(
+            f"A model call was refused: a marked test uses the fixture {self._fixture!r}, and no record "
+            "covers it here. Give the fixture function scope, or make the call in the test, and record again."
+        )
+
+    def begin_tool(self, call: ToolInvocation, scope: Scope) -> None:
+        return None
+
+    def begin_block(
+        self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
+    ) -> tuple[Span, Run]:
+        # The block may stay open around the tests, which are not this player's.
+        return Span(scope._replace(player=None)), Run("", Path(os.devnull))
+
+
+@contextmanager
+def without_a_model(fixture: str) -> Iterator[None]:
+    """For the set-up or tear-down of a shared fixture, which falls to whichever test comes first or last."""
+    with placeholder_keys(USUAL_VARIABLES), closing(_NoModel(fixture)) as player:
+        player.start()
+        yield

@@ -90,18 +90,18 @@ class Rerun(PlayerBlock["Rerun"]):
         return self.report
 
     def _begin(self, default_name: str | None) -> tuple[Span, "Rerun"]:
-        findings, keys, family = Findings(), ExitStack(), ChildProcesses(self._record)
+        findings, keys, children = Findings(), ExitStack(), ChildProcesses(self._record)
         player = Rerunner(self._record, self._settings, findings)
-        family.serve(player)
-        span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys, family))
-        keys.enter_context(placeholder_keys(family.key_variables))
+        children.serve(player)
+        span = PlayerSpan(player, get_scope(), partial(self._conclude, findings, keys, children))
+        keys.enter_context(placeholder_keys(children.key_variables))
         return span, self
 
     def _conclude(
-        self, findings: Findings, keys: ExitStack, family: ChildProcesses, error: BaseException | None
+        self, findings: Findings, keys: ExitStack, children: ChildProcesses, error: BaseException | None
     ) -> None:
         keys.close()
-        family.collect(findings)
+        children.collect(findings)
         self.report = report = report_on(self._record, findings)
         _raise_if_undecided(findings)
         if report.matched or isinstance(error, KeyboardInterrupt):
@@ -135,9 +135,9 @@ def _plan(
 
 def _raise_if_undecided(findings: Findings) -> None:
     """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
-    for each in findings["mismatches"]:
-        if each["kind"] == "refused":
-            raise BadInput(each["message"])
+    for mismatch in findings["mismatches"]:
+        if mismatch["kind"] == "refused":
+            raise BadInput(mismatch["message"])
 
 
 def _ended_differently(metadata: Metadata, findings: Findings, exit_code: int) -> str | None:
@@ -145,7 +145,7 @@ def _ended_differently(metadata: Metadata, findings: Findings, exit_code: int) -
         return None
     if findings["ended"]:
         before, now = (metadata.error or {}).get("type"), findings["ended"][-1]
-        endings = [f"raised {short_type(each)}" if each else "completed" for each in (now, before)]
+        endings = [f"raised {short_type(raised)}" if raised else "completed" for raised in (now, before)]
         return None if endings[0] == endings[1] else "The block {}; in the record it {}.".format(*endings)
     if metadata.exit_code is None:
         is_same = bool(exit_code) == (metadata.status == "failed")

@@ -1,5 +1,6 @@
 """What holds for every operation: its plan, its consent, and its silence."""
 
+import io
 import json
 import os
 import sys
@@ -68,7 +69,7 @@ def test_without_consent_nothing_is_spent_or_forgotten(program, provider, monkey
 
 
 def test_no_operation_touches_the_terminal(program, capfd, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", object())
+    monkeypatch.setattr(sys, "stdin", io.StringIO("unread"))
     reading, writing = os.pipe()
     os.write(writing, b"unread")
     os.close(writing)
@@ -81,7 +82,7 @@ def test_no_operation_touches_the_terminal(program, capfd, monkeypatch):
         results = [
             operation.run(operation.plan(request), callbacks).to_dict() for operation, request in EVERY
         ]
-        assert os.read(0, 100) == b"unread"
+        assert (os.read(0, 100), sys.stdin.read()) == (b"unread", "unread")
     finally:
         os.dup2(own_stdin, 0)
         os.close(own_stdin)

@@ -47,7 +47,7 @@ class _Cluster(Workers):
 
         try:
             versions = {
-                f"the worker {name}": each for name, each in self._client.run(installed_version).items()
+                f"the worker {name}": release for name, release in self._client.run(installed_version).items()
             }
             # It unpacks each job before passing it on.
             versions["the scheduler"] = self._client.run_on_scheduler(installed_version)

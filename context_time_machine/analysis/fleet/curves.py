@@ -106,7 +106,7 @@ class Cohort:
     def _with_profile(self, points: list[Point]) -> Iterator[Point]:
         """Between an agent's steps, its context counts as it last was."""
         runs = tokens = 0
-        shares = self._shares.over([each.step for each in points])
+        shares = self._shares.over([point.step for point in points])
         for point, (at_risk, share) in zip(points, shares, strict=True):
             if share and not at_risk:
                 return
@@ -129,7 +129,7 @@ def summary_of(rows: list[FleetRow], curve: list[Point]) -> Summary:
     holders = sum(row.first_step is not None for row in rows)
 
     def first_step_at(level: float) -> int | None:
-        return next((each.step for each in curve if _without_loss(each) <= level), None)
+        return next((point.step for point in curve if _without_loss(point) <= level), None)
 
     return Summary(
         runs=len(rows),
@@ -150,9 +150,9 @@ def summary_of(rows: list[FleetRow], curve: list[Point]) -> Summary:
 
 def mean_retention(curve: list[Point], last_step: int) -> float:
     """The area under the curve up to a step, as a share of the most that it could be."""
-    points = [each for each in curve if each.step <= last_step] or curve[:1]
+    points = [point for point in curve if point.step <= last_step] or curve[:1]
     ends = [*(point.step for point in points[1:]), max(last_step, points[-1].step) + 1]
-    area = sum(each.retention * (end - each.step) for each, end in zip(points, ends, strict=True))
+    area = sum(point.retention * (end - point.step) for point, end in zip(points, ends, strict=True))
     return round(area / (ends[-1] - points[0].step), _DIGITS)
 
 

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from context_time_machine.analysis.facts.results import FactResult, Presence, successor_without
 from context_time_machine.analysis.facts.tracker import FactTracker
 from context_time_machine.analysis.fleet.curves import Course
-from context_time_machine.analysis.fleet.question import RecordAnswer, counting_notes, identity_of
+from context_time_machine.analysis.fleet.job import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import FactRow, Outcome
 from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
 from context_time_machine.analysis.session.session import Session
@@ -47,7 +47,7 @@ class FactQuestion:
                 notes += counting_notes(session)
                 if any(turn.simulation for turn in session.turns):
                     origins = as_recorded()
-            courses.append([_course(session, *each) for each in zip(results, origins, strict=True)])
+            courses.append([_course(session, *pair) for pair in zip(results, origins, strict=True)])
         return RecordAnswer(courses, notes)
 
 
@@ -69,8 +69,8 @@ def _course(session: Session, result: FactResult, origin: FactResult) -> Course:
     entries = [entry for entry in result.presence_entries if entry.agent == origin.agent]
     first = origin.first_appeared_turn
     since = [entry for entry in entries if first is not None and entry.turn_number >= first]
-    lost_at = next((each.turn_number for each in since if each.status in _LACKING), None)
-    present = [each.turn_number for each in since if each.is_present]
+    lost_at = next((at_step.turn_number for at_step in since if at_step.status in _LACKING), None)
+    present = [at_step.turn_number for at_step in since if at_step.is_present]
     held = [step for step in present if lost_at is None or step < lost_at]
     exits = (interval.exit for interval in result.intervals if held and interval.last_step == held[-1])
     exit = next(exits, None) if lost_at is not None else None

@@ -49,7 +49,7 @@ class Gathering:
             raise self._why_no_result(skipped)
         return FleetReport(
             kind="profile" if self._facts[0] is None else "fact",
-            results=[each for at in range(len(self._facts)) for each in _ranked(self._results(at))],
+            results=[result for at in range(len(self._facts)) for result in _ranked(self._results(at))],
             skipped=skipped,
             left_out=dict(self._left_out),
             notes=list(self._said()),
@@ -80,7 +80,7 @@ class Gathering:
             )
 
     def _said(self) -> Iterator[str]:
-        notes = sorted(self._notes.items(), key=lambda each: (-each[1], each[0]))
+        notes = sorted(self._notes.items(), key=lambda item: (-item[1], item[0]))
         for note, count in notes[:_MOST_NOTES]:
             yield f"In {count:,} record{'s' * (count != 1)}: {note}"
         if rarer := notes[_MOST_NOTES:]:
@@ -106,8 +106,8 @@ def _ranked(compared: Iterable[Retention]) -> list[Retention]:
     results = list(compared)
     horizon = min((result.curve[-1].step for result in results if result.curve), default=0)
     means = [mean_retention(result.curve, horizon) if result.curve else None for result in results]
-    best = max((each for each in means if each is not None), default=-1)
+    best = max((mean for mean in means if mean is not None), default=-1)
     return [
-        replace(each, is_best=mean == best, summary=replace(each.summary, mean_retention=mean))
-        for each, mean in zip(results, means, strict=True)
+        replace(result, is_best=mean == best, summary=replace(result.summary, mean_retention=mean))
+        for result, mean in zip(results, means, strict=True)
     ]

@@ -1,18 +1,56 @@
 """What a worker does. It needs only the records: they are already masked, so reading takes no key."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 from context_time_machine.analysis.contexts.eviction import Strategy
-from context_time_machine.analysis.fleet.question import Question, RecordAnswer
+from context_time_machine.analysis.fleet.curves import Course
 from context_time_machine.analysis.fleet.results import Omission
 from context_time_machine.analysis.session.loader import load
+from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.analysis.tokens.models import Windows
 from context_time_machine.common.errors import TOO_DEEP, BadInput, DamagedRecord, TimeMachineError
 from context_time_machine.records.format.metadata import read_metadata
+
+
+class Question(Protocol):
+    """What is asked of each record. It travels to the workers, so it is plain data."""
+
+    @property
+    def agent(self) -> str | None: ...
+
+    def ask(self, recorded: Session, simulated: Iterator[Session]) -> "RecordAnswer":
+        """`simulated` gives the run under each strategy in turn."""
+
+
+@dataclass(frozen=True, slots=True)
+class RecordAnswer:
+    # For each strategy, a course for each fact, or the opening's alone.
+    courses: list[list[Course]]
+    notes: list[str]
+
+
+def identity_of(session: Session) -> dict[str, Any]:
+    """The fields that begin every row."""
+    return {
+        "id": session.session_id,
+        "name": session.name,
+        "started_at": session.created_at.isoformat(timespec="seconds"),
+        "status": session.status,
+        "steps": session.turn_count,
+        "run_outcome": session.outcome and session.outcome.verdict,
+        "run_score": session.outcome and session.outcome.score,
+    }
+
+
+def counting_notes(session: Session) -> list[str]:
+    """A worker without the vocabulary counts differently, which must not pass unsaid."""
+    method = session.turns[0].message_token_method
+    return [f"Tokens were {method}."] if "no tiktoken vocabulary" in method else []
 
 
 @dataclass(frozen=True, slots=True)

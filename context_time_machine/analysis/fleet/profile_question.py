@@ -9,7 +9,7 @@ from typing import NamedTuple
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.fleet.curves import WHOLE, Course
-from context_time_machine.analysis.fleet.question import RecordAnswer, counting_notes, identity_of
+from context_time_machine.analysis.fleet.job import RecordAnswer, counting_notes, identity_of
 from context_time_machine.analysis.fleet.results import Outcome, ProfileRow
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer, TokenProfile
 from context_time_machine.analysis.session.session import Session
@@ -29,7 +29,9 @@ class ProfileQuestion:
         agent = self.agent or max(busiest, key=lambda name: (name == MAIN, busiest[name]))
         opening = _opening_of(next(turn for turn in recorded.turns if turn.agent_name == agent))
         analyzer = TokenAnalyzer(price=self.price)
-        courses = [[_course(each, analyzer.analyze_session(each), agent, opening)] for each in simulated]
+        courses = [
+            [_course(session, analyzer.analyze_session(session), agent, opening)] for session in simulated
+        ]
         return RecordAnswer(courses, counting_notes(recorded))
 
 
@@ -44,15 +46,15 @@ class _Held(NamedTuple):
 def _opening_of(turn: Turn) -> list[Message]:
     """The system prompt, and all that was said before the model first spoke."""
     messages = turn.simulation.whole if turn.simulation else turn.messages
-    return list(takewhile(lambda each: each.role is not Role.ASSISTANT, messages))
+    return list(takewhile(lambda message: message.role is not Role.ASSISTANT, messages))
 
 
 def _course(session: Session, profile: TokenProfile, agent: str, opening: list[Message]) -> Course:
     stats = [stat for stat in profile.per_turn_stats if stat.agent == agent]
     steps = [stat.turn_number for stat in stats]
     # An image has no tokens of text, and losing it is still a loss.
-    held = [_Held(each, None, max(1, each.token_count)) for each in opening]
-    total = sum(each.tokens for each in held)
+    held = [_Held(message, None, max(1, message.token_count)) for message in opening]
+    total = sum(kept.tokens for kept in held)
     shares = [WHOLE * left // total for left in _tokens_left(session, profile, steps, held)] if held else []
     intact = shares.count(WHOLE)
     lost_at = steps[intact] if intact < len(shares) else None
@@ -65,7 +67,7 @@ def _course(session: Session, profile: TokenProfile, agent: str, opening: list[M
         held_until=steps[intact - 1] if intact else None,
         lost_at=lost_at,
         simulated=lost_at is not None and _evicts_from(opening, session.turn(lost_at)),
-        opening_tokens=sum(each.token_count for each in opening),
+        opening_tokens=sum(message.token_count for message in opening),
         opening_retained=round(shares[-1] / WHOLE, 6) if len(shares) == len(steps) else None,
         peak_tokens=profile.peak_tokens,
         peak_step=profile.peak_turn,
@@ -83,8 +85,8 @@ def _course(session: Session, profile: TokenProfile, agent: str, opening: list[M
 
 
 def _evicts_from(opening: list[Message], turn: Turn) -> bool:
-    evicted = {each.content for each in turn.simulation.evicted.values()} if turn.simulation else set()
-    return any(each.content in evicted for each in opening)
+    evicted = {message.content for message in turn.simulation.evicted.values()} if turn.simulation else set()
+    return any(message.content in evicted for message in opening)
 
 
 def _tokens_left(
@@ -98,26 +100,26 @@ def _tokens_left(
             return
         turn = session.turn(step)
         messages = turn.messages
-        found = [_found_in(messages, each) for each in held]
-        missing = [each for each, same in zip(held, found, strict=True) if same is None]
-        held = [each for each in found if each]
+        found = [_found_in(messages, kept) for kept in held]
+        missing = [kept for kept, same in zip(held, found, strict=True) if same is None]
+        held = [same for same in found if same]
         if missing and earlier is not None:
             changes, loss = diff(session, earlier, step), losses.get(step)
-            if {each.position for each in changes.unknown} & {each.position for each in missing}:
+            if {change.position for change in changes.unknown} & {kept.position for kept in missing}:
                 return
-            removed = {each.position for each in loss.removed} if loss else set()
-            shortened = {each.position for each in loss.shortened} if loss else set()
-            edits = {each.position_before: each for each in changes.changed}
+            removed = {lost.position for lost in loss.removed} if loss else set()
+            shortened = {lost.position for lost in loss.shortened} if loss else set()
+            edits = {change.position_before: change for change in changes.changed}
             for _, position, tokens in missing:
                 # A prompt with a new time in it has been edited, and has lost nothing.
                 if position is not None and position not in removed and (edit := edits.get(position)):
                     left = min(tokens, edit.after.token_count) if position in shortened else tokens
                     held.append(_Held(edit.after, edit.position, left))
-        yield sum(each.tokens for each in held)
+        yield sum(kept.tokens for kept in held)
 
 
 def _found_in(messages: list[Message], held: _Held) -> _Held | None:
     role, content = held.message.role, held.message.content
-    same = (at for at, each in enumerate(messages) if each.role is role and each.content == content)
+    same = (at for at, message in enumerate(messages) if message.role is role and message.content == content)
     position = next(same, None)
     return None if position is None else held._replace(position=position)

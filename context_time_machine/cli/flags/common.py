@@ -62,13 +62,13 @@ def _setting(text: str) -> Edit:
 
 def prices(given: tuple[str, ...]) -> dict[str, list[float]] | None:
     usage = "--price takes dollars a million tokens, as in 2.5,10 or gpt-4o=2.5,10,1.25"
-    return by_model(given, lambda text: [float(each) for each in text.split(",")], usage)
+    return by_model(given, lambda text: [float(amount) for amount in text.split(",")], usage)
 
 
 def by_model(given: tuple[str, ...], read: Callable[[str], T], usage: str) -> dict[str, T] | None:
     try:
         return {
-            model or "*": read(text) for model, _, text in (each.rpartition("=") for each in given)
+            model or "*": read(text) for model, _, text in (entry.rpartition("=") for entry in given)
         } or None
     except ValueError:
         raise BadInput(usage) from None

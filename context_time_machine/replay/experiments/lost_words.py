@@ -51,7 +51,7 @@ class LostWords:
         return _joined(self.lost[version]).strip()
 
     def with_those_of(self, versions: Collection[Version]) -> str:
-        back = {each for version in versions for each in self.lost[version]}
+        back = {sentence for version in versions for sentence in self.lost[version]}
         replaced = set()
         for sentence in back:
             later = sentence.became
@@ -59,12 +59,16 @@ class LostWords:
                 replaced.add(later)
                 later = later.became
         return _joined(
-            [each for each in self._sentences if each in back or not (each.last_in or each in replaced)]
+            [
+                sentence
+                for sentence in self._sentences
+                if sentence in back or not (sentence.last_in or sentence in replaced)
+            ]
         )
 
     def _advance(self, earlier: Version, new: list[_Sentence]) -> None:
         old = [sentence for sentence in self._sentences if sentence.last_in is None]
-        keys = ([each.text.strip() for each in side] for side in (old, new))
+        keys = ([sentence.text.strip() for sentence in side] for side in (old, new))
         # What comes before each sentence that stays, or with None at the end.
         arrivals: dict[_Sentence | None, list[_Sentence]] = {}
         done_old = done_new = 0

@@ -28,7 +28,7 @@ def next_command(options: SamplingOptions, verb: str, session: Session, step: in
     limits, known_secrets = session.limits, KnownSecrets()
     # A masked check would judge differently, and a function must be one that can be imported.
     if verb != "fork" and any(
-        known_secrets.mask(each) != each or _UNNAMED.search(each) for each in options.check.flags
+        known_secrets.mask(word) != word or _UNNAMED.search(word) for word in options.check.flags
     ):
         return None
     is_simulated = bool(limits.limit or limits.strategy)

@@ -219,4 +219,7 @@ def _find_tool(tools: Any, name: str) -> Any:
         return plain
     if len(set(declared.values())) > 1:
         raise BadInput(f"--tools has several tools named {name} ({', '.join(declared)}); keep one of them")
-    return next((each for each in (*declared.values(), plain, *of_frameworks) if each is not None), None)
+    return next(
+        (candidate for candidate in (*declared.values(), plain, *of_frameworks) if candidate is not None),
+        None,
+    )

@@ -95,12 +95,12 @@ def result_of(
         # A call that was cut off, or never made, is no different reply.
         cut = {None, *(turn.turn_number for turn in live if turn.status in ("cancelled", "unfinished"))}
         replies = [reply for reply in replies if reply["step"] not in cut]
-    notes = [*findings["notes"], *(each["message"] for each in findings["mismatches"])]
+    notes = [*findings["notes"], *(mismatch["message"] for mismatch in findings["mismatches"])]
     notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
     if own is None:
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
-    notes += [f"Step {each['step']}: {describe_reuse(each)}" for each in findings["reused"]]
+    notes += [f"Step {answer['step']}: {describe_reuse(answer)}" for answer in findings["reused"]]
     files, about_files = _files_against(parent.index.record, record)
     notes += [*describe_blocked(findings["blocked"]), *about_files]
     return ForkResult(

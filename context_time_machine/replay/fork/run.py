@@ -28,7 +28,7 @@ from context_time_machine.replay.fork.direct import DirectFork
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.result import ForkResult, result_of
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
-from context_time_machine.replay.launch.in_this_process import working_in_a_copy
+from context_time_machine.replay.launch.moved_copy import working_in_a_copy
 from context_time_machine.replay.launch.restart import (
     INTERRUPTED,
     Program,
@@ -158,9 +158,9 @@ class ForkRun:
     def begin_block(self, callbacks: Callbacks) -> Span:
         self.cautions += self._before_agent_code()
         self._begin(callbacks, runs_agent=True)
-        findings, family = Findings(), ChildProcesses(self._record)
+        findings, children = Findings(), ChildProcesses(self._record)
         # An agent with no children is spared the watcher's thread. Only the main thread gets signals.
-        is_watched = threading.current_thread() is threading.main_thread() and family.has_children
+        is_watched = threading.current_thread() is threading.main_thread() and children.has_children
         with ExitStack() as stack:
             plan = stack.enter_context(self._counted(is_watched=is_watched))
             start = {"made_by": "host", "cwd": real_working_folder()}
@@ -168,8 +168,8 @@ class ForkRun:
             player = Forker(self._record, settings, findings, plan, start)
             counting = stack.pop_all()
         self.path = player.run.path
-        family.serve(player)
-        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, family, counting))
+        children.serve(player)
+        return PlayerSpan(player, get_scope(), partial(self._end_block, findings, children, counting))
 
     def _begin(self, callbacks: Callbacks, *, runs_agent: bool) -> None:
         self._callbacks = callbacks
@@ -254,10 +254,10 @@ class ForkRun:
         return replace(plan, workspace=workspace.snapshots), workspace.settings(self._settings)
 
     def _end_block(
-        self, findings: Findings, family: ChildProcesses, counting: ExitStack, error: BaseException | None
+        self, findings: Findings, children: ChildProcesses, counting: ExitStack, error: BaseException | None
     ) -> None:
         counting.close()
-        family.collect(findings, is_whole=False)
+        children.collect(findings, is_whole=False)
         is_agents_own = error is not None and not findings["mismatches"]
         if findings["live"] or not is_agents_own:
             self._conclude(findings, "the block ended")
@@ -290,11 +290,15 @@ class ForkRun:
         result = self._keep(findings) if findings["live"] else None
         if result is None:
             self._callbacks.raise_if_cancelled()
-        if refused := [each for each in findings["mismatches"] if each["kind"] in ("refused", "mask")]:
+        if refused := [
+            mismatch for mismatch in findings["mismatches"] if mismatch["kind"] in ("refused", "mask")
+        ]:
             kept = f" (the fork so far is {result.id})" if result else ""
             raise BadInput(refused[0]["message"] + kept)
         inside = [
-            each["message"] for each in findings["mismatches"] if each["kind"] != "outside" or not result
+            mismatch["message"]
+            for mismatch in findings["mismatches"]
+            if mismatch["kind"] != "outside" or not result
         ]
         if result is not None and not inside:
             return result

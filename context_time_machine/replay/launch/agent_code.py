@@ -28,7 +28,7 @@ def is_named_as_a_prompt(path: str) -> bool:
 def read_by_the_agent(record: Record) -> set[str]:
     """The files that it opened in its own code, or in a tool that runs again."""
     calls = (call.start.fields for call in record.system_calls.values())
-    reads = [each for each in calls if each["operation"] == "read"]
+    reads = [call for call in calls if call["operation"] == "read"]
     running = {None, *_entered_tools(record)} if any("parent" in read for read in reads) else {None}
     return {str(read.get("path")) for read in reads if read.get("parent") in running}
 
@@ -66,12 +66,12 @@ def with_imports(files: Iterable[Path], folder: str, cwd: str) -> set[str]:
     """Those of `files` that are in the workspace, and all there that today's versions of them import."""
     waiting = list(dict.fromkeys(Path(os.path.realpath(file)) for file in files))
     named = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    roots = [*map(_import_root, waiting), *(Path(cwd, each) for each in (".", "src", *named))]
+    roots = [*map(_import_root, waiting), *(Path(cwd, place) for place in (".", "src", *named))]
     roots = [root for root in dict.fromkeys(roots) if root.is_relative_to(folder)]
     seen = set(waiting)
     for file in waiting:
-        for each in _imported_by(file, roots) if file.suffix == ".py" else ():
-            if (real := Path(os.path.realpath(each))) not in seen and real.is_relative_to(folder):
+        for imported in _imported_by(file, roots) if file.suffix == ".py" else ():
+            if (real := Path(os.path.realpath(imported))) not in seen and real.is_relative_to(folder):
                 seen.add(real)
                 waiting.append(real)
     inside = (file for file in waiting if file.is_relative_to(folder) and not is_installed(str(file)))
@@ -79,7 +79,7 @@ def with_imports(files: Iterable[Path], folder: str, cwd: str) -> set[str]:
 
 
 def _import_root(file: Path) -> Path:
-    return next((each for each in file.parents if not os.path.isfile(each / "__init__.py")), file.parent)
+    return next((place for place in file.parents if not os.path.isfile(place / "__init__.py")), file.parent)
 
 
 def _imported_by(file: Path, roots: list[Path]) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from context_time_machine.common.errors import BadInput, Cancelled
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.processes.launch import Start
 from context_time_machine.replay.callbacks import Callbacks, Streams, polling
-from context_time_machine.replay.launch.real_folder import RealFolder
+from context_time_machine.replay.launch.origin import RealFolder
 
 _VERIFY_SECONDS = 600
 _OUTPUT_KEPT = 2000

@@ -66,7 +66,7 @@ class CopyContents:
             for change in changes
             for difference in differences(self._store, change.before, change.after)
         )
-        return {each.path: each.after for each in found}
+        return {difference.path: difference.after for difference in found}
 
     @cached_property
     def current(self) -> list[str]:
@@ -100,13 +100,15 @@ class CopyContents:
         entries = self.recorded.copy()
         for path in self.current:
             if entries.get(path, _TODAYS).is_folder:
-                entries = {each: entry for each, entry in entries.items() if not each.startswith(f"{path}/")}
+                entries = {
+                    place: entry for place, entry in entries.items() if not place.startswith(f"{path}/")
+                }
             entries.pop(path, None)
-            above = [each.as_posix() for each in reversed(Path(path).parents)][1:]
-            is_free = all(entries[each].is_folder for each in above if each in entries)
+            above = [place.as_posix() for place in reversed(Path(path).parents)][1:]
+            is_free = all(entries[place].is_folder for place in above if place in entries)
             if is_free and os.path.lexists(os.path.join(self._origin.folder, path)):
                 entries |= {
-                    each: TreeEntry(stat.S_IFDIR | 0o755, "") for each in above if each not in entries
+                    place: TreeEntry(stat.S_IFDIR | 0o755, "") for place in above if place not in entries
                 }
                 entries[path] = _TODAYS
         return list(entries.items())

@@ -63,7 +63,7 @@ def _has_changed(path: Path, since: float, only_grows: bool) -> bool:
     with suppress(OSError):
         inside = islice(path.rglob("*"), _MOST_LOOKED_AT) if path.is_dir() and not path.is_symlink() else ()
         return any(
-            each.lstat().st_mtime > since and "__pycache__" not in each.parts for each in (path, *inside)
+            place.lstat().st_mtime > since and "__pycache__" not in place.parts for place in (path, *inside)
         )
     return True
 
@@ -71,7 +71,7 @@ def _has_changed(path: Path, since: float, only_grows: bool) -> bool:
 def _worked_on_outside(origin: Origin) -> list[str]:
     """Where its tools changed a file or ran a command, other than in a temporary folder."""
     calls = (call.start.fields for call in origin.record.system_calls.values())
-    tools = (each for each in calls if "parent" in each and each["operation"] not in ("read", "sqlite"))
+    tools = (call for call in calls if "parent" in call and call["operation"] not in ("read", "sqlite"))
     places = dict.fromkeys(str(tool.get("to") or tool.get("path") or tool.get("cwd") or "") for tool in tools)
     passing = os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())
     return [
@@ -79,6 +79,6 @@ def _worked_on_outside(origin: Origin) -> list[str]:
         for place in places
         if os.path.isabs(place) and not place.startswith((passing, "/dev/"))
         if not any(
-            Path(place).is_relative_to(each) for each in (origin.folder, origin.timeline.folder or ".")
+            Path(place).is_relative_to(folder) for folder in (origin.folder, origin.timeline.folder or ".")
         )
     ]

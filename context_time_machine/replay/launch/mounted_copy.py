@@ -1,15 +1,57 @@
 """A private copy that is mounted at the workspace's own path, for the commands that are run in it."""
 
+import marshal
 import os
+import subprocess
+import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from context_time_machine.common.paths import repository_of
 from context_time_machine.records.format import layout
-from context_time_machine.replay.launch.mounts import Mounts, can_mount
 from context_time_machine.replay.launch.origin import Origin
 from context_time_machine.replay.launch.private_copy import PrivateCopy
+
+VARIABLE = "TIMEMACHINE_MOUNTS"
+
+_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "mounting.py")
+
+
+class Mounts:
+    """They are made in this order, anew for each command. `private` keeps what is written to a shadow."""
+
+    def __init__(self, private: str) -> None:
+        self._private = private
+        self._mounts: list[tuple[str, str, str]] = []
+
+    def bind(self, source: str, target: str) -> None:
+        self._mounts.append((source, target, ""))
+
+    def shadow(self, source: str, target: str) -> None:
+        """`target` shows `source`, which no write reaches."""
+        scratch = os.path.join(self._private, f"layer-{len(self._mounts)}")
+        os.makedirs(os.path.join(scratch, "upper"))
+        self._mounts.append((source, target, scratch))
+
+    def around(self, command: list[str], folder: str) -> list[str]:
+        plan = Path(self._private, "mounts")
+        plan.write_bytes(marshal.dumps((folder, self._mounts)))
+        return [sys.executable, "-IS", _SCRIPT, str(plan), *command]
+
+
+def can_mount() -> bool:
+    return sys.platform == "linux" and os.environ.get(VARIABLE) != "0" and _is_allowed()
+
+
+@cache
+def _is_allowed() -> bool:
+    """Containers and some distributions forbid user namespaces, or mounts inside one."""
+    with tempfile.TemporaryDirectory(prefix="timemachine-") as folder:
+        mounts = Mounts(folder)
+        mounts.bind(folder, folder)
+        return subprocess.run(mounts.around([], folder), capture_output=True, check=False).returncode == 0
 
 
 class MountedCopy(PrivateCopy):

@@ -44,7 +44,7 @@ def _shadow(source: str, target: str, scratch: str) -> None:
     for more in (",userxattr,volatile", ",volatile", ""):
         os.mkdir(once := f"{scratch}/work-{os.urandom(4).hex()}")
         # By descriptor, since a path may hold a comma or a colon.
-        lower, upper, work = (os.open(each, os.O_RDONLY) for each in (source, f"{scratch}/upper", once))
+        lower, upper, work = (os.open(place, os.O_RDONLY) for place in (source, f"{scratch}/upper", once))
         options = (
             f"lowerdir=/proc/self/fd/{lower},upperdir=/proc/self/fd/{upper},workdir=/proc/self/fd/{work}"
         )

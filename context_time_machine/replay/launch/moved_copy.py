@@ -3,15 +3,25 @@
 import os
 import re
 import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from context_time_machine.common.paths import replace_folder
+from context_time_machine.common.errors import BadInput
+from context_time_machine.common.paths import is_in_a_copy, moved_to, real_working_folder, replace_folder
 from context_time_machine.common.wording import some_of
 from context_time_machine.recorder.core.origin import is_installed
+from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.launch.private_copy import PrivateCopy
+from context_time_machine.replay.player.settings import PlayerSettings
 
 # Variables that name the machine's folders, even where those lie inside the workspace.
 _OUTSIDE = re.compile(r"HOME|PATH|VIRTUAL_ENV|TMPDIR|(XDG|TIMEMACHINE)_\w+")
+# A process has one working folder.
+_working_folder = threading.RLock()
 
 
 class MovedCopy(PrivateCopy):
@@ -29,7 +39,9 @@ class MovedCopy(PrivateCopy):
         }
         # As an editable install's are. The program most likely runs in this same environment.
         sources = [
-            self._relocated(each) for each in sys.path if self._holds(each) and not is_installed(f"{each}/")
+            self._relocated(place)
+            for place in sys.path
+            if self._holds(place) and not is_installed(f"{place}/")
         ]
         if self.is_moved and sources:
             moved["PYTHONPATH"] = os.pathsep.join(filter(None, [moved.get("PYTHONPATH"), *sources]))
@@ -66,3 +78,35 @@ def _lend_objects(source: str, target: str) -> None:
     """Git reads another folder's objects, and writes its own."""
     os.makedirs(f"{target}/info")
     Path(target, "info", "alternates").write_bytes(os.fsencode(source) + b"\n")
+
+
+@contextmanager
+def working_in_a_copy(
+    record: Record, step: int, settings: PlayerSettings, store: str, *, is_direct: bool = False
+) -> Iterator[RealFolder]:
+    """For a fork whose tools run in this process: a `tm.fork` block, or a direct fork.
+
+    Direct forks take turns. A block may be waiting for the other, so it is refused instead.
+    """
+    if settings.in_place:
+        yield RealFolder(Origin.of(record, real_working_folder()))
+        return
+    if not _working_folder.acquire(blocking=is_direct):
+        raise _busy()
+    try:
+        if is_in_a_copy():
+            raise _busy()
+        with tempfile.TemporaryDirectory(prefix="timemachine-", ignore_cleanup_errors=True) as private:
+            origin = Origin.of(record, os.getcwd(), step, is_direct=is_direct)
+            copy = MovedCopy(origin, private, store=store, refuses_masks=not settings.allow_masks)
+            with moved_to(copy.cwd):
+                yield copy
+    finally:
+        _working_folder.release()
+
+
+def _busy() -> BadInput:
+    return BadInput(
+        "another fork has this process's working folder for its private copy; "
+        "fork with `run()`, which starts a process, or pass in_place=True"
+    )

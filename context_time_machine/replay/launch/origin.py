@@ -1,16 +1,20 @@
-"""What a private copy is made from: a snapshot, or else the folder as it is now."""
+"""What a run's workspace is made from, and the workspace of a run that works in place."""
 
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+from context_time_machine.replay.player.settings import PlayerSettings
 
 
 @dataclass(frozen=True)
 class Origin:
+    """What a private copy is made from: a snapshot, or else the folder as it is now."""
+
     record: Record
     timeline: Timeline
     # The real workspace, and the folder that the program starts in.
@@ -51,3 +55,31 @@ class Origin:
     @property
     def cautions(self) -> list[str]:
         return [] if self.tree else [f"{self.why_not}, so the files are a copy of the folder as it is now."]
+
+
+class RealFolder:
+    """A private copy has the same attributes and methods."""
+
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        # The workspace, and the folder to start in, as the program sees them.
+        self.folder, self.cwd = origin.folder, origin.cwd
+        # Where this process must start it.
+        self.start_in = origin.cwd
+        self.writable = [origin.folder, origin.cwd]
+        self.notes: list[str] = []
+        # The terms of a fork's own snapshots.
+        self.snapshots: Json = {"folder": origin.folder}
+
+    def settings(self, settings: PlayerSettings) -> PlayerSettings:
+        return settings
+
+    def command(self, words: list[str]) -> list[str]:
+        return words
+
+    def environment(self, variables: dict[str, str]) -> dict[str, str]:
+        return variables
+
+    def way_to(self, store: str) -> str:
+        """The path at which the program can write to the real store."""
+        return store

@@ -1,12 +1,15 @@
 """The folder that one rerun or fork works in, filled as the workspace was."""
 
+import marshal
 import os
 import re
 import stat
+import subprocess
+import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,18 +20,20 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records.format import layout
+from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import TreeEntry
-from context_time_machine.replay.launch.bulk_writing import writing_in_bulk
 from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
-from context_time_machine.replay.launch.origin import Origin
-from context_time_machine.replay.launch.real_folder import RealFolder
+from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
 from context_time_machine.replay.player.files.served_files import describe_outdated, explain_masked_files
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from context_time_machine.replay.player.settings import PlayerSettings
 
 _COPY = "timemachine-copy"
+_SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "unpacking.py")
+_FILES_FOR_A_PROCESS = 500
+_MOST_PROCESSES = 4
 
 
 class PrivateCopy(RealFolder, ABC):
@@ -58,7 +63,7 @@ class PrivateCopy(RealFolder, ABC):
         self._links: dict[str, str] = {}
         contents = CopyContents(origin, list(command), current, self._ours)
         try:
-            with writing_in_bulk(origin.timeline.store, contents.recorded, self._copy) as written:
+            with _writing_in_bulk(origin.timeline.store, contents.recorded, self._copy) as written:
                 self._is_copied = bool(origin.tree) or contents.today is not None
                 self._current = contents.current
                 self.notes += doubts_about(origin, contents)
@@ -106,13 +111,13 @@ class PrivateCopy(RealFolder, ABC):
         ours = {*(folder for store in stores for folder in own_folders(store)), str(record), *self._shared}
         inside = [our for our in ours if self._holds(our) and our != self.origin.folder]
         return sorted(
-            each for each in inside if not any(Path(each).parent.is_relative_to(it) for it in inside)
+            place for place in inside if not any(Path(place).parent.is_relative_to(it) for it in inside)
         )
 
     @property
     def _shared(self) -> list[str]:
         """What the launcher and the program both write to."""
-        return [os.path.realpath(each) for each in (state_dir(), cache_dir(), tempfile.gettempdir())]
+        return [os.path.realpath(place) for place in (state_dir(), cache_dir(), tempfile.gettempdir())]
 
     def _holds(self, path: str) -> bool:
         return Path(path).is_relative_to(self.origin.folder)
@@ -150,12 +155,46 @@ def _is_borrowed(entry: TreeEntry | None) -> bool:
 
 def _exceeds(path: str, most_files: int, most_bytes: int) -> bool:
     waiting, size = [path], 0
-    for each in waiting:
+    for place in waiting:
         with suppress(OSError):
-            status = os.lstat(each)
+            status = os.lstat(place)
             size += status.st_size
             if stat.S_ISDIR(status.st_mode):
-                waiting += (os.path.join(each, name) for name in os.listdir(each))
+                waiting += (os.path.join(place, name) for name in os.listdir(place))
         if len(waiting) > most_files or size > most_bytes:
             return True
     return False
+
+
+@contextmanager
+def _writing_in_bulk(store: ObjectStore, entries: dict[str, TreeEntry], folder: str) -> Iterator[set[str]]:
+    """Writes the plain files of a large snapshot in other processes, while this one works out the rest.
+
+    At its end the set has the files that were written. Any that failed are left for a second try.
+    """
+    files = [(path, entry) for path, entry in entries.items() if entry.is_plain_file]
+    count = min(len(files) // _FILES_FOR_A_PROCESS, os.cpu_count() or 1, _MOST_PROCESSES) * (
+        os.name == "posix"
+    )
+    shares = [
+        files[len(files) * index // count : len(files) * (index + 1) // count] for index in range(count)
+    ]
+    written: set[str] = set()
+    for path in (path for path, entry in entries.items() if entry.is_folder and shares):
+        os.mkdir(f"{folder}/{path}")
+    with ExitStack() as running:
+        processes = [running.enter_context(_start_unpacking(store, share, folder)) for share in shares]
+        yield written
+    for process, share in zip(processes, shares, strict=True):
+        for path, _ in share:
+            remove(f"{folder}/{path}") if process.returncode else written.add(path)
+
+
+def _start_unpacking(
+    store: ObjectStore, files: list[tuple[str, TreeEntry]], folder: str
+) -> "subprocess.Popen[bytes]":
+    work = [(store.path_of(entry.id), f"{folder}/{path}", entry.permissions) for path, entry in files]
+    with tempfile.TemporaryFile() as listing:
+        listing.write(marshal.dumps(work))
+        listing.seek(0)
+        return subprocess.Popen([sys.executable, "-IS", _SCRIPT], stdin=listing, stderr=subprocess.DEVNULL)

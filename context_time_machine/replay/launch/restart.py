@@ -31,9 +31,8 @@ from context_time_machine.replay.launch.copy_contents import CopyContents
 from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
 from context_time_machine.replay.launch.moved_copy import MovedCopy
-from context_time_machine.replay.launch.origin import Origin
+from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.launch.process import PLAYBACK_ENTRY
-from context_time_machine.replay.launch.real_folder import RealFolder
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.options import LaunchOptions
 from context_time_machine.replay.player.findings import Findings
@@ -95,7 +94,8 @@ def require_traffic(record: Record) -> None:
     if any("logged" in calls[0].start.fields for calls in record.attempts.values()):
         raise BadInput(
             f"record {record.metadata.id} comes from an imported file, which lacks the exact calls that an "
-            "agent's code must be served; fork it with --direct, or record the agent"
+            "agent's code must be served",
+            hint="fork it with --direct, or record the agent",
         )
 
 
@@ -188,8 +188,8 @@ def _run_in(
         )
         launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
         Path(private, "job.json").write_text(json.dumps(job))
-        family = ChildProcesses(origin.record, private)
-        environment = _environment(origin.record, family.key_variables, settings, plan, origin.cwd)
+        children = ChildProcesses(origin.record, private)
+        environment = _environment(origin.record, children.key_variables, settings, plan, origin.cwd)
         if callbacks.streams.stdout is None:
             sys.stdout.flush()
         with commands_in_copy.cancellable(sandbox.start, callbacks) as start:
@@ -207,7 +207,7 @@ def _run_in(
             elif "kind" in report:
                 findings.add(report["kind"], report["found"])
         sandbox.collect(findings)
-        family.collect(findings, is_whole=plan is None)
+        children.collect(findings, is_whole=plan is None)
     if any(report.get("refused") for report in finished.reports):
         raise BadInput(finished.problems[-1])
     if not finished.reports:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import context_time_machine as tm
-from context_time_machine.analysis.fleet.spreadsheet import as_text_cell, csv_text
+from context_time_machine.analysis.fleet.results import as_text_cell, csv_text
 from context_time_machine.cli.views.fleet import fleet_view
 from tests.support.fleet import RULE, assert_refused, fact_all, profile_all, run_of
 from tests.support.records import as_json, timemachine

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from context_time_machine.replay.launch import mounts
+from context_time_machine.replay.launch import mounted_copy
 from tests.support.records import as_json, timemachine
 from tests.support.workspaces import AGENT, contents_of, git, record_coder, will_run, write
 
@@ -21,7 +21,7 @@ def agent_with_tool(before, body):
     return f"{AGENT[:start]}{before}\ndef bash(command):\n    {body}\n{AGENT[end:]}"
 
 
-@pytest.mark.skipif(not mounts.can_mount(), reason="needs a system that lets a user make mounts")
+@pytest.mark.skipif(not mounted_copy.can_mount(), reason="needs a system that lets a user make mounts")
 def test_a_fork_inside_a_repository_leaves_the_rest_of_it_alone(project, provider, monkeypatch):
     write({"top": "committed\n", "agent/.keep": ""})
     git("init")
@@ -87,7 +87,7 @@ def test_an_open_database_has_the_rows_of_the_forks_step(provider, mode, ending)
 
 
 def test_an_absolute_link_leads_into_a_copy_that_has_moved(provider, monkeypatch):
-    monkeypatch.setenv(mounts.VARIABLE, "0")
+    monkeypatch.setenv(mounted_copy.VARIABLE, "0")
     write({"v1/file": "first\n"})
     record_coder(provider, 'ln -s "$PWD/v1" latest')
     write({"v1/file": "later work\n"})

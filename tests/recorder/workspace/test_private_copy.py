@@ -12,7 +12,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.common.errors import BadInput
-from context_time_machine.replay.launch import mounts
+from context_time_machine.replay.launch import mounted_copy
 from tests.support import replies
 from tests.support.provider import whole
 from tests.support.records import as_json, timemachine
@@ -25,8 +25,8 @@ FIX = ("cat calc; echo charged >> ledger; rm -rf out; mkdir out", "echo fixed > 
 @pytest.fixture(params=["mounted", "moved"])
 def either_way(request, monkeypatch):
     if request.param == "moved":
-        monkeypatch.setenv(mounts.VARIABLE, "0")
-    elif not mounts.can_mount():
+        monkeypatch.setenv(mounted_copy.VARIABLE, "0")
+    elif not mounted_copy.can_mount():
         pytest.skip("needs a system that lets a user make mounts")
 
 

@@ -20,7 +20,7 @@ from context_time_machine.replay.experiments.lost_words import words_of
 
 def departed(session: Session, turn: Turn) -> list[RestorableChange]:
     """Tools and messages that left, or lost words. Instructions come before tool traffic."""
-    seen: set[object] = {key_of(each.utterance) for each in turn.context.sent}
+    seen: set[object] = {key_of(message.utterance) for message in turn.context.sent}
     changes = []
     for lineage in lineages(session, turn):
         ways = restorations(session, lineage)
@@ -35,7 +35,7 @@ def departed(session: Session, turn: Turn) -> list[RestorableChange]:
             if name not in seen and key_of(message.utterance) not in seen and not message.is_compaction:
                 seen.add(name)
                 changes.append((bool(message.call_ids), ways[version]))
-    changes.sort(key=lambda each: (each[0], each[1].culprit.role == Role.ASSISTANT))
+    changes.sort(key=lambda entry: (entry[0], entry[1].culprit.role == Role.ASSISTANT))
     return [*_departed_tools(session, turn), *(change for _, change in changes)]
 
 
@@ -44,7 +44,7 @@ def _fullness(version: Version) -> tuple[int, int]:
 
 
 def _departed_tools(session: Session, turn: Turn) -> Iterator[RestorableChange]:
-    turns = [each for each in session.turns_of(turn.agent_name) if each.turn_number <= turn.turn_number]
+    turns = [other for other in session.turns_of(turn.agent_name) if other.turn_number <= turn.turn_number]
     settled = {tool.name for tool in turn.tools}
     for later, then in pairwise(reversed(turns)):
         for tool in then.tools if then.api == turn.api else ():
@@ -70,6 +70,6 @@ def present(turn: Turn) -> dict[int, RestorableChange]:
 def framing(turn: Turn) -> set[int]:
     """The positions that a good reply most likely needs: the prompt, the task, and what is to be answered."""
     messages = turn.context.sent
-    asked = [at for at, each in enumerate(messages) if each.role is Role.USER]
-    prompt = [at for at, each in enumerate(messages[:1]) if each.role is Role.SYSTEM]
+    asked = [at for at, message in enumerate(messages) if message.role is Role.USER]
+    prompt = [at for at, message in enumerate(messages[:1]) if message.role is Role.SYSTEM]
     return {*prompt, *asked[:1], *asked[-1:], *(exchange_at(messages, len(messages) - 1) if messages else ())}

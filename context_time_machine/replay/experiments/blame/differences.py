@@ -38,18 +38,20 @@ def counterpart(session: Session, step: int, good: Session) -> int:
     agent = session.turn(step).agent_name
     aligned = DivergenceFinder(embedding_model="none").find(session, good).aligned_steps
     earlier = [
-        (each.step_a, each.step_b)
-        for each in aligned
-        if each.agent == agent and each.step_a is not None and each.step_b is not None and each.step_a <= step
+        (pair.step_a, pair.step_b)
+        for pair in aligned
+        if pair.agent == agent and pair.step_a is not None and pair.step_b is not None and pair.step_a <= step
     ]
     if not earlier:
         raise BadInput(
             f"no step of {good.session_id} lines up with step {step}; name one with --against-step"
         )
     ours, theirs = max(earlier)
-    beyond = sum(ours < each.turn_number <= step for each in session.turns_of(agent))
+    beyond = sum(ours < other.turn_number <= step for other in session.turns_of(agent))
     later = [
-        each.turn_number for each in good.turns_of(good.turn(theirs).agent_name) if each.turn_number >= theirs
+        other.turn_number
+        for other in good.turns_of(good.turn(theirs).agent_name)
+        if other.turn_number >= theirs
     ]
     return later[min(beyond, len(later) - 1)]
 
@@ -72,9 +74,9 @@ class Differences:
             edit.path if isinstance(edit, SetParameter) else edit.kind for edit in draft.edits
         }
         self._departed = {
-            self._wording(draft.session.turn(each.culprit.step), each): each
-            for each in departed
-            if not each.words
+            self._wording(draft.session.turn(change.culprit.step), change): change
+            for change in departed
+            if not change.words
         }
 
     def changes(self) -> list[RestorableChange]:
@@ -88,7 +90,7 @@ class Differences:
     def _messages(self) -> Iterator[RestorableChange]:
         ours, theirs = self._ours.context.sent, self._theirs.context.sent
         pairs = list(
-            paired(*(list[Placed](enumerate(self._reader.messages(each))) for each in (ours, theirs)))
+            paired(*(list[Placed](enumerate(self._reader.messages(side))) for side in (ours, theirs)))
         )
         following, swapped = 0, set[int]()
         for one, other in pairs:
@@ -112,7 +114,7 @@ class Differences:
                 brought = range(there, len(theirs)) if place == len(ours) else exchange_at(theirs, there)
                 swapped.update(brought)
                 additions = [
-                    self._addition(each, place) for each in brought if not theirs[each].is_tool_result
+                    self._addition(taken, place) for taken in brought if not theirs[taken].is_tool_result
                 ]
                 if None not in additions:
                     drop = [] if at is None else [DropMessage(at)]
@@ -126,13 +128,16 @@ class Differences:
             return InsertMessage(place, message.role.value, words_of(message))
         if self._ours.api != self._theirs.api:
             return None
-        entries = [source.entries[each] for each in source.exchange(source.positions.index(there) or 0)]
+        entries = [source.entries[index] for index in source.exchange(source.positions.index(there) or 0)]
         return SpliceExchange(place, value=source.dialect.wire(entries))
 
     def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> RestorableChange:
         theirs, ours = self._theirs.context.sent, self._ours.context.sent
         there, brought = positions[0], [theirs[position] for position in positions]
-        text, tokens = "\n".join(each.content for each in brought), sum(each.token_count for each in brought)
+        text, tokens = (
+            "\n".join(taken.content for taken in brought),
+            sum(taken.token_count for taken in brought),
+        )
         if at is None:
             return RestorableChange(
                 replace(self._culprit(theirs[there].role.value, None, text), position=there), tokens, edits
@@ -141,7 +146,7 @@ class Differences:
         return RestorableChange(culprit, tokens - ours[at].token_count, edits)
 
     def _parameters(self) -> Iterator[RestorableChange]:
-        ours, theirs = (self._reader.settings(each)[1] for each in (self._ours, self._theirs))
+        ours, theirs = (self._reader.settings(side)[1] for side in (self._ours, self._theirs))
         for name in sorted((ours.keys() | theirs.keys()) - self._own_settings):
             if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
                 value = self._theirs.model_id if name == "model" else self._theirs.parameters.get(name)
@@ -153,12 +158,12 @@ class Differences:
                 yield RestorableChange(self._culprit(PARAMETER, *texts, name), 0, (edit,))
 
     def _tools(self) -> Iterator[RestorableChange]:
-        ours, theirs = ({tool.name: tool for tool in each.tools} for each in (self._ours, self._theirs))
-        said = [dict(self._reader.settings(each)[0]) for each in (self._ours, self._theirs)]
+        ours, theirs = ({tool.name: tool for tool in side.tools} for side in (self._ours, self._theirs))
+        said = [dict(self._reader.settings(side)[0]) for side in (self._ours, self._theirs)]
         for name in ours | theirs:
             if said[0].get(name) is not said[1].get(name):
                 one, other = ours.get(name), theirs.get(name)
-                texts = [each.text if each else None for each in (one, other)]
+                texts = [side.text if side else None for side in (one, other)]
                 culprit = self._culprit(TOOL_DEFINITION, texts[0], texts[1], name)
                 yield redefinition(culprit, one, other)
 

@@ -138,12 +138,12 @@ class BlameRun:
 
     def _possible(self, changes: list[RestorableChange]) -> list[RestorableChange]:
         possible = self._sampler.draft.can_make([change.edits for change in changes])
-        return [each for each, is_possible in zip(changes, possible, strict=True) if is_possible]
+        return [change for change, is_possible in zip(changes, possible, strict=True) if is_possible]
 
     def _sets(self) -> tuple[list[list[RestorableChange]], list[list[RestorableChange]]]:
         framing = candidates.framing(self._turn)
-        frame = [each for each in self._present if each.culprit.position in framing]
-        body = [each for each in self._present if each not in frame]
+        frame = [change for change in self._present if change.culprit.position in framing]
+        body = [change for change in self._present if change not in frame]
         return sets_to_try(self._different, self._departed, frame, body)
 
     def quote(self) -> Quote:
@@ -151,7 +151,7 @@ class BlameRun:
         calls = min(3 * self._samples + 8 + 3 * count.bit_length(), calls_to_allow(self._options))
         cost = self._control.estimate
         # While it halves, a request holds a part of what had left.
-        brought = min(self._probes.room, sum(max(0, each.tokens) for each in self._departed)) / 4
+        brought = min(self._probes.room, sum(max(0, change.tokens) for change in self._departed)) / 4
         cost = cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens))
         return self._sampler.quote(
             f"a search among {plural(count, 'candidate')}", calls, cost, is_exact=False
@@ -178,7 +178,7 @@ class BlameRun:
                 f"The control passes in {control} replies, so there is nothing to blame: "
                 "the failure was chance, or the check does not catch it."
             )
-        best = min(search.confirmations, key=lambda each: each.p_value, default=None)
+        best = min(search.confirmations, key=lambda candidate: candidate.p_value, default=None)
         if best and best.p_value < 0.1:
             return "too_few_samples", (
                 f"The samples are too few to blame anything: the best suspect passes in {best.fixed} fresh "

@@ -59,7 +59,9 @@ class Search(Generic[T]):
 
     def run(self, likely: Sequence[list[T]], others: Sequence[list[T]]) -> Confirmation[T] | None:
         """The sets to try, in order. Changes that come earlier in a set are preferred."""
-        waiting = [*((each, _DROP_LIKELY) for each in likely), *((other, _DROP) for other in others)][::-1]
+        waiting = [*((changes, _DROP_LIKELY) for changes in likely), *((other, _DROP) for other in others)][
+            ::-1
+        ]
         tried: set[frozenset[T]] = {frozenset()}
         while waiting:
             changes, drop_at = waiting.pop()
@@ -106,8 +108,8 @@ class Search(Generic[T]):
             if not needed:
                 break
             found, changes = [changes[needed - 1], *found], changes[: needed - 1]
-        for each in found[::-1]:
-            rest = [other for other in found if other is not each]
+        for change in found[::-1]:
+            rest = [other for other in found if other is not change]
             found = rest if rest and self._passes(rest, _DROP_LIKELY) else found
         return found
 
@@ -168,7 +170,7 @@ def sets_to_try(
     """
     others = [
         *_parts(body, 2),
-        *([each] for each in frame[::-1][:_MOST_FRAMING]),
+        *([change] for change in frame[::-1][:_MOST_FRAMING]),
         departed + body,
         frame + body,
         *_separations(different),
@@ -181,12 +183,12 @@ def sets_to_try(
 
 
 def _parts(changes: list[T], count: int) -> list[list[T]]:
-    cuts = [len(changes) * each // count for each in range(count + 1)]
-    return [changes[cuts[each] : cuts[each + 1]] for each in range(count) if cuts[each] < cuts[each + 1]]
+    cuts = [len(changes) * index // count for index in range(count + 1)]
+    return [changes[cuts[index] : cuts[index + 1]] for index in range(count) if cuts[index] < cuts[index + 1]]
 
 
 def _separations(changes: list[T]) -> Iterator[list[T]]:
     """For any two changes, a set that has the one without the other: two sets for each halving."""
     for bit in reversed(range(max(0, len(changes) - 1).bit_length())):
         for side in (1, 0):
-            yield [each for at, each in enumerate(changes) if at >> bit & 1 == side]
+            yield [change for at, change in enumerate(changes) if at >> bit & 1 == side]

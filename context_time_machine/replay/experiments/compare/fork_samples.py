@@ -74,15 +74,17 @@ class ForkEstimate:
         session, turn = self._draft.session, self._draft.turn
         later = session.turns[session.turns.index(turn) :]
         if self._is_direct:
-            later = [each for each in later if each.agent_name == turn.agent_name]
-            answered = (at for at, each in enumerate(later) if not any(said.call_ids for said in each.reply))
+            later = [other for other in later if other.agent_name == turn.agent_name]
+            answered = (
+                at for at, other in enumerate(later) if not any(said.call_ids for said in other.reply)
+            )
             later = later[: next(answered, len(later)) + 1]
-        steps = [(each.timestamp, self._cost_like(each)) for each in later]
+        steps = [(other.timestamp, self._cost_like(other)) for other in later]
         steps += [
-            (each.timestamp, cost_of(each, child, self._account.caps.prices).dollars)
+            (other.timestamp, cost_of(other, child, self._account.caps.prices).dollars)
             for child in (() if self._is_direct else _children_of(session))
-            for each in child.turns
-            if each.timestamp >= turn.timestamp
+            for other in child.turns
+            if other.timestamp >= turn.timestamp
         ]
         costs = [cost for _, cost in sorted(steps, key=lambda step: step[0])[: self._options.max_steps]]
         return len(costs), total_cost(costs)
@@ -204,22 +206,22 @@ class ForkSamples(Subject):
 
     def _unfinished(self) -> list[tuple[Session, Json]]:
         folder, forks = layout.records_folder(layout.store_root(self._options.dir)), []
-        for entry in (each for each in self._sample_cache.entries(self._key) if "steps" in each):
+        for entry in (cached for cached in self._sample_cache.entries(self._key) if "steps" in cached):
             with suppress(TimeMachineError):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
     def _judged(self, session: Session, entry: Json, check: Check, doubt: str | None) -> SampleRun:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
-        family = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
-        replies = final_replies(family, step)
+        with_children = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
+        replies = final_replies(with_children, step)
         stops = [note.fields["text"] for note in record.notes if note.fields["kind"] == "stopped"]
         crash = error_of(record)
         verified = entry.get("verified")
         may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
         is_read = may_pass and check.reads_replies
         verdicts = {check.passes(reply) for reply in replies.values()} if is_read else set()
-        unsure = doubt or _doubt(family, list(replies), verdicts)
+        unsure = doubt or _doubt(with_children, list(replies), verdicts)
         return SampleRun(
             id=session.session_id,
             path=str(session.path),
@@ -240,12 +242,12 @@ def _children_of(session: Session) -> Iterator[Session]:
             yield load(folder)
 
 
-def final_replies(family: list[Session], step: int) -> dict[int, Reply]:
+def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
     """By step, each reply that may end the fork's conversation, with the tool calls of every live step."""
-    fork = family[0]
+    fork = with_children[0]
     if step not in fork.index.record.attempts:
         return {}
-    answered = [[turn for turn in live_turns(each) if not turn.error] for each in family]
+    answered = [[turn for turn in live_turns(session) if not turn.error] for session in with_children]
     turns = sorted(chain(*answered), key=lambda turn: turn.timestamp)
     replies = {turn: Reply.read(turn.api, as_dict(turn.response)) for turn in turns}
     calls = [call for reply in replies.values() for call in reply.tool_calls]
@@ -257,8 +259,8 @@ def final_replies(family: list[Session], step: int) -> dict[int, Reply]:
     return finals
 
 
-def _doubt(family: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
-    if verdicts and any(each.index.record.metadata.gaps for each in family):
+def _doubt(with_children: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
+    if verdicts and any(session.index.record.metadata.gaps for session in with_children):
         return "the record has gaps, so a step may be missing"
     if len(verdicts) > 1:
         steps = " or ".join(map(str, sorted(final_steps)))
@@ -290,8 +292,8 @@ def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
         failure = failures.of_status(
             fields.get("status"), turn.error or failures.BROKE_OFF, as_dict(fields.get("headers"))
         )
-        later = [each for each in live[at + 1 :] if each.agent_name == turn.agent_name]
+        later = [other for other in live[at + 1 :] if other.agent_name == turn.agent_name]
         # An agent that shortens a refused request and goes on is only doing its job.
-        if not any(failure.kind == "rejected" or each.messages == turn.messages for each in later):
+        if not any(failure.kind == "rejected" or other.messages == turn.messages for other in later):
             return failure
     return None

@@ -35,7 +35,7 @@ class _Speaker:
     doubtful: Turn | None = None
 
     def with_successors(self) -> list["_Speaker"]:
-        return [self, *(each for successor in self.successors for each in successor.with_successors())]
+        return [self, *(speaker for successor in self.successors for speaker in successor.with_successors())]
 
     def endings(self) -> list[Turn]:
         if not self.successors:
@@ -92,7 +92,7 @@ def _handoff(session: Session, giver: Turn, taker: Turn) -> _Handoff:
     # A handoff may filter the history, or fold it into one message.
     if any(_names(giver, call, taker.agent_name) for call in calls):
         return _Handoff.NAMED
-    starts = [_start(session, each) for each in (giver, taker)]
+    starts = [_start(session, side) for side in (giver, taker)]
     are_two_agents = (
         all("agent_from" in start for start in starts) and starts[0]["agent"] != starts[1]["agent"]
     )

@@ -136,15 +136,15 @@ class ForkComparison:
             halted = raised
         rows: list[VariantRow] = []
         unstarted = why_never_started(ending for subject in subjects for ending in subject.verifications)
-        for each in subjects:
-            rows.append(self._row(each, rows[0] if rows else None, unstarted))
+        for subject in subjects:
+            rows.append(self._row(subject, rows[0] if rows else None, unstarted))
         error = (
             str(halted)
             if halted and halted.is_error
-            else next((each.error for each in rows if each.error), unstarted)
+            else next((row.error for row in rows if row.error), unstarted)
         )
-        for each in subjects if not halted else ():
-            each.finish()
+        for subject in subjects if not halted else ():
+            subject.finish()
         reused = sum(min(subject.kept, self._count) for subject in subjects)
         resumed = f"{plural(reused, 'sample')} came from an unfinished run; --fresh starts again."
         spend = spend_in(self._account)

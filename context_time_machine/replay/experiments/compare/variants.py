@@ -43,10 +43,10 @@ def variants_from(
             found.append(_variant(fields, system, model))
         except BadInput as error:
             raise BadInput(f"{origin}variant {number}: {error}" if given else str(error)) from None
-    names = [each.name for each in found]
+    names = [variant.name for variant in found]
     return [
-        replace(each, name=f"{each.name} #{at + 1}") if names.count(each.name) > 1 else each
-        for at, each in enumerate(found)
+        replace(variant, name=f"{variant.name} #{at + 1}") if names.count(variant.name) > 1 else variant
+        for at, variant in enumerate(found)
     ]
 
 
@@ -85,7 +85,7 @@ def _variant(fields: Any, system: str | None, model: str | None) -> Variant:
     added = edits.collect(system=system, model=model)
     labels = [fields["name"]] if fields.get("name") else list(map(_label, own))
     name = ", ".join([*labels, *map(_label, added)]) or fields.get("base_url") or "unchanged"
-    return Variant(name=name, edits=[*own, *added], **{each: fields.get(each) for each in _TEXTS[1:]})
+    return Variant(name=name, edits=[*own, *added], **{key: fields.get(key) for key in _TEXTS[1:]})
 
 
 def _label(edit: Edit) -> str:

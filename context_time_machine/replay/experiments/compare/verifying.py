@@ -36,7 +36,7 @@ def verify_command(commands: Sequence[str], *, is_direct: bool, has_setup: bool)
 def why_never_started(endings: Iterable[Json | None]) -> str | None:
     """If it started in one sample, then its not starting in another is that sample's doing."""
     known = [ending for ending in endings if ending]
-    if not known or any(each["exit_code"] not in _NOT_STARTED for each in known):
+    if not known or any(ending["exit_code"] not in _NOT_STARTED for ending in known):
         return None
     return f"the --verify command could not be started in any sample ({describe_ending(known[0])})"
 

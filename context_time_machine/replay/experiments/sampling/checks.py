@@ -85,7 +85,7 @@ class Check:
         self._expected = [(kind, text) for kind in KINDS for text in _texts(kind, expected.get(kind))]
         self._patterns = {text: UserPattern(text) for kind, text in self._expected if kind.endswith("regex")}
         given = [check] if isinstance(check, str) or callable(check) else list(check or ())
-        self._functions = [(_name_of(each), _function(each)) for each in given]
+        self._functions = [(_name_of(function), _function(function)) for function in given]
         self._given_functions = given
 
     def __reduce__(self) -> tuple[Callable[..., "Check"], tuple[object, ...]]:

@@ -88,7 +88,7 @@ def experiment_from(
     skip: int = 0,
 ) -> Experiment:
     """`skip` leaves out that many of the trial's first samples."""
-    replies = [Sample(*each) for each in trial.judged[skip:]]
+    replies = [Sample(*verdict) for verdict in trial.judged[skip:]]
     tally = PassCount(sum(reply.passed for reply in replies), len(replies))
     return Experiment(
         name=name,
@@ -200,9 +200,11 @@ class StepSampler:
         """So many more samples of each, taken in turn so that a stop leaves them level. Raises Halted."""
         distinct = list(dict.fromkeys(trials))
         try:
-            self.scheduler.collect([each for nth in range(count) for each in distinct if nth >= each.unused])
+            self.scheduler.collect(
+                [trial for nth in range(count) for trial in distinct if nth >= trial.unused]
+            )
         finally:
-            tallies = {each: each.use(count) for each in distinct}
+            tallies = {trial: trial.use(count) for trial in distinct}
         return [tallies[trial] for trial in trials]
 
     def notes(self, found_a_cause: bool) -> list[str]:

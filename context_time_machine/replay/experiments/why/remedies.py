@@ -75,7 +75,7 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
     held_by = passages[0]
     then, request = session.turn(held_by.step), as_dict(turn.request)
     if held_by.position is None:
-        if tool := next((each for each in then.tools if each.name == held_by.name), None):
+        if tool := next((offered for offered in then.tools if offered.name == held_by.name), None):
             edits = edits_of([earlier_tool(turn, then, tool, None)], turn.api, request)
             return Remedy(
                 "restored", "the tool's definition put back", edits, tool.token_count, brings_more=True
@@ -92,15 +92,15 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
         "restored",
         f"the lost message{'s' * (len(made) > 1)} put back",
         edits_of(made, turn.api, request),
-        sum(each.tokens for each in made),
-        brings_more=sum(len(each.culprit.content) for each in made) > len(stated) + _NOTHING_MORE,
+        sum(change.tokens for change in made),
+        brings_more=sum(len(change.culprit.content) for change in made) > len(stated) + _NOTHING_MORE,
     )
 
 
 def _version_at(session: Session, known: list[Lineage], passage: Passage) -> tuple[Lineage, Version] | None:
     key = None if passage.position is None else session.turn(passage.step).messages[passage.position].key
     for lineage in known:
-        for version in (each for each in lineage.versions if each.message.key == key):
+        for version in (candidate for candidate in lineage.versions if candidate.message.key == key):
             if version.step <= passage.step < (lineage.ended_at(version) or 0):
                 return lineage, version
     return None
@@ -112,7 +112,7 @@ def _sentence_around(session: Session, passage: Passage) -> str:
         return passage.text
     content, (start, end) = session.turn(passage.step).messages[passage.position].content, passage.span
     before, after = content[max(0, start - _AROUND) : start], content[end - 1 : end + _AROUND]
-    opens = [each.end() for each in _BREAK.finditer(before)] or [
+    opens = [match.end() for match in _BREAK.finditer(before)] or [
         before.find(" ") + 1 if start > _AROUND else 0
     ]
     closes = _BREAK.search(after)
@@ -122,7 +122,7 @@ def _sentence_around(session: Session, passage: Passage) -> str:
 def _near_the_end(messages: list[Message], after: int) -> int:
     """Before what the model is to answer, so that it does not answer the reminder."""
     ending = exchange_at(messages, len(messages) - 1)
-    is_short = len(ending) <= 2 and sum(messages[each].token_count for each in ending) <= _SHORT_ENDING
+    is_short = len(ending) <= 2 and sum(messages[index].token_count for index in ending) <= _SHORT_ENDING
     return ending.start if is_short and ending.start > after + 1 else len(messages)
 
 
@@ -130,13 +130,13 @@ def _bulk(messages: list[Message], position: int) -> list[int]:
     """All after the fact but instructions, the user's latest words and what the model is to answer."""
     start = exchange_at(messages, position).stop if position >= 0 else 0
     ending = exchange_at(messages, len(messages) - 1).start
-    asked = max((at for at, each in enumerate(messages) if each.role is Role.USER), default=ending)
+    asked = max((at for at, message in enumerate(messages) if message.role is Role.USER), default=ending)
     since_asked, whole = (sum(message.token_count for message in messages[at:]) for at in (asked, start))
     # The work on the latest request stays, unless it is itself the bulk.
     end = asked if asked > start and 2 * since_asked <= whole else ending
     kept = {
         asked,
-        *(at for at, each in enumerate(messages) if each.role is Role.SYSTEM or each.is_compaction),
+        *(at for at, message in enumerate(messages) if message.role is Role.SYSTEM or message.is_compaction),
     }
     return [at for at in range(start, end) if at not in kept]
 

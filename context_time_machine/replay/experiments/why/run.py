@@ -197,7 +197,7 @@ class WhyTest:
         if helping := [other for other in others if other.helps]:
             best = helping[0]
             assert best.p_value is not None
-            claim, remedy = self._reading(best, any(each.name == "moved" for each in helping))
+            claim, remedy = self._reading(best, any(experiment.name == "moved" for experiment in helping))
             return "cause", (
                 f"{claim}: {remedy}, {best.tally} replies pass, against "
                 f"{control.tally} ({p_phrase(best.p_value)})."
@@ -214,7 +214,7 @@ class WhyTest:
                 "nothing_helps",
                 f"The control passes in {control.tally} replies, and no other experiment applies.",
             )
-        best = max(others, key=lambda each: each.passes)
+        best = max(others, key=lambda candidate: candidate.passes)
         could_show = (
             p_better(PassCount(best.samples, best.samples), PassCount(0, control.samples)) * len(others)
             < LEVEL
