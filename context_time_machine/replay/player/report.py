@@ -186,7 +186,7 @@ def describe_unchecked(steps: str) -> str:
 def group_ignored(findings: Findings) -> list[Json]:
     """Once each, though every later request repeats it."""
     groups: dict[tuple[str, str, str], Json] = {}
-    for each in findings["ignored"]:
+    for found in findings["ignored"]:
         first: Json = {name: found[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
         steps = groups.setdefault((found["rule"], found["recorded"], found["actual"]), first)["steps"]
         if found["step"] and found["step"] not in steps[-1:]:
@@ -197,7 +197,7 @@ def group_ignored(findings: Findings) -> list[Json]:
 def describe_ignored(ignored: list[Json]) -> list[str]:
     return _some(
         [
-            f"Ignored {each['recorded']} → {each['actual']} at {each['path']}"
+            f"Ignored {group['recorded']} → {group['actual']} at {group['path']}"
             f"{' in ' + step_ranges(group['steps']) if group['steps'] else ''}, by the rule {group['rule']}"
             for group in ignored
         ]
@@ -207,7 +207,8 @@ def describe_ignored(ignored: list[Json]) -> list[str]:
 def describe_changed(changed: list[Json]) -> list[str]:
     return _some(
         [
-            f"Changed: the tool {each['tool']}{' after step ' + str(each['step']) if each['step'] else ''} "
+            f"Changed: the tool {change['tool']}"
+            f"{' after step ' + str(change['step']) if change['step'] else ''} "
             f"gave {change['actual']} at {change['path']}, where the record has {change['recorded']}"
             for change in changed
         ]
