@@ -116,7 +116,7 @@ class RequestEditor(ABC):
     def entry(self, items: Iterable[Any]) -> WireMessage:
         kept = tuple(items)
         read = [said for item in kept for said in self.family.read_item(item)]
-        said = replace(read[0], parts=tuple(part for each in read for part in each.parts))
+        said = replace(read[0], parts=tuple(part for message in read for part in message.parts))
         calls = tuple(call for item in kept for call in self.calls_in(as_dict(item)))
         return WireMessage(kept, said, calls, self.answered_by(as_dict(kept[0])))
 

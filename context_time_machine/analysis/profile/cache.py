@@ -83,7 +83,7 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
     """In the order in which providers build the prompt."""
     if earlier.model_id != turn.model_id:
         yield _change("model", None, earlier.model_id or "", turn.model_id or "")
-    tools = ([tool.text for tool in each.tools] for each in (earlier, turn))
+    tools = ([tool.text for tool in step.tools] for step in (earlier, turn))
     for position, (old, new) in enumerate(zip_longest(*tools, fillvalue="")):
         if old != new:
             yield _change("tools", position, old, new)
@@ -97,7 +97,7 @@ def _changes(earlier: Turn, turn: Turn) -> Iterator[Change]:
             )
             break
     for name in _PARAMETERS:
-        old, new = (as_text(each.context.parameters.get(name)) for each in (earlier, turn))
+        old, new = (as_text(step.context.parameters.get(name)) for step in (earlier, turn))
         if old != new:
             yield _change(name, None, old, new)
 
@@ -108,5 +108,5 @@ def _change(part: str, position: int | None, before: str, after: str) -> Change:
     return Change(
         part,
         position,
-        *("…" * bool(start) + each[start:end] + "…" * (len(each) > end) for each in (before, after)),
+        *("…" * bool(start) + text[start:end] + "…" * (len(text) > end) for text in (before, after)),
     )

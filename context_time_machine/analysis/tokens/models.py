@@ -43,7 +43,7 @@ def check_prices(setting: Prices) -> None:
         setting.values() if isinstance(setting, Mapping) else [setting] if setting is not None else []
     ):
         is_listed = isinstance(price, Sequence) and 2 <= len(price) <= 4
-        if not is_listed or not all(isinstance(each, int | float) and 0 <= each < math.inf for each in price):
+        if not is_listed or not all(isinstance(rate, int | float) and 0 <= rate < math.inf for rate in price):
             raise BadInput(
                 f"{price!r} is not a price; give dollars a million tokens for input and output, "
                 "and if wanted for cache reads and writes"

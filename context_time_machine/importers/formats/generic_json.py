@@ -31,8 +31,8 @@ from context_time_machine.importers.translation.checked_messages import (
 )
 from context_time_machine.importers.translation.messages import is_message, is_reply, is_system, reply_facts
 from context_time_machine.importers.translation.misreads import usage_beside
-from context_time_machine.importers.translation.open_calls import OpenCalls
 from context_time_machine.importers.translation.outcomes import outcome_in
+from context_time_machine.importers.translation.tool_uses import OpenCalls
 from context_time_machine.importers.translation.traced_calls import read_output, usage_of
 from context_time_machine.importers.translation.usage import whole
 from context_time_machine.providers import FAMILIES

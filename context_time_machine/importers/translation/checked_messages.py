@@ -21,7 +21,7 @@ from context_time_machine.importers.translation.misreads import (
     misread_in,
     usage_beside,
 )
-from context_time_machine.importers.translation.open_calls import OpenCalls
+from context_time_machine.importers.translation.tool_uses import OpenCalls
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict
 

@@ -17,7 +17,7 @@ from context_time_machine.importers.translation.messages import (
     role_named,
 )
 from context_time_machine.importers.translation.misreads import misread_in
-from context_time_machine.importers.translation.open_calls import OpenCalls
+from context_time_machine.importers.translation.tool_uses import OpenCalls
 from context_time_machine.importers.translation.usage import billed_as, usage_in
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import flatten
@@ -156,14 +156,18 @@ def _answering_model(messages: list[Any], holder: Json) -> Any:
 def _replies(value: Any) -> list[Any]:
     holder, listed = as_dict(value), as_list(value) or [value]
     if generations := dicts(
-        [each for group in as_list(holder.get("generations")) for each in as_list(group) or [group]]
+        [
+            generation
+            for group in as_list(holder.get("generations"))
+            for generation in as_list(group) or [group]
+        ]
     ):
         return [generation.get("message") or generation.get("text") for generation in generations]
     if all(map(_is_message, listed)):
         return listed
-    if all(as_dict(each).get("type") in _BLOCKS for each in listed):
+    if all(as_dict(item).get("type") in _BLOCKS for item in listed):
         return [{"role": "assistant", "content": listed}]
-    if all("toolName" in as_dict(each) for each in listed):
+    if all("toolName" in as_dict(item) for item in listed):
         return [{"role": "assistant", "content": None, "tool_calls": listed}]
     if holder.keys() <= _REPLY_FIELDS and holder.keys() & {"content", "tool_calls"}:
         return (
@@ -173,7 +177,7 @@ def _replies(value: Any) -> list[Any]:
         )
     inner = [holder.get(name) for name in ("messages", "message", "output", "content")]
     inner.append(as_dict(holder.get("output")).get("message"))
-    inner.append([each.get("content") for each in dicts(holder.get("candidates"))])
+    inner.append([candidate.get("content") for candidate in dicts(holder.get("candidates"))])
     for each in (as_list(each) or [each] for each in inner):
         if all(map(_is_message, each)):
             return each

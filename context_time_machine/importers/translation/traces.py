@@ -127,7 +127,7 @@ class _Trace:
     def __init__(self, logged: Sequence[_Outline], source: Source) -> None:
         self._source, self._scratch = source, source.scratch
         self._spans = LazySequence(
-            logged.__getitem__, array("q", (same[-1] for same in grouped(each.key for each in logged)))
+            logged.__getitem__, array("q", (same[-1] for same in grouped(span.key for span in logged)))
         )
         self._kinds: list[str] = []
         self._labels: list[str] = []
@@ -141,7 +141,7 @@ class _Trace:
             self._labels.append(sys.intern(span.agent or ""))
             self._is_asked.append(span.is_asked)
         parents = (indexes.get(span.parent) for span in self._spans)
-        self._parents = array("q", (_NONE if each is None else each for each in parents))
+        self._parents = array("q", (_NONE if parent is None else parent for parent in parents))
         self._order = array("q", sorted(range(len(starts)), key=starts.__getitem__))
         # The span whose input stands for each one's, and whose output.
         self._asked_in, self._answered_in = array("q", range(len(starts))), array("q", range(len(starts)))
@@ -150,15 +150,15 @@ class _Trace:
 
     def root(self) -> TraceSpan:
         return self._span(
-            next((each for each in self._order if self._parents[each] == _NONE), self._order[0])
+            next((span for span in self._order if self._parents[span] == _NONE), self._order[0])
         )
 
     def happenings(self, notes: list[str], mend: Callable[[TraceSpan], None]) -> Iterator[Happening]:
         is_call = self._model_calls()
-        shown = array("q", (each for each in self._order if is_call[each] or self._kinds[each] == "tool"))
-        agents = [self._agent(each) for each in shown]
+        shown = array("q", (span for span in self._order if is_call[span] or self._kinds[span] == "tool"))
+        agents = [self._agent(span) for span in shown]
         # One name tells nothing apart, and would hide side calls from inference.
-        is_one_name = len({agent for each, agent in zip(shown, agents, strict=True) if is_call[each]}) == 1
+        is_one_name = len({agent for span, agent in zip(shown, agents, strict=True) if is_call[span]}) == 1
         earlier: SpillDict[str | None, int] = SpillDict()
         untimed = unknown = 0
         for index, named in zip(shown, agents, strict=True):
@@ -212,7 +212,7 @@ class _Trace:
     def _model_calls(self) -> bytearray:
         """A framework and the SDK under it may each trace the same call. The one nearest the wire counts."""
         is_call = bytearray(kind == "model" for kind in self._kinds)
-        for index in (each for each in self._order if self._kinds[each] == "model"):
+        for index in (span for span in self._order if self._kinds[span] == "model"):
             for outer in self._above(index):
                 if self._kinds[outer] == "tool":
                     break
@@ -255,7 +255,7 @@ def _step(
     asked, answered = span.asked, span.answered
     own_api = wire.api_of_body(answered.body)
     api = wire.api_of([*asked.items, *answered.items], own_api or "chat")
-    items, said = ([wire.fitted(api, item) for item in each.items] for each in (asked, answered))
+    items, said = ([wire.fitted(api, item) for item in side.items] for side in (asked, answered))
     model = span.model or asked.given.get("model") or as_dict(answered.body).get("model")
     # A Responses reply repeats these two parts of its request.
     echoed = {name: as_dict(answered.body).get(name) for name in ("tools", "instructions")}

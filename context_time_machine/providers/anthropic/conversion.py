@@ -9,6 +9,11 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.anthropic.editing import DEFAULT_MAX_TOKENS
 from context_time_machine.providers.conversion import (
     Converter,
+    Fields,
+    Media,
+    Portable,
+    PortableMessage,
+    Schema,
     present,
     read_function,
     read_tool_choice,
@@ -16,7 +21,6 @@ from context_time_machine.providers.conversion import (
 )
 from context_time_machine.providers.editing import OPENING
 from context_time_machine.providers.neutral import Role
-from context_time_machine.providers.portable import Fields, Media, Portable, PortableMessage, Schema
 from context_time_machine.providers.shapes import as_dict, as_text
 
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")

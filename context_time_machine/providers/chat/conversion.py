@@ -1,10 +1,20 @@
 """Chat Completions requests, to and from the portable form."""
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.conversion import REASONING, Converter, present, read_function, text_alone
+from context_time_machine.providers.conversion import (
+    MESSAGE_FIELD,
+    REASONING,
+    Converter,
+    Fields,
+    Media,
+    Portable,
+    Schema,
+    present,
+    read_function,
+    text_alone,
+)
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.openai import conversion as openai
-from context_time_machine.providers.portable import MESSAGE_FIELD, Fields, Media, Portable, Schema
 from context_time_machine.providers.shapes import as_list, as_text
 
 _REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")

@@ -42,7 +42,7 @@ class ChatAssembler(Assembler):
                     choice.setdefault("logprobs", {}).setdefault(name, []).extend(as_list(tokens))
             if change.get("finish_reason"):
                 choice["finish_reason"] = change["finish_reason"]
-                self.answered = all(each["finish_reason"] for each in self._choices.values())
+                self.answered = all(known["finish_reason"] for known in self._choices.values())
 
     def _summary(self) -> Json:
         return self._envelope

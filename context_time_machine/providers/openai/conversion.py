@@ -3,8 +3,7 @@
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.conversion import present, read_tool_choice
-from context_time_machine.providers.portable import Fields, Portable, Schema
+from context_time_machine.providers.conversion import Fields, Portable, Schema, present, read_tool_choice
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
 CARRIED = frozenset(

@@ -5,7 +5,13 @@ from collections import Counter
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.conversion import (
     REASONING,
+    TOOL_FIELD,
     Converter,
+    Fields,
+    Media,
+    Portable,
+    PortableMessage,
+    Schema,
     as_plain_text,
     left_out,
     present,
@@ -15,14 +21,6 @@ from context_time_machine.providers.conversion import (
 from context_time_machine.providers.editing import WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.openai import conversion as openai
-from context_time_machine.providers.portable import (
-    TOOL_FIELD,
-    Fields,
-    Media,
-    Portable,
-    PortableMessage,
-    Schema,
-)
 from context_time_machine.providers.shapes import as_list, as_text, dicts
 
 

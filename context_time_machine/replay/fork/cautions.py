@@ -179,7 +179,7 @@ def _examples(calls: list[SystemCall]) -> str:
         is_mild = call.operation == "mkdir" or call.arguments.get("method") in ("GET", "HEAD")
         ranked.append((is_mild, seen[call.operation], place, call))
         seen[call.operation] += 1
-    chosen = [call for *_, call in sorted(sorted(ranked)[:_MOST_EXAMPLES], key=lambda each: each[2])]
+    chosen = [call for *_, call in sorted(sorted(ranked)[:_MOST_EXAMPLES], key=lambda entry: entry[2])]
     named = [_in_short(call) + (f" (by {call.tool})" if call.tool else "") for call in chosen]
     return "; ".join(named) + (f"; {len(calls):,} in all" if len(calls) > len(named) else "")
 

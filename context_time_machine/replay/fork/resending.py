@@ -8,9 +8,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.server_held import without_hidden
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.conversion import convert
+from context_time_machine.providers.conversion import PARAMETER, convert
 from context_time_machine.providers.endpoints import base_url_of, model_in_url
-from context_time_machine.providers.portable import PARAMETER
 from context_time_machine.providers.shapes import field_at, with_field, without
 from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
