@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.count_names import HELPING_COUNTS, named_counts
-from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
 
@@ -91,7 +90,7 @@ def price_context(terms: Mapping[str, str]) -> dict[str, str]:
 class Billing:
     """A family's rules. These are for one run of one model, with no hosted tools."""
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: BodyFormat) -> None:
         self.family = family
 
     def bill(self, request: Json, reply: Json, usage: Usage) -> Bill:
@@ -124,14 +123,6 @@ class Billing:
         """The ids by which a later request may bring in some of this call, each with its most tokens."""
         reply_id = self.family.server_state.reply_id(reply)
         return {reply_id: usage.input_tokens + usage.output_tokens} if reply_id else {}
-
-
-def usage_of_other_call(reply: Json) -> tuple[Family, Usage] | None:
-    """Of a call that is not a step, such as an embedding or a compaction."""
-    for family in FAMILIES.values():
-        if family.token_billed_paths and (usage := family.read_usage(reply)):
-            return family, usage
-    return None
 
 
 def with_all_output(usage: Usage, reply: Json) -> Usage:

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import flatten
-from context_time_machine.providers.editing import ToolRequest, WireMessage
-from context_time_machine.providers.family import Family
+from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
 
@@ -141,17 +139,6 @@ class Fields:
         return [self._label + name for name in names if name not in self._read]
 
 
-def convert(request: Json, source: str, target: str) -> tuple[Json, list[str]]:
-    """The new request, and the names of what the other family has no place for."""
-    if source == target:
-        return request, []
-    portable, writer = FAMILIES[source].converter().read(request), FAMILIES[target].converter()
-    for feature in portable.features:
-        if feature not in writer.carries:
-            portable.lose_feature(feature)
-    return present(writer.write(portable)), portable.lost()
-
-
 def present(fields: Json) -> Json:
     return {name: value for name, value in fields.items() if value not in EMPTY}
 
@@ -162,8 +149,9 @@ class Converter(ABC):
     # The optional features of `Portable` that `write` has a place for.
     carries: ClassVar[frozenset[str]] = frozenset()
 
-    def __init__(self, family: Family) -> None:
-        self.family = family
+    def __init__(self, editor: RequestEditor) -> None:
+        self.editor = editor
+        self.family = editor.family
 
     @abstractmethod
     def write(self, portable: Portable) -> Json:
@@ -184,6 +172,12 @@ class Converter(ABC):
         """None for a tool that is not a function."""
         return None
 
+    def convert(self, portable: Portable) -> tuple[Json, list[str]]:
+        for feature in portable.features:
+            if feature not in self.carries:
+                portable.lose_feature(feature)
+        return present(self.write(portable)), portable.lost()
+
     def read(self, request: Json) -> Portable:
         family, portable = self.family, Portable(as_text(request.get("model")))
         fields = portable.fields(request, PARAMETER)
@@ -198,7 +192,7 @@ class Converter(ABC):
             portable.features["tools"] = f"{PARAMETER}{family.tool_fields[0]}"
         self.read_settings(fields)
         ids = _CallIds()
-        entries = family.editor.entries(family.editor.items(request))
+        entries = self.editor.entries(self.editor.items(request))
         messages = [ids.renamed(self.read_message(entry, portable)) for entry in entries]
         system = self.read_content(fields.take(family.system_field), portable) if family.system_field else []
         if not system and messages and messages[0].role is Role.SYSTEM:

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.content import read_content
-from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import NeutralMessage, Role, utterance
 from context_time_machine.providers.shapes import as_dict, field_at, with_field, without
 
@@ -71,7 +71,7 @@ class RequestEditor(ABC):
     logged_parameters: ClassVar[tuple[str, ...]] = ()
     logged_fields: ClassVar[tuple[str, ...]] = ("role", "content")
 
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: BodyFormat) -> None:
         self.family = family
 
     def system(self, request: Json) -> NeutralMessage | None:

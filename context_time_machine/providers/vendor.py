@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar
+from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
     from context_time_machine.providers.sending import ModelServer, Sender
@@ -38,6 +39,14 @@ class Vendor:
 
     def serves(self, model: str) -> bool:
         return bool(re.match(self.own_models, model))
+
+    def hosts(self, url: str) -> bool:
+        """Whether its models answer there under their own names."""
+        return urlsplit(url).hostname == urlsplit(self.official_url).hostname
+
+    def longest_reply(self, model: str) -> int | None:
+        """The highest limit on a reply that it takes, where that is known."""
+        return None
 
     def is_sdk_request(self, headers: Mapping[bytes, bytes]) -> bool:
         """`headers` has lower-case names."""

@@ -7,7 +7,6 @@ from itertools import permutations
 import pytest
 
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.conversion import convert
 from context_time_machine.providers.endpoints import classify
 
 SCHEMA = {"type": "object", "properties": {"q": {}}, "required": ["q"], "additionalProperties": False}
@@ -33,7 +32,7 @@ def test_strictness_effort_and_serial_calls_survive_every_route():
     for first, second in permutations(["responses", "anthropic"]):
         converted = request
         for source, target in (("chat", first), (first, second), (second, "chat")):
-            converted, lost = convert(converted, source, target)
+            converted, lost = FAMILIES.convert(converted, source, target)
             assert lost == []
         assert converted == request
 
@@ -63,7 +62,7 @@ def test_strictness_effort_and_serial_calls_survive_every_route():
     ],
 )
 def test_what_anthropic_has_no_place_for_is_named(fields, named):
-    assert convert({"model": "m", "messages": [ASKED]} | fields, "chat", "anthropic")[1] == [named]
+    assert FAMILIES.convert({"model": "m", "messages": [ASKED]} | fields, "chat", "anthropic")[1] == [named]
 
 
 @pytest.mark.parametrize("target", ["chat", "responses"])
@@ -74,7 +73,7 @@ def test_an_error_mark_and_a_schema_that_openai_would_refuse_are_named(target):
         "messages": [ASKED, {"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}],
         "tools": [{"name": "f", "input_schema": SCHEMA | {"required": []}, "strict": True}],
     }
-    converted, lost = convert(request, "anthropic", target)
+    converted, lost = FAMILIES.convert(request, "anthropic", target)
     assert lost[0] == "the content field is_error" and lost[1].startswith("strict for f")
     assert '"strict": false' in json.dumps(converted) and "No such file" in json.dumps(converted)
 
@@ -92,7 +91,7 @@ def test_namespaced_functions_stay_callable_and_distinct():
         "input": [ASKED, call, {"type": "function_call_output", "call_id": "a", "output": "none"}],
         "tools": [namespace("crm", "find", "add"), namespace("mail", "find")],
     }
-    converted, lost = convert(request, "responses", "chat")
+    converted, lost = FAMILIES.convert(request, "responses", "chat")
     assert FAMILIES["chat"].tool_names(converted) == ["crm__find", "add", "mail__find"]
     assert converted["messages"][1]["tool_calls"][0]["function"]["name"] == "mail__find"
     assert "the namespace crm, whose functions now stand alone" in lost
@@ -118,7 +117,7 @@ def test_every_real_text_and_call_arrives_in_every_direction(public_data):
         texts, calls = said(family, request)
         for target in FAMILIES.values():
             before = deepcopy(request)
-            converted, lost = convert(request, family.name, target.name)
+            converted, lost = FAMILIES.convert(request, family.name, target.name)
             new_texts, new_calls = said(target, converted)
             assert request == before and new_calls == calls
             assert all(text.strip() in "\n".join(new_texts) for text in texts)
@@ -146,9 +145,9 @@ def test_a_new_field_anywhere_in_a_real_request_is_carried_or_named(public_data)
                 if (family.name, target, place) in seen:
                     continue
                 seen.add((family.name, target, place))
-                plain = convert(request, family.name, target)
+                plain = FAMILIES.convert(request, family.name, target)
                 holder["brand_new"] = "field"
-                changed = convert(request, family.name, target)
+                changed = FAMILIES.convert(request, family.name, target)
                 del holder["brand_new"]
                 # It may be inside something that is named as lost already.
                 words = [word for word in place if word != "None"]

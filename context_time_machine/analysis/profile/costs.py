@@ -9,10 +9,10 @@ from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.analysis.tokens.models import Prices, for_model, listed_prices
 from context_time_machine.analysis.tokens.pricing import Cost, PriceList, cost_of_bill
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, terms_in, usage_of_other_call
+from context_time_machine.providers.billing import Bill, terms_in
 from context_time_machine.providers.endpoints import billed_operation
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.providers.replies import read_response
+from context_time_machine.providers.replies import read_response, usage_of_other_call
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format.import_provenance import LACKS_CALLS
 from context_time_machine.records.store.import_metadata import listed_in_source, source_of

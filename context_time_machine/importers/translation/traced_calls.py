@@ -178,9 +178,9 @@ def _replies(value: Any) -> list[Any]:
     inner = [holder.get(name) for name in ("messages", "message", "output", "content")]
     inner.append(as_dict(holder.get("output")).get("message"))
     inner.append([candidate.get("content") for candidate in dicts(holder.get("candidates"))])
-    for each in (as_list(each) or [each] for each in inner):
-        if all(map(_is_message, each)):
-            return each
+    for items in (as_list(value) or [value] for value in inner):
+        if all(map(_is_message, items)):
+            return items
     return [holder["output"]] if holder.keys() == {"output"} and isinstance(holder["output"], str) else []
 
 

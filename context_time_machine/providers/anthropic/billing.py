@@ -6,8 +6,8 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.billing import Billing, Pass, counts_of
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.count_names import named_counts
-from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
 
@@ -42,7 +42,7 @@ def _kinds(reply: Json) -> set[str]:
     return {as_text(one.get("type")) for one in dicts(as_dict(reply.get("usage")).get("iterations"))}
 
 
-def _iterations(family: Family, request: Json, reply: Json) -> Iterator[Pass]:
+def _iterations(family: BodyFormat, request: Json, reply: Json) -> Iterator[Pass]:
     listed = dicts(as_dict(reply.get("usage")).get("iterations"))
     handovers = [block for block in dicts(reply.get("content")) if block.get("type") == "fallback"]
     fallbacks = [one.get("model") for one in listed if one.get("type") == "fallback_message"]

@@ -97,7 +97,7 @@ class AnthropicConverter(Converter):
             "model": portable.model,
             "max_tokens": settings.get("max_tokens") or DEFAULT_MAX_TOKENS,
             "system": "\n\n".join(filter(None, system)),
-            "messages": self.family.editor.wire(self.family.editor.entries(items)),
+            "messages": self.editor.wire(self.editor.entries(items)),
             "tools": [
                 present(
                     {

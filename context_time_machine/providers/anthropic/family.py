@@ -10,7 +10,8 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.anthropic.stream import AnthropicAssembler
 from context_time_machine.providers.anthropic.vendor import AnthropicVendor
-from context_time_machine.providers.family import Family, Route, named_calls
+from context_time_machine.providers.body_format import named_calls
+from context_time_machine.providers.family import Family, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Usage, utterance
 from context_time_machine.providers.server_state import ServerHistory, ServerState
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
@@ -143,7 +144,7 @@ class AnthropicMessages(Family):
     def converter(self) -> "Converter":
         from context_time_machine.providers.anthropic.conversion import AnthropicConverter
 
-        return AnthropicConverter(self)
+        return AnthropicConverter(self.editor)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.anthropic.editing import AnthropicEditor

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
+from context_time_machine.providers.body_format import RequestParts, named_calls
 from context_time_machine.providers.chat.stream import ChatAssembler
-from context_time_machine.providers.family import Family, RequestParts, Route, named_calls
+from context_time_machine.providers.family import Family, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
+from context_time_machine.providers.openai.models import is_openai_reasoner
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
 
@@ -98,8 +100,6 @@ class OpenAIChat(Family):
 
     def limit_field(self, model: str, request: Json) -> str:
         """OpenAI's reasoning models refuse `max_tokens`, and many other servers ignore its newer name."""
-        from context_time_machine.providers.reply_limits import is_openai_reasoner
-
         return (
             "max_completion_tokens" if "messages" in request and is_openai_reasoner(model) else "max_tokens"
         )
@@ -134,7 +134,7 @@ class OpenAIChat(Family):
     def converter(self) -> "Converter":
         from context_time_machine.providers.chat.conversion import ChatConverter
 
-        return ChatConverter(self)
+        return ChatConverter(self.editor)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.chat.editing import ChatEditor

@@ -1,7 +1,9 @@
 """OpenAI, the vendor of both Chat Completions and Responses."""
 
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from context_time_machine.providers.openai.models import longest_reply
 from context_time_machine.providers.vendor import Vendor
 
 if TYPE_CHECKING:
@@ -22,6 +24,12 @@ class OpenAIVendor(Vendor):
     sdk_error = ("openai", "OpenAIError")
     key_headers = ("authorization", "api-key")
     kept_headers = ("openai-beta",)
+
+    def hosts(self, url: str) -> bool:
+        return (urlsplit(url).hostname or "").endswith(("api.openai.com", ".openai.azure.com"))
+
+    def longest_reply(self, model: str) -> int | None:
+        return longest_reply(model)
 
     def sender(self, server: "ModelServer") -> "Sender":
         from context_time_machine.providers.openai.sending import open_sender

@@ -72,7 +72,7 @@ class ResponsesConverter(Converter):
             return []
         if kind in ("function_call_output", "custom_tool_call_output"):
             return self.read_content(item.take("output"), portable)
-        if self.family.editor.calls_in(item.holder):
+        if self.editor.calls_in(item.holder):
             return left_out(item, f"the form of {kind} items, now function calls")
         parts = (part for said in self.family.read_item(item.holder) for part in said.parts)
         return as_plain_text(item, "\n".join(part.render() for part in parts))

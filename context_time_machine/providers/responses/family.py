@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
-from context_time_machine.providers.family import Endpoint, Family, Route, named_calls
+from context_time_machine.providers.body_format import named_calls
+from context_time_machine.providers.family import Endpoint, Family, Route
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.responses.server_state import ResponsesState
@@ -118,7 +119,7 @@ class OpenAIResponses(Family):
     def converter(self) -> "Converter":
         from context_time_machine.providers.responses.conversion import ResponsesConverter
 
-        return ResponsesConverter(self)
+        return ResponsesConverter(self.editor)
 
     def new_editor(self) -> "RequestEditor":
         from context_time_machine.providers.responses.editing import ResponsesEditor

@@ -8,7 +8,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.server_held import without_hidden
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.conversion import PARAMETER, convert
+from context_time_machine.providers.conversion import PARAMETER
 from context_time_machine.providers.endpoints import base_url_of, model_in_url
 from context_time_machine.providers.shapes import field_at, with_field, without
 from context_time_machine.replay.callbacks import Confirm
@@ -89,7 +89,7 @@ class Resender:
         source = self._recorded["api"]
         if source == self.api:
             return request
-        converted, lost = convert(without_hidden(FAMILIES[source], request), source, self.api)
+        converted, lost = FAMILIES.convert(without_hidden(FAMILIES[source], request), source, self.api)
         # A parameter that the user sets while switching is meant for the new provider.
         for path, _ in editor.overlay.settings:
             names = [str(step) for step in parse_path(path)]

@@ -5,8 +5,9 @@ from typing import NamedTuple
 from context_time_machine.analysis.tokens.pricing import Cost
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.billing import Bill, Billing, usage_of_other_call, with_all_output
+from context_time_machine.providers.billing import Bill, Billing, with_all_output
 from context_time_machine.providers.neutral import Usage
+from context_time_machine.providers.replies import usage_of_other_call
 from context_time_machine.replay.metering.account import Account
 from context_time_machine.replay.metering.rates import cost_in
 

@@ -12,18 +12,18 @@ from context_time_machine.analysis.tokens.pricing import Rates
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES, reply_limits
+from context_time_machine.providers import FAMILIES, token_bounds
 from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.endpoints import generates_no_tokens, model_in_url
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.request_sizes import (
+from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
+from context_time_machine.providers.token_bounds import (
     FRAME_TOKENS,
     RequestPart,
     dearer_units,
     open_ended_parts,
     pieces_of,
 )
-from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.replay.metering.account import Account
 from context_time_machine.replay.metering.rates import likely_terms, listed_name, listing_of
@@ -119,7 +119,7 @@ class Ceiling:
 
     @property
     def may_reason_unseen(self) -> bool:
-        return self.call.api is None or reply_limits.may_reason_unseen(self._name, self._request)
+        return self.call.api is None or token_bounds.may_reason_unseen(self._name, self._request)
 
     def input_tokens(self) -> int:
         """A request that the server has counted bounds all the pieces that it shares with this one."""
@@ -149,7 +149,7 @@ class Ceiling:
     def least(self) -> float:
         if not self._can_be_limited:
             return self.unlimited().dollars
-        shortest = min(self._longest_reply, reply_limits.lowest_limit(self._request))
+        shortest = min(self._longest_reply, token_bounds.lowest_limit(self._request))
         return self.cost_with(self.input_tokens(), shortest * self._choices)
 
     def within(self, room: float) -> Offer | None:
@@ -163,8 +163,8 @@ class Ceiling:
         affordable = bisect_right(
             range(1, accepted + 1), room, key=lambda limit: self.cost_with(tokens, limit * self._choices)
         )
-        limit = max(reply_limits.lowest_limit(self._request), affordable)
-        changes = unlimited.changes | reply_limits.limited_to(self._family, self._request, limit, name)
+        limit = max(token_bounds.lowest_limit(self._request), affordable)
+        changes = unlimited.changes | token_bounds.limited_to(self._family, self._request, limit, name)
         return Offer(
             self.cost_with(tokens, limit * self._choices), tokens, changes, limit, affordable < accepted
         )
@@ -178,7 +178,7 @@ class Ceiling:
         if offer.limit is None or self._own_limit:
             return False
         (name,) = offer.changes.keys() - for_usage
-        if acceptable := reply_limits.acceptable_limit(refusal, name, offer.limit):
+        if acceptable := token_bounds.acceptable_limit(refusal, name, offer.limit):
             self.account.learn(f"limit of {self.server}", acceptable)
         return acceptable is not None
 
@@ -222,7 +222,7 @@ class Ceiling:
             return name, own
         # Some servers refuse a limit that would not fit the window together with the input.
         beside_input = window - input_tokens if (window := self._window or 0) > 2 * input_tokens else None
-        likely = reply_limits.longest_reply(self._name) or beside_input or self._longest_reply
+        likely = token_bounds.likely_longest_reply(self._name) or beside_input or self._longest_reply
         name, tokens = self.account.facts.get(f"limit of {self.server}", (name, likely))
         return name, tokens
 
@@ -254,11 +254,11 @@ class Ceiling:
 
     @property
     def _own_limit(self) -> int | None:
-        return reply_limits.own_limit(self._family, self._request) if self._family else None
+        return token_bounds.own_limit(self._family, self._request) if self._family else None
 
     @property
     def _choices(self) -> int:
-        return reply_limits.choice_count(self._request)
+        return token_bounds.choice_count(self._request)
 
     @property
     def _can_be_limited(self) -> bool:
@@ -266,11 +266,10 @@ class Ceiling:
 
     @property
     def _longest_reply(self) -> int:
-        """Another server may give any model that name."""
         if generates_no_tokens(self.call.url):
             return 0
-        at_openai = reply_limits.is_at_openai(self.call.url) and reply_limits.longest_reply(self._name)
-        return self._own_limit or at_openai or self._window or _LONGEST_REPLY
+        at_its_vendor = token_bounds.longest_reply_at(self.call.url, self._name)
+        return self._own_limit or at_its_vendor or self._window or _LONGEST_REPLY
 
     @property
     def _asking_for_usage(self) -> Json:

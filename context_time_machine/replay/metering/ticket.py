@@ -6,7 +6,7 @@ import weakref
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers import FAMILIES, reply_limits
+from context_time_machine.providers import FAMILIES, token_bounds
 from context_time_machine.providers.billing import Bill, Billing, terms_in
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.framing.sse import looks_like_events, split_events
@@ -137,7 +137,7 @@ class Ticket:
     def _stop_if_cut(self, reply: Json) -> None:
         offer, counted = self._offer, bills.usage_in(self.call.api, reply)
         if offer and offer.limit:
-            allowed = offer.limit * reply_limits.choice_count(as_dict(self.call.request))
+            allowed = offer.limit * token_bounds.choice_count(as_dict(self.call.request))
             if FAMILIES[self.call.api or ""].reached_limit(reply) or (
                 counted and counted[1].output_tokens == allowed
             ):

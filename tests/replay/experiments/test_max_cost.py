@@ -6,7 +6,8 @@ import threading
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.providers.request_sizes import pieces_of
+from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.token_bounds import pieces_of
 from context_time_machine.replay.metering.account import Account, Caps
 from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Unbounded
 from tests.support.billing import PRICE, BilledModel, limit_of
@@ -155,7 +156,7 @@ def account():
 
 
 def most(account, api="chat", model="gpt-4o", **fields):
-    request = {"model": model, "messages": [said("user", "Hi")], "max_tokens": 1} | fields
+    request = {"model": model, "messages": [said("user", "Hi")], FAMILIES[api].limit_fields[0]: 1} | fields
     return Ceiling(MeteredCall("", URLS.get(api, URLS["chat"]), api, request), account).unlimited().dollars
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 import context_time_machine as tm
-from context_time_machine.providers.conversion import convert
+from context_time_machine.providers import FAMILIES
 from tests.recorder.test_clouds import azure, bedrock
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, CountingModel, rejection
@@ -147,10 +147,10 @@ def test_conversion_keeps_images_and_names_what_it_loses():
         "seed": 1,
         "max_tokens": 9,
     }
-    converted, lost = convert(request, "chat", "anthropic")
+    converted, lost = FAMILIES.convert(request, "chat", "anthropic")
     assert converted["messages"][0]["content"][1]["source"]["data"] == "iVBORw0KGgo="
     assert (converted["max_tokens"], lost) == (9, ["the parameter seed", "the parameter temperature"])
-    back = convert(convert(converted, "anthropic", "responses")[0], "responses", "chat")[0]
+    back = FAMILIES.convert(FAMILIES.convert(converted, "anthropic", "responses")[0], "responses", "chat")[0]
     assert back == {"model": "m", "messages": request["messages"], "max_completion_tokens": 9}
 
 

@@ -16,7 +16,6 @@ from context_time_machine.history.edits import (
     RestoreMessage,
 )
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.conversion import convert
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.validity import faults
 from tests.support import replies, sdks
@@ -329,7 +328,7 @@ def test_every_real_request_can_be_edited_and_converted(public_data):
                         assert not [each for each in faults(dialect, edited, {}) if "tool call" in each]
                         assert edited != body and (edit.kind == "drop" or '"new"' in json.dumps(edited))
             for other in FAMILIES:
-                converted = convert(body, api, other)[0]
+                converted = FAMILIES.convert(body, api, other)[0]
                 assert not [
                     each for each in faults(FAMILIES[other].editor, converted, {}) if "tool" in each
                 ], cassette.name

@@ -1,4 +1,7 @@
-"""The most input that a request can be billed for, with no tokenizer: a token is at least one byte."""
+"""The most tokens that a request and its reply can be billed for, and how to allow the reply fewer.
+
+There is no tokenizer here: a token is at least one byte.
+"""
 
 import re
 import zlib
@@ -8,7 +11,17 @@ from typing import Any, NamedTuple
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.shapes import as_dict, as_list, as_text, dicts
+from context_time_machine.providers.family import Family
+from context_time_machine.providers.openai.models import is_openai_reasoner
+from context_time_machine.providers.shapes import (
+    as_count,
+    as_dict,
+    as_list,
+    as_text,
+    dicts,
+    field_at,
+    with_field,
+)
 
 # What a server puts around any request, around its tools, and in place of a tool that it defines itself.
 FRAME_TOKENS, _TOOLS_TOKENS, _DEFINED_TOOL_TOKENS, _TOOLSET_TOKENS = 100, 600, 2000, 10_000
@@ -33,6 +46,11 @@ _OPEN_ENDED_FIELDS = (
     *("mcp_servers", "container", "web_search_options", "search_parameters"),
     *("plugins", "models", "multi_agent"),
 )
+
+# The Responses API takes no lower limit.
+_SHORTEST = 16
+_OTHER_REASONER = re.compile(r"gemini|grok|claude")
+_REASONING_FIELDS = ("reasoning", "reasoning_effort", "thinking")
 
 
 class RequestPart(NamedTuple):
@@ -89,6 +107,60 @@ def dearer_units(request: Json) -> list[str]:
         "output_audio_tokens": request.get("audio") or "audio" in as_list(request.get("modalities")),
     }
     return [unit for unit, may_be_billed in is_possible.items() if may_be_billed]
+
+
+def own_limit(family: Family, request: Json) -> int | None:
+    """For each choice, reasoning included. Of two limits, a server may heed either."""
+    return max((as_count(field_at(request, field)) for field in family.limit_fields), default=0) or None
+
+
+def lowest_limit(request: Json) -> int:
+    """A limit must be above the thinking budget. A smaller budget would be another experiment."""
+    budgets = (
+        as_dict(request.get("thinking")).get("budget_tokens"),
+        as_dict(request.get("reasoning")).get("max_tokens"),
+    )
+    return max(_SHORTEST, *(as_count(budget) + 1 for budget in budgets))
+
+
+def choice_count(request: Json) -> int:
+    prompts = request.get("prompt")
+    each = max(1, as_count(request.get("n")), as_count(request.get("best_of")))
+    return each * (len(prompts) if isinstance(prompts, list) and prompts else 1)
+
+
+def likely_longest_reply(model: str) -> int | None:
+    return next(filter(None, (vendor.longest_reply(model) for vendor in FAMILIES.vendors)), None)
+
+
+def longest_reply_at(url: str, model: str) -> int | None:
+    """Only its own vendor's limit is sure, since another server may give any model that name."""
+    return next((vendor.longest_reply(model) for vendor in FAMILIES.vendors if vendor.hosts(url)), None)
+
+
+def limited_to(family: Family, request: Json, tokens: int, field: str) -> Json:
+    """The top-level fields to change. `field` is for a request that has no limit of its own."""
+    own = {name: as_count(field_at(request, name)) for name in family.limit_fields}
+    limits = {name: min(limit, tokens) for name, limit in own.items() if limit} or {field: tokens}
+    for name, limit in limits.items():
+        request = with_field(request, name, limit)
+    return {top: request[top] for top in (name.partition(".")[0] for name in limits)}
+
+
+def may_reason_unseen(model: str, request: Json) -> bool:
+    """Whether a reply may be billed for more tokens than it shows."""
+    is_reasoner = is_openai_reasoner(model) or _OTHER_REASONER.search(model.lower())
+    return bool(is_reasoner or any(map(request.get, _REASONING_FIELDS)))
+
+
+def acceptable_limit(refusal: str, field: str, tokens: int) -> tuple[str, int] | None:
+    """What to try after a server has refused that limit. None if its refusal is about something else."""
+    if field == "max_tokens" and re.search(r"\buse .?max_completion_tokens", refusal, re.IGNORECASE):
+        return "max_completion_tokens", tokens
+    if not re.search(rf"max\w*_tokens|\b{tokens}\b", refusal, re.IGNORECASE) or tokens <= 1024:
+        return None
+    named = [number for number in map(int, re.findall(r"\b\d{4,7}\b", refusal)) if number < tokens]
+    return field, max(named, default=tokens // 4)
 
 
 def _histories() -> set[str]:
