@@ -6,8 +6,8 @@ from typing import Generic, Literal, NamedTuple, Protocol, TypeVar
 from context_time_machine.history.carryover import carryover
 from context_time_machine.history.messages import HistoryMessage
 from context_time_machine.history.shared_list import SharedList
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.editing import WireMessage
-from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import NeutralMessage, Part, Role
 
 T = TypeVar("T")
@@ -101,7 +101,7 @@ class ToolPairing:
     def __init__(
         self,
         messages: Sequence[HistoryMessage],
-        family: Family,
+        family: BodyFormat,
         hides_history: bool,
         earlier: "ToolPairing | None" = None,
     ) -> None:

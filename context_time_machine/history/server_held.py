@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.messages import HistoryMessage
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.content import ENCRYPTED
 from context_time_machine.providers.endpoints import store_call
 from context_time_machine.providers.family import Family
@@ -231,7 +232,7 @@ def final_call(record: Record, step: int) -> Call:
     return (fetched or record.attempts[step])[-1]
 
 
-def hidden_by_server(family: Family, messages: Sequence[NeutralMessage], parameters: Json) -> set[int]:
+def hidden_by_server(family: BodyFormat, messages: Sequence[NeutralMessage], parameters: Json) -> set[int]:
     """The positions of the messages that were sent, and that the server does not show to the model."""
     roles, last_first = [message.role for message in messages], range(len(messages) - 1, -1, -1)
     summary = next((at for at in last_first if any(part.is_compaction for part in messages[at].parts)), 0)

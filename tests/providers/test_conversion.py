@@ -149,20 +149,28 @@ def test_a_new_field_anywhere_in_a_real_request_is_carried_or_named(public_data)
                 holder["brand_new"] = "field"
                 changed = FAMILIES.convert(request, family.name, target)
                 del holder["brand_new"]
-                # It may be inside something that is named as lost already.
-                words = [word for word in place if word != "None"]
-                named = " ".join(plain[1]).replace("reasoning", "reasoning reasoning_details thinking")
-                named = named.replace("own tool", "tools").replace("redacted", "thinking")
-                if changed == plain and not any(word.removeprefix("redacted_") in named for word in words):
-                    silent.add(
-                        words[-2]
-                        if words[-1] == "ephemeral" or words[-2:-1] == ["cache_control"]
-                        else words[-1]
-                    )
-    assert len(seen) > 150
-    assert silent <= {
-        "cache_control",
-        "prompt_cache_breakpoint",
-        "prompt_cache_options",
-        "stream_options",
+                if changed == plain and not is_accounted_for(place, holder, " ".join(plain[1])):
+                    silent.add((family.name, place))
+    assert len(seen) > 150 and silent == set()
+
+
+def is_accounted_for(place, holder, named):
+    """Whether the object means nothing to the model, or is in something that is named as lost whole."""
+    words = set(place) - {
+        "None",
+        "messages",
+        "input",
+        "content",
+        "output",
+        "tools",
+        "message",
+        "text",
+        "function",
     }
+    if words & {"cache_control", "prompt_cache_breakpoint", "prompt_cache_options", "stream_options"}:
+        return True
+    if words & {"thinking", "redacted_thinking", "reasoning_details"} and "the model's reasoning" in named:
+        return True
+    if "tools" in place and "function" not in place and "input_schema" not in holder:
+        return "the provider's own tool" in named or any(word in named for word in words)
+    return any(word in named for word in words)

@@ -9,8 +9,8 @@ from context_time_machine.history.agents import AgentIdentity, SetupChecksums
 from context_time_machine.history.conversation import RequestHistory
 from context_time_machine.history.edited_history import HistoryEdits
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.body_format import BodyFormat
 from context_time_machine.providers.editing import OPENING, RequestEditor, WireMessage
-from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import Role
 from context_time_machine.replay.player.matching.paths import Path, parse_path, with_value
 
@@ -127,7 +127,7 @@ class Overlay:
         return nearest, nearest.followed_to(history)
 
 
-def _fits(family: Family, request: Json, path: Path, value: Any) -> bool:
+def _fits(family: BodyFormat, request: Json, path: Path, value: Any) -> bool:
     """An agent's last request often has no tools, and must then have no settings for them."""
     if path[0] in (*family.choice_fields, "parallel_tool_calls") and value is not None:
         return bool(family.tools_of(request))
