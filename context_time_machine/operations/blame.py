@@ -33,7 +33,9 @@ def plan(request: BlameRequest, confirm: Confirm | None = None) -> BlamePlan:
             "--expect-not TEXT, or --check FUNCTION",
         )
     if request.against is None and request.against_step is not None:
-        raise BadInput("a step of the good run is given, but no good run", hint="name it with --against REC")
+        raise BadInput(
+            "a step of the good run is given, but no good run", hint="name that run with --against REC"
+        )
     good = None if request.against is None else request.open(request.against)
     scheduler = Scheduler(replace(request, max_calls=calls_to_allow(request)), request.dir)
     sampler = StepSampler(scheduler, request.draft(), request, request.confirmer(confirm))

@@ -86,10 +86,10 @@ def lost_before(scan: TimelineScan, step: int, search: str, page: Page) -> LostP
         return all(word in content for word in words)
 
     found = [
-        LostMessage(each.step, each.position, loss.step, each.role, each.token_count, squeeze(each.content))
+        LostMessage(lost.step, lost.position, loss.step, lost.role, lost.token_count, squeeze(lost.content))
         for loss in list(scan.losses)
         if loss.step <= step and loss.agent == turn.agent_name
-        for each in [*loss.removed, *loss.shortened]
-        if each.position is not None and (not words or matches(each.step, each.position))
+        for lost in [*loss.removed, *loss.shortened]
+        if lost.position is not None and (not words or matches(lost.step, lost.position))
     ]
     return LostPage(list(page.of(found)), len(found), is_whole)

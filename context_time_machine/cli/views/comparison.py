@@ -26,8 +26,8 @@ def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
         "variant",
         "passes" if has_check else "samples",
         "95% range" * has_check,
-        "p" * any(each.p_value is not None for each in rows),
-        "errors" * any(each.errors for each in rows),
+        "p" * any(row.p_value is not None for row in rows),
+        "errors" * any(row.errors for row in rows),
         *("steps", "tokens", "cost", "time"),
     ]
     yield from table(header, list(map(_cells, rows)), right=range(1, len(header)))

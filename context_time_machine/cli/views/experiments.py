@@ -96,14 +96,14 @@ def _culprit(culprit: Culprit, width: int) -> Iterator[Text]:
 def _experiments(experiments: list[Experiment], width: int) -> Iterator[Text]:
     rows: list[list[Phrase]] = [
         [
-            (each.name, ADDED if each.helps else ""),
-            *pass_cells(each.passes, each.samples, each.interval),
-            "" if each.p_value is None else spell_p(each.p_value),
-            f"{each.errors:,}" if each.errors else "",
-            (each.description, DIM),
-            _usual_reply(each),
+            (experiment.name, ADDED if experiment.helps else ""),
+            *pass_cells(experiment.passes, experiment.samples, experiment.interval),
+            "" if experiment.p_value is None else spell_p(experiment.p_value),
+            f"{experiment.errors:,}" if experiment.errors else "",
+            (experiment.description, DIM),
+            _usual_reply(experiment),
         ]
-        for each in experiments
+        for experiment in experiments
     ]
     errors = "errors" if any(experiment.errors for experiment in experiments) else ""
     tested = "p" * (len(experiments) > 1)

@@ -32,7 +32,7 @@ def draft_view(draft: Draft, width: int) -> Iterator[Text]:
     """Messages keep their positions while others are inserted or dropped."""
     editor = draft.editor
     yield heading(f"Fork at step {draft.point.step} · {editor.overlay.model or draft.turn.model_id}")
-    yield from (_row(each, width) for each in draft_lines(draft))
+    yield from (_row(message, width) for message in draft_lines(draft))
     yield from (
         line((f"set {path}", BOLD), f" = {value!r}", width=width) for path, value in editor.overlay.settings
     )
@@ -67,7 +67,7 @@ def fork_view(report: ForkResult, width: int) -> Iterator[Text]:
 
 def _replies(report: ForkResult, width: int) -> Iterator[Text]:
     both = [reply for reply in report.replies if None not in (reply["step"], reply["parent_step"])]
-    changed = [each for each in both if each["changed"]]
+    changed = [reply for reply in both if reply["changed"]]
     if both and not changed and (len(both) == len(report.replies) or both[-1] is not report.replies[-1]):
         yield line(
             ("The reply is" if len(both) == 1 else f"All {len(both):,} replies are") + " as in the parent."
@@ -76,7 +76,7 @@ def _replies(report: ForkResult, width: int) -> Iterator[Text]:
     listed = (
         changed
         if len(both) == len(report.replies)
-        else [each for each in changed if each is not report.replies[-1]]
+        else [reply for reply in changed if reply is not report.replies[-1]]
     )
     for each in listed[: _LISTED // 2]:
         yield from _pair(f"Step {each['step']} changed:", each, each, width)

@@ -42,10 +42,10 @@ class LostWords:
         known = {sentence.text.strip() for sentence in self._sentences if sentence.last_in is None} | {""}
         # By version: what it was the last to say.
         self.lost: dict[Version, list[_Sentence]] = {}
-        for each in reversed(self._sentences):
-            if each.last_in and each.text.strip() not in known:
-                known.add(each.text.strip())
-                self.lost.setdefault(each.last_in, []).insert(0, each)
+        for sentence in reversed(self._sentences):
+            if sentence.last_in and sentence.text.strip() not in known:
+                known.add(sentence.text.strip())
+                self.lost.setdefault(sentence.last_in, []).insert(0, sentence)
 
     def lost_from(self, version: Version) -> str:
         return _joined(self.lost[version]).strip()
@@ -74,11 +74,11 @@ class LostWords:
         done_old = done_new = 0
         for start_old, start_new, size in Indel.opcodes(*keys).as_matching_blocks():
             gone, come = old[done_old:start_old], new[done_new:start_new]
-            for each in gone:
+            for sentence in gone:
                 rivals = come if len(gone) * len(come) <= _MOST_COMPARED else []
-                each.last_in, each.became = (
+                sentence.last_in, sentence.became = (
                     earlier,
-                    next((other for other in rivals if _is_reworded(each, other)), None),
+                    next((other for other in rivals if _is_reworded(sentence, other)), None),
                 )
             arrivals.setdefault(old[start_old] if size else None, []).extend(come)
             for offset in range(size):

@@ -58,7 +58,7 @@ def choose_target(
     recorded_base = base_url_of(url) if vendor is FAMILIES[recorded["api"]].vendor else None
     base_url = vendor.base_url(own.base_url or recorded_base or vendor.usual_base_url())
     if MASK.search(base_url):
-        raise BadInput("the step's URL is masked in the record; give it with --base-url")
+        raise BadInput("the step's URL is masked in the record", hint="give it with --base-url URL")
     is_recorded_server = recorded_base is not None and address_of(base_url) == address_of(url)
     usual = own.key_variable(api, base_url)
     variable = own.api_key_env or (recorded.get("key_env") if is_recorded_server else None) or usual

@@ -44,7 +44,7 @@ def counterpart(session: Session, step: int, good: Session) -> int:
     ]
     if not earlier:
         raise BadInput(
-            f"no step of {good.session_id} lines up with step {step}; name one with --against-step"
+            f"no step of {good.session_id} lines up with step {step}", hint="name one with --against-step N"
         )
     ours, theirs = max(earlier)
     beyond = sum(ours < other.turn_number <= step for other in session.turns_of(agent))

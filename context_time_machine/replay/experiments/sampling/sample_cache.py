@@ -46,14 +46,15 @@ class SampleCache:
             layout.create_folder(self._root, self._path.parent)
             if os.path.lexists(self._path) and not is_sample_cache(self._path, has_our_name=True):
                 raise BadInput(
-                    f"cannot keep the replies in {self._path}, which holds something else; "
-                    "move it, or change --dir"
+                    f"cannot keep the replies in {self._path}, which holds something else",
+                    hint="move it, or give another --dir DIR",
                 )
             LineWriter(self._path).close()
             layout.hide_from_git(self._path)
         except OSError as error:
             raise BadInput(
-                f"cannot keep the replies in {self._path.parent} ({error.strerror}); change --dir"
+                f"cannot keep the replies in {self._path.parent} ({error.strerror})",
+                hint="give another --dir DIR",
             ) from None
         self.flush(notice)
 
