@@ -100,7 +100,7 @@ def begin_run(call: ToolInvocation) -> Span | None:
         if span and not isinstance(span, RecordedRun):
             span.scope = span.scope._replace(tool=_enclosing(call, outer))
         return span
-    scope = recording_scope()
+    scope = outer if outer.recording is not None and not outer.recording.closed else recording_scope()
     if scope.recording is not None:
         return RecordedRun(call, scope.recording, scope)
     if not call.is_protocol:
@@ -163,7 +163,8 @@ class RecordedRun(Span):
         enclosing = _enclosing(call, scope)
         self._holding = enclosing.holding
         self.scope = scope.inside_tool(self._call, enclosing)
-        with self._recording.guard:
+        # Not `recording.guard`, here or below: a plain `try` costs nothing.
+        try:
             if recording.open_calls:
                 recording.checkpoint_open_calls(caller())
             event = {"type": "tool_start", "time": time.time(), "call": self._call, "name": call.name}
@@ -185,6 +186,8 @@ class RecordedRun(Span):
             if lane := recording.lane(caller()):
                 event["lane"] = lane
             self._write(event, {"arguments": encode_arguments(call.arguments, recording.redactor)})
+        except Exception as error:
+            recording.mark_gap(error)
         self._started = time.perf_counter()
 
     def deferred(self, kind: Kind) -> None:
@@ -198,23 +201,29 @@ class RecordedRun(Span):
 
     def yielded(self, value: Any) -> None:
         event = {"type": "tool_yield", "time": time.time(), "call": self._call}
-        with self._recording.guard:
+        try:
             self._write(event, {"value": encode_value(value, self._recording.redactor)})
+        except Exception as error:
+            self._recording.mark_gap(error)
 
     def returned(self, value: Any) -> None:
-        with self._recording.guard:
+        try:
             if not self._holding.is_empty:
                 self._settle(may_be_entered=self._is_plain and not is_kept_whole(value))
             ending = self._ending("complete")
             self._write(ending, {"result": encode_value(self._kept(value), self._recording.redactor)})
+        except Exception as error:
+            self._recording.mark_gap(error)
 
     def raised(self, error: BaseException) -> None:
-        with self._recording.guard:
+        try:
             self._settle(may_be_entered=self._is_plain)
             outcome = outcome_of(error)
             ending = self._ending(outcome)
             content = {} if outcome == "partial" else {"error": encode_error(error, self._recording.redactor)}
             self._write(ending, content)
+        except Exception as failure:
+            self._recording.mark_gap(failure)
 
     def _settle(self, *, may_be_entered: bool) -> None:
         if may_be_entered or (self._holding.store and self._holding.store.has_changed()):
