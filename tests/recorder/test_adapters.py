@@ -131,6 +131,40 @@ def test_a_failure_is_served_as_the_client_in_use_would_raise_it(provider, url):
         post(url, "hi", stream=True)
 
 
+def test_a_transport_may_close_a_streamed_body_that_is_being_watched():
+    class Closing(httpx.BaseTransport):
+        def handle_request(self, request):
+            body = b"".join(request.stream)
+            request.stream.close()
+            return httpx.Response(200, content=body)
+
+    def agent():
+        with httpx.Client(transport=Closing()) as client:
+            return client.post("http://app.test/upload", content=iter([b"a", b"b"])).content
+
+    run, echoed = recorded(agent)
+    with tm.rerun(run.id, allow_hosts="app.test"):
+        assert agent() == echoed == b"ab"
+
+
+def test_a_fork_keeps_a_header_that_is_sent_twice(url):
+    seen = []
+
+    class Noting(httpx.HTTPTransport):
+        def handle_request(self, request):
+            seen.append((json.loads(request.read())["model"], request.headers.get_list("x-tag")))
+            return super().handle_request(request)
+
+    def agent():
+        with httpx.Client(transport=Noting(), headers=[("x-tag", "a"), ("x-tag", "b")]) as client:
+            client.post(url, json={"model": "m", "messages": [{"role": "user", "content": "hi"}]})
+
+    run, _ = recorded(agent)
+    with tm.fork(run.id, step=1, model="other"):
+        agent()
+    assert seen == [("m", ["a", "b"]), ("other", ["a", "b"])]
+
+
 def test_only_the_adapters_know_a_client_library():
     """On the path of a model call, that is, by a name in the code or an attribute of httpx's objects."""
     attributes = {"handle_request", "handle_async_request", "_transport_for_url", "extensions"}

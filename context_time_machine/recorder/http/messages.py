@@ -61,7 +61,7 @@ class ByteStream(Protocol):
 
 
 class ReadyStream:
-    """A `ByteStream` that never waits. A subclass may give its own `__iter__` and `close`."""
+    """A `ByteStream` of chunks that are at hand, with nothing to close. Others may override what differs."""
 
     def __init__(self, *chunks: bytes) -> None:
         self._chunks = chunks

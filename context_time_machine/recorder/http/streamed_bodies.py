@@ -12,6 +12,7 @@ from typing import Any
 
 from context_time_machine.providers.model_calls import GZIP, LARGEST_BODY
 from context_time_machine.recorder.core.faults import attempt
+from context_time_machine.recorder.http.messages import ReadyStream
 from context_time_machine.recorder.http.sending import inspect_request
 
 _FIRST_BYTES = 4096
@@ -56,7 +57,7 @@ class StreamedBody:
             document.is_possible = not is_model_call and self._bytes_parsed <= LARGEST_BODY
 
 
-class WatchedStream:
+class WatchedStream(ReadyStream):
     """Passes the pieces on, and shows each to `body` first."""
 
     def __init__(self, stream: Any, body: StreamedBody) -> None:
@@ -73,7 +74,7 @@ class WatchedStream:
             yield piece
 
 
-class PeekedStream:
+class PeekedStream(ReadyStream):
     """A stream of which as much has been read as may be one JSON object. All its pieces are still to come."""
 
     def __init__(self, stream: Any) -> None:

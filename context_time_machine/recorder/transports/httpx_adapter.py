@@ -6,6 +6,7 @@ each attempt, so clients made before recording began are covered too.
 
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -145,9 +146,11 @@ class _HttpxAdapter(Adapter):
         """One of httpx's own is raised as the library in use now would raise it."""
         library = self._library
         kind = vars(library).get(failure.name) if failure.module.startswith(LIBRARIES) else None
-        is_transports = isinstance(kind, type) and issubclass(kind, library.RequestError)
-        error: BaseException = (kind if kind and is_transports else library.TransportError)(failure.message)
-        return error if is_transports else failure.rebuilt or error
+        if isinstance(kind, type) and issubclass(kind, BaseException):
+            with suppress(TypeError):
+                return kind(failure.message)
+        error: BaseException = failure.rebuilt or library.TransportError(failure.message)
+        return error
 
     def was_never_sent(self, error: BaseException) -> bool:
         return type(error).__name__ in _NEVER_SENT
