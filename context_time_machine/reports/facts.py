@@ -34,7 +34,7 @@ class Stretch:
 
 
 @dataclass(frozen=True, slots=True)
-class Quote:
+class QuotedPassage:
     """A passage, with a little of its message on each side."""
 
     before: str
@@ -48,7 +48,7 @@ class FactEvent:
     step: int
     sign: Sign
     text: str
-    quotes: list[Quote]
+    quotes: list[QuotedPassage]
     remarks: list[str]
 
 
@@ -187,13 +187,15 @@ def _event(
     return FactEvent(step, sign, text, quotes, [*filter(None, [describe_difference(difference)])])
 
 
-def _quote(passage: Passage, session: Session | None, names_step: bool) -> Quote:
+def _quote(passage: Passage, session: Session | None, names_step: bool) -> QuotedPassage:
     place = where(passage) + f" of step {passage.step}" * names_step
     if passage.position is None or session is None:
-        return Quote("", passage, "", place)
+        return QuotedPassage("", passage, "", place)
     content, (start, end) = (
         session.turn(passage.step).context.shared_list[passage.position].content,
         passage.span,
     )
     before = "…" * (start > _AROUND) + content[max(0, start - _AROUND) : start]
-    return Quote(before, passage, content[end : end + _AROUND] + "…" * (len(content) > end + _AROUND), place)
+    return QuotedPassage(
+        before, passage, content[end : end + _AROUND] + "…" * (len(content) > end + _AROUND), place
+    )

@@ -1,10 +1,10 @@
 """What the steps changed in the workspace, and the diff of each file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from context_time_machine.analysis.files.change import ChangeKind, FileChange
+from context_time_machine.analysis.files.change import ChangeKind, FileChange, explain
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput, DamagedRecord
 from context_time_machine.common.wording import safe
@@ -66,6 +66,13 @@ def step_files(session: Session, step: int) -> Iterator[Line]:
 def changed_files_line(label: str, changes: Sequence[tuple[str, str]]) -> Line:
     """`changes` are paths, and what became of them."""
     return [(label, STRONG), some_paths([f"{path} ({change})" for path, change in changes])]
+
+
+def left_out_lines(reasons: Mapping[str, str]) -> Iterator[Line]:
+    """`reasons` are by path."""
+    for reason in dict.fromkeys(reasons.values()):
+        paths = [path for path, why in reasons.items() if why == reason]
+        yield [(f"Left out, since {explain(reason)}: {some_paths(paths)}", CAUTION)]
 
 
 def some_paths(names: list[str]) -> str:

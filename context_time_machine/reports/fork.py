@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.common.wording import squeeze
 from context_time_machine.history.edits import describe
+from context_time_machine.providers import FAMILIES
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
 from context_time_machine.replay.launch.restart import has_command
@@ -23,6 +24,8 @@ class DraftPanel:
     edited_lines: list[int]
     edits: list[str]
     has_command: bool
+    # The API families that it could be sent through.
+    families: list[str]
     # What starting it would do, or else the `problem` that stops it.
     plan: str | None
     problem: str | None
@@ -61,6 +64,7 @@ def draft_panel(
         edited_lines=[at for at, line in enumerate(lines) if line.change != "same"],
         edits=[squeeze(describe(edit.to_dict()), PREVIEW) for edit in draft.edits],
         has_command=has_command(draft.session.index.record.metadata),
+        families=list(FAMILIES),
         plan=plan,
         problem=problem,
         distrust=distrust,

@@ -36,16 +36,16 @@ async def _page(
     return Page(offset, count)
 
 
-TheShelf = Annotated[SessionCache, Depends(_session_cache)]
-TheLimits = Annotated[Limits, Depends(_limits)]
-ThePage = Annotated[Page, Depends(_page)]
+Sessions = Annotated[SessionCache, Depends(_session_cache)]
+RequestedLimits = Annotated[Limits, Depends(_limits)]
+RequestedPage = Annotated[Page, Depends(_page)]
 
 
-def _newest(id: SessionId, session_cache: TheShelf, limits: TheLimits) -> OpenSession:
+def _newest(id: SessionId, session_cache: Sessions, limits: RequestedLimits) -> OpenSession:
     return session_cache.newest(id, limits)
 
 
-def _shown(id: SessionId, session_cache: TheShelf, limits: TheLimits) -> OpenSession:
+def _shown(id: SessionId, session_cache: Sessions, limits: RequestedLimits) -> OpenSession:
     return session_cache.shown(id, limits)
 
 

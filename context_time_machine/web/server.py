@@ -2,13 +2,19 @@
 
 import asyncio
 import errno
+import html
 import ipaddress
 import logging
 import os
 import secrets
 import socket
+import sys
+import tempfile
+import threading
+import webbrowser
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
+from pathlib import Path
 from urllib.parse import quote
 
 import uvicorn
@@ -16,10 +22,15 @@ import uvicorn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.web.app import create_app
-from context_time_machine.web.browser import browser_at, has_a_screen
 from context_time_machine.web.guard import Access
 
 _TOKEN_VARIABLE = "TIMEMACHINE_TOKEN"
+_REDIRECT = """<!doctype html>
+<meta charset="utf-8">
+<meta http-equiv="refresh" content="0;url={url}">
+<title>Opening the viewer</title>
+<a href="{url}">Open the viewer</a>
+"""
 
 
 def serve(
@@ -37,7 +48,7 @@ def serve(
     with ExitStack() as opened:
         secret = opened.enter_context(_chosen_token(token))
         sockets = _listening(host, port, opened)
-        addresses = [ipaddress.ip_address(each.getsockname()[0]) for each in sockets]
+        addresses = [ipaddress.ip_address(listener.getsockname()[0]) for listener in sockets]
         is_loopback = all(address.is_loopback for address in addresses)
         access = Access(
             token=secret,
@@ -105,7 +116,7 @@ def _chosen_token(given: str | bool) -> Iterator[str]:
 @contextmanager
 def _announced(url: str, greeting: str, browser: bool) -> Iterator[None]:
     print(greeting, flush=True)
-    with browser_at(url) if browser and has_a_screen() else nullcontext():
+    with browser_at(url) if browser and _has_a_screen() else nullcontext():
         yield
 
 
@@ -121,7 +132,7 @@ def _listening(host: str, port: int, opened: ExitStack) -> list[socket.socket]:
     sockets: list[socket.socket] = []
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        for family, address in dict.fromkeys((each[0], each[4][0]) for each in found):
+        for family, address in dict.fromkeys((entry[0], entry[4][0]) for entry in found):
             try:
                 listener = socket.create_server((address, port), family=family)
             except OSError as error:
@@ -147,3 +158,19 @@ def _greeting(url: str, access: Access, root: str) -> str:
     if not access.is_loopback:
         lines.append("Other machines can reach this server, and nothing that it sends is encrypted.")
     return "\n".join(lines)
+
+
+@contextmanager
+def browser_at(url: str) -> Iterator[None]:
+    """The browser is given a private file that leads there, since any user can read a command line."""
+    with tempfile.TemporaryDirectory(prefix="timemachine-") as folder:
+        page = Path(folder, "open.html")
+        page.touch(0o600)
+        page.write_text(_REDIRECT.format(url=html.escape(url)), "utf-8")
+        threading.Thread(target=webbrowser.open, args=(page.as_uri(),), daemon=True).start()
+        yield
+
+
+def _has_a_screen() -> bool:
+    """Otherwise Python would start a text browser in the server's own terminal."""
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

@@ -25,11 +25,11 @@ from context_time_machine.reports.timeline import Overview, TimelineScan
 NO_LIMITS = Limits()
 
 _MOST_OPEN = 6
-# Seconds that a request waits for a survey, so that a short run never shows half read.
+# Seconds that a request waits for a scan, so that a short run never shows half read.
 _SHORT_WAIT = 0.5
 
 
-def _opened(folder: Path) -> Session:
+def _load_stored(folder: Path) -> Session:
     try:
         return load(folder)
     except (RecordNotFound, BadInput):
@@ -38,14 +38,14 @@ def _opened(folder: Path) -> Session:
 
 
 class OpenSession:
-    """A record as it was at one moment. Its survey runs in the background, once somebody wants it."""
+    """A record as it was at one moment. Its scan runs in the background, once somebody wants it."""
 
     def __init__(self, folder: Path, limits: Limits, stamp: str) -> None:
         self.stamp = stamp
-        self.session = _opened(folder).under(limits)
+        self.session = _load_stored(folder).under(limits)
         self.draft_at: Callable[[int], Draft] = lru_cache(4)(lambda step: Draft(self.session, step))
         self.is_abandoned = False
-        self._survey = TimelineScan(self.session)
+        self._scan = TimelineScan(self.session)
         self._failure: Exception | None = None
         self._unstarted = threading.Lock()
         self._ended = threading.Event()
@@ -58,14 +58,14 @@ class OpenSession:
     def is_busy(self) -> bool:
         return self._unstarted.locked() and not self.has_ended
 
-    def survey(self) -> TimelineScan:
+    def scan(self) -> TimelineScan:
         if self._unstarted.acquire(blocking=False):
             threading.Thread(target=self._read, daemon=True).start()
             self._ended.wait(_SHORT_WAIT)
-        return self._survey
+        return self._scan
 
     def overview(self) -> Overview:
-        overview = self.survey().overview(self.stamp)
+        overview = self.scan().overview(self.stamp)
         if self._failure is None:
             return overview
         cause = self._failure if isinstance(self._failure, TimeMachineError) else repr(self._failure)
@@ -75,7 +75,7 @@ class OpenSession:
 
     def _read(self) -> None:
         try:
-            for _ in self._survey.reading():
+            for _ in self._scan.reading():
                 if self.is_abandoned:
                     break
         except Exception as error:
@@ -87,7 +87,7 @@ class OpenSession:
 class SessionCache:
     def __init__(self, root: Path) -> None:
         self.root = root
-        # By folder and limits: the reading that the viewer is shown, and then any newer one.
+        # By folder and limits: the version that the viewer is shown, and then any newer one.
         self._open: dict[tuple[Path, Limits], list[OpenSession]] = {}
         self._lock = threading.Lock()
         # Facts and divergences share one embedding model, and take turns.
@@ -96,17 +96,17 @@ class SessionCache:
         self._pairing = lru_cache(2)(self._pair)
 
     def newest(self, reference: str, limits: Limits = NO_LIMITS) -> OpenSession:
-        return self._readings(reference, limits, is_urgent=True)[-1]
+        return self._versions(reference, limits, is_urgent=True)[-1]
 
     def shown(self, reference: str, limits: Limits = NO_LIMITS) -> OpenSession:
-        """A run that grows is shown as it was until its next survey is whole, so that nothing flickers."""
-        readings = self._readings(reference, limits, is_urgent=False)
-        newest = readings[-1]
-        newest.survey()
+        """A run that grows is shown as it was until its next scan is whole, so that nothing flickers."""
+        versions = self._versions(reference, limits, is_urgent=False)
+        newest = versions[-1]
+        newest.scan()
         with self._lock:
-            if len(readings) > 1 and (newest.has_ended or not readings[0].has_ended):
-                readings.pop(0).is_abandoned = True
-            return readings[0]
+            if len(versions) > 1 and (newest.has_ended or not versions[0].has_ended):
+                versions.pop(0).is_abandoned = True
+            return versions[0]
 
     def warm_up(self) -> None:
         """The newest session is the likeliest to be opened. Reading it loads the vocabulary and prices."""
@@ -134,22 +134,22 @@ class SessionCache:
     def _pair(self, a: Session, b: Session) -> ComparedSessions:
         return ComparedSessions(DivergenceFinder(embedding_model=self._embedder), a, b)
 
-    def _readings(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[OpenSession]:
+    def _versions(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[OpenSession]:
         folder = store.find_stored(reference, self.root)
         key, stamp = (folder, limits), stamp_of(folder)
         with self._lock:
-            readings = self._open.get(key, [])
-            if not readings or (readings[-1].stamp != stamp and (is_urgent or not readings[-1].is_busy)):
+            versions = self._open.get(key, [])
+            if not versions or (versions[-1].stamp != stamp and (is_urgent or not versions[-1].is_busy)):
                 newer = OpenSession(folder, limits, stamp)
-                for reading in readings[1:]:
-                    reading.is_abandoned = True
-                readings = [*readings[:1], newer]
+                for opened in versions[1:]:
+                    opened.is_abandoned = True
+                versions = [*versions[:1], newer]
             self._open.pop(key, None)
-            self._open[key] = readings
+            self._open[key] = versions
             if len(self._open) > _MOST_OPEN:
                 self._close(next(iter(self._open)))
-            return readings
+            return versions
 
     def _close(self, key: tuple[Path, Limits]) -> None:
-        for reading in self._open.pop(key):
-            reading.is_abandoned = True
+        for opened in self._open.pop(key):
+            opened.is_abandoned = True

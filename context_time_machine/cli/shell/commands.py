@@ -17,7 +17,7 @@ from context_time_machine.cli.flags.common import prices
 from context_time_machine.cli.flags.experiments import BLAME_FLAGS, WHY_FLAGS
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
-    Registry,
+    CommandTable,
     ShellState,
     UsageError,
     numbers,
@@ -42,7 +42,7 @@ from context_time_machine.reports.record import banner, caution_lines, local_fie
 from context_time_machine.reports.search import search_report
 from context_time_machine.reports.steps import message_at
 
-REPLAY = Registry("(replay) ")
+REPLAY = CommandTable("(replay) ")
 
 _LIST_REACH = 10
 _MATCHING_FLAGS = ("agent", "method", "embedding-model", "threshold")

@@ -14,7 +14,7 @@ from context_time_machine.cli.callbacks import for_one_run, is_attended
 from context_time_machine.cli.flags.fork import FORK_FLAGS, is_comparison, plan_fork, run_comparison
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import (
-    Registry,
+    CommandTable,
     ShellState,
     UsageError,
     numbers,
@@ -41,7 +41,7 @@ from context_time_machine.history.edits import (
 from context_time_machine.operations.fork import run
 from context_time_machine.replay.fork.draft import Draft
 
-FORK = Registry("(fork) ")
+FORK = CommandTable("(fork) ")
 
 _ROLES = ("user", "assistant", "system")
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.shell.registry import Registry, ShellState
+from context_time_machine.cli.shell.registry import CommandTable, ShellState
 from context_time_machine.cli.terminal import Terminal
 from context_time_machine.cli.views.text import DIM, REMOVED, lay_out, line
 from context_time_machine.common.errors import TimeMachineError
@@ -18,7 +18,7 @@ from context_time_machine.reports.record import banner
 def run_shell(session: Session, directory: Directory) -> None:
     state = ShellState(Cursor(session), directory)
 
-    def registry() -> Registry:
+    def registry() -> CommandTable:
         return state.registry or REPLAY
 
     terminal = Terminal()
@@ -62,7 +62,7 @@ def _without_pauses(commands: Iterable[str], state: ShellState) -> Iterator[str]
         gc.unfreeze()
 
 
-def _from_pipe(terminal: Terminal, registry: Callable[[], Registry]) -> Iterator[str]:
+def _from_pipe(terminal: Terminal, registry: Callable[[], CommandTable]) -> Iterator[str]:
     for raw in sys.stdin.buffer:
         entered = raw.decode("utf-8-sig", errors="replace").strip()
         if entered and not entered.startswith("#"):

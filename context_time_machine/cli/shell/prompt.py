@@ -8,14 +8,14 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from context_time_machine.cli.shell.registry import Registry, ShellState
+from context_time_machine.cli.shell.registry import CommandTable, ShellState
 from context_time_machine.common.errors import TimeMachineError
 from context_time_machine.common.user_files import state_dir
 from context_time_machine.common.wording import plural, safe, squeeze
 from context_time_machine.records.store.catalog import sessions
 
 
-def ask(state: ShellState, registry: Callable[[], Registry]) -> Iterator[str]:
+def ask(state: ShellState, registry: Callable[[], CommandTable]) -> Iterator[str]:
     """Each command that is entered. Ctrl-C drops the line, and Ctrl-D ends."""
     session: PromptSession[str] = PromptSession(
         lambda: registry().prompt,
@@ -64,7 +64,7 @@ class _ForgivingHistory(FileHistory):
 
 
 class _Commands(Completer):
-    def __init__(self, state: ShellState, registry: Callable[[], Registry]) -> None:
+    def __init__(self, state: ShellState, registry: Callable[[], CommandTable]) -> None:
         self._state = state
         self._registry = registry
 

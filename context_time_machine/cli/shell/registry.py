@@ -34,7 +34,7 @@ class ShellState:
     finished: bool = False
     # While a fork is being prepared: its edits, and the commands that replace the usual ones.
     draft: "Draft | None" = None
-    registry: "Registry | None" = None
+    registry: "CommandTable | None" = None
     # The latest token profile, with the session that it is of.
     profile: "tuple[Session, TokenProfile] | None" = None
     # By the name that was asked for; None is the default.
@@ -74,7 +74,7 @@ class UsageError(BadInput):
     """The dispatcher adds the command's usage to the message."""
 
 
-class Registry:
+class CommandTable:
     def __init__(self, prompt: str) -> None:
         self.prompt = prompt
         self.commands: list[Command] = []

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from context_time_machine.analysis.files.change import explain
-from context_time_machine.cli.views.text import ADDED, BOLD, CHANGED, DIM, REMOVED, line
+from context_time_machine.cli.views.text import ADDED, BOLD, CHANGED, DIM, REMOVED, lay_out, line
 from context_time_machine.common.wording import plural
-from context_time_machine.reports.files import file_row, on_one_line, some_paths, step_title
+from context_time_machine.reports.files import file_row, left_out_lines, on_one_line, some_paths, step_title
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.files.listing import FileChanges
@@ -40,9 +39,7 @@ def checkout_view(result: "Checkout", width: int) -> Iterator[Text]:
     moments = {None: "the run ended", 0: "the run began"}
     moment = moments.get(result.step, f"step {result.step} began")
     yield line(f"Wrote {plural(len(result.files), 'file')} to {on_one_line(str(result.path))}, as {moment}.")
-    for reason in dict.fromkeys(result.left_out.values()):
-        paths = [path for path, why in result.left_out.items() if why == reason]
-        yield line((f"Left out, since {explain(reason)}: {some_paths(paths)}", CHANGED))
+    yield from lay_out(left_out_lines(result.left_out), width)
     if result.masked:
         yield line((f"A secret was not found, so its mask stays in: {some_paths(result.masked)}", CHANGED))
     yield from (line((note, CHANGED)) for note in result.notes)

@@ -68,6 +68,7 @@ def step_view(session: Session, turn: Turn, width: int, *, full: bool) -> Iterat
     if parameters:
         yield line(("Parameters: ", BOLD), ", ".join(parameters), width=None if full else width)
     for entry in outline.lines:
+        yield from [Text()] * (full and entry.kind == "reply")
         yield from _outline_line(entry, turn, width, full)
 
 
@@ -115,7 +116,6 @@ def _outline_line(entry: OutlineLine, turn: Turn, width: int, full: bool) -> Ite
         label = f"━━━ limit {turn.window.tokens:,} tokens: {meaning} "
         yield line((label.ljust(min(width, 100), "━"), f"bold {REMOVED}"))
     elif entry.kind == "reply":
-        yield from [Text()] * full
         yield line(("─── Reply", BOLD), (entry.label and f" · {entry.label}", DIM))
         for message in entry.messages:
             yield from _parts(message) if full else [_row("→", message, width)]

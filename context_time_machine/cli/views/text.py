@@ -113,8 +113,8 @@ def _cell(piece: Phrase) -> tuple[str, str, int]:
 
 
 def block(text: str, style: str = "") -> Iterator[Text]:
-    for each in text.split("\n"):
-        yield line((each.removesuffix("\r"), style))
+    for row in text.split("\n"):
+        yield line((row.removesuffix("\r"), style))
 
 
 def heading(title: str) -> Text:

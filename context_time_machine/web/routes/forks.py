@@ -16,7 +16,7 @@ from context_time_machine.records.format.layout import records_folder
 from context_time_machine.replay.fork.draft_lines import DraftLine
 from context_time_machine.replay.fork.result import ForkResult
 from context_time_machine.reports.fork import DraftPanel, draft_panel, lines_of
-from context_time_machine.web.dependencies import SessionId, ThePage, TheShelf
+from context_time_machine.web.dependencies import RequestedPage, SessionId, Sessions
 from context_time_machine.web.responses import PlainRoute
 
 router = APIRouter(prefix="/api", route_class=PlainRoute)
@@ -94,7 +94,7 @@ ServerJobs = Annotated[Jobs, Depends(_jobs)]
 
 
 @router.post("/session/{id}/fork", status_code=202)
-def start_fork(id: SessionId, body: ForkBody, session_cache: TheShelf, jobs: ServerJobs) -> JobStatus:
+def start_fork(id: SessionId, body: ForkBody, session_cache: Sessions, jobs: ServerJobs) -> JobStatus:
     request = _request(id, body, session_cache)
     session = fork.plan(request).fork.draft.session
     return _status(jobs.start(replace(request, record=session.path)))
@@ -118,7 +118,7 @@ def stop_fork(job_id: str, jobs: ServerJobs) -> JobStatus:
 
 
 @router.post("/viewer/{id}/draft", tags=["viewer"])
-def draft(id: SessionId, body: ForkBody, session_cache: TheShelf) -> DraftPanel:
+def draft(id: SessionId, body: ForkBody, session_cache: Sessions) -> DraftPanel:
     request, asked = _request(id, body, session_cache), []
     edited, plan, problem = request.draft(), None, None
 
@@ -135,16 +135,18 @@ def draft(id: SessionId, body: ForkBody, session_cache: TheShelf) -> DraftPanel:
 
 
 @router.post("/viewer/{id}/draft/lines", tags=["viewer"])
-def draft_lines(id: SessionId, body: ForkBody, session_cache: TheShelf, page: ThePage) -> list[DraftLine]:
+def draft_lines(
+    id: SessionId, body: ForkBody, session_cache: Sessions, page: RequestedPage
+) -> list[DraftLine]:
     return lines_of(_request(id, body, session_cache).draft(), page)
 
 
 @router.post("/viewer/{id}/draft/text/{position}", tags=["viewer"])
-def draft_text(id: SessionId, position: int, body: ForkBody, session_cache: TheShelf) -> MessageText:
+def draft_text(id: SessionId, position: int, body: ForkBody, session_cache: Sessions) -> MessageText:
     return MessageText(_request(id, body, session_cache).draft().editor.text_at(position))
 
 
-def _request(id: str, body: ForkBody, session_cache: TheShelf) -> ForkRequest:
+def _request(id: str, body: ForkBody, session_cache: Sessions) -> ForkRequest:
     # A form leaves a field empty to mean its default.
     options = {name: value for name, value in vars(body).items() if value != ""}
     options["edits"] = [parse_edit(vars(edit)) for edit in body.edits]

@@ -15,7 +15,7 @@ from context_time_machine.records.store.given_outcome import change_outcome
 from context_time_machine.reports.export.report import render
 from context_time_machine.reports.sessions import SessionList, list_sessions
 from context_time_machine.web import bodies
-from context_time_machine.web.dependencies import SessionId, ThePage, TheShelf
+from context_time_machine.web.dependencies import RequestedPage, SessionId, Sessions
 from context_time_machine.web.responses import PlainRoute
 from context_time_machine.web.uploads import REQUEST_BODY, Uploads
 
@@ -47,7 +47,7 @@ class OutcomeQuery:
 @router.post("/sessions", openapi_extra=REQUEST_BODY)
 def import_sessions(
     uploads: Uploads,
-    session_cache: TheShelf,
+    session_cache: Sessions,
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
@@ -63,7 +63,7 @@ def import_sessions(
 @router.post("/session/load", openapi_extra=REQUEST_BODY)
 def load_session(
     uploads: Uploads,
-    session_cache: TheShelf,
+    session_cache: Sessions,
     format: str | None = None,
     turns: Literal["deltas", "snapshots"] | None = None,
     model: str | None = None,
@@ -77,8 +77,8 @@ def load_session(
 
 @router.get("/sessions")
 def sessions(
-    session_cache: TheShelf,
-    page: ThePage,
+    session_cache: Sessions,
+    page: RequestedPage,
     search: str = "",
     status: Literal[Status, "unreadable"] | None = None,
     outcome: str | None = None,
@@ -88,7 +88,7 @@ def sessions(
 
 
 @router.put("/session/{id}/outcome")
-def set_outcome(id: str, given: OutcomeQuery, session_cache: TheShelf) -> bodies.Judged:
+def set_outcome(id: str, given: OutcomeQuery, session_cache: Sessions) -> bodies.Judged:
     """It replaces the whole outcome, so an empty object clears it."""
     folder = find_stored(id, session_cache.root, to_change=True)
     parts = checked_parts(given.passed, given.score, given.label)
@@ -96,7 +96,7 @@ def set_outcome(id: str, given: OutcomeQuery, session_cache: TheShelf) -> bodies
 
 
 @router.delete("/session/{id}")
-def delete_session(id: str, session_cache: TheShelf) -> bodies.Deleted:
+def delete_session(id: str, session_cache: Sessions) -> bodies.Deleted:
     """Its child records go with it."""
     deleted, left, notes = session_cache.delete(id)
     message = ". ".join([f"Session {deleted[0]} deleted", *notes])
@@ -104,7 +104,7 @@ def delete_session(id: str, session_cache: TheShelf) -> bodies.Deleted:
 
 
 @router.post("/session/{id}/export", response_class=Response)
-def export_session(id: SessionId, query: ExportQuery, session_cache: TheShelf) -> Response:
+def export_session(id: SessionId, query: ExportQuery, session_cache: Sessions) -> Response:
     """The file that `timemachine export` would write."""
     pieces = render(
         session_cache.newest(id).session, query.format, query.facts, query.step, query.redact, query.files

@@ -11,66 +11,66 @@ from context_time_machine.reports.fork import LostPage, lost_before
 from context_time_machine.reports.steps import RawExchange, raw_exchange
 from context_time_machine.reports.timeline import Overview, StepRow, step_rows
 from context_time_machine.web.bodies import FactQuery
-from context_time_machine.web.dependencies import Shown, ThePage, TheShelf
+from context_time_machine.web.dependencies import RequestedPage, Sessions, Shown
 from context_time_machine.web.responses import PlainRoute
 
 router = APIRouter(prefix="/api/viewer", route_class=PlainRoute, tags=["viewer"])
 
 
 @router.get("/{id}/overview")
-def overview(reading: Shown) -> Overview:
-    return reading.overview()
+def overview(opened: Shown) -> Overview:
+    return opened.overview()
 
 
 @router.get("/{id}/steps")
-def steps(reading: Shown, page: ThePage) -> list[StepRow]:
-    return step_rows(reading.session, page.of(reading.session.turns))
+def steps(opened: Shown, page: RequestedPage) -> list[StepRow]:
+    return step_rows(opened.session, page.of(opened.session.turns))
 
 
 @router.get("/{id}/context/{n}")
-def context(n: int, reading: Shown, message: int | None = None) -> ContextPanel:
-    return Outline(reading.survey(), n).panel(message)
+def context(n: int, opened: Shown, message: int | None = None) -> ContextPanel:
+    return Outline(opened.scan(), n).panel(message)
 
 
 @router.get("/{id}/context/{n}/rows")
-def context_rows(n: int, reading: Shown, page: ThePage, whole: bool = False) -> list[ContextRow]:
-    return Outline(reading.survey(), n).rows(page, None if whole else LONGEST_TEXT)
+def context_rows(n: int, opened: Shown, page: RequestedPage, whole: bool = False) -> list[ContextRow]:
+    return Outline(opened.scan(), n).rows(page, None if whole else LONGEST_TEXT)
 
 
 @router.get("/{id}/context/{n}/raw")
-def raw_request(n: int, reading: Shown) -> RawExchange:
-    return raw_exchange(reading.session.turn(n))
+def raw_request(n: int, opened: Shown) -> RawExchange:
+    return raw_exchange(opened.session.turn(n))
 
 
 @router.get("/{id}/files/{n}")
-def step_files(n: int, reading: Shown, page: ThePage) -> FilesPanel:
-    return files_panel(reading.session, n, page)
+def step_files(n: int, opened: Shown, page: RequestedPage) -> FilesPanel:
+    return files_panel(opened.session, n, page)
 
 
 @router.get("/{id}/files/{n}/{place}")
-def file_diff(n: int, place: int, reading: Shown, page: ThePage) -> DiffPage:
-    return diff_page(reading.session, n, place, page)
+def file_diff(n: int, place: int, opened: Shown, page: RequestedPage) -> DiffPage:
+    return diff_page(opened.session, n, place, page)
 
 
 @router.get("/{id}/lost/{n}")
-def lost_messages(n: int, reading: Shown, page: ThePage, search: str = "") -> LostPage:
-    return lost_before(reading.survey(), n, search, page)
+def lost_messages(n: int, opened: Shown, page: RequestedPage, search: str = "") -> LostPage:
+    return lost_before(opened.scan(), n, search, page)
 
 
 @router.post("/{id}/fact")
-def fact_life(query: FactQuery, reading: Shown, session_cache: TheShelf) -> FactPanel:
-    result = session_cache.track(reading.session, query.fact_text, regex=query.regex, agent=query.agent)
-    return fact_panel(result, reading.session)
+def fact_life(query: FactQuery, opened: Shown, session_cache: Sessions) -> FactPanel:
+    result = session_cache.track(opened.session, query.fact_text, regex=query.regex, agent=query.agent)
+    return fact_panel(result, opened.session)
 
 
 @router.get("/{a}/versus/{b}")
-def versus(a: str, b: str, session_cache: TheShelf) -> DivergencePanel:
+def versus(a: str, b: str, session_cache: Sessions) -> DivergencePanel:
     return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).panel()
 
 
 @router.get("/{a}/versus/{b}/{n}")
 def side_by_side(
-    a: str, b: str, n: int, session_cache: TheShelf, page: ThePage, unfolded: bool = False
+    a: str, b: str, n: int, session_cache: Sessions, page: RequestedPage, unfolded: bool = False
 ) -> SidePage:
     return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).sides(
         n, page, unfolded=unfolded

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import context_time_machine as tm
-from context_time_machine.web.browser import browser_at
+from context_time_machine.web.server import browser_at
 from tests.support import replies
 from tests.support.pages import button, link, shows_step
 from tests.support.provider import failure

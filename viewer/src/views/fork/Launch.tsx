@@ -97,7 +97,7 @@ export function Launch({ step, panel, edits, options, isReady, error, onOptions,
                   onChange={(event) => set({ provider: event.target.value || undefined })}
                 >
                   <option value="">The step’s own</option>
-                  {["chat", "responses", "anthropic"].map((name) => (
+                  {panel.families.map((name) => (
                     <option key={name}>{name}</option>
                   ))}
                 </select>
