@@ -53,7 +53,7 @@ def api_of_body(body: Any) -> str | None:
 
 def fitted(api: str, item: Json) -> Json:
     """Only Chat can hold a log that mixes the families."""
-    if FAMILIES[api].splits_replies or not is_responses_item(item):
+    if not (api and is_responses_item(item)) or FAMILIES[api].splits_replies:
         return item
     if item["type"] == "function_call":
         function = {"name": item.get("name"), "arguments": item.get("arguments")}
