@@ -155,7 +155,8 @@ def _hints(owner: type) -> dict[str, Any]:
     hints = _annotations(owner)
     if dataclasses.is_dataclass(owner):
         hints = {field.name: hints[field.name] for field in dataclasses.fields(owner) if field.repr}
-    for subclass in owner.__subclasses__():
+    subclasses: list[type] = owner.__subclasses__()
+    for subclass in subclasses:
         if subclass.__module__ == owner.__module__:
             hints |= _hints(subclass)
     return {name: hint for name, hint in hints.items() if not name.startswith("_")}
