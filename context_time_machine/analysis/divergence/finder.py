@@ -25,7 +25,10 @@ Patterns = Iterable[str | re.Pattern[str]] | str | re.Pattern[str]
 
 
 class DivergenceFinder:
-    """`method` is "hybrid", or "cosine" for the baseline. What an `ignore` pattern matches is noise."""
+    """Finds the step at which two runs parted.
+
+    `method` is "hybrid", or "cosine" for the baseline. Text that an `ignore` pattern matches is noise.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,10 @@ _NEAREST = 3
 
 
 class FactTracker:
-    """`method` is "hybrid", or "cosine" for the baseline that compares whole messages."""
+    """Finds the steps at which a fact was in the context.
+
+    `method` is "hybrid", or "cosine" for the baseline that compares whole messages.
+    """
 
     def __init__(
         self,

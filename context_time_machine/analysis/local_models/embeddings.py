@@ -151,7 +151,10 @@ class NoEmbeddings(BadInput):
 
 
 class EmbeddingService:
-    """The default model runs on onnxruntime, and any other name or folder on sentence-transformers."""
+    """Embeds text on this machine.
+
+    The default model runs on onnxruntime. Any other name or folder needs sentence-transformers.
+    """
 
     def __init__(self, model_name: str = DEFAULT_MODEL) -> None:
         if not isinstance(model_name, str) or not model_name.strip():

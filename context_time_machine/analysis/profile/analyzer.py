@@ -66,9 +66,10 @@ class TokenProfile:
 
 
 class TokenAnalyzer:
-    """`price` is dollars a million tokens: input, output, and if wanted cache reads and writes.
+    """Makes a run's token profile.
 
-    It and `window` may be dicts by model. With a `limit` or a `strategy`, eviction is simulated.
+    `price` gives the dollars for a million input and output tokens, and optionally for cache reads and
+    writes. It and `window` may be dicts by model. With a `limit` or a `strategy`, eviction is simulated.
     """
 
     def __init__(

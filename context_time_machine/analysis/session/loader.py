@@ -30,7 +30,10 @@ Roles = Mapping[str, str] | None
 
 
 class SessionLoader:
-    """The format is detected by content. `turns` is "deltas" or "snapshots"; `model` replaces the file's."""
+    """Reads logs, and detects their format from their content.
+
+    `turns` is "deltas" or "snapshots". `model` replaces the model that the log names.
+    """
 
     def load(
         self,

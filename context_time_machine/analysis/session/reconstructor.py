@@ -44,7 +44,10 @@ class ReconstructedContext:
 
 
 class ContextReconstructor:
-    """With a `limit` or a `strategy`, eviction is simulated. `window` replaces the model's."""
+    """Measures a step's context against the model's window, which `window` replaces.
+
+    With a `limit` or a `strategy`, eviction is simulated.
+    """
 
     def __init__(
         self, *, limit: int | None = None, strategy: Strategy | None = None, window: Windows = None
