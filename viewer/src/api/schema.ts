@@ -591,7 +591,7 @@ export interface components {
             /** Text */
             text: string;
             /** Quotes */
-            quotes: components["schemas"]["Quote"][];
+            quotes: components["schemas"]["QuotedPassage"][];
             /** Remarks */
             remarks: string[];
         };
@@ -783,15 +783,17 @@ export interface components {
             is_error: boolean;
         };
         /**
-         * Quote
+         * QuotedPassage
          * @description A passage, with a little of its message on each side.
          */
-        Quote: {
+        QuotedPassage: {
             /** Before */
             before: string;
             passage: components["schemas"]["Passage"];
             /** After */
             after: string;
+            /** Where */
+            where: string;
         };
         /** SessionRow */
         SessionRow: {
@@ -945,6 +947,8 @@ export interface components {
             first: number;
             /** Last */
             last: number;
+            /** Step Count */
+            step_count: number;
             /**
              * Status
              * @enum {string}
@@ -1216,6 +1220,8 @@ export interface components {
             edits: string[];
             /** Has Command */
             has_command: boolean;
+            /** Families */
+            families: string[];
             /** Plan */
             plan: string | null;
             /** Problem */
@@ -1375,6 +1381,31 @@ export interface components {
         };
         /** ForkResult */
         ForkResult: {
+            /** Id */
+            id: string;
+            /** Parent */
+            parent: string;
+            /** Step */
+            step: number;
+            /**
+             * Path
+             * Format: path
+             */
+            path: string;
+            /** Status */
+            status: string;
+            /** Error */
+            error: string | null;
+            /** Stopped */
+            stopped: string | null;
+            /** Edits */
+            edits: {
+                [key: string]: unknown;
+            }[];
+            /** Warnings */
+            warnings: string[];
+            /** Notes */
+            notes: string[];
             /** Served Steps */
             served_steps: number;
             /** Live Steps */
@@ -1383,14 +1414,28 @@ export interface components {
             tokens_spent: number;
             /** Tokens Saved */
             tokens_saved: number;
-            /** First Changed Step */
-            first_changed_step: number | null;
+            /** Context */
+            context: {
+                [key: string]: unknown;
+            }[];
             /** Replies */
             replies: components["schemas"]["ReplyPair"][];
+            /** First Changed Step */
+            first_changed_step: number | null;
+            /** Reused Answers */
+            reused_answers: {
+                [key: string]: unknown;
+            }[];
             /** Files */
             files: components["schemas"]["ChangedFile"][];
-            /** Notes */
-            notes: string[];
+            /** Blocked */
+            blocked: {
+                [key: string]: unknown;
+            }[];
+            /** Verified */
+            verified: {
+                [key: string]: unknown;
+            } | null;
         };
         /**
          * Interval
@@ -2167,7 +2212,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2205,7 +2250,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2245,7 +2290,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2286,7 +2331,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2322,7 +2367,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2391,7 +2436,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2518,7 +2563,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2558,7 +2603,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2594,7 +2639,7 @@ export interface operations {
             query?: never;
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
                 position: number;
             };
@@ -2635,7 +2680,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2674,7 +2719,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2712,7 +2757,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2753,7 +2798,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2790,7 +2835,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2830,7 +2875,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2871,7 +2916,7 @@ export interface operations {
             path: {
                 n: number;
                 place: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2912,7 +2957,7 @@ export interface operations {
             header?: never;
             path: {
                 n: number;
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
@@ -2948,7 +2993,7 @@ export interface operations {
             };
             header?: never;
             path: {
-                /** @description An id, a name (its newest session) or `last`. */
+                /** @description An id, a name (its newest session), the start of either, or `last`. */
                 id: string;
             };
             cookie?: never;
