@@ -153,7 +153,7 @@ def _likeness(before: _Messages, a: int, after: _Messages, b: int) -> float:
         return float(bool(old.call_ids & new.call_ids) and not _is_another_call(old, after, b))
     if a == b == 0 and old.role is Role.SYSTEM:
         return 1
-    return text_similarity(old.spoken, new.spoken)
+    return text_similarity(old.spoken, new.spoken, _SIMILAR_ENOUGH)
 
 
 def _is_another_call(old: HistoryMessage, after: _Messages, position: int) -> bool:

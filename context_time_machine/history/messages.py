@@ -27,7 +27,7 @@ class HistoryMessage:
     def call_ids(self) -> frozenset[str]:
         return frozenset(part.call_id for part in self.parts if part.call_id)
 
-    @property
+    @cached_property
     def spoken(self) -> str:
         """The content without reasoning, which agents strip from a message as it ages."""
         parts = [part for part in self.parts if part.kind != "thinking"]

@@ -10,7 +10,7 @@ from context_time_machine.records.format.payloads import longest_match
 _NUMBER_OR_ID = re.compile(r"(?:[a-f]*+[0-9][0-9a-f]*+|[a-f]++(?=-[0-9a-f]))(?:-[0-9a-f]+)*")
 _COMPARED_CHARACTERS = 4000
 _LEAST_KEPT, _LEAST_PREFIX = 10, 20
-_TEXTS_KEPT = 1024
+_TEXTS_KEPT = 256
 
 
 def shape_of(text: str) -> str:
@@ -31,13 +31,16 @@ def word_similarity(one: Sequence[str], other: Sequence[str]) -> float:
     return 2 * (head + tail + _common_subsequence(one[tail:], other[tail:])) / total if total else 1
 
 
-def text_similarity(old: str, new: str) -> float:
-    """Cutting a text short, or adding to it, leaves it the same text however much that is."""
+def text_similarity(old: str, new: str, least: float) -> float:
+    """It may be 0 for anything under `least`. A text that is cut short or added to stays the same text."""
     is_resized = _is_part_of_other(old, new)
     old, new = old[:_COMPARED_CHARACTERS], new[:_COMPARED_CHARACTERS]
     if is_resized or _open_alike(old, new):
         return max(0.9, word_similarity(old.split(), new.split()))
-    return word_similarity(_words(old), _words(new))
+    (one, vocabulary), (other, _) = _words(old), _words(new)
+    # Most pairs are unrelated, and counting the words that they share is quicker than ordering them.
+    most_shared = sum(map(vocabulary.__contains__, other))
+    return 0 if 2 * most_shared < least * (len(one) + len(other)) else word_similarity(one, other)
 
 
 def is_cut_or_extended(old: str, new: str) -> bool:
@@ -56,8 +59,9 @@ def _open_alike(old: str, new: str) -> bool:
 
 
 @lru_cache(_TEXTS_KEPT)
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+" if " " in text else r"\w", text)
+def _words(text: str) -> tuple[list[str], set[str]]:
+    words = re.findall(r"\w+" if " " in text else r"\w", text)
+    return words, set(words)
 
 
 def _common_subsequence(one: Sequence[str], other: Sequence[str]) -> int:
