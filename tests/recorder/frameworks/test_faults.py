@@ -1,4 +1,4 @@
-"""A fault in a framework's seams does not reach the agent."""
+"""A fault in a framework's hooks does not reach the agent."""
 
 import asyncio
 

@@ -47,7 +47,7 @@ def test_every_patch_point_is_there(patch_points):
 
 
 # LangGraph's patch points only give names.
-@pytest.mark.parametrize("seams", sorted(INTEGRATIONS.keys() - {"langgraph.pregel"}), indirect=True)
+@pytest.mark.parametrize("patch_points", sorted(INTEGRATIONS.keys() - {"langgraph.pregel"}), indirect=True)
 def test_a_moved_patch_point_warns_and_refuses(patch_points, chat, monkeypatch, capsys):
     patch_point = patch_points[0]
     monkeypatch.delattr(owner_of(patch_point), patch_point.method)
