@@ -72,7 +72,7 @@ def callers(frame: FrameType | None, *, in_a_hook: bool = False) -> list[tuple[O
 
     `in_a_hook` leaves out the frames of the hook that asks.
     """
-    found = []
+    found: list[tuple[Owner, str, FrameType]] = []
     is_passed_on, through_library = in_a_hook, False
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))

@@ -85,7 +85,7 @@ def _holds(value: Any, wanted: list[str], how_many: Callable[[Iterator[bool]], b
     """The agent may have converted a value, or put a folder or a prefix before it."""
     texts = _texts(value)
     whole = set(texts)
-    return how_many(each in whole or any(_is_inside(each, text) for text in texts) for each in wanted)
+    return how_many(part in whole or any(_is_inside(part, text) for text in texts) for part in wanted)
 
 
 def _is_inside(part: str, text: str) -> bool:
