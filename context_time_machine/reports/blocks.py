@@ -12,6 +12,7 @@ T = TypeVar("T")
 # The tones. A message's role is one too.
 STRONG, ASIDE, GOOD, BAD, CAUTION = "strong", "aside", "good", "bad", "caution"
 FOUND, CHART = "found", "chart"
+VERDICT_TONES = {"passed": GOOD, "failed": BAD, "unknown": ""}
 _ROLES = ("system", "user", "assistant", "tool", "tool_result")
 
 # A text, or a text and its tone.

@@ -1,20 +1,15 @@
 """One step's context as rows: its messages, with what left standing where it was, and then the reply."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from context_time_machine.analysis.changes.words import diff_words
 from context_time_machine.analysis.contexts.context import Provenance
-from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.contexts.token_sums import tokens_in
 from context_time_machine.analysis.profile.losses import PREVIEW, change_between
-from context_time_machine.analysis.session.session import Session
-from context_time_machine.analysis.session.system_calls import SystemCall, loose_calls
-from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.analysis.session.turn import Turn, pairing_of, warnings_for
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.pairing import ToolPairing
@@ -32,17 +27,20 @@ from context_time_machine.reports.context_items import (
     system_call_item,
     tool_item,
 )
-from context_time_machine.reports.steps import cached_tokens, reply_facts, reply_problem, timing_of
+from context_time_machine.reports.step_lines import (
+    OutlineLine,
+    RowKind,
+    limit_lines,
+    opening_lines,
+    reply_lines,
+)
+from context_time_machine.reports.steps import cached_tokens
 from context_time_machine.reports.timeline import Parts, TimelineScan, parts_of
 
 # Rows on each side of the one that is shown first.
 _REACH = 60
 # A loss lists no more messages than this. The step before it has them all.
 _MOST_LISTED = 30
-
-RowKind = Literal[
-    "tools", "messages", "changed", "left", "evicted", "limit", "reply", "tool_run", "system_calls"
-]
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,24 +122,8 @@ class OutlineBasis(NamedTuple):
     pairing: ToolPairing
 
 
-@dataclass(slots=True)
-class OutlineLine:
-    """A row before its texts have been read. It stands before the message at `place`."""
-
-    kind: RowKind
-    place: int
-    position: int | None = None
-    messages: SharedList[Message] = field(default_factory=SharedList)
-    run: ToolRun | None = None
-    calls: list[SystemCall] = field(default_factory=list)
-    label: str = ""
-    # Why the reply is missing or not whole.
-    problem: str | None = None
-    is_error: bool = False
-
-
 class Outline:
-    """Given a scan that has read nothing, it opens no other step, and so lacks what changed and what left."""
+    """A step's lines, with what changed and what left. Only `rows` and `panel` go through every message."""
 
     def __init__(self, scan: TimelineScan, step: int, earlier_basis: OutlineBasis | None = None) -> None:
         self._session = scan.session
@@ -175,18 +157,15 @@ class Outline:
         page = Page(max(0, centre - _REACH), min(centre, _REACH) + _REACH)
         rows = self.rows(page, LONGEST_TEXT)
         if focus is not None:
-            rows[focus - page.offset] = self._row(self.lines[focus], None)
+            rows[focus - page.offset] = self._row(self._lines[focus], None)
         return ContextPanel(head, centre, page.offset, rows)
 
     def rows(self, page: Page, longest: int | None) -> list[ContextRow]:
-        return [self._row(line, longest) for line in page.of(self.lines)]
+        return [self._row(line, longest) for line in page.of(self._lines)]
 
     def inserted_rows(self) -> list[tuple[int, ContextRow]]:
         """All rows but the `messages`, whole, each after the position of the message that follows it."""
         return [(line.place, self._row(line, None)) for line in self._inserts]
-
-    def warnings(self) -> list[str]:
-        return list(warnings_for(self._turn, self.basis.pairing))
 
     def head(self) -> ContextHead:
         turn, since = self._turn, self._since()
@@ -206,7 +185,7 @@ class Outline:
             parts=parts_of(turn),
             limit=turn.window.tokens,
             limit_source=turn.window.source,
-            warnings=self.warnings(),
+            warnings=list(warnings_for(turn, self.basis.pairing)),
             since=since,
             landmarks=Landmarks(
                 came=self._row_of(since.came[0]) if since and since.came else None,
@@ -219,7 +198,7 @@ class Outline:
         )
 
     @cached_property
-    def lines(self) -> list[OutlineLine]:
+    def _lines(self) -> list[OutlineLine]:
         own = [
             OutlineLine("messages", start, start, self._messages[start:stop])
             for start, stop in pairwise(compress(range(len(self._opens)), self._opens))
@@ -228,27 +207,12 @@ class Outline:
 
     def _inserted_lines(self) -> Iterator[OutlineLine]:
         """Those that have the same place come in the order in which they are shown."""
-        turn = self._turn
-        if turn is self._session.turns[0]:
-            yield from _system_lines(
-                0, loose_calls(self._session.index.record, None), "before the first step"
-            )
-        if turn.tools:
-            yield OutlineLine("tools", 0)
+        yield from opening_lines(self._session, self._turn)
         for now, then in self._changed.items():
             yield OutlineLine("changed", now + 1, then, self._messages[now : now + 1])
-        if simulation := turn.simulation:
-            bounds = pairwise([-1, *simulation.spared, simulation.stays_from])
-            evicted = [
-                OutlineLine("evicted", place, None, simulation.whole[spared + 1 : next_kept])
-                for place, (spared, next_kept) in enumerate(bounds)
-                if spared + 1 < next_kept
-            ]
-            yield from [*evicted, OutlineLine("limit", evicted[-1].place)]
-        elif (limit_at := _limit_place(turn)) is not None:
-            yield OutlineLine("limit", limit_at)
+        yield from limit_lines(self._turn)
         yield from self._left_lines()
-        yield from reply_lines(self._session, turn)
+        yield from reply_lines(self._session, self._turn)
 
     def _left_lines(self) -> Iterator[OutlineLine]:
         """The messages that left, where they were."""
@@ -313,29 +277,6 @@ class Outline:
         )
 
 
-def reply_lines(session: Session, turn: Turn) -> Iterator[OutlineLine]:
-    """The reply, and what the agent then did."""
-    end, reply = len(turn.context.shared_list), [] if turn.context.counted_reply else turn.reply
-    yield OutlineLine(
-        "reply",
-        end,
-        messages=SharedList.of(reply),
-        label=" · ".join(reply_facts(turn)),
-        problem=reply_problem(session, turn),
-        is_error=turn.status == "error",
-    )
-    for run in turn.tool_runs:
-        yield OutlineLine("tool_run", end, run=run, label=timing_of(run), is_error=run.status == "error")
-        yield from _system_lines(end, run.system_calls, f"by {run.name}", run)
-    yield from _system_lines(end, turn.system_calls, "outside tools")
-
-
-def _system_lines(
-    place: int, calls: list[SystemCall], when: str, run: ToolRun | None = None
-) -> list[OutlineLine]:
-    return [OutlineLine("system_calls", place, run=run, calls=calls, label=when)] if calls else []
-
-
 def _counted(noun: str, count: int, tokens: int) -> str:
     return f"{plural(count, noun)} · {plural(tokens, 'token')}"
 
@@ -347,14 +288,3 @@ def _settings_between(earlier: Turn, turn: Turn) -> list[str]:
         for step in (earlier, turn)
     )
     return [name for name in before | after if before.get(name) != after.get(name)]
-
-
-def _limit_place(turn: Turn) -> int | None:
-    """How many messages, evicted ones included, come before the line that marks the limit."""
-    if turn.simulation:
-        return turn.simulation.goes.rindex(1) + 1
-    over, messages = turn.total_tokens - turn.window.tokens, turn.context.shared_list
-    if over <= 0 or not messages:
-        return None
-    # The latest position from which the messages add up to the excess.
-    return bisect_left(range(1, len(messages)), True, key=lambda at: tokens_in(messages[at:]) < over)

@@ -12,8 +12,7 @@ from context_time_machine.history.edits import describe
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.store.child_records import descendants
 from context_time_machine.records.values.decoder import cause_of_failure
-from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, Line
-from context_time_machine.reports.sessions import VERDICT_TONES
+from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, VERDICT_TONES, Line
 
 _LEVEL_TONES = {"error": BAD, "warning": CAUTION, "note": ASIDE}
 

@@ -16,14 +16,22 @@ from context_time_machine.records.store import catalog as store
 from context_time_machine.records.store.catalog import RecordSummary
 from context_time_machine.records.store.record_tree import Group, family_tree
 from context_time_machine.records.store.selection import RecordSelection
-from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, GOOD, STRONG, Line, Page, Phrase
+from context_time_machine.reports.blocks import (
+    ASIDE,
+    BAD,
+    CAUTION,
+    GOOD,
+    STRONG,
+    VERDICT_TONES,
+    Line,
+    Page,
+    Phrase,
+)
 
 # The first step is nearly always among so many events.
 _OPENING_EVENTS = 20
 _STATUS_TONES = {"completed": GOOD, "recording": STRONG, "incomplete": CAUTION}
 _OUTCOME_ROOM, _MOST_REMARKS = 16, 5
-
-VERDICT_TONES = {"passed": GOOD, "failed": BAD, "unknown": ""}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,8 +30,9 @@ from context_time_machine.cli.shell.registry import (
     unquote,
 )
 from context_time_machine.cli.views.profile import profile_view
-from context_time_machine.cli.views.steps import event_view, message_view, step_view, timeline_view
+from context_time_machine.cli.views.steps import event_view, message_view, step_view
 from context_time_machine.cli.views.text import BOLD, DIM, block, lay_out, line
+from context_time_machine.cli.views.timeline import timeline_view
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
 from context_time_machine.reports.diff import diff_report

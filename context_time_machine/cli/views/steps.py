@@ -1,4 +1,4 @@
-"""The timeline, one step's context and reply, and one event."""
+"""One step's context and reply, and one event."""
 
 from collections.abc import Iterator
 
@@ -13,8 +13,8 @@ from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, blo
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.events import Event
-from context_time_machine.reports.context import Outline, OutlineLine, reply_lines
 from context_time_machine.reports.events import EventReply, event_line, subject_of
+from context_time_machine.reports.step_lines import OutlineLine, reply_lines, step_lines
 from context_time_machine.reports.steps import (
     call_of,
     message_facts,
@@ -23,51 +23,23 @@ from context_time_machine.reports.steps import (
     system_call_line,
     timing_of,
 )
-from context_time_machine.reports.timeline import TimelineScan, timeline_rows
 
 _PART_STYLES = {"thinking": "italic dim", "tool_call": BOLD, "media": DIM}
 _MOST_SYSTEM_CALLS = 40
-_BAR_WIDTH = 8
-_EIGHTHS = " ▏▎▍▌▋▊▉█"
-
-
-def timeline_view(session: Session, width: int, current: int | None) -> Iterator[Text]:
-    if not (rows := list(timeline_rows(session))):
-        yield line("This record has no steps.")
-        return
-    peak, agents = max(row.tokens for row in rows) or 1, {row.agent for row in rows}
-    agent_width = min(12, max(5, *map(len, agents))) if len(agents) > 1 else 0
-
-    def agent_cell(name: str) -> str:
-        return f"{squeeze(name, agent_width):<{agent_width}} " if agent_width else ""
-
-    yield line((f"  step {agent_cell('agent')}{'tokens':>7} {'':{_BAR_WIDTH}} msgs left   time reply", BOLD))
-    for row in rows:
-        yield line(
-            (f"{'>' if row.step == current else ' '}{row.step:>5} ", BOLD),
-            f"{agent_cell(row.agent)}{row.size:>7} ",
-            (_bar(row.tokens / peak), "blue"),
-            f" {row.messages:>4}",
-            (f" {row.left:>4}", REMOVED),
-            (f" {row.duration:>6} ", DIM),
-            *row.reply,
-            width=width,
-        )
 
 
 def step_view(session: Session, turn: Turn, width: int, *, full: bool) -> Iterator[Text]:
     """Every message whole, or one line each."""
-    outline = Outline(TimelineScan(session), turn.turn_number)
     yield heading(f"Step {turn.turn_number} · {turn.context.model or 'unknown model'} · {turn.provenance}")
     yield line(*size_of(turn))
     yield line((f"Tokens per message are {turn.message_token_method}.", DIM))
-    yield from (line((warning, CHANGED)) for warning in outline.warnings())
+    yield from (line((warning, CHANGED)) for warning in turn.warnings)
     parameters = [
         f"{name}={as_text(value) or 'null'}" for name, value in turn.parameters.items() if name != "model"
     ]
     if parameters:
         yield line(("Parameters: ", BOLD), ", ".join(parameters), width=None if full else width)
-    for entry in outline.lines:
+    for entry in step_lines(session, turn):
         yield from [Text()] * (full and entry.kind == "reply")
         yield from _outline_line(entry, turn, width, full)
 
@@ -156,8 +128,3 @@ def _row(label: int | str, message: Message, width: int) -> Text:
 def _parts(message: Message) -> Iterator[Text]:
     for part in message.parts:
         yield from block(part.render(), _PART_STYLES.get(part.kind, ""))
-
-
-def _bar(share: float) -> str:
-    whole, eighths = divmod(max(1, round(share * _BAR_WIDTH * 8)), 8)
-    return ("█" * whole + _EIGHTHS[eighths]).ljust(_BAR_WIDTH)[:_BAR_WIDTH]

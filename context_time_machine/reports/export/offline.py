@@ -10,10 +10,11 @@ from itertools import chain
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common import jsonio
 from context_time_machine.reports.blocks import EVERYTHING, Page
-from context_time_machine.reports.context import ContextHead, Outline, OutlineBasis, RowKind
+from context_time_machine.reports.context import ContextHead, Outline, OutlineBasis
 from context_time_machine.reports.context_items import Item, Marked, MessageRows, message_item
 from context_time_machine.reports.facts import FactPanel
 from context_time_machine.reports.files import DiffPage, FilesPanel, changes_shown_at, diff_of, files_panel
+from context_time_machine.reports.step_lines import RowKind
 from context_time_machine.reports.timeline import Overview, StepRow, TimelineScan, step_rows
 
 # A generated file would otherwise outweigh the rest of the page.
