@@ -97,5 +97,5 @@ def test_a_closing_reply_can_be_restored_but_not_edited(provider):
 
 def test_another_makers_model_is_not_sent_to_openai():
     # With no key in the environment, nothing could be sent even if this check failed.
-    with pytest.raises(tm.TimeMachineError, match="give --base-url or --model"):
+    with pytest.raises(tm.TimeMachineError, match="give base_url=URL or model=NAME"):
         tm.fork(write_json("run.json", {"model": "gemini-3-pro", "messages": chat(1)}), 1).run_direct()

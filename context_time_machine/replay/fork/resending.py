@@ -39,7 +39,9 @@ class Resender:
         self.known_secrets = KnownSecrets.of(draft.session.index.record, self.notes.append)
         model, is_imported = draft.editor.overlay.model, "logged" in recorded
         if is_imported and not (model := model or draft.turn.context.model):
-            raise BadInput(f"the file names no model for step {draft.point.step}; name one with --model")
+            raise BadInput(
+                f"the file names no model for step {draft.point.step}", hint="name one with --model NAME"
+            )
         # An import has no server of its own, so it goes to its model's maker unless told otherwise.
         is_official_server = not destination.base_url if is_imported else is_official(recorded["url"])
         self.api = _api_for(provider, recorded["api"], model if is_official_server else None)
@@ -47,11 +49,13 @@ class Resender:
         vendor = FAMILIES[self.api].vendor
         changes_vendor = vendor is not FAMILIES[recorded["api"]].vendor
         if changes_vendor and model is None and destination.base_url is None:
-            raise BadInput(f"{draft.turn.model_id} is not a model of that provider; name one with --model")
+            raise BadInput(
+                f"{draft.turn.model_id} is not a model of that provider", hint="name one with --model NAME"
+            )
         if base_url_of(recorded["url"]) is None and not (is_imported or provider or destination.base_url):
             raise BadInput(
-                "only its own client can sign a request to this cloud; "
-                "pass --provider and --model, or --base-url, to send it elsewhere"
+                "only its own client can sign a request to this cloud",
+                hint="pass --provider NAME and --model NAME, or --base-url URL, to send it elsewhere",
             )
         if (
             is_imported
@@ -59,10 +63,14 @@ class Resender:
             and not (provider or vendor.serves(model or ""))
         ):
             vendors = " or ".join(known.title for known in FAMILIES.vendors)
-            raise BadInput(f"{model} is not a name that {vendors} serves; give --base-url or --model")
+            raise BadInput(
+                f"{model} is not a name that {vendors} serves", hint="give --base-url URL or --model NAME"
+            )
         if draft.turn.model_id == stand_in.MODEL and self.api == STAND_IN.api and not destination.base_url:
             if model not in (None, stand_in.MODEL):
-                raise BadInput(f"the demo's stand-in cannot play {model}; give its server with --base-url")
+                raise BadInput(
+                    f"the demo's stand-in cannot play {model}", hint="give its server with --base-url URL"
+                )
             self.target = STAND_IN
         else:
             target = choose_target(recorded, self.api, model, destination, confirm)
