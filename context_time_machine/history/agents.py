@@ -16,12 +16,11 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.history.alignment import follow
+from context_time_machine.history.alignment import follow, only_look_alike
 from context_time_machine.history.conversation import Conversation, Conversations, RequestHistory
 from context_time_machine.history.messages import HistoryMessage
 from context_time_machine.history.shared_list import SharedList
 from context_time_machine.history.similarity import (
-    is_cut_or_extended,
     shape_of,
     shared_prefix,
     word_similarity,
@@ -307,13 +306,7 @@ def _goes_on(earlier: RequestHistory, later: RequestHistory) -> bool:
     """Whether `later` is `earlier`, perhaps trimmed, and then more. A last "ok" in common is not enough."""
     old, new = earlier.messages[earlier.first :], later.messages[later.first :]
     pairs = follow(old, new)
-    # Two workers' tasks may come from one template, and so look like edits of each other.
-    alike = {
-        b
-        for a, b in pairs.edits.items()
-        if not (old[a].call_ids or old[a].spoken == new[b].spoken)
-        and not is_cut_or_extended(old[a].spoken, new[b].spoken)
-    }
+    alike = {b for a, b in pairs.edits.items() if only_look_alike(old[a], new[b])}
     last = pairs.get(len(old) - 1)
     unknown = alike.union(pairs.came).difference(pairs.moves.values())
     return last is not None and all(position > last for position in unknown)

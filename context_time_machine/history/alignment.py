@@ -10,7 +10,7 @@ from context_time_machine.history.conversation import RequestHistory
 from context_time_machine.history.messages import KEY, HistoryMessage
 from context_time_machine.history.pairing import calls_in, exchange_at
 from context_time_machine.history.shared_list import SharedList, common_length
-from context_time_machine.history.similarity import text_similarity
+from context_time_machine.history.similarity import is_cut_or_extended, text_similarity
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.neutral import Role
 
@@ -81,6 +81,11 @@ def follow_entries(old: RequestHistory, new: RequestHistory) -> dict[int, int]:
         for a, b in (*pairs.items(), *pairs.moves.items())
         if a >= old.first and b >= new.first
     }
+
+
+def only_look_alike(old: HistoryMessage, new: HistoryMessage) -> bool:
+    """Of a pair that `follow` gives: whether they could as well be two messages from one template."""
+    return not (old.call_ids or old.spoken == new.spoken or is_cut_or_extended(old.spoken, new.spoken))
 
 
 def align(before: Sequence[HistoryMessage], after: Sequence[HistoryMessage]) -> Alignment:

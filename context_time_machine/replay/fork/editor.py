@@ -8,7 +8,7 @@ from typing import Any
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.history.alignment import follow_entries
+from context_time_machine.history.alignment import follow_entries, only_look_alike
 from context_time_machine.history.conversation import RequestHistory
 from context_time_machine.history.edited_history import GONE, Insertion, MessageChange, Slot
 from context_time_machine.history.edits import (
@@ -190,7 +190,7 @@ class Editor:
             earlier.kept = self._still_shown(earlier)
         group, kept = earlier.exchange(index), earlier.kept
         call = group[0]
-        # Words that only look like an earlier form of a message must not take its place.
+        # Even words that the agent has cut short or added to may be another message's.
         is_identified = entries[index].calls or entries[index].answers is not None
         if index in kept and (is_identified or self.shown[kept[index]].entry.key == entries[index].key):
             self._revert(
@@ -215,7 +215,13 @@ class Editor:
 
     def _still_shown(self, earlier: Earlier) -> dict[int, int]:
         """A call whose arguments the agent has shortened is known by its id, unless the server reuses ids."""
-        kept = follow_entries(earlier.history, self._shown_history)
+        old, new = earlier.history, self._shown_history
+        # A message that only looks like an earlier one must not take its place, or stand for its neighbour.
+        kept = {
+            a: b
+            for a, b in follow_entries(old, new).items()
+            if not only_look_alike(old.messages[a + old.first], new.messages[b + new.first])
+        }
         for index, entry in enumerate(earlier.entries):
             now = {call[:3] for call in self.shown[kept[index]].entry.calls} if index in kept else None
             if now and any(call[:3] not in now and call.id in earlier.reused_ids() for call in entry.calls):
