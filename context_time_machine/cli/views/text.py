@@ -65,10 +65,14 @@ def style_of(tone: str) -> str:
 
 def line(*pieces: Phrase, width: int | None = None) -> Text:
     """Join styled pieces. With a width, the result is one line no wider than that."""
-    text = Text()
+    joined, spans = "", []
     for piece in pieces:
-        content, style = (piece, "") if isinstance(piece, str) else piece
-        text.append(safe(content if width is None else re.sub("[\n\t]", " ", content)), style_of(style))
+        content, tone = (piece, "") if isinstance(piece, str) else piece
+        start = len(joined)
+        joined += safe(content if width is None else content.replace("\n", " ").replace("\t", " "))
+        if tone and content:
+            spans.append(Span(start, len(joined), style_of(tone)))
+    text = Text(joined, spans=spans)
     if width is not None:
         text.truncate(width, overflow="ellipsis")
     return text
