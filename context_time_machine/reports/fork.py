@@ -6,8 +6,7 @@ from context_time_machine.analysis.profile.losses import PREVIEW
 from context_time_machine.common.wording import squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.providers import FAMILIES
-from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
+from context_time_machine.replay.fork.draft import Draft, DraftLine, draft_lines
 from context_time_machine.replay.launch.restart import has_command
 from context_time_machine.reports.blocks import Page
 from context_time_machine.reports.timeline import TimelineScan

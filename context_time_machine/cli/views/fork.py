@@ -18,8 +18,7 @@ from context_time_machine.cli.views.text import (
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
-from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.draft_lines import DraftLine, draft_lines
+from context_time_machine.replay.fork.draft import Draft, DraftLine, draft_lines
 from context_time_machine.replay.fork.result import ForkResult, ReplyPair
 from context_time_machine.reports.blocks import role_tag
 from context_time_machine.reports.files import changed_files_line

@@ -13,7 +13,7 @@ from context_time_machine.operations import fork
 from context_time_machine.operations.fork import ForkRequest
 from context_time_machine.operations.jobs import Jobs, OperationJob, State
 from context_time_machine.records.format.layout import records_folder
-from context_time_machine.replay.fork.draft_lines import DraftLine
+from context_time_machine.replay.fork.draft import DraftLine
 from context_time_machine.replay.fork.result import ForkResult
 from context_time_machine.reports.fork import DraftPanel, draft_panel, lines_of
 from context_time_machine.web.dependencies import RequestedPage, SessionId, Sessions
