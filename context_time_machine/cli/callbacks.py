@@ -85,17 +85,10 @@ class _Bar:
 
 
 def _lines_of(quote: Quote) -> Iterator[str]:
-    cost = (
-        "unknown (--price gives it)"
-        if quote.cost is None
-        else dollars(quote.cost)
-        if quote.cost
-        else "nothing"
-    )
-    caps = [
-        *([plural(quote.max_calls, "call")] if quote.max_calls else []),
-        *([dollars(quote.max_cost)] if quote.max_cost is not None else []),
-    ]
+    amount = dollars(quote.cost) if quote.cost else "nothing"
+    cost = "unknown (--price gives it)" if quote.cost is None else amount
+    caps = [plural(quote.max_calls, "call")] if quote.max_calls else []
+    caps += [] if quote.max_cost is None else [dollars(quote.max_cost)]
     yield from filter(None, [quote.effects])
     yield from (f"warning: {caution}" for caution in quote.cautions)
     yield f"Plan: {quote.what}: {quote.calls_in_words}."

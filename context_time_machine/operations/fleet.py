@@ -135,13 +135,9 @@ def _counting(count: Count | None) -> Callbacks:
 
 def _strategies(given: Strategy | Iterable[Strategy] | None) -> dict[str, Strategy | None]:
     """By their labels. One that is spelled module:function stays so, for each worker to import."""
-    listed = (
-        []
-        if given is None
-        else [given]
-        if isinstance(given, str) or not isinstance(given, Iterable)
-        else given
-    )
+    if given is None:
+        return {}
+    listed = [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
     found: dict[str, Strategy | None] = {}
     for strategy in listed:
         if strategy == "all":

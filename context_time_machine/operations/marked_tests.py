@@ -152,14 +152,8 @@ class RerunTest:
         """Called when the body ends. What tear-down asks for is not missing yet."""
         self._let_fixtures_work()
         ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
-        self._judge(
-            error,
-            [
-                recorded_call.number
-                for recorded_call in self._player.matcher.recorded_calls
-                if ends and recorded_call.start_at > ends[0]
-            ],
-        )
+        calls = self._player.matcher.recorded_calls
+        self._judge(error, [call.number for call in calls if ends and call.start_at > ends[0]])
 
     def finish(self, error: BaseException | None) -> None:
         self._player.close()

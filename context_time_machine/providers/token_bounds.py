@@ -51,6 +51,10 @@ _OPEN_ENDED_FIELDS = (
 _SHORTEST = 16
 _OTHER_REASONER = re.compile(r"gemini|grok|claude")
 _REASONING_FIELDS = ("reasoning", "reasoning_effort", "thinking")
+_SEARCHING_MODELS = re.compile(r"search-(preview|api)|deep-research|sonar|:online$|compound")
+_ABOUT_USAGE = re.compile(
+    r"(?i)stream_?options|include_?usage|(unknown|unrecognized|extra) (field|param|input)"
+)
 
 
 class RequestPart(NamedTuple):
@@ -58,6 +62,16 @@ class RequestPart(NamedTuple):
 
     fingerprint: int
     tokens: int | None
+
+
+class Fallback(NamedTuple):
+    """A model that the server may turn to, and bill for, when the one before it declines."""
+
+    model: str
+    # On its reply, or 0 if the request's holds.
+    limit: int
+    # Those that replace the request's own.
+    fields: Json
 
 
 def pieces_of(request: Json, model: str, stored: Mapping[str, int]) -> list[RequestPart]:
@@ -94,6 +108,27 @@ def open_ended_parts(request: Json) -> list[str]:
             *(["prompt"] if isinstance(request.get("prompt"), dict) else []),
         }
     )
+
+
+def bills_for_searches(model: str) -> bool:
+    return bool(_SEARCHING_MODELS.search(model))
+
+
+def fallbacks_of(request: Json) -> list[Fallback]:
+    return [
+        Fallback(as_text(entry.get("model")), as_count(entry.get("max_tokens")), entry)
+        for entry in dicts(request.get("fallbacks"))
+    ]
+
+
+def predicted_tokens(request: Json) -> int:
+    """A prediction is billed as output even where the reply does not follow it."""
+    return len(jsonio.dumps(request["prediction"])) if request.get("prediction") else 0
+
+
+def extended_window(features: str) -> int | None:
+    """The context window that one of `Family.features` turns on, in place of the listed one."""
+    return 1_000_000 if "context-1m" in features else None
 
 
 def dearer_units(request: Json) -> list[str]:
@@ -161,6 +196,11 @@ def acceptable_limit(refusal: str, field: str, tokens: int) -> tuple[str, int] |
         return None
     named = [number for number in map(int, re.findall(r"\b\d{4,7}\b", refusal)) if number < tokens]
     return field, max(named, default=tokens // 4)
+
+
+def is_about_usage(refusal: str) -> bool:
+    """Whether a server may be refusing what `Family.asking_for_usage` added."""
+    return bool(_ABOUT_USAGE.search(refusal))
 
 
 def _histories() -> set[str]:

@@ -5,7 +5,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.providers import FAMILIES
-from context_time_machine.replay.fork.validity import faults
+from context_time_machine.replay.fork.draft import faults
 from tests.support import sdks
 from tests.support.histories import random_session
 from tests.support.holding_server import HoldingServer

@@ -120,9 +120,9 @@ def test_samplers_of_several_steps_share_one_consent_and_one_cap(provider):
     requests = [replace(SPENDING[4][1], step=step) for step in (1, 2)]
     first, second = (StepSampler(scheduler, request.draft(), request, None) for request in requests)
     with scheduler.running(Quote(what="both"), Callbacks(consent=lambda quote: not asked.append(quote))):
-        assert first.sample([first.trial()], 3) == [(3, 3)]
+        assert first.sample([first.request_with()], 3) == [(3, 3)]
         with pytest.raises(Exception, match="limit of 5 calls"):
-            second.sample([second.trial()], 3)
+            second.sample([second.request_with()], 3)
     assert (len(asked), len(provider.requests)) == (1, 5)
 
 

@@ -110,7 +110,7 @@ class Answers:
 
     @cached_property
     def _recorded(self) -> dict[_Key, list[_Result]]:
-        """For each call, this agent's results from the fork point on, in order, or else any other."""
+        """For item call, this agent's results from the fork point on, in order, or else any other."""
         later: defaultdict[_Key, list[_Result]] = defaultdict(list)
         earlier: dict[_Key, list[_Result]] = {}
         index = self._session.index
@@ -189,14 +189,14 @@ def _rewritten(
 
 
 def _as_result(value: Any) -> str:
-    def plain(each: Any) -> Any:
-        if isinstance(each, Instance):
-            return each.fields or (each.args[0] if len(each.args) == 1 else each.args)
-        if is_dataclass(each) and not isinstance(each, type):
-            return asdict(each)
-        if isinstance(each, set | frozenset):
-            return list(each)
-        return each.model_dump(mode="json") if hasattr(each, "model_dump") else str(each)
+    def plain(item: Any) -> Any:
+        if isinstance(item, Instance):
+            return item.fields or (item.args[0] if len(item.args) == 1 else item.args)
+        if is_dataclass(item) and not isinstance(item, type):
+            return asdict(item)
+        if isinstance(item, set | frozenset):
+            return list(item)
+        return item.model_dump(mode="json") if hasattr(item, "model_dump") else str(item)
 
     return value if isinstance(value, str) else json.dumps(value, default=plain)
 
@@ -219,7 +219,5 @@ def _find_tool(tools: Any, name: str) -> Any:
         return plain
     if len(set(declared.values())) > 1:
         raise BadInput(f"--tools has several tools named {name} ({', '.join(declared)}); keep one of them")
-    return next(
-        (candidate for candidate in (*declared.values(), plain, *of_frameworks) if candidate is not None),
-        None,
-    )
+    candidates = (*declared.values(), plain, *of_frameworks)
+    return next((candidate for candidate in candidates if candidate is not None), None)

@@ -70,18 +70,13 @@ def choose_target(
             require_trust(
                 f"send the conversation and {key} to {base_url}", confirm, "your own --base-url URL"
             )
-    headers = {
-        name: value for name, value in recorded.get("headers", {}).items() if name in vendor.kept_headers
-    }
-    return Target(
-        api,
-        base_url,
-        dict(parse_qsl(path_and_query(url)[1]))
-        if base_url == recorded_base and api == recorded["api"]
-        else {},
-        (headers if api == recorded["api"] and recorded_base else {}) | own.headers,
-        _available(variable, vendor, base_url),
-    )
+    query, headers = dict[str, str](), dict[str, str]()
+    if api == recorded["api"] and recorded_base:
+        headers = {
+            name: text for name, text in recorded.get("headers", {}).items() if name in vendor.kept_headers
+        }
+        query = dict(parse_qsl(path_and_query(url)[1])) if base_url == recorded_base else {}
+    return Target(api, base_url, query, headers | own.headers, _available(variable, vendor, base_url))
 
 
 def _available(variable: str | None, vendor: Vendor, base_url: str) -> str | None:
@@ -90,8 +85,10 @@ def _available(variable: str | None, vendor: Vendor, base_url: str) -> str | Non
         if os.environ.get(name):
             return name
     if (variable and urlsplit(base_url).hostname not in LOOPBACK) or is_official(base_url):
-        wanted = f"set {variable}, or " if variable else ""
-        raise BadInput(f"there is no key for {base_url}; {wanted}name its variable with --api-key-env")
+        unset = f", since {variable} is not set" if variable else ""
+        raise BadInput(
+            f"there is no key for {base_url}{unset}", hint="name its variable with --api-key-env NAME"
+        )
     return None
 
 

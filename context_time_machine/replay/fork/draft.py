@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import astuple, dataclass
@@ -17,14 +17,16 @@ from context_time_machine.history.agents import AgentIdentity, SetupChecksums
 from context_time_machine.history.conversation import RequestHistory
 from context_time_machine.history.edited_history import HistoryEdits
 from context_time_machine.history.edits import Edit, RestoreMessage
+from context_time_machine.history.pairing import ToolPairing
+from context_time_machine.history.server_held import has_encrypted_summary, hidden_by_server
 from context_time_machine.providers import FAMILIES
+from context_time_machine.providers.editing import RequestEditor
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.replay.fork.cautions import about_edits
 from context_time_machine.replay.fork.editor import Earlier, Editor
 from context_time_machine.replay.fork.imported import about_the_log, reply_entries, sendable
 from context_time_machine.replay.fork.positions import Positions
-from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.point import ForkPoint
 from context_time_machine.replay.player.recorded_calls import RecordedCalls
@@ -95,11 +97,8 @@ class Draft:
         """What the edits bring with them."""
         before = [slot.entry.key for slot in self.editor.shown]
         is_new_model = self.editor.overlay.model != self._inherited.model
-        return list(
-            dict.fromkeys(
-                [*self.editor.notes, *about_edits(self.editor, before, is_new_model)] if self.edits else []
-            )
-        )
+        notes = [*self.editor.notes, *about_edits(self.editor, before, is_new_model)] if self.edits else []
+        return list(dict.fromkeys(notes))
 
     def check(self) -> list[str]:
         """Raises BadInput if the edits make the request invalid. Returns all that should be said first."""
@@ -144,21 +143,13 @@ class Draft:
         return Earlier(dialect, history, Positions(turn, history), self._reused_ids)
 
     def _find_reused_ids(self) -> set[str]:
-        def calls(messages: list[Message]) -> list[str]:
-            return [
-                part.call_id or ""
-                for message in messages
-                for part in message.parts
-                if part.kind == "tool_call"
-            ]
+        def repeated(messages: Iterable[Message]) -> set[str]:
+            parts = (part for message in messages for part in message.parts)
+            counts = Counter(part.call_id or "" for part in parts if part.kind == "tool_call")
+            return {id for id, count in counts.items() if count > 1}
 
-        replied = Counter(id for turn in self.session.turns for id in calls(turn.reply))
-        return {
-            id
-            for counts in (replied, Counter(calls(self.turn.messages)))
-            for id, n in counts.items()
-            if n > 1
-        }
+        replies = (message for turn in self.session.turns for message in turn.reply)
+        return repeated(replies) | repeated(self.turn.messages)
 
     def _new_overlay(self) -> Overlay:
         api, index, name = self.turn.api, self.session.index, self.point.recorded_call.start.get("agent")
@@ -212,3 +203,17 @@ def draft_lines(draft: Draft) -> Iterator[DraftLine]:
             yield DraftLine(change, editor.positions.position(index), slot.entry.role, text)
         elif not slot.is_dropped:
             yield DraftLine("added", None, slot.entry.role, text)
+
+
+def faults(dialect: RequestEditor, request: Json, headers: Json) -> list[str]:
+    """Each completes the sentence "The request ...". The orphans are those that the profile would find."""
+    sent = RequestHistory.of(dialect, request).messages
+    hidden = hidden_by_server(dialect.family, [message.utterance for message in sent], request)
+    seen = [message for position, message in enumerate(sent) if position not in hidden]
+    orphans = [
+        f"has the tool call {orphan.call_id}, but no result for it"
+        if orphan.kind == "call"
+        else f"has a result for the tool call {orphan.call_id}, but not the call"
+        for orphan in ToolPairing(seen, dialect.family, has_encrypted_summary(seen)).unpaired
+    ]
+    return orphans + dialect.faults(request, headers)

@@ -106,7 +106,10 @@ class Editor:
         elif isinstance(edit, SetParameter):
             self._set(edit.path, edit.value)
         elif field_at(self._request, self._dialect.family.history_field) is None:
-            raise BadInput(f"step {self._turn.turn_number} has no messages to edit; use --set on its prompt")
+            raise BadInput(
+                f"step {self._turn.turn_number} has no messages to edit",
+                hint="change its prompt with --set FIELD",
+            )
         else:
             self._change_messages(edit)
             self.overlay.rewrites_prompt = True
@@ -165,12 +168,9 @@ class Editor:
     def _insert(self, position: int, role_name: str, text: str) -> None:
         role, count = _ROLES.get(role_name.lower()), len(self.positions.messages)
         if role is None:
-            fix = (
-                "use --tool-result to change a result"
-                if role_name == "tool"
-                else "it is system, user or assistant"
-            )
-            raise BadInput(f"a message cannot be inserted with the role {role_name!r}; {fix}")
+            is_tool = role_name == "tool"
+            fix = "use --tool-result ID to change a result" if is_tool else "it is system, user or assistant"
+            raise BadInput(f"a message cannot be inserted with the role {role_name!r}", hint=fix)
         if not 0 <= position <= count:
             raise BadInput(f"position {position} is out of range: a message can be inserted at 0 to {count}")
         if role is Role.SYSTEM and position == 0 and self.system is None and not self.overlay.system:
@@ -193,12 +193,7 @@ class Editor:
         # Even words that the agent has cut short or added to may be another message's.
         is_identified = entries[index].calls or entries[index].answers is not None
         if index in kept and (is_identified or self.shown[kept[index]].entry.key == entries[index].key):
-            self._revert(
-                self.shown[kept[index]],
-                self._portable(entries[index], dialect),
-                f"{step}:{position}",
-                kept[index],
-            )
+            self._revert(kept[index], self._portable(entries[index], dialect), f"{step}:{position}")
         elif (step, call) not in self._restored:
             self._restored.add((step, call))
             before = [kept[at] for at in range(call) if at in kept]
@@ -229,7 +224,8 @@ class Editor:
                     kept.pop(member, None)
         return kept
 
-    def _revert(self, slot: Slot, earlier: WireMessage, source: str, index: int) -> None:
+    def _revert(self, index: int, earlier: WireMessage, source: str) -> None:
+        slot = self.shown[index]
         if slot.entry.key == earlier.key:
             raise BadInput(
                 f"{source} is still in the context, as message {self.positions.position(index)}; "

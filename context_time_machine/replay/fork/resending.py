@@ -13,9 +13,8 @@ from context_time_machine.providers.endpoints import base_url_of, model_in_url
 from context_time_machine.providers.shapes import field_at, with_field, without
 from context_time_machine.replay.callbacks import Confirm
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
-from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.replay.fork.draft import Draft, faults
 from context_time_machine.replay.fork.editor import Editor
-from context_time_machine.replay.fork.validity import faults
 from context_time_machine.replay.launch import demo_model as stand_in
 from context_time_machine.replay.live.destination import Destination, is_official
 from context_time_machine.replay.player.matching.paths import parse_path

@@ -51,7 +51,9 @@ class Destination:
             raise BadInput(f"{self.base_url!r} is not a base URL; write one such as http://localhost:8080/v1")
         if self.api_key_env is not None and not os.environ.get(self.api_key_env):
             # The value is not repeated, in case it is the key itself.
-            raise BadInput("the key's variable is not set; give --api-key-env its name, not its value")
+            raise BadInput(
+                "the key's variable is not set", hint="give --api-key-env NAME its name, not its value"
+            )
         for name, value in self.headers.items():
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
                 raise BadInput(f"the header {name!r} has a character that HTTP does not allow")
@@ -60,7 +62,9 @@ class Destination:
         """For a fork of a fork whose agent was sent to another server. `request` is its step's event."""
         base_url = base_url_of(request["url"])
         if base_url is None or not trusts_target(request):
-            raise BadInput(f"the parent sent this agent's calls to {request['url']}; give --base-url again")
+            raise BadInput(
+                f"the parent sent this agent's calls to {request['url']}", hint="give --base-url URL again"
+            )
         destination = replace(self, base_url=base_url, api_key_env=self.api_key_env or request.get("key_env"))
         destination.check()
         return destination

@@ -15,7 +15,7 @@ from typing import Any
 
 from context_time_machine.replay.metering.account import Account, Stop
 from context_time_machine.replay.metering.meter import Share
-from context_time_machine.replay.metering.ticket import has_calls_in_other_tasks
+from context_time_machine.replay.metering.reservation import has_calls_in_other_tasks
 from context_time_machine.replay.player.refusals import Stopped, refusal
 
 _PAUSE_SECONDS, _GRACE_SECONDS = 0.2, 3

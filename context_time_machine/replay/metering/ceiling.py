@@ -1,39 +1,26 @@
 """The most that one call can cost, and the limit on its reply that brings that under a sum."""
 
 import math
-import re
 from bisect import bisect_right
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 from context_time_machine.analysis.tokens.pricing import Rates
-from context_time_machine.common import jsonio
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES, token_bounds
 from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.endpoints import generates_no_tokens, model_in_url
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
-from context_time_machine.providers.token_bounds import (
-    FRAME_TOKENS,
-    RequestPart,
-    dearer_units,
-    open_ended_parts,
-    pieces_of,
-)
+from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.replay.metering.account import Account
 from context_time_machine.replay.metering.rates import likely_terms, listed_name, listing_of
 
 # The largest that models have, for one whose own is not listed.
-_LONGEST_REPLY, _LONG_WINDOW = 1_000_000, 1_000_000
-_SEARCHES = re.compile(r"search-(preview|api)|deep-research|sonar|:online$|compound")
-_ABOUT_USAGE = re.compile(
-    r"(?i)stream_?options|include_?usage|(unknown|unrecognized|extra) (field|param|input)"
-)
+_LONGEST_REPLY = 1_000_000
 _OTHER_WAY = "use --max-calls instead"
 
 
@@ -50,8 +37,8 @@ class MeteredCall:
     api: str | None = None
     request: Json | None = None
     size: int = 0
-    betas: str = ""
-    # AWS signs the body.
+    features: str = ""
+    # A signed body cannot.
     can_be_changed: bool = True
 
     @cached_property
@@ -83,33 +70,32 @@ class _Attempt(NamedTuple):
     own_limit: int = 0
 
 
-@dataclass
 class Ceiling:
     """Making one raises Unbounded."""
 
-    call: MeteredCall
-    account: Account
-    pieces: list[RequestPart] = field(init=False)
-
-    def __post_init__(self) -> None:
-        call, account = self.call, self.account
+    def __init__(self, call: MeteredCall, account: Account) -> None:
+        self.call, self.account = call, account
         self._family = FAMILIES[call.api] if call.api else None
         if call.request is None or (self._family and not self._family.limit_fields):
             raise Unbounded(f"--max-cost cannot bound the cost of {call.label}; {_OTHER_WAY}")
         self._request, self._name = call.request, listed_name(account, call.model)
-        self._dearer_units = dearer_units(call.request)
+        self._dearer_units = token_bounds.dearer_units(call.request)
+        self._predicted_tokens = token_bounds.predicted_tokens(call.request)
+        self._choices = token_bounds.choice_count(call.request)
+        self._own_limit = token_bounds.own_limit(self._family, call.request) if self._family else None
+        self._can_be_limited = call.api is not None and call.can_be_changed
         self._attempts = [_Attempt(self._rates_of(call.model, call.request))] + [
-            _Attempt(self._rates_of_fallback(entry), as_count(entry.get("max_tokens")))
-            for entry in dicts(call.request.get("fallbacks"))
+            _Attempt(self._rates_of_fallback(fallback), fallback.limit)
+            for fallback in token_bounds.fallbacks_of(call.request)
         ]
-        if parts := open_ended_parts(call.request):
+        if parts := token_bounds.open_ended_parts(call.request):
             raise Unbounded(
                 f"--max-cost cannot bound what the provider bills for {', '.join(parts)}; "
                 f"take that out of the request, as with --set, or {_OTHER_WAY}"
             )
-        if _SEARCHES.search(self._name):
+        if token_bounds.bills_for_searches(self._name):
             raise Unbounded(f"--max-cost cannot bound what {call.model} bills for its searches; {_OTHER_WAY}")
-        self.pieces = pieces_of(call.request, self._name, account.stored)
+        self.pieces = token_bounds.pieces_of(call.request, self._name, account.stored)
         self.least()
 
     @property
@@ -172,7 +158,7 @@ class Ceiling:
     def learn_from_refusal(self, offer: Offer, refusal: str) -> bool:
         """Whether the server refused something that we added, and another request may do."""
         for_usage = self._family.asking_for_usage(self._request).keys() if self._family else set[str]()
-        if for_usage & offer.changes.keys() and _ABOUT_USAGE.search(refusal):
+        if for_usage & offer.changes.keys() and token_bounds.is_about_usage(refusal):
             self.account.learn(f"no usage from {self.server}", True)
             return True
         if offer.limit is None or self._own_limit:
@@ -199,21 +185,16 @@ class Ceiling:
             )
         return [listed.rates(terms) for terms in possible]
 
-    def _rates_of_fallback(self, entry: Json) -> list[Rates]:
+    def _rates_of_fallback(self, fallback: token_bounds.Fallback) -> list[Rates]:
         """It takes the request's speed only if it has that speed."""
-        model, request = as_text(entry.get("model")), self._request
+        model, request = fallback.model, self._request
         listed = listing_of(self.account, model, self.call.url).prices
         if listed and "speed" in listed.unlisted_terms(terms_in(request)):
             request = request | {"speed": "standard"}
-        return self._rates_of(model, request | entry)
+        return self._rates_of(model, request | fallback.fields)
 
     def _most_for(self, attempt: _Attempt, input_tokens: int, output_tokens: int) -> float:
         return max(rates.most_for(input_tokens, output_tokens, self._dearer_units) for rates in attempt.rates)
-
-    @cached_property
-    def _predicted_tokens(self) -> int:
-        """A prediction is billed as output even where the reply does not follow it."""
-        return len(jsonio.dumps(self._request["prediction"])) if self._request.get("prediction") else 0
 
     def _accepted_limit(self, family: Family, input_tokens: int) -> tuple[str, int]:
         """The field for a limit, and the highest that the server is likely to take."""
@@ -237,7 +218,7 @@ class Ceiling:
         return self._window
 
     def _beyond(self, counted: list[int]) -> float:
-        left, tokens = Counter(counted), float(FRAME_TOKENS)
+        left, tokens = Counter(counted), float(token_bounds.FRAME_TOKENS)
         for piece in self.pieces:
             left[piece.fingerprint] -= 1
             if left[piece.fingerprint] < 0:
@@ -246,23 +227,11 @@ class Ceiling:
 
     @property
     def _window(self) -> int | None:
+        call = self.call
         return (
-            _LONG_WINDOW
-            if "context-1m" in self.call.betas
-            else listing_of(self.account, self.call.model, self.call.url).window
+            token_bounds.extended_window(call.features)
+            or listing_of(self.account, call.model, call.url).window
         )
-
-    @property
-    def _own_limit(self) -> int | None:
-        return token_bounds.own_limit(self._family, self._request) if self._family else None
-
-    @property
-    def _choices(self) -> int:
-        return token_bounds.choice_count(self._request)
-
-    @property
-    def _can_be_limited(self) -> bool:
-        return self.call.api is not None and self.call.can_be_changed
 
     @property
     def _longest_reply(self) -> int:

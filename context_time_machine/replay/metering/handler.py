@@ -34,7 +34,7 @@ from context_time_machine.recorder.http.sending import SendWatcher, send_watcher
 from context_time_machine.replay.metering.account import HELD_BACK, Step
 from context_time_machine.replay.metering.ceiling import MeteredCall
 from context_time_machine.replay.metering.meter import Meter
-from context_time_machine.replay.metering.ticket import Ticket
+from context_time_machine.replay.metering.reservation import Reservation
 from context_time_machine.replay.player.clock import pause
 
 # The model is at work, and a GET of the new location gives its reply.
@@ -58,34 +58,34 @@ class MeteredHandler(Handler):
 
     def send(self, request: HttpRequest) -> HttpResponse:
         call = self._call(request)
-        ticket = self._meter.admit(call, self._step, request.caller) if call else self._fetched(request)
-        response = self._sender(request, ticket).send(request)
-        if ticket and ticket.stop:
+        reservation = self._meter.admit(call, self._step, request.caller) if call else self._fetched(request)
+        response = self._sender(request, reservation).send(request)
+        if reservation and reservation.stop:
             # A reply that the cap spoiled is in the record, but the agent must not act on it.
             _read(response)
-            raise self._meter.stopped(ticket.stop)
+            raise self._meter.stopped(reservation.stop)
         return response
 
     async def asend(self, request: HttpRequest) -> HttpResponse:
-        call, ticket, is_held_back = self._call(request), self._fetched(request), False
+        call, reservation, is_held_back = self._call(request), self._fetched(request), False
         outcomes = self._meter.admission(call, self._step, request.caller, is_async=True) if call else ()
         try:
             for outcome in outcomes:
-                if isinstance(outcome, Ticket):
-                    ticket = outcome
-                    is_held_back |= ticket.limits_the_reply and ticket.call.is_stream
+                if isinstance(outcome, Reservation):
+                    reservation = outcome
+                    is_held_back |= reservation.limits_the_reply and reservation.call.is_stream
                 else:
                     is_held_back = True
                     await pause(outcome)
-            response = await self._sender(request, ticket).asend(request)
+            response = await self._sender(request, reservation).asend(request)
         except BaseException as error:
             # The agent's own time limit may have run out because of us, and then says nothing of it.
             if is_held_back and type(error).__name__ in ("CancelledError", "Cancelled"):
                 self._meter.stopped(HELD_BACK)
             raise
-        if ticket and ticket.stop:
+        if reservation and reservation.stop:
             await _aread(response)
-            raise self._meter.stopped(ticket.stop)
+            raise self._meter.stopped(reservation.stop)
         return response
 
     def _endpoint_of(self, request: HttpRequest) -> Endpoint:
@@ -107,15 +107,15 @@ class MeteredHandler(Handler):
             can_be_changed=not is_signed(request.headers),
         )
 
-    def _fetched(self, request: HttpRequest) -> Ticket | None:
+    def _fetched(self, request: HttpRequest) -> Reservation | None:
         return self._meter.in_background.get(self._endpoint_of(request).fetches or request.url)
 
-    def _sender(self, request: HttpRequest, ticket: Ticket | None) -> Handler:
+    def _sender(self, request: HttpRequest, reservation: Reservation | None) -> Handler:
         through: Handler | None = None
-        if ticket is not None:
-            sends = _FurtherSends(self._meter, ticket, self._endpoint_of(request), request.caller)
-            through = _Billed(self._meter, ticket, sends)
-            through = _Limited(through, ticket) if ticket.changes else through
+        if reservation is not None:
+            sends = _FurtherSends(self._meter, reservation, self._endpoint_of(request), request.caller)
+            through = _Billed(self._meter, reservation, sends)
+            through = _Limited(through, reservation) if reservation.changes else through
         return self._recorded(through) or request.adapter
 
 
@@ -130,10 +130,10 @@ async def _aread(response: HttpResponse) -> bytes:
 
 
 class _Limited(Handler):
-    """Makes the ticket's changes. A reply that a limit may cut short is read before the agent gets any."""
+    """Makes the reservation's changes. A reply that a limit may cut is read before the agent gets any."""
 
-    def __init__(self, through: Handler, ticket: Ticket) -> None:
-        self._through, self._ticket = through, ticket
+    def __init__(self, through: Handler, reservation: Reservation) -> None:
+        self._through, self._reservation = through, reservation
 
     def send(self, request: HttpRequest) -> HttpResponse:
         response = self._through.send(self._changed(request))
@@ -147,18 +147,18 @@ class _Limited(Handler):
 
     def _must_hold(self, response: HttpResponse) -> bool:
         """An error may be the server's refusal of a change."""
-        return self._ticket.limits_the_reply or response.status >= 300 or response.content is not None
+        return self._reservation.limits_the_reply or response.status >= 300 or response.content is not None
 
     def _changed(self, request: HttpRequest) -> HttpRequest:
         if request.method != "POST":
             return request
-        body = jsonio.dumps(as_dict(self._ticket.call.request) | self._ticket.changes)
+        body = jsonio.dumps(as_dict(self._reservation.call.request) | self._reservation.changes)
         return request.rewritten(request.url, request.raw_headers, body)
 
     def _as_asked(self, request: HttpRequest, response: HttpResponse, held: bytes | None) -> HttpResponse:
-        decode, call = response.decoder(request), self._ticket.call
+        decode, call = response.decoder(request), self._reservation.call
         family = FAMILIES[call.api or ""]
-        was_asked = family.asking_for_usage(as_dict(call.request)).keys() & self._ticket.changes.keys()
+        was_asked = family.asking_for_usage(as_dict(call.request)).keys() & self._reservation.changes.keys()
         strip: Decode = partial(_without_usage, family) if was_asked else bytes
         stream: ByteStream = _WithoutUsage(response.stream, decode, strip)
         if held is not None:
@@ -199,10 +199,10 @@ def _without_usage(family: Family, body: bytes) -> bytes:
 
 
 class _Billed(Handler):
-    """Sends, and shows the ticket how its call ended. `sends` watches what the client does with it."""
+    """Sends, and shows the reservation how its call ended. `sends` watches what the client does with it."""
 
-    def __init__(self, meter: Meter, ticket: Ticket, sends: SendWatcher | None) -> None:
-        self._meter, self._ticket, self._sends = meter, ticket, sends
+    def __init__(self, meter: Meter, reservation: Reservation, sends: SendWatcher | None) -> None:
+        self._meter, self._reservation, self._sends = meter, reservation, sends
 
     def send(self, request: HttpRequest) -> HttpResponse:
         with self._sending(request):
@@ -220,41 +220,48 @@ class _Billed(Handler):
             with send_watcher.holding(self._sends):
                 yield
         except BaseException as error:
-            self._ticket.failed(was_never_sent=request.adapter.was_never_sent(error))
+            self._reservation.failed(was_never_sent=request.adapter.was_never_sent(error))
             raise
 
     def _passed_on(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        ticket = self._ticket
+        reservation = self._reservation
         show = partial(self._show, response.status, response.content_type)
         if response.status == _SEE_OTHER and (location := response.redirects_to(request)):
-            ticket.goes_on_as(location)
+            reservation.goes_on_as(location)
             self._await_the_rest()
-        elif ticket.call.request is None:
+        elif reservation.call.request is None:
             show(b"")
         elif response.content is not None:
             show(response.content)
         else:
-            response.stream = _BilledStream(response.stream, response.decoder(request), show, ticket)
+            response.stream = _BilledStream(response.stream, response.decoder(request), show, reservation)
         return response
 
     def _show(self, status: int, content_type: str, body: bytes, *, is_all: bool = True) -> None:
-        if framing := framing_of(content_type, self._ticket.call.api):
+        if framing := framing_of(content_type, self._reservation.call.api):
             body = framing.decoder()(body)
-        self._ticket.answered(status, body, is_all=is_all)
+        self._reservation.answered(status, body, is_all=is_all)
         self._await_the_rest()
 
     def _await_the_rest(self) -> None:
-        if self._ticket.background_id:
-            self._meter.in_background[self._ticket.background_id] = self._ticket
+        if self._reservation.background_id:
+            self._meter.in_background[self._reservation.background_id] = self._reservation
 
 
 class _BilledStream:
     """Passes a reply on as it is read, and shows all of it once it ends or is let go."""
 
-    def __init__(self, stream: ByteStream, decode: Decode, show: Callable[..., None], ticket: Ticket) -> None:
-        self._stream, self._decode, self._show, self._set_reading = stream, decode, show, ticket.set_reading
+    def __init__(
+        self, stream: ByteStream, decode: Decode, show: Callable[..., None], reservation: Reservation
+    ) -> None:
+        self._stream, self._decode, self._show, self._set_reading = (
+            stream,
+            decode,
+            show,
+            reservation.set_reading,
+        )
         self._decoded: list[bytes] | None = []
-        self._may_end = assembler_for(ticket.call.api)().may_end
+        self._may_end = assembler_for(reservation.call.api)().may_end
         self._set_reading(False)
 
     def __iter__(self) -> Iterator[bytes]:
@@ -307,10 +314,10 @@ class _BilledStream:
 
 
 class _FurtherSends(SendWatcher):
-    """A ticket pays for one model call. Each further one that the client's transport makes needs its own."""
+    """A reservation is for one model call. Each further one by the client's transport needs its own."""
 
-    def __init__(self, meter: Meter, ticket: Ticket, endpoint: Endpoint, caller: Caller) -> None:
-        self._meter, self._ticket, self._endpoint, self._caller = meter, ticket, endpoint, caller
+    def __init__(self, meter: Meter, reservation: Reservation, endpoint: Endpoint, caller: Caller) -> None:
+        self._meter, self._reservation, self._endpoint, self._caller = meter, reservation, endpoint, caller
         self._count = count().__next__
 
     def send(self, request: HttpRequest) -> HttpResponse:
@@ -320,12 +327,12 @@ class _FurtherSends(SendWatcher):
         return await self._handler_for(request).asend(request)
 
     def _handler_for(self, request: HttpRequest) -> Handler:
-        is_alike = request.method == "POST" and is_same_operation(request.url, self._ticket.call.url)
+        is_alike = request.method == "POST" and is_same_operation(request.url, self._reservation.call.url)
         if not (is_alike or model_api(request.method, request.url, request.content)):
             return request.adapter
         if self._count():
             return MeteredHandler(self._meter, endpoint=self._endpoint if is_alike else None)
-        return _Billed(self._meter, self._ticket, None) if is_alike else request.adapter
+        return _Billed(self._meter, self._reservation, None) if is_alike else request.adapter
 
     def note_unreadable_send(self) -> None:
         if self._count():

@@ -16,7 +16,7 @@ from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering import presence
 from context_time_machine.replay.metering.account import Account, Step, Stop, at_max_cost
 from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Offer, Unbounded
-from context_time_machine.replay.metering.ticket import Ticket
+from context_time_machine.replay.metering.reservation import Reservation
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.05
 # How long another call is waited for.
@@ -50,7 +50,7 @@ class Meter:
     ) -> None:
         self.account = account
         # The calls whose replies are being made in the background, by the reply's id or its URL.
-        self.in_background: dict[str, Ticket] = {}
+        self.in_background: dict[str, Reservation] = {}
         self._refuse, self._share, self._is_in_a_child = refuse, share, is_in_a_child
         self._fork = share.fork if share else None
 
@@ -63,9 +63,9 @@ class Meter:
             self.account.stop(self._fork, stop._replace(is_in_a_child=self._is_in_a_child))
         return self._refuse(self.stop or stop)
 
-    def admit(self, call: MeteredCall, step: Step | None, caller: Caller) -> Ticket:
+    def admit(self, call: MeteredCall, step: Step | None, caller: Caller) -> Reservation:
         for outcome in self.admission(call, step, caller, is_async=False):
-            if isinstance(outcome, Ticket):
+            if isinstance(outcome, Reservation):
                 return outcome
             time.sleep(outcome)
         raise AssertionError
@@ -76,9 +76,8 @@ class Meter:
             self.refuse_if_capped(f"{calls} cannot be counted; use the HTTP API")
         if calls == other_languages.CALLS:
             self.refuse_if_capped(f"{calls} cannot be counted; make them from Python, or run without a cap")
-        self.admit(
-            MeteredCall(calls), None if "embedding" in calls else step, running_caller(NOWHERE)
-        ).failed()
+        counted_as = None if "embedding" in calls else step
+        self.admit(MeteredCall(calls), counted_as, running_caller(NOWHERE)).failed()
 
     def refuse_if_capped(self, problem: str) -> None:
         """For something that could make any number of calls unseen."""
@@ -87,8 +86,8 @@ class Meter:
 
     def admission(
         self, call: MeteredCall, step: Step | None, caller: Caller, *, is_async: bool
-    ) -> Iterator[float | Ticket]:
-        """Gives seconds to wait for as long as other calls hold the money, and then the ticket."""
+    ) -> Iterator[float | Reservation]:
+        """Gives seconds to wait for as long as other calls hold the money, and then the reservation."""
         account, pause = self.account.read(), _FIRST_PAUSE
         try:
             ceiling = None if account.caps.dollars is None else Ceiling(call, account)
@@ -99,8 +98,8 @@ class Meter:
                 offer, must_wait = self._offer(ceiling, caller, is_async) if ceiling else (None, False)
                 if must_wait:
                     yield (pause := min(2 * pause, _LONGEST_PAUSE))
-                elif ticket := self._ask(line, call, caller, ceiling, offer):
-                    yield ticket
+                elif reservation := self._reserve(line, call, caller, ceiling, offer):
+                    yield reservation
                     return
         except Unbounded as error:
             raise self.stopped(Stop("unbounded", f"since {error}")) from None
@@ -146,15 +145,15 @@ class Meter:
             and presence.is_present(path, pid)
         )
 
-    def _ask(
+    def _reserve(
         self, line: Json, call: MeteredCall, caller: Caller, ceiling: Ceiling | None, offer: Offer | None
-    ) -> Ticket | None:
+    ) -> Reservation | None:
         """None if another call came first."""
         account = self.account
         held = presence.show(account.folder / line["call"]) if offer else None
         was_written = account.write(**line | {"dollars": offer.dollars if offer else 0})
         if line["call"] in account.read().calls:
-            return Ticket(line["call"], call, caller.id, account, ceiling, offer, held)
+            return Reservation(line["call"], call, caller.id, account, ceiling, offer, held)
         if held is not None:
             os.close(held)
         if not was_written:

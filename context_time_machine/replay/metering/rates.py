@@ -1,7 +1,6 @@
 """What an account knows about prices. One process looks them up for all."""
 
 from datetime import UTC, datetime
-from functools import partial
 from typing import NamedTuple
 
 from context_time_machine.analysis.tokens import models
@@ -44,7 +43,7 @@ def listing_of(account: Account, model: str, url: str) -> Listing:
 
 
 def cost_in(account: Account, bill: Bill, model: str, url: str) -> Cost:
-    return cost_of_bill(bill, model, partial(_prices_of, account, url))
+    return cost_of_bill(bill, model, lambda name: listing_of(account, name or "", url).prices)
 
 
 def learn_terms(account: Account, model: str, url: str, request: Json, served: dict[str, str]) -> None:
@@ -64,7 +63,3 @@ def likely_terms(account: Account, model: str, url: str, request: Json) -> dict[
 
 def _keys_for_terms(model: str, url: str, request: Json) -> list[str]:
     return [f"terms of {subject} for {terms_in(request)}" for subject in (model, address_of(url))]
-
-
-def _prices_of(account: Account, url: str, model: str | None) -> PriceList | None:
-    return listing_of(account, model or "", url).prices

@@ -16,8 +16,7 @@ from context_time_machine.history.edits import (
     RestoreMessage,
 )
 from context_time_machine.providers import FAMILIES
-from context_time_machine.replay.fork.draft import Draft
-from context_time_machine.replay.fork.validity import faults
+from context_time_machine.replay.fork.draft import Draft, faults
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, TASK, rejection
 from tests.support.provider import whole

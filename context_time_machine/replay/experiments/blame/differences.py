@@ -134,10 +134,8 @@ class Differences:
     def _change(self, positions: Sequence[int], at: int | None, *edits: Edit) -> RestorableChange:
         theirs, ours = self._theirs.context.sent, self._ours.context.sent
         there, brought = positions[0], [theirs[position] for position in positions]
-        text, tokens = (
-            "\n".join(taken.content for taken in brought),
-            sum(taken.token_count for taken in brought),
-        )
+        text = "\n".join(taken.content for taken in brought)
+        tokens = sum(taken.token_count for taken in brought)
         if at is None:
             return RestorableChange(
                 replace(self._culprit(theirs[there].role.value, None, text), position=there), tokens, edits
@@ -151,11 +149,11 @@ class Differences:
             if ours.get(name) is not theirs.get(name) and not (name == "model" and name not in theirs):
                 value = self._theirs.model_id if name == "model" else self._theirs.parameters.get(name)
                 edit = SetModel(str(value)) if name == "model" else SetParameter(name, value)
-                texts = (
+                old, new = (
                     ours[name].text if name in ours else None,
                     None if value is None else json.dumps(value),
                 )
-                yield RestorableChange(self._culprit(PARAMETER, *texts, name), 0, (edit,))
+                yield RestorableChange(self._culprit(PARAMETER, old, new, name), 0, (edit,))
 
     def _tools(self) -> Iterator[RestorableChange]:
         ours, theirs = ({tool.name: tool for tool in side.tools} for side in (self._ours, self._theirs))

@@ -9,13 +9,13 @@ from context_time_machine.history.edits import Edit
 from context_time_machine.replay.experiments.blame.search import Confirmation, TooLarge
 from context_time_machine.replay.experiments.changes import RestorableChange, edits_of
 from context_time_machine.replay.experiments.sampling.failures import is_about_length
+from context_time_machine.replay.experiments.sampling.sampled_request import SampledRequest
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
 from context_time_machine.replay.experiments.sampling.step_sampler import (
     Experiment,
     StepSampler,
     experiment_from,
 )
-from context_time_machine.replay.experiments.sampling.trial import Trial
 
 _CONFIRMATION = "confirmation"
 
@@ -29,17 +29,17 @@ class Probes:
         self.room = self._room_in_the_window()
         self._untried: set[frozenset[RestorableChange]] = set()
         self._refusal = ""
-        # The trials of the latest confirmation, with how many samples each had before it.
-        self._fresh: tuple[list[RestorableChange], list[tuple[Trial, int]]] | None = None
+        # The requests of the latest confirmation, with how many samples each had before it.
+        self._fresh: tuple[list[RestorableChange], list[tuple[SampledRequest, int]]] | None = None
 
     def edits(self, changes: list[RestorableChange]) -> list[Edit]:
         return edits_of(changes, self._sampler.draft.turn.api, self._sampler.draft.request_before)
 
-    def _trial(self, changes: list[RestorableChange], pool: str = "") -> Trial:
+    def _request_with(self, changes: list[RestorableChange], pool: str = "") -> SampledRequest:
         # However it was reached, one set must give one request.
         chosen = set(changes)
         ordered = [change for change in self.changes if change in chosen]
-        return self._sampler.trial(self.edits(ordered), sum(change.tokens for change in changes), pool)
+        return self._sampler.request_with(self.edits(ordered), sum(change.tokens for change in changes), pool)
 
     def sample(self, changes: list[RestorableChange], count: int) -> PassCount:
         tokens = sum(change.tokens for change in changes)
@@ -48,14 +48,14 @@ class Probes:
         if tokens > self.room and len(changes) > 1:
             raise TooLarge
         try:
-            trial = self._trial(changes)
+            sampled = self._request_with(changes)
         except BadInput as error:
             refusal = str(error)
         else:
-            (tally,) = self._sampler.sample([trial], count)
-            if trial.error is None:
+            (tally,) = self._sampler.sample([sampled], count)
+            if sampled.error is None:
                 return tally
-            refusal = trial.error
+            refusal = sampled.error
         if is_about_length(refusal):
             self.room = min(self.room, tokens - 1)
         if len(changes) > 1 and tokens > 0:
@@ -66,10 +66,10 @@ class Probes:
 
     def compare(self, changes: list[RestorableChange]) -> tuple[PassCount, PassCount]:
         self._sampler.scheduler.activity = "confirming"
-        trials = [self._trial([], _CONFIRMATION), self._trial(changes, _CONFIRMATION)]
+        requests = [self._request_with([], _CONFIRMATION), self._request_with(changes, _CONFIRMATION)]
         if self._fresh is None or self._fresh[0] is not changes:
-            self._fresh = changes, [(trial, len(trial.judged)) for trial in trials]
-        control, fixed = self._sampler.sample(trials, self._samples)
+            self._fresh = changes, [(sampled, len(sampled.judged)) for sampled in requests]
+        control, fixed = self._sampler.sample(requests, self._samples)
         return control, fixed
 
     def experiments(self, found: Confirmation[RestorableChange]) -> list[Experiment]:

@@ -36,6 +36,7 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
 # With fewer, not even a perfect result could be confirmed.
 _FEWEST_SAMPLES = 5
 _CALLS_TO_SEARCH = 110
+_Found = Confirmation[RestorableChange]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,11 +89,11 @@ class BlameRun:
         self._different, self._departed, self._present = map(
             self._possible, (different, departed, list(present.values()))
         )
-        self._control = sampler.trial()
+        self._control = sampler.request_with()
         self._probes = Probes(sampler, [*self._different, *self._departed, *self._present], self._samples)
 
     def run(self) -> BlameReport:
-        found: Confirmation[RestorableChange] | None = None
+        found: _Found | None = None
         search = halted = None
         sampler = self._sampler
         try:
@@ -149,7 +150,7 @@ class BlameRun:
     def quote(self) -> Quote:
         count = len(self._probes.changes)
         calls = min(3 * self._samples + 8 + 3 * count.bit_length(), calls_to_allow(self._options))
-        cost = self._control.estimate
+        cost = self._control.estimate()
         # While it halves, a request holds a part of what had left.
         brought = min(self._probes.room, sum(max(0, change.tokens) for change in self._departed)) / 4
         cost = cost and cost * calls * (1 + brought / max(1, self._turn.total_tokens))
@@ -158,10 +159,7 @@ class BlameRun:
         )
 
     def _conclude(
-        self,
-        found: Confirmation[RestorableChange] | None,
-        search: Search[RestorableChange] | None,
-        halted: Halted | None,
+        self, found: _Found | None, search: Search[RestorableChange] | None, halted: Halted | None
     ) -> tuple[Outcome, str]:
         control = self._control.tally
         if found:
@@ -192,25 +190,13 @@ class BlameRun:
     def _next(self, outcome: Outcome, edits: list[Edit]) -> str | None:
         options, session, step = self._options, self._session, self._step
         if outcome == "too_few_samples":
-            against = (
-                ["--against", reference_to(self._good, options), "--against-step", str(self._good_step)]
-                if self._good
-                else []
-            )
-            return next_command(
-                options,
-                "blame",
-                session,
-                step,
-                *against,
-                *options.check.flags,
-                "--samples",
-                str(2 * self._samples),
-            )
-        flags = flags_for(edits)
-        return (
-            next_command(options, "fork", session, step, *flags, *self._sampler.fork_flags) if flags else None
-        )
+            words = [*options.check.flags, "--samples", str(2 * self._samples)]
+            if good := self._good:
+                words[:0] = ["--against", reference_to(good, options), "--against-step", str(self._good_step)]
+            return next_command(options, "blame", session, step, *words)
+        if flags := flags_for(edits):
+            return next_command(options, "fork", session, step, *flags, *self._sampler.fork_flags)
+        return None
 
 
 def _in_words(culprits: list[Culprit]) -> str:

@@ -59,9 +59,8 @@ class Search(Generic[T]):
 
     def run(self, likely: Sequence[list[T]], others: Sequence[list[T]]) -> Confirmation[T] | None:
         """The sets to try, in order. Changes that come earlier in a set are preferred."""
-        waiting = [*((changes, _DROP_LIKELY) for changes in likely), *((other, _DROP) for other in others)][
-            ::-1
-        ]
+        waiting = [*((changes, _DROP_LIKELY) for changes in likely), *((other, _DROP) for other in others)]
+        waiting.reverse()
         tried: set[frozenset[T]] = {frozenset()}
         while waiting:
             changes, drop_at = waiting.pop()

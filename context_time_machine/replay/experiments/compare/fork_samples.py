@@ -196,9 +196,9 @@ class ForkSamples(Subject):
     def verifications(self) -> list[Json | None]:
         return [entry.get("verified") for _, entry in self._forks]
 
-    def runs(self, check: Check, count: int, doubt: str | None) -> list[SampleRun]:
-        """With a `doubt`, none has a verdict."""
-        return [self._judged(*fork, check, doubt) for fork in self._forks[:count]]
+    def runs(self, check: Check, count: int, unsure: str | None) -> list[SampleRun]:
+        """Given a reason to be `unsure`, none has a verdict."""
+        return [self._judged(*fork, check, unsure) for fork in self._forks[:count]]
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
@@ -211,7 +211,7 @@ class ForkSamples(Subject):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
-    def _judged(self, session: Session, entry: Json, check: Check, doubt: str | None) -> SampleRun:
+    def _judged(self, session: Session, entry: Json, check: Check, unsure: str | None) -> SampleRun:
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
         with_children = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
         replies = final_replies(with_children, step)
@@ -221,7 +221,7 @@ class ForkSamples(Subject):
         may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
         is_read = may_pass and check.reads_replies
         verdicts = {check.passes(reply) for reply in replies.values()} if is_read else set()
-        unsure = doubt or _doubt(with_children, list(replies), verdicts)
+        unsure = unsure or _why_unsure(with_children, list(replies), verdicts)
         return SampleRun(
             id=session.session_id,
             path=str(session.path),
@@ -259,7 +259,7 @@ def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
     return finals
 
 
-def _doubt(with_children: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
+def _why_unsure(with_children: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
     if verdicts and any(session.index.record.metadata.gaps for session in with_children):
         return "the record has gaps, so a step may be missing"
     if len(verdicts) > 1:

@@ -94,7 +94,9 @@ class ForkComparison:
         self._verify = verify_command(check.commands, is_direct=is_direct, has_setup=bool(options.setup))
         runs_code = not is_direct or options.tools is not None
         if runs_code and options.in_place and (self._budget.concurrency or 1) > 1:
-            raise BadInput("with --in-place all samples use one folder; leave out that or --concurrency")
+            raise BadInput(
+                "in place, all samples use one folder", hint="leave out --in-place or --concurrency N"
+            )
         self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
         learn_prices(self._account, draft.session, draft.point.step)
         self._subjects = [self._subject(variant, options, len(variants) > 1) for variant in variants]
@@ -138,11 +140,7 @@ class ForkComparison:
         unstarted = why_never_started(ending for subject in subjects for ending in subject.verifications)
         for subject in subjects:
             rows.append(self._row(subject, rows[0] if rows else None, unstarted))
-        error = (
-            str(halted)
-            if halted and halted.is_error
-            else next((row.error for row in rows if row.error), unstarted)
-        )
+        refusal = next((row.error for row in rows if row.error), unstarted)
         for subject in subjects if not halted else ():
             subject.finish()
         reused = sum(min(subject.kept, self._count) for subject in subjects)
@@ -155,13 +153,13 @@ class ForkComparison:
             check=self._check.flags,
             variants=rows,
             stopped=f"It stopped {halted}; {self._budget.how_to_resume}." if halted else None,
-            error=error,
+            error=str(halted) if halted and halted.is_error else refusal,
             calls=spend.calls,
             reused=reused,
             cost=spend.dollars and round(spend.dollars, 8),
             notes=[
                 *self._warnings,
-                *_about_doubts(rows),
+                *_about_unsure(rows),
                 *_about_reuse(rows),
                 *about_spending(spend, self._account),
                 *([resumed] if reused else []),
@@ -180,19 +178,20 @@ class ForkComparison:
         try:
             if variant.provider and not self._is_direct:
                 raise BadInput("only a direct fork can change its provider", hint="pass --direct")
-            draft = Draft(self._draft.session, self._draft.point.step)
-            draft.add(*self._draft.edits, *variant.edits)
+            draft = self._draft.plus(variant.edits)
             return ForkSamples(variant.name, draft, options, self._scheduler, self._confirm, self._verify)
         except BadInput as error:
             if not is_among_others:
                 raise
             raise BadInput(f"the variant {variant.name!r}: {error.problem}", hint=error.hint) from None
 
-    def _row(self, subject: ForkSamples, first: VariantRow | None, doubt: str | None) -> VariantRow:
-        runs = subject.runs(self._check, self._count, doubt)
+    def _row(self, subject: ForkSamples, first: VariantRow | None, unsure: str | None) -> VariantRow:
+        runs = subject.runs(self._check, self._count, unsure)
         verdicts = [run.passed for run in runs if run.passed is not None]
         tally = PassCount(sum(verdicts), len(verdicts))
-        is_compared = first and first.passes is not None and first.samples and tally.samples
+        control = (
+            PassCount(first.passes, first.samples) if first and first.passes is not None else PassCount()
+        )
 
         def mean(name: str) -> float | None:
             values = [getattr(run, name) for run in runs]
@@ -206,9 +205,7 @@ class ForkComparison:
             errors=subject.errors,
             rate=tally.rate,
             interval=tally.interval,
-            p_value=p_different(tally, PassCount(first.passes or 0, first.samples))
-            if first and is_compared
-            else None,
+            p_value=p_different(tally, control) if tally.samples and control.samples else None,
             steps=mean("steps"),
             tokens=mean("tokens"),
             cost=mean("cost"),
@@ -224,7 +221,7 @@ def _effects(step: int, *, in_place: bool) -> str:
     return f"From step {step} on, each sample runs tools for real in {where}, and they may use the network."
 
 
-def _about_doubts(rows: list[VariantRow]) -> list[str]:
+def _about_unsure(rows: list[VariantRow]) -> list[str]:
     counts = Counter(run.unsure for row in rows for run in row.records if run.unsure)
     return [f"Unsure of {plural(count, 'sample')}, not counted: {why}." for why, count in counts.items()]
 

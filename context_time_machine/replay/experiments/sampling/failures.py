@@ -31,6 +31,10 @@ class Failure(NamedTuple):
     # The seconds that the server asked for.
     wait: float | None = None
 
+    @property
+    def is_our_stop(self) -> bool:
+        return self.kind in ("over_budget", "unbounded")
+
 
 def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> Failure:
     """`status` is None if no whole reply arrived."""

@@ -160,12 +160,12 @@ class Scheduler:
                 f"interrupted; the samples so far are kept, and {self.budget.how_to_resume}"
             )
             raise
-        except Exception as error:
-            if isinstance(error, Cancelled):
-                self.account.stop(None, CANCELLED)
+        except Cancelled:
+            self.account.stop(None, CANCELLED)
             self._wind_down(math.inf)
-            if isinstance(error, Cancelled):
-                raise Halted(CANCELLED.text) from None
+            raise Halted(CANCELLED.text) from None
+        except Exception:
+            self._wind_down(math.inf)
             raise
 
     def _may_start(self, subject: Subject) -> bool:
@@ -231,14 +231,11 @@ class Scheduler:
     def _settle(self, draw: _Draw, outcome: _Outcome) -> None:
         self._running.remove(draw)
         self._drawn += outcome is None
-        draw.subject.errors += isinstance(outcome, Failure) and outcome.kind not in (
-            "over_budget",
-            "unbounded",
-        )
+        draw.subject.errors += isinstance(outcome, Failure) and not outcome.is_our_stop
 
     def _handle(self, draw: _Draw, failure: Failure) -> None:
         subject = draw.subject
-        if failure.kind in ("over_budget", "unbounded"):
+        if failure.is_our_stop:
             raise Halted(failure.message, is_error=failure.kind == "unbounded")
         if failure.kind == "fatal":
             raise Halted(f"at an error: {failure.message}", is_error=True)

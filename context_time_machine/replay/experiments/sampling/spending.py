@@ -14,7 +14,8 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import dollars, plural
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.billing import Bill, Pass, terms_in
-from context_time_machine.providers.shapes import as_dict, as_text, dicts
+from context_time_machine.providers.shapes import as_dict
+from context_time_machine.providers.token_bounds import fallbacks_of
 from context_time_machine.recorder.processes.other_languages import able_to_call_a_model
 from context_time_machine.replay.launch import demo_model as stand_in
 from context_time_machine.replay.metering.account import Account, Caps
@@ -28,7 +29,7 @@ from context_time_machine.replay.metering.rates import (
     listing_of,
 )
 
-_MOST_SAMPLES, _MOST_CONCURRENT = 10_000, 64
+_HIGHEST = {"samples": 10_000, "max_calls": 10**9, "concurrency": 64}
 # So many steps are searched for the models that a fork will call.
 _STEPS_AHEAD = 200
 
@@ -98,11 +99,7 @@ class Budget:
     fresh: bool = False
 
     def __post_init__(self) -> None:
-        for name, most in (
-            ("samples", _MOST_SAMPLES),
-            ("max_calls", 10**9),
-            ("concurrency", _MOST_CONCURRENT),
-        ):
+        for name, most in _HIGHEST.items():
             value = getattr(self, name)
             if value is not None and (type(value) is not int or not 1 <= value <= most):
                 raise BadInput(f"--{name.replace('_', '-')} must be from 1 to {most:,}, not {value!r}")
@@ -134,9 +131,8 @@ def learn_prices(account: Account, session: Session, step: int) -> None:
         url = index.record.attempts[turn.turn_number][0].start.fields["url"]
         learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
         learn_terms(account, model, url, turn.parameters, bill.terms)
-        fallbacks = [as_text(entry.get("model")) for entry in dicts(turn.parameters.get("fallbacks"))]
         # The agent's own Python may lack the list of prices, and takes a second to load it.
-        for name in (model, *fallbacks):
+        for name in (model, *(fallback.model for fallback in fallbacks_of(turn.parameters))):
             listing_of(account, name, url)
     for turn in session.turns[:at] if account.caps.dollars is not None else ():
         if turn.usage and (family := FAMILIES[turn.api]).server_state.link_fields:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 from context_time_machine.analysis.profile.costs import bill_of, output_tokens
@@ -18,9 +18,15 @@ from context_time_machine.providers.billing import Pass, counts_of
 from context_time_machine.providers.hosted import without_hosted_tools
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
+from context_time_machine.providers.token_bounds import fallbacks_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.callbacks import Confirm, Quote
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.sampled_request import (
+    Capped,
+    SampledRequest,
+    SamplerConfig,
+)
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler
 from context_time_machine.replay.experiments.sampling.spending import (
     Budget,
@@ -30,7 +36,6 @@ from context_time_machine.replay.experiments.sampling.spending import (
     require_bound,
 )
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
-from context_time_machine.replay.experiments.sampling.trial import Capped, SamplerConfig, Trial
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.resending import Resender
@@ -80,27 +85,27 @@ class Experiment:
 def experiment_from(
     name: str,
     description: str,
-    trial: Trial,
+    sampled: SampledRequest,
     edits: Sequence[Edit] = (),
     p_value: float | None = None,
     *,
     helps: bool = False,
     skip: int = 0,
 ) -> Experiment:
-    """`skip` leaves out that many of the trial's first samples."""
-    replies = [Sample(*verdict) for verdict in trial.judged[skip:]]
+    """`skip` leaves out that many of the request's first samples."""
+    replies = [Sample(*verdict) for verdict in sampled.judged[skip:]]
     tally = PassCount(sum(reply.passed for reply in replies), len(replies))
     return Experiment(
         name=name,
         description=description,
         passes=tally.passes,
         samples=tally.samples,
-        errors=trial.errors,
+        errors=sampled.errors,
         rate=tally.rate,
         interval=tally.interval,
         p_value=p_value,
         helps=helps,
-        error=trial.error,
+        error=sampled.error,
         edits=[edit.to_dict() for edit in edits],
         replies=replies,
     )
@@ -134,21 +139,17 @@ class StepSampler:
         self.scheduler, self.draft, self.options = scheduler, draft, options
         self.warnings = draft.check()
         self.resender = Resender(draft, options.destination, options.provider, confirm, options.allow_masks)
-        self._account, self._trials = scheduler.account, dict[str, Trial]()
+        self._account, self._requests = scheduler.account, dict[str, SampledRequest]()
         self._sample_cache = scheduler.cache_of(draft.session.session_id)
         self._recorded_passes = bill_of(draft.turn, draft.session).passes
-        longest = max(_SHORTEST_REPLY, output_tokens(draft.turn))
-        self._config = SamplerConfig(
-            self.resender, self._sample_cache, options.check, self._price, longest, cache(self._connect)
-        )
+        self._reply_tokens = max(_SHORTEST_REPLY, output_tokens(draft.turn))
+        self._config = SamplerConfig(self.resender, self._sample_cache, options.check, cache(self._connect))
         learn_prices(self._account, draft.session, draft.point.step)
         self._learn_secrets()
-        self.warnings += [*self.resender.notes, *self._about_the_request()]
-        request, url = (
-            without_hosted_tools(self.resender.api, self.resender.request)[0],
-            self.resender.target.base_url,
-        )
-        require_bound(self._account, MeteredCall("the step", url, self.resender.api, request))
+        target = self.resender.target
+        request, hosted = without_hosted_tools(target.api, self.resender.request)
+        self.warnings += [*self.resender.notes, *self._about_the_request(request, hosted)]
+        require_bound(self._account, MeteredCall("the step", target.base_url, target.api, request))
 
     def quote(self, what: str, calls: int, cost: float | None, *, is_exact: bool = True) -> Quote:
         return Quote(
@@ -180,46 +181,42 @@ class StepSampler:
 
     @property
     def reused(self) -> int:
-        return sum(min(trial.kept, len(trial.judged)) for trial in self._trials.values())
+        return sum(min(sampled.kept, len(sampled.judged)) for sampled in self._requests.values())
 
-    def trial(self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = "") -> Trial:
+    def request_with(
+        self, edits: Sequence[Edit] = (), added_tokens: int = 0, pool: str = ""
+    ) -> SampledRequest:
         """Raises BadInput if the request would be invalid. Pools share no sample."""
-        request, _ = without_hosted_tools(
-            self.resender.api, self.resender.request_of(self.draft.trying(edits))
-        )
         target = self.resender.target
+        request, _ = without_hosted_tools(target.api, self.resender.request_of(self.draft.trying(edits)))
         key = self._sample_cache.key(target.api, target.base_url, pool, request)
-        if key not in self._trials:
+        if key not in self._requests:
             if self.scheduler.budget.fresh:
                 self._sample_cache.forget(key)
-            tokens = max(1, self.draft.turn.total_tokens + added_tokens)
-            self._trials[key] = Trial(self._config, key, request, tokens)
-        return self._trials[key]
+            usage = Usage(max(1, self.draft.turn.total_tokens + added_tokens), self._reply_tokens)
+            self._requests[key] = SampledRequest(
+                self._config, key, request, partial(self._price, request, usage)
+            )
+        return self._requests[key]
 
-    def sample(self, trials: Sequence[Trial], count: int) -> list[PassCount]:
+    def sample(self, requests: Sequence[SampledRequest], count: int) -> list[PassCount]:
         """So many more samples of each, taken in turn so that a stop leaves them level. Raises Halted."""
-        distinct = list(dict.fromkeys(trials))
+        distinct = list(dict.fromkeys(requests))
         try:
             self.scheduler.collect(
-                [trial for nth in range(count) for trial in distinct if nth >= trial.unused]
+                [sampled for nth in range(count) for sampled in distinct if nth >= sampled.unused]
             )
         finally:
-            tallies = {trial: trial.use(count) for trial in distinct}
-        return [tallies[trial] for trial in trials]
+            tallies = {sampled: sampled.use(count) for sampled in distinct}
+        return [tallies[sampled] for sampled in requests]
 
-    def notes(self, found_a_cause: bool) -> list[str]:
-        said = (
-            f"{plural(self.reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
-        )
-        doubt = "The check only rules things out, so an evasive reply passes too; read the usual reply."
-        is_doubtful = found_a_cause and self.options.check.is_only_negative
-        spending = about_spending(spend_in(self._account), self._account)
-        return [
-            *self.warnings,
-            *spending,
-            *([doubt] if is_doubtful else []),
-            *([said] if self.reused else []),
-        ]
+    def notes(self, found_a_cause: bool) -> Iterator[str]:
+        yield from self.warnings
+        yield from about_spending(spend_in(self._account), self._account)
+        if found_a_cause and self.options.check.is_only_negative:
+            yield "The check only rules things out, so an evasive reply passes too; read the usual reply."
+        if reused := self.reused:
+            yield f"{plural(reused, 'sample')} came from an earlier run, at no cost; --fresh draws new ones."
 
     def _connect(self) -> Connection:
         # Retries are the scheduler's, so that they count against the budget and all calls pause together.
@@ -232,7 +229,7 @@ class StepSampler:
         last = recorded[-1] if recorded and model == self.draft.turn.model_id else Pass({})
         media = {unit: count for unit, count in last.counts.items() if unit.endswith("_tokens")}
         passes = [Pass(counts_of(usage, media))]
-        if request.get("fallbacks") and not is_same_model(last.model, model):
+        if fallbacks_of(request) and not is_same_model(last.model, model):
             declined = [one for one in recorded if is_same_model(one.model, model)]
             passes = [*declined, last._replace(counts=passes[0].counts)]
         return expected_cost(self._account, model, self.resender.target.base_url, request, passes)
@@ -246,9 +243,8 @@ class StepSampler:
         for text in self.options.check.texts:
             known_secrets.mask(text)
 
-    def _about_the_request(self) -> Iterator[str]:
+    def _about_the_request(self, request: Json, hosted: list[str]) -> Iterator[str]:
         turn, check = self.draft.turn, self.options.check
-        request, hosted = without_hosted_tools(self.resender.api, self.resender.request)
         if hosted:
             yield f"The provider would run these tools itself, so they are left out: {', '.join(hosted)}."
         yield from check.about_tools(set(FAMILIES[self.resender.api].tool_names(request)))

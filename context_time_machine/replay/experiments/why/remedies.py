@@ -142,9 +142,5 @@ def _bulk(messages: list[Message], position: int) -> list[int]:
 
 
 def _removable(messages: list[Message], contrary: Passage | None) -> list[int]:
-    position = contrary.position if contrary else None
-    return (
-        [position]
-        if position is not None and position < exchange_at(messages, len(messages) - 1).start
-        else []
-    )
+    position, ending = contrary.position if contrary else None, exchange_at(messages, len(messages) - 1)
+    return [position] if position is not None and position < ending.start else []

@@ -16,6 +16,7 @@ from context_time_machine.replay.experiments.next_commands import (
     about_secret_headers,
     next_command,
 )
+from context_time_machine.replay.experiments.sampling.sampled_request import SampledRequest
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
 from context_time_machine.replay.experiments.sampling.spending import total_cost
 from context_time_machine.replay.experiments.sampling.statistics import (
@@ -34,7 +35,6 @@ from context_time_machine.replay.experiments.sampling.step_sampler import (
     StepSampler,
     experiment_from,
 )
-from context_time_machine.replay.experiments.sampling.trial import Trial
 from context_time_machine.replay.experiments.why.remedies import Remedy, remedies_for
 
 # A smaller lead than this is not worth more samples.
@@ -116,35 +116,33 @@ class WhyTest:
         is_in_prompt = held_by and (held_by.step, held_by.position, held_by.place) == (step, 0, "system")
         if is_in_prompt and any(edit.kind == "system" for edit in options.edits):
             raise BadInput(
-                "--system would replace the prompt that holds the fact; leave it out, or compare with fork"
+                "a new system prompt would replace the prompt that holds the fact",
+                hint="leave out --system TEXT, or compare with fork",
             )
         self._session, self._step, self._diagnosis, self._options = session, step, diagnosis, options
         self._sampler, self._samples = sampler, options.samples or DEFAULT_SAMPLES
-        self._control = sampler.trial()
-        self._tried: list[tuple[Remedy, Trial]] = []
+        self._control = sampler.request_with()
+        self._tried: list[tuple[Remedy, SampledRequest]] = []
         for remedy in remedies_for(session, sampler.draft.turn, fact, diagnosis):
             try:
-                trial = sampler.trial(remedy.edits, remedy.added_tokens)
-                if trial is self._control:
+                sampled = sampler.request_with(remedy.edits, remedy.added_tokens)
+                if sampled is self._control:
                     raise BadInput("it would change nothing")
             except BadInput as error:
                 sampler.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
             else:
-                self._tried.append((remedy, trial))
+                self._tried.append((remedy, sampled))
 
     def run(self) -> WhyReport:
         sampler, report, halted = self._sampler, self._report, None
         try:
-            sampler.sample([self._control, *(trial for _, trial in self._tried)], self._samples)
+            sampler.sample([self._control, *(sampled for _, sampled in self._tried)], self._samples)
         except Halted as raised:
             halted = raised
         experiments = self._experiments()
         outcome, conclusion = self._conclude(experiments, halted)
-        refusal = next(
-            (experiment.error for experiment in experiments if experiment.error and outcome == "stopped"),
-            None,
-        )
-        error = str(halted) if halted and halted.is_error else refusal
+        refusals = (experiment.error for experiment in experiments if outcome == "stopped")
+        error = str(halted) if halted and halted.is_error else next(filter(None, refusals), None)
         return replace(
             report,
             check=self._options.check.flags,
@@ -160,33 +158,25 @@ class WhyTest:
         )
 
     def quote(self) -> Quote:
-        trials = [self._control, *(trial for _, trial in self._tried)]
-        needed = {trial: max(0, self._samples - trial.unused) for trial in trials}
-        costs = [
-            None if trial.estimate is None else trial.estimate * count for trial, count in needed.items()
-        ]
+        requests = [self._control, *(sampled for _, sampled in self._tried)]
+        needed = {sampled: max(0, self._samples - sampled.unused) for sampled in requests}
+        costs = [(cost := sampled.estimate()) and cost * count for sampled, count in needed.items()]
         names = ", ".join(["control", *(remedy.name for remedy, _ in self._tried)])
         kept = self._samples * len(needed) - sum(needed.values())
         what = f"{plural(self._samples, 'sample')} each of {names}" + f", less {kept:,} kept" * bool(kept)
         return self._sampler.quote(what, sum(needed.values()), total_cost(costs))
 
     def _experiments(self) -> list[Experiment]:
-        control = self._control.tally
-        p_values = [p_better(trial.tally, control) for _, trial in self._tried]
-        tested = (
-            experiment_from(
-                remedy.name,
-                remedy.description,
-                trial,
-                remedy.edits,
-                p_value if trial.tally.samples and control.samples else None,
-                helps=helps,
+        control, experiments = self._control.tally, [experiment_from("control", "unchanged", self._control)]
+        p_values = [p_better(sampled.tally, control) for _, sampled in self._tried]
+        for (remedy, sampled), p_value, helps in zip(
+            self._tried, p_values, significant(p_values), strict=True
+        ):
+            shown = p_value if sampled.tally.samples and control.samples else None
+            experiments.append(
+                experiment_from(remedy.name, remedy.description, sampled, remedy.edits, shown, helps=helps)
             )
-            for (remedy, trial), p_value, helps in zip(
-                self._tried, p_values, significant(p_values), strict=True
-            )
-        )
-        return [experiment_from("control", "unchanged", self._control), *tested]
+        return experiments
 
     def _conclude(self, experiments: list[Experiment], halted: Halted | None) -> tuple[Outcome, str]:
         control, *others = experiments
@@ -264,21 +254,14 @@ class WhyTest:
     def _next(self, outcome: Outcome, experiments: list[Experiment]) -> str | None:
         options, session, step = self._options, self._session, self._step
         if outcome == "cause":
-            edits = next(
-                remedy.edits
-                for (remedy, _), each in zip(self._tried, experiments[1:], strict=True)
-                if each.helps
-            )
-            return next_command(
-                options, "fork", session, step, *flags_for(edits) or [], *self._sampler.fork_flags
-            )
+            remedy, _ = self._tried[[experiment.helps for experiment in experiments[1:]].index(True)]
+            flags = flags_for(remedy.edits) or []
+            return next_command(options, "fork", session, step, *flags, *self._sampler.fork_flags)
         if outcome == "too_few_samples":
             more = str(max(DEFAULT_SAMPLES, 2 * self._samples))
             return next_command(
                 options, "why", session, step, *self._asked, *options.check.flags, "--samples", more
             )
-        return (
-            next_command(options, "blame", session, step, *options.check.flags)
-            if outcome == "nothing_helps"
-            else None
-        )
+        if outcome == "nothing_helps":
+            return next_command(options, "blame", session, step, *options.check.flags)
+        return None

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.neutral import Usage
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.failures import Failure
@@ -19,7 +18,7 @@ from context_time_machine.replay.metering.account import Stop
 
 
 class Capped(BaseException):
-    """What the meter raises for a trial. An SDK would take an ordinary exception for a lost connection."""
+    """What the meter raises for a sample. An SDK would take an ordinary exception for a lost connection."""
 
     def __init__(self, stop: Stop) -> None:
         self.stop = stop
@@ -27,30 +26,27 @@ class Capped(BaseException):
 
 @dataclass(frozen=True)
 class SamplerConfig:
-    """What the trials of one experiment share."""
+    """What the requests of one experiment share."""
 
     resender: Resender
     sample_cache: SampleCache
     check: Check
-    # The cost of a request with that usage, if it is known.
-    price: Callable[[Json, Usage], float | None]
-    # The tokens that a reply is expected to have.
-    reply_tokens: int
     # Opens the connection, or gives the one that is open.
     connection: Callable[[], Connection]
 
 
-class Trial(Subject):
-    def __init__(self, config: SamplerConfig, key: str, request: Json, input_tokens: int) -> None:
-        """`request` still has its masks."""
+class SampledRequest(Subject):
+    def __init__(
+        self, config: SamplerConfig, key: str, request: Json, estimate: Callable[[], float | None]
+    ) -> None:
+        """`request` still has its masks. `estimate` gives the cost of one sample, if that is known."""
         super().__init__()
-        self._config, self._key, self._request, self._input_tokens = config, key, request, input_tokens
+        self._config, self._key, self._request, self.estimate = config, key, request, estimate
         self._sendable = config.resender.revealed(request)
         self._lock = threading.Lock()
         # Replies in order of arrival, those from earlier runs first, and the verdicts on the ones used.
-        self._replies = [
-            entry for entry in config.sample_cache.entries(key) if isinstance(entry.get("response"), dict)
-        ]
+        cached = config.sample_cache.entries(key)
+        self._replies = [entry for entry in cached if isinstance(entry.get("response"), dict)]
         self.kept = len(self._replies)
         self.judged: list[tuple[str, bool]] = []
 
@@ -61,10 +57,6 @@ class Trial(Subject):
     @property
     def unused(self) -> int:
         return len(self._replies) - len(self.judged)
-
-    @property
-    def estimate(self) -> float | None:
-        return self._config.price(self._request, Usage(self._input_tokens, self._config.reply_tokens))
 
     def use(self, count: int) -> PassCount:
         """Judge up to so many more replies."""

@@ -26,17 +26,19 @@ _FREE = Bill((), {})
 _of_this_thread = threading.local()
 
 
-def _tickets_here() -> "weakref.WeakSet[Ticket]":
-    tickets: weakref.WeakSet[Ticket] = vars(_of_this_thread).setdefault("tickets", weakref.WeakSet())
-    return tickets
+def _reservations_here() -> "weakref.WeakSet[Reservation]":
+    reservations: weakref.WeakSet[Reservation] = vars(_of_this_thread).setdefault(
+        "reservations", weakref.WeakSet()
+    )
+    return reservations
 
 
 def has_calls_in_other_tasks() -> bool:
     """Whether this thread's event loop has others under way."""
-    return any(ticket.is_awaited_by_another() for ticket in _tickets_here())
+    return any(reservation.is_awaited_by_another() for reservation in _reservations_here())
 
 
-class Ticket:
+class Reservation:
     """`ceiling` and `offer` are there under a cap on cost. A call that is never settled keeps its reserve."""
 
     def __init__(
@@ -59,7 +61,7 @@ class Ticket:
         self._account, self._ceiling, self._offer, self._held = account, ceiling, offer, held
         self._pid, self._is_settled = os.getpid(), False
         self._caller = caller
-        _tickets_here().add(self)
+        _reservations_here().add(self)
 
     def is_awaited_by_another(self) -> bool:
         is_under_way = not (self._is_settled or self.background_id) and self._pid == os.getpid()
@@ -128,7 +130,7 @@ class Ticket:
             learn_terms(self._account, call.model, call.url, request, bill.terms)
             cost = cost_in(self._account, bill, call.model, call.url)
             most = cost.dollars if cost.is_whole else max(offer.dollars, cost.dollars or 0)
-            self._settle(bill, most, **self._lessons(ceiling, reply, *counted))
+            self._settle(bill, most, **self._learned(ceiling, reply, *counted))
         else:
             most = min(offer.dollars, ceiling.cost_with(offer.input_tokens, self._bytes_shown(reply)))
             self._settle(bill, None if ceiling.may_reason_unseen else most, is_estimate=True)
@@ -153,7 +155,7 @@ class Ticket:
         # A tool call has tokens around its name and arguments.
         return sum(len(part.render().encode(errors="replace")) + 20 for one in said for part in one.parts)
 
-    def _lessons(self, ceiling: Ceiling, reply: Json, billing: Billing, usage: Usage) -> dict[str, Any]:
+    def _learned(self, ceiling: Ceiling, reply: Json, billing: Billing, usage: Usage) -> dict[str, Any]:
         pieces = [piece.fingerprint for piece in ceiling.pieces]
         counted = {"server": ceiling.server, "pieces": pieces, "tokens": usage.input_tokens}
         is_its_own_count = billing.counts_the_request(reply)
@@ -163,7 +165,7 @@ class Ticket:
         }
 
     def _settle(
-        self, bill: Bill, dollars: float | None, *, is_estimate: bool = False, **lessons: Any
+        self, bill: Bill, dollars: float | None, *, is_estimate: bool = False, **learned: Any
     ) -> None:
         """`dollars` is the most that it cost, or None for all that was reserved."""
         if self._is_settled or os.getpid() != self._pid:
@@ -176,7 +178,7 @@ class Ticket:
             tokens=0 if is_estimate else bill.tokens,
             is_estimate=is_estimate,
             **bill.to_dict(),
-            **lessons,
+            **learned,
         )
         if self._held is not None:
             os.close(self._held)
