@@ -50,7 +50,7 @@ class WouldFail(OSError):
     """The system itself would refuse the call."""
 
 
-class Caller:
+class CallingProcess:
     def __init__(self, request: SystemCallNotice) -> None:
         self._name, self._arguments = request.name, request.arguments
         self._proc = f"/proc/{request.thread}"

@@ -15,7 +15,7 @@ from context_time_machine.replay.containment.system.callers import (
     ON_FILES,
     ON_SOCKETS,
     SIGNALS,
-    Caller,
+    CallingProcess,
     WouldFail,
 )
 from context_time_machine.replay.containment.system.seccomp import SystemCallNotice, is_waiting
@@ -87,7 +87,7 @@ class Supervisor:
         if self._bounds.is_lifted:
             return None
         try:
-            denial = self._judge(request, Caller(request))
+            denial = self._judge(request, CallingProcess(request))
         except WouldFail as error:
             return error.errno
         except Exception as error:
@@ -97,7 +97,7 @@ class Supervisor:
                 self._bounds.blocked.add(denial, name_of(request.thread))
         return denial.code if denial else None
 
-    def _judge(self, request: SystemCallNotice, caller: Caller) -> Denial | None:
+    def _judge(self, request: SystemCallNotice, caller: CallingProcess) -> Denial | None:
         bounds, name, thread = self._bounds, request.name, request.thread
         if thread not in self._seen:
             self._seen.add(thread)
@@ -121,10 +121,10 @@ class Supervisor:
         denial = bounds.members.check_signal(thread, caller.signalled())
         return denial and denial._replace(code=errno.EPERM)
 
-    def _on_files(self, changes: list[PathChange], caller: Caller) -> Denial | None:
+    def _on_files(self, changes: list[PathChange], caller: CallingProcess) -> Denial | None:
         return next(filter(None, (self._bounds.paths.check(change, caller.root) for change in changes)), None)
 
-    def _on_a_socket(self, request: SystemCallNotice, caller: Caller) -> Denial | None:
+    def _on_a_socket(self, request: SystemCallNotice, caller: CallingProcess) -> Denial | None:
         network, thread = self._bounds.network, request.thread
         told = self._next_address.pop(thread, None)
         is_allowed = told == "allow" or (told is None and self._is_network_open())
@@ -143,7 +143,7 @@ class Supervisor:
                 return denial
         return None
 
-    def _on_binding(self, place: str | int, caller: Caller) -> Denial | None:
+    def _on_binding(self, place: str | int, caller: CallingProcess) -> Denial | None:
         if isinstance(place, int):
             self._bounds.blocked.note_own_port(place)
             return None

@@ -22,7 +22,7 @@ from context_time_machine.replay.callbacks import Callbacks, Confirm, Streams
 from context_time_machine.replay.experiments.compare.last_replies import last_replies
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
-from context_time_machine.replay.experiments.sampling.failures import Failure
+from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.scheduler import Scheduler, Subject
 from context_time_machine.replay.experiments.sampling.spending import (
     expected_cost,
@@ -158,7 +158,7 @@ class ForkSamples(Subject):
             calls = min((spend.calls for spend in self._spends), default=1)
             return Spend(calls, min((spend.dollars or 0 for spend in self._spends), default=0))
 
-    def draw(self) -> Failure | None:
+    def draw(self) -> SampleFailure | None:
         name = self._options.name or f"{self.draft.session.name}@{self.draft.point.step}"
         with self._lock:
             label = {"group": self._group, "variant": self.name, "number": next(self._numbers)}
@@ -177,7 +177,7 @@ class ForkSamples(Subject):
             raise Cancelled("it was cancelled")
         # --max-steps chooses how many of the agent's steps are judged, unless its children took some.
         if fork.stop and (fork.stop.cause != "steps" or spend.steps_in_children):
-            failure: Failure | None = failures.of_stop(fork.stop)
+            failure: SampleFailure | None = failures.of_stop(fork.stop)
         else:
             failure = _failure_of(session, has_children=spend.steps_in_children > 0)
         entry = {"record": result.id, "steps": spend.steps, "tokens": spend.tokens, "cost": spend.dollars}
@@ -271,16 +271,16 @@ def _why_unsure(with_children: list[Session], final_steps: list[int], verdicts: 
     return None
 
 
-def _failure_of(fork: Session, *, has_children: bool) -> Failure | None:
+def _failure_of(fork: Session, *, has_children: bool) -> SampleFailure | None:
     for session in (fork, *(_children_of(fork) if has_children else ())):
         if failure := _failure_in(session, live_turns(session)):
             return failure
     if fork.status == "incomplete":
-        return Failure("fatal", f"the process of the fork {fork.session_id} died")
+        return SampleFailure("fatal", f"the process of the fork {fork.session_id} died")
     return None
 
 
-def _failure_in(session: Session, live: list[Turn]) -> Failure | None:
+def _failure_in(session: Session, live: list[Turn]) -> SampleFailure | None:
     """An error that the agent did not get past by asking the same again."""
     for at, turn in enumerate(live):
         ending = session.index.contexts.final_call(turn.turn_number).end

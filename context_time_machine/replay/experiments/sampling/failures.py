@@ -23,7 +23,7 @@ _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit 
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
 
 
-class Failure(NamedTuple):
+class SampleFailure(NamedTuple):
     """`limited` and `passing` are tried again, `rejected` ends one subject, and the rest end all."""
 
     kind: Literal["limited", "passing", "rejected", "fatal", "over_budget", "unbounded"]
@@ -36,24 +36,24 @@ class Failure(NamedTuple):
         return self.kind in ("over_budget", "unbounded")
 
 
-def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> Failure:
+def of_status(status: int | None, message: str, headers: Mapping[str, str]) -> SampleFailure:
     """`status` is None if no whole reply arrived."""
     should_retry = headers.get("x-should-retry")
     is_busy = status in (429, 529)
     if never_fits(status, message):
-        return Failure("rejected", message)
+        return SampleFailure("rejected", message)
     if should_retry != "true":
         if status in (401, 402, 403, 404, 405) or _NO_CREDIT.search(message):
-            return Failure("fatal", message)
+            return SampleFailure("fatal", message)
         if should_retry == "false":
             # A limit that no wait lifts holds for the other requests too.
-            return Failure("fatal" if is_busy else "rejected", message)
+            return SampleFailure("fatal" if is_busy else "rejected", message)
         if status is not None and 400 <= status < 500 and status not in (408, 409, 429):
-            return Failure("rejected", message)
-    return Failure("limited" if is_busy else "passing", message, _retry_after(headers))
+            return SampleFailure("rejected", message)
+    return SampleFailure("limited" if is_busy else "passing", message, _retry_after(headers))
 
 
-def of_exception(error: Exception) -> Failure:
+def of_exception(error: Exception) -> SampleFailure:
     response: Any = getattr(error, "response", None)
     if response is None:
         cause = f" ({error.__cause__})" if str(error.__cause__ or "") else ""
@@ -63,10 +63,10 @@ def of_exception(error: Exception) -> Failure:
     return of_status(response.status_code, f"HTTP {response.status_code}: {detail[:500]}", response.headers)
 
 
-def of_stop(stop: Stop) -> Failure:
+def of_stop(stop: Stop) -> SampleFailure:
     if stop.cause == "limit_refused":
-        return Failure("limited", stop.text.removeprefix("since "), 0)
-    return Failure("unbounded" if stop.cause == "unbounded" else "over_budget", stop.text)
+        return SampleFailure("limited", stop.text.removeprefix("since "), 0)
+    return SampleFailure("unbounded" if stop.cause == "unbounded" else "over_budget", stop.text)
 
 
 def has_broken_off(reply: Reply, request: Json) -> bool:

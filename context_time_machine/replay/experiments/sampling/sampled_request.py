@@ -8,7 +8,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
-from context_time_machine.replay.experiments.sampling.failures import Failure
+from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import Subject
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
@@ -72,7 +72,7 @@ class SampledRequest(Subject):
     def prepare(self) -> None:
         self._config.connection()
 
-    def draw(self) -> Failure | None:
+    def draw(self) -> SampleFailure | None:
         config, known_secrets = self._config, self._config.resender.known_secrets
         try:
             response = config.connection().send(self._sendable)

@@ -15,7 +15,7 @@ from context_time_machine.common.errors import BadInput, Cancelled
 from context_time_machine.common.wording import dollars, plural
 from context_time_machine.records.format.layout import Directory, store_root
 from context_time_machine.replay.callbacks import POLL_SECONDS, Callbacks, Progress, Quote
-from context_time_machine.replay.experiments.sampling.failures import Failure
+from context_time_machine.replay.experiments.sampling.failures import SampleFailure
 from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.spending import Budget
 from context_time_machine.replay.metering.account import CANCELLED, ENDED, at_max_calls, at_max_cost
@@ -51,7 +51,7 @@ class Subject(ABC):
         """Called before each sample, in the scheduler's own thread."""
 
     @abstractmethod
-    def draw(self) -> Failure | None:
+    def draw(self) -> SampleFailure | None:
         """Take one sample, and keep it. Several threads may be here at once."""
 
 
@@ -63,7 +63,7 @@ class Halted(Exception):
         self.is_error = is_error
 
 
-_Outcome = Failure | BaseException | None
+_Outcome = SampleFailure | BaseException | None
 
 
 class _Draw(NamedTuple):
@@ -231,9 +231,9 @@ class Scheduler:
     def _settle(self, draw: _Draw, outcome: _Outcome) -> None:
         self._running.remove(draw)
         self._drawn += outcome is None
-        draw.subject.errors += isinstance(outcome, Failure) and not outcome.is_our_stop
+        draw.subject.errors += isinstance(outcome, SampleFailure) and not outcome.is_our_stop
 
-    def _handle(self, draw: _Draw, failure: Failure) -> None:
+    def _handle(self, draw: _Draw, failure: SampleFailure) -> None:
         subject = draw.subject
         if failure.is_our_stop:
             raise Halted(failure.message, is_error=failure.kind == "unbounded")
