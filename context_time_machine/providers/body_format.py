@@ -65,7 +65,10 @@ class BodyFormat(ABC):
         return [tool for field in self.tool_fields for tool in as_list(field_at(request, field))]
 
     def tool_name(self, definition: Any) -> str:
-        return tool_name(definition)
+        tool = as_dict(definition)
+        kind = as_text(tool.get("type"))
+        name = tool.get("name") or as_dict(tool.get(kind or "function")).get("name")
+        return as_text(name or tool.get("server_label") or kind or "?")
 
     def tool_names(self, request: Json) -> list[str]:
         return list(map(self.tool_name, self.tools_of(request)))
@@ -93,13 +96,6 @@ class BodyFormat(ABC):
     def is_paused(self, reply: Json) -> bool:
         """Whether the model goes on if the reply is sent back as it is."""
         return False
-
-
-def tool_name(definition: Any) -> str:
-    tool = as_dict(definition)
-    kind = as_text(tool.get("type"))
-    name = tool.get("name") or as_dict(tool.get(kind or "function")).get("name")
-    return as_text(name or tool.get("server_label") or kind or "?")
 
 
 def named_calls(calls: list[Any]) -> list[tuple[str, Any]]:

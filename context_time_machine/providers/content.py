@@ -7,9 +7,13 @@ from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.neutral import COMPACTION, Part
-from context_time_machine.providers.shapes import as_dict, as_list, as_text
+from context_time_machine.providers.shapes import as_dict, as_list, as_text, without
 
 ENCRYPTED = "(encrypted)"
+SPOKEN_BLOCKS = ("text", "input_text", "output_text", "refusal")
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
+# Wherever they stand, these change what a request costs and not what it says.
+CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 _TEXT_FIELDS = {
     **dict.fromkeys(("text", "input_text", "output_text", "summary_text", "reasoning_text"), "text"),
@@ -22,7 +26,6 @@ _MEDIA_KINDS = {
     **dict.fromkeys(("video", "video_url", "input_video"), "video"),
 }
 _LOCATIONS = ("url", "image_url", "document_url", "file_url", "file_data", "data", "file_id", "id")
-_BOOKKEEPING = frozenset({"type", "cache_control", "prompt_cache_breakpoint"})
 
 
 def read_content(content: Any) -> list[Part]:
@@ -30,11 +33,6 @@ def read_content(content: Any) -> list[Part]:
     if content is None or content == "":
         return []
     return [part for block in as_list(content) or [content] if block != [] for part in _read_block(block)]
-
-
-def blocks_of(message: Json) -> list[Any]:
-    content = message.get("content")
-    return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
 
 
 def flatten(content: Any) -> str:
@@ -89,7 +87,7 @@ def media(kind: str, block: Json) -> Part:
 
 def other(block: Json) -> Part:
     """A block of a type that we do not know is shown whole, so nothing the model saw is hidden."""
-    fields = readable({name: value for name, value in block.items() if name not in _BOOKKEEPING})
+    fields = readable(without(block, "type", *CACHE_MARKERS))
     label = f"[{as_text(block['type'])}] " if block.get("type") else ""
     return Part("other", label + as_text(fields))
 
@@ -124,7 +122,7 @@ def _read_block(block: Any) -> list[Part]:
         return [Part("text", f"[document{heading and ': '}{heading}]\n{body}")]
     if kind in _MEDIA_KINDS:
         return [media(_MEDIA_KINDS[kind], block)]
-    if kind in ("thinking", "redacted_thinking"):
+    if kind in THINKING_BLOCKS:
         return [Part("thinking", flatten(block.get("thinking")) or ENCRYPTED)]
     if kind.startswith("incomplete_") and kind.endswith("tool_use"):
         return [incomplete(tool_call(block.get("name"), block.get("partial_json"), None))]

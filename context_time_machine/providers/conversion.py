@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.content import flatten
+from context_time_machine.providers.content import CACHE_MARKERS, SPOKEN_BLOCKS, THINKING_BLOCKS, flatten
 from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict, as_list, as_text
@@ -16,10 +16,6 @@ PARAMETER, TOOL_FIELD, MESSAGE_FIELD, CONTENT_FIELD = (
     f"the {kind} " for kind in ("parameter", "tool field", "message field", "content field")
 )
 EMPTY: tuple[Any, ...] = (None, "", [], {})
-
-# Wherever they stand, these change what a request costs and not what it says.
-_CACHE_HINTS = ("cache_control", "prompt_cache_breakpoint")
-_TEXT_BLOCKS = ("text", "input_text", "output_text")
 
 
 class Media(NamedTuple):
@@ -96,7 +92,7 @@ class Fields:
         self.holder = holder
         self.portable = portable
         self._label = label
-        self._read = set(_CACHE_HINTS)
+        self._read = set(CACHE_MARKERS)
         self._inner: dict[str, Fields] = {}
 
     def take(self, path: str) -> Any:
@@ -220,9 +216,9 @@ class Converter(ABC):
                 continue
             block = portable.fields(given, CONTENT_FIELD)
             kind = as_text(block.take("type"))
-            if kind in (*_TEXT_BLOCKS, "refusal"):
+            if kind in SPOKEN_BLOCKS:
                 pieces += filter(None, [as_text(block.take("refusal" if kind == "refusal" else "text"))])
-            elif kind in ("thinking", "redacted_thinking"):
+            elif kind in THINKING_BLOCKS:
                 pieces += left_out(block, REASONING)
             elif (read := self.read_block(block, kind)) is not None:
                 pieces += read

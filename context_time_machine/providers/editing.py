@@ -8,15 +8,12 @@ from typing import Any, ClassVar, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.body_format import BodyFormat
-from context_time_machine.providers.content import read_content
+from context_time_machine.providers.content import CACHE_MARKERS, SPOKEN_BLOCKS, read_content
 from context_time_machine.providers.neutral import NeutralMessage, Role, utterance
 from context_time_machine.providers.shapes import as_dict, field_at, with_field, without
 
 # For a history that does not begin with the user, which some servers refuse.
 OPENING = "(The start of the conversation is not shown.)"
-
-_TEXT_BLOCKS = ("text", "input_text", "output_text", "refusal")
-_CACHE_MARKERS = ("cache_control", "prompt_cache_breakpoint")
 
 
 class ToolRequest(NamedTuple):
@@ -212,8 +209,8 @@ def retexted(content: Any, text: str, block_type: str) -> Any:
     """Content with `text` in place of all its text, and its other blocks as they were."""
     if not isinstance(content, list):
         return text
-    old = [block for block in content if as_dict(block).get("type") in _TEXT_BLOCKS]
-    markers = {name: block[name] for block in old for name in _CACHE_MARKERS if name in block}
+    old = [block for block in content if as_dict(block).get("type") in SPOKEN_BLOCKS]
+    markers = {name: block[name] for block in old for name in CACHE_MARKERS if name in block}
     place = content.index(old[0]) if old else 0
     rest = [block for block in content[place:] if block not in old]
     return [*content[:place], {"type": block_type, "text": text, **markers}, *rest]
@@ -222,7 +219,7 @@ def retexted(content: Any, text: str, block_type: str) -> Any:
 def without_cache_markers(item: Any) -> Any:
     if not isinstance(item, dict):
         return item
-    bare = without(item, *_CACHE_MARKERS)
+    bare = without(item, *CACHE_MARKERS)
     if isinstance(bare.get("content"), list):
         bare["content"] = [without_cache_markers(block) for block in bare["content"]]
     return bare

@@ -40,23 +40,14 @@ def confirm(endpoint: Endpoint, body: bytes, from_sdk: bool) -> Endpoint | None:
     """Check a path's verdict against the body."""
     if endpoint.requires not in body:
         return Endpoint(None) if from_sdk else None
-    return (
-        endpoint
-        if from_sdk or not endpoint.evidence or any(map(body.__contains__, endpoint.evidence))
-        else None
-    )
+    is_evident = from_sdk or not endpoint.evidence or any(map(body.__contains__, endpoint.evidence))
+    return endpoint if is_evident else None
 
 
 def sdk_vendor(headers: Mapping[bytes, bytes]) -> Vendor | None:
     """Whose SDK sent a request. `headers` has lower-case names."""
-    for family in FAMILIES.values():
-        if family.vendor.is_sdk_request(headers):
-            return family.vendor
-    return None
-
-
-def is_sdk_request(headers: Mapping[bytes, bytes]) -> bool:
-    return sdk_vendor(headers) is not None
+    vendors = (family.vendor for family in FAMILIES.values())
+    return next((vendor for vendor in vendors if vendor.is_sdk_request(headers)), None)
 
 
 def is_signed(headers: Mapping[bytes, bytes]) -> bool:

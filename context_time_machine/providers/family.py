@@ -3,7 +3,6 @@
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
@@ -22,8 +21,7 @@ if TYPE_CHECKING:
     from context_time_machine.providers.editing import RequestEditor
 
 
-@dataclass(frozen=True, slots=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     api: str | None
     # Whether the call generates a reply, and so is a step.
     generates: bool = False
@@ -36,7 +34,7 @@ class Endpoint:
     requires: bytes = b""
 
 
-class Route(NamedTuple):
+class ApiRoute(NamedTuple):
     """A POST that generates a reply. `path` is a pattern for how its path ends. See also `Endpoint`."""
 
     path: str
@@ -47,7 +45,7 @@ class Route(NamedTuple):
 class Family(BodyFormat):
     vendor: ClassVar[Vendor]
 
-    routes: ClassVar[tuple[Route, ...]]
+    routes: ClassVar[tuple[ApiRoute, ...]]
     # Where a request is sent, after the base URL.
     path: ClassVar[str]
     # Patterns: what follows the base URL in any generating call, if not just `path`; the paths of calls

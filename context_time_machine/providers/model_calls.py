@@ -25,8 +25,9 @@ _EMBEDDING, _MEDIA = "an embedding or ranking API", "an image, speech or video A
 _OTHER = "a model API of an unknown kind"
 
 # How a path ends, its API, and fields of which the body must have one if other services use that path too.
+# The patterns are not compiled here, since most recordings never ask.
 _PATHS = tuple(
-    (re.compile(f"(?:{ending})$"), api, frozenset(fields.split()))
+    (f"(?:{ending})$", api, frozenset(fields.split()))
     for ending, api, fields in (
         (r"/model/.+/converse(-stream)?", "Bedrock's Converse API", ""),
         (r"/model/.+/invoke(-with-\w+-stream)?", "Bedrock's InvokeModel API", ""),
@@ -100,7 +101,7 @@ def model_api(method: str, url: str, body: bytes | None) -> str | None:
         return None
     fields = None if body is None else _fields_of(body)
     for ending, api, evidence in _PATHS:
-        if ending.search(path) and (fields is None or not evidence or not evidence.isdisjoint(fields)):
+        if re.search(ending, path) and (fields is None or not evidence or not evidence.isdisjoint(fields)):
             return api
     return _OTHER if fields and _is_model_request(fields) else None
 

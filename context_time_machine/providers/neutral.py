@@ -63,10 +63,9 @@ class Usage(NamedTuple):
     reasoning_tokens: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class NeutralReply:
-    utterances: list[NeutralMessage] = field(default_factory=list)
-    finish_reason: str | None = None
+class NeutralReply(NamedTuple):
+    utterances: list[NeutralMessage]
+    finish_reason: str | None
 
 
 _ROLES = {"developer": Role.SYSTEM, "function": Role.TOOL, "model": Role.ASSISTANT} | {

@@ -1,13 +1,11 @@
 """What a family's servers remember between requests, and what they hide from the model."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 
 
-@dataclass(frozen=True, slots=True)
-class ServerHistory:
+class ServerHistory(NamedTuple):
     """History that the server holds: all up to an earlier reply, or a named conversation."""
 
     after_reply: str | None = None

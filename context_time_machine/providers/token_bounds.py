@@ -12,7 +12,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
-from context_time_machine.providers.openai.models import is_openai_reasoner
+from context_time_machine.providers.openai.vendor import is_openai_reasoner
 from context_time_machine.providers.shapes import (
     as_count,
     as_dict,

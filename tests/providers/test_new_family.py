@@ -11,7 +11,7 @@ import context_time_machine as tm
 from context_time_machine.providers import FAMILIES, content
 from context_time_machine.providers.editing import RequestEditor, ToolRequest
 from context_time_machine.providers.endpoints import classify
-from context_time_machine.providers.family import Family, Route
+from context_time_machine.providers.family import ApiRoute, Family
 from context_time_machine.providers.framing.ndjson import NDJSON
 from context_time_machine.providers.neutral import NeutralReply, Usage, utterance
 from context_time_machine.providers.streams.assembly import Assembler, settle
@@ -80,7 +80,7 @@ class ParrotEditor(RequestEditor):
 class Parrot(Family):
     name = "parrot"
     vendor = ParrotVendor()
-    routes = (Route("/api/squawk", (b'"turns"',)),)
+    routes = (ApiRoute("/api/squawk", (b'"turns"',)),)
     path = "/api/squawk"
     framing = NDJSON
     history_field = "turns"

@@ -99,15 +99,8 @@ class AnthropicConverter(Converter):
             "system": "\n\n".join(filter(None, system)),
             "messages": self.editor.wire(self.editor.entries(items)),
             "tools": [
-                present(
-                    {
-                        "name": name,
-                        "description": description,
-                        "input_schema": given,
-                        "strict": strict or None,
-                    }
-                )
-                for name, description, given, strict in portable.tools
+                present({"name": name, "description": about, "input_schema": given, "strict": strict or None})
+                for name, about, given, strict in portable.tools
             ],
             "tool_choice": _tool_choice(settings) if portable.tools else None,
             "stop_sequences": settings.get("stop"),

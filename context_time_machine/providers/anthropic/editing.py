@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.content import blocks_of
+from context_time_machine.providers.content import THINKING_BLOCKS
 from context_time_machine.providers.editing import (
     RequestEditor,
     ToolRequest,
@@ -23,7 +23,6 @@ DEFAULT_MAX_TOKENS = 4096
 # The API has no sampling parameters from this version on.
 _WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
-_THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicEditor(RequestEditor):
@@ -47,7 +46,7 @@ class AnthropicEditor(RequestEditor):
             if (after_result and (is_result or entry.continues)) or (
                 is_result and entry.continues and items and items[-1].get("role") == "user"
             ):
-                items[-1] = items[-1] | {"content": blocks_of(items[-1]) + blocks_of(entry.items[0])}
+                items[-1] = items[-1] | {"content": _blocks_of(items[-1]) + _blocks_of(entry.items[0])}
             else:
                 items += entry.items
             previous = entry
@@ -132,7 +131,7 @@ class AnthropicEditor(RequestEditor):
         return found
 
     def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
-        blocks = [block for item in items for block in blocks_of(item)]
+        blocks = [block for item in items for block in _blocks_of(item)]
         said = {"role": "assistant", "content": blocks, "stop_reason": finish_reason}
         return (items[0] if len(items) == 1 else {}) | said
 
@@ -166,6 +165,11 @@ def _awaits_a_reply(item: Json) -> bool:
     return item.get("role") == "user" or as_text(last.get("type")).endswith("_tool_result")
 
 
+def _blocks_of(message: Json) -> list[Any]:
+    content = message.get("content")
+    return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
+
+
 def _is_result(block: Any) -> bool:
     return as_dict(block).get("type") == "tool_result"
 
@@ -184,4 +188,4 @@ def _pieces(item: Any) -> list[Any]:
 def _unreasoned(content: Any) -> Any:
     if not isinstance(content, list):
         return content
-    return [block for block in content if as_dict(block).get("type") not in _THINKING]
+    return [block for block in content if as_dict(block).get("type") not in THINKING_BLOCKS]

@@ -11,7 +11,7 @@ from context_time_machine.providers import content
 from context_time_machine.providers.anthropic.stream import AnthropicAssembler
 from context_time_machine.providers.anthropic.vendor import AnthropicVendor
 from context_time_machine.providers.body_format import named_calls
-from context_time_machine.providers.family import Family, Route
+from context_time_machine.providers.family import ApiRoute, Family
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Usage, utterance
 from context_time_machine.providers.server_state import ServerHistory, ServerState
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts
@@ -48,9 +48,9 @@ class AnthropicMessages(Family):
     name = "anthropic"
     vendor = AnthropicVendor()
     routes = (
-        Route("/messages", (b'"max_tokens"', b'"model"'), b'"messages"'),
-        Route(f"{_BEDROCK}(-with-response-stream)?", (b'"anthropic_version"',), b'"messages"'),
-        Route("(?<!count-tokens):(streamR|r)awPredict", (b'"anthropic_version"',), b'"messages"'),
+        ApiRoute("/messages", (b'"max_tokens"', b'"model"'), b'"messages"'),
+        ApiRoute(f"{_BEDROCK}(-with-response-stream)?", (b'"anthropic_version"',), b'"messages"'),
+        ApiRoute("(?<!count-tokens):(streamR|r)awPredict", (b'"anthropic_version"',), b'"messages"'),
     )
     path = "/v1/messages"
     after_base_url = "(?:/v1)?/messages"

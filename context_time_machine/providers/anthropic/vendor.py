@@ -1,8 +1,9 @@
-"""Anthropic's server and credentials."""
+"""Anthropic's server, its credentials, and sending through its SDK."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.vendor import Vendor
 
 if TYPE_CHECKING:
@@ -29,6 +30,17 @@ class AnthropicVendor(Vendor):
         return b"anthropic-version" in headers or super().is_sdk_request(headers)
 
     def sender(self, server: "ModelServer") -> "Sender":
-        from context_time_machine.providers.anthropic.sending import open_sender
+        import anthropic
 
-        return open_sender(server)
+        from context_time_machine.providers.sending import SdkSender, only_with
+
+        is_token = server.key_variable == "ANTHROPIC_AUTH_TOKEN"
+        credential: Json = {"auth_token" if is_token else "api_key": server.key}
+        client = anthropic.Anthropic(base_url=server.base_url, default_query=server.query, **credential)
+        if server.is_usual:
+            return SdkSender(client, {})
+        # Older versions of the SDK take the other kind of credential from the environment.
+        client.api_key, client.auth_token = credential.get("api_key"), credential.get("auth_token")
+        return SdkSender(
+            client, only_with(client.auth_headers, client, anthropic.Omit(), "anthropic-version")
+        )

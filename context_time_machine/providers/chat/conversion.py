@@ -1,6 +1,7 @@
 """Chat Completions requests, to and from the portable form."""
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.chat.editing import REASONING_FIELDS
 from context_time_machine.providers.conversion import (
     MESSAGE_FIELD,
     REASONING,
@@ -16,8 +17,6 @@ from context_time_machine.providers.conversion import (
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.openai import conversion as openai
 from context_time_machine.providers.shapes import as_list, as_text
-
-_REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 
 
 class ChatConverter(Converter):
@@ -44,8 +43,8 @@ class ChatConverter(Converter):
         item.skip("tool_call_id", "function_call.name", "function_call.arguments", prefix=False)
         if item.take("role") in ("tool", "function"):
             item.skip("name")
-        item.skip(*_REASONING_FIELDS)
-        if any(map(item.holder.get, _REASONING_FIELDS)):
+        item.skip(*REASONING_FIELDS)
+        if any(map(item.holder.get, REASONING_FIELDS)):
             portable.lose(REASONING)
         for given in as_list(item.take("tool_calls")):
             call = portable.fields(given, f"{MESSAGE_FIELD}tool_calls.")

@@ -6,7 +6,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.editing import RequestEditor, ToolRequest, WireMessage, retexted
 from context_time_machine.providers.shapes import as_dict, as_text, dicts, without
 
-_REASONING = ("reasoning", "reasoning_content", "reasoning_details")
+REASONING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 # The older `function_call` has no id, so its name stands in.
 _BY_NAME = "function:"
 
@@ -77,7 +77,7 @@ class ChatEditor(RequestEditor):
 
 
 def _unreasoned(item: Json) -> Json:
-    bare = without(item, *_REASONING)
+    bare = without(item, *REASONING_FIELDS)
     if isinstance(bare.get("content"), list):
         bare["content"] = [block for block in bare["content"] if as_dict(block).get("type") != "thinking"]
     return bare

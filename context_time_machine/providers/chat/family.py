@@ -8,10 +8,9 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.body_format import RequestParts, named_calls
 from context_time_machine.providers.chat.stream import ChatAssembler
-from context_time_machine.providers.family import Family, Route
+from context_time_machine.providers.family import ApiRoute, Family
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage, utterance
-from context_time_machine.providers.openai.models import is_openai_reasoner
-from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
+from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI, is_openai_reasoner
 from context_time_machine.providers.shapes import as_count, as_dict, as_text, dicts, without
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 class OpenAIChat(Family):
     name = "chat"
     vendor = OPENAI
-    routes = (Route("/chat/completions"), Route("/completions", (b'"prompt"',)))
+    routes = (ApiRoute("/chat/completions"), ApiRoute("/completions", (b'"prompt"',)))
     path = "/chat/completions"
     after_base_url = "(?:/chat)?/completions"
     supporting_paths = "/(embeddings|moderations)"

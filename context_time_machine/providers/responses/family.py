@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import content
 from context_time_machine.providers.body_format import named_calls
-from context_time_machine.providers.family import Endpoint, Family, Route
+from context_time_machine.providers.family import ApiRoute, Endpoint, Family
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Role, Usage, utterance
 from context_time_machine.providers.openai.vendor import DEPLOYMENT_IN_PATH, OPENAI
 from context_time_machine.providers.responses.server_state import ResponsesState
 from context_time_machine.providers.responses.stream import ResponsesAssembler
-from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts
+from context_time_machine.providers.shapes import as_count, as_dict, as_list, as_text, dicts, without
 
 if TYPE_CHECKING:
     from context_time_machine.providers.billing import Billing
@@ -20,14 +20,14 @@ if TYPE_CHECKING:
     from context_time_machine.providers.editing import RequestEditor
 
 _FETCH = re.compile(r"/responses/(resp_[^/]+)$")
-_ITEM_LABELS = frozenset({"type", "id", "call_id", "status", "role"})
+_ITEM_LABELS = ("type", "id", "call_id", "status", "role")
 _ROLES = {"configuration_update": "system"}
 
 
 class OpenAIResponses(Family):
     name = "responses"
     vendor = OPENAI
-    routes = (Route("/responses", (b'"model"', b'"input"')),)
+    routes = (ApiRoute("/responses", (b'"model"', b'"input"')),)
     path = "/responses"
     supporting_paths = "/responses/(compact|input_tokens|resp_.+)|/v1/conversations(/conv_.+)?"
     token_billed_paths = "/responses/compact/?$"
@@ -61,10 +61,10 @@ class OpenAIResponses(Family):
         if kind.endswith("_call"):
             return [utterance("assistant", _call(kind, item))]
         if kind.endswith("_output"):
-            output = item["output"] if "output" in item else as_text(_details(item))
+            output = item["output"] if "output" in item else as_text(without(item, *_ITEM_LABELS))
             return [utterance("tool", [content.tool_result(output, item.get("call_id"))])]
         default_role = "user" if kind.endswith("_response") else _ROLES.get(kind, "assistant")
-        parts = content.read_content(item if kind == "compaction" else _without_role(item))
+        parts = content.read_content(item if kind == "compaction" else without(item, "role"))
         return [utterance(item.get("role") or default_role, parts)]
 
     def joins(self, earlier: NeutralMessage, later: NeutralMessage) -> bool:
@@ -129,7 +129,7 @@ class OpenAIResponses(Family):
 
 def _call(kind: str, item: Json) -> list[Part]:
     """A call of the agent's own tool, or of a hosted one, which carries its result with it."""
-    details = _details(item)
+    details = without(item, *_ITEM_LABELS)
     name = details.pop("name", None) or kind.removesuffix("_call")
     results = [details.pop(key, None) for key in ("output", "outputs", "results", "result", "error")]
     arguments = next((details[key] for key in ("arguments", "input") if key in details), details)
@@ -140,11 +140,3 @@ def _call(kind: str, item: Json) -> list[Part]:
         shown = {"type": "image", "data": result} if is_image else result
         parts.append(content.tool_result(shown, call_id, is_error=result is item.get("error")))
     return parts
-
-
-def _details(item: Json) -> Json:
-    return {name: value for name, value in item.items() if name not in _ITEM_LABELS}
-
-
-def _without_role(item: Json) -> Json:
-    return {name: value for name, value in item.items() if name != "role"}

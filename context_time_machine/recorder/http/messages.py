@@ -14,7 +14,7 @@ from urllib.parse import unquote, urljoin
 
 from context_time_machine.common import jsonio
 from context_time_machine.providers import FAMILIES
-from context_time_machine.providers.endpoints import classify, confirm, is_sdk_request, path_and_query
+from context_time_machine.providers.endpoints import classify, confirm, path_and_query, sdk_vendor
 from context_time_machine.providers.family import Endpoint
 from context_time_machine.recorder.core.credentials import Headers, lower_case
 from context_time_machine.recorder.core.scope import Scope
@@ -176,7 +176,7 @@ def _read_alike(method: str, url: str, raw: RawHeaders) -> tuple[Headers, bool, 
     headers = lower_case(raw)
     headers.pop(b"content-length", None)
     counts = [headers.pop(vendor.retry_header, b"0") for vendor in FAMILIES.vendors if vendor.retry_header]
-    from_sdk, is_retry = is_sdk_request(headers), any(count != b"0" for count in counts)
+    from_sdk, is_retry = sdk_vendor(headers) is not None, any(count != b"0" for count in counts)
     return headers, from_sdk, is_retry, classify(method, url, from_sdk)
 
 

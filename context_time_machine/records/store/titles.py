@@ -3,8 +3,6 @@
 import re
 import unicodedata
 
-from context_time_machine.records.masking.redaction import MASK
-
 LONGEST = 60
 
 # What a harness puts before the user's words, such as <environment_context>…</environment_context>.
@@ -27,6 +25,9 @@ def after_tags(prompt: str) -> str:
 
 def title_of(masked_prompt: str) -> str:
     """Its start, on one line. The prompt is masked whole, since a cut can hide a secret's shape."""
+    # Here, so that listing the records does not load the masking rules.
+    from context_time_machine.records.masking.redaction import MASK
+
     words = (after_tags(masked_prompt) or masked_prompt)[: 100 * LONGEST]
     words = _ESCAPE_SEQUENCE.sub("", _TAG.sub(" ", MASK.sub("[masked]", words)))
     # A name that began with a dash would be taken for a flag.
