@@ -5,7 +5,13 @@ from typing import Any
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
-from context_time_machine.history.server_held import HeldHistory, RecordedServer, StoredItems, held_fields
+from context_time_machine.history.server_held import (
+    HeldHistory,
+    RecordedServer,
+    StoredItems,
+    held_fields,
+    without_hidden,
+)
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.server_state import StoreCall
@@ -48,6 +54,9 @@ class ForkServer:
             )
         own = {name: value for name, value in request.items() if name not in family.server_state.link_fields}
         whole = family.editor.with_items(own, held.items + family.editor.items(request))
+        if held.is_compacted and not family.server_state.compacts_in_place(request):
+            # Nothing in this request would tell the server that the summary replaces what is before it.
+            whole = without_hidden(family, whole, is_compacted=True)
         return whole | held.fields | held_fields(family, request)
 
     def remember(self, api: str, request: Json, reply: Json) -> None:
@@ -60,12 +69,12 @@ class ForkServer:
         if family.server_state.is_pending(reply):
             self._pending[reply_id] = request
             return
-        held = self._held(api, request)
-        added = family.editor.items(request) + family.editor.reply_items(reply)
+        held, added = self._held(api, request), StoredItems(lacks_start=False)
+        added.add_step(family, request, reply)
         fields = held.fields | held_fields(family, request)
-        self._replies[reply_id] = held._replace(items=held.items + added, fields=fields)
+        self._replies[reply_id] = held.followed_by(added)._replace(fields=fields)
         if (link := family.server_state.link(request)) and link.conversation:
-            self._conversation(link.conversation).add(added)
+            self._conversation(link.conversation).add_step(family, request, reply)
 
     def note(self, family: Family, call: StoreCall, request: Json, reply: Json) -> None:
         """The server's reply to a call. A summary or a new conversation is the fork's own."""

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from copy import copy
 from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple
 
 from context_time_machine.common.jsonio import Json
@@ -34,6 +33,12 @@ class HeldHistory(NamedTuple):
     fields: Json = {}  # noqa: RUF012
     lacks_start: bool = False
     has_unknown_deletion: bool = False
+    # A step's reply among the items has a summary. It stands for all before it, whatever later steps set.
+    is_compacted: bool = False
+
+    def followed_by(self, added: "StoredItems") -> "HeldHistory":
+        is_compacted = self.is_compacted or added.is_compacted
+        return self._replace(items=self.items + added.items, is_compacted=is_compacted)
 
 
 class StoredItems:
@@ -43,7 +48,7 @@ class StoredItems:
         self.items: list[Any] = []
         self.ids: list[str] = []
         self.lacks_start = lacks_start
-        self.has_unknown_deletion = False
+        self.has_unknown_deletion = self.is_compacted = False
 
     def copy(self) -> "StoredItems":
         other = copy(self)
@@ -51,7 +56,13 @@ class StoredItems:
         return other
 
     def held(self) -> HeldHistory:
-        return HeldHistory(list(self.items), None, {}, self.lacks_start, self.has_unknown_deletion)
+        flags = self.lacks_start, self.has_unknown_deletion, self.is_compacted
+        return HeldHistory(list(self.items), None, {}, *flags)
+
+    def add_step(self, family: Family, request: Json, reply: Json) -> None:
+        self.add(family.editor.items(request) + family.editor.reply_items(reply))
+        said = family.read_reply(reply).utterances
+        self.is_compacted |= any(part.is_compaction for message in said for part in message.parts)
 
     def add(self, items: list[Any]) -> None:
         self.items += items
@@ -106,17 +117,17 @@ class RecordedServer:
             if "remove" not in map(_kind_of, since):
                 added = StoredItems(lacks_start=False)
                 self._apply(since, added)
-                return HeldHistory(added.items, latest.start.fields["step"])
+                return added.held()._replace(step=latest.start.fields["step"])
         return self.whole(link, before)
 
     def whole(self, link: ServerHistory | None, before: Call) -> HeldHistory:
         """With every item, and so with no `step`."""
-        later: list[list[Any]] = []
+        later: list[Call] = []
         fields: Json = {}
         while link and link.after_reply and (step := self._step_that_gave(link.after_reply, before)):
             before = self._record.attempts[step][0]
             family, request = family_of(before), as_dict(self._bodies.parsed(before))
-            later.append(self._added_by(step))
+            later.append(before)
             fields = held_fields(family, request) | fields
             link = family.server_state.link(request)
         if link is None:
@@ -126,7 +137,9 @@ class RecordedServer:
             start = HeldHistory(items or [], lacks_start=items is None)
         else:
             start = self.conversation(link.conversation or "", before).held()
-        return start._replace(items=list(chain(start.items, *reversed(later))), fields=fields)
+        added = StoredItems(lacks_start=False)
+        self._apply(later[::-1], added)
+        return start.followed_by(added)._replace(fields=fields)
 
     def conversation(self, name: str, before: Call) -> StoredItems:
         calls = self._conversations[name]
@@ -157,12 +170,9 @@ class RecordedServer:
             if made := _store_call_of(call):
                 stored.apply(*made, as_dict(self._bodies.parsed(call)), self._reply(call))
             else:
-                stored.add(self._added_by(call.start.fields["step"]))
-
-    def _added_by(self, step: int) -> list[Any]:
-        call = self._record.attempts[step][0]
-        editor, reply = family_of(call).editor, self._reply(final_call(self._record, step))
-        return editor.items(as_dict(self._bodies.parsed(call))) + editor.reply_items(reply)
+                step = call.start.fields["step"]
+                first, reply = self._record.attempts[step][0], self._reply(final_call(self._record, step))
+                stored.add_step(family_of(first), as_dict(self._bodies.parsed(first)), reply)
 
     def _reply(self, call: Call) -> Json:
         return as_dict(read_response(self._record, call))
@@ -232,12 +242,16 @@ def final_call(record: Record, step: int) -> Call:
     return (fetched or record.attempts[step])[-1]
 
 
-def hidden_by_server(family: BodyFormat, messages: Sequence[NeutralMessage], parameters: Json) -> set[int]:
+def hidden_by_server(
+    family: BodyFormat, messages: Sequence[NeutralMessage], parameters: Json, *, is_compacted: bool = False
+) -> set[int]:
     """The positions of the messages that were sent, and that the server does not show to the model."""
     roles, last_first = [message.role for message in messages], range(len(messages) - 1, -1, -1)
     summary = next((at for at in last_first if any(part.is_compaction for part in messages[at].parts)), 0)
     # A compaction endpoint hands back the user's own messages, to be sent before its summary.
-    if not (family.server_state.compacts_in_place(parameters) or Role.ASSISTANT in roles[:summary]):
+    if not (
+        is_compacted or family.server_state.compacts_in_place(parameters) or Role.ASSISTANT in roles[:summary]
+    ):
         summary = 0
     asked = next((at for at in last_first if roles[at] in (Role.USER, Role.TOOL)), 0)
     compacted = {at for at in range(summary) if roles[at] is not Role.SYSTEM}
@@ -250,11 +264,12 @@ def has_encrypted_summary(messages: Iterable[HistoryMessage]) -> bool:
     return any(part.is_compaction and part.text == COMPACTION + ENCRYPTED for part in parts)
 
 
-def without_hidden(family: Family, request: Json) -> Json:
+def without_hidden(family: Family, request: Json, *, is_compacted: bool = False) -> Json:
     """As the model sees it. Another provider would show the model what this one keeps from it."""
     editor = family.editor
     entries = editor.history(request)
-    if hidden := hidden_by_server(family, [entry.said for entry in entries], request):
+    said = [entry.said for entry in entries]
+    if hidden := hidden_by_server(family, said, request, is_compacted=is_compacted):
         return editor.with_history(request, [entry for at, entry in enumerate(entries) if at not in hidden])
     return request
 

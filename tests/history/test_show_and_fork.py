@@ -167,6 +167,33 @@ def test_generated_runs(provider, seed):
     assert not [sent.path for sent in provider.requests if "/conversations/" in sent.path]
 
 
+@pytest.mark.parametrize("link", ["previous_response_id", "conversation"])
+@pytest.mark.parametrize("managed_steps", [1, 2])
+def test_a_compaction_outlasts_the_setting_that_caused_it(provider, link, managed_steps):
+    provider.model = server = HoldingServer()
+    client = sdks.client("responses", provider)
+
+    def agent():
+        held = {link: client.conversations.create().id} if link == "conversation" else {}
+        for step in range(1, 5):
+            server.compacts_next = step == 1
+            managed = {"context_management": [{"type": "compaction"}]} if step <= managed_steps else {}
+            reply = sdks.ask("responses", client, f"Question {step}", extra_body=managed, **held)
+            held = held if link == "conversation" else {link: reply.id}
+
+    run, _ = recorded(agent)
+    session, seen = whole_session(run), list(server.seen)
+    assert [[part.text for m in turn.messages for part in m.parts] for turn in session.turns] == seen
+    assert all("Question 1" not in texts for texts in seen[1:])
+    for api in sdks.APIS:
+        assert "Question 1" not in json.dumps(resent(Draft(session, 4), api, provider)[0])
+    for step in (1, 3):
+        provider.requests.clear()
+        with tm.fork(run.id, step):
+            agent()
+        assert "Question 1" not in json.dumps(provider.requests[-1].json)
+
+
 def record_cassette(cassette, clients, provider):
     exchanges = json.loads(cassette.read_text())["exchanges"]
     with tm.record(cassette.stem) as run:

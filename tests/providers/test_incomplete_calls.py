@@ -38,6 +38,12 @@ def test_it_is_not_a_call(api, events):
     assert family.requested_calls(reply) == [] and f"[incomplete call] rm({HALF}" in shown
 
 
+def test_a_reply_that_is_not_streamed_may_end_within_a_call_too():
+    calls = [{"type": "tool_use", "id": name, "name": name, "input": {}} for name in ("ls", "rm")]
+    (call,) = FAMILIES["anthropic"].requested_calls({"content": calls, "stop_reason": "max_tokens"})
+    assert call.name == "ls"
+
+
 def test_a_whole_call_at_the_limit_is_still_a_call():
     message = {"tool_calls": [{"id": "a", "function": {"name": "rm", "arguments": "{}"}}]}
     (call,) = FAMILIES["chat"].requested_calls({"choices": [{"message": message, "finish_reason": "length"}]})

@@ -30,6 +30,8 @@ class HoldingServer:
         self._numbers = count(1)
         self._after = {}
         self._conversations = {}
+        # Those that a Responses step made, each of which stands for all that came before it.
+        self._summaries = []
 
     def __call__(self, request):
         path, _, query = request.path.partition("?")
@@ -49,11 +51,16 @@ class HoldingServer:
         conversation = self._conversations[body["conversation"]] if "conversation" in body else []
         new = body.get("input", body.get("messages"))
         items = [*conversation, *(self._after[previous] if previous else []), *new]
+        items = items[max((at for at, item in enumerate(items) if item in self._summaries), default=0) :]
         prompt = body.get("system") or body.get("instructions") or self._after.get(("system", previous))
         self.seen.append([*([prompt] if prompt else []), *words_of(_shown(api, items))])
         reply = replies.body(api, f"Answer {next(self._numbers)}")
         if api == "responses":
             reply["output"][0]["id"] = self._name("msg")
+            if self.compacts_next:
+                summary = {"type": "compaction", "id": self._name("cmp"), "encrypted_content": "x"}
+                reply["output"].insert(0, summary)
+                self._summaries.append(summary)
             conversation += [*map(self._named, new), *reply["output"]]
             self._after[reply["id"]] = items + reply["output"]
         elif api == "anthropic":

@@ -75,7 +75,7 @@ class ContextReader:
             earlier = held.step if held else None
         for number, context, held in reversed(unread):
             whole = self._continued(number, context, held, before) if held else context
-            before = self._contexts.put(number, self._as_shown(number, whole))
+            before = self._contexts.put(number, self._as_shown(number, whole, held))
         assert before is not None
         return before
 
@@ -216,14 +216,16 @@ class ContextReader:
             has_unknown_deletion=before.has_unknown_deletion if before else held.has_unknown_deletion,
         )
 
-    def _as_shown(self, step: int, context: Context) -> Context:
+    def _as_shown(self, step: int, context: Context, held: HeldHistory | None) -> Context:
         """Without what the server leaves out. A coding agent's log has done that already."""
         if not context.history.total(_is_server_marker):
             return context
         history = context.history.to_list()
         is_settled = context.log and context.log.is_rebuilt and not context.log.only_grows
         said = [] if is_settled else [message.utterance for message in history]
-        if gone := hidden_by_server(self.family(step), said, context.parameters):
+        replied = self.reply(held.step, context.counter) if held and held.step is not None else []
+        is_compacted = bool(held and held.is_compacted) or any(message.is_compaction for message in replied)
+        if gone := hidden_by_server(self.family(step), said, context.parameters, is_compacted=is_compacted):
             history = [message for position, message in enumerate(history) if position not in gone]
             shown = self._list_builder.shared_list(history)
             context = replace(context, history=shown, provenance="reconstructed", superseded=len(gone))

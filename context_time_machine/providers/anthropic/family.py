@@ -98,10 +98,9 @@ class AnthropicMessages(Family):
         return utterances
 
     def read_reply(self, body: Json) -> NeutralReply:
-        blocks = dicts(body.get("content"))
         parts = content.read_content(body.get("content"))
-        # A stream that stops inside a call's input leaves it as text.
-        if body.get("stop_reason") == "max_tokens" and blocks and isinstance(blocks[-1].get("input"), str):
+        # The input of a call that was cut may look whole, since the server closes it or leaves it empty.
+        if body.get("stop_reason") == "max_tokens":
             parts[-1:] = map(content.incomplete, parts[-1:])
         parts += content.read_content(body.get("incomplete_content"))
         return NeutralReply(
