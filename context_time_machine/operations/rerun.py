@@ -64,8 +64,8 @@ def run(plan: RerunPlan, callbacks: Callbacks) -> RerunReport:
     findings, exit_code = restart(plan.record, plan.program, plan.settings, callbacks)
     callbacks.raise_if_cancelled()
     difference = _ended_differently(plan.record.metadata, findings, exit_code)
-    if difference and not findings["mismatches"]:
-        findings.add("mismatches", problem("ending", difference))
+    if difference and not findings.mismatches:
+        findings.mismatches.add(problem("ending", difference))
     _raise_if_undecided(findings)
     return report_on(plan.record, findings, exit_code)
 
@@ -135,7 +135,7 @@ def _plan(
 
 def _raise_if_undecided(findings: Findings) -> None:
     """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
-    for mismatch in findings["mismatches"]:
+    for mismatch in findings.mismatches:
         if mismatch["kind"] == "refused":
             raise BadInput(mismatch["message"])
 
@@ -143,8 +143,8 @@ def _raise_if_undecided(findings: Findings) -> None:
 def _ended_differently(metadata: Metadata, findings: Findings, exit_code: int) -> str | None:
     if metadata.status not in ("completed", "failed"):
         return None
-    if findings["ended"]:
-        before, now = (metadata.error or {}).get("type"), findings["ended"][-1]
+    if ending := findings.ended.value:
+        before, now = (metadata.error or {}).get("type"), ending["raised"]
         endings = [f"raised {short_type(raised)}" if raised else "completed" for raised in (now, before)]
         return None if endings[0] == endings[1] else "The block {}; in the record it {}.".format(*endings)
     if metadata.exit_code is None:

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.options import RecordingOptions
@@ -15,14 +14,14 @@ from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import lent_scope, set_scope
 from context_time_machine.recorder.host_detection import is_worker
 from context_time_machine.recorder.notices import report_to_launcher
-from context_time_machine.recorder.processes.links import link_to, scope_of
+from context_time_machine.recorder.processes.links import RecordingLink, link_to, scope_of
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 
 # Each holds a few files open, and a server's pool may work for thousands of blocks.
 _MOST_OPEN = 8
 
 
-def record_this_process(launch: Json) -> None:
+def record_this_process(launch: RecordingLink) -> None:
     # A launcher that replaces itself with the program keeps its process id.
     is_first = "command" in launch and launch.get("first_pid", os.getpid()) == os.getpid()
     # A worker's link says more than the environment that it was started in.
@@ -36,7 +35,7 @@ def record_this_process(launch: Json) -> None:
         recording.open()
         # For children that start where no hook sees it, and for the program that replaces this one.
         first = {"command": launch["command"], "first_pid": os.getpid(), "pid": launch.get("pid")}
-        os.environ[LAUNCH_VARIABLE] = hooked({}, link_to(recording) | first)[LAUNCH_VARIABLE]
+        os.environ[LAUNCH_VARIABLE] = hooked({}, {**link_to(recording), **first})[LAUNCH_VARIABLE]
     else:
         recording = child_recording(launch, whole_process=True)
         set_scope(scope_of(launch))
@@ -46,7 +45,7 @@ def record_this_process(launch: Json) -> None:
 
 
 @contextmanager
-def record_a_job(link: Json) -> Iterator[None]:
+def record_a_job(link: RecordingLink) -> Iterator[None]:
     recording = child_recording(link)
     hooks.install()
     try:
@@ -56,7 +55,7 @@ def record_a_job(link: Json) -> Iterator[None]:
         recording.rest()
 
 
-def child_recording(link: Json, *, whole_process: bool = False) -> Recording:
+def child_recording(link: RecordingLink, *, whole_process: bool = False) -> Recording:
     """This process's part of a linked run. It gets a record only once it has something to put in it."""
     atexit.unregister(_close_children)
     atexit.register(_close_children)
@@ -73,14 +72,14 @@ def child_recording(link: Json, *, whole_process: bool = False) -> Recording:
     return recording
 
 
-def _options(launch: Json, command: list[str], parent: str | None) -> RecordingOptions:
+def _options(launch: RecordingLink, command: list[str], parent: str | None) -> RecordingOptions:
     is_anonymous = launch.get("is_anonymous")
     return RecordingOptions(
         root=Path(launch["root"]),
         name=launch["name"],
         intent=launch["intent"],
         redact=launch["redact"],
-        system_calls=launch.get("system_calls", True),
+        system_calls=launch["system_calls"],
         workspace=launch.get("workspace", {}),
         command=[] if is_anonymous else list(command),
         cwd="" if is_anonymous else None,

@@ -3,12 +3,34 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
+
+
+class Link(TypedDict, total=False):
+    """Tells a new process, or a pool's job, which recording, rerun or fork it is a part of."""
+
+    # As `module:name`: the function that a process calls first, and a context manager that joins for one job.
+    entry: str
+    for_jobs: str
+    # The process that launched the run, and the file in which it hears from the others.
+    pid: int | None
+    reports: str
+    # It is this process's own launch, which its forks and workers have already.
+    is_inherited: bool
+    # Nothing may reach the network, or only within a limit on spending.
+    is_offline: bool
+    is_capped: bool
+    # Values for the variables that hold keys.
+    stand_ins: dict[str, str]
+    # The scope in which its code starts.
+    agent: str | None
+    is_framework_name: bool
+    branch: int
 
 
 class EffectRequest(NamedTuple):
@@ -49,7 +71,7 @@ class Player(ABC):
     # Whether it takes all calls in the process, or only those of its own block.
     whole_process = False
     # Gives the link for a process that its code is about to start.
-    link: Callable[[Scope], Json] | None = None
+    link: Callable[[Scope], Link] | None = None
 
     def live_recording(self) -> Recording | None:
         """A fork's own, once it has gone live."""

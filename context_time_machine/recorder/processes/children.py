@@ -15,7 +15,6 @@ from typing import Any
 
 import wrapt
 
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core import guards
 from context_time_machine.recorder.core.active import (
     active,
@@ -27,6 +26,7 @@ from context_time_machine.recorder.core.callers import Started
 from context_time_machine.recorder.core.faults import attempt, report_fault
 from context_time_machine.recorder.core.origin import passes_call_on
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
+from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.core.scope import get_scope, set_scope
 from context_time_machine.recorder.core.variables import Variable
 from context_time_machine.recorder.http.sending import meet_unrecordable
@@ -49,7 +49,7 @@ POPEN_PARAMETERS = (
 
 # Set while one hook has a start in hand, which may pass through another on its way down.
 _is_starting = Variable("timemachine_is_starting", default=False)
-_fork_link: Variable[Json | None] = Variable("timemachine_fork_link", default=None)
+_fork_link: Variable[Link | None] = Variable("timemachine_fork_link", default=None)
 
 
 def _find_environ() -> Any:
@@ -197,7 +197,7 @@ def count_as_started() -> None:
     get_scope().for_child(Started.COMMAND)
 
 
-def _meet_isolated_python(command: Any, link: Json) -> None:
+def _meet_isolated_python(command: Any, link: Link) -> None:
     if (cause := isolation.isolated_by(command)) is None:
         return
     fix = "leave the flag out" if cause.startswith("-") else f"start it without `{cause}`"
@@ -226,11 +226,11 @@ def _decoded(environment: Mapping[Any, Any]) -> dict[str, str]:
 class _Bootstrap:
     """Unpickling it joins a link, even in a Python that must borrow this package to do so."""
 
-    def __init__(self, link: Json) -> None:
+    def __init__(self, link: Link) -> None:
         self._link = link
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return runpy.run_path, (BOOTSTRAP_FILE, {"GIVEN_LAUNCH": self._link | package_paths()})
+        return runpy.run_path, (BOOTSTRAP_FILE, {"GIVEN_LAUNCH": {**self._link, **package_paths()}})
 
 
 def _preparation_hook(wrapped: Hook, instance: None, args: Any, kwargs: Any) -> Any:

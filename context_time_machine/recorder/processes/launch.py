@@ -19,7 +19,8 @@ from urllib.parse import unquote, urlsplit
 from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput, DamagedRecord
 from context_time_machine.common.jsonio import Json
-from context_time_machine.recorder.processes.links import RECORDING_ENTRY
+from context_time_machine.recorder.core.players import Link
+from context_time_machine.recorder.processes.links import RECORDING_ENTRY, RecordingLink
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE, hooked
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.metadata import read_metadata, write_metadata
@@ -64,11 +65,18 @@ def record_command(
 ) -> Launched:
     compile_patterns(redact)
     command = runnable(command)
-    launch: Json = {"root": str(root), "name": name, "intent": intent, "redact": redact, "command": command}
-    launch["system_calls"] = system_calls
+    launch = RecordingLink(
+        entry=RECORDING_ENTRY,
+        root=str(root),
+        name=name,
+        intent=intent,
+        redact=redact,
+        command=command,
+        system_calls=system_calls,
+    )
     # As random as Python's own, but known, so that a rerun walks its sets in the same order.
     environment = {"PYTHONHASHSEED": str(1 + int.from_bytes(os.urandom(3))), **os.environ}
-    return _conclude(run_hooked(command, launch | {"entry": RECORDING_ENTRY}, environment))
+    return _conclude(run_hooked(command, launch, environment))
 
 
 def runnable(command: list[str]) -> list[str]:
@@ -78,7 +86,7 @@ def runnable(command: list[str]) -> list[str]:
 
 def run_hooked(
     command: list[str],
-    launch: Json,
+    launch: Link,
     environment: dict[str, str],
     start: Start = subprocess.Popen,
     **options: Any,

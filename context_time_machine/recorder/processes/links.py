@@ -1,19 +1,16 @@
-"""A link tells a new process, or a pool's job, which recording, rerun or fork it is a part of.
-
-It is a launch (see `startup`) whose `for_jobs` names a context manager that joins for one job alone.
-One marked `is_inherited` is this process's own launch, which its forks and workers have already.
-"""
+"""The link for a process or a pool's job that the running code starts."""
 
 import os
 import sys
 import zlib
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal, NotRequired
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import playback_scope, recording_scope
 from context_time_machine.recorder.core.callers import Branch
+from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import FrameworkName, Scope, get_scope
 from context_time_machine.recorder.processes.startup import LAUNCH_VARIABLE
@@ -26,7 +23,25 @@ _RECORDING_JOBS = "context_time_machine.recorder.whole_process:record_a_job"
 _LONGEST_INTENT = 4000
 
 
-def link_here(work: Any) -> Json | None:
+class RecordingLink(Link):
+    # As in `RecordingOptions`.
+    root: str
+    name: str | None
+    intent: str | None
+    redact: list[str]
+    system_calls: bool
+    workspace: NotRequired[Json | None]
+    is_attached: NotRequired[bool]
+    # The record is to hold no command and no folder.
+    is_anonymous: NotRequired[bool]
+    # The parent's record.
+    record: NotRequired[str | None]
+    # For the first process of `timemachine record`, which keeps its id if a launcher replaces itself.
+    command: NotRequired[list[str]]
+    first_pid: NotRequired[int]
+
+
+def link_here(work: Any) -> Link | None:
     """For `work` that the running code is about to start."""
     if playing := playback_scope():
         link = playing[0].link(playing[1]) if playing[0].link else None
@@ -36,14 +51,14 @@ def link_here(work: Any) -> Json | None:
     if link is None:
         return None
     scope = get_scope().for_child(work)
-    agent = {"agent": scope.agent, "is_framework_name": isinstance(scope.agent, FrameworkName)}
+    link = link | {"agent": scope.agent, "is_framework_name": isinstance(scope.agent, FrameworkName)}
     # What a tool starts is counted afresh, and must not pass for what is started outside it.
-    return link | agent | {"branch": zlib.crc32(repr(scope.place[1:]).encode())}
+    return link | {"branch": zlib.crc32(repr(scope.place[1:]).encode())}
 
 
-def link_to(recording: Recording) -> Json:
+def link_to(recording: Recording) -> RecordingLink:
     options = recording.options
-    link = {
+    link: RecordingLink = {
         "entry": RECORDING_ENTRY,
         "for_jobs": _RECORDING_JOBS,
         "root": str(options.root),
@@ -59,7 +74,7 @@ def link_to(recording: Recording) -> Json:
     # A worker that began before its parent was attached may be unable to import this package.
     if options.is_attached and _is_borrowed():
         del link["for_jobs"]
-    return link | ({"reports": recording.reports} if recording.reports else {})
+    return link | {"reports": recording.reports} if recording.reports else link
 
 
 def _is_borrowed() -> bool:
@@ -69,12 +84,12 @@ def _is_borrowed() -> bool:
     )
 
 
-def scope_of(link: Json) -> Scope:
+def scope_of(link: Link) -> Scope:
     agent = FrameworkName(link["agent"]) if link.get("is_framework_name") else link.get("agent")
     return Scope(agent=agent, branch=Branch(link.get("branch", 0)))
 
 
-def named_by(link: Json, key: str) -> Callable[[Json], Any]:
+def named_by(link: Link, key: Literal["entry", "for_jobs"]) -> Callable[[Link], Any]:
     module, _, name = link[key].partition(":")
-    function: Callable[[Json], Any] = getattr(import_module(module), name)
+    function: Callable[[Link], Any] = getattr(import_module(module), name)
     return function

@@ -7,26 +7,26 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.callers import Branch, Started
 from context_time_machine.recorder.core.faults import report_fault
 from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.patch_points import Hook, PatchPoint
+from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.core.scope import NOWHERE, lent_scope
 from context_time_machine.recorder.processes.links import RECORDING_ENTRY, link_here, named_by
 
 runs_agents_code(__name__)
 
 
-_NO_BLOCK = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
+_NO_BLOCK: Link = {"for_jobs": f"{__name__}:outside_any_block", "branch": 0}
 
 # While there are any, the hooks here must outlast the blocks.
 used_in_a_block: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 class _Job:
-    def __init__(self, link: Json, function: Callable[..., Any]) -> None:
+    def __init__(self, link: Link, function: Callable[..., Any]) -> None:
         self._link = link
         self._function = function
         self._submitter = os.getpid()
@@ -51,7 +51,7 @@ class _Job:
             report_fault(fault)
 
 
-def _job_link(pool: Any, function: Any) -> Json | None:
+def _job_link(pool: Any, function: Any) -> Link | None:
     if isinstance(pool, getattr(sys.modules.get("multiprocessing.pool"), "ThreadPool", ())):
         return None
     link = link_here(function)
@@ -64,7 +64,7 @@ def _job_link(pool: Any, function: Any) -> Json | None:
 
 
 @contextmanager
-def outside_any_block(link: Json) -> Iterator[None]:
+def outside_any_block(link: Link) -> Iterator[None]:
     """A worker that began in a block is otherwise a part of it for good."""
     players, recordings = active.players.copy(), active.recordings.copy()
     active.players.clear()
@@ -92,12 +92,12 @@ def _chunks_hook(wrapped: Hook, pool: Any, args: Any, kwargs: Any) -> Any:
     return tasks if link is None else _as_jobs(tasks, link, Branch(link["branch"]))
 
 
-def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Json, branch: Branch) -> Iterator[tuple[Any, ...]]:
+def _as_jobs(tasks: Iterator[tuple[Any, ...]], link: Link, branch: Branch) -> Iterator[tuple[Any, ...]]:
     for job, index, function, *arguments in tasks:
         yield job, index, _chunk_job(link, branch, function), *arguments
 
 
-def _chunk_job(link: Json, branch: Branch, function: Callable[..., Any]) -> _Job:
+def _chunk_job(link: Link, branch: Branch, function: Callable[..., Any]) -> _Job:
     """It runs in the pool's own thread. Without a branch of its own, the job is still its submitter's."""
     try:
         link = link | {"branch": branch.child(Started.POOL_CHUNK).id}

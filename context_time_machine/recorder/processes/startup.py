@@ -16,14 +16,14 @@ BOOTSTRAP_FILE = os.path.join(BOOTSTRAP, "sitecustomize.py")
 _LENT_PACKAGES = ("context_time_machine", "wrapt", "orjson")
 
 
-def hooked(environment: Mapping[str, str], launch: dict[str, Any]) -> dict[str, str]:
+def hooked(environment: Mapping[str, str], launch: Mapping[str, Any]) -> dict[str, str]:
     """Each Python process in it first calls the function that `launch["entry"]` names, with `launch`."""
     path = environment.get("PYTHONPATH", "").split(os.pathsep) if environment.get("PYTHONPATH") else []
     path = [BOOTSTRAP, *(folder for folder in path if folder != BOOTSTRAP)]
     return {
         **environment,
         "PYTHONPATH": os.pathsep.join(path),
-        LAUNCH_VARIABLE: json.dumps(launch | package_paths()),
+        LAUNCH_VARIABLE: json.dumps({**launch, **package_paths()}),
     }
 
 

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import user_key
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.findings import BlockedEffect, Findings, Mismatch
 from context_time_machine.replay.player.matching.mismatch import problem
 
 _MOST_LISTED = 50
@@ -36,7 +35,7 @@ class Blocked:
         self._awaited: dict[int, tuple[Denial, str]] = {}
         self._lock = threading.RLock()
         # The first effect, as the reason that a rerun does not match.
-        self.mismatch: Json | None = None
+        self.mismatch: Mismatch | None = None
 
     @cached_property
     def _mask(self) -> Callable[[str], str]:
@@ -64,18 +63,18 @@ class Blocked:
 
     def _list(self, denial: Denial, process: str) -> None:
         if len(self._seen) >= _MOST_LISTED:
-            self._findings.add("notes", f"More effects were blocked than the {_MOST_LISTED} that are listed.")
+            self._findings.notes.add(f"More effects were blocked than the {_MOST_LISTED} that are listed.")
             return
         self._seen.add(denial[:2])
-        self._findings.add("blocked", self._entry(denial, process))
+        self._findings.blocked.add(self._entry(denial, process))
         if self.mismatch is None and not self._terms.is_fork:
             self.mismatch = problem("effect", self.explain(denial, process))
-            self._findings.add("mismatches", self.mismatch)
+            self._findings.mismatches.add(self.mismatch)
 
-    def _entry(self, denial: Denial, process: str) -> Json:
+    def _entry(self, denial: Denial, process: str) -> BlockedEffect:
         target, process = (_printable(self._mask(text)) for text in (denial.target, process))
-        entry = {"effect": denial.effect, "target": target, "process": process}
-        return entry | {"message": f"Blocked: {_attempt(entry)}."}
+        message = f"Blocked: {_attempt(denial.effect, target, process)}."
+        return BlockedEffect(effect=denial.effect, target=target, process=process, message=message)
 
 
 NOT_CONTAINED = "Effects outside the workspace were allowed, so what the agent's own code did was real."
@@ -98,7 +97,7 @@ _VERBS = {
 _ON_FILES = ("write", "create", "remove", "rename", "change", "database")
 
 
-def describe_blocked(blocked: list[Json]) -> list[str]:
+def describe_blocked(blocked: list[BlockedEffect]) -> list[str]:
     lines = [entry["message"] for entry in blocked]
     return (
         lines
@@ -107,17 +106,16 @@ def describe_blocked(blocked: list[Json]) -> list[str]:
     )
 
 
-def _attempt(entry: Json) -> str:
-    return f"{entry['process']} tried to {_VERBS[entry['effect']].format(entry['target'])}"
+def _attempt(effect: str, target: str, process: str) -> str:
+    return f"{process} tried to {_VERBS[effect].format(target)}"
 
 
-def _explain(entry: Json, terms: Terms) -> str:
+def _explain(entry: BlockedEffect, terms: Terms) -> str:
     when = "before the fork's step" if terms.is_fork else "in a rerun"
     cause = ", and there is no sandbox to put it in" if entry["effect"] == "run" else ""
     *fixes, last = _fixes(entry["effect"], entry["target"], terms)
-    return (
-        f"An effect was stopped {when}: {_attempt(entry)}{cause}. To fix that, {', '.join(fixes)}, or {last}."
-    )
+    attempt = _attempt(entry["effect"], entry["target"], entry["process"])
+    return f"An effect was stopped {when}: {attempt}{cause}. To fix that, {', '.join(fixes)}, or {last}."
 
 
 def _printable(text: str) -> str:

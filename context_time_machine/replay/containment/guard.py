@@ -24,7 +24,7 @@ from context_time_machine.replay.player.tools.tool_runs import LiveRun
 def contain(player: ContainedPlayer) -> None:
     """Called when a player starts."""
     if player.settings.allow_effects:
-        player.findings.add("notes", NOT_CONTAINED)
+        player.findings.notes.add(NOT_CONTAINED)
         return
     # The player's children are given its settings.
     if not player.settings.containment:

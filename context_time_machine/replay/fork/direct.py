@@ -5,7 +5,6 @@ from contextlib import closing
 from functools import partial
 
 from context_time_machine.common.errors import BadInput, Cancelled, RerunMismatch
-from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.editing import ToolRequest, WireMessage
@@ -23,7 +22,7 @@ from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.stopping import describe_stop
 from context_time_machine.replay.metering.account import CANCELLED
 from context_time_machine.replay.options import RouteOptions
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.findings import Findings, ReusedAnswer
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.refusals import Stopped
 
@@ -67,7 +66,7 @@ class DirectFork:
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):
-                    findings.add("mismatches", problem("refused", str(raised)))
+                    findings.mismatches.add(problem("refused", str(raised)))
                 elif not isinstance(raised, Exception):
                     raise
             finally:
@@ -99,17 +98,17 @@ class DirectFork:
                     )
                     return
                 if answer.is_reused:
-                    findings.add("reused", self._described(step, call, answer.result))
+                    findings.reused.add(self._described(step, call, answer.result))
                 said.append(answer.result)
             request = editor.with_items(request, editor.items(request) + editor.wire(said))
             if not self._always_chooses_alike():
                 request = without(request, *family.choice_fields)
 
-    def _described(self, step: int, call: ToolRequest, result: WireMessage) -> Json:
-        texts = {"tool": call.name, "arguments": call.arguments, "result": result.said.parts[0].text}
-        return {"step": step} | {
-            name: self._resender.known_secrets.mask(text) for name, text in texts.items()
-        }
+    def _described(self, step: int, call: ToolRequest, result: WireMessage) -> ReusedAnswer:
+        mask, text = self._resender.known_secrets.mask, result.said.parts[0].text
+        return ReusedAnswer(
+            step=step, tool=mask(call.name), arguments=mask(call.arguments), result=mask(text)
+        )
 
     def _always_chooses_alike(self) -> bool:
         """Agents often force a tool at one step only. Forced at every step, the fork would never end."""

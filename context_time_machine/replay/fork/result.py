@@ -1,11 +1,11 @@
 """What a fork changed, against its parent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, dataclass
 from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
@@ -80,29 +80,33 @@ class ForkResult:
 
 
 def result_of(
-    parent: Session, step: int, findings: Findings, cautions: list[str], spend: Spend, is_cancelled: bool
+    parent: Session,
+    step: int,
+    folder: Path,
+    findings: Findings,
+    cautions: list[str],
+    spend: Spend,
+    is_cancelled: bool,
 ) -> ForkResult:
-    fork = load(Path(findings["record"][-1]))
+    fork = load(folder)
     record = fork.index.record
     live = live_turns(fork)
     own = next((turn for turn in live if turn.turn_number == step), None)
     error = error_of(record)
     is_cut_off = is_cancelled or is_interruption(error)
-    replies = _replies(
-        parent, parent.turn(step), fork, own, has_ended=not (findings["stopped"] or is_cut_off)
-    )
+    replies = _replies(parent, parent.turn(step), fork, own, has_ended=not (findings.stopped or is_cut_off))
     if is_cut_off:
         # A call that was cut off, or never made, is no different reply.
         cut = {None, *(turn.turn_number for turn in live if turn.status in ("cancelled", "unfinished"))}
         replies = [reply for reply in replies if reply["step"] not in cut]
-    notes = [*findings["notes"], *(mismatch["message"] for mismatch in findings["mismatches"])]
-    notes += describe_ignored(group_ignored(findings)) + describe_changed(findings["changed"])
+    notes = [*findings.notes, *(mismatch["message"] for mismatch in findings.mismatches)]
+    notes += describe_ignored(group_ignored(findings)) + describe_changed(list(findings.changed))
     if own is None:
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
-    notes += [f"Step {answer['step']}: {describe_reuse(answer)}" for answer in findings["reused"]]
+    notes += [f"Step {answer['step']}: {describe_reuse(answer)}" for answer in findings.reused]
     files, about_files = _files_against(parent.index.record, record)
-    notes += [*describe_blocked(findings["blocked"]), *about_files]
+    notes += [*describe_blocked(list(findings.blocked)), *about_files]
     return ForkResult(
         id=fork.session_id,
         parent=parent.session_id,
@@ -110,7 +114,7 @@ def result_of(
         path=fork.path,
         status=fork.status,
         error=None if is_cancelled and is_interruption(error) else error,
-        stopped=next(iter(findings["stopped"]), None),
+        stopped=findings.stopped.value,
         edits=record.metadata.edits,
         warnings=cautions,
         notes=[note for note in dict.fromkeys(notes) if note not in cautions],
@@ -120,10 +124,10 @@ def result_of(
         tokens_saved=_tokens_served(record),
         context=_context_changes(parent.turn(step), own) if own else [],
         replies=replies,
-        reused_answers=findings["reused"],
+        reused_answers=list(map(dict, findings.reused)),
         files=files,
-        blocked=findings["blocked"],
-        verified=next(iter(findings["verified"]), None),
+        blocked=list(map(dict, findings.blocked)),
+        verified=dict(verified) if (verified := findings.verified.value) else None,
         first_changed_step=next(
             (
                 reply["parent_step"] if reply["step"] is None else reply["step"]
@@ -135,7 +139,7 @@ def result_of(
     )
 
 
-def describe_reuse(answer: Json) -> str:
+def describe_reuse(answer: Mapping[str, Any]) -> str:
     call = f"{answer['tool']}({squeeze(answer['arguments'], 200)})"
     return f'{call} did not run; its answer was reused from the record: "{squeeze(answer["result"], 200)}"'
 
@@ -193,7 +197,7 @@ def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> lis
         notes.append(
             f"Taken for another agent's, and so not edited: {step_ranges(plain)}. `tm.agent` names agents."
         )
-    asked = {*findings["used"], *findings["skipped"]}
+    asked = {*findings.used, *findings.skipped}
     served = {
         call.start.fields.get("step")
         for number, call in record.calls.items()

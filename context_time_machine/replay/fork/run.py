@@ -17,7 +17,7 @@ from context_time_machine.common.wording import safe, some_of
 from context_time_machine.providers.endpoints import signing_variables
 from context_time_machine.recorder.core.scope import Span, get_scope
 from context_time_machine.recorder.processes.launch import note_exit_code
-from context_time_machine.records.format.layout import store_root
+from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.redaction import Patterns, compile_patterns, spell_pattern
 from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Progress, polling
@@ -221,12 +221,13 @@ class ForkRun:
             findings, exit_code = restart(
                 self._record, program, self._settings, self._callbacks, plan, verify
             )
-        for folder in map(Path, findings["record"]):
-            if not findings["live"]:
+        if findings.began:
+            folder = self._folder_of(findings)
+            if not findings.went_live:
                 shutil.rmtree(folder, ignore_errors=True)
-            elif not findings["ended"] and not findings["stopped"]:
+            elif not findings.ended and not findings.stopped:
                 note_exit_code(folder, exit_code)
-        if exit_code == INTERRUPTED and not findings["live"] and not self._callbacks.cancelled:
+        if exit_code == INTERRUPTED and not findings.went_live and not self._callbacks.cancelled:
             raise KeyboardInterrupt
         return self._conclude(findings, f"the program ended with exit status {exit_code}")
 
@@ -238,7 +239,7 @@ class ForkRun:
                     plan, _ = self._move_in(stack, plan, findings, is_direct=True)
                 direct.run(plan, findings, self._callbacks)
         except BaseException:
-            if findings["live"]:
+            if findings.went_live:
                 self._keep(findings)
             raise
         return self._conclude(findings, "it was stopped")
@@ -250,7 +251,7 @@ class ForkRun:
             working_in_a_copy(self._record, plan.step, self._settings, plan.root, is_direct=is_direct)
         )
         for note in workspace.notes:
-            findings.add("notes", note)
+            findings.notes.add(note)
         return replace(plan, workspace=workspace.snapshots), workspace.settings(self._settings)
 
     def _end_block(
@@ -258,8 +259,8 @@ class ForkRun:
     ) -> None:
         counting.close()
         children.collect(findings, is_whole=False)
-        is_agents_own = error is not None and not findings["mismatches"]
-        if findings["live"] or not is_agents_own:
+        is_agents_own = error is not None and not findings.mismatches
+        if findings.went_live or not is_agents_own:
             self._conclude(findings, "the block ended")
 
     def _before_agent_code(self) -> list[str]:
@@ -275,43 +276,54 @@ class ForkRun:
         terms = {"allow_effects": self._settings.allow_effects, "in_place": self._settings.in_place}
         return list(about_running_again(self.draft.session, self.draft.point, **terms))
 
+    def _folder_of(self, findings: Findings) -> Path:
+        """Only the id is passed on, since a program in a private copy may see the store at another path."""
+        assert findings.began.value is not None
+        return records_folder(Path(self._plan.root)) / findings.began.value
+
     def _keep(self, findings: Findings) -> ForkResult:
-        if self.stop and not findings["stopped"]:
-            findings.add("stopped", describe_stop(self.stop))
+        if self.stop:
+            findings.stopped.add(describe_stop(self.stop))
         is_cancelled = self.stop is not None and self.stop.cause == CANCELLED.cause
         self.result = result_of(
-            self.draft.session, self._plan.step, findings, self.cautions, self._spend, is_cancelled
+            self.draft.session,
+            self._plan.step,
+            self._folder_of(findings),
+            findings,
+            self.cautions,
+            self._spend,
+            is_cancelled,
         )
         self.path = self.result.path
         return self.result
 
     def _conclude(self, findings: Findings, ending: str) -> ForkResult:
         self.path = None
-        result = self._keep(findings) if findings["live"] else None
+        result = self._keep(findings) if findings.went_live else None
         if result is None:
             self._callbacks.raise_if_cancelled()
         if refused := [
-            mismatch for mismatch in findings["mismatches"] if mismatch["kind"] in ("refused", "mask")
+            mismatch for mismatch in findings.mismatches if mismatch["kind"] in ("refused", "mask")
         ]:
             kept = f" (the fork so far is {result.id})" if result else ""
             raise BadInput(refused[0]["message"] + kept)
         inside = [
             mismatch["message"]
-            for mismatch in findings["mismatches"]
+            for mismatch in findings.mismatches
             if mismatch["kind"] != "outside" or not result
         ]
         if result is not None and not inside:
             return result
         spent = f"what ran for real is in {result.id}" if result else self._what_ran(findings)
         headline = f"The fork did not reach step {self._plan.step} as the record did, and {spent}"
-        blocked = describe_blocked(findings["blocked"][:3])
+        blocked = describe_blocked(list(findings.blocked)[:3])
         blocked += ["--allow-effects lets such effects happen."] if blocked else []
         lines = [f"{headline}.", *inside[:3]] if inside else [f"{headline}: {ending} first."]
         raise RerunMismatch("\n".join([*lines, *blocked]))
 
     def _what_ran(self, findings: Findings) -> str:
         """In a fork that never went live."""
-        starts = (self._record.calls[number].start.fields for number in findings["used"])
+        starts = (self._record.calls[number].start.fields for number in findings.used)
         if live := sorted({start["name"] for start in starts if "live" in start}):
             return f"no model was called, though these live tools ran: {some_of(live)}"
         if self._settings.allow_effects or self._settings.in_place:

@@ -10,10 +10,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import IO, Any
 
 from context_time_machine.common.errors import BadInput, Cancelled
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.processes.launch import Start
 from context_time_machine.replay.callbacks import Callbacks, Streams, polling
 from context_time_machine.replay.launch.origin import RealFolder
+from context_time_machine.replay.player.findings import Verification
 
 _VERIFY_SECONDS = 600
 _OUTPUT_KEPT = 2000
@@ -48,8 +48,7 @@ def set_up(command: str, workspace: RealFolder, callbacks: Callbacks) -> None:
         raise BadInput(f"the --setup command failed with exit status {status}, so nothing was run")
 
 
-def verify(command: str, workspace: RealFolder, callbacks: Callbacks) -> Json:
-    """Its `exit_code`, which is None if it ran out of time, and the end of its `output`."""
+def verify(command: str, workspace: RealFolder, callbacks: Callbacks) -> Verification:
     with tempfile.TemporaryFile() as output:
         exit_code = None
         with suppress(subprocess.TimeoutExpired, Cancelled):

@@ -10,19 +10,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from context_time_machine.common.errors import DamagedRecord, TimeMachineError
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.similarity import shape_of
 from context_time_machine.recorder.blocks import BlockCounter
 from context_time_machine.recorder.core.active import active
+from context_time_machine.recorder.core.callers import Branch
+from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import NOWHERE, Scope, Span, set_scope
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.notices import report_to_launcher
-from context_time_machine.recorder.processes.links import scope_of
 from context_time_machine.recorder.processes.startup import hooked
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
@@ -34,7 +35,7 @@ from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
 from context_time_machine.replay.player.block import PlayerSpan
-from context_time_machine.replay.player.findings import Findings, Kind
+from context_time_machine.replay.player.findings import Findings, Mismatch
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.player import BasePlayer
@@ -47,17 +48,36 @@ PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
 _IN_A_LOST_BLOCK = -1
 
 
-def play_in_this_process(launch: Json) -> None:
+class LaunchJob(TypedDict):
+    """What `restart` asks of the program that it starts."""
+
+    # The record's folder, and the `tm.record` block or the child's branch that made it.
+    record: str
+    block: Json | None
+    branch: int
+    is_another_command: bool
+    # `PlayerSettings`, and for a fork its `Plan` and how its record says that it was started.
+    settings: Json
+    plan: Json | None
+    start: Json
+
+
+class JobLink(Link):
+    # The file that holds the `LaunchJob`.
+    job: str
+
+
+def play_in_this_process(launch: JobLink) -> None:
     report_to_launcher(launch["reports"], started=True)
     try:
-        job = json.loads(Path(launch["job"]).read_text())
+        job: LaunchJob = json.loads(Path(launch["job"]).read_text())
     except FileNotFoundError:
         # The rerun has ended, and left a daemon behind.
         play_in_this_child(SharedRunFolder("").link({}, is_for_real=False))
     else:
         _Gate(launch, job).start()
         if job["branch"]:
-            set_scope(scope_of(job))
+            set_scope(Scope(branch=Branch(job["branch"])))
 
 
 class _Gate(BasePlayer):
@@ -65,15 +85,15 @@ class _Gate(BasePlayer):
 
     whole_process = True
 
-    def __init__(self, launch: Json, job: Json) -> None:
-        findings = Findings(lambda kind, found: report_to_launcher(launch["reports"], kind=kind, found=found))
+    def __init__(self, launch: JobLink, job: LaunchJob) -> None:
+        findings = Findings(lambda message: report_to_launcher(launch["reports"], **message))
         super().__init__(PlayerSettings(**job["settings"]), findings)
         self.is_fork = job["plan"] is not None
         self._launch = launch
         self._job = job
         self._run_folder = os.path.dirname(launch["job"])
         self._folder = Path(job["record"])
-        self._block: Json | None = job["block"]
+        self._block = job["block"]
         self._blocks = BlockCounter()
         self._has_seen_a_block = False
         self._lock = threading.RLock()
@@ -117,10 +137,12 @@ class _Gate(BasePlayer):
             span = PlayerSpan(player, scope, self._note_ending)
         elif folder is not None and folder != self._folder:
             # The program must get through its other blocks, offline, to reach this one.
-            player = Rerunner(Record(folder), self.settings, Findings(self._note_other_blocks))
+            findings = Findings()
+            findings.mismatches.on_add = self._note_in_another_block
+            player = Rerunner(Record(folder), self.settings, findings)
             children = ChildProcesses(player.record)
             children.serve(player)
-            span = PlayerSpan(player, scope, partial(_collect, children, player.findings))
+            span = PlayerSpan(player, scope, partial(_collect, children, findings))
         else:
             return Span(scope._replace(parent=_IN_A_LOST_BLOCK)), Run(self._folder.name, self._folder)
         return span, player.begin_block(name, patterns, span.scope)[1]
@@ -129,7 +151,7 @@ class _Gate(BasePlayer):
     def _children(self) -> ChildProcesses:
         return ChildProcesses(Record(self._folder), self._run_folder)
 
-    def _link(self, scope: Scope) -> Json:
+    def _link(self, scope: Scope) -> Link:
         """Until this process has asked for a call, it may be a launcher, and its child the agent."""
         if self._block is None and self._children.has_children:
             self._whole_process_player(lambda _: True)
@@ -206,11 +228,10 @@ class _Gate(BasePlayer):
         return known
 
     def _note_ending(self, error: BaseException | None) -> None:
-        self.findings.add("ended", error and type_name(type(error)))
+        self.findings.ended.add({"raised": None if error is None else type_name(type(error))})
 
-    def _note_other_blocks(self, kind: Kind, found: Any) -> None:
-        if kind == "mismatches":
-            self.findings.add(kind, problem("outside", f"In another `tm.record` block: {found['message']}"))
+    def _note_in_another_block(self, found: Mismatch) -> None:
+        self.findings.mismatches.add(problem("outside", f"In another `tm.record` block: {found['message']}"))
 
     def _refuse_outsider(self, label: str) -> BaseException:
         if self._block is None:

@@ -18,7 +18,6 @@ from context_time_machine.recorder.host_detection import HOSTS
 from context_time_machine.recorder.processes.isolation import isolated_by
 from context_time_machine.recorder.processes.launch import NEVER_STARTED, run_hooked, runnable
 from context_time_machine.recorder.workspace.selection import own_folders
-from context_time_machine.records.format.layout import records_folder
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.redaction import MASK
@@ -32,7 +31,7 @@ from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin, RealFolder
-from context_time_machine.replay.launch.process import PLAYBACK_ENTRY
+from context_time_machine.replay.launch.process import PLAYBACK_ENTRY, JobLink, LaunchJob
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.options import LaunchOptions
 from context_time_machine.replay.player.findings import Findings
@@ -156,9 +155,9 @@ def restart(
         if program.options.setup:
             commands_in_copy.set_up(program.options.setup, workspace, callbacks)
         findings, exit_code = _run_in(workspace, private, command, settings, callbacks, plan)
-        if verify and findings["live"] and exit_code != INTERRUPTED and not callbacks.cancelled:
+        if verify and findings.went_live and exit_code != INTERRUPTED and not callbacks.cancelled:
             verified = commands_in_copy.verify(verify, workspace, callbacks)
-            findings.add("verified", verified | {"output": KnownSecrets.of(record).mask(verified["output"])})
+            findings.verified.add(verified | {"output": KnownSecrets.of(record).mask(verified["output"])})
     return findings, exit_code
 
 
@@ -172,7 +171,7 @@ def _run_in(
 ) -> tuple[Findings, int]:
     origin, findings = workspace.origin, Findings()
     for note in workspace.notes:
-        findings.add("notes", note)
+        findings.notes.add(note)
     its_plan = plan and replace(plan, root=workspace.way_to(plan.root), workspace=workspace.snapshots)
     writable = [*workspace.writable, *([its_plan.root] if its_plan else [])]
     with Sandbox(
@@ -186,7 +185,7 @@ def _run_in(
         job = _job(
             origin, command, replace(workspace.settings(settings), containment=sandbox.terms), its_plan
         )
-        launch = {"entry": PLAYBACK_ENTRY, "job": os.path.join(private, "job.json"), "is_offline": True}
+        launch = JobLink(entry=PLAYBACK_ENTRY, job=os.path.join(private, "job.json"), is_offline=True)
         Path(private, "job.json").write_text(json.dumps(job))
         children = ChildProcesses(origin.record, private)
         environment = _environment(origin.record, children.key_variables, settings, plan, origin.cwd)
@@ -202,10 +201,7 @@ def _run_in(
                 **callbacks.streams._asdict(),
             )
         for report in finished.reports:
-            if plan and report.get("kind") == "record":
-                findings.add("record", str(records_folder(Path(plan.root)) / Path(report["found"]).name))
-            elif "kind" in report:
-                findings.add(report["kind"], report["found"])
+            findings.receive(report)
         sandbox.collect(findings)
         children.collect(findings, is_whole=plan is None)
     if any(report.get("refused") for report in finished.reports):
@@ -216,7 +212,7 @@ def _run_in(
     return findings, finished.exit_code
 
 
-def _job(origin: Origin, command: list[str], settings: PlayerSettings, plan: Plan | None) -> Json:
+def _job(origin: Origin, command: list[str], settings: PlayerSettings, plan: Plan | None) -> LaunchJob:
     metadata = origin.record.metadata
     block = metadata.block if metadata.made_by in ("block", "host") else None
     return {
@@ -225,7 +221,7 @@ def _job(origin: Origin, command: list[str], settings: PlayerSettings, plan: Pla
         "branch": 0 if block else metadata.branch,
         "is_another_command": command[1:] != metadata.command[1:],
         "settings": asdict(settings),
-        "plan": plan and plan.to_dict(),
+        "plan": plan.to_dict() if plan else None,
         "start": {
             "command": command,
             "cwd": origin.cwd,

@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.recording import Recording
-from context_time_machine.recorder.processes.links import link_to
+from context_time_machine.recorder.processes.links import RecordingLink, link_to
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.writer import RecordWriter
@@ -30,6 +31,22 @@ from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.refusals import Refusals
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+
+
+class ForkTerms(TypedDict):
+    """What a child process needs in order to be served, and then go live, with a fork."""
+
+    recording: RecordingLink
+    # The fork's `Share` of the spending, and whether there is a limit on that.
+    share: list[Any]
+    is_capped: bool
+    # When the fork's step began in the record, and when each frozen tool began and ended.
+    time: float
+    frozen: list[tuple[float, float]]
+    # Requests to `moved_server` go to this `Destination`, and are in this API unless they show another.
+    moved_server: str | None
+    destination: NotRequired[Json]
+    api: NotRequired[str]
 
 
 class BranchRecord:
@@ -67,26 +84,30 @@ class BranchRecord:
             RealFolderGuard(terms, recording, Refusals(findings)) if terms.get("is_exposed") else None
         )
         self.prefix = PrefixCopier(point, recording)
-        findings.add("record", str(recording.path))
+        findings.began.add(recording.path.name)
         if plan.announce_to:
             with suppress(OSError):
                 Path(plan.announce_to).write_text(recording.path.name)
 
     @property
     def has_spent(self) -> bool:
-        return bool(self._findings["live"])
+        return bool(self._findings.went_live)
 
     def begin_spending(self) -> None:
         if not self.has_spent:
-            self._findings.add("live", True)
+            self._findings.went_live.add(True)
             if self._guard:
                 self._guard.start()
 
-    def terms_for_children(self) -> Json:
+    def terms_for_children(self) -> ForkTerms:
+        """For children that are served nothing."""
         return {
             "recording": link_to(self.recording),
             "share": list(self.share),
             "is_capped": self.meter.account.caps.are_set,
+            "time": 0,
+            "frozen": [],
+            "moved_server": None,
         }
 
     def notice_stop(self) -> Stop | None:
@@ -101,8 +122,8 @@ class BranchRecord:
         return exception_for(describe_stop(stop))
 
     def note_stop(self, reason: str) -> None:
-        if not self._findings["stopped"]:
-            self._findings.add("stopped", self.recording.redactor.mask(reason))
+        if not self._findings.stopped:
+            self._findings.stopped.add(self.recording.redactor.mask(reason))
             self.recording.note("stopped", reason)
 
     def close(self, error: BaseException | None) -> None:

@@ -6,7 +6,6 @@ import weakref
 from dataclasses import asdict
 from functools import partial
 
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder import hooks
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.recording import Recording, Run
@@ -14,7 +13,7 @@ from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.recorder.tools.decorator import RecordedRun
-from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
+from context_time_machine.replay.launch.children.shared_run_folder import ChildLink, SharedRunFolder
 from context_time_machine.replay.live.branch import BranchRecord
 from context_time_machine.replay.live.envelope import go_live
 from context_time_machine.replay.metering.account import Step
@@ -67,10 +66,10 @@ class DirectPlayer(BasePlayer):
         return go_live(request, self._branch.meter, step, scope)
 
 
-def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> Json:
+def _link_for_children(branch: BranchRecord, lock: threading.Lock, scope: Scope) -> ChildLink:
     folder = branch.meter.account.folder / branch.share.fork
     run_folder = SharedRunFolder(str(folder))
-    terms: Json = branch.terms_for_children() | {"time": 0, "frozen": [], "moved_server": None}
+    terms = branch.terms_for_children()
     with lock:
         if folder.parent.is_dir() and not folder.is_dir():
             folder.mkdir()

@@ -22,7 +22,7 @@ from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.replay.containment import guard
-from context_time_machine.replay.live.branch import BranchRecord
+from context_time_machine.replay.live.branch import BranchRecord, ForkTerms
 from context_time_machine.replay.live.envelope import OwnAnswer, go_live
 from context_time_machine.replay.live.frontier import Frontier
 from context_time_machine.replay.live.plan import Plan
@@ -77,8 +77,7 @@ class Forker(Rerunner):
     def live_recording(self) -> Recording | None:
         return self._branch.recording if self._branch.has_spent and not self.closed else None
 
-    def terms_for_children(self) -> Json:
-        """What a child process needs in order to be served, and then go live, with this fork."""
+    def terms_for_children(self) -> ForkTerms:
         served = self._point.served.difference(self._point.entered)
         frozen = [
             recorded_call.call
@@ -86,7 +85,8 @@ class Forker(Rerunner):
             if recorded_call.is_tool and not recorded_call.is_effect and "live" not in recorded_call.start
         ]
         announce_process(self._branch.meter.account, self._branch.share.fork, self._pid)
-        return self._branch.terms_for_children() | {
+        return {
+            **self._branch.terms_for_children(),
             "time": self._point.recorded_call.call.start.time,
             "frozen": [(call.start.time, call.end.time) for call in frozen if call.end],
             "moved_server": self._live.moved_server,
@@ -107,7 +107,7 @@ class Forker(Rerunner):
         """An agent whose thread or child was stopped may fail for want of its result."""
         stop = self._branch.notice_stop()
         is_the_users = isinstance(error, KeyboardInterrupt) and not (stop and stop.is_in_a_child)
-        return bool(self.findings["stopped"]) and not is_the_users and not self.findings["mismatches"]
+        return bool(self.findings.stopped) and not is_the_users and not self.findings.mismatches
 
     def begin_block(
         self, name: str | None, patterns: list[re.Pattern[str]], scope: Scope
@@ -128,7 +128,7 @@ class Forker(Rerunner):
         if not self._frontier.is_own_step_taken:
             super().cannot_intercept(problem_text)
         self._branch.meter.refuse_if_capped(problem_text)
-        self.findings.add("notes", f"A call got past the fork's edits and its record: {problem_text}.")
+        self.findings.notes.add(f"A call got past the fork's edits and its record: {problem_text}.")
 
     def admit_unrecordable_call(self, calls: str, scope: Scope) -> Recording | None:
         self._require_open("A model call")
@@ -239,8 +239,8 @@ class Forker(Rerunner):
         super()._require_open(label)
         if self._branch.has_spent:
             self._branch.notice_stop()
-        if self.findings["stopped"]:
-            raise exception_for(self.findings["stopped"][0])
+        if (reason := self.findings.stopped.value) is not None:
+            raise exception_for(reason)
 
     def _is_in_a_served_tool(self, scope: Scope) -> bool:
         is_served = any(recorded_call.number == scope.parent for recorded_call in self._point.served)
@@ -248,7 +248,7 @@ class Forker(Rerunner):
 
     def _may_go_live(self, recorded_call: RecordedCall | None) -> bool:
         has_left_the_record = any(
-            found["kind"] in ("request", "tool", "value", "refused") for found in self.findings["mismatches"]
+            found["kind"] in ("request", "tool", "value", "refused") for found in self.findings.mismatches
         )
         return not has_left_the_record and self._frontier.lets_through(recorded_call)
 
@@ -279,8 +279,8 @@ class Forker(Rerunner):
         step = self._frontier.number(recorded_call)
         if step == self._plan.step and recorded_call is not self._point.recorded_call:
             self._live.saw(self._point.recorded_call, request)
-            self.findings.add(
-                "notes", f"The agent's own request at step {step} is not what it was in the parent."
+            self.findings.notes.add(
+                f"The agent's own request at step {step} is not what it was in the parent."
             )
         return step
 

@@ -148,5 +148,5 @@ class LiveRequests:
                 "record again, or pass --direct"
             )
         for note in notes:
-            self._findings.add("notes", f"At step {step}, {note}.")
+            self._findings.notes.add(f"At step {step}, {note}.")
         return edited, edits

@@ -125,9 +125,7 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
         return self.live_recording()
 
     def cannot_intercept(self, problem_text: str) -> None:
-        self.findings.add(
-            "mismatches", problem("unsupported", f"{problem_text[0].upper()}{problem_text[1:]}.")
-        )
+        self.findings.mismatches.add(problem("unsupported", f"{problem_text[0].upper()}{problem_text[1:]}."))
         raise BadInput(problem_text)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from context_time_machine.common.errors import DamagedRecord, RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.findings import Findings, Mismatch
 from context_time_machine.replay.player.matching.mismatch import problem
 
 _REFUSALS_BEFORE_STOPPING = 25
@@ -52,8 +52,8 @@ class Refusals:
         self._on_refusal = on_refusal
         self._count = 0
 
-    def __call__(self, problem: Json) -> BaseException:
-        self._findings.add("mismatches", problem)
+    def __call__(self, problem: Mismatch) -> BaseException:
+        self._findings.mismatches.add(problem)
         self._on_refusal()
         self._count += 1
         # An agent that tries again on any error would never end.

@@ -7,7 +7,13 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, step_ranges
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment.denials import describe_blocked
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.player.findings import (
+    BlockedEffect,
+    ChangedResult,
+    Findings,
+    Mismatch,
+    ServedChild,
+)
 from context_time_machine.replay.player.incomplete_records import describe_lost_events, missed_calls_of
 from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.recorded_calls import RecordedCalls
@@ -23,20 +29,20 @@ class RerunReport:
     steps: int
     tools: int
     skipped_steps: list[int]
-    mismatches: list[Json]
+    mismatches: list[Mismatch]
     unused_steps: list[int]
     unused_tools: list[str]
     unused_requests: list[str]
     ignored: list[Json]
-    changed: list[Json]
+    changed: list[ChangedResult]
     unverified_masks: int
     uncompared: list[str]
     # The records of child processes that were served or left unused.
-    children: list[Json]
+    children: list[ServedChild]
     # The kinds of model call that recorded tools made, and the record lacks.
     missed_in_tools: list[str]
     # The effects outside the workspace that were kept from happening.
-    blocked: list[Json]
+    blocked: list[BlockedEffect]
     notes: list[str]
     exit_code: int | None = None
 
@@ -74,7 +80,8 @@ class RerunReport:
             )
 
     def _about_children(self) -> Iterator[str]:
-        steps, tools = (sum(child[name] for child in self.children) for name in ("steps", "tools"))
+        steps = sum(child["steps"] for child in self.children)
+        tools = sum(child["tools"] for child in self.children)
         if steps or tools:
             yield f"Child processes were served {plural(steps, 'step')} and {plural(tools, 'tool call')}."
         unused = [child for child in self.children if child["unused"]]
@@ -91,7 +98,7 @@ def report_on(
     record: Record, findings: Findings, exit_code: int | None = None, excused: Iterable[int] = ()
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
-    used, skipped = set(findings["used"]), set(findings["skipped"])
+    used, skipped = set(findings.used), set(findings.skipped)
     every = RecordedCalls(record).all()
     recorded_calls = [recorded_call for recorded_call in every if not recorded_call.is_protocol]
     accounted = {*used, *skipped, *excused}
@@ -140,8 +147,8 @@ def report_on(
         for recorded_call in every
         if recorded_call.is_effect and recorded_call.has_result and recorded_call.number not in accounted
     ]
-    unused_in_children = any(child["unused"] for child in findings["children"])
-    missed, mismatches = missed_calls_of(record), list(findings["mismatches"])
+    unused_in_children = any(child["unused"] for child in findings.children)
+    missed, mismatches = missed_calls_of(record), list(findings.mismatches)
     if missed.outside_tools and not any(mismatch["kind"] == "unsupported" for mismatch in mismatches):
         listed = "; ".join(missed.outside_tools)
         text = f"The record missed some model calls, so no rerun can match it: {listed}."
@@ -165,13 +172,13 @@ def report_on(
         unused_tools=unused_tools,
         unused_requests=[recorded_call.label for recorded_call in spare],
         ignored=group_ignored(findings),
-        changed=list(findings["changed"]),
-        unverified_masks=len({mask for masks in findings["unverified_masks"] for mask in masks}),
-        uncompared=list(findings["uncompared"]),
-        children=list(findings["children"]),
+        changed=list(findings.changed),
+        unverified_masks=len({mask for masks in findings.unverified_masks for mask in masks}),
+        uncompared=list(findings.uncompared),
+        children=list(findings.children),
         missed_in_tools=missed.in_tools,
-        blocked=list(findings["blocked"]),
-        notes=list(findings["notes"]),
+        blocked=list(findings.blocked),
+        notes=list(findings.notes),
         exit_code=exit_code,
     )
 
@@ -186,7 +193,7 @@ def describe_unchecked(steps: str) -> str:
 def group_ignored(findings: Findings) -> list[Json]:
     """Once each, though every later request repeats it."""
     groups: dict[tuple[str, str, str], Json] = {}
-    for found in findings["ignored"]:
+    for found in findings.ignored:
         first: Json = {name: found[name] for name in ("rule", "path", "recorded", "actual")} | {"steps": []}
         steps = groups.setdefault((found["rule"], found["recorded"], found["actual"]), first)["steps"]
         if found["step"] and found["step"] not in steps[-1:]:
@@ -204,7 +211,7 @@ def describe_ignored(ignored: list[Json]) -> list[str]:
     )
 
 
-def describe_changed(changed: list[Json]) -> list[str]:
+def describe_changed(changed: list[ChangedResult]) -> list[str]:
     return _some(
         [
             f"Changed: the tool {change['tool']}"

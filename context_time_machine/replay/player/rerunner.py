@@ -52,7 +52,7 @@ class Rerunner(BasePlayer):
         # Called before the first thing that runs for real.
         self.on_live: Callable[[], None] = lambda: None
         self._pid = os.getpid()
-        self.known_secrets = KnownSecrets.of(record, partial(findings.add, "notes"))
+        self.known_secrets = KnownSecrets.of(record, findings.notes.add)
         self._credentials = CredentialFilter(self.known_secrets)
         self.masks = MaskMatcher(self.known_secrets, record.metadata)
         rules = IgnoreRules(settings.ignore, lambda cause: self.refuse(problem("refused", cause)))
@@ -136,11 +136,11 @@ class Rerunner(BasePlayer):
 
     def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:
         if is_for_real or not self.effects.can_serve(recorded_call):
-            self.findings.add("skipped", recorded_call.number)
+            self.findings.skipped.add(recorded_call.number)
             self.state.order.finished(recorded_call)
             return None
         if as_dict(recorded_call.start.get("arguments")).get("body") == STREAM:
-            self.findings.add("uncompared", recorded_call.label)
+            self.findings.uncompared.add(recorded_call.label)
         return ServedEffect(self._deliver(recorded_call), self.matcher)
 
     def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedCall | None:
@@ -211,11 +211,11 @@ class Rerunner(BasePlayer):
             raise refusal(f"{label} was refused: its thread or task began in a rerun or fork that has ended.")
         if os.getpid() != self._pid:
             text = f"{label} was refused: it is in a child process that could not be handed the rerun."
-            self.findings.add("mismatches", problem("outside", text))
+            self.findings.mismatches.add(problem("outside", text))
             raise refusal(text)
 
     def _deliver(self, recorded_call: RecordedCall) -> Delivery:
-        self.findings.add("used", recorded_call.number)
+        self.findings.used.add(recorded_call.number)
         self.state.order.started()
         self.state.files.before(recorded_call)
         return Delivery(self.state, recorded_call)
@@ -248,7 +248,7 @@ class Rerunner(BasePlayer):
         if recorded_call.children:
             nested = self.matcher.skip_nested(recorded_call)
             for inner in nested:
-                self.findings.add("skipped", inner.number)
+                self.findings.skipped.add(inner.number)
             self.state.order.finished(*nested)
         return frozen
 
@@ -274,12 +274,10 @@ class Rerunner(BasePlayer):
         differences = list(self.matcher.compare(recorded, actual).differences())
         for path, *values in differences[::-1][:5]:
             before, after = excerpts(*values, known_secrets=self.known_secrets)
-            change = {
-                "tool": recorded_call.start["name"],
-                "step": recorded_call.near_step,
-                "path": spell_path(path),
-            }
-            self.findings.add("changed", change | {"recorded": before, "actual": after})
+            tool, step = recorded_call.start["name"], recorded_call.near_step
+            self.findings.changed.add(
+                {"tool": tool, "step": step, "path": spell_path(path), "recorded": before, "actual": after}
+            )
         return not differences
 
     def refuse_request(self, request: HttpRequest) -> BaseException:

@@ -169,7 +169,7 @@ class PythonGuard:
             return None
         needs_servers = self._terms.is_fork or self._player.settings.live_tools
         if self._may_connect() or (needs_servers and is_starting_a_tool_server()):
-            self._player.findings.add("notes", LIVE_CHILD)
+            self._player.findings.notes.add(LIVE_CHILD)
             return None
         return Denial("run", events.shown(words))
 

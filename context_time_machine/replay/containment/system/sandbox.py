@@ -56,7 +56,7 @@ class Sandbox:
         if self._starters is None:
             return subprocess.Popen(command, **options)
         if not self._starters.is_available():
-            self._found.add("notes", _NO_SANDBOX)
+            self._found.notes.add(_NO_SANDBOX)
         process: subprocess.Popen[bytes] = self._starters.run(subprocess.Popen, [command], options)
         self._bounds.members.add(process.pid)
         return process
@@ -64,9 +64,10 @@ class Sandbox:
     def collect(self, findings: Findings) -> None:
         """Add what was blocked."""
         self._bounds.blocked.settle()
-        for kind in ("blocked", "notes"):
-            for finding in self._found[kind]:
-                findings.add(kind, finding)
+        findings.add_remarks(self._found)
         # First, since it is the likely cause of any others.
-        if not any(found["kind"] == "effect" for found in findings["mismatches"]):
-            findings["mismatches"][:0] = self._found["mismatches"]
+        if (own := self._bounds.blocked.mismatch) and all(
+            mismatch["kind"] != "effect" for mismatch in findings.mismatches
+        ):
+            findings.mismatches.add(own)
+            findings.mismatches.put_first(lambda mismatch: mismatch is own)

@@ -13,13 +13,17 @@ from functools import cached_property
 from pathlib import Path
 
 from context_time_machine.common.errors import DamagedRecord
-from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import step_ranges
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
-from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
+from context_time_machine.replay.launch.children.shared_run_folder import (
+    ChildLink,
+    ServableRecord,
+    SharedRunFolder,
+)
+from context_time_machine.replay.live.branch import ForkTerms
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, key_variables
@@ -30,7 +34,6 @@ from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.tools.entering import holding_steps, ran_at
 
 _IN_A_CHILD = "In a child process: "
-_PASSED_ON = ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes")
 
 
 class ChildProcesses:
@@ -43,7 +46,7 @@ class ChildProcesses:
         self._lock = threading.RLock()
         self._is_prepared = False
         self._is_live = False
-        self._fork: Json | None = None
+        self._fork: ForkTerms | None = None
 
     @cached_property
     def children(self) -> list[Record]:
@@ -70,27 +73,25 @@ class ChildProcesses:
 
     def collect(self, findings: Findings, *, is_whole: bool = True) -> None:
         """Add what the children found, and if the whole run was served, what they left unused."""
-        used: defaultdict[str, set[int]] = defaultdict(set)
-        skipped: defaultdict[str, set[int]] = defaultdict(set)
+        by_child: defaultdict[str, Findings] = defaultdict(Findings)
+        # One for all the children too, which keeps their findings in the order in which they were made.
+        of_all = Findings()
+        of_all.mismatches.on_add = lambda found: findings.mismatches.add(
+            found | {"message": f"{_IN_A_CHILD}{found['message']}"}
+        )
         for report in SharedRunFolder(self._folder).reports() if self._folder else ():
-            kind, found = report.get("kind"), report.get("found")
-            if kind in ("used", "skipped"):
-                (used if kind == "used" else skipped)[report["child"]].add(report["found"])
-            elif kind == "mismatches":
-                text = f"{_IN_A_CHILD}{report['found']['message']}"
-                findings.add("mismatches", report["found"] | {"message": text})
-            elif report.get("refused"):
+            by_child[report.get("child", "")].receive(report)
+            of_all.receive(report)
+            if report.get("refused"):
                 text = "A child process was stopped: {python} cannot load the hooks ({problem})."
-                text = text.format_map(report)
-                findings.add("mismatches", problem("unsupported", text))
-            elif kind in _PASSED_ON:
-                findings.add(kind, found)
+                findings.mismatches.add(problem("unsupported", text.format_map(report)))
+        findings.add_remarks(of_all)
         # A child that is refused is the likelier cause of its parent's going astray than the reverse.
-        findings["mismatches"].sort(key=lambda found: not found["message"].startswith(_IN_A_CHILD))
+        findings.mismatches.put_first(lambda found: found["message"].startswith(_IN_A_CHILD))
         if self._owns_folder and self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         if is_whole and self._servable:
-            self._account(findings, used, skipped)
+            self._account(findings, by_child)
 
     @cached_property
     def _servable(self) -> list[Record]:
@@ -111,7 +112,7 @@ class ChildProcesses:
             if self._folder:
                 SharedRunFolder(self._folder).announce_live()
 
-    def _link(self, player: Rerunner, scope: Scope) -> Json:
+    def _link(self, player: Rerunner, scope: Scope) -> ChildLink:
         with self._lock:
             if not self._is_prepared and not player.closed:
                 self._folder = self._folder or tempfile.mkdtemp(prefix="timemachine-")
@@ -134,12 +135,12 @@ class ChildProcesses:
         metadata = self._record.metadata
         return metadata.started.timestamp() + (metadata.duration or 0)
 
-    def _catalogue(self) -> Iterator[Json]:
+    def _catalogue(self) -> Iterator[ServableRecord]:
         for record in self._servable:
             branches = {call.start.fields.get("branch", 0) for call in record.calls.values()}
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
-    def _account(self, findings: Findings, used: dict[str, set[int]], skipped: dict[str, set[int]]) -> None:
+    def _account(self, findings: Findings, by_child: dict[str, Findings]) -> None:
         recorded_calls = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
         tools = [
             (record, recorded_call)
@@ -157,10 +158,11 @@ class ChildProcesses:
 
         for child in self._servable:
             id = child.metadata.id
+            used, skipped = set(by_child[id].used), set(by_child[id].skipped)
             served = [
                 recorded_call
                 for recorded_call in recorded_calls[child]
-                if recorded_call.number in used[id] and not recorded_call.is_protocol
+                if recorded_call.number in used and not recorded_call.is_protocol
             ]
             last_attempts = {
                 recorded_call.step: recorded_call
@@ -170,8 +172,8 @@ class ChildProcesses:
             unused = [
                 recorded_call.label
                 for recorded_call in (recorded_calls[child] if child in self.children else ())
-                if recorded_call.number not in used[id]
-                and (recorded_call.step or recorded_call.number not in skipped[id])
+                if recorded_call.number not in used
+                and (recorded_call.step or recorded_call.number not in skipped)
                 if recorded_call.call.end and not recorded_call.is_protocol
                 if (recorded_call.is_tool or last_attempts.get(recorded_call.step or 0) is recorded_call)
                 and is_expected(child, recorded_call)
@@ -183,11 +185,11 @@ class ChildProcesses:
                 and recorded_call.label in unused
                 and self._is_in_a_frozen_tool(recorded_call, recorded_calls[self._record])
             ):
-                findings.add("notes", describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
+                findings.notes.add(describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
             if served or unused:
                 steps = len({recorded_call.step for recorded_call in served if recorded_call.step})
                 tool_count = sum(recorded_call.is_tool for recorded_call in served)
-                findings.add("children", {"id": id, "steps": steps, "tools": tool_count, "unused": unused})
+                findings.children.add({"id": id, "steps": steps, "tools": tool_count, "unused": unused})
 
     def _is_in_a_frozen_tool(self, step: RecordedCall, recorded_calls: list[RecordedCall]) -> bool:
         tools = [

@@ -16,7 +16,6 @@ from typing import Any
 
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.callers import Started
 from context_time_machine.recorder.core.guards import address_of
@@ -30,13 +29,16 @@ from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.whole_process import child_recording
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
-from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
+from context_time_machine.replay.launch.children.shared_run_folder import (
+    ChildLink,
+    ChildrenPlan,
+    SharedRunFolder,
+)
 from context_time_machine.replay.live.destination import Destination
 from context_time_machine.replay.live.envelope import Envelope, go_live
 from context_time_machine.replay.live.stopping import describe_stop, exception_for, hide_errors_after_a_stop
 from context_time_machine.replay.metering.account import Account, Step, Stop
 from context_time_machine.replay.metering.meter import Meter, Share
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
@@ -53,7 +55,7 @@ _NEAREST_AMONG = 16
 _for_jobs: BoundedDict[str, "_Sources"] = BoundedDict(8)
 
 
-def play_in_this_child(link: Json) -> None:
+def play_in_this_child(link: ChildLink) -> None:
     # Those of a forked parent, or of the environment that a worker was started in.
     for inherited in list(active.remembered_players):
         inherited.closed = True
@@ -68,7 +70,7 @@ def play_in_this_child(link: Json) -> None:
 
 
 @contextmanager
-def play_a_job(link: Json) -> Iterator[None]:
+def play_a_job(link: ChildLink) -> Iterator[None]:
     player = ChildPlayer(
         link, _for_jobs.get(link["run_folder"]) or _for_jobs.put(link["run_folder"], _Sources(link))
     )
@@ -84,13 +86,10 @@ class _Source(Rerunner):
     """One child's record."""
 
     def __init__(
-        self, folder: str, settings: PlayerSettings, run_folder: SharedRunFolder, plan: Json
+        self, folder: str, settings: PlayerSettings, run_folder: SharedRunFolder, plan: ChildrenPlan
     ) -> None:
         self._checks_every_step = plan["fork"] is None
-        findings = Findings(
-            lambda kind, found: run_folder.report(child=Path(folder).name, kind=kind, found=found)
-        )
-        super().__init__(Record(Path(folder)), settings, findings)
+        super().__init__(Record(Path(folder)), settings, run_folder.findings(Path(folder).name))
         self.state = replace(self.state, killed_by=plan["ended"])
         self._run_folder = run_folder
 
@@ -108,7 +107,7 @@ class _Source(Rerunner):
 class _Sources:
     """Each record is opened when a call first needs it."""
 
-    def __init__(self, link: Json) -> None:
+    def __init__(self, link: ChildLink) -> None:
         self.run_folder = SharedRunFolder(link["run_folder"])
         self.plan = self.run_folder.plan()
         self._settings = PlayerSettings(**link["settings"])
@@ -117,6 +116,7 @@ class _Sources:
 
     @cached_property
     def meter(self) -> Meter:
+        assert self.plan["fork"] is not None
         share = Share(*self.plan["fork"]["share"])
         return Meter(Account(share.folder), _exception_for, share, is_in_a_child=True)
 
@@ -136,16 +136,13 @@ def _exception_for(stop: Stop) -> BaseException:
 
 
 class ChildPlayer(BasePlayer):
-    def __init__(self, link: Json, sources: _Sources) -> None:
+    def __init__(self, link: ChildLink, sources: _Sources) -> None:
         run_folder = sources.run_folder
-        super().__init__(
-            PlayerSettings(**link["settings"]),
-            Findings(lambda kind, found: run_folder.report(kind=kind, found=found)),
-        )
+        super().__init__(PlayerSettings(**link["settings"]), run_folder.findings())
         self._sources = sources
-        self._fork: Json | None = sources.plan["fork"]
+        self._fork = sources.plan["fork"]
         self.is_fork = self._fork is not None
-        self._is_live: bool = link["is_live"]
+        self._is_live = link["is_live"]
         self._began_live = self._is_live and self._fork is not None
         self.was_started_for_real = not link["is_offline"]
         self._recording: Recording | None = None

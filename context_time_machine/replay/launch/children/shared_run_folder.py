@@ -4,12 +4,38 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TypedDict
 
 from context_time_machine.common.jsonio import Json
+from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.notices import report_to_launcher
+from context_time_machine.replay.live.branch import ForkTerms
+from context_time_machine.replay.player.findings import Findings
 
 _ENTRY = "context_time_machine.replay.launch.children.player:play_in_this_child"
 _JOBS = "context_time_machine.replay.launch.children.player:play_a_job"
+
+
+class ServableRecord(TypedDict):
+    folder: str
+    # Those in which its calls were made.
+    branches: list[int]
+
+
+class ChildrenPlan(TypedDict):
+    """What every child of a run is served from."""
+
+    records: list[ServableRecord]
+    fork: ForkTerms | None
+    # When the recorded run ended.
+    ended: float
+
+
+class ChildLink(Link):
+    run_folder: str
+    # `PlayerSettings`.
+    settings: Json
+    is_live: bool
 
 
 class SharedRunFolder:
@@ -21,17 +47,17 @@ class SharedRunFolder:
         self._path = Path(folder or os.devnull)
         self._reports = self._path / "reports.jsonl"
 
-    def prepare(self, plan: Json) -> None:
+    def prepare(self, plan: ChildrenPlan) -> None:
         self._reports.touch()
         (self._path / "plan.json").write_text(json.dumps(plan))
 
-    def plan(self) -> Json:
+    def plan(self) -> ChildrenPlan:
         with suppress(OSError):
-            plan: Json = json.loads((self._path / "plan.json").read_text())
+            plan: ChildrenPlan = json.loads((self._path / "plan.json").read_text())
             return plan
-        return {"records": [], "fork": None}
+        return {"records": [], "fork": None, "ended": 0}
 
-    def link(self, settings: Json, is_for_real: bool, fork: Json | None = None) -> Json:
+    def link(self, settings: Json, is_for_real: bool, fork: ForkTerms | None = None) -> ChildLink:
         """`is_for_real`: the child is the work of a tool that is really running."""
         is_live = self.is_live
         return {
@@ -61,8 +87,9 @@ class SharedRunFolder:
             return False
         return True
 
-    def report(self, **fields: object) -> None:
-        report_to_launcher(str(self._reports), **fields)
+    def findings(self, child: str = "") -> Findings:
+        """What is added to it goes to the parent. `child` is the id of the record that it is about."""
+        return Findings(lambda message: report_to_launcher(str(self._reports), child=child, **message))
 
     def reports(self) -> list[Json]:
         with suppress(OSError), self._reports.open() as file:

@@ -42,7 +42,7 @@ class ServedFiles:
             known_secrets.search_also(terms["real"], terms["today"])
         if is_rewound and timeline.why_not and not record.metadata.spawned_by:
             text = f"The record's snapshots stop part of the way, since {timeline.why_not}"
-            findings.add("notes", f"{text}; from there on, frozen tools changed no files.")
+            findings.notes.add(f"{text}; from there on, frozen tools changed no files.")
 
     def before(self, recorded_call: RecordedCall) -> None:
         """Make the changes that came from no tool, such as a background process's, up to this call.
@@ -88,7 +88,7 @@ class ServedFiles:
         if writer.masked and self._terms["refuses_masks"]:
             raise self._refuse(explain_masked_files(writer.masked))
         for note in describe_outdated(writer.outdated):
-            self._findings.add("notes", note)
+            self._findings.notes.add(note)
         writer.outdated.clear()
 
     def _is_due(self, difference: TreeDifference, at: int) -> bool:

@@ -202,15 +202,17 @@ class CallMatcher:
             if comparison.matches():
                 self._masks.keep(comparison.secrets)
                 if comparison.secrets and not self._masks.can_verify:
-                    self._findings.add("unverified_masks", sorted(comparison.secrets))
+                    self._findings.unverified_masks.add(sorted(comparison.secrets))
                 for rule, path, *values in comparison.excused:
                     recorded, actual = excerpts(*values, known_secrets=self._masks.known_secrets)
-                    excused = {"rule": rule, "path": path, "recorded": recorded, "actual": actual}
-                    self._findings.add("ignored", excused | {"step": recorded_call.near_step})
+                    step = recorded_call.near_step
+                    self._findings.ignored.add(
+                        {"rule": rule, "path": path, "recorded": recorded, "actual": actual, "step": step}
+                    )
                 if recorded_call.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(
                     self._arguments.get(recorded_call)
                 ):
-                    self._findings.add("uncompared", recorded_call.label)
+                    self._findings.uncompared.add(recorded_call.label)
                 return self._claim(recorded_call)
         return None
 

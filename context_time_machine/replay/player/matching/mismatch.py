@@ -4,10 +4,10 @@ import json
 from typing import Any
 
 from context_time_machine.common import command_lines
-from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.payloads import longest_match
 from context_time_machine.records.masking.redaction import MASK
+from context_time_machine.replay.player.findings import Mismatch, MismatchKind, PathDifference
 from context_time_machine.replay.player.matching.comparison import ABSENT, ValueDifference
 from context_time_machine.replay.player.matching.ignore import suggest
 from context_time_machine.replay.player.matching.paths import spell_path
@@ -30,25 +30,25 @@ def distance(differences: list[ValueDifference]) -> float:
     return sum(unlikeness(difference.recorded, difference.actual) for difference in differences)
 
 
-def problem(kind: str, text: str, recorded_call: RecordedCall | None = None) -> Json:
+def problem(kind: MismatchKind, text: str, recorded_call: RecordedCall | None = None) -> Mismatch:
     step = recorded_call.near_step if recorded_call else None
     return {"kind": kind, "step": step, "message": text, "nearest": None, "differences": [], "ignore": []}
 
 
 def mismatch(
-    kind: str,
+    kind: MismatchKind,
     what: str,
     nearest: RecordedCall | None,
     differences: list[ValueDifference],
     known_secrets: KnownSecrets,
-) -> Json:
+) -> Mismatch:
     """`what` is the agent's call, as in "a request to /v1/messages"."""
     if nearest is None:
         return problem(kind, f"The agent made {what}, and the record holds none like it.")
     if not differences:
         text = f"The agent made {what} once more than it did in the record, last as {nearest.label}."
         return problem(kind, text, nearest) | {"nearest": nearest.label}
-    shown = []
+    shown: list[PathDifference] = []
     for difference in differences[:_SHOWN_DIFFERENCES]:
         recorded, actual = excerpts(difference.recorded, difference.actual, known_secrets=known_secrets)
         shown.append(
@@ -69,8 +69,8 @@ def mismatch(
         lines.append(
             f"That looks like {' and '.join(dict.fromkeys(rules.values()))}. To let it differ: {flags}"
         )
-    details = {"nearest": nearest.label, "differences": shown, "ignore": list(rules)}
-    return problem(kind, "\n".join(lines), nearest) | details
+    found = problem(kind, "\n".join(lines), nearest)
+    return found | {"nearest": nearest.label, "differences": shown, "ignore": list(rules)}
 
 
 def excerpts(recorded: Any, actual: Any, *, known_secrets: KnownSecrets) -> tuple[str, str]:
