@@ -35,6 +35,11 @@ def read_content(content: Any) -> list[Part]:
     return [part for block in as_list(content) or [content] if block != [] for part in _read_block(block)]
 
 
+def blocks_of(message: Json) -> list[Any]:
+    content = message.get("content")
+    return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
+
+
 def flatten(content: Any) -> str:
     return "\n".join(part.render() for part in read_content(content))
 

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.content import THINKING_BLOCKS
+from context_time_machine.providers.content import THINKING_BLOCKS, blocks_of
 from context_time_machine.providers.editing import (
     RequestEditor,
     ToolRequest,
@@ -46,7 +46,7 @@ class AnthropicEditor(RequestEditor):
             if (after_result and (is_result or entry.continues)) or (
                 is_result and entry.continues and items and items[-1].get("role") == "user"
             ):
-                items[-1] = items[-1] | {"content": _blocks_of(items[-1]) + _blocks_of(entry.items[0])}
+                items[-1] = items[-1] | {"content": blocks_of(items[-1]) + blocks_of(entry.items[0])}
             else:
                 items += entry.items
             previous = entry
@@ -131,7 +131,7 @@ class AnthropicEditor(RequestEditor):
         return found
 
     def reply_from_log(self, items: list[Json], finish_reason: Any) -> Json:
-        blocks = [block for item in items for block in _blocks_of(item)]
+        blocks = [block for item in items for block in blocks_of(item)]
         said = {"role": "assistant", "content": blocks, "stop_reason": finish_reason}
         return (items[0] if len(items) == 1 else {}) | said
 
@@ -163,11 +163,6 @@ def _awaits_a_reply(item: Json) -> bool:
     """The user's turn, or the assistant's if it paused after a hosted tool's result."""
     last = as_dict(next(reversed(as_list(item.get("content"))), None))
     return item.get("role") == "user" or as_text(last.get("type")).endswith("_tool_result")
-
-
-def _blocks_of(message: Json) -> list[Any]:
-    content = message.get("content")
-    return as_list(content) or ([{"type": "text", "text": as_text(content)}] if content else [])
 
 
 def _is_result(block: Any) -> bool:
