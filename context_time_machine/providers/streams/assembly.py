@@ -38,7 +38,7 @@ class Assembler(ABC):
     # Spaces aside, one is in every event that bears on `answered`, `done` or `summary`.
     # They let the recorder skim a stream. Without them it parses every event.
     LANDMARKS: ClassVar[tuple[bytes, ...]] = ()
-    # One is in the stream's last event. Without them, any event may be the last.
+    # One is in the stream's last event, and none has a space. Without them, any event may be the last.
     LAST_WORDS: ClassVar[tuple[bytes, ...]] = ()
     # Whether a reply can hold several answers, each with an end of its own.
     HAS_CHOICES: ClassVar[bool] = False

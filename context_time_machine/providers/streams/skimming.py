@@ -16,6 +16,7 @@ from context_time_machine.records.masking.redaction import Redactor
 
 _INDEX = re.compile(rb'index":\s*(\d+)')
 _LATER_INDEX = re.compile(rb'index":\s*[1-9]')
+_ANOTHER_CHOICE = b'index"'
 
 
 @cache
@@ -30,23 +31,26 @@ class SkimmedStream:
         self.assembler = new_assembler()
         # The `perf_counter` at which the first generated text came.
         self.text_began: float | None = None
+        # All that has come, unmasked, in pieces that are whole events.
+        self.events: list[bytes] = []
+        # How many of the pieces have been taken, and how many skimmed.
+        self._taken = self._skimmed = 0
         self._new_assembler = new_assembler
         self._redactor = redactor
         self._fragments = _fragment_finder(self.assembler.CONTINUED)
-        self._landmarks = self.assembler.LANDMARKS
         self._splitter = EventSplitter()
-        self._taken: list[bytes] = []
-        self._waiting: list[bytes] = []
         self._has_answered = False
-        can_skim = self._landmarks and not in_full and not redactor.patterns
+        can_skim = self.assembler.LANDMARKS and not in_full and not redactor.patterns
         self._log = None if can_skim else StreamLog(self.assembler, redactor)
-        self._can_hold = self._log is None
+        # A chunk with one of these must be read at once. While there are none, every chunk must.
+        self._urgent = self.assembler.LANDMARKS if can_skim else ()
 
     def holds(self, chunk: bytes) -> bool:
-        """`feed`, if the chunk is whole events that change nothing but the text."""
-        if not self._can_hold or chunk[-2:] != b"\n\n" or self._has_landmark(chunk):
+        """`feed`, if the chunk is whole events that can change neither `answered` nor `done`."""
+        urgent = self._urgent
+        if not urgent or chunk[-2:] != b"\n\n" or any(map(chunk.replace(b" ", b"").count, urgent)):
             return False
-        self._waiting.append(chunk)
+        self.events.append(chunk)
         if self.text_began is None and self._fragments.search(chunk):
             self.text_began = time.perf_counter()
         return True
@@ -55,56 +59,55 @@ class SkimmedStream:
         self._add(self._splitter.whole_events(chunk))
 
     def end(self) -> None:
-        if rest := self._splitter.rest():
-            self._add(rest)
+        if not (self._splitter.is_empty and self._skimmed == len(self.events)):
+            self._add(self._splitter.rest())
         if self._log is None and not self.assembler.answered:
             self._read_in_full()
 
     def take(self, *, everything: bool) -> bytes:
         """As `StreamLog.take`."""
         if self._log is None:
-            raw = b"".join(self._waiting)
+            waiting = self.events[self._taken :]
+            raw = b"".join(waiting)
             if not raw or (everything and not events_may_match(raw, self.assembler, self._redactor)):
-                self._taken.append(raw)
-                self._waiting.clear()
+                self._taken += len(waiting)
                 return raw
         return (self._log or self._read_in_full()).take(everything=everything)
 
-    def _has_landmark(self, events: bytes) -> bool:
-        # On bytes, `in` first tries its operand as a number, and that failure costs more than the search.
-        find = events.replace(b" ", b"").find
-        for landmark in self._landmarks:  # noqa: SIM110
-            if find(landmark) >= 0:
-                return True
-        return False
-
     def _add(self, events: bytes) -> None:
+        self.events.append(events)
         if self._log is None:
-            self._skim(events)
+            # Only what was held after the answer, such as the usage, can have a landmark.
+            self._skim(b"".join(self.events[self._skimmed :]) if self._has_answered else events)
         else:
             self._log.add(split_events(events))
+        self._skimmed, assembler = len(self.events), self.assembler
         if self.text_began is None and (self._log.has_text if self._log else self._fragments.search(events)):
             self.text_began = time.perf_counter()
-        self._can_hold = not self.assembler.answered and self._log is None and self._splitter.is_empty
+        if self._log or assembler.done or not self._splitter.is_empty:
+            self._urgent = ()
+        elif assembler.answered:
+            self._urgent = assembler.LAST_WORDS and (*assembler.LAST_WORDS, _ANOTHER_CHOICE)
+        else:
+            self._urgent = assembler.LANDMARKS
 
     def _skim(self, events: bytes) -> None:
-        self._waiting.append(events)
-        if self._has_landmark(events):
+        assembler = self.assembler
+        if any(map(events.replace(b" ", b"").count, assembler.LANDMARKS)):
             for event in split_events(events):
-                self.assembler.add(event)
+                assembler.add(event)
         # One choice has finished, and only the skipped events can tell whether another goes on.
-        self._has_answered = self._has_answered or self.assembler.answered
-        is_unsure = self.assembler.HAS_CHOICES and self._has_answered
-        if is_unsure and _LATER_INDEX.search(b"".join(self._waiting)):
+        self._has_answered = self._has_answered or assembler.answered
+        is_unsure = assembler.HAS_CHOICES and self._has_answered
+        if is_unsure and _LATER_INDEX.search(b"".join(self.events[self._taken :])):
             self._read_in_full()
 
     def _read_in_full(self) -> StreamLog:
+        self._urgent = ()
         self.assembler = self._new_assembler()
-        self.assembler.add_all(split_events(b"".join(self._taken)))
+        self.assembler.add_all(split_events(b"".join(self.events[: self._taken])))
         log = self._log = StreamLog(self.assembler, self._redactor)
-        self._can_hold = False
-        log.add(split_events(b"".join(self._waiting)))
-        self._taken, self._waiting = [], []
+        log.add(split_events(b"".join(self.events[self._taken :])))
         return log
 
 

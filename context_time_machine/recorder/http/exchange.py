@@ -83,8 +83,6 @@ class Exchange:
         self._size = 0
         self._log: SkimmedStream | None = None
         self._stream_bytes = 0
-        # The reply's bytes, until its tool calls have been noted.
-        self._events: list[bytes] = []
         self._ended = self._needs_no_notice = self._was_answered = False
         self._started = time.perf_counter()
         self._save_by = self._started + _CHECKPOINT_SECONDS
@@ -118,13 +116,7 @@ class Exchange:
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
         log = self._log
-        if (
-            log is not None
-            and self._decode is bytes
-            and time.perf_counter() < self._save_by
-            and log.holds(chunk)
-        ):
-            self._events.append(chunk)
+        if log and self._decode is bytes and time.perf_counter() < self._save_by and log.holds(chunk):
             return
         if self.recording.closed and not self._needs_no_notice:
             self._needs_no_notice = True
@@ -233,9 +225,8 @@ class Exchange:
         log.feed(chunk)
         has_just_answered = log.assembler.answered and not self._was_answered
         self._was_answered = log.assembler.answered
-        self._events.append(chunk)
         if has_just_answered:
-            self._look_for_calls(None)
+            self._look_for_calls(None, log.events)
         if log.assembler.done and not self._ended:
             self._write_response(writer, "complete")
         elif has_just_answered or self._ended or time.perf_counter() >= self._save_by:
@@ -262,11 +253,11 @@ class Exchange:
             self._write_response(writer, outcome, error)
         elif self._log is not None:
             self._save_stream(writer, everything=True)
-        self._log, self._events = None, []
+        self._log, self._chunks = None, []
 
-    def _look_for_calls(self, reply: Json | None) -> None:
+    def _look_for_calls(self, reply: Json | None, pieces: list[bytes]) -> None:
         """Before the agent can act on them. `reply` is None for a stream. Most replies need only a glance."""
-        raw = b"".join(self._events)
+        raw = b"".join(pieces)
         if not self.recording.steps.declared_tools.issuperset(runs.names_in(raw)):
             guarded(self.recording, self._note_calls, reply, raw)
 
@@ -291,8 +282,10 @@ class Exchange:
             content["error"] = describe_error(error, with_traceback=False)
         if self._family is not None:
             self._read_reply(reply, event, content)
-            if self._log is None or not self._was_answered:
-                self._look_for_calls(reply if self._log is None else None)
+            if self._log is None:
+                self._look_for_calls(reply, self._chunks)
+            elif not self._was_answered:
+                self._look_for_calls(None, self._log.events)
         if self._forked.on_reply is not None and outcome != "error" and event.get("status") == 200:
             self._forked.on_reply(reply)
         writer.append(event, writer.pack(content))
@@ -304,8 +297,7 @@ class Exchange:
                 event["first_token"] = round(self._log.text_began - self._started, 6)
             event["stream_bytes"] = self._stream_bytes
             return self._log.assembler.result() if self._forked.on_reply else self._log.assembler.summary()
-        body, self._chunks = b"".join(self._chunks), []
-        self._events = [body]
+        body = b"".join(self._chunks)
         if self._size > MAX_BODY_BYTES:
             event["body_omitted"] = True
         elif body:

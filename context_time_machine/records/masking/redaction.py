@@ -119,12 +119,8 @@ class Redactor:
 
     def may_know(self, data: bytes) -> bool:
         """`may_match`, without the built-in rules."""
-        if self.patterns:
-            return True
-        for needle in self.needles:  # noqa: SIM110
-            if data.find(needle) >= 0:
-                return True
-        return False
+        # On bytes, `in` first tries its operand as a number, and that failure costs more than the search.
+        return bool(self.patterns) or any(map(data.count, self.needles))
 
     def spans(
         self,
