@@ -79,6 +79,7 @@ NOWHERE = Scope()
 # Callers restore a scope by setting it again. A token can only be reset in the context that made
 # it, and a generator may be resumed in another.
 _current = Variable("timemachine_scope", default=NOWHERE)
+set_scope = _current.set
 _tied: dict[FrameType, list[Scope]] = {}
 
 # That of code outside every block, while a whole process is recorded or rerun.
@@ -112,10 +113,6 @@ def _with_ties(scope: Scope, frame: FrameType | None, user: int) -> Scope:
     while scope.tie is not None and scope.tie.consumer == user:
         scope = scope.tie.outer
     return scope
-
-
-def set_scope(scope: Scope) -> None:
-    _current.set(scope)
 
 
 @contextmanager

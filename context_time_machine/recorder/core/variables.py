@@ -11,8 +11,6 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
-_COLLECTS_WHILE_ALLOCATING = sys.version_info < (3, 12)
-
 
 class Variable(Generic[T]):
     """Python 3.11 can collect garbage while it sets a ContextVar, and crashes if a finalizer sets one too."""
@@ -20,17 +18,15 @@ class Variable(Generic[T]):
     def __init__(self, name: str, *, default: T) -> None:
         self._variable = ContextVar(name, default=default)
         self.get: Callable[[], T] = self._variable.get
+        self.set: Callable[[T], Token[T]] = self._variable.set
+        self.reset: Callable[[Token[T]], None] = self._variable.reset
+        if sys.version_info < (3, 12):
+            self.set = partial(_without_collecting, self.set)
+            self.reset = partial(_without_collecting, self.reset)
 
     def get_in(self, context: Context | None) -> T | None:
         """None if it was never set there."""
         return None if context is None else context.get(self._variable)
-
-    def set(self, value: T) -> Token[T]:
-        token: Token[T] = _without_collecting(self._variable.set, value)
-        return token
-
-    def reset(self, token: Token[T]) -> None:
-        _without_collecting(self._variable.reset, token)
 
     @contextmanager
     def holding(self, value: T) -> Iterator[None]:
@@ -43,7 +39,7 @@ class Variable(Generic[T]):
 
 
 def _without_collecting(change: Callable[[Any], Any], argument: Any) -> Any:
-    if not (_COLLECTS_WHILE_ALLOCATING and gc.isenabled()):
+    if not gc.isenabled():
         return change(argument)
     steps: tuple[Callable[[], Any], ...] = gc.disable, partial(change, argument), gc.enable
     try:

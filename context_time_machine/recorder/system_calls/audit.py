@@ -65,11 +65,11 @@ def _add_hook() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _LOWER_EVENTS and is_covered():
+        return
     frame = sys._getframe(1).f_back
     # With no frame, it is the interpreter that opens the program.
     if frame is None or str(frame.f_globals.get("__package__")).startswith(_RECORD_WRITING):
-        return
-    if event in _LOWER_EVENTS and is_covered():
         return
     if event.startswith("shutil."):
         frame = frame.f_back
