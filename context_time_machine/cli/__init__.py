@@ -21,6 +21,7 @@ from context_time_machine.cli.commands import (
     share,
 )
 from context_time_machine.cli.commands.common import BAD_INPUT, INTERRUPTED, MISMATCH, directory_option
+from context_time_machine.cli.shell import opening
 from context_time_machine.common.errors import TOO_DEEP, RerunMismatch, TimeMachineError
 
 _BROKEN_PIPE = 141
@@ -42,10 +43,10 @@ def timemachine(context: click.Context) -> None:
 
 
 for _command in (
-    record.demo,
+    opening.demo,
     record.record,
     load.load,
-    inspect.replay,
+    opening.replay,
     inspect.show,
     inspect.diff,
     files.files,

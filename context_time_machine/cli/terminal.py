@@ -12,6 +12,8 @@ import click
 from rich.console import COLOR_SYSTEMS, Console
 from rich.text import Text
 
+from context_time_machine.cli.views.text import Shown, lay_out
+
 _WIDTH_OFF_TERMINAL = 160
 # -X leaves the page on the screen afterwards, and -P says how to leave it.
 _LESS_OPTIONS = "-FRX -PSpace for more, / to search, q to go back"
@@ -31,7 +33,8 @@ class Terminal:
         """What a one-line summary is cut to. Full text is never cut."""
         return max(40, self._console.width) if self._is_terminal else _WIDTH_OFF_TERMINAL
 
-    def show(self, lines: Iterable[Text]) -> None:
+    def show(self, report: Iterable[Shown]) -> None:
+        lines = lay_out(report, self.width)
         if not self._is_terminal:
             self._file.writelines(f"{line.plain}\n" for line in lines)
             self._file.flush()

@@ -20,11 +20,7 @@ from context_time_machine.history.alignment import follow, only_look_alike
 from context_time_machine.history.conversation import Conversation, Conversations, RequestHistory
 from context_time_machine.history.messages import HistoryMessage
 from context_time_machine.history.shared_list import SharedList
-from context_time_machine.history.similarity import (
-    shape_of,
-    shared_prefix,
-    word_similarity,
-)
+from context_time_machine.history.similarity import shape_of, shared_prefix, word_similarity
 from context_time_machine.providers.neutral import NeutralMessage, Role
 from context_time_machine.records.format.events import MAIN
 

@@ -11,8 +11,9 @@ T = TypeVar("T")
 
 # The tones. A message's role is one too.
 STRONG, ASIDE, GOOD, BAD, CAUTION = "strong", "aside", "good", "bad", "caution"
-FOUND, CHART = "found", "chart"
+FOUND, CHART, STRUCK = "found", "chart", "struck"
 VERDICT_TONES = {"passed": GOOD, "failed": BAD, "unknown": ""}
+CHANGE_MARKS = {"added": ("+", GOOD), "removed": ("-", BAD), "changed": ("~", CAUTION), "same": (" ", "")}
 _ROLES = ("system", "user", "assistant", "tool", "tool_result")
 
 # A text, or a text and its tone.
@@ -22,7 +23,17 @@ Line = Sequence[Phrase]
 
 @dataclass(frozen=True)
 class Title:
+    """`subject` is a recorded text, which gives way to fit one row."""
+
     text: str
+    subject: str = ""
+
+
+@dataclass(frozen=True)
+class Clipped:
+    """A line that is cut at the end of one row."""
+
+    line: Line
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,19 @@ class Abridged:
     tail: Line
     is_quoted: bool = False
     rows: int = 1
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`right` are the columns of numbers. A column with no heading is left out."""
+
+    header: list[str]
+    rows: Sequence[Line]
+    right: range
+    is_clipped: bool = False
+    # The heading of a column that a narrow screen does without.
+    spare: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,7 +66,7 @@ class WordChanges:
     is_whole: bool
 
 
-Block = Line | Title | Abridged | WordChanges
+Block = Line | Title | Clipped | Abridged | Table | WordChanges
 
 
 class Page(NamedTuple):
@@ -59,6 +83,10 @@ EVERYTHING = Page()
 
 def plain(line: Line) -> str:
     return "".join(phrase if isinstance(phrase, str) else phrase[0] for phrase in line)
+
+
+def lines_in(text: str, tone: str = "") -> list[Line]:
+    return [[(row.removesuffix("\r"), tone)] for row in text.split("\n")]
 
 
 def role_tag(role: str) -> Phrase:

@@ -10,6 +10,7 @@ from context_time_machine.analysis.facts.match import Status
 from context_time_machine.analysis.facts.results import Difference, Exit, FactResult, Near, Passage, Presence
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.wording import squeeze, step_ranges
+from context_time_machine.reports.blocks import CAUTION, STRONG, Block, quotation
 from context_time_machine.reports.fact_verdict import MAY_STATE_IT, reason_for, verdict_on
 
 _AROUND = 50
@@ -95,6 +96,23 @@ def nearest_events(nearest: Sequence[Near], session: Session | None = None) -> l
         _event(session, near.passage.step, "·", f"score {near.score:.2f}", [near.passage], near.difference)
         for near in nearest
     ]
+
+
+def nearest_lines(nearest: list[FactEvent]) -> Iterator[Block]:
+    if nearest:
+        yield [("Nearest passages:", STRONG)]
+    for event in nearest:
+        for near in event.quotes:
+            yield passage_line(near.passage, f"step {event.step}, {near.where}, {event.text}")
+        yield from remark_lines(event.remarks)
+
+
+def passage_line(passage: Passage, place: str) -> Block:
+    return quotation("    ", passage.place, passage.text, place, rows=2)
+
+
+def remark_lines(remarks: Iterable[str | None]) -> Iterator[Block]:
+    return (["    ", (remark, CAUTION)] for remark in remarks if remark)
 
 
 def where(passage: Passage) -> str:

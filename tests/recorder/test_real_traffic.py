@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.cli.views.step_tables import timeline_view
 from context_time_machine.cli.views.steps import event_view
-from context_time_machine.cli.views.timeline import timeline_view
 from tests.support import sdks
 from tests.support.provider import Response
 from tests.support.records import whole_session

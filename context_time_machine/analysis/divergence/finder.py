@@ -8,10 +8,7 @@ from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.lined_up import LinedUpRuns
-from context_time_machine.analysis.divergence.results import (
-    DivergenceResult,
-    message_diff_of,
-)
+from context_time_machine.analysis.divergence.results import DivergenceResult, message_diff_of
 from context_time_machine.analysis.divergence.run import ComparedRun, Reader
 from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
 from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for

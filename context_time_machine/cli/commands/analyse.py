@@ -107,16 +107,11 @@ def fact(
         return
     from context_time_machine.cli.terminal import Terminal
     from context_time_machine.cli.views.facts import facts_view
-    from context_time_machine.cli.views.text import lay_out
     from context_time_machine.reports.record import caution_lines
 
     terminal = Terminal()
-    terminal.show(
-        [
-            *lay_out(caution_lines(opened), terminal.width),
-            *facts_view(results, opened, terminal.width, full=full, how_to_unfold="--full"),
-        ]
-    )
+    shown = facts_view(results, opened, terminal.width, full=full, how_to_unfold="--full")
+    terminal.show([*caution_lines(opened), *shown])
 
 
 @click.command()

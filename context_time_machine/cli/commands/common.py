@@ -8,7 +8,7 @@ import click
 from context_time_machine.common import command_lines
 
 if TYPE_CHECKING:
-    from rich.text import Text
+    from context_time_machine.cli.views.text import Shown
 
 MISMATCH, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
@@ -104,14 +104,13 @@ def replay_command(record_id: str) -> str:
     return command_lines.join(["timemachine", "replay", record_id, *(["--dir", chosen] if chosen else [])])
 
 
-def show_report(report: R, view: "Callable[[R, int], Iterable[Text]]", as_json: bool) -> None:
-    from context_time_machine.cli.terminal import Terminal
-
+def show_report(report: R, worded: "Callable[[R], Iterable[Shown]]", as_json: bool) -> None:
     if as_json:
         print_json(report.to_dict())
     else:
-        terminal = Terminal()
-        terminal.show(view(report, terminal.width))
+        from context_time_machine.cli.terminal import Terminal
+
+        Terminal().show(worded(report))
 
 
 def print_notes(notes: list[str]) -> None:

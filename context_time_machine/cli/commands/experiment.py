@@ -35,13 +35,13 @@ def why(reference: str, text: str | None, as_json: bool, **flags: Any) -> int:
     With no check it is offline. With one, such as --expect, it sends the step again with the fact put
     back, repeated or uncovered, and compares how often the reply passes. No tool is run.
     """
-    from context_time_machine.cli.views.experiments import why_view
+    from context_time_machine.reports.forks.causes import why_report
 
     flags["fact"] = given_once("TEXT", "--fact", text, flags["fact"])
     if flags["fact"] is None:
         raise usage_error('the fact is missing; give it after the record, as in `why last "the deadline"`')
     report = run_why(**_opened(reference, **flags))
-    show_report(report, why_view, as_json)
+    show_report(report, why_report, as_json)
     return MISMATCH if report.error else 0
 
 
@@ -57,11 +57,11 @@ def blame(reference: str, good: str | None, as_json: bool, **flags: Any) -> int:
 
     It needs a check, such as --expect, and makes at most 150 calls unless told otherwise. No tool is run.
     """
-    from context_time_machine.cli.views.experiments import blame_view
+    from context_time_machine.reports.forks.causes import blame_report
 
     flags["against"] = given_once("GOOD", "--against", good, flags["against"])
     report = run_blame(**_opened(reference, **flags))
-    show_report(report, blame_view, as_json)
+    show_report(report, blame_report, as_json)
     return MISMATCH if report.error else 0
 
 

@@ -44,26 +44,26 @@ def fork(reference: str, as_json: bool, **flags: Any) -> int:
     With --samples, a check or several variants, it shows its plan, asks, and gives a table.
     """
     from context_time_machine.cli.callbacks import for_one_run
-    from context_time_machine.cli.views.fork import fork_view
     from context_time_machine.operations.fork import run
     from context_time_machine.replay.fork.result import is_interruption
+    from context_time_machine.reports.forks.result import fork_report
 
     flags |= {"record": reference, "dir": directory()}
     for name in ("system", "model"):
         if values := flags.pop(name):
             flags |= {f"{name}s": values} if values[1:] else {name: values[0]}
     if is_comparison(flags):
-        from context_time_machine.cli.views.comparison import comparison_view
+        from context_time_machine.reports.forks.comparison import comparison_report
 
         comparison = run_comparison(**flags, reads_pipe=True)
-        show_report(comparison, comparison_view, as_json)
+        show_report(comparison, comparison_report, as_json)
         return MISMATCH if comparison.error else 0
     plan = plan_fork(**flags)
     try:
         error = run(plan, for_one_run(keeps_stdout=as_json)).error
     finally:
         if plan.partial_result is not None:
-            show_report(plan.partial_result, fork_view, as_json)
+            show_report(plan.partial_result, fork_report, as_json)
     return INTERRUPTED if is_interruption(error) else MISMATCH if error else 0
 
 

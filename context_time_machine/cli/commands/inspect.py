@@ -8,7 +8,6 @@ import click
 from context_time_machine.cli.commands.common import (
     RECORD_HELP,
     argument,
-    directory,
     directory_option,
     json_option,
     print_json,
@@ -25,24 +24,6 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@argument("reference", "[REC]", f"{RECORD_HELP}  [default: last]", default="last")
-@limit_options
-@directory_option
-def replay(reference: str, **limits: Any) -> None:
-    """Walk through a record in the shell.
-
-    Commands are read from a pipe too.
-    """
-    from context_time_machine.cli.shell.loop import run_shell
-
-    if reference == "-":
-        raise click.UsageError(
-            "the shell reads its commands from stdin; pipe the log to `timemachine load -`"
-        )
-    run_shell(open_session(reference, **limits), directory())
-
-
-@click.command()
 @record_argument
 @click.option("--step", type=int, metavar="N", help="The step to show.  [default: the last]")
 @click.option("--brief", is_flag=True, help="Show each message on one line.")
@@ -53,7 +34,6 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
     """Show what the model saw at a step, and its reply."""
     from context_time_machine.cli.terminal import Terminal
     from context_time_machine.cli.views.steps import step_view
-    from context_time_machine.cli.views.text import lay_out
     from context_time_machine.reports.files import step_files
     from context_time_machine.reports.record import preamble
 
@@ -65,11 +45,8 @@ def show(reference: str, step: int | None, brief: bool, as_json: bool, **limits:
         _print_report(session, turn.to_dict())
     else:
         terminal = Terminal()
-        shown = [
-            *step_view(session, turn, terminal.width, full=not brief),
-            *lay_out(step_files(session, step), terminal.width),
-        ]
-        terminal.show([*lay_out(preamble(session), terminal.width), *shown])
+        shown = step_view(session, turn, terminal.width, full=not brief)
+        terminal.show([*preamble(session), *shown, *step_files(session, step)])
 
 
 @click.command()
@@ -84,7 +61,6 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     """Show how the context changed from step A to step B."""
     from context_time_machine.analysis.changes.diff import diff as compare
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.text import lay_out
     from context_time_machine.reports.diff import diff_report
     from context_time_machine.reports.record import preamble
 
@@ -93,12 +69,7 @@ def diff(reference: str, before: int, after: int, full: bool, as_json: bool, **l
     if as_json:
         _print_report(session, changes.to_dict())
     else:
-        terminal = Terminal()
-        terminal.show(
-            lay_out(
-                [*preamble(session), *diff_report(changes, full=full, how_to_unfold="--full")], terminal.width
-            )
-        )
+        Terminal().show([*preamble(session), *diff_report(changes, full=full, how_to_unfold="--full")])
 
 
 @click.command()
@@ -132,8 +103,7 @@ def profile(
         raise usage_error("Missing argument 'REC': give a record, or --all")
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.profile import profile_view
-    from context_time_machine.cli.views.text import lay_out
+    from context_time_machine.cli.views.step_tables import profile_view
     from context_time_machine.reports.record import preamble
 
     analyzer = TokenAnalyzer(price=by_model)
@@ -144,12 +114,8 @@ def profile(
         _print_report(session, found.to_dict())
     else:
         terminal = Terminal()
-        terminal.show(
-            [
-                *lay_out(preamble(session), terminal.width),
-                *profile_view(found, terminal.width, full=full, how_to_unfold="--full"),
-            ]
-        )
+        shown = profile_view(found, terminal.width, full=full, how_to_unfold="--full")
+        terminal.show([*preamble(session), *shown])
 
 
 def _print_report(session: "Session", fields: dict[str, Any]) -> None:

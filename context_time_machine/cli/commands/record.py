@@ -1,4 +1,4 @@
-"""Commands that make records."""
+"""`timemachine record`."""
 
 import os
 import re
@@ -184,24 +184,3 @@ def _opening_command(folder: Path) -> str:
     if folder.parent == records_folder(store_root(directory())):
         return replay_command(folder.name)
     return command_lines.join(["timemachine", "replay", folder.name, "--dir", str(folder.parent.parent)])
-
-
-@click.command()
-@directory_option
-def demo() -> None:
-    """Record an example agent twice, and open the run that went wrong.
-
-    It needs no key and no network: the model is a scripted stand-in on this machine.
-    """
-    from context_time_machine.analysis.session.loader import load
-    from context_time_machine.cli.shell.loop import run_shell
-    from context_time_machine.cli.terminal import Terminal
-    from context_time_machine.cli.views.text import lay_out
-    from context_time_machine.demo.story import record_both_runs, tell
-
-    # The demo promises no download, not even tiktoken's vocabulary.
-    os.environ["TIMEMACHINE_OFFLINE"] = "1"
-    good, bad = record_both_runs(directory())
-    terminal = Terminal()
-    terminal.show(lay_out(tell(good, bad), terminal.width))
-    run_shell(load(bad.run.path), directory())

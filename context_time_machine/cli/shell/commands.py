@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import click
-from rich.text import Text
 
 from context_time_machine.analysis.changes.diff import diff, previous_turn
 from context_time_machine.analysis.contexts.eviction import STRATEGIES
@@ -29,12 +28,12 @@ from context_time_machine.cli.shell.registry import (
     take_word,
     unquote,
 )
-from context_time_machine.cli.views.profile import profile_view
+from context_time_machine.cli.views.step_tables import profile_view, timeline_view
 from context_time_machine.cli.views.steps import event_view, message_view, step_view
-from context_time_machine.cli.views.text import BOLD, DIM, block, lay_out, line
-from context_time_machine.cli.views.timeline import timeline_view
+from context_time_machine.cli.views.text import Shown, line
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
+from context_time_machine.reports.blocks import ASIDE, STRONG, Clipped, lines_in
 from context_time_machine.reports.diff import diff_report
 from context_time_machine.reports.events import event_line
 from context_time_machine.reports.files import step_files
@@ -50,45 +49,45 @@ _MATCHING_FLAGS = ("agent", "method", "embedding-model", "threshold")
 
 
 @REPLAY.command("next [N]", "n")
-def _next(state: ShellState, arguments: str) -> Iterable[Text]:
+def _next(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go forward one event, or N"""
     return _move(state, state.cursor.move, _distance(arguments), "event")
 
 
 @REPLAY.command("prev [N]", "p")
-def _prev(state: ShellState, arguments: str) -> Iterable[Text]:
+def _prev(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go back one event, or N"""
     return _move(state, state.cursor.move, -_distance(arguments), "event")
 
 
 @REPLAY.command("goto N")
-def _goto(state: ShellState, arguments: str) -> Iterable[Text]:
+def _goto(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go to event N"""
     state.cursor.goto(*numbers(arguments, least=1))
     return _here(state)
 
 
 @REPLAY.command("step-next [N]", "sn")
-def _step_next(state: ShellState, arguments: str) -> Iterable[Text]:
+def _step_next(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go forward one step, or N"""
     return _move(state, state.cursor.move_steps, _distance(arguments), "step")
 
 
 @REPLAY.command("step-prev [N]", "sp")
-def _step_prev(state: ShellState, arguments: str) -> Iterable[Text]:
+def _step_prev(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go back one step, or N"""
     return _move(state, state.cursor.move_steps, -_distance(arguments), "step")
 
 
 @REPLAY.command("step N")
-def _step(state: ShellState, arguments: str) -> Iterable[Text]:
+def _step(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Go to step N"""
     state.cursor.goto_step(*numbers(arguments, least=1))
     return _here(state)
 
 
 @REPLAY.command("list [all]", "l", words=("all",))
-def _list(state: ShellState, arguments: str) -> Iterator[Text]:
+def _list(state: ShellState, arguments: str) -> Iterator[Shown]:
     """The events around this one, or all of them"""
     everything, rest = take_word(arguments, "all")
     numbers(rest, most=0)
@@ -97,31 +96,31 @@ def _list(state: ShellState, arguments: str) -> Iterator[Text]:
     events = cursor.events if everything else cursor.events[first : first + 2 * _LIST_REACH]
     for event in events:
         marker = "> " if event.number == cursor.position else "  "
-        yield line(marker, *event_line(cursor.session, event), width=state.width)
+        yield Clipped([marker, *event_line(cursor.session, event)])
     if len(events) < len(cursor.events):
-        yield line((f"{len(events)} of {len(cursor.events):,} events; `list all` shows the rest", DIM))
+        yield [(f"{len(events)} of {len(cursor.events):,} events; `list all` shows the rest", ASIDE)]
 
 
 @REPLAY.command("timeline", "t")
-def _timeline(state: ShellState, arguments: str) -> Iterable[Text]:
+def _timeline(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Every step: its size, what left the context, the reply"""
     numbers(arguments, most=0)
     return timeline_view(state.cursor.session, state.width, state.cursor.step)
 
 
 @REPLAY.command("context [N] [full]", "c", words=("full",))
-def _context(state: ShellState, arguments: str) -> Iterable[Text]:
+def _context(state: ShellState, arguments: str) -> Iterable[Shown]:
     """What the model saw at this step, or at step N"""
     full, rest = take_word(arguments, "full", "all")
     turn = state.cursor.session.turn(*numbers(rest)) if rest else state.cursor.turn
     return [
         *step_view(state.cursor.session, turn, state.width, full=full),
-        *lay_out(step_files(state.cursor.session, turn.turn_number), state.width),
+        *step_files(state.cursor.session, turn.turn_number),
     ]
 
 
 @REPLAY.command("show [I]")
-def _show(state: ShellState, arguments: str) -> Iterable[Text]:
+def _show(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Message I of this step in full, or else this event"""
     if arguments:
         (position,) = numbers(arguments)
@@ -130,19 +129,19 @@ def _show(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("profile [full]", words=("full", "--price"))
-def _profile(state: ShellState, arguments: str) -> Iterable[Text]:
+def _profile(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Where the tokens and the money went, and what left"""
     return _token_profile(state, arguments, "profile", most_steps=0)
 
 
 @REPLAY.command("tokens [N] [full]", words=("full", "--price"))
-def _tokens(state: ShellState, arguments: str) -> Iterable[Text]:
+def _tokens(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Step N's tokens and cost, or else the profile"""
     return _token_profile(state, arguments, "tokens", most_steps=1)
 
 
 @REPLAY.command("limit N [STRATEGY]", words=(*STRATEGIES, "off"))
-def _limit(state: ShellState, arguments: str) -> Iterable[Text]:
+def _limit(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Simulate eviction down to N tokens; `limit off` stops"""
     first, _, strategy = arguments.partition(" ")
     session = state.cursor.session
@@ -154,11 +153,11 @@ def _limit(state: ShellState, arguments: str) -> Iterable[Text]:
         if limit is None
         else f"Simulating a limit of {plural(limit, 'token')}."
     )
-    return [line((said, DIM))]
+    return [[(said, ASIDE)]]
 
 
 @REPLAY.command("diff [A] [B] [full]", "d", words=("full",))
-def _diff(state: ShellState, arguments: str) -> Iterable[Text]:
+def _diff(state: ShellState, arguments: str) -> Iterable[Shown]:
     """From step A (the previous) to step B (this one)"""
     full, rest = take_word(arguments, "full", "all")
     steps = numbers(rest, most=2)
@@ -171,11 +170,11 @@ def _diff(state: ShellState, arguments: str) -> Iterable[Text]:
             raise BadInput(f"step {steps[0]} is its agent's first; go to a later one, or use `diff A B`")
         steps.insert(0, previous.turn_number)
     unfold = f"`diff {steps[0]} {steps[1]} full`"
-    return lay_out(diff_report(diff(session, *steps), full=full, how_to_unfold=unfold), state.width)
+    return diff_report(diff(session, *steps), full=full, how_to_unfold=unfold)
 
 
 @REPLAY.command("files [N] [diff]", words=("diff", "all"))
-def _files(state: ShellState, arguments: str) -> Iterable[Text]:
+def _files(state: ShellState, arguments: str) -> Iterable[Shown]:
     """The files that each step changed, or step N"""
     from context_time_machine.cli.shell.file_commands import list_files
 
@@ -183,7 +182,7 @@ def _files(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("checkout [N] DIR", words=("--step",))
-def _checkout(state: ShellState, arguments: str) -> Iterable[Text]:
+def _checkout(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Write the files as they ended, or as step N began"""
     from context_time_machine.cli.shell.file_commands import check_out
 
@@ -191,18 +190,16 @@ def _checkout(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("search TEXT")
-def _search(state: ShellState, arguments: str) -> Iterable[Text]:
+def _search(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Where a text appears, and at which steps"""
     query = unquote(arguments)
     if not query.strip():
         raise UsageError("the text is missing")
-    return (
-        line(*row, width=state.width) for row in search_report(query, search(state.cursor.session, query))
-    )
+    return map(Clipped, search_report(query, search(state.cursor.session, query)))
 
 
 @REPLAY.command("fact TEXT", "f", words=("--regex", "--agent", "--method", "--full"))
-def _fact(state: ShellState, arguments: str) -> Iterable[Text]:
+def _fact(state: ShellState, arguments: str) -> Iterable[Shown]:
     """When a fact was in the context, and why it left"""
     from context_time_machine.analysis.facts.tracker import FactTracker
     from context_time_machine.cli.views.facts import facts_view
@@ -222,7 +219,7 @@ def _fact(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("diverge REC", words=("--ignore", "--agent", "--method", "--full"))
-def _diverge(state: ShellState, arguments: str) -> Iterable[Text]:
+def _diverge(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Where this run and another parted, and why"""
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.cli.views.divergence import divergence_view
@@ -239,7 +236,7 @@ def _diverge(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("why TEXT [FLAGS]", words=("--step", *spellings(WHY_FLAGS)))
-def _why(state: ShellState, arguments: str) -> Iterable[Text]:
+def _why(state: ShellState, arguments: str) -> Iterable[Shown]:
     """What became of a fact by this step; --expect tests it"""
     from context_time_machine.cli.shell.experiment_commands import run_why
 
@@ -247,7 +244,7 @@ def _why(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("blame FLAGS", words=("--step", *spellings(BLAME_FLAGS)))
-def _blame(state: ShellState, arguments: str) -> Iterable[Text]:
+def _blame(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Search for the cause at this step, given --expect"""
     from context_time_machine.cli.shell.experiment_commands import search_for_blame
 
@@ -255,7 +252,7 @@ def _blame(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("fork [N]")
-def _fork(state: ShellState, arguments: str) -> Iterable[Text]:
+def _fork(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Edit this step's context, or step N's, and go on live"""
     from context_time_machine.cli.shell.fork_commands import begin_fork
 
@@ -263,7 +260,7 @@ def _fork(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @REPLAY.command("export [FILE]", words=("--format", "--fact", "--step", "--redact", "--files"))
-def _export(state: ShellState, arguments: str) -> Iterable[Text]:
+def _export(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Write this record as one file to share"""
     from context_time_machine.reports.export.report import describe_written, export
 
@@ -273,43 +270,43 @@ def _export(state: ShellState, arguments: str) -> Iterable[Text]:
     if len(outputs) > 1 or "-" in outputs:
         raise UsageError("give one file to write to")
     path = export(state.cursor.session, next(iter(outputs), None), **given)
-    return [line(describe_written(path, files=given["files"]))]
+    return [[describe_written(path, files=given["files"])]]
 
 
 @REPLAY.command("sessions [FLAGS]", words=("--all", "--name", "--since", "--until", "--outcome"))
-def _sessions(state: ShellState, arguments: str) -> Iterable[Text]:
+def _sessions(state: ShellState, arguments: str) -> Iterable[Shown]:
     """List the records, for `open` and `diverge`"""
     given = parse_flags(split_words(arguments), _flags_of(manage.sessions))
     return manage.listing(state.directory, state.width, **given)
 
 
 @REPLAY.command("open REC")
-def _open(state: ShellState, arguments: str) -> Iterable[Text]:
+def _open(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Switch to another record, or to a file"""
     if not arguments:
         raise UsageError("the record is missing")
     state.cursor = Cursor(load(unquote(arguments), dir=state.directory))
-    return lay_out(banner(state.cursor.session), state.width)
+    return banner(state.cursor.session)
 
 
 @REPLAY.command("info")
-def _info(state: ShellState, arguments: str) -> Iterable[Text]:
+def _info(state: ShellState, arguments: str) -> Iterable[Shown]:
     """The record's command, status, models and totals"""
     numbers(arguments, most=0)
     session = state.cursor.session
     for name, value in (run_fields(session) | local_fields(session)).items():
-        row = line((f"{name:<9}", BOLD), value)
+        row = line((f"{name:<9}", STRONG), value)
         row.no_wrap = name in ("command", "cwd", "path")
         yield row
-    yield from lay_out(caution_lines(session), state.width)
+    yield from caution_lines(session)
     if traceback := traceback_of(session):
-        yield from block(traceback, DIM)
+        yield from lines_in(traceback, ASIDE)
 
 
 REPLAY.add_help_and_quit()
 
 
-def _token_profile(state: ShellState, arguments: str, name: str, *, most_steps: int) -> Iterable[Text]:
+def _token_profile(state: ShellState, arguments: str, name: str, *, most_steps: int) -> Iterable[Shown]:
     flags, rest = take_flags(arguments, ("full",), ("price",))
     full, rest = take_word(rest, "full", "all")
     session = state.cursor.session
@@ -321,7 +318,7 @@ def _token_profile(state: ShellState, arguments: str, name: str, *, most_steps: 
             state.profile = (session, TokenAnalyzer().analyze_session(session))
         profile = state.profile[1]
     if steps:
-        return lay_out(step_tokens_report(profile, steps[0]), state.width)
+        return step_tokens_report(profile, steps[0])
     return profile_view(profile, state.width, full=full or "full" in flags, how_to_unfold=f"`{name} full`")
 
 
@@ -355,11 +352,11 @@ def _distance(arguments: str) -> int:
     return distance
 
 
-def _move(state: ShellState, move: Callable[[int], bool], distance: int, unit: str) -> list[Text]:
+def _move(state: ShellState, move: Callable[[int], bool], distance: int, unit: str) -> list[Shown]:
     if move(distance):
         return _here(state)
-    return [line((f"There is no {'later' if distance > 0 else 'earlier'} {unit}.", DIM))]
+    return [[(f"There is no {'later' if distance > 0 else 'earlier'} {unit}.", ASIDE)]]
 
 
-def _here(state: ShellState) -> list[Text]:
-    return [line(*event_line(state.cursor.session, state.cursor.event), width=state.width)]
+def _here(state: ShellState) -> list[Shown]:
+    return [Clipped(event_line(state.cursor.session, state.cursor.event))]

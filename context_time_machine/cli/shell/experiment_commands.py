@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import click
-from rich.text import Text
 
 from context_time_machine.cli.flags import experiments
 from context_time_machine.cli.flags.common import flag
@@ -17,13 +16,14 @@ from context_time_machine.cli.shell.registry import (
     split_words,
     unquote,
 )
-from context_time_machine.cli.views.experiments import blame_view, why_view
+from context_time_machine.cli.views.text import Shown
+from context_time_machine.reports.forks.causes import blame_report, why_report
 
 _STEP = flag("step", "", "N", type=int)
 _WHY: list[click.Parameter] = [_STEP, flag("fact", "", "TEXT"), *WHY_FLAGS]
 
 
-def run_why(state: ShellState, arguments: str) -> Iterable[Text]:
+def run_why(state: ShellState, arguments: str) -> Iterable[Shown]:
     text, flags = split_at_flags(arguments)
     given = parse_flags(split_words(flags), [*_WHY, click.Argument(["words"], nargs=-1)])
     if not (fact := given["fact"] or unquote(text) or " ".join(given["words"])):
@@ -35,12 +35,12 @@ def run_why(state: ShellState, arguments: str) -> Iterable[Text]:
         "embedding_model": state.embedder(given["embedding_model"]),
     }
     del given["words"]
-    return why_view(experiments.run_why(**given), state.width, in_shell=True)
+    return why_report(experiments.run_why(**given), in_shell=True)
 
 
-def search_for_blame(state: ShellState, arguments: str) -> Iterable[Text]:
+def search_for_blame(state: ShellState, arguments: str) -> Iterable[Shown]:
     given = parse_flags(split_words(arguments), [_STEP, *BLAME_FLAGS])
-    return blame_view(experiments.run_blame(**_at_the_cursor(state, given)), state.width, in_shell=True)
+    return blame_report(experiments.run_blame(**_at_the_cursor(state, given)), in_shell=True)
 
 
 def _at_the_cursor(state: ShellState, flags: dict[str, Any]) -> dict[str, Any]:

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable
 
-from rich.text import Text
-
 from context_time_machine.analysis.files.listing import files
 from context_time_machine.cli.shell.registry import ShellState, UsageError, numbers, split_words, take_word
 from context_time_machine.cli.views.files import checkout_view, files_view
+from context_time_machine.cli.views.text import Shown
 from context_time_machine.operations.checkout import checkout
 
 
-def list_files(state: ShellState, arguments: str) -> Iterable[Text]:
+def list_files(state: ShellState, arguments: str) -> Iterable[Shown]:
     diff, rest = take_word(arguments.replace("--step=", " "), "diff")
     step = next(iter(numbers(take_word(rest, "step", "all")[1])), None)
     return files_view(files(state.cursor.session, step=step), step, diff=diff)
 
 
-def check_out(state: ShellState, arguments: str) -> Iterable[Text]:
+def check_out(state: ShellState, arguments: str) -> Iterable[Shown]:
     words = [
         part
         for word in split_words(arguments)
@@ -31,4 +30,4 @@ def check_out(state: ShellState, arguments: str) -> Iterable[Text]:
         steps = numbers(words.pop(0), least=1)
     if len(words) != 1:
         raise UsageError("too many arguments" if words else "the folder is missing")
-    return checkout_view(checkout(state.cursor.session, words[0], step=next(iter(steps), None)), state.width)
+    return checkout_view(checkout(state.cursor.session, words[0], step=next(iter(steps), None)))

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 import click
-from rich.text import Text
 
 from context_time_machine.analysis.session.loader import load
 from context_time_machine.cli.callbacks import for_one_run, is_attended
@@ -23,8 +22,7 @@ from context_time_machine.cli.shell.registry import (
     spellings,
     split_words,
 )
-from context_time_machine.cli.views.fork import draft_view, fork_view
-from context_time_machine.cli.views.text import CHANGED, DIM, block, line
+from context_time_machine.cli.views.text import Shown
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import (
@@ -40,22 +38,25 @@ from context_time_machine.history.edits import (
 )
 from context_time_machine.operations.fork import run
 from context_time_machine.replay.fork.draft import Draft
+from context_time_machine.reports.blocks import ASIDE, CAUTION, Clipped, lines_in
+from context_time_machine.reports.forks.draft import draft_report
+from context_time_machine.reports.forks.result import fork_report
 
 FORK = CommandTable("(fork) ")
 
 _ROLES = ("user", "assistant", "system")
 
 
-def begin_fork(state: ShellState, step: int) -> list[Text]:
+def begin_fork(state: ShellState, step: int) -> list[Shown]:
     state.draft = Draft(state.cursor.session, step)
     state.registry = FORK
     hint = "Make edits, then `continue`. `show` lists the messages, and `help` the commands."
     effects = "From there on, tools run for real in a private copy of the workspace, and may use the network."
-    return [line(f"Forking at step {step}. ", (hint, DIM)), line((effects, DIM))]
+    return [[f"Forking at step {step}. ", (hint, ASIDE)], [(effects, ASIDE)]]
 
 
 @FORK.command("set PATH VALUE", words=("context.system_prompt", "model", "temperature", "max_tokens"))
-def _set(state: ShellState, arguments: str) -> Iterable[Text]:
+def _set(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Set context.system_prompt, model, or a parameter"""
     match = re.fullmatch(r"([^\s=]+)(?:\s*=\s*|\s+)(.+)", arguments, re.DOTALL)
     if match is None:
@@ -65,22 +66,22 @@ def _set(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("edit I [TEXT]")
-def _edit(state: ShellState, arguments: str) -> Iterable[Text]:
+def _edit(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Replace message I's text; with no text, in $EDITOR"""
     word, text = _split(arguments, 1)
     (position,) = numbers(word, least=1)
     typed = quoted_text(text) if text else _from_editor(_draft(state), position)
-    return [line(("Unchanged.", DIM))] if typed is None else _add(state, ReplaceText(position, typed))
+    return [[("Unchanged.", ASIDE)]] if typed is None else _add(state, ReplaceText(position, typed))
 
 
 @FORK.command("drop I...")
-def _drop(state: ShellState, arguments: str) -> Iterable[Text]:
+def _drop(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Remove messages"""
     return _add(state, *(DropMessage(number) for number in numbers(arguments, least=1, most=10_000)))
 
 
 @FORK.command("insert I ROLE TEXT", words=_ROLES)
-def _insert(state: ShellState, arguments: str) -> Iterable[Text]:
+def _insert(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Add a message before message I"""
     word, role, text = _split(arguments, 2)
     if not text:
@@ -89,7 +90,7 @@ def _insert(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("append [ROLE] TEXT", words=_ROLES)
-def _append(state: ShellState, arguments: str) -> Iterable[Text]:
+def _append(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Add a message at the end, by default the user's"""
     role, text = _split(arguments, 1)
     if role not in _ROLES:
@@ -100,13 +101,13 @@ def _append(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("restore STEP:I")
-def _restore(state: ShellState, arguments: str) -> Iterable[Text]:
+def _restore(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Bring back message I of an earlier step"""
     return _add(state, restoration(":".join(arguments.split())))
 
 
 @FORK.command("tool-result ID TEXT")
-def _tool_result(state: ShellState, arguments: str) -> Iterable[Text]:
+def _tool_result(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Replace the result of the tool call with that id"""
     call_id, text = _split(arguments, 1)
     if not text:
@@ -115,35 +116,33 @@ def _tool_result(state: ShellState, arguments: str) -> Iterable[Text]:
 
 
 @FORK.command("show [I]", "context", "c")
-def _show(state: ShellState, arguments: str) -> Iterable[Text]:
+def _show(state: ShellState, arguments: str) -> Iterable[Shown]:
     """The context with the edits, or message I in full"""
     draft = _draft(state)
     return (
-        block(draft.editor.text_at(*numbers(arguments), whole=True))
-        if arguments
-        else draft_view(draft, state.width)
+        lines_in(draft.editor.text_at(*numbers(arguments), whole=True)) if arguments else draft_report(draft)
     )
 
 
 @FORK.command("undo")
-def _undo(state: ShellState, arguments: str) -> Iterable[Text]:
+def _undo(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Take back the last edit"""
     numbers(arguments, most=0)
-    return [line(("Undone: ", DIM), describe(_draft(state).undo().to_dict()), width=state.width)]
+    return [Clipped([("Undone: ", ASIDE), describe(_draft(state).undo().to_dict())])]
 
 
 @FORK.command("continue [FLAGS]", words=spellings(FORK_FLAGS))
-def _continue(state: ShellState, arguments: str) -> Iterator[Text]:
+def _continue(state: ShellState, arguments: str) -> Iterator[Shown]:
     """Go live. Flags as for `timemachine fork`, such as --direct"""
     draft = _draft(state)
     flags = _flags(arguments)
     flags.update(record=draft, step=draft.point.step, dir=state.directory)
     # Piped input holds the shell's next commands, and is neither an answer nor the program's.
     if is_comparison(flags):
-        from context_time_machine.cli.views.comparison import comparison_view
+        from context_time_machine.reports.forks.comparison import comparison_report
 
-        yield from comparison_view(run_comparison(**flags, reads_pipe=False), state.width)
-        yield line(("The edits stand. Change them and `continue` again, or `cancel`.", DIM))
+        yield from comparison_report(run_comparison(**flags, reads_pipe=False))
+        yield [("The edits stand. Change them and `continue` again, or `cancel`.", ASIDE)]
         return
     plan = plan_fork(**flags)
     try:
@@ -152,19 +151,19 @@ def _continue(state: ShellState, arguments: str) -> Iterator[Text]:
         if plan.partial_result is None:
             raise
         result = plan.partial_result
-    yield from fork_view(result, state.width)
+    yield from fork_report(result)
     _leave(state)
     state.cursor = Cursor(load(result.path))
     if draft.point.step in state.cursor.session.index.record.attempts:
         state.cursor.goto_step(draft.point.step)
-    yield line((f"You are now in the fork. `open {result.parent}` goes back.", DIM))
+    yield [(f"You are now in the fork. `open {result.parent}` goes back.", ASIDE)]
 
 
 @FORK.command("cancel")
-def _cancel(state: ShellState, arguments: str) -> Iterable[Text]:
+def _cancel(state: ShellState, arguments: str) -> Iterable[Shown]:
     """Forget the edits, and go back"""
     _leave(state)
-    return [line(("Nothing was sent.", DIM))]
+    return [[("Nothing was sent.", ASIDE)]]
 
 
 FORK.add_help_and_quit()
@@ -179,14 +178,12 @@ def _leave(state: ShellState) -> None:
     state.draft = state.registry = None
 
 
-def _add(state: ShellState, *edits: Edit) -> Iterator[Text]:
+def _add(state: ShellState, *edits: Edit) -> Iterator[Shown]:
     draft = _draft(state)
     known = draft.notes()
     draft.add(*edits)
-    yield line(
-        (f"{plural(len(draft.edits), 'edit')}: ", DIM), describe(edits[-1].to_dict()), width=state.width
-    )
-    yield from (line((note, CHANGED)) for note in draft.notes() if note not in known)
+    yield Clipped([(f"{plural(len(draft.edits), 'edit')}: ", ASIDE), describe(edits[-1].to_dict())])
+    yield from ([(note, CAUTION)] for note in draft.notes() if note not in known)
 
 
 def _split(arguments: str, words: int) -> list[str]:

@@ -9,9 +9,9 @@ from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.cursor import Cursor
 from context_time_machine.cli.shell.registry import CommandTable, ShellState
 from context_time_machine.cli.terminal import Terminal
-from context_time_machine.cli.views.text import DIM, REMOVED, lay_out, line
 from context_time_machine.common.errors import TimeMachineError
 from context_time_machine.records.format.layout import Directory
+from context_time_machine.reports.blocks import ASIDE, BAD
 from context_time_machine.reports.record import banner
 
 
@@ -22,7 +22,7 @@ def run_shell(session: Session, directory: Directory) -> None:
         return state.registry or REPLAY
 
     terminal = Terminal()
-    terminal.show(lay_out(banner(session), terminal.width))
+    terminal.show(banner(session))
     if sys.stdin is None:
         return
     is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
@@ -38,11 +38,11 @@ def run_shell(session: Session, directory: Directory) -> None:
         try:
             terminal.show(registry().dispatch(state, entered))
         except TimeMachineError as error:
-            terminal.show([line((f"error: {error.worded('flag')}", REMOVED))])
+            terminal.show([[(f"error: {error.worded('flag')}", BAD)]])
         except KeyboardInterrupt:
             if not is_interactive:
                 raise
-            terminal.show([line(("Cancelled.", DIM))])
+            terminal.show([[("Cancelled.", ASIDE)]])
         if state.finished:
             return
 
@@ -67,5 +67,5 @@ def _from_pipe(terminal: Terminal, registry: Callable[[], CommandTable]) -> Iter
         entered = raw.decode("utf-8-sig", errors="replace").strip()
         if entered and not entered.startswith("#"):
             # Echoed, so that the output reads like a session at the prompt.
-            terminal.show([line((registry().prompt, DIM), entered)])
+            terminal.show([[(registry().prompt, ASIDE), entered]])
             yield entered

@@ -12,10 +12,11 @@ import click
 from rich.text import Text
 
 from context_time_machine.cli.shell.cursor import Cursor
-from context_time_machine.cli.views.text import BOLD, DIM, line
+from context_time_machine.cli.views.text import Shown, lay_out
 from context_time_machine.common import command_lines
 from context_time_machine.common.errors import TOO_DEEP, BadInput
 from context_time_machine.records.format.layout import Directory
+from context_time_machine.reports.blocks import ASIDE, STRONG
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.local_models.embeddings import EmbeddingService
@@ -49,7 +50,7 @@ class ShellState:
         return self.embedders[model]
 
 
-Handler = Callable[[ShellState, str], Iterable[Text]]
+Handler = Callable[[ShellState, str], Iterable[Shown]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,14 +89,14 @@ class CommandTable:
 
     def add_help_and_quit(self) -> None:
         @self.command("help [COMMAND]", "?")
-        def _help(state: ShellState, arguments: str) -> Iterator[Text]:
+        def _help(state: ShellState, arguments: str) -> Iterator[Shown]:
             """This list"""
             for command in [self.find(arguments)] if arguments else self.commands:
                 alias = min(command.aliases, key=len, default="")
-                yield line((f"{command.usage:<20}", BOLD), (f"{alias:<4}", DIM), command.summary)
+                yield [(f"{command.usage:<20}", STRONG), (f"{alias:<4}", ASIDE), command.summary]
 
         @self.command("quit", "q", "exit")
-        def _quit(state: ShellState, arguments: str) -> Iterable[Text]:
+        def _quit(state: ShellState, arguments: str) -> Iterable[Shown]:
             """Leave (also Ctrl-D)"""
             state.finished = True
             return []
@@ -112,7 +113,7 @@ class CommandTable:
         name, *rest = entered.split(None, 1)
         command = self.find(name)
         try:
-            return list(command.run(state, "".join(rest).strip()))
+            return list(lay_out(command.run(state, "".join(rest).strip()), state.width))
         except RecursionError:
             raise BadInput(TOO_DEEP) from None
         except UsageError as error:

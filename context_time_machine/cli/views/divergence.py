@@ -10,18 +10,9 @@ from rich.text import Text
 from context_time_machine.analysis.changes.words import Words
 from context_time_machine.analysis.divergence.results import DivergenceResult, Row
 from context_time_machine.analysis.session.session import Session
-from context_time_machine.cli.views.text import (
-    ADDED,
-    BOLD,
-    CHANGED,
-    DIM,
-    REMOVED,
-    heading,
-    line,
-    marked_words,
-)
+from context_time_machine.cli.views.text import heading, line, marked_words
 from context_time_machine.common.wording import squeeze, step_ranges
-from context_time_machine.reports.blocks import Phrase, role_tag
+from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, GOOD, STRONG, Phrase, role_tag
 from context_time_machine.reports.divergence import describe_folded, folded
 from context_time_machine.reports.record import caution_lines
 
@@ -29,11 +20,11 @@ _LEVELS = "▁▂▃▄▅▆▇"
 _SAME = "█"
 _LONGEST_CURVE = 100
 _SIGNS: dict[str, Phrase] = {
-    "same": (" = ", DIM),
-    "reworded": (" ≈ ", DIM),
-    "changed": (" ≠ ", CHANGED),
-    "only_a": (" < ", REMOVED),
-    "only_b": (" > ", ADDED),
+    "same": (" = ", ASIDE),
+    "reworded": (" ≈ ", ASIDE),
+    "changed": (" ≠ ", CAUTION),
+    "only_a": (" < ", BAD),
+    "only_b": (" > ", GOOD),
 }
 _FOLDED_LINES = 4
 
@@ -44,7 +35,7 @@ def divergence_view(
     names = [squeeze(run.session_id if a.name == b.name else run.name, 60) for run in (a, b)]
     yield heading(f"Divergence: A is {names[0]}, B is {names[1]}")
     for name, session in (("A", a), ("B", b)):
-        yield from (line((f"{name}: ", DIM), *caution) for caution in caution_lines(session))
+        yield from (line((f"{name}: ", ASIDE), *caution) for caution in caution_lines(session))
     yield line(result.summary)
     yield Text()
     yield from _curve(result, width)
@@ -53,7 +44,7 @@ def divergence_view(
         ("B", [step.step_b or 0 for step in result.aligned_steps if step.step_a is None]),
     ):
         if steps:
-            yield line((f"Only in {name}: ", BOLD), step_ranges(steps, 8))
+            yield line((f"Only in {name}: ", STRONG), step_ranges(steps, 8))
     literal = result.first_literal_difference
     if literal and literal.step_a != result.divergence_turn:
         yield from _table("First literal difference", literal.step_a, literal.step_b, width)
@@ -62,7 +53,7 @@ def divergence_view(
         title = f"Where they part: {result.cause.replace('_', ' ')}" if result.cause else "Where they part"
         yield from _table(title, result.divergence_turn, result.divergence_turn_b, width)
         yield from _rows(result.rows, width, full, how_to_unfold)
-    yield from (line((note, DIM)) for note in result.notes)
+    yield from (line((note, ASIDE)) for note in result.notes)
 
 
 def _curve(result: DivergenceResult, width: int) -> Iterator[Text]:
@@ -74,24 +65,22 @@ def _curve(result: DivergenceResult, width: int) -> Iterator[Text]:
     lowest = [min(scores[start : start + share]) for start in range(0, len(scores), share)]
     floor = min(0.9, *lowest)
     marks = [
-        (_SAME, ADDED)
-        if score >= 1
-        else (_LEVELS[int((score - floor) / (1 - floor) * len(_LEVELS))], CHANGED)
+        (_SAME, GOOD) if score >= 1 else (_LEVELS[int((score - floor) / (1 - floor) * len(_LEVELS))], CAUTION)
         for score in lowest
     ]
     scale = "" if min(scores) == 1 else f" ({_SAME} is 1, {_LEVELS[0]} is {floor:.2f})"
-    yield line(("Similarity at each step of A", BOLD), (scale, DIM))
-    yield line((label, DIM), *marks, (f" {steps[-1].step_a}", DIM))
+    yield line(("Similarity at each step of A", STRONG), (scale, ASIDE))
+    yield line((label, ASIDE), *marks, (f" {steps[-1].step_a}", ASIDE))
     if (
         at := next((at for at, step in enumerate(steps) if step.step_a == result.divergence_turn), None)
     ) is not None:
-        yield line(" " * (len(label) + at // share), (f"^ {result.divergence_turn}", REMOVED))
+        yield line(" " * (len(label) + at // share), (f"^ {result.divergence_turn}", BAD))
 
 
 def _table(title: str, step_a: int, step_b: int | None, width: int) -> Iterator[Text]:
     yield Text()
-    yield line((title, BOLD))
-    yield line((f"{f'A, step {step_a}':<{_column(width)}} │ B, step {step_b}", DIM))
+    yield line((title, STRONG))
+    yield line((f"{f'A, step {step_a}':<{_column(width)}} │ B, step {step_b}", ASIDE))
 
 
 def _rows(rows: list[Row], width: int, full: bool, how_to_unfold: str) -> Iterator[Text]:
@@ -99,7 +88,7 @@ def _rows(rows: list[Row], width: int, full: bool, how_to_unfold: str) -> Iterat
         if len(group) == 1:
             yield from _row(group[0], width, full)
         else:
-            yield line((f"     … {describe_folded(group)}; {how_to_unfold} shows them", DIM))
+            yield line((f"     … {describe_folded(group)}; {how_to_unfold} shows them", ASIDE))
 
 
 def _row(row: Row, width: int, full: bool) -> Iterator[Text]:
@@ -122,7 +111,7 @@ def _row(row: Row, width: int, full: bool) -> Iterator[Text]:
         joined = (
             left
             + " " * (_column(width) - left.cell_len)
-            + line((" │ ", DIM) if at else _SIGNS[row.change])
+            + line((" │ ", ASIDE) if at else _SIGNS[row.change])
             + right
         )
         joined.rstrip()
@@ -144,7 +133,7 @@ def _cell(
     elif full:
         cell = head + line(text)
     else:
-        style = {"only_a": REMOVED, "only_b": ADDED}.get(row.change, DIM)
+        style = {"only_a": BAD, "only_b": GOOD}.get(row.change, ASIDE)
         room = width if row.change == "same" else (_FOLDED_LINES - 1) * width
         cell = head + line((squeeze(text), style), width=max(10, room - head.cell_len))
     return list(cell.wrap(Console(), width, overflow="fold", tab_size=4))

@@ -8,9 +8,9 @@ from itertools import groupby
 from rich.text import Text
 
 from context_time_machine.analysis.fleet.results import FleetReport, Point, ProfilePoint, Retention
-from context_time_machine.cli.views.text import ADDED, BOLD, CHANGED, DIM, heading, line, table
+from context_time_machine.cli.views.text import heading, line, table
 from context_time_machine.common.wording import plural, squeeze
-from context_time_machine.reports.blocks import Phrase
+from context_time_machine.reports.blocks import ASIDE, CAUTION, GOOD, STRONG, Phrase
 from context_time_machine.reports.fleet import (
     count_cell,
     fleet_details,
@@ -33,20 +33,20 @@ def fleet_view(report: FleetReport, width: int, *, full: bool) -> Iterator[Text]
         yield heading("The opening context" if fact is None else f"Fact: {squeeze(fact, width - 15)}")
         yield from _subject(results, width, full)
         yield Text()
-    yield from (line((remark, CHANGED)) for remark in remarks_on(report, full=full))
+    yield from (line((remark, CAUTION)) for remark in remarks_on(report, full=full))
 
 
 def _subject(results: list[Retention], width: int, full: bool) -> Iterator[Text]:
     if len(results) > 1 and any(result.curve for result in results):
-        yield line((recommendation(results), BOLD))
+        yield line((recommendation(results), STRONG))
         yield from _comparison(results)
         yield Text()
     for result in results:
         if result.strategy != "recorded":
             strategy = "each model's strategy" if result.strategy == "default" else result.strategy
             limit = f"a limit of {result.limit:,} tokens" if result.limit else "each model's window"
-            yield line((f"Simulated: {strategy}, under {limit}", CHANGED))
-        yield line((fleet_verdict(result), BOLD))
+            yield line((f"Simulated: {strategy}, under {limit}", CAUTION))
+        yield line((fleet_verdict(result), STRONG))
         yield from map(line, fleet_details(result))
         if result.curve:
             yield from _chart(result.curve, width)
@@ -60,7 +60,7 @@ def _comparison(results: list[Retention]) -> Iterator[Text]:
 
     rows: list[list[Phrase]] = [
         [
-            (result.strategy, ADDED if result.is_best else ""),
+            (result.strategy, GOOD if result.is_best else ""),
             count_cell(result.summary.median_step) or "not reached" * bool(result.curve),
             count_cell(result.summary.lost),
             count_cell(result.summary.kept),
@@ -90,7 +90,7 @@ def _records(results: list[Retention], width: int, full: bool) -> Iterator[Text]
         header, [list(cell.values()) for cell in cells], right=numbers, width=None if full else width
     )
     if more := len(records) - len(shown):
-        yield line((f"… {plural(more, 'older record')}; --full or --csv lists them", DIM))
+        yield line((f"… {plural(more, 'older record')}; --full or --csv lists them", ASIDE))
 
 
 def _chart(curve: list[Point], width: int) -> Iterator[Text]:
@@ -103,17 +103,17 @@ def _chart(curve: list[Point], width: int) -> Iterator[Text]:
     ]
     for row, level in enumerate(_LEVELS, 1):
         blocks = "".join(_EIGHTHS[min(8, max(0, height - (top - 8 * row)))] for height in heights)
-        yield line((f"{level:>{_MARGIN - 2}} ┤", DIM), (blocks.rstrip(), ADDED))
+        yield line((f"{level:>{_MARGIN - 2}} ┤", ASIDE), (blocks.rstrip(), GOOD))
     ticks = _ticks([step for step, _ in columns])
     yield line(
-        (f"{'└':>{_MARGIN}}" + "".join("┬" if at in ticks else "─" for at in range(len(columns))), DIM)
+        (f"{'└':>{_MARGIN}}" + "".join("┬" if at in ticks else "─" for at in range(len(columns))), ASIDE)
     )
     labels = [_labels(*columns[at]) for at in ticks]
     for name in labels[0]:
         text = ""
         for at, label in zip(ticks, labels, strict=True):
             text = text.ljust(at) + label[name]
-        yield line((f"{name:>{_MARGIN - 2}}  ", DIM), text)
+        yield line((f"{name:>{_MARGIN - 2}}  ", ASIDE), text)
 
 
 def _columns(curve: list[Point], room: int) -> list[tuple[int, Point]]:

@@ -16,9 +16,12 @@ from context_time_machine.reports.blocks import (
     FOUND,
     GOOD,
     STRONG,
+    STRUCK,
     Abridged,
     Block,
+    Clipped,
     Phrase,
+    Table,
     Title,
     WordChanges,
 )
@@ -27,16 +30,16 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.changes.words import Words
 
 
-DIM, BOLD, ADDED, REMOVED, CHANGED = "dim", "bold", "green", "red", "yellow"
 # By the tones of the reports. Anything else is a style of rich's.
 _STYLES = {
-    STRONG: BOLD,
-    ASIDE: DIM,
-    GOOD: ADDED,
-    BAD: REMOVED,
-    CAUTION: CHANGED,
+    STRONG: "bold",
+    ASIDE: "dim",
+    GOOD: "green",
+    BAD: "red",
+    CAUTION: "yellow",
     FOUND: "reverse",
     CHART: "blue",
+    STRUCK: "strike",
     "system": "magenta",
     "user": "cyan",
     "assistant": "green",
@@ -44,15 +47,26 @@ _STYLES = {
     "tool_result": "yellow",
 }
 _CONTEXT_CHARACTERS, _CHANGE_CHARACTERS, _MAX_PIECES = 30, 160, 24
+# A narrower terminal does without a table's spare column.
+_WIDE = 110
+
+# A block of a report, or a line that a view has laid out itself.
+Shown = Block | Text
 
 
-def lay_out(report: Iterable[Block], width: int) -> Iterator[Text]:
+def lay_out(report: Iterable[Shown], width: int) -> Iterator[Text]:
     for part in report:
-        if isinstance(part, Title):
-            yield heading(part.text)
+        if isinstance(part, Text):
+            yield part
+        elif isinstance(part, Title):
+            yield heading(part.text + squeeze(part.subject, max(10, width - len(part.text) - 9)))
+        elif isinstance(part, Clipped):
+            yield line(*part.line, width=width)
         elif isinstance(part, Abridged):
-            room = part.rows * (width - 10) + 10
-            yield between(line(*part.head), part.text, line(*part.tail), room, quoted=part.is_quoted)
+            yield _abridged(part, part.rows * (width - 10) + 10)
+        elif isinstance(part, Table):
+            header = [name * (name != part.spare or width >= _WIDE) for name in part.header]
+            yield from table(header, part.rows, right=part.right, width=width if part.is_clipped else None)
         elif isinstance(part, WordChanges):
             yield line("    ") + marked_words(part.words, part.is_whole)
         else:
@@ -78,11 +92,10 @@ def line(*pieces: Phrase, width: int | None = None) -> Text:
     return text
 
 
-def between(head: Text, middle: str, tail: Text, width: int, *, quoted: bool = False) -> Text:
-    """One line in which only the middle gives way."""
-    quote = '"' if quoted else ""
+def _abridged(part: Abridged, width: int) -> Text:
+    head, tail, quote = line(*part.head), line(*part.tail), '"' * part.is_quoted
     room = max(10, width - head.cell_len - tail.cell_len - 2 * len(quote))
-    return head + quote + line(squeeze(middle), width=room) + quote + tail
+    return head + quote + line((squeeze(part.text), part.tone), width=room) + quote + tail
 
 
 def table(
@@ -90,7 +103,7 @@ def table(
 ) -> Iterator[Text]:
     """`right` are the columns of numbers. One with no heading is left out, and the last is cut to `width`."""
     columns = [at for at, name in enumerate(header) if name]
-    cells = [[_cell(row[at]) for at in columns] for row in ([(name, BOLD) for name in header], *rows)]
+    cells = [[_cell(row[at]) for at in columns] for row in ([(name, STRONG) for name in header], *rows)]
     sizes = [max(size for _, _, size in column) for column in zip(*cells, strict=True)]
     # As plain strings, since rich.table takes seconds for a few thousand rows.
     for row in cells:
@@ -116,13 +129,8 @@ def _cell(piece: Phrase) -> tuple[str, str, int]:
     return safe(content), style, cell_len(safe(content))
 
 
-def block(text: str, style: str = "") -> Iterator[Text]:
-    for row in text.split("\n"):
-        yield line((row.removesuffix("\r"), style))
-
-
 def heading(title: str) -> Text:
-    return line((f"═══ {title} ═══", BOLD))
+    return line((f"═══ {title} ═══", STRONG))
 
 
 def marked_words(words: "Sequence[Words]", full: bool) -> Text:
@@ -137,9 +145,9 @@ def marked_words(words: "Sequence[Words]", full: bool) -> Text:
             pieces.append(text if full else _elide(text, head, tail))
         else:
             text = text if full else _elide(text, _CHANGE_CHARACTERS, _CONTEXT_CHARACTERS)
-            pieces.append((f"[-{text}-]", REMOVED) if change == "removed" else (f"{{+{text}+}}", ADDED))
+            pieces.append((f"[-{text}-]", BAD) if change == "removed" else (f"{{+{text}+}}", GOOD))
     if hidden := sum(piece.change != "same" for piece in words[len(shown) :]):
-        pieces.append((f" … and {plural(hidden, 'more change')}", DIM))
+        pieces.append((f" … and {plural(hidden, 'more change')}", ASIDE))
     return line(*pieces)
 
 

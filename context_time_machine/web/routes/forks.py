@@ -15,7 +15,7 @@ from context_time_machine.operations.jobs import Jobs, OperationJob, State
 from context_time_machine.records.format.layout import records_folder
 from context_time_machine.replay.fork.draft import DraftLine
 from context_time_machine.replay.fork.result import ForkResult
-from context_time_machine.reports.fork import DraftPanel, draft_panel, lines_of
+from context_time_machine.reports.forks.draft import DraftPanel, draft_panel, lines_of
 from context_time_machine.web.dependencies import RequestedPage, SessionId, Sessions
 from context_time_machine.web.responses import PlainRoute
 

@@ -7,7 +7,7 @@ from context_time_machine.reports.context_items import LONGEST_TEXT
 from context_time_machine.reports.divergence import DivergencePanel, SidePage
 from context_time_machine.reports.facts import FactPanel, fact_panel
 from context_time_machine.reports.files import DiffPage, FilesPanel, diff_page, files_panel
-from context_time_machine.reports.fork import LostPage, lost_before
+from context_time_machine.reports.forks.draft import LostPage, lost_before
 from context_time_machine.reports.steps import RawExchange, raw_exchange
 from context_time_machine.reports.timeline import Overview, StepRow, step_rows
 from context_time_machine.web.bodies import FactQuery

@@ -12,9 +12,9 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.cli.terminal import Terminal
-from context_time_machine.cli.views.experiments import why_view
 from context_time_machine.cli.views.text import line
 from context_time_machine.common import command_lines
+from context_time_machine.reports.forks.causes import why_report
 from tests.support import sdks
 from tests.support.records import timemachine
 from tests.support.stories import FACT, Model, record_eviction
@@ -55,7 +55,7 @@ def test_the_printed_command_runs_with_every_option_and_no_secret(provider, monk
         "max_cost": 25,
     }
     report = tm.why("run", 2, FACT, expect="eu-west-1", samples=5, yes=True, **options)
-    shown = on_a_terminal(why_view(report, 80), monkeypatch)
+    shown = on_a_terminal(why_report(report), monkeypatch)
     assert shown[-1] == f"Next: {report.next_command}" and "x-api-key" in str(report.notes)
     assert "--price local=2,0.5 --max-calls 40 --max-cost 25" in shown[-1] and "hunter2" not in shown[-1]
     provider.requests.clear()

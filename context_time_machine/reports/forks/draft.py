@@ -1,5 +1,6 @@
 """A fork being prepared: its edited context, what it would do, and the messages that it could restore."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from context_time_machine.analysis.profile.losses import PREVIEW
@@ -8,7 +9,17 @@ from context_time_machine.history.edits import describe
 from context_time_machine.providers import FAMILIES
 from context_time_machine.replay.fork.draft import Draft, DraftLine, draft_lines
 from context_time_machine.replay.launch.restart import has_command
-from context_time_machine.reports.blocks import Page
+from context_time_machine.reports.blocks import (
+    ASIDE,
+    CAUTION,
+    CHANGE_MARKS,
+    STRONG,
+    STRUCK,
+    Block,
+    Clipped,
+    Page,
+    Title,
+)
 from context_time_machine.reports.timeline import TimelineScan
 
 _LONGEST_LINE = 400
@@ -68,6 +79,28 @@ def draft_panel(
         problem=problem,
         distrust=distrust,
         warnings=warnings,
+    )
+
+
+def draft_report(draft: Draft) -> Iterator[Block]:
+    """Messages keep their positions while others are inserted or dropped."""
+    editor = draft.editor
+    yield Title(f"Fork at step {draft.point.step} · {editor.overlay.model or draft.turn.model_id}")
+    yield from (_row(message) for message in draft_lines(draft))
+    yield from (
+        Clipped([(f"set {path}", STRONG), f" = {value!r}"]) for path, value in editor.overlay.settings
+    )
+    yield from ([(note, CAUTION)] for note in draft.notes())
+
+
+def _row(message: DraftLine) -> Block:
+    return Clipped(
+        [
+            CHANGE_MARKS[message.change],
+            (f"{'' if message.position is None else message.position:>4} ", ASIDE),
+            (f"{message.role:<10}", message.role),
+            (squeeze(message.text), STRUCK if message.change == "removed" else ""),
+        ]
     )
 
 

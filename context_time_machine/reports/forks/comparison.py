@@ -4,24 +4,31 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich.text import Text
-
-from context_time_machine.cli.views.experiments import pass_cells, spending_line
-from context_time_machine.cli.views.text import BOLD, CHANGED, DIM, REMOVED, heading, line, table
 from context_time_machine.common.wording import dollars, plural, seconds, squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.replay.experiments.compare.run import Comparison, VariantRow
 from context_time_machine.replay.experiments.compare.verifying import describe_ending
 from context_time_machine.replay.experiments.sampling.statistics import spell_p
-from context_time_machine.reports.blocks import Phrase
+from context_time_machine.reports.blocks import (
+    ASIDE,
+    BAD,
+    CAUTION,
+    STRONG,
+    Block,
+    Clipped,
+    Phrase,
+    Table,
+    Title,
+)
+from context_time_machine.reports.forks.causes import pass_cells, spending_line
 
 _LISTED = 4
 
 
-def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
+def comparison_report(comparison: Comparison) -> Iterator[Block]:
     rows, has_check = comparison.variants, bool(comparison.check)
-    yield heading(f"Forks of {comparison.parent} at step {comparison.step}")
+    yield Title(f"Forks of {comparison.parent} at step {comparison.step}")
     header = [
         "variant",
         "passes" if has_check else "samples",
@@ -30,21 +37,21 @@ def comparison_view(comparison: Comparison, width: int) -> Iterator[Text]:
         "errors" * any(row.errors for row in rows),
         *("steps", "tokens", "cost", "time"),
     ]
-    yield from table(header, list(map(_cells, rows)), right=range(1, len(header)))
+    yield Table(header, list(map(_cells, rows)), range(1, len(header)))
     against = " p is against the first row." if header[3] else ""
-    yield line((f"Steps, tokens, cost and time are the means of the live part.{against}", DIM))
+    yield [(f"Steps, tokens, cost and time are the means of the live part.{against}", ASIDE)]
     for row in rows:
-        yield Text()
-        yield from _records(row, width)
-    yield Text()
+        yield []
+        yield from _records(row)
+    yield []
     runs = [run for row in rows for run in row.records if run.files]
     if best := max(runs, key=lambda run: bool(run.passed), default=None):
         command = command_for(Path(best.path).parents[1], "checkout", best.id, "DIR")
-        yield line((f"To get a sample's files: {command}", DIM))
+        yield [(f"To get a sample's files: {command}", ASIDE)]
     if comparison.stopped:
-        yield line((comparison.stopped, REMOVED if comparison.error else CHANGED))
+        yield [(comparison.stopped, BAD if comparison.error else CAUTION)]
     yield spending_line(comparison.calls, comparison.cost)
-    yield from (line((note, CHANGED)) for note in comparison.notes)
+    yield from ([(note, CAUTION)] for note in comparison.notes)
 
 
 def _cells(row: VariantRow) -> list[Phrase]:
@@ -61,20 +68,20 @@ def _cells(row: VariantRow) -> list[Phrase]:
     ]
 
 
-def _records(row: VariantRow, width: int) -> Iterator[Text]:
+def _records(row: VariantRow) -> Iterator[Block]:
     edits = "; ".join(map(describe, row.edits))
-    yield line((row.name, BOLD), (f"  {edits}" if edits and edits != row.name else "", DIM), width=width)
+    yield Clipped([(row.name, STRONG), (f"  {edits}" if edits and edits != row.name else "", ASIDE)])
     unjudged = "records" if row.passes is None else "unsure"
     for label, verdict in (("passed", True), ("failed", False), (unjudged, None)):
         if ids := [record.id for record in row.records if record.passed is verdict]:
             more = f" and {len(ids) - _LISTED:,} more (`sessions --all`)" if len(ids) > _LISTED else ""
-            yield line((f"  {label}: ", DIM), " ".join(ids[:_LISTED]), (more, DIM))
+            yield [(f"  {label}: ", ASIDE), " ".join(ids[:_LISTED]), (more, ASIDE)]
     for reason, times in Counter(record.stopped for record in row.records if record.stopped).most_common(2):
-        yield line((f"  {plural(times, 'sample')} ended early: {squeeze(reason)}", CHANGED))
+        yield [(f"  {plural(times, 'sample')} ended early: {squeeze(reason)}", CAUTION)]
     endings = (record.verified for record in row.records if record.verified and record.passed is False)
     failures = [ending for ending in endings if ending["exit_code"] != 0]
     if failures:
         count, first = plural(len(failures), "sample"), describe_ending(failures[0])
-        yield line((f"  --verify failed in {count}, first with {first}", CHANGED))
+        yield [(f"  --verify failed in {count}, first with {first}", CAUTION)]
     if row.error:
-        yield line((f"  It failed: {squeeze(row.error)}", REMOVED))
+        yield [(f"  It failed: {squeeze(row.error)}", BAD)]

@@ -1,0 +1,1 @@
+"""What is said about forks and experiments: before they run, and after."""
