@@ -130,7 +130,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker(_MARKER) is None:
         return
     from context_time_machine.operations.marked_tests import RecordedTest, RerunTest
-    from context_time_machine.replay.player.settings import PlayerSettings
+    from context_time_machine.replay.options import RerunOptions
 
     options: dict[str, Any] = {}
     for marker in reversed(list(item.iter_markers(_MARKER))):
@@ -140,7 +140,7 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     folder, redact = _record_of(item), options.pop("redact", ())
     files = options.pop("files", False)
     try:
-        settings = PlayerSettings.checked(**options)
+        settings = RerunOptions(**options).player_settings()
     except TimeMachineError as error:
         pytest.fail(str(error), pytrace=False)
     # A plugin may run a test again.

@@ -46,3 +46,7 @@ def step_ranges(steps: Iterable[int], limit: int = 4) -> str:
 def safe(text: str) -> str:
     """Recorded text, written so that it can do nothing to a terminal."""
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def first_lines(lines: list[str], most: int = 10) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"and {len(lines) - most:,} more"]

@@ -29,16 +29,16 @@ from context_time_machine.records.store.removal import remove_record
 from context_time_machine.records.workspace.copying import copy_objects
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.replay.containment import guard
+from context_time_machine.replay.findings import Findings
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.keys import PLACEHOLDER, USUAL_VARIABLES, placeholder_keys
 from context_time_machine.replay.player.player import BasePlayer
-from context_time_machine.replay.player.refusals import refusal
 from context_time_machine.replay.player.report import report_on
 from context_time_machine.replay.player.rerunner import Rerunner
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.refusals import refusal
+from context_time_machine.replay.settings import PlayerSettings
 
 _TEAR_DOWN = "tear-down"
 

@@ -1,45 +1,33 @@
 """Run the agent's code again, with every answer taken from a record."""
 
-from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from context_time_machine.common.errors import BadInput, RerunMismatch
+from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.recorder.core.scope import Span, get_scope
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.catalog import Reference, find
 from context_time_machine.records.values.decoder import short_type
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
+from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.restart import Program, require_traffic, restart
-from context_time_machine.replay.options import Command, LaunchOptions, Paths
+from context_time_machine.replay.options import Command, LaunchOptions, Paths, RerunOptions
 from context_time_machine.replay.player.block import PlayerBlock, PlayerSpan
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import placeholder_keys
-from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.report import RerunReport, report_on
 from context_time_machine.replay.player.rerunner import Rerunner
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class RerunRequest(LaunchOptions):
+class RerunRequest(RerunOptions):
     record: Reference
-    live_tools: bool = False
-    allow_hosts: Iterable[str] | str = ()
 
     def open(self) -> tuple[Record, PlayerSettings]:
-        settings = PlayerSettings.checked(
-            self.ignore,
-            self.live_tools,
-            self.allow_hosts,
-            self.allow_masks,
-            self.allow_effects,
-            self.in_place,
-        )
-        record = Record(find(self.record, self.dir))
+        settings, record = self.player_settings(), Record(find(self.record, self.dir))
         require_traffic(record)
         return record, settings
 
@@ -137,7 +125,7 @@ def _raise_if_undecided(findings: Findings) -> None:
     """A rerun that could not compare, as when an ignore rule runs out of time, has no verdict."""
     for mismatch in findings.mismatches:
         if mismatch["kind"] == "refused":
-            raise BadInput(mismatch["message"])
+            raise findings.as_error(mismatch)
 
 
 def _ended_differently(metadata: Metadata, findings: Findings, exit_code: int) -> str | None:

@@ -93,6 +93,10 @@ class BodyFormat(ABC):
         """Whether a log's object is one of this family's whole replies."""
         return False
 
+    def dropped_reasoning(self, reply: Json) -> bool:
+        """Whether the server says that it left earlier reasoning out of the request."""
+        return False
+
     def is_paused(self, reply: Json) -> bool:
         """Whether the model goes on if the reply is sent back as it is."""
         return False

@@ -55,6 +55,11 @@ def is_signed(headers: Mapping[bytes, bytes]) -> bool:
     return headers.get(b"authorization", b"").startswith(b"AWS4")
 
 
+def is_cloud_credential(variable: str) -> bool:
+    """Whether a variable holds what a cloud's other services take too, and so is more than a model's key."""
+    return variable.startswith("AWS_")
+
+
 def is_free(path: str) -> bool:
     """Of a POST that generates nothing."""
     return any(re.search(family.free_paths, path) for family in FAMILIES.values() if family.free_paths)

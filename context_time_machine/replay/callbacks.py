@@ -116,12 +116,12 @@ class Callbacks:
 
 
 @contextmanager
-def polling(action: Callable[[], object]) -> Iterator[None]:
+def polling(action: Callable[[], object], seconds: float = POLL_SECONDS) -> Iterator[None]:
     """Calls it again and again, in a thread, while the block runs."""
     has_ended = threading.Event()
 
     def repeat() -> None:
-        while not has_ended.wait(POLL_SECONDS):
+        while not has_ended.wait(seconds):
             action()
 
     thread = threading.Thread(target=repeat, daemon=True)

@@ -14,9 +14,9 @@ from context_time_machine.history.server_held import without_hidden
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.content import canonical_arguments
 from context_time_machine.providers.editing import OPENING
+from context_time_machine.replay.destination import Destination
 from context_time_machine.replay.fork.draft import Draft, faults
 from context_time_machine.replay.fork.resending import Resender
-from context_time_machine.replay.live.destination import Destination
 from tests.support import sdks
 from tests.support.holding_server import HoldingServer
 from tests.support.provider import Response

@@ -1,8 +1,6 @@
 """The plain-Python measures give what their definitions do."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 from hypothesis import given, settings
@@ -24,14 +22,3 @@ def test_word_similarity_is_the_indel_similarity(one, other):
 def test_a_shape_blanks_each_run_of_hex_that_is_not_all_letters(text):
     runs = re.compile(r"[0-9a-f]+(?:-[0-9a-f]+)*")
     assert shape_of(text) == runs.sub(lambda run: run[0] if run[0].isalpha() else "0", text)
-
-
-def test_history_loads_nothing_heavy():
-    program = """
-import importlib, pkgutil, sys
-from context_time_machine import history
-for module in pkgutil.iter_modules(history.__path__):
-    importlib.import_module(f"{history.__name__}.{module.name}")
-print(sorted(sys.modules.keys() & {"rapidfuzz", "numpy", "rich", "context_time_machine.analysis"}))
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[]\n"

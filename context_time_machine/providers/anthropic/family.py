@@ -78,6 +78,10 @@ class AnthropicMessages(Family):
             return {}
         return {"anthropic-beta": ",".join(filter(None, [betas, BINDING_BETA]))}
 
+    def dropped_reasoning(self, reply: Json) -> bool:
+        changes = dicts(reply.get("input_transformations"))
+        return any("allowed" not in str(change.get("type")) for change in changes)
+
     def is_paused(self, reply: Json) -> bool:
         return reply.get("stop_reason") == "pause_turn"
 

@@ -8,11 +8,10 @@ from context_time_machine.recorder.core.players import Player
 from context_time_machine.replay.containment.denials import Blocked
 from context_time_machine.replay.containment.network import Hosts, Network
 from context_time_machine.replay.containment.processes import Members
-from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.containment.writable_paths import WritablePaths
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.refusals import Refusals
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.findings import Findings
+from context_time_machine.replay.refusals import Refusals
+from context_time_machine.replay.settings import PlayerSettings, Terms
 
 
 class ContainedPlayer(Player):

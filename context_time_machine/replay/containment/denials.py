@@ -3,15 +3,15 @@
 import errno
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from context_time_machine.common.user_files import user_key
+from context_time_machine.common.wording import first_lines
 from context_time_machine.records.masking.redaction import Redactor
-from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.player.findings import BlockedEffect, Findings, Mismatch
-from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.findings import BlockedEffect, Findings, Mismatch, problem
+from context_time_machine.replay.settings import Terms
 
 _MOST_LISTED = 50
 
@@ -80,7 +80,7 @@ class Blocked:
 NOT_CONTAINED = "Effects outside the workspace were allowed, so what the agent's own code did was real."
 LIVE_CHILD = "A live tool started a program with no sandbox, so what that wrote was not contained."
 
-_MOST_SHOWN, _LONGEST = 10, 300
+_LONGEST = 300
 _VERBS = {
     "write": "write {}",
     "create": "create {}",
@@ -97,13 +97,8 @@ _VERBS = {
 _ON_FILES = ("write", "create", "remove", "rename", "change", "database")
 
 
-def describe_blocked(blocked: list[BlockedEffect]) -> list[str]:
-    lines = [entry["message"] for entry in blocked]
-    return (
-        lines
-        if len(lines) <= _MOST_SHOWN
-        else [*lines[:_MOST_SHOWN], f"and {len(lines) - _MOST_SHOWN:,} more"]
-    )
+def describe_blocked(blocked: Iterable[BlockedEffect]) -> list[str]:
+    return first_lines([entry["message"] for entry in blocked])
 
 
 def _attempt(effect: str, target: str, process: str) -> str:

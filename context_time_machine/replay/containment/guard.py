@@ -17,8 +17,7 @@ from context_time_machine.replay.containment.network import sockets_of
 from context_time_machine.replay.containment.processes import newest_process
 from context_time_machine.replay.containment.python import audit
 from context_time_machine.replay.containment.python.python_guard import PythonGuard
-from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.player.tools.tool_runs import LiveRun
+from context_time_machine.replay.settings import Terms
 
 
 def contain(player: ContainedPlayer) -> None:
@@ -92,18 +91,17 @@ def _guard_of(player: Any) -> PythonGuard | None:
 class WithTheNetwork(Span):
     """The run may use the network while it is inside this, native code and children included."""
 
+    # Whether it is a tool that the user asked to run for real.
+    _is_live_tool = False
+
     def __enter__(self) -> None:
         super().__enter__()
         self._window = ExitStack()
         if guard := _guard_of(self.scope.player):
-            if isinstance(self, LiveRun):
+            if self._is_live_tool:
                 guard.live_tools.add(self.scope.parent)
             self._window.enter_context(guard.window("tool"))
 
     def __exit__(self, *ending: Any) -> None:
         self._window.close()
         super().__exit__(*ending)
-
-
-class LiveToolRun(WithTheNetwork, LiveRun):
-    """A tool that the user asked to run for real."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from context_time_machine.replay.containment.denials import Denial
-from context_time_machine.replay.containment.terms import Terms
+from context_time_machine.replay.settings import Terms
 
 HAS_PROC = os.path.exists("/proc/self/stat")
 

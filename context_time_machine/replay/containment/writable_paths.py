@@ -12,7 +12,7 @@ from typing import NamedTuple
 from context_time_machine.common.paths import is_in_folder
 from context_time_machine.common.user_files import cache_dir, state_dir
 from context_time_machine.replay.containment.denials import Denial
-from context_time_machine.replay.containment.terms import Terms
+from context_time_machine.replay.settings import Terms
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")
 _CACHES = ("~/.cache", "~/Library/Caches", "~/.npm")

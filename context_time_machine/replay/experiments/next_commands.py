@@ -10,8 +10,8 @@ from context_time_machine.common import command_lines
 from context_time_machine.history.edits import flags_for
 from context_time_machine.records.format.layout import records_folder, store_root
 from context_time_machine.records.masking.credential_fields import names_a_credential
+from context_time_machine.replay.destination import without_credentials, without_login
 from context_time_machine.replay.experiments.sampling.step_sampler import SamplingOptions
-from context_time_machine.replay.live.destination import without_credentials, without_login
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 _LONGEST_FORK = 2000

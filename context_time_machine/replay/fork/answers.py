@@ -25,7 +25,7 @@ from context_time_machine.recorder.tools.decorator import is_tool, recorded_name
 from context_time_machine.records.values.decoder import Instance, describe_exception
 from context_time_machine.records.values.encoder import describe_error
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 
 # A module's name, a file, or anything that has the functions by name.
 Tools = Any
@@ -95,7 +95,7 @@ class Answers:
         )
         spelled = self._known_secrets.reveal_json(arguments.encode(errors="replace"))
         if (masks := self._known_secrets.masks_in(spelled)) and not self._allow_masks:
-            raise BadInput(explain_masks(masks, f"the tool {call.name}"))
+            raise masked_value_error(masks, f"the tool {call.name}")
         recorded = function if is_tool(function) else tool(function, name=call.name)
         try:
             is_freeform = "custom" in str(call.item.get("type"))

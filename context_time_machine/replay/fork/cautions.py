@@ -15,7 +15,6 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.fork.editor import Editor
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.live.prefix import frozen_tools
 
 # Frameworks offer a handoff and a typed answer to the model as tools.
 _RUN_NO_CODE = ("transfer_to_", "final_result")
@@ -102,15 +101,15 @@ def about_running_again(
 
 
 def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -> Iterator[str]:
-    record, frozen = point.bodies.record, frozen_tools(point)
-    frozen -= {recorded_call.number for recorded_call in point.entered}
+    record, frozen = point.bodies.record, point.frozen
+    frozen -= {call.number for call in point.entered}
     # A fork's calls to a stored conversation go to a copy.
     frozen |= {
-        recorded_call.number
-        for recorded_call in point.recorded_calls
-        if recorded_call.is_protocol and recorded_call.start.get("framework") != "mcp"
+        call.number
+        for call in point.recorded_calls
+        if call.is_protocol and call.start.get("framework") != "mcp"
     }
-    live = {recorded_call.number for recorded_call in point.served if "live" in recorded_call.start}
+    live = {call.number for call in point.served if "live" in call.start}
     served, workspace = _served_calls(point), Timeline(record).folder or record.metadata.cwd
     contained: list[SystemCall] = []
     before: list[SystemCall] = []
@@ -192,20 +191,11 @@ def _in_short(call: SystemCall) -> str:
 
 def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
     """Calls in the served replies with no recorded run of that name, and no result to stand for them."""
-    frozen = {
-        inner
-        for recorded_call in point.served
-        if recorded_call.is_tool
-        for inner in recorded_call.descendants()
-    }
+    frozen = {inner for call in point.served if call.is_tool for inner in call.descendants()}
     recorded = {run.name for run in session.tool_runs}
-    results = Counter(
-        recorded_call.near_step
-        for recorded_call in point.served
-        if recorded_call.is_effect and recorded_call.has_result
-    )
+    results = Counter(call.near_step for call in point.served if call.is_effect and call.has_result)
     unrecorded: Counter[str] = Counter()
-    for step in sorted({recorded_call.step for recorded_call in point.served - frozen if recorded_call.step}):
+    for step in sorted({call.step for call in point.served - frozen if call.step}):
         turn = session.turn(step)
         dialect = FAMILIES[turn.api].editor
         calls = [

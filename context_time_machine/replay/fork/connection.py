@@ -24,9 +24,9 @@ from context_time_machine.recorder.transports.httpx_adapter import send_through
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_target
 from context_time_machine.replay.callbacks import Confirm
+from context_time_machine.replay.destination import Destination, is_official, is_usual
 from context_time_machine.replay.launch import demo_model as stand_in
 from context_time_machine.replay.launch.restart import require_trust
-from context_time_machine.replay.live.destination import Destination, is_official, is_usual
 from context_time_machine.replay.metering.handler import MeteredHandler
 from context_time_machine.replay.metering.meter import Meter
 

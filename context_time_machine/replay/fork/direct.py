@@ -12,19 +12,18 @@ from context_time_machine.providers.shapes import without
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.http.exchange import Exchange
 from context_time_machine.replay.callbacks import Callbacks, Confirm
+from context_time_machine.replay.findings import Findings, ReusedAnswer
 from context_time_machine.replay.fork.answers import Answers, Tools, load_tools
 from context_time_machine.replay.fork.connection import Connection
+from context_time_machine.replay.fork.direct_player import DirectPlayer
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.resending import Resender
-from context_time_machine.replay.live.branch import BranchRecord
-from context_time_machine.replay.live.direct_player import DirectPlayer
+from context_time_machine.replay.live.fork_record import ForkRecord
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.stopping import describe_stop
 from context_time_machine.replay.metering.account import CANCELLED
 from context_time_machine.replay.options import RouteOptions
-from context_time_machine.replay.player.findings import Findings, ReusedAnswer
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import Stopped
+from context_time_machine.replay.refusals import Stopped
 
 
 class DirectFork:
@@ -47,34 +46,34 @@ class DirectFork:
         self._answers.moved_workspace = plan.moved_workspace
         options = plan.options(parent, command=[], made_by="direct", cwd=real_working_folder())
         with closing(Connection(self.target)) as connection:
-            branch = BranchRecord(plan, point, options, self._resender.known_secrets, findings)
-            branch.recording.steps.count = point.step - 1
-            player, error = DirectPlayer(branch, findings), None
+            fork_record = ForkRecord(plan, point, options, self._resender.known_secrets, findings)
+            fork_record.recording.steps.count = point.step - 1
+            player, error = DirectPlayer(fork_record, findings), None
             try:
                 player.start()
-                branch.prefix.copy_up_to()
-                branch.begin_spending()
-                with Span(Scope(branch.recording, point.recorded_call.agent, player=player)):
-                    self._converse(connection, branch, findings, callbacks)
+                fork_record.prefix.copy_up_to()
+                fork_record.begin_spending()
+                with Span(Scope(fork_record.recording, point.recorded_call.agent, player=player)):
+                    self._converse(connection, fork_record, findings, callbacks)
             except (Stopped, RerunMismatch):
                 pass  # It met a limit, which its record names.
             except Cancelled:
-                branch.note_stop(describe_stop(CANCELLED))
-                for call in list(branch.recording.open_calls.values()):
+                fork_record.note_stop(describe_stop(CANCELLED))
+                for call in list(fork_record.recording.open_calls.values()):
                     if isinstance(call, Exchange):
                         call.failed(CancelledError())
             except BaseException as raised:
                 error = raised
                 if isinstance(raised, BadInput):
-                    findings.mismatches.add(problem("refused", str(raised)))
+                    player.refuse.of_error(raised)
                 elif not isinstance(raised, Exception):
                     raise
             finally:
                 player.close()
-                branch.close(error)
+                fork_record.close(error)
 
     def _converse(
-        self, connection: Connection, branch: BranchRecord, findings: Findings, callbacks: Callbacks
+        self, connection: Connection, fork_record: ForkRecord, findings: Findings, callbacks: Callbacks
     ) -> None:
         family, request = FAMILIES[self._resender.api], self._resender.request
         editor, offered = family.editor, set(family.tool_names(request))
@@ -85,14 +84,14 @@ class DirectFork:
             if not calls and not family.is_paused(reply):
                 return
             if len(calls) > len(family.requested_calls(reply)):
-                branch.note_stop("The fork stopped at a reply that ended in the middle of a tool call.")
+                fork_record.note_stop("The fork stopped at a reply that ended in the middle of a tool call.")
                 return
-            step = branch.recording.steps.count
+            step = fork_record.recording.steps.count
             for call in calls:
                 callbacks.raise_if_cancelled()
                 answer = self._answers.answer(call, editor, offered, callbacks.tool_result)
                 if answer is None:
-                    branch.note_stop(
+                    fork_record.note_stop(
                         f"The fork stopped at the tool call {call.name}({call.arguments}), which the record "
                         "cannot answer; pass --tools MODULE, or run it at a terminal."
                     )

@@ -12,13 +12,13 @@ from context_time_machine.providers.conversion import PARAMETER
 from context_time_machine.providers.endpoints import base_url_of, model_in_url
 from context_time_machine.providers.shapes import field_at, with_field, without
 from context_time_machine.replay.callbacks import Confirm
+from context_time_machine.replay.destination import Destination, is_official
 from context_time_machine.replay.fork.connection import STAND_IN, choose_target
 from context_time_machine.replay.fork.draft import Draft, faults
 from context_time_machine.replay.fork.editor import Editor
 from context_time_machine.replay.launch import demo_model as stand_in
-from context_time_machine.replay.live.destination import Destination, is_official
 from context_time_machine.replay.player.matching.paths import parse_path
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 
 
 class Resender:
@@ -88,7 +88,7 @@ class Resender:
         spelled = jsonio.dumps(document)
         revealed = self.known_secrets.reveal_json(spelled)
         if (masks := self.known_secrets.masks_in(revealed)) and not self._allow_masks:
-            raise BadInput(explain_masks(masks, "the model"))
+            raise masked_value_error(masks, "the model")
         result: Json = document if revealed == spelled else jsonio.loads(revealed)
         return result
 

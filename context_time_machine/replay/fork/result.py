@@ -15,15 +15,16 @@ from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, squeeze, step_ranges
 from context_time_machine.history.alignment import align
+from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.replies import read_response
-from context_time_machine.providers.shapes import as_count, as_dict, as_list
+from context_time_machine.providers.shapes import as_count, as_dict
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import cause_of_failure
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import TreeEntry, differences, is_gits_own
 from context_time_machine.replay.containment.denials import describe_blocked
+from context_time_machine.replay.findings import Findings
 from context_time_machine.replay.metering.bills import Spend
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.report import describe_changed, describe_ignored, group_ignored
 
 _STEPS_OF_CONTEXT = 500
@@ -106,7 +107,7 @@ def result_of(
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
     notes += [f"Step {answer['step']}: {describe_reuse(answer)}" for answer in findings.reused]
     files, about_files = _files_against(parent.index.record, record)
-    notes += [*describe_blocked(list(findings.blocked)), *about_files]
+    notes += [*describe_blocked(findings.blocked), *about_files]
     return ForkResult(
         id=fork.session_id,
         parent=parent.session_id,
@@ -209,8 +210,7 @@ def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> lis
 
 
 def _dropped_thinking(turn: Turn) -> bool:
-    changes = as_list(as_dict(turn.response).get("input_transformations"))
-    return any("allowed" not in str(as_dict(change).get("type")) for change in changes)
+    return FAMILIES[turn.api].dropped_reasoning(as_dict(turn.response))
 
 
 def _context_changes(before: Turn, after: Turn) -> list[Json]:

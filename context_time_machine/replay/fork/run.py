@@ -22,6 +22,8 @@ from context_time_machine.records.masking.redaction import Patterns, compile_pat
 from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Progress, polling
 from context_time_machine.replay.containment.denials import describe_blocked
+from context_time_machine.replay.destination import without_login
+from context_time_machine.replay.findings import Findings
 from context_time_machine.replay.fork.answers import Tools
 from context_time_machine.replay.fork.cautions import about_running_again
 from context_time_machine.replay.fork.direct import DirectFork
@@ -37,7 +39,6 @@ from context_time_machine.replay.launch.restart import (
     require_traffic,
     restart,
 )
-from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.live.plan import DEFAULT_MAX_STEPS, Plan
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import describe_stop, ending_a_stranded_parent
@@ -46,8 +47,7 @@ from context_time_machine.replay.metering.bills import Spend, spend_in
 from context_time_machine.replay.metering.meter import Share
 from context_time_machine.replay.options import LaunchOptions, RouteOptions
 from context_time_machine.replay.player.block import PlayerSpan
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +66,8 @@ class ForkOptions(LaunchOptions, RouteOptions):
             return False
         if self.command or self.setup or self.current:
             raise BadInput(
-                "a direct fork runs no command; leave out CMD, --setup and --current, "
-                "or give CMD without --direct"
+                "a direct fork runs no command",
+                hint="leave out CMD, --setup CMD and --current PATH, or give CMD without --direct",
             )
         return True
 
@@ -95,12 +95,7 @@ class ForkRun:
         self.stop: Stop | None = None
         self.share: Share | None = None
         self._record = draft.session.index.record
-        self._settings = PlayerSettings.checked(
-            options.ignore,
-            allow_masks=options.allow_masks,
-            allow_effects=options.allow_effects,
-            in_place=options.in_place,
-        )
+        self._settings = options.player_settings()
         self._plan = Plan(
             step=draft.point.step,
             root=str(store_root(options.dir)),
@@ -302,15 +297,11 @@ class ForkRun:
         result = self._keep(findings) if findings.went_live else None
         if result is None:
             self._callbacks.raise_if_cancelled()
-        if refused := [
-            mismatch for mismatch in findings.mismatches if mismatch["kind"] in ("refused", "mask")
-        ]:
-            kept = f" (the fork so far is {result.id})" if result else ""
-            raise BadInput(refused[0]["message"] + kept)
+        for mismatch in findings.mismatches:
+            if mismatch["kind"] in ("refused", "mask"):
+                raise findings.as_error(mismatch, f" (the fork so far is {result.id})" if result else "")
         inside = [
-            mismatch["message"]
-            for mismatch in findings.mismatches
-            if mismatch["kind"] != "outside" or not result
+            found["message"] for found in findings.mismatches if found["kind"] != "outside" or not result
         ]
         if result is not None and not inside:
             return result

@@ -12,8 +12,8 @@ from typing import IO, Any
 from context_time_machine.common.errors import BadInput, Cancelled
 from context_time_machine.recorder.processes.launch import Start
 from context_time_machine.replay.callbacks import Callbacks, Streams, polling
+from context_time_machine.replay.findings import Verification
 from context_time_machine.replay.launch.origin import RealFolder
-from context_time_machine.replay.player.findings import Verification
 
 _VERIFY_SECONDS = 600
 _OUTPUT_KEPT = 2000

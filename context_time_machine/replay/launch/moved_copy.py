@@ -16,7 +16,7 @@ from context_time_machine.recorder.core.origin import is_installed
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.launch.private_copy import PrivateCopy
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 # Variables that name the machine's folders, even where those lie inside the workspace.
 _OUTSIDE = re.compile(r"HOME|PATH|VIRTUAL_ENV|TMPDIR|(XDG|TIMEMACHINE)_\w+")
@@ -107,6 +107,6 @@ def working_in_a_copy(
 
 def _busy() -> BadInput:
     return BadInput(
-        "another fork has this process's working folder for its private copy; "
-        "fork with `run()`, which starts a process, or pass in_place=True"
+        "another fork has this process's working folder for its private copy",
+        hint="fork with `run()`, which starts a process, or pass --in-place",
     )

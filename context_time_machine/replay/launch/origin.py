@@ -8,7 +8,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 
 @dataclass(frozen=True)

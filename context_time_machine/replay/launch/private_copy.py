@@ -22,13 +22,13 @@ from context_time_machine.recorder.workspace.selection import own_folders
 from context_time_machine.records.format import layout
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.trees import TreeEntry
+from context_time_machine.replay.launch.copy_cautions import cautions_about
 from context_time_machine.replay.launch.copy_contents import CopyContents
-from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.player.files.file_writer import FileWriter, remove
-from context_time_machine.replay.player.files.served_files import describe_outdated, explain_masked_files
+from context_time_machine.replay.player.files.served_files import describe_outdated, masked_files_error
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 _COPY = "timemachine-copy"
 _SCRIPT = os.path.join(os.path.dirname(os.path.abspath(__file__)), "unpacking.py")
@@ -66,7 +66,7 @@ class PrivateCopy(RealFolder, ABC):
             with _writing_in_bulk(origin.timeline.store, contents.recorded, self._copy) as written:
                 self._is_copied = bool(origin.tree) or contents.today is not None
                 self._current = contents.current
-                self.notes += doubts_about(origin, contents)
+                self.notes += cautions_about(origin, contents)
             self._place(self._fill(contents, written) if self._is_copied else [])
         except OSError as error:
             raise BadInput(
@@ -144,7 +144,7 @@ class PrivateCopy(RealFolder, ABC):
         done = written.difference(self._current).union(apart)
         writer.fill([(path, entry) for path, entry in entries if path not in done])
         if writer.masked and self._refuses_masks:
-            raise BadInput(explain_masked_files(writer.masked))
+            raise masked_files_error(writer.masked)
         self.notes += describe_outdated(writer.outdated)
         return apart
 

@@ -28,6 +28,7 @@ from context_time_machine.recorder.processes.startup import hooked
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.encoder import type_name
+from context_time_machine.replay.findings import Findings, Mismatch, problem
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
 from context_time_machine.replay.launch.children.player import play_in_this_child
 from context_time_machine.replay.launch.children.shared_run_folder import SharedRunFolder
@@ -35,12 +36,10 @@ from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.player import Forker
 from context_time_machine.replay.live.stopping import hide_errors_after_a_stop
 from context_time_machine.replay.player.block import PlayerSpan
-from context_time_machine.replay.player.findings import Findings, Mismatch
 from context_time_machine.replay.player.handler import Route
-from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.rerunner import Rerunner
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 PLAYBACK_ENTRY = f"{__name__}:play_in_this_process"
 
@@ -75,12 +74,12 @@ def play_in_this_process(launch: JobLink) -> None:
         # The rerun has ended, and left a daemon behind.
         play_in_this_child(SharedRunFolder("").link({}, is_for_real=False))
     else:
-        _Gate(launch, job).start()
+        _ProcessPlayer(launch, job).start()
         if job["branch"]:
             set_scope(Scope(branch=Branch(job["branch"])))
 
 
-class _Gate(BasePlayer):
+class _ProcessPlayer(BasePlayer):
     """Stands in front of the whole process, until the code that made the record is reached."""
 
     whole_process = True
@@ -202,7 +201,7 @@ class _Gate(BasePlayer):
                     start = start | {"made_by": "command", "block": None}
                 player = Forker(Record(self._folder), self.settings, self.findings, plan, start)
         except TimeMachineError as error:
-            raise self.refuse(problem("refused", str(error))) from None
+            raise self.refuse.of_error(error) from None
         self._children.serve(player)
         return player
 

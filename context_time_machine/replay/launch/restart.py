@@ -14,6 +14,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import real_working_folder
+from context_time_machine.providers.endpoints import is_cloud_credential
 from context_time_machine.recorder.host_detection import HOSTS
 from context_time_machine.recorder.processes.isolation import isolated_by
 from context_time_machine.recorder.processes.launch import NEVER_STARTED, run_hooked, runnable
@@ -24,20 +25,20 @@ from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_command
 from context_time_machine.replay.callbacks import Callbacks, Confirm
 from context_time_machine.replay.containment.system.sandbox import Sandbox
+from context_time_machine.replay.findings import Findings
 from context_time_machine.replay.launch import commands_in_copy
 from context_time_machine.replay.launch.children.child_processes import ChildProcesses
+from context_time_machine.replay.launch.copy_cautions import cautions_about
 from context_time_machine.replay.launch.copy_contents import CopyContents
-from context_time_machine.replay.launch.doubts import doubts_about
 from context_time_machine.replay.launch.mounted_copy import MountedCopy
 from context_time_machine.replay.launch.moved_copy import MovedCopy
 from context_time_machine.replay.launch.origin import Origin, RealFolder
 from context_time_machine.replay.launch.process import PLAYBACK_ENTRY, JobLink, LaunchJob
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.options import LaunchOptions
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
+from context_time_machine.replay.settings import PlayerSettings
 
 INTERRUPTED = 130
 _NO_MOUNTS = (
@@ -127,12 +128,14 @@ def about_the_copy(record: Record, program: Program, step: int) -> list[str]:
         return []
     origin = Origin.of(record, program.folder, step)
     ours = own_folders(record.folder.parent.parent)
-    doubts = list(
-        doubts_about(origin, CopyContents(origin, program.command, program.options.current_paths, ours))
+    cautions = list(
+        cautions_about(origin, CopyContents(origin, program.command, program.options.current_paths, ours))
     )
     # Whoever turned the snapshots off needs no warning. The result still says so.
-    doubts = [doubt for doubt in doubts if record.metadata.workspace != {} or doubt not in origin.cautions]
-    return doubts if MountedCopy.is_possible(origin) else [*doubts, _NO_MOUNTS]
+    cautions = [
+        caution for caution in cautions if record.metadata.workspace != {} or caution not in origin.cautions
+    ]
+    return cautions if MountedCopy.is_possible(origin) else [*cautions, _NO_MOUNTS]
 
 
 def restart(
@@ -221,7 +224,7 @@ def _job(origin: Origin, command: list[str], settings: PlayerSettings, plan: Pla
         "branch": 0 if block else metadata.branch,
         "is_another_command": command[1:] != metadata.command[1:],
         "settings": asdict(settings),
-        "plan": plan.to_dict() if plan else None,
+        "plan": asdict(plan) if plan else None,
         "start": {
             "command": command,
             "cwd": origin.cwd,
@@ -254,7 +257,7 @@ def _recorded_command(
         )
         require_trust(f"run `{shown}` in {metadata.cwd}", confirm, "your own command after `--`")
     if (masks := MASK.findall(" ".join(command))) and not may_hold_masks:
-        raise BadInput(explain_masks(masks, "the recorded command"))
+        raise masked_value_error(masks, "the recorded command")
     if not os.path.isdir(folder):
         raise BadInput(
             f"the record was made in {metadata.cwd}, which is not here; give the command after `--`"
@@ -271,7 +274,7 @@ def _environment(
     for name in keys:
         if plan is None:
             # A key that is not there cannot be spent, even by a process that gets past the hooks.
-            is_kept = environment.get(name) and (settings.live_tools or name.startswith("AWS_"))
+            is_kept = environment.get(name) and (settings.live_tools or is_cloud_credential(name))
         else:
             # The agent needs some key to make its client, even if the fork will send another.
             is_elsewhere = plan.destination.api_key_env or plan.destination.base_url

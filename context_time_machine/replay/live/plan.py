@@ -1,13 +1,13 @@
 """A fork, ready to run, as plain data that can be handed to the agent's process."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.records.format.metadata import Metadata
-from context_time_machine.replay.live.destination import Destination
+from context_time_machine.replay.destination import Destination
 from context_time_machine.replay.metering.meter import Share
 
 DEFAULT_MAX_STEPS = 50
@@ -56,9 +56,6 @@ class Plan:
             sample=self.sample,
             **start,
         )
-
-    def to_dict(self) -> Json:
-        return asdict(self)
 
     @classmethod
     def from_dict(cls, data: Json) -> "Plan":

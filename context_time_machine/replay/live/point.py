@@ -30,52 +30,33 @@ class ForkPoint:
 
     @cached_property
     def served(self) -> set[RecordedCall]:
-        return {recorded_call for recorded_call in self.recorded_calls if self._is_served(recorded_call)}
+        return {call for call in self.recorded_calls if self._is_served(call)}
 
     @cached_property
     def under_way(self) -> list[RecordedCall]:
         """Calls that had begun and not ended. They are made again, for real."""
-        begun = (
-            recorded_call
-            for recorded_call in self.recorded_calls
-            if recorded_call.start_at < self.recorded_call.start_at
-        )
-        return [
-            recorded_call
-            for recorded_call in begun
-            if recorded_call not in self.served and not recorded_call.is_protocol
-        ]
+        begun = (call for call in self.recorded_calls if call.start_at < self.recorded_call.start_at)
+        return [call for call in begun if call not in self.served and not call.is_protocol]
 
     @cached_property
     def entered(self) -> list[RecordedCall]:
         """Served tools whose code runs all the same, for the agent's memory or a sub-agent's resuming."""
-        entered = [
-            recorded_call
-            for recorded_call in self.recorded_calls
-            if recorded_call in self.served and is_needed(recorded_call)
-        ]
+        served = [call for call in self.recorded_calls if call in self.served]
+        names = {call.start["name"] for call in served if call.end.get("enter") == "to_resume"}
         unresumed: dict[tuple[str, bytes], list[RecordedCall]] = {}
-        names = {
-            recorded_call.start["name"]
-            for recorded_call in self.served
-            if recorded_call.end.get("enter") == "to_resume"
-        }
-        for recorded_call in self.recorded_calls:
-            if (
-                not recorded_call.is_tool
-                or recorded_call.start["name"] not in names
-                or recorded_call not in self.served
-            ):
-                continue
-            call = (
-                recorded_call.start["name"],
-                jsonio.dumps(self.bodies.record.value(recorded_call.call.start, "arguments")),
-            )
-            if recorded_call.end.get("enter") == "to_resume":
-                unresumed.setdefault(call, []).append(recorded_call)
-            elif not str(as_dict(recorded_call.end.get("error")).get("type")).endswith(":GraphInterrupt"):
-                unresumed.pop(call, None)
-        return entered + [recorded_call for runs in unresumed.values() for recorded_call in runs]
+        for tool in (call for call in served if call.is_tool and call.start["name"] in names):
+            key = tool.start["name"], jsonio.dumps(self.bodies.record.value(tool.call.start, "arguments"))
+            if tool.end.get("enter") == "to_resume":
+                unresumed.setdefault(key, []).append(tool)
+            elif not str(as_dict(tool.end.get("error")).get("type")).endswith(":GraphInterrupt"):
+                unresumed.pop(key, None)
+        return [*filter(is_needed, served), *(tool for runs in unresumed.values() for tool in runs)]
+
+    @property
+    def frozen(self) -> set[int]:
+        """The call numbers of the tools whose code does not run again, and of all the calls inside those."""
+        tools = (call for call in self.served if call.is_tool and not call.start.get("live"))
+        return {call.number for tool in tools for call in (tool, *tool.descendants())}
 
     def expanded(self, recorded_call: RecordedCall, request: Json) -> Json:
         """A request for that step, after any history that the server held for it then."""
@@ -93,26 +74,21 @@ class ForkPoint:
         if not any("edits" in event.fields for event in record.events):
             return {}
         edited = [
-            recorded_call
-            for recorded_call in self.recorded_calls
-            if "edits" in recorded_call.start
-            and (recorded_call in self.served or recorded_call is self.recorded_call)
+            call
+            for call in self.recorded_calls
+            if "edits" in call.start and (call in self.served or call is self.recorded_call)
         ]
         with parsing(record.folder / layout.PAYLOADS_FILE, "holds edits that cannot be read"):
-            latest = {record.edits(recorded_call.call)["id"]: recorded_call for recorded_call in edited}
+            latest = {record.edits(recorded.call)["id"]: recorded for recorded in edited}
             return {
-                recorded_call: Overlay.from_dict(
-                    record.edits(recorded_call.call), self.request_of(recorded_call)
-                )
-                for recorded_call in latest.values()
+                recorded: Overlay.from_dict(record.edits(recorded.call), self.request_of(recorded))
+                for recorded in latest.values()
             }
 
     def _is_served(self, recorded_call: RecordedCall) -> bool:
         if recorded_call.step is not None and recorded_call.step >= self.step:
             return False
         if recorded_call.was_abandoned:
-            return (
-                max([recorded_call.start_at, *(event.number for event in recorded_call.call.yields)])
-                < self.recorded_call.start_at
-            )
+            latest = max([recorded_call.start_at, *(event.number for event in recorded_call.call.yields)])
+            return latest < self.recorded_call.start_at
         return recorded_call.end_at < self.recorded_call.start_at

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.paths import replace_folder
 from context_time_machine.recorder.core.active import playback_scope
@@ -14,13 +15,13 @@ from context_time_machine.recorder.core.origin import is_agents_doing, is_called
 from context_time_machine.recorder.core.recording import Recording
 from context_time_machine.recorder.core.scope import get_scope
 from context_time_machine.recorder.system_calls import files
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import Refusals
+from context_time_machine.replay.refusals import Refusals
 
 _STARTS = ("subprocess.Popen", "os.system", "os.chdir")
 # Only the second path of these is changed, or for a link only the first.
 _CHANGED = {"copy": ("to",), "symlink": ("path",)}
 
+_HINT = "use paths from the working folder, or fork with `timemachine fork` on Linux, or pass --in-place"
 _guards: dict[Recording, "RealFolderGuard"] = {}
 
 
@@ -44,10 +45,9 @@ class RealFolderGuard:
         if doing and not _is_in_a_session():
             text = (
                 f"the fork was stopped before it could {doing}, which is in the real workspace and not in a "
-                "private copy; use paths from the working folder, or fork with `timemachine fork` on Linux, "
-                "or pass --in-place"
+                "private copy"
             )
-            raise self._refuse(problem("refused", self._recording.redactor.mask(text)))
+            raise self._refuse.of_error(BadInput(self._recording.redactor.mask(text), hint=_HINT))
 
     def _with_a_file(self, event: str, arguments: tuple[Any, ...]) -> str | None:
         try:

@@ -13,13 +13,15 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.recorder.core.guards import address_of
 from context_time_machine.recorder.http.exchange import Forked
 from context_time_machine.recorder.http.messages import HttpRequest
-from context_time_machine.replay.live.envelope import Envelope
+from context_time_machine.replay.findings import Findings
+from context_time_machine.replay.live.outgoing import OutgoingRequest
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+
+_START_AFRESH = "record again, or pass --direct"
 
 
 class _BodyChange(NamedTuple):
@@ -44,11 +46,7 @@ class LiveRequests:
         self._allow_masks = allow_masks
         self._findings = findings
         self._own = Overlay.from_dict(plan.overlay, point.request_of(point.recorded_call))
-        others = {
-            recorded_call: overlay
-            for recorded_call, overlay in point.inherited().items()
-            if overlay.id != self._own.id
-        }
+        others = {call: overlay for call, overlay in point.inherited().items() if overlay.id != self._own.id}
         self._overlays = others | {point.recorded_call: self._own}
         # Where the agent itself sends the fork's step.
         self._own_server = address_of(point.recorded_call.start["url"])
@@ -69,18 +67,18 @@ class LiveRequests:
     ) -> tuple[HttpRequest, Forked]:
         """The request to send, and what its record needs. `step` is its number, if it is a step."""
         change = self._change_for(request, agent, step)
-        envelope, overlay = Envelope(request), change.overlay
+        outgoing, overlay = OutgoingRequest(request), change.overlay
         if change.api and change.body is not None and change.body != as_dict(request.parsed):
-            envelope.set_body(change.body, change.api)
+            outgoing.set_body(change.body, change.api)
         if step and overlay and overlay.model:
-            envelope.set_model(overlay.model)
+            outgoing.set_model(overlay.model)
         if step and self._plan.moved_workspace:
-            envelope.move_folder(*self._plan.moved_workspace)
+            outgoing.move_folder(*self._plan.moved_workspace)
         if (overlay is self._own or address_of(request.url) == self.moved_server) and not request.is_redirect:
-            envelope.redirect(self._plan.destination, change.api or self._own.api)
-        original = request.body if change.edits or envelope.body != request.body else None
+            outgoing.redirect(self._plan.destination, change.api or self._own.api)
+        original = request.body if change.edits or outgoing.body != request.body else None
         forked = Forked(step, original, change.edits, change.on_reply)
-        return envelope.sealed(self._known_secrets, self._allow_masks), forked
+        return outgoing.sealed(self._known_secrets, self._allow_masks), forked
 
     def _change_for(self, request: HttpRequest, agent: str | None, step: int | None) -> _BodyChange:
         made = as_dict(request.parsed)
@@ -125,14 +123,12 @@ class LiveRequests:
 
     def unmasked(self, request: HttpRequest) -> HttpRequest:
         """For a request that is not edited."""
-        return Envelope(request).sealed(self._known_secrets, self._allow_masks)
+        return OutgoingRequest(request).sealed(self._known_secrets, self._allow_masks)
 
     def _overlay_for(self, api: str, agent: str | None, body: Json, step: int | None) -> Overlay | None:
         if step == self._plan.step:
             if api != self._own.api:
-                raise BadInput(
-                    f"step {step} now uses another API than it did; record again, or pass --direct"
-                )
+                raise BadInput(f"step {step} now uses another API than it did", hint=_START_AFRESH)
             return self._own
         for overlay in reversed(self._overlays.values()):
             is_early = overlay is self._own and step is not None and step < self._plan.step
@@ -144,8 +140,7 @@ class LiveRequests:
         edited, edits, notes = overlay.apply(body)
         if step == self._plan.step and len(overlay.tracks[-1].changes) < len(overlay.tracks[0].changes):
             raise BadInput(
-                f"the agent's step {step} no longer holds a message that the fork edits; "
-                "record again, or pass --direct"
+                f"the agent's step {step} no longer holds a message that the fork edits", hint=_START_AFRESH
             )
         for note in notes:
             self._findings.notes.add(f"At step {step}, {note}.")

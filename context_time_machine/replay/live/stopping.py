@@ -6,17 +6,17 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from importlib import import_module
 from itertools import pairwise
 from types import CodeType
 from typing import Any
 
+from context_time_machine.replay.callbacks import polling
 from context_time_machine.replay.metering.account import Account, Stop
 from context_time_machine.replay.metering.meter import Share
 from context_time_machine.replay.metering.reservation import has_calls_in_other_tasks
-from context_time_machine.replay.player.refusals import Stopped, refusal
+from context_time_machine.replay.refusals import Stopped, refusal
 
 _PAUSE_SECONDS, _GRACE_SECONDS = 0.2, 3
 _MOST_REFUSALS = 25
@@ -70,10 +70,9 @@ def announce_process(account: Account, fork: str, pid: int | None) -> None:
     account.learn(f"process of {fork}", pid)
 
 
-@contextmanager
-def ending_a_stranded_parent(account: Account, fork: str) -> Iterator[None]:
+def ending_a_stranded_parent(account: Account, fork: str) -> AbstractContextManager[None]:
     """An agent may wait for ever on a child that was stopped, as on its queue, and is then interrupted."""
-    has_ended = threading.Event()
+    signals, since = [signal.SIGINT, signal.SIGTERM], time.monotonic()
 
     def is_stranded() -> bool:
         stop = account.read().stop_of(fork)
@@ -81,20 +80,13 @@ def ending_a_stranded_parent(account: Account, fork: str) -> Iterator[None]:
         return bool(stop and stop.is_in_a_child and not is_busy and not account.awaits_own_step(fork))
 
     def watch() -> None:
-        signals, since = [signal.SIGINT, signal.SIGTERM], time.monotonic()
-        while signals and not has_ended.wait(_PAUSE_SECONDS):
-            pid = account.read().facts.get(f"process of {fork}")
-            if not is_stranded() or pid is None:
-                since = time.monotonic()
-            elif time.monotonic() > since + _GRACE_SECONDS:
-                with suppress(OSError):
-                    os.kill(pid, signals.pop(0))
-                signals, since = ([] if pid == os.getpid() else signals), time.monotonic()
+        nonlocal signals, since
+        pid = account.read().facts.get(f"process of {fork}")
+        if not is_stranded() or pid is None:
+            since = time.monotonic()
+        elif signals and time.monotonic() > since + _GRACE_SECONDS:
+            with suppress(OSError):
+                os.kill(pid, signals.pop(0))
+            signals, since = ([] if pid == os.getpid() else signals), time.monotonic()
 
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        has_ended.set()
-        watcher.join()
+    return polling(watch, _PAUSE_SECONDS)

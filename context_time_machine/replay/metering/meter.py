@@ -12,7 +12,7 @@ from context_time_machine.recorder.core.scope import NOWHERE
 from context_time_machine.recorder.http.handlers import running_caller
 from context_time_machine.recorder.http.messages import Caller
 from context_time_machine.recorder.processes import other_languages
-from context_time_machine.replay.live.destination import without_login
+from context_time_machine.replay.destination import without_login
 from context_time_machine.replay.metering import presence
 from context_time_machine.replay.metering.account import Account, Step, Stop, at_max_cost
 from context_time_machine.replay.metering.ceiling import Ceiling, MeteredCall, Offer, Unbounded

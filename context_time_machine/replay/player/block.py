@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 from context_time_machine.recorder.blocks import Block, is_clean_exit
 from context_time_machine.recorder.core.callers import Branch
 from context_time_machine.recorder.core.scope import Scope, Span
-from context_time_machine.replay.player.refusals import Stopped
 from context_time_machine.replay.player.rerunner import Rerunner
+from context_time_machine.replay.refusals import Stopped
 
 T = TypeVar("T")
 

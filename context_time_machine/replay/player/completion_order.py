@@ -24,13 +24,13 @@ class CompletionOrder:
 
     def __init__(self, recorded_calls: list[RecordedCall]) -> None:
         ordered = sorted(
-            (recorded_call for recorded_call in recorded_calls if not recorded_call.was_abandoned),
-            key=lambda recorded_call: recorded_call.end_at,
+            (call for call in recorded_calls if not call.was_abandoned),
+            key=lambda call: call.end_at,
         )
         # The next to end comes last.
         self._pending = ordered[::-1]
         self._over: set[RecordedCall] = set()
-        self._raced = {recorded_call for pair in pairwise(ordered) if _raced(*pair) for recorded_call in pair}
+        self._raced = {call for pair in pairwise(ordered) if _raced(*pair) for call in pair}
         self._waiting: dict[RecordedCall, Callable[[], object]] = {}
         self._lock = threading.RLock()
         self._progressed = time.monotonic()
@@ -148,13 +148,9 @@ class CompletionOrder:
         return False
 
     def _wake_next(self) -> None:
-        waiting = {
-            recorded_call: wake
-            for recorded_call, wake in self._waiting.copy().items()
-            if recorded_call not in self._over
-        }
+        waiting = {call: wake for call, wake in self._waiting.copy().items() if call not in self._over}
         if waiting:
-            waiting[min(waiting, key=lambda recorded_call: recorded_call.end_at)]()
+            waiting[min(waiting, key=lambda call: call.end_at)]()
 
 
 def _raced(earlier: RecordedCall, later: RecordedCall) -> bool:

@@ -4,15 +4,18 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
+from context_time_machine.common import jsonio
 from context_time_machine.records.format.reader import Record
+from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.clock import Clock, pause
 from context_time_machine.replay.player.completion_order import CompletionOrder
 from context_time_machine.replay.player.files.served_files import ServedFiles
-from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.recorded_calls import RecordedCall
-from context_time_machine.replay.player.refusals import Refusals, Stopped
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
+from context_time_machine.replay.player.tools.mask_writes import writer_of_result
+from context_time_machine.replay.refusals import Refusals, Stopped
 
 _GRACE_SECONDS = 3.0
 
@@ -44,7 +47,19 @@ class Delivery:
         state = self.state
         masks = [] if state.allows_masks else state.known_secrets.masks_in(served)
         if masks and (writer := find_writer()):
-            raise state.refuse(problem("mask", explain_masks(masks, writer), self.recorded_call))
+            raise state.refuse.of_error(
+                masked_value_error(masks, writer), "mask", self.recorded_call.near_step
+            )
+
+    def revealed(self, result: Any) -> Any:
+        """A tool's or an effect's, still encoded, with secrets in place of its masks."""
+        state = self.state
+        revealed = state.known_secrets.reveal_value(result)
+        if state.known_secrets.has_handed_on_masks:
+            self.refuse_masks(
+                jsonio.dumps(revealed), lambda: writer_of_result(state.record, self.recorded_call)
+            )
+        return revealed
 
     def wait(self) -> None:
         """Returns once the call may end as it did."""
@@ -74,7 +89,7 @@ class Delivery:
     def read_too_far(self) -> BaseException:
         label = self.recorded_call.label
         text = f"The agent read more of {label} than it did in the record, which has no more of it."
-        return self.state.refuse(problem("unfinished", text, self.recorded_call))
+        return self.state.refuse(problem("unfinished", text, self.recorded_call.near_step))
 
     def _seconds_to_live(self) -> float:
         """A child that was killed in this call waits to be killed again."""
@@ -101,4 +116,4 @@ class Delivery:
             text = f"In the record {label} was cancelled, but this time the agent waited for it."
         else:
             text = f"The record ends before {label} did, so it has no answer; a fork can go on from there."
-        return self.state.refuse(problem("unfinished", text, self.recorded_call))
+        return self.state.refuse(problem("unfinished", text, self.recorded_call.near_step))

@@ -4,7 +4,6 @@ from collections import defaultdict
 from functools import cached_property
 from typing import Any
 
-from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.players import EffectRequest, Served
 from context_time_machine.recorder.core.scope import Scope
@@ -13,13 +12,12 @@ from context_time_machine.recorder.effects.effect import STREAM
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value
 from context_time_machine.replay.player.delivery import Delivery
-from context_time_machine.replay.player.matching.asks import comparable_value
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher, effects_group
+from context_time_machine.replay.player.matching.comparable import comparable_value
 from context_time_machine.replay.player.matching.mismatch import mismatch
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.entering import children_of, ran_at
-from context_time_machine.replay.player.tools.mask_writes import writer_of_result
 
 
 class Effects:
@@ -28,7 +26,7 @@ class Effects:
     def __init__(self, record: Record, matcher: CallMatcher) -> None:
         self._record = record
         self._matcher = matcher
-        self._steps = [recorded_call for recorded_call in matcher.recorded_calls if recorded_call.step]
+        self._steps = [call for call in matcher.recorded_calls if call.step]
         self._before: dict[RecordedCall, RecordedCall] = {}
         self._after: dict[RecordedCall, RecordedCall] = {}
         latest: dict[object, RecordedCall] = {}
@@ -42,12 +40,12 @@ class Effects:
                 if step := latest.get(recorded_call.place):
                     self._before[recorded_call] = step
 
-    def claim(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
-        arguments = {name: comparable_value(value) for name, value in ask.arguments.items()}
+    def claim(self, effect: EffectRequest, scope: Scope) -> RecordedCall | None:
+        arguments = {name: comparable_value(value) for name, value in effect.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
         for variant in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
             call = {"owner": None, "arguments": variant}
-            if recorded_call := self._matcher.claim_among(self, effects_group(ask.kind), call, scope):
+            if recorded_call := self._matcher.claim_among(self, effects_group(effect.kind), call, scope):
                 return recorded_call
         return None
 
@@ -78,9 +76,8 @@ class Effects:
 
     @cached_property
     def _children(self) -> list[tuple[float, bool]]:
-        return [
-            (child.metadata.started.timestamp(), bool(child.calls)) for child in children_of(self._record)
-        ]
+        children = children_of(self._record.folder, self._record.metadata)
+        return [(child.metadata.started.timestamp(), bool(child.calls)) for child in children]
 
 
 class ServedEffect(Served):
@@ -88,21 +85,11 @@ class ServedEffect(Served):
         self._delivery = delivery
         self._matcher = matcher
         self._has_ended = False
-        state, recorded_call = delivery.state, delivery.recorded_call
+        state, end = delivery.state, delivery.recorded_call.call.end
         with state.refuse.on_damage():
-            has_result = recorded_call.call.end and "result" in recorded_call.end
-            encoded = (
-                state.record.value(recorded_call.call.end, "result")
-                if recorded_call.call.end and has_result
-                else None
-            )
-        revealed = state.known_secrets.reveal_value(encoded)
-        if state.known_secrets.has_handed_on_masks:
-            delivery.refuse_masks(
-                jsonio.dumps(revealed), lambda: writer_of_result(state.record, recorded_call)
-            )
+            encoded = state.record.value(end, "result") if end and "result" in end.fields else None
         # One that was cancelled has none, and waits to be cancelled again.
-        self._recorded: Json = decode_value(revealed) or {"failure": None}
+        self._recorded: Json = decode_value(delivery.revealed(encoded)) or {"failure": None}
         is_named = self._recorded.get("has_named_places")
         self.result = (
             path_names.in_texts(path_names.with_paths, self._recorded) if is_named else self._recorded

@@ -23,11 +23,11 @@ from context_time_machine.recorder.http.messages import (
 )
 from context_time_machine.recorder.http.sending import inspected_url, is_forwarded
 from context_time_machine.recorder.http.streamed_bodies import PeekedStream, may_never_end
+from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.delivery import Delivery
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import Stopped
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.mask_writes import writer_of_reply
+from context_time_machine.replay.refusals import Stopped
 
 
 class Route(NamedTuple):
@@ -134,7 +134,7 @@ class ServedCall(Handler):
         state, recorded_call = self._delivery.state, self._delivery.recorded_call
         if self._end.get("body_omitted"):
             text = f"The reply to {recorded_call.label} was too large to record, so it cannot be served."
-            raise state.refuse(problem("value", text, recorded_call))
+            raise state.refuse(problem("value", text, recorded_call.near_step))
         with state.refuse.on_damage():
             body = state.known_secrets.reveal_json(state.record.response_body(recorded_call.call))
             if state.known_secrets.has_handed_on_masks:

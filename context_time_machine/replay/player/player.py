@@ -19,11 +19,10 @@ from context_time_machine.recorder.http.sending import inspect_unrecorded
 from context_time_machine.recorder.tools.plain.runs import stop_watching
 from context_time_machine.replay.containment import guard
 from context_time_machine.replay.containment.bounds import ContainedPlayer
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.player.handler import Route, RoutingHandler, ServedRequest
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import refusal
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.refusals import refusal
+from context_time_machine.replay.settings import PlayerSettings
 
 _LANGSMITH_VARIABLES = ("LANGSMITH_ENDPOINT", "LANGCHAIN_ENDPOINT")
 
@@ -65,8 +64,8 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
                 return self.route_to_provider(request, scope)
         if not request.adapter.is_in_process:
             body = request.stream if request.content is None else request.content
-            ask = ask_to_send(request.method, request.url, request.raw_headers, body)
-            if served := ask and self.serve_effect(ask, scope):
+            effect = ask_to_send(request.method, request.url, request.raw_headers, body)
+            if served := effect and self.serve_effect(effect, scope):
                 return Route(ServedRequest(served), request)
             inspect_unrecorded(request)
             self.check_connection(address_of(request.url), scope, is_telemetry=is_telemetry(request.url))
@@ -87,9 +86,7 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
         # A tool that is running for real may reach anything.
         if self.is_for_real(scope) or address in self.tool_servers:
             return
-        if self.settings.allow_effects:
-            return
-        if self.allows(address):
+        if self.settings.allow_effects or self.allows(address):
             return
         text = (
             f"A request to {address} was refused: it is not in the record, nor in a recorded tool. "
@@ -102,12 +99,12 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
             allowed in (address.rpartition(":")[0], address, "*") for allowed in self.settings.allow_hosts
         )
 
-    def makes_for_real(self, ask: EffectRequest, scope: Scope) -> bool:
+    def makes_for_real(self, effect: EffectRequest, scope: Scope) -> bool:
         """Whether the user has asked for a subprocess or a request to happen, recorded or not."""
-        if ask.is_model_call:
+        if effect.is_model_call:
             return False
         return self.is_for_real(scope) or (
-            self.allows(ask.address) if ask.address else self.settings.live_tools
+            self.allows(effect.address) if effect.address else self.settings.live_tools
         )
 
     def check_forks_connection(self, address: str, scope: Scope, is_telemetry: bool) -> None:

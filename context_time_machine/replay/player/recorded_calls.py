@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import MutableMapping
+from collections.abc import Iterable, MutableMapping
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
@@ -81,6 +81,10 @@ class RecordedCall:
         return found
 
 
+def steps_of(calls: Iterable[RecordedCall]) -> list[int]:
+    return sorted({call.step for call in calls if call.step})
+
+
 def describe_effect(start: Json) -> str:
     arguments = as_dict(start.get("arguments"))
     if start["effect"] == "http":
@@ -112,7 +116,7 @@ class RecordedCalls:
         with self._lock:
             if self._all is None:
                 self._by_number = self._read()
-                self._all = sorted(self._by_number.values(), key=lambda recorded_call: recorded_call.number)
+                self._all = sorted(self._by_number.values(), key=lambda call: call.number)
             return self._all
 
     def _read(self) -> dict[int, RecordedCall]:

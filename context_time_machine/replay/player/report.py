@@ -4,21 +4,19 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.common.wording import plural, step_ranges
+from context_time_machine.common.wording import first_lines, plural, step_ranges
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment.denials import describe_blocked
-from context_time_machine.replay.player.findings import (
+from context_time_machine.replay.findings import (
     BlockedEffect,
     ChangedResult,
     Findings,
     Mismatch,
     ServedChild,
+    problem,
 )
 from context_time_machine.replay.player.incomplete_records import describe_lost_events, missed_calls_of
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.recorded_calls import RecordedCalls
-
-_LISTED = 10
+from context_time_machine.replay.player.recorded_calls import RecordedCalls, steps_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +53,13 @@ class RerunReport:
         return "\n".join([f"The rerun of {self.id} {verdict}: {served}.", *self._details()])
 
     def _details(self) -> Iterator[str]:
-        yield from _some([mismatch["message"] for mismatch in self.mismatches], 3)
+        yield from first_lines([mismatch["message"] for mismatch in self.mismatches], 3)
         if self.unused_steps:
             yield f"Unused: {step_ranges(self.unused_steps)}."
         if self.skipped_steps:
             yield describe_unchecked(step_ranges(self.skipped_steps))
         if unused := self.unused_tools + self.unused_requests:
-            yield f"Unused: {', '.join(_some(unused, 3))}."
+            yield f"Unused: {', '.join(first_lines(unused, 3))}."
         yield from self._about_children()
         yield from describe_ignored(self.ignored)
         yield from describe_changed(self.changed)
@@ -71,7 +69,7 @@ class RerunReport:
             listed = "; ".join(self.missed_in_tools)
             yield f"The record missed some model calls inside its tools, which were not compared: {listed}."
         if self.uncompared:
-            listed = ", ".join(_some(self.uncompared, 3))
+            listed = ", ".join(first_lines(self.uncompared, 3))
             yield f"Not compared in full, since the record could not keep all of it: {listed}."
         if self.unverified_masks:
             yield (
@@ -84,13 +82,11 @@ class RerunReport:
         tools = sum(child["tools"] for child in self.children)
         if steps or tools:
             yield f"Child processes were served {plural(steps, 'step')} and {plural(tools, 'tool call')}."
-        unused = [child for child in self.children if child["unused"]]
-        yield from _some(
-            [
-                f"Unused in the child {child['id']}: {', '.join(_some(child['unused'], 3))}."
-                for child in unused
-            ],
-            3,
+        unused = [
+            (child["id"], first_lines(child["unused"], 3)) for child in self.children if child["unused"]
+        ]
+        yield from first_lines(
+            [f"Unused in the child {id}: {', '.join(labels)}." for id, labels in unused], 3
         )
 
 
@@ -99,54 +95,21 @@ def report_on(
 ) -> RerunReport:
     """`excused` are the numbers of calls that do not count as unused."""
     used, skipped = set(findings.used), set(findings.skipped)
-    every = RecordedCalls(record).all()
-    recorded_calls = [recorded_call for recorded_call in every if not recorded_call.is_protocol]
-    accounted = {*used, *skipped, *excused}
-    unused = [recorded_call for recorded_call in recorded_calls if recorded_call.number not in accounted]
+    every, accounted = RecordedCalls(record).all(), {*used, *skipped, *excused}
+    calls = [call for call in every if not call.is_protocol]
+    served = [call for call in calls if call.number in used]
+    unused = [call for call in calls if call.number not in accounted]
     # A step's last attempt has the answer that the run went on with.
-    last_attempts = {
-        recorded_call.step: recorded_call for recorded_call in recorded_calls if recorded_call.step
-    }
-    unused_steps = sorted(
-        recorded_call.step
-        for recorded_call in unused
-        if recorded_call.step and last_attempts[recorded_call.step] is recorded_call
-    )
-    skipped_steps = sorted(
-        {
-            recorded_call.step
-            for recorded_call in recorded_calls
-            if recorded_call.step and recorded_call.number in skipped
-        }
-    )
+    last_attempts = {call.step: call for call in calls if call.step}
+    unused_steps = steps_of(call for call in last_attempts.values() if call.number not in accounted)
+    skipped_steps = steps_of(call for call in calls if call.number in skipped)
     # The function may have a new name. Whatever took its place has been checked by the next request.
-    last_step = max(
-        (
-            recorded_call.start_at
-            for recorded_call in recorded_calls
-            if recorded_call.step and recorded_call.number in used
-        ),
-        default=0,
-    )
-    replaced = [
-        recorded_call
-        for recorded_call in unused
-        if recorded_call.is_plain and recorded_call.end_at < last_step
-    ]
-    unused_tools = [
-        recorded_call.label
-        for recorded_call in unused
-        if recorded_call.is_tool and recorded_call not in replaced
-    ]
+    last_step = max((call.start_at for call in served if call.step), default=0)
+    replaced = [call for call in unused if call.is_plain and call.end_at < last_step]
+    unused_tools = [call.label for call in unused if call.is_tool and call not in replaced]
     # None of these fails a rerun.
-    spare = [
-        recorded_call for recorded_call in unused if not recorded_call.is_tool and not recorded_call.step
-    ] + replaced
-    spare += [
-        recorded_call
-        for recorded_call in every
-        if recorded_call.is_effect and recorded_call.has_result and recorded_call.number not in accounted
-    ]
+    spare = [call for call in unused if not call.is_tool and not call.step] + replaced
+    spare += [call for call in every if call.is_effect and call.has_result and call.number not in accounted]
     unused_in_children = any(child["unused"] for child in findings.children)
     missed, mismatches = missed_calls_of(record), list(findings.mismatches)
     if missed.outside_tools and not any(mismatch["kind"] == "unsupported" for mismatch in mismatches):
@@ -158,19 +121,13 @@ def report_on(
     return RerunReport(
         id=record.metadata.id,
         matched=not (mismatches or unused_steps or skipped_steps or unused_tools or unused_in_children),
-        steps=len(
-            {
-                recorded_call.step
-                for recorded_call in recorded_calls
-                if recorded_call.step and recorded_call.number in used
-            }
-        ),
-        tools=sum(recorded_call.is_tool and recorded_call.number in used for recorded_call in recorded_calls),
+        steps=len(steps_of(served)),
+        tools=sum(call.is_tool for call in served),
         skipped_steps=skipped_steps,
         mismatches=mismatches,
         unused_steps=unused_steps,
         unused_tools=unused_tools,
-        unused_requests=[recorded_call.label for recorded_call in spare],
+        unused_requests=[call.label for call in spare],
         ignored=group_ignored(findings),
         changed=list(findings.changed),
         unverified_masks=len({mask for masks in findings.unverified_masks for mask in masks}),
@@ -202,7 +159,7 @@ def group_ignored(findings: Findings) -> list[Json]:
 
 
 def describe_ignored(ignored: list[Json]) -> list[str]:
-    return _some(
+    return first_lines(
         [
             f"Ignored {group['recorded']} → {group['actual']} at {group['path']}"
             f"{' in ' + step_ranges(group['steps']) if group['steps'] else ''}, by the rule {group['rule']}"
@@ -212,7 +169,7 @@ def describe_ignored(ignored: list[Json]) -> list[str]:
 
 
 def describe_changed(changed: list[ChangedResult]) -> list[str]:
-    return _some(
+    return first_lines(
         [
             f"Changed: the tool {change['tool']}"
             f"{' after step ' + str(change['step']) if change['step'] else ''} "
@@ -220,7 +177,3 @@ def describe_changed(changed: list[ChangedResult]) -> list[str]:
             for change in changed
         ]
     )
-
-
-def _some(lines: list[str], limit: int = _LISTED) -> list[str]:
-    return lines if len(lines) <= limit else [*lines[:limit], f"and {len(lines) - limit:,} more"]

@@ -18,28 +18,32 @@ from context_time_machine.recorder.core.tool_calls import AnsweredRequest, ToolI
 from context_time_machine.recorder.effects.effect import STREAM
 from context_time_machine.recorder.http.messages import HttpRequest
 from context_time_machine.records.format.reader import Record
-from context_time_machine.replay.containment import guard
+from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.player.clock import Clock
 from context_time_machine.replay.player.completion_order import CompletionOrder
 from context_time_machine.replay.player.delivery import Delivery, RerunState
 from context_time_machine.replay.player.effects import Effects, ServedEffect
 from context_time_machine.replay.player.files.served_files import ServedFiles
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.handler import Route, ServedCall
-from context_time_machine.replay.player.matching.asks import comparable_call, comparable_value
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
+from context_time_machine.replay.player.matching.comparable import comparable_call, comparable_value
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
-from context_time_machine.replay.player.matching.mismatch import excerpts, mismatch, problem
+from context_time_machine.replay.player.matching.mismatch import excerpts, mismatch
 from context_time_machine.replay.player.matching.paths import spell_path
 from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.recorded_calls import RecordedCall
-from context_time_machine.replay.player.refusals import Refusals, Stopped, refusal
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 from context_time_machine.replay.player.tools.entering import holding_steps, is_needed
 from context_time_machine.replay.player.tools.plain_tools import PlainTools, are_temporary_paths
-from context_time_machine.replay.player.tools.tool_runs import EnteredRun, FrozenRun, with_secrets_revealed
+from context_time_machine.replay.player.tools.tool_runs import (
+    EnteredRun,
+    FrozenRun,
+    LiveRun,
+    with_secrets_revealed,
+)
+from context_time_machine.replay.refusals import Refusals, Stopped, refusal
+from context_time_machine.replay.settings import PlayerSettings
 
 
 class Rerunner(BasePlayer):
@@ -75,12 +79,10 @@ class Rerunner(BasePlayer):
 
     def _tools_to_enter(self) -> set[int]:
         recorded_calls = self.matcher.recorded_calls
-        entered = {recorded_call.number for recorded_call in recorded_calls if is_needed(recorded_call)}
+        entered = {call.number for call in recorded_calls if is_needed(call)}
         entered |= holding_steps(self.record, recorded_calls) if self._checks_every_step else set()
         return entered - {
-            recorded_call.number
-            for recorded_call in recorded_calls
-            if "live" in recorded_call.start or self.settings.live_tools
+            call.number for call in recorded_calls if "live" in call.start or self.settings.live_tools
         }
 
     @property
@@ -120,19 +122,17 @@ class Rerunner(BasePlayer):
             return None
         raise Stopped if self._is_where_it_was_stopped() else self.refuse_tool(call)
 
-    def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
+    def serve_effect(self, effect: EffectRequest, scope: Scope) -> Served | None:
         if scope.player is not self or self.closed or os.getpid() != self._pid:
             return None
         with self.refuse.on_damage():
-            recorded_call = self._claim_effect(ask, scope)
-        return (
-            self.serve_result(recorded_call, is_for_real=self.makes_for_real(ask, scope))
-            if recorded_call
-            else None
-        )
+            recorded_call = self._claim_effect(effect, scope)
+        if recorded_call is None:
+            return None
+        return self.serve_result(recorded_call, is_for_real=self.makes_for_real(effect, scope))
 
-    def _claim_effect(self, ask: EffectRequest, scope: Scope) -> RecordedCall | None:
-        return self.effects.claim(ask, scope)
+    def _claim_effect(self, effect: EffectRequest, scope: Scope) -> RecordedCall | None:
+        return self.effects.claim(effect, scope)
 
     def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:
         if is_for_real or not self.effects.can_serve(recorded_call):
@@ -172,11 +172,8 @@ class Rerunner(BasePlayer):
         asked = comparable_call(call)
         recorded_call = self.matcher.claim_tool(call.name, asked, scope)
         if self._needs_tool_servers:
-            return (
-                self.serve_tool(recorded_call, call._replace(is_always_live=True), scope)
-                if recorded_call
-                else Span(scope)
-            )
+            live = call._replace(is_always_live=True)
+            return self.serve_tool(recorded_call, live, scope) if recorded_call else Span(scope)
         recorded_call = recorded_call or self.matcher.answered_before(call.name, asked)
         return self.serve_tool(recorded_call, call, scope) if recorded_call else None
 
@@ -190,21 +187,15 @@ class Rerunner(BasePlayer):
     @cached_property
     def _needs_tool_servers(self) -> bool:
         """Whether a tool that runs for real may talk to one, which takes a real handshake."""
-        always_live = (
-            recorded_call for recorded_call in self.matcher.recorded_calls if "live" in recorded_call.start
-        )
+        always_live = (call for call in self.matcher.recorded_calls if "live" in call.start)
         return self.settings.live_tools or any(
-            inner.start.get("framework") == "mcp"
-            for recorded_call in always_live
-            for inner in recorded_call.descendants()
+            inner.start.get("framework") == "mcp" for call in always_live for inner in call.descendants()
         )
 
     def _is_where_it_was_stopped(self) -> bool:
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
         was_stopped = any(event.fields.get("kind") == "stopped" for event in self.record.events)
-        return was_stopped and all(
-            recorded_call.is_claimed for recorded_call in self.matcher.recorded_calls if recorded_call.step
-        )
+        return was_stopped and all(call.is_claimed for call in self.matcher.recorded_calls if call.step)
 
     def _require_open(self, label: str) -> None:
         if self.closed:
@@ -230,9 +221,7 @@ class Rerunner(BasePlayer):
             self._run_for_real()
             self._entered.discard(recorded_call.number)
             report = partial(self._report_change, recorded_call)
-            return guard.LiveToolRun(
-                scope, self._deliver(recorded_call), self._unmasking(call), report, call.kept
-            )
+            return LiveRun(scope, self._deliver(recorded_call), self._unmasking(call), report, call.kept)
         delivery = self._deliver(recorded_call)
         frozen = FrozenRun(scope, delivery, call)
         if recorded_call.is_plain and (
@@ -266,7 +255,7 @@ class Rerunner(BasePlayer):
             jsonio.dumps(comparable_value(known_secrets.reveal_value(call.arguments)))
         )
         if masks and not self.settings.allow_masks:
-            raise self.refuse(problem("mask", explain_masks(masks, f"the tool {call.name}")))
+            raise self.refuse.of_error(masked_value_error(masks, f"the tool {call.name}"), "mask")
         return partial(with_secrets_revealed, known_secrets)
 
     def _report_change(self, recorded_call: RecordedCall, recorded: Json, actual: Json) -> bool:

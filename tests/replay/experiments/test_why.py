@@ -264,7 +264,7 @@ def test_an_import_is_tested_at_another_server_with_another_model(provider, monk
 def test_a_mask_is_never_sent_and_a_secret_never_kept(provider, monkeypatch, tmp_path):
     secret = "sk-proj-" + "Zq7" * 12
     record_steps(provider, [*told(FACT, f"The key is {secret}"), QUESTION])
-    with pytest.raises(tm.TimeMachineError, match="--allow-masks"):
+    with pytest.raises(tm.TimeMachineError, match="pass allow_masks=True"):
         why(1)
     monkeypatch.setenv("SOME_KEY", secret)
     provider.model = lambda request: whole(replies.body("chat", f"Use {secret}"))

@@ -181,7 +181,7 @@ def test_a_url_from_somebody_elses_record_needs_trust(provider, chat, other_serv
 def test_a_mask_needs_its_real_value(provider, chat, monkeypatch):
     secret = "sk-live-4f9a8b7c6d5e4f3a2b1c"
     run, _ = recorded(lambda: chat(f"Use {secret}"))
-    with pytest.raises(tm.TimeMachineError, match="--allow-masks"):
+    with pytest.raises(tm.TimeMachineError, match="pass allow_masks=True"):
         tm.fork(run.id, step=1).run_direct()
     monkeypatch.setenv("ANY_NAME", secret)
     tm.fork(run.id, step=1).run_direct()

@@ -153,7 +153,7 @@ def test_a_side_call_is_not_edited_and_a_compacted_history_is(provider, chat, is
         ({"edit": {1: " "}}, "needs some text"),
         ({"edit": ["text"]}, "wrong shape"),
         ({"drop": [0, 1, 2, 4]}, "has no messages"),
-        ({"insert": [(2, "tool", "x")]}, "use --tool-result"),
+        ({"insert": [(2, "tool", "x")]}, "use tool_result="),
         ({"insert": [(7, "user", "x")]}, "inserted at 0 to 6"),
         ({"restore": ["1:1"]}, "still in the context, as message 1"),
         ({"restore": ["one"]}, "write STEP:I"),

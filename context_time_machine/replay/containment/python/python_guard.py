@@ -30,9 +30,9 @@ from context_time_machine.replay.containment.python.open_files import OpenFiles,
 from context_time_machine.replay.containment.python.sockets import Sockets, is_local_name
 from context_time_machine.replay.containment.system.starters import Starters, this_thread
 from context_time_machine.replay.containment.system.supervisor import Message, tell
-from context_time_machine.replay.containment.terms import Terms
 from context_time_machine.replay.containment.writable_paths import PathChange
-from context_time_machine.replay.player.refusals import Stopped, refusal
+from context_time_machine.replay.refusals import Stopped, refusal
+from context_time_machine.replay.settings import Terms
 
 T = TypeVar("T")
 

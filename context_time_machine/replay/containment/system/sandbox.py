@@ -11,9 +11,8 @@ from context_time_machine.records.store.origin import recall_patterns
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Blocked
 from context_time_machine.replay.containment.system.starters import Starters
-from context_time_machine.replay.containment.terms import Terms
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.findings import Findings
+from context_time_machine.replay.settings import PlayerSettings, Terms
 
 _NO_SANDBOX = "There was no system sandbox, so only what Python code did was contained, and not native code."
 

@@ -21,6 +21,7 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.providers.token_bounds import fallbacks_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.callbacks import Confirm, Quote
+from context_time_machine.replay.destination import without_login
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.sampled_request import (
     Capped,
@@ -39,7 +40,6 @@ from context_time_machine.replay.experiments.sampling.statistics import PassCoun
 from context_time_machine.replay.fork.connection import Connection
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.fork.resending import Resender
-from context_time_machine.replay.live.destination import without_login
 from context_time_machine.replay.metering.bills import spend_in
 from context_time_machine.replay.metering.ceiling import MeteredCall
 from context_time_machine.replay.metering.meter import Meter

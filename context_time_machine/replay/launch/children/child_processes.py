@@ -10,28 +10,26 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
 
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.wording import step_ranges
+from context_time_machine.providers.endpoints import is_cloud_credential
 from context_time_machine.recorder.core.scope import Scope
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
-from context_time_machine.records.store.child_records import descendants
+from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.launch.children.shared_run_folder import (
     ChildLink,
     ServableRecord,
     SharedRunFolder,
 )
-from context_time_machine.replay.live.branch import ForkTerms
+from context_time_machine.replay.live.fork_record import ForkTerms
 from context_time_machine.replay.live.player import Forker
-from context_time_machine.replay.player.findings import Findings
 from context_time_machine.replay.player.keys import PLACEHOLDER, key_variables
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls, steps_of
 from context_time_machine.replay.player.report import describe_unchecked
 from context_time_machine.replay.player.rerunner import Rerunner
-from context_time_machine.replay.player.tools.entering import holding_steps, ran_at
+from context_time_machine.replay.player.tools.entering import children_of, holding_steps, ran_at
 
 _IN_A_CHILD = "In a child process: "
 
@@ -50,7 +48,7 @@ class ChildProcesses:
 
     @cached_property
     def children(self) -> list[Record]:
-        return list(_opened(descendants(self._record.folder, self._record.metadata)))
+        return list(children_of(self._record.folder, self._record.metadata))
 
     @property
     def has_children(self) -> bool:
@@ -102,7 +100,7 @@ class ChildProcesses:
                 seen.add(metadata.parent)
                 folder = self._record.folder.parent / os.path.basename(metadata.parent)
                 metadata = read_metadata(folder)
-                found += _opened(descendants(folder, metadata))
+                found += children_of(folder, metadata)
         return found
 
     def _go_live(self) -> None:
@@ -127,7 +125,7 @@ class ChildProcesses:
         is_for_real = (player.is_for_real(scope) or player.settings.live_tools) and not player.closed
         link = SharedRunFolder(self._folder or "").link(asdict(player.settings), is_for_real, self._fork)
         if link["is_offline"] and not isinstance(player, Forker):
-            keys = [name for name in self.key_variables if not name.startswith("AWS_")]
+            keys = [name for name in self.key_variables if not is_cloud_credential(name)]
             link["stand_ins"] = dict.fromkeys(keys, PLACEHOLDER)
         return link
 
@@ -141,73 +139,44 @@ class ChildProcesses:
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
     def _account(self, findings: Findings, by_child: dict[str, Findings]) -> None:
-        recorded_calls = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
-        tools = [
-            (record, recorded_call)
-            for record in recorded_calls
-            for recorded_call in recorded_calls[record]
-            if recorded_call.is_tool and not recorded_call.is_effect
-        ]
+        calls_of = {record: RecordedCalls(record).all() for record in (self._record, *self._servable)}
+        tools_of = {
+            record: [call for call in calls if call.is_tool and not call.is_effect]
+            for record, calls in calls_of.items()
+        }
 
         def is_expected(child: Record, recorded_call: RecordedCall) -> bool:
             """A frozen tool starts no process, and gives none any work. Every step has to be checked."""
             moments = (child.metadata.started.timestamp(), recorded_call.call.start.time)
-            return bool(recorded_call.step) or not any(
-                ran_at(tool, moment) for record, tool in tools if record is not child for moment in moments
-            )
+            tools = (tool for record in tools_of if record is not child for tool in tools_of[record])
+            return bool(recorded_call.step) or not any(ran_at(tool, at) for tool in tools for at in moments)
 
         for child in self._servable:
-            id = child.metadata.id
+            id, calls = child.metadata.id, [call for call in calls_of[child] if not call.is_protocol]
             used, skipped = set(by_child[id].used), set(by_child[id].skipped)
-            served = [
-                recorded_call
-                for recorded_call in recorded_calls[child]
-                if recorded_call.number in used and not recorded_call.is_protocol
-            ]
-            last_attempts = {
-                recorded_call.step: recorded_call
-                for recorded_call in recorded_calls[child]
-                if recorded_call.step
-            }
+            served = [call for call in calls if call.number in used]
+            last_attempts = {call.step: call for call in calls if call.step}
+            ended = (recorded for recorded in calls if recorded.call.end and child in self.children)
             unused = [
-                recorded_call.label
-                for recorded_call in (recorded_calls[child] if child in self.children else ())
-                if recorded_call.number not in used
-                and (recorded_call.step or recorded_call.number not in skipped)
-                if recorded_call.call.end and not recorded_call.is_protocol
-                if (recorded_call.is_tool or last_attempts.get(recorded_call.step or 0) is recorded_call)
-                and is_expected(child, recorded_call)
+                call
+                for call in ended
+                if call.number not in used and (call.step or call.number not in skipped)
+                if (call.is_tool or last_attempts.get(call.step or 0) is call) and is_expected(child, call)
             ]
-            if out_of_reach := sorted(
-                recorded_call.step
-                for recorded_call in recorded_calls[child]
-                if recorded_call.step
-                and recorded_call.label in unused
-                and self._is_in_a_frozen_tool(recorded_call, recorded_calls[self._record])
+            own_tools = [tool for tool in tools_of[self._record] if not tool.is_protocol] if unused else []
+            if out_of_reach := steps_of(
+                call for call in unused if self._is_in_a_frozen_tool(call, own_tools)
             ):
                 findings.notes.add(describe_unchecked(f"{step_ranges(out_of_reach)} of the child {id}"))
             if served or unused:
-                steps = len({recorded_call.step for recorded_call in served if recorded_call.step})
-                tool_count = sum(recorded_call.is_tool for recorded_call in served)
-                findings.children.add({"id": id, "steps": steps, "tools": tool_count, "unused": unused})
+                steps, tools = len(steps_of(served)), sum(call.is_tool for call in served)
+                labels = [call.label for call in unused]
+                findings.children.add({"id": id, "steps": steps, "tools": tools, "unused": labels})
 
-    def _is_in_a_frozen_tool(self, step: RecordedCall, recorded_calls: list[RecordedCall]) -> bool:
-        tools = [
-            recorded_call
-            for recorded_call in recorded_calls
-            if recorded_call.is_tool
-            and not recorded_call.is_protocol
-            and ran_at(recorded_call, step.call.start.time)
-        ]
-        return bool(tools) and tools[-1].number not in self._entered
+    def _is_in_a_frozen_tool(self, recorded_call: RecordedCall, tools: list[RecordedCall]) -> bool:
+        running = [tool for tool in tools if ran_at(tool, recorded_call.call.start.time)]
+        return bool(running) and running[-1].number not in self._entered
 
     @cached_property
     def _entered(self) -> set[int]:
         return holding_steps(self._record, RecordedCalls(self._record).all())
-
-
-def _opened(folders: list[Path]) -> Iterator[Record]:
-    """The calls of one that is damaged are refused, like any that were never recorded."""
-    for folder in folders:
-        with suppress(DamagedRecord):
-            yield Record(folder)

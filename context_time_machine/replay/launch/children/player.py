@@ -29,25 +29,26 @@ from context_time_machine.recorder.tools.decorator import RecordedRun
 from context_time_machine.recorder.whole_process import child_recording
 from context_time_machine.records.format.reader import Record
 from context_time_machine.replay.containment import guard
+from context_time_machine.replay.destination import Destination
+from context_time_machine.replay.findings import problem
 from context_time_machine.replay.launch.children.shared_run_folder import (
     ChildLink,
     ChildrenPlan,
     SharedRunFolder,
 )
-from context_time_machine.replay.live.destination import Destination
-from context_time_machine.replay.live.envelope import Envelope, go_live
+from context_time_machine.replay.live.outgoing import OutgoingRequest, go_live
 from context_time_machine.replay.live.stopping import describe_stop, exception_for, hide_errors_after_a_stop
 from context_time_machine.replay.metering.account import Account, Step, Stop
 from context_time_machine.replay.metering.meter import Meter, Share
 from context_time_machine.replay.player.handler import Route
-from context_time_machine.replay.player.matching.asks import comparable_call
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
-from context_time_machine.replay.player.matching.mismatch import distance, problem
+from context_time_machine.replay.player.matching.comparable import comparable_call
+from context_time_machine.replay.player.matching.mismatch import distance
 from context_time_machine.replay.player.player import BasePlayer
 from context_time_machine.replay.player.recorded_calls import RecordedCall
 from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
-from context_time_machine.replay.player.settings import PlayerSettings
+from context_time_machine.replay.settings import PlayerSettings
 
 # So many records are searched for the call that is nearest to a refused one.
 _NEAREST_AMONG = 16
@@ -226,13 +227,13 @@ class ChildPlayer(BasePlayer):
         nearest = self._nearest(lambda matcher: matcher.nearest_tool(call.name, asked), scope)
         raise nearest.refuse_tool(call) if nearest else self._refuse_unrecorded(f"The tool {call.name}")
 
-    def serve_effect(self, ask: EffectRequest, scope: Scope) -> Served | None:
+    def serve_effect(self, effect: EffectRequest, scope: Scope) -> Served | None:
         """Only from records that it has been served from, since any child may run the same command."""
         for source in () if self._began_live or self.closed else tuple(self._followed):
-            if recorded_call := source.claim(lambda matcher: source.effects.claim(ask, scope)):  # noqa: B023
+            if recorded_call := source.claim(lambda matcher: source.effects.claim(effect, scope)):  # noqa: B023
                 is_for_real = (
                     self.was_started_for_real
-                    or self.makes_for_real(ask, scope)
+                    or self.makes_for_real(effect, scope)
                     or not self._is_served(recorded_call)
                 )
                 return source.serve_result(recorded_call, is_for_real=is_for_real)
@@ -290,14 +291,14 @@ class ChildPlayer(BasePlayer):
 
     def _send(self, request: HttpRequest, scope: Scope) -> Route:
         assert self._fork is not None
-        envelope = Envelope(request)
+        outgoing = OutgoingRequest(request)
         if address_of(request.url) == self._fork["moved_server"] and not request.is_redirect:
             api = (request.endpoint and request.endpoint.api) or self._fork["api"]
-            envelope.redirect(Destination(**self._fork["destination"]), api)
+            outgoing.redirect(Destination(**self._fork["destination"]), api)
         try:
-            sent = envelope.sealed(KnownSecrets(self._fork["recording"]["redact"]), self.settings.allow_masks)
+            sent = outgoing.sealed(KnownSecrets(self._fork["recording"]["redact"]), self.settings.allow_masks)
         except BadInput as error:
-            raise self.refuse(problem("refused", str(error))) from None
+            raise self.refuse.of_error(error) from None
         step: Step | None = "child" if request.begins_a_step else None
         return go_live(sent, self._sources.meter, step, self._recorded(scope))
 
@@ -306,9 +307,7 @@ class ChildPlayer(BasePlayer):
     ) -> _Source | None:
         sources = zip(range(_NEAREST_AMONG), self._sources.likeliest_first(scope), strict=False)
         found = [(source, *find(source.matcher)) for _, source in sources]
-        options = [
-            (distance(differences), source) for source, recorded_call, differences in found if recorded_call
-        ]
+        options = [(distance(differences), source) for source, call, differences in found if call]
         return min(options, key=lambda option: option[0])[1] if options else None
 
     def _refuse_unrecorded(self, label: str) -> BaseException:

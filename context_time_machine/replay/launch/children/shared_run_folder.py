@@ -9,8 +9,8 @@ from typing import TypedDict
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.players import Link
 from context_time_machine.recorder.notices import report_to_launcher
-from context_time_machine.replay.live.branch import ForkTerms
-from context_time_machine.replay.player.findings import Findings
+from context_time_machine.replay.findings import Findings
+from context_time_machine.replay.live.fork_record import ForkTerms
 
 _ENTRY = "context_time_machine.replay.launch.children.player:play_in_this_child"
 _JOBS = "context_time_machine.replay.launch.children.player:play_a_job"

@@ -5,20 +5,19 @@ from bisect import bisect_right
 from functools import cached_property
 from itertools import accumulate
 
-from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.common.errors import BadInput, DamagedRecord
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import some_of
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.records.workspace.trees import TreeDifference, differences, is_within
+from context_time_machine.replay.findings import Findings, problem
 from context_time_machine.replay.player.files.file_versions import FileVersions, FileVersionTimes
 from context_time_machine.replay.player.files.file_writer import FileWriter
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.mismatch import problem
 from context_time_machine.replay.player.recorded_calls import RecordedCall
-from context_time_machine.replay.player.refusals import Refusals
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+from context_time_machine.replay.refusals import Refusals
 
 
 class ServedFiles:
@@ -82,11 +81,10 @@ class ServedFiles:
                         writer.apply(difference, was_absent=is_absent)
                         versions[path] = version
         except (OSError, DamagedRecord) as error:
-            raise self._refuse(
-                f"the private copy could not be given a tool's file changes: {error}"
-            ) from None
+            text = f"the private copy could not be given a tool's file changes: {error}"
+            raise Refusals(self._findings)(problem("refused", text)) from None
         if writer.masked and self._terms["refuses_masks"]:
-            raise self._refuse(explain_masked_files(writer.masked))
+            raise Refusals(self._findings).of_error(masked_files_error(writer.masked))
         for note in describe_outdated(writer.outdated):
             self._findings.notes.add(note)
         writer.outdated.clear()
@@ -104,9 +102,6 @@ class ServedFiles:
         if before is None and after and after.is_plain_file:
             return not content.startswith(self._timeline.store.read("blob", after.id))
         return True
-
-    def _refuse(self, text: str) -> BaseException:
-        return Refusals(self._findings)(problem("refused", text))
 
     @cached_property
     def _current(self) -> set[str]:
@@ -138,8 +133,8 @@ def describe_outdated(paths: list[str]) -> list[str]:
     return [text] if paths else []
 
 
-def explain_masked_files(paths: list[str]) -> str:
-    return (
-        f"{some_of(paths)} would hold a mask in place of a secret that is no longer in the workspace; "
-        "put the real value in any environment variable, or pass --allow-masks to leave it masked"
+def masked_files_error(paths: list[str]) -> BadInput:
+    return BadInput(
+        f"{some_of(paths)} would hold a mask in place of a secret that is no longer in the workspace",
+        hint="put the real value in any environment variable, or pass --allow-masks to leave it masked",
     )

@@ -16,8 +16,8 @@ from context_time_machine.records.format.payloads import MARKER
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.records.masking.redaction import TAG
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.matching.asks import comparable, route_of
+from context_time_machine.replay.findings import Findings
+from context_time_machine.replay.player.matching.comparable import comparable, route_of
 from context_time_machine.replay.player.matching.comparison import ValueComparison, ValueDifference
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
@@ -58,30 +58,22 @@ class CallMatcher:
                     return self._claim(recorded_call)
             method = request.method
             candidates = (
-                recorded_call
-                for recorded_call in self._candidates(_REQUESTS, scope)
-                if recorded_call.start["method"] == method
+                call for call in self._candidates(_REQUESTS, scope) if call.start["method"] == method
             )
             return self._claim_first(candidates, self._request_comparer(request))
 
     def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedCall | None:
         with self._lock:
-            recorded_call = next(iter(self._unclaimed[name]), None)
-            if (
-                recorded_call
-                and recorded_call.place == scope.place
-                and _is_same_plain_call(recorded_call, call)
-            ):
-                return self._claim(recorded_call)
+            first = next(iter(self._unclaimed[name]), None)
+            if first and first.place == scope.place and _is_same_plain_call(first, call):
+                return self._claim(first)
             return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
 
     def claim_among(
         self, among: Container[RecordedCall], name: str, call: Json, scope: Scope
     ) -> RecordedCall | None:
         with self._lock:
-            candidates = (
-                recorded_call for recorded_call in self._candidates(name, scope) if recorded_call in among
-            )
+            candidates = (call for call in self._candidates(name, scope) if call in among)
             return self._claim_first(candidates, self._tool_comparer(call))
 
     def claim_despite_differences(self, recorded_call: RecordedCall) -> bool:
@@ -95,15 +87,9 @@ class CallMatcher:
     def claim_renamed(self, name: str, scope: Scope, among: Container[RecordedCall]) -> RecordedCall | None:
         """The next call to a store whose conversation has another id on every run."""
         with self._lock:
-            alike = (
-                recorded_call for recorded_call in self._candidates(name, scope) if recorded_call in among
-            )
+            alike = (call for call in self._candidates(name, scope) if call in among)
             recorded_call = next(
-                (
-                    recorded_call
-                    for recorded_call in alike
-                    if self._conversation_of(recorded_call) not in self.conversations
-                ),
+                (call for call in alike if self._conversation_of(call) not in self.conversations),
                 None,
             )
             return recorded_call and self._claim(recorded_call)
@@ -116,31 +102,21 @@ class CallMatcher:
         compare = self._tool_comparer(call)
         with self._lock:
             alike = (
-                recorded_call
-                for recorded_call in reversed(self.recorded_calls)
-                if recorded_call.is_claimed and _group(recorded_call) == name
+                call for call in reversed(self.recorded_calls) if call.is_claimed and _group(call) == name
             )
-            return next((recorded_call for recorded_call in alike if compare(recorded_call).matches()), None)
+            return next((call for call in alike if compare(call).matches()), None)
 
     def skip_nested(self, tool: RecordedCall) -> list[RecordedCall]:
         with self._lock:
-            return [
-                self._claim(recorded_call)
-                for recorded_call in tool.descendants()
-                if not recorded_call.is_claimed
-            ]
+            return [self._claim(call) for call in tool.descendants() if not call.is_claimed]
 
     def nearest_request(self, request: HttpRequest) -> tuple[RecordedCall | None, list[ValueDifference]]:
         generates = bool(request.endpoint and request.endpoint.generates)
-        alike = [
-            recorded_call
-            for recorded_call in self.recorded_calls
-            if not recorded_call.is_tool and bool(recorded_call.step) == generates
-        ]
+        alike = [call for call in self.recorded_calls if not call.is_tool and bool(call.step) == generates]
         return self._nearest(alike, self._request_comparer(request))
 
     def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
-        alike = [recorded_call for recorded_call in self.recorded_calls if _group(recorded_call) == name]
+        alike = [call for call in self.recorded_calls if _group(call) == name]
         return self._nearest(alike, self._tool_comparer(call))
 
     def compare(self, recorded: Any, actual: Any) -> ValueComparison:
@@ -150,13 +126,9 @@ class CallMatcher:
         """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
         place, unclaimed = scope.place, self._unclaimed[group]
         return chain(
-            (recorded_call for recorded_call in unclaimed if recorded_call.place == place),
-            (
-                recorded_call
-                for recorded_call in unclaimed
-                if recorded_call.place != place and recorded_call.place[:2] == place[:2]
-            ),
-            (recorded_call for recorded_call in unclaimed if recorded_call.place[:2] != place[:2]),
+            (call for call in unclaimed if call.place == place),
+            (call for call in unclaimed if call.place != place and call.place[:2] == place[:2]),
+            (call for call in unclaimed if call.place[:2] != place[:2]),
         )
 
     def _is_verbatim(self, recorded_call: RecordedCall, request: HttpRequest) -> bool:
@@ -209,9 +181,8 @@ class CallMatcher:
                     self._findings.ignored.add(
                         {"rule": rule, "path": path, "recorded": recorded, "actual": actual, "step": step}
                     )
-                if recorded_call.start.get("body_omitted") or b'{"$":"lost"' in jsonio.dumps(
-                    self._arguments.get(recorded_call)
-                ):
+                has_lost_value = b'{"$":"lost"' in jsonio.dumps(self._arguments.get(recorded_call))
+                if has_lost_value or recorded_call.start.get("body_omitted"):
                     self._findings.uncompared.add(recorded_call.label)
                 return self._claim(recorded_call)
         return None
@@ -227,20 +198,11 @@ class CallMatcher:
     ) -> tuple[RecordedCall | None, list[ValueDifference]]:
         """One that has had its answer is the nearest only if it is this very call, or no other is left."""
         with self._lock:
-            waiting = [recorded_call for recorded_call in alike if not recorded_call.is_claimed][
-                :_NEAREST_AMONG
-            ]
-            answered = [recorded_call for recorded_call in reversed(alike) if recorded_call.is_claimed][
-                :_NEAREST_AMONG
-            ]
-            found = {
-                recorded_call: list(compare(recorded_call).differences())[::-1]
-                for recorded_call in waiting + answered
-            }
-        options = (
-            [recorded_call for recorded_call in answered if not found[recorded_call]] or waiting or answered
-        )
-        nearest = min(options, key=lambda recorded_call: distance(found[recorded_call]), default=None)
+            waiting = [call for call in alike if not call.is_claimed][:_NEAREST_AMONG]
+            answered = [call for call in reversed(alike) if call.is_claimed][:_NEAREST_AMONG]
+            found = {call: list(compare(call).differences())[::-1] for call in waiting + answered}
+        options = [call for call in answered if not found[call]] or waiting or answered
+        nearest = min(options, key=lambda call: distance(found[call]), default=None)
         return nearest, found[nearest] if nearest else []
 
 

@@ -7,7 +7,7 @@ from context_time_machine.common import command_lines
 from context_time_machine.providers.shapes import as_text
 from context_time_machine.records.format.payloads import longest_match
 from context_time_machine.records.masking.redaction import MASK
-from context_time_machine.replay.player.findings import Mismatch, MismatchKind, PathDifference
+from context_time_machine.replay.findings import Mismatch, MismatchKind, PathDifference, problem
 from context_time_machine.replay.player.matching.comparison import ABSENT, ValueDifference
 from context_time_machine.replay.player.matching.ignore import suggest
 from context_time_machine.replay.player.matching.paths import spell_path
@@ -30,11 +30,6 @@ def distance(differences: list[ValueDifference]) -> float:
     return sum(unlikeness(difference.recorded, difference.actual) for difference in differences)
 
 
-def problem(kind: MismatchKind, text: str, recorded_call: RecordedCall | None = None) -> Mismatch:
-    step = recorded_call.near_step if recorded_call else None
-    return {"kind": kind, "step": step, "message": text, "nearest": None, "differences": [], "ignore": []}
-
-
 def mismatch(
     kind: MismatchKind,
     what: str,
@@ -47,7 +42,7 @@ def mismatch(
         return problem(kind, f"The agent made {what}, and the record holds none like it.")
     if not differences:
         text = f"The agent made {what} once more than it did in the record, last as {nearest.label}."
-        return problem(kind, text, nearest) | {"nearest": nearest.label}
+        return problem(kind, text, nearest.near_step) | {"nearest": nearest.label}
     shown: list[PathDifference] = []
     for difference in differences[:_SHOWN_DIFFERENCES]:
         recorded, actual = excerpts(difference.recorded, difference.actual, known_secrets=known_secrets)
@@ -69,7 +64,7 @@ def mismatch(
         lines.append(
             f"That looks like {' and '.join(dict.fromkeys(rules.values()))}. To let it differ: {flags}"
         )
-    found = problem(kind, "\n".join(lines), nearest)
+    found = problem(kind, "\n".join(lines), nearest.near_step)
     return found | {"nearest": nearest.label, "differences": shown, "ignore": list(rules)}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from context_time_machine.common import jsonio
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.user_files import user_key
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.numbers import MASKED_NUMBER, QUOTED_MASKED_NUMBER
@@ -127,8 +128,9 @@ def stand_ins_for(mask: str) -> tuple[str, str]:
     return f"standin{fingerprint}", str(int(fingerprint, 16))
 
 
-def explain_masks(masks: list[str], receiver: str) -> str:
-    return (
+def masked_value_error(masks: list[str], receiver: str) -> BadInput:
+    return BadInput(
         f"{receiver} would be given the mask {masks[0]} in place of a secret that is no longer in the run's "
-        "files; put the real value in any environment variable, or pass --allow-masks to send it as it is"
+        "files",
+        hint="put the real value in any environment variable, or pass --allow-masks to send it as it is",
     )

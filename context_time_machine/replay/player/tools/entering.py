@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from context_time_machine.common.errors import DamagedRecord
+from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
 from context_time_machine.replay.player.recorded_calls import RecordedCall
@@ -24,7 +26,7 @@ def is_needed(recorded_call: RecordedCall) -> bool:
 def holding_steps(record: Record, recorded_calls: list[RecordedCall]) -> set[int]:
     """The tools that must be entered for each step to be checked, those of child processes too."""
     tools = {call.number: call for call in recorded_calls if call.is_tool and not call.is_protocol}
-    holders = [recorded_call.place[1] for recorded_call in recorded_calls if recorded_call.step]
+    holders = [call.place[1] for call in recorded_calls if call.step]
     holders += _with_steps_in_children(record, tools) if tools else []
     entered: set[int] = set()
     for number in holders:
@@ -37,10 +39,11 @@ def holding_steps(record: Record, recorded_calls: list[RecordedCall]) -> set[int
     return entered
 
 
-def children_of(record: Record) -> Iterator[Record]:
-    for folder in descendants(record.folder, record.metadata):
+def children_of(folder: Path, metadata: Metadata) -> Iterator[Record]:
+    """One that is damaged is left out, so its calls are refused like any that were never recorded."""
+    for child in descendants(folder, metadata):
         with suppress(DamagedRecord):
-            yield Record(folder)
+            yield Record(child)
 
 
 def ran_at(recorded_call: RecordedCall, moment: float) -> bool:
@@ -49,7 +52,7 @@ def ran_at(recorded_call: RecordedCall, moment: float) -> bool:
 
 
 def _with_steps_in_children(record: Record, tools: dict[int, RecordedCall]) -> Iterator[int]:
-    children = [child for child in children_of(record) if child.attempts]
+    children = [child for child in children_of(record.folder, record.metadata) if child.attempts]
     starts = (call.start.fields for call in record.system_calls.values() if children)
     starters = {fields.get("parent") for fields in starts if fields["operation"] in _STARTS}
     for child in children:

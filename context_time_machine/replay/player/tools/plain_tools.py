@@ -29,20 +29,16 @@ class PlainTools:
         for recorded_call in matcher.recorded_calls:
             if recorded_call.is_plain:
                 self._runs[recorded_call.start["answers"]].append(recorded_call)
-        self._due: set[RecordedCall] = set()
+        # Those whose replies have been served.
+        self.due: set[RecordedCall] = set()
 
     def expect(self, request: RecordedCall, source: object) -> None:
         """`source` is the player that is serving the reply."""
         if (recorded_calls := self._runs.get(request.number)) and (playing := playback_scope()):
-            self._due.update(recorded_calls)
-            names = dict.fromkeys(recorded_call.start["name"] for recorded_call in recorded_calls)
+            self.due.update(recorded_calls)
+            names = dict.fromkeys(call.start["name"] for call in recorded_calls)
             read = partial(_calls_of, self._record, self._known_secrets, request)
             runs.expect(*playing, request.number, names, read, weakref.ref(source))
-
-    @property
-    def due(self) -> set[RecordedCall]:
-        """Those whose replies have been served."""
-        return self._due
 
     def recorded_for(self, answer: AnsweredRequest) -> RecordedCall | None:
         unclaimed = (run for run in self._runs.get(answer.reply.number, ()) if not run.is_claimed)

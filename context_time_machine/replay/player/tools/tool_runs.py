@@ -5,7 +5,6 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from context_time_machine.common import jsonio
 from context_time_machine.common.errors import RerunMismatch
 from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.origin import runs_agents_code
@@ -14,13 +13,13 @@ from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.records.format.events import Event
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
+from context_time_machine.replay.containment.guard import WithTheNetwork
+from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.delivery import Delivery
-from context_time_machine.replay.player.matching.asks import comparable, comparable_value
-from context_time_machine.replay.player.matching.mismatch import problem
-from context_time_machine.replay.player.refusals import Stopped
+from context_time_machine.replay.player.matching.comparable import comparable, comparable_value
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
-from context_time_machine.replay.player.tools.mask_writes import writer_of_result
 from context_time_machine.replay.player.tools.values import Unfaithful, ValueBuilder
+from context_time_machine.replay.refusals import Stopped
 
 runs_agents_code(__name__)
 
@@ -105,12 +104,7 @@ class FrozenRun(Span):
             return self._build(self._delivery.state.record.value(event, name))
 
     def _build(self, encoded: Any) -> Any:
-        state = self._delivery.state
-        revealed = state.known_secrets.reveal_value(encoded)
-        if state.known_secrets.has_handed_on_masks:
-            self._delivery.refuse_masks(
-                jsonio.dumps(revealed), lambda: writer_of_result(state.record, self._recorded_call)
-            )
+        revealed = self._delivery.revealed(encoded)
         if type(revealed) is str:
             return revealed
         try:
@@ -120,7 +114,7 @@ class FrozenRun(Span):
 
     def _refuse(self, reason: Unfaithful) -> BaseException:
         text = f"The result of {self._recorded_call.label} cannot be rebuilt: {reason}."
-        return self._delivery.state.refuse(problem("value", text, self._recorded_call))
+        return self._delivery.state.refuse(problem("value", text, self._recorded_call.near_step))
 
 
 def with_secrets_revealed(known_secrets: KnownSecrets, function: Function) -> Function:
@@ -129,8 +123,10 @@ def with_secrets_revealed(known_secrets: KnownSecrets, function: Function) -> Fu
     )
 
 
-class LiveRun(Span):
+class LiveRun(WithTheNetwork):
     """`prepare` wraps the tool's function. `report` is given what was recorded and what happened now."""
+
+    _is_live_tool = True
 
     def __init__(
         self,
@@ -222,9 +218,9 @@ class EnteredRun(FrozenRun):
     def _enter(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         try:
             result = function(*args, **kwargs)
+        except (RerunMismatch, Stopped):
+            raise
         except (Exception, SystemExit) as error:
-            if _is_ours(error):
-                raise
             self._delivery.wait()
             if self._stands(error, is_error=True):
                 raise
@@ -237,9 +233,9 @@ class EnteredRun(FrozenRun):
     async def _enter_async(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         try:
             result = await function(*args, **kwargs)
+        except (RerunMismatch, Stopped):
+            raise
         except (Exception, SystemExit) as error:
-            if _is_ours(error):
-                raise
             await self._delivery.wait_async()
             if self._stands(error, is_error=True):
                 raise
@@ -272,7 +268,3 @@ class EnteredRun(FrozenRun):
         else:
             actual = {"result": comparable_value(self._kept(outcome))}
         return self._report(_recorded_ending(self._delivery), actual) or not self.can_be_rebuilt()
-
-
-def _is_ours(error: BaseException) -> bool:
-    return isinstance(error, RerunMismatch | Stopped)

@@ -10,11 +10,11 @@ from context_time_machine.replay.player.recorded_calls import RecordedCall
 _crossed: Variable[object] = Variable("timemachine_crossed", default=None)
 
 
-class Frontier:
+class LiveBoundary:
     def __init__(self, point: ForkPoint) -> None:
         self._point = point
         self._token = object()
-        self._unserved = {recorded_call for recorded_call in point.served if not recorded_call.is_protocol}
+        self._unserved = {call for call in point.served if not call.is_protocol}
         self.live_steps = 0
         self.is_own_step_taken = False
         self._later_steps = count(point.step + 1)
@@ -42,17 +42,12 @@ class Frontier:
     def number(self, recorded_call: RecordedCall | None) -> int:
         """For a new live step. Those up to the fork's own keep their numbers, in any order."""
         own = self._point.recorded_call
-        if (
-            recorded_call is not None
-            and recorded_call.step
-            and recorded_call.step <= self._point.step
-            and not (recorded_call.step == own.step and self.is_own_step_taken)
-        ):
-            return recorded_call.step
+        step = recorded_call.step if recorded_call else None
+        if step and step <= self._point.step and not (step == own.step and self.is_own_step_taken):
+            return step
         # A request that has changed is still the fork's own step, if it comes in that step's place.
-        is_in_its_place = (
-            recorded_call is None or recorded_call.lane == own.lane
-        ) and not self._waiting_lanes(every=True)
+        is_in_its_lane = recorded_call is None or recorded_call.lane == own.lane
+        is_in_its_place = is_in_its_lane and not self._waiting_lanes(every=True)
         if self.is_own_step_taken or not is_in_its_place or (self.has_crossed and self.live_steps):
             return next(self._later_steps)
         return self._point.step
@@ -63,9 +58,5 @@ class Frontier:
 
     def _waiting_lanes(self, *, every: bool) -> set[int]:
         """Those with calls still to be served. Once its own step is past, the fork's lane has skipped any."""
-        self._unserved = {recorded_call for recorded_call in self._unserved if not recorded_call.is_claimed}
-        return {
-            recorded_call.lane
-            for recorded_call in self._unserved
-            if every or recorded_call.lane != self._point.recorded_call.lane
-        }
+        self._unserved = {call for call in self._unserved if not call.is_claimed}
+        return {call.lane for call in self._unserved if every or call.lane != self._point.recorded_call.lane}

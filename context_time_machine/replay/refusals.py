@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from context_time_machine.common.errors import DamagedRecord, RerunMismatch
+from context_time_machine.common.errors import BadInput, DamagedRecord, RerunMismatch, TimeMachineError
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
-from context_time_machine.replay.player.findings import Findings, Mismatch
-from context_time_machine.replay.player.matching.mismatch import problem
+from context_time_machine.replay.findings import Findings, Mismatch, MismatchKind, problem
 
 _REFUSALS_BEFORE_STOPPING = 25
 
@@ -52,12 +51,19 @@ class Refusals:
         self._on_refusal = on_refusal
         self._count = 0
 
-    def __call__(self, problem: Mismatch) -> BaseException:
-        self._findings.mismatches.add(problem)
+    def __call__(self, mismatch: Mismatch) -> BaseException:
+        self._findings.mismatches.add(mismatch)
         self._on_refusal()
         self._count += 1
         # An agent that tries again on any error would never end.
-        return Stopped(1) if self._count > _REFUSALS_BEFORE_STOPPING else refusal(problem["message"])
+        return Stopped(1) if self._count > _REFUSALS_BEFORE_STOPPING else refusal(mismatch["message"])
+
+    def of_error(
+        self, error: TimeMachineError, kind: MismatchKind = "refused", step: int | None = None
+    ) -> BaseException:
+        if isinstance(error, BadInput) and error.hint:
+            self._findings.hints.add(error.hint)
+        return self(problem(kind, error.worded("flag"), step))
 
     def on_damage(self) -> "_DamageRefused":
         return _DamageRefused(self)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 
+from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class PathDifference(TypedDict):
 
 
 class Mismatch(TypedDict):
-    """docs/reference/rerun.md describes this, and the next four."""
+    """docs/reference/rerun.md describes this, and the next four classes."""
 
     kind: MismatchKind
     step: int | None
@@ -38,6 +39,11 @@ class Mismatch(TypedDict):
     nearest: str | None
     differences: list[PathDifference]
     ignore: list[str]
+
+
+def problem(kind: MismatchKind, text: str, step: int | None = None) -> Mismatch:
+    """A mismatch that has no differences to show."""
+    return {"kind": kind, "step": step, "message": text, "nearest": None, "differences": [], "ignore": []}
 
 
 class IgnoredDifference(PathDifference):
@@ -133,6 +139,8 @@ class Findings:
         self.mismatches = Found[Mismatch](is_distinct=True)
         self.blocked = Found[BlockedEffect](is_distinct=True)
         self.notes = Found[str](is_distinct=True)
+        # The fixes that end some of the mismatches' messages, and that name flags.
+        self.hints = Found[str](is_distinct=True)
         self.ignored = Found[IgnoredDifference]()
         self.changed = Found[ChangedResult]()
         self.unverified_masks = Found[list[str]]()
@@ -158,9 +166,15 @@ class Findings:
         if (found := vars(self).get(message.get("kind", ""))) is not None:
             found.add(message["found"])
 
+    def as_error(self, mismatch: Mismatch, remark: str = "") -> BadInput:
+        """For one that began as an error, in any process. Each front end can word its hint again."""
+        message = mismatch["message"]
+        hint = next((hint for hint in self.hints if message.endswith(f"; {hint}")), None)
+        return BadInput((message.removesuffix(f"; {hint}") if hint else message) + remark, hint=hint)
+
     def add_remarks(self, other: "Findings") -> None:
         """Those of another's findings that hold for the whole run, whichever record they were about."""
-        for kind in ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes"):
+        for kind in ("ignored", "changed", "unverified_masks", "uncompared", "blocked", "notes", "hints"):
             for finding in getattr(other, kind):
                 getattr(self, kind).add(finding)
 

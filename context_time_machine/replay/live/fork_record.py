@@ -1,14 +1,18 @@
 """The record that a fork writes."""
 
+import math
 import shutil
+from collections import deque
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from context_time_machine.common.errors import BadInput
 from context_time_machine.common.jsonio import Json
+from context_time_machine.providers.masking import TRAFFIC_RULES
 from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.options import RecordingOptions
 from context_time_machine.recorder.core.recording import Recording
@@ -17,20 +21,20 @@ from context_time_machine.records.format import layout
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.masking.redaction import Redactor, compile_patterns
+from context_time_machine.records.store.copying import EventCopier
 from context_time_machine.records.workspace.copying import copy_objects
 from context_time_machine.records.workspace.masking import SnapshotMasker
 from context_time_machine.records.workspace.objects import ObjectStore
 from context_time_machine.records.workspace.timeline import Timeline
+from context_time_machine.replay.findings import Findings
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.live.prefix import PrefixCopier
 from context_time_machine.replay.live.real_folder_guard import RealFolderGuard
 from context_time_machine.replay.live.stopping import describe_stop, exception_for
 from context_time_machine.replay.metering.account import Account, Stop
 from context_time_machine.replay.metering.meter import Meter
-from context_time_machine.replay.player.findings import Findings
-from context_time_machine.replay.player.refusals import Refusals
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
+from context_time_machine.replay.refusals import Refusals
 
 
 class ForkTerms(TypedDict):
@@ -49,7 +53,7 @@ class ForkTerms(TypedDict):
     api: NotRequired[str]
 
 
-class BranchRecord:
+class ForkRecord:
     def __init__(
         self,
         plan: Plan,
@@ -76,7 +80,9 @@ class BranchRecord:
         recording.open()
         if not recording.is_open:
             recording.close()
-            raise BadInput(f"cannot write the fork's record in {plan.root}; choose another folder with --dir")
+            raise BadInput(
+                f"cannot write the fork's record in {plan.root}", hint="choose another folder with --dir DIR"
+            )
         if parent.metadata.mask_key != known_secrets.fingerprint(""):
             recording.write(_mark_mixed_masks)
         terms = plan.workspace or {}
@@ -157,3 +163,30 @@ def _inherit_snapshots(parent: Record, terms: Json, root: Path, with_new_pattern
     masker = SnapshotMasker(timeline.store, target, with_new_patterns, Redactor(b""))
     masked = {tree: masker.masked(tree) for tree in timeline.trees}
     return terms | {"start": masked[terms["start"]], "masked": masked}
+
+
+class PrefixCopier:
+    def __init__(self, point: ForkPoint, recording: Recording) -> None:
+        self._copier = EventCopier(point.bodies, recording.redactor, TRAFFIC_RULES)
+        self._recording = recording
+        numbers = {call.number for call in point.served}
+        if recording.options.system_calls:
+            numbers |= _served_system_calls(point)
+        events = point.bodies.record.events
+        self._events = deque(event for event in events if event.fields.get("call") in numbers)
+
+    def copy_up_to(self, event_number: float = math.inf) -> None:
+        while self._events and self._events[0].number < event_number:
+            event = self._events.popleft()
+            self._recording.write(partial(self._copier.copy, event, event.fields | {"served": True}))
+
+
+def _served_system_calls(point: ForkPoint) -> set[int]:
+    """The fork records any other itself, since it is live by the time that it makes it again."""
+    frozen = point.frozen
+    live_at = min(call.start_at for call in (point.recorded_call, *point.under_way))
+    return {
+        number
+        for number, call in point.bodies.record.system_calls.items()
+        if call.start.number < live_at or call.start.fields.get("parent") in frozen
+    }

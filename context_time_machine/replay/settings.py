@@ -1,4 +1,4 @@
-"""What every process of one run knows about its bounds. It travels as `Settings.containment`."""
+"""What every process of a rerun or a fork is told: the user's options, and the bounds of the run."""
 
 import os
 import time
@@ -9,7 +9,22 @@ from context_time_machine.common.jsonio import Json
 
 
 @dataclass(frozen=True, kw_only=True)
+class PlayerSettings:
+    ignore: Sequence[str] = ()
+    live_tools: bool = False
+    allow_hosts: Sequence[str] = ()
+    allow_masks: bool = False
+    allow_effects: bool = False
+    in_place: bool = False
+    # What the launcher tells each process about the sandbox, and about the private copy.
+    containment: Json = field(default_factory=dict)
+    workspace: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Terms:
+    """It travels as `PlayerSettings.containment`."""
+
     # It is in the environment of each process of the run.
     id: str = field(default_factory=lambda: f"contained-{os.urandom(8).hex()}")
     started: float = field(default_factory=time.time)

@@ -17,7 +17,7 @@ from context_time_machine.replay.launch.origin import Origin
 _MOST_LOOKED_AT = 500
 
 
-def doubts_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
+def cautions_about(origin: Origin, contents: CopyContents) -> Iterator[str]:
     yield from origin.cautions
     if rewound := contents.edited_since():
         yield (

@@ -18,15 +18,15 @@ from context_time_machine.recorder.http.exchange import UNFORKED, Forked
 from context_time_machine.recorder.http.handlers import RecordingHandler
 from context_time_machine.recorder.http.messages import Handler, HttpRequest, HttpResponse
 from context_time_machine.records.masking.credential_fields import names_a_credential
-from context_time_machine.replay.live.destination import Destination, without_credentials
+from context_time_machine.replay.destination import Destination, without_credentials
 from context_time_machine.replay.metering.account import Step
 from context_time_machine.replay.metering.handler import MeteredHandler
 from context_time_machine.replay.metering.meter import Meter
 from context_time_machine.replay.player.handler import Route
-from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, explain_masks
+from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 
 
-class Envelope:
+class OutgoingRequest:
     def __init__(self, request: HttpRequest) -> None:
         self._request = request
         self.url = request.url
@@ -79,12 +79,13 @@ class Envelope:
             b" ".join([body or b"", unquote_to_bytes(self.url), *(value for _, value in headers)])
         )
         if masks and not allow_masks:
-            raise BadInput(explain_masks(masks, "the model" if request.endpoint else address_of(self.url)))
+            raise masked_value_error(masks, "the model" if request.endpoint else address_of(self.url))
         if (self.url, body, sorted(headers)) == (request.url, request.body, sorted(request.raw_headers)):
             return request
         if is_signed(request.headers):
             raise BadInput(
-                "AWS has signed this request, so a fork cannot change it; pass --direct --provider"
+                "AWS has signed this request, so a fork cannot change it",
+                hint="pass --direct with --provider NAME",
             )
         return request.rewritten(self.url, headers, body)
 
