@@ -10,9 +10,9 @@ from context_time_machine._version import __version__
 
 if TYPE_CHECKING:
     from context_time_machine.analysis.changes.diff import diff
+    from context_time_machine.analysis.changes.files import files
     from context_time_machine.analysis.divergence.finder import DivergenceFinder
     from context_time_machine.analysis.facts.tracker import FactTracker
-    from context_time_machine.analysis.files.listing import files
     from context_time_machine.analysis.local_models.embeddings import EmbeddingService
     from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
     from context_time_machine.analysis.session.loader import SessionLoader, load
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from context_time_machine.recorder.blocks import agent, record
     from context_time_machine.recorder.outcomes import outcome
     from context_time_machine.recorder.tools.decorator import now, tool
-    from context_time_machine.records.store.catalog import delete, sessions
-    from context_time_machine.records.store.clearing import clear
+    from context_time_machine.records.store.catalog import sessions
+    from context_time_machine.records.store.deleting import clear, delete
     from context_time_machine.records.values.codecs import register_codec
     from context_time_machine.reports.export.report import export
     from context_time_machine.web.server import serve
@@ -81,13 +81,13 @@ _MODULES = {
     "agent": "recorder.blocks",
     "blame": "api",
     "checkout": "operations.checkout",
-    "clear": "records.store.clearing",
+    "clear": "records.store.deleting",
     "compare": "api",
-    "delete": "records.store.catalog",
+    "delete": "records.store.deleting",
     "diff": "analysis.changes.diff",
     "export": "reports.export.report",
     "fact_all": "operations.fleet",
-    "files": "analysis.files.listing",
+    "files": "analysis.changes.files",
     "fork": "api",
     "load": "analysis.session.loader",
     "now": "recorder.tools.decorator",

@@ -76,9 +76,9 @@ class HistoryEdits:
         insertions = [replace(added, anchor=moved.get(added.anchor, GONE)) for added in self.insertions]
         return HistoryEdits(later, changes, insertions)
 
-    def slots(self, dialect: RequestEditor) -> list[Slot]:
+    def slots(self, editor: RequestEditor) -> list[Slot]:
         """Dropped messages are among them. Every tool call is still followed by its result."""
-        slots = self._placed(dialect, self.history.entries)
+        slots = self._placed(editor, self.history.entries)
         unanswered: dict[int, set[str]] = {}
         for result, call in pair_up([slot.entry for slot in slots]).items():
             if slots[call].change.dropped:
@@ -86,13 +86,13 @@ class HistoryEdits:
             elif slots[result].change.dropped:
                 unanswered.setdefault(call, set()).add(slots[result].entry.answers or "")
         for call, ids in unanswered.items():
-            rest = dialect.without_calls(slots[call].entry, ids)
+            rest = editor.without_calls(slots[call].entry, ids)
             slots[call].entry, slots[call].is_dropped = rest or slots[call].entry, rest is None
-        is_valid = not dialect.misplaced_system_messages(self.history.entries)
+        is_valid = not editor.misplaced_system_messages(self.history.entries)
         # An agent that puts its own system messages elsewhere has a server that takes them there.
-        return _with_system_in_place(dialect, slots) if is_valid else slots
+        return _with_system_in_place(editor, slots) if is_valid else slots
 
-    def _placed(self, dialect: RequestEditor, history: list[WireMessage]) -> list[Slot]:
+    def _placed(self, editor: RequestEditor, history: list[WireMessage]) -> list[Slot]:
         # Results follow their call at once, and the server ignores all that comes before a compaction.
         last_result = {call: result for result, call in pair_up(history).items()}
         busy_until = max((index for index, entry in enumerate(history) if entry.is_compaction), default=START)
@@ -105,7 +105,7 @@ class HistoryEdits:
         for position in range(START, len(history)):
             if position != START:
                 change = self.changes.get(position, MessageChange())
-                slots.append(_slot(dialect, history[position], change, origin=position))
+                slots.append(_slot(editor, history[position], change, origin=position))
                 busy_until = max(busy_until, last_result.get(position, START))
             waiting += [
                 insertion
@@ -113,7 +113,7 @@ class HistoryEdits:
                 if position == (prompt_end if insertion.anchor == GONE else insertion.anchor)
             ]
             if position >= busy_until:
-                inserted = [_slot(dialect, None, added.change, insertion=added) for added in waiting]
+                inserted = [_slot(editor, None, added.change, insertion=added) for added in waiting]
                 slots += _without_returned(inserted, returned)
                 waiting = []
         return slots
@@ -134,10 +134,10 @@ class HistoryEdits:
         )
 
 
-def _with_system_in_place(dialect: RequestEditor, slots: list[Slot]) -> list[Slot]:
+def _with_system_in_place(editor: RequestEditor, slots: list[Slot]) -> list[Slot]:
     """A system message that the edits leave where the API takes none goes to the next place that does."""
     kept = [slot for slot in slots if not slot.is_dropped]
-    misplaced = {kept[at] for at in dialect.misplaced_system_messages([slot.entry for slot in kept])}
+    misplaced = {kept[at] for at in editor.misplaced_system_messages([slot.entry for slot in kept])}
     if not misplaced:
         return slots
     last_reply = max((at for at, slot in enumerate(slots) if slot.entry.role is Role.ASSISTANT), default=0)
@@ -152,7 +152,7 @@ def _with_system_in_place(dialect: RequestEditor, slots: list[Slot]) -> list[Slo
             waiting.append(slot)
             continue
         if not slot.is_dropped and slot.entry.role is not Role.SYSTEM:
-            if waiting and not dialect.misplaced_system_messages([*before, waiting[0].entry, slot.entry]):
+            if waiting and not editor.misplaced_system_messages([*before, waiting[0].entry, slot.entry]):
                 placed += waiting
                 waiting = []
             before = [slot.entry]
@@ -199,16 +199,16 @@ def _replacement(words: list[str], text: str) -> _Replacement:
 
 
 def _slot(
-    dialect: RequestEditor,
+    editor: RequestEditor,
     own: WireMessage | None,
     change: MessageChange,
     origin: int | None = None,
     insertion: Insertion | None = None,
 ) -> Slot:
-    entry = dialect.entry(change.items) if change.items else own
+    entry = editor.entry(change.items) if change.items else own
     assert entry is not None
     if change.text is not None:
-        entry = dialect.with_text(entry, change.text)
+        entry = editor.with_text(entry, change.text)
     return Slot(entry, change, origin, insertion, change.dropped)
 
 

@@ -11,11 +11,11 @@ from context_time_machine.analysis.contexts import eviction
 from context_time_machine.analysis.contexts.eviction import Strategy
 from context_time_machine.analysis.facts.reading import THRESHOLD
 from context_time_machine.analysis.facts.tracker import FactTracker
+from context_time_machine.analysis.fleet.aggregation import Aggregation
 from context_time_machine.analysis.fleet.choice import RecordChoice, choose
 from context_time_machine.analysis.fleet.cluster import dask_cluster
 from context_time_machine.analysis.fleet.dispatch import findings
 from context_time_machine.analysis.fleet.fact_question import FactQuestion
-from context_time_machine.analysis.fleet.gathering import Gathering
 from context_time_machine.analysis.fleet.job import Job, models_named_in
 from context_time_machine.analysis.fleet.profile_question import ProfileQuestion
 from context_time_machine.analysis.fleet.results import FleetReport
@@ -117,16 +117,16 @@ def run(plan: FleetPlan, callbacks: Callbacks) -> FleetReport:
     """It only reads, and so needs no consent. Cancelled, it gives no report, since a part would mislead."""
     job, steps, question = plan.job, plan.choice.steps, plan.request.question
     facts = question.facts if isinstance(question, FactQuestion) else [None]
-    gathering = Gathering(job, facts, plan.strategy_labels, plan.choice)
+    aggregation = Aggregation(job, facts, plan.strategy_labels, plan.choice)
     with (
         _workers(plan.request, len(steps)) as workers,
         closing(findings(job, steps, workers, callbacks.raise_if_cancelled)) as found,
     ):
         for done, finding in enumerate(found, 1):
-            gathering.add(finding)
+            aggregation.add(finding)
             if callbacks.progress:
                 callbacks.progress(Progress(done, len(steps)))
-    return gathering.report()
+    return aggregation.report()
 
 
 def _counting(count: Count | None) -> Callbacks:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from context_time_machine.analysis.files.change import ChangeKind, FileChange, explain
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.common.errors import BadInput, DamagedRecord
-from context_time_machine.common.wording import safe
+from context_time_machine.common.wording import safe, some_of
 from context_time_machine.reports.blocks import ASIDE, CAUTION, STRONG, Line, Page
 
 # A minified file is one line of megabytes.
@@ -76,8 +76,7 @@ def left_out_lines(reasons: Mapping[str, str]) -> Iterator[Line]:
 
 
 def some_paths(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return on_one_line(", ".join(names[:_MOST_NAMED])) + more
+    return on_one_line(some_of(names, _MOST_NAMED))
 
 
 def files_panel(session: Session, step: int, page: Page) -> FilesPanel:

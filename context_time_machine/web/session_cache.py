@@ -16,7 +16,8 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.common.errors import BadInput, RecordNotFound, TimeMachineError
 from context_time_machine.records.format.reader import stamp_of
-from context_time_machine.records.store import catalog as store
+from context_time_machine.records.store.catalog import find_stored
+from context_time_machine.records.store.deleting import Deletion, delete_run
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.reports.divergence import ComparedSessions
 from context_time_machine.reports.record import Caution
@@ -93,7 +94,7 @@ class SessionCache:
         # Facts and divergences share one embedding model, and take turns.
         self._analysing = threading.RLock()
         self._embedder = EmbeddingService()
-        self._pairing = lru_cache(2)(self._pair)
+        self._compared = lru_cache(2)(self._compare)
 
     def newest(self, reference: str, limits: Limits = NO_LIMITS) -> OpenSession:
         return self._versions(reference, limits, is_urgent=True)[-1]
@@ -113,13 +114,13 @@ class SessionCache:
         with suppress(TimeMachineError):
             self.shown("last")
 
-    def delete(self, session_id: str) -> store.Deletion:
-        folder = store.find_stored(session_id, self.root, by_name=False)
-        deletion = store.delete_run(folder, self.root)
+    def delete(self, session_id: str) -> Deletion:
+        folder = find_stored(session_id, self.root, by_name=False)
+        deletion = delete_run(folder, self.root)
         with self._lock:
             for key in [key for key in self._open if key[0].name in deletion.deleted]:
                 self._close(key)
-        self._pairing.cache_clear()
+        self._compared.cache_clear()
         return deletion
 
     def track(self, session: Session, fact: str, *, regex: bool, agent: str | None) -> FactResult:
@@ -127,15 +128,15 @@ class SessionCache:
         with nullcontext() if regex else self._analysing:
             return FactTracker(embedding_model=self._embedder).track(session, fact, regex=regex, agent=agent)
 
-    def pairing(self, a: Session, b: Session) -> ComparedSessions:
+    def compared(self, a: Session, b: Session) -> ComparedSessions:
         with self._analysing:
-            return self._pairing(a, b)
+            return self._compared(a, b)
 
-    def _pair(self, a: Session, b: Session) -> ComparedSessions:
+    def _compare(self, a: Session, b: Session) -> ComparedSessions:
         return ComparedSessions(DivergenceFinder(embedding_model=self._embedder), a, b)
 
     def _versions(self, reference: str, limits: Limits, *, is_urgent: bool) -> list[OpenSession]:
-        folder = store.find_stored(reference, self.root)
+        folder = find_stored(reference, self.root)
         key, stamp = (folder, limits), stamp_of(folder)
         with self._lock:
             versions = self._open.get(key, [])

@@ -12,9 +12,9 @@ import context_time_machine as tm
 from context_time_machine.analysis.changes.diff import diff
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.divergence.judge import SamenessJudge
-from context_time_machine.analysis.divergence.lineup import Lineup
-from context_time_machine.analysis.divergence.run import ComparedRun, Reader
+from context_time_machine.analysis.divergence.run import ComparedRun, ElementReader
 from context_time_machine.analysis.divergence.similarity import RunningSimilarity, shared, words_of
+from context_time_machine.analysis.divergence.step_pairing import StepPairing
 from context_time_machine.analysis.facts.corpus import Corpus
 from context_time_machine.analysis.facts.match import FactMatch, Verdict
 from context_time_machine.analysis.facts.presence import sightings
@@ -190,18 +190,18 @@ def test_search_lists_every_step_that_held_a_text(seed):
 
 @seeds
 def test_runs_are_compared_as_if_each_context_were_read_whole(seed):
-    reader = Reader([])
+    reader = ElementReader([])
     a, b = (
         ComparedRun(random_session(each, only_grows=seed < 2).turns, reader)
         for each in (seed, seed + seed % 2)
     )
     judge = SamenessJudge((a.clock, b.clock), Meaning(tm.EmbeddingService("none")), 0.85)
     ours, theirs = a.agents["main"], b.agents["main"]
-    lineup, running, rng = Lineup(ours, theirs, judge), RunningSimilarity(), random.Random(seed)
+    pairing, running, rng = StepPairing(ours, theirs, judge), RunningSimilarity(), random.Random(seed)
     for one, other in zip(ours, theirs, strict=False):
         now, before = Counter(one.messages), Counter(one.previous.messages if one.previous else ())
         assert (Counter(one.fresh), Counter(one.lost)) == (now - before, before - now)
-        assert lineup.gap(one, other) == judge.lists(list(one.messages), list(other.messages))
+        assert pairing.gap(one, other) == judge.lists(list(one.messages), list(other.messages))
         running.move_to((one, other))
         if rng.random() < 0.5:
             assert running.similarity() == pytest.approx(

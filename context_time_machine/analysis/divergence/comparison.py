@@ -7,10 +7,10 @@ from dataclasses import replace
 from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
-from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.results import Cause, Row
 from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
 from context_time_machine.analysis.divergence.similarity import shared
+from context_time_machine.analysis.divergence.step_pairing import StepPairing
 
 Placed = tuple[int | None, ContextElement]
 
@@ -28,8 +28,8 @@ _BY_ROLE: dict[str, Cause] = {
 _FIRST_CAUSES = ("eviction", "system_prompt", "tool_definitions", "parameters")
 
 
-def context_rows(a: ComparedStep, b: ComparedStep, lineup: Lineup, judge: SamenessJudge) -> list[Row]:
-    ours, theirs = list[Placed](lineup.a.without_repeats(a)), list[Placed](lineup.b.without_repeats(b))
+def context_rows(a: ComparedStep, b: ComparedStep, pairing: StepPairing, judge: SamenessJudge) -> list[Row]:
+    ours, theirs = list[Placed](pairing.a.without_repeats(a)), list[Placed](pairing.b.without_repeats(b))
     rows = [_row(*pair, judge) for pair in paired(ours, theirs)]
     return [
         *_setting_rows(a, b, judge),

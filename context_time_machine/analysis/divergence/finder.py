@@ -7,9 +7,9 @@ from dataclasses import replace
 from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
 from context_time_machine.analysis.divergence.judge import SamenessJudge
-from context_time_machine.analysis.divergence.lined_up import LinedUpRuns
+from context_time_machine.analysis.divergence.paired_runs import PairedRuns
 from context_time_machine.analysis.divergence.results import DivergenceResult, message_diff_of
-from context_time_machine.analysis.divergence.run import ComparedRun, Reader
+from context_time_machine.analysis.divergence.run import ComparedRun, ElementReader
 from context_time_machine.analysis.divergence.summary import about_uncompared, summary_of
 from context_time_machine.analysis.local_models.embeddings import EmbeddingService, embedder_for
 from context_time_machine.analysis.local_models.meaning import Meaning, check_options
@@ -55,12 +55,12 @@ class DivergenceFinder:
 
     def line_up(
         self, session_a: Session, session_b: Session, agent: str | None = None
-    ) -> tuple[DivergenceResult, LinedUpRuns]:
+    ) -> tuple[DivergenceResult, PairedRuns]:
         """`find`, with the runs that show any pair of steps. Not part of the public API."""
-        reader, meaning = Reader(self._ignore), Meaning(self.embedder)
+        reader, meaning = ElementReader(self._ignore), Meaning(self.embedder)
         ours, theirs, uncompared = _comparable_turns(session_a, session_b, agent)
         a, b = ComparedRun(ours, reader), ComparedRun(theirs, reader)
-        runs = LinedUpRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold))
+        runs = PairedRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold))
         aligned, parting = runs.aligned_steps(), runs.parting()
         result = DivergenceResult(
             session_a_id=session_a.session_id,
@@ -92,7 +92,7 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        summary = " ".join([summary_of(result, deciding, answered_at), *runs.mishaps()])
+        summary = " ".join([summary_of(result, deciding, answered_at), *runs.run_problems()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
 
 

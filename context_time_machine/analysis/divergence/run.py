@@ -65,7 +65,7 @@ def _words_in(text: str) -> Counter[str]:
     return Counter(re.findall(r"\w+", text.lower()))
 
 
-class Reader:
+class ElementReader:
     """Reads both runs. What `ignore` matches is left out."""
 
     def __init__(self, ignore: list[UserPattern]) -> None:
@@ -141,7 +141,7 @@ class ComparedStep:
     fresh: list[ContextElement]
     lost: list[ContextElement]
     messages: SharedList[ContextElement]
-    _reader: Reader
+    _reader: ElementReader
     _reply: list[ContextElement] | None = None
 
     @property
@@ -160,7 +160,7 @@ class ComparedStep:
 
 
 class ComparedRun:
-    def __init__(self, turns: list[Turn], reader: Reader) -> None:
+    def __init__(self, turns: list[Turn], reader: ElementReader) -> None:
         self._reader = reader
         self.agents: dict[str, list[ComparedStep]] = {}
         self.hides_history = False

@@ -46,7 +46,7 @@ class RunningSimilarity:
     def similarity(self) -> float:
         for said, (ours, theirs) in self._pending.items():
             if ours != theirs:
-                self._tilt(said, ours - theirs)
+                self._add_surplus(said, ours - theirs)
             if ours + theirs:
                 if said not in self._sizes:
                     self._sizes[said] = said.words.total()
@@ -54,7 +54,7 @@ class RunningSimilarity:
         self._pending.clear()
         return 1 - self._unmatched / self._total if self._total else 1.0
 
-    def _tilt(self, said: ContextElement, change: int) -> None:
+    def _add_surplus(self, said: ContextElement, change: int) -> None:
         surplus, words = self._uneven.pop(said) if said in self._uneven else (0, self._numbered(said.words))
         if surplus + change:
             self._uneven[said] = surplus + change, words

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rapidfuzz.distance import Prefix
 
 from context_time_machine.analysis.divergence.results import Action, DivergenceResult, Row
+from context_time_machine.common.wording import squeeze
 
 _LEAD, _LONGEST = 25, 90
 _CAUSES = {
@@ -127,6 +128,5 @@ def _does(action: Action | None, arguments: str) -> str:
     return f"calls {action.name}({arguments}) at step {action.step}" if action else "makes no more calls"
 
 
-def _cut(text: str | None, longest: int = _LONGEST) -> str:
-    flat = " ".join((text or "")[: 20 * longest].split())
-    return flat if len(flat) <= longest else f"{flat[: longest - 1]}…"
+def _cut(text: str | None) -> str:
+    return squeeze(text or "", _LONGEST)

@@ -22,6 +22,7 @@ from context_time_machine.analysis.local_models.meaning import Meaning
 from context_time_machine.analysis.profile.losses import change_between
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.common.wording import plural
 
 Verdict = Literal["never_seen", "evicted", "altered", "superseded", "present", "unsure", "unknown"]
 
@@ -133,8 +134,7 @@ class Examination:
             said = f"It is in {where}, but message {against.passage.position} says otherwise."
             return Diagnosis("superseded", said, _contradicted(evidence, against))
         share = "under 0.1%" if depth.share < 0.001 else f"{depth.share:.1%}"
-        after = f"{depth.messages_after:,} message{'s' * (depth.messages_after != 1)}"
-        after += f" ({depth.tokens_after:,} tokens)"
+        after = f"{plural(depth.messages_after, 'message')} ({depth.tokens_after:,} tokens)"
         said = f"It is in {where}, {share} of the context, with {after} after it."
         said += f" Its original wording left at step {lost.left_at}." if lost else ""
         return Diagnosis("present", said, evidence)

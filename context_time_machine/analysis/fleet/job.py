@@ -107,7 +107,7 @@ class Job:
         return RecordOutcome(folder, problem=problem)
 
     def _finding(self, folder: Path, limits: list[Limits]) -> RecordOutcome:
-        if not is_in_sight(folder):
+        if not is_readable(folder):
             return RecordOutcome(folder)
         try:
             # Cut metadata would open, but may have lost the name and the date that it was chosen by.
@@ -125,7 +125,7 @@ class Job:
         return RecordOutcome(folder, answer, models=self.models & used)
 
 
-def is_in_sight(folder: Path) -> bool:
+def is_readable(folder: Path) -> bool:
     return os.access(folder, os.R_OK | os.X_OK)
 
 

@@ -22,9 +22,9 @@ from context_time_machine.cli.commands.common import (
 @directory_option
 def files(reference: str, step: int | None, diff: bool, as_json: bool) -> None:
     """Show what each step changed in the workspace."""
-    from context_time_machine.analysis.files import listing
+    from context_time_machine.analysis.changes.files import files as changed_files
 
-    changes = listing.files(reference, step=step, diff=diff, dir=directory())
+    changes = changed_files(reference, step=step, diff=diff, dir=directory())
     if as_json:
         print_notes(changes.notes)
         print_json_rows(changes.to_dict())

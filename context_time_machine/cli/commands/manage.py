@@ -108,15 +108,15 @@ def outcome(
 def delete(reference: str, as_json: bool) -> None:
     """Remove a record, with the records of its child processes."""
     from context_time_machine.common.wording import plural
-    from context_time_machine.records.store import catalog as store
+    from context_time_machine.records.store.deleting import delete_run, describe_left
 
-    deleted, left, notes = store.delete_run(reference, directory())
+    deleted, left, notes = delete_run(reference, directory())
     if as_json:
         print_notes(notes)
         print_json({"deleted": deleted, **_left_as_json(left)})
     else:
         children = f" and its {plural(len(deleted) - 1, 'child record')}" if deleted[1:] else ""
-        _say(f"Deleted {deleted[0]}{children}.", *store.describe_left(left), *notes)
+        _say(f"Deleted {deleted[0]}{children}.", *describe_left(left), *notes)
 
 
 @click.command()
@@ -131,8 +131,7 @@ def delete(reference: str, as_json: bool) -> None:
 def clear(older_than: str | None, yes: bool, as_json: bool) -> None:
     """Remove every record, or the old ones, except those still being written."""
     from context_time_machine.common.wording import plural
-    from context_time_machine.records.store.catalog import describe_left
-    from context_time_machine.records.store.clearing import Clearing
+    from context_time_machine.records.store.deleting import Clearing, describe_left
 
     clearing = Clearing(older_than, directory())
     is_agreed = True

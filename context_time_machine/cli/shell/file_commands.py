@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from context_time_machine.analysis.files.listing import files
+from context_time_machine.analysis.changes.files import files
 from context_time_machine.cli.shell.registry import ShellState, UsageError, numbers, split_words, take_word
 from context_time_machine.cli.views.files import checkout_view, files_view
 from context_time_machine.cli.views.text import Shown

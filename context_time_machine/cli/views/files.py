@@ -12,7 +12,7 @@ from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, GOOD, STRON
 from context_time_machine.reports.files import file_row, left_out_lines, on_one_line, some_paths, step_title
 
 if TYPE_CHECKING:
-    from context_time_machine.analysis.files.listing import FileChanges
+    from context_time_machine.analysis.changes.files import FileChanges
     from context_time_machine.operations.checkout import Checkout
 
 _STYLES = {"added": GOOD, "modified": CAUTION, "deleted": BAD}

@@ -116,14 +116,7 @@ def offline_report(
         for changed in _step_files(scan.session) if has_files else ():
             arrays["files"].append(changed)
         report = OfflineReport(
-            overview=overview,
-            step=step,
-            steps=[],
-            contexts=[],
-            rows=[],
-            items=[],
-            facts=facts,
-            files=[],
+            overview=overview, step=step, steps=[], contexts=[], rows=[], items=[], facts=facts, files=[]
         )
         for at, (name, value) in enumerate(vars(report).items()):
             yield (b"," if at else b"{") + _spelled(name) + b":"

@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 from fastapi.responses import Response
 
+from context_time_machine.analysis.changes.files import files as changed_files
 from context_time_machine.analysis.divergence.results import DivergenceResult
-from context_time_machine.analysis.files import listing
 from context_time_machine.analysis.profile.analyzer import TokenAnalyzer
 from context_time_machine.analysis.session.reconstructor import ContextReconstructor
 from context_time_machine.web import bodies
@@ -28,7 +28,7 @@ def turn(n: int, opened: Newest, page: RequestedPage) -> bodies.TurnContext:
 @router.get("/session/{id}/files")
 def files(opened: Newest, page: RequestedPage, step: int | None = None, diff: bool = False) -> bodies.Files:
     """What each step changed in the workspace. `offset` and `count` choose among the changes."""
-    changes = listing.files(opened.session, step=step)
+    changes = changed_files(opened.session, step=step)
     return bodies.Files(
         [change.to_dict(diff=diff) for change in page.of(changes)], len(changes), changes.notes
     )
@@ -44,4 +44,4 @@ def fact(query: bodies.FactQuery, opened: Newest, session_cache: Sessions) -> bo
 @router.post("/divergence")
 def divergence(query: bodies.DivergenceQuery, session_cache: Sessions) -> DivergenceResult:
     a, b = (session_cache.newest(id).session for id in (query.session_a_id, query.session_b_id))
-    return session_cache.pairing(a, b).result
+    return session_cache.compared(a, b).result

@@ -65,13 +65,12 @@ def fact_life(query: FactQuery, opened: Shown, session_cache: Sessions) -> FactP
 
 @router.get("/{a}/versus/{b}")
 def versus(a: str, b: str, session_cache: Sessions) -> DivergencePanel:
-    return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).panel()
+    return session_cache.compared(session_cache.shown(a).session, session_cache.shown(b).session).panel()
 
 
 @router.get("/{a}/versus/{b}/{n}")
 def side_by_side(
     a: str, b: str, n: int, session_cache: Sessions, page: RequestedPage, unfolded: bool = False
 ) -> SidePage:
-    return session_cache.pairing(session_cache.shown(a).session, session_cache.shown(b).session).sides(
-        n, page, unfolded=unfolded
-    )
+    compared = session_cache.compared(session_cache.shown(a).session, session_cache.shown(b).session)
+    return compared.sides(n, page, unfolded=unfolded)

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import context_time_machine as tm
 from context_time_machine.records.format import layout
 from context_time_machine.records.store import ownership
-from context_time_machine.records.store.catalog import delete_run
+from context_time_machine.records.store.deleting import delete_run
 from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from tests.support.fleet import assert_refused, fact_all, profile_all, run_of
 from tests.support.records import ROOT, as_json, said, timemachine, write_script

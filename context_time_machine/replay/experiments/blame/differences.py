@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from context_time_machine.analysis.divergence.comparison import Placed, paired
 from context_time_machine.analysis.divergence.finder import DivergenceFinder
-from context_time_machine.analysis.divergence.run import Reader
+from context_time_machine.analysis.divergence.run import ElementReader
 from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
@@ -68,7 +68,7 @@ class Differences:
         present: dict[int, RestorableChange],
     ) -> None:
         self._ours, self._theirs = draft.turn, good.turn(step)
-        self._good, self._present, self._reader = good, present, Reader([])
+        self._good, self._present, self._reader = good, present, ElementReader([])
         self._source = Draft(good, step).messages_of(step)
         self._own_settings = {
             edit.path if isinstance(edit, SetParameter) else edit.kind for edit in draft.edits

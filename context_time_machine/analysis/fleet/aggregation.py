@@ -8,14 +8,15 @@ from pathlib import Path
 
 from context_time_machine.analysis.fleet.choice import RecordChoice
 from context_time_machine.analysis.fleet.curves import Cohort, mean_retention, summary_of
-from context_time_machine.analysis.fleet.job import Job, RecordOutcome, is_in_sight
+from context_time_machine.analysis.fleet.job import Job, RecordOutcome, is_readable
 from context_time_machine.analysis.fleet.results import FleetReport, Omission, Retention, Skipped
 from context_time_machine.common.errors import BadInput, DamagedRecord, RecordNotFound, TimeMachineError
+from context_time_machine.common.wording import plural
 
 _MOST_NOTES = 10
 
 
-class Gathering:
+class Aggregation:
     """A finding is folded in and dropped, so what is kept of a record is its rows."""
 
     def __init__(
@@ -82,7 +83,7 @@ class Gathering:
     def _said(self) -> Iterator[str]:
         notes = sorted(self._notes.items(), key=lambda item: (-item[1], item[0]))
         for note, count in notes[:_MOST_NOTES]:
-            yield f"In {count:,} record{'s' * (count != 1)}: {note}"
+            yield f"In {plural(count, 'record')}: {note}"
         if rarer := notes[_MOST_NOTES:]:
             yield f"Rarer notes are not listed ({len(rarer):,}); `fact --session` gives a record's own."
         for model in sorted(self._unused_models):
@@ -93,7 +94,7 @@ def _problem_with(folder: Path, problem: str | None) -> str:
     """With no `problem`, the worker could not see the folder."""
     if not os.path.lexists(folder):
         return f"record {folder.name} was deleted while the records were being read"
-    if problem is None and is_in_sight(folder):
+    if problem is None and is_readable(folder):
         raise BadInput(
             f"a worker cannot read {folder}; keep the records in a folder that every worker has "
             "at the same path, and run the workers as their owner"

@@ -1,27 +1,109 @@
-"""Remove all of a store's records, or the old ones."""
+"""Remove one of a store's records, all of them, or the old ones."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
+from context_time_machine.common.errors import BadInput, DamagedRecord
 from context_time_machine.records.format import layout, liveness
 from context_time_machine.records.format.layout import Directory
-from context_time_machine.records.format.metadata import METADATA_FILE, Metadata
-from context_time_machine.records.store import catalog as store
+from context_time_machine.records.format.metadata import METADATA_FILE, Metadata, read_metadata
+from context_time_machine.records.format.store_commands import command_for
 from context_time_machine.records.store import ownership, removal
-from context_time_machine.records.store.catalog import StoreEntry
-from context_time_machine.records.store.child_records import ChildIndex
-from context_time_machine.records.store.freeing import free_objects
+from context_time_machine.records.store.catalog import (
+    Reference,
+    StoreEntry,
+    find,
+    newest_first,
+    successors_among,
+    summarise,
+)
+from context_time_machine.records.store.child_records import ChildIndex, descendants
+from context_time_machine.records.store.freeing import free_objects, trees_named_by
 from context_time_machine.records.store.selection import Moment, moment_of
+
+_MOST_NAMED = 10
+
+
+class Deletion(NamedTuple):
+    # The ids, with the run's own first.
+    deleted: list[str]
+    # What lay among their files, and stays because we did not write it.
+    left: list[Path]
+    # What else stays of the run, and why.
+    notes: list[str]
+
+
+def delete(record: Reference, *, dir: Directory = None) -> str:
+    """Remove a record with its child records, and return its id. A run that is still going is refused."""
+    deletion = delete_run(record, dir)
+    _log_left(deletion.left, deletion.notes)
+    return deletion.deleted[0]
+
+
+def delete_run(record: Reference, directory: Directory = None) -> Deletion:
+    folder = find(record, directory, to_change=True)
+    earlier_forms: list[str] = []
+    try:
+        children = descendants(folder, metadata := read_metadata(folder))
+        earlier_forms = _forms_replaced_by(folder) if metadata.made_by == "import" else []
+    except DamagedRecord:
+        children = descendants(folder, None)
+    for member in (folder, *children):
+        if liveness.is_being_written(member):
+            which = "" if member == folder else f", a child of {folder.name},"
+            raise BadInput(f"record {member.name}{which} is still being written; stop its process first")
+    # A record that is given by its path may be in another store, and have experiments in either.
+    roots = {layout.store_root(directory)}
+    is_stored = folder.parent == layout.records_folder(folder.parent.parent)
+    if is_stored:
+        roots.add(folder.parent.parent)
+    released = trees_named_by([folder, *children]) if is_stored else set()
+    left: list[Path] = []
+    # The newest child first, so that an interruption leaves none without its parent.
+    for member in (*reversed(children), folder):
+        # Children that lie inside the record go with its files, and so are never reached through a link.
+        if member.parent == folder.parent:
+            left += removal.remove_record(member)
+        for root in roots:
+            # If only a copy was removed, the experiments still belong to the original.
+            if not ownership.is_record(layout.records_folder(root) / member.name):
+                left += removal.remove_sample_cache(root, member.name)
+    notes = free_objects(folder.parent.parent, released)
+    for id in earlier_forms:
+        command = command_for(folder.parent.parent, "delete", id)
+        notes.append(f"An earlier form of its run is still stored; `{command}` removes that.")
+    return Deletion([member.name for member in (folder, *children)], left, notes)
+
+
+def _forms_replaced_by(folder: Path) -> list[str]:
+    if folder.parent != layout.records_folder(folder.parent.parent):
+        return []
+    successors = successors_among(newest_first(folder.parent.parent))
+    return [id for id, successor in successors.items() if successor == folder.name]
+
+
+def describe_left(left: list[Path]) -> list[str]:
+    lines = [f"Left {path}, which does not seem to be timemachine's." for path in left[:_MOST_NAMED]]
+    return lines + [f"Left {len(left) - len(lines):,} more."] * (len(left) > len(lines))
+
+
+def _log_left(left: list[Path], notes: list[str]) -> None:
+    """For callers in Python, whose result is only ids."""
+    import logging
+
+    for line in [*describe_left(left), *notes]:
+        logging.getLogger("context_time_machine").warning(line)
 
 
 def clear(*, older_than: Moment = None, dir: Directory = None) -> list[str]:
     """Remove every record, or those that ended before an age or a date, and return their ids."""
     clearing = Clearing(older_than, dir)
     deleted = clearing.carry_out()
-    store.log_left(clearing.left, clearing.notes)
+    _log_left(clearing.left, clearing.notes)
     return deleted
 
 
@@ -33,7 +115,7 @@ class Clearing:
         self.cutoff = moment_of(older_than, "--older-than")
         # Listed first, so that a record which appears meanwhile does not have its samples taken for strays.
         caches = removal.entries_of(layout.sample_caches_folder(self.root))
-        entries = store.newest_first(directory)
+        entries = newest_first(directory)
         self._index = ChildIndex(entry.metadata for entry in entries)
         self.recording = [entry.folder.name for entry in entries if liveness.is_being_written(entry.folder)]
         old = {entry.folder.name for entry in entries if self._is_old(entry)}.difference(self.recording)
@@ -101,7 +183,7 @@ class Clearing:
             return False
         if self._has_new_experiment(entry.folder.name):
             return False
-        record = store.summarise(*entry)
+        record = summarise(*entry)
         if record.problem:
             return (
                 _last_written(entry.folder / name for name in (METADATA_FILE, layout.EVENTS_FILE))

@@ -60,7 +60,7 @@ class _Side:
         return placed
 
 
-class Lineup:
+class StepPairing:
     """`pairs` are in A's order. `parting` is the first whose contexts differ materially."""
 
     def __init__(self, a: list[ComparedStep], b: list[ComparedStep], judge: SamenessJudge) -> None:

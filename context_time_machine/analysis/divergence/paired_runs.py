@@ -7,7 +7,6 @@ from context_time_machine.analysis.divergence.actions import actions_of, first_d
 from context_time_machine.analysis.divergence.agents import lead_agent, pair_agents
 from context_time_machine.analysis.divergence.comparison import context_rows, reply_rows
 from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
-from context_time_machine.analysis.divergence.lineup import Lineup
 from context_time_machine.analysis.divergence.results import (
     Action,
     AlignedStep,
@@ -18,6 +17,7 @@ from context_time_machine.analysis.divergence.results import (
 )
 from context_time_machine.analysis.divergence.run import ComparedRun, ComparedStep
 from context_time_machine.analysis.divergence.similarity import RunningSimilarity
+from context_time_machine.analysis.divergence.step_pairing import StepPairing
 
 # So that one changed digit in a long context still shows on the curve.
 _MOST_WHEN_DIFFERENT = 0.99
@@ -29,31 +29,29 @@ class Pair(NamedTuple):
     b: ComparedStep
 
 
-class LinedUpRuns:
-    """Two runs, lined up."""
-
+class PairedRuns:
     def __init__(self, a: ComparedRun, b: ComparedRun, judge: SamenessJudge) -> None:
         self._a, self._b, self._judge = a, b, judge
         self._agents = pair_agents(a, b)
-        self._lineups = [(x, Lineup(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
-        self._lineups += list(self._strays())
-        pairs = {Pair(agent, *pair): lineup for agent, lineup in self._lineups for pair in lineup.pairs}
-        self._lineup_of = dict(sorted(pairs.items(), key=lambda entry: entry[0].a.number))
-        self._gaps = {pair: lineup.gap(pair.a, pair.b) for pair, lineup in self._lineup_of.items()}
+        self._pairings = [(x, StepPairing(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
+        self._pairings += list(self._pairs_across_agents())
+        pairs = {Pair(agent, *pair): pairing for agent, pairing in self._pairings for pair in pairing.pairs}
+        self._pairing_of = dict(sorted(pairs.items(), key=lambda entry: entry[0].a.number))
+        self._gaps = {pair: pairing.gap(pair.a, pair.b) for pair, pairing in self._pairing_of.items()}
 
     def parting(self) -> Pair | None:
         found = next((pair for pair, gap in self._gaps.items() if gap is Gap.MATERIAL), None)
         return found or self._last_replies(Gap.MATERIAL)
 
     def rows(self, pair: Pair) -> list[Row]:
-        rows = context_rows(pair.a, pair.b, self._lineup_of[pair], self._judge)
+        rows = context_rows(pair.a, pair.b, self._pairing_of[pair], self._judge)
         return rows if self._gaps[pair] is Gap.MATERIAL else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
 
     def rows_at(self, step_a: int) -> list[Row] | None:
         """Both contexts and their replies, or None if that step of A has no partner."""
-        for pair, lineup in self._lineup_of.items():
+        for pair, pairing in self._pairing_of.items():
             if any(turn.turn_number == step_a for turn in pair.a.turns):
-                rows = context_rows(pair.a, pair.b, lineup, self._judge)
+                rows = context_rows(pair.a, pair.b, pairing, self._judge)
                 is_reply_shown = bool(pair.a.turns[0].context.counted_reply)
                 return rows if is_reply_shown else [*rows, *reply_rows(pair.a, pair.b, self._judge)]
         return None
@@ -93,9 +91,9 @@ class LinedUpRuns:
     def aligned_steps(self) -> list[AlignedStep]:
         """In A's order, each of B's extra steps after the step before it."""
         paired: dict[int, AlignedStep] = {}
-        for agent, lineup in self._lineups:
+        for agent, pairing in self._pairings:
             running = RunningSimilarity()
-            for a, b in lineup.pairs:
+            for a, b in pairing.pairs:
                 running.move_to((a, b))
                 is_material = self._gaps[Pair(agent, a, b)] is Gap.MATERIAL
                 score = round(min(running.similarity(), _MOST_WHEN_DIFFERENT), 4) if is_material else 1.0
@@ -132,10 +130,10 @@ class LinedUpRuns:
             if run.hides_history:
                 yield f"Some of {name}'s history is unknown or encrypted, so it could not be compared."
 
-    def mishaps(self) -> Iterator[str]:
+    def run_problems(self) -> Iterator[str]:
         """What went wrong in one run, though no context shows a material difference for it."""
         for name, run in (("A", self._a), ("B", self._b)):
-            sides = (lineup.a if name == "A" else lineup.b for _, lineup in self._lineups)
+            sides = (pairing.a if name == "A" else pairing.b for _, pairing in self._pairings)
             if repeated := [step for side in sides for step in side.repeated_at]:
                 yield f"{name} went through the same exchange twice, just before step {min(repeated)}."
             last = run.agents[lead_agent(run)][-1].turns[-1] if run.agents else None
@@ -143,16 +141,16 @@ class LinedUpRuns:
                 error = last.error[:100].rstrip(".")
                 yield f"{name} ended with an error at step {last.turn_number}: {error}."
 
-    def _strays(self) -> Iterator[tuple[str, Lineup]]:
+    def _pairs_across_agents(self) -> Iterator[tuple[str, StepPairing]]:
         """A step whose prompt was replaced looks like another agent's. Its place and messages say whose."""
-        pairs = [pair for _, lineup in self._lineups for pair in lineup.pairs]
+        pairs = [pair for _, pairing in self._pairings for pair in pairing.pairs]
         ours = _unpaired(self._a, {a: at for at, (a, _) in enumerate(pairs)})
         theirs = _unpaired(self._b, {b: at for at, (_, b) in enumerate(pairs)})
         for place in ours.keys() & theirs.keys():
             for (agent, a), (_, b) in zip(ours[place], theirs[place], strict=False):
                 said = ([message for message in step.messages if message.role != "system"] for step in (a, b))
                 if self._judge.lists(*said) < Gap.MATERIAL:
-                    yield agent, Lineup([a], [b], self._judge)
+                    yield agent, StepPairing([a], [b], self._judge)
 
     def _actions(self, agent: str) -> tuple[list[Action], list[Action]]:
         return actions_of(self._a.agents[agent]), actions_of(self._b.agents[self._agents[agent]])

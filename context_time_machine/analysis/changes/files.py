@@ -1,4 +1,4 @@
-"""`tm.files`."""
+"""`tm.files`: what the steps changed in the workspace."""
 
 from collections.abc import Iterable
 
