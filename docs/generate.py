@@ -24,12 +24,14 @@ import context_time_machine as tm
 from context_time_machine.cli import timemachine
 from context_time_machine.cli.shell.commands import REPLAY
 from context_time_machine.cli.shell.fork_commands import FORK
+from context_time_machine.records.format.event_types import EVENT_TYPES, Event, stored_type
 from context_time_machine.web.app import _routes
 
 PAGES = Path(__file__).with_name("reference")
 UNDESCRIBED = "(describe this)"
 
 _REGION = re.compile(r"(<!-- generated: (\w+)([^>]*?) -->\n)(.*?)(<!-- end -->)", re.DOTALL)
+_COMMENTED_FIELDS = re.compile(r"((?:^    # .*\n)+)((?:^    \w+: .*\n)+)", re.MULTILINE)
 _TYPE_WORDS = {
     "str": "text",
     "int": "integer",
@@ -184,6 +186,24 @@ def _type_words(hint: Any) -> str:
     return _TYPE_WORDS.get(getattr(hint, "__name__", ""), "object")
 
 
+def _events(arguments: list[str], present: str) -> Iterator[str]:
+    """A row for each comment in an event's class, with the fields below it. A base class has a title."""
+    titles = {kind: f"`{name}`" for name, kind in EVENT_TYPES.items()}
+    bases = (base for kind in titles for base in reversed(kind.__mro__[1:-1]))
+    rows = []
+    for kind, title in ({base: base.__doc__ or "" for base in bases} | titles).items():
+        hints = {name: stored_type(hint) for name, hint in kind.__annotations__.items()}
+        described = list(Event.__annotations__) if kind is not Event else []
+        for comment, fields in _COMMENTED_FIELDS.findall(inspect.getsource(kind)):
+            described += (names := re.findall(r"^ +(\w+):", fields, re.MULTILINE))
+            kinds = [_type_words(hints[name]) for name in names]
+            words = "; ".join(kinds) if len(set(kinds)) > 1 else kinds[0]
+            rows.append((title, _names(names), words, comment.replace("    # ", "")))
+            title = ""
+        rows += [(title, f"`{name}`", "", UNDESCRIBED) for name in hints if name not in described]
+    return _table(("Event", "Field", "Type", "Meaning"), rows)
+
+
 def _rest_routes(arguments: list[str], present: str) -> Iterator[str]:
     schema, descriptions = _routes().openapi(), _descriptions(present)
 
@@ -213,6 +233,7 @@ _KINDS: dict[str, Callable[[list[str], str], Iterable[str]]] = {
     "shell": _shell,
     "signatures": _signatures,
     "fields": _fields,
+    "events": _events,
     "routes": _rest_routes,
 }
 

@@ -16,7 +16,7 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.server_state import StoreCall
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 
 
 class ForkServer:
@@ -25,7 +25,7 @@ class ForkServer:
     It holds what the agent itself sent. Edits are made afterwards, as for any other history.
     """
 
-    def __init__(self, recorded: RecordedServer, at: Call) -> None:
+    def __init__(self, recorded: RecordedServer, at: StoredHttpCall) -> None:
         self._recorded = recorded
         self._at = at
         self._replies: dict[str, HeldHistory] = {}

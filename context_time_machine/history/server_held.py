@@ -17,7 +17,7 @@ from context_time_machine.providers.neutral import COMPACTION, NeutralMessage, R
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.server_state import ServerHistory, StoreCall
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
 
@@ -104,25 +104,25 @@ class RecordedServer:
         # By conversation: how many of its calls were last applied, and the result.
         self._replayed: dict[str, tuple[int, StoredItems]] = {}
 
-    def held(self, link: ServerHistory, before: Call) -> HeldHistory:
+    def held(self, link: ServerHistory, before: StoredHttpCall) -> HeldHistory:
         """As little as will do, for a reader that has the earlier step's context already."""
         if link.after_reply:
             step = self._step_that_gave(link.after_reply, before)
             return self.whole(link, before) if step is None else HeldHistory([], step)
         calls = self._conversations[link.conversation or ""]
         count = _count_seen(calls, before)
-        latest = next((calls[at] for at in reversed(range(count)) if "step" in calls[at].start.fields), None)
+        latest = next((calls[at] for at in reversed(range(count)) if calls[at].start.step is not None), None)
         if latest is not None:
             since = [call for call in calls[_count_seen(calls, latest) : count] if call is not latest]
             if "remove" not in map(_kind_of, since):
                 added = StoredItems(lacks_start=False)
                 self._apply(since, added)
-                return added.held()._replace(step=latest.start.fields["step"])
+                return added.held()._replace(step=latest.start.step)
         return self.whole(link, before)
 
-    def whole(self, link: ServerHistory | None, before: Call) -> HeldHistory:
+    def whole(self, link: ServerHistory | None, before: StoredHttpCall) -> HeldHistory:
         """With every item, and so with no `step`."""
-        later: list[Call] = []
+        later: list[StoredHttpCall] = []
         fields: Json = {}
         while link and link.after_reply and (step := self._step_that_gave(link.after_reply, before)):
             before = self._record.attempts[step][0]
@@ -141,7 +141,7 @@ class RecordedServer:
         self._apply(later[::-1], added)
         return start.followed_by(added)._replace(fields=fields)
 
-    def conversation(self, name: str, before: Call) -> StoredItems:
+    def conversation(self, name: str, before: StoredHttpCall) -> StoredItems:
         calls = self._conversations[name]
         count = _count_seen(calls, before)
         # Taken out while it changes, since a viewer reads steps in several threads.
@@ -154,35 +154,34 @@ class RecordedServer:
 
     def began_empty(self, name: str) -> bool:
         """Of a conversation that is older than the record. Only a token count can show that it did not."""
-        first = next((call for call in self._conversations[name] if "step" in call.start.fields), None)
+        first = next((call for call in self._conversations[name] if call.start.step is not None), None)
         if first is None or first.end is None:
             return True
         request = as_dict(self._bodies.parsed(first))
         most_tokens = len(as_text([request, self.conversation(name, first).items])) / 2 + 200
-        counted: int = first.end.fields.get("usage", {}).get("input_tokens", 0)
+        counted = (first.end.usage or {}).get("input_tokens", 0)
         return counted <= most_tokens or bool(request.get("tools"))
 
     def gave_reply(self, reply_id: str) -> bool:
         return reply_id in self._steps_by_reply
 
-    def _apply(self, calls: list[Call], stored: StoredItems) -> None:
+    def _apply(self, calls: list[StoredHttpCall], stored: StoredItems) -> None:
         for call in calls:
             if made := _store_call_of(call):
                 stored.apply(*made, as_dict(self._bodies.parsed(call)), self._reply(call))
-            else:
-                step = call.start.fields["step"]
+            elif (step := call.start.step) is not None:
                 first, reply = self._record.attempts[step][0], self._reply(final_call(self._record, step))
                 stored.add_step(family_of(first), as_dict(self._bodies.parsed(first)), reply)
 
-    def _reply(self, call: Call) -> Json:
+    def _reply(self, call: StoredHttpCall) -> Json:
         return as_dict(read_response(self._record, call))
 
-    def _step_that_gave(self, reply_id: str, before: Call) -> int | None:
+    def _step_that_gave(self, reply_id: str, before: StoredHttpCall) -> int | None:
         """It is nearly always a recent one, which spares reading every step's end."""
-        later: int = before.start.fields["step"]
+        later = before.start.step or 0
         for step in range(later - 1, later - 1 - _RECENT_STEPS, -1):
             calls = self._record.attempts.get(step)
-            if calls and (end := calls[-1].end) and end.fields.get("reply_id") == reply_id:
+            if calls and (end := calls[-1].end) and end.reply_id == reply_id:
                 return step
         return next((step for step in self._steps_by_reply.get(reply_id, ()) if step < later), None)
 
@@ -191,15 +190,13 @@ class RecordedServer:
         """Latest first, as a server may give many replies one id."""
         steps: dict[str, list[int]] = {}
         for step, calls in sorted(self._record.attempts.items(), reverse=True):
-            if (end := calls[-1].end) and "reply_id" in end.fields:
-                steps.setdefault(end.fields["reply_id"], []).append(step)
+            if (end := calls[-1].end) and end.reply_id is not None:
+                steps.setdefault(end.reply_id, []).append(step)
         return steps
 
     @cached_property
-    def _answered(self) -> list[Call]:
-        calls = (
-            call for call in self._record.calls.values() if call.end and call.end.fields.get("status") == 200
-        )
+    def _answered(self) -> list[StoredHttpCall]:
+        calls = (call for call in self._record.http_calls() if call.end and call.end.status == 200)
         return sorted(calls, key=_done_at)
 
     @cached_property
@@ -212,9 +209,9 @@ class RecordedServer:
         return found
 
     @cached_property
-    def _conversations(self) -> defaultdict[str, list[Call]]:
+    def _conversations(self) -> defaultdict[str, list[StoredHttpCall]]:
         """The calls that changed or listed each, in the order in which the server was done with them."""
-        calls: defaultdict[str, list[Call]] = defaultdict(list)
+        calls: defaultdict[str, list[StoredHttpCall]] = defaultdict(list)
         for call in self._answered:
             if made := _store_call_of(call):
                 family, stored = made
@@ -222,7 +219,7 @@ class RecordedServer:
                     calls[family.server_state.reply_id(self._reply(call)) or ""].append(call)
                 elif stored.kind not in ("compact", "delete_reply"):
                     calls[stored.id].append(call)
-            elif "step" in call.start.fields and call.end and "reply_id" in call.end.fields:
+            elif call.start.step is not None and call.end and call.end.reply_id is not None:
                 request = as_dict(self._record.snapshot(call, original=True).request)
                 if (link := family_of(call).server_state.link(request)) and link.conversation:
                     calls[link.conversation].append(call)
@@ -234,11 +231,9 @@ def held_fields(family: Family, request: Json) -> Json:
     return {name: request[name] for name in family.server_state.inherited_fields if request.get(name)}
 
 
-def final_call(record: Record, step: int) -> Call:
+def final_call(record: Record, step: int) -> StoredHttpCall:
     """The exchange that has the step's reply: its last attempt, or the fetch of a background reply."""
-    fetched = [
-        call for call in record.polls.get(step, []) if call.end and call.end.fields.get("status") == 200
-    ]
+    fetched = [call for call in record.polls.get(step, []) if call.end and call.end.status == 200]
     return (fetched or record.attempts[step])[-1]
 
 
@@ -274,22 +269,21 @@ def without_hidden(family: Family, request: Json, *, is_compacted: bool = False)
     return request
 
 
-def _store_call_of(call: Call) -> tuple[Family, StoreCall] | None:
-    fields = call.start.fields
-    return None if "step" in fields else store_call(fields["method"], fields["url"])
+def _store_call_of(call: StoredHttpCall) -> tuple[Family, StoreCall] | None:
+    return store_call(call.start.method, call.start.url) if call.start.step is None else None
 
 
-def _kind_of(call: Call) -> str | None:
+def _kind_of(call: StoredHttpCall) -> str | None:
     made = _store_call_of(call)
     return made[1].kind if made else None
 
 
-def _done_at(call: Call) -> int:
+def _done_at(call: StoredHttpCall) -> int:
     """The end of a reply that the agent walked away from is written whenever that is noticed."""
     end = call.end
-    is_late = end is None or end.fields.get("outcome") == "partial" or end.fields.get("closed_early")
+    is_late = end is None or end.outcome == "partial" or end.closed_early
     return (call.start if is_late or end is None else end).number
 
 
-def _count_seen(calls: Sequence[Call], before: Call) -> int:
+def _count_seen(calls: Sequence[StoredHttpCall], before: StoredHttpCall) -> int:
     return bisect_left(calls, before.start.number, key=_done_at)

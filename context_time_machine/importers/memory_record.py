@@ -10,7 +10,8 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.importers.spool import Spool, Spooled
 from context_time_machine.records.format.content_readers import RangeReader
 from context_time_machine.records.format.context_snapshots import Snapshot
-from context_time_machine.records.format.events import Call, Event, LazyEvents
+from context_time_machine.records.format.event_types import Event, StoredHttpCall
+from context_time_machine.records.format.events import LazyEvents
 from context_time_machine.records.format.message_pool import START, Range
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
@@ -125,8 +126,9 @@ class MemoryRecord(Record):
         self._ranges = RangeReader(lambda line: (contents.afters[line], contents.holders[line]))
         self._use_events(_Events(contents))
 
-    def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
-        request, lists = self._contents.snapshot(call.start.fields["step"])
+    def snapshot(self, call: StoredHttpCall, *, original: bool = False) -> Snapshot:
+        assert call.start.step is not None
+        request, lists = self._contents.snapshot(call.start.step)
         return Snapshot(
             jsonio.loads(request), {name: self._ranges.members(ranges) for name, ranges in lists.items()}
         )
@@ -137,8 +139,8 @@ class MemoryRecord(Record):
     def message_bytes(self, line: int) -> bytes:
         return self._contents.message(line)
 
-    def response_body(self, call: Call) -> bytes:
-        number = call.end and call.end.fields.get("body")
+    def response_body(self, call: StoredHttpCall) -> bytes:
+        number = call.end and call.end.body
         return self._contents.body(number) if number else b""
 
     def value(self, event: Event, name: str) -> Any:

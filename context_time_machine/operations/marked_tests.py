@@ -151,7 +151,7 @@ class RerunTest:
     def check(self, error: BaseException | None) -> None:
         """Called when the body ends. What tear-down asks for is not missing yet."""
         self._let_fixtures_work()
-        ends = [event.number for event in self._record.notes if event.fields["kind"] == _TEAR_DOWN]
+        ends = [event.number for event in self._record.notes(_TEAR_DOWN)]
         calls = self._player.matcher.recorded_calls
         self._judge(error, [call.number for call in calls if ends and call.start_at > ends[0]])
 

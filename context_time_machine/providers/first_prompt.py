@@ -48,7 +48,7 @@ def name_under_new_masks(copy: Record) -> str:
 
 def _first_history(record: Record) -> tuple[str, Iterator[Any]]:
     call = record.attempts[min(record.attempts, default=0)][0]
-    api = call.start.fields["api"]
+    api = call.start.api
     return api, map(record.message, record.snapshot(call).lists[FAMILIES[api].history_field])
 
 

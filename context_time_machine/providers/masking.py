@@ -9,13 +9,13 @@ from context_time_machine.providers.first_prompt import name_under_new_masks
 from context_time_machine.providers.framing.sse import split_events
 from context_time_machine.providers.streams.skimming import events_may_match
 from context_time_machine.providers.streams.stream_log import StreamLog
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.store.copying import TrafficRules
 
 
-def _masked_stream(call: Call, body: bytes, redactor: Redactor) -> bytes:
-    assembler = assembler_for(call.start.fields.get("api"))()
+def _masked_stream(call: StoredHttpCall, body: bytes, redactor: Redactor) -> bytes:
+    assembler = assembler_for(call.start.api)()
     if not events_may_match(body, assembler, redactor):
         return body
     log = StreamLog(assembler, redactor)

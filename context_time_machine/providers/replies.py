@@ -7,12 +7,12 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import Family
 from context_time_machine.providers.framing.sse import looks_like_events, split_events
 from context_time_machine.providers.neutral import Usage
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 from context_time_machine.records.format.reader import Record, parse_body
 
 
-def family_of(call: Call) -> Family:
-    return FAMILIES[call.start.fields.get("api", "")]
+def family_of(call: StoredHttpCall) -> Family:
+    return FAMILIES[call.start.api]
 
 
 def read_body(family: Family, body: bytes) -> Any:
@@ -20,9 +20,9 @@ def read_body(family: Family, body: bytes) -> Any:
     return family.assembler().add_all(split_events(body)) if looks_like_events(body) else parse_body(body)
 
 
-def read_response(record: Record, call: Call) -> Any:
+def read_response(record: Record, call: StoredHttpCall) -> Any:
     body = record.response_body(call)
-    return read_body(family_of(call), body) if "api" in call.start.fields else parse_body(body)
+    return read_body(family_of(call), body) if call.start.api else parse_body(body)
 
 
 def usage_of_other_call(reply: Json) -> tuple[Family, Usage] | None:

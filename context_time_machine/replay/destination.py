@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.common.jsonio import Json
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.endpoints import base_url_of
 from context_time_machine.recorder.core.guards import address_of
+from context_time_machine.records.format.event_types import RequestEvent
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.records.store.origin import trusts_target
 
@@ -58,14 +58,14 @@ class Destination:
             if not re.fullmatch(r"[\w-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
                 raise BadInput(f"the header {name!r} has a character that HTTP does not allow")
 
-    def as_before(self, request: Json) -> "Destination":
-        """For a fork of a fork whose agent was sent to another server. `request` is its step's event."""
-        base_url = base_url_of(request["url"])
+    def as_before(self, request: RequestEvent) -> "Destination":
+        """For a fork of a fork whose agent was sent to another server."""
+        base_url = base_url_of(request.url)
         if base_url is None or not trusts_target(request):
             raise BadInput(
-                f"the parent sent this agent's calls to {request['url']}", hint="give --base-url URL again"
+                f"the parent sent this agent's calls to {request.url}", hint="give --base-url URL again"
             )
-        destination = replace(self, base_url=base_url, api_key_env=self.api_key_env or request.get("key_env"))
+        destination = replace(self, base_url=base_url, api_key_env=self.api_key_env or request.key_env)
         destination.check()
         return destination
 

@@ -33,11 +33,10 @@ def cautions_about(session: Session) -> Iterator[Caution]:
         yield Caution("warning", f"The record has gaps: the recorder failed {plural(metadata.gaps, 'time')}.")
     for text in session.notes:
         yield Caution("warning" if text == session.missed_calls_note else "note", text)
-    notes = (event.fields for event in session.index.record.notes)
     yield from (
-        Caution("warning", f"Note: {note['text']}")
-        for note in notes
-        if note["kind"] not in ("gap", "missed", "tear-down", "logged")
+        Caution("warning", f"Note: {note.text}")
+        for note in session.index.record.notes()
+        if note.kind not in ("gap", "missed", "tear-down", "logged")
     )
 
 

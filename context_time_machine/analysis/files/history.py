@@ -6,14 +6,13 @@ from functools import cached_property
 
 from context_time_machine.analysis.files.change import FileChange
 from context_time_machine.common.errors import BadInput
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import Event, StoredToolRun, ToolEndEvent, ToolStartEvent
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import object_id
 from context_time_machine.records.workspace.timeline import Timeline, WorkspaceChange
 from context_time_machine.records.workspace.trees import TreeDifference, TreeEntry, differences, is_gits_own
 
 _EMPTY_FOLDER = object_id("tree", b"")
-_PLACE = ("agent", "parent", "lane")
 _UNFINISHED = {
     "recording": "The run is still being recorded, so this goes only as far as its latest snapshot.",
     "incomplete": "The run did not end cleanly, so what changed after its last snapshot is unknown.",
@@ -75,7 +74,7 @@ class FileHistory:
             start = self._tool_start(change.event)
             for path, before, after in self._differences(change):
                 first.setdefault(path, before)
-                last[path] = after, start.fields["name"] if start else None
+                last[path] = after, start.name if start else None
         net = {path: (first[path], *last[path]) for path in sorted(first) if first[path] != last[path][0]}
         holders = {folder for path in net for folder in _folders_above(path)}
         found = []
@@ -111,9 +110,7 @@ class FileHistory:
 
     @cached_property
     def _first_own_snapshot(self) -> int:
-        own = (
-            event for event in self._record.events if "tree" in event.fields and "served" not in event.fields
-        )
+        own = (event for event in self._record.events if event.tree is not None and not event.served)
         return self._number_of(next(own, None))
 
     def _number_of(self, event: Event | None) -> int:
@@ -134,22 +131,23 @@ class FileHistory:
 
     def _step_of(self, event: Event | None) -> int:
         """For a change that was found at an event, or at the end."""
-        events, start = self._record.events, self._tool_start(event)
+        start = self._tool_start(event)
         begun = bisect_left(self._beginnings, (self._number_of(start or event),))
         if start is None:
             return self._beginnings[begun - 1][1] if begun else 0
         answered = self._record.numbers.steps[start.number - 1] or 0
         # An agent may run a tool while the reply that asks for it is still streaming.
-        for number, step in (self._beginnings[at] for at in reversed(range(begun))):
+        for _, step in (self._beginnings[at] for at in reversed(range(begun))):
             if step <= answered:
                 break
-            if all(events[number - 1].fields.get(name) == start.fields.get(name) for name in _PLACE):
+            request = self._record.request_event(step)
+            if (request.agent, request.parent, request.lane) == (start.agent, start.parent, start.lane):
                 return step
         return answered
 
-    def _tool_start(self, event: Event | None) -> Event | None:
-        call = self._record.calls.get(event.fields["call"]) if event and event.type == "tool_end" else None
-        return call.start if call and call.start.type == "tool_start" else None
+    def _tool_start(self, event: Event | None) -> ToolStartEvent | None:
+        call = self._record.calls.get(event.call) if isinstance(event, ToolEndEvent) else None
+        return call.start if isinstance(call, StoredToolRun) else None
 
 
 def _folders_above(path: str) -> Iterator[str]:

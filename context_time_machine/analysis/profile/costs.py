@@ -33,8 +33,8 @@ def _bill_and_whether_counted(turn: Turn, session: Session) -> tuple[Bill, bool]
     request, reply, usage = turn.parameters, as_dict(turn.response), turn.usage
     end = session.index.contexts.final_call(turn.turn_number).end
     billing = FAMILIES[turn.api].billing()
-    if logged := as_dict(end and end.fields.get("bill")):
-        bill = Bill.from_dict(logged)
+    if end and end.bill:
+        bill = Bill.from_dict(end.bill)
         bill = bill._replace(terms=terms_in(request, reply) | bill.terms)
         if bill.passes and not any("web_searches" in one.counts for one in bill.passes):
             bill.passes[-1].counts.update(billing.hosted_uses(request, reply))
@@ -55,7 +55,7 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
     index = session.index
     is_given = for_model(prices, turn.model_id) is not None
     model = turn.model_id if is_given else index.contexts.listed_model(turn.turn_number)
-    url = index.record.attempts[turn.turn_number][0].start.fields["url"]
+    url = index.record.request_event(turn.turn_number).url
     bill, is_counted = _bill_and_whether_counted(turn, session)
     if source_of(index.record.metadata).get("model"):
         # The user has said that the file's models are wrong.
@@ -75,17 +75,17 @@ def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
     record = session.index.record
     if any(LACKS_CALLS in note for note in listed_in_source(record.metadata, "notes")):
         yield Cost(None, "unknown", ("the log lacks some of the run's calls",))
-    for call in record.calls.values():
-        fields = call.start.fields
-        if fields.keys() & {"step", "polls"} or fields.get("method") != "POST" or call.end is None:
+    for call in record.http_calls():
+        start = call.start
+        if (start.step, start.polls) != (None, None) or start.method != "POST" or call.end is None:
             continue
-        reply = as_dict(read_response(record, call)) if "body" in call.end.fields else {}
+        reply = {} if call.end.body is None else as_dict(read_response(record, call))
         counted = usage_of_other_call(reply)
         request = as_dict(record.snapshot(call).request) if counted else {}
         if counted and (model := as_text(request.get("model"))):
             (family, usage), when = counted, datetime.fromtimestamp(call.start.time, UTC)
-            yield _cost(family.billing().bill(request, reply, usage), model, fields["url"], when, prices)
-        elif call.end.fields.get("status") == 200 and (operation := billed_operation(fields["url"])):
+            yield _cost(family.billing().bill(request, reply, usage), model, start.url, when, prices)
+        elif call.end.status == 200 and (operation := billed_operation(start.url)):
             yield Cost(None, "unknown", (f"no price for the calls to {operation}",))
 
 

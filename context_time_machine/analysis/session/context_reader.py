@@ -24,7 +24,7 @@ from context_time_machine.providers.family import Family
 from context_time_machine.providers.neutral import NeutralMessage, Role, Usage, utterance
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_dict, as_text, dicts
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 from context_time_machine.records.format.import_provenance import LogFacts
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.format.request_bodies import RequestBodies
@@ -81,16 +81,16 @@ class ContextReader:
 
     def listed_model(self, step: int) -> str | None:
         """The name to look up. A deployment may have any name, while its reply names the model."""
-        url, model = self._record.attempts[step][0].start.fields["url"], self.context(step).model
+        url, model = self._record.request_event(step).url, self.context(step).model
         return (is_deployment(url) and as_text(as_dict(self.response(step)).get("model"))) or model
 
     def usage(self, step: int) -> Usage | None:
         end = self.final_call(step).end
-        if end and (counts := end.fields.get("usage")):
+        if end and (counts := end.usage):
             return Usage(*(counts.get(name, 0) for name in Usage._fields))
         return self.family(step).read_usage(as_dict(self.response(step)))
 
-    def final_call(self, step: int) -> Call:
+    def final_call(self, step: int) -> StoredHttpCall:
         return final_call(self._record, step)
 
     def response(self, step: int) -> Any:
@@ -112,7 +112,7 @@ class ContextReader:
 
     def _logged_reply(self, step: int, body: Json) -> Json | None:
         """An imported reply, if its file gives it a count or labels."""
-        if "logged" not in self._record.attempts[step][0].start.fields:
+        if self._record.request_event(step).logged is None:
             return None
         holders = [
             body,
@@ -133,14 +133,14 @@ class ContextReader:
         snapshot = self._record.snapshot(call)
         sent = family.split_request(as_dict(snapshot.request))
         parameters = dict(sent.parameters)
-        model = as_text(parameters.get("model")) or model_in_url(call.start.fields["url"])
+        model = as_text(parameters.get("model")) or model_in_url(call.start.url)
         counter = self._counters.for_model(model)
 
         system = read_content(sent.system)
         preamble = [self._message(utterance(Role.SYSTEM, system), counter)] if system else []
 
         inlined = [self._message(said, counter) for item in sent.items for said in family.read_item(item)]
-        log = LogFacts.from_dict(call.start.fields["logged"]) if "logged" in call.start.fields else None
+        log = None if call.start.logged is None else LogFacts.from_dict(call.start.logged)
         history = self._list_builder.shared_list(self._join(family, inlined, counter))
         if lines := snapshot.lists.get(family.history_field):
             history += self._history(family, lines, counter, log is not None)

@@ -25,7 +25,7 @@ class RecordIndex:
     def named_agent(self, step: int) -> str | None:
         """A framework's name does not settle it, since its agent's side calls have that name too."""
         label = self.label(step)
-        return None if label and "agent_from" in self.record.attempts[step][0].start.fields else label
+        return None if label and self.record.request_event(step).agent_from else label
 
     @cached_property
     def inferred_agents(self) -> dict[int, str]:
@@ -66,5 +66,5 @@ class RecordIndex:
     def tool_run(self, call: int) -> ToolRun:
         """A protocol call has one too, though it is not among the agent's own."""
         return self._tool_runs.get(call) or self._tool_runs.setdefault(
-            call, ToolRun(self.record, self.record.calls[call])
+            call, ToolRun(self.record, self.record.tool_run(call))
         )

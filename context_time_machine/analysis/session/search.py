@@ -103,7 +103,6 @@ def search(session: Session, query: str) -> list[Hit]:
         text = f"{made} → {made.outcome}" if made.outcome else str(made)
         step = session.index.event_steps[call.start.number - 1]
         look("system call", f"{made.tool}: {text}" if made.tool else text, step)
-    for event in session.index.record.events:
-        if event.fields.get("kind") == "logged":
-            look("note", event.fields["text"], session.index.event_steps[event.number - 1])
+    for note in session.index.record.notes("logged"):
+        look("note", note.text, session.index.event_steps[note.number - 1])
     return sorted(filter(None, found.values()), key=lambda hit: next(hit.steps(), -1))

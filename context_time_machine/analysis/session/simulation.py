@@ -71,7 +71,7 @@ class Simulator:
             return Window(given, "given")
         if context.log and context.log.window:
             return Window(context.log.window, "logged")
-        key = (context.model, self._record.attempts[step][0].start.fields["url"])
+        key = (context.model, self._record.request_event(step).url)
         if key not in self._windows:
             self._windows[key] = self._listed_window(step, *key)
         return self._windows[key]
@@ -141,12 +141,10 @@ class Simulator:
 
     def _first_unlogged(self, step: int) -> int:
         """At an agent's first step this is its hidden prompt alone. Later it gathers our counting errors."""
-        attempts = self._record.attempts
-        agent = attempts[step][0].start.fields.get("agent")
+        agents = self._record.numbers.agents
+        agent = agents[step]
         if agent not in self._hidden_prompts:
-            first = next(
-                attempt for attempt in attempts if attempts[attempt][0].start.fields.get("agent") == agent
-            )
+            first = next(other for other in agents if agents[other] == agent)
             unlogged = sizes.unlogged(self._contexts.context(first), self._contexts.usage(first))
             self._hidden_prompts[agent] = unlogged
         return self._hidden_prompts[agent]

@@ -5,7 +5,7 @@ import shlex
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.format.events import SYSTEM_ARGUMENTS, Call
+from context_time_machine.records.format.event_types import SYSTEM_ARGUMENTS, StoredSystemCall, StoredToolRun
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import describe_exception
 
@@ -22,18 +22,18 @@ _WORDING = {
 class SystemCall:
     """Only a subprocess or a request has a `status`, a `result` and a `duration`."""
 
-    def __init__(self, record: Record, call: Call) -> None:
-        fields, ending = call.start.fields, call.end.fields if call.end else {}
-        tool = record.calls.get(fields.get("parent", 0))
+    def __init__(self, record: Record, call: StoredSystemCall) -> None:
+        start, end = call.start, call.end
+        tool = record.calls.get(start.parent or 0)
         self._cwd = record.metadata.cwd
-        self.operation: str = fields["operation"]
-        self.arguments: Json = {name: fields[name] for name in SYSTEM_ARGUMENTS if name in fields}
-        self.tool: str | None = tool.start.fields.get("name") if tool else None
-        self.status: str | None = ending.get("outcome", "unfinished" if fields.get("has_result") else None)
+        self.operation: str = start.operation
+        self.arguments: Json = {name: start.fields[name] for name in SYSTEM_ARGUMENTS if name in start.fields}
+        self.tool: str | None = tool.start.name if isinstance(tool, StoredToolRun) else None
+        self.status: str | None = end.outcome if end else "unfinished" if start.has_result else None
         # An exit code or an HTTP status.
-        self.result: int | None = ending.get("exit_code", ending.get("status"))
-        self.error = describe_exception(ending["error"]) if "error" in ending else None
-        self.duration: float | None = ending.get("duration")
+        self.result: int | None = (end.status if end.exit_code is None else end.exit_code) if end else None
+        self.error = describe_exception(end.error) if end and end.error is not None else None
+        self.duration: float | None = end.duration if end else None
 
     def to_dict(self) -> Json:
         names = ("operation", "arguments", "status", "result", "error", "duration")

@@ -5,7 +5,7 @@ from typing import Any
 from context_time_machine.analysis.session.system_calls import SystemCall
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.shapes import as_dict
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredToolRun
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.values.decoder import decode_value, describe_exception
 
@@ -13,15 +13,15 @@ from context_time_machine.records.values.decoder import decode_value, describe_e
 class ToolRun:
     """Values come back as plain Python data, with stand-ins for the agent's own classes."""
 
-    def __init__(self, record: Record, call: Call) -> None:
+    def __init__(self, record: Record, call: StoredToolRun) -> None:
         self._record = record
         self._call = call
-        self._ending = call.end.fields if call.end else {}
+        end = call.end
         self.step = record.numbers.steps[call.start.number - 1]
-        self.name: str = call.start.fields["name"]
-        self.status: str = self._ending.get("outcome", "unfinished")
-        self.duration: float | None = None if "untimed" in self._ending else self._ending.get("duration")
-        self.error = describe_exception(self._ending["error"]) if "error" in self._ending else None
+        self.name: str = call.start.name
+        self.status: str = end.outcome if end else "unfinished"
+        self.duration: float | None = end.duration if end and not end.untimed else None
+        self.error = describe_exception(end.error) if end and end.error is not None else None
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -39,12 +39,12 @@ class ToolRun:
     def system_calls(self) -> list[SystemCall]:
         """Its own. Those of a tool that it called are that tool's."""
         record = self._record
-        numbers = record.numbers.tool_system_calls.get(self._call.start.fields["call"], [])
+        numbers = record.numbers.tool_system_calls.get(self._call.start.call, [])
         return [SystemCall(record, record.system_calls[number]) for number in numbers]
 
     @property
     def traceback(self) -> str:
-        return str(self._ending.get("error", {}).get("traceback", ""))
+        return str(as_dict(self._call.end and self._call.end.error).get("traceback", ""))
 
     def to_dict(self) -> Json:
         """Values stay in the record's encoding, which is plain JSON wherever the value was."""

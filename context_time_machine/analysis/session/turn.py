@@ -1,6 +1,6 @@
 """One step of a session."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
@@ -20,7 +20,7 @@ from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.family import read_error
 from context_time_machine.providers.neutral import Usage
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import ResponseEvent, StoredHttpCall
 from context_time_machine.records.values.decoder import describe_exception
 
 
@@ -162,9 +162,9 @@ class Turn:
     @property
     def status(self) -> str:
         """complete, partial, error or cancelled. With no end: unfinished, or for an import unanswered."""
-        is_imported = "logged" in self._attempts[0].start.fields
-        outcome: str = self._ending.get("outcome", "unanswered" if is_imported else "unfinished")
-        return "error" if outcome in ("complete", "partial") and self.error else outcome
+        if (end := self._final.end) is None:
+            return "unfinished" if self._attempts[0].start.logged is None else "unanswered"
+        return "error" if end.outcome in ("complete", "partial") and self.error else end.outcome
 
     @cached_property
     def error(self) -> str | None:
@@ -173,24 +173,24 @@ class Turn:
     @property
     def duration(self) -> float | None:
         """Seconds from the first attempt to the end of the reply."""
-        return self._since_first_attempt("duration")
+        return self._since_first_attempt(lambda end: end.duration)
 
     @property
     def time_to_first_token(self) -> float | None:
         """None unless the reply was streamed."""
-        return self._since_first_attempt("first_token")
+        return self._since_first_attempt(lambda end: end.first_token)
 
     def to_dict(self) -> Json:
         return {
             "step": self.turn_number,
             "agent": self._index.label(self.turn_number),
             "api": self.api,
-            "url": self._attempts[-1].start.fields["url"],
+            "url": self._attempts[-1].start.url,
             "model": self.model_id,
             "provenance": self.provenance,
             "has_unknown_history": self.has_unknown_history,
             "status": self.status,
-            "http_status": self._ending.get("status"),
+            "http_status": end.status if (end := self._final.end) else None,
             "error": self.error,
             "attempts": self.attempts,
             "started_at": self.timestamp.isoformat(),
@@ -240,23 +240,18 @@ class Turn:
         return None
 
     @property
-    def _attempts(self) -> list[Call]:
+    def _attempts(self) -> list[StoredHttpCall]:
         return self._index.record.attempts[self.turn_number]
 
     @property
-    def _final(self) -> Call:
+    def _final(self) -> StoredHttpCall:
         return self._index.contexts.final_call(self.turn_number)
 
-    @property
-    def _ending(self) -> Json:
-        end = self._final.end
-        return end.fields if end else {}
-
-    def _since_first_attempt(self, field: str) -> float | None:
-        if field not in self._ending or "untimed" in self._ending:
+    def _since_first_attempt(self, seconds_of: Callable[[ResponseEvent], float | None]) -> float | None:
+        final = self._final
+        if final.end is None or final.end.untimed or (seconds := seconds_of(final.end)) is None:
             return None
-        seconds: float = self._final.start.time - self._attempts[0].start.time + self._ending[field]
-        return round(seconds, 6)
+        return round(final.start.time - self._attempts[0].start.time + seconds, 6)
 
 
 def pairing_of(turn: Turn, earlier: ToolPairing | None = None) -> ToolPairing:
@@ -302,12 +297,12 @@ def warnings_for(turn: Turn, pairing: ToolPairing | None = None) -> Iterator[str
         yield f"Orphan at step {turn.turn_number}, message {orphan.position}: {orphan.describe()}."
 
 
-def call_error(call: Call, response: Any) -> str | None:
+def call_error(call: StoredHttpCall, response: Any) -> str | None:
     """What went wrong with an HTTP exchange whose body was `response`, if anything did."""
-    ending = call.end.fields if call.end else {}
-    if "error" in ending:
-        return describe_exception(ending["error"])
-    if ending.get("status", 200) >= 300:
+    end = call.end
+    if end and end.error is not None:
+        return describe_exception(end.error)
+    if end and end.status and end.status >= 300:
         detail = read_error(response) or as_text(response)[:500]
-        return f"HTTP {ending['status']}{detail and ': '}{detail}"
+        return f"HTTP {end.status}{detail and ': '}{detail}"
     return read_error(response)

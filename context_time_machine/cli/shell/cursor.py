@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.errors import BadInput
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import Event
 
 
 class Cursor:

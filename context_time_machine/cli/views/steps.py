@@ -12,7 +12,7 @@ from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.cli.views.text import Shown, heading, line, style_of
 from context_time_machine.common.wording import plural, squeeze
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import Event
 from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, lines_in
 from context_time_machine.reports.events import EventReply, event_line, subject_of
 from context_time_machine.reports.step_lines import OutlineLine, reply_lines, step_lines

@@ -54,7 +54,7 @@ _UNREADABLE = RunOutline("\0", True, frozenset([0]), frozenset(), frozenset())
 def outline_of(record: Record) -> RunOutline:
     said, timed, timed_last = set[int](), set[int](), frozenset[int]()
     for *_, call in record.attempts.values():
-        body, family = as_dict(parse_body(record.response_body(call))), FAMILIES[call.start.fields["api"]]
+        body, family = as_dict(parse_body(record.response_body(call))), FAMILIES[call.start.api]
         texts = (part.text for message in family.read_reply(body).utterances for part in message.parts)
         hashes = {hash(text.strip()) for text in texts if text.strip() and not MASK.search(text)}
         said.update(hashes)

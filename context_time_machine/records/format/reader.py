@@ -3,17 +3,31 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from operator import index
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format import layout, liveness
 from context_time_machine.records.format.content_readers import MessageReader, PayloadReader, StreamReader
 from context_time_machine.records.format.context_snapshots import Snapshot
-from context_time_machine.records.format.events import Call, Event, EventLog, LazyEvents
+from context_time_machine.records.format.event_types import (
+    Event,
+    NoteEvent,
+    RequestEvent,
+    ResponseEvent,
+    StoredHttpCall,
+    StoredSystemCall,
+    StoredToolRun,
+    SystemCallEvent,
+    SystemResultEvent,
+    ToolEndEvent,
+    ToolStartEvent,
+    ToolYieldEvent,
+)
+from context_time_machine.records.format.events import E, EventLog, LazyEvents
 from context_time_machine.records.format.lines import parsing, reading
 from context_time_machine.records.format.metadata import (
     GIVEN_OUTCOME_FILE,
@@ -26,6 +40,8 @@ from context_time_machine.records.format.metadata import (
 from context_time_machine.records.format.payloads import MARKER
 
 V = TypeVar("V")
+# The fields that hold a tool's values.
+ValueField = Literal["arguments", "value", "result", "error"]
 
 
 class MappedValues(Mapping[int, V]):
@@ -104,7 +120,7 @@ def _count_totals(metadata: Metadata, events: LazyEvents) -> None:
         output_tokens=numbers.output_tokens,
     )
     metadata.gaps = max(
-        metadata.gaps, sum(events[note - 1].fields["kind"] == "gap" for note in numbers.notes)
+        metadata.gaps, sum(events.numbered(note, NoteEvent).kind == "gap" for note in numbers.notes)
     )
     if metadata.status == "incomplete" and events:
         metadata.ended_at = format_time(events[-1].time)
@@ -137,27 +153,37 @@ class Record:
     def _use_events(self, events: LazyEvents) -> None:
         self.events = events
         self.numbers = numbers = events.numbers
-
         # Not methods, so that a record is in no cycle, and goes as soon as nobody holds it.
-        def call(start: int) -> Call:
-            end, yields = numbers.ends.get(start), numbers.yields.get(start, ())
-            return Call(
-                events[start - 1], events[end - 1] if end else None, [events[at - 1] for at in yields]
-            )
-
-        def calls(starts: list[int]) -> list[Call]:
-            return list(map(call, starts))
-
-        self.calls = MappedValues(numbers.calls, call)
+        self.calls = MappedValues(numbers.calls, partial(_call, events))
         # Apart from `calls`, since a rerun neither expects nor serves them.
-        self.system_calls = MappedValues(numbers.system_calls, call)
+        self.system_calls = MappedValues(numbers.system_calls, partial(_system_call, events))
         # By step: the SDK's attempts at it, and the later calls that fetched a background reply.
-        self.attempts = MappedValues(numbers.attempts, calls)
-        self.polls = MappedValues(numbers.polls, calls)
+        self.attempts = MappedValues(numbers.attempts, partial(_http_calls, events))
+        self.polls = MappedValues(numbers.polls, partial(_http_calls, events))
 
-    @property
-    def notes(self) -> list[Event]:
-        return [self.events[number - 1] for number in self.numbers.notes]
+    def request_event(self, step: int) -> RequestEvent:
+        """That of the step's first attempt."""
+        return self.events.numbered(self.numbers.attempts[step][0], RequestEvent)
+
+    def http_call(self, start: RequestEvent) -> StoredHttpCall:
+        return _http_call(self.events, start.number)
+
+    def tool_run(self, call: int) -> StoredToolRun:
+        return _tool_run(self.events, self.numbers.calls[call])
+
+    def http_calls(self) -> Iterator[StoredHttpCall]:
+        return (call for call in self.calls.values() if isinstance(call, StoredHttpCall))
+
+    def tool_runs(self) -> Iterator[StoredToolRun]:
+        """Protocol calls too."""
+        return (call for call in self.calls.values() if isinstance(call, StoredToolRun))
+
+    def system_call_events(self) -> Iterator[SystemCallEvent]:
+        return (self.events.numbered(start, SystemCallEvent) for start in self.numbers.system_calls.values())
+
+    def notes(self, kind: str | None = None) -> list[NoteEvent]:
+        notes = (self.events.numbered(number, NoteEvent) for number in self.numbers.notes)
+        return [note for note in notes if kind in (None, note.kind)]
 
     @cached_property
     def reported_tokens(self) -> dict[int, int]:
@@ -169,18 +195,18 @@ class Record:
             if attempts[-1] in tokens
         }
 
-    def snapshot(self, call: Call, *, original: bool = False) -> Snapshot:
+    def snapshot(self, call: StoredHttpCall, *, original: bool = False) -> Snapshot:
         """With `original`, the request as the agent made it, before any edits of a fork."""
         self._check_unchanged()
-        fields = call.start.fields
-        if original and "original" in fields:
-            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["original"])
-        elif "step" in fields:
-            path = self.folder / layout.snapshot_name(fields["step"])
+        start = call.start
+        if original and start.original is not None:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(start.original)
+        elif start.step is not None:
+            path = self.folder / layout.snapshot_name(start.step)
             with reading(path) as file:
                 stored = file.read()
-        elif "snapshot" in fields:
-            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(fields["snapshot"])
+        elif start.snapshot is not None:
+            path, stored = self.folder / layout.PAYLOADS_FILE, self._payloads.value(start.snapshot)
         else:
             return Snapshot(None, {})
         with parsing(path, "is not a whole snapshot"):
@@ -200,29 +226,29 @@ class Record:
         self._check_unchanged()
         return self._messages.message_bytes(line)
 
-    def request(self, call: Call) -> Any:
+    def request(self, call: StoredHttpCall) -> Any:
         """The request's body as it was sent, apart from masks."""
         snapshot = self.snapshot(call)
         for name, lines in snapshot.lists.items():
             snapshot.request[name] = [self.message(line) for line in lines]
         return snapshot.request
 
-    def response_body(self, call: Call) -> bytes:
+    def response_body(self, call: StoredHttpCall) -> bytes:
         """The decoded bytes of the response, as far as they came."""
         self._check_unchanged()
-        end = call.end.fields if call.end else {}
-        if "body" in end:
-            return self._payloads.body(end["body"])
-        if call.end is None or "stream_bytes" in end:
-            return self._streams.body(call.start.fields["call"], end.get("stream_bytes"))
+        end = call.end
+        if end and end.body is not None:
+            return self._payloads.body(end.body)
+        if end is None or end.stream_bytes is not None:
+            return self._streams.body(call.start.call, end.stream_bytes if end else None)
         return b""
 
-    def edits(self, call: Call) -> Any:
+    def edits(self, call: StoredHttpCall) -> Any:
         """The edits that a fork had in force for a request, if any."""
-        number = call.start.fields.get("edits")
+        number = call.start.edits
         return number and self._payloads.resolve(f"{MARKER.decode()}{number}")
 
-    def value(self, event: Event, name: str) -> Any:
+    def value(self, event: Event, name: ValueField) -> Any:
         """A tool's `arguments`, `result` or yielded `value`, still in the codec's encoding."""
         self._check_unchanged()
         return self._payloads.resolve(event.fields.get(name))
@@ -231,6 +257,34 @@ class Record:
         """The new files number their lines anew, so the old events would point to the wrong ones."""
         if self._opened_as and _version_of(self._events_path) not in (self._opened_as, None):
             raise DamagedRecord(f"record {self.folder.name} was loaded anew while it was open; open it again")
+
+
+def _end_of(events: LazyEvents, start: int, kind: type[E]) -> E | None:
+    end = events.numbers.ends.get(start)
+    return events.numbered(end, kind) if end else None
+
+
+def _http_call(events: LazyEvents, start: int) -> StoredHttpCall:
+    return StoredHttpCall(events.numbered(start, RequestEvent), _end_of(events, start, ResponseEvent))
+
+
+def _http_calls(events: LazyEvents, starts: list[int]) -> list[StoredHttpCall]:
+    return [_http_call(events, start) for start in starts]
+
+
+def _tool_run(events: LazyEvents, start: int) -> StoredToolRun:
+    yields = [events.numbered(number, ToolYieldEvent) for number in events.numbers.yields.get(start, ())]
+    return StoredToolRun(events.numbered(start, ToolStartEvent), _end_of(events, start, ToolEndEvent), yields)
+
+
+def _call(events: LazyEvents, start: int) -> StoredHttpCall | StoredToolRun:
+    return (_http_call if isinstance(events[start - 1], RequestEvent) else _tool_run)(events, start)
+
+
+def _system_call(events: LazyEvents, start: int) -> StoredSystemCall:
+    return StoredSystemCall(
+        events.numbered(start, SystemCallEvent), _end_of(events, start, SystemResultEvent)
+    )
 
 
 def _version_of(path: str) -> tuple[int, int] | None:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from context_time_machine.common import jsonio
 from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.records.format.context_snapshots import Snapshot
-from context_time_machine.records.format.events import Call
+from context_time_machine.records.format.event_types import StoredHttpCall
 from context_time_machine.records.format.reader import Record
 
 T = TypeVar("T")
@@ -56,13 +56,13 @@ class RequestBodies:
         # By their first line: lists that were compared lately, and their bytes. The next is mostly longer.
         self._joined: BoundedDict[int, tuple[Sequence[int], bytearray]] = BoundedDict(8)
 
-    def parsed(self, call: Call, *, as_sent: bool = False) -> Any:
+    def parsed(self, call: StoredHttpCall, *, as_sent: bool = False) -> Any:
         """Its parts are shared with other bodies, and must not be changed."""
         snapshot = self._snapshot(call, as_sent)
         lists = {name: self._parsed.at(lines) for name, lines in snapshot.lists.items()}
         return snapshot.request | lists if lists else snapshot.request
 
-    def opening(self, call: Call, history_field: str) -> Any:
+    def opening(self, call: StoredHttpCall, history_field: str) -> Any:
         """`parsed`, with only the first message of its history."""
         snapshot = self._snapshot(call, as_sent=False)
         lists = {
@@ -71,13 +71,13 @@ class RequestBodies:
         }
         return snapshot.request | lists if lists else snapshot.request
 
-    def encoded(self, call: Call, *, as_sent: bool = False) -> bytes:
+    def encoded(self, call: StoredHttpCall, *, as_sent: bool = False) -> bytes:
         return b"".join(
             part if isinstance(part, bytes) else b",".join(self._encoded.at(part))
             for part in self._parts(call, as_sent)
         )
 
-    def is_verbatim(self, call: Call, body: bytes) -> bool:
+    def is_verbatim(self, call: StoredHttpCall, body: bytes) -> bool:
         """For one thread at a time."""
         position = 0
         for part in self._parts(call, as_sent=False):
@@ -94,7 +94,7 @@ class RequestBodies:
         joined += b",".join([b"", *self._encoded.at(lines[len(known) :])])
         return self._joined.put(lines[0], (lines, joined))[1]
 
-    def _parts(self, call: Call, as_sent: bool) -> list[_Part]:
+    def _parts(self, call: StoredHttpCall, as_sent: bool) -> list[_Part]:
         """With no spaces, the whole is byte for byte what the SDKs send."""
         snapshot = self._snapshot(call, as_sent)
         if isinstance(snapshot.request, str | None):
@@ -112,8 +112,8 @@ class RequestBodies:
                 between += jsonio.dumps(value) + b","
         return [*parts, between[:-1] + b"}"]
 
-    def _snapshot(self, call: Call, as_sent: bool) -> Snapshot:
-        key = (call.start.number, as_sent and "original" in call.start.fields)
+    def _snapshot(self, call: StoredHttpCall, as_sent: bool) -> Snapshot:
+        key = (call.start.number, as_sent and call.start.original is not None)
         return self._snapshots.get(key) or self._snapshots.put(
             key, self.record.snapshot(call, original=not as_sent)
         )

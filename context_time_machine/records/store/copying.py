@@ -9,16 +9,22 @@ from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord, DeletedRecord
 from context_time_machine.common.jsonio import Json
 from context_time_machine.records.format import layout
 from context_time_machine.records.format.context_snapshots import ListFields
-from context_time_machine.records.format.events import SYSTEM_ARGUMENTS, Call, Event
+from context_time_machine.records.format.event_types import (
+    SYSTEM_ARGUMENTS,
+    Event,
+    RequestEvent,
+    StoredHttpCall,
+    StoredToolRun,
+)
 from context_time_machine.records.format.metadata import Metadata, Totals, write_metadata
-from context_time_machine.records.format.reader import Record
+from context_time_machine.records.format.reader import Record, ValueField
 from context_time_machine.records.format.request_bodies import RequestBodies
 from context_time_machine.records.format.writer import RecordWriter
 from context_time_machine.records.masking.escapes import UnescapedSource
@@ -30,7 +36,7 @@ from context_time_machine.records.workspace.masking import SnapshotMasker, texts
 from context_time_machine.records.workspace.objects import Kind, ObjectStore, object_id
 from context_time_machine.records.workspace.timeline import Timeline
 
-_VALUES = ("arguments", "value", "result", "error")
+_VALUES: tuple[ValueField, ...] = get_args(ValueField)
 _TEXTS = ("url", "headers", "error", "text")
 _SYSTEM_TEXTS = (*SYSTEM_ARGUMENTS, "error")
 # A rerun finds calls by these, so only a copy that is for reading masks them.
@@ -49,7 +55,7 @@ class TrafficRules(NamedTuple):
     """What only the providers know about the calls in a record."""
 
     list_fields: Callable[[], ListFields]
-    masked_stream: Callable[[Call, bytes, Redactor], bytes]
+    masked_stream: Callable[[StoredHttpCall, bytes, Redactor], bytes]
     # A body with the numbers among its tool calls' arguments masked.
     masked_arguments: Callable[[bytes, Redactor], bytes]
     # The name for a masked copy.
@@ -68,9 +74,9 @@ class EventCopier:
         if fields.get("usage"):
             # The writer adds these two up, and a reader takes a missing count for 0.
             fields = fields | {"usage": {"input_tokens": 0, "output_tokens": 0} | fields["usage"]}
-        call = self._record.calls.get(fields.get("call", 0))
-        if call and call.start.type == "tool_start":
-            values = {name: self._record.value(event, name) for name in _VALUES if name in fields}
+        call = self._record.calls.get(event.call)
+        if isinstance(call, StoredToolRun):
+            values: Json = {name: self._record.value(event, name) for name in _VALUES if name in fields}
             rest = {name: value for name, value in fields.items() if name not in values}
             writer.append(rest, writer.pack_copied_values(values))
             return
@@ -88,7 +94,7 @@ class EventCopier:
         """A body before the writer masks its strings."""
         return body
 
-    def _copy_request(self, call: Call, fields: Json, texts: bytes, writer: RecordWriter) -> None:
+    def _copy_request(self, call: StoredHttpCall, fields: Json, texts: bytes, writer: RecordWriter) -> None:
         if "original" in fields:
             fields |= writer.add_original(self.screened(self._bodies.encoded(call)), self._record.edits(call))
         if "step" in fields:
@@ -101,7 +107,7 @@ class EventCopier:
         if call.end is None:
             self._copy_stream(call, self._record.response_body(call), writer)
 
-    def _copy_response(self, call: Call, fields: Json, texts: bytes, writer: RecordWriter) -> None:
+    def _copy_response(self, call: StoredHttpCall, fields: Json, texts: bytes, writer: RecordWriter) -> None:
         body = self._record.response_body(call)
         if "body" in fields:
             fields["body"] = writer.add_body(self.screened(body), is_json=jsonio.is_valid(body))
@@ -109,10 +115,10 @@ class EventCopier:
             fields["stream_bytes"] = self._copy_stream(call, body, writer)
         writer.append(fields, texts)
 
-    def _copy_stream(self, call: Call, body: bytes, writer: RecordWriter) -> int:
+    def _copy_stream(self, call: StoredHttpCall, body: bytes, writer: RecordWriter) -> int:
         body = self._rules.masked_stream(call, body, self._redactor)
         if body:
-            writer.append_stream(call.start.fields["call"], body)
+            writer.append_stream(call.start.call, body)
         return len(body)
 
 
@@ -199,17 +205,17 @@ def _parts_of(
         values = {name: record.value(event, name) for name in _VALUES if name in event.fields}
         texts = {name: event.fields[name] for name in (*_TEXTS, *_SYSTEM_TEXTS) if name in event.fields}
         yield jsonio.dumps(texts | values), mask_json
-        if event.type != "request":
+        if not isinstance(event, RequestEvent):
             return
-        call = record.calls[event.fields["call"]]
-        for is_original in {False, "original" in event.fields}:
+        call = record.http_call(event)
+        for is_original in {False, event.original is not None}:
             snapshot = record.snapshot(call, original=is_original)
             yield jsonio.dumps([snapshot.request, record.edits(call)]), mask_json
             new_lines = set[int]().union(*snapshot.lists.values()) - read_lines
             read_lines.update(new_lines)
             yield from ((record.message_bytes(line), mask_json) for line in sorted(new_lines))
         body = record.response_body(call)
-        if call.end is None or "body" not in call.end.fields:
+        if call.end is None or call.end.body is None:
             yield body, lambda stream: rules.masked_stream(call, stream, redactor)
         else:
             yield body, mask_json if jsonio.is_valid(body) else redactor.mask_bytes
@@ -238,7 +244,7 @@ def _masked_copy(record: Record, redactor: Redactor, rules: TrafficRules, files:
         copier = _ThoroughCopier(RequestBodies(record), redactor, rules)
         try:
             for event in record.events:
-                tree = str(event.fields.get("tree"))
+                tree = str(event.tree)
                 copier.copy(
                     event, event.fields | {"tree": trees[tree]} if tree in trees else event.fields, writer
                 )

@@ -4,10 +4,14 @@ import hmac
 import json
 import re
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.common.user_files import state_dir, user_key
 from context_time_machine.records.format.metadata import Metadata
+
+if TYPE_CHECKING:
+    from context_time_machine.records.format.event_types import RequestEvent
 
 
 def command_signature(metadata: Metadata) -> str:
@@ -25,8 +29,8 @@ def trusts_command(metadata: Metadata) -> bool:
     )
 
 
-def trusts_target(request: Json) -> bool:
-    return request.get("signature") == target_signature(request)
+def trusts_target(request: "RequestEvent") -> bool:
+    return request.signature == target_signature(request.fields)
 
 
 def remember_patterns(patterns: list[re.Pattern[str]]) -> str:

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from context_time_machine.common.errors import DamagedRecord
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import Event
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.workspace.objects import OBJECT_ID, ObjectStore
 from context_time_machine.records.workspace.trees import is_within
@@ -52,7 +52,7 @@ class Timeline:
         """An empty `tree` says that the snapshots stopped there."""
         numbers = self._record.numbers.trees if self.start else ()
         events = (self._record.events[number - 1] for number in numbers)
-        return [(event, self._checked(event.fields["tree"])) for event in events]
+        return [(event, self._checked(event.tree)) for event in events]
 
     def at(self, event_number: int) -> str | None:
         """As it was when that event was written. None if that is not known."""

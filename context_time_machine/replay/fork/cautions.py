@@ -15,6 +15,7 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.workspace.timeline import Timeline
 from context_time_machine.replay.fork.editor import Editor
 from context_time_machine.replay.live.point import ForkPoint
+from context_time_machine.replay.player.recorded_calls import tools_among
 
 # Frameworks offer a handoff and a typed answer to the model as tools.
 _RUN_NO_CODE = ("transfer_to_", "final_result")
@@ -78,18 +79,16 @@ def about_running_again(
         elif recorded_call.is_tool or (recorded_call.step and recorded_call.step < point.step):
             yield f"When step {point.step} began, {recorded_call.label} had not ended, so it runs again."
     for recorded_call in point.entered:
-        if recorded_call.end.get("enter") == "to_resume":
+        if recorded_call.enter == "to_resume":
             yield (
                 f"A graph was interrupted inside {recorded_call.label}, "
                 "which runs again with its own calls served."
             )
     yield from _about_side_effects(point, allow_effects, in_place)
     missed = [
-        note.fields["text"]
-        for note in session.index.record.notes
-        if note.fields["kind"] == "missed"
-        and "parent" not in note.fields
-        and note.time < point.recorded_call.call.start.time
+        note.text
+        for note in session.index.record.notes("missed")
+        if note.parent is None and note.time < point.recorded_call.call.start.time
     ]
     if missed:
         yield (
@@ -106,16 +105,16 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
     # A fork's calls to a stored conversation go to a copy.
     frozen |= {
         call.number
-        for call in point.recorded_calls
-        if call.is_protocol and call.start.get("framework") != "mcp"
+        for call in tools_among(point.recorded_calls)
+        if call.is_protocol and call.start.framework != "mcp"
     }
-    live = {call.number for call in point.served if "live" in call.start}
+    live = {call.number for call in point.served if call.is_live}
     served, workspace = _served_calls(point), Timeline(record).folder or record.metadata.cwd
     contained: list[SystemCall] = []
     before: list[SystemCall] = []
     after: list[SystemCall] = []
     for number, call in record.system_calls.items():
-        made, parent = SystemCall(record, call), call.start.fields.get("parent")
+        made, parent = SystemCall(record, call), call.start.parent
         if parent in frozen or number in served or not _is_side_effect(made):
             continue
         is_in_the_workspace = _is_within(made, workspace)
@@ -144,12 +143,12 @@ def _about_side_effects(point: ForkPoint, allow_effects: bool, in_place: bool) -
 def _served_calls(point: ForkPoint) -> set[int]:
     """The numbers of the system calls whose results are served. Each was listed just as its effect began."""
     calls, served = point.bodies.record.system_calls, set[int]()
-    for recorded_call in point.recorded_calls:
+    for recorded_call in tools_among(point.recorded_calls):
         if recorded_call.is_effect and recorded_call.has_result and recorded_call in point.served:
-            kind = ("http" if recorded_call.start["effect"] == "http" else "run", *recorded_call.place)
+            kind = ("http" if recorded_call.start.effect == "http" else "run", recorded_call.place)
             for number in (recorded_call.number + offset for offset in _NEARBY):
-                fields = calls[number].start.fields if number in calls and number not in served else {}
-                if (*map(fields.get, ("operation", "agent", "parent")), fields.get("branch", 0)) == kind:
+                start = calls[number].start if number in calls and number not in served else None
+                if start and (start.operation, start.place) == kind:
                     served.add(number)
                     break
     return served
@@ -193,7 +192,9 @@ def _unrecorded_tools(session: Session, point: ForkPoint) -> Counter[str]:
     """Calls in the served replies with no recorded run of that name, and no result to stand for them."""
     frozen = {inner for call in point.served if call.is_tool for inner in call.descendants()}
     recorded = {run.name for run in session.tool_runs}
-    results = Counter(call.near_step for call in point.served if call.is_effect and call.has_result)
+    results = Counter(
+        call.near_step for call in tools_among(point.served) if call.is_effect and call.has_result
+    )
     unrecorded: Counter[str] = Counter()
     for step in sorted({call.step for call in point.served - frozen if call.step}):
         turn = session.turn(step)

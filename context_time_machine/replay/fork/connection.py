@@ -21,6 +21,7 @@ from context_time_machine.providers.shapes import as_dict
 from context_time_machine.providers.vendor import Vendor
 from context_time_machine.recorder.core.guards import LOOPBACK, address_of
 from context_time_machine.recorder.transports.httpx_adapter import send_through
+from context_time_machine.records.format.event_types import RequestEvent
 from context_time_machine.records.masking.redaction import MASK
 from context_time_machine.records.store.origin import trusts_target
 from context_time_machine.replay.callbacks import Confirm
@@ -49,19 +50,19 @@ STAND_IN = Target("chat", "loopback", {}, {}, None, is_stand_in=True)
 
 
 def choose_target(
-    recorded: Json, api: str, model: str | None, own: Destination, confirm: Confirm | None
+    recorded: RequestEvent, api: str, model: str | None, own: Destination, confirm: Confirm | None
 ) -> Target:
-    """`recorded` is the step's request event. `model` is given only if it has been edited."""
-    url = (model and with_model_in_url(recorded["url"], model)) or recorded["url"]
+    """`model` is given only if it has been edited."""
+    url = (model and with_model_in_url(recorded.url, model)) or recorded.url
     vendor = FAMILIES[api].vendor
     # None for Bedrock and Vertex, whose requests only their own clients can sign.
-    recorded_base = base_url_of(url) if vendor is FAMILIES[recorded["api"]].vendor else None
+    recorded_base = base_url_of(url) if vendor is FAMILIES[recorded.api].vendor else None
     base_url = vendor.base_url(own.base_url or recorded_base or vendor.usual_base_url())
     if MASK.search(base_url):
         raise BadInput("the step's URL is masked in the record", hint="give it with --base-url URL")
     is_recorded_server = recorded_base is not None and address_of(base_url) == address_of(url)
     usual = own.key_variable(api, base_url)
-    variable = own.api_key_env or (recorded.get("key_env") if is_recorded_server else None) or usual
+    variable = own.api_key_env or (recorded.key_env if is_recorded_server else None) or usual
     if is_recorded_server and not trusts_target(recorded):
         if own.base_url or base_url.rstrip("/") == vendor.usual_base_url().rstrip("/"):
             variable = usual
@@ -71,9 +72,9 @@ def choose_target(
                 f"send the conversation and {key} to {base_url}", confirm, "your own --base-url URL"
             )
     query, headers = dict[str, str](), dict[str, str]()
-    if api == recorded["api"] and recorded_base:
+    if api == recorded.api and recorded_base:
         headers = {
-            name: text for name, text in recorded.get("headers", {}).items() if name in vendor.kept_headers
+            name: text for name, text in (recorded.headers or {}).items() if name in vendor.kept_headers
         }
         query = dict(parse_qsl(path_and_query(url)[1])) if base_url == recorded_base else {}
     return Target(api, base_url, query, headers | own.headers, _available(variable, vendor, base_url))

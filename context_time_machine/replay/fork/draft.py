@@ -43,7 +43,7 @@ class Draft:
         self.edits: list[Edit] = []
         record = session.index.record
         self.point = ForkPoint(RequestBodies(record), RecordedCalls(record), step)
-        if self.point.recorded_call.start.get("api") not in FAMILIES or not as_dict(self.turn.request):
+        if self.point.recorded_call.start.api not in FAMILIES or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")
         if self.turn.context.is_unlogged and not self.turn.context.history:
             raise BadInput(f"the log lacks what the model was given at step {step}; try another step")
@@ -114,7 +114,7 @@ class Draft:
         return notes
 
     def _faults_in(self, request: Json) -> list[str]:
-        return faults(self._inherited.dialect, request, self.point.recorded_call.start.get("headers", {}))
+        return faults(self._inherited.dialect, request, self.point.recorded_call.start.headers or {})
 
     @cached_property
     def _parents_faults(self) -> list[str]:
@@ -152,7 +152,7 @@ class Draft:
         return repeated(replies) | repeated(self.turn.messages)
 
     def _new_overlay(self) -> Overlay:
-        api, index, name = self.turn.api, self.session.index, self.point.recorded_call.start.get("agent")
+        api, index, name = self.turn.api, self.session.index, self.point.recorded_call.start.agent
         own: dict[SetupChecksums, None] = {}
         others: dict[SetupChecksums, None] = {}
         for turn in self.session.turns if index.named_agent(self.turn.turn_number) is None else ():

@@ -36,22 +36,22 @@ class Resender:
         self._allow_masks = allow_masks
         self.notes: list[str] = []
         self.known_secrets = KnownSecrets.of(draft.session.index.record, self.notes.append)
-        model, is_imported = draft.editor.overlay.model, "logged" in recorded
+        model, is_imported = draft.editor.overlay.model, recorded.logged is not None
         if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(
                 f"the file names no model for step {draft.point.step}", hint="name one with --model NAME"
             )
         # An import has no server of its own, so it goes to its model's maker unless told otherwise.
-        is_official_server = not destination.base_url if is_imported else is_official(recorded["url"])
-        self.api = _api_for(provider, recorded["api"], model if is_official_server else None)
+        is_official_server = not destination.base_url if is_imported else is_official(recorded.url)
+        self.api = _api_for(provider, recorded.api, model if is_official_server else None)
         self.request = self.request_of(draft.editor)
         vendor = FAMILIES[self.api].vendor
-        changes_vendor = vendor is not FAMILIES[recorded["api"]].vendor
+        changes_vendor = vendor is not FAMILIES[recorded.api].vendor
         if changes_vendor and model is None and destination.base_url is None:
             raise BadInput(
                 f"{draft.turn.model_id} is not a model of that provider", hint="name one with --model NAME"
             )
-        if base_url_of(recorded["url"]) is None and not (is_imported or provider or destination.base_url):
+        if base_url_of(recorded.url) is None and not (is_imported or provider or destination.base_url):
             raise BadInput(
                 "only its own client can sign a request to this cloud",
                 hint="pass --provider NAME and --model NAME, or --base-url URL, to send it elsewhere",
@@ -80,8 +80,8 @@ class Resender:
 
     def request_of(self, editor: Editor) -> Json:
         """In the target's API, without what ties it to a cloud's URL or to the agent's polling."""
-        request = without(editor.request(), *FAMILIES[self._recorded["api"]].transport_fields)
-        model = editor.overlay.model or request.get("model") or model_in_url(self._recorded["url"])
+        request = without(editor.request(), *FAMILIES[self._recorded.api].transport_fields)
+        model = editor.overlay.model or request.get("model") or model_in_url(self._recorded.url)
         return self._converted(request | {"model": model} if model else request, editor)
 
     def revealed(self, document: Json) -> Json:
@@ -93,7 +93,7 @@ class Resender:
         return result
 
     def _converted(self, request: Json, editor: Editor) -> Json:
-        source = self._recorded["api"]
+        source = self._recorded.api
         if source == self.api:
             return request
         converted, lost = FAMILIES.convert(without_hidden(FAMILIES[source], request), source, self.api)

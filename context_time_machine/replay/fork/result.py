@@ -150,19 +150,16 @@ def is_interruption(error: str | None) -> bool:
 
 
 def live_turns(fork: Session) -> list[Turn]:
-    attempts = fork.index.record.attempts
-    return [turn for turn in fork.turns if not attempts[turn.turn_number][0].start.fields.get("served")]
+    return [turn for turn in fork.turns if not fork.index.record.request_event(turn.turn_number).served]
 
 
 def _tokens_served(record: Record) -> int:
     total = 0
-    for call in record.calls.values():
-        if call.end and call.end.type == "response" and call.start.fields.get("served"):
+    for call in record.http_calls():
+        if call.end and call.start.served:
             # The recorder reads the usage of steps alone. Embeddings and compactions have one too.
-            is_other = "api" not in call.start.fields and "body" in call.end.fields
-            usage = as_dict(
-                as_dict(read_response(record, call) if is_other else call.end.fields).get("usage")
-            )
+            is_other = not call.start.api and call.end.body is not None
+            usage = as_dict(as_dict(read_response(record, call)).get("usage") if is_other else call.end.usage)
             total += sum(
                 as_count(usage.get(name)) for name in ("input_tokens", "prompt_tokens", "output_tokens")
             )
@@ -188,11 +185,11 @@ def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> lis
     notes = []
     if lossy := [turn.turn_number for turn in live if _dropped_thinking(turn)]:
         notes.append(f"The provider dropped earlier thinking at {step_ranges(lossy)}.")
-    starts = (record.attempts[turn.turn_number][0].start.fields for turn in live)
+    starts = {turn.turn_number: record.request_event(turn.turn_number) for turn in live}
     plain = [
-        start["step"]
-        for start in starts
-        if not {"edits", "agent"} & start.keys() and start["step"] > (record.metadata.fork_step or 0)
+        step
+        for step, start in starts.items()
+        if (start.edits, start.agent) == (None, None) and step > (record.metadata.fork_step or 0)
     ]
     if plain and record.metadata.edits and record.metadata.made_by != "direct":
         notes.append(
@@ -200,9 +197,7 @@ def _after_the_fact(live: list[Turn], record: Record, findings: Findings) -> lis
         )
     asked = {*findings.used, *findings.skipped}
     served = {
-        call.start.fields.get("step")
-        for number, call in record.calls.items()
-        if call.start.fields.get("served") and number not in asked
+        call.start.step for call in record.http_calls() if call.start.served and call.start.call not in asked
     }
     if record.metadata.made_by != "direct" and (unused := [step for step in served if step]):
         notes.append(f"The agent did not ask for {step_ranges(unused)}, which the fork's record still holds.")

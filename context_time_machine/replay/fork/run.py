@@ -261,7 +261,7 @@ class ForkRun:
     def _before_agent_code(self) -> list[str]:
         request = self.draft.point.recorded_call.start
         require_traffic(self._record)
-        if self._plan.edits and signing_variables(request["url"]) and "key_env" not in request:
+        if self._plan.edits and signing_variables(request.url) and request.key_env is None:
             raise BadInput(
                 "AWS signs a request before a fork can edit it",
                 hint="pass --direct with --provider NAME and --model NAME",
@@ -314,8 +314,9 @@ class ForkRun:
 
     def _what_ran(self, findings: Findings) -> str:
         """In a fork that never went live."""
-        starts = (self._record.calls[number].start.fields for number in findings.used)
-        if live := sorted({start["name"] for start in starts if "live" in start}):
+        used = set(findings.used)
+        starts = (run.start for run in self._record.tool_runs())
+        if live := sorted({start.name for start in starts if start.live and start.call in used}):
             return f"no model was called, though these live tools ran: {some_of(live)}"
         if self._settings.allow_effects or self._settings.in_place:
             return "no model was called, though the agent's code ran and may have had effects"

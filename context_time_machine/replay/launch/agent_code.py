@@ -10,6 +10,7 @@ from pathlib import Path
 from context_time_machine.analysis.session.tool_runs import ToolRun
 from context_time_machine.recorder.core.origin import is_installed
 from context_time_machine.recorder.workspace.contents import as_text
+from context_time_machine.records.format.event_types import StoredToolRun
 from context_time_machine.records.format.reader import Record
 
 _IMPORT = re.compile(
@@ -27,25 +28,24 @@ def is_named_as_a_prompt(path: str) -> bool:
 
 def read_by_the_agent(record: Record) -> set[str]:
     """The files that it opened in its own code, or in a tool that runs again."""
-    calls = (call.start.fields for call in record.system_calls.values())
-    reads = [call for call in calls if call["operation"] == "read"]
-    running = {None, *_entered_tools(record)} if any("parent" in read for read in reads) else {None}
-    return {str(read.get("path")) for read in reads if read.get("parent") in running}
+    reads = [start for start in record.system_call_events() if start.operation == "read"]
+    running = {None, *_entered_tools(record)} if any(read.parent for read in reads) else {None}
+    return {str(read.path) for read in reads if read.parent in running}
 
 
 def read_by_tools_for_themselves(record: Record) -> set[str]:
     """Such as their settings. Python files, and any that the model named in a call, are the agent's work."""
-    calls = (call.start.fields for call in record.system_calls.values())
-    read = {Path(str(call.get("path"))) for call in calls if call["operation"] == "read" and "parent" in call}
-    tools = (ToolRun(record, call) for call in record.calls.values() if call.start.type == "tool_start")
+    starts = record.system_call_events()
+    read = {Path(str(start.path)) for start in starts if start.operation == "read" and start.parent}
+    tools = (ToolRun(record, run) for run in record.tool_runs())
     asked = " ".join(str(tool.to_dict()["arguments"]) for tool in tools) if read else ""
     return {str(path) for path in read if path.suffix != ".py" and path.name not in asked}
 
 
 def _entered_tools(record: Record) -> Iterator[int | None]:
     for number, call in record.calls.items():
-        yield call.start.fields.get("parent")
-        if "live" in call.start.fields or (call.end and "enter" in call.end.fields):
+        yield call.start.parent
+        if isinstance(call, StoredToolRun) and (call.start.live or (call.end and call.end.enter)):
             yield number
 
 

@@ -70,9 +70,9 @@ def _has_changed(path: Path, since: float, only_grows: bool) -> bool:
 
 def _worked_on_outside(origin: Origin) -> list[str]:
     """Where its tools changed a file or ran a command, other than in a temporary folder."""
-    calls = (call.start.fields for call in origin.record.system_calls.values())
-    tools = (call for call in calls if "parent" in call and call["operation"] not in ("read", "sqlite"))
-    places = dict.fromkeys(str(tool.get("to") or tool.get("path") or tool.get("cwd") or "") for tool in tools)
+    calls = origin.record.system_call_events()
+    tools = (call for call in calls if call.parent and call.operation not in ("read", "sqlite"))
+    places = dict.fromkeys(str(tool.to or tool.path or tool.cwd or "") for tool in tools)
     passing = os.path.join(tempfile.gettempdir(), tempfile.gettempprefix())
     return [
         place

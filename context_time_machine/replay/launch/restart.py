@@ -91,7 +91,7 @@ def has_command(metadata: Metadata) -> bool:
 
 
 def require_traffic(record: Record) -> None:
-    if any("logged" in calls[0].start.fields for calls in record.attempts.values()):
+    if any(record.request_event(step).logged is not None for step in record.attempts):
         raise BadInput(
             f"record {record.metadata.id} comes from an imported file, which lacks the exact calls that an "
             "agent's code must be served",

@@ -173,7 +173,7 @@ class PrefixCopier:
         if recording.options.system_calls:
             numbers |= _served_system_calls(point)
         events = point.bodies.record.events
-        self._events = deque(event for event in events if event.fields.get("call") in numbers)
+        self._events = deque(event for event in events if event.call in numbers)
 
     def copy_up_to(self, event_number: float = math.inf) -> None:
         while self._events and self._events[0].number < event_number:
@@ -188,5 +188,5 @@ def _served_system_calls(point: ForkPoint) -> set[int]:
     return {
         number
         for number, call in point.bodies.record.system_calls.items()
-        if call.start.number < live_at or call.start.fields.get("parent") in frozen
+        if call.start.number < live_at or call.start.parent in frozen
     }

@@ -34,7 +34,7 @@ from context_time_machine.replay.live.stopping import announce_process, exceptio
 from context_time_machine.replay.metering.account import Step, at_max_steps
 from context_time_machine.replay.player.handler import Route
 from context_time_machine.replay.player.matching.comparable import comparable_call
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedTool
 from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.settings import PlayerSettings
 
@@ -73,7 +73,7 @@ class Forker(Rerunner):
 
     def terms_for_children(self) -> ForkTerms:
         tools = (call for call in self._point.served.difference(self._point.entered) if call.is_tool)
-        frozen = [tool.call for tool in tools if not tool.is_effect and "live" not in tool.start]
+        frozen = [tool.call for tool in tools if not tool.is_effect and not tool.is_live]
         announce_process(self._fork_record.meter.account, self._fork_record.share.fork, self._pid)
         return {
             **self._fork_record.terms_for_children(),
@@ -171,7 +171,7 @@ class Forker(Rerunner):
                 raise self.refuse_tool(call)
             return self._run(call, scope, recorded_call)
 
-    def _claim_effect(self, effect: EffectRequest, scope: Scope) -> RecordedCall | None:
+    def _claim_effect(self, effect: EffectRequest, scope: Scope) -> RecordedTool | None:
         with self._lock:
             recorded_call = None if self._boundary.has_crossed else self.effects.claim(effect, scope)
             if recorded_call is None:
@@ -206,7 +206,7 @@ class Forker(Rerunner):
         self._begin_spending(recorded_call if is_early else None)
         end = recorded_call.call.end if recorded_call else None
         # The real store has since been given the rest of the parent's run.
-        if (adapted := storage.from_parents) and end and "result" in end.fields:
+        if (adapted := storage.from_parents) and end and end.has_result:
             with self.refuse.on_damage():
                 recorded = decode_value(self.known_secrets.reveal_value(self.record.value(end, "result")))
 

@@ -18,7 +18,7 @@ from context_time_machine.replay.live.outgoing import OutgoingRequest
 from context_time_machine.replay.live.overlay import Overlay
 from context_time_machine.replay.live.plan import Plan
 from context_time_machine.replay.live.point import ForkPoint
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import RecordedRequest
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 _START_AFRESH = "record again, or pass --direct"
@@ -49,14 +49,14 @@ class LiveRequests:
         others = {call: overlay for call, overlay in point.inherited().items() if overlay.id != self._own.id}
         self._overlays = others | {point.recorded_call: self._own}
         # Where the agent itself sends the fork's step.
-        self._own_server = address_of(point.recorded_call.start["url"])
+        self._own_server = address_of(point.recorded_call.start.url)
 
     @property
     def moved_server(self) -> str | None:
         """Another model is for the edited agent alone. Otherwise the whole server has moved."""
         return None if self._own.model else self._own_server
 
-    def saw(self, recorded_call: RecordedCall, request: HttpRequest) -> None:
+    def saw(self, recorded_call: RecordedRequest, request: HttpRequest) -> None:
         if overlay := self._overlays.get(recorded_call):
             overlay.adopt(self._point.expanded(recorded_call, as_dict(request.parsed)))
         if recorded_call is self._point.recorded_call:

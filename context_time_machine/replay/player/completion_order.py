@@ -138,9 +138,8 @@ class CompletionOrder:
             return True
         if threading.active_count() == 1 and not self._is_in_another_loop and _is_only_task():
             return False
-        recorded = (
-            recorded_call.end.get("duration", 0) if recorded_call.is_claimed else recorded_call.lead_time
-        )
+        end = recorded_call.call.end
+        recorded = (end.duration if end else 0) if recorded_call.is_claimed else recorded_call.lead_time
         if time.monotonic() - self._progressed < min(self._grace + 2 * recorded, _MOST_PATIENCE):
             return True
         # The code no longer runs things side by side as it did, and the next wait may be in vain too.

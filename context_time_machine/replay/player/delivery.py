@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 from context_time_machine.common import jsonio
 from context_time_machine.records.format.reader import Record
@@ -12,7 +12,7 @@ from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.clock import Clock, pause
 from context_time_machine.replay.player.completion_order import CompletionOrder
 from context_time_machine.replay.player.files.served_files import ServedFiles
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import C
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 from context_time_machine.replay.player.tools.mask_writes import writer_of_result
 from context_time_machine.replay.refusals import Refusals, Stopped
@@ -36,8 +36,8 @@ class RerunState:
     killed_by: float = 0
 
 
-class Delivery:
-    def __init__(self, state: RerunState, recorded_call: RecordedCall) -> None:
+class Delivery(Generic[C]):
+    def __init__(self, state: RerunState, recorded_call: C) -> None:
         self.state = state
         self.recorded_call = recorded_call
         self._was_cut_off = state.record.metadata.status in ("incomplete", "recording")
@@ -105,10 +105,8 @@ class Delivery:
         return max(0, moment - call.start.time), moment - began
 
     def _never_returned(self) -> bool:
-        was_cancelled = self.recorded_call.outcome == "cancelled"
-        return self.recorded_call.call.end is None or (
-            was_cancelled and "Cancel" in str(self.recorded_call.end["error"].get("type"))
-        )
+        end = self.recorded_call.call.end
+        return end is None or (end.outcome == "cancelled" and "Cancel" in str((end.error or {}).get("type")))
 
     def _no_answer(self) -> BaseException:
         label = self.recorded_call.label

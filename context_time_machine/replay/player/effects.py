@@ -15,7 +15,7 @@ from context_time_machine.replay.player.delivery import Delivery
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher, effects_group
 from context_time_machine.replay.player.matching.comparable import comparable_value
 from context_time_machine.replay.player.matching.mismatch import mismatch
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedTool
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.entering import children_of, ran_at
 
@@ -40,7 +40,7 @@ class Effects:
                 if step := latest.get(recorded_call.place):
                     self._before[recorded_call] = step
 
-    def claim(self, effect: EffectRequest, scope: Scope) -> RecordedCall | None:
+    def claim(self, effect: EffectRequest, scope: Scope) -> RecordedTool | None:
         arguments = {name: comparable_value(value) for name, value in effect.arguments.items()}
         # A player reads a stream ahead, where a recording could not.
         for variant in (arguments, *[arguments | {"body": STREAM}] * ("body" in arguments)):
@@ -59,19 +59,19 @@ class Effects:
             return False
         if recorded_call in self._before:
             return self._before[recorded_call].is_claimed
-        return "parent" in recorded_call.start or any(step.is_claimed for step in self._steps)
+        return recorded_call.call.start.parent is not None or any(step.is_claimed for step in self._steps)
 
-    def can_serve(self, recorded_call: RecordedCall) -> bool:
+    def can_serve(self, recorded_call: RecordedTool) -> bool:
         """A process that called a model has to run, so that its calls are checked or refused.
 
         Inside a tool, the result stands for the calls that the record missed.
         """
-        if recorded_call.start["effect"] != "subprocess" or not recorded_call.has_result:
+        if recorded_call.start.effect != "subprocess" or not recorded_call.has_result:
             return recorded_call.has_result
-        is_in_a_tool = "parent" in recorded_call.start
+        is_in_a_tool = recorded_call.call.start.parent is not None
         moments = [started for started, has_calls in self._children if has_calls or not is_in_a_tool]
         if not is_in_a_tool:
-            moments += [note.time for note in self._record.notes if note.fields["kind"] == "missed"]
+            moments += [note.time for note in self._record.notes("missed")]
         return not any(ran_at(recorded_call, moment) for moment in moments)
 
     @cached_property
@@ -81,13 +81,13 @@ class Effects:
 
 
 class ServedEffect(Served):
-    def __init__(self, delivery: Delivery, matcher: CallMatcher) -> None:
+    def __init__(self, delivery: Delivery[RecordedTool], matcher: CallMatcher) -> None:
         self._delivery = delivery
         self._matcher = matcher
         self._has_ended = False
         state, end = delivery.state, delivery.recorded_call.call.end
         with state.refuse.on_damage():
-            encoded = state.record.value(end, "result") if end and "result" in end.fields else None
+            encoded = state.record.value(end, "result") if end else None
         # One that was cancelled has none, and waits to be cancelled again.
         self._recorded: Json = decode_value(delivery.revealed(encoded)) or {"failure": None}
         is_named = self._recorded.get("has_named_places")

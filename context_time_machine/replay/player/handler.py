@@ -23,8 +23,10 @@ from context_time_machine.recorder.http.messages import (
 )
 from context_time_machine.recorder.http.sending import inspected_url, is_forwarded
 from context_time_machine.recorder.http.streamed_bodies import PeekedStream, may_never_end
+from context_time_machine.records.format.event_types import ResponseEvent
 from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.delivery import Delivery
+from context_time_machine.replay.player.recorded_calls import RecordedRequest
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.mask_writes import writer_of_reply
 from context_time_machine.replay.refusals import Stopped
@@ -102,13 +104,13 @@ def _as_inspected(request: HttpRequest) -> AbstractContextManager[None]:
 class ServedCall(Handler):
     """Plays one recorded exchange with a provider."""
 
-    def __init__(self, delivery: Delivery) -> None:
+    def __init__(self, delivery: Delivery[RecordedRequest]) -> None:
         self._delivery = delivery
         self._end = delivery.recorded_call.end
 
     def send(self, request: HttpRequest) -> HttpResponse:
-        if "status" in self._end:
-            return self._response(request.adapter)
+        if self._end and self._end.status is not None:
+            return self._response(self._end, self._end.status, request.adapter)
         try:
             self._delivery.wait()
             raise _failure(self._delivery, request.adapter) or self._delivery.read_too_far()
@@ -116,38 +118,36 @@ class ServedCall(Handler):
             self._delivery.finish()
 
     async def asend(self, request: HttpRequest) -> HttpResponse:
-        if "status" in self._end:
-            return self._response(request.adapter)
+        if self._end and self._end.status is not None:
+            return self._response(self._end, self._end.status, request.adapter)
         try:
             await self._delivery.wait_async()
             raise _failure(self._delivery, request.adapter) or self._delivery.read_too_far()
         finally:
             self._delivery.finish()
 
-    def _response(self, adapter: Adapter) -> HttpResponse:
-        headers = encoded_headers(self._end.get("headers", {}).items())
-        return HttpResponse(
-            self._end["status"], headers, _ServedStream(self._chunks(), self._delivery, adapter)
-        )
+    def _response(self, end: ResponseEvent, status: int, adapter: Adapter) -> HttpResponse:
+        headers = encoded_headers((end.headers or {}).items())
+        return HttpResponse(status, headers, _ServedStream(end, self._chunks(end), self._delivery, adapter))
 
-    def _chunks(self) -> list[bytes]:
+    def _chunks(self, end: ResponseEvent) -> list[bytes]:
         state, recorded_call = self._delivery.state, self._delivery.recorded_call
-        if self._end.get("body_omitted"):
+        if end.body_omitted:
             text = f"The reply to {recorded_call.label} was too large to record, so it cannot be served."
             raise state.refuse(problem("value", text, recorded_call.near_step))
         with state.refuse.on_damage():
             body = state.known_secrets.reveal_json(state.record.response_body(recorded_call.call))
             if state.known_secrets.has_handed_on_masks:
                 self._delivery.refuse_masks(body, lambda: writer_of_reply(state.record, recorded_call, body))
-        if "stream_bytes" not in self._end:
+        if end.stream_bytes is None:
             return [body] if body else []
-        content_type = self._end.get("headers", {}).get("content-type", "")
-        return (framing_of(content_type, recorded_call.start.get("api")) or SSE).chunks(body)
+        content_type = (end.headers or {}).get("content-type", "")
+        return (framing_of(content_type, recorded_call.start.api or None) or SSE).chunks(body)
 
 
-def _failure(delivery: Delivery, adapter: Adapter) -> BaseException | None:
+def _failure(delivery: Delivery[RecordedRequest], adapter: Adapter) -> BaseException | None:
     """What ended the exchange, as the client in use now would raise it."""
-    if (error := delivery.recorded_call.end.get("error")) is None:
+    if (end := delivery.recorded_call.end) is None or (error := end.error) is None:
         return None
     module, _, name = str(error.get("type")).partition(":")
     kind, message = ClassFinder(_failure).find(f"{module}:{name}"), str(error.get("message") or "")
@@ -161,9 +161,11 @@ def _failure(delivery: Delivery, adapter: Adapter) -> BaseException | None:
 class _ServedStream:
     """The last chunk waits for the call's turn. All of them come first if a failure ended it."""
 
-    def __init__(self, chunks: list[bytes], delivery: Delivery, adapter: Adapter) -> None:
-        self._delivery, self._adapter = delivery, adapter
-        cut = len(chunks) if "error" in delivery.recorded_call.end else -1
+    def __init__(
+        self, end: ResponseEvent, chunks: list[bytes], delivery: Delivery[RecordedRequest], adapter: Adapter
+    ) -> None:
+        self._delivery, self._adapter, self._end = delivery, adapter, end
+        cut = -1 if end.error is None else len(chunks)
         self._early, self._last = chunks[:cut], chunks[cut:]
 
     def __iter__(self) -> Iterator[bytes]:
@@ -195,10 +197,9 @@ class _ServedStream:
     def _after_the_end(self) -> None:
         if failure := _failure(self._delivery, self._adapter):
             raise failure
-        end = self._delivery.recorded_call.end
-        was_closed = end.get("closed_early") or "stream_bytes" not in end
+        was_closed = self._end.closed_early or self._end.stream_bytes is None
         # The agent closed the response when there was more to read.
-        if was_closed and end.get("outcome") == "partial" and end["status"] < 300:
+        if was_closed and self._end.outcome == "partial" and (self._end.status or 0) < 300:
             raise self._delivery.read_too_far()
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.common.wording import plural
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import NoteEvent
 from context_time_machine.records.format.metadata import read_metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
@@ -29,11 +29,11 @@ def missed_calls_of(record: Record) -> MissedCalls:
             family.append(Record(folder))
     kinds: dict[bool, dict[str, None]] = {True: {}, False: {}}
     for member in family:
-        notes = [note for note in member.notes if note.fields["kind"] == "missed"]
+        notes = member.notes("missed")
         others = [other for other in family if other is not member] if notes and member is not record else []
         tool_times = [times for other in others for times in _tool_times(other)]
         for note in notes:
-            kinds[_is_in_a_tool(note, tool_times)][note.fields["text"]] = None
+            kinds[_is_in_a_tool(note, tool_times)][note.text] = None
     return MissedCalls(list(kinds[True]), list(kinds[False]))
 
 
@@ -43,18 +43,13 @@ def _has_missed_calls(folder: Path) -> bool:
     return False
 
 
-def _is_in_a_tool(note: Event, tool_times: list[tuple[float, float]]) -> bool:
+def _is_in_a_tool(note: NoteEvent, tool_times: list[tuple[float, float]]) -> bool:
     """A child works for a tool of another process if it made the call while that one ran."""
-    return "parent" in note.fields or any(start <= note.time <= end for start, end in tool_times)
+    return note.parent is not None or any(start <= note.time <= end for start, end in tool_times)
 
 
 def _tool_times(record: Record) -> list[tuple[float, float]]:
-    calls = record.calls.values()
-    return [
-        (call.start.time, call.end.time)
-        for call in calls
-        if call.start.type == "tool_start" and call.end and "effect" not in call.start.fields
-    ]
+    return [(run.start.time, run.end.time) for run in record.tool_runs() if run.end and not run.start.effect]
 
 
 def describe_lost_events(record: Record) -> Iterator[str]:

@@ -16,14 +16,13 @@ USUAL_VARIABLES = tuple(name for vendor in FAMILIES.vendors for name in vendor.k
 
 def key_variables(record: Record) -> list[str]:
     names = dict.fromkeys(USUAL_VARIABLES)
-    for call in record.calls.values():
-        fields = call.start.fields
-        name = fields.get("key_env", "")
+    for call in record.http_calls():
+        name = call.start.key_env or ""
         # Anybody may have made the record, and must not get to set PATH.
         if name.isidentifier() and names_a_credential(name):
             names[name] = None
         else:
-            names |= dict.fromkeys(signing_variables(fields.get("url", "")))
+            names |= dict.fromkeys(signing_variables(call.start.url))
     return list(names)
 
 

@@ -16,7 +16,7 @@ from context_time_machine.replay.findings import (
     problem,
 )
 from context_time_machine.replay.player.incomplete_records import describe_lost_events, missed_calls_of
-from context_time_machine.replay.player.recorded_calls import RecordedCalls, steps_of
+from context_time_machine.replay.player.recorded_calls import RecordedCalls, steps_of, tools_among
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +109,11 @@ def report_on(
     unused_tools = [call.label for call in unused if call.is_tool and call not in replaced]
     # None of these fails a rerun.
     spare = [call for call in unused if not call.is_tool and not call.step] + replaced
-    spare += [call for call in every if call.is_effect and call.has_result and call.number not in accounted]
+    spare += [
+        call
+        for call in tools_among(every)
+        if call.is_effect and call.has_result and call.number not in accounted
+    ]
     unused_in_children = any(child["unused"] for child in findings.children)
     missed, mismatches = missed_calls_of(record), list(findings.mismatches)
     if missed.outside_tools and not any(mismatch["kind"] == "unsupported" for mismatch in mismatches):

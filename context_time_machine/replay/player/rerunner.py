@@ -32,7 +32,13 @@ from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import excerpts, mismatch
 from context_time_machine.replay.player.matching.paths import spell_path
 from context_time_machine.replay.player.player import BasePlayer
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import (
+    C,
+    RecordedCall,
+    RecordedRequest,
+    RecordedTool,
+    tools_among,
+)
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 from context_time_machine.replay.player.tools.entering import holding_steps, is_needed
 from context_time_machine.replay.player.tools.plain_tools import PlainTools, are_temporary_paths
@@ -81,9 +87,7 @@ class Rerunner(BasePlayer):
         recorded_calls = self.matcher.recorded_calls
         entered = {call.number for call in recorded_calls if is_needed(call)}
         entered |= holding_steps(self.record, recorded_calls) if self._checks_every_step else set()
-        return entered - {
-            call.number for call in recorded_calls if "live" in call.start or self.settings.live_tools
-        }
+        return entered - {call.number for call in recorded_calls if call.is_live or self.settings.live_tools}
 
     @property
     def run(self) -> Run:
@@ -131,19 +135,19 @@ class Rerunner(BasePlayer):
             return None
         return self.serve_result(recorded_call, is_for_real=self.makes_for_real(effect, scope))
 
-    def _claim_effect(self, effect: EffectRequest, scope: Scope) -> RecordedCall | None:
+    def _claim_effect(self, effect: EffectRequest, scope: Scope) -> RecordedTool | None:
         return self.effects.claim(effect, scope)
 
-    def serve_result(self, recorded_call: RecordedCall, *, is_for_real: bool) -> Served | None:
+    def serve_result(self, recorded_call: RecordedTool, *, is_for_real: bool) -> Served | None:
         if is_for_real or not self.effects.can_serve(recorded_call):
             self.findings.skipped.add(recorded_call.number)
             self.state.order.finished(recorded_call)
             return None
-        if as_dict(recorded_call.start.get("arguments")).get("body") == STREAM:
+        if as_dict(recorded_call.start.arguments).get("body") == STREAM:
             self.findings.uncompared.add(recorded_call.label)
         return ServedEffect(self._deliver(recorded_call), self.matcher)
 
-    def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedCall | None:
+    def claim_plain(self, call: ToolInvocation, answer: AnsweredRequest, scope: Scope) -> RecordedTool | None:
         """None where the function was ordinary code in the record too."""
         if (own := self._plain.recorded_for(answer)) is None:
             return None
@@ -179,7 +183,7 @@ class Rerunner(BasePlayer):
 
     def _claim_storage(
         self, call: ToolInvocation, scope: Scope, served: Container[RecordedCall]
-    ) -> RecordedCall | None:
+    ) -> RecordedTool | None:
         self.matcher.conversations.add(call.arguments["session"])
         recorded_call = self.matcher.claim_tool(call.name, comparable_call(call), scope)
         return recorded_call or self.matcher.claim_renamed(call.name, scope, served)
@@ -187,14 +191,16 @@ class Rerunner(BasePlayer):
     @cached_property
     def _needs_tool_servers(self) -> bool:
         """Whether a tool that runs for real may talk to one, which takes a real handshake."""
-        always_live = (call for call in self.matcher.recorded_calls if "live" in call.start)
+        always_live = (call for call in self.matcher.recorded_calls if call.is_live)
         return self.settings.live_tools or any(
-            inner.start.get("framework") == "mcp" for call in always_live for inner in call.descendants()
+            inner.start.framework == "mcp"
+            for call in always_live
+            for inner in tools_among(call.descendants())
         )
 
     def _is_where_it_was_stopped(self) -> bool:
         """A fork that reached its limit did not end by itself, and neither will its rerun."""
-        was_stopped = any(event.fields.get("kind") == "stopped" for event in self.record.events)
+        was_stopped = bool(self.record.notes("stopped"))
         return was_stopped and all(call.is_claimed for call in self.matcher.recorded_calls if call.step)
 
     def _require_open(self, label: str) -> None:
@@ -205,17 +211,17 @@ class Rerunner(BasePlayer):
             self.findings.mismatches.add(problem("outside", text))
             raise refusal(text)
 
-    def _deliver(self, recorded_call: RecordedCall) -> Delivery:
+    def _deliver(self, recorded_call: C) -> Delivery[C]:
         self.findings.used.add(recorded_call.number)
         self.state.order.started()
         self.state.files.before(recorded_call)
         return Delivery(self.state, recorded_call)
 
-    def serve_request(self, recorded_call: RecordedCall, request: HttpRequest) -> Route:
+    def serve_request(self, recorded_call: RecordedRequest, request: HttpRequest) -> Route:
         self._plain.expect(recorded_call, self)
         return Route(ServedCall(self._deliver(recorded_call)), request)
 
-    def serve_tool(self, recorded_call: RecordedCall, call: ToolInvocation, scope: Scope) -> Span:
+    def serve_tool(self, recorded_call: RecordedTool, call: ToolInvocation, scope: Scope) -> Span:
         scope = scope._replace(player=self).inside_tool(recorded_call.number)
         if call.is_always_live or (self.settings.live_tools and not call.storage):
             self._run_for_real()
@@ -230,7 +236,7 @@ class Rerunner(BasePlayer):
             self._entered.add(recorded_call.number)
         if recorded_call.number in self._entered:
             # A framework keeps part of an interrupted sub-agent's outcome on the side.
-            is_resumed = recorded_call.end.get("enter") in ("always", "to_resume")
+            is_resumed = recorded_call.enter in ("always", "to_resume")
             return EnteredRun(
                 scope, delivery, call, None if is_resumed else partial(self._report_change, recorded_call)
             )
@@ -258,12 +264,12 @@ class Rerunner(BasePlayer):
             raise self.refuse.of_error(masked_value_error(masks, f"the tool {call.name}"), "mask")
         return partial(with_secrets_revealed, known_secrets)
 
-    def _report_change(self, recorded_call: RecordedCall, recorded: Json, actual: Json) -> bool:
+    def _report_change(self, recorded_call: RecordedTool, recorded: Json, actual: Json) -> bool:
         """Says whether the two are alike."""
         differences = list(self.matcher.compare(recorded, actual).differences())
         for path, *values in differences[::-1][:5]:
             before, after = excerpts(*values, known_secrets=self.known_secrets)
-            tool, step = recorded_call.start["name"], recorded_call.near_step
+            tool, step = recorded_call.start.name, recorded_call.near_step
             self.findings.changed.add(
                 {"tool": tool, "step": step, "path": spell_path(path), "recorded": before, "actual": after}
             )

@@ -66,7 +66,7 @@ class ForkEstimate:
         self._draft, self._options, self._account = draft, options, account
         self._is_direct = options.is_direct(draft.session)
         self.model = str(draft.editor.overlay.model or draft.turn.model_id)
-        self.url = options.base_url or draft.point.recorded_call.start["url"]
+        self.url = options.base_url or draft.point.recorded_call.start.url
         self.first_call = self._first_call()
         self._edited_terms = terms_in(self.first_call.request or {})
 
@@ -99,7 +99,7 @@ class ForkEstimate:
     def _cost_like(self, turn: Turn) -> float | None:
         draft = self._draft
         model, request, passes = turn.model_id or "", turn.parameters, bill_of(turn, draft.session).passes
-        url = draft.session.index.record.attempts[turn.turn_number][0].start.fields["url"]
+        url = draft.session.index.record.request_event(turn.turn_number).url
         # The fork's edits are to its own agent's requests.
         if turn.agent_name == draft.turn.agent_name:
             url = self.url
@@ -215,7 +215,7 @@ class ForkSamples(Subject):
         live, record, step = live_turns(session), session.index.record, self.draft.point.step
         with_children = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
         replies = final_replies(with_children, step)
-        stops = [note.fields["text"] for note in record.notes if note.fields["kind"] == "stopped"]
+        stops = [note.text for note in record.notes("stopped")]
         crash = error_of(record)
         verified = entry.get("verified")
         may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
@@ -283,14 +283,14 @@ def _failure_of(fork: Session, *, has_children: bool) -> SampleFailure | None:
 def _failure_in(session: Session, live: list[Turn]) -> SampleFailure | None:
     """An error that the agent did not get past by asking the same again."""
     for at, turn in enumerate(live):
-        ending = session.index.contexts.final_call(turn.turn_number).end
-        fields, reply = ending.fields if ending else {}, Reply.read(turn.api, as_dict(turn.response))
+        end = session.index.contexts.final_call(turn.turn_number).end
+        reply = Reply.read(turn.api, as_dict(turn.response))
         # An agent may stop reading a stream, or cancel a call, on purpose.
-        was_read = turn.status in ("complete", "partial") and not fields.get("closed_early")
+        was_read = turn.status in ("complete", "partial") and not (end and end.closed_early)
         if not (turn.error or (was_read and failures.has_broken_off(reply, turn.parameters))):
             continue
         failure = failures.of_status(
-            fields.get("status"), turn.error or failures.BROKE_OFF, as_dict(fields.get("headers"))
+            end.status if end else None, turn.error or failures.BROKE_OFF, as_dict(end and end.headers)
         )
         later = [other for other in live[at + 1 :] if other.agent_name == turn.agent_name]
         # An agent that shortens a refused request and goes on is only doing its job.

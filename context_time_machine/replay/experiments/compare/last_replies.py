@@ -6,7 +6,6 @@ from enum import IntEnum
 
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
-from context_time_machine.common.jsonio import Json
 from context_time_machine.history.agents import is_same_prompt
 from context_time_machine.providers.neutral import Part, Role
 from context_time_machine.providers.shapes import as_dict, as_text
@@ -92,10 +91,8 @@ def _handoff(session: Session, giver: Turn, taker: Turn) -> _Handoff:
     # A handoff may filter the history, or fold it into one message.
     if any(_names(giver, call, taker.agent_name) for call in calls):
         return _Handoff.NAMED
-    starts = [_start(session, side) for side in (giver, taker)]
-    are_two_agents = (
-        all("agent_from" in start for start in starts) and starts[0]["agent"] != starts[1]["agent"]
-    )
+    first, second = (session.index.record.request_event(side.turn_number) for side in (giver, taker))
+    are_two_agents = first.agent_from and second.agent_from and first.agent != second.agent
     if (
         are_two_agents
         and any(_only_routes(giver, call) for call in calls)
@@ -139,14 +136,11 @@ def _words(name: str) -> str:
     return "".join(f" {word}" for word in re.findall(r"[^\W_]+", name.casefold()))
 
 
-def _start(session: Session, turn: Turn) -> Json:
-    return session.index.record.attempts[turn.turn_number][0].start.fields
-
-
 def _depth_in_tools(session: Session, turn: Turn) -> int:
     """A sub-agent answers the tool that it runs in, and not the user."""
-    calls, fields, enclosing = session.index.record.calls, _start(session, turn), set()
-    while (parent := fields.get("parent")) and parent not in enclosing:
+    record, enclosing = session.index.record, set()
+    parent = record.request_event(turn.turn_number).parent
+    while parent and parent not in enclosing:
         enclosing.add(parent)
-        fields = calls[parent].start.fields if parent in calls else {}
+        parent = record.calls[parent].start.parent if parent in record.calls else None
     return len(enclosing)

@@ -128,7 +128,7 @@ def learn_prices(account: Account, session: Session, step: int) -> None:
     # Of the steps that ask alike, the one that is nearest.
     for turn in {(turn.model_id, str(terms_in(turn.parameters))): turn for turn in ahead[::-1]}.values():
         model, bill = turn.model_id or "", bill_of(turn, session)
-        url = index.record.attempts[turn.turn_number][0].start.fields["url"]
+        url = index.record.request_event(turn.turn_number).url
         learn_listed_name(account, model, index.contexts.listed_model(turn.turn_number) or model)
         learn_terms(account, model, url, turn.parameters, bill.terms)
         # The agent's own Python may lack the list of prices, and takes a second to load it.

@@ -135,7 +135,7 @@ class ChildProcesses:
 
     def _catalogue(self) -> Iterator[ServableRecord]:
         for record in self._servable:
-            branches = {call.start.fields.get("branch", 0) for call in record.calls.values()}
+            branches = {call.start.branch for call in record.calls.values()}
             yield {"folder": str(record.folder), "branches": sorted(branches)}
 
     def _account(self, findings: Findings, by_child: dict[str, Findings]) -> None:

@@ -45,7 +45,7 @@ from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.comparable import comparable_call
 from context_time_machine.replay.player.matching.mismatch import distance
 from context_time_machine.replay.player.player import BasePlayer
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import C, RecordedCall
 from context_time_machine.replay.player.rerunner import Rerunner
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from context_time_machine.replay.settings import PlayerSettings
@@ -97,7 +97,7 @@ class _Source(Rerunner):
     def is_entered(self, recorded_call: RecordedCall) -> bool:
         return recorded_call.number in self._entered
 
-    def claim(self, find: Callable[[CallMatcher], RecordedCall | None]) -> RecordedCall | None:
+    def claim(self, find: Callable[[CallMatcher], C | None]) -> C | None:
         while recorded_call := find(self.matcher):
             if self._run_folder.claim(self.record.folder.name, recorded_call.number):
                 return recorded_call
@@ -253,8 +253,8 @@ class ChildPlayer(BasePlayer):
         return span
 
     def _claim(
-        self, find: Callable[[CallMatcher], RecordedCall | None], scope: Scope
-    ) -> tuple[_Source | None, RecordedCall | None]:
+        self, find: Callable[[CallMatcher], C | None], scope: Scope
+    ) -> tuple[_Source | None, C | None]:
         """A recorded call that a fork must make for real comes without its source."""
         for source in () if self._began_live else self._sources.likeliest_first(scope):
             if recorded_call := source.claim(find):

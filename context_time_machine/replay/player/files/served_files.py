@@ -61,7 +61,7 @@ class ServedFiles:
             first = bisect_right(self._numbers, recorded_call.start_at)
             with self._lock:
                 for at in range(first, bisect_right(self._numbers, recorded_call.end_at)):
-                    self._apply(at, only_if_untouched=recorded_call.end.get("enter") == "memory")
+                    self._apply(at, only_if_untouched=recorded_call.enter == "memory")
 
     def _apply(self, at: int, *, only_if_untouched: bool) -> None:
         change, writer = self._changes[at][1], self._writer

@@ -22,21 +22,29 @@ from context_time_machine.replay.player.matching.comparison import ValueComparis
 from context_time_machine.replay.player.matching.ignore import IgnoreRules
 from context_time_machine.replay.player.matching.masks import MaskMatcher
 from context_time_machine.replay.player.matching.mismatch import distance, excerpts
-from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedCalls
+from context_time_machine.replay.player.recorded_calls import (
+    C,
+    RecordedCall,
+    RecordedCalls,
+    RecordedRequest,
+    RecordedTool,
+    requests_among,
+    tools_among,
+)
 
 # Concurrent calls arrive a little out of order. Comparing bytes is cheap enough to look this far ahead.
 _LOOK_AHEAD = 8
 _NEAREST_AMONG = 32
-_REQUESTS = ""
 _INDIRECT = re.compile(b"|".join(map(re.escape, (MARKER, jsonio.dumps(TAG)))))
 
-Compare = Callable[[RecordedCall], ValueComparison]
+Compare = Callable[[C], ValueComparison]
 
 
 class CallMatcher:
     def __init__(self, record: Record, rules: IgnoreRules, masks: MaskMatcher, findings: Findings) -> None:
         self.call_index = RecordedCalls(record)
         self.recorded_calls = self.call_index.all()
+        self.tools = tools_among(self.recorded_calls)
         self.bodies = RequestBodies(record)
         # The ids of the stored conversations that the agent has used this time.
         self.conversations: set[str] = set()
@@ -46,48 +54,47 @@ class CallMatcher:
         self._findings = findings
         self._lock = threading.RLock()
         self._arguments: dict[RecordedCall, Json] = {}
-        # By tool name, in recorded order. A plain dict would walk past all its claimed ones on every call.
-        self._unclaimed: defaultdict[str, OrderedDict[RecordedCall, None]] = defaultdict(OrderedDict)
-        for recorded_call in self.recorded_calls:
-            self._unclaimed[_group(recorded_call)][recorded_call] = None
+        # The unclaimed ones, in recorded order. A plain dict would walk past its claimed ones on every call.
+        self._requests = OrderedDict.fromkeys(requests_among(self.recorded_calls))
+        self._tools: defaultdict[str, OrderedDict[RecordedTool, None]] = defaultdict(OrderedDict)
+        for tool in self.tools:
+            self._tools[_group(tool)][tool] = None
 
-    def claim_request(self, request: HttpRequest, scope: Scope) -> RecordedCall | None:
+    def claim_request(self, request: HttpRequest, scope: Scope) -> RecordedRequest | None:
         with self._lock:
-            for recorded_call in islice(self._unclaimed[_REQUESTS], _LOOK_AHEAD):
+            for recorded_call in islice(self._requests, _LOOK_AHEAD):
                 if recorded_call.place == scope.place and self._is_verbatim(recorded_call, request):
                     return self._claim(recorded_call)
             method = request.method
-            candidates = (
-                call for call in self._candidates(_REQUESTS, scope) if call.start["method"] == method
-            )
+            candidates = (call for call in _candidates(self._requests, scope) if call.start.method == method)
             return self._claim_first(candidates, self._request_comparer(request))
 
-    def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedCall | None:
+    def claim_tool(self, name: str, call: Json, scope: Scope) -> RecordedTool | None:
         with self._lock:
-            first = next(iter(self._unclaimed[name]), None)
+            first = next(iter(self._tools[name]), None)
             if first and first.place == scope.place and _is_same_plain_call(first, call):
                 return self._claim(first)
-            return self._claim_first(self._candidates(name, scope), self._tool_comparer(call))
+            return self._claim_first(_candidates(self._tools[name], scope), self._tool_comparer(call))
 
     def claim_among(
         self, among: Container[RecordedCall], name: str, call: Json, scope: Scope
-    ) -> RecordedCall | None:
+    ) -> RecordedTool | None:
         with self._lock:
-            candidates = (call for call in self._candidates(name, scope) if call in among)
+            candidates = (call for call in _candidates(self._tools[name], scope) if call in among)
             return self._claim_first(candidates, self._tool_comparer(call))
 
     def claim_despite_differences(self, recorded_call: RecordedCall) -> bool:
         with self._lock:
             return not recorded_call.is_claimed and bool(self._claim(recorded_call))
 
-    def differences(self, recorded_call: RecordedCall, call: Json) -> list[ValueDifference]:
+    def differences(self, recorded_call: RecordedTool, call: Json) -> list[ValueDifference]:
         with self._lock:
             return list(self._tool_comparer(call)(recorded_call).differences())[::-1]
 
-    def claim_renamed(self, name: str, scope: Scope, among: Container[RecordedCall]) -> RecordedCall | None:
+    def claim_renamed(self, name: str, scope: Scope, among: Container[RecordedCall]) -> RecordedTool | None:
         """The next call to a store whose conversation has another id on every run."""
         with self._lock:
-            alike = (call for call in self._candidates(name, scope) if call in among)
+            alike = (call for call in _candidates(self._tools[name], scope) if call in among)
             recorded_call = next(
                 (call for call in alike if self._conversation_of(call) not in self.conversations),
                 None,
@@ -97,53 +104,42 @@ class CallMatcher:
     def _conversation_of(self, recorded_call: RecordedCall) -> Any:
         return as_dict(self._record.value(recorded_call.call.start, "arguments")).get("session")
 
-    def answered_before(self, name: str, call: Json) -> RecordedCall | None:
+    def answered_before(self, name: str, call: Json) -> RecordedTool | None:
         """The latest such call of a tool to have been claimed."""
         compare = self._tool_comparer(call)
         with self._lock:
-            alike = (
-                call for call in reversed(self.recorded_calls) if call.is_claimed and _group(call) == name
-            )
+            alike = (call for call in reversed(self.tools) if call.is_claimed and _group(call) == name)
             return next((call for call in alike if compare(call).matches()), None)
 
     def skip_nested(self, tool: RecordedCall) -> list[RecordedCall]:
         with self._lock:
             return [self._claim(call) for call in tool.descendants() if not call.is_claimed]
 
-    def nearest_request(self, request: HttpRequest) -> tuple[RecordedCall | None, list[ValueDifference]]:
+    def nearest_request(self, request: HttpRequest) -> tuple[RecordedRequest | None, list[ValueDifference]]:
         generates = bool(request.endpoint and request.endpoint.generates)
-        alike = [call for call in self.recorded_calls if not call.is_tool and bool(call.step) == generates]
+        alike = [call for call in requests_among(self.recorded_calls) if bool(call.step) == generates]
         return self._nearest(alike, self._request_comparer(request))
 
     def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
-        alike = [call for call in self.recorded_calls if _group(call) == name]
+        alike = [call for call in self.tools if _group(call) == name]
         return self._nearest(alike, self._tool_comparer(call))
 
     def compare(self, recorded: Any, actual: Any) -> ValueComparison:
         return ValueComparison(recorded, actual, self._rules, self._masks)
 
-    def _candidates(self, group: str, scope: Scope) -> Iterator[RecordedCall]:
-        """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
-        place, unclaimed = scope.place, self._unclaimed[group]
-        return chain(
-            (call for call in unclaimed if call.place == place),
-            (call for call in unclaimed if call.place != place and call.place[:2] == place[:2]),
-            (call for call in unclaimed if call.place[:2] != place[:2]),
-        )
-
-    def _is_verbatim(self, recorded_call: RecordedCall, request: HttpRequest) -> bool:
+    def _is_verbatim(self, recorded_call: RecordedRequest, request: HttpRequest) -> bool:
         return (
-            recorded_call.start["method"] == request.method
-            and route_of(recorded_call.start["url"]) == route_of(request.url)
+            recorded_call.start.method == request.method
+            and route_of(recorded_call.start.url) == route_of(request.url)
             and request.body is not None
             and self.bodies.is_verbatim(recorded_call.call, request.body)
         )
 
-    def _request_comparer(self, request: HttpRequest) -> Compare:
+    def _request_comparer(self, request: HttpRequest) -> Compare[RecordedRequest]:
         path, parameters = route_of(request.url)
 
-        def compare(recorded_call: RecordedCall) -> ValueComparison:
-            recorded_path, recorded_parameters = route_of(recorded_call.start["url"])
+        def compare(recorded_call: RecordedRequest) -> ValueComparison:
+            recorded_path, recorded_parameters = route_of(recorded_call.start.url)
             is_same_path = path.endswith(recorded_path) or recorded_path.endswith(path)
             recorded: Json = {
                 "(url)": path if is_same_path else recorded_path,
@@ -151,24 +147,24 @@ class CallMatcher:
             }
             actual: Json = {"(url)": path, "(query)": parameters}
             # A GET that follows a redirect is an attempt at its step, but sends none of that step's body.
-            if not recorded_call.start.get("body_omitted") and recorded_call.start["method"] != "GET":
+            if not recorded_call.start.body_omitted and recorded_call.start.method != "GET":
                 recorded |= _as_fields(self.bodies.parsed(recorded_call.call))
                 actual |= _as_fields(request.parsed)
             return self.compare(recorded, actual)
 
         return compare
 
-    def _tool_comparer(self, call: Json) -> Compare:
-        def compare(recorded_call: RecordedCall) -> ValueComparison:
+    def _tool_comparer(self, call: Json) -> Compare[RecordedTool]:
+        def compare(recorded_call: RecordedTool) -> ValueComparison:
             if recorded_call not in self._arguments:
                 recorded = as_dict(self._record.value(recorded_call.call.start, "arguments"))
                 self._arguments[recorded_call] = {name: comparable(value) for name, value in recorded.items()}
-            owner = recorded_call.start.get("owner", call["owner"])
+            owner = recorded_call.start.owner or call["owner"]
             return self.compare({"owner": owner, "arguments": self._arguments[recorded_call]}, call)
 
         return compare
 
-    def _claim_first(self, candidates: Iterable[RecordedCall], compare: Compare) -> RecordedCall | None:
+    def _claim_first(self, candidates: Iterable[C], compare: Compare[C]) -> C | None:
         for recorded_call in candidates:
             comparison = compare(recorded_call)
             if comparison.matches():
@@ -181,21 +177,26 @@ class CallMatcher:
                     self._findings.ignored.add(
                         {"rule": rule, "path": path, "recorded": recorded, "actual": actual, "step": step}
                     )
-                has_lost_value = b'{"$":"lost"' in jsonio.dumps(self._arguments.get(recorded_call))
-                if has_lost_value or recorded_call.start.get("body_omitted"):
+                if self._is_partly_lost(recorded_call):
                     self._findings.uncompared.add(recorded_call.label)
                 return self._claim(recorded_call)
         return None
 
-    def _claim(self, recorded_call: RecordedCall) -> RecordedCall:
+    def _is_partly_lost(self, recorded_call: RecordedCall) -> bool:
+        if isinstance(recorded_call, RecordedRequest):
+            return recorded_call.start.body_omitted
+        return b'{"$":"lost"' in jsonio.dumps(self._arguments.get(recorded_call))
+
+    def _claim(self, recorded_call: C) -> C:
         recorded_call.is_claimed = True
-        del self._unclaimed[_group(recorded_call)][recorded_call]
+        if isinstance(recorded_call, RecordedRequest):
+            del self._requests[recorded_call]
+        elif isinstance(recorded_call, RecordedTool):
+            del self._tools[_group(recorded_call)][recorded_call]
         self._arguments.pop(recorded_call, None)
         return recorded_call
 
-    def _nearest(
-        self, alike: list[RecordedCall], compare: Compare
-    ) -> tuple[RecordedCall | None, list[ValueDifference]]:
+    def _nearest(self, alike: list[C], compare: Compare[C]) -> tuple[C | None, list[ValueDifference]]:
         """One that has had its answer is the nearest only if it is this very call, or no other is left."""
         with self._lock:
             waiting = [call for call in alike if not call.is_claimed][:_NEAREST_AMONG]
@@ -206,10 +207,18 @@ class CallMatcher:
         return nearest, found[nearest] if nearest else []
 
 
-def _group(recorded_call: RecordedCall) -> str:
-    if recorded_call.is_effect:
-        return effects_group(recorded_call.start["effect"])
-    return recorded_call.start["name"] if recorded_call.is_tool else _REQUESTS
+def _candidates(unclaimed: Iterable[C], scope: Scope) -> Iterator[C]:
+    """Two agents, or two tasks, may ask the same thing, and each should get its own answer."""
+    place = scope.place
+    return chain(
+        (call for call in unclaimed if call.place == place),
+        (call for call in unclaimed if call.place != place and call.place[:2] == place[:2]),
+        (call for call in unclaimed if call.place[:2] != place[:2]),
+    )
+
+
+def _group(tool: RecordedTool) -> str:
+    return tool.start.name if tool.start.effect is None else effects_group(tool.start.effect)
 
 
 def effects_group(kind: str) -> str:
@@ -217,12 +226,12 @@ def effects_group(kind: str) -> str:
     return f"\0{kind}"
 
 
-def _is_same_plain_call(recorded_call: RecordedCall, call: Json) -> bool:
+def _is_same_plain_call(recorded_call: RecordedTool, call: Json) -> bool:
     """The usual case, in which no payload or tagged value stands between the two sets of arguments."""
-    recorded = jsonio.dumps(recorded_call.start.get("arguments"))
+    recorded = jsonio.dumps(recorded_call.start.arguments)
     return (
         recorded == jsonio.dumps(call["arguments"])
-        and recorded_call.start.get("owner") == call["owner"]
+        and recorded_call.start.owner == call["owner"]
         and not _INDIRECT.search(recorded)
     )
 

@@ -8,7 +8,7 @@ from context_time_machine.common import jsonio
 from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.providers.replies import family_of, read_response
 from context_time_machine.providers.shapes import as_dict, as_text
-from context_time_machine.records.format.events import Call, Event
+from context_time_machine.records.format.event_types import Event, RequestEvent, StoredHttpCall
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.masking.redaction import MASK
 
@@ -46,43 +46,43 @@ class MaskOrigins:
     def _read(self, event: Event) -> None:
         record = self._record
         self._take(event.fields, keeps_text=event.type == "system_call")
-        if event.type == "request":
+        if isinstance(event, RequestEvent):
             # A reply counts from here, since a tool can start while the reply is still arriving.
-            call = record.calls[event.fields["call"]]
+            call = record.http_call(event)
             self._read_request(call)
             self._read_reply(call)
         elif event.type.startswith("tool_"):
             self._take([record.value(event, name) for name in ("arguments", "value", "result")])
 
-    def _read_request(self, call: Call) -> None:
-        snapshot, fields = self._record.snapshot(call), call.start.fields
+    def _read_request(self, call: StoredHttpCall) -> None:
+        snapshot, start = self._record.snapshot(call), call.start
         lines = sorted(set().union(*snapshot.lists.values()) - self._lines)
         self._lines.update(lines)
         given = [snapshot.request, *map(self._record.message, lines)]
         self._shown |= self._take(given).difference(self.from_the_model)
         request = as_dict(snapshot.request)
-        link = family_of(call).server_state.link(request) if "api" in fields else None
+        link = family_of(call).server_state.link(request) if start.api else None
         if (
             (link and (link.after_reply or link.conversation) not in self._ids)
             or isinstance(request.get("prompt"), dict)
-            or fields.get("body_omitted")
-            or any(map(fields.get("logged", {}).get, _PARTIAL_LOGS))
+            or start.body_omitted
+            or any(map((start.logged or {}).get, _PARTIAL_LOGS))
             or _is_unreadable(given)
         ):
             self._holds_all_input = False
 
-    def _read_reply(self, call: Call) -> None:
-        reply, end = read_response(self._record, call), call.end.fields if call.end else {}
-        is_the_models = "step" in call.start.fields or "polls" in call.start.fields
-        if end.get("body_omitted") or _is_unreadable(reply):
+    def _read_reply(self, call: StoredHttpCall) -> None:
+        reply, end = read_response(self._record, call), call.end
+        is_the_models = (call.start.step, call.start.polls) != (None, None)
+        if (end and end.body_omitted) or _is_unreadable(reply):
             self._holds_all_input = False
         # What is fetched from a server's store is no proof that the record saw it put there.
-        if call.start.fields["method"] == "POST":
+        if call.start.method == "POST":
             self._ids.add(as_text(as_dict(reply).get("id")))
         new = set(MASK.findall(jsonio.dumps(reply).decode())) - self.masks
         if self._take(reply):
             self.masked_replies += _strings(reply)
-        if is_the_models and self._holds_all_input and end.get("status", 200) == 200:
+        if is_the_models and self._holds_all_input and (end is None or end.status in (None, 200)):
             self.from_the_model |= dict.fromkeys(new, self._shown)
 
     def _take(self, value: Any, *, keeps_text: bool = True) -> set[str]:

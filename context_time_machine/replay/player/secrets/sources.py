@@ -88,14 +88,12 @@ def _named_paths(record: Record) -> Iterator[str]:
         return new
 
     with suppress(DamagedRecord):
-        system_calls = [call.start.fields for call in record.system_calls.values()]
-        yield from dict.fromkeys(str(fields["path"]) for fields in system_calls if "path" in fields)
-        for fields in system_calls:
-            folder = str(fields.get("cwd", ""))
-            yield from (os.path.join(folder, word) for word in words(fields.get("command", "")))
-        for call in record.calls.values():
-            if call.start.type == "tool_start":
-                yield from words(record.value(call.start, "arguments"))
+        starts = list(record.system_call_events())
+        yield from dict.fromkeys(start.path for start in starts if start.path is not None)
+        for start in starts:
+            yield from (os.path.join(str(start.cwd or ""), word) for word in words(start.command or ""))
+        for run in record.tool_runs():
+            yield from words(record.value(run.start, "arguments"))
 
 
 def _git_settings(folders: list[str]) -> Iterator[str]:

@@ -8,31 +8,31 @@ from context_time_machine.common.errors import DamagedRecord
 from context_time_machine.records.format.metadata import Metadata
 from context_time_machine.records.format.reader import Record
 from context_time_machine.records.store.child_records import descendants
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import RecordedCall, RecordedTool, tools_among
 
 _STARTS = ("run", "process", "fork", "exec")
 
 
 def is_needed(recorded_call: RecordedCall) -> bool:
     """Whether the agent cannot go on as it did without this tool's own doing, in a fork as in a rerun."""
-    if recorded_call.end.get("enter") in ("always", "memory"):
+    if recorded_call.enter in ("always", "memory"):
         return True
     # Nobody asked for a plain tool to be frozen, so it does not hide one that has to run.
     return recorded_call.is_plain and any(
-        "live" in inner.start or is_needed(inner) for inner in recorded_call.children
+        inner.is_live or is_needed(inner) for inner in recorded_call.children
     )
 
 
 def holding_steps(record: Record, recorded_calls: list[RecordedCall]) -> set[int]:
     """The tools that must be entered for each step to be checked, those of child processes too."""
-    tools = {call.number: call for call in recorded_calls if call.is_tool and not call.is_protocol}
+    tools = {call.number: call for call in tools_among(recorded_calls) if not call.is_protocol}
     holders = [call.place[1] for call in recorded_calls if call.step]
     holders += _with_steps_in_children(record, tools) if tools else []
     entered: set[int] = set()
     for number in holders:
         while (tool := tools.get(number or 0)) and number not in entered:
             # The work of an MCP tool is its server's, which a rerun does not ask.
-            if tool.start.get("framework") == "mcp":
+            if tool.start.framework == "mcp":
                 break
             entered.add(tool.number)
             number = tool.place[1]
@@ -51,10 +51,10 @@ def ran_at(recorded_call: RecordedCall, moment: float) -> bool:
     return call.start.time <= moment and (call.end is None or moment <= call.end.time)
 
 
-def _with_steps_in_children(record: Record, tools: dict[int, RecordedCall]) -> Iterator[int]:
+def _with_steps_in_children(record: Record, tools: dict[int, RecordedTool]) -> Iterator[int]:
     children = [child for child in children_of(record.folder, record.metadata) if child.attempts]
-    starts = (call.start.fields for call in record.system_calls.values() if children)
-    starters = {fields.get("parent") for fields in starts if fields["operation"] in _STARTS}
+    starts = record.system_call_events() if children else ()
+    starters = {start.parent for start in starts if start.operation in _STARTS}
     for child in children:
         # A pool's worker is older than most of its jobs.
         is_worker = child.metadata.made_by == "host"

@@ -15,7 +15,7 @@ from context_time_machine.recorder.tools.plain.pending import calls_in, calls_in
 from context_time_machine.records.format.reader import Record, parse_body
 from context_time_machine.replay.player.matching.call_matcher import CallMatcher
 from context_time_machine.replay.player.matching.comparison import ValueDifference
-from context_time_machine.replay.player.recorded_calls import RecordedCall
+from context_time_machine.replay.player.recorded_calls import RecordedRequest, RecordedTool, requests_among
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 
 
@@ -25,32 +25,32 @@ class PlainTools:
         self._matcher = matcher
         self._known_secrets = known_secrets
         # By the number of the request whose reply they answer.
-        self._runs: defaultdict[int, list[RecordedCall]] = defaultdict(list)
-        for recorded_call in matcher.recorded_calls:
-            if recorded_call.is_plain:
-                self._runs[recorded_call.start["answers"]].append(recorded_call)
+        self._runs: defaultdict[int, list[RecordedTool]] = defaultdict(list)
+        for recorded_call in matcher.tools:
+            if recorded_call.start.answers is not None:
+                self._runs[recorded_call.start.answers].append(recorded_call)
         # Those whose replies have been served.
-        self.due: set[RecordedCall] = set()
+        self.due: set[RecordedTool] = set()
 
-    def expect(self, request: RecordedCall, source: object) -> None:
+    def expect(self, request: RecordedRequest, source: object) -> None:
         """`source` is the player that is serving the reply."""
         if (recorded_calls := self._runs.get(request.number)) and (playing := playback_scope()):
             self.due.update(recorded_calls)
-            names = dict.fromkeys(call.start["name"] for call in recorded_calls)
+            names = dict.fromkeys(call.start.name for call in recorded_calls)
             read = partial(_calls_of, self._record, self._known_secrets, request)
             runs.expect(*playing, request.number, names, read, weakref.ref(source))
 
-    def recorded_for(self, answer: AnsweredRequest) -> RecordedCall | None:
+    def recorded_for(self, answer: AnsweredRequest) -> RecordedTool | None:
         unclaimed = (run for run in self._runs.get(answer.reply.number, ()) if not run.is_claimed)
-        return next((run for run in unclaimed if run.start.get("index") == answer.place), None)
+        return next((run for run in unclaimed if run.start.index == answer.place), None)
 
-    def is_traceback_sent(self, recorded_call: RecordedCall) -> bool:
+    def is_traceback_sent(self, recorded_call: RecordedTool) -> bool:
         """Only the tool's own code can raise its exception with the same traceback."""
-        if "error" not in recorded_call.end:
+        if recorded_call.end is None or recorded_call.end.error is None:
             return False
         later = (
             call
-            for call in self._matcher.recorded_calls
+            for call in requests_among(self._matcher.recorded_calls)
             if call.step and call.start_at > recorded_call.end_at
         )
         step = next((call for call in later if call.place[:2] == recorded_call.place[:2]), None)
@@ -58,11 +58,11 @@ class PlainTools:
         return b"Traceback (most recent call last)" in request
 
 
-def _calls_of(record: Record, known_secrets: KnownSecrets, request: RecordedCall) -> list[RequestedCall]:
-    if not (api := request.start.get("api")):
+def _calls_of(record: Record, known_secrets: KnownSecrets, request: RecordedRequest) -> list[RequestedCall]:
+    if not (api := request.start.api):
         return []
     body = known_secrets.reveal_json(record.response_body(request.call))
-    if "stream_bytes" in request.end or not request.end:
+    if request.end is None or request.end.stream_bytes is not None:
         return calls_in_stream(api, body)
     return calls_in(api, as_dict(parse_body(body)))
 

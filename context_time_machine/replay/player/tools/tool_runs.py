@@ -10,13 +10,15 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.recorder.core.origin import runs_agents_code
 from context_time_machine.recorder.core.scope import Kind, Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
-from context_time_machine.records.format.events import Event
+from context_time_machine.records.format.event_types import Event
+from context_time_machine.records.format.reader import ValueField
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
 from context_time_machine.replay.containment.guard import WithTheNetwork
 from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.delivery import Delivery
 from context_time_machine.replay.player.matching.comparable import comparable, comparable_value
+from context_time_machine.replay.player.recorded_calls import RecordedTool
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets
 from context_time_machine.replay.player.tools.values import Unfaithful, ValueBuilder
 from context_time_machine.replay.refusals import Stopped
@@ -28,7 +30,7 @@ Function = Callable[..., Any]
 
 
 class FrozenRun(Span):
-    def __init__(self, scope: Scope, delivery: Delivery, call: ToolInvocation) -> None:
+    def __init__(self, scope: Scope, delivery: Delivery[RecordedTool], call: ToolInvocation) -> None:
         super().__init__(scope)
         self._delivery = delivery
         self._recorded_call = delivery.recorded_call
@@ -43,7 +45,7 @@ class FrozenRun(Span):
             "async generator": self._generate_async,
         }
         stand_in = stand_ins.get(
-            self._recorded_call.end.get("returns", kind) if kind == "function" else kind, self._call
+            (self._recorded_call.returns or kind) if kind == "function" else kind, self._call
         )
         return lambda *args, **kwargs: stand_in()
 
@@ -75,9 +77,9 @@ class FrozenRun(Span):
         end = self._recorded_call.call.end
         if end is None or self._recorded_call.outcome == "partial":
             raise self._delivery.read_too_far()
-        if "error" not in end.fields:
+        if end.error is None:
             return self._restored(self._recorded(end, "result"))
-        error = self._build(end.fields["error"].get("value"))
+        error = self._build(end.error.get("value"))
         if not isinstance(error, BaseException):
             raise self._refuse(Unfaithful("its exception is missing from the record; record again"))
         raise error
@@ -87,8 +89,7 @@ class FrozenRun(Span):
         if end is None or self._recorded_call.outcome not in ("complete", "error"):
             return True
         with state.refuse.on_damage():
-            is_error = "error" in end.fields
-            encoded = end.fields["error"].get("value") if is_error else state.record.value(end, "result")
+            encoded = state.record.value(end, "result") if end.error is None else end.error.get("value")
         if type(encoded) is str:
             return True
         try:
@@ -97,9 +98,9 @@ class FrozenRun(Span):
         except Unfaithful:
             return False
         # The agent seldom looks inside an exception, and its failed call is better not made again.
-        return is_error or not builder.has_left_out
+        return end.error is not None or not builder.has_left_out
 
-    def _recorded(self, event: Event, name: str) -> Any:
+    def _recorded(self, event: Event, name: ValueField) -> Any:
         with self._delivery.state.refuse.on_damage():
             return self._build(self._delivery.state.record.value(event, name))
 
@@ -131,7 +132,7 @@ class LiveRun(WithTheNetwork):
     def __init__(
         self,
         scope: Scope,
-        delivery: Delivery,
+        delivery: Delivery[RecordedTool],
         prepare: Callable[[Function], Function],
         report: Callable[[Json, Json], object],
         kept: Callable[[Any], Any],
@@ -159,7 +160,7 @@ class LiveRun(WithTheNetwork):
 
         if kind == "coroutine":
             return call_async
-        return call if kind == "function" and "returns" not in recorded_call.end else function
+        return call if kind == "function" and not recorded_call.returns else function
 
     def yielded(self, value: Any) -> None:
         self._yielded.append(comparable_value(value))
@@ -181,12 +182,13 @@ class LiveRun(WithTheNetwork):
             self._report(recorded, {"yielded": self._yielded, **ending})
 
 
-def _recorded_ending(delivery: Delivery) -> Json:
+def _recorded_ending(delivery: Delivery[RecordedTool]) -> Json:
     end = delivery.recorded_call.call.end
-    if end and "error" in end.fields:
-        return {"error": describe_exception(end.fields["error"])}
-    has_result = end and "result" in end.fields
-    return {"result": comparable(delivery.state.record.value(end, "result"))} if end and has_result else {}
+    if end and end.error is not None:
+        return {"error": describe_exception(end.error)}
+    return (
+        {"result": comparable(delivery.state.record.value(end, "result"))} if end and end.has_result else {}
+    )
 
 
 class EnteredRun(FrozenRun):
@@ -198,7 +200,7 @@ class EnteredRun(FrozenRun):
     def __init__(
         self,
         scope: Scope,
-        delivery: Delivery,
+        delivery: Delivery[RecordedTool],
         call: ToolInvocation,
         report: Callable[[Json, Json], bool] | None,
     ) -> None:
@@ -212,8 +214,8 @@ class EnteredRun(FrozenRun):
             "generator": self._enter_generator,
             "async generator": self._enter_async_generator,
         }
-        kind = self._recorded_call.end.get("returns", kind) if kind == "function" else kind
-        return partial(bodies.get(kind, self._enter), function)
+        recorded_kind = (self._recorded_call.returns or kind) if kind == "function" else kind
+        return partial(bodies.get(recorded_kind, self._enter), function)
 
     def _enter(self, function: Function, /, *args: Any, **kwargs: Any) -> Any:
         try:
