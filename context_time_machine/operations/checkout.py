@@ -102,7 +102,7 @@ def run(plan: CheckoutPlan, callbacks: Callbacks) -> Checkout:
     def fill(place: Path) -> None:
         callbacks.raise_if_cancelled()
         source = today if os.path.isdir(today) else None
-        writer = FileWriter(store, str(place), source, lambda: _ExactSecrets.of(plan.session.index.record))
+        writer = FileWriter(store, str(place), source, lambda: _ExactSecrets.of(plan.session.record))
         writer.fill(stored)
         masked.extend(writer.masked)
         callbacks.raise_if_cancelled()

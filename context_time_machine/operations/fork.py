@@ -93,7 +93,7 @@ class Fork(PlayerBlock["Fork"]):
     ) -> ForkResult:
         """Start the recorded command, or another, as `timemachine fork` does."""
         if not command:
-            require_command(self._run.draft.session.index.record)
+            require_command(self._run.draft.session.record)
         request = replace(self._request, command=command, setup=setup, current=current, trust=trust)
         return self._start(request, self._callbacks)
 

@@ -42,7 +42,7 @@ def event_line(session: Session, event: Event) -> Line:
 
 def subject_of(session: Session, event: Event) -> SystemCall | ToolRun | Turn | EventReply | str | None:
     """What to show for the event in full."""
-    call, record = _recorded_call(session, event), session.index.record
+    call, record = _recorded_call(session, event), session.record
     if call is None:
         return _text_of(event)
     if isinstance(call, StoredSystemCall):
@@ -60,13 +60,13 @@ def subject_of(session: Session, event: Event) -> SystemCall | ToolRun | Turn | 
 
 
 def _recorded_call(session: Session, event: Event) -> _AnyCall | None:
-    record = session.index.record
+    record = session.record
     return record.calls.get(event.call) or record.system_calls.get(event.call)
 
 
 def _answered_step(session: Session, call: StoredHttpCall) -> int | None:
     step = call.start.polls if call.start.step is None else call.start.step
-    if step is None or step not in session.index.record.attempts:
+    if step is None or step not in session.record.attempts:
         return None
     return step if session.index.contexts.final_call(step).start == call.start else None
 
@@ -75,7 +75,7 @@ def _summary(session: Session, event: Event, call: _AnyCall | None) -> Line:
     if isinstance(call, StoredToolRun):
         return _tool_summary(session, event)
     if isinstance(call, StoredSystemCall):
-        return _system_summary(SystemCall(session.index.record, call), event)
+        return _system_summary(SystemCall(session.record, call), event)
     if isinstance(event, RequestEvent):
         return _request_summary(session, event)
     if call and isinstance(event, ResponseEvent):
@@ -118,7 +118,7 @@ def _response_summary(session: Session, event: ResponseEvent, call: StoredHttpCa
     ]
     if event.outcome in ("partial", "cancelled"):
         phrases.append((f" · {event.outcome}", CAUTION))
-    if error := call_error(call, read_response(session.index.record, call)):
+    if error := call_error(call, read_response(session.record, call)):
         return [*phrases, (f" · {squeeze(error)}", BAD)]
     if (step := _answered_step(session, call)) is not None:
         said = " ".join(message.content for message in session.turn(step).reply)
@@ -136,7 +136,7 @@ def _tool_summary(session: Session, event: Event) -> Line:
             kind = "MCP request " if event.framework == "mcp" else "framework call "
         return [(kind, STRONG), squeeze(call_of(run))]
     if event.type == "tool_yield":
-        value = decode_value(session.index.record.value(event, "value"))
+        value = decode_value(session.record.value(event, "value"))
         return [("yield ", STRONG), f"{run.name} → {squeeze(show_value(value))}"]
     head: list[Phrase] = [
         ("result ", STRONG),

@@ -10,7 +10,6 @@ from context_time_machine.common import command_lines
 from context_time_machine.common.wording import plural, seconds, squeeze
 from context_time_machine.history.edits import describe
 from context_time_machine.providers.shapes import as_text
-from context_time_machine.records.store.child_records import descendants
 from context_time_machine.records.values.decoder import cause_of_failure
 from context_time_machine.reports.blocks import ASIDE, BAD, CAUTION, STRONG, VERDICT_TONES, Line
 
@@ -24,7 +23,7 @@ class Caution:
 
 
 def cautions_about(session: Session) -> Iterator[Caution]:
-    metadata = session.index.record.metadata
+    metadata = session.record.metadata
     if metadata.status == "failed":
         yield Caution("error", f"The run failed: {squeeze(cause_of_failure(metadata))}")
     elif metadata.status == "incomplete":
@@ -35,7 +34,7 @@ def cautions_about(session: Session) -> Iterator[Caution]:
         yield Caution("warning" if text == session.missed_calls_note else "note", text)
     yield from (
         Caution("warning", f"Note: {note.text}")
-        for note in session.index.record.notes()
+        for note in session.record.notes()
         if note.kind not in ("gap", "missed", "tear-down", "logged")
     )
 
@@ -53,7 +52,7 @@ def preamble(session: Session) -> list[Line]:
 
 
 def banner(session: Session) -> Iterator[Line]:
-    metadata = session.index.record.metadata
+    metadata = session.record.metadata
     tokens = metadata.totals.input_tokens + metadata.totals.output_tokens
     facts = [
         plural(session.turn_count, "step"),
@@ -65,14 +64,14 @@ def banner(session: Session) -> Iterator[Line]:
     yield from _outcome(session)
     if metadata.parent:
         yield [(f"A fork of {metadata.parent} at step {metadata.fork_step}; `info` lists its edits.", ASIDE)]
-    if not session.turn_count and (children := descendants(session.index.record.folder, metadata)):
+    if not session.turn_count and (children := session.child_folders()):
         yield [(f"Its child processes have records, such as {children[0].name}; `info` lists them.", ASIDE)]
     yield from caution_lines(session)
 
 
 def run_fields(session: Session) -> dict[str, str]:
     """What may be shared: nothing about the machine that it ran on."""
-    metadata = session.index.record.metadata
+    metadata = session.record.metadata
     totals = metadata.totals
     return _known(
         {
@@ -95,7 +94,7 @@ def run_fields(session: Session) -> dict[str, str]:
 
 
 def local_fields(session: Session) -> dict[str, str]:
-    metadata = session.index.record.metadata
+    metadata = session.record.metadata
     source, sample = metadata.source, metadata.sample
     return _known(
         {
@@ -109,18 +108,18 @@ def local_fields(session: Session) -> dict[str, str]:
             "sample": sample and f"{sample.get('number')} of {sample.get('variant')}",
             "commit": metadata.git_commit,
             "child of": metadata.spawned_by,
-            "children": ", ".join(child.name for child in descendants(session.index.record.folder, metadata)),
+            "children": ", ".join(child.name for child in session.child_folders()),
             "path": str(session.path),
         }
     )
 
 
 def edits_of(session: Session) -> list[str]:
-    return [squeeze(describe(edit), 200) for edit in session.index.record.metadata.edits]
+    return [squeeze(describe(edit), 200) for edit in session.record.metadata.edits]
 
 
 def traceback_of(session: Session) -> str:
-    return str((session.index.record.metadata.error or {}).get("traceback") or "").strip()
+    return str((session.record.metadata.error or {}).get("traceback") or "").strip()
 
 
 def _outcome(session: Session) -> Iterator[Line]:

@@ -46,7 +46,7 @@ def step_lines(session: Session, turn: Turn) -> list[OutlineLine]:
 
 def opening_lines(session: Session, turn: Turn) -> Iterator[OutlineLine]:
     if turn is session.turns[0]:
-        yield from _system_lines(0, loose_calls(session.index.record, None), "before the first step")
+        yield from _system_lines(0, loose_calls(session.record, None), "before the first step")
     if turn.tools:
         yield OutlineLine("tools", 0)
 

@@ -111,7 +111,7 @@ class TimelineScan:
 
     def overview(self, version: str = "") -> Overview:
         is_whole, session, parts = self.is_whole, self.session, list(self._parts)
-        metadata, names = session.index.record.metadata, list(self._agents)
+        metadata, names = session.record.metadata, list(self._agents)
         places = {name: at for at, name in enumerate(dict.fromkeys(names))}
         return Overview(
             session=session_row(summary_of(metadata, session.path), session.model_id),

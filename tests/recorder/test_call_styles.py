@@ -228,7 +228,7 @@ def test_bodies_that_are_not_json_come_back_byte_for_byte(provider, body):
     provider.queue(Response([body], content_type="text/plain"))
     with tm.record() as run:
         assert httpx.post(f"{provider.url}/chat/completions", json={"messages": []}).content == body
-    record = whole_session(run).index.record
+    record = whole_session(run).record
     assert record.response_body(record.attempts[1][0]) == body
 
 
@@ -263,7 +263,7 @@ def test_other_provider_calls_are_events_and_other_services_are_ignored(provider
         httpx.post(f"{provider.url}/oauth/token", json={"secret": "s"})
         chat()
     session = whole_session(run)
-    record = session.index.record
+    record = session.record
     calls = list(record.calls.values())
     paths = [call.start.fields["url"].removeprefix(f"{provider.url}/v1") for call in calls]
     assert paths == ["/embeddings", "/messages/count_tokens", "/files", "/chat/completions"]

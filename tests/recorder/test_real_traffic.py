@@ -61,7 +61,7 @@ def test_all_407_exchanges_record_and_open(public_data, provider):
                 provider.queue(Response(chunks, exchange["status"], content_type=exchange["content_type"]))
                 send(clients, exchange)
         session = whole_session(run)
-        record = session.index.record
+        record = session.record
         for exchange, sent, call in zip(exchanges, provider.requests, record.calls.values(), strict=True):
             assert json.dumps(record.request(call)) == json.dumps(sent.json if sent.raw else None), (
                 cassette.name

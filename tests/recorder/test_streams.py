@@ -132,7 +132,7 @@ def test_the_stored_stream_is_the_bytes_that_were_sent(api, provider, client):
     provider.queue(streamed(chunks))
     with tm.record() as run:
         list(sdks.ask(api, client, stream=True))
-    record = whole_session(run).index.record
+    record = whole_session(run).record
     assert record.response_body(record.attempts[1][0]) == b"".join(chunks)
     assert reply_text(only_turn(run)) == "half an emoji \ud83d here"
 

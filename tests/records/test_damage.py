@@ -63,6 +63,51 @@ def test_a_lost_line_does_not_shift_messages_silently(copy):
         assert tm.load(copy).turn(1).messages
 
 
+def rewrite_events(folder, change):
+    path = folder / "events.jsonl"
+    events = [json.loads(line) for line in path.read_text().splitlines()]
+    change(events)
+    path.write_text("".join(json.dumps(event) + "\n" for event in events))
+
+
+def first(events, kind):
+    return next(event for event in events if event["type"] == kind)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda events: first(events, "request").pop("url"),
+        lambda events: first(events, "response").pop("duration"),
+        lambda events: first(events, "response").update(status="200"),
+        lambda events: first(events, "response").update(reply_id=None),
+        lambda events: first(events, "tool_start").update(live="no"),
+    ],
+)
+def test_an_event_that_does_not_fit_its_type_is_named(copy, change):
+    rewrite_events(copy, change)
+    with pytest.raises(tm.TimeMachineError, match=r"events\.jsonl line \d+ is not an event"):
+        read_everything(copy)
+
+
+def test_a_tools_end_cannot_pass_for_a_response(copy):
+    rewrite_events(
+        copy, lambda events: first(events, "tool_end").update(call=first(events, "request")["call"])
+    )
+    with pytest.raises(tm.TimeMachineError, match="has the number of another kind of call"):
+        read_everything(copy)
+
+
+def test_the_fields_and_events_of_a_later_version_change_nothing(copy):
+    def add(events):
+        for event in events:
+            event.update(region="eu", number="x", fields=None, place=1)
+        events.append({"type": "heartbeat", "time": events[-1]["time"], "text": "alive"})
+
+    rewrite_events(copy, add)
+    assert read_everything(copy) == read_everything(FIXTURE)
+
+
 def test_line_endings_changed_by_a_checkout_or_an_editor_change_nothing(copy):
     for name in FILES:
         (copy / name).write_bytes((copy / name).read_bytes().replace(b"\n", b"\r\n").rstrip())

@@ -81,4 +81,4 @@ def test_a_format_1_imported_transcript_opens_whole():
     assert [(run.arguments, run.result) for run in session.tool_runs] == [({"at": "sky"}, "Blue. " * 60)]
     assert (session.turn(2).unlogged_tokens > 800, reply_text(session.turn(2))) == (True, "Blue.")
     assert tm.TokenAnalyzer().analyze_session(session).compaction_turns == [2]
-    assert session.index.record.events[-1].fields["text"] == "No reply followed: Thanks."
+    assert session.record.events[-1].fields["text"] == "No reply followed: Thanks."

@@ -11,10 +11,12 @@ import httpx
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.records.format.event_types import EVENT_TYPES, declared_fields, is_event
 from tests.support import replies, warm_cli
 
 ROOT = Path(__file__).parents[2]
 TIMEMACHINE = [sys.executable, "-m", "context_time_machine"]
+_FIELDS = {name: {field for field, *_ in declared_fields(kind)} for name, kind in EVENT_TYPES.items()}
 _PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "anthropic": "/v1/messages"}
 
 
@@ -22,7 +24,18 @@ def whole_session(run):
     """The run's session. The recorder hides its own faults as gaps, so every test rules those out."""
     session = tm.load(run.path)
     assert session.metadata["gaps"] == 0
+    assert not undeclared_fields(run)
     return session
+
+
+def undeclared_fields(run):
+    """The recorder writes plain dicts, for speed, so it is the tests that hold it to the events' types."""
+    *lines, _ = (run.path / "events.jsonl").read_bytes().split(b"\n")
+    return [
+        event
+        for event in map(json.loads, lines)
+        if event.keys() - _FIELDS[event["type"]] or not is_event(event)
+    ]
 
 
 def recorded(agent, **options):

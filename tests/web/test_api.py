@@ -86,7 +86,7 @@ def test_load_takes_a_file_a_parameter_or_a_body_and_stores_the_run_once(serve):
     session = tm.load(stored.id)
     expected = {"turn_count": 2, "model": "gpt-4o", "format": "generic_json", "eviction_turns": [1]}
     assert answers[0].items() >= (expected | {"max_tokens": session.max_tokens, "name": "doors"}).items()
-    assert session.index.record.metadata.source["path"] == "doors.json"
+    assert session.record.metadata.source["path"] == "doors.json"
 
 
 def test_every_real_file_loads_and_every_panel_of_it_fits_the_schema(public_data, serve):

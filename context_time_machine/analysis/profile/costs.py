@@ -72,7 +72,7 @@ def cost_of(turn: Turn, session: Session, prices: Prices) -> Cost:
 
 def other_costs(session: Session, prices: Prices) -> Iterator[Cost]:
     """Of the calls that are not steps, such as compactions, embeddings and those that a log lacks."""
-    record = session.index.record
+    record = session.record
     if any(LACKS_CALLS in note for note in listed_in_source(record.metadata, "notes")):
         yield Cost(None, "unknown", ("the log lacks some of the run's calls",))
     for call in record.http_calls():

@@ -99,10 +99,10 @@ def search(session: Session, query: str) -> list[Hit]:
     for run in session.tool_runs:
         outcome = run.error or show_value(run.yielded or run.result)
         look("tool run", f"{run.name}({show_arguments(run.arguments)}) → {outcome}", run.step)
-    for made, call in zip(session.system_calls, session.index.record.system_calls.values(), strict=True):
+    for made, call in zip(session.system_calls, session.record.system_calls.values(), strict=True):
         text = f"{made} → {made.outcome}" if made.outcome else str(made)
         step = session.index.event_steps[call.start.number - 1]
         look("system call", f"{made.tool}: {text}" if made.tool else text, step)
-    for note in session.index.record.notes("logged"):
+    for note in session.record.notes("logged"):
         look("note", note.text, session.index.event_steps[note.number - 1])
     return sorted(filter(None, found.values()), key=lambda hit: next(hit.steps(), -1))

@@ -28,9 +28,9 @@ class Session:
     """Get one from `load`. A record that is still being written shows as it was at that moment."""
 
     def __init__(self, index: RecordIndex, limits: Limits = _NO_LIMITS) -> None:
-        # These two are for this package's front ends, not part of the public API.
+        # These three are for this package's front ends, not part of the public API.
         self.index, self.limits = index, limits
-        record = index.record
+        self.record = record = index.record
         self._source = as_dict(record.metadata.source)
         simulator = Simulator(record, index.contexts, limits)
         self._turns = {step: Turn(index, simulator, step) for step in sorted(record.attempts)}
@@ -48,25 +48,28 @@ class Session:
     @property
     def metadata(self) -> Json:
         """The record's, or what an imported file says about its run."""
-        return as_dict(self._source.get("metadata")) if self._source else asdict(self.index.record.metadata)
+        return as_dict(self._source.get("metadata")) if self._source else asdict(self.record.metadata)
 
     @property
     def notes(self) -> list[str]:
         """What the record lacks, and how an imported file was read."""
         notes = list(map(as_text, as_list(self._source.get("notes"))))
-        if successor := successor_beside(self.index.record.metadata, self.path):
+        if successor := successor_beside(self.record.metadata, self.path):
             notes.insert(0, f"This is an earlier form of the run, which {successor} has replaced.")
         return [self.missed_calls_note, *notes] if self.missed_calls else notes
 
     @cached_property
     def missed_calls(self) -> list[str]:
         """The kinds of model call that the run, or a child process of it, made and no record holds."""
-        record = self.index.record
-        kinds = list(record.metadata.missed_calls)
-        for folder in () if self._source else descendants(record.folder, record.metadata):
+        kinds = list(self.record.metadata.missed_calls)
+        for folder in self.child_folders():
             with suppress(DamagedRecord):
                 kinds += read_metadata(folder).missed_calls
         return list(dict.fromkeys(kinds))
+
+    def child_folders(self) -> list[Path]:
+        """The records of its child processes, and of theirs. Not part of the public API."""
+        return [] if self._source else descendants(self.path, self.record.metadata)
 
     @property
     def missed_calls_note(self) -> str:
@@ -76,7 +79,7 @@ class Session:
     @cached_property
     def file_history(self) -> FileHistory:
         """Not part of the public API."""
-        return FileHistory(self.index.record)
+        return FileHistory(self.record)
 
     @property
     def turn_count(self) -> int:
@@ -93,13 +96,12 @@ class Session:
 
     @property
     def tool_runs(self) -> list[ToolRun]:
-        return list(map(self.index.tool_run, self.index.record.numbers.tools))
+        return list(map(self.index.tool_run, self.record.numbers.tools))
 
     @property
     def system_calls(self) -> list[SystemCall]:
         """All of them, in order."""
-        record = self.index.record
-        return [SystemCall(record, call) for call in record.system_calls.values()]
+        return [SystemCall(self.record, call) for call in self.record.system_calls.values()]
 
     def turn(self, number: int) -> Turn:
         """The step with this number. Steps count from 1, unless an imported file has its own numbers."""

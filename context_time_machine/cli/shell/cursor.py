@@ -11,7 +11,7 @@ from context_time_machine.records.format.event_types import Event
 class Cursor:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.events = session.index.record.events
+        self.events = session.record.events
         # Events count from 1; 0 is before the first.
         self.position = 0
         self._steps = [turn.turn_number for turn in session.turns]
@@ -39,7 +39,7 @@ class Cursor:
 
     def goto_step(self, number: int) -> None:
         self.session.turn(number)
-        self.position = self.session.index.record.attempts[number][0].start.number
+        self.position = self.session.record.request_event(number).number
 
     def move(self, events: int) -> bool:
         """Go as far as the record allows. False if the cursor is at that end already."""

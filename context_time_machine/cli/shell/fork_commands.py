@@ -154,7 +154,7 @@ def _continue(state: ShellState, arguments: str) -> Iterator[Shown]:
     yield from fork_report(result)
     _leave(state)
     state.cursor = Cursor(load(result.path))
-    if draft.point.step in state.cursor.session.index.record.attempts:
+    if draft.point.step in state.cursor.session.record.attempts:
         state.cursor.goto_step(draft.point.step)
     yield [(f"You are now in the fork. `open {result.parent}` goes back.", ASIDE)]
 

@@ -161,7 +161,7 @@ class Answers:
 
     def _new_entries(self, step: int, dialect: RequestEditor, read: set[int]) -> list[WireMessage]:
         """A request's history from its first message that is not among the lines `read`, which gains it."""
-        record = self._session.index.record
+        record = self._session.record
         call = record.attempts[step][0]
         lines = record.snapshot(call).lists.get(dialect.family.history_field, [])
         first = next((at for at, line in enumerate(lines) if line not in read), len(lines))

@@ -87,7 +87,7 @@ def about_running_again(
     yield from _about_side_effects(point, allow_effects, in_place)
     missed = [
         note.text
-        for note in session.index.record.notes("missed")
+        for note in session.record.notes("missed")
         if note.parent is None and note.time < point.recorded_call.call.start.time
     ]
     if missed:
@@ -95,7 +95,7 @@ def about_running_again(
             f"The record missed {missed[0]} before step {point.step}, and the fork will refuse them; "
             "fork from an earlier step, or pass --direct."
         )
-    if session.index.record.metadata.gaps:
+    if session.record.metadata.gaps:
         yield "The record has gaps, so the agent may ask for a call that cannot be served."
 
 

@@ -42,7 +42,7 @@ class DirectFork:
 
     def run(self, plan: Plan, findings: Findings, callbacks: Callbacks) -> None:
         """A provider's error ends the fork, and is in its record. Ctrl-C is too, and is raised again."""
-        point, parent = self._draft.point, self._draft.session.index.record.metadata
+        point, parent = self._draft.point, self._draft.session.record.metadata
         self._answers.moved_workspace = plan.moved_workspace
         options = plan.options(parent, command=[], made_by="direct", cwd=real_working_folder())
         with closing(Connection(self.target)) as connection:

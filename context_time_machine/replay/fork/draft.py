@@ -41,7 +41,7 @@ class Draft:
         self.session = session
         self.turn = session.turn(step)
         self.edits: list[Edit] = []
-        record = session.index.record
+        record = session.record
         self.point = ForkPoint(RequestBodies(record), RecordedCalls(record), step)
         if self.point.recorded_call.start.api not in FAMILIES or not as_dict(self.turn.request):
             raise BadInput(f"step {step} is not a request that a fork can read; try another step")

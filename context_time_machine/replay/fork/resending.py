@@ -35,7 +35,7 @@ class Resender:
         self._recorded = recorded = draft.point.recorded_call.start
         self._allow_masks = allow_masks
         self.notes: list[str] = []
-        self.known_secrets = KnownSecrets.of(draft.session.index.record, self.notes.append)
+        self.known_secrets = KnownSecrets.of(draft.session.record, self.notes.append)
         model, is_imported = draft.editor.overlay.model, recorded.logged is not None
         if is_imported and not (model := model or draft.turn.context.model):
             raise BadInput(

@@ -90,7 +90,7 @@ def result_of(
     is_cancelled: bool,
 ) -> ForkResult:
     fork = load(folder)
-    record = fork.index.record
+    record = fork.record
     live = live_turns(fork)
     own = next((turn for turn in live if turn.turn_number == step), None)
     error = error_of(record)
@@ -106,7 +106,7 @@ def result_of(
         notes.append(f"The agent did not make the request of step {step} this time.")
     notes += [*_about_spending(spend, record), *_after_the_fact(live, record, findings)]
     notes += [f"Step {answer['step']}: {describe_reuse(answer)}" for answer in findings.reused]
-    files, about_files = _files_against(parent.index.record, record)
+    files, about_files = _files_against(parent.record, record)
     notes += [*describe_blocked(findings.blocked), *about_files]
     return ForkResult(
         id=fork.session_id,
@@ -150,7 +150,7 @@ def is_interruption(error: str | None) -> bool:
 
 
 def live_turns(fork: Session) -> list[Turn]:
-    return [turn for turn in fork.turns if not fork.index.record.request_event(turn.turn_number).served]
+    return [turn for turn in fork.turns if not fork.record.request_event(turn.turn_number).served]
 
 
 def _tokens_served(record: Record) -> int:

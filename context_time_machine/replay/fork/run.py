@@ -62,7 +62,7 @@ class ForkOptions(LaunchOptions, RouteOptions):
     def is_direct(self, session: Session) -> bool:
         """If that is asked for, or if there is no command to start."""
         is_asked = self.direct or self.tools is not None or self.provider
-        if not is_asked and (self.command or has_command(session.index.record.metadata)):
+        if not is_asked and (self.command or has_command(session.record.metadata)):
             return False
         if self.command or self.setup or self.current:
             raise BadInput(
@@ -94,7 +94,7 @@ class ForkRun:
         # The limit that ended it, and where its calls were counted.
         self.stop: Stop | None = None
         self.share: Share | None = None
-        self._record = draft.session.index.record
+        self._record = draft.session.record
         self._settings = options.player_settings()
         self._plan = Plan(
             step=draft.point.step,

@@ -89,7 +89,7 @@ def _losses(scan: TimelineScan) -> Iterator[str]:
 
 def _system_calls(session: Session) -> Iterator[str]:
     lines, reads = [], 0
-    for made, call in zip(session.system_calls, session.index.record.system_calls.values(), strict=True):
+    for made, call in zip(session.system_calls, session.record.system_calls.values(), strict=True):
         if made.operation == "read":
             reads += 1
             continue

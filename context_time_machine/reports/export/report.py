@@ -58,7 +58,7 @@ def export(
     format = format_for(output, format)
     path = Path(os.path.expanduser(output or "."))
     if path.is_dir() or os.fspath(output or "").endswith(os.sep):
-        path /= session.index.record.metadata.id + SUFFIXES[format]
+        path /= session.record.metadata.id + SUFFIXES[format]
         # A file that the user names is replaced, as by any other command. This name is our choice.
         if os.path.lexists(path) and not (path.is_file() and _is_export(path)):
             raise BadInput(f"{path} exists, and is no export; name it with --output to replace it")
@@ -95,7 +95,7 @@ def render(
         session.turn(step)
     if files:
         session.file_history.require()
-    redactor, record = Redactor(user_key(), redact), session.index.record
+    redactor, record = Redactor(user_key(), redact), session.record
     if isinstance(record, MemoryRecord):
         record = as_stored(record, Redactor(user_key()))
     if format == "json":
@@ -107,7 +107,7 @@ def render(
     is_masked = (
         fully_masked([unmasked], redactor, TRAFFIC_RULES, files=False)[0] if files else record
     ) is not unmasked
-    session = session if record is session.index.record else Session(RecordIndex(record))
+    session = session if record is session.record else Session(RecordIndex(record))
     redactor.patterns += recall_patterns(record.metadata) or []
     masked_facts = [redactor.mask(fact) if isinstance(fact, str) else fact for fact in facts]
     panels = (

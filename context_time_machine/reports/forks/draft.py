@@ -73,7 +73,7 @@ def draft_panel(
         line_count=len(lines),
         edited_lines=[at for at, line in enumerate(lines) if line.change != "same"],
         edits=[squeeze(describe(edit.to_dict()), PREVIEW) for edit in draft.edits],
-        has_command=has_command(draft.session.index.record.metadata),
+        has_command=has_command(draft.session.record.metadata),
         families=list(FAMILIES),
         plan=plan,
         problem=problem,

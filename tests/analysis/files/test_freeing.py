@@ -24,7 +24,7 @@ def two_runs(provider):
 
 
 def needed_by(session):
-    timeline = Timeline(session.index.record)
+    timeline = Timeline(session.record)
     return {name for _, name in contents_first(timeline.store, timeline.trees)}
 
 
@@ -60,7 +60,7 @@ def test_a_damaged_record_keeps_all_that_it_may_name(two_runs, name):
 
 def test_every_tree_is_whole_at_each_moment_of_a_sweep(two_runs, monkeypatch):
     store, unlink, removed = ObjectStore(OBJECTS), os.unlink, []
-    trees = {tree for each in two_runs for tree in Timeline(each.index.record).trees}
+    trees = {tree for each in two_runs for tree in Timeline(each.record).trees}
     held = {
         name: {each for _, each in contents_first(store, [name])}
         for kind, name in contents_first(store, trees)
@@ -108,7 +108,7 @@ def test_a_run_that_is_being_recorded_loses_nothing(two_runs, chat, monkeypatch)
 def test_a_record_outside_a_store_takes_its_own_objects_with_it(two_runs):
     first, _ = two_runs
     kept, before = Path(shutil.copytree(first.path, "kept/deep/run")), stored_objects()
-    copy_objects(first.index.record, ObjectStore(kept / "workspace-objects"))
+    copy_objects(first.record, ObjectStore(kept / "workspace-objects"))
     assert tm.files(kept).to_dict() == tm.files(first).to_dict()
     tm.delete(kept)
     assert not kept.exists() and stored_objects() == before

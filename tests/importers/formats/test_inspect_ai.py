@@ -110,7 +110,7 @@ def test_a_cached_reply_costs_nothing_and_a_failed_call_has_no_reply():
     session = tm.load(inspect_log(inspect_sample(*events, error={"message": "gave up"})))
     cached, failed = session.turns
     assert (cached.usage, cached.total_tokens, failed.reply) == (None, 100, [])
-    assert session.index.record.metadata.error["message"] == "gave up"
+    assert session.record.metadata.error["message"] == "gave up"
 
 
 def test_an_old_log_nests_events_and_marks_its_scorers_with_steps():

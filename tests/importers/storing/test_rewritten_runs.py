@@ -154,7 +154,7 @@ def test_files_that_share_a_trace_are_read_as_one():
     assert [entry.kind for entry in rows.passed_over] == ["part_of_a_run"] * 2
     whole, lone = (tm.load(row.id) for row in sorted(rows, key=lambda row: -row.steps))
     assert contexts_of(whole) == [["ACCT 1"], ["ACCT 2"]] and whole.turn(2).total_tokens == 700
-    assert Path(lone.index.record.metadata.source["path"]).name == "traces.jsonl"
+    assert Path(lone.record.metadata.source["path"]).name == "traces.jsonl"
     for again in ("otel", "otel/logs.jsonl", "otel/traces.jsonl", [span(1), span(2), log_record(1)]):
         assert not any(row.is_new for row in load(again))
 

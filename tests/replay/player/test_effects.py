@@ -211,10 +211,7 @@ def test_a_frozen_tool_keeps_none_and_an_entered_one_all(provider, chat):
         reruns_alike(provider, lambda: loop(client, lambda name, arguments: tools[name](**arguments)))
     assert (charges(), done[0]) == (4, done[1])
     assert (
-        sum(
-            "effect" in event
-            for event in events_of(SimpleNamespace(path=tm.load("last").index.record.folder))
-        )
+        sum("effect" in event for event in events_of(SimpleNamespace(path=tm.load("last").record.folder)))
         == 3
     )
 

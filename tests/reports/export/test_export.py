@@ -60,8 +60,8 @@ def test_json_comes_back_whole_and_reruns(provider, api, client):
 def test_each_released_format_survives_an_export(folder, redact):
     path = tm.export(folder, format="json", redact=redact)
     assert everything_in(tm.load(path))[3] == everything_in(tm.load(folder))[3]
-    assert [each.type for each in tm.load(path).index.record.events] == [
-        each.type for each in tm.load(folder).index.record.events
+    assert [each.type for each in tm.load(path).record.events] == [
+        each.type for each in tm.load(folder).record.events
     ]
 
 

@@ -17,7 +17,6 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.billing import terms_in
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format import layout
-from context_time_machine.records.store.child_records import descendants
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Streams
 from context_time_machine.replay.experiments.compare.last_replies import last_replies
 from context_time_machine.replay.experiments.sampling import failures
@@ -99,7 +98,7 @@ class ForkEstimate:
     def _cost_like(self, turn: Turn) -> float | None:
         draft = self._draft
         model, request, passes = turn.model_id or "", turn.parameters, bill_of(turn, draft.session).passes
-        url = draft.session.index.record.request_event(turn.turn_number).url
+        url = draft.session.record.request_event(turn.turn_number).url
         # The fork's edits are to its own agent's requests.
         if turn.agent_name == draft.turn.agent_name:
             url = self.url
@@ -146,7 +145,7 @@ class ForkSamples(Subject):
             self._sample_cache.forget(self._key)
         self._forks = self._unfinished()
         self.kept = len(self._forks)
-        earlier = as_dict(self._forks[0][0].index.record.metadata.sample) if self._forks else {}
+        earlier = as_dict(self._forks[0][0].record.metadata.sample) if self._forks else {}
         self._group = as_text(earlier.get("group")) or os.urandom(4).hex()
         self._numbers, self._lock = count(self.kept + 1), threading.Lock()
         self._spends: list[Spend] = []
@@ -212,7 +211,7 @@ class ForkSamples(Subject):
         return forks
 
     def _judged(self, session: Session, entry: Json, check: Check, unsure: str | None) -> SampleRun:
-        live, record, step = live_turns(session), session.index.record, self.draft.point.step
+        live, record, step = live_turns(session), session.record, self.draft.point.step
         with_children = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
         replies = final_replies(with_children, step)
         stops = [note.text for note in record.notes("stopped")]
@@ -237,7 +236,7 @@ class ForkSamples(Subject):
 
 
 def _children_of(session: Session) -> Iterator[Session]:
-    for folder in descendants(session.index.record.folder, session.index.record.metadata):
+    for folder in session.child_folders():
         with suppress(TimeMachineError):
             yield load(folder)
 
@@ -245,7 +244,7 @@ def _children_of(session: Session) -> Iterator[Session]:
 def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
     """By step, each reply that may end the fork's conversation, with the tool calls of every live step."""
     fork = with_children[0]
-    if step not in fork.index.record.attempts:
+    if step not in fork.record.attempts:
         return {}
     answered = [[turn for turn in live_turns(session) if not turn.error] for session in with_children]
     turns = sorted(chain(*answered), key=lambda turn: turn.timestamp)
@@ -260,7 +259,7 @@ def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
 
 
 def _why_unsure(with_children: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
-    if verdicts and any(session.index.record.metadata.gaps for session in with_children):
+    if verdicts and any(session.record.metadata.gaps for session in with_children):
         return "the record has gaps, so a step may be missing"
     if len(verdicts) > 1:
         steps = " or ".join(map(str, sorted(final_steps)))

@@ -91,7 +91,7 @@ def _handoff(session: Session, giver: Turn, taker: Turn) -> _Handoff:
     # A handoff may filter the history, or fold it into one message.
     if any(_names(giver, call, taker.agent_name) for call in calls):
         return _Handoff.NAMED
-    first, second = (session.index.record.request_event(side.turn_number) for side in (giver, taker))
+    first, second = (session.record.request_event(side.turn_number) for side in (giver, taker))
     are_two_agents = first.agent_from and second.agent_from and first.agent != second.agent
     if (
         are_two_agents
@@ -138,7 +138,7 @@ def _words(name: str) -> str:
 
 def _depth_in_tools(session: Session, turn: Turn) -> int:
     """A sub-agent answers the tool that it runs in, and not the user."""
-    record, enclosing = session.index.record, set()
+    record, enclosing = session.record, set()
     parent = record.request_event(turn.turn_number).parent
     while parent and parent not in enclosing:
         enclosing.add(parent)

@@ -74,7 +74,7 @@ def about_spending(spend: Spend, account: Account) -> Iterator[str]:
 
 def about_other_languages(session: Session) -> Iterator[str]:
     """For a capped fork, whose agent is likely to start what the recorded one did."""
-    record = session.index.record
+    record = session.record
     started = (SystemCall(record, call) for call in record.system_calls.values())
     names = {
         name
