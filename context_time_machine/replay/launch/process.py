@@ -165,7 +165,7 @@ class _ProcessPlayer(BasePlayer):
         with self._lock:
             if self._whole is None and self._may_take_process(recognises) and self._claim():
                 self._whole = player = self._new_player()
-                player.whole_process, player.redirected = True, self.redirected
+                player.whole_process, player.redirects = True, self.redirects
                 player.start()
                 if self._job["plan"] and (share := Plan.from_dict(self._job["plan"]).share):
                     hide_errors_after_a_stop(share)

@@ -5,9 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import NamedTuple
 
-from context_time_machine.common.bounded import BoundedDict
 from context_time_machine.providers.endpoints import framing_of
-from context_time_machine.providers.family import Endpoint
 from context_time_machine.providers.framing.sse import SSE
 from context_time_machine.recorder.core.guards import was_served
 from context_time_machine.recorder.core.origin import passes_call_on
@@ -27,6 +25,7 @@ from context_time_machine.records.format.event_types import ResponseEvent
 from context_time_machine.replay.findings import problem
 from context_time_machine.replay.player.delivery import Delivery
 from context_time_machine.replay.player.recorded_calls import RecordedRequest
+from context_time_machine.replay.player.redirects import Redirects
 from context_time_machine.replay.player.tools.classes import ClassFinder
 from context_time_machine.replay.player.tools.mask_writes import writer_of_reply
 from context_time_machine.replay.refusals import Stopped
@@ -43,8 +42,7 @@ class RoutingHandler(Handler):
     """Learns what a request is, and passes it to the handler that `route` chooses."""
 
     def __init__(self) -> None:
-        # The calls that a provider has redirected, by their caller and their new URL.
-        self.redirected: BoundedDict[tuple[int, str], Endpoint] = BoundedDict(4096)
+        self.redirects = Redirects()
 
     @abstractmethod
     def route(self, request: HttpRequest) -> Route:
@@ -54,35 +52,32 @@ class RoutingHandler(Handler):
     def send(self, request: HttpRequest) -> HttpResponse:
         if (ahead := _peek_at(request)) and ahead.read() is not None:
             request.set_content(ahead.content)
-        handler, request = self._choose(request)
-        with _as_inspected(request):
-            return self._noting_redirect(request, handler.send(request))
+        handler, sent = self._choose(request)
+        with _as_inspected(sent):
+            response = handler.send(sent)
+        self.redirects.note(request, sent, response)
+        return response
 
     @passes_call_on
     async def asend(self, request: HttpRequest) -> HttpResponse:
         if (ahead := _peek_at(request)) and await ahead.aread() is not None:
             request.set_content(ahead.content)
         try:
-            handler, request = self._choose(request)
-            with _as_inspected(request):
-                return self._noting_redirect(request, await handler.asend(request))
+            handler, sent = self._choose(request)
+            with _as_inspected(sent):
+                response = await handler.asend(sent)
         except Stopped as stopped:
             await stopped.let_calls_end()
             raise
+        self.redirects.note(request, sent, response)
+        return response
 
     def _choose(self, request: HttpRequest) -> Route:
         if is_forwarded(request):
             return Route(request.adapter, request)
-        if endpoint := self.redirected.pop((request.caller.id, request.url), None):
-            request.follow_redirect(endpoint)
         # A refusal counts as served: older SDKs retry it, and need not wait first.
         was_served.set(True)
-        return self.route(request)
-
-    def _noting_redirect(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
-        if request.endpoint and (url := response.redirects_to(request)):
-            self.redirected.put((request.caller.id, url), request.endpoint)
-        return response
+        return self.route(self.redirects.follow(request))
 
 
 def _peek_at(request: HttpRequest) -> PeekedStream | None:

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.agents import Agent, CountingModel
+from tests.support.provider import Provider
 from tests.support.records import recorded
 
 
@@ -16,3 +17,10 @@ def counting(provider):
         return run, agent
 
     return record
+
+
+@pytest.fixture
+def other_server():
+    server = Provider()
+    yield server
+    server.stop()

@@ -11,17 +11,10 @@ from context_time_machine.providers import FAMILIES
 from tests.recorder.test_clouds import azure, bedrock
 from tests.support import replies, sdks
 from tests.support.agents import SYSTEM, CountingModel, rejection
-from tests.support.provider import Provider, failure
+from tests.support.provider import failure
 from tests.support.records import recorded, reply_text, said, whole_session, write_script
 
 PIXEL = "data:image/png;base64,iVBORw0KGgo="
-
-
-@pytest.fixture
-def other_server():
-    server = Provider()
-    yield server
-    server.stop()
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -50,7 +50,7 @@ class Probes:
         try:
             sampled = self._request_with(changes)
         except BadInput as error:
-            refusal = str(error)
+            refusal = error.worded("flag")
         else:
             (tally,) = self._sampler.sample([sampled], count)
             if sampled.error is None:

@@ -42,7 +42,9 @@ def variants_from(
         try:
             found.append(_variant(fields, system, model))
         except BadInput as error:
-            raise BadInput(f"{origin}variant {number}: {error}" if given else str(error)) from None
+            raise BadInput(
+                f"{origin}variant {number}: " * bool(given) + error.problem, hint=error.hint
+            ) from None
     names = [variant.name for variant in found]
     return [
         replace(variant, name=f"{variant.name} #{at + 1}") if names.count(variant.name) > 1 else variant

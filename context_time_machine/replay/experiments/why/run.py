@@ -129,7 +129,7 @@ class WhyTest:
                 if sampled is self._control:
                     raise BadInput("it would change nothing")
             except BadInput as error:
-                sampler.warnings.append(f"The experiment {remedy.name} is left out: {error}.")
+                sampler.warnings.append(f"The experiment {remedy.name} is left out: {error.worded('flag')}.")
             else:
                 self._tried.append((remedy, sampled))
 
