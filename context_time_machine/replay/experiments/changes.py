@@ -10,13 +10,7 @@ from context_time_machine.analysis.facts.corpus import TOOL_DEFINITION
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.jsonio import Json
-from context_time_machine.history.edits import (
-    DropMessage,
-    Edit,
-    ReplaceText,
-    RestoreMessage,
-    SetParameter,
-)
+from context_time_machine.history.edits import DropMessage, Edit, ReplaceText, RestoreMessage, SetParameter
 from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Part

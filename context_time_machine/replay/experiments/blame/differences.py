@@ -23,12 +23,7 @@ from context_time_machine.history.edits import (
 )
 from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers.neutral import Role
-from context_time_machine.replay.experiments.changes import (
-    PARAMETER,
-    Culprit,
-    RestorableChange,
-    redefinition,
-)
+from context_time_machine.replay.experiments.changes import PARAMETER, Culprit, RestorableChange, redefinition
 from context_time_machine.replay.experiments.lost_words import words_of
 from context_time_machine.replay.fork.draft import Draft
 

@@ -11,12 +11,7 @@ from context_time_machine.analysis.facts.results import Passage
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.wording import plural
-from context_time_machine.history.edits import (
-    DropMessage,
-    Edit,
-    InsertMessage,
-    SetParameter,
-)
+from context_time_machine.history.edits import DropMessage, Edit, InsertMessage, SetParameter
 from context_time_machine.history.pairing import exchange_at
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict

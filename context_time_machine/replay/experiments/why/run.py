@@ -12,10 +12,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural
 from context_time_machine.history.edits import flags_for
 from context_time_machine.replay.callbacks import Quote
-from context_time_machine.replay.experiments.next_commands import (
-    about_secret_headers,
-    next_command,
-)
+from context_time_machine.replay.experiments.next_commands import about_secret_headers, next_command
 from context_time_machine.replay.experiments.sampling.sampled_request import SampledRequest
 from context_time_machine.replay.experiments.sampling.scheduler import Halted
 from context_time_machine.replay.experiments.sampling.spending import total_cost

@@ -214,9 +214,8 @@ class ChildPlayer(BasePlayer):
                     return None
         if source and recorded_call and self._is_served(recorded_call):
             span = source.serve_tool(recorded_call, call, scope)
-            (self._entered.add if source.is_entered(recorded_call) else self._entered.discard)(
-                recorded_call.number
-            )
+            mark = self._entered.add if source.is_entered(recorded_call) else self._entered.discard
+            mark(recorded_call.number)
             return self._as_own(span)
         if recorded_call or self.has_gone_live():
             if stop := self._sources.meter.stop:

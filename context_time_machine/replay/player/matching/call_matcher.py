@@ -80,7 +80,7 @@ class CallMatcher:
         self, among: Container[RecordedCall], name: str, call: Json, scope: Scope
     ) -> RecordedTool | None:
         with self._lock:
-            candidates = (call for call in _candidates(self._tools[name], scope) if call in among)
+            candidates = (tool for tool in _candidates(self._tools[name], scope) if tool in among)
             return self._claim_first(candidates, self._tool_comparer(call))
 
     def claim_despite_differences(self, recorded_call: RecordedCall) -> bool:
@@ -108,8 +108,8 @@ class CallMatcher:
         """The latest such call of a tool to have been claimed."""
         compare = self._tool_comparer(call)
         with self._lock:
-            alike = (call for call in reversed(self.tools) if call.is_claimed and _group(call) == name)
-            return next((call for call in alike if compare(call).matches()), None)
+            alike = (tool for tool in reversed(self.tools) if tool.is_claimed and _group(tool) == name)
+            return next((tool for tool in alike if compare(tool).matches()), None)
 
     def skip_nested(self, tool: RecordedCall) -> list[RecordedCall]:
         with self._lock:
@@ -121,7 +121,7 @@ class CallMatcher:
         return self._nearest(alike, self._request_comparer(request))
 
     def nearest_tool(self, name: str, call: Json) -> tuple[RecordedCall | None, list[ValueDifference]]:
-        alike = [call for call in self.tools if _group(call) == name]
+        alike = [tool for tool in self.tools if _group(tool) == name]
         return self._nearest(alike, self._tool_comparer(call))
 
     def compare(self, recorded: Any, actual: Any) -> ValueComparison:

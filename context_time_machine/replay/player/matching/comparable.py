@@ -6,9 +6,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote
 
 from context_time_machine.common.jsonio import Json
-from context_time_machine.providers.endpoints import (
-    path_and_query,
-)
+from context_time_machine.providers.endpoints import path_and_query
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
 from context_time_machine.records.masking.redaction import TAG, Redactor
 from context_time_machine.records.values.decoder import decode_value, short_type
