@@ -3,6 +3,7 @@
 import json
 from itertools import zip_longest
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -81,3 +82,17 @@ def test_texts_and_choices_that_take_turns(text_by_place, size, cut):
         last = max(at for at, choice in enumerate(choices) if choice["index"] == index)
         choices.insert(last + 1, {"index": index, "delta": {}, "finish_reason": "stop"})
     check("chat", [replies.encode({"id": "reply", "choices": [choice]}) for choice in choices], cut)
+
+
+@pytest.mark.parametrize("has_last_event", [True, False])
+def test_usage_that_is_held_after_the_answer_is_read_and_written(has_last_event):
+    answer = replies.encode({"choices": [{"index": 0, "delta": {"content": "a"}, "finish_reason": "stop"}]})
+    usage = replies.encode({"choices": [], "usage": {"prompt_tokens": 7}})
+    last = b"data: [DONE]\n\n" if has_last_event else b""
+    skimmed = SkimmedStream(FAMILIES["chat"].assembler, new_redactor(), in_full=False)
+    skimmed.feed(answer)
+    assert skimmed.take(everything=True) == answer
+    assert skimmed.holds(usage) and not skimmed.holds(last)
+    skimmed.feed(last) if has_last_event else skimmed.end()
+    assert skimmed.assembler.summary()["usage"] == {"prompt_tokens": 7}
+    assert skimmed.take(everything=True) == usage + last
