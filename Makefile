@@ -6,7 +6,8 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 UV := $(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 # These start programs, servers or a browser for nearly every test, or try hundreds of cases.
-SLOW_TESTS := cli faults web analysis/fleet importers/storing/test_storing.py importers/test_streaming.py \
+SLOW_TESTS := cli docs/test_manual.py faults operations web \
+	analysis/fleet importers/storing/test_storing.py importers/test_streaming.py \
 	$(addprefix recorder/,attach frameworks test_crashes.py test_faults.py test_system_calls.py) \
 	$(addprefix recorder/workspace/,test_private_copy.py test_beyond_the_snapshots.py) records/test_growth.py \
 	$(addprefix replay/experiments/,test_blame.py test_spending.py test_verify.py) \
