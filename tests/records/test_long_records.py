@@ -129,8 +129,8 @@ def test_a_move_reads_only_what_is_near_it(monkeypatch):
     history = [said("user", random.Random(number).randbytes(500).hex()) for number in range(1500)]
     run = record_requests(history[max(0, end - 20) : end] for end in range(1, 1501))
     parsed, blocks = [], set()
-    is_event, block = events._is_event, numbered_lines.RisingLines._block
-    monkeypatch.setattr(events, "_is_event", lambda fields: parsed.append(fields) or is_event(fields))
+    is_event, block = events.is_event, numbered_lines.RisingLines._block
+    monkeypatch.setattr(events, "is_event", lambda fields: parsed.append(fields) or is_event(fields))
     monkeypatch.setattr(
         numbered_lines.RisingLines,
         "_block",
