@@ -26,7 +26,7 @@ def as_text(value: Any) -> str:
 
 
 def as_count(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) and 0 <= value < 2**53 else 0
+    return int(value) if isinstance(value, (int, float)) and 0 <= value < 2**53 else 0
 
 
 def without(item: Json, *names: str) -> Json:

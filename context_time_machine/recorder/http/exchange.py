@@ -97,7 +97,8 @@ class Exchange:
                 self.recording.open_calls.pop(self._call, None)
 
     def responded(self, request: HttpRequest, response: HttpResponse) -> None:
-        self.sent()
+        if self._unwritten is not None:
+            self.sent()
         status, decode = response.status, response.decoder(request)
         self._response["status"] = status
         self._headers = self.recording.credentials.response_headers(response.headers)
@@ -109,9 +110,9 @@ class Exchange:
             self._log = self._new_log()
         if status >= 300:
             self._expect_retry()
-        if url := response.redirects_to(request):
-            self.recording.steps.was_redirected(self._attempt, self._caller, url)
-            self._headers["location"] = self.recording.credentials.url(self._headers["location"])
+            if url := response.redirects_to(request):
+                self.recording.steps.was_redirected(self._attempt, self._caller, url)
+                self._headers["location"] = self.recording.credentials.url(self._headers["location"])
 
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
@@ -165,13 +166,23 @@ class Exchange:
             raise
 
     def _write_request(self, writer: RecordWriter, began: float, method: str, target: Json) -> None:
-        events_before, body = writer.event_count, self._request_body
+        events_before, attempt, body = writer.event_count, self._attempt, self._request_body
         try:
             event = {"type": "request", "time": began, "call": self._call, "method": method}
-            event |= self._scope.labels() | self._labels()
+            event |= self._scope.labels()
+            if self._lane:
+                event["lane"] = self._lane
+            if attempt.step is not None:
+                event["step"] = attempt.step
+            if self._api:
+                event["api"] = self._api
+            if self._polls:
+                event["polls"] = self._polls
+            if attempt.number > 1:
+                event["attempt"] = attempt.number
             if self._forked.original is not None:
                 event.update(writer.add_original(self._forked.original, self._forked.edits))
-            if self._attempt.step is not None:
+            if attempt.step is not None:
                 writer.append_step(event, writer.pack_target(target), body)
                 return
             if self._is_upload:
@@ -184,19 +195,6 @@ class Exchange:
             if writer.event_count == events_before:
                 self._unwritten = (began, method, target)
             raise
-
-    def _labels(self) -> Json:
-        attempt = self._attempt
-        labels: Json = {"lane": self._lane} if self._lane else {}
-        if attempt.step is not None:
-            labels["step"] = attempt.step
-        if self._api:
-            labels["api"] = self._api
-        if self._polls:
-            labels["polls"] = self._polls
-        if attempt.number > 1:
-            labels["attempt"] = attempt.number
-        return labels
 
     def _expect_retry(self) -> None:
         self.recording.steps.may_be_retried(self._attempt, self._caller, self._request_body)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -53,7 +54,8 @@ class RecordingHandler(Handler):
         self._scope, self._forked, self._through = scope, forked, through
 
     def send(self, request: HttpRequest) -> HttpResponse:
-        recording, before = (self._scope or request.caller.scope).recording, _sending()
+        recording = (self._scope or request.caller.scope).recording
+        sent, inspected = being_sent.get(), inspected_url.get()
         exchange = guarded(recording, self._begin, request)
         try:
             response = (self._through or request.adapter).send(request)
@@ -62,13 +64,14 @@ class RecordingHandler(Handler):
                 guarded(recording, exchange.failed, error)
             raise
         finally:
-            guarded(recording, _put_back, *before)
+            guarded(recording, _put_back, sent, inspected)
         if exchange:
             guarded(recording, _observe, exchange, request, response)
         return response
 
     async def asend(self, request: HttpRequest) -> HttpResponse:
-        recording, before = (self._scope or request.caller.scope).recording, _sending()
+        recording = (self._scope or request.caller.scope).recording
+        sent, inspected = being_sent.get(), inspected_url.get()
         exchange = guarded(recording, self._begin, request)
         try:
             response = await (self._through or request.adapter).asend(request)
@@ -77,7 +80,7 @@ class RecordingHandler(Handler):
                 guarded(recording, exchange.failed, error)
             raise
         finally:
-            guarded(recording, _put_back, *before)
+            guarded(recording, _put_back, sent, inspected)
         if exchange:
             guarded(recording, _observe, exchange, request, response)
         return response
@@ -101,7 +104,7 @@ class RecordingHandler(Handler):
         exchange = Exchange(recording, scope, request, attempt, self._forked)
         # Writing the request is most of what recording costs, so it is done while the server thinks.
         if self._through is None:
-            adapter.call_when_sent(lambda: _tell(exchange, exchange.sent))
+            adapter.call_when_sent(partial(_tell, exchange, exchange.sent))
         else:
             exchange.sent()
         being_sent.set((request, adapter.is_custom or self._through is not None))
@@ -119,10 +122,6 @@ def _let_pass(request: HttpRequest, scope: Scope) -> None:
         inspected_url.set(request.url)
     elif request.method == "POST" and request.content is None and not request.adapter.is_in_process:
         request.stream = WatchedStream(request.stream, StreamedBody(request.method, request.url))
-
-
-def _sending() -> tuple[Any, Any]:
-    return being_sent.get(), inspected_url.get()
 
 
 def _put_back(sent: Any, inspected: Any) -> None:
@@ -157,7 +156,7 @@ class _RecordedStream:
 
     def __del__(self) -> None:
         # Older SDKs never close a stream that the agent walked away from.
-        if exchange := vars(self).get("_exchange"):
+        if exchange := getattr(self, "_exchange", None):
             _tell(exchange, exchange.close)
 
     def __iter__(self) -> Iterator[bytes]:

@@ -134,9 +134,8 @@ class _Tool:
         self._skipped = 1 if self._positional[:1] in (["self"], ["cls"]) else 0
 
     def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Span | None:
-        return begin_run(self._call(args, kwargs)) if active.recordings or active.remembered_players else None
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolInvocation:
+        if not (active.recordings or active.remembered_players):
+            return None
         arguments = kwargs.copy()
         if args:
             named = dict(zip(self._positional[self._skipped :], args[self._skipped :], strict=False))
@@ -146,7 +145,7 @@ class _Tool:
         owner = None
         if self._skipped and args:
             owner = (args[0] if isinstance(args[0], type) else type(args[0])).__name__
-        return ToolInvocation(self.name, arguments, owner, self._function, self._is_always_live)
+        return begin_run(ToolInvocation(self.name, arguments, owner, self._function, self._is_always_live))
 
 
 class RecordedRun(Span):

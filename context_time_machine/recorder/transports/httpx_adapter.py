@@ -132,7 +132,8 @@ class _HttpxAdapter(Adapter):
             sent, other = self._for_transport(request)
             return self._for_handlers(other.handle_request(sent) if other else self.own_send(sent))
         finally:
-            self._put_back_stream()
+            if isinstance(self._sent.stream, _OUR_STREAMS):
+                self._sent.stream = self._stream
 
     @passes_call_on
     async def asend(self, request: HttpRequest) -> HttpResponse:
@@ -140,7 +141,8 @@ class _HttpxAdapter(Adapter):
             sent, other = self._for_transport(request)
             return self._for_handlers(await (other.handle_async_request if other else self.own_send)(sent))
         finally:
-            self._put_back_stream()
+            if isinstance(self._sent.stream, _OUR_STREAMS):
+                self._sent.stream = self._stream
 
     def exception_for(self, failure: Failure) -> BaseException:
         """One of httpx's own is raised as the library in use now would raise it."""
@@ -210,10 +212,6 @@ class _HttpxAdapter(Adapter):
             sent.headers["Host"] = sent.url.netloc.decode()
         return sent, self._pick and self._pick(sent.url)
 
-    def _put_back_stream(self) -> None:
-        if isinstance(self._sent.stream, _NotifyingBody | _Stream):
-            self._sent.stream = self._stream
-
     def _for_handlers(self, received: Any) -> HttpResponse:
         # One that arrives already read, as from a mock transport, never streams.
         body = getattr(received, "_content", received.stream)
@@ -259,6 +257,10 @@ class _NotifyingBody:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         for chunk in self:
             yield chunk
+
+
+# They stand in a client's request only while it is being sent.
+_OUR_STREAMS = (_NotifyingBody, _Stream)
 
 
 @cache

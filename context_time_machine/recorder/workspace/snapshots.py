@@ -111,10 +111,11 @@ class Snapshots:
         scanner, has_seen_work, self._has_seen_work = self._scanner, self._has_seen_work, kind == "tool_start"
         if scanner is None or self._latest is None:
             return True
-        if not scanner.watcher.is_working:
+        has_news = scanner.watcher.has_news()
+        if has_news is None:
             # With nothing to say what changed, a look costs too much to take between two plain steps.
             return has_seen_work or kind == "tool_end"
-        return scanner.tree != self._latest or scanner.watcher.has_news()
+        return has_news or scanner.tree != self._latest
 
     @contextmanager
     def marked(self, event: Json) -> Iterator[Json]:

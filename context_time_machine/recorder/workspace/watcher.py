@@ -42,9 +42,10 @@ class Watcher:
             elif os.access(folder, os.R_OK):
                 self.close()
 
-    def has_news(self) -> bool:
+    def has_news(self) -> bool | None:
+        """None if it does not know."""
         try:
-            return bool(self._waiting.poll(0))
+            return bool(self._waiting.poll(0)) if self._descriptor >= 0 else None
         except RuntimeError:
             # Another thread is asking too.
             return True

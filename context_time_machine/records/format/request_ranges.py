@@ -69,10 +69,9 @@ class _SentList:
     # The items that begin a range.
     breaks: list[int] = field(default_factory=lambda: [0])
 
-    def last_line(self) -> int:
-        return self.lines[-1] if self.lines else START
-
     def ranges(self) -> list[Range]:
+        if len(self.breaks) == 1:
+            return [(self.lines[-1], len(self.lines))]
         return [(self.lines[b - 1], b - a) for a, b in pairwise([*self.breaks, len(self.lines)])]
 
     def run_length(self, first: int, body: bytes, position: int) -> int:
@@ -119,13 +118,14 @@ class RecentListValues:
     def _take_next(self, new: _SentList, body: bytes, position: int) -> None:
         item = value_at(body, position)
         key, message = self._pool.find(item)
+        after = new.lines[-1] if new.lines else START
         if message is None:
-            message = line = self._pool.add(key, item, new.last_line())
+            message = line = self._pool.add(key, item, after)
         elif run := self._longest_run(message, body, position):
             self._copy(new, position, *run)
             return
         else:
-            line = self._pool.place(message, new.last_line())
+            line = self._pool.place(message, after)
         new.starts.append(position)
         new.ends.append(position + len(item))
         new.messages.append(message)
