@@ -117,8 +117,14 @@ class Exchange:
     def received(self, chunk: bytes) -> None:
         """Called before the agent sees the chunk, so a reply that it has seen whole is on the disk."""
         log = self._log
-        if log and self._decode is bytes and time.perf_counter() < self._save_by and log.holds(chunk):
-            return
+        if self._decode is bytes and time.perf_counter() < self._save_by:
+            if log and log.holds(chunk):
+                return
+            # The start of a JSON body is only kept, which needs no lock.
+            is_start = not (log or self._size or self.recording.closed) and chunk[:1] == b"{"
+            if is_start and len(chunk) <= MAX_BODY_BYTES:
+                self._size, self._chunks = len(chunk), [chunk]
+                return
         if self.recording.closed and not self._needs_no_notice:
             self._needs_no_notice = True
             notify(
