@@ -12,6 +12,7 @@ import pytest
 
 import context_time_machine as tm
 from context_time_machine.records.format.event_types import EVENT_TYPES, declared_fields, is_event
+from context_time_machine.records.format.lines import reading
 from tests.support import replies, warm_cli
 
 ROOT = Path(__file__).parents[2]
@@ -30,7 +31,9 @@ def whole_session(run):
 
 def undeclared_fields(run):
     """The recorder writes plain dicts, for speed, so it is the tests that hold it to the events' types."""
-    *lines, _ = (run.path / "events.jsonl").read_bytes().split(b"\n")
+    # Opened by the package, or a recording that is under way would list it as the agent's read.
+    with reading(run.path / "events.jsonl") as file:
+        *lines, _ = file.read().split(b"\n")
     return [
         event
         for event in map(json.loads, lines)
