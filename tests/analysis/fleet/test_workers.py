@@ -41,7 +41,8 @@ def test_every_executor_gives_the_same_and_needs_no_key():
     assert not os.path.exists(os.environ["XDG_STATE_HOME"])
 
 
-def test_a_worker_loads_the_model_once(embeddings, monkeypatch):
+@pytest.mark.usefixtures("embeddings")
+def test_a_worker_loads_the_model_once(monkeypatch):
     loads, load = [], embeddings._inference_session
     monkeypatch.setattr(embeddings, "_inference_session", lambda path: loads.append(path) or load(path))
     for number in range(4):
