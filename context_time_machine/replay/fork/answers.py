@@ -25,6 +25,7 @@ from context_time_machine.recorder.tools.decorator import is_tool, recorded_name
 from context_time_machine.records.values.decoder import Instance, describe_exception
 from context_time_machine.records.values.encoder import describe_error
 from context_time_machine.replay.live.point import ForkPoint
+from context_time_machine.replay.player.import_guard import importing_without_a_model
 from context_time_machine.replay.player.secrets.known_secrets import KnownSecrets, masked_value_error
 
 # A module's name, a file, or anything that has the functions by name.
@@ -44,7 +45,10 @@ class ToolAnswer(NamedTuple):
 
 
 def load_tools(tools: Tools) -> Tools:
-    return import_module(os.fspath(tools), "the tools") if isinstance(tools, str | os.PathLike) else tools
+    if not isinstance(tools, str | os.PathLike):
+        return tools
+    with importing_without_a_model(name := os.fspath(tools)):
+        return import_module(name, "the tools")
 
 
 class Answers:
@@ -110,7 +114,7 @@ class Answers:
 
     @cached_property
     def _recorded(self) -> dict[_Key, list[_Result]]:
-        """For item call, this agent's results from the fork point on, in order, or else any other."""
+        """For each call, this agent's results from the fork point on, in order, or else any other."""
         later: defaultdict[_Key, list[_Result]] = defaultdict(list)
         earlier: dict[_Key, list[_Result]] = {}
         index = self._session.index

@@ -19,6 +19,7 @@ from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
 from context_time_machine.replay.experiments.sampling.whole_words import has_whole
+from context_time_machine.replay.player.import_guard import importing_without_a_model
 
 KINDS = ("expect", "expect_not", "expect_regex", "expect_not_regex", "expect_tool", "expect_not_tool")
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
@@ -150,7 +151,11 @@ def _name_of(given: str | Function) -> str:
 
 
 def _function(given: str | Function) -> Function:
-    function = import_function(given, "the check") if isinstance(given, str) else given
+    if isinstance(given, str):
+        with importing_without_a_model(given.rpartition(":")[0]):
+            function = import_function(given, "the check")
+    else:
+        function = given
     if not callable(function) or inspect.iscoroutinefunction(function):
         raise BadInput(f"the check {_name_of(given)} must be a plain function that takes the reply")
     return function
