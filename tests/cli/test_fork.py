@@ -102,6 +102,14 @@ def test_a_mismatch_before_the_step_exits_1_and_sends_nothing(record_agent, prov
     assert (provider.requests, len(tm.sessions())) == ([], 1)
 
 
+def test_a_fork_whose_agent_has_no_key_names_the_variable(record_agent, provider, monkeypatch):
+    record_agent()
+    monkeypatch.delenv("OPENAI_API_KEY")
+    result = timemachine("fork", "agent", "--step", 3)
+    assert (result.returncode, provider.requests) == (1, [])
+    assert "OPENAI_API_KEY is not set" in result.stderr
+
+
 @pytest.mark.parametrize("direct", [[], ["--direct"]])
 @pytest.mark.parametrize("fault", ["error", "Ctrl-C"])
 def test_an_error_or_ctrl_c_leaves_a_valid_partial_record(record_agent, provider, direct, fault):

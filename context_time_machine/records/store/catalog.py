@@ -151,7 +151,10 @@ def find(record: Reference, directory: Directory = None, *, to_change: bool = Fa
             )
     if not known:
         example = command_for(root, "record", "--", "python", "agent.py")
-        raise RecordNotFound(f"no record {text!r}: {root} holds none; make one with `{example}`")
+        stores = (folder / layout.DEFAULT_STORE for folder in (root, *root.parents))
+        near = next((store for store in stores if store != root and os.path.isdir(store)), None)
+        other = f", or see those in {near} with `{command_for(near, 'sessions')}`" if near else ""
+        raise RecordNotFound(f"no record {text!r}: {root} holds none; make one with `{example}`{other}")
     raise RecordNotFound(f"no record {text!r} in {root}; `{command_for(root, 'sessions')}` lists them")
 
 

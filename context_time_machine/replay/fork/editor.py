@@ -185,6 +185,8 @@ class Editor:
         index = earlier.positions.index(position)
         if index is None:
             self.overlay.system = "\n".join(part.text for part in system.parts) if system else ""
+            if system == self.system:
+                self.notes.append(f"{step}:{position} is the system prompt, which this step has already.")
             return
         if earlier.kept is None:
             earlier.kept = self._still_shown(earlier)

@@ -1,5 +1,6 @@
 """One run of a fork: serve a record up to a step, then go live with edits."""
 
+import os
 import shutil
 import threading
 from collections.abc import Callable, Iterator
@@ -310,6 +311,9 @@ class ForkRun:
         blocked = describe_blocked(list(findings.blocked)[:3])
         blocked += ["--allow-effects lets such effects happen."] if blocked else []
         lines = [f"{headline}.", *inside[:3]] if inside else [f"{headline}: {ending} first."]
+        key = self.draft.point.recorded_call.start.key_env
+        if key and not inside and key not in os.environ and not self._plan.destination.api_key_env:
+            lines.append(f"{key} is not set. Unlike a rerun, a fork calls the model, so it needs a key.")
         raise RerunMismatch("\n".join([*lines, *blocked]))
 
     def _what_ran(self, findings: Findings) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import context_time_machine as tm
+from context_time_machine.analysis.local_models import embeddings
 from tests.support.fleet import RULE, TROUBLE, fact_all, in_threads, profile_all, run_of
 from tests.support.records import TIMEMACHINE, as_json, write_script
 

@@ -115,3 +115,14 @@ def test_a_run_that_stays_keeps_its_children_but_a_fork_stands_alone():
     result = as_json("clear", "--older-than", "7d", "--yes")
     assert (set(result["deleted"]), set(result["needed"])) == ({old.id, served.id}, {child.id, grandchild.id})
     assert tm.load(fork.id).turn(1).messages
+
+
+def test_a_store_above_or_inside_the_folder_is_pointed_out(tmp_path, monkeypatch):
+    with tm.record("mine"):
+        pass
+    (tmp_path / "below").mkdir()
+    monkeypatch.chdir(tmp_path / "below")
+    for directory in (None, tmp_path):
+        with pytest.raises(tm.TimeMachineError, match="or see those in") as raised:
+            tm.load("mine", dir=directory)
+        assert f"--dir {tmp_path / '.timemachine'}" in str(raised.value)

@@ -123,7 +123,9 @@ def test_words_cut_from_a_message_are_a_candidate(provider):
     record_steps(
         provider, record[:-1], [said("user", "Here are the rules of this project."), *record[1:], QUESTION]
     )
-    assert named(blame(2)) == [("restore", f"Be kind. {FACT}.")]
+    report = blame(2)
+    assert named(report) == [("restore", f"Be kind. {FACT}.")]
+    assert report.conclusion.startswith("Editing message") and "--edit" in report.next_command
 
 
 def test_each_thing_that_a_changing_prompt_once_said_is_a_candidate(provider, chat):

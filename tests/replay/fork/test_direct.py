@@ -265,3 +265,39 @@ def test_another_server_gets_no_setting_from_the_environment_which_is_never_chan
     (sent,) = (str(request.headers) for request in other_server.requests)
     assert "its-own-key" in sent and "for-the-usual-server" not in sent
     assert not [name for name in removed if name.startswith((b"OPENAI", b"ANTHROPIC"))]
+
+
+UNGUARDED_AGENT = """
+    import openai, context_time_machine as tm
+
+    def count(shelf):
+        return shelf
+
+    with tm.record():
+        try:
+            openai.OpenAI().chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi"}])
+        except Exception:
+            pass
+    open("booked", "w").close()
+"""
+
+
+@pytest.mark.parametrize("use", ["tools", "check"])
+def test_a_module_that_would_run_the_agent_on_import_is_stopped(provider, chat, tmp_path, use):
+    run, _ = recorded(chat)
+    module = write_script(tmp_path / f"unguarded_{use}.py", UNGUARDED_AGENT)
+    with pytest.raises(tm.TimeMachineError, match="calls a model when it is imported"):
+        if use == "tools":
+            tm.fork(run.id, step=1).run_direct(tools=module)
+        else:
+            tm.blame(run.id, 1, check=f"{module}:count", yes=True)
+    assert (len(provider.requests), len(tm.sessions())) == (1, 1)
+    assert not (tmp_path / "booked").exists()
+    chat()
+    assert len(provider.requests) == 2
+
+
+def test_restoring_a_system_prompt_that_never_left_warns(api, provider, client, counting, capsys):
+    run, _ = counting(api, client, steps=2)
+    tm.fork(run.id, step=2, restore=["1:0"]).run_direct()
+    assert "1:0 is the system prompt, which this step has already" in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Search for the smallest change to a step's context that fixes its reply."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from context_time_machine.analysis.session.session import Session
@@ -164,7 +165,7 @@ class BlameRun:
         control = self._control.tally
         if found:
             return "cause", (
-                f"{_in_words([change.culprit for change in found.changes])} fixes step {self._step}: "
+                f"{_in_words(found.changes)} fixes step {self._step}: "
                 f"{found.fixed} fresh replies pass, against {found.control} ({p_phrase(found.p_value)})."
             )
         if self._control.error:
@@ -199,10 +200,13 @@ class BlameRun:
         return None
 
 
-def _in_words(culprits: list[Culprit]) -> str:
-    if len(culprits) > 1:
-        return f"Making these {len(culprits)} changes together"
-    (culprit,) = culprits
+def _in_words(changes: Sequence[RestorableChange]) -> str:
+    if len(changes) > 1:
+        return f"Making these {len(changes)} changes together"
+    culprit = changes[0].culprit
+    # Not "restoring the message": `fork --restore` would make another edit than the one that was tested.
+    if words := changes[0].words:
+        return f"Editing message {words[0].position} to say again what it said before step {culprit.left_at}"
     what = f"message {culprit.position}" if culprit.name is None else f"the {culprit.role} {culprit.name}"
     return {
         "restore": f"Restoring {what} of step {culprit.step}, which left at step {culprit.left_at},",

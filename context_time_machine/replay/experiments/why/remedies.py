@@ -83,9 +83,10 @@ def _restored(session: Session, turn: Turn, passages: list[Passage], stated: str
         if found and (change := restorations(session, found[0]).get(found[1])):
             changes.setdefault(found[0], change)
     made = list(changes.values())
+    is_edited = any(change.words for change in made)
     return Remedy(
         "restored",
-        f"the lost message{'s' * (len(made) > 1)} put back",
+        "the lost words put back" if is_edited else f"the lost message{'s' * (len(made) > 1)} put back",
         edits_of(made, turn.api, request),
         sum(change.tokens for change in made),
         brings_more=sum(len(change.culprit.content) for change in made) > len(stated) + _NOTHING_MORE,
