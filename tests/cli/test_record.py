@@ -166,7 +166,7 @@ def test_a_program_in_another_virtualenv_records_and_sees_no_other_package_of_ou
 
 
 def test_a_python_that_cannot_load_the_recorder_gets_the_install_command(other_python, tmp_path, monkeypatch):
-    monkeypatch.setattr(startup, "loan", lambda: {"abi": "", "packages": {}})
+    monkeypatch.setattr(startup, "package_paths", lambda: {"abi": "", "packages": {}})
     with pytest.raises(tm.TimeMachineError, match=f"run: {other_python} -m pip install "):
         launch.record_command(
             [str(other_python), "-c", "open('ran', 'w')"], root=tmp_path, name=None, intent=None, redact=[]

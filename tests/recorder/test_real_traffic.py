@@ -71,7 +71,7 @@ def test_all_407_exchanges_record_and_open(public_data, provider):
             assert is_step == ("step" in call.start.fields)
             checked += 1
             step = call.start.fields.get("step") or call.start.fields.get("polls")
-            if step and session.index.contexts.final_call(step) is call:
+            if step and session.index.contexts.final_call(step) == call:
                 turn = session.turn(step)
                 assert (turn.usage and turn.usage[:2]) == providers_usage(exchange), cassette.name
                 assert turn.reply or turn.error or turn.finish_reason == "content_filter", cassette.name

@@ -164,13 +164,14 @@ class SystemCallEvent(PlacedEvent):
     # The operation, and whether a result follows.
     operation: str
     has_result: bool = False
-    # [Its arguments](tools.md#system-calls), in the order in which they read.
-    path: str | None = None
+    # [Its arguments](tools.md#system-calls), in the order in which they read. A later version's
+    # operations may give them other types.
+    path: Any = None
     missing: Any = None
-    to: str | None = None
+    to: Any = None
     length: Any = None
     mode: Any = None
-    database: str | None = None
+    database: Any = None
     command: Any = None
     function: Any = None
     cwd: Any = None
