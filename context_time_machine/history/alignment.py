@@ -1,6 +1,6 @@
 """Which message of one context is which of another. `diff`, the profile and forks all ask `follow`."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -138,13 +138,18 @@ def _slid_to(old: list[int], new: list[int], shared: int) -> int | None:
 
 
 def _edits(before: _Messages, gone: list[int], after: _Messages, come: list[int]) -> dict[int, int]:
-    pairs = {}
+    # Tool calls and results pair only by their ids, which spares comparing every one with every other.
+    with_id: defaultdict[str | None, list[int]] = defaultdict(list)
+    for position in come if gone else ():
+        for call_id in after[position].call_ids or [None]:
+            with_id[call_id].append(position)
+    pairs, latest = {}, -1
     for position in gone:
-        scores = [_likeness(before, position, after, other) for other in come]
-        if scores and max(scores) >= _SIMILAR_ENOUGH:
-            best = scores.index(max(scores))
-            pairs[position] = come[best]
-            come = come[best + 1 :]
+        ids = before[position].call_ids
+        rivals = sorted({other for call_id in (*ids, None) for other in with_id[call_id]}) if ids else come
+        scores = {other: _likeness(before, position, after, other) for other in rivals if other > latest}
+        if scores and max(scores.values()) >= _SIMILAR_ENOUGH:
+            pairs[position] = latest = max(scores, key=scores.__getitem__)
     return pairs
 
 
