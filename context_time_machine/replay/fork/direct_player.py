@@ -2,12 +2,9 @@
 
 import re
 import threading
-import weakref
 from dataclasses import asdict
 from functools import partial
 
-from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
@@ -34,9 +31,7 @@ class DirectPlayer(BasePlayer):
 
     def start(self) -> None:
         """It is not among the live players, which take the calls of code that is in no fork."""
-        active.remembered_players.add(self)
-        weakref.finalize(self, hooks.uninstall).atexit = False
-        hooks.install()
+        self._install_hooks()
 
     def live_recording(self) -> Recording | None:
         return None if self.closed else self._fork_record.recording

@@ -2,14 +2,11 @@
 
 import os
 import re
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from context_time_machine.common.errors import BadInput
-from context_time_machine.recorder import hooks
-from context_time_machine.recorder.core.active import active
 from context_time_machine.recorder.core.recording import Recording, Run
 from context_time_machine.recorder.core.scope import Scope, Span
 from context_time_machine.recorder.core.tool_calls import ToolInvocation
@@ -30,9 +27,7 @@ class _ImportGuard(BasePlayer):
 
     def start(self) -> None:
         """It is not among the live players, which would take other threads' calls too."""
-        active.remembered_players.add(self)
-        weakref.finalize(self, hooks.uninstall).atexit = False
-        hooks.install()
+        self._install_hooks()
 
     def route_to_provider(self, request: HttpRequest, scope: Scope) -> Route:
         if request.begins_a_step:

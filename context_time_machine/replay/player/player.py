@@ -37,14 +37,18 @@ class BasePlayer(ContainedPlayer, RoutingHandler):
         if (workspace := self.settings.workspace).keys() >= {"real", "folder"}:
             path_names.note_copy(workspace["real"], workspace["folder"])
         active.players.append(self)
-        active.remembered_players.add(self)
-        weakref.finalize(self, hooks.uninstall).atexit = False
         try:
-            hooks.install()
+            self._install_hooks()
             guard.contain(self)
         except BaseException:
             self.close()
             raise
+
+    def _install_hooks(self) -> None:
+        """They stay until the player is collected, since a thread that outlives it may still call."""
+        active.remembered_players.add(self)
+        weakref.finalize(self, hooks.uninstall).atexit = False
+        hooks.install()
 
     def close(self, error: BaseException | None = None) -> None:
         self.closed = True
