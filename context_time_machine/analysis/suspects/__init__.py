@@ -1,0 +1,1 @@
+"""Find the steps of a failed run that deserve a look, without calling a model."""
