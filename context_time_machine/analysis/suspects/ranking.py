@@ -1,0 +1,34 @@
+"""Put the steps that have findings in order."""
+
+from collections.abc import Iterable
+from math import prod
+
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.suspects.findings import Finding, Suspect
+from context_time_machine.analysis.suspects.run_view import speaker_of
+
+# A finding of this weight is one that runs which went well seldom have.
+STANDS_OUT = 0.5
+# Heavier findings come from good runs or a judge, and lead however many signs another step has.
+MOST_FROM_ONE_RUN = 0.8
+
+
+def rank(session: Session, findings: Iterable[Finding]) -> list[Suspect]:
+    """One suspect for each step that has a finding, the likeliest first."""
+    by_step: dict[int, list[Finding]] = {}
+    for finding in sorted(findings, key=lambda found: -found.weight):
+        by_step.setdefault(finding.step, []).append(finding)
+    suspects = []
+    for step, found in sorted(by_step.items()):
+        turn, strongest = session.turn(step), found[0].weight
+        together = 1 - prod(1 - finding.weight for finding in found)
+        suspects.append(
+            Suspect(
+                step=step,
+                agent=speaker_of(turn, turn.reply),
+                score=strongest if strongest > MOST_FROM_ONE_RUN else MOST_FROM_ONE_RUN * together,
+                stands_out=strongest >= STANDS_OUT,
+                findings=tuple(found),
+            )
+        )
+    return sorted(suspects, key=lambda suspect: (not suspect.stands_out, -suspect.score))

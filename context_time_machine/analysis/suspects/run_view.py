@@ -1,0 +1,77 @@
+"""A run as detectors read it: each step with only what is new in it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import MappingProxyType
+
+from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.session.turn import Turn
+from context_time_machine.history.carryover import carryover
+from context_time_machine.history.shared_list import SharedList
+from context_time_machine.providers.neutral import Role
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StepView:
+    turn: Turn
+    # The same agent's step before this one.
+    previous: "StepView | None" = field(repr=False)
+    # By position in the context: the messages that `previous` was not given.
+    new_messages: Mapping[int, Message] = field(repr=False)
+    reply: Sequence[Message] = field(repr=False)
+
+    @property
+    def number(self) -> int:
+        return self.turn.turn_number
+
+    @property
+    def agent(self) -> str:
+        return self.turn.agent_name
+
+    @cached_property
+    def speaker(self) -> str:
+        return speaker_of(self.turn, self.reply)
+
+    @cached_property
+    def inputs(self) -> Sequence[Message]:
+        """The new messages that are not a model's replies: prompts, users' words and results."""
+        return tuple(message for message in self.new_messages.values() if message.role is not Role.ASSISTANT)
+
+    @cached_property
+    def text(self) -> str:
+        """The reply's words, without its reasoning and its tool calls."""
+        return "\n".join(part.text for message in self.reply for part in message.parts if part.kind == "text")
+
+
+class RunView:
+    """What a detector is given. All detectors share one, so none may change it."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.steps: Sequence[StepView] = tuple(_steps_of(session))
+        self._by_number = {step.number: step for step in self.steps}
+
+    def step(self, number: int) -> StepView:
+        return self._by_number[self.session.turn(number).turn_number]
+
+
+def speaker_of(turn: Turn, reply: Sequence[Message]) -> str:
+    """Agents that share one conversation are one agent to the session, and only their replies name them."""
+    return next((said.utterance.name for said in reply if said.utterance.name), None) or turn.agent_name
+
+
+def _steps_of(session: Session) -> Iterator[StepView]:
+    latest: dict[str, StepView] = {}
+    given: dict[str, SharedList[Message]] = {}
+    for turn in session.turns:
+        agent, messages = turn.agent_name, turn.context.sent_shared_list
+        came = carryover(given.get(agent, SharedList()), messages).came
+        new = MappingProxyType({position: messages[position] for position in came})
+        latest[agent] = StepView(
+            turn=turn, previous=latest.get(agent), new_messages=new, reply=tuple(turn.reply)
+        )
+        if not turn.context.is_unlogged:
+            given[agent] = messages
+        yield latest[agent]
