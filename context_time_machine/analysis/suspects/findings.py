@@ -37,10 +37,13 @@ class Finding:
     # From 0 to 1: how strongly this alone points at the step.
     weight: float = 0.5
     repairs: Sequence[Repair] = ()
+    # The tool that it is about, if there is one.
+    tool: str | None = None
 
     def to_dict(self) -> Json:
         return {
             "kind": self.kind,
+            "tool": self.tool,
             "summary": self.summary,
             "evidence": [asdict(evidence) for evidence in self.evidence],
         }

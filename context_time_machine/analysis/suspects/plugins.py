@@ -57,6 +57,8 @@ def checked(finding: object, run: RunView) -> Finding:
     _check_step(finding.step, run)
     if not (_is_text(finding.kind) and _is_text(finding.summary)):
         raise BadInput("a finding needs a kind and a summary, as text")
+    if not isinstance(finding.tool, str | None):
+        raise BadInput("a finding's tool must be a name")
     if not isinstance(finding.weight, int | float) or not 0 <= finding.weight <= 1:
         raise BadInput(f"a weight must be from 0 to 1, not {finding.weight!r}")
     if not (finding.evidence and _is_list_of(Evidence, finding.evidence)):
