@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from context_time_machine.analysis.session.loader import SessionLoader, load
     from context_time_machine.analysis.session.reconstructor import ContextReconstructor
     from context_time_machine.analysis.session.session import Session
-    from context_time_machine.api import blame, compare, fork, rerun, why
+    from context_time_machine.api import blame, compare, diagnose, fork, rerun, why
     from context_time_machine.common.errors import RerunMismatch, TimeMachineError
     from context_time_machine.operations.checkout import checkout
     from context_time_machine.operations.fleet import fact_all, profile_all
@@ -49,6 +49,7 @@ __all__ = [
     "clear",
     "compare",
     "delete",
+    "diagnose",
     "diff",
     "export",
     "fact_all",
@@ -84,6 +85,7 @@ _MODULES = {
     "clear": "records.store.deleting",
     "compare": "api",
     "delete": "records.store.deleting",
+    "diagnose": "api",
     "diff": "analysis.changes.diff",
     "export": "reports.export.report",
     "fact_all": "operations.fleet",

@@ -18,6 +18,7 @@ from context_time_machine.replay.player.matching.ignore import Rules
 # Each function loads its own operation, so that `tm.rerun` in an agent's test stays light.
 if TYPE_CHECKING:
     from context_time_machine.analysis.local_models.embeddings import EmbeddingService
+    from context_time_machine.analysis.session.loader import Importable
     from context_time_machine.analysis.session.session import Session
     from context_time_machine.operations.fork import Fork
     from context_time_machine.operations.rerun import Rerun
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from context_time_machine.replay.experiments.compare.variants import Variants
     from context_time_machine.replay.experiments.why.run import WhyReport
     from context_time_machine.replay.fork.answers import Tools
+    from context_time_machine.reports.diagnosis.result import RunDiagnosis
 
 # Asking for one rerun or one fork is the consent to it.
 _ONE_RUN = Callbacks(consent=True, notice=notify, streams=OWN_STREAMS)
@@ -114,6 +116,23 @@ def compare(
 
     with terminal as callbacks:
         return run(plan(CompareRequest.from_keywords(**arguments)), callbacks)
+
+
+def diagnose(
+    record: Importable | Session,
+    *,
+    against: Importable | Session | Iterable[Importable | Session] = (),
+    **options: Any,
+) -> RunDiagnosis:
+    """Rank the steps at which a run may have gone wrong. With a check, or `against` and `yes`, prove one.
+
+    The keyword arguments are the flags of `timemachine diagnose`.
+    """
+    arguments, terminal = _apart_from_consent(locals())
+    from context_time_machine.operations.diagnose import DiagnoseRequest, plan, run
+
+    with terminal as callbacks:
+        return run(plan(DiagnoseRequest.from_keywords(**arguments)), callbacks)
 
 
 def why(

@@ -10,6 +10,7 @@ import click
 from context_time_machine._version import __version__
 from context_time_machine.cli.commands import (
     analyse,
+    diagnose,
     experiment,
     files,
     fork,
@@ -46,6 +47,7 @@ for _command in (
     opening.demo,
     record.record,
     load.load,
+    diagnose.diagnose,
     opening.replay,
     inspect.show,
     inspect.diff,

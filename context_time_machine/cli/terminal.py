@@ -14,7 +14,7 @@ from rich.text import Text
 
 from context_time_machine.cli.views.text import Shown, lay_out
 
-_WIDTH_OFF_TERMINAL = 160
+_WIDTH_OFF_TERMINAL, _USUAL_SCREEN = 160, 80
 # -X leaves the page on the screen afterwards, and -P says how to leave it.
 _LESS_OPTIONS = "-FRX -PSpace for more, / to search, q to go back"
 # A command or a flag, which a newline would break when it is pasted. The terminal folds such a line itself.
@@ -32,6 +32,11 @@ class Terminal:
     def width(self) -> int:
         """What a one-line summary is cut to. Full text is never cut."""
         return max(40, self._console.width) if self._is_terminal else _WIDTH_OFF_TERMINAL
+
+    @property
+    def screen_width(self) -> int:
+        """What a report that must fit one screen is laid out for."""
+        return self.width if self._is_terminal else _USUAL_SCREEN
 
     def show(self, report: Iterable[Shown]) -> None:
         lines = lay_out(report, self.width)

@@ -49,6 +49,16 @@ class Abridged:
 
 
 @dataclass(frozen=True)
+class Wrapped:
+    """A paragraph, which is cut after so many `rows`. Those after the first are indented by `hanging` more."""
+
+    line: Line
+    rows: int | None = None
+    indent: int = 0
+    hanging: int = 0
+
+
+@dataclass(frozen=True)
 class Table:
     """`right` are the columns of numbers. A column with no heading is left out."""
 
@@ -66,7 +76,7 @@ class WordChanges:
     is_whole: bool
 
 
-Block = Line | Title | Clipped | Abridged | Table | WordChanges
+Block = Line | Title | Clipped | Abridged | Wrapped | Table | WordChanges
 
 
 class Page(NamedTuple):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.text import Span, Text
 
 from context_time_machine.common.wording import plural, safe, squeeze
@@ -24,6 +25,7 @@ from context_time_machine.reports.blocks import (
     Table,
     Title,
     WordChanges,
+    Wrapped,
 )
 
 if TYPE_CHECKING:
@@ -59,11 +61,14 @@ def lay_out(report: Iterable[Shown], width: int) -> Iterator[Text]:
         if isinstance(part, Text):
             yield part
         elif isinstance(part, Title):
-            yield heading(part.text + squeeze(part.subject, max(10, width - len(part.text) - 9)))
+            subject = line(squeeze(part.subject), width=max(10, width - len(part.text) - 9))
+            yield heading(part.text + subject.plain)
         elif isinstance(part, Clipped):
             yield line(*part.line, width=width)
         elif isinstance(part, Abridged):
             yield _abridged(part, part.rows * (width - 10) + 10)
+        elif isinstance(part, Wrapped):
+            yield from _wrapped(part, width)
         elif isinstance(part, Table):
             header = [name * (name != part.spare or width >= _WIDE) for name in part.header]
             yield from table(header, part.rows, right=part.right, width=width if part.is_clipped else None)
@@ -96,6 +101,27 @@ def _abridged(part: Abridged, width: int) -> Text:
     head, tail, quote = line(*part.head), line(*part.tail), '"' * part.is_quoted
     room = max(10, width - head.cell_len - tail.cell_len - 2 * len(quote))
     return head + quote + line((squeeze(part.text), part.tone), width=room) + quote + tail
+
+
+def _wrapped(part: Wrapped, width: int) -> Iterator[Text]:
+    pieces = ((piece, "") if isinstance(piece, str) else piece for piece in part.line)
+    text = line(*((re.sub(r"\s+", " ", content), tone) for content, tone in pieces))
+    # A command in backticks stays on one row if it can.
+    breakable = re.sub("`[^`]+`", lambda command: command[0].replace(" ", "_"), text.plain)
+    start, indent = 0, part.indent
+    for row in count(1):
+        room = width - indent
+        end = start + max(1, len(set_cell_size(text.plain[start : start + room + 1], room).rstrip(" ")))
+        if row == part.rows or not text.plain[end:].strip():
+            last = Text(" " * indent) + text[start:]
+            last.rstrip()
+            last.truncate(width, overflow="ellipsis")
+            yield last
+            return
+        space = breakable.rfind(" ", (start + end) // 2, end + 1)
+        end = end if space < 0 else space
+        yield Text(" " * indent) + text[start:end]
+        start, indent = end + (text.plain[end] == " "), part.indent + part.hanging
 
 
 def table(

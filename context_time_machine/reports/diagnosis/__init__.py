@@ -1,0 +1,1 @@
+"""What `diagnose` found, in one run or in many."""
