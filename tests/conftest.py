@@ -74,6 +74,8 @@ def isolated(tmp_path, monkeypatch, one_certificate):
     monkeypatch.setenv("TIMEMACHINE_OFFLINE", "1")
     monkeypatch.setenv("SSL_CERT_FILE", str(one_certificate))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    # The Agents SDK reads this once, in whichever test uses it first, and would then upload every trace.
+    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     # The other cores run other tests, and an embedding model's idle threads would spin on them.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     for name in ("XDG_CACHE_HOME", "XDG_STATE_HOME", "TIKTOKEN_CACHE_DIR"):

@@ -14,7 +14,6 @@ def offline(isolated, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("LANGSMITH_", "LANGCHAIN_", "GOOGLE_", "CLOUD_ML_")) or name == "MODEL":
             monkeypatch.delenv(name)
-    monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
     monkeypatch.setenv("LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS", "True")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
 
