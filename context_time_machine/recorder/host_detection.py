@@ -4,6 +4,8 @@ import sys
 import threading
 from types import FrameType
 
+from context_time_machine.common.collector import current_frames, frames_outwards
+
 # Packages that call the user's code when somebody else asks: servers, workers and test runners.
 HOSTS = frozenset(
     {"uvicorn", "hypercorn", "granian", "daphne", "gunicorn", "waitress", "socketserver", "wsgiref"}
@@ -37,14 +39,10 @@ def is_worker() -> bool:
 
 def _is_called_by(modules: tuple[str, ...]) -> bool:
     # A server may run its handlers in worker threads, while the main one is inside the server.
-    frames = (sys._getframe(), sys._current_frames().get(threading.main_thread().ident or 0))
+    frames = (sys._getframe(), current_frames().get(threading.main_thread().ident or 0))
     return any(_is_inside_a_host(frame, modules) for frame in frames)
 
 
-def _is_inside_a_host(frame: FrameType | None, modules: tuple[str, ...]) -> bool:
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if module.partition(".")[0] in HOSTS or module.startswith(modules):
-            return True
-        frame = frame.f_back
-    return False
+def _is_inside_a_host(innermost: FrameType | None, modules: tuple[str, ...]) -> bool:
+    names = (str(frame.f_globals.get("__name__")) for frame in frames_outwards(innermost))
+    return any(name.partition(".")[0] in HOSTS or name.startswith(modules) for name in names)

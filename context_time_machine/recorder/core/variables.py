@@ -1,13 +1,12 @@
 """Context variables that are safe to set in the middle of somebody else's program."""
 
-import gc
-import operator
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, Token
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
+
+from context_time_machine.common.collector import COLLECTS_INSIDE_CALLS, without_collecting
 
 T = TypeVar("T")
 
@@ -20,9 +19,9 @@ class Variable(Generic[T]):
         self.get: Callable[[], T] = self._variable.get
         self.set: Callable[[T], Token[T]] = self._variable.set
         self.reset: Callable[[Token[T]], None] = self._variable.reset
-        if sys.version_info < (3, 12):
-            self.set = partial(_without_collecting, self.set)
-            self.reset = partial(_without_collecting, self.reset)
+        if COLLECTS_INSIDE_CALLS:
+            self.set = partial(without_collecting, self.set)
+            self.reset = partial(without_collecting, self.reset)
 
     def get_in(self, context: Context | None) -> T | None:
         """None if it was never set there."""
@@ -36,16 +35,3 @@ class Variable(Generic[T]):
             yield
         finally:
             self.set(outer)
-
-
-def _without_collecting(change: Callable[[Any], Any], argument: Any) -> Any:
-    if not gc.isenabled():
-        return change(argument)
-    steps: tuple[Callable[[], Any], ...] = gc.disable, partial(change, argument), gc.enable
-    try:
-        # No bytecode runs between these, so no other thread or signal handler finds the collector off.
-        _, result, _ = map(operator.call, steps)
-    except BaseException:
-        gc.enable()
-        raise
-    return result

@@ -7,13 +7,15 @@ The system is asked, and not the clock: a thread that a busy machine keeps from 
 """
 
 import re
-import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from types import CodeType, FrameType
 from typing import NamedTuple
+
+from context_time_machine.common.collector import current_frames, frames_outwards
 
 _POLL_SECONDS = 0.0005
 # A shorter sleep may be a part of the thread's work.
@@ -72,13 +74,13 @@ class ThreadWatch:
 
 def _look_at(threads: set[int]) -> dict[int, _Sleep | None]:
     """Those that still exist, with None for one that has work to do."""
-    frames = sys._current_frames()
+    frames = current_frames()
     native_ids = {thread.ident: thread.native_id for thread in threading.enumerate()}
     return {thread: _sleep_of(frames[thread], native_ids.get(thread)) for thread in threads & frames.keys()}
 
 
 def _sleep_of(frame: FrameType, native_id: int | None) -> _Sleep | None:
-    outer = frame.f_back and frame.f_back.f_back
+    outer = next(islice(frames_outwards(frame), 2, None), None)
     # It waits only for the thread that it has just started.
     if outer and _function_of(outer) == ("threading", "start"):
         return None

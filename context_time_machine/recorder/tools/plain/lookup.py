@@ -8,6 +8,7 @@ from functools import partial
 from types import FrameType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
+from context_time_machine.common.collector import current_frames, frames_outwards, locals_of
 from context_time_machine.recorder.core.origin import is_agents_code
 from context_time_machine.recorder.tools.decorator import is_tool
 from context_time_machine.records.values.own_objects import attributes_of
@@ -44,12 +45,12 @@ def in_modules() -> Iterator[dict[str, Any]]:
 
 
 def on_this_stack() -> Iterator[dict[str, Any]]:
-    return _in_frames(_outwards(sys._getframe()))
+    return _in_frames(frames_outwards(sys._getframe()))
 
 
 def on_other_stacks() -> Iterator[dict[str, Any]]:
     """The model may be called in another thread or task than the one that holds the tools."""
-    frames = [frame for top in sys._current_frames().values() for frame in _outwards(top)]
+    frames = [frame for top in current_frames().values() for frame in frames_outwards(top)]
     asyncio = sys.modules.get("asyncio")
     for task in asyncio.all_tasks() if asyncio and asyncio._get_running_loop() else ():
         awaited = task.get_coro()
@@ -59,16 +60,10 @@ def on_other_stacks() -> Iterator[dict[str, Any]]:
     return _in_frames(frames)
 
 
-def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
-
-
 def _in_frames(frames: Iterable[FrameType]) -> Iterator[dict[str, Any]]:
     for frame in frames:
         if is_agents_code(frame.f_globals):
-            yield dict(frame.f_locals)
+            yield locals_of(frame)
             yield frame.f_globals
 
 
