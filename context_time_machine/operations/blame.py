@@ -26,6 +26,7 @@ class BlamePlan:
 
 
 def plan(request: BlameRequest, confirm: Confirm | None = None) -> BlamePlan:
+    request.check.refuse_idle_judge()
     if not request.check:
         raise BadInput(
             "blame needs a check that says what a good reply is",

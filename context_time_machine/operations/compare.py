@@ -34,6 +34,7 @@ class ComparePlan:
 
 
 def plan(request: CompareRequest, confirm: Confirm | None = None) -> ComparePlan:
+    request.check.refuse_idle_judge()
     draft, scheduler = request.draft(), Scheduler(request, request.dir)
     variants = variants_from(request.variants, request.systems, request.models)
     comparison = ForkComparison(

@@ -9,12 +9,11 @@ from context_time_machine.analysis.session.loader import load
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.history.edits import Edit, collect
 from context_time_machine.records.store.catalog import Reference
-from context_time_machine.replay.experiments.sampling.checks import KINDS, Check
+from context_time_machine.replay.experiments.sampling.checks import KEYWORDS, Check
 from context_time_machine.replay.fork.draft import Draft
 from context_time_machine.replay.options import RecordOptions
 
 _EDITS = tuple(signature(collect).parameters)
-_CHECKS = (*KINDS, "check", "verify")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ class StepRequest(RecordOptions):
         known = {field.name for field in fields(cls)}
         keywords["edits"] = [*collect(**take(_EDITS)), *keywords.get("edits", ())]
         if "check" in known:
-            keywords["check"] = Check(**take(_CHECKS))
+            keywords["check"] = Check(**take(KEYWORDS))
         if unknown := sorted(keywords.keys() - known):
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         return cls(**keywords)

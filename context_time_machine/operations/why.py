@@ -27,6 +27,7 @@ class WhyPlan:
 
 
 def plan(request: WhyRequest, confirm: Confirm | None = None) -> WhyPlan:
+    request.check.refuse_idle_judge()
     session = request.open(request.record)
     explanation = explain(
         session,

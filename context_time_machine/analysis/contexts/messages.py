@@ -1,16 +1,13 @@
 """Messages and tool definitions as a person reads them."""
 
 from functools import cached_property
-from string import ascii_letters
 from typing import Any
 
-from context_time_machine.analysis.tokens.counting import TokenCounter
+from context_time_machine.analysis.tokens.counting import TokenCounter, token_ceiling
 from context_time_machine.common.jsonio import Json
 from context_time_machine.history.messages import HistoryMessage
 from context_time_machine.providers.neutral import NeutralMessage
 from context_time_machine.providers.shapes import as_count, as_dict, as_text
-
-_LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 
 
 class Message(HistoryMessage):
@@ -33,10 +30,7 @@ class Message(HistoryMessage):
 
     @cached_property
     def token_ceiling(self) -> float:
-        """More than text of this kind is likely to count, found without loading a vocabulary."""
-        encoded = self.content.encode(errors="replace")
-        dense = len(encoded.translate(None, _LETTERS_AND_SPACE))
-        return self._stated_count or (len(encoded) - dense) / 3.5 + dense * 0.7
+        return self._stated_count or token_ceiling(self.content)
 
     @cached_property
     def thinking_tokens(self) -> int:

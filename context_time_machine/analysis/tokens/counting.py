@@ -10,6 +10,7 @@ from base64 import b64decode
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
+from string import ascii_letters
 from typing import Literal
 
 import tiktoken
@@ -21,6 +22,7 @@ _STAND_IN_ENCODING = "o200k_base"
 # tiktoken's time grows with the square of an unbroken run, such as base64, so long runs are cut.
 _SHORTEST_RUN, _RUN_PIECE = 2000, 1000
 _LONG_RUN = re.compile(rf"(?<!\S)\S{{{_SHORTEST_RUN},}}|(?<!\s)\s{{{_SHORTEST_RUN},}}")
+_LETTERS_AND_SPACE = f"{ascii_letters} ".encode()
 
 _loaded: dict[str, tiktoken.Encoding] = {}
 _loading = threading.Lock()
@@ -69,6 +71,13 @@ def find_or_download(vocabulary: Vocabulary) -> Path:
             return path
     download(vocabulary.url, partial(fetch_url, vocabulary.url), vocabulary.sha256, ours)
     return ours
+
+
+def token_ceiling(text: str) -> float:
+    """More than text of this kind is likely to count, found without loading a vocabulary."""
+    encoded = text.encode(errors="replace")
+    dense = len(encoded.translate(None, _LETTERS_AND_SPACE))
+    return (len(encoded) - dense) / 3.5 + dense * 0.7
 
 
 class TokenCounter:

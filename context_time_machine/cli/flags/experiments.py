@@ -22,6 +22,14 @@ CHECKS: list[click.Parameter] = [
     flag("expect-not-tool", "A good reply does not call this tool.", "NAME", multiple=True),
     flag("check", "A function that returns true for a good reply.", "MODULE:FUNCTION", multiple=True),
     flag("verify", "For forks: a shell command that exits 0 in a good sample's files.", "CMD", multiple=True),
+    flag(
+        "expect-that", "What a good reply does, in plain words, for --judge to decide.", "TEXT", multiple=True
+    ),
+    flag("judge", "The model that judges. It is sent the text that it judges.", "MODEL"),
+    flag("judge-provider", "The judge's vendor or API family, if it has its own.", "NAME"),
+    flag("judge-base-url", "The judge's server, if it has its own.", "URL"),
+    flag("judge-api-key-env", "The environment variable that holds the judge's key.", "NAME"),
+    flag("judge-window", "The judge's context window.  [default: as listed, or 4096]", "TOKENS", type=int),
 ]
 SPENDING: list[click.Parameter] = [
     click.Option(["--yes", "-y"], is_flag=True, help="Spend without asking first."),

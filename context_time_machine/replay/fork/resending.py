@@ -43,7 +43,7 @@ class Resender:
             )
         # An import has no server of its own, so it goes to its model's maker unless told otherwise.
         is_official_server = not destination.base_url if is_imported else is_official(recorded.url)
-        self.api = _api_for(provider, recorded.api, model if is_official_server else None)
+        self.api = api_for(provider, recorded.api, model if is_official_server else None)
         self.request = self.request_of(draft.editor)
         vendor = FAMILIES[self.api].vendor
         changes_vendor = vendor is not FAMILIES[recorded.api].vendor
@@ -113,7 +113,7 @@ class Resender:
         return converted
 
 
-def _api_for(provider: str | None, own: str, model: str | None) -> str:
+def api_for(provider: str | None, own: str, model: str | None) -> str:
     if provider is None and model:
         # The vendors' own servers have only their own models. A gateway may have any.
         provider = next((vendor.name for vendor in FAMILIES.vendors if vendor.serves(model)), None)

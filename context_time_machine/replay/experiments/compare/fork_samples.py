@@ -19,6 +19,7 @@ from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.format import layout
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Streams
 from context_time_machine.replay.experiments.compare.last_replies import last_replies
+from context_time_machine.replay.experiments.judge.checker import Checker
 from context_time_machine.replay.experiments.sampling import failures
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.failures import SampleFailure
@@ -195,9 +196,15 @@ class ForkSamples(Subject):
     def verifications(self) -> list[Json | None]:
         return [entry.get("verified") for _, entry in self._forks]
 
-    def runs(self, check: Check, count: int, unsure: str | None) -> list[SampleRun]:
+    def replies(self, check: Check, count: int) -> Iterator[Reply]:
+        """Those that the judge must be asked about before `runs`."""
+        for session, entry in self._forks[:count] if check.statements else ():
+            if _may_pass(session, entry, check):
+                yield from final_replies(_with_children(session, entry), self.draft.point.step).values()
+
+    def runs(self, checker: Checker, count: int, unsure: str | None) -> list[SampleRun]:
         """Given a reason to be `unsure`, none has a verdict."""
-        return [self._judged(*fork, check, unsure) for fork in self._forks[:count]]
+        return [self._judged(*fork, checker, unsure) for fork in self._forks[:count]]
 
     def finish(self) -> None:
         """The agent's code may change, so the samples of a finished comparison are not used again."""
@@ -210,17 +217,19 @@ class ForkSamples(Subject):
                 forks.append((load(folder / as_text(entry.get("record"))), entry))
         return forks
 
-    def _judged(self, session: Session, entry: Json, check: Check, unsure: str | None) -> SampleRun:
+    def _judged(self, session: Session, entry: Json, checker: Checker, unsure: str | None) -> SampleRun:
         live, record, step = live_turns(session), session.record, self.draft.point.step
-        with_children = [session, *(_children_of(session) if entry.get("has_children", True) else ())]
+        check, with_children = checker.check, _with_children(session, entry)
         replies = final_replies(with_children, step)
         stops = [note.text for note in record.notes("stopped")]
         crash = error_of(record)
         verified = entry.get("verified")
-        may_pass = not crash and (not check.commands or as_dict(verified).get("exit_code") == 0)
+        may_pass = _may_pass(session, entry, check)
         is_read = may_pass and check.reads_replies
-        verdicts = {check.passes(reply) for reply in replies.values()} if is_read else set()
-        unsure = unsure or _why_unsure(with_children, list(replies), verdicts)
+        verdicts = {checker.verdict(reply): reply for reply in replies.values()} if is_read else {}
+        if None in verdicts:
+            unsure = unsure or checker.why_unsure(verdicts[None])
+        unsure = unsure or _why_unsure(with_children, list(replies), set(verdicts))
         return SampleRun(
             id=session.session_id,
             path=str(session.path),
@@ -233,6 +242,15 @@ class ForkSamples(Subject):
             files=entry.get("files", []),
             verified=verified,
         )
+
+
+def _may_pass(fork: Session, entry: Json, check: Check) -> bool:
+    is_verified = not check.commands or as_dict(entry.get("verified")).get("exit_code") == 0
+    return is_verified and not error_of(fork.record)
+
+
+def _with_children(fork: Session, entry: Json) -> list[Session]:
+    return [fork, *(_children_of(fork) if entry.get("has_children", True) else ())]
 
 
 def _children_of(session: Session) -> Iterator[Session]:
@@ -258,7 +276,9 @@ def final_replies(with_children: list[Session], step: int) -> dict[int, Reply]:
     return finals
 
 
-def _why_unsure(with_children: list[Session], final_steps: list[int], verdicts: set[bool]) -> str | None:
+def _why_unsure(
+    with_children: list[Session], final_steps: list[int], verdicts: set[bool | None]
+) -> str | None:
     if verdicts and any(session.record.metadata.gaps for session in with_children):
         return "the record has gaps, so a step may be missing"
     if len(verdicts) > 1:

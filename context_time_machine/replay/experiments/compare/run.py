@@ -1,6 +1,7 @@
 """Fork several times, in several ways, and set the results side by side."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
@@ -12,7 +13,8 @@ from context_time_machine.replay.callbacks import Confirm, Quote
 from context_time_machine.replay.experiments.compare.fork_samples import ForkSamples, SampleRun
 from context_time_machine.replay.experiments.compare.variants import Variant
 from context_time_machine.replay.experiments.compare.verifying import verify_command, why_never_started
-from context_time_machine.replay.experiments.sampling.checks import Check
+from context_time_machine.replay.experiments.judge.checker import Checker
+from context_time_machine.replay.experiments.sampling.checks import Check, Reply
 from context_time_machine.replay.experiments.sampling.scheduler import (
     CONCURRENCY,
     Halted,
@@ -99,6 +101,7 @@ class ForkComparison:
             )
         self._effects = _effects(draft.point.step, in_place=options.in_place) if runs_code else None
         learn_prices(self._account, draft.session, draft.point.step)
+        self._checker = Checker(scheduler, check, draft.session, options, confirm)
         self._subjects = [self._subject(variant, options, len(variants) > 1) for variant in variants]
         self._warnings = list(dict.fromkeys(note for subject in self._subjects for note in subject.cautions))
         is_several = self._count * len(variants) > 1
@@ -117,7 +120,7 @@ class ForkComparison:
 
     def quote(self) -> Quote:
         estimates = {subject: subject.estimate.calls_and_cost() for subject in self._subjects}
-        return Quote(
+        quote = Quote(
             what=f"{plural(len(self.needed), 'fork')}, if each goes on as long as the parent did",
             calls=sum(estimates[subject][0] for subject in self.needed),
             is_exact=False,
@@ -128,12 +131,14 @@ class ForkComparison:
             effects=self._effects,
             cautions=list(self._warnings),
         )
+        return self._checker.added_to(quote, len(self.needed) + self._checker.calls_for(self._replies()))
 
     def run(self) -> Comparison:
         halted, subjects = None, self._subjects
         try:
             with nullcontext() if self._is_direct else interrupted_by_any_signal():
                 self._scheduler.collect(self.needed)
+            self._checker.ask(self._replies())
         except Halted as raised:
             halted = raised
         rows: list[VariantRow] = []
@@ -160,11 +165,16 @@ class ForkComparison:
             notes=[
                 *self._warnings,
                 *_about_unsure(rows),
+                *self._checker.notes(),
                 *_about_reuse(rows),
                 *about_spending(spend, self._account),
                 *([resumed] if reused else []),
             ],
         )
+
+    def _replies(self) -> Iterator[Reply]:
+        for subject in self._subjects:
+            yield from subject.replies(self._check, self._count)
 
     def _subject(self, variant: Variant, options: ForkOptions, is_among_others: bool) -> ForkSamples:
         # One server's key and headers never go to another.
@@ -186,7 +196,7 @@ class ForkComparison:
             raise BadInput(f"the variant {variant.name!r}: {error.problem}", hint=error.hint) from None
 
     def _row(self, subject: ForkSamples, first: VariantRow | None, unsure: str | None) -> VariantRow:
-        runs = subject.runs(self._check, self._count, unsure)
+        runs = subject.runs(self._checker, self._count, unsure)
         verdicts = [run.passed for run in runs if run.passed is not None]
         tally = PassCount(sum(verdicts), len(verdicts))
         control = (

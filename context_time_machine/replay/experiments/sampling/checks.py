@@ -18,10 +18,13 @@ from context_time_machine.providers.neutral import Part
 from context_time_machine.records.masking.redaction import Redactor
 from context_time_machine.records.values.decoder import describe_exception
 from context_time_machine.records.values.encoder import describe_error
+from context_time_machine.replay.experiments.judge.options import JUDGE_KEYWORDS, JudgeOptions
 from context_time_machine.replay.experiments.sampling.whole_words import has_whole
 from context_time_machine.replay.player.import_guard import importing_without_a_model
 
 KINDS = ("expect", "expect_not", "expect_regex", "expect_not_regex", "expect_tool", "expect_not_tool")
+# All that `Check` takes.
+KEYWORDS = (*KINDS, "check", "verify", "expect_that", *JUDGE_KEYWORDS)
 _JSON_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/bfnrt]')
 
 Texts = str | Iterable[str]
@@ -79,8 +82,15 @@ class Check:
         self,
         check: str | Function | Iterable[str | Function] | None = None,
         verify: Texts | None = None,
-        **expected: Texts,
+        expect_that: Texts | None = None,
+        **expected: Any,
     ) -> None:
+        # Plain words, which only the judge can check. A judge without any is a reader, and no check.
+        self.statements, self.judge = _texts("expect_that", expect_that), JudgeOptions.among(expected)
+        if self.statements and not self.judge:
+            raise BadInput(
+                "a check in plain words needs a model to judge it", hint="name one with --judge MODEL"
+            )
         # Shell commands, which judge a sample's files and not its reply.
         self.commands = _texts("verify", verify)
         self._expected = [(kind, text) for kind in KINDS for text in _texts(kind, expected.get(kind))]
@@ -92,32 +102,44 @@ class Check:
     def __reduce__(self) -> tuple[Callable[..., "Check"], tuple[object, ...]]:
         """Another process imports the functions again, by the names that were given."""
         expected = {kind: [text for own, text in self._expected if own == kind] for kind in KINDS}
-        return partial(Check, **expected), (self._given_functions, self.commands)
+        judge = self.judge.keywords if self.judge else {}
+        return partial(Check, **expected, **judge), (self._given_functions, self.commands, self.statements)
 
     def __bool__(self) -> bool:
         return self.reads_replies or bool(self.commands)
 
     @property
     def reads_replies(self) -> bool:
-        return bool(self._expected or self._functions)
+        return bool(self._expected or self._functions or self.statements)
 
     @property
     def flags(self) -> list[str]:
         named = [*self._expected, *(("check", name) for name, _ in self._functions)]
         named += [("verify", command) for command in self.commands]
-        return [word for kind, text in named for word in (f"--{kind.replace('_', '-')}", text)]
+        named += [("expect_that", statement) for statement in self.statements]
+        words = [word for kind, text in named for word in (f"--{kind.replace('_', '-')}", text)]
+        return words + (self.judge.flags if self.judge and self.statements else [])
 
     @property
     def texts(self) -> list[str]:
-        return [text for _, text in self._expected]
+        return [text for _, text in self._expected] + self.statements
 
     @property
     def is_only_negative(self) -> bool:
-        return not self._functions and all("_not" in kind for kind, _ in self._expected)
+        return not (self._functions or self.statements) and all("_not" in kind for kind, _ in self._expected)
+
+    def refuse_idle_judge(self) -> None:
+        """For a command that has no other use for a judge."""
+        if self.judge and not self.statements:
+            raise BadInput(
+                "a judge is named, but it has nothing to check",
+                hint="say what a good reply does with --expect-that TEXT",
+            )
 
     def passes(self, reply: Reply) -> bool:
+        """Apart from the plain words. A `Checker` gives the whole verdict."""
         # A reply that was filtered out, or spent on thinking, lacks everything and is still no good.
-        if self._expected and not (reply.spoken.strip() or reply.tool_calls):
+        if (self._expected or self.statements) and not (reply.spoken.strip() or reply.tool_calls):
             return False
         is_met = all(self._finds(kind, text, reply) != ("_not" in kind) for kind, text in self._expected)
         return is_met and all(_ask(name, function, reply) for name, function in self._functions)

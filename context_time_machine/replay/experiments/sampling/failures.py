@@ -23,6 +23,13 @@ _NO_CREDIT = re.compile(r"insufficient_quota|exceeded your current quota|credit 
 _TOO_LONG = re.compile(r"context.{0,20}(?:length|size|window)|too (?:long|large|many tokens)", re.IGNORECASE)
 
 
+class Capped(BaseException):
+    """What the meter raises for a sample. An SDK would take an ordinary exception for a lost connection."""
+
+    def __init__(self, stop: Stop) -> None:
+        self.stop = stop
+
+
 class SampleFailure(NamedTuple):
     """`limited` and `passing` are tried again, `rejected` ends one subject, and the rest end all."""
 

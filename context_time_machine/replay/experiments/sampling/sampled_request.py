@@ -1,27 +1,23 @@
 """One request, sent many times."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from context_time_machine.common import jsonio
 from context_time_machine.common.jsonio import Json
+from context_time_machine.replay.experiments.judge.checker import Checker
 from context_time_machine.replay.experiments.sampling import failures
-from context_time_machine.replay.experiments.sampling.checks import Check, Reply
-from context_time_machine.replay.experiments.sampling.failures import SampleFailure
+from context_time_machine.replay.experiments.sampling.checks import Reply
+from context_time_machine.replay.experiments.sampling.failures import Capped, SampleFailure
 from context_time_machine.replay.experiments.sampling.sample_cache import SampleCache
 from context_time_machine.replay.experiments.sampling.scheduler import Subject
 from context_time_machine.replay.experiments.sampling.statistics import PassCount
 from context_time_machine.replay.fork.connection import Connection, ReplyFailed
 from context_time_machine.replay.fork.resending import Resender
-from context_time_machine.replay.metering.account import Stop
 
-
-class Capped(BaseException):
-    """What the meter raises for a sample. An SDK would take an ordinary exception for a lost connection."""
-
-    def __init__(self, stop: Stop) -> None:
-        self.stop = stop
+# From so many replies with no verdict, a request that has more of those than of others is given up.
+_MANY_UNSURE = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class SamplerConfig:
 
     resender: Resender
     sample_cache: SampleCache
-    check: Check
+    checker: Checker
     # Opens the connection, or gives the one that is open.
     connection: Callable[[], Connection]
 
@@ -49,6 +45,7 @@ class SampledRequest(Subject):
         self._replies = [entry for entry in cached if isinstance(entry.get("response"), dict)]
         self.kept = len(self._replies)
         self.judged: list[tuple[str, bool]] = []
+        self.unsure: list[Reply] = []
 
     @property
     def tally(self) -> PassCount:
@@ -56,17 +53,29 @@ class SampledRequest(Subject):
 
     @property
     def unused(self) -> int:
-        return len(self._replies) - len(self.judged)
+        return len(self._replies) - len(self.judged) - len(self.unsure)
 
-    def use(self, count: int) -> PassCount:
-        """Judge up to so many more replies."""
-        before, known_secrets = self.tally, self._config.resender.known_secrets
-        for entry in self._replies[len(self.judged) : len(self.judged) + count]:
+    def upcoming(self, count: int) -> Iterator[Reply]:
+        """Up to so many of the unused replies."""
+        known_secrets, start = self._config.resender.known_secrets, len(self.judged) + len(self.unsure)
+        for entry in self._replies[start : start + count]:
             body = entry.get("whole") or jsonio.loads(
                 known_secrets.reveal_json(jsonio.dumps(entry["response"]))
             )
-            reply = Reply.read(self._config.resender.api, body)
-            self.judged.append((known_secrets.mask(reply.spoken), self._config.check.passes(reply)))
+            yield Reply.read(self._config.resender.api, body)
+
+    def use(self, count: int) -> PassCount:
+        """Judge up to so many more replies."""
+        before, checker = self.tally, self._config.checker
+        for reply in self.upcoming(count):
+            if checker.awaits(reply):
+                break
+            if (passed := checker.verdict(reply)) is None:
+                self.unsure.append(reply)
+            else:
+                self.judged.append((self._config.resender.known_secrets.mask(reply.spoken), passed))
+        if len(self.unsure) >= _MANY_UNSURE and len(self.unsure) > len(self.judged):
+            self.error = f"most of its replies have no verdict, since {checker.why_unsure(self.unsure[-1])}"
         return PassCount(self.tally.passes - before.passes, self.tally.samples - before.samples)
 
     def prepare(self) -> None:

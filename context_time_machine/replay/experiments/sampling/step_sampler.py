@@ -22,9 +22,10 @@ from context_time_machine.providers.token_bounds import fallbacks_of
 from context_time_machine.records.masking.credential_fields import names_a_credential
 from context_time_machine.replay.callbacks import Confirm, Quote
 from context_time_machine.replay.destination import without_login
+from context_time_machine.replay.experiments.judge.checker import Checker
 from context_time_machine.replay.experiments.sampling.checks import Check, Reply
+from context_time_machine.replay.experiments.sampling.failures import Capped
 from context_time_machine.replay.experiments.sampling.sampled_request import (
-    Capped,
     SampledRequest,
     SamplerConfig,
 )
@@ -143,7 +144,9 @@ class StepSampler:
         self._sample_cache = scheduler.cache_of(draft.session.session_id)
         self._recorded_passes = bill_of(draft.turn, draft.session).passes
         self._reply_tokens = max(_SHORTEST_REPLY, output_tokens(draft.turn))
-        self._config = SamplerConfig(self.resender, self._sample_cache, options.check, cache(self._connect))
+        mask = self.resender.known_secrets.mask
+        self.checker = Checker(scheduler, options.check, draft.session, options, confirm, mask)
+        self._config = SamplerConfig(self.resender, self._sample_cache, self.checker, cache(self._connect))
         learn_prices(self._account, draft.session, draft.point.step)
         self._learn_secrets()
         target = self.resender.target
@@ -152,7 +155,7 @@ class StepSampler:
         require_bound(self._account, MeteredCall("the step", target.base_url, target.api, request))
 
     def quote(self, what: str, calls: int, cost: float | None, *, is_exact: bool = True) -> Quote:
-        return Quote(
+        quote = Quote(
             what=what,
             calls=calls,
             is_exact=is_exact,
@@ -162,6 +165,8 @@ class StepSampler:
             max_cost=self.scheduler.budget.max_cost,
             cautions=list(self.warnings),
         )
+        kept = (reply for sampled in self._requests.values() for reply in sampled.upcoming(sampled.unused))
+        return self.checker.added_to(quote, calls + self.checker.calls_for(kept))
 
     @property
     def fork_flags(self) -> list[str]:
@@ -206,12 +211,16 @@ class StepSampler:
             self.scheduler.collect(
                 [sampled for nth in range(count) for sampled in distinct if nth >= sampled.unused]
             )
+            self.checker.ask(reply for sampled in distinct for reply in sampled.upcoming(count))
         finally:
             tallies = {sampled: sampled.use(count) for sampled in distinct}
         return [tallies[sampled] for sampled in requests]
 
     def notes(self, found_a_cause: bool) -> Iterator[str]:
         yield from self.warnings
+        unsure = (reply for sampled in self._requests.values() for reply in sampled.unsure)
+        yield from self.checker.about_the_unsure(unsure)
+        yield from self.checker.notes()
         yield from about_spending(spend_in(self._account), self._account)
         if found_a_cause and self.options.check.is_only_negative:
             yield "The check only rules things out, so an evasive reply passes too; read the usual reply."
@@ -251,5 +260,6 @@ class StepSampler:
         if request.get("seed") is not None:
             yield "The request has a seed, so its samples may be copies of one; --set seed=null frees them."
         # This also finds a broken check while that is still free.
-        if turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response))):
+        passes = turn.reply and not turn.error and check.passes(Reply.read(turn.api, as_dict(turn.response)))
+        if passes and not check.statements:
             yield f"The recorded reply of step {turn.turn_number} passes this check; is it the right one?"
