@@ -43,7 +43,7 @@ class Checker:
         """`mask` hides the secrets that the caller has put back into the replies."""
         self.check, self._mask = check, mask
         options = check.judge if check.statements else None
-        self._judge = options and Judge(scheduler, session, options, route, confirm)
+        self._judge = Judge(scheduler, session, options, route, confirm) if options else None
         self._asked: set[JudgeQuestion] = set()
         # By what a reply says and calls. More is masked as time goes on, which must not change a question.
         self._questions: dict[tuple[str, str], JudgeQuestion] = {}
