@@ -58,11 +58,11 @@ def _server(
     maker, plainest = _maker_of(options.model), next(iter(FAMILIES))
     if options.base_url:
         named = _vendor_at(options.base_url) or maker
-        return api_for(options.provider or (named and named.name), plainest, None), options.base_url
+        return api_for(options.provider or _name(named), plainest, None), options.base_url
     provider = options.provider or route.provider
     if route.base_url and not _lacks(route.base_url, maker):
         named = _vendor_at(route.base_url) or (None if recorded_base else maker)
-        return api_for(provider or (named and named.name), turn.api, None), route.base_url
+        return api_for(provider or _name(named), turn.api, None), route.base_url
     recorded_vendor = FAMILIES[turn.api].vendor
     told = FAMILIES[api_for(provider, turn.api, None)].vendor if provider else None
     if told and not options.provider and _lacks(told.usual_base_url(), maker):
@@ -93,6 +93,10 @@ def _address_meant_by(route: RouteOptions, turn: Turn, recorded_base: str | None
 
 def _maker_of(model: str | None) -> Vendor | None:
     return next((vendor for vendor in FAMILIES.vendors if vendor.serves(model or "")), None)
+
+
+def _name(vendor: Vendor | None) -> str | None:
+    return vendor.name if vendor else None
 
 
 def _vendor_at(url: str) -> Vendor | None:

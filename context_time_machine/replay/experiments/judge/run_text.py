@@ -193,6 +193,6 @@ def _difference(old: str, new: str) -> tuple[str, str]:
     if new.startswith(old):
         return "", new[len(old) :]
     before, after = _WORD.findall(old), _WORD.findall(new)
-    start = common_length(before, after)
-    end = common_length(before[start:][::-1], after[start:][::-1])
+    start = common_length(before, 0, after, 0)
+    end = common_length(before[start:][::-1], 0, after[start:][::-1], 0)
     return "".join(before[start : len(before) - end]), "".join(after[start : len(after) - end])
