@@ -1,0 +1,1 @@
+"""What a run did: its tool calls, their results and effects, and where their values came from."""
