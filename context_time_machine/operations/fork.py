@@ -10,7 +10,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.operations.requests import StepRequest
 from context_time_machine.recorder.core.scope import Span
 from context_time_machine.replay.callbacks import Callbacks, Confirm, Quote
-from context_time_machine.replay.experiments.compare.fork_samples import ForkEstimate
+from context_time_machine.replay.experiments.compare.fork_sampler import ForkEstimate
 from context_time_machine.replay.experiments.sampling.spending import Budget, learn_prices
 from context_time_machine.replay.fork.answers import Ask, Tools
 from context_time_machine.replay.fork.result import ForkResult

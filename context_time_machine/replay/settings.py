@@ -16,6 +16,8 @@ class PlayerSettings:
     allow_masks: bool = False
     allow_effects: bool = False
     in_place: bool = False
+    # For a fork that is one of many which nobody chose singly: the sandbox keeps watch once it is live.
+    stays_guarded: bool = False
     # What the launcher tells each process about the sandbox, and about the private copy.
     containment: Json = field(default_factory=dict)
     workspace: Json = field(default_factory=dict)
@@ -34,6 +36,7 @@ class Terms:
     # The user's patterns for secrets.
     redact: list[str] = field(default_factory=list)
     is_fork: bool = False
+    stays_guarded: bool = False
     # For a restarted program: a file that is made when its fork goes live. A block has none.
     live_file: str = ""
     # For a block: its process, and what was there before it and so is no part of the run.

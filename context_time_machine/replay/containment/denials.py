@@ -48,6 +48,14 @@ class Blocked:
             elif denial.effect and denial[:2] not in self._seen:
                 self._list(denial, process)
 
+    def add_while_live(self, denial: Denial, process: str) -> None:
+        self.add(denial, process)
+        if not denial.awaited_port:
+            entry = self._entry(denial, process)
+            self._findings.notes.add(
+                BLOCKED_WHILE_LIVE + _attempt(denial.effect, entry["target"], entry["process"])
+            )
+
     def explain(self, denial: Denial, process: str) -> str:
         return _explain(self._entry(denial, process), self._terms)
 
@@ -78,6 +86,7 @@ class Blocked:
 
 
 NOT_CONTAINED = "Effects outside the workspace were allowed, so what the agent's own code did was real."
+BLOCKED_WHILE_LIVE = "Blocked after the fork's step: "
 LIVE_CHILD = "A live tool started a program with no sandbox, so what that wrote was not contained."
 
 _LONGEST = 300

@@ -69,6 +69,12 @@ def name_of(thread: int) -> str:
     return process.name if process else "a process"
 
 
+def runs_python(thread: int) -> bool:
+    with suppress(OSError):
+        return os.path.basename(os.readlink(f"/proc/{thread}/exe")).lower().startswith(("python", "pypy"))
+    return False
+
+
 class Members:
     """The descendants of those that were added, and the orphans that still carry the run's id."""
 

@@ -79,6 +79,7 @@ class SampleTerms(NamedTuple):
     label: Json
     account: Account
     verify: str | None
+    stays_guarded: bool = False
 
 
 class ForkRun:
@@ -96,7 +97,9 @@ class ForkRun:
         self.stop: Stop | None = None
         self.share: Share | None = None
         self._record = draft.session.record
-        self._settings = options.player_settings()
+        self._settings = replace(
+            options.player_settings(), stays_guarded=bool(sample and sample.stays_guarded)
+        )
         self._plan = Plan(
             step=draft.point.step,
             root=str(store_root(options.dir)),

@@ -158,7 +158,8 @@ def restart(
         if program.options.setup:
             commands_in_copy.set_up(program.options.setup, workspace, callbacks)
         findings, exit_code = _run_in(workspace, private, command, settings, callbacks, plan)
-        if verify and findings.went_live and exit_code != INTERRUPTED and not callbacks.cancelled:
+        has_run = findings.went_live or plan is None
+        if verify and has_run and exit_code != INTERRUPTED and not callbacks.cancelled:
             verified = commands_in_copy.verify(verify, workspace, callbacks)
             findings.verified.add(verified | {"output": KnownSecrets.of(record).mask(verified["output"])})
     return findings, exit_code

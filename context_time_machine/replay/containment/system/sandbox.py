@@ -36,6 +36,7 @@ class Sandbox:
             protected=[os.path.realpath(protected)],
             redact=list(map(spell_pattern, recall_patterns(record.metadata) or ())),
             is_fork=is_fork,
+            stays_guarded=settings.stays_guarded,
             live_file=os.path.join(private, "uncontained"),
         )
         # For `PlayerSettings.containment`, which every Python process of the run is given.

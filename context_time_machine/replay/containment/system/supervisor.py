@@ -10,7 +10,7 @@ from typing import Literal
 from context_time_machine.replay.containment.bounds import Bounds
 from context_time_machine.replay.containment.denials import Denial
 from context_time_machine.replay.containment.network import DNS_PORT
-from context_time_machine.replay.containment.processes import leader_of, name_of, process_of
+from context_time_machine.replay.containment.processes import leader_of, name_of, process_of, runs_python
 from context_time_machine.replay.containment.system.callers import (
     ON_FILES,
     ON_SOCKETS,
@@ -84,7 +84,8 @@ class Supervisor:
 
     def decide(self, request: SystemCallNotice, listener: int) -> int | None:
         """The error that the call ends in, or None to let it go on."""
-        if self._bounds.is_lifted:
+        is_live, blocked = self._bounds.is_lifted, self._bounds.blocked
+        if is_live and not self._is_judged_while_live(request):
             return None
         try:
             denial = self._judge(request, CallingProcess(request))
@@ -94,8 +95,14 @@ class Supervisor:
             denial = Denial("unknown", f"{request.name}: {type(error).__name__}")
         if denial and denial.effect and request.thread not in self._quiet and is_waiting(listener, request):
             with suppress(Exception):
-                self._bounds.blocked.add(denial, name_of(request.thread))
+                (blocked.add_while_live if is_live else blocked.add)(denial, name_of(request.thread))
         return denial.code if denial else None
+
+    def _is_judged_while_live(self, request: SystemCallNotice) -> bool:
+        """Python must reach the model, and what else it reaches is in the record. Other programs' is not."""
+        if not self._bounds.terms.stays_guarded:
+            return False
+        return request.name in ON_FILES or (request.name in ON_SOCKETS and not runs_python(request.thread))
 
     def _judge(self, request: SystemCallNotice, caller: CallingProcess) -> Denial | None:
         bounds, name, thread = self._bounds, request.name, request.thread

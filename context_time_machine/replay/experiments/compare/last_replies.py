@@ -50,9 +50,9 @@ class _Speaker:
 
 def last_replies(session: Session, first: Turn, answered: list[Turn]) -> list[Turn]:
     """The step among `answered` that ends the conversation of `first`, or several if any of them may."""
-    depth, root = _depth_in_tools(session, first), None
+    depth, root = depth_in_tools(session, first), None
     for turn in answered:
-        if turn.turn_number < first.turn_number or _depth_in_tools(session, turn) != depth:
+        if turn.turn_number < first.turn_number or depth_in_tools(session, turn) != depth:
             continue
         if root is not None:
             _place(session, turn, root.with_successors())
@@ -136,7 +136,7 @@ def _words(name: str) -> str:
     return "".join(f" {word}" for word in re.findall(r"[^\W_]+", name.casefold()))
 
 
-def _depth_in_tools(session: Session, turn: Turn) -> int:
+def depth_in_tools(session: Session, turn: Turn) -> int:
     """A sub-agent answers the tool that it runs in, and not the user."""
     record, enclosing = session.record, set()
     parent = record.request_event(turn.turn_number).parent

@@ -58,7 +58,7 @@ Ending = Literal["drop", "run_passes", "flaky_check", "never_passes", "no_drop",
 
 
 def contrast_of(sample: Callable[[int], Sequence[PassCount]], least: int = 0) -> Contrast:
-    """A sequential test. `sample(n)` takes n fresh samples of the side that should be better, and the other."""
+    """A sequential test. `sample(n)` takes n fresh samples of each side, the likely winner first."""
     better = worse = PassCount()
     taken = 0
     for size, hopeless in _LOOKS:

@@ -53,11 +53,11 @@ class ProofOptions(Budget, LaunchOptions, RouteOptions):
 
     def for_forks(self, steps_left: int) -> ForkOptions:
         most = self.max_steps or max(DEFAULT_MAX_STEPS, 2 * steps_left)
-        return ForkOptions(**self._shared_with(ForkOptions) | {"max_steps": most})
+        return ForkOptions(**self._shared_with(ForkOptions, max_steps=most))
 
     def for_one_step(self, check: Check) -> SamplingOptions:
-        return SamplingOptions(**self._shared_with(SamplingOptions) | {"check": check})
+        return SamplingOptions(**self._shared_with(SamplingOptions, check=check))
 
-    def _shared_with(self, kind: Any) -> dict[str, Any]:
+    def _shared_with(self, kind: Any, **changed: Any) -> dict[str, Any]:
         names = {own.name for own in fields(ProofOptions)} & {other.name for other in fields(kind)}
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | changed

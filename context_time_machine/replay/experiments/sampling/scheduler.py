@@ -94,6 +94,8 @@ class Scheduler:
     def __init__(self, budget: Budget, directory: Directory) -> None:
         self.budget, self.account = budget, budget.open_account()
         self.activity = ""
+        # Why the latest `collect` ended early, for a caller whose experiment has caught that.
+        self.halted: Halted | None = None
         # The samplers' connections, which are closed with the scheduler.
         self.resources = ExitStack()
         self._root, self._caches = store_root(directory), dict[str, SampleCache]()
@@ -140,7 +142,7 @@ class Scheduler:
 
     def collect(self, wanted: Iterable[Subject]) -> None:
         """One sample for each item, unless its subject is given up. Raises Halted."""
-        waiting = deque(wanted)
+        waiting, self.halted = deque(wanted), None
         try:
             while waiting or self._running:
                 self.callbacks.raise_if_cancelled()
@@ -163,8 +165,10 @@ class Scheduler:
         except Cancelled:
             self.account.stop(None, CANCELLED)
             self._wind_down(math.inf)
-            raise Halted(CANCELLED.text) from None
-        except Exception:
+            self.halted = Halted(CANCELLED.text)
+            raise self.halted from None
+        except Exception as error:
+            self.halted = error if isinstance(error, Halted) else None
             self._wind_down(math.inf)
             raise
 
