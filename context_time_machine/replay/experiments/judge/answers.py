@@ -12,7 +12,7 @@ _OPENING = re.compile(r'\{\s*"')
 _LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[}\]])', re.DOTALL)
 _DECODER = json.JSONDecoder(strict=False)
 _VERDICTS = {"yes": True, "pass": True, "true": True, "no": False, "fail": False, "false": False}
-_BARE_VERDICT = re.compile(r"\W*(?:verdict\W+)?(\w+)\W*", re.IGNORECASE)
+_BARE_VERDICT = re.compile(r"[\s*`]*(?:verdict[\s*:]+)?(\w+)[\s*`.!]*", re.IGNORECASE)
 
 
 def without_thinking(text: str) -> str:

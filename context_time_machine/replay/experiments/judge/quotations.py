@@ -11,7 +11,8 @@ from context_time_machine.replay.experiments.judge.run_text import RunEntry
 # In bytes. A shorter passage is in almost any record, and counts only if it is a whole message.
 _SHORTEST = 8
 _LONGEST_SHOWN = 400
-_MARGINS = re.compile(r"^\| ?", re.MULTILINE)
+# What we put before a line, which a judge may copy with it.
+_MARGINS = re.compile(r"^(?:\| ?)?(?:(?:system|user|assistant|tool): )?", re.MULTILINE)
 _AROUND = " \n\t\"'`\u201c\u201d\u2018\u2019\u2026."
 
 

@@ -55,17 +55,18 @@ def _server(
     options: JudgeOptions, route: RouteOptions, turn: Turn, recorded_base: str | None
 ) -> tuple[str, str | None]:
     """The API and the base URL, which is None for the server that the step went to."""
-    maker, plainest = _maker_of(options.model), next(iter(FAMILIES))
-    if options.base_url:
-        named = _vendor_at(options.base_url) or maker
-        return api_for(options.provider or _name(named), plainest, None), options.base_url
-    provider = options.provider or route.provider
+    maker, provider = _maker_of(options.model), route.provider
+    if options.base_url or options.provider:
+        named = _vendor_at(options.base_url or "") or maker
+        # The first family is the one that most servers speak.
+        api = api_for(options.provider or _name(named), next(iter(FAMILIES)), None)
+        return api, options.base_url or FAMILIES[api].vendor.usual_base_url()
     if route.base_url and not _lacks(route.base_url, maker):
         named = _vendor_at(route.base_url) or (None if recorded_base else maker)
         return api_for(provider or _name(named), turn.api, None), route.base_url
     recorded_vendor = FAMILIES[turn.api].vendor
     told = FAMILIES[api_for(provider, turn.api, None)].vendor if provider else None
-    if told and not options.provider and _lacks(told.usual_base_url(), maker):
+    if told and _lacks(told.usual_base_url(), maker):
         provider = told = None
     # A server that has answered for this maker's models is where this user gets them.
     has_the_model = not maker or maker is _maker_of(turn.model_id)

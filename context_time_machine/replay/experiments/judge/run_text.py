@@ -1,7 +1,6 @@
 """A run as a judge reads it: at each step, only what came into the context, what left it, and the reply."""
 
 import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,18 +11,19 @@ from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.tool_runs import show_value
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.common.wording import plural, squeeze, step_ranges
-from context_time_machine.history.shared_list import common_length
 from context_time_machine.providers import FAMILIES
 from context_time_machine.providers.neutral import Role
 from context_time_machine.providers.shapes import as_dict
 from context_time_machine.records.masking.redaction import Redactor
+from context_time_machine.replay.experiments.judge.rewrites import (
+    WORTH_A_REFERENCE,
+    is_rewrite,
+    lost_and_gained,
+)
 
-# In characters: a text that is shorter costs less to repeat than to refer to.
-_WORTH_A_REFERENCE = 200
 _EXCERPT = 100
 # Of the messages that left at one step, so many of the first and of the last are named.
 _NAMED_AT_EACH_END = 4
-_WORD = re.compile(r"[^\s,\u3002]+|.", re.DOTALL)
 _SOURCES = {
     Role.SYSTEM: "the system prompt",
     Role.USER: "a user's message",
@@ -98,7 +98,7 @@ class RunText:
         moved = set(pairs.moves.values())
         came = [position for position in pairs.came if position < len(after) and position not in moved]
         # A prompt that is built anew at each step may be mostly the old one.
-        rebuilt = {at: at for at in came if at in gone and _is_much_alike(before[at], after[at])}
+        rebuilt = {at: at for at in came if at in gone and is_rewrite(before[at], after[at])}
         left = [before[position] for position in gone if position not in rebuilt]
         if left and not (turn.context.is_unlogged or turn.context.shows_only_its_end):
             yield self._departure(step, left)
@@ -111,7 +111,7 @@ class RunText:
         ]
         for was_shown, group in groupby(arrivals, lambda message: message.spoken in self._shown_at):
             messages = list(group)
-            if was_shown and sum(len(message.spoken) for message in messages) > _WORTH_A_REFERENCE:
+            if was_shown and sum(len(message.spoken) for message in messages) > WORTH_A_REFERENCE:
                 steps = step_ranges(self._shown_at[message.spoken] for message in messages)
                 label = f"Given {plural(len(messages), 'message')} shown before, at {steps}. The last begins"
                 yield RunEntry(step, label, self._excerpt(messages[-1].spoken))
@@ -134,13 +134,11 @@ class RunText:
         return RunEntry(step, f"{plural(len(left), 'message')} left the context. {which}", "\n".join(lines))
 
     def _change(self, step: int, old: Message, new: Message) -> Iterator[RunEntry]:
-        lost, gained = _difference(self._mask(old.spoken), self._mask(new.spoken))
+        lost, gained = lost_and_gained(self._mask(old.spoken), self._mask(new.spoken))
         source = _source_of(new)
         self._shown_at.setdefault(new.spoken, step)
-        if lost.strip():
-            yield RunEntry(step, f"This left {source}", squeeze(lost, 2 * _NAMED_AT_EACH_END * _EXCERPT))
-        if gained.strip():
-            yield RunEntry(step, f"This was put into {source}", gained, source)
+        yield from (RunEntry(step, f"This left {source}", squeeze(text)) for text in lost)
+        yield from (RunEntry(step, f"This was put into {source}", text, source) for text in gained)
 
     def _reply(self, turn: Turn, reply: list[Message]) -> Iterator[RunEntry]:
         step = turn.turn_number
@@ -181,18 +179,3 @@ def _source_of(message: Message) -> str:
 def _bare(text: str) -> str:
     """An agent may spell a call's arguments anew when it sends the reply back."""
     return "".join(text.split())
-
-
-def _is_much_alike(old: Message, new: Message) -> bool:
-    kept = len(new.spoken) - len(_difference(old.spoken, new.spoken)[1])
-    return old.role is new.role and kept > max(_WORTH_A_REFERENCE, len(old.spoken) / 2)
-
-
-def _difference(old: str, new: str) -> tuple[str, str]:
-    """What lies between the words that both begin with and the words that both end with."""
-    if new.startswith(old):
-        return "", new[len(old) :]
-    before, after = _WORD.findall(old), _WORD.findall(new)
-    start = common_length(before, 0, after, 0)
-    end = common_length(before[start:][::-1], 0, after[start:][::-1], 0)
-    return "".join(before[start : len(before) - end]), "".join(after[start : len(after) - end])
