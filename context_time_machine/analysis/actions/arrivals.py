@@ -14,7 +14,9 @@ def arrivals(turns: Iterable[Turn]) -> Iterator[tuple[Turn, list[tuple[int, Mess
     for turn in turns:
         agent, context = turn.agent_name, turn.context
         messages = context.sent_shared_list if context.counted_reply else context.shared_list
-        before, latest[agent] = latest.get(agent, SharedList()), messages
+        before = latest.get(agent, SharedList())
+        # After a step whose input the log lacks, the old history is not new again.
+        latest[agent] = before if context.is_unlogged and before else messages
         if messages.begins_with(before):
             yield turn, list(enumerate(messages[len(before) :].to_list(), len(before)))
         else:

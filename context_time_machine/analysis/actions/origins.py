@@ -60,6 +60,8 @@ class ValueSearch:
 
     status: Literal["found", "nowhere", "unknown"]
     origin: ValueOrigin | None = None
+    # It is `unknown` only because the log lacks the system prompt or the tools' definitions.
+    lacks_only_prompt: bool = False
 
 
 @dataclass(slots=True)
@@ -82,6 +84,7 @@ class ValueOrigins:
         self._agents: dict[int, str] = {}
         # By agent, the first step that was given something that cannot be read.
         self._unreadable_from: dict[str, int] = {}
+        self._promptless: set[str] = set()
         self._seen: set[tuple[str, Message | str]] = set()
         self._spellings: dict[str, str] = {}
         self._tool_names: dict[str | None, str | None] = {}
@@ -90,8 +93,10 @@ class ValueOrigins:
         for turn, came in arrivals(turns):
             step, context = turn.turn_number, turn.context
             agent = self._agents[step] = turn.agent_name
-            if context.hides_history or context.is_unlogged or (context.log and context.log.omits_prompt):
+            if context.hides_history or context.is_unlogged:
                 self._unreadable_from.setdefault(agent, step)
+            if context.log and context.log.omits_prompt:
+                self._promptless.add(agent)
             for position, message in came:
                 self._add_message(agent, step, position, message)
             if tools.get(agent) is not context.tools:
@@ -114,7 +119,9 @@ class ValueOrigins:
         ]
         if not found:
             is_unknown = not spellings or self._unreadable_from.get(agent, step + 1) <= step
-            return ValueSearch("unknown" if is_unknown else "nowhere")
+            if is_unknown or agent in self._promptless:
+                return ValueSearch("unknown", lacks_only_prompt=not is_unknown)
+            return ValueSearch("nowhere")
         first, tokens = min(found, key=lambda pair: pair[0].step)
         origin = ValueOrigin(
             step=first.step,

@@ -96,6 +96,8 @@ def _texts_at(number: int, run: RunView) -> Iterator[str]:
     """The likeliest first, so that the history is seldom read."""
     step = run.step(number)
     yield from (message.content for message in (*step.reply, *step.new_messages.values()))
+    for action in step.actions:
+        yield from (f"{action.name}({action.text})", action.result.text if action.result else "")
     yield from filter(None, (step.turn.error, step.turn.finish_reason))
     yield from (tool.text for tool in step.turn.tools)
     yield from (message.content for message in step.turn.context.shared_list)

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from types import MappingProxyType
 
+from context_time_machine.analysis.actions.arrivals import arrivals
+from context_time_machine.analysis.actions.calls import ToolAction, actions_of
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
-from context_time_machine.history.carryover import carryover
-from context_time_machine.history.shared_list import SharedList
 from context_time_machine.providers.neutral import Role
 
 
@@ -21,6 +23,8 @@ class StepView:
     # By position in the context: the messages that `previous` was not given.
     new_messages: Mapping[int, Message] = field(repr=False)
     reply: Sequence[Message] = field(repr=False)
+    # The tool calls that the reply asked for.
+    actions: Sequence[ToolAction] = field(repr=False)
 
     @property
     def number(self) -> int:
@@ -50,7 +54,8 @@ class RunView:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.steps: Sequence[StepView] = tuple(_steps_of(session))
+        self.actions: Sequence[ToolAction] = tuple(actions_of(session))
+        self.steps: Sequence[StepView] = tuple(_steps_of(session, self.actions))
         self._by_number = {step.number: step for step in self.steps}
 
     def step(self, number: int) -> StepView:
@@ -62,16 +67,15 @@ def speaker_of(turn: Turn, reply: Sequence[Message]) -> str:
     return next((said.utterance.name for said in reply if said.utterance.name), None) or turn.agent_name
 
 
-def _steps_of(session: Session) -> Iterator[StepView]:
+def _steps_of(session: Session, actions: Sequence[ToolAction]) -> Iterator[StepView]:
+    made = {step: tuple(group) for step, group in groupby(actions, attrgetter("step"))}
     latest: dict[str, StepView] = {}
-    given: dict[str, SharedList[Message]] = {}
-    for turn in session.turns:
-        agent, messages = turn.agent_name, turn.context.sent_shared_list
-        came = carryover(given.get(agent, SharedList()), messages).came
-        new = MappingProxyType({position: messages[position] for position in came})
-        latest[agent] = StepView(
-            turn=turn, previous=latest.get(agent), new_messages=new, reply=tuple(turn.reply)
+    for turn, came in arrivals(session.turns):
+        step = latest[turn.agent_name] = StepView(
+            turn=turn,
+            previous=latest.get(turn.agent_name),
+            new_messages=MappingProxyType(dict(came)),
+            reply=tuple(turn.reply),
+            actions=made.get(turn.turn_number, ()),
         )
-        if not turn.context.is_unlogged:
-            given[agent] = messages
-        yield latest[agent]
+        yield step
