@@ -75,8 +75,8 @@ class Checker:
             return False
         if self._judge is None:
             return True
-        answer = self._question(self._judge, reply).answer
-        return None if answer is None else verdict_in(answer, reply.spoken)
+        question = self._question(self._judge, reply)
+        return None if question.answer is None else verdict_in(question.answer, question.text)
 
     def why_unsure(self, reply: Reply) -> str:
         """For a reply that has no verdict."""

@@ -177,8 +177,11 @@ class Judge:
         ):
             self._limit, self._may_raise_limit = accepted, self._may_raise_limit and accepted[1] == limit[1]
             return SampleFailure("limited", message, 0)
-        # Some servers give a request that is too long the status of a passing fault.
-        if failure.kind in ("rejected", "passing") and failures.is_about_length(failure.message):
+        # Some servers give an overflow the status of a passing fault. A call that "took too long" is none.
+        may_overflow = failure.kind == "rejected" or (
+            failure.kind == "passing" and "context" in failure.message
+        )
+        if may_overflow and failures.is_about_length(failure.message):
             return {"too_long": True}
         return failure._replace(message=message)
 

@@ -7,7 +7,7 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.replay.destination import without_credentials, without_login
 
 # With less, the instructions and the answer leave no room for the run.
-SMALLEST_WINDOW = 1500
+SMALLEST_WINDOW = 1024
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from context_time_machine.common.jsonio import Json
 from context_time_machine.common.wording import plural, safe, squeeze
 from context_time_machine.providers.shapes import as_dict, as_text
 from context_time_machine.records.masking.redaction import MASK
-from context_time_machine.replay.experiments.judge.answers import objects_in
+from context_time_machine.replay.experiments.judge.answers import own_objects
 from context_time_machine.replay.experiments.judge.options import JudgeOptions
 from context_time_machine.replay.experiments.judge.quotations import Quotations
 from context_time_machine.replay.experiments.judge.run_text import RunText
@@ -69,13 +69,10 @@ class Proposals:
         for (what, why), count in self._discarded.items():
             yield f"Discarded {plural(count, what)} from the judge: {why}."
 
-    def take(self, answer: str, shown: str) -> bool:
-        """Whether it is an answer, even one that names no step. A weak model may repeat what was `shown`."""
-        repeated = list(objects_in(shown)) if '"step"' in shown else []
-        objects = (
-            one for found in objects_in(answer) if found not in repeated for one in _with_a_step(found)
-        )
-        given = list(objects)[:_MOST_IN_AN_ANSWER]
+    def take(self, answer: str, question: str) -> bool:
+        """Whether it is an answer, even one that names no step."""
+        objects = [one for found in own_objects(answer, question) for one in _with_a_step(found)]
+        given = objects[:_MOST_IN_AN_ANSWER]
         for fields in given:
             if str(fields["step"]).lower() not in _NO_STEP and (proposal := self._checked(fields)):
                 earlier = self._by_step.get(proposal.step)

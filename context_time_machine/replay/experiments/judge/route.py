@@ -29,7 +29,9 @@ def judge_target(
     # An import has no server, the demo's has ended, and only a cloud's own client can sign for it.
     recorded_base = None if turn.model_id == stand_in.MODEL else base_url_of(recorded.url)
     api, base_url = _server(options, route, turn, recorded_base)
-    is_shared = address_of(base_url or recorded_base) == _address_meant_by(route, turn, recorded_base)
+    is_shared = address_of(base_url or recorded_base) == _address_meant_by(
+        route, session, turn, recorded_base
+    )
     shared = route.destination if is_shared else Destination()
     own = Destination(base_url, options.api_key_env or shared.api_key_env, shared.headers)
     try:
@@ -82,10 +84,15 @@ def _server(
     return api_for(provider or vendor.name, turn.api, None), vendor.usual_base_url()
 
 
-def _address_meant_by(route: RouteOptions, turn: Turn, recorded_base: str | None) -> str | None:
-    """The server that the command's own key and headers are for. None if --model could change that."""
+def _address_meant_by(
+    route: RouteOptions, session: Session, turn: Turn, recorded_base: str | None
+) -> str | None:
+    """The server that the command's own key and headers are for. None if the step or --model decides that."""
     if route.base_url:
         return address_of(route.base_url)
+    urls = {session.record.request_event(other.turn_number).url for other in session.turns}
+    if len(set(map(address_of, urls))) > 1:
+        return None
     if route.provider:
         vendor = FAMILIES[api_for(route.provider, turn.api, None)].vendor
         return address_of((vendor is FAMILIES[turn.api].vendor and recorded_base) or vendor.usual_base_url())

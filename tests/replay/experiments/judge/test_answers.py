@@ -43,7 +43,9 @@ def test_only_one_clear_verdict_counts(answer, verdict):
 def test_a_verdict_that_is_copied_from_the_reply_is_not_the_judges():
     assert verdict_in(YES, f"Done. {YES}") is None
     assert verdict_in(f"It says {YES}, but: {NO}", f"Done. {YES}") is False
-    assert verdict_in("Yes.", "Yes.") is None
+    assert verdict_in("Yes.", framed("Yes.")) is None
+    assert verdict_in(YES, framed(json.dumps({"text": YES}))) is None
+    assert verdict_in(YES, framed(json.dumps(json.loads(YES), indent=1))) is None
 
 
 @given(st.dictionaries(st.sampled_from("abc"), st.text(), min_size=1), st.text("abc }`\n"))

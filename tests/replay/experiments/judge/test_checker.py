@@ -120,7 +120,7 @@ def test_the_command_line_and_the_shell_take_it_and_pass_it_on(provider):
         ({"judge_window": 9000, "expect": "x"}, "but no judge"),
         (CHECK | {"judge": " "}, "--judge needs some text"),
         (CHECK | {"expect_that": ""}, "--expect-that needs some text"),
-        (CHECK | {"judge_window": 10}, "1,500 tokens or more"),
+        (CHECK | {"judge_window": 10}, "1,024 tokens or more"),
         (CHECK | {"judge_provider": "acme"}, "unknown provider"),
         (CHECK | {"judge_base_url": "nowhere"}, "for the judge, 'nowhere' is not a base URL"),
         (CHECK | {"judge_api_key_env": "UNSET"}, "judge_api_key_env=NAME"),

@@ -121,6 +121,14 @@ def test_a_server_that_takes_no_piece_is_an_error(provider):
     assert "even the smallest piece" in reading.error and not reading.answered and len(asked) < 6
 
 
+def test_a_call_that_took_too_long_is_only_tried_again(provider):
+    judge_with(provider, NO_STEP)
+    provider.queue(failure(504, "the upstream took too long"))
+    read(long_log(), window=100_000)
+    first, second = provider.requests
+    assert first.raw == second.raw
+
+
 def test_a_huge_message_is_cut_visibly(provider):
     asked = judge_with(provider, NO_STEP)
     _, reading = read(log_of("Read it.", "Send it.", f"BEGIN {'lorem ipsum ' * 20_000} END", "Done."))
@@ -247,8 +255,8 @@ def test_a_prompt_that_is_built_anew_at_each_step_is_sent_once(provider, chat):
 
 def test_a_real_model_gives_nothing_that_is_not_in_the_record(model_url):
     log = small_log()
-    _, reading = read(log, base_url=f"{model_url}/v1", window=1500, budget={"max_calls": 1})
+    _, reading = read(log, base_url=f"{model_url}/v1", window=1024, budget={"max_calls": 1})
     assert (reading.pieces, reading.error) == (1, None)
     assert reading.findings or reading.notes
     assert all(one.quote in Path(log).read_text() for found in reading.findings for one in found.evidence)
-    assert read(log, base_url=f"{model_url}/v1", window=1500, consent=None)[1].findings == reading.findings
+    assert read(log, base_url=f"{model_url}/v1", window=1024, consent=None)[1].findings == reading.findings

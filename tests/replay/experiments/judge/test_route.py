@@ -10,6 +10,8 @@ from context_time_machine.common.errors import BadInput
 from context_time_machine.replay.experiments.judge.options import JudgeOptions
 from context_time_machine.replay.experiments.judge.route import judge_target
 from context_time_machine.replay.options import RouteOptions
+from tests.support import sdks
+from tests.support.provider import Provider
 from tests.support.records import said
 
 OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
@@ -81,6 +83,18 @@ def test_a_judge_that_lives_elsewhere_gets_no_key_of_the_agents(target, run):
     )
     assert target(run, "claude-x", {"base_url": OPENAI, **OWN})[1:] == (ANTHROPIC, "ANTHROPIC_API_KEY")
     assert "OWN_KEY" not in target(run, "gpt-4o", {"provider": "anthropic", **OWN})
+
+
+def test_the_commands_key_is_not_guessed_to_be_for_one_of_several_servers(target, run, chat):
+    assert target(run, "llama3", OWN)[2:] == ("OWN_KEY", "x-team")
+    second = Provider()
+    try:
+        with tm.record() as both, sdks.client("chat", second) as client:
+            chat()
+            sdks.ask("chat", client, model="llama3")
+    finally:
+        second.stop()
+    assert target(both.id, "llama3", OWN) == ("chat", f"{second.url}/v1", "OPENAI_API_KEY")
 
 
 def test_a_missing_key_names_the_judges_flag(target, log, monkeypatch):
