@@ -45,6 +45,8 @@ class ToolAction:
         # False if the agent's code ran a tool on a reply that has no calls, as with commands in prose.
         self.is_in_reply = is_in_reply
         self.shown_result: ActionResult | None = None
+        # Its agent's next request brought nothing new.
+        self.is_retried = False
 
     @cached_property
     def arguments(self) -> Any:
@@ -69,6 +71,11 @@ class ToolAction:
             return False
         is_marked = self.result.is_error or (self.run is not None and self.run.status == "error")
         return is_marked or says_it_failed(self.result.text)
+
+    @property
+    def was_discarded(self) -> bool:
+        """The agent ran nothing, and asked the model again."""
+        return self.is_retried and not self.is_hosted and self.result is None
 
     @property
     def is_thought(self) -> bool:
@@ -183,11 +190,14 @@ _KNOWN: WeakKeyDictionary[Session, list[ToolAction]] = WeakKeyDictionary()
 def actions_of(session: Session) -> list[ToolAction]:
     """Of all agents, by step, and within a step as the reply has them. Made once for a session."""
     if session not in _KNOWN:
-        actions, waiting = list[ToolAction](), _Waiting()
+        actions, waiting, latest = list[ToolAction](), _Waiting(), dict[str, list[ToolAction]]()
         for turn, came in arrivals(session.turns):
+            step = _StepActions(turn, session.index, session.file_history)
+            for action in () if came else latest.get(step.agent, ()):
+                action.is_retried = True
             waiting.answer(turn, came)
-            made = _StepActions(turn, session.index, session.file_history).actions
-            waiting.add(made)
-            actions += made
+            waiting.add(step.actions)
+            latest[step.agent] = step.actions
+            actions += step.actions
         _KNOWN[session] = actions
     return _KNOWN[session]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from context_time_machine.analysis.actions import commands, verbs
 from context_time_machine.analysis.session.system_calls import SystemCall
@@ -33,8 +33,12 @@ class StateChange:
     changes: bool | None
     # How we know, as a clause: "its name says so".
     reason: str
-    # The record shows it. Otherwise it is read from signs, and may be wrong.
-    is_recorded: bool = False
+    # Only `record` and `definition` are evidence. The others are signs, and may be wrong.
+    basis: Literal["record", "definition", "command", "wording"] = "wording"
+
+    @property
+    def is_recorded(self) -> bool:
+        return self.basis in ("record", "definition")
 
 
 def is_thought(name: str, arguments: Any) -> bool:
@@ -56,10 +60,10 @@ def state_change(
 ) -> StateChange:
     signs = _by_signs(name, arguments, as_dict(definition))
     if deed := next(_deeds(system_calls, changed_paths, looks_harmless=signs.changes is False), None):
-        return StateChange(True, deed, is_recorded=True)
+        return StateChange(True, deed, "record")
     # The record does not show a change to the program's own memory, so reads settle only an open case.
     if signs.changes is None and system_calls and all(map(_only_reads, system_calls)):
-        return StateChange(False, "the record shows only reads", is_recorded=True)
+        return StateChange(False, "the record shows only reads", "record")
     return signs
 
 
@@ -68,7 +72,7 @@ def _deeds(
 ) -> Iterator[str]:
     """Searches are often sent by POST, and a tool that only reads may append to a journal."""
     journals = []
-    for call in calls:
+    for call in (call for call in calls if not call.has_failed):
         path = as_text(call.arguments.get("path"))
         if call.operation == "append" and looks_harmless:
             journals.append(path)
@@ -94,9 +98,9 @@ def _by_signs(name: str, arguments: Any, definition: dict[str, Any]) -> StateCha
     definition = as_dict(definition.get("function")) or definition
     hints = as_dict(definition.get("annotations"))
     if isinstance(is_read_only := hints.get("readOnlyHint"), bool):
-        return StateChange(not is_read_only, "its definition says so", is_recorded=True)
+        return StateChange(not is_read_only, "its definition says so", "definition")
     if hints.get("destructiveHint") is True:
-        return StateChange(True, "its definition says so", is_recorded=True)
+        return StateChange(True, "its definition says so", "definition")
     if is_thought(name, arguments):
         return StateChange(False, "it only holds the model's own notes")
     fields = as_dict(arguments)
@@ -145,9 +149,8 @@ def _program_in(name: str, arguments: Any) -> StateChange | None:
         return None
     if found is None and verbs.name_writes(name) is False:
         return None
-    return StateChange(
-        found, "it runs a program that may do anything" if found is None else "its command says so"
-    )
+    reason = "it runs a program that may do anything" if found is None else "its command says so"
+    return StateChange(found, reason, "command")
 
 
 def _command_writes(command: Any) -> bool | None:

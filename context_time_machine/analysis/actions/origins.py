@@ -10,13 +10,13 @@ from weakref import WeakKeyDictionary
 from context_time_machine.analysis.actions.arrivals import arrivals
 from context_time_machine.analysis.actions.values import span_of, tokens_of
 from context_time_machine.analysis.contexts.messages import Message, ToolDefinition
+from context_time_machine.analysis.language.lexicon import MONTHS
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.turn import Turn
 from context_time_machine.providers.neutral import Part
 
 _AROUND, _LONGEST_QUOTE = 50, 200
 _DATE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(\d\d)")
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MEDIA = re.compile(r"^\[(?:image|file|audio|video): ", re.MULTILINE)
 _SOURCES = {"system": "the system prompt", "user": "the user's message", "assistant": "the model's own reply"}
 
@@ -189,7 +189,7 @@ def _spellings(value: object) -> Iterator[list[str]]:
     if tokens := tokens_of(str(value)):
         yield tokens
     if date := _DATE.fullmatch(str(value)):
-        month, day = _MONTHS[int(date[1]) - 1], date[2].lstrip("0")
+        month, day = MONTHS[int(date[1]) - 1], date[2].lstrip("0")
         for name in dict.fromkeys([month, month[:3]]):
             yield from ([name, day], [day, name], [day, "of", name])
 

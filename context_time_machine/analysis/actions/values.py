@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from context_time_machine.analysis.language.escapes import Unescaped
+from context_time_machine.analysis.language.terms import UNSPACED
 
 _DEEPEST = 40
-# These scripts put no spaces between words, so each character stands alone.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Each character of these scripts stands alone. Korean joins its particles to the word before.
+_UNSPACED = f"{UNSPACED}\uac00-\ud7af"
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(
     # A number ends before a short unit, as in 20th or 5kg.

@@ -4,19 +4,21 @@ from itertools import zip_longest
 
 from rapidfuzz.distance import Indel
 
+from context_time_machine.analysis.divergence.departures.matching import ActingRun
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.results import Action, DifferentAction, Meeting
-from context_time_machine.analysis.divergence.run import ComparedStep
+from context_time_machine.analysis.divergence.run import ComparedRun
 from context_time_machine.analysis.divergence.timestamps import without_stamps
 
 
-def actions_of(steps: list[ComparedStep]) -> list[Action]:
+def calls_by_agent(run: ComparedRun, acting: ActingRun) -> dict[str, list[Action]]:
     """Parallel calls have no order. Of a step that was retried, only the last reply was acted on."""
-    return [
-        Action(step.turns[-1].turn_number, *call)
-        for step in steps
-        for call in sorted(call for said in step.reply for call in said.calls)
-    ]
+    agents = {step.turns[-1].turn_number: agent for agent, steps in run.agents.items() for step in steps}
+    found: dict[str, list[Action]] = {agent: [] for agent in run.agents}
+    calls = ((a.step, a.name, run.reader.arguments(a.text)) for a in acting.actions if a.step in agents)
+    for call in sorted(calls):
+        found[agents[call[0]]].append(Action(*call))
+    return found
 
 
 def first_different(

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
+from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
+from context_time_machine.analysis.divergence.departures.search import Departure, DepartureSearch
+from context_time_machine.analysis.divergence.departures.wording import RunNames, as_result, describe
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.paired_runs import PairedRuns
 from context_time_machine.analysis.divergence.results import DivergenceResult, message_diff_of
@@ -60,7 +63,12 @@ class DivergenceFinder:
         reader, meaning = ElementReader(self._ignore), Meaning(self.embedder)
         ours, theirs, uncompared = _comparable_turns(session_a, session_b, agent)
         a, b = ComparedRun(ours, reader), ComparedRun(theirs, reader)
-        runs = PairedRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold))
+        clean = reader.clean if self._ignore else None
+        acting = ActingRun(session_a, agent, clean), ActingRun(session_b, agent, clean)
+        runs = PairedRuns(a, b, SamenessJudge((a.clock, b.clock), meaning, self.threshold), acting)
+        departures = (
+            DepartureSearch([CallMatching(*acting)]).departures if session_a.turns and session_b.turns else []
+        )
         aligned, parting = runs.aligned_steps(), runs.parting()
         result = DivergenceResult(
             session_a_id=session_a.session_id,
@@ -69,6 +77,7 @@ class DivergenceFinder:
             summary="",
             first_literal_difference=runs.first_literal_difference(),
             first_different_action=runs.first_different_action(),
+            first_consequential_action=as_result(departures[0]) if departures else None,
             similarity_scores=[pair.similarity for pair in aligned if pair.similarity is not None],
             aligned_steps=aligned,
             uncompared_steps=uncompared,
@@ -92,8 +101,13 @@ class DivergenceFinder:
                 message_diff=message_diff_of(rows),
                 rows=rows,
             )
-        summary = " ".join([summary_of(result, deciding, answered_at), *runs.run_problems()])
+        lead = [_lead(departure) for departure in departures[:1]]
+        summary = " ".join([*lead, summary_of(result, deciding, answered_at), *runs.run_problems()])
         return replace(result, summary=summary, notes=[*meaning.notes, *runs.notes()]), runs
+
+
+def _lead(departure: Departure) -> str:
+    return f"At step {departure.step}, {describe(departure, RunNames('A', 'B'))}."
 
 
 def _comparable_turns(a: Session, b: Session, agent: str | None) -> tuple[list[Turn], list[Turn], list[int]]:

@@ -7,7 +7,7 @@ from operator import is_not
 
 from context_time_machine.analysis.divergence.rewording import is_rewording
 from context_time_machine.analysis.divergence.run import ComparedStep, ContextElement
-from context_time_machine.analysis.divergence.timestamps import RunClock, is_run_time, stamps_in
+from context_time_machine.analysis.divergence.timestamps import RunClock, without_run_times
 from context_time_machine.analysis.local_models.meaning import Meaning
 
 
@@ -50,19 +50,7 @@ class SamenessJudge:
         return self.lists(ours, theirs)
 
     def without_run_times(self, a: str, b: str) -> str:
-        """B's text with A's timestamps, where they differ only because the runs were made at other times."""
-        if a == b:
-            return b
-        ours, theirs = stamps_in(a), stamps_in(b)
-        if len(ours) != len(theirs):
-            return b
-        pieces, done = [], 0
-        for one, other in zip(ours, theirs, strict=True):
-            if one[0] != other[0] and is_run_time(one, other, self._clocks):
-                self.ignored_times[one[0], other[0]] = None
-                pieces += [b[done : other.start()], one[0]]
-                done = other.end()
-        return "".join([*pieces, b[done:]])
+        return without_run_times(a, b, self._clocks, self.ignored_times)
 
     def _gap(self, a: ContextElement, b: ContextElement) -> Gap:
         if a.role != b.role or a.actions != self.without_run_times(a.actions, b.actions):

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from context_time_machine.analysis.divergence.actions import actions_of, first_different, same_again
+from context_time_machine.analysis.divergence.actions import calls_by_agent, first_different, same_again
 from context_time_machine.analysis.divergence.agents import lead_agent, pair_agents
 from context_time_machine.analysis.divergence.comparison import context_rows, reply_rows
+from context_time_machine.analysis.divergence.departures.matching import ActingRun
 from context_time_machine.analysis.divergence.judge import Gap, SamenessJudge
 from context_time_machine.analysis.divergence.results import (
     Action,
@@ -30,8 +31,11 @@ class Pair(NamedTuple):
 
 
 class PairedRuns:
-    def __init__(self, a: ComparedRun, b: ComparedRun, judge: SamenessJudge) -> None:
+    def __init__(
+        self, a: ComparedRun, b: ComparedRun, judge: SamenessJudge, acting: tuple[ActingRun, ActingRun]
+    ) -> None:
         self._a, self._b, self._judge = a, b, judge
+        self._calls = calls_by_agent(a, acting[0]), calls_by_agent(b, acting[1])
         self._agents = pair_agents(a, b)
         self._pairings = [(x, StepPairing(a.agents[x], b.agents[y], judge)) for x, y in self._agents.items()]
         self._pairings += list(self._pairs_across_agents())
@@ -153,7 +157,7 @@ class PairedRuns:
                     yield agent, StepPairing([a], [b], self._judge)
 
     def _actions(self, agent: str) -> tuple[list[Action], list[Action]]:
-        return actions_of(self._a.agents[agent]), actions_of(self._b.agents[self._agents[agent]])
+        return self._calls[0][agent], self._calls[1][self._agents[agent]]
 
     def _last_replies(self, least: Gap) -> Pair | None:
         """A run's last reply reaches no context, so it is compared by itself."""

@@ -68,6 +68,32 @@ class DifferentAction:
     action_b: Action | None
 
 
+@dataclass(frozen=True, slots=True)
+class ArgumentDifference:
+    """Each value is spelled as JSON, and is None if that call lacks the argument."""
+
+    path: str
+    value_a: str | None
+    value_b: str | None
+
+
+DepartureKind = Literal["changed", "replaced", "extra", "repeated", "omitted", "failed", "reordered"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ConsequentialAction:
+    """A call that changes state, or may, and that A makes otherwise than B. `step` is A's."""
+
+    kind: DepartureKind
+    step: int
+    agent: str
+    # False if a tool's effect is unknown, if only an order differs, or if a record lacks calls.
+    is_sure: bool
+    action_a: Action | None
+    action_b: Action | None
+    differences: list[ArgumentDifference]
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Meeting:
     """From here the runs again have the same `context`, or make the same `actions`."""
@@ -107,6 +133,7 @@ class DivergenceResult:
     summary: str
     first_literal_difference: LiteralDifference | None = None
     first_different_action: DifferentAction | None = None
+    first_consequential_action: ConsequentialAction | None = None
     meets_again: Meeting | None = None
     similarity_scores: list[float]
     aligned_steps: list[AlignedStep]

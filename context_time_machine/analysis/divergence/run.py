@@ -72,6 +72,7 @@ class ElementReader:
         self._ignore = ignore
         self._known: dict[tuple[object, ...], ContextElement] = {}
         self._by_item: dict[Message | ToolDefinition, ContextElement] = {}
+        self._arguments: dict[str, str] = {}
         self._settings: tuple[object, _Settings] = (None, ([], {}))
 
     def messages(self, messages: Iterable[Message]) -> list[ContextElement]:
@@ -90,19 +91,23 @@ class ElementReader:
         ]
         if self._settings[0] != (context.tools, spelled):
             tools = [(tool.name, self._by_item.get(tool) or self._tool(tool)) for tool in context.tools]
-            parameters = {name: self._said("parameter", self._clean(text)) for name, text in spelled}
+            parameters = {name: self._said("parameter", self.clean(text)) for name, text in spelled}
             self._settings = (context.tools, spelled), (tools, parameters)
         return self._settings[1]
+
+    def arguments(self, text: str) -> str:
+        known = self._arguments
+        return known.get(text) or known.setdefault(text, self.clean(text) or "{}")
 
     def _tool(self, tool: ToolDefinition) -> ContextElement:
         fields = {name: value for name, value in as_dict(tool.definition).items() if name != "cache_control"}
         return self._by_item.setdefault(
-            tool, self._said("tool definition", self._clean(json.dumps(fields or tool.text)))
+            tool, self._said("tool definition", self.clean(json.dumps(fields or tool.text)))
         )
 
     def _message(self, message: Message) -> ContextElement:
         def text_of(part: Part) -> str:
-            return ("[error] " if part.is_error else "") + self._clean(part.text)
+            return ("[error] " if part.is_error else "") + self.clean(part.text)
 
         parts, name = message.parts, None if message.is_tool_result else message.utterance.name
         prose = "\n".join(text_of(part) for part in parts if part.kind not in ("tool_call", "thinking"))
@@ -110,12 +115,14 @@ class ElementReader:
             "tool" if message.is_tool_result else message.role.value,
             f"{name}: {prose}" if name else prose,
             tuple(
-                sorted((part.name or "", text_of(part) or "{}") for part in parts if part.kind == "tool_call")
+                sorted(
+                    (part.name or "", self.arguments(part.text)) for part in parts if part.kind == "tool_call"
+                )
             ),
             "\n".join(part.text for part in parts if part.kind == "thinking"),
         )
 
-    def _clean(self, text: str) -> str:
+    def clean(self, text: str) -> str:
         """A pattern may be written for the text as it is shown, or as it was sent."""
         shown = canonical(text)
         if as_sent := [rule for rule in self._ignore if not rule.matches(shown) and rule.matches(text)]:
@@ -161,7 +168,7 @@ class ComparedStep:
 
 class ComparedRun:
     def __init__(self, turns: list[Turn], reader: ElementReader) -> None:
-        self._reader = reader
+        self.reader = reader
         self.agents: dict[str, list[ComparedStep]] = {}
         self.hides_history = False
         self._latest: dict[str, tuple[SharedList[Message], SharedList[ContextElement]]] = {}
@@ -184,17 +191,15 @@ class ComparedRun:
             history = self._list_builder.shared_list(self._read(messages))
             fresh, lost = _fresh_and_lost(before, history)
         self._latest[agent] = messages, history
-        tools, parameters = self._reader.settings(turn)
+        tools, parameters = self.reader.settings(turn)
         if previous and _is_retry(previous, history, tools, parameters):
             previous.turns.append(turn)
         else:
-            steps.append(
-                ComparedStep([turn], previous, tools, parameters, fresh, lost, history, self._reader)
-            )
+            steps.append(ComparedStep([turn], previous, tools, parameters, fresh, lost, history, self.reader))
 
     def _read(self, messages: SharedList[Message]) -> list[ContextElement]:
         in_order = _in_call_order(messages) if messages.total(_has_parallel_calls) else messages.to_list()
-        return self._reader.messages(in_order)
+        return self.reader.messages(in_order)
 
 
 def _without(patterns: list[UserPattern], text: str) -> str:

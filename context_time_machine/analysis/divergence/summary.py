@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from rapidfuzz.distance import Prefix
 
-from context_time_machine.analysis.divergence.results import Action, DivergenceResult, Row
+from context_time_machine.analysis.divergence.results import (
+    Action,
+    ConsequentialAction,
+    DifferentAction,
+    DivergenceResult,
+    Row,
+)
 from context_time_machine.common.wording import squeeze
 
 _LEAD, _LONGEST = 25, 90
@@ -103,12 +109,14 @@ def _what_followed(result: DivergenceResult) -> Iterator[str]:
     )
     if literal and literal.step_a != result.divergence_turn:
         yield f"Their wording first differs at {steps_of(literal.step_a, literal.step_b)}."
-    if action:
+    lead = result.first_consequential_action
+    is_said = bool(action and lead and lead.is_sure and _calls(action) == _calls(lead))
+    if action and not is_said:
         one, other = action.action_a, action.action_b
         texts = [call.arguments if call else "" for call in (one, other)]
         a, b = _around_the_change(*texts) if one and other and one.name == other.name else map(_cut, texts)
         yield f"They first act differently when A {_does(one, a)} and B {_does(other, b)}."
-    elif result.divergence_turn is not None:
+    elif result.divergence_turn is not None and not (action or lead):
         yield "No tool call differs."
     if meeting:
         what = (
@@ -122,6 +130,10 @@ def _what_followed(result: DivergenceResult) -> Iterator[str]:
         yield f"They {what} again from {steps_of(meeting.step_a, meeting.step_b)}, {how_long}."
     elif result.divergence_turn is not None:
         yield "They do not meet again." if action else "Their contexts do not meet again."
+
+
+def _calls(found: DifferentAction | ConsequentialAction) -> list[tuple[int, str] | None]:
+    return [(call.step, call.name) if call else None for call in (found.action_a, found.action_b)]
 
 
 def _does(action: Action | None, arguments: str) -> str:

@@ -86,6 +86,24 @@ def without_stamps(text: str) -> str:
     return _STAMP.sub("", text) if _MAY_BE_STAMP.search(text) else text
 
 
+def without_run_times(
+    a: str, b: str, clocks: tuple[RunClock, RunClock], ignored: dict[tuple[str, str], None]
+) -> str:
+    """B's text with A's timestamps, where they differ only because the runs were made at other times."""
+    if a == b:
+        return b
+    ours, theirs = stamps_in(a), stamps_in(b)
+    if len(ours) != len(theirs):
+        return b
+    pieces, done = [], 0
+    for one, other in zip(ours, theirs, strict=True):
+        if one[0] != other[0] and is_run_time(one, other, clocks):
+            ignored[one[0], other[0]] = None
+            pieces += [b[done : other.start()], one[0]]
+            done = other.end()
+    return "".join([*pieces, b[done:]])
+
+
 def is_run_time(a: re.Match[str], b: re.Match[str], clocks: tuple[RunClock, RunClock]) -> bool:
     """For two stamps that differ, in the same place of the same text."""
     label = a.string[max(0, a.start() - _LABEL_CHARACTERS) : a.start()]

@@ -1,0 +1,1 @@
+"""Where a run's actions depart from those of runs that passed."""

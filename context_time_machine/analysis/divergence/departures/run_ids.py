@@ -1,0 +1,113 @@
+"""Ids that differ between two runs only because each run was dealt its own."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.origins import origins_of
+from context_time_machine.analysis.actions.values import parse_arguments, values_in
+from context_time_machine.analysis.actions.verbs import words_of
+from context_time_machine.analysis.session.session import Session
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+# Splitting by it puts the words at the odd places.
+_WORD = re.compile(rf"({_UUID}|(?<![^\W_])tmp[a-z0-9_]{{8}}(?!\w)|[^\W_]+)")
+_RANDOM = re.compile(
+    rf"{_UUID}|tmp[a-z0-9_]{{8}}|(?=\d*[a-f])(?=[a-f]*\d)[0-9a-f]{{6,}}|[0-9A-F]{{12,}}(?<!\d{{12}})"
+    r"|(?=(?:\D*\d+[a-zA-Z]){2}|(?:[^a-z]*[a-z]+[A-Z]){4})[a-zA-Z0-9]{10,}"
+)
+_ID_WORDS = frozenset(
+    {"id", "ids", "uuid", "guid", "ref", "reference", "number", "no", "key", "token", "handle", "pid", "sha"}
+    | {"code", "cursor", "confirmation", "ticket", "session"}
+)
+_NAMES_AN_ID = re.compile(r"(?:#|\b(?:id|number|no|pid)\W{1,3}|[A-Za-z][-_])\Z", re.IGNORECASE)
+# A shorter word stands for an id only in an argument that is named as one.
+_SHORTEST = 3
+
+
+@lru_cache(maxsize=4096)
+def is_id_key(path: str) -> bool:
+    return not _ID_WORDS.isdisjoint(words_of(path.rpartition(".")[2])[-1:])
+
+
+class RunIds:
+    """Every method takes the failed run's side first."""
+
+    def __init__(self, sessions: tuple[Session, Session]) -> None:
+        self._sessions = sessions
+        self._minted: set[tuple[str, str]] = set()
+        self.set_aside: dict[tuple[str, str], None] = {}
+
+    def learn(self, a: ToolAction, b: ToolAction) -> None:
+        """From the results of one call in both runs. A lookup mints only ids that look random."""
+        if not (a.result and b.result) or a.result.text == b.result.text:
+            return
+        ours, theirs = (dict(values_in(parse_arguments(text))) for text in (a.result.text, b.result.text))
+        pairs = [
+            pair
+            for path, value in ours.items()
+            if path in theirs and value != theirs[path]
+            for pair in _changed_words(str(value), str(theirs[path]), is_id_key(path))
+        ]
+        # A list that came back in another order has the same ids in other places.
+        shared = set(_WORD.findall(a.result.text)) & set(_WORD.findall(b.result.text)) if pairs else set()
+        for one, other, is_named in pairs:
+            if _RANDOM.fullmatch(one) and _RANDOM.fullmatch(other):
+                is_minted = one not in shared and other not in shared
+            else:
+                is_minted = is_named and not {one, other} <= shared and a.effect.changes is not False
+            if is_minted:
+                self._minted.add((one, other))
+
+    def aligned(self, path: str, a: str, b: str, steps: tuple[int, int]) -> str:
+        """B's text with A's ids in place of their counterparts."""
+        is_id = is_id_key(path)
+        if not is_id and a.replace(".", "", 1).isdecimal():
+            return b
+        ours, theirs = _WORD.split(a), _WORD.split(b)
+        if len(ours) != len(theirs):
+            known = set(ours[1::2])
+            own = [word for word in theirs[1::2] if word not in known and _RANDOM.fullmatch(word)][:8]
+            candidates = [word for word in known if _RANDOM.fullmatch(word)][:8]
+            partners = {y: x for y in own for x in candidates if self._correspond(x, y, steps)}
+            return "".join(partners.get(word, word) for word in theirs)
+        for at in range(1, len(ours), 2):
+            one, other = ours[at], theirs[at]
+            if one != other and (is_id or len(one) >= _SHORTEST) and self._correspond(one, other, steps):
+                theirs[at] = one
+        return "".join(theirs)
+
+    def _correspond(self, one: str, other: str, steps: tuple[int, int]) -> bool:
+        found = (one, other) in self._minted or self._are_dealt_alike(one, other, steps)
+        if found:
+            self.set_aside[one, other] = None
+        return found
+
+    def _are_dealt_alike(self, one: str, other: str, steps: tuple[int, int]) -> bool:
+        """Random ids that each model made up, or that each prompt gave, and that the other run never saw."""
+        if not (_RANDOM.fullmatch(one) and _RANDOM.fullmatch(other)):
+            return False
+        ours, theirs = map(origins_of, self._sessions)
+        if ours.find(other, steps[0]).origin or theirs.find(one, steps[1]).origin:
+            return False
+        origins = ours.find(one, steps[0]).origin, theirs.find(other, steps[1]).origin
+        roles = {origin.role if origin else None for origin in origins}
+        return len(roles) == 1 and roles != {"tool"}
+
+
+def _changed_words(a: str, b: str, is_id: bool) -> Iterator[tuple[str, str, bool]]:
+    """Each pair of words that differ, and whether they are named or shaped as ids."""
+    ours, theirs = _WORD.split(a), _WORD.split(b)
+    if len(ours) != len(theirs):
+        known = set(ours) & set(theirs)
+        own = ([w for w in side if w not in known and _RANDOM.fullmatch(w)] for side in (ours, theirs))
+        yield from ((one, other, False) for one, other in zip(*own, strict=False))
+        return
+    for at in range(1, len(ours), 2):
+        one, other = ours[at], theirs[at]
+        if one != other:
+            before = "".join(ours[max(0, at - 2) : at])
+            is_code = not one.isalpha() and (not one.isdecimal() or bool(_NAMES_AN_ID.search(before)))
+            follows_id_word = one.isdecimal() and is_id_key(before)
+            yield one, other, is_id or is_code or follows_id_word

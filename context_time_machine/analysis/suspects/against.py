@@ -1,0 +1,198 @@
+"""Compare a failed run with runs that passed, by what each of them did."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.divergence.departures.free_text import stated_values
+from context_time_machine.analysis.divergence.departures.kinship import is_same_task
+from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
+from context_time_machine.analysis.divergence.departures.outputs import (
+    answers_differ,
+    different_results,
+    final_answer,
+)
+from context_time_machine.analysis.divergence.departures.search import Departure, DepartureSearch
+from context_time_machine.analysis.divergence.departures.wording import (
+    RunNames,
+    around_the_change,
+    call_in_words,
+    describe,
+)
+from context_time_machine.analysis.session.session import Session
+from context_time_machine.analysis.suspects.departure_trace import (
+    DepartureTrace,
+    result_repair,
+    trace_departure,
+)
+from context_time_machine.analysis.suspects.expected_action import ExpectedAction, expected_action
+from context_time_machine.analysis.suspects.findings import Evidence, Finding
+from context_time_machine.common.errors import BadInput
+
+_FIRST, _FIRST_IN_DOUBT, _OUTPUT, _LATER, _UNRELATED = 0.95, 0.82, 0.6, 0.45, 0.3
+_LONGEST_QUOTE = 200
+_KINDS = {
+    "changed": "different_arguments",
+    "replaced": "different_action",
+    "extra": "extra_action",
+    "repeated": "repeated_action",
+    "omitted": "omitted_action",
+    "failed": "failed_action",
+    "reordered": "reordered_actions",
+}
+
+
+@dataclass(frozen=True)
+class GoodRunComparison:
+    # The strongest first.
+    findings: list[Finding]
+    notes: list[str]
+    # None if no call of consequence differs, or if a reply's tool calls cannot show the difference.
+    expected: ExpectedAction | None = None
+
+
+def against(session: Session, goods: Sequence[Session]) -> GoodRunComparison:
+    for good in goods:
+        if not good.turns:
+            raise BadInput(f"the good run {good.name} has no steps", hint="name a run that called a model")
+    others = [good for good in goods if not _is_itself(session, good)]
+    notes = ["The run was given as its own good run, which shows nothing."] * (len(others) < len(goods))
+    if not others or not session.turns:
+        return GoodRunComparison([], notes)
+    run = ActingRun(session)
+    matchings = [CallMatching(run, ActingRun(good)) for good in others]
+    related = list(filter(is_same_task, matchings))
+    notes += _cautions(matchings, related)
+    search = DepartureSearch(related or matchings)
+    if not search.departures:
+        findings = [*_answer_findings(search.matchings), *islice(_result_findings(search.matchings), 1)]
+        notes += _agreement(search.matchings)
+        return GoodRunComparison(findings if related else [], notes)
+    first, *later = search.departures
+    if not related:
+        return GoodRunComparison([_finding(search, first, _UNRELATED)], notes)
+    findings = [_finding(search, first, _FIRST_IN_DOUBT if first.doubt else _FIRST, trace_departure(first))]
+    findings += [_finding(search, departure, _LATER) for departure in later[:2]]
+    if all(call.is_in_reply for call in (first.ours, first.theirs) if call):
+        return GoodRunComparison(findings, notes, expected_action(search, first))
+    notes.append("This agent's actions are not tool calls in its replies, so they cannot serve as a check.")
+    return GoodRunComparison(findings, notes)
+
+
+def _is_itself(session: Session, good: Session) -> bool:
+    return good.record is session.record or (good.session_id, good.path) == (session.session_id, session.path)
+
+
+def _cautions(matchings: Sequence[CallMatching], related: list[CallMatching]) -> Iterator[str]:
+    for matching in matchings:
+        good = matching.theirs.session
+        if matching not in related:
+            outcome = "so it was left out" if related else "so the comparison may mean little"
+            yield f"The good run {good.name} seems to be a run of another task, {outcome}."
+        if good.outcome and good.outcome.passed is False:
+            yield f"The good run {good.name} is recorded as having failed."
+
+
+def _agreement(matchings: Sequence[CallMatching]) -> Iterator[str]:
+    goods = "the good run" if len(matchings) == 1 else "the good runs"
+    if not any(run.actions for matching in matchings for run in (matching.ours, matching.theirs)):
+        yield f"Neither this run nor {goods} called a tool, so only their final answers were compared."
+        return
+    yield f"No call that changes state differs from {goods}."
+    matching = matchings[0]
+    for ours, theirs in matching.partners.items():
+        is_reworded = ours.text != theirs.text and matching.ours.values(ours) != matching.theirs.values(
+            theirs
+        )
+        if is_reworded and ours.effect.changes is not False:
+            yield f"Wording, ids or times were set aside, first in {ours.name} at step {ours.step}."
+            return
+
+
+def _finding(
+    search: DepartureSearch, departure: Departure, weight: float, trace: DepartureTrace | None = None
+) -> Finding:
+    names = RunNames("The run", "the good run")
+    if len(search.matchings) > 1:
+        names = RunNames(
+            "The run", "every good run" if departure.kind == "omitted" else "a good run", "no good run"
+        )
+    ours, theirs = departure.ours, departure.theirs
+    evidence = list(_calls_quoted(departure))
+    if ours and departure.kind == "failed" and ours.result:
+        step, quote = ours.result.step or ours.step, ours.result.text[:_LONGEST_QUOTE]
+        evidence.append(Evidence(step, f"the result of {ours.name}", quote))
+    remarks = f"; {' and '.join(trace.remarks[:2])}" if trace and trace.remarks else ""
+    call = ours or theirs
+    return Finding(
+        step=departure.step,
+        kind=_KINDS[departure.kind],
+        summary=f"{describe(departure, names)}{remarks}.",
+        # The summary names both calls, so where their values came from tells more.
+        evidence=list(dict.fromkeys([*(trace.evidence if trace else ()), *evidence])),
+        weight=weight,
+        repairs=trace.repairs if trace else (),
+        tool=call.name if call else None,
+    )
+
+
+def _calls_quoted(departure: Departure) -> Iterator[Evidence]:
+    ours, theirs = departure.ours, departure.theirs
+    quotes = [call.text[:_LONGEST_QUOTE] if call else "" for call in (ours, theirs)]
+    if ours and theirs and departure.differences:
+        quotes[:] = around_the_change(ours.text, theirs.text, _LONGEST_QUOTE)
+    if ours:
+        yield Evidence(ours.step, f"the call of {ours.name}", quotes[0] or ours.name)
+    if theirs:
+        record = departure.matching.theirs.session.session_id
+        yield Evidence(theirs.step, f"the good run's call of {theirs.name}", quotes[1] or theirs.name, record)
+
+
+def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
+    ours, answers = final_answer(matchings[0].ours), [final_answer(matching.theirs) for matching in matchings]
+    pairs = [(matching, answer) for matching, answer in zip(matchings, answers, strict=True) if answer]
+    if not (ours and pairs) or not all(answers_differ(matching, ours, theirs) for matching, theirs in pairs):
+        return
+    matching, theirs = pairs[0]
+    own, good = ({term.key: term.text for term in stated_values(answer.text)} for answer in (ours, theirs))
+    trace = DepartureTrace(matching, ours.step, theirs.step)
+    trace.follow(*(next((a[key] for key in a if key not in b), None) for a, b in ((own, good), (good, own))))
+    trace.compare_prompts()
+    quotes = around_the_change(ours.text, theirs.text, _LONGEST_QUOTE)
+    record = matching.theirs.session.session_id
+    yield Finding(
+        step=ours.step,
+        kind="different_answer",
+        summary="; ".join(["The final answer differs from the good run's", *trace.remarks[:1]]) + ".",
+        evidence=[
+            Evidence(ours.step, "the answer", quotes[0]),
+            Evidence(theirs.step, "the good run's answer", quotes[1], record),
+            *trace.evidence,
+        ],
+        weight=_OUTPUT,
+        repairs=trace.repairs,
+    )
+
+
+def _result_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
+    for matching, action in different_results(matchings):
+        yield _result_finding(action, matching.partners[action], matching.theirs.session.session_id)
+
+
+def _result_finding(ours: ToolAction, theirs: ToolAction, record: str) -> Finding:
+    assert ours.result and theirs.result
+    quotes = around_the_change(ours.result.text, theirs.result.text, _LONGEST_QUOTE)
+    step, source = ours.result.step or ours.step, f"result of {ours.name}"
+    return Finding(
+        step=step,
+        kind="different_result",
+        summary=f"{call_in_words(ours)} gave another result than it did in the good run.",
+        evidence=[
+            Evidence(step, f"the {source}", quotes[0]),
+            Evidence(theirs.result.step or theirs.step, f"the good run's {source}", quotes[1], record),
+        ],
+        weight=_OUTPUT,
+        repairs=list(result_repair(ours, theirs, step)) if ours.result.step else (),
+        tool=ours.name,
+    )
