@@ -1,7 +1,7 @@
 """How a family's requests and replies read. Editors, converters and billing are built on this alone."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from context_time_machine.common.jsonio import Json
 from context_time_machine.providers.neutral import NeutralMessage, NeutralReply, Part, Usage
@@ -9,6 +9,15 @@ from context_time_machine.providers.server_state import ServerState
 from context_time_machine.providers.shapes import as_dict, as_list, as_text, field_at, with_field
 
 _AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
+_FILTERED = (
+    "content_filter",
+    "refusal",
+    "safety",
+    "recitation",
+    "prohibited_content",
+    "guardrail_intervened",
+)
+_OUT_OF_WINDOW = ("model_context_window_exceeded", "model_length")
 
 
 class RequestParts(NamedTuple):
@@ -88,6 +97,13 @@ class BodyFormat(ABC):
 
     def reached_limit(self, reply: Json) -> bool:
         return self.read_reply(reply).finish_reason in _AT_THE_LIMIT
+
+    def early_end(self, finish_reason: str | None) -> Literal["limit", "window", "filter"] | None:
+        """What stopped a reply before the model had finished it."""
+        reason = (finish_reason or "").lower()
+        if reason in _AT_THE_LIMIT:
+            return "limit"
+        return "window" if reason in _OUT_OF_WINDOW else "filter" if reason in _FILTERED else None
 
     def is_own_reply(self, body: Json) -> bool:
         """Whether a log's object is one of this family's whole replies."""

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from context_time_machine.analysis.contexts.context import Context
 from context_time_machine.analysis.contexts.messages import Message
 from context_time_machine.analysis.contexts.token_sums import has_media, is_stated, tokens_in
+from context_time_machine.analysis.tokens.counting import tokens_by_length
 from context_time_machine.providers.neutral import Usage
 
 TokenSource = Literal["reported", "counted", "estimated"]
@@ -72,12 +73,14 @@ def carried_on(context: Context, earlier: Context, earlier_usage: Usage | None) 
     return CarriedOn(Size(counted(context) + gap, "estimated"), unlogged(earlier, earlier_usage))
 
 
-def likely_truncation(context: Context, reported: int) -> Truncation | None:
+def likely_truncation(context: Context, reported: int, *, by_length: bool) -> Truncation | None:
     """Reasoning and tool definitions are left out of our count, since servers withhold those on purpose."""
     if reported >= _TRUNCATED_BELOW * context.shared_list.total(_CEILING):
         return None
-    sent = int(context.shared_list.total(_tokens_always_given))
-    share = _TRUNCATED_BELOW if context.counter.has_vocabulary else _TRUNCATED_BELOW_BY_LENGTH
+    sent = int(context.shared_list.total(_tokens_by_length if by_length else _tokens_always_given))
+    share = (
+        _TRUNCATED_BELOW_BY_LENGTH if by_length or not context.counter.has_vocabulary else _TRUNCATED_BELOW
+    )
     return Truncation(sent, reported) if 0 < reported < min(share * sent, sent - _LEAST_TRUNCATED) else None
 
 
@@ -97,3 +100,8 @@ def _hides_anything(context: Context) -> bool:
 
 def _tokens_always_given(message: Message) -> int:
     return message.token_count - message.thinking_tokens
+
+
+def _tokens_by_length(message: Message) -> int:
+    given = (part.render() for part in message.parts if part.kind not in ("thinking", "media"))
+    return sum(map(tokens_by_length, given))

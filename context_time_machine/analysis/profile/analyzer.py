@@ -10,7 +10,7 @@ from context_time_machine.analysis.profile.cache import CacheMiss, cache_miss
 from context_time_machine.analysis.profile.costs import cost_of, input_tokens, other_costs
 from context_time_machine.analysis.profile.losses import Excerpt, Loss, loss_between
 from context_time_machine.analysis.profile.stats import TurnStats, stats_of
-from context_time_machine.analysis.profile.tool_calls import Loop, Orphan, ToolWatch
+from context_time_machine.analysis.profile.tool_calls import Loop, LoopWatch, Orphan, OrphanWatch
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.session.simulation import Limits
 from context_time_machine.analysis.session.turn import Turn
@@ -91,7 +91,7 @@ class TokenAnalyzer:
         latest_logged: dict[str, Turn] = {}
         first_seen: dict[int, tuple[Message, int, int]] = {}
         stats, costs, growth, losses, misses, truncations = [], [], [], [], [], []
-        tools = ToolWatch()
+        orphans, loops = OrphanWatch(), LoopWatch()
         for turn in session.turns:
             earlier, latest[turn.agent_name] = latest.get(turn.agent_name), turn
             logged = latest_logged.get(turn.agent_name)
@@ -102,7 +102,8 @@ class TokenAnalyzer:
             for position in carryover(logged.context.shared_list if logged else SharedList(), messages).came:
                 message = messages[position]
                 first_seen.setdefault(message.key, (message, turn.turn_number, position))
-            tools.see(turn)
+            orphans.see(turn)
+            loops.see(turn)
             losses += [loss] if (loss := loss_between(logged, turn)) else []
             if turn.likely_truncation:
                 truncations.append(LikelyTruncation(turn.turn_number, *turn.likely_truncation))
@@ -140,8 +141,8 @@ class TokenAnalyzer:
             ],
             cache_misses=misses,
             truncations=truncations,
-            orphans=tools.orphans(),
-            loops=tools.loops(),
+            orphans=orphans.orphans(),
+            loops=loops.loops(),
         )
 
 

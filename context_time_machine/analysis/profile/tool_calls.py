@@ -36,13 +36,12 @@ class Loop:
     steps: list[int]
 
 
-class ToolWatch:
+class OrphanWatch:
     """Show it each step, in order."""
 
     def __init__(self) -> None:
         self._orphans: dict[tuple[str, str], Orphan] = {}
         self._pairings: dict[str, ToolPairing] = {}
-        self._calls: dict[str, list[tuple[int, list[_Call]]]] = {}
 
     def see(self, turn: Turn) -> None:
         step, agent = turn.turn_number, turn.agent_name
@@ -51,12 +50,21 @@ class ToolWatch:
             first = Orphan(kind=kind, call_id=call_id, name=name, step=step, position=position, steps=[])
             steps = self._orphans.setdefault((kind, call_id), first).steps
             steps += [] if steps[-1:] == [step] else [step]
-        parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
-        made = {(part.name or "", canonical_arguments(part.text)) for part in parts if not part.is_hosted}
-        self._calls.setdefault(agent, []).append((step, sorted(made)))
 
     def orphans(self) -> list[Orphan]:
         return list(self._orphans.values())
+
+
+class LoopWatch:
+    """Show it each step, in order."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, list[tuple[int, list[_Call]]]] = {}
+
+    def see(self, turn: Turn) -> None:
+        parts = (part for message in turn.reply for part in message.parts if part.kind == "tool_call")
+        made = {(part.name or "", canonical_arguments(part.text)) for part in parts if not part.is_hosted}
+        self._calls.setdefault(turn.agent_name, []).append((turn.turn_number, sorted(made)))
 
     def loops(self) -> list[Loop]:
         found = (loop for agent, steps in self._calls.items() for loop in _loops_of(agent, steps))

@@ -134,8 +134,14 @@ class Turn:
     @cached_property
     def likely_truncation(self) -> sizes.Truncation | None:
         """Set if the provider counted far fewer tokens than were sent, and gave no reason."""
+        return self.truncation(by_length=False)
+
+    def truncation(self, *, by_length: bool) -> sizes.Truncation | None:
+        """`by_length` needs no vocabulary, and finds only the clearer cases. Not part of the public API."""
         sent = self._index.contexts.context(self.turn_number)
-        found = self.usage and sizes.likely_truncation(sent, self.usage.input_tokens + self.cleared_tokens)
+        found = self.usage and sizes.likely_truncation(
+            sent, self.usage.input_tokens + self.cleared_tokens, by_length=by_length
+        )
         is_explained = (
             not found or sent.has_encrypted_summary or any(said.is_compaction for said in self.reply)
         )

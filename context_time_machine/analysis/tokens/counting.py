@@ -80,6 +80,10 @@ def token_ceiling(text: str) -> float:
     return (len(encoded) - dense) / 3.5 + dense * 0.7
 
 
+def tokens_by_length(text: str) -> int:
+    return math.ceil(len(text.encode(errors="replace")) / 4)
+
+
 class TokenCounter:
     """The vocabulary loads at the first count. Without one, four bytes count as a token."""
 
@@ -104,7 +108,7 @@ class TokenCounter:
     def count(self, text: str) -> int:
         encoding = self._encoding
         if isinstance(encoding, str):
-            return math.ceil(len(text.encode(errors="replace")) / 4)
+            return tokens_by_length(text)
         if len(text) < _SHORTEST_RUN:
             return len(encoding.encode_ordinary(text))
         cuts = [cut for run in _LONG_RUN.finditer(text) for cut in range(*run.span(), _RUN_PIECE)[1:]]

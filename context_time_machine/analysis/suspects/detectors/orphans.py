@@ -1,0 +1,42 @@
+"""Tool calls that were sent without their results, and results without their calls."""
+
+from collections.abc import Iterator
+
+from context_time_machine.analysis.profile.losses import PREVIEW
+from context_time_machine.analysis.profile.tool_calls import OrphanWatch
+from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.run_view import RunView
+from context_time_machine.history.edits import DropMessage
+
+# A window that parts one result from its call will do so at every step.
+_MOST_FOR_AN_AGENT = 3
+
+
+def orphans(run: RunView) -> Iterator[Finding]:
+    watch = OrphanWatch()
+    for step in run.steps:
+        if not step.turn.context.is_unlogged:
+            watch.see(step.turn)
+    reported: dict[str, set[int]] = {}
+    for orphan in watch.orphans():
+        step = run.step(orphan.step)
+        earlier = reported.setdefault(step.agent, set())
+        message = step.turn.context.shared_list[orphan.position]
+        own = (part.render().strip() for part in message.parts if part.call_id == orphan.call_id)
+        if step.number in earlier or len(earlier) == _MOST_FOR_AN_AGENT or not (text := next(own, "")):
+            continue
+        is_call = orphan.kind == "call"
+        # A transcript may lack a result that the model was given.
+        is_sure = not ((log := step.turn.context.log) and log.is_rebuilt)
+        holder = "The request" if is_sure else "The log"
+        what = f"a call to {orphan.name} with no result" if is_call else "a tool's result with no call"
+        yield Finding(
+            step=step.number,
+            kind="orphaned_call" if is_call else "orphaned_result",
+            summary=f"{holder} has {what}.",
+            evidence=[Evidence(step.number, f"message {orphan.position}", text[:PREVIEW])],
+            weight=0.6 if is_sure and not earlier else 0.3,
+            tool=orphan.name,
+            repairs=[Repair(step.number, f"drop message {orphan.position}", [DropMessage(orphan.position)])],
+        )
+        earlier.add(step.number)

@@ -1,0 +1,84 @@
+"""A change that was made, and then made again once the context no longer showed it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.values import values_in
+from context_time_machine.analysis.profile.losses import PREVIEW
+from context_time_machine.analysis.suspects.findings import Evidence, Finding, Repair
+from context_time_machine.analysis.suspects.missing.held import HeldContext
+from context_time_machine.analysis.suspects.missing.words import keys_in
+from context_time_machine.analysis.suspects.run_view import RunView, StepView
+from context_time_machine.history.edits import RestoreMessage
+from context_time_machine.providers.content import canonical_arguments
+from context_time_machine.providers.neutral import Role
+
+_COMMANDS = ("command", "cmd", "script", "code")
+
+
+class _Done(NamedTuple):
+    action: ToolAction
+    # It was made again while the agent could see that it had been made, so it is no one-off.
+    is_routine: bool
+
+
+def repeated_work(run: RunView) -> Iterator[Finding]:
+    contexts: dict[str, HeldContext] = {}
+    done: dict[tuple[str, str, str], _Done] = {}
+    for step in run.steps:
+        held = contexts.get(step.agent) or contexts.setdefault(step.agent, HeldContext())
+        held.move_to(step)
+        for action in step.actions:
+            call = (step.agent, action.name, canonical_arguments(action.text))
+            earlier = done.get(call)
+            if earlier is None or earlier.action.failed:
+                done[call] = _Done(action, False)
+            elif earlier.is_routine or _is_in_view(earlier.action, step, held, run):
+                done[call] = _Done(action, True)
+            else:
+                yield from _finding(earlier.action, action, held, run)
+                done[call] = _Done(action, True)
+
+
+def _is_in_view(action: ToolAction, step: StepView, held: HeldContext, run: RunView) -> bool:
+    result = action.shown_result
+    if not held.is_known or result is None or result.step is None or result.position is None:
+        return True
+    given = run.step(result.step).turn.context.shared_list[result.position]
+    return held.count(given) > 0 or held.has_call(action.call_id, action.name)
+
+
+def _finding(first: ToolAction, again: ToolAction, held: HeldContext, run: RunView) -> Iterator[Finding]:
+    fields, result = dict(values_in(again.arguments)), first.shown_result
+    assert result and result.step is not None and result.position is not None
+    values = keys_in(" ".join(str(value) for value in fields.values())[:PREVIEW])
+    # Commands and edits are often right to repeat, once other changes have undone them.
+    if not (again.effect.changes and values and again.is_in_reply) or fields.keys() & _COMMANDS:
+        return
+    mentions = held.with_all(values) or held.with_all({key for key in values if not key.isalpha()})
+    # A summary or a reply may say that it was done, and a newer message may ask for it again.
+    newer = [told for told in mentions if told.step > first.step and not told.message.is_tool_result]
+    is_unsure = any(told.message.role is not Role.SYSTEM for told in newer)
+    if is_unsure:
+        return
+    said = [Evidence(result.step, "its result", result.text.strip()[:PREVIEW])] if result.text.strip() else []
+    yield Finding(
+        step=again.step,
+        kind="repeated_work",
+        summary=f"The call to {again.name} repeats that of step {first.step}, which had left the context.",
+        evidence=[
+            Evidence(again.step, f"the call to {again.name}", again.text[:PREVIEW]),
+            Evidence(first.step, "the earlier call", first.text[:PREVIEW]),
+            *said,
+        ],
+        weight=0.65,
+        tool=again.name,
+        repairs=[
+            Repair(
+                again.step,
+                f"restore the call of step {first.step} and its result",
+                [RestoreMessage(result.step, result.position)],
+            )
+        ],
+    )

@@ -1,0 +1,158 @@
+"""Read the instructions in a sentence: what each is about, and what it asks for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from context_time_machine.analysis.facts.passages import FORBIDDING
+from context_time_machine.analysis.suspects.missing import cues
+from context_time_machine.analysis.suspects.missing.limits import Limit, limits_in, with_digits
+from context_time_machine.analysis.suspects.missing.words import Keys, keys_in
+
+_NONE: Keys = frozenset()
+# A path, an address, an id, or anything in quotes.
+_LITERAL = re.compile(
+    r"`([^`]{1,60})`|(?<!\w)[\"'“«]([^\"'”»]{1,60})[\"'”»](?!\w)"
+    r"|((?a:(?<![\w./@-])(?:[\w.-]*[/@][\w./@-]*|[\w-]*\.[a-z]\w+|(?=[\w-]*\d)(?=[\w-]*[a-zA-Z])[\w-]{3,})))"
+)
+_NAME = re.compile(r"(?<=[a-z] )[A-Z][A-Za-z]+")
+_CLAUSE_END = re.compile(
+    r"[;:(]\s|\s[-\u2014]\s|\b(?:because|since|as it|so that|even if|but|when|it is|they are)\b"
+)
+_ALTERNATIVES = re.compile(r",? (?:or|nor|and) |, ")
+_SELF_DESCRIPTION = re.compile(r"\W*(?:you(?:'re| are| work| have)|this|the|today|current)\b", re.IGNORECASE)
+_OWN_WISH = re.compile(r"\W*(?:I|we)\b(?!'?[^.]*\b(?:always|only|never)\b)", re.IGNORECASE)
+_RULES_HEADING = re.compile(r"rule|constraint|requirement|polic|always|must", re.IGNORECASE)
+_LONGEST_BAN = 6
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    """A `precondition` wants its remedy first. A `permit` lifts an earlier rule."""
+
+    kind: Literal["limit", "ban", "precondition", "demand", "diet", "permit"]
+    # What it is about.
+    subject: Keys
+    # What it asks for first, or instead.
+    remedy: Keys = _NONE
+    # The paths, ids and names that it bans or demands.
+    values: tuple[Keys, ...] = ()
+    limit: Limit | None = None
+    # It bans changing its subject, and not reading it.
+    is_about_changes: bool = False
+    # Tools are mostly named in English, so few of its words can match.
+    is_foreign: bool = False
+    # Nothing but its place in a system prompt makes it an instruction.
+    is_implied: bool = False
+
+
+@lru_cache(maxsize=4096)
+def rules_in(sentence: str, heading: str = "", *, is_prompt: bool = False) -> tuple[Rule, ...]:
+    if sentence.endswith(("?", "\uff1f")):
+        return ()
+    text = with_digits(sentence)
+    if FORBIDDING.match(heading):
+        text = "Never " + text.lstrip("-*•0123456789.) ")
+    is_listed = bool(_RULES_HEADING.search(heading))
+    return tuple(rule for clause in text.split("; ") for rule in _rules(clause, is_prompt, is_listed))
+
+
+def _rules(text: str, is_prompt: bool, is_listed: bool) -> Iterator[Rule]:
+    ban = _ban_in(text)
+    is_obliged = is_listed or bool(cues.OBLIGATION.search(text) and not _OWN_WISH.match(text))
+    is_order = is_obliged or bool(ban or cues.BANNED.search(text) or cues.FOREIGN_BAN.search(text))
+    is_loose_order = is_order or is_prompt or bool(cues.BEFORE.search(text) or cues.STANDING.search(text))
+    if limits := [limit for limit in limits_in(text) if limit.is_binding or is_loose_order]:
+        yield from (_limit_rule(text, limit) for limit in limits)
+    elif diet := cues.DIET.search(text):
+        yield Rule(kind="diet", subject=keys_in(diet[0]))
+    elif ban:
+        yield from _bans(text[ban.end() :], text)
+    elif banned := cues.BANNED.search(text):
+        yield from _bans(re.split(r"[,:] | an? ", text[: banned.start()])[-1], text)
+    elif cues.FOREIGN_BAN.search(text):
+        yield Rule(kind="ban", subject=keys_in(text), values=_values(text), is_foreign=True)
+    elif cues.PERMISSION.search(text):
+        yield Rule(kind="permit", subject=_topic(text))
+    elif not _OWN_WISH.match(text):
+        yield from _demands(text, is_obliged, is_prompt)
+
+
+def _ban_in(text: str) -> re.Match[str] | None:
+    """ "I never fly on Mondays" is no order to the agent, nor is "it broke and never came back"."""
+    found = cues.BAN.search(text)
+    return None if found and found[0].lower().startswith("and ") and _OWN_WISH.match(text) else found
+
+
+def _topic(text: str) -> Keys:
+    return keys_in(text) - cues.GENERAL
+
+
+def _values(text: str, *, with_names: bool = False) -> tuple[Keys, ...]:
+    found = [next(filter(None, groups)) for groups in _LITERAL.findall(text)]
+    found += _NAME.findall(_LITERAL.sub("", text)) if with_names else []
+    return tuple(filter(None, map(keys_in, found)))
+
+
+def _limit_rule(text: str, limit: Limit) -> Rule:
+    start, end = limit.amount.start, limit.amount.end
+    subject, remedy = text[:start], ""
+    if first := cues.BEFORE.search(subject):
+        remedy, subject = subject[: first.start()], subject[first.end() :]
+    turns = [cue.search(text, end) for cue in (cues.CONDITION, cues.OBLIGATION, re.compile(", "))]
+    turn = min((found.start() for found in turns if found), default=len(text))
+    subject, remedy = f"{subject} {text[end:turn]}", f"{remedy} {text[turn:]}"
+    for cue in (cues.OVER, cues.UNDER, cues.FLOOR, cues.CEILING, cues.CURRENCY, cues.OBLIGATION):
+        subject = cue.sub(" ", subject)
+    return Rule(kind="limit", subject=_topic(subject), remedy=_topic(remedy), limit=limit)
+
+
+def _bans(clause: str, sentence: str) -> Iterator[Rule]:
+    clause = _CLAUSE_END.split(clause)[0]
+    if allowed := cues.EXCEPT.search(clause):
+        subject = keys_in(clause[: allowed.start()])
+        subject |= keys_in("write change file") if subject & cues.CHANGING else _NONE
+        yield Rule(kind="demand", subject=subject, values=_values(clause[allowed.end() :]))
+        return
+    banned, *condition = cues.CONDITION.split(cues.BEFORE.sub("until", clause), maxsplit=1)
+    is_about_changes = bool(keys_in(banned) & cues.CHANGING or re.search("read.only|frozen|alone", sentence))
+    for each in _ALTERNATIVES.split(banned):
+        subject = _topic(each) or keys_in(each) & keys_in("file folder directory")
+        if 0 < len(subject) <= _LONGEST_BAN or (subject and _values(each)):
+            yield Rule(
+                kind="ban",
+                subject=subject,
+                remedy=_topic("".join(condition)),
+                values=_values(each),
+                is_about_changes=is_about_changes,
+            )
+
+
+def _demands(text: str, is_obliged: bool, is_prompt: bool) -> Iterator[Rule]:
+    is_standing = is_obliged or bool(cues.STANDING.search(text))
+    if not (
+        is_standing or is_prompt or cues.BEFORE.search(text) or re.match(r"\W*(?:please )?use ", text, re.I)
+    ):
+        return
+    if first := cues.BEFORE.search(text):
+        remedy, subject = text[: first.start()], text[first.end() :]
+        if not _topic(remedy):
+            subject, _, remedy = subject.partition(", ")
+        yield from _precondition(subject, remedy)
+    elif is_obliged and (condition := cues.CONDITION.search(text)) and _topic(text[: condition.start()]):
+        yield from _precondition(text[: condition.start()], text[condition.end() :])
+    elif (other := cues.INSTEAD.search(text)) and re.search(r"\b(?:use|always|prefer)\b", text, re.I):
+        yield from _bans(text[other.end() :], text)
+    elif is_standing or not _SELF_DESCRIPTION.match(text):
+        keys = keys_in(cues.OBLIGATION.sub(" ", text))
+        keys |= keys_in("write file") if keys & cues.CHANGING and "/" in text else _NONE
+        values = _values(text, with_names=True)
+        yield Rule(kind="demand", subject=keys, values=values, is_implied=not is_obliged)
+
+
+def _precondition(subject: str, remedy: str) -> Iterator[Rule]:
+    about = _topic(_CLAUSE_END.split(subject)[0]) or keys_in(subject) & cues.CHANGING
+    if about and (wanted := _topic(cues.OBLIGATION.sub(" ", remedy)) - about):
+        yield Rule(kind="precondition", subject=about, remedy=wanted)
