@@ -113,7 +113,9 @@ def _program_writes(words: list[str]) -> bool | None:
     if program in ("psql", "mysql", "sqlite3"):
         return next((found for found in map(sql_writes, rest) if found is not None), None)
     if program in _WITH_SUBCOMMANDS:
-        return _subcommand_writes(rest)
+        # A package's own script may do anything.
+        is_script = program in ("npm", "pnpm", "yarn") and rest[:1] in (["start"], ["run"])
+        return None if is_script else _subcommand_writes(rest)
     return True if program in _WRITERS else False if program in _READERS else None
 
 

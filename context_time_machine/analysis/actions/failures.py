@@ -18,8 +18,8 @@ _OPENS_WITH_ERROR = re.compile(
     re.IGNORECASE,
 )
 _EXIT_CODE = re.compile(
-    r"^(?:<returncode>|\[?(?:process |command )?(?:exit(?:ed| status)?|finished)(?: with)?"
-    r"(?: exit)?[ _]code:? )(-?\d+)",
+    r"^(?:<returncode>|\[?(?:the )?(?:process |command |script )?"
+    r"(?:exit|(?:exited|finished) with (?:\w+ )?(?:exit)?)[ _]?(?:code|status):? )(-?\d+)",
     re.IGNORECASE | re.MULTILINE,
 )
 _FAILED = ("error", "failed", "failure")

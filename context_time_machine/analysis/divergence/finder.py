@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from context_time_machine.analysis.divergence.baseline import by_cosine
 from context_time_machine.analysis.divergence.comparison import deciding_row
+from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
-from context_time_machine.analysis.divergence.departures.search import Departure, DepartureSearch
+from context_time_machine.analysis.divergence.departures.search import DepartureSearch
 from context_time_machine.analysis.divergence.departures.wording import RunNames, as_result, describe
 from context_time_machine.analysis.divergence.judge import SamenessJudge
 from context_time_machine.analysis.divergence.paired_runs import PairedRuns

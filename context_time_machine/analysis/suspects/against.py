@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 
 from context_time_machine.analysis.actions.calls import ToolAction
-from context_time_machine.analysis.divergence.departures.free_text import stated_values
+from context_time_machine.analysis.divergence.departures.consequence import Consequence
+from context_time_machine.analysis.divergence.departures.counterparts import Departure
+from context_time_machine.analysis.divergence.departures.free_text import rival_values
 from context_time_machine.analysis.divergence.departures.kinship import is_same_task
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
 from context_time_machine.analysis.divergence.departures.outputs import (
@@ -13,7 +15,7 @@ from context_time_machine.analysis.divergence.departures.outputs import (
     different_results,
     final_answer,
 )
-from context_time_machine.analysis.divergence.departures.search import Departure, DepartureSearch
+from context_time_machine.analysis.divergence.departures.search import DepartureSearch
 from context_time_machine.analysis.divergence.departures.wording import (
     RunNames,
     around_the_change,
@@ -29,6 +31,7 @@ from context_time_machine.analysis.suspects.departure_trace import (
 from context_time_machine.analysis.suspects.expected_action import ExpectedAction, expected_action
 from context_time_machine.analysis.suspects.findings import Evidence, Finding
 from context_time_machine.common.errors import BadInput
+from context_time_machine.common.wording import squeeze
 
 _FIRST, _FIRST_IN_DOUBT, _OUTPUT, _LATER, _UNRELATED = 0.95, 0.82, 0.6, 0.45, 0.3
 _LONGEST_QUOTE = 200
@@ -65,8 +68,9 @@ def against(session: Session, goods: Sequence[Session]) -> GoodRunComparison:
     related = list(filter(is_same_task, matchings))
     notes += _cautions(matchings, related)
     search = DepartureSearch(related or matchings)
-    if not search.departures:
+    if not search.departures or search.departures[0].consequence is Consequence.UNLIKELY:
         findings = [*_answer_findings(search.matchings), *islice(_result_findings(search.matchings), 1)]
+        findings += [_finding(search, departure, _LATER) for departure in search.departures[:1]]
         notes += _agreement(search.matchings)
         return GoodRunComparison(findings if related else [], notes)
     first, *later = search.departures
@@ -87,11 +91,12 @@ def _is_itself(session: Session, good: Session) -> bool:
 def _cautions(matchings: Sequence[CallMatching], related: list[CallMatching]) -> Iterator[str]:
     for matching in matchings:
         good = matching.theirs.session
+        name = repr(squeeze(good.name, 40))
         if matching not in related:
             outcome = "so it was left out" if related else "so the comparison may mean little"
-            yield f"The good run {good.name} seems to be a run of another task, {outcome}."
+            yield f"The good run {name} seems to be a run of another task, {outcome}."
         if good.outcome and good.outcome.passed is False:
-            yield f"The good run {good.name} is recorded as having failed."
+            yield f"The good run {name} is recorded as having failed."
 
 
 def _agreement(matchings: Sequence[CallMatching]) -> Iterator[str]:
@@ -99,7 +104,7 @@ def _agreement(matchings: Sequence[CallMatching]) -> Iterator[str]:
     if not any(run.actions for matching in matchings for run in (matching.ours, matching.theirs)):
         yield f"Neither this run nor {goods} called a tool, so only their final answers were compared."
         return
-    yield f"No call that changes state differs from {goods}."
+    yield f"No call that is known to change state differs from {goods}."
     matching = matchings[0]
     for ours, theirs in matching.partners.items():
         is_reworded = ours.text != theirs.text and matching.ours.values(ours) != matching.theirs.values(
@@ -155,9 +160,8 @@ def _answer_findings(matchings: Sequence[CallMatching]) -> Iterator[Finding]:
     if not (ours and pairs) or not all(answers_differ(matching, ours, theirs) for matching, theirs in pairs):
         return
     matching, theirs = pairs[0]
-    own, good = ({term.key: term.text for term in stated_values(answer.text)} for answer in (ours, theirs))
     trace = DepartureTrace(matching, ours.step, theirs.step)
-    trace.follow(*(next((a[key] for key in a if key not in b), None) for a, b in ((own, good), (good, own))))
+    trace.follow(*rival_values(ours.text, theirs.text))
     trace.compare_prompts()
     quotes = around_the_change(ours.text, theirs.text, _LONGEST_QUOTE)
     record = matching.theirs.session.session_id

@@ -1,6 +1,6 @@
 """Trace a departure from the good runs to what each run's model had been given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from context_time_machine.analysis.actions.arrivals import arrivals
@@ -9,11 +9,11 @@ from context_time_machine.analysis.actions.origins import ValueOrigin, origins_o
 from context_time_machine.analysis.actions.values import parse_arguments, tokens_of
 from context_time_machine.analysis.actions.verbs import words_of
 from context_time_machine.analysis.contexts.messages import Message
+from context_time_machine.analysis.divergence.departures.counterparts import Departure
+from context_time_machine.analysis.divergence.departures.free_text import rival_values, stems_of
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
-from context_time_machine.analysis.divergence.departures.search import Departure
 from context_time_machine.analysis.divergence.departures.wording import around_the_change
-from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
-from context_time_machine.analysis.language.terms import stem
+from context_time_machine.analysis.divergence.results import ArgumentDifference
 from context_time_machine.analysis.session.session import Session
 from context_time_machine.analysis.suspects.findings import Evidence, Repair
 from context_time_machine.common.wording import squeeze
@@ -21,7 +21,7 @@ from context_time_machine.history.edits import ReplaceResult, ReplaceText, Resto
 from context_time_machine.providers.neutral import Role
 
 _LONGEST_QUOTE, _LONGEST_VALUE = 200, 40
-_VALUES_TRACED = 2
+_VALUES_TRACED, _MOST_WORDS = 2, 6
 
 
 @dataclass
@@ -56,6 +56,8 @@ class DepartureTrace:
         elif here.origin and here.origin.position is not None and not self._still_has(here.origin):
             self.remarks.append(f"the message that first gave it {_short(good)} had left its context")
             self.repairs.append(_restoring(self.ours, here.origin.step, here.origin.position))
+        elif here.origin and here.origin.role in ("tool", "user") and not self.remarks:
+            self.remarks.append(f"it too had been given {_short(good)}, at step {here.origin.step}")
 
     def find_loss(self, about: set[str]) -> None:
         """Of the instructions that only the good run still had, the one that has most of these stems."""
@@ -65,7 +67,7 @@ class DepartureTrace:
             return
         kept = {message.key for message in turn.context.shared_list}
         lacked = {
-            message.key: len(about & _stems(message.content))
+            message.key: len(about & stems_of(message.content))
             for message in passed.turn(self.theirs).context.shared_list
             if message.key not in kept and message.role in (Role.SYSTEM, Role.USER)
         }
@@ -136,12 +138,10 @@ def trace_departure(departure: Departure) -> DepartureTrace:
     good_step = theirs.step if theirs else _step_beside(matching, departure.step)
     trace = DepartureTrace(matching, departure.step, good_step)
     for difference in departure.differences[:_VALUES_TRACED]:
-        trace.follow(
-            *(parse_arguments(value or "null") for value in (difference.value_a, difference.value_b))
-        )
+        trace.follow(*_traceable(difference))
     names = [word for call in (departure.ours, theirs) if call for word in words_of(call.name)]
     paths = [word for difference in departure.differences for word in words_of(difference.path)]
-    trace.find_loss(_stems(" ".join([*names, *paths])) - {"id"})
+    trace.find_loss(stems_of(" ".join([*names, *paths])) - {"id"})
     trace.compare_prompts()
     return trace
 
@@ -150,6 +150,14 @@ def result_repair(own: ToolAction, good: ToolAction, step: int) -> Iterator[Repa
     if own.call_id and good.result and not own.is_hosted:
         description = f"give it the good run's result of {own.name}"
         yield Repair(step, description, [ReplaceResult(own.call_id, good.result.text)])
+
+
+def _traceable(difference: ArgumentDifference) -> Sequence[object]:
+    """A long text stands nowhere as a whole, and a lone digit stands everywhere."""
+    values = [parse_arguments(value or "null") for value in (difference.value_a, difference.value_b)]
+    if any(len(str(value).split()) > _MOST_WORDS for value in values):
+        return rival_values(*(str(value or "") for value in values))
+    return [value if len(str(value)) > 1 else None for value in values]
 
 
 def _step_beside(matching: CallMatching, step: int) -> int:
@@ -185,10 +193,6 @@ def _quoted(origin: ValueOrigin, value: object, record: str | None = None) -> Ev
 def _short(value: object) -> str:
     text = squeeze(str(value), _LONGEST_VALUE)
     return f'"{text}"' if isinstance(value, str) else text
-
-
-def _stems(text: str) -> set[str]:
-    return {stem(word) for word in set(tokens_of(text)) - FUNCTION_WORDS}
 
 
 def _opening(message: Message) -> str:

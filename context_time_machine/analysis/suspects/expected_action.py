@@ -6,9 +6,10 @@ from typing import Any
 
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.actions.values import parse_arguments
+from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.departures.matching import CallMatching
 from context_time_machine.analysis.divergence.departures.sameness import compared_values
-from context_time_machine.analysis.divergence.departures.search import Departure, DepartureSearch
+from context_time_machine.analysis.divergence.departures.search import DepartureSearch
 from context_time_machine.analysis.divergence.departures.wording import call_in_words
 from context_time_machine.common.jsonio import Json
 

@@ -6,7 +6,8 @@ from rapidfuzz.distance import Indel
 
 from context_time_machine.analysis.actions.values import tokens_of
 from context_time_machine.analysis.actions.verbs import words_of
-from context_time_machine.analysis.language.terms import UNSPACED, VALUES, Term, read_terms
+from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
+from context_time_machine.analysis.language.terms import UNSPACED, VALUES, Term, read_terms, stem
 
 # The model explains itself in these, and one run may leave them out.
 _REMARKS = frozenset(
@@ -36,8 +37,21 @@ def is_prose(key: str, text: str) -> bool:
     return is_sentence or words >= _LEAST_WORDS or not _MESSAGES.isdisjoint(last)
 
 
+def stems_of(text: str) -> set[str]:
+    return {stem(word) for word in set(tokens_of(text)) - FUNCTION_WORDS}
+
+
 def stated_values(text: str) -> list[Term]:
     return [term for term in read_terms(text[:_LONGEST]) if term.kind in VALUES]
+
+
+def rival_values(a: str, b: str) -> list[str | None]:
+    """For each text, the first value that the other lacks."""
+    ours, theirs = ({term.key: term.text for term in stated_values(text)} for text in (a, b))
+    return [
+        next((one[key] for key in one if key not in other), None)
+        for one, other in ((ours, theirs), (theirs, ours))
+    ]
 
 
 def contradicts(a: str, b: str) -> bool:

@@ -1,29 +1,39 @@
 """Whether a good run is a run of the same task."""
 
-from context_time_machine.analysis.actions.values import tokens_of
+from context_time_machine.analysis.actions.arrivals import arrivals
+from context_time_machine.analysis.divergence.departures.free_text import stated_values, stems_of
 from context_time_machine.analysis.divergence.departures.matching import ActingRun, CallMatching
 from context_time_machine.analysis.divergence.departures.sameness import subjects
-from context_time_machine.analysis.language.lexicon import FUNCTION_WORDS
 from context_time_machine.providers.neutral import Role
 
-_LEAST_WORDS_SHARED, _LEAST_SUBJECTS_SHARED = 0.5, 0.2
+_MOST, _SOME = 0.5, 0.2
+# Two tasks in one long template share most of their words, but each has many of its own.
+_MOST_OWN_WORDS = 25
 
 
 def is_same_task(matching: CallMatching) -> bool:
-    """In doubt it is. It is not if the runs were asked other things, and also acted on other things."""
+    """It is not if the runs were asked other things, and also dealt with other things."""
     runs = matching.ours, matching.theirs
-    if _overlap(*map(_opening_words, runs)) >= _LEAST_WORDS_SHARED:
+    ours, theirs = map(_opening_words, runs)
+    is_template = min(len(ours - theirs), len(theirs - ours)) > _MOST_OWN_WORDS
+    asked_alike = 0.0 if is_template else _overlap(ours, theirs)
+    shared_calls = sum(bool(matching.ours.values(action)) for action in matching.partners)
+    if asked_alike >= _MOST or shared_calls > _SOME * min(len(run.actions) for run in runs):
         return True
-    ours, theirs = ({s for action in run.actions for s in subjects(run.values(action))} for run in runs)
-    if ours and theirs:
-        return _overlap(ours, theirs) >= _LEAST_SUBJECTS_SHARED
-    return any(map(matching.ours.values, matching.partners)) or _overlap(*map(_opening_words, runs)) >= 0.2
+    ours, theirs = map(_things, runs)
+    return (_overlap(ours, theirs) if ours and theirs else asked_alike) >= _SOME
 
 
 def _opening_words(run: ActingRun) -> set[str]:
     messages = run.turns[0].context.shared_list
-    asked = (message.content for message in messages if message.role is Role.USER)
-    return {word for text in asked for word in tokens_of(text)} - FUNCTION_WORDS
+    return stems_of("\n".join(message.content for message in messages if message.role is Role.USER))
+
+
+def _things(run: ActingRun) -> set[str]:
+    """What its calls acted on, and the ids that its user gave."""
+    said = (m.content for _, came in arrivals(run.turns) for _, m in came if m.role is Role.USER)
+    given = {term.text for text in said for term in stated_values(text) if term.kind == "id"}
+    return given.union(*(subjects(run.values(action)) for action in run.actions))
 
 
 def _overlap(a: set[str], b: set[str]) -> float:

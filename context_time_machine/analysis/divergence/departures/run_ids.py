@@ -36,11 +36,15 @@ class RunIds:
 
     def __init__(self, sessions: tuple[Session, Session]) -> None:
         self._sessions = sessions
+        self._unread: list[tuple[ToolAction, ToolAction]] = []
         self._minted: set[tuple[str, str]] = set()
-        self.set_aside: dict[tuple[str, str], None] = {}
 
     def learn(self, a: ToolAction, b: ToolAction) -> None:
-        """From the results of one call in both runs. A lookup mints only ids that look random."""
+        """One call in both runs. Its results are read only when an id is in question."""
+        self._unread.append((a, b))
+
+    def _read(self, a: ToolAction, b: ToolAction) -> None:
+        """A lookup mints only ids that look random."""
         if not (a.result and b.result) or a.result.text == b.result.text:
             return
         ours, theirs = (dict(values_in(parse_arguments(text))) for text in (a.result.text, b.result.text))
@@ -79,10 +83,9 @@ class RunIds:
         return "".join(theirs)
 
     def _correspond(self, one: str, other: str, steps: tuple[int, int]) -> bool:
-        found = (one, other) in self._minted or self._are_dealt_alike(one, other, steps)
-        if found:
-            self.set_aside[one, other] = None
-        return found
+        while self._unread:
+            self._read(*self._unread.pop())
+        return (one, other) in self._minted or self._are_dealt_alike(one, other, steps)
 
     def _are_dealt_alike(self, one: str, other: str, steps: tuple[int, int]) -> bool:
         """Random ids that each model made up, or that each prompt gave, and that the other run never saw."""

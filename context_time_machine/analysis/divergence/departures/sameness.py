@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 from context_time_machine.analysis.actions.values import parse_arguments, values_in
@@ -67,7 +68,8 @@ class CallSameness:
     def differences(
         self, a: Values, b: Values, steps: tuple[int, int], *, is_result: bool = False
     ) -> Iterator[ArgumentDifference]:
-        for path in a | b:
+        # Those that both have come first.
+        for path in chain((path for path in a if path in b), (p for p in a | b if p not in a or p not in b)):
             one, other = a.get(path), b.get(path)
             if one is None or other is None:
                 is_same = not is_result and is_remark(_key(path))

@@ -6,9 +6,10 @@ from rapidfuzz.distance import Prefix
 
 from context_time_machine.analysis.actions.calls import ToolAction
 from context_time_machine.analysis.divergence.canonical import canonical
-from context_time_machine.analysis.divergence.departures.search import Departure
+from context_time_machine.analysis.divergence.departures.counterparts import Departure
 from context_time_machine.analysis.divergence.results import Action, ArgumentDifference, ConsequentialAction
 from context_time_machine.common.wording import squeeze
+from context_time_machine.providers.shapes import as_text
 
 _LONGEST_ARGUMENTS, _LONGEST_VALUE = 90, 50
 _DIFFERENCES_NAMED = 2
@@ -28,7 +29,7 @@ def describe(departure: Departure, names: RunNames) -> str:
 
 
 def call_in_words(action: ToolAction) -> str:
-    return f"{action.name}({squeeze(canonical(action.text), _LONGEST_ARGUMENTS)})"
+    return f"{action.name}({squeeze(as_text(action.arguments or None), _LONGEST_ARGUMENTS)})"
 
 
 def around_the_change(a: str, b: str, longest: int) -> tuple[str, str]:
@@ -70,7 +71,10 @@ def _what_happened(departure: Departure, names: RunNames) -> str:
     if not departure.differences:
         return f"{we} calls {call_in_words(ours)} and it fails, while in {they} it succeeds, {there}"
     named = departure.differences[:_DIFFERENCES_NAMED]
-    own = " and ".join(f"{each.path or 'the input'} = {_contrast(each)[0]}" for each in named)
+    own = " and ".join(
+        f"{each.path or 'the input'} = {_contrast(each)[0]}" if each.value_a else f"no {each.path}"
+        for each in named
+    )
     other = " and ".join(_contrast(each)[1] for each in named)
     more = len(departure.differences) - len(named)
     rest = f" ({more:,} more {'value differs' if more == 1 else 'values differ'})" if more else ""
@@ -79,7 +83,7 @@ def _what_happened(departure: Departure, names: RunNames) -> str:
 
 
 def _contrast(difference: ArgumentDifference) -> list[str]:
-    wholes = difference.value_a or "nothing", difference.value_b or "nothing"
+    wholes = difference.value_a or "", difference.value_b or "none"
     pieces = zip(wholes, around_the_change(*wholes, _LONGEST_VALUE), strict=True)
     return [
         "…" * (not whole.startswith(piece)) + squeeze(piece) + "…" * (not whole.endswith(piece))

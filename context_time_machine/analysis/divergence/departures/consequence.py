@@ -1,0 +1,46 @@
+"""How likely it is that a call left a mark."""
+
+import re
+from enum import IntEnum
+
+from context_time_machine.analysis.actions.calls import ToolAction
+from context_time_machine.analysis.actions.values import parse_arguments
+
+_CONFIRMS = re.compile(
+    r'"(?:status|result|state)": ?"(?:\w+ed|ok|sent|paid|done)"|success|"ok": ?true', re.IGNORECASE
+)
+_MOST_KEYS_IN_LOOKUP = 2
+
+
+class Consequence(IntEnum):
+    NONE = 0
+    # The tool's effect is unknown, and its result looks like a lookup's.
+    UNLIKELY = 1
+    UNKNOWN = 2
+    SURE = 3
+
+
+def consequence_of(action: ToolAction) -> Consequence:
+    effect = action.effect
+    if effect.changes is False:
+        return Consequence.NONE
+    if action.failed and effect.basis != "record":
+        # A command may do part of its work and then fail.
+        return Consequence.UNKNOWN if effect.changes and effect.basis == "command" else Consequence.NONE
+    if effect.changes:
+        return Consequence.SURE
+    return Consequence.UNLIKELY if effect.basis != "command" and _gave_data(action) else Consequence.UNKNOWN
+
+
+def is_sure_write(action: ToolAction) -> bool:
+    return consequence_of(action) is Consequence.SURE
+
+
+def _gave_data(action: ToolAction) -> bool:
+    """A list, a number, or a record that is much fuller than the key that it was asked by."""
+    if action.result is None or _CONFIRMS.search(action.result.text[:200] + action.result.text[-200:]):
+        return False
+    result, arguments = parse_arguments(action.result.text), action.arguments
+    if isinstance(result, dict) and isinstance(arguments, dict):
+        return len(arguments) <= _MOST_KEYS_IN_LOOKUP and len(result) > len(arguments) + 1
+    return type(result) in (list, int, float)
